@@ -1,0 +1,3 @@
+from memhtml._cli import main
+
+main()

@@ -1,0 +1,255 @@
+"""What every command shares: global flags, the envelope, exit statuses and terminal output."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import attrs
+import click
+
+from memhtml.effect import Do, Raise, run
+from memhtml.failures import TaggedFailure
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+    from rich.table import Table
+    from rich.text import Text
+
+HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@attrs.frozen
+class Problem:
+    """Why a command did not do its job. ``status`` is 2 for a usage error."""
+
+    code: str
+    error: str
+    suggestions: tuple[str, ...] = ()
+    status: int = 1
+
+    @classmethod
+    def of(cls, failure: TaggedFailure) -> Problem:
+        return cls(failure.code, str(failure), failure.suggestions)
+
+
+@attrs.frozen
+class Reply:
+    """A command's answer: the envelope's ``type`` and ``data``, and ``show`` to render it for people.
+
+    ``show`` is called only on a terminal; a plain string that it gives is printed as inert text.
+    """
+
+    type: str
+    data: Mapping[str, object]
+    show: Callable[[], Iterable[RenderableType]]
+    problem: Problem | None = None
+
+
+Fx: TypeAlias = Raise[TaggedFailure | Problem]
+
+
+@attrs.define
+class Invocation:
+    """The global flags of one run."""
+
+    repo: str | None = None
+    json: bool = False
+    dense: bool = False
+
+    @property
+    def for_people(self) -> bool:
+        return sys.stdout.isatty() and not (self.json or self.dense)
+
+    def root(self, fx: Fx) -> Path:
+        """The store that this run is about."""
+        if not self.repo and os.environ.get("MEMHTML_REFUSE_ENV_ROOT") == "1":
+            fx.fail(Problem("ERR_REPO_REQUIRED", "MEMHTML_REFUSE_ENV_ROOT is set", ("Pass --repo DIR.",), 2))
+        named = self.repo or os.environ.get("MEMHTML_ROOT", "").strip() or "~/memhtml"
+        return Path(os.path.abspath(os.path.expanduser(named)))
+
+    @contextmanager
+    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
+        """A ``(done, total)`` callback. On a terminal its first call starts a bar on stderr."""
+        bars: list[Any] = []
+
+        def advance(done: int, total: int) -> None:
+            if not (sys.stderr.isatty() and (bars or done < total)):
+                return
+            if not bars:
+                from rich.progress import Progress
+
+                bars.append(Progress(console=_console(stderr=True), transient=True, redirect_stdout=False))
+                bars[0].add_task(label)
+                bars[0].start()
+            bars[0].update(0, completed=done, total=total)
+
+        try:
+            yield advance
+        finally:
+            for bar in bars:
+                bar.stop()
+
+    def finish(self, answer: Reply | Problem) -> int:
+        """Print the answer and give the exit status."""
+        reply, problem = (answer, answer.problem) if isinstance(answer, Reply) else (None, answer)
+        if self.for_people:
+            _show(reply, problem)
+        else:
+            self._print_envelope(reply, problem)
+        return problem.status if problem else 0
+
+    def _print_envelope(self, reply: Reply | None, problem: Problem | None) -> None:
+        envelope: dict[str, object] = {"apiVersion": "1"}
+        if reply:
+            envelope |= {"type": reply.type, "data": reply.data}
+        if problem:
+            envelope |= {"error": problem.error, "code": problem.code, "suggestions": problem.suggestions}
+        if self.dense:
+            text = json.dumps(_without_nulls(envelope), ensure_ascii=False, separators=(",", ":"))
+        else:
+            text = json.dumps(envelope, ensure_ascii=False, indent=2)
+        click.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+
+
+def _without_nulls(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _console(*, stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def _show(reply: Reply | None, problem: Problem | None) -> None:
+    out, err = _console(), _console(stderr=True)
+    for item in reply.show() if reply else ():
+        from rich.text import Text
+
+        # Lines are left to the terminal to wrap, so that a path stays whole when it is copied.
+        out.print(text(item) if isinstance(item, str) else item, soft_wrap=isinstance(item, str | Text))
+    if problem:
+        err.print(text("error: ", "bold red") + text(problem.error), soft_wrap=True)
+        for suggestion in problem.suggestions:
+            err.print(text(f"  {suggestion}", "yellow"), soft_wrap=True)
+
+
+def text(value: object, style: str = "") -> Text:
+    """Anything as terminal text, with its control characters spelled out so that they cannot act."""
+    from rich.text import Text
+
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value)), style)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """A plain table of inert cells; with no headings, a list of names and values."""
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, show_header=bool(headings), pad_edge=False, header_style="bold")
+    for heading in headings or ("", ""):
+        grid.add_column(heading, overflow="fold")
+    for row in rows:
+        grid.add_row(
+            *(cell if isinstance(cell, Text) else text("" if cell is None else cell) for cell in row)
+        )
+    return grid
+
+
+def global_options() -> list[click.Parameter]:
+    """The flags that are accepted before and after any command's name."""
+
+    def keep(ctx: click.Context, option: click.Parameter, value: object) -> None:
+        if value and option.name:
+            setattr(ctx.ensure_object(Invocation), option.name, value)
+
+    shared: dict[str, Any] = {"expose_value": False, "callback": keep}
+    return [
+        click.Option(
+            ["--repo"], metavar="DIR", help="The store. [default: $MEMHTML_ROOT, ~/memhtml]", **shared
+        ),
+        click.Option(["--json"], is_flag=True, help="Print the JSON envelope, even on a terminal.", **shared),
+        click.Option(
+            ["--dense"], is_flag=True, help="Print the envelope on one line, without nulls.", **shared
+        ),
+    ]
+
+
+class _UnknownCommand(click.UsageError):
+    pass
+
+
+class Group(click.Group):
+    """A group that names the nearest command when it is given an unknown one."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
+            near = difflib.get_close_matches(args[0], self.list_commands(ctx), 1)
+            raise _UnknownCommand(
+                f"No such command {args[0]!r}." + (f" Try {near[0]!r}." if near else ""), ctx
+            )
+        return super().resolve_command(ctx, args)
+
+
+def group(name: str, help: str) -> Group:
+    """A command with subcommands."""
+    return Group(name, help=help, params=global_options())
+
+
+def command(
+    name: str, parent: Group | None = None
+) -> Callable[[Callable[..., Coroutine[Any, Any, Reply]]], click.Command]:
+    """Make a command of ``async def body(fx: Fx, call: Invocation, **flags) -> Reply``.
+
+    Put it above the ``click.option`` decorators. The body's docstring is the help, and ends with an example.
+    """
+
+    def decorate(body: Callable[..., Coroutine[Any, Any, Reply]]) -> click.Command:
+        async def answer(call: Invocation, flags: dict[str, object]) -> Reply | Problem:
+            with Do[TaggedFailure | Problem]() as fx:
+                return await body(fx, call, **flags)
+            return fx.failure if isinstance(fx.failure, Problem) else Problem.of(fx.failure)
+
+        @functools.wraps(body)
+        def callback(**flags: object) -> int:
+            call = click.get_current_context().ensure_object(Invocation)
+            return call.finish(run(answer(call, flags)))
+
+        made = click.command(name)(callback)
+        made.params += global_options()
+        if parent:
+            parent.add_command(made)
+        return made
+
+    return decorate
+
+
+def usage_problem(error: click.UsageError) -> Problem:
+    """The problem for a command line that click refused."""
+    message = error.format_message()
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        code, message = "ERR_UNKNOWN_COMMAND", "Missing command."
+    elif isinstance(error, _UnknownCommand):
+        code = "ERR_UNKNOWN_COMMAND"
+    elif isinstance(error, click.MissingParameter):
+        code = "ERR_MISSING_ARGUMENT"
+    elif "unexpected extra argument" in message:
+        code = "ERR_UNEXPECTED_ARGUMENT"
+    else:
+        code = "ERR_INVALID_FLAG"
+    path = error.ctx.command_path if error.ctx else "memhtml"
+    return Problem(code, message, (f"Run `{path} --help`.",), 2)

@@ -1,0 +1,103 @@
+"""The entry point and the table of commands."""
+
+import gc
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from memhtml import __version__
+from memhtml._cli._frame import HELP_OPTIONS, Group, Invocation, Problem, global_options, usage_problem
+
+# Command -> module of this package that defines it under that name. A run imports only its own.
+COMMANDS = {
+    "init": "_upkeep",
+    "quickstart": "_quickstart",
+    "write": "_writing",
+    "apply": "_writing",
+    "correct": "_writing",
+    "link": "_writing",
+    "unlink": "_writing",
+    "move": "_writing",
+    "archive": "_writing",
+    "read": "_reading",
+    "list": "_reading",
+    "history": "_reading",
+    "search": "_search",
+    "reinforce": "_state",
+    "state": "_state",
+    "sync": "_state",
+    "status": "_upkeep",
+    "doctor": "_upkeep",
+    "index": "_index",
+    "session": "_session",
+    "journal": "_journal",
+    "durable": "_durable",
+    "serve": "_serve",
+    "completion": "_completion",
+}
+
+
+class _Commands(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        members = vars(importlib.import_module(f"memhtml._cli.{COMMANDS[cmd_name]}")).values()
+        return next(found for found in members if isinstance(found, click.Command) and found.name == cmd_name)
+
+
+@click.group("memhtml", cls=_Commands, params=global_options(), context_settings=HELP_OPTIONS)
+@click.version_option(__version__, message="memhtml %(version)s")
+def cli() -> None:
+    """Transactional memory for agents, kept in git, one fact per HTML file.
+
+    The store is --repo, else $MEMHTML_ROOT, else ~/memhtml. Output is for people on a terminal, and one JSON
+    envelope when piped or with --json.
+
+    \b
+    Example:
+      memhtml init
+      memhtml write --title "Retry limit" --type semantic --claim "The retry limit is 3."
+      memhtml search retry
+    """
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line and give its exit status."""
+    # Read ahead of parsing, so that a usage error is printed in the form that was asked for.
+    call = Invocation(json="--json" in arguments, dense="--dense" in arguments)
+    try:
+        return int(cli.main(list(arguments), "memhtml", standalone_mode=False, obj=call) or 0)
+    except click.exceptions.NoArgsIsHelpError as bare:
+        if call.for_people:
+            click.echo(bare.format_message())
+            return 2
+        return call.finish(usage_problem(bare))
+    except click.UsageError as error:
+        return call.finish(usage_problem(error))
+    except click.Abort:
+        advice = "Run `memhtml status` to see whether the work landed; the next write repairs anything left."
+        call.finish(Problem("ERR_UNKNOWN", "interrupted", (advice,)))
+        return 130
+    except Exception as error:
+        logging.getLogger("memhtml").info("unexpected error", exc_info=True)
+        advice = "This is a bug in memhtml. Run again with MEMHTML_LOG=info and report the traceback."
+        return call.finish(Problem("ERR_UNKNOWN", f"{type(error).__name__}: {error}", (advice,)))
+
+
+def main() -> NoReturn:
+    """The ``memhtml`` script."""
+    level = logging.getLevelNamesMapping().get(os.environ.get("MEMHTML_LOG", "").upper(), logging.WARNING)
+    logging.basicConfig(level=level, format="memhtml: %(message)s")
+    # Start-up allocates much and frees little, so the default collection rate is mostly wasted.
+    gc.set_threshold(50_000)
+    status = invoke(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,68 @@
+"""Files that survive a crash."""
+
+import fcntl
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from memhtml.failures import StorageFailure
+
+
+def storage_failure(operation: str, error: Exception, advice: str = "") -> StorageFailure:
+    """The failure for an I/O, SQLite or decoding error, naming the cause and the file."""
+    reason = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        reason = error.strerror + (f": {os.fsdecode(error.filename)}" if error.filename else "")
+    return StorageFailure(operation=operation, reason=reason, advice=advice)
+
+
+def sync_descriptor(fd: int) -> None:
+    """Force a file to the disk. On macOS plain ``fsync`` stops at the drive's cache."""
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):
+            fcntl.fcntl(fd, full)
+            return
+    os.fsync(fd)
+
+
+def sync_directory(directory: Path) -> None:
+    """Make the creations, renames and removals in a directory durable. Raises ``OSError``."""
+    fd = os.open(directory, os.O_RDONLY)
+    try:
+        sync_descriptor(fd)
+    finally:
+        os.close(fd)
+
+
+def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
+    """Replace ``path`` whole or not at all, through ``<name>.<digits>``. Raises ``OSError``."""
+    temporary = path.with_name(f"{path.name}.{int.from_bytes(os.urandom(6))}")
+    try:
+        with temporary.open("xb") as file:
+            file.write(data)
+            file.flush()
+            if sync:
+                sync_descriptor(file.fileno())
+        temporary.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+    if sync:
+        sync_directory(path.parent)
+
+
+def ignored_directory(root: Path, name: str) -> Path:
+    """``.memhtml/<name>`` of an existing root, created if need be. Raises ``OSError``.
+
+    It ignores itself, so ``git status`` stays clean whatever the store's own ignore files say.
+    """
+    directory = root / ".memhtml" / name
+    rule = directory / ".gitignore"
+    with suppress(FileNotFoundError):
+        if rule.read_bytes() == b"*\n":
+            return directory
+    directory.parent.mkdir(exist_ok=True)
+    directory.mkdir(exist_ok=True)
+    write_atomically(rule, b"*\n", sync=False)
+    return directory

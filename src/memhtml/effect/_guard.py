@@ -1,0 +1,127 @@
+"""Sections that cancellation cannot tear.
+
+anyio's shield stops only anyio's own cancellation. On asyncio, ``Task.cancel``, ``asyncio.timeout`` and
+Ctrl-C all call ``cancel`` on the task, so the guard shadows that method on the task object. asyncio does not
+document this; every use of it is in this module.
+"""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import anyio
+
+_inside: ContextVar[tuple["_Shadow", ...]] = ContextVar("memhtml.uninterruptible", default=())
+
+
+class _Shadow:
+    """Stands in for one task's ``cancel`` and holds back the requests that come from outside."""
+
+    def __init__(self, task: "asyncio.Task[Any]") -> None:
+        self.task = task
+        self.open = False
+        self.held: list[object] = []
+
+    def __call__(self, msg: object = None) -> bool:
+        # anyio honours the shield, so a request of its own is for a scope inside the section.
+        from_anyio = isinstance(msg, str) and msg.startswith("Cancelled via cancel scope")
+        # A signal handler runs in whatever context it interrupts, the section's own included.
+        from_signal = sys._getframe(1).f_code.co_name == "_on_sigint" or _current_task() is self.task
+        if self.open or from_anyio or (self in _inside.get() and not from_signal):
+            return type(self.task).cancel(self.task, msg)
+        self.held.append(msg)
+        return True
+
+    def deliver(self) -> None:
+        """Raise the held requests here and now.
+
+        Calling ``cancel`` would raise at the next ``await``, which may lie beyond the timeout that asked.
+        """
+        if self.held:
+            held, self.held = self.held, []
+            _count_requests(self.task, len(held))
+            raise asyncio.CancelledError(*([] if held[0] is None else held[:1]))
+
+
+def _count_requests(task: "asyncio.Task[Any]", count: int) -> None:
+    """Make ``cancelling`` and ``uncancel`` count requests that never reached the task's own counter."""
+    real = type(task)
+    owed = count + task.cancelling() - real.cancelling(task)
+
+    def uncancel() -> int:
+        nonlocal owed
+        owed -= 1
+        if not owed:
+            del task.__dict__["cancelling"], task.__dict__["uncancel"]
+        return real.cancelling(task) + owed
+
+    task.__dict__.update(cancelling=lambda: real.cancelling(task) + owed, uncancel=uncancel)
+
+
+def _current_task() -> "asyncio.Task[Any] | None":
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
+
+
+class Guard:
+    """An entered section, for the code that owns it."""
+
+    def __init__(self, scope: anyio.CancelScope, shadow: _Shadow | None) -> None:
+        self._scope = scope
+        self._shadow = shadow
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Let cancellation in during a wait that is safe to abandon. An enclosing section still holds."""
+        self._scope.shield = False
+        try:
+            if self._shadow:
+                self._shadow.open = True
+                self._shadow.deliver()
+            yield
+        finally:
+            self._scope.shield = True
+            if self._shadow:
+                self._shadow.open = False
+
+
+@contextmanager
+def guarded() -> Iterator[Guard]:
+    """`uninterruptible`, with a handle."""
+    task = _current_task()
+    if task is None or "cancel" in task.__dict__:
+        with anyio.CancelScope(shield=True) as scope:
+            yield Guard(scope, None)
+        return
+    shadow = _Shadow(task)
+    task.__dict__["cancel"] = shadow
+    token = _inside.set((*_inside.get(), shadow))
+    exiting = False
+    try:
+        if getattr(task, "_must_cancel", False):
+            # Asked for just before the section began; it would strike at the first await inside.
+            raise asyncio.CancelledError
+        with anyio.CancelScope(shield=True) as scope:
+            yield Guard(scope, shadow)
+    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+        exiting = True
+        raise
+    finally:
+        del task.__dict__["cancel"]
+        _inside.reset(token)
+        if not exiting:
+            shadow.deliver()
+
+
+def uninterruptible() -> AbstractContextManager[object]:
+    """``with uninterruptible():`` runs its body whole; a cancellation takes effect once it ends.
+
+    It holds against anyio scopes, ``Task.cancel``, ``asyncio.timeout`` and, on asyncio, Ctrl-C. Timeouts and
+    task groups opened inside still work. Give every wait inside a time limit.
+    """
+    return guarded()

@@ -1,0 +1,12 @@
+"""Failures that several packages share. A failure is a frozen value, never an exception."""
+
+from memhtml.failures._shared import (
+    CheckoutLocked,
+    GitFailure,
+    InvalidMemory,
+    PathNotFound,
+    StorageFailure,
+    TaggedFailure,
+)
+
+__all__ = ["CheckoutLocked", "GitFailure", "InvalidMemory", "PathNotFound", "StorageFailure", "TaggedFailure"]

@@ -1,0 +1,124 @@
+from typing import TYPE_CHECKING, ClassVar, Literal, final
+
+import attrs
+
+
+class TaggedFailure:
+    """The base of every failure. ``str()`` says what happened, and ``suggestions`` what to do next.
+
+    ``tag`` names the kind of failure. ``code`` is what the command line and the MCP server report for it.
+    """
+
+    __slots__ = ()
+
+    code: ClassVar[str] = "ERR_STORAGE"
+
+    if TYPE_CHECKING:
+
+        @property
+        def tag(self) -> str: ...
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        """What to do next."""
+        return ()
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StorageFailure(TaggedFailure):
+    """Plain I/O or decoding failed. Its tag is ``operation``, such as ``session.write``."""
+
+    operation: str
+    reason: str = ""
+    advice: str = ""
+
+    @property
+    def tag(self) -> str:
+        return self.operation
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (self.advice or "Check the file named, its permissions and the free space, then try again.",)
+
+    def __str__(self) -> str:
+        return f"{self.operation}: {self.reason or 'failed'}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class GitFailure(TaggedFailure):
+    """git failed, ran out of time or could not start; ``exit_code`` is ``None`` for the last two.
+
+    ``command`` is the subcommand alone and ``reason`` a recognised cause, so neither carries a record's text.
+    git's own words go to the ``memhtml`` logger.
+    """
+
+    tag: ClassVar[Literal["GitFailure"]] = "GitFailure"
+    code: ClassVar[str] = "ERR_GIT"
+    command: str
+    exit_code: int | None = None
+    reason: str = ""
+    advice: str = ""
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (self.advice or "Run `git status` in the store; set MEMHTML_LOG=info to see what git said.",)
+
+    def __str__(self) -> str:
+        status = "" if self.exit_code is None else f" (exit {self.exit_code})"
+        return f"git {self.command} failed{status}" + (f": {self.reason}" if self.reason else "")
+
+
+@final
+@attrs.frozen(kw_only=True)
+class CheckoutLocked(TaggedFailure):
+    """Another writer held the checkout lock for the whole wait, ``waited`` seconds. Nothing changed."""
+
+    tag: ClassVar[Literal["checkout.locked"]] = "checkout.locked"
+    waited: float
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Try again. The lock frees itself when its holder ends, so do not remove it.",)
+
+    def __str__(self) -> str:
+        return f"checkout.locked: another writer held .memhtml/checkout.lock for {self.waited:.1f} s"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class InvalidMemory(TaggedFailure):
+    """A record, or a request to make or change one, breaks the rules. ``reasons`` lists each break."""
+
+    tag: ClassVar[Literal["memory.invalid"]] = "memory.invalid"
+    code: ClassVar[str] = "ERR_INVALID_MEMORY"
+    reasons: tuple[str, ...]
+    path: str | None = None
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Correct what is named and try again. Nothing was written.",)
+
+    def __str__(self) -> str:
+        return (f"{self.path}: " if self.path else "") + "; ".join(self.reasons)
+
+
+@final
+@attrs.frozen(kw_only=True)
+class PathNotFound(TaggedFailure):
+    """The store holds no record at ``path``. ``moved_to`` is where it went, when that is known."""
+
+    tag: ClassVar[Literal["path.not-found"]] = "path.not-found"
+    code: ClassVar[str] = "ERR_PATH_NOT_FOUND"
+    path: str
+    moved_to: str | None = None
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        if self.moved_to:
+            return (f"The record is now at {self.moved_to}.",)
+        return ("Find the path with `memhtml list` or `memhtml search`.",)
+
+    def __str__(self) -> str:
+        return f"no record at {self.path}"
