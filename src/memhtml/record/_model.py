@@ -1,0 +1,75 @@
+"""What a parse yields."""
+
+from typing import Literal, final
+
+import attrs
+
+from memhtml.record._vocabulary import MemoryType, TaskStatus
+
+
+@final
+@attrs.frozen
+class Edge:
+    """A link from the record that holds it. ``rel`` is in underscore form, ``href`` as written."""
+
+    rel: str
+    href: str
+
+
+@final
+@attrs.frozen
+class Facet:
+    """A ``<dd>`` of the article, named by the ``<dt>`` before it."""
+
+    name: str
+    value: str
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Record:
+    """One valid memory file. Dates are kept as written, and what the file does not state is ``None``.
+
+    ``content_hash`` is computed from the article; ``stated_hash`` is the file's own word, and is never trusted.
+    ``html`` is the whole text as given. ``path`` and ``blob_sha`` are empty unless the record came from a store.
+    """
+
+    path: str = ""
+    blob_sha: str = ""
+    content_hash: str
+    frame_key: str | None = None
+    title: str
+    memory_type: MemoryType
+    status: Literal["active", "archived"]
+    claim: str
+    created_at: str
+    updated_at: str
+    event_at: str | None = None
+    confidence: float | None = None
+    importance: int | None = None
+    tags: tuple[str, ...] = ()
+    entities: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    links: tuple[Edge, ...] = ()
+    facets: tuple[Facet, ...] = ()
+    body_text: str = attrs.field(repr=False)
+    author: str | None = None
+    session_id: str | None = None
+    prompt_id: str | None = None
+    turn_uuid: str | None = None
+    valid_from: str | None = None
+    valid_until: str | None = None
+    reprieves: int | None = None
+    archived_at: str | None = None
+    superseded_by: str | None = None
+    needs_revision: bool | None = None
+    task_status: TaskStatus | None = None
+    due_at: str | None = None
+    stated_hash: str | None = None
+    warnings: tuple[str, ...] = ()
+    html: str = attrs.field(repr=False)
+
+    @property
+    def archived(self) -> bool:
+        """Whether the record lies under ``archive/``. Its ``status`` plays no part."""
+        return self.path.startswith("archive/")

@@ -1,0 +1,133 @@
+"""From a file's text to a record, or to every reason why it is none."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from returns.result import Failure, Result, Success
+
+from memhtml.failures import InvalidMemory
+from memhtml.record._dom import ancestors, collapsed_text, is_deeper_than, parse_document, read_text
+from memhtml.record._frames import frame_key
+from memhtml.record._hash import digest
+from memhtml.record._limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_problem, too_large
+from memhtml.record._metas import read_links, read_metas
+from memhtml.record._model import Facet, Record
+from memhtml.record._survey import Survey
+from memhtml.record._text import BOM
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
+
+# A tag adds at most three levels (<td> implies <tbody> and <tr>), so fewer tags cannot reach the limit.
+_SHALLOW_TAGS = MAX_DEPTH // 3 - 1
+
+
+def parse_record(html: str | bytes) -> Result[Record, InvalidMemory]:
+    """Read a memory file as a browser would. Bytes are UTF-8, and a BOM is accepted.
+
+    Fails with every rule of the format that the file breaks, or with the one limit that it passes.
+    """
+    fields = read_fields(html)
+    return Failure(fields) if isinstance(fields, InvalidMemory) else Success(Record(**fields))
+
+
+def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
+    """The arguments of `Record`."""
+    try:
+        encoded = html.encode() if isinstance(html, str) else html
+        if len(encoded) > MAX_RECORD_BYTES:
+            return _invalid(too_large(len(encoded)))
+        text = html if isinstance(html, str) else html.decode()
+    except UnicodeEncodeError as error:
+        return _invalid(f"the text has a lone surrogate at character {error.start}, which UTF-8 cannot carry")
+    except UnicodeDecodeError as error:
+        return _invalid(f"the file is not UTF-8 ({error.reason} at byte {error.start}); save it as UTF-8")
+    may_be_deep = text.count("<") > _SHALLOW_TAGS
+    if problem := cost_problem(text):
+        return _invalid(problem)
+    root = parse_document(encoded.removeprefix(BOM.encode()))
+    if may_be_deep and is_deeper_than(root, MAX_DEPTH):
+        return _invalid(TOO_DEEP)
+
+    survey = Survey(root)
+    violations = survey.violations
+    title = _only(survey.found["title"], "<title>", violations)
+    fields = read_metas(survey.metas, violations)
+    if title is not None:
+        fields["title"] = collapsed_text(title)
+        if not fields["title"]:
+            violations.append("the <title> is blank")
+    fields["links"] = read_links(survey.links, violations)
+    article = _only(survey.found["article"], "<article>", violations)
+    claim = "" if article is None else _read_claim(article, survey)
+    if violations or article is None:
+        return _invalid(*dict.fromkeys(violations))
+
+    content = read_text(article)
+    fields["html"] = text
+    fields["claim"] = claim
+    fields["frame_key"] = frame_key(claim)
+    fields["body_text"] = content.collapsed()
+    fields["content_hash"] = digest(content.canonical())
+    if survey.found["time"] and (time := _first(article, ("time",))) is not None:
+        fields["event_at"] = time.attributes["datetime"]
+    if survey.found["dl"]:
+        fields["facets"] = _read_facets(article)
+    if survey.warnings:
+        fields["warnings"] = tuple(dict.fromkeys(survey.warnings))
+    return fields
+
+
+def _invalid(*reasons: str) -> InvalidMemory:
+    return InvalidMemory(reasons=reasons)
+
+
+def _only(nodes: list[LexborNode], what: str, violations: list[str]) -> LexborNode | None:
+    if len(nodes) == 1:
+        return nodes[0]
+    violations.append(f"a record needs exactly one {what}, and this has {len(nodes)}")
+    return None
+
+
+def _first(article: LexborNode, tags: tuple[str, ...]) -> LexborNode | None:
+    for node in article.traverse():
+        if node.tag in tags:
+            return node
+    return None
+
+
+def _read_claim(article: LexborNode, survey: Survey) -> str:
+    violations = survey.violations
+    marks = [node for node in article.traverse() if node.tag == "mark"]
+    mark = _only(marks, "<mark> in its <article>, around the claim", violations)
+    if mark is None:
+        return ""
+    lead = _first(article, ("p", "li"))
+    is_in_lead = False
+    for parent in ancestors(mark):
+        tag = parent.tag
+        if tag == "article":
+            break
+        if tag in ("aside", "details"):
+            violations.append(f"the <mark> is inside <{tag}>")
+        is_in_lead = is_in_lead or (lead is not None and parent.mem_id == lead.mem_id)
+    if not is_in_lead:
+        violations.append("the <mark> is not inside the article's first <p> or <li>")
+    claim = collapsed_text(mark, leaving_out=("code", "pre"))
+    if not claim:
+        violations.append("the claim is blank: the <mark> needs text outside <code> and <pre>")
+    return claim
+
+
+def _read_facets(article: LexborNode) -> tuple[Facet, ...]:
+    facets = []
+    for node in article.traverse():
+        if node.tag == "dl":
+            name = None
+            for child in node.iter():
+                if child.tag == "dt":
+                    name = collapsed_text(child)
+                elif child.tag == "dd" and name:
+                    facets.append(Facet(name, collapsed_text(child)))
+    return tuple(facets)
