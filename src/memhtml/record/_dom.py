@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Final, NamedTuple
 
-from memhtml.record._text import WIDE_SPACE, collapse
+from memhtml.record._text import WIDE_SPACE, collapse, with_lf
 from memhtml.record._vocabulary import names
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Text(NamedTuple):
         start = 0
         for index in self.verbatim:
             # A CR can only come from &#13;, and does not outlive writing the tree out and reading it again.
-            kept = self.pieces[index].replace("\r\n", "\n").replace("\r", "\n")
+            kept = with_lf(self.pieces[index])
             stretches += collapse("".join(self.pieces[start:index])), kept
             start = index + 1
         stretches.append(collapse("".join(self.pieces[start:])).removesuffix(" "))
@@ -58,8 +58,10 @@ def parse_article_content(html: str) -> LexborNode:
     return article
 
 
-def read_text(element: LexborNode, *, leaving_out: tuple[str, ...] = ()) -> Text:
-    """The text inside ``element``, less that of the subtrees named."""
+def read_text(
+    element: LexborNode, *, known: Mapping[int, str] | None = None, leaving_out: tuple[str, ...] = ()
+) -> Text:
+    """The text in ``element``, less the tags named. ``known`` has blocks read before, by ``mem_id``."""
     pieces: list[str] = []
     verbatim: list[int] = []
     above: list[tuple[Iterator[LexborNode], str, bool]] = []
@@ -71,6 +73,8 @@ def read_text(element: LexborNode, *, leaving_out: tuple[str, ...] = ()) -> Text
                 if in_pre:
                     verbatim.append(len(pieces))
                 pieces.append(node.text_content or "")
+            elif known and node.mem_id in known:
+                pieces += " ", known[node.mem_id], " "
             elif node.is_element_node and tag not in leaving_out:
                 above.append((children, edge, in_pre))
                 children, edge = node.iter(include_text=True), "" if tag in _INLINE else " "

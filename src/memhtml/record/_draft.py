@@ -22,9 +22,10 @@ def _edges(values: Iterable[Edge]) -> tuple[Edge, ...]:
 class Draft:
     """A record that is not yet written. It is checked when it is rendered, not when it is built.
 
-    The content is ``article_html`` unless that is blank, and otherwise prose: ``claim`` followed by ``body``, or
-    ``body`` alone, whose first sentence is then the claim. No ``memory_type`` means ``semantic`` for a new record,
-    and the old type for a correction. An unusable ``path`` is ignored, or refused with ``strict_path``.
+    The content is ``article_html`` unless that is blank, and otherwise prose: ``claim`` followed by ``body``,
+    or ``body`` alone, whose first sentence is then the claim. No ``memory_type`` means ``semantic`` for a new
+    record, and the old type for a correction. An unusable ``path`` is ignored, or with ``strict_path``
+    refused.
     """
 
     title: str

@@ -19,7 +19,10 @@ _HEAD_CONTENT = names(
 _KEYS = {"meta": ("name", "content"), "link": ("rel", "href")}
 _PLAIN_ATTRIBUTES = r' (\w+)="([^"&\r\0]*)" (\w+)="([^"&\r\0]*)"'
 # Whitespace does not end the head, even when it is written as a character reference.
-_SPACE = r"(?:[\t\n\f\r ]++|&#0*(?:9|1[023]|32)(?![0-9]);?|&#[xX]0*(?:[9aAcCdD]|20)(?![0-9a-fA-F]);?|&Tab;|&NewLine;)*+"
+_SPACE = (
+    r"(?:[\t\n\f\r ]++|&Tab;|&NewLine;"
+    r"|&#0*(?:9|1[023]|32)(?![0-9]);?|&#[xX]0*(?:[9aAcCdD]|20)(?![0-9a-fA-F]);?)*+"
+)
 _REST_OF_LINE = r"(?:[\t\f\r ]|<!--(?!-?>)(?:(?!--!?>).)*+-->)*+\n"
 
 
@@ -39,7 +42,7 @@ class _Head(NamedTuple):
 
 
 def set_meta(html: str, name: str, value: str) -> str:
-    """Give the first meta called ``name``, such as ``memhtml-status``, this value, or add one in its place.
+    """Give the first meta called ``name``, such as ``memhtml-status``, this value; add one if there is none.
 
     A name that the format does not know changes nothing.
     """
@@ -53,7 +56,7 @@ def set_meta(html: str, name: str, value: str) -> str:
 
 
 def add_meta(html: str, name: str, value: str) -> str:
-    """Add a meta after the last one called ``name``. An unknown name or a value already there changes nothing."""
+    """Add a meta after the last one called ``name``, unless the name is unknown or the value is there."""
     if name not in META_RANKS:
         return html
     head = _read_head(html)
@@ -72,7 +75,7 @@ def remove_meta(html: str, name: str, value: str | None = None) -> str:
 
 
 def add_link(html: str, rel: str, href: str) -> str:
-    """Add an edge, such as ``part_of`` to ``/areas/x.html``, unless it is there. Neither argument is checked."""
+    """Add an edge, such as ``part_of`` to ``/areas/x.html``, unless it is there. Neither is checked."""
     head = _read_head(html)
     if _matching_links(head, rel, href):
         return html
@@ -92,7 +95,7 @@ def _matching_links(head: _Head, rel: str, href: str | None) -> list[_Element]:
 
 
 def _read_head(html: str) -> _Head:
-    """Follow the tree builder until the body starts. It moves a meta between ``</head>`` and that into the head."""
+    """Follow the tree builder until the body starts: a meta after ``</head>`` still goes into the head."""
     found: dict[str, list[_Element]] = {"meta": [], "link": []}
     position = len(BOM) if html.startswith(BOM) else 0
     closed_at = None

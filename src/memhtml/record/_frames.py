@@ -35,7 +35,7 @@ def _frame(claim: str) -> tuple[str, str] | None:
     if not found:
         return None
     frame, rest = found.groups()
-    value = rest.removesuffix(".").rstrip(" ") or rest
+    value = rest.removesuffix(".") or rest
     if frame.count(" ") + 1 < _MIN_FRAME_WORDS or value.count(" ") + 1 > _MAX_VALUE_WORDS:
         return None
     return frame.lower(), value.lower()

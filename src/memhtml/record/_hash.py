@@ -8,7 +8,7 @@ from memhtml.record._text import BOM
 
 
 def content_hash(html: str) -> str:
-    """``sha256:`` and the digest of the first ``<article>``'s text. Without one, ``html`` is an article's content.
+    """``sha256:`` and the digest of the first ``<article>``'s text, or of all the text if there is none.
 
     Markup too deep to parse in good time is in no record, and is hashed as it stands.
     """

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from memhtml.record._dom import TEXT
-from memhtml.record._text import utf16_key
+from memhtml.record._text import utf16_key, with_lf
 from memhtml.record._tokens import RAW_TEXT, VOID
 from memhtml.record._vocabulary import rel_token
 
@@ -41,13 +41,13 @@ def write_children(element: LexborNode) -> str:
             stack.pop()
             written.append(f"</{parent}>" if parent else "")
         elif node.tag == TEXT:
-            text = node.text_content or ""
+            text = with_lf(node.text_content or "")
             written.append(text if parent in RAW_TEXT else escape_text(text))
         elif not node.is_element_node or node.tag == "template":
             written.append(node.html or "")
         else:
             written.append(_start_tag(node))
-            if node.tag not in VOID:
+            if node.tag not in VOID or node.first_child is not None:
                 stack.append((node.tag or "", node.iter(include_text=True)))
     return "".join(written)
 

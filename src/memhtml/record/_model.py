@@ -30,8 +30,8 @@ class Facet:
 class Record:
     """One valid memory file. Dates are kept as written, and what the file does not state is ``None``.
 
-    ``content_hash`` is computed from the article; ``stated_hash`` is the file's own word, and is never trusted.
-    ``html`` is the whole text as given. ``path`` and ``blob_sha`` are empty unless the record came from a store.
+    ``content_hash`` is computed from the article; ``stated_hash`` is the file's own word, never trusted.
+    ``html`` is the whole text as given. ``path`` and ``blob_sha`` are empty unless a store gave the record.
     """
 
     path: str = ""

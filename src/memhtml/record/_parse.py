@@ -14,7 +14,7 @@ from memhtml.record._limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_p
 from memhtml.record._metas import read_links, read_metas
 from memhtml.record._model import Facet, Record
 from memhtml.record._survey import Survey
-from memhtml.record._text import BOM
+from memhtml.record._text import BOM, collapse, trim
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -60,7 +60,7 @@ def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
             violations.append("the <title> is blank")
     fields["links"] = read_links(survey.links, violations)
     article = _only(survey.found["article"], "<article>", violations)
-    claim = "" if article is None else _read_claim(article, survey)
+    claim = "" if article is None else _read_claim(article, violations)
     if violations or article is None:
         return _invalid(*dict.fromkeys(violations))
 
@@ -97,8 +97,7 @@ def _first(article: LexborNode, tags: tuple[str, ...]) -> LexborNode | None:
     return None
 
 
-def _read_claim(article: LexborNode, survey: Survey) -> str:
-    violations = survey.violations
+def _read_claim(article: LexborNode, violations: list[str]) -> str:
     marks = [node for node in article.traverse() if node.tag == "mark"]
     mark = _only(marks, "<mark> in its <article>, around the claim", violations)
     if mark is None:
@@ -106,11 +105,8 @@ def _read_claim(article: LexborNode, survey: Survey) -> str:
     lead = _first(article, ("p", "li"))
     is_in_lead = False
     for parent in ancestors(mark):
-        tag = parent.tag
-        if tag == "article":
-            break
-        if tag in ("aside", "details"):
-            violations.append(f"the <mark> is inside <{tag}>")
+        if parent.tag in ("aside", "details"):
+            violations.append(f"the <mark> is inside <{parent.tag}>")
         is_in_lead = is_in_lead or (lead is not None and parent.mem_id == lead.mem_id)
     if not is_in_lead:
         violations.append("the <mark> is not inside the article's first <p> or <li>")
@@ -121,13 +117,19 @@ def _read_claim(article: LexborNode, survey: Survey) -> str:
 
 
 def _read_facets(article: LexborNode) -> tuple[Facet, ...]:
+    lists = [list(node.iter()) for node in article.traverse() if node.tag == "dl"]
+    # Inner lists first, or each would be walked again for every list around it.
+    texts: dict[int, str] = {}
+    for children in reversed(lists):
+        for child in children:
+            if child.tag in ("dt", "dd"):
+                texts[child.mem_id] = collapse("".join(read_text(child, known=texts).pieces))
     facets = []
-    for node in article.traverse():
-        if node.tag == "dl":
-            name = None
-            for child in node.iter():
-                if child.tag == "dt":
-                    name = collapsed_text(child)
-                elif child.tag == "dd" and name:
-                    facets.append(Facet(name, collapsed_text(child)))
+    for children in lists:
+        name = None
+        for child in children:
+            if child.tag == "dt":
+                name = trim(texts[child.mem_id])
+            elif child.tag == "dd" and name is not None:
+                facets.append(Facet(name, trim(texts[child.mem_id])))
     return tuple(facets)

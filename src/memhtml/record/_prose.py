@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from memhtml.record._markup import escape_text
 from memhtml.record._survey import LANGUAGE
-from memhtml.record._text import WIDE_SPACE, flatten, is_blank, trim
+from memhtml.record._text import WIDE_SPACE, flatten, is_blank, trim, with_lf
 
 
 def prose_to_article(body: str, claim: str | None = None) -> str:
     """Paragraphs and code blocks, led by the marked claim. Without one, the first sentence is the claim."""
-    body = trim(_with_lf(body))
-    claim = trim(_with_lf(claim or ""))
+    body = trim(with_lf(body))
+    claim = trim(with_lf(claim or ""))
     if not claim:
         end = _first_sentence_end(body)
         claim, body = body[:end], body[end:]
@@ -25,10 +25,6 @@ def prose_to_article(body: str, claim: str | None = None) -> str:
         else:
             lead += " " + escape_text(part)
     return "\n".join((f"<p>{lead}</p>", *blocks))
-
-
-def _with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _first_sentence_end(text: str) -> int:

@@ -24,7 +24,7 @@ _END = "\n</article>\n</body>\n</html>\n"
 
 
 def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record, InvalidMemory]:
-    """The record that ``draft`` describes, created at ``at`` (now by default). Its ``html`` is the file to write.
+    """The record that ``draft`` describes, created at ``at`` (now by default). Its ``html`` is the file.
 
     Fails with everything that is wrong with the draft, or else with the rules that its markup breaks.
     """

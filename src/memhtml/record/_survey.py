@@ -1,4 +1,4 @@
-"""One pass over a document: it gathers what a record is made from, and applies the rules that hold anywhere."""
+"""One pass over a document, to gather what a record is made from and apply the rules that hold anywhere."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 LANGUAGE: Final = "[A-Za-z0-9][A-Za-z0-9_+#.-]*"
 
 _ORDINARY = names(
-    "html head p li ul ol dt dd a strong em code pre kbd samp var data cite q dfn abbr figcaption details summary "
-    "aside section table caption thead tbody tr th td address"
+    "html head p mark li ul ol dt dd a strong em code pre kbd samp var data cite q dfn abbr figcaption "
+    "details summary aside section table caption thead tbody tr th td address"
 )
 _FORBIDDEN = names("script style iframe object embed applet frame frameset")
 _FORBIDDEN_SCHEMES = names("javascript vbscript data")
@@ -25,20 +25,14 @@ _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
 
 
 class Survey:
-    """The notable elements of a document, in order. ``metas`` and ``links`` are the head's ``memhtml-`` ones."""
+    """The notable elements of a document, in order. ``metas`` and ``links`` are the head's, and ours."""
 
     def __init__(self, root: LexborNode) -> None:
         self.violations: list[str] = []
         self.warnings: list[str] = []
         self.metas: list[tuple[str, str]] = []
         self.links: list[tuple[str, str]] = []
-        self.found: dict[str, list[LexborNode]] = {
-            "title": [],
-            "article": [],
-            "mark": [],
-            "time": [],
-            "dl": [],
-        }
+        self.found: dict[str, list[LexborNode]] = {"title": [], "article": [], "time": [], "dl": []}
         self._in_figure: set[int] = set()
         in_head = True
         for node in root.traverse():

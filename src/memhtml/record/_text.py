@@ -1,10 +1,9 @@
-"""Strings as the format sees them. It was defined in JavaScript, whose whitespace and order are not Python's."""
+"""Strings as the format sees them: with the whitespace and the order of JavaScript, not of Python."""
 
 import re
 from datetime import date
 from typing import Final
 
-ASCII_SPACE: Final = " \t\n\f\r"
 WIDE_SPACE: Final = (
     " \t\n\v\f\r\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000\ufeff"
@@ -21,6 +20,11 @@ def trim(text: str) -> str:
 
 def is_blank(text: str) -> bool:
     return not text.strip(WIDE_SPACE)
+
+
+def with_lf(text: str) -> str:
+    """``text`` with the line ends that an HTML reader gives it."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def collapse(text: str) -> str:

@@ -18,12 +18,10 @@ RAW_TEXT: Final = names("iframe noembed noframes noscript plaintext script style
 TEXT_ONLY: Final = RAW_TEXT | {"textarea", "title"}
 
 _SPACE = r"\t\n\f\r "
-_ATTRIBUTE = (
-    rf"[^{_SPACE}/>][^{_SPACE}/>=]*+"
-    rf"""(?:[{_SPACE}]*+=[{_SPACE}]*+(?:"[^"]*+"?+|'[^']*+'?+|[^{_SPACE}>]*+))?+"""
-)
+_NAME = rf"[^{_SPACE}/>][^{_SPACE}/>=]*+"
+_VALUE = rf"""(?:[{_SPACE}]*+=[{_SPACE}]*+(?:"[^"]*+"?+|'[^']*+'?+|[^{_SPACE}>]*+))?+"""
 _MARKUP = (
-    rf"<(?:(/?)([A-Za-z][^{_SPACE}/>]*+)((?:[{_SPACE}/]++|{_ATTRIBUTE})*+)(>?)"
+    rf"<(?:(/?)([A-Za-z][^{_SPACE}/>]*+)((?:[{_SPACE}/]++|{_NAME}{_VALUE})*+)(>?)"
     r"|!--(?:-?>|.*?--!?>|(.*))"
     r"|[!?/][^>]*+(?:>|()))"
 )
@@ -64,8 +62,8 @@ def tokens(html: str) -> Iterator[Token]:
         yield Token("end" if slash else "start", name, attributes, start, position)
 
 
-def count_attributes(token: Token) -> int:
-    return len(_pattern(_ATTRIBUTE).findall(token.attributes))
+def attribute_names(token: Token) -> list[str]:
+    return _pattern(rf"({_NAME}){_VALUE}").findall(token.attributes) if token.attributes else []
 
 
 @cache
