@@ -1,0 +1,328 @@
+"""``memhtml journal``: the handoff journal of the repository around the current directory."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import click
+
+from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, group, table, text
+from memhtml._os.clock import instant
+from memhtml.effect import Do
+from memhtml.failures import TaggedFailure
+from memhtml.journal import EntryField, Issue, Journal, JournalEntry, _wire, open_journal
+from memhtml.journal._brief import DEFAULT_BUDGET, MIN_BUDGET
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+journal = group(
+    "journal",
+    """A private notebook for the git repository around the current directory.
+
+    It tells the next agent where work stopped, what was decided and what was ruled out. It is kept under
+    $XDG_STATE_HOME (or ~/.local/state), never in the repository, and every worktree shares it. It is not the
+    memory store: --repo matters only to verify and promote.
+
+    \b
+    Example:
+      memhtml journal put faster-import --type plan --ref "command: make profile" --body "Parse lazily next."
+      memhtml journal brief
+    """,
+)
+
+
+def _directory_option() -> click.Option:
+    def keep(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+        if value == "":
+            raise click.BadParameter("it is empty")
+        if value:
+            ctx.meta[__name__] = Path(value)
+
+    help = "Use the journal in this directory, which holds records/. [default: the repository's own]"
+    return click.Option(["--dir"], metavar="DIR", help=help, expose_value=False, callback=keep)
+
+
+journal.params.append(_directory_option())
+
+
+class _Answer(NamedTuple):
+    """A reply, and the bare lines that ``-o`` prints in its place."""
+
+    reply: Reply
+    bare: Iterable[str]
+
+
+_Body: TypeAlias = Callable[..., Coroutine[Any, Any, _Answer]]
+
+
+def _command(name: str, bare: str = "name") -> Callable[[_Body], click.Command]:
+    """A subcommand with ``--dir`` and ``-o``, whose body also gets the open journal."""
+
+    def decorate(body: _Body) -> click.Command:
+        async def answer(fx: Fx, call: Invocation, flags: dict[str, object]) -> _Answer:
+            directory = click.get_current_context().meta.get(__name__)
+            return await body(fx, call, await fx(open_journal(directory=directory)), **flags)
+
+        @functools.wraps(body)
+        async def opened(fx: Fx, call: Invocation, output: str | None, **flags: object) -> Reply:
+            call.json |= output == "json"
+            if output != bare:
+                return (await answer(fx, call, flags)).reply
+            with Do[TaggedFailure | Problem]() as inner:
+                reply, lines = await answer(inner, call, flags)
+                raise _print_bare(lines, reply.problem)
+            failure = inner.failure
+            raise _print_bare((), failure if isinstance(failure, Problem) else Problem.of(failure))
+
+        made = command(name, journal)(opened)
+        help = f"Print the JSON envelope, or only the {bare}, whether piped or not."
+        choice = click.Option(["-o", "--output"], type=click.Choice(["json", bare]), help=help)
+        made.params += [choice, _directory_option()]
+        return made
+
+    return decorate
+
+
+def _print_bare(lines: Iterable[str], problem: Problem | None) -> click.exceptions.Exit:
+    """Keep standard output for the lines alone, since another program is going to read it."""
+    for line in lines:
+        click.echo(text(line).plain.encode())
+    if problem:
+        click.echo(text("\n  ".join((f"error: {problem.error}", *problem.suggestions))).plain, err=True)
+    return click.exceptions.Exit(problem.status if problem else 0)
+
+
+_if_revision = click.option(
+    "--if-revision", metavar="REV", help="Fail unless the entry still has this revision, which get shows."
+)
+
+
+@_command("ls")
+@click.option("--grep", default="", metavar="TEXT", help="Only entries that hold this text, in any case.")
+async def ls(fx: Fx, call: Invocation, book: Journal, grep: str) -> _Answer:
+    """List the entries, and what is wrong with any.
+
+    A file that cannot be read hides no other entry. Exits 1 if an issue is an error.
+
+    \b
+    Example:
+      memhtml journal ls --grep dns
+    """
+    found = await fx(book.inspect(grep=grep))
+
+    def show() -> Iterator[RenderableType]:
+        if found.entries:
+            yield table(("name", "type", "status", "updated", "about"), map(_row, found.entries))
+        else:
+            yield f"No entries{f' with {grep!r}' if grep else ''} in {book.directory}."
+        yield from _show_issues(found.issues)
+
+    reply = Reply("journal.list", _wire.inspection_data(found), show, _errors(found.issues))
+    return _Answer(reply, (entry.name for entry in found.entries))
+
+
+@_command("get")
+@click.argument("name")
+async def get(fx: Fx, call: Invocation, book: Journal, name: str) -> _Answer:
+    """Show one entry.
+
+    \b
+    Example:
+      memhtml journal get faster-import
+    """
+    return _entry_answer(await fx(book.get(name)))
+
+
+@_command("put")
+@click.argument("name")
+@click.option("--type", default="", metavar="TYPE", help="pointer, decision, plan or elimination.")
+@click.option(
+    "--status", default="", help="Free text. A plan that is done leaves the brief; stale is flagged."
+)
+@click.option("--body", default="", help="The prose. An elimination needs it; a pointer has none.")
+@click.option(
+    "--excerpt", default="", help="The evidence, copied in. Only for an elimination, which needs it."
+)
+@click.option("--ref", multiple=True, metavar='"KIND: TARGET"', help="What the entry points at. Repeatable.")
+@click.option("--reference", multiple=True, metavar="NAME", help="A related entry. Repeatable.")
+@click.option(
+    "--clear",
+    multiple=True,
+    type=click.Choice(["status", "body", "references"]),
+    help="Empty this field. Repeatable.",
+)
+@click.option("--amend", is_flag=True, help="Fail if there is no such entry, instead of creating it.")
+@_if_revision
+async def put(
+    fx: Fx,
+    call: Invocation,
+    book: Journal,
+    name: str,
+    ref: Sequence[str],
+    reference: Sequence[str],
+    clear: Sequence[EntryField],
+    amend: bool,
+    **fields: Any,
+) -> _Answer:
+    """Create an entry, or change the fields that are given.
+
+    NAME is lower-case words joined by hyphens. A new entry needs --type, which never changes, and a --ref,
+    whose KIND is query, node, output, command or doc. --ref and --reference replace their whole list. An
+    empty value changes nothing: use --clear.
+
+    \b
+    Example:
+      memhtml journal put not-dns --type elimination --ref "command: make profile" \\
+        --ref "node: file:src/app.py" --body "DNS is not why import is slow." --excerpt "lookup 2ms"
+      memhtml journal put not-dns --amend --status done
+    """
+    lists: dict[str, Any] = {"refs": "\n".join(ref), "references": ",".join(reference), "clear": clear}
+    return _entry_answer(await fx(_wire.put(book, name, allow_missing=not amend, **lists, **fields)))
+
+
+@_command("delete")
+@click.argument("name")
+@_if_revision
+async def delete(fx: Fx, call: Invocation, book: Journal, name: str, if_revision: str | None) -> _Answer:
+    """Remove an entry for good, even one that cannot be read.
+
+    \b
+    Example:
+      memhtml journal delete faster-import
+    """
+    await fx(book.delete(name, if_revision=if_revision))
+    return _Answer(Reply("journal.deleted", _wire.deletion_data(name), lambda: [f"Deleted {name}."]), [name])
+
+
+@_command("verify")
+async def verify(fx: Fx, call: Invocation, book: Journal) -> _Answer:
+    """Check every entry, and that its refs still resolve.
+
+    doc and file: refs are looked for in the repository, and `node: memory:PATH` refs in the memory store,
+    following moves and corrections. No command is run and no URL is fetched. Exits 1 if an issue is an error;
+    a ref that is gone is only a warning. -o name lists the entries that have an issue.
+
+    \b
+    Example:
+      memhtml journal verify
+    """
+    from memhtml.store import Store
+
+    found = await fx(book.verify(store=Store(call.root(fx))))
+
+    def show() -> Iterator[RenderableType]:
+        yield from _show_issues(found.issues)
+        yield f"Entries: {found.entries}. Issues: {len(found.issues) or 'none'}."
+
+    reply = Reply("journal.verified", _wire.verification_data(found), show, _errors(found.issues))
+    return _Answer(reply, dict.fromkeys(issue.path.name.removesuffix(".md") for issue in found.issues))
+
+
+@_command("brief", "markdown")
+@click.option(
+    "--budget",
+    type=click.IntRange(MIN_BUDGET),
+    default=DEFAULT_BUDGET,
+    show_default=True,
+    metavar="BYTES",
+    help="The most that the Markdown may take.",
+)
+async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Answer:
+    """Sum up open plans, decisions and eliminations as Markdown.
+
+    Read it at the start of a run. The newest entries come first, and the last section says what was left out.
+
+    \b
+    Example:
+      memhtml journal brief --budget 4000 -o markdown
+    """
+    made = await fx(book.brief(budget=budget))
+    lines = [made.markdown.removesuffix("\n")]
+    return _Answer(Reply("journal.brief", _wire.brief_data(made), lambda: lines), lines)
+
+
+@_command("cursor", "text")
+async def cursor(fx: Fx, call: Invocation, book: Journal) -> _Answer:
+    """Show cursor.md, where older programs noted their place.
+
+    It is read-only. Note where work stopped in a plan instead.
+
+    \b
+    Example:
+      memhtml journal cursor
+    """
+    found = await fx(book.read_cursor())
+    lines = [found.removesuffix("\n")] if found else []
+
+    def show() -> list[RenderableType]:
+        return [*lines, text(_wire.CURSOR_WARNING, "dim")] if found else ["This journal has no cursor."]
+
+    return _Answer(Reply("journal.cursor", _wire.cursor_data(found), show), lines)
+
+
+@_command("dir", "path")
+async def directory(fx: Fx, call: Invocation, book: Journal) -> _Answer:
+    """Show where the journal is kept.
+
+    \b
+    Example:
+      memhtml journal dir -o path
+    """
+    where = str(book.directory)
+    return _Answer(Reply("journal.dir", {"dir": where}, lambda: [where]), [where])
+
+
+def _entry_answer(entry: JournalEntry) -> _Answer:
+    def show() -> Iterator[RenderableType]:
+        rows = [
+            ("name", entry.name),
+            ("type", entry.type),
+            ("status", entry.status),
+            *(("ref", str(ref)) for ref in entry.refs),
+            ("references", ", ".join(entry.references)),
+            ("created", _when(entry.created)),
+            ("updated", _when(entry.updated)),
+            ("revision", entry.revision),
+        ]
+        yield table((), ((text(label, "dim"), value) for label, value in rows if value))
+        if entry.body:
+            yield f"\n{entry.body}"
+        if entry.excerpt:
+            yield text("\nexcerpt", "dim")
+            yield entry.excerpt
+
+    return _Answer(Reply("journal.entry", _wire.entry_data(entry), show), [entry.name])
+
+
+def _row(entry: JournalEntry) -> Sequence[object]:
+    about = " ".join((entry.body or str(entry.refs[0])).split())
+    about = about if len(about) <= 60 else about[:59] + "…"
+    return entry.name, entry.type, entry.status, _when(entry.updated)[:10], about
+
+
+def _when(seconds: int) -> str:
+    try:
+        return instant(datetime.fromtimestamp(seconds, UTC)) if seconds else ""
+    except (ValueError, OverflowError, OSError):
+        return str(seconds)
+
+
+def _show_issues(issues: Iterable[Issue]) -> Iterator[RenderableType]:
+    for issue in issues:
+        label = text(f"{issue.severity} {issue.code}: ", "red" if issue.severity == "error" else "yellow")
+        yield label + text(issue.message if issue.entry else f"{issue.path}: {issue.message}")
+        yield text(f"  {issue.hint}", "dim")
+
+
+def _errors(issues: Iterable[Issue]) -> Problem | None:
+    errors = [issue for issue in issues if issue.severity == "error"]
+    if not errors:
+        return None
+    count = f"{len(errors)} errors, the first" if errors[1:] else "an error"
+    message = f"the journal has {count} in {errors[0].path.name}: {errors[0].message}"
+    return Problem("ERR_INVALID_MEMORY", message, (errors[0].hint,))

@@ -1,0 +1,167 @@
+"""An entry, and the rules that it obeys."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from typing import Literal, TypeAlias, cast, final, get_args
+
+import attrs
+from returns.result import Failure, Result, Success
+
+from memhtml.journal._failures import InvalidEntry, UnknownEntryType, quoted
+
+EntryType: TypeAlias = Literal["pointer", "decision", "plan", "elimination"]
+RefKind: TypeAlias = Literal["query", "node", "output", "command", "doc"]
+EntryField: TypeAlias = Literal["type", "status", "refs", "references", "body", "excerpt"]
+
+TYPES: tuple[EntryType, ...] = get_args(EntryType)
+KINDS: tuple[RefKind, ...] = get_args(RefKind)
+FIELDS: tuple[EntryField, ...] = get_args(EntryField)
+
+_NAME = re.compile("[a-z0-9]+(?:-[a-z0-9]+)*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NAME_RULE = "A name is lower-case letters and digits, joined by single hyphens, such as import-speed-2."
+_REF_RULE = (
+    "A ref is `kind: target`, where kind is query, node, output, command or doc: "
+    "`command: make test`, `node: file:src/app.py`, `doc: https://example.com`."
+)
+
+
+@final
+@attrs.frozen
+class EntryRef:
+    """What an entry points at. ``str()`` gives the ``kind: target`` that `parse_refs` reads."""
+
+    kind: RefKind
+    target: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.target}"
+
+
+def _refs(refs: Iterable[EntryRef]) -> tuple[EntryRef, ...]:
+    return tuple(refs)
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    # Every letter is a valid name, so a bare string would pass as a list of them.
+    return (names,) if isinstance(names, str) and names else tuple(names)
+
+
+@final
+@attrs.frozen(kw_only=True)
+class JournalEntry:
+    """One entry of a journal or, given to ``update``, the fields of one that are to change.
+
+    ``references`` names other entries. The journal stamps ``created`` and ``updated``, in Unix seconds, and
+    ``revision``, which changes whenever the file does and takes no part in equality.
+    """
+
+    name: str
+    type: EntryType | Literal[""] = ""
+    status: str = ""
+    refs: tuple[EntryRef, ...] = attrs.field(default=(), converter=_refs)
+    references: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    body: str = ""
+    excerpt: str = ""
+    created: int = 0
+    updated: int = 0
+    revision: str = attrs.field(default="", eq=False)
+
+
+def validate_entry(entry: JournalEntry) -> Result[JournalEntry, InvalidEntry | UnknownEntryType]:
+    """The entry if it may be stored, or else the first rule that it breaks."""
+    broken = next(_broken_rules(entry), None)
+    return Failure(broken) if broken else Success(entry)
+
+
+def _broken_rules(entry: JournalEntry) -> Iterator[InvalidEntry | UnknownEntryType]:
+    if bad := bad_name(entry.name):
+        yield bad
+    if entry.type not in TYPES:
+        yield UnknownEntryType(type=entry.type)
+    if not entry.refs:
+        yield InvalidEntry(reason="an entry needs at least one ref", advice=_REF_RULE)
+    yield from filter(None, map(_bad_ref, entry.refs))
+    body, excerpt = entry.body.strip(), entry.excerpt.strip()
+    if entry.type == "pointer" and body:
+        yield InvalidEntry(
+            reason="a pointer has no body", advice="Drop the body, or write a decision or plan."
+        )
+    if entry.type == "elimination":
+        if not body:
+            yield InvalidEntry(reason="an elimination needs a body, which says what was ruled out")
+        if not excerpt:
+            yield InvalidEntry(reason="an elimination needs an excerpt: the evidence, copied in")
+    elif excerpt:
+        yield InvalidEntry(reason=f"only an elimination has an excerpt, and this is a {entry.type}")
+    for name in entry.references:
+        if bad := bad_name(name, "reference"):
+            yield bad
+    if _SURROGATE.search(_all_text(entry)):
+        yield InvalidEntry(
+            reason="the entry holds text that is not valid Unicode", advice="Give it as UTF-8."
+        )
+
+
+def bad_name(name: str, role: str = "name") -> InvalidEntry | None:
+    """Why this cannot be the name of an entry, if it cannot."""
+    if _NAME.fullmatch(name):
+        return None
+    return InvalidEntry(reason=f"{quoted(name)} is not a valid {role}", advice=_NAME_RULE)
+
+
+def _bad_ref(ref: EntryRef) -> InvalidEntry | None:
+    if ref.kind not in KINDS:
+        return InvalidEntry(reason=f"{quoted(ref.kind)} is not a kind of ref", advice=_REF_RULE)
+    if not ref.target.strip():
+        return InvalidEntry(reason=f"a {ref.kind} ref has a blank target", advice=_REF_RULE)
+    return None
+
+
+def parse_refs(text: str) -> Result[tuple[EntryRef, ...], InvalidEntry]:
+    """Read one ``kind: target`` from each line that is not blank."""
+    refs: list[EntryRef] = []
+    for line in filter(str.strip, text.removeprefix("\ufeff").split("\n")):
+        kind, colon, target = line.partition(":")
+        if not colon:
+            return Failure(
+                InvalidEntry(reason=f"the ref {quoted(line.strip())} has no kind", advice=_REF_RULE)
+            )
+        refs.append(EntryRef(cast("RefKind", kind.strip()), target.strip()))
+        if bad := _bad_ref(refs[-1]):
+            return Failure(bad)
+    return Success(tuple(refs))
+
+
+def fields_given(entry: JournalEntry) -> tuple[EntryField, ...]:
+    """The mask of an update that has none."""
+    return tuple(field for field in FIELDS if getattr(entry, field))
+
+
+def merge(
+    stored: JournalEntry | None, change: JournalEntry, mask: Collection[EntryField], now: int
+) -> Result[JournalEntry, InvalidEntry | UnknownEntryType]:
+    """The valid entry that results from writing the masked fields of ``change`` over ``stored``."""
+    base = stored or JournalEntry(name=change.name, created=now)
+    merged = attrs.evolve(base, updated=now, **{str(field): getattr(change, field) for field in mask})
+    if stored and merged.type != stored.type:
+        reason = f"{stored.name} has the type {stored.type}, and a type cannot change"
+        return Failure(InvalidEntry(reason=reason, advice="Use another name, or delete the entry first."))
+    return validate_entry(merged)
+
+
+def matching(entries: Iterable[JournalEntry], text: str) -> tuple[JournalEntry, ...]:
+    """The entries that hold the text in any field, whatever its letter case or line breaks."""
+    wanted = _folded(text)
+    return tuple(entry for entry in entries if not wanted or wanted in _folded(_all_text(entry)))
+
+
+def _all_text(entry: JournalEntry) -> str:
+    # NUL, so that a phrase does not match across two fields.
+    fields = (entry.name, entry.type, entry.status, entry.body, entry.excerpt)
+    return "\0".join((*fields, *map(str, entry.refs), *entry.references))
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
