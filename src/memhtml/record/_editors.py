@@ -51,7 +51,8 @@ def set_meta(html: str, name: str, value: str) -> str:
     head = _read_head(html)
     for meta in head.metas:
         if meta.key == name:
-            return html[: meta.start] + meta_tag(name, value) + html[meta.end :]
+            edited = html[: meta.start] + meta_tag(name, value) + html[meta.end :]
+            return html if meta.value == value else edited
     return _insert_in_order(html, head, name, value)
 
 
