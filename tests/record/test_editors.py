@@ -81,6 +81,7 @@ def test_an_edit_to_a_file_that_is_no_record_can_be_found_again(html):
 
 DECOYS = meta("entity", "a:decoy") + link("part-of", "/decoy.html")
 LAYOUTS = {
+    "metas after the head": lambda html: html.replace("</head>", "").replace("</title>", "</title></head>"),
     "comments that span lines": lambda html: html.replace('">\n<', '"><!-- a\nb -->\n<'),
     "decoys in a comment": lambda html: html.replace("</title>", f"</title><!--\n{DECOYS}</head>-->"),
     "decoys in a template": lambda html: html.replace("</head>", f"<template><p>{DECOYS}</template></head>"),
@@ -89,7 +90,6 @@ LAYOUTS = {
     "decoys in the body": lambda html: html.replace("<article>", f"<article>{DECOYS}"),
     "a > in an attribute": lambda html: html.replace(' content="t"', ' title="></head>\n" content="t"'),
     "spaces as references": lambda html: html.replace("</title>", "</title>&#32;&Tab;"),
-    "metas after the head": lambda html: html.replace("</head>", "").replace("</title>", "</title></head>"),
     "an implied head": lambda html: re.sub("</?(head|body)>\n", "", html),
     "tags that span lines": lambda html: html.replace('" content=', '"\n  content=').replace('">', '"\n/>'),
     "single quotes": lambda html: html.replace('"', "'"),

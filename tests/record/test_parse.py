@@ -136,6 +136,7 @@ def test_a_facet_pairs_a_direct_dd_with_the_dt_before_it():
 @pytest.mark.parametrize(
     ("html", "cause"),
     [
+        ("\ufeff\r\n", "empty"),
         (page(head=meta("task-status", "todo")), "only a task"),
         (page(metas=METAS.replace("2031-03-01", "0099-03-01")), "memhtml-created"),
         (page(metas=METAS.replace("09:00:00Z", "09:00:00Z&#10;")), "memhtml-created"),
@@ -196,6 +197,10 @@ def test_another_encoding_is_named_as_the_cause(encoding):
 
 def test_a_lone_surrogate_is_named_as_the_cause():
     assert "surrogate" in str(failed(parse_record(page(title="\ud800"))))
+
+
+def test_a_lone_surrogate_hashes_as_the_replacement_character():
+    assert content_hash("<p>a\ud800b") == content_hash("<p>a\ufffdb")
 
 
 def test_a_reason_keeps_a_files_text_short_and_inert():

@@ -4,7 +4,7 @@ import hashlib
 
 from memhtml.record._dom import parse_article_content, parse_document, read_text
 from memhtml.record._limits import cost_problem
-from memhtml.record._text import BOM
+from memhtml.record._text import BOM, utf16_key
 
 
 def content_hash(html: str) -> str:
@@ -12,7 +12,8 @@ def content_hash(html: str) -> str:
 
     Markup too deep to parse in good time is in no record, and is hashed as it stands.
     """
-    html = html.removeprefix(BOM)
+    # A lone surrogate becomes U+FFFD.
+    html = utf16_key(html.removeprefix(BOM)).decode("utf-16-be", "replace")
     if cost_problem(html):
         return digest(html)
     article = parse_document(html).css_first("article") or parse_article_content(html)
@@ -20,4 +21,4 @@ def content_hash(html: str) -> str:
 
 
 def digest(canonical_text: str) -> str:
-    return "sha256:" + hashlib.sha256(canonical_text.encode(errors="surrogatepass")).hexdigest()
+    return "sha256:" + hashlib.sha256(canonical_text.encode()).hexdigest()

@@ -14,7 +14,7 @@ from memhtml.record._limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_p
 from memhtml.record._metas import read_links, read_metas
 from memhtml.record._model import Facet, Record
 from memhtml.record._survey import Survey
-from memhtml.record._text import BOM, collapse, trim
+from memhtml.record._text import BOM, collapse, is_blank, trim
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -43,11 +43,12 @@ def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
         return _invalid(f"the text has a lone surrogate at character {error.start}, which UTF-8 cannot carry")
     except UnicodeDecodeError as error:
         return _invalid(f"the file is not UTF-8 ({error.reason} at byte {error.start}); save it as UTF-8")
-    may_be_deep = text.count("<") > _SHALLOW_TAGS
+    if is_blank(text):
+        return _invalid("the file is empty")
     if problem := cost_problem(text):
         return _invalid(problem)
     root = parse_document(encoded.removeprefix(BOM.encode()))
-    if may_be_deep and is_deeper_than(root, MAX_DEPTH):
+    if text.count("<") > _SHALLOW_TAGS and is_deeper_than(root, MAX_DEPTH):
         return _invalid(TOO_DEEP)
 
     survey = Survey(root)
