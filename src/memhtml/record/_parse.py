@@ -66,11 +66,12 @@ def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
         return _invalid(*dict.fromkeys(violations))
 
     content = read_text(article)
+    canonical = content.canonical()
     fields["html"] = text
     fields["claim"] = claim
     fields["frame_key"] = frame_key(claim)
-    fields["body_text"] = content.collapsed()
-    fields["content_hash"] = digest(content.canonical())
+    fields["body_text"] = content.collapsed() if content.verbatim else trim(canonical)
+    fields["content_hash"] = digest(canonical)
     if survey.found["time"] and (time := _first(article, ("time",))) is not None:
         fields["event_at"] = time.attributes["datetime"]
     if survey.found["dl"]:
