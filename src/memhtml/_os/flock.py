@@ -4,10 +4,13 @@ import fcntl
 import os
 import socket
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import anyio
+
+from memhtml._os.threads import stop_if_abandoned
 
 
 class KernelLock:
@@ -27,6 +30,17 @@ class KernelLock:
     def acquire_blocking(self) -> None:
         """Take the lock, however long that takes. For worker threads."""
         self._acquire(fcntl.LOCK_EX)
+
+    def acquire_patiently(self, timeout: float) -> bool:
+        """Take the lock within ``timeout`` seconds, by polling. For worker threads that may be abandoned."""
+        started = time.monotonic()
+        while not self.try_acquire():
+            waited = time.monotonic() - started
+            if waited > timeout:
+                return False
+            stop_if_abandoned()
+            time.sleep(min(0.001 + waited / 10, 0.1))
+        return True
 
     async def acquire(self, timeout: float) -> bool:
         """Take the lock within ``timeout`` seconds. Cancellable; nothing suspends once it is taken."""

@@ -55,10 +55,20 @@ def _count_requests(task: "asyncio.Task[Any]", count: int) -> None:
         nonlocal owed
         owed -= 1
         if not owed:
-            del task.__dict__["cancelling"], task.__dict__["uncancel"]
+            _unshadow(task, "cancelling", "uncancel")
         return real.cancelling(task) + owed
 
-    task.__dict__.update(cancelling=lambda: real.cancelling(task) + owed, uncancel=uncancel)
+    _shadow(task, cancelling=lambda: real.cancelling(task) + owed, uncancel=uncancel)
+
+
+def _shadow(task: "asyncio.Task[Any]", **methods: object) -> None:
+    for name, method in methods.items():
+        setattr(task, name, method)
+
+
+def _unshadow(task: "asyncio.Task[Any]", *names: str) -> None:
+    for name in names:
+        delattr(task, name)
 
 
 def _current_task() -> "asyncio.Task[Any] | None":
@@ -94,12 +104,12 @@ class Guard:
 def guarded() -> Iterator[Guard]:
     """`uninterruptible`, with a handle."""
     task = _current_task()
-    if task is None or "cancel" in task.__dict__:
+    if task is None or isinstance(task.cancel, _Shadow):
         with anyio.CancelScope(shield=True) as scope:
             yield Guard(scope, None)
         return
     shadow = _Shadow(task)
-    task.__dict__["cancel"] = shadow
+    _shadow(task, cancel=shadow)
     token = _inside.set((*_inside.get(), shadow))
     exiting = False
     try:
@@ -112,7 +122,7 @@ def guarded() -> Iterator[Guard]:
         exiting = True
         raise
     finally:
-        del task.__dict__["cancel"]
+        _unshadow(task, "cancel")
         _inside.reset(token)
         if not exiting:
             shadow.deliver()

@@ -2,6 +2,7 @@
 
 from memhtml.failures._shared import (
     CheckoutLocked,
+    DirtyTree,
     GitFailure,
     InvalidMemory,
     PathNotFound,
@@ -9,4 +10,12 @@ from memhtml.failures._shared import (
     TaggedFailure,
 )
 
-__all__ = ["CheckoutLocked", "GitFailure", "InvalidMemory", "PathNotFound", "StorageFailure", "TaggedFailure"]
+__all__ = [
+    "CheckoutLocked",
+    "DirtyTree",
+    "GitFailure",
+    "InvalidMemory",
+    "PathNotFound",
+    "StorageFailure",
+    "TaggedFailure",
+]

@@ -122,3 +122,21 @@ class PathNotFound(TaggedFailure):
 
     def __str__(self) -> str:
         return f"no record at {self.path}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class DirtyTree(TaggedFailure):
+    """The checkout holds uncommitted work at ``paths``, which the commit would overwrite. Nothing changed."""
+
+    tag: ClassVar[Literal["checkout.dirty"]] = "checkout.dirty"
+    code: ClassVar[str] = "ERR_DIRTY_TREE"
+    paths: tuple[str, ...]
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Commit, stash or move those files, then try again.",)
+
+    def __str__(self) -> str:
+        more = f" and {len(self.paths) - 10} more" if len(self.paths) > 10 else ""
+        return f"uncommitted changes are in the way: {', '.join(self.paths[:10])}{more}"

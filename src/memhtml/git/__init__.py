@@ -1,0 +1,15 @@
+"""The only code that runs git. Commits reach it through `Plumbing`, the seam where tests inject faults."""
+
+from memhtml.git._plumbing import IndexEntry, Plumbing, PlumbingFactory, RefEntry
+from memhtml.git._real import git_path_of, make_plumbing
+from memhtml.git._run import GIT_REPO_SELECTION_ENV
+
+__all__ = [
+    "GIT_REPO_SELECTION_ENV",
+    "IndexEntry",
+    "Plumbing",
+    "PlumbingFactory",
+    "RefEntry",
+    "git_path_of",
+    "make_plumbing",
+]

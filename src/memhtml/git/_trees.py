@@ -1,0 +1,73 @@
+"""Build a commit's tree by splicing only the trees that change, with no index."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Mapping
+from pathlib import Path
+
+from memhtml.failures import GitFailure
+from memhtml.git._layout import layout_of
+from memhtml.git._objects import FILE_MODE, Blob, GitObject, read_objects, write_pack
+from memhtml.git._run import GitFx, encode
+
+_TREE_MODE = "40000"
+
+
+def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str, bytes | Blob | None]) -> str:
+    """Store the tree of ``base`` with each path set to bytes, or to a stored blob, or removed (``None``).
+
+    It fails where git's index would quietly put a file in a directory's place, or the reverse.
+    """
+    layout = layout_of(fx, root)
+    objects: list[GitObject] = []
+
+    def stored(kind: bytes, mode: str, content: bytes) -> Blob:
+        objects.append(GitObject(layout.object_id(kind, content), kind, content))
+        return Blob(mode, objects[-1].sha)
+
+    # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
+    edits: dict[str, dict[bytes, Blob | None]] = {"": {}}
+    for path, content in files.items():
+        if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
+            fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
+        directory, _, name = path.rpartition("/")
+        entry = stored(b"blob", FILE_MODE, content) if isinstance(content, bytes) else content
+        edits.setdefault(directory, {})[encode(name)] = entry
+        while (directory := directory.rpartition("/")[0]) not in edits:
+            edits[directory] = {}
+
+    directories = sorted(edits, key=len, reverse=True)
+    before = read_objects(fx, root, [f"{base}:{directory}" for directory in directories] if base else [])
+    if before and before[-1] is None:
+        fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
+    for directory, old in zip(directories, before or [None] * len(directories), strict=True):
+        tree = old.content if old and old.kind == b"tree" else b""
+        content = _splice(fx, tree, edits[directory], len(layout.null_id) // 2)
+        entry = stored(b"tree", _TREE_MODE, content) if content or not directory else None
+        if directory:
+            parent, _, name = directory.rpartition("/")
+            edits[parent][encode(name) + b"/"] = entry
+    write_pack(fx, root, objects)
+    return objects[-1].sha
+
+
+def _splice(fx: GitFx, tree: bytes, edits: Mapping[bytes, Blob | None], id_size: int) -> bytes:
+    entries: list[bytes] = re.findall(rb"[^\0]++\0.{%d}" % id_size, tree, re.DOTALL)
+
+    def key(entry: bytes) -> bytes:
+        mode, _, name = entry[: -id_size - 1].partition(b" ")
+        return name + b"/" if mode.lstrip(b"0") == b"40000" else name
+
+    def locate(name: bytes) -> tuple[int, bool]:
+        at = bisect_left(entries, name, key=key)
+        return at, at < len(entries) and key(entries[at]) == name
+
+    # Removals first, so that a name may pass from a file to a directory in one commit.
+    for name, entry in sorted(edits.items(), key=lambda edit: edit[1] is not None):
+        at, held = locate(name)
+        bare = name.removesuffix(b"/")
+        if entry and not held and locate(bare + b"/" if bare == name else bare)[1]:
+            fx.fail(GitFailure(command="write-tree", reason="a file and a directory would share a name"))
+        made = [b"%s %s\0%s" % (entry.mode.encode(), bare, bytes.fromhex(entry.sha))] if entry else []
+        entries[at : at + held] = made
+    return b"".join(entries)

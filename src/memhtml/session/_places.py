@@ -1,0 +1,49 @@
+"""Which paths are still free, given a head and what a batch has written so far."""
+
+import itertools
+
+from memhtml.head import HeadView
+from memhtml.record import archive_slot, is_usable_path, normalize_path
+from memhtml.record._paths import fold_path, is_archived_path
+
+
+def is_active_path(path: str) -> bool:
+    return is_usable_path(path) and not is_archived_path(normalize_path(path))
+
+
+class Places:
+    """A path is held when it would collide on any filesystem: by case, Unicode form, or file against folder."""
+
+    def __init__(self, view: HeadView) -> None:
+        self._view = view
+        self._files: dict[str, str] = {}
+        self._folders: dict[str, str] = {}
+
+    def holder(self, path: str) -> str | None:
+        """The file in the way of a new one at ``path``."""
+        fold = fold_path(path)
+        above = (self._files.get(folder) for folder in _folders_above(fold))
+        held = self._files.get(fold) or self._folders.get(fold) or next(filter(None, above), None)
+        return held or self._view.occupant(path)
+
+    def take(self, path: str) -> None:
+        fold = fold_path(path)
+        self._files[fold] = path
+        self._folders.update(dict.fromkeys(_folders_above(fold), path))
+
+    def free(self, path: str) -> None:
+        """Undo `take`. A path of the head stays held, since a batch may not reuse one."""
+        self._files.pop(fold_path(path), None)
+
+    def free_slot(self, path: str, year: int) -> str:
+        """The record's lowest free archive slot of that year."""
+        for generation in itertools.count(1):
+            slot = archive_slot(path, year, generation)
+            # A file named "archive" is in the way of every generation; validation will say so.
+            if fold_path(self.holder(slot) or "archive") == "archive":
+                break
+        return slot
+
+
+def _folders_above(path: str) -> list[str]:
+    return list(itertools.accumulate(path.split("/")[:-1], "{}/{}".format))

@@ -1,0 +1,134 @@
+"""Start a session and change its log."""
+
+import os
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Final, Protocol, TypeAlias
+
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+from returns.result import Success
+
+from memhtml.effect import Do, Raise, split
+from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
+from memhtml.git import PlumbingFactory, make_plumbing
+from memhtml.git._real import plumbing_for
+from memhtml.head._load import no_commit
+from memhtml.session._exclude import ensure_excluded_quietly
+from memhtml.session._failures import SessionExists, SessionLocked, SessionPending
+from memhtml.session._landing import LandFailure, require_ref
+from memhtml.session._locks import CHECKOUT_WAIT, SESSIONS_DIR, hold_session, require_session_id
+from memhtml.session._log import (
+    LogFailure,
+    OpenLog,
+    Session,
+    open_unmoved,
+    resume_session,
+    session_state_file,
+)
+from memhtml.session._ops import OverlayOp
+
+DEFAULT_REF: Final = "refs/heads/main"
+"""Where a session lands unless told otherwise, whichever branch is checked out."""
+
+StartFailure: TypeAlias = SessionExists | SessionLocked | CheckoutLocked | GitFailure | StorageFailure
+"""How `start_session` can fail."""
+AppendFailure: TypeAlias = LogFailure | CheckoutLocked
+"""How `append_ops` can fail."""
+
+
+class SessionBase(Protocol):
+    """Anything that names a commit by ``sha``, as a `HeadView` does."""
+
+    @property
+    def sha(self) -> str | None: ...
+
+
+def _sha_of(base: SessionBase | str) -> str | None:
+    return base if isinstance(base, str) else base.sha
+
+
+async def start_session(
+    root: Path, id: str, base: SessionBase | str, *, ref: str = DEFAULT_REF, force: bool = False
+) -> IOResult[Session, StartFailure]:
+    """Write an empty log on ``base``, a head or a commit id. A base that names no commit is a `GitFailure`.
+
+    An id that has a log is refused unless ``force`` is set, which settles any pending commit and then discards
+    the log.
+    """
+    with Do[StartFailure]() as fx:
+        require_session_id(fx, id)
+        require_ref(fx, ref)
+        git, sha = make_plumbing(root), _sha_of(base) or ""
+        # Asked first, so that nothing is created in a directory that is no store.
+        known = await fx(git.rev_parse(sha))
+        async with hold_session(fx, root, id) as hold:
+            if os.path.lexists(session_state_file(root, id)) and not force:
+                fx.fail(SessionExists(id=id))
+            await ensure_excluded_quietly(root, [f"{SESSIONS_DIR}/"])
+            if not known:
+                fx.fail(no_commit(sha))
+            if force and isinstance(old := split(await resume_session(root, id)), Success):
+                await OpenLog(hold, old.unwrap()).settle(fx, git, CHECKOUT_WAIT)
+            session = Session(root=Path(root), id=id, base_sha=sha, ref=ref, ops=())
+            await OpenLog(hold, session).save(fx, session)
+            return IOSuccess(session)
+    return IOFailure(fx.failure)
+
+
+async def settle_before_append(
+    fx: Raise[SessionLocked | CheckoutLocked | StorageFailure],
+    log: OpenLog,
+    plumbing: PlumbingFactory | None = None,
+    wait: timedelta = CHECKOUT_WAIT,
+) -> None:
+    with Do[LandFailure | SessionLocked]() as settling:
+        if log.session.pending is not None:
+            await log.settle(settling, plumbing_for(log.session.root, plumbing), wait)
+        return
+    if isinstance(failure := settling.failure, GitFailure):
+        fx.fail(StorageFailure(operation="session.settle", reason=str(failure), advice=failure.advice))
+    fx.fail(failure)
+
+
+async def append_ops(
+    session: Session, ops: Sequence[OverlayOp], *, plumbing: PlumbingFactory | None = None
+) -> IOResult[Session, AppendFailure]:
+    """Add ops to the log, durably and unjudged, and give the session to go on with.
+
+    A pending commit is settled first: if it had landed, the session moves onto it and holds only the new ops.
+    """
+    with Do[AppendFailure]() as fx:
+        async with open_unmoved(fx, session) as log:
+            await settle_before_append(fx, log, plumbing)
+            await log.save(fx, attrs.evolve(log.session, ops=(*log.session.ops, *ops)))
+            return IOSuccess(log.session)
+    return IOFailure(fx.failure)
+
+
+async def replace_ops(
+    session: Session, ops: Sequence[OverlayOp]
+) -> IOResult[Session, LogFailure | SessionPending]:
+    """Swap the log's ops for others. Refused while a commit is pending, since it may hold the old ones."""
+    with Do[LogFailure | SessionPending]() as fx:
+        async with open_unmoved(fx, session) as log:
+            if log.session.pending is not None:
+                fx.fail(SessionPending(id=session.id, pending=log.session.pending))
+            await log.save(fx, attrs.evolve(log.session, ops=tuple(ops)))
+            return IOSuccess(log.session)
+    return IOFailure(fx.failure)
+
+
+def rebase_session(session: Session, onto: SessionBase | str) -> Session:
+    """The session on a newer base, with its ops. Pure: the next save, append or commit stores it."""
+    return attrs.evolve(session, base_sha=_sha_of(onto) or session.base_sha)
+
+
+async def save_session(session: Session) -> IOResult[None, LogFailure]:
+    """Store a session whose base or ref was changed. The log's own ``pending`` is kept."""
+    with Do[LogFailure]() as fx:
+        async with open_unmoved(fx, session) as log:
+            await log.save(fx, log.session)
+            return IOSuccess(None)
+    return IOFailure(fx.failure)
