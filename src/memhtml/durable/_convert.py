@@ -1,0 +1,146 @@
+"""cattrs, held to one rule: a value must read back as it was written.
+
+cattrs coerces (``"5"`` to ``5``, a string to a list of letters) and checks nothing on the way out, so each
+direction is verified by making the return trip.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import reprlib
+from collections import deque
+from collections.abc import Iterable, Mapping, Set
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+import attrs
+
+from memhtml.durable._json import MAX_DEPTH, Misfit, clone, same, strict
+from memhtml.durable._model import Json
+
+if TYPE_CHECKING:
+    from cattrs import BaseConverter
+
+
+@functools.cache
+def default_converter(*, forbid_extra_keys: bool = True) -> BaseConverter:
+    """cattrs' JSON converter, with sets in one order in every process, and ``UUID`` and ``Decimal``."""
+    from cattrs.preconf.json import make_converter
+
+    def in_order(items: Iterable[object]) -> list[object]:
+        return sorted(items, key=repr)
+
+    converter = make_converter(
+        forbid_extra_keys=forbid_extra_keys, unstruct_collection_overrides={Set: in_order, deque: list}
+    )
+    for kind in (UUID, Decimal):
+        converter.register_unstructure_hook(kind, str)
+        converter.register_structure_hook(kind, lambda text, kind: kind(text))
+    return converter
+
+
+def structure(converter: BaseConverter, tree: Json, schema: Any) -> Any:
+    """A new value, which shares nothing that can change with ``tree``. Raises `Misfit`."""
+    try:
+        return converter.structure(clone(tree), schema)
+    except Exception as error:
+        raise _misfit(error) from None
+
+
+def unstructure(converter: BaseConverter, value: object, schema: Any, depth: int = 0) -> Json:
+    """The strict JSON of a value, unverified. Raises `Misfit`."""
+    try:
+        return strict(_with_text_keys(converter.unstructure(value, schema)), depth=depth)
+    except Misfit:
+        raise
+    except AttributeError as error:
+        raise Misfit(f"expected {name_of(schema)}, but {error}") from None
+    except Exception as error:
+        raise _misfit(error) from None
+
+
+def name_of(schema: object) -> str:
+    return schema.__name__ if isinstance(schema, type) else str(schema)
+
+
+def _misfit(error: Exception) -> Misfit:
+    from cattrs.v import format_exception, transform_error
+
+    def describe(error: BaseException, kind: type | None) -> str:
+        summary = format_exception(error, kind)
+        return f"{summary} ({error})" if isinstance(error, ValueError | TypeError) else summary
+
+    if isinstance(error, RecursionError):
+        return Misfit(f"it contains itself or is nested too deeply (the limit is {MAX_DEPTH})")
+    reasons = transform_error(error, format_exception=describe)
+    return Misfit("; ".join(reason.removesuffix(" @ $")[:300] for reason in reasons[:3]))
+
+
+def _with_text_keys(tree: object) -> object:
+    if isinstance(tree, dict):
+        return {
+            str(key) if type(key) in (int, float) else key: _with_text_keys(item)
+            for key, item in tree.items()
+        }
+    return list(map(_with_text_keys, tree)) if isinstance(tree, list | tuple) else tree
+
+
+def check_written(given: Any, back: Any) -> None:
+    """Raise `Misfit` unless ``back`` is ``given``. Lists and tuples may stand for each other."""
+    parts: Iterable[tuple[object, object, object]] = ()
+    if isinstance(given, list | tuple | deque) and isinstance(back, list | tuple | deque):
+        fits = len(given) == len(back)
+        parts = zip(range(len(given)), given, back, strict=False)
+    elif isinstance(given, Mapping) and isinstance(back, Mapping):
+        fits = given.keys() == back.keys()
+        parts = ((key, item, back[key]) for key, item in given.items())
+    elif type(given) is type(back) and (names := _stored_fields(type(given))) is not None:
+        fits = True
+        parts = ((name, getattr(given, name), getattr(back, name)) for name in names)
+    elif type(given) is type(back):
+        fits = type(given).__eq__ is object.__eq__ or (given == back) is not False
+    else:
+        related = isinstance(given, int | float | str | Set)
+        fits = related and given == back and isinstance(given, bool) == isinstance(back, bool)
+    if not fits:
+        raise Misfit(f"{_shown(given)} would be read back as {_shown(back)}")
+    for step, inner_given, inner_back in parts:
+        try:
+            check_written(inner_given, inner_back)
+        except Misfit as misfit:
+            misfit.trail.append(step)
+            raise
+
+
+def check_read(stored: Json, again: Json) -> None:
+    """Raise `Misfit` unless ``again``, the JSON of what was read, holds all that is ``stored``.
+
+    It may hold more: the defaults of fields that the schema has gained.
+    """
+    steps: Iterable[Any] = ()
+    if type(stored) is dict and type(again) is dict and stored.keys() <= again.keys():
+        steps = stored
+    elif type(stored) is list and type(again) is list and len(stored) == len(again):
+        steps = range(len(stored))
+    elif not same(stored, again):
+        raise Misfit(f"the stored {_shown(stored)} would be read as {_shown(again)}")
+    for step in steps:
+        try:
+            check_read(stored[step], again[step])
+        except Misfit as misfit:
+            misfit.trail.append(step)
+            raise
+
+
+def _stored_fields(kind: type) -> list[str] | None:
+    if attrs.has(kind):
+        return [field.name for field in attrs.fields(kind) if field.init]
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind) if field.init]
+    return None
+
+
+def _shown(value: object) -> str:
+    return f"{type(value).__name__} {reprlib.repr(value)}"

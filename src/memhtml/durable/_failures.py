@@ -1,0 +1,325 @@
+"""Every way in which durable state can fail."""
+
+from pathlib import Path
+from typing import ClassVar, Literal, TypeAlias, final
+
+import attrs
+
+from memhtml.durable._model import Address
+from memhtml.failures import StorageFailure, TaggedFailure
+
+
+class Refusal(Exception):
+    """Carries a failure from deep inside this package to the public method that returns it."""
+
+    def __init__(self, failure: TaggedFailure) -> None:
+        self.failure = failure
+
+
+class InvalidDefinition(ValueError):
+    """Raised for a definition that breaks the rules: a bug in the program, found as it is imported."""
+
+    tag: ClassVar[Literal["durable.invalid-definition"]] = "durable.invalid-definition"
+
+
+class _Advised(TaggedFailure):
+    __slots__ = ()
+
+    _advice: ClassVar[str]
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (self._advice,)
+
+
+@final
+@attrs.frozen(kw_only=True)
+class NotAStateFile(_Advised):
+    """The file belongs to some other program. It was left as it was."""
+
+    tag: ClassVar[Literal["durable.not-a-state-file"]] = "durable.not-a-state-file"
+    _advice = "Name a file that StateStore.open made, or, to make one, a path that is not in use."
+    path: Path
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path} is not a memhtml state file: {self.reason}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class NewerFormat(_Advised):
+    """A later release wrote the file. It was left as it was."""
+
+    tag: ClassVar[Literal["durable.newer-format"]] = "durable.newer-format"
+    _advice = "Upgrade memhtml-py."
+    path: Path
+    found: int
+    supported: int
+
+    def __str__(self) -> str:
+        return f"{self.path} has state format {self.found}; this release reads format {self.supported}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StateCorrupt(_Advised):
+    """The file is damaged. The store that found this refuses all further work."""
+
+    tag: ClassVar[Literal["durable.corrupt"]] = "durable.corrupt"
+    _advice = "Restore the file from a backup, or salvage a copy of it with the sqlite3 shell's `.recover`."
+    path: Path
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path} is corrupt: {self.reason}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StateLocked(_Advised):
+    """Other writers held the file for the whole wait, ``waited`` seconds. Nothing changed."""
+
+    tag: ClassVar[Literal["durable.locked"]] = "durable.locked"
+    _advice = "Try again, and keep slow work, such as a model call, outside commits."
+    path: Path
+    waited: float
+
+    def __str__(self) -> str:
+        return f"another writer held {self.path} for {self.waited:.1f} s"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StateStoreClosed(_Advised):
+    """The store was used after ``close``."""
+
+    tag: ClassVar[Literal["durable.closed"]] = "durable.closed"
+    _advice = "Open the file again."
+
+    def __str__(self) -> str:
+        return "the state store is closed"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StateStoreFailed(_Advised):
+    """An earlier call met ``cause``, and the store has refused all work since."""
+
+    tag: ClassVar[Literal["durable.failed"]] = "durable.failed"
+    _advice = "Remove the cause, then close the store and open the file again."
+    cause: StorageFailure | StateCorrupt
+
+    def __str__(self) -> str:
+        return f"the state store failed earlier: {self.cause}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class SemanticsMismatch(_Advised):
+    """The definition's ``history`` or ``fork`` is not what the value was created with."""
+
+    tag: ClassVar[Literal["durable.semantics-mismatch"]] = "durable.semantics-mismatch"
+    _advice = "Restore the stored history and fork in the definition, or give it a new kind."
+    address: Address
+    stored: tuple[str, str | None]
+    defined: tuple[str, str | None]
+
+    def __str__(self) -> str:
+        return f"{self.address} has the history and fork {self.stored}, but is defined with {self.defined}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class NewerVersion(_Advised):
+    """The value was stored by a later version of its definition."""
+
+    tag: ClassVar[Literal["durable.newer-version"]] = "durable.newer-version"
+    _advice = "Run the release of your program that wrote it, or a later one."
+    address: Address
+    stored: int
+    defined: int
+
+    def __str__(self) -> str:
+        return f"{self.address} is stored at version {self.stored}, but is defined at version {self.defined}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class MigrationMissing(_Advised):
+    """The value was stored by an earlier version, and the definition has no ``migrate``."""
+
+    tag: ClassVar[Literal["durable.migration-missing"]] = "durable.migration-missing"
+    _advice = "Give the definition `migrate=lambda json, from_version: ...`."
+    address: Address
+    stored: int
+    defined: int
+
+    def __str__(self) -> str:
+        return f"{self.address} is stored at version {self.stored}; version {self.defined} has no migrate"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class InvalidValue(_Advised):
+    """``subject`` does not fit its schema, is not strict JSON, or is past a limit."""
+
+    tag: ClassVar[Literal["durable.invalid-value"]] = "durable.invalid-value"
+    _advice = "Correct the value. If the schema has changed, raise its version and give it a migrate."
+    subject: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"invalid {self.subject}: {self.reason}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class CallbackFailed(_Advised):
+    """A function of the caller's raised ``error``, which keeps its traceback."""
+
+    tag: ClassVar[Literal["durable.callback-failed"]] = "durable.callback-failed"
+    _advice = "Nothing was written. `raise failure.error` shows where it went wrong."
+    callback: Literal["commit", "initial", "migrate", "update", "checkpoint_when"]
+    error: Exception
+    address: Address | None = None
+
+    def __str__(self) -> str:
+        whose = f" for {self.address}" if self.address else ""
+        return f"the {self.callback} function{whose} raised {type(self.error).__name__}: {self.error}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class ConversationNotFound(_Advised):
+    """The file holds no such conversation."""
+
+    tag: ClassVar[Literal["durable.conversation-not-found"]] = "durable.conversation-not-found"
+    _advice = "Use ROOT_CONVERSATION, or an id that `conversations` lists."
+    id: int
+
+    def __str__(self) -> str:
+        return f"no conversation {self.id}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class TaskNotFound(_Advised):
+    """The file holds no such task."""
+
+    tag: ClassVar[Literal["durable.task-not-found"]] = "durable.task-not-found"
+    _advice = "Use an id that `tasks` lists."
+    id: int
+
+    def __str__(self) -> str:
+        return f"no task {self.id}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class TaskTerminal(_Advised):
+    """The task has ended, so neither it nor its state can change."""
+
+    tag: ClassVar[Literal["durable.task-terminal"]] = "durable.task-terminal"
+    _advice = "Change a task's state before ending the task, or create a new task."
+    id: int
+
+    def __str__(self) -> str:
+        return f"task {self.id} has ended"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class EntryNotVisible(_Advised):
+    """The entry is unknown, not yet committed, or not one that the conversation sees."""
+
+    tag: ClassVar[Literal["durable.entry-not-visible"]] = "durable.entry-not-visible"
+    _advice = "Use an entry that `entries` lists for that conversation, from an earlier commit."
+    conversation_id: int
+    entry_id: int
+
+    def __str__(self) -> str:
+        return f"conversation {self.conversation_id} sees no committed entry {self.entry_id}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class NotRewindable(_Advised):
+    """The definition keeps no history to read."""
+
+    tag: ClassVar[Literal["durable.not-rewindable"]] = "durable.not-rewindable"
+    _advice = 'Only conversation state with history="rewindable" can be read as of an entry.'
+    address: Address
+
+    def __str__(self) -> str:
+        return f"{self.address} is not rewindable"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class ForkConflict(_Advised):
+    """What a fork should copy to ``address`` is ambiguous."""
+
+    tag: ClassVar[Literal["durable.fork-conflict"]] = "durable.fork-conflict"
+    _advice = "Change the parent's state in a commit of its own, before or after the fork."
+    address: Address
+    reason: str
+
+    def __str__(self) -> str:
+        return f"cannot fork: {self.address} {self.reason}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class ReadAfterWrite(_Advised):
+    """A transaction read conversations, entries or tasks after writing one."""
+
+    tag: ClassVar[Literal["durable.read-after-write"]] = "durable.read-after-write"
+    _advice = "Read first. Each write answers the record that it made."
+
+    def __str__(self) -> str:
+        return "a transaction cannot read conversations, entries or tasks once it has written one"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class TxSettled(_Advised):
+    """A `Tx` was used after its function had returned."""
+
+    tag: ClassVar[Literal["durable.tx-settled"]] = "durable.tx-settled"
+    _advice = "Use a Tx only inside the function that was given it."
+
+    def __str__(self) -> str:
+        return "the transaction is over"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class NestedCommit(_Advised):
+    """A commit was started inside a commit to the same file, which it would wait for forever."""
+
+    tag: ClassVar[Literal["durable.nested-commit"]] = "durable.nested-commit"
+    _advice = "Pass the outer Tx down, or commit once the outer commit has returned."
+
+    def __str__(self) -> str:
+        return "a commit cannot run inside a commit to the same file"
+
+
+OpenFailure: TypeAlias = StorageFailure | StateCorrupt | StateLocked | NotAStateFile | NewerFormat
+FileFailure: TypeAlias = StorageFailure | StateCorrupt | StateLocked | StateStoreClosed | StateStoreFailed
+ValueFailure: TypeAlias = SemanticsMismatch | NewerVersion | MigrationMissing | InvalidValue | CallbackFailed
+ReadFailure: TypeAlias = FileFailure | ValueFailure
+AsOfFailure: TypeAlias = ReadFailure | NotRewindable | ConversationNotFound | EntryNotVisible
+TxFailure: TypeAlias = (
+    StorageFailure
+    | StateCorrupt
+    | ValueFailure
+    | ConversationNotFound
+    | TaskNotFound
+    | TaskTerminal
+    | EntryNotVisible
+    | ForkConflict
+    | ReadAfterWrite
+    | TxSettled
+)
+CommitFailure: TypeAlias = FileFailure | TxFailure | NestedCommit

@@ -1,0 +1,143 @@
+"""Strict JSON. A tree that this package holds is never changed in place, so trees share their parts."""
+
+import json
+import marshal
+import math
+from typing import Final
+
+from memhtml.durable._model import Json
+
+MAX_BYTES: Final = 16 * 2**20
+MAX_DEPTH: Final = 256
+ABSENT: Final[Json] = object()
+
+_encode = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), check_circular=False
+).encode
+_ATOMS = frozenset({str, int, bool, type(None)})
+
+
+class Misfit(Exception):
+    """A value cannot be stored or read. ``trail`` collects the way to it, innermost step first."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.trail: list[object] = []
+
+    def __str__(self) -> str:
+        if not self.trail or len(self.trail) >= MAX_DEPTH:
+            return self.reason
+        return f"{self.reason}, at /{'/'.join(map(str, reversed(self.trail)))}"
+
+
+class Damage(Exception):
+    """What the file holds cannot be what this package wrote."""
+
+
+def strict(value: object, like: Json = ABSENT, depth: int = 0) -> Json:
+    """A private JSON copy of ``value``, reusing the parts of ``like`` that match. Raises `Misfit`."""
+    if type(value) in _ATOMS:
+        return value
+    if isinstance(value, dict | list | tuple) and depth >= MAX_DEPTH:
+        raise Misfit(f"it is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        return _strict_object(value, like if type(like) is dict else {}, depth + 1)
+    if isinstance(value, list | tuple):
+        return _strict_array(value, like if type(like) is list else [], depth + 1)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return float(value)
+        raise Misfit(f"JSON has no {value}")
+    raise Misfit(f"JSON has no {type(value).__name__}")
+
+
+def _strict_object(value: dict[object, object], like: dict[str, Json], depth: int) -> Json:
+    made = {}
+    changed = len(value) != len(like)
+    for key, item in value.items():
+        if type(key) is not str:
+            if not isinstance(key, str):
+                raise Misfit(f"the key {key!r} is not a string")
+            key = str.__str__(key)
+        old = like.get(key, ABSENT)
+        if item is not old:
+            try:
+                item = strict(item, old, depth)
+            except Misfit as misfit:
+                misfit.trail.append(key)
+                raise
+            changed = changed or item is not old
+        made[key] = item
+    return made if changed else like
+
+
+def _strict_array(value: list[object] | tuple[object, ...], like: list[Json], depth: int) -> Json:
+    made = list(value)
+    known = len(like)
+    changed = len(made) != known
+    for index, item in enumerate(made):
+        old = like[index] if index < known else ABSENT
+        if item is not old:
+            try:
+                made[index] = item = strict(item, old, depth)
+            except Misfit as misfit:
+                misfit.trail.append(index)
+                raise
+            changed = changed or item is not old
+    return made if changed else like
+
+
+def clone(tree: Json) -> Json:
+    """A copy that the caller may change. Marshal's version 2 keeps no shared references."""
+    return tree if type(tree) in _ATOMS else marshal.loads(marshal.dumps(tree, 2))
+
+
+def same(left: Json, right: Json) -> bool:
+    """Equality as JSON has it: ``1`` is ``1.0`` and is not ``true``."""
+    if left is right:
+        return True
+    if left != right:
+        return False
+    if type(left) is dict:
+        return all(map(same, left.values(), map(right.__getitem__, left)))
+    if type(left) is list:
+        return all(map(same, left, right))
+    return (type(left) is bool) == (type(right) is bool)
+
+
+def size_of(text: str) -> int:
+    """The length in UTF-8. Raises `Misfit` if there is none."""
+    try:
+        return len(text) if text.isascii() else len(text.encode())
+    except UnicodeEncodeError:
+        raise Misfit("its text holds a lone surrogate, which is not Unicode") from None
+
+
+def dump(tree: Json, *, limited: bool = True) -> str:
+    """The stored text of a strict tree. Raises `Misfit`."""
+    try:
+        text = _encode(tree)
+    except ValueError as error:
+        raise Misfit(str(error)) from None
+    if (size := size_of(text)) > MAX_BYTES and limited:
+        raise Misfit(f"its JSON is {size:,} bytes, and the limit is 16 MiB")
+    return text
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+_decode = json.JSONDecoder(parse_constant=_no_constant).decode
+
+
+def load(text: str) -> Json:
+    """The tree of stored text. Raises `Damage`."""
+    try:
+        return _decode(text)
+    except (ValueError, TypeError, RecursionError):
+        raise Damage("a row does not hold JSON") from None

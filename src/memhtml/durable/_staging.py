@@ -1,0 +1,249 @@
+"""One commit's changes to state: held in memory, then written as one revision for each incarnation.
+
+Methods raise `Refusal`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import attrs
+
+from memhtml.durable._codec import Held
+from memhtml.durable._definitions import Definition, Ref
+from memhtml.durable._failures import ConversationNotFound, ForkConflict, Refusal, TaskNotFound, TaskTerminal
+from memhtml.durable._json import MAX_BYTES, Misfit, clone, dump, size_of
+from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch
+from memhtml.durable._patch import Diff, apply
+from memhtml.durable._sql import Database
+from memhtml.durable._values import (
+    Cache,
+    Stored,
+    call,
+    check_key,
+    check_semantics,
+    held_by,
+    interpret,
+    invalid,
+    rebuild,
+)
+
+# Without checkpoint_when, a base is due once the deltas since the last one number this many, or outweigh it
+# twice over. So replay is bounded, and bases add at most half to a history unless the value is large.
+MAX_DELTAS = 1000
+_MIN_DELTA_BYTES = 4096
+
+
+class Change(NamedTuple):
+    """What a commit did to one incarnation. Without ``stored`` it was retired."""
+
+    incarnation: Incarnation
+    stored: Stored | None
+    patch: Patch | None = None
+
+
+@attrs.define(eq=False)
+class _Slot:
+    """An incarnation that the commit touched. It has ``stored`` unless the commit created it."""
+
+    incarnation: Incarnation
+    stored: Stored | None
+    version: int
+    tree: Json
+    definition: Definition[Any] | None = None
+    held: Held | None = None
+    assigned: bool = False
+
+
+class Staging:
+    """The state that one commit sees, and the ids that it draws."""
+
+    def __init__(self, db: Database, cache: Cache, seq: int, last_id: int, conversations: set[int]) -> None:
+        self.db = db
+        self.seq = seq
+        self.last_id = last_id
+        self.written = 0
+        """About how many bytes the commit has written."""
+        self._cache = cache
+        self._committed_ids = last_id
+        self._conversations = conversations
+        self._slots: dict[Address, _Slot | None] = {}
+        self._retired: list[Incarnation] = []
+        self._forks: list[tuple[int, set[int]]] = []
+
+    def new_id(self) -> int:
+        self.last_id += 1
+        return self.last_id
+
+    def require_conversation(self, id: int) -> None:
+        if type(id) is not int or id not in self._conversations:
+            if type(id) is not int or self.db.conversation(id) is None:
+                raise Refusal(ConversationNotFound(id=id))
+            if id <= self._committed_ids:
+                self._conversations.add(id)
+
+    def require_open_task(self, id: int) -> None:
+        status = self.db.task_status(id) if type(id) is int else None
+        if status is None:
+            raise Refusal(TaskNotFound(id=id))
+        if status == "terminal":
+            raise Refusal(TaskTerminal(id=id))
+
+    def access(self, ref: Ref[Any], change: Callable[[Any], Any] | None = None) -> Any:
+        """Get or create the value, and with ``change`` replace it. Answers the caller's own copy."""
+        definition, address = ref.definition, ref.address
+        try:
+            slot, held = self._open(ref, definition, address)
+            value = definition._codec.copy(held)
+            if change is None:
+                return value
+            value = call("update", address, change, value)
+            if self._slots[address] is not slot:
+                # The function itself retired it.
+                slot, held = self._open(ref, definition, address)
+            slot.held = definition._codec.encode(value, held)
+            slot.tree, slot.assigned = slot.held.tree, True
+        except Misfit as misfit:
+            raise invalid(address, misfit) from None
+        return value
+
+    def _open(self, ref: Ref[Any], definition: Definition[Any], address: Address) -> tuple[_Slot, Held]:
+        if address in self._slots:
+            slot = self._slots[address]
+        elif stored := self._cache.current(self.db, address):
+            slot = _Slot(stored.incarnation, stored, stored.version, stored.tree)
+        else:
+            slot = None
+        if slot is None:
+            if address.scope == "conversation":
+                self.require_conversation(address.owner)
+            elif address.scope == "task":
+                self.require_open_task(address.owner)
+            held = definition._codec.encode(call("initial", address, definition.initial, *ref._arguments))
+            born = Incarnation(self.new_id(), address, definition.history, definition.fork, self.seq)
+            slot = _Slot(born, None, definition.version, held.tree)
+        elif slot.held and slot.definition is definition:
+            held = slot.held
+        else:
+            check_semantics(definition, slot.incarnation)
+            if slot.stored and slot.held is None:
+                held = held_by(definition, slot.stored)
+            else:
+                held = interpret(definition, address, slot.version, slot.tree)
+            if slot.version != definition.version:
+                slot.version, slot.tree, slot.assigned = definition.version, held.tree, True
+        slot.definition, slot.held = definition, held
+        self._slots[address] = slot
+        return slot, held
+
+    def retire(self, ref: Ref[Any]) -> None:
+        address = ref.address
+        check_key(address)
+        if address in self._slots:
+            slot = self._slots[address]
+            incarnation = slot.incarnation if slot else None
+        else:
+            incarnation = self.db.alive(address)
+        if incarnation:
+            check_semantics(ref.definition, incarnation)
+            self._end(incarnation)
+
+    def retire_task(self, id: int) -> None:
+        """Retire all the state of a task, whatever its kind."""
+        staged = [slot.incarnation for slot in self._slots.values() if slot]
+        committed = [found for found in self.db.all_alive("task", id) if found.address not in self._slots]
+        for incarnation in staged + committed:
+            if incarnation.address[1:3] == ("task", id):
+                self._end(incarnation)
+
+    def _end(self, incarnation: Incarnation) -> None:
+        self._slots[incarnation.address] = None
+        self._retired.append(incarnation)
+
+    def keys(self, family: Definition[Any], owner: int) -> tuple[str, ...]:
+        keys = set(self.db.keys(family.kind, family.scope, owner))
+        for address, slot in self._slots.items():
+            if address.key is not None and address[:3] == (family.kind, family.scope, owner):
+                (keys.add if slot else keys.discard)(address.key)
+        return tuple(sorted(keys))
+
+    def fork(self, child: int, parent: int, author: int, seq: int) -> None:
+        """Copy state to a fork made at an entry that ``author`` wrote in commit ``seq``."""
+        then = [found for found in self.db.all_alive("conversation", author, seq) if found.fork == "as_of"]
+        now = [found for found in self.db.all_alive("conversation", parent) if found.fork == "current"]
+        for source in then + now:
+            address = source.address._replace(owner=child)
+            if address in self._slots:
+                raise Refusal(ForkConflict(address=address, reason="has both an as_of and a current source"))
+            value = rebuild(self.db, source, seq if source.fork == "as_of" else self.seq)
+            born = Incarnation(self.new_id(), address, source.history, source.fork, self.seq)
+            self._slots[address] = _Slot(born, None, value.version, value.tree)
+        self._forks.append((parent, {source.id for source in then + now}))
+
+    def write(self) -> list[Change]:
+        """Write what changed, retirements first."""
+        changes = []
+        for incarnation in self._retired:
+            if incarnation.created_at == self.seq:
+                self.db.add_incarnation(incarnation)
+            self.db.retire(incarnation.id, self.seq)
+            if incarnation.history == "latest":
+                self.db.discard_revisions(incarnation.id)
+            changes.append(Change(incarnation, None))
+        for slot in self._slots.values():
+            try:
+                if slot and (change := self._write(slot)):
+                    changes.append(change)
+            except Misfit as misfit:
+                assert slot
+                raise invalid(slot.incarnation.address, misfit) from None
+        for parent, sources in self._forks:
+            for incarnation, _, _ in changes:
+                copyable = incarnation.fork == "current" and incarnation.address.owner == parent
+                if copyable or incarnation.id in sources:
+                    reason = "is written by the commit that copies it"
+                    raise Refusal(ForkConflict(address=incarnation.address, reason=reason))
+        return changes
+
+    def _write(self, slot: _Slot) -> Change | None:
+        incarnation, before, tree, held = slot.incarnation, slot.stored, slot.tree, slot.held
+        if before is None:
+            self.db.add_incarnation(incarnation)
+            return self._write_base(slot, 1, None)
+        if not slot.assigned:
+            return None
+        if slot.version != before.version:
+            return self._write_base(slot, before.number + 1, None)
+        diff = Diff(before.tree, tree)
+        if not diff.patch:
+            return None
+        if self._base_is_due(slot, before, diff.patch):
+            return self._write_base(slot, before.number + 1, diff.patch)
+        text = dump(diff.patch, limited=False)
+        size = size_of(text)
+        # No value is longer than its base and deltas together, so most commits need not measure it.
+        if before.base_size + before.delta_size + size > MAX_BYTES:
+            dump(tree)
+        if diff.reordered:
+            # Keep the order of keys that replay will give.
+            tree, held = apply(before.tree, [diff.patch]), None
+        self.db.add_delta(incarnation.id, self.seq, before.number + 1, text)
+        self.written += size
+        sizes = before.base_size, before.deltas + 1, before.delta_size + size
+        after = Stored(incarnation, before.number + 1, self.seq, slot.version, tree, *sizes, held)
+        return Change(incarnation, after, diff.patch)
+
+    def _base_is_due(self, slot: _Slot, before: Stored, patch: Patch) -> bool:
+        if slot.definition and slot.held and (predicate := slot.definition.checkpoint_when):
+            value, info = slot.held.codec.copy(slot.held), CheckpointInfo(deltas_since_base=before.deltas)
+            return call("checkpoint_when", slot.incarnation.address, predicate, value, clone(patch), info)
+        return before.deltas >= MAX_DELTAS or before.delta_size >= max(2 * before.base_size, _MIN_DELTA_BYTES)
+
+    def _write_base(self, slot: _Slot, number: int, patch: Patch | None) -> Change:
+        incarnation, text = slot.incarnation, dump(slot.tree)
+        if number > 1 and incarnation.history == "latest":
+            self.db.discard_revisions(incarnation.id)
+        self.db.add_base(incarnation.id, self.seq, number, slot.version, text)
+        size = size_of(text)
+        self.written += size
+        after = Stored(incarnation, number, self.seq, slot.version, slot.tree, size, held=slot.held)
+        return Change(incarnation, after, patch)
