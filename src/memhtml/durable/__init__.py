@@ -21,6 +21,7 @@ from memhtml.durable._failures import (
     CallbackFailed,
     CommitFailure,
     ConversationNotFound,
+    DeliveryFailure,
     EntryNotVisible,
     FileFailure,
     ForkConflict,
@@ -57,7 +58,7 @@ from memhtml.durable._model import (
     Task,
     TaskId,
 )
-from memhtml.durable._outbox import Delivery, DeliveryFailure
+from memhtml.durable._outbox import Delivery
 from memhtml.durable._store import StateStore
 from memhtml.durable._tx import Tx
 from memhtml.durable._watch import Changed, Frame, Live, Retired, Watch

@@ -100,7 +100,7 @@ def check_written(given: Any, back: Any) -> None:
         fits = True
         parts = ((name, getattr(given, name), getattr(back, name)) for name in names)
     elif type(given) is type(back):
-        fits = type(given).__eq__ is object.__eq__ or (given == back) is not False
+        fits = _has_no_equality(type(given)) or (given == back) is not False
     else:
         related = isinstance(given, int | float | str | Set)
         fits = related and given == back and isinstance(given, bool) == isinstance(back, bool)
@@ -132,6 +132,10 @@ def check_read(stored: Json, again: Json) -> None:
         except Misfit as misfit:
             misfit.trail.append(step)
             raise
+
+
+def _has_no_equality(kind: type) -> bool:
+    return not any("__eq__" in vars(base) for base in kind.__mro__[:-1])
 
 
 def _stored_fields(kind: type) -> list[str] | None:

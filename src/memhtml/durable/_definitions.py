@@ -54,7 +54,7 @@ class Definition(Generic[A]):
         object.__setattr__(self, "_codec", Codec(self.schema, self.converter))
 
     def _problem(self) -> str | None:
-        if type(self.kind) is not str or not self.kind or not self.kind.isprintable():
+        if not isinstance(self.kind, str) or not self.kind or not self.kind.isprintable():
             return "kind must be printable text, and not empty"
         if type(self.version) is not int or not 1 <= self.version < 2**63:
             return f"version must be an integer from 1, not {self.version!r}"

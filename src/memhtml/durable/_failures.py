@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 import attrs
 
 from memhtml.durable._model import Address
-from memhtml.failures import StorageFailure, TaggedFailure
+from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure, TaggedFailure
 
 
 class Refusal(Exception):
@@ -323,3 +323,4 @@ TxFailure: TypeAlias = (
     | TxSettled
 )
 CommitFailure: TypeAlias = FileFailure | TxFailure | NestedCommit
+DeliveryFailure: TypeAlias = FileFailure | NestedCommit | CheckoutLocked | GitFailure

@@ -34,6 +34,8 @@ _SMALL_COMMIT = _CHECKPOINT_BYTES // _CHECKPOINT_EVERY
 _INLINE_BYTES = 64 * 2**10
 # SQLite's lock has no queue. A writer that has been at it this long stands back, so that others get a turn.
 _STREAK = 0.5
+# A run of commits that never waits lets other tasks run this often.
+_SLICE = 0.001
 
 
 class StateFile:
@@ -46,17 +48,17 @@ class StateFile:
         self.seq = self.last_id = 0
         self.closed = False
         self.cause: StorageFailure | StateCorrupt | None = None
+        self.timeout = timeout
         self.bells: set[Bell] = set()
         """Rung when the file closes or fails."""
-        self._always_syncs = durability == "full"
-        self._timeout = timeout
+        self._always_syncs = self._syncs = durability == "full"
         self._turns = Turns()
         self._reading = threading.Lock()
         self._disconnected = self._close_at_end = False
         self._data_version: int | None = None
         self._log_may_restart = True
         self._unmoved = 0
-        self._streak_began = self._began = self._ended = 0.0
+        self._streak_began = self._began = self._ended = self._yielded = 0.0
         self._polled = (0.0, 0)
 
     def check(self) -> None:
@@ -80,7 +82,7 @@ class StateFile:
         """Run ``query`` on one committed state of the file, in a worker thread."""
         self.check()
         try:
-            return await in_thread(patiently, lambda: self._read(query), self.path, self._timeout)
+            return await in_thread(patiently, lambda: self._read(query), self.path, self.timeout)
         except FAULTS as error:
             raise Refusal(self.fail("durable.read", error)) from None
 
@@ -100,20 +102,28 @@ class StateFile:
             self._polled = now, seq
         return seq
 
-    async def begin(self) -> None:
-        """Take the write lock. Cancellable, and nothing is held if it raises."""
+    async def begin(self, *, sync: bool = False) -> None:
+        """Take the write lock. Cancellable, and nothing is held if it raises.
+
+        With ``sync`` the transaction survives power loss whatever the file's durability.
+        """
         self.check()
         started = time.monotonic()
         if not (self._turns.try_take() or await self._turns.take(lambda: self._time_left(started))):
             raise Refusal(StateLocked(path=self.path, waited=time.monotonic() - started))
         try:
-            await anyio.lowlevel.checkpoint()
-            if time.monotonic() - self._ended > MAX_PAUSE:
-                self._streak_began = time.monotonic()
-            elif self._ended - self._streak_began > _STREAK:
+            now = time.monotonic()
+            if now - self._yielded > _SLICE:
+                await anyio.lowlevel.checkpoint()
+                self._yielded = time.monotonic()
+            else:
+                await anyio.lowlevel.checkpoint_if_cancelled()
+            if now - self._ended > MAX_PAUSE:
+                self._streak_began = now
+            elif now - self._streak_began > _STREAK:
                 await anyio.sleep(1.25 * MAX_PAUSE)
                 self._streak_began = time.monotonic()
-            while not self._try_to_begin():
+            while not self._try_to_begin(sync or self._always_syncs):
                 if self._time_left(started) <= 0:
                     raise Refusal(StateLocked(path=self.path, waited=time.monotonic() - started))
                 await anyio.sleep(pause())
@@ -123,12 +133,15 @@ class StateFile:
 
     def _time_left(self, started: float) -> float:
         # A queue of our own commits that is moving is not a lock that is stuck.
-        return max(started, self._began) + self._timeout - time.monotonic()
+        return max(started, self._began) + self.timeout - time.monotonic()
 
-    def _try_to_begin(self) -> bool:
+    def _try_to_begin(self, sync: bool) -> bool:
         if self.cause:
             raise Refusal(StateStoreFailed(cause=self.cause))
         try:
+            if sync != self._syncs:
+                self.writer.sync_commits(sync)
+                self._syncs = sync
             self.writer.begin()
             if (version := self.writer.data_version()) != self._data_version:
                 self.seq, self.last_id = self.writer.clock()
@@ -150,7 +163,7 @@ class StateFile:
         version, self._data_version = self._data_version, None
         try:
             # At synchronous=NORMAL SQLite syncs only to checkpoint, and to restart the log after that.
-            if self._always_syncs or checkpoint or self._log_may_restart or size > _INLINE_BYTES:
+            if self._syncs or checkpoint or self._log_may_restart or size > _INLINE_BYTES:
                 with uninterruptible():
                     await in_thread(self._commit_and_sync, checkpoint)
                     publish()
@@ -184,8 +197,8 @@ class StateFile:
                 self._disconnect()
 
     async def write(self, statements: Callable[[Database], None]) -> None:
-        """A transaction that takes no seq and changes no state."""
-        await self.begin()
+        """A transaction that takes no seq, changes no state and always survives power loss."""
+        await self.begin(sync=True)
         try:
             statements(self.writer)
             await self.commit(self.seq, _SMALL_COMMIT, lambda: None)
@@ -199,7 +212,7 @@ class StateFile:
         self.closed = True
         started = time.monotonic()
         with uninterruptible():
-            if wait and await self._turns.take(lambda: self._time_left(started)):
+            if await self._turns.take(lambda: self._time_left(started) if wait else 0):
                 try:
                     await in_thread(self._disconnect)
                 finally:

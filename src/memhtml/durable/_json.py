@@ -3,6 +3,10 @@
 import json
 import marshal
 import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import compress, count
+from operator import ne
 from typing import Final
 
 from memhtml.durable._model import Json
@@ -15,6 +19,7 @@ _encode = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), check_circular=False
 ).encode
 _ATOMS = frozenset({str, int, bool, type(None)})
+_LONG_LIST = 8
 
 
 class Misfit(Exception):
@@ -76,19 +81,32 @@ def _strict_object(value: dict[object, object], like: dict[str, Json], depth: in
 
 
 def _strict_array(value: list[object] | tuple[object, ...], like: list[Json], depth: int) -> Json:
-    made = list(value)
-    known = len(like)
-    changed = len(made) != known
-    for index, item in enumerate(made):
-        old = like[index] if index < known else ABSENT
-        if item is not old:
-            try:
-                made[index] = item = strict(item, old, depth)
-            except Misfit as misfit:
-                misfit.trail.append(index)
-                raise
-            changed = changed or item is not old
+    made = like[: len(value)] + [ABSENT] * (len(value) - len(like))
+    changed = len(value) != len(like)
+    for index in _suspects(value, like):
+        old = made[index]
+        try:
+            made[index] = strict(value[index], old, depth)
+        except Misfit as misfit:
+            misfit.trail.append(index)
+            raise
+        changed = changed or made[index] is not old
     return made if changed else like
+
+
+def _suspects(value: Sequence[object], like: list[Json]) -> Iterable[int]:
+    """The indexes at which ``value`` may differ from ``like``, found at the speed of C if the list is long."""
+    if len(like) >= _LONG_LIST:
+        # An item that cannot be compared or marshalled is not JSON, and the slow way names it.
+        with suppress(Exception):
+            unequal = list(compress(count(), map(ne, value, like)))
+            equal, known = list(value[: len(like)]), like[: len(value)]
+            for index in unequal:
+                equal[index] = known[index] = None
+            # Unlike ==, marshal tells True from 1.
+            if marshal.dumps(equal, 2) == marshal.dumps(known, 2):
+                return (*unequal, *range(len(like), len(value)))
+    return range(len(value))
 
 
 def clone(tree: Json) -> Json:

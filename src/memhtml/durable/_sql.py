@@ -29,7 +29,7 @@ NO_LIMIT: Final = 2**63 - 1
 _SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
-CREATE TABLE meta (seq INTEGER NOT NULL, last_id INTEGER NOT NULL, tip TEXT);
+CREATE TABLE meta (seq INTEGER NOT NULL, last_id INTEGER NOT NULL);
 CREATE TABLE conversations (id INTEGER PRIMARY KEY, parent INTEGER, at INTEGER);
 CREATE TABLE entries (
     id INTEGER PRIMARY KEY, conversation INTEGER NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL,
@@ -53,7 +53,7 @@ CREATE TABLE outbox (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL, seq INTEGER NOT NULL, since TEXT, status TEXT NOT NULL,
     path TEXT, reason TEXT, draft TEXT NOT NULL);
 CREATE INDEX outbox_by_status ON outbox (status);
-INSERT INTO meta VALUES (0, 1, NULL);
+INSERT INTO meta VALUES (0, 1);
 INSERT INTO conversations VALUES (1, NULL, NULL)
 """
 _TASK = "SELECT id, conversation, kind, status, outcome, input, checkpoint, result FROM tasks"
@@ -93,6 +93,12 @@ class Database:
         except OverflowError:
             # An id beyond 64 bits names nothing.
             return []
+        except (sqlite3.ProgrammingError, sqlite3.InterfaceError):
+            # The caller's mistake must not pass for a fault of the file.
+            for given in parameters:
+                if not isinstance(given, int | str | None):
+                    raise TypeError(f"expected an id, got {given!r}") from None
+            raise
 
     # The file
 
@@ -107,12 +113,15 @@ class Database:
 
     def prepare_to_write(self, durability: Durability) -> None:
         """Checkpoints are left to `checkpoint`, so that the caller chooses the thread that waits for them."""
-        self._run(f"PRAGMA synchronous = {'FULL' if durability == 'full' else 'NORMAL'}")
+        self.sync_commits(durability == "full")
         self._run("PRAGMA fullfsync = ON")
         self._rows("PRAGMA wal_autocheckpoint = 0")
         self._rows(f"PRAGMA journal_size_limit = {16 * 2**20}")
         if self._rows("PRAGMA journal_mode = WAL") != [("wal",)]:
             raise OSError("this file system does not support SQLite's write-ahead log")
+
+    def sync_commits(self, sync: bool) -> None:
+        self._run(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
 
     def create_if_empty(self) -> None:
         self.begin()
@@ -297,8 +306,7 @@ class Database:
     # The outbox
 
     def enqueue(self, id: str, seq: int, draft: str) -> None:
-        sql = "INSERT INTO outbox SELECT NULL, ?, ?, tip, 'pending', NULL, NULL, ? FROM meta"
-        self._run(sql, (id, seq, draft))
+        self._run("INSERT INTO outbox VALUES (NULL, ?, ?, NULL, 'pending', NULL, NULL, ?)", (id, seq, draft))
 
     def outbox(self, status: DeliveryStatus | None, after: int = 0, limit: int = NO_LIMIT) -> list[Queued]:
         where, wanted = ("status = ? AND", [status]) if status else ("", [])
@@ -308,14 +316,13 @@ class Database:
     def outbox_counts(self) -> dict[str, int]:
         return dict(self._rows("SELECT status, count(*) FROM outbox GROUP BY status"))
 
-    def settle(self, number: int, status: DeliveryStatus, path: str | None, reason: str | None) -> None:
-        """Record what became of a queued record. That it was delivered is final."""
-        sql = "UPDATE outbox SET status = ?, path = ?, reason = ? WHERE number = ? AND status != 'delivered'"
-        self._run(sql, (status, path, reason, number))
+    def claim(self, number: int, since: str) -> None:
+        """Note a commit of the memory store that precedes every attempt to deliver the record."""
+        self._run("UPDATE outbox SET since = ? WHERE number = ?", (since, number))
 
-    def set_tip(self, tip: str) -> None:
-        """Note a commit of the memory store that precedes every record queued from now on."""
-        self._run("UPDATE meta SET tip = ?", (tip,))
+    def settle(self, number: int, status: DeliveryStatus, path: str | None, reason: str | None) -> None:
+        sql = "UPDATE outbox SET status = ?, path = ?, reason = ? WHERE number = ?"
+        self._run(sql, (status, path, reason, number))
 
 
 def is_busy(error: BaseException) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, Self, TypeVar, final, overload
+from typing import TYPE_CHECKING, Any, Final, Self, TypeAlias, TypeVar, final, overload
 
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.maybe import Maybe, Nothing, Some
@@ -28,6 +28,7 @@ from memhtml.durable._failures import (
     AsOfFailure,
     CommitFailure,
     ConversationNotFound,
+    DeliveryFailure,
     FileFailure,
     NestedCommit,
     NotRewindable,
@@ -48,7 +49,7 @@ from memhtml.durable._model import (
     TaskId,
 )
 from memhtml.durable._opening import FAULTS, fault
-from memhtml.durable._outbox import Delivery, DeliveryFailure, deliver, deliveries
+from memhtml.durable._outbox import Delivery, delivery_of
 from memhtml.durable._sql import Database
 from memhtml.durable._transcript import origin, page
 from memhtml.durable._tx import Tx
@@ -62,6 +63,8 @@ if TYPE_CHECKING:
 A = TypeVar("A")
 T = TypeVar("T")
 E = TypeVar("E")
+
+_Answer: TypeAlias = Result[T, E] | IOResult[T, E]
 
 _BUFFER: Final = 100
 _POLL: Final = timedelta(milliseconds=50)
@@ -120,25 +123,15 @@ class StateStore:
 
     @overload
     async def commit(
-        self, body: Callable[[Tx], Awaitable[IOResult[T, E]]]
+        self, body: Callable[[Tx], _Answer[T, E] | Awaitable[_Answer[T, E]]]
     ) -> IOResult[T, E | CommitFailure]: ...
     @overload
-    async def commit(
-        self, body: Callable[[Tx], Awaitable[Result[T, E]]]
-    ) -> IOResult[T, E | CommitFailure]: ...
-    @overload
-    async def commit(self, body: Callable[[Tx], Awaitable[T]]) -> IOResult[T, CommitFailure]: ...
-    @overload
-    async def commit(self, body: Callable[[Tx], IOResult[T, E]]) -> IOResult[T, E | CommitFailure]: ...
-    @overload
-    async def commit(self, body: Callable[[Tx], Result[T, E]]) -> IOResult[T, E | CommitFailure]: ...
-    @overload
-    async def commit(self, body: Callable[[Tx], T]) -> IOResult[T, CommitFailure]: ...
+    async def commit(self, body: Callable[[Tx], Awaitable[None] | None]) -> IOResult[None, CommitFailure]: ...
     async def commit(self, body: Callable[[Tx], Any]) -> IOResult[Any, Any]:
         """Call ``body`` once, holding the file's write lock, and store all that it wrote or nothing.
 
-        It may be plain or ``async``, and gives the commit's value, bare or in a result. Nothing is stored if it
-        gives a failure or raises, or if any `Tx` method failed. Once it has returned, cancelling does not
+        It may be plain or ``async``, and gives nothing, or a result that becomes the commit's. Nothing is stored
+        if it gives a failure or raises, or if any `Tx` method failed. Once it has returned, cancelling does not
         stop the commit.
         """
         return await self._committer.commit(body)
@@ -240,6 +233,8 @@ class StateStore:
         Answers what became of each. One that the store refuses is kept, and offered again only with
         ``retry_refused``. A lock or I/O failure is retried a few times; then the rest wait for the next call.
         """
+        from memhtml.durable._delivering import deliver
+
         if self._committer.is_nested():
             return IOFailure(NestedCommit())
         try:
@@ -251,7 +246,7 @@ class StateStore:
         self, *, status: DeliveryStatus | None = None
     ) -> IOResult[tuple[Delivery, ...], FileFailure]:
         """Every memory that was ever queued, or those with one status, oldest first."""
-        return await self._read(lambda db: deliveries(db, status))
+        return await self._read(lambda db: tuple(map(delivery_of, db.outbox(status))))
 
     async def _read(self, query: Callable[[Database], T]) -> IOResult[T, Any]:
         try:

@@ -17,7 +17,8 @@ def _lineage(db: Database, conversation_id: int) -> Iterator[tuple[int, int]]:
         yield found.id, last
         if found.parent is None or found.at is None:
             return
-        found, last = db.conversation(found.parent), min(last, found.at)
+        last = min(last, found.at)
+        found = db.conversation(found.parent)
     raise Damage(f"an ancestor of conversation {conversation_id} is missing")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, final, get_args, overload
 
@@ -24,6 +25,7 @@ from memhtml.durable._model import (
     TaskStatus,
 )
 from memhtml.durable._opening import FAULTS
+from memhtml.durable._outbox import draft_json
 from memhtml.durable._staging import Change, Staging
 from memhtml.durable._transcript import origin, page
 from memhtml.durable._values import invalid
@@ -220,10 +222,9 @@ class Tx:
         return cast("Task", self._db.task(id))
 
     def _remember(self, draft: Draft) -> str:
-        from memhtml.durable._outbox import enqueue
-
-        id, size = enqueue(self._db, draft, self._staging.seq)
-        self._staging.written += size
+        id = os.urandom(16).hex()
+        _, text = self._json("memory", draft_json(draft))
+        self._db.enqueue(id, self._staging.seq, text)
         self._wrote = True
         return id
 
