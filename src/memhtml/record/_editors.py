@@ -77,12 +77,18 @@ def remove_meta(html: str, name: str, value: str | None = None) -> str:
 
 def add_link(html: str, rel: str, href: str) -> str:
     """Add an edge, such as ``part_of`` to ``/areas/x.html``, unless it is there. Neither is checked."""
+    return add_links(html, [(rel, href)])
+
+
+def add_links(html: str, edges: Iterable[tuple[str, str]]) -> str:
+    """`add_link` for each ``(rel, href)`` in turn, at the cost of one."""
     head = _read_head(html)
-    if _matching_links(head, rel, href):
-        return html
+    present = {(token_rel(link.key), link.value) for link in head.links}
+    wanted = dict.fromkeys((token_rel(rel_token(rel)), href) for rel, href in edges)
+    tags = [link_tag(*edge) for edge in wanted if edge not in present]
     if earlier := head.links or head.metas:
-        return _insert_after(html, earlier[-1], link_tag(rel, href))
-    return _insert_before(html, head.end, link_tag(rel, href))
+        return _insert_after(html, earlier[-1], *tags)
+    return _insert_before(html, head.end, *tags)
 
 
 def remove_link(html: str, rel: str, href: str | None = None) -> str:
@@ -147,16 +153,16 @@ def _insert_in_order(html: str, head: _Head, name: str, value: str) -> str:
     return _insert_after(html, head.metas[-1], tag) if head.metas else _insert_before(html, head.end, tag)
 
 
-def _insert_after(html: str, element: _Element, tag: str) -> str:
+def _insert_after(html: str, element: _Element, *tags: str) -> str:
     rest = re.compile(_REST_OF_LINE).match(html, element.end)
-    position, text = (rest.end(), tag + "\n") if rest else (element.end, tag)
-    return html[:position] + text + html[position:]
+    position, end = (rest.end(), "\n") if rest else (element.end, "")
+    return html[:position] + "".join(tag + end for tag in tags) + html[position:]
 
 
-def _insert_before(html: str, start: int, tag: str) -> str:
+def _insert_before(html: str, start: int, *tags: str) -> str:
     line = _line_start(html, start)
-    position, text = (start, tag) if line is None else (line, tag + "\n")
-    return html[:position] + text + html[position:]
+    position, end = (start, "") if line is None else (line, "\n")
+    return html[:position] + "".join(tag + end for tag in tags) + html[position:]
 
 
 def _remove(html: str, elements: Iterable[_Element]) -> str:

@@ -97,7 +97,8 @@ class OpenLog:
         async with hold_checkout(fx, root, wait, self.hold):
             await recover(fx, root, git)
             commit, tip = await fx(git.rev_parse(session.pending)), await fx(git.rev_parse(session.ref))
-            if commit and tip and await fx(git.is_ancestor(commit, tip)):
+            landed = await fx(git.is_ancestor(commit, tip)) if commit and tip else False
+            if commit and landed:
                 await self.save(fx, attrs.evolve(session, base_sha=commit, ops=(), pending=None))
                 return commit
             if commit and await fx(git.head_ref()) == session.ref:

@@ -1,10 +1,13 @@
 """Which paths are still free, given a head and what a batch has written so far."""
 
 import itertools
+from collections.abc import Iterator
+from datetime import datetime
 
 from memhtml.head import HeadView
-from memhtml.record import archive_slot, is_usable_path, normalize_path
+from memhtml.record import Draft, archive_slot, is_usable_path, normalize_path
 from memhtml.record._paths import fold_path, is_archived_path
+from memhtml.record._placement import candidate_paths
 
 
 def is_active_path(path: str) -> bool:
@@ -18,6 +21,7 @@ class Places:
         self._view = view
         self._files: dict[str, str] = {}
         self._folders: dict[str, str] = {}
+        self._untried: dict[str, Iterator[str]] = {}
 
     def holder(self, path: str) -> str | None:
         """The file in the way of a new one at ``path``."""
@@ -34,6 +38,16 @@ class Places:
     def free(self, path: str) -> None:
         """Undo `take`. A path of the head stays held, since a batch may not reuse one."""
         self._files.pop(fold_path(path), None)
+
+    def free_path(self, draft: Draft, at: datetime, folder: str | None = None) -> str | None:
+        """The first free path for a new record, in ``folder`` if one is given. The caller must take it."""
+        paths = candidate_paths(draft, at)
+        if folder:
+            paths = (f"{folder}/{path.rpartition('/')[2]}" for path in paths)
+        # Resumed for each record of the same title, which would otherwise try every earlier name again.
+        first = next(paths)
+        untried = self._untried.setdefault(first, itertools.chain([first], paths))
+        return next((path for path in untried if not self.holder(path)), None)
 
     def free_slot(self, path: str, year: int) -> str:
         """The record's lowest free archive slot of that year."""

@@ -1,0 +1,157 @@
+"""Take requests into a log: render and place new records, fill in what was left out, and judge early."""
+
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml._os.clock import instant
+from memhtml.effect import Do, Raise
+from memhtml.failures import CheckoutLocked, GitFailure, InvalidMemory, StorageFailure
+from memhtml.git import make_plumbing
+from memhtml.head import HeadView, load_head
+from memhtml.head._load import consult
+from memhtml.record import Draft, render_record
+from memhtml.record._placement import explicit_path
+from memhtml.session._completing import complete, path_of
+from memhtml.session._config import load_write_bar
+from memhtml.session._exclude import ensure_excluded_quietly
+from memhtml.session._failures import SessionLocked, StoreConfigInvalid
+from memhtml.session._locks import CHECKOUT_WAIT, SESSIONS_DIR, hold_session, require_session_id
+from memhtml.session._log import OpenLog, Session, resume_session, session_state_file
+from memhtml.session._ops import Archive, OverlayOp, Put, Vacate, touched_paths
+from memhtml.session._places import Places
+from memhtml.session._session import DEFAULT_REF, settle_before_append
+from memhtml.session._violations import (
+    BATCH_CAP,
+    BatchCapViolation,
+    ClaimEditViolation,
+    DuplicateViolation,
+    Violation,
+    scope_of,
+)
+
+Request: TypeAlias = Draft | OverlayOp
+"""A vacate's ``html``, and an archive's ``to``, may be empty."""
+PutFailure: TypeAlias = (
+    SessionLocked | CheckoutLocked | StoreConfigInvalid | InvalidMemory | GitFailure | StorageFailure
+)
+
+
+class Appended(NamedTuple):
+    session: Session
+    started: bool
+    ops: Sequence[OverlayOp]
+    violations: Sequence[Violation]
+    head: HeadView
+
+
+async def tip_to_start_on(fx: Raise[GitFailure | InvalidMemory], root: Path, ref: str) -> str:
+    """The ref's tip, or ``HEAD`` for a ref that is not born yet."""
+    git = make_plumbing(root)
+    sha = await fx(git.rev_parse(ref))
+    sha = sha or await fx(git.rev_parse("HEAD"))
+    if sha is None:
+        fx.fail(InvalidMemory(reasons=(f"{root} has no commit yet; run `memhtml init`",)))
+    return sha
+
+
+async def put_requests(
+    root: Path, id: str, requests: Sequence[Request], *, start: bool = False, strict: bool = False
+) -> IOResult[Appended, PutFailure]:
+    """Append all of the requests or none, waiting for the session lock so that parallel calls all succeed.
+
+    What could never land is refused now. With ``strict`` so are a duplicate and a claim edit, which a later op
+    cannot mend either, but which the log's owner may prefer to drop at commit. ``start`` begins a missing log.
+    """
+    with Do[PutFailure]() as fx:
+        require_session_id(fx, id)
+        if len(requests) > BATCH_CAP:
+            fx.fail(InvalidMemory(reasons=(str(BatchCapViolation(count=len(requests), cap=BATCH_CAP)),)))
+        exists = partial(os.path.lexists, session_state_file(root, id))
+        if start and not exists():
+            session = Session(
+                root=root,
+                id=id,
+                base_sha=await tip_to_start_on(fx, root, DEFAULT_REF),
+                ref=DEFAULT_REF,
+                ops=(),
+            )
+            await ensure_excluded_quietly(root, [f"{SESSIONS_DIR}/"])
+        else:
+            session = await fx(resume_session(root, id))
+        bar = await fx(load_write_bar(root))
+        head = await fx(load_head(root, session.base_sha))
+        async with hold_session(fx, root, id, wait=CHECKOUT_WAIT.total_seconds()) as hold:
+            started = start and not exists()
+            log = OpenLog(hold, session if started else await fx(resume_session(root, id)))
+            await settle_before_append(fx, log)
+            earlier, now = log.session.ops, datetime.now(UTC)
+            if log.session.base_sha != head.sha:
+                head = await fx(load_head(root, log.session.base_sha))
+            ops = await consult(fx, root, head, partial(_as_ops, fx, earlier, requests, now))
+            completing = partial(
+                complete,
+                ops=(*earlier, *ops),
+                scope=scope_of(log.session.ref),
+                bar=bar,
+                archived_at=instant(now),
+            )
+            violations = (await consult(fx, root, head, completing)).staged.violations
+            ours = {None, *(path for op in ops for path in touched_paths(op))}
+            tolerated = () if strict else (DuplicateViolation, ClaimEditViolation)
+            if blocking := [it for it in violations if path_of(it) in ours and not isinstance(it, tolerated)]:
+                fx.fail(InvalidMemory(reasons=tuple(map(str, blocking))))
+            await log.save(fx, attrs.evolve(log.session, ops=(*earlier, *ops)))
+            return IOSuccess(Appended(log.session, started, ops, violations, head))
+    return IOFailure(fx.failure)
+
+
+def _as_ops(
+    fx: Raise[InvalidMemory | StorageFailure],
+    earlier: Sequence[OverlayOp],
+    requests: Sequence[Request],
+    now: datetime,
+    view: HeadView,
+) -> list[OverlayOp]:
+    places = Places(view)
+    articles: dict[str, str] = {}
+    ops: list[OverlayOp] = []
+    for at, request in enumerate((*earlier, *requests), 1 - len(earlier)):
+        op = _as_put(fx, request, at, places, now) if isinstance(request, Draft) else request
+        if isinstance(op, Vacate) and not op.html:
+            record = view.get(op.path)
+            if not (record or op.path in articles):
+                fx.fail(
+                    InvalidMemory(
+                        path=op.path, reasons=("there is no record at this path in the session's base",)
+                    )
+                )
+            op = attrs.evolve(op, html=record.html if record else articles[op.path])
+        if isinstance(op, Archive) and not op.to:
+            op = attrs.evolve(op, to=places.free_slot(op.path, now.year))
+        if isinstance(op, Put):
+            articles[op.path] = op.html
+        if isinstance(op, Put | Vacate):
+            places.take(touched_paths(op)[-1])
+        ops.append(op)
+    return ops[len(earlier) :]
+
+
+def _as_put(
+    fx: Raise[InvalidMemory | StorageFailure], draft: Draft, number: int, places: Places, now: datetime
+) -> Put:
+    rendered = render_record(draft, at=now)
+    html = fx.bind(rendered.alt(lambda bad: attrs.evolve(bad, path=f"op {number}"))).html
+    path = explicit_path(draft) or places.free_path(draft, now)
+    if path is None:
+        reason = f"every file name for the title of op {number} is taken"
+        fx.fail(
+            StorageFailure(operation="session.put.pathExhausted", reason=reason, advice="Vary the title.")
+        )
+    return Put(path, html)
