@@ -18,6 +18,11 @@ def is_ref_name(ref: str) -> bool:
     return ref.startswith("refs/") and not re.search(forbidden, ref)
 
 
+def full_ref(name: str) -> str:
+    """``main`` as ``refs/heads/main``. A name under ``refs/`` stays."""
+    return name if name.startswith("refs/") else f"refs/heads/{name}"
+
+
 def head_ref(fx: GitFx, root: Path) -> str | None:
     return run_git(fx, root, "symbolic-ref", "-q", "HEAD", accept=(0, 1)).line or None
 

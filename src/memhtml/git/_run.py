@@ -154,7 +154,7 @@ def run_git(
     """Run ``git <arguments>`` in ``root``. An exit status outside ``accept`` fails; ``None`` accepts any."""
     command = arguments[0]
     # Without this, git would search upwards and work on whichever repository holds the directory.
-    if command != "init" and not os.path.lexists(root / ".git"):
+    if command not in ("init", "version") and not os.path.lexists(root / ".git"):
         fx.fail(no_store(command, root))
     try:
         child = subprocess.Popen(

@@ -1,0 +1,29 @@
+"""Make a directory a repository."""
+
+import os
+from pathlib import Path
+
+from memhtml._os.files import sync_descriptor
+from memhtml.git._layout import layout_of
+from memhtml.git._run import GitFx, run_git
+
+
+def ensure_repository(fx: GitFx, root: Path) -> bool:
+    """Create the repository, or complete one that a killed call began. True if there was none."""
+    # git looks for these three, and writes them in this order.
+    created = not (root / ".git").is_file() and not all(
+        (root / ".git" / name).exists() for name in ("refs", "HEAD", "objects")
+    )
+    if created:
+        run_git(fx, root, "init", "--quiet", "--initial-branch=main")
+    layout = layout_of(fx, root)
+    if run_git(fx, root, "config", "--local", "merge.ours.driver", accept=(0, 1)).line != "true":
+        run_git(fx, root, "config", "--local", "merge.ours.driver", "true")
+    if created:
+        for path in (layout.git_dir / "HEAD", layout.git_dir / "config", layout.git_dir, root, root.parent):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                sync_descriptor(descriptor)
+            finally:
+                os.close(descriptor)
+    return created

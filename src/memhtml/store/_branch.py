@@ -1,0 +1,115 @@
+"""One branch of a store: look at its tip, or plan a commit there and land it."""
+
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+import attrs
+
+from memhtml._os.clock import instant
+from memhtml.effect import Raise
+from memhtml.failures import InvalidMemory
+from memhtml.git import PlumbingFactory, make_plumbing
+from memhtml.head import HeadView
+from memhtml.head._cache import Progress
+from memhtml.head._load import consult, load_commit, no_commit
+from memhtml.session import Contradiction, load_write_bar
+from memhtml.session._rivals import Rivals
+from memhtml.session._staging import Staged, stage
+from memhtml.session._tip import Tip, TipFailure, at_tip
+from memhtml.session._validate import Judgement
+from memhtml.store._failures import ChangeFailure, StoreFailure
+from memhtml.store._plan import Plan
+
+T = TypeVar("T")
+
+MAX_OPS = 10_000
+
+
+class Done(NamedTuple, Generic[T]):
+    """What the planning function returned, and what became of its plan."""
+
+    value: T
+    commit_sha: str | None
+    contradictions: tuple[Contradiction, ...]
+
+
+@attrs.define
+class Branch:
+    """``ref`` is ``None`` to follow ``HEAD``. The last view is kept, so an unmoved tip costs no load."""
+
+    root: Path
+    ref: str | None
+    plumbing: PlumbingFactory | None
+    wait: timedelta
+    progress: Progress | None
+    _last: HeadView | None = None
+
+    async def tip(self, fx: Raise[StoreFailure]) -> str:
+        sha = await fx(make_plumbing(self.root).rev_parse(self.ref or "HEAD"))
+        if sha is None:
+            fx.fail(no_commit(self.ref or "HEAD"))
+        return sha
+
+    async def look(
+        self, fx: Raise[StoreFailure], reader: Callable[[HeadView], T], sha: str | None = None
+    ) -> T:
+        """Run a reader of the tip, or of ``sha``, in a thread. It runs again if the cache proves damaged."""
+        sha, view = sha or await self.tip(fx), self._last
+        if view is None or view.sha != sha:
+            view = await fx(load_commit(self.root, sha, self.progress))
+
+        def keep_and_read(view: HeadView) -> T:
+            self._last = view
+            return reader(view)
+
+        return await consult(fx, self.root, view, keep_and_read)
+
+    async def warm(self, fx: Raise[StoreFailure]) -> None:
+        """The first load may be slow, so it is done where it holds nobody up and can be cancelled."""
+        if self._last is None:
+            await self.look(fx, id)
+
+    async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
+        return await at_tip(fx, self.root, work, ref=self.ref, plumbing=self.plumbing, wait=self.wait)
+
+    async def change(self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str) -> Done[T]:
+        """Plan at the tip, under the checkout lock, and land the plan as one commit with the message ``text``."""
+
+        async def work(tip: Tip) -> Done[T]:
+            value, staged = await self.prepare(fx, tip, planning)
+            return Done(
+                value, await tip.commit(staged.files, text) if staged.files else None, staged.contradictions
+            )
+
+        await self.warm(fx)
+        return await self.at_tip(fx, work)
+
+    async def prepare(
+        self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T]
+    ) -> tuple[T, Staged]:
+        """Plan over the tip, then validate and stage the plan's ops as a session's would be."""
+        if tip.sha is None:
+            fx.fail(no_commit(tip.ref))
+        bar, now = await fx(load_write_bar(self.root)), datetime.now(UTC)
+
+        def plan_and_stage(view: HeadView) -> tuple[T, Staged]:
+            plan = Plan(view, now, bar)
+            value, ops = planning(plan), plan.ops()
+            # The widest scope, so that repoints reach every holder. Planning keeps new records out of its folders.
+            judgement = Judgement(view, ops, scope="curate", write_bar=bar, batch_cap=len(ops))
+            rivals = Rivals(view, ops, within_batch=True)
+            return value, stage(view, ops, judgement, instant(now), rivals=rivals, stamps=plan.stamps())
+
+        value, staged = await self.look(fx, plan_and_stage, tip.sha)
+        if staged.findings:
+            fx.fail(InvalidMemory(reasons=tuple(map(str, staged.violations))))
+        return value, staged
+
+
+def require_within_cap(fx: Raise[InvalidMemory], count: int) -> None:
+    if count > MAX_OPS:
+        fx.fail(
+            InvalidMemory(reasons=(f"{count:,} ops are more than the {MAX_OPS:,} that one commit takes",))
+        )

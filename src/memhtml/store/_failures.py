@@ -1,0 +1,94 @@
+"""How the everyday operations can fail."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal, TypeAlias, final
+
+import attrs
+
+from memhtml.failures import (
+    CheckoutLocked,
+    DirtyTree,
+    GitFailure,
+    InvalidMemory,
+    PathNotFound,
+    StorageFailure,
+    TaggedFailure,
+)
+from memhtml.session import StoreConfigInvalid
+
+
+@final
+@attrs.frozen(kw_only=True)
+class WriteConflict(TaggedFailure):
+    """``path`` was asked for, but the file ``held_by`` has that name, or one that some filesystem takes for it."""
+
+    tag: ClassVar[Literal["write.conflict"]] = "write.conflict"
+    code: ClassVar[str] = "ERR_WRITE_CONFLICT"
+    path: str
+    held_by: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Choose another path. To replace what a record says, use `memhtml correct`.",)
+
+    def __str__(self) -> str:
+        return f"{self.path} is already held" + (f", by {self.held_by}" if self.held_by != self.path else "")
+
+
+@final
+@attrs.frozen(kw_only=True)
+class DuplicateContent(TaggedFailure):
+    """A correction says exactly what the record at ``existing`` says."""
+
+    tag: ClassVar[Literal["content.duplicate"]] = "content.duplicate"
+    code: ClassVar[str] = "ERR_DUPLICATE_CONTENT"
+    existing: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Change the text. If another record has it right already, archive the wrong one.",)
+
+    def __str__(self) -> str:
+        return f"the correction says exactly what {self.existing} says"
+
+
+DraftFailure: TypeAlias = InvalidMemory | PathNotFound | WriteConflict
+"""Why one draft is turned away. `PathNotFound` is for the target of one of its links."""
+
+
+@final
+@attrs.frozen(kw_only=True)
+class BatchRejected(TaggedFailure):
+    """Some drafts of a batch were turned away, so none was written. ``failures`` is keyed by position."""
+
+    tag: ClassVar[Literal["batch.rejected"]] = "batch.rejected"
+    code: ClassVar[str] = "ERR_INVALID_MEMORY"
+    failures: Mapping[int, DraftFailure] = attrs.field(hash=False)
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Correct those ops, or write the others with --continue-on-error.",)
+
+    def __str__(self) -> str:
+        first = "; ".join(f"op {at}: {failure}" for at, failure in list(self.failures.items())[:3])
+        return f"nothing was written: {first}" + (
+            f"; and {len(self.failures) - 3} more" * (len(self.failures) > 3)
+        )
+
+
+StoreFailure: TypeAlias = GitFailure | StorageFailure
+"""How any look at a store can fail."""
+ReadFailure: TypeAlias = PathNotFound | StoreFailure
+"""How finding one record can fail."""
+InitFailure: TypeAlias = CheckoutLocked | DirtyTree | StoreFailure
+"""How `Store.init` can fail."""
+ChangeFailure: TypeAlias = InvalidMemory | StoreConfigInvalid | InitFailure
+"""How any change to records can fail."""
+EditFailure: TypeAlias = PathNotFound | ChangeFailure
+"""How `Store.link`, `Store.unlink` and `Store.archive` can fail."""
+WriteFailure: TypeAlias = WriteConflict | EditFailure
+"""How `Store.write` and `Store.move` can fail."""
+CorrectFailure: TypeAlias = DuplicateContent | WriteFailure
+"""How `Store.correct` and a transaction can fail."""
+ApplyFailure: TypeAlias = BatchRejected | ChangeFailure
+"""How `Store.apply` can fail."""

@@ -1,0 +1,208 @@
+"""Count what a store holds, find what is wrong in it, and mend its edges."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, final
+
+import attrs
+
+from memhtml._os.clock import instant
+from memhtml.effect import Raise
+from memhtml.git import make_plumbing
+from memhtml.git._checkout import status_paths
+from memhtml.git._run import off_loop
+from memhtml.head import HeadView
+from memhtml.record import Edge, Record, is_usable_path
+from memhtml.session._message import message
+from memhtml.store._branch import Branch
+from memhtml.store._failures import ChangeFailure, StoreFailure
+from memhtml.store._history import Tracer
+from memhtml.store._plan import Plan, follows_corrections
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Status:
+    """A store at a glance. ``counts_by_type`` counts active records; ``ref`` is ``None`` on a detached HEAD."""
+
+    root: Path
+    ref: str | None
+    head_sha: str
+    dirty_paths: tuple[str, ...]
+    counts_by_type: Mapping[str, int] = attrs.field(hash=False)
+    archived_count: int
+    edges: int
+
+
+@final
+@attrs.frozen(kw_only=True)
+class DanglingEdge:
+    """An edge of an active record to a path that holds nothing. ``rewrite_to`` is where its target went."""
+
+    src_path: str
+    rel: str
+    dst_path: str
+    rewrite_to: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StaleBlocker:
+    """An open task that still waits for one that is finished or archived."""
+
+    path: str
+    blocker_path: str
+    blocker_state: Literal["done", "archived"]
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Repair:
+    """How many dangling edges were aimed at where their target went, and how many, with no target, removed."""
+
+    rewritten: int
+    dropped: int
+    commit_sha: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class DoctorReport:
+    """What `Store.doctor` found, after any repair. Only ``dangling`` and ``unparseable`` count against health.
+
+    ``unparseable`` gives the reason for each damaged file, and ``untyped_entities`` the number of records that
+    name each entity with no ``type:`` before it.
+    """
+
+    root: Path
+    head_sha: str
+    dangling: tuple[DanglingEdge, ...]
+    unparseable: Mapping[str, str] = attrs.field(hash=False)
+    warnings: Mapping[str, tuple[str, ...]] = attrs.field(hash=False)
+    inbox_depth: int
+    inbox_task_depth: int
+    overdue_tasks: tuple[Record, ...]
+    stale_blockers: tuple[StaleBlocker, ...]
+    untyped_entities: Mapping[str, int] = attrs.field(hash=False)
+    dirty_paths: tuple[str, ...] = ()
+    repaired: Repair | None = None
+
+    @property
+    def healthy(self) -> bool:
+        """Whether every record can be read and every edge followed."""
+        return not (self.dangling or self.unparseable)
+
+
+async def status(fx: Raise[StoreFailure], branch: Branch) -> Status:
+    sha = await branch.tip(fx)
+    counts, archived, edges = await branch.look(fx, HeadView._counts, sha)
+    return Status(
+        root=branch.root,
+        ref=branch.ref or await fx(make_plumbing(branch.root).head_ref()),
+        head_sha=sha,
+        dirty_paths=await _dirty_paths(fx, branch),
+        counts_by_type=counts,
+        archived_count=archived,
+        edges=edges,
+    )
+
+
+async def _dirty_paths(fx: Raise[StoreFailure], branch: Branch) -> tuple[str, ...]:
+    return tuple(await fx(off_loop("status", status_paths, branch.root, None)))
+
+
+async def examine(fx: Raise[StoreFailure], branch: Branch) -> DoctorReport:
+    report = await branch.look(fx, lambda view: _examine(Tracer(fx, branch.root, view), branch.root, view))
+    return attrs.evolve(report, dirty_paths=await _dirty_paths(fx, branch))
+
+
+def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
+    known = {*view.paths(), *view.skipped_files()}
+    unparseable = {path: why for path, why in view.skipped_files().items() if is_usable_path(path)}
+    dangling, tasks, warnings = [], {}, {}
+    inbox: Counter[bool] = Counter()
+    untyped: Counter[str] = Counter()
+    fates: dict[tuple[str, bool], Record | None] = {}
+    for record in view.records():
+        if record.content_hash != record.stated_hash and _is_cut_short(record.html):
+            unparseable[record.path] = (
+                "the file ends inside its <article>, so it seems to have been cut short"
+            )
+        if record.memory_type == "task":
+            tasks[record.path] = record
+        if record.archived:
+            continue
+        if record.warnings:
+            warnings[record.path] = record.warnings
+        inbox[record.memory_type == "task"] += record.path.startswith("areas/inbox/")
+        untyped.update(entity for entity in set(record.entities) if ":" not in entity)
+        for edge in record.links:
+            if (
+                (path := _target(edge)) not in known
+                and edge.rel != "from_session"
+                and view.occupant(path) != path
+            ):
+                key = (path, follows_corrections(edge.rel))
+                if key not in fates:
+                    fates[key] = tracer.latest(path) if key[1] else tracer.whereabouts(path)
+                fate = fates[key] if fates[key] != record else tracer.whereabouts(path)
+                rewrite_to = fate.path if fate else None
+                dangling.append(
+                    DanglingEdge(src_path=record.path, rel=edge.rel, dst_path=path, rewrite_to=rewrite_to)
+                )
+    open_tasks = {
+        path: task for path, task in tasks.items() if not task.archived and task.task_status != "done"
+    }
+    now = instant()
+    return DoctorReport(
+        root=root,
+        head_sha=view.sha or "",
+        dangling=tuple(dangling),
+        unparseable=unparseable,
+        warnings=warnings,
+        inbox_depth=inbox[False],
+        inbox_task_depth=inbox[True],
+        # A due date with no time lasts all that day.
+        overdue_tasks=tuple(
+            task for task in open_tasks.values() if task.due_at and task.due_at < now[: len(task.due_at)]
+        ),
+        stale_blockers=tuple(
+            StaleBlocker(
+                path=_target(edge), blocker_path=path, blocker_state="archived" if task.archived else "done"
+            )
+            for path, task in tasks.items()
+            for edge in task.links
+            if edge.rel == "blocks" and path not in open_tasks and _target(edge) in open_tasks
+        ),
+        untyped_entities=dict(untyped.most_common()),
+    )
+
+
+def _is_cut_short(html: str) -> bool:
+    return not any(end in html.lower() for end in ("</article", "</body", "</html"))
+
+
+def _target(edge: Edge) -> str:
+    return edge.href[1:].partition("#")[0].partition("?")[0]
+
+
+async def repair(fx: Raise[ChangeFailure], branch: Branch, dangling: Sequence[DanglingEdge]) -> Repair:
+    """Mend those of the edges that still dangle at the tip."""
+
+    def planning(plan: Plan) -> Counter[bool]:
+        rewritten: Counter[bool] = Counter()
+        for found in dangling:
+            holder, target = plan.get(found.src_path), plan.get(found.rewrite_to or "")
+            if holder and not plan.view.occupant(found.dst_path) and (target or not found.rewrite_to):
+                for edge in [
+                    it for it in holder.edges if (it.rel, _target(it)) == (found.rel, found.dst_path)
+                ]:
+                    del holder.edges[edge]
+                    if target:
+                        holder.edges[target.edge_to(edge.rel)] = None
+                    rewritten[target is not None] += 1
+        return rewritten
+
+    done = await branch.change(fx, planning, message("doctor", "mend dangling edges"))
+    return Repair(rewritten=done.value[True], dropped=done.value[False], commit_sha=done.commit_sha)

@@ -1,0 +1,76 @@
+"""What a change answers. A ``commit_sha`` of ``None`` means that the store already was as asked."""
+
+from pathlib import Path
+from typing import final
+
+import attrs
+
+from memhtml.store._failures import DraftFailure
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Initialized:
+    """``created`` says that there was no repository. ``wrote`` lists the scaffold's files that were missing."""
+
+    root: Path
+    created: bool
+    head_sha: str
+    wrote: tuple[str, ...]
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Written:
+    """The fact is at ``path``. If ``deduped``, it was there already, and the draft's title and tags are unused.
+
+    ``contradicts`` are the live records that it disagrees with, and ``supersedes`` those that it retired.
+    """
+
+    path: str
+    content_hash: str
+    deduped: bool
+    commit_sha: str | None
+    contradicts: tuple[str, ...] = ()
+    supersedes: tuple[str, ...] = ()
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Applied:
+    """One result for each draft, in order. Only ``continue_on_error`` leaves failures among them."""
+
+    results: tuple[Written | DraftFailure, ...]
+    commit_sha: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Corrected:
+    """The new record is at ``path``, and the one that it replaces at ``archived_path``."""
+
+    path: str
+    archived_path: str
+    content_hash: str
+    commit_sha: str
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Linked:
+    """The edge that `Store.link` added or `Store.unlink` removed."""
+
+    src_path: str
+    rel: str
+    dst_path: str
+    commit_sha: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Moved:
+    """The record that was at ``path`` is at ``to``, which for `Store.archive` lies under ``archive/``."""
+
+    path: str
+    to: str
+    commit_sha: str | None

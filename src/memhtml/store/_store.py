@@ -1,0 +1,248 @@
+"""`Store`: the everyday operations."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal, TypeVar, Unpack, cast, final
+
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml.effect import Do, Raise
+from memhtml.failures import PathNotFound
+from memhtml.git import PlumbingFactory
+from memhtml.git._refs import full_ref
+from memhtml.head import HeadView
+from memhtml.record import Draft, Record, Rel, normalize_path
+from memhtml.session._message import message
+from memhtml.session._tip import TIP_WAIT
+from memhtml.store import _changes, _health, _init, _writing
+from memhtml.store._branch import Branch
+from memhtml.store._failures import (
+    ApplyFailure,
+    ChangeFailure,
+    CorrectFailure,
+    EditFailure,
+    InitFailure,
+    ReadFailure,
+    StoreFailure,
+    WriteFailure,
+)
+from memhtml.store._health import DoctorReport, Status
+from memhtml.store._history import HistoryEvent, Tracer
+from memhtml.store._listing import ListOptions, Page, candidates, page_of
+from memhtml.store._plan import Plan
+from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Written
+from memhtml.store._transaction import Transaction, transaction
+
+T = TypeVar("T")
+E = TypeVar("E")
+
+
+@final
+class Store:
+    """The store at ``root``. Making one does no I/O, there is nothing to close, and tasks may share it.
+
+    Each change is one commit, planned at the tip under the checkout lock and synced to disk before it is
+    answered; ``wait`` bounds the wait for that lock. Reads take no lock, and see the last commit. ``ref`` is the
+    branch, by default whichever is checked out. ``progress(done, total)`` is called from a worker thread while
+    a cache is built.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        *,
+        ref: str | None = None,
+        plumbing: PlumbingFactory | None = None,
+        wait: timedelta = TIP_WAIT,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        root = Path(os.path.abspath(os.path.expanduser(root)))
+        self._branch = Branch(root, full_ref(ref) if ref else None, plumbing, wait, progress)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.root)!r})"
+
+    @property
+    def root(self) -> Path:
+        """The store's directory, absolute."""
+        return self._branch.root
+
+    async def init(self) -> IOResult[Initialized, InitFailure]:
+        """Create the store, or add what its scaffold lacks. Safe to repeat, and to run in many processes."""
+        with Do[InitFailure]() as fx:
+            return IOSuccess(await _init.init(fx, self._branch))
+        return IOFailure(fx.failure)
+
+    async def write(self, draft: Draft) -> IOResult[Written, WriteFailure]:
+        """Add one record. A fact that is already active succeeds as ``deduped``, so a retry is always safe.
+
+        A taken file name gets a suffix, unless ``draft.path`` asked for it. A live record that makes a rival
+        claim gets a ``contradicts`` edge from the new one.
+        """
+        with Do[WriteFailure]() as fx:
+            return IOSuccess(await _writing.write(fx, self._branch, draft))
+        return IOFailure(await self._explained(fx.failure))
+
+    async def apply(
+        self,
+        drafts: Iterable[Draft],
+        *,
+        continue_on_error: bool = False,
+        consolidate: Literal["last-wins"] | None = None,
+    ) -> IOResult[Applied, ApplyFailure]:
+        """Write up to 10,000 drafts in one commit: all or none, or with ``continue_on_error`` the sound ones.
+
+        With ``consolidate``, the last claim of each frame supersedes its live rivals, which are archived.
+        """
+        with Do[ApplyFailure]() as fx:
+            return IOSuccess(
+                await _writing.apply(fx, self._branch, tuple(drafts), continue_on_error, consolidate)
+            )
+        return IOFailure(fx.failure)
+
+    async def correct(
+        self, path: str, draft: Draft, *, reason: str = ""
+    ) -> IOResult[Corrected, CorrectFailure]:
+        """Replace a record with a new one that supersedes it, and archive the old.
+
+        Its folder, type, tags, entities, importance and edges carry over, and edges to it pass to the new one.
+        """
+        with Do[CorrectFailure]() as fx:
+
+            def planning(plan: Plan) -> tuple[str, str, str]:
+                old, new = plan.find(fx, path), _changes.correct(fx, plan, path, draft).item
+                return new.path, old.path, new.record.content_hash
+
+            text = message("correct", str(draft.title), reason=reason, session=draft.session_id)
+            (new, old, digest), sha, _ = await self._branch.change(fx, planning, text)
+            assert sha
+            return IOSuccess(Corrected(path=new, archived_path=old, content_hash=digest, commit_sha=sha))
+        return IOFailure(await self._explained(fx.failure))
+
+    async def link(self, src: str, rel: Rel, dst: str) -> IOResult[Linked, EditFailure]:
+        """Add an edge from an active record to another record. Tasks join only tasks."""
+        return await self._relink(_changes.link, "link", src, rel, dst)
+
+    async def unlink(self, src: str, rel: Rel, dst: str) -> IOResult[Linked, EditFailure]:
+        """Remove an edge, if it is there. Its target need not exist."""
+        return await self._relink(_changes.unlink, "unlink", src, rel, dst)
+
+    async def _relink(
+        self,
+        change: Callable[[Raise[EditFailure], Plan, str, str, str], None],
+        verb: str,
+        src: str,
+        rel: str,
+        dst: str,
+    ) -> IOResult[Linked, EditFailure]:
+        with Do[EditFailure]() as fx:
+            src, dst = normalize_path(src), normalize_path(dst)
+            text = message(verb, f"{rel} {src} -> {dst}")
+            done = await self._branch.change(fx, lambda plan: change(fx, plan, src, rel, dst), text)
+            return IOSuccess(Linked(src_path=src, rel=rel, dst_path=dst, commit_sha=done.commit_sha))
+        return IOFailure(await self._explained(fx.failure))
+
+    async def move(self, path: str, to: str) -> IOResult[Moved, WriteFailure]:
+        """Give a record a new path, or a new folder if ``to`` ends in ``/``. Edges to it follow."""
+        with Do[WriteFailure]() as fx:
+            text = message("move", f"{path} -> {to}")
+            done = await self._branch.change(fx, lambda plan: _changes.move(fx, plan, path, to), text)
+            return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
+        return IOFailure(await self._explained(fx.failure))
+
+    async def archive(self, path: str, *, reason: str = "") -> IOResult[Moved, EditFailure]:
+        """Retire a record to ``archive/<year>/``. Edges to it follow, and ``reason`` goes in the commit."""
+        with Do[EditFailure]() as fx:
+            text = message("archive", f"{path} — {reason}" if reason else path, reason=reason)
+            done = await self._branch.change(fx, lambda plan: _changes.archive(fx, plan, path), text)
+            return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
+        return IOFailure(await self._explained(fx.failure))
+
+    def transaction(
+        self, fx: Raise[CorrectFailure], message: str = ""
+    ) -> AbstractAsyncContextManager[Transaction]:
+        """``async with`` this to gather up to 10,000 changes, which land as one commit when the block ends.
+
+        No lock is held meanwhile. If the block is left by a failure, an exception or a cancellation, nothing
+        lands; if a change is refused, none lands, and the failure leaves through ``fx``.
+        """
+        return transaction(fx, self._branch, message)
+
+    async def tip(self) -> IOResult[str, StoreFailure]:
+        """The id of the branch's last commit."""
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await self._branch.tip(fx))
+        return IOFailure(fx.failure)
+
+    async def head(self) -> IOResult[HeadView, StoreFailure]:
+        """All the records of the last commit, as a value."""
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await self._branch.look(fx, lambda view: view))
+        return IOFailure(fx.failure)
+
+    async def read(self, path: str) -> IOResult[Record, ReadFailure]:
+        """The record at ``path``, active or archived. If it has left, the failure says where it went."""
+        with Do[ReadFailure]() as fx:
+            record = await self._find(fx, path, lambda view, path: view.get(path))
+            return IOSuccess(record)
+        return IOFailure(await self._explained(fx.failure))
+
+    async def resolve(self, path: str) -> IOResult[Record, ReadFailure]:
+        """What the record that was at ``path`` has become, through moves, archiving and corrections."""
+        with Do[ReadFailure]() as fx:
+            return IOSuccess(
+                await self._find(fx, path, lambda view, path: Tracer(fx, self.root, view).latest(path))
+            )
+        return IOFailure(fx.failure)
+
+    async def history(self, path: str) -> IOResult[tuple[HistoryEvent, ...], ReadFailure]:
+        """A record's life across moves and corrections, oldest event first, from any path that it has had."""
+        with Do[ReadFailure]() as fx:
+            events = await self._find(fx, path, lambda view, path: Tracer(fx, self.root, view).life(path))
+            return IOSuccess(tuple(events))
+        return IOFailure(fx.failure)
+
+    async def list(self, **options: Unpack[ListOptions]) -> IOResult[Page, StoreFailure]:
+        """One page of the active records, in the order of their paths. See `ListOptions`."""
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(
+                await self._branch.look(fx, lambda view: page_of(candidates(view, options), options))
+            )
+        return IOFailure(fx.failure)
+
+    async def status(self) -> IOResult[Status, StoreFailure]:
+        """Counts of records and edges, and the checkout's uncommitted paths."""
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await _health.status(fx, self._branch))
+        return IOFailure(fx.failure)
+
+    async def doctor(self, *, fix: bool = False) -> IOResult[DoctorReport, ChangeFailure]:
+        """Check every record and edge. ``fix`` mends dangling edges in one commit, and touches no damaged file."""
+        with Do[ChangeFailure]() as fx:
+            report = await _health.examine(fx, self._branch)
+            if fix:
+                repaired = await _health.repair(fx, self._branch, report.dangling)
+                report = attrs.evolve(await _health.examine(fx, self._branch), repaired=repaired)
+            return IOSuccess(report)
+        return IOFailure(fx.failure)
+
+    async def _find(
+        self, fx: Raise[ReadFailure], path: str, finder: Callable[[HeadView, str], T | None]
+    ) -> T:
+        path = normalize_path(path)
+        found = await self._branch.look(fx, lambda view: finder(view, path))
+        return found or fx.fail(PathNotFound(path=path))
+
+    async def _explained(self, failure: E) -> E:
+        """Say where a missing record went. That reads the log, so it is done once the lock is released."""
+        if isinstance(failure, PathNotFound) and not failure.moved_to:
+            with Do[ReadFailure]() as fx:
+                record = await fx(self.resolve(failure.path))
+                return cast("E", attrs.evolve(failure, moved_to=record.path))
+        return failure
