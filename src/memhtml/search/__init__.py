@@ -1,0 +1,23 @@
+"""Ranked search over a store's committed records, by text, meaning, recency and use."""
+
+from memhtml.search._embedder import Embedder
+from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
+from memhtml.search._index import SearchIndex
+from memhtml.search._minilm import MiniLM
+from memhtml.search._model import Arm, Hit, IndexStatus, SearchAnswer
+from memhtml.search._query import MAX_QUERY_LENGTH
+
+__all__ = [
+    "MAX_QUERY_LENGTH",
+    "Arm",
+    "EmbedFailure",
+    "Embedder",
+    "EmbedderUnavailable",
+    "Hit",
+    "IndexStatus",
+    "InvalidQuery",
+    "MiniLM",
+    "SearchAnswer",
+    "SearchFailure",
+    "SearchIndex",
+]

@@ -1,0 +1,56 @@
+"""How searching and embedding fail."""
+
+from typing import ClassVar, Literal, TypeAlias, final
+
+import attrs
+
+from memhtml.failures import GitFailure, StorageFailure, TaggedFailure
+
+
+@final
+@attrs.frozen(kw_only=True)
+class InvalidQuery(TaggedFailure):
+    """The query is over its limit, or a filter has a value that no record could have."""
+
+    tag: ClassVar[Literal["search.invalid"]] = "search.invalid"
+    code: ClassVar[str] = "ERR_INVALID_FLAG"
+    reason: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Correct what is named and search again.",)
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+@final
+@attrs.frozen(kw_only=True)
+class EmbedderUnavailable(TaggedFailure):
+    """No vectors can be made. A search goes on without them, and gives this as the reason."""
+
+    tag: ClassVar[Literal["embedder.unavailable"]] = "embedder.unavailable"
+    code: ClassVar[str] = "ERR_MODEL_UNAVAILABLE"
+    reason: str
+    advice: str = ""
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (self.advice,) if self.advice else ()
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def extra_missing(error: ImportError) -> EmbedderUnavailable:
+    return EmbedderUnavailable(
+        reason=f"vectors need the embed extra ({error})",
+        advice="Install it with `pip install 'memhtml-py[embed]'`.",
+    )
+
+
+SearchFailure: TypeAlias = InvalidQuery | GitFailure | StorageFailure
+"""How a search can fail."""
+
+EmbedFailure: TypeAlias = EmbedderUnavailable | GitFailure | StorageFailure
+"""How filling the vector cache can fail."""

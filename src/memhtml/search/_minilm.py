@@ -1,0 +1,130 @@
+"""The built-in embedder."""
+
+from __future__ import annotations
+
+import os
+import threading
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Final, final
+
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml._os.threads import in_abandonable_thread, in_thread
+from memhtml.search._failures import EmbedderUnavailable, extra_missing
+
+if TYPE_CHECKING:
+    from memhtml.search._onnx import Encoder
+
+REPOSITORY: Final = "Xenova/all-MiniLM-L6-v2"
+_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+_TOKENIZER = "tokenizer.json"
+_WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_FETCH = "Run `memhtml index embed` to download it, or name its folder with --model-dir."
+
+
+@final
+class MiniLM:
+    """all-MiniLM-L6-v2, an English model, run on this machine. It needs the ``embed`` extra.
+
+    ``folder`` holds ``tokenizer.json``, and ``onnx/model.onnx`` or ``model.onnx``. Without one, the model is read
+    from the Hugging Face cache, where `SearchIndex.embed` downloads it. Nothing else touches the network.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = None if folder is None else Path(folder).absolute()
+        self._name: str | None = None
+        self._encoder: Encoder | None = None
+        self._loading = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"MiniLM({self._folder!r})"
+
+    @property
+    def name(self) -> str:
+        """The model's name and a checksum of its weights, so that other weights get other vectors."""
+        if self._name is None:
+            with suppress(OSError, ImportError), _weights(self._find()).open("rb") as file:
+                size = file.seek(0, os.SEEK_END)
+                file.seek(size // 2)
+                self._name = f"all-MiniLM-L6-v2@{zlib.crc32(file.read(1 << 16), size & 0xFFFFFFFF):08x}"
+        return self._name or "all-MiniLM-L6-v2"
+
+    @property
+    def floor(self) -> float:
+        """0.35: nonsense reaches about 0.30."""
+        return 0.35
+
+    async def embed(
+        self, texts: Sequence[str], *, is_query: bool
+    ) -> IOResult[Sequence[Sequence[float]], EmbedderUnavailable]:
+        """A vector of 384 numbers for the first 256 tokens of each text. Fails without the model or the extra."""
+        return await in_thread(self._embed, texts)
+
+    async def _fetch(self) -> IOResult[Path, EmbedderUnavailable]:
+        """The model's folder, downloaded if none was given and the hub's cache lacks it."""
+        return await in_abandonable_thread(self._download)
+
+    def _download(self) -> IOResult[Path, EmbedderUnavailable]:
+        try:
+            with suppress(FileNotFoundError):
+                return IOSuccess(self._find())
+            from huggingface_hub import hf_hub_download
+
+            for file in (_TOKENIZER, _WEIGHTS[0]):
+                hf_hub_download(REPOSITORY, file, revision=_REVISION)
+            return IOSuccess(self._find())
+        except ImportError as error:
+            return IOFailure(extra_missing(error))
+        except Exception as error:  # the hub's client lets those of its HTTP library through
+            reason = f"{REPOSITORY} cannot be downloaded: {_first_line(error)}"
+            advice = (
+                "Check the network and try again, or name a folder that holds the model with --model-dir."
+            )
+            return IOFailure(EmbedderUnavailable(reason=reason, advice=advice))
+
+    def _find(self) -> Path:
+        if self._folder is not None:
+            return self._folder
+        from huggingface_hub import try_to_load_from_cache
+
+        found = [
+            try_to_load_from_cache(REPOSITORY, file, revision=_REVISION) for file in (_TOKENIZER, _WEIGHTS[0])
+        ]
+        if not all(isinstance(file, str) for file in found):
+            raise FileNotFoundError(f"{REPOSITORY} is not downloaded")
+        return Path(str(found[0])).absolute().parent
+
+    def _embed(self, texts: Sequence[str]) -> IOResult[Sequence[Sequence[float]], EmbedderUnavailable]:
+        try:
+            with self._loading:
+                if self._encoder is None:
+                    # Otherwise onnxruntime reports to its maker, from the moment it is imported.
+                    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+                    from memhtml.search._onnx import Encoder
+
+                    folder = self._find()
+                    self._encoder = Encoder(_weights(folder), _first_file(folder, _TOKENIZER))
+            return IOSuccess(self._encoder.encode(texts))
+        except ImportError as error:
+            return IOFailure(extra_missing(error))
+        except Exception as error:  # onnxruntime's own share no narrower base
+            reason = f"the model cannot be used: {_first_line(error)}"
+            return IOFailure(EmbedderUnavailable(reason=reason, advice=_FETCH))
+
+
+def _weights(folder: Path) -> Path:
+    return _first_file(folder, *_WEIGHTS)
+
+
+def _first_file(folder: Path, *names: str) -> Path:
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    raise FileNotFoundError(f"there is no {' or '.join(names)} in {folder}")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,103 @@
+"""From what a user typed to the terms to look for, and the one form in which all text is compared."""
+
+import functools
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from memhtml.search._english import FORMS, STOP_WORDS
+
+MAX_QUERY_LENGTH: Final = 10_000
+"""The most characters that a query may have."""
+
+# Scripts that put no space after a word: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+    "\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
+)
+# SQLite knows Unicode 6.1, and takes any later emoji for a letter.
+_EMOJI = "\U0001f000-\U0001faff"
+_OPENERS, _CLOSERS = "([{<\"'`*«", ".,;:!?)]}>\"'`*»"
+
+
+class Term(NamedTuple):
+    """One thing to look for. A record holds it if it has any of ``forms``, each a run of words.
+
+    A term typed with punctuation also has its ``literal`` spelling, which counts for more, and its separate
+    ``parts``, which count for less. A term with no forms is punctuation alone.
+    """
+
+    forms: tuple[str, ...]
+    literal: str = ""
+    parts: tuple[str, ...] = ()
+
+
+@functools.cache
+def _pattern(template: str) -> re.Pattern[str]:
+    """Compiled late, as the wide ranges take some milliseconds."""
+    return re.compile(template)
+
+
+def _fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    text = unicodedata.normalize("NFKD", text).casefold().replace("’", "'")
+    return unicodedata.normalize("NFC", _pattern("[\u0300-\u036f\ufe00-\ufe0f\u00ad]").sub("", text))
+
+
+def prepare(text: str) -> str:
+    """Text as it is indexed: without case or accents, and with each character of an unspaced script a word."""
+    text = _fold(text)
+    return text if text.isascii() else _pattern(f"[{_UNSPACED}{_EMOJI}]").sub(r" \g<0> ", text)
+
+
+def scrub(query: str) -> str:
+    """The query without what neither SQLite nor a tokenizer can be given."""
+    return query.encode(errors="replace").decode().replace("\0", " ")
+
+
+def terms_of(query: str) -> list[Term]:
+    """Stop words count only in a query of nothing else, and punctuation only in one without words."""
+    query = query.replace("“", '"').replace("”", '"')
+    # An abbreviation is no stop word: IT, US, WHO.
+    shouted = set() if query.isupper() else set(re.findall(r"\b[A-Z]{2,}\b", query)) - {"AND", "OR"}
+    stop_words = STOP_WORDS - {word.lower() for word in shouted}
+    spans = query.split('"') if query.count('"') % 2 == 0 else [query.replace('"', " ")]
+    terms: list[Term] = []
+    for place, span in enumerate(spans):
+        if place % 2 and len(words := _words(prepare(span))) > 1 and " " in span.strip():
+            terms.append(Term((" ".join(words),)))
+        else:
+            terms += (term for chunk in _fold(span).split() for term in _chunk_terms(chunk))
+    telling = [term for term in terms if not (term.literal in stop_words or term.forms[0] in stop_words)]
+    return list(dict.fromkeys(telling or terms or (Term((), mark) for mark in prepare(query).split())))
+
+
+def _words(text: str) -> list[str]:
+    """The runs that the index's tokenizer takes for words."""
+    if text.isascii():
+        return re.findall("[a-z0-9]+", text)
+    runs = itertools.groupby(text, lambda character: unicodedata.category(character)[0] in "LNM")
+    return ["".join(run) for is_word, run in runs if is_word]
+
+
+def _chunk_terms(chunk: str) -> Iterator[Term]:
+    pieces = [chunk] if chunk.isascii() else _pattern(f"([{_UNSPACED}]+)|[{_EMOJI}、。]").split(chunk)
+    for place, piece in enumerate(pieces):
+        if place % 2:
+            # Where its words end is unknown, so every pair of characters may be one.
+            yield from (Term((" ".join(pair),)) for pair in itertools.pairwise(piece or ""))
+            if piece:
+                yield Term((" ".join(piece),))
+            continue
+        literal = piece.lstrip(_OPENERS).rstrip(_CLOSERS).removesuffix("'s")
+        words = _words(literal)
+        if words == [literal]:
+            yield Term(tuple(FORMS.get(literal, words)))
+        elif words:
+            parts = [word for word in words if len(words) > 1 and len(word) > 1 and word not in STOP_WORDS]
+            yield Term(
+                (" ".join(words),), literal, () if literal in STOP_WORDS else tuple(dict.fromkeys(parts))
+            )

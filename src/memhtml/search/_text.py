@@ -1,0 +1,146 @@
+"""The text index on disk: open it at a commit, moving or rebuilding it as needed. All of it blocks."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from returns.result import Success
+
+from memhtml._os.files import ignored_directory, sync_descriptor, write_atomically
+from memhtml._os.flock import KernelLock
+from memhtml.effect import split
+from memhtml.git._objects import diff_trees
+from memhtml.git._run import attempt
+from memhtml.head import HeadView
+from memhtml.head._cache import Progress, connect
+from memhtml.record._text import is_encodable
+from memhtml.search import _tables
+
+T = TypeVar("T")
+
+_WAIT = 300.0
+
+
+class Snapshot:
+    """The index at one commit, in a read transaction. ``span`` is above every id. Raises ``sqlite3.Error``."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        db.execute("BEGIN")
+        tip = db.execute("SELECT sha, file, revision, last_id + 1, size FROM tip").fetchone()
+        if tip is None or db.execute("PRAGMA user_version").fetchone()[0] != _tables.VERSION:
+            raise sqlite3.DatabaseError("the text index is of another version")
+        self.sha: str = tip[0]
+        self.state: tuple[str, int] = tip[1:3]
+        self.span: int = tip[3]
+        self.size: int = tip[4]
+
+    def rows(self, columns: str, ids: Iterable[int], rest: str = "") -> list[Any]:
+        """The columns of these records."""
+        listed = ",".join(map(str, ids))
+        return self.db.execute(f"SELECT {columns} FROM docs WHERE id IN ({listed}) {rest}").fetchall()
+
+
+class TextIndex:
+    """One request for the index at ``head``. Methods raise ``OSError``, ``sqlite3.Error`` and `HeadCacheError`."""
+
+    def __init__(self, root: Path, head: HeadView, progress: Progress | None) -> None:
+        self._root, self._head, self._progress = root, head, progress
+        self._directory = root / ".memhtml" / "cache"
+
+    def read(self, reader: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
+        """Run ``reader``. If the file turns out to be damaged, rebuild it and run ``reader`` again."""
+        if not rebuild:
+            with suppress(sqlite3.Error):
+                return self._read(reader, rebuild=False)
+        return self._read(reader, rebuild=True)
+
+    def _read(self, reader: Callable[[Snapshot], T], *, rebuild: bool) -> T:
+        try:
+            snapshot = (None if rebuild else self._existing(follow=False)) or self._under_lock(rebuild)
+        except (OSError, sqlite3.Error) as error:
+            logging.getLogger("memhtml").warning(
+                "the text index cannot be written, so it is not kept: %s", error
+            )
+            db = connect(":memory:")
+            self._fill(db, os.urandom(8).hex())
+            snapshot = Snapshot(db)
+        with closing(snapshot.db):
+            return reader(snapshot)
+
+    def _under_lock(self, rebuild: bool) -> Snapshot:
+        lock = KernelLock(ignored_directory(self._root, "cache") / "text.lock")
+        if not lock.acquire_patiently(_WAIT):
+            raise TimeoutError("another process holds the text index")
+        try:
+            return (None if rebuild else self._existing(follow=True)) or self._build()
+        finally:
+            lock.release()
+
+    def _existing(self, *, follow: bool) -> Snapshot | None:
+        with suppress(OSError, ValueError, sqlite3.Error), ExitStack() as unused:
+            db = self._open((self._directory / "text.current").read_text())
+            unused.callback(db.close)
+            snapshot = Snapshot(db)
+            if snapshot.sha != self._head.sha:
+                if not (follow and self._follow(snapshot)):
+                    return None
+                snapshot = Snapshot(db)
+            unused.pop_all()
+            return snapshot
+        return None
+
+    def _open(self, token: str, mode: str = "rw") -> sqlite3.Connection:
+        if not token.isalnum():
+            raise ValueError("not the name of an index file")
+        return connect(f"{(self._directory / f'text-{token}.db').as_uri()}?mode={mode}")
+
+    def _follow(self, old: Snapshot) -> bool:
+        """False when a new file is due: the old commit is gone from git, or most ids would be out of use."""
+        db, sha = old.db, str(self._head.sha)
+        db.execute("ROLLBACK")
+        changes = split(attempt("diff-tree", diff_trees, self._root, old.sha, sha))
+        if not isinstance(changes, Success):
+            return False
+        paths = [change.path for change in changes.unwrap() if is_encodable(change.path)]
+        if old.span + len(paths) > 1.5 * self._head.size + _tables.CHUNK:
+            return False
+        db.executescript("PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE")
+        _tables.remove(db, paths)
+        _tables.add(db, filter(None, map(self._head.get, paths)), len(paths), self._progress)
+        db.execute("UPDATE tip SET sha = ?, revision = revision + 1", (sha,))
+        db.execute("COMMIT")
+        return True
+
+    def _build(self) -> Snapshot:
+        # Under a new name, since searches of the old file may still be running.
+        token = os.urandom(8).hex()
+        name = f"text-{token}.db"
+        try:
+            with closing(self._open(token, "rwc")) as db:
+                db.executescript(
+                    "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000"
+                )
+                self._fill(db, token)
+                db.execute("PRAGMA journal_mode = WAL")
+            with (self._directory / name).open("rb") as built:
+                sync_descriptor(built.fileno())
+            write_atomically(self._directory / "text.current", token.encode(), sync=False)
+        except BaseException:
+            (self._directory / name).unlink(missing_ok=True)
+            raise
+        for other in self._directory.glob("text-*"):
+            if not other.name.startswith(name):
+                other.unlink(missing_ok=True)
+        return Snapshot(self._open(token))
+
+    def _fill(self, db: sqlite3.Connection, token: str) -> None:
+        db.executescript(f"{_tables.TABLES} PRAGMA user_version = {_tables.VERSION}; BEGIN")
+        db.execute("INSERT INTO tip VALUES (?, ?, 0, 0, 0)", (self._head.sha, token))
+        _tables.add(db, self._head.records(), self._head.size, self._progress)
+        db.execute("COMMIT")
+        db.executescript(_tables.INDEXES)
