@@ -15,6 +15,7 @@ from memhtml.effect import Do, Raise
 from memhtml.failures import CheckoutLocked, GitFailure, InvalidMemory, StorageFailure
 from memhtml.git import make_plumbing
 from memhtml.head import HeadView, load_head
+from memhtml.head._cache import Progress
 from memhtml.head._load import consult
 from memhtml.record import Draft, render_record
 from memhtml.record._placement import explicit_path
@@ -23,9 +24,10 @@ from memhtml.session._config import load_write_bar
 from memhtml.session._exclude import ensure_excluded_quietly
 from memhtml.session._failures import SessionLocked, StoreConfigInvalid
 from memhtml.session._locks import CHECKOUT_WAIT, SESSIONS_DIR, hold_session, require_session_id
-from memhtml.session._log import OpenLog, Session, resume_session, session_state_file
+from memhtml.session._log import OpenLog, Session, open_log, resume_session, session_state_file
 from memhtml.session._ops import Archive, OverlayOp, Put, Vacate, touched_paths
 from memhtml.session._places import Places
+from memhtml.session._repoints import with_free_slots
 from memhtml.session._session import DEFAULT_REF, settle_before_append
 from memhtml.session._violations import (
     BATCH_CAP,
@@ -62,7 +64,13 @@ async def tip_to_start_on(fx: Raise[GitFailure | InvalidMemory], root: Path, ref
 
 
 async def put_requests(
-    root: Path, id: str, requests: Sequence[Request], *, start: bool = False, strict: bool = False
+    root: Path,
+    id: str,
+    requests: Sequence[Request],
+    *,
+    start: bool = False,
+    strict: bool = False,
+    progress: Progress | None = None,
 ) -> IOResult[Appended, PutFailure]:
     """Append all of the requests or none, waiting for the session lock so that parallel calls all succeed.
 
@@ -86,7 +94,7 @@ async def put_requests(
         else:
             session = await fx(resume_session(root, id))
         bar = await fx(load_write_bar(root))
-        head = await fx(load_head(root, session.base_sha))
+        head = await fx(load_head(root, session.base_sha, progress=progress))
         async with hold_session(fx, root, id, wait=CHECKOUT_WAIT.total_seconds()) as hold:
             started = start and not exists()
             log = OpenLog(hold, session if started else await fx(resume_session(root, id)))
@@ -109,6 +117,24 @@ async def put_requests(
                 fx.fail(InvalidMemory(reasons=tuple(map(str, blocking))))
             await log.save(fx, attrs.evolve(log.session, ops=(*earlier, *ops)))
             return IOSuccess(Appended(log.session, started, ops, violations, head))
+    return IOFailure(fx.failure)
+
+
+async def move_to_tip(root: Path, id: str) -> IOResult[tuple[str, Session, HeadView], PutFailure]:
+    """Rebase a stored log. Gives the old base, the session and its new head."""
+    with Do[PutFailure]() as fx:
+        session = await fx(resume_session(root, id))
+        await fx(
+            load_head(root, await tip_to_start_on(fx, root, session.ref))
+        )  # the slow part, before the lock
+        async with open_log(fx, root, id, CHECKOUT_WAIT.total_seconds()) as log:
+            old = log.session.base_sha
+            await settle_before_append(fx, log)
+            tip = await tip_to_start_on(fx, root, log.session.ref)
+            head = await fx(load_head(root, tip))
+            ops = await consult(fx, root, head, partial(with_free_slots, ops=log.session.ops))
+            await log.save(fx, attrs.evolve(log.session, base_sha=tip, ops=ops))
+            return IOSuccess((old, log.session, head))
     return IOFailure(fx.failure)
 
 

@@ -1,0 +1,245 @@
+"""The commands that change records. Each makes one commit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+import attrs
+import click
+from returns.result import Failure
+
+from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, table, text
+from memhtml._cli._jsonl import input_options, read_ops, write_op
+from memhtml._cli._options import MEMORY_TYPE, opened, short, together
+from memhtml._json import plain
+from memhtml.effect import split
+from memhtml.record import Draft, Rel
+from memhtml.store import BatchRejected, _wire
+from memhtml.store._branch import MAX_OPS
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_PROVENANCE = together(
+    click.option("--session-id", metavar="ID", help="The agent session that this came from."),
+    click.option("--prompt-id", metavar="ID", help="The prompt that this came from."),
+    click.option("--turn-uuid", metavar="ID", help="The turn that this came from."),
+)
+_CONTENT = together(
+    click.option("--title", required=True, help="A few words; they also name the file."),
+    click.option("--claim", help="The fact, in one sentence. [default: the first sentence of --body]"),
+    click.option("--body", multiple=True, help="A paragraph of detail. Repeatable."),
+    click.option(
+        "--article-html", metavar="HTML", help="Markup with one <mark>ed claim, instead of those two."
+    ),
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="A topic. Repeatable."),
+    click.option(
+        "--entity", "entities", multiple=True, metavar="TYPE:NAME", help="What it is about. Repeatable."
+    ),
+    click.option("--importance", type=click.IntRange(1, 10), metavar="N", help="How much it matters."),
+    click.option("--confidence", type=click.FloatRange(0, 1), metavar="X", help="How sure it is."),
+    click.option("--workspace", metavar="NAME", help="File it under projects/NAME/."),
+    click.option("--path", metavar="PATH", help="File it exactly here, such as areas/ops/retry-limit.html."),
+    click.option("--strict-path", is_flag=True, help="Refuse an unusable --path, rather than ignore it."),
+)
+
+
+def _draft(fx: Fx, body: tuple[str, ...], **flags: Any) -> Draft:
+    prose, markup = flags["claim"] or any(body), flags["article_html"]
+    advice = ("Give --claim, with any --body; or give --article-html alone.",)
+    if not (prose or markup):
+        fx.fail(Problem("ERR_MISSING_ARGUMENT", "there is no content", advice, 2))
+    if prose and markup:
+        fx.fail(Problem("ERR_INVALID_FLAG", "--article-html would replace --claim and --body", advice, 2))
+    return Draft(body="\n\n".join(body), **flags)
+
+
+@command("write")
+@click.option("--type", "memory_type", required=True, type=MEMORY_TYPE, metavar="TYPE", help="See above.")
+@_CONTENT
+@_PROVENANCE
+async def write(fx: Fx, call: Invocation, **flags: Any) -> Reply:
+    """Add one fact.
+
+    Writing a fact that is already there succeeds and changes nothing. TYPE is semantic (a fact), episodic (an
+    event), procedural (how to do something), agent_insight, user_preference, error_pattern, verdict, precedent
+    or task.
+
+    \b
+    Example:
+      memhtml write --title "Retry limit" --type semantic --claim "The retry limit of billing is 3." \\
+        --workspace billing --entity system:billing
+    """
+    draft = _draft(fx, **flags)
+    with opened(fx, call) as store:
+        result = await fx(store.write(draft))
+    said = (
+        f"Already there: {result.path}"
+        if result.deduped
+        else f"Wrote {result.path} ({short(result.commit_sha)})"
+    )
+    rivals = [f"  It contradicts {path}" for path in result.contradicts]
+    return Reply(
+        "memory.written", _wire.written(result), lambda: [said, *(text(it, "yellow") for it in rivals)]
+    )
+
+
+@command("apply")
+@input_options
+@click.option("--continue-on-error", is_flag=True, help="Write the sound ops even if others are refused.")
+@click.option("--detect-conflicts", is_flag=True, help="Report each op's rival claim, if it has one.")
+@click.option(
+    "--consolidate", type=click.Choice(["last-wins"]), help="Archive the claims that a later one rivals."
+)
+@_PROVENANCE
+async def apply(
+    fx: Fx,
+    call: Invocation,
+    file: str | None,
+    continue_on_error: bool,
+    detect_conflicts: bool,
+    consolidate: Literal["last-wins"] | None,
+    **provenance: Any,
+) -> Reply:
+    """Add up to 10,000 facts in one commit, all or none.
+
+    Each line of the input is a JSON object with "op": "write", "title", "type", and "body" (whose first sentence
+    is the claim) or "article_html". It may also have path, strict_path, workspace, tags, entities, importance,
+    confidence, session_id, prompt_id, turn_uuid, and for a task status and due.
+
+    \b
+    Example:
+      echo '{"op":"write","title":"Retry limit","type":"semantic","body":"The retry limit is 3."}' | memhtml apply
+    """
+    drafts = read_ops(fx, file, write_op, MAX_OPS)
+    if given := {name: value for name, value in provenance.items() if value}:
+        drafts = [attrs.evolve(it, **{key: getattr(it, key) or given[key] for key in given}) for it in drafts]
+    with opened(fx, call) as store:
+        result = split(
+            await store.apply(drafts, continue_on_error=continue_on_error, consolidate=consolidate)
+        )
+        if isinstance(result, Failure) and isinstance(refusal := result.failure(), BatchRejected):
+            data, problem = _wire.rejected(refusal, len(drafts)), Problem.of(refusal)
+        else:
+            applied = fx.bind(result)
+            data, problem = _wire.applied(applied, await fx(store.head()) if detect_conflicts else None), None
+    return Reply("batch.applied", data, lambda: _show_batch(data), problem)
+
+
+def _show_batch(data: _wire.Data) -> Iterator[RenderableType]:
+    def outcome(row: _wire.Data) -> object:
+        if not row["ok"]:
+            return text(row["error"], "red")
+        rival = f", against {row['conflict']['path']}" if row["conflict"] else ""
+        return f"{'already at ' * row['deduped']}{row['path']}{rival}"
+
+    few = len(data["results"]) <= 20
+    rows = [row for row in data["results"] if row["error"] or row["conflict"] or (few and row["ok"])]
+    if rows:
+        yield table(("Op", "Result"), ((row["index"], outcome(row)) for row in rows))
+    counts = ", ".join(
+        f"{count:,} {name}" for name, count in data["summary"].items() if count and name != "total"
+    )
+    yield counts + (f" ({short(data['commit_sha'])})" if data["commit_sha"] else "")
+
+
+@command("correct")
+@click.argument("target")
+@click.option("--reason", default="", help="Why the old record was wrong. It goes in the commit.")
+@click.option("--type", "memory_type", type=MEMORY_TYPE, metavar="TYPE", help="[default: the old record's]")
+@_CONTENT
+@_PROVENANCE
+async def correct(fx: Fx, call: Invocation, target: str, reason: str, **flags: Any) -> Reply:
+    """Replace a fact, and archive the old one.
+
+    The new record keeps the old one's folder, tags, entities and links, and links to the old one pass to it.
+
+    \b
+    Example:
+      memhtml correct projects/billing/retry-limit.html --title "Retry limit raised" \\
+        --claim "The retry limit of billing is 5." --reason "raised after the outage"
+    """
+    draft = _draft(fx, **flags)
+    with opened(fx, call) as store:
+        result = await fx(store.correct(target, draft, reason=reason))
+    said = [f"Wrote {result.path} ({short(result.commit_sha)})", f"  It supersedes {result.archived_path}"]
+    return Reply("memory.corrected", plain(result), lambda: said)
+
+
+def _rel(typed: str) -> Rel:
+    """The store refuses an unknown one, and lists those that it knows."""
+    return cast("Rel", typed.lower().replace("-", "_"))
+
+
+@command("link")
+@click.argument("src")
+@click.argument("rel")
+@click.argument("dst")
+async def link(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
+    """Add an edge from one record to another.
+
+    REL is supersedes, contradicts, caused_by, leads_to, part_of, relates_to, example_of, supports,
+    laterally_related, about_person or authored_by; or, between two tasks, blocks or subtask_of.
+
+    \b
+    Example:
+      memhtml link projects/billing/retry-limit.html caused_by projects/billing/outage.html
+    """
+    with opened(fx, call) as store:
+        result = await fx(store.link(src, _rel(rel), dst))
+    said = f"Linked ({short(result.commit_sha)})" if result.commit_sha else "That edge was already there."
+    return Reply("memory.linked", plain(result), lambda: [said])
+
+
+@command("unlink")
+@click.argument("src")
+@click.argument("rel")
+@click.argument("dst")
+async def unlink(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
+    """Remove an edge. `memhtml read SRC` lists them.
+
+    \b
+    Example:
+      memhtml unlink projects/billing/retry-limit.html caused_by projects/billing/outage.html
+    """
+    with opened(fx, call) as store:
+        result = await fx(store.unlink(src, _rel(rel), dst))
+    said = f"Unlinked ({short(result.commit_sha)})" if result.commit_sha else "There was no such edge."
+    return Reply("memory.unlinked", plain(result), lambda: [said])
+
+
+@command("move")
+@click.argument("path")
+@click.argument("to")
+async def move(fx: Fx, call: Invocation, path: str, to: str) -> Reply:
+    """Move a record. Edges to it follow.
+
+    TO is the new path, or a folder if it ends in a slash.
+
+    \b
+    Example:
+      memhtml move areas/inbox/retry-limit.html projects/billing/
+    """
+    with opened(fx, call) as store:
+        result = await fx(store.move(path, to))
+    said = (
+        f"Moved to {result.to} ({short(result.commit_sha)})" if result.commit_sha else "It is already there."
+    )
+    return Reply("memory.moved", plain(result), lambda: [said])
+
+
+@command("archive")
+@click.argument("path")
+@click.option("--reason", required=True, help="Why it no longer holds. It goes in the commit.")
+async def archive(fx: Fx, call: Invocation, path: str, reason: str) -> Reply:
+    """Retire a record to archive/. Edges to it follow.
+
+    \b
+    Example:
+      memhtml archive projects/billing/retry-limit.html --reason "billing no longer retries"
+    """
+    with opened(fx, call) as store:
+        result = await fx(store.archive(path, reason=reason))
+    said = f"Archived as {result.to} ({short(result.commit_sha)})"
+    return Reply("memory.archived", _wire.archived(result), lambda: [said])

@@ -1,0 +1,177 @@
+"""The ``data`` of each answer, for the command line and the MCP server."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from memhtml._json import camel_case, plain
+from memhtml.head import HeadView
+from memhtml.record import Record
+from memhtml.record._dom import parse_document
+from memhtml.record._markup import write_children
+from memhtml.record._paths import is_archived_path, workspace_of
+from memhtml.record._text import trim
+from memhtml.store._failures import BatchRejected, DraftFailure
+from memhtml.store._health import DoctorReport, Status
+from memhtml.store._history import HistoryEvent
+from memhtml.store._listing import Page
+from memhtml.store._results import Applied, Moved, Written
+
+Data: TypeAlias = dict[str, Any]
+
+MOST_LISTED = 500
+_CROWDED, _CROWDED_WITH_TASKS = 20, 10
+_METAS = (
+    *(
+        "memory_type",
+        "status",
+        "created_at",
+        "updated_at",
+        "confidence",
+        "importance",
+        "content_hash",
+        "author",
+    ),
+    *("session_id", "prompt_id", "turn_uuid", "valid_from", "valid_until", "reprieves", "archived_at"),
+    *("superseded_by", "needs_revision", "task_status", "due_at"),
+)
+
+
+def written(result: Written) -> Data:
+    return {
+        "path": result.path,
+        "created": not result.deduped,
+        "deduped": result.deduped,
+        **({"existingPath": result.path} if result.deduped else {}),
+        "commitSha": result.commit_sha,
+        "contentHash": result.content_hash,
+        "contradicts": list(result.contradicts),
+    }
+
+
+def archived(result: Moved) -> Data:
+    return {"path": result.path, "archivePath": result.to, "commitSha": result.commit_sha}
+
+
+def applied(result: Applied, head: HeadView | None) -> Data:
+    """``head``, the view after the commit, is given to have each op's first rival described."""
+    sound = {at: it for at, it in enumerate(result.results) if isinstance(it, Written)}
+    positions = {it.path: at for at, it in reversed(sound.items()) if not it.deduped}
+    winners = {path: at for at, it in sound.items() for path in it.supersedes}
+    rows = [_row(at, None if isinstance(it, Written) else it) for at, it in enumerate(result.results)]
+    for at, it in sound.items():
+        rival = head.get(next(iter((*it.contradicts, *it.supersedes)), "")) if head else None
+        rows[at] |= {
+            "ok": True,
+            "skipped": False,
+            "path": it.path,
+            "deduped": it.deduped,
+            "existing_path": it.path if it.deduped else None,
+            "conflict": rival
+            and {"path": rival.path, "batch_index": positions.get(rival.path), "claim": rival.claim},
+            "consolidated_into": winners.get(it.path) if is_archived_path(it.path) else None,
+            "superseded_path": next(iter(it.supersedes), None),
+        }
+    return _batch(rows, result.commit_sha)
+
+
+def rejected(failure: BatchRejected, total: int) -> Data:
+    return _batch([_row(at, failure.failures.get(at)) for at in range(total)], None)
+
+
+def _row(index: int, failure: DraftFailure | None) -> Data:
+    return {
+        "index": index,
+        "ok": False,
+        "path": None,
+        "deduped": False,
+        "existing_path": None,
+        "code": failure and failure.code,
+        "error": failure and str(failure),
+        "skipped": failure is None,
+        "conflict": None,
+        "consolidated_into": None,
+        "superseded_path": None,
+    }
+
+
+def _batch(rows: Sequence[Data], sha: str | None) -> Data:
+    summary = dict.fromkeys(("written", "deduped", "failed", "skipped", "consolidated"), 0)
+    for row in rows:
+        if not row["ok"]:
+            summary["skipped" if row["skipped"] else "failed"] += 1
+        elif row["consolidated_into"] is not None:
+            summary["consolidated"] += 1
+        else:
+            summary["deduped" if row["deduped"] else "written"] += 1
+    return {"results": rows, "summary": {"total": len(rows), **summary}, "commit_sha": sha}
+
+
+def detail(record: Record) -> Data:
+    article = parse_document(record.html).css_first("article")
+    return {
+        "path": record.path,
+        "title": record.title,
+        "metas": {camel_case(name): value for name in _METAS if (value := getattr(record, name)) is not None},
+        "entities": list(record.entities),
+        "tags": list(record.tags),
+        "links": plain(record.links),
+        "gist": record.claim,
+        "body": record.body_text,
+        "html": trim(write_children(article)) if article else "",
+        "archived": record.archived,
+        "warnings": list(record.warnings),
+    }
+
+
+def listed(page: Page) -> Data:
+    files = [
+        {
+            "path": record.path,
+            "title": record.title,
+            "memoryType": record.memory_type,
+            "gist": record.claim,
+            "workspace": workspace_of(record.path),
+            "para": record.path.partition("/")[0],
+            "confidence": 1 if record.confidence is None else record.confidence,
+            "importance": 5 if record.importance is None else record.importance,
+            "archived": record.archived,
+            "updatedAt": record.updated_at,
+        }
+        for record in page.records
+    ]
+    return {"files": files, "nextCursor": page.next_cursor}
+
+
+def history(events: Sequence[HistoryEvent]) -> Data:
+    return {"path": events[-1].path, "events": plain(events)}
+
+
+def status(found: Status) -> Data:
+    return dict(plain(found)) | {"dirty": bool(found.dirty_paths)}
+
+
+def doctor(report: DoctorReport) -> Data:
+    return {
+        "root": str(report.root),
+        "healthy": report.healthy,
+        "dangling": plain(report.dangling),
+        "inboxDepth": report.inbox_depth,
+        "inboxCrowded": report.inbox_depth > _CROWDED,
+        "inboxTaskDepth": report.inbox_task_depth,
+        "inboxTasksCrowded": report.inbox_task_depth > _CROWDED_WITH_TASKS,
+        "overdueTasks": [
+            {"path": task.path, "taskStatus": task.task_status, "dueAt": task.due_at}
+            for task in report.overdue_tasks
+        ],
+        "staleBlockers": plain(report.stale_blockers),
+        "untypedEntities": [
+            {"entity": name, "files": count} for name, count in report.untyped_entities.items()
+        ],
+        "untypedEntityTotal": len(report.untyped_entities),
+        "warnings": [{"path": path, "warnings": list(said)} for path, said in report.warnings.items()],
+        "unparseable": list(report.unparseable),
+        "unparseableReasons": dict(report.unparseable),
+        "headSha": report.head_sha,
+        "dirty": list(report.dirty_paths),
+        **({"repaired": plain(report.repaired)} if report.repaired else {}),
+    }
