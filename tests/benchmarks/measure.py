@@ -1,0 +1,66 @@
+"""What the benchmarks of the commit path share: stores to work on, medians, and a table."""
+
+import argparse
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from memhtml.git._repack import wait_for_repack
+from tests.benchmarks.synthetic import build_store, settle
+
+
+def parser(description):
+    made = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    made.add_argument(
+        "--stores", type=Path, help="keep the synthetic stores in this folder, for the next run"
+    )
+    return made
+
+
+@contextlib.contextmanager
+def workshop(kept=None):
+    """Gives ``fresh(records)``, a copy of the synthetic store of that size. git sees no user configuration."""
+    with tempfile.TemporaryDirectory(prefix="memhtml-bench-") as scratch:
+        Path(scratch, "config").write_text(
+            "[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n"
+        )
+        os.environ |= {"GIT_CONFIG_GLOBAL": f"{scratch}/config", "GIT_CONFIG_NOSYSTEM": "1"}
+        copies = []
+
+        def fresh(records):
+            original = Path(kept or scratch, f"store-{records}")
+            if not original.exists():
+                build_store(original.with_suffix(".part"), records).rename(original)
+            copies.append(Path(scratch, f"copy-{len(copies)}"))
+            subprocess.run(["cp", "-R", original, copies[-1]], check=True)
+            settle(copies[-1])
+            os.sync()
+            return copies[-1]
+
+        yield fresh
+        for copy in copies:
+            wait_for_repack(copy)
+
+
+@contextlib.contextmanager
+def timing(samples):
+    started = time.perf_counter()
+    yield
+    samples.append(time.perf_counter() - started)
+
+
+def median_ms(samples):
+    return 1000 * statistics.median(samples)
+
+
+def print_table(headings, rows):
+    print(f"| {' | '.join(headings)} |\n|{'---|' * len(headings)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()
