@@ -6,6 +6,7 @@ Methods block, never wait for another writer, and raise ``sqlite3.Error`` or `Da
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, Final, Literal, NamedTuple
 
@@ -89,9 +90,9 @@ class Database:
 
     def _rows(self, sql: str, *parameters: object) -> list[Any]:
         try:
-            return self._run(sql, parameters).fetchall()
-        except OverflowError:
-            # An id beyond 64 bits names nothing.
+            rows = self._run(sql, parameters).fetchall()
+        except (OverflowError, UnicodeEncodeError):
+            # An id beyond 64 bits names nothing, and nor does text that is not Unicode.
             return []
         except (sqlite3.ProgrammingError, sqlite3.InterfaceError):
             # The caller's mistake must not pass for a fault of the file.
@@ -99,6 +100,9 @@ class Database:
                 if not isinstance(given, int | str | None):
                     raise TypeError(f"expected an id, got {given!r}") from None
             raise
+        if bytes in map(type, chain.from_iterable(rows)):
+            raise Damage("a row holds bytes where text belongs")
+        return rows
 
     # The file
 
@@ -284,12 +288,14 @@ class Database:
         seq = self._rows(sql, incarnation, upto)[0][0]
         return None if seq is None else _integer(seq)
 
-    def revisions(self, incarnation: int, after: int, upto: int, limit: int = NO_LIMIT) -> list[Revision]:
-        """The first ``limit`` with ``after < seq <= upto``."""
-        where = "WHERE incarnation = ?1 AND seq > ?2 AND seq <= ?3"
+    def revisions(
+        self, incarnation: int, after: int, upto: int, limit: int = NO_LIMIT, *, reverse: bool = False
+    ) -> list[Revision]:
+        """The first ``limit`` with ``after < seq <= upto``, or with ``reverse`` the last, newest first."""
+        where, order = "WHERE incarnation = ?1 AND seq > ?2 AND seq <= ?3", "DESC" if reverse else "ASC"
         sql = (
             f"SELECT number, seq, version, value FROM bases {where} UNION ALL "
-            f"SELECT number, seq, NULL, patch FROM deltas {where} ORDER BY seq LIMIT ?4"
+            f"SELECT number, seq, NULL, patch FROM deltas {where} ORDER BY seq {order} LIMIT ?4"
         )
         return _revisions(self._rows(sql, incarnation, after, upto, limit))
 
@@ -312,9 +318,6 @@ class Database:
         where, wanted = ("status = ? AND", [status]) if status else ("", [])
         sql = f"SELECT * FROM outbox WHERE {where} number > ? ORDER BY number LIMIT ?"
         return [Queued(*row) for row in self._rows(sql, *wanted, after, limit)]
-
-    def outbox_counts(self) -> dict[str, int]:
-        return dict(self._rows("SELECT status, count(*) FROM outbox GROUP BY status"))
 
     def claim(self, number: int, since: str) -> None:
         """Note a commit of the memory store that precedes every attempt to deliver the record."""
@@ -365,7 +368,7 @@ def _revisions(rows: Sequence[Any]) -> list[Revision]:
 
 
 def _conversation(id: Any, parent: Any, at: Any) -> Conversation:
-    if parent is not None and not _integer(parent) < _integer(at) < id:
+    if parent is not None and max(_integer(parent), _integer(at)) >= id:
         raise Damage(f"conversation {id} is forked from a later one")
     return Conversation(id=id, parent=parent, at=at)
 

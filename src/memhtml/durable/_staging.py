@@ -114,6 +114,7 @@ class Staging:
         else:
             slot = None
         if slot is None:
+            check_key(address)
             if address.scope == "conversation":
                 self.require_conversation(address.owner)
             elif address.scope == "task":
@@ -137,7 +138,6 @@ class Staging:
 
     def retire(self, ref: Ref[Any]) -> None:
         address = ref.address
-        check_key(address)
         if address in self._slots:
             slot = self._slots[address]
             incarnation = slot.incarnation if slot else None

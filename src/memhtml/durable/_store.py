@@ -53,7 +53,7 @@ from memhtml.durable._outbox import Delivery, delivery_of
 from memhtml.durable._sql import Database
 from memhtml.durable._transcript import origin, page
 from memhtml.durable._tx import Tx
-from memhtml.durable._values import Stored, check_key, check_semantics, rebuild, value_of
+from memhtml.durable._values import Stored, check_semantics, rebuild, value_of
 from memhtml.durable._watch import Live, Watch
 from memhtml.effect import Raise, uninterruptible
 
@@ -150,7 +150,6 @@ class StateStore:
         def read(db: Database) -> Maybe[A]:
             if ref.definition.history != "rewindable":
                 raise Refusal(NotRewindable(address=ref.address))
-            check_key(ref.address)
             author, seq = origin(db, ref.address.owner, at)
             found = db.alive(ref.address._replace(owner=author), seq)
             if found is None:
@@ -259,7 +258,6 @@ class StateStore:
         known = self._file.cache.hint(ref.address)
 
         def read(db: Database) -> Maybe[tuple[Stored, A]]:
-            check_key(ref.address)
             found = db.alive(ref.address)
             if found is None:
                 return Nothing

@@ -161,7 +161,6 @@ class Cache:
         known, epoch = self._values.get(address, (None, -1))
         if epoch == self.epoch:
             return known
-        check_key(address)
         incarnation = db.alive(address)
         stored = rebuild(db, incarnation, known=known) if incarnation else None
         self.put(address, stored)
