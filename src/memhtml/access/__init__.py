@@ -1,0 +1,15 @@
+"""The state plane: how often each record is read and how it is rated, counted on each device and summed."""
+
+from memhtml.access._bumps import COOLDOWN, Reinforced, ReinforceFailure, Signal, record_read, reinforce
+from memhtml.access._usage import Usage, load_usage
+
+__all__ = [
+    "COOLDOWN",
+    "ReinforceFailure",
+    "Reinforced",
+    "Signal",
+    "Usage",
+    "load_usage",
+    "record_read",
+    "reinforce",
+]

@@ -1,0 +1,171 @@
+"""Our tables in ``.memhtml/state.db``, and this device's id.
+
+The TypeScript tool keeps its own tables in the same file, so its journal mode and ``user_version`` stay as they are.
+"""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Final, TypeVar
+
+from memhtml._os.files import ignored_directory, storage_failure
+from memhtml._os.threads import in_thread
+from memhtml.access._counts import Counts, Key, Ledger, absorb
+from memhtml.effect import Raise
+from memhtml.failures import GitFailure, StorageFailure
+
+T = TypeVar("T")
+
+FILE: Final = ".memhtml/state.db"
+VERSION: Final = 1
+
+_BIRTHMARK = ".memhtml/run/device"
+_COLUMNS = ", ".join(Counts._fields)
+_TABLES = (
+    "CREATE TABLE device_format (version INTEGER NOT NULL, salt TEXT NOT NULL)",
+    """CREATE TABLE device_counters (
+        record TEXT NOT NULL, device TEXT NOT NULL,
+        accesses INTEGER NOT NULL, reinforcements INTEGER NOT NULL, score REAL NOT NULL,
+        accessed_at TEXT NOT NULL, reinforced_at TEXT NOT NULL, updated_at TEXT NOT NULL,
+        read_at TEXT NOT NULL DEFAULT '',  -- for the cooldown on reads, and never exported
+        PRIMARY KEY (record, device)
+    ) WITHOUT ROWID""",
+)
+
+
+class Database:
+    """An open state database. Methods block, and raise ``sqlite3.Error`` and ``OSError``."""
+
+    def __init__(self, fx: Raise[StorageFailure], root: Path, *, create: bool) -> None:
+        self._fx, self._root = fx, root
+        # Never "ro": a reader may have to roll back the journal of a writer that was killed.
+        target = f"{(root / FILE).as_uri()}?mode={'rwc' if create else 'rw'}"
+        self._db = sqlite3.connect(target, uri=True, timeout=5, isolation_level=None)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _has_table(self, name: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall())
+
+    def has_counters(self) -> bool:
+        """Whether our tables are there. Fails if they are of a newer version."""
+        if not self._has_table("device_format"):
+            return False
+        [(version,)] = self._db.execute("SELECT max(version) FROM device_format").fetchall()
+        if version != VERSION:
+            self._fx.fail(newer_format(FILE, version))
+        return True
+
+    def prepare(self) -> None:
+        if not self.has_counters():
+            with self.writing():
+                if not self.has_counters():
+                    for table in _TABLES:
+                        self._db.execute(table)
+                    self._db.execute(
+                        "INSERT INTO device_format VALUES (?, ?)", (VERSION, os.urandom(16).hex())
+                    )
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    def device(self) -> str:
+        """An id that no copy of this store has: no tool can give a copied file the same change time.
+
+        A snapshot or a disk image can, and those differ in their place or their host.
+        """
+        [(salt,)] = self._db.execute("SELECT min(salt) FROM device_format").fetchall()
+        mark = os.stat(self._root / _BIRTHMARK)
+        traits = (salt, mark.st_ino, mark.st_ctime_ns, os.path.realpath(self._root), os.uname().nodename)
+        return hashlib.sha256(ascii(traits).encode()).hexdigest()[:16]
+
+    def rows(self, records: Sequence[str] | None = None) -> Ledger:
+        """Every row, or those of the given records."""
+        query = f"SELECT device, record, {_COLUMNS} FROM device_counters"
+        found = self._db.execute(query).fetchall() if records is None else []
+        for at in range(0, len(records or ()), 500):
+            some = (records or ())[at : at + 500]
+            found += self._db.execute(f"{query} WHERE record IN ({','.join('?' * len(some))})", some)
+        return {Key(*row[:2]): Counts(*row[2:]) for row in found}
+
+    def store(self, rows: Iterable[tuple[Key, Counts]]) -> None:
+        self._db.executemany(
+            f"INSERT INTO device_counters (device, record, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
+            f"ON CONFLICT (record, device) DO UPDATE SET ({_COLUMNS}) = (?3, ?4, ?5, ?6, ?7, ?8)",
+            [(*key, *counts) for key, counts in rows],
+        )
+
+    def absorb(self, ledger: Ledger) -> None:
+        """Join rows in. What was counted since they were read stays."""
+        if ledger:
+            with self.writing():
+                self.store(absorb(self.rows([key.record for key in ledger]), ledger.items()).items())
+
+    def read_at(self, key: Key) -> str:
+        asked = "SELECT coalesce(max(read_at), '') FROM device_counters WHERE device = ? AND record = ?"
+        return str(self._db.execute(asked, key).fetchall()[0][0])
+
+    def set_read_at(self, key: Key, at: str) -> None:
+        self._db.execute("UPDATE device_counters SET read_at = ? WHERE device = ? AND record = ?", (at, *key))
+
+    def peer_rows(self) -> list[tuple[object, ...]]:
+        """The TypeScript tool's own counters, in the order of a sidecar line's keys."""
+        columns = "access_count, reinforcement_count, outcome_score, last_accessed_at, last_reinforced_at"
+        asked = f"SELECT path, {columns}, updated_at FROM access"
+        return self._db.execute(asked).fetchall() if self._has_table("access") else []
+
+
+def newer_format(file: str, version: object) -> StorageFailure:
+    reason = f"{file} has format version {version!r}; this memhtml knows {VERSION}"
+    return StorageFailure(operation="state.version", reason=reason, advice="Upgrade memhtml.")
+
+
+def _failure(operation: str, error: Exception) -> StorageFailure:
+    if not isinstance(error, sqlite3.Error):
+        return storage_failure(operation, error)
+    advice = ""
+    if type(error) is sqlite3.DatabaseError:
+        advice = f"Move {FILE} away, then run `memhtml state import` to get back all that was exported."
+    elif "locked" in str(error):
+        advice = "Another program is writing to it. Try again."
+    return StorageFailure(operation=operation, reason=f"{FILE}: {error}", advice=advice)
+
+
+def look(fx: Raise[StorageFailure], root: Path, records: Sequence[str]) -> Ledger | None:
+    """The rows of these records, or ``None`` with no database. It blocks, and creates nothing."""
+    try:
+        if not (root / FILE).exists():
+            return None
+        with closing(Database(fx, root, create=False)) as db:
+            return db.rows(records) if db.has_counters() else {}
+    except (OSError, sqlite3.Error) as error:
+        fx.fail(_failure("state.read", error))
+
+
+async def with_database(
+    fx: Raise[GitFailure | StorageFailure], root: Path, work: Callable[[Database], T]
+) -> T:
+    """Run ``work`` in a thread on the database, which is created, and hidden from git, if need be."""
+
+    def run() -> T:
+        try:
+            with suppress(FileExistsError):
+                (ignored_directory(root, "run") / "device").touch(exist_ok=False)
+            with closing(Database(fx, root, create=True)) as db:
+                db.prepare()
+                return work(db)
+        except (OSError, sqlite3.Error) as error:
+            fx.fail(_failure("state.write", error))
+
+    if not await in_thread(lambda: os.path.exists(root / _BIRTHMARK) and os.path.exists(root / FILE)):
+        from memhtml.session._exclude import ensure_excluded
+
+        await fx(ensure_excluded(root, (FILE, f"{FILE}-*")))
+    return await in_thread(run)
