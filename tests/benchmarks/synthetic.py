@@ -17,7 +17,24 @@ from memhtml.git import make_plumbing
 from memhtml.record import Draft, Edge, render_record, slugify
 from tests.support import git, ok
 
-_COMMON = ["the", "a", "and", "for", "with", "that", "when", "after", "before", "on", "from", "it", "must", "never", "always", "each"]
+_COMMON = [
+    "the",
+    "a",
+    "and",
+    "for",
+    "with",
+    "that",
+    "when",
+    "after",
+    "before",
+    "on",
+    "from",
+    "it",
+    "must",
+    "never",
+    "always",
+    "each",
+]
 _SYLLABLES = [first + second for first in "bcdfglmnprstv" for second in ("a", "e", "i", "o", "u", "an", "er")]
 _MADE_UP = ["".join(random.Random(n).choices(_SYLLABLES, k=2 + n % 3)) for n in range(20_000)]
 WORDS = list(dict.fromkeys([*_COMMON, *_MADE_UP]))

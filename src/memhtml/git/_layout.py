@@ -2,11 +2,15 @@
 
 import hashlib
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from memhtml.git._run import GitFx, no_store, run_git
+
+
+_PLAIN_BRANCH = r"refs/heads(?:/[\w-]+)+"
 
 
 class Layout(NamedTuple):
@@ -22,10 +26,28 @@ class Layout(NamedTuple):
     def null_id(self) -> str:
         return "0" * (40 if self.object_format == "sha1" else 64)
 
+    def loose_tip(self, rev: str) -> str | None:
+        """The commit of ``HEAD`` or a branch, if that is a plain file. Anything else is for git to work out."""
+        ref = _line_of(self.git_dir / "HEAD").removeprefix("ref: ") if rev == "HEAD" else rev
+        sha = _line_of(self.common_dir / ref) if re.fullmatch(_PLAIN_BRANCH, ref) else ""
+        return sha if len(sha) == len(self.null_id) and re.fullmatch("[0-9a-f]+", sha) else None
+
+    def loose_branch(self) -> str | None:
+        """The branch that is checked out, if `loose_tip` can read it."""
+        ref = _line_of(self.git_dir / "HEAD").removeprefix("ref: ")
+        return ref if ref != "HEAD" and self.loose_tip(ref) else None
+
     def object_id(self, kind: bytes, content: bytes) -> str:
         digest = hashlib.new(self.object_format, b"%s %d\0" % (kind, len(content)), usedforsecurity=False)
         digest.update(content)
         return digest.hexdigest()
+
+
+def _line_of(file: Path) -> str:
+    try:
+        return os.fsdecode(file.read_bytes()).removesuffix("\n")
+    except OSError:
+        return ""
 
 
 _known: dict[Path, tuple[Layout, tuple[int, ...]]] = {}

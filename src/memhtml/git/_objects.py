@@ -1,10 +1,8 @@
 """Read and write git objects in batches."""
 
-import hashlib
 import os
-import struct
-import zlib
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +34,15 @@ class GitObject(NamedTuple):
     sha: str
     kind: bytes
     content: bytes
+
+
+# The last few differences that this process built, as (commit, tree or commit, changes). Objects are named by
+# their content, so these cannot go stale, and they spare git reading two large trees again.
+BUILT: deque[tuple[str | None, str, Sequence[Change]]] = deque(maxlen=4)
+
+
+def _built(old: str | None, new: str) -> Sequence[Change] | None:
+    return next((changes for *ends, changes in tuple(BUILT) if ends == [old, new]), None)
 
 
 def read_objects(
@@ -79,12 +86,16 @@ def read_contents(fx: GitFx, root: Path, shas: Sequence[str]) -> list[bytes]:
 
 
 def resolve_commit(fx: GitFx, root: Path, rev: str) -> str | None:
+    if sha := layout_of(fx, root).loose_tip(rev):
+        return sha
     asked = ("--verify", "--quiet", "--end-of-options", f"{rev}^{{commit}}")
     return run_git(fx, root, "rev-parse", *asked, accept=(0, 1)).line or None
 
 
 def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]:
     """Every file that differs, in tree order. With no ``old``, every file of ``new``."""
+    if known := _built(old, new):
+        return list(known)
     old = old or layout_of(fx, root).object_id(b"tree", b"")
     options = ("-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--end-of-options")
     fields = run_git(fx, root, "diff-tree", *options, old, new, "--").fields
@@ -94,25 +105,6 @@ def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]
         before = None if status == "A" else Blob(old_mode, old_sha)
         changes.append(Change(path, before, None if status == "D" else Blob(new_mode, new_sha)))
     return changes
-
-
-def write_pack(fx: GitFx, root: Path, objects: Iterable[GitObject]) -> None:
-    """Store blobs and trees durably, as one pack: one child and a fixed number of syncs for any batch."""
-    layout = layout_of(fx, root)
-    distinct = {found.sha: found for found in objects}
-    parts = [struct.pack(">4sII", b"PACK", 2, len(distinct))]
-    for _, kind, content in distinct.values():
-        header, size = [(0x20 if kind == b"tree" else 0x30) | len(content) & 0xF], len(content) >> 4
-        while size:
-            header[-1] |= 0x80
-            header.append(size & 0x7F)
-            size >>= 7
-        # A tree is mostly hashes, so compressing it is slow and saves little; a repack makes it a delta.
-        parts += bytes(header), zlib.compress(content, 0 if kind == b"tree" else 1)
-    pack = b"".join(parts)
-    checksum = hashlib.new(layout.object_format, pack, usedforsecurity=False).digest()
-    run_git(fx, root, "index-pack", "--stdin", "--threads=1", stdin=pack + checksum)
-    sync_directory(layout.packs)
 
 
 def sync_loose_object(fx: GitFx, root: Path, sha: str) -> None:
@@ -140,4 +132,6 @@ def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], messa
         lacking = [f"{key}={value}" for key, value in defaults.items() if key not in given]
         made = run_git(fx, root, *arguments, stdin=text, settings=lacking)
     sync_loose_object(fx, root, made.line)
+    if parents and (changes := _built(parents[0], tree)):
+        BUILT.append((parents[0], made.line, changes))
     return made.line

@@ -127,7 +127,7 @@ class _Git:
     async def write_tree_with(
         self, base: str | None, files: Mapping[str, bytes | Blob | None]
     ) -> IOResult[str, GitFailure]:
-        return await off_loop("index-pack", _trees.write_tree_with, self._root, base, files)
+        return await off_loop("write-tree", _trees.write_tree_with, self._root, base, files)
 
     async def diff_trees(self, from_sha: str | None, to_sha: str) -> IOResult[list[Change], GitFailure]:
         return await off_loop("diff-tree", _objects.diff_trees, self._root, from_sha, to_sha)

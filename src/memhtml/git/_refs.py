@@ -24,6 +24,8 @@ def full_ref(name: str) -> str:
 
 
 def head_ref(fx: GitFx, root: Path) -> str | None:
+    if branch := layout_of(fx, root).loose_branch():
+        return branch
     return run_git(fx, root, "symbolic-ref", "-q", "HEAD", accept=(0, 1)).line or None
 
 

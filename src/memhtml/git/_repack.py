@@ -50,7 +50,7 @@ def repack_if_due(fx: GitFx, root: Path) -> None:
 
 
 def _count_packs_since(packs: Path, moment: float) -> int:
-    """Also removes what a killed ``index-pack`` left, once it is too old to be a live one's."""
+    """Also removes what a killed writer left, once it is too old to be a live one's."""
     count = 0
     for entry in os.scandir(packs):
         with suppress(FileNotFoundError):

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from memhtml.failures import GitFailure
 from memhtml.git._layout import layout_of
-from memhtml.git._objects import FILE_MODE, Blob, GitObject, read_objects, write_pack
-from memhtml.git._run import GitFx, encode
+from memhtml.git._objects import BUILT, FILE_MODE, Blob, Change, GitObject, read_objects
+from memhtml.git._packs import write_pack
+from memhtml.git._run import GitFx, decode, encode
 
 _TREE_MODE = "40000"
 
@@ -40,18 +41,30 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     before = read_objects(fx, root, [f"{base}:{directory}" for directory in directories] if base else [])
     if before and before[-1] is None:
         fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
+    changes = []
     for directory, old in zip(directories, before or [None] * len(directories), strict=True):
         tree = old.content if old and old.kind == b"tree" else b""
-        content = _splice(fx, tree, edits[directory], len(layout.null_id) // 2)
+        content, replaced = _splice(fx, tree, edits[directory], len(layout.null_id) // 2)
+        changes += [
+            Change(f"{directory}/{decode(name)}".removeprefix("/"), replaced.get(name), entry)
+            for name, entry in edits[directory].items()
+            if not name.endswith(b"/") and replaced.get(name) != entry
+        ]
         entry = stored(b"tree", _TREE_MODE, content) if content or not directory else None
         if directory:
             parent, _, name = directory.rpartition("/")
             edits[parent][encode(name) + b"/"] = entry
     write_pack(fx, root, objects)
+    if base and re.fullmatch("[0-9a-f]{40,64}", base):
+        BUILT.append((base, objects[-1].sha, sorted(changes, key=lambda change: encode(change.path))))
     return objects[-1].sha
 
 
-def _splice(fx: GitFx, tree: bytes, edits: Mapping[bytes, Blob | None], id_size: int) -> bytes:
+def _splice(
+    fx: GitFx, tree: bytes, edits: Mapping[bytes, Blob | None], id_size: int
+) -> tuple[bytes, dict[bytes, Blob]]:
+    """The edited tree, and the entries that the edits replaced."""
+    replaced = {}
     entries: list[bytes] = re.findall(rb"[^\0]++\0.{%d}" % id_size, tree, re.DOTALL)
 
     def key(entry: bytes) -> bytes:
@@ -68,6 +81,8 @@ def _splice(fx: GitFx, tree: bytes, edits: Mapping[bytes, Blob | None], id_size:
         bare = name.removesuffix(b"/")
         if entry and not held and locate(bare + b"/" if bare == name else bare)[1]:
             fx.fail(GitFailure(command="write-tree", reason="a file and a directory would share a name"))
+        if held:
+            replaced[name] = Blob(entries[at].partition(b" ")[0].decode(), entries[at][-id_size:].hex())
         made = [b"%s %s\0%s" % (entry.mode.encode(), bare, bytes.fromhex(entry.sha))] if entry else []
         entries[at : at + held] = made
-    return b"".join(entries)
+    return b"".join(entries), replaced

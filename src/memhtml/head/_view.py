@@ -4,6 +4,7 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, final
 
 from memhtml.head._rows import record_from
@@ -106,6 +107,17 @@ class HeadView:
     def skipped_files(self) -> Mapping[str, str]:
         """Each HTML file that is no record, with the reason."""
         return dict(self._select("path, problem FROM files", "problem IS NOT NULL ORDER BY path"))
+
+    @contextmanager
+    def _batch(self) -> Iterator[None]:
+        """Share one read transaction among many lookups, each of which would otherwise lock the file."""
+        with self._turn, suppress(sqlite3.Error):
+            self._db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            with self._turn, suppress(sqlite3.Error):
+                self._db.rollback()
 
     def _counts(self) -> tuple[dict[str, int], int, int]:
         """Active records by type, archived records, and edges."""
