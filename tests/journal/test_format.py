@@ -195,6 +195,7 @@ async def test_yaml_builds_no_objects(journal, tmp_path):
 
 BOMB = "l0: &l0 []\n" + "".join(f"l{n + 1}: &l{n + 1} [{f'*l{n},' * 9}]\n" for n in range(25))
 CORRUPT = {
+    "is empty": "",
     "does not begin with a ---": "Just notes.\n---\n",
     "no closing": "---\ntype: plan\n",
     "not UTF-8": plan_file(body="café").encode("latin-1"),

@@ -59,7 +59,7 @@ def parse(name: str, data: bytes) -> Document:
     text = decode(data)
     opening = _OPENING.search(text)
     if not opening or text[: opening.start()].strip():
-        raise Malformed("the file does not begin with a --- line")
+        raise Malformed("the file does not begin with a --- line" if text.strip() else "the file is empty")
     closing = _CLOSING.search(text, opening.end())
     if not closing:
         raise Malformed("the frontmatter has no closing --- line")
