@@ -1,0 +1,181 @@
+"""Collect the counters that commits and the working tree hold. It all blocks.
+
+The sidecar repeats what the device files say, so only its excess over them is news. The excess of a line is
+taken at the commit that wrote it: the devices have counted on since, and would seem to explain too much.
+"""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from memhtml._os.files import storage_failure
+from memhtml.access._counts import INHERITED, Counts, Key, Ledger, absorb, totals, unexplained
+from memhtml.access._formats import (
+    DEVICES,
+    FOLDER,
+    SIDECAR,
+    Line,
+    counts_from,
+    device_file,
+    device_of,
+    parse_device,
+    parse_sidecar,
+)
+from memhtml.effect import Raise
+from memhtml.failures import GitFailure, StorageFailure
+from memhtml.git._objects import GitObject, read_contents, read_objects
+from memhtml.git._provenance import last_blobs, line_writers, list_folder, stamped_commits
+from memhtml.head import HeadView
+from memhtml.record import is_usable_path, normalize_path, parse_record
+
+STAMP: Final = "Sidecar"
+"""The trailer in which an export names the sidecar that it wrote, all of which its device files explain."""
+
+_STAMPS_SOUGHT = 8
+
+
+class Sidecar(NamedTuple):
+    lines: list[Line]
+    skipped: int
+
+
+class Gatherer:
+    """``ledger`` holds all that has been gathered."""
+
+    def __init__(self, fx: Raise[GitFailure | StorageFailure], root: Path) -> None:
+        self.ledger: Ledger = {}
+        self._fx, self._root = fx, root
+        self._files: dict[tuple[str, str], Ledger] = {}
+        self._folders: dict[str, dict[str, str]] = {}
+        self._seen: set[str] = set()
+
+    def _file(self, device: str, blob: str) -> Ledger:
+        if (device, blob) not in self._files:
+            [data] = read_contents(self._fx, self._root, [blob])
+            self._files[device, blob] = parse_device(self._fx, device, data)[0]
+        return self._files[device, blob]
+
+    def device_files(self, sha: str) -> dict[str, Ledger]:
+        """The rows of each device's file in a commit."""
+        if sha not in self._folders:
+            self._folders[sha] = list_folder(self._fx, self._root, f"{sha}:{DEVICES}")
+        blobs = self._folders[sha]
+        return {
+            device: self._file(device, blob) for name, blob in blobs.items() if (device := device_of(name))
+        }
+
+    def _take(self, files: Iterable[Ledger]) -> Ledger:
+        """Gather device files, and give their rows as one ledger."""
+        joined: Ledger = {}
+        for rows in files:
+            absorb(joined, rows.items())
+        absorb(self.ledger, joined.items())
+        return joined
+
+    def _sidecar_at(self, sha: str) -> GitObject | None:
+        [found] = read_objects(self._fx, self._root, [f"{sha}:{SIDECAR}"])
+        return found if found and found.kind == b"blob" else None
+
+    def commit(self, sha: str) -> None:
+        """Gather what a commit holds."""
+        if sha in self._seen:
+            return
+        self._seen.add(sha)
+        self._take(self.device_files(sha).values())
+        sidecar = self._sidecar_at(sha)
+        if not (sidecar and sidecar.content):
+            return
+        exports = self._exports(sha)
+        # A device's file may have been deleted since, and the sidecar's lines must stay explained.
+        for export in list(exports)[:1]:
+            self._take(self.device_files(export).values())
+            if exports[export] == sidecar.sha:
+                return
+        writers = line_writers(self._fx, self._root, sha, SIDECAR, stop_at=exports)
+        by_writer: dict[str, list[Line]] = {}
+        for line in parse_sidecar(sidecar.content)[0]:
+            by_writer.setdefault(writers[line.number], []).append(line)
+        foreign = {writer: lines for writer, lines in by_writer.items() if writer not in exports}
+        records = self._records(sha, [(writer, line) for writer, lines in foreign.items() for line in lines])
+        for writer in by_writer:
+            known = self._take(self.device_files(writer).values())
+            self._inherit(
+                [(records[writer, line.path], line.counts) for line in foreign.get(writer, ())], known
+            )
+
+    def _exports(self, sha: str) -> dict[str, str]:
+        """Our last exports, with their sidecars. A rebase keeps the stamp but may mix in other lines."""
+        stamps = stamped_commits(self._fx, self._root, sha, FOLDER, STAMP, _STAMPS_SOUGHT)
+        held = read_objects(self._fx, self._root, [f"{commit}:{SIDECAR}" for commit in stamps], content=False)
+        return {
+            commit: stamp
+            for (commit, stamp), found in zip(stamps.items(), held, strict=True)
+            if found and found.sha == stamp
+        }
+
+    def checkout(self, sha: str) -> Sidecar:
+        """Gather what is not committed over ``sha``, and give the working sidecar."""
+        try:
+            names = os.listdir(self._root / DEVICES) if (self._root / DEVICES).is_dir() else []
+            files = [
+                parse_device(self._fx, device, (self._root / device_file(device)).read_bytes())
+                for name in names
+                if (device := device_of(name))
+            ]
+            data = b""
+            with suppress(FileNotFoundError):
+                data = (self._root / SIDECAR).read_bytes()
+        except OSError as error:
+            self._fx.fail(storage_failure("state.read", error))
+        known = self._take([*self.device_files(sha).values(), *(rows for rows, _ in files)])
+        lines, skipped = parse_sidecar(data)
+        committed = self._sidecar_at(sha)
+        if not committed or committed.content != data:
+            old = {line[:2] for line in parse_sidecar(committed.content if committed else b"")[0]}
+            new = [line for line in lines if line[:2] not in old]
+            records = self._records(sha, [(sha, line) for line in new])
+            self._inherit([(records[sha, line.path], line.counts) for line in new], known)
+        return Sidecar(lines, skipped + sum(bad for _, bad in files))
+
+    def peer(self, view: HeadView, rows: Sequence[Sequence[object]]) -> None:
+        """Gather what the TypeScript tool has counted in this checkout, as if it had just exported."""
+        lines = []
+        for path, *values in rows:
+            record, counts = view.get(str(path)), counts_from(values)
+            # Its rows do not follow our moves, so one may be about an earlier record at that path.
+            if record and counts and counts.accessed_at >= record.created_at:
+                lines.append((record.content_hash, counts))
+        self._inherit(lines, self.ledger)
+
+    def _inherit(self, lines: Sequence[tuple[str, Counts]], known: Mapping[Key, Counts]) -> None:
+        devices = totals({key: row for key, row in known.items() if key.device != INHERITED}) if lines else {}
+        for record, counts in lines:
+            key = Key(INHERITED, record)
+            if excess := unexplained(counts, devices.get(record), known.get(key)):
+                absorb(self.ledger, [(key, excess)])
+
+    def _records(self, sha: str, lines: Sequence[tuple[str, Line]]) -> dict[tuple[str, str], str]:
+        """What each line, written at some commit up to ``sha``, is about: by commit and path, a `Key.record`.
+
+        That is the record at its path then, or else now, or else the last that was there.
+        """
+        places = {(writer, line.path): normalize_path(line.path) for writer, line in lines}
+        usable = {place: path for place, path in places.items() if is_usable_path(path)}
+        found = self._hashes({place: f"{place[0]}:{path}" for place, path in usable.items()})
+        found |= self._hashes(
+            {place: f"{sha}:{path}" for place, path in usable.items() if place not in found}
+        )
+        lost = {place: path for place, path in usable.items() if place not in found}
+        blobs = last_blobs(self._fx, self._root, sha, list(lost.values()))
+        found |= self._hashes({place: blobs[path] for place, path in lost.items() if path in blobs})
+        return {place: found.get(place) or f"/{place[1]}" for place in places}
+
+    def _hashes(self, names: Mapping[tuple[str, str], str]) -> dict[tuple[str, str], str]:
+        objects = read_objects(self._fx, self._root, list(names.values()))
+        return {
+            place: record.content_hash
+            for place, found in zip(names, objects, strict=True)
+            if found and (record := parse_record(found.content).value_or(None))
+        }

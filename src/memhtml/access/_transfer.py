@@ -1,0 +1,112 @@
+"""Export and import. What they need is imported late, since every read and search imports this package."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, final
+
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml.effect import Do
+from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
+
+if TYPE_CHECKING:
+    from memhtml.git import PlumbingFactory
+
+ImportFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
+"""How `import_state` can fail."""
+ExportFailure: TypeAlias = DirtyTree | ImportFailure
+"""How `export_state` can fail."""
+
+_WAIT = timedelta(seconds=60)
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Exported:
+    """The sidecar at ``path`` has ``rows`` lines in ``bytes``. Unless ``written``, git had it all already."""
+
+    path: str
+    rows: int
+    bytes: int
+    written: bool
+    commit_sha: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Imported:
+    """The sidecar at ``path`` had ``rows``. ``restored`` leaves out those for which more was known here.
+
+    ``skipped`` counts the lines, there and in the devices' files, that could not be read.
+    """
+
+    path: str
+    rows: int
+    restored: int
+    skipped: int
+
+
+async def export_state(
+    root: Path, *, ref: str | None = None, plumbing: PlumbingFactory | None = None, wait: timedelta = _WAIT
+) -> IOResult[Exported, ExportFailure]:
+    """Commit this device's counters, and the sidecar with the totals of all devices.
+
+    It imports first, so no count is lost, and it commits nothing if nothing has changed.
+    """
+    from memhtml.access._formats import ATTRIBUTES, SIDECAR
+    from memhtml.access._plane import Plane
+    from memhtml.git._refs import full_ref
+    from memhtml.head._load import no_commit
+    from memhtml.session._tip import Tip, at_tip
+
+    with Do[ExportFailure]() as fx:
+        root = Path(root).absolute()
+
+        async def work(tip: Tip) -> Exported:
+            sha, plane = tip.sha or fx.fail(no_commit(tip.ref)), Plane(fx, root)
+            checked_out = await fx(tip.git.head_ref()) == tip.ref
+            await plane.open(sha, checked_out=checked_out)
+            await plane.save()
+            files, text, rows, size = await plane.export(sha, even_if_empty=True)
+            # Uncommitted counters may be overwritten, now that the database has them.
+            adopted = [path for path in files if checked_out and path != ATTRIBUTES]
+            commit = await tip.commit(files, text, adopted=adopted) if files else None
+            return Exported(path=SIDECAR, rows=rows, bytes=size, written=bool(files), commit_sha=commit)
+
+        return IOSuccess(
+            await at_tip(fx, root, work, ref=ref and full_ref(ref), plumbing=plumbing, wait=wait)
+        )
+    return IOFailure(fx.failure)
+
+
+async def import_state(
+    root: Path, *, ref: str | None = None, wait: timedelta = _WAIT
+) -> IOResult[Imported, ImportFailure]:
+    """Bring the counters of the branch, and of the working tree, into the state database.
+
+    No counter falls, none is counted twice, and a line that cannot be read is skipped.
+    """
+    from memhtml.access._formats import SIDECAR
+    from memhtml.access._plane import Plane
+    from memhtml.git import make_plumbing
+    from memhtml.git._refs import full_ref
+    from memhtml.head._load import no_commit
+    from memhtml.session._landing import recover
+    from memhtml.session._locks import hold_checkout
+
+    with Do[ImportFailure]() as fx:
+        root, rev = Path(root).absolute(), full_ref(ref) if ref else "HEAD"
+        git, plane = make_plumbing(root), Plane(fx, root)
+        checked_out = rev in ("HEAD", await fx(git.head_ref()))
+        # Half of an export in the working tree would look like counts that no device explains.
+        async with hold_checkout(fx, root, wait):
+            await recover(fx, root, git)
+            sha = await fx(git.rev_parse(rev)) or fx.fail(no_commit(rev))
+            lines, skipped = await plane.open(sha, checked_out=checked_out)
+            restored = await plane.restored(sha, lines)
+            await plane.save()
+        return IOSuccess(Imported(path=SIDECAR, rows=len(lines), restored=restored, skipped=skipped))
+    return IOFailure(fx.failure)
