@@ -196,12 +196,13 @@ class StateFile:
             if not self._turns.release() and self._close_at_end:
                 self._disconnect()
 
-    async def write(self, statements: Callable[[Database], None]) -> None:
+    async def write(self, statements: Callable[[Database], T]) -> T:
         """A transaction that takes no seq, changes no state and always survives power loss."""
         await self.begin(sync=True)
         try:
-            statements(self.writer)
+            answer = statements(self.writer)
             await self.commit(self.seq, _SMALL_COMMIT, lambda: None)
+            return answer
         except FAULTS as error:
             raise Refusal(self.fail("durable.commit", error)) from None
         finally:

@@ -20,7 +20,7 @@ class Delivery:
     """A memory that the commit ``seq`` queued, and what has become of it.
 
     Once delivered it has the ``path`` at which it landed, or that of the active record that already said the
-    same. Once refused it has the store's ``reason``.
+    same. ``reason`` says why the store refused it, or why the last attempt left it pending.
     """
 
     id: str

@@ -314,18 +314,25 @@ class Database:
     def enqueue(self, id: str, seq: int, draft: str) -> None:
         self._run("INSERT INTO outbox VALUES (NULL, ?, ?, NULL, 'pending', NULL, NULL, ?)", (id, seq, draft))
 
-    def outbox(self, status: DeliveryStatus | None, after: int = 0, limit: int = NO_LIMIT) -> list[Queued]:
-        where, wanted = ("status = ? AND", [status]) if status else ("", [])
-        sql = f"SELECT * FROM outbox WHERE {where} number > ? ORDER BY number LIMIT ?"
-        return [Queued(*row) for row in self._rows(sql, *wanted, after, limit)]
+    def outbox(self, status: DeliveryStatus | None) -> list[Queued]:
+        where, wanted = ("WHERE status = ?", [status]) if status else ("", [])
+        return [Queued(*row) for row in self._rows(f"SELECT * FROM outbox {where} ORDER BY number", *wanted)]
 
-    def claim(self, number: int, since: str) -> None:
-        """Note a commit of the memory store that precedes every attempt to deliver the record."""
-        self._run("UPDATE outbox SET since = ? WHERE number = ?", (since, number))
+    def claim(self, number: int, since: str) -> str:
+        """Give a row its ``since`` unless it has one, and answer the one that it has."""
+        self._run("UPDATE outbox SET since = ? WHERE number = ? AND since IS NULL", (since, number))
+        return self._queued(number).since or since
 
-    def settle(self, number: int, status: DeliveryStatus, path: str | None, reason: str | None) -> None:
-        sql = "UPDATE outbox SET status = ?, path = ?, reason = ? WHERE number = ?"
+    def settle(self, number: int, status: DeliveryStatus, path: str | None, reason: str | None) -> Queued:
+        """Record what became of a row, and answer it. That it was delivered is final."""
+        sql = "UPDATE outbox SET status = ?, path = ?, reason = ? WHERE number = ? AND status != 'delivered'"
         self._run(sql, (status, path, reason, number))
+        return self._queued(number)
+
+    def _queued(self, number: int) -> Queued:
+        for row in self._rows("SELECT * FROM outbox WHERE number = ?", number):
+            return Queued(*row)
+        raise Damage("a queued memory is missing")
 
 
 def is_busy(error: BaseException) -> bool:
