@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from memhtml.git._run import GitFx, no_store, run_git
 
-
 _PLAIN_BRANCH = r"refs/heads(?:/[\w-]+)+"
 
 
