@@ -19,8 +19,8 @@ import anyio.lowlevel
 from memhtml._os.threads import in_thread
 from memhtml.durable._failures import Refusal, StateCorrupt, StateLocked, StateStoreClosed, StateStoreFailed
 from memhtml.durable._model import Durability
-from memhtml.durable._opening import FAULTS, MAX_PAUSE, connect, fault, patiently, pause
-from memhtml.durable._sql import Database, is_busy
+from memhtml.durable._opening import FAULTS, MAX_PAUSE, connect, fault, is_busy, patiently, pause
+from memhtml.durable._sql import Database
 from memhtml.durable._values import Cache
 from memhtml.durable._waiting import Bell, Turns
 from memhtml.effect import uninterruptible

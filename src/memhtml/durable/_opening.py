@@ -1,4 +1,4 @@
-"""Connect to a state file, changing no file that is not one."""
+"""Connect to a state file, changing no file that is not one, and tell SQLite's errors apart."""
 
 import random
 import sqlite3
@@ -12,15 +12,7 @@ from memhtml._os.files import storage_failure
 from memhtml.durable._failures import NewerFormat, NotAStateFile, Refusal, StateCorrupt, StateLocked
 from memhtml.durable._json import Damage
 from memhtml.durable._model import Durability
-from memhtml.durable._sql import (
-    APPLICATION_ID,
-    FORMAT,
-    Database,
-    is_busy,
-    is_damage,
-    is_not_sqlite,
-    is_unwritable,
-)
+from memhtml.durable._sql import APPLICATION_ID, FORMAT, Database
 from memhtml.failures import StorageFailure
 
 T = TypeVar("T")
@@ -30,6 +22,32 @@ MAX_PAUSE: Final = 0.008
 """The longest that a waiter sleeps between two tries for SQLite's lock, in seconds."""
 
 _SMALLEST_DATABASE = 512
+
+
+def is_busy(error: BaseException) -> bool:
+    """Whether the statement needed a lock that another connection holds."""
+    return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether the error is in the file itself, as a missing table or a bad page is."""
+    codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+    # Text that is not UTF-8 is reported by the module, with no code from SQLite.
+    undecodable = isinstance(error, sqlite3.OperationalError) and _code(error) == sqlite3.SQLITE_OK
+    return isinstance(error, Damage) or undecodable or _code(error) in codes
+
+
+def is_unwritable(error: BaseException) -> bool:
+    """Whether SQLite could not make the side files that it reads through."""
+    return _code(error) in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+
+
+def is_not_sqlite(error: BaseException) -> bool:
+    return _code(error) == sqlite3.SQLITE_NOTADB
+
+
+def _code(error: BaseException) -> int:
+    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
 
 
 def fault(path: Path, operation: str, error: Exception) -> StorageFailure | StateCorrupt:

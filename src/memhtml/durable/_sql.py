@@ -83,9 +83,12 @@ class Database:
         self._connection = sqlite3.connect(
             f"{path.as_uri()}?{access}", uri=True, timeout=0, isolation_level=None, check_same_thread=False
         )
-        self._run = self._connection.cursor().execute
+        self._cursor = self._connection.cursor()
+        self._run = self._cursor.execute
 
     def close(self) -> None:
+        # A statement that failed stays with its cursor, and would keep the file open.
+        self._cursor.close()
         self._connection.close()
 
     def _rows(self, sql: str, *parameters: object) -> list[Any]:
@@ -335,32 +338,6 @@ class Database:
         raise Damage("a queued memory is missing")
 
 
-def is_busy(error: BaseException) -> bool:
-    """Whether the statement needed a lock that another connection holds."""
-    return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
-
-
-def is_damage(error: BaseException) -> bool:
-    """Whether the error is in the file itself, as a missing table or a bad page is."""
-    codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
-    # Text that is not UTF-8 is reported by the module, with no code from SQLite.
-    undecodable = isinstance(error, sqlite3.OperationalError) and _code(error) == sqlite3.SQLITE_OK
-    return isinstance(error, Damage) or undecodable or _code(error) in codes
-
-
-def is_unwritable(error: BaseException) -> bool:
-    """Whether SQLite could not make the side files that it reads through."""
-    return _code(error) in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
-
-
-def is_not_sqlite(error: BaseException) -> bool:
-    return _code(error) == sqlite3.SQLITE_NOTADB
-
-
-def _code(error: BaseException) -> int:
-    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
-
-
 def _integer(value: object) -> int:
     if type(value) is not int:
         raise Damage("a row holds something else where a number belongs")
@@ -369,7 +346,9 @@ def _integer(value: object) -> int:
 
 def _revisions(rows: Sequence[Any]) -> list[Revision]:
     for number, seq, version, content in rows:
-        if not (type(number) is type(seq) is type(version or 0) is int and type(content) is str):
+        if not (
+            type(number) is type(seq) is int and type(content) is str and isinstance(version, int | None)
+        ):
             raise Damage("a revision is malformed")
     return list(map(Revision._make, rows))
 
