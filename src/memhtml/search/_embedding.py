@@ -13,10 +13,11 @@ from memhtml._os.files import storage_failure
 from memhtml._os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
-from memhtml.head import HeadCacheError, HeadView
+from memhtml.head import HeadView
 from memhtml.head._cache import Progress
 from memhtml.search._embedder import Embedder
 from memhtml.search._failures import EmbedderUnavailable, extra_missing
+from memhtml.search._hits import record_at
 from memhtml.search._tables import passage_of
 from memhtml.search._vector_file import VectorFile
 
@@ -60,20 +61,17 @@ async def fill(
 ) -> None:
     """Embed the record named for each passage, in order, starting no batch after ``seconds``.
 
-    Each batch is stored as it is made, so an interruption loses little.
+    Each batch is stored as it is made, so an interruption loses little. Raises `HeadCacheError`.
     """
     deadline, waiting, done = time.monotonic() + seconds, iter(missing.items()), 0
 
     def passages(paths: list[str]) -> list[str]:
-        return [passage_of(record) if record else "" for record in map(head.get, paths)]
+        return [passage_of(record_at(head, path)) for path in paths]
 
     while batch := dict(itertools.islice(waiting, _BATCH)):
         if progress:
             progress(done, len(missing))
-        try:
-            texts = await in_thread(passages, list(batch.values()))
-        except HeadCacheError as error:
-            fx.fail(storage_failure("head.cache", error, "Run `memhtml index rebuild`."))
+        texts = await in_thread(passages, list(batch.values()))
         vectors = await vectors_of(fx, embedder, texts, is_query=False)
         try:
             await in_thread(file.store, zip(batch, (vector.tobytes() for vector in vectors), strict=True))

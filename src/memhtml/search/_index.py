@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, final
 
@@ -27,7 +27,7 @@ from memhtml.search._model import IndexStatus, SearchAnswer
 from memhtml.search._query import MAX_QUERY_LENGTH, scrub
 from memhtml.search._scope import scope_of
 from memhtml.search._searching import Meaning, Searcher
-from memhtml.search._text import Snapshot, TextIndex
+from memhtml.search._text import IndexUnusable, Snapshot, TextIndex
 from memhtml.search._tip import tip_of
 from memhtml.search._vector_file import VectorFile
 
@@ -101,28 +101,35 @@ class SearchIndex:
                 as_of=as_of,
             )
             query = scrub(query)
-            head, embedder = await self._open(fx, progress)
-            meaning = await self._meaning(fx, head, embedder, query, progress)
 
-            def search(head: HeadView, text: Snapshot) -> SearchAnswer:
-                return self._searcher.search(head, text, query, scope, limit, meaning)
+            async def search(head: HeadView, embedder: Embedder | EmbedderUnavailable) -> SearchAnswer:
+                presumed_complete = self._matrix is not None and self._matrix.complete_at == head.sha
+                meaning = await self._meaning(head, embedder, query, progress)
+                answer = await self._read(
+                    head,
+                    lambda text: self._searcher.search(head, text, query, scope, limit, meaning),
+                    progress,
+                )
+                # The caches were lost since the last search.
+                lost = presumed_complete and isinstance(meaning, Meaning) and answer.vector_coverage < 1
+                return await search(head, embedder) if lost else answer
 
-            return IOSuccess(await self._read(fx, head, search, progress))
+            return IOSuccess(await self._at_tip(fx, search, progress))
         return IOFailure(fx.failure)
 
     async def status(self, *, progress: Progress | None = None) -> IOResult[IndexStatus, HeadFailure]:
         """Bring the text index up to the ref, and count what it holds. Nothing is embedded."""
         with Do[HeadFailure]() as fx:
-            head, embedder = await self._open(fx, progress)
-            status, _ = await self._survey(fx, head, embedder, progress)
+            status, _ = await self._at_tip(fx, partial(self._survey, progress=progress), progress)
             return IOSuccess(status)
         return IOFailure(fx.failure)
 
     async def rebuild(self, *, progress: Progress | None = None) -> IOResult[IndexStatus, HeadFailure]:
         """Build the head cache and the text index afresh from git. Vectors are kept."""
         with Do[HeadFailure]() as fx:
-            head = await fx(load_head(self._root, self._ref, rebuild=True, progress=progress))
-            status, _ = await self._survey(fx, head, await in_thread(self._embedder), progress, rebuild=True)
+            status, _ = await self._at_tip(
+                fx, partial(self._survey, progress=progress), progress, rebuild=True
+            )
             return IOSuccess(status)
         return IOFailure(fx.failure)
 
@@ -133,38 +140,59 @@ class SearchIndex:
         embedder, the command line's too.
         """
         with Do[EmbedFailure]() as fx:
-            head, embedder = await self._open(fx, progress)
-            if embedder is self._given and not isinstance(embedder, MiniLM):
-                [probe] = await vectors_of(fx, embedder, ["probe"], is_query=True)
-            else:
-                embedder, folder = await self._obtain(fx, embedder)
-                [probe] = await vectors_of(fx, embedder, ["probe"], is_query=True)
-                await fx(in_thread(_choice.choose_folder, self._root, folder))
-            before, missing = await self._survey(fx, head, embedder, progress, size=probe.nbytes)
-            await fill(fx, embedder, VectorFile(self._root, str(before.model)), head, missing, progress)
-            added = before.records - before.embedded
-            return IOSuccess(attrs.evolve(before, embedded=before.records, newly_embedded=added))
+
+            async def embed(head: HeadView, found: Embedder | EmbedderUnavailable) -> IndexStatus:
+                embedder, size = await self._prepare(fx, found)
+                before, missing = await self._survey(head, embedder, progress, size)
+                await fill(fx, embedder, VectorFile(self._root, str(before.model)), head, missing, progress)
+                return attrs.evolve(
+                    before, embedded=before.records, newly_embedded=before.records - before.embedded
+                )
+
+            return IOSuccess(await self._at_tip(fx, embed, progress))
         return IOFailure(fx.failure)
 
-    async def _obtain(
-        self, fx: Raise[EmbedderUnavailable], embedder: Embedder | EmbedderUnavailable
-    ) -> tuple[MiniLM, Path]:
-        """The model that was given, else the store's if its folder is still there, else the hub's."""
-        if isinstance(embedder, MiniLM):
+    async def _prepare(
+        self, fx: Raise[EmbedderUnavailable | StorageFailure], embedder: Embedder | EmbedderUnavailable
+    ) -> tuple[Embedder, int]:
+        """An embedder that is seen to work, and the bytes in one of its vectors."""
+        folder = await fx(embedder._fetch()) if isinstance(embedder, MiniLM) else None
+        was_removed = embedder is not self._given and folder and not await in_thread(folder.is_dir)
+        if isinstance(embedder, EmbedderUnavailable) or was_removed:
+            embedder = MiniLM()
             folder = await fx(embedder._fetch())
-            if embedder is self._given or await in_thread(folder.is_dir):
-                return embedder, folder
-        model = MiniLM()
-        return model, await fx(model._fetch())
+        [probe] = await vectors_of(fx, embedder, ["probe"], is_query=True)
+        if folder:
+            await fx(in_thread(_choice.choose_folder, self._root, folder))
+        return embedder, probe.nbytes
 
-    async def _open(
-        self, fx: Raise[HeadFailure], progress: Progress | None
-    ) -> tuple[HeadView, Embedder | EmbedderUnavailable]:
+    async def _at_tip(
+        self,
+        fx: Raise[HeadFailure],
+        work: Callable[[HeadView, Embedder | EmbedderUnavailable], Awaitable[T]],
+        progress: Progress | None,
+        *,
+        rebuild: bool = False,
+    ) -> T:
+        """Run ``work`` on the ref's commit. If the head cache proves damaged, rebuild both and run it again."""
         tip, embedder = await in_thread(
             lambda: (attempt("rev-parse", tip_of, self._root, self._ref, self._sha), self._embedder())
         )
         self._sha = sha = fx.bind(tip)
-        return await fx(load_commit(self._root, sha, progress)), embedder
+        try:
+            if rebuild:
+                head = await fx(load_head(self._root, sha, rebuild=True, progress=progress))
+                await in_abandonable_thread(TextIndex(self._root, head, progress).read, id, rebuild=True)
+            else:
+                head = await fx(load_commit(self._root, sha, progress))
+            value = await work(head, embedder)
+        except (HeadCacheError, IndexUnusable) as error:
+            if rebuild:
+                fx.fail(storage_failure("search.index", error, "Delete .memhtml/cache and check the disk."))
+            return await self._at_tip(fx, work, progress, rebuild=True)
+        # Left to the collector, SQLite would still be removing its side files after the caller had moved on.
+        await in_thread(head._close)
+        return value
 
     def _embedder(self) -> Embedder | EmbedderUnavailable:
         if self._given is not None:
@@ -178,7 +206,6 @@ class SearchIndex:
 
     async def _meaning(
         self,
-        outer: Raise[HeadFailure],
         head: HeadView,
         embedder: Embedder | EmbedderUnavailable,
         query: str,
@@ -195,26 +222,21 @@ class SearchIndex:
             if matrix is None or matrix.kind != (model, len(vector)):
                 matrix = self._matrix = Matrix(VectorFile(self._root, model), model, len(vector))
             if matrix.complete_at != head.sha:
-                head, missing = await self._read(
-                    outer, head, lambda head, text: (head, matrix.missing(text)), progress
-                )
+                missing = await self._read(head, matrix.missing, progress)
                 await fill(fx, embedder, matrix.file, head, missing, None, _CATCH_UP_SECONDS)
             return Meaning(matrix, vector, embedder.floor)
         return ". ".join((str(fx.failure).removesuffix("."), *fx.failure.suggestions))
 
     async def _survey(
         self,
-        fx: Raise[HeadFailure],
         head: HeadView,
         embedder: Embedder | EmbedderUnavailable,
         progress: Progress | None,
-        *,
         size: int | None = None,
-        rebuild: bool = False,
     ) -> tuple[IndexStatus, dict[bytes, str]]:
         """The status, and a path for each passage that has no vector."""
 
-        def survey(head: HeadView, text: Snapshot) -> tuple[IndexStatus, dict[bytes, str]]:
+        def survey(text: Snapshot) -> tuple[IndexStatus, dict[bytes, str]]:
             status = IndexStatus(head_sha=text.sha, records=text.size, skipped=head.skipped_files())
             if isinstance(embedder, EmbedderUnavailable):
                 return status, {}
@@ -223,29 +245,7 @@ class SearchIndex:
             lacking = [row for row in rows if row[0] not in held]
             return attrs.evolve(status, model=embedder.name, embedded=text.size - len(lacking)), dict(lacking)
 
-        return await self._read(fx, head, survey, progress, rebuild=rebuild)
+        return await self._read(head, survey, progress)
 
-    async def _read(
-        self,
-        fx: Raise[HeadFailure],
-        head: HeadView,
-        reader: Callable[[HeadView, Snapshot], T],
-        progress: Progress | None,
-        *,
-        rebuild: bool = False,
-    ) -> T:
-        """Run a reader of both caches off the loop. If the head's is damaged, rebuild both and run it again."""
-
-        def read(head: HeadView, rebuild: bool) -> T:
-            return TextIndex(self._root, head, progress).read(
-                lambda text: reader(head, text), rebuild=rebuild
-            )
-
-        try:
-            try:
-                return await in_abandonable_thread(read, head, rebuild)
-            except HeadCacheError:
-                head = await fx(load_head(self._root, str(head.sha), rebuild=True, progress=progress))
-                return await in_abandonable_thread(read, head, True)
-        except (HeadCacheError, OSError, sqlite3.Error) as error:
-            fx.fail(storage_failure("search.index", error, "Delete .memhtml/cache and check the disk."))
+    async def _read(self, head: HeadView, reader: Callable[[Snapshot], T], progress: Progress | None) -> T:
+        return await in_abandonable_thread(TextIndex(self._root, head, progress).read, reader)

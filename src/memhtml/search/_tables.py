@@ -44,8 +44,8 @@ _NUMBER = re.compile("[0-9]+")
 
 
 def passage_of(record: Record) -> str:
-    """What an embedder is given."""
-    return f"{record.title}\n{record.body_text}"[:_PASSAGE_LENGTH]
+    """What an embedder is given. With the title, paraphrases scored lower and nonsense higher."""
+    return record.body_text[:_PASSAGE_LENGTH]
 
 
 def seconds(when: str) -> int:

@@ -25,6 +25,10 @@ T = TypeVar("T")
 _WAIT = 300.0
 
 
+class IndexUnusable(Exception):
+    """The file was found damaged while it was read."""
+
+
 class Snapshot:
     """The index at one commit, in a read transaction. ``span`` is above every id. Raises ``sqlite3.Error``."""
 
@@ -46,18 +50,19 @@ class Snapshot:
 
 
 class TextIndex:
-    """One request for the index at ``head``. Methods raise ``OSError``, ``sqlite3.Error`` and `HeadCacheError`."""
+    """One request for the index at ``head``."""
 
     def __init__(self, root: Path, head: HeadView, progress: Progress | None) -> None:
         self._root, self._head, self._progress = root, head, progress
         self._directory = root / ".memhtml" / "cache"
 
     def read(self, reader: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
-        """Run ``reader``. If the file turns out to be damaged, rebuild it and run ``reader`` again."""
-        if not rebuild:
-            with suppress(sqlite3.Error):
-                return self._read(reader, rebuild=False)
-        return self._read(reader, rebuild=True)
+        """Run ``reader``, on a new file if ``rebuild`` is set. Raises `IndexUnusable` and `HeadCacheError`."""
+        try:
+            return self._read(reader, rebuild=rebuild)
+        # Damage that SQLite does not notice shows as an id out of range, or a value of another type.
+        except (sqlite3.Error, IndexError, TypeError) as error:
+            raise IndexUnusable(f"the text index cannot be read: {error}") from error
 
     def _read(self, reader: Callable[[Snapshot], T], *, rebuild: bool) -> T:
         try:
