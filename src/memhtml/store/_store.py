@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar, Unpack, cast, final
+from typing import TYPE_CHECKING, Literal, TypeVar, Unpack, cast, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -39,6 +40,9 @@ from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Written
 from memhtml.store._transaction import Transaction, transaction
 
+if TYPE_CHECKING:
+    from memhtml.search import Embedder, SearchAnswer, SearchFailure, SearchIndex
+
 T = TypeVar("T")
 E = TypeVar("E")
 
@@ -59,11 +63,13 @@ class Store:
         *,
         ref: str | None = None,
         plumbing: PlumbingFactory | None = None,
+        embedder: Embedder | None = None,
         wait: timedelta = TIP_WAIT,
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
         root = Path(os.path.abspath(os.path.expanduser(root)))
         self._branch = Branch(root, full_ref(ref) if ref else None, plumbing, wait, progress)
+        self._embedder = embedder
 
     def __repr__(self) -> str:
         return f"Store({str(self.root)!r})"
@@ -215,6 +221,40 @@ class Store:
                 await self._branch.look(fx, lambda view: page_of(candidates(view, options), options))
             )
         return IOFailure(fx.failure)
+
+    @cached_property
+    def index(self) -> SearchIndex:
+        """The index behind `search`, for its ``embed``, ``rebuild`` and ``status``."""
+        from memhtml.search import SearchIndex
+
+        return SearchIndex(self.root, ref=self._branch.ref or "HEAD", embedder=self._embedder)
+
+    async def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        memory_types: Iterable[str] = (),
+        workspace: str | None = None,
+        tags: Iterable[str] = (),
+        entity: str | None = None,
+        facets: Mapping[str, str | Iterable[str]] | None = None,
+        include_archived: bool = False,
+        as_of: str | datetime | None = None,
+    ) -> IOResult[SearchAnswer, SearchFailure]:
+        """The records that best match ``query``. `SearchIndex.search` explains the filters."""
+        return await self.index.search(
+            query,
+            limit=limit,
+            memory_types=memory_types,
+            workspace=workspace,
+            tags=tags,
+            entity=entity,
+            facets=facets,
+            include_archived=include_archived,
+            as_of=as_of,
+            progress=self._branch.progress,
+        )
 
     async def status(self) -> IOResult[Status, StoreFailure]:
         """Counts of records and edges, and the checkout's uncommitted paths."""
