@@ -5,6 +5,7 @@ calls the small one ten times and takes the mean, so that both meet the same amo
 Reads are in CPU time, from a warm page cache. A write waits for the disk, so it is in elapsed time.
 """
 
+import argparse
 import statistics
 import tempfile
 import time
@@ -56,18 +57,20 @@ async def main(scratch: Path) -> None:
         "get": lambda journal: milliseconds(journal.get("entry-0")),
         "update": lambda journal: milliseconds(journal.update(change), time.perf_counter),
     }
-    print(f"{'ms':12}{SIZES[0]:>10,}{SIZES[1]:>10,}{'ratio':>8}")
+    print(f"| Operation | {SIZES[0]:,} entries, ms | {SIZES[1]:,} entries, ms | Ratio |\n|---|--:|--:|--:|")
     for name, timed in operations.items():
         rounds = [
             (statistics.mean([await timed(journals[0]) for _ in range(10)]), await timed(journals[1]))
             for _ in range(ROUNDS)
         ]
         small, large = map(statistics.median, zip(*rounds, strict=True))
-        print(f"{name:12}{small:10.1f}{large:10.1f}{large / small:8.1f}")
+        print(f"| {name} | {small:.1f} | {large:.1f} | {large / small:.1f} |")
     (journals[0].directory / "records/bomb.md").write_text(f"---\n{BOMB}---\n")
-    print(f"An alias bomb is refused in {await milliseconds(journals[0].get('bomb'), expect=failed):.1f} ms.")
+    refusal = await milliseconds(journals[0].get("bomb"), expect=failed)
+    print(f"\nAn alias bomb is refused in {refusal:.1f} ms.")
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         run(main(Path(folder)))

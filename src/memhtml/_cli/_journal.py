@@ -20,6 +20,8 @@ from memhtml.journal._brief import DEFAULT_BUDGET, MIN_BUDGET
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from memhtml.record import MemoryType
+
 journal = group(
     "journal",
     """A private notebook for the git repository around the current directory.
@@ -69,7 +71,7 @@ def _command(name: str, bare: str = "name") -> Callable[[_Body], click.Command]:
             return await body(fx, call, await fx(open_journal(directory=directory)), **flags)
 
         @functools.wraps(body)
-        async def opened(fx: Fx, call: Invocation, output: str | None, **flags: object) -> Reply:
+        async def printed(fx: Fx, call: Invocation, output: str | None, **flags: object) -> Reply:
             call.json |= output == "json"
             if output != bare:
                 return (await answer(fx, call, flags)).reply
@@ -79,7 +81,7 @@ def _command(name: str, bare: str = "name") -> Callable[[_Body], click.Command]:
             failure = inner.failure
             raise _print_bare((), failure if isinstance(failure, Problem) else Problem.of(failure))
 
-        made = command(name, journal)(opened)
+        made = command(name, journal)(printed)
         help = f"Print the JSON envelope, or only the {bare}, whether piped or not."
         choice = click.Option(["-o", "--output"], type=click.Choice(["json", bare]), help=help)
         made.params += [choice, _directory_option()]
@@ -211,9 +213,10 @@ async def verify(fx: Fx, call: Invocation, book: Journal) -> _Answer:
     Example:
       memhtml journal verify
     """
-    from memhtml.store import Store
+    from memhtml._cli._options import opened
 
-    found = await fx(book.verify(store=Store(call.root(fx))))
+    with opened(fx, call) as store:
+        found = await fx(book.verify(store=store))
 
     def show() -> Iterator[RenderableType]:
         yield from _show_issues(found.issues)
@@ -244,6 +247,40 @@ async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Answer
     made = await fx(book.brief(budget=budget))
     lines = [made.markdown.removesuffix("\n")]
     return _Answer(Reply("journal.brief", _wire.brief_data(made), lambda: lines), lines)
+
+
+@_command("promote", "path")
+@click.argument("name")
+@click.option(
+    "--type",
+    "kind",
+    metavar="TYPE",
+    help="The memory's type. [default: precedent for a decision, verdict for an elimination, procedural for "
+    "a plan, semantic for a pointer]",
+)
+async def promote(fx: Fx, call: Invocation, book: Journal, name: str, kind: MemoryType | None) -> _Answer:
+    """Copy an entry into the memory store, where search finds it.
+
+    Refs become citations. `node: memory:PATH` refs, and references to entries that were promoted, become
+    links; any that cannot is reported. Promoting again adds nothing, unless the entry has changed: then the
+    new text supersedes the old. The entry stays in the journal.
+
+    \b
+    Example:
+      memhtml journal promote not-dns
+    """
+    from memhtml._cli._options import opened
+
+    with opened(fx, call) as store:
+        done = await fx(book.promote(name, store=store, memory_type=kind))
+
+    def show() -> Iterator[RenderableType]:
+        said = {"created": "Promoted to", "updated": "Updated, at", "unchanged": "Already promoted, at"}
+        yield f"{said[done.outcome]} {done.path}"
+        for ref, reason in done.not_carried:
+            yield text("not carried: ", "yellow") + text(f"{ref} ({reason})")
+
+    return _Answer(Reply("journal.promoted", _wire.promotion_data(done), show), [done.path])
 
 
 @_command("cursor", "text")

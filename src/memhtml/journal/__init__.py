@@ -1,5 +1,7 @@
 """A private notebook for each code repository: where work stopped, what was decided, what was ruled out."""
 
+from typing import TYPE_CHECKING
+
 from memhtml.journal._brief import Brief
 from memhtml.journal._entry import (
     EntryField,
@@ -17,6 +19,7 @@ from memhtml.journal._failures import (
     GetFailure,
     InvalidEntry,
     JournalLocked,
+    MemoryCorrected,
     OpenFailure,
     RepositoryNotFound,
     UnknownEntryType,
@@ -25,7 +28,21 @@ from memhtml.journal._failures import (
 )
 from memhtml.journal._inspection import Inspection, Issue, Verification
 from memhtml.journal._journal import Journal, open_journal
+from memhtml.journal._promotion import Promotion
 from memhtml.journal._resolving import RefResolver
+
+if TYPE_CHECKING:
+    from memhtml.journal._promoting import PromoteFailure
+else:
+
+    def __getattr__(name: str) -> object:
+        # The union holds the store's failures, and the rest of the journal is much quicker without the store.
+        if name != "PromoteFailure":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from memhtml.journal._promoting import PromoteFailure
+
+        return PromoteFailure
+
 
 __all__ = [
     "Brief",
@@ -42,7 +59,10 @@ __all__ = [
     "Journal",
     "JournalEntry",
     "JournalLocked",
+    "MemoryCorrected",
     "OpenFailure",
+    "PromoteFailure",
+    "Promotion",
     "RefKind",
     "RefResolver",
     "RepositoryNotFound",

@@ -23,7 +23,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _NAME_RULE = "A name is lower-case letters and digits, joined by single hyphens, such as import-speed-2."
 _REF_RULE = (
     "A ref is `kind: target`, where kind is query, node, output, command or doc: "
-    "`command: make test`, `node: file:src/app.py`, `doc: https://example.com`."
+    "`command: make test`, `node: file:src/app.py`, `node: memory:areas/inbox/x.html`, `doc: README.md`."
 )
 
 

@@ -146,6 +146,27 @@ class RepositoryNotFound(TaggedFailure):
         return f"a journal belongs to a git repository, and {self.path} is not in one"
 
 
+@final
+@attrs.frozen(kw_only=True)
+class MemoryCorrected(TaggedFailure):
+    """The entry has changed, but so has its memory at ``path``, whose correction would be lost."""
+
+    tag: ClassVar[Literal["journal.memory-corrected"]] = "journal.memory-corrected"
+    code: ClassVar[str] = "ERR_WRITE_CONFLICT"
+    name: str
+    path: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (
+            "To keep both changes, use `memhtml correct` on the memory.",
+            "To let the entry win, use `memhtml archive` on the memory and promote again.",
+        )
+
+    def __str__(self) -> str:
+        return f"since {self.name} was promoted, both it and its memory {self.path} have changed"
+
+
 OpenFailure: TypeAlias = RepositoryNotFound | StorageFailure
 GetFailure: TypeAlias = InvalidEntry | EntryNotFound | UnreadableEntry | UnknownEntryType | StorageFailure
 UpdateFailure: TypeAlias = GetFailure | EntryChanged | JournalLocked

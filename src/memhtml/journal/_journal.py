@@ -30,11 +30,14 @@ from memhtml.journal._failures import (
 from memhtml.journal._format import decode
 from memhtml.journal._inspection import Inspection, Verification, inspect_files, unresolvable
 from memhtml.journal._location import directory_name, identity, journals_home, top_level
+from memhtml.journal._promotion import Promotion
 from memhtml.journal._resolving import RefResolver, default_resolver
 from memhtml.journal._writing import Delete, Update
 from memhtml.journal._yaml import Malformed
 
 if TYPE_CHECKING:
+    from memhtml.journal._promoting import PromoteFailure
+    from memhtml.record import MemoryType
     from memhtml.store import Store
 
 
@@ -168,6 +171,21 @@ class Journal:
             raise ValueError(f"a brief needs a budget of at least {MIN_BUDGET} bytes, not {budget}")
         with Do[StorageFailure]() as fx:
             return IOSuccess(await in_thread(write_brief, await fx(self.inspect()), budget))
+        return IOFailure(fx.failure)
+
+    async def promote(
+        self, name: str, *, store: Store, memory_type: MemoryType | None = None
+    ) -> IOResult[Promotion, PromoteFailure]:
+        """Copy an entry into ``store`` as a memory, with its refs as citations or links. The entry stays.
+
+        Promoting the same text again adds no memory, even if the first was moved, corrected or archived.
+        New text supersedes the old, unless that was corrected in the store: then it fails with
+        `MemoryCorrected`. ``memory_type`` is for the memory that this call writes, if it writes one.
+        """
+        from memhtml.journal._promoting import PromoteFailure, promote
+
+        with Do[PromoteFailure]() as fx:
+            return IOSuccess(await promote(fx, self.directory, await fx(self.get(name)), store, memory_type))
         return IOFailure(fx.failure)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 
@@ -42,6 +43,14 @@ def _pointer(base: Path, file: Path, label: str = "") -> str | None:
 def directory_name(repository: Path) -> str:
     """``<base>-<hash12>`` for an identity."""
     return f"{repository.name}-{hashlib.sha256(os.fsencode(repository)).hexdigest()[:12]}"
+
+
+def journal_key(directory: Path) -> tuple[str, str]:
+    """The base and the hash that tell a journal from others: those in its name, or else those of its path."""
+    real = Path(os.path.realpath(directory))
+    name = directory.name if re.fullmatch(".*-[0-9a-f]{12}", directory.name) else directory_name(real)
+    base, _, digest = name.rpartition("-")
+    return base, digest
 
 
 def journals_home() -> Path:

@@ -11,6 +11,7 @@ from memhtml.journal._entry import EntryField, JournalEntry, fields_given, parse
 from memhtml.journal._failures import InvalidEntry, UpdateFailure
 from memhtml.journal._inspection import Inspection, Issue, Verification
 from memhtml.journal._journal import Journal
+from memhtml.journal._promotion import Promotion
 
 Json: TypeAlias = dict[str, object]
 
@@ -104,4 +105,14 @@ def brief_data(brief: Brief) -> Json:
         "whole": len(brief.whole),
         "shortened": len(brief.shortened),
         "omitted": len(brief.omitted),
+    }
+
+
+def promotion_data(promotion: Promotion) -> Json:
+    return {
+        "name": promotion.name,
+        "outcome": promotion.outcome,
+        "path": promotion.path,
+        "commitSha": promotion.commit_sha,
+        "notCarried": [{"ref": ref, "reason": reason} for ref, reason in promotion.not_carried],
     }
