@@ -1,6 +1,6 @@
 """Durable state beside a bare ``sqlite3`` loop and LangGraph's SqliteSaver.
 
-    python -m tests.benchmarks.durable [--commits 10000] [--rounds 3] [--history 100000]
+    python -m tests.benchmarks.durable [--commits 10000] [--rounds 5] [--history 100000]
 
 Each commit appends an entry and changes one item of a 100-item list, in WAL mode at synchronous=NORMAL, and
 every contender keeps the whole history. The bare loop inserts the entry and a ready-made patch, so it is a
@@ -109,7 +109,7 @@ def plan_ref(name):
     return definition.of(ROOT_CONVERSATION)
 
 
-async def fill(name, path, commits, durability="normal"):
+async def fill(name, path, commits, durability="normal", first=0):
     ref, change = plan_ref(name), SCHEMAS[name][2]
 
     def step(n, tx):
@@ -118,7 +118,7 @@ async def fill(name, path, commits, durability="normal"):
 
     async with ok(await StateStore.open(path, durability=durability)) as state:
         started = time.perf_counter()
-        for n in range(commits):
+        for n in range(first, first + commits):
             ok(await state.commit(partial(step, n)))
         return time.perf_counter() - started
 
@@ -176,18 +176,19 @@ def compare(commits, rounds):
             with tempfile.TemporaryDirectory() as folder:
                 seconds[name].append(contender(Path(folder, "state.db"), commits))
                 sizes[name] = sum(file.stat().st_size for file in Path(folder).iterdir())
-    print(f"{commits:,} commits, {rounds} rounds")
-    print(f"{'':28}{'commits/s':>10}{'share':>7}{'range':>12}{'bytes':>13}{'times':>7}")
+    print(f"{commits:,} commits, {rounds} rounds\n")
+    print("| | Commits/s | Share of the bare rate | Range | Bytes | Times the bare bytes |")
+    print("|---|---:|---:|---:|---:|---:|")
     for name, taken in seconds.items():
         shares = [base / own for base, own in zip(seconds["bare sqlite3"], taken, strict=True)]
         print(
-            f"{name:28}{commits / statistics.median(taken):10,.0f}{statistics.median(shares):7.2f}"
-            f"{min(shares):7.2f}-{max(shares):.2f}{sizes[name]:13,}{sizes[name] / sizes['bare sqlite3']:7.2f}"
+            f"| {name} | {commits / statistics.median(taken):,.0f} | {statistics.median(shares):.2f} "
+            f"| {min(shares):.2f}-{max(shares):.2f} | {sizes[name]:,} | {sizes[name] / sizes['bare sqlite3']:.2f} |"
         )
     with tempfile.TemporaryDirectory() as folder:
         few = max(commits // 10, 1)
         rate = few / ours("frozen attrs", Path(folder, "state.db"), few, durability="full")
-    print(f'memhtml at the default durability="full": {rate:,.0f} commits/s')
+    print(f'\nmemhtml at the default durability="full": {rate:,.0f} commits/s')
 
 
 async def reopen(path, ref):
@@ -203,18 +204,24 @@ async def compare_reopening(history):
     with tempfile.TemporaryDirectory() as folder:
         for commits in times:
             await fill("frozen attrs", Path(folder, str(commits)), commits)
-        for _ in range(200):
+        # One more commit before each reading, so that both files go through a whole cycle of base and deltas.
+        for extra in range(200):
             for commits, taken in times.items():
+                await fill("frozen attrs", Path(folder, str(commits)), 1, first=commits + extra)
                 taken.append(await reopen(Path(folder, str(commits)), ref))
-    print("Open, read the list and the last 20 entries, close (median of 200):")
+    print(
+        "\n| Earlier commits | Open, read the list and the last 20 entries, close (ms, median of 200) | Ratio |"
+    )
+    print("|---:|---:|---:|")
     for commits, taken in times.items():
-        print(f"  after {commits:>7,} commits: {statistics.median(taken) * 1000:.2f} ms")
+        median = statistics.median(taken)
+        print(f"| {commits:,} | {median * 1000:.2f} | {median / statistics.median(times[1000]):.2f} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--commits", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--history", type=int, default=100_000, help="0 skips the reopening benchmark")
     options = parser.parse_args()
     compare(options.commits, options.rounds)
