@@ -78,6 +78,11 @@ def _current_task() -> "asyncio.Task[Any] | None":
         return None
 
 
+def become_outsider() -> None:
+    """For a task started inside a section: its requests to cancel the section's task are held like any other."""
+    _inside.set(())
+
+
 class Guard:
     """An entered section, for the code that owns it."""
 

@@ -1,0 +1,23 @@
+"""A kit for testing code that uses memhtml: injected faults, a temporary store and Hypothesis strategies."""
+
+from memhtml.head import memory_head
+from memhtml.testing._faults import PHASES, Call, Fail, Fault, Kill
+from memhtml.testing._injector import Injector, Step
+from memhtml.testing._stores import temporary_store
+from memhtml.testing._strategies import drafts, fault_plans, op_batches, records
+
+__all__ = [
+    "PHASES",
+    "Call",
+    "Fail",
+    "Fault",
+    "Injector",
+    "Kill",
+    "Step",
+    "drafts",
+    "fault_plans",
+    "memory_head",
+    "op_batches",
+    "records",
+    "temporary_store",
+]

@@ -1,0 +1,135 @@
+"""A `PlumbingFactory` that watches another one, and interferes."""
+
+import inspect
+import os
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, cast, final
+
+import anyio
+import attrs
+from returns.io import IOFailure, IOResult
+
+from memhtml.effect._guard import become_outsider
+from memhtml.failures import GitFailure
+from memhtml.git import Plumbing, PlumbingFactory, make_plumbing
+from memhtml.git._lease import LEASES
+from memhtml.git._plumbing import Phase
+from memhtml.testing._faults import METHODS, Call, Fault, Kill
+
+_When = Literal["before", "after"]
+_Answer = IOResult[Any, GitFailure]
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Step:
+    """One call of a `Plumbing` method. ``number`` counts from 1, and ``args`` are the positional arguments."""
+
+    number: int
+    method: str
+    args: tuple[object, ...] = attrs.field(repr=False, hash=False)
+
+
+@final
+class Injector:
+    """Pass one as ``plumbing=``. It records each step, and carries out ``faults`` in the order given.
+
+    ``inner`` is the root of a store, for its real plumbing, or a `PlumbingFactory` to wrap. Steps are counted
+    across every operation that uses this injector.
+    """
+
+    def __init__(self, inner: str | os.PathLike[str] | PlumbingFactory, *faults: Fault) -> None:
+        self._inner = inner if callable(inner) else partial(make_plumbing, Path(inner).absolute())
+        self._faults = faults
+        self._matches = [0] * len(faults)
+        self._steps: list[Step] = []
+        self._phases: list[Phase] = []
+
+    def __call__(self, index_file: Path | None = None) -> Plumbing:
+        """The wrapped plumbing, for a function that takes one rather than a factory."""
+        return cast("Plumbing", _Wrapped(self._inner(index_file), self._step, self._mark))
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """Every step so far, those that were made to fail included."""
+        return tuple(self._steps)
+
+    @property
+    def phases(self) -> tuple[Phase, ...]:
+        """The phases that were completed, in order."""
+        return tuple(self._phases)
+
+    @property
+    def unfired(self) -> tuple[Fault, ...]:
+        """The faults whose point was never reached. Assert that it is empty, or a test may prove nothing."""
+        counted = zip(self._faults, self._matches, strict=True)
+        return tuple(fault for fault, matches in counted if matches <= fault.skip)
+
+    async def _step(
+        self, method: str, real: Callable[..., Awaitable[_Answer]], /, *args: object, **kwargs: object
+    ) -> _Answer:
+        number = len(self._steps) + 1
+        self._steps.append(Step(number=number, method=method, args=args))
+        if failure := await self._reach("before", method, number):
+            return IOFailure(failure)
+        answer = await real(*args, **kwargs)
+        failure = await self._reach("after", method, number)
+        return IOFailure(failure) if failure else answer
+
+    async def _mark(self, inner: Plumbing, when: _When, phase: Phase) -> _Answer:
+        if when == "after":
+            self._phases.append(phase)
+        failure = await self._reach(when, phase)
+        return IOFailure(failure) if failure else await inner.mark(when, phase)
+
+    async def _reach(self, when: _When, name: str, number: int = 0) -> GitFailure | None:
+        failure = None
+        for at, fault in enumerate(self._faults):
+            if getattr(fault, when) not in (name, number):
+                continue
+            self._matches[at] += 1
+            if not 0 < self._matches[at] - fault.skip <= fault.times:
+                continue
+            if isinstance(fault, Kill):
+                os._exit(137)
+            elif isinstance(fault, Call):
+                await _as_a_rival(fault.callback)
+            else:
+                injected = GitFailure(command=name.replace("_", "-"), reason=f"injected {when} {name}")
+                failure = failure or fault.failure or injected
+        return failure
+
+
+class _Wrapped:
+    """Forwards by name, so that it keeps up with the methods that `Plumbing` gains."""
+
+    def __init__(
+        self,
+        inner: Plumbing,
+        step: Callable[..., Awaitable[_Answer]],
+        mark: Callable[[Plumbing, _When, Phase], Awaitable[_Answer]],
+    ) -> None:
+        vars(self).update({name: partial(step, name, getattr(inner, name)) for name in METHODS})
+        self.mark = partial(mark, inner)
+
+
+async def _as_a_rival(callback: Callable[[], object]) -> None:
+    raised: list[BaseException] = []
+
+    async def rival() -> None:
+        become_outsider()
+        LEASES.set(())
+        try:
+            if inspect.isawaitable(answer := callback()):
+                await answer
+        except anyio.get_cancelled_exc_class():
+            raise
+        except BaseException as error:  # the group would hide it inside an ExceptionGroup
+            raised.append(error)
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(rival)
+    if raised:
+        raise raised[0]

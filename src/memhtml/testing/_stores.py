@@ -1,0 +1,45 @@
+"""A real store that lasts as long as a test."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from memhtml.effect import Do, run
+from memhtml.git._repack import wait_for_repack
+from memhtml.session._message import message
+from memhtml.session._tip import TipFailure, at_tip
+from memhtml.store import Store
+from memhtml.store._failures import InitFailure
+
+
+@contextmanager
+def temporary_store(files: Mapping[str, str | bytes] | None = None) -> Iterator[Store]:
+    """``with temporary_store() as store:`` gives a new store, in synchronous code too, and removes it after.
+
+    ``files``, by path, are committed as they are, valid or not. Raises ``RuntimeError`` if the store cannot
+    be made.
+    """
+    contents = {
+        path: text.encode() if isinstance(text, str) else text for path, text in (files or {}).items()
+    }
+    with tempfile.TemporaryDirectory(prefix="memhtml-") as directory:
+        store = Store(Path(directory).resolve() / "store")
+        try:
+            with ThreadPoolExecutor(1) as pool:  # this thread may already be running an event loop
+                pool.submit(run, _fill(store, contents)).result()
+            yield store
+        finally:
+            wait_for_repack(store.root)
+
+
+async def _fill(store: Store, files: Mapping[str, bytes]) -> None:
+    with Do[InitFailure | TipFailure]() as fx:
+        await fx(store.init())
+        if files:
+            await at_tip(
+                fx, store.root, lambda tip: tip.commit(files, message("init", "add the test's files"))
+            )
+        return
+    raise RuntimeError(f"the temporary store could not be made: {fx.failure}")
