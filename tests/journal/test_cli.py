@@ -64,6 +64,7 @@ def test_an_empty_value_keeps_a_field_and_clear_empties_it():
         (("delete", "a", "--if-revision", "0"), "ERR_WRITE_CONFLICT", 1),
         (("brief", "--budget", "10"), "ERR_INVALID_FLAG", 2),
         (("ls", "--dir", ""), "ERR_INVALID_FLAG", 2),
+        (("ls", "--dir", FIXTURE / "records"), "ERR_STORAGE", 1),
         (("cursor", "content"), "ERR_UNEXPECTED_ARGUMENT", 2),
     ],
 )

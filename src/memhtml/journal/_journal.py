@@ -53,7 +53,13 @@ async def open_journal(
     def locate() -> IOResult[Journal, OpenFailure]:
         top = top_level(inside)
         if directory is not None:
-            return IOSuccess(Journal(directory.expanduser(), repository=top))
+            named = Journal(Path(directory).expanduser(), repository=top)
+            # It would pass for an empty journal, and a write would start a second one inside the first.
+            if named.directory.name == "records" and any(named.directory.glob("*.md")):
+                reason = f"{named.directory} holds a journal's entries, and is not the journal"
+                advice = f"Name the directory above it, {named.directory.parent}."
+                return IOFailure(StorageFailure(operation="journal.open", reason=reason, advice=advice))
+            return IOSuccess(named)
         if top is None:
             return IOFailure(RepositoryNotFound(path=Path(inside).absolute()))
         return IOSuccess(Journal(journals_home() / directory_name(identity(top)), repository=top))
