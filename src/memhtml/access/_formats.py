@@ -51,6 +51,11 @@ def device_of(name: str) -> str | None:
     return name.removesuffix(".jsonl") if re.fullmatch(r"[0-9a-f]{16}\.jsonl", name) else None
 
 
+def is_counter_file(path: str) -> bool:
+    folder, _, name = path.rpartition("/")
+    return path == SIDECAR or (folder == DEVICES and bool(device_of(name)))
+
+
 def _objects(data: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line that is not blank. One that is no JSON object is given as an empty one."""
     for number, raw in enumerate(data.split(b"\n")):

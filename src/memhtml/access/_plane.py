@@ -20,11 +20,13 @@ from memhtml.access._gathering import STAMP, Gatherer, Sidecar
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git._layout import layout_of
-from memhtml.git._objects import read_objects
+from memhtml.git._objects import FILE_MODE, Blob, Change, read_objects
+from memhtml.git._run import off_loop
 from memhtml.head import HeadView
 from memhtml.head._load import consult, load_commit
 from memhtml.record._paths import Slot, parse_slot
 from memhtml.session._message import message
+from memhtml.session._tip import Tip
 
 
 class Export(NamedTuple):
@@ -137,6 +139,17 @@ class Plane:
                 behind[device] = dict(files.get(device, {}))
             behind[device][key] = counts
         return behind, any(key.device != INHERITED for key in news)
+
+
+async def restore_sidecar(fx: Raise[GitFailure], tip: Tip) -> bool:
+    """Undo edits to the working sidecar that added nothing to the committed one. False if there were none."""
+    dirty = await fx(tip.git.dirty_paths([SIDECAR]))
+    if not (tip.sha and dirty):
+        return False
+    [held] = await fx(off_loop("cat-file", read_objects, tip.root, [f"{tip.sha}:{SIDECAR}"], content=False))
+    blob = Blob(FILE_MODE, held.sha) if held else None
+    await fx(tip.git.move_checkout(tip.root, None, tip.sha, [Change(SIDECAR, blob, blob)]))
+    return True
 
 
 def _paths(view: HeadView, records: Collection[str]) -> dict[str, str]:

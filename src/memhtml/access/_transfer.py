@@ -26,7 +26,7 @@ _WAIT = timedelta(seconds=60)
 @final
 @attrs.frozen(kw_only=True)
 class Exported:
-    """The sidecar at ``path`` has ``rows`` lines in ``bytes``. Unless ``written``, git had it all already."""
+    """The sidecar at ``path`` has ``rows`` lines in ``bytes``. Unless ``written``, it held them already."""
 
     path: str
     rows: int
@@ -56,8 +56,8 @@ async def export_state(
 
     It imports first, so no count is lost, and it commits nothing if nothing has changed.
     """
-    from memhtml.access._formats import ATTRIBUTES, SIDECAR
-    from memhtml.access._plane import Plane
+    from memhtml.access._formats import SIDECAR, is_counter_file
+    from memhtml.access._plane import Plane, restore_sidecar
     from memhtml.git._refs import full_ref
     from memhtml.head._load import no_commit
     from memhtml.session._tip import Tip, at_tip
@@ -72,9 +72,10 @@ async def export_state(
             await plane.save()
             files, text, rows, size = await plane.export(sha, even_if_empty=True)
             # Uncommitted counters may be overwritten, now that the database has them.
-            adopted = [path for path in files if checked_out and path != ATTRIBUTES]
+            adopted = [path for path in files if checked_out and is_counter_file(path)]
             commit = await tip.commit(files, text, adopted=adopted) if files else None
-            return Exported(path=SIDECAR, rows=rows, bytes=size, written=bool(files), commit_sha=commit)
+            written = bool(files) or (checked_out and await restore_sidecar(fx, tip))
+            return Exported(path=SIDECAR, rows=rows, bytes=size, written=written, commit_sha=commit)
 
         return IOSuccess(
             await at_tip(fx, root, work, ref=ref and full_ref(ref), plumbing=plumbing, wait=wait)

@@ -1,0 +1,24 @@
+"""Exchange records and counters with a git remote, unattended. git moves the commits; the merge knows records."""
+
+from memhtml.sync._failures import (
+    NoRemote,
+    PushRejected,
+    RemoteRewritten,
+    RemoteUnreachable,
+    SyncConflict,
+    SyncFailure,
+)
+from memhtml.sync._results import Resolution, Synced
+from memhtml.sync._sync import sync
+
+__all__ = [
+    "NoRemote",
+    "PushRejected",
+    "RemoteRewritten",
+    "RemoteUnreachable",
+    "Resolution",
+    "SyncConflict",
+    "SyncFailure",
+    "Synced",
+    "sync",
+]

@@ -1,0 +1,106 @@
+"""Merge two commits in memory. The answer is the same whichever of them is ours. It all blocks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from memhtml._os.threads import stop_if_abandoned
+from memhtml.access._formats import is_counter_file
+from memhtml.git._merging import merge_lines
+from memhtml.git._objects import Blob, Change, diff_trees, read_contents
+from memhtml.git._run import GitFx
+from memhtml.head import HeadView
+from memhtml.head._rows import should_be_record
+from memhtml.record import Record, is_usable_path, parse_record
+from memhtml.session._places import Places
+from memhtml.sync._heads import merge_items
+from memhtml.sync._lives import trace
+from memhtml.sync._records import RecordMerge
+from memhtml.sync._results import Resolution
+
+_LISTS_OF_LINES = (".gitignore", ".gitattributes")
+_GENERATED = ("index.html", "sitemap.xml")
+
+
+class Merged(NamedTuple):
+    """``files`` turn our tree into the merged one, unless there are ``conflicts``."""
+
+    files: dict[str, bytes | Blob | None]
+    conflicts: dict[str, str]
+    resolutions: list[Resolution]
+
+
+def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str) -> Merged:
+    assert ours.sha
+    changes = [diff_trees(fx, root, base, sha) for sha in (ours.sha, theirs)]
+    records = _records(fx, root, [*changes[0], *changes[1]])
+    was = {change.path: change.old for side in changes for change in side}
+    sides = [was | {change.path: change.new for change in side} for side in changes]
+
+    conflicts: dict[str, str] = {}
+    result: dict[str, bytes | Blob] = {}
+    for path in was:
+        # A record counts as absent here: it has a life of its own, at this path or another.
+        old, a, b = (None if (path, tree[path]) in records else tree[path] for tree in (was, *sides))
+        if a == b or old in (a, b):
+            content: bytes | Blob | None = b if a == old else a
+        elif not (a and b):
+            content, conflicts[path] = None, "one side changed it, and the other deleted it"
+        elif (content := _merge_file(fx, root, path, old, *sorted((a, b)))) is None:
+            conflicts[path] = "both sides changed the same lines"
+        if content is not None:
+            result[path] = content
+
+    places = Places(ours)
+    for path in was:
+        places.take(path)
+    merging = RecordMerge(trace(changes, records), places, partial(merge_lines, fx, root))
+    result |= merging.run(result)
+    conflicts |= merging.conflicts | _files_in_the_way(result)
+    files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}
+    resolutions = sorted(merging.resolutions, key=lambda it: (it.path, it.kind, it.other or ""))
+    return Merged(files, dict(sorted(conflicts.items())), resolutions)
+
+
+def _is_file(blob: Blob) -> bool:
+    return blob.mode.startswith("100")
+
+
+def _records(fx: GitFx, root: Path, changes: Sequence[Change]) -> Mapping[tuple[str, Blob], Record]:
+    files = {
+        (path, blob)
+        for path, *blobs in changes
+        if should_be_record(path) and is_usable_path(path)
+        for blob in blobs
+        if blob and _is_file(blob)
+    }
+    shas = list({blob.sha for _, blob in files})
+    parsed = {}
+    for sha, content in zip(shas, read_contents(fx, root, shas), strict=True):
+        stop_if_abandoned()
+        parsed[sha] = parse_record(content).value_or(None)
+    return {(path, blob): record for path, blob in files if (record := parsed[blob.sha])}
+
+
+def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: Blob) -> bytes | None:
+    """A file that is no record, and that both sides changed."""
+    blobs = [a, b, *([old] if old else [])]
+    if not all(map(_is_file, blobs)):
+        return None
+    first, second, was, *_ = *read_contents(fx, root, [blob.sha for blob in blobs]), b""
+    name = path.rpartition("/")[2]
+    if is_counter_file(path) or name in _LISTS_OF_LINES:
+        # The longer goes first, so that a list which holds the other keeps its order.
+        lines = sorted((first.splitlines(), second.splitlines()), key=len, reverse=True)
+        return b"\n".join([*merge_items(was.splitlines(), *lines), b""])
+    # Stores that were made separately each have their tool's README.
+    if name in _GENERATED or (path == "README.html" and not old):
+        return max(first, second, key=len)
+    return merge_lines(fx, root, was, first, second)
+
+
+def _files_in_the_way(paths: Iterable[str]) -> dict[str, str]:
+    files = set(paths)
+    folders = {str(folder) for path in files for folder in PurePosixPath(path).parents}
+    return dict.fromkeys(files & folders, "one side has a file there, and the other a folder")

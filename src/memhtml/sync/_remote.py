@@ -1,0 +1,103 @@
+"""The remote's side of a sync: which branch, and the calls over the network, which hold no lock of the checkout."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import TypeVar
+
+import attrs
+from returns.result import Failure
+
+from memhtml._os.threads import in_abandonable_thread
+from memhtml.effect import Raise, split
+from memhtml.git import _remote
+from memhtml.git._objects import resolve_commit
+from memhtml.git._run import GitFx, attempt, off_loop
+from memhtml.sync._failures import NoRemote, RemoteUnreachable, SyncFailure
+
+T = TypeVar("T")
+
+_USUAL = ("refs/heads/main", "refs/heads/master")
+
+
+@attrs.define
+class Remote:
+    """``ref`` is the branch there, and ``local`` ours. ``known`` is what `memories` held before the last fetch."""
+
+    fx: Raise[SyncFailure]
+    root: Path
+    name: str
+    ref: str
+    local: str
+    upstream: _remote.Upstream
+    timeout: timedelta
+    known: tuple[str | None, ...] = ()
+
+    @classmethod
+    async def find(
+        cls, fx: Raise[SyncFailure], root: Path, local: str, name: str | None, timeout: timedelta
+    ) -> "Remote":
+        upstream = await fx(off_loop("config", _remote.upstream_of, root, _short(local)))
+        known = upstream.remotes
+        if name is None:
+            name = upstream.remote if upstream.remote in known else known[0] if len(known) == 1 else "origin"
+        if name not in known:
+            fx.fail(NoRemote(remote=name, known=tuple(known)))
+        ref = upstream.ref if upstream.ref and upstream.remote == name else local
+        return cls(fx, root, name, ref, local, upstream, timeout)
+
+    @property
+    def branch(self) -> str:
+        return _short(self.ref)
+
+    @property
+    def memories(self) -> tuple[str, str]:
+        """The refs that say what the branch last was: git's, which a plain fetch moves too, and our own."""
+        return f"refs/remotes/{self.name}/{self.branch}", f"refs/memhtml/synced/{self.name}/{self.branch}"
+
+    async def _call(self, work: Callable[[GitFx, float], T]) -> T:
+        result = split(await in_abandonable_thread(attempt, "remote", work, self.timeout.total_seconds()))
+        if isinstance(result, Failure):
+            failure = result.failure()
+            self.fx.fail(RemoteUnreachable(remote=self.name, reason=failure.reason or str(failure)))
+        return result.unwrap()
+
+    async def fetch(self) -> str | None:
+        """The branch's commit, with all that it reaches stored here; ``None`` if there is no such branch."""
+        await self._recall()
+        branches = await self._call(
+            lambda fx, limit: _remote.remote_branches(fx, self.root, self.name, limit)
+        )
+        # A clone takes its branch's name from the bare repository, which may differ from `memhtml init`.
+        if self.ref not in branches and self.ref in _USUAL and not any(self.known):
+            self.ref = next((ref for ref in _USUAL if ref in branches), self.ref)
+            await self._recall()
+        sha = branches.get(self.ref)
+        if sha and sha not in self.known:
+            await self._call(
+                lambda fx, limit: _remote.fetch_objects(fx, self.root, self.name, self.ref, limit)
+            )
+            if not await self._resolve(sha):
+                self.fx.fail(RemoteUnreachable(remote=self.name, reason="its branch was replaced meanwhile"))
+        return sha
+
+    async def _recall(self) -> None:
+        self.known = tuple([await self._resolve(ref) for ref in self.memories])
+
+    async def _resolve(self, rev: str) -> str | None:
+        return await self.fx(off_loop("rev-parse", resolve_commit, self.root, rev))
+
+    async def push(self, sha: str) -> _remote.Refusal | None:
+        return await self._call(
+            lambda fx, limit: _remote.push(fx, self.root, self.name, sha, self.ref, limit)
+        )
+
+    async def track(self) -> None:
+        """Let a plain ``git pull`` work too. A failure here is no failure of the sync."""
+        _, remote, ref = self.upstream
+        if self.local.startswith("refs/heads/") and (not remote or (remote == self.name and ref != self.ref)):
+            await off_loop("config", _remote.set_upstream, self.root, _short(self.local), self.name, self.ref)
+
+
+def _short(ref: str) -> str:
+    return ref.removeprefix("refs/heads/")
