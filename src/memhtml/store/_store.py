@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -12,8 +13,9 @@ from typing import TYPE_CHECKING, Literal, TypeVar, Unpack, cast, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
+from returns.result import Failure
 
-from memhtml.effect import Do, Raise
+from memhtml.effect import Do, Raise, split
 from memhtml.failures import PathNotFound
 from memhtml.git import PlumbingFactory
 from memhtml.git._refs import full_ref
@@ -41,7 +43,17 @@ from memhtml.store._results import Applied, Corrected, Initialized, Linked, Move
 from memhtml.store._transaction import Transaction, transaction
 
 if TYPE_CHECKING:
+    from memhtml.access import (
+        Exported,
+        ExportFailure,
+        Imported,
+        ImportFailure,
+        Reinforced,
+        ReinforceFailure,
+        Signal,
+    )
     from memhtml.search import Embedder, SearchAnswer, SearchFailure, SearchIndex
+    from memhtml.sync import Synced, SyncFailure
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -193,9 +205,16 @@ class Store:
         return IOFailure(fx.failure)
 
     async def read(self, path: str) -> IOResult[Record, ReadFailure]:
-        """The record at ``path``, active or archived. If it has left, the failure says where it went."""
+        """The record at ``path``, active or archived. If it has left, the failure says where it went.
+
+        It counts as a use of the record, if the counters can be written. `head` and `resolve` count nothing.
+        """
+        from memhtml.access import record_read
+
         with Do[ReadFailure]() as fx:
             record = await self._find(fx, path, lambda view, path: view.get(path))
+            if isinstance(counted := split(await record_read(self.root, record)), Failure):
+                logging.getLogger("memhtml").info("the read was not counted: %s", counted.failure())
             return IOSuccess(record)
         return IOFailure(await self._explained(fx.failure))
 
@@ -254,6 +273,50 @@ class Store:
             include_archived=include_archived,
             as_of=as_of,
             progress=self._branch.progress,
+        )
+
+    async def reinforce(
+        self, paths: str | Iterable[str], signal: Signal
+    ) -> IOResult[Reinforced, ReinforceFailure]:
+        """Say whether records helped, which moves them in `search`. If one is missing, none is rated."""
+        from memhtml.access import reinforce
+
+        with Do["ReinforceFailure"]() as fx:
+            return IOSuccess(await fx(reinforce(self.root, paths, signal, ref=self._branch.ref)))
+        return IOFailure(await self._explained(fx.failure))
+
+    async def export_state(self) -> IOResult[Exported, ExportFailure]:
+        """Commit this device's counts of reads and ratings, if any is new."""
+        from memhtml.access import export_state
+
+        branch = self._branch
+        return await export_state(self.root, ref=branch.ref, plumbing=branch.plumbing, wait=branch.wait)
+
+    async def import_state(self) -> IOResult[Imported, ImportFailure]:
+        """Take in the counts that git has, as after a clone or a pull. None falls, and none is doubled."""
+        from memhtml.access import import_state
+
+        return await import_state(self.root, ref=self._branch.ref, wait=self._branch.wait)
+
+    async def sync(
+        self,
+        *,
+        remote: str | None = None,
+        republish: bool = False,
+        timeout: timedelta = timedelta(seconds=120),
+    ) -> IOResult[Synced, SyncFailure]:
+        """Exchange records and counts with a git remote, unattended. See `memhtml.sync.sync`."""
+        from memhtml.sync import sync
+
+        branch = self._branch
+        return await sync(
+            self.root,
+            remote=remote,
+            republish=republish,
+            timeout=timeout,
+            ref=branch.ref,
+            plumbing=branch.plumbing,
+            wait=branch.wait,
         )
 
     async def status(self) -> IOResult[Status, StoreFailure]:
