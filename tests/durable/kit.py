@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import asynccontextmanager, closing
+from pathlib import Path
 
 import anyio
 import attrs
@@ -14,6 +15,7 @@ from memhtml.effect import Do
 from tests.support import ok
 
 A = ROOT_CONVERSATION
+PROJECT = Path(__file__).parents[2]
 
 
 @attrs.frozen

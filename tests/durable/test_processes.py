@@ -6,15 +6,13 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from memhtml._os.threads import in_thread
-from tests.durable.kit import A, Count, N, following, opened, put, read, sql, take
+from tests.durable.kit import PROJECT, A, Count, N, following, opened, put, read, sql, take
 from tests.support import ok
 
-PROJECT = Path(__file__).parents[2]
 WRITERS, EACH = 8, 200
 
 

@@ -353,6 +353,15 @@ def test_encoding_only_what_changed_gives_what_cattrs_gives(versions, schema):
         assert held.tree == converter.unstructure(value, schema) and codec.copy(held) == value
 
 
+@given(st.lists(st.dictionaries(KEYS, ROWS.filter(len).map(lambda rows: rows[0])), min_size=2, max_size=3))
+def test_a_dictionary_of_records_follows_keys_that_come_and_go(versions):
+    for schema in (dict[str, Todo], dict[str, Row]):
+        codec, held = Codec(schema, None), None
+        for tree in versions:
+            held = codec.encode(default_converter().structure(tree, schema), held)
+            assert held.tree == tree
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -205,15 +205,16 @@ class Record(Shape):
         return super().copy_all(kept, trees)
 
     def suspects(self, values: Sequence[Any], kept: Sequence[Any]) -> Iterable[int]:
-        if self.frozen or not self._flat or {*map(type, values), *map(type, kept)} != {self._make}:
+        if self.frozen or not self._flat or set(map(type, values)) != {self._make}:
+            return super().suspects(values, kept)
+        if self._make is dict and set(map(len, values)) != {len(self._fields)}:
             return super().suspects(values, kept)
         # Column by column, so that the loops over the rows run in C.
         found: set[int] = set()
         try:
             for *_, get in self._fields:
                 found.update(differing(map(get, kept), map(get, values)))
-        except KeyError:
-            return super().suspects(values, kept)
-        if self._make is dict and sum(map(len, values)) != len(values) * len(self._fields):
+        except (KeyError, AttributeError, TypeError):
+            # A row lacks the field, or has nothing kept to compare with.
             return super().suspects(values, kept)
         return sorted(found)
