@@ -95,7 +95,7 @@ class Branch:
         bar, now = await fx(load_write_bar(self.root)), datetime.now(UTC)
 
         def plan_and_stage(view: HeadView) -> tuple[T, Staged]:
-            plan = Plan(view, now, bar)
+            plan = Plan(self.root, view, now, bar)
             value, ops = planning(plan), plan.ops()
             # The widest scope, so that repoints reach every holder. Planning keeps new records out of its folders.
             judgement = Judgement(view, ops, scope="curate", write_bar=bar, batch_cap=len(ops))

@@ -1,4 +1,4 @@
-"""The rules of each everyday change, applied to a plan. Pure. A change that fails leaves the plan as it was."""
+"""The rules of each everyday change, applied to a plan. A change that fails leaves the plan as it was."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from memhtml.record import RELS, Draft, Edge, Record, normalize_path, render_rec
 from memhtml.record._checks import block_tag_as_text
 from memhtml.record._frames import agree
 from memhtml.record._paths import is_archived_path, path_problem, workspace_of
-from memhtml.record._placement import MAX_SUFFIX, explicit_path
+from memhtml.record._placement import explicit_path
 from memhtml.record._vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml.session import is_reserved_path
 from memhtml.session._config import reasons_below_bar
@@ -72,9 +72,9 @@ def _add(
     fx: Raise[DraftFailure], plan: Plan, draft: Draft, record: Record, folder: str | None = None
 ) -> Item:
     edges = [_edge(fx, plan, record, edge.rel, edge.href) for edge in draft.links]
-    path = explicit_path(draft) or plan.places.free_path(draft, plan.now, folder)
+    path = explicit_path(draft) or plan.free_path(draft, record, folder)
     if path is None:
-        fx.fail(InvalidMemory(reasons=(f"{MAX_SUFFIX:,} records in one folder have this title; vary it",)))
+        fx.fail(InvalidMemory(reasons=("a file stands where this record's folder should be",)))
     # A correction may stay in a reserved folder: it is that record, not a new subject there.
     _require_free(fx, plan, path, curating=path.rpartition("/")[0] == folder)
     if below := reasons_below_bar(path, record, plan.bar):

@@ -78,7 +78,8 @@ class Tracer:
             events += self._events(current)
             record = self._view.get(current)
             paths += [old for old in _superseded(record) if old not in paths and self._view.get(old)]
-        return sorted(events[::-1], key=lambda event: event.at)
+        events.reverse()  # the order of those within one second
+        return sorted(events, key=lambda event: event.at)
 
     def _events(self, path: str) -> Iterator[HistoryEvent]:
         """One record's events, newest first."""

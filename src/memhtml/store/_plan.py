@@ -1,11 +1,13 @@
-"""The records that one commit changes, and the session ops that have the same net effect. Pure.
+"""The records that one commit changes, and the session ops that have the same net effect.
 
 A record is known by its origin: its path in the head, or the first that the plan gave it. Edges name origins
 until `Plan.ops` is called, so they follow their targets through any number of moves and corrections.
 """
 
+import os
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 
 import attrs
 
@@ -13,7 +15,7 @@ from memhtml._os.clock import instant
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
-from memhtml.record import Edge, Record, normalize_path, parse_record, remove_link, set_meta
+from memhtml.record import Draft, Edge, Record, normalize_path, parse_record, remove_link, set_meta
 from memhtml.record._editors import add_links
 from memhtml.record._paths import is_archived_path
 from memhtml.session import Archive, Link, Move, OverlayOp, Put, Unlink, WriteBarPolicy, archive_body
@@ -49,10 +51,10 @@ def follows_corrections(rel: str) -> bool:
 
 
 class Plan:
-    """Changes over one head, made at the instant ``now``."""
+    """Changes over one head, made at the instant ``now``. ``root`` is the working tree."""
 
-    def __init__(self, view: HeadView, now: datetime, bar: WriteBarPolicy) -> None:
-        self.view, self.now, self.bar = view, now, bar
+    def __init__(self, root: Path, view: HeadView, now: datetime, bar: WriteBarPolicy) -> None:
+        self._root, self.view, self.now, self.bar = root, view, now, bar
         self.places = Places(view)
         self.items: dict[str, Item] = {}
         self._at: dict[str, Item] = {}
@@ -84,6 +86,15 @@ class Plan:
         """The record that has this article and was active in the head, or was written by the plan."""
         path = self.view.by_content_hash(content_hash)
         return (self.items.get(path) or self.get(path)) if path else self._articles.get(content_hash)
+
+    def free_path(self, draft: Draft, record: Record, folder: str | None) -> str | None:
+        """A path for a new record that is free in the head, the plan and the working tree."""
+        # A title's numbered suffixes run out; its article's hash does not.
+        for named in (draft, attrs.evolve(draft, title=f"{record.content_hash[-12:]} {draft.title}")):
+            while path := self.places.free_path(named, self.now, folder):
+                if not os.path.lexists(self._root / path):
+                    return path
+        return None
 
     def add(self, record: Record, path: str) -> Item:
         self.places.take(path)

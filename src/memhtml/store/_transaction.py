@@ -165,7 +165,7 @@ class Transaction:
                     at = (
                         kept
                         if kept and kept.plan.view is view
-                        else _Replay(Plan(view, datetime.now(UTC), bar))
+                        else _Replay(Plan(self._branch.root, view, datetime.now(UTC), bar))
                     )
                     return at, reader(fx, at.catch_up(fx, self._intents))
 
