@@ -110,7 +110,7 @@ async def warm_library(scratch, records):
 
     with closing(sqlite3.connect(file)) as db:
         for searched, name, bare in ((index, "with", "FTS5 and product"), (plain, "without", "FTS5")):
-            for words in (3, 8):
+            for words in (1, 3, 8):
                 queries = await queries_of(root, words)
                 await pair(searched, queries[0])
                 pairs = [await pair(searched, query) for _ in range(ROUNDS) for query in queries]

@@ -1,8 +1,16 @@
 import pytest
 
+from memhtml.search import _matching
 from tests.search.stores import Shelf
 
 
 @pytest.fixture
 def shelf(tmp_path):
     return Shelf(tmp_path / "my störe?#")
+
+
+@pytest.fixture(params=["small", "large"])
+def any_size(request, monkeypatch):
+    """Runs a test again as if the store were so large that FTS5 has to make a shortlist."""
+    if request.param == "large":
+        monkeypatch.setattr(_matching, "_READ_ALL", 0)

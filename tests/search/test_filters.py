@@ -83,7 +83,7 @@ async def test_an_empty_scope_points_to_the_archive(filled):
     assert not (await filled.ask("zzzqqq", tags=["red"])).scope_empty
 
 
-async def test_a_filter_applies_before_the_best_are_taken(shelf):
+async def test_a_filter_applies_before_the_best_are_taken(shelf, any_size):
     for number in range(120):
         shelf.put(f"n{number}", "Topic topic.")
     shelf.put("weak", "A long text that names the topic once.", tags=["wanted"])

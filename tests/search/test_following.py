@@ -23,12 +23,12 @@ WORDS = ["apple", "birch", "cedar", "delta", "ember", "car", "multi-agent", "部
 
 
 @pytest.mark.parametrize("vectors", [False, True])
-async def test_after_any_changes_the_answers_are_those_of_a_fresh_clone(shelf, tmp_path, vectors):
+async def test_after_any_changes_the_answers_are_those_of_a_fresh_clone(shelf, tmp_path, vectors, any_size):
     chance, names, files = random.Random(4), set(), set()
     shelf.use(Synonyms() if vectors else None)
-    for step in range(8):
-        for _ in range(80 if step == 0 else 8):
-            name = chance.choice(["n", "projects/p/n", "archive/2026/areas/n"]) + str(chance.randrange(60))
+    for step in range(4):
+        for _ in range(400 if step == 0 else 20):
+            name = chance.choice(["n", "projects/p/n", "archive/2026/areas/n"]) + str(chance.randrange(300))
             if name in names and chance.random() < 0.5:
                 shelf.remove(name)
                 names.remove(name)

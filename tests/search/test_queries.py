@@ -69,6 +69,13 @@ async def test_a_query_that_matches_nothing_has_no_hits(shelf, query):
     assert await shelf.find(query) == []
 
 
+async def test_an_exact_spelling_is_found_among_very_many_near_ones(shelf, any_size):
+    for number in range(250):
+        shelf.put(f"near{number}", "C " * (1 + number % 40))
+    shelf.put("holder", "The engine, for reasons now forgotten, is written in C++.", days_ago=900)
+    assert (await shelf.find("C++"))[0] == "holder"
+
+
 async def test_an_old_exact_match_is_the_only_hit_among_fifty_new_records(shelf):
     shelf.put("old", "The kestrel cluster was retired.", days_ago=2000, memory_type="episodic")
     for number in range(50):

@@ -7,6 +7,8 @@ from memhtml.record import Edge
 from tests.search.stores import path_of
 from tests.support import ok
 
+pytestmark = pytest.mark.usefixtures("any_size")
+
 
 async def test_more_of_the_words_beat_repeats_of_one(shelf):
     shelf.put("both", "The retry limit was raised after a long and tiring week of incidents.", days_ago=900)

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml._os.clock import instant
 from memhtml.record._text import is_datetime
-from memhtml.search._matching import Matches, Scores
+from memhtml.search._context import Scores, in_context
+from memhtml.search._matching import Matches
 from memhtml.search._model import Arm
+from memhtml.search._query import Term
 from memhtml.search._tables import seconds
 from memhtml.search._text import Snapshot
 
@@ -38,23 +40,28 @@ class Ranked(NamedTuple):
 
 
 def relevance(
-    text: Snapshot, matches: Matches, cosines: Cosines | None, floor: float, limit: int
+    text: Snapshot,
+    terms: Sequence[Term],
+    in_scope: bytearray,
+    cosines: Cosines | None,
+    floor: float,
+    limit: int,
 ) -> dict[int, dict[Arm, float]]:
     """The best of either arm, each scored by both. An arm's scores are scaled by its highest."""
-    size = max(_POOL, 2 * limit)
-    seeds = _best(text, matches.own, size)
-    if cosines is None:
-        scores = matches.in_context(seeds)
-        top = max(scores.values(), default=1.0)
-        return {id: {"fts": score / top} for id, score in scores.items()}
-    nearest = cosines.best(size)
-    if not seeds and max(nearest.values(), default=-1.0) < floor:
+    size = max(_POOL, 2 * min(limit, text.size))
+    nearest = {} if cosines is None else cosines.best(size)
+    seeds = _best(text, nearest, size)
+    matches = Matches(text, terms, in_scope, size, also=seeds)
+    if not matches.own and max(nearest.values(), default=-math.inf) < floor:
         return {}
-    seeds |= _best(text, nearest, size)
-    scores = matches.in_context(seeds)
+    seeds |= _best(text, matches.own, size)
+    scores = in_context(matches.neighbours, matches.own, matches.by_term, seeds)
+    top = max(scores.values(), default=1.0)
+    if cosines is None:
+        return {id: {"fts": score / top} for id, score in scores.items()}
     near = cosines.of(seeds | scores.keys())
     # When even the nearest is under the floor, the cosines are noise and are not stretched.
-    top, top_cosine = max(scores.values(), default=1.0), max(floor, 1e-6, *near.values())
+    top_cosine = max(floor, 1e-6, *near.values())
     fused: dict[int, dict[Arm, float]] = {}
     for id in seeds | scores.keys():
         by_text = scores.get(id, 0.0) / top

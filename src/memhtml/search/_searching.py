@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml.head import HeadView
 from memhtml.search._hits import hit_of, record_at
-from memhtml.search._matching import Matches
 from memhtml.search._model import Arm, SearchAnswer
 from memhtml.search._query import terms_of
 from memhtml.search._ranking import relevance, reorder
@@ -55,8 +54,7 @@ class Searcher:
                 )
             elif not any(term.forms for term in terms):
                 dropped["vector"] = "the query has no words"
-        matches = Matches(text, terms, in_scope)
-        relevant = relevance(text, matches, None if "vector" in dropped else cosines, floor, limit)
+        relevant = relevance(text, terms, in_scope, None if "vector" in dropped else cosines, floor, limit)
         ranked, has_salience = reorder(self._root, text, relevant, limit)
         if not has_salience:
             dropped["salience"] = "no reads are on record"
