@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import anyio
+import attrs
 import pytest
 from returns.io import IOSuccess
 from returns.maybe import Nothing
@@ -14,6 +15,7 @@ from returns.maybe import Nothing
 from memhtml import durable
 from memhtml.durable._sql import Database
 from memhtml.effect import Do, run
+from memhtml.failures import TaggedFailure
 from tests.durable.kit import (
     COUNTER,
     FAMILY,
@@ -67,6 +69,15 @@ async def test_a_failed_step_dooms_the_commit_whether_ignored_or_unwrapped(state
 
     assert failed(await state.commit(body)) == durable.ConversationNotFound(id=99)
     assert await read(state) is None
+
+
+def test_each_failure_has_its_own_tag_and_says_what_happened_and_what_to_do():
+    kinds = [getattr(durable, name) for name in durable.__all__]
+    kinds = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, TaggedFailure)]
+    failures = [kind(**{field.name: 7 for field in attrs.fields(kind)}) for kind in kinds]
+    assert len({failure.tag for failure in failures}) == len(failures) > 0
+    for failure in failures:
+        assert failure.suggestions and str(failure) != repr(failure)
 
 
 async def test_leaving_an_outer_do_block_rolls_back(state):
@@ -225,6 +236,24 @@ async def a_writer_that_waits_too_long_is_told_so(state, rival):
         await put(hasty, 1)
 
 
+async def a_commit_that_is_cancelled_in_the_queue_holds_nobody_up(state, rival):
+    async def impatient():
+        with scope:
+            await state.commit(lambda tx: tx.update(N, plus(100)))
+
+    async def hold(tx):
+        await release.wait()
+
+    scope, release = anyio.CancelScope(), anyio.Event()
+    async with anyio.create_task_group() as group:
+        for task in (lambda: state.commit(hold), impatient, lambda: put(state, 1)):
+            group.start_soon(task)
+            await anyio.wait_all_tasks_blocked()
+        scope.cancel()
+        release.set()
+    assert await read(state) == 1
+
+
 async def closing_lets_accepted_commits_finish(state, rival):
     async def slow(tx):
         await anyio.sleep(0.02)
@@ -275,6 +304,7 @@ async def a_waiting_watcher_is_woken_by_commits_and_by_closing(state, rival):
         cancelling_the_function_writes_nothing_and_frees_the_lock,
         cancelling_does_not_undo_a_commit_whose_function_returned,
         a_writer_that_waits_too_long_is_told_so,
+        a_commit_that_is_cancelled_in_the_queue_holds_nobody_up,
         closing_lets_accepted_commits_finish,
         closing_inside_a_commit_does_not_hang,
         a_waiting_watcher_is_woken_by_commits_and_by_closing,

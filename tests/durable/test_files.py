@@ -58,6 +58,10 @@ def overwritten(start, end):
     return change
 
 
+def misspelt(path):
+    path.write_bytes(path.read_bytes().replace(b"outbox_by", b"outbo\x94_by", 1))
+
+
 BAD_FILES = {
     "one byte": (lambda path: path.write_text("\n"), "durable.not-a-state-file"),
     "text": (lambda path: path.write_text("notes\n" * 999), "durable.not-a-state-file"),
@@ -68,6 +72,7 @@ BAD_FILES = {
     "truncated": (ours(lambda path: path.write_bytes(path.read_bytes()[:9000])), "durable.corrupt"),
     "bad schema page": (ours(overwritten(100, 4096)), "durable.corrupt"),
     "bad pages": (ours(overwritten(4096, 10**6)), "durable.corrupt"),
+    "bad name": (ours(misspelt), "durable.corrupt"),
     "no clock": (ours(lambda path: sql(path, "DELETE FROM meta")), "durable.corrupt"),
     "no table": (ours(lambda path: sql(path, "DROP TABLE entries")), "durable.corrupt"),
 }

@@ -186,6 +186,18 @@ async def test_true_is_a_change_from_one(state, rival, size):
     assert ok(await rival.snapshot(ref)).unwrap()["items"][-1]["n"] is True
 
 
+async def test_every_store_sees_keys_in_the_same_order(state, rival):
+    ref = define(dict[str, int], {"b": 1})
+    ok(await state.commit(lambda tx: tx.get(ref)))
+    ok(await state.commit(lambda tx: tx.update(ref, lambda old: {"a": 2, **old})))
+    assert [list(ok(await store.snapshot(ref)).unwrap()) for store in (state, rival)] == [["b", "a"]] * 2
+
+
+async def test_a_type_that_cattrs_does_not_know_is_an_invalid_value(state):
+    failure = failed(await state.commit(lambda tx: tx.get(define(Box[complex], Box(1j)))))
+    assert "JSON has no complex, at /item" in str(failure)
+
+
 def nested(depth):
     return json.loads("[" * depth + "]" * depth)
 

@@ -86,6 +86,14 @@ async def test_leaving_the_scope_or_closing_drops_waiting_frames(state):
         assert await rest(outer) == []
 
 
+async def test_a_newer_watcher_sees_an_older_writers_changes_migrated(state):
+    await put(state, 0)
+    v2 = counter(version=2, migrate=lambda json, _: Count(json["n"] + 100)).of(A)
+    async with following(state.watch, v2) as watch:
+        await put(state, 1)
+        assert await take(watch, 1) == [Changed(seq=2, value=Count(101), patch=set_n(101))]
+
+
 async def test_a_version_that_the_watcher_cannot_read_fails_its_stream(state):
     named = attrs.make_class("Named", {"n": attrs.field(type=str)})
     v2 = counter(version=2, schema=named, migrate=lambda json, _: named("many")).of(A)

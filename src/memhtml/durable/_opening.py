@@ -17,7 +17,8 @@ from memhtml.failures import StorageFailure
 
 T = TypeVar("T")
 
-FAULTS: Final = (sqlite3.Error, OSError, Damage)
+# The sqlite3 module raises UnicodeDecodeError for a damaged name in the schema.
+FAULTS: Final = (sqlite3.Error, OSError, Damage, UnicodeDecodeError)
 MAX_PAUSE: Final = 0.008
 """The longest that a waiter sleeps between two tries for SQLite's lock, in seconds."""
 
@@ -34,7 +35,7 @@ def is_damage(error: BaseException) -> bool:
     codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
     # Text that is not UTF-8 is reported by the module, with no code from SQLite.
     undecodable = isinstance(error, sqlite3.OperationalError) and _code(error) == sqlite3.SQLITE_OK
-    return isinstance(error, Damage) or undecodable or _code(error) in codes
+    return isinstance(error, Damage | UnicodeDecodeError) or undecodable or _code(error) in codes
 
 
 def is_unwritable(error: BaseException) -> bool:
