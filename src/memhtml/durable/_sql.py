@@ -1,6 +1,7 @@
 """All the SQL: the stored format, and one method for each statement.
 
-Methods block, never wait for another writer, and raise ``sqlite3.Error`` or `Damage`.
+Methods block, never wait for another writer, and raise ``sqlite3.Error`` or `Damage`. Placeholders are never
+numbered, since early releases of Python 3.12 warn of those.
 """
 
 import sqlite3
@@ -255,7 +256,7 @@ class Database:
         return next(iter(self._incarnations("id = ?", id)), None)
 
     def incarnations(self, kind: str | None = None) -> list[Incarnation]:
-        return self._incarnations("?1 IS NULL OR kind = ?1 ORDER BY id", kind)
+        return self._incarnations("kind = coalesce(?, kind) ORDER BY id", kind)
 
     def alive(self, address: Address, seq: int = NO_LIMIT) -> Incarnation | None:
         """The incarnation that was alive at the end of a commit; by default, the current one."""
@@ -266,8 +267,8 @@ class Database:
         return None
 
     def all_alive(self, scope: Scope, owner: int, seq: int = NO_LIMIT) -> list[Incarnation]:
-        where = "owner = ?1 AND scope = ?2 AND created_at <= ?3 AND (retired_at IS NULL OR retired_at > ?3)"
-        return self._incarnations(f"{where} ORDER BY id", owner, scope, seq)
+        where = "owner = ? AND scope = ? AND created_at <= ? AND (retired_at IS NULL OR retired_at > ?)"
+        return self._incarnations(f"{where} ORDER BY id", owner, scope, seq, seq)
 
     def keys(self, kind: str, scope: Scope, owner: int) -> list[str]:
         where = "kind = ? AND scope = ? AND owner = ? AND key IS NOT NULL AND retired_at IS NULL"
@@ -295,12 +296,12 @@ class Database:
         self, incarnation: int, after: int, upto: int, limit: int = NO_LIMIT, *, reverse: bool = False
     ) -> list[Revision]:
         """The first ``limit`` with ``after < seq <= upto``, or with ``reverse`` the last, newest first."""
-        where, order = "WHERE incarnation = ?1 AND seq > ?2 AND seq <= ?3", "DESC" if reverse else "ASC"
+        where, order = "WHERE incarnation = ? AND seq > ? AND seq <= ?", "DESC" if reverse else "ASC"
         sql = (
             f"SELECT number, seq, version, value FROM bases {where} UNION ALL "
-            f"SELECT number, seq, NULL, patch FROM deltas {where} ORDER BY seq {order} LIMIT ?4"
+            f"SELECT number, seq, NULL, patch FROM deltas {where} ORDER BY seq {order} LIMIT ?"
         )
-        return _revisions(self._rows(sql, incarnation, after, upto, limit))
+        return _revisions(self._rows(sql, *(incarnation, after, upto) * 2, limit))
 
     def add_base(self, incarnation: int, seq: int, number: int, version: int, value: str) -> None:
         self._run("INSERT INTO bases VALUES (?, ?, ?, ?, ?)", (incarnation, seq, number, version, value))
