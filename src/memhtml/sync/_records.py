@@ -114,7 +114,7 @@ class RecordMerge:
     def _latest(self, life: Life, holder: Life | None = None) -> Life:
         """What corrections have made of a record, as far as they agree."""
         seen = {life, holder}
-        while len(heirs := self._heirs.get(life, ())) == 1 and heirs[0] not in seen:
+        while len(heirs := self._heirs.get(life, [])) == 1 and heirs[0] not in seen:
             life = heirs[0]
             seen.add(life)
         return life
