@@ -15,7 +15,6 @@ from pathlib import Path
 from memhtml import Store
 from memhtml.effect import run
 from memhtml.record import Draft
-from memhtml.search import SearchIndex
 from tests.support import ok
 
 
@@ -58,7 +57,7 @@ async def main(options, scratch):
         questions = list(questions_of(sample, paths))
         marks["text"] += await measure(store, questions, vectors=False)
         if not options.no_vectors:
-            ok(await SearchIndex(store.root).embed())
+            ok(await store.index.embed())
             marks["text and vectors"] += await measure(store, questions, vectors=True)
     print("| Search | Questions | Recall@10 | MRR@10 |\n|---|---|---|---|")
     for name, rows in marks.items():

@@ -1,21 +1,19 @@
 """How fast search is: ``python -m tests.benchmarks.search [--peer COMMAND]``.
 
-With a peer, `memhtml index rebuild` and `memhtml search` are timed against it as whole processes, without
-vectors. Then a warm library search of a large store is timed against the least that it could do: one FTS5
-query with its words ORed, and one product of its matrix. The records' vectors are random, as making real ones
-would take most of an hour; the query's comes from the real model, and its time counts against the library.
-Each pair runs in turn, and medians of elapsed time are given.
+With a peer, `memhtml search` is timed against it as a whole process, without vectors. Then a warm library
+search of a large store is timed against the least that it could do: one FTS5 query with its words ORed, and
+one product of a matrix of its size. The records' vectors are random, to save embedding them. The query's comes
+from the real model, and that time counts against the library. Each pair runs in turn; times are medians.
 """
 
-import argparse
+import itertools
 import os
+import re
 import shlex
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -26,12 +24,13 @@ from memhtml import Store
 from memhtml.effect import run
 from memhtml.head import load_head
 from memhtml.search import MiniLM, SearchIndex
-from memhtml.search._query import terms_of
-from tests.benchmarks.synthetic import build_store
+from memhtml.search._english import STOP_WORDS
+from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
 from tests.support import ok
 
-ROUNDS = 7
-QUERIES = 12
+ROUNDS = 3
+QUERIES = 15
+BARE = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words) LIMIT 40"
 
 
 class RandomRecords:
@@ -47,88 +46,75 @@ class RandomRecords:
 
 
 async def queries_of(root, words):
-    """The first words of evenly spaced records' claims."""
+    """That many words from the titles and claims of evenly spaced records, so common words are as common as there."""
     head = ok(await load_head(root))
-    paths = head.paths()[:: max(head.size // QUERIES, 1)][:QUERIES]
-    return [" ".join(head.get(path).claim.split()[:words]) for path in paths]
+    records = map(head.get, head.paths()[:: max(head.size // QUERIES, 1)][:QUERIES])
+    texts = (re.findall("[a-z]+", f"{record.title} {record.claim}".lower()) for record in records)
+    return [" ".join([word for word in text if word not in STOP_WORDS][:words]) for text in texts]
 
 
-def timed(work, *arguments, **options):
-    start = time.perf_counter()
-    work(*arguments, **options)
-    return time.perf_counter() - start
+def row(name, ours, against, theirs):
+    ours, theirs = median_ms(ours), median_ms(theirs)
+    return name, f"{ours:,.1f} ms", against, f"{theirs:,.1f} ms", f"{ours / theirs:.2f}"
 
 
-def row(name, pairs, against):
-    ours, theirs = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
-    print(f"| {name} | {ours:,.1f} | {against} | {theirs:,.1f} | {ours / theirs:.2f} |", flush=True)
-
-
-async def whole_process(scratch, records, peer):
-    build_store(root := scratch / "small", records)
+def whole_process(fresh, records, peer, scratch):
+    contenders = [([sys.executable, "-m", "memhtml"], fresh(records)), (peer, fresh(records))]
     # An installed package has its bytecode.
-    env = os.environ | {"MEMHTML_ROOT": str(root), "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
-    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    env = os.environ | {"PYTHONPYCACHEPREFIX": str(scratch / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
 
-    def both(*arguments):
-        commands = ([sys.executable, "-m", "memhtml"], peer)
-        return [
-            timed(subprocess.run, [*it, *arguments], env=env, check=True, capture_output=True)
-            for it in commands
-        ]
+    def in_turns(*runs):
+        samples = [], []
+        for arguments in runs:
+            for (command, root), taken in zip(contenders, samples, strict=True):
+                environment = env | {"MEMHTML_ROOT": str(root)}
+                with timing(taken):
+                    subprocess.run([*command, *arguments], env=environment, check=True, capture_output=True)
+        return samples
 
-    both("init")
-    both("search", "warm up")
-    row(f"`index rebuild`, {records:,}", [both("index", "rebuild") for _ in range(3)], "peer")
-    row(f"`search`, {records:,}", [both("search", query) for query in await queries_of(root, 6)], "peer")
+    in_turns(["index", "rebuild"], ["search", "warm up"])
+    ours, theirs = in_turns(*(["search", query] for query in run(queries_of(contenders[0][1], 4))))
+    yield row(f"`memhtml search`, {records:,}", ours, "The peer", theirs)
 
 
-async def warm_library(scratch, records):
-    build_store(root := scratch / "large", records)
+async def warm_library(root, scratch):
     empty = Store(scratch / "empty")
     ok(await empty.init())
     ok(await SearchIndex(empty.root).embed())  # downloads the model
     plain, index = SearchIndex(root), SearchIndex(root, embedder=RandomRecords())
-    ok(await index.embed())
+    records = ok(await index.embed()).records
     matrix = np.random.default_rng(2).standard_normal((records, 384), np.float32)
     [file] = (root / ".memhtml" / "cache").glob("text-*.db")
-
-    def bare_text(query):
-        match = " OR ".join(f'"{term.forms[0]}"' for term in terms_of(query))
-        db.execute(
-            "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words) LIMIT 40", (match,)
-        ).fetchall()
-
-    async def pair(searched, query):
-        start = time.perf_counter()
-        answer = ok(await searched.search(query))
-        ours = time.perf_counter() - start
-        assert answer.hits and ("vector" in answer.arms) == (searched is index)
-        return ours, timed(bare_text, query) + (
-            timed(np.matmul, matrix, matrix[0]) if searched is index else 0
-        )
-
+    rows = []
     with closing(sqlite3.connect(file)) as db:
-        for searched, name, bare in ((index, "with", "FTS5 and product"), (plain, "without", "FTS5")):
-            for words in (1, 3, 8):
-                queries = await queries_of(root, words)
-                await pair(searched, queries[0])
-                pairs = [await pair(searched, query) for _ in range(ROUNDS) for query in queries]
-                row(f"Warm search {name} vectors, {words} words, {records:,}", pairs, bare)
-
-
-async def main(options, scratch):
-    print("| Operation, records | ms | Against | ms | Ratio |\n|---|---|---|---|---|")
-    if options.peer:
-        await whole_process(scratch, options.small, shlex.split(options.peer))
-    if options.large:
-        await warm_library(scratch, options.large)
+        for (vectors, against), words in itertools.product(
+            ((True, "FTS5 and product"), (False, "FTS5")), (1, 3, 8)
+        ):
+            ours, bare = [], []
+            for query in await queries_of(root, words) * ROUNDS:
+                with timing(ours):
+                    answer = ok(await (index if vectors else plain).search(query))
+                assert answer.hits and ("vector" in answer.arms) == vectors
+                with timing(bare):
+                    db.execute(BARE, (" OR ".join(f'"{word}"' for word in query.split()),)).fetchall()
+                    if vectors:
+                        matrix @ matrix[0]
+            name = f"Warm search of {words} word{'s' * (words > 1)}{', with vectors' * vectors}, {records:,}"
+            rows.append(row(name, ours, against, bare))
+    return rows
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", help="the command of another memhtml, which reads MEMHTML_ROOT")
-    parser.add_argument("--small", type=int, default=10_000, help="records for the whole-process rows")
-    parser.add_argument("--large", type=int, default=100_000, help="records for the library rows; 0 for none")
-    with tempfile.TemporaryDirectory() as folder:
-        run(main(parser.parse_args(), Path(folder)))
+    options = parser(__doc__)
+    options.add_argument(
+        "--peer", type=shlex.split, help="another memhtml's command, which reads MEMHTML_ROOT"
+    )
+    options.add_argument("--small", type=int, default=10_000, help="records for the row against the peer")
+    options.add_argument(
+        "--large", type=int, default=100_000, help="records for the library's rows; 0 for none"
+    )
+    given = options.parse_args()
+    with workshop(given.stores) as fresh, tempfile.TemporaryDirectory() as folder:
+        rows = list(whole_process(fresh, given.small, given.peer, Path(folder))) if given.peer else []
+        rows += run(warm_library(fresh(given.large), Path(folder))) if given.large else []
+        print_table(("Operation, records", "Ours", "Against", "Theirs", "Ratio"), rows)

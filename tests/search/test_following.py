@@ -140,6 +140,7 @@ async def test_files_that_are_no_records_are_skipped_and_named(shelf):
     shelf.put_file("areas/b.html", b"\xef\xbb\xbf" + saved.replace(b"\n", b"\r\n"))
     assert await shelf.find("topic") == ["a", "b"]
     shelf.put_file("areas/a.html", b"<p>topic \xff")
+    shelf.put_file("README.html", b"<p>A topic, but in no record's place.")
     assert await shelf.find("topic") == ["b"]
     status = ok(await shelf.index.rebuild())
     assert (status.records, list(status.skipped)) == (1, ["areas/a.html"])

@@ -18,6 +18,7 @@ from memhtml.failures import StorageFailure
 from memhtml.git._run import attempt
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
 from memhtml.head._load import load_commit
+from memhtml.record import is_usable_path
 from memhtml.search import _choice
 from memhtml.search._embedder import Embedder
 from memhtml.search._embedding import fill, vectors_of
@@ -237,7 +238,8 @@ class SearchIndex:
         """The status, and a path for each passage that has no vector."""
 
         def survey(text: Snapshot) -> tuple[IndexStatus, dict[bytes, str]]:
-            status = IndexStatus(head_sha=text.sha, records=text.size, skipped=head.skipped_files())
+            skipped = {path: why for path, why in head.skipped_files().items() if is_usable_path(path)}
+            status = IndexStatus(head_sha=text.sha, records=text.size, skipped=skipped)
             if isinstance(embedder, EmbedderUnavailable):
                 return status, {}
             held = VectorFile(self._root, embedder.name).passages(size)

@@ -70,14 +70,19 @@ class Matches:
         return self._leaders(size, rarest).union(*spelled)
 
     def _leaders(self, size: int, phrases: Sequence[str], literal: str = "") -> set[int]:
-        most = 4 * size
-        holders = f"{_HOLDERS} AND {_IN_SCOPE} AND {_SPELLED if literal else 1}"
-        rows = self._select(f"rowid, {_RANK} {holders} ORDER BY 2 LIMIT {most:d}", *phrases, literal=literal)
+        most, holders = 4 * size, f"{_HOLDERS} AND {_SPELLED if literal else 1}"
+        # Testing the scope adds a fifth to the time, so a wide one is applied afterwards.
+        narrow = _IN_SCOPE if 2 * self._in_scope.count(1) < self._text.size else 1
+        query = f"rowid, {_RANK} {holders} AND {narrow} ORDER BY 2 LIMIT {most:d}"
+        rows = self._select(query, *phrases, literal=literal)
         # Ids differ after a rebuild, so they must not decide which of the last equals are cut.
-        clear = {id for id, rank in rows if len(rows) < most or rank != rows[-1][1]}
-        if len(clear) >= min(size, len(rows)):
+        cut = rows[-1][1] if len(rows) == most else None
+        clear = {id for id, rank in rows if rank != cut and self._in_scope[id]}
+        if cut is None or len(clear) >= size:
             return clear
-        ranked = f"(SELECT rowid AS id, {_RANK} AS merit {holders}) CROSS JOIN docs USING (id)"
+        ranked = (
+            f"(SELECT rowid AS id, {_RANK} AS merit {holders} AND {_IN_SCOPE}) CROSS JOIN docs USING (id)"
+        )
         query = f"id FROM {ranked} ORDER BY merit, moment DESC, path LIMIT {most:d}"
         return {id for (id,) in self._select(query, *phrases, literal=literal)}
 

@@ -55,7 +55,7 @@ class SearchAnswer:
 @final
 @attrs.frozen(kw_only=True)
 class IndexStatus:
-    """The index at one commit. ``skipped`` gives each HTML file that is no record, with the reason.
+    """The index at one commit. ``skipped`` gives each file that is in a record's place but is none, with the reason.
 
     ``embedded`` of the ``records`` have a vector from ``model``, which is ``None`` when vectors are off.
     ``newly_embedded`` of them got it in this call.

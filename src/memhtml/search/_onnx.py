@@ -26,8 +26,7 @@ class Encoder:
         self._inputs = [given.name for given in self._session.get_inputs()]
 
     def encode(self, texts: Sequence[str]) -> list[list[float]]:
-        # One at a time: on a CPU, padding costs more than a batch saves, and it would let a text's
-        # companions change its vector's last digits.
+        # One at a time, so that no padding is computed and a text's companions cannot change its last digits.
         return [self._encode(text) for text in texts]
 
     def _encode(self, text: str) -> list[float]:
