@@ -61,14 +61,18 @@ async def start_session(
         require_session_id(fx, id)
         require_ref(fx, ref)
         git, sha = make_plumbing(root), _sha_of(base) or ""
-        # Asked first, so that nothing is created in a directory that is no store.
-        known = await fx(git.rev_parse(sha))
-        async with hold_session(fx, root, id) as hold:
+
+        def refuse_a_held_id() -> None:
             if os.path.lexists(session_state_file(root, id)) and not force:
                 fx.fail(SessionExists(id=id))
+
+        # Asked before the lock is taken, so that a bad base, or a directory that is no store, changes nothing.
+        if not await fx(git.rev_parse(sha)):
+            refuse_a_held_id()
+            fx.fail(no_commit(sha))
+        async with hold_session(fx, root, id) as hold:
+            refuse_a_held_id()
             await ensure_excluded_quietly(root, [f"{SESSIONS_DIR}/"])
-            if not known:
-                fx.fail(no_commit(sha))
             if force and isinstance(old := split(await resume_session(root, id)), Success):
                 await OpenLog(hold, old.unwrap()).settle(fx, git, CHECKOUT_WAIT)
             session = Session(root=Path(root), id=id, base_sha=sha, ref=ref, ops=())

@@ -118,7 +118,7 @@ def stage(
 
     rivals = rivals or Rivals(view, ops)
     for at, op in enumerate(ops):
-        if isinstance(op, Put) and (put := files[op.path]):
+        if isinstance(op, Put) and (put := files[op.path]) and put.record is judgement.parsed[at]:
             put.link(rivals.judge(op.path, put.record, put.edges))
             put.editors.append(at)
     return _finish(ops, files, rivals)
@@ -144,6 +144,7 @@ def _finish(ops: Sequence[OverlayOp], files: Mapping[str, _File | None], rivals:
         if not intact and (reasons := file.damage()):
             violation = FormatViolation(path=ops[file.editors[0]].path, reasons=tuple(reasons))
             findings.append(Finding(violation, tuple(file.editors)))
+            continue
         stored = unchanged and file.record.blob_sha
         contents[path] = Blob(FILE_MODE, file.record.blob_sha) if stored else file.html.encode()
     if findings:

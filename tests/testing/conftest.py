@@ -1,0 +1,3 @@
+from tests.session.kit import root, template
+
+__all__ = ["root", "template"]
