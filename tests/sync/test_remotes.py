@@ -1,0 +1,239 @@
+import http.server
+import socket
+import subprocess
+import sys
+import threading
+from datetime import timedelta
+
+import anyio
+import pytest
+import trio
+
+from memhtml import Store
+from memhtml.failures import DirtyTree
+from memhtml.sync import NoRemote, PushRejected, RemoteRewritten, RemoteUnreachable
+from memhtml.testing import Call, Injector
+from tests.access.machines import clone, count, new_remote, new_store, read, tip
+from tests.store.facts import write
+from tests.support import assert_clean, cli, failed, git, ok
+from tests.sync.pairs import LIMIT, edit, live, snapshot
+
+
+def script(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+async def test_with_no_remote_it_says_how_to_add_one(pair):
+    assert failed(await pair.a.sync(remote="--upload-pack=x")) == NoRemote(
+        remote="--upload-pack=x", known=("origin",)
+    )
+    git(pair.a.root, "remote", "remove", "origin")
+    ran = cli("sync", "--repo", pair.a.root)
+    assert (ran.status, ran.envelope["code"]) == (1, "ERR_SYNC_NO_REMOTE")
+    assert "git remote add origin" in ran.envelope["suggestions"][0]
+
+
+@pytest.mark.parametrize("initialise", [True, False])
+@pytest.mark.parametrize("early", [True, False], ids=["while-empty", "once-filled"])
+async def test_a_clone_joins_whatever_the_bare_repository_calls_its_branch(tmp_path, initialise, early):
+    remote = new_remote(tmp_path / "remote.git", "--initial-branch=master")
+    first = await new_store(tmp_path / "first")
+    git(first.root, "remote", "add", "backup", str(remote))
+    second = clone(remote, tmp_path / "second") if early else None
+    await write(first, "First")
+    assert ok(await first.sync()).pushed == 2
+    second = second or clone(remote, tmp_path / "second")
+    if initialise:
+        ok(await second.init())
+    assert ok(await second.sync()).branch == "main"
+    await write(second, "Second")
+    ok(await second.sync())
+    git(first.root, "pull", "-q", "--ff-only")
+    assert set(await live(first)) == {"First holds.", "Second holds."}
+    assert git(remote, "for-each-ref", "--format=%(refname)") == "refs/heads/main"
+    assert_clean(second.root)
+
+
+async def test_an_empty_clone_of_an_empty_remote_needs_init_first(tmp_path):
+    remote = new_remote(tmp_path / "remote.git")
+    store = clone(remote, tmp_path / "store")
+    assert "memhtml init" in failed(await store.sync()).suggestions[0]
+    ok(await store.init())
+    assert ok(await store.sync()).head_sha == git(remote, "rev-parse", "HEAD")
+
+
+def test_it_works_on_trio_in_sha256_repositories(tmp_path):
+    async def main():
+        remote = new_remote(tmp_path / "remote.git", "--object-format=sha256")
+        for name in ("één store", "two"):
+            git(tmp_path, "init", "-q", "--object-format=sha256", name)
+            store = await new_store(tmp_path / name)
+            git(store.root, "remote", "add", "origin", str(remote))
+            await read(store, path := await write(store))
+            ok(await store.sync())
+        assert await count(store, path) == 2
+
+    trio.run(main)
+
+
+async def test_the_command_reports_what_it_did(pair):
+    await write(pair.a, "Kiln", "Kilns fire."), await write(pair.b, "Kiln", "Kilns cool.")
+    ran = cli("sync", "--repo", pair.a.root)
+    assert ran.envelope["type"] == "sync.report"
+    where = {"remote": "origin", "branch": "main", "headSha": tip(pair.a)}
+    assert ran.data == where | {"pulled": 0, "pushed": 1, "resolutions": []}
+    said = cli("sync", "--repo", pair.b.root, terminal=True).stdout
+    assert "pulled 1 commit, pushed 2" in said and "kiln-2.html" in said
+
+
+async def test_a_lost_push_is_merged_and_tried_again(pair):
+    a, b, remote = pair
+    await write(a, "First"), ok(await a.sync()), await write(a, "Rival"), await write(b, "Second")
+    injector = Injector(b.root, Call(a.sync, after="swap"))
+    done = ok(await Store(b.root, plumbing=injector).sync())
+    assert (done.pulled, done.head_sha) == (2, git(remote, "rev-parse", "main"))
+    assert {"First holds.", "Rival holds.", "Second holds."} < set(await live(b))
+
+
+async def test_syncs_and_writes_at_once_all_land(pair):
+    async def work(store, title):
+        await write(store, title)
+        ok(await store.sync())
+
+    async with anyio.create_task_group() as group:
+        for number in range(4):
+            group.start_soon(work, pair[number % 2], f"Fact {number}")
+    ok(await pair.a.sync())
+    assert len(await live(pair.a)) == 6
+
+
+async def test_a_push_that_a_hook_declines_is_reported_and_not_repeated(pair):
+    script(pair.remote / "hooks/pre-receive", "echo tried >> tries; exit 1")
+    await write(pair.a)
+    assert failed(await pair.a.sync()) == PushRejected(remote="origin", reason="pre-receive hook declined")
+    assert (pair.remote / "tries").read_text() == "tried\n"
+
+
+async def test_uncommitted_work_stays_and_stops_only_a_merge_that_would_overwrite_it(pair):
+    a, b, _ = pair
+    (b.root / LIMIT).write_text("draft")
+    await write(a), ok(await a.sync()), ok(await b.sync())
+    edit(a, LIMIT, "is 3.", "is 4."), ok(await a.sync())
+    before = snapshot(b)
+    assert failed(await b.sync()) == DirtyTree(paths=(LIMIT,))
+    assert (snapshot(b), (b.root / LIMIT).read_text()) == (before, "draft")
+
+
+async def test_an_unreachable_remote_loses_nothing(pair):
+    await read(pair.a, await write(pair.a))
+    before, away = snapshot(pair.a), pair.remote.rename(pair.remote.with_name("away"))
+    failure = failed(await pair.a.sync())
+    assert failure == RemoteUnreachable(remote="origin", reason="there is no repository at its address")
+    assert snapshot(pair.a) == before
+    away.rename(pair.remote)
+    assert ok(await pair.a.sync()).pushed == 2
+
+
+async def test_a_remote_that_never_answers_holds_up_no_writer_and_times_out(pair):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        git(pair.a.root, "remote", "set-url", "origin", f"git://127.0.0.1:{server.getsockname()[1]}/x")
+        async with anyio.create_task_group() as group:
+            group.start_soon(pair.a.sync)
+            await anyio.wait_readable(server)
+            await write(pair.a)
+            group.cancel_scope.cancel()
+        assert failed(await pair.a.sync(timeout=timedelta(seconds=0.3))).reason == "no answer within 0.3 s"
+
+
+async def test_it_never_asks_for_credentials(pair, tmp_path, monkeypatch):
+    class Locked(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="git"')
+            self.end_headers()
+
+    askpass = script(tmp_path / "askpass", f"touch '{tmp_path}/asked'")
+    for name, value in {"GIT_ASKPASS": askpass, "SSH_ASKPASS": askpass, "no_proxy": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+    git(pair.a.root, "config", "core.askPass", askpass)
+    with http.server.HTTPServer(("127.0.0.1", 0), Locked) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        git(pair.a.root, "remote", "set-url", "origin", f"http://127.0.0.1:{server.server_port}/x")
+        failure = failed(await pair.a.sync())
+        server.shutdown()
+    assert "asks for credentials" in str(failure)
+
+    # Stands in for ssh, which asks on the terminal, or else through SSH_ASKPASS.
+    ask = f"(: </dev/tty) && touch '{tmp_path}/asked'; $SSH_ASKPASS; echo 'Host key verification failed.' >&2; exit 255"
+    git(pair.a.root, "config", "core.sshCommand", script(tmp_path / "ssh", ask))
+    git(pair.a.root, "remote", "set-url", "origin", "127.0.0.1:x")
+    assert "host key" in str(failed(await pair.a.sync()))
+    assert not (tmp_path / "asked").exists()
+
+
+@pytest.mark.parametrize("how", ["rewound", "deleted", "rewound-and-fetched", "rewound-before-any-sync"])
+async def test_a_rewritten_remote_stops_the_sync_until_told_to_republish(pair, how):
+    a, b, remote = pair
+    await write(a, "Secret"), ok(await a.sync())
+    if how == "rewound-before-any-sync":
+        git(b.root, "pull", "-q")
+        a = b
+    git(
+        remote,
+        "update-ref",
+        *(["-d", "refs/heads/main"] if how == "deleted" else ["refs/heads/main", "main~"]),
+    )
+    if how == "rewound-and-fetched":
+        git(a.root, "fetch", "-q")
+    synced = tip(a)
+    await read(a, await write(a, "Later"))
+    before = snapshot(a), git(remote, "for-each-ref")
+    assert failed(await a.sync()) == RemoteRewritten(remote="origin", branch="main", synced_sha=synced)
+    assert cli("sync", "--repo", a.root).envelope["error"].startswith("sync.rewritten")
+    assert (snapshot(a), git(remote, "for-each-ref")) == before
+    assert cli("sync", "--republish", "--repo", a.root).data["headSha"] == git(remote, "rev-parse", "main")
+    assert {"Secret holds.", "Later holds."} < set(await live(a))
+
+
+async def test_the_advice_after_a_purge_drops_the_secret_and_keeps_later_work(pair):
+    a, b, _ = pair
+    await write(a, "Secret"), ok(await a.sync())
+    await write(b, "Purged"), git(b.root, "push", "-q", "--force")
+    await write(a, "Later")
+    advice = failed(await a.sync()).suggestions[1].split("`")[1]
+    subprocess.run(advice, shell=True, cwd=a.root, check=True, capture_output=True)
+    ok(await a.sync())
+    assert set(await live(a)) == {"The retry limit is 3.", "Note holds.", "Purged holds.", "Later holds."}
+
+
+KILLED = """
+import sys
+from memhtml import Store
+from memhtml.effect import run
+from memhtml.testing import Injector, Kill
+root, when, point = sys.argv[1:]
+run(Store(root, plumbing=Injector(root, *([Kill(**{when: point})] if when != "push" else []))).sync())
+"""
+
+
+@pytest.mark.parametrize(
+    "point", ["after built", "after checkout", "after swap", "push pre-receive", "push post-receive"]
+)
+async def test_a_kill_during_a_sync_loses_nothing(pair, point):
+    a, b, remote = pair
+    await write(a, "Kiln", "Kilns fire."), await write(b, "Kiln", "Kilns cool.")
+    await read(a, LIMIT, 2), await read(b, LIMIT, 3), ok(await a.sync())
+    with subprocess.Popen(
+        [sys.executable, "-c", f"input(){KILLED}", b.root, *point.split()], stdin=-1
+    ) as child:
+        if point.startswith("push"):
+            script(remote / "hooks" / point.split()[1], f'rm "$0"; kill -9 {child.pid}')
+        child.communicate(b"\n")
+    assert child.returncode in (137, -9)
+    ok(await b.sync()), ok(await a.sync())
+    assert tip(a) == tip(b) and {"Kilns fire.", "Kilns cool."} < set(await live(a))
+    assert (await count(a, LIMIT), await count(b, LIMIT)) == (5, 5)
+    assert_clean(b.root)
