@@ -128,6 +128,23 @@ async def test_the_same_fact_added_twice_ends_as_one_record(pair):
     assert (await edges(pair.b, NOTE), await count(pair.b, first)) == ([("supports", first)], 2)
 
 
+async def test_a_fact_taken_out_of_the_archive_and_written_again_is_one_record(pair):
+    slot = ok(await pair.a.archive(LIMIT)).to
+    ok(await pair.a.sync()), ok(await pair.b.sync())
+    git(pair.a.root, "mv", slot, LIMIT), commit_by_hand(pair.a, {})
+    await write(pair.b, "Again", "The retry limit is 3.")
+    await pair.meet()
+    assert ok(await pair.b.head()).size == 2
+
+
+async def test_deleted_counter_files_stop_no_merge(pair):
+    a, b, _ = pair
+    await read(a, LIMIT), ok(await a.sync()), ok(await b.sync()), await read(a, LIMIT)
+    git(b.root, "rm", "-qr", ".memhtml/state"), commit_by_hand(b, {})
+    await pair.meet()
+    assert sidecar(b) == {LIMIT: 2}
+
+
 async def test_rival_claims_get_an_edge_and_agreeing_ones_none(pair):
     red = await write(pair.a, "A", "The owner of the queue is Red.")
     blue = await write(pair.b, "B", "The owner of the queue is Blue.")

@@ -16,7 +16,7 @@ from memhtml.testing import Call, Injector
 from tests.access.machines import clone, count, new_remote, new_store, read, tip
 from tests.store.facts import write
 from tests.support import assert_clean, cli, failed, git, ok
-from tests.sync.pairs import LIMIT, edit, live, snapshot
+from tests.sync.pairs import LIMIT, Pair, edit, live, snapshot
 
 
 def script(path, text):
@@ -196,6 +196,21 @@ async def test_a_rewritten_remote_stops_the_sync_until_told_to_republish(pair, h
     assert (snapshot(a), git(remote, "for-each-ref")) == before
     assert cli("sync", "--republish", "--repo", a.root).data["headSha"] == git(remote, "rev-parse", "main")
     assert {"Secret holds.", "Later holds."} < set(await live(a))
+
+
+async def test_a_new_remote_under_an_old_name_is_not_a_rewritten_one(pair, tmp_path):
+    git(pair.a.root, "remote", "remove", "origin")
+    git(pair.a.root, "remote", "add", "origin", str(new_remote(tmp_path / "new.git")))
+    assert ok(await pair.a.sync()).pushed == 3
+
+
+async def test_a_shallow_clone_can_sync(pair, tmp_path):
+    await read(pair.a, LIMIT, 2), ok(await pair.a.sync())
+    git(tmp_path, "clone", "-q", "--depth=1", pair.remote.as_uri(), "shallow")
+    shallow = Store(tmp_path / "shallow")
+    await read(shallow, LIMIT), await write(shallow, "Here"), await write(pair.a, "There")
+    await Pair(pair.a, shallow, pair.remote).meet()
+    assert (len(await live(shallow)), await count(shallow, LIMIT)) == (4, 3)
 
 
 async def test_the_advice_after_a_purge_drops_the_secret_and_keeps_later_work(pair):

@@ -36,9 +36,9 @@ _RACES = r"fetch first|non-fast-forward|failed to update ref|cannot lock|failed 
 
 
 class Upstream(NamedTuple):
-    """The remotes that exist, and the remote and ref that a branch is set to pull from."""
+    """The URL of each remote, and the remote and ref that a branch is set to pull from."""
 
-    remotes: list[str]
+    remotes: dict[str, str]
     remote: str | None
     ref: str | None
 
@@ -53,7 +53,9 @@ class Refusal(NamedTuple):
 def upstream_of(fx: GitFx, root: Path, branch: str) -> Upstream:
     fields = run_git(fx, root, "config", "-z", "--get-regexp", r"^(remote|branch)\.", accept=(0, 1)).fields
     config = {key: value for key, _, value in (field.partition("\n") for field in fields)}
-    remotes = [found[1] for key in config if (found := re.fullmatch(r"remote\.(.+)\.url", key))]
+    remotes = {
+        found[1]: url for key, url in config.items() if (found := re.fullmatch(r"remote\.(.+)\.url", key))
+    }
     return Upstream(remotes, config.get(f"branch.{branch}.remote"), config.get(f"branch.{branch}.merge"))
 
 

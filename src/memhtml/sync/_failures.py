@@ -68,7 +68,7 @@ class RemoteRewritten(TaggedFailure):
             f"git fetch {shlex.quote(self.remote)} && git rebase --onto {tracking} {self.synced_sha[:12]}"
         )
         return (
-            "If that was an accident, put the commits back with `memhtml sync --republish`.",
+            "If that was an accident, or the remote is new, push them with `memhtml sync --republish`.",
             f"If they were purged, drop them here too, keeping your later work: `{rebase}`.",
         )
 

@@ -59,9 +59,14 @@ class Life:
 
     @property
     def authors(self) -> set[int]:
-        """The sides on which its article is new."""
-        was = self.base.record.content_hash if self.base else None
-        return {side for side, it in enumerate(self.sides) if it and it.record.content_hash != was}
+        """The sides on which its article is new, or was taken out of the archive."""
+        revived = self.base and self.base.archived and not self.archived
+        was = self.base.record.content_hash if self.base and not revived else None
+        return {
+            side
+            for side, it in enumerate(self.sides)
+            if it and it != self.base and it.record.content_hash != was
+        }
 
 
 def trace(changes: Sequence[Sequence[Change]], records: Mapping[tuple[str, Blob], Record]) -> list[Life]:

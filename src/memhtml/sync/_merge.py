@@ -45,6 +45,8 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str) 
         old, a, b = (None if (path, tree[path]) in records else tree[path] for tree in (was, *sides))
         if a == b or old in (a, b):
             content: bytes | Blob | None = b if a == old else a
+        elif not (a and b) and is_counter_file(path):
+            content = a or b
         elif not (a and b):
             content, conflicts[path] = None, "one side changed it, and the other deleted it"
         elif (content := _merge_file(fx, root, path, old, *sorted((a, b)))) is None:

@@ -1,5 +1,6 @@
 """The remote's side of a sync: which branch, and the calls over the network, which hold no lock of the checkout."""
 
+import hashlib
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -12,7 +13,7 @@ from memhtml._os.threads import in_abandonable_thread
 from memhtml.effect import Raise, split
 from memhtml.git import _remote
 from memhtml.git._objects import resolve_commit
-from memhtml.git._run import GitFx, attempt, off_loop
+from memhtml.git._run import GitFx, attempt, encode, off_loop
 from memhtml.sync._failures import NoRemote, RemoteUnreachable, SyncFailure
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class Remote:
         cls, fx: Raise[SyncFailure], root: Path, local: str, name: str | None, timeout: timedelta
     ) -> "Remote":
         upstream = await fx(off_loop("config", _remote.upstream_of, root, _short(local)))
-        known = upstream.remotes
+        known = list(upstream.remotes)
         if name is None:
             name = upstream.remote if upstream.remote in known else known[0] if len(known) == 1 else "origin"
         if name not in known:
@@ -53,7 +54,9 @@ class Remote:
     @property
     def memories(self) -> tuple[str, str]:
         """The refs that say what the branch last was: git's, which a plain fetch moves too, and our own."""
-        return f"refs/remotes/{self.name}/{self.branch}", f"refs/memhtml/synced/{self.name}/{self.branch}"
+        # By address: `git remote` renames and removes only its own refs.
+        place = hashlib.sha256(encode(self.upstream.remotes[self.name])).hexdigest()[:16]
+        return f"refs/remotes/{self.name}/{self.branch}", f"refs/memhtml/synced/{place}/{self.branch}"
 
     async def _call(self, work: Callable[[GitFx, float], T]) -> T:
         result = split(await in_abandonable_thread(attempt, "remote", work, self.timeout.total_seconds()))
