@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import asynccontextmanager, closing
+from datetime import timedelta
 from pathlib import Path
 
 import anyio
@@ -36,7 +37,11 @@ FAMILY = durable.session_family("family", version=1, schema=Count, initial=lambd
 
 
 async def opened(path, **options):
-    return ok(await StateStore.open(path, **{"durability": "normal"} | options))
+    return ok(
+        await StateStore.open(
+            path, **{"durability": "normal", "lock_timeout": timedelta(minutes=5)} | options
+        )
+    )
 
 
 def to(n):

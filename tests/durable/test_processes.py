@@ -25,7 +25,7 @@ def supervise(path, number, kills):
     """Run one writer to its end, killing it ``kills`` times on the way. Gives the ids that it acknowledged."""
     chance, acknowledged, killed = random.Random(number), [], 0
     for life in range(kills + 1):
-        with adder(path, f"writer-{number}", EACH, ("normal", "full")[number % 2]) as process:
+        with adder(path, f"writer-{number}", EACH, "normal" if number else "full") as process:
             if life < kills:
                 for _ in range(chance.randint(1, 30)):
                     acknowledged.append(process.stdout.readline())

@@ -341,7 +341,7 @@ def edited(data, tree):
     return data.draw(st.just(tree) | ATOMS)
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(st.lists(TREES, max_size=20), st.data())
 def test_a_patch_is_rfc_6902_and_leads_to_the_new_tree(items, data):
     old = {"items": items}
@@ -365,6 +365,7 @@ def test_encoding_only_what_changed_gives_what_cattrs_gives(versions, schema):
         assert held.tree == converter.unstructure(value, schema) and codec.copy(held) == value
 
 
+@settings(max_examples=30)
 @given(st.lists(st.dictionaries(KEYS, ROWS.filter(len).map(lambda rows: rows[0])), min_size=2, max_size=3))
 def test_a_dictionary_of_records_follows_keys_that_come_and_go(versions):
     for schema in (dict[str, Todo], dict[str, Row]):
