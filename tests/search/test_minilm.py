@@ -146,5 +146,6 @@ def test_the_note_of_the_model_is_read_by_version(shelf, folder):
     ]:
         shelf.put_file(NOTE, content)
         assert reason in ok(run(shelf.index.search("topic"))).dropped["vector"]
+    assert "version 2" in cli("index", "status", "--repo", shelf.root).data["whyNoModel"]
     assert "version 2" in str(failed(run(SearchIndex(shelf.root, embedder=MiniLM(folder)).embed())))
     assert (shelf.root / NOTE).read_bytes() == newer

@@ -74,7 +74,7 @@ def _report(found: IndexStatus, mode: str) -> Reply:
     def show() -> Iterator[str]:
         yield f"Indexed {found.records:,} record{'s' * (found.records != 1)} at {found.head_sha[:12]}."
         if found.model is None:
-            yield "Vectors are off. Run `memhtml index embed` to search by meaning too."
+            yield f"No search by meaning: {found.why_no_model}"
         else:
             new = f", {found.newly_embedded:,} new" if mode == "embed" else ""
             yield f"Vectors: {found.embedded:,} of {found.records:,}{new}, from {found.model}."

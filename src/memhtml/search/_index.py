@@ -14,7 +14,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._os.files import storage_failure
 from memhtml._os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
-from memhtml.failures import StorageFailure
+from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.git._run import attempt
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
 from memhtml.head._load import load_commit
@@ -226,7 +226,7 @@ class SearchIndex:
                 missing = await self._read(head, matrix.missing, progress)
                 await fill(fx, embedder, matrix.file, head, missing, None, _CATCH_UP_SECONDS)
             return Meaning(matrix, vector, embedder.floor)
-        return ". ".join((str(fx.failure).removesuffix("."), *fx.failure.suggestions))
+        return _explained(fx.failure)
 
     async def _survey(
         self,
@@ -241,7 +241,7 @@ class SearchIndex:
             skipped = {path: why for path, why in head.skipped_files().items() if is_usable_path(path)}
             status = IndexStatus(head_sha=text.sha, records=text.size, skipped=skipped)
             if isinstance(embedder, EmbedderUnavailable):
-                return status, {}
+                return attrs.evolve(status, why_no_model=_explained(embedder)), {}
             held = VectorFile(self._root, embedder.name).passages(size)
             rows = text.db.execute("SELECT passage, path FROM docs ORDER BY updated DESC")
             lacking = [row for row in rows if row[0] not in held]
@@ -251,3 +251,7 @@ class SearchIndex:
 
     async def _read(self, head: HeadView, reader: Callable[[Snapshot], T], progress: Progress | None) -> T:
         return await in_abandonable_thread(TextIndex(self._root, head, progress).read, reader)
+
+
+def _explained(failure: TaggedFailure) -> str:
+    return ". ".join((str(failure).removesuffix("."), *failure.suggestions))

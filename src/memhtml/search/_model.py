@@ -57,14 +57,15 @@ class SearchAnswer:
 class IndexStatus:
     """The index at one commit. ``skipped`` gives each file that is in a record's place but is none, with the reason.
 
-    ``embedded`` of the ``records`` have a vector from ``model``, which is ``None`` when vectors are off.
-    ``newly_embedded`` of them got it in this call.
+    ``embedded`` of the ``records`` have a vector from ``model``, and ``newly_embedded`` got it in this call.
+    When there is no model, ``why_no_model`` gives the reason.
     """
 
     head_sha: str
     records: int
     skipped: Mapping[str, str] = attrs.field(hash=False)
     model: str | None = None
+    why_no_model: str | None = None
     embedded: int = 0
     newly_embedded: int = 0
 

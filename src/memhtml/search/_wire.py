@@ -81,6 +81,7 @@ def status_data(status: IndexStatus, mode: str) -> dict[str, object]:
         "headSha": status.head_sha,
         "files" if mode == "status" else "filesIndexed": status.records,
         "embedModel": status.model,
+        "whyNoModel": status.why_no_model,
         "embeddings": status.embedded,
         "embeddingsWritten": status.newly_embedded,
         "embeddingsRemaining": status.records - status.embedded,
