@@ -107,12 +107,23 @@ def _fork(*arguments):
     os._exit(1)
 
 
+def children_of(pid):
+    if not os.path.isdir("/proc/self"):
+        return [*map(int, subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split())]
+    children = []
+    for other in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            if Path("/proc", other, "stat").read_bytes().rpartition(b")")[2].split()[1:2] == [b"%d" % pid]:
+                children.append(int(other))
+    return children
+
+
 def _kill(pid, with_children):
     if with_children:
         os.kill(pid, signal.SIGSTOP)  # so that it neither starts nor reaps a child meanwhile
-        for child in subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split():
+        for child in children_of(pid):
             with suppress(ProcessLookupError):
-                os.kill(int(child), signal.SIGKILL)
+                os.kill(child, signal.SIGKILL)
     os.kill(pid, signal.SIGKILL)
     os.waitpid(pid, 0)
 

@@ -13,6 +13,7 @@ import pytest
 from memhtml import Store
 from memhtml.effect import run
 from memhtml.session import Committed, land_session
+from tests.crashes.soak import children_of
 from tests.store.facts import commits, fact, write
 from tests.support import assert_clean, cli, failed, git, ok
 
@@ -120,7 +121,7 @@ def _stall_in_the_checkout(store, tmp_path):
 @pytest.mark.parametrize("child_too", [True, False])
 async def test_a_kill_inside_git_is_repaired(store, tmp_path, child_too):
     writer = _stall_in_the_checkout(store, tmp_path)
-    child = int(subprocess.run(["pgrep", "-P", str(writer.pid)], capture_output=True, check=True).stdout)
+    [child] = children_of(writer.pid)
     writer.kill()
     writer.wait()
     if child_too:

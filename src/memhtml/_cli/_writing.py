@@ -90,6 +90,9 @@ async def write(fx: Fx, call: Invocation, **flags: Any) -> Reply:
 @click.option("--continue-on-error", is_flag=True, help="Write the sound ops even if others are refused.")
 @click.option("--detect-conflicts", is_flag=True, help="Report each op's rival claim, if it has one.")
 @click.option(
+    "--detect-near-duplicates", is_flag=True, help="Report records that mean nearly the same. Needs vectors."
+)
+@click.option(
     "--consolidate", type=click.Choice(["last-wins"]), help="Archive the claims that a later one rivals."
 )
 @_PROVENANCE
@@ -99,6 +102,7 @@ async def apply(
     file: str | None,
     continue_on_error: bool,
     detect_conflicts: bool,
+    detect_near_duplicates: bool,
     consolidate: Literal["last-wins"] | None,
     **provenance: Any,
 ) -> Reply:
@@ -122,8 +126,10 @@ async def apply(
         if isinstance(result, Failure) and isinstance(refusal := result.failure(), BatchRejected):
             data, problem = _wire.rejected(refusal, len(drafts)), Problem.of(refusal)
         else:
-            applied = fx.bind(result)
-            data, problem = _wire.applied(applied, await fx(store.head()) if detect_conflicts else None), None
+            data = await _wire.applied(
+                store, fx.bind(result), conflicts=detect_conflicts, near=detect_near_duplicates
+            )
+            problem = None
     return Reply("batch.applied", data, lambda: _show_batch(data), problem)
 
 
@@ -132,16 +138,23 @@ def _show_batch(data: _wire.Data) -> Iterator[RenderableType]:
         if not row["ok"]:
             return text(row["error"], "red")
         rival = f", against {row['conflict']['path']}" if row["conflict"] else ""
-        return f"{'already at ' * row['deduped']}{row['path']}{rival}"
+        twins = "".join(f", much like {twin['path']}" for twin in row["near_duplicates"] or ())
+        return f"{'already at ' * row['deduped']}{row['path']}{rival}{twins}"
 
     few = len(data["results"]) <= 20
-    rows = [row for row in data["results"] if row["error"] or row["conflict"] or (few and row["ok"])]
+    rows = [
+        row
+        for row in data["results"]
+        if row["error"] or row["conflict"] or row["near_duplicates"] or (few and row["ok"])
+    ]
     if rows:
         yield table(("Op", "Result"), ((row["index"], outcome(row)) for row in rows))
     counts = ", ".join(
         f"{count:,} {name}" for name, count in data["summary"].items() if count and name != "total"
     )
     yield counts + (f" ({short(data['commit_sha'])})" if data["commit_sha"] else "")
+    if data["near_duplicates_degraded"]:
+        yield text("Near duplicates were not looked for: that needs `memhtml index embed`.", "yellow")
 
 
 @command("correct")

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from memhtml._json import camel_case, plain
-from memhtml.head import HeadView
+from memhtml.effect import split
 from memhtml.record import Record
 from memhtml.record._dom import parse_document
 from memhtml.record._markup import write_children
-from memhtml.record._paths import is_archived_path, workspace_of
+from memhtml.record._paths import workspace_of
 from memhtml.record._text import trim
 from memhtml.store._failures import BatchRejected, DraftFailure
 from memhtml.store._health import DoctorReport, Status
 from memhtml.store._history import HistoryEvent
 from memhtml.store._listing import Page
 from memhtml.store._results import Applied, Moved, Written
+from memhtml.store._store import Store
 
 Data: TypeAlias = dict[str, Any]
 
@@ -52,26 +53,38 @@ def archived(result: Moved) -> Data:
     return {"path": result.path, "archivePath": result.to, "commitSha": result.commit_sha}
 
 
-def applied(result: Applied, head: HeadView | None) -> Data:
-    """``head``, the view after the commit, is given to have each op's first rival described."""
+async def applied(store: Store, result: Applied, *, conflicts: bool, near: bool) -> Data:
+    """The flags ask for each op's first rival and for its near duplicates. The batch has landed, so neither fails."""
     sound = {at: it for at, it in enumerate(result.results) if isinstance(it, Written)}
     positions = {it.path: at for at, it in reversed(sound.items()) if not it.deduped}
     winners = {path: at for at, it in sound.items() for path in it.supersedes}
+    head = split(await store.head()).value_or(None) if conflicts or near else None
+    alike = None
+    if near:
+        from memhtml.search._near import near_duplicates
+
+        alike = await near_duplicates(store.index, list(positions))
+
+    def about(path: str) -> Data:
+        record = head.get(path) if head else None
+        return {"path": path, "batch_index": positions.get(path), "claim": record and record.claim}
+
     rows = [_row(at, None if isinstance(it, Written) else it) for at, it in enumerate(result.results)]
     for at, it in sound.items():
-        rival = head.get(next(iter((*it.contradicts, *it.supersedes)), "")) if head else None
+        rivals = (*it.contradicts, *it.supersedes) if conflicts else ()
+        twins = [about(path) | {"similarity": cosine} for path, cosine in (alike or {}).get(it.path, ())]
         rows[at] |= {
             "ok": True,
             "skipped": False,
             "path": it.path,
             "deduped": it.deduped,
             "existing_path": it.path if it.deduped else None,
-            "conflict": rival
-            and {"path": rival.path, "batch_index": positions.get(rival.path), "claim": rival.claim},
-            "consolidated_into": winners.get(it.path) if is_archived_path(it.path) else None,
+            "conflict": about(rivals[0]) if rivals else None,
+            "near_duplicates": twins or None,
+            "consolidated_into": winners.get(it.path),
             "superseded_path": next(iter(it.supersedes), None),
         }
-    return _batch(rows, result.commit_sha)
+    return _batch(rows, result.commit_sha, degraded=near and alike is None)
 
 
 def rejected(failure: BatchRejected, total: int) -> Data:
@@ -89,12 +102,13 @@ def _row(index: int, failure: DraftFailure | None) -> Data:
         "error": failure and str(failure),
         "skipped": failure is None,
         "conflict": None,
+        "near_duplicates": None,
         "consolidated_into": None,
         "superseded_path": None,
     }
 
 
-def _batch(rows: Sequence[Data], sha: str | None) -> Data:
+def _batch(rows: Sequence[Data], sha: str | None, *, degraded: bool = False) -> Data:
     summary = dict.fromkeys(("written", "deduped", "failed", "skipped", "consolidated"), 0)
     for row in rows:
         if not row["ok"]:
@@ -103,7 +117,12 @@ def _batch(rows: Sequence[Data], sha: str | None) -> Data:
             summary["consolidated"] += 1
         else:
             summary["deduped" if row["deduped"] else "written"] += 1
-    return {"results": rows, "summary": {"total": len(rows), **summary}, "commit_sha": sha}
+    return {
+        "results": rows,
+        "summary": {"total": len(rows), **summary},
+        "commit_sha": sha,
+        "near_duplicates_degraded": degraded,
+    }
 
 
 def detail(record: Record) -> Data:
