@@ -195,6 +195,15 @@ async def test_a_foreign_line_follows_its_record_whether_it_moved_before_or_afte
     assert sidecar(store) == {late: 7, early: 3}
 
 
+async def test_a_long_foreign_sidecar_is_read_as_a_short_one_is(store, path):
+    second = await write(store, "Second")
+    moved = ok(await store.move(second, "areas/ops/")).to
+    orphans = {f"areas/{number}.html": 1 for number in range(250)}
+    commit_by_hand(store, {SIDECAR: "".join(line(*row) for row in (orphans | {path: 7, second: 3}).items())})
+    ok(await store.export_state())
+    assert sidecar(store) == orphans | {path: 7, moved: 3}
+
+
 async def test_counts_survive_an_emptied_sidecar_and_deleted_device_files(store, path, tmp_path):
     await read(store, path, 5)
     ok(await store.export_state())
@@ -283,4 +292,5 @@ async def test_a_branch_that_is_not_checked_out_can_be_exported(store, path):
     await read(store, path)
     done = ok(await Store(store.root, ref="side").export_state())
     assert git(store.root, "rev-parse", "side") == done.commit_sha != tip(store)
+    assert ok(await Store(store.root, ref="side").import_state()).rows == 1
     assert_clean(store.root)

@@ -5,8 +5,9 @@ taken at the commit that wrote it: the devices have counted on since, and would 
 """
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -18,15 +19,15 @@ from memhtml.access._formats import (
     SIDECAR,
     Line,
     counts_from,
-    device_file,
     device_of,
     parse_device,
     parse_sidecar,
 )
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
+from memhtml.git._layout import layout_of
 from memhtml.git._objects import GitObject, read_contents, read_objects
-from memhtml.git._provenance import last_blobs, line_writers, list_folder, stamped_commits
+from memhtml.git._provenance import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
 from memhtml.head import HeadView
 from memhtml.record import is_usable_path, normalize_path, parse_record
 
@@ -36,9 +37,11 @@ STAMP: Final = "Sidecar"
 _STAMPS_SOUGHT = 8
 
 
-class Sidecar(NamedTuple):
-    lines: list[Line]
-    skipped: int
+class Checkout(NamedTuple):
+    """The working sidecar, and the number of lines in the devices' files that could not be read."""
+
+    sidecar: bytes = b""
+    skipped: int = 0
 
 
 class Gatherer:
@@ -47,14 +50,14 @@ class Gatherer:
     def __init__(self, fx: Raise[GitFailure | StorageFailure], root: Path) -> None:
         self.ledger: Ledger = {}
         self._fx, self._root = fx, root
-        self._files: dict[tuple[str, str], Ledger] = {}
+        self._files: dict[tuple[str, str], tuple[Ledger, int]] = {}
         self._folders: dict[str, dict[str, str]] = {}
         self._seen: set[str] = set()
 
-    def _file(self, device: str, blob: str) -> Ledger:
+    def _file(self, device: str, blob: str, data: bytes | None = None) -> tuple[Ledger, int]:
         if (device, blob) not in self._files:
-            [data] = read_contents(self._fx, self._root, [blob])
-            self._files[device, blob] = parse_device(self._fx, device, data)[0]
+            data = read_contents(self._fx, self._root, [blob])[0] if data is None else data
+            self._files[device, blob] = parse_device(self._fx, device, data)
         return self._files[device, blob]
 
     def device_files(self, sha: str) -> dict[str, Ledger]:
@@ -63,7 +66,7 @@ class Gatherer:
             self._folders[sha] = list_folder(self._fx, self._root, f"{sha}:{DEVICES}")
         blobs = self._folders[sha]
         return {
-            device: self._file(device, blob) for name, blob in blobs.items() if (device := device_of(name))
+            device: self._file(device, blob)[0] for name, blob in blobs.items() if (device := device_of(name))
         }
 
     def _take(self, files: Iterable[Ledger]) -> Ledger:
@@ -74,7 +77,7 @@ class Gatherer:
         absorb(self.ledger, joined.items())
         return joined
 
-    def _sidecar_at(self, sha: str) -> GitObject | None:
+    def sidecar_at(self, sha: str) -> GitObject | None:
         [found] = read_objects(self._fx, self._root, [f"{sha}:{SIDECAR}"])
         return found if found and found.kind == b"blob" else None
 
@@ -84,12 +87,12 @@ class Gatherer:
             return
         self._seen.add(sha)
         self._take(self.device_files(sha).values())
-        sidecar = self._sidecar_at(sha)
+        sidecar = self.sidecar_at(sha)
         if not (sidecar and sidecar.content):
             return
         exports = self._exports(sha)
         # A device's file may have been deleted since, and the sidecar's lines must stay explained.
-        for export in list(exports)[:1]:
+        if export := next(iter(exports), None):
             self._take(self.device_files(export).values())
             if exports[export] == sidecar.sha:
                 return
@@ -98,7 +101,7 @@ class Gatherer:
         for line in parse_sidecar(sidecar.content)[0]:
             by_writer.setdefault(writers[line.number], []).append(line)
         foreign = {writer: lines for writer, lines in by_writer.items() if writer not in exports}
-        records = self._records(sha, [(writer, line) for writer, lines in foreign.items() for line in lines])
+        records = self._records(sha, foreign)
         for writer in by_writer:
             known = self._take(self.device_files(writer).values())
             self._inherit(
@@ -115,29 +118,26 @@ class Gatherer:
             if found and found.sha == stamp
         }
 
-    def checkout(self, sha: str) -> Sidecar:
-        """Gather what is not committed over ``sha``, and give the working sidecar."""
+    def checkout(self, sha: str) -> Checkout:
+        """Gather what is not committed over ``sha``."""
+        folder, data = self._root / DEVICES, b""
         try:
-            names = os.listdir(self._root / DEVICES) if (self._root / DEVICES).is_dir() else []
-            files = [
-                parse_device(self._fx, device, (self._root / device_file(device)).read_bytes())
-                for name in names
-                if (device := device_of(name))
-            ]
-            data = b""
+            names = os.listdir(folder) if folder.is_dir() else []
+            held = {device: (folder / name).read_bytes() for name in names if (device := device_of(name))}
             with suppress(FileNotFoundError):
                 data = (self._root / SIDECAR).read_bytes()
         except OSError as error:
             self._fx.fail(storage_failure("state.read", error))
+        identify = layout_of(self._fx, self._root).object_id
+        files = [self._file(device, identify(b"blob", text), text) for device, text in held.items()]
         known = self._take([*self.device_files(sha).values(), *(rows for rows, _ in files)])
-        lines, skipped = parse_sidecar(data)
-        committed = self._sidecar_at(sha)
+        committed = self.sidecar_at(sha)
         if not committed or committed.content != data:
             old = {line[:2] for line in parse_sidecar(committed.content if committed else b"")[0]}
-            new = [line for line in lines if line[:2] not in old]
-            records = self._records(sha, [(sha, line) for line in new])
+            new = [line for line in parse_sidecar(data)[0] if line[:2] not in old]
+            records = self._records(sha, {sha: new})
             self._inherit([(records[sha, line.path], line.counts) for line in new], known)
-        return Sidecar(lines, skipped + sum(bad for _, bad in files))
+        return Checkout(data, sum(bad for _, bad in files))
 
     def peer(self, view: HeadView, rows: Sequence[Sequence[object]]) -> None:
         """Gather what the TypeScript tool has counted in this checkout, as if it had just exported."""
@@ -156,26 +156,29 @@ class Gatherer:
             if excess := unexplained(counts, devices.get(record), known.get(key)):
                 absorb(self.ledger, [(key, excess)])
 
-    def _records(self, sha: str, lines: Sequence[tuple[str, Line]]) -> dict[tuple[str, str], str]:
-        """What each line, written at some commit up to ``sha``, is about: by commit and path, a `Key.record`.
+    def _records(self, sha: str, lines: Mapping[str, Sequence[Line]]) -> dict[tuple[str, str], str]:
+        """What the lines that each commit up to ``sha`` wrote are about: by commit and path, a `Key.record`.
 
         That is the record at its path then, or else now, or else the last that was there.
         """
-        places = {(writer, line.path): normalize_path(line.path) for writer, line in lines}
-        usable = {place: path for place, path in places.items() if is_usable_path(path)}
-        found = self._hashes({place: f"{place[0]}:{path}" for place, path in usable.items()})
-        found |= self._hashes(
-            {place: f"{sha}:{path}" for place, path in usable.items() if place not in found}
-        )
-        lost = {place: path for place, path in usable.items() if place not in found}
-        blobs = last_blobs(self._fx, self._root, sha, list(lost.values()))
-        found |= self._hashes({place: blobs[path] for place, path in lost.items() if path in blobs})
-        return {place: found.get(place) or f"/{place[1]}" for place in places}
-
-    def _hashes(self, names: Mapping[tuple[str, str], str]) -> dict[tuple[str, str], str]:
-        objects = read_objects(self._fx, self._root, list(names.values()))
-        return {
-            place: record.content_hash
-            for place, found in zip(names, objects, strict=True)
-            if found and (record := parse_record(found.content).value_or(None))
+        fx, root = self._fx, self._root
+        places = {
+            (writer, line.path): normalize_path(line.path) for writer in lines for line in lines[writer]
         }
+        found: dict[tuple[str, str], str] = {}
+
+        def identify(wanted: Iterable[tuple[str, str]], find: Callable[[set[str]], dict[str, str]]) -> None:
+            paths = {it: places[it] for it in wanted if it not in found and is_usable_path(places[it])}
+            blobs = find(set(paths.values()))
+            hashes = {
+                path: record.content_hash
+                for path, blob in zip(blobs, read_objects(fx, root, list(blobs.values())), strict=True)
+                if blob and (record := parse_record(blob.content).value_or(None))
+            }
+            found.update({place: hashes[path] for place, path in paths.items() if path in hashes})
+
+        for writer, written in lines.items():
+            identify(((writer, line.path) for line in written), partial(blobs_at, fx, root, writer))
+        identify(places, partial(blobs_at, fx, root, sha))
+        identify(places, partial(last_blobs, fx, root, sha))
+        return {place: found.get(place) or f"/{place[1]}" for place in places}

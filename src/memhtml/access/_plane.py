@@ -16,7 +16,7 @@ from memhtml.access._formats import (
     render_device,
     render_sidecar,
 )
-from memhtml.access._gathering import STAMP, Gatherer, Sidecar
+from memhtml.access._gathering import STAMP, Checkout, Gatherer
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git._layout import layout_of
@@ -48,7 +48,7 @@ class Plane:
         self._stored: Ledger = {}
         self._ledger: Ledger = {}
 
-    async def open(self, sha: str | None, *, checked_out: bool) -> Sidecar:
+    async def open(self, sha: str | None, *, checked_out: bool) -> Checkout:
         """Read the database, and gather what the commit holds, and its checkout too."""
         fx, gatherer = self._fx, self._gatherer
         self._device, self._stored, peer = await with_database(
@@ -56,13 +56,17 @@ class Plane:
         )
         self._ledger = dict(self._stored)
         if sha is None:
-            return Sidecar([], 0)
+            return Checkout()
         await in_thread(gatherer.commit, sha)
-        sidecar = await in_thread(gatherer.checkout, sha) if checked_out else Sidecar([], 0)
+        checkout = await in_thread(gatherer.checkout, sha) if checked_out else await self._committed(sha)
         if peer:
             view = await fx(load_commit(self._root, sha))
             await consult(fx, self._root, view, lambda view: gatherer.peer(view, peer))
-        return sidecar
+        return checkout
+
+    async def _committed(self, sha: str) -> Checkout:
+        sidecar = await in_thread(self._gatherer.sidecar_at, sha)
+        return Checkout(sidecar.content if sidecar else b"")
 
     async def gather(self, sha: str) -> None:
         await in_thread(self._gatherer.commit, sha)

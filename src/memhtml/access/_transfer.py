@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._os.threads import in_thread
 from memhtml.effect import Do
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
@@ -90,7 +91,7 @@ async def import_state(
 
     No counter falls, none is counted twice, and a line that cannot be read is skipped.
     """
-    from memhtml.access._formats import SIDECAR
+    from memhtml.access._formats import SIDECAR, parse_sidecar
     from memhtml.access._plane import Plane
     from memhtml.git import make_plumbing
     from memhtml.git._refs import full_ref
@@ -106,8 +107,11 @@ async def import_state(
         async with hold_checkout(fx, root, wait):
             await recover(fx, root, git)
             sha = await fx(git.rev_parse(rev)) or fx.fail(no_commit(rev))
-            lines, skipped = await plane.open(sha, checked_out=checked_out)
+            checkout = await plane.open(sha, checked_out=checked_out)
+            lines, skipped = await in_thread(parse_sidecar, checkout.sidecar)
             restored = await plane.restored(sha, lines)
             await plane.save()
-        return IOSuccess(Imported(path=SIDECAR, rows=len(lines), restored=restored, skipped=skipped))
+        return IOSuccess(
+            Imported(path=SIDECAR, rows=len(lines), restored=restored, skipped=skipped + checkout.skipped)
+        )
     return IOFailure(fx.failure)

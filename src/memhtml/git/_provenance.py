@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from memhtml.git._objects import read_objects
+from memhtml.git._objects import diff_trees, read_objects
 from memhtml.git._run import GitFx, decode, encode, run_git
 
 
@@ -28,12 +28,21 @@ def line_writers(fx: GitFx, root: Path, sha: str, path: str, *, stop_at: Iterabl
     }
 
 
+def blobs_at(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[str, str]:
+    """For each of the paths, a name that `read_objects` resolves to what the commit holds there, if anything."""
+    # To resolve a path git scans its folder, so many paths would cost the square of a large folder.
+    if len(paths) <= 200:
+        return {path: f"{sha}:{path}" for path in paths}
+    return {it.path: it.new.sha for it in diff_trees(fx, root, None, sha) if it.new and it.path in paths}
+
+
 def last_blobs(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[str, str]:
     """What each of the paths held when it was last removed, up to ``sha``."""
     wanted = {path for path in paths if path.isprintable()}
     if not wanted:
         return {}
-    asked = encode("".join(f"{line}\n" for line in (sha, "--", *wanted)))
+    # Past some number, matching the paths costs more than the commits that it would leave out.
+    asked = encode("".join(f"{line}\n" for line in (sha, "--", *(wanted if len(wanted) <= 200 else ()))))
     commits = run_git(fx, root, "rev-list", "--full-history", "--no-merges", "--stdin", stdin=asked).stdout
     options = (
         "--stdin",
