@@ -1,5 +1,6 @@
 """Commit a stored session, and die on the way: ``ROOT ID before|after POINT``."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from memhtml.testing import Injector, Kill
 from tests.support import ok
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
     root, id, when, point = sys.argv[1:]
     session = ok(run(resume_session(Path(root), id)))
     head = ok(run(load_head(session.root, session.base_sha)))

@@ -9,6 +9,8 @@ from typing import ParamSpec, TypeVar
 import anyio
 import anyio.to_thread
 
+from memhtml.effect._guard import sheltered
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -25,9 +27,8 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     It stays off anyio's shared limiter, so a program that fills that cannot stall a held lock. Outside
     ``uninterruptible()``, asyncio's cancellation lets the caller leave while the thread finishes.
     """
-    return await anyio.to_thread.run_sync(
-        partial(function, *args, **kwargs), limiter=anyio.CapacityLimiter(1)
-    )
+    work = partial(function, *args, **kwargs)
+    return await sheltered(anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1)))
 
 
 async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -42,7 +43,9 @@ async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwarg
         return function(*args, **kwargs)
 
     try:
-        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+        return await sheltered(
+            anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+        )
     finally:
         left.set()
 

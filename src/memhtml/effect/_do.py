@@ -7,6 +7,8 @@ from typing import Generic, NoReturn, Self, TypeVar, cast, final
 from returns.io import IOResult
 from returns.result import Failure, Result, Success
 
+from memhtml.effect._guard import sheltered
+
 T = TypeVar("T")
 E = TypeVar("E")
 E_contra = TypeVar("E_contra", contravariant=True)
@@ -35,7 +37,7 @@ class Raise(Generic[E_contra]):
 
     async def __call__(self, step: Awaitable[IOResult[T, E_contra]]) -> T:
         """Await the step and give its value, or leave the block with its failure."""
-        return self.bind(await step)
+        return self.bind(await sheltered(step))
 
     def bind(self, result: Result[T, E_contra] | IOResult[T, E_contra]) -> T:
         """Give the result's value, or leave the block with its failure."""
@@ -77,7 +79,7 @@ class Do(Raise[E]):
     ) -> bool:
         if not isinstance(error, BaseExceptionGroup):
             return self._claim(error)
-        ours, rest = error.split(self._claim)
+        ours, rest = error.split(lambda leaf: self._claim(leaf))  # before 3.13, split takes no bound method
         if ours is not None and rest is not None:
             raise rest from None
         return ours is not None

@@ -2,17 +2,20 @@
 
 anyio's shield stops only anyio's own cancellation. On asyncio, ``Task.cancel``, ``asyncio.timeout`` and
 Ctrl-C all call ``cancel`` on the task, so the guard shadows that method on the task object. asyncio does not
-document this; every use of it is in this module.
+document this; every use of it is in this module. A ``task.cancel`` that was looked up before the section
+began, as by ``loop.add_signal_handler(SIGTERM, task.cancel)``, gets past the shadow; `sheltered` catches it.
 """
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import Awaitable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import anyio
+
+T = TypeVar("T")
 
 _inside: ContextVar[tuple["_Shadow", ...]] = ContextVar("memhtml.uninterruptible", default=())
 
@@ -23,14 +26,21 @@ class _Shadow:
     def __init__(self, task: "asyncio.Task[Any]") -> None:
         self.task = task
         self.open = False
+        self.sheltering = False
+        self.passed = 0
         self.held: list[object] = []
 
     def __call__(self, msg: object = None) -> bool:
-        # anyio honours the shield, so a request of its own is for a scope inside the section.
-        from_anyio = isinstance(msg, str) and msg.startswith("Cancelled via cancel scope")
+        caller = sys._getframe(1)
+        # anyio honours the shield, so a request that it aims at this task is for a scope inside the section.
+        # One aimed at a task that awaits this one is handed down with the same message.
+        from_anyio = (
+            caller.f_code.co_name == "_deliver_cancellation" and caller.f_locals.get("task") is self.task
+        )
         # A signal handler runs in whatever context it interrupts, the section's own included.
-        from_signal = sys._getframe(1).f_code.co_name == "_on_sigint" or _current_task() is self.task
+        from_signal = caller.f_code.co_name == "_on_sigint" or _current_task() is self.task
         if self.open or from_anyio or (self in _inside.get() and not from_signal):
+            self.passed += 1
             return type(self.task).cancel(self.task, msg)
         self.held.append(msg)
         return True
@@ -44,6 +54,67 @@ class _Shadow:
             held, self.held = self.held, []
             _count_requests(self.task, len(held))
             raise asyncio.CancelledError(*([] if held[0] is None else held[:1]))
+
+
+class _Shelter(Generic[T]):
+    """Awaits a step through stand-in futures, so that the task's real ``cancel`` strikes those and not the step."""
+
+    def __init__(self, shadow: _Shadow, step: Awaitable[T]) -> None:
+        self._shadow, self._step = shadow, step
+
+    def __await__(self) -> Generator[Any, None, T]:
+        step, error = self._step.__await__(), None
+        self._shadow.sheltering = True
+        try:
+            while True:
+                try:
+                    awaited = step.send(None) if error is None else step.throw(error)
+                except StopIteration as stop:
+                    answer: T = stop.value
+                    return answer
+                try:
+                    error = None
+                    yield from self._wait(awaited)
+                except BaseException as thrown:
+                    error = thrown
+        finally:
+            self._shadow.sheltering = False
+
+    def _wait(self, awaited: "asyncio.Future[Any] | None") -> Generator[Any, None, None]:
+        """Suspend until ``awaited`` is done, or for one turn of the loop, as the task itself would."""
+        shadow, task, real = self._shadow, self._shadow.task, type(self._shadow.task)
+        if shadow.open:
+            yield awaited
+            return
+        if awaited is not None:
+            awaited._asyncio_future_blocking = False
+        while True:
+            requests, shadow.passed = real.cancelling(task), 0
+            try:
+                yield from [None] if awaited is None else _stand_in(awaited)
+                return
+            except asyncio.CancelledError as error:
+                message = error.args[0] if error.args else None
+                # One that was made while the task ran, by a signal handler say, is already among ``requests``.
+                for _ in range(max(real.cancelling(task) - requests, 1) - shadow.passed):
+                    real.uncancel(task)
+                    shadow.held.append(message)
+                if shadow.passed and not (awaited is not None and awaited.cancel(message)):
+                    raise
+
+
+def _stand_in(future: "asyncio.Future[Any]") -> "asyncio.Future[None]":
+    stand_in: asyncio.Future[None] = future.get_loop().create_future()
+    future.add_done_callback(lambda _: stand_in.done() or stand_in.set_result(None))
+    return stand_in
+
+
+def sheltered(step: Awaitable[T]) -> Awaitable[T]:
+    """The step, to be awaited at once. Inside a section, it also outlasts a ``cancel`` that was bound earlier."""
+    task = _current_task()
+    if task is not None and isinstance(shadow := task.cancel, _Shadow) and not shadow.sheltering:
+        return _Shelter(shadow, step)
+    return step
 
 
 def _count_requests(task: "asyncio.Task[Any]", count: int) -> None:
@@ -138,5 +209,8 @@ def uninterruptible() -> AbstractContextManager[object]:
 
     It holds against anyio scopes, ``Task.cancel``, ``asyncio.timeout`` and, on asyncio, Ctrl-C. Timeouts and
     task groups opened inside still work. Give every wait inside a time limit.
+
+    A ``task.cancel`` that was bound before the section began is held during memhtml's own calls and steps
+    awaited through ``fx``, but not during a bare ``await``.
     """
     return guarded()

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple, final
 
 import attrs
+from returns.result import Success
 
+from memhtml.effect import split
 from memhtml.head import HeadView
+from memhtml.record import parse_record
 from memhtml.session._config import WriteBarPolicy
 from memhtml.session._dropped import after_dropped_vacates, own_pairs
-from memhtml.session._ops import Link, OverlayOp, Put, Vacate
+from memhtml.session._ops import HeadOp, Link, Move, OverlayOp, Put, Vacate
 from memhtml.session._repoints import missing_repoints
 from memhtml.session._staging import Staged, stage
 from memhtml.session._validate import Finding, Judgement
@@ -65,8 +68,12 @@ def without_culprits(
         for at in culprits:
             if at < len(ops):  # beyond the log lie repoints, which are worked out afresh
                 reasons[at].append(str(violation))
-                if isinstance(ops[at], Put) and not _is_already_there(violation):
+                if isinstance(op := ops[at], Put) and not _is_already_there(violation):
                     _blame_followers(view, ops, at, reasons)
+                elif isinstance(op, Move) and _meets_a_stranger(view, op):
+                    for later, edit in enumerate(ops[at:], at):
+                        if isinstance(edit, HeadOp) and edit.path == op.to:
+                            reasons[later].append(f"it was meant for {op.path}, whose move was dropped")
     dropped = [DroppedOp(op=ops[at], reasons=tuple(dict.fromkeys(reasons[at]))) for at in sorted(reasons)]
     keep = [op for at, op in enumerate(ops) if at not in reasons]
     pairs = own_pairs(keep, [item.op for item in dropped if isinstance(item.op, Vacate)])
@@ -80,6 +87,14 @@ def without_culprits(
 
 def _is_already_there(violation: Violation) -> bool:
     return isinstance(violation, DuplicateViolation) and violation.existing == violation.path
+
+
+def _meets_a_stranger(view: HeadView, move: Move) -> bool:
+    """Whether another record holds the destination, on which the edits meant for the moved one would fall."""
+    holder, moved = view.get(move.to), split(parse_record(move.html))
+    if holder is None:
+        return False
+    return not (isinstance(moved, Success) and moved.unwrap().content_hash == holder.content_hash)
 
 
 def _blame_followers(

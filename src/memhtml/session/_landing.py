@@ -17,6 +17,7 @@ from memhtml._os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import Plumbing, make_plumbing
+from memhtml.git._layout import layout_of
 from memhtml.git._lease import child_was_killed, remove_abandoned_locks
 from memhtml.git._objects import Change
 from memhtml.git._refs import is_ref_name, sync_ref
@@ -96,8 +97,14 @@ async def land_on_ref(
     ref, which may have moved.
     """
     with Do[LandFailure]() as fx:
-        move = RefMove(ref=ref, expected=expected, from_sha=from_sha, to_sha=to_sha)
-        return IOSuccess(await land(fx, Path(root).absolute(), git or make_plumbing(root), move, wait, paths))
+        root, move = (
+            Path(root).absolute(),
+            RefMove(ref=ref, expected=expected, from_sha=from_sha, to_sha=to_sha),
+        )
+        await fx(
+            off_loop("rev-parse", layout_of, root)
+        )  # the lock would make directories in what is no store
+        return IOSuccess(await land(fx, root, git or make_plumbing(root), move, wait, paths))
     return IOFailure(fx.failure)
 
 

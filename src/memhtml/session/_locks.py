@@ -15,7 +15,7 @@ from returns.io import IOFailure, IOResult
 
 from memhtml._os.files import storage_failure
 from memhtml.effect import Do, Raise
-from memhtml.effect._guard import Guard, guarded
+from memhtml.effect._guard import Guard, guarded, sheltered
 from memhtml.failures import CheckoutLocked, StorageFailure
 from memhtml.git._lease import LEASES, Lease
 from memhtml.session._directory_lock import DirectoryLock
@@ -194,7 +194,7 @@ async def with_session_lock(
     """Call ``effect`` inside `session_lock`."""
     with Do[SessionLockFailure]() as fx:
         async with session_lock(fx, root, id, **options):
-            return await effect()
+            return await sheltered(effect())
     return IOFailure(fx.failure)
 
 
@@ -204,5 +204,5 @@ async def with_checkout_lock(
     """Call ``effect`` inside `checkout_lock`."""
     with Do[CheckoutLockFailure]() as fx:
         async with checkout_lock(fx, root, wait=wait):
-            return await effect()
+            return await sheltered(effect())
     return IOFailure(fx.failure)
