@@ -1,0 +1,48 @@
+"""Both type checkers accept every ``*_sample.py``, but for exactly the lines that end with ``# rejected``."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SAMPLES = sorted(Path(__file__).parent.glob("*_sample.py"))
+
+
+def check(checker, *arguments, cwd):
+    env = os.environ | {"PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}  # or its wrapper asks PyPI for a newer release
+    command = [sys.executable, "-m", checker, *arguments, *SAMPLES]
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stdout, done.stdout + done.stderr
+    return done.stdout
+
+
+def mypy(directory):
+    """In an empty directory, so that no configuration or plugin of ours helps."""
+    said = check("mypy", "--strict", "--config-file=", "--output=json", cwd=directory)
+    found = [json.loads(line) for line in said.splitlines()]
+    return {(Path(it["file"]).name, it["line"]): it["message"] for it in found if it["severity"] == "error"}
+
+
+def pyright(directory):
+    (directory / "pyrightconfig.json").write_text('{"typeCheckingMode": "strict"}')
+    said = check(
+        "pyright", "--outputjson", "--project", directory, "--pythonpath", sys.executable, cwd=directory
+    )
+    found = json.loads(said)["generalDiagnostics"]
+    return {(Path(it["file"]).name, it["range"]["start"]["line"] + 1): it["message"] for it in found}
+
+
+@pytest.mark.parametrize("checker", [mypy, pyright])
+def test_a_strict_checker_rejects_the_marked_lines_and_no_others(checker, tmp_path):
+    marked = {
+        (sample.name, number)
+        for sample in SAMPLES
+        for number, line in enumerate(sample.read_text().splitlines(), 1)
+        if line.endswith("# rejected")
+    }
+    errors = checker(tmp_path)
+    assert {place: message for place, message in errors.items() if place not in marked} == {}
+    assert marked - set(errors) == set()
