@@ -19,6 +19,7 @@ def isolated(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("GIT_", "MEMHTML_")) and not name.startswith("MEMHTML_TEST_"):
                 patch.delenv(name)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each child compiles the package again
         patch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         patch.setenv("MEMHTML_ROOT", str(home / "no-store"))

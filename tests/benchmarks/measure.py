@@ -31,6 +31,7 @@ def workshop(kept=None):
             "[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n"
         )
         os.environ |= {"GIT_CONFIG_GLOBAL": f"{scratch}/config", "GIT_CONFIG_NOSYSTEM": "1"}
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         copies = []
 
         def fresh(records):

@@ -77,7 +77,11 @@ class Cache:
             raise ValueError("not the name of a cache file")
         db = connect(f"{(self._directory / f'head-{token}.db').as_uri()}?mode=rw")
         try:
-            db.execute("PRAGMA synchronous = NORMAL")
+            # Not WAL, which maps a file: were that cut short under a long-lived view, the process would get SIGBUS.
+            # The late spill keeps an advance from locking readers out before it commits.
+            db.executescript(
+                "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_spill = 16000"
+            )
         except sqlite3.Error:
             db.close()
             raise
@@ -95,7 +99,7 @@ class Cache:
         return self._view(db)
 
     def _build_file(self) -> HeadView:
-        # Under a new name: views of the old file keep their connections, and its -wal and -shm with them.
+        # Under a new name: views of the old file keep their connections.
         token = os.urandom(8).hex()
         file = self._directory / f"head-{token}.db"
         try:
@@ -104,7 +108,7 @@ class Cache:
                     "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000"
                 )
                 self._fill(db)
-                db.executescript(f"PRAGMA user_version = {_STAMP}; PRAGMA journal_mode = WAL")
+                db.execute(f"PRAGMA user_version = {_STAMP}")
             with file.open("rb") as built:
                 sync_descriptor(built.fileno())
             write_atomically(self._directory / "head.current", token.encode(), sync=False)

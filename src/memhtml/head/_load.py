@@ -77,17 +77,12 @@ def _load_commit(
 
 async def consult(fx: Raise[HeadFailure], root: Path, head: HeadView, reader: Callable[[HeadView], T]) -> T:
     """Run a side-effect-free reader of ``head`` off the loop. On a damaged cache, rebuild and run it again."""
-
-    def read(view: HeadView) -> T:
-        with view._batch():
-            return reader(view)
-
     try:
-        return await in_abandonable_thread(read, head)
+        return await in_abandonable_thread(reader, head)
     except HeadCacheError:
         head = await fx(load_head(root, head.sha or "HEAD", rebuild=True))
     try:
-        return await in_abandonable_thread(read, head)
+        return await in_abandonable_thread(reader, head)
     except HeadCacheError as error:
         fx.fail(storage_failure("head.cache", error, "Delete .memhtml/cache and check the disk."))
 

@@ -110,7 +110,10 @@ class HeadView:
 
     @contextmanager
     def _batch(self) -> Iterator[None]:
-        """Share one read transaction among many lookups, each of which would otherwise lock the file."""
+        """Share one read transaction among many lookups, each of which would otherwise lock the file.
+
+        Loads of later commits wait for it, so keep it short.
+        """
         with self._turn, suppress(sqlite3.Error):
             self._db.execute("BEGIN")
         try:

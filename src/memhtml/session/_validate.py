@@ -115,8 +115,10 @@ class Judgement:
         self._archived: set[str] = set()  # also by a refused one
         self._vacates: list[tuple[int, Vacate]] = []
         self._unlabelled: dict[str, tuple[_Carried, list[int]]] = {}
-        for at, op in enumerate(ops):
-            self._judge(at, op)
+        for start in range(0, len(ops), BATCH_CAP):
+            with view._batch():
+                for at, op in enumerate(ops[start : start + BATCH_CAP], start):
+                    self._judge(at, op)
         self._judge_the_result()
 
     def _find(self, violation: Violation, *culprits: int) -> None:
