@@ -92,10 +92,10 @@ async def test_status_counts_and_lists_what_is_uncommitted(store):
 async def test_a_store_outlives_the_loss_or_damage_of_its_cache(store):
     path = await write(store)
     assert ok(await store.read(path))
-    for file in store.root.glob(".memhtml/cache/head-*"):
-        with file.open("r+b") as damaged:
-            damaged.write(b"junk" * 50_000)
-    assert ok(await store.write(fact())).deduped
+    for junk in (b"junk" * 50_000, b""):
+        for file in store.root.glob(".memhtml/cache/head-*"):
+            file.write_bytes(junk)
+        assert ok(await store.write(fact())).deduped
     shutil.rmtree(store.root / ".memhtml/cache")
     await write(store, "B")
     assert len(ok(await store.list()).records) == 2

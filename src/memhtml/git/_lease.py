@@ -17,10 +17,12 @@ from typing import NamedTuple
 
 from memhtml._os.files import ignored_directory
 from memhtml._os.flock import KernelLock
+from memhtml.failures import GitFailure
 from memhtml.git._layout import layout_of
 from memhtml.git._run import TIME_LIMIT, GitFx, Output, lock_in_the_way, run_git
 
 _CLAIM = "git-child.json"
+_VERSION = 1
 _PATIENCE = 2.0
 
 
@@ -41,7 +43,11 @@ def run_writer(
     leases = [lease for lease in LEASES.get() if lease.lock.fd >= 0]
     leases = [lease for lease in leases if _same_repository(fx, lease.root, common)]
     claims = [ignored_directory(lease.root, "run") / _CLAIM for lease in leases]
-    claim = {"version": 1, "locks": [os.path.relpath(lock, common) for lock in locks], "commit": commit}
+    claim = {
+        "version": _VERSION,
+        "locks": [os.path.relpath(lock, common) for lock in locks],
+        "commit": commit,
+    }
     deadline = time.monotonic() + _PATIENCE
     while True:
         if (taken := next((lock for lock in locks if os.path.lexists(lock)), None)) is None:
@@ -80,6 +86,9 @@ def remove_abandoned_locks(fx: GitFx, root: Path) -> None:
     # A record cut short was written by a process that never reached the spawn.
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
         claim, claimed_at = json.loads(file.read_bytes()), file.stat().st_mtime
+        if claim["version"] > _VERSION:
+            reason = f"{file} has format version {claim['version']}; this memhtml knows {_VERSION}"
+            fx.fail(GitFailure(command="update-index", reason=reason, advice="Upgrade memhtml."))
         common = layout_of(fx, root).common_dir
         for name in claim["locks"]:
             if name.endswith(".lock") and ".." not in name.split("/"):

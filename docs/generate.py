@@ -1,0 +1,193 @@
+"""Write api.md and commands.md from the source's docstrings: ``nox -s docs``."""
+
+import ast
+import copy
+import functools
+import importlib.util
+import inspect
+import re
+from pathlib import Path
+
+import click
+
+from memhtml._cli._main import cli
+
+PACKAGES = ("store", "record", "search", "access", "sync", "session", "head", "git")
+PACKAGES += ("effect", "failures", "durable", "journal", "testing")
+NOTICE = "Generated from the source by `nox -s docs`."
+
+
+@functools.cache
+def _tree(module):
+    return ast.parse(Path(importlib.util.find_spec(module).origin).read_bytes())
+
+
+def _name_of(node):
+    if isinstance(node, ast.AnnAssign | ast.Assign):
+        return ast.unparse(node.target if isinstance(node, ast.AnnAssign) else node.targets[0])
+    return getattr(node, "name", None)
+
+
+def _definition(module, name):
+    """The module that defines a name, its node, and its docstring."""
+    body = _tree(module).body
+    for node, after in reversed(list(zip(body, [*body[1:], None], strict=True))):
+        if _name_of(node) == name:
+            if isinstance(node, ast.AnnAssign | ast.Assign):
+                return (
+                    module,
+                    node,
+                    inspect.cleandoc(after.value.value) if isinstance(after, ast.Expr) else "",
+                )
+            return module, node, ast.get_docstring(node) or ""
+    for node in ast.walk(_tree(module)):
+        if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names]:
+            return _definition(node.module, name) if node.module.startswith("memhtml") else None
+    return None
+
+
+def _signature(function, name):
+    arguments = copy.deepcopy(function.args)
+    for group in (arguments.posonlyargs, arguments.args):
+        group[:] = [it for it in group if it.arg not in ("self", "cls")]
+    returns = "" if function.name == "__init__" else f" -> {ast.unparse(function.returns)}"
+    if "property" in "".join(map(ast.unparse, function.decorator_list)):
+        return f"{name}: {ast.unparse(function.returns)}"
+    return f"{'async ' * isinstance(function, ast.AsyncFunctionDef)}{name}({ast.unparse(arguments)}){returns}"
+
+
+def _members(module, node):
+    """A class's own members, after those of any base of ours that is not public itself."""
+    found = []
+    for base in node.bases:
+        name = ast.unparse(base).partition("[")[0]
+        if name != "TaggedFailure" and (definition := _definition(module, name)):
+            found += _members(*definition[:2]) if isinstance(definition[1], ast.ClassDef) else []
+    return found + node.body
+
+
+def _field(node):
+    value, kind = node.value, ast.unparse(node.annotation)
+    if isinstance(value, ast.Call) and ast.unparse(value.func) == "attrs.field":
+        value = next((it.value for it in value.keywords if it.arg in ("default", "factory")), None)
+    if kind.startswith("ClassVar") and value:
+        return f"{_name_of(node)} = {ast.unparse(value)}"
+    return f"{_name_of(node)}: {kind}" + (f" = {ast.unparse(value)}" if value else "")
+
+
+def _prose(docstring):
+    """Lines rejoined into paragraphs, and doctests as blocks."""
+    parts = docstring.replace("``", "`").split("\n\n")
+    return "\n\n".join(
+        f"```text\n{it}\n```" if it.lstrip().startswith(">>>") else " ".join(it.split()) for it in parts
+    )
+
+
+def _entry(name, module, node, docstring):
+    yield f"### `{name}`"
+    if not isinstance(node, ast.ClassDef):
+        is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        yield f"```text\n{_signature(node, name) if is_function else f'{name} = {ast.unparse(node.value)}'}\n```"
+        yield _prose(docstring)
+        return
+    members = {_name_of(it): it for it in _members(module, node)}
+    public = [it for key, it in members.items() if key and not key.startswith("_")]
+    shape = [_field(it) for it in public if isinstance(it, ast.AnnAssign)]
+    if "__init__" in members and not _takes_private_arguments(members["__init__"]):
+        shape.insert(0, _signature(members["__init__"], name))
+    yield "```text\n" + "\n".join(shape) + "\n```" if shape else ""
+    yield _prose(docstring)
+    methods = [
+        it
+        for it in public
+        if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(it)
+    ]
+    yield "\n".join(
+        f"- `{_signature(it, it.name)}`  \n  {' '.join(_prose(ast.get_docstring(it)).split())}"
+        for it in methods
+    )
+
+
+def _takes_private_arguments(constructor):
+    """Such a class is handed out by the library, and never built by its user."""
+    public = {name for package in PACKAGES for name in importlib.import_module(f"memhtml.{package}").__all__}
+    named = set(
+        re.findall(
+            r"\b_?[A-Z]\w+",
+            " ".join(
+                ast.unparse(it.annotation)
+                for it in ast.walk(constructor.args)
+                if isinstance(it, ast.arg) and it.annotation
+            ),
+        )
+    )
+    return bool(
+        named
+        - public
+        - {"Path", "PathLike", "Callable", "None", "Iterable", "Sequence", "Mapping", "Literal"}
+    )
+
+
+def _api():
+    yield f"# API reference\n\n{NOTICE} Every name here is frozen; any other is private."
+    yield " · ".join(f"[{package}](#memhtml{package})" for package in PACKAGES)
+    for package in PACKAGES:
+        module = importlib.import_module(f"memhtml.{package}")
+        yield from (f"## `{module.__name__}`", _prose(module.__doc__))
+        definitions = {
+            name: _definition(module.__name__, name) for name in sorted(module.__all__, key=str.lower)
+        }
+        borrowed = [
+            name for name, found in definitions.items() if _is_public_elsewhere(name, found[0], package)
+        ]
+        if borrowed:
+            yield "It also exports " + ", ".join(f"`{name}`" for name in borrowed) + "."
+        for name, found in definitions.items():
+            yield from () if name in borrowed else _entry(name, *found)
+
+
+def _is_public_elsewhere(name, module, package):
+    home = module.split(".")[1]
+    return home != package and name in getattr(importlib.import_module(f"memhtml.{home}"), "__all__", ())
+
+
+def _commands(command, context):
+    shared = {"--help", *(("--repo", "--json", "--dense") if context.parent else ())}
+    options = [
+        it.get_help_record(context)
+        for it in command.get_params(context)
+        if isinstance(it, click.Option) and shared.isdisjoint(it.opts)
+    ]
+    usage = " ".join((context.command_path, *command.collect_usage_pieces(context)))
+    yield (
+        f"{'#' * min(context.command_path.count(' ') + 1, 3)} `{context.command_path}`"
+        if context.parent
+        else ""
+    )
+    yield f"`{usage}`"
+    for part in inspect.cleandoc(command.help).split("\n\n"):
+        yield (
+            f"```text\n{part[2:]}\n```"
+            if part.startswith("\b")
+            else " ".join(part.split()).replace("<", "\\<")
+        )
+    yield "\n".join(f"- `{flags}`: {said}".replace(" <", " \\<") for flags, said in filter(None, options))
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        below = command.get_command(context, name)
+        yield from _commands(below, click.Context(below, context, name))
+
+
+def pages():
+    commands = (
+        f"# Commands\n\n{NOTICE} [The command line](command-line.md) has the conventions.",
+        *_commands(cli, click.Context(cli, info_name="memhtml")),
+    )
+    return {
+        name: "\n\n".join(filter(None, parts)) + "\n"
+        for name, parts in (("api.md", _api()), ("commands.md", commands))
+    }
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        Path(__file__).with_name(name).write_text(text)

@@ -1,0 +1,101 @@
+"""``nox`` runs lint, types, tests and build. The long sessions run when named, as in ``nox -s soak``."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import nox
+
+PYTHONS = nox.project.python_versions(nox.project.load_toml())
+nox.options.default_venv_backend = "uv|virtualenv"
+
+
+@nox.session
+def lint(session):
+    """ruff, on all code."""
+    session.install("ruff")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def types(session):
+    """Strict mypy, on the source."""
+    session.install("-e", ".[dev]")
+    session.run("mypy")
+
+
+@nox.session(python=PYTHONS)
+def tests(session):
+    """The test suite. Arguments after -- go to pytest."""
+    session.install("-e", ".[dev]")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(python=PYTHONS[0], venv_backend="uv", default=False)
+def lowest(session):
+    """The test suite, on the lowest version that we declare of each dependency."""
+    session.install("--resolution", "lowest-direct", "-e", ".[dev]")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(venv_backend="venv")
+def build(session):
+    """Build the wheel, then use it, and an install from a git URL, outside the checkout and with no extra."""
+    checkout = Path.cwd()
+    with tempfile.TemporaryDirectory() as outside:
+        session.install("build")
+        session.run("python", "-m", "build", "--outdir", outside, silent=True)
+        session.chdir(outside)
+        for source in (*Path(outside).glob("*.whl"), f"git+{checkout.as_uri()}"):
+            session.run("pip", "uninstall", "--quiet", "--yes", "memhtml-py")
+            session.install(str(source))
+            told = json.loads(session.run("memhtml", "quickstart", silent=True))["data"]
+            assert [step["kind"] for step in told["steps"]].count("committed") == 2, told
+        session.chdir(checkout)
+
+
+@nox.session(default=False)
+def docs(session):
+    """Write docs/api.md and docs/commands.md from the docstrings."""
+    session.install("-e", ".[mcp]")
+    session.run("python", "docs/generate.py")
+
+
+@nox.session(default=False)
+def soak(session):
+    """1,000 kills among 8 writers, a kill at every step, and a longer run of syncing clones."""
+    session.install("-e", ".[dev]")
+    session.run("python", "-m", "tests.crashes.soak", *session.posargs)
+    session.run("pytest", "tests/crashes", "tests/sync", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"})
+
+
+@nox.session(default=False)
+def bench(session):
+    """The benchmarks: ``nox -s bench -- [--peer COMMAND] [--locomo FILE] [NAME ...]``."""
+    parser = argparse.ArgumentParser("nox -s bench --")
+    parser.add_argument("--peer", help="the command to compare with, such as the TypeScript tool")
+    parser.add_argument("--locomo", help="the LoCoMo data, as JSON")
+    parser.add_argument("names", nargs="*", help="modules of tests/benchmarks; by default, all that can run")
+    given = parser.parse_args(session.posargs)
+    stores, peer = ["--stores", session.create_tmp()], ["--peer", given.peer] if given.peer else []
+    benchmarks = {
+        "commit": stores,
+        "writers": stores,
+        "commands": [*stores, *peer],
+        **({"server": [*stores, *peer]} if peer else {}),
+        "search": [*stores, *peer],
+        **({"locomo": [given.locomo]} if given.locomo else {}),
+        "durable": [],
+        "journal": [],
+    }
+    if unknown := set(given.names) - set(benchmarks):
+        session.error(
+            f"cannot run {', '.join(unknown)}; with these options there are {', '.join(benchmarks)}"
+        )
+    # Not editable, so that start-up is timed as a user's is.
+    session.install("--compile-bytecode" if session.venv_backend == "uv" else "--compile", ".[dev]")
+    session.install("langgraph-checkpoint-sqlite")
+    for name in given.names or benchmarks:
+        session.run("python", "-m", f"tests.benchmarks.{name}", *benchmarks[name])

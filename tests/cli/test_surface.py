@@ -1,0 +1,45 @@
+import shlex
+
+import click
+import pytest
+
+import memhtml
+from tests.support import cli, cli_process
+from tests.surface import commands
+
+
+def test_the_quickstart_shows_a_race_a_contradiction_and_a_duplicate():
+    data = cli_process("quickstart").data
+    assert [step["kind"] for step in data["steps"]] == ["committed", "rebase-needed", "committed", "refused"]
+    assert data["steps"][2]["contradictions"] and data["steps"][3]["violations"][0]["kind"] == "duplicate"
+    assert len(data["log"]) == 3
+    assert "contradicts" in cli("quickstart", terminal=True).stdout
+
+
+@pytest.mark.parametrize("name", commands())
+def test_each_help_has_an_example_whose_flags_exist(name):
+    shown = cli(*name.split()[1:], "--help")
+    assert shown.status == 0 and "Example" in shown.stdout
+    command = commands()[name]
+    assert all(option.help for option in command.params if isinstance(option, click.Option))
+    if not isinstance(command, click.Group):
+        example = command.help.partition("Example")[2].replace("\\\n", " ")
+        lines = [line.partition(name)[2] for line in example.splitlines() if name in line]
+        used = {word for line in lines for word in line.split(" |")[0].split() if word.startswith("--")}
+        assert lines and used <= {flag for option in command.params for flag in option.opts}
+
+
+def test_the_version_is_the_packages():
+    assert cli("--version").stdout == f"memhtml {memhtml.__version__}\n"
+
+
+def test_a_shell_can_complete_commands_and_flags():
+    assert "_MEMHTML_COMPLETE" in cli("completion", "zsh").stdout
+
+    def complete(line):
+        words = {"COMP_WORDS": line, "COMP_CWORD": str(len(shlex.split(line)) - 1)}
+        return cli_process(env={"_MEMHTML_COMPLETE": "bash_complete", **words}).stdout.split()
+
+    assert complete("memhtml sess") == ["plain,session"]
+    assert complete("memhtml session commit --dr") == ["plain,--drop-refused"]
+    assert complete("memhtml session prune --dr") == ["plain,--dry-run"]

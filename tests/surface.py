@@ -1,0 +1,138 @@
+"""The public surface, one promise to a line. ``python -m tests.surface`` adds what is new to surface.txt."""
+
+import importlib
+import inspect
+import json
+import os
+import pkgutil
+import re
+import tempfile
+import types
+import typing
+from pathlib import Path
+
+import anyio
+import attrs
+import click
+
+import memhtml
+from memhtml._cli._main import cli as top_command
+from tests.surface_tour import envelopes, tool_results
+
+PINNED = Path(__file__).with_name("surface.txt")
+# Plumbing promises only the reference's methods.
+_TUNED = "write_tree_with diff_trees other_checkout obstructions move_checkout restore_checkout mark"
+
+
+def commands(command=top_command, name="memhtml"):
+    found = {name: command}
+    for below in command.list_commands(None) if isinstance(command, click.Group) else ():
+        found |= commands(command.get_command(None, below), f"{name} {below}")
+    return found
+
+
+def _parameters(name, function):
+    yield f"{name}: {'async ' * inspect.iscoroutinefunction(function)}callable"
+    for place, it in enumerate(inspect.signature(function).parameters.values()):
+        where = f"#{place}" if it.kind <= it.POSITIONAL_OR_KEYWORD else it.kind.name.lower()
+        default = "" if it.default is it.empty else "=" + re.sub(r" at 0x\w+", "", repr(it.default))
+        yield f"{name}({it.name}{default}) {where}"
+
+
+def _value(name, value):
+    if inspect.isfunction(value):
+        yield from _parameters(name, value)
+    elif typing.get_origin(value) in (typing.Union, types.UnionType, typing.Literal):
+        members = sorted(getattr(it, "__name__", repr(it)) for it in typing.get_args(value))
+        yield f"{name} = {' | '.join(members)}"
+    elif typing.is_typeddict(value):
+        yield from (f"{name}[{key}]" for key in value.__annotations__)
+    elif inspect.isclass(value) and not typing.get_origin(value):
+        yield from _class(name, value)
+    else:
+        yield f"{name} = {value!r}" if isinstance(value, str | int | tuple) else name
+
+
+def _class(name, kind):
+    yield f"{name}: class"
+    if inspect.isfunction(kind.__init__) and (attrs.has(kind) or name in _BUILT_BY_USERS):
+        yield from _parameters(name, kind)
+    for base in kind.__mro__:
+        for member, value in vars(base).items() if base.__module__.startswith("memhtml") else ():
+            if member.startswith("_") or (kind.__name__ == "Plumbing" and member in _TUNED.split()):
+                continue
+            value = getattr(kind, member)
+            yield from (
+                _value(f"{name}.{member}", value)
+                if inspect.isfunction(value) or isinstance(value, str)
+                else [f"{name}.{member}"]
+            )
+
+
+_BUILT_BY_USERS = {
+    "memhtml.store.Store",
+    "memhtml.search.SearchIndex",
+    "memhtml.search.MiniLM",
+    "memhtml.testing.Injector",
+}
+
+
+def _library():
+    yield from (f"memhtml.{name}" for name in memhtml.__all__)
+    for package in pkgutil.iter_modules(memhtml.__path__):
+        if not package.name.startswith("_"):
+            module = importlib.import_module(f"memhtml.{package.name}")
+            for name in module.__all__:
+                yield from _value(f"{module.__name__}.{name}", getattr(module, name))
+
+
+def _command_line():
+    for name, command in commands().items():
+        yield f"$ {name}"
+        for place, it in enumerate(sorted(command.params, key=lambda it: isinstance(it, click.Option))):
+            form = "flag" if getattr(it, "is_flag", False) else "values" if it.multiple else "value"
+            for flag in it.opts if isinstance(it, click.Option) else [f"#{place}"]:
+                yield f"$ {name} {flag} {form}{' required' * it.required}"
+                yield from (f"$ {name} {flag} {choice}" for choice in getattr(it.type, "choices", ()))
+
+
+def _schema(name, schema):
+    yield f"{name}: {schema['type']}"
+    yield from (f"{name} = {choice}" for choice in schema.get("enum", ()))
+    yield from [f"{name} needs {sorted(schema.get('required', []))}"] * ("properties" in schema)
+    for key, rule in (
+        schema.get("properties", {}) | ({"[]": schema["items"]} if "items" in schema else {})
+    ).items():
+        yield from _schema(f"{name}.{key}", rule)
+
+
+def _fields(name, value):
+    """Fields, but not the keys of a mapping that is keyed by data."""
+    if isinstance(value, list):
+        yield from (line for item in value for line in _fields(f"{name}[]", item))
+    elif isinstance(value, dict) and not re.search("(ByType|by_type|Reasons|Arms|_arms|value)$", name):
+        for key, item in value.items():
+            yield from (f"{name}.{key}", *_fields(f"{name}.{key}", item))
+
+
+def surface(folder):
+    from memhtml._mcp._server import TOOLS
+
+    lines = {*_library(), *_command_line()}
+    for name, tool in TOOLS.items():
+        lines |= {*_schema(f"tool {name}", tool.schema), f"tool {name} {json.dumps(tool.hints)}"}
+    for command, envelope in envelopes(folder / "shell"):
+        lines |= {
+            f"$ {command} answers {envelope['type']}",
+            *_fields(f"envelope {envelope['type']}", envelope),
+        }
+    for name, result in anyio.run(tool_results, folder / "server"):
+        lines |= {*_fields(f"result {name}", result)}
+    return lines
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_STATE_HOME"] = scratch
+        promised = set(PINNED.read_text().splitlines()) if PINNED.exists() else set()
+        PINNED.write_text("".join(f"{line}\n" for line in sorted(promised | surface(Path(scratch)))))
