@@ -115,6 +115,16 @@ def test_an_op_that_could_never_land_blocks_the_whole_call(started, op):
     assert cli("session", "status", "--id", "s").data["ops"] == 0
 
 
+def test_a_put_shows_what_the_store_holds_on_its_subject(started):
+    cli("apply", stdin=jsonl(write("Kiln", "The kiln fires at dawn.")))
+    data = put(write("Mine", "A kiln needs watching."), write("Else", "Zzzqqq.")).data
+    assert [[hit["path"] for hit in it["hits"]] for it in data["neighbors"]] == [
+        ["areas/inbox/kiln.html"],
+        [],
+    ]
+    assert not data["vector"]["used"] and "index embed" in data["vector"]["reason"]
+
+
 def test_a_log_takes_200_ops(started):
     assert put(*(write(f"T{n}") for n in range(200))).data["ops"] == 200
     assert "200" in put(write("One more")).envelope["error"]

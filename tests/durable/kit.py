@@ -37,11 +37,7 @@ FAMILY = durable.session_family("family", version=1, schema=Count, initial=lambd
 
 
 async def opened(path, **options):
-    return ok(
-        await StateStore.open(
-            path, **{"durability": "normal", "lock_timeout": timedelta(minutes=5)} | options
-        )
-    )
+    return ok(await StateStore.open(path, **{"durability": "normal", "wait": timedelta(minutes=5)} | options))
 
 
 def to(n):

@@ -224,7 +224,7 @@ async def a_writer_that_waits_too_long_is_told_so(state, rival):
         entered.set()
         await release.wait()
 
-    async with await opened(state.path, lock_timeout=timedelta(milliseconds=20)) as hasty:
+    async with await opened(state.path, wait=timedelta(milliseconds=20)) as hasty:
         for holder in (state, hasty):
             async with anyio.create_task_group() as group:
                 group.start_soon(holder.commit, hold)

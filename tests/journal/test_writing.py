@@ -187,7 +187,7 @@ async def test_a_held_lock_stops_writers_but_not_readers(journal):
     stored = await put(journal)
     holder = KernelLock(journal.directory / "write.lock")
     assert holder.try_acquire()
-    hasty = attrs.evolve(journal, lock_timeout=timedelta(milliseconds=10))
+    hasty = attrs.evolve(journal, wait=timedelta(milliseconds=10))
     assert failed(await hasty.update(entry(status="new"))) == JournalLocked(waited=0.01)
     assert failed(await hasty.delete("a")) == JournalLocked(waited=0.01)
     with pytest.raises(TimeoutError):
@@ -303,4 +303,4 @@ async def test_a_writer_killed_under_the_lock_harms_nothing(journal):
     assert subprocess.run([sys.executable, "-c", KILLED, journal.directory]).returncode == -signal.SIGKILL
     found = ok(await journal.inspect())
     assert (found.entries, found.issues) == ((stored,), ())
-    assert (await put(attrs.evolve(journal, lock_timeout=timedelta(0)), status="next")).status == "next"
+    assert (await put(attrs.evolve(journal, wait=timedelta(0)), status="next")).status == "next"

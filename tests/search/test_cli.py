@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from memhtml._mcp._tool import in_snake_case
 from memhtml.record import Edge
 from memhtml.search._wire import answer_data
 from tests.support import cli
@@ -88,7 +89,7 @@ def test_without_a_store_each_command_says_to_make_one(command):
 
 
 async def test_the_same_answer_can_have_snake_case_keys(memhtml, shelf):
-    data = answer_data(await shelf.ask("retry"), snake_case=True)
+    data = in_snake_case(answer_data(await shelf.ask("retry")))
     assert data["hits"][0]["contradicted_by"] == ["areas/old.html"]
     assert all(key.islower() for key in (*data, *data["hits"][0]))
 

@@ -149,3 +149,18 @@ def test_the_note_of_the_model_is_read_by_version(shelf, folder):
     assert "version 2" in cli("index", "status", "--repo", shelf.root).data["whyNoModel"]
     assert "version 2" in str(failed(run(SearchIndex(shelf.root, embedder=MiniLM(folder)).embed())))
     assert (shelf.root / NOTE).read_bytes() == newer
+
+
+def test_a_batch_reports_near_duplicates_or_that_it_could_not_look(tmp_path, folder):
+    def apply(*bodies):
+        ops = [{"op": "write", "title": "T", "type": "semantic", "body": body} for body in bodies]
+        flags = ("--detect-near-duplicates", "--repo", tmp_path)
+        return cli("apply", *flags, stdin="\n".join(map(json.dumps, ops))).data
+
+    cli("init", "--repo", tmp_path)
+    assert apply(FACTS["deploy"])["near_duplicates_degraded"]
+    cli("index", "embed", "--model-dir", folder, "--repo", tmp_path)
+    data = apply("Releases go to production each Tuesday.", FACTS["dog"])
+    [twin], none = (row["near_duplicates"] for row in data["results"])
+    assert (twin["claim"], twin["batch_index"], none) == (FACTS["deploy"], None, None)
+    assert twin["similarity"] >= 0.9 and not data["near_duplicates_degraded"]

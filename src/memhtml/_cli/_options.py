@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import click
+from returns.result import Failure
 
 from memhtml._cli._frame import Fx, Invocation
+from memhtml.effect import split
 from memhtml.record import MEMORY_TYPES
 from memhtml.store import Store
 
@@ -35,12 +37,13 @@ def facet_option(body: Body) -> Body:
     """``--facet NAME=VALUE``, repeatable, as a mapping from each name to its values."""
 
     def by_name(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
-        facets: dict[str, list[str]] = {}
-        for name, equals, value in (facet.partition("=") for facet in given):
-            if not (name and equals):
-                raise click.BadParameter("write it as NAME=VALUE")
-            facets.setdefault(name, []).append(value)
-        return facets
+        if not given:
+            return {}
+        from memhtml.search._wire import parse_facets
+
+        if isinstance(parsed := split(parse_facets(given)), Failure):
+            raise click.BadParameter(str(parsed.failure()))
+        return parsed.unwrap()
 
     help = "Needs this <dt>/<dd> pair. Repeat a name to allow several values."
     return click.option(

@@ -17,6 +17,7 @@ from memhtml._json import plain
 from memhtml.failures import StorageFailure
 from memhtml.git._refs import full_ref, is_ref_name
 from memhtml.head import HeadView, load_head
+from memhtml.record import parse_record
 from memhtml.session import (
     BATCH_CAP,
     Label,
@@ -32,6 +33,7 @@ from memhtml.session import (
 )
 from memhtml.session._inspecting import list_sessions, preview_session
 from memhtml.session._intake import move_to_tip, put_requests, tip_to_start_on
+from memhtml.store import Store, _wire
 
 session = group(
     "session",
@@ -158,6 +160,8 @@ async def put(fx: Fx, call: Invocation, id: _Id, file: str | None) -> Reply:
                 call.root(fx), id.name, requests, start=id.implied, strict=id.run_bound, progress=progress
             )
         )
+        records = {op.path: parse_record(op.html).unwrap() for op in done.ops if isinstance(op, Put)}
+        nearby = await _wire.neighbors(Store(done.session.root, progress=progress), records)
     data = {
         "id": id.name,
         "started": done.started,
@@ -165,6 +169,7 @@ async def put(fx: Fx, call: Invocation, id: _Id, file: str | None) -> Reply:
         "appended": len(done.ops),
         "ops": len(done.session.ops),
         "paths": [op.path for op in done.ops if isinstance(op, Put)],
+        **nearby,
         "labels": plain([op for op in done.ops if isinstance(op, Label | Unlabel)]),
         "violations": plain(done.violations),
         "head": _about(done.head),

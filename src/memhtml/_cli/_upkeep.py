@@ -40,7 +40,8 @@ async def status(fx: Fx, call: Invocation) -> Reply:
     """
     with opened(fx, call) as store:
         found = await fx(store.status())
-    return Reply("status.health", _wire.status(found), lambda: _show_status(found))
+        data = await _wire.status(store, found)
+    return Reply("status.health", data, lambda: _show_status(found))
 
 
 def _show_status(found: Status) -> Iterator[RenderableType]:
@@ -79,11 +80,12 @@ async def doctor(fx: Fx, call: Invocation, fix: bool) -> Reply:
     """
     with opened(fx, call) as store:
         report = await fx(store.doctor(fix=fix))
+        data = await _wire.doctor(store, report)
     advice = ["Run `memhtml doctor --fix` to mend the edges."] * bool(report.dangling)
     advice += ["Repair or remove each damaged file, and commit that with git."] * bool(report.unparseable)
     found = f"damaged files: {len(report.unparseable)}, dangling edges: {len(report.dangling)}"
     problem = None if report.healthy else Problem("ERR_INVALID_MEMORY", found, tuple(advice))
-    return Reply("doctor.report", _wire.doctor(report), lambda: _show_report(report), problem)
+    return Reply("doctor.report", data, lambda: _show_report(report), problem)
 
 
 def _show_report(report: DoctorReport) -> Iterator[RenderableType]:

@@ -179,7 +179,7 @@ async def memory_list(fx: Fx, store: Store, limit: int = 50, **options: Any) -> 
 @tool("reads")
 async def memory_status(fx: Fx, store: Store) -> Json:
     """Counts of what the store holds."""
-    return in_snake_case(_wire.status(await fx(store.status())))
+    return in_snake_case(await _wire.status(store, await fx(store.status())))
 
 
 @tool("reads", "path", path=string("Any path that the record has had."))

@@ -87,19 +87,19 @@ class StateStore:
         path: Path | str,
         *,
         durability: Durability = "full",
-        lock_timeout: timedelta = timedelta(seconds=30),
+        wait: timedelta = timedelta(seconds=30),
     ) -> IOResult[StateStore, OpenFailure]:
         """Open a state file, creating it and its folder if need be.
 
         With ``durability="full"`` a commit survives power loss. With ``"normal"`` it survives any crash of the
-        process, and is much quicker. ``lock_timeout`` bounds each wait for other writers.
+        process, and is much quicker. ``wait`` bounds each wait for other writers.
         """
         if durability not in ("full", "normal"):
             raise ValueError(f"durability must be 'full' or 'normal', not {durability!r}")
         path = Path(os.path.realpath(os.path.expanduser(path)))
         try:
             with uninterruptible():
-                file = await in_thread(StateFile, path, durability, lock_timeout.total_seconds())
+                file = await in_thread(StateFile, path, durability, wait.total_seconds())
         except Refusal as refusal:
             return _failure(refusal)
         except FAULTS as error:

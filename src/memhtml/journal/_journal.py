@@ -79,13 +79,13 @@ def _absolute(path: Path) -> Path:
 class Journal:
     """The journal in ``directory``, which need not exist until the first write. `open_journal` finds it.
 
-    Files that refs name are looked for in ``repository``. A write waits ``lock_timeout`` for other writers;
+    Files that refs name are looked for in ``repository``. A write waits ``wait`` for other writers;
     reads never wait.
     """
 
     directory: Path = attrs.field(converter=_absolute)
     repository: Path | None = attrs.field(default=None, kw_only=True)
-    lock_timeout: timedelta = attrs.field(default=timedelta(seconds=30), kw_only=True)
+    wait: timedelta = attrs.field(default=timedelta(seconds=30), kw_only=True)
 
     async def get(self, name: str) -> IOResult[JournalEntry, GetFailure]:
         """The entry of that name."""
@@ -114,13 +114,13 @@ class Journal:
         entry. With ``if_revision`` the stored entry must still have that revision, or be absent if that is
         ``""``. Only a mask of all six fields overwrites a file that is not a valid entry.
         """
-        return await Update(self.directory, entry, mask, allow_missing, if_revision).run(self.lock_timeout)
+        return await Update(self.directory, entry, mask, allow_missing, if_revision).run(self.wait)
 
     async def delete(
         self, name: str, *, allow_missing: bool = False, if_revision: str | None = None
     ) -> IOResult[bool, DeleteFailure]:
         """Remove an entry for good, readable or not, and answer whether there was one."""
-        return await Delete(self.directory, name, allow_missing, if_revision).run(self.lock_timeout)
+        return await Delete(self.directory, name, allow_missing, if_revision).run(self.wait)
 
     async def list(self, *, grep: str = "") -> IOResult[tuple[JournalEntry, ...], StorageFailure]:
         """The readable entries in name order; with ``grep``, those that hold that text in any case."""

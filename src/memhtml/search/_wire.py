@@ -1,6 +1,5 @@
-"""Answers as JSON, with the command line's keys or, given ``snake_case``, the MCP server's."""
+"""The ``data`` of each answer, for the command line and the MCP server."""
 
-import re
 from collections.abc import Iterable
 
 from returns.result import Failure, Result, Success
@@ -24,33 +23,21 @@ def parse_facets(pairs: Iterable[str]) -> Result[dict[str, list[str]], InvalidQu
 
 
 def answer_data(
-    answer: SearchAnswer, *, entity: str | None = None, explain: bool = False, snake_case: bool = False
+    answer: SearchAnswer, *, entity: str | None = None, explain: bool = False
 ) -> dict[str, object]:
     """``entity`` is the filter that the search was given. ``explain`` adds each hit's ``shares``."""
-
-    def keyed(data: dict[str, object]) -> dict[str, object]:
-        if not snake_case:
-            return data
-        return {re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in data.items()}
-
-    return keyed(
-        {
-            "hits": [
-                keyed(_hit(hit) | ({"shares": dict(hit.shares)} if explain else {})) for hit in answer.hits
-            ],
-            "degraded": "vector" in answer.dropped,
-            "vectorCoverage": answer.vector_coverage,
-            "arms": list(answer.arms),
-            "droppedArms": dict(answer.dropped),
-            "entityScope": entity,
-            "scopeEmpty": answer.scope_empty,
-            "archivedMatches": answer.archived_matches,
-            "archived": [
-                keyed({"path": old.path, "supersededBy": successor(old)}) for old in answer.archived
-            ],
-            "headSha": answer.head_sha,
-        }
-    )
+    return {
+        "hits": [_hit(hit) | ({"shares": dict(hit.shares)} if explain else {}) for hit in answer.hits],
+        "degraded": "vector" in answer.dropped,
+        "vectorCoverage": answer.vector_coverage,
+        "arms": list(answer.arms),
+        "droppedArms": dict(answer.dropped),
+        "entityScope": entity,
+        "scopeEmpty": answer.scope_empty,
+        "archivedMatches": answer.archived_matches,
+        "archived": [{"path": old.path, "supersededBy": successor(old)} for old in answer.archived],
+        "headSha": answer.head_sha,
+    }
 
 
 def _hit(hit: Hit) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """The ``data`` of each answer, for the command line and the MCP server."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from memhtml._json import camel_case, plain
@@ -20,6 +20,7 @@ from memhtml.store._store import Store
 Data: TypeAlias = dict[str, Any]
 
 MOST_LISTED = 500
+_NEIGHBORS = 3
 _CROWDED, _CROWDED_WITH_TASKS = 20, 10
 _METAS = (
     *(
@@ -165,11 +166,46 @@ def history(events: Sequence[HistoryEvent]) -> Data:
     return {"path": events[-1].path, "events": plain(events)}
 
 
-def status(found: Status) -> Data:
-    return dict(plain(found)) | {"dirty": bool(found.dirty_paths)}
+async def status(store: Store, found: Status) -> Data:
+    has_state = (found.root / ".memhtml" / "state.db").exists()
+    return (
+        dict(plain(found)) | {"dirty": bool(found.dirty_paths), "hasState": has_state} | await _index(store)
+    )
 
 
-def doctor(report: DoctorReport) -> Data:
+async def _index(store: Store) -> Data:
+    """How search stands, once it has caught up. If it cannot, the rest of a report is still worth having."""
+    from memhtml.search._searching import COVERAGE_FLOOR
+
+    index = split(await store.index.status(progress=store._branch.progress)).value_or(None)
+    return {
+        "indexFresh": index is not None,
+        "indexHeadSha": index and index.head_sha,
+        "embedModel": index and index.model,
+        "embeddings": index and index.embedded,
+        "vectorCoverage": index and index.vector_coverage,
+        "vectorCoverageFloor": COVERAGE_FLOOR,
+    }
+
+
+async def neighbors(store: Store, records: Mapping[str, Record]) -> Data:
+    """What the store already holds on the subject of each new record, by its path. A failed search finds nothing."""
+    from memhtml.search import MAX_QUERY_LENGTH
+
+    found, unused = [], "there was nothing to look for"
+    for path, record in records.items():
+        searched = split(await store.search(record.claim[:MAX_QUERY_LENGTH], limit=_NEIGHBORS))
+        answer = searched.value_or(None)
+        unused = answer.dropped.get("vector", "") if answer else str(searched.failure())
+        hits = [
+            {"path": hit.record.path, "score": hit.score, "arms": list(hit.shares), "claim": hit.record.claim}
+            for hit in (answer.hits if answer else ())
+        ]
+        found.append({"path": path, "hits": hits})
+    return {"neighbors": found, "vector": {"used": not unused, "reason": unused or None}}
+
+
+async def doctor(store: Store, report: DoctorReport) -> Data:
     return {
         "root": str(report.root),
         "healthy": report.healthy,
@@ -191,6 +227,7 @@ def doctor(report: DoctorReport) -> Data:
         "unparseable": list(report.unparseable),
         "unparseableReasons": dict(report.unparseable),
         "headSha": report.head_sha,
+        **await _index(store),
         "dirty": list(report.dirty_paths),
         **({"repaired": plain(report.repaired)} if report.repaired else {}),
     }
