@@ -217,7 +217,7 @@ async def test_counts_survive_an_emptied_sidecar_and_deleted_device_files(store,
         assert (sidecar(machine), await count(store, path)) == ({path: 5}, 5)
 
 
-async def test_bad_lines_are_skipped_and_counted(store, path):
+async def test_bad_lines_are_skipped_and_counted(store, path, caplog):
     bad = ["<<<<<<< HEAD\n", "[1]\n", '{"path":""}\n', '{"path":"\\ud800"}\n', "[" * 100_000 + "\n"]
     bad += [line("a", -1), line("b", 1, 1, 2), line("c", 10**30), line("d", 1.5), line("e", float("nan"))]
     lenient = '{"path":"areas/x.html","accessCount":"3","lastAccessedAt":"soon","extra":1}\n'
@@ -226,6 +226,8 @@ async def test_bad_lines_are_skipped_and_counted(store, path):
     done = ok(await store.import_state())
     assert (done.rows, done.restored, done.skipped) == (3, 3, len(bad) + 2)
     assert await count(store, path) == 4
+    ok(await store.export_state())
+    assert f"lines were dropped: {done.skipped}" in caplog.text
 
 
 @pytest.mark.parametrize(

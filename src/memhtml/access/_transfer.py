@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, final
@@ -57,7 +58,7 @@ async def export_state(
 
     It imports first, so no count is lost, and it commits nothing if nothing has changed.
     """
-    from memhtml.access._formats import SIDECAR, is_counter_file
+    from memhtml.access._formats import SIDECAR, is_counter_file, parse_sidecar
     from memhtml.access._plane import Plane, restore_sidecar
     from memhtml.git._refs import full_ref
     from memhtml.head._load import no_commit
@@ -69,13 +70,15 @@ async def export_state(
         async def work(tip: Tip) -> Exported:
             sha, plane = tip.sha or fx.fail(no_commit(tip.ref)), Plane(fx, root)
             checked_out = await fx(tip.git.head_ref()) == tip.ref
-            await plane.open(sha, checked_out=checked_out)
+            checkout = await plane.open(sha, checked_out=checked_out)
             await plane.save()
             files, text, rows, size = await plane.export(sha, even_if_empty=True)
             # Uncommitted counters may be overwritten, now that the database has them.
             adopted = [path for path in files if checked_out and is_counter_file(path)]
             commit = await tip.commit(files, text, adopted=adopted) if files else None
             written = bool(files) or (checked_out and await restore_sidecar(fx, tip))
+            if written and (bad := (await in_thread(parse_sidecar, checkout.sidecar))[1]):
+                logging.getLogger("memhtml").warning("%s: unreadable lines were dropped: %d", SIDECAR, bad)
             return Exported(path=SIDECAR, rows=rows, bytes=size, written=written, commit_sha=commit)
 
         return IOSuccess(

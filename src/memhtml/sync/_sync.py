@@ -48,9 +48,9 @@ async def sync(
         local = await branch_of(fx, make_plumbing(root), ref and full_ref(ref))
         there = await Remote.find(fx, root, local, remote, timeout)
         locked = partial(at_tip, fx, root, ref=local, plumbing=plumbing, wait=wait)
-        pulled, resolutions = 0, list[Resolution]()
+        attempt, pulled, resolutions = 1, 0, list[Resolution]()
         async with _one_at_a_time(fx, root, wait):
-            for attempt in range(1, _PUSHES + 1):
+            while True:
                 theirs = await there.fetch()
                 done = await locked(partial(take_in, fx, remote=there, theirs=theirs, republish=republish))
                 pulled, resolutions = pulled + done.pulled, resolutions + done.resolutions
@@ -60,6 +60,7 @@ async def sync(
                 if not refusal.raced or attempt == _PUSHES:
                     fx.fail(PushRejected(remote=there.name, reason=refusal.reason))
                 await anyio.sleep(random.uniform(0, 0.05 * attempt))
+                attempt += 1
             if done.ahead:
                 await locked(partial(remember, fx, remote=there, sha=done.sha))
             await there.track()
