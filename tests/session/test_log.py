@@ -138,6 +138,10 @@ def test_a_log_that_is_not_one_is_refused(log, tag):
     assert failed(decode_log(json.dumps(log) if isinstance(log, dict) else log, "s")).tag == tag
 
 
+def test_a_bad_field_is_named_as_the_file_spells_it():
+    assert "$.baseSha" in str(failed(decode_log(json.dumps(LOG | {"baseSha": None}), "s")))
+
+
 def test_a_log_as_an_editor_saves_it_reads_the_same():
     text = json.dumps(LOG | {"ops": list(WIRE.values()), "pending": "def"}, indent=2)
     saved = "\ufeff\r\n" + text.replace("\n", "\r\n\r\n")

@@ -82,6 +82,7 @@ def _structure(value: object, target: Any) -> Result[Any, StorageFailure]:
         return Success(_converter().structure(_expect(value, dict, "an object"), target))
     except (ExceptionGroup, _Mistyped) as error:
         reason = "; ".join(transform_error(error, format_exception=explain)[:5])
+        reason = reason.replace("$.base_sha", "$.baseSha")  # cattrs names the attribute, not the key
         return Failure(StorageFailure(operation="session.decode", reason=reason))
 
 
