@@ -105,7 +105,7 @@ class _Shelter(Generic[T]):
 
 def _stand_in(future: "asyncio.Future[Any]") -> "asyncio.Future[None]":
     stand_in: asyncio.Future[None] = future.get_loop().create_future()
-    future.add_done_callback(lambda _: stand_in.done() or stand_in.set_result(None))
+    future.add_done_callback(lambda _: None if stand_in.done() else stand_in.set_result(None))
     return stand_in
 
 
