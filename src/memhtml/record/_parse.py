@@ -14,6 +14,7 @@ from memhtml.record._limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_p
 from memhtml.record._metas import read_links, read_metas
 from memhtml.record._model import Facet, Record
 from memhtml.record._survey import Survey
+from memhtml.record._template import Prose, lift
 from memhtml.record._text import BOM, collapse, is_blank, trim
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 
 # A tag adds at most three levels (<td> implies <tbody> and <tr>), so fewer tags cannot reach the limit.
 _SHALLOW_TAGS = MAX_DEPTH // 3 - 1
+_BLANK_TITLE = "the <title> is blank"
+_BLANK_CLAIM = "the claim is blank: the <mark> needs text outside <code> and <pre>"
+
+_Pair = tuple[str, str]
 
 
 def parse_record(html: str | bytes) -> Result[Record, InvalidMemory]:
@@ -47,19 +52,38 @@ def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
         return _invalid("the file is empty")
     if problem := cost_problem(text):
         return _invalid(problem)
-    root = parse_document(encoded.removeprefix(BOM.encode()))
+    metas, links, rest = lift(text.removeprefix(BOM))
+    fields = _read_prose(rest, metas, links) if isinstance(rest, Prose) else _read_markup(rest, metas, links)
+    if not isinstance(fields, InvalidMemory):
+        fields["html"] = text
+        fields["frame_key"] = frame_key(fields["claim"])
+    return fields
+
+
+def _read_prose(prose: Prose, metas: list[_Pair], links: list[_Pair]) -> dict[str, Any] | InvalidMemory:
+    violations: list[str] = []
+    fields = read_metas(metas, violations)
+    fields["title"] = _require(trim(collapse(prose.title)), _BLANK_TITLE, violations)
+    fields["links"] = read_links(links, violations)
+    fields["claim"] = _require(trim(collapse(prose.claim)), _BLANK_CLAIM, violations)
+    canonical = collapse(prose.article).strip(" ")
+    fields["body_text"] = trim(canonical)
+    fields["content_hash"] = digest(canonical)
+    return _invalid(*dict.fromkeys(violations)) if violations else fields
+
+
+def _read_markup(text: str, metas: list[_Pair], links: list[_Pair]) -> dict[str, Any] | InvalidMemory:
+    root = parse_document(text.encode())
     if text.count("<") > _SHALLOW_TAGS and is_deeper_than(root, MAX_DEPTH):
         return _invalid(TOO_DEEP)
 
     survey = Survey(root)
     violations = survey.violations
     title = _only(survey.found["title"], "<title>", violations)
-    fields = read_metas(survey.metas, violations)
+    fields = read_metas(metas + survey.metas, violations)
     if title is not None:
-        fields["title"] = collapsed_text(title)
-        if not fields["title"]:
-            violations.append("the <title> is blank")
-    fields["links"] = read_links(survey.links, violations)
+        fields["title"] = _require(collapsed_text(title), _BLANK_TITLE, violations)
+    fields["links"] = read_links(links + survey.links, violations)
     article = _only(survey.found["article"], "<article>", violations)
     claim = "" if article is None else _read_claim(article, violations)
     if violations or article is None:
@@ -67,9 +91,7 @@ def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
 
     content = read_text(article)
     canonical = content.canonical()
-    fields["html"] = text
     fields["claim"] = claim
-    fields["frame_key"] = frame_key(claim)
     fields["body_text"] = content.collapsed() if content.verbatim else trim(canonical)
     fields["content_hash"] = digest(canonical)
     if survey.found["time"] and (time := _first(article, ("time",))) is not None:
@@ -83,6 +105,12 @@ def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
 
 def _invalid(*reasons: str) -> InvalidMemory:
     return InvalidMemory(reasons=reasons)
+
+
+def _require(text: str, complaint: str, violations: list[str]) -> str:
+    if not text:
+        violations.append(complaint)
+    return text
 
 
 def _only(nodes: list[LexborNode], what: str, violations: list[str]) -> LexborNode | None:
@@ -112,10 +140,7 @@ def _read_claim(article: LexborNode, violations: list[str]) -> str:
         is_in_lead = is_in_lead or (lead is not None and parent.mem_id == lead.mem_id)
     if not is_in_lead:
         violations.append("the <mark> is not inside the article's first <p> or <li>")
-    claim = collapsed_text(mark, leaving_out=("code", "pre"))
-    if not claim:
-        violations.append("the claim is blank: the <mark> needs text outside <code> and <pre>")
-    return claim
+    return _require(collapsed_text(mark, leaving_out=("code", "pre")), _BLANK_CLAIM, violations)
 
 
 def _read_facets(article: LexborNode) -> tuple[Facet, ...]:
