@@ -1,7 +1,8 @@
 """A synthetic store of any size: ``python -m tests.benchmarks.synthetic DIR RECORDS``.
 
 Nine records in ten share one folder, which is the hard case for git. Words follow Zipf's law, three claims in ten
-have a frame, and every other record links to an earlier one. The text is good for timing, not for ranking.
+have a frame, every other record links to an earlier one, and every third has a code block, which takes the full
+HTML parser. The text is good for timing, not for ranking.
 """
 
 import argparse
@@ -52,11 +53,12 @@ def draft(rng, number, earlier=()):
     title, system = words(rng, 4, 8), rng.choice(WORDS)
     framed = f"The {rng.choice(['owner', 'timeout', 'region'])} of {system} {rng.choice(WORDS)} is {number}."
     folder = "areas/inbox" if rng.random() < 0.9 else f"projects/p{rng.randrange(50)}"
+    code = f"\n\n```sh\n{system} restart && {system} status\n```" if number % 3 == 0 else ""
     return Draft(
         title=title,
         memory_type=rng.choice(_TYPES),
         claim=framed if rng.random() < 0.3 else f"{words(rng, 8, 18)} {number}.",
-        body="\n\n".join(f"{words(rng, 15, 45)}." for _ in range(rng.randint(1, 3))),
+        body="\n\n".join(f"{words(rng, 15, 45)}." for _ in range(rng.randint(1, 3))) + code,
         path=f"{folder}/{slugify(title)[:60]}-{number}.html",
         tags=rng.sample(WORDS[20:200], rng.randint(0, 3)),
         entities=[f"system:{system}"],
