@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 
 from memhtml.record import parse_record
 from memhtml.session import Put, validate_ops
@@ -10,7 +10,7 @@ from memhtml.testing import Call, Fail, Kill, fault_plans, memory_head, op_batch
 from tests.session.kit import FILES, A, view
 from tests.support import assert_clean, ok
 
-QUICKLY = settings(phases=["generate"], max_examples=500)
+QUICKLY = settings(phases=[Phase.generate], max_examples=500)
 
 
 async def test_a_temporary_store_holds_the_files_given_and_is_removed():
