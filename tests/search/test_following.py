@@ -115,6 +115,11 @@ async def test_a_damaged_cache_gives_the_same_answers(shelf, files, damage):
         for file in shelf.cache(files):
             damage(file)
         assert ok(await index.search("red car")) == before
+    shelf.put("d", "A red bus.")
+    shelf.commit()
+    for file in shelf.cache(files):
+        damage(file)
+    assert "areas/d.html" in [hit.path for hit in ok(await warm.search("red car")).hits]
     assert git(shelf.root, "status", "--porcelain") == ""
 
 
@@ -131,7 +136,9 @@ async def test_an_index_of_another_version_is_replaced(shelf):
 async def test_a_store_that_cannot_take_a_cache_is_still_searched(shelf):
     shelf.put("a", "Topic.")
     (shelf.commit() / ".memhtml").write_text("a file in the directory's place")
-    assert await shelf.find("topic") == ["a"]
+    assert await shelf.find("topic") == await shelf.find("topic") == ["a"]
+    shelf.put("b", "Topic too.")
+    assert await shelf.find("topic") == ["a", "b"]
 
 
 async def test_files_that_are_no_records_are_skipped_and_named(shelf):

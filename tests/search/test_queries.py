@@ -18,6 +18,11 @@ AWKWARD = [
     ("C#", "The editor is written in C#", "C and C++ and C"),
     ("20.04", "The hosts run Ubuntu 20.04", "At 20 04 or 20:04"),
     ("foo::bar", "Call foo::bar twice", "Foo bar foo bar"),
+    ("3.1", "It needs version 3.1", "Not 3.1.4 or 3.1.5"),
+    ("@nasa", "Follow @nasa for launches", "@nasal NASA, NASA"),
+    ("C++", "The engine is written in C++", "ABC++ and C and C"),
+    ("push --all", "Never push --all", "Push, push"),
+    ("ping @here", "Ping @here in an outage", "Ping, ping"),
     ("max_retries", "Set max_retries first", "Max retries, max retries"),
     ('"', 'The pipe is 5" wide', "No quote"),
     ("NOT", "Do NOT restart it", "Nothing to note"),
@@ -53,6 +58,15 @@ async def test_the_record_that_holds_an_awkward_term_ranks_first(shelf, query, h
         ("STRASSE", "Straße"),
         ("отчет", "Отчёт готов"),
         ("ｆｕｌｌ", "full"),
+        ("lodz", "Łódź"),
+        ("Søren", "Soren"),
+        ("isik", "Işık"),
+        ("coeur", "cœur"),
+        ("كتب", "كَتَبَ"),
+        ("שלום", "שָׁלוֹם"),
+        ("windows", "Windows™"),
+        ("don't", "We donʼt"),
+        ("e-mail", "An email"),
         ("buy", "She bought it"),
         ("Maria's", "Maria called"),
         ("load-balancer", "The balancer failed"),
@@ -116,6 +130,30 @@ async def test_a_long_record_is_shown_around_the_match(shelf):
     assert "The needle is here." in middle.snippet
     assert (middle.snippet[0], middle.snippet[-1], start.snippet[:6]) == ("…", "…", "Start.")
     assert all(690 < len(hit.snippet.encode("utf-16-le")) // 2 <= 700 for hit in (middle, start))
+
+
+async def test_a_snippet_shows_the_match_in_whatever_form_it_was_found(shelf):
+    shown = {
+        "deployment": "Deployments",
+        "cafe": "Café",
+        "buy": "bought",
+        "art": "Art",
+        "部署": "讨论了部署方案",
+        "C++": "C++",
+        "🚀": "🚀",
+        "load-balancer": "balancer",
+        '"blue green"': "blue green",
+    }
+    filler = " Straße und weiter" * 60 + " "
+    shelf.put(
+        "a",
+        f"Start in C, green or blue.{filler}{filler.join(shown.values())}".replace(
+            "Deployments", "Deployments"
+        ),
+    )
+    for query, form in shown.items():
+        [hit] = (await shelf.ask(query)).hits
+        assert form in hit.snippet
 
 
 def test_no_text_makes_a_search_fail_or_rebuild(tmp_path):

@@ -28,7 +28,7 @@ from memhtml.search._model import IndexStatus, SearchAnswer
 from memhtml.search._query import MAX_QUERY_LENGTH, scrub
 from memhtml.search._scope import scope_of
 from memhtml.search._searching import Meaning, Searcher
-from memhtml.search._text import IndexUnusable, Snapshot, TextIndex
+from memhtml.search._text import Idle, IndexUnusable, Snapshot, TextIndex
 from memhtml.search._tip import tip_of
 from memhtml.search._vector_file import VectorFile
 
@@ -55,7 +55,8 @@ class SearchIndex:
     def __init__(self, root: Path, *, ref: str = "HEAD", embedder: Embedder | None = None) -> None:
         self._root, self._ref, self._given = Path(root).absolute(), ref, embedder
         self._searcher = Searcher(self._root)
-        self._sha: str | None = None
+        self._head: HeadView | None = None
+        self._idle = Idle()
         self._chosen: tuple[Path, MiniLM] | None = None
         self._matrix: Matrix | None = None
 
@@ -176,24 +177,24 @@ class SearchIndex:
         rebuild: bool = False,
     ) -> T:
         """Run ``work`` on the ref's commit. If the head cache proves damaged, rebuild both and run it again."""
+        head = self._head
+        last = head.sha if head else None
         tip, embedder = await in_thread(
-            lambda: (attempt("rev-parse", tip_of, self._root, self._ref, self._sha), self._embedder())
+            lambda: (attempt("rev-parse", tip_of, self._root, self._ref, last), self._embedder())
         )
-        self._sha = sha = fx.bind(tip)
+        sha = fx.bind(tip)
         try:
             if rebuild:
                 head = await fx(load_head(self._root, sha, rebuild=True, progress=progress))
-                await in_abandonable_thread(TextIndex(self._root, head, progress).read, id, rebuild=True)
-            else:
+                await self._read(head, id, progress, rebuild=True)
+            elif head is None or sha != last:
                 head = await fx(load_commit(self._root, sha, progress))
-            value = await work(head, embedder)
+            self._head = head
+            return await work(head, embedder)
         except (HeadCacheError, IndexUnusable) as error:
             if rebuild:
                 fx.fail(storage_failure("search.index", error, "Delete .memhtml/cache and check the disk."))
             return await self._at_tip(fx, work, progress, rebuild=True)
-        # Left to the collector, SQLite would still be removing its side files after the caller had moved on.
-        await in_thread(head._close)
-        return value
 
     def _embedder(self) -> Embedder | EmbedderUnavailable:
         if self._given is not None:
@@ -249,8 +250,16 @@ class SearchIndex:
 
         return await self._read(head, survey, progress)
 
-    async def _read(self, head: HeadView, reader: Callable[[Snapshot], T], progress: Progress | None) -> T:
-        return await in_abandonable_thread(TextIndex(self._root, head, progress).read, reader)
+    async def _read(
+        self,
+        head: HeadView,
+        reader: Callable[[Snapshot], T],
+        progress: Progress | None,
+        *,
+        rebuild: bool = False,
+    ) -> T:
+        index = TextIndex(self._root, head, self._idle, progress)
+        return await in_abandonable_thread(index.read, reader, rebuild=rebuild)
 
 
 def _explained(failure: TaggedFailure) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from memhtml._os.threads import stop_if_abandoned
 from memhtml.search._context import Neighbours, Scores
-from memhtml.search._query import Term
+from memhtml.search._query import Term, any_of
 from memhtml.search._text import Snapshot
 
 # Holding a term at all earns this much of its weight, and BM25's count and length decide the rest. So a
@@ -15,7 +15,11 @@ _HOLDING = 0.5
 # What a term's looser spellings can earn: no more than the least that the exact one does.
 _LOOSE = _HOLDING
 _FTS5_K1 = 1.2
-_SPELLED = "(instr(title, :literal) OR instr(body, :literal) OR instr(names, :literal))"
+_SPELLED = "({})".format(
+    " OR ".join(
+        f"instr({text}, :literal) AND spells({text}, :literal)" for text in ("title", "body", "names")
+    )
+)
 _RANK = "bm25(words, 2.0, 1.0, 1.0)"  # a word of the title counts twice
 _HOLDERS = "FROM words WHERE words MATCH :phrase"
 _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
@@ -40,13 +44,13 @@ class Matches:
             for term in terms
             for phrase in (*term.forms, *term.parts)
         }
-        self._among = ""
-        if sum(self._counts.values()) > _READ_ALL:
-            wanted = self._shortlist(terms, size).union(also)
+        self._wanted: set[int] | None = None
+        self._ranked: dict[tuple[str, ...], dict[int, float]] = {}
+        # The shortlist of a lone phrase comes with its ranks, so it pays sooner.
+        if sum(self._counts.values()) > (_READ_ALL if len(self._counts) > 1 else _READ_ALL // 4):
+            self._wanted = self._shortlist(terms, size).union(also)
             if len(terms) > 1:
-                wanted.update(*self.neighbours.of(wanted).values())
-            # The plus keeps this a filter. As a constraint, it would have FTS5 count the holders anew for each id.
-            self._among = f"AND +rowid IN ({','.join(map(str, wanted))})"
+                self._wanted.update(*self.neighbours.of(self._wanted).values())
         self.by_term = [scores for term in terms if (scores := self._term(term))]
         self.own: Scores = {}
         for scores in self.by_term:
@@ -55,8 +59,7 @@ class Matches:
 
     def _select(self, query: str, *phrases: str, literal: str = "") -> list[Any]:
         stop_if_abandoned()
-        any_of = " OR ".join(f'"{phrase}"' for phrase in phrases)
-        values = {"phrase": any_of, "literal": literal, "mask": self._in_scope}
+        values = {"phrase": any_of(phrases), "literal": literal, "mask": self._in_scope}
         return self._text.db.execute(f"SELECT {query}", values).fetchall()
 
     def _shortlist(self, terms: Sequence[Term], size: int) -> set[int]:
@@ -77,14 +80,25 @@ class Matches:
         rows = self._select(query, *phrases, literal=literal)
         # Ids differ after a rebuild, so they must not decide which of the last equals are cut.
         cut = rows[-1][1] if len(rows) == most else None
-        clear = {id for id, rank in rows if rank != cut and self._in_scope[id]}
-        if cut is None or len(clear) >= size:
-            return clear
-        ranked = (
-            f"(SELECT rowid AS id, {_RANK} AS merit {holders} AND {_IN_SCOPE}) CROSS JOIN docs USING (id)"
-        )
-        query = f"id FROM {ranked} ORDER BY merit, moment DESC, path LIMIT {most:d}"
-        return {id for (id,) in self._select(query, *phrases, literal=literal)}
+        clear = {id: rank for id, rank in rows if rank != cut and self._in_scope[id]}
+        if cut is not None and len(clear) < size:
+            ranked = (
+                f"(SELECT rowid AS id, {_RANK} AS merit {holders} AND {_IN_SCOPE}) CROSS JOIN docs USING (id)"
+            )
+            query = f"id, merit FROM {ranked} ORDER BY merit, moment DESC, path LIMIT {most:d}"
+            clear = dict(self._select(query, *phrases, literal=literal))
+        self._ranked.setdefault(tuple(phrases), {}).update(clear)
+        return set(clear)
+
+    def _ranks(self, phrase: str) -> dict[int, float]:
+        """FTS5's rank of each wanted record that holds the phrase."""
+        known, among = self._ranked.get((phrase,), {}), ""
+        if self._wanted is not None:
+            if not (rest := self._wanted - known.keys()):
+                return known
+            # The plus keeps this a filter. As a constraint, it would have FTS5 count the holders anew for each id.
+            among = f"AND +rowid IN ({','.join(map(str, rest))})"
+        return known | dict(self._select(f"rowid, {_RANK} {_HOLDERS} {among} AND {_IN_SCOPE}", phrase))
 
     def _term(self, term: Term) -> Scores:
         if not term.forms:
@@ -113,7 +127,7 @@ class Matches:
             # FTS5's own rarity is divided out: it is nil for a term in half of the records, as in a small store.
             theirs = math.log((size - self._counts[phrase] + 0.5) / (self._counts[phrase] + 0.5))
             best_rank = -(theirs if theirs > 0 else 1e-6) * (_FTS5_K1 + 1)
-            for id, rank in self._select(f"rowid, {_RANK} {_HOLDERS} {self._among} AND {_IN_SCOPE}", phrase):
+            for id, rank in self._ranks(phrase).items():
                 scores[id] = max(scores.get(id, 0.0), weight * (_HOLDING + (1 - _HOLDING) * rank / best_rank))
         return scores
 

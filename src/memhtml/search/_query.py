@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple
 
 from memhtml.search._english import FORMS, STOP_WORDS
@@ -19,6 +19,21 @@ _UNSPACED = (
 )
 # SQLite knows Unicode 6.1, and takes any later emoji for a letter.
 _EMOJI = "\U0001f000-\U0001faff"
+# Combining accents, Hebrew and Arabic vowel signs, variation selectors and the soft hyphen.
+_ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f\u00ad"
+# Letters whose accent Unicode does not take off, ligatures that it does not part, and apostrophes.
+_PLAIN = {
+    "ł": "l",
+    "ø": "o",
+    "đ": "d",
+    "ħ": "h",
+    "ı": "i",
+    "æ": "ae",
+    "œ": "oe",
+    "’": "'",
+    "‘": "'",
+    "ʼ": "'",
+}
 _OPENERS, _CLOSERS = "([{<\"'`*«", ".,;:!?)]}>\"'`*»"
 
 
@@ -43,14 +58,30 @@ def _pattern(template: str) -> re.Pattern[str]:
 def _fold(text: str) -> str:
     if text.isascii():
         return text.lower()
-    text = unicodedata.normalize("NFKD", text).casefold().replace("’", "'")
-    return unicodedata.normalize("NFC", _pattern("[\u0300-\u036f\ufe00-\ufe0f\u00ad]").sub("", text))
+    # Decomposed, the sign would be two more letters of the word before it.
+    text = unicodedata.normalize("NFKD", text.replace("™", " ™ ")).casefold()
+    for marked, plain in _PLAIN.items():
+        text = text.replace(marked, plain)
+    return unicodedata.normalize("NFC", _pattern(f"[{_ACCENTS}]").sub("", text))
 
 
 def prepare(text: str) -> str:
     """Text as it is indexed: without case or accents, and with each character of an unspaced script a word."""
     text = _fold(text)
     return text if text.isascii() else _pattern(f"[{_UNSPACED}{_EMOJI}]").sub(r" \g<0> ", text)
+
+
+def spells(text: str, literal: str) -> bool:
+    """Whether prepared text has this very spelling, or its plural, and not as a part of a longer word or number."""
+    spelling = re.escape(literal)
+    start = rf"(?<!\w{spelling})" if literal[0].isalnum() else ""
+    end = r"s?(?!\w|\.\d)" if literal[-1].isalnum() else ""
+    return re.search(spelling + start + end, text) is not None
+
+
+def any_of(phrases: Iterable[str]) -> str:
+    """The FTS5 query for these runs of words."""
+    return " OR ".join(f'"{phrase}"' for phrase in phrases)
 
 
 def scrub(query: str) -> str:
@@ -71,7 +102,7 @@ def terms_of(query: str) -> list[Term]:
             terms.append(Term((" ".join(words),)))
         else:
             terms += (term for chunk in _fold(span).split() for term in _chunk_terms(chunk))
-    telling = [term for term in terms if not (term.literal in stop_words or term.forms[0] in stop_words)]
+    telling = [term for term in terms if (term.literal or term.forms[0]) not in stop_words]
     return list(dict.fromkeys(telling or terms or (Term((), mark) for mark in prepare(query).split())))
 
 
@@ -98,6 +129,9 @@ def _chunk_terms(chunk: str) -> Iterator[Term]:
             yield Term(tuple(FORMS.get(literal, words)))
         elif words:
             parts = [word for word in words if len(words) > 1 and len(word) > 1 and word not in STOP_WORDS]
+            # People also write it solid: email, nodejs.
+            if re.fullmatch("[a-z]+[-.][a-z]+", literal) and len(solid := "".join(words)) > 4:
+                parts.append(solid)
             yield Term(
                 (" ".join(words),), literal, () if literal in STOP_WORDS else tuple(dict.fromkeys(parts))
             )

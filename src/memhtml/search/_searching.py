@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml.head import HeadView
-from memhtml.search._hits import hit_of, record_at
+from memhtml.search._hits import hits_of, record_at
 from memhtml.search._model import Arm, SearchAnswer
 from memhtml.search._query import terms_of
 from memhtml.search._ranking import relevance, reorder
@@ -63,7 +63,7 @@ class Searcher:
         archived = text.db.execute(hidden, scope.values).fetchall() if scope_empty and scope.live_only else []
         arms: tuple[Arm, ...] = ("fts", "vector", "recency", "salience")
         return SearchAnswer(
-            hits=tuple(hit_of(head, text, found, terms) for found in ranked),
+            hits=hits_of(head, text, ranked, terms),
             head_sha=text.sha,
             arms=tuple(arm for arm in arms if arm not in dropped),
             dropped=dropped,

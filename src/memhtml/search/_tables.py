@@ -15,7 +15,9 @@ from memhtml.search._query import prepare
 
 VERSION = 1
 
-TABLES = """
+TOKENIZER = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
+
+TABLES = f"""
 -- One row. A file never uses an id twice, and (file, revision) names one state of it.
 CREATE TABLE tip (sha TEXT, file TEXT, revision INTEGER, last_id INTEGER, size INTEGER);
 CREATE TABLE docs (
@@ -25,9 +27,7 @@ CREATE TABLE docs (
     place TEXT    -- its place there: twelve digits of seconds, then its path with the numbers padded
 );
 CREATE TABLE labels (id INTEGER, kind TEXT, value TEXT, PRIMARY KEY (id, kind, value)) WITHOUT ROWID;
-CREATE VIRTUAL TABLE words USING fts5(
-    title, body, names, tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
-);
+CREATE VIRTUAL TABLE words USING fts5(title, body, names, tokenize = "{TOKENIZER}");
 INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
 """
 INDEXES = """

@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import weakref
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from memhtml.head import HeadView
 from memhtml.head._cache import Progress, connect
 from memhtml.record._text import is_encodable
 from memhtml.search import _tables
+from memhtml.search._query import spells
 
 T = TypeVar("T")
 
@@ -49,11 +51,46 @@ class Snapshot:
         return self.db.execute(f"SELECT {columns} FROM docs WHERE id IN ({listed}) {rest}").fetchall()
 
 
+class Idle:
+    """A connection between two requests, so that the second finds its pages and statements ready."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[str, sqlite3.Connection]] = []
+        weakref.finalize(self, _close_all, self._kept).atexit = False
+
+    def take(self, token: str) -> sqlite3.Connection | None:
+        """The connection, if it is to this file."""
+        with suppress(IndexError):
+            held, db = self._kept.pop()
+            if held == token:
+                return db
+            self._kept.append((held, db))
+        return None
+
+    def keep(self, snapshot: Snapshot) -> None:
+        snapshot.db.rollback()
+        _close_all(self._kept)
+        self._kept.append((snapshot.state[0], snapshot.db))
+
+
+def _close_all(kept: list[tuple[str, sqlite3.Connection]]) -> None:
+    # Another thread may take the last one at any moment.
+    with suppress(IndexError):
+        while True:
+            kept.pop()[1].close()
+
+
+def _connect(target: str) -> sqlite3.Connection:
+    db = connect(target)
+    db.create_function("spells", 2, spells, deterministic=True)
+    return db
+
+
 class TextIndex:
     """One request for the index at ``head``."""
 
-    def __init__(self, root: Path, head: HeadView, progress: Progress | None) -> None:
-        self._root, self._head, self._progress = root, head, progress
+    def __init__(self, root: Path, head: HeadView, idle: Idle, progress: Progress | None) -> None:
+        self._root, self._head, self._idle, self._progress = root, head, idle, progress
         self._directory = root / ".memhtml" / "cache"
 
     def read(self, reader: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
@@ -71,11 +108,17 @@ class TextIndex:
             logging.getLogger("memhtml").warning(
                 "the text index cannot be written, so it is not kept: %s", error
             )
-            db = connect(":memory:")
-            self._fill(db, os.urandom(8).hex())
+            token = f"memory {self._head.sha}"
+            if (db := None if rebuild else self._idle.take(token)) is None:
+                self._fill(db := _connect(":memory:"), token)
             snapshot = Snapshot(db)
-        with closing(snapshot.db):
-            return reader(snapshot)
+        try:
+            answer = reader(snapshot)
+        except BaseException:
+            snapshot.db.close()
+            raise
+        self._idle.keep(snapshot)
+        return answer
 
     def _under_lock(self, rebuild: bool) -> Snapshot:
         lock = KernelLock(ignored_directory(self._root, "cache") / "text.lock")
@@ -88,7 +131,8 @@ class TextIndex:
 
     def _existing(self, *, follow: bool) -> Snapshot | None:
         with suppress(OSError, ValueError, sqlite3.Error), ExitStack() as unused:
-            db = self._open((self._directory / "text.current").read_text())
+            token = (self._directory / "text.current").read_text()
+            db = self._idle.take(token) or self._open(token)
             unused.callback(db.close)
             snapshot = Snapshot(db)
             if snapshot.sha != self._head.sha:
@@ -102,7 +146,7 @@ class TextIndex:
     def _open(self, token: str, mode: str = "rw") -> sqlite3.Connection:
         if not token.isalnum():
             raise ValueError("not the name of an index file")
-        return connect(f"{(self._directory / f'text-{token}.db').as_uri()}?mode={mode}")
+        return _connect(f"{(self._directory / f'text-{token}.db').as_uri()}?mode={mode}")
 
     def _follow(self, old: Snapshot) -> bool:
         """False when a new file is due: the old commit is gone from git, or most ids would be out of use."""
@@ -114,7 +158,8 @@ class TextIndex:
         paths = [change.path for change in changes.unwrap() if is_encodable(change.path)]
         if old.span + len(paths) > 1.5 * self._head.size + _tables.CHUNK:
             return False
-        db.executescript("PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE")
+        # A rollback journal, and a late spill, for the same reasons as in the head cache.
+        db.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_spill = 16000; BEGIN IMMEDIATE")
         _tables.remove(db, paths)
         _tables.add(db, filter(None, map(self._head.get, paths)), len(paths), self._progress)
         db.execute("UPDATE tip SET sha = ?, revision = revision + 1", (sha,))
@@ -131,7 +176,6 @@ class TextIndex:
                     "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000"
                 )
                 self._fill(db, token)
-                db.execute("PRAGMA journal_mode = WAL")
             with (self._directory / name).open("rb") as built:
                 sync_descriptor(built.fileno())
             write_atomically(self._directory / "text.current", token.encode(), sync=False)
