@@ -121,6 +121,8 @@ async def test_passing_a_record_for_its_id_does_not_harm_the_store(state):
         await state.entries(made)
     with pytest.raises(TypeError, match="id"):
         COUNTER.of(made)
+    with pytest.raises(TypeError, match="integer"):
+        await state.entries(made.id, limit=1.5)
     assert isinstance(failed(await state.commit(lambda tx: tx.entries(made))).error, TypeError)
     assert ok(await state.entries(made.id)) == ()
 

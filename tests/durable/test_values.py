@@ -121,6 +121,17 @@ async def test_a_converter_of_ones_own_handles_any_type(state, rival, path):
     assert ok(await rival.snapshot(ref)).unwrap() == Box(1j)
 
 
+@dataclasses.dataclass
+class Tally:
+    hits: int = dataclasses.field(init=False, default=0)
+
+
+def tallied():
+    tally = Tally()
+    tally.hits += 1
+    return tally
+
+
 def loop():
     items = [0] * 9
     items[3] = items[4] = items
@@ -137,6 +148,7 @@ def loop():
         (Todos, Todos([]), Todos([Todo("a"), Todo(7)]), "at /items/1/text"),
         (Todos, Todos([]), Todos("abc"), "got str"),
         (Todos, Todos([Todo("a", True)]), Todos([Todo("a", 1)]), "expected bool"),
+        (Tally, Tally(), tallied(), "1 would be read back as int 0, at /hits"),
         (Rows, {"items": []}, {"items": [{"text": "a"}]}, "'done' is missing"),
         (Rows, {"items": []}, {"items": [], "more": 1}, "'more' is not in the schema"),
         (Sparse, {"text": "a"}, {"text": 5}, "read back"),
@@ -351,6 +363,23 @@ def test_a_patch_is_rfc_6902_and_leads_to_the_new_tree(items, data):
     assert exact(new) == exact(apply(old, [patch])) == exact(wanted)
     assert exact(jsonpatch.apply_patch(clone(old), clone(patch))) == exact(wanted)
     assert exact(old) == before and (not patch) == (before == exact(wanted))
+
+
+FLAT = st.dictionaries(st.sampled_from("abc"), ATOMS, max_size=3)
+
+
+@given(FLAT | ATOMS, st.lists(st.tuples(st.integers(0, 9), FLAT | TREES), max_size=4))
+def test_an_edit_to_a_long_list_of_like_items_is_never_missed(item, edits):
+    tree = strict([item] * 10)
+    for place, edit in edits:
+        before, mine = exact(tree), clone(tree)
+        if isinstance(mine[place], dict) and isinstance(edit, dict) and len(edit) % 2:
+            mine[place].update(edit)
+        else:
+            mine[place] = edit
+        assert exact(tree) == before
+        tree = strict(mine, tree)
+        assert exact(tree) == exact(mine)
 
 
 ROWS = st.lists(st.fixed_dictionaries({"text": st.sampled_from("ab"), "done": st.booleans()}), max_size=4)

@@ -96,9 +96,9 @@ def check_written(given: Any, back: Any) -> None:
     elif isinstance(given, Mapping) and isinstance(back, Mapping):
         fits = given.keys() == back.keys()
         parts = ((key, item, back[key]) for key, item in given.items())
-    elif type(given) is type(back) and (names := _stored_fields(type(given))) is not None:
+    elif type(given) is type(back) and (names := _telling_fields(type(given))) is not None:
         fits = True
-        parts = ((name, getattr(given, name), getattr(back, name)) for name in names)
+        parts = ((name, getattr(given, name, None), getattr(back, name, None)) for name in names)
     elif type(given) is type(back):
         fits = _has_no_equality(type(given)) or (given == back) is not False
     else:
@@ -138,11 +138,12 @@ def _has_no_equality(kind: type) -> bool:
     return not any("__eq__" in vars(base) for base in kind.__mro__[:-1])
 
 
-def _stored_fields(kind: type) -> list[str] | None:
+def _telling_fields(kind: type) -> list[str] | None:
+    """cattrs drops a field that ``__init__`` does not take, which is a loss if the class compares by it."""
     if attrs.has(kind):
-        return [field.name for field in attrs.fields(kind) if field.init]
+        return [field.name for field in attrs.fields(kind) if field.init or field.eq]
     if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind) if field.init]
+        return [field.name for field in dataclasses.fields(kind) if field.init or field.compare]
     return None
 
 

@@ -3,11 +3,11 @@
 import json
 import marshal
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import compress, count
-from operator import ne
-from typing import Final
+from itertools import chain, compress, count
+from operator import is_not, itemgetter, ne
+from typing import Any, Final
 
 from memhtml.durable._model import Json
 
@@ -19,7 +19,9 @@ _encode = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), check_circular=False
 ).encode
 _ATOMS = frozenset({str, int, bool, type(None)})
-_LONG_LIST = 8
+_LEAVES = _ATOMS | {float}
+_CONTAINERS = (dict, list, tuple)
+_LONG = 8
 
 
 class Misfit(Exception):
@@ -43,7 +45,7 @@ def strict(value: object, like: Json = ABSENT, depth: int = 0) -> Json:
     """A private JSON copy of ``value``, reusing the parts of ``like`` that match. Raises `Misfit`."""
     if type(value) in _ATOMS:
         return value
-    if isinstance(value, dict | list | tuple) and depth >= MAX_DEPTH:
+    if depth >= MAX_DEPTH and isinstance(value, _CONTAINERS):
         raise Misfit(f"it is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
         return _strict_object(value, like if type(like) is dict else {}, depth + 1)
@@ -94,9 +96,41 @@ def _strict_array(value: list[object] | tuple[object, ...], like: list[Json], de
     return made if changed else like
 
 
+def differing(old: Iterable[object], new: Iterable[object]) -> Iterator[int]:
+    """The indexes at which two sequences hold different objects, as far as the shorter goes."""
+    return compress(count(), map(is_not, old, new))
+
+
+def differing_rows(
+    old: Sequence[Any], new: Sequence[Any], kind: type, columns: Sequence[Callable[[Any], object]]
+) -> list[int] | None:
+    """`differing` for the cells of two tables. ``None`` if a new row is not a ``kind`` with just these columns.
+
+    It goes column by column, so that the loops over the rows run in C.
+    """
+    if set(map(type, new)) != {kind} or (kind is dict and set(map(len, new)) != {len(columns)}):
+        return None
+    found: set[int] = set()
+    try:
+        for cell in columns:
+            found.update(differing(map(cell, old), map(cell, new)))
+    except (KeyError, AttributeError, TypeError):
+        return None
+    return sorted(found)
+
+
 def _suspects(value: Sequence[object], like: list[Json]) -> Iterable[int]:
     """The indexes at which ``value`` may differ from ``like``, found at the speed of C if the list is long."""
-    if len(like) >= _LONG_LIST:
+    if len(like) >= _LONG:
+        added = range(len(like), len(value))
+        # What `clone` shared is still the object that it was, unless it was changed.
+        found: list[int] | None = None
+        if type(like[0]) in _LEAVES:
+            found = list(differing(like, value))
+        elif _is_table(like[:1]) and set(map(type, like)) == {dict} and len(set(map(len, like))) == 1:
+            found = differing_rows(like, value, dict, list(map(itemgetter, like[0])))
+        if found is not None and len(found) < _LONG:
+            return (*found, *added)
         # An item that cannot be compared or marshalled is not JSON, and the slow way names it.
         with suppress(Exception):
             unequal = list(compress(count(), map(ne, value, like)))
@@ -105,13 +139,30 @@ def _suspects(value: Sequence[object], like: list[Json]) -> Iterable[int]:
                 equal[index] = known[index] = None
             # Unlike ==, marshal tells True from 1.
             if marshal.dumps(equal, 2) == marshal.dumps(known, 2):
-                return (*unequal, *range(len(like), len(value)))
+                return (*unequal, *added)
     return range(len(value))
 
 
 def clone(tree: Json) -> Json:
-    """A copy that the caller may change. Marshal's version 2 keeps no shared references."""
-    return tree if type(tree) in _ATOMS else marshal.loads(marshal.dumps(tree, 2))
+    """A copy that the caller may change. It shares strings and numbers where that is the quicker way."""
+    if type(tree) in _LEAVES:
+        return tree
+    if type(tree) is dict and len(tree) < _LONG:
+        return dict(zip(tree, map(clone, tree.values()), strict=True))
+    if type(tree) is list and len(tree) >= _LONG:
+        if _LEAVES.issuperset(map(type, tree)):
+            return tree.copy()
+        if _is_table(tree):
+            return list(map(dict.copy, tree))
+    # Version 2 keeps no shared references.
+    return marshal.loads(marshal.dumps(tree, 2))
+
+
+def _is_table(items: list[Json]) -> bool:
+    """Whether all are objects with nothing nested in them."""
+    return set(map(type, items)) == {dict} and _LEAVES.issuperset(
+        map(type, chain.from_iterable(map(dict.values, items)))
+    )
 
 
 def same(left: Json, right: Json) -> bool:

@@ -3,20 +3,13 @@
 Parts that two trees share cost nothing to compare, and applying a patch shares what it does not touch.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import compress, count
-from operator import is_not
+from collections.abc import Iterable
 
-from memhtml.durable._json import Damage, same
+from memhtml.durable._json import Damage, differing, same
 from memhtml.durable._model import Json, Patch
 
 # How many items may have left the front of a list for it to be seen as a window that slid.
 _MAX_SLIDE = 8
-
-
-def differing(old: Iterable[object], new: Iterable[object]) -> Iterator[int]:
-    """The indexes at which two sequences hold different objects, as far as the shorter goes."""
-    return compress(count(), map(is_not, old, new))
 
 
 def replacement(tree: Json, path: str = "") -> Patch:
@@ -61,21 +54,24 @@ class Diff:
         if slid := _slide(old, new):
             self.patch += ({"op": "remove", "path": f"{path}/0"} for _ in range(slid))
             old = old[slid:]
-        shorter = min(len(old), len(new))
-        # Items come or go just before the longest tail that the two have in common.
-        at = shorter
-        if len(old) != len(new) and not all(same(old[index], new[index]) for index in differing(old, new)):
+        if len(old) != len(new):
+            old = self._resize(old, new, path)
+        for index in differing(old, new):
+            self._compare(old[index], new[index], f"{path}/{index}")
+        added = len(self.patch) - mark
+        if added > 2 * _MAX_SLIDE and added > len(new) // 2 and not self._only_adds(mark):
+            self.patch[mark:] = replacement(new, path)
+
+    def _resize(self, old: list[Json], new: list[Json], path: str) -> list[Json]:
+        """Add or remove items just before the longest tail that the two share. Answers what is left to compare."""
+        at = shorter = min(len(old), len(new))
+        if not all(same(old[index], new[index]) for index in differing(old, new)):
             while at and same(old[at - shorter - 1], new[at - shorter - 1]):
                 at -= 1
         self.patch += ({"op": "remove", "path": f"{path}/{at}"} for _ in range(len(old) - shorter))
         for index in range(at, at + len(new) - shorter):
             self.patch.append({"op": "add", "path": f"{path}/{index}", "value": new[index]})
-        if at < shorter:
-            old = old[:at] + new[at:]
-        for index in differing(old, new):
-            self._compare(old[index], new[index], f"{path}/{index}")
-        if len(self.patch) - mark > max(len(new) // 2, 2 * _MAX_SLIDE) and not self._only_adds(mark):
-            self.patch[mark:] = replacement(new, path)
+        return old[:at] + new[at:] if at < shorter else old
 
     def _only_adds(self, mark: int) -> bool:
         return all(operation["op"] == "add" for operation in self.patch[mark:])

@@ -15,9 +15,8 @@ from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memhtml.durable._convert import check_written, name_of, structure, unstructure
-from memhtml.durable._json import ABSENT, Misfit, clone, strict
+from memhtml.durable._json import ABSENT, Misfit, clone, differing, differing_rows, strict
 from memhtml.durable._model import Json
-from memhtml.durable._patch import differing
 
 if TYPE_CHECKING:
     from cattrs import BaseConverter
@@ -100,7 +99,7 @@ class Array(Shape):
         self._make = make
 
     def encode(self, value: Any, kept: Any, tree: Json) -> tuple[Any, Json]:
-        if not isinstance(value, list | tuple):
+        if not isinstance(value, (list, tuple)):
             raise self._expected(value)
         old, old_trees = ((), []) if tree is ABSENT else (kept, tree)
         size = len(value)
@@ -164,7 +163,8 @@ class Record(Shape):
         self._make = make
         self._positional = positional
         getter: Callable[[str], Callable[[Any], Any]] = itemgetter if make is dict else attrgetter
-        self._fields = [(*field, getter(field.name)) for field in fields]
+        self._columns = [getter(field.name) for field in fields]
+        self._fields = [(*field, get) for field, get in zip(fields, self._columns, strict=True)]
         self._names = {field.name for field in fields}
 
     def encode(self, value: Any, kept: Any, tree: Json) -> tuple[Any, Json]:
@@ -201,20 +201,10 @@ class Record(Shape):
         if self._flat and self._make is dict:
             return map(dict.copy, kept)
         if self._flat and self._positional and not self.frozen:
-            return map(self._make, *(map(get, kept) for *_, get in self._fields))
+            return map(self._make, *[map(get, kept) for get in self._columns])
         return super().copy_all(kept, trees)
 
     def suspects(self, values: Sequence[Any], kept: Sequence[Any]) -> Iterable[int]:
-        if self.frozen or not self._flat or set(map(type, values)) != {self._make}:
-            return super().suspects(values, kept)
-        if self._make is dict and set(map(len, values)) != {len(self._fields)}:
-            return super().suspects(values, kept)
-        # Column by column, so that the loops over the rows run in C.
-        found: set[int] = set()
-        try:
-            for *_, get in self._fields:
-                found.update(differing(map(get, kept), map(get, values)))
-        except (KeyError, AttributeError, TypeError):
-            # A row lacks the field, or has nothing kept to compare with.
-            return super().suspects(values, kept)
-        return sorted(found)
+        by_column = self._flat and not self.frozen
+        found = differing_rows(kept, values, self._make, self._columns) if by_column else None
+        return super().suspects(values, kept) if found is None else found

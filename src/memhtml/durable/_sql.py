@@ -41,10 +41,12 @@ CREATE TABLE tasks (
     id INTEGER PRIMARY KEY, conversation INTEGER NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL,
     outcome TEXT, input TEXT NOT NULL, checkpoint TEXT NOT NULL, result TEXT NOT NULL);
 CREATE INDEX tasks_by_conversation ON tasks (conversation);
+CREATE INDEX open_tasks ON tasks (conversation) WHERE status != 'terminal';
 CREATE TABLE incarnations (
     id INTEGER PRIMARY KEY, kind TEXT NOT NULL, scope TEXT NOT NULL, owner INTEGER NOT NULL, key TEXT,
     history TEXT NOT NULL, fork TEXT, created_at INTEGER NOT NULL, retired_at INTEGER);
 CREATE INDEX incarnations_by_address ON incarnations (owner, scope, kind, key, created_at);
+CREATE INDEX live_incarnations ON incarnations (owner, scope, kind, key) WHERE retired_at IS NULL;
 CREATE TABLE bases (
     incarnation INTEGER NOT NULL, seq INTEGER NOT NULL, number INTEGER NOT NULL, version INTEGER NOT NULL,
     value TEXT NOT NULL, PRIMARY KEY (incarnation, seq));
@@ -223,11 +225,9 @@ class Database:
         return rows[0][0] if rows else None
 
     def tasks(self, conversation: int | None, *, ended: bool) -> list[Task]:
-        where = "(? OR status != 'terminal')"
-        if conversation is None:
-            rows = self._rows(f"{_TASK} WHERE {where} ORDER BY id", ended)
-        else:
-            rows = self._rows(f"{_TASK} WHERE conversation = ? AND {where} ORDER BY id", conversation, ended)
+        source = f"{_TASK} WHERE 1" if ended else f"{_TASK} INDEXED BY open_tasks WHERE status != 'terminal'"
+        where, owner = ("", []) if conversation is None else ("AND conversation = ?", [conversation])
+        rows = self._rows(f"{source} {where} ORDER BY id", *owner)
         return [_task(*row) for row in rows]
 
     def add_task(self, made: Task, input: str) -> None:
@@ -272,7 +272,8 @@ class Database:
 
     def keys(self, kind: str, scope: Scope, owner: int) -> list[str]:
         where = "kind = ? AND scope = ? AND owner = ? AND key IS NOT NULL AND retired_at IS NULL"
-        rows = self._rows(f"SELECT key FROM incarnations WHERE {where} ORDER BY key", kind, scope, owner)
+        sql = f"SELECT key FROM incarnations INDEXED BY live_incarnations WHERE {where} ORDER BY key"
+        rows = self._rows(sql, kind, scope, owner)
         return [key for (key,) in rows]
 
     def add_incarnation(self, made: Incarnation) -> None:

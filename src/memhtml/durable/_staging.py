@@ -12,7 +12,7 @@ from memhtml.durable._codec import Held
 from memhtml.durable._definitions import Definition, Ref
 from memhtml.durable._failures import ConversationNotFound, ForkConflict, Refusal, TaskNotFound, TaskTerminal
 from memhtml.durable._json import MAX_BYTES, Misfit, clone, dump, size_of
-from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch
+from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch, Scope
 from memhtml.durable._patch import Diff, apply
 from memhtml.durable._sql import Database
 from memhtml.durable._values import (
@@ -67,8 +67,10 @@ class Staging:
         self._committed_ids = last_id
         self._conversations = conversations
         self._slots: dict[Address, _Slot | None] = {}
+        self._by_owner: dict[tuple[Scope, int], dict[Address, _Slot | None]] = {}
         self._retired: list[Incarnation] = []
-        self._forks: list[tuple[int, set[int]]] = []
+        self._forked: set[int] = set()
+        self._copied: set[int] = set()
 
     def new_id(self) -> int:
         self.last_id += 1
@@ -133,8 +135,11 @@ class Staging:
             if slot.version != definition.version:
                 slot.version, slot.tree, slot.assigned = definition.version, held.tree, True
         slot.definition, slot.held = definition, held
-        self._slots[address] = slot
+        self._stage(address, slot)
         return slot, held
+
+    def _stage(self, address: Address, slot: _Slot | None) -> None:
+        self._slots[address] = self._by_owner.setdefault((address.scope, address.owner), {})[address] = slot
 
     def retire(self, ref: Ref[Any]) -> None:
         address = ref.address
@@ -149,20 +154,19 @@ class Staging:
 
     def retire_task(self, id: int) -> None:
         """Retire all the state of a task, whatever its kind."""
-        staged = [slot.incarnation for slot in self._slots.values() if slot]
+        staged = [slot.incarnation for slot in self._by_owner.get(("task", id), {}).values() if slot]
         committed = [found for found in self.db.all_alive("task", id) if found.address not in self._slots]
         for incarnation in staged + committed:
-            if incarnation.address[1:3] == ("task", id):
-                self._end(incarnation)
+            self._end(incarnation)
 
     def _end(self, incarnation: Incarnation) -> None:
-        self._slots[incarnation.address] = None
+        self._stage(incarnation.address, None)
         self._retired.append(incarnation)
 
     def keys(self, family: Definition[Any], owner: int) -> tuple[str, ...]:
         keys = set(self.db.keys(family.kind, family.scope, owner))
-        for address, slot in self._slots.items():
-            if address.key is not None and address[:3] == (family.kind, family.scope, owner):
+        for address, slot in self._by_owner.get((family.scope, owner), {}).items():
+            if address.key is not None and address.kind == family.kind:
                 (keys.add if slot else keys.discard)(address.key)
         return tuple(sorted(keys))
 
@@ -176,8 +180,9 @@ class Staging:
                 raise Refusal(ForkConflict(address=address, reason="has both an as_of and a current source"))
             value = rebuild(self.db, source, seq if source.fork == "as_of" else self.seq)
             born = Incarnation(self.new_id(), address, source.history, source.fork, self.seq)
-            self._slots[address] = _Slot(born, None, value.version, value.tree)
-        self._forks.append((parent, {source.id for source in then + now}))
+            self._stage(address, _Slot(born, None, value.version, value.tree))
+            self._copied.add(source.id)
+        self._forked.add(parent)
 
     def write(self) -> list[Change]:
         """Write what changed, retirements first."""
@@ -196,12 +201,11 @@ class Staging:
             except Misfit as misfit:
                 assert slot
                 raise invalid(slot.incarnation.address, misfit) from None
-        for parent, sources in self._forks:
-            for incarnation, _, _ in changes:
-                copyable = incarnation.fork == "current" and incarnation.address.owner == parent
-                if copyable or incarnation.id in sources:
-                    reason = "is written by the commit that copies it"
-                    raise Refusal(ForkConflict(address=incarnation.address, reason=reason))
+        for incarnation, _, _ in changes:
+            copyable = incarnation.fork == "current" and incarnation.address.owner in self._forked
+            if copyable or incarnation.id in self._copied:
+                reason = "is written by the commit that copies it"
+                raise Refusal(ForkConflict(address=incarnation.address, reason=reason))
         return changes
 
     def _write(self, slot: _Slot) -> Change | None:

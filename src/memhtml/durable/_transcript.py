@@ -1,5 +1,6 @@
 """Which entries a conversation sees. Functions raise `Refusal`."""
 
+import operator
 from collections.abc import Iterator
 
 from memhtml.durable._failures import ConversationNotFound, EntryNotVisible, Refusal
@@ -40,7 +41,8 @@ def page(
     reverse: bool,
 ) -> tuple[Entry, ...]:
     """Visible entries between two ids. An ancestor's all precede its descendant's."""
-    if limit is not None and limit < 0:
+    # SQLite's own complaint about a fraction would pass for a fault of the file.
+    if limit is not None and operator.index(limit) < 0:
         raise ValueError(f"limit must not be negative, not {limit}")
     wanted = NO_LIMIT if limit is None else min(limit, NO_LIMIT)
     lineage = list(_lineage(db, conversation_id))
