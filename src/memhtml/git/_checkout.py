@@ -142,7 +142,7 @@ def restore_checkout(
 
     Only what that move could have left is replaced; anything else is a user's edit, and stays. With ``torn``
     the files were being written, so one that is missing or cut short is the move's doing too. The working
-    files in ``keep`` were there before the move, and are not removed.
+    files in ``keep`` were there before the move, and are left as they were.
     """
     changes = diff_trees(fx, root, old, new)
     tip = resolve_commit(fx, root, "HEAD")
@@ -158,7 +158,17 @@ def restore_checkout(
         if staged != _sha(wanted):
             index[path] = wanted
         working = _working_id(fx, root, path, ours)
-        if working == _NOT_A_FILE or path.startswith(blocked) or (path in keep and not wanted):
+        if working == _NOT_A_FILE or path.startswith(blocked):
+            continue
+        if path in keep and not wanted:
+            if (
+                torn
+                and after
+                and working != after.sha
+                and (not working or _cut_short(fx, root, path, [after]))
+            ):
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                (root / path).write_bytes(read_contents(fx, root, [after.sha])[0])
             continue
         if working == staged == _sha(wanted):
             continue

@@ -101,8 +101,18 @@ def _remove_if_ours(lock: Path, claimed_at: float, commit: str) -> None:
         seen = lock.stat()
         if not claimed_at <= seen.st_mtime <= claimed_at + TIME_LIMIT:
             return
-        if lock.name != "index.lock" and lock.read_bytes().strip() not in (b"", commit.encode()):
+        if lock.name not in ("index.lock", "config.lock") and lock.read_bytes().strip() not in (
+            b"",
+            commit.encode(),
+        ):
             return
+        remove_if_still(lock)
+
+
+def remove_if_still(lock: Path) -> None:
+    """Remove a lock file once it has stood unchanged for a moment."""
+    with suppress(FileNotFoundError):
+        seen = lock.stat()
         time.sleep(min(max(seen.st_mtime + _PATIENCE - time.time(), 0), _PATIENCE))
         now = lock.stat()
         if (now.st_ino, now.st_mtime_ns, now.st_size) == (seen.st_ino, seen.st_mtime_ns, seen.st_size):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from memhtml._os.files import sync_directory
 from memhtml.failures import GitFailure
+from memhtml.git._keeping import keep_for_commit
 from memhtml.git._layout import layout_of
 from memhtml.git._run import GitFx, encode, nul_terminated, run_git
 
@@ -132,6 +133,7 @@ def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], messa
         lacking = [f"{key}={value}" for key, value in defaults.items() if key not in given]
         made = run_git(fx, root, *arguments, stdin=text, settings=lacking)
     sync_loose_object(fx, root, made.line)
+    keep_for_commit(tree, made.line)
     if parents and (changes := _built(parents[0], tree)):
         BUILT.append((parents[0], made.line, changes))
     return made.line

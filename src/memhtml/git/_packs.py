@@ -8,12 +8,13 @@ import os
 import struct
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from memhtml._os.files import sync_descriptor, sync_directory
 from memhtml.failures import GitFailure
+from memhtml.git._keeping import keep_new_pack
 from memhtml.git._layout import layout_of
 from memhtml.git._objects import GitObject
 from memhtml.git._run import GitFx
@@ -22,8 +23,11 @@ from memhtml.git._run import GitFx
 _LARGEST = 2**31 - 1
 
 
-def write_pack(fx: GitFx, root: Path, objects: Iterable[GitObject]) -> None:
-    """Store blobs and trees durably, with three syncs for any batch. Raises ``OSError``."""
+def write_pack(fx: GitFx, root: Path, objects: Sequence[GitObject]) -> None:
+    """Store blobs and trees durably, with three syncs for any batch. Raises ``OSError``.
+
+    The last object is the root tree. The pack is kept until `release_pack`.
+    """
     layout = layout_of(fx, root)
     distinct = {bytes.fromhex(found.sha): found for found in objects}
     pack = [struct.pack(">4sII", b"PACK", 2, len(distinct))]
@@ -49,9 +53,10 @@ def write_pack(fx: GitFx, root: Path, objects: Iterable[GitObject]) -> None:
     ]
     index.append(_checksum(layout.object_format, index))
     layout.packs.mkdir(exist_ok=True)
+    keep = keep_new_pack(layout.packs, objects[-1].sha)
     # git sees a pack once its index is there, so that comes last.
     for suffix, parts in (("pack", pack), ("idx", index)):
-        _install(layout.packs / f"pack-{pack[-1].hex()}.{suffix}", parts)
+        _install(keep.with_suffix(f".{suffix}"), parts)
     sync_directory(layout.packs)
 
 

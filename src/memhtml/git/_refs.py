@@ -57,9 +57,14 @@ def sync_ref(fx: GitFx, root: Path, ref: str) -> None:
 def other_checkout(fx: GitFx, root: Path, ref: str) -> Path | None:
     """The work tree that has ``ref`` checked out, when ``root`` has not.
 
-    Fails while the ref is being rebased, since ``git rebase --abort`` would discard a commit landed on it.
+    Fails while the ref is being rebased, since ``git rebase --abort`` would discard a commit landed on it, and
+    for an alias, since the checkout of the branch behind it would not follow.
     """
     common = layout_of(fx, root).common_dir
+    with suppress(OSError):
+        if (held := decode((common / ref).read_bytes()).rstrip()).startswith("ref: "):
+            reason = f"{ref} is a symbolic ref"
+            fx.fail(GitFailure(command="update-ref", reason=reason, advice=f"Name {held[5:]} instead."))
     linked = list(common.glob("worktrees/*"))
     for git_dir in (common, *linked):
         for state in ("rebase-merge", "rebase-apply"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from memhtml._os.files import ignored_directory
 from memhtml._os.flock import KernelLock
+from memhtml.git._keeping import OUR_PACKS
 from memhtml.git._layout import layout_of
 from memhtml.git._run import GitFx, command_line, environment, run_git
 
@@ -56,10 +57,9 @@ def _count_packs_since(packs: Path, moment: float) -> int:
         with suppress(FileNotFoundError):
             modified = entry.stat().st_mtime
             count += entry.name.endswith(".pack") and modified > moment
-            if (
-                entry.name.startswith(("tmp_pack_", "tmp_idx_", "tmp_rev_"))
-                and modified < time.time() - 86400
-            ):
+            torn = entry.name.startswith(("tmp_pack_", "tmp_idx_", "tmp_rev_"))
+            kept = entry.name.startswith(OUR_PACKS) and entry.name.endswith(".keep")
+            if (torn or kept) and modified < time.time() - (86400 if torn else 600):
                 os.unlink(entry)
     return count
 

@@ -84,7 +84,9 @@ def _make_root(fx: Raise[StorageFailure], root: Path) -> None:
 
 def _survey(fx: GitFx, root: Path, sha: str | None) -> tuple[list[str], dict[str, bytes]]:
     """The scaffold's files that the commit lacks, and the content of those that the working tree has."""
-    missing = list(_SCAFFOLD)
+    missing = [
+        path for path in _SCAFFOLD if not (root / path).is_symlink()
+    ]  # a commit would replace the link
     if sha:
         found = read_objects(fx, root, [f"{sha}:{path}" for path in missing], content=False)
         missing = [path for path, held in zip(missing, found, strict=True) if not held]
