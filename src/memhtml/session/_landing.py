@@ -17,6 +17,7 @@ from memhtml._os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import Plumbing, make_plumbing
+from memhtml.git._keeping import release_pack
 from memhtml.git._layout import layout_of
 from memhtml.git._lease import child_was_killed, remove_abandoned_locks
 from memhtml.git._objects import Change
@@ -115,6 +116,15 @@ async def land(
     move: RefMove,
     wait: timedelta,
     paths: Sequence[str] = (),
+) -> Landing:
+    try:
+        return await _land(fx, root, git, move, wait, paths)
+    finally:
+        release_pack(move.to_sha)
+
+
+async def _land(
+    fx: Raise[LandFailure], root: Path, git: Plumbing, move: RefMove, wait: timedelta, paths: Sequence[str]
 ) -> Landing:
     require_ref(fx, move.ref)
     async with hold_checkout(fx, root, wait):
