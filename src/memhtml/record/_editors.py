@@ -96,6 +96,12 @@ def remove_link(html: str, rel: str, href: str | None = None) -> str:
     return _remove(html, _matching_links(_read_head(html), rel, href))
 
 
+def remove_links(html: str, edges: Iterable[tuple[str, str]]) -> str:
+    """`remove_link` for each ``(rel, href)``, at the cost of one."""
+    unwanted = {(token_rel(rel_token(rel)), href) for rel, href in edges}
+    return _remove(html, (it for it in _read_head(html).links if (token_rel(it.key), it.value) in unwanted))
+
+
 def _matching_links(head: _Head, rel: str, href: str | None) -> list[_Element]:
     wanted = token_rel(rel_token(rel))
     return [link for link in head.links if token_rel(link.key) == wanted and href in (None, link.value)]

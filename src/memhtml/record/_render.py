@@ -15,7 +15,7 @@ from memhtml.record._model import Record
 from memhtml.record._parse import read_fields
 from memhtml.record._paths import USABLE_PATH_RULE, is_usable_path
 from memhtml.record._prose import prose_to_article
-from memhtml.record._text import DATETIME_FORMS, is_blank, is_datetime, is_encodable, quoted, trim
+from memhtml.record._text import DATETIME_FORMS, is_blank, is_datetime, is_encodable, quoted, trim, with_lf
 from memhtml.record._vocabulary import MEMORY_TYPES, PREFIX, RELS, TASK_STATUSES
 
 # Stands in for the hash until the one parse has computed it. It has the same length, for the size limit.
@@ -41,7 +41,10 @@ def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record,
         article = trim(write_children(content))
     else:
         article = prose_to_article(draft.body, draft.claim)
-    fields = read_fields("\n".join((*_head(draft, instant(at)), "<body>", "<article>", article)) + _END)
+    # A parser reads a CR as LF anyway, and under a `text` attribute git would call a file with one modified.
+    fields = read_fields(
+        with_lf("\n".join((*_head(draft, instant(at)), "<body>", "<article>", article))) + _END
+    )
     if isinstance(fields, InvalidMemory):
         return Failure(fields)
     name, stamp = "memhtml-content-hash", fields["content_hash"]

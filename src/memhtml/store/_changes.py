@@ -17,7 +17,7 @@ from memhtml.record._vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml.session import is_reserved_path
 from memhtml.session._config import reasons_below_bar
 from memhtml.store._failures import DraftFailure, DuplicateContent, WriteConflict
-from memhtml.store._plan import Item, Plan, follows_corrections
+from memhtml.store._plan import Item, Plan
 
 Target = str | Item
 
@@ -56,7 +56,7 @@ def correct(fx: Raise[DraftFailure | DuplicateContent], plan: Plan, target: Targ
     if same := plan.with_article(record.content_hash):
         fx.fail(DuplicateContent(existing=same.live_path))
     new = _add(fx, plan, draft, record, old.path.rpartition("/")[0] if stays_put else None)
-    new.edges.update(dict.fromkeys(edge for edge in old.edges if follows_corrections(edge.rel)))
+    new.edges.update(dict.fromkeys(edge for edge in old.edges if old.passes_on(edge.rel, new)))
     plan.archive(old, new)
     return Placed(new, False)
 
@@ -127,8 +127,7 @@ def link(fx: Raise[InvalidMemory | PathNotFound], plan: Plan, src: Target, rel: 
 def unlink(fx: Raise[InvalidMemory | PathNotFound], plan: Plan, src: Target, rel: str, dst: Target) -> None:
     source = plan.find_live(fx, src)
     _require_rel(fx, rel)
-    unwanted = Edge(rel, f"/{dst.path if isinstance(dst, Item) else normalize_path(dst)}")
-    source.edges = {edge: None for edge in source.edges if plan.final_edge(source, edge) != unwanted}
+    plan.unlink(source, Edge(rel, f"/{dst.path if isinstance(dst, Item) else normalize_path(dst)}"))
 
 
 def move(fx: Raise[DraftFailure], plan: Plan, target: Target, to: str) -> Item:

@@ -1,7 +1,7 @@
 """Count what a store holds, find what is wrong in it, and mend its edges."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, final
 
@@ -14,6 +14,7 @@ from memhtml.git._checkout import status_paths
 from memhtml.git._run import off_loop
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record, is_usable_path
+from memhtml.record._paths import parse_slot
 from memhtml.session._message import message
 from memhtml.store._branch import Branch
 from memhtml.store._failures import ChangeFailure, StoreFailure
@@ -120,10 +121,9 @@ async def examine(fx: Raise[StoreFailure], branch: Branch) -> DoctorReport:
 def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     known = {*view.paths(), *view.skipped_files()}
     unparseable = {path: why for path, why in view.skipped_files().items() if is_usable_path(path)}
-    dangling, tasks, warnings = [], {}, {}
+    loose, tasks, warnings = [], {}, {}
     inbox: Counter[bool] = Counter()
     untyped: Counter[str] = Counter()
-    fates: dict[tuple[str, bool], Record | None] = {}
     for record in view.records():
         if record.content_hash != record.stated_hash and _is_cut_short(record.html):
             unparseable[record.path] = (
@@ -138,19 +138,10 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
         inbox[record.memory_type == "task"] += record.path.startswith("areas/inbox/")
         untyped.update(entity for entity in set(record.entities) if ":" not in entity)
         for edge in record.links:
-            if (
-                (path := _target(edge)) not in known
-                and edge.rel != "from_session"
-                and view.occupant(path) != path
-            ):
-                key = (path, follows_corrections(edge.rel))
-                if key not in fates:
-                    fates[key] = tracer.latest(path) if key[1] else tracer.whereabouts(path)
-                fate = fates[key] if fates[key] != record else tracer.whereabouts(path)
-                rewrite_to = fate.path if fate else None
-                dangling.append(
-                    DanglingEdge(src_path=record.path, rel=edge.rel, dst_path=path, rewrite_to=rewrite_to)
-                )
+            # A file's name may itself hold a "#" or a "?".
+            unknown = {edge.href[1:], _target(edge)}
+            if edge.rel != "from_session" and not any(it in known or _is_file(view, it) for it in unknown):
+                loose.append((record.path, edge.rel, _target(edge)))
     open_tasks = {
         path: task for path, task in tasks.items() if not task.archived and task.task_status != "done"
     }
@@ -158,7 +149,7 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     return DoctorReport(
         root=root,
         head_sha=view.sha or "",
-        dangling=tuple(dangling),
+        dangling=tuple(_trace(tracer, known, loose)),
         unparseable=unparseable,
         warnings=warnings,
         inbox_depth=inbox[False],
@@ -179,6 +170,30 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     )
 
 
+def _is_file(view: HeadView, path: str) -> bool:
+    return view.occupant(path) == path
+
+
+def _trace(
+    tracer: Tracer, known: Iterable[str], loose: Sequence[tuple[str, str, str]]
+) -> Iterator[DanglingEdge]:
+    """Find where the target of each ``(holder, rel, target)`` went."""
+    targets = {path for _, _, path in loose}
+    tracer.survey(targets)
+    slots = sorted((slot, path) for path in (known if loose else ()) if (slot := parse_slot(path)))
+    archived = {slot.original: path for slot, path in slots}
+    went = {}
+    for path in targets:
+        record = tracer.whereabouts(path)
+        # Where the log was cut, as in a shallow clone, the archive still shows what was at a path.
+        if record or (path in archived and not tracer.has_held(path)):
+            went[path] = record.path if record else archived[path]
+    became = {path: latest.path for path, to in went.items() if (latest := tracer.latest(to))}
+    for holder, rel, path in loose:
+        to = became.get(path) if follows_corrections(rel) and became.get(path) != holder else went.get(path)
+        yield DanglingEdge(src_path=holder, rel=rel, dst_path=path, rewrite_to=to)
+
+
 def _is_cut_short(html: str) -> bool:
     return not any(end in html.lower() for end in ("</article", "</body", "</html"))
 
@@ -192,12 +207,18 @@ async def repair(fx: Raise[ChangeFailure], branch: Branch, dangling: Sequence[Da
 
     def planning(plan: Plan) -> Counter[bool]:
         rewritten: Counter[bool] = Counter()
+        by_holder: dict[str, dict[tuple[str, str], str | None]] = {}
         for found in dangling:
-            holder, target = plan.get(found.src_path), plan.get(found.rewrite_to or "")
-            if holder and not plan.view.occupant(found.dst_path) and (target or not found.rewrite_to):
-                for edge in [
-                    it for it in holder.edges if (it.rel, _target(it)) == (found.rel, found.dst_path)
-                ]:
+            by_holder.setdefault(found.src_path, {})[found.rel, found.dst_path] = found.rewrite_to
+        for path, fates in by_holder.items():
+            if not (holder := plan.get(path)):
+                continue
+            for edge in [it for it in holder.edges if (it.rel, _target(it)) in fates]:
+                to = fates[edge.rel, _target(edge)]
+                target = plan.get(to) if to else None
+                if (target or not to) and not any(
+                    _is_file(plan.view, it) for it in (edge.href[1:], _target(edge))
+                ):
                     del holder.edges[edge]
                     if target:
                         holder.edges[target.edge_to(edge.rel)] = None

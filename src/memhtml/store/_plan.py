@@ -15,9 +15,10 @@ from memhtml._os.clock import instant
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
-from memhtml.record import Draft, Edge, Record, normalize_path, parse_record, remove_link, set_meta
-from memhtml.record._editors import add_links
+from memhtml.record import Draft, Edge, Record, normalize_path, parse_record, set_meta
+from memhtml.record._editors import add_links, remove_links
 from memhtml.record._paths import is_archived_path
+from memhtml.record._vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml.session import Archive, Link, Move, OverlayOp, Put, Unlink, WriteBarPolicy, archive_body
 from memhtml.session._places import Places
 
@@ -35,14 +36,20 @@ class Item:
     edges: dict[Edge, None]
     new: bool
     successor: "Item | None" = None
+    predecessors: "list[Item]" = attrs.Factory(list)
 
     @property
     def archived(self) -> bool:
         return is_archived_path(self.path)
 
     def edge_to(self, rel: str) -> Edge:
-        """An edge with this item as its target."""
-        return Edge(rel, f"/{self.origin}")
+        """An edge with this item as its target. One that is made once it is archived follows nothing."""
+        return Edge(rel, f"/{self.path if self.archived else self.origin}")
+
+    def passes_on(self, rel: str, heir: "Item") -> bool:
+        """Whether an edge of or to this record passes to its correction. Tasks join only tasks."""
+        alike = (self.record.memory_type == "task") == (heir.record.memory_type == "task")
+        return follows_corrections(rel) and (alike or rel not in (*MEMORY_RELS, *TASK_RELS))
 
 
 def follows_corrections(rel: str) -> bool:
@@ -102,6 +109,8 @@ class Plan:
         return item
 
     def move(self, item: Item, to: str) -> None:
+        if item.path != item.origin and not is_archived_path(to):
+            self.places.free(item.path)  # the commit never names it
         self.places.take(to)
         del self._at[item.path]
         self._at[to], item.path = item, to
@@ -112,6 +121,7 @@ class Plan:
         self.move(item, self.places.free_slot(self._source(item), self.now.year))
         if successor:
             item.successor = successor
+            successor.predecessors.append(item)
             successor.edges[item.edge_to("supersedes")] = None
 
     def _enter(self, record: Record, path: str, *, new: bool) -> Item:
@@ -127,9 +137,20 @@ class Plan:
     def final_edge(self, holder: Item, edge: Edge) -> Edge:
         """An edge of ``holder`` as it would be written now."""
         target = self.items.get(edge.href[1:])
-        while target and target.successor not in (None, holder) and follows_corrections(edge.rel):
-            target = target.successor
+        while (
+            target and (heir := target.successor) and heir is not holder and target.passes_on(edge.rel, heir)
+        ):
+            target = heir
         return Edge(edge.rel, f"/{target.path}") if target else edge
+
+    def unlink(self, holder: Item, unwanted: Edge) -> None:
+        """Remove each edge of ``holder`` that would be written as ``unwanted``."""
+        targets = list(filter(None, [self._at.get(unwanted.href[1:])]))
+        for target in targets:
+            targets += target.predecessors
+        for edge in (unwanted, *(Edge(unwanted.rel, f"/{target.origin}") for target in targets)):
+            if edge in holder.edges and self.final_edge(holder, edge) == unwanted:
+                del holder.edges[edge]
 
     def _edge_changes(self, item: Item) -> tuple[list[Edge], list[Edge]]:
         """Edges to remove from the item's file, and edges to add."""
@@ -140,8 +161,8 @@ class Plan:
 
     def _html(self, item: Item) -> str:
         html, (removed, added) = item.record.html, self._edge_changes(item)
-        for edge in removed:
-            html = remove_link(html, edge.rel, edge.href)
+        if removed:
+            html = remove_links(html, ((edge.rel, edge.href) for edge in removed))
         return add_links(html, ((edge.rel, edge.href) for edge in added)) if added else html
 
     def _stamps(self, item: Item) -> dict[str, str]:

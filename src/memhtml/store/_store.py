@@ -58,6 +58,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 E = TypeVar("E")
 
+# How many commits are searched to explain a missing path, so that a typo never costs the whole log.
+_RECENT = 500
+
 
 @final
 class Store:
@@ -205,7 +208,7 @@ class Store:
         return IOFailure(fx.failure)
 
     async def read(self, path: str) -> IOResult[Record, ReadFailure]:
-        """The record at ``path``, active or archived. If it has left, the failure says where it went.
+        """The record at ``path``, active or archived. If it left lately, the failure says where it went.
 
         It counts as a use of the record, if the counters can be written. `head` and `resolve` count nothing.
         """
@@ -346,6 +349,8 @@ class Store:
         """Say where a missing record went. That reads the log, so it is done once the lock is released."""
         if isinstance(failure, PathNotFound) and not failure.moved_to:
             with Do[ReadFailure]() as fx:
-                record = await fx(self.resolve(failure.path))
+                record = await self._find(
+                    fx, failure.path, lambda view, path: Tracer(fx, self.root, view, _RECENT).latest(path)
+                )
                 return cast("E", attrs.evolve(failure, moved_to=record.path))
         return failure
