@@ -9,8 +9,8 @@ from returns.result import Failure
 from memhtml.effect import split
 from memhtml.git._objects import FILE_MODE, Blob
 from memhtml.head import HeadView
-from memhtml.record import Edge, Record, add_meta, parse_record, remove_link, remove_meta, set_meta
-from memhtml.record._editors import add_links
+from memhtml.record import Edge, Record, add_meta, parse_record, remove_meta, set_meta
+from memhtml.record._editors import add_links, remove_links
 from memhtml.session._ops import Archive, HeadOp, Label, Link, Move, OverlayOp, Put, Unlink
 from memhtml.session._rivals import Contradiction, Restatement, Rivals
 from memhtml.session._validate import Finding, Judgement
@@ -47,6 +47,7 @@ class _File:
     entities: set[str]
     editors: list[int] = attrs.Factory(list)
     unwritten: list[Edge] = attrs.Factory(list)
+    unwanted: list[Edge] = attrs.Factory(list)  # removed before the unwritten are added
 
     @classmethod
     def of(cls, record: Record) -> "_File":
@@ -58,6 +59,9 @@ class _File:
             self.unwritten.append(edge)
 
     def text(self) -> str:
+        if self.unwanted:
+            self.html = remove_links(self.html, ((edge.rel, edge.href) for edge in self.unwanted))
+            self.unwanted = []
         if self.unwritten:
             self.html = add_links(self.html, ((edge.rel, edge.href) for edge in self.unwritten))
             self.unwritten = []
@@ -67,7 +71,9 @@ class _File:
         if isinstance(op, Link):
             self.link([Edge(op.rel, op.href)])
         elif isinstance(op, Unlink):
-            self.html = remove_link(self.text(), op.rel, op.href)
+            if self.unwritten:
+                self.text()
+            self.unwanted.append(Edge(op.rel, op.href))
             del self.edges[Edge(op.rel, op.href)]
         elif isinstance(op, Label):
             self.html = add_meta(self.text(), _ENTITY, op.entity)
