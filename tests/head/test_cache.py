@@ -125,7 +125,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 async def test_a_damaged_cache_changes_no_answer(root, damage):
-    ok(await load_head(root))._close()
+    ok(await load_head(root))
     DAMAGE[damage](root)
     assert answers(ok(await load_head(root))) == answers(view())
 

@@ -122,11 +122,6 @@ class HeadView:
             with self._turn, suppress(sqlite3.Error):
                 self._db.rollback()
 
-    def _close(self) -> None:
-        """For the only holder of a view, which has done with it."""
-        with self._turn:
-            self._db.close()
-
     def _counts(self) -> tuple[dict[str, int], int, int]:
         """Active records by type, archived records, and edges."""
         by_type = dict(self._select("type, count(*) FROM files", "hash IS NOT NULL GROUP BY type"))
