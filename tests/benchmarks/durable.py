@@ -4,8 +4,9 @@
 
 Each commit appends an entry and changes one item of a 100-item list, in WAL mode at synchronous=NORMAL, and
 every contender keeps the whole history. The bare loop inserts the entry and a ready-made patch, so it is a
-ceiling. SqliteSaver (``pip install langgraph-checkpoint-sqlite``) is given the list and only the newest entry,
-not the transcript. Contenders take turns, and a share is the median of the ratios within each round.
+ceiling. Each keeps its own page size: 2 KiB for memhtml, and SQLite's default for the others.
+SqliteSaver (``pip install langgraph-checkpoint-sqlite``) is given the list and only the newest entry, not the
+transcript. Contenders take turns, and a share is the median of the ratios within each round.
 """
 
 import argparse

@@ -365,6 +365,12 @@ def test_a_patch_is_rfc_6902_and_leads_to_the_new_tree(items, data):
     assert exact(old) == before and (not patch) == (before == exact(wanted))
 
 
+def test_a_long_run_of_items_is_one_step_unless_it_is_appended():
+    items = list(range(8000))
+    assert len(Diff(items, items[2000:]).patch) == len(Diff(items[2000:], items).patch) == 1
+    assert {step["op"] for step in Diff(items[:6000], items).patch} == {"add"}
+
+
 FLAT = st.dictionaries(st.sampled_from("abc"), ATOMS, max_size=3)
 
 

@@ -10,6 +10,8 @@ from memhtml.durable._model import Json, Patch
 
 # How many items may have left the front of a list for it to be seen as a window that slid.
 _MAX_SLIDE = 8
+# Replay shifts a list for each item that is removed or put inside it. Past this many, the list is replaced.
+_MAX_SHIFTS = 1000
 
 
 def replacement(tree: Json, path: str = "") -> Patch:
@@ -50,16 +52,17 @@ class Diff:
                 self._compare(old[key], item, _step(path, key))
 
     def _arrays(self, old: list[Json], new: list[Json], path: str) -> None:
-        mark = len(self.patch)
+        mark, rest = len(self.patch), old
         if slid := _slide(old, new):
             self.patch += ({"op": "remove", "path": f"{path}/0"} for _ in range(slid))
-            old = old[slid:]
-        if len(old) != len(new):
-            old = self._resize(old, new, path)
-        for index in differing(old, new):
-            self._compare(old[index], new[index], f"{path}/{index}")
-        added = len(self.patch) - mark
-        if added > 2 * _MAX_SLIDE and added > len(new) // 2 and not self._only_adds(mark):
+            rest = old[slid:]
+        if len(rest) != len(new):
+            rest = self._resize(rest, new, path)
+        for index in differing(rest, new):
+            self._compare(rest[index], new[index], f"{path}/{index}")
+        steps = len(self.patch) - mark
+        wordy = steps > 2 * _MAX_SLIDE and (steps > len(new) // 2 or abs(len(new) - len(old)) > _MAX_SHIFTS)
+        if wordy and not (len(new) > len(old) and all(map(same, old, new))):
             self.patch[mark:] = replacement(new, path)
 
     def _resize(self, old: list[Json], new: list[Json], path: str) -> list[Json]:
@@ -72,9 +75,6 @@ class Diff:
         for index in range(at, at + len(new) - shorter):
             self.patch.append({"op": "add", "path": f"{path}/{index}", "value": new[index]})
         return old[:at] + new[at:] if at < shorter else old
-
-    def _only_adds(self, mark: int) -> bool:
-        return all(operation["op"] == "add" for operation in self.patch[mark:])
 
 
 def _slide(old: list[Json], new: list[Json]) -> int:

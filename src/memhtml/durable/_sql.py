@@ -125,6 +125,8 @@ class Database:
         """Checkpoints are left to `checkpoint`, so that the caller chooses the thread that waits for them."""
         self.sync_commits(durability == "full")
         self._run("PRAGMA fullfsync = ON")
+        # A small commit logs three whole pages, so a new file gets half the usual size.
+        self._run("PRAGMA page_size = 2048")
         self._rows("PRAGMA wal_autocheckpoint = 0")
         self._rows(f"PRAGMA journal_size_limit = {16 * 2**20}")
         if self._rows("PRAGMA journal_mode = WAL") != [("wal",)]:
