@@ -123,6 +123,16 @@ async def test_a_damaged_cache_gives_the_same_answers(shelf, files, damage):
     assert git(shelf.root, "status", "--porcelain") == ""
 
 
+@pytest.mark.parametrize("damaged", [b"CREATE \xffABLE vectors (passage", b"CREATE TABLE vectors (massage"])
+async def test_vectors_whose_schema_is_damaged_are_made_again(shelf, damaged):
+    shelf.put("a", "A car.")
+    shelf.use(Synonyms())
+    before = await shelf.ask("automobile")
+    [file] = shelf.cache("vectors-*.db")
+    file.write_bytes(file.read_bytes().replace(b"CREATE TABLE vectors (passage", damaged))
+    assert before.hits and ok(await shelf.use(Synonyms()).search("automobile")) == before
+
+
 async def test_an_index_of_another_version_is_replaced(shelf):
     shelf.put("a", "Topic.")
     before = await shelf.ask("topic")

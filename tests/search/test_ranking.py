@@ -118,3 +118,9 @@ async def test_no_amount_of_use_makes_a_hit_or_beats_a_better_match(shelf):
         at = datetime.now(UTC) - timedelta(hours=hours)
         ok(await reinforce(shelf.root, ["areas/partial.html", "areas/unrelated.html"], "positive", at=at))
     assert await shelf.find("retry limit") == ["best", "partial"]
+
+
+async def test_a_live_record_comes_before_an_equal_one_that_was_just_archived(shelf):
+    shelf.put("archive/2026/areas/old", "The limit is 3.")
+    shelf.put("projects/p/new", "The limit is 5.", days_ago=1)
+    assert await shelf.find("limit", include_archived=True) == ["projects/p/new", "archive/2026/areas/old"]

@@ -93,15 +93,16 @@ def reorder(
     totals = {id: sum(shares.values()) for id, shares in relevant.items()}
     last = min(heapq.nlargest(limit, totals.values()), default=0.0)
     contenders = [id for id, total in totals.items() if total * (1 + _RECENCY_LIFT + _SALIENCE_LIFT) >= last]
-    rows: Sequence[tuple[int, str, str, int]] = text.rows("id, path, hash, moment", contenders)
-    usage = usage_of(root, [(path, content_hash) for _, path, content_hash, _ in rows])
+    rows: Sequence[tuple[int, str, str, int, int]] = text.rows("id, path, hash, moment, archived", contenders)
+    usage = usage_of(root, [(path, content_hash) for _, path, content_hash, _, _ in rows])
     # Age counts from the store's last change, so that one commit gives the same answer on any day.
     [latest] = text.db.execute("SELECT max(updated) FROM docs").fetchone()
     now, scale = seconds(instant()), 1 / (1 + _RECENCY_LIFT + _SALIENCE_LIFT)
     ranked = []
-    for id, path, _, moment in rows:
+    for id, path, _, moment, archived in rows:
         shares = {arm: share * scale for arm, share in relevant[id].items()}
-        recency = 1 / (1 + max(latest - moment, 0) / _HALF_RECENT_SECONDS)
+        # Archiving updates a record, which would make it as new as its own correction.
+        recency = 0 if archived else 1 / (1 + max(latest - moment, 0) / _HALF_RECENT_SECONDS)
         shares["recency"] = totals[id] * scale * _RECENCY_LIFT * recency
         if usage is not None:
             shares["salience"] = totals[id] * scale * _SALIENCE_LIFT * _salience(usage.get(path), now)

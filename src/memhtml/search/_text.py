@@ -98,7 +98,7 @@ class TextIndex:
         try:
             return self._read(reader, rebuild=rebuild)
         # Damage that SQLite does not notice shows as an id out of range, or a value of another type.
-        except (sqlite3.Error, IndexError, TypeError) as error:
+        except (sqlite3.Error, IndexError, TypeError, UnicodeDecodeError) as error:
             raise IndexUnusable(f"the text index cannot be read: {error}") from error
 
     def _read(self, reader: Callable[[Snapshot], T], *, rebuild: bool) -> T:

@@ -12,6 +12,8 @@ from memhtml.head._cache import connect
 
 _VERSION = 1
 _BATCH = 500
+# The sqlite3 module raises the second for a damaged name in the schema.
+_FAULTS = (sqlite3.DatabaseError, UnicodeDecodeError)
 
 
 class VectorFile:
@@ -41,7 +43,7 @@ class VectorFile:
         rows = list(vectors)
         try:
             self._insert(rows)
-        except sqlite3.DatabaseError as error:
+        except _FAULTS as error:
             self._discard_if_damaged(error)
             self._insert(rows)
 
@@ -59,11 +61,11 @@ class VectorFile:
             with closing(connect(f"{self._path.as_uri()}?mode=rw")) as db:
                 for query, values in queries:
                     yield db.execute(query, values).fetchall()
-        except sqlite3.DatabaseError as error:
+        except _FAULTS as error:
             with suppress(OSError):
                 self._discard_if_damaged(error)
 
-    def _discard_if_damaged(self, error: sqlite3.DatabaseError) -> None:
+    def _discard_if_damaged(self, error: Exception) -> None:
         # Busy, full and read-only are all subclasses.
-        if type(error) is sqlite3.DatabaseError:
+        if type(error) in _FAULTS or "no such column" in str(error):
             self._path.unlink(missing_ok=True)
