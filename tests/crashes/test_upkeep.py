@@ -9,7 +9,7 @@ import time
 import pytest
 
 from memhtml import Store
-from memhtml.git import _checkout, _lease
+from memhtml.git import _checkout, _lease, _repack
 from memhtml.git._repack import wait_for_repack
 from tests.crashes.soak import children_of
 from tests.store.facts import commits, fact, write
@@ -34,14 +34,14 @@ async def test_a_full_repack_spares_the_objects_of_a_commit_that_has_not_landed(
     assert not list(store.root.glob(".git/objects/pack/*.keep"))
 
 
-async def test_a_pack_that_a_killed_writer_kept_is_folded_later_but_not_one_that_a_user_keeps(store):
+async def test_a_pack_that_a_killed_writer_kept_is_released_but_not_a_users(store, monkeypatch):
+    monkeypatch.setattr(_repack, "_EVERY", 2)
     [pack] = store.root.glob(".git/objects/pack/*.pack")
     ours, theirs = pack.with_suffix(".keep"), pack.with_name(f"pack-{'a' * 40}.keep")
     for file in (ours, theirs):
         file.touch()
         os.utime(file, (0, 0))
-    for number in range(32):
-        await write(store, f"Fact {number}")
+    await write(store)
     wait_for_repack(store.root)
     assert list(store.root.glob(".git/objects/pack/*.keep")) == [theirs]
 

@@ -42,6 +42,7 @@ async def test_init_refuses_a_bare_repository_and_a_file(tmp_path):
     git(tmp_path, "init", "-q", "--bare", "bare")
     assert "bare" in str(failed(await Store(tmp_path / "bare").init()))
     assert failed(await Store(tmp_path / "bare/HEAD").init()).tag == "store.init"
+    assert failed(await Store(tmp_path / "a\0b").init()).tag == "store.init"
 
 
 async def test_without_git_nothing_is_created(tmp_path, monkeypatch):

@@ -78,7 +78,7 @@ def _make_root(fx: Raise[StorageFailure], root: Path) -> None:
             fx.fail(
                 StorageFailure(operation="store.init", reason=reason, advice="Clone it, and use the clone.")
             )
-    except OSError as error:
+    except (OSError, ValueError) as error:  # the second for a name that no file can have
         fx.fail(storage_failure("store.init", error))
 
 
