@@ -32,6 +32,11 @@ async def test_init_is_idempotent_and_keeps_what_it_finds(tmp_path):
     assert_clean(tmp_path)
 
 
+async def test_a_new_store_starts_on_the_branch_that_is_named(tmp_path):
+    ok(await Store(tmp_path, ref="notes").init())
+    assert git(tmp_path, "branch") == "* notes" and (tmp_path / "README.html").is_file()
+
+
 async def test_init_inside_another_repository_makes_its_own(store):
     inner = Store(store.root / "inner")
     assert "no store" in str(failed(await inner.write(fact())))

@@ -163,6 +163,14 @@ async def test_last_wins_archives_the_losers_and_keeps_them(store):
     assert len(winner.supersedes) == 2 and ok(await store.resolve(old)).path == winner.path
 
 
+async def test_last_wins_links_a_rival_that_it_cannot_archive(store):
+    commit_by_hand(store, {"notes/old.html": html_of("Old", "The port of billing is 1.")})
+    [written] = ok(
+        await store.apply([fact("New", "The port of billing is 2.")], consolidate="last-wins")
+    ).results
+    assert (written.contradicts, written.supersedes) == (("notes/old.html",), ())
+
+
 async def test_a_store_writes_to_the_branch_that_is_checked_out_or_named(store):
     git(store.root, "switch", "-qc", "notes")
     await write(store, "On notes")

@@ -9,7 +9,7 @@ from memhtml.git._lease import remove_abandoned_locks, remove_if_still, run_writ
 from memhtml.git._run import GitFx, run_git
 
 
-def ensure_repository(fx: GitFx, root: Path) -> bool:
+def ensure_repository(fx: GitFx, root: Path, branch: str) -> bool:
     """Create the repository, or complete one that a killed call began. True if there was none.
 
     Needs the checkout lock.
@@ -22,14 +22,13 @@ def ensure_repository(fx: GitFx, root: Path) -> bool:
         # In what is no repository yet, only a `git init` can have left these.
         for name in ("HEAD.lock", "config.lock"):
             remove_if_still(root / ".git" / name)
-        run_git(fx, root, "init", "--quiet", "--initial-branch=main")
+        run_git(fx, root, "init", "--quiet", f"--initial-branch={branch}")
     layout = layout_of(fx, root)
     if run_git(fx, root, "config", "--local", "merge.ours.driver", accept=(0, 1)).line != "true":
         remove_abandoned_locks(fx, root)
         locks = [layout.common_dir / "config.lock"]
-        if (
-            output := run_writer(fx, root, "config", "--local", "merge.ours.driver", "true", locks=locks)
-        ).code:
+        output = run_writer(fx, root, "config", "--local", "merge.ours.driver", "true", locks=locks)
+        if output.code:
             fx.fail(output.failure())
     if created:
         for path in (layout.git_dir / "HEAD", layout.git_dir / "config", layout.git_dir, root, root.parent):

@@ -16,6 +16,7 @@ from memhtml.record._placement import explicit_path
 from memhtml.record._vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml.session import is_reserved_path
 from memhtml.session._config import reasons_below_bar
+from memhtml.session._places import is_active_path
 from memhtml.store._failures import DraftFailure, DuplicateContent, WriteConflict
 from memhtml.store._plan import Item, Plan
 
@@ -153,5 +154,5 @@ def let_the_last_win(plan: Plan, written: Iterable[Item]) -> None:
             frames.setdefault(item.record.frame_key, []).append(item)
     for frame, items in frames.items():
         for rival in (*map(plan.get, plan.view.by_frame_key(frame)), *items):
-            if rival and not rival.archived and not agree(rival.record, items[-1].record):
+            if rival and is_active_path(rival.path) and not agree(rival.record, items[-1].record):
                 plan.archive(rival, items[-1])

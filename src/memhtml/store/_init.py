@@ -10,7 +10,8 @@ from memhtml.failures import StorageFailure
 from memhtml.git._creating import ensure_repository
 from memhtml.git._objects import read_objects
 from memhtml.git._run import GitFx, off_loop, run_git
-from memhtml.session import checkout_lock
+from memhtml.session import DEFAULT_REF, checkout_lock
+from memhtml.session._landing import require_ref
 from memhtml.session._message import message
 from memhtml.session._tip import Tip
 from memhtml.store._branch import Branch
@@ -53,7 +54,8 @@ _SCAFFOLD = {
 
 
 async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
-    root = branch.root
+    root, ref = branch.root, branch.ref or DEFAULT_REF
+    require_ref(fx, ref)
 
     async def scaffold(tip: Tip) -> Initialized:
         missing, present = await fx(off_loop("cat-file", _survey, root, tip.sha))
@@ -66,7 +68,7 @@ async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
     await fx(off_loop("init", lambda fx: run_git(fx, Path("/"), "version")))  # with no git, create nothing
     await in_thread(_make_root, fx, root)
     async with checkout_lock(fx, root, wait=branch.wait):
-        created = await fx(off_loop("init", ensure_repository, root))
+        created = await fx(off_loop("init", ensure_repository, root, ref.removeprefix("refs/heads/")))
         return await branch.at_tip(fx, scaffold)
 
 
