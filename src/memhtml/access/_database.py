@@ -24,6 +24,7 @@ VERSION: Final = 1
 
 _BIRTHMARK = ".memhtml/run/device"
 _COLUMNS = ", ".join(Counts._fields)
+_EXCLUDED = ", ".join(f"excluded.{column}" for column in Counts._fields)
 _TABLES = (
     "CREATE TABLE device_format (version INTEGER NOT NULL, salt TEXT NOT NULL)",
     """CREATE TABLE device_counters (
@@ -98,7 +99,7 @@ class Database:
     def store(self, rows: Iterable[tuple[Key, Counts]]) -> None:
         self._db.executemany(
             f"INSERT INTO device_counters (device, record, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
-            f"ON CONFLICT (record, device) DO UPDATE SET ({_COLUMNS}) = (?3, ?4, ?5, ?6, ?7, ?8)",
+            f"ON CONFLICT (record, device) DO UPDATE SET ({_COLUMNS}) = ({_EXCLUDED})",
             [(*key, *counts) for key, counts in rows],
         )
 
