@@ -1,6 +1,6 @@
 import pytest
 
-from memhtml.record import Edge, set_meta
+from memhtml.record import Draft, Edge, set_meta
 from memhtml.sync import SyncConflict
 from tests.access.machines import count, new_store, read, sidecar, tip
 from tests.store.facts import commit_by_hand, edges, fact, html_of, write
@@ -232,3 +232,26 @@ async def test_what_cannot_be_merged_is_reported_with_the_store_as_it_was(pair):
     )
     await pair.meet()
     assert await count(b, LIMIT) == 1
+
+
+async def test_edges_that_do_not_fit_a_task_stay_with_the_memory_that_it_corrects(pair):
+    done = ok(await pair.a.correct(LIMIT, Draft(title="Limit", body="Set the limit.", memory_type="task")))
+    ok(await pair.b.link(NOTE, "supports", LIMIT))
+    ok(await pair.b.link(LIMIT, "part_of", NOTE))
+    await pair.meet()
+    records = await live(pair.b)
+    assert records["Note holds."].links == (Edge("supports", f"/{done.archived_path}"),)
+    assert records["Set the limit."].links == (Edge("supersedes", f"/{done.archived_path}"),)
+
+
+async def test_an_archive_holds_after_each_side_has_merged_the_other(pair):
+    paths = [await write(store, title, f"{title} holds.") for store, title in ((pair.a, "A"), (pair.b, "B"))]
+    for store, other in ((pair.a, pair.b), (pair.b, pair.a)):
+        git(store.root, "fetch", "-q", str(other.root), "main:other")
+    for store in (pair.a, pair.b):
+        git(store.root, "merge", "-q", "-m", store.root.name, "other")
+    for path in paths:
+        ok(await pair.a.archive(path))
+    ok(await pair.a.sync())
+    ok(await pair.b.sync())
+    assert set(await live(pair.b)) == {"The retry limit is 3.", "Note holds."}

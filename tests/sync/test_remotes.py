@@ -14,7 +14,7 @@ from memhtml.failures import DirtyTree
 from memhtml.sync import NoRemote, PushRejected, RemoteRewritten, RemoteUnreachable
 from memhtml.testing import Call, Injector
 from tests.access.machines import clone, count, new_remote, new_store, read, tip
-from tests.store.facts import write
+from tests.store.facts import commit_by_hand, write
 from tests.support import assert_clean, cli, failed, git, ok
 from tests.sync.pairs import LIMIT, Pair, edit, live, snapshot
 
@@ -252,3 +252,18 @@ async def test_a_kill_during_a_sync_loses_nothing(pair, point):
     assert tip(a) == tip(b) and {"Kilns fire.", "Kilns cool."} < set(await live(a))
     assert (await count(a, LIMIT), await count(b, LIMIT)) == (5, 5)
     assert_clean(b.root)
+
+
+@pytest.mark.parametrize(("file", "joined"), [("app.py", False), ("README.md", True)])
+async def test_a_remote_that_holds_another_project_is_left_alone(pair, tmp_path, file, joined):
+    git(tmp_path, "init", "-q", "--initial-branch=main", "project")
+    commit_by_hand(Store(tmp_path / "project"), {file: "text\n"})
+    git(tmp_path, "clone", "-q", "--bare", "project", "project.git")
+    git(pair.a.root, "remote", "add", "other", str(remote := tmp_path / "project.git"))
+    before = snapshot(pair.a), git(remote, "rev-parse", "main")
+    result = await pair.a.sync(remote="other")
+    if joined:
+        assert ok(result).head_sha == git(remote, "rev-parse", "main")
+    else:
+        assert "something other than a store" in str(failed(result))
+        assert (snapshot(pair.a), git(remote, "rev-parse", "main")) == before

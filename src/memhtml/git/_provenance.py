@@ -8,13 +8,15 @@ from memhtml.git._objects import diff_trees, read_objects
 from memhtml.git._run import GitFx, decode, encode, run_git
 
 
-def list_folder(fx: GitFx, root: Path, name: str) -> dict[str, str]:
-    """The blob id of every plain file in ``<commit>:<folder>``, by name. Nothing if it is no folder."""
+def list_folder(fx: GitFx, root: Path, name: str, *, files_only: bool = True) -> dict[str, str]:
+    """The id of every plain file, or every entry, in ``<commit>:<folder>``, by name. Nothing if it is no folder."""
     [tree] = read_objects(fx, root, [name])
     if not tree or tree.kind != b"tree":
         return {}
     entries = re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % (len(tree.sha) // 2), tree.content, re.DOTALL)
-    return {decode(name): sha.hex() for mode, name, sha in entries if mode.startswith(b"100")}
+    return {
+        decode(name): sha.hex() for mode, name, sha in entries if mode.startswith(b"100") or not files_only
+    }
 
 
 def line_writers(fx: GitFx, root: Path, sha: str, path: str, *, stop_at: Iterable[str]) -> dict[int, str]:

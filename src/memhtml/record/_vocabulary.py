@@ -53,6 +53,17 @@ META_RANKS: Final = {
 }
 
 
+def follows_corrections(rel: str) -> bool:
+    """Whether an edge is about a record's subject, and so passes to its correction."""
+    return rel not in ("supersedes", "contradicts")
+
+
+def passes_to_correction(rel: str, old_type: str, new_type: str) -> bool:
+    """Whether an edge of or to a record passes to a correction of that type. Tasks join only tasks."""
+    alike = (old_type == "task") == (new_type == "task")
+    return follows_corrections(rel) and (alike or rel not in (*MEMORY_RELS, *TASK_RELS))
+
+
 def names(spaced: str) -> frozenset[str]:
     """The set of the element names in ``spaced``."""
     return frozenset(spaced.split())

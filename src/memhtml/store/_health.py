@@ -15,11 +15,12 @@ from memhtml.git._run import off_loop
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record, is_usable_path
 from memhtml.record._paths import parse_slot
+from memhtml.record._vocabulary import follows_corrections
 from memhtml.session._message import message
 from memhtml.store._branch import Branch
 from memhtml.store._failures import ChangeFailure, StoreFailure
 from memhtml.store._history import Tracer
-from memhtml.store._plan import Plan, follows_corrections
+from memhtml.store._plan import Plan
 
 
 @final

@@ -18,11 +18,9 @@ from memhtml.head import HeadView
 from memhtml.record import Draft, Edge, Record, normalize_path, parse_record, set_meta
 from memhtml.record._editors import add_links, remove_links
 from memhtml.record._paths import is_archived_path
-from memhtml.record._vocabulary import MEMORY_RELS, TASK_RELS
+from memhtml.record._vocabulary import passes_to_correction
 from memhtml.session import Archive, Link, Move, OverlayOp, Put, Unlink, WriteBarPolicy, archive_body
 from memhtml.session._places import Places
-
-_ABOUT_THE_OLD_CLAIM = ("supersedes", "contradicts")
 
 
 @attrs.define(eq=False)
@@ -48,13 +46,7 @@ class Item:
 
     def passes_on(self, rel: str, heir: "Item") -> bool:
         """Whether an edge of or to this record passes to its correction. Tasks join only tasks."""
-        alike = (self.record.memory_type == "task") == (heir.record.memory_type == "task")
-        return follows_corrections(rel) and (alike or rel not in (*MEMORY_RELS, *TASK_RELS))
-
-
-def follows_corrections(rel: str) -> bool:
-    """Whether an edge is about a record's subject, and so passes to its correction."""
-    return rel not in _ABOUT_THE_OLD_CLAIM
+        return passes_to_correction(rel, self.record.memory_type, heir.record.memory_type)
 
 
 class Plan:

@@ -9,6 +9,7 @@ from memhtml.record import Edge, Record, archive_slot
 from memhtml.record._frames import agree
 from memhtml.record._paths import fold_path, is_archived_path, parse_slot
 from memhtml.record._placement import suffixed_paths
+from memhtml.record._vocabulary import follows_corrections, passes_to_correction
 from memhtml.session._places import Places
 from memhtml.session._rivals import MOST_RIVALS
 from memhtml.sync._heads import (
@@ -24,8 +25,6 @@ from memhtml.sync._lives import Life, Version
 from memhtml.sync._results import Resolution
 
 _BASE = 2
-# These stay with the claim that they were about. Any other edge passes to its correction.
-_VERDICTS = ("contradicts", "supersedes")
 
 
 class RecordMerge:
@@ -122,17 +121,18 @@ class RecordMerge:
     def _side_head(self, life: Life, side: int, version: Version) -> Head:
         """One version's head, with its edges aimed at where their targets end up."""
 
-        def aimed(href: str, follow: bool) -> str:
+        def aimed(href: str, rel: str) -> str:
             path = re.split("[#?]", href[1:])[0] if (side, href[1:]) not in self._at else href[1:]
             target = self._target(side, version, path)
-            if target and follow and not is_archived_path(path):
-                target = self._latest(target, life)
+            if target and not is_archived_path(path):
+                heir = self._latest(target, life)
+                target = heir if _passes(rel, target, heir) else target
             return f"/{target.path}{href[1 + len(path) :]}" if target else href
 
         head = Head.of(version.record)
-        head.edges = [Edge(edge.rel, aimed(edge.href, edge.rel not in _VERDICTS)) for edge in head.edges]
+        head.edges = [Edge(edge.rel, aimed(edge.href, edge.rel)) for edge in head.edges]
         if SUPERSEDED_BY in head.values:
-            head.values[SUPERSEDED_BY] = aimed(head.values[SUPERSEDED_BY], False)
+            head.values[SUPERSEDED_BY] = aimed(head.values[SUPERSEDED_BY], "supersedes")
         return head
 
     def _head(self, life: Life) -> Head:
@@ -150,9 +150,8 @@ class RecordMerge:
             for side, version in enumerate(old.sides):
                 if old.base and version and not version.archived and (heir := self._latest(old)) is not old:
                     was, now = self._side_head(old, _BASE, old.base), self._side_head(old, side, version)
-                    edges = [
-                        edge for edge in merge_items(was.edges, now.edges, ()) if edge.rel not in _VERDICTS
-                    ]
+                    added = merge_items(was.edges, now.edges, ())
+                    edges = [edge for edge in added if _passes(edge.rel, old, heir)]
                     _add(heads[heir], Head({}, merge_items(was.labels, now.labels, ()), edges), heir.path)
 
     def _mark_rivals(self, live: Mapping[Life, Head]) -> None:
@@ -207,13 +206,17 @@ def _add(head: Head, more: Head, path: str) -> None:
     head.edges += [edge for edge in more.edges if edge.href != f"/{path}"]
 
 
+def _passes(rel: str, old: Life, heir: Life) -> bool:
+    return passes_to_correction(rel, old.article.memory_type, heir.article.memory_type)
+
+
 def _disagree(a: Record, b: Record) -> bool:
     return a.frame_key != b.frame_key or not agree(a, b)
 
 
 def _joined(a: Life, b: Life, heads: Mapping[Life, Head]) -> bool:
     return any(
-        Edge(rel, f"/{target.path}") in heads[holder].edges
+        edge.href == f"/{target.path}" and not follows_corrections(edge.rel)
         for holder, target in itertools.permutations((a, b))
-        for rel in _VERDICTS
+        for edge in heads[holder].edges
     )

@@ -1,22 +1,28 @@
 """The local side of a sync, under the checkout lock: merge what was fetched, export, and land both at once."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from memhtml.access._formats import is_counter_file
 from memhtml.access._plane import Plane
 from memhtml.effect import Raise
+from memhtml.failures import StorageFailure
 from memhtml.git._merging import count_commits, merge_bases
+from memhtml.git._provenance import list_folder
 from memhtml.git._refs import swap_ref
 from memhtml.git._run import attempt, off_loop
 from memhtml.head._load import consult, load_commit, no_commit
 from memhtml.session._message import message
 from memhtml.session._tip import Tip, build_commit
 from memhtml.sync._failures import RemoteRewritten, SyncConflict, SyncFailure
-from memhtml.sync._merge import merge
+from memhtml.sync._merge import Merged, merge
 from memhtml.sync._remote import Remote
 from memhtml.sync._results import Resolution
+
+# What a host puts in a new repository.
+_BOILERPLATE = r"(?i)readme|licen[cs]e|\.git"
 
 
 class Round(NamedTuple):
@@ -49,6 +55,20 @@ async def _require_unrewritten(fx: Raise[SyncFailure], tip: Tip, remote: Remote,
                 fx.fail(RemoteRewritten(remote=remote.name, branch=remote.branch, synced_sha=shared[0]))
 
 
+async def _require_store(fx: Raise[SyncFailure], tip: Tip, remote: Remote, theirs: str) -> None:
+    """Fail if the remote is some other project. One wrong URL would merge it in, and publish the store there."""
+    names = await fx(off_loop("cat-file", list_folder, tip.root, f"{theirs}:", files_only=False))
+    if not tip.sha or ".memhtml" in names or all(re.match(_BOILERPLATE, name) for name in names):
+        return
+    if not await fx(off_loop("merge-base", merge_bases, tip.root, tip.sha, theirs)):
+        reason = f"{remote.name}/{remote.branch} holds something other than a store, so nothing was exchanged"
+        advice = (
+            "Check the address with `git remote -v`. "
+            "If it is right, run `memhtml init` on a clone of it, push that, and sync again."
+        )
+        fx.fail(StorageFailure(operation="sync.unrelated", reason=reason, advice=advice))
+
+
 async def take_in(
     fx: Raise[SyncFailure], tip: Tip, remote: Remote, theirs: str | None, republish: bool
 ) -> Round:
@@ -56,6 +76,7 @@ async def take_in(
     if not republish:
         await _require_unrewritten(fx, tip, remote, theirs)
     if theirs:
+        await _require_store(fx, tip, remote, theirs)
         await remember(fx, tip, remote, theirs)
     checked_out = await fx(tip.git.head_ref()) == tip.ref
     plane = Plane(fx, root)
@@ -84,14 +105,31 @@ async def _join(
     root, ours = tip.root, tip.sha
     if not (ours and theirs) or ours == theirs:
         return ours or theirs or fx.fail(no_commit(tip.ref)), []
-    base = next(iter(await fx(off_loop("merge-base", merge_bases, root, ours, theirs))), None)
-    if base in (ours, theirs):
-        return (theirs if base == ours else ours), []
-    head = await fx(load_commit(root, ours))
-    merged = fx.bind(
-        await consult(fx, root, head, lambda view: attempt("merge", merge, root, base, view, theirs))
-    )
+    bases = await fx(off_loop("merge-base", merge_bases, root, ours, theirs))
+    if bases in ([ours], [theirs]):
+        return (theirs if ours in bases else ours), []
+    merged = await _merge(fx, tip, bases, ours, theirs)
     if merged.conflicts:
         fx.fail(SyncConflict(remote=remote.name, branch=remote.branch, conflicts=merged.conflicts))
     text = message("sync", f"merge {remote.name}/{remote.branch}")
     return await build_commit(fx, tip.git, [ours, theirs], merged.files, text), merged.resolutions
+
+
+async def _merge(fx: Raise[SyncFailure], tip: Tip, bases: Sequence[str], ours: str, theirs: str) -> Merged:
+    """Stores that have each merged the other's work have several bases. As in git, their merge is the base.
+
+    Against any one of them, the others' records would look new on both sides, and come back from the archive.
+    """
+    root = tip.root
+    base, *others = bases or [""]
+    for other in others:
+        below = await fx(off_loop("merge-base", merge_bases, root, base, other))
+        both = await _merge(fx, tip, below, base, other)
+        if not both.conflicts:
+            base = await build_commit(
+                fx, tip.git, [base, other], both.files, message("sync", "merge the bases")
+            )
+    head = await fx(load_commit(root, ours))
+    return fx.bind(
+        await consult(fx, root, head, lambda view: attempt("merge", merge, root, base or None, view, theirs))
+    )
