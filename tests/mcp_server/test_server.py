@@ -93,7 +93,7 @@ async def test_a_failure_carries_its_code_and_what_to_do(root):
         assert batch.is_error and batch.structured_content["summary"]["failed"] == 1
         for tool, arguments, said in (
             ("memory_write", {"title": "T"}, "memory_type"),
-            ("memory_write", note(1) | {"colour": "red"}, "colour"),
+            ("memory_write", note(1) | {"colour": "red"}, "colour.* It takes .*memory_type"),
             ("memory_write_batch", {"ops": [note(1) | {"importance": 11}]}, "ops.0.importance"),
             ("memory_forget", {}, "memory_forget"),
         ):
@@ -101,6 +101,14 @@ async def test_a_failure_carries_its_code_and_what_to_do(root):
                 await client.call_tool(tool, arguments)
             assert raised.value.code == -32602
         assert (await call(client, "memory_status"))["counts_by_type"] == {}
+
+
+async def test_outside_a_repository_the_journal_names_no_flag(root, tmp_path):
+    async with connected(root, cwd=tmp_path) as client:
+        answer = await client.call_tool("journal_brief", {})
+    assert answer.structured_content["suggestions"] == [
+        "The client must start this server inside a git repository."
+    ]
 
 
 async def test_start_up_waits_for_no_index(root):

@@ -80,7 +80,9 @@ def _checked(tool: Tool, arguments: Json) -> Json:
     arguments = dict(_as_meant(arguments))
     if error := best_match(Draft202012Validator(tool.schema).iter_errors(arguments)):
         where = ".".join(map(str, (tool.name, *error.absolute_path)))
-        raise MCPError(types.INVALID_PARAMS, f"{where}: {error.message[-400:]}")
+        known = error.schema.get("properties", ()) if isinstance(error.schema, dict) else ()
+        takes = f". It takes {', '.join(known)}" * (error.validator == "additionalProperties")
+        raise MCPError(types.INVALID_PARAMS, f"{where}: {error.message[-400:]}{takes}")
     return arguments
 
 
@@ -113,4 +115,8 @@ def _in_tool_terms(advice: str) -> str:
         name = found[1].replace(" ls", " list").replace(" ", "_")
         return next((it for it in (name, f"memory_{name}") if it in TOOLS), found[0])
 
+    advice = advice.replace(
+        "Work inside a git repository, or name a journal's directory with --dir",
+        "The client must start this server inside a git repository",
+    )
     return re.sub("`memhtml ([a-z ]+)`", tool_for, advice).replace("--continue-on-error", "continue_on_error")
