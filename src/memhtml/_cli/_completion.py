@@ -10,7 +10,7 @@ from memhtml._cli._frame import HELP_OPTIONS
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print the script that makes a shell complete commands and flags.
+    """Print the script for tab completion in a shell.
 
     \b
     Example:

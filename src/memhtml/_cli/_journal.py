@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 journal = group(
     "journal",
-    """A private notebook for the git repository around the current directory.
+    """Keep private handoff notes for the current git repository.
 
     It tells the next agent where work stopped, what was decided and what was ruled out. It is kept under
     $XDG_STATE_HOME (or ~/.local/state), never in the repository, and every worktree shares it. It is not the

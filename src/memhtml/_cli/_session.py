@@ -37,7 +37,7 @@ from memhtml.store import Store, _wire
 
 session = group(
     "session",
-    """Gather changes over many commands, and land them as one commit.
+    """Gather changes, and land them later as one commit.
 
     A session is a log of ops on a base commit. The log survives any crash, and nothing in it is seen by others
     until it is committed. With MEMHTML_SESSION set, --id may be left out and `put` starts the session.

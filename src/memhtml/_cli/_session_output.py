@@ -30,7 +30,9 @@ def describe(outcome: CommitOutcome) -> Iterator[Text]:
                 text(f"  {it.path} contradicts {it.against}", "yellow") for it in outcome.contradictions
             )
             if not outcome.worktree_synced:
-                yield text("  The session's branch is not checked out here, so the files do not show it.")
+                yield text(
+                    "  Its branch is not checked out: merge it before you read, search or sync.", "yellow"
+                )
         case RebaseNeeded():
             yield heading + text(f"the branch has moved on to {short(outcome.main_sha)}")
         case Refused():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
-from memhtml._cli._frame import Fx, Invocation, Reply, command, group, table, text
+from memhtml._cli._frame import Fx, Invocation, Reply, command, group, text
 from memhtml._cli._options import opened, short
 from memhtml._json import plain
 from memhtml.access import Reinforced, Signal, _wire
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from memhtml.sync import Synced
 
+_MOST_SHOWN = 50
 _RESOLUTIONS = {
     "merged": "has the edits of both sides",
     "renamed": "was renamed, since another record has {}",
@@ -132,6 +133,7 @@ async def sync(fx: Fx, call: Invocation, remote: str | None, republish: bool, ti
     Example:
       git -C ~/memhtml remote add origin git@example.com:me/memory.git
       memhtml sync
+      git clone -b main git@example.com:me/memory.git ~/memhtml    # elsewhere
     """
     with opened(fx, call) as store:
         done = await fx(store.sync(remote=remote, republish=republish, timeout=timedelta(seconds=timeout)))
@@ -143,5 +145,7 @@ def _show_synced(done: Synced) -> Iterator[RenderableType]:
         done.pulled or done.pushed
     )
     yield f"In step with {done.remote}/{done.branch} at {short(done.head_sha)}{moved}"
-    if done.resolutions:
-        yield table((), ((it.path, _RESOLUTIONS[it.kind].format(it.other)) for it in done.resolutions))
+    for it in done.resolutions[:_MOST_SHOWN]:
+        yield f"  {it.path} {_RESOLUTIONS[it.kind].format(it.other)}"
+    if (more := len(done.resolutions) - _MOST_SHOWN) > 0:
+        yield f"  and {more:,} more"
