@@ -122,4 +122,4 @@ def test_run_is_for_synchronous_code():
             run(good(1))
         return await good(2)
 
-    assert run(inside()) == IOSuccess(2)
+    assert run(inside()) == anyio.run(inside, backend="trio") == IOSuccess(2)

@@ -78,6 +78,9 @@ def run(operation: Coroutine[Any, Any, T]) -> T:
     """
     import asyncio
 
+    if _in_a_loop():
+        operation.close()
+        raise RuntimeError("run() cannot be called from a running event loop; await the operation instead")
     answers: list[T] = []
 
     async def main() -> None:
@@ -91,3 +94,11 @@ def run(operation: Coroutine[Any, Any, T]) -> T:
         task.close()
         operation.close()
     return answers[0]
+
+
+def _in_a_loop() -> bool:
+    try:
+        anyio.get_current_task()  # asyncio.run would notice its own loop, but not trio's
+    except RuntimeError:
+        return False
+    return True

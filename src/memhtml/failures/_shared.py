@@ -7,16 +7,13 @@ class TaggedFailure:
     """The base of every failure. ``str()`` says what happened, and ``suggestions`` what to do next.
 
     ``tag`` names the kind of failure. ``code`` is what the command line and the MCP server report for it.
+    A subclass of your own sets both as class attributes.
     """
 
     __slots__ = ()
 
+    tag: ClassVar[str]
     code: ClassVar[str] = "ERR_STORAGE"
-
-    if TYPE_CHECKING:
-
-        @property
-        def tag(self) -> str: ...
 
     @property
     def suggestions(self) -> tuple[str, ...]:
@@ -33,9 +30,11 @@ class StorageFailure(TaggedFailure):
     reason: str = ""
     advice: str = ""
 
-    @property
-    def tag(self) -> str:
-        return self.operation
+    if not TYPE_CHECKING:  # checkers let no property stand in for a class attribute
+
+        @property
+        def tag(self) -> str:
+            return self.operation
 
     @property
     def suggestions(self) -> tuple[str, ...]:
