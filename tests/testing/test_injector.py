@@ -103,3 +103,8 @@ async def test_what_a_callback_raises_reaches_the_test_as_it_is(root):
     with pytest.raises(ZeroDivisionError):
         await commit(session, plumbing=Injector(root, Call(lambda: 1 / 0, after="checkout")))
     assert ok(await commit(session)).kind == "committed"
+
+
+def test_a_plan_that_was_not_unpacked_is_refused_at_once(tmp_path):
+    with pytest.raises(TypeError, match=r"\*plan"):
+        Injector(tmp_path, [Fail(before="swap")])

@@ -41,6 +41,9 @@ class Injector:
     """
 
     def __init__(self, inner: str | os.PathLike[str] | PlumbingFactory, *faults: Fault) -> None:
+        for fault in faults:
+            if not isinstance(fault, Fault):
+                raise TypeError(f"expected a Fail, Call or Kill, got {fault!r}; pass a plan as *plan")
         self._inner = inner if callable(inner) else partial(make_plumbing, Path(inner).absolute())
         self._faults = faults
         self._matches = [0] * len(faults)
