@@ -1,7 +1,7 @@
 """Land a session's log as one commit."""
 
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import ClassVar, Literal, TypeAlias, Unpack, final
 
 import attrs
@@ -86,7 +86,7 @@ async def commit_session(
     head: HeadView,
     message: str,
     *,
-    archived_at: str | None = None,
+    archived_at: str | datetime | None = None,
     wait: timedelta = CHECKOUT_WAIT,
     plumbing: PlumbingFactory | None = None,
     **options: Unpack[ValidateOptions],
@@ -99,7 +99,8 @@ async def commit_session(
     """
     with Do[CommitFailure]() as fx:
         root = session.root.absolute()
-        git, at = plumbing_for(root, plumbing), archived_at or instant()
+        git = plumbing_for(root, plumbing)
+        at = archived_at if isinstance(archived_at, str) else instant(archived_at)
         async with open_unmoved(fx, session) as log:
             if recovered := await settle(fx, log, git, wait):
                 return IOSuccess(recovered)

@@ -37,6 +37,8 @@ async def ensure_excluded(
     """Add to ``info/exclude`` each pattern that is not a line of it. Fails with ``exclude.read`` or ``.write``."""
     with Do[StorageFailure | GitFailure]() as fx:
         file = await fx(git_path_of(root, "info/exclude"))
+        if isinstance(patterns, str):  # letter by letter, "*.tmp" would add "*" and hide every file
+            patterns = [patterns]
         return IOSuccess(ExcludeResult(file=file, added=await in_thread(_append, fx, file, patterns)))
     return IOFailure(fx.failure)
 

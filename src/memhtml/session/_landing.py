@@ -198,10 +198,6 @@ def _forget(worktree: Path) -> None:
         os.unlink(worktree / _RECORD)
 
 
-def needs_recovery(worktree: Path) -> bool:
-    return child_was_killed(worktree) or os.path.exists(worktree / _RECORD)
-
-
 async def recover(fx: Raise[GitFailure | StorageFailure], worktree: Path, git: Plumbing) -> None:
     """Undo or finish what a killed writer left in a checkout whose lock the caller holds."""
     if child_was_killed(worktree):

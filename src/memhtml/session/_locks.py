@@ -3,9 +3,10 @@
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Final, TypeAlias, TypedDict, TypeVar, Unpack
 
@@ -23,6 +24,7 @@ from memhtml.session._failures import SessionLocked
 
 T = TypeVar("T")
 E = TypeVar("E")
+F = TypeVar("F")
 
 SESSIONS_DIR: Final = ".memhtml/sessions"
 """Where logs and their locks live, under a store's root."""
@@ -185,24 +187,35 @@ def checkout_lock(
     return hold_checkout(fx, root, wait)
 
 
+async def _inside(
+    lock: Callable[[Raise[F]], AbstractAsyncContextManager[object]],
+    effect: Awaitable[IOResult[T, E]] | Callable[[], Awaitable[IOResult[T, E]]],
+) -> IOResult[T, E | F]:
+    try:
+        with Do[F]() as fx:
+            async with lock(fx):
+                return await sheltered(effect() if callable(effect) else effect)
+        return IOFailure(fx.failure)
+    finally:
+        if isinstance(effect, Coroutine):
+            effect.close()  # or one that never got its turn warns that nobody awaited it
+
+
 async def with_session_lock(
     root: Path,
     id: str,
-    effect: Callable[[], Awaitable[IOResult[T, E]]],
+    effect: Awaitable[IOResult[T, E]] | Callable[[], Awaitable[IOResult[T, E]]],
     **options: Unpack[SessionLockOptions],
 ) -> IOResult[T, E | SessionLockFailure]:
-    """Call ``effect`` inside `session_lock`."""
-    with Do[SessionLockFailure]() as fx:
-        async with session_lock(fx, root, id, **options):
-            return await sheltered(effect())
-    return IOFailure(fx.failure)
+    """Run ``effect``, a coroutine or a function that gives one, inside `session_lock`."""
+    return await _inside(partial(session_lock, root=root, id=id, **options), effect)
 
 
 async def with_checkout_lock(
-    root: Path, effect: Callable[[], Awaitable[IOResult[T, E]]], *, wait: timedelta = CHECKOUT_WAIT
+    root: Path,
+    effect: Awaitable[IOResult[T, E]] | Callable[[], Awaitable[IOResult[T, E]]],
+    *,
+    wait: timedelta = CHECKOUT_WAIT,
 ) -> IOResult[T, E | CheckoutLockFailure]:
-    """Call ``effect`` inside `checkout_lock`."""
-    with Do[CheckoutLockFailure]() as fx:
-        async with checkout_lock(fx, root, wait=wait):
-            return await sheltered(effect())
-    return IOFailure(fx.failure)
+    """Run ``effect``, a coroutine or a function that gives one, inside `checkout_lock`."""
+    return await _inside(partial(checkout_lock, root=root, wait=wait), effect)

@@ -35,7 +35,7 @@ LogFailure: TypeAlias = SessionLocked | SessionMoved | StorageFailure
 class Session(SessionLog):
     """A base commit, the ref to land on, and the ops so far, as last read from the store at ``root``."""
 
-    root: Path
+    root: Path = attrs.field(converter=Path)
 
 
 def session_state_file(root: Path, id: str) -> Path:
@@ -61,7 +61,7 @@ def read_log(root: Path, id: str) -> IOResult[Session, StorageFailure]:
                 lambda bad: attrs.evolve(bad, reason=f"{file}: {bad.reason}", advice=advice)
             )
         )
-        return IOSuccess(Session(root=Path(root), **attrs.asdict(log, recurse=False)))
+        return IOSuccess(Session(root=root, **attrs.asdict(log, recurse=False)))
     return IOFailure(fx.failure)
 
 

@@ -70,14 +70,17 @@ async def prune_sessions(
     older_than: timedelta,
     *,
     dry_run: bool = False,
-    now: datetime | None = None,
+    now: datetime | float | None = None,
     plumbing: PlumbingFactory | None = None,
 ) -> IOResult[PruneReport, StorageFailure | GitFailure]:
     """Remove empty logs, abandoned locks and other leftovers that were last written before ``now - older_than``.
 
     The lock of a writer that is known to be dead goes whatever its age. With ``dry_run`` nothing changes.
+    A number for ``now`` counts milliseconds since the epoch.
     """
     with Do[StorageFailure | GitFailure]() as fx:
+        if isinstance(now, int | float):
+            now = datetime.fromtimestamp(now / 1000, UTC)
         root, now = Path(root).absolute(), (now or datetime.now(UTC)).astimezone(UTC)
         cutoff = now - min(older_than, now - datetime.min.replace(tzinfo=UTC))
         git = plumbing_for(root, plumbing)

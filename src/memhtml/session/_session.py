@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Final, Protocol, TypeAlias
+from typing import Final, NamedTuple, TypeAlias, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -14,6 +14,7 @@ from memhtml.effect import Do, Raise, split
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.git._real import plumbing_for
+from memhtml.head import HeadView
 from memhtml.head._load import no_commit
 from memhtml.session._exclude import ensure_excluded_quietly
 from memhtml.session._failures import SessionExists, SessionLocked, SessionPending
@@ -38,19 +39,31 @@ AppendFailure: TypeAlias = LogFailure | CheckoutLocked
 """How `append_ops` can fail."""
 
 
-class SessionBase(Protocol):
-    """Anything that names a commit by ``sha``, as a `HeadView` does."""
+@final
+class SessionBase(NamedTuple):
+    """A commit to start on, for a caller that has loaded no head."""
 
-    @property
-    def sha(self) -> str | None: ...
+    sha: str
 
 
-def _sha_of(base: SessionBase | str) -> str | None:
+def _sha_of(base: HeadView | SessionBase | str) -> str | None:
     return base if isinstance(base, str) else base.sha
 
 
+def _storable(fx: Raise[StorageFailure], ops: Sequence[OverlayOp]) -> tuple[OverlayOp, ...]:
+    """One field that is no string would make the whole log unreadable."""
+    ops = tuple(ops)
+    for op in ops:
+        for name, value in attrs.asdict(op, recurse=False).items():
+            if not isinstance(value, str):
+                reason = f"the {name} of a {op.kind} op must be a str, not {type(value).__name__}"
+                advice = "Correct the op. Nothing was written."
+                fx.fail(StorageFailure(operation="session.write", reason=reason, advice=advice))
+    return ops
+
+
 async def start_session(
-    root: Path, id: str, base: SessionBase | str, *, ref: str = DEFAULT_REF, force: bool = False
+    root: Path, id: str, base: HeadView | SessionBase | str, *, ref: str = DEFAULT_REF, force: bool = False
 ) -> IOResult[Session, StartFailure]:
     """Write an empty log on ``base``, a head or a commit id. A base that names no commit is a `GitFailure`.
 
@@ -75,7 +88,7 @@ async def start_session(
             await ensure_excluded_quietly(root, [f"{SESSIONS_DIR}/"])
             if force and isinstance(old := split(await resume_session(root, id)), Success):
                 await OpenLog(hold, old.unwrap()).settle(fx, git, CHECKOUT_WAIT)
-            session = Session(root=Path(root), id=id, base_sha=sha, ref=ref, ops=())
+            session = Session(root=root, id=id, base_sha=sha, ref=ref, ops=())
             await OpenLog(hold, session).save(fx, session)
             return IOSuccess(session)
     return IOFailure(fx.failure)
@@ -97,15 +110,21 @@ async def settle_before_append(
 
 
 async def append_ops(
-    session: Session, ops: Sequence[OverlayOp], *, plumbing: PlumbingFactory | None = None
+    session: Session,
+    ops: Sequence[OverlayOp],
+    *,
+    wait: timedelta = CHECKOUT_WAIT,
+    plumbing: PlumbingFactory | None = None,
 ) -> IOResult[Session, AppendFailure]:
     """Add ops to the log, durably and unjudged, and give the session to go on with.
 
     A pending commit is settled first: if it had landed, the session moves onto it and holds only the new ops.
+    Only that needs the checkout lock, for which ``wait`` bounds the wait.
     """
     with Do[AppendFailure]() as fx:
+        ops = _storable(fx, ops)
         async with open_unmoved(fx, session) as log:
-            await settle_before_append(fx, log, plumbing)
+            await settle_before_append(fx, log, plumbing, wait)
             await log.save(fx, attrs.evolve(log.session, ops=(*log.session.ops, *ops)))
             return IOSuccess(log.session)
     return IOFailure(fx.failure)
@@ -119,18 +138,18 @@ async def replace_ops(
         async with open_unmoved(fx, session) as log:
             if log.session.pending is not None:
                 fx.fail(SessionPending(id=session.id, pending=log.session.pending))
-            await log.save(fx, attrs.evolve(log.session, ops=tuple(ops)))
+            await log.save(fx, attrs.evolve(log.session, ops=_storable(fx, ops)))
             return IOSuccess(log.session)
     return IOFailure(fx.failure)
 
 
-def rebase_session(session: Session, onto: SessionBase | str) -> Session:
+def rebase_session(session: Session, onto: HeadView | SessionBase | str) -> Session:
     """The session on a newer base, with its ops. Pure: the next save, append or commit stores it."""
     return attrs.evolve(session, base_sha=_sha_of(onto) or session.base_sha)
 
 
 async def save_session(session: Session) -> IOResult[None, LogFailure]:
-    """Store a session whose base or ref was changed. The log's own ``pending`` is kept."""
+    """Store a session whose base or ref was changed. A pending commit is kept, and so then is its ref."""
     with Do[LogFailure]() as fx:
         async with open_unmoved(fx, session) as log:
             await log.save(fx, log.session)

@@ -212,6 +212,8 @@ class Judgement:
             return ["a move cannot enter archive/; archive the record instead"]
         if holder := self._places.holder(op.to):
             return [_held(op.to, holder)]
+        if op.to in self._put:
+            return [f"the batch has already put a record at {op.to}"]
         if slot and parse_slot(free := self._places.free_slot(op.path, slot.year)) != slot:
             return [f"{op.to} skips the free slot {free}"]
         return []
