@@ -35,6 +35,15 @@ def test_a_record_goes_through_its_life_from_the_shell(root):
     assert_clean(root)
 
 
+def test_a_task_takes_a_status_and_a_due_date(root):
+    path = cli("write", "--title", "T", "--type", "task", "--claim", "Do it.", "--due", "2031-01-01").data[
+        "path"
+    ]
+    done = cli("correct", path, "--title", "Done", "--claim", "Did it.", "--status", "Done").data["path"]
+    metas = cli("read", done).data["metas"]
+    assert (metas["taskStatus"], metas["dueAt"]) == ("done", "2031-01-01")
+
+
 def test_writing_again_says_where_the_fact_is(root):
     cli(*WRITE)
     again = cli(*WRITE)

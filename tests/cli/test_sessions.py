@@ -168,6 +168,13 @@ def test_the_environments_session_starts_itself_and_takes_parallel_puts(root):
     assert_clean(root)
 
 
+def test_a_store_without_main_gets_its_sessions_on_its_own_branch(root):
+    git(root, "branch", "-m", "master")
+    assert cli("session", "start", "--id", "t").data["ref"] == "refs/heads/master"
+    cli("session", "put", stdin=jsonl(write("A")), env={"MEMHTML_SESSION": "s"})
+    assert commit().data["worktreeSynced"] and cli("read", A).status == 0
+
+
 def test_a_curate_branch_may_write_people(root):
     assert (
         cli("session", "start", "--id", "s", "--ref", "curate/today").data["ref"] == "refs/heads/curate/today"

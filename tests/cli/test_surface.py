@@ -33,7 +33,7 @@ def test_the_version_is_the_packages():
     assert cli("--version").stdout == f"memhtml {memhtml.__version__}\n"
 
 
-def test_a_shell_can_complete_commands_and_flags():
+def test_a_shell_can_complete_commands_flags_and_records(root):
     assert "_MEMHTML_COMPLETE" in cli("completion", "zsh").stdout
 
     def complete(line):
@@ -43,3 +43,18 @@ def test_a_shell_can_complete_commands_and_flags():
     assert complete("memhtml sess") == ["plain,session"]
     assert complete("memhtml session commit --dr") == ["plain,--drop-refused"]
     assert complete("memhtml session prune --dr") == ["plain,--dry-run"]
+    cli(
+        "write",
+        "--title",
+        "Retry",
+        "--type",
+        "task",
+        "--claim",
+        "Do it.",
+        "--status",
+        "doing",
+        "--due",
+        "2031-01-01",
+    )
+    assert complete("memhtml read ar") == ["plain,areas/inbox/tasks/retry.html"]
+    assert complete(f"memhtml read --repo {root}/areas ar") == []

@@ -74,6 +74,10 @@ class Invocation:
         """The store that this run is about."""
         if not self.repo and os.environ.get("MEMHTML_REFUSE_ENV_ROOT") == "1":
             fx.fail(Problem("ERR_REPO_REQUIRED", "MEMHTML_REFUSE_ENV_ROOT is set", ("Pass --repo DIR.",), 2))
+        return self.named_root
+
+    @property
+    def named_root(self) -> Path:
         named = self.repo or os.environ.get("MEMHTML_ROOT", "").strip() or "~/memhtml"
         return Path(os.path.abspath(os.path.expanduser(named)))
 
@@ -240,7 +244,7 @@ def command(
 
 def usage_problem(error: click.UsageError) -> Problem:
     """The problem for a command line that click refused."""
-    message = error.format_message()
+    message = " ".join(error.format_message().split())
     if isinstance(error, click.exceptions.NoArgsIsHelpError):
         code, message = "ERR_UNKNOWN_COMMAND", "Missing command."
     elif isinstance(error, _UnknownCommand):

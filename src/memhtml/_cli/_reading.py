@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from memhtml._cli._completion import record_paths
 from memhtml._cli._frame import Fx, Invocation, Reply, command, table, text
 from memhtml._cli._options import MEMORY_TYPE, facet_option, opened, short
 from memhtml.record import Record
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @command("read")
-@click.argument("path")
+@click.argument("path", shell_complete=record_paths)
 async def read(fx: Fx, call: Invocation, path: str) -> Reply:
     """Show one record, and count it as used.
 
@@ -86,7 +87,7 @@ def _show_page(page: Page) -> Iterator[RenderableType]:
 
 
 @command("history")
-@click.argument("path")
+@click.argument("path", shell_complete=record_paths)
 async def history(fx: Fx, call: Invocation, path: str) -> Reply:
     """Tell a record's life, across moves and corrections.
 

@@ -54,7 +54,9 @@ _SHOWN_LENGTH = 240
 async def search(
     fx: Fx, call: Invocation, words: tuple[str, ...], facets: tuple[str, ...], explain: bool, **options: Any
 ) -> Reply:
-    """Find records by their words and, after `memhtml index embed`, by their meaning.
+    """Find records by their words and their meaning.
+
+    Meaning counts once `memhtml index embed` has been run.
 
     The query is plain text: double quotes make a phrase, and nothing else is syntax. Of two equal matches, the
     newer or more used one comes first. Only committed records are found.

@@ -32,7 +32,7 @@ from memhtml.session import (
     touched_paths,
 )
 from memhtml.session._inspecting import list_sessions, preview_session
-from memhtml.session._intake import move_to_tip, put_requests, tip_to_start_on
+from memhtml.session._intake import default_ref, move_to_tip, put_requests, tip_to_start_on
 from memhtml.store import Store, _wire
 
 session = group(
@@ -88,10 +88,10 @@ def _id_option(body: Callable[..., Any]) -> Callable[..., Any]:
     )(body)
 
 
-def _ref(ctx: click.Context, option: click.Parameter, name: str) -> str:
-    if not is_ref_name(full_ref(name)):
+def _ref(ctx: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not is_ref_name(full_ref(name)):
         raise click.BadParameter(f"{name!r} is not a name that git allows a branch")
-    return full_ref(name)
+    return name and full_ref(name)
 
 
 def _duration(ctx: click.Context, option: click.Parameter, typed: str | None) -> tuple[str, timedelta]:
@@ -114,10 +114,10 @@ def _about(head: HeadView) -> dict[str, object]:
 @command("start", session)
 @_id_option
 @click.option(
-    "--ref", default="main", metavar="BRANCH", callback=_ref, help="Where it lands. [default: main]"
+    "--ref", metavar="BRANCH", callback=_ref, help="Where it lands. [default: main, if the store has one]"
 )
 @click.option("--force", is_flag=True, help="Discard the log that this id already has.")
-async def start(fx: Fx, call: Invocation, id: _Id, ref: str, force: bool) -> Reply:
+async def start(fx: Fx, call: Invocation, id: _Id, ref: str | None, force: bool) -> Reply:
     """Begin an empty log at the branch's tip.
 
     A session on a curate/ branch may also write under areas/arcs/ and resources/people/.
@@ -127,6 +127,7 @@ async def start(fx: Fx, call: Invocation, id: _Id, ref: str, force: bool) -> Rep
       memhtml session start --id run-42
     """
     root = call.root(fx)
+    ref = ref or await default_ref(fx, root)
     head = await _head(fx, call, await tip_to_start_on(fx, root, ref))
     begun = await fx(start_session(root, id.name, head, ref=ref, force=force))
     data = {"id": begun.id, "baseSha": begun.base_sha, "ref": ref, "ops": 0, "head": _about(head)}

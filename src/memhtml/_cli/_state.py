@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
+from memhtml._cli._completion import record_paths
 from memhtml._cli._frame import Fx, Invocation, Reply, command, group, text
 from memhtml._cli._options import opened, short
 from memhtml._json import plain
@@ -33,7 +34,7 @@ def _count(number: int, noun: str) -> str:
 
 
 @command("reinforce")
-@click.argument("paths", nargs=-1, required=True)
+@click.argument("paths", nargs=-1, required=True, shell_complete=record_paths)
 @click.option(
     "--signal",
     type=click.Choice(get_args(Signal), case_sensitive=False),

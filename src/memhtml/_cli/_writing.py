@@ -9,12 +9,14 @@ import attrs
 import click
 from returns.result import Failure
 
+from memhtml._cli._completion import record_paths
 from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, table, text
 from memhtml._cli._jsonl import input_options, read_ops, write_op
 from memhtml._cli._options import MEMORY_TYPE, opened, short, together
 from memhtml._json import plain
 from memhtml.effect import split
 from memhtml.record import Draft, Rel
+from memhtml.record._vocabulary import TASK_STATUSES
 from memhtml.store import BatchRejected, _wire
 from memhtml.store._branch import MAX_OPS
 
@@ -39,6 +41,8 @@ _CONTENT = together(
     ),
     click.option("--importance", type=click.IntRange(1, 10), metavar="N", help="How much it matters."),
     click.option("--confidence", type=click.FloatRange(0, 1), metavar="X", help="How sure it is."),
+    click.option("--status", "task_status", type=click.Choice(TASK_STATUSES, False), help="A task's state."),
+    click.option("--due", "due_at", metavar="DATE", help="A task's deadline, as YYYY-MM-DD."),
     click.option("--workspace", metavar="NAME", help="File it under projects/NAME/."),
     click.option("--path", metavar="PATH", help="File it exactly here, such as areas/ops/retry-limit.html."),
     click.option("--strict-path", is_flag=True, help="Refuse an unusable --path, rather than ignore it."),
@@ -158,7 +162,7 @@ def _show_batch(data: _wire.Data) -> Iterator[RenderableType]:
 
 
 @command("correct")
-@click.argument("target")
+@click.argument("target", shell_complete=record_paths)
 @click.option("--reason", default="", help="Why the old record was wrong. It goes in the commit.")
 @click.option("--type", "memory_type", type=MEMORY_TYPE, metavar="TYPE", help="[default: the old record's]")
 @_CONTENT
@@ -186,9 +190,9 @@ def _rel(typed: str) -> Rel:
 
 
 @command("link")
-@click.argument("src")
+@click.argument("src", shell_complete=record_paths)
 @click.argument("rel")
-@click.argument("dst")
+@click.argument("dst", shell_complete=record_paths)
 async def link(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
     """Add an edge from one record to another.
 
@@ -206,9 +210,9 @@ async def link(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
 
 
 @command("unlink")
-@click.argument("src")
+@click.argument("src", shell_complete=record_paths)
 @click.argument("rel")
-@click.argument("dst")
+@click.argument("dst", shell_complete=record_paths)
 async def unlink(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
     """Remove an edge. `memhtml read SRC` lists them.
 
@@ -223,8 +227,8 @@ async def unlink(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Repl
 
 
 @command("move")
-@click.argument("path")
-@click.argument("to")
+@click.argument("path", shell_complete=record_paths)
+@click.argument("to", shell_complete=record_paths)
 async def move(fx: Fx, call: Invocation, path: str, to: str) -> Reply:
     """Move a record. Edges to it follow.
 
@@ -243,10 +247,10 @@ async def move(fx: Fx, call: Invocation, path: str, to: str) -> Reply:
 
 
 @command("archive")
-@click.argument("path")
+@click.argument("path", shell_complete=record_paths)
 @click.option("--reason", required=True, help="Why it no longer holds. It goes in the commit.")
 async def archive(fx: Fx, call: Invocation, path: str, reason: str) -> Reply:
-    """Retire a record to archive/. Edges to it follow.
+    """Retire a record, or a finished task, to archive/. Edges to it follow.
 
     \b
     Example:

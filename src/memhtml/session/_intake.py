@@ -53,6 +53,14 @@ class Appended(NamedTuple):
     head: HeadView
 
 
+async def default_ref(fx: Raise[GitFailure], root: Path) -> str:
+    """``main``; but in a store that has none, the branch that is checked out, since nothing would read a new one."""
+    git = make_plumbing(root)
+    if await fx(git.rev_parse(DEFAULT_REF)):
+        return DEFAULT_REF
+    return await fx(git.head_ref()) or DEFAULT_REF
+
+
 async def tip_to_start_on(fx: Raise[GitFailure | InvalidMemory], root: Path, ref: str) -> str:
     """The ref's tip, or ``HEAD`` for a ref that is not born yet."""
     git = make_plumbing(root)
@@ -83,12 +91,9 @@ async def put_requests(
             fx.fail(InvalidMemory(reasons=(str(BatchCapViolation(count=len(requests), cap=BATCH_CAP)),)))
         exists = partial(os.path.lexists, session_state_file(root, id))
         if start and not exists():
+            ref = await default_ref(fx, root)
             session = Session(
-                root=root,
-                id=id,
-                base_sha=await tip_to_start_on(fx, root, DEFAULT_REF),
-                ref=DEFAULT_REF,
-                ops=(),
+                root=root, id=id, base_sha=await tip_to_start_on(fx, root, ref), ref=ref, ops=()
             )
             await ensure_excluded_quietly(root, [f"{SESSIONS_DIR}/"])
         else:
