@@ -57,6 +57,8 @@ from memhtml.durable._model import (
     Patch,
     Task,
     TaskId,
+    TaskOutcome,
+    TaskStatus,
 )
 from memhtml.durable._outbox import Delivery
 from memhtml.durable._store import StateStore
@@ -113,6 +115,8 @@ __all__ = [
     "TaskFamily",
     "TaskId",
     "TaskNotFound",
+    "TaskOutcome",
+    "TaskStatus",
     "TaskTerminal",
     "Tx",
     "TxFailure",

@@ -18,7 +18,9 @@ History: TypeAlias = Literal["latest", "rewindable"]
 ForkPolicy: TypeAlias = Literal["as_of", "current", "initial"]
 Durability: TypeAlias = Literal["full", "normal"]
 TaskStatus: TypeAlias = Literal["pending", "running", "waiting", "sleeping", "completing", "terminal"]
+"""Where a task stands. Only ``terminal`` has a meaning to the store: it retires the task's state."""
 TaskOutcome: TypeAlias = Literal["completed", "failed", "aborted", "orphaned", "faulted"]
+"""How a task ended."""
 DeliveryStatus: TypeAlias = Literal["pending", "delivered", "refused"]
 
 

@@ -66,7 +66,8 @@ class GitFailure(TaggedFailure):
 
     def __str__(self) -> str:
         status = "" if self.exit_code is None else f" (exit {self.exit_code})"
-        return f"git {self.command} failed{status}" + (f": {self.reason}" if self.reason else "")
+        failed = f"git {self.command} failed{status}"
+        return f"{self.reason}; {failed}" if self.reason else failed
 
 
 @final

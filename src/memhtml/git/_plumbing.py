@@ -11,6 +11,7 @@ from memhtml.failures import GitFailure
 from memhtml.git._objects import FILE_MODE, Blob, Change
 
 Phase: TypeAlias = Literal["built", "pending", "checkout", "swap", "cleared"]
+"""A stage of a commit, whose name stays the same from release to release."""
 
 
 @final

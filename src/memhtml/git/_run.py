@@ -135,7 +135,7 @@ def no_store(command: str, root: Path) -> GitFailure:
     return GitFailure(
         command=command,
         exit_code=128,
-        reason=f"there is no store at {root}: not a git repository",
+        reason=f"there is no store at {root} (not a git repository)",
         advice="Create one with `memhtml init`, or name the right one with --repo or MEMHTML_ROOT.",
     )
 

@@ -37,7 +37,7 @@ from memhtml.session._failures import (
     SessionPending,
     StoreConfigInvalid,
 )
-from memhtml.session._landing import Landed, LandFailure, Landing, Raced, WorktreeDirty, land_on_ref
+from memhtml.session._landing import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
 from memhtml.session._locks import (
     SESSION_ID,
     SESSION_LOCK_STALE_MS,
@@ -123,11 +123,11 @@ __all__ = [
     "GitFailure",
     "KeptOps",
     "Label",
-    "LandFailure",
     "LandReport",
     "LandSessionFailure",
     "Landed",
     "Landing",
+    "LandingFailure",
     "Link",
     "LogFailure",
     "Move",

@@ -18,8 +18,8 @@ from memhtml.record._text import utf16_key
 from memhtml.session._failures import SessionLocked, SessionMoved
 from memhtml.session._landing import (
     Landed,
-    LandFailure,
     Landing,
+    LandingFailure,
     Raced,
     RefMove,
     WorktreeDirty,
@@ -116,7 +116,7 @@ async def commit_session(
 
 
 async def settle(
-    fx: Raise[LandFailure | SessionLocked], log: OpenLog, git: Plumbing, wait: timedelta
+    fx: Raise[LandingFailure | SessionLocked], log: OpenLog, git: Plumbing, wait: timedelta
 ) -> Committed | None:
     """The outcome of a pending commit that turns out to have landed."""
     pending = log.session.pending
@@ -133,7 +133,7 @@ async def settle(
 
 
 async def land_staged(
-    fx: Raise[LandFailure | SessionLocked],
+    fx: Raise[LandingFailure | SessionLocked],
     log: OpenLog,
     git: Plumbing,
     head: HeadView,
@@ -177,7 +177,7 @@ async def land_staged(
 
 
 async def _land_or_withdraw(
-    fx: Raise[LandFailure | SessionLocked], log: OpenLog, git: Plumbing, move: RefMove, wait: timedelta
+    fx: Raise[LandingFailure | SessionLocked], log: OpenLog, git: Plumbing, move: RefMove, wait: timedelta
 ) -> Landing:
     """Clears ``pending`` when it is certain that the commit did not land, and leaves it when it may have."""
     root, may_have_landed = log.session.root.absolute(), False

@@ -25,7 +25,7 @@ from memhtml.git._refs import is_ref_name, sync_ref
 from memhtml.git._run import off_loop
 from memhtml.session._locks import CHECKOUT_WAIT, hold_checkout
 
-LandFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
+LandingFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
 """How moving a ref can fail."""
 
 _VERSION = 1
@@ -90,14 +90,14 @@ async def land_on_ref(
     paths: Sequence[str] = (),
     git: Plumbing | None = None,
     wait: timedelta = CHECKOUT_WAIT,
-) -> IOResult[Landing, LandFailure]:
+) -> IOResult[Landing, LandingFailure]:
     """Move ``ref`` from ``expected`` (``None``: absent) to ``to_sha``, with its checkout, under the checkout lock.
 
     ``from_sha`` is the commit that the checkout holds. Uncommitted work at a path that changes, or at any of
     ``paths``, stops it. It first repairs whatever a killed writer left. After a failure the checkout matches the
     ref, which may have moved.
     """
-    with Do[LandFailure]() as fx:
+    with Do[LandingFailure]() as fx:
         root, move = (
             Path(root).absolute(),
             RefMove(ref=ref, expected=expected, from_sha=from_sha, to_sha=to_sha),
@@ -110,7 +110,7 @@ async def land_on_ref(
 
 
 async def land(
-    fx: Raise[LandFailure],
+    fx: Raise[LandingFailure],
     root: Path,
     git: Plumbing,
     move: RefMove,
@@ -124,7 +124,7 @@ async def land(
 
 
 async def _land(
-    fx: Raise[LandFailure], root: Path, git: Plumbing, move: RefMove, wait: timedelta, paths: Sequence[str]
+    fx: Raise[LandingFailure], root: Path, git: Plumbing, move: RefMove, wait: timedelta, paths: Sequence[str]
 ) -> Landing:
     require_ref(fx, move.ref)
     async with hold_checkout(fx, root, wait):
@@ -159,11 +159,11 @@ async def _swap(fx: Raise[GitFailure], git: Plumbing, move: RefMove) -> bool:
 
 
 async def _move_and_swap(
-    fx: Raise[LandFailure], worktree: Path, git: Plumbing, move: RefMove, changes: Sequence[Change]
+    fx: Raise[LandingFailure], worktree: Path, git: Plumbing, move: RefMove, changes: Sequence[Change]
 ) -> bool:
     # The checkout goes first: were the ref ahead of the index, git would show the new files as staged deletions.
     await fx(git.mark("before", "checkout"))
-    with Do[LandFailure]() as attempt:
+    with Do[LandingFailure]() as attempt:
         await _record(attempt, worktree, move, torn=True)
         await attempt(git.move_checkout(worktree, move.from_sha, move.to_sha, changes))
         await _record(attempt, worktree, move, torn=False)

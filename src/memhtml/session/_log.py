@@ -15,7 +15,7 @@ from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure
 from memhtml.git import Plumbing
 from memhtml.session._failures import SessionLocked, SessionMoved
-from memhtml.session._landing import LandFailure, recover
+from memhtml.session._landing import LandingFailure, recover
 from memhtml.session._locks import (
     SESSIONS_DIR,
     SessionHold,
@@ -87,7 +87,7 @@ class OpenLog:
         self.session = session
 
     async def settle(
-        self, fx: Raise[LandFailure | SessionLocked], git: Plumbing, wait: timedelta
+        self, fx: Raise[LandingFailure | SessionLocked], git: Plumbing, wait: timedelta
     ) -> str | None:
         """Resolve ``pending``, and give that commit if it had landed. Its ops are then dropped; else they stay."""
         session = self.session

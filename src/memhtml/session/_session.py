@@ -18,7 +18,7 @@ from memhtml.head import HeadView
 from memhtml.head._load import no_commit
 from memhtml.session._exclude import ensure_excluded_quietly
 from memhtml.session._failures import SessionExists, SessionLocked, SessionPending
-from memhtml.session._landing import LandFailure, require_ref
+from memhtml.session._landing import LandingFailure, require_ref
 from memhtml.session._locks import CHECKOUT_WAIT, SESSIONS_DIR, hold_session, require_session_id
 from memhtml.session._log import (
     LogFailure,
@@ -100,7 +100,7 @@ async def settle_before_append(
     plumbing: PlumbingFactory | None = None,
     wait: timedelta = CHECKOUT_WAIT,
 ) -> None:
-    with Do[LandFailure | SessionLocked]() as settling:
+    with Do[LandingFailure | SessionLocked]() as settling:
         if log.session.pending is not None:
             await log.settle(settling, plumbing_for(log.session.root, plumbing), wait)
         return
