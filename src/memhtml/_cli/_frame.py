@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import attrs
 import click
 
+from memhtml._os.threads import run_without_a_loop
 from memhtml.effect import Do, Raise, run
 from memhtml.failures import TaggedFailure
 
@@ -215,11 +216,12 @@ def group(name: str, help: str) -> Group:
 
 
 def command(
-    name: str, parent: Group | None = None
+    name: str, parent: Group | None = None, *, waits: bool = True
 ) -> Callable[[Callable[..., Coroutine[Any, Any, Reply]]], click.Command]:
     """Make a command of ``async def body(fx: Fx, call: Invocation, **flags) -> Reply``.
 
     Put it above the ``click.option`` decorators. The body's docstring is the help, and ends with an example.
+    A body that ``waits`` for no lock or timer runs without an event loop, and so starts sooner.
     """
 
     def decorate(body: Callable[..., Coroutine[Any, Any, Reply]]) -> click.Command:
@@ -231,7 +233,7 @@ def command(
         @functools.wraps(body)
         def callback(**flags: object) -> int:
             call = click.get_current_context().ensure_object(Invocation)
-            return call.finish(run(answer(call, flags)))
+            return call.finish((run if waits else run_without_a_loop)(answer(call, flags)))
 
         made = click.command(name)(callback)
         made.params += global_options()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
-@command("read")
+@command("read", waits=False)
 @click.argument("path", shell_complete=record_paths)
 async def read(fx: Fx, call: Invocation, path: str) -> Reply:
     """Show one record, and count it as used.
@@ -54,7 +54,7 @@ def _show_record(record: Record) -> Iterator[RenderableType]:
     yield table((), ((text(name, "dim"), value) for name, value in rows if value is not None))
 
 
-@command("list")
+@command("list", waits=False)
 @click.option("--type", "memory_type", type=MEMORY_TYPE, metavar="TYPE", help="Only this type, such as task.")
 @click.option("--workspace", metavar="NAME", help="Only under projects/NAME/.")
 @click.option("--tag", metavar="TAG", help="Only with this tag.")
@@ -86,7 +86,7 @@ def _show_page(page: Page) -> Iterator[RenderableType]:
         yield "No records."
 
 
-@command("history")
+@command("history", waits=False)
 @click.argument("path", shell_complete=record_paths)
 async def history(fx: Fx, call: Invocation, path: str) -> Reply:
     """Tell a record's life, across moves and corrections.

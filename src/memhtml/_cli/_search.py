@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _SHOWN_LENGTH = 240
 
 
-@command("search")
+@command("search", waits=False)
 @click.argument("words", metavar="QUERY...", nargs=-1, required=True)
 @click.option(
     "--limit", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="The most hits."

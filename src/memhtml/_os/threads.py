@@ -1,10 +1,10 @@
 """Keep blocking work off the event loop."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import anyio
 import anyio.to_thread
@@ -15,6 +15,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _caller_left: ContextVar[threading.Event | None] = ContextVar("memhtml.caller_left", default=None)
+_no_loop: ContextVar[bool] = ContextVar("memhtml.no_loop", default=False)
 
 
 class _Abandoned(BaseException):
@@ -28,6 +29,8 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     ``uninterruptible()``, asyncio's cancellation lets the caller leave while the thread finishes.
     """
     work = partial(function, *args, **kwargs)
+    if _no_loop.get():
+        return work()
     return await sheltered(anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1)))
 
 
@@ -36,6 +39,8 @@ async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwarg
 
     Cancellation returns at once, and the thread unwinds at its next `stop_if_abandoned` or git call.
     """
+    if _no_loop.get():
+        return function(*args, **kwargs)
     left = threading.Event()
 
     def work() -> T:
@@ -48,6 +53,20 @@ async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwarg
         )
     finally:
         left.set()
+
+
+def run_without_a_loop(operation: Coroutine[Any, Any, T]) -> T:
+    """Run an operation that awaits nothing but these threads, in this thread. It spares a process loading a loop."""
+    token = _no_loop.set(True)
+    try:
+        operation.send(None)
+    except StopIteration as stop:
+        answer: T = stop.value
+        return answer
+    finally:
+        operation.close()
+        _no_loop.reset(token)
+    raise RuntimeError("the operation waited for something, so it needs an event loop")
 
 
 def stop_if_abandoned() -> None:

@@ -6,14 +6,17 @@ document this; every use of it is in this module. A ``task.cancel`` that was loo
 began, as by ``loop.add_signal_handler(SIGTERM, task.cancel)``, gets past the shadow; `sheltered` catches it.
 """
 
-import asyncio
 import sys
 from collections.abc import Awaitable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import anyio
+
+# Imported late: a program that runs no asyncio loop should not pay for it.
+if TYPE_CHECKING:
+    import asyncio
 
 T = TypeVar("T")
 
@@ -51,6 +54,8 @@ class _Shadow:
         Calling ``cancel`` would raise at the next ``await``, which may lie beyond the timeout that asked.
         """
         if self.held:
+            import asyncio
+
             held, self.held = self.held, []
             _count_requests(self.task, len(held))
             raise asyncio.CancelledError(*([] if held[0] is None else held[:1]))
@@ -82,6 +87,8 @@ class _Shelter(Generic[T]):
 
     def _wait(self, awaited: "asyncio.Future[Any] | None") -> Generator[Any, None, None]:
         """Suspend until ``awaited`` is done, or for one turn of the loop, as the task itself would."""
+        import asyncio
+
         shadow, task, real = self._shadow, self._shadow.task, type(self._shadow.task)
         if shadow.open:
             yield awaited
@@ -143,6 +150,10 @@ def _unshadow(task: "asyncio.Task[Any]", *names: str) -> None:
 
 
 def _current_task() -> "asyncio.Task[Any] | None":
+    if "asyncio" not in sys.modules:
+        return None
+    import asyncio
+
     try:
         return asyncio.current_task()
     except RuntimeError:
@@ -184,6 +195,8 @@ def guarded() -> Iterator[Guard]:
         with anyio.CancelScope(shield=True) as scope:
             yield Guard(scope, None)
         return
+    import asyncio
+
     shadow = _Shadow(task)
     _shadow(task, cancel=shadow)
     token = _inside.set((*_inside.get(), shadow))

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,9 +41,13 @@ def _sha(blob: Blob | None) -> str | None:
     return blob.sha if blob else None
 
 
-def _ids(fx: GitFx, root: Path, prefix: str, changes: Sequence[Change]) -> list[str | None]:
-    names = [f"{prefix}:{change.path}" for change in changes]
-    return [found.sha if found else None for found in read_objects(fx, root, names, content=False)]
+def _staged_ids(
+    fx: GitFx, root: Path, changes: Sequence[Change], meanwhile: Callable[[], object] | None = None
+) -> list[str | None]:
+    names = [f":0:{change.path}" for change in changes]
+    return [
+        it.sha if it else None for it in read_objects(fx, root, names, content=False, meanwhile=meanwhile)
+    ]
 
 
 def _working_id(fx: GitFx, root: Path, path: str, known: Collection[str | None]) -> str | None:
@@ -81,10 +85,12 @@ def obstructions(fx: GitFx, root: Path, changes: Sequence[Change]) -> list[str]:
     blocked = tuple(_blocked_directories(root, changes))
     removed = [change.path for change in changes if not change.new]
     dirty, unsure = [], []
-    for (path, old, _), staged in zip(changes, _ids(fx, root, ":0", changes), strict=True):
+    in_tree: list[str | None] = []
+    reading = (_working_id(fx, root, path, [_sha(old)]) for path, old, _ in changes)
+    in_index = _staged_ids(fx, root, changes, meanwhile=lambda: in_tree.extend(reading))
+    for (path, old, _), staged, working in zip(changes, in_index, in_tree, strict=True):
         if old and old.mode == _SUBMODULE:
             continue
-        working = _working_id(fx, root, path, [_sha(old)])
         if staged != _sha(old) or path.startswith(blocked):
             dirty.append(path)
         elif old and (working is None or os.lstat(f"{root}/{path}").st_mode & stat.S_IXUSR):
@@ -150,7 +156,7 @@ def restore_checkout(
     blocked = tuple(_blocked_directories(root, changes))
     index: dict[str, Blob | None] = {}
     files: dict[str, Blob | None] = {}
-    for (path, before, after), staged in zip(changes, _ids(fx, root, ":0", changes), strict=True):
+    for (path, before, after), staged in zip(changes, _staged_ids(fx, root, changes), strict=True):
         wanted = None if since is None else since.get(path, before)
         ours = {_sha(before), _sha(after), _sha(wanted)}
         if staged not in ours or (staged == _sha(wanted) and not torn):

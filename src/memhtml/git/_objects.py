@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -47,14 +47,23 @@ def _built(old: str | None, new: str) -> Sequence[Change] | None:
 
 
 def read_objects(
-    fx: GitFx, root: Path, names: Sequence[str], *, content: bool = True
+    fx: GitFx,
+    root: Path,
+    names: Sequence[str],
+    *,
+    content: bool = True,
+    meanwhile: Callable[[], object] | None = None,
 ) -> list[GitObject | None]:
     """The object that each name resolves to (an id, ``<commit>:<path>``, ``:0:<path>``), or ``None``."""
     if not names:
+        if meanwhile:
+            meanwhile()
         return []
     # Asking for the id alone spares git a look at each object.
     mode = "--batch" if content else "--batch-check=%(objectname)"
-    data = run_git(fx, root, "cat-file", mode, "-z", "--buffer", stdin=nul_terminated(names)).stdout
+    data = run_git(
+        fx, root, "cat-file", mode, "-z", "--buffer", stdin=nul_terminated(names), meanwhile=meanwhile
+    ).stdout
     found: list[GitObject | None] = []
     at = 0
     for name in names:

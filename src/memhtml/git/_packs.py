@@ -11,31 +11,42 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from memhtml._os.files import sync_descriptor, sync_directory
 from memhtml.failures import GitFailure
 from memhtml.git._keeping import keep_new_pack
-from memhtml.git._layout import layout_of
-from memhtml.git._objects import GitObject
+from memhtml.git._layout import Layout
 from memhtml.git._run import GitFx
 
 # A larger offset needs the index's table of 64-bit ones.
 _LARGEST = 2**31 - 1
 
 
-def write_pack(fx: GitFx, root: Path, objects: Sequence[GitObject]) -> None:
+class Packed(NamedTuple):
+    """An object as a pack holds it."""
+
+    sha: str
+    header: bytes
+    data: bytes
+
+
+def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
+    # A tree is mostly hashes, so compressing it is slow and saves little; a repack makes it a delta.
+    data = zlib.compress(content, 0 if kind == b"tree" else 1)
+    return Packed(layout.object_id(kind, content), _header(kind, len(content)), data)
+
+
+def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> None:
     """Store blobs and trees durably, with three syncs for any batch. Raises ``OSError``.
 
     The last object is the root tree. The pack is kept until `release_pack`.
     """
-    layout = layout_of(fx, root)
     distinct = {bytes.fromhex(found.sha): found for found in objects}
     pack = [struct.pack(">4sII", b"PACK", 2, len(distinct))]
     places: dict[bytes, tuple[int, int]] = {}
     offset = len(pack[0])
-    for name, (_, kind, content) in distinct.items():
-        # A tree is mostly hashes, so compressing it is slow and saves little; a repack makes it a delta.
-        header, data = _header(kind, len(content)), zlib.compress(content, 0 if kind == b"tree" else 1)
+    for name, (_, header, data) in distinct.items():
         places[name] = zlib.crc32(data, zlib.crc32(header)), offset
         pack += header, data
         offset += len(header) + len(data)

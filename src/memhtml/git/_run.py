@@ -150,8 +150,12 @@ def run_git(
     settings: Sequence[str] = (),
     inherit: Sequence[int] = (),
     time_limit: float = TIME_LIMIT,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Output:
-    """Run ``git <arguments>`` in ``root``. An exit status outside ``accept`` fails; ``None`` accepts any."""
+    """Run ``git <arguments>`` in ``root``. An exit status outside ``accept`` fails; ``None`` accepts any.
+
+    ``meanwhile`` is called once git has its input, so that our work and git's overlap.
+    """
     command = arguments[0]
     # Without this, git would search upwards and work on whichever repository holds the directory.
     if command not in ("init", "version") and not os.path.lexists(root / ".git"):
@@ -173,7 +177,7 @@ def run_git(
         fx.fail(GitFailure(command=command, reason=f"git could not start: {error}"))
     with child:
         try:
-            stdout, stderr = _exchange(child, stdin, time.monotonic() + time_limit)
+            stdout, stderr = _exchange(child, stdin, time.monotonic() + time_limit, meanwhile)
         except BaseException as error:
             _stop(child)
             if isinstance(error, TimeoutError):
@@ -185,7 +189,9 @@ def run_git(
     return output
 
 
-def _exchange(child: "subprocess.Popen[bytes]", stdin: bytes, deadline: float) -> tuple[bytes, bytes]:
+def _exchange(
+    child: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, meanwhile: Callable[[], object] | None
+) -> tuple[bytes, bytes]:
     """``communicate``, less its millisecond of sleep at exit, which a commit would pay ten times."""
     assert child.stdin and child.stdout and child.stderr
     received: dict[int, list[bytes]] = {child.stdout.fileno(): [], child.stderr.fileno(): []}
@@ -217,6 +223,10 @@ def _exchange(child: "subprocess.Popen[bytes]", stdin: bytes, deadline: float) -
                 open_pipes -= 1
                 if fd == feed:
                     child.stdin.close()
+                    if meanwhile:
+                        started = time.monotonic()
+                        meanwhile()
+                        deadline += time.monotonic() - started
     stdout, stderr = map(b"".join, received.values())
     return stdout, stderr
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from memhtml.failures import GitFailure
 from memhtml.git._layout import layout_of
-from memhtml.git._objects import BUILT, FILE_MODE, Blob, Change, GitObject, read_objects
-from memhtml.git._packs import write_pack
+from memhtml.git._objects import BUILT, FILE_MODE, Blob, Change, read_objects
+from memhtml.git._packs import Packed, pack_object, write_pack
 from memhtml.git._run import GitFx, decode, encode
 
 _TREE_MODE = "40000"
@@ -20,25 +20,30 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     It fails where git's index would quietly put a file in a directory's place, or the reverse.
     """
     layout = layout_of(fx, root)
-    objects: list[GitObject] = []
+    objects: list[Packed] = []
 
     def stored(kind: bytes, mode: str, content: bytes) -> Blob:
-        objects.append(GitObject(layout.object_id(kind, content), kind, content))
+        objects.append(pack_object(layout, kind, content))
         return Blob(mode, objects[-1].sha)
 
     # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
     edits: dict[str, dict[bytes, Blob | None]] = {"": {}}
-    for path, content in files.items():
+    for path in files:
         if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
             fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
-        directory, _, name = path.rpartition("/")
-        entry = stored(b"blob", FILE_MODE, content) if isinstance(content, bytes) else content
-        edits.setdefault(directory, {})[encode(name)] = entry
-        while (directory := directory.rpartition("/")[0]) not in edits:
-            edits[directory] = {}
+        while (path := path.rpartition("/")[0]) not in edits:
+            edits[path] = {}
+
+    def store_files() -> None:
+        for path, content in files.items():
+            directory, _, name = path.rpartition("/")
+            edits[directory][encode(name)] = (
+                stored(b"blob", FILE_MODE, content) if isinstance(content, bytes) else content
+            )
 
     directories = sorted(edits, key=len, reverse=True)
-    before = read_objects(fx, root, [f"{base}:{directory}" for directory in directories] if base else [])
+    names = [f"{base}:{directory}" for directory in directories] if base else []
+    before = read_objects(fx, root, names, meanwhile=store_files)
     if before and before[-1] is None:
         fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
     changes = []
@@ -54,7 +59,7 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
         if directory:
             parent, _, name = directory.rpartition("/")
             edits[parent][encode(name) + b"/"] = entry
-    write_pack(fx, root, objects)
+    write_pack(fx, layout, objects)
     if base and re.fullmatch("[0-9a-f]{40,64}", base):
         BUILT.append((base, objects[-1].sha, sorted(changes, key=lambda change: encode(change.path))))
     return objects[-1].sha
@@ -69,7 +74,7 @@ def _splice(
 
     def key(entry: bytes) -> bytes:
         mode, _, name = entry[: -id_size - 1].partition(b" ")
-        return name + b"/" if mode.lstrip(b"0") == b"40000" else name
+        return name + b"/" if mode in (b"40000", b"040000") else name
 
     def locate(name: bytes) -> tuple[int, bool]:
         at = bisect_left(entries, name, key=key)
@@ -79,7 +84,10 @@ def _splice(
     for name, entry in sorted(edits.items(), key=lambda edit: edit[1] is not None):
         at, held = locate(name)
         bare = name.removesuffix(b"/")
-        if entry and not held and locate(bare + b"/" if bare == name else bare)[1]:
+        # A directory sorts just after the file of its name, so an entry beyond that rules it out.
+        namesake = bare + b"/" if bare == name else bare
+        ruled_out = bare == name and (at == len(entries) or key(entries[at]) > namesake)
+        if entry and not held and not ruled_out and locate(namesake)[1]:
             fx.fail(GitFailure(command="write-tree", reason="a file and a directory would share a name"))
         if held:
             replaced[name] = Blob(entries[at].partition(b" ")[0].decode(), entries[at][-id_size:].hex())

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
 # Every way in which source can yield "<" or "&lt;" as text in a paragraph. Most records have none.
-_REFERENCE = r"&(?!amp;[^l<&\0]|nbsp;|quot;|gt;)"
+_REFERENCE = r"&(?!amp;(?:[^l<&\0]|&amp;)|nbsp;|quot;|gt;)"
 _BARE = r"<(?:[^A-Za-z/!]|!\[|(?i:textarea|xmp|no[sef]|iframe|plaintext|title(?!>[^<]*+</title>)))"
 
 _NAME = "(?:p|ul|ol|li|dl|dt|dd|figure|table|article|section|h[1-6])"

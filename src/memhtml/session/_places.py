@@ -1,5 +1,6 @@
 """Which paths are still free, given a head and what a batch has written so far."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from datetime import datetime
@@ -26,14 +27,14 @@ class Places:
     def holder(self, path: str) -> str | None:
         """The file in the way of a new one at ``path``."""
         fold = fold_path(path)
-        above = (self._files.get(folder) for folder in _folders_above(fold))
+        above = map(self._files.get, _with_parents(fold.rpartition("/")[0]))
         held = self._files.get(fold) or self._folders.get(fold) or next(filter(None, above), None)
         return held or self._view.occupant(path)
 
     def take(self, path: str) -> None:
         fold = fold_path(path)
         self._files[fold] = path
-        self._folders.update(dict.fromkeys(_folders_above(fold), path))
+        self._folders.update(dict.fromkeys(_with_parents(fold.rpartition("/")[0]), path))
 
     def free(self, path: str) -> None:
         """Undo `take`. A path of the head stays held, since a batch may not reuse one."""
@@ -59,5 +60,6 @@ class Places:
         return slot
 
 
-def _folders_above(path: str) -> list[str]:
-    return list(itertools.accumulate(path.split("/")[:-1], "{}/{}".format))
+@functools.lru_cache(1024)
+def _with_parents(folder: str) -> tuple[str, ...]:
+    return tuple(itertools.accumulate(folder.split("/"), "{}/{}".format)) if folder else ()
