@@ -96,8 +96,8 @@ def main() -> NoReturn:
     """The ``memhtml`` script."""
     level = logging.getLevelNamesMapping().get(os.environ.get("MEMHTML_LOG", "").upper(), logging.WARNING)
     logging.basicConfig(level=level, format="memhtml: %(message)s")
-    # Start-up allocates much and frees little, so the default collection rate is mostly wasted.
-    gc.set_threshold(50_000)
+    # Start-up allocates much and frees little. At this rate a short command ends before the first collection.
+    gc.set_threshold(200_000)
     status = invoke(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

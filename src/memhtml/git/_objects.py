@@ -83,9 +83,11 @@ def read_objects(
     return found
 
 
-def read_contents(fx: GitFx, root: Path, shas: Sequence[str]) -> list[bytes]:
+def read_contents(
+    fx: GitFx, root: Path, shas: Sequence[str], meanwhile: Callable[[], object] | None = None
+) -> list[bytes]:
     """The content of objects that must exist."""
-    contents = [found.content for found in read_objects(fx, root, shas) if found]
+    contents = [found.content for found in read_objects(fx, root, shas, meanwhile=meanwhile) if found]
     if len(contents) != len(shas):
         fx.fail(
             GitFailure(

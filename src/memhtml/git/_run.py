@@ -1,11 +1,13 @@
 """One git child, run to its end within a time limit. Everything here blocks, so call it from a thread."""
 
+import fcntl
 import logging
 import os
 import re
 import select
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -197,6 +199,9 @@ def _exchange(
     received: dict[int, list[bytes]] = {child.stdout.fileno(): [], child.stderr.fileno(): []}
     unsent, feed = memoryview(stdin), child.stdin.fileno()
     os.set_blocking(feed, False)
+    if sys.platform == "linux" and meanwhile:
+        with suppress(OSError):  # git can run ahead of us only as far as the pipe holds its answer
+            fcntl.fcntl(child.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
     poll = select.poll()
     for fd in (*received, feed):
         poll.register(fd, select.POLLOUT if fd == feed else select.POLLIN)

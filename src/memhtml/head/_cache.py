@@ -5,6 +5,7 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,7 +22,7 @@ from memhtml.head._view import HeadView
 Progress: TypeAlias = Callable[[int, int], None]
 
 _STAMP = zlib.crc32(SHAPE.encode()) >> 1
-_CHUNK = 1000
+_CHUNK = 500
 _WAIT = 300.0
 
 
@@ -131,6 +132,7 @@ class Cache:
         generation.remove(change.path for change in changes if change.old)
         added = [(change.path, change.new) for change in changes if change.new]
         progress = self._progress if len(added) > _CHUNK else None
+        files: list[File] = []
         for start in range(0, len(added), _CHUNK):
             if progress:
                 progress(start, len(added))
@@ -138,10 +140,11 @@ class Cache:
             wanted = {
                 path: blob.sha for path, blob in chunk if should_be_record(path) and blob.mode[:3] == "100"
             }
-            contents = dict(
-                zip(wanted, read_contents(self._fx, self._root, list(wanted.values())), strict=True)
-            )
-            generation.add(File(path, blob.sha, contents.get(path)) for path, blob in chunk)
+            # The chunk before is parsed while git reads this one.
+            read = read_contents(self._fx, self._root, list(wanted.values()), partial(generation.add, files))
+            contents = dict(zip(wanted, read, strict=True))
+            files = [File(path, blob.sha, contents.get(path)) for path, blob in chunk]
+        generation.add(files)
         generation.finish(self._sha)
         db.execute("COMMIT")
         if progress:

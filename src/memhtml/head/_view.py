@@ -3,16 +3,20 @@
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any, final
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar, final
 
 from memhtml.head._rows import record_from
 from memhtml.record import Record
 from memhtml.record._paths import fold_path
 from memhtml.record._text import utf16_key
 
+T = TypeVar("T")
+U = TypeVar("U")
+
 _PAGE = 500
+_SHARED = 200
 
 
 class HeadCacheError(Exception):
@@ -108,19 +112,21 @@ class HeadView:
         """Each HTML file that is no record, with the reason."""
         return dict(self._select("path, problem FROM files", "problem IS NOT NULL ORDER BY path"))
 
-    @contextmanager
-    def _batch(self) -> Iterator[None]:
-        """Share one read transaction among many lookups, each of which would otherwise lock the file.
+    def _map(self, work: Callable[[T], U], items: Sequence[T]) -> list[U]:
+        """``map``, for work whose lookups would each lock the file.
 
-        Loads of later commits wait for it, so keep it short.
+        They share a read transaction. It ends every so often, because loads of later commits wait for it.
         """
-        with self._turn, suppress(sqlite3.Error):
-            self._db.execute("BEGIN")
-        try:
-            yield
-        finally:
+        answers: list[U] = []
+        for start in range(0, len(items), _SHARED):
             with self._turn, suppress(sqlite3.Error):
-                self._db.rollback()
+                self._db.execute("BEGIN")
+            try:
+                answers += map(work, items[start : start + _SHARED])
+            finally:
+                with self._turn, suppress(sqlite3.Error):
+                    self._db.rollback()
+        return answers
 
     def _counts(self) -> tuple[dict[str, int], int, int]:
         """Active records by type, archived records, and edges."""

@@ -21,8 +21,7 @@ def record_at(head: HeadView, path: str) -> Record:
 def hits_of(
     head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Sequence[Term]
 ) -> tuple[Hit, ...]:
-    with head._batch():
-        records = [record_at(head, found.path) for found in ranked]
+    records = head._map(lambda found: record_at(head, found.path), ranked)
     return tuple(
         Hit(
             record=record,

@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypedDict, Unpack
 
 import attrs
-from returns.result import Failure
+from returns.result import Failure, Success
 
 from memhtml.effect import split
 from memhtml.head import HeadView
@@ -88,7 +88,10 @@ class _Carried:
 
 
 class Judgement:
-    """One walk over a batch. ``findings`` is its verdict, and ``parsed`` holds each sound put by position."""
+    """One walk over a batch. ``findings`` is its verdict, and ``parsed`` holds each sound put by position.
+
+    A put whose text is that of a record in ``known`` is not parsed again.
+    """
 
     def __init__(
         self,
@@ -98,6 +101,7 @@ class Judgement:
         scope: CommitScope = "session",
         write_bar: WriteBarPolicy = DEFAULT_WRITE_BAR,
         batch_cap: float = BATCH_CAP,
+        known: Iterable[Record] = (),
     ) -> None:
         self.findings: list[Finding] = []
         self.parsed: dict[int, Record] = {}
@@ -105,6 +109,7 @@ class Judgement:
             self.findings.append(Finding(BatchCapViolation(count=len(ops), cap=math.floor(batch_cap)), ()))
             return
         self._view, self._scope, self._bar = view, scope, write_bar
+        self._known = {record.html: Success(record) for record in known}
         self._places = Places(view)
         self._targets = {touched_paths(op)[-1] for op in ops if isinstance(op, Put | Vacate)}
         self._carried: dict[str, _Carried] = {}  # live records that the batch has looked at, by present path
@@ -115,10 +120,7 @@ class Judgement:
         self._archived: set[str] = set()  # also by a refused one
         self._vacates: list[tuple[int, Vacate]] = []
         self._unlabelled: dict[str, tuple[_Carried, list[int]]] = {}
-        for start in range(0, len(ops), BATCH_CAP):
-            with view._batch():
-                for at, op in enumerate(ops[start : start + BATCH_CAP], start):
-                    self._judge(at, op)
+        view._map(lambda at: self._judge(at, ops[at]), range(len(ops)))
         self._judge_the_result()
 
     def _find(self, violation: Violation, *culprits: int) -> None:
@@ -151,7 +153,7 @@ class Judgement:
         holder = None if problem else self._places.holder(op.path)
         over_a_claim = holder == op.path and bool(op.path in self._carried or self._active_in_head(op.path))
         reasons = [problem] if problem else [_held(op.path, holder)] if holder and not over_a_claim else []
-        parsed = split(parse_record(op.html))
+        parsed = self._known.get(op.html) or split(parse_record(op.html))
         if isinstance(parsed, Failure):
             return [*reasons, *parsed.failure().reasons]
         if stray := block_tag_as_text(op.html):

@@ -97,8 +97,11 @@ class Branch:
         def plan_and_stage(view: HeadView) -> tuple[T, Staged]:
             plan = Plan(self.root, view, now, bar)
             value, ops = planning(plan), plan.ops()
+            rendered = (item.record for item in plan.items.values() if item.new)
             # The widest scope, so that repoints reach every holder. Planning keeps new records out of its folders.
-            judgement = Judgement(view, ops, scope="curate", write_bar=bar, batch_cap=len(ops))
+            judgement = Judgement(
+                view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered
+            )
             rivals = Rivals(view, ops, within_batch=True)
             return value, stage(view, ops, judgement, instant(now), rivals=rivals, stamps=plan.stamps())
 

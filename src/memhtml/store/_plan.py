@@ -89,10 +89,14 @@ class Plan:
     def free_path(self, draft: Draft, record: Record, folder: str | None) -> str | None:
         """A path for a new record that is free in the head, the plan and the working tree."""
         # A title's numbered suffixes run out; its article's hash does not.
-        for named in (draft, attrs.evolve(draft, title=f"{record.content_hash[-12:]} {draft.title}")):
-            while path := self.places.free_path(named, self.now, folder):
-                if not os.path.lexists(self._root / path):
-                    return path
+        return self._first_free(draft, folder) or self._first_free(
+            attrs.evolve(draft, title=f"{record.content_hash[-12:]} {draft.title}"), folder
+        )
+
+    def _first_free(self, draft: Draft, folder: str | None) -> str | None:
+        while path := self.places.free_path(draft, self.now, folder):
+            if not os.path.lexists(f"{self._root}/{path}"):
+                return path
         return None
 
     def add(self, record: Record, path: str) -> Item:

@@ -47,7 +47,7 @@ async def apply(
     require_within_cap(fx, len(drafts))
 
     def planning(plan: Plan) -> tuple[Plan, list[Placed | DraftFailure]]:
-        results = [_try_to_write(plan, draft) for draft in drafts]
+        results = plan.view._map(lambda draft: _try_to_write(plan, draft), drafts)
         failures = {at: result for at, result in enumerate(results) if not isinstance(result, Placed)}
         if failures and not continue_on_error:
             fx.fail(BatchRejected(failures=failures))
