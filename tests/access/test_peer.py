@@ -70,7 +70,8 @@ async def test_what_it_counted_here_and_never_exported_is_kept(store, path):
     )
     with closing(sqlite3.connect(store.root / ".memhtml/state.db")) as db, db:
         db.execute(f"CREATE TABLE access (path, {columns})")
-        db.execute("INSERT INTO access VALUES (?1, 4, 0, 0.0, ?2, NULL, ?2)", (path, "2041-01-01T00:00:00Z"))
+        at = "2041-01-01T00:00:00Z"
+        db.execute("INSERT INTO access VALUES (?, 4, 0, 0.0, ?, NULL, ?)", (path, at, at))
     ok(await store.export_state())
     assert sidecar(store) == {path: 4}
     assert not ok(await store.export_state()).written
