@@ -1,5 +1,6 @@
 """The public surface, one promise to a line. ``python -m tests.surface`` adds what is new to surface.txt."""
 
+import functools
 import importlib
 import inspect
 import json
@@ -31,8 +32,46 @@ def commands(command=top_command, name="memhtml"):
     return found
 
 
+def _spelt(kind):
+    """A type with every alias replaced by its members, so that a union cannot widen behind its name."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if isinstance(kind, list):
+        return f"[{', '.join(map(_spelt, kind))}]"
+    if origin in (typing.Union, types.UnionType):
+        return " | ".join(sorted(map(_spelt, arguments)))
+    if origin:
+        return f"{_spelt(origin)}[{', '.join(map(_spelt, arguments))}]"
+    return {type(None): "None", ...: "..."}.get(kind) or getattr(kind, "__name__", repr(kind))
+
+
+def _returns(name, function):
+    """One line for what a function returns, and one for the failures that it raises through ``fx``."""
+    for variant in typing.get_overloads(function) or [function]:
+        variant = inspect.unwrap(variant)
+        names = _public_names() | variant.__globals__
+        for key, label in (("return", "->"), ("fx", "raises")):
+            if key in variant.__annotations__:
+                holder = types.SimpleNamespace(__annotations__={key: variant.__annotations__[key]})
+                yield f"{name} {label} {_spelt(typing.get_type_hints(holder, names)[key])}"
+
+
+@functools.cache
+def _public_names():
+    """For annotations whose names the source imports only under TYPE_CHECKING."""
+    from hypothesis.strategies import SearchStrategy
+
+    public = {name: getattr(module, name) for module in _public_modules() for name in module.__all__}
+    return public | {"SearchStrategy": SearchStrategy}
+
+
+def _public_modules():
+    names = (it.name for it in pkgutil.iter_modules(memhtml.__path__) if not it.name.startswith("_"))
+    return [importlib.import_module(f"memhtml.{name}") for name in names]
+
+
 def _parameters(name, function):
     yield f"{name}: {'async ' * inspect.iscoroutinefunction(function)}callable"
+    yield from _returns(name, function) if inspect.isfunction(function) else ()
     for place, it in enumerate(inspect.signature(function).parameters.values()):
         where = f"#{place}" if it.kind <= it.POSITIONAL_OR_KEYWORD else it.kind.name.lower()
         default = "" if it.default is it.empty else "=" + re.sub(r" at 0x\w+", "", repr(it.default))
@@ -62,6 +101,9 @@ def _class(name, kind):
             if member.startswith("_") or (kind.__name__ == "Plumbing" and member in _TUNED.split()):
                 continue
             value = getattr(kind, member)
+            # The getter of a property or of a cached one, or the function of a class method.
+            for inner in (getattr(value, it, None) for it in ("fget", "func", "__func__")):
+                yield from _returns(f"{name}.{member}", inner) if inspect.isfunction(inner) else ()
             yield from (
                 _value(f"{name}.{member}", value)
                 if inspect.isfunction(value) or isinstance(value, str)
@@ -79,11 +121,9 @@ _BUILT_BY_USERS = {
 
 def _library():
     yield from (f"memhtml.{name}" for name in memhtml.__all__)
-    for package in pkgutil.iter_modules(memhtml.__path__):
-        if not package.name.startswith("_"):
-            module = importlib.import_module(f"memhtml.{package.name}")
-            for name in module.__all__:
-                yield from _value(f"{module.__name__}.{name}", getattr(module, name))
+    for module in _public_modules():
+        for name in module.__all__:
+            yield from _value(f"{module.__name__}.{name}", getattr(module, name))
 
 
 def _command_line():
