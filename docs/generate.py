@@ -14,6 +14,8 @@ from memhtml._cli._main import cli
 
 PACKAGES = ("store", "record", "search", "access", "sync", "session", "head", "git")
 PACKAGES += ("effect", "failures", "durable", "journal", "testing")
+# The public module that shows each package of the core.
+_FACES = {"format": "record", "git": "git", "head": "head"}
 NOTICE = "Generated from the source by `nox -s docs`."
 
 
@@ -147,7 +149,7 @@ def _api():
 
 
 def _is_public_elsewhere(name, module, package):
-    home = module.split(".")[1]
+    home = _FACES.get(module.split(".")[2] if "._core." in module else "", module.split(".")[1])
     return home != package and name in getattr(importlib.import_module(f"memhtml.{home}"), "__all__", ())
 
 

@@ -156,7 +156,7 @@ def _fields(name, value):
 
 
 def surface(folder):
-    from memhtml._mcp._server import TOOLS
+    from memhtml._mcp.server import TOOLS
 
     lines = {*_library(), *_command_line()}
     for name, tool in TOOLS.items():

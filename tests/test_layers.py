@@ -8,9 +8,11 @@ import pytest
 import memhtml
 
 SOURCE = Path(memhtml.__file__).parent
+# From the bottom up. A package imports only those before it.
 LAYERS = [
-    *("effect", "failures", "_os", "_json", "record", "git", "head", "session", "access", "search", "sync"),
-    *("store", "durable", "journal", "testing", "_mcp", "_cli", "__main__"),
+    *("effect", "failures", "_core.os", "_core.format", "_core.git", "_core.head", "_core.engine"),
+    *("record", "git", "head", "session", "access", "search", "sync", "store", "durable", "journal"),
+    *("_api", "testing", "_mcp", "_cli", "__main__"),
 ]
 
 
@@ -23,27 +25,63 @@ def imports(file):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def layer_of(parts):
+    return ".".join(parts[: 2 if parts[0] == "_core" else 1])
+
+
 def modules():
     """Each file below the top, with its layer."""
-    return [(file, file.relative_to(SOURCE).parts[0].removesuffix(".py")) for file in SOURCE.rglob("*.py")]
+    found = [
+        (file, layer_of(file.relative_to(SOURCE).with_suffix("").parts)) for file in SOURCE.rglob("*.py")
+    ]
+    return [(file, layer) for file, layer in found if not layer.endswith("__init__")]
+
+
+def our_imports(file):
+    """Each name that a file imports from memhtml, as its parts below ``memhtml``."""
+    names = (name for name in imports(file) if name.startswith("memhtml.") and name != "memhtml.__version__")
+    return [name.split(".")[1:] for name in names]
 
 
 def test_a_package_imports_only_those_before_it():
     for file, layer in modules():
-        if layer != "__init__":
-            allowed = {*LAYERS[: LAYERS.index(layer) + 1], "__version__"}
-            used = {name.split(".")[1] for name in imports(file) if name.startswith("memhtml.")}
-            assert used <= allowed, file
+        assert set(map(layer_of, our_imports(file))) <= set(LAYERS[: LAYERS.index(layer) + 1]), file
+
+
+def test_a_private_module_or_name_is_imported_only_by_its_own_package():
+    reaching = [
+        (str(file.relative_to(SOURCE)), ".".join(parts))
+        for file, layer in modules()
+        for parts in our_imports(file)
+        if layer_of(parts) != layer and any(part.startswith("_") for part in parts[1:])
+    ]
+    assert reaching == []
+
+
+def test_a_module_with_a_plain_name_is_one_that_another_package_needs():
+    shared = {
+        tuple(parts[:2])
+        for file, layer in modules()
+        for parts in our_imports(file)
+        if layer_of(parts) != layer
+    }
+    plain = {(layer, file.stem) for file, layer in modules() if "_" not in (layer[0], file.name[0])}
+    assert {(layer, name) for layer, name in plain if layer != name} <= shared
 
 
 def test_only_the_git_package_starts_processes():
-    assert {layer for file, layer in modules() if any("subprocess" in name for name in imports(file))} == {
-        "git"
-    }
+    starting = {layer for file, layer in modules() if any("subprocess" in name for name in imports(file))}
+    assert starting == {"_core.git"}
 
 
-def test_every_module_of_a_public_package_is_private():
-    assert [file for file, layer in modules() if "_" not in (layer[0], file.name[0])] == []
+def test_asking_for_the_version_imports_none_of_the_engine():
+    line = [sys.executable, "-X", "importtime", "-m", "memhtml", "--version"]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "memhtml._cli" in loaded
+    assert [
+        name for name in loaded if name.startswith(("memhtml._core", "memhtml.store", "memhtml.session"))
+    ] == []
 
 
 @pytest.mark.parametrize("command", ["write", "search"])

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from memhtml.access import Usage, record_read, reinforce
-from memhtml.access._usage import usage_of
+from memhtml.access.usage import usage_of
 from memhtml.failures import GitFailure, PathNotFound
 from tests.access.machines import START, count, later, rate, read, usage
 from tests.store.facts import commit_by_hand, fact, write

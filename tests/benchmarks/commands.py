@@ -14,8 +14,8 @@ import sys
 import tempfile
 
 from memhtml import Store
+from memhtml._core.git.packs import wait_for_repack
 from memhtml.effect import run
-from memhtml.git._repack import wait_for_repack
 from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
 from tests.benchmarks.synthetic import draft
 from tests.support import ok

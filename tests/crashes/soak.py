@@ -22,8 +22,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from memhtml import Store
+from memhtml._core.git.packs import wait_for_repack
 from memhtml.effect import run
-from memhtml.git._repack import wait_for_repack
 from memhtml.record import Draft, Edge, parse_record, render_record
 from memhtml.session import Put, append_ops, land_session, resume_session, session_state_file, start_session
 from memhtml.testing import Call, Injector

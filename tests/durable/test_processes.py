@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from memhtml._os.threads import in_thread
+from memhtml._core.os.threads import in_thread
 from tests.durable.kit import PROJECT, A, Count, N, following, opened, put, read, sql, take
 from tests.support import ok
 

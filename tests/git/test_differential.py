@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memhtml._core.git.objects import BUILT, diff_trees
+from memhtml._core.git.process import attempt
 from memhtml.effect import run
-from memhtml.git._objects import BUILT, diff_trees
-from memhtml.git._run import attempt
 from memhtml.head import load_head
 from memhtml.record import Edge
 from memhtml.session import append_ops, commit_session, start_session

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
+from memhtml._core.git.process import attempt, run_git
+from memhtml._core.git.refs import is_ref_name
 from memhtml.git import GIT_REPO_SELECTION_ENV, IndexEntry, RefEntry, git_path_of, make_plumbing
-from memhtml.git._refs import is_ref_name
-from memhtml.git._run import attempt, run_git
 from tests.session.kit import MAIN, A, B, H, P, backdate, commit_by_hand, shim_git, status, tip, write
 from tests.support import assert_clean, failed, git, ok
 

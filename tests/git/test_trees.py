@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memhtml._core.git.objects import BUILT
+from memhtml._core.git.packs import wait_for_repack
 from memhtml.effect import run
 from memhtml.git import IndexEntry, make_plumbing
-from memhtml.git._objects import BUILT
-from memhtml.git._repack import wait_for_repack
 from memhtml.session import Put
 from tests.session.kit import OTHER_PUT, PUT, A, begin, commit, html, tip
 from tests.support import assert_clean, failed, git, ok
@@ -82,7 +82,7 @@ async def test_200_puts_take_no_more_processes_than_one(root, monkeypatch):
 
 @pytest.mark.parametrize("allowed", [True, False])
 async def test_small_packs_are_folded_unless_that_is_turned_off(root, monkeypatch, allowed):
-    monkeypatch.setattr("memhtml.git._repack._EVERY", 4)
+    monkeypatch.setattr("memhtml._core.git.packs._EVERY", 4)
     git(root, "config", "memhtml.repack", str(allowed))
     for id, put in (("s", PUT), ("t", OTHER_PUT)):
         ok(await commit(await begin(root, put, id=id)))

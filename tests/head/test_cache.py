@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memhtml._core.head import rows as _rows
 from memhtml.effect import run
 from memhtml.git import make_plumbing
-from memhtml.head import HeadCacheError, _rows, load_head, memory_head
+from memhtml.head import HeadCacheError, load_head, memory_head
 from memhtml.session import Label, commit_session
 from tests.session.kit import FILES, OLD, PUT, A, B, H, P, begin, commit_by_hand, python, status, tip, view
 from tests.support import git, ok
@@ -146,7 +147,7 @@ async def test_loads_that_race_on_a_cold_cache_build_it_once(root, parsed):
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
 def test_a_cold_load_reports_progress_and_can_be_cancelled(root, monkeypatch, backend):
-    monkeypatch.setattr("memhtml.head._cache._CHUNK", 4)
+    monkeypatch.setattr("memhtml._core.head.cache._CHUNK", 4)
     begun, left, reports = threading.Event(), threading.Event(), []
 
     async def main():

@@ -56,7 +56,7 @@ async def test_what_is_no_record_is_ignored_or_counted_and_named(root):
 
 
 def test_records_are_read_by_prefix_and_from_a_place_across_pages(monkeypatch):
-    monkeypatch.setattr("memhtml.head._view._PAGE", 2)
+    monkeypatch.setattr("memhtml._core.head.view._PAGE", 2)
     head = view()
     assert [it.path for it in head.records(prefix="areas/")] == [A, B, H]
     assert [it.path for it in head.records(after=A)] == [B, H]

@@ -13,8 +13,8 @@ import anyio
 import attrs
 import pytest
 
-from memhtml._os import files
-from memhtml._os.flock import KernelLock
+from memhtml._core.os import files
+from memhtml._core.os.flock import KernelLock
 from memhtml.effect import retry
 from memhtml.journal import (
     EntryChanged,
@@ -289,7 +289,7 @@ async def test_eight_processes_that_update_one_entry_lose_nothing(journal):
 KILLED = """
 import os, signal, sys
 from pathlib import Path
-from memhtml._os import files
+from memhtml._core.os import files
 from memhtml.effect import run
 from memhtml.journal import Journal, JournalEntry
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 from mcp import MCPError
 
-from memhtml._os.flock import KernelLock
+from memhtml._core.os.flock import KernelLock
 from memhtml.testing import temporary_store
 from tests.mcp_server.wire import HANDSHAKE, call, connected, line, note
 from tests.support import assert_clean, cli_process, git

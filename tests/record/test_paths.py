@@ -5,6 +5,16 @@ from itertools import islice
 
 import pytest
 
+from memhtml._core.format.paths import (
+    Slot,
+    candidate_paths,
+    fold_path,
+    is_root_relative,
+    parse_slot,
+    path_problem,
+    suffixed_paths,
+    workspace_of,
+)
 from memhtml.record import (
     Draft,
     archive_slot,
@@ -14,8 +24,6 @@ from memhtml.record import (
     path_to_href,
     slugify,
 )
-from memhtml.record._paths import Slot, fold_path, is_root_relative, parse_slot, path_problem, workspace_of
-from memhtml.record._placement import candidate_paths, suffixed_paths
 from tests.support import git
 
 AT = datetime(2031, 3, 1, 9, tzinfo=UTC)

@@ -2,11 +2,10 @@
 
 import pytest
 
+from memhtml._core.format.checks import block_tag_as_text, is_well_formed_entity
+from memhtml._core.format.frames import agree
+from memhtml._core.format.text import flatten, trim, utf16_key, utf16_len
 from memhtml.record import Draft, frame_key, render_record
-from memhtml.record._checks import block_tag_as_text
-from memhtml.record._entities import is_well_formed_entity
-from memhtml.record._frames import agree
-from memhtml.record._text import flatten, trim, utf16_key, utf16_len
 from tests.record.samples import CLAIM, page
 from tests.support import ok
 

@@ -3,8 +3,8 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memhtml._core.format.template import Lifted, Prose, lift
 from memhtml.record import parse_record
-from memhtml.record._template import Lifted, Prose, lift
 from tests.record.samples import link, meta, page
 
 HARMLESS = [*"ab.>'/: \t\n\f\v\x01\x85\xa0\u2028\ufeff\ufffeé🚀", "  ", " is "]
@@ -21,7 +21,7 @@ HEAD_LINE = st.one_of(
 def test_reading_without_a_tree_gives_what_the_parser_does(title, head, claim, lead, paragraphs):
     article = f"<p><mark>{claim}</mark>{lead}</p>" + "".join(f"\n<p>{text}</p>" for text in paragraphs)
     html = page(article, head="".join(head), title=title)
-    with mock.patch("memhtml.record._parse.lift", lambda html: Lifted([], [], html)):
+    with mock.patch("memhtml._core.format.parser.lift", lambda html: Lifted([], [], html)):
         parsed = parse_record(html)
     assert parse_record(html) == parsed
 

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
+from memhtml._api.search import answer_data
 from memhtml._mcp._tool import in_snake_case
 from memhtml.record import Edge
-from memhtml.search._wire import answer_data
 from tests.support import cli
 
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import anyio
 import pytest
 
-from memhtml._os.flock import KernelLock
+from memhtml._core.os.flock import KernelLock
 from memhtml.effect import Do
 from memhtml.failures import GitFailure
 from memhtml.search import SearchIndex

@@ -13,7 +13,7 @@ import anyio.to_thread
 import pytest
 from returns.io import IOSuccess
 
-from memhtml._os.flock import KernelLock
+from memhtml._core.os.flock import KernelLock
 from memhtml.effect import run
 from memhtml.head import HeadView, load_head
 from memhtml.session import (

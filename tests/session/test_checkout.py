@@ -170,7 +170,7 @@ async def test_a_ref_that_vanishes_during_the_commit_is_a_race_at_the_parent(roo
 
 @pytest.mark.parametrize("name", ["index.lock", "refs/heads/main.lock", "HEAD.lock"])
 async def test_another_programs_lock_file_is_named_and_left(root, name, monkeypatch):
-    monkeypatch.setattr("memhtml.git._lease._PATIENCE", 0.05)
+    monkeypatch.setattr("memhtml._core.git.lease._PATIENCE", 0.05)
     session, lock = await begin(root, PUT), root / ".git" / name
     lock.touch()
     for _ in range(2):

@@ -3,7 +3,7 @@
 import inspect
 
 from memhtml import session
-from memhtml._json import snake_case
+from memhtml._api.encoding import snake_case
 
 TYPES = """
     GitFailure ExcludeResult Plumbing PruneCount PruneReport RefEntry Session SessionBase SessionLockOptions

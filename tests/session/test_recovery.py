@@ -168,7 +168,7 @@ async def test_a_kill_while_files_are_written_leaves_nothing_for_the_user_to_do(
     session = await begin(root, *OPS)
     half = f'printf "<!doctype ht" > "$2/{P}"; rm "$2/{H}"; touch "$2/.git/index.lock"; kill -9 $PPID $$'
     die_inside(root, monkeypatch, tmp_path, "checkout-index", half)
-    monkeypatch.setattr("memhtml.git._lease._PATIENCE", 0.05)
+    monkeypatch.setattr("memhtml._core.git.lease._PATIENCE", 0.05)
     assert ok(await commit(session)).paths == PATHS
     assert (root / P).read_text() == PUT.html
     assert_clean(root)
@@ -180,7 +180,7 @@ async def test_a_ref_lock_is_removed_only_if_a_killed_child_could_have_left_it(
 ):
     session, lock = await begin(root, PUT), root / ".git/refs/heads/main.lock"
     die_inside(root, monkeypatch, tmp_path, "update-ref", f'printf "{content}" > "{lock}"; kill -9 $PPID $$')
-    monkeypatch.setattr("memhtml.git._lease._PATIENCE", 0.05)
+    monkeypatch.setattr("memhtml._core.git.lease._PATIENCE", 0.05)
     await commit(session)
     assert (lock.exists(), len(landed(root))) == (not removed, int(removed))
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memhtml import Store
+from memhtml._core.git.process import attempt
 from memhtml.git import make_plumbing
-from memhtml.git._run import attempt
 from memhtml.head import load_head
 from memhtml.sync._merge import merge
 from tests.access.machines import tip

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, group, table, text
-from memhtml.durable import Address, _inspection
-from memhtml.durable._inspection import Row, inspect
+from memhtml.durable import Address
+from memhtml.durable import inspection as _inspection
+from memhtml.durable.inspection import Row, inspect
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import attrs
 import click
 
-from memhtml._os.threads import run_without_a_loop
+from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do, Raise, run
 from memhtml.failures import TaggedFailure
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from memhtml._api.search import status_data
 from memhtml._cli._frame import Fx, Invocation, Reply, command, group
 from memhtml.search import IndexStatus, MiniLM, SearchIndex
-from memhtml.search._wire import status_data
 
 index = group(
     "index",

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import click
 
+from memhtml._api import journal as _wire
 from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, group, table, text
-from memhtml._os.clock import instant
+from memhtml._core.os.clock import instant
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
-from memhtml.journal import EntryField, Issue, Journal, JournalEntry, _wire, open_journal
-from memhtml.journal._brief import DEFAULT_BUDGET, MIN_BUDGET
+from memhtml.journal import EntryField, Issue, Journal, JournalEntry, open_journal
+from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

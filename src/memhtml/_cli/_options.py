@@ -39,7 +39,7 @@ def facet_option(body: Body) -> Body:
     def by_name(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
         if not given:
             return {}
-        from memhtml.search._wire import parse_facets
+        from memhtml._api.search import parse_facets
 
         if isinstance(parsed := split(parse_facets(given)), Failure):
             raise click.BadParameter(str(parsed.failure()))

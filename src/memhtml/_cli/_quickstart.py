@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from memhtml._api.encoding import plain
 from memhtml._cli._frame import Fx, Invocation, Reply, command, text
 from memhtml._cli._session_output import describe
-from memhtml._json import plain
-from memhtml.git._run import off_loop, run_git
+from memhtml._core.git.process import off_loop, run_git
 from memhtml.record import Draft, render_record
 from memhtml.session import CommitOutcome, Put, append_ops, commit_session, rebase_session, start_session
 from memhtml.store import Store

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from memhtml._api import store as _wire
 from memhtml._cli._completion import record_paths
 from memhtml._cli._frame import Fx, Invocation, Reply, command, table, text
 from memhtml._cli._options import MEMORY_TYPE, facet_option, opened, short
+from memhtml._core.format.paths import BUCKETS
 from memhtml.record import Record
-from memhtml.record._paths import BUCKETS
-from memhtml.store import HistoryEvent, Page, _wire
+from memhtml.store import HistoryEvent, Page
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

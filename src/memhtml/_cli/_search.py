@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from memhtml._api.search import answer_data, parse_facets, successor
 from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, text
 from memhtml.effect import Do
 from memhtml.record import MEMORY_TYPES
 from memhtml.search import Hit, InvalidQuery, SearchAnswer, SearchFailure, SearchIndex
-from memhtml.search._wire import answer_data, parse_facets, successor
 
 if TYPE_CHECKING:
     from rich.text import Text

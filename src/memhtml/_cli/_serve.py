@@ -36,7 +36,7 @@ async def mcp(fx: Fx, call: Invocation) -> Reply:
         advice = "Install it with `pip install 'memhtml-py[mcp]'`."
         fx.fail(Problem("ERR_MISSING_EXTRA", "the MCP server needs the mcp extra", (advice,)))
     with redirect_stdout(sys.stderr):
-        from memhtml._mcp._server import serve
+        from memhtml._mcp.server import serve
         from memhtml.store import Store
 
     # The SDK reads its input in a thread that cancellation cannot end. Dying is safe at any moment.

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import click
 
+from memhtml._api import store as _wire
+from memhtml._api.encoding import plain
 from memhtml._cli import _session_output as output
 from memhtml._cli._frame import Fx, Invocation, Reply, command, group, table, text
 from memhtml._cli._jsonl import input_options, read_ops, session_op
 from memhtml._cli._options import short
-from memhtml._json import plain
+from memhtml._core.git.refs import full_ref, is_ref_name
 from memhtml.failures import StorageFailure
-from memhtml.git._refs import full_ref, is_ref_name
 from memhtml.head import HeadView, load_head
 from memhtml.record import parse_record
 from memhtml.session import (
@@ -31,9 +32,9 @@ from memhtml.session import (
     start_session,
     touched_paths,
 )
-from memhtml.session._inspecting import list_sessions, preview_session
-from memhtml.session._intake import default_ref, move_to_tip, put_requests, tip_to_start_on
-from memhtml.store import Store, _wire
+from memhtml.session.preview import list_sessions, preview_session
+from memhtml.session.requests import default_ref, move_to_tip, put_requests, tip_to_start_on
+from memhtml.store import Store
 
 session = group(
     "session",

@@ -11,7 +11,7 @@ from memhtml._cli._frame import Problem, table, text
 from memhtml._cli._options import short
 from memhtml.failures import DirtyTree, StorageFailure
 from memhtml.session import CommitOutcome, Committed, PruneReport, RebaseNeeded, Refused, WorktreeDirty
-from memhtml.session._inspecting import FileChange, Listed, Preview
+from memhtml.session.preview import FileChange, Listed, Preview
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

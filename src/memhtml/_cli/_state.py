@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
+from memhtml._api import access as _wire
+from memhtml._api.encoding import plain
 from memhtml._cli._completion import record_paths
 from memhtml._cli._frame import Fx, Invocation, Reply, command, group, text
 from memhtml._cli._options import opened, short
-from memhtml._json import plain
-from memhtml.access import Reinforced, Signal, _wire
+from memhtml.access import Reinforced, Signal
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

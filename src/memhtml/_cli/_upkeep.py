@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from memhtml._api import store as _wire
+from memhtml._api.encoding import plain
 from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, table, text
 from memhtml._cli._options import opened, short
-from memhtml._json import plain
-from memhtml.store import DoctorReport, Status, _wire
+from memhtml.store import DoctorReport, Status
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -9,16 +9,17 @@ import attrs
 import click
 from returns.result import Failure
 
+from memhtml._api import store as _wire
+from memhtml._api.encoding import plain
 from memhtml._cli._completion import record_paths
 from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, table, text
 from memhtml._cli._jsonl import input_options, read_ops, write_op
 from memhtml._cli._options import MEMORY_TYPE, opened, short, together
-from memhtml._json import plain
+from memhtml._core.format.vocabulary import TASK_STATUSES
 from memhtml.effect import split
 from memhtml.record import Draft, Rel
-from memhtml.record._vocabulary import TASK_STATUSES
-from memhtml.store import BatchRejected, _wire
-from memhtml.store._branch import MAX_OPS
+from memhtml.store import BatchRejected
+from memhtml.store.plan import MAX_OPS
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
+from memhtml._api import journal as _wire
 from memhtml._mcp._memory import Fx
 from memhtml._mcp._tool import Json, choice, in_snake_case, string, strings, tool, typed
-from memhtml.journal import EntryType, _wire, open_journal
-from memhtml.journal._brief import DEFAULT_BUDGET, MIN_BUDGET
+from memhtml.journal import EntryType, open_journal
+from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET
 from memhtml.store import Store
 
 _IF_REVISION = string("Fail if it has changed since.")

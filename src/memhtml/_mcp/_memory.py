@@ -4,16 +4,17 @@ from typing import Any, Literal, TypeAlias
 
 from returns.result import Failure
 
-from memhtml._json import plain
+from memhtml._api import store as _wire
+from memhtml._api.encoding import plain
+from memhtml._api.search import answer_data, parse_facets
+from memhtml._core.format.paths import BUCKETS
+from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml._mcp._tool import Json, Partly, choice, fields, flag, in_snake_case, string, strings, tool, typed
 from memhtml.access import Signal
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory, TaggedFailure
 from memhtml.record import MEMORY_TYPES, Draft, Rel
-from memhtml.record._paths import BUCKETS
-from memhtml.record._vocabulary import MEMORY_RELS, TASK_RELS
-from memhtml.search._wire import answer_data, parse_facets
-from memhtml.store import BatchRejected, Store, _wire
+from memhtml.store import BatchRejected, Store
 
 Fx: TypeAlias = Raise[TaggedFailure]
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from memhtml._json import snake_case
+from memhtml._api.encoding import snake_case
 from memhtml.failures import TaggedFailure
 
 Json: TypeAlias = dict[str, Any]

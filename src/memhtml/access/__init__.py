@@ -9,7 +9,7 @@ from memhtml.access._transfer import (
     export_state,
     import_state,
 )
-from memhtml.access._usage import Usage, load_usage
+from memhtml.access.usage import Usage, load_usage
 
 __all__ = [
     "COOLDOWN",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Final, Literal, TypeAlias, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.clock import instant
+from memhtml._core.os.clock import instant
 from memhtml.access._counts import Counts, Key, clamp
 from memhtml.access._database import Database, with_database
 from memhtml.effect import Do
@@ -65,7 +65,7 @@ async def reinforce(
     Ratings have a `COOLDOWN` of their own, so one that follows a read counts. An unknown ``signal`` raises
     ``ValueError``.
     """
-    from memhtml.head._load import consult, load_head
+    from memhtml._core.head.cache import consult, load_head
     from memhtml.record import normalize_path
 
     if signal not in _VALUES:

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Final, TypeVar
 
-from memhtml._os.files import ignored_directory, storage_failure
-from memhtml._os.threads import in_thread
+from memhtml._core.os.files import ignored_directory, storage_failure
+from memhtml._core.os.threads import in_thread
 from memhtml.access._counts import Counts, Key, Ledger, absorb
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
@@ -166,7 +166,7 @@ async def with_database(
             fx.fail(_failure("state.write", error))
 
     if not await in_thread(lambda: os.path.exists(root / _BIRTHMARK) and os.path.exists(root / FILE)):
-        from memhtml.session._exclude import ensure_excluded
+        from memhtml._core.engine.exclude import ensure_excluded
 
         await fx(ensure_excluded(root, (FILE, f"{FILE}-*")))
     return await in_thread(run)

@@ -11,9 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from memhtml._os.files import storage_failure
+from memhtml._core.git.history import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.objects import GitObject, read_contents, read_objects
+from memhtml._core.os.files import storage_failure
 from memhtml.access._counts import INHERITED, Counts, Key, Ledger, absorb, totals, unexplained
-from memhtml.access._formats import (
+from memhtml.access.formats import (
     DEVICES,
     FOLDER,
     SIDECAR,
@@ -25,9 +28,6 @@ from memhtml.access._formats import (
 )
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
-from memhtml.git._layout import layout_of
-from memhtml.git._objects import GitObject, read_contents, read_objects
-from memhtml.git._provenance import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
 from memhtml.head import HeadView
 from memhtml.record import is_usable_path, normalize_path, parse_record
 

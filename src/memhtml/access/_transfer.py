@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.threads import in_thread
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
@@ -58,11 +58,11 @@ async def export_state(
 
     It imports first, so no count is lost, and it commits nothing if nothing has changed.
     """
-    from memhtml.access._formats import SIDECAR, is_counter_file, parse_sidecar
-    from memhtml.access._plane import Plane, restore_sidecar
-    from memhtml.git._refs import full_ref
-    from memhtml.head._load import no_commit
-    from memhtml.session._tip import Tip, at_tip
+    from memhtml._core.engine.commits import Tip, at_tip
+    from memhtml._core.git.refs import full_ref
+    from memhtml._core.head.cache import no_commit
+    from memhtml.access.formats import SIDECAR, is_counter_file, parse_sidecar
+    from memhtml.access.plane import Plane, restore_sidecar
 
     with Do[ExportFailure]() as fx:
         root = Path(root).absolute()
@@ -94,13 +94,13 @@ async def import_state(
 
     No counter falls, none is counted twice, and a line that cannot be read is skipped.
     """
-    from memhtml.access._formats import SIDECAR, parse_sidecar
-    from memhtml.access._plane import Plane
+    from memhtml._core.engine.landing import recover
+    from memhtml._core.engine.locks import hold_checkout
+    from memhtml._core.git.refs import full_ref
+    from memhtml._core.head.cache import no_commit
+    from memhtml.access.formats import SIDECAR, parse_sidecar
+    from memhtml.access.plane import Plane
     from memhtml.git import make_plumbing
-    from memhtml.git._refs import full_ref
-    from memhtml.head._load import no_commit
-    from memhtml.session._landing import recover
-    from memhtml.session._locks import hold_checkout
 
     with Do[ImportFailure]() as fx:
         root, rev = Path(root).absolute(), full_ref(ref) if ref else "HEAD"

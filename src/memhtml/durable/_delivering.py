@@ -7,6 +7,7 @@ row holds. So a delivery may be repeated, after a kill or by a rival, and nothin
 import attrs
 from returns.result import Failure
 
+from memhtml._core.engine.config import StoreConfigInvalid
 from memhtml.durable._failures import Refusal
 from memhtml.durable._file import StateFile
 from memhtml.durable._model import DeliveryStatus
@@ -14,8 +15,8 @@ from memhtml.durable._outbox import Delivery, delivery_of
 from memhtml.durable._sql import Database, Queued
 from memhtml.effect import retry, split
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
-from memhtml.session import StoreConfigInvalid
-from memhtml.store import Store, _delivery
+from memhtml.store import Store
+from memhtml.store import delivery as _delivery
 
 _PASSING = (CheckoutLocked, GitFailure, StorageFailure)
 

@@ -16,7 +16,7 @@ from typing import TypeVar
 import anyio
 import anyio.lowlevel
 
-from memhtml._os.threads import in_thread
+from memhtml._core.os.threads import in_thread
 from memhtml.durable._failures import Refusal, StateCorrupt, StateLocked, StateStoreClosed, StateStoreFailed
 from memhtml.durable._model import Durability
 from memhtml.durable._opening import FAULTS, MAX_PAUSE, connect, fault, is_busy, patiently, pause

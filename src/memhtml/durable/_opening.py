@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Final, TypeVar
 
-from memhtml._os.files import storage_failure
+from memhtml._core.os.files import storage_failure
 from memhtml.durable._failures import NewerFormat, NotAStateFile, Refusal, StateCorrupt, StateLocked
 from memhtml.durable._json import Damage
 from memhtml.durable._model import Durability

@@ -13,7 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.maybe import Maybe, Nothing, Some
 from returns.result import Result
 
-from memhtml._os.threads import in_thread
+from memhtml._core.os.threads import in_thread
 from memhtml.durable._committing import Committer
 from memhtml.durable._definitions import (
     ConversationFamily,

@@ -7,7 +7,7 @@ from typing import Generic, NoReturn, Self, TypeVar, cast, final
 from returns.io import IOResult
 from returns.result import Failure, Result, Success
 
-from memhtml.effect._guard import sheltered
+from memhtml.effect.guard import sheltered
 
 T = TypeVar("T")
 E = TypeVar("E")

@@ -2,16 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from memhtml.journal._brief import Brief
-from memhtml.journal._entry import (
-    EntryField,
-    EntryRef,
-    EntryType,
-    JournalEntry,
-    RefKind,
-    parse_refs,
-    validate_entry,
-)
 from memhtml.journal._failures import (
     DeleteFailure,
     EntryChanged,
@@ -30,6 +20,16 @@ from memhtml.journal._inspection import Inspection, Issue, Verification
 from memhtml.journal._journal import Journal, open_journal
 from memhtml.journal._promotion import Promotion
 from memhtml.journal._resolving import RefResolver
+from memhtml.journal.brief import Brief
+from memhtml.journal.entry import (
+    EntryField,
+    EntryRef,
+    EntryType,
+    JournalEntry,
+    RefKind,
+    parse_refs,
+    validate_entry,
+)
 
 if TYPE_CHECKING:
     from memhtml.journal._promoting import PromoteFailure

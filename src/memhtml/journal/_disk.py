@@ -8,12 +8,12 @@ from pathlib import Path
 
 from returns.result import Failure, Result, Success
 
-from memhtml._os.files import sync_directory
+from memhtml._core.os.files import sync_directory
 from memhtml.effect import split
-from memhtml.journal._entry import validate_entry
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry
 from memhtml.journal._format import MAX_BYTES, Document, parse
 from memhtml.journal._yaml import Malformed
+from memhtml.journal.entry import validate_entry
 
 # A file name holds 255 bytes, and a temporary one adds to the entry's.
 MAX_NAME = 230

@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
-from memhtml.journal._entry import EntryRef, JournalEntry
 from memhtml.journal._failures import quoted
 from memhtml.journal._yaml import CORE_TAGS, Fields, Malformed, Node, dump, load, text_node
+from memhtml.journal.entry import EntryRef, JournalEntry
 
 MAX_BYTES = 1 << 20
 

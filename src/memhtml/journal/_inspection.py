@@ -9,8 +9,8 @@ from returns.result import Success
 
 from memhtml.effect import split
 from memhtml.journal._disk import entry_names, entry_path, read_file, understand
-from memhtml.journal._entry import EntryRef, JournalEntry, matching
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
+from memhtml.journal.entry import EntryRef, JournalEntry, matching
 
 _Code: TypeAlias = Literal[
     "invalid-entry", "unknown-entry-type", "stale-entry", "missing-reference", "unresolvable-ref"

@@ -12,13 +12,11 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
-from memhtml._os.files import storage_failure
-from memhtml._os.threads import in_thread
+from memhtml._core.os.files import storage_failure
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, split
 from memhtml.failures import StorageFailure
-from memhtml.journal._brief import DEFAULT_BUDGET, MIN_BUDGET, Brief, write_brief
 from memhtml.journal._disk import entry_path, read_file, understand
-from memhtml.journal._entry import EntryField, JournalEntry, bad_name
 from memhtml.journal._failures import (
     DeleteFailure,
     EntryNotFound,
@@ -34,6 +32,8 @@ from memhtml.journal._promotion import Promotion
 from memhtml.journal._resolving import RefResolver, default_resolver
 from memhtml.journal._writing import Delete, Update
 from memhtml.journal._yaml import Malformed
+from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET, Brief, write_brief
+from memhtml.journal.entry import EntryField, JournalEntry, bad_name
 
 if TYPE_CHECKING:
     from memhtml.journal._promoting import PromoteFailure

@@ -2,12 +2,12 @@
 
 import re
 
-from memhtml.journal._entry import EntryRef, JournalEntry
+from memhtml._core.format.checks import block_tag_as_text
+from memhtml._core.format.markup import escape_attribute, escape_text
+from memhtml._core.format.renderer import prose_to_article
+from memhtml._core.format.text import trim
 from memhtml.journal._resolving import memory_path
-from memhtml.record._checks import block_tag_as_text
-from memhtml.record._markup import escape_attribute, escape_text
-from memhtml.record._prose import prose_to_article
-from memhtml.record._text import trim
+from memhtml.journal.entry import EntryRef, JournalEntry
 
 
 def title_of(entry: JournalEntry) -> str:

@@ -10,20 +10,21 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from memhtml._os.threads import in_thread
+from memhtml._core.engine.commits import message
+from memhtml._core.format.paths import folder_name
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
-from memhtml.journal._entry import JournalEntry
 from memhtml.journal._failures import GetFailure, MemoryCorrected
 from memhtml.journal._location import journal_key
 from memhtml.journal._memory import article_of, title_of
 from memhtml.journal._promotion import Promotion
 from memhtml.journal._resolving import memory_path
+from memhtml.journal.entry import JournalEntry
 from memhtml.record import Draft, MemoryType, Record, href_to_path, normalize_path, render_record
-from memhtml.record._slugs import folder_name
-from memhtml.session._message import message
-from memhtml.store import CorrectFailure, Store, _changes
-from memhtml.store._history import Tracer
-from memhtml.store._plan import Item, Plan
+from memhtml.store import CorrectFailure, Store
+from memhtml.store import changes as _changes
+from memhtml.store.history import Tracer
+from memhtml.store.plan import Item, Plan
 
 PromoteFailure: TypeAlias = GetFailure | MemoryCorrected | CorrectFailure
 """How `Journal.promote` can fail."""

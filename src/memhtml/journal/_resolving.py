@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.threads import in_thread
-from memhtml.journal._entry import EntryRef
+from memhtml._core.os.threads import in_thread
+from memhtml.journal.entry import EntryRef
 
 if TYPE_CHECKING:
     from memhtml.store import Store

@@ -11,9 +11,9 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result, Success
 
-from memhtml._os.files import storage_failure, sync_directory, write_atomically
-from memhtml._os.flock import KernelLock
-from memhtml._os.threads import in_thread
+from memhtml._core.os.files import storage_failure, sync_directory, write_atomically
+from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split, uninterruptible
 from memhtml.journal._disk import (
     MAX_NAME,
@@ -24,7 +24,6 @@ from memhtml.journal._disk import (
     read_file,
     understand,
 )
-from memhtml.journal._entry import FIELDS, EntryField, JournalEntry, bad_name, fields_given, merge
 from memhtml.journal._failures import (
     DeleteFailure,
     EntryChanged,
@@ -35,6 +34,7 @@ from memhtml.journal._failures import (
     quoted,
 )
 from memhtml.journal._format import MAX_BYTES, Document, render, revision_of
+from memhtml.journal.entry import FIELDS, EntryField, JournalEntry, bad_name, fields_given, merge
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from memhtml.search._embedder import Embedder
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
 from memhtml.search._index import SearchIndex
 from memhtml.search._minilm import MiniLM
-from memhtml.search._model import Arm, Hit, IndexStatus, SearchAnswer
 from memhtml.search._query import MAX_QUERY_LENGTH
+from memhtml.search.results import Arm, Hit, IndexStatus, SearchAnswer
 
 __all__ = [
     "MAX_QUERY_LENGTH",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.files import ignored_directory, storage_failure, write_atomically
+from memhtml._core.os.files import ignored_directory, storage_failure, write_atomically
 from memhtml.failures import StorageFailure
 from memhtml.search._failures import EmbedderUnavailable
 

@@ -9,12 +9,12 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from memhtml._os.files import storage_failure
-from memhtml._os.threads import in_thread
+from memhtml._core.head.cache import Progress
+from memhtml._core.os.files import storage_failure
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 from memhtml.head import HeadView
-from memhtml.head._cache import Progress
 from memhtml.search._embedder import Embedder
 from memhtml.search._failures import EmbedderUnavailable, extra_missing
 from memhtml.search._hits import record_at

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.record import Record, href_to_path
-from memhtml.search._model import Hit
 from memhtml.search._query import Term
 from memhtml.search._ranking import Ranked
 from memhtml.search._snippets import snippets
 from memhtml.search._text import Snapshot
+from memhtml.search.results import Hit
 
 
 def record_at(head: HeadView, path: str) -> Record:

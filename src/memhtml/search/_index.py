@@ -11,29 +11,29 @@ from typing import TYPE_CHECKING, TypeVar, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.files import storage_failure
-from memhtml._os.threads import in_abandonable_thread, in_thread
+from memhtml._core.git.process import attempt
+from memhtml._core.head.cache import load_commit
+from memhtml._core.os.files import storage_failure
+from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure, TaggedFailure
-from memhtml.git._run import attempt
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
-from memhtml.head._load import load_commit
 from memhtml.record import is_usable_path
 from memhtml.search import _choice
 from memhtml.search._embedder import Embedder
 from memhtml.search._embedding import fill, vectors_of
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
 from memhtml.search._minilm import MiniLM
-from memhtml.search._model import IndexStatus, SearchAnswer
 from memhtml.search._query import MAX_QUERY_LENGTH, scrub
 from memhtml.search._scope import scope_of
 from memhtml.search._searching import Meaning, Searcher
 from memhtml.search._text import Idle, IndexUnusable, Snapshot, TextIndex
 from memhtml.search._tip import tip_of
 from memhtml.search._vector_file import VectorFile
+from memhtml.search.results import IndexStatus, SearchAnswer
 
 if TYPE_CHECKING:
-    from memhtml.head._cache import Progress
+    from memhtml._core.head.cache import Progress
     from memhtml.search._matrix import Matrix
 
 T = TypeVar("T")

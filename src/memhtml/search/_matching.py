@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from memhtml._os.threads import stop_if_abandoned
+from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.search._context import Neighbours, Scores
 from memhtml.search._query import Term, any_of
 from memhtml.search._text import Snapshot

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from memhtml._os.threads import stop_if_abandoned
+from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.search._text import Snapshot
 from memhtml.search._vector_file import VectorFile
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Final, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.threads import in_abandonable_thread, in_thread
+from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.search._failures import EmbedderUnavailable, extra_missing
 
 if TYPE_CHECKING:

@@ -8,17 +8,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from memhtml._os.clock import instant
-from memhtml.record._text import is_datetime
+from memhtml._core.format.text import is_datetime
+from memhtml._core.os.clock import instant
 from memhtml.search._context import Scores, in_context
 from memhtml.search._matching import Matches
-from memhtml.search._model import Arm
 from memhtml.search._query import Term
 from memhtml.search._tables import seconds
 from memhtml.search._text import Snapshot
+from memhtml.search.results import Arm
 
 if TYPE_CHECKING:
-    from memhtml.access._usage import Usage
+    from memhtml.access.usage import Usage
     from memhtml.search._matrix import Cosines
 
 _POOL = 50
@@ -88,7 +88,7 @@ def reorder(
     root: Path, text: Snapshot, relevant: Mapping[int, dict[Arm, float]], limit: int
 ) -> tuple[list[Ranked], bool]:
     """The first ``limit`` records, and whether the salience arm took part."""
-    from memhtml.access._usage import usage_of
+    from memhtml.access.usage import usage_of
 
     totals = {id: sum(shares.values()) for id, shares in relevant.items()}
     last = min(heapq.nlargest(limit, totals.values()), default=0.0)

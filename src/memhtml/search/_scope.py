@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from memhtml._os.clock import instant
+from memhtml._core.format.paths import folder_name
+from memhtml._core.format.text import DATETIME_FORMS, is_datetime, is_encodable, quoted
+from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
 from memhtml.record import MEMORY_TYPES
-from memhtml.record._slugs import folder_name
-from memhtml.record._text import DATETIME_FORMS, is_datetime, is_encodable, quoted
 from memhtml.search._failures import InvalidQuery
 
 MAX_FILTER_VALUES = 500

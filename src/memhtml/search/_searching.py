@@ -8,17 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml.head import HeadView
 from memhtml.search._hits import hits_of, record_at
-from memhtml.search._model import Arm, SearchAnswer
 from memhtml.search._query import terms_of
 from memhtml.search._ranking import relevance, reorder
 from memhtml.search._scope import Scope
 from memhtml.search._text import Snapshot
+from memhtml.search.results import COVERAGE_FLOOR, Arm, SearchAnswer
 
 if TYPE_CHECKING:
     from memhtml.search._matrix import Matrix, Vectors
-
-# With fewer, the records that have a vector would crowd out the rest.
-COVERAGE_FLOOR = 0.95
 
 
 class Meaning(NamedTuple):

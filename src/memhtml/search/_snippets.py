@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 
-from memhtml._os.threads import stop_if_abandoned
+from memhtml._core.format.text import utf16_key, utf16_len
+from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.record import Record
-from memhtml.record._text import utf16_key, utf16_len
 from memhtml.search._query import Term, any_of, prepare, spells
 from memhtml.search._tables import TOKENIZER
 

@@ -7,10 +7,10 @@ import sqlite3
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from memhtml._os.threads import stop_if_abandoned
-from memhtml.head._cache import Progress
+from memhtml._core.format.paths import workspace_of
+from memhtml._core.head.cache import Progress
+from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.record import Record, href_to_path
-from memhtml.record._paths import workspace_of
 from memhtml.search._query import prepare
 
 VERSION = 1

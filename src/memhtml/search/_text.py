@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 from returns.result import Success
 
-from memhtml._os.files import ignored_directory, sync_descriptor, write_atomically
-from memhtml._os.flock import KernelLock
+from memhtml._core.format.text import is_encodable
+from memhtml._core.git.objects import diff_trees
+from memhtml._core.git.process import attempt
+from memhtml._core.head.cache import Progress, connect
+from memhtml._core.os.files import ignored_directory, sync_descriptor, write_atomically
+from memhtml._core.os.flock import KernelLock
 from memhtml.effect import split
-from memhtml.git._objects import diff_trees
-from memhtml.git._run import attempt
 from memhtml.head import HeadView
-from memhtml.head._cache import Progress, connect
-from memhtml.record._text import is_encodable
 from memhtml.search import _tables
 from memhtml.search._query import spells
 

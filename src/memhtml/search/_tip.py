@@ -3,9 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from memhtml.git._objects import resolve_commit
-from memhtml.git._run import GitFx
-from memhtml.head._load import no_commit
+from memhtml._core.git.objects import resolve_commit
+from memhtml._core.git.process import GitFx
+from memhtml._core.head.cache import no_commit
 
 
 def tip_of(fx: GitFx, root: Path, ref: str, last: str | None) -> str:

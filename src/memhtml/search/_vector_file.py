@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from memhtml._os.files import ignored_directory
-from memhtml.head._cache import connect
+from memhtml._core.head.cache import connect
+from memhtml._core.os.files import ignored_directory
 
 _VERSION = 1
 _BATCH = 500

@@ -1,83 +1,38 @@
 """Sessions: a log of ops over a base commit, and the path that lands it as one commit."""
 
-from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
-from memhtml.git import (
-    GIT_REPO_SELECTION_ENV,
-    Plumbing,
-    PlumbingFactory,
-    RefEntry,
-    git_path_of,
-    make_plumbing,
-)
-from memhtml.session._catching_up import LandReport, LandSessionFailure, land_session
-from memhtml.session._commit import (
-    CommitFailure,
-    CommitOutcome,
-    Committed,
-    RebaseNeeded,
-    Refused,
-    commit_session,
-)
-from memhtml.session._completing import DroppedOp
-from memhtml.session._config import (
+from memhtml._core.engine.commits import commit_message, commit_subject
+from memhtml._core.engine.config import (
     DEFAULT_WRITE_BAR,
     UNANCHORED_REASON,
+    StoreConfigInvalid,
     WriteBarPolicy,
     load_write_bar,
     write_bar_reasons,
 )
-from memhtml.session._dropped import KeptOps, VacateFollower, after_dropped_vacates
-from memhtml.session._exclude import HEAD_SOCKET, ExcludeResult, ensure_excluded, ensure_excluded_quietly
-from memhtml.session._failures import (
-    LOG_MOVED,
-    SESSION_PENDING,
-    SessionExists,
-    SessionLocked,
-    SessionMoved,
-    SessionPending,
-    StoreConfigInvalid,
-)
-from memhtml.session._landing import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
-from memhtml.session._locks import (
-    SESSION_ID,
-    SESSION_LOCK_STALE_MS,
-    SESSIONS_DIR,
+from memhtml._core.engine.exclude import HEAD_SOCKET, ExcludeResult, ensure_excluded, ensure_excluded_quietly
+from memhtml._core.engine.landing import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
+from memhtml._core.engine.locks import (
     CheckoutLockFailure,
-    SessionLockFailure,
-    SessionLockOptions,
     checkout_lock,
     checkout_lock_target,
-    is_session_id,
-    session_lock,
     with_checkout_lock,
-    with_session_lock,
 )
-from memhtml.session._log import LogFailure, Session, resume_session, session_state_file
-from memhtml.session._message import commit_message, commit_subject
-from memhtml.session._ops import Archive, Label, Link, Move, OverlayOp, Put, Unlabel, Unlink, touched_paths
-from memhtml.session._prune import (
-    SESSION_REFS_PREFIX,
-    PruneCount,
-    PruneReport,
-    UnlandedSession,
-    prune_sessions,
+from memhtml._core.engine.ops import (
+    Archive,
+    Label,
+    Link,
+    Move,
+    OverlayOp,
+    Put,
+    Unlabel,
+    Unlink,
+    touched_paths,
 )
-from memhtml.session._repoints import Repoints, missing_repoints, with_repoints
-from memhtml.session._rivals import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
-from memhtml.session._session import (
-    DEFAULT_REF,
-    AppendFailure,
-    SessionBase,
-    StartFailure,
-    append_ops,
-    rebase_session,
-    replace_ops,
-    save_session,
-    start_session,
-)
-from memhtml.session._staging import archive_body
-from memhtml.session._validate import ValidateOptions, validate_ops
-from memhtml.session._violations import (
+from memhtml._core.engine.repoints import Repoints, missing_repoints, with_repoints
+from memhtml._core.engine.rivals import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
+from memhtml._core.engine.staging import archive_body
+from memhtml._core.engine.validation import ValidateOptions, validate_ops
+from memhtml._core.engine.violations import (
     BATCH_CAP,
     BatchCapViolation,
     ClaimEditViolation,
@@ -89,7 +44,63 @@ from memhtml.session._violations import (
     WriteBarViolation,
     is_reserved_path,
 )
-from memhtml.session._wire import OverlayOpSchema, SessionLog, decode_log
+from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
+from memhtml.git import (
+    GIT_REPO_SELECTION_ENV,
+    Plumbing,
+    PlumbingFactory,
+    RefEntry,
+    git_path_of,
+    make_plumbing,
+)
+from memhtml.session._commit import (
+    CommitFailure,
+    CommitOutcome,
+    Committed,
+    RebaseNeeded,
+    Refused,
+    commit_session,
+)
+from memhtml.session._completion import DroppedOp, KeptOps, VacateFollower, after_dropped_vacates
+from memhtml.session._failures import (
+    LOG_MOVED,
+    SESSION_PENDING,
+    SessionExists,
+    SessionLocked,
+    SessionMoved,
+    SessionPending,
+)
+from memhtml.session._land import LandReport, LandSessionFailure, land_session
+from memhtml.session._lock import (
+    SESSION_ID,
+    SESSION_LOCK_STALE_MS,
+    SESSIONS_DIR,
+    SessionLockFailure,
+    SessionLockOptions,
+    is_session_id,
+    session_lock,
+    with_session_lock,
+)
+from memhtml.session._log import LogFailure, Session, resume_session, session_state_file
+from memhtml.session._log_format import OverlayOpSchema, SessionLog, decode_log
+from memhtml.session._prune import (
+    SESSION_REFS_PREFIX,
+    PruneCount,
+    PruneReport,
+    UnlandedSession,
+    prune_sessions,
+)
+from memhtml.session._session import (
+    DEFAULT_REF,
+    AppendFailure,
+    SessionBase,
+    StartFailure,
+    append_ops,
+    rebase_session,
+    replace_ops,
+    save_session,
+    start_session,
+)
 
 __all__ = [
     "BATCH_CAP",

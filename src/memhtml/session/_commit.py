@@ -7,16 +7,8 @@ from typing import ClassVar, Literal, TypeAlias, Unpack, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.clock import instant
-from memhtml.effect import Do, Raise, uninterruptible
-from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
-from memhtml.git import Plumbing, PlumbingFactory
-from memhtml.git._real import plumbing_for
-from memhtml.head import HeadView
-from memhtml.head._load import consult, no_commit
-from memhtml.record._text import utf16_key
-from memhtml.session._failures import SessionLocked, SessionMoved
-from memhtml.session._landing import (
+from memhtml._core.engine.commits import build_commit, commit_message, tidy_packs
+from memhtml._core.engine.landing import (
     Landed,
     Landing,
     LandingFailure,
@@ -26,15 +18,22 @@ from memhtml.session._landing import (
     land,
     require_ref,
 )
-from memhtml.session._locks import CHECKOUT_WAIT, hold_checkout
+from memhtml._core.engine.locks import CHECKOUT_WAIT, hold_checkout
+from memhtml._core.engine.ops import OverlayOp, touched_paths
+from memhtml._core.engine.rivals import Contradiction, Restatement
+from memhtml._core.engine.staging import Staged, stage
+from memhtml._core.engine.validation import Judgement, ValidateOptions
+from memhtml._core.engine.violations import Violation
+from memhtml._core.format.text import utf16_key
+from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.head.cache import consult, no_commit
+from memhtml._core.os.clock import instant
+from memhtml.effect import Do, Raise, uninterruptible
+from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
+from memhtml.git import Plumbing, PlumbingFactory
+from memhtml.head import HeadView
+from memhtml.session._failures import SessionLocked, SessionMoved
 from memhtml.session._log import OpenLog, Session, open_unmoved
-from memhtml.session._message import commit_message
-from memhtml.session._ops import OverlayOp, touched_paths
-from memhtml.session._rivals import Contradiction, Restatement
-from memhtml.session._staging import Staged, stage
-from memhtml.session._tip import build_commit, tidy_packs
-from memhtml.session._validate import Judgement, ValidateOptions
-from memhtml.session._violations import Violation
 
 CommitFailure: TypeAlias = SessionLocked | SessionMoved | CheckoutLocked | GitFailure | StorageFailure
 """How `commit_session` can fail. The log still holds every op, and committing again finishes the job."""
@@ -182,7 +181,7 @@ async def _land_or_withdraw(
     """Clears ``pending`` when it is certain that the commit did not land, and leaves it when it may have."""
     root, may_have_landed = log.session.root.absolute(), False
     try:
-        async with hold_checkout(fx, root, wait, log.hold):
+        async with hold_checkout(fx, root, wait, log.hold.guard):
             may_have_landed = True
             landing = await land(fx, root, git, move, wait)
             may_have_landed = isinstance(landing, Landed)

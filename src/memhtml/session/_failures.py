@@ -1,6 +1,5 @@
-"""Failures of a session's log and of the store's configuration."""
+"""Failures of a session's log."""
 
-from pathlib import Path
 from typing import ClassVar, Final, Literal, final
 
 import attrs
@@ -76,21 +75,3 @@ class SessionPending(TaggedFailure):
 
     def __str__(self) -> str:
         return f"session.pending: {self.pending} may have landed; `memhtml session commit --id {self.id}` settles it"
-
-
-@final
-@attrs.frozen(kw_only=True)
-class StoreConfigInvalid(TaggedFailure):
-    """``memhtml.config.json`` cannot be read, or breaks its schema."""
-
-    tag: ClassVar[Literal["StoreConfigInvalid"]] = "StoreConfigInvalid"
-    code: ClassVar[str] = "ERR_STORE_CONFIG"
-    path: Path
-    reason: str
-
-    @property
-    def suggestions(self) -> tuple[str, ...]:
-        return ("Correct the file, or remove it to use the defaults.",)
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.reason}"

@@ -9,22 +9,22 @@ from typing import TypeAlias, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.files import storage_failure, write_atomically
-from memhtml._os.threads import in_thread
+from memhtml._core.engine.landing import LandingFailure, recover
+from memhtml._core.engine.locks import hold_checkout
+from memhtml._core.os.files import storage_failure, write_atomically
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure
 from memhtml.git import Plumbing
 from memhtml.session._failures import SessionLocked, SessionMoved
-from memhtml.session._landing import LandingFailure, recover
-from memhtml.session._locks import (
+from memhtml.session._lock import (
     SESSIONS_DIR,
     SessionHold,
     SessionLockFailure,
-    hold_checkout,
     hold_session,
     require_session_id,
 )
-from memhtml.session._wire import SessionLog, decode_log, encode_log
+from memhtml.session._log_format import SessionLog, decode_log, encode_log
 
 LogFailure: TypeAlias = SessionLocked | SessionMoved | StorageFailure
 """How a write to a log can fail."""
@@ -94,7 +94,7 @@ class OpenLog:
         if session.pending is None:
             return None
         root = session.root.absolute()
-        async with hold_checkout(fx, root, wait, self.hold):
+        async with hold_checkout(fx, root, wait, self.hold.guard):
             await recover(fx, root, git)
             commit, tip = await fx(git.rev_parse(session.pending)), await fx(git.rev_parse(session.ref))
             landed = await fx(git.is_ancestor(commit, tip)) if commit and tip else False

@@ -12,13 +12,13 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
-from memhtml._os.files import storage_failure
-from memhtml._os.threads import in_thread
+from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.os.files import storage_failure
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import PlumbingFactory
-from memhtml.git._real import plumbing_for
-from memhtml.session._locks import SESSION_LOCK_STALE_MS, SESSIONS_DIR, is_session_id, session_directory_lock
+from memhtml.session._lock import SESSION_LOCK_STALE_MS, SESSIONS_DIR, is_session_id, session_directory_lock
 from memhtml.session._log import read_log
 
 SESSION_REFS_PREFIX: Final = "refs/memhtml/sessions/"

@@ -10,16 +10,18 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
+from memhtml._core.engine.exclude import ensure_excluded_quietly
+from memhtml._core.engine.landing import LandingFailure, require_ref
+from memhtml._core.engine.locks import CHECKOUT_WAIT
+from memhtml._core.engine.ops import OverlayOp
+from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.head.cache import no_commit
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
-from memhtml.git._real import plumbing_for
 from memhtml.head import HeadView
-from memhtml.head._load import no_commit
-from memhtml.session._exclude import ensure_excluded_quietly
 from memhtml.session._failures import SessionExists, SessionLocked, SessionPending
-from memhtml.session._landing import LandingFailure, require_ref
-from memhtml.session._locks import CHECKOUT_WAIT, SESSIONS_DIR, hold_session, require_session_id
+from memhtml.session._lock import SESSIONS_DIR, hold_session, require_session_id
 from memhtml.session._log import (
     LogFailure,
     OpenLog,
@@ -28,7 +30,6 @@ from memhtml.session._log import (
     resume_session,
     session_state_file,
 )
-from memhtml.session._ops import OverlayOp
 
 DEFAULT_REF: Final = "refs/heads/main"
 """Where a session lands unless told otherwise, whichever branch is checked out."""

@@ -15,11 +15,11 @@ from memhtml.store._failures import (
     WriteFailure,
 )
 from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status
-from memhtml.store._history import HistoryEvent
 from memhtml.store._listing import ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Written
 from memhtml.store._store import Store
 from memhtml.store._transaction import Handle, PreviewFailure, Transacted, Transaction
+from memhtml.store.history import HistoryEvent
 
 __all__ = [
     "Applied",

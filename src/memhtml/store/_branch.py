@@ -7,24 +7,21 @@ from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
-from memhtml._os.clock import instant
+from memhtml._core.engine.commits import Tip, TipFailure, at_tip
+from memhtml._core.engine.config import load_write_bar
+from memhtml._core.engine.rivals import Contradiction, Rivals
+from memhtml._core.engine.staging import Staged, stage
+from memhtml._core.engine.validation import Judgement
+from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
+from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView
-from memhtml.head._cache import Progress
-from memhtml.head._load import consult, load_commit, no_commit
-from memhtml.session import Contradiction, load_write_bar
-from memhtml.session._rivals import Rivals
-from memhtml.session._staging import Staged, stage
-from memhtml.session._tip import Tip, TipFailure, at_tip
-from memhtml.session._validate import Judgement
 from memhtml.store._failures import ChangeFailure, StoreFailure
-from memhtml.store._plan import Plan
+from memhtml.store.plan import MAX_OPS, Plan
 
 T = TypeVar("T")
-
-MAX_OPS = 10_000
 
 
 class Done(NamedTuple, Generic[T]):

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
+from memhtml._core.engine.config import StoreConfigInvalid
 from memhtml.failures import (
     CheckoutLocked,
     DirtyTree,
@@ -14,7 +15,6 @@ from memhtml.failures import (
     StorageFailure,
     TaggedFailure,
 )
-from memhtml.session import StoreConfigInvalid
 
 
 @final

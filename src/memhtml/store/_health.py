@@ -7,20 +7,20 @@ from typing import Literal, final
 
 import attrs
 
-from memhtml._os.clock import instant
+from memhtml._core.engine.commits import message
+from memhtml._core.format.paths import parse_slot
+from memhtml._core.format.vocabulary import follows_corrections
+from memhtml._core.git.checkout import status_paths
+from memhtml._core.git.process import off_loop
+from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
 from memhtml.git import make_plumbing
-from memhtml.git._checkout import status_paths
-from memhtml.git._run import off_loop
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record, is_usable_path
-from memhtml.record._paths import parse_slot
-from memhtml.record._vocabulary import follows_corrections
-from memhtml.session._message import message
 from memhtml.store._branch import Branch
 from memhtml.store._failures import ChangeFailure, StoreFailure
-from memhtml.store._history import Tracer
-from memhtml.store._plan import Plan
+from memhtml.store.history import Tracer
+from memhtml.store.plan import Plan
 
 
 @final

@@ -3,17 +3,17 @@
 from contextlib import suppress
 from pathlib import Path
 
-from memhtml._os.files import storage_failure
-from memhtml._os.threads import in_thread
+from memhtml._core.engine.commits import Tip, message
+from memhtml._core.engine.landing import require_ref
+from memhtml._core.engine.locks import checkout_lock
+from memhtml._core.git.checkout import ensure_repository
+from memhtml._core.git.objects import read_objects
+from memhtml._core.git.process import GitFx, off_loop, run_git
+from memhtml._core.os.files import storage_failure
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
-from memhtml.git._creating import ensure_repository
-from memhtml.git._objects import read_objects
-from memhtml.git._run import GitFx, off_loop, run_git
-from memhtml.session import DEFAULT_REF, checkout_lock
-from memhtml.session._landing import require_ref
-from memhtml.session._message import message
-from memhtml.session._tip import Tip
+from memhtml.session import DEFAULT_REF
 from memhtml.store._branch import Branch
 from memhtml.store._failures import InitFailure
 from memhtml.store._results import Initialized

@@ -6,10 +6,9 @@ from typing import Literal, TypedDict, final
 
 import attrs
 
+from memhtml._core.format.paths import folder_name, workspace_of
 from memhtml.head import HeadView
 from memhtml.record import MemoryType, Record
-from memhtml.record._paths import workspace_of
-from memhtml.record._slugs import folder_name
 
 
 class ListOptions(TypedDict, total=False):

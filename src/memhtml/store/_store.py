@@ -15,15 +15,15 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
+from memhtml._core.engine.commits import TIP_WAIT, message
+from memhtml._core.git.refs import full_ref
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import PathNotFound
 from memhtml.git import PlumbingFactory
-from memhtml.git._refs import full_ref
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel, normalize_path
-from memhtml.session._message import message
-from memhtml.session._tip import TIP_WAIT
-from memhtml.store import _changes, _health, _init, _writing
+from memhtml.store import _health, _init, _writing
+from memhtml.store import changes as _changes
 from memhtml.store._branch import Branch
 from memhtml.store._failures import (
     ApplyFailure,
@@ -36,11 +36,11 @@ from memhtml.store._failures import (
     WriteFailure,
 )
 from memhtml.store._health import DoctorReport, Status
-from memhtml.store._history import HistoryEvent, Tracer
 from memhtml.store._listing import ListOptions, Page, candidates, page_of
-from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Written
 from memhtml.store._transaction import Transaction, transaction
+from memhtml.store.history import HistoryEvent, Tracer
+from memhtml.store.plan import Plan
 
 if TYPE_CHECKING:
     from memhtml.access import (

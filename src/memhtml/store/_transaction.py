@@ -11,17 +11,17 @@ import anyio
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.engine.commits import message, one_line
+from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
 from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel
-from memhtml.session import StoreConfigInvalid, load_write_bar
-from memhtml.session._message import message, one_line
-from memhtml.store import _changes
+from memhtml.store import changes as _changes
 from memhtml.store._branch import Branch, require_within_cap
 from memhtml.store._failures import CorrectFailure, DraftFailure, DuplicateContent, StoreFailure
 from memhtml.store._listing import ListOptions, Page, candidates, page_of
-from memhtml.store._plan import Item, Plan
+from memhtml.store.plan import Item, Plan
 
 T = TypeVar("T")
 

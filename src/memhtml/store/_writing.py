@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
+from memhtml._core.engine.commits import message
 from memhtml.effect import Do, Raise
 from memhtml.record import Draft
-from memhtml.session._message import message
-from memhtml.store import _changes
+from memhtml.store import changes as _changes
 from memhtml.store._branch import Branch, Done, require_within_cap
-from memhtml.store._changes import Placed
 from memhtml.store._failures import ApplyFailure, BatchRejected, DraftFailure, WriteFailure
-from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Written
+from memhtml.store.changes import Placed
+from memhtml.store.plan import Plan
 
 
 async def write(fx: Raise[WriteFailure], branch: Branch, draft: Draft) -> Written:

@@ -6,10 +6,10 @@ from typing import Final, TypeAlias, TypeVar
 
 import attrs
 
+from memhtml._core.format.editors import add_links
+from memhtml._core.format.markup import escape_text
+from memhtml._core.format.vocabulary import META_RANKS, PREFIX
 from memhtml.record import RELS, Edge, Record, add_meta, parse_record, remove_link, remove_meta, set_meta
-from memhtml.record._editors import add_links
-from memhtml.record._markup import escape_text
-from memhtml.record._vocabulary import META_RANKS, PREFIX
 
 T = TypeVar("T")
 MergeLines: TypeAlias = Callable[[bytes, bytes, bytes], bytes | None]

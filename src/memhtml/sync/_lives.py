@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import attrs
 
-from memhtml.git._objects import Blob, Change
+from memhtml._core.format.paths import is_archived_path, parse_slot
+from memhtml._core.git.objects import Blob, Change
 from memhtml.record import Record
-from memhtml.record._paths import is_archived_path, parse_slot
 
 
 class Version(NamedTuple):

@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from memhtml._os.threads import stop_if_abandoned
-from memhtml.access._formats import is_counter_file
-from memhtml.git._merging import merge_lines
-from memhtml.git._objects import Blob, Change, diff_trees, read_contents
-from memhtml.git._run import GitFx
+from memhtml._core.engine.places import Places
+from memhtml._core.git.history import merge_lines
+from memhtml._core.git.objects import Blob, Change, diff_trees, read_contents
+from memhtml._core.git.process import GitFx
+from memhtml._core.head.rows import should_be_record
+from memhtml._core.os.threads import stop_if_abandoned
+from memhtml.access.formats import is_counter_file
 from memhtml.head import HeadView
-from memhtml.head._rows import should_be_record
 from memhtml.record import Record, is_usable_path, parse_record
-from memhtml.session._places import Places
 from memhtml.sync._heads import merge_items
 from memhtml.sync._lives import trace
 from memhtml.sync._records import RecordMerge

@@ -4,14 +4,13 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from memhtml.git._objects import Blob
+from memhtml._core.engine.places import Places
+from memhtml._core.engine.rivals import MOST_RIVALS
+from memhtml._core.format.frames import agree
+from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths
+from memhtml._core.format.vocabulary import follows_corrections, passes_to_correction
+from memhtml._core.git.objects import Blob
 from memhtml.record import Edge, Record, archive_slot
-from memhtml.record._frames import agree
-from memhtml.record._paths import fold_path, is_archived_path, parse_slot
-from memhtml.record._placement import suffixed_paths
-from memhtml.record._vocabulary import follows_corrections, passes_to_correction
-from memhtml.session._places import Places
-from memhtml.session._rivals import MOST_RIVALS
 from memhtml.sync._heads import (
     SUPERSEDED_BY,
     Head,

@@ -9,11 +9,11 @@ from typing import TypeVar
 import attrs
 from returns.result import Failure
 
-from memhtml._os.threads import in_abandonable_thread
+from memhtml._core.git import remote as _remote
+from memhtml._core.git.objects import resolve_commit
+from memhtml._core.git.process import GitFx, attempt, encode, off_loop
+from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Raise, split
-from memhtml.git import _remote
-from memhtml.git._objects import resolve_commit
-from memhtml.git._run import GitFx, attempt, encode, off_loop
 from memhtml.sync._failures import NoRemote, RemoteUnreachable, SyncFailure
 
 T = TypeVar("T")

@@ -5,17 +5,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml.access._formats import is_counter_file
-from memhtml.access._plane import Plane
+from memhtml._core.engine.commits import Tip, build_commit, message
+from memhtml._core.git.history import count_commits, list_folder, merge_bases
+from memhtml._core.git.process import attempt, off_loop
+from memhtml._core.git.refs import swap_ref
+from memhtml._core.head.cache import consult, load_commit, no_commit
+from memhtml.access.formats import is_counter_file
+from memhtml.access.plane import Plane
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
-from memhtml.git._merging import count_commits, merge_bases
-from memhtml.git._provenance import list_folder
-from memhtml.git._refs import swap_ref
-from memhtml.git._run import attempt, off_loop
-from memhtml.head._load import consult, load_commit, no_commit
-from memhtml.session._message import message
-from memhtml.session._tip import Tip, build_commit
 from memhtml.sync._failures import RemoteRewritten, SyncConflict, SyncFailure
 from memhtml.sync._merge import Merged, merge
 from memhtml.sync._remote import Remote

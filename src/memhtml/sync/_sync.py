@@ -10,14 +10,14 @@ from pathlib import Path
 import anyio
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._os.files import ignored_directory, storage_failure
-from memhtml._os.flock import KernelLock
-from memhtml._os.threads import in_thread
+from memhtml._core.engine.commits import TIP_WAIT, at_tip, branch_of
+from memhtml._core.git.refs import full_ref
+from memhtml._core.os.files import ignored_directory, storage_failure
+from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
-from memhtml.git._refs import full_ref
-from memhtml.session._tip import TIP_WAIT, at_tip, branch_of
 from memhtml.sync._failures import PushRejected, SyncFailure
 from memhtml.sync._remote import Remote
 from memhtml.sync._results import Resolution, Synced

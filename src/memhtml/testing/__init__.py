@@ -1,6 +1,6 @@
 """A kit for testing code that uses memhtml: injected faults, a temporary store and Hypothesis strategies."""
 
-from memhtml.git._plumbing import Phase
+from memhtml._core.git.plumbing import Phase
 from memhtml.head import memory_head
 from memhtml.testing._faults import PHASES, Call, Fail, Fault, Kill
 from memhtml.testing._injector import Injector, Step

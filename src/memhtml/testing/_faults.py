@@ -5,8 +5,8 @@ from typing import Final, TypeAlias, final, get_args
 
 import attrs
 
+from memhtml._core.git.plumbing import Phase, Plumbing
 from memhtml.failures import GitFailure
-from memhtml.git._plumbing import Phase, Plumbing
 
 PHASES: Final[tuple[Phase, ...]] = get_args(Phase)
 """The phases of every commit, in order. Unlike its steps, they stay the same from release to release."""

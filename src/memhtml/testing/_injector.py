@@ -11,11 +11,11 @@ import anyio
 import attrs
 from returns.io import IOFailure, IOResult
 
-from memhtml.effect._guard import become_outsider
+from memhtml._core.git.lease import LEASES
+from memhtml._core.git.plumbing import Phase
+from memhtml.effect.guard import become_outsider
 from memhtml.failures import GitFailure
 from memhtml.git import Plumbing, PlumbingFactory, make_plumbing
-from memhtml.git._lease import LEASES
-from memhtml.git._plumbing import Phase
 from memhtml.testing._faults import METHODS, Call, Fault, Kill
 
 _When = Literal["before", "after"]

@@ -6,12 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from memhtml._core.engine.commits import TipFailure, at_tip, message
+from memhtml._core.git.packs import wait_for_repack
 from memhtml.effect import Do, run
-from memhtml.git._repack import wait_for_repack
-from memhtml.session._message import message
-from memhtml.session._tip import TipFailure, at_tip
-from memhtml.store import Store
-from memhtml.store._failures import InitFailure
+from memhtml.store import InitFailure, Store
 
 
 @contextmanager

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from memhtml._core.engine.places import Places
+from memhtml._core.format.vocabulary import MEMORY_RELS
 from memhtml.head import HeadView, memory_head
 from memhtml.record import MEMORY_TYPES, Draft, Record, render_record, slugify
-from memhtml.record._vocabulary import MEMORY_RELS
 from memhtml.session import (
     Archive,
     Label,
@@ -25,7 +26,6 @@ from memhtml.session import (
     validate_ops,
     with_repoints,
 )
-from memhtml.session._places import Places
 from memhtml.testing._faults import PHASES, Call, Fail, Fault, Kill
 
 if TYPE_CHECKING:

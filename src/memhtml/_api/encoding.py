@@ -1,0 +1,35 @@
+"""Results as the envelope spells them."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from memhtml._core.os.clock import precise_instant
+
+
+def camel_case(name: str) -> str:
+    return re.sub("_(.)", lambda found: found[1].upper(), name)
+
+
+def snake_case(name: str) -> str:
+    return re.sub("[A-Z]", lambda found: f"_{found[0].lower()}", name)
+
+
+def plain(value: Any) -> Any:
+    """JSON data for a value. An attrs instance gives its ``kind``, if any, then its fields in camel case."""
+    if attrs.has(type(value)):
+        kind = {"kind": value.kind} if hasattr(value, "kind") else {}
+        return kind | {
+            camel_case(name): plain(item) for name, item in attrs.asdict(value, recurse=False).items()
+        }
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, datetime):
+        return precise_instant(value)
+    return str(value) if isinstance(value, Path) else value

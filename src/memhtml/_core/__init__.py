@@ -1,0 +1,1 @@
+"""What the packages of memhtml share. Users must not import it."""

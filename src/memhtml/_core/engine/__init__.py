@@ -1,0 +1,1 @@
+"""How a change becomes a commit: ops, validation, staging, the checkout lock, landing and repair."""

@@ -1,0 +1,143 @@
+"""``memhtml.config.json`` and the write bar that it sets."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Final, Literal, final
+
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+from returns.result import Success
+
+from memhtml._core.format.model import Record
+from memhtml._core.format.parser import parse_record
+from memhtml._core.format.paths import normalize_path, parse_slot
+from memhtml._core.format.text import is_blank
+from memhtml._core.format.vocabulary import MEMORY_TYPES
+from memhtml._core.os.threads import in_thread
+from memhtml.effect import split
+from memhtml.failures import TaggedFailure
+
+CONFIG_FILE = "memhtml.config.json"
+
+UNANCHORED_REASON: Final = (
+    "names no system, project, or person: add at least one memhtml-entity "
+    '(<meta name="memhtml-entity" content="system:<name>"> in the head, an entities value in a write op, '
+    "or a label op) or write it in a workspace (projects/<slug>/)"
+)
+"""What a record is told when the bar demands an anchor. Programs match on it, so it is the TypeScript tool's."""
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StoreConfigInvalid(TaggedFailure):
+    """``memhtml.config.json`` cannot be read, or breaks its schema."""
+
+    tag: ClassVar[Literal["StoreConfigInvalid"]] = "StoreConfigInvalid"
+    code: ClassVar[str] = "ERR_STORE_CONFIG"
+    path: Path
+    reason: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Correct the file, or remove it to use the defaults.",)
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class WriteBarPolicy:
+    """What a store demands of new records: types that it refuses, each with a reason, and an anchor."""
+
+    refused_types: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    require_anchor: bool = False
+
+
+DEFAULT_WRITE_BAR: Final = WriteBarPolicy()
+"""Refuses nothing."""
+
+
+def is_anchored(path: str, entities: tuple[str, ...] | list[str]) -> bool:
+    return normalize_path(path).startswith("projects/") or not all(map(is_blank, entities))
+
+
+def reasons_below_bar(path: str, record: Record, policy: WriteBarPolicy) -> tuple[str, ...]:
+    refusal = policy.refused_types.get(record.memory_type)
+    unanchored = policy.require_anchor and not is_anchored(path, record.entities)
+    return ((refusal,) if refusal is not None else ()) + ((UNANCHORED_REASON,) if unanchored else ())
+
+
+def write_bar_reasons(path: str, html: str, policy: WriteBarPolicy = DEFAULT_WRITE_BAR) -> tuple[str, ...]:
+    """Why a new record falls below the bar. Nothing for an archive slot, or for a file that does not parse."""
+    parsed = split(parse_record(html))
+    if isinstance(parsed, Success) and not parse_slot(normalize_path(path)):
+        return reasons_below_bar(path, parsed.unwrap(), policy)
+    return ()
+
+
+async def load_write_bar(root: Path) -> IOResult[WriteBarPolicy, StoreConfigInvalid]:
+    """The bar in the working tree's ``memhtml.config.json``, or the default when there is no such file."""
+    path = Path(root) / CONFIG_FILE
+    try:
+        return IOSuccess(_policy_from(json.loads((await in_thread(path.read_bytes)).decode("utf-8-sig"))))
+    except (FileNotFoundError, NotADirectoryError):
+        return IOSuccess(DEFAULT_WRITE_BAR)
+    except OSError as error:
+        reason = error.strerror or str(error)
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        reason = f"not UTF-8 JSON: {error}"
+    except ValueError as error:
+        reason = str(error)
+    return IOFailure(StoreConfigInvalid(path=path, reason=reason))
+
+
+def _require(holds: object, complaint: str) -> None:
+    if not holds:
+        raise ValueError(complaint)
+
+
+def _section(value: Any, name: str, *keys: str) -> dict[str, Any]:
+    _require(isinstance(value, dict), f"{name} must be an object")
+    for key in value:
+        _require(key in keys, f"{name} has the unknown key {key!r}; it takes {', '.join(keys)}")
+    return dict(value)
+
+
+def _policy_from(value: object) -> WriteBarPolicy:
+    config = _section(value, "the top level", "writeBar", "v1Doors", "curator")
+    _check_unused(config)
+    bar = _section(config.get("writeBar", {}), "writeBar", "refusedTypes", "requireAnchor")
+    anchor, listed = bar.get("requireAnchor", False), bar.get("refusedTypes", [])
+    _require(isinstance(anchor, bool), "writeBar.requireAnchor must be true or false")
+    _require(isinstance(listed, list), "writeBar.refusedTypes must be a list")
+    refused: dict[str, str] = {}
+    for at, item in enumerate(listed):
+        name = f"writeBar.refusedTypes[{at}]"
+        if isinstance(item, str):
+            item = {"type": item, "reason": f"this store does not take {item} records ({CONFIG_FILE})"}
+        entry = _section(item, name, "type", "reason")
+        kind, reason = entry.get("type", ""), entry.get("reason", "")
+        _require(kind in MEMORY_TYPES, f"{name}: {kind!r} is not one of {', '.join(MEMORY_TYPES)}")
+        _require(reason and isinstance(reason, str), f"{name}.reason must be a string that is not empty")
+        _require(kind not in refused, f"{name}: {kind} is listed twice")
+        refused[kind] = reason
+    return WriteBarPolicy(refused_types=refused, require_anchor=anchor)
+
+
+def _check_unused(config: Mapping[str, Any]) -> None:
+    """Only the TypeScript tool acts on these, but a file that it would refuse must not pass here."""
+    doors = ("open", "closed-in-session", "closed")
+    _require(config.get("v1Doors", "open") in doors, f"v1Doors must be one of {', '.join(doors)}")
+    curator = _section(config.get("curator", {}), "curator", "writerBuckets", "placementQuota")
+    buckets, quota = curator.get("writerBuckets", []), curator.get("placementQuota", 0)
+    _require(
+        isinstance(buckets, list)
+        and all(isinstance(name, str) and name and "/" not in name for name in buckets),
+        "curator.writerBuckets must be a list of names without a slash",
+    )
+    _require(
+        not isinstance(quota, bool) and quota in range(201),
+        "curator.placementQuota must be a whole number from 0 to 200",
+    )

@@ -1,0 +1,224 @@
+"""Move the checkout and then the ref, and repair what an earlier attempt left. Every commit lands here."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import ClassVar, Literal, TypeAlias, final
+
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml._core.engine.locks import CHECKOUT_WAIT, hold_checkout
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.lease import child_was_killed, remove_abandoned_locks
+from memhtml._core.git.objects import Change
+from memhtml._core.git.packs import release_pack
+from memhtml._core.git.plumbing import Plumbing, make_plumbing
+from memhtml._core.git.process import off_loop
+from memhtml._core.git.refs import is_ref_name, sync_ref
+from memhtml._core.os.files import ignored_directory, storage_failure, write_atomically
+from memhtml._core.os.threads import in_thread
+from memhtml.effect import Do, Raise
+from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
+
+LandingFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
+"""How moving a ref can fail."""
+
+_VERSION = 1
+_RECORD = Path(".memhtml/run/landing.json")
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Landed:
+    """The ref moved. ``worktree_synced`` says that it is checked out here, and the checkout followed."""
+
+    kind: ClassVar[Literal["landed"]] = "landed"
+    worktree_synced: bool
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Raced:
+    """The ref named ``tip``, not what was expected. Nothing moved."""
+
+    kind: ClassVar[Literal["raced"]] = "raced"
+    tip: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class WorktreeDirty:
+    """The checkout holds uncommitted work at ``paths``, which the commit changes. Nothing moved."""
+
+    kind: ClassVar[Literal["worktree-dirty"]] = "worktree-dirty"
+    paths: tuple[str, ...]
+
+
+Landing: TypeAlias = Landed | Raced | WorktreeDirty
+"""What `land_on_ref` did."""
+
+
+@attrs.frozen(kw_only=True)
+class RefMove:
+    """A landing. ``adopted`` are untracked files that the commit takes in as they are."""
+
+    ref: str
+    expected: str | None
+    from_sha: str | None
+    to_sha: str
+    adopted: Sequence[str] = ()
+
+
+def require_ref(fx: Raise[StorageFailure], ref: str) -> None:
+    if not is_ref_name(ref):
+        advice = "Give a full name, such as refs/heads/main."
+        fx.fail(StorageFailure(operation="session.ref", reason=f"{ref!r} is not a ref name", advice=advice))
+
+
+async def land_on_ref(
+    root: Path,
+    *,
+    ref: str,
+    expected: str | None,
+    from_sha: str,
+    to_sha: str,
+    paths: Sequence[str] = (),
+    git: Plumbing | None = None,
+    wait: timedelta = CHECKOUT_WAIT,
+) -> IOResult[Landing, LandingFailure]:
+    """Move ``ref`` from ``expected`` (``None``: absent) to ``to_sha``, with its checkout, under the checkout lock.
+
+    ``from_sha`` is the commit that the checkout holds. Uncommitted work at a path that changes, or at any of
+    ``paths``, stops it. It first repairs whatever a killed writer left. After a failure the checkout matches the
+    ref, which may have moved.
+    """
+    with Do[LandingFailure]() as fx:
+        root, move = (
+            Path(root).absolute(),
+            RefMove(ref=ref, expected=expected, from_sha=from_sha, to_sha=to_sha),
+        )
+        await fx(
+            off_loop("rev-parse", layout_of, root)
+        )  # the lock would make directories in what is no store
+        return IOSuccess(await land(fx, root, git or make_plumbing(root), move, wait, paths))
+    return IOFailure(fx.failure)
+
+
+async def land(
+    fx: Raise[LandingFailure],
+    root: Path,
+    git: Plumbing,
+    move: RefMove,
+    wait: timedelta,
+    paths: Sequence[str] = (),
+) -> Landing:
+    try:
+        return await _land(fx, root, git, move, wait, paths)
+    finally:
+        release_pack(move.to_sha)
+
+
+async def _land(
+    fx: Raise[LandingFailure], root: Path, git: Plumbing, move: RefMove, wait: timedelta, paths: Sequence[str]
+) -> Landing:
+    require_ref(fx, move.ref)
+    async with hold_checkout(fx, root, wait):
+        await recover(fx, root, git)
+        if (tip := await fx(git.rev_parse(move.ref))) != move.expected:
+            return Raced(tip=tip)
+        here = await fx(git.head_ref()) == move.ref
+        worktree = root if here else await fx(git.other_checkout(move.ref))
+        if worktree is None:
+            moved = await _swap(fx, git, move)
+        else:
+            async with hold_checkout(fx, worktree, wait) as lock:
+                await recover(fx, worktree, git)
+                changes = await fx(git.diff_trees(move.from_sha, move.to_sha))
+                dirty = await fx(git.obstructions(worktree, changes))
+                if here and (others := sorted(set(paths) - {change.path for change in changes})):
+                    dirty += await fx(git.dirty_paths(others))
+                if dirty := sorted(set(dirty) - set(move.adopted)):
+                    return WorktreeDirty(paths=tuple(dirty))
+                if lock.taken_over():
+                    fx.fail(CheckoutLocked(waited=0))
+                moved = await _move_and_swap(fx, worktree, git, move, changes)
+        return Landed(worktree_synced=here) if moved else Raced(tip=await fx(git.rev_parse(move.ref)))
+
+
+async def _swap(fx: Raise[GitFailure], git: Plumbing, move: RefMove) -> bool:
+    await fx(git.mark("before", "swap"))
+    if await fx(git.update_ref(move.ref, move.to_sha, move.expected)) == "raced":
+        return False
+    await fx(git.mark("after", "swap"))
+    return True
+
+
+async def _move_and_swap(
+    fx: Raise[LandingFailure], worktree: Path, git: Plumbing, move: RefMove, changes: Sequence[Change]
+) -> bool:
+    # The checkout goes first: were the ref ahead of the index, git would show the new files as staged deletions.
+    await fx(git.mark("before", "checkout"))
+    with Do[LandingFailure]() as attempt:
+        await _record(attempt, worktree, move, torn=True)
+        await attempt(git.move_checkout(worktree, move.from_sha, move.to_sha, changes))
+        await _record(attempt, worktree, move, torn=False)
+        await attempt(git.mark("after", "checkout"))
+        if moved := await _swap(attempt, git, move):
+            _forget(worktree)
+        else:
+            await _roll_back(worktree, git)
+        return moved
+    await _roll_back(worktree, git)
+    fx.fail(attempt.failure)
+
+
+async def _roll_back(worktree: Path, git: Plumbing) -> None:
+    with Do[GitFailure | StorageFailure]() as fx:
+        return await recover(fx, worktree, git)
+    logging.getLogger("memhtml").warning("the next write will repair the checkout; now, %s", fx.failure)
+
+
+async def _record(fx: Raise[StorageFailure], worktree: Path, move: RefMove, *, torn: bool) -> None:
+    """Tell the next writer what to repair. ``torn`` says that working files may be half written."""
+    record = {"version": _VERSION, "torn": torn, **attrs.asdict(move)}
+    try:
+        ignored_directory(worktree, "run")
+        await in_thread(write_atomically, worktree / _RECORD, json.dumps(record).encode(), sync=torn)
+    except OSError as error:
+        fx.fail(storage_failure("checkout.record", error))
+
+
+def _forget(worktree: Path) -> None:
+    with suppress(OSError):  # a record that stays costs the next writer only a look
+        os.unlink(worktree / _RECORD)
+
+
+async def recover(fx: Raise[GitFailure | StorageFailure], worktree: Path, git: Plumbing) -> None:
+    """Undo or finish what a killed writer left in a checkout whose lock the caller holds."""
+    if child_was_killed(worktree):
+        await fx(off_loop("update-index", remove_abandoned_locks, worktree))
+    try:
+        record = json.loads((worktree / _RECORD).read_bytes())
+        if (version := record.pop("version")) > _VERSION:
+            reason = f"{_RECORD} has format version {version}; this memhtml knows {_VERSION}"
+            fx.fail(StorageFailure(operation="checkout.record", reason=reason, advice="Upgrade memhtml."))
+        torn, move = record.pop("torn"), RefMove(**record)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        fx.fail(storage_failure("checkout.record", error))
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return _forget(worktree)  # cut short by a power loss; git status shows anything that it described
+    if await fx(git.rev_parse(move.to_sha)):
+        if not torn:
+            # The repair writes files too, and may itself be killed.
+            await _record(fx, worktree, move, torn=True)
+        await fx(git.restore_checkout(worktree, move.from_sha, move.to_sha, torn=torn, keep=move.adopted))
+        # The dead writer may have moved the ref without syncing it, and a retry is about to acknowledge that.
+        await fx(off_loop("update-ref", sync_ref, worktree, move.ref))
+    _forget(worktree)

@@ -1,0 +1,248 @@
+"""The checkout lock, and the directory lock that it shares with the session lock.
+
+The kernel lock admits one of our writers at a time, and its file records which directory that writer made. So
+whoever gets the kernel lock and finds the recorded directory still there knows that its holder is dead. A
+directory that is not recorded belongs to another program, and is respected until it goes stale.
+"""
+
+import logging
+import os
+import stat
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+import anyio
+import anyio.lowlevel
+from returns.io import IOFailure, IOResult
+
+from memhtml._core.git.lease import LEASES, Lease
+from memhtml._core.os.files import ignored_directory, storage_failure
+from memhtml._core.os.flock import KernelLock
+from memhtml.effect import Do, Raise
+from memhtml.effect.guard import Guard, guarded, sheltered
+from memhtml.failures import CheckoutLocked, StorageFailure
+
+_MAKING = "making"
+_NOTE_SIZE = 128
+
+
+def _identity(found: os.stat_result) -> str:
+    return f"{found.st_ino}:{found.st_mtime_ns}"
+
+
+class DirectoryLock:
+    """One acquisition. Always call `release`, whether or not the lock was won."""
+
+    def __init__(
+        self, root: Path, directory: Path, name: str, *, stale: float, refresh: float, keep_file: bool = True
+    ) -> None:
+        self.directory = directory
+        self.kernel = KernelLock(root / ".memhtml" / "run" / name)
+        self._root, self._stale, self._refresh, self._keep_file = root, stale, refresh, keep_file
+        self._ours: str | None = None
+        self._turn = threading.Lock()
+        self._released = threading.Event()
+
+    def try_acquire(self) -> bool:
+        """Raises ``OSError``. The kernel lock, once won, is kept for the next try."""
+        if self.kernel.fd < 0:
+            ignored_directory(self._root, "run")
+            if not self.kernel.try_acquire():
+                return False
+        self.directory.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):
+            found = self.directory.stat()
+            if not (self._is_recorded(found) or found.st_mtime < time.time() - self._stale):
+                return False
+            self.directory.rmdir()
+        # Until its identity is recorded, the sticky bit shows that the directory is ours.
+        self._note(_MAKING)
+        try:
+            self.directory.mkdir(mode=0o777 | stat.S_ISVTX)
+        except FileExistsError:
+            self._note()
+            return False
+        self._ours = _identity(self.directory.stat())
+        self._touch()
+        threading.Thread(target=self._keep_fresh, name="memhtml lock refresher", daemon=True).start()
+        return True
+
+    def holder_is_dead(self) -> bool:
+        """Whether the directory was left by a killed writer of ours. Changes nothing."""
+        try:
+            with suppress(OSError):
+                return (
+                    self.kernel.path.exists()
+                    and self.kernel.try_acquire()
+                    and self._is_recorded(self.directory.stat())
+                )
+            return False
+        finally:
+            self.kernel.release()
+
+    def taken_over(self) -> bool:
+        """Whether another program's directory now stands in place of ours."""
+        with self._turn:
+            return self._standing() not in (None, self._ours)
+
+    def release(self) -> None:
+        """Synchronous, and never raises. It leaves alone a directory that is no longer ours."""
+        with self._turn, suppress(OSError):
+            self._released.set()
+            if self._ours and self._standing() == self._ours:
+                self.directory.rmdir()
+                self._note()
+            elif self._ours:
+                logging.getLogger("memhtml").warning(
+                    "%s was removed or taken while we held it", self.directory
+                )
+            self._ours = None
+        self.kernel.release(remove=not self._keep_file)
+
+    def _standing(self) -> str | None:
+        try:
+            return _identity(self.directory.stat())
+        except OSError:
+            return None
+
+    def _is_recorded(self, found: os.stat_result) -> bool:
+        noted = os.pread(self.kernel.fd, _NOTE_SIZE, 0).decode(errors="replace").split()
+        marked = _MAKING in noted and bool(found.st_mode & stat.S_ISVTX)
+        return noted[:1] == ["1"] and (marked or _identity(found) in noted)
+
+    def _note(self, *words: str) -> None:
+        """One fixed-size write, led by the format's version, so that a kill cannot leave half a note."""
+        os.pwrite(self.kernel.fd, " ".join(("1", *words)).ljust(_NOTE_SIZE).encode(), 0)
+
+    def _touch(self) -> None:
+        assert self._ours
+        now = time.time_ns()
+        self._note(self._ours, f"{self._ours.partition(':')[0]}:{now}")
+        os.utime(self.directory, ns=(now, now))
+        self._ours = _identity(self.directory.stat())  # the filesystem may have rounded it
+        self._note(self._ours)
+
+    def _keep_fresh(self) -> None:
+        pause = self._refresh
+        while not self._released.wait(pause):
+            with self._turn:
+                if self._released.is_set() or self._standing() != self._ours:
+                    return
+                try:
+                    self._touch()
+                    pause = self._refresh
+                except OSError:
+                    pause = 1
+
+
+T = TypeVar("T")
+E = TypeVar("E")
+F = TypeVar("F")
+
+CHECKOUT_WAIT = timedelta(seconds=15)
+
+CheckoutLockFailure: TypeAlias = CheckoutLocked | StorageFailure
+"""How taking the checkout lock can fail."""
+
+
+def checkout_lock_target(root: Path) -> Path:
+    """``<root>/.memhtml/checkout``. It is never created; the lock is the directory of that name plus ``.lock``."""
+    return Path(os.path.abspath(root)) / ".memhtml" / "checkout"
+
+
+async def acquire(lock: DirectoryLock, wait: float, outer: Guard | None = None) -> bool:
+    """Nothing suspends between taking the lock and returning."""
+    if lock.try_acquire():
+        return True
+    deadline, pause = time.monotonic() + wait, 0.01
+    with outer.lifted() if outer else nullcontext():
+        if wait <= 0 or (lock.kernel.fd < 0 and not await lock.kernel.acquire(wait)):
+            return False
+        # Only a holder without the kernel lock, such as the TypeScript tool, is left to poll for.
+        while not lock.try_acquire():
+            if time.monotonic() >= deadline:
+                return False
+            await anyio.sleep(min(pause, deadline - time.monotonic()))
+            pause = min(pause * 2, 0.25)
+    return True
+
+
+# By real path and task. A context variable would let the holder's child tasks in.
+_checkouts: dict[tuple[str, int], DirectoryLock] = {}
+os.register_at_fork(after_in_child=_checkouts.clear)
+
+
+@asynccontextmanager
+async def hold_checkout(
+    fx: Raise[CheckoutLockFailure], root: Path, wait: timedelta, outer: Guard | None = None
+) -> AsyncIterator[DirectoryLock]:
+    """With ``outer``, the guard of a held session lock, the wait can still be cancelled."""
+    root = Path(root).absolute()
+    key = (os.path.realpath(root), anyio.get_current_task().id)
+    if key in _checkouts:
+        yield _checkouts[key]
+        return
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    lock = DirectoryLock(root, root / ".memhtml" / "checkout.lock", "checkout.lock", stale=10, refresh=2)
+    started = time.monotonic()
+    try:
+        try:
+            if not await acquire(lock, wait.total_seconds(), outer):
+                fx.fail(CheckoutLocked(waited=time.monotonic() - started))
+        except OSError as error:
+            fx.fail(storage_failure("checkout.lock", error))
+        with guarded(), _registered(key, Lease(root, lock.kernel), lock):
+            yield lock
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _registered(key: tuple[str, int], lease: Lease, lock: DirectoryLock) -> Iterator[None]:
+    _checkouts[key] = lock
+    token = LEASES.set((*LEASES.get(), lease))
+    try:
+        yield
+    finally:
+        _checkouts.pop(key, None)
+        LEASES.reset(token)
+
+
+def checkout_lock(
+    fx: Raise[CheckoutLockFailure], root: Path, *, wait: timedelta = CHECKOUT_WAIT
+) -> AbstractAsyncContextManager[object]:
+    """``async with`` this to be the only writer of the checkout. Re-entrant within one task.
+
+    The wait can be cancelled; the body cannot. Take any session lock first.
+    """
+    return hold_checkout(fx, root, wait)
+
+
+async def run_locked(
+    lock: Callable[[Raise[F]], AbstractAsyncContextManager[object]],
+    effect: Awaitable[IOResult[T, E]] | Callable[[], Awaitable[IOResult[T, E]]],
+) -> IOResult[T, E | F]:
+    try:
+        with Do[F]() as fx:
+            async with lock(fx):
+                return await sheltered(effect() if callable(effect) else effect)
+        return IOFailure(fx.failure)
+    finally:
+        if isinstance(effect, Coroutine):
+            effect.close()  # or one that never got its turn warns that nobody awaited it
+
+
+async def with_checkout_lock(
+    root: Path,
+    effect: Awaitable[IOResult[T, E]] | Callable[[], Awaitable[IOResult[T, E]]],
+    *,
+    wait: timedelta = CHECKOUT_WAIT,
+) -> IOResult[T, E | CheckoutLockFailure]:
+    """Run ``effect``, a coroutine or a function that gives one, inside `checkout_lock`."""
+    return await run_locked(partial(checkout_lock, root=root, wait=wait), effect)

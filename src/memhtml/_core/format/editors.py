@@ -1,0 +1,191 @@
+"""Edits to a record's head. Each splices the source, so every other byte survives.
+
+Where an element has a line to itself, lines are added and removed. Elsewhere only the element is.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from memhtml._core.format.dom import parse_document
+from memhtml._core.format.markup import link_tag, meta_tag
+from memhtml._core.format.text import BOM
+from memhtml._core.format.tokens import Token, tokens
+from memhtml._core.format.vocabulary import META_RANKS, PREFIX, names, rel_token, token_rel
+
+_HEAD_CONTENT = names(
+    "html head base basefont bgsound link meta title noframes noscript script style template"
+)
+_KEYS = {"meta": ("name", "content"), "link": ("rel", "href")}
+_PLAIN_ATTRIBUTES = r' (\w+)="([^"&\r\0]*)" (\w+)="([^"&\r\0]*)"'
+# Whitespace does not end the head, even when it is written as a character reference.
+_SPACE = (
+    r"(?:[\t\n\f\r ]++|&Tab;|&NewLine;"
+    r"|&#0*(?:9|1[023]|32)(?![0-9]);?|&#[xX]0*(?:[9aAcCdD]|20)(?![0-9a-fA-F]);?)*+"
+)
+_REST_OF_LINE = r"(?:[\t\f\r ]|<!--(?!-?>)(?:(?!--!?>).)*+-->)*+\n"
+
+
+class _Element(NamedTuple):
+    """A ``memhtml-`` meta (name, content) or link (rel token, href), decoded, and where its tag lies."""
+
+    key: str
+    value: str
+    start: int
+    end: int
+
+
+class _Head(NamedTuple):
+    metas: list[_Element]
+    links: list[_Element]
+    end: int
+
+
+def set_meta(html: str, name: str, value: str) -> str:
+    """Give the first meta called ``name``, such as ``memhtml-status``, this value; add one if there is none.
+
+    A name that the format does not know changes nothing.
+    """
+    if name not in META_RANKS:
+        return html
+    head = _read_head(html)
+    for meta in head.metas:
+        if meta.key == name:
+            edited = html[: meta.start] + meta_tag(name, value) + html[meta.end :]
+            return html if meta.value == value else edited
+    return _insert_in_order(html, head, name, value)
+
+
+def add_meta(html: str, name: str, value: str) -> str:
+    """Add a meta after the last one called ``name``, unless the name is unknown or the value is there."""
+    if name not in META_RANKS:
+        return html
+    head = _read_head(html)
+    same = [meta for meta in head.metas if meta.key == name]
+    if any(meta.value == value for meta in same):
+        return html
+    if same:
+        return _insert_after(html, same[-1], meta_tag(name, value))
+    return _insert_in_order(html, head, name, value)
+
+
+def remove_meta(html: str, name: str, value: str | None = None) -> str:
+    """Remove every meta called ``name``, or only those with ``value``."""
+    metas = _read_head(html).metas
+    return _remove(html, (meta for meta in metas if meta.key == name and value in (None, meta.value)))
+
+
+def add_link(html: str, rel: str, href: str) -> str:
+    """Add an edge, such as ``part_of`` to ``/areas/x.html``, unless it is there. Neither is checked."""
+    return add_links(html, [(rel, href)])
+
+
+def add_links(html: str, edges: Iterable[tuple[str, str]]) -> str:
+    """`add_link` for each ``(rel, href)`` in turn, at the cost of one."""
+    head = _read_head(html)
+    present = {(token_rel(link.key), link.value) for link in head.links}
+    wanted = dict.fromkeys((token_rel(rel_token(rel)), href) for rel, href in edges)
+    tags = [link_tag(*edge) for edge in wanted if edge not in present]
+    if earlier := head.links or head.metas:
+        return _insert_after(html, earlier[-1], *tags)
+    return _insert_before(html, head.end, *tags)
+
+
+def remove_link(html: str, rel: str, href: str | None = None) -> str:
+    """Remove every edge with ``rel``, or only those to ``href``."""
+    return _remove(html, _matching_links(_read_head(html), rel, href))
+
+
+def remove_links(html: str, edges: Iterable[tuple[str, str]]) -> str:
+    """`remove_link` for each ``(rel, href)``, at the cost of one."""
+    unwanted = {(token_rel(rel_token(rel)), href) for rel, href in edges}
+    return _remove(html, (it for it in _read_head(html).links if (token_rel(it.key), it.value) in unwanted))
+
+
+def _matching_links(head: _Head, rel: str, href: str | None) -> list[_Element]:
+    wanted = token_rel(rel_token(rel))
+    return [link for link in head.links if token_rel(link.key) == wanted and href in (None, link.value)]
+
+
+def _read_head(html: str) -> _Head:
+    """Follow the tree builder until the body starts: a meta after ``</head>`` still goes into the head."""
+    found: dict[str, list[_Element]] = {"meta": [], "link": []}
+    position = len(BOM) if html.startswith(BOM) else 0
+    closed_at = None
+    templates = 0
+    skip_space = re.compile(_SPACE).match
+    for token in tokens(html):
+        if not templates:
+            space = skip_space(html, position)
+            position = space.end() if space else position
+            if position < token.start or _starts_body(token, after_head=closed_at is not None):
+                break
+            if token.kind == "end" and token.name == "head" and closed_at is None:
+                closed_at = token.start
+            elif token.kind == "start" and token.name in found:
+                element = _decode(html, token)
+                if element.key.startswith(PREFIX):
+                    found[token.name].append(element)
+        if token.name == "template":
+            templates = max(0, templates + (1 if token.kind == "start" else -1))
+        if not templates:
+            position = token.end
+    return _Head(found["meta"], found["link"], position if closed_at is None else closed_at)
+
+
+def _starts_body(token: Token, *, after_head: bool) -> bool:
+    if token.kind == "start":
+        return token.name not in _HEAD_CONTENT or (after_head and token.name == "noscript")
+    return token.kind == "unfinished" or token.name in ("body", "html", "br")
+
+
+def _decode(html: str, token: Token) -> _Element:
+    key, value = _KEYS[token.name]
+    plain = re.fullmatch(_PLAIN_ATTRIBUTES, token.attributes)
+    if plain and plain.group(1, 3) == (key, value):
+        return _Element(plain[2], plain[4], token.start, token.end)
+    if PREFIX not in token.attributes and "&" not in token.attributes:
+        return _Element("", "", token.start, token.end)
+    *_, node, _body = parse_document(html[token.start : token.end]).traverse()
+    attributes = node.attributes
+    return _Element(attributes.get(key) or "", attributes.get(value) or "", token.start, token.end)
+
+
+def _insert_in_order(html: str, head: _Head, name: str, value: str) -> str:
+    tag = meta_tag(name, value)
+    for meta in head.metas:
+        if META_RANKS.get(meta.key, len(META_RANKS)) > META_RANKS[name]:
+            return _insert_before(html, meta.start, tag)
+    return _insert_after(html, head.metas[-1], tag) if head.metas else _insert_before(html, head.end, tag)
+
+
+def _insert_after(html: str, element: _Element, *tags: str) -> str:
+    rest = re.compile(_REST_OF_LINE).match(html, element.end)
+    position, end = (rest.end(), "\n") if rest else (element.end, "")
+    return html[:position] + "".join(tag + end for tag in tags) + html[position:]
+
+
+def _insert_before(html: str, start: int, *tags: str) -> str:
+    line = _line_start(html, start)
+    position, end = (start, "") if line is None else (line, "\n")
+    return html[:position] + "".join(tag + end for tag in tags) + html[position:]
+
+
+def _remove(html: str, elements: Iterable[_Element]) -> str:
+    kept = []
+    position = 0
+    match_line_end = re.compile(r"[\t\f\r ]*+\n").match
+    for _, _, start, end in elements:
+        line, rest = _line_start(html, start), match_line_end(html, end)
+        if line is not None and rest:
+            start, end = line, rest.end()
+        kept.append(html[position:start])
+        position = end
+    return "".join(kept) + html[position:]
+
+
+def _line_start(html: str, position: int) -> int | None:
+    """The start of the line, if only indentation lies between it and ``position``."""
+    while position and html[position - 1] in " \t\f":
+        position -= 1
+    return position if not position or html[position - 1] == "\n" else None

@@ -1,0 +1,118 @@
+"""A parsed record, and the draft from which a new one is made."""
+
+from collections.abc import Iterable
+from typing import Literal, final
+
+import attrs
+
+from memhtml._core.format.vocabulary import MemoryType, TaskStatus
+
+
+@final
+@attrs.frozen
+class Edge:
+    """A link from the record that holds it. ``rel`` is in underscore form, ``href`` as written."""
+
+    rel: str
+    href: str
+
+
+@final
+@attrs.frozen
+class Facet:
+    """A ``<dd>`` of the article, named by the ``<dt>`` before it."""
+
+    name: str
+    value: str
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Record:
+    """One valid memory file. Dates are kept as written, and what the file does not state is ``None``.
+
+    ``content_hash`` is computed from the article; ``stated_hash`` is the file's own word, never trusted.
+    ``html`` is the whole text as given. ``path`` and ``blob_sha`` are empty unless a store gave the record.
+    """
+
+    path: str = ""
+    blob_sha: str = ""
+    content_hash: str
+    frame_key: str | None = None
+    title: str
+    memory_type: MemoryType
+    status: Literal["active", "archived"]
+    claim: str
+    created_at: str
+    updated_at: str
+    event_at: str | None = None
+    confidence: float | None = None
+    importance: int | None = None
+    tags: tuple[str, ...] = ()
+    entities: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    links: tuple[Edge, ...] = ()
+    facets: tuple[Facet, ...] = ()
+    body_text: str = attrs.field(repr=False)
+    author: str | None = None
+    session_id: str | None = None
+    prompt_id: str | None = None
+    turn_uuid: str | None = None
+    valid_from: str | None = None
+    valid_until: str | None = None
+    reprieves: int | None = None
+    archived_at: str | None = None
+    superseded_by: str | None = None
+    needs_revision: bool | None = None
+    task_status: TaskStatus | None = None
+    due_at: str | None = None
+    stated_hash: str | None = None
+    warnings: tuple[str, ...] = ()
+    html: str = attrs.field(repr=False)
+
+    @property
+    def archived(self) -> bool:
+        """Whether the record lies under ``archive/``. Its ``status`` plays no part."""
+        return self.path.startswith("archive/")
+
+
+def _strings(values: str | Iterable[str]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
+def _edges(values: Iterable[Edge]) -> tuple[Edge, ...]:
+    return tuple(values)
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Draft:
+    """A record that is not yet written. It is checked when it is rendered, not when it is built.
+
+    The content is ``article_html`` unless that is blank, and otherwise prose: ``claim`` followed by ``body``,
+    or ``body`` alone, whose first sentence is then the claim. No ``memory_type`` means ``semantic`` for a new
+    record, and the old type for a correction. An unusable ``path`` is ignored, or with ``strict_path``
+    refused.
+    """
+
+    title: str
+    memory_type: MemoryType | None = None
+    body: str = ""
+    claim: str | None = None
+    article_html: str | None = None
+    path: str | None = None
+    strict_path: bool = False
+    workspace: str | None = None
+    tags: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    entities: tuple[str, ...] = attrs.field(default=(), converter=_strings)
+    links: tuple[Edge, ...] = attrs.field(default=(), converter=_edges)
+    importance: int | None = None
+    confidence: float | None = None
+    author: str | None = None
+    session_id: str | None = None
+    prompt_id: str | None = None
+    turn_uuid: str | None = None
+    task_status: TaskStatus | None = None
+    due_at: str | None = None
+    valid_from: str | None = None
+    valid_until: str | None = None

@@ -1,0 +1,269 @@
+"""Parse the text of a file into a record, or give every reason why it is not one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from returns.result import Failure, Result, Success
+
+from memhtml._core.format.dom import (
+    ancestors,
+    collapsed_text,
+    digest,
+    is_deeper_than,
+    parse_document,
+    read_text,
+)
+from memhtml._core.format.frames import frame_key
+from memhtml._core.format.limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_problem, too_large
+from memhtml._core.format.model import Edge, Facet, Record
+from memhtml._core.format.paths import is_root_relative
+from memhtml._core.format.survey import Survey
+from memhtml._core.format.template import Prose, lift
+from memhtml._core.format.text import BOM, DATETIME_FORMS, collapse, is_blank, is_datetime, quoted, trim
+from memhtml._core.format.vocabulary import MEMORY_TYPES, RELS, TASK_STATUSES, token_rel
+from memhtml.failures import InvalidMemory
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
+
+_DECIMAL = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
+_MAX_SAFE_INTEGER = 2**53 - 1
+
+
+def _number(text: str, low: int, high: int) -> float | None:
+    text = trim(text)
+    return number if _DECIMAL.fullmatch(text) and low <= (number := float(text)) <= high else None
+
+
+def _integer(text: str, low: int, high: int) -> int | None:
+    number = _number(text, low, high)
+    return int(number) if number is not None and number.is_integer() else None
+
+
+_REQUIRED = ("memhtml-type", "memhtml-status", "memhtml-created", "memhtml-updated")
+_REPEATED = {"memhtml-entity": "entities", "memhtml-tag": "tags", "memhtml-alias": "aliases"}
+_CHOICES: dict[str, tuple[str, tuple[str, ...]]] = {
+    "memhtml-type": ("memory_type", MEMORY_TYPES),
+    "memhtml-status": ("status", ("active", "archived")),
+    "memhtml-task-status": ("task_status", TASK_STATUSES),
+}
+_DATES = {
+    "memhtml-created": "created_at",
+    "memhtml-updated": "updated_at",
+    "memhtml-valid-from": "valid_from",
+    "memhtml-valid-until": "valid_until",
+    "memhtml-archived": "archived_at",
+    "memhtml-due": "due_at",
+}
+# No value of these is a violation.
+_LENIENT: dict[str, tuple[str, Callable[[str], object]]] = {
+    "memhtml-confidence": ("confidence", lambda text: _number(text, 0, 1)),
+    "memhtml-importance": ("importance", lambda text: _integer(text, 1, 10)),
+    "memhtml-reprieves": ("reprieves", lambda text: _integer(text, 0, _MAX_SAFE_INTEGER)),
+    "memhtml-needs-revision": ("needs_revision", lambda text: text.lower() in ("true", "1", "yes")),
+    "memhtml-content-hash": ("stated_hash", str),
+    "memhtml-author": ("author", str),
+    "memhtml-session": ("session_id", str),
+    "memhtml-prompt": ("prompt_id", str),
+    "memhtml-turn": ("turn_uuid", str),
+    "memhtml-superseded-by": ("superseded_by", str),
+}
+
+
+def read_metas(metas: list[tuple[str, str]], violations: list[str]) -> dict[str, Any]:
+    """The fields of `Record` that ``metas`` state. What is wrong with them is added to ``violations``."""
+    fields: dict[str, Any] = {}
+    repeated: dict[str, list[str]] = {}
+    seen: set[str] = set()
+    for name, value in metas:
+        if name in _REPEATED:
+            if value:
+                repeated.setdefault(_REPEATED[name], []).append(value)
+            continue
+        if name in seen:
+            violations.append(f"the meta {quoted(name)} is given more than once")
+        elif name in _LENIENT:
+            field, read = _LENIENT[name]
+            fields[field] = read(value)
+        elif name in _DATES:
+            fields[_DATES[name]] = value
+            if not is_datetime(value):
+                violations.append(f"{name} is {quoted(value)}, not {DATETIME_FORMS}")
+        elif name in _CHOICES:
+            field, choices = _CHOICES[name]
+            fields[field] = value
+            if value not in choices:
+                violations.append(f"{name} is {quoted(value)}, not one of {', '.join(choices)}")
+        else:
+            violations.append(f"the meta {quoted(name)} is unknown")
+        seen.add(name)
+    if not seen.issuperset(_REQUIRED):
+        violations += (
+            f"the meta {name} is missing from the <head>" for name in _REQUIRED if name not in seen
+        )
+    if fields.get("memory_type") == "task":
+        if "task_status" not in fields:
+            violations.append("a task needs the meta memhtml-task-status")
+    elif "task_status" in fields:
+        violations.append("only a task may have a task status (memhtml-task-status)")
+    for field, values in repeated.items():
+        fields[field] = tuple(values)
+    return fields
+
+
+def read_links(links: list[tuple[str, str]], violations: list[str]) -> tuple[Edge, ...]:
+    """The edges that ``links`` state. What is wrong with them is added to ``violations``."""
+    edges = []
+    for token, href in links:
+        rel = token_rel(token)
+        if rel not in RELS:
+            violations.append(f"the link rel {quoted(token)} is unknown")
+        elif not is_root_relative(href):
+            violations.append(f"the href of a {rel} link is {quoted(href)}, not a path such as /areas/x.html")
+        edges.append(Edge(rel, href))
+    return tuple(edges)
+
+
+# A tag adds at most three levels (<td> implies <tbody> and <tr>), so fewer tags cannot reach the limit.
+_SHALLOW_TAGS = MAX_DEPTH // 3 - 1
+_BLANK_TITLE = "the <title> is blank"
+_BLANK_CLAIM = "the claim is blank: the <mark> needs text outside <code> and <pre>"
+
+_Pair = tuple[str, str]
+
+
+def parse_record(html: str | bytes) -> Result[Record, InvalidMemory]:
+    """Read a memory file as a browser would. Bytes are UTF-8, and a BOM is accepted.
+
+    Fails with every rule of the format that the file breaks, or with the one limit that it passes.
+    """
+    fields = read_fields(html)
+    return Failure(fields) if isinstance(fields, InvalidMemory) else Success(Record(**fields))
+
+
+def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
+    """The arguments of `Record`."""
+    try:
+        encoded = html.encode() if isinstance(html, str) else html
+        if len(encoded) > MAX_RECORD_BYTES:
+            return _invalid(too_large(len(encoded)))
+        text = html if isinstance(html, str) else html.decode()
+    except UnicodeEncodeError as error:
+        return _invalid(f"the text has a lone surrogate at character {error.start}, which UTF-8 cannot carry")
+    except UnicodeDecodeError as error:
+        return _invalid(f"the file is not UTF-8 ({error.reason} at byte {error.start}); save it as UTF-8")
+    if is_blank(text):
+        return _invalid("the file is empty")
+    if problem := cost_problem(text):
+        return _invalid(problem)
+    metas, links, rest = lift(text.removeprefix(BOM))
+    fields = _read_prose(rest, metas, links) if isinstance(rest, Prose) else _read_markup(rest, metas, links)
+    if not isinstance(fields, InvalidMemory):
+        fields["html"] = text
+        fields["frame_key"] = frame_key(fields["claim"])
+    return fields
+
+
+def _read_prose(prose: Prose, metas: list[_Pair], links: list[_Pair]) -> dict[str, Any] | InvalidMemory:
+    violations: list[str] = []
+    fields = read_metas(metas, violations)
+    fields["title"] = _require(trim(collapse(prose.title)), _BLANK_TITLE, violations)
+    fields["links"] = read_links(links, violations)
+    fields["claim"] = _require(trim(collapse(prose.claim)), _BLANK_CLAIM, violations)
+    canonical = collapse(prose.article).strip(" ")
+    fields["body_text"] = trim(canonical)
+    fields["content_hash"] = digest(canonical)
+    return _invalid(*dict.fromkeys(violations)) if violations else fields
+
+
+def _read_markup(text: str, metas: list[_Pair], links: list[_Pair]) -> dict[str, Any] | InvalidMemory:
+    root = parse_document(text.encode())
+    if text.count("<") > _SHALLOW_TAGS and is_deeper_than(root, MAX_DEPTH):
+        return _invalid(TOO_DEEP)
+
+    survey = Survey(root)
+    violations = survey.violations
+    title = _only(survey.found["title"], "<title>", violations)
+    fields = read_metas(metas + survey.metas, violations)
+    if title is not None:
+        fields["title"] = _require(collapsed_text(title), _BLANK_TITLE, violations)
+    fields["links"] = read_links(links + survey.links, violations)
+    article = _only(survey.found["article"], "<article>", violations)
+    claim = "" if article is None else _read_claim(article, violations)
+    if violations or article is None:
+        return _invalid(*dict.fromkeys(violations))
+
+    content = read_text(article)
+    canonical = content.canonical()
+    fields["claim"] = claim
+    fields["body_text"] = content.collapsed() if content.verbatim else trim(canonical)
+    fields["content_hash"] = digest(canonical)
+    if survey.found["time"] and (time := _first(article, ("time",))) is not None:
+        fields["event_at"] = time.attributes["datetime"]
+    if survey.found["dl"]:
+        fields["facets"] = _read_facets(article)
+    if survey.warnings:
+        fields["warnings"] = tuple(dict.fromkeys(survey.warnings))
+    return fields
+
+
+def _invalid(*reasons: str) -> InvalidMemory:
+    return InvalidMemory(reasons=reasons)
+
+
+def _require(text: str, complaint: str, violations: list[str]) -> str:
+    if not text:
+        violations.append(complaint)
+    return text
+
+
+def _only(nodes: list[LexborNode], what: str, violations: list[str]) -> LexborNode | None:
+    if len(nodes) == 1:
+        return nodes[0]
+    violations.append(f"a record needs exactly one {what}, and this has {len(nodes)}")
+    return None
+
+
+def _first(article: LexborNode, tags: tuple[str, ...]) -> LexborNode | None:
+    for node in article.traverse():
+        if node.tag in tags:
+            return node
+    return None
+
+
+def _read_claim(article: LexborNode, violations: list[str]) -> str:
+    marks = [node for node in article.traverse() if node.tag == "mark"]
+    mark = _only(marks, "<mark> in its <article>, around the claim", violations)
+    if mark is None:
+        return ""
+    lead = _first(article, ("p", "li"))
+    is_in_lead = False
+    for parent in ancestors(mark):
+        if parent.tag in ("aside", "details"):
+            violations.append(f"the <mark> is inside <{parent.tag}>")
+        is_in_lead = is_in_lead or (lead is not None and parent.mem_id == lead.mem_id)
+    if not is_in_lead:
+        violations.append("the <mark> is not inside the article's first <p> or <li>")
+    return _require(collapsed_text(mark, leaving_out=("code", "pre")), _BLANK_CLAIM, violations)
+
+
+def _read_facets(article: LexborNode) -> tuple[Facet, ...]:
+    lists = [list(node.iter()) for node in article.traverse() if node.tag == "dl"]
+    # Inner lists first, or each would be walked again for every list around it.
+    texts: dict[int, str] = {}
+    for children in reversed(lists):
+        for child in children:
+            if child.tag in ("dt", "dd"):
+                texts[child.mem_id] = collapse("".join(read_text(child, known=texts).pieces))
+    facets = []
+    for children in lists:
+        name = None
+        for child in children:
+            if child.tag == "dt":
+                name = trim(texts[child.mem_id])
+            elif child.tag == "dd" and name is not None:
+                facets.append(Facet(name, trim(texts[child.mem_id])))
+    return tuple(facets)

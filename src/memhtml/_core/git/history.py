@@ -1,0 +1,159 @@
+"""Questions about history: the log, merge bases, and where files and lines came from."""
+
+import re
+import tempfile
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml._core.git.objects import diff_trees, read_objects
+from memhtml._core.git.process import GitFx, decode, encode, run_git
+
+
+class Commit(NamedTuple):
+    sha: str
+    parents: list[str]
+    at: datetime
+    message: str
+
+    def trailer(self, name: str) -> str | None:
+        """The value of a ``Memhtml-<name>`` line below the subject."""
+        start = f"Memhtml-{name}: "
+        lines = self.message.split("\n")[1:]
+        return next((line.removeprefix(start) for line in lines if line.startswith(start)), None)
+
+
+class Step(NamedTuple):
+    """A commit, against one of its parents."""
+
+    sha: str
+    parent: str
+
+
+def steps_to(fx: GitFx, root: Path, sha: str) -> list[Step]:
+    """The whole log, newest first, and no commit after its parent."""
+    lines = run_git(fx, root, "rev-list", "--date-order", "--parents", sha, "--").line.split("\n")
+    return [Step(commit, parent) for commit, *parents in map(str.split, lines) for parent in parents]
+
+
+def removals(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, str]]:
+    """For each step, the blob of each file that it removed: among ``paths``, if any is given."""
+    options = ("--stdin", "--always", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--diff-filter=D")
+    asked = encode("".join(f"{sha} {parent}\n" for sha, parent in steps))
+    fields = iter(run_git(fx, root, "diff-tree", *options, "--", *paths, stdin=asked).fields)
+    found: list[dict[str, str]] = []
+    for field in fields:
+        if not field.startswith(":"):
+            found.append({})
+        elif (path := next(fields)) and field.startswith(":100"):
+            found[-1][path] = field.split()[2]
+    return found
+
+
+def _commits(fx: GitFx, root: Path, *arguments: str) -> list[Commit]:
+    # rev-list, unlike log, is deaf to the user's log.* settings.
+    shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%B%x00")
+    commits = []
+    for entry in run_git(fx, root, "rev-list", *shape, *arguments).fields:
+        header, _, message = entry.lstrip("\n").partition("\n")
+        at, sha, *parents = header.split()
+        commits.append(Commit(sha, parents, datetime.fromtimestamp(int(at), UTC), message))
+    return commits
+
+
+def commits_touching(fx: GitFx, root: Path, sha: str, path: str) -> list[Commit]:
+    """The commits up to ``sha`` that change ``path``, newest first."""
+    return _commits(fx, root, sha, "--", path) if path and "\0" not in path else []
+
+
+def commit_with_trailer(
+    fx: GitFx, root: Path, since: str | None, sha: str, name: str, value: str
+) -> Commit | None:
+    """A commit after ``since``, up to ``sha``, with this trailer. If ``since`` is gone, any up to ``sha``."""
+    revisions = ("--ignore-missing", sha, *([f"^{since}"] if since else []), "--")
+    found = _commits(fx, root, "--fixed-strings", f"--grep=Memhtml-{name}: {value}", *revisions)
+    return next((commit for commit in found if commit.trailer(name) == value), None)
+
+
+def merge_bases(fx: GitFx, root: Path, a: str, b: str) -> list[str]:
+    """The best common ancestors, in the same order on every clone; none if the histories are unrelated."""
+    return sorted(run_git(fx, root, "merge-base", "--all", a, b, accept=(0, 1)).line.split())
+
+
+def count_commits(fx: GitFx, root: Path, tips: list[str], without: str | None) -> int:
+    """How many commits ``tips`` reach that ``without`` does not."""
+    return int(
+        run_git(fx, root, "rev-list", "--count", *tips, *([f"^{without}"] if without else []), "--").line
+    )
+
+
+def merge_lines(fx: GitFx, root: Path, base: bytes, a: bytes, b: bytes) -> bytes | None:
+    """Both sides' edits to a text, or ``None`` if they overlap or it is binary."""
+    with tempfile.TemporaryDirectory(prefix="memhtml-") as folder:
+        files = {Path(folder, name): content for name, content in (("a", a), ("base", base), ("b", b))}
+        for file, content in files.items():
+            file.write_bytes(content)
+        merged = run_git(fx, root, "merge-file", "--stdout", *map(str, files), accept=None)
+    return None if merged.code else merged.stdout
+
+
+def list_folder(fx: GitFx, root: Path, name: str, *, files_only: bool = True) -> dict[str, str]:
+    """The id of every plain file, or every entry, in ``<commit>:<folder>``, by name. Nothing if it is no folder."""
+    [tree] = read_objects(fx, root, [name])
+    if not tree or tree.kind != b"tree":
+        return {}
+    entries = re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % (len(tree.sha) // 2), tree.content, re.DOTALL)
+    return {
+        decode(name): sha.hex() for mode, name, sha in entries if mode.startswith(b"100") or not files_only
+    }
+
+
+def line_writers(fx: GitFx, root: Path, sha: str, path: str, *, stop_at: Iterable[str]) -> dict[int, str]:
+    """The commit that wrote each line of a file, by index. One of ``stop_at`` answers for all before it."""
+    options = ("--incremental", "--no-textconv", "--no-ignore-revs-file")
+    said = run_git(fx, root, "blame", *options, sha, *(f"^{stop}" for stop in stop_at), "--", path).line
+    return {
+        int(first) - 1 + offset: commit
+        for commit, first, count in re.findall(r"^([0-9a-f]{40,64}) \d+ (\d+) (\d+)$", said, re.MULTILINE)
+        for offset in range(int(count))
+    }
+
+
+def blobs_at(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[str, str]:
+    """For each of the paths, a name that `read_objects` resolves to what the commit holds there, if anything."""
+    # To resolve a path git scans its folder, so many paths would cost the square of a large folder.
+    if len(paths) <= 200:
+        return {path: f"{sha}:{path}" for path in paths}
+    return {it.path: it.new.sha for it in diff_trees(fx, root, None, sha) if it.new and it.path in paths}
+
+
+def last_blobs(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[str, str]:
+    """What each of the paths held when it was last removed, up to ``sha``."""
+    wanted = {path for path in paths if path.isprintable()}
+    if not wanted:
+        return {}
+    # Past some number, matching the paths costs more than the commits that it would leave out.
+    asked = encode("".join(f"{line}\n" for line in (sha, "--", *(wanted if len(wanted) <= 200 else ()))))
+    commits = run_git(fx, root, "rev-list", "--full-history", "--no-merges", "--stdin", stdin=asked).stdout
+    options = (
+        "--stdin",
+        "--no-commit-id",
+        "-r",
+        "-z",
+        "--raw",
+        "--no-renames",
+        "--no-abbrev",
+        "--diff-filter=D",
+    )
+    fields = run_git(fx, root, "diff-tree", *options, stdin=commits).fields
+    removals = list(zip(fields[::2], fields[1::2], strict=True))
+    return {path: header.split()[2] for header, path in reversed(removals) if path in wanted}
+
+
+def stamped_commits(fx: GitFx, root: Path, sha: str, folder: str, name: str, limit: int) -> dict[str, str]:
+    """The newest commits that change ``folder`` and have a ``Memhtml-<name>`` trailer, with its value."""
+    shape = f"--format=%H %(trailers:key=Memhtml-{name},valueonly,separator=%x2C)"
+    search = ("--fixed-strings", f"--grep=Memhtml-{name}: ", f"--max-count={limit}")
+    said = run_git(fx, root, "rev-list", "--no-commit-header", shape, *search, sha, "--", folder).line
+    return dict(re.findall(r"^(\w+) (\w+)$", said, re.MULTILINE))

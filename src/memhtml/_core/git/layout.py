@@ -1,0 +1,75 @@
+"""Where a work tree keeps its git files."""
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml._core.git.process import GitFx, no_store, run_git
+
+_PLAIN_BRANCH = r"refs/heads(?:/[\w-]+)+"
+
+
+class Layout(NamedTuple):
+    git_dir: Path
+    common_dir: Path
+    object_format: str
+
+    @property
+    def packs(self) -> Path:
+        return self.common_dir / "objects" / "pack"
+
+    @property
+    def null_id(self) -> str:
+        return "0" * (40 if self.object_format == "sha1" else 64)
+
+    def loose_tip(self, rev: str) -> str | None:
+        """The commit of ``HEAD`` or a branch, if that is a plain file. Anything else is for git to work out."""
+        ref = _line_of(self.git_dir / "HEAD").removeprefix("ref: ") if rev == "HEAD" else rev
+        sha = _line_of(self.common_dir / ref) if re.fullmatch(_PLAIN_BRANCH, ref) else ""
+        return sha if len(sha) == len(self.null_id) and re.fullmatch("[0-9a-f]+", sha) else None
+
+    def loose_branch(self) -> str | None:
+        """The branch that is checked out, if `loose_tip` can read it."""
+        ref = _line_of(self.git_dir / "HEAD").removeprefix("ref: ")
+        return ref if ref != "HEAD" and self.loose_tip(ref) else None
+
+    def object_id(self, kind: bytes, content: bytes) -> str:
+        digest = hashlib.new(self.object_format, b"%s %d\0" % (kind, len(content)), usedforsecurity=False)
+        digest.update(content)
+        return digest.hexdigest()
+
+
+def _line_of(file: Path) -> str:
+    try:
+        return os.fsdecode(file.read_bytes()).removesuffix("\n")
+    except OSError:
+        return ""
+
+
+_known: dict[Path, tuple[Layout, tuple[int, ...]]] = {}
+
+
+def _identity(root: Path, layout: Layout) -> tuple[int, ...]:
+    """Changes when another repository takes this one's place."""
+    config = os.stat(layout.common_dir / "config")
+    return os.stat(root / ".git").st_ino, config.st_ino, config.st_ctime_ns
+
+
+def layout_of(fx: GitFx, root: Path) -> Layout:
+    """The layout of the work tree whose top is ``root``. Asked of git once, then remembered."""
+    with suppress(KeyError, OSError):
+        layout, identity = _known[root]
+        if identity == _identity(root, layout):
+            return layout
+    asked = ("--show-object-format", "--show-cdup", "--path-format=absolute", "--git-dir", "--git-common-dir")
+    lines = run_git(fx, root, "rev-parse", *asked).line.split("\n")
+    if len(lines) != 4 or lines[1]:
+        fx.fail(no_store("rev-parse", root))
+    layout = Layout(Path(lines[2]), Path(lines[3]), lines[0])
+    if len(_known) > 256:
+        _known.clear()
+    _known[root] = layout, _identity(root, layout)
+    return layout

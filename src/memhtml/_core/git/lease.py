@@ -1,0 +1,120 @@
+"""Children that change the index, the working tree or a ref, and the lock files that they may leave.
+
+Such a child inherits the checkout's kernel lock, so if we are killed, the next writer waits for it to end.
+git's own lock files name no owner. Before the spawn we therefore record which ones the child may take, having
+seen them absent, and we drop the record when git exits by itself, since it has then removed them.
+"""
+
+import json
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.process import TIME_LIMIT, GitFx, Output, lock_in_the_way, run_git
+from memhtml._core.os.files import ignored_directory
+from memhtml._core.os.flock import KernelLock
+from memhtml.failures import GitFailure
+
+_CLAIM = "git-child.json"
+_VERSION = 1
+_PATIENCE = 2.0
+
+
+class Lease(NamedTuple):
+    root: Path
+    lock: KernelLock
+
+
+LEASES: ContextVar[tuple[Lease, ...]] = ContextVar("memhtml.leases", default=())
+"""The checkout locks that the calling code holds."""
+
+
+def run_writer(
+    fx: GitFx, root: Path, *arguments: str, locks: Sequence[Path], commit: str = "", stdin: bytes = b""
+) -> Output:
+    """Run a child that takes the given lock files, waiting briefly for another program's. Accepts any exit."""
+    common = layout_of(fx, root).common_dir
+    leases = [lease for lease in LEASES.get() if lease.lock.fd >= 0]
+    leases = [lease for lease in leases if _same_repository(fx, lease.root, common)]
+    claims = [ignored_directory(lease.root, "run") / _CLAIM for lease in leases]
+    claim = {
+        "version": _VERSION,
+        "locks": [os.path.relpath(lock, common) for lock in locks],
+        "commit": commit,
+    }
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        if (taken := next((lock for lock in locks if os.path.lexists(lock)), None)) is None:
+            for file in claims:
+                file.write_text(json.dumps(claim))
+            inherit = [lease.lock.fd for lease in leases]
+            output = run_git(fx, root, *arguments, stdin=stdin, accept=None, inherit=inherit)
+            if output.code >= 0:
+                for file in claims:
+                    file.unlink(missing_ok=True)
+            if not output.code or ".lock': File exists" not in output.stderr or time.monotonic() > deadline:
+                return output
+        elif time.monotonic() > deadline:
+            fx.fail(lock_in_the_way(arguments[0], taken, 128))
+        time.sleep(0.05)
+
+
+def _same_repository(fx: GitFx, root: Path, common: Path) -> bool:
+    return os.path.lexists(root / ".git") and layout_of(fx, root).common_dir == common
+
+
+def write_index(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> None:
+    """Run a child that rewrites the shared index, and must succeed."""
+    output = run_writer(fx, root, *arguments, locks=[layout_of(fx, root).git_dir / "index.lock"], stdin=stdin)
+    if output.code:
+        fx.fail(output.failure())
+
+
+def child_was_killed(root: Path) -> bool:
+    return os.path.exists(root / ".memhtml" / "run" / _CLAIM)
+
+
+def remove_abandoned_locks(fx: GitFx, root: Path) -> None:
+    """Remove the lock files that a killed child of ours left, and no others. Needs the checkout lock."""
+    file = root / ".memhtml" / "run" / _CLAIM
+    # A record cut short was written by a process that never reached the spawn.
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        claim, claimed_at = json.loads(file.read_bytes()), file.stat().st_mtime
+        if claim["version"] > _VERSION:
+            reason = f"{file} has format version {claim['version']}; this memhtml knows {_VERSION}"
+            fx.fail(GitFailure(command="update-index", reason=reason, advice="Upgrade memhtml."))
+        common = layout_of(fx, root).common_dir
+        for name in claim["locks"]:
+            if name.endswith(".lock") and ".." not in name.split("/"):
+                _remove_if_ours(common / name, claimed_at, claim["commit"])
+    file.unlink(missing_ok=True)
+
+
+def _remove_if_ours(lock: Path, claimed_at: float, commit: str) -> None:
+    with suppress(FileNotFoundError):
+        seen = lock.stat()
+        if not claimed_at <= seen.st_mtime <= claimed_at + TIME_LIMIT:
+            return
+        if lock.name not in ("index.lock", "config.lock") and lock.read_bytes().strip() not in (
+            b"",
+            commit.encode(),
+        ):
+            return
+        remove_if_still(lock)
+
+
+def remove_if_still(lock: Path) -> None:
+    """Remove a lock file once it has stood unchanged for a moment."""
+    with suppress(FileNotFoundError):
+        seen = lock.stat()
+        time.sleep(min(max(seen.st_mtime + _PATIENCE - time.time(), 0), _PATIENCE))
+        now = lock.stat()
+        if (now.st_ino, now.st_mtime_ns, now.st_size) == (seen.st_ino, seen.st_mtime_ns, seen.st_size):
+            lock.unlink()
+            logging.getLogger("memhtml").info("removed %s, which a killed writer left", lock)

@@ -1,0 +1,199 @@
+"""Write a pack, keep it from being deleted until a ref reaches it, and fold small packs together.
+
+As ``git fetch`` does, we put a ``.keep`` file beside the pack until the ref has moved.
+
+``git index-pack`` would hash every byte twice more, with a slower SHA-1, and a large folder's tree is megabytes.
+"""
+
+import hashlib
+import os
+import struct
+import subprocess
+import threading
+import time
+import zlib
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml._core.git.layout import Layout, layout_of
+from memhtml._core.git.process import GitFx, command_line, environment, run_git
+from memhtml._core.os.files import ignored_directory, sync_descriptor, sync_directory
+from memhtml._core.os.flock import KernelLock
+from memhtml.failures import GitFailure
+
+OUR_PACKS = "pack-00000000"
+"""How our packs' names start, which tells a ``.keep`` that a killed writer left from a user's."""
+
+# The last few .keep files that this process made, under the id of their tree and then of its commit.
+_kept: deque[tuple[str, Path]] = deque(maxlen=256)
+
+
+def keep_new_pack(packs: Path, tree: str) -> Path:
+    """The ``.keep`` file of a pack that is about to be written. Raises ``OSError``."""
+    # Never a name used before: a running repack may have doomed that pack, and would skip it once it was kept.
+    name = f"{OUR_PACKS}{os.urandom(len(tree) // 2 - 4).hex()}.keep"
+    (packs / name).touch()
+    _kept.append((tree, packs / name))
+    return packs / name
+
+
+def keep_for_commit(tree: str, commit: str) -> None:
+    _kept.extend([(commit, file) for held, file in tuple(_kept) if held == tree])
+
+
+def release_pack(commit: str) -> None:
+    """Call once the commit has landed, or will not."""
+    for held, file in tuple(_kept):
+        if held == commit:
+            with suppress(OSError):
+                file.unlink()
+
+
+# A larger offset needs the index's table of 64-bit ones.
+_LARGEST = 2**31 - 1
+
+
+class Packed(NamedTuple):
+    """An object as a pack holds it."""
+
+    sha: str
+    header: bytes
+    data: bytes
+
+
+def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
+    # A tree is mostly hashes, so compressing it is slow and saves little; a repack makes it a delta.
+    data = zlib.compress(content, 0 if kind == b"tree" else 1)
+    return Packed(layout.object_id(kind, content), _header(kind, len(content)), data)
+
+
+def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> None:
+    """Store blobs and trees durably, with three syncs for any batch. Raises ``OSError``.
+
+    The last object is the root tree. The pack is kept until `release_pack`.
+    """
+    distinct = {bytes.fromhex(found.sha): found for found in objects}
+    pack = [struct.pack(">4sII", b"PACK", 2, len(distinct))]
+    places: dict[bytes, tuple[int, int]] = {}
+    offset = len(pack[0])
+    for name, (_, header, data) in distinct.items():
+        places[name] = zlib.crc32(data, zlib.crc32(header)), offset
+        pack += header, data
+        offset += len(header) + len(data)
+    if offset > _LARGEST:
+        fx.fail(GitFailure(command="write-tree", reason="one commit holds at most 2 GiB", advice="Split it."))
+    pack.append(_checksum(layout.object_format, pack))
+
+    names = sorted(places)
+    firsts = [name[0] for name in names]
+    index = [
+        struct.pack(">4s257I", b"\xfftOc", 2, *(bisect_right(firsts, byte) for byte in range(256))),
+        b"".join(names),
+        *(struct.pack(f">{len(names)}I", *(places[name][column] for name in names)) for column in (0, 1)),
+        pack[-1],
+    ]
+    index.append(_checksum(layout.object_format, index))
+    layout.packs.mkdir(exist_ok=True)
+    keep = keep_new_pack(layout.packs, objects[-1].sha)
+    # git sees a pack once its index is there, so that comes last.
+    for suffix, parts in (("pack", pack), ("idx", index)):
+        _install(keep.with_suffix(f".{suffix}"), parts)
+    sync_directory(layout.packs)
+
+
+def _header(kind: bytes, size: int) -> bytes:
+    header = [(0x20 if kind == b"tree" else 0x30) | size & 0xF]
+    size >>= 4
+    while size:
+        header[-1] |= 0x80
+        header.append(size & 0x7F)
+        size >>= 7
+    return bytes(header)
+
+
+def _checksum(algorithm: str, parts: Iterable[bytes]) -> bytes:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    for part in parts:
+        digest.update(part)
+    return digest.digest()
+
+
+def _install(path: Path, parts: Iterable[bytes]) -> None:
+    # Named as git names its own, so that `git gc` removes one that a kill leaves.
+    temporary = path.with_name(f"tmp_{path.suffix[1:]}_{os.urandom(6).hex()}")
+    try:
+        with temporary.open("xb") as file:
+            # Readable by whoever may read the folder, which is how core.sharedRepository shows.
+            with suppress(PermissionError):
+                os.fchmod(file.fileno(), path.parent.stat().st_mode & 0o444)
+            file.writelines(parts)
+            file.flush()
+            sync_descriptor(file.fileno())
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+_EVERY = 32
+_LOCK = "repack.lock"
+
+
+def repack_if_due(fx: GitFx, root: Path) -> None:
+    """Start a repack in the background once enough packs have arrived since the last one began.
+
+    A geometric repack rewrites only small packs and drops no object, so it is safe beside any writer.
+    """
+    packs = layout_of(fx, root).packs
+    if sum(name.endswith(".pack") for name in os.listdir(packs)) < _EVERY:
+        return
+    lock = KernelLock(ignored_directory(root, "run") / _LOCK)
+    if not lock.try_acquire():
+        return
+    try:
+        last = os.fstat(lock.fd)
+        if _count_packs_since(packs, last.st_mtime if last.st_size else 0) < _EVERY:
+            return
+        os.pwrite(lock.fd, b"\n", 0)
+        if run_git(fx, root, "config", "--type=bool", "memhtml.repack", accept=None).line == "false":
+            return
+        options = ("-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index", "--window=4", "--threads=1")
+        child = subprocess.Popen(
+            command_line(root, ("repack", *options)),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=environment(),
+            pass_fds=[lock.fd],
+            start_new_session=True,
+        )
+        threading.Thread(target=child.wait, name="memhtml repack", daemon=True).start()
+    finally:
+        os.close(lock.fd)  # not released: the child holds it until it ends
+
+
+def _count_packs_since(packs: Path, moment: float) -> int:
+    """Also removes what a killed writer left, once it is too old to be a live one's."""
+    count = 0
+    for entry in os.scandir(packs):
+        with suppress(FileNotFoundError):
+            modified = entry.stat().st_mtime
+            count += entry.name.endswith(".pack") and modified > moment
+            torn = entry.name.startswith(("tmp_pack_", "tmp_idx_", "tmp_rev_"))
+            kept = entry.name.startswith(OUR_PACKS) and entry.name.endswith(".keep")
+            if (torn or kept) and modified < time.time() - (86400 if torn else 600):
+                os.unlink(entry)
+    return count
+
+
+def wait_for_repack(root: Path) -> None:
+    """Block until no repack of ours runs in this store, so that it can be copied, measured or removed."""
+    lock = KernelLock(root / ".memhtml" / "run" / _LOCK)
+    with suppress(OSError):
+        if lock.path.exists():
+            lock.acquire_blocking()
+            lock.release()

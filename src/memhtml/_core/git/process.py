@@ -1,0 +1,264 @@
+"""One git child, run to its end within a time limit. Everything here blocks, so call it from a thread."""
+
+import fcntl
+import logging
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Concatenate, Final, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml._core.os.files import storage_failure
+from memhtml._core.os.threads import in_thread, stop_if_abandoned
+from memhtml.effect import Do, Raise
+from memhtml.failures import GitFailure
+
+P = ParamSpec("P")
+T = TypeVar("T")
+GitFx: TypeAlias = Raise[GitFailure]
+
+GIT_REPO_SELECTION_ENV: Final = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_PREFIX",
+    "GIT_CEILING_DIRECTORIES",
+)
+"""Variables that would point git at another repository. No child sees them."""
+
+TIME_LIMIT = 120.0
+
+_REMOVED = {*GIT_REPO_SELECTION_ENV, "GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_NOGLOB_PATHSPECS"}
+_PINNED = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
+_SETTINGS = (
+    # A hook or daemon that git started would inherit the checkout lock, and keep it.
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    # By default git syncs neither loose objects nor refs.
+    "core.fsync=objects,derived-metadata,reference",
+    "core.fsyncMethod=fsync",
+    "core.filesRefLockTimeout=1000",
+    "i18n.commitEncoding=UTF-8",
+)
+_CAUSES = (
+    "No space left on device",
+    "Disk quota exceeded",
+    "File too large",
+    "Read-only file system",
+    "Permission denied",
+    "insufficient permission",
+    "dubious ownership",
+    "not a git repository",
+    "index file corrupt",
+    "index file smaller than expected",
+    "is corrupt",
+    "bad config",
+    "bad object",
+    "not a valid object",
+    "not uptodate",
+    "would be overwritten",
+    "Out of diskspace",
+)
+
+_log = logging.getLogger("memhtml")
+
+
+class Output(NamedTuple):
+    command: str
+    code: int
+    stdout: bytes
+    stderr: str
+
+    @property
+    def line(self) -> str:
+        return decode(self.stdout).removesuffix("\n")
+
+    @property
+    def fields(self) -> list[str]:
+        """NUL-terminated output."""
+        return decode(self.stdout).split("\0")[:-1]
+
+    def failure(self) -> GitFailure:
+        """This output as a failure, with the cause if it is one that we know."""
+        _log.info("git %s exited %d: %r", self.command, self.code, self.stderr)
+        if lock := re.search(r"Unable to create '(.*\.lock)': File exists", self.stderr):
+            return lock_in_the_way(self.command, Path(lock[1]), self.code)
+        said = self.stderr.lower()
+        cause = next((cause for cause in _CAUSES if cause.lower() in said), "")
+        if self.code < 0:
+            cause = signal.strsignal(-self.code) or "killed by a signal"
+        return GitFailure(command=self.command, exit_code=self.code, reason=cause)
+
+
+def lock_in_the_way(command: str, lock: Path, exit_code: int | None = None) -> GitFailure:
+    return GitFailure(
+        command=command,
+        exit_code=exit_code,
+        reason=f"{lock} exists: another git program is at work, or died and left it",
+        advice=f"Let that program finish. If none is running, delete {lock} and try again.",
+    )
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def nul_terminated(items: Iterable[str]) -> bytes:
+    return encode("".join(f"{item}\0" for item in items))
+
+
+def command_line(root: Path, arguments: Sequence[str], settings: Sequence[str] = ()) -> list[str]:
+    options = [part for setting in (*_SETTINGS, *settings) for part in ("-c", setting)]
+    return ["git", "-C", str(root), *options, *arguments]
+
+
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _REMOVED} | _PINNED
+
+
+def no_store(command: str, root: Path) -> GitFailure:
+    return GitFailure(
+        command=command,
+        exit_code=128,
+        reason=f"there is no store at {root} (not a git repository)",
+        advice="Create one with `memhtml init`, or name the right one with --repo or MEMHTML_ROOT.",
+    )
+
+
+def run_git(
+    fx: GitFx,
+    root: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    accept: Collection[int] | None = (0,),
+    env: Mapping[str, str] | None = None,
+    settings: Sequence[str] = (),
+    inherit: Sequence[int] = (),
+    time_limit: float = TIME_LIMIT,
+    meanwhile: Callable[[], object] | None = None,
+) -> Output:
+    """Run ``git <arguments>`` in ``root``. An exit status outside ``accept`` fails; ``None`` accepts any.
+
+    ``meanwhile`` is called once git has its input, so that our work and git's overlap.
+    """
+    command = arguments[0]
+    # Without this, git would search upwards and work on whichever repository holds the directory.
+    if command not in ("init", "version") and not os.path.lexists(root / ".git"):
+        fx.fail(no_store(command, root))
+    try:
+        child = subprocess.Popen(
+            command_line(root, arguments, settings),
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment() | dict(env or {}),
+            pass_fds=inherit,
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+        )
+    except FileNotFoundError:
+        fx.fail(GitFailure(command=command, reason="git is not on PATH", advice="Install git 2.39 or later."))
+    except (OSError, ValueError) as error:
+        fx.fail(GitFailure(command=command, reason=f"git could not start: {error}"))
+    with child:
+        try:
+            stdout, stderr = _exchange(child, stdin, time.monotonic() + time_limit, meanwhile)
+        except BaseException as error:
+            _stop(child)
+            if isinstance(error, TimeoutError):
+                fx.fail(GitFailure(command=command, reason=f"no answer within {time_limit:g} s"))
+            raise
+    output = Output(command, child.returncode, stdout, decode(stderr))
+    if accept is not None and output.code not in accept:
+        fx.fail(output.failure())
+    return output
+
+
+def _exchange(
+    child: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, meanwhile: Callable[[], object] | None
+) -> tuple[bytes, bytes]:
+    """``communicate``, less its millisecond of sleep at exit, which a commit would pay ten times."""
+    assert child.stdin and child.stdout and child.stderr
+    received: dict[int, list[bytes]] = {child.stdout.fileno(): [], child.stderr.fileno(): []}
+    unsent, feed = memoryview(stdin), child.stdin.fileno()
+    os.set_blocking(feed, False)
+    if sys.platform == "linux" and meanwhile:
+        with suppress(OSError):  # git can run ahead of us only as far as the pipe holds its answer
+            fcntl.fcntl(child.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
+    poll = select.poll()
+    for fd in (*received, feed):
+        poll.register(fd, select.POLLOUT if fd == feed else select.POLLIN)
+    open_pipes = 3
+    while open_pipes:
+        stop_if_abandoned()
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        ready = poll.poll(100)
+        if not ready and child.poll() is not None and not poll.poll(0):
+            break  # a grandchild, such as an ssh master, holds the pipes
+        for fd, _ in ready:
+            if fd == feed:
+                try:
+                    unsent = unsent[os.write(fd, unsent) :]
+                except BrokenPipeError:
+                    unsent = unsent[:0]
+                finished = not unsent
+            else:
+                received[fd].append(os.read(fd, 1 << 16))
+                finished = not received[fd][-1]
+            if finished:
+                poll.unregister(fd)
+                open_pipes -= 1
+                if fd == feed:
+                    child.stdin.close()
+                    if meanwhile:
+                        started = time.monotonic()
+                        meanwhile()
+                        deadline += time.monotonic() - started
+    stdout, stderr = map(b"".join, received.values())
+    return stdout, stderr
+
+
+def _stop(child: "subprocess.Popen[bytes]") -> None:
+    # SIGTERM first: git then removes its own lock files.
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(child.pid, number)
+            child.wait(2)
+            return
+
+
+def attempt(
+    command: str, work: Callable[Concatenate[GitFx, P], T], /, *args: P.args, **kwargs: P.kwargs
+) -> IOResult[T, GitFailure]:
+    """Run blocking git work as a result. I/O that it does beside git fails under the name ``command``."""
+    with Do[GitFailure]() as fx:
+        try:
+            return IOSuccess(work(fx, *args, **kwargs))
+        except (OSError, UnicodeError) as error:
+            fx.fail(GitFailure(command=command, reason=storage_failure(command, error).reason))
+    return IOFailure(fx.failure)
+
+
+async def off_loop(
+    command: str, work: Callable[Concatenate[GitFx, P], T], /, *args: P.args, **kwargs: P.kwargs
+) -> IOResult[T, GitFailure]:
+    """`attempt`, in a worker thread."""
+    return await in_thread(lambda: attempt(command, work, *args, **kwargs))

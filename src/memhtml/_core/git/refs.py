@@ -1,0 +1,81 @@
+"""Name, find and move refs."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.lease import run_writer
+from memhtml._core.git.objects import resolve_commit
+from memhtml._core.git.process import GitFx, decode, run_git
+from memhtml._core.os.files import sync_directory
+from memhtml.failures import GitFailure
+
+
+def is_ref_name(ref: str) -> bool:
+    """Whether this is a full name under ``refs/`` that ``git check-ref-format`` accepts."""
+    forbidden = r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|/\.|\.lock(/|\Z)|[/.]\Z"
+    return ref.startswith("refs/") and not re.search(forbidden, ref)
+
+
+def full_ref(name: str) -> str:
+    """``main`` as ``refs/heads/main``. A name under ``refs/`` stays."""
+    return name if name.startswith("refs/") else f"refs/heads/{name}"
+
+
+def head_ref(fx: GitFx, root: Path) -> str | None:
+    if branch := layout_of(fx, root).loose_branch():
+        return branch
+    return run_git(fx, root, "symbolic-ref", "-q", "HEAD", accept=(0, 1)).line or None
+
+
+def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> bool:
+    """Compare and swap, durably. False only if the ref names something else: a stuck lock is a failure."""
+    layout = layout_of(fx, root)
+    locks = [layout.common_dir / f"{ref}.lock", layout.common_dir / "reftable" / "tables.list.lock"]
+    # git also locks HEAD, for its reflog, when HEAD is this ref.
+    if (layout.git_dir / "HEAD").read_bytes().rstrip() == f"ref: {ref}".encode():
+        locks.append(layout.git_dir / "HEAD.lock")
+    arguments = ("-m", "memhtml: land", "--", ref, to, expected or layout.null_id)
+    output = run_writer(fx, root, "update-ref", *arguments, locks=locks, commit=to)
+    if output.code:
+        if "cannot lock ref" in output.stderr and resolve_commit(fx, root, ref) != expected:
+            return False
+        fx.fail(output.failure())
+    sync_ref(fx, root, ref)
+    return True
+
+
+def sync_ref(fx: GitFx, root: Path, ref: str) -> None:
+    """git syncs a ref's new content, but not the rename that installs it."""
+    common = layout_of(fx, root).common_dir
+    for directory in (*Path(ref).parents[:-2], Path("reftable")):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            sync_directory(common / directory)
+
+
+def other_checkout(fx: GitFx, root: Path, ref: str) -> Path | None:
+    """The work tree that has ``ref`` checked out, when ``root`` has not.
+
+    Fails while the ref is being rebased, since ``git rebase --abort`` would discard a commit landed on it, and
+    for an alias, since the checkout of the branch behind it would not follow.
+    """
+    common = layout_of(fx, root).common_dir
+    with suppress(OSError):
+        if (held := decode((common / ref).read_bytes()).rstrip()).startswith("ref: "):
+            reason = f"{ref} is a symbolic ref"
+            fx.fail(GitFailure(command="update-ref", reason=reason, advice=f"Name {held[5:]} instead."))
+    linked = list(common.glob("worktrees/*"))
+    for git_dir in (common, *linked):
+        for state in ("rebase-merge", "rebase-apply"):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if decode((git_dir / state / "head-name").read_bytes()).rstrip() == ref:
+                    advice = "Finish with `git rebase --continue` or `git rebase --abort`, then try again."
+                    fx.fail(GitFailure(command="update-ref", reason=f"{ref} is being rebased", advice=advice))
+    worktree = root
+    for field in run_git(fx, root, "worktree", "list", "--porcelain", "-z").fields if linked else ():
+        if field.startswith("worktree "):
+            worktree = Path(field.removeprefix("worktree "))
+        elif field == f"branch {ref}" and (worktree / ".git").exists():
+            return worktree
+    return None

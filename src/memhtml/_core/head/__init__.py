@@ -1,0 +1,1 @@
+"""The records of one commit, cached in SQLite."""

@@ -1,0 +1,139 @@
+"""The cache's tables, and how files enter them.
+
+Rows are never removed or changed, except to note the generation at which they died. A generation is one loaded
+commit, so a connection and a generation answer for that commit whatever is loaded later.
+"""
+
+import json
+import operator
+import sqlite3
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import attrs
+from returns.result import Failure
+
+from memhtml._core.format.model import Edge, Facet, Record
+from memhtml._core.format.parser import parse_record
+from memhtml._core.format.paths import fold_path, is_archived_path
+from memhtml.effect import split
+
+VERSION = 1
+ALIVE = 1 << 62
+
+TABLES = """
+CREATE TABLE generations (n INTEGER PRIMARY KEY, sha TEXT UNIQUE, size INTEGER, skipped INTEGER);
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY, path TEXT, born INTEGER, died INTEGER, fold TEXT, blob TEXT,
+    type TEXT,    -- null unless the file is a record
+    hash TEXT,    -- null unless it is an active record, as is frame
+    frame TEXT,
+    problem TEXT  -- why an HTML file is no record
+);
+CREATE TABLE records (id INTEGER PRIMARY KEY, fields TEXT, html TEXT);
+CREATE TABLE terms (kind TEXT, term TEXT, id INTEGER);
+"""
+INDEXES = """
+CREATE INDEX files_path ON files (path);
+CREATE INDEX files_fold ON files (fold);
+CREATE INDEX files_hash ON files (hash) WHERE hash IS NOT NULL;
+CREATE INDEX files_frame ON files (frame) WHERE frame IS NOT NULL;
+CREATE INDEX terms_term ON terms (kind, term, id);
+"""
+
+_APART = ("path", "blob_sha", "html", "links", "facets")
+_FIELDS = tuple(field.name for field in attrs.fields(Record) if field.name not in _APART)
+_values = operator.attrgetter(*_FIELDS)
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+SHAPE = f"{VERSION}:{','.join(_FIELDS)}"
+"""Differs between any two builds whose rows differ."""
+
+
+class File(NamedTuple):
+    """A file of the commit. ``content`` is given only for one that ought to be a record."""
+
+    path: str
+    blob_sha: str
+    content: bytes | None
+
+
+def should_be_record(path: str) -> bool:
+    return path.endswith(".html") and not path.startswith(".memhtml/") and f"/{path}"[-11:] != "/index.html"
+
+
+def _storable(path: str) -> str:
+    return path if path.isascii() else path.encode(errors="backslashreplace").decode()
+
+
+def _read(file: File) -> Record | str | None:
+    if file.content is None:
+        return None
+    if _storable(file.path) != file.path:
+        return "the file's name is not UTF-8"
+    parsed = split(parse_record(file.content))
+    return str(parsed.failure()) if isinstance(parsed, Failure) else parsed.unwrap()
+
+
+class Generation:
+    """The next generation, while it is written. The caller owns the transaction."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        last = db.execute("SELECT n, size, skipped FROM generations ORDER BY n DESC LIMIT 1").fetchone()
+        counts: tuple[int, int, int] = last or (0, 0, 0)
+        previous, self._size, self._skipped = counts
+        self._number = previous + 1
+        self._last_id: int = db.execute("SELECT coalesce(max(id), 0) FROM files").fetchone()[0]
+
+    def remove(self, paths: Iterable[str]) -> None:
+        for path in map(_storable, paths):
+            living = "SELECT id, type, problem FROM files WHERE path = ? AND died = ?"
+            for row, memory_type, problem in self._db.execute(living, (path, ALIVE)).fetchall():
+                self._db.execute("UPDATE files SET died = ? WHERE id = ?", (self._number, row))
+                self._size -= memory_type is not None
+                self._skipped -= problem is not None
+
+    def add(self, files: Iterable[File]) -> None:
+        rows: list[tuple[object, ...]] = []
+        records: list[tuple[int, str, str]] = []
+        terms: list[tuple[str, str, int]] = []
+        for file in files:
+            row = self._last_id = self._last_id + 1
+            path, record = _storable(file.path), _read(file)
+            common = (row, path, self._number, ALIVE, fold_path(path), file.blob_sha)
+            if not isinstance(record, Record):
+                rows.append((*common, None, None, None, record))
+                self._skipped += record is not None
+                continue
+            keys = (None, None) if is_archived_path(path) else (record.content_hash, record.frame_key)
+            rows.append((*common, record.memory_type, *keys, None))
+            links = [(edge.rel, edge.href) for edge in record.links]
+            facets = [(facet.name, facet.value) for facet in record.facets]
+            records.append((row, _encode((links, facets, *_values(record))), record.html))
+            terms += [("href", href, row) for _, href in links]
+            terms += [("entity", entity, row) for entity in record.entities]
+        self._size += len(records)
+        self._db.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._db.executemany("INSERT INTO records VALUES (?, ?, ?)", records)
+        self._db.executemany("INSERT INTO terms VALUES (?, ?, ?)", terms)
+
+    def finish(self, sha: str | None) -> None:
+        row = (self._number, sha, self._size, self._skipped)
+        self._db.execute("INSERT INTO generations VALUES (?, ?, ?, ?)", row)
+
+
+def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
+    links, facets, *values = json.loads(fields)
+    plain: dict[str, Any] = {
+        name: tuple(value) if type(value) is list else value
+        for name, value in zip(_FIELDS, values, strict=True)
+    }
+    return Record(
+        path=path,
+        blob_sha=blob_sha,
+        html=html,
+        links=tuple(Edge(*link) for link in links),
+        facets=tuple(Facet(*facet) for facet in facets),
+        **plain,
+    )

@@ -1,0 +1,159 @@
+"""Lookups in one generation of the cache."""
+
+import sqlite3
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar, final
+
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import fold_path
+from memhtml._core.format.text import utf16_key
+from memhtml._core.head.rows import record_from
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_PAGE = 500
+_SHARED = 200
+
+
+class HeadCacheError(Exception):
+    """The cache file behind a view was damaged after the view was loaded.
+
+    The library's own operations catch it and rebuild. Elsewhere, call ``load_head(..., rebuild=True)``.
+    """
+
+
+@final
+class HeadView:
+    """The records of one commit. It keeps answering for that commit, whatever lands later.
+
+    Get one from `load_head` or `memory_head`. Members are quick, synchronous and safe across threads, and raise
+    nothing but `HeadCacheError`. Paths, hrefs and entities are matched exactly as written.
+    """
+
+    def __init__(self, db: sqlite3.Connection, generation: tuple[int, str | None, int, int]) -> None:
+        self._db = db
+        self._turn = threading.Lock()
+        number, self._sha, self._size, self._skipped = generation
+        self._alive = f"born <= {number:d} AND died > {number:d}"
+        weakref.finalize(self, db.close).atexit = False
+
+    def __repr__(self) -> str:
+        return f"<HeadView {self._sha}: {self._size} records>"
+
+    @property
+    def sha(self) -> str | None:
+        """The commit, or ``None`` for a view in memory that was given none."""
+        return self._sha
+
+    @property
+    def size(self) -> int:
+        """The number of records, archived ones included."""
+        return self._size
+
+    @property
+    def skipped(self) -> int:
+        """The number of HTML files that are no records; see `skipped_files`."""
+        return self._skipped
+
+    def get(self, path: str) -> Record | None:
+        """The record at this path."""
+        rows = self._records("path = ?", path)
+        return rows[0] if rows else None
+
+    def paths(self) -> tuple[str, ...]:
+        """The path of every record, in git's order."""
+        return tuple(row[0] for row in self._select("path FROM files", "type IS NOT NULL ORDER BY path"))
+
+    def records(self, *, prefix: str = "", after: str = "") -> Iterator[Record]:
+        """Every record whose path starts with ``prefix`` and comes after ``after``, lazily, in git's order."""
+        start, end = max(after + "\0", prefix), prefix + "\U0010ffff"
+        while page := self._records(f"path >= ? AND path < ? ORDER BY path LIMIT {_PAGE}", start, end):
+            yield from page
+            start = page[-1].path + "\0"
+
+    def by_content_hash(self, content_hash: str) -> str | None:
+        """The first active record with this article."""
+        rows = self._select("min(path) FROM files", "hash = ?", content_hash)
+        return str(rows[0][0]) if rows and rows[0][0] else None
+
+    def by_frame_key(self, frame_key: str) -> tuple[str, ...]:
+        """The active records whose claims share this frame, sorted."""
+        return self._sorted("files", "frame = ?", frame_key)
+
+    def inbound(self, href: str) -> tuple[str, ...]:
+        """The records that carry an edge to this href, archived ones included, sorted."""
+        return self._sorted("terms JOIN files USING (id)", "kind = 'href' AND term = ?", href)
+
+    def by_entity(self, entity: str) -> tuple[str, ...]:
+        """The records that name this entity, archived ones included, sorted."""
+        return self._sorted("terms JOIN files USING (id)", "kind = 'entity' AND term = ?", entity)
+
+    def occupant(self, path: str) -> str | None:
+        """A file of the commit, record or not, that a new file at ``path`` would displace.
+
+        That is one with this path in any letter case or Unicode form, one under it, or one in the place of a
+        directory above it.
+        """
+        segments = fold_path(path).split("/")
+        folds = ["/".join(segments[: depth + 1]) for depth in range(len(segments))]
+        # "0" is the character after "/".
+        within = f"(fold IN ({','.join('?' * len(folds))}) OR fold > ? AND fold < ?) LIMIT 8"
+        held = [
+            row[0]
+            for row in self._select("path FROM files", within, *folds, f"{folds[-1]}/", f"{folds[-1]}0")
+        ]
+        return path if path in held else min(held, default=None)
+
+    def skipped_files(self) -> Mapping[str, str]:
+        """Each HTML file that is no record, with the reason."""
+        return dict(self._select("path, problem FROM files", "problem IS NOT NULL ORDER BY path"))
+
+    def _map(self, work: Callable[[T], U], items: Sequence[T]) -> list[U]:
+        """``map``, for work whose lookups would each lock the file.
+
+        They share a read transaction. It ends every so often, because loads of later commits wait for it.
+        """
+        answers: list[U] = []
+        for start in range(0, len(items), _SHARED):
+            with self._turn, suppress(sqlite3.Error):
+                self._db.execute("BEGIN")
+            try:
+                answers += map(work, items[start : start + _SHARED])
+            finally:
+                with self._turn, suppress(sqlite3.Error):
+                    self._db.rollback()
+        return answers
+
+    def _counts(self) -> tuple[dict[str, int], int, int]:
+        """Active records by type, archived records, and edges."""
+        by_type = dict(self._select("type, count(*) FROM files", "hash IS NOT NULL GROUP BY type"))
+        [(edges,)] = self._select("count(*) FROM terms JOIN files USING (id)", "kind = 'href'")
+        return by_type, self._size - sum(by_type.values()), edges
+
+    def _sorted(self, source: str, condition: str, value: str) -> tuple[str, ...]:
+        rows = self._select(f"DISTINCT path FROM {source}", condition, value)
+        return tuple(sorted((row[0] for row in rows), key=utf16_key))
+
+    def _records(self, condition: str, *values: str) -> list[Record]:
+        rows = self._select(
+            "path, blob, fields, html FROM files CROSS JOIN records USING (id)", condition, *values
+        )
+        try:
+            return [record_from(*row) for row in rows]
+        except (ValueError, TypeError) as error:
+            raise HeadCacheError(f"a cached record cannot be read: {error}") from error
+
+    def _select(self, what: str, condition: str, *values: str) -> list[Any]:
+        try:
+            with self._turn:
+                return self._db.execute(
+                    f"SELECT {what} WHERE {self._alive} AND {condition}", values
+                ).fetchall()
+        except UnicodeEncodeError:
+            return []  # a lone surrogate, which no stored text holds
+        except sqlite3.Error as error:
+            raise HeadCacheError(f"the head cache cannot be read: {error}") from error

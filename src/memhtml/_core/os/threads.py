@@ -1,0 +1,76 @@
+"""Keep blocking work off the event loop."""
+
+import threading
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
+
+import anyio
+import anyio.to_thread
+
+from memhtml.effect.guard import sheltered
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_caller_left: ContextVar[threading.Event | None] = ContextVar("memhtml.caller_left", default=None)
+_no_loop: ContextVar[bool] = ContextVar("memhtml.no_loop", default=False)
+
+
+class _Abandoned(BaseException):
+    """Unwinds a worker thread whose answer nobody awaits."""
+
+
+async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run ``function`` in a worker thread.
+
+    It stays off anyio's shared limiter, so a program that fills that cannot stall a held lock. Outside
+    ``uninterruptible()``, asyncio's cancellation lets the caller leave while the thread finishes.
+    """
+    work = partial(function, *args, **kwargs)
+    if _no_loop.get():
+        return work()
+    return await sheltered(anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1)))
+
+
+async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """`in_thread` for long work that is safe to drop.
+
+    Cancellation returns at once, and the thread unwinds at its next `stop_if_abandoned` or git call.
+    """
+    if _no_loop.get():
+        return function(*args, **kwargs)
+    left = threading.Event()
+
+    def work() -> T:
+        _caller_left.set(left)
+        return function(*args, **kwargs)
+
+    try:
+        return await sheltered(
+            anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+        )
+    finally:
+        left.set()
+
+
+def run_without_a_loop(operation: Coroutine[Any, Any, T]) -> T:
+    """Run an operation that awaits nothing but these threads, in this thread. It spares a process loading a loop."""
+    token = _no_loop.set(True)
+    try:
+        operation.send(None)
+    except StopIteration as stop:
+        answer: T = stop.value
+        return answer
+    finally:
+        operation.close()
+        _no_loop.reset(token)
+    raise RuntimeError("the operation waited for something, so it needs an event loop")
+
+
+def stop_if_abandoned() -> None:
+    """Unwind the current thread if it belongs to an `in_abandonable_thread` call that was cancelled."""
+    left = _caller_left.get()
+    if left is not None and left.is_set():
+        raise _Abandoned

@@ -1,0 +1,78 @@
+"""What a search and the upkeep of its index answer."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias, final
+
+import attrs
+
+from memhtml.record import Record
+
+Arm: TypeAlias = Literal["fts", "vector", "recency", "salience"]
+"""One source of a hit's score: words, meaning, age or use."""
+
+# With fewer, the records that have a vector would crowd out the rest.
+COVERAGE_FLOOR = 0.95
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Hit:
+    """One record found. ``score`` lies between 0 and 1, and compares only with others of the same answer.
+
+    ``shares`` splits the score among the arms used. ``contradicted_by`` holds the paths of the live records
+    that are joined to this one by a ``contradicts`` edge, whichever of the two carries it.
+    """
+
+    record: Record
+    score: float
+    shares: Mapping[Arm, float] = attrs.field(hash=False)
+    snippet: str
+    contradicted_by: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> str:
+        """The record's path."""
+        return self.record.path
+
+
+@final
+@attrs.frozen(kw_only=True)
+class SearchAnswer:
+    """The hits at one commit, best first, with the ``arms`` that ranked them and why any was ``dropped``.
+
+    ``vector_coverage`` is the share of the store's records that had a vector. ``scope_empty`` says that the
+    filters admit no record at all; ``archived_matches`` then counts the archived records that they would admit,
+    and ``archived`` holds the first of those.
+    """
+
+    hits: tuple[Hit, ...]
+    head_sha: str
+    arms: tuple[Arm, ...]
+    dropped: Mapping[Arm, str] = attrs.field(hash=False)
+    vector_coverage: float = 0.0
+    scope_empty: bool = False
+    archived_matches: int = 0
+    archived: tuple[Record, ...] = ()
+
+
+@final
+@attrs.frozen(kw_only=True)
+class IndexStatus:
+    """The index at one commit. ``skipped`` gives each file that is in a record's place but is none, with the reason.
+
+    ``embedded`` of the ``records`` have a vector from ``model``, and ``newly_embedded`` got it in this call.
+    When there is no model, ``why_no_model`` gives the reason.
+    """
+
+    head_sha: str
+    records: int
+    skipped: Mapping[str, str] = attrs.field(hash=False)
+    model: str | None = None
+    why_no_model: str | None = None
+    embedded: int = 0
+    newly_embedded: int = 0
+
+    @property
+    def vector_coverage(self) -> float:
+        """The share of the records that have a vector."""
+        return self.embedded / self.records if self.records else float(self.model is not None)

@@ -1,0 +1,233 @@
+"""Complete a log with the repoints that it lacks, and work out what to drop with a refused op."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, final
+
+import attrs
+from returns.result import Success
+
+from memhtml._core.engine.config import WriteBarPolicy
+from memhtml._core.engine.ops import HeadOp, Link, Move, OverlayOp, Put, Unlink, Vacate, touched_paths
+from memhtml._core.engine.repoints import missing_repoints, retarget
+from memhtml._core.engine.staging import Staged, stage
+from memhtml._core.engine.validation import Finding, Judgement
+from memhtml._core.engine.violations import (
+    BatchCapViolation,
+    CommitScope,
+    DuplicateViolation,
+    FormatViolation,
+    Violation,
+)
+from memhtml._core.format.paths import is_archived_path
+from memhtml.effect import split
+from memhtml.head import HeadView
+from memhtml.record import parse_record
+
+
+@final
+@attrs.frozen(kw_only=True)
+class VacateFollower:
+    """An op that was taken or rewritten because ``vacate`` was dropped.
+
+    ``path`` is the op's as the log held it, ``detail`` its rel or entity, and ``home`` the path that the
+    record still has.
+    """
+
+    kind: Literal["put", "archive", "move", "link", "unlink", "label", "unlabel"]
+    path: str
+    detail: str
+    vacate: OverlayOp
+    home: str | None = None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class KeptOps:
+    """The log that remains, and how it came about.
+
+    ``removed`` are repoint pairs, ``retargeted`` are edges aimed back at a record, and ``returned`` are edits
+    now made where it stayed. ``homes`` maps the destination of each dropped move to that place.
+    """
+
+    keep: tuple[OverlayOp, ...]
+    removed: tuple[VacateFollower, ...]
+    retargeted: tuple[VacateFollower, ...]
+    returned: tuple[VacateFollower, ...]
+    homes: Mapping[str, str] = attrs.field(hash=False)
+
+
+def after_dropped_vacates(view: HeadView, keep: Sequence[OverlayOp], dropped: Sequence[OverlayOp]) -> KeptOps:
+    """Adjust ``keep`` for each archive and move in ``dropped``.
+
+    Its repoint pairs go. If nothing holds its destination and it names one record that is still live, edits at
+    a move's destination are made at that record instead, and edges to the destination are aimed back at it.
+    """
+    vacates = [op for op in dropped if isinstance(op, Vacate)]
+    pairs = own_pairs(keep, vacates)
+    ends = _homes(view, keep, dropped, vacates)
+    aims = {to: home for to, (home, _) in ends.items()}
+    homes = {to: home for to, (home, vacate) in ends.items() if isinstance(vacate, Move)}
+    kept, removed, retargeted, returned = [], [], [], []
+    for op in keep:
+        if op in pairs and isinstance(op, Link | Unlink):
+            removed.append(VacateFollower(kind=op.kind, path=op.path, detail=op.rel, vacate=pairs[op]))
+            continue
+        rewritten, edges = retarget(op, aims)
+        for edge in edges:
+            home, vacate = ends[edge.href[1:]]
+            retargeted.append(
+                VacateFollower(kind=op.kind, path=op.path, detail=edge.rel, vacate=vacate, home=home)
+            )
+        if isinstance(op, HeadOp) and op.path in homes:
+            home, vacate = ends[op.path]
+            detail = op.rel if isinstance(op, Link | Unlink) else op.entity
+            returned.append(
+                VacateFollower(kind=op.kind, path=op.path, detail=detail, vacate=vacate, home=home)
+            )
+            rewritten = attrs.evolve(rewritten, path=home)
+        kept.append(rewritten)
+    return KeptOps(
+        keep=tuple(kept),
+        removed=tuple(removed),
+        retargeted=tuple(retargeted),
+        returned=tuple(returned),
+        homes=homes,
+    )
+
+
+def own_pairs(keep: Sequence[OverlayOp], vacates: Sequence[Vacate]) -> dict[OverlayOp, Vacate]:
+    """Each half of a repoint pair, with the vacate that it serves."""
+    unlinks = {op for op in keep if isinstance(op, Unlink)}
+    links = [op for op in keep if isinstance(op, Link)]
+    pairs: dict[OverlayOp, Vacate] = {}
+    for vacate in reversed(vacates):
+        for link in links:
+            if (
+                link.href == f"/{vacate.to}"
+                and (unlink := Unlink(link.path, link.rel, f"/{vacate.path}")) in unlinks
+            ):
+                pairs[link] = pairs[unlink] = vacate
+    return pairs
+
+
+def _homes(
+    view: HeadView, keep: Sequence[OverlayOp], dropped: Sequence[OverlayOp], vacates: Sequence[Vacate]
+) -> dict[str, tuple[str, Vacate]]:
+    """Destination -> where its record really is, and the vacate that would have taken it there."""
+    arriving: dict[str, list[Vacate]] = defaultdict(list)
+    leaving: dict[str, list[Vacate]] = defaultdict(list)
+    for vacate in {(op.kind, op.path, op.to): op for op in vacates}.values():
+        arriving[vacate.to].append(vacate)
+        leaving[vacate.path].append(vacate)
+    put = {op.path for op in (*keep, *dropped) if isinstance(op, Put)}
+    held = {touched_paths(op)[-1] for op in keep if isinstance(op, Put | Vacate)}
+
+    def origin(path: str) -> str | None:
+        for _ in vacates:  # a chain is no longer than this, unless it is a circle
+            if len(leaving[path]) > 1 and (arriving[path] or path in put):
+                break
+            if not is_archived_path(path) and view.get(path):
+                return path
+            if len(arriving[path]) != 1 or path in held:
+                break
+            path = arriving[path][0].path
+        return None
+
+    return {
+        op.to: (home, op)
+        for op in vacates
+        if len(arriving[op.to]) == 1
+        and op.to not in held
+        and not view.get(op.to)
+        and (home := origin(op.path))
+    }
+
+
+@final
+@attrs.frozen(kw_only=True)
+class DroppedOp:
+    """An op that was taken out of a log, whole, and why."""
+
+    op: OverlayOp
+    reasons: tuple[str, ...]
+
+
+class Completed(NamedTuple):
+    """A log's ops followed by the repoints that they lack, and what those make of the head."""
+
+    ops: Sequence[OverlayOp]
+    staged: Staged
+
+
+def complete(
+    view: HeadView, ops: Sequence[OverlayOp], scope: CommitScope, bar: WriteBarPolicy, archived_at: str
+) -> Completed:
+    repoints = missing_repoints(view, ops, scope)
+    if repoints.overflow:
+        vacates = {op.path: at for at, op in enumerate(ops) if isinstance(op, Vacate)}
+        overflow = [
+            Finding(found, (vacates[found.path],))
+            for found in repoints.overflow
+            if isinstance(found, FormatViolation)
+        ]
+        return Completed(ops, Staged(overflow))
+    whole = (*ops, *repoints.ops)
+    return Completed(
+        whole, stage(view, whole, Judgement(view, whole, scope=scope, write_bar=bar), archived_at)
+    )
+
+
+def without_culprits(
+    view: HeadView, ops: Sequence[OverlayOp], findings: Sequence[Finding]
+) -> tuple[Sequence[OverlayOp], list[DroppedOp]]:
+    """The log less the ops that were refused and those that depend on them; and those ops."""
+    reasons: dict[int, list[str]] = defaultdict(list)
+    for violation, culprits in findings:
+        for at in culprits:
+            if at < len(ops):  # beyond the log lie repoints, which are worked out afresh
+                reasons[at].append(str(violation))
+                if isinstance(op := ops[at], Put) and not _is_already_there(violation):
+                    _blame_followers(view, ops, at, reasons)
+                elif isinstance(op, Move) and _meets_a_stranger(view, op):
+                    for later, edit in enumerate(ops[at:], at):
+                        if isinstance(edit, HeadOp) and edit.path == op.to:
+                            reasons[later].append(f"it was meant for {op.path}, whose move was dropped")
+    dropped = [DroppedOp(op=ops[at], reasons=tuple(dict.fromkeys(reasons[at]))) for at in sorted(reasons)]
+    keep = [op for at, op in enumerate(ops) if at not in reasons]
+    pairs = own_pairs(keep, [item.op for item in dropped if isinstance(item.op, Vacate)])
+    kept = after_dropped_vacates(view, keep, [item.op for item in dropped]).keep
+    for op, vacate in pairs.items():
+        dropped.append(
+            DroppedOp(op=op, reasons=(f"it served the {vacate.kind} of {vacate.path}, now dropped",))
+        )
+    return kept, dropped
+
+
+def _is_already_there(violation: Violation) -> bool:
+    return isinstance(violation, DuplicateViolation) and violation.existing == violation.path
+
+
+def _meets_a_stranger(view: HeadView, move: Move) -> bool:
+    """Whether another record holds the destination, on which the edits meant for the moved one would fall."""
+    holder, moved = view.get(move.to), split(parse_record(move.html))
+    if holder is None:
+        return False
+    return not (isinstance(moved, Success) and moved.unwrap().content_hash == holder.content_hash)
+
+
+def _blame_followers(
+    view: HeadView, ops: Sequence[OverlayOp], put_at: int, reasons: dict[int, list[str]]
+) -> None:
+    """Ops that were meant for a refused put must not fall on another record that holds its path."""
+    path = ops[put_at].path
+    if view.get(path) or any(isinstance(op, Put) and op.path == path for op in ops[:put_at]):
+        for at, op in enumerate(ops[put_at + 1 :], put_at + 1):
+            if not isinstance(op, Put) and (
+                op.path == path or (isinstance(op, Link) and op.href == f"/{path}")
+            ):
+                reasons[at].append(f"it was meant for the put at {path}, now dropped")
+
+
+def path_of(violation: Violation) -> str | None:
+    return None if isinstance(violation, BatchCapViolation) else violation.path
