@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memhtml.journal import EntryRef, Journal, JournalEntry, UnreadableEntry, validate_entry
-from memhtml.journal._format import Document, parse, render
-from memhtml.journal._yaml import Malformed
+from memhtml.journal._format import Document, Malformed, parse, render
 from tests.journal.entries import FIXTURE, REFS, file_of, plan_file, put, save
 from tests.support import failed, ok
 

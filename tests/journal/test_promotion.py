@@ -9,7 +9,7 @@ from memhtml._core.format.checks import block_tag_as_text
 from memhtml.effect import run
 from memhtml.failures import GitFailure, InvalidMemory
 from memhtml.journal import EntryNotFound, EntryRef, Journal, MemoryCorrected, PromoteFailure
-from memhtml.journal._memory import article_of
+from memhtml.journal._promotion import article_of
 from memhtml.record import Draft, Edge, Facet, render_record
 from memhtml.store import Store
 from tests.journal.entries import REF, entry, file_of, put

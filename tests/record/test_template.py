@@ -3,7 +3,7 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memhtml._core.format.template import Lifted, Prose, lift
+from memhtml._core.format.parser import Lifted, Prose, lift
 from memhtml.record import parse_record
 from tests.record.samples import link, meta, page
 

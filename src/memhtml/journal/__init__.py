@@ -16,30 +16,29 @@ from memhtml.journal._failures import (
     UnreadableEntry,
     UpdateFailure,
 )
-from memhtml.journal._inspection import Inspection, Issue, Verification
+from memhtml.journal._inspection import Inspection, Issue, RefResolver, Verification
 from memhtml.journal._journal import Journal, open_journal
-from memhtml.journal._promotion import Promotion
-from memhtml.journal._resolving import RefResolver
 from memhtml.journal.brief import Brief
 from memhtml.journal.entry import (
     EntryField,
     EntryRef,
     EntryType,
     JournalEntry,
+    Promotion,
     RefKind,
     parse_refs,
     validate_entry,
 )
 
 if TYPE_CHECKING:
-    from memhtml.journal._promoting import PromoteFailure
+    from memhtml.journal._promotion import PromoteFailure
 else:
 
     def __getattr__(name: str) -> object:
         # The union holds the store's failures, and the rest of the journal is much quicker without the store.
         if name != "PromoteFailure":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from memhtml.journal._promoting import PromoteFailure
+        from memhtml.journal._promotion import PromoteFailure
 
         return PromoteFailure
 

@@ -1,16 +1,26 @@
-"""Reading a whole journal, and saying what is wrong with it."""
+"""Reads a whole journal and finds its issues: bad files, missing references and refs whose target is gone."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Literal, TypeAlias, final
+from typing import TYPE_CHECKING, Literal, TypeAlias, final
+from urllib.parse import unquote
 
 import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
-from memhtml.journal._disk import entry_names, entry_path, read_file, understand
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
+from memhtml.journal._files import entry_names, entry_path, read_file, understand
 from memhtml.journal.entry import EntryRef, JournalEntry, matching
+
+if TYPE_CHECKING:
+    from memhtml.store import Store
 
 _Code: TypeAlias = Literal[
     "invalid-entry", "unknown-entry-type", "stale-entry", "missing-reference", "unresolvable-ref"
@@ -57,7 +67,7 @@ def inspect_files(directory: Path, grep: str) -> Inspection:
     entries: list[JournalEntry] = []
     issues: list[Issue] = []
     for name in entry_names(directory):
-        found = _read(entry_path(directory, name))
+        found = _read_entry(entry_path(directory, name))
         if isinstance(found, JournalEntry):
             entries.append(found)
         elif found:
@@ -68,7 +78,7 @@ def inspect_files(directory: Path, grep: str) -> Inspection:
     return Inspection(entries=matching(entries, grep), issues=tuple(issues))
 
 
-def _read(path: Path) -> JournalEntry | Issue | None:
+def _read_entry(path: Path) -> JournalEntry | Issue | None:
     try:
         data = read_file(path)
     except OSError as error:
@@ -113,3 +123,54 @@ def unresolvable(directory: Path, entry: JournalEntry, ref: EntryRef) -> Issue:
 def _about(directory: Path, entry: JournalEntry, code: _Code, problem: str, hint: str) -> Issue:
     path = entry_path(directory, entry.name)
     return Issue(code=code, path=path, entry=entry.name, message=f"{entry.name} {problem}", hint=hint)
+
+
+RefResolver: TypeAlias = Callable[[EntryRef], Awaitable[IOResult[object, object]]]
+"""Fails for a ref whose target is gone. Succeeds for every other, also of a kind that it does not check."""
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://|(?:mailto|urn|doi):", re.IGNORECASE)
+_POSITION = re.compile(r"(?:#|::).*|(?::[0-9]+(?:-[0-9]+)?){1,2}\Z", re.DOTALL)
+
+
+def memory_path(ref: EntryRef) -> str | None:
+    """The record that a ``node: memory:<path>`` ref names."""
+    if ref.kind == "node" and ref.target.startswith("memory:"):
+        return ref.target.removeprefix("memory:").strip().partition("#")[0].lstrip("/")
+    return None
+
+
+def _file_path(ref: EntryRef) -> str | None:
+    if ref.kind in ("doc", "node") and ref.target.startswith("file:"):
+        path = ref.target.removeprefix("file:").strip()
+        return unquote(path[2:]) if path.startswith("///") else path
+    return ref.target if ref.kind == "doc" and not _URL.match(ref.target) else None
+
+
+def _in_repository(repository: Path, path: str) -> bool:
+    """Whether the checkout has the path, which may end in a line number, an anchor or a test's name."""
+    # A leading slash means the top of the checkout in a link, and the top of the filesystem in a shell.
+    for spelling in filter(None, (path, _POSITION.sub("", path, count=1))):
+        for place in (repository / spelling.lstrip("/"), repository / spelling):
+            if os.path.exists(place) and _is_inside(place, repository):
+                return True
+    return False
+
+
+def _is_inside(place: Path, repository: Path) -> bool:
+    return any(
+        Path(view(place)).is_relative_to(view(repository)) for view in (os.path.abspath, os.path.realpath)
+    )
+
+
+def default_resolver(repository: Path | None, store: Store | None) -> RefResolver:
+    """Checks files against ``repository`` and memories against ``store``, as far as each is given."""
+
+    async def resolve(ref: EntryRef) -> IOResult[object, object]:
+        if store is not None and (memory := memory_path(ref)) is not None:
+            return await store.resolve(memory)
+        path = _file_path(ref)
+        if repository and path is not None and not await in_thread(_in_repository, repository, path):
+            return IOFailure(ref)
+        return IOSuccess(ref)
+
+    return resolve

@@ -16,7 +16,6 @@ from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, split
 from memhtml.failures import StorageFailure
-from memhtml.journal._disk import entry_path, read_file, understand
 from memhtml.journal._failures import (
     DeleteFailure,
     EntryNotFound,
@@ -25,18 +24,31 @@ from memhtml.journal._failures import (
     RepositoryNotFound,
     UpdateFailure,
 )
-from memhtml.journal._format import decode
-from memhtml.journal._inspection import Inspection, Verification, inspect_files, unresolvable
-from memhtml.journal._location import directory_name, identity, journals_home, top_level
-from memhtml.journal._promotion import Promotion
-from memhtml.journal._resolving import RefResolver, default_resolver
-from memhtml.journal._writing import Delete, Update
-from memhtml.journal._yaml import Malformed
+from memhtml.journal._files import (
+    Delete,
+    Update,
+    directory_name,
+    entry_path,
+    identity,
+    journals_home,
+    read_file,
+    top_level,
+    understand,
+)
+from memhtml.journal._format import Malformed, decode
+from memhtml.journal._inspection import (
+    Inspection,
+    RefResolver,
+    Verification,
+    default_resolver,
+    inspect_files,
+    unresolvable,
+)
 from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET, Brief, write_brief
-from memhtml.journal.entry import EntryField, JournalEntry, bad_name
+from memhtml.journal.entry import EntryField, JournalEntry, Promotion, bad_name
 
 if TYPE_CHECKING:
-    from memhtml.journal._promoting import PromoteFailure
+    from memhtml.journal._promotion import PromoteFailure
     from memhtml.record import MemoryType
     from memhtml.store import Store
 
@@ -188,7 +200,7 @@ class Journal:
         New text supersedes the old, unless that was corrected in the store: then it fails with
         `MemoryCorrected`. ``memory_type`` is for the memory that this call writes, if it writes one.
         """
-        from memhtml.journal._promoting import PromoteFailure, promote
+        from memhtml.journal._promotion import PromoteFailure, promote
 
         with Do[PromoteFailure]() as fx:
             return IOSuccess(await promote(fx, self.directory, await fx(self.get(name)), store, memory_type))

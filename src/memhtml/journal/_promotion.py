@@ -1,21 +1,183 @@
-"""What promoting an entry answers."""
+"""Copies a journal entry into a store as a memory.
 
-from typing import Literal, final
+The store alone remembers what was promoted. An entity names the entry, and stays with its memory through moves,
+archiving and corrections. The author tells our own versions from corrections, which do not inherit it.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, TypeAlias
 
 import attrs
 
+from memhtml._core.engine.commits import message
+from memhtml._core.format.checks import block_tag_as_text
+from memhtml._core.format.markup import escape_attribute, escape_text
+from memhtml._core.format.paths import folder_name
+from memhtml._core.format.renderer import prose_to_article
+from memhtml._core.format.text import trim
+from memhtml._core.os.threads import in_thread
+from memhtml.effect import Raise
+from memhtml.journal._failures import GetFailure, MemoryCorrected
+from memhtml.journal._files import journal_key
+from memhtml.journal._inspection import memory_path
+from memhtml.journal.entry import EntryRef, JournalEntry, Promotion
+from memhtml.record import Draft, MemoryType, Record, href_to_path, normalize_path, render_record
+from memhtml.store import CorrectFailure, Store
+from memhtml.store import changes as _changes
+from memhtml.store.history import Tracer
+from memhtml.store.plan import Item, Plan
 
-@final
-@attrs.frozen(kw_only=True)
-class Promotion:
-    """The entry's memory is at ``path``, which is under ``archive/`` if it has since been retired.
 
-    ``not_carried`` has a pair for each ref (``node: memory:<path>``) or reference (``reference: <name>``) that
-    could not become a link: that text, and why.
-    """
+def title_of(entry: JournalEntry) -> str:
+    """It names the type, so that a search hit does not pass a plan off as a fact."""
+    return f"{entry.type.title()}: {entry.name.replace('-', ' ')}"
 
-    name: str
-    outcome: Literal["created", "updated", "unchanged"]
-    path: str
-    commit_sha: str | None
-    not_carried: tuple[tuple[str, str], ...]
+
+def article_of(entry: JournalEntry, project: str) -> str:
+    """Everything but the entry's times and what becomes a link, so the same words give the same article."""
+    facets = {"project": project, "entry": entry.name, "status": entry.status.strip()}
+    terms = [f"<dt>{name}</dt><dd>{escape_text(value)}</dd>" for name, value in facets.items() if value]
+    terms += [
+        f"<dt>{ref.kind}</dt><dd>{_citation(ref)}</dd>"
+        for ref in dict.fromkeys(entry.refs)
+        if memory_path(ref) is None
+    ]
+    evidence = [_verbatim(entry.excerpt)] if entry.excerpt.strip() else []
+    # HTML cannot carry a NUL, which an excerpt of a program's output may well hold.
+    return "\n".join((_prose(entry), *evidence, "<dl>", *terms, "</dl>")).replace("\0", "\ufffd")
+
+
+def _prose(entry: JournalEntry) -> str:
+    heading, body = prose_to_article("", title_of(entry)), trim(entry.body)
+    if not body:
+        return heading
+    prose = prose_to_article(body, title_of(entry) if body.startswith("```") else None)
+    # A store refuses a paragraph that spells out a block tag, but takes the same text as code.
+    return f"{heading}\n{_verbatim(body)}" if block_tag_as_text(f"<article>{prose}</article>") else prose
+
+
+def _verbatim(text: str) -> str:
+    return f"<figure><pre><code>{escape_text(text)}</code></pre></figure>"
+
+
+def _citation(ref: EntryRef) -> str:
+    shown = escape_text(ref.target)
+    if ref.kind in ("command", "query"):
+        shown = f"<code>{shown}</code>"
+    elif re.fullmatch(r"https?://\S+", ref.target, re.IGNORECASE):
+        shown = f'<a href="{escape_attribute(ref.target)}">{shown}</a>'
+    return f"<cite>{shown}</cite>"
+
+
+PromoteFailure: TypeAlias = GetFailure | MemoryCorrected | CorrectFailure
+"""How `Journal.promote` can fail."""
+
+_Outcome: TypeAlias = Literal["created", "updated", "unchanged"]
+
+_AUTHOR = "memhtml journal promote"
+_MEMORY_TYPES: dict[str, MemoryType] = {
+    "pointer": "semantic",
+    "decision": "precedent",
+    "plan": "procedural",
+    "elimination": "verdict",
+}
+
+
+async def promote(
+    fx: Raise[PromoteFailure], directory: Path, entry: JournalEntry, store: Store, kind: MemoryType | None
+) -> Promotion:
+    """Decided under the store's lock, so that of several promotions at once only one writes."""
+    base, digest = await in_thread(journal_key, directory)
+
+    def planning(plan: Plan) -> Promotion:
+        tracer = Tracer(fx, store.root, plan.view)
+        return _Promoter(fx, plan, tracer, entry, folder_name(base), digest).run(kind)
+
+    done = await store._branch.change(fx, planning, message("promote", title_of(entry)))
+    return attrs.evolve(done.value, commit_sha=done.commit_sha)
+
+
+@attrs.frozen
+class _Promoter:
+    """Plans one promotion. It blocks, since following a memory may read git's log."""
+
+    fx: Raise[PromoteFailure]
+    plan: Plan
+    tracer: Tracer
+    entry: JournalEntry
+    project: str
+    digest: str
+
+    def run(self, kind: MemoryType | None) -> Promotion:
+        outcome, memory = self._place(kind)
+        edges = len(memory.edges)
+        not_carried = tuple(self._link(memory))
+        return Promotion(
+            name=self.entry.name,
+            outcome="updated" if outcome == "unchanged" and len(memory.edges) > edges else outcome,
+            path=memory.path,
+            commit_sha=None,
+            not_carried=not_carried,
+        )
+
+    def _entity(self, name: str) -> str:
+        return f"journal:{self.project}-{self.digest}/{name}"
+
+    def _versions(self, name: str) -> list[Record]:
+        """Every record that an entry has been or become: the active ones first, and then the newest."""
+        records = filter(None, map(self.plan.view.get, self.plan.view.by_entity(self._entity(name))))
+        return sorted(records, key=lambda it: (not it.archived, it.created_at), reverse=True)
+
+    def _place(self, kind: MemoryType | None) -> tuple[_Outcome, Item]:
+        fx, plan, entry = self.fx, self.plan, self.entry
+        draft = Draft(
+            title=title_of(entry),
+            article_html=article_of(entry, self.project),
+            memory_type=kind,
+            tags=("journal", entry.type),
+            entities=self._entity(entry.name),
+            author=_AUTHOR,
+        )
+        wanted, versions = fx.bind(render_record(draft)).content_hash, self._versions(entry.name)
+        live = next((it for it in versions if not it.archived), None)
+        # The stated hash is that of the article as it was promoted, whatever was typed into it since.
+        if live and live.author == _AUTHOR and live.stated_hash == live.content_hash != wanted:
+            return "updated", _changes.correct(fx, plan, live.path, draft).item
+        if same := next((it for it in versions if wanted in (it.stated_hash, it.content_hash)), None):
+            return "unchanged", plan.find(fx, (live or self.tracer.latest(same.path) or same).path)
+        if live:
+            fx.fail(MemoryCorrected(name=entry.name, path=live.path))
+        draft = attrs.evolve(draft, memory_type=kind or _MEMORY_TYPES[entry.type], workspace=self.project)
+        placed = _changes.write(fx, plan, draft)
+        return "unchanged" if placed.deduped else "created", placed.item
+
+    def _targets(self) -> Iterator[tuple[str, Record | str]]:
+        """Each ref or reference that should be a link, with its memory or else why it has none."""
+        for ref in dict.fromkeys(self.entry.refs):
+            if (path := memory_path(ref)) is not None:
+                yield str(ref), self.tracer.latest(normalize_path(path)) or "the store has no such memory"
+        for name in dict.fromkeys(self.entry.references):
+            if name != self.entry.name:
+                found = next((self.tracer.latest(it.path) for it in self._versions(name)), None)
+                yield f"reference: {name}", found or "that entry has not been promoted"
+
+    def _link(self, memory: Item) -> Iterator[tuple[str, str]]:
+        """Add the links that the memory lacks, and yield those that it cannot have."""
+        # An archived record's edges are never repointed, so they are compared by where they lead.
+        followed = (self.tracer.latest(href_to_path(edge.href)) for edge in memory.edges)
+        linked = {record.path for record in followed if record}
+        for what, target in self._targets():
+            if isinstance(target, str):
+                yield what, target
+            elif target.path == memory.path or self._entity(self.entry.name) in target.entities:
+                yield what, "it is this entry's own memory"
+            elif target.path in linked:
+                continue
+            elif memory.archived:
+                yield what, "this entry's memory is archived"
+            elif "task" in (target.memory_type, memory.record.memory_type):
+                yield what, "a task takes no relates_to link"
+            else:
+                _changes.link(self.fx, self.plan, memory, "relates_to", target.path)

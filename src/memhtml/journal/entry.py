@@ -1,4 +1,4 @@
-"""An entry, and the rules that it obeys."""
+"""A journal entry, the rules that it obeys, and the result of promoting it."""
 
 import re
 import unicodedata
@@ -165,3 +165,19 @@ def _all_text(entry: JournalEntry) -> str:
 
 def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Promotion:
+    """The entry's memory is at ``path``, which is under ``archive/`` if it has since been retired.
+
+    ``not_carried`` has a pair for each ref (``node: memory:<path>``) or reference (``reference: <name>``) that
+    could not become a link: that text, and why.
+    """
+
+    name: str
+    outcome: Literal["created", "updated", "unchanged"]
+    path: str
+    commit_sha: str | None
+    not_carried: tuple[tuple[str, str], ...]

@@ -1,18 +1,101 @@
-"""What a new record must pass beyond parsing: well-formed entity names, and no block tag written as text."""
+"""The rules for markup: those that every record obeys, and the further ones for a new record."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from memhtml._core.format.dom import TEXT, parse_document
-from memhtml._core.format.limits import cost_problem
-from memhtml._core.format.text import BOM, WIDE_SPACE, flatten, quoted
+from memhtml._core.format.limits import MAX_ATTRIBUTES, TOO_MANY_ATTRIBUTES, cost_problem
+from memhtml._core.format.text import BOM, DATETIME_FORMS, WIDE_SPACE, flatten, is_datetime, quoted
+from memhtml._core.format.vocabulary import PREFIX, names
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
+
+LANGUAGE: Final = "[A-Za-z0-9][A-Za-z0-9_+#.-]*"
+
+_ORDINARY = names(
+    "html head p mark li ul ol dt dd a strong em code pre kbd samp var data cite q dfn abbr figcaption "
+    "details summary aside section table caption thead tbody tr th td address"
+)
+_FORBIDDEN = names("script style iframe object embed applet frame frameset")
+_FORBIDDEN_SCHEMES = names("javascript vbscript data")
+_DOCUMENT_SCHEMES = names("http https mailto tel urn doi ftp")
+_CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
+
+
+class Survey:
+    """The notable elements of a document, in order. ``metas`` and ``links`` are the head's, and ours."""
+
+    def __init__(self, root: LexborNode) -> None:
+        self.violations: list[str] = []
+        self.warnings: list[str] = []
+        self.metas: list[tuple[str, str]] = []
+        self.links: list[tuple[str, str]] = []
+        self.found: dict[str, list[LexborNode]] = {"title": [], "article": [], "time": [], "dl": []}
+        self._in_figure: set[int] = set()
+        in_head = True
+        for node in root.traverse():
+            tag, attributes = node.tag, node.attributes
+            if tag == "meta":
+                name = attributes.get("name")
+                if in_head and name and name.startswith(PREFIX):
+                    self.metas.append((name, attributes.get("content") or ""))
+                    if len(attributes) == 2 and "content" in attributes:
+                        continue
+                if "http-equiv" in attributes:
+                    self.violations.append("<meta http-equiv> is not allowed")
+            elif tag in _ORDINARY:
+                pass
+            elif tag in self.found:
+                self.found[tag].append(node)
+                if tag == "time" and not is_datetime(when := attributes.get("datetime") or ""):
+                    self.violations.append(f"<time datetime> is {quoted(when)}, not {DATETIME_FORMS}")
+            elif tag == "link":
+                rel = attributes.get("rel")
+                if in_head and rel and rel.startswith(PREFIX):
+                    self.links.append((rel, attributes.get("href") or ""))
+            elif tag == "body":
+                in_head = False
+            elif node.is_element_node:
+                self._check_element(node, tag or "")
+            if attributes:
+                self._check_attributes(attributes)
+
+    def _check_element(self, node: LexborNode, tag: str) -> None:
+        if tag in _FORBIDDEN:
+            self.violations.append(f"<{tag}> is not allowed")
+        elif tag not in ("figure", "div", "span"):
+            self.warnings.append(f"the element {quoted(tag)} is outside the format's vocabulary")
+        elif node.mem_id not in self._in_figure:
+            if tag == "figure":
+                self._in_figure.update(inner.mem_id for inner in node.traverse())
+            else:
+                self.warnings.append(f"<{tag}> is outside a <figure>")
+
+    def _check_attributes(self, attributes: dict[str, str | None]) -> None:
+        if len(attributes) > MAX_ATTRIBUTES:
+            self.violations.append(TOO_MANY_ATTRIBUTES)
+        for name, value in attributes.items():
+            if name in ("class", "style") or (name[:2] == "on" and name != "on"):
+                self.violations.append(f"the attribute {quoted(name)} is not allowed")
+            elif name in ("href", "cite", "xlink:href"):
+                if value and ":" in value:
+                    self._check_scheme(name, value)
+            elif name == "data-lang" and not re.fullmatch(LANGUAGE, value or ""):
+                self.warnings.append(f"data-lang {quoted(value or '')} is not the name of a language")
+
+    def _check_scheme(self, name: str, url: str) -> None:
+        as_a_browser_reads = re.sub("[\t\n\r]", "", url.strip(_CONTROLS_AND_SPACE))
+        found = re.match("([A-Za-z][A-Za-z0-9+.-]*+):", as_a_browser_reads)
+        scheme = found[1].lower() if found else None
+        if scheme in _FORBIDDEN_SCHEMES:
+            self.violations.append(f"a {scheme}: URL is not allowed in {name}")
+        elif scheme and scheme not in _DOCUMENT_SCHEMES:
+            self.warnings.append(f"the scheme {quoted(scheme)} does not name a document")
 
 
 def is_well_formed_entity(value: str) -> bool:

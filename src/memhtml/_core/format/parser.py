@@ -1,13 +1,18 @@
-"""Parse the text of a file into a record, or give every reason why it is not one."""
+"""Parses the text of a file into a record, or gives every reason why it is not one.
+
+Most files are, and the tree is most of the cost of a parse. The patterns admit no character that an HTML parser
+would change or act on, so they give what it would.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from returns.result import Failure, Result, Success
 
+from memhtml._core.format.checks import Survey
 from memhtml._core.format.dom import (
     ancestors,
     collapsed_text,
@@ -20,14 +25,54 @@ from memhtml._core.format.frames import frame_key
 from memhtml._core.format.limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_problem, too_large
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.paths import is_root_relative
-from memhtml._core.format.survey import Survey
-from memhtml._core.format.template import Prose, lift
 from memhtml._core.format.text import BOM, DATETIME_FORMS, collapse, is_blank, is_datetime, quoted, trim
 from memhtml._core.format.vocabulary import MEMORY_TYPES, RELS, TASK_STATUSES, token_rel
 from memhtml.failures import InvalidMemory
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
+
+_TEXT = r"[^<&\r\0]*+"
+_VALUE = r'[^"&\r\0]*+'
+_META = re.compile(rf'<meta name="(memhtml-[a-z-]++)" content="({_VALUE})">\n')
+_LINK = re.compile(rf'<link rel="(memhtml-[a-z-]++)" href="(/{_VALUE})">\n')
+_HEAD = re.compile(
+    rf'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n<title>(?P<title>{_TEXT})</title>\n'
+    rf"(?P<metas>(?:{_META.pattern})*+)(?P<links>(?:{_LINK.pattern})*+)"
+)
+_PROSE = re.compile(
+    rf"</head>\n<body>\n<article>\n<p><mark>({_TEXT})</mark>({_TEXT})</p>((?:\n<p>{_TEXT}</p>)*+)"
+    r"\n</article>\n</body>\n</html>\n"
+)
+
+
+class Prose(NamedTuple):
+    """The texts of a file that holds only paragraphs, with their whitespace as written."""
+
+    title: str
+    claim: str
+    article: str
+
+
+class Lifted(NamedTuple):
+    """The metas and links that lead the head, and what remains: markup for a parser, or plain prose."""
+
+    metas: list[tuple[str, str]]
+    links: list[tuple[str, str]]
+    rest: str | Prose
+
+
+def lift(html: str) -> Lifted:
+    head = _HEAD.match(html)
+    if head is None:
+        return Lifted([], [], html)
+    metas, links = _META.findall(head["metas"]), _LINK.findall(head["links"])
+    if body := _PROSE.fullmatch(html, head.end()):
+        claim, lead, paragraphs = body.groups()
+        article = claim + lead + paragraphs.replace("<p>", "").replace("</p>", "")
+        return Lifted(metas, links, Prose(head["title"], claim, article))
+    return Lifted(metas, links, html[: head.start("metas")] + html[head.end() :])
+
 
 _DECIMAL = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
 _MAX_SAFE_INTEGER = 2**53 - 1

@@ -6,13 +6,13 @@ from datetime import datetime
 
 from returns.result import Failure, Result, Success
 
+from memhtml._core.format.checks import LANGUAGE
 from memhtml._core.format.dom import parse_article_content
 from memhtml._core.format.limits import MAX_RECORD_BYTES, cost_problem, too_large
 from memhtml._core.format.markup import escape_text, link_tag, meta_tag, write_children
 from memhtml._core.format.model import Draft, Record
 from memhtml._core.format.parser import read_fields
 from memhtml._core.format.paths import USABLE_PATH_RULE, is_usable_path
-from memhtml._core.format.survey import LANGUAGE
 from memhtml._core.format.text import (
     DATETIME_FORMS,
     WIDE_SPACE,
