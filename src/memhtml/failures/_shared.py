@@ -2,6 +2,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal, final
 
 import attrs
 
+from memhtml.failures.advice import Advice, operation
+
 
 class TaggedFailure:
     """The base of every failure. ``str()`` says what happened, and ``suggestions`` what to do next.
@@ -118,7 +120,7 @@ class PathNotFound(TaggedFailure):
     def suggestions(self) -> tuple[str, ...]:
         if self.moved_to:
             return (f"The record is now at {self.moved_to}.",)
-        return ("Find the path with `memhtml list` or `memhtml search`.",)
+        return (Advice("Find the path with ", operation("list"), " or ", operation("search"), "."),)
 
     def __str__(self) -> str:
         return f"no record at {self.path}"

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 import attrs
 
 from memhtml.failures import StorageFailure, TaggedFailure
+from memhtml.failures.advice import Advice, operation
 
 
 def quoted(value: object) -> str:
@@ -68,7 +69,9 @@ class UnreadableEntry(TaggedFailure):
 
     @property
     def suggestions(self) -> tuple[str, ...]:
-        return ("Correct the file in an editor, or remove it with `memhtml journal delete`.",)
+        return (
+            Advice("Correct the file in an editor, or remove it with ", operation("journal delete"), "."),
+        )
 
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}"
@@ -85,7 +88,7 @@ class EntryNotFound(TaggedFailure):
 
     @property
     def suggestions(self) -> tuple[str, ...]:
-        return ("See the names with `memhtml journal ls`.",)
+        return (Advice("See the names with ", operation("journal ls"), "."),)
 
     def __str__(self) -> str:
         return f"the journal has no entry {quoted(self.name)}"
@@ -159,8 +162,8 @@ class MemoryCorrected(TaggedFailure):
     @property
     def suggestions(self) -> tuple[str, ...]:
         return (
-            "To keep both changes, use `memhtml correct` on the memory.",
-            "To let the entry win, use `memhtml archive` on the memory and promote again.",
+            Advice("To keep both changes, use ", operation("correct"), " on the memory."),
+            Advice("To let the entry win, use ", operation("archive"), " on the memory and promote again."),
         )
 
     def __str__(self) -> str:

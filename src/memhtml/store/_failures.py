@@ -15,6 +15,7 @@ from memhtml.failures import (
     StorageFailure,
     TaggedFailure,
 )
+from memhtml.failures.advice import Advice, operation, option
 
 
 @final
@@ -29,7 +30,9 @@ class WriteConflict(TaggedFailure):
 
     @property
     def suggestions(self) -> tuple[str, ...]:
-        return ("Choose another path. To replace what a record says, use `memhtml correct`.",)
+        return (
+            Advice("Choose another path. To replace what a record says, use ", operation("correct"), "."),
+        )
 
     def __str__(self) -> str:
         return f"{self.path} is already held" + (f", by {self.held_by}" if self.held_by != self.path else "")
@@ -67,7 +70,7 @@ class BatchRejected(TaggedFailure):
 
     @property
     def suggestions(self) -> tuple[str, ...]:
-        return ("Correct those ops, or write the others with --continue-on-error.",)
+        return (Advice("Correct those ops, or write the others with ", option("continue-on-error"), "."),)
 
     def __str__(self) -> str:
         first = "; ".join(f"op {at}: {failure}" for at, failure in list(self.failures.items())[:3])
