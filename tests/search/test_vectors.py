@@ -3,7 +3,7 @@ import math
 import pytest
 from returns.io import IOFailure, IOSuccess
 
-from memhtml.search import EmbedderUnavailable, _index
+from memhtml.search import EmbedderUnavailable, NearDuplicate, _index
 from tests.search.stores import Synonyms
 from tests.support import failed, git, ok
 
@@ -110,3 +110,24 @@ async def test_a_failing_embedder_drops_its_arm_and_the_answer_says_why(shelf, g
     answer = await shelf.ask("topic")
     assert (len(answer.hits), answer.arms) == (1, ("fts", "recency"))
     assert reason in answer.dropped["vector"]
+
+
+async def test_near_duplicates_are_the_three_nearest_other_active_records(shelf):
+    shelf.put_all(a="The red car.", other="Cats purr.", **{"archive/2026/areas/old": "The red car!"})
+    shelf.put_all(close="The red car, the red car, the red car there.", b="The red automobile.")
+    index = shelf.use(Synonyms())
+    near = ok(await index.near_duplicates(["areas/a.html", "/areas/other.html", "areas/none.html"]))
+    twin = NearDuplicate(path="areas/b.html", similarity=1)
+    close = NearDuplicate(path="areas/close.html", similarity=round(9 / math.sqrt(3 * 28), 4))
+    assert near == {"areas/a.html": (twin, close), "/areas/other.html": ()}
+    shelf.put_all(c="Red, the car.", d="Car, the red.")
+    shelf.commit()
+    [found] = ok(await index.near_duplicates("areas/a.html")).values()
+    assert [it.path for it in found] == ["areas/b.html", "areas/c.html", "areas/d.html"]
+
+
+async def test_near_duplicates_fail_without_enough_vectors(shelf, monkeypatch):
+    shelf.put_all(**{f"n{number}": f"Car {number}." for number in range(40)})
+    assert str(failed(await shelf.use(None).near_duplicates("areas/n1.html"))) == "vectors are off"
+    monkeypatch.setattr(_index, "_CATCH_UP_SECONDS", 0)
+    assert "only 40%" in str(failed(await shelf.use(Synonyms()).near_duplicates("areas/n1.html")))

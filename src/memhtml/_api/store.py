@@ -66,11 +66,7 @@ async def applied(store: Store, result: Applied, *, conflicts: bool, near: bool)
     positions = {it.path: at for at, it in reversed(sound.items()) if not it.deduped}
     winners = {path: at for at, it in sound.items() for path in it.supersedes}
     head = split(await store.head()).value_or(None) if conflicts or near else None
-    alike = None
-    if near:
-        from memhtml.search.near import near_duplicates
-
-        alike = await near_duplicates(store.index, list(positions))
+    alike = split(await store.index.near_duplicates(positions)).value_or(None) if near else None
 
     def about(path: str) -> Data:
         record = head.get(path) if head else None
@@ -79,7 +75,9 @@ async def applied(store: Store, result: Applied, *, conflicts: bool, near: bool)
     rows = [_row(at, None if isinstance(it, Written) else it) for at, it in enumerate(result.results)]
     for at, it in sound.items():
         rivals = (*it.contradicts, *it.supersedes) if conflicts else ()
-        twins = [about(path) | {"similarity": cosine} for path, cosine in (alike or {}).get(it.path, ())]
+        twins = [
+            about(twin.path) | {"similarity": twin.similarity} for twin in (alike or {}).get(it.path, ())
+        ]
         rows[at] |= {
             "ok": True,
             "skipped": False,

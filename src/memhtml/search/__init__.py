@@ -5,7 +5,7 @@ from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQ
 from memhtml.search._index import SearchIndex
 from memhtml.search._minilm import MiniLM
 from memhtml.search._query import MAX_QUERY_LENGTH
-from memhtml.search.results import Arm, Hit, IndexStatus, SearchAnswer
+from memhtml.search.results import Arm, Hit, IndexStatus, NearDuplicate, SearchAnswer
 
 __all__ = [
     "MAX_QUERY_LENGTH",
@@ -17,6 +17,7 @@ __all__ = [
     "IndexStatus",
     "InvalidQuery",
     "MiniLM",
+    "NearDuplicate",
     "SearchAnswer",
     "SearchFailure",
     "SearchIndex",

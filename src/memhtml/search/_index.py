@@ -13,12 +13,13 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.git.process import attempt
 from memhtml._core.head.cache import load_commit
+from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
-from memhtml.record import is_usable_path
+from memhtml.record import is_usable_path, normalize_path
 from memhtml.search import _choice
 from memhtml.search._embedder import Embedder
 from memhtml.search._embedding import fill, vectors_of
@@ -27,10 +28,11 @@ from memhtml.search._minilm import MiniLM
 from memhtml.search._query import MAX_QUERY_LENGTH, scrub
 from memhtml.search._scope import scope_of
 from memhtml.search._searching import Meaning, Searcher
+from memhtml.search._tables import passage_of
 from memhtml.search._text import Idle, IndexUnusable, Snapshot, TextIndex
 from memhtml.search._tip import tip_of
 from memhtml.search._vector_file import VectorFile
-from memhtml.search.results import IndexStatus, SearchAnswer
+from memhtml.search.results import IndexStatus, NearDuplicate, SearchAnswer
 
 if TYPE_CHECKING:
     from memhtml._core.head.cache import Progress
@@ -106,7 +108,7 @@ class SearchIndex:
 
             async def search(head: HeadView, embedder: Embedder | EmbedderUnavailable) -> SearchAnswer:
                 presumed_complete = self._matrix is not None and self._matrix.complete_at == head.sha
-                meaning = await self._meaning(head, embedder, query, progress)
+                meaning = await self._meaning_or_reason(head, embedder, query, progress)
                 answer = await self._read(
                     head,
                     lambda text: self._searcher.search(head, text, query, scope, limit, meaning),
@@ -117,6 +119,33 @@ class SearchIndex:
                 return await search(head, embedder) if lost else answer
 
             return IOSuccess(await self._at_tip(fx, search, progress))
+        return IOFailure(fx.failure)
+
+    async def near_duplicates(
+        self, paths: str | Iterable[str], *, progress: Progress | None = None
+    ) -> IOResult[Mapping[str, tuple[NearDuplicate, ...]], EmbedFailure]:
+        """For the record at each path, up to three other active records that say nearly the same, nearest first.
+
+        A near duplicate has a cosine similarity of 0.9 or more. A path that holds no record is left out of the
+        result. Fails with `EmbedderUnavailable` if vectors are off, the model fails, or under 95% of the records
+        have a vector.
+        """
+        wanted = strings("paths", paths)
+        with Do[EmbedFailure]() as fx:
+
+            async def compare(
+                head: HeadView, embedder: Embedder | EmbedderUnavailable
+            ) -> dict[str, tuple[NearDuplicate, ...]]:
+                near = {}
+                for path in wanted:
+                    if record := head.get(normalize_path(path)):
+                        meaning = await self._meaning(fx, head, embedder, passage_of(record), progress)
+                        nearest = partial(self._searcher.near_duplicates, record.path, meaning)
+                        found = await self._read(head, nearest, progress)
+                        near[path] = fx.fail(found) if isinstance(found, EmbedderUnavailable) else found
+                return near
+
+            return IOSuccess(await self._at_tip(fx, compare, progress))
         return IOFailure(fx.failure)
 
     async def status(self, *, progress: Progress | None = None) -> IOResult[IndexStatus, HeadFailure]:
@@ -208,25 +237,31 @@ class SearchIndex:
 
     async def _meaning(
         self,
+        fx: Raise[EmbedderUnavailable | StorageFailure],
         head: HeadView,
         embedder: Embedder | EmbedderUnavailable,
         query: str,
         progress: Progress | None,
-    ) -> Meaning | str:
-        """The query's vector and the records', or why there are none."""
-        with Do[EmbedderUnavailable | StorageFailure]() as fx:
-            if isinstance(embedder, EmbedderUnavailable):
-                fx.fail(embedder)
-            [vector] = await vectors_of(fx, embedder, [query], is_query=True)
-            from memhtml.search._matrix import Matrix
+    ) -> Meaning:
+        """Embed the query, and as many of the records that lack a vector as two seconds allow."""
+        if isinstance(embedder, EmbedderUnavailable):
+            fx.fail(embedder)
+        [vector] = await vectors_of(fx, embedder, [query], is_query=True)
+        from memhtml.search._matrix import Matrix
 
-            matrix, model = self._matrix, embedder.name
-            if matrix is None or matrix.kind != (model, len(vector)):
-                matrix = self._matrix = Matrix(VectorFile(self._root, model), model, len(vector))
-            if matrix.complete_at != head.sha:
-                missing = await self._read(head, matrix.missing, progress)
-                await fill(fx, embedder, matrix.file, head, missing, None, _CATCH_UP_SECONDS)
-            return Meaning(matrix, vector, embedder.floor)
+        matrix, model = self._matrix, embedder.name
+        if matrix is None or matrix.kind != (model, len(vector)):
+            matrix = self._matrix = Matrix(VectorFile(self._root, model), model, len(vector))
+        if matrix.complete_at != head.sha:
+            missing = await self._read(head, matrix.missing, progress)
+            await fill(fx, embedder, matrix.file, head, missing, None, _CATCH_UP_SECONDS)
+        return Meaning(matrix, vector, embedder.floor)
+
+    async def _meaning_or_reason(
+        self, head: HeadView, embedder: Embedder | EmbedderUnavailable, query: str, progress: Progress | None
+    ) -> Meaning | str:
+        with Do[EmbedderUnavailable | StorageFailure]() as fx:
+            return await self._meaning(fx, head, embedder, query, progress)
         return _explained(fx.failure)
 
     async def _survey(

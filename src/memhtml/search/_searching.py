@@ -7,15 +7,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml.head import HeadView
+from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._hits import hits_of, record_at
 from memhtml.search._query import terms_of
 from memhtml.search._ranking import relevance, reorder
 from memhtml.search._scope import Scope
 from memhtml.search._text import Snapshot
-from memhtml.search.results import COVERAGE_FLOOR, Arm, SearchAnswer
+from memhtml.search.results import COVERAGE_FLOOR, Arm, NearDuplicate, SearchAnswer
 
 if TYPE_CHECKING:
     from memhtml.search._matrix import Matrix, Vectors
+
+_NEAR_SIMILARITY = 0.9
+_MAX_NEAR_DUPLICATES = 3
+_RUN_EMBED = "Run `memhtml index embed`."
+_ACTIVE = Scope("1", (), live_only=True)
 
 
 class Meaning(NamedTuple):
@@ -46,9 +52,7 @@ class Searcher:
             cosines, floor = meaning.matrix.cosines(text, meaning.query, in_scope), meaning.floor
             coverage = cosines.coverage
             if coverage < COVERAGE_FLOOR:
-                dropped["vector"] = (
-                    f"only {int(coverage * 100)}% of the records have one. Run `memhtml index embed`."
-                )
+                dropped["vector"] = f"only {int(coverage * 100)}% of the records have one. {_RUN_EMBED}"
             elif not any(term.forms for term in terms):
                 dropped["vector"] = "the query has no words"
         relevant = relevance(text, terms, in_scope, None if "vector" in dropped else cosines, floor, limit)
@@ -69,6 +73,23 @@ class Searcher:
             archived_matches=len(archived),
             archived=tuple(record_at(head, path) for (path,) in archived[:limit]),
         )
+
+    def near_duplicates(
+        self, path: str, meaning: Meaning, text: Snapshot
+    ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
+        """The active records nearest to the one at ``path``, whose vector is the query of ``meaning``."""
+        cosines = meaning.matrix.cosines(text, meaning.query, self._mask(text, _ACTIVE))
+        if cosines.coverage < COVERAGE_FLOOR:
+            reason = f"only {int(cosines.coverage * 100)}% of the records have a vector"
+            return EmbedderUnavailable(reason=reason, advice=_RUN_EMBED)
+        nearest = cosines.best(_MAX_NEAR_DUPLICATES + 1)
+        found = [
+            NearDuplicate(path=other, similarity=round(nearest[id], 4))
+            for id, other in text.rows("id, path", nearest)
+            if other != path and nearest[id] >= _NEAR_SIMILARITY
+        ]
+        found.sort(key=lambda near: (-near.similarity, near.path))
+        return tuple(found[:_MAX_NEAR_DUPLICATES])
 
     def _mask(self, text: Snapshot, scope: Scope) -> bytearray:
         """1 at the id of each record in scope."""

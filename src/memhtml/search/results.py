@@ -57,6 +57,15 @@ class SearchAnswer:
 
 @final
 @attrs.frozen(kw_only=True)
+class NearDuplicate:
+    """An active record that says nearly the same as another. ``similarity`` is the cosine of their vectors."""
+
+    path: str
+    similarity: float
+
+
+@final
+@attrs.frozen(kw_only=True)
 class IndexStatus:
     """The index at one commit. ``skipped`` gives each file that is in a record's place but is none, with the reason.
 
