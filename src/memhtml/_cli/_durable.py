@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from memhtml._api.durable import Row, conversation_data, delivery_data, entry_data, history_data, state_data
 from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, group, table, text
-from memhtml.durable import Address
-from memhtml.durable import inspection as _inspection
-from memhtml.durable.inspection import Row, inspect
+from memhtml.durable import Address, ConversationId, EntryId, Inspector
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -65,7 +64,8 @@ async def conversations(fx: Fx, call: Invocation, file: str) -> Reply:
     Example:
       memhtml durable conversations agent.db
     """
-    rows = await fx(inspect(file, _inspection.conversations))
+    counts = await fx(Inspector(file).conversations())
+    rows = [conversation_data(found, count) for found, count in counts.items()]
     return _listing("conversations", rows, ("id", "entries", "parent", "at"))
 
 
@@ -77,7 +77,7 @@ async def conversations(fx: Fx, call: Invocation, file: str) -> Reply:
 @click.option("--before", type=int, metavar="ID", help="Only entries before this one, to page back.")
 @_limit
 async def entries(
-    fx: Fx, call: Invocation, file: str, conversation: int, before: int | None, limit: int
+    fx: Fx, call: Invocation, file: str, conversation: ConversationId, before: EntryId | None, limit: int
 ) -> Reply:
     """Show the end of a transcript, inherited entries included.
 
@@ -85,7 +85,7 @@ async def entries(
     Example:
       memhtml durable entries agent.db --limit 5
     """
-    rows = await fx(inspect(file, lambda db: _inspection.entries(db, conversation, before, limit)))
+    rows = list(map(entry_data, await fx(Inspector(file).entries(conversation, before=before, limit=limit))))
     return _listing("entries", rows, ("id", "seq", "kind", "data"))
 
 
@@ -100,7 +100,7 @@ async def states(fx: Fx, call: Invocation, file: str, kind: str | None, retired:
     Example:
       memhtml durable states agent.db --kind app.todos
     """
-    rows = await fx(inspect(file, lambda db: _inspection.states(db, kind, retired=retired)))
+    rows = list(map(state_data, await fx(Inspector(file).states(kind, retired=retired))))
 
     def cells(row: Row) -> tuple[object, ...]:
         owner = f"{row['scope']} {row['owner'] or ''}"
@@ -135,11 +135,11 @@ async def history(
     Example:
       memhtml durable history agent.db app.todos --owner 1
     """
-    known = await fx(inspect(file, lambda db: _inspection.addresses(db, kind)))
+    known = await fx(Inspector(file).addresses(kind))
     matches = [found for found in known if owner in (None, found.owner) and key == found.key]
     if len(matches) != 1:
         fx.fail(_unclear(kind, matches or known, ambiguous=bool(matches)))
-    lives = await fx(inspect(file, lambda db: _inspection.history(db, matches[0], limit)))
+    lives = list(map(history_data, await fx(Inspector(file).history(matches[0], limit=limit))))
 
     def cells(revision: Row) -> tuple[object, ...]:
         stored = f"base v{revision['version']}" if "base" in revision else "delta"
@@ -177,5 +177,5 @@ async def deliveries(fx: Fx, call: Invocation, file: str) -> Reply:
     Example:
       memhtml durable deliveries agent.db
     """
-    rows = await fx(inspect(file, _inspection.deliveries))
+    rows = list(map(delivery_data, await fx(Inspector(file).deliveries())))
     return _listing("deliveries", rows, ("seq", "title", "status", "path", "reason"))

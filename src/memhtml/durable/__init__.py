@@ -46,6 +46,7 @@ from memhtml.durable._failures import (
     TxFailure,
     TxSettled,
 )
+from memhtml.durable._inspection import Inspector, StoredRevision, StoredValue
 from memhtml.durable._model import (
     ROOT_CONVERSATION,
     Address,
@@ -87,6 +88,7 @@ __all__ = [
     "FileFailure",
     "ForkConflict",
     "Frame",
+    "Inspector",
     "InvalidDefinition",
     "InvalidValue",
     "Live",
@@ -110,6 +112,8 @@ __all__ = [
     "StateStore",
     "StateStoreClosed",
     "StateStoreFailed",
+    "StoredRevision",
+    "StoredValue",
     "Task",
     "TaskDefinition",
     "TaskFamily",

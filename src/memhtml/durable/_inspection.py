@@ -1,0 +1,154 @@
+"""Reads a state file without its definitions, and without changing it."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypeVar, final
+
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml._core.os.threads import in_thread
+from memhtml.durable._failures import ConversationNotFound, OpenFailure, Refusal
+from memhtml.durable._json import load
+from memhtml.durable._model import (
+    Address,
+    Conversation,
+    ConversationId,
+    Entry,
+    EntryId,
+    ForkPolicy,
+    History,
+    Incarnation,
+    Json,
+)
+from memhtml.durable._opening import FAULTS, connect_to_read, fault, patiently
+from memhtml.durable._outbox import Delivery, delivery_of
+from memhtml.durable._sql import NO_LIMIT, Database
+from memhtml.durable._transcript import page
+from memhtml.durable._values import rebuild
+
+T = TypeVar("T")
+
+_TIMEOUT = 10
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StoredRevision:
+    """One change to a value. A base has a ``version`` and the whole value as ``content``; a delta has a patch."""
+
+    number: int
+    seq: int
+    version: int | None
+    content: Json
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StoredValue:
+    """A value from the commit that created it to the one that retired it. The ``_at`` fields are seqs.
+
+    A retired value has no ``changed_at``, ``version`` or ``value``. Only `Inspector.history` gives ``revisions``.
+    """
+
+    incarnation: int
+    address: Address
+    history: History
+    fork: ForkPolicy | None
+    created_at: int
+    retired_at: int | None
+    changed_at: int | None
+    version: int | None
+    value: Json
+    revisions: tuple[StoredRevision, ...] = ()
+
+
+@final
+class Inspector:
+    """Reads an existing state file as JSON, with no definitions. It never changes the file or blocks a writer.
+
+    Each call connects, reads one committed state and disconnects, so there is nothing to close.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self._path = Path(os.path.realpath(os.path.expanduser(path)))
+
+    async def conversations(self) -> IOResult[dict[Conversation, int], OpenFailure]:
+        """Each conversation, oldest first, with the number of entries that it wrote itself."""
+
+        def query(db: Database) -> dict[Conversation, int]:
+            counts = db.entry_counts()
+            return {found: counts.get(found.id, 0) for found in db.conversations()}
+
+        return await self._read(query)
+
+    async def entries(
+        self, conversation_id: ConversationId, *, before: EntryId | None = None, limit: int | None = None
+    ) -> IOResult[tuple[Entry, ...], OpenFailure | ConversationNotFound]:
+        """The last ``limit`` entries that a conversation sees, inherited ones included, oldest first."""
+        return await self._read(lambda db: page(db, conversation_id, None, before, limit, True)[::-1])
+
+    async def states(
+        self, kind: str | None = None, *, retired: bool = False
+    ) -> IOResult[tuple[StoredValue, ...], OpenFailure]:
+        """The current values of one kind or of all, oldest first. ``retired`` adds those that have ended."""
+        return await self._read(
+            lambda db: tuple(_value(db, it) for it in db.incarnations(kind) if retired or not it.retired_at)
+        )
+
+    async def addresses(self, kind: str) -> IOResult[tuple[Address, ...], OpenFailure]:
+        """Every address at which a kind has or had a value."""
+        return await self._read(lambda db: tuple(dict.fromkeys(it.address for it in db.incarnations(kind))))
+
+    async def history(
+        self, address: Address, *, limit: int | None = None
+    ) -> IOResult[tuple[StoredValue, ...], OpenFailure]:
+        """Every value that an address has held, oldest first, with the newest ``limit`` revisions among them."""
+        wanted = NO_LIMIT if limit is None else min(limit, NO_LIMIT)
+        return await self._read(lambda db: _history(db, address, wanted))
+
+    async def deliveries(self) -> IOResult[tuple[Delivery, ...], OpenFailure]:
+        """Every memory that was ever queued, oldest first."""
+        return await self._read(lambda db: tuple(map(delivery_of, db.outbox(None))))
+
+    async def _read(self, query: Callable[[Database], T]) -> IOResult[T, Any]:
+        def read() -> T:
+            with closing(connect_to_read(self._path, _TIMEOUT)) as db, db.reading():
+                return query(db)
+
+        try:
+            return IOSuccess(await in_thread(patiently, read, self._path, _TIMEOUT))
+        except Refusal as refusal:
+            return IOFailure(refusal.failure)
+        except FAULTS as error:
+            return IOFailure(fault(self._path, "durable.read", error))
+
+
+def _history(db: Database, address: Address, limit: int) -> tuple[StoredValue, ...]:
+    values = []
+    for found in reversed(db.incarnations(address.kind)):
+        if found.address == address:
+            revisions = tuple(
+                StoredRevision(number=number, seq=seq, version=version, content=load(content))
+                for number, seq, version, content in db.revisions(found.id, 0, NO_LIMIT, limit, reverse=True)
+            )
+            limit -= len(revisions)
+            values.append(attrs.evolve(_value(db, found), revisions=revisions[::-1]))
+    return tuple(reversed(values))
+
+
+def _value(db: Database, found: Incarnation) -> StoredValue:
+    stored = rebuild(db, found) if found.retired_at is None else None
+    return StoredValue(
+        incarnation=found.id,
+        address=found.address,
+        history=found.history,
+        fork=found.fork,
+        created_at=found.created_at,
+        retired_at=found.retired_at,
+        changed_at=stored.seq if stored else None,
+        version=stored.version if stored else None,
+        value=stored.tree if stored else None,
+    )
