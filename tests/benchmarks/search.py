@@ -24,7 +24,7 @@ from memhtml import Store
 from memhtml.effect import run
 from memhtml.head import load_head
 from memhtml.search import MiniLM, SearchIndex
-from memhtml.search._english import STOP_WORDS
+from memhtml.search._query import STOP_WORDS
 from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
 from tests.support import ok
 

@@ -1,6 +1,6 @@
 import pytest
 
-from memhtml.search import _matching
+from memhtml.search import _bm25
 from tests.search.stores import Shelf
 
 
@@ -13,4 +13,4 @@ def shelf(tmp_path):
 def any_size(request, monkeypatch):
     """Runs a test again as if the store were so large that FTS5 has to make a shortlist."""
     if request.param == "large":
-        monkeypatch.setattr(_matching, "_READ_ALL", 0)
+        monkeypatch.setattr(_bm25, "_READ_ALL", 0)

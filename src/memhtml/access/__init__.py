@@ -1,6 +1,5 @@
 """The state plane: how often each record is read and how it is rated, counted on each device and summed."""
 
-from memhtml.access._bumps import COOLDOWN, Reinforced, ReinforceFailure, Signal, record_read, reinforce
 from memhtml.access._transfer import (
     Exported,
     ExportFailure,
@@ -9,7 +8,16 @@ from memhtml.access._transfer import (
     export_state,
     import_state,
 )
-from memhtml.access.usage import Usage, load_usage
+from memhtml.access.usage import (
+    COOLDOWN,
+    Reinforced,
+    ReinforceFailure,
+    Signal,
+    Usage,
+    load_usage,
+    record_read,
+    reinforce,
+)
 
 __all__ = [
     "COOLDOWN",

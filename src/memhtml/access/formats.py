@@ -8,8 +8,7 @@ from datetime import datetime
 from typing import Any, Final, NamedTuple
 
 from memhtml._core.os.clock import instant
-from memhtml.access._counts import INHERITED, Counts, Key, Ledger, absorb
-from memhtml.access._database import VERSION, newer_format
+from memhtml.access._ledger import INHERITED, VERSION, Counts, Key, Ledger, absorb, newer_format
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 

@@ -1,31 +1,197 @@
-"""Move counters between the state database and git. The caller holds the checkout lock."""
+"""Move counters between the state database and git. The caller holds the checkout lock.
 
-from collections.abc import Collection, Sequence
+The sidecar repeats what the device files say, so only its excess over them is news. The excess of a line is
+taken at the commit that wrote it: the devices have counted on since, and would seem to explain too much.
+"""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from memhtml._core.engine.commits import Tip, message
 from memhtml._core.format.paths import Slot, parse_slot
+from memhtml._core.git.history import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
+from memhtml._core.git.objects import FILE_MODE, Blob, Change, GitObject, read_contents, read_objects
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import consult, load_commit
+from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread
-from memhtml.access._counts import INHERITED, Counts, Ledger, absorb, totals
-from memhtml.access._database import with_database
-from memhtml.access._gathering import STAMP, Checkout, Gatherer
+from memhtml.access._ledger import INHERITED, Counts, Key, Ledger, absorb, totals, unexplained, with_database
 from memhtml.access.formats import (
     ATTRIBUTES,
+    DEVICES,
+    FOLDER,
     MERGE_RULES,
     SIDECAR,
     Line,
+    counts_from,
     device_file,
+    device_of,
+    parse_device,
+    parse_sidecar,
     render_device,
     render_sidecar,
 )
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.head import HeadView
+from memhtml.record import is_usable_path, normalize_path, parse_record
+
+STAMP: Final = "Sidecar"
+"""The trailer in which an export names the sidecar that it wrote, all of which its device files explain."""
+
+_STAMPS_SOUGHT = 8
+
+
+class Checkout(NamedTuple):
+    """The working sidecar, and the number of lines in the devices' files that could not be read."""
+
+    sidecar: bytes = b""
+    skipped: int = 0
+
+
+class Gatherer:
+    """``ledger`` holds all that has been gathered."""
+
+    def __init__(self, fx: Raise[GitFailure | StorageFailure], root: Path) -> None:
+        self.ledger: Ledger = {}
+        self._fx, self._root = fx, root
+        self._files: dict[tuple[str, str], tuple[Ledger, int]] = {}
+        self._folders: dict[str, dict[str, str]] = {}
+        self._seen: set[str] = set()
+
+    def _file(self, device: str, blob: str, data: bytes | None = None) -> tuple[Ledger, int]:
+        if (device, blob) not in self._files:
+            data = read_contents(self._fx, self._root, [blob])[0] if data is None else data
+            self._files[device, blob] = parse_device(self._fx, device, data)
+        return self._files[device, blob]
+
+    def device_files(self, sha: str) -> dict[str, Ledger]:
+        """The rows of each device's file in a commit."""
+        if sha not in self._folders:
+            self._folders[sha] = list_folder(self._fx, self._root, f"{sha}:{DEVICES}")
+        blobs = self._folders[sha]
+        return {
+            device: self._file(device, blob)[0] for name, blob in blobs.items() if (device := device_of(name))
+        }
+
+    def _take(self, files: Iterable[Ledger]) -> Ledger:
+        """Gather device files, and give their rows as one ledger."""
+        joined: Ledger = {}
+        for rows in files:
+            absorb(joined, rows.items())
+        absorb(self.ledger, joined.items())
+        return joined
+
+    def sidecar_at(self, sha: str) -> GitObject | None:
+        [found] = read_objects(self._fx, self._root, [f"{sha}:{SIDECAR}"])
+        return found if found and found.kind == b"blob" else None
+
+    def commit(self, sha: str) -> None:
+        """Gather what a commit holds."""
+        if sha in self._seen:
+            return
+        self._seen.add(sha)
+        self._take(self.device_files(sha).values())
+        sidecar = self.sidecar_at(sha)
+        if not (sidecar and sidecar.content):
+            return
+        exports = self._exports(sha)
+        # A device's file may have been deleted since, and the sidecar's lines must stay explained.
+        if export := next(iter(exports), None):
+            self._take(self.device_files(export).values())
+            if exports[export] == sidecar.sha:
+                return
+        writers = line_writers(self._fx, self._root, sha, SIDECAR, stop_at=exports)
+        by_writer: dict[str, list[Line]] = {}
+        for line in parse_sidecar(sidecar.content)[0]:
+            by_writer.setdefault(writers[line.number], []).append(line)
+        foreign = {writer: lines for writer, lines in by_writer.items() if writer not in exports}
+        records = self._records(sha, foreign)
+        for writer in by_writer:
+            known = self._take(self.device_files(writer).values())
+            self._inherit(
+                [(records[writer, line.path], line.counts) for line in foreign.get(writer, ())], known
+            )
+
+    def _exports(self, sha: str) -> dict[str, str]:
+        """Our last exports, with their sidecars. A rebase keeps the stamp but may mix in other lines."""
+        stamps = stamped_commits(self._fx, self._root, sha, FOLDER, STAMP, _STAMPS_SOUGHT)
+        held = read_objects(self._fx, self._root, [f"{commit}:{SIDECAR}" for commit in stamps], content=False)
+        return {
+            commit: stamp
+            for (commit, stamp), found in zip(stamps.items(), held, strict=True)
+            if found and found.sha == stamp
+        }
+
+    def checkout(self, sha: str) -> Checkout:
+        """Gather what is not committed over ``sha``."""
+        folder, data = self._root / DEVICES, b""
+        try:
+            names = os.listdir(folder) if folder.is_dir() else []
+            held = {device: (folder / name).read_bytes() for name in names if (device := device_of(name))}
+            with suppress(FileNotFoundError):
+                data = (self._root / SIDECAR).read_bytes()
+        except OSError as error:
+            self._fx.fail(storage_failure("state.read", error))
+        identify = layout_of(self._fx, self._root).object_id
+        files = [self._file(device, identify(b"blob", text), text) for device, text in held.items()]
+        known = self._take([*self.device_files(sha).values(), *(rows for rows, _ in files)])
+        committed = self.sidecar_at(sha)
+        if not committed or committed.content != data:
+            old = {line[:2] for line in parse_sidecar(committed.content if committed else b"")[0]}
+            new = [line for line in parse_sidecar(data)[0] if line[:2] not in old]
+            records = self._records(sha, {sha: new})
+            self._inherit([(records[sha, line.path], line.counts) for line in new], known)
+        return Checkout(data, sum(bad for _, bad in files))
+
+    def peer(self, view: HeadView, rows: Sequence[Sequence[object]]) -> None:
+        """Gather what the TypeScript tool has counted in this checkout, as if it had just exported."""
+        lines = []
+        for path, *values in rows:
+            record, counts = view.get(str(path)), counts_from(values)
+            # Its rows do not follow our moves, so one may be about an earlier record at that path.
+            if record and counts and counts.accessed_at >= record.created_at:
+                lines.append((record.content_hash, counts))
+        self._inherit(lines, self.ledger)
+
+    def _inherit(self, lines: Sequence[tuple[str, Counts]], known: Mapping[Key, Counts]) -> None:
+        devices = totals({key: row for key, row in known.items() if key.device != INHERITED}) if lines else {}
+        for record, counts in lines:
+            key = Key(INHERITED, record)
+            if excess := unexplained(counts, devices.get(record), known.get(key)):
+                absorb(self.ledger, [(key, excess)])
+
+    def _records(self, sha: str, lines: Mapping[str, Sequence[Line]]) -> dict[tuple[str, str], str]:
+        """What the lines that each commit up to ``sha`` wrote are about: by commit and path, a `Key.record`.
+
+        That is the record at its path then, or else now, or else the last that was there.
+        """
+        fx, root = self._fx, self._root
+        places = {
+            (writer, line.path): normalize_path(line.path) for writer in lines for line in lines[writer]
+        }
+        found: dict[tuple[str, str], str] = {}
+
+        def identify(wanted: Iterable[tuple[str, str]], find: Callable[[set[str]], dict[str, str]]) -> None:
+            paths = {it: places[it] for it in wanted if it not in found and is_usable_path(places[it])}
+            blobs = find(set(paths.values()))
+            hashes = {
+                path: record.content_hash
+                for path, blob in zip(blobs, read_objects(fx, root, list(blobs.values())), strict=True)
+                if blob and (record := parse_record(blob.content).value_or(None))
+            }
+            found.update({place: hashes[path] for place, path in paths.items() if path in hashes})
+
+        for writer, written in lines.items():
+            identify(((writer, line.path) for line in written), partial(blobs_at, fx, root, writer))
+        identify(places, partial(blobs_at, fx, root, sha))
+        identify(places, partial(last_blobs, fx, root, sha))
+        return {place: found.get(place) or f"/{place[1]}" for place in places}
 
 
 class Export(NamedTuple):

@@ -1,10 +1,10 @@
 """Ranked search over a store's committed records, by text, meaning, recency and use."""
 
-from memhtml.search._embedder import Embedder
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
 from memhtml.search._index import SearchIndex
 from memhtml.search._minilm import MiniLM
 from memhtml.search._query import MAX_QUERY_LENGTH
+from memhtml.search._vectors import Embedder
 from memhtml.search.results import Arm, Hit, IndexStatus, NearDuplicate, SearchAnswer
 
 __all__ = [

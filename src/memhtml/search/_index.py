@@ -1,8 +1,9 @@
-"""The public face of search."""
+"""`SearchIndex`, which keeps the caches at the commit of a ref and runs searches on them."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING, TypeVar, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.git.process import attempt
-from memhtml._core.head.cache import load_commit
+from memhtml._core.git.objects import resolve_commit
+from memhtml._core.git.process import GitFx, attempt
+from memhtml._core.head.cache import load_commit, no_commit
 from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
@@ -20,18 +22,13 @@ from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
 from memhtml.record import is_usable_path, normalize_path
-from memhtml.search import _choice
-from memhtml.search._embedder import Embedder
-from memhtml.search._embedding import fill, vectors_of
+from memhtml.search._answer import Meaning, Searcher
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
-from memhtml.search._minilm import MiniLM
+from memhtml.search._minilm import MiniLM, choose_folder, chosen_folder
 from memhtml.search._query import MAX_QUERY_LENGTH, scrub
 from memhtml.search._scope import scope_of
-from memhtml.search._searching import Meaning, Searcher
-from memhtml.search._tables import passage_of
-from memhtml.search._text import Idle, IndexUnusable, Snapshot, TextIndex
-from memhtml.search._tip import tip_of
-from memhtml.search._vector_file import VectorFile
+from memhtml.search._text_index import Idle, IndexUnusable, Snapshot, TextIndex, passage_of
+from memhtml.search._vectors import Embedder, VectorFile, fill, vectors_of
 from memhtml.search.results import IndexStatus, NearDuplicate, SearchAnswer
 
 if TYPE_CHECKING:
@@ -194,7 +191,7 @@ class SearchIndex:
             folder = await fx(embedder._fetch())
         [probe] = await vectors_of(fx, embedder, ["probe"], is_query=True)
         if folder:
-            await fx(in_thread(_choice.choose_folder, self._root, folder))
+            await fx(in_thread(choose_folder, self._root, folder))
         return embedder, probe.nbytes
 
     async def _at_tip(
@@ -228,7 +225,7 @@ class SearchIndex:
     def _embedder(self) -> Embedder | EmbedderUnavailable:
         if self._given is not None:
             return self._given
-        folder = _choice.chosen_folder(self._root)
+        folder = chosen_folder(self._root)
         if not isinstance(folder, Path):
             return folder
         if self._chosen is None or self._chosen[0] != folder:
@@ -299,3 +296,15 @@ class SearchIndex:
 
 def _explained(failure: TaggedFailure) -> str:
     return ". ".join((str(failure).removesuffix("."), *failure.suggestions))
+
+
+def tip_of(fx: GitFx, root: Path, ref: str, last: str | None) -> str:
+    """Starting git would be most of a warm search, so it is skipped while the ref's own file holds ``last``."""
+    if last and (ref == "HEAD" or ref.startswith("refs/")):
+        with suppress(OSError, ValueError):
+            named = (root / ".git" / ref).read_text().strip()
+            if named.startswith("ref: refs/"):
+                named = (root / ".git" / named.removeprefix("ref: ")).read_text().strip()
+            if named == last:
+                return last
+    return resolve_commit(fx, root, ref) or fx.fail(no_commit(ref))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhtml._core.os.threads import stop_if_abandoned
-from memhtml.search._text import Snapshot
-from memhtml.search._vector_file import VectorFile
+from memhtml.search._text_index import Snapshot
+from memhtml.search._vectors import VectorFile
 
 Vectors: TypeAlias = NDArray[np.float32]
 

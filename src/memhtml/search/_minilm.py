@@ -1,27 +1,28 @@
-"""The built-in embedder."""
+"""The built-in embedder, and the file in which a store notes that it is turned on."""
 
 from __future__ import annotations
 
+import json
 import os
 import threading
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, final
+from typing import Final, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.os.files import ignored_directory, storage_failure, write_atomically
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
+from memhtml.failures import StorageFailure
 from memhtml.search._failures import EmbedderUnavailable, extra_missing
-
-if TYPE_CHECKING:
-    from memhtml.search._onnx import Encoder
 
 REPOSITORY: Final = "Xenova/all-MiniLM-L6-v2"
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_MAX_TOKENS = 256
 _FETCH = "Run `memhtml index embed` to download it, or name its folder with --model-dir."
 
 
@@ -36,7 +37,7 @@ class MiniLM:
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = None if folder is None else Path(folder).absolute()
         self._name: str | None = None
-        self._encoder: Encoder | None = None
+        self._encoder: _Encoder | None = None
         self._loading = threading.Lock()
 
     def __repr__(self) -> str:
@@ -101,18 +102,46 @@ class MiniLM:
         try:
             with self._loading:
                 if self._encoder is None:
-                    # Otherwise onnxruntime reports to its maker, from the moment it is imported.
-                    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-                    from memhtml.search._onnx import Encoder
-
-                    folder = self._find()
-                    self._encoder = Encoder(_weights(folder), _first_file(folder, _TOKENIZER))
-            return IOSuccess(self._encoder.encode(texts))
+                    self._encoder = _Encoder(self._find)
+            return IOSuccess([self._encoder.encode(text) for text in texts])
         except ImportError as error:
             return IOFailure(extra_missing(error))
         except Exception as error:  # onnxruntime's own share no narrower base
             reason = f"the model cannot be used: {_first_line(error)}"
             return IOFailure(EmbedderUnavailable(reason=reason, advice=_FETCH))
+
+
+class _Encoder:
+    """The tokenizer and the ONNX model, loaded. It is thread-safe, and raises whatever its libraries raise."""
+
+    def __init__(self, find_folder: Callable[[], Path]) -> None:
+        # Without this, onnxruntime sends telemetry from the moment it is imported.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        folder = find_folder()
+        weights, editable = _weights(folder), Tokenizer.from_file(_first_file(folder, _TOKENIZER))
+        editable.truncation = Truncation(_MAX_TOKENS)
+        editable.padding = None
+        self._tokenizer = editable.compile()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        # Spinning idle threads would take CPU from the matrix product that follows each query.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
+        self._inputs = [given.name for given in self._session.get_inputs()]
+
+    def encode(self, text: str) -> list[float]:
+        """One text's vector. Batches would need padding, which costs time and changes the last digits."""
+        import numpy as np
+
+        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        [tokens] = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
+        mean = tokens.mean(axis=0)
+        vector: list[float] = (mean / np.linalg.norm(mean)).tolist()
+        return vector
 
 
 def _weights(folder: Path) -> Path:
@@ -128,3 +157,41 @@ def _first_file(folder: Path, *names: str) -> Path:
 
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+_VERSION = 1
+_NOTE = ".memhtml/embed/model.json"
+_ADVICE = "Run `memhtml index embed`."
+_UNREADABLE = (OSError, ValueError, TypeError, KeyError, RecursionError)
+
+
+def _read(root: Path) -> Path | EmbedderUnavailable:
+    """The folder, or the refusal of a newer version."""
+    note = json.loads((root / _NOTE).read_bytes().decode("utf-8-sig"))
+    if note["version"] > _VERSION:
+        reason = f"{_NOTE} has version {note['version']}, and this memhtml reads up to {_VERSION}"
+        return EmbedderUnavailable(reason=reason, advice="Upgrade memhtml.")
+    return Path(note["folder"])
+
+
+def chosen_folder(root: Path) -> Path | EmbedderUnavailable:
+    try:
+        return _read(root)
+    except (FileNotFoundError, NotADirectoryError):
+        return EmbedderUnavailable(reason="vectors are off", advice=_ADVICE)
+    except _UNREADABLE as error:
+        return EmbedderUnavailable(reason=f"{_NOTE} cannot be read ({error!r})", advice=_ADVICE)
+
+
+def choose_folder(root: Path, folder: Path) -> IOResult[None, EmbedderUnavailable | StorageFailure]:
+    with suppress(*_UNREADABLE):
+        if isinstance(newer := _read(root), EmbedderUnavailable):
+            return IOFailure(newer)
+    try:
+        ignored_directory(root, "embed")
+        write_atomically(
+            root / _NOTE, json.dumps({"version": _VERSION, "folder": str(folder)}).encode() + b"\n"
+        )
+    except OSError as error:
+        return IOFailure(storage_failure("search.model", error))
+    return IOSuccess(None)

@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml._core.format.text import is_datetime
 from memhtml._core.os.clock import instant
-from memhtml.search._context import Scores, in_context
-from memhtml.search._matching import Matches
+from memhtml.search._bm25 import Matches, Scores, in_context
 from memhtml.search._query import Term
-from memhtml.search._tables import seconds
-from memhtml.search._text import Snapshot
+from memhtml.search._text_index import Snapshot, seconds
 from memhtml.search.results import Arm
 
 if TYPE_CHECKING:
