@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memhtml._core.git.objects import BUILT, diff_trees
+from memhtml._core.git.objects import diff_trees, recent_builds
 from memhtml._core.git.process import attempt
 from memhtml.effect import run
 from memhtml.head import load_head
@@ -66,7 +66,7 @@ def test_both_give_the_same_commit_index_and_working_tree(tmp_path, monkeypatch,
                 ops = data.draw(op_batches(head))
                 outcome = run(land(tuned, ops, None))
                 remembered = ok(attempt("diff", diff_trees, tuned, head.sha, outcome.sha))
-                BUILT.clear()
+                recent_builds.cache_clear()
                 assert remembered == ok(attempt("diff", diff_trees, tuned, head.sha, outcome.sha))
                 assert outcome == run(land(literal, ops, literal_recipe(literal)))
                 assert git(tuned, "ls-files", "--stage", "-t") == git(literal, "ls-files", "--stage", "-t")

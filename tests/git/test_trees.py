@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memhtml._core.git.objects import BUILT
+from memhtml._core.git.objects import recent_builds
 from memhtml._core.git.packs import wait_for_repack
 from memhtml.effect import run
 from memhtml.git import IndexEntry, make_plumbing
@@ -30,7 +30,7 @@ def test_a_spliced_tree_is_the_one_that_gits_index_makes(root, tmp_path):
         spliced = ok(await plumbing.write_tree_with(commits[-1], edits))
         commits.append(ok(await plumbing.commit_tree(spliced, commits[-1:], "m")))
         remembered = ok(await plumbing.diff_trees(*commits[-2:]))
-        BUILT.clear()
+        recent_builds.cache_clear()
         assert remembered == ok(await plumbing.diff_trees(*commits[-2:]))
         ok(await plumbing.update_index_remove(list(edits)))
         kept = {

@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from memhtml import Store
+from memhtml._core.engine import landing as _landing
+from memhtml.record import Draft
 from memhtml.session import (
     CheckoutLocked,
     Committed,
@@ -19,8 +22,9 @@ from memhtml.session import (
     save_session,
     session_state_file,
     start_session,
+    with_checkout_lock,
 )
-from memhtml.testing import Fail, Injector
+from memhtml.testing import Call, Fail, Injector
 from tests.session.kit import (
     BRIEFLY,
     FILES,
@@ -223,3 +227,48 @@ async def test_objects_then_the_log_then_the_ref_are_on_the_disk_before_the_log_
     monkeypatch.setattr(os, "fsync", lambda fd: (synced.append(names.get(os.fstat(fd).st_ino)), fsync(fd)))
     ok(await commit(session))
     assert list(filter(None, synced)) == [*watched, ".memhtml/sessions"]
+
+
+async def test_each_kind_of_write_looks_for_a_killed_writer_once(root, monkeypatch):
+    looks, real = [], _landing.child_was_killed
+    monkeypatch.setattr(
+        _landing, "child_was_killed", lambda worktree: looks.append(worktree) or real(worktree)
+    )
+    ok(await Store(root).write(Draft(title="Figs", body="Figs swell.")))
+    ok(await commit(await begin(root, PUT)))
+    await begin(root, OTHER_PUT, id="t")
+    assert ok(await land_session(root, "t", "m")).outcome.kind == "committed"
+    assert looks == [root] * 3
+
+
+async def test_a_later_write_under_one_lock_repairs_what_an_earlier_one_could_not(root):
+    faults = Injector(root, Fail(before="swap"), Fail(before="restore_checkout"))
+
+    async def write_twice():
+        failed(await Store(root, plumbing=faults).write(Draft(title="Figs", body="Figs swell.")))
+        assert status(root)
+        return await Store(root).write(Draft(title="Plums", body="Plums fall."))
+
+    ok(await with_checkout_lock(root, write_twice))
+    assert_clean(root)
+
+
+async def test_a_retry_after_a_lost_race_repairs_a_rollback_that_failed(root):
+    def move_the_ref():
+        git(
+            root,
+            "update-ref",
+            "HEAD",
+            git(root, "commit-tree", "-p", "HEAD", "-m", "m", "HEAD^{tree}").strip(),
+        )
+
+    faults = Injector(root, Call(move_the_ref, before="swap"), Fail(before="restore_checkout"))
+    ok(await Store(root, plumbing=faults).write(Draft(title="Figs", body="Figs swell.")))
+    assert not faults.unfired
+    assert_clean(root)
+
+
+async def test_the_pack_is_released_when_the_factory_spells_the_root_another_way(root, tmp_path):
+    (alias := tmp_path / "alias").symlink_to(root)
+    assert ok(await commit(await begin(root, PUT), plumbing=Injector(alias))).kind == "committed"
+    assert not list(root.glob(".git/objects/pack/*.keep"))

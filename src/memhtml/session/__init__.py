@@ -81,8 +81,15 @@ from memhtml.session._lock import (
     session_lock,
     with_session_lock,
 )
-from memhtml.session._log import LogFailure, Session, resume_session, session_state_file
-from memhtml.session._log_format import OverlayOpSchema, SessionLog, decode_log
+from memhtml.session._log import (
+    LogFailure,
+    OverlayOpSchema,
+    Session,
+    SessionLog,
+    decode_log,
+    resume_session,
+    session_state_file,
+)
 from memhtml.session._prune import (
     SESSION_REFS_PREFIX,
     PruneCount,

@@ -15,17 +15,17 @@ from memhtml._core.engine.landing import (
     Raced,
     RefMove,
     WorktreeDirty,
-    land,
+    open_checkout,
     require_ref,
 )
-from memhtml._core.engine.locks import CHECKOUT_WAIT, hold_checkout
+from memhtml._core.engine.locks import CHECKOUT_WAIT
 from memhtml._core.engine.ops import OverlayOp, touched_paths
 from memhtml._core.engine.rivals import Contradiction, Restatement
 from memhtml._core.engine.staging import Staged, stage
 from memhtml._core.engine.validation import Judgement, ValidateOptions
 from memhtml._core.engine.violations import Violation
 from memhtml._core.format.text import utf16_key
-from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.git.plumbing import Phase, plumbing_for
 from memhtml._core.head.cache import consult, no_commit
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do, Raise, uninterruptible
@@ -100,105 +100,94 @@ async def commit_session(
         root = session.root.absolute()
         git = plumbing_for(root, plumbing)
         at = archived_at if isinstance(archived_at, str) else instant(archived_at)
+        text = commit_message(message, session.id, options.get("scope", "session"))
         async with open_unmoved(fx, session) as log:
-            if recovered := await settle(fx, log, git, wait):
+            committer = Committer(fx, log, git, wait)
+            if recovered := await committer.settle():
                 return IOSuccess(recovered)
             ops = log.session.ops
             staged = await consult(
                 fx, root, head, lambda view: stage(view, ops, Judgement(view, ops, **options), at)
             )
-            text = commit_message(message, session.id, options.get("scope", "session"))
-            outcome = await land_staged(fx, log, git, head, ops, staged, text, wait)
+            outcome = await committer.commit(head, ops, staged, text)
         await tidy_packs(root)
         return IOSuccess(outcome)
     return IOFailure(fx.failure)
 
 
-async def settle(
-    fx: Raise[LandingFailure | SessionLocked], log: OpenLog, git: Plumbing, wait: timedelta
-) -> Committed | None:
-    """The outcome of a pending commit that turns out to have landed."""
-    pending = log.session.pending
-    commit = None if pending is None else await fx(git.rev_parse(pending))
-    paths: Iterable[str] = ()
-    here = False
-    # Asked before the log is cleared, after which a failure could not be put right by a retry.
-    if commit is not None:
-        changes = await fx(git.diff_trees(await fx(git.rev_parse(f"{commit}^")), commit))
-        paths, here = [change.path for change in changes], await fx(git.head_ref()) == log.session.ref
-    if sha := await log.settle(fx, git, wait):
-        return Committed(sha=sha, paths=_sorted(paths), recovered=True, worktree_synced=here)
-    return None
+@attrs.frozen
+class Committer:
+    """The steps of a commit that `commit_session` and `land_session` share, on a log whose lock is held."""
 
+    fx: Raise[LandingFailure | SessionLocked]
+    log: OpenLog
+    git: Plumbing
+    wait: timedelta
 
-async def land_staged(
-    fx: Raise[LandingFailure | SessionLocked],
-    log: OpenLog,
-    git: Plumbing,
-    head: HeadView,
-    ops: Sequence[OverlayOp],
-    staged: Staged,
-    text: str,
-    wait: timedelta,
-) -> CommitOutcome:
-    """Land what ``ops``, the log's and any that complete them, make of ``head``."""
-    if staged.findings:
-        return Refused(violations=staged.violations)
-    session, base = log.session, head.sha
-    require_ref(fx, session.ref)
-    if base is None:
-        fx.fail(no_commit("a head without a sha"))
-    tip = await fx(git.rev_parse(session.ref))
-    if tip is not None and tip != base:
-        return await _rebase_needed(fx, git, ops, base, tip)
-    sha = await build_commit(fx, git, [base], staged.files, text)
+    async def commit(
+        self, head: HeadView, ops: Sequence[OverlayOp], staged: Staged, text: str
+    ) -> CommitOutcome:
+        """Build the commit that ``ops`` were staged as, note it as pending, land it, and clear the log."""
+        fx, session = self.fx, self.log.session
+        if staged.findings:
+            return Refused(violations=staged.violations)
+        require_ref(fx, session.ref)
+        base = head.sha or fx.fail(no_commit("a head without a sha"))
+        if (tip := await fx(self.git.rev_parse(session.ref))) and tip != base:
+            return await self._rebase_needed(ops, base, tip)
 
-    await fx(git.mark("before", "pending"))
-    await log.save(fx, attrs.evolve(session, pending=sha))
-    await fx(git.mark("after", "pending"))
-    move = RefMove(ref=session.ref, expected=tip, from_sha=base, to_sha=sha)
-    landing = await _land_or_withdraw(fx, log, git, move, wait)
-    if isinstance(landing, WorktreeDirty):
-        return landing
-    if isinstance(landing, Raced):
-        return await _rebase_needed(fx, git, ops, base, landing.tip or base)
-
-    await fx(git.mark("before", "cleared"))
-    await log.save(fx, attrs.evolve(session, base_sha=sha, ops=(), pending=None))
-    await fx(git.mark("after", "cleared"))
-    return Committed(
-        sha=sha,
-        paths=_sorted(staged.files),
-        contradictions=staged.contradictions,
-        restatements=staged.restatements,
-        worktree_synced=landing.worktree_synced,
-    )
-
-
-async def _land_or_withdraw(
-    fx: Raise[LandingFailure | SessionLocked], log: OpenLog, git: Plumbing, move: RefMove, wait: timedelta
-) -> Landing:
-    """Clears ``pending`` when it is certain that the commit did not land, and leaves it when it may have."""
-    root, may_have_landed = log.session.root.absolute(), False
-    try:
-        async with hold_checkout(fx, root, wait, log.hold.guard):
-            may_have_landed = True
-            landing = await land(fx, root, git, move, wait)
-            may_have_landed = isinstance(landing, Landed)
+        sha = await build_commit(fx, self.git, [base], staged.files, text)
+        await self._save("pending", attrs.evolve(session, pending=sha))
+        landing = await self._land(RefMove(ref=session.ref, expected=tip, from_sha=base, to_sha=sha))
+        if isinstance(landing, WorktreeDirty):
             return landing
-    finally:
-        if not may_have_landed:
-            # Should this fail, the next call settles it.
-            with uninterruptible(), Do[StorageFailure | SessionLocked]() as withdrawing:
-                await log.save(withdrawing, attrs.evolve(log.session, pending=None))
+        if isinstance(landing, Raced):
+            return await self._rebase_needed(ops, base, landing.tip or base)
+        await self._save("cleared", attrs.evolve(session, base_sha=sha, ops=(), pending=None))
+        return Committed(
+            sha=sha,
+            paths=_sorted(staged.files),
+            contradictions=staged.contradictions,
+            restatements=staged.restatements,
+            worktree_synced=landing.worktree_synced,
+        )
 
+    async def settle(self) -> Committed | None:
+        """Resolve a commit that an earlier call left pending, and give its outcome if it had landed."""
+        fx, git, session = self.fx, self.git, self.log.session
+        paths, here = [], False
+        # git is asked before the log is cleared, because a retry after that could not report the commit.
+        if session.pending is not None and (commit := await fx(git.rev_parse(session.pending))):
+            changes = await fx(git.diff_trees(await fx(git.rev_parse(f"{commit}^")), commit))
+            paths, here = [change.path for change in changes], await fx(git.head_ref()) == session.ref
+        if sha := await self.log.settle(fx, git, self.wait):
+            return Committed(sha=sha, paths=_sorted(paths), recovered=True, worktree_synced=here)
+        return None
 
-async def _rebase_needed(
-    fx: Raise[GitFailure], git: Plumbing, ops: Sequence[OverlayOp], base: str, tip: str
-) -> RebaseNeeded:
-    touched = {path for op in ops for path in touched_paths(op)}
-    changed = await fx(git.diff_tree_paths(base, tip))
-    return RebaseNeeded(main_sha=tip, overlapping=_sorted(touched.intersection(changed)))
+    async def _save(self, phase: Phase, session: Session) -> None:
+        await self.fx(self.git.mark("before", phase))
+        await self.log.save(self.fx, session)
+        await self.fx(self.git.mark("after", phase))
+
+    async def _land(self, move: RefMove) -> Landing:
+        """Land the pending commit. ``pending`` is cleared if it certainly did not land, and kept if it may have."""
+        root, may_have_landed = self.log.session.root.absolute(), False
+        try:
+            async with open_checkout(self.fx, root, self.git, self.wait, self.log.hold.guard) as checkout:
+                may_have_landed = True
+                landing = await checkout.land(self.fx, move)
+                may_have_landed = isinstance(landing, Landed)
+                return landing
+        finally:
+            if not may_have_landed:
+                # A failure to save is ignored, since the next call settles the pending commit.
+                with uninterruptible(), Do[StorageFailure | SessionLocked]() as withdrawing:
+                    await self.log.save(withdrawing, attrs.evolve(self.log.session, pending=None))
+
+    async def _rebase_needed(self, ops: Sequence[OverlayOp], base: str, tip: str) -> RebaseNeeded:
+        touched = {path for op in ops for path in touched_paths(op)}
+        changed = await self.fx(self.git.diff_tree_paths(base, tip))
+        return RebaseNeeded(main_sha=tip, overlapping=_sorted(touched.intersection(changed)))
 
 
 def _sorted(paths: Iterable[str]) -> tuple[str, ...]:

@@ -24,11 +24,17 @@ from memhtml.effect import Do, Raise
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import Plumbing, PlumbingFactory
 from memhtml.head import HeadView, load_head
-from memhtml.session._commit import CommitOutcome, RebaseNeeded, Refused, land_staged, settle
+from memhtml.session._commit import CommitOutcome, Committer, RebaseNeeded, Refused
 from memhtml.session._completion import DroppedOp, complete, without_culprits
 from memhtml.session._failures import SessionLocked
-from memhtml.session._log import OpenLog, Session, open_log, resume_session, session_state_file
-from memhtml.session._log_format import OverlayOpSchema, json_bytes
+from memhtml.session._log import (
+    OverlayOpSchema,
+    Session,
+    json_bytes,
+    open_log,
+    resume_session,
+    session_state_file,
+)
 
 LandSessionFailure: TypeAlias = (
     SessionLocked | CheckoutLocked | StoreConfigInvalid | GitFailure | StorageFailure
@@ -73,12 +79,13 @@ async def land_session(
         await fx(load_head(root, await base_for(fx, git, await fx(resume_session(root, id)), rebase)))
         async with open_log(fx, root, id) as log, hold_checkout(fx, root, wait, log.hold.guard):
             ref, base = log.session.ref, log.session.base_sha
-            recovered = await settle(fx, log, git, wait)
+            committer = Committer(fx, log, git, wait)
+            recovered = await committer.settle()
             if recovered or not log.session.ops:
                 return IOSuccess(
                     LandReport(outcome=recovered or Refused(violations=()), ref=ref, base_sha=base)
                 )
-            attempts = _Attempts(fx, log, git, await fx(load_write_bar(root)), message, drop_refused, wait)
+            attempts = _Attempts(committer, await fx(load_write_bar(root)), message, drop_refused)
             for _ in range(_MOST_REBASES):
                 head = await fx(load_head(root, await base_for(fx, git, log.session, rebase)))
                 outcome = await attempts.land_on(head)
@@ -100,18 +107,17 @@ async def base_for(fx: Raise[GitFailure], git: Plumbing, session: Session, rebas
 
 @attrs.define
 class _Attempts:
-    fx: Raise[LandSessionFailure]
-    log: OpenLog
-    git: Plumbing
+    """Tries to land one log, and counts the rebases and dropped ops of all the tries."""
+
+    committer: Committer
     bar: WriteBarPolicy
     message: str
     drop_refused: bool
-    wait: timedelta
     rebased: int = 0
     dropped: list[DroppedOp] = attrs.Factory(list)
 
     async def land_on(self, head: HeadView) -> CommitOutcome:
-        fx, log, session = self.fx, self.log, self.log.session
+        fx, log, session = self.committer.fx, self.committer.log, self.committer.log.session
         root, scope = session.root, scope_of(session.ref)
         if head.sha and head.sha != session.base_sha:
             ops = await consult(fx, root, head, partial(with_free_slots, ops=session.ops))
@@ -134,7 +140,7 @@ class _Attempts:
             if not kept:
                 break
         text = commit_message(self.message, session.id, scope)
-        return await land_staged(fx, log, self.git, head, whole, staged, text, self.wait)
+        return await self.committer.commit(head, whole, staged, text)
 
 
 def dropped_file(root: Path, id: str) -> Path:

@@ -10,8 +10,15 @@ from typing import TypeAlias, TypeVar
 import attrs
 from returns.result import Failure
 
-from memhtml._core.engine.landing import Raced, RefMove, WorktreeDirty, land, recover, require_ref
-from memhtml._core.engine.locks import hold_checkout
+from memhtml._core.engine.landing import (
+    Checkout,
+    Raced,
+    RefMove,
+    WorktreeDirty,
+    open_checkout,
+    recover,
+    require_ref,
+)
 from memhtml._core.engine.violations import CommitScope
 from memhtml._core.format.text import flatten, utf16_len
 from memhtml._core.git.objects import Blob
@@ -100,7 +107,7 @@ class Tip:
     git: Plumbing
     _fx: Raise[TipFailure]
     _race: Raise[Raced]
-    _wait: timedelta
+    _checkout: Checkout
 
     async def commit(
         self, files: Files, text: str, *, merge: str | None = None, adopted: Sequence[str] = ()
@@ -116,7 +123,7 @@ class Tip:
         await self._fx(self.git.mark("before", "pending"))
         await self._fx(self.git.mark("after", "pending"))
         move = RefMove(ref=self.ref, expected=self.sha, from_sha=self.sha, to_sha=sha, adopted=adopted)
-        landing = await land(self._fx, self.root, self.git, move, self._wait)
+        landing = await self._checkout.land(self._fx, move)
         if isinstance(landing, Raced):
             self._race.fail(landing)
         if isinstance(landing, WorktreeDirty):
@@ -141,13 +148,14 @@ async def at_tip(
     """
     git = plumbing_for(root, plumbing)
     await fx(git.head_ref())  # to fail before the lock makes directories in what may be no store
-    async with hold_checkout(fx, root, wait):
-        await recover(fx, root, git)
+    async with open_checkout(fx, root, git, wait) as checkout:
         branch = await branch_of(fx, git, ref)
         for _ in range(_TRIES):
             with Do[Raced]() as race:
-                answer = await work(Tip(root, branch, await fx(git.rev_parse(branch)), git, fx, race, wait))
+                sha = await fx(git.rev_parse(branch))
+                answer = await work(Tip(root, branch, sha, git, fx, race, checkout))
                 break
+            await recover(fx, root, git)  # in case the rollback after the lost race failed
         else:
             advice = "Stop the program that commits here without the checkout lock, then try again."
             fx.fail(GitFailure(command="update-ref", reason=f"{branch} moved {_TRIES} times", advice=advice))

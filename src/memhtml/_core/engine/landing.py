@@ -3,26 +3,27 @@
 import json
 import logging
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
+from returns.result import Success
 
-from memhtml._core.engine.locks import CHECKOUT_WAIT, hold_checkout
+from memhtml._core.engine.locks import CHECKOUT_WAIT, DirectoryLock, hold_checkout
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import child_was_killed, remove_abandoned_locks
-from memhtml._core.git.objects import Change
-from memhtml._core.git.packs import release_pack
+from memhtml._core.git.objects import Change, recent_builds
 from memhtml._core.git.plumbing import Plumbing, make_plumbing
-from memhtml._core.git.process import off_loop
+from memhtml._core.git.process import attempt, off_loop
 from memhtml._core.git.refs import is_ref_name, sync_ref
 from memhtml._core.os.files import ignored_directory, storage_failure, write_atomically
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Do, Raise
+from memhtml.effect import Do, Raise, split
+from memhtml.effect.guard import Guard
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 
 LandingFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
@@ -98,56 +99,71 @@ async def land_on_ref(
     ref, which may have moved.
     """
     with Do[LandingFailure]() as fx:
-        root, move = (
-            Path(root).absolute(),
-            RefMove(ref=ref, expected=expected, from_sha=from_sha, to_sha=to_sha),
-        )
-        await fx(
-            off_loop("rev-parse", layout_of, root)
-        )  # the lock would make directories in what is no store
-        return IOSuccess(await land(fx, root, git or make_plumbing(root), move, wait, paths))
+        root = Path(root).absolute()
+        move = RefMove(ref=ref, expected=expected, from_sha=from_sha, to_sha=to_sha)
+        # Fail here if this is no store, before the lock creates directories in it.
+        await fx(off_loop("rev-parse", layout_of, root))
+        require_ref(fx, ref)
+        async with open_checkout(fx, root, git or make_plumbing(root), wait) as checkout:
+            return IOSuccess(await checkout.land(fx, move, paths))
     return IOFailure(fx.failure)
 
 
-async def land(
-    fx: Raise[LandingFailure],
-    root: Path,
-    git: Plumbing,
-    move: RefMove,
-    wait: timedelta,
-    paths: Sequence[str] = (),
-) -> Landing:
-    try:
-        return await _land(fx, root, git, move, wait, paths)
-    finally:
-        release_pack(move.to_sha)
-
-
-async def _land(
-    fx: Raise[LandingFailure], root: Path, git: Plumbing, move: RefMove, wait: timedelta, paths: Sequence[str]
-) -> Landing:
-    require_ref(fx, move.ref)
-    async with hold_checkout(fx, root, wait):
+@asynccontextmanager
+async def open_checkout(
+    fx: Raise[LandingFailure], root: Path, git: Plumbing, wait: timedelta, outer: Guard | None = None
+) -> AsyncIterator["Checkout"]:
+    """Take the checkout lock, as `hold_checkout` does, and repair what a killed writer left."""
+    async with hold_checkout(fx, root, wait, outer) as lock:
         await recover(fx, root, git)
-        if (tip := await fx(git.rev_parse(move.ref))) != move.expected:
-            return Raced(tip=tip)
-        here = await fx(git.head_ref()) == move.ref
-        worktree = root if here else await fx(git.other_checkout(move.ref))
-        if worktree is None:
-            moved = await _swap(fx, git, move)
-        else:
-            async with hold_checkout(fx, worktree, wait) as lock:
-                await recover(fx, worktree, git)
-                changes = await fx(git.diff_trees(move.from_sha, move.to_sha))
-                dirty = await fx(git.obstructions(worktree, changes))
-                if here and (others := sorted(set(paths) - {change.path for change in changes})):
-                    dirty += await fx(git.dirty_paths(others))
-                if dirty := sorted(set(dirty) - set(move.adopted)):
-                    return WorktreeDirty(paths=tuple(dirty))
-                if lock.taken_over():
-                    fx.fail(CheckoutLocked(waited=0))
-                moved = await _move_and_swap(fx, worktree, git, move, changes)
-        return Landed(worktree_synced=here) if moved else Raced(tip=await fx(git.rev_parse(move.ref)))
+        yield Checkout(root, git, lock, wait)
+
+
+@attrs.frozen
+class Checkout:
+    """A work tree that `open_checkout` has locked and repaired."""
+
+    root: Path
+    git: Plumbing
+    lock: DirectoryLock
+    wait: timedelta
+
+    async def land(self, fx: Raise[LandingFailure], move: RefMove, paths: Sequence[str] = ()) -> Landing:
+        """Move the ref, and the work tree that has it checked out. ``paths`` must be clean as well.
+
+        After a failure or a lost race the rollback may itself have failed, so call `recover` before landing again.
+        """
+        git = self.git
+        try:
+            if (tip := await fx(git.rev_parse(move.ref))) != move.expected:
+                return Raced(tip=tip)
+            if here := await fx(git.head_ref()) == move.ref:
+                dirty, moved = await self._move_if_clean(fx, move, paths)
+            elif worktree := await fx(git.other_checkout(move.ref)):
+                async with open_checkout(fx, worktree, git, self.wait) as other:
+                    dirty, moved = await other._move_if_clean(fx, move, ())
+            else:
+                dirty, moved = (), await _swap(fx, git, move)
+            if dirty:
+                return WorktreeDirty(paths=dirty)
+            return Landed(worktree_synced=here) if moved else Raced(tip=await fx(git.rev_parse(move.ref)))
+        finally:
+            if isinstance(layout := split(attempt("rev-parse", layout_of, self.root)), Success):
+                recent_builds(layout.unwrap().common_dir).release_pack(move.to_sha)
+
+    async def _move_if_clean(
+        self, fx: Raise[LandingFailure], move: RefMove, paths: Sequence[str]
+    ) -> tuple[tuple[str, ...], bool]:
+        """Gives the uncommitted paths that are in the way, and whether the ref moved."""
+        changes = await fx(self.git.diff_trees(move.from_sha, move.to_sha))
+        dirty = await fx(self.git.obstructions(self.root, changes))
+        if others := sorted(set(paths) - {change.path for change in changes}):
+            dirty += await fx(self.git.dirty_paths(others))
+        if dirty := sorted(set(dirty) - set(move.adopted)):
+            return tuple(dirty), False
+        if self.lock.taken_over():
+            fx.fail(CheckoutLocked(waited=0))
+        return (), await _move_and_swap(fx, self.root, self.git, move, changes)
 
 
 async def _swap(fx: Raise[GitFailure], git: Plumbing, move: RefMove) -> bool:
@@ -163,18 +179,18 @@ async def _move_and_swap(
 ) -> bool:
     # The checkout goes first: were the ref ahead of the index, git would show the new files as staged deletions.
     await fx(git.mark("before", "checkout"))
-    with Do[LandingFailure]() as attempt:
-        await _record(attempt, worktree, move, torn=True)
-        await attempt(git.move_checkout(worktree, move.from_sha, move.to_sha, changes))
-        await _record(attempt, worktree, move, torn=False)
-        await attempt(git.mark("after", "checkout"))
-        if moved := await _swap(attempt, git, move):
+    with Do[LandingFailure]() as moving:
+        await _record(moving, worktree, move, torn=True)
+        await moving(git.move_checkout(worktree, move.from_sha, move.to_sha, changes))
+        await _record(moving, worktree, move, torn=False)
+        await moving(git.mark("after", "checkout"))
+        if moved := await _swap(moving, git, move):
             _forget(worktree)
         else:
             await _roll_back(worktree, git)
         return moved
     await _roll_back(worktree, git)
-    fx.fail(attempt.failure)
+    fx.fail(moving.failure)
 
 
 async def _roll_back(worktree: Path, git: Plumbing) -> None:

@@ -1,15 +1,18 @@
-"""Read and write git objects in batches."""
+"""Read and write git objects in batches, and build trees without an index."""
 
+import functools
 import os
+import re
+from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.packs import keep_for_commit
-from memhtml._core.git.process import GitFx, encode, nul_terminated, run_git
+from memhtml._core.git.packs import Packed, pack_object, write_pack
+from memhtml._core.git.process import GitFx, decode, encode, nul_terminated, run_git
 from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure
 
@@ -24,7 +27,7 @@ class Blob(NamedTuple):
 
 
 class Change(NamedTuple):
-    """One path that differs between two trees; ``None`` is absence."""
+    """One path that differs between two trees. A side that lacks the path is ``None``."""
 
     path: str
     old: Blob | None
@@ -32,18 +35,47 @@ class Change(NamedTuple):
 
 
 class GitObject(NamedTuple):
+    """An object of the database. ``kind`` and ``content`` are empty when only the id was asked for."""
+
     sha: str
     kind: bytes
     content: bytes
 
 
-# The last few differences that this process built, as (commit, tree or commit, changes). Objects are named by
-# their content, so these cannot go stale, and they spare git reading two large trees again.
-BUILT: deque[tuple[str | None, str, Sequence[Change]]] = deque(maxlen=4)
+class RecentBuilds:
+    """The diffs and ``.keep`` files of the last trees and commits that this process wrote to one repository.
+
+    They belong to the repository and not to a `Plumbing`, because the head cache and the search index ask for the
+    same diffs. Forgetting is safe: git computes a diff again, and an old ``.keep`` file is swept up.
+    """
+
+    def __init__(self) -> None:
+        # Threads share both queues, so each is copied before it is searched.
+        self.diffs: deque[tuple[str, str, Sequence[Change]]] = deque(maxlen=4)
+        self.keep_files: deque[tuple[str, Path]] = deque(maxlen=256)
+
+    def diff(self, old: str | None, new: str) -> Sequence[Change] | None:
+        """The changes between two objects, if known. Ids name content, so the answer is never stale."""
+        return next((changes for *ends, changes in tuple(self.diffs) if ends == [old, new]), None)
+
+    def add_commit(self, commit: str, tree: str, parents: Sequence[str]) -> None:
+        """Record for a commit what is known about its tree."""
+        self.keep_files.extend([(commit, file) for sha, file in tuple(self.keep_files) if sha == tree])
+        if parents and (changes := self.diff(parents[0], tree)):
+            self.diffs.append((parents[0], commit, changes))
+
+    def release_pack(self, commit: str) -> None:
+        """Remove the ``.keep`` file of a commit that has landed, or will not."""
+        for sha, file in tuple(self.keep_files):
+            if sha == commit:
+                with suppress(OSError):
+                    file.unlink()
 
 
-def _built(old: str | None, new: str) -> Sequence[Change] | None:
-    return next((changes for *ends, changes in tuple(BUILT) if ends == [old, new]), None)
+@functools.lru_cache(maxsize=32)
+def recent_builds(common_dir: Path) -> RecentBuilds:
+    """The one `RecentBuilds` of a repository, however its path was spelt and whichever work tree asks."""
+    return RecentBuilds()
 
 
 def read_objects(
@@ -106,9 +138,10 @@ def resolve_commit(fx: GitFx, root: Path, rev: str) -> str | None:
 
 def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]:
     """Every file that differs, in tree order. With no ``old``, every file of ``new``."""
-    if known := _built(old, new):
+    layout = layout_of(fx, root)
+    if known := recent_builds(layout.common_dir).diff(old, new):
         return list(known)
-    old = old or layout_of(fx, root).object_id(b"tree", b"")
+    old = old or layout.object_id(b"tree", b"")
     options = ("-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--end-of-options")
     fields = run_git(fx, root, "diff-tree", *options, old, new, "--").fields
     changes = []
@@ -117,14 +150,6 @@ def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]
         before = None if status == "A" else Blob(old_mode, old_sha)
         changes.append(Change(path, before, None if status == "D" else Blob(new_mode, new_sha)))
     return changes
-
-
-def sync_loose_object(fx: GitFx, root: Path, sha: str) -> None:
-    """git syncs the file that it wrote, but not the directories that name it."""
-    objects = layout_of(fx, root).common_dir / "objects"
-    with suppress(FileNotFoundError):  # already packed
-        sync_directory(objects / sha[:2])
-    sync_directory(objects)
 
 
 def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], message: str) -> str:
@@ -143,8 +168,96 @@ def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], messa
         defaults = {"user.name": "memhtml", "user.email": os.environ.get("EMAIL") or "memhtml@localhost"}
         lacking = [f"{key}={value}" for key, value in defaults.items() if key not in given]
         made = run_git(fx, root, *arguments, stdin=text, settings=lacking)
-    sync_loose_object(fx, root, made.line)
-    keep_for_commit(tree, made.line)
-    if parents and (changes := _built(parents[0], tree)):
-        BUILT.append((parents[0], made.line, changes))
+    layout = layout_of(fx, root)
+    # git syncs the file that it wrote, but not the directories that name it.
+    with suppress(FileNotFoundError):  # the object is already in a pack
+        sync_directory(layout.common_dir / "objects" / made.line[:2])
+    sync_directory(layout.common_dir / "objects")
+    recent_builds(layout.common_dir).add_commit(made.line, tree, parents)
     return made.line
+
+
+_TREE_MODE = "40000"
+
+
+def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str, bytes | Blob | None]) -> str:
+    """Store the tree of ``base`` with each path set to bytes, or to a stored blob, or removed (``None``).
+
+    It fails where git's index would quietly put a file in a directory's place, or the reverse.
+    """
+    layout = layout_of(fx, root)
+    objects: list[Packed] = []
+
+    def stored(kind: bytes, mode: str, content: bytes) -> Blob:
+        objects.append(pack_object(layout, kind, content))
+        return Blob(mode, objects[-1].sha)
+
+    # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
+    edits: dict[str, dict[bytes, Blob | None]] = {"": {}}
+    for path in files:
+        if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
+            fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
+        while (path := path.rpartition("/")[0]) not in edits:
+            edits[path] = {}
+
+    def store_files() -> None:
+        for path, content in files.items():
+            directory, _, name = path.rpartition("/")
+            edits[directory][encode(name)] = (
+                stored(b"blob", FILE_MODE, content) if isinstance(content, bytes) else content
+            )
+
+    directories = sorted(edits, key=len, reverse=True)
+    names = [f"{base}:{directory}" for directory in directories] if base else []
+    before = read_objects(fx, root, names, meanwhile=store_files)
+    if before and before[-1] is None:
+        fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
+    changes = []
+    for directory, old in zip(directories, before or [None] * len(directories), strict=True):
+        tree = old.content if old and old.kind == b"tree" else b""
+        content, replaced = _splice(fx, tree, edits[directory], len(layout.null_id) // 2)
+        changes += [
+            Change(f"{directory}/{decode(name)}".removeprefix("/"), replaced.get(name), entry)
+            for name, entry in edits[directory].items()
+            if not name.endswith(b"/") and replaced.get(name) != entry
+        ]
+        entry = stored(b"tree", _TREE_MODE, content) if content or not directory else None
+        if directory:
+            parent, _, name = directory.rpartition("/")
+            edits[parent][encode(name) + b"/"] = entry
+    builds = recent_builds(layout.common_dir)
+    builds.keep_files.append((objects[-1].sha, write_pack(fx, layout, objects)))
+    if base and re.fullmatch("[0-9a-f]{40,64}", base):
+        builds.diffs.append((base, objects[-1].sha, sorted(changes, key=lambda change: encode(change.path))))
+    return objects[-1].sha
+
+
+def _splice(
+    fx: GitFx, tree: bytes, edits: Mapping[bytes, Blob | None], id_size: int
+) -> tuple[bytes, dict[bytes, Blob]]:
+    """The edited tree, and the entries that the edits replaced."""
+    replaced = {}
+    entries: list[bytes] = re.findall(rb"[^\0]++\0.{%d}" % id_size, tree, re.DOTALL)
+
+    def key(entry: bytes) -> bytes:
+        mode, _, name = entry[: -id_size - 1].partition(b" ")
+        return name + b"/" if mode in (b"40000", b"040000") else name
+
+    def locate(name: bytes) -> tuple[int, bool]:
+        at = bisect_left(entries, name, key=key)
+        return at, at < len(entries) and key(entries[at]) == name
+
+    # Removals first, so that a name may pass from a file to a directory in one commit.
+    for name, entry in sorted(edits.items(), key=lambda edit: edit[1] is not None):
+        at, held = locate(name)
+        bare = name.removesuffix(b"/")
+        # A directory sorts just after the file of its name, so an entry beyond that rules it out.
+        namesake = bare + b"/" if bare == name else bare
+        ruled_out = bare == name and (at == len(entries) or key(entries[at]) > namesake)
+        if entry and not held and not ruled_out and locate(namesake)[1]:
+            fx.fail(GitFailure(command="write-tree", reason="a file and a directory would share a name"))
+        if held:
+            replaced[name] = Blob(entries[at].partition(b" ")[0].decode(), entries[at][-id_size:].hex())
+        made = [b"%s %s\0%s" % (entry.mode.encode(), bare, bytes.fromhex(entry.sha))] if entry else []
+        entries[at : at + held] = made
+    return b"".join(entries), replaced

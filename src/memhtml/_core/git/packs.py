@@ -13,7 +13,6 @@ import threading
 import time
 import zlib
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -27,31 +26,6 @@ from memhtml.failures import GitFailure
 
 OUR_PACKS = "pack-00000000"
 """How our packs' names start, which tells a ``.keep`` that a killed writer left from a user's."""
-
-# The last few .keep files that this process made, under the id of their tree and then of its commit.
-_kept: deque[tuple[str, Path]] = deque(maxlen=256)
-
-
-def keep_new_pack(packs: Path, tree: str) -> Path:
-    """The ``.keep`` file of a pack that is about to be written. Raises ``OSError``."""
-    # Never a name used before: a running repack may have doomed that pack, and would skip it once it was kept.
-    name = f"{OUR_PACKS}{os.urandom(len(tree) // 2 - 4).hex()}.keep"
-    (packs / name).touch()
-    _kept.append((tree, packs / name))
-    return packs / name
-
-
-def keep_for_commit(tree: str, commit: str) -> None:
-    _kept.extend([(commit, file) for held, file in tuple(_kept) if held == tree])
-
-
-def release_pack(commit: str) -> None:
-    """Call once the commit has landed, or will not."""
-    for held, file in tuple(_kept):
-        if held == commit:
-            with suppress(OSError):
-                file.unlink()
-
 
 # A larger offset needs the index's table of 64-bit ones.
 _LARGEST = 2**31 - 1
@@ -71,10 +45,10 @@ def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
     return Packed(layout.object_id(kind, content), _header(kind, len(content)), data)
 
 
-def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> None:
+def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> Path:
     """Store blobs and trees durably, with three syncs for any batch. Raises ``OSError``.
 
-    The last object is the root tree. The pack is kept until `release_pack`.
+    Returns the pack's ``.keep`` file, which the caller removes once a ref reaches the objects.
     """
     distinct = {bytes.fromhex(found.sha): found for found in objects}
     pack = [struct.pack(">4sII", b"PACK", 2, len(distinct))]
@@ -98,11 +72,14 @@ def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> None:
     ]
     index.append(_checksum(layout.object_format, index))
     layout.packs.mkdir(exist_ok=True)
-    keep = keep_new_pack(layout.packs, objects[-1].sha)
+    # The name is random: a running repack may be about to delete an earlier pack of the same content.
+    keep = layout.packs / f"{OUR_PACKS}{os.urandom(len(layout.null_id) // 2 - 4).hex()}.keep"
+    keep.touch()
     # git sees a pack once its index is there, so that comes last.
     for suffix, parts in (("pack", pack), ("idx", index)):
         _install(keep.with_suffix(f".{suffix}"), parts)
     sync_directory(layout.packs)
+    return keep
 
 
 def _header(kind: bytes, size: int) -> bytes:
