@@ -93,7 +93,7 @@ async def test_promoting_twice_adds_nothing_whatever_became_of_the_memory(journa
 
 async def test_new_text_supersedes_the_memory_where_it_now_is(journal, store):
     await put(journal, body="First.")
-    ok(await store.move((await promote(journal, store, memory_type="agent_insight")).path, "areas/kept/"))
+    ok(await store.move((await promote(journal, store, memory_type="Agent_Insight")).path, "areas/kept/"))
     for body in ("Second.", "First."):
         await put(journal, body=body)
         done = await promote(journal, store)

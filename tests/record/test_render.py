@@ -146,7 +146,12 @@ def test_blank_markup_does_not_win():
     [
         ({"title": " \u3000"}, "title is blank"),
         ({"body": "\n"}, "no content"),
-        ({"memory_type": "Semantic"}, "not one of episodic"),
+        ({"memory_type": "Semantics"}, "'Semantics' is not one of episodic"),
+        ({"memory_type": 3}, "not one of episodic"),
+        ({"importance": 7.5}, "not a whole number"),
+        ({"strict_path": "false"}, "not True or False"),
+        ({"path": b"areas/x.html", "strict_path": True}, "path must be text"),
+        ({"workspace": 0}, "workspace must be text"),
         ({"memory_type": "task", "task_status": "open"}, "not one of todo"),
         ({"task_status": "todo"}, "type task"),
         ({"due_at": "2031-02-29"}, "due_at"),

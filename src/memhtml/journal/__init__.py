@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        # The union holds the store's failures, and the rest of the journal is much quicker without the store.
+        # This union is imported late: it names the store's failures, and the store is slow to import.
         if name != "PromoteFailure":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from memhtml.journal._promotion import PromoteFailure

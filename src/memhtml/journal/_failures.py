@@ -1,4 +1,4 @@
-"""What can go wrong with a journal."""
+"""The failures of journal operations, and the union that each operation can fail with."""
 
 from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias, final
@@ -152,7 +152,7 @@ class RepositoryNotFound(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class MemoryCorrected(TaggedFailure):
-    """The entry has changed, but so has its memory at ``path``, whose correction would be lost."""
+    """Both the entry and its memory at ``path`` have changed, so promoting would lose the memory's change."""
 
     tag: ClassVar[Literal["journal.memory-corrected"]] = "journal.memory-corrected"
     code: ClassVar[str] = "ERR_WRITE_CONFLICT"

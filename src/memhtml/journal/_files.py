@@ -1,4 +1,7 @@
-"""Where a journal is on disk, and how its files are read and changed."""
+"""Where a journal is on disk, and how its files are read and changed.
+
+The plain functions block. A function that touches the disk raises ``OSError`` when the disk fails it.
+"""
 
 import errno
 import hashlib
@@ -13,13 +16,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import attrs
-from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result, Success
 
-from memhtml._core.os.files import storage_failure, sync_directory, write_atomically
+from memhtml._core.os.files import sync_directory, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Do, Raise, split, uninterruptible
+from memhtml.effect import Raise, split, uninterruptible
 from memhtml.journal._failures import (
     DeleteFailure,
     EntryChanged,
@@ -29,7 +31,6 @@ from memhtml.journal._failures import (
     UnknownEntryType,
     UnreadableEntry,
     UpdateFailure,
-    quoted,
 )
 from memhtml.journal._format import MAX_BYTES, Document, Malformed, parse, render, revision_of
 from memhtml.journal.entry import (
@@ -42,9 +43,13 @@ from memhtml.journal.entry import (
     validate_entry,
 )
 
+NO_SUCH_FILE = (errno.ENOENT, errno.ENAMETOOLONG)
+
+T = TypeVar("T")
+
 
 def top_level(inside: Path) -> Path | None:
-    """The real path of the checkout, or bare repository, that holds ``inside``. Raises ``OSError``."""
+    """The real path of the checkout or bare repository that holds ``inside``, or ``None``."""
     start = Path(os.path.realpath(inside, strict=True))
     return next(filter(_is_top_level, (start, *start.parents)), None)
 
@@ -57,7 +62,7 @@ def _is_top_level(directory: Path) -> bool:
 
 
 def identity(top: Path) -> Path:
-    """The path that every worktree of the repository has in common."""
+    """The path that names a repository from any of its worktrees: its main checkout or its git directory."""
     pointed = _pointer(top, top / ".git", "gitdir:")
     if pointed is None:
         return top
@@ -69,7 +74,7 @@ def identity(top: Path) -> Path:
 
 
 def _pointer(base: Path, file: Path, label: str = "") -> str | None:
-    """The path that one of git's one-line files holds."""
+    """The path written in a ``.git`` or ``commondir`` file, resolved against ``base``, or ``None``."""
     try:
         text = os.fsdecode(file.read_bytes()).strip().removeprefix(label).strip() if file.is_file() else ""
     except OSError:
@@ -78,12 +83,12 @@ def _pointer(base: Path, file: Path, label: str = "") -> str | None:
 
 
 def directory_name(repository: Path) -> str:
-    """``<base>-<hash12>`` for an identity."""
+    """The name of a repository's journal: the last segment of its path, and 12 digits of the path's hash."""
     return f"{repository.name}-{hashlib.sha256(os.fsencode(repository)).hexdigest()[:12]}"
 
 
 def journal_key(directory: Path) -> tuple[str, str]:
-    """The base and the hash that tell a journal from others: those in its name, or else those of its path."""
+    """The two parts of the journal's `directory_name`. For a name of another form, its path is hashed."""
     real = Path(os.path.realpath(directory))
     name = directory.name if re.fullmatch(".*-[0-9a-f]{12}", directory.name) else directory_name(real)
     base, _, digest = name.rpartition("-")
@@ -91,14 +96,16 @@ def journal_key(directory: Path) -> tuple[str, str]:
 
 
 def journals_home() -> Path:
-    """The directory of all journals. Raises ``RuntimeError`` if the user has no home."""
+    """The directory that holds all of the user's journals."""
     state = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (state if state.is_absolute() else Path.home() / ".local" / "state") / "memhtml" / "journal"
+    return (state if state.is_absolute() else expand_home(Path("~/.local/state"))) / "memhtml" / "journal"
 
 
-# A file name holds 255 bytes, and a temporary one adds to the entry's.
-MAX_NAME = 230
-NO_SUCH_FILE = (errno.ENOENT, errno.ENAMETOOLONG)
+def expand_home(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError as error:  # The user is unknown, or has no home directory.
+        raise OSError(str(error)) from error
 
 
 def entry_path(directory: Path, name: str) -> Path:
@@ -106,7 +113,7 @@ def entry_path(directory: Path, name: str) -> Path:
 
 
 def entry_names(directory: Path) -> list[str]:
-    """The name of every entry's file, less ``.md``, in the order of the file names."""
+    """The names of the entry files without their ``.md``, sorted by file name."""
     try:
         with os.scandir(directory / "records") as found:
             files = [item.name for item in found if item.name.endswith(".md") and not os.path.isdir(item)]
@@ -116,7 +123,7 @@ def entry_names(directory: Path) -> list[str]:
 
 
 def read_file(path: Path) -> bytes | None:
-    """The file, cut just past the size limit, or ``None`` if there is none."""
+    """The file's bytes, or ``None`` if it does not exist. Reading stops one byte past the size limit."""
     try:
         # Without O_NONBLOCK, opening a named pipe would wait for ever.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
@@ -130,8 +137,8 @@ def read_file(path: Path) -> bytes | None:
         raise
 
 
-def understand(path: Path, data: bytes) -> Result[Document, UnreadableEntry | UnknownEntryType]:
-    """The valid entry in the bytes of the file at ``path``."""
+def read_document(path: Path, data: bytes) -> Result[Document, UnreadableEntry | UnknownEntryType]:
+    """Parse and validate ``data``, which is the content of the entry file at ``path``."""
     try:
         document = parse(path.name.removesuffix(".md"), data)
     except Malformed as error:
@@ -144,129 +151,84 @@ def understand(path: Path, data: bytes) -> Result[Document, UnreadableEntry | Un
     return Failure(UnreadableEntry(path=path, reason=str(verdict.failure())))
 
 
-def create(directory: Path) -> None:
-    """Make the journal's directories, so that they outlast a power cut."""
+def _create(directory: Path) -> None:
+    """Make the journal's directories, and sync them so that they survive a power cut."""
     (directory / "records").mkdir(0o755, parents=True, exist_ok=True)
     for made in (directory, *directory.parents):
         with suppress(OSError):  # An old ancestor may be unreadable, or on a filesystem that cannot sync.
             sync_directory(made)
 
 
-T = TypeVar("T")
+async def update_entry(
+    fx: Raise[UpdateFailure],
+    directory: Path,
+    change: JournalEntry,
+    mask: Collection[EntryField],
+    allow_missing: bool,
+    if_revision: str | None,
+    wait: timedelta,
+) -> JournalEntry:
+    """Do the work of `Journal.update`, whose arguments have been checked."""
+    path = entry_path(directory, change.name)
 
-
-@attrs.frozen
-class Update:
-    """One call of ``Journal.update``."""
-
-    directory: Path
-    change: JournalEntry
-    mask: Collection[EntryField]
-    allow_missing: bool
-    if_revision: str | None
-
-    async def run(self, wait: timedelta) -> IOResult[JournalEntry, UpdateFailure]:
-        with Do[UpdateFailure]() as fx:
-            if mistake := self._mistake():
-                fx.fail(mistake)
-            try:
-                fx.bind(await in_thread(self._prepare))
-                return IOSuccess(fx.bind(await _exclusively(fx, self.directory, wait, self._write)))
-            except OSError as error:
-                fx.fail(storage_failure("journal.write", error))
-        return IOFailure(fx.failure)
-
-    def _mistake(self) -> InvalidEntry | None:
-        for field in self.mask:
-            if field not in FIELDS:
-                return InvalidEntry(reason=f"a mask may name {', '.join(FIELDS)}, but not {quoted(field)}")
-        if len(self.change.name) > MAX_NAME:
-            return InvalidEntry(reason=f"the name is longer than the limit of {MAX_NAME} characters")
-        return bad_name(self.change.name)
-
-    def _prepare(self) -> Result[None, UpdateFailure]:
-        """Create the journal, unless the update is going to be refused."""
-        with Do[UpdateFailure]() as fx:
-            if not os.path.isdir(self.directory / "records"):
-                self._outcome(fx, None)
-                create(self.directory)
-            return Success(None)
-        return Failure(fx.failure)
-
-    def _write(self) -> Result[JournalEntry, UpdateFailure]:
-        with Do[UpdateFailure]() as fx:
-            entry, data = self._outcome(fx, read_file(self._path))
-            write_atomically(self._path, data)
-            return Success(entry)
-        return Failure(fx.failure)
-
-    @property
-    def _path(self) -> Path:
-        return entry_path(self.directory, self.change.name)
-
-    def _outcome(self, fx: Raise[UpdateFailure], found: bytes | None) -> tuple[JournalEntry, bytes]:
-        """The entry and the file that replace the file ``found``."""
-        _check_revision(fx, self.change.name, self.if_revision, found)
-        mask = self.mask or fields_given(self.change)
+    def updated(found: bytes | None) -> tuple[JournalEntry, bytes]:
+        """The new entry and the bytes of its file, given the bytes that the file has now."""
+        _check_revision(fx, change.name, if_revision, found)
         stored: Document | None = None
         if found is not None:
-            read = understand(self._path, found)
-            if isinstance(split(read), Success) or set(self.mask) != set(FIELDS):
+            read = read_document(path, found)
+            if isinstance(split(read), Success) or set(mask) != set(FIELDS):
                 stored = fx.bind(read)
-        elif not self.allow_missing:
-            fx.fail(EntryNotFound(name=self.change.name))
-        merged = fx.bind(merge(stored.entry if stored else None, self.change, mask, int(time.time())))
+        elif not allow_missing:
+            fx.fail(EntryNotFound(name=change.name))
+        fields = mask or fields_given(change)
+        merged = fx.bind(merge(stored.entry if stored else None, change, fields, int(time.time())))
         data = render(attrs.evolve(stored, entry=merged) if stored else Document(merged))
         if len(data) > MAX_BYTES:
             advice = "Keep the lines that matter, and point at the rest with a ref."
             fx.fail(InvalidEntry(reason="the entry is larger than the limit of 1 MiB", advice=advice))
-        # Read back before it is written: the answer is what `get` will give, and no unreadable file lands.
-        return fx.bind(understand(self._path, data)).entry, data
+        # Parsing the new bytes keeps an unreadable file off the disk, and gives the entry that `get` will.
+        return fx.bind(read_document(path, data)).entry, data
+
+    def prepare() -> None:
+        if not os.path.isdir(path.parent):
+            updated(None)  # An update that is going to be refused must not create the journal.
+            _create(directory)
+
+    def write() -> JournalEntry:
+        entry, data = updated(read_file(path))
+        write_atomically(path, data)
+        return entry
+
+    await in_thread(prepare)
+    return await _exclusively(fx, directory, wait, write)
 
 
-@attrs.frozen
-class Delete:
-    """One call of ``Journal.delete``."""
+async def delete_entry(
+    fx: Raise[DeleteFailure], directory: Path, name: str, if_revision: str | None, wait: timedelta
+) -> bool:
+    """Remove an entry's file, and return whether there was one."""
+    path = entry_path(directory, name)
 
-    directory: Path
-    name: str
-    allow_missing: bool
-    if_revision: str | None
+    def remove() -> bool:
+        if if_revision is not None:
+            _check_revision(fx, name, if_revision, read_file(path))
+        try:
+            path.unlink()
+        except OSError as error:
+            if error.errno not in NO_SUCH_FILE:
+                raise
+            return False
+        sync_directory(path.parent)
+        return True
 
-    async def run(self, wait: timedelta) -> IOResult[bool, DeleteFailure]:
-        with Do[DeleteFailure]() as fx:
-            try:
-                # A file with a bad name is a corrupt entry like any other, so it too can be deleted.
-                bad = bad_name(self.name)
-                if bad and self.name not in await in_thread(entry_names, self.directory):
-                    fx.fail(bad)
-                if not await in_thread(os.path.lexists, self.directory):
-                    return IOSuccess(self._absent(fx))
-                return IOSuccess(fx.bind(await _exclusively(fx, self.directory, wait, self._remove)))
-            except OSError as error:
-                fx.fail(storage_failure("journal.delete", error))
-        return IOFailure(fx.failure)
-
-    def _remove(self) -> Result[bool, DeleteFailure]:
-        path = entry_path(self.directory, self.name)
-        with Do[DeleteFailure]() as fx:
-            if self.if_revision is not None:
-                _check_revision(fx, self.name, self.if_revision, read_file(path))
-            try:
-                path.unlink()
-            except OSError as error:
-                if error.errno not in NO_SUCH_FILE:
-                    raise
-                return Success(self._absent(fx))
-            sync_directory(path.parent)
-            return Success(True)
-        return Failure(fx.failure)
-
-    def _absent(self, fx: Raise[DeleteFailure]) -> bool:
-        _check_revision(fx, self.name, self.if_revision, None)
-        if not self.allow_missing:
-            fx.fail(EntryNotFound(name=self.name))
-        return False
+    # An invalid name is accepted if a file has it, so that such a file can be deleted too.
+    if (bad := bad_name(name)) and name not in await in_thread(entry_names, directory):
+        fx.fail(bad)
+    if await in_thread(os.path.lexists, directory) and await _exclusively(fx, directory, wait, remove):
+        return True
+    _check_revision(fx, name, if_revision, None)
+    return False
 
 
 def _check_revision(fx: Raise[EntryChanged], name: str, expected: str | None, data: bytes | None) -> None:
@@ -277,7 +239,7 @@ def _check_revision(fx: Raise[EntryChanged], name: str, expected: str | None, da
 async def _exclusively(
     fx: Raise[JournalLocked], directory: Path, wait: timedelta, work: Callable[[], T]
 ) -> T:
-    """Do blocking work under the journal's lock. Only the wait can be cancelled. Raises ``OSError``."""
+    """Run ``work`` in a thread while holding the journal's lock. Only the wait can be cancelled."""
     lock = KernelLock(directory / "write.lock")
     if not await lock.acquire(wait.total_seconds()):
         fx.fail(JournalLocked(waited=wait.total_seconds()))

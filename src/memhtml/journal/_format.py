@@ -1,7 +1,7 @@
 """The text of an entry file: YAML frontmatter between two ``---`` lines, then the body.
 
-PyYAML only parses. Nothing is resolved or constructed, so ``no`` stays a word and a tag stays a label.
-Writing is done here, because PyYAML cannot indent lists as the format does.
+PyYAML supplies only parser events, from which this module builds a tree of strings. So ``no`` stays a word, and a
+YAML tag constructs nothing. This module also writes the YAML, since PyYAML cannot indent lists as the format does.
 """
 
 import hashlib
@@ -16,18 +16,27 @@ import attrs
 from memhtml.journal._failures import quoted
 from memhtml.journal.entry import EntryRef, JournalEntry
 
+MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_ALIASED = 100_000
 CORE_TAGS = "tag:yaml.org,2002:"
 
+# Unquoted, these words are booleans or null to other YAML readers.
 _NOT_WORDS = frozenset({"y", "n", "yes", "no", "on", "off", "true", "false", "null"})
 _BREAKS_PLAIN = re.compile(r"""\A(?:[ ?:,\[\]{}#&*!|>'"%@`]|-(?![\w.])|\.\.\.)|: | #|[: ]\Z""")
 # Characters that YAML forbids, or reads as a line break, unless they are escaped.
 _NEEDS_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
+_KEYS = frozenset({"name", "type", "status", "refs", "references", "created", "updated", "excerpt"})
+_REF_KEYS = frozenset({"kind", "target"})
+_HARMLESS_TAGS = frozenset({None, "!", *(CORE_TAGS + name for name in ("str", "int", "seq", "map"))})
+_OPENING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_CLOSING = re.compile(r"^---+", re.MULTILINE)
+_SECONDS = re.compile("[-+]?[0-9]{1,18}")
+
 
 class Node(NamedTuple):
-    """A value. ``plain`` is a scalar written without quotes, which other readers may take for a number."""
+    """A YAML value. ``plain`` marks a scalar without quotes, which other readers may take for a number."""
 
     value: "str | list[Node] | Fields"
     plain: bool = False
@@ -39,7 +48,7 @@ class Node(NamedTuple):
 
 
 Fields: TypeAlias = dict[str, tuple[Node, Node]]
-"""A mapping: the text of each key, to the key and its value."""
+"""A YAML mapping. It maps the text of each key to the key's node and the value's node."""
 
 
 class Malformed(Exception):
@@ -47,7 +56,7 @@ class Malformed(Exception):
 
 
 def load(text: str) -> Node:
-    """The one document in ``text``, with its aliases filled in. Raises `Malformed`."""
+    """Parse the single YAML document in ``text``, and expand its aliases. Raises `Malformed`."""
     import yaml
 
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -56,7 +65,7 @@ def load(text: str) -> Node:
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise Malformed(f"{where}the frontmatter is not YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # The last two come from a bad \U escape.
         raise Malformed(f"the frontmatter is not YAML: {str(error).splitlines()[0]}") from None
 
 
@@ -111,6 +120,7 @@ class _Composer:
             yield event
 
     def _charge(self, node: Node, depth: int) -> None:
+        """Count what one use of an alias expands to against the limits."""
         _check_depth(depth)
         self._aliased += 1 + len(node.value)
         if self._aliased > MAX_ALIASED:
@@ -134,12 +144,12 @@ def _line(event: Any) -> str:
 
 
 def text_node(text: str) -> Node:
-    """A scalar that every YAML reader takes for text."""
+    """A scalar for ``text``, quoted if a YAML reader could take it for anything but a string."""
     return Node(text, plain=(text[:1].isalpha() or text[:1] == "/") and text.lower() not in _NOT_WORDS)
 
 
 def dump(fields: Fields) -> str:
-    """The mapping in block style, indented by four spaces. No line of it starts with ``---``."""
+    """Write the mapping in block style, indented by four spaces. No line starts with ``---``."""
     return "".join(f"{line}\n" for line in _lines(fields, 0))
 
 
@@ -191,19 +201,9 @@ def _words(*words: str) -> str:
     return " ".join(filter(None, words))
 
 
-MAX_BYTES = 1 << 20
-
-_KEYS = frozenset({"name", "type", "status", "refs", "references", "created", "updated", "excerpt"})
-_REF_KEYS = frozenset({"kind", "target"})
-_HARMLESS_TAGS = frozenset({None, "!", *(CORE_TAGS + name for name in ("str", "int", "seq", "map"))})
-_OPENING = re.compile(r"^---[ \t]*$", re.MULTILINE)
-_CLOSING = re.compile(r"^---+", re.MULTILINE)
-_SECONDS = re.compile("[-+]?[0-9]{1,18}")
-
-
 @attrs.frozen
 class Document:
-    """An entry, with the keys that we do not know: its own, and those of each ref."""
+    """An entry with the unknown keys of its frontmatter and of each ref, which an update must keep."""
 
     entry: JournalEntry
     unknown: Fields = attrs.Factory(dict)
@@ -211,20 +211,20 @@ class Document:
 
 
 def decode(data: bytes) -> str:
-    """A file's text, as it was before an editor added a BOM or changed its line ends. Raises `Malformed`."""
+    """Decode a file, dropping a BOM and turning its line ends into LF. Raises `Malformed`."""
     if len(data) > MAX_BYTES:
         raise Malformed("the file is larger than the limit of 1 MiB")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise Malformed(f"the file is not UTF-8 (byte {error.start}); save it as UTF-8") from None
-    # The first line decides, so that a carriage return in the body of a file of ours stays what it is.
+    # Only the kind of line end that the first line has is replaced, so a CR in the body of an LF file is kept.
     first = re.search("\r\n?|\n", text)
     return text.replace(first[0], "\n") if first else text
 
 
 def revision_of(data: bytes) -> str:
-    """A token that differs when the file's text does."""
+    """The revision of a file: a hash of its decoded text, or of its bytes if they cannot be decoded."""
     try:
         return _digest(decode(data).encode())
     except Malformed:
@@ -236,7 +236,7 @@ def _digest(data: bytes) -> str:
 
 
 def parse(name: str, data: bytes) -> Document:
-    """What the file of entry ``name`` says, which may break the rules for entries. Raises `Malformed`."""
+    """Parse the file of the entry ``name``, without validating the entry. Raises `Malformed`."""
     text = decode(data)
     opening = _OPENING.search(text)
     if not opening or text[: opening.start()].strip():
@@ -244,7 +244,7 @@ def parse(name: str, data: bytes) -> Document:
     closing = _CLOSING.search(text, opening.end())
     if not closing:
         raise Malformed("the frontmatter has no closing --- line")
-    # Padded, so that a message gives the line of the file.
+    # Leading newlines make the line numbers in YAML errors match those of the file.
     frontmatter = "\n" * text.count("\n", 0, opening.end()) + text[opening.end() : closing.start()]
     fields = _mapping(load(frontmatter), "the frontmatter")
     if (named := _text(fields, "name") or name) != name:
@@ -303,7 +303,7 @@ def _without(fields: Fields, known: frozenset[str]) -> Fields:
 
 
 def render(document: Document) -> bytes:
-    """The file for a valid entry. Unknown keys follow the known ones."""
+    """Write a valid entry as the bytes of its file. Unknown keys follow the known ones."""
     entry = document.entry
     refs = [
         _fields(kind=text_node(ref.kind), target=text_node(ref.target))

@@ -16,7 +16,7 @@ from returns.result import Success
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
-from memhtml.journal._files import entry_names, entry_path, read_file, understand
+from memhtml.journal._files import entry_names, entry_path, read_document, read_file
 from memhtml.journal.entry import EntryRef, JournalEntry, matching
 
 if TYPE_CHECKING:
@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 _Code: TypeAlias = Literal[
     "invalid-entry", "unknown-entry-type", "stale-entry", "missing-reference", "unresolvable-ref"
 ]
+
+RefResolver: TypeAlias = Callable[[EntryRef], Awaitable[IOResult[object, object]]]
+"""A check of one ref. It fails if the target is gone, and succeeds if it exists or was not checked."""
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://|(?:mailto|urn|doi):", re.IGNORECASE)
+# The anchor, test name or line number that may follow a path.
+_POSITION = re.compile(r"(?:#|::).*|(?::[0-9]+(?:-[0-9]+)?){1,2}\Z", re.DOTALL)
 
 
 @final
@@ -56,7 +63,7 @@ class Inspection:
 @final
 @attrs.frozen(kw_only=True)
 class Verification:
-    """How many entries are readable, and the issues, those of refs included."""
+    """The number of readable entries, and the journal's issues, including refs that do not resolve."""
 
     entries: int
     issues: tuple[Issue, ...]
@@ -85,7 +92,7 @@ def _read_entry(path: Path) -> JournalEntry | Issue | None:
         return _skipped(path, UnreadableEntry(path=path, reason=f"the file cannot be read: {error.strerror}"))
     if data is None:  # Deleted since the directory was listed.
         return None
-    read = split(understand(path, data))
+    read = split(read_document(path, data))
     return read.unwrap().entry if isinstance(read, Success) else _skipped(path, read.failure())
 
 
@@ -125,15 +132,8 @@ def _about(directory: Path, entry: JournalEntry, code: _Code, problem: str, hint
     return Issue(code=code, path=path, entry=entry.name, message=f"{entry.name} {problem}", hint=hint)
 
 
-RefResolver: TypeAlias = Callable[[EntryRef], Awaitable[IOResult[object, object]]]
-"""Fails for a ref whose target is gone. Succeeds for every other, also of a kind that it does not check."""
-
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://|(?:mailto|urn|doi):", re.IGNORECASE)
-_POSITION = re.compile(r"(?:#|::).*|(?::[0-9]+(?:-[0-9]+)?){1,2}\Z", re.DOTALL)
-
-
 def memory_path(ref: EntryRef) -> str | None:
-    """The record that a ``node: memory:<path>`` ref names."""
+    """The path in a ``node: memory:<path>`` ref, or ``None`` for any other ref."""
     if ref.kind == "node" and ref.target.startswith("memory:"):
         return ref.target.removeprefix("memory:").strip().partition("#")[0].lstrip("/")
     return None
@@ -163,13 +163,13 @@ def _is_inside(place: Path, repository: Path) -> bool:
 
 
 def default_resolver(repository: Path | None, store: Store | None) -> RefResolver:
-    """Checks files against ``repository`` and memories against ``store``, as far as each is given."""
+    """A resolver that looks for files in ``repository`` and memories in ``store``, if each is given."""
 
     async def resolve(ref: EntryRef) -> IOResult[object, object]:
         if store is not None and (memory := memory_path(ref)) is not None:
             return await store.resolve(memory)
         path = _file_path(ref)
-        if repository and path is not None and not await in_thread(_in_repository, repository, path):
+        if repository and path is not None and not await in_thread(_in_repository, Path(repository), path):
             return IOFailure(ref)
         return IOSuccess(ref)
 

@@ -1,20 +1,22 @@
-"""A journal and its operations."""
+"""`Journal`, which has the operations on a journal, and `open_journal`, which finds one."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, cast, final
 
 import anyio.lowlevel
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
+from memhtml._core.os.arguments import duration, instance_of, number, string, strings, wrong_argument
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Do, split
+from memhtml.effect import Do, Raise, split
 from memhtml.failures import StorageFailure
 from memhtml.journal._failures import (
     DeleteFailure,
@@ -25,15 +27,16 @@ from memhtml.journal._failures import (
     UpdateFailure,
 )
 from memhtml.journal._files import (
-    Delete,
-    Update,
+    delete_entry,
     directory_name,
     entry_path,
+    expand_home,
     identity,
     journals_home,
+    read_document,
     read_file,
     top_level,
-    understand,
+    update_entry,
 )
 from memhtml.journal._format import Malformed, decode
 from memhtml.journal._inspection import (
@@ -45,7 +48,7 @@ from memhtml.journal._inspection import (
     unresolvable,
 )
 from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET, Brief, write_brief
-from memhtml.journal.entry import EntryField, JournalEntry, Promotion, bad_name
+from memhtml.journal.entry import EntryField, JournalEntry, Promotion, bad_name, bad_update
 
 if TYPE_CHECKING:
     from memhtml.journal._promotion import PromoteFailure
@@ -56,17 +59,17 @@ if TYPE_CHECKING:
 async def open_journal(
     inside: Path = Path(), *, directory: Path | None = None
 ) -> IOResult[Journal, OpenFailure]:
-    """The journal of the git repository around ``inside``, which all its worktrees share. Creates nothing.
+    """Find the journal of the git repository that holds ``inside``. Nothing is created.
 
-    With ``directory`` it is the journal kept there, and the repository, if there is one, serves only to
-    resolve refs.
+    All worktrees of a repository share one journal. With ``directory``, the journal kept there is opened
+    instead, and the repository, if there is one, serves only to resolve refs.
     """
 
     def locate() -> IOResult[Journal, OpenFailure]:
         top = top_level(inside)
         if directory is not None:
-            named = Journal(Path(directory).expanduser(), repository=top)
-            # It would pass for an empty journal, and a write would start a second one inside the first.
+            named = Journal(expand_home(Path(directory)), repository=top)
+            # A journal's `records` folder looks like an empty journal, so a write would nest a new one in it.
             if named.directory.name == "records" and any(named.directory.glob("*.md")):
                 reason = f"{named.directory} holds a journal's entries, and is not the journal"
                 advice = f"Name the directory above it, {named.directory.parent}."
@@ -78,7 +81,7 @@ async def open_journal(
 
     try:
         return await in_thread(locate)
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         return IOFailure(storage_failure("journal.open", error))
 
 
@@ -99,16 +102,19 @@ class Journal:
     repository: Path | None = attrs.field(default=None, kw_only=True)
     wait: timedelta = attrs.field(default=timedelta(seconds=30), kw_only=True)
 
+    def __attrs_post_init__(self) -> None:
+        duration("wait", self.wait)
+
     async def get(self, name: str) -> IOResult[JournalEntry, GetFailure]:
-        """The entry of that name."""
-        with Do[GetFailure]() as fx:
+        """Read the entry that has this name."""
+        with Do[GetFailure]() as fx, _failing_as(fx, "journal.read"):
             if bad := bad_name(name):
                 fx.fail(bad)
             path = entry_path(self.directory, name)
-            data = await fx(_read(path))
+            data = await in_thread(read_file, path)
             if data is None:
                 fx.fail(EntryNotFound(name=name))
-            return IOSuccess(fx.bind(await in_thread(understand, path, data)).entry)
+            return IOSuccess(fx.bind(await in_thread(read_document, path, data)).entry)
         return IOFailure(fx.failure)
 
     async def update(
@@ -119,27 +125,43 @@ class Journal:
         allow_missing: bool = False,
         if_revision: str | None = None,
     ) -> IOResult[JournalEntry, UpdateFailure]:
-        """Write fields of ``entry`` over the stored one and answer the result, which is then on the disk.
+        """Write fields of ``entry`` over the stored one and return the result once it is on the disk.
 
-        ``mask`` names the fields to write, empty ones too; if it names none, they are those that are not
-        empty. Lists are replaced whole, and the type cannot change. ``allow_missing`` creates an absent
-        entry. With ``if_revision`` the stored entry must still have that revision, or be absent if that is
-        ``""``. Only a mask of all six fields overwrites a file that is not a valid entry.
+        ``mask`` names the fields to write, even if they are empty. Without it, the fields that are not empty
+        are written. Lists are replaced whole. The type may be in any letter case, and cannot change.
+        ``allow_missing`` creates an absent entry. With ``if_revision`` the stored entry must still have that
+        revision, or be absent if that is ``""``. Only a mask of all six fields overwrites an invalid file.
         """
-        return await Update(self.directory, entry, mask, allow_missing, if_revision).run(self.wait)
+        _check_options(allow_missing, if_revision)
+        change = instance_of("entry", entry, JournalEntry)
+        fields = cast("tuple[EntryField, ...]", strings("mask", mask or ()))
+        with Do[UpdateFailure]() as fx, _failing_as(fx, "journal.write"):
+            if bad := bad_update(change.name, fields):
+                fx.fail(bad)
+            stored = await update_entry(
+                fx, self.directory, change, fields, allow_missing, if_revision, self.wait
+            )
+            return IOSuccess(stored)
+        return IOFailure(fx.failure)
 
     async def delete(
         self, name: str, *, allow_missing: bool = False, if_revision: str | None = None
     ) -> IOResult[bool, DeleteFailure]:
-        """Remove an entry for good, readable or not, and answer whether there was one."""
-        return await Delete(self.directory, name, allow_missing, if_revision).run(self.wait)
+        """Remove an entry permanently, even an unreadable one, and return whether there was one."""
+        _check_options(allow_missing, if_revision)
+        with Do[DeleteFailure]() as fx, _failing_as(fx, "journal.delete"):
+            deleted = await delete_entry(fx, self.directory, string("name", name), if_revision, self.wait)
+            if not deleted and not allow_missing:
+                fx.fail(EntryNotFound(name=name))
+            return IOSuccess(deleted)
+        return IOFailure(fx.failure)
 
     async def list(self, *, grep: str = "") -> IOResult[tuple[JournalEntry, ...], StorageFailure]:
-        """The readable entries in name order; with ``grep``, those that hold that text in any case."""
+        """List the readable entries by name. ``grep`` keeps those that hold that text, in any letter case."""
         return (await self.inspect(grep=grep)).map(lambda found: found.entries)
 
     async def inspect(self, *, grep: str = "") -> IOResult[Inspection, StorageFailure]:
-        """What `list` gives, with every issue that the journal's files show. A bad file is only an issue."""
+        """List the entries as `list` does, with the journal's issues. A bad file does not fail the call."""
         try:
             return IOSuccess(await in_thread(inspect_files, self.directory, grep))
         except OSError as error:
@@ -148,7 +170,7 @@ class Journal:
     async def verify(
         self, *, store: Store | None = None, resolve: RefResolver | None = None
     ) -> IOResult[Verification, StorageFailure]:
-        """The issues of `inspect`, then a warning for each ref that ``resolve`` rejects.
+        """Report the issues that `inspect` finds, and a warning for each ref that ``resolve`` rejects.
 
         ``resolve`` is asked about every ref, and is ``self.resolver(store=store)`` unless it is given.
         """
@@ -165,27 +187,30 @@ class Journal:
         return IOFailure(fx.failure)
 
     def resolver(self, *, store: Store | None = None) -> RefResolver:
-        """The resolver that `verify` uses by default, for one of your own to fall back on.
+        """Return the resolver that `verify` uses by default. A resolver of your own can fall back on it.
 
         It looks for ``doc`` and ``file:`` targets in the repository and ``memory:`` targets in ``store``,
-        following moves and corrections. It accepts every other ref unseen, so it never runs a command.
+        following moves and corrections. It accepts every other ref unchecked, so it never runs a command.
         """
         return default_resolver(self.repository, store)
 
     async def read_cursor(self) -> IOResult[str, StorageFailure]:
-        """The text of ``cursor.md``, where older programs noted their place, or ``""``. Nothing writes it."""
+        """Read ``cursor.md``, where older programs noted how far they got. It is ``""`` if absent."""
         path = self.directory / "cursor.md"
         try:
-            return (await _read(path)).map(lambda data: decode(data or b""))
+            data = await in_thread(read_file, path)
+            return IOSuccess(decode(data or b""))
+        except OSError as error:
+            return IOFailure(storage_failure("journal.read", error))
         except Malformed as error:
             return IOFailure(StorageFailure(operation="journal.read", reason=f"{path}: {error}"))
 
     async def brief(self, *, budget: int = DEFAULT_BUDGET) -> IOResult[Brief, StorageFailure]:
-        """Open plans, decisions and eliminations as Markdown that ends by saying what it left out.
+        """Sum up the open plans, decisions and eliminations in Markdown, and say what was left out.
 
         It is at most ``budget`` bytes of UTF-8. Raises ``ValueError`` for a budget under 500.
         """
-        if budget < MIN_BUDGET:
+        if number("budget", budget) < MIN_BUDGET:
             raise ValueError(f"a brief needs a budget of at least {MIN_BUDGET} bytes, not {budget}")
         with Do[StorageFailure]() as fx:
             return IOSuccess(await in_thread(write_brief, await fx(self.inspect()), budget))
@@ -198,8 +223,9 @@ class Journal:
 
         Promoting the same text again adds no memory, even if the first was moved, corrected or archived.
         New text supersedes the old, unless that was corrected in the store: then it fails with
-        `MemoryCorrected`. ``memory_type`` is for the memory that this call writes, if it writes one.
+        `MemoryCorrected`. ``memory_type`` applies only if this call writes a memory.
         """
+        # Imported late because it imports the store, which the other operations do not need.
         from memhtml.journal._promotion import PromoteFailure, promote
 
         with Do[PromoteFailure]() as fx:
@@ -207,8 +233,17 @@ class Journal:
         return IOFailure(fx.failure)
 
 
-async def _read(path: Path) -> IOResult[bytes | None, StorageFailure]:
+def _check_options(allow_missing: object, if_revision: object) -> None:
+    if allow_missing not in (True, False, None):
+        raise wrong_argument("allow_missing", "True or False", allow_missing)
+    if if_revision is not None:
+        string("if_revision", if_revision)
+
+
+@contextmanager
+def _failing_as(fx: Raise[StorageFailure], operation: str) -> Iterator[None]:
+    """Turn an ``OSError`` in the block into a `StorageFailure` of that operation."""
     try:
-        return IOSuccess(await in_thread(read_file, path))
+        yield
     except OSError as error:
-        return IOFailure(storage_failure("journal.read", error))
+        fx.fail(storage_failure(operation, error))

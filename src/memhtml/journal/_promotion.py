@@ -1,13 +1,14 @@
 """Copies a journal entry into a store as a memory.
 
-The store alone remembers what was promoted. An entity names the entry, and stays with its memory through moves,
-archiving and corrections. The author tells our own versions from corrections, which do not inherit it.
+Only the store records what was promoted. A promoted memory carries an entity that names its entry, and keeps it
+through moves, archiving and corrections. Its author is `_AUTHOR`, which a correction does not inherit, so the
+author tells a version that promotion wrote from one that somebody corrected.
 """
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
@@ -22,21 +23,32 @@ from memhtml.effect import Raise
 from memhtml.journal._failures import GetFailure, MemoryCorrected
 from memhtml.journal._files import journal_key
 from memhtml.journal._inspection import memory_path
-from memhtml.journal.entry import EntryRef, JournalEntry, Promotion
+from memhtml.journal.entry import EntryRef, JournalEntry, Promotion, PromotionOutcome
 from memhtml.record import Draft, MemoryType, Record, href_to_path, normalize_path, render_record
 from memhtml.store import CorrectFailure, Store
 from memhtml.store import changes as _changes
 from memhtml.store.history import Tracer
 from memhtml.store.plan import Item, Plan
 
+PromoteFailure: TypeAlias = GetFailure | MemoryCorrected | CorrectFailure
+"""How `Journal.promote` can fail."""
+
+_AUTHOR = "memhtml journal promote"
+_MEMORY_TYPES: dict[str, MemoryType] = {
+    "pointer": "semantic",
+    "decision": "precedent",
+    "plan": "procedural",
+    "elimination": "verdict",
+}
+
 
 def title_of(entry: JournalEntry) -> str:
-    """It names the type, so that a search hit does not pass a plan off as a fact."""
+    """The memory's title. It names the entry's type, so that a plan found by search is not read as a fact."""
     return f"{entry.type.title()}: {entry.name.replace('-', ' ')}"
 
 
 def article_of(entry: JournalEntry, project: str) -> str:
-    """Everything but the entry's times and what becomes a link, so the same words give the same article."""
+    """The memory's article. It leaves out times and links, so the same text always has the same hash."""
     facets = {"project": project, "entry": entry.name, "status": entry.status.strip()}
     terms = [f"<dt>{name}</dt><dd>{escape_text(value)}</dd>" for name, value in facets.items() if value]
     terms += [
@@ -71,24 +83,10 @@ def _citation(ref: EntryRef) -> str:
     return f"<cite>{shown}</cite>"
 
 
-PromoteFailure: TypeAlias = GetFailure | MemoryCorrected | CorrectFailure
-"""How `Journal.promote` can fail."""
-
-_Outcome: TypeAlias = Literal["created", "updated", "unchanged"]
-
-_AUTHOR = "memhtml journal promote"
-_MEMORY_TYPES: dict[str, MemoryType] = {
-    "pointer": "semantic",
-    "decision": "precedent",
-    "plan": "procedural",
-    "elimination": "verdict",
-}
-
-
 async def promote(
     fx: Raise[PromoteFailure], directory: Path, entry: JournalEntry, store: Store, kind: MemoryType | None
 ) -> Promotion:
-    """Decided under the store's lock, so that of several promotions at once only one writes."""
+    """Promote an entry. This is planned under the store's lock, so only one of several at once writes."""
     base, digest = await in_thread(journal_key, directory)
 
     def planning(plan: Plan) -> Promotion:
@@ -126,11 +124,12 @@ class _Promoter:
         return f"journal:{self.project}-{self.digest}/{name}"
 
     def _versions(self, name: str) -> list[Record]:
-        """Every record that an entry has been or become: the active ones first, and then the newest."""
+        """The records that carry this entry's entity, active before archived, and then newest first."""
         records = filter(None, map(self.plan.view.get, self.plan.view.by_entity(self._entity(name))))
         return sorted(records, key=lambda it: (not it.archived, it.created_at), reverse=True)
 
-    def _place(self, kind: MemoryType | None) -> tuple[_Outcome, Item]:
+    def _place(self, kind: MemoryType | None) -> tuple[PromotionOutcome, Item]:
+        """Write, correct or find the entry's memory, and say which of these was done."""
         fx, plan, entry = self.fx, self.plan, self.entry
         draft = Draft(
             title=title_of(entry),
@@ -142,7 +141,7 @@ class _Promoter:
         )
         wanted, versions = fx.bind(render_record(draft)).content_hash, self._versions(entry.name)
         live = next((it for it in versions if not it.archived), None)
-        # The stated hash is that of the article as it was promoted, whatever was typed into it since.
+        # The stated hash is from the time of promotion, so it differs from the real one after an edit by hand.
         if live and live.author == _AUTHOR and live.stated_hash == live.content_hash != wanted:
             return "updated", _changes.correct(fx, plan, live.path, draft).item
         if same := next((it for it in versions if wanted in (it.stated_hash, it.content_hash)), None):
@@ -154,7 +153,7 @@ class _Promoter:
         return "unchanged" if placed.deduped else "created", placed.item
 
     def _targets(self) -> Iterator[tuple[str, Record | str]]:
-        """Each ref or reference that should be a link, with its memory or else why it has none."""
+        """Yield each ref or reference that should be a link, with its memory or the reason it has none."""
         for ref in dict.fromkeys(self.entry.refs):
             if (path := memory_path(ref)) is not None:
                 yield str(ref), self.tracer.latest(normalize_path(path)) or "the store has no such memory"
@@ -164,7 +163,7 @@ class _Promoter:
                 yield f"reference: {name}", found or "that entry has not been promoted"
 
     def _link(self, memory: Item) -> Iterator[tuple[str, str]]:
-        """Add the links that the memory lacks, and yield those that it cannot have."""
+        """Add the links that the memory lacks, and yield each one that it cannot have with the reason."""
         # An archived record's edges are never repointed, so they are compared by where they lead.
         followed = (self.tracer.latest(href_to_path(edge.href)) for edge in memory.edges)
         linked = {record.path for record in followed if record}

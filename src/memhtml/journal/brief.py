@@ -1,4 +1,4 @@
-"""What the next agent should read first, as Markdown of a bounded size."""
+"""The brief: a summary of a journal's open entries for the next agent, as Markdown of a bounded size."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import final
 
 import attrs
 
+from memhtml._core.format.vocabulary import names
 from memhtml.journal._inspection import Inspection
 from memhtml.journal.entry import JournalEntry
 
@@ -16,27 +17,18 @@ MIN_BUDGET = 500
 
 _TITLE = "# Handoff journal\n"
 _SECTIONS = {"plan": "Open plans", "decision": "Decisions", "elimination": "Ruled out"}
-_WITHDRAWN = {"stale", "superseded", "obsolete", "reverted", "retracted", "abandoned", "dropped", "archived"}
-_WITHDRAWN |= {"cancelled", "canceled"}
-# A decision or an elimination that is done still holds; only a plan ends that way.
-_FINISHED = {
-    "done",
-    "closed",
-    "complete",
-    "completed",
-    "finished",
-    "resolved",
-    "merged",
-    "shipped",
-    "rejected",
-}
+_WITHDRAWN = names(
+    "stale superseded obsolete reverted retracted abandoned dropped archived cancelled canceled"
+)
+# These statuses close only a plan, because a decision or an elimination that is done still holds.
+_FINISHED = names("done closed complete completed finished resolved merged shipped rejected")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @final
 @attrs.frozen(kw_only=True)
 class Brief:
-    """The Markdown, and the names of the open entries that it gives whole, cut short and not at all."""
+    """A brief's Markdown, and the names of the open entries that it shows whole, shortens and omits."""
 
     markdown: str
     whole: tuple[str, ...]
@@ -52,7 +44,7 @@ def write_brief(journal: Inspection, budget: int) -> Brief:
     blocks: dict[str, str] = {}
     _fill(blocks, queue, _whole, budget - frame - _size(_left_out(others)))
     if len(blocks) < len(queue):
-        # Whole entries get most of the room, and a line each for the others gets the rest.
+        # Whole entries get two thirds of the room, and one-line summaries of the others get the rest.
         blocks.clear()
         room = budget - frame - _size(_left_out(others, queue, queue))
         _fill(blocks, queue, _whole, room * 2 // 3)
@@ -81,7 +73,7 @@ def _is_open(entry: JournalEntry) -> bool:
 
 
 def _by_priority(entries: Iterable[JournalEntry]) -> list[JournalEntry]:
-    """Newest first, the sections taking turns so that none crowds out another."""
+    """Order the entries newest first, taking one from each section in turn so that none is crowded out."""
     newest = sorted(entries, key=lambda entry: -entry.updated)
     sections = ([entry for entry in newest if entry.type == kind] for kind in _SECTIONS)
     return [entry for turn in zip_longest(*sections) for entry in turn if entry]
@@ -90,7 +82,7 @@ def _by_priority(entries: Iterable[JournalEntry]) -> list[JournalEntry]:
 def _fill(
     blocks: dict[str, str], queue: Iterable[JournalEntry], form: Callable[[JournalEntry], str], room: int
 ) -> None:
-    """Give each entry in turn this form, if all the blocks together then still fit the room."""
+    """Set each entry's block to ``form(entry)``, unless the blocks would then exceed ``room`` bytes."""
     room -= sum(map(_size, blocks.values()))
     for entry in queue:
         block = form(entry)
@@ -108,7 +100,7 @@ def _heading(kind: str) -> str:
 
 
 def _whole(entry: JournalEntry) -> str:
-    # Quoted and indented, so that an entry's own headings and fences cannot take over the document.
+    # The body is quoted and the excerpt indented, so their headings and fences cannot restructure the brief.
     bullets = [f"- {ref.kind}: {_code(ref.target)}" for ref in entry.refs]
     if entry.references:
         bullets.append(f"- see also: {', '.join(entry.references)}")

@@ -8,16 +8,21 @@ from typing import Literal, TypeAlias, cast, final, get_args
 import attrs
 from returns.result import Failure, Result, Success
 
+from memhtml._core.format.vocabulary import in_listed_case
+from memhtml._core.os.arguments import instance_of, strings
 from memhtml.journal._failures import InvalidEntry, UnknownEntryType, quoted
 
 EntryType: TypeAlias = Literal["pointer", "decision", "plan", "elimination"]
 RefKind: TypeAlias = Literal["query", "node", "output", "command", "doc"]
 EntryField: TypeAlias = Literal["type", "status", "refs", "references", "body", "excerpt"]
+PromotionOutcome: TypeAlias = Literal["created", "updated", "unchanged"]
 
 TYPES: tuple[EntryType, ...] = get_args(EntryType)
 KINDS: tuple[RefKind, ...] = get_args(RefKind)
 FIELDS: tuple[EntryField, ...] = get_args(EntryField)
 
+# A file name may have 255 bytes, and the temporary file of a write adds a suffix to the entry's name.
+_MAX_NAME = 230
 _NAME = re.compile("[a-z0-9]+(?:-[a-z0-9]+)*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NAME_RULE = "A name is lower-case letters and digits, joined by single hyphens, such as import-speed-2."
@@ -30,7 +35,7 @@ _REF_RULE = (
 @final
 @attrs.frozen
 class EntryRef:
-    """What an entry points at. ``str()`` gives the ``kind: target`` that `parse_refs` reads."""
+    """A command, file or other thing that an entry points at. ``str()`` gives it as ``kind: target``."""
 
     kind: RefKind
     target: str
@@ -40,12 +45,11 @@ class EntryRef:
 
 
 def _refs(refs: Iterable[EntryRef]) -> tuple[EntryRef, ...]:
-    return tuple(refs)
+    return tuple(instance_of("each item of refs", ref, EntryRef) for ref in refs)
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:
-    # Every letter is a valid name, so a bare string would pass as a list of them.
-    return (names,) if isinstance(names, str) and names else tuple(names)
+    return strings("references", names) if names else ()
 
 
 @final
@@ -70,7 +74,7 @@ class JournalEntry:
 
 
 def validate_entry(entry: JournalEntry) -> Result[JournalEntry, InvalidEntry | UnknownEntryType]:
-    """The entry if it may be stored, or else the first rule that it breaks."""
+    """Return the entry if it may be stored exactly as it is, or fail with the first rule that it breaks."""
     broken = next(_broken_rules(entry), None)
     return Failure(broken) if broken else Success(entry)
 
@@ -105,10 +109,20 @@ def _broken_rules(entry: JournalEntry) -> Iterator[InvalidEntry | UnknownEntryTy
 
 
 def bad_name(name: str, role: str = "name") -> InvalidEntry | None:
-    """Why this cannot be the name of an entry, if it cannot."""
+    """The failure for an invalid entry name, or ``None``. ``role`` is what the message calls the name."""
     if _NAME.fullmatch(name):
         return None
     return InvalidEntry(reason=f"{quoted(name)} is not a valid {role}", advice=_NAME_RULE)
+
+
+def bad_update(name: str, mask: Iterable[str]) -> InvalidEntry | None:
+    """The failure for an update whose mask or name is invalid, or ``None``."""
+    for field in mask:
+        if field not in FIELDS:
+            return InvalidEntry(reason=f"a mask may name {', '.join(FIELDS)}, but not {quoted(field)}")
+    if len(name) > _MAX_NAME:
+        return InvalidEntry(reason=f"the name is longer than the limit of {_MAX_NAME} characters")
+    return bad_name(name)
 
 
 def _bad_ref(ref: EntryRef) -> InvalidEntry | None:
@@ -135,14 +149,15 @@ def parse_refs(text: str) -> Result[tuple[EntryRef, ...], InvalidEntry]:
 
 
 def fields_given(entry: JournalEntry) -> tuple[EntryField, ...]:
-    """The mask of an update that has none."""
+    """The fields of ``entry`` that are not empty, which an update writes when it is given no mask."""
     return tuple(field for field in FIELDS if getattr(entry, field))
 
 
 def merge(
     stored: JournalEntry | None, change: JournalEntry, mask: Collection[EntryField], now: int
 ) -> Result[JournalEntry, InvalidEntry | UnknownEntryType]:
-    """The valid entry that results from writing the masked fields of ``change`` over ``stored``."""
+    """Write the fields that ``mask`` names from ``change`` over ``stored``, and validate the result."""
+    change = attrs.evolve(change, type=in_listed_case(change.type, TYPES))
     base = stored or JournalEntry(name=change.name, created=now)
     merged = attrs.evolve(base, updated=now, **{str(field): getattr(change, field) for field in mask})
     if stored and merged.type != stored.type:
@@ -158,7 +173,7 @@ def matching(entries: Iterable[JournalEntry], text: str) -> tuple[JournalEntry, 
 
 
 def _all_text(entry: JournalEntry) -> str:
-    # NUL, so that a phrase does not match across two fields.
+    # The fields are joined by NUL, so that a phrase cannot match across two of them.
     fields = (entry.name, entry.type, entry.status, entry.body, entry.excerpt)
     return "\0".join((*fields, *map(str, entry.refs), *entry.references))
 
@@ -170,14 +185,14 @@ def _folded(text: str) -> str:
 @final
 @attrs.frozen(kw_only=True)
 class Promotion:
-    """The entry's memory is at ``path``, which is under ``archive/`` if it has since been retired.
+    """The result of `Journal.promote`. ``path`` is where the entry's memory is now, perhaps under ``archive/``.
 
     ``not_carried`` has a pair for each ref (``node: memory:<path>``) or reference (``reference: <name>``) that
-    could not become a link: that text, and why.
+    could not become a link. The pair holds that text and the reason.
     """
 
     name: str
-    outcome: Literal["created", "updated", "unchanged"]
+    outcome: PromotionOutcome
     path: str
     commit_sha: str | None
     not_carried: tuple[tuple[str, str], ...]

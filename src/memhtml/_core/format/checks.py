@@ -26,9 +26,20 @@ _FORBIDDEN_SCHEMES = names("javascript vbscript data")
 _DOCUMENT_SCHEMES = names("http https mailto tel urn doi ftp")
 _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
 
+# These match every way to get "<" or "&lt;" into a paragraph's text. Without a match, no parse is needed.
+_REFERENCE = r"&(?!amp;(?:[^l<&\0]|&amp;)|nbsp;|quot;|gt;)"
+_BARE = r"<(?:[^A-Za-z/!]|!\[|(?i:textarea|xmp|no[sef]|iframe|plaintext|title(?!>[^<]*+</title>)))"
+
+_NAME = "(?:p|ul|ol|li|dl|dt|dd|figure|table|article|section|h[1-6])"
+_BLOCK_TAG = rf"</{_NAME}[ \t]*+>|<{_NAME}(?:>|/[ \t]*+>|[{WIDE_SPACE}][^<>]*+>)"
+_CODE = ("code", "pre", "kbd", "samp")
+
 
 class Survey:
-    """The notable elements of a document, in order. ``metas`` and ``links`` are the head's, and ours."""
+    """One pass over a document, which checks every element and collects those that a record is read from.
+
+    ``metas`` and ``links`` are the ``memhtml-`` ones in the head. ``found`` has other elements by tag name.
+    """
 
     def __init__(self, root: LexborNode) -> None:
         self.violations: list[str] = []
@@ -99,18 +110,9 @@ class Survey:
 
 
 def is_well_formed_entity(value: str) -> bool:
-    """Whether both sides of the first colon are non-empty, NFC, lower case and flattened."""
+    """Whether both sides of the first colon are non-empty, NFC, lower case and singly spaced."""
     kind, _, name = value.partition(":")
     return all(side and side == flatten(unicodedata.normalize("NFC", side).lower()) for side in (kind, name))
-
-
-# Every way in which source can yield "<" or "&lt;" as text in a paragraph. Most records have none.
-_REFERENCE = r"&(?!amp;(?:[^l<&\0]|&amp;)|nbsp;|quot;|gt;)"
-_BARE = r"<(?:[^A-Za-z/!]|!\[|(?i:textarea|xmp|no[sef]|iframe|plaintext|title(?!>[^<]*+</title>)))"
-
-_NAME = "(?:p|ul|ol|li|dl|dt|dd|figure|table|article|section|h[1-6])"
-_BLOCK_TAG = rf"</{_NAME}[ \t]*+>|<{_NAME}(?:>|/[ \t]*+>|[{WIDE_SPACE}][^<>]*+>)"
-_CODE = ("code", "pre", "kbd", "samp")
 
 
 def block_tag_as_text(html: str) -> str | None:
@@ -154,7 +156,7 @@ def _text_outside_code(element: LexborNode) -> str:
 
 
 def _without_code_spans(line: str) -> str:
-    """A run of backticks pairs with the next run of the same length; each such span becomes a space."""
+    """Replace each code span with a space. A run of backticks is closed by the next run of equal length."""
     pieces = re.split("(`+)", line)
     partners: dict[int, int] = {}
     following: dict[str, int] = {}

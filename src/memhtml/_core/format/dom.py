@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 TEXT: Final = "-text"
 
-# Every other element puts a space at each of its edges.
+# When text is read, every element but these counts as a space where it starts and where it ends.
 _INLINE = names("a abbr cite code data dfn em kbd mark q samp span strong time var")
-# Without mutation events, which would copy an <option> into <selectedcontent>.
+# This parser option turns off mutation events, which would copy an <option> into <selectedcontent>.
 _NO_EVENTS = 1
 
 
@@ -32,7 +32,7 @@ class Text(NamedTuple):
         return collapse("".join(self.pieces)).strip(WIDE_SPACE)
 
     def canonical(self) -> str:
-        """What is hashed: whitespace is collapsed and trimmed, but not beneath a ``<pre>``."""
+        """The text that is hashed. Whitespace is collapsed and trimmed, except inside a ``<pre>``."""
         stretches: list[str] = []
         start = 0
         for index in self.verbatim:
@@ -46,14 +46,14 @@ class Text(NamedTuple):
 
 
 def parse_document(html: str | bytes) -> LexborNode:
-    """The ``<html>`` element. The caller has checked `cost_problem` and removed any BOM."""
+    """Parse a document and return its ``<html>``. The caller must check `cost_problem` and remove a BOM."""
     root = _parser()(html, options=_NO_EVENTS, scripting=True).root
     assert root is not None
     return root
 
 
 def parse_article_content(html: str) -> LexborNode:
-    """An ``<article>`` that holds ``html``, which cannot close it."""
+    """Parse ``html`` as the content of an ``<article>``, which an end tag in it cannot close."""
     article = parse_document("<!doctype html><article>").css_first("article", strict=True)
     assert article is not None
     article.inner_html = html
@@ -63,7 +63,7 @@ def parse_article_content(html: str) -> LexborNode:
 def read_text(
     element: LexborNode, *, known: Mapping[int, str] | None = None, leaving_out: tuple[str, ...] = ()
 ) -> Text:
-    """The text in ``element``, less the tags named. ``known`` has blocks read before, by ``mem_id``."""
+    """Read the text in ``element``. ``known`` maps the ``mem_id`` of a block already read to its text."""
     pieces: list[str] = []
     verbatim: list[int] = []
     above: list[tuple[Iterator[LexborNode], str, bool]] = []
@@ -97,13 +97,6 @@ def collapsed_text(element: LexborNode, *, leaving_out: tuple[str, ...] = ()) ->
     return read_text(element, leaving_out=leaving_out).collapsed()
 
 
-def ancestors(node: LexborNode) -> Iterator[LexborNode]:
-    parent = node.parent
-    while parent is not None:
-        yield parent
-        parent = parent.parent
-
-
 def is_deeper_than(root: LexborNode, limit: int) -> bool:
     """Whether some element lies more than ``limit`` deep, where ``root`` is at 1."""
     level = [root]
@@ -114,7 +107,7 @@ def is_deeper_than(root: LexborNode, limit: int) -> bool:
 
 @cache
 def _parser() -> type[LexborHTMLParser]:
-    """Imported on first use: a command that only reads the cache never parses."""
+    """Import the parser on first use, because a command that only reads the cache never needs it."""
     from selectolax.lexbor import LexborHTMLParser
 
     return LexborHTMLParser
@@ -123,7 +116,7 @@ def _parser() -> type[LexborHTMLParser]:
 def content_hash(html: str) -> str:
     """``sha256:`` and the digest of the first ``<article>``'s text, or of all the text if there is none.
 
-    Markup too deep to parse in good time is in no record, and is hashed as it stands.
+    Markup that would take too long to parse cannot be a valid record, so its source is hashed instead.
     """
     # A lone surrogate becomes U+FFFD.
     html = utf16_key(html.removeprefix(BOM)).decode("utf-16-be", "replace")

@@ -1,6 +1,6 @@
-"""Edits to a record's head. Each splices the source, so every other byte survives.
+"""Edits to a record's head. Each replaces only a span of the source text, so every other byte is kept.
 
-Where an element has a line to itself, lines are added and removed. Elsewhere only the element is.
+An element that has a line to itself is added or removed together with its line.
 """
 
 import re
@@ -12,6 +12,7 @@ from memhtml._core.format.markup import link_tag, meta_tag
 from memhtml._core.format.text import BOM
 from memhtml._core.format.tokens import Token, tokens
 from memhtml._core.format.vocabulary import META_RANKS, PREFIX, names, rel_token, token_rel
+from memhtml._core.os.arguments import string
 
 _HEAD_CONTENT = names(
     "html head base basefont bgsound link meta title noframes noscript script style template"
@@ -46,7 +47,7 @@ def set_meta(html: str, name: str, value: str) -> str:
 
     A name that the format does not know changes nothing.
     """
-    if name not in META_RANKS:
+    if string("name", name) not in META_RANKS:
         return html
     head = _read_head(html)
     for meta in head.metas:
@@ -58,7 +59,7 @@ def set_meta(html: str, name: str, value: str) -> str:
 
 def add_meta(html: str, name: str, value: str) -> str:
     """Add a meta after the last one called ``name``, unless the name is unknown or the value is there."""
-    if name not in META_RANKS:
+    if string("name", name) not in META_RANKS:
         return html
     head = _read_head(html)
     same = [meta for meta in head.metas if meta.key == name]
@@ -71,6 +72,7 @@ def add_meta(html: str, name: str, value: str) -> str:
 
 def remove_meta(html: str, name: str, value: str | None = None) -> str:
     """Remove every meta called ``name``, or only those with ``value``."""
+    name, value = string("name", name), None if value is None else string("value", value)
     metas = _read_head(html).metas
     return _remove(html, (meta for meta in metas if meta.key == name and value in (None, meta.value)))
 
@@ -81,7 +83,7 @@ def add_link(html: str, rel: str, href: str) -> str:
 
 
 def add_links(html: str, edges: Iterable[tuple[str, str]]) -> str:
-    """`add_link` for each ``(rel, href)`` in turn, at the cost of one."""
+    """Do `add_link` for each ``(rel, href)`` in order, reading the head only once."""
     head = _read_head(html)
     present = {(token_rel(link.key), link.value) for link in head.links}
     wanted = dict.fromkeys((token_rel(rel_token(rel)), href) for rel, href in edges)
@@ -93,22 +95,21 @@ def add_links(html: str, edges: Iterable[tuple[str, str]]) -> str:
 
 def remove_link(html: str, rel: str, href: str | None = None) -> str:
     """Remove every edge with ``rel``, or only those to ``href``."""
-    return _remove(html, _matching_links(_read_head(html), rel, href))
+    rel, href = token_rel(rel_token(rel)), None if href is None else string("href", href)
+    links = _read_head(html).links
+    return _remove(
+        html, (link for link in links if token_rel(link.key) == rel and href in (None, link.value))
+    )
 
 
 def remove_links(html: str, edges: Iterable[tuple[str, str]]) -> str:
-    """`remove_link` for each ``(rel, href)``, at the cost of one."""
+    """Do `remove_link` for each ``(rel, href)``, reading the head only once."""
     unwanted = {(token_rel(rel_token(rel)), href) for rel, href in edges}
     return _remove(html, (it for it in _read_head(html).links if (token_rel(it.key), it.value) in unwanted))
 
 
-def _matching_links(head: _Head, rel: str, href: str | None) -> list[_Element]:
-    wanted = token_rel(rel_token(rel))
-    return [link for link in head.links if token_rel(link.key) == wanted and href in (None, link.value)]
-
-
 def _read_head(html: str) -> _Head:
-    """Follow the tree builder until the body starts: a meta after ``</head>`` still goes into the head."""
+    """Find the metas and links before the body. As in a browser, those just after ``</head>`` count too."""
     found: dict[str, list[_Element]] = {"meta": [], "link": []}
     position = len(BOM) if html.startswith(BOM) else 0
     closed_at = None

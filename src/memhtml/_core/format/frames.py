@@ -1,4 +1,4 @@
-"""Frame keys: which claims speak of the same thing, and whether they say the same about it."""
+"""Frame keys, which show that two claims give a value to the same thing and so may conflict."""
 
 import re
 

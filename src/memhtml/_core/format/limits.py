@@ -29,9 +29,25 @@ _ALWAYS_HTML = _HEADINGS | names(
     "s small span strike strong sub sup table tt u ul var"
 )
 
+MAX_RECORD_BYTES: Final = 1024 * 1024
+MAX_DEPTH: Final = 256
+MAX_ATTRIBUTES: Final = 256
+_MAX_NAMES = 10_000
+
+TOO_DEEP: Final = f"elements are nested past the limit of {MAX_DEPTH} deep"
+TOO_MANY_ATTRIBUTES: Final = f"an element has more than the limit of {MAX_ATTRIBUTES} attributes"
+_TOO_MANY_COPIES = "too many formatting tags, such as <b>, are left open across paragraphs; close them"
+
+# Below both of these the worst case takes milliseconds, and the scan is skipped.
+_HARMLESS_LENGTH = 16 * 1024
+_HARMLESS_TAGS = 256
+
 
 class _Open(NamedTuple):
-    """An open element, with the stack index of the nearest of each kind at or below it."""
+    """An open element, with the stack indices of the nearest elements of three kinds at or below it.
+
+    ``special`` and ``scope`` are HTML5's terms. ``container`` is where a new list item looks for an open one.
+    """
 
     name: str
     attributes: str
@@ -41,16 +57,16 @@ class _Open(NamedTuple):
 
 
 class OpenElements:
-    """The HTML5 tree builder's stack of open elements, kept by the main rules for what closes what.
+    """A model of the HTML5 tree builder's stack of open elements, with its main rules for closing them.
 
-    ``copied`` is about what it would take, in characters, to write out the formatting tags opened again.
+    ``copied`` estimates the size, in characters, of the formatting tags that the builder would reopen.
     """
 
     def __init__(self) -> None:
         self.copied = 0
         self._stack = [_Open("html", "", 0, 0, 0)]
         self._places: defaultdict[str, list[int]] = defaultdict(list)
-        # Formatting that a block's end cut short. Each open table cell has a list of its own.
+        # Formatting elements that the end of a block closed, to be reopened. Each open cell has its own list.
         self._cut_short: list[list[_Open]] = [[]]
 
     @property
@@ -94,13 +110,13 @@ class OpenElements:
             self._pop()
 
     def reopen_formatting(self) -> None:
-        """Text or an inline element has come, so the formatting that was cut short goes on."""
+        """Reopen the formatting that the end of a block closed, as happens before text or an inline tag."""
         if waiting := self._cut_short[-1]:
             self._cut_short[-1] = []
             self._copy(waiting)
 
     def _barrier(self, name: str) -> int:
-        """The place below which an end tag does not look for its element."""
+        """The stack index below which an end tag does not look for its element."""
         top = self._stack[-1]
         if name in _TABLE_PARTS or name == "table":
             return max(self._last("table"), self._last("template"))
@@ -135,7 +151,7 @@ class OpenElements:
             self._pop_if(*_HEADINGS)
 
     def _close_above(self, place: int) -> None:
-        """Of the formatting elements that this closes, at most three alike open again."""
+        """Close the elements above ``place``. At most three identical formatting elements will reopen."""
         alike: defaultdict[tuple[str, str], int] = defaultdict(int)
         while self.depth > place + 1:
             element = self._pop()
@@ -182,20 +198,6 @@ class OpenElements:
             self._pop()
 
 
-MAX_RECORD_BYTES: Final = 1024 * 1024
-MAX_DEPTH: Final = 256
-MAX_ATTRIBUTES: Final = 256
-_MAX_NAMES = 10_000
-
-TOO_DEEP: Final = f"elements are nested past the limit of {MAX_DEPTH} deep"
-TOO_MANY_ATTRIBUTES: Final = f"an element has more than the limit of {MAX_ATTRIBUTES} attributes"
-_TOO_MANY_COPIES = "too many formatting tags, such as <b>, are left open across paragraphs; close them"
-
-# Below both of these the worst case takes milliseconds, and the scan is skipped.
-_HARMLESS_LENGTH = 16 * 1024
-_HARMLESS_TAGS = 256
-
-
 def too_large(size: int) -> str:
     return f"the record is {size:,} bytes long, and the limit is {MAX_RECORD_BYTES:,} (1 MiB)"
 
@@ -203,7 +205,7 @@ def too_large(size: int) -> str:
 def cost_problem(html: str) -> str | None:
     """Why building the tree of ``html`` would take too long, or ``None``.
 
-    The estimate can run high on sloppy markup, so it allows twice each limit. The tree gets the exact checks.
+    The estimate can run high on sloppy markup, so it allows twice each limit. The parser checks exactly.
     """
     if len(html) <= _HARMLESS_LENGTH and html.count("<") <= _HARMLESS_TAGS:
         return None

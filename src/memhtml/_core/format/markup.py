@@ -1,4 +1,4 @@
-"""Writing HTML: escapes, head tags, and a tree as text."""
+"""Writes HTML: escapes text, builds the tags of a head, and serialises a parsed tree."""
 
 from __future__ import annotations
 

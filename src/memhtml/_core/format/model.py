@@ -5,7 +5,7 @@ from typing import Literal, final
 
 import attrs
 
-from memhtml._core.format.vocabulary import MemoryType, TaskStatus
+from memhtml._core.format.vocabulary import MEMORY_TYPES, MemoryType, TaskStatus, in_listed_case
 
 
 @final
@@ -31,7 +31,7 @@ class Facet:
 class Record:
     """One valid memory file. Dates are kept as written, and what the file does not state is ``None``.
 
-    ``content_hash`` is computed from the article; ``stated_hash`` is the file's own word, never trusted.
+    ``content_hash`` is computed from the article; ``stated_hash`` is what the file claims, and may be wrong.
     ``html`` is the whole text as given. ``path`` and ``blob_sha`` are empty unless a store gave the record.
     """
 
@@ -80,6 +80,10 @@ def _strings(values: str | Iterable[str]) -> tuple[str, ...]:
     return (values,) if isinstance(values, str) else tuple(values)
 
 
+def _memory_type(value: MemoryType | None) -> MemoryType | None:
+    return in_listed_case(value, MEMORY_TYPES)
+
+
 def _edges(values: Iterable[Edge]) -> tuple[Edge, ...]:
     return tuple(values)
 
@@ -90,13 +94,13 @@ class Draft:
     """A record that is not yet written. It is checked when it is rendered, not when it is built.
 
     The content is ``article_html`` unless that is blank, and otherwise prose: ``claim`` followed by ``body``,
-    or ``body`` alone, whose first sentence is then the claim. No ``memory_type`` means ``semantic`` for a new
-    record, and the old type for a correction. An unusable ``path`` is ignored, or with ``strict_path``
-    refused.
+    or ``body`` alone, whose first sentence is then the claim. ``memory_type`` may be in any letter case. Without
+    it a new record is ``semantic``, and a correction keeps the old type. An unusable ``path`` is ignored, or
+    refused if ``strict_path`` is set.
     """
 
     title: str
-    memory_type: MemoryType | None = None
+    memory_type: MemoryType | None = attrs.field(default=None, converter=_memory_type)
     body: str = ""
     claim: str | None = None
     article_html: str | None = None

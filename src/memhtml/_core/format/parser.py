@@ -1,7 +1,8 @@
 """Parses the text of a file into a record, or gives every reason why it is not one.
 
-Most files are, and the tree is most of the cost of a parse. The patterns admit no character that an HTML parser
-would change or act on, so they give what it would.
+Building the HTML tree is most of the cost of a parse. Most files are still exactly as they were rendered, so `lift`
+first reads what it can with regular expressions. They match no character that an HTML parser would change or act
+on, so both ways give the same result.
 """
 
 from __future__ import annotations
@@ -14,7 +15,6 @@ from returns.result import Failure, Result, Success
 
 from memhtml._core.format.checks import Survey
 from memhtml._core.format.dom import (
-    ancestors,
     collapsed_text,
     digest,
     is_deeper_than,
@@ -45,48 +45,8 @@ _PROSE = re.compile(
     r"\n</article>\n</body>\n</html>\n"
 )
 
-
-class Prose(NamedTuple):
-    """The texts of a file that holds only paragraphs, with their whitespace as written."""
-
-    title: str
-    claim: str
-    article: str
-
-
-class Lifted(NamedTuple):
-    """The metas and links that lead the head, and what remains: markup for a parser, or plain prose."""
-
-    metas: list[tuple[str, str]]
-    links: list[tuple[str, str]]
-    rest: str | Prose
-
-
-def lift(html: str) -> Lifted:
-    head = _HEAD.match(html)
-    if head is None:
-        return Lifted([], [], html)
-    metas, links = _META.findall(head["metas"]), _LINK.findall(head["links"])
-    if body := _PROSE.fullmatch(html, head.end()):
-        claim, lead, paragraphs = body.groups()
-        article = claim + lead + paragraphs.replace("<p>", "").replace("</p>", "")
-        return Lifted(metas, links, Prose(head["title"], claim, article))
-    return Lifted(metas, links, html[: head.start("metas")] + html[head.end() :])
-
-
 _DECIMAL = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
 _MAX_SAFE_INTEGER = 2**53 - 1
-
-
-def _number(text: str, low: int, high: int) -> float | None:
-    text = trim(text)
-    return number if _DECIMAL.fullmatch(text) and low <= (number := float(text)) <= high else None
-
-
-def _integer(text: str, low: int, high: int) -> int | None:
-    number = _number(text, low, high)
-    return int(number) if number is not None and number.is_integer() else None
-
 
 _REQUIRED = ("memhtml-type", "memhtml-status", "memhtml-created", "memhtml-updated")
 _REPEATED = {"memhtml-entity": "entities", "memhtml-tag": "tags", "memhtml-alias": "aliases"}
@@ -103,7 +63,7 @@ _DATES = {
     "memhtml-archived": "archived_at",
     "memhtml-due": "due_at",
 }
-# No value of these is a violation.
+# These metas never make a record invalid. A number that is malformed or out of range is read as absent.
 _LENIENT: dict[str, tuple[str, Callable[[str], object]]] = {
     "memhtml-confidence": ("confidence", lambda text: _number(text, 0, 1)),
     "memhtml-importance": ("importance", lambda text: _integer(text, 1, 10)),
@@ -117,8 +77,54 @@ _LENIENT: dict[str, tuple[str, Callable[[str], object]]] = {
     "memhtml-superseded-by": ("superseded_by", str),
 }
 
+# A tag adds at most three levels (<td> implies <tbody> and <tr>), so fewer tags cannot reach the limit.
+_SHALLOW_TAGS = MAX_DEPTH // 3 - 1
+_BLANK_TITLE = "the <title> is blank"
+_BLANK_CLAIM = "the claim is blank: the <mark> needs text outside <code> and <pre>"
 
-def read_metas(metas: list[tuple[str, str]], violations: list[str]) -> dict[str, Any]:
+_Pair = tuple[str, str]
+
+
+class Prose(NamedTuple):
+    """The texts of a file that holds only paragraphs, with their whitespace as written."""
+
+    title: str
+    claim: str
+    article: str
+
+
+class Lifted(NamedTuple):
+    """The leading metas and links of a head, and the rest of the file as either markup or plain prose."""
+
+    metas: list[_Pair]
+    links: list[_Pair]
+    rest: str | Prose
+
+
+def lift(html: str) -> Lifted:
+    """Read the parts of a file that are exactly as the renderer writes them, without building a tree."""
+    head = _HEAD.match(html)
+    if head is None:
+        return Lifted([], [], html)
+    metas, links = _META.findall(head["metas"]), _LINK.findall(head["links"])
+    if body := _PROSE.fullmatch(html, head.end()):
+        claim, lead, paragraphs = body.groups()
+        article = claim + lead + paragraphs.replace("<p>", "").replace("</p>", "")
+        return Lifted(metas, links, Prose(head["title"], claim, article))
+    return Lifted(metas, links, html[: head.start("metas")] + html[head.end() :])
+
+
+def _number(text: str, low: int, high: int) -> float | None:
+    text = trim(text)
+    return number if _DECIMAL.fullmatch(text) and low <= (number := float(text)) <= high else None
+
+
+def _integer(text: str, low: int, high: int) -> int | None:
+    number = _number(text, low, high)
+    return int(number) if number is not None and number.is_integer() else None
+
+
+def _read_metas(metas: list[_Pair], violations: list[str]) -> dict[str, Any]:
     """The fields of `Record` that ``metas`` state. What is wrong with them is added to ``violations``."""
     fields: dict[str, Any] = {}
     repeated: dict[str, list[str]] = {}
@@ -159,7 +165,7 @@ def read_metas(metas: list[tuple[str, str]], violations: list[str]) -> dict[str,
     return fields
 
 
-def read_links(links: list[tuple[str, str]], violations: list[str]) -> tuple[Edge, ...]:
+def _read_links(links: list[_Pair], violations: list[str]) -> tuple[Edge, ...]:
     """The edges that ``links`` state. What is wrong with them is added to ``violations``."""
     edges = []
     for token, href in links:
@@ -172,38 +178,30 @@ def read_links(links: list[tuple[str, str]], violations: list[str]) -> tuple[Edg
     return tuple(edges)
 
 
-# A tag adds at most three levels (<td> implies <tbody> and <tr>), so fewer tags cannot reach the limit.
-_SHALLOW_TAGS = MAX_DEPTH // 3 - 1
-_BLANK_TITLE = "the <title> is blank"
-_BLANK_CLAIM = "the claim is blank: the <mark> needs text outside <code> and <pre>"
-
-_Pair = tuple[str, str]
-
-
 def parse_record(html: str | bytes) -> Result[Record, InvalidMemory]:
     """Read a memory file as a browser would. Bytes are UTF-8, and a BOM is accepted.
 
-    Fails with every rule of the format that the file breaks, or with the one limit that it passes.
+    Fails with every rule of the format that the file breaks, or with the first limit that it exceeds.
     """
     fields = read_fields(html)
     return Failure(fields) if isinstance(fields, InvalidMemory) else Success(Record(**fields))
 
 
 def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
-    """The arguments of `Record`."""
+    """Parse a file into the keyword arguments of `Record`, which the caller can still change."""
     try:
         encoded = html.encode() if isinstance(html, str) else html
         if len(encoded) > MAX_RECORD_BYTES:
-            return _invalid(too_large(len(encoded)))
+            return invalid(too_large(len(encoded)))
         text = html if isinstance(html, str) else html.decode()
     except UnicodeEncodeError as error:
-        return _invalid(f"the text has a lone surrogate at character {error.start}, which UTF-8 cannot carry")
+        return invalid(f"the text has a lone surrogate at character {error.start}, which UTF-8 cannot carry")
     except UnicodeDecodeError as error:
-        return _invalid(f"the file is not UTF-8 ({error.reason} at byte {error.start}); save it as UTF-8")
+        return invalid(f"the file is not UTF-8 ({error.reason} at byte {error.start}); save it as UTF-8")
     if is_blank(text):
-        return _invalid("the file is empty")
+        return invalid("the file is empty")
     if problem := cost_problem(text):
-        return _invalid(problem)
+        return invalid(problem)
     metas, links, rest = lift(text.removeprefix(BOM))
     fields = _read_prose(rest, metas, links) if isinstance(rest, Prose) else _read_markup(rest, metas, links)
     if not isinstance(fields, InvalidMemory):
@@ -214,32 +212,32 @@ def read_fields(html: str | bytes) -> dict[str, Any] | InvalidMemory:
 
 def _read_prose(prose: Prose, metas: list[_Pair], links: list[_Pair]) -> dict[str, Any] | InvalidMemory:
     violations: list[str] = []
-    fields = read_metas(metas, violations)
+    fields = _read_metas(metas, violations)
     fields["title"] = _require(trim(collapse(prose.title)), _BLANK_TITLE, violations)
-    fields["links"] = read_links(links, violations)
+    fields["links"] = _read_links(links, violations)
     fields["claim"] = _require(trim(collapse(prose.claim)), _BLANK_CLAIM, violations)
     canonical = collapse(prose.article).strip(" ")
     fields["body_text"] = trim(canonical)
     fields["content_hash"] = digest(canonical)
-    return _invalid(*dict.fromkeys(violations)) if violations else fields
+    return invalid(*dict.fromkeys(violations)) if violations else fields
 
 
 def _read_markup(text: str, metas: list[_Pair], links: list[_Pair]) -> dict[str, Any] | InvalidMemory:
     root = parse_document(text.encode())
     if text.count("<") > _SHALLOW_TAGS and is_deeper_than(root, MAX_DEPTH):
-        return _invalid(TOO_DEEP)
+        return invalid(TOO_DEEP)
 
     survey = Survey(root)
     violations = survey.violations
     title = _only(survey.found["title"], "<title>", violations)
-    fields = read_metas(metas + survey.metas, violations)
+    fields = _read_metas(metas + survey.metas, violations)
     if title is not None:
         fields["title"] = _require(collapsed_text(title), _BLANK_TITLE, violations)
-    fields["links"] = read_links(links + survey.links, violations)
+    fields["links"] = _read_links(links + survey.links, violations)
     article = _only(survey.found["article"], "<article>", violations)
     claim = "" if article is None else _read_claim(article, violations)
     if violations or article is None:
-        return _invalid(*dict.fromkeys(violations))
+        return invalid(*dict.fromkeys(violations))
 
     content = read_text(article)
     canonical = content.canonical()
@@ -255,7 +253,7 @@ def _read_markup(text: str, metas: list[_Pair], links: list[_Pair]) -> dict[str,
     return fields
 
 
-def _invalid(*reasons: str) -> InvalidMemory:
+def invalid(*reasons: str) -> InvalidMemory:
     return InvalidMemory(reasons=reasons)
 
 
@@ -273,10 +271,7 @@ def _only(nodes: list[LexborNode], what: str, violations: list[str]) -> LexborNo
 
 
 def _first(article: LexborNode, tags: tuple[str, ...]) -> LexborNode | None:
-    for node in article.traverse():
-        if node.tag in tags:
-            return node
-    return None
+    return next((node for node in article.traverse() if node.tag in tags), None)
 
 
 def _read_claim(article: LexborNode, violations: list[str]) -> str:
@@ -286,10 +281,12 @@ def _read_claim(article: LexborNode, violations: list[str]) -> str:
         return ""
     lead = _first(article, ("p", "li"))
     is_in_lead = False
-    for parent in ancestors(mark):
+    parent = mark.parent
+    while parent is not None:
         if parent.tag in ("aside", "details"):
             violations.append(f"the <mark> is inside <{parent.tag}>")
         is_in_lead = is_in_lead or (lead is not None and parent.mem_id == lead.mem_id)
+        parent = parent.parent
     if not is_in_lead:
         violations.append("the <mark> is not inside the article's first <p> or <li>")
     return _require(collapsed_text(mark, leaving_out=("code", "pre")), _BLANK_CLAIM, violations)
@@ -297,7 +294,7 @@ def _read_claim(article: LexborNode, violations: list[str]) -> str:
 
 def _read_facets(article: LexborNode) -> tuple[Facet, ...]:
     lists = [list(node.iter()) for node in article.traverse() if node.tag == "dl"]
-    # Inner lists first, or each would be walked again for every list around it.
+    # Inner lists are read first, so that none is walked again for every list around it.
     texts: dict[int, str] = {}
     for children in reversed(lists):
         for child in children:

@@ -8,9 +8,11 @@ from typing import Final, NamedTuple
 
 from memhtml._core.format.model import Draft
 from memhtml._core.format.text import is_blank, is_encodable, quoted
+from memhtml._core.os.arguments import whole_number, wrong_argument
 from memhtml._core.os.clock import instant
 
 MAX_SLUG: Final = 80
+MAX_SUFFIX: Final = 1000
 UNTITLED: Final = "untitled"
 
 # A stem is cut between words if that leaves it at least this long.
@@ -18,60 +20,10 @@ _MIN_WORD_CUT = 60
 # Leaves room under 255 bytes for a date, a suffix and the extension.
 _MAX_STEM_BYTES = 180
 _WORD = re.compile("[a-z0-9]+")
+# Windows takes a file with one of these names for a device, whatever its extension.
 _DEVICES = frozenset(
     ("con", "prn", "aux", "nul", *(f"{port}{n}" for port in ("com", "lpt") for n in range(10)))
 )
-
-
-def slugify(title: str) -> str:
-    """``title`` as at most 80 lower-case ASCII letters, digits and hyphens; ``untitled`` if none is left.
-
-    >>> slugify("Crème Brûlée: v2!")
-    'creme-brulee-v2'
-    """
-    return _kebab(title)[:MAX_SLUG].rstrip("-") or UNTITLED
-
-
-def folder_name(name: str) -> str:
-    """The folder of a workspace or a tag: its slug, with ``_`` added if Windows could not create that."""
-    slug = slugify(name)
-    return slug + "_" if is_device_name(slug) else slug
-
-
-def file_stem(title: str) -> str:
-    """A title's file name, before any date, suffix or extension."""
-    return cut_stem(_kebab(title) or _own_script(title), MAX_SLUG) or UNTITLED
-
-
-def cut_stem(stem: str, limit: int) -> str:
-    """At most ``limit`` characters of ``stem``, ending with a whole word if one ends near the limit."""
-    if not stem.isascii():
-        limit = min(limit, len(stem.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")))
-    if len(stem) <= limit:
-        return stem
-    hyphen = stem.rfind("-", 0, limit + 1)
-    return stem[: hyphen if hyphen >= _MIN_WORD_CUT else limit].rstrip("-")
-
-
-def is_device_name(stem: str) -> bool:
-    """Whether Windows takes ``stem`` for a device, whatever its extension."""
-    return stem in _DEVICES
-
-
-def _kebab(title: str) -> str:
-    if not title.isascii():
-        title = "".join(c for c in unicodedata.normalize("NFKD", title) if unicodedata.category(c) != "Mn")
-    return "-".join(_WORD.findall(title.lower()))
-
-
-def _own_script(title: str) -> str:
-    kept = [" "]
-    for character in unicodedata.normalize("NFC", title.lower()):
-        # Many scripts write vowels as marks. One that follows no letter belongs to an emoji.
-        is_mark = kept[-1] != " " and unicodedata.category(character) in ("Mn", "Mc")
-        kept.append(character if is_mark or character.isalnum() else " ")
-    return "-".join("".join(kept).split())
-
 
 BUCKETS: Final = ("projects", "areas", "resources", "archive")
 MAX_SEGMENT_BYTES: Final = 255
@@ -89,6 +41,54 @@ _HFS_IGNORED = dict.fromkeys((*range(0x200C, 0x2010), *range(0x202A, 0x202F), *r
 _GIT_NAMES = frozenset((".git", "git~1", ".gitmodules", ".gitattributes", ".gitignore"))
 # What NTFS may shorten .gitmodules and .gitattributes to, before the tilde.
 _SHORT_STEMS = ("gitmod", "gi7eba", "gitatt", "gi7d29")
+
+_FILED_BY_TAG = (None, "semantic", "procedural", "precedent")
+
+
+def slugify(title: str) -> str:
+    """``title`` as at most 80 lower-case ASCII letters, digits and hyphens; ``untitled`` if none is left.
+
+    >>> slugify("Crème Brûlée: v2!")
+    'creme-brulee-v2'
+    """
+    return _kebab(title)[:MAX_SLUG].rstrip("-") or UNTITLED
+
+
+def folder_name(name: str) -> str:
+    """The folder of a workspace or a tag: its slug, with ``_`` added if Windows could not create that."""
+    slug = slugify(name)
+    return slug + "_" if slug in _DEVICES else slug
+
+
+def file_stem(title: str) -> str:
+    """A title's file name, before any date, suffix or extension."""
+    return cut_stem(_kebab(title) or _own_script(title), MAX_SLUG) or UNTITLED
+
+
+def cut_stem(stem: str, limit: int) -> str:
+    """At most ``limit`` characters of ``stem``, ending with a whole word if one ends near the limit."""
+    if not stem.isascii():
+        limit = min(limit, len(stem.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")))
+    if len(stem) <= limit:
+        return stem
+    hyphen = stem.rfind("-", 0, limit + 1)
+    return stem[: hyphen if hyphen >= _MIN_WORD_CUT else limit].rstrip("-")
+
+
+def _kebab(title: str) -> str:
+    if not title.isascii():
+        title = "".join(c for c in unicodedata.normalize("NFKD", title) if unicodedata.category(c) != "Mn")
+    return "-".join(_WORD.findall(title.lower()))
+
+
+def _own_script(title: str) -> str:
+    """A stem in the title's own script, for a title that has no ASCII letter or digit."""
+    kept = [" "]
+    for character in unicodedata.normalize("NFC", title.lower()):
+        # Many scripts write vowels as marks. One that follows no letter belongs to an emoji.
+        is_mark = kept[-1] != " " and unicodedata.category(character) in ("Mn", "Mc")
+        kept.append(character if is_mark or character.isalnum() else " ")
+    return "-".join("".join(kept).split())
 
 
 class Slot(NamedTuple):
@@ -127,6 +127,9 @@ def is_usable_path(path: str) -> bool:
 
 def archive_slot(path: str, year: int, generation: int = 1) -> str:
     """Where ``path`` goes when archived in ``year``. Later generations are for when that place is taken."""
+    year, generation = whole_number("year", year), whole_number("generation", generation)
+    if year < 0 or generation < 1:
+        raise wrong_argument("year and generation", "at least 0 and 1", (year, generation))
     suffix = f".{generation}" if generation > 1 else ""
     return f"archive/{year:04d}{suffix}/{normalize_path(path)}"
 
@@ -189,11 +192,6 @@ def _is_name_of_git(name: str) -> bool:
     return is_short or name in _GIT_NAMES
 
 
-MAX_SUFFIX: Final = 1000
-
-_FILED_BY_TAG = (None, "semantic", "procedural", "precedent")
-
-
 def explicit_path(draft: Draft) -> str | None:
     """The path that the draft asks for, normalised, if it is usable."""
     return normalize_path(draft.path) if draft.path and is_usable_path(draft.path) else None
@@ -207,13 +205,13 @@ def candidate_paths(draft: Draft, at: datetime) -> Iterator[str]:
     day = instant(at)[:10].replace("-", "") + "-" if draft.memory_type == "episodic" else ""
     start, stem = f"{_folder(draft)}/{day}", file_stem(draft.title)
     # index.html is reserved for listings, and con.html cannot be checked out on Windows.
-    if day or not (stem == "index" or is_device_name(stem)):
+    if day or not (stem == "index" or stem in _DEVICES):
         yield f"{start}{stem}.html"
     yield from _suffixed(start, stem)
 
 
 def suffixed_paths(path: str) -> Iterator[str]:
-    """The paths to try when ``path`` is taken: ``-2`` to ``-1000``. It is not among them."""
+    """The paths to try when ``path`` is taken: the same with the suffixes ``-2`` to ``-1000``."""
     folder, slash, name = path.removesuffix(".html").rpartition("/")
     day = name[:9] if re.match("[0-9]{8}-.", name) else ""
     return _suffixed(folder + slash + day, name[len(day) :])

@@ -1,4 +1,4 @@
-"""Render a draft as the HTML of a new record."""
+"""Renders a draft as the HTML of a new record."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from memhtml._core.format.dom import parse_article_content
 from memhtml._core.format.limits import MAX_RECORD_BYTES, cost_problem, too_large
 from memhtml._core.format.markup import escape_text, link_tag, meta_tag, write_children
 from memhtml._core.format.model import Draft, Record
-from memhtml._core.format.parser import read_fields
+from memhtml._core.format.parser import invalid, read_fields
 from memhtml._core.format.paths import USABLE_PATH_RULE, is_usable_path
 from memhtml._core.format.text import (
     DATETIME_FORMS,
@@ -25,12 +25,17 @@ from memhtml._core.format.text import (
     with_lf,
 )
 from memhtml._core.format.vocabulary import MEMORY_TYPES, PREFIX, RELS, TASK_STATUSES
+from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.clock import instant
 from memhtml.failures import InvalidMemory
 
+# A placeholder for the content hash until the parse computes it. Its equal length keeps the size check exact.
+_UNSTAMPED = "sha256:" + "0" * 64
+_END = "\n</article>\n</body>\n</html>\n"
+
 
 def prose_to_article(body: str, claim: str | None = None) -> str:
-    """Paragraphs and code blocks, led by the marked claim. Without one, the first sentence is the claim."""
+    """Turn prose into paragraphs and code blocks. The first sentence is the claim unless one is given."""
     body = trim(with_lf(body))
     claim = trim(with_lf(claim or ""))
     if not claim:
@@ -56,7 +61,7 @@ def _first_sentence_end(text: str) -> int:
 
 
 def _parts(text: str) -> Iterator[str]:
-    """What lies between blank lines, trimmed. A blank line inside a fence divides nothing."""
+    """Split the text at blank lines, except those inside a code fence, and trim each part."""
     lines: list[str] = []
     fence = 0
     for line in text.split("\n"):
@@ -97,33 +102,25 @@ def _code_block(part: str) -> str | None:
     return f"<figure><pre><code{language}>{escape_text(code)}</code></pre></figure>"
 
 
-# Stands in for the hash until the one parse has computed it. It has the same length, for the size limit.
-_UNSTAMPED = "sha256:" + "0" * 64
-_END = "\n</article>\n</body>\n</html>\n"
-
-
 def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record, InvalidMemory]:
     """The record that ``draft`` describes, created at ``at`` (now by default). Its ``html`` is the file.
 
     Fails with everything that is wrong with the draft, or else with the rules that its markup breaks.
     """
+    now = instant(None if at is None else instance_of("at", at, datetime))
     if reasons := tuple(_text_problems(draft)) or tuple(_value_problems(draft)):
-        return Failure(InvalidMemory(reasons=reasons))
+        return Failure(invalid(*reasons))
     if draft.article_html and not is_blank(draft.article_html):
         if problem := cost_problem(draft.article_html):
-            return Failure(InvalidMemory(reasons=(problem,)))
+            return Failure(invalid(problem))
         content = parse_article_content(draft.article_html)
         if content.css_first("plaintext") is not None:
-            return Failure(
-                InvalidMemory(reasons=("<plaintext> cannot be closed, so the article would not end",))
-            )
+            return Failure(invalid("<plaintext> cannot be closed, so the article would not end"))
         article = trim(write_children(content))
     else:
         article = prose_to_article(draft.body, draft.claim)
     # A parser reads a CR as LF anyway, and under a `text` attribute git would call a file with one modified.
-    fields = read_fields(
-        with_lf("\n".join((*_head(draft, instant(at)), "<body>", "<article>", article))) + _END
-    )
+    fields = read_fields(with_lf("\n".join((*_head(draft, now), "<body>", "<article>", article))) + _END)
     if isinstance(fields, InvalidMemory):
         return Failure(fields)
     name, stamp = "memhtml-content-hash", fields["content_hash"]
@@ -133,7 +130,7 @@ def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record,
 
 
 def _text_problems(draft: Draft) -> Iterator[str]:
-    """Text that no file could give back as it was typed."""
+    """Yield a reason for each text field that is not a string, or that a file could not store unchanged."""
     texts: dict[str, tuple[object, ...]] = {
         "title": (draft.title,),
         "body": (draft.body,),
@@ -176,10 +173,17 @@ def _value_problems(draft: Draft) -> Iterator[str]:
         is_number = isinstance(number, int | float) and not isinstance(number, bool)
         if number is not None and not (is_number and low <= number <= high):
             yield f"{field} is {quoted(number)}, not a number from {low} to {high}"
+        elif field == "importance" and is_number and number % 1:
+            yield f"importance is {number}, not a whole number"
+    for field in ("path", "workspace"):
+        if not isinstance(place := getattr(draft, field), str | None):
+            yield f"{field} must be text, not {type(place).__name__}"
     for edge in draft.links:
         if edge.rel not in RELS:
             yield f"the rel {quoted(edge.rel)} is not one of {', '.join(RELS)}"
-    if draft.strict_path and draft.path is not None and not is_usable_path(draft.path):
+    if draft.strict_path not in (True, False, None):
+        yield f"strict_path is {quoted(draft.strict_path)}, not True or False"
+    elif draft.strict_path and isinstance(draft.path, str) and not is_usable_path(draft.path):
         yield f"the path {quoted(draft.path)} is not usable: {USABLE_PATH_RULE}"
 
 
@@ -213,5 +217,5 @@ def _head(draft: Draft, now: str) -> list[str]:
 
 
 def _two_decimals(number: float) -> str:
-    """Python rounds an exact tie to even, and the format rounds it up. Only odd eighths are such ties."""
+    """Round to two decimals with ties going up, where Python goes to even. Only odd eighths are ties."""
     return f"{abs(number) + (0.001 if number * 8 % 2 == 1 else 0):.2f}"

@@ -1,9 +1,10 @@
-"""Strings as the format sees them: with the whitespace and the order of JavaScript, not of Python."""
+"""String helpers. The format defines whitespace, length and sort order as JavaScript does, not as Python."""
 
 import re
 from datetime import date
 from typing import Final
 
+# The characters that JavaScript counts as whitespace.
 WIDE_SPACE: Final = (
     " \t\n\v\f\r\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000\ufeff"
@@ -23,7 +24,7 @@ def is_blank(text: str) -> bool:
 
 
 def with_lf(text: str) -> str:
-    """``text`` with the line ends that an HTML reader gives it."""
+    """Turn CRLF and CR into LF, as an HTML parser does."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -37,7 +38,7 @@ def collapse(text: str) -> str:
 
 
 def flatten(text: str) -> str:
-    """Turn each run of wide whitespace into one space, and trim."""
+    """Turn each run of `WIDE_SPACE` characters into one space, and trim."""
     if not text.isprintable():
         for space in WIDE_SPACE:
             text = text.replace(space, " ")

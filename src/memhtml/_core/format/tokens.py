@@ -1,4 +1,4 @@
-"""Tags and their offsets in the source, which Lexbor does not report.
+"""Finds tags and their offsets in the source text, which the HTML parser (Lexbor) does not report.
 
 This follows the HTML5 tokenizer and builds no tree. Its patterns never backtrack, so a scan is linear.
 """
@@ -38,7 +38,7 @@ class Token(NamedTuple):
 
 
 def tokens(html: str) -> Iterator[Token]:
-    """Each token in order. That of a text-only element, such as ``<title>``, spans the whole element."""
+    """Yield the tokens in order. A text-only element, such as ``<title>``, is one token from end to end."""
     search = _pattern(_MARKUP).search
     position = foreign = 0
     while found := search(html, position):
@@ -68,5 +68,5 @@ def attribute_names(token: Token) -> list[str]:
 
 @cache
 def _pattern(source: str) -> re.Pattern[str]:
-    """Compiled on first use: most processes never scan."""
+    """Compile a pattern on first use, because most processes never tokenize."""
     return re.compile(source, re.DOTALL)

@@ -1,6 +1,8 @@
-"""The closed lists of the format."""
+"""The fixed vocabulary of the format: memory types, link rels, task statuses and meta names."""
 
-from typing import Final, Literal, TypeAlias, get_args
+from typing import Final, Literal, TypeAlias, TypeVar, cast, get_args
+
+Word = TypeVar("Word")
 
 MemoryType: TypeAlias = Literal[
     "episodic",
@@ -40,7 +42,7 @@ TASK_STATUSES: Final[tuple[TaskStatus, ...]] = get_args(TaskStatus)
 
 PREFIX: Final = "memhtml-"
 
-# Each meta's place in the order of writing.
+# The order in which metas are written in a record's head.
 META_RANKS: Final = {
     PREFIX + name: rank
     for rank, name in enumerate(
@@ -54,26 +56,34 @@ META_RANKS: Final = {
 
 
 def follows_corrections(rel: str) -> bool:
-    """Whether an edge is about a record's subject, and so passes to its correction."""
+    """Whether an edge with this rel is about a record's subject, and so also applies to its correction."""
     return rel not in ("supersedes", "contradicts")
 
 
 def passes_to_correction(rel: str, old_type: str, new_type: str) -> bool:
-    """Whether an edge of or to a record passes to a correction of that type. Tasks join only tasks."""
+    """Whether an edge from or to a record of ``old_type`` carries over to a correction of ``new_type``.
+
+    Memory rels and task rels do not carry over when a task becomes a memory, or a memory becomes a task.
+    """
     alike = (old_type == "task") == (new_type == "task")
     return follows_corrections(rel) and (alike or rel not in (*MEMORY_RELS, *TASK_RELS))
 
 
 def names(spaced: str) -> frozenset[str]:
-    """The set of the element names in ``spaced``."""
+    """The set of the names in ``spaced``, which are separated by spaces."""
     return frozenset(spaced.split())
 
 
+def in_listed_case(word: Word, listed: tuple[str, ...]) -> Word:
+    """``word`` in lower case if it is then one of ``listed``. Any other value is kept, to be refused later."""
+    return cast("Word", word.lower()) if isinstance(word, str) and word.lower() in listed else word
+
+
 def rel_token(rel: str) -> str:
-    """``part_of`` as a ``<link>`` writes it: ``memhtml-part-of``."""
+    """A rel as it is written in a ``<link>``: ``part_of`` becomes ``memhtml-part-of``."""
     return PREFIX + rel.replace("_", "-")
 
 
 def token_rel(token: str) -> str:
-    """The rel that a ``memhtml-`` token names, in either spelling."""
+    """The reverse of `rel_token`. The token may have hyphens or underscores."""
     return token.removeprefix(PREFIX).replace("-", "_")
