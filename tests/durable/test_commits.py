@@ -121,7 +121,7 @@ async def test_passing_a_record_for_its_id_does_not_harm_the_store(state):
         await state.entries(made)
     with pytest.raises(TypeError, match="id"):
         COUNTER.of(made)
-    with pytest.raises(TypeError, match="integer"):
+    with pytest.raises(TypeError, match="limit must be a whole number"):
         await state.entries(made.id, limit=1.5)
     assert isinstance(failed(await state.commit(lambda tx: tx.entries(made))).error, TypeError)
     assert ok(await state.entries(made.id)) == ()
@@ -352,7 +352,7 @@ def test_synchronous_code_shares_one_store_between_threads(path):
 async def test_commits_are_synced_unless_told_otherwise(path, options, level):
     async with ok(await durable.StateStore.open(path, **options)) as state:
         levels = []
-        await state._file.write(lambda db: levels.append(db._rows("PRAGMA synchronous")))
+        await state._file.write(Do(), lambda db: levels.append(db._rows("PRAGMA synchronous")))
         await state.commit(lambda tx: levels.append(tx._db._rows("PRAGMA synchronous")))
     assert levels == [[(2,)], [(level,)]], "the outbox's own writes are always synced"
 

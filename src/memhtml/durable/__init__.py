@@ -63,7 +63,7 @@ from memhtml.durable._model import (
 )
 from memhtml.durable._outbox import Delivery
 from memhtml.durable._store import StateStore
-from memhtml.durable._tx import Tx
+from memhtml.durable._transaction import Tx
 from memhtml.durable._watch import Changed, Frame, Live, Retired, Watch
 
 __all__ = [

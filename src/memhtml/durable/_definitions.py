@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, final
 import attrs
 from typing_extensions import TypeVar
 
+from memhtml._core.os.arguments import wrong_argument
 from memhtml.durable._codec import Codec
 from memhtml.durable._failures import InvalidDefinition
 from memhtml.durable._model import (
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from cattrs import BaseConverter
 
 A = TypeVar("A")
+D = TypeVar("D")
 Seed = TypeVar("Seed", default=None)
 
 Migrate: TypeAlias = Callable[[Json, int], A]
@@ -62,6 +64,10 @@ class Definition(Generic[A]):
             return "initial must be a function that makes the value"
         if not all(given is None or callable(given) for given in (self.migrate, self.checkpoint_when)):
             return "migrate and checkpoint_when must be functions"
+        if not (self.converter is None or hasattr(self.converter, "structure")):
+            return f"converter must be a cattrs converter, not {self.converter!r}"
+        if self.scope not in ("session", "conversation", "task"):
+            return f"scope must be 'session', 'conversation' or 'task', not {self.scope!r}"
         if self.history not in ("latest", "rewindable"):
             return f"history must be 'latest' or 'rewindable', not {self.history!r}"
         if self.scope == "conversation" and self.fork not in ("as_of", "current", "initial"):
@@ -176,13 +182,40 @@ class TaskFamily(Definition[A], Generic[A, Seed]):
 Family: TypeAlias = SessionFamily[Any, Any] | ConversationFamily[Any, Any] | TaskFamily[Any, Any]
 
 
+def as_ref(ref: Ref[A]) -> Ref[A]:
+    """Raises ``TypeError`` for anything but a ref. The usual mistake is a definition without its ``of``."""
+    if not isinstance(ref, Ref):
+        raise wrong_argument("ref", "a session definition or the result of a definition's of()", ref)
+    return ref
+
+
 def owner_of(family: Family, owner: int | None) -> int:
-    """The owner in the addresses of a family's members."""
+    """The ``owner`` in the addresses of a family's members. Raises ``TypeError`` for wrong arguments."""
+    if not isinstance(family, SessionFamily | ConversationFamily | TaskFamily):
+        raise wrong_argument("family", "the definition of a family", family)
     if family.scope != "session":
         return _checked(owner)
     if owner is not None:
         raise TypeError("a session family has no owner")
     return 0
+
+
+def _define(
+    make: Callable[..., D],
+    scope: Scope,
+    kind: str,
+    version: int,
+    schema: type[A],
+    initial: Callable[..., A],
+    migrate: Migrate[A] | None,
+    checkpoint_when: CheckpointWhen[A] | None,
+    converter: BaseConverter | None,
+    history: History = "latest",
+    fork: ForkPolicy | None = None,
+) -> D:
+    stored = {"kind": kind, "version": version, "scope": scope, "history": history, "fork": fork}
+    callbacks = {"initial": initial, "migrate": migrate, "checkpoint_when": checkpoint_when}
+    return make(schema=schema, converter=converter, **stored, **callbacks)
 
 
 def session(
@@ -203,15 +236,8 @@ def session(
     store a change as a whole value; without it, that happens often enough to bound replay.
     Raises `InvalidDefinition`.
     """
-    return SessionDefinition(
-        kind=kind,
-        version=version,
-        scope="session",
-        schema=schema,
-        initial=initial,
-        migrate=migrate,
-        checkpoint_when=checkpoint_when,
-        converter=converter,
+    return _define(
+        SessionDefinition, "session", kind, version, schema, initial, migrate, checkpoint_when, converter
     )
 
 
@@ -232,17 +258,18 @@ def conversation(
     ``history="rewindable"`` keeps every revision. ``fork`` is what a fork starts with: the value ``"as_of"``
     its entry (rewindable only), the parent's ``"current"`` value, or with ``"initial"`` none.
     """
-    return ConversationDefinition(
-        kind=kind,
-        version=version,
-        scope="conversation",
-        schema=schema,
-        initial=initial,
-        history=history,
-        fork=fork,
-        migrate=migrate,
-        checkpoint_when=checkpoint_when,
-        converter=converter,
+    return _define(
+        ConversationDefinition,
+        "conversation",
+        kind,
+        version,
+        schema,
+        initial,
+        migrate,
+        checkpoint_when,
+        converter,
+        history,
+        fork,
     )
 
 
@@ -257,15 +284,8 @@ def task(
     converter: BaseConverter | None = None,
 ) -> TaskDefinition[A]:
     """Define state that each task has until it ends. The options are those of `session`."""
-    return TaskDefinition(
-        kind=kind,
-        version=version,
-        scope="task",
-        schema=schema,
-        initial=initial,
-        migrate=migrate,
-        checkpoint_when=checkpoint_when,
-        converter=converter,
+    return _define(
+        TaskDefinition, "task", kind, version, schema, initial, migrate, checkpoint_when, converter
     )
 
 
@@ -280,15 +300,8 @@ def session_family(
     converter: BaseConverter | None = None,
 ) -> SessionFamily[A, Seed]:
     """`session`, with a value for each key. ``initial`` takes the seed of the ref that creates one."""
-    return SessionFamily(
-        kind=kind,
-        version=version,
-        scope="session",
-        schema=schema,
-        initial=initial,
-        migrate=migrate,
-        checkpoint_when=checkpoint_when,
-        converter=converter,
+    return _define(
+        SessionFamily, "session", kind, version, schema, initial, migrate, checkpoint_when, converter
     )
 
 
@@ -305,17 +318,18 @@ def conversation_family(
     converter: BaseConverter | None = None,
 ) -> ConversationFamily[A, Seed]:
     """`conversation`, with a value for each key. ``initial`` takes the seed of the ref that creates one."""
-    return ConversationFamily(
-        kind=kind,
-        version=version,
-        scope="conversation",
-        schema=schema,
-        initial=initial,
-        history=history,
-        fork=fork,
-        migrate=migrate,
-        checkpoint_when=checkpoint_when,
-        converter=converter,
+    return _define(
+        ConversationFamily,
+        "conversation",
+        kind,
+        version,
+        schema,
+        initial,
+        migrate,
+        checkpoint_when,
+        converter,
+        history,
+        fork,
     )
 
 
@@ -330,13 +344,4 @@ def task_family(
     converter: BaseConverter | None = None,
 ) -> TaskFamily[A, Seed]:
     """`task`, with a value for each key. ``initial`` takes the seed of the ref that creates one."""
-    return TaskFamily(
-        kind=kind,
-        version=version,
-        scope="task",
-        schema=schema,
-        initial=initial,
-        migrate=migrate,
-        checkpoint_when=checkpoint_when,
-        converter=converter,
-    )
+    return _define(TaskFamily, "task", kind, version, schema, initial, migrate, checkpoint_when, converter)

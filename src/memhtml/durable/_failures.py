@@ -1,4 +1,4 @@
-"""Every way in which durable state can fail."""
+"""The failures of durable state, and the unions that its operations return."""
 
 from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias, final
@@ -7,13 +7,6 @@ import attrs
 
 from memhtml.durable._model import Address
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure, TaggedFailure
-
-
-class Refusal(Exception):
-    """Carries a failure from deep inside this package to the public method that returns it."""
-
-    def __init__(self, failure: TaggedFailure) -> None:
-        self.failure = failure
 
 
 class InvalidDefinition(ValueError):
@@ -104,7 +97,7 @@ class StateStoreClosed(_Advised):
 @final
 @attrs.frozen(kw_only=True)
 class StateStoreFailed(_Advised):
-    """An earlier call met ``cause``, and the store has refused all work since."""
+    """An earlier call failed with ``cause``, and the store has refused all work since."""
 
     tag: ClassVar[Literal["durable.failed"]] = "durable.failed"
     _advice = "Remove the cause, then close the store and open the file again."
@@ -258,7 +251,7 @@ class NotRewindable(_Advised):
 @final
 @attrs.frozen(kw_only=True)
 class ForkConflict(_Advised):
-    """What a fork should copy to ``address`` is ambiguous."""
+    """A fork cannot copy the value at ``address``: it has two sources, or the same commit changes it."""
 
     tag: ClassVar[Literal["durable.fork-conflict"]] = "durable.fork-conflict"
     _advice = "Change the parent's state in a commit of its own, before or after the fork."

@@ -4,15 +4,18 @@ import os
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar, final
+from typing import TypeVar, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.os.arguments import instance_of, string
 from memhtml._core.os.threads import in_thread
-from memhtml.durable._failures import ConversationNotFound, OpenFailure, Refusal
+from memhtml.durable._failures import ConversationNotFound, OpenFailure
+from memhtml.durable._file import FAULTS, connect_to_read, fault, retry_while_busy
 from memhtml.durable._json import load
 from memhtml.durable._model import (
+    NO_LIMIT,
     Address,
     Conversation,
     ConversationId,
@@ -22,12 +25,14 @@ from memhtml.durable._model import (
     History,
     Incarnation,
     Json,
+    as_flag,
+    as_limit,
 )
-from memhtml.durable._opening import FAULTS, connect_to_read, fault, patiently
 from memhtml.durable._outbox import Delivery, delivery_of
-from memhtml.durable._sql import NO_LIMIT, Database
+from memhtml.durable._sql import Database
 from memhtml.durable._transcript import page
 from memhtml.durable._values import rebuild
+from memhtml.effect import Do
 
 T = TypeVar("T")
 
@@ -88,42 +93,47 @@ class Inspector:
         self, conversation_id: ConversationId, *, before: EntryId | None = None, limit: int | None = None
     ) -> IOResult[tuple[Entry, ...], OpenFailure | ConversationNotFound]:
         """The last ``limit`` entries that a conversation sees, inherited ones included, oldest first."""
-        return await self._read(lambda db: page(db, conversation_id, None, before, limit, True)[::-1])
+        with Do[OpenFailure | ConversationNotFound]() as fx:
+            found = await fx(self._read(lambda db: page(fx, db, conversation_id, None, before, limit, True)))
+            return IOSuccess(found[::-1])
+        return IOFailure(fx.failure)
 
     async def states(
         self, kind: str | None = None, *, retired: bool = False
     ) -> IOResult[tuple[StoredValue, ...], OpenFailure]:
         """The current values of one kind or of all, oldest first. ``retired`` adds those that have ended."""
+        kind, retired = None if kind is None else string("kind", kind), as_flag("retired", retired)
         return await self._read(
             lambda db: tuple(_value(db, it) for it in db.incarnations(kind) if retired or not it.retired_at)
         )
 
     async def addresses(self, kind: str) -> IOResult[tuple[Address, ...], OpenFailure]:
         """Every address at which a kind has or had a value."""
+        string("kind", kind)
         return await self._read(lambda db: tuple(dict.fromkeys(it.address for it in db.incarnations(kind))))
 
     async def history(
         self, address: Address, *, limit: int | None = None
     ) -> IOResult[tuple[StoredValue, ...], OpenFailure]:
         """Every value that an address has held, oldest first, with the newest ``limit`` revisions among them."""
-        wanted = NO_LIMIT if limit is None else min(limit, NO_LIMIT)
+        address, wanted = instance_of("address", address, Address), as_limit(limit)
         return await self._read(lambda db: _history(db, address, wanted))
 
     async def deliveries(self) -> IOResult[tuple[Delivery, ...], OpenFailure]:
         """Every memory that was ever queued, oldest first."""
         return await self._read(lambda db: tuple(map(delivery_of, db.outbox(None))))
 
-    async def _read(self, query: Callable[[Database], T]) -> IOResult[T, Any]:
+    async def _read(self, query: Callable[[Database], T]) -> IOResult[T, OpenFailure]:
         def read() -> T:
-            with closing(connect_to_read(self._path, _TIMEOUT)) as db, db.reading():
+            with closing(connect_to_read(fx, self._path, _TIMEOUT)) as db, db.reading():
                 return query(db)
 
-        try:
-            return IOSuccess(await in_thread(patiently, read, self._path, _TIMEOUT))
-        except Refusal as refusal:
-            return IOFailure(refusal.failure)
-        except FAULTS as error:
-            return IOFailure(fault(self._path, "durable.read", error))
+        with Do[OpenFailure]() as fx:
+            try:
+                return IOSuccess(await in_thread(retry_while_busy, fx, read, self._path, _TIMEOUT))
+            except FAULTS as error:
+                fx.fail(fault(self._path, "durable.read", error))
+        return IOFailure(fx.failure)
 
 
 def _history(db: Database, address: Address, limit: int) -> tuple[StoredValue, ...]:

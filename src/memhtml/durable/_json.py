@@ -1,4 +1,8 @@
-"""Strict JSON. A tree that this package holds is never changed in place, so trees share their parts."""
+"""Validates, copies, compares and serialises strict JSON.
+
+A tree is a value made of plain dicts, lists and scalars. This package never changes a tree in place, so trees share
+their unchanged parts.
+"""
 
 import json
 import marshal
@@ -25,7 +29,7 @@ _LONG = 8
 
 
 class Misfit(Exception):
-    """A value cannot be stored or read. ``trail`` collects the way to it, innermost step first."""
+    """A value cannot be stored or read. ``trail`` collects the path to the bad part, innermost step first."""
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
@@ -38,7 +42,7 @@ class Misfit(Exception):
 
 
 class Damage(Exception):
-    """What the file holds cannot be what this package wrote."""
+    """The file holds something that this package cannot have written."""
 
 
 def strict(value: object, like: Json = ABSENT, depth: int = 0) -> Json:
@@ -120,10 +124,10 @@ def differing_rows(
 
 
 def _suspects(value: Sequence[object], like: list[Json]) -> Iterable[int]:
-    """The indexes at which ``value`` may differ from ``like``, found at the speed of C if the list is long."""
+    """The indexes at which ``value`` may differ from ``like``. A long list is compared by loops that run in C."""
     if len(like) >= _LONG:
         added = range(len(like), len(value))
-        # What `clone` shared is still the object that it was, unless it was changed.
+        # `clone` shares scalars, so one that the caller did not replace is still the same object.
         found: list[int] | None = None
         if type(like[0]) in _LEAVES:
             found = list(differing(like, value))
@@ -131,7 +135,7 @@ def _suspects(value: Sequence[object], like: list[Json]) -> Iterable[int]:
             found = differing_rows(like, value, dict, list(map(itemgetter, like[0])))
         if found is not None and len(found) < _LONG:
             return (*found, *added)
-        # An item that cannot be compared or marshalled is not JSON, and the slow way names it.
+        # An item that cannot be compared or marshalled is not JSON, and the full check then reports it.
         with suppress(Exception):
             unequal = list(compress(count(), map(ne, value, like)))
             equal, known = list(value[: len(like)]), like[: len(value)]
@@ -159,14 +163,14 @@ def clone(tree: Json) -> Json:
 
 
 def _is_table(items: list[Json]) -> bool:
-    """Whether all are objects with nothing nested in them."""
+    """Whether every item is a dict whose values are all scalars."""
     return set(map(type, items)) == {dict} and _LEAVES.issuperset(
         map(type, chain.from_iterable(map(dict.values, items)))
     )
 
 
 def same(left: Json, right: Json) -> bool:
-    """Equality as JSON has it: ``1`` is ``1.0`` and is not ``true``."""
+    """Compares as JSON does: ``1`` equals ``1.0``, and does not equal ``true``."""
     if left is right:
         return True
     if left != right:
@@ -179,7 +183,7 @@ def same(left: Json, right: Json) -> bool:
 
 
 def size_of(text: str) -> int:
-    """The length in UTF-8. Raises `Misfit` if there is none."""
+    """The length of the text in UTF-8. Raises `Misfit` if it cannot be encoded."""
     try:
         return len(text) if text.isascii() else len(text.encode())
     except UnicodeEncodeError:

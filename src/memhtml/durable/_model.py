@@ -1,8 +1,10 @@
-"""The records of a state file."""
+"""The ids and records of a state file, and the checks of arguments that select them."""
 
 from typing import Any, Final, Literal, NamedTuple, NewType, TypeAlias, final
 
 import attrs
+
+from memhtml._core.os.arguments import whole_number, wrong_argument
 
 ConversationId = NewType("ConversationId", int)
 EntryId = NewType("EntryId", int)
@@ -10,6 +12,9 @@ TaskId = NewType("TaskId", int)
 
 ROOT_CONVERSATION: Final = ConversationId(1)
 """The conversation that every state file starts with."""
+
+NO_LIMIT: Final = 2**63 - 1
+"""The largest id, seq or row count: a bound that excludes nothing."""
 
 Json: TypeAlias = Any
 Patch: TypeAlias = list[dict[str, Any]]
@@ -50,7 +55,7 @@ class Conversation:
 @final
 @attrs.frozen(kw_only=True)
 class Entry:
-    """One item of a transcript: the conversation that wrote it, the commit that did, and any JSON."""
+    """One item of a transcript. ``conversation_id`` and ``seq`` name the conversation and the commit that wrote it."""
 
     id: EntryId
     conversation_id: ConversationId
@@ -62,7 +67,7 @@ class Entry:
 @final
 @attrs.frozen(kw_only=True)
 class Task:
-    """A piece of work and how far it got. Nothing here runs it."""
+    """A piece of work and its progress. The store only records tasks; it does not run them."""
 
     id: TaskId
     conversation_id: ConversationId
@@ -77,13 +82,16 @@ class Task:
 @final
 @attrs.frozen(kw_only=True)
 class CheckpointInfo:
-    """What ``checkpoint_when`` is told: the deltas stored after the newest base, without this change."""
+    """An argument of ``checkpoint_when``. The count of deltas does not include the change being stored."""
 
     deltas_since_base: int
 
 
 class Incarnation(NamedTuple):
-    """One life of an address, from the commit that created it to the one that retired it."""
+    """One value at an address, from the commit that created it to the one that retired it.
+
+    An address that is used again after a retirement gets a new incarnation. A seq is the number of a commit.
+    """
 
     id: int
     address: Address
@@ -94,9 +102,35 @@ class Incarnation(NamedTuple):
 
 
 class Revision(NamedTuple):
-    """A stored change. ``number`` counts from 1 in its incarnation. Only a base has a ``version``."""
+    """A stored change: a base (the whole value, with its ``version``) or a delta (a JSON Patch, with none).
+
+    ``number`` counts from 1 within the incarnation.
+    """
 
     number: int
     seq: int
     version: int | None
     content: str
+
+
+def as_id(value: object) -> int:
+    """The id to look up. ``3.0`` and ``"3"`` are 3; anything else but an integer raises ``TypeError``."""
+    try:
+        return int(value) if isinstance(value, str) else whole_number("id", value)
+    except (TypeError, ValueError):
+        raise TypeError(f"expected an id, got {value!r}") from None
+
+
+def as_limit(limit: object) -> int:
+    """The number of rows to read. ``None`` means all, and a negative number raises ``ValueError``."""
+    count = NO_LIMIT if limit is None else whole_number("limit", limit)
+    if count < 0:
+        raise ValueError(f"limit must not be negative, not {limit}")
+    return min(count, NO_LIMIT)
+
+
+def as_flag(name: str, value: object) -> bool:
+    """The truth of an option. A string raises ``TypeError``, because ``"false"`` would count as true."""
+    if isinstance(value, str):
+        raise wrong_argument(name, "True or False", value)
+    return bool(value)

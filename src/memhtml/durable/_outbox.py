@@ -1,17 +1,28 @@
-"""Memories that commits have queued, as the file keeps them."""
+"""Delivers the memories that commits have queued to a memory store, each exactly once.
+
+The outbox row saves the store's tip before the first attempt. The store commits the memory with its id in a
+trailer, unless a commit since that tip already has the trailer. A delivery can therefore be repeated, after a crash
+or by another process, and needs no lock.
+"""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, final
 
 import attrs
+from returns.result import Failure
 
+from memhtml.durable._failures import DeliveryFailure
+from memhtml.durable._file import StateFile
 from memhtml.durable._json import Damage, load
 from memhtml.durable._model import DeliveryStatus, Json
-from memhtml.durable._sql import Queued
+from memhtml.durable._sql import Database, Queued
+from memhtml.effect import Raise, retry, split
+from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
 if TYPE_CHECKING:
     from memhtml.record import Draft
+    from memhtml.store import Store
 
 
 @final
@@ -32,7 +43,7 @@ class Delivery:
 
 
 def draft_json(draft: Draft) -> Json:
-    """The fields that were given. Whether they make a record is for the store to say."""
+    """The JSON of the fields that differ from their defaults. The store validates them at delivery."""
     from memhtml.record import Draft
 
     if not isinstance(draft, Draft):
@@ -41,7 +52,7 @@ def draft_json(draft: Draft) -> Json:
 
 
 def delivery_of(row: Queued) -> Delivery:
-    """Raises `Damage`."""
+    """Decodes a row of the outbox. Raises `Damage`."""
     from memhtml.record import Draft, Edge
 
     fields = load(row.draft)
@@ -50,3 +61,52 @@ def delivery_of(row: Queued) -> Delivery:
     except (TypeError, AttributeError):
         raise Damage(f"the queued memory {row.id} is malformed") from None
     return Delivery(id=row.id, seq=row.seq, draft=draft, status=row.status, path=row.path, reason=row.reason)
+
+
+_TRANSIENT = (CheckoutLocked, GitFailure, StorageFailure)
+
+
+async def deliver(
+    fx: Raise[DeliveryFailure], file: StateFile, store: Store, *, retry_refused: bool
+) -> tuple[Delivery, ...]:
+    """Offers each memory that is queued now to the store, oldest first."""
+
+    def due(db: Database) -> list[tuple[Queued, Delivery]]:
+        rows = db.outbox("pending") + (db.outbox("refused") if retry_refused else [])
+        return [(row, delivery_of(row)) for row in sorted(rows)]
+
+    return tuple([await _offer(fx, file, store, row, queued) for row, queued in await file.read(fx, due)])
+
+
+async def _offer(
+    fx: Raise[DeliveryFailure], file: StateFile, store: Store, row: Queued, queued: Delivery
+) -> Delivery:
+    # Imported here so that a program that never delivers does not load the engine.
+    from memhtml._core.engine.config import StoreConfigInvalid
+    from memhtml.store import delivery as _delivery
+
+    if not (since := row.since):
+        # The first tip that is saved stays, so it precedes every attempt, including another process's.
+        tip = await fx(retry(store.tip, on=_TRANSIENT))
+        since = await file.write(fx, lambda db: db.claim(row.number, tip))
+
+    async def settle(status: DeliveryStatus, path: str | None, reason: str | None) -> Delivery:
+        settled = await file.write(fx, lambda db: db.settle(row.number, status, path, reason))
+        return attrs.evolve(queued, status=settled.status, path=settled.path, reason=settled.reason)
+
+    result = split(
+        await retry(
+            lambda: _delivery.deliver(store, queued.draft, delivery_id=row.id, since=since), on=_TRANSIENT
+        )
+    )
+    if not isinstance(result, Failure):
+        return await settle("delivered", result.unwrap().path, None)
+    failure = result.failure()
+    if isinstance(failure, _TRANSIENT):
+        fx.fail(failure)
+    if isinstance(failure, StoreConfigInvalid):
+        advice = " ".join(failure.suggestions)
+        fx.fail(StorageFailure(operation="durable.deliver", reason=str(failure), advice=advice))
+    # An uncommitted file at the record's path is a temporary obstacle, so the record stays pending.
+    status: DeliveryStatus = "pending" if isinstance(failure, DirtyTree) else "refused"
+    return await settle(status, None, str(failure))

@@ -1,4 +1,4 @@
-"""RFC 6902 patches between JSON trees, using ``add``, ``remove`` and ``replace``.
+"""Computes and applies JSON Patches (RFC 6902) that use ``add``, ``remove`` and ``replace``.
 
 Parts that two trees share cost nothing to compare, and applying a patch shares what it does not touch.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from memhtml.durable._json import Damage, differing, same
 from memhtml.durable._model import Json, Patch
 
-# How many items may have left the front of a list for it to be seen as a window that slid.
+# A list that lost up to this many items from its front is patched as a sliding window.
 _MAX_SLIDE = 8
 # Replay shifts a list for each item that is removed or put inside it. Past this many, the list is replaced.
 _MAX_SHIFTS = 1000
@@ -66,7 +66,7 @@ class Diff:
             self.patch[mark:] = replacement(new, path)
 
     def _resize(self, old: list[Json], new: list[Json], path: str) -> list[Json]:
-        """Add or remove items just before the longest tail that the two share. Answers what is left to compare."""
+        """Adds or removes items just before the longest common suffix, and returns the list left to compare."""
         at = shorter = min(len(old), len(new))
         if not all(same(old[index], new[index]) for index in differing(old, new)):
             while at and same(old[at - shorter - 1], new[at - shorter - 1]):

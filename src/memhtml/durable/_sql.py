@@ -1,7 +1,7 @@
-"""All the SQL: the stored format, and one method for each statement.
+"""The SQLite schema, and one method for each SQL statement. Only this module and `_file` use ``sqlite3``.
 
 Methods block, never wait for another writer, and raise ``sqlite3.Error`` or `Damage`. Placeholders are never
-numbered, since early releases of Python 3.12 warn of those.
+numbered, because early releases of Python 3.12 warn about those.
 """
 
 import sqlite3
@@ -13,6 +13,7 @@ from typing import Any, Final, Literal, NamedTuple
 
 from memhtml.durable._json import Damage, load
 from memhtml.durable._model import (
+    NO_LIMIT,
     Address,
     Conversation,
     DeliveryStatus,
@@ -26,7 +27,6 @@ from memhtml.durable._model import (
 
 APPLICATION_ID: Final = int.from_bytes(b"mhds")
 FORMAT: Final = 1
-NO_LIMIT: Final = 2**63 - 1
 
 _SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -67,7 +67,7 @@ _AT_ADDRESS = "kind = ? AND scope = ? AND owner = ? AND key IS ?"
 
 
 class Queued(NamedTuple):
-    """A row of the outbox."""
+    """A row of the outbox table. ``since`` is the tip of the memory store before the first attempt to deliver it."""
 
     number: int
     id: str
@@ -80,7 +80,7 @@ class Queued(NamedTuple):
 
 
 class Database:
-    """One connection. Any thread may use it, one at a time."""
+    """One SQLite connection. Any thread may use it, but only one at a time."""
 
     def __init__(self, path: Path, access: Literal["mode=rwc", "mode=rw", "mode=ro", "immutable=1"]) -> None:
         self._connection = sqlite3.connect(
@@ -90,7 +90,7 @@ class Database:
         self._run = self._cursor.execute
 
     def close(self) -> None:
-        # A statement that failed stays with its cursor, and would keep the file open.
+        # The cursor keeps a statement that failed, which would keep the file open.
         self._cursor.close()
         self._connection.close()
 
@@ -98,14 +98,8 @@ class Database:
         try:
             rows = self._run(sql, parameters).fetchall()
         except (OverflowError, UnicodeEncodeError):
-            # An id beyond 64 bits names nothing, and nor does text that is not Unicode.
+            # No row can match an integer beyond 64 bits, or a string that is not valid Unicode.
             return []
-        except (sqlite3.ProgrammingError, sqlite3.InterfaceError):
-            # The caller's mistake must not pass for a fault of the file.
-            for given in parameters:
-                if not isinstance(given, int | str | None):
-                    raise TypeError(f"expected an id, got {given!r}") from None
-            raise
         if bytes in map(type, chain.from_iterable(rows)):
             raise Damage("a row holds bytes where text belongs")
         return rows
@@ -122,10 +116,10 @@ class Database:
         self._run("PRAGMA query_only = ON")
 
     def prepare_to_write(self, durability: Durability) -> None:
-        """Checkpoints are left to `checkpoint`, so that the caller chooses the thread that waits for them."""
+        """Turns WAL mode on and automatic checkpoints off, so that the caller picks the thread that runs them."""
         self.sync_commits(durability == "full")
         self._run("PRAGMA fullfsync = ON")
-        # A small commit logs three whole pages, so a new file gets half the usual size.
+        # Even a small commit writes three whole pages to the log, so a new file gets half the usual page size.
         self._run("PRAGMA page_size = 2048")
         self._rows("PRAGMA wal_autocheckpoint = 0")
         self._rows(f"PRAGMA journal_size_limit = {16 * 2**20}")
@@ -146,14 +140,14 @@ class Database:
             self.rollback()
 
     def checkpoint(self) -> None:
-        """Move the log into the file, as far as readers allow."""
+        """Copies the write-ahead log into the database file, as far as open readers allow."""
         self._rows("PRAGMA wal_checkpoint(FULL)")
 
     # Transactions
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Let the statements inside see one state of the file."""
+        """Runs the block in a read transaction, so that all its statements see one snapshot."""
         self._run("BEGIN")
         try:
             yield
@@ -176,7 +170,11 @@ class Database:
         return version
 
     def clock(self) -> tuple[int, int]:
-        """The last seq and the last id. A commit whose last id is an entry's need not `set_clock`."""
+        """The last seq and the last id in use.
+
+        The newest entry counts as well as the meta row, so a commit whose last id is an entry's may skip
+        `set_clock`.
+        """
         rows = self._rows("SELECT seq, last_id FROM meta")
         if len(rows) != 1:
             raise Damage("the meta row is missing")
@@ -261,7 +259,7 @@ class Database:
         return self._incarnations("kind = coalesce(?, kind) ORDER BY id", kind)
 
     def alive(self, address: Address, seq: int = NO_LIMIT) -> Incarnation | None:
-        """The incarnation that was alive at the end of a commit; by default, the current one."""
+        """The incarnation that an address had at the end of commit ``seq``; by default, its current one."""
         where = f"{_AT_ADDRESS} AND created_at <= ? ORDER BY created_at DESC, id DESC LIMIT 1"
         for found in self._incarnations(where, *address, seq):
             if found.retired_at is None or _integer(found.retired_at) > seq:
@@ -298,7 +296,7 @@ class Database:
     def revisions(
         self, incarnation: int, after: int, upto: int, limit: int = NO_LIMIT, *, reverse: bool = False
     ) -> list[Revision]:
-        """The first ``limit`` with ``after < seq <= upto``, or with ``reverse`` the last, newest first."""
+        """The first ``limit`` revisions with ``after < seq <= upto``; with ``reverse``, the last, newest first."""
         where, order = "WHERE incarnation = ? AND seq > ? AND seq <= ?", "DESC" if reverse else "ASC"
         sql = (
             f"SELECT number, seq, version, value FROM bases {where} UNION ALL "
@@ -326,12 +324,12 @@ class Database:
         return [Queued(*row) for row in self._rows(f"SELECT * FROM outbox {where} ORDER BY number", *wanted)]
 
     def claim(self, number: int, since: str) -> str:
-        """Give a row its ``since`` unless it has one, and answer the one that it has."""
+        """Sets the ``since`` of an outbox row unless it is already set, and returns the value that it then has."""
         self._run("UPDATE outbox SET since = ? WHERE number = ? AND since IS NULL", (since, number))
         return self._queued(number).since or since
 
     def settle(self, number: int, status: DeliveryStatus, path: str | None, reason: str | None) -> Queued:
-        """Record what became of a row, and answer it. That it was delivered is final."""
+        """Records the outcome of a delivery and returns the row. A delivered row never changes again."""
         sql = "UPDATE outbox SET status = ?, path = ?, reason = ? WHERE number = ? AND status != 'delivered'"
         self._run(sql, (status, path, reason, number))
         return self._queued(number)

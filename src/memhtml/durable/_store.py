@@ -1,4 +1,4 @@
-"""`StateStore`: the public face of an open state file."""
+"""`StateStore`, the public interface of an open state file."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, Self, TypeAlias, TypeVar, final, overload
+from typing import TYPE_CHECKING, Any, Final, Self, TypeAlias, TypeVar, final, get_args, overload
 
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.maybe import Maybe, Nothing, Some
 from returns.result import Result
 
+from memhtml._core.os.arguments import duration, number, one_of
 from memhtml._core.os.threads import in_thread
-from memhtml.durable._committing import Committer
 from memhtml.durable._definitions import (
     ConversationFamily,
     Definition,
@@ -22,6 +22,7 @@ from memhtml.durable._definitions import (
     Ref,
     SessionFamily,
     TaskFamily,
+    as_ref,
     owner_of,
 )
 from memhtml.durable._failures import (
@@ -34,11 +35,10 @@ from memhtml.durable._failures import (
     NotRewindable,
     OpenFailure,
     ReadFailure,
-    Refusal,
 )
-from memhtml.durable._file import StateFile
-from memhtml.durable._following import Follower
+from memhtml.durable._file import FAULTS, StateFile, fault
 from memhtml.durable._model import (
+    NO_LIMIT,
     Conversation,
     ConversationId,
     DeliveryStatus,
@@ -47,15 +47,16 @@ from memhtml.durable._model import (
     EntryId,
     Task,
     TaskId,
+    as_flag,
+    as_id,
 )
-from memhtml.durable._opening import FAULTS, fault
-from memhtml.durable._outbox import Delivery, delivery_of
+from memhtml.durable._outbox import Delivery, deliver, delivery_of
 from memhtml.durable._sql import Database
+from memhtml.durable._transaction import Committer, Tx
 from memhtml.durable._transcript import origin, page
-from memhtml.durable._tx import Tx
 from memhtml.durable._values import Stored, check_semantics, rebuild, value_of
-from memhtml.durable._watch import Live, Watch
-from memhtml.effect import Raise, uninterruptible
+from memhtml.durable._watch import Follower, Live, Watch
+from memhtml.effect import Do, Raise, uninterruptible
 
 if TYPE_CHECKING:
     from memhtml.store import Store
@@ -89,30 +90,30 @@ class StateStore:
         durability: Durability = "full",
         wait: timedelta = timedelta(seconds=30),
     ) -> IOResult[StateStore, OpenFailure]:
-        """Open a state file, creating it and its folder if need be.
+        """Opens a state file, and creates it and its folder if they are missing.
 
         With ``durability="full"`` a commit survives power loss. With ``"normal"`` it survives any crash of the
         process, and is much quicker. ``wait`` bounds each wait for other writers.
         """
         if durability not in ("full", "normal"):
             raise ValueError(f"durability must be 'full' or 'normal', not {durability!r}")
+        timeout = duration("wait", wait).total_seconds()
         path = Path(os.path.realpath(os.path.expanduser(path)))
-        try:
-            with uninterruptible():
-                file = await in_thread(StateFile, path, durability, wait.total_seconds())
-        except Refusal as refusal:
-            return _failure(refusal)
-        except FAULTS as error:
-            return IOFailure(fault(path, "durable.open", error))
-        return IOSuccess(cls(file))
+        with Do[OpenFailure]() as fx:
+            try:
+                with uninterruptible():
+                    return IOSuccess(cls(await in_thread(StateFile, fx, path, durability, timeout)))
+            except FAULTS as error:
+                fx.fail(fault(path, "durable.open", error))
+        return IOFailure(fx.failure)
 
     @property
     def path(self) -> Path:
-        """The file."""
+        """The absolute path of the state file."""
         return self._file.path
 
     async def close(self) -> None:
-        """Refuse new work, let accepted commits finish, and end every watch. It may be called again."""
+        """Refuses new work, lets accepted commits finish and ends every watch. Closing twice is harmless."""
         await self._file.close(wait=not self._committer.is_nested())
 
     async def __aenter__(self) -> Self:
@@ -128,36 +129,44 @@ class StateStore:
     @overload
     async def commit(self, body: Callable[[Tx], Awaitable[None] | None]) -> IOResult[None, CommitFailure]: ...
     async def commit(self, body: Callable[[Tx], Any]) -> IOResult[Any, Any]:
-        """Call ``body`` once, holding the file's write lock, and store all that it wrote or nothing.
+        """Calls ``body`` once while holding the file's write lock, and stores all that it wrote or nothing.
 
-        It may be plain or ``async``, and gives nothing, or a result that becomes the commit's. Nothing is stored
-        if it gives a failure or raises, or if any `Tx` method failed. Once it has returned, cancelling does not
-        stop the commit.
+        ``body`` may be plain or ``async``. It returns nothing, or a result that becomes the commit's own. Nothing
+        is stored if it returns a failure or raises, or if any `Tx` method failed. Once it has returned,
+        cancellation does not stop the commit.
         """
-        return await self._committer.commit(body)
+        fx: Do[CommitFailure] = Do()
+        with fx:
+            return IOSuccess(await self._committer.commit(fx, body))
+        return IOFailure(fx.failure)
 
     async def snapshot(self, ref: Ref[A]) -> IOResult[Maybe[A], ReadFailure]:
-        """The committed value, or ``Nothing`` if it was never created or is retired. Never creates."""
-        read = self._reader_of(ref)
-        return await self._read(lambda db: read(db).map(lambda found: found[1]))
+        """Reads the committed value, or ``Nothing`` if it was never created or is retired. It creates no value."""
+        with Do[ReadFailure]() as fx:
+            found = await self._current(fx, ref)
+            return IOSuccess(Some(found[1]) if found else Nothing)
+        return IOFailure(fx.failure)
 
     async def snapshot_as_of(self, ref: Ref[A], at: EntryId) -> IOResult[Maybe[A], AsOfFailure]:
         """A rewindable value as it was at the end of the commit that wrote the entry ``at``.
 
         For an entry that a fork inherited, that is the value in the conversation that wrote it.
         """
+        ref, entry_id = as_ref(ref), as_id(at)
 
         def read(db: Database) -> Maybe[A]:
             if ref.definition.history != "rewindable":
-                raise Refusal(NotRewindable(address=ref.address))
-            author, seq = origin(db, ref.address.owner, at)
+                fx.fail(NotRewindable(address=ref.address))
+            author, seq = origin(fx, db, ref.address.owner, entry_id)
             found = db.alive(ref.address._replace(owner=author), seq)
             if found is None:
                 return Nothing
-            check_semantics(ref.definition, found)
-            return Some(value_of(ref.definition, rebuild(db, found, seq)))
+            check_semantics(fx, ref.definition, found)
+            return Some(value_of(fx, ref.definition, rebuild(db, found, seq)))
 
-        return await self._read(read)
+        with Do[AsOfFailure]() as fx:
+            return IOSuccess(await self._file.read(fx, read))
+        return IOFailure(fx.failure)
 
     @overload
     async def keys(self, family: SessionFamily[Any, Any]) -> IOResult[tuple[str, ...], FileFailure]: ...
@@ -186,7 +195,7 @@ class StateStore:
     def live(
         self, fx: Raise[ReadFailure], ref: Ref[A], *, buffer: int = _BUFFER, poll: timedelta = _POLL
     ) -> AbstractAsyncContextManager[Maybe[Live[A]]]:
-        """As `watch`, giving a `Live`: values without patches."""
+        """Like `watch`, but gives a `Live`, which yields plain values without patches."""
         return self._follow(fx, ref, Live, buffer, poll)
 
     async def entries(
@@ -202,69 +211,75 @@ class StateStore:
 
         For the next page, pass the last id as ``after``, or with ``reverse`` as ``before``.
         """
-        return await self._read(lambda db: page(db, conversation_id, after, before, limit, reverse))
+
+        def read(db: Database) -> tuple[Entry, ...]:
+            return page(fx, db, conversation_id, after, before, limit, reverse)
+
+        with Do[FileFailure | ConversationNotFound]() as fx:
+            return IOSuccess(await self._file.read(fx, read))
+        return IOFailure(fx.failure)
 
     async def conversation(
         self, conversation_id: ConversationId
     ) -> IOResult[Maybe[Conversation], FileFailure]:
-        """One conversation."""
-        return await self._read(lambda db: Maybe.from_optional(db.conversation(conversation_id)))
+        """The conversation with this id, or ``Nothing``."""
+        return await self._read(lambda db: Maybe.from_optional(db.conversation(as_id(conversation_id))))
 
     async def conversations(self) -> IOResult[tuple[Conversation, ...], FileFailure]:
         """Every conversation, oldest first."""
         return await self._read(lambda db: tuple(db.conversations()))
 
     async def task(self, task_id: TaskId) -> IOResult[Maybe[Task], FileFailure]:
-        """One task."""
-        return await self._read(lambda db: Maybe.from_optional(db.task(task_id)))
+        """The task with this id, or ``Nothing``."""
+        return await self._read(lambda db: Maybe.from_optional(db.task(as_id(task_id))))
 
     async def tasks(
         self, conversation_id: ConversationId | None = None, *, ended: bool = True
     ) -> IOResult[tuple[Task, ...], FileFailure]:
         """The tasks of one conversation or of all, oldest first; with ``ended=False``, those left to do."""
-        return await self._read(lambda db: tuple(db.tasks(conversation_id, ended=ended)))
+        id = None if conversation_id is None else as_id(conversation_id)
+        return await self._read(lambda db: tuple(db.tasks(id, ended=as_flag("ended", ended))))
 
     async def deliver(
         self, store: Store, *, retry_refused: bool = False
     ) -> IOResult[tuple[Delivery, ...], DeliveryFailure]:
-        """Write the memories that `Tx.remember` queued to ``store``, in order and each exactly once.
+        """Writes the memories that `Tx.remember` queued to ``store``, in order and each exactly once.
 
-        Answers what became of each. One that the store refuses is kept, and offered again only with
-        ``retry_refused``. A lock or I/O failure is retried a few times; then the rest wait for the next call.
+        Returns the outcome for each. A memory that the store refuses is kept, and is offered again only with
+        ``retry_refused``. A lock or I/O failure is retried a few times; after that the rest wait for the next call.
         """
-        from memhtml.durable._delivering import deliver
-
-        if self._committer.is_nested():
-            return IOFailure(NestedCommit())
-        try:
-            return IOSuccess(await deliver(self._file, store, retry_refused=retry_refused))
-        except Refusal as refusal:
-            return _failure(refusal)
+        retry_refused = as_flag("retry_refused", retry_refused)
+        with Do[DeliveryFailure]() as fx:
+            if self._committer.is_nested():
+                fx.fail(NestedCommit())
+            return IOSuccess(await deliver(fx, self._file, store, retry_refused=retry_refused))
+        return IOFailure(fx.failure)
 
     async def deliveries(
         self, *, status: DeliveryStatus | None = None
     ) -> IOResult[tuple[Delivery, ...], FileFailure]:
         """Every memory that was ever queued, or those with one status, oldest first."""
+        status = one_of("status", status, get_args(DeliveryStatus)) if status else None
         return await self._read(lambda db: tuple(map(delivery_of, db.outbox(status))))
 
-    async def _read(self, query: Callable[[Database], T]) -> IOResult[T, Any]:
-        try:
-            return IOSuccess(await self._file.read(query))
-        except Refusal as refusal:
-            return _failure(refusal)
+    async def _read(self, query: Callable[[Database], T]) -> IOResult[T, FileFailure]:
+        with Do[FileFailure]() as fx:
+            return IOSuccess(await self._file.read(fx, query))
+        return IOFailure(fx.failure)
 
-    def _reader_of(self, ref: Ref[A]) -> Callable[[Database], Maybe[tuple[Stored, A]]]:
-        # Taken before the read begins, so that it is no newer than what the read sees.
-        known = self._file.cache.hint(ref.address)
+    async def _current(self, fx: Raise[ReadFailure], ref: Ref[A]) -> tuple[Stored, A] | None:
+        """The newest committed revision at a ref, and its decoded value."""
+        # This is taken before the read transaction begins, so it cannot be newer than what that sees.
+        known = self._file.cache.hint(as_ref(ref).address)
 
-        def read(db: Database) -> Maybe[tuple[Stored, A]]:
+        def read(db: Database) -> tuple[Stored, A] | None:
             found = db.alive(ref.address)
             if found is None:
-                return Nothing
+                return None
             stored = rebuild(db, found, known=known)
-            return Some((stored, value_of(ref.definition, stored)))
+            return stored, value_of(fx, ref.definition, stored)
 
-        return read
+        return await self._file.read(fx, read)
 
     @asynccontextmanager
     async def _follow(
@@ -275,18 +290,16 @@ class StateStore:
         buffer: int,
         poll: timedelta,
     ) -> AsyncIterator[Maybe[T]]:
-        if buffer < 1 or poll <= timedelta(0):
+        # The follower asks the database for one row more than the buffer holds, which must fit in 64 bits.
+        buffer = int(min(number("buffer", buffer), NO_LIMIT - 1))
+        if buffer < 1 or duration("poll", poll) <= timedelta(0):
             raise ValueError("buffer and poll must be positive")
-        found = (await fx(self._read(self._reader_of(ref)))).value_or(None)
+        found = await self._current(fx, ref)
         if found is None:
             yield Nothing
             return
         stored, value = found
         follower = Follower(self._file, stored, buffer, poll.total_seconds())
         made = view(ref.definition, follower, value)
-        with self._committer.telling(follower):
+        with self._committer.subscribed(follower):
             yield Some(made)
-
-
-def _failure(refusal: Refusal) -> IOResult[Any, Any]:
-    return IOFailure(refusal.failure)

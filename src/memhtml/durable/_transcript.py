@@ -1,19 +1,21 @@
-"""Which entries a conversation sees. Functions raise `Refusal`."""
+"""Finds the entries that a conversation sees: its own, and those that it inherited through forks."""
 
-import operator
 from collections.abc import Iterator
 
-from memhtml.durable._failures import ConversationNotFound, EntryNotVisible, Refusal
+from memhtml.durable._failures import ConversationNotFound, EntryNotVisible
 from memhtml.durable._json import Damage
-from memhtml.durable._model import Entry
-from memhtml.durable._sql import NO_LIMIT, Database
+from memhtml.durable._model import NO_LIMIT, Entry, as_flag, as_id, as_limit
+from memhtml.durable._sql import Database
+from memhtml.effect import Raise
 
 
-def _lineage(db: Database, conversation_id: int) -> Iterator[tuple[int, int]]:
-    """The conversation, then each ancestor, with the last of its entries that is seen."""
+def _lineage(
+    fx: Raise[ConversationNotFound], db: Database, conversation_id: int
+) -> Iterator[tuple[int, int]]:
+    """Yields the id of the conversation and of each ancestor, with the highest id of its entries that is visible."""
     found, last = db.conversation(conversation_id), NO_LIMIT
     if found is None:
-        raise Refusal(ConversationNotFound(id=conversation_id))
+        fx.fail(ConversationNotFound(id=conversation_id))
     while found:
         yield found.id, last
         if found.parent is None or found.at is None:
@@ -23,16 +25,24 @@ def _lineage(db: Database, conversation_id: int) -> Iterator[tuple[int, int]]:
     raise Damage(f"an ancestor of conversation {conversation_id} is missing")
 
 
-def origin(db: Database, conversation_id: int, entry_id: int, *, before: int = NO_LIMIT) -> tuple[int, int]:
-    """The conversation that wrote a visible entry, and its seq, which must be less than ``before``."""
+def origin(
+    fx: Raise[ConversationNotFound | EntryNotVisible],
+    db: Database,
+    conversation_id: int,
+    entry_id: int,
+    *,
+    before: int = NO_LIMIT,
+) -> tuple[int, int]:
+    """The conversation that wrote a visible entry, and the seq of its commit, which must be below ``before``."""
     found = db.entry_origin(entry_id)
-    for ancestor, last in _lineage(db, conversation_id):
+    for ancestor, last in _lineage(fx, db, as_id(conversation_id)):
         if found and found[0] == ancestor and entry_id <= last and found[1] < before:
             return found
-    raise Refusal(EntryNotVisible(conversation_id=conversation_id, entry_id=entry_id))
+    fx.fail(EntryNotVisible(conversation_id=conversation_id, entry_id=entry_id))
 
 
 def page(
+    fx: Raise[ConversationNotFound],
     db: Database,
     conversation_id: int,
     after: int | None,
@@ -40,14 +50,12 @@ def page(
     limit: int | None,
     reverse: bool,
 ) -> tuple[Entry, ...]:
-    """Visible entries between two ids. An ancestor's all precede its descendant's."""
-    # SQLite's own complaint about a fraction would pass for a fault of the file.
-    if limit is not None and operator.index(limit) < 0:
-        raise ValueError(f"limit must not be negative, not {limit}")
-    wanted = NO_LIMIT if limit is None else min(limit, NO_LIMIT)
-    lineage = list(_lineage(db, conversation_id))
+    """The visible entries between two ids. Inherited entries always have lower ids than a fork's own."""
+    wanted, reverse = as_limit(limit), as_flag("reverse", reverse)
+    after = 0 if after is None else max(as_id(after), 0)
+    newest = NO_LIMIT if before is None else as_id(before) - 1
+    lineage = list(_lineage(fx, db, as_id(conversation_id)))
     found: list[Entry] = []
     for ancestor, last in lineage if reverse else reversed(lineage):
-        last = last if before is None else min(last, before - 1)
-        found += db.entries(ancestor, max(after or 0, 0), last, wanted - len(found), reverse=reverse)
+        found += db.entries(ancestor, after, min(last, newest), wanted - len(found), reverse=reverse)
     return tuple(found)

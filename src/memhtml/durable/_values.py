@@ -1,4 +1,4 @@
-"""A value as the file has it, and as a definition sees it."""
+"""Rebuilds values from their stored revisions, decodes them for a definition, and caches them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
@@ -12,20 +12,21 @@ from memhtml.durable._failures import (
     InvalidValue,
     MigrationMissing,
     NewerVersion,
-    Refusal,
     SemanticsMismatch,
+    ValueFailure,
 )
 from memhtml.durable._json import Damage, Misfit, clone, load, size_of
-from memhtml.durable._model import Address, Incarnation, Json, Revision
+from memhtml.durable._model import NO_LIMIT, Address, Incarnation, Json, Revision
 from memhtml.durable._patch import apply
-from memhtml.durable._sql import NO_LIMIT, Database
+from memhtml.durable._sql import Database
+from memhtml.effect import Raise
 
 T = TypeVar("T")
 
 
 @attrs.define(eq=False)
 class Stored:
-    """An incarnation at one revision. Only ``held``, the last decoding of it, ever changes.
+    """The JSON of an incarnation at one revision. Only ``held``, which caches its last decoding, ever changes.
 
     ``deltas`` counts the deltas since the newest base; the two sizes are in bytes.
     """
@@ -61,7 +62,7 @@ def from_base(incarnation: Incarnation, base: Revision) -> Stored:
 
 
 def advance(stored: Stored, deltas: Sequence[Revision]) -> Stored:
-    """The value after the deltas that follow it."""
+    """Applies the deltas that follow a revision, and returns the revision that they lead to."""
     if not deltas:
         return stored
     last = deltas[-1]
@@ -79,69 +80,79 @@ def advance(stored: Stored, deltas: Sequence[Revision]) -> Stored:
     )
 
 
-def check_semantics(definition: Definition[Any], incarnation: Incarnation) -> None:
+def check_semantics(
+    fx: Raise[SemanticsMismatch], definition: Definition[Any], incarnation: Incarnation
+) -> None:
     if incarnation.history != definition.history or incarnation.fork != definition.fork:
         stored, defined = (incarnation.history, incarnation.fork), (definition.history, definition.fork)
-        raise Refusal(SemanticsMismatch(address=incarnation.address, stored=stored, defined=defined))
+        fx.fail(SemanticsMismatch(address=incarnation.address, stored=stored, defined=defined))
 
 
-def interpret(definition: Definition[Any], address: Address, version: int, tree: Json) -> Held:
-    """Stored JSON as the definition's current version has it. Raises `Refusal` or `Misfit`."""
+def interpret(
+    fx: Raise[ValueFailure], definition: Definition[Any], address: Address, version: int, tree: Json
+) -> Held:
+    """Decodes stored JSON, and migrates it if its version is older than the definition's. Raises `Misfit`."""
     if version == definition.version:
         return definition._codec.decode(tree)
     if version > definition.version:
-        raise Refusal(NewerVersion(address=address, stored=version, defined=definition.version))
+        fx.fail(NewerVersion(address=address, stored=version, defined=definition.version))
     if definition.migrate is None:
-        raise Refusal(MigrationMissing(address=address, stored=version, defined=definition.version))
-    return definition._codec.encode(call("migrate", address, definition.migrate, clone(tree), version))
+        fx.fail(MigrationMissing(address=address, stored=version, defined=definition.version))
+    return definition._codec.encode(call(fx, "migrate", address, definition.migrate, clone(tree), version))
 
 
-def held_by(definition: Definition[Any], stored: Stored) -> Held:
-    """`interpret`, remembered with the value."""
+def held_by(fx: Raise[ValueFailure], definition: Definition[Any], stored: Stored) -> Held:
+    """Calls `interpret`, and caches the result on ``stored``."""
     held = stored.held
     if held is None or held.codec is not definition._codec:
-        held = stored.held = interpret(definition, stored.incarnation.address, stored.version, stored.tree)
+        held = stored.held = interpret(
+            fx, definition, stored.incarnation.address, stored.version, stored.tree
+        )
     return held
 
 
-def value_of(definition: Definition[T], stored: Stored) -> T:
-    """A reader's own copy. Raises `Refusal`."""
-    check_semantics(definition, stored.incarnation)
+def value_of(fx: Raise[ValueFailure], definition: Definition[T], stored: Stored) -> T:
+    """Decodes a revision into a copy that the caller may change."""
+    check_semantics(fx, definition, stored.incarnation)
     try:
-        value: T = definition._codec.copy(held_by(definition, stored))
+        value: T = definition._codec.copy(held_by(fx, definition, stored))
     except Misfit as misfit:
-        raise invalid(stored.incarnation.address, misfit) from None
+        fx.fail(invalid(stored.incarnation.address, misfit))
     return value
 
 
 def call(
+    fx: Raise[CallbackFailed],
     name: Literal["initial", "migrate", "update", "checkpoint_when"],
     address: Address,
     callback: Callable[..., T],
     *arguments: object,
 ) -> T:
-    """Run a function of the caller's. Raises `Refusal` if it raises."""
+    """Runs one of the caller's functions, and fails with `CallbackFailed` if it raises."""
     try:
         return callback(*arguments)
     except Exception as error:
-        raise Refusal(CallbackFailed(callback=name, error=error, address=address)) from None
+        fx.fail(CallbackFailed(callback=name, error=error, address=address))
 
 
-def invalid(subject: Address | str, misfit: Misfit) -> Refusal:
+def invalid(subject: Address | str, misfit: Misfit) -> InvalidValue:
     name = subject if isinstance(subject, str) else f"value for {subject}"
-    return Refusal(InvalidValue(subject=name, reason=str(misfit)))
+    return InvalidValue(subject=name, reason=str(misfit))
 
 
-def check_key(address: Address) -> None:
+def check_key(fx: Raise[InvalidValue], address: Address) -> None:
     """Refuse a key that SQLite cannot hold as text."""
     try:
         size_of(address.key or "")
     except Misfit as misfit:
-        raise invalid(f"key of {address.kind}", misfit) from None
+        fx.fail(invalid(f"key of {address.kind}", misfit))
 
 
 class Cache:
-    """The values that commits touched last, by address, and the file's ``epoch`` when each was current."""
+    """The values that commits used most recently, by address.
+
+    ``epoch`` rises whenever another connection has committed. A value from an earlier epoch may be out of date.
+    """
 
     _MAX_VALUES = 1024
     _MAX_BYTES = 32 * 2**20
@@ -152,12 +163,12 @@ class Cache:
         self._bytes = 0
 
     def hint(self, address: Address) -> Stored | None:
-        """Some earlier state of the address, to replay from."""
+        """A cached revision, possibly out of date, from which `rebuild` can replay."""
         found = self._values.get(address)
         return found[0] if found else None
 
     def current(self, db: Database, address: Address) -> Stored | None:
-        """The committed value. Needs the write lock."""
+        """The committed value at an address. The caller must hold the write lock."""
         known, epoch = self._values.get(address, (None, -1))
         if epoch == self.epoch:
             return known

@@ -1,20 +1,202 @@
-"""Streams of committed changes."""
+"""Streams the committed changes of one value, whichever process made them.
+
+A commit through the same `StateStore` is handed to its watchers as it is stored. Any other revision is fetched from
+the file when the consumer asks for it, so there is no background task.
+"""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import ClassVar, Generic, Literal, TypeAlias, TypeVar, cast, final
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml.durable._definitions import Definition
-from memhtml.durable._failures import NewerVersion, ReadFailure, Refusal
-from memhtml.durable._following import Follower, Step
-from memhtml.durable._json import Misfit, clone, same
-from memhtml.durable._model import Patch
+from memhtml.durable._failures import FileFailure, NewerVersion, ReadFailure, StateStoreClosed, ValueFailure
+from memhtml.durable._file import StateFile
+from memhtml.durable._json import Damage, Misfit, clone, load, same
+from memhtml.durable._locks import Signal
+from memhtml.durable._model import NO_LIMIT, Incarnation, Patch
 from memhtml.durable._patch import Diff, replacement
-from memhtml.durable._values import Stored, held_by, invalid, value_of
+from memhtml.durable._sql import Database
+from memhtml.durable._staging import Change
+from memhtml.durable._values import Stored, advance, from_base, held_by, invalid, rebuild, value_of
+from memhtml.effect import Do, Raise
+
+
+class Step(NamedTuple):
+    """A revision, and the patch from the previous revision if that is known."""
+
+    stored: Stored
+    patch: Patch | None
+
+
+class Follower:
+    """Buffers the revisions of one incarnation that one consumer has not yet seen."""
+
+    def __init__(self, file: StateFile, start: Stored, buffer: int, poll: float) -> None:
+        self.newest = start
+        self.stopped = False
+        self._file = file
+        self._buffer = buffer
+        self._poll = poll
+        self._lock = threading.Lock()
+        self._signals: set[Signal] = set()
+        self._at = start
+        self._waiting: dict[int, Step] = {}
+        # Revisions up to this number are not wanted: they were seen, or an overflow dropped them.
+        self._floor = start.number
+        self._retired_at: int | None = None
+        self._complete = False
+        self._fetched_at = 0
+
+    def offer(self, change: Change, seq: int) -> None:
+        """Receives a change that was committed through the same store."""
+        with self._lock:
+            if change.stored:
+                self._add(Step(change.stored, change.patch))
+            else:
+                self._retire(seq)
+        self._wake()
+
+    def stop(self) -> None:
+        self.stopped = True
+        self._wake()
+
+    def _wake(self) -> None:
+        for signal in list(self._signals):
+            signal.set()
+
+    def _add(self, step: Step) -> None:
+        number = step.stored.number
+        if number <= self._floor or number in self._waiting or self._complete:
+            return
+        if number > self.newest.number:
+            self.newest = step.stored
+        self._waiting[number] = step
+        if len(self._waiting) > self._buffer:
+            self._waiting = {self.newest.number: Step(self.newest, None)}
+            self._floor = self.newest.number - 1
+
+    def _retire(self, seq: int) -> None:
+        if self._retired_at is None:
+            self._retired_at = seq
+            if len(self._waiting) >= self._buffer:
+                self._waiting, self._complete = {}, True
+
+    async def next(self, fx: Raise[FileFailure], *, drain: bool) -> Step | int | None:
+        """Waits for the next revision. Returns the seq of a retirement, or ``None`` once the file or watch closes.
+
+        With ``drain``, revisions that were waiting when the file closed still come first.
+        """
+        while not self.stopped:
+            if self._file.closed:
+                return self._take(skip=True) if drain else None
+            self._file.check(fx)
+            if step := self._take(skip=False):
+                return step
+            with Do[FileFailure]() as reading:
+                if self._waiting or self._retired_at or await self._has_news(reading):
+                    fetched = await self._fetch(reading)
+                    # A revision that is still missing after the fetch has been discarded.
+                    if step := self._take(skip=fetched or self._complete):
+                        return step
+                    if self._complete:
+                        return self._retired_at
+                else:
+                    await self._wait()
+                continue
+            # Closing during a read is no failure: the next round ends the stream.
+            if not isinstance(reading.failure, StateStoreClosed):
+                fx.fail(reading.failure)
+        return None
+
+    def _take(self, *, skip: bool) -> Step | None:
+        """Removes the next revision from the buffer if it is there; with ``skip``, the earliest that is there."""
+        with self._lock:
+            number = min(self._waiting, default=0) if skip else self._floor + 1
+            step = self._waiting.pop(number, None)
+            if step is None:
+                return None
+            follows = number == self._at.number + 1
+            self._at, self._floor = step.stored, number
+        return step if follows else Step(step.stored, None)
+
+    async def _has_news(self, fx: Raise[FileFailure]) -> bool:
+        return await self._file.recent_seq(fx, self._poll) > self._fetched_at
+
+    async def _wait(self) -> None:
+        signal = Signal()
+        self._signals.add(signal)
+        self._file.signals.add(signal)
+        try:
+            if not (self._waiting or self._retired_at or self.stopped or self._file.closed):
+                await signal.wait(self._poll)
+        finally:
+            self._signals.discard(signal)
+            self._file.signals.discard(signal)
+
+    async def _fetch(self, fx: Raise[FileFailure]) -> bool:
+        """Reads later revisions from the file into the buffer, and returns whether there were any."""
+        at = self._at
+        seq, retired_at, steps = await self._file.read(fx, lambda db: _steps_after(db, at, self._buffer))
+        with self._lock:
+            for step in steps:
+                self._add(step)
+            if retired_at is not None:
+                self._retire(retired_at)
+                self._complete = True
+            self._fetched_at = max(self._fetched_at, seq)
+        return bool(steps)
+
+    async def refresh(self, fx: Raise[FileFailure]) -> Stored:
+        """Returns the newest revision that is or was in the file, without consuming anything from the buffer."""
+        known = self.newest
+
+        def read(db: Database) -> Stored:
+            incarnation = _reread(db, known.incarnation)
+            gone = incarnation.retired_at is not None and incarnation.history == "latest"
+            return known if gone else rebuild(db, incarnation, known=known)
+
+        if not (self.stopped or self._file.closed):
+            found = await self._file.read(fx, read)
+            with self._lock:
+                if found.number > self.newest.number:
+                    self.newest = found
+        return self.newest
+
+
+def _reread(db: Database, incarnation: Incarnation) -> Incarnation:
+    found = db.incarnation(incarnation.id)
+    if found is None:
+        raise Damage(f"the record of {incarnation.address} is missing")
+    return found
+
+
+def _steps_after(db: Database, at: Stored, limit: int) -> tuple[int, int | None, list[Step]]:
+    """Reads the file's seq, the seq of any retirement, and the revisions after ``at``.
+
+    If there are more than ``limit`` revisions, only the last is returned.
+    """
+    incarnation = _reread(db, at.incarnation)
+    revisions = db.revisions(incarnation.id, at.seq, NO_LIMIT, limit + 1)
+    steps = []
+    if len(revisions) > limit:
+        steps.append(Step(rebuild(db, incarnation, known=at), None))
+    else:
+        for revision in revisions:
+            if revision.version is None:
+                step = Step(advance(at, [revision]), load(revision.content))
+            else:
+                base = from_base(incarnation, revision)
+                follows = (base.number, base.version) == (at.number + 1, at.version)
+                step = Step(base, Diff(at.tree, base.tree).patch if follows else None)
+            steps.append(step)
+            at = step.stored
+    return db.clock()[0], incarnation.retired_at, steps
+
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -47,9 +229,9 @@ Frame: TypeAlias = Changed[A] | Retired
 
 
 class _Stream(Generic[T]):
-    """Results until ``produce`` stops or fails. Not a generator, so a cancelled wait does not end it."""
+    """Yields results until ``produce`` stops or fails. A generator would be ended by a cancelled wait."""
 
-    def __init__(self, produce: Callable[[], Awaitable[T]]) -> None:
+    def __init__(self, produce: Callable[[Raise[ReadFailure]], Awaitable[T]]) -> None:
         self._produce = produce
         self._failed = False
 
@@ -59,16 +241,15 @@ class _Stream(Generic[T]):
     async def __anext__(self) -> IOResult[T, ReadFailure]:
         if self._failed:
             raise StopAsyncIteration
-        try:
-            return IOSuccess(await self._produce())
-        except Refusal as refusal:
-            self._failed = True
-            return IOFailure(cast("ReadFailure", refusal.failure))
+        with Do[ReadFailure]() as fx:
+            return IOSuccess(await self._produce(fx))
+        self._failed = True
+        return IOFailure(fx.failure)
 
 
 @final
 class Watch(Generic[A]):
-    """One incarnation: its ``initial`` value, and as ``changes`` a frame for each commit after that.
+    """Follows one value: ``initial`` is what it was at the start, and ``changes`` has a frame for each commit.
 
     The stream ends after `Retired` or a failure, and when the store or the watch's scope closes.
     """
@@ -80,13 +261,13 @@ class Watch(Generic[A]):
         self._follower = follower
         self._last = follower.newest
 
-    async def _next(self) -> Frame[A]:
-        while (step := await self._follower.next(drain=False)) is not None:
+    async def _next(self, fx: Raise[ReadFailure]) -> Frame[A]:
+        while (step := await self._follower.next(fx, drain=False)) is not None:
             if isinstance(step, int):
                 self._follower.stop()
                 return Retired(seq=step)
             before, self._last = self._last, step.stored
-            if frame := _frame(self._definition, before, step):
+            if frame := _frame(fx, self._definition, before, step):
                 return frame
         raise StopAsyncIteration
 
@@ -107,52 +288,56 @@ class Live(Generic[A]):
 
     async def get(self) -> IOResult[A, ReadFailure]:
         """The latest committed value; after retirement or closing, the last that was known."""
-        try:
-            return IOSuccess(_value(self._definition, await self._follower.refresh()))
-        except Refusal as refusal:
-            return IOFailure(cast("ReadFailure", refusal.failure))
+        with Do[ReadFailure]() as fx:
+            return IOSuccess(_value(fx, self._definition, await self._follower.refresh(fx)))
+        return IOFailure(fx.failure)
 
-    async def _next(self) -> A:
+    async def _next(self, fx: Raise[ReadFailure]) -> A:
         if self._unseen:
             return self._unseen.pop()
-        while isinstance(step := await self._follower.next(drain=True), Step):
+        while isinstance(step := await self._follower.next(fx, drain=True), Step):
             before, self._last = self._last, step.stored
-            if not _is_bare_migration(self._definition, before, step.stored):
-                return _value(self._definition, step.stored)
+            if not _is_bare_migration(fx, self._definition, before, step.stored):
+                return _value(fx, self._definition, step.stored)
         raise StopAsyncIteration
 
 
-def _value(definition: Definition[A], stored: Stored) -> A:
+def _value(fx: Raise[ValueFailure], definition: Definition[A], stored: Stored) -> A:
+    """Decodes a revision. If a later version wrote it, the fields that this definition knows are read."""
     if stored.version <= definition.version:
-        return value_of(definition, stored)
+        return value_of(fx, definition, stored)
     try:
-        return cast("A", definition._codec.skim(stored.tree))
+        value: A = definition._codec.skim(stored.tree)
     except Misfit:
         address = stored.incarnation.address
-        raise Refusal(
-            NewerVersion(address=address, stored=stored.version, defined=definition.version)
-        ) from None
+        fx.fail(NewerVersion(address=address, stored=stored.version, defined=definition.version))
+    return value
 
 
-def _tree(definition: Definition[A], stored: Stored) -> object:
+def _tree(fx: Raise[ValueFailure], definition: Definition[A], stored: Stored) -> object:
     """The JSON of the value that the definition sees."""
     try:
-        return held_by(definition, stored).tree if stored.version < definition.version else stored.tree
+        return held_by(fx, definition, stored).tree if stored.version < definition.version else stored.tree
     except Misfit as misfit:
-        raise invalid(stored.incarnation.address, misfit) from None
+        fx.fail(invalid(stored.incarnation.address, misfit))
 
 
-def _is_bare_migration(definition: Definition[A], before: Stored, after: Stored) -> bool:
+def _is_bare_migration(
+    fx: Raise[ValueFailure], definition: Definition[A], before: Stored, after: Stored
+) -> bool:
+    """Whether the revision only stored a migration, so that this definition sees no change."""
     migrated = before.version < after.version <= definition.version
-    return migrated and same(_tree(definition, before), _tree(definition, after))
+    return migrated and same(_tree(fx, definition, before), _tree(fx, definition, after))
 
 
-def _frame(definition: Definition[A], before: Stored, step: Step) -> Changed[A] | None:
+def _frame(
+    fx: Raise[ValueFailure], definition: Definition[A], before: Stored, step: Step
+) -> Changed[A] | None:
     stored, patch = step
-    if _is_bare_migration(definition, before, stored):
+    if _is_bare_migration(fx, definition, before, stored):
         return None
     if patch is None:
-        patch = replacement(_tree(definition, stored))
+        patch = replacement(_tree(fx, definition, stored))
     elif stored.version < definition.version:
-        patch = Diff(_tree(definition, before), _tree(definition, stored)).patch
-    return Changed(seq=stored.seq, value=_value(definition, stored), patch=clone(patch))
+        patch = Diff(_tree(fx, definition, before), _tree(fx, definition, stored)).patch
+    return Changed(seq=stored.seq, value=_value(fx, definition, stored), patch=clone(patch))

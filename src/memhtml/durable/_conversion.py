@@ -1,4 +1,4 @@
-"""cattrs, held to one rule: a value must read back as it was written.
+"""Converts values with cattrs, and checks that each reads back as it was written.
 
 cattrs coerces (``"5"`` to ``5``, a string to a list of letters) and checks nothing on the way out, so each
 direction is verified by making the return trip.
@@ -88,7 +88,7 @@ def _with_text_keys(tree: object) -> object:
 
 
 def check_written(given: Any, back: Any) -> None:
-    """Raise `Misfit` unless ``back`` is ``given``. Lists and tuples may stand for each other."""
+    """Raises `Misfit` unless ``back`` equals ``given``. A list and a tuple count as the same type."""
     parts: Iterable[tuple[object, object, object]] = ()
     if isinstance(given, list | tuple | deque) and isinstance(back, list | tuple | deque):
         fits = len(given) == len(back)
@@ -96,7 +96,7 @@ def check_written(given: Any, back: Any) -> None:
     elif isinstance(given, Mapping) and isinstance(back, Mapping):
         fits = given.keys() == back.keys()
         parts = ((key, item, back[key]) for key, item in given.items())
-    elif type(given) is type(back) and (names := _telling_fields(type(given))) is not None:
+    elif type(given) is type(back) and (names := _significant_fields(type(given))) is not None:
         fits = True
         parts = ((name, getattr(given, name, None), getattr(back, name, None)) for name in names)
     elif type(given) is type(back):
@@ -138,8 +138,8 @@ def _has_no_equality(kind: type) -> bool:
     return not any("__eq__" in vars(base) for base in kind.__mro__[:-1])
 
 
-def _telling_fields(kind: type) -> list[str] | None:
-    """cattrs drops a field that ``__init__`` does not take, which is a loss if the class compares by it."""
+def _significant_fields(kind: type) -> list[str] | None:
+    """The fields of an attrs class or dataclass that must read back: all that ``__init__`` or ``==`` uses."""
     if attrs.has(kind):
         return [field.name for field in attrs.fields(kind) if field.init or field.eq]
     if dataclasses.is_dataclass(kind):

@@ -1,4 +1,4 @@
-"""Waiting that is tied to no one event loop, so that a store outlives ``effect.run`` and crosses threads."""
+"""A signal and a lock that belong to no event loop, so that one store can serve several loops and threads."""
 
 import threading
 from collections import deque
@@ -10,15 +10,15 @@ import anyio
 import anyio.lowlevel
 
 
-class Bell:
-    """One task waits for it, and it rings once. Any thread may ring it."""
+class Signal:
+    """A one-time event that one task waits for and that any thread may set."""
 
     def __init__(self) -> None:
         self._event = anyio.Event()
         self._thread = threading.get_ident()
         self._loop: Any = anyio.lowlevel.current_token().native_token
 
-    def ring(self) -> None:
+    def set(self) -> None:
         if threading.get_ident() == self._thread:
             self._event.set()
             return
@@ -28,19 +28,19 @@ class Bell:
             schedule(self._event.set)
 
     async def wait(self, timeout: float) -> bool:
-        """Answers whether it has rung."""
+        """Waits for at most ``timeout`` seconds, and returns whether the signal was set."""
         with anyio.move_on_after(timeout):
             await self._event.wait()
         return self._event.is_set()
 
 
-class Turns:
+class FairLock:
     """A lock that is handed to its waiters in the order in which they came."""
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
         self._taken = False
-        self._waiting: deque[Bell] = deque()
+        self._waiting: deque[Signal] = deque()
 
     def try_take(self) -> bool:
         with self._guard:
@@ -48,34 +48,34 @@ class Turns:
             return free
 
     async def take(self, time_left: Callable[[], float]) -> bool:
-        """Wait while there is time left. Cancellable, and nothing suspends once it is taken."""
-        bell = Bell()
+        """Waits for the lock while there is time left, and returns whether it was taken. It can be cancelled."""
+        signal = Signal()
         with self._guard:
             if not self._taken:
                 self._taken = True
                 return True
-            self._waiting.append(bell)
+            self._waiting.append(signal)
         try:
-            while (timeout := time_left()) > 0 and not await bell.wait(timeout):
+            while (timeout := time_left()) > 0 and not await signal.wait(timeout):
                 pass
         except BaseException:
-            if self._was_handed(bell):
+            if self._was_handed(signal):
                 self.release()
             raise
-        return self._was_handed(bell)
+        return self._was_handed(signal)
 
-    def _was_handed(self, bell: Bell) -> bool:
+    def _was_handed(self, signal: Signal) -> bool:
         with self._guard:
-            if bell in self._waiting:
-                self._waiting.remove(bell)
+            if signal in self._waiting:
+                self._waiting.remove(signal)
                 return False
             return True
 
     def release(self) -> bool:
-        """Answers whether a waiter now has it."""
+        """Releases the lock, and returns whether it passed to a waiter."""
         with self._guard:
-            bell = self._waiting.popleft() if self._waiting else None
-            self._taken = bell is not None
-        if bell:
-            bell.ring()
-        return bell is not None
+            signal = self._waiting.popleft() if self._waiting else None
+            self._taken = signal is not None
+        if signal:
+            signal.set()
+        return signal is not None
