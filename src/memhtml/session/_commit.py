@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import ClassVar, Literal, TypeAlias, Unpack, final
+from typing import ClassVar, Literal, TypeAlias, Unpack, final, get_args
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -23,10 +23,11 @@ from memhtml._core.engine.ops import OverlayOp, touched_paths
 from memhtml._core.engine.rivals import Contradiction, Restatement
 from memhtml._core.engine.staging import Staged, stage
 from memhtml._core.engine.validation import Judgement, ValidateOptions
-from memhtml._core.engine.violations import Violation
+from memhtml._core.engine.violations import CommitScope, Violation
 from memhtml._core.format.text import utf16_key
 from memhtml._core.git.plumbing import Phase, plumbing_for
 from memhtml._core.head.cache import consult, no_commit
+from memhtml._core.os.arguments import instance_of, known_keywords, one_of
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
@@ -96,11 +97,12 @@ async def commit_session(
     are those of `validate_ops`, ``archived_at`` is the instant that archives are stamped with, and ``wait``
     bounds the wait for the checkout lock, which is the only part that can be cancelled.
     """
+    known_keywords("commit_session", options, ValidateOptions.__annotations__)
+    options["scope"] = one_of("scope", options.get("scope") or "session", get_args(CommitScope))
+    at, text = _archive_instant(archived_at), commit_message(message, session.id, options["scope"])
     with Do[CommitFailure]() as fx:
         root = session.root.absolute()
         git = plumbing_for(root, plumbing)
-        at = archived_at if isinstance(archived_at, str) else instant(archived_at)
-        text = commit_message(message, session.id, options.get("scope", "session"))
         async with open_unmoved(fx, session) as log:
             committer = Committer(fx, log, git, wait)
             if recovered := await committer.settle():
@@ -188,6 +190,12 @@ class Committer:
         touched = {path for op in ops for path in touched_paths(op)}
         changed = await self.fx(self.git.diff_tree_paths(base, tip))
         return RebaseNeeded(main_sha=tip, overlapping=_sorted(touched.intersection(changed)))
+
+
+def _archive_instant(at: str | datetime | None) -> str:
+    if isinstance(at, str):
+        return at  # staging refuses text that is not an instant
+    return instant(None if at is None else instance_of("archived_at", at, datetime))
 
 
 def _sorted(paths: Iterable[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Literal, NamedTuple, final
 
 import attrs
@@ -70,21 +71,18 @@ def after_dropped_vacates(view: HeadView, keep: Sequence[OverlayOp], dropped: Se
     homes = {to: home for to, (home, vacate) in ends.items() if isinstance(vacate, Move)}
     kept, removed, retargeted, returned = [], [], [], []
     for op in keep:
+        follower = partial(VacateFollower, kind=op.kind, path=op.path)
         if op in pairs and isinstance(op, Link | Unlink):
-            removed.append(VacateFollower(kind=op.kind, path=op.path, detail=op.rel, vacate=pairs[op]))
+            removed.append(follower(detail=op.rel, vacate=pairs[op]))
             continue
         rewritten, edges = retarget(op, aims)
         for edge in edges:
             home, vacate = ends[edge.href[1:]]
-            retargeted.append(
-                VacateFollower(kind=op.kind, path=op.path, detail=edge.rel, vacate=vacate, home=home)
-            )
+            retargeted.append(follower(detail=edge.rel, vacate=vacate, home=home))
         if isinstance(op, HeadOp) and op.path in homes:
             home, vacate = ends[op.path]
             detail = op.rel if isinstance(op, Link | Unlink) else op.entity
-            returned.append(
-                VacateFollower(kind=op.kind, path=op.path, detail=detail, vacate=vacate, home=home)
-            )
+            returned.append(follower(detail=detail, vacate=vacate, home=home))
             rewritten = attrs.evolve(rewritten, path=home)
         kept.append(rewritten)
     return KeptOps(
@@ -103,10 +101,8 @@ def own_pairs(keep: Sequence[OverlayOp], vacates: Sequence[Vacate]) -> dict[Over
     pairs: dict[OverlayOp, Vacate] = {}
     for vacate in reversed(vacates):
         for link in links:
-            if (
-                link.href == f"/{vacate.to}"
-                and (unlink := Unlink(link.path, link.rel, f"/{vacate.path}")) in unlinks
-            ):
+            unlink = Unlink(link.path, link.rel, f"/{vacate.path}") if link.href == f"/{vacate.to}" else None
+            if unlink and unlink in unlinks:
                 pairs[link] = pairs[unlink] = vacate
     return pairs
 
@@ -198,9 +194,8 @@ def without_culprits(
     pairs = own_pairs(keep, [item.op for item in dropped if isinstance(item.op, Vacate)])
     kept = after_dropped_vacates(view, keep, [item.op for item in dropped]).keep
     for op, vacate in pairs.items():
-        dropped.append(
-            DroppedOp(op=op, reasons=(f"it served the {vacate.kind} of {vacate.path}, now dropped",))
-        )
+        reason = f"it served the {vacate.kind} of {vacate.path}, now dropped"
+        dropped.append(DroppedOp(op=op, reasons=(reason,)))
     return kept, dropped
 
 

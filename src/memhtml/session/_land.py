@@ -17,6 +17,7 @@ from memhtml._core.engine.repoints import with_free_slots
 from memhtml._core.engine.violations import scope_of
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.head.cache import consult
+from memhtml._core.os.arguments import string
 from memhtml._core.os.clock import instant, precise_instant
 from memhtml._core.os.files import storage_failure, sync_descriptor, sync_directory
 from memhtml._core.os.threads import in_thread
@@ -72,6 +73,7 @@ async def land_session(
     archives would strand. An empty log is `Refused`, with no violations. With ``drop_refused``, refused ops are
     saved whole to ``<id>.dropped.jsonl`` beside the log, and the rest lands.
     """
+    string("message", message)  # checked now, since ops may be dropped before it is used
     with Do[LandSessionFailure]() as fx:
         root = Path(root).absolute()
         git = plumbing_for(root, plumbing)

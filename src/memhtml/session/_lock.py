@@ -13,6 +13,7 @@ import anyio.lowlevel
 from returns.io import IOResult
 
 from memhtml._core.engine.locks import DirectoryLock, acquire, run_locked
+from memhtml._core.os.arguments import duration, known_keywords
 from memhtml._core.os.files import storage_failure
 from memhtml.effect import Raise
 from memhtml.effect.guard import Guard, guarded
@@ -56,7 +57,7 @@ def require_session_id(fx: Raise[StorageFailure], id: str) -> None:
 
 def session_directory_lock(root: Path, id: str, update: timedelta = timedelta(seconds=15)) -> DirectoryLock:
     stale = SESSION_LOCK_STALE_MS / 1000
-    refresh = min(max(update.total_seconds(), 1), stale / 2)
+    refresh = min(max(duration("update", update).total_seconds(), 1), stale / 2)
     directory = root / SESSIONS_DIR / f"{id}.lock"
     return DirectoryLock(root, directory, f"session-{id}.lock", stale=stale, refresh=refresh, keep_file=False)
 
@@ -104,6 +105,7 @@ def session_lock(
 
     The body cannot be cancelled. If the lock is lost meanwhile, the body finishes and a warning is logged.
     """
+    known_keywords("session_lock", options, SessionLockOptions.__annotations__)
     return hold_session(fx, root, id, wait=0, **options)
 
 

@@ -36,9 +36,10 @@ if TYPE_CHECKING:
 class SessionLog:
     """What a log file holds. ``pending`` is a commit that was built from ``ops`` and may have landed."""
 
-    id: str
-    base_sha: str
-    ref: str
+    # A value of another type would be saved, and the log could then not be read.
+    id: str = attrs.field(validator=attrs.validators.instance_of(str))
+    base_sha: str = attrs.field(validator=attrs.validators.instance_of(str))
+    ref: str = attrs.field(validator=attrs.validators.instance_of(str))
     ops: tuple[OverlayOp, ...] = attrs.field(converter=tuple[OverlayOp, ...])
     pending: str | None = None
 
@@ -170,15 +171,14 @@ def read_log(root: Path, id: str) -> IOResult[Session, StorageFailure]:
             raw = file.read_bytes()
         except OSError as error:
             absent = isinstance(error, FileNotFoundError)
-            advice = (
+            hint = (
                 f"Start it with `memhtml session start --id {id}`; `memhtml session list` shows the others."
             )
-            fx.fail(storage_failure("session.read", error, advice if absent else ""))
+            fx.fail(storage_failure("session.read", error, hint if absent else ""))
         advice = f"Repair the file, or discard it with `memhtml session start --id {id} --force`."
+        decoded = decode_log(raw, id)
         log = fx.bind(
-            decode_log(raw, id).alt(
-                lambda bad: attrs.evolve(bad, reason=f"{file}: {bad.reason}", advice=advice)
-            )
+            decoded.alt(lambda bad: attrs.evolve(bad, reason=f"{file}: {bad.reason}", advice=advice))
         )
         return IOSuccess(Session(root=root, **attrs.asdict(log, recurse=False)))
     return IOFailure(fx.failure)

@@ -13,6 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
 from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.os.arguments import duration, instance_of
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
@@ -81,8 +82,11 @@ async def prune_sessions(
     with Do[StorageFailure | GitFailure]() as fx:
         if isinstance(now, int | float):
             now = datetime.fromtimestamp(now / 1000, UTC)
-        root, now = Path(root).absolute(), (now or datetime.now(UTC)).astimezone(UTC)
-        cutoff = now - min(older_than, now - datetime.min.replace(tzinfo=UTC))
+        root, now = (
+            Path(root).absolute(),
+            instance_of("now", now or datetime.now(UTC), datetime).astimezone(UTC),
+        )
+        cutoff = now - min(duration("older_than", older_than), now - datetime.min.replace(tzinfo=UTC))
         git = plumbing_for(root, plumbing)
         entries = await fx(git.for_each_ref(SESSION_REFS_PREFIX))
         refs = [

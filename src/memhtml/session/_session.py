@@ -16,6 +16,7 @@ from memhtml._core.engine.locks import CHECKOUT_WAIT
 from memhtml._core.engine.ops import OverlayOp
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.head.cache import no_commit
+from memhtml._core.os.arguments import wrong_argument
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
@@ -48,6 +49,8 @@ class SessionBase(NamedTuple):
 
 
 def _sha_of(base: HeadView | SessionBase | str) -> str | None:
+    if not (isinstance(base, str) or hasattr(base, "sha")):
+        raise wrong_argument("the base", "a head, a SessionBase or a commit id", base)
     return base if isinstance(base, str) else base.sha
 
 
@@ -55,6 +58,8 @@ def _storable(fx: Raise[StorageFailure], ops: Sequence[OverlayOp]) -> tuple[Over
     """One field that is no string would make the whole log unreadable."""
     ops = tuple(ops)
     for op in ops:
+        if not isinstance(op, OverlayOp):
+            raise wrong_argument("each item of ops", "an op, such as a Put", op)
         for name, value in attrs.asdict(op, recurse=False).items():
             if not isinstance(value, str):
                 reason = f"the {name} of a {op.kind} op must be a str, not {type(value).__name__}"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, get_args
 
 import attrs
 from returns.result import Failure
@@ -25,6 +25,7 @@ from memhtml._core.git.objects import Blob
 from memhtml._core.git.packs import repack_if_due
 from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, plumbing_for
 from memhtml._core.git.process import off_loop
+from memhtml._core.os.arguments import one_of, string
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
@@ -54,12 +55,13 @@ def message(operation: str, summary: str, **trailers: str | None) -> str:
 
 def commit_subject(summary: str, scope: CommitScope = "session") -> str:
     """``memhtml(<scope>): <summary>`` on one line. The summary is cut to 72 UTF-16 units, and never empty."""
-    return subject(scope, summary)
+    return subject(one_of("scope", scope, get_args(CommitScope)), summary)
 
 
 def commit_message(summary: str, session_id: str, scope: CommitScope = "session") -> str:
     """The subject, a blank line and a ``Memhtml-Session`` trailer."""
-    return message(scope, summary, session=session_id)
+    scope = one_of("scope", scope, get_args(CommitScope))
+    return message(scope, summary, session=string("session_id", session_id))
 
 
 T = TypeVar("T")

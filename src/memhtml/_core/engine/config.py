@@ -14,6 +14,7 @@ from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import normalize_path, parse_slot
 from memhtml._core.format.text import is_blank
 from memhtml._core.format.vocabulary import MEMORY_TYPES
+from memhtml._core.os.arguments import one_of, wrong_argument
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.failures import TaggedFailure
@@ -46,12 +47,18 @@ class StoreConfigInvalid(TaggedFailure):
         return f"{self.path}: {self.reason}"
 
 
+def _reasons_by_type(given: Mapping[str, str]) -> Mapping[str, str]:
+    if not isinstance(given, Mapping):
+        raise wrong_argument("refused_types", "a mapping from a type to a reason", given)
+    return {one_of("a refused type", kind, MEMORY_TYPES): reason for kind, reason in given.items()}
+
+
 @final
 @attrs.frozen(kw_only=True)
 class WriteBarPolicy:
     """What a store demands of new records: types that it refuses, each with a reason, and an anchor."""
 
-    refused_types: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    refused_types: Mapping[str, str] = attrs.field(factory=dict, converter=_reasons_by_type, hash=False)
     require_anchor: bool = False
 
 

@@ -13,6 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
 from memhtml._core.git.plumbing import git_path_of
+from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import storage_failure, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
@@ -36,9 +37,8 @@ async def ensure_excluded(
 ) -> IOResult[ExcludeResult, StorageFailure | GitFailure]:
     """Add to ``info/exclude`` each pattern that is not a line of it. Fails with ``exclude.read`` or ``.write``."""
     with Do[StorageFailure | GitFailure]() as fx:
+        patterns = strings("patterns", patterns)
         file = await fx(git_path_of(root, "info/exclude"))
-        if isinstance(patterns, str):  # letter by letter, "*.tmp" would add "*" and hide every file
-            patterns = [patterns]
         return IOSuccess(ExcludeResult(file=file, added=await in_thread(_append, fx, file, patterns)))
     return IOFailure(fx.failure)
 

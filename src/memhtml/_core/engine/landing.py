@@ -17,7 +17,7 @@ from memhtml._core.engine.locks import CHECKOUT_WAIT, DirectoryLock, hold_checko
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import child_was_killed, remove_abandoned_locks
 from memhtml._core.git.objects import Change, recent_builds
-from memhtml._core.git.plumbing import Plumbing, make_plumbing
+from memhtml._core.git.plumbing import Plumbing, make_plumbing, path_strings
 from memhtml._core.git.process import attempt, off_loop
 from memhtml._core.git.refs import is_ref_name, sync_ref
 from memhtml._core.os.files import ignored_directory, storage_failure, write_atomically
@@ -99,7 +99,7 @@ async def land_on_ref(
     ref, which may have moved.
     """
     with Do[LandingFailure]() as fx:
-        root = Path(root).absolute()
+        root, paths = Path(root).absolute(), path_strings(paths or ())
         move = RefMove(ref=ref, expected=expected, from_sha=from_sha, to_sha=to_sha)
         # Fail here if this is no store, before the lock creates directories in it.
         await fx(off_loop("rev-parse", layout_of, root))

@@ -10,8 +10,8 @@ import os
 import stat
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ import anyio.lowlevel
 from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES, Lease
+from memhtml._core.os.arguments import duration
 from memhtml._core.os.files import ignored_directory, storage_failure
 from memhtml._core.os.flock import KernelLock
 from memhtml.effect import Do, Raise
@@ -193,25 +194,20 @@ async def hold_checkout(
     started = time.monotonic()
     try:
         try:
-            if not await acquire(lock, wait.total_seconds(), outer):
+            if not await acquire(lock, duration("wait", wait).total_seconds(), outer):
                 fx.fail(CheckoutLocked(waited=time.monotonic() - started))
         except OSError as error:
             fx.fail(storage_failure("checkout.lock", error))
-        with guarded(), _registered(key, Lease(root, lock.kernel), lock):
-            yield lock
+        _checkouts[key] = lock
+        token = LEASES.set((*LEASES.get(), Lease(root, lock.kernel)))
+        try:
+            with guarded():
+                yield lock
+        finally:
+            _checkouts.pop(key, None)
+            LEASES.reset(token)
     finally:
         lock.release()
-
-
-@contextmanager
-def _registered(key: tuple[str, int], lease: Lease, lock: DirectoryLock) -> Iterator[None]:
-    _checkouts[key] = lock
-    token = LEASES.set((*LEASES.get(), lease))
-    try:
-        yield
-    finally:
-        _checkouts.pop(key, None)
-        LEASES.reset(token)
 
 
 def checkout_lock(

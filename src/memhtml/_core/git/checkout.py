@@ -8,9 +8,17 @@ from pathlib import Path
 
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_abandoned_locks, remove_if_still, run_writer, write_index
-from memhtml._core.git.objects import Blob, Change, diff_trees, read_contents, read_objects, resolve_commit
+from memhtml._core.git.objects import (
+    Blob,
+    Change,
+    GitObject,
+    diff_trees,
+    read_contents,
+    read_objects,
+    resolve_commit,
+)
 from memhtml._core.git.process import GitFx, nul_terminated, run_git
-from memhtml._core.os.files import sync_descriptor
+from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure
 
 
@@ -37,11 +45,7 @@ def ensure_repository(fx: GitFx, root: Path, branch: str) -> bool:
             fx.fail(output.failure())
     if created:
         for path in (layout.git_dir / "HEAD", layout.git_dir / "config", layout.git_dir, root, root.parent):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                sync_descriptor(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_directory(path)  # which syncs a plain file just as well
     return created
 
 
@@ -70,7 +74,7 @@ def _is_sparse(fx: GitFx, root: Path) -> bool:
     return (layout_of(fx, root).git_dir / "info" / "sparse-checkout").exists()
 
 
-def _sha(blob: Blob | None) -> str | None:
+def _sha(blob: Blob | GitObject | None) -> str | None:
     return blob.sha if blob else None
 
 
@@ -78,9 +82,7 @@ def _staged_ids(
     fx: GitFx, root: Path, changes: Sequence[Change], meanwhile: Callable[[], object] | None = None
 ) -> list[str | None]:
     names = [f":0:{change.path}" for change in changes]
-    return [
-        it.sha if it else None for it in read_objects(fx, root, names, content=False, meanwhile=meanwhile)
-    ]
+    return [_sha(it) for it in read_objects(fx, root, names, content=False, meanwhile=meanwhile)]
 
 
 def _working_id(fx: GitFx, root: Path, path: str, known: Collection[str | None]) -> str | None:
@@ -200,12 +202,8 @@ def restore_checkout(
         if working == _NOT_A_FILE or path.startswith(blocked):
             continue
         if path in keep and not wanted:
-            if (
-                torn
-                and after
-                and working != after.sha
-                and (not working or _cut_short(fx, root, path, [after]))
-            ):
+            damaged = torn and after and working != after.sha
+            if after and damaged and (not working or _cut_short(fx, root, path, [after])):
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 (root / path).write_bytes(read_contents(fx, root, [after.sha])[0])
             continue

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from memhtml._core.git.objects import diff_trees, read_objects
 from memhtml._core.git.process import GitFx, decode, encode, run_git
 
+_REMOVED_FILES = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--diff-filter=D")
+
 
 class Commit(NamedTuple):
     sha: str
@@ -39,9 +41,10 @@ def steps_to(fx: GitFx, root: Path, sha: str) -> list[Step]:
 
 def removals(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, str]]:
     """For each step, the blob of each file that it removed: among ``paths``, if any is given."""
-    options = ("--stdin", "--always", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--diff-filter=D")
     asked = encode("".join(f"{sha} {parent}\n" for sha, parent in steps))
-    fields = iter(run_git(fx, root, "diff-tree", *options, "--", *paths, stdin=asked).fields)
+    fields = iter(
+        run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--always", "--", *paths, stdin=asked).fields
+    )
     found: list[dict[str, str]] = []
     for field in fields:
         if not field.startswith(":"):
@@ -83,9 +86,8 @@ def merge_bases(fx: GitFx, root: Path, a: str, b: str) -> list[str]:
 
 def count_commits(fx: GitFx, root: Path, tips: list[str], without: str | None) -> int:
     """How many commits ``tips`` reach that ``without`` does not."""
-    return int(
-        run_git(fx, root, "rev-list", "--count", *tips, *([f"^{without}"] if without else []), "--").line
-    )
+    excluded = [f"^{without}"] if without else []
+    return int(run_git(fx, root, "rev-list", "--count", *tips, *excluded, "--").line)
 
 
 def merge_lines(fx: GitFx, root: Path, base: bytes, a: bytes, b: bytes) -> bytes | None:
@@ -136,17 +138,7 @@ def last_blobs(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[
     # Past some number, matching the paths costs more than the commits that it would leave out.
     asked = encode("".join(f"{line}\n" for line in (sha, "--", *(wanted if len(wanted) <= 200 else ()))))
     commits = run_git(fx, root, "rev-list", "--full-history", "--no-merges", "--stdin", stdin=asked).stdout
-    options = (
-        "--stdin",
-        "--no-commit-id",
-        "-r",
-        "-z",
-        "--raw",
-        "--no-renames",
-        "--no-abbrev",
-        "--diff-filter=D",
-    )
-    fields = run_git(fx, root, "diff-tree", *options, stdin=commits).fields
+    fields = run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--no-commit-id", stdin=commits).fields
     removals = list(zip(fields[::2], fields[1::2], strict=True))
     return {path: header.split()[2] for header, path in reversed(removals) if path in wanted}
 

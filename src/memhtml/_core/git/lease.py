@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import TIME_LIMIT, GitFx, Output, lock_in_the_way, run_git
+from memhtml._core.os.arguments import string, strings
 from memhtml._core.os.files import ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml.failures import GitFailure
@@ -83,16 +84,18 @@ def child_was_killed(root: Path) -> bool:
 def remove_abandoned_locks(fx: GitFx, root: Path) -> None:
     """Remove the lock files that a killed child of ours left, and no others. Needs the checkout lock."""
     file = root / ".memhtml" / "run" / _CLAIM
-    # A record cut short was written by a process that never reached the spawn.
-    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+    try:
         claim, claimed_at = json.loads(file.read_bytes()), file.stat().st_mtime
         if claim["version"] > _VERSION:
             reason = f"{file} has format version {claim['version']}; this memhtml knows {_VERSION}"
             fx.fail(GitFailure(command="update-index", reason=reason, advice="Upgrade memhtml."))
-        common = layout_of(fx, root).common_dir
-        for name in claim["locks"]:
-            if name.endswith(".lock") and ".." not in name.split("/"):
-                _remove_if_ours(common / name, claimed_at, claim["commit"])
+        names, commit = strings("locks", claim["locks"]), string("commit", claim["commit"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        pass  # an incomplete claim was written by a process that never started its child
+    else:
+        for name in names:
+            if name.endswith(".lock") and ".." not in name.split("/") and "\0" not in name:
+                _remove_if_ours(layout_of(fx, root).common_dir / name, claimed_at, commit)
     file.unlink(missing_ok=True)
 
 
@@ -101,12 +104,9 @@ def _remove_if_ours(lock: Path, claimed_at: float, commit: str) -> None:
         seen = lock.stat()
         if not claimed_at <= seen.st_mtime <= claimed_at + TIME_LIMIT:
             return
-        if lock.name not in ("index.lock", "config.lock") and lock.read_bytes().strip() not in (
-            b"",
-            commit.encode(),
-        ):
-            return
-        remove_if_still(lock)
+        # A ref's lock file holds the id that it is to get, which tells ours from another program's.
+        if lock.name in ("index.lock", "config.lock") or lock.read_bytes().strip() in (b"", commit.encode()):
+            remove_if_still(lock)
 
 
 def remove_if_still(lock: Path) -> None:

@@ -121,11 +121,8 @@ def read_contents(
     """The content of objects that must exist."""
     contents = [found.content for found in read_objects(fx, root, shas, meanwhile=meanwhile) if found]
     if len(contents) != len(shas):
-        fx.fail(
-            GitFailure(
-                command="cat-file", reason="an object is missing", advice="Run `git fsck` in the store."
-            )
-        )
+        advice = "Run `git fsck` in the store."
+        fx.fail(GitFailure(command="cat-file", reason="an object is missing", advice=advice))
     return contents
 
 
@@ -154,12 +151,7 @@ def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]
 
 def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], message: str) -> str:
     """A durable commit object, by ``memhtml <memhtml@localhost>`` where git has no identity."""
-    arguments = [
-        "commit-tree",
-        "--no-gpg-sign",
-        *(part for parent in parents for part in ("-p", parent)),
-        tree,
-    ]
+    arguments = ["commit-tree", "--no-gpg-sign", *(f"-p{parent}" for parent in parents), tree]
     text = message.encode(errors="replace")
     made = run_git(fx, root, *arguments, stdin=text, settings=["user.useConfigOnly=true"], accept=None)
     if made.code:

@@ -1,5 +1,6 @@
 """`Plumbing`, the interface through which every commit reaches git, and its real implementation."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias, final
@@ -12,6 +13,7 @@ from memhtml._core.git import objects as _objects
 from memhtml._core.git import refs as _refs
 from memhtml._core.git.objects import FILE_MODE, Blob, Change
 from memhtml._core.git.process import GitFx, Output, nul_terminated, off_loop, run_git
+from memhtml._core.os.arguments import strings
 from memhtml.failures import GitFailure
 
 Phase: TypeAlias = Literal["built", "pending", "checkout", "swap", "cleared"]
@@ -157,13 +159,17 @@ def plumbing_for(root: Path, factory: PlumbingFactory | None) -> Plumbing:
     return factory(None) if factory else make_plumbing(root)
 
 
+def path_strings(paths: Sequence[str]) -> tuple[str, ...]:
+    """A ``paths`` argument as strings. A lone string is one path, and a ``Path`` counts as its text."""
+    return strings("paths", paths if isinstance(paths, str) else map(os.fspath, paths))
+
+
 async def git_path_of(root: Path, relative: str) -> IOResult[Path, GitFailure]:
     """Where git keeps a file such as ``info/exclude``, which a linked worktree shares with its origin."""
 
     def ask(fx: GitFx) -> Path:
-        return Path(
-            run_git(fx, Path(root), "rev-parse", "--path-format=absolute", "--git-path", relative).line
-        )
+        options = ("--path-format=absolute", "--git-path")
+        return Path(run_git(fx, Path(root), "rev-parse", *options, relative).line)
 
     return await off_loop("rev-parse", ask)
 
@@ -194,12 +200,13 @@ class _Git:
         return await off_loop(arguments[0], stage)
 
     async def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> IOResult[str, GitFailure]:
+        parents = strings("parents", parents)
         return await off_loop("commit-tree", _objects.write_commit, self._root, tree, parents, message)
 
     async def delete_refs(self, refs: Sequence[str]) -> IOResult[None, GitFailure]:
         if not refs:
             return IOSuccess(None)
-        commands = nul_terminated(f"delete {ref}\0" for ref in refs)
+        commands = nul_terminated(f"delete {ref}\0" for ref in strings("refs", refs))
         return (await self._run("update-ref", "-z", "--stdin", stdin=commands)).map(_nothing)
 
     async def diff_tree_paths(self, from_sha: str, to_sha: str) -> IOResult[tuple[str, ...], GitFailure]:
@@ -207,7 +214,7 @@ class _Git:
         return changes.map(lambda found: tuple(change.path for change in found))
 
     async def dirty_paths(self, paths: Sequence[str]) -> IOResult[tuple[str, ...], GitFailure]:
-        return (await off_loop("status", _checkout.status_paths, self._root, list(paths))).map(tuple)
+        return (await off_loop("status", _checkout.status_paths, self._root, path_strings(paths))).map(tuple)
 
     async def for_each_ref(self, prefix: str) -> IOResult[tuple[RefEntry, ...], GitFailure]:
         def entries(output: Output) -> tuple[RefEntry, ...]:
@@ -243,9 +250,8 @@ class _Git:
         return (await self._stage("update-index", "--add", "-z", "--index-info", items=lines)).map(_nothing)
 
     async def update_index_remove(self, paths: Sequence[str]) -> IOResult[None, GitFailure]:
-        return (await self._stage("update-index", "--force-remove", "-z", "--stdin", items=paths)).map(
-            _nothing
-        )
+        options = ("--force-remove", "-z", "--stdin")
+        return (await self._stage("update-index", *options, items=path_strings(paths))).map(_nothing)
 
     async def update_ref(
         self, ref: str, next: str, expected: str | None

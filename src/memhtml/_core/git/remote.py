@@ -87,9 +87,8 @@ def remote_branches(fx: GitFx, root: Path, remote: str, limit: float) -> dict[st
 def fetch_objects(fx: GitFx, root: Path, remote: str, ref: str, limit: float) -> None:
     """Store all that a remote's branch reaches. With no ref to write, a kill leaves no lock file."""
     options = ("--quiet", "--refmap=", "--no-write-fetch-head", "--no-tags", "--no-prune")
-    _require(
-        fx, _call(fx, root, remote, limit, "fetch", *options, "--no-recurse-submodules", "--", remote, ref)
-    )
+    output = _call(fx, root, remote, limit, "fetch", *options, "--no-recurse-submodules", "--", remote, ref)
+    _require(fx, output)
 
 
 def push(fx: GitFx, root: Path, remote: str, sha: str, ref: str, limit: float) -> Refusal | None:
