@@ -8,13 +8,16 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 import attrs
+from returns.result import Failure, Result, Success
 
-from memhtml.journal._failures import quoted
-from memhtml.journal.entry import EntryRef, JournalEntry
+from memhtml.effect import split
+from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
+from memhtml.journal.entry import EntryRef, JournalEntry, validate_entry
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -95,9 +98,8 @@ class _Composer:
         if kind == "ScalarEvent":
             node = Node(event.value, not event.style, event.tag)
         elif kind == "SequenceStartEvent":
-            node = Node(
-                [self._node(item, depth + 1) for item in self._until("SequenceEndEvent")], tag=event.tag
-            )
+            items = [self._node(item, depth + 1) for item in self._until("SequenceEndEvent")]
+            node = Node(items, tag=event.tag)
         else:
             node = Node(self._fields(depth + 1), tag=event.tag)
         if event.anchor:
@@ -233,6 +235,20 @@ def revision_of(data: bytes) -> str:
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
+
+
+def read_document(path: Path, data: bytes) -> Result[Document, UnreadableEntry | UnknownEntryType]:
+    """Parse and validate ``data``, which is the content of the entry file at ``path``."""
+    try:
+        document = parse(path.name.removesuffix(".md"), data)
+    except Malformed as error:
+        return Failure(UnreadableEntry(path=path, reason=str(error)))
+    verdict = split(validate_entry(document.entry))
+    if isinstance(verdict, Success):
+        return Success(document)
+    if isinstance(verdict.failure(), UnknownEntryType):
+        return Failure(UnknownEntryType(type=document.entry.type, path=path))
+    return Failure(UnreadableEntry(path=path, reason=str(verdict.failure())))
 
 
 def parse(name: str, data: bytes) -> Document:

@@ -16,7 +16,8 @@ from returns.result import Success
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
-from memhtml.journal._files import entry_names, entry_path, read_document, read_file
+from memhtml.journal._files import entry_names, entry_path, read_file
+from memhtml.journal._format import read_document
 from memhtml.journal.entry import EntryRef, JournalEntry, matching
 
 if TYPE_CHECKING:
@@ -80,7 +81,10 @@ def inspect_files(directory: Path, grep: str) -> Inspection:
         elif found:
             issues.append(found)
     entries.sort(key=lambda entry: entry.name)
-    issues += _stale(directory, entries)
+    for entry in entries:
+        if entry.status.strip().lower() == "stale":
+            hint = "Bring it up to date and change its status, or delete it."
+            issues.append(_about(directory, entry, "stale-entry", "is marked stale", hint))
     issues += _missing_references(directory, entries)
     return Inspection(entries=matching(entries, grep), issues=tuple(issues))
 
@@ -99,13 +103,6 @@ def _read_entry(path: Path) -> JournalEntry | Issue | None:
 def _skipped(path: Path, failure: UnreadableEntry | UnknownEntryType) -> Issue:
     code: _Code = "invalid-entry" if isinstance(failure, UnreadableEntry) else "unknown-entry-type"
     return Issue(code=code, path=path, message=failure.reason, hint=" ".join(failure.suggestions))
-
-
-def _stale(directory: Path, entries: list[JournalEntry]) -> Iterator[Issue]:
-    for entry in entries:
-        if entry.status.strip().lower() == "stale":
-            hint = "Bring it up to date and change its status, or delete it."
-            yield _about(directory, entry, "stale-entry", "is marked stale", hint)
 
 
 def _missing_references(directory: Path, entries: list[JournalEntry]) -> Iterator[Issue]:
@@ -157,9 +154,8 @@ def _in_repository(repository: Path, path: str) -> bool:
 
 
 def _is_inside(place: Path, repository: Path) -> bool:
-    return any(
-        Path(view(place)).is_relative_to(view(repository)) for view in (os.path.abspath, os.path.realpath)
-    )
+    views = (os.path.abspath, os.path.realpath)
+    return any(Path(view(place)).is_relative_to(view(repository)) for view in views)
 
 
 def default_resolver(repository: Path | None, store: Store | None) -> RefResolver:

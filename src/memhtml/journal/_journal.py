@@ -2,43 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import os
+import time
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, cast, final
+from typing import TYPE_CHECKING, TypeVar, cast, final
 
 import anyio.lowlevel
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
-from returns.result import Failure
+from returns.result import Failure, Success
 
 from memhtml._core.os.arguments import duration, instance_of, number, string, strings, wrong_argument
-from memhtml._core.os.files import storage_failure
+from memhtml._core.os.files import storage_failure, write_atomically
+from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Do, Raise, split
+from memhtml.effect import Do, Raise, split, uninterruptible
 from memhtml.failures import StorageFailure
+from memhtml.journal import _files
 from memhtml.journal._failures import (
     DeleteFailure,
+    EntryChanged,
     EntryNotFound,
     GetFailure,
+    InvalidEntry,
+    JournalLocked,
     OpenFailure,
     RepositoryNotFound,
     UpdateFailure,
 )
-from memhtml.journal._files import (
-    delete_entry,
-    directory_name,
-    entry_path,
-    expand_home,
-    identity,
-    journals_home,
-    read_document,
-    read_file,
-    top_level,
-    update_entry,
-)
-from memhtml.journal._format import Malformed, decode
+from memhtml.journal._format import MAX_BYTES, Document, Malformed, decode, read_document, render, revision_of
 from memhtml.journal._inspection import (
     Inspection,
     RefResolver,
@@ -48,12 +43,23 @@ from memhtml.journal._inspection import (
     unresolvable,
 )
 from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET, Brief, write_brief
-from memhtml.journal.entry import EntryField, JournalEntry, Promotion, bad_name, bad_update
+from memhtml.journal.entry import (
+    FIELDS,
+    EntryField,
+    JournalEntry,
+    Promotion,
+    bad_name,
+    bad_update,
+    fields_given,
+    merge,
+)
 
 if TYPE_CHECKING:
     from memhtml.journal._promotion import PromoteFailure
     from memhtml.record import MemoryType
     from memhtml.store import Store
+
+T = TypeVar("T")
 
 
 async def open_journal(
@@ -66,9 +72,9 @@ async def open_journal(
     """
 
     def locate() -> IOResult[Journal, OpenFailure]:
-        top = top_level(inside)
+        top = _files.top_level(inside)
         if directory is not None:
-            named = Journal(expand_home(Path(directory)), repository=top)
+            named = Journal(_files.expand_home(Path(directory)), repository=top)
             # A journal's `records` folder looks like an empty journal, so a write would nest a new one in it.
             if named.directory.name == "records" and any(named.directory.glob("*.md")):
                 reason = f"{named.directory} holds a journal's entries, and is not the journal"
@@ -77,7 +83,7 @@ async def open_journal(
             return IOSuccess(named)
         if top is None:
             return IOFailure(RepositoryNotFound(path=Path(inside).absolute()))
-        return IOSuccess(Journal(journals_home() / directory_name(identity(top)), repository=top))
+        return IOSuccess(Journal(_files.journal_directory(top), repository=top))
 
     try:
         return await in_thread(locate)
@@ -110,8 +116,8 @@ class Journal:
         with Do[GetFailure]() as fx, _failing_as(fx, "journal.read"):
             if bad := bad_name(name):
                 fx.fail(bad)
-            path = entry_path(self.directory, name)
-            data = await in_thread(read_file, path)
+            path = _files.entry_path(self.directory, name)
+            data = await in_thread(_files.read_file, path)
             if data is None:
                 fx.fail(EntryNotFound(name=name))
             return IOSuccess(fx.bind(await in_thread(read_document, path, data)).entry)
@@ -134,14 +140,43 @@ class Journal:
         """
         _check_options(allow_missing, if_revision)
         change = instance_of("entry", entry, JournalEntry)
-        fields = cast("tuple[EntryField, ...]", strings("mask", mask or ()))
+        masked = cast("tuple[EntryField, ...]", strings("mask", mask or ()))
+        path = _files.entry_path(self.directory, change.name)
+
+        def updated(found: bytes | None) -> tuple[JournalEntry, bytes]:
+            """The new entry and the bytes of its file, given the bytes that the file has now."""
+            _check_revision(fx, change.name, if_revision, found)
+            stored: Document | None = None
+            if found is not None:
+                read = read_document(path, found)
+                if isinstance(split(read), Success) or set(masked) != set(FIELDS):
+                    stored = fx.bind(read)
+            elif not allow_missing:
+                fx.fail(EntryNotFound(name=change.name))
+            fields = masked or fields_given(change)
+            merged = fx.bind(merge(stored.entry if stored else None, change, fields, int(time.time())))
+            data = render(attrs.evolve(stored, entry=merged) if stored else Document(merged))
+            if len(data) > MAX_BYTES:
+                advice = "Keep the lines that matter, and point at the rest with a ref."
+                fx.fail(InvalidEntry(reason="the entry is larger than the limit of 1 MiB", advice=advice))
+            # Parsing the new bytes keeps an unreadable file off the disk, and gives the entry that `get` will.
+            return fx.bind(read_document(path, data)).entry, data
+
+        def prepare() -> None:
+            if not os.path.isdir(path.parent):
+                updated(None)  # An update that is going to be refused must not create the journal.
+                _files.create_journal(self.directory)
+
+        def write() -> JournalEntry:
+            entry, data = updated(_files.read_file(path))
+            write_atomically(path, data)
+            return entry
+
         with Do[UpdateFailure]() as fx, _failing_as(fx, "journal.write"):
-            if bad := bad_update(change.name, fields):
+            if bad := bad_update(change.name, masked):
                 fx.fail(bad)
-            stored = await update_entry(
-                fx, self.directory, change, fields, allow_missing, if_revision, self.wait
-            )
-            return IOSuccess(stored)
+            await in_thread(prepare)
+            return IOSuccess(await self._exclusively(fx, write))
         return IOFailure(fx.failure)
 
     async def delete(
@@ -149,11 +184,21 @@ class Journal:
     ) -> IOResult[bool, DeleteFailure]:
         """Remove an entry permanently, even an unreadable one, and return whether there was one."""
         _check_options(allow_missing, if_revision)
+        path = _files.entry_path(self.directory, string("name", name))
+
+        def remove() -> bool:
+            if if_revision is not None:
+                _check_revision(fx, name, if_revision, _files.read_file(path))
+            return _files.remove_file(path)
+
         with Do[DeleteFailure]() as fx, _failing_as(fx, "journal.delete"):
-            deleted = await delete_entry(fx, self.directory, string("name", name), if_revision, self.wait)
-            if not deleted and not allow_missing:
-                fx.fail(EntryNotFound(name=name))
-            return IOSuccess(deleted)
+            # An invalid name is accepted if a file has it, so that such a file can be deleted too.
+            if (bad := bad_name(name)) and name not in await in_thread(_files.entry_names, self.directory):
+                fx.fail(bad)
+            if await in_thread(os.path.lexists, self.directory) and await self._exclusively(fx, remove):
+                return IOSuccess(True)
+            _check_revision(fx, name, if_revision, None)
+            return IOSuccess(False) if allow_missing else IOFailure(EntryNotFound(name=name))
         return IOFailure(fx.failure)
 
     async def list(self, *, grep: str = "") -> IOResult[tuple[JournalEntry, ...], StorageFailure]:
@@ -198,7 +243,7 @@ class Journal:
         """Read ``cursor.md``, where older programs noted how far they got. It is ``""`` if absent."""
         path = self.directory / "cursor.md"
         try:
-            data = await in_thread(read_file, path)
+            data = await in_thread(_files.read_file, path)
             return IOSuccess(decode(data or b""))
         except OSError as error:
             return IOFailure(storage_failure("journal.read", error))
@@ -231,6 +276,22 @@ class Journal:
         with Do[PromoteFailure]() as fx:
             return IOSuccess(await promote(fx, self.directory, await fx(self.get(name)), store, memory_type))
         return IOFailure(fx.failure)
+
+    async def _exclusively(self, fx: Raise[JournalLocked], work: Callable[[], T]) -> T:
+        """Run ``work`` in a thread while holding the journal's lock. Only the wait can be cancelled."""
+        lock = KernelLock(self.directory / "write.lock")
+        if not await lock.acquire(self.wait.total_seconds()):
+            fx.fail(JournalLocked(waited=self.wait.total_seconds()))
+        try:
+            with uninterruptible():
+                return await in_thread(work)
+        finally:
+            lock.release(remove=True)
+
+
+def _check_revision(fx: Raise[EntryChanged], name: str, expected: str | None, data: bytes | None) -> None:
+    if expected is not None and expected != (found := "" if data is None else revision_of(data)):
+        fx.fail(EntryChanged(name=name, expected=expected, found=found))
 
 
 def _check_options(allow_missing: object, if_revision: object) -> None:

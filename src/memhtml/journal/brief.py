@@ -135,9 +135,8 @@ def _not_open(journal: Inspection) -> list[str]:
     pointers = sum(entry.type == "pointer" for entry in journal.entries)
     closed = sum(not _is_open(entry) for entry in journal.entries) - pointers
     unreadable = sum(issue.entry is None for issue in journal.issues)
-    return _counts({"finished or withdrawn": closed}, "") + _counts(
-        {"pointer": pointers, "unreadable file": unreadable}, "s"
-    )
+    nouns = _counts({"pointer": pointers, "unreadable file": unreadable}, "s")
+    return _counts({"finished or withdrawn": closed}, "") + nouns
 
 
 def _counts(counts: dict[str, int], plural: str) -> list[str]:
@@ -154,6 +153,5 @@ def _left_out(
         "Not listed": others,
     }
     bullets = "".join(f"- {label}: {', '.join(counts)}\n" for label, counts in lines.items() if counts)
-    return (
-        bullets and f"\n## Left out\n\n{bullets}\nSee `memhtml journal ls` and `memhtml journal get NAME`.\n"
-    )
+    advice = "See `memhtml journal ls` and `memhtml journal get NAME`."
+    return f"\n## Left out\n\n{bullets}\n{advice}\n" if bullets else ""

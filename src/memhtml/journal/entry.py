@@ -89,9 +89,8 @@ def _broken_rules(entry: JournalEntry) -> Iterator[InvalidEntry | UnknownEntryTy
     yield from filter(None, map(_bad_ref, entry.refs))
     body, excerpt = entry.body.strip(), entry.excerpt.strip()
     if entry.type == "pointer" and body:
-        yield InvalidEntry(
-            reason="a pointer has no body", advice="Drop the body, or write a decision or plan."
-        )
+        advice = "Drop the body, or write a decision or plan."
+        yield InvalidEntry(reason="a pointer has no body", advice=advice)
     if entry.type == "elimination":
         if not body:
             yield InvalidEntry(reason="an elimination needs a body, which says what was ruled out")
@@ -139,9 +138,8 @@ def parse_refs(text: str) -> Result[tuple[EntryRef, ...], InvalidEntry]:
     for line in filter(str.strip, text.removeprefix("\ufeff").split("\n")):
         kind, colon, target = line.partition(":")
         if not colon:
-            return Failure(
-                InvalidEntry(reason=f"the ref {quoted(line.strip())} has no kind", advice=_REF_RULE)
-            )
+            reason = f"the ref {quoted(line.strip())} has no kind"
+            return Failure(InvalidEntry(reason=reason, advice=_REF_RULE))
         refs.append(EntryRef(cast("RefKind", kind.strip()), target.strip()))
         if bad := _bad_ref(refs[-1]):
             return Failure(bad)

@@ -152,9 +152,8 @@ def _read_metas(metas: list[_Pair], violations: list[str]) -> dict[str, Any]:
             violations.append(f"the meta {quoted(name)} is unknown")
         seen.add(name)
     if not seen.issuperset(_REQUIRED):
-        violations += (
-            f"the meta {name} is missing from the <head>" for name in _REQUIRED if name not in seen
-        )
+        missing = (name for name in _REQUIRED if name not in seen)
+        violations += (f"the meta {name} is missing from the <head>" for name in missing)
     if fields.get("memory_type") == "task":
         if "task_status" not in fields:
             violations.append("a task needs the meta memhtml-task-status")
