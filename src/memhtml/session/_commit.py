@@ -43,10 +43,10 @@ CommitFailure: TypeAlias = SessionLocked | SessionMoved | CheckoutLocked | GitFa
 @final
 @attrs.frozen(kw_only=True)
 class Committed:
-    """The log landed as ``sha``, which writes or removes ``paths``, and is on the disk.
+    """The log landed as the commit ``sha``, which writes or removes ``paths`` and is synced to disk.
 
-    ``recovered`` says that an earlier call had landed it and died; the two lists of rivals are then empty.
-    ``worktree_synced`` says that the ref is checked out here, so the working tree shows the commit.
+    ``recovered`` says that an earlier call had landed it and died; ``contradictions`` and ``restatements`` are then
+    empty. ``worktree_synced`` says that the ref is checked out here, so the working tree shows the commit.
     """
 
     kind: ClassVar[Literal["committed"]] = "committed"
@@ -78,7 +78,7 @@ class Refused:
 
 
 CommitOutcome: TypeAlias = Committed | RebaseNeeded | Refused | WorktreeDirty
-"""What a commit came to. All four are successes: each is an answer that the caller can act on."""
+"""The outcome of a commit. All four are successes: each is an answer that the caller can act on."""
 
 
 async def commit_session(

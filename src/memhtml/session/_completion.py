@@ -1,4 +1,7 @@
-"""Complete a log with the repoints that it lacks, and work out what to drop with a refused op."""
+"""Add the edge repoints that a log lacks, and work out which ops must be dropped with a refused one.
+
+A vacate is a move or an archive. A repoint pair is the unlink and link that make an edge follow a vacate.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -45,10 +48,11 @@ class VacateFollower:
 @final
 @attrs.frozen(kw_only=True)
 class KeptOps:
-    """The log that remains, and how it came about.
+    """The ops that remain after moves or archives were dropped, and what was changed in them.
 
-    ``removed`` are repoint pairs, ``retargeted`` are edges aimed back at a record, and ``returned`` are edits
-    now made where it stayed. ``homes`` maps the destination of each dropped move to that place.
+    ``removed`` are the unlinks and links that repointed edges for a dropped op. ``retargeted`` are edges that now
+    point at the record's old path, and ``returned`` are edits that are now made there. ``homes`` maps the
+    destination of each dropped move to that old path.
     """
 
     keep: tuple[OverlayOp, ...]
@@ -59,13 +63,14 @@ class KeptOps:
 
 
 def after_dropped_vacates(view: HeadView, keep: Sequence[OverlayOp], dropped: Sequence[OverlayOp]) -> KeptOps:
-    """Adjust ``keep`` for each archive and move in ``dropped``.
+    """Adjust the ops in ``keep`` for each archive and move in ``dropped``.
 
-    Its repoint pairs go. If nothing holds its destination and it names one record that is still live, edits at
-    a move's destination are made at that record instead, and edges to the destination are aimed back at it.
+    The unlinks and links that repointed edges for it are removed. If its destination is free and its source is one
+    record that is still active, then edges to the destination, and edits at a move's destination, go to that
+    record.
     """
     vacates = [op for op in dropped if isinstance(op, Vacate)]
-    pairs = own_pairs(keep, vacates)
+    pairs = _repoint_pairs(keep, vacates)
     ends = _homes(view, keep, dropped, vacates)
     aims = {to: home for to, (home, _) in ends.items()}
     homes = {to: home for to, (home, vacate) in ends.items() if isinstance(vacate, Move)}
@@ -94,8 +99,8 @@ def after_dropped_vacates(view: HeadView, keep: Sequence[OverlayOp], dropped: Se
     )
 
 
-def own_pairs(keep: Sequence[OverlayOp], vacates: Sequence[Vacate]) -> dict[OverlayOp, Vacate]:
-    """Each half of a repoint pair, with the vacate that it serves."""
+def _repoint_pairs(keep: Sequence[OverlayOp], vacates: Sequence[Vacate]) -> dict[OverlayOp, Vacate]:
+    """The unlinks and links in ``keep`` that repoint an edge for one of the vacates, each with that vacate."""
     unlinks = {op for op in keep if isinstance(op, Unlink)}
     links = [op for op in keep if isinstance(op, Link)]
     pairs: dict[OverlayOp, Vacate] = {}
@@ -110,7 +115,7 @@ def own_pairs(keep: Sequence[OverlayOp], vacates: Sequence[Vacate]) -> dict[Over
 def _homes(
     view: HeadView, keep: Sequence[OverlayOp], dropped: Sequence[OverlayOp], vacates: Sequence[Vacate]
 ) -> dict[str, tuple[str, Vacate]]:
-    """Destination -> where its record really is, and the vacate that would have taken it there."""
+    """For each destination that is now never reached: the path that its record still has, and the vacate."""
     arriving: dict[str, list[Vacate]] = defaultdict(list)
     leaving: dict[str, list[Vacate]] = defaultdict(list)
     for vacate in {(op.kind, op.path, op.to): op for op in vacates}.values():
@@ -120,7 +125,7 @@ def _homes(
     held = {touched_paths(op)[-1] for op in keep if isinstance(op, Put | Vacate)}
 
     def origin(path: str) -> str | None:
-        for _ in vacates:  # a chain is no longer than this, unless it is a circle
+        for _ in vacates:  # bounds the walk, since the moves may form a cycle
             if len(leaving[path]) > 1 and (arriving[path] or path in put):
                 break
             if not is_archived_path(path) and view.get(path):
@@ -150,7 +155,7 @@ class DroppedOp:
 
 
 class Completed(NamedTuple):
-    """A log's ops followed by the repoints that they lack, and what those make of the head."""
+    """A log's ops followed by the repoints that they lack, and the result of staging them all."""
 
     ops: Sequence[OverlayOp]
     staged: Staged
@@ -159,6 +164,7 @@ class Completed(NamedTuple):
 def complete(
     view: HeadView, ops: Sequence[OverlayOp], scope: CommitScope, bar: WriteBarPolicy, archived_at: str
 ) -> Completed:
+    """Append the missing repoints, then validate and stage. A vacate whose repoints exceed the cap is refused."""
     repoints = missing_repoints(view, ops, scope)
     if repoints.overflow:
         vacates = {op.path: at for at, op in enumerate(ops) if isinstance(op, Vacate)}
@@ -174,24 +180,24 @@ def complete(
     )
 
 
-def without_culprits(
+def split_refused(
     view: HeadView, ops: Sequence[OverlayOp], findings: Sequence[Finding]
 ) -> tuple[Sequence[OverlayOp], list[DroppedOp]]:
-    """The log less the ops that were refused and those that depend on them; and those ops."""
+    """Split a log into the ops to keep and the ops to drop: the refused ones, and those that depend on them."""
     reasons: dict[int, list[str]] = defaultdict(list)
     for violation, culprits in findings:
         for at in culprits:
-            if at < len(ops):  # beyond the log lie repoints, which are worked out afresh
+            if at < len(ops):  # later positions are added repoints, which are computed again
                 reasons[at].append(str(violation))
                 if isinstance(op := ops[at], Put) and not _is_already_there(violation):
-                    _blame_followers(view, ops, at, reasons)
-                elif isinstance(op, Move) and _meets_a_stranger(view, op):
+                    _drop_dependants(view, ops, at, reasons)
+                elif isinstance(op, Move) and _destination_holds_another(view, op):
                     for later, edit in enumerate(ops[at:], at):
                         if isinstance(edit, HeadOp) and edit.path == op.to:
                             reasons[later].append(f"it was meant for {op.path}, whose move was dropped")
     dropped = [DroppedOp(op=ops[at], reasons=tuple(dict.fromkeys(reasons[at]))) for at in sorted(reasons)]
     keep = [op for at, op in enumerate(ops) if at not in reasons]
-    pairs = own_pairs(keep, [item.op for item in dropped if isinstance(item.op, Vacate)])
+    pairs = _repoint_pairs(keep, [item.op for item in dropped if isinstance(item.op, Vacate)])
     kept = after_dropped_vacates(view, keep, [item.op for item in dropped]).keep
     for op, vacate in pairs.items():
         reason = f"it served the {vacate.kind} of {vacate.path}, now dropped"
@@ -203,18 +209,18 @@ def _is_already_there(violation: Violation) -> bool:
     return isinstance(violation, DuplicateViolation) and violation.existing == violation.path
 
 
-def _meets_a_stranger(view: HeadView, move: Move) -> bool:
-    """Whether another record holds the destination, on which the edits meant for the moved one would fall."""
+def _destination_holds_another(view: HeadView, move: Move) -> bool:
+    """Whether a different record holds the move's destination, and would get the edits meant for the moved one."""
     holder, moved = view.get(move.to), split(parse_record(move.html))
     if holder is None:
         return False
     return not (isinstance(moved, Success) and moved.unwrap().content_hash == holder.content_hash)
 
 
-def _blame_followers(
+def _drop_dependants(
     view: HeadView, ops: Sequence[OverlayOp], put_at: int, reasons: dict[int, list[str]]
 ) -> None:
-    """Ops that were meant for a refused put must not fall on another record that holds its path."""
+    """Add reasons to drop the later ops that were meant for a refused put, if another record holds its path."""
     path = ops[put_at].path
     if view.get(path) or any(isinstance(op, Put) and op.path == path for op in ops[:put_at]):
         for at, op in enumerate(ops[put_at + 1 :], put_at + 1):

@@ -26,7 +26,7 @@ from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import Plumbing, PlumbingFactory
 from memhtml.head import HeadView, load_head
 from memhtml.session._commit import CommitOutcome, Committer, RebaseNeeded, Refused
-from memhtml.session._completion import DroppedOp, complete, without_culprits
+from memhtml.session._completion import DroppedOp, complete, split_refused
 from memhtml.session._failures import SessionLocked
 from memhtml.session._log import (
     OverlayOpSchema,
@@ -48,7 +48,7 @@ _MOST_REBASES = 20
 @final
 @attrs.frozen(kw_only=True)
 class LandReport:
-    """What `land_session` came to. ``base_sha`` is the commit that the log was last judged against."""
+    """The result of `land_session`. ``base_sha`` is the commit that the log was last validated against."""
 
     outcome: CommitOutcome
     ref: str
@@ -77,7 +77,7 @@ async def land_session(
     with Do[LandSessionFailure]() as fx:
         root = Path(root).absolute()
         git = plumbing_for(root, plumbing)
-        # A cold load is slow, so it is done while it holds nobody up and can be cancelled.
+        # The first load of a head is slow, so do it before taking the locks, where it can be cancelled.
         await fx(load_head(root, await base_for(fx, git, await fx(resume_session(root, id)), rebase)))
         async with open_log(fx, root, id) as log, hold_checkout(fx, root, wait, log.hold.guard):
             ref, base = log.session.ref, log.session.base_sha
@@ -87,7 +87,7 @@ async def land_session(
                 return IOSuccess(
                     LandReport(outcome=recovered or Refused(violations=()), ref=ref, base_sha=base)
                 )
-            attempts = _Attempts(committer, await fx(load_write_bar(root)), message, drop_refused)
+            attempts = _LandingAttempts(committer, await fx(load_write_bar(root)), message, drop_refused)
             for _ in range(_MOST_REBASES):
                 head = await fx(load_head(root, await base_for(fx, git, log.session, rebase)))
                 outcome = await attempts.land_on(head)
@@ -108,7 +108,7 @@ async def base_for(fx: Raise[GitFailure], git: Plumbing, session: Session, rebas
 
 
 @attrs.define
-class _Attempts:
+class _LandingAttempts:
     """Tries to land one log, and counts the rebases and dropped ops of all the tries."""
 
     committer: Committer
@@ -132,11 +132,11 @@ class _Attempts:
             if not (self.drop_refused and staged.findings):
                 break
             kept, dropped = await consult(
-                fx, root, head, partial(without_culprits, ops=ops, findings=staged.findings)
+                fx, root, head, partial(split_refused, ops=ops, findings=staged.findings)
             )
             if not dropped:
                 break
-            await in_thread(_keep_dropped, fx, session, dropped)
+            await in_thread(_save_dropped, fx, session, dropped)
             await log.save(fx, attrs.evolve(log.session, ops=tuple(kept)))
             self.dropped += dropped
             if not kept:
@@ -149,8 +149,8 @@ def dropped_file(root: Path, id: str) -> Path:
     return session_state_file(root, id).with_name(f"{id}.dropped.jsonl")
 
 
-def _keep_dropped(fx: Raise[StorageFailure], session: Session, dropped: Sequence[DroppedOp]) -> None:
-    """The ops must be on the disk here before they leave the log."""
+def _save_dropped(fx: Raise[StorageFailure], session: Session, dropped: Sequence[DroppedOp]) -> None:
+    """Append the ops to the session's file of dropped ops, and sync it before they leave the log."""
     at, path = precise_instant(), dropped_file(session.root, session.id)
     lines = [
         {"at": at, "kind": item.op.kind, "path": item.op.path, "reasons": item.reasons}
@@ -159,8 +159,8 @@ def _keep_dropped(fx: Raise[StorageFailure], session: Session, dropped: Sequence
     ]
     try:
         with path.open("a+b") as file:
-            cut_short = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
-            file.write(b"\n" * bool(cut_short) + b"".join(map(json_bytes, lines)))
+            truncated = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
+            file.write(b"\n" * bool(truncated) + b"".join(map(json_bytes, lines)))
             file.flush()
             sync_descriptor(file.fileno())
         sync_directory(path.parent)

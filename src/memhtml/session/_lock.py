@@ -69,7 +69,7 @@ class SessionHold:
         self._id, self._lock, self.guard = id, lock, guard
 
     def confirm(self, fx: Raise[SessionLocked]) -> None:
-        """Fail rather than write beside a writer that judged our lock stale and took it."""
+        """Fail if another writer has judged our lock stale and taken it."""
         if self._lock.taken_over():
             fx.fail(SessionLocked(id=self._id))
 

@@ -208,7 +208,7 @@ class OpenLog:
     async def settle(
         self, fx: Raise[LandingFailure | SessionLocked], git: Plumbing, wait: timedelta
     ) -> str | None:
-        """Resolve ``pending``, and give that commit if it had landed. Its ops are then dropped; else they stay."""
+        """Clear ``pending``. If that commit had landed, also drop the log's ops and return the commit."""
         session = self.session
         if session.pending is None:
             return None
@@ -220,7 +220,7 @@ class OpenLog:
                 await self.save(fx, attrs.evolve(session, base_sha=commit, ops=(), pending=None))
                 return commit
             if commit and await fx(git.head_ref()) == session.ref:
-                # The TypeScript tool leaves no record of a moved checkout but this one.
+                # If the TypeScript tool died after moving the checkout, `pending` is the only trace.
                 parent = await fx(git.rev_parse(f"{commit}^"))
                 await fx(git.restore_checkout(root, parent, commit, torn=False))
             await self.save(fx, attrs.evolve(session, pending=None))
@@ -242,7 +242,10 @@ async def open_log(
 
 @asynccontextmanager
 async def open_unmoved(fx: Raise[LogFailure], session: Session) -> AsyncIterator[OpenLog]:
-    """`open_log`, for a caller who read it earlier. The base and ref are the caller's; ``pending`` is the file's."""
+    """Lock the log, and fail with `SessionMoved` unless it still holds the ops of ``session``.
+
+    The open log has the caller's base and ref, and the file's ``pending``.
+    """
     async with open_log(fx, session.root, session.id) as log:
         stored = log.session
         if stored.ops != session.ops:

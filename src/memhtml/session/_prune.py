@@ -139,11 +139,11 @@ class _Sweep:
     def run(self, fx: Raise[StorageFailure]) -> None:
         try:
             for id, names in state_files(self.root).items():
-                self._visit(id, names)
+                self._prune_session(id, names)
         except OSError as error:
             fx.fail(storage_failure("session.prune", error))
 
-    def _visit(self, id: str, names: Sequence[str]) -> None:
+    def _prune_session(self, id: str, names: Sequence[str]) -> None:
         lock, abandoned = session_directory_lock(self.root, id), False
         with suppress(FileNotFoundError):
             stale_before = min(self.cutoff, self.now.timestamp() - SESSION_LOCK_STALE_MS / 1000)
@@ -158,11 +158,11 @@ class _Sweep:
             self.locks += abandoned
             for name in names:
                 with suppress(FileNotFoundError):
-                    self._judge_file(id, self.root / SESSIONS_DIR / name)
+                    self._prune_file(id, self.root / SESSIONS_DIR / name)
         finally:
             lock.release()
 
-    def _judge_file(self, id: str, file: Path) -> None:
+    def _prune_file(self, id: str, file: Path) -> None:
         found = file.stat()
         if file.suffix == ".lock" or found.st_mtime >= self.cutoff:
             return

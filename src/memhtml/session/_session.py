@@ -54,8 +54,8 @@ def _sha_of(base: HeadView | SessionBase | str) -> str | None:
     return base if isinstance(base, str) else base.sha
 
 
-def _storable(fx: Raise[StorageFailure], ops: Sequence[OverlayOp]) -> tuple[OverlayOp, ...]:
-    """One field that is no string would make the whole log unreadable."""
+def _checked_ops(fx: Raise[StorageFailure], ops: Sequence[OverlayOp]) -> tuple[OverlayOp, ...]:
+    """The ops as a tuple, checked because one field that is not a string would make the log unreadable."""
     ops = tuple(ops)
     for op in ops:
         if not isinstance(op, OverlayOp):
@@ -81,16 +81,16 @@ async def start_session(
         require_ref(fx, ref)
         git, sha = make_plumbing(root), _sha_of(base) or ""
 
-        def refuse_a_held_id() -> None:
+        def refuse_existing_log() -> None:
             if os.path.lexists(session_state_file(root, id)) and not force:
                 fx.fail(SessionExists(id=id))
 
-        # Asked before the lock is taken, so that a bad base, or a directory that is no store, changes nothing.
+        # Checked before the lock is taken, so that a bad base or a wrong root creates no directory.
         if not await fx(git.rev_parse(sha)):
-            refuse_a_held_id()
+            refuse_existing_log()
             fx.fail(no_commit(sha))
         async with hold_session(fx, root, id) as hold:
-            refuse_a_held_id()
+            refuse_existing_log()
             await ensure_excluded_quietly(root, [f"{SESSIONS_DIR}/"])
             if force and isinstance(old := split(await resume_session(root, id)), Success):
                 await OpenLog(hold, old.unwrap()).settle(fx, git, CHECKOUT_WAIT)
@@ -106,6 +106,7 @@ async def settle_before_append(
     plumbing: PlumbingFactory | None = None,
     wait: timedelta = CHECKOUT_WAIT,
 ) -> None:
+    """Settle a pending commit. `AppendFailure` has no `GitFailure`, so one is reported as ``session.settle``."""
     with Do[LandingFailure | SessionLocked]() as settling:
         if log.session.pending is not None:
             await log.settle(settling, plumbing_for(log.session.root, plumbing), wait)
@@ -122,13 +123,13 @@ async def append_ops(
     wait: timedelta = CHECKOUT_WAIT,
     plumbing: PlumbingFactory | None = None,
 ) -> IOResult[Session, AppendFailure]:
-    """Add ops to the log, durably and unjudged, and give the session to go on with.
+    """Add ops to the log without validating them, sync it to disk, and return the session to go on with.
 
-    A pending commit is settled first: if it had landed, the session moves onto it and holds only the new ops.
-    Only that needs the checkout lock, for which ``wait`` bounds the wait.
+    A pending commit is settled first: if it had landed, the session moves onto it and holds only the new ops. Only
+    that step needs the checkout lock, and ``wait`` bounds the wait for it.
     """
     with Do[AppendFailure]() as fx:
-        ops = _storable(fx, ops)
+        ops = _checked_ops(fx, ops)
         async with open_unmoved(fx, session) as log:
             await settle_before_append(fx, log, plumbing, wait)
             await log.save(fx, attrs.evolve(log.session, ops=(*log.session.ops, *ops)))
@@ -144,7 +145,7 @@ async def replace_ops(
         async with open_unmoved(fx, session) as log:
             if log.session.pending is not None:
                 fx.fail(SessionPending(id=session.id, pending=log.session.pending))
-            await log.save(fx, attrs.evolve(log.session, ops=_storable(fx, ops)))
+            await log.save(fx, attrs.evolve(log.session, ops=_checked_ops(fx, ops)))
             return IOSuccess(log.session)
     return IOFailure(fx.failure)
 

@@ -33,7 +33,7 @@ _SUBJECT_UNITS = 72
 
 
 def one_line(text: str) -> str:
-    """Control characters would act on the terminal of whoever runs ``git log``."""
+    """The text on one line, without control characters, which would act on the terminal in ``git log``."""
     return flatten(re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text))
 
 
@@ -84,7 +84,7 @@ async def build_commit(
 
 
 async def tidy_packs(root: Path) -> None:
-    """Call once the locks are released. A failure here is no failure of the commit."""
+    """Start a repack if one is due, once the locks are released. A failure is only logged."""
     if isinstance(result := split(await off_loop("repack", repack_if_due, root)), Failure):
         logging.getLogger("memhtml").info("%s", result.failure())
 
@@ -101,7 +101,7 @@ async def branch_of(fx: Raise[GitFailure | StorageFailure], git: Plumbing, ref: 
 
 @attrs.define
 class Tip:
-    """A branch while the checkout lock is held. ``sha`` is ``None`` until its first commit."""
+    """The tip of a branch while the checkout lock is held. ``sha`` is ``None`` until its first commit."""
 
     root: Path
     ref: str
@@ -114,7 +114,7 @@ class Tip:
     async def commit(
         self, files: Files, text: str, *, merge: str | None = None, adopted: Sequence[str] = ()
     ) -> str:
-        """Land ``files`` on the tip. ``merge`` is a second parent; ``adopted`` are untracked files taken in."""
+        """Commit ``files`` and land them. ``merge`` is a second parent; ``adopted`` is as in `RefMove`."""
         sha = await build_commit(self._fx, self.git, list(filter(None, (self.sha, merge))), files, text)
         await self.move_to(sha, adopted=adopted)
         return sha
@@ -149,7 +149,7 @@ async def at_tip(
     ``work`` starts again if a program that takes no lock moves the branch under it.
     """
     git = plumbing_for(root, plumbing)
-    await fx(git.head_ref())  # to fail before the lock makes directories in what may be no store
+    await fx(git.head_ref())  # fails if this is not a store, before the lock creates directories in it
     async with open_checkout(fx, root, git, wait) as checkout:
         branch = await branch_of(fx, git, ref)
         for _ in range(_TRIES):

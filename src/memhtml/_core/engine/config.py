@@ -26,7 +26,7 @@ UNANCHORED_REASON: Final = (
     '(<meta name="memhtml-entity" content="system:<name>"> in the head, an entities value in a write op, '
     "or a label op) or write it in a workspace (projects/<slug>/)"
 )
-"""What a record is told when the bar demands an anchor. Programs match on it, so it is the TypeScript tool's."""
+"""The reason given for a record that lacks an anchor. Programs match on it, so it is the TypeScript tool's text."""
 
 
 @final
@@ -56,7 +56,11 @@ def _reasons_by_type(given: Mapping[str, str]) -> Mapping[str, str]:
 @final
 @attrs.frozen(kw_only=True)
 class WriteBarPolicy:
-    """What a store demands of new records: types that it refuses, each with a reason, and an anchor."""
+    """What a store demands of new records.
+
+    ``refused_types`` maps a type, in any letter case, to the reason for refusing it. With ``require_anchor``, a
+    record must name an entity or lie under ``projects/``.
+    """
 
     refused_types: Mapping[str, str] = attrs.field(factory=dict, converter=_reasons_by_type, hash=False)
     require_anchor: bool = False
@@ -77,7 +81,7 @@ def reasons_below_bar(path: str, record: Record, policy: WriteBarPolicy) -> tupl
 
 
 def write_bar_reasons(path: str, html: str, policy: WriteBarPolicy = DEFAULT_WRITE_BAR) -> tuple[str, ...]:
-    """Why a new record falls below the bar. Nothing for an archive slot, or for a file that does not parse."""
+    """The reasons for which the policy refuses a new record. Empty for an archive path or an unparsable file."""
     parsed = split(parse_record(html))
     if isinstance(parsed, Success) and not parse_slot(normalize_path(path)):
         return reasons_below_bar(path, parsed.unwrap(), policy)
@@ -114,7 +118,7 @@ def _section(value: Any, name: str, *keys: str) -> dict[str, Any]:
 
 def _policy_from(value: object) -> WriteBarPolicy:
     config = _section(value, "the top level", "writeBar", "v1Doors", "curator")
-    _check_unused(config)
+    _check_typescript_keys(config)
     bar = _section(config.get("writeBar", {}), "writeBar", "refusedTypes", "requireAnchor")
     anchor, listed = bar.get("requireAnchor", False), bar.get("refusedTypes", [])
     _require(isinstance(anchor, bool), "writeBar.requireAnchor must be true or false")
@@ -133,8 +137,8 @@ def _policy_from(value: object) -> WriteBarPolicy:
     return WriteBarPolicy(refused_types=refused, require_anchor=anchor)
 
 
-def _check_unused(config: Mapping[str, Any]) -> None:
-    """Only the TypeScript tool acts on these, but a file that it would refuse must not pass here."""
+def _check_typescript_keys(config: Mapping[str, Any]) -> None:
+    """Check the keys that only the TypeScript tool uses, so that both tools refuse the same files."""
     doors = ("open", "closed-in-session", "closed")
     _require(config.get("v1Doors", "open") in doors, f"v1Doors must be one of {', '.join(doors)}")
     curator = _section(config.get("curator", {}), "curator", "writerBuckets", "placementQuota")

@@ -66,7 +66,10 @@ Landing: TypeAlias = Landed | Raced | WorktreeDirty
 
 @attrs.frozen(kw_only=True)
 class RefMove:
-    """A landing. ``adopted`` are untracked files that the commit takes in as they are."""
+    """A move of ``ref`` from ``expected`` to ``to_sha``, while its checkout holds ``from_sha``.
+
+    ``adopted`` are untracked files that the commit adds as they are, so they do not count as uncommitted work.
+    """
 
     ref: str
     expected: str | None
@@ -180,12 +183,12 @@ async def _move_and_swap(
     # The checkout goes first: were the ref ahead of the index, git would show the new files as staged deletions.
     await fx(git.mark("before", "checkout"))
     with Do[LandingFailure]() as moving:
-        await _record(moving, worktree, move, torn=True)
+        await _write_record(moving, worktree, move, torn=True)
         await moving(git.move_checkout(worktree, move.from_sha, move.to_sha, changes))
-        await _record(moving, worktree, move, torn=False)
+        await _write_record(moving, worktree, move, torn=False)
         await moving(git.mark("after", "checkout"))
         if moved := await _swap(moving, git, move):
-            _forget(worktree)
+            _remove_record(worktree)
         else:
             await _roll_back(worktree, git)
         return moved
@@ -199,8 +202,8 @@ async def _roll_back(worktree: Path, git: Plumbing) -> None:
     logging.getLogger("memhtml").warning("the next write will repair the checkout; now, %s", fx.failure)
 
 
-async def _record(fx: Raise[StorageFailure], worktree: Path, move: RefMove, *, torn: bool) -> None:
-    """Tell the next writer what to repair. ``torn`` says that working files may be half written."""
+async def _write_record(fx: Raise[StorageFailure], worktree: Path, move: RefMove, *, torn: bool) -> None:
+    """Record the move for the next writer, in case we are killed. ``torn``: files may be half written."""
     record = {"version": _VERSION, "torn": torn, **attrs.asdict(move)}
     try:
         ignored_directory(worktree, "run")
@@ -209,13 +212,13 @@ async def _record(fx: Raise[StorageFailure], worktree: Path, move: RefMove, *, t
         fx.fail(storage_failure("checkout.record", error))
 
 
-def _forget(worktree: Path) -> None:
-    with suppress(OSError):  # a record that stays costs the next writer only a look
+def _remove_record(worktree: Path) -> None:
+    with suppress(OSError):  # if the record stays, the next writer finds nothing to repair
         os.unlink(worktree / _RECORD)
 
 
 async def recover(fx: Raise[GitFailure | StorageFailure], worktree: Path, git: Plumbing) -> None:
-    """Undo or finish what a killed writer left in a checkout whose lock the caller holds."""
+    """Make the checkout match HEAD after a move that was interrupted. The caller holds the checkout lock."""
     if child_was_killed(worktree):
         await fx(off_loop("update-index", remove_abandoned_locks, worktree))
     try:
@@ -229,12 +232,12 @@ async def recover(fx: Raise[GitFailure | StorageFailure], worktree: Path, git: P
     except OSError as error:
         fx.fail(storage_failure("checkout.record", error))
     except (ValueError, TypeError, KeyError, AttributeError):
-        return _forget(worktree)  # cut short by a power loss; git status shows anything that it described
+        return _remove_record(worktree)  # truncated by a power loss; git status shows what is left
     if await fx(git.rev_parse(move.to_sha)):
         if not torn:
             # The repair writes files too, and may itself be killed.
-            await _record(fx, worktree, move, torn=True)
+            await _write_record(fx, worktree, move, torn=True)
         await fx(git.restore_checkout(worktree, move.from_sha, move.to_sha, torn=torn, keep=move.adopted))
         # The dead writer may have moved the ref without syncing it, and a retry is about to acknowledge that.
         await fx(off_loop("update-ref", sync_ref, worktree, move.ref))
-    _forget(worktree)
+    _remove_record(worktree)

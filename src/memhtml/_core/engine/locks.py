@@ -1,8 +1,8 @@
-"""The checkout lock, and the directory lock that it shares with the session lock.
+"""The checkout lock, and the `DirectoryLock` on which it and the session lock are built.
 
-The kernel lock admits one of our writers at a time, and its file records which directory that writer made. So
-whoever gets the kernel lock and finds the recorded directory still there knows that its holder is dead. A
-directory that is not recorded belongs to another program, and is respected until it goes stale.
+A lock is a directory, as in the TypeScript tool. Our writers first take a ``flock``, whose file records which
+directory its holder made. A writer that gets the ``flock`` and finds that directory still there knows that its
+holder is dead. A directory that is not recorded belongs to another program, and is respected until it goes stale.
 """
 
 import logging
@@ -38,7 +38,7 @@ def _identity(found: os.stat_result) -> str:
 
 
 class DirectoryLock:
-    """One acquisition. Always call `release`, whether or not the lock was won."""
+    """One attempt to hold a lock directory. Always call `release`, whether or not it was acquired."""
 
     def __init__(
         self, root: Path, directory: Path, name: str, *, stale: float, refresh: float, keep_file: bool = True
@@ -47,11 +47,11 @@ class DirectoryLock:
         self.kernel = KernelLock(root / ".memhtml" / "run" / name)
         self._root, self._stale, self._refresh, self._keep_file = root, stale, refresh, keep_file
         self._ours: str | None = None
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
         self._released = threading.Event()
 
     def try_acquire(self) -> bool:
-        """Raises ``OSError``. The kernel lock, once won, is kept for the next try."""
+        """Take the lock if it is free. The ``flock``, once taken, is kept for the next try. Raises ``OSError``."""
         if self.kernel.fd < 0:
             ignored_directory(self._root, "run")
             if not self.kernel.try_acquire():
@@ -89,14 +89,14 @@ class DirectoryLock:
 
     def taken_over(self) -> bool:
         """Whether another program's directory now stands in place of ours."""
-        with self._turn:
-            return self._standing() not in (None, self._ours)
+        with self._mutex:
+            return self._identity_on_disk() not in (None, self._ours)
 
     def release(self) -> None:
-        """Synchronous, and never raises. It leaves alone a directory that is no longer ours."""
-        with self._turn, suppress(OSError):
+        """Release the lock without suspending or raising. A directory that is no longer ours is left alone."""
+        with self._mutex, suppress(OSError):
             self._released.set()
-            if self._ours and self._standing() == self._ours:
+            if self._ours and self._identity_on_disk() == self._ours:
                 self.directory.rmdir()
                 self._note()
             elif self._ours:
@@ -106,7 +106,7 @@ class DirectoryLock:
             self._ours = None
         self.kernel.release(remove=not self._keep_file)
 
-    def _standing(self) -> str | None:
+    def _identity_on_disk(self) -> str | None:
         try:
             return _identity(self.directory.stat())
         except OSError:
@@ -118,7 +118,7 @@ class DirectoryLock:
         return noted[:1] == ["1"] and (marked or _identity(found) in noted)
 
     def _note(self, *words: str) -> None:
-        """One fixed-size write, led by the format's version, so that a kill cannot leave half a note."""
+        """Write the format's version and these words to the ``flock`` file, in one write that a kill cannot split."""
         os.pwrite(self.kernel.fd, " ".join(("1", *words)).ljust(_NOTE_SIZE).encode(), 0)
 
     def _touch(self) -> None:
@@ -132,8 +132,8 @@ class DirectoryLock:
     def _keep_fresh(self) -> None:
         pause = self._refresh
         while not self._released.wait(pause):
-            with self._turn:
-                if self._released.is_set() or self._standing() != self._ours:
+            with self._mutex:
+                if self._released.is_set() or self._identity_on_disk() != self._ours:
                     return
                 try:
                     self._touch()
@@ -158,7 +158,7 @@ def checkout_lock_target(root: Path) -> Path:
 
 
 async def acquire(lock: DirectoryLock, wait: float, outer: Guard | None = None) -> bool:
-    """Nothing suspends between taking the lock and returning."""
+    """Wait up to ``wait`` seconds for the lock. Cancellation cannot strike between taking it and returning."""
     if lock.try_acquire():
         return True
     deadline, pause = time.monotonic() + wait, 0.01
@@ -174,7 +174,7 @@ async def acquire(lock: DirectoryLock, wait: float, outer: Guard | None = None) 
     return True
 
 
-# By real path and task. A context variable would let the holder's child tasks in.
+# The held locks, by real path and task. A context variable would also admit the holder's child tasks.
 _checkouts: dict[tuple[str, int], DirectoryLock] = {}
 os.register_at_fork(after_in_child=_checkouts.clear)
 
@@ -183,7 +183,7 @@ os.register_at_fork(after_in_child=_checkouts.clear)
 async def hold_checkout(
     fx: Raise[CheckoutLockFailure], root: Path, wait: timedelta, outer: Guard | None = None
 ) -> AsyncIterator[DirectoryLock]:
-    """With ``outer``, the guard of a held session lock, the wait can still be cancelled."""
+    """Hold the checkout lock. Pass the guard of a held session lock as ``outer`` to keep the wait cancellable."""
     root = Path(root).absolute()
     key = (os.path.realpath(root), anyio.get_current_task().id)
     if key in _checkouts:
@@ -224,6 +224,7 @@ async def run_locked(
     lock: Callable[[Raise[F]], AbstractAsyncContextManager[object]],
     effect: Awaitable[IOResult[T, E]] | Callable[[], Awaitable[IOResult[T, E]]],
 ) -> IOResult[T, E | F]:
+    """Await ``effect`` while holding ``lock``. If the lock cannot be taken, give that failure instead."""
     try:
         with Do[F]() as fx:
             async with lock(fx):
@@ -231,7 +232,7 @@ async def run_locked(
         return IOFailure(fx.failure)
     finally:
         if isinstance(effect, Coroutine):
-            effect.close()  # or one that never got its turn warns that nobody awaited it
+            effect.close()  # avoids the warning about a coroutine that was never awaited
 
 
 async def with_checkout_lock(

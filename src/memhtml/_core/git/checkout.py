@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.lease import remove_abandoned_locks, remove_if_still, run_writer, write_index
+from memhtml._core.git.lease import remove_abandoned_locks, remove_if_idle, run_writer, write_index
 from memhtml._core.git.objects import (
     Blob,
     Change,
@@ -23,18 +23,18 @@ from memhtml.failures import GitFailure
 
 
 def ensure_repository(fx: GitFx, root: Path, branch: str) -> bool:
-    """Create the repository, or complete one that a killed call began. True if there was none.
+    """Run ``git init``, or finish one that was killed, and say whether there was no repository.
 
-    Needs the checkout lock.
+    The caller holds the checkout lock.
     """
-    # git looks for these three, and writes them in this order.
+    # git recognises a repository by these three names, which `git init` creates in this order.
     created = not (root / ".git").is_file() and not all(
         (root / ".git" / name).exists() for name in ("refs", "HEAD", "objects")
     )
     if created:
-        # In what is no repository yet, only a `git init` can have left these.
+        # There is no repository yet, so only a killed `git init` can have left these lock files.
         for name in ("HEAD.lock", "config.lock"):
-            remove_if_still(root / ".git" / name)
+            remove_if_idle(root / ".git" / name)
         run_git(fx, root, "init", "--quiet", f"--initial-branch={branch}")
     layout = layout_of(fx, root)
     if run_git(fx, root, "config", "--local", "merge.ours.driver", accept=(0, 1)).line != "true":
@@ -64,7 +64,7 @@ def status_paths(fx: GitFx, root: Path, paths: Sequence[str] | None) -> list[str
 
 
 def read_tree_into_worktree(fx: GitFx, root: Path, old: str, new: str) -> None:
-    # read-tree refuses a file whose stat data is stale, as all of it is in a copied store.
+    # read-tree refuses a file whose stat data is stale, which is every file of a store that was copied.
     locks = [layout_of(fx, root).git_dir / "index.lock"]
     run_writer(fx, root, "update-index", "-q", "--unmerged", "--refresh", locks=locks)
     write_index(fx, root, "read-tree", "-m", "-u", "--end-of-options", old, new)
@@ -86,7 +86,7 @@ def _staged_ids(
 
 
 def _working_id(fx: GitFx, root: Path, path: str, known: Collection[str | None]) -> str | None:
-    """The blob id of a working file. git's filters are consulted only if its raw bytes are no ``known`` blob."""
+    """The blob id of a working file. git's filters are run only if its raw bytes match no ``known`` id."""
     file = f"{root}/{path}"
     try:
         mode = os.lstat(file).st_mode
@@ -102,7 +102,7 @@ def _working_id(fx: GitFx, root: Path, path: str, known: Collection[str | None])
 
 
 def _blocked_directories(root: Path, changes: Sequence[Change]) -> set[str]:
-    """Directories on the way to a change where something else stands, such as a stray file or a symlink."""
+    """The parent directories of the changes whose place is taken by a file or a symlink."""
     directories = {""}
     for path, _, _ in changes:
         while (path := path.rpartition("/")[0]) not in directories:
@@ -116,7 +116,7 @@ def _blocked_directories(root: Path, changes: Sequence[Change]) -> set[str]:
 
 
 def obstructions(fx: GitFx, root: Path, changes: Sequence[Change]) -> list[str]:
-    """The changed paths where the checkout holds something uncommitted, ignored files included."""
+    """The changed paths at which the index or working tree holds uncommitted work, ignored files included."""
     blocked = tuple(_blocked_directories(root, changes))
     removed = [change.path for change in changes if not change.new]
     dirty, unsure = [], []
@@ -179,11 +179,11 @@ def _remove_files(root: Path, paths: Iterable[str]) -> None:
 def restore_checkout(
     fx: GitFx, root: Path, old: str | None, new: str, *, torn: bool, keep: Collection[str]
 ) -> None:
-    """After a move from ``old`` to ``new`` that may have stopped anywhere, make its paths match HEAD.
+    """Make the paths of an interrupted move from ``old`` to ``new`` match HEAD again.
 
-    Only what that move could have left is replaced; anything else is a user's edit, and stays. With ``torn``
-    the files were being written, so one that is missing or cut short is the move's doing too. The working
-    files in ``keep`` were there before the move, and are left as they were.
+    Only content that the move could have written is replaced; anything else is a user's edit, and stays. ``torn``
+    says that git was writing files, so a missing or truncated one is also repaired. ``keep`` names untracked files
+    that were there before the move, and must be there afterwards.
     """
     changes = diff_trees(fx, root, old, new)
     tip = resolve_commit(fx, root, "HEAD")
@@ -203,18 +203,18 @@ def restore_checkout(
             continue
         if path in keep and not wanted:
             damaged = torn and after and working != after.sha
-            if after and damaged and (not working or _cut_short(fx, root, path, [after])):
+            if after and damaged and (not working or _is_truncated(fx, root, path, [after])):
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 (root / path).write_bytes(read_contents(fx, root, [after.sha])[0])
             continue
         if working == staged == _sha(wanted):
             continue
-        if working in ours or (torn and (working is None or _cut_short(fx, root, path, (after, wanted)))):
+        if working in ours or (torn and (working is None or _is_truncated(fx, root, path, (after, wanted)))):
             files[path] = wanted
     _set_entries(fx, root, index, files)
 
 
-def _cut_short(fx: GitFx, root: Path, path: str, blobs: Iterable[Blob | None]) -> bool:
+def _is_truncated(fx: GitFx, root: Path, path: str, blobs: Iterable[Blob | None]) -> bool:
     if (root / path).is_symlink():
         return False
     start = (root / path).read_bytes().replace(b"\r", b"")

@@ -27,20 +27,20 @@ class Commit(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A commit, against one of its parents."""
+    """A commit and one of its parents."""
 
     sha: str
     parent: str
 
 
 def steps_to(fx: GitFx, root: Path, sha: str) -> list[Step]:
-    """The whole log, newest first, and no commit after its parent."""
+    """Every commit up to ``sha``, once for each parent: newest first, and always before its parents."""
     lines = run_git(fx, root, "rev-list", "--date-order", "--parents", sha, "--").line.split("\n")
     return [Step(commit, parent) for commit, *parents in map(str.split, lines) for parent in parents]
 
 
 def removals(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, str]]:
-    """For each step, the blob of each file that it removed: among ``paths``, if any is given."""
+    """For each step, the blob id of each file that it deleted, by path. ``paths`` limits the search."""
     asked = encode("".join(f"{sha} {parent}\n" for sha, parent in steps))
     fields = iter(
         run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--always", "--", *paths, stdin=asked).fields
@@ -55,7 +55,7 @@ def removals(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[
 
 
 def _commits(fx: GitFx, root: Path, *arguments: str) -> list[Commit]:
-    # rev-list, unlike log, is deaf to the user's log.* settings.
+    # rev-list, unlike log, ignores the user's log.* settings.
     shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%B%x00")
     commits = []
     for entry in run_git(fx, root, "rev-list", *shape, *arguments).fields:
@@ -73,7 +73,7 @@ def commits_touching(fx: GitFx, root: Path, sha: str, path: str) -> list[Commit]
 def commit_with_trailer(
     fx: GitFx, root: Path, since: str | None, sha: str, name: str, value: str
 ) -> Commit | None:
-    """A commit after ``since``, up to ``sha``, with this trailer. If ``since`` is gone, any up to ``sha``."""
+    """A commit in ``since..sha`` that has this trailer. If ``since`` is missing, all of history is searched."""
     revisions = ("--ignore-missing", sha, *([f"^{since}"] if since else []), "--")
     found = _commits(fx, root, "--fixed-strings", f"--grep=Memhtml-{name}: {value}", *revisions)
     return next((commit for commit in found if commit.trailer(name) == value), None)
@@ -101,7 +101,7 @@ def merge_lines(fx: GitFx, root: Path, base: bytes, a: bytes, b: bytes) -> bytes
 
 
 def list_folder(fx: GitFx, root: Path, name: str, *, files_only: bool = True) -> dict[str, str]:
-    """The id of every plain file, or every entry, in ``<commit>:<folder>``, by name. Nothing if it is no folder."""
+    """The object ids in the tree ``name`` (``<commit>:<folder>``), by file name. Empty if it is no tree."""
     [tree] = read_objects(fx, root, [name])
     if not tree or tree.kind != b"tree":
         return {}
@@ -112,7 +112,7 @@ def list_folder(fx: GitFx, root: Path, name: str, *, files_only: bool = True) ->
 
 
 def line_writers(fx: GitFx, root: Path, sha: str, path: str, *, stop_at: Iterable[str]) -> dict[int, str]:
-    """The commit that wrote each line of a file, by index. One of ``stop_at`` answers for all before it."""
+    """The commit that ``git blame`` gives for each line, counted from 0. It looks no further than ``stop_at``."""
     options = ("--incremental", "--no-textconv", "--no-ignore-revs-file")
     said = run_git(fx, root, "blame", *options, sha, *(f"^{stop}" for stop in stop_at), "--", path).line
     return {
@@ -123,7 +123,7 @@ def line_writers(fx: GitFx, root: Path, sha: str, path: str, *, stop_at: Iterabl
 
 
 def blobs_at(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[str, str]:
-    """For each of the paths, a name that `read_objects` resolves to what the commit holds there, if anything."""
+    """For each path, an object name that `read_objects` resolves to the commit's file there, if it has one."""
     # To resolve a path git scans its folder, so many paths would cost the square of a large folder.
     if len(paths) <= 200:
         return {path: f"{sha}:{path}" for path in paths}
@@ -131,11 +131,11 @@ def blobs_at(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[st
 
 
 def last_blobs(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[str, str]:
-    """What each of the paths held when it was last removed, up to ``sha``."""
+    """The blob id that each path had when it was last deleted in the history of ``sha``."""
     wanted = {path for path in paths if path.isprintable()}
     if not wanted:
         return {}
-    # Past some number, matching the paths costs more than the commits that it would leave out.
+    # With many paths, matching the pathspec costs more than diffing the commits that it would skip.
     asked = encode("".join(f"{line}\n" for line in (sha, "--", *(wanted if len(wanted) <= 200 else ()))))
     commits = run_git(fx, root, "rev-list", "--full-history", "--no-merges", "--stdin", stdin=asked).stdout
     fields = run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--no-commit-id", stdin=commits).fields

@@ -13,6 +13,8 @@ _PLAIN_BRANCH = r"refs/heads(?:/[\w-]+)+"
 
 
 class Layout(NamedTuple):
+    """A work tree's own git directory, the one that all work trees share, and the hash algorithm."""
+
     git_dir: Path
     common_dir: Path
     object_format: str
@@ -26,7 +28,7 @@ class Layout(NamedTuple):
         return "0" * (40 if self.object_format == "sha1" else 64)
 
     def loose_tip(self, rev: str) -> str | None:
-        """The commit of ``HEAD`` or a branch, if that is a plain file. Anything else is for git to work out."""
+        """The commit of ``HEAD`` or a branch, read from its loose ref file. ``None`` means that git must be asked."""
         ref = _line_of(self.git_dir / "HEAD").removeprefix("ref: ") if rev == "HEAD" else rev
         sha = _line_of(self.common_dir / ref) if re.fullmatch(_PLAIN_BRANCH, ref) else ""
         return sha if len(sha) == len(self.null_id) and re.fullmatch("[0-9a-f]+", sha) else None
@@ -53,7 +55,7 @@ _known: dict[Path, tuple[Layout, tuple[int, ...]]] = {}
 
 
 def _identity(root: Path, layout: Layout) -> tuple[int, ...]:
-    """Changes when another repository takes this one's place."""
+    """A value that changes when the repository at this path is replaced by another."""
     config = os.stat(layout.common_dir / "config")
     return os.stat(root / ".git").st_ino, config.st_ino, config.st_ctime_ns
 

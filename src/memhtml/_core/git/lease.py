@@ -1,8 +1,8 @@
-"""Children that change the index, the working tree or a ref, and the lock files that they may leave.
+"""Run the git children that change the index, the working tree or a ref, and clear up after killed ones.
 
-Such a child inherits the checkout's kernel lock, so if we are killed, the next writer waits for it to end.
-git's own lock files name no owner. Before the spawn we therefore record which ones the child may take, having
-seen them absent, and we drop the record when git exits by itself, since it has then removed them.
+Such a child inherits the checkout's ``flock``, so if we are killed, the next writer waits for the child to end.
+git's own lock files name no owner. So before we start a child we write a claim, which lists the lock files that it
+may create and that do not exist yet. We delete the claim when git exits normally, since it has then removed them.
 """
 
 import json
@@ -28,6 +28,8 @@ _PATIENCE = 2.0
 
 
 class Lease(NamedTuple):
+    """A held checkout lock, which the git children in its repository inherit."""
+
     root: Path
     lock: KernelLock
 
@@ -39,7 +41,10 @@ LEASES: ContextVar[tuple[Lease, ...]] = ContextVar("memhtml.leases", default=())
 def run_writer(
     fx: GitFx, root: Path, *arguments: str, locks: Sequence[Path], commit: str = "", stdin: bytes = b""
 ) -> Output:
-    """Run a child that takes the given lock files, waiting briefly for another program's. Accepts any exit."""
+    """Run a child that takes these lock files, waiting briefly while another program has one.
+
+    The caller checks the exit status. ``commit`` is the id that the child will write into a ref's lock file.
+    """
     common = layout_of(fx, root).common_dir
     leases = [lease for lease in LEASES.get() if lease.lock.fd >= 0]
     leases = [lease for lease in leases if _same_repository(fx, lease.root, common)]
@@ -82,7 +87,7 @@ def child_was_killed(root: Path) -> bool:
 
 
 def remove_abandoned_locks(fx: GitFx, root: Path) -> None:
-    """Remove the lock files that a killed child of ours left, and no others. Needs the checkout lock."""
+    """Remove the lock files that a killed child of ours left, and no others. The caller holds the checkout lock."""
     file = root / ".memhtml" / "run" / _CLAIM
     try:
         claim, claimed_at = json.loads(file.read_bytes()), file.stat().st_mtime
@@ -106,11 +111,11 @@ def _remove_if_ours(lock: Path, claimed_at: float, commit: str) -> None:
             return
         # A ref's lock file holds the id that it is to get, which tells ours from another program's.
         if lock.name in ("index.lock", "config.lock") or lock.read_bytes().strip() in (b"", commit.encode()):
-            remove_if_still(lock)
+            remove_if_idle(lock)
 
 
-def remove_if_still(lock: Path) -> None:
-    """Remove a lock file once it has stood unchanged for a moment."""
+def remove_if_idle(lock: Path) -> None:
+    """Remove a lock file if it stays unchanged for a short wait, which shows that no program is using it."""
     with suppress(FileNotFoundError):
         seen = lock.stat()
         time.sleep(min(max(seen.st_mtime + _PATIENCE - time.time(), 0), _PATIENCE))

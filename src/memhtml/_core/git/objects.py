@@ -91,7 +91,7 @@ def read_objects(
         if meanwhile:
             meanwhile()
         return []
-    # Asking for the id alone spares git a look at each object.
+    # When asked for the id alone, git does not open the object.
     mode = "--batch" if content else "--batch-check=%(objectname)"
     data = run_git(
         fx, root, "cat-file", mode, "-z", "--buffer", stdin=nul_terminated(names), meanwhile=meanwhile
@@ -150,7 +150,7 @@ def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]
 
 
 def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], message: str) -> str:
-    """A durable commit object, by ``memhtml <memhtml@localhost>`` where git has no identity."""
+    """Write a commit object and sync it to disk. If git has no identity, ``memhtml <memhtml@localhost>`` is used."""
     arguments = ["commit-tree", "--no-gpg-sign", *(f"-p{parent}" for parent in parents), tree]
     text = message.encode(errors="replace")
     made = run_git(fx, root, *arguments, stdin=text, settings=["user.useConfigOnly=true"], accept=None)
@@ -243,7 +243,7 @@ def _splice(
     for name, entry in sorted(edits.items(), key=lambda edit: edit[1] is not None):
         at, held = locate(name)
         bare = name.removesuffix(b"/")
-        # A directory sorts just after the file of its name, so an entry beyond that rules it out.
+        # A directory sorts just after the file of its name, so a later entry here means there is none.
         namesake = bare + b"/" if bare == name else bare
         ruled_out = bare == name and (at == len(entries) or key(entries[at]) > namesake)
         if entry and not held and not ruled_out and locate(namesake)[1]:

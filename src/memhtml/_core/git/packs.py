@@ -1,8 +1,7 @@
-"""Write a pack, keep it from being deleted until a ref reaches it, and fold small packs together.
+"""Write packs, and repack in the background when many small ones have gathered.
 
-As ``git fetch`` does, we put a ``.keep`` file beside the pack until the ref has moved.
-
-``git index-pack`` would hash every byte twice more, with a slower SHA-1, and a large folder's tree is megabytes.
+As ``git fetch`` does, we put a ``.keep`` file beside a new pack, so that no repack deletes it before a ref reaches
+it. We write the index ourselves because that is faster than ``git index-pack``; see docs/performance.md.
 """
 
 import hashlib
@@ -25,9 +24,9 @@ from memhtml._core.os.flock import KernelLock
 from memhtml.failures import GitFailure
 
 OUR_PACKS = "pack-00000000"
-"""How our packs' names start, which tells a ``.keep`` that a killed writer left from a user's."""
+"""The prefix of our packs' names. It tells our ``.keep`` files from those that a user made."""
 
-# A larger offset needs the index's table of 64-bit ones.
+# A larger pack would need the 64-bit offset table of the index, which we do not write.
 _LARGEST = 2**31 - 1
 
 
@@ -104,7 +103,7 @@ def _install(path: Path, parts: Iterable[bytes]) -> None:
     temporary = path.with_name(f"tmp_{path.suffix[1:]}_{os.urandom(6).hex()}")
     try:
         with temporary.open("xb") as file:
-            # Readable by whoever may read the folder, which is how core.sharedRepository shows.
+            # Copying the folder's read permissions honours core.sharedRepository.
             with suppress(PermissionError):
                 os.fchmod(file.fileno(), path.parent.stat().st_mode & 0o444)
             file.writelines(parts)
@@ -154,7 +153,7 @@ def repack_if_due(fx: GitFx, root: Path) -> None:
 
 
 def _count_packs_since(packs: Path, moment: float) -> int:
-    """Also removes what a killed writer left, once it is too old to be a live one's."""
+    """Count the packs newer than ``moment``, and delete old temporary and ``.keep`` files of killed writers."""
     count = 0
     for entry in os.scandir(packs):
         with suppress(FileNotFoundError):

@@ -43,7 +43,7 @@ class IndexEntry:
 class Plumbing(Protocol):
     """Every git step of a commit. Wrap one with `memhtml.testing`; do not implement it.
 
-    The methods down to `write_tree` are stable. Those after it serve the tuned path and may change.
+    The methods down to `write_tree` are stable. The later ones, which commits use for speed, may change.
     """
 
     async def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> IOResult[str, GitFailure]:
@@ -155,7 +155,7 @@ def make_plumbing(root: Path, index_file: Path | None = None) -> Plumbing:
 
 
 def plumbing_for(root: Path, factory: PlumbingFactory | None) -> Plumbing:
-    """What a ``plumbing=`` argument stands for."""
+    """The plumbing of the caller's ``factory``, or the real one if there is none."""
     return factory(None) if factory else make_plumbing(root)
 
 

@@ -92,7 +92,7 @@ class Output(NamedTuple):
         return decode(self.stdout).split("\0")[:-1]
 
     def failure(self) -> GitFailure:
-        """This output as a failure, with the cause if it is one that we know."""
+        """This output as a `GitFailure`. git's own text may hold paths, so only a recognised cause is quoted."""
         _log.info("git %s exited %d: %r", self.command, self.code, self.stderr)
         if lock := re.search(r"Unable to create '(.*\.lock)': File exists", self.stderr):
             return lock_in_the_way(self.command, Path(lock[1]), self.code)
@@ -194,7 +194,7 @@ def run_git(
 def _exchange(
     child: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, meanwhile: Callable[[], object] | None
 ) -> tuple[bytes, bytes]:
-    """``communicate``, less its millisecond of sleep at exit, which a commit would pay ten times."""
+    """Like ``Popen.communicate``, but without its sleep at exit, which would cost a commit about 10 ms."""
     assert child.stdin and child.stdout and child.stderr
     received: dict[int, list[bytes]] = {child.stdout.fileno(): [], child.stderr.fileno(): []}
     unsent, feed = memoryview(stdin), child.stdin.fileno()
@@ -248,7 +248,7 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
 def attempt(
     command: str, work: Callable[Concatenate[GitFx, P], T], /, *args: P.args, **kwargs: P.kwargs
 ) -> IOResult[T, GitFailure]:
-    """Run blocking git work as a result. I/O that it does beside git fails under the name ``command``."""
+    """Run blocking git work and give a result. An I/O error of its own becomes a failure of ``command``."""
     with Do[GitFailure]() as fx:
         try:
             return IOSuccess(work(fx, *args, **kwargs))

@@ -30,7 +30,7 @@ def head_ref(fx: GitFx, root: Path) -> str | None:
 
 
 def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> bool:
-    """Compare and swap, durably. False only if the ref names something else: a stuck lock is a failure."""
+    """Move ``ref`` if it names ``expected``, and sync it. False if it names another commit; a stuck lock fails."""
     layout = layout_of(fx, root)
     locks = [layout.common_dir / f"{ref}.lock", layout.common_dir / "reftable" / "tables.list.lock"]
     # git also locks HEAD, for its reflog, when HEAD is this ref.
@@ -47,7 +47,7 @@ def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> 
 
 
 def sync_ref(fx: GitFx, root: Path, ref: str) -> None:
-    """git syncs a ref's new content, but not the rename that installs it."""
+    """Sync the directories that hold a ref. git syncs its new content, but not the rename that installs it."""
     common = layout_of(fx, root).common_dir
     for directory in (*Path(ref).parents[:-2], Path("reftable")):
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -55,10 +55,10 @@ def sync_ref(fx: GitFx, root: Path, ref: str) -> None:
 
 
 def other_checkout(fx: GitFx, root: Path, ref: str) -> Path | None:
-    """The work tree that has ``ref`` checked out, when ``root`` has not.
+    """The work tree other than ``root`` that has ``ref`` checked out, if any.
 
-    Fails while the ref is being rebased, since ``git rebase --abort`` would discard a commit landed on it, and
-    for an alias, since the checkout of the branch behind it would not follow.
+    Fails while the ref is being rebased, since ``git rebase --abort`` would discard a commit landed on it. Also
+    fails for a symbolic ref, since the checkout of the branch that it points to would not be updated.
     """
     common = layout_of(fx, root).common_dir
     with suppress(OSError):

@@ -9,7 +9,7 @@ import attrs
 
 from memhtml._core.git.process import GitFx, Output, run_git
 
-# git has no terminal, being in a session of its own. These shut the other ways in which it and ssh would ask.
+# git runs without a terminal. These turn off the other ways in which it and ssh could prompt.
 _UNATTENDED = {
     "GIT_ASKPASS": "",
     "SSH_ASKPASS": "false",
@@ -70,7 +70,7 @@ def _call(fx: GitFx, root: Path, remote: str, limit: float, *arguments: str) -> 
 
 
 def _require(fx: GitFx, output: Output) -> Output:
-    """git's own words may hold a URL with a token in it, so a failure gives only a cause that we know."""
+    """Fail if git did. Its stderr may hold a URL with a token, so only a recognised cause is reported."""
     if output.code:
         failure, said = output.failure(), output.stderr.lower()
         cause = next((cause for words, cause in _CAUSES.items() if words in said), failure.reason)
@@ -79,13 +79,13 @@ def _require(fx: GitFx, output: Output) -> Output:
 
 
 def remote_branches(fx: GitFx, root: Path, remote: str, limit: float) -> dict[str, str]:
-    """The commit of each branch there, by full name."""
+    """The commit of each of the remote's branches, by full ref name."""
     listed = _require(fx, _call(fx, root, remote, limit, "ls-remote", "--heads", "--", remote)).line
     return {ref: sha for sha, ref in re.findall(r"^(\w+)\t(.+)$", listed, re.MULTILINE)}
 
 
 def fetch_objects(fx: GitFx, root: Path, remote: str, ref: str, limit: float) -> None:
-    """Store all that a remote's branch reaches. With no ref to write, a kill leaves no lock file."""
+    """Fetch the objects of a remote's branch. No ref is written, so a kill leaves no lock file."""
     options = ("--quiet", "--refmap=", "--no-write-fetch-head", "--no-tags", "--no-prune")
     output = _call(fx, root, remote, limit, "fetch", *options, "--no-recurse-submodules", "--", remote, ref)
     _require(fx, output)
