@@ -78,10 +78,8 @@ def test_asking_for_the_version_imports_none_of_the_engine():
     line = [sys.executable, "-X", "importtime", "-m", "memhtml", "--version"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "memhtml._cli" in loaded
-    assert [
-        name for name in loaded if name.startswith(("memhtml._core", "memhtml.store", "memhtml.session"))
-    ] == []
+    ours = {layer_of(name.split(".")[1:]) for name in loaded if name.startswith("memhtml.")}
+    assert "_cli" in ours and ours <= {"_cli", "_api", "_core", "_core.os", "effect", "failures"}
 
 
 @pytest.mark.parametrize("command", ["write", "search"])

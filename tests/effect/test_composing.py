@@ -123,3 +123,22 @@ def test_run_is_for_synchronous_code():
         return await good(2)
 
     assert run(inside()) == anyio.run(inside, backend="trio") == IOSuccess(2)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("on", "checkout.locked"), ("on", [str]), ("delay", 0.5), ("attempts", 2.5)]
+)
+async def test_retry_refuses_a_wrong_argument_even_if_the_step_would_succeed(name, value):
+    with pytest.raises(TypeError, match=f"^{name} must be"):
+        await retry(lambda: good(1), **{"on": str, name: value})
+
+
+async def test_a_whole_float_counts_attempts():
+    calls = []
+    await retry(lambda: bad(calls.append(1) or "no"), on=str, attempts=2.0, delay=timedelta(0))
+    assert calls == [1, 1]
+
+
+def test_catch_refuses_a_tag_in_place_of_a_class():
+    with pytest.raises(TypeError, match="class of failure"):
+        catch("checkout.locked", good)

@@ -108,3 +108,12 @@ async def test_what_a_callback_raises_reaches_the_test_as_it_is(root):
 def test_a_plan_that_was_not_unpacked_is_refused_at_once(tmp_path):
     with pytest.raises(TypeError, match=r"\*plan"):
         Injector(tmp_path, [Fail(before="swap")])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: Fail(before=1, skip=0.5), lambda: Fail(before=1, times=1.5), lambda: Call("commit", before=1)],
+)
+def test_a_fault_with_a_wrong_argument_is_refused_when_it_is_made(make):
+    with pytest.raises(TypeError):
+        make()

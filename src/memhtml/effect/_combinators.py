@@ -47,7 +47,16 @@ class _Catch(Generic[K, U, F]):
 
 def catch(kind: type[K], handler: Callable[[K], Awaitable[IOResult[U, F]]]) -> _Catch[K, U, F]:
     """``catch(Kind, handler)(step)`` hands that kind of failure to ``handler`` and drops it from the type."""
+    _require_kinds("kind", kind)
     return _Catch(kind, handler)
+
+
+def _require_kinds(name: str, kinds: Any) -> None:
+    """Refuse a wrong argument now, and not only on the day when the step first fails."""
+    try:
+        isinstance(None, kinds)
+    except TypeError:
+        raise TypeError(f"{name} must be a class of failure or a tuple of them, not {kinds!r}") from None
 
 
 async def retry(
@@ -61,8 +70,13 @@ async def retry(
 
     The pause starts at ``delay`` and doubles, up to 32 times ``delay``. The last result is returned.
     """
+    _require_kinds("on", on)
+    if not isinstance(delay, timedelta):
+        raise TypeError(f"delay must be a timedelta, not {delay!r}")
+    if not isinstance(attempts, int | float) or attempts % 1:
+        raise TypeError(f"attempts must be a whole number, not {attempts!r}")
     result = await thunk()
-    for attempt in range(attempts - 1):
+    for attempt in range(int(attempts) - 1):
         plain = split(result)
         if not (isinstance(plain, Failure) and isinstance(plain.failure(), on)):
             break

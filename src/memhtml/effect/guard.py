@@ -1,4 +1,4 @@
-"""Sections that cancellation cannot tear.
+"""Sections of code that run to their end even if their task is cancelled.
 
 anyio's shield stops only anyio's own cancellation. On asyncio, ``Task.cancel``, ``asyncio.timeout`` and
 Ctrl-C all call ``cancel`` on the task, so the guard shadows that method on the task object. asyncio does not
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# The private functions that call ``Task.cancel`` for an anyio scope and for Ctrl-C. Neither library says in any
+# public way who is cancelling, so the guard reads the caller's frame. tests/effect/test_private_names.py fails
+# if one of them is renamed.
+_ANYIO_CANCELLER = "_deliver_cancellation"
+_SIGINT_CANCELLER = "_on_sigint"
+
 _inside: ContextVar[tuple["_Shadow", ...]] = ContextVar("memhtml.uninterruptible", default=())
 
 
@@ -37,11 +43,9 @@ class _Shadow:
         caller = sys._getframe(1)
         # anyio honours the shield, so a request that it aims at this task is for a scope inside the section.
         # One aimed at a task that awaits this one is handed down with the same message.
-        from_anyio = (
-            caller.f_code.co_name == "_deliver_cancellation" and caller.f_locals.get("task") is self.task
-        )
+        from_anyio = caller.f_code.co_name == _ANYIO_CANCELLER and caller.f_locals.get("task") is self.task
         # A signal handler runs in whatever context it interrupts, the section's own included.
-        from_signal = caller.f_code.co_name == "_on_sigint" or _current_task() is self.task
+        from_signal = caller.f_code.co_name == _SIGINT_CANCELLER or _current_task() is self.task
         if self.open or from_anyio or (self in _inside.get() and not from_signal):
             self.passed += 1
             return type(self.task).cancel(self.task, msg)
@@ -117,7 +121,11 @@ def _stand_in(future: "asyncio.Future[Any]") -> "asyncio.Future[None]":
 
 
 def sheltered(step: Awaitable[T]) -> Awaitable[T]:
-    """The step, to be awaited at once. Inside a section, it also outlasts a ``cancel`` that was bound earlier."""
+    """Wrap a step, which the caller must await at once.
+
+    Inside an uninterruptible section, the step then also survives a ``task.cancel`` that was bound before the
+    section began.
+    """
     task = _current_task()
     if task is not None and isinstance(shadow := task.cancel, _Shadow) and not shadow.sheltering:
         return _Shelter(shadow, step)
@@ -161,12 +169,12 @@ def _current_task() -> "asyncio.Task[Any] | None":
 
 
 def become_outsider() -> None:
-    """For a task started inside a section: its requests to cancel the section's task are held like any other."""
+    """Make this task count as outside the section that started it, so that it cannot cancel that section."""
     _inside.set(())
 
 
 class Guard:
-    """An entered section, for the code that owns it."""
+    """An uninterruptible section that has been entered. Only the code that entered it holds this."""
 
     def __init__(self, scope: anyio.CancelScope, shadow: _Shadow | None) -> None:
         self._scope = scope
@@ -189,7 +197,7 @@ class Guard:
 
 @contextmanager
 def guarded() -> Iterator[Guard]:
-    """`uninterruptible`, with a handle."""
+    """As `uninterruptible`, but gives a `Guard` with which the section can allow cancellation for a while."""
     task = _current_task()
     if task is None or isinstance(task.cancel, _Shadow):
         with anyio.CancelScope(shield=True) as scope:

@@ -2,8 +2,7 @@
 
 from memhtml._core.git.plumbing import Phase
 from memhtml.head import memory_head
-from memhtml.testing._faults import PHASES, Call, Fail, Fault, Kill
-from memhtml.testing._injector import Injector, Step
+from memhtml.testing._injector import PHASES, Call, Fail, Fault, Injector, Kill, Step
 from memhtml.testing._stores import temporary_store
 from memhtml.testing._strategies import drafts, fault_plans, op_batches, records
 

@@ -1,11 +1,12 @@
-"""A `PlumbingFactory` that watches another one, and interferes."""
+"""Faults, and the `PlumbingFactory` that wraps another one to inject them."""
 
 import inspect
+import math
 import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, cast, final
+from typing import Any, Final, Literal, TypeAlias, cast, final, get_args
 
 import anyio
 import attrs
@@ -13,10 +14,75 @@ from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES
 from memhtml._core.git.plumbing import Phase
+from memhtml._core.os.arguments import whole_number
 from memhtml.effect.guard import become_outsider
 from memhtml.failures import GitFailure
 from memhtml.git import Plumbing, PlumbingFactory, make_plumbing
-from memhtml.testing._faults import METHODS, Call, Fault, Kill
+
+PHASES: Final[tuple[Phase, ...]] = get_args(Phase)
+"""The phases of every commit, in order. Unlike its steps, they stay the same from release to release."""
+
+METHODS: Final = tuple(name for name in vars(Plumbing) if not name.startswith("_") and name != "mark")
+
+
+@attrs.frozen(kw_only=True)
+class _Placed:
+    before: str | int | None = None
+    after: str | int | None = None
+    skip: int = attrs.field(default=0, validator=attrs.validators.ge(0))
+    times: float = attrs.field(default=1, validator=attrs.validators.ge(1))
+
+    def __attrs_post_init__(self) -> None:
+        if (self.before is None) == (self.after is None):
+            raise ValueError("give either before= or after=")
+        whole_number("skip", self.skip)
+        if self.times != math.inf:
+            whole_number("times", self.times)
+        point = self.after if self.before is None else self.before
+        if not (point in (*PHASES, *METHODS) or (type(point) is int and point >= 1)):
+            raise ValueError(
+                f"{point!r} is not a step's number (from 1), a phase ({', '.join(PHASES)}) "
+                f"or a method of Plumbing ({', '.join(METHODS)})"
+            )
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Fail(_Placed):
+    """Make a step fail with ``failure``. With ``before`` the step does not run; with ``after`` it runs first.
+
+    Every fault takes one of ``before`` and ``after``: a phase, the name of a `Plumbing` method, or a step's
+    number. It lets ``skip`` matches go by, then fires ``times`` times (``math.inf``: always). A point that
+    cannot exist raises ``ValueError``.
+    """
+
+    failure: GitFailure | None = None
+
+
+@final
+@attrs.frozen
+class Call(_Placed):
+    """Call ``callback``, await its result if that is awaitable, and go on. It is placed as `Fail` is.
+
+    It runs in a task of its own, so like another writer it holds none of the commit's locks. An exception
+    that it raises comes out of the operation under test.
+    """
+
+    callback: Callable[[], object] = attrs.field(validator=attrs.validators.is_callable())
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Kill(_Placed):
+    """End this process with status 137 and no cleanup, as a crash would. It is placed as `Fail` is.
+
+    Use it in a child process.
+    """
+
+
+Fault: TypeAlias = Fail | Call | Kill
+"""One thing that an `Injector` does."""
+
 
 _When = Literal["before", "after"]
 _Answer = IOResult[Any, GitFailure]

@@ -12,6 +12,7 @@ import attrs
 
 from memhtml._core.engine.places import Places
 from memhtml._core.format.vocabulary import MEMORY_RELS
+from memhtml._core.os.arguments import whole_number
 from memhtml.head import HeadView, memory_head
 from memhtml.record import MEMORY_TYPES, Draft, Record, render_record, slugify
 from memhtml.session import (
@@ -26,7 +27,7 @@ from memhtml.session import (
     validate_ops,
     with_repoints,
 )
-from memhtml.testing._faults import PHASES, Call, Fail, Fault, Kill
+from memhtml.testing._injector import PHASES, Call, Fail, Fault, Kill
 
 if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy
@@ -96,7 +97,7 @@ def op_batches(
     _require_hypothesis()
     from hypothesis import strategies as st
 
-    view = head or memory_head({})
+    view, max_size = head or memory_head({}), whole_number("max_size", max_size)
     active = [record for record in view.records() if not record.archived]
 
     @st.composite
@@ -160,4 +161,4 @@ def fault_plans(
 
     points = st.sampled_from(PHASES) | st.integers(1, _MOST_STEPS)
     faults = st.builds(fault, st.sampled_from(kinds), st.sampled_from(("before", "after")), points)
-    return st.lists(faults, min_size=1, max_size=max_size).map(tuple)
+    return st.lists(faults, min_size=1, max_size=whole_number("max_size", max_size)).map(tuple)
