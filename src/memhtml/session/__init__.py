@@ -9,6 +9,7 @@ from memhtml._core.engine.config import (
     load_write_bar,
     write_bar_reasons,
 )
+from memhtml._core.engine.edits import archive_body
 from memhtml._core.engine.exclude import HEAD_SOCKET, ExcludeResult, ensure_excluded, ensure_excluded_quietly
 from memhtml._core.engine.landing import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
 from memhtml._core.engine.locks import (
@@ -30,7 +31,6 @@ from memhtml._core.engine.ops import (
 )
 from memhtml._core.engine.repoints import Repoints, missing_repoints, with_repoints
 from memhtml._core.engine.rivals import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
-from memhtml._core.engine.staging import archive_body
 from memhtml._core.engine.validation import ValidateOptions, validate_ops
 from memhtml._core.engine.violations import (
     BATCH_CAP,

@@ -1,4 +1,4 @@
-"""Merge two commits in memory. The answer is the same whichever of them is ours. It all blocks."""
+"""Merge two commits in memory, with the same result whichever of them is ours. Call it in a worker thread."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -14,9 +14,7 @@ from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.access.formats import is_counter_file
 from memhtml.head import HeadView
 from memhtml.record import Record, is_usable_path, parse_record
-from memhtml.sync._heads import merge_items
-from memhtml.sync._lives import trace
-from memhtml.sync._records import RecordMerge
+from memhtml.sync._records import RecordMerge, merge_items, trace
 from memhtml.sync._results import Resolution
 
 _LISTS_OF_LINES = (".gitignore", ".gitattributes")
@@ -41,7 +39,7 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str) 
     conflicts: dict[str, str] = {}
     result: dict[str, bytes | Blob] = {}
     for path in was:
-        # A record counts as absent here: it has a life of its own, at this path or another.
+        # A record counts as absent here: `RecordMerge` merges it, at this path or another.
         old, a, b = (None if (path, tree[path]) in records else tree[path] for tree in (was, *sides))
         if a == b or old in (a, b):
             content: bytes | Blob | None = b if a == old else a
@@ -86,7 +84,7 @@ def _records(fx: GitFx, root: Path, changes: Sequence[Change]) -> Mapping[tuple[
 
 
 def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: Blob) -> bytes | None:
-    """A file that is no record, and that both sides changed."""
+    """Merge a file that is not a record and that both sides changed. ``None`` means a conflict."""
     blobs = [a, b, *([old] if old else [])]
     if not all(map(_is_file, blobs)):
         return None

@@ -1,33 +1,198 @@
-"""Decide what becomes of each changed record: its path, its head, and the edges between the two sides' work."""
+"""Merge the records that either side of a sync changed: match their versions, then merge each field by field."""
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Final, NamedTuple, TypeAlias, TypeVar
 
+import attrs
+
+from memhtml._core.engine.edits import RecordEdit, with_value
 from memhtml._core.engine.places import Places
+from memhtml._core.engine.repoints import follow
 from memhtml._core.engine.rivals import MOST_RIVALS
 from memhtml._core.format.frames import agree
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths
-from memhtml._core.format.vocabulary import follows_corrections, passes_to_correction
-from memhtml._core.git.objects import Blob
-from memhtml.record import Edge, Record, archive_slot
-from memhtml.sync._heads import (
-    SUPERSEDED_BY,
-    Head,
-    MergeLines,
-    merge_heads,
-    merge_items,
-    merge_rest,
-    with_head,
+from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
+from memhtml._core.git.objects import Blob, Change
+from memhtml.record import (
+    RELS,
+    Edge,
+    Record,
+    archive_slot,
+    remove_link,
+    remove_meta,
 )
-from memhtml.sync._lives import Life, Version
 from memhtml.sync._results import Resolution
 
-_BASE = 2
+
+class Version(NamedTuple):
+    """A record as one commit has it."""
+
+    path: str
+    blob: Blob
+    record: Record
+
+    @property
+    def archived(self) -> bool:
+        return is_archived_path(self.path)
+
+    @property
+    def seniority(self) -> tuple[str, str, str]:
+        """A sort key that puts the older record first. It ignores which side is ours, so every clone agrees."""
+        return self.record.created_at, self.path, self.blob.sha
+
+
+@attrs.define(eq=False)
+class Life:
+    """One changed record, as the merge base and each side have it. ``None`` stands where it is absent.
+
+    The merge fills in ``path``, where it ends up, and ``successor``, its correction if it has exactly one.
+    """
+
+    base: Version | None
+    sides: list[Version | None]
+    path: str = ""
+    successor: "Life | None" = None
+
+    @property
+    def versions(self) -> list[Version]:
+        return [version for version in self.sides if version]
+
+    @property
+    def seniority(self) -> tuple[str, str, str]:
+        return min(version.seniority for version in self.versions)
+
+    @property
+    def archived(self) -> bool:
+        return is_archived_path(self.path)
+
+    @property
+    def article(self) -> Record:
+        """A version with the article that the merge will have, unless both sides edited that."""
+        was = self.base.record.content_hash if self.base else None
+        records = (version.record for version in self.versions)
+        return min(records, key=lambda record: (record.content_hash == was, record.content_hash))
+
+    @property
+    def memory_type(self) -> str:
+        return self.article.memory_type
+
+    @property
+    def authors(self) -> set[int]:
+        """The sides on which its article is new, or was taken out of the archive."""
+        revived = self.base and self.base.archived and not self.archived
+        was = self.base.record.content_hash if self.base and not revived else None
+        return {
+            side
+            for side, it in enumerate(self.sides)
+            if it and it != self.base and it.record.content_hash != was
+        }
+
+
+def trace(changes: Sequence[Sequence[Change]], records: Mapping[tuple[str, Blob], Record]) -> list[Life]:
+    """Match the versions of each record across both sides' diffs, by article rather than by path.
+
+    ``records`` has the parsed form of every changed file that is a record.
+    """
+
+    def version(path: str, blob: Blob | None) -> Version | None:
+        return Version(path, blob, records[path, blob]) if blob and (path, blob) in records else None
+
+    old: dict[str, Life] = {}
+    new: list[Life] = []
+    for side, changed in enumerate(changes):
+        before = [found for change in changed if (found := version(change.path, change.old))]
+        after = {found.path: found for change in changed if (found := version(change.path, change.new))}
+        fates = _fates(before, after)
+        for base in before:
+            old.setdefault(base.path, Life(base, [base, base])).sides[side] = fates.get(base.path)
+        new += [Life(None, [None, added] if side else [added, None]) for added in after.values()]
+    return [*old.values(), *new]
+
+
+def _fates(before: Sequence[Version], after: dict[str, Version]) -> dict[str, Version]:
+    """Map the path of each old version to what it became. Removes those from ``after``, leaving new records."""
+    by_article: dict[str, list[Version]] = {}
+    for version in after.values():
+        by_article.setdefault(version.record.content_hash, []).append(version)
+    fates = {}
+    for base in before:
+        if same := [it for it in by_article.get(base.record.content_hash, ()) if it.path in after]:
+            fates[base.path] = after.pop(min((_distance(base, it), it.path) for it in same)[1])
+    # What is left at its old path had its article edited by hand.
+    return fates | {it.path: after.pop(it.path) for it in before if it.path not in fates and it.path in after}
+
+
+def _distance(base: Version, version: Version) -> tuple[bool, ...]:
+    """Ranks the files that have the article of ``base``. Its archived copy is nearer than one written anew."""
+    slot = parse_slot(version.path)
+    reborn = version.record.created_at != base.record.created_at
+    return reborn, not (slot and slot.original == base.path), version.path != base.path
+
+
+T = TypeVar("T")
+MergeLines: TypeAlias = Callable[[bytes, bytes, bytes], bytes | None]
+
+_SUPERSEDED_BY: Final = "superseded-by"
+
+_EARLIEST_WINS = ("created", "archived", "valid-until")
+
+
+def merge_items(base: Iterable[T], a: Collection[T], b: Collection[T]) -> list[T]:
+    """Merge two ordered sets three ways: keep what either side added, and what neither removed."""
+    removed = set(base) - (set(a) & set(b))
+    return [item for item in dict.fromkeys((*a, *b)) if item not in removed]
+
+
+def _merge_heads(base: RecordEdit, a: RecordEdit, b: RecordEdit) -> RecordEdit:
+    """Merge three ways. Where both sides set one field, the one updated last wins, and then the greater value."""
+    was, sides = base.all_values(), (a.all_values(), b.all_values())
+    merged = RecordEdit(a.record)
+    for name in dict.fromkeys((*sides[0], *sides[1], *merged.all_values())):
+        changed = [side for side in sides if side.get(name) != was.get(name)] or sides[:1]
+        stated = [(side["updated"], side[name]) for side in changed if name in side]
+        if name in _EARLIEST_WINS:
+            merged.values[name] = min((value for _, value in stated), default=None)
+        else:
+            merged.values[name] = max(stated)[1] if stated else None
+    merged.labels = dict.fromkeys(merge_items(base.labels, a.labels, b.labels))
+    merged.edges = dict.fromkeys(merge_items(base.edges, a.edges, b.edges))
+    return merged
+
+
+def _rest(record: Record) -> str:
+    """The file without its title, metas and links, which are merged field by field."""
+    html = with_value(record.html, "title", "").removeprefix("\ufeff").replace("\r\n", "\n")
+    for name in META_RANKS:
+        html = remove_meta(html, name)
+    for rel in RELS:
+        html = remove_link(html, rel)
+    return html
+
+
+def _merge_rest(base: Record, a: Record, b: Record, merge_lines: MergeLines) -> Record | str | None:
+    """The version whose article and markup to keep, if at most one side changed them.
+
+    Otherwise a text with an empty head that has both sides' edits, or ``None`` if those conflict.
+    """
+    was, first, second = map(_rest, (base, a, b))
+    if second in (was, first):
+        return a
+    if first == was:
+        return b
+    merged = merge_lines(was.encode(), first.encode(), second.encode())
+    return None if merged is None else merged.decode()
+
+
+_BASE = 2  # the index of the merge base, after the two sides
 
 
 class RecordMerge:
-    """Call `run`, then read ``conflicts`` and ``resolutions``. ``places`` holds every path of either side."""
+    """Decides the path, head and edges of each changed record. ``places`` holds every path of either side.
+
+    Call `run`, then read ``conflicts`` and ``resolutions``.
+    """
 
     def __init__(self, lives: Sequence[Life], places: Places, merge_lines: MergeLines) -> None:
         self.conflicts: dict[str, str] = {}
@@ -68,7 +233,7 @@ class RecordMerge:
         return True
 
     def _find_twins(self) -> None:
-        """One fact that each side added is one record: the senior."""
+        """Find each fact that both sides added. The older record is kept, and the other is its twin."""
         firsts: dict[tuple[str, str], Life] = {}
         for life in (life for life in self._lives if life.authors):
             first = firsts.setdefault((life.article.content_hash, life.path if life.archived else ""), life)
@@ -76,7 +241,8 @@ class RecordMerge:
                 self._twins[life] = first
 
     def _settle_paths(self, lives: Sequence[Life], other_files: Iterable[str]) -> None:
-        # For each name, the sides on which all its holders stood together, as they may where case matters.
+        # Paths that differ only in case may both stay if one side already had both. For each folded path, this
+        # holds the sides that had every record now at it.
         held: dict[str, set[int]] = {fold_path(path): set() for path in other_files}
         for life in lives:
             sides = {side for side, version in enumerate(life.sides) if version and version.path == life.path}
@@ -108,60 +274,59 @@ class RecordMerge:
                     heir = self._twins.get(life, life)
                     if old and old.archived and heir not in self._heirs.setdefault(old, []):
                         self._heirs[old].append(heir)
+        for old, heirs in self._heirs.items():
+            old.successor = heirs[0] if len(heirs) == 1 else None
 
-    def _latest(self, life: Life, holder: Life | None = None) -> Life:
-        """What corrections have made of a record, as far as they agree."""
-        seen = {life, holder}
-        while len(heirs := self._heirs.get(life, [])) == 1 and heirs[0] not in seen:
-            life = heirs[0]
-            seen.add(life)
-        return life
-
-    def _side_head(self, life: Life, side: int, version: Version) -> Head:
+    def _side_head(self, life: Life, side: int, version: Version) -> RecordEdit:
         """One version's head, with its edges aimed at where their targets end up."""
 
         def aimed(href: str, rel: str) -> str:
             path = re.split("[#?]", href[1:])[0] if (side, href[1:]) not in self._at else href[1:]
             target = self._target(side, version, path)
             if target and not is_archived_path(path):
-                heir = self._latest(target, life)
-                target = heir if _passes(rel, target, heir) else target
+                target = follow(target, rel, life)
             return f"/{target.path}{href[1 + len(path) :]}" if target else href
 
-        head = Head.of(version.record)
-        head.edges = [Edge(edge.rel, aimed(edge.href, edge.rel)) for edge in head.edges]
-        if SUPERSEDED_BY in head.values:
-            head.values[SUPERSEDED_BY] = aimed(head.values[SUPERSEDED_BY], "supersedes")
+        head = RecordEdit(version.record)
+        head.edges = dict.fromkeys(Edge(edge.rel, aimed(edge.href, edge.rel)) for edge in head.edges)
+        if version.record.superseded_by is not None:
+            head.values[_SUPERSEDED_BY] = aimed(version.record.superseded_by, "supersedes")
         return head
 
-    def _head(self, life: Life) -> Head:
+    def _head(self, life: Life) -> RecordEdit:
         found = [(it.seniority, self._side_head(life, side, it)) for side, it in enumerate(life.sides) if it]
         heads = [head for _, head in sorted(found, key=lambda pair: pair[0])]
-        return merge_heads(self._side_head(life, _BASE, life.base), *heads) if life.base else heads[0]
+        return _merge_heads(self._side_head(life, _BASE, life.base), *heads) if life.base else heads[0]
 
-    def _pass_on(self, heads: Mapping[Life, Head]) -> None:
-        """Give a record what its twin had, and what one side added to the record that the other corrected."""
+    def _pass_on(self, heads: Mapping[Life, RecordEdit]) -> None:
+        """Copy labels and edges from a twin to the kept record, and from a corrected record to its correction."""
         for twin, life in self._twins.items():
-            _add(heads[life], heads[twin], life.path)
-            for name in {"importance", "confidence"} & heads[twin].values.keys():
-                heads[life].values.setdefault(name, heads[twin].values[name])
+            _add(heads[life], heads[twin].labels, heads[twin].edges, life.path)
+            kept, dropped = heads[life].all_values(), heads[twin].all_values()
+            for name in ("importance", "confidence"):
+                heads[life].values[name] = kept.get(name, dropped.get(name))
         for old in self._lives:
             for side, version in enumerate(old.sides):
-                if old.base and version and not version.archived and (heir := self._latest(old)) is not old:
+                if old.base and version and not version.archived and (heir := follow(old)) is not old:
                     was, now = self._side_head(old, _BASE, old.base), self._side_head(old, side, version)
                     added = merge_items(was.edges, now.edges, ())
-                    edges = [edge for edge in added if _passes(edge.rel, old, heir)]
-                    _add(heads[heir], Head({}, merge_items(was.labels, now.labels, ()), edges), heir.path)
+                    edges = [
+                        it for it in added if passes_to_correction(it.rel, old.memory_type, heir.memory_type)
+                    ]
+                    _add(heads[heir], merge_items(was.labels, now.labels, ()), edges, heir.path)
 
-    def _mark_rivals(self, live: Mapping[Life, Head]) -> None:
-        """Claims that never met: in one frame, or correcting one record. The junior gets the edge."""
+    def _mark_rivals(self, live: Mapping[Life, RecordEdit]) -> None:
+        """Add ``contradicts`` edges between claims from different sides, from the newer to the older.
+
+        Two claims are compared if they share a frame or correct the same record.
+        """
         met = set(self._twins.values())
         groups: dict[str | Life, list[Life]] = {}
         for life in live:
             if life.article.frame_key and len(life.authors) == 1 and life not in met:
                 groups.setdefault(life.article.frame_key, []).append(life)
         for old, heirs in self._heirs.items():
-            ends = {end for heir in heirs if (end := self._latest(heir)) in live and end not in met}
+            ends = {end for heir in heirs if (end := follow(heir)) in live and end not in met}
             groups[old] = sorted(ends, key=lambda life: life.seniority)
         for group in groups.values():
             seniors: dict[frozenset[int], list[Life]] = {}
@@ -169,28 +334,28 @@ class RecordMerge:
                 for authors, rivals in seniors.items():
                     for rival in rivals[-MOST_RIVALS:] if authors.isdisjoint(life.authors) else ():
                         if _disagree(life.article, rival.article) and not _joined(life, rival, live):
-                            live[life].edges.append(Edge("contradicts", f"/{rival.path}"))
+                            live[life].edges[Edge("contradicts", f"/{rival.path}")] = None
                             self.resolutions.append(
                                 Resolution(kind="contradicts", path=life.path, other=rival.path)
                             )
                 seniors.setdefault(frozenset(life.authors), []).append(life)
 
-    def _file(self, life: Life, head: Head) -> bytes | Blob | None:
+    def _file(self, life: Life, head: RecordEdit) -> bytes | Blob | None:
         base = life.base
         edits = {it.blob: it for it in life.versions if not base or it.blob != base.blob}
         first, *second = sorted(edits.values() or life.versions[:1], key=lambda version: version.seniority)
         source: Record | str | None = first.record
         if base and second:
-            source = merge_rest(base.record, first.record, second[0].record, self._merge_lines)
+            source = _merge_rest(base.record, first.record, second[0].record, self._merge_lines)
             self.resolutions.append(Resolution(kind="merged", path=life.path))
         elif not set(first.record.links) <= set(head.edges):
             self.resolutions.append(Resolution(kind="repointed", path=life.path))
         if source is None:
             self.conflicts[life.path] = "both sides edited its text"
-        elif (html := with_head(source, head)) is None:
+        elif (edit := head.carried_to(source)).problems():
             self.conflicts[life.path] = "the edits to its head do not make a valid record together"
         else:
-            return first.blob if html == first.record.html else html.encode()
+            return first.blob if edit.text() == first.record.html else edit.text().encode()
         return None
 
 
@@ -200,20 +365,16 @@ def _other_paths(path: str) -> Iterator[str]:
     return suffixed_paths(path)
 
 
-def _add(head: Head, more: Head, path: str) -> None:
-    head.labels += more.labels
-    head.edges += [edge for edge in more.edges if edge.href != f"/{path}"]
-
-
-def _passes(rel: str, old: Life, heir: Life) -> bool:
-    return passes_to_correction(rel, old.article.memory_type, heir.article.memory_type)
+def _add(head: RecordEdit, labels: Iterable[tuple[str, str]], edges: Iterable[Edge], path: str) -> None:
+    head.labels |= dict.fromkeys(labels)
+    head.edges |= dict.fromkeys(edge for edge in edges if edge.href != f"/{path}")
 
 
 def _disagree(a: Record, b: Record) -> bool:
     return a.frame_key != b.frame_key or not agree(a, b)
 
 
-def _joined(a: Life, b: Life, heads: Mapping[Life, Head]) -> bool:
+def _joined(a: Life, b: Life, heads: Mapping[Life, RecordEdit]) -> bool:
     return any(
         edge.href == f"/{target.path}" and not follows_corrections(edge.rel)
         for holder, target in itertools.permutations((a, b))

@@ -1,4 +1,4 @@
-"""The remote's side of a sync: which branch, and the calls over the network, which hold no lock of the checkout."""
+"""Choose the remote and its branch, fetch from it and push to it. No call here holds the checkout lock."""
 
 import hashlib
 from collections.abc import Callable
@@ -9,9 +9,17 @@ from typing import TypeVar
 import attrs
 from returns.result import Failure
 
-from memhtml._core.git import remote as _remote
 from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx, attempt, encode, off_loop
+from memhtml._core.git.remote import (
+    Refusal,
+    Upstream,
+    fetch_objects,
+    push,
+    remote_branches,
+    set_upstream,
+    upstream_of,
+)
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Raise, split
 from memhtml.sync._failures import NoRemote, RemoteUnreachable, SyncFailure
@@ -23,14 +31,17 @@ _USUAL = ("refs/heads/main", "refs/heads/master")
 
 @attrs.define
 class Remote:
-    """``ref`` is the branch there, and ``local`` ours. ``known`` is what `memories` held before the last fetch."""
+    """A remote's branch, ``ref``, and the ``local`` branch that syncs with it.
+
+    ``known`` has the commits that the `tracking_refs` named before the last fetch.
+    """
 
     fx: Raise[SyncFailure]
     root: Path
     name: str
     ref: str
     local: str
-    upstream: _remote.Upstream
+    upstream: Upstream
     timeout: timedelta
     known: tuple[str | None, ...] = ()
 
@@ -38,7 +49,7 @@ class Remote:
     async def find(
         cls, fx: Raise[SyncFailure], root: Path, local: str, name: str | None, timeout: timedelta
     ) -> "Remote":
-        upstream = await fx(off_loop("config", _remote.upstream_of, root, _short(local)))
+        upstream = await fx(off_loop("config", upstream_of, root, _short(local)))
         known = list(upstream.remotes)
         if name is None:
             name = upstream.remote if upstream.remote in known else known[0] if len(known) == 1 else "origin"
@@ -52,9 +63,9 @@ class Remote:
         return _short(self.ref)
 
     @property
-    def memories(self) -> tuple[str, str]:
+    def tracking_refs(self) -> tuple[str, str]:
         """The refs that say what the branch last was: git's, which a plain fetch moves too, and our own."""
-        # By address: `git remote` renames and removes only its own refs.
+        # Ours is keyed by the remote's URL, since `git remote` renames and removes only git's own refs.
         place = hashlib.sha256(encode(self.upstream.remotes[self.name])).hexdigest()[:16]
         return f"refs/remotes/{self.name}/{self.branch}", f"refs/memhtml/synced/{place}/{self.branch}"
 
@@ -68,38 +79,32 @@ class Remote:
     async def fetch(self) -> str | None:
         """The branch's commit, with all that it reaches stored here; ``None`` if there is no such branch."""
         await self._recall()
-        branches = await self._call(
-            lambda fx, limit: _remote.remote_branches(fx, self.root, self.name, limit)
-        )
+        branches = await self._call(lambda fx, limit: remote_branches(fx, self.root, self.name, limit))
         # A clone takes its branch's name from the bare repository, which may differ from `memhtml init`.
         if self.ref not in branches and self.ref in _USUAL and not any(self.known):
             self.ref = next((ref for ref in _USUAL if ref in branches), self.ref)
             await self._recall()
         sha = branches.get(self.ref)
         if sha and sha not in self.known:
-            await self._call(
-                lambda fx, limit: _remote.fetch_objects(fx, self.root, self.name, self.ref, limit)
-            )
+            await self._call(lambda fx, limit: fetch_objects(fx, self.root, self.name, self.ref, limit))
             if not await self._resolve(sha):
                 self.fx.fail(RemoteUnreachable(remote=self.name, reason="its branch was replaced meanwhile"))
         return sha
 
     async def _recall(self) -> None:
-        self.known = tuple([await self._resolve(ref) for ref in self.memories])
+        self.known = tuple([await self._resolve(ref) for ref in self.tracking_refs])
 
     async def _resolve(self, rev: str) -> str | None:
         return await self.fx(off_loop("rev-parse", resolve_commit, self.root, rev))
 
-    async def push(self, sha: str) -> _remote.Refusal | None:
-        return await self._call(
-            lambda fx, limit: _remote.push(fx, self.root, self.name, sha, self.ref, limit)
-        )
+    async def push(self, sha: str) -> Refusal | None:
+        return await self._call(lambda fx, limit: push(fx, self.root, self.name, sha, self.ref, limit))
 
     async def track(self) -> None:
-        """Let a plain ``git pull`` work too. A failure here is no failure of the sync."""
+        """Set the branch's upstream, so that a plain ``git pull`` works. A failure here does not fail the sync."""
         _, remote, ref = self.upstream
         if self.local.startswith("refs/heads/") and (not remote or (remote == self.name and ref != self.ref)):
-            await off_loop("config", _remote.set_upstream, self.root, _short(self.local), self.name, self.ref)
+            await off_loop("config", set_upstream, self.root, _short(self.local), self.name, self.ref)
 
 
 def _short(ref: str) -> str:

@@ -1,4 +1,4 @@
-"""What a sync answers."""
+"""The result of a sync."""
 
 from typing import Literal, final
 

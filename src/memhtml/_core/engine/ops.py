@@ -1,5 +1,6 @@
-"""The seven operations of a session's log."""
+"""The ops that the engine validates and stages: the seven of a session's log, and its own."""
 
+from collections.abc import Mapping
 from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
@@ -79,14 +80,26 @@ class Unlabel:
     entity: str
 
 
+@final
+@attrs.frozen
+class Amend:
+    """Set a record's title and metas, as `RecordEdit` holds them: the changed ``values``, and all ``labels``."""
+
+    path: str
+    values: Mapping[str, str | None]
+    labels: tuple[tuple[str, str], ...]
+
+
 Vacate: TypeAlias = Archive | Move
 HeadOp: TypeAlias = Link | Unlink | Label | Unlabel
 OverlayOp: TypeAlias = Put | Archive | Move | Link | Unlink | Label | Unlabel
 """One operation of a log."""
+EngineOp: TypeAlias = OverlayOp | Amend
+"""What `Store` may stage. A change that the seven ops cannot express is added here, never to `OverlayOp`."""
 
 OP_TYPES: tuple[type[OverlayOp], ...] = (Put, Archive, Move, Link, Unlink, Label, Unlabel)
 
 
-def touched_paths(op: OverlayOp) -> tuple[str, ...]:
+def touched_paths(op: EngineOp) -> tuple[str, ...]:
     """The paths that an op reads or writes. An edge's target is not one of them."""
     return (op.path, op.to) if isinstance(op, Vacate) else (op.path,)

@@ -1,4 +1,4 @@
-"""Which paths are still free, given a head and what a batch has written so far."""
+"""Find free paths, given the files of a commit and the paths that a batch has taken so far."""
 
 import functools
 import itertools
@@ -22,7 +22,7 @@ def is_active_path(path: str) -> bool:
 
 
 class Places:
-    """A path is held when it would collide on any filesystem: by case, Unicode form, or file against folder."""
+    """The paths in use. Two collide if any filesystem confuses them: by case, Unicode form, or file and folder."""
 
     def __init__(self, view: HeadView) -> None:
         self._view = view
@@ -31,7 +31,7 @@ class Places:
         self._untried: dict[str, Iterator[str]] = {}
 
     def holder(self, path: str) -> str | None:
-        """The file in the way of a new one at ``path``."""
+        """The path of the file that a new file at ``path`` would collide with, if there is one."""
         fold = fold_path(path)
         above = map(self._files.get, _with_parents(fold.rpartition("/")[0]))
         held = self._files.get(fold) or self._folders.get(fold) or next(filter(None, above), None)
@@ -51,7 +51,7 @@ class Places:
         paths = candidate_paths(draft, at)
         if folder:
             paths = (f"{folder}/{path.rpartition('/')[2]}" for path in paths)
-        # Resumed for each record of the same title, which would otherwise try every earlier name again.
+        # Records with one title share an iterator, so that each does not try every earlier name again.
         first = next(paths)
         untried = self._untried.setdefault(first, itertools.chain([first], paths))
         return next((path for path in untried if not self.holder(path)), None)

@@ -1,11 +1,16 @@
-"""Keep edges pointing at a record when it leaves its path. Pure."""
+"""Keep edges pointing at a record when it is moved, archived or corrected. It does no I/O.
+
+A session repoints the `inbound_edges` of each record that it moves or archives. `Store` and sync also know of
+corrections, and ask `follow` where an edge should now lead.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import final
+from typing import Protocol, Self, TypeVar, final
 
 import attrs
 from returns.result import Success
 
+from memhtml._core.engine.edits import RecordEdit
 from memhtml._core.engine.ops import Archive, Link, Move, OverlayOp, Put, Unlink, Vacate
 from memhtml._core.engine.places import Places, is_active_path
 from memhtml._core.engine.violations import (
@@ -15,18 +20,52 @@ from memhtml._core.engine.violations import (
     Violation,
     is_reserved_path,
 )
-from memhtml._core.format.editors import add_link, remove_link
 from memhtml._core.format.model import Edge
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import is_archived_path, parse_slot
+from memhtml._core.format.vocabulary import passes_to_correction
 from memhtml._core.head.view import HeadView
 from memhtml.effect import split
+
+
+class Correctable(Protocol):
+    """A record of a commit in the making. ``successor`` is the correction that replaces it, if there is one."""
+
+    @property
+    def memory_type(self) -> str: ...
+    @property
+    def successor(self) -> Self | None: ...
+
+
+R = TypeVar("R", bound=Correctable)
+
+
+def follow(target: R, rel: str | None = None, holder: R | None = None) -> R:
+    """The record that an edge from ``holder`` to ``target`` leads to, after every correction that it passes to.
+
+    An edge never comes to point at its own holder. With no ``rel``, the answer is the last correction.
+    """
+    seen = {target, holder}
+    while (successor := target.successor) and successor not in seen:
+        if rel and not passes_to_correction(rel, target.memory_type, successor.memory_type):
+            break
+        target = successor
+        seen.add(target)
+    return target
+
+
+def inbound_edges(view: HeadView, path: str) -> Iterator[tuple[str, str]]:
+    """The holder's path and the rel of each edge from an active record to ``path``."""
+    href = f"/{path}"
+    for holder in view.inbound(href):
+        if not is_archived_path(holder) and (record := view.get(holder)):
+            yield from ((holder, edge.rel) for edge in dict.fromkeys(record.links) if edge.href == href)
 
 
 @final
 @attrs.frozen(kw_only=True)
 class Repoints:
-    """The ops to append to a log; or none, and in ``overflow`` the vacates whose ops would not fit."""
+    """The ops to append to a log. If they would pass its cap there are none, and ``overflow`` says why."""
 
     ops: tuple[OverlayOp, ...] = ()
     overflow: tuple[Violation, ...] = ()
@@ -47,7 +86,7 @@ def with_repoints(
 def missing_repoints(
     view: HeadView, ops: Sequence[OverlayOp], scope: CommitScope = "session", cap: float = BATCH_CAP
 ) -> Repoints:
-    """The pairs of `with_repoints`, made to follow a log that is already written. Nothing for one over ``cap``."""
+    """The unlinks and links of `with_repoints`, for appending to a log. A log longer than ``cap`` gets none."""
     if len(ops) > cap:
         return Repoints()
     pairs: list[OverlayOp] = []
@@ -75,37 +114,34 @@ def _pairs(
             continue
         href = f"/{vacate.path}"
         needed: list[OverlayOp] = []
-        for path in view.inbound(href):
-            if is_archived_path(path) or path in archived or is_reserved_path(path, scope):
+        for path, rel in inbound_edges(view, vacate.path):
+            if path in archived or is_reserved_path(path, scope):
                 continue
-            record, later = view.get(path), moved.get(path, path)
-            for edge in record.links if record else ():
-                if (
-                    edge.href == href
-                    and not {Unlink(path, edge.rel, href), Unlink(later, edge.rel, href)} & unlinked
-                ):
-                    holder = later if after_moves else path
-                    needed += Unlink(holder, edge.rel, href), Link(holder, edge.rel, f"/{vacate.to}")
-                    unlinked.add(Unlink(holder, edge.rel, href))
+            later = moved.get(path, path)
+            if unlinked.isdisjoint((Unlink(path, rel, href), Unlink(later, rel, href))):
+                holder = later if after_moves else path
+                needed += Unlink(holder, rel, href), Link(holder, rel, f"/{vacate.to}")
+                unlinked.add(Unlink(holder, rel, href))
         yield vacate, needed
 
 
 def retarget(op: OverlayOp, paths: Mapping[str, str]) -> tuple[OverlayOp, list[Edge]]:
-    """A link or put with its edges to any of ``paths`` aimed at what they map to, and those edges as they were."""
+    """Repoint the edges of a link or put by ``paths`` (old to new). Returns the new op and the old edges."""
     hrefs = {f"/{old}": f"/{new}" for old, new in paths.items()}
     if isinstance(op, Link) and op.href in hrefs:
         return Link(op.path, op.rel, hrefs[op.href]), [Edge(op.rel, op.href)]
     if isinstance(op, Put) and hrefs and isinstance(parsed := split(parse_record(op.html)), Success):
-        edges = [edge for edge in dict.fromkeys(parsed.unwrap().links) if edge.href in hrefs]
-        html = op.html
+        edit = RecordEdit(parsed.unwrap())
+        edges = [edge for edge in edit.edges if edge.href in hrefs]
         for edge in edges:
-            html = add_link(remove_link(html, edge.rel, edge.href), edge.rel, hrefs[edge.href])
-        return Put(op.path, html), edges
+            del edit.edges[edge]
+            edit.edges[Edge(edge.rel, hrefs[edge.href])] = None
+        return Put(op.path, edit.text()), edges
     return op, []
 
 
 def with_free_slots(view: HeadView, ops: Sequence[OverlayOp]) -> tuple[OverlayOp, ...]:
-    """The batch with each archive whose slot another writer has since taken aimed at the next free one."""
+    """The batch, with the next free slot for each archive op whose slot another writer has since taken."""
     places = Places(view)
     picked = {
         op.to: places.free_slot(op.path, slot.year)

@@ -5,7 +5,7 @@ from typing import Final, Literal, TypeAlias, final, get_args
 
 import attrs
 
-from memhtml._core.engine.ops import Archive, Move, OverlayOp
+from memhtml._core.engine.ops import Archive, EngineOp, Move
 from memhtml._core.format.frames import agree
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.paths import parse_slot
@@ -39,13 +39,13 @@ class Restatement:
 
 
 class Rivals:
-    """The findings for one batch.
+    """Finds the active records that each new record of a batch contradicts or restates.
 
-    With ``within_batch`` a put also meets the batch's earlier puts. It then meets only the last `MOST_RIVALS`
-    of a frame, or a large batch on one frame would grow edges by the square.
+    With ``within_batch`` a put is also compared with the batch's earlier puts. It is then compared with only the
+    last `MOST_RIVALS` of its frame, or the edges of a large batch on one frame would grow quadratically.
     """
 
-    def __init__(self, view: HeadView, ops: Sequence[OverlayOp], *, within_batch: bool = False) -> None:
+    def __init__(self, view: HeadView, ops: Sequence[EngineOp], *, within_batch: bool = False) -> None:
         self.contradictions: list[Contradiction] = []
         self.restatements: list[Restatement] = []
         self._view, self._within_batch = view, within_batch
@@ -54,7 +54,7 @@ class Rivals:
         self._frames: dict[str, list[tuple[str, Record]]] = {}
 
     def judge(self, path: str, put: Record, edges: Collection[Edge]) -> list[Edge]:
-        """The edges to add to a put that carries ``edges``."""
+        """The ``contradicts`` edges to add to the new record ``put``, which already has ``edges``."""
         if put.frame_key is None:
             return []
         superseded = {edge.href[1:] for edge in edges if edge.rel == "supersedes"}

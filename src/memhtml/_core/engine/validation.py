@@ -1,11 +1,10 @@
-"""Judge a batch against a head. Pure."""
+"""Check a batch of ops against the records of one commit. It does no I/O."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypedDict, Unpack
 
-import attrs
 from returns.result import Failure, Success
 
 from memhtml._core.engine.config import (
@@ -15,19 +14,24 @@ from memhtml._core.engine.config import (
     is_anchored,
     reasons_below_bar,
 )
+from memhtml._core.engine.edits import RecordEdit
 from memhtml._core.engine.ops import (
+    Amend,
     Archive,
+    EngineOp,
     HeadOp,
     Label,
     Link,
     Move,
     OverlayOp,
     Put,
+    Unlabel,
     Unlink,
     Vacate,
     touched_paths,
 )
 from memhtml._core.engine.places import Places, is_active_path
+from memhtml._core.engine.repoints import inbound_edges
 from memhtml._core.engine.violations import (
     BATCH_CAP,
     BatchCapViolation,
@@ -62,7 +66,7 @@ class ValidateOptions(TypedDict, total=False):
 
 
 class Finding(NamedTuple):
-    """A violation, and the positions of the ops to drop in order to be rid of it."""
+    """A violation, and the positions in the batch of the ops that cause it."""
 
     violation: Violation
     culprits: tuple[int, ...]
@@ -75,21 +79,8 @@ def validate_ops(
     return tuple(finding.violation for finding in Judgement(view, ops, **options).findings)
 
 
-@attrs.define
-class _Carried:
-    """A record as the batch has left it so far. It travels with a move."""
-
-    record: Record
-    edges: dict[Edge, None]
-    entities: list[str]
-
-    @classmethod
-    def of(cls, record: Record) -> "_Carried":
-        return cls(record, dict.fromkeys(record.links), list(record.entities))
-
-
 class Judgement:
-    """One walk over a batch. ``findings`` is its verdict, and ``parsed`` holds each sound put by position.
+    """Validates a batch. ``findings`` has every violation, and ``parsed`` each valid put's record by position.
 
     A put whose text is that of a record in ``known`` is not parsed again.
     """
@@ -97,7 +88,7 @@ class Judgement:
     def __init__(
         self,
         view: HeadView,
-        ops: Sequence[OverlayOp],
+        ops: Sequence[EngineOp],
         *,
         scope: CommitScope = "session",
         write_bar: WriteBarPolicy = DEFAULT_WRITE_BAR,
@@ -113,21 +104,21 @@ class Judgement:
         self._known = {record.html: Success(record) for record in known}
         self._places = Places(view)
         self._targets = {touched_paths(op)[-1] for op in ops if isinstance(op, Put | Vacate)}
-        self._carried: dict[str, _Carried] = {}  # live records that the batch has looked at, by present path
+        self._edits: dict[str, RecordEdit] = {}  # live records that the batch has looked at, by present path
         self._put: set[str] = set()
         self._articles: dict[str, str] = {}
-        self._moved_in: dict[str, _Carried] = {}
-        self._left: set[str] = set()  # by a sound move or archive
-        self._archived: set[str] = set()  # also by a refused one
+        self._moved_in: dict[str, RecordEdit] = {}
+        self._left: set[str] = set()  # paths vacated by a valid move or archive
+        self._archived: set[str] = set()  # paths named by an archive op, valid or not
         self._vacates: list[tuple[int, Vacate]] = []
-        self._unlabelled: dict[str, tuple[_Carried, list[int]]] = {}
+        self._unlabelled: dict[str, tuple[RecordEdit, list[int]]] = {}
         view._map(lambda at: self._judge(at, ops[at]), range(len(ops)))
         self._judge_the_result()
 
     def _find(self, violation: Violation, *culprits: int) -> None:
         self.findings.append(Finding(violation, culprits))
 
-    def _judge(self, at: int, op: OverlayOp) -> None:
+    def _judge(self, at: int, op: EngineOp) -> None:
         for path in touched_paths(op):
             if is_reserved_path(path, self._scope):
                 self._find(ReservedPathViolation(path=path), at)
@@ -144,15 +135,15 @@ class Judgement:
     def _active_in_head(self, path: str) -> Record | None:
         return None if is_archived_path(path) else self._view.get(path)
 
-    def _editable(self, path: str) -> _Carried | None:
-        if path not in self._carried and path not in self._left and (record := self._active_in_head(path)):
-            self._carried[path] = _Carried.of(record)
-        return self._carried.get(path)
+    def _editable(self, path: str) -> RecordEdit | None:
+        if path not in self._edits and path not in self._left and (record := self._active_in_head(path)):
+            self._edits[path] = RecordEdit(record)
+        return self._edits.get(path)
 
     def _judge_put(self, at: int, op: Put) -> list[str]:
         problem = path_problem(op.path)
         holder = None if problem else self._places.holder(op.path)
-        over_a_claim = holder == op.path and bool(op.path in self._carried or self._active_in_head(op.path))
+        over_a_claim = holder == op.path and bool(op.path in self._edits or self._active_in_head(op.path))
         reasons = [problem] if problem else [_held(op.path, holder)] if holder and not over_a_claim else []
         parsed = self._known.get(op.html) or split(parse_record(op.html))
         if isinstance(parsed, Failure):
@@ -174,7 +165,7 @@ class Judgement:
         self._places.take(op.path)
         self._put.add(op.path)
         self._articles[record.content_hash] = op.path
-        self._carried[op.path] = _Carried.of(record)
+        self._edits[op.path] = RecordEdit(record)
         return []
 
     def _judge_vacate(self, at: int, op: Vacate) -> list[str]:
@@ -185,7 +176,7 @@ class Judgement:
             reasons.append("the batch has already moved or archived this record")
         elif not source:
             reasons.append(
-                "there is no active record at this path" + " in the head" * (op.path in self._carried)
+                "there is no active record at this path" + " in the head" * (op.path in self._edits)
             )
         if not is_active_path(op.path):
             reasons.append("only a record under projects/, areas/ or resources/ can be moved or archived")
@@ -200,9 +191,9 @@ class Judgement:
             self._vacates.append((at, op))
             self._left.add(op.path)
             self._places.free(op.path)
-            del self._carried[op.path]
+            del self._edits[op.path]
             if isinstance(op, Move):
-                self._carried[op.to] = self._moved_in[op.to] = source
+                self._edits[op.to] = self._moved_in[op.to] = source
         return reasons
 
     def _judge_destination(self, op: Vacate) -> list[str]:
@@ -221,7 +212,7 @@ class Judgement:
             return [f"{op.to} skips the free slot {free}"]
         return []
 
-    def _judge_edit(self, at: int, op: HeadOp) -> list[str]:
+    def _judge_edit(self, at: int, op: HeadOp | Amend) -> list[str]:
         record = self._editable(op.path)
         reasons = [] if record else ["there is no active record at this path, at this point of the batch"]
         if isinstance(op, Link | Unlink):
@@ -231,21 +222,15 @@ class Judgement:
         if reasons or not record:
             return reasons
 
-        if isinstance(op, Link):
-            record.edges[Edge(op.rel, op.href)] = None
-        elif isinstance(op, Unlink):
-            if Edge(op.rel, op.href) not in record.edges:
-                return [f"it has no {op.rel} edge to {op.href}"]
-            del record.edges[Edge(op.rel, op.href)]
-        elif isinstance(op, Label):
-            if op.entity in record.entities:
-                return [f"it already names {op.entity}"]
-            record.entities.append(op.entity)
-        else:
-            if op.entity not in record.entities:
-                return [f"it does not name {op.entity}"]
-            record.entities = [entity for entity in record.entities if entity != op.entity]
+        if isinstance(op, Unlink) and Edge(op.rel, op.href) not in record.edges:
+            return [f"it has no {op.rel} edge to {op.href}"]
+        if isinstance(op, Label) and ("entity", op.entity) in record.labels:
+            return [f"it already names {op.entity}"]
+        if isinstance(op, Unlabel) and ("entity", op.entity) not in record.labels:
+            return [f"it does not name {op.entity}"]
+        if isinstance(op, Unlabel) or (isinstance(op, Amend) and record.labels.keys() - op.labels):
             self._unlabelled.setdefault(op.path, (record, []))[1].append(at)
+        record.apply(op)
         return []
 
     def _judge_edge(self, op: Link | Unlink) -> Iterator[str]:
@@ -260,7 +245,7 @@ class Judgement:
 
     def _judge_the_result(self) -> None:
         aimed_at: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        for path, record in self._carried.items() if self._vacates else ():
+        for path, record in self._edits.items() if self._vacates else ():
             for edge in record.edges:
                 aimed_at[edge.href].append((path, edge.rel))
         for at, op in sorted(self._vacates, key=lambda vacate: isinstance(vacate[1], Archive)):
@@ -272,20 +257,17 @@ class Judgement:
             if path not in self._archived:
                 self._judge_anchor(path, record, *culprits)
 
-    def _judge_anchor(self, path: str, record: _Carried, *culprits: int) -> None:
+    def _judge_anchor(self, path: str, record: RecordEdit, *culprits: int) -> None:
         if self._bar.require_anchor and not is_anchored(path, record.entities):
             self._find(WriteBarViolation(path=path, reasons=(UNANCHORED_REASON,)), *culprits)
 
-    def _judge_dangling(self, at: int, op: Vacate, carried: list[tuple[str, str]]) -> None:
-        href = f"/{op.path}"
+    def _judge_dangling(self, at: int, op: Vacate, edited: list[tuple[str, str]]) -> None:
         untouched = [
-            (path, edge.rel)
-            for path in self._view.inbound(href)
-            if path not in self._carried and path not in self._left and (record := self._view.get(path))
-            for edge in dict.fromkeys(record.links)
-            if edge.href == href
+            (holder, rel)
+            for holder, rel in inbound_edges(self._view, op.path)
+            if holder not in self._edits and holder not in self._left
         ]
-        for holder, rel in sorted([*untouched, *carried], key=lambda found: utf16_key(found[0])):
+        for holder, rel in sorted([*untouched, *edited], key=lambda found: utf16_key(found[0])):
             retired = is_archived_path(holder) or holder in self._archived
             if not retired and not (isinstance(op, Archive) and is_reserved_path(holder, self._scope)):
                 reason = f"{holder} keeps a {rel} edge to this path; unlink it and link /{op.to}"

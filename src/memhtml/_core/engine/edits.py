@@ -1,0 +1,167 @@
+"""`RecordEdit`, the model of a record under edit that sessions, `Store` and sync all use. It does no I/O."""
+
+import re
+from collections.abc import Collection
+from typing import Final, TypeAlias
+
+from returns.result import Failure
+
+from memhtml._core.engine.ops import Amend, HeadOp, Label, Link, Unlabel, Unlink
+from memhtml._core.format.editors import add_links, add_meta, remove_links, remove_meta, set_meta
+from memhtml._core.format.markup import escape_text
+from memhtml._core.format.model import Edge, Record
+from memhtml._core.format.parser import parse_record
+from memhtml._core.format.vocabulary import PREFIX
+from memhtml.effect import split
+
+Labels: TypeAlias = dict[tuple[str, str], None]
+"""The metas that may repeat (entity, tag and alias), as an ordered set of ``(name, value)``."""
+
+# The title and each meta that occurs once, with the attribute of `Record` that holds it.
+_ATTRIBUTES: Final = {
+    "type": "memory_type",
+    "status": "status",
+    "created": "created_at",
+    "updated": "updated_at",
+    "confidence": "confidence",
+    "importance": "importance",
+    "content-hash": "stated_hash",
+    "author": "author",
+    "session": "session_id",
+    "prompt": "prompt_id",
+    "turn": "turn_uuid",
+    "valid-from": "valid_from",
+    "valid-until": "valid_until",
+    "reprieves": "reprieves",
+    "archived": "archived_at",
+    "superseded-by": "superseded_by",
+    "needs-revision": "needs_revision",
+    "task-status": "task_status",
+    "due": "due_at",
+    "title": "title",
+}
+_TITLE = r"(?is)(<title(?:\s[^>]*)?>).*?(?=</title)"
+
+
+class RecordEdit:
+    """A record, and the ``<head>`` that it should have. The article is never edited.
+
+    Change ``edges`` and ``labels``, which are ordered sets, and put in ``values`` the new title or the new value
+    of any meta that occurs once (``None`` removes it). Metas are named without ``memhtml-``. Then `text` gives
+    the edited file, and `problems` checks it.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.edges = dict.fromkeys(record.links)
+        self.labels = labels_of(record)
+        self.values: dict[str, str | None] = {}
+        self._article: str | None = record.content_hash
+        # The text as `text` last left it, and the head that it has.
+        self._html = record.html
+        self._edges: Collection[Edge] = self.edges.copy()
+        self._labels: Collection[tuple[str, str]] = self.labels.copy()
+        self._values: dict[str, str | None] = {}
+
+    @property
+    def entities(self) -> list[str]:
+        return [value for name, value in self.labels if name == "entity"]
+
+    def all_values(self) -> dict[str, str]:
+        """The title and every meta that occurs once, as they will be after the edit."""
+        values = {**_values_of(self.record), **self.values}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def apply(self, op: HeadOp | Amend) -> None:
+        """Make the change that ``op`` describes. What it removes must be present."""
+        match op:
+            case Link():
+                self.edges[Edge(op.rel, op.href)] = None
+            case Unlink():
+                del self.edges[Edge(op.rel, op.href)]
+            case Label():
+                self.labels["entity", op.entity] = None
+            case Unlabel():
+                del self.labels["entity", op.entity]
+            case Amend():
+                self.values.update(op.values)
+                self.labels = dict.fromkeys(op.labels)
+
+    def stamp_archived(self, archived_at: str) -> None:
+        self.values |= {"status": "archived", "archived": archived_at}
+
+    def carried_to(self, source: Record | str) -> "RecordEdit":
+        """An edit that gives this head to another version of the record, or to a text with an empty head."""
+        edit = RecordEdit(self.record if isinstance(source, str) else source)
+        had, wanted = edit.all_values(), self.all_values()
+        edit.edges, edit.labels = self.edges, self.labels
+        edit.values = {name: wanted.get(name) for name in (*wanted, *had)}
+        if isinstance(source, str):
+            edit._html, edit._edges, edit._labels, edit._article = source, (), (), None
+        else:
+            edit.values = {name: value for name, value in edit.values.items() if value != had.get(name)}
+        return edit
+
+    def text(self) -> str:
+        """The file with the changes since the last call spliced in. Every other byte stays as it was."""
+        html = self._html
+        if (self.edges, self.labels, self.values) == (self._edges, self._labels, self._values):
+            return html
+        for name, value in self.values.items():
+            if (name, value) not in self._values.items():
+                html = with_value(html, name, value)
+        for name, label in self._labels:
+            if (name, label) not in self.labels:
+                html = remove_meta(html, PREFIX + name, label)
+        for name, label in self.labels:
+            if (name, label) not in self._labels:
+                html = add_meta(html, PREFIX + name, label)
+        if removed := [(edge.rel, edge.href) for edge in self._edges if edge not in self.edges]:
+            html = remove_links(html, removed)
+        if added := [(edge.rel, edge.href) for edge in self.edges if edge not in self._edges]:
+            html = add_links(html, added)
+        self._html = html
+        self._edges, self._labels, self._values = self.edges.copy(), self.labels.copy(), self.values.copy()
+        return html
+
+    def problems(self) -> tuple[str, ...]:
+        """Why the edited file is invalid or does not read back as intended. Empty if the edit is sound."""
+        untouched = self.text() == self.record.html and not self.values
+        if untouched and self._has_edges_and_labels_of(self.record):
+            return ()
+        parsed = split(parse_record(self._html))
+        if isinstance(parsed, Failure):
+            return tuple(f"after the edit, {reason}" for reason in parsed.failure().reasons)
+        read = parsed.unwrap()
+        same_article = self._article in (None, read.content_hash)
+        if same_article and self._has_edges_and_labels_of(read) and _values_of(read) == self.all_values():
+            return ()
+        return ("its head cannot be edited safely; give each <meta> and <link> a line inside <head>",)
+
+    def _has_edges_and_labels_of(self, record: Record) -> bool:
+        return self.edges.keys() == set(record.links) and self.labels == labels_of(record)
+
+
+def archive_body(html: str, archived_at: str) -> str:
+    """The record with its head stamped as archived at that instant. The article and its hash stay."""
+    return with_value(with_value(html, "status", "archived"), "archived", archived_at)
+
+
+def with_value(html: str, name: str, value: str | None) -> str:
+    """The text with its title, or a meta that occurs once, set to ``value``. ``None`` removes a meta."""
+    if name == "title":
+        return re.sub(_TITLE, lambda found: found[1] + escape_text(value or ""), html, count=1)
+    return remove_meta(html, PREFIX + name) if value is None else set_meta(html, PREFIX + name, value)
+
+
+def labels_of(record: Record) -> Labels:
+    repeated = (("entity", record.entities), ("tag", record.tags), ("alias", record.aliases))
+    return {(name, value): None for name, values in repeated for value in values}
+
+
+def _values_of(record: Record) -> dict[str, str]:
+    return {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, attribute in _ATTRIBUTES.items()
+        if (value := getattr(record, attribute)) is not None
+    }
