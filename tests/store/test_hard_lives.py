@@ -7,8 +7,7 @@ from memhtml._core.format import editors as _editors
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound
 from memhtml.record import Edge
-from memhtml.store import _store
-from memhtml.store import history as _history
+from memhtml.store import _history, _store
 from tests.store.facts import commit_by_hand, edges, fact, write
 from tests.support import assert_clean, failed, git, ok
 

@@ -15,13 +15,13 @@ from memhtml.store import (
     BatchRejected,
     DoctorReport,
     DraftFailure,
+    HistoryEvent,
     Moved,
     Page,
     Status,
     Store,
     Written,
 )
-from memhtml.store.history import HistoryEvent
 
 Data: TypeAlias = dict[str, Any]
 

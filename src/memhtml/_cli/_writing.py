@@ -19,7 +19,7 @@ from memhtml._core.format.vocabulary import TASK_STATUSES
 from memhtml.effect import split
 from memhtml.record import Draft, Rel
 from memhtml.store import BatchRejected
-from memhtml.store.plan import MAX_OPS
+from memhtml.store.bridge import MAX_OPS
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

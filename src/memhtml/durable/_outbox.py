@@ -83,7 +83,7 @@ async def _offer(
 ) -> Delivery:
     # Imported here so that a program that never delivers does not load the engine.
     from memhtml._core.engine.config import StoreConfigInvalid
-    from memhtml.store import delivery as _delivery
+    from memhtml.store import bridge
 
     if not (since := row.since):
         # The first tip that is saved stays, so it precedes every attempt, including another process's.
@@ -96,7 +96,7 @@ async def _offer(
 
     result = split(
         await retry(
-            lambda: _delivery.deliver(store, queued.draft, delivery_id=row.id, since=since), on=_TRANSIENT
+            lambda: bridge.deliver(store, queued.draft, delivery_id=row.id, since=since), on=_TRANSIENT
         )
     )
     if not isinstance(result, Failure):

@@ -26,9 +26,7 @@ from memhtml.journal._inspection import memory_path
 from memhtml.journal.entry import EntryRef, JournalEntry, Promotion, PromotionOutcome
 from memhtml.record import Draft, MemoryType, Record, href_to_path, normalize_path, render_record
 from memhtml.store import CorrectFailure, Store
-from memhtml.store import changes as _changes
-from memhtml.store.history import Tracer
-from memhtml.store.plan import Item, Plan
+from memhtml.store.bridge import Item, Plan, Tracer, commit_plan
 
 PromoteFailure: TypeAlias = GetFailure | MemoryCorrected | CorrectFailure
 """How `Journal.promote` can fail."""
@@ -93,7 +91,7 @@ async def promote(
         tracer = Tracer(fx, store.root, plan.view)
         return _Promoter(fx, plan, tracer, entry, folder_name(base), digest).run(kind)
 
-    done = await store._branch.change(fx, planning, message("promote", title_of(entry)))
+    done = await commit_plan(fx, store, planning, message("promote", title_of(entry)))
     return attrs.evolve(done.value, commit_sha=done.commit_sha)
 
 
@@ -143,13 +141,13 @@ class _Promoter:
         live = next((it for it in versions if not it.archived), None)
         # The stated hash is from the time of promotion, so it differs from the real one after an edit by hand.
         if live and live.author == _AUTHOR and live.stated_hash == live.content_hash != wanted:
-            return "updated", _changes.correct(fx, plan, live.path, draft).item
+            return "updated", plan.correct(fx, live.path, draft).item
         if same := next((it for it in versions if wanted in (it.stated_hash, it.content_hash)), None):
             return "unchanged", plan.find(fx, (live or self.tracer.latest(same.path) or same).path)
         if live:
             fx.fail(MemoryCorrected(name=entry.name, path=live.path))
         draft = attrs.evolve(draft, memory_type=kind or _MEMORY_TYPES[entry.type], workspace=self.project)
-        placed = _changes.write(fx, plan, draft)
+        placed = plan.write(fx, draft)
         return "unchanged" if placed.deduped else "created", placed.item
 
     def _targets(self) -> Iterator[tuple[str, Record | str]]:
@@ -179,4 +177,4 @@ class _Promoter:
             elif "task" in (target.memory_type, memory.record.memory_type):
                 yield what, "a task takes no relates_to link"
             else:
-                _changes.link(self.fx, self.plan, memory, "relates_to", target.path)
+                self.plan.link(self.fx, memory, "relates_to", target.path)

@@ -1,5 +1,6 @@
-"""The everyday operations on a store, each one commit or one look at the last."""
+"""The everyday operations on a store. Each makes one commit, or reads the last one."""
 
+from memhtml.store._batches import Handle, PreviewFailure, Transacted, Transaction
 from memhtml.store._failures import (
     ApplyFailure,
     BatchRejected,
@@ -15,11 +16,10 @@ from memhtml.store._failures import (
     WriteFailure,
 )
 from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status
+from memhtml.store._history import HistoryEvent
 from memhtml.store._listing import ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Written
 from memhtml.store._store import Store
-from memhtml.store._transaction import Handle, PreviewFailure, Transacted, Transaction
-from memhtml.store.history import HistoryEvent
 
 __all__ = [
     "Applied",

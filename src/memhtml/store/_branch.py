@@ -1,4 +1,4 @@
-"""One branch of a store: look at its tip, or plan a commit there and land it."""
+"""`Branch`: read the tip of a store's branch, or plan a commit on it and land that."""
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
@@ -9,7 +9,7 @@ import attrs
 
 from memhtml._core.engine.commits import Tip, TipFailure, at_tip
 from memhtml._core.engine.config import load_write_bar
-from memhtml._core.engine.rivals import Contradiction, Rivals
+from memhtml._core.engine.rivals import Contradiction
 from memhtml._core.engine.staging import Staged, stage
 from memhtml._core.engine.validation import Judgement
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
@@ -19,13 +19,13 @@ from memhtml.failures import InvalidMemory
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView
 from memhtml.store._failures import ChangeFailure, StoreFailure
-from memhtml.store.plan import MAX_OPS, Plan
+from memhtml.store._plan import Plan
 
 T = TypeVar("T")
 
 
 class Done(NamedTuple, Generic[T]):
-    """What the planning function returned, and what became of its plan."""
+    """What the planning function returned, and the commit that was made, unless the plan changed nothing."""
 
     value: T
     commit_sha: str | None
@@ -34,7 +34,7 @@ class Done(NamedTuple, Generic[T]):
 
 @attrs.define
 class Branch:
-    """``ref`` is ``None`` to follow ``HEAD``. The last view is kept, so an unmoved tip costs no load."""
+    """The branch ``ref``, or with ``None`` whichever is checked out. Its last view is reused until the tip moves."""
 
     root: Path
     ref: str | None
@@ -64,7 +64,7 @@ class Branch:
         return await consult(fx, self.root, view, keep_and_read)
 
     async def warm(self, fx: Raise[StoreFailure]) -> None:
-        """The first load may be slow, so it is done where it holds nobody up and can be cancelled."""
+        """Load the tip once before the lock is taken. A first load can be slow, and would delay other writers."""
         if self._last is None:
             await self.look(fx, id)
 
@@ -99,17 +99,9 @@ class Branch:
             judgement = Judgement(
                 view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered
             )
-            rivals = Rivals(view, ops, within_batch=True)
-            return value, stage(view, ops, judgement, instant(now), rivals=rivals, stamps=plan.stamps())
+            return value, stage(view, ops, judgement, instant(now), within_batch=True)
 
         value, staged = await self.look(fx, plan_and_stage, tip.sha)
         if staged.findings:
             fx.fail(InvalidMemory(reasons=tuple(map(str, staged.violations))))
         return value, staged
-
-
-def require_within_cap(fx: Raise[InvalidMemory], count: int) -> None:
-    if count > MAX_OPS:
-        fx.fail(
-            InvalidMemory(reasons=(f"{count:,} ops are more than the {MAX_OPS:,} that one commit takes",))
-        )

@@ -56,13 +56,13 @@ class DuplicateContent(TaggedFailure):
 
 
 DraftFailure: TypeAlias = InvalidMemory | PathNotFound | WriteConflict
-"""Why one draft is turned away. `PathNotFound` is for the target of one of its links."""
+"""Why one draft is refused. `PathNotFound` is for the target of one of its links."""
 
 
 @final
 @attrs.frozen(kw_only=True)
 class BatchRejected(TaggedFailure):
-    """Some drafts of a batch were turned away, so none was written. ``failures`` is keyed by position."""
+    """Some drafts of a batch were refused, so none was written. ``failures`` is keyed by position."""
 
     tag: ClassVar[Literal["batch.rejected"]] = "batch.rejected"
     code: ClassVar[str] = "ERR_INVALID_MEMORY"
@@ -80,7 +80,7 @@ class BatchRejected(TaggedFailure):
 
 
 StoreFailure: TypeAlias = GitFailure | StorageFailure
-"""How any look at a store can fail."""
+"""How any read of a store can fail."""
 ReadFailure: TypeAlias = PathNotFound | StoreFailure
 """How finding one record can fail."""
 InitFailure: TypeAlias = CheckoutLocked | DirtyTree | StoreFailure

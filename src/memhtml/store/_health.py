@@ -1,4 +1,4 @@
-"""Count what a store holds, find what is wrong in it, and mend its edges."""
+"""Count what a store holds, find what is wrong in it, and repair dangling edges."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,8 +19,8 @@ from memhtml.head import HeadView
 from memhtml.record import Edge, Record, is_usable_path
 from memhtml.store._branch import Branch
 from memhtml.store._failures import ChangeFailure, StoreFailure
-from memhtml.store.history import Tracer
-from memhtml.store.plan import Plan
+from memhtml.store._history import Tracer
+from memhtml.store._plan import Plan
 
 
 @final
@@ -204,7 +204,7 @@ def _target(edge: Edge) -> str:
 
 
 async def repair(fx: Raise[ChangeFailure], branch: Branch, dangling: Sequence[DanglingEdge]) -> Repair:
-    """Mend those of the edges that still dangle at the tip."""
+    """Repoint or remove, in one commit, each of these edges that still dangles at the tip."""
 
     def planning(plan: Plan) -> Counter[bool]:
         rewritten: Counter[bool] = Counter()

@@ -1,12 +1,24 @@
 """Filter records, and cut them into pages."""
 
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypedDict, final
 
 import attrs
 
 from memhtml._core.format.paths import folder_name, workspace_of
+from memhtml._core.format.vocabulary import MEMORY_TYPES
+from memhtml._core.os.arguments import (
+    flag,
+    known_keywords,
+    one_of,
+    optional_string,
+    string,
+    strings,
+    whole_number,
+    wrong_argument,
+)
 from memhtml.head import HeadView
 from memhtml.record import MemoryType, Record
 
@@ -14,8 +26,9 @@ from memhtml.record import MemoryType, Record
 class ListOptions(TypedDict, total=False):
     """The keyword arguments of `Store.list`. A record must meet every filter that is given.
 
-    ``entity`` ignores letter case. ``facets`` maps a name to the values of which one is needed. ``para`` is the
-    top folder. ``limit`` is 50 by default, and ``cursor`` is the ``next_cursor`` of the page before.
+    ``memory_type`` and ``entity`` ignore letter case. ``facets`` maps a name to its accepted values. ``para`` is
+    the top folder. ``limit`` is 50 by default, and ``cursor`` is the ``next_cursor`` of the page before. An unknown
+    keyword, type or ``para``, or a ``limit`` below 1, raises ``TypeError``.
     """
 
     memory_type: MemoryType | None
@@ -38,37 +51,53 @@ class Page:
     next_cursor: str | None
 
 
-def candidates(view: HeadView, options: ListOptions) -> Iterator[Record]:
-    """The head's records after the cursor, less those that their folder already rules out."""
-    para, after = options.get("para"), options.get("cursor") or ""
-    if options.get("workspace") and not options.get("include_archived"):
-        para = para or "projects"
-    return view.records(prefix=f"{para}/" if para else "", after=after)
+class Listing:
+    """The checked `ListOptions` of one call to ``function``."""
 
-
-def page_of(records: Iterable[Record], options: ListOptions) -> Page:
-    limit = max(options.get("limit", 50), 1)
-    found = list(itertools.islice((it for it in records if _matches(it, options)), limit + 1))
-    return Page(
-        records=tuple(found[:limit]), next_cursor=found[limit - 1].path if len(found) > limit else None
-    )
-
-
-def _matches(record: Record, options: ListOptions) -> bool:
-    para, workspace, entity = options.get("para"), options.get("workspace"), options.get("entity")
-    return (
-        record.path > (options.get("cursor") or "")
-        and (not record.archived or options.get("include_archived", False) or para == "archive")
-        and (not para or record.path.startswith(f"{para}/"))
-        and options.get("memory_type") in (None, record.memory_type)
-        and options.get("tag") in (None, *record.tags)
-        and (not workspace or workspace_of(record.path) in (workspace, folder_name(workspace)))
-        and (not entity or entity.lower() in map(str.lower, record.entities))
-        and all(
-            any(
-                it.name == name and it.value in ([wanted] if isinstance(wanted, str) else wanted)
-                for it in record.facets
-            )
-            for name, wanted in (options.get("facets") or {}).items()
+    def __init__(self, function: str, options: ListOptions) -> None:
+        known_keywords(function, options, ListOptions.__annotations__)
+        kind, para, facets = options.get("memory_type"), options.get("para"), options.get("facets") or {}
+        self._type = None if kind is None else one_of("memory_type", kind, MEMORY_TYPES)
+        self._folder = (
+            one_of("para", para, ("projects", "areas", "resources", "archive")) + "/" if para else ""
         )
-    )
+        self._workspace, self._tag, self._entity, cursor = (
+            optional_string(name, options.get(name)) for name in ("workspace", "tag", "entity", "cursor")
+        )
+        self._after = cursor or ""
+        self._archived = (
+            flag("include_archived", options.get("include_archived")) or self._folder == "archive/"
+        )
+        if not isinstance(facets, Mapping):
+            raise wrong_argument("facets", "a mapping from names to values", facets)
+        self._facets = {string("a facet's name", name): strings("facets", it) for name, it in facets.items()}
+        self._limit = min(whole_number("limit", options.get("limit", 50)), sys.maxsize - 1)
+        if self._limit < 1:
+            raise wrong_argument("limit", "at least 1", self._limit)
+
+    def candidates(self, view: HeadView) -> Iterator[Record]:
+        """The records after the cursor, except those in a top folder that the filters rule out."""
+        folder = self._folder or ("projects/" if self._workspace and not self._archived else "")
+        return view.records(prefix=folder, after=self._after)
+
+    def page(self, records: Iterable[Record]) -> Page:
+        """The first page of those ``records`` that match. They must come in the order of their paths."""
+        found = tuple(itertools.islice(filter(self._matches, records), self._limit + 1))
+        more = len(found) > self._limit
+        return Page(records=found[: self._limit], next_cursor=found[-2].path if more else None)
+
+    def _matches(self, record: Record) -> bool:
+        workspace, entity = self._workspace, self._entity
+        return (
+            record.path > self._after
+            and (self._archived or not record.archived)
+            and record.path.startswith(self._folder)
+            and self._type in (None, record.memory_type)
+            and self._tag in (None, *record.tags)
+            and (not workspace or workspace_of(record.path) in (workspace, folder_name(workspace)))
+            and (not entity or entity.lower() in map(str.lower, record.entities))
+            and all(
+                any(facet.name == name and facet.value in values for facet in record.facets)
+                for name, values in self._facets.items()
+            )
+        )

@@ -1,4 +1,4 @@
-"""What a change answers. A ``commit_sha`` of ``None`` means that the store already was as asked."""
+"""The results of changes. A ``commit_sha`` of ``None`` means that the store already was as asked."""
 
 from pathlib import Path
 from typing import final

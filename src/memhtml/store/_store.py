@@ -17,13 +17,22 @@ from returns.result import Failure
 
 from memhtml._core.engine.commits import TIP_WAIT, message
 from memhtml._core.git.refs import full_ref
+from memhtml._core.os.arguments import (
+    duration,
+    flag,
+    instance_of,
+    one_of,
+    optional_string,
+    string,
+    wrong_argument,
+)
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import PathNotFound
 from memhtml.git import PlumbingFactory
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel, normalize_path
-from memhtml.store import _health, _init, _writing
-from memhtml.store import changes as _changes
+from memhtml.store import _batches, _health, _scaffold
+from memhtml.store._batches import Transaction
 from memhtml.store._branch import Branch
 from memhtml.store._failures import (
     ApplyFailure,
@@ -36,11 +45,10 @@ from memhtml.store._failures import (
     WriteFailure,
 )
 from memhtml.store._health import DoctorReport, Status
-from memhtml.store._listing import ListOptions, Page, candidates, page_of
+from memhtml.store._history import HistoryEvent, Tracer
+from memhtml.store._listing import Listing, ListOptions, Page
+from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Written
-from memhtml.store._transaction import Transaction, transaction
-from memhtml.store.history import HistoryEvent, Tracer
-from memhtml.store.plan import Plan
 
 if TYPE_CHECKING:
     from memhtml.access import (
@@ -69,7 +77,7 @@ class Store:
     Each change is one commit, planned at the tip under the checkout lock and synced to disk before it is
     answered; ``wait`` bounds the wait for that lock. Reads take no lock, and see the last commit. ``ref`` is the
     branch, by default whichever is checked out. ``progress(done, total)`` is called from a worker thread while
-    a cache is built.
+    a cache is built. An argument of the wrong type, here or in any method, raises ``TypeError``.
     """
 
     def __init__(
@@ -83,7 +91,11 @@ class Store:
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
         root = Path(os.path.abspath(os.path.expanduser(root)))
-        self._branch = Branch(root, full_ref(ref) if ref else None, plumbing, wait, progress)
+        for name, function in (("plumbing", plumbing), ("progress", progress)):
+            if function is not None and not callable(function):
+                raise wrong_argument(name, "callable", function)
+        ref = full_ref(string("ref", ref)) if ref else None
+        self._branch = Branch(root, ref, plumbing, duration("wait", wait), progress)
         self._embedder = embedder
 
     def __repr__(self) -> str:
@@ -97,7 +109,7 @@ class Store:
     async def init(self) -> IOResult[Initialized, InitFailure]:
         """Create the store, or add what its scaffold lacks. Safe to repeat, and to run in many processes."""
         with Do[InitFailure]() as fx:
-            return IOSuccess(await _init.init(fx, self._branch))
+            return IOSuccess(await _scaffold.init(fx, self._branch))
         return IOFailure(fx.failure)
 
     async def write(self, draft: Draft) -> IOResult[Written, WriteFailure]:
@@ -106,8 +118,12 @@ class Store:
         A taken file name gets a suffix, unless ``draft.path`` asked for it. A live record that makes a rival
         claim gets a ``contradicts`` edge from the new one.
         """
+        instance_of("draft", draft, Draft)
         with Do[WriteFailure]() as fx:
-            return IOSuccess(await _writing.write(fx, self._branch, draft))
+            text = message("write", str(draft.title), session=draft.session_id)
+            # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
+            placed, sha, rivals = await self._branch.change(fx, lambda plan: plan.write(fx, draft), text)
+            return IOSuccess(_batches.written(placed, sha, [rival.against for rival in rivals], ()))
         return IOFailure(await self._explained(fx.failure))
 
     async def apply(
@@ -121,9 +137,13 @@ class Store:
 
         With ``consolidate``, the last claim of each frame supersedes its live rivals, which are archived.
         """
+        drafts = [instance_of("each draft", draft, Draft) for draft in drafts]
+        continue_on_error = flag("continue_on_error", continue_on_error)
+        if consolidate not in (None, "", False, True):
+            one_of("consolidate", consolidate, ["last-wins"])
         with Do[ApplyFailure]() as fx:
             return IOSuccess(
-                await _writing.apply(fx, self._branch, tuple(drafts), continue_on_error, consolidate)
+                await _batches.apply(fx, self._branch, drafts, continue_on_error, bool(consolidate))
             )
         return IOFailure(fx.failure)
 
@@ -134,10 +154,15 @@ class Store:
 
         Its folder, type, tags, entities, importance and edges carry over, and edges to it pass to the new one.
         """
+        path, draft, reason = (
+            string("path", path),
+            instance_of("draft", draft, Draft),
+            string("reason", reason or ""),
+        )
         with Do[CorrectFailure]() as fx:
 
             def planning(plan: Plan) -> tuple[str, str, str]:
-                old, new = plan.find(fx, path), _changes.correct(fx, plan, path, draft).item
+                old, new = plan.find(fx, path), plan.correct(fx, path, draft).item
                 return new.path, old.path, new.record.content_hash
 
             text = message("correct", str(draft.title), reason=reason, session=draft.session_id)
@@ -148,40 +173,42 @@ class Store:
 
     async def link(self, src: str, rel: Rel, dst: str) -> IOResult[Linked, EditFailure]:
         """Add an edge from an active record to another record. Tasks join only tasks."""
-        return await self._relink(_changes.link, "link", src, rel, dst)
+        return await self._relink(Plan.link, "link", src, rel, dst)
 
     async def unlink(self, src: str, rel: Rel, dst: str) -> IOResult[Linked, EditFailure]:
         """Remove an edge, if it is there. Its target need not exist."""
-        return await self._relink(_changes.unlink, "unlink", src, rel, dst)
+        return await self._relink(Plan.unlink, "unlink", src, rel, dst)
 
     async def _relink(
         self,
-        change: Callable[[Raise[EditFailure], Plan, str, str, str], None],
+        change: Callable[[Plan, Raise[EditFailure], str, str, str], None],
         verb: str,
         src: str,
         rel: str,
         dst: str,
     ) -> IOResult[Linked, EditFailure]:
         with Do[EditFailure]() as fx:
-            src, dst = normalize_path(src), normalize_path(dst)
+            src, dst = normalize_path(string("src", src)), normalize_path(string("dst", dst))
             text = message(verb, f"{rel} {src} -> {dst}")
-            done = await self._branch.change(fx, lambda plan: change(fx, plan, src, rel, dst), text)
+            done = await self._branch.change(fx, lambda plan: change(plan, fx, src, rel, dst), text)
             return IOSuccess(Linked(src_path=src, rel=rel, dst_path=dst, commit_sha=done.commit_sha))
         return IOFailure(await self._explained(fx.failure))
 
     async def move(self, path: str, to: str) -> IOResult[Moved, WriteFailure]:
         """Give a record a new path, or a new folder if ``to`` ends in ``/``. Edges to it follow."""
+        path, to = string("path", path), string("to", to)
         with Do[WriteFailure]() as fx:
             text = message("move", f"{path} -> {to}")
-            done = await self._branch.change(fx, lambda plan: _changes.move(fx, plan, path, to), text)
+            done = await self._branch.change(fx, lambda plan: plan.move(fx, path, to), text)
             return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
         return IOFailure(await self._explained(fx.failure))
 
     async def archive(self, path: str, *, reason: str = "") -> IOResult[Moved, EditFailure]:
         """Retire a record to ``archive/<year>/``. Edges to it follow, and ``reason`` goes in the commit."""
+        path, reason = string("path", path), string("reason", reason or "")
         with Do[EditFailure]() as fx:
             text = message("archive", f"{path} — {reason}" if reason else path, reason=reason)
-            done = await self._branch.change(fx, lambda plan: _changes.archive(fx, plan, path), text)
+            done = await self._branch.change(fx, lambda plan: plan.archive(fx, path), text)
             return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
         return IOFailure(await self._explained(fx.failure))
 
@@ -193,7 +220,9 @@ class Store:
         No lock is held meanwhile. If the block is left by a failure, an exception or a cancellation, nothing
         lands; if a change is refused, none lands, and the failure leaves through ``fx``.
         """
-        return transaction(fx, self._branch, message)
+        if not isinstance(fx, Raise):
+            raise wrong_argument("fx", "the fx of a Do block", fx)
+        return _batches.transaction(fx, self._branch, optional_string("message", message) or "")
 
     async def tip(self) -> IOResult[str, StoreFailure]:
         """The id of the branch's last commit."""
@@ -202,7 +231,7 @@ class Store:
         return IOFailure(fx.failure)
 
     async def head(self) -> IOResult[HeadView, StoreFailure]:
-        """All the records of the last commit, as a value."""
+        """An immutable view of all the records of the last commit."""
         with Do[StoreFailure]() as fx:
             return IOSuccess(await self._branch.look(fx, lambda view: view))
         return IOFailure(fx.failure)
@@ -230,7 +259,7 @@ class Store:
         return IOFailure(fx.failure)
 
     async def history(self, path: str) -> IOResult[tuple[HistoryEvent, ...], ReadFailure]:
-        """A record's life across moves and corrections, oldest event first, from any path that it has had."""
+        """A record's history across moves and corrections, oldest event first, from any path that it has had."""
         with Do[ReadFailure]() as fx:
             events = await self._find(fx, path, lambda view, path: Tracer(fx, self.root, view).life(path))
             return IOSuccess(tuple(events))
@@ -238,10 +267,9 @@ class Store:
 
     async def list(self, **options: Unpack[ListOptions]) -> IOResult[Page, StoreFailure]:
         """One page of the active records, in the order of their paths. See `ListOptions`."""
+        listing = Listing("Store.list", options)
         with Do[StoreFailure]() as fx:
-            return IOSuccess(
-                await self._branch.look(fx, lambda view: page_of(candidates(view, options), options))
-            )
+            return IOSuccess(await self._branch.look(fx, lambda view: listing.page(listing.candidates(view))))
         return IOFailure(fx.failure)
 
     @cached_property
@@ -296,7 +324,7 @@ class Store:
         return await export_state(self.root, ref=branch.ref, plumbing=branch.plumbing, wait=branch.wait)
 
     async def import_state(self) -> IOResult[Imported, ImportFailure]:
-        """Take in the counts that git has, as after a clone or a pull. None falls, and none is doubled."""
+        """Import the committed counts, as after a clone or a pull. No count decreases or is counted twice."""
         from memhtml.access import import_state
 
         return await import_state(self.root, ref=self._branch.ref, wait=self._branch.wait)
@@ -330,6 +358,7 @@ class Store:
 
     async def doctor(self, *, fix: bool = False) -> IOResult[DoctorReport, ChangeFailure]:
         """Check every record and edge. ``fix`` mends dangling edges in one commit, and touches no damaged file."""
+        fix = flag("fix", fix)
         with Do[ChangeFailure]() as fx:
             report = await _health.examine(fx, self._branch)
             if fix:
@@ -341,12 +370,12 @@ class Store:
     async def _find(
         self, fx: Raise[ReadFailure], path: str, finder: Callable[[HeadView, str], T | None]
     ) -> T:
-        path = normalize_path(path)
+        path = normalize_path(string("path", path))
         found = await self._branch.look(fx, lambda view: finder(view, path))
         return found or fx.fail(PathNotFound(path=path))
 
     async def _explained(self, failure: E) -> E:
-        """Say where a missing record went. That reads the log, so it is done once the lock is released."""
+        """Add to a `PathNotFound` where the record went. That reads git's log, so call it without the lock."""
         if isinstance(failure, PathNotFound) and not failure.moved_to:
             with Do[ReadFailure]() as fx:
                 record = await self._find(

@@ -51,6 +51,18 @@ def string(name: str, value: object) -> str:
     raise wrong_argument(name, "a string", value)
 
 
+def flag(name: str, value: object) -> bool:
+    """A truth value. A string is refused, because ``"no"`` and ``"false"`` would count as true."""
+    if isinstance(value, str | bytes):
+        raise wrong_argument(name, "True or False", value)
+    return bool(value)
+
+
+def optional_string(name: str, value: object) -> str | None:
+    """A string or ``None``."""
+    return None if value is None else string(name, value)
+
+
 def strings(name: str, value: object) -> tuple[str, ...]:
     """Any iterable of strings, as a tuple. A bare string counts as one string and not as its letters."""
     if isinstance(value, str):

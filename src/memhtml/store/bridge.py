@@ -1,17 +1,34 @@
-"""Land a draft exactly once, however often it is offered."""
+"""What the journal and durable state may use of a `Store` beyond its public methods."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.engine.commits import Tip, message
 from memhtml._core.git.history import commit_with_trailer
 from memhtml._core.git.process import off_loop
-from memhtml.effect import Do
+from memhtml.effect import Do, Raise
 from memhtml.record import Draft
-from memhtml.store import changes as _changes
-from memhtml.store._failures import WriteFailure
+from memhtml.store._branch import Done
+from memhtml.store._failures import ChangeFailure, WriteFailure
+from memhtml.store._history import Tracer
+from memhtml.store._plan import MAX_OPS, Item, Plan
 from memhtml.store._store import Store
+
+__all__ = ["MAX_OPS", "Delivered", "Item", "Plan", "Tracer", "commit_plan", "deliver"]
+
+T = TypeVar("T")
+
+
+async def commit_plan(
+    fx: Raise[ChangeFailure], store: Store, planning: Callable[[Plan], T], text: str
+) -> Done[T]:
+    """Call ``planning`` in a thread under the checkout lock, and commit its plan with the message ``text``.
+
+    It is called again, with a new plan, if the branch moves meanwhile.
+    """
+    return await store._branch.change(fx, planning, text)
 
 
 class Delivered(NamedTuple):
@@ -24,7 +41,7 @@ class Delivered(NamedTuple):
 async def deliver(
     store: Store, draft: Draft, *, delivery_id: str, since: str | None
 ) -> IOResult[Delivered, WriteFailure]:
-    """Write ``draft``, unless a commit after ``since`` shows that this delivery was made."""
+    """Write ``draft`` exactly once: not if a commit after ``since`` has ``delivery_id`` in its trailer."""
     with Do[WriteFailure]() as fx:
         branch = store._branch
 
@@ -35,7 +52,7 @@ async def deliver(
                 )
                 if made := await fx(search):
                     return Delivered(made.trailer("Path") or "", made.sha)
-            placed, staged = await branch.prepare(fx, tip, lambda plan: _changes.write(fx, plan, draft))
+            placed, staged = await branch.prepare(fx, tip, lambda plan: plan.write(fx, draft))
             path = placed.item.path
             text = message(
                 "write", str(draft.title), session=draft.session_id, delivery=delivery_id, path=path

@@ -1,7 +1,8 @@
-"""Gather several changes and land them as one commit."""
+"""Land many changes as one commit: a batch of drafts, or a transaction."""
 
 import heapq
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -13,20 +14,91 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.engine.commits import message, one_line
 from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.os.arguments import instance_of, string, wrong_argument
 from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel
-from memhtml.store import changes as _changes
-from memhtml.store._branch import Branch, require_within_cap
-from memhtml.store._failures import CorrectFailure, DraftFailure, DuplicateContent, StoreFailure
-from memhtml.store._listing import ListOptions, Page, candidates, page_of
-from memhtml.store.plan import Item, Plan
+from memhtml.store._branch import Branch
+from memhtml.store._failures import (
+    ApplyFailure,
+    BatchRejected,
+    CorrectFailure,
+    DraftFailure,
+    DuplicateContent,
+    StoreFailure,
+)
+from memhtml.store._listing import Listing, ListOptions, Page
+from memhtml.store._plan import MAX_OPS, Item, Placed, Plan
+from memhtml.store._results import Applied, Written
+
+
+def written(
+    placed: Placed, sha: str | None, contradicts: Sequence[str], supersedes: Sequence[str]
+) -> Written:
+    """The result for one draft of the commit ``sha``."""
+    return Written(
+        path=placed.item.path,
+        content_hash=placed.item.record.content_hash,
+        deduped=placed.deduped,
+        commit_sha=sha if placed.item.new or supersedes else None,
+        contradicts=tuple(contradicts),
+        supersedes=tuple(supersedes),
+    )
+
+
+async def apply(
+    fx: Raise[ApplyFailure],
+    branch: Branch,
+    drafts: Sequence[Draft],
+    continue_on_error: bool,
+    consolidate: bool,
+) -> Applied:
+    _require_within_cap(fx, len(drafts))
+
+    def planning(plan: Plan) -> tuple[Plan, list[Placed | DraftFailure]]:
+        results = plan.view._map(lambda draft: _try_to_write(plan, draft), drafts)
+        failures = {at: result for at, result in enumerate(results) if not isinstance(result, Placed)}
+        if failures and not continue_on_error:
+            fx.fail(BatchRejected(failures=failures))
+        if consolidate:
+            plan.consolidate(result.item for result in results if isinstance(result, Placed))
+        return plan, results
+
+    sessions = {draft.session_id for draft in drafts}
+    summary = str(drafts[0].title) if len(drafts) == 1 else f"{len(drafts)} memories"
+    text = message("batch", summary, session=sessions.pop() if len(sessions) == 1 else None)
+    (plan, results), sha, contradictions = await branch.change(fx, planning, text)
+    against, retired = defaultdict(list), defaultdict(list)
+    for found in contradictions:
+        against[found.path].append(found.against)
+    for item in plan.items.values():
+        retired[item.successor].append(item.path)
+    answers = (
+        written(result, sha, against[result.item.path], retired[result.item])
+        if isinstance(result, Placed)
+        else result
+        for result in results
+    )
+    return Applied(results=tuple(answers), commit_sha=sha)
+
+
+def _try_to_write(plan: Plan, draft: Draft) -> Placed | DraftFailure:
+    with Do[DraftFailure]() as fx:
+        return plan.write(fx, draft)
+    return fx.failure
+
+
+def _require_within_cap(fx: Raise[InvalidMemory], count: int) -> None:
+    if count > MAX_OPS:
+        reason = f"{count:,} ops are more than the {MAX_OPS:,} that one commit takes"
+        fx.fail(InvalidMemory(reasons=(reason,)))
+
 
 T = TypeVar("T")
 
 PreviewFailure: TypeAlias = DraftFailure | DuplicateContent | StoreConfigInvalid | StoreFailure
-"""How a read inside a transaction can fail: also as any change before it would."""
+"""How a read inside a transaction can fail. It replays the earlier changes, so it has their failures too."""
 
 _Fx: TypeAlias = Raise[DraftFailure | DuplicateContent]
 _Intent: TypeAlias = Callable[[_Fx, "_Replay"], object]
@@ -50,7 +122,7 @@ class Transacted:
 
 @attrs.define
 class _Replay:
-    """A plan with the first ``done`` intents applied."""
+    """A plan with the first ``done`` of a transaction's recorded changes (its intents) applied."""
 
     plan: Plan
     done: int = 0
@@ -72,8 +144,8 @@ class _Replay:
 class Transaction:
     """The changes of one `Store.transaction`, which take a path or a `Handle` wherever `Store` takes a path.
 
-    They only note what is wanted, so they cannot fail; all are checked and landed when the block ends. Using
-    one after that raises ``RuntimeError``.
+    A method only records its change, so it has no failures. All changes are checked and committed when the block
+    ends. Calling one after that raises ``RuntimeError``, and an argument of the wrong type raises ``TypeError``.
     """
 
     def __init__(self, branch: Branch) -> None:
@@ -88,48 +160,55 @@ class Transaction:
 
     @property
     def result(self) -> Transacted:
-        """What landed. Raises ``RuntimeError`` until the block has ended well."""
+        """The commit and the handles' paths. Raises ``RuntimeError`` until the transaction is committed."""
         if self._result is None:
             raise RuntimeError("this transaction has not landed; read its result after the block")
         return self._result
 
     def write(self, draft: Draft) -> Handle:
         """As `Store.write`. For a duplicate, the handle stands for the record that is there."""
-        handle = Handle()
-        self._note(lambda fx, at: at.items.setdefault(handle, _changes.write(fx, at.plan, draft).item))
+        handle, draft = Handle(), instance_of("draft", draft, Draft)
+        self._note(lambda fx, at: at.items.setdefault(handle, at.plan.write(fx, draft).item))
         return handle
 
     def correct(self, path: str | Handle, draft: Draft, *, reason: str = "") -> Handle:
         """As `Store.correct`. The handle stands for the new record."""
-        handle = Handle()
+        handle, draft = Handle(), instance_of("draft", draft, Draft)
+        _check_targets(path=path)
 
         def intent(fx: _Fx, at: _Replay) -> None:
-            at.items[handle] = _changes.correct(fx, at.plan, at.target(fx, path), draft).item
+            at.items[handle] = at.plan.correct(fx, at.target(fx, path), draft).item
 
         self._note(intent, reason)
         return handle
 
     def link(self, src: str | Handle, rel: Rel, dst: str | Handle) -> None:
         """As `Store.link`."""
-        self._note(lambda fx, at: _changes.link(fx, at.plan, at.target(fx, src), rel, at.target(fx, dst)))
+        _check_targets(src=src, dst=dst)
+        self._note(lambda fx, at: at.plan.link(fx, at.target(fx, src), rel, at.target(fx, dst)))
 
     def unlink(self, src: str | Handle, rel: Rel, dst: str | Handle) -> None:
         """As `Store.unlink`."""
-        self._note(lambda fx, at: _changes.unlink(fx, at.plan, at.target(fx, src), rel, at.target(fx, dst)))
+        _check_targets(src=src, dst=dst)
+        self._note(lambda fx, at: at.plan.unlink(fx, at.target(fx, src), rel, at.target(fx, dst)))
 
     def move(self, path: str | Handle, to: str) -> None:
         """As `Store.move`."""
-        self._note(lambda fx, at: _changes.move(fx, at.plan, at.target(fx, path), to))
+        _check_targets(path=path)
+        string("to", to)
+        self._note(lambda fx, at: at.plan.move(fx, at.target(fx, path), to))
 
     def archive(self, path: str | Handle, *, reason: str = "") -> None:
         """As `Store.archive`."""
-        self._note(lambda fx, at: _changes.archive(fx, at.plan, at.target(fx, path)), reason)
+        _check_targets(path=path)
+        self._note(lambda fx, at: at.plan.archive(fx, at.target(fx, path)), reason)
 
     async def read(self, path: str | Handle) -> IOResult[Record, PreviewFailure]:
         """A record as the changes so far leave it. The path of a new one is provisional.
 
         Every read of one transaction sees the same commit: the tip at the first of them.
         """
+        _check_targets(path=path)
 
         def one(fx: Raise[InvalidMemory | PathNotFound], at: _Replay) -> Record:
             return at.plan.preview(fx, at.plan.find(fx, at.target(fx, path)))
@@ -138,21 +217,22 @@ class Transaction:
 
     async def list(self, **options: Unpack[ListOptions]) -> IOResult[Page, PreviewFailure]:
         """As `Store.list`, over what `read` sees."""
+        listing = Listing("Transaction.list", options)
 
         def page(fx: Raise[InvalidMemory], at: _Replay) -> Page:
             plan, by_path = at.plan, attrgetter("path")
             plan.gather_holders()
             changed = (plan.preview(fx, item) for item in sorted(plan.items.values(), key=by_path))
-            rest = (record for record in candidates(plan.view, options) if record.path not in plan.items)
-            return page_of(heapq.merge(changed, rest, key=by_path), options)
+            rest = (record for record in listing.candidates(plan.view) if record.path not in plan.items)
+            return listing.page(heapq.merge(changed, rest, key=by_path))
 
         return await self._look(page)
 
     def _note(self, intent: _Intent, reason: str = "") -> None:
         if not self._open:
             raise RuntimeError("this transaction has ended; make changes inside its block")
+        self._reasons += filter(None, [one_line(string("reason", reason))])
         self._intents.append(intent)
-        self._reasons += filter(None, [one_line(reason)])
 
     async def _look(self, reader: Callable[[_Fx, _Replay], T]) -> IOResult[T, PreviewFailure]:
         with Do[PreviewFailure]() as fx:
@@ -175,6 +255,12 @@ class Transaction:
         return IOFailure(fx.failure)
 
 
+def _check_targets(**targets: object) -> None:
+    for name, target in targets.items():
+        if not isinstance(target, str | Handle):
+            raise wrong_argument(name, "a path as a string, or a Handle", target)
+
+
 @asynccontextmanager
 async def transaction(fx: Raise[CorrectFailure], branch: Branch, summary: str) -> AsyncIterator[Transaction]:
     tx = Transaction(branch)
@@ -182,7 +268,7 @@ async def transaction(fx: Raise[CorrectFailure], branch: Branch, summary: str) -
         yield tx
     finally:
         tx._open = False
-    require_within_cap(fx, len(tx._intents))
+    _require_within_cap(fx, len(tx._intents))
     text = message("transaction", summary or f"{len(tx._intents)} changes", reason="; ".join(tx._reasons))
     done = await branch.change(fx, lambda plan: _Replay(plan).catch_up(fx, tx._intents), text)
     paths = {handle: item.path for handle, item in done.value.items.items()}

@@ -1,4 +1,4 @@
-"""Follow a record through git's log: forwards to where it is now, and backwards to where it began. It all blocks."""
+"""Follow a record through git's log: forwards to where it is now, and backwards to where it was written."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -48,7 +48,10 @@ class _Departure(NamedTuple):
 
 
 class Tracer:
-    """``horizon`` bounds how many commits are searched for one that removed a path."""
+    """Traces records through the history of ``view``'s commit. It runs git, so use it in a worker thread.
+
+    ``horizon`` bounds how many commits are searched for one that removed a path.
+    """
 
     def __init__(self, fx: GitFx, root: Path, view: HeadView, horizon: int | None = None) -> None:
         assert view.sha
@@ -88,13 +91,13 @@ class Tracer:
             record = self._view.get(path)
             if record and record.content_hash == last.content_hash:
                 break
-            # It was edited there, or it left again, and what is there now is a stranger.
+            # It was edited there, or it left again, and another record now has that path.
             if left := max(self._departures(path, left.position), default=None):
                 record = None
         return record
 
     def _departures(self, path: str, before: int | None = None) -> Iterator[_Departure]:
-        """Newest first, as far as the position ``before``."""
+        """Each time that a file left ``path``, newest first, as far back as the position ``before``."""
         if self._surveyed is not None:
             yield from (it for it in self._surveyed.get(path, ()) if before is None or it.position < before)
         elif is_usable_path(path) and "\0" not in path:
@@ -109,7 +112,7 @@ class Tracer:
             start += len(chunk)
 
     def latest(self, path: str) -> Record | None:
-        """`whereabouts`, and then on through each correction."""
+        """The record that `whereabouts` finds or, if that was corrected, its last correction."""
         record, seen = self.whereabouts(path), set()
         while record and record.archived and record.path not in seen:
             seen.add(record.path)
@@ -135,7 +138,7 @@ class Tracer:
                 if old not in seen and self._view.get(old):
                     seen.add(old)
                     paths.append(old)
-        events.reverse()  # the order of those within one second
+        events.reverse()  # the sort is stable, so this orders events within one second
         return sorted(events, key=lambda event: event.at)
 
     def _events(self, path: str) -> Iterator[HistoryEvent]:
@@ -182,7 +185,7 @@ class Tracer:
         return next((old for old, new in self._moves(step).items() if new == path), None)
 
     def _moves(self, step: Step) -> dict[str, str]:
-        """Where a commit took each record that it moved: one with the same article, or else title and birth."""
+        """Old path to new for each record that a commit moved, matched by article, or by title and creation time."""
         if step not in self._moved:
             changes = diff_trees(self._fx, self._root, step.parent, step.sha)
             gone = self._records({it.path: it.old for it in changes})

@@ -1,0 +1,336 @@
+"""`Plan`: the changes of one commit, the rules that each must meet, and the engine's ops that make them.
+
+A record is identified by its origin: its path at the tip, or the first that the plan gave it. Edges name origins
+until `Plan.ops` is called, so they follow their targets through any number of moves and corrections.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import attrs
+
+from memhtml._core.engine.config import WriteBarPolicy, reasons_below_bar
+from memhtml._core.engine.edits import RecordEdit, labels_of
+from memhtml._core.engine.ops import Amend, Archive, EngineOp, Link, Move, Put, Unlink
+from memhtml._core.engine.places import Places, is_active_path
+from memhtml._core.engine.repoints import follow
+from memhtml._core.engine.violations import is_reserved_path
+from memhtml._core.format.checks import block_tag_as_text
+from memhtml._core.format.frames import agree
+from memhtml._core.format.paths import explicit_path, is_archived_path, path_problem, workspace_of
+from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, passes_to_correction
+from memhtml._core.os.clock import instant
+from memhtml.effect import Raise
+from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.head import HeadView
+from memhtml.record import RELS, Draft, Edge, Record, normalize_path, parse_record, render_record
+from memhtml.store._failures import DraftFailure, DuplicateContent, WriteConflict
+
+MAX_OPS = 10_000
+
+
+class Item(RecordEdit):
+    """A record in a plan. ``path`` is where it is now, and ``live_path`` where it last was while active."""
+
+    def __init__(self, record: Record, path: str, *, new: bool) -> None:
+        super().__init__(record)
+        self.origin = self.path = self.live_path = path
+        self.new, self.memory_type = new, record.memory_type
+        self.successor: Item | None = None
+        self.predecessors: list[Item] = []
+
+    @property
+    def source(self) -> str:
+        """The path from which the commit moves or archives this record."""
+        return self.live_path if self.new else self.origin
+
+    @property
+    def archived(self) -> bool:
+        return is_archived_path(self.path)
+
+    def edge_to(self, rel: str) -> Edge:
+        """An edge to this record. If the record is already archived, the edge will not pass to its correction."""
+        return Edge(rel, f"/{self.path if self.archived else self.origin}")
+
+
+class Placed(NamedTuple):
+    """The record that holds a draft's fact. ``deduped`` says that it was there already."""
+
+    item: Item
+    deduped: bool
+
+
+class Plan:
+    """Changes to the records of ``view``, made at the instant ``now``. ``root`` is the working tree.
+
+    The methods have the contracts of the `Store` methods with their names. One that fails changes nothing.
+    """
+
+    def __init__(self, root: Path, view: HeadView, now: datetime, bar: WriteBarPolicy) -> None:
+        self._root, self.view, self.now, self.bar = root, view, now, bar
+        self.places = Places(view)
+        self.items: dict[str, Item] = {}
+        self._at: dict[str, Item] = {}
+        self._articles: dict[str, Item] = {}
+
+    def get(self, path: str) -> Item | None:
+        """The record that is at ``path`` at this point of the plan."""
+        if path not in self._at and path not in self.items and (record := self.view.get(path)):
+            self._enter(record, path, new=False)
+        return self._at.get(path)
+
+    def find(self, fx: Raise[PathNotFound], target: str | Item) -> Item:
+        if isinstance(target, Item):
+            return target
+        path = normalize_path(target)
+        if item := self.get(path):
+            return item
+        fx.fail(PathNotFound(path=path, moved_to=self.items[path].path if path in self.items else None))
+
+    def _find_active(self, fx: Raise[PathNotFound | InvalidMemory], target: str | Item) -> Item:
+        item = self.find(fx, target)
+        if item.archived:
+            fx.fail(
+                InvalidMemory(path=item.path, reasons=("it is archived, and the archive is never changed",))
+            )
+        return item
+
+    def _with_article(self, content_hash: str) -> Item | None:
+        """The record that has this article and was active in the head, or was written by the plan."""
+        path = self.view.by_content_hash(content_hash)
+        return (self.items.get(path) or self.get(path)) if path else self._articles.get(content_hash)
+
+    def _free_path(self, draft: Draft, record: Record, folder: str | None) -> str | None:
+        """A path for a new record that is free in the head, the plan and the working tree."""
+        # If every numbered suffix of the title is taken, the article's hash makes the name unique.
+        return self._first_free(draft, folder) or self._first_free(
+            attrs.evolve(draft, title=f"{record.content_hash[-12:]} {draft.title}"), folder
+        )
+
+    def _first_free(self, draft: Draft, folder: str | None) -> str | None:
+        while path := self.places.free_path(draft, self.now, folder):
+            if not os.path.lexists(f"{self._root}/{path}"):
+                return path
+        return None
+
+    def write(self, fx: Raise[DraftFailure], draft: Draft) -> Placed:
+        record = self._render(fx, draft)
+        if same := self._with_article(record.content_hash):
+            if same.archived:
+                reason = "one commit cannot archive an article and write it again"
+                fx.fail(InvalidMemory(path=same.live_path, reasons=(reason,)))
+            return Placed(same, True)
+        return Placed(self._add(fx, draft, record), False)
+
+    def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: str | Item, draft: Draft) -> Placed:
+        old = self._find_active(fx, target)
+        was, kind = old.record, draft.memory_type or old.record.memory_type
+        stays_put = not draft.workspace and (kind == "task") == (was.memory_type == "task")
+        draft = attrs.evolve(
+            draft,
+            memory_type=kind,
+            workspace=draft.workspace or workspace_of(old.path),
+            tags=tuple(dict.fromkeys((*was.tags, *draft.tags))),
+            entities=tuple(dict.fromkeys((*was.entities, *draft.entities))),
+            importance=was.importance if draft.importance is None else draft.importance,
+            task_status=draft.task_status or (was.task_status if kind == "task" else None),
+            due_at=draft.due_at or was.due_at,
+            valid_from=draft.valid_from or instant(self.now),
+        )
+        record = self._render(fx, draft)
+        if same := self._with_article(record.content_hash):
+            fx.fail(DuplicateContent(existing=same.live_path))
+        new = self._add(fx, draft, record, old.path.rpartition("/")[0] if stays_put else None)
+        new.edges.update(
+            dict.fromkeys(
+                edge for edge in old.edges if passes_to_correction(edge.rel, old.memory_type, new.memory_type)
+            )
+        )
+        self._retire(old, new)
+        return Placed(new, False)
+
+    def _render(self, fx: Raise[InvalidMemory], draft: Draft) -> Record:
+        record = fx.bind(render_record(draft, at=self.now))
+        if stray := block_tag_as_text(record.html):
+            fx.fail(InvalidMemory(reasons=(stray,)))
+        return record
+
+    def _add(self, fx: Raise[DraftFailure], draft: Draft, record: Record, folder: str | None = None) -> Item:
+        edges = [self._edge(fx, record, edge.rel, edge.href) for edge in draft.links]
+        path = explicit_path(draft) or self._free_path(draft, record, folder)
+        if path is None:
+            fx.fail(InvalidMemory(reasons=("a file stands where this record's folder should be",)))
+        # A correction may stay in a folder that is reserved for curation, since it adds no new subject there.
+        self._require_free(fx, path, curating=path.rpartition("/")[0] == folder)
+        if below := reasons_below_bar(path, record, self.bar):
+            fx.fail(InvalidMemory(path=path, reasons=below))
+        self.places.take(path)
+        item = self._articles[record.content_hash] = self._enter(record, path, new=True)
+        item.edges = dict.fromkeys(edges)
+        return item
+
+    def _require_free(
+        self, fx: Raise[InvalidMemory | WriteConflict], path: str, *, curating: bool = False
+    ) -> None:
+        if problem := path_problem(path):
+            fx.fail(InvalidMemory(path=path, reasons=(problem,)))
+        if is_archived_path(path):
+            fx.fail(InvalidMemory(path=path, reasons=("only archiving a record puts it under archive/",)))
+        if is_reserved_path(path, "curate"):
+            fx.fail(InvalidMemory(path=path, reasons=("the name is reserved for listings",)))
+        if is_reserved_path(path) and not curating:
+            reason = "the folder is reserved for curation, in a session on a refs/heads/curate/ branch"
+            fx.fail(InvalidMemory(path=path, reasons=(reason,)))
+        if holder := self.places.holder(path):
+            fx.fail(WriteConflict(path=path, held_by=holder))
+
+    def _edge(
+        self, fx: Raise[InvalidMemory | PathNotFound], source: Record, rel: str, dst: str | Item
+    ) -> Edge:
+        _require_rel(fx, rel)
+        target = self.find(fx, dst)
+        tasks = [record.memory_type == "task" for record in (source, target.record)]
+        if rel in TASK_RELS and not all(tasks):
+            fx.fail(InvalidMemory(reasons=(f"{rel} joins two tasks",)))
+        if rel in MEMORY_RELS and any(tasks):
+            fx.fail(
+                InvalidMemory(reasons=(f"{rel} joins two memories; tasks take {' and '.join(TASK_RELS)}",))
+            )
+        return target.edge_to(rel)
+
+    def link(
+        self, fx: Raise[InvalidMemory | PathNotFound], src: str | Item, rel: str, dst: str | Item
+    ) -> None:
+        source = self._find_active(fx, src)
+        edge = self._edge(fx, source.record, rel, dst)
+        if edge == source.edge_to(rel):
+            fx.fail(InvalidMemory(path=source.path, reasons=("a record cannot link to itself",)))
+        source.edges[edge] = None
+
+    def unlink(
+        self, fx: Raise[InvalidMemory | PathNotFound], src: str | Item, rel: str, dst: str | Item
+    ) -> None:
+        source = self._find_active(fx, src)
+        _require_rel(fx, rel)
+        self._drop_edge(source, Edge(rel, f"/{dst.path if isinstance(dst, Item) else normalize_path(dst)}"))
+
+    def move(self, fx: Raise[DraftFailure], target: str | Item, to: str) -> Item:
+        item = self._find_active(fx, target)
+        to = normalize_path(to + item.path.rpartition("/")[2] if to.endswith("/") else to)
+        if to not in (item.path, item.origin):
+            self._require_free(fx, to)
+        self._relocate(item, to)
+        return item
+
+    def archive(self, fx: Raise[InvalidMemory | PathNotFound], target: str | Item) -> Item:
+        item = self._find_active(fx, target)
+        self._retire(item)
+        return item
+
+    def consolidate(self, written: Iterable[Item]) -> None:
+        """The last claim written in each frame supersedes every live record that disagrees with it."""
+        frames: dict[str, list[Item]] = {}
+        for item in written:
+            if item.record.frame_key:
+                frames.setdefault(item.record.frame_key, []).append(item)
+        for frame, items in frames.items():
+            for rival in (*map(self.get, self.view.by_frame_key(frame)), *items):
+                if rival and is_active_path(rival.path) and not agree(rival.record, items[-1].record):
+                    self._retire(rival, items[-1])
+
+    def _relocate(self, item: Item, to: str) -> None:
+        if item.path != item.origin and not is_archived_path(to):
+            self.places.free(item.path)  # no op of the commit will name this intermediate path
+        self.places.take(to)
+        del self._at[item.path]
+        self._at[to], item.path = item, to
+        if not item.archived:
+            item.live_path = to
+
+    def _retire(self, item: Item, successor: Item | None = None) -> None:
+        self._relocate(item, self.places.free_slot(item.source, self.now.year))
+        if successor:
+            item.successor = successor
+            successor.predecessors.append(item)
+            successor.edges[item.edge_to("supersedes")] = None
+
+    def _enter(self, record: Record, path: str, *, new: bool) -> Item:
+        item = self.items[path] = self._at[path] = Item(record, path, new=new)
+        return item
+
+    def _final_edge(self, holder: Item, edge: Edge) -> Edge:
+        """An edge of ``holder`` as it would be written now."""
+        target = self.items.get(edge.href[1:])
+        return Edge(edge.rel, f"/{follow(target, edge.rel, holder).path}") if target else edge
+
+    def _drop_edge(self, holder: Item, unwanted: Edge) -> None:
+        """Remove each edge of ``holder`` that would be written as ``unwanted``."""
+        targets = list(filter(None, [self._at.get(unwanted.href[1:])]))
+        for target in targets:
+            targets += target.predecessors
+        for edge in (unwanted, *(Edge(unwanted.rel, f"/{target.origin}") for target in targets)):
+            if edge in holder.edges and self._final_edge(holder, edge) == unwanted:
+                del holder.edges[edge]
+
+    def _final_edit(self, item: Item) -> RecordEdit:
+        """The item's edit with each edge aimed at where its target now is. An archived file is never edited."""
+        edit = RecordEdit(item.record)
+        if not is_archived_path(item.origin):
+            edit.edges = dict.fromkeys(self._final_edge(item, edge) for edge in item.edges)
+            edit.labels, edit.values = item.labels, item.values.copy()
+        return edit
+
+    def _stamps(self, item: Item) -> dict[str, str]:
+        """The metas that `Store` sets on a record that it archives, besides those that a session sets."""
+        stamps = {"updated": instant(self.now)}
+        if item.successor:
+            ended = min(item.record.valid_until or "~", item.successor.record.valid_from or instant(self.now))
+            stamps |= {"valid-until": ended, "superseded-by": f"/{item.successor.path}"}
+        return stamps
+
+    def _vacating(self) -> Iterator[Item]:
+        return (item for item in list(self.items.values()) if item.path != item.source)
+
+    def gather_holders(self) -> None:
+        """Add to the plan each record with an edge to one that was moved or archived, so that it is repointed."""
+        for item in self._vacating():
+            for path in self.view.inbound(f"/{item.origin}"):
+                self.get(path)
+
+    def ops(self) -> list[EngineOp]:
+        """The ops that have the net effect of the plan: puts and edits first, then moves and archives."""
+        self.gather_holders()
+        ops: list[EngineOp] = []
+        for item in self.items.values():
+            edit = self._final_edit(item)
+            ops += [Put(item.live_path, edit.text())] if item.new else _editing_ops(item.origin, edit)
+        for item in self._vacating():
+            if item.archived:
+                ops.append(Amend(item.source, self._stamps(item), tuple(item.labels)))
+            ops.append((Archive if item.archived else Move)(item.source, item.path, item.record.html))
+        return ops
+
+    def preview(self, fx: Raise[InvalidMemory], item: Item) -> Record:
+        """The record as a reader would find it if the plan were committed now."""
+        edit = self._final_edit(item)
+        if item.archived and not is_archived_path(item.origin):
+            edit.values |= self._stamps(item)
+            edit.stamp_archived(instant(self.now))
+        record = item.record if edit.text() == item.record.html else fx.bind(parse_record(edit.text()))
+        return attrs.evolve(record, path=item.path)
+
+
+def _editing_ops(path: str, edit: RecordEdit) -> Iterator[EngineOp]:
+    before = dict.fromkeys(edit.record.links)
+    yield from (Unlink(path, edge.rel, edge.href) for edge in before if edge not in edit.edges)
+    yield from (Link(path, edge.rel, edge.href) for edge in edit.edges if edge not in before)
+    if edit.values or edit.labels != labels_of(edit.record):
+        yield Amend(path, edit.values, tuple(edit.labels))
+
+
+def _require_rel(fx: Raise[InvalidMemory], rel: str) -> None:
+    if rel not in RELS:
+        fx.fail(InvalidMemory(reasons=(f"the rel {rel!r} is not one of {', '.join(RELS)}",)))
