@@ -32,6 +32,8 @@ from memhtml.store._listing import Listing, ListOptions, Page
 from memhtml.store._plan import MAX_OPS, Item, Placed, Plan
 from memhtml.store._results import Applied, Written
 
+T = TypeVar("T")
+
 
 def written(
     placed: Placed, sha: str | None, contradicts: Sequence[str], supersedes: Sequence[str]
@@ -94,8 +96,6 @@ def _require_within_cap(fx: Raise[InvalidMemory], count: int) -> None:
         reason = f"{count:,} ops are more than the {MAX_OPS:,} that one commit takes"
         fx.fail(InvalidMemory(reasons=(reason,)))
 
-
-T = TypeVar("T")
 
 PreviewFailure: TypeAlias = DraftFailure | DuplicateContent | StoreConfigInvalid | StoreFailure
 """How a read inside a transaction can fail. It replays the earlier changes, so it has their failures too."""

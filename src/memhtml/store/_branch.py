@@ -76,9 +76,8 @@ class Branch:
 
         async def work(tip: Tip) -> Done[T]:
             value, staged = await self.prepare(fx, tip, planning)
-            return Done(
-                value, await tip.commit(staged.files, text) if staged.files else None, staged.contradictions
-            )
+            sha = await tip.commit(staged.files, text) if staged.files else None
+            return Done(value, sha, staged.contradictions)
 
         await self.warm(fx)
         return await self.at_tip(fx, work)
@@ -95,7 +94,7 @@ class Branch:
             plan = Plan(self.root, view, now, bar)
             value, ops = planning(plan), plan.ops()
             rendered = (item.record for item in plan.items.values() if item.new)
-            # The widest scope, so that repoints reach every holder. Planning keeps new records out of its folders.
+            # The curate scope lets edges in reserved folders be repointed. `Plan` keeps new records out of those.
             judgement = Judgement(
                 view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered
             )

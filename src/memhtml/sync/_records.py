@@ -15,14 +15,7 @@ from memhtml._core.format.frames import agree
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths
 from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
 from memhtml._core.git.objects import Blob, Change
-from memhtml.record import (
-    RELS,
-    Edge,
-    Record,
-    archive_slot,
-    remove_link,
-    remove_meta,
-)
+from memhtml.record import RELS, Edge, Record, archive_slot, remove_link, remove_meta
 from memhtml.sync._results import Resolution
 
 

@@ -133,10 +133,12 @@ class RecordEdit:
         if isinstance(parsed, Failure):
             return tuple(f"after the edit, {reason}" for reason in parsed.failure().reasons)
         read = parsed.unwrap()
-        same_article = self._article in (None, read.content_hash)
-        if same_article and self._has_edges_and_labels_of(read) and _values_of(read) == self.all_values():
-            return ()
-        return ("its head cannot be edited safely; give each <meta> and <link> a line inside <head>",)
+        if self._article not in (None, read.content_hash) or not self._has_edges_and_labels_of(read):
+            return ("its head cannot be edited safely; give each <meta> and <link> a line inside <head>",)
+        # A reader ignores a meta whose value it cannot use, so such an edit would be lost without a word.
+        wanted, found = self.all_values(), _values_of(read)
+        wrong = (name for name in {**wanted, **found} if wanted.get(name) != found.get(name))
+        return tuple(f"after the edit, its {name} would not read as {wanted.get(name)!r}" for name in wrong)
 
     def _has_edges_and_labels_of(self, record: Record) -> bool:
         return self.edges.keys() == set(record.links) and self.labels == labels_of(record)
