@@ -61,7 +61,6 @@ from memhtml.session._commit import (
     Refused,
     commit_session,
 )
-from memhtml.session._completion import DroppedOp, KeptOps, VacateFollower, after_dropped_vacates
 from memhtml.session._failures import (
     LOG_MOVED,
     SESSION_PENDING,
@@ -70,7 +69,15 @@ from memhtml.session._failures import (
     SessionMoved,
     SessionPending,
 )
-from memhtml.session._land import LandReport, LandSessionFailure, land_session
+from memhtml.session._landing import (
+    DroppedOp,
+    KeptOps,
+    LandReport,
+    LandSessionFailure,
+    VacateFollower,
+    after_dropped_vacates,
+    land_session,
+)
 from memhtml.session._lock import (
     SESSION_ID,
     SESSION_LOCK_STALE_MS,

@@ -171,16 +171,15 @@ def read_log(root: Path, id: str) -> IOResult[Session, StorageFailure]:
             raw = file.read_bytes()
         except OSError as error:
             absent = isinstance(error, FileNotFoundError)
-            hint = (
+            advice = (
                 f"Start it with `memhtml session start --id {id}`; `memhtml session list` shows the others."
             )
-            fx.fail(storage_failure("session.read", error, hint if absent else ""))
+            fx.fail(storage_failure("session.read", error, advice if absent else ""))
         advice = f"Repair the file, or discard it with `memhtml session start --id {id} --force`."
-        decoded = decode_log(raw, id)
-        log = fx.bind(
-            decoded.alt(lambda bad: attrs.evolve(bad, reason=f"{file}: {bad.reason}", advice=advice))
-        )
-        return IOSuccess(Session(root=root, **attrs.asdict(log, recurse=False)))
+        if isinstance(decoded := decode_log(raw, id), Failure):
+            failure = decoded.failure()
+            fx.fail(attrs.evolve(failure, reason=f"{file}: {failure.reason}", advice=advice))
+        return IOSuccess(Session(root=root, **attrs.asdict(decoded.unwrap(), recurse=False)))
     return IOFailure(fx.failure)
 
 

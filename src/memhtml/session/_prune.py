@@ -82,10 +82,8 @@ async def prune_sessions(
     with Do[StorageFailure | GitFailure]() as fx:
         if isinstance(now, int | float):
             now = datetime.fromtimestamp(now / 1000, UTC)
-        root, now = (
-            Path(root).absolute(),
-            instance_of("now", now or datetime.now(UTC), datetime).astimezone(UTC),
-        )
+        root = Path(root).absolute()
+        now = instance_of("now", now or datetime.now(UTC), datetime).astimezone(UTC)
         cutoff = now - min(duration("older_than", older_than), now - datetime.min.replace(tzinfo=UTC))
         git = plumbing_for(root, plumbing)
         entries = await fx(git.for_each_ref(SESSION_REFS_PREFIX))

@@ -23,8 +23,7 @@ from memhtml.effect import Do, split
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import make_plumbing
 from memhtml.head import HeadView, load_head
-from memhtml.session._completion import complete
-from memhtml.session._land import base_for
+from memhtml.session._landing import base_for, complete
 from memhtml.session._log import Session, read_log, resume_session, session_state_file
 from memhtml.session._prune import state_files
 

@@ -32,8 +32,8 @@ from memhtml.failures import CheckoutLocked, GitFailure, InvalidMemory, StorageF
 from memhtml.git import make_plumbing
 from memhtml.head import HeadView, load_head
 from memhtml.record import Draft, render_record
-from memhtml.session._completion import complete, path_of
 from memhtml.session._failures import SessionLocked
+from memhtml.session._landing import complete, path_of
 from memhtml.session._lock import SESSIONS_DIR, hold_session, require_session_id
 from memhtml.session._log import OpenLog, Session, open_log, resume_session, session_state_file
 from memhtml.session._session import DEFAULT_REF, settle_before_append

@@ -42,9 +42,8 @@ def steps_to(fx: GitFx, root: Path, sha: str) -> list[Step]:
 def removals(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, str]]:
     """For each step, the blob id of each file that it deleted, by path. ``paths`` limits the search."""
     asked = encode("".join(f"{sha} {parent}\n" for sha, parent in steps))
-    fields = iter(
-        run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--always", "--", *paths, stdin=asked).fields
-    )
+    output = run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--always", "--", *paths, stdin=asked)
+    fields = iter(output.fields)
     found: list[dict[str, str]] = []
     for field in fields:
         if not field.startswith(":"):
