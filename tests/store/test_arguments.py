@@ -1,4 +1,5 @@
 import functools
+from datetime import timedelta
 
 import pytest
 
@@ -66,6 +67,7 @@ async def test_a_wrong_argument_changes_nothing(store):
         *(("path", functools.partial(read, 1)) for read in (store.read, store.resolve, store.history)),
         ("fix", lambda: store.doctor(fix="no")),
         ("timeout", lambda: store.sync(timeout=5)),
+        ("timeout", lambda: store.sync(timeout=timedelta(seconds=-1))),
         ("republish", lambda: store.sync(republish="no")),
         ("remote", lambda: store.sync(remote=["origin"])),
         ("wait", lambda: sync(store.root, wait=5)),

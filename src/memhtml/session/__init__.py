@@ -30,7 +30,7 @@ from memhtml._core.engine.ops import (
     touched_paths,
 )
 from memhtml._core.engine.repoints import Repoints, missing_repoints, with_repoints
-from memhtml._core.engine.rivals import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
+from memhtml._core.engine.staging import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
 from memhtml._core.engine.validation import ValidateOptions, validate_ops
 from memhtml._core.engine.violations import (
     BATCH_CAP,

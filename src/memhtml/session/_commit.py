@@ -20,8 +20,7 @@ from memhtml._core.engine.landing import (
 )
 from memhtml._core.engine.locks import CHECKOUT_WAIT
 from memhtml._core.engine.ops import OverlayOp, touched_paths
-from memhtml._core.engine.rivals import Contradiction, Restatement
-from memhtml._core.engine.staging import Staged, stage
+from memhtml._core.engine.staging import Contradiction, Restatement, Staged, stage
 from memhtml._core.engine.validation import Judgement, ValidateOptions
 from memhtml._core.engine.violations import CommitScope, Violation
 from memhtml._core.format.text import utf16_key

@@ -9,8 +9,7 @@ import attrs
 
 from memhtml._core.engine.commits import Tip, TipFailure, at_tip
 from memhtml._core.engine.config import load_write_bar
-from memhtml._core.engine.rivals import Contradiction
-from memhtml._core.engine.staging import Staged, stage
+from memhtml._core.engine.staging import Contradiction, Staged, stage
 from memhtml._core.engine.validation import Judgement
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
 from memhtml._core.os.clock import instant

@@ -154,11 +154,8 @@ class Store:
 
         Its folder, type, tags, entities, importance and edges carry over, and edges to it pass to the new one.
         """
-        path, draft, reason = (
-            string("path", path),
-            instance_of("draft", draft, Draft),
-            string("reason", reason or ""),
-        )
+        path, reason = string("path", path), string("reason", reason or "")
+        instance_of("draft", draft, Draft)
         with Do[CorrectFailure]() as fx:
 
             def planning(plan: Plan) -> tuple[str, str, str]:

@@ -10,7 +10,7 @@ import attrs
 from memhtml._core.engine.edits import RecordEdit, with_value
 from memhtml._core.engine.places import Places
 from memhtml._core.engine.repoints import follow
-from memhtml._core.engine.rivals import MOST_RIVALS
+from memhtml._core.engine.staging import MOST_RIVALS
 from memhtml._core.format.frames import agree
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths
 from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction

@@ -17,7 +17,7 @@ from memhtml._core.git.history import count_commits, list_folder, merge_bases
 from memhtml._core.git.process import attempt, off_loop
 from memhtml._core.git.refs import full_ref, swap_ref
 from memhtml._core.head.cache import consult, load_commit, no_commit
-from memhtml._core.os.arguments import duration, flag, optional_string
+from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.files import ignored_directory, storage_failure
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
@@ -167,11 +167,10 @@ async def sync(
     again, and none is forced. ``republish`` pushes even what the remote once had and has dropped.
     """
     timeout, wait = duration("timeout", timeout), duration("wait", wait)
-    republish, remote, ref = (
-        flag("republish", republish),
-        optional_string("remote", remote),
-        optional_string("ref", ref),
-    )
+    remote, ref = optional_string("remote", remote), optional_string("ref", ref)
+    republish = flag("republish", republish)
+    if timeout < timedelta(0):
+        raise wrong_argument("timeout", "zero or more", timeout)
     with Do[SyncFailure]() as fx:
         root = Path(root).absolute()
         local = await branch_of(fx, make_plumbing(root), ref and full_ref(ref))

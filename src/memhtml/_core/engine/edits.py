@@ -11,34 +11,28 @@ from memhtml._core.format.editors import add_links, add_meta, remove_links, remo
 from memhtml._core.format.markup import escape_text
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.parser import parse_record
-from memhtml._core.format.vocabulary import PREFIX
+from memhtml._core.format.vocabulary import META_RANKS, PREFIX
 from memhtml.effect import split
 
 Labels: TypeAlias = dict[tuple[str, str], None]
 """The metas that may repeat (entity, tag and alias), as an ordered set of ``(name, value)``."""
 
-# The title and each meta that occurs once, with the attribute of `Record` that holds it.
-_ATTRIBUTES: Final = {
+_RENAMED: Final = {
     "type": "memory_type",
-    "status": "status",
     "created": "created_at",
     "updated": "updated_at",
-    "confidence": "confidence",
-    "importance": "importance",
     "content-hash": "stated_hash",
-    "author": "author",
     "session": "session_id",
     "prompt": "prompt_id",
     "turn": "turn_uuid",
-    "valid-from": "valid_from",
-    "valid-until": "valid_until",
-    "reprieves": "reprieves",
     "archived": "archived_at",
-    "superseded-by": "superseded_by",
-    "needs-revision": "needs_revision",
-    "task-status": "task_status",
     "due": "due_at",
-    "title": "title",
+}
+# The title and each meta that occurs once, with the attribute of `Record` that holds it.
+_ATTRIBUTES: Final = {
+    name: _RENAMED.get(name, name.replace("-", "_"))
+    for name in (*(meta.removeprefix(PREFIX) for meta in META_RANKS), "title")
+    if name not in ("entity", "tag", "alias")
 }
 _TITLE = r"(?is)(<title(?:\s[^>]*)?>).*?(?=</title)"
 
