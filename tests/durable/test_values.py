@@ -19,8 +19,7 @@ from hypothesis import strategies as st
 from memhtml import durable
 from memhtml.durable._codec import Codec
 from memhtml.durable._conversion import default_converter
-from memhtml.durable._json import clone, strict
-from memhtml.durable._patch import Diff, apply
+from memhtml.durable._json import Diff, apply, clone, strict
 from memhtml.durable._staging import MAX_DELTAS
 from tests.durable.kit import A, Count, N, counter, dump, entry, following, put, read, revisions, sql, take
 from tests.support import failed, ok

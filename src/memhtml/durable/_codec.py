@@ -246,6 +246,7 @@ class Held(NamedTuple):
 class Codec:
     """Converts between the values of one schema and JSON. Its methods raise `Misfit`.
 
+    That includes any exception from a constructor or validator of the schema, since it means the value does not fit.
     The schema is examined at first use, because its forward references may not resolve before then.
     """
 

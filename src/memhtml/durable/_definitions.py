@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from cattrs import BaseConverter
 
 A = TypeVar("A")
-D = TypeVar("D")
 Seed = TypeVar("Seed", default=None)
 
 Migrate: TypeAlias = Callable[[Json, int], A]
@@ -139,7 +138,7 @@ class ConversationDefinition(Definition[A]):
     """One value for each conversation."""
 
     def of(self, conversation_id: ConversationId) -> Ref[A]:
-        """The value of that conversation."""
+        """The ref of that conversation's value."""
         return self._single(conversation_id)
 
 
@@ -148,7 +147,7 @@ class TaskDefinition(Definition[A]):
     """One value for each task, retired when the task ends."""
 
     def of(self, task_id: TaskId) -> Ref[A]:
-        """The value of that task."""
+        """The ref of that task's value."""
         return self._single(task_id)
 
 
@@ -157,7 +156,7 @@ class SessionFamily(Definition[A], Generic[A, Seed]):
     """One value for each key."""
 
     def of(self, key: str, seed: Seed | None = None) -> Ref[A]:
-        """One member. ``seed`` goes to ``initial`` if a transaction has to create it."""
+        """The ref of one member. ``seed`` goes to ``initial`` if a transaction has to create it."""
         return self._member(0, key, seed)
 
 
@@ -166,7 +165,7 @@ class ConversationFamily(Definition[A], Generic[A, Seed]):
     """One value for each conversation and key."""
 
     def of(self, conversation_id: ConversationId, key: str, seed: Seed | None = None) -> Ref[A]:
-        """One member. ``seed`` goes to ``initial`` if a transaction has to create it."""
+        """The ref of one member. ``seed`` goes to ``initial`` if a transaction has to create it."""
         return self._member(conversation_id, key, seed)
 
 
@@ -175,7 +174,7 @@ class TaskFamily(Definition[A], Generic[A, Seed]):
     """One value for each task and key, retired when the task ends."""
 
     def of(self, task_id: TaskId, key: str, seed: Seed | None = None) -> Ref[A]:
-        """One member. ``seed`` goes to ``initial`` if a transaction has to create it."""
+        """The ref of one member. ``seed`` goes to ``initial`` if a transaction has to create it."""
         return self._member(task_id, key, seed)
 
 
@@ -200,24 +199,6 @@ def owner_of(family: Family, owner: int | None) -> int:
     return 0
 
 
-def _define(
-    make: Callable[..., D],
-    scope: Scope,
-    kind: str,
-    version: int,
-    schema: type[A],
-    initial: Callable[..., A],
-    migrate: Migrate[A] | None,
-    checkpoint_when: CheckpointWhen[A] | None,
-    converter: BaseConverter | None,
-    history: History = "latest",
-    fork: ForkPolicy | None = None,
-) -> D:
-    stored = {"kind": kind, "version": version, "scope": scope, "history": history, "fork": fork}
-    callbacks = {"initial": initial, "migrate": migrate, "checkpoint_when": checkpoint_when}
-    return make(schema=schema, converter=converter, **stored, **callbacks)
-
-
 def session(
     kind: str,
     *,
@@ -236,8 +217,15 @@ def session(
     store a change as a whole value; without it, that happens often enough to bound replay.
     Raises `InvalidDefinition`.
     """
-    return _define(
-        SessionDefinition, "session", kind, version, schema, initial, migrate, checkpoint_when, converter
+    return SessionDefinition(
+        kind=kind,
+        version=version,
+        scope="session",
+        schema=schema,
+        initial=initial,
+        migrate=migrate,
+        checkpoint_when=checkpoint_when,
+        converter=converter,
     )
 
 
@@ -255,21 +243,21 @@ def conversation(
 ) -> ConversationDefinition[A]:
     """Define state that each conversation has. The other options are those of `session`.
 
-    ``history="rewindable"`` keeps every revision. ``fork`` is what a fork starts with: the value ``"as_of"``
-    its entry (rewindable only), the parent's ``"current"`` value, or with ``"initial"`` none.
+    ``history="rewindable"`` keeps every revision. ``fork`` says what a fork starts with. ``"as_of"`` copies the
+    value as it was at the fork's entry, and needs a rewindable history; ``"current"`` copies the parent's present
+    value; ``"initial"`` copies nothing.
     """
-    return _define(
-        ConversationDefinition,
-        "conversation",
-        kind,
-        version,
-        schema,
-        initial,
-        migrate,
-        checkpoint_when,
-        converter,
-        history,
-        fork,
+    return ConversationDefinition(
+        kind=kind,
+        version=version,
+        scope="conversation",
+        schema=schema,
+        initial=initial,
+        history=history,
+        fork=fork,
+        migrate=migrate,
+        checkpoint_when=checkpoint_when,
+        converter=converter,
     )
 
 
@@ -284,8 +272,15 @@ def task(
     converter: BaseConverter | None = None,
 ) -> TaskDefinition[A]:
     """Define state that each task has until it ends. The options are those of `session`."""
-    return _define(
-        TaskDefinition, "task", kind, version, schema, initial, migrate, checkpoint_when, converter
+    return TaskDefinition(
+        kind=kind,
+        version=version,
+        scope="task",
+        schema=schema,
+        initial=initial,
+        migrate=migrate,
+        checkpoint_when=checkpoint_when,
+        converter=converter,
     )
 
 
@@ -299,9 +294,16 @@ def session_family(
     checkpoint_when: CheckpointWhen[A] | None = None,
     converter: BaseConverter | None = None,
 ) -> SessionFamily[A, Seed]:
-    """`session`, with a value for each key. ``initial`` takes the seed of the ref that creates one."""
-    return _define(
-        SessionFamily, "session", kind, version, schema, initial, migrate, checkpoint_when, converter
+    """Like `session`, with one value for each key. ``initial`` is given the seed of the ref that creates one."""
+    return SessionFamily(
+        kind=kind,
+        version=version,
+        scope="session",
+        schema=schema,
+        initial=initial,
+        migrate=migrate,
+        checkpoint_when=checkpoint_when,
+        converter=converter,
     )
 
 
@@ -317,19 +319,18 @@ def conversation_family(
     checkpoint_when: CheckpointWhen[A] | None = None,
     converter: BaseConverter | None = None,
 ) -> ConversationFamily[A, Seed]:
-    """`conversation`, with a value for each key. ``initial`` takes the seed of the ref that creates one."""
-    return _define(
-        ConversationFamily,
-        "conversation",
-        kind,
-        version,
-        schema,
-        initial,
-        migrate,
-        checkpoint_when,
-        converter,
-        history,
-        fork,
+    """Like `conversation`, with one value for each key. ``initial`` is given the seed of the ref that creates one."""
+    return ConversationFamily(
+        kind=kind,
+        version=version,
+        scope="conversation",
+        schema=schema,
+        initial=initial,
+        history=history,
+        fork=fork,
+        migrate=migrate,
+        checkpoint_when=checkpoint_when,
+        converter=converter,
     )
 
 
@@ -343,5 +344,14 @@ def task_family(
     checkpoint_when: CheckpointWhen[A] | None = None,
     converter: BaseConverter | None = None,
 ) -> TaskFamily[A, Seed]:
-    """`task`, with a value for each key. ``initial`` takes the seed of the ref that creates one."""
-    return _define(TaskFamily, "task", kind, version, schema, initial, migrate, checkpoint_when, converter)
+    """Like `task`, with one value for each key. ``initial`` is given the seed of the ref that creates one."""
+    return TaskFamily(
+        kind=kind,
+        version=version,
+        scope="task",
+        schema=schema,
+        initial=initial,
+        migrate=migrate,
+        checkpoint_when=checkpoint_when,
+        converter=converter,
+    )

@@ -15,10 +15,15 @@ class InvalidDefinition(ValueError):
     tag: ClassVar[Literal["durable.invalid-definition"]] = "durable.invalid-definition"
 
 
+@attrs.frozen
 class _Advised(TaggedFailure):
-    __slots__ = ()
+    """A failure with one suggestion, and a ``_message`` that is a format string over its fields."""
 
+    _message: ClassVar[str]
     _advice: ClassVar[str]
+
+    def __str__(self) -> str:
+        return self._message.format_map(attrs.asdict(self, recurse=False))
 
     @property
     def suggestions(self) -> tuple[str, ...]:
@@ -31,12 +36,10 @@ class NotAStateFile(_Advised):
     """The file belongs to some other program. It was left as it was."""
 
     tag: ClassVar[Literal["durable.not-a-state-file"]] = "durable.not-a-state-file"
+    _message = "{path} is not a memhtml state file: {reason}"
     _advice = "Name a file that StateStore.open made, or, to make one, a path that is not in use."
     path: Path
     reason: str
-
-    def __str__(self) -> str:
-        return f"{self.path} is not a memhtml state file: {self.reason}"
 
 
 @final
@@ -45,13 +48,11 @@ class NewerFormat(_Advised):
     """A later release wrote the file. It was left as it was."""
 
     tag: ClassVar[Literal["durable.newer-format"]] = "durable.newer-format"
+    _message = "{path} has state format {found}; this release reads format {supported}"
     _advice = "Upgrade memhtml-py."
     path: Path
     found: int
     supported: int
-
-    def __str__(self) -> str:
-        return f"{self.path} has state format {self.found}; this release reads format {self.supported}"
 
 
 @final
@@ -60,12 +61,10 @@ class StateCorrupt(_Advised):
     """The file is damaged. The store that found this refuses all further work."""
 
     tag: ClassVar[Literal["durable.corrupt"]] = "durable.corrupt"
+    _message = "{path} is corrupt: {reason}"
     _advice = "Restore the file from a backup, or salvage a copy of it with the sqlite3 shell's `.recover`."
     path: Path
     reason: str
-
-    def __str__(self) -> str:
-        return f"{self.path} is corrupt: {self.reason}"
 
 
 @final
@@ -74,12 +73,10 @@ class StateLocked(_Advised):
     """Other writers held the file for the whole wait, ``waited`` seconds. Nothing changed."""
 
     tag: ClassVar[Literal["durable.locked"]] = "durable.locked"
+    _message = "another writer held {path} for {waited:.1f} s"
     _advice = "Try again, and keep slow work, such as a model call, outside commits."
     path: Path
     waited: float
-
-    def __str__(self) -> str:
-        return f"another writer held {self.path} for {self.waited:.1f} s"
 
 
 @final
@@ -88,10 +85,8 @@ class StateStoreClosed(_Advised):
     """The store was used after ``close``."""
 
     tag: ClassVar[Literal["durable.closed"]] = "durable.closed"
+    _message = "the state store is closed"
     _advice = "Open the file again."
-
-    def __str__(self) -> str:
-        return "the state store is closed"
 
 
 @final
@@ -100,11 +95,9 @@ class StateStoreFailed(_Advised):
     """An earlier call failed with ``cause``, and the store has refused all work since."""
 
     tag: ClassVar[Literal["durable.failed"]] = "durable.failed"
+    _message = "the state store failed earlier: {cause}"
     _advice = "Remove the cause, then close the store and open the file again."
     cause: StorageFailure | StateCorrupt
-
-    def __str__(self) -> str:
-        return f"the state store failed earlier: {self.cause}"
 
 
 @final
@@ -113,13 +106,11 @@ class SemanticsMismatch(_Advised):
     """The definition's ``history`` or ``fork`` is not what the value was created with."""
 
     tag: ClassVar[Literal["durable.semantics-mismatch"]] = "durable.semantics-mismatch"
+    _message = "{address} has the history and fork {stored}, but is defined with {defined}"
     _advice = "Restore the stored history and fork in the definition, or give it a new kind."
     address: Address
     stored: tuple[str, str | None]
     defined: tuple[str, str | None]
-
-    def __str__(self) -> str:
-        return f"{self.address} has the history and fork {self.stored}, but is defined with {self.defined}"
 
 
 @final
@@ -128,13 +119,11 @@ class NewerVersion(_Advised):
     """The value was stored by a later version of its definition."""
 
     tag: ClassVar[Literal["durable.newer-version"]] = "durable.newer-version"
+    _message = "{address} is stored at version {stored}, but is defined at version {defined}"
     _advice = "Run the release of your program that wrote it, or a later one."
     address: Address
     stored: int
     defined: int
-
-    def __str__(self) -> str:
-        return f"{self.address} is stored at version {self.stored}, but is defined at version {self.defined}"
 
 
 @final
@@ -143,13 +132,11 @@ class MigrationMissing(_Advised):
     """The value was stored by an earlier version, and the definition has no ``migrate``."""
 
     tag: ClassVar[Literal["durable.migration-missing"]] = "durable.migration-missing"
+    _message = "{address} is stored at version {stored}; version {defined} has no migrate"
     _advice = "Give the definition `migrate=lambda json, from_version: ...`."
     address: Address
     stored: int
     defined: int
-
-    def __str__(self) -> str:
-        return f"{self.address} is stored at version {self.stored}; version {self.defined} has no migrate"
 
 
 @final
@@ -158,12 +145,10 @@ class InvalidValue(_Advised):
     """``subject`` does not fit its schema, is not strict JSON, or is past a limit."""
 
     tag: ClassVar[Literal["durable.invalid-value"]] = "durable.invalid-value"
+    _message = "invalid {subject}: {reason}"
     _advice = "Correct the value. If the schema has changed, raise its version and give it a migrate."
     subject: str
     reason: str
-
-    def __str__(self) -> str:
-        return f"invalid {self.subject}: {self.reason}"
 
 
 @final
@@ -188,11 +173,9 @@ class ConversationNotFound(_Advised):
     """The file holds no such conversation."""
 
     tag: ClassVar[Literal["durable.conversation-not-found"]] = "durable.conversation-not-found"
+    _message = "no conversation {id}"
     _advice = "Use ROOT_CONVERSATION, or an id that `conversations` lists."
     id: int
-
-    def __str__(self) -> str:
-        return f"no conversation {self.id}"
 
 
 @final
@@ -201,11 +184,9 @@ class TaskNotFound(_Advised):
     """The file holds no such task."""
 
     tag: ClassVar[Literal["durable.task-not-found"]] = "durable.task-not-found"
+    _message = "no task {id}"
     _advice = "Use an id that `tasks` lists."
     id: int
-
-    def __str__(self) -> str:
-        return f"no task {self.id}"
 
 
 @final
@@ -214,11 +195,9 @@ class TaskTerminal(_Advised):
     """The task has ended, so neither it nor its state can change."""
 
     tag: ClassVar[Literal["durable.task-terminal"]] = "durable.task-terminal"
+    _message = "task {id} has ended"
     _advice = "Change a task's state before ending the task, or create a new task."
     id: int
-
-    def __str__(self) -> str:
-        return f"task {self.id} has ended"
 
 
 @final
@@ -227,12 +206,10 @@ class EntryNotVisible(_Advised):
     """The entry is unknown, not yet committed, or not one that the conversation sees."""
 
     tag: ClassVar[Literal["durable.entry-not-visible"]] = "durable.entry-not-visible"
+    _message = "conversation {conversation_id} sees no committed entry {entry_id}"
     _advice = "Use an entry that `entries` lists for that conversation, from an earlier commit."
     conversation_id: int
     entry_id: int
-
-    def __str__(self) -> str:
-        return f"conversation {self.conversation_id} sees no committed entry {self.entry_id}"
 
 
 @final
@@ -241,11 +218,9 @@ class NotRewindable(_Advised):
     """The definition keeps no history to read."""
 
     tag: ClassVar[Literal["durable.not-rewindable"]] = "durable.not-rewindable"
+    _message = "{address} is not rewindable"
     _advice = 'Only conversation state with history="rewindable" can be read as of an entry.'
     address: Address
-
-    def __str__(self) -> str:
-        return f"{self.address} is not rewindable"
 
 
 @final
@@ -254,12 +229,10 @@ class ForkConflict(_Advised):
     """A fork cannot copy the value at ``address``: it has two sources, or the same commit changes it."""
 
     tag: ClassVar[Literal["durable.fork-conflict"]] = "durable.fork-conflict"
+    _message = "cannot fork: {address} {reason}"
     _advice = "Change the parent's state in a commit of its own, before or after the fork."
     address: Address
     reason: str
-
-    def __str__(self) -> str:
-        return f"cannot fork: {self.address} {self.reason}"
 
 
 @final
@@ -268,10 +241,8 @@ class ReadAfterWrite(_Advised):
     """A transaction read conversations, entries or tasks after writing one."""
 
     tag: ClassVar[Literal["durable.read-after-write"]] = "durable.read-after-write"
-    _advice = "Read first. Each write answers the record that it made."
-
-    def __str__(self) -> str:
-        return "a transaction cannot read conversations, entries or tasks once it has written one"
+    _message = "a transaction cannot read conversations, entries or tasks once it has written one"
+    _advice = "Read first. Each write returns the record that it made."
 
 
 @final
@@ -280,10 +251,8 @@ class TxSettled(_Advised):
     """A `Tx` was used after its function had returned."""
 
     tag: ClassVar[Literal["durable.tx-settled"]] = "durable.tx-settled"
+    _message = "the transaction is over"
     _advice = "Use a Tx only inside the function that was given it."
-
-    def __str__(self) -> str:
-        return "the transaction is over"
 
 
 @final
@@ -292,10 +261,8 @@ class NestedCommit(_Advised):
     """A commit was started inside a commit to the same file, which it would wait for forever."""
 
     tag: ClassVar[Literal["durable.nested-commit"]] = "durable.nested-commit"
+    _message = "a commit cannot run inside a commit to the same file"
     _advice = "Pass the outer Tx down, or commit once the outer commit has returned."
-
-    def __str__(self) -> str:
-        return "a commit cannot run inside a commit to the same file"
 
 
 OpenFailure: TypeAlias = StorageFailure | StateCorrupt | StateLocked | NotAStateFile | NewerFormat

@@ -14,9 +14,8 @@ from memhtml.durable._failures import (
     TaskTerminal,
     TxFailure,
 )
-from memhtml.durable._json import MAX_BYTES, Misfit, clone, dump, size_of
+from memhtml.durable._json import MAX_BYTES, Diff, Misfit, apply, clone, dump, size_of
 from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch, Scope
-from memhtml.durable._patch import Diff, apply
 from memhtml.durable._sql import Database
 from memhtml.durable._values import (
     Cache,

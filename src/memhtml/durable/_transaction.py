@@ -341,7 +341,7 @@ async def _call(fx: Raise[TxFailure], body: Callable[[Tx], Any], tx: Tx) -> Any:
     finally:
         tx._settled = True
         _enclosing.reset(token)
-    if isinstance(answer, (Result, IOResult)):
+    if answer is not None and isinstance(answer, (Result, IOResult)):
         # The overloads of `StateStore.commit` add the failure type of the caller's result to the union.
         answer = fx.bind(answer)
     if tx._failure:

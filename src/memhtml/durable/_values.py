@@ -15,9 +15,8 @@ from memhtml.durable._failures import (
     SemanticsMismatch,
     ValueFailure,
 )
-from memhtml.durable._json import Damage, Misfit, clone, load, size_of
+from memhtml.durable._json import Damage, Misfit, apply, clone, load, size_of
 from memhtml.durable._model import NO_LIMIT, Address, Incarnation, Json, Revision
-from memhtml.durable._patch import apply
 from memhtml.durable._sql import Database
 from memhtml.effect import Raise
 

@@ -16,10 +16,9 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml.durable._definitions import Definition
 from memhtml.durable._failures import FileFailure, NewerVersion, ReadFailure, StateStoreClosed, ValueFailure
 from memhtml.durable._file import StateFile
-from memhtml.durable._json import Damage, Misfit, clone, load, same
+from memhtml.durable._json import Damage, Diff, Misfit, clone, load, replacement, same
 from memhtml.durable._locks import Signal
 from memhtml.durable._model import NO_LIMIT, Incarnation, Patch
-from memhtml.durable._patch import Diff, replacement
 from memhtml.durable._sql import Database
 from memhtml.durable._staging import Change
 from memhtml.durable._values import Stored, advance, from_base, held_by, invalid, rebuild, value_of
