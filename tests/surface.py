@@ -156,11 +156,12 @@ def _fields(name, value):
 
 
 def surface(folder):
-    from memhtml._mcp.server import TOOLS
+    from memhtml._api.tools import TOOLS
+    from memhtml._mcp.server import hints
 
     lines = {*_library(), *_command_line()}
     for name, tool in TOOLS.items():
-        lines |= {*_schema(f"tool {name}", tool.schema), f"tool {name} {json.dumps(tool.hints)}"}
+        lines |= {*_schema(f"tool {name}", tool.schema), f"tool {name} {json.dumps(hints(tool.effect))}"}
     for command, envelope in envelopes(folder / "shell"):
         lines |= {
             f"$ {command} answers {envelope['type']}",

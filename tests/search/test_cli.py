@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from memhtml._api.encoding import in_snake_case
 from memhtml._api.search import answer_data
-from memhtml._mcp._tool import in_snake_case
 from memhtml.record import Edge
 from tests.support import cli
 

@@ -1,27 +1,72 @@
-"""The JSON of what a `memhtml.durable.Inspector` reads."""
+"""The operations that look inside a durable state file."""
 
-from typing import Any, TypeAlias
+from collections.abc import Sequence
 
-from memhtml.durable import Conversation, Delivery, Entry, StoredRevision, StoredValue
-
-Row: TypeAlias = dict[str, Any]
-
-
-def conversation_data(found: Conversation, entries: int) -> Row:
-    return {"id": found.id, "parent": found.parent, "at": found.at, "entries": entries}
+from memhtml._api.operation import Answer, Fx, Json, Problem
+from memhtml.durable import Address, ConversationId, EntryId, Inspector, StoredRevision, StoredValue
 
 
-def entry_data(entry: Entry) -> Row:
-    return {
-        "id": entry.id,
-        "conversation": entry.conversation_id,
-        "seq": entry.seq,
-        "kind": entry.kind,
-        "data": entry.data,
-    }
+def _listing(name: str, rows: list[Json]) -> Answer[list[Json]]:
+    return Answer(f"durable.{name}", rows, {name: rows})
 
 
-def state_data(found: StoredValue) -> Row:
+async def conversations(fx: Fx, file: str) -> Answer[list[Json]]:
+    counts = await fx(Inspector(file).conversations())
+    rows = [{"id": it.id, "parent": it.parent, "at": it.at, "entries": count} for it, count in counts.items()]
+    return _listing("conversations", rows)
+
+
+async def entries(
+    fx: Fx, file: str, conversation: ConversationId, before: EntryId | None, limit: int
+) -> Answer[list[Json]]:
+    rows = [
+        {"id": it.id, "conversation": it.conversation_id, "seq": it.seq, "kind": it.kind, "data": it.data}
+        for it in await fx(Inspector(file).entries(conversation, before=before, limit=limit))
+    ]
+    return _listing("entries", rows)
+
+
+async def deliveries(fx: Fx, file: str) -> Answer[list[Json]]:
+    rows = [
+        {
+            "id": it.id,
+            "seq": it.seq,
+            "title": it.draft.title,
+            "status": it.status,
+            "path": it.path,
+            "reason": it.reason,
+        }
+        for it in await fx(Inspector(file).deliveries())
+    ]
+    return _listing("deliveries", rows)
+
+
+async def states(fx: Fx, file: str, kind: str | None, retired: bool) -> Answer[list[Json]]:
+    return _listing("states", list(map(_state, await fx(Inspector(file).states(kind, retired=retired)))))
+
+
+async def history(
+    fx: Fx, file: str, kind: str, owner: int | None, key: str | None, limit: int
+) -> Answer[Address]:
+    """The revisions of the one value that ``kind``, ``owner`` and ``key`` pick out. It fails if none or several do."""
+    known = await fx(Inspector(file).addresses(kind))
+    matches = [found for found in known if owner in (None, found.owner) and key == found.key]
+    if len(matches) != 1:
+        fx.fail(_unclear(kind, matches or known, ambiguous=bool(matches)))
+    lives = await fx(Inspector(file).history(matches[0], limit=limit))
+    rows = [_state(life) | {"revisions": list(map(_revision, life.revisions))} for life in lives]
+    return Answer("durable.history", matches[0], {"incarnations": rows})
+
+
+def _unclear(kind: str, near: Sequence[Address], *, ambiguous: bool) -> Problem:
+    advice = [f"Choose with --owner and --key: {', '.join(map(str, near[:5]))}."] if near else []
+    advice.append("`memhtml durable states FILE --retired` lists every value.")
+    if ambiguous:
+        return Problem("ERR_MISSING_ARGUMENT", f"{len(near)} values have the kind {kind!r}", tuple(advice), 2)
+    return Problem("ERR_PATH_NOT_FOUND", f"the file holds no such value of the kind {kind!r}", tuple(advice))
+
+
+def _state(found: StoredValue) -> Json:
     return {
         "incarnation": found.incarnation,
         **found.address._asdict(),
@@ -36,23 +81,8 @@ def state_data(found: StoredValue) -> Row:
     }
 
 
-def history_data(found: StoredValue) -> Row:
-    return state_data(found) | {"revisions": list(map(_revision_data, found.revisions))}
-
-
-def _revision_data(revision: StoredRevision) -> Row:
+def _revision(revision: StoredRevision) -> Json:
     content = {"version": revision.version, "base": revision.content}
     if revision.version is None:
         content = {"patch": revision.content}
     return {"number": revision.number, "seq": revision.seq} | content
-
-
-def delivery_data(delivery: Delivery) -> Row:
-    return {
-        "id": delivery.id,
-        "seq": delivery.seq,
-        "title": delivery.draft.title,
-        "status": delivery.status,
-        "path": delivery.path,
-        "reason": delivery.reason,
-    }

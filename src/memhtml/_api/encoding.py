@@ -1,14 +1,17 @@
-"""Results as the envelope spells them."""
+"""The library's values as JSON data: keys are in camel case in an envelope, and in snake case for a tool."""
 
 import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
+from memhtml._api.operation import Answer
 from memhtml._core.os.clock import precise_instant
+
+T = TypeVar("T")
 
 
 def camel_case(name: str) -> str:
@@ -33,3 +36,19 @@ def plain(value: Any) -> Any:
     if isinstance(value, datetime):
         return precise_instant(value)
     return str(value) if isinstance(value, Path) else value
+
+
+def answer(type: str, result: T) -> Answer[T]:
+    """The answer whose data is the result's own fields."""
+    return Answer(type, result, plain(result))
+
+
+def in_snake_case(data: Mapping[str, Any]) -> dict[str, Any]:
+    """The data with its own keys, and those of the objects in its lists, in snake case."""
+
+    def respelled(value: object) -> object:
+        if isinstance(value, list):
+            return [in_snake_case(item) if isinstance(item, dict) else item for item in value]
+        return value
+
+    return {snake_case(key): respelled(value) for key, value in data.items()}

@@ -1,66 +1,139 @@
-"""What the command line and the MCP server share: the JSON of each answer, and a ``put`` given as text."""
+"""The operations on a handoff journal."""
 
-from collections.abc import Collection, Iterable
-from typing import Any, TypeAlias, cast
+from __future__ import annotations
 
-from returns.io import IOFailure, IOResult
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, cast, get_args
 
-from memhtml.effect import Do
+from memhtml._api.operation import Answer, Fx, Json, Problem, choice, string, strings, tool, typed
 from memhtml.journal import (
     Brief,
     EntryField,
+    EntryType,
     Inspection,
     InvalidEntry,
     Issue,
     Journal,
     JournalEntry,
     Promotion,
-    UpdateFailure,
     Verification,
     parse_refs,
 )
+from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET
 from memhtml.journal.entry import fields_given
 
-Json: TypeAlias = dict[str, object]
+if TYPE_CHECKING:
+    from memhtml.store import Store
 
-CURSOR_WARNING = "The cursor is read-only and may be out of date. Note where work stopped in a plan instead."
+CLEARABLE = ("status", "body", "references")
+_IF_REVISION = string("Fail if it has changed since.")
 
 
+@tool("journal_brief", "reads", budget=typed("integer", "In bytes.", minimum=MIN_BUDGET))
+async def brief(fx: Fx, book: Journal, budget: int = DEFAULT_BUDGET) -> Answer[Brief]:
+    """Call at the start of a run: the open plans, decisions and dead ends that earlier runs left for this code
+    repository."""
+    made = await fx(book.brief(budget=budget))
+    # Counts, since the names of what did not fit would themselves break the budget.
+    counts = {"whole": len(made.whole), "shortened": len(made.shortened), "omitted": len(made.omitted)}
+    return Answer("journal.brief", made, {"markdown": made.markdown, **counts})
+
+
+@tool("journal_list", "reads", grep=string("Text to look for."))
+async def list_entries(fx: Fx, book: Journal, grep: str = "") -> Answer[Inspection]:
+    """The journal's entries."""
+    found = await fx(book.inspect(grep=grep))
+    data = {"records": [_entry(it).data for it in found.entries], "issues": _issues(found.issues)}
+    return Answer("journal.list", found, data, _errors(found.issues))
+
+
+@tool("journal_get", "reads", "name", name=string())
+async def get(fx: Fx, book: Journal, name: str) -> Answer[JournalEntry]:
+    """One journal entry, whole."""
+    return _entry(await fx(book.get(name)))
+
+
+@tool(
+    "journal_put",
+    "replaces",
+    "name",
+    name=string("In kebab-case."),
+    type=choice(get_args(EntryType), "Needed for a new entry."),
+    status=string("A plan that is done leaves the brief."),
+    body=string("Prose. A pointer has none; an elimination needs it."),
+    excerpt=string("The evidence. Only for an elimination, which needs it."),
+    refs=strings("At least one 'kind: target'. Kinds: query, node, output, command, doc."),
+    references=strings("Names of related entries."),
+    clear=typed("array", "Fields to empty.", items=choice(CLEARABLE)),
+    if_revision=_IF_REVISION,
+)
 async def put(
-    journal: Journal,
-    name: str,
-    *,
+    fx: Fx,
+    book: Journal,
     type: str = "",
-    status: str = "",
-    body: str = "",
-    excerpt: str = "",
-    refs: str = "",
-    references: str = "",
+    refs: Sequence[str] = (),
+    references: Sequence[str] = (),
     clear: Collection[EntryField] = (),
-    allow_missing: bool = True,
+    amend: bool = False,
     if_revision: str | None = None,
-) -> IOResult[JournalEntry, UpdateFailure]:
-    """Write the fields given and empty those in ``clear``. Refs are lines, and references have commas."""
-    with Do[UpdateFailure]() as fx:
-        change = JournalEntry(
-            name=name,
-            type=cast("Any", type),
-            status=status,
-            body=body,
-            excerpt=excerpt,
-            refs=fx.bind(parse_refs(refs)),
-            references=filter(None, map(str.strip, references.split(","))),
-        )
-        given = fields_given(change)
-        if both := [field for field in given if field in clear]:
-            fx.fail(InvalidEntry(reason=f"{both[0]} is both given and cleared"))
-        mask = (*given, *clear)
-        return await journal.update(change, mask=mask, allow_missing=allow_missing, if_revision=if_revision)
-    return IOFailure(fx.failure)
+    **texts: Any,
+) -> Answer[JournalEntry]:
+    """Tell the next run where work stopped (plan), what was decided, what was ruled out (elimination) or where to
+    look (pointer). On an existing entry it changes only the fields given."""
+    change = JournalEntry(
+        type=cast("EntryType", type.lower()),
+        refs=fx.bind(parse_refs("\n".join(refs))),
+        references=filter(None, map(str.strip, ",".join(references).split(","))),
+        **texts,
+    )
+    given = fields_given(change)
+    if both := [field for field in given if field in clear]:
+        fx.fail(InvalidEntry(reason=f"{both[0]} is both given and cleared"))
+    updated = book.update(change, mask=(*given, *clear), allow_missing=not amend, if_revision=if_revision)
+    return _entry(await fx(updated))
 
 
-def entry_data(entry: JournalEntry) -> Json:
-    """Empty text and lists are left out."""
+@tool("journal_delete", "replaces", "name", name=string(), if_revision=_IF_REVISION)
+async def delete(fx: Fx, book: Journal, name: str, if_revision: str | None = None) -> Answer[None]:
+    """Delete a journal entry for good."""
+    await fx(book.delete(name, if_revision=if_revision))
+    return Answer("journal.deleted", None, {"deleted": name})
+
+
+@tool("journal_verify", "reads")
+async def verify(fx: Fx, book: Journal, store: Store) -> Answer[Verification]:
+    """Find damaged or stale entries, and dead refs."""
+    found = await fx(book.verify(store=store))
+    data = {"records": found.entries, "issues": _issues(found.issues)}
+    return Answer("journal.verified", found, data, _errors(found.issues))
+
+
+@tool("journal_promote", "replaces", "name", name=string())
+async def promote(fx: Fx, book: Journal, store: Store, name: str, type: Any = None) -> Answer[Promotion]:
+    """Copy a journal entry that deserves to last into the store, replacing its earlier copy."""
+    done = await fx(book.promote(name, store=store, memory_type=type and type.lower()))
+    data = {
+        "name": done.name,
+        "outcome": done.outcome,
+        "path": done.path,
+        "commitSha": done.commit_sha,
+        "notCarried": [{"ref": ref, "reason": reason} for ref, reason in done.not_carried],
+    }
+    return Answer("journal.promoted", done, data)
+
+
+async def cursor(fx: Fx, book: Journal) -> Answer[str]:
+    found = await fx(book.read_cursor())
+    warning = "The cursor is read-only and may be out of date. Note where work stopped in a plan instead."
+    return Answer("journal.cursor", found, {"cursor": found, "warning": warning})
+
+
+def directory(book: Journal) -> Answer[str]:
+    return Answer("journal.dir", str(book.directory), {"dir": str(book.directory)})
+
+
+def _entry(entry: JournalEntry) -> Answer[JournalEntry]:
+    """The answer that shows one entry. Its data leaves out empty text and lists."""
     data: Json = {
         "name": entry.name,
         "type": entry.type,
@@ -73,15 +146,7 @@ def entry_data(entry: JournalEntry) -> Json:
         "body": entry.body,
         "revision": entry.revision,
     }
-    return {key: value for key, value in data.items() if value not in ("", [])}
-
-
-def inspection_data(found: Inspection) -> Json:
-    return {"records": [entry_data(entry) for entry in found.entries], "issues": _issues(found.issues)}
-
-
-def verification_data(found: Verification) -> Json:
-    return {"records": found.entries, "issues": _issues(found.issues)}
+    return Answer("journal.entry", entry, {key: it for key, it in data.items() if it not in ("", [])})
 
 
 def _issues(issues: Iterable[Issue]) -> list[Json]:
@@ -98,29 +163,10 @@ def _issues(issues: Iterable[Issue]) -> list[Json]:
     ]
 
 
-def deletion_data(name: str) -> Json:
-    return {"deleted": name}
-
-
-def cursor_data(cursor: str) -> Json:
-    return {"cursor": cursor, "warning": CURSOR_WARNING}
-
-
-def brief_data(brief: Brief) -> Json:
-    """Counts, since the names of what did not fit would themselves break the budget."""
-    return {
-        "markdown": brief.markdown,
-        "whole": len(brief.whole),
-        "shortened": len(brief.shortened),
-        "omitted": len(brief.omitted),
-    }
-
-
-def promotion_data(promotion: Promotion) -> Json:
-    return {
-        "name": promotion.name,
-        "outcome": promotion.outcome,
-        "path": promotion.path,
-        "commitSha": promotion.commit_sha,
-        "notCarried": [{"ref": ref, "reason": reason} for ref, reason in promotion.not_carried],
-    }
+def _errors(issues: Iterable[Issue]) -> Problem | None:
+    errors = [issue for issue in issues if issue.severity == "error"]
+    if not errors:
+        return None
+    count = f"{len(errors)} errors, the first" if errors[1:] else "an error"
+    message = f"the journal has {count} in {errors[0].path.name}: {errors[0].message}"
+    return Problem("ERR_INVALID_MEMORY", message, (errors[0].hint,))

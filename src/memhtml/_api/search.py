@@ -1,29 +1,39 @@
-"""The ``data`` of each answer, for the command line and the MCP server."""
+"""Search, and the upkeep of its index."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
-from returns.result import Failure, Result, Success
-
-from memhtml._core.format.text import quoted
+from memhtml._api.operation import Answer, Fx, Json, flag, string, strings, tool, typed
+from memhtml._api.requests import FACETS, TYPE, parse_facets
 from memhtml.record import Record, href_to_path
-from memhtml.search import Hit, IndexStatus, InvalidQuery, SearchAnswer
+from memhtml.search import Hit, IndexStatus, SearchAnswer, SearchIndex
 from memhtml.search.results import COVERAGE_FLOOR
 
 
-def parse_facets(pairs: Iterable[str]) -> Result[dict[str, list[str]], InvalidQuery]:
-    """``name=value`` strings, as the ``facets`` of a search."""
-    facets: dict[str, list[str]] = {}
-    for pair in pairs:
-        name, _, value = map(str.strip, pair.partition("="))
-        if not (name and value):
-            return Failure(InvalidQuery(reason=f"the facet {quoted(pair)} is not written name=value"))
-        facets.setdefault(name, []).append(value)
-    return Success(facets)
+@tool(
+    "memory_search",
+    "reads",
+    "query",
+    query=string("Words, or a question. Double quotes make a phrase."),
+    limit=typed("integer", "10 by default.", minimum=1),
+    memory_types=typed("array", "Tasks are left out unless named.", items=TYPE),
+    workspace=string(),
+    tags=strings(),
+    entity=string(),
+    facets=FACETS,
+    include_archived=flag(),
+    as_of=string("An ISO date or instant: what was held true then."),
+)
+async def search(
+    fx: Fx, index: SearchIndex, query: str, facets: Sequence[str] = (), explain: bool = False, **options: Any
+) -> Answer[SearchAnswer]:
+    """Find the records that best match a query. Search before you start work and before you write. A hit's
+    contradicted_by lists live records that disagree with it."""
+    found = await fx(index.search(query, facets=parse_facets(fx, facets), **options))
+    return Answer("memory.hits", found, answer_data(found, entity=options.get("entity"), explain=explain))
 
 
-def answer_data(
-    answer: SearchAnswer, *, entity: str | None = None, explain: bool = False
-) -> dict[str, object]:
+def answer_data(answer: SearchAnswer, *, entity: str | None = None, explain: bool = False) -> Json:
     """``entity`` is the filter that the search was given. ``explain`` adds each hit's ``shares``."""
     return {
         "hits": [_hit(hit) | ({"shares": dict(hit.shares)} if explain else {}) for hit in answer.hits],
@@ -39,7 +49,7 @@ def answer_data(
     }
 
 
-def _hit(hit: Hit) -> dict[str, object]:
+def _hit(hit: Hit) -> Json:
     record = hit.record
     return {
         "path": record.path,
@@ -60,9 +70,16 @@ def successor(record: Record) -> str | None:
     return record.superseded_by and href_to_path(record.superseded_by)
 
 
-def status_data(status: IndexStatus, mode: str) -> dict[str, object]:
-    """The report of ``index rebuild``, ``index embed`` or ``index status``."""
-    return {
+async def index_report(
+    fx: Fx,
+    index: SearchIndex,
+    mode: Literal["rebuild", "embed", "status"],
+    progress: Callable[[int, int], None],
+) -> Answer[IndexStatus]:
+    """Run the method of the index that ``mode`` names, and report how the index then stands."""
+    run = {"rebuild": index.rebuild, "embed": index.embed, "status": index.status}[mode]
+    status = await fx(run(progress=progress))
+    data = {
         "mode": mode,
         "headSha": status.head_sha,
         "files" if mode == "status" else "filesIndexed": status.records,
@@ -75,3 +92,4 @@ def status_data(status: IndexStatus, mode: str) -> dict[str, object]:
         "vectorCoverageFloor": COVERAGE_FLOOR,
         "skipped": [{"path": path, "reason": reason} for path, reason in status.skipped.items()],
     }
+    return Answer("index.report", status, data)

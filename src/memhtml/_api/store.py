@@ -1,138 +1,46 @@
-"""The ``data`` of each answer, for the command line and the MCP server."""
+"""The operations that read a store, look after it, and exchange it with other machines."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from __future__ import annotations
 
-from memhtml._api.encoding import camel_case, plain
+from typing import TYPE_CHECKING, Any
+
+from memhtml._api.encoding import answer, camel_case, plain
+from memhtml._api.operation import Answer, Fx, Json, Problem, choice, string, strings, tool, typed
+from memhtml._api.requests import FACETS, TYPE, parse_facets
 from memhtml._core.format.dom import parse_document
 from memhtml._core.format.markup import write_children
-from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.paths import BUCKETS, workspace_of
 from memhtml._core.format.text import trim
 from memhtml.effect import split
-from memhtml.record import Record
-from memhtml.store import (
-    Applied,
-    BatchRejected,
-    DoctorReport,
-    DraftFailure,
-    HistoryEvent,
-    Moved,
-    Page,
-    Status,
-    Store,
-    Written,
-)
 
-Data: TypeAlias = dict[str, Any]
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
-MOST_LISTED = 500
-_NEIGHBORS = 3
+    from memhtml.access import Exported, Imported, Reinforced, Signal
+    from memhtml.record import Record
+    from memhtml.store import DoctorReport, HistoryEvent, Initialized, Page, Status, Store
+    from memhtml.sync import Synced
+
+SIGNALS = ("positive", "negative", "neutral")
+_MOST_LISTED = 500
 _CROWDED, _CROWDED_WITH_TASKS = 20, 10
 _METAS = (
-    *(
-        "memory_type",
-        "status",
-        "created_at",
-        "updated_at",
-        "confidence",
-        "importance",
-        "content_hash",
-        "author",
-    ),
-    *("session_id", "prompt_id", "turn_uuid", "valid_from", "valid_until", "reprieves", "archived_at"),
-    *("superseded_by", "needs_revision", "task_status", "due_at"),
+    *("memory_type", "status", "created_at", "updated_at", "confidence", "importance", "content_hash"),
+    *("author", "session_id", "prompt_id", "turn_uuid", "valid_from", "valid_until", "reprieves"),
+    *("archived_at", "superseded_by", "needs_revision", "task_status", "due_at"),
 )
 
 
-def written(result: Written) -> Data:
-    return {
-        "path": result.path,
-        "created": not result.deduped,
-        "deduped": result.deduped,
-        **({"existingPath": result.path} if result.deduped else {}),
-        "commitSha": result.commit_sha,
-        "contentHash": result.content_hash,
-        "contradicts": list(result.contradicts),
-    }
+async def init(fx: Fx, store: Store) -> Answer[Initialized]:
+    return answer("repo.init", await fx(store.init()))
 
 
-def archived(result: Moved) -> Data:
-    return {"path": result.path, "archivePath": result.to, "commitSha": result.commit_sha}
-
-
-async def applied(store: Store, result: Applied, *, conflicts: bool, near: bool) -> Data:
-    """The flags ask for each op's first rival and for its near duplicates. The batch has landed, so neither fails."""
-    sound = {at: it for at, it in enumerate(result.results) if isinstance(it, Written)}
-    positions = {it.path: at for at, it in reversed(sound.items()) if not it.deduped}
-    winners = {path: at for at, it in sound.items() for path in it.supersedes}
-    head = split(await store.head()).value_or(None) if conflicts or near else None
-    alike = split(await store.index.near_duplicates(positions)).value_or(None) if near else None
-
-    def about(path: str) -> Data:
-        record = head.get(path) if head else None
-        return {"path": path, "batch_index": positions.get(path), "claim": record and record.claim}
-
-    rows = [_row(at, None if isinstance(it, Written) else it) for at, it in enumerate(result.results)]
-    for at, it in sound.items():
-        rivals = (*it.contradicts, *it.supersedes) if conflicts else ()
-        twins = [
-            about(twin.path) | {"similarity": twin.similarity} for twin in (alike or {}).get(it.path, ())
-        ]
-        rows[at] |= {
-            "ok": True,
-            "skipped": False,
-            "path": it.path,
-            "deduped": it.deduped,
-            "existing_path": it.path if it.deduped else None,
-            "conflict": about(rivals[0]) if rivals else None,
-            "near_duplicates": twins or None,
-            "consolidated_into": winners.get(it.path),
-            "superseded_path": next(iter(it.supersedes), None),
-        }
-    return _batch(rows, result.commit_sha, degraded=near and alike is None)
-
-
-def rejected(failure: BatchRejected, total: int) -> Data:
-    return _batch([_row(at, failure.failures.get(at)) for at in range(total)], None)
-
-
-def _row(index: int, failure: DraftFailure | None) -> Data:
-    return {
-        "index": index,
-        "ok": False,
-        "path": None,
-        "deduped": False,
-        "existing_path": None,
-        "code": failure and failure.code,
-        "error": failure and str(failure),
-        "skipped": failure is None,
-        "conflict": None,
-        "near_duplicates": None,
-        "consolidated_into": None,
-        "superseded_path": None,
-    }
-
-
-def _batch(rows: Sequence[Data], sha: str | None, *, degraded: bool = False) -> Data:
-    summary = dict.fromkeys(("written", "deduped", "failed", "skipped", "consolidated"), 0)
-    for row in rows:
-        if not row["ok"]:
-            summary["skipped" if row["skipped"] else "failed"] += 1
-        elif row["consolidated_into"] is not None:
-            summary["consolidated"] += 1
-        else:
-            summary["deduped" if row["deduped"] else "written"] += 1
-    return {
-        "results": rows,
-        "summary": {"total": len(rows), **summary},
-        "commit_sha": sha,
-        "near_duplicates_degraded": degraded,
-    }
-
-
-def detail(record: Record) -> Data:
+@tool("memory_read", "reads", "path", path=string(), session_id=string("Unused."))
+async def read(fx: Fx, store: Store, path: str, session_id: str = "") -> Answer[Record]:
+    """The whole text of one record, with its links."""
+    record = await fx(store.read(path))
     article = parse_document(record.html).css_first("article")
-    return {
+    data = {
         "path": record.path,
         "title": record.title,
         "metas": {camel_case(name): value for name in _METAS if (value := getattr(record, name)) is not None},
@@ -145,9 +53,28 @@ def detail(record: Record) -> Data:
         "archived": record.archived,
         "warnings": list(record.warnings),
     }
+    shared = {key: value for key, value in data.items() if key not in ("html", "metas")}
+    for_tool = {"memoryType": record.memory_type, "meta": data["metas"]} | shared
+    return Answer("memory.detail", record, data, tool_data=for_tool)
 
 
-def listed(page: Page) -> Data:
+@tool(
+    "memory_list",
+    "reads",
+    memory_type=TYPE,
+    workspace=string(),
+    tag=string(),
+    entity=string(),
+    facets=FACETS,
+    para=choice(BUCKETS, "The top folder."),
+    limit=typed("integer", "At most 500.", minimum=1),
+    cursor=string("A next_cursor."),
+)
+async def list_records(
+    fx: Fx, store: Store, limit: int = 50, facets: Sequence[str] = (), **filters: Any
+) -> Answer[Page]:
+    """Page through records in the order of their paths."""
+    page = await fx(store.list(limit=min(limit, _MOST_LISTED), facets=parse_facets(fx, facets), **filters))
     files = [
         {
             "path": record.path,
@@ -163,22 +90,26 @@ def listed(page: Page) -> Data:
         }
         for record in page.records
     ]
-    return {"files": files, "nextCursor": page.next_cursor}
+    return Answer("memory.list", page, {"files": files, "nextCursor": page.next_cursor})
 
 
-def history(events: Sequence[HistoryEvent]) -> Data:
-    return {"path": events[-1].path, "events": plain(events)}
+@tool("memory_history", "reads", "path", path=string("Any path that the record has had."))
+async def history(fx: Fx, store: Store, path: str) -> Answer[tuple[HistoryEvent, ...]]:
+    """A record's life across moves and corrections, with the reasons, and where it is now."""
+    events = await fx(store.history(path))
+    return Answer("memory.history", events, {"path": events[-1].path, "events": plain(events)})
 
 
-async def status(store: Store, found: Status) -> Data:
-    has_state = (found.root / ".memhtml" / "state.db").exists()
-    return (
-        dict(plain(found)) | {"dirty": bool(found.dirty_paths), "hasState": has_state} | await _index(store)
-    )
+@tool("memory_status", "reads")
+async def status(fx: Fx, store: Store) -> Answer[Status]:
+    """Counts of what the store holds."""
+    found = await fx(store.status())
+    more = {"dirty": bool(found.dirty_paths), "hasState": (found.root / ".memhtml" / "state.db").exists()}
+    return Answer("status.health", found, plain(found) | more | await _index(store))
 
 
-async def _index(store: Store) -> Data:
-    """How search stands, once it has caught up. If it cannot, the rest of a report is still worth having."""
+async def _index(store: Store) -> Json:
+    """Bring the search index up to date and describe it. If that fails, the report says that it is not fresh."""
     from memhtml.search.results import COVERAGE_FLOOR
 
     index = split(await store.index.status(progress=store._branch.progress)).value_or(None)
@@ -192,25 +123,10 @@ async def _index(store: Store) -> Data:
     }
 
 
-async def neighbors(store: Store, records: Mapping[str, Record]) -> Data:
-    """What the store already holds on the subject of each new record, by its path. A failed search finds nothing."""
-    from memhtml.search import MAX_QUERY_LENGTH
-
-    found, unused = [], "there was nothing to look for"
-    for path, record in records.items():
-        searched = split(await store.search(record.claim[:MAX_QUERY_LENGTH], limit=_NEIGHBORS))
-        answer = searched.value_or(None)
-        unused = answer.dropped.get("vector", "") if answer else str(searched.failure())
-        hits = [
-            {"path": hit.record.path, "score": hit.score, "arms": list(hit.shares), "claim": hit.record.claim}
-            for hit in (answer.hits if answer else ())
-        ]
-        found.append({"path": path, "hits": hits})
-    return {"neighbors": found, "vector": {"used": not unused, "reason": unused or None}}
-
-
-async def doctor(store: Store, report: DoctorReport) -> Data:
-    return {
+async def doctor(fx: Fx, store: Store, fix: bool) -> Answer[DoctorReport]:
+    """Check the store. A damaged file or a dangling edge is the answer's problem."""
+    report = await fx(store.doctor(fix=fix))
+    data = {
         "root": str(report.root),
         "healthy": report.healthy,
         "dangling": plain(report.dangling),
@@ -235,3 +151,30 @@ async def doctor(store: Store, report: DoctorReport) -> Data:
         "dirty": list(report.dirty_paths),
         **({"repaired": plain(report.repaired)} if report.repaired else {}),
     }
+    advice = ["Run `memhtml doctor --fix` to mend the edges."] * bool(report.dangling)
+    advice += ["Repair or remove each damaged file, and commit that with git."] * bool(report.unparseable)
+    found = f"damaged files: {len(report.unparseable)}, dangling edges: {len(report.dangling)}"
+    problem = None if report.healthy else Problem("ERR_INVALID_MEMORY", found, tuple(advice))
+    return Answer("doctor.report", report, data, problem)
+
+
+@tool("memory_reinforce", "adds", "paths", "signal", paths=strings(), signal=choice(SIGNALS))
+async def reinforce(fx: Fx, store: Store, paths: Sequence[str], signal: Signal) -> Answer[Reinforced]:
+    """Say whether records helped. Helpful ones rank higher among equal matches."""
+    return answer("memory.reinforced", await fx(store.reinforce(paths, signal)))
+
+
+async def export_state(fx: Fx, store: Store) -> Answer[Exported]:
+    return answer("state.export", await fx(store.export_state()))
+
+
+async def import_state(fx: Fx, store: Store) -> Answer[Imported]:
+    done = await fx(store.import_state())
+    # An import creates the database, so one that succeeds always has it.
+    return Answer("state.import", done, plain(done) | {"hasState": True})
+
+
+@tool("memory_sync", "exchanges", remote=string("The name of a git remote."))
+async def sync(fx: Fx, store: Store, **options: Any) -> Answer[Synced]:
+    """Exchange records and usage counts with other machines, through the store's git remote."""
+    return answer("sync.report", await fx(store.sync(**options)))

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from memhtml._api.durable import Row, conversation_data, delivery_data, entry_data, history_data, state_data
-from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, group, table, text
-from memhtml.durable import Address, ConversationId, EntryId, Inspector
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
+from memhtml._api import durable as api
+from memhtml._api.operation import Answer, Fx, Json
+from memhtml._cli._frame import Invocation, Lines, Reply, command, group, table, text
 
 durable = group(
     "durable",
@@ -28,7 +24,6 @@ durable = group(
       memhtml durable history agent.db app.todos
     """,
 )
-
 _file = click.argument("file")
 _limit = click.option(
     "--limit",
@@ -45,12 +40,9 @@ def _brief(value: object) -> str:
     return shown if len(shown) <= 160 else f"{shown[:159]}…"
 
 
-def _listing(name: str, rows: list[Row], columns: Sequence[str]) -> Reply:
-    def show() -> Iterator[RenderableType]:
-        cells = ([_brief(row[key]) if key == "data" else row[key] for key in columns] for row in rows)
-        yield table(columns, cells) if rows else f"No {name}."
-
-    return Reply(f"durable.{name}", {name: rows}, show)
+def _show_rows(answer: Answer[list[Json]], *columns: str) -> Lines:
+    cells = ([_brief(row[key]) if key == "data" else row[key] for key in columns] for row in answer.result)
+    yield table(columns, cells) if answer.result else f"No {answer.type.removeprefix('durable.')}."
 
 
 @command("conversations", durable)
@@ -64,9 +56,8 @@ async def conversations(fx: Fx, call: Invocation, file: str) -> Reply:
     Example:
       memhtml durable conversations agent.db
     """
-    counts = await fx(Inspector(file).conversations())
-    rows = [conversation_data(found, count) for found, count in counts.items()]
-    return _listing("conversations", rows, ("id", "entries", "parent", "at"))
+    answer = await api.conversations(fx, file)
+    return answer, _show_rows(answer, "id", "entries", "parent", "at")
 
 
 @command("entries", durable)
@@ -76,17 +67,15 @@ async def conversations(fx: Fx, call: Invocation, file: str) -> Reply:
 )
 @click.option("--before", type=int, metavar="ID", help="Only entries before this one, to page back.")
 @_limit
-async def entries(
-    fx: Fx, call: Invocation, file: str, conversation: ConversationId, before: EntryId | None, limit: int
-) -> Reply:
+async def entries(fx: Fx, call: Invocation, **request: Any) -> Reply:
     """Show the end of a transcript, inherited entries included.
 
     \b
     Example:
       memhtml durable entries agent.db --limit 5
     """
-    rows = list(map(entry_data, await fx(Inspector(file).entries(conversation, before=before, limit=limit))))
-    return _listing("entries", rows, ("id", "seq", "kind", "data"))
+    answer = await api.entries(fx, **request)
+    return answer, _show_rows(answer, "id", "seq", "kind", "data")
 
 
 @command("states", durable)
@@ -100,21 +89,21 @@ async def states(fx: Fx, call: Invocation, file: str, kind: str | None, retired:
     Example:
       memhtml durable states agent.db --kind app.todos
     """
-    rows = list(map(state_data, await fx(Inspector(file).states(kind, retired=retired))))
+    answer = await api.states(fx, file, kind, retired)
+    return answer, _show_states(answer.result)
 
-    def cells(row: Row) -> tuple[object, ...]:
+
+def _show_states(rows: list[Json]) -> Lines:
+    def cells(row: Json) -> tuple[object, ...]:
         owner = f"{row['scope']} {row['owner'] or ''}"
         key = None if row["key"] is None else _brief(row["key"])
         return row["kind"], owner, key, row["version"], row["retiredAt"] or row["changedAt"], _value(row)
 
-    def show() -> Iterator[RenderableType]:
-        headings = ("kind", "owner", "key", "version", "seq", "value")
-        yield table(headings, map(cells, rows)) if rows else "No states."
-
-    return Reply("durable.states", {"states": rows}, show)
+    headings = ("kind", "owner", "key", "version", "seq", "value")
+    yield table(headings, map(cells, rows)) if rows else "No states."
 
 
-def _value(row: Row) -> object:
+def _value(row: Json) -> object:
     return text("retired", "dim") if row["retiredAt"] else _brief(row["value"])
 
 
@@ -124,9 +113,7 @@ def _value(row: Row) -> object:
 @click.option("--owner", type=int, metavar="ID", help="The conversation or task, if several have this kind.")
 @click.option("--key", metavar="KEY", help="The member of a family.")
 @_limit
-async def history(
-    fx: Fx, call: Invocation, file: str, kind: str, owner: int | None, key: str | None, limit: int
-) -> Reply:
+async def history(fx: Fx, call: Invocation, **request: Any) -> Reply:
     """Show how one value changed: its bases and JSON Patch deltas.
 
     State that is not rewindable keeps only the revisions since its newest base.
@@ -135,37 +122,21 @@ async def history(
     Example:
       memhtml durable history agent.db app.todos --owner 1
     """
-    known = await fx(Inspector(file).addresses(kind))
-    matches = [found for found in known if owner in (None, found.owner) and key == found.key]
-    if len(matches) != 1:
-        fx.fail(_unclear(kind, matches or known, ambiguous=bool(matches)))
-    lives = list(map(history_data, await fx(Inspector(file).history(matches[0], limit=limit))))
+    answer = await api.history(fx, **request)
+    return answer, _show_history(str(answer.result), answer.data["incarnations"])
 
-    def cells(revision: Row) -> tuple[object, ...]:
+
+def _show_history(address: str, lives: list[Json]) -> Lines:
+    def cells(revision: Json) -> tuple[object, ...]:
         stored = f"base v{revision['version']}" if "base" in revision else "delta"
-        return (
-            revision["number"],
-            revision["seq"],
-            stored,
-            _brief(revision.get("base", revision.get("patch"))),
-        )
+        content = _brief(revision.get("base", revision.get("patch")))
+        return revision["number"], revision["seq"], stored, content
 
-    def show() -> Iterator[RenderableType]:
-        for life in lives:
-            yield text(f"{matches[0]}, {life['history']}, created at seq {life['createdAt']}", "bold")
-            if life["revisions"]:
-                yield table(("revision", "seq", "stored", "content"), map(cells, life["revisions"]))
-            yield f"retired at seq {life['retiredAt']}" if life["retiredAt"] else f"now {_value(life)}"
-
-    return Reply("durable.history", {"incarnations": lives}, show)
-
-
-def _unclear(kind: str, near: Sequence[Address], *, ambiguous: bool) -> Problem:
-    advice = [f"Choose with --owner and --key: {', '.join(map(str, near[:5]))}."] if near else []
-    advice.append("`memhtml durable states FILE --retired` lists every value.")
-    if ambiguous:
-        return Problem("ERR_MISSING_ARGUMENT", f"{len(near)} values have the kind {kind!r}", tuple(advice), 2)
-    return Problem("ERR_PATH_NOT_FOUND", f"the file holds no such value of the kind {kind!r}", tuple(advice))
+    for life in lives:
+        yield text(f"{address}, {life['history']}, created at seq {life['createdAt']}", "bold")
+        if life["revisions"]:
+            yield table(("revision", "seq", "stored", "content"), map(cells, life["revisions"]))
+        yield f"retired at seq {life['retiredAt']}" if life["retiredAt"] else f"now {_value(life)}"
 
 
 @command("deliveries", durable)
@@ -177,5 +148,5 @@ async def deliveries(fx: Fx, call: Invocation, file: str) -> Reply:
     Example:
       memhtml durable deliveries agent.db
     """
-    rows = list(map(delivery_data, await fx(Inspector(file).deliveries())))
-    return _listing("deliveries", rows, ("seq", "title", "status", "path", "reason"))
+    answer = await api.deliveries(fx, file)
+    return answer, _show_rows(answer, "seq", "title", "status", "path", "reason")

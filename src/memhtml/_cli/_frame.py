@@ -2,77 +2,59 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import functools
 import json
 import os
 import re
 import sys
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
 import click
 
-from memhtml._core.os.threads import run_without_a_loop
-from memhtml.effect import Do, Raise, run
+from memhtml._api.operation import Answer, Fx, Problem
+from memhtml.effect import Do, run
 from memhtml.failures import TaggedFailure
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
+    from rich.progress import Progress
     from rich.table import Table
     from rich.text import Text
 
+    from memhtml.store import Store
+
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+# Options that other commands, or git, let one repeat. Keeping only the last value would drop the others unseen.
+_GIVEN_ONCE = {"--type", "--tag", "--entity", "--claim", "--body", "--message", "--file"}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-@attrs.frozen
-class Problem:
-    """Why a command did not do its job. ``status`` is 2 for a usage error."""
-
-    code: str
-    error: str
-    suggestions: tuple[str, ...] = ()
-    status: int = 1
-
-    @classmethod
-    def of(cls, failure: TaggedFailure) -> Problem:
-        return cls(failure.code, str(failure), failure.suggestions)
-
-
-@attrs.frozen
-class Reply:
-    """A command's answer: the envelope's ``type`` and ``data``, and ``show`` to render it for people.
-
-    ``show`` is called only on a terminal; a plain string that it gives is printed as inert text.
-    """
-
-    type: str
-    data: Mapping[str, object]
-    show: Callable[[], Iterable[RenderableType]]
-    problem: Problem | None = None
-
-
-Fx: TypeAlias = Raise[TaggedFailure | Problem]
+Lines: TypeAlias = "Iterable[RenderableType]"
+"""What a command shows on a terminal. Give a generator if it needs rich, which a pipe then never imports."""
+Reply: TypeAlias = tuple[Answer[Any], Lines]
+"""A command's answer, and the same for people. A plain string among the lines is printed as inert text."""
 
 
 @attrs.define
 class Invocation:
-    """The global flags of one run."""
+    """The global flags of one run, and the progress bars that it has started."""
 
     repo: str | None = None
     json: bool = False
     dense: bool = False
+    _bars: dict[str, Progress] = attrs.field(factory=dict, init=False)
 
     @property
     def for_people(self) -> bool:
         return sys.stdout.isatty() and not (self.json or self.dense)
 
     def root(self, fx: Fx) -> Path:
-        """The store that this run is about."""
+        """The path of the store, refused if it comes from the environment and that is forbidden."""
         if not self.repo and os.environ.get("MEMHTML_REFUSE_ENV_ROOT") == "1":
             fx.fail(Problem("ERR_REPO_REQUIRED", "MEMHTML_REFUSE_ENV_ROOT is set", ("Pass --repo DIR.",), 2))
         return self.named_root
@@ -82,41 +64,47 @@ class Invocation:
         named = self.repo or os.environ.get("MEMHTML_ROOT", "").strip() or "~/memhtml"
         return Path(os.path.abspath(os.path.expanduser(named)))
 
-    @contextmanager
-    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
+    def store(self, fx: Fx) -> Store:
+        """The store, with a progress bar should its cache have to be built."""
+        from memhtml.store import Store
+
+        return Store(self.root(fx), progress=self.progress("Reading records"))
+
+    def progress(self, label: str) -> Callable[[int, int], None]:
         """A ``(done, total)`` callback. On a terminal its first call starts a bar on stderr."""
-        bars: list[Any] = []
 
         def advance(done: int, total: int) -> None:
-            if not (sys.stderr.isatty() and (bars or done < total)):
-                return
-            if not bars:
+            if label not in self._bars and done < total and sys.stderr.isatty():
                 from rich.progress import Progress
 
-                bars.append(Progress(console=_console(stderr=True), transient=True, redirect_stdout=False))
-                bars[0].add_task(label)
-                bars[0].start()
-            bars[0].update(0, completed=done, total=total)
+                started = Progress(console=_console(stderr=True), transient=True, redirect_stdout=False)
+                started.add_task(label)
+                started.start()
+                self._bars[label] = started
+            if bar := self._bars.get(label):
+                bar.update(bar.task_ids[0], completed=done, total=total)
 
-        try:
-            yield advance
-        finally:
-            for bar in bars:
-                bar.stop()
+        return advance
 
-    def finish(self, answer: Reply | Problem) -> int:
-        """Print the answer and give the exit status."""
-        reply, problem = (answer, answer.problem) if isinstance(answer, Reply) else (None, answer)
+    def stop_bars(self) -> None:
+        while self._bars:
+            self._bars.popitem()[1].stop()
+
+    def finish(self, reply: Reply | Problem) -> int:
+        """Print the reply or the problem, and give the exit status."""
+        self.stop_bars()
+        answer, lines = (None, ()) if isinstance(reply, Problem) else reply
+        problem = reply if isinstance(reply, Problem) else reply[0].problem
         if self.for_people:
-            _show(reply, problem)
+            _show(lines, problem)
         else:
-            self._print_envelope(reply, problem)
+            self._print_envelope(answer, problem)
         return problem.status if problem else 0
 
-    def _print_envelope(self, reply: Reply | None, problem: Problem | None) -> None:
+    def _print_envelope(self, answer: Answer[Any] | None, problem: Problem | None) -> None:
         envelope: dict[str, object] = {"apiVersion": "1"}
-        if reply:
-            envelope |= {"type": reply.type, "data": reply.data}
+        if answer:
+            envelope |= {"type": answer.type, "data": answer.data}
         if problem:
             envelope |= {"error": problem.error, "code": problem.code, "suggestions": problem.suggestions}
         if self.dense:
@@ -138,11 +126,11 @@ def _console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def _show(reply: Reply | None, problem: Problem | None) -> None:
-    out, err = _console(), _console(stderr=True)
-    for item in reply.show() if reply else ():
-        from rich.text import Text
+def _show(lines: Lines, problem: Problem | None) -> None:
+    from rich.text import Text
 
+    out, err = _console(), _console(stderr=True)
+    for item in lines:
         # Lines are left to the terminal to wrap, so that a path stays whole when it is copied.
         out.print(text(item) if isinstance(item, str) else item, soft_wrap=isinstance(item, str | Text))
     if problem:
@@ -173,10 +161,29 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     return grid
 
 
+def details(rows: Iterable[tuple[str, object]]) -> Table:
+    """A list of names and values, without the values that are None or empty text."""
+    return table((), ((text(name, "dim"), value) for name, value in rows if value not in (None, "")))
+
+
+def warned(lines: Lines, warnings: Iterable[str]) -> Lines:
+    """The lines, and then the warnings in yellow."""
+    yield from lines
+    yield from (text(warning, "yellow") for warning in warnings)
+
+
+def short(sha: str | None) -> str:
+    return (sha or "")[:10]
+
+
 def global_options() -> list[click.Parameter]:
     """The flags that are accepted before and after any command's name."""
 
     def keep(ctx: click.Context, option: click.Parameter, value: object) -> None:
+        if (
+            value == "" and not ctx.resilient_parsing
+        ):  # an unset shell variable must not mean the default store
+            raise click.BadParameter("it is empty")
         if value and option.name:
             setattr(ctx.ensure_object(Invocation), option.name, value)
 
@@ -210,6 +217,24 @@ class Group(click.Group):
         return super().resolve_command(ctx, args)
 
 
+class _Command(click.Command):
+    """A command that refuses two different values for an option of `_GIVEN_ONCE`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        params = [copy.copy(it) for it in self.get_params(ctx)]
+        single = [it for it in params if _GIVEN_ONCE.intersection(it.opts) and not it.multiple]
+        for option in single:
+            option.multiple = True
+        given = (
+            click.Command(None, params=params, add_help_option=False).make_parser(ctx).parse_args([*args])[0]
+        )
+        for option in single:
+            values = given.get(option.name or "")
+            if isinstance(values, list) and len(set(values)) > 1 and not ctx.resilient_parsing:
+                raise click.BadParameter("it takes one value here, and was given several", ctx, option)
+        return super().parse_args(ctx, args)
+
+
 def group(name: str, help: str) -> Group:
     """A command with subcommands."""
     return Group(name, help=help, params=global_options())
@@ -221,21 +246,23 @@ def command(
     """Make a command of ``async def body(fx: Fx, call: Invocation, **flags) -> Reply``.
 
     Put it above the ``click.option`` decorators. The body's docstring is the help, and ends with an example.
-    A body that ``waits`` for no lock or timer runs without an event loop, and so starts sooner.
+    Pass ``waits=False`` if it never waits for a lock or a timer: it then runs without an event loop, and starts sooner.
     """
 
     def decorate(body: Callable[..., Coroutine[Any, Any, Reply]]) -> click.Command:
         async def answer(call: Invocation, flags: dict[str, object]) -> Reply | Problem:
             with Do[TaggedFailure | Problem]() as fx:
                 return await body(fx, call, **flags)
-            return fx.failure if isinstance(fx.failure, Problem) else Problem.of(fx.failure)
+            return Problem.of(fx.failure)
 
         @functools.wraps(body)
         def callback(**flags: object) -> int:
+            from memhtml._core.os.threads import run_without_a_loop
+
             call = click.get_current_context().ensure_object(Invocation)
             return call.finish((run if waits else run_without_a_loop)(answer(call, flags)))
 
-        made = click.command(name)(callback)
+        made = click.command(name, cls=_Command)(callback)
         made.params += global_options()
         if parent:
             parent.add_command(made)

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import click
 
-from memhtml._api import journal as _wire
-from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, group, table, text
+from memhtml._api import journal as api
+from memhtml._api.operation import Answer, Fx, Problem
+from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, table, text, warned
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
-from memhtml.journal import EntryField, Issue, Journal, JournalEntry, open_journal
+from memhtml.journal import Issue, Journal, JournalEntry, open_journal
 from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-    from memhtml.record import MemoryType
 
 journal = group(
     "journal",
@@ -52,22 +49,16 @@ def _directory_option() -> click.Option:
 
 journal.params.append(_directory_option())
 
-
-class _Answer(NamedTuple):
-    """A reply, and the bare lines that ``-o`` prints in its place."""
-
-    reply: Reply
-    bare: Iterable[str]
-
-
-_Body: TypeAlias = Callable[..., Coroutine[Any, Any, _Answer]]
+_Reply: TypeAlias = tuple[Answer[Any], Lines, Iterable[str]]
+"""An answer, its lines for a terminal, and the bare lines that ``-o`` prints instead."""
+_Body: TypeAlias = Callable[..., Coroutine[Any, Any, _Reply]]
 
 
 def _command(name: str, bare: str = "name") -> Callable[[_Body], click.Command]:
     """A subcommand with ``--dir`` and ``-o``, whose body also gets the open journal."""
 
     def decorate(body: _Body) -> click.Command:
-        async def answer(fx: Fx, call: Invocation, flags: dict[str, object]) -> _Answer:
+        async def run(fx: Fx, call: Invocation, flags: dict[str, object]) -> _Reply:
             directory = click.get_current_context().meta.get(__name__)
             return await body(fx, call, await fx(open_journal(directory=directory)), **flags)
 
@@ -75,24 +66,26 @@ def _command(name: str, bare: str = "name") -> Callable[[_Body], click.Command]:
         async def printed(fx: Fx, call: Invocation, output: str | None, **flags: object) -> Reply:
             call.json |= output == "json"
             if output != bare:
-                return (await answer(fx, call, flags)).reply
+                return (await run(fx, call, flags))[:2]
             with Do[TaggedFailure | Problem]() as inner:
-                reply, lines = await answer(inner, call, flags)
-                raise _print_bare(lines, reply.problem)
-            failure = inner.failure
-            raise _print_bare((), failure if isinstance(failure, Problem) else Problem.of(failure))
+                answer, _, lines = await run(inner, call, flags)
+                raise _print_bare(call, lines, answer.problem)
+            raise _print_bare(call, (), Problem.of(inner.failure))
 
         made = command(name, journal)(printed)
         help = f"Print the JSON envelope, or only the {bare}, whether piped or not."
-        choice = click.Option(["-o", "--output"], type=click.Choice(["json", bare]), help=help)
+        choice = click.Option(
+            ["-o", "--output"], type=click.Choice(["json", bare], case_sensitive=False), help=help
+        )
         made.params += [choice, _directory_option()]
         return made
 
     return decorate
 
 
-def _print_bare(lines: Iterable[str], problem: Problem | None) -> click.exceptions.Exit:
-    """Keep standard output for the lines alone, since another program is going to read it."""
+def _print_bare(call: Invocation, lines: Iterable[str], problem: Problem | None) -> click.exceptions.Exit:
+    """Print the lines alone on standard output, for another program to read, and any problem on standard error."""
+    call.stop_bars()
     for line in lines:
         click.echo(text(line).plain.encode())
     if problem:
@@ -107,7 +100,7 @@ _if_revision = click.option(
 
 @_command("ls")
 @click.option("--grep", default="", metavar="TEXT", help="Only entries that hold this text, in any case.")
-async def ls(fx: Fx, call: Invocation, book: Journal, grep: str) -> _Answer:
+async def ls(fx: Fx, call: Invocation, book: Journal, grep: str) -> _Reply:
     """List the entries, and what is wrong with any.
 
     A file that cannot be read hides no other entry. Exits 1 if an issue is an error.
@@ -116,29 +109,30 @@ async def ls(fx: Fx, call: Invocation, book: Journal, grep: str) -> _Answer:
     Example:
       memhtml journal ls --grep dns
     """
-    found = await fx(book.inspect(grep=grep))
+    answer = await api.list_entries(fx, book, grep)
+    found = answer.result
 
-    def show() -> Iterator[RenderableType]:
+    def show() -> Lines:
         if found.entries:
             yield table(("name", "type", "status", "updated", "about"), map(_row, found.entries))
         else:
             yield f"No entries{f' with {grep!r}' if grep else ''} in {book.directory}."
         yield from _show_issues(found.issues)
 
-    reply = Reply("journal.list", _wire.inspection_data(found), show, _errors(found.issues))
-    return _Answer(reply, (entry.name for entry in found.entries))
+    return answer, show(), (entry.name for entry in found.entries)
 
 
 @_command("get")
 @click.argument("name")
-async def get(fx: Fx, call: Invocation, book: Journal, name: str) -> _Answer:
+async def get(fx: Fx, call: Invocation, book: Journal, name: str) -> _Reply:
     """Show one entry.
 
     \b
     Example:
       memhtml journal get faster-import
     """
-    return _entry_answer(await fx(book.get(name)))
+    answer = await api.get(fx, book, name)
+    return answer, _show_entry(answer.result), [answer.result.name]
 
 
 @_command("put")
@@ -151,27 +145,19 @@ async def get(fx: Fx, call: Invocation, book: Journal, name: str) -> _Answer:
 @click.option(
     "--excerpt", default="", help="The evidence, copied in. Only for an elimination, which needs it."
 )
-@click.option("--ref", multiple=True, metavar='"KIND: TARGET"', help="What the entry points at. Repeatable.")
-@click.option("--reference", multiple=True, metavar="NAME", help="A related entry. Repeatable.")
+@click.option(
+    "--ref", "refs", multiple=True, metavar='"KIND: TARGET"', help="What the entry points at. Repeatable."
+)
+@click.option("--reference", "references", multiple=True, metavar="NAME", help="A related entry. Repeatable.")
 @click.option(
     "--clear",
     multiple=True,
-    type=click.Choice(["status", "body", "references"]),
+    type=click.Choice(api.CLEARABLE, case_sensitive=False),
     help="Empty this field. Repeatable.",
 )
 @click.option("--amend", is_flag=True, help="Fail if there is no such entry, instead of creating it.")
 @_if_revision
-async def put(
-    fx: Fx,
-    call: Invocation,
-    book: Journal,
-    name: str,
-    ref: Sequence[str],
-    reference: Sequence[str],
-    clear: Sequence[EntryField],
-    amend: bool,
-    **fields: Any,
-) -> _Answer:
+async def put(fx: Fx, call: Invocation, book: Journal, **fields: Any) -> _Reply:
     """Create an entry, or change the fields that are given.
 
     NAME is lower-case words joined by hyphens. A new entry needs --type, which never changes, and a --ref,
@@ -184,26 +170,25 @@ async def put(
         --ref "node: file:src/app.py" --body "DNS is not why import is slow." --excerpt "lookup 2ms"
       memhtml journal put not-dns --amend --status done
     """
-    lists: dict[str, Any] = {"refs": "\n".join(ref), "references": ",".join(reference), "clear": clear}
-    return _entry_answer(await fx(_wire.put(book, name, allow_missing=not amend, **lists, **fields)))
+    answer = await api.put(fx, book, **fields)
+    return answer, _show_entry(answer.result), [answer.result.name]
 
 
 @_command("delete")
 @click.argument("name")
 @_if_revision
-async def delete(fx: Fx, call: Invocation, book: Journal, name: str, if_revision: str | None) -> _Answer:
+async def delete(fx: Fx, call: Invocation, book: Journal, name: str, if_revision: str | None) -> _Reply:
     """Remove an entry for good, even one that cannot be read.
 
     \b
     Example:
       memhtml journal delete faster-import
     """
-    await fx(book.delete(name, if_revision=if_revision))
-    return _Answer(Reply("journal.deleted", _wire.deletion_data(name), lambda: [f"Deleted {name}."]), [name])
+    return await api.delete(fx, book, name, if_revision), [f"Deleted {name}."], [name]
 
 
 @_command("verify")
-async def verify(fx: Fx, call: Invocation, book: Journal) -> _Answer:
+async def verify(fx: Fx, call: Invocation, book: Journal) -> _Reply:
     """Check every entry, and that its refs still resolve.
 
     doc and file: refs are looked for in the repository, and `node: memory:PATH` refs in the memory store,
@@ -214,17 +199,11 @@ async def verify(fx: Fx, call: Invocation, book: Journal) -> _Answer:
     Example:
       memhtml journal verify
     """
-    from memhtml._cli._options import opened
-
-    with opened(fx, call) as store:
-        found = await fx(book.verify(store=store))
-
-    def show() -> Iterator[RenderableType]:
-        yield from _show_issues(found.issues)
-        yield f"Entries: {found.entries}. Issues: {len(found.issues) or 'none'}."
-
-    reply = Reply("journal.verified", _wire.verification_data(found), show, _errors(found.issues))
-    return _Answer(reply, dict.fromkeys(issue.path.name.removesuffix(".md") for issue in found.issues))
+    answer = await api.verify(fx, book, call.store(fx))
+    found = answer.result
+    total = f"Entries: {found.entries}. Issues: {len(found.issues) or 'none'}."
+    names = dict.fromkeys(issue.path.name.removesuffix(".md") for issue in found.issues)
+    return answer, itertools.chain(_show_issues(found.issues), [total]), names
 
 
 @_command("brief", "markdown")
@@ -236,7 +215,7 @@ async def verify(fx: Fx, call: Invocation, book: Journal) -> _Answer:
     metavar="BYTES",
     help="The most that the Markdown may take.",
 )
-async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Answer:
+async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Reply:
     """Sum up open plans, decisions and eliminations as Markdown.
 
     Read it at the start of a run. The newest entries come first, and the last section says what was left out.
@@ -245,21 +224,20 @@ async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Answer
     Example:
       memhtml journal brief --budget 4000 -o markdown
     """
-    made = await fx(book.brief(budget=budget))
-    lines = [made.markdown.removesuffix("\n")]
-    return _Answer(Reply("journal.brief", _wire.brief_data(made), lambda: lines), lines)
+    answer = await api.brief(fx, book, budget)
+    lines = [answer.result.markdown.removesuffix("\n")]
+    return answer, lines, lines
 
 
 @_command("promote", "path")
 @click.argument("name")
 @click.option(
     "--type",
-    "kind",
     metavar="TYPE",
     help="The memory's type. [default: precedent for a decision, verdict for an elimination, procedural for "
     "a plan, semantic for a pointer]",
 )
-async def promote(fx: Fx, call: Invocation, book: Journal, name: str, kind: MemoryType | None) -> _Answer:
+async def promote(fx: Fx, call: Invocation, book: Journal, name: str, type: str | None) -> _Reply:
     """Copy an entry into the memory store, where search finds it.
 
     Refs become citations. `node: memory:PATH` refs, and references to entries that were promoted, become
@@ -270,22 +248,20 @@ async def promote(fx: Fx, call: Invocation, book: Journal, name: str, kind: Memo
     Example:
       memhtml journal promote not-dns
     """
-    from memhtml._cli._options import opened
+    answer = await api.promote(fx, book, call.store(fx), name, type)
+    done = answer.result
 
-    with opened(fx, call) as store:
-        done = await fx(book.promote(name, store=store, memory_type=kind))
-
-    def show() -> Iterator[RenderableType]:
+    def show() -> Lines:
         said = {"created": "Promoted to", "updated": "Updated, at", "unchanged": "Already promoted, at"}
         yield f"{said[done.outcome]} {done.path}"
         for ref, reason in done.not_carried:
             yield text("not carried: ", "yellow") + text(f"{ref} ({reason})")
 
-    return _Answer(Reply("journal.promoted", _wire.promotion_data(done), show), [done.path])
+    return answer, show(), [done.path]
 
 
 @_command("cursor", "text")
-async def cursor(fx: Fx, call: Invocation, book: Journal) -> _Answer:
+async def cursor(fx: Fx, call: Invocation, book: Journal) -> _Reply:
     """Show cursor.md, where older programs noted their place.
 
     It is read-only. Note where work stopped in a plan instead.
@@ -294,47 +270,42 @@ async def cursor(fx: Fx, call: Invocation, book: Journal) -> _Answer:
     Example:
       memhtml journal cursor
     """
-    found = await fx(book.read_cursor())
-    lines = [found.removesuffix("\n")] if found else []
-
-    def show() -> list[RenderableType]:
-        return [*lines, text(_wire.CURSOR_WARNING, "dim")] if found else ["This journal has no cursor."]
-
-    return _Answer(Reply("journal.cursor", _wire.cursor_data(found), show), lines)
+    answer = await api.cursor(fx, book)
+    if not answer.result:
+        return answer, ["This journal has no cursor."], []
+    lines = [answer.result.removesuffix("\n")]
+    return answer, warned(lines, [answer.data["warning"]]), lines
 
 
 @_command("dir", "path")
-async def directory(fx: Fx, call: Invocation, book: Journal) -> _Answer:
+async def directory(fx: Fx, call: Invocation, book: Journal) -> _Reply:
     """Show where the journal is kept.
 
     \b
     Example:
       memhtml journal dir -o path
     """
-    where = str(book.directory)
-    return _Answer(Reply("journal.dir", {"dir": where}, lambda: [where]), [where])
+    answer = api.directory(book)
+    return answer, [answer.result], [answer.result]
 
 
-def _entry_answer(entry: JournalEntry) -> _Answer:
-    def show() -> Iterator[RenderableType]:
-        rows = [
-            ("name", entry.name),
-            ("type", entry.type),
-            ("status", entry.status),
-            *(("ref", str(ref)) for ref in entry.refs),
-            ("references", ", ".join(entry.references)),
-            ("created", _when(entry.created)),
-            ("updated", _when(entry.updated)),
-            ("revision", entry.revision),
-        ]
-        yield table((), ((text(label, "dim"), value) for label, value in rows if value))
-        if entry.body:
-            yield f"\n{entry.body}"
-        if entry.excerpt:
-            yield text("\nexcerpt", "dim")
-            yield entry.excerpt
-
-    return _Answer(Reply("journal.entry", _wire.entry_data(entry), show), [entry.name])
+def _show_entry(entry: JournalEntry) -> Lines:
+    rows = [
+        ("name", entry.name),
+        ("type", entry.type),
+        ("status", entry.status),
+        *(("ref", str(ref)) for ref in entry.refs),
+        ("references", ", ".join(entry.references)),
+        ("created", _when(entry.created)),
+        ("updated", _when(entry.updated)),
+        ("revision", entry.revision),
+    ]
+    yield details(rows)
+    if entry.body:
+        yield f"\n{entry.body}"
+    if entry.excerpt:
+        yield text("\nexcerpt", "dim")
+        yield entry.excerpt
 
 
 def _row(entry: JournalEntry) -> Sequence[object]:
@@ -350,17 +321,8 @@ def _when(seconds: int) -> str:
         return str(seconds)
 
 
-def _show_issues(issues: Iterable[Issue]) -> Iterator[RenderableType]:
+def _show_issues(issues: Iterable[Issue]) -> Lines:
     for issue in issues:
         label = text(f"{issue.severity} {issue.code}: ", "red" if issue.severity == "error" else "yellow")
         yield label + text(issue.message if issue.entry else f"{issue.path}: {issue.message}")
         yield text(f"  {issue.hint}", "dim")
-
-
-def _errors(issues: Iterable[Issue]) -> Problem | None:
-    errors = [issue for issue in issues if issue.severity == "error"]
-    if not errors:
-        return None
-    count = f"{len(errors)} errors, the first" if errors[1:] else "an error"
-    message = f"the journal has {count} in {errors[0].path.name}: {errors[0].message}"
-    return Problem("ERR_INVALID_MEMORY", message, (errors[0].hint,))

@@ -11,34 +11,24 @@ from typing import NoReturn
 import click
 
 from memhtml import __version__
-from memhtml._cli._frame import HELP_OPTIONS, Group, Invocation, Problem, global_options, usage_problem
+from memhtml._api.operation import Problem
+from memhtml._cli._frame import HELP_OPTIONS, Group, Invocation, global_options, usage_problem
 
-# Command -> module of this package that defines it under that name. A run imports only its own.
+# Each command, in the order of the help, with the module that defines it. A run imports only that module.
 COMMANDS = {
     "init": "_upkeep",
     "quickstart": "_quickstart",
-    "write": "_writing",
-    "apply": "_writing",
-    "correct": "_writing",
-    "link": "_writing",
-    "unlink": "_writing",
-    "move": "_writing",
-    "archive": "_writing",
-    "read": "_reading",
-    "list": "_reading",
-    "history": "_reading",
+    **dict.fromkeys(("write", "apply", "correct", "link", "unlink", "move", "archive"), "_changes"),
+    **dict.fromkeys(("read", "list", "history"), "_records"),
     "search": "_search",
-    "reinforce": "_state",
-    "state": "_state",
-    "sync": "_state",
-    "status": "_upkeep",
-    "doctor": "_upkeep",
-    "index": "_index",
+    "reinforce": "_records",
+    **dict.fromkeys(("state", "sync", "status", "doctor"), "_upkeep"),
+    "index": "_search",
     "session": "_session",
     "journal": "_journal",
     "durable": "_durable",
-    "serve": "_serve",
-    "completion": "_completion",
+    "serve": "_clients",
+    "completion": "_clients",
 }
 
 

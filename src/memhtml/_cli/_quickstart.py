@@ -1,25 +1,19 @@
 """``memhtml quickstart``: a tour in a temporary store, told from what really happens in it."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from memhtml._api.encoding import plain
-from memhtml._cli._frame import Fx, Invocation, Reply, command, text
-from memhtml._cli._session_output import describe
+from memhtml._api.operation import Answer, Fx
+from memhtml._cli._frame import Invocation, Lines, Reply, command, text
+from memhtml._cli._session import describe
 from memhtml._core.git.process import off_loop, run_git
 from memhtml.record import Draft, render_record
 from memhtml.session import CommitOutcome, Put, append_ops, commit_session, rebase_session, start_session
 from memhtml.store import Store
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 
 @command("quickstart")
@@ -45,7 +39,7 @@ async def quickstart(fx: Fx, call: Invocation, keep: bool) -> Reply:
     lines = log.line.split("\n")
     told = [{"step": step, **plain(outcome)} for step, outcome in steps.items()]
     data = {"root": str(root) if keep else None, "steps": told, "log": lines}
-    return Reply("quickstart.report", data, lambda: _show(steps, lines, root if keep else None))
+    return Answer("quickstart.report", steps, data), _show(steps, lines, root if keep else None)
 
 
 async def _tour(fx: Fx, store: Store) -> dict[str, CommitOutcome]:
@@ -75,7 +69,7 @@ async def _tour(fx: Fx, store: Store) -> dict[str, CommitOutcome]:
     return steps
 
 
-def _show(steps: dict[str, CommitOutcome], log: list[str], kept: Path | None) -> Iterator[RenderableType]:
+def _show(steps: dict[str, CommitOutcome], log: list[str], kept: Path | None) -> Lines:
     for number, (step, outcome) in enumerate(steps.items(), 1):
         yield text(f"{number}. {step}", "bold")
         yield from (text("   ") + line for line in describe(outcome))

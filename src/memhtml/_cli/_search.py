@@ -1,20 +1,20 @@
-"""``memhtml search``."""
+"""``memhtml search`` and ``memhtml index``."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import click
 
-from memhtml._api.search import answer_data, parse_facets, successor
-from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, text
+from memhtml._api import search as api
+from memhtml._api.operation import Answer, Fx, Problem
+from memhtml._cli._frame import Invocation, Lines, Reply, command, group, text
+from memhtml._cli._options import MEMORY_TYPE
 from memhtml.effect import Do
+from memhtml.failures import TaggedFailure
 from memhtml.record import MEMORY_TYPES
-from memhtml.search import Hit, InvalidQuery, SearchAnswer, SearchFailure, SearchIndex
-
-if TYPE_CHECKING:
-    from rich.text import Text
+from memhtml.search import Hit, IndexStatus, InvalidQuery, MiniLM, SearchAnswer, SearchIndex
 
 _SHOWN_LENGTH = 240
 
@@ -27,7 +27,7 @@ _SHOWN_LENGTH = 240
 @click.option(
     "--type",
     "memory_types",
-    type=click.Choice(MEMORY_TYPES),
+    type=MEMORY_TYPE,
     multiple=True,
     metavar="TYPE",
     help=f"Only this type; repeat for any of several. One of {', '.join(MEMORY_TYPES)}. [default: all but task]",
@@ -51,9 +51,7 @@ _SHOWN_LENGTH = 240
 @click.option(
     "--explain", is_flag=True, help="Show each arm's share of a score, and why any arm dropped out."
 )
-async def search(
-    fx: Fx, call: Invocation, words: tuple[str, ...], facets: tuple[str, ...], explain: bool, **options: Any
-) -> Reply:
+async def search(fx: Fx, call: Invocation, words: tuple[str, ...], **options: Any) -> Reply:
     """Find records by their words and their meaning.
 
     Meaning counts once `memhtml index embed` has been run.
@@ -65,20 +63,17 @@ async def search(
     Example:
       memhtml search "how often do we retry" --workspace checkout --limit 3
     """
-    index = SearchIndex(call.root(fx))
-    with call.progress("Indexing") as progress, Do[SearchFailure]() as asked:
-        options["facets"] = asked.bind(parse_facets(facets))
-        answer = await asked(index.search(" ".join(words), progress=progress, **options))
-        data = answer_data(answer, entity=options["entity"], explain=explain)
-        return Reply("memory.hits", data, lambda: _show(answer, explain))
-    failure = asked.failure
-    is_usage = isinstance(failure, InvalidQuery)
-    fx.fail(
-        Problem(failure.code, str(failure), ("Run `memhtml search --help`.",), 2) if is_usage else failure
-    )
+    searched, progress = SearchIndex(call.root(fx)), call.progress("Indexing")
+    with Do[TaggedFailure | Problem]() as asked:
+        answer = await api.search(asked, searched, " ".join(words), progress=progress, **options)
+        return answer, _show(answer.result, options["explain"])
+    problem = Problem.of(asked.failure)
+    if problem.code == InvalidQuery.code:
+        problem = problem._replace(suggestions=("Run `memhtml search --help`.",), status=2)
+    fx.fail(problem)
 
 
-def _show(answer: SearchAnswer, explain: bool) -> Iterator[Text | str]:
+def _show(answer: SearchAnswer, explain: bool) -> Lines:
     for place, hit in enumerate(answer.hits):
         if place:
             yield ""
@@ -94,16 +89,89 @@ def _show(answer: SearchAnswer, explain: bool) -> Iterator[Text | str]:
         yield text(f"No {arm} arm: {why}", "dim")
 
 
-def _show_hit(hit: Hit, explain: bool) -> Iterator[Text | str]:
+def _show_hit(hit: Hit, explain: bool) -> Lines:
     record, shown = hit.record, " ".join(hit.snippet.split())
     yield text(record.title, "bold") + text(
         f"  {record.memory_type}, {record.updated_at[:10]}, {hit.score:.2f}", "dim"
     )
     yield text(f"  {record.path}", "cyan")
     yield f"  {shown if len(shown) <= _SHOWN_LENGTH else shown[:_SHOWN_LENGTH] + '…'}"
-    if newer := successor(record):
+    if newer := api.successor(record):
         yield text(f"  superseded by {newer}", "yellow")
     for rival in hit.contradicted_by:
         yield text(f"  contradicted by {rival}", "red")
     if explain:
         yield text("  " + " + ".join(f"{arm} {share:.3f}" for arm, share in hit.shares.items()), "dim")
+
+
+index = group(
+    "index",
+    """Look after the caches that search reads.
+
+    They follow the store's commits and repair themselves, so only `embed` is ever needed: once, to turn on
+    search by meaning.
+
+    \b
+    Example:
+      memhtml index embed
+    """,
+)
+
+
+@command("rebuild", index)
+async def rebuild(fx: Fx, call: Invocation) -> Reply:
+    """Build the head cache and the text index afresh from git. Vectors are kept.
+
+    \b
+    Example:
+      memhtml index rebuild
+    """
+    return _report(
+        await api.index_report(fx, SearchIndex(call.root(fx)), "rebuild", call.progress("Indexing"))
+    )
+
+
+@command("embed", index)
+@click.option(
+    "--model-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Read the model from this folder, which holds tokenizer.json and onnx/model.onnx, and download nothing.",
+)
+async def embed(fx: Fx, call: Invocation, model_dir: Path | None) -> Reply:
+    """Turn on search by meaning, and give every record a vector.
+
+    It needs `pip install 'memhtml-py[embed]'`, and the first run downloads Xenova/all-MiniLM-L6-v2 (90 MB). The
+    model runs on this machine. From then on, searches embed new records by themselves. To turn it off, delete
+    .memhtml/embed in the store.
+
+    \b
+    Example:
+      memhtml index embed
+    """
+    searched = SearchIndex(call.root(fx), embedder=MiniLM(model_dir) if model_dir else None)
+    return _report(await api.index_report(fx, searched, "embed", call.progress("Embedding")))
+
+
+@command("status", index)
+async def status(fx: Fx, call: Invocation) -> Reply:
+    """Count the records that search sees, and those that have a vector.
+
+    \b
+    Example:
+      memhtml index status
+    """
+    return _report(
+        await api.index_report(fx, SearchIndex(call.root(fx)), "status", call.progress("Indexing"))
+    )
+
+
+def _report(answer: Answer[IndexStatus]) -> Reply:
+    found = answer.result
+    lines = [f"Indexed {found.records:,} record{'s' * (found.records != 1)} at {found.head_sha[:12]}."]
+    if found.model is None:
+        lines.append(f"No search by meaning: {found.why_no_model}")
+    else:
+        new = f", {found.newly_embedded:,} new" if answer.data["mode"] == "embed" else ""
+        lines.append(f"Vectors: {found.embedded:,} of {found.records:,}{new}, from {found.model}.")
+    return answer, lines + [f"Skipped {path}: {reason}" for path, reason in found.skipped.items()]

@@ -1,40 +1,40 @@
 """``memhtml session``: gather ops over many commands, and land them as one commit."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
 
 import click
 
-from memhtml._api import store as _wire
-from memhtml._api.encoding import plain
-from memhtml._cli import _session_output as output
-from memhtml._cli._frame import Fx, Invocation, Reply, command, group, table, text
-from memhtml._cli._jsonl import input_options, read_ops, session_op
-from memhtml._cli._options import short
+from memhtml._api import sessions
+from memhtml._api.operation import Fx, Json
+from memhtml._api.requests import session_line
+from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, short, table, text, warned
+from memhtml._cli._options import input_options, read_ops
 from memhtml._core.git.refs import full_ref, is_ref_name
 from memhtml.failures import StorageFailure
-from memhtml.head import HeadView, load_head
-from memhtml.record import parse_record
 from memhtml.session import (
     BATCH_CAP,
-    Label,
-    Put,
-    Unlabel,
+    CommitOutcome,
+    Committed,
+    ListedSession,
+    PruneReport,
+    RebaseNeeded,
+    Refused,
+    Session,
+    SessionPreview,
+    WorktreeDirty,
     is_session_id,
-    land_session,
-    make_plumbing,
-    prune_sessions,
-    resume_session,
-    start_session,
     touched_paths,
 )
-from memhtml.session.preview import list_sessions, preview_session
-from memhtml.session.requests import default_ref, move_to_tip, put_requests, tip_to_start_on
-from memhtml.store import Store
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 session = group(
     "session",
@@ -62,11 +62,10 @@ _SECONDS = {
     "w week weeks": 7 * _DAY,
     "y yr yrs year years": 365.25 * _DAY,
 }
-_PER_KIND = ("put", "archive", "link", "unlink", "label", "unlabel", "move")
 
 
 class _Id(NamedTuple):
-    """``implied``: it came from the environment. ``run_bound``: it equals the environment's, however given."""
+    """A session id. It is ``implied`` if --id was left out, and ``run_bound`` if it equals $MEMHTML_SESSION."""
 
     name: str
     implied: bool
@@ -103,15 +102,6 @@ def _duration(ctx: click.Context, option: click.Parameter, typed: str | None) ->
     raise click.BadParameter("give a number and a unit, such as 90m, 12h or 2 weeks")
 
 
-async def _head(fx: Fx, call: Invocation, sha: str) -> HeadView:
-    with call.progress("Reading records") as progress:
-        return await fx(load_head(call.root(fx), sha, progress=progress))
-
-
-def _about(head: HeadView) -> dict[str, object]:
-    return {"sha": head.sha, "records": head.size, "skipped": head.skipped}
-
-
 @command("start", session)
 @_id_option
 @click.option(
@@ -127,12 +117,10 @@ async def start(fx: Fx, call: Invocation, id: _Id, ref: str | None, force: bool)
     Example:
       memhtml session start --id run-42
     """
-    root = call.root(fx)
-    ref = ref or await default_ref(fx, root)
-    head = await _head(fx, call, await tip_to_start_on(fx, root, ref))
-    begun = await fx(start_session(root, id.name, head, ref=ref, force=force))
-    data = {"id": begun.id, "baseSha": begun.base_sha, "ref": ref, "ops": 0, "head": _about(head)}
-    return Reply("session.started", data, lambda: [f"Started {begun.id} at {short(begun.base_sha)}"])
+    answer = await sessions.start(
+        fx, call.root(fx), id.name, ref=ref, force=force, progress=call.progress("Reading records")
+    )
+    return answer, [f"Started {id.name} at {short(answer.result.base_sha)}"]
 
 
 @command("put", session)
@@ -155,31 +143,13 @@ async def put(fx: Fx, call: Invocation, id: _Id, file: str | None) -> Reply:
     Example:
       echo '{"op":"archive","path":"areas/inbox/retry-limit.html"}' | memhtml session put --id run-42
     """
-    requests = read_ops(fx, file, session_op, BATCH_CAP)
-    with call.progress("Reading records") as progress:
-        done = await fx(
-            put_requests(
-                call.root(fx), id.name, requests, start=id.implied, strict=id.run_bound, progress=progress
-            )
-        )
-        records = {op.path: parse_record(op.html).unwrap() for op in done.ops if isinstance(op, Put)}
-        nearby = await _wire.neighbors(Store(done.session.root, progress=progress), records)
-    data = {
-        "id": id.name,
-        "started": done.started,
-        "baseSha": done.session.base_sha,
-        "appended": len(done.ops),
-        "ops": len(done.session.ops),
-        "paths": [op.path for op in done.ops if isinstance(op, Put)],
-        **nearby,
-        "labels": plain([op for op in done.ops if isinstance(op, Label | Unlabel)]),
-        "violations": plain(done.violations),
-        "head": _about(done.head),
-    }
+    requests = read_ops(fx, file, session_line, BATCH_CAP)
+    options = {"start": id.implied, "strict": id.run_bound, "progress": call.progress("Reading records")}
+    answer = await sessions.put(fx, call.store(fx), id.name, requests, **options)
+    done = answer.result
     said = [f"{op.kind} {' -> '.join(touched_paths(op))}" for op in done.ops]
     said.append(f"Ops in {id.name}, not yet committed: {len(done.session.ops)}")
-    doomed = [f"A commit would refuse {it}" for it in done.violations]
-    return Reply("session.appended", data, lambda: [*said, *(text(line, "yellow") for line in doomed)])
+    return answer, warned(said, (f"A commit would refuse {it}" for it in done.violations))
 
 
 @command("status", session)
@@ -191,34 +161,21 @@ async def status(fx: Fx, call: Invocation, id: _Id) -> Reply:
     Example:
       memhtml session status --id run-42
     """
-    log = await fx(resume_session(call.root(fx), id.name))
-    tip, kinds = await fx(make_plumbing(log.root).rev_parse(log.ref)), Counter(op.kind for op in log.ops)
-    behind, paths = (
-        tip not in (None, log.base_sha),
-        sorted({it for op in log.ops for it in touched_paths(op)}),
-    )
-    data = {
-        "id": log.id,
-        "ref": log.ref,
-        "baseSha": log.base_sha,
-        "refSha": tip,
-        "behind": behind,
-        "ops": len(log.ops),
-    }
-    data |= {f"{kind}s": sum(op.kind == kind for op in log.ops) for kind in _PER_KIND}
+    answer = await sessions.status(fx, call.root(fx), id.name)
+    return answer, _show_status(answer.result, answer.data)
+
+
+def _show_status(log: Session, data: Json) -> Lines:
+    kinds = Counter(op.kind for op in log.ops)
     rows = {
         "session": log.id,
         "branch": log.ref.removeprefix("refs/heads/"),
-        "base": short(log.base_sha) + f" (the branch is now at {short(tip)})" * behind,
+        "base": short(log.base_sha) + f" (the branch is now at {short(data['refSha'])})" * data["behind"],
         "ops": ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none",
-        "paths": "\n".join(paths),
+        "paths": "\n".join(data["paths"]),
         "pending": log.pending and f"{short(log.pending)}; committing again settles it",
     }
-    return Reply(
-        "session.status",
-        {**data, "paths": paths, "pending": log.pending},
-        lambda: [table((), ((text(name, "dim"), value) for name, value in rows.items() if value))],
-    )
+    yield details(rows.items())
 
 
 @command("diff", session)
@@ -230,18 +187,19 @@ async def diff(fx: Fx, call: Invocation, id: _Id) -> Reply:
     Example:
       memhtml session diff --id run-42
     """
-    preview = await fx(preview_session(call.root(fx), id.name))
-    data = {
-        "id": id.name,
-        "ref": preview.session.ref,
-        "baseSha": preview.onto,
-        "changes": [
-            {"path": it.path, "from": it.source, "diff": output.unified_diff(it)} for it in preview.changes
-        ],
-        "contradictions": plain(preview.staged.contradictions),
-        "violations": plain(preview.staged.violations),
-    }
-    return Reply("session.diff", data, lambda: output.show_preview(preview))
+    answer = await sessions.diff(fx, call.root(fx), id.name)
+    return answer, _show_preview(answer.result, answer.data)
+
+
+def _show_preview(preview: SessionPreview, data: Json) -> Lines:
+    for change in data["changes"]:
+        for at, line in enumerate(change["diff"].split("\n")):
+            yield text(line, "bold" if at < 2 else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
+    if preview.violations:
+        yield text("A commit would be refused:", "yellow")
+        yield from (f"  {it.kind}: {it}" for it in preview.violations)
+    elif not preview.changes:
+        yield "A commit would change nothing."
 
 
 @command("rebase", session)
@@ -253,10 +211,9 @@ async def rebase(fx: Fx, call: Invocation, id: _Id) -> Reply:
     Example:
       memhtml session rebase --id run-42
     """
-    old, new, head = await fx(move_to_tip(call.root(fx), id.name))
-    data = {"id": new.id, "ref": new.ref, "from": old, "baseSha": new.base_sha, "moved": old != new.base_sha}
-    said = f"{new.id} is {'now' if data['moved'] else 'already'} at {short(new.base_sha)}"
-    return Reply("session.rebased", {**data, "ops": len(new.ops), "head": _about(head)}, lambda: [said])
+    answer = await sessions.rebase(fx, call.root(fx), id.name)
+    when = "now" if answer.data["moved"] else "already"
+    return answer, [f"{id.name} is {when} at {short(answer.result.base_sha)}"]
 
 
 @command("commit", session)
@@ -278,19 +235,39 @@ async def commit(
     Example:
       memhtml session commit --id run-42 --message "note the retry limit"
     """
-    report = await fx(
-        land_session(call.root(fx), id.name, message, rebase=not no_rebase, drop_refused=drop_refused)
+    answer = await sessions.commit(
+        fx, call.root(fx), id.name, message, rebase=not no_rebase, drop_refused=drop_refused
     )
-    dropped = [{"kind": it.op.kind, "path": it.op.path, "reasons": it.reasons} for it in report.dropped]
-    data = {"id": id.name, "ref": report.ref, "baseSha": report.base_sha, **plain(report.outcome)}
-    said = [f"dropped {it.op.kind}: {'; '.join(it.reasons)}" for it in report.dropped]
+    said = [f"dropped {it.op.kind}: {'; '.join(it.reasons)}" for it in answer.result.dropped]
     said += [f"To put them back, edit and `put` .memhtml/sessions/{id.name}.dropped.jsonl"] * bool(said)
-    return Reply(
-        "session.committed",
-        {**data, "dropped": dropped, "rebased": report.rebased},
-        lambda: [*output.describe(report.outcome), *(text(line, "yellow") for line in said)],
-        output.problem_of(report.outcome, id.name, bool(dropped)),
-    )
+    return answer, warned(describe(answer.result.outcome), said)
+
+
+def describe(outcome: CommitOutcome) -> Iterator[Text]:
+    """The outcome of a commit, for a terminal."""
+    heading = text(f"{outcome.kind}: ", "green" if isinstance(outcome, Committed) else "yellow")
+    match outcome:
+        case Committed():
+            yield heading + text(
+                short(outcome.sha) + ", by an earlier call that was cut off" * outcome.recovered
+            )
+            yield from (text(f"  {path}") for path in outcome.paths)
+            yield from (
+                text(f"  {it.path} contradicts {it.against}", "yellow") for it in outcome.contradictions
+            )
+            if not outcome.worktree_synced:
+                yield text(
+                    "  Its branch is not checked out: merge it before you read, search or sync.", "yellow"
+                )
+        case RebaseNeeded():
+            yield heading + text(f"the branch has moved on to {short(outcome.main_sha)}")
+        case Refused():
+            yield heading + text("nothing was written")
+            yield from (text(f"  {it.kind}: {it}") for it in outcome.violations)
+        case WorktreeDirty():
+            yield heading + text("nothing was written")
+        case _:
+            assert_never(outcome)
 
 
 @command("list", session)
@@ -301,27 +278,24 @@ async def list_logs(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml session list
     """
-    listed, now = await fx(list_sessions(call.root(fx))), datetime.now(UTC)
-    rows = [
-        {"id": id, "modifiedAt": plain(at), "ageMs": _milliseconds(now - at)}
-        | (
-            {"ref": None, "baseSha": None, "ops": None, "pending": None, "error": str(log)}
-            if isinstance(log, StorageFailure)
-            else {
-                "ref": log.ref,
-                "baseSha": log.base_sha,
-                "ops": len(log.ops),
-                "pending": log.pending,
-                "error": None,
-            }
-        )
-        for id, at, log in listed
-    ]
-    return Reply("session.list", {"sessions": rows}, lambda: output.show_sessions(listed))
+    answer = await sessions.list_logs(fx, call.root(fx))
+    return answer, _show_sessions(answer.result)
 
 
-def _milliseconds(span: timedelta) -> int:
-    return span // timedelta(milliseconds=1)
+def _show_sessions(listed: Sequence[ListedSession]) -> Lines:
+    def cells(log: Session | StorageFailure) -> tuple[object, object]:
+        if isinstance(log, StorageFailure):
+            return None, text(log, "red")
+        return len(log.ops), log.ref.removeprefix("refs/heads/") + " (commit pending)" * bool(log.pending)
+
+    rows = [(it.id, _age(it.modified_at), *cells(it.log)) for it in listed]
+    yield table(("Session", "Age", "Ops", "Branch"), rows) if rows else "No sessions."
+
+
+def _age(since: datetime) -> str:
+    seconds = max((datetime.now(UTC) - since).total_seconds(), 0)
+    size, unit = next((it for it in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= it[0]), (1, "s"))
+    return f"{seconds // size:.0f} {unit}"
 
 
 @command("prune", session)
@@ -336,9 +310,22 @@ async def prune(fx: Fx, call: Invocation, older_than: tuple[str, timedelta], dry
     Example:
       memhtml session prune --older-than 7d
     """
-    report = await fx(prune_sessions(call.root(fx), older_than[1], dry_run=dry_run))
-    data = plain(report) | {"olderThanMs": _milliseconds(report.older_than), "olderThan": older_than[0]}
-    data |= {kind: {"count": data[kind]["count"]} for kind in ("logs", "locks", "refs")}
-    for log in data["unlanded"]:
-        log["ageMs"] = _milliseconds(log.pop("age"))
-    return Reply("session.pruned", data, lambda: output.show_pruned(report))
+    answer = await sessions.prune(fx, call.root(fx), *older_than, dry_run)
+    return answer, _show_pruned(answer.result)
+
+
+def _show_pruned(report: PruneReport) -> Lines:
+    counts = {
+        "empty logs": report.logs,
+        "locks": report.locks,
+        "index files": report.indexes,
+        "refs": report.refs,
+    }
+    removed = ", ".join(f"{name}: {it.count}" for name, it in counts.items() if it.count) or "nothing"
+    yield f"{'Would remove' if report.dry_run else 'Removed'} {removed}."
+    for log in report.unlanded:
+        yield text(
+            f"Kept {log.id}: its ops ({log.ops}) have waited {_age(log.modified_at)} for a commit.", "yellow"
+        )
+    yield from (text(f"Kept {id}: its log cannot be read.", "red") for id in report.unreadable)
+    yield from (f"Skipped {id}: it is in use." for id in report.busy)

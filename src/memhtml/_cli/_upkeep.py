@@ -1,20 +1,28 @@
-"""The commands that create a store and check on it."""
+"""The commands that create a store, check on it, and exchange it with other machines."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from memhtml._api import store as _wire
-from memhtml._api.encoding import plain
-from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, table, text
-from memhtml._cli._options import opened, short
-from memhtml.store import DoctorReport, Status
+from memhtml._api import store
+from memhtml._api.operation import Fx
+from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, short, text, warned
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from memhtml.store import DoctorReport, Status
+    from memhtml.sync import Synced
+
+_MOST_SHOWN = 50
+_RESOLUTIONS = {
+    "merged": "has the edits of both sides",
+    "renamed": "was renamed, since another record has {}",
+    "deduped": "also stands for the same fact from {}",
+    "repointed": "has edges that followed their targets",
+    "contradicts": "contradicts {}",
+}
 
 
 @command("init")
@@ -25,10 +33,10 @@ async def init(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml init --repo ~/team-memory
     """
-    with opened(fx, call) as store:
-        result = await fx(store.init())
-    did = "Created a" if result.created else "Completed the" if result.wrote else "There is already a"
-    return Reply("repo.init", plain(result), lambda: [f"{did} store at {result.root}"])
+    answer = await store.init(fx, call.store(fx))
+    done = answer.result
+    did = "Created a" if done.created else "Completed the" if done.wrote else "There is already a"
+    return answer, [f"{did} store at {done.root}"]
 
 
 @command("status")
@@ -39,13 +47,11 @@ async def status(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml status
     """
-    with opened(fx, call) as store:
-        found = await fx(store.status())
-        data = await _wire.status(store, found)
-    return Reply("status.health", data, lambda: _show_status(found))
+    answer = await store.status(fx, call.store(fx))
+    return answer, _show_status(answer.result)
 
 
-def _show_status(found: Status) -> Iterator[RenderableType]:
+def _show_status(found: Status) -> Lines:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in found.counts_by_type.items())
     rows = {
         "store": found.root,
@@ -55,15 +61,12 @@ def _show_status(found: Status) -> Iterator[RenderableType]:
         "edges": f"{found.edges:,}",
         "uncommitted": "\n".join(_first(list(found.dirty_paths))) or "nothing",
     }
-    yield table((), ((text(name, "dim"), value) for name, value in rows.items()))
+    yield details(rows.items())
 
 
 def _first(lines: list[str], most: int = 20) -> list[str]:
-    return (
-        lines
-        if len(lines) <= most
-        else [*lines[:most], f"and {len(lines) - most:,} more; --json lists them all"]
-    )
+    more = len(lines) - most
+    return [*lines[:most], f"and {more:,} more; --json lists them all"] if more > 0 else lines
 
 
 @command("doctor")
@@ -79,17 +82,11 @@ async def doctor(fx: Fx, call: Invocation, fix: bool) -> Reply:
     Example:
       memhtml doctor --fix
     """
-    with opened(fx, call) as store:
-        report = await fx(store.doctor(fix=fix))
-        data = await _wire.doctor(store, report)
-    advice = ["Run `memhtml doctor --fix` to mend the edges."] * bool(report.dangling)
-    advice += ["Repair or remove each damaged file, and commit that with git."] * bool(report.unparseable)
-    found = f"damaged files: {len(report.unparseable)}, dangling edges: {len(report.dangling)}"
-    problem = None if report.healthy else Problem("ERR_INVALID_MEMORY", found, tuple(advice))
-    return Reply("doctor.report", data, lambda: _show_report(report), problem)
+    answer = await store.doctor(fx, call.store(fx), fix)
+    return answer, _show_report(answer.result)
 
 
-def _show_report(report: DoctorReport) -> Iterator[RenderableType]:
+def _show_report(report: DoctorReport) -> Lines:
     if report.repaired:
         yield f"Edges rewritten: {report.repaired.rewritten}, removed: {report.repaired.dropped}"
     sections = {
@@ -116,3 +113,90 @@ def _show_report(report: DoctorReport) -> Iterator[RenderableType]:
         yield text("Healthy.", "green") + text(
             f" Records in the inbox: {report.inbox_depth + report.inbox_task_depth:,}"
         )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+state = group(
+    "state",
+    """Keep the counts of reads and ratings in git.
+
+    They live in .memhtml/state.db, which git ignores. `memhtml sync` exports and imports them by itself.
+
+    \b
+    Example:
+      memhtml state export
+    """,
+)
+
+
+@command("export", state)
+async def export_state(fx: Fx, call: Invocation) -> Reply:
+    """Commit this machine's counters. With nothing new it commits nothing, so it can run on a schedule.
+
+    \b
+    Example:
+      memhtml state export
+    """
+    answer = await store.export_state(fx, call.store(fx))
+    done = answer.result
+    rows = _count(done.rows, "row")
+    commit = f" in {short(done.commit_sha)}" if done.commit_sha else ""
+    said = f"Exported {rows} to {done.path}{commit}" if done.written else f"{done.path} is up to date: {rows}"
+    return answer, [said]
+
+
+@command("import", state)
+async def import_state(fx: Fx, call: Invocation) -> Reply:
+    """Take in the counters that git has, as after a clone or a pull. No count falls or doubles.
+
+    \b
+    Example:
+      git pull && memhtml state import
+    """
+    answer = await store.import_state(fx, call.store(fx))
+    done = answer.result
+    ahead = "; this machine is ahead on the rest" * (done.restored < done.rows)
+    said = f"Restored {done.restored:,} of {_count(done.rows, 'row')} from {done.path}{ahead}"
+    skipped = f"Skipped {_count(done.skipped, 'line')} that could not be read"
+    return answer, warned([said], [skipped] if done.skipped else [])
+
+
+@command("sync")
+@click.option("--remote", metavar="NAME", help="The git remote. [default: the branch's upstream, or origin]")
+@click.option("--republish", is_flag=True, help="Push even the commits that the remote has had and dropped.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 86_400),
+    default=120,
+    show_default=True,
+    metavar="SECONDS",
+    help="The limit on each call to the remote.",
+)
+async def sync(fx: Fx, call: Invocation, timeout: int, **options: Any) -> Reply:
+    """Exchange records and counters with a git remote.
+
+    It fetches, merges and pushes, and never prompts or forces a push. What it cannot merge it reports, and leaves
+    the store as it was.
+
+    \b
+    Example:
+      git -C ~/memhtml remote add origin git@example.com:me/memory.git
+      memhtml sync
+      git clone -b main git@example.com:me/memory.git ~/memhtml    # elsewhere
+    """
+    answer = await store.sync(fx, call.store(fx), timeout=timedelta(seconds=timeout), **options)
+    return answer, _show_synced(answer.result)
+
+
+def _show_synced(done: Synced) -> Lines:
+    moved = f": pulled {_count(done.pulled, 'commit')}, pushed {done.pushed:,}" * bool(
+        done.pulled or done.pushed
+    )
+    yield f"In step with {done.remote}/{done.branch} at {short(done.head_sha)}{moved}"
+    for it in done.resolutions[:_MOST_SHOWN]:
+        yield f"  {it.path} {_RESOLUTIONS[it.kind].format(it.other)}"
+    if (more := len(done.resolutions) - _MOST_SHOWN) > 0:
+        yield f"  and {more:,} more"

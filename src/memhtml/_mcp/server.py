@@ -1,30 +1,31 @@
-"""Serve the tools over standard input and output."""
+"""Serve the tools of `memhtml._api.tools` over standard input and output."""
 
 import json
-import re
 import sys
-from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Any, Protocol, TypeAlias
 
 import anyio
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
+from returns.result import Failure
 
 from memhtml import __version__
-from memhtml._core.format.text import flatten
-from memhtml._mcp import _journal, _memory
-from memhtml._mcp._draining import until_answered
-from memhtml._mcp._tool import Json, Partly, Tool
-from memhtml.effect import Do
-from memhtml.failures import TaggedFailure
+from memhtml._api.operation import Effect
+from memhtml._api.tools import TOOLS, ToolResult, call, checked
 from memhtml.store import Store
 
-TOOLS = {
-    it.name: it for module in (_memory, _journal) for it in vars(module).values() if isinstance(it, Tool)
-}
+_Incoming: TypeAlias = SessionMessage | Exception
+
+
+def hints(effect: Effect) -> dict[str, bool]:
+    """The MCP annotations of a tool with this effect."""
+    changes = {} if effect == "reads" else {"destructiveHint": effect != "adds"}
+    return {"readOnlyHint": effect == "reads", **changes, "openWorldHint": effect == "exchanges"}
 
 
 def listing() -> types.ListToolsResult:
@@ -32,9 +33,9 @@ def listing() -> types.ListToolsResult:
         tools=[
             types.Tool(
                 name=tool.name,
-                description=flatten(tool.handler.__doc__ or ""),
+                description=tool.description,
                 input_schema=tool.schema,
-                annotations=types.ToolAnnotations.model_validate(tool.hints),
+                annotations=types.ToolAnnotations.model_validate(hints(tool.effect)),
             )
             for tool in TOOLS.values()
         ]
@@ -43,7 +44,7 @@ def listing() -> types.ListToolsResult:
 
 async def serve(store: Store) -> None:
     """Answer requests until the input ends and each of them has been answered."""
-    # Pipelined changes land in the order sent, and queue here, where no wait runs out.
+    # Changes queue on this lock, so that pipelined ones land in the order sent and none times out on the store's.
     turn = anyio.Lock()
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
@@ -52,21 +53,20 @@ async def serve(store: Store) -> None:
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         if (tool := TOOLS.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}")
-        arguments = _checked(tool, params.arguments or {})
+        if isinstance(arguments := checked(tool, params.arguments or {}), Failure):
+            raise MCPError(types.INVALID_PARAMS, arguments.failure())
         queue: AbstractAsyncContextManager[object] = (
             turn if tool.effect in ("adds", "replaces") else nullcontext()
         )
         async with queue:
-            with Do[TaggedFailure]() as fx:
-                return _result(await tool.handler(fx, store, **arguments))
-        return _result(Partly(fx.failure, {}))
+            return _result(await call(tool, store, arguments.unwrap()))
 
     server: Server[Any] = Server(
         "memhtml", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool
     )
     async with (
         stdio_server() as wire,
-        until_answered(*wire) as streams,
+        _until_answered(*wire) as streams,
         anyio.create_task_group() as background,
     ):
         # The SDK has pointed descriptor 1 at stderr, but text left in this buffer would outlast that.
@@ -76,47 +76,58 @@ async def serve(store: Store) -> None:
         background.cancel_scope.cancel()
 
 
-def _checked(tool: Tool, arguments: Json) -> Json:
-    arguments = dict(_as_meant(arguments))
-    if error := best_match(Draft202012Validator(tool.schema).iter_errors(arguments)):
-        where = ".".join(map(str, (tool.name, *error.absolute_path)))
-        known = error.schema.get("properties", ()) if isinstance(error.schema, dict) else ()
-        takes = f". It takes {', '.join(known)}" * (error.validator == "additionalProperties")
-        raise MCPError(types.INVALID_PARAMS, f"{where}: {error.message[-400:]}{takes}")
-    return arguments
-
-
-def _as_meant(value: Any) -> Any:
-    """Models send ``null`` for a parameter that they leave out, and JSON Schema takes 5.0 for an integer."""
-    if isinstance(value, dict):
-        return {key: _as_meant(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_as_meant(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _result(answer: Json | Partly) -> types.CallToolResult:
-    if isinstance(answer, Partly):
-        failure, advice = answer.failure, [_in_tool_terms(line) for line in answer.failure.suggestions]
-        data = answer.data | {"code": failure.code, "error": str(failure), "suggestions": advice}
-        text = "\n".join((f"{failure.code}: {failure}", *advice))
+def _result(result: ToolResult) -> types.CallToolResult:
+    if problem := result.problem:
+        text = "\n".join((f"{problem.code}: {problem.error}", *problem.suggestions))
     else:
-        data, text = answer, json.dumps(answer, ensure_ascii=False, separators=(",", ":"))
+        text = json.dumps(result.data, ensure_ascii=False, separators=(",", ":"))
     content = types.TextContent(type="text", text=text)
-    return types.CallToolResult(
-        content=[content], structured_content=data, is_error=isinstance(answer, Partly)
-    )
+    return types.CallToolResult(content=[content], structured_content=result.data, is_error=bool(problem))
 
 
-def _in_tool_terms(advice: str) -> str:
-    """Name the tool where advice names the command that does the same."""
+class _Outgoing(Protocol):
+    async def send(self, item: SessionMessage, /) -> None: ...
 
-    def tool_for(found: re.Match[str]) -> str:
-        name = found[1].replace(" ls", " list").replace(" ", "_")
-        return next((it for it in (name, f"memory_{name}") if it in TOOLS), found[0])
+    async def aclose(self) -> None: ...
 
-    advice = advice.replace(
-        "Work inside a git repository, or name a journal's directory with --dir",
-        "The client must start this server inside a git repository",
-    )
-    return re.sub("`memhtml ([a-z ]+)`", tool_for, advice).replace("--continue-on-error", "continue_on_error")
+
+@asynccontextmanager
+async def _until_answered(
+    incoming: AsyncIterable[_Incoming], outgoing: _Outgoing
+) -> AsyncIterator[tuple[MemoryObjectReceiveStream[_Incoming], MemoryObjectSendStream[SessionMessage]]]:
+    """Wrap the two streams so that the incoming one ends only once every request has been answered.
+
+    The SDK would otherwise cancel the open requests of a client that has closed its end.
+    """
+    to_server, requests = anyio.create_memory_object_stream[_Incoming]()
+    answers, from_server = anyio.create_memory_object_stream[SessionMessage]()
+    unanswered: set[Any] = set()
+
+    async def carry_in() -> None:
+        with to_server:
+            async for item in incoming:
+                message = item.message if isinstance(item, SessionMessage) else None
+                if isinstance(message, types.JSONRPCRequest):
+                    unanswered.add(str(message.id))
+                elif (
+                    isinstance(message, types.JSONRPCNotification)
+                    and message.method == "notifications/cancelled"
+                ):
+                    unanswered.discard(str((message.params or {}).get("requestId")))
+                await to_server.send(item)
+            while unanswered:
+                await anyio.sleep(0.01)
+
+    async def carry_out() -> None:
+        with from_server:
+            async for item in from_server:
+                await outgoing.send(item)
+                if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
+                    unanswered.discard(str(item.message.id))
+        await outgoing.aclose()
+
+    async with anyio.create_task_group() as carriers:
+        carriers.start_soon(carry_in)
+        carriers.start_soon(carry_out)
+        with requests, answers:
+            yield requests, answers

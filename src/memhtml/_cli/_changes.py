@@ -1,28 +1,18 @@
-"""The commands that change records. Each makes one commit."""
+"""The commands that change records. Each makes at most one commit."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any
 
-import attrs
 import click
-from returns.result import Failure
 
-from memhtml._api import store as _wire
-from memhtml._api.encoding import plain
-from memhtml._cli._completion import record_paths
-from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, table, text
-from memhtml._cli._jsonl import input_options, read_ops, write_op
-from memhtml._cli._options import MEMORY_TYPE, opened, short, together
+from memhtml._api import changes
+from memhtml._api.operation import Fx, Json, Problem
+from memhtml._api.requests import write_line
+from memhtml._cli._frame import Invocation, Lines, Reply, command, short, table, text, warned
+from memhtml._cli._options import MEMORY_TYPE, input_options, read_ops, record_paths, together
 from memhtml._core.format.vocabulary import TASK_STATUSES
-from memhtml.effect import split
-from memhtml.record import Draft, Rel
-from memhtml.store import BatchRejected
-from memhtml.store.bridge import MAX_OPS
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
+from memhtml.store.plan import MAX_OPS
 
 _PROVENANCE = together(
     click.option("--session-id", metavar="ID", help="The agent session that this came from."),
@@ -42,7 +32,12 @@ _CONTENT = together(
     ),
     click.option("--importance", type=click.IntRange(1, 10), metavar="N", help="How much it matters."),
     click.option("--confidence", type=click.FloatRange(0, 1), metavar="X", help="How sure it is."),
-    click.option("--status", "task_status", type=click.Choice(TASK_STATUSES, False), help="A task's state."),
+    click.option(
+        "--status",
+        "task_status",
+        type=click.Choice(TASK_STATUSES, case_sensitive=False),
+        help="A task's state.",
+    ),
     click.option("--due", "due_at", metavar="DATE", help="A task's deadline, as YYYY-MM-DD."),
     click.option("--workspace", metavar="NAME", help="File it under projects/NAME/."),
     click.option("--path", metavar="PATH", help="File it exactly here, such as areas/ops/retry-limit.html."),
@@ -50,14 +45,15 @@ _CONTENT = together(
 )
 
 
-def _draft(fx: Fx, body: tuple[str, ...], **flags: Any) -> Draft:
+def _fields(fx: Fx, body: tuple[str, ...], **flags: Any) -> Json:
+    """The fields of a draft, from flags that give its content in exactly one way."""
     prose, markup = flags["claim"] or any(body), flags["article_html"]
     advice = ("Give --claim, with any --body; or give --article-html alone.",)
     if not (prose or markup):
         fx.fail(Problem("ERR_MISSING_ARGUMENT", "there is no content", advice, 2))
     if prose and markup:
         fx.fail(Problem("ERR_INVALID_FLAG", "--article-html would replace --claim and --body", advice, 2))
-    return Draft(body="\n\n".join(body), **flags)
+    return flags | {"body": "\n\n".join(body)}
 
 
 @command("write")
@@ -76,18 +72,11 @@ async def write(fx: Fx, call: Invocation, **flags: Any) -> Reply:
       memhtml write --title "Retry limit" --type semantic --claim "The retry limit of billing is 3." \\
         --workspace billing --entity system:billing
     """
-    draft = _draft(fx, **flags)
-    with opened(fx, call) as store:
-        result = await fx(store.write(draft))
-    said = (
-        f"Already there: {result.path}"
-        if result.deduped
-        else f"Wrote {result.path} ({short(result.commit_sha)})"
-    )
-    rivals = [f"  It contradicts {path}" for path in result.contradicts]
-    return Reply(
-        "memory.written", _wire.written(result), lambda: [said, *(text(it, "yellow") for it in rivals)]
-    )
+    draft = _fields(fx, **flags)
+    answer = await changes.write(fx, call.store(fx), **draft)
+    done = answer.result
+    said = f"Already there: {done.path}" if done.deduped else f"Wrote {done.path} ({short(done.commit_sha)})"
+    return answer, warned([said], (f"  It contradicts {path}" for path in done.contradicts))
 
 
 @command("apply")
@@ -98,19 +87,12 @@ async def write(fx: Fx, call: Invocation, **flags: Any) -> Reply:
     "--detect-near-duplicates", is_flag=True, help="Report records that mean nearly the same. Needs vectors."
 )
 @click.option(
-    "--consolidate", type=click.Choice(["last-wins"]), help="Archive the claims that a later one rivals."
+    "--consolidate",
+    type=click.Choice(["last-wins"], case_sensitive=False),
+    help="Archive the claims that a later one rivals.",
 )
 @_PROVENANCE
-async def apply(
-    fx: Fx,
-    call: Invocation,
-    file: str | None,
-    continue_on_error: bool,
-    detect_conflicts: bool,
-    detect_near_duplicates: bool,
-    consolidate: Literal["last-wins"] | None,
-    **provenance: Any,
-) -> Reply:
+async def apply(fx: Fx, call: Invocation, file: str | None, **options: Any) -> Reply:
     """Add up to 10,000 facts in one commit, all or none.
 
     Each line of the input is a JSON object with "op": "write", "title", "type", and "body" (whose first sentence
@@ -121,25 +103,13 @@ async def apply(
     Example:
       echo '{"op":"write","title":"Retry limit","type":"semantic","body":"The retry limit is 3."}' | memhtml apply
     """
-    drafts = read_ops(fx, file, write_op, MAX_OPS)
-    if given := {name: value for name, value in provenance.items() if value}:
-        drafts = [attrs.evolve(it, **{key: getattr(it, key) or given[key] for key in given}) for it in drafts]
-    with opened(fx, call) as store:
-        result = split(
-            await store.apply(drafts, continue_on_error=continue_on_error, consolidate=consolidate)
-        )
-        if isinstance(result, Failure) and isinstance(refusal := result.failure(), BatchRejected):
-            data, problem = _wire.rejected(refusal, len(drafts)), Problem.of(refusal)
-        else:
-            data = await _wire.applied(
-                store, fx.bind(result), conflicts=detect_conflicts, near=detect_near_duplicates
-            )
-            problem = None
-    return Reply("batch.applied", data, lambda: _show_batch(data), problem)
+    drafts = read_ops(fx, file, write_line, MAX_OPS)
+    answer = await changes.apply(fx, call.store(fx), drafts, **options)
+    return answer, _show_batch(answer.data)
 
 
-def _show_batch(data: _wire.Data) -> Iterator[RenderableType]:
-    def outcome(row: _wire.Data) -> object:
+def _show_batch(data: Json) -> Lines:
+    def outcome(row: Json) -> object:
         if not row["ok"]:
             return text(row["error"], "red")
         rival = f", against {row['conflict']['path']}" if row["conflict"] else ""
@@ -178,16 +148,10 @@ async def correct(fx: Fx, call: Invocation, target: str, reason: str, **flags: A
       memhtml correct projects/billing/retry-limit.html --title "Retry limit raised" \\
         --claim "The retry limit of billing is 5." --reason "raised after the outage"
     """
-    draft = _draft(fx, **flags)
-    with opened(fx, call) as store:
-        result = await fx(store.correct(target, draft, reason=reason))
-    said = [f"Wrote {result.path} ({short(result.commit_sha)})", f"  It supersedes {result.archived_path}"]
-    return Reply("memory.corrected", plain(result), lambda: said)
-
-
-def _rel(typed: str) -> Rel:
-    """The store refuses an unknown one, and lists those that it knows."""
-    return cast("Rel", typed.lower().replace("-", "_"))
+    draft = _fields(fx, **flags)
+    answer = await changes.correct(fx, call.store(fx), target, reason, **draft)
+    done = answer.result
+    return answer, [f"Wrote {done.path} ({short(done.commit_sha)})", f"  It supersedes {done.archived_path}"]
 
 
 @command("link")
@@ -204,10 +168,9 @@ async def link(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
     Example:
       memhtml link projects/billing/retry-limit.html caused_by projects/billing/outage.html
     """
-    with opened(fx, call) as store:
-        result = await fx(store.link(src, _rel(rel), dst))
-    said = f"Linked ({short(result.commit_sha)})" if result.commit_sha else "That edge was already there."
-    return Reply("memory.linked", plain(result), lambda: [said])
+    answer = await changes.link(fx, call.store(fx), src, rel, dst)
+    sha = answer.result.commit_sha
+    return answer, [f"Linked ({short(sha)})" if sha else "That edge was already there."]
 
 
 @command("unlink")
@@ -221,10 +184,9 @@ async def unlink(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Repl
     Example:
       memhtml unlink projects/billing/retry-limit.html caused_by projects/billing/outage.html
     """
-    with opened(fx, call) as store:
-        result = await fx(store.unlink(src, _rel(rel), dst))
-    said = f"Unlinked ({short(result.commit_sha)})" if result.commit_sha else "There was no such edge."
-    return Reply("memory.unlinked", plain(result), lambda: [said])
+    answer = await changes.unlink(fx, call.store(fx), src, rel, dst)
+    sha = answer.result.commit_sha
+    return answer, [f"Unlinked ({short(sha)})" if sha else "There was no such edge."]
 
 
 @command("move")
@@ -239,12 +201,9 @@ async def move(fx: Fx, call: Invocation, path: str, to: str) -> Reply:
     Example:
       memhtml move areas/inbox/retry-limit.html projects/billing/
     """
-    with opened(fx, call) as store:
-        result = await fx(store.move(path, to))
-    said = (
-        f"Moved to {result.to} ({short(result.commit_sha)})" if result.commit_sha else "It is already there."
-    )
-    return Reply("memory.moved", plain(result), lambda: [said])
+    answer = await changes.move(fx, call.store(fx), path, to)
+    sha = answer.result.commit_sha
+    return answer, [f"Moved to {answer.result.to} ({short(sha)})" if sha else "It is already there."]
 
 
 @command("archive")
@@ -257,7 +216,5 @@ async def archive(fx: Fx, call: Invocation, path: str, reason: str) -> Reply:
     Example:
       memhtml archive projects/billing/retry-limit.html --reason "billing no longer retries"
     """
-    with opened(fx, call) as store:
-        result = await fx(store.archive(path, reason=reason))
-    said = f"Archived as {result.to} ({short(result.commit_sha)})"
-    return Reply("memory.archived", _wire.archived(result), lambda: [said])
+    answer = await changes.archive(fx, call.store(fx), path, reason)
+    return answer, [f"Archived as {answer.result.to} ({short(answer.result.commit_sha)})"]

@@ -1,11 +1,11 @@
-"""Take requests into a log: render and place new records, fill in what was left out, and judge early."""
+"""Work on a stored log by its id: start it at the tip, append drafts and ops to it, and rebase it."""
 
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -25,6 +25,7 @@ from memhtml._core.engine.violations import (
     scope_of,
 )
 from memhtml._core.format.paths import explicit_path
+from memhtml._core.git.refs import full_ref
 from memhtml._core.head.cache import Progress, consult
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do, Raise
@@ -36,24 +37,58 @@ from memhtml.session._failures import SessionLocked
 from memhtml.session._landing import complete, path_of
 from memhtml.session._lock import SESSIONS_DIR, hold_session, require_session_id
 from memhtml.session._log import OpenLog, Session, open_log, resume_session, session_state_file
-from memhtml.session._session import DEFAULT_REF, settle_before_append
+from memhtml.session._session import DEFAULT_REF, StartFailure, settle_before_append, start_session
 
-Request: TypeAlias = Draft | OverlayOp
-"""A vacate's ``html``, and an archive's ``to``, may be empty."""
-PutFailure: TypeAlias = (
+RequestFailure: TypeAlias = (
     SessionLocked | CheckoutLocked | StoreConfigInvalid | InvalidMemory | GitFailure | StorageFailure
 )
 
 
-class Appended(NamedTuple):
+@attrs.frozen(kw_only=True)
+class Appended:
+    """What `append_requests` did. ``ops`` are the requests as they were logged, and ``head`` is the log's base.
+
+    ``started`` says that the call began the log. ``violations`` are those that a commit of it would now report.
+    """
+
     session: Session
     started: bool
-    ops: Sequence[OverlayOp]
-    violations: Sequence[Violation]
+    ops: tuple[OverlayOp, ...]
+    violations: tuple[Violation, ...]
     head: HeadView
 
 
-async def default_ref(fx: Raise[GitFailure], root: Path) -> str:
+@attrs.frozen(kw_only=True)
+class Rebased:
+    """What `rebase_to_tip` did. ``head`` is the new base."""
+
+    old_base_sha: str
+    session: Session
+    head: HeadView
+
+
+async def start_at_tip(
+    root: str | os.PathLike[str],
+    id: str,
+    *,
+    ref: str | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> IOResult[tuple[Session, HeadView], StartFailure | InvalidMemory | GitFailure]:
+    """Load the tip of ``ref`` and `start_session` on it. Gives the session and its base.
+
+    ``ref`` defaults to ``main``, or in a store that has none to the branch that is checked out. A ref that does not
+    exist yet starts from ``HEAD``. A store with no commit is an `InvalidMemory`.
+    """
+    root = Path(os.path.abspath(root))
+    with Do[StartFailure | InvalidMemory | GitFailure]() as fx:
+        ref = full_ref(ref) if ref else await _default_ref(fx, root)
+        head = await fx(load_head(root, await _tip_to_start_on(fx, root, ref), progress=progress))
+        return IOSuccess((await fx(start_session(root, id, head, ref=ref, force=force)), head))
+    return IOFailure(fx.failure)
+
+
+async def _default_ref(fx: Raise[GitFailure], root: Path) -> str:
     """``main``; but in a store that has none, the branch that is checked out, since nothing would read a new one."""
     git = make_plumbing(root)
     if await fx(git.rev_parse(DEFAULT_REF)):
@@ -61,7 +96,7 @@ async def default_ref(fx: Raise[GitFailure], root: Path) -> str:
     return await fx(git.head_ref()) or DEFAULT_REF
 
 
-async def tip_to_start_on(fx: Raise[GitFailure | InvalidMemory], root: Path, ref: str) -> str:
+async def _tip_to_start_on(fx: Raise[GitFailure | InvalidMemory], root: Path, ref: str) -> str:
     """The ref's tip, or ``HEAD`` for a ref that is not born yet."""
     git = make_plumbing(root)
     sha = await fx(git.rev_parse(ref))
@@ -71,29 +106,33 @@ async def tip_to_start_on(fx: Raise[GitFailure | InvalidMemory], root: Path, ref
     return sha
 
 
-async def put_requests(
-    root: Path,
+async def append_requests(
+    root: str | os.PathLike[str],
     id: str,
-    requests: Sequence[Request],
+    requests: Sequence[Draft | OverlayOp],
     *,
     start: bool = False,
     strict: bool = False,
     progress: Progress | None = None,
-) -> IOResult[Appended, PutFailure]:
-    """Append all of the requests or none, waiting for the session lock so that parallel calls all succeed.
+) -> IOResult[Appended, RequestFailure]:
+    """Append drafts and ops to the stored log, all or none. Parallel calls wait for each other, and all succeed.
 
-    What could never land is refused now. With ``strict`` so are a duplicate and a claim edit, which a later op
-    cannot mend either, but which the log's owner may prefer to drop at commit. ``start`` begins a missing log.
+    A draft is rendered and given a free path. The ``html`` of a move or an archive, and an archive's ``to``, are
+    filled in if empty. ``start`` begins the log if there is none.
+
+    A request that could never land is an `InvalidMemory`. A duplicate or a claim edit is one only with ``strict``;
+    otherwise it is logged and reported, to be dropped at commit.
     """
-    with Do[PutFailure]() as fx:
+    root = Path(os.path.abspath(root))
+    with Do[RequestFailure]() as fx:
         require_session_id(fx, id)
         if len(requests) > BATCH_CAP:
             fx.fail(InvalidMemory(reasons=(str(BatchCapViolation(count=len(requests), cap=BATCH_CAP)),)))
         exists = partial(os.path.lexists, session_state_file(root, id))
         if start and not exists():
-            ref = await default_ref(fx, root)
+            ref = await _default_ref(fx, root)
             session = Session(
-                root=root, id=id, base_sha=await tip_to_start_on(fx, root, ref), ref=ref, ops=()
+                root=root, id=id, base_sha=await _tip_to_start_on(fx, root, ref), ref=ref, ops=()
             )
             await ensure_excluded_quietly(root, [f"{SESSIONS_DIR}/"])
         else:
@@ -121,35 +160,44 @@ async def put_requests(
             if blocking := [it for it in violations if path_of(it) in ours and not isinstance(it, tolerated)]:
                 fx.fail(InvalidMemory(reasons=tuple(map(str, blocking))))
             await log.save(fx, attrs.evolve(log.session, ops=(*earlier, *ops)))
-            return IOSuccess(Appended(log.session, started, ops, violations, head))
+            return IOSuccess(
+                Appended(
+                    session=log.session,
+                    started=started,
+                    ops=tuple(ops),
+                    violations=tuple(violations),
+                    head=head,
+                )
+            )
     return IOFailure(fx.failure)
 
 
-async def move_to_tip(root: Path, id: str) -> IOResult[tuple[str, Session, HeadView], PutFailure]:
-    """Rebase a stored log. Gives the old base, the session and its new head."""
-    with Do[PutFailure]() as fx:
+async def rebase_to_tip(root: str | os.PathLike[str], id: str) -> IOResult[Rebased, RequestFailure]:
+    """Move the stored log's base to the tip of its ref. An archive whose slot is now taken gets a free one."""
+    root = Path(os.path.abspath(root))
+    with Do[RequestFailure]() as fx:
         session = await fx(resume_session(root, id))
-        await fx(
-            load_head(root, await tip_to_start_on(fx, root, session.ref))
-        )  # the slow part, before the lock
+        # Loading is the slow part, so the cache is filled before the lock is taken.
+        await fx(load_head(root, await _tip_to_start_on(fx, root, session.ref)))
         async with open_log(fx, root, id, CHECKOUT_WAIT.total_seconds()) as log:
             old = log.session.base_sha
             await settle_before_append(fx, log)
-            tip = await tip_to_start_on(fx, root, log.session.ref)
+            tip = await _tip_to_start_on(fx, root, log.session.ref)
             head = await fx(load_head(root, tip))
             ops = await consult(fx, root, head, partial(with_free_slots, ops=log.session.ops))
             await log.save(fx, attrs.evolve(log.session, base_sha=tip, ops=ops))
-            return IOSuccess((old, log.session, head))
+            return IOSuccess(Rebased(old_base_sha=old, session=log.session, head=head))
     return IOFailure(fx.failure)
 
 
 def _as_ops(
     fx: Raise[InvalidMemory | StorageFailure],
     earlier: Sequence[OverlayOp],
-    requests: Sequence[Request],
+    requests: Sequence[Draft | OverlayOp],
     now: datetime,
     view: HeadView,
 ) -> list[OverlayOp]:
+    """The requests as complete ops, with paths that neither the base nor the ``earlier`` ops have taken."""
     places = Places(view)
     articles: dict[str, str] = {}
     ops: list[OverlayOp] = []

@@ -1,22 +1,21 @@
-"""The commands that look at records."""
+"""The commands that look at records, and say whether they helped."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from memhtml._api import store as _wire
-from memhtml._cli._completion import record_paths
-from memhtml._cli._frame import Fx, Invocation, Reply, command, table, text
-from memhtml._cli._options import MEMORY_TYPE, facet_option, opened, short
+from memhtml._api import store
+from memhtml._api.operation import Fx
+from memhtml._cli._frame import Invocation, Lines, Reply, command, details, short, text
+from memhtml._cli._options import MEMORY_TYPE, record_paths
 from memhtml._core.format.paths import BUCKETS
-from memhtml.record import Record
-from memhtml.store import HistoryEvent, Page
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from memhtml.access import Reinforced, Signal
+    from memhtml.record import Record
+    from memhtml.store import HistoryEvent, Page
 
 
 @command("read", waits=False)
@@ -28,12 +27,11 @@ async def read(fx: Fx, call: Invocation, path: str) -> Reply:
     Example:
       memhtml read projects/billing/retry-limit.html
     """
-    with opened(fx, call) as store:
-        record = await fx(store.read(path))
-    return Reply("memory.detail", _wire.detail(record), lambda: _show_record(record))
+    answer = await store.read(fx, call.store(fx), path)
+    return answer, _show_record(answer.result)
 
 
-def _show_record(record: Record) -> Iterator[RenderableType]:
+def _show_record(record: Record) -> Lines:
     yield text(record.title, "bold") + text("  (archived)" * record.archived, "yellow")
     body = text(record.body_text)
     body.highlight_words([record.claim], "cyan")
@@ -46,13 +44,13 @@ def _show_record(record: Record) -> Iterator[RenderableType]:
         "updated": record.updated_at,
         "importance": record.importance,
         "confidence": record.confidence,
-        "tags": ", ".join(record.tags) or None,
-        "entities": ", ".join(record.entities) or None,
+        "tags": ", ".join(record.tags),
+        "entities": ", ".join(record.entities),
         "superseded by": record.superseded_by and record.superseded_by[1:],
     }
     rows = [*facts.items(), *((edge.rel, edge.href[1:]) for edge in record.links)]
     rows += [("warning", warning) for warning in record.warnings]
-    yield table((), ((text(name, "dim"), value) for name, value in rows if value is not None))
+    yield details(rows)
 
 
 @command("list", waits=False)
@@ -60,24 +58,29 @@ def _show_record(record: Record) -> Iterator[RenderableType]:
 @click.option("--workspace", metavar="NAME", help="Only under projects/NAME/.")
 @click.option("--tag", metavar="TAG", help="Only with this tag.")
 @click.option("--entity", metavar="TYPE:NAME", help="Only about this entity.")
-@facet_option
+@click.option(
+    "--facet",
+    "facets",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Needs this <dt>/<dd> pair. Repeat a name to allow several values.",
+)
 @click.option("--para", type=click.Choice(BUCKETS, case_sensitive=False), help="Only in this top folder.")
 @click.option("--include-archived", is_flag=True, help="Archived records too.")
 @click.option("--limit", type=click.IntRange(1), default=50, metavar="N", help="50 by default, 500 at most.")
 @click.option("--cursor", metavar="PATH", help="Go on after this path, the last of the page before.")
-async def list_records(fx: Fx, call: Invocation, limit: int, **options: Any) -> Reply:
+async def list_records(fx: Fx, call: Invocation, **options: Any) -> Reply:
     """List records, in the order of their paths.
 
     \b
     Example:
       memhtml list --workspace billing --type task
     """
-    with opened(fx, call) as store:
-        page = await fx(store.list(limit=min(limit, _wire.MOST_LISTED), **options))
-    return Reply("memory.list", _wire.listed(page), lambda: _show_page(page))
+    answer = await store.list_records(fx, call.store(fx), **options)
+    return answer, _show_page(answer.result)
 
 
-def _show_page(page: Page) -> Iterator[RenderableType]:
+def _show_page(page: Page) -> Lines:
     for record in page.records:
         yield text(record.path, "bold") + text(f"  {record.memory_type}", "dim")
         yield f"  {record.claim}"
@@ -98,12 +101,11 @@ async def history(fx: Fx, call: Invocation, path: str) -> Reply:
     Example:
       memhtml history areas/inbox/retry-limit.html
     """
-    with opened(fx, call) as store:
-        events = await fx(store.history(path))
-    return Reply("memory.history", _wire.history(events), lambda: _show_events(events))
+    answer = await store.history(fx, call.store(fx), path)
+    return answer, _show_events(answer.result)
 
 
-def _show_events(events: tuple[HistoryEvent, ...]) -> Iterator[RenderableType]:
+def _show_events(events: tuple[HistoryEvent, ...]) -> Lines:
     for event in events:
         when = text(f"{event.at:%Y-%m-%d %H:%M}Z {short(event.commit_sha)}  ", "dim")
         yield when + text(f"{event.kind:<9} ", "bold") + text(event.path)
@@ -113,3 +115,33 @@ def _show_events(events: tuple[HistoryEvent, ...]) -> Iterator[RenderableType]:
             yield f"    {event.subject}"
         elif event.reason:
             yield f"    because: {event.reason}"
+
+
+@command("reinforce")
+@click.argument("paths", nargs=-1, required=True, shell_complete=record_paths)
+@click.option(
+    "--signal",
+    type=click.Choice(store.SIGNALS, case_sensitive=False),
+    default="neutral",
+    show_default=True,
+    help="Whether the records helped, misled, or were only used.",
+)
+async def reinforce(fx: Fx, call: Invocation, paths: tuple[str, ...], signal: Signal) -> Reply:
+    """Say whether records helped. Search favours those that did.
+
+    One rating of a record counts every 15 minutes, and one read, which is what a neutral signal is.
+
+    \b
+    Example:
+      memhtml reinforce projects/billing/retry-limit.html --signal positive
+    """
+    answer = await store.reinforce(fx, call.store(fx), paths, signal)
+    return answer, _show_reinforced(answer.result)
+
+
+def _show_reinforced(done: Reinforced) -> Lines:
+    noun = "read" if done.signal == "neutral" else "rating"
+    for path in done.bumped:
+        yield f"Counted a {done.signal} signal for {path}"
+    for path in done.cooled_down:
+        yield text(f"Not counted for {path}: it had a {noun} in the last 15 minutes", "yellow")

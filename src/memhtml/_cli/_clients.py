@@ -1,4 +1,6 @@
-"""``memhtml serve``."""
+"""The commands that other programs run: the servers, and tab completion for a shell."""
+
+from __future__ import annotations
 
 import importlib.util
 import os
@@ -8,7 +10,14 @@ from contextlib import redirect_stdout
 
 import click
 
-from memhtml._cli._frame import Fx, Invocation, Problem, Reply, command, group
+from memhtml._api.operation import Fx, Problem
+from memhtml._cli._frame import (
+    HELP_OPTIONS,
+    Invocation,
+    Reply,
+    command,
+    group,
+)
 
 serve = group(
     "serve",
@@ -44,3 +53,21 @@ async def mcp(fx: Fx, call: Invocation) -> Reply:
     await serve(Store(call.root(fx)))
     os.dup2(2, 1)  # whatever prints while the process ends is no message either
     raise click.exceptions.Exit
+
+
+@click.command("completion", context_settings=HELP_OPTIONS)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script for tab completion in a shell.
+
+    \b
+    Example:
+      eval "$(memhtml completion bash)"    # in ~/.bashrc; the same with zsh in ~/.zshrc
+      memhtml completion fish | source     # in ~/.config/fish/config.fish
+    """
+    from click.shell_completion import get_completion_class
+
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(ctx.find_root().command, {}, "memhtml", "_MEMHTML_COMPLETE").source())
