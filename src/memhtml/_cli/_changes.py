@@ -12,7 +12,7 @@ from memhtml._api.requests import write_line
 from memhtml._cli._frame import Invocation, Lines, Reply, command, short, table, text, warned
 from memhtml._cli._options import MEMORY_TYPE, input_options, read_ops, record_paths, together
 from memhtml._core.format.vocabulary import TASK_STATUSES
-from memhtml.store.plan import MAX_OPS
+from memhtml.store.bridge import MAX_OPS
 
 _PROVENANCE = together(
     click.option("--session-id", metavar="ID", help="The agent session that this came from."),
