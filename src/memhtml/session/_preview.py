@@ -13,7 +13,7 @@ from returns.result import Failure
 from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
 from memhtml._core.engine.ops import Vacate
 from memhtml._core.engine.repoints import with_free_slots
-from memhtml._core.engine.rivals import Contradiction
+from memhtml._core.engine.staging import Contradiction
 from memhtml._core.engine.violations import Violation, scope_of
 from memhtml._core.git.objects import Blob
 from memhtml._core.head.cache import consult
