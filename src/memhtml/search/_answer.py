@@ -32,7 +32,7 @@ _ACTIVE = Scope("1", (), live_only=True)
 
 
 class Meaning(NamedTuple):
-    """What the vector arm needs."""
+    """The inputs of the vector arm: the records' vectors, the query's vector and the embedder's floor."""
 
     matrix: Matrix
     query: Vectors
@@ -40,16 +40,16 @@ class Meaning(NamedTuple):
 
 
 class Searcher:
-    """Remembers the last scope, which most searches share."""
+    """Runs searches. It caches the ids in the last scope, because most searches use the same filters."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._last: tuple[object, bytearray] = (None, bytearray())
 
     def search(
-        self, head: HeadView, text: Snapshot, query: str, scope: Scope, limit: int, meaning: Meaning | str
+        self, head: HeadView, query: str, scope: Scope, limit: int, meaning: Meaning | str, text: Snapshot
     ) -> SearchAnswer:
-        """``meaning`` may be the reason why there are no vectors."""
+        """Rank the records in scope. If there are no vectors, ``meaning`` is a string that gives the reason."""
         terms, in_scope = terms_of(query), self._mask(text, scope)
         dropped: dict[Arm, str] = {} if terms else {"fts": "the query is blank"}
         cosines, floor, coverage = None, math.inf, 0.0
@@ -71,7 +71,7 @@ class Searcher:
         archived = text.db.execute(hidden, scope.values).fetchall() if scope_empty and scope.live_only else []
         arms: tuple[Arm, ...] = ("fts", "vector", "recency", "salience")
         return SearchAnswer(
-            hits=hits_of(head, text, ranked, terms),
+            hits=_hits(head, text, ranked, terms),
             head_sha=text.sha,
             arms=tuple(arm for arm in arms if arm not in dropped),
             dropped=dropped,
@@ -99,7 +99,7 @@ class Searcher:
         return tuple(found[:_MAX_NEAR_DUPLICATES])
 
     def _mask(self, text: Snapshot, scope: Scope) -> bytearray:
-        """1 at the id of each record in scope."""
+        """One byte for each id of the index: 1 if the record is in scope, and 0 otherwise."""
         key, mask = self._last
         if key != (text.state, scope):
             mask = bytearray(text.span)
@@ -109,9 +109,7 @@ class Searcher:
         return mask
 
 
-def hits_of(
-    head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Sequence[Term]
-) -> tuple[Hit, ...]:
+def _hits(head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Sequence[Term]) -> tuple[Hit, ...]:
     records = head._map(lambda found: record_at(head, found.path), ranked)
     return tuple(
         Hit(
@@ -119,13 +117,13 @@ def hits_of(
             score=found.score,
             shares={arm: round(share, 6) for arm, share in found.shares.items()},
             snippet=snippet,
-            contradicted_by=_rivals(text, record),
+            contradicted_by=_contradicted_by(text, record),
         )
-        for found, record, snippet in zip(ranked, records, snippets(records, terms), strict=True)
+        for found, record, snippet in zip(ranked, records, _snippets(records, terms), strict=True)
     )
 
 
-def _rivals(text: Snapshot, record: Record) -> tuple[str, ...]:
+def _contradicted_by(text: Snapshot, record: Record) -> tuple[str, ...]:
     inbound = "SELECT path FROM labels JOIN docs USING (id) WHERE kind = 'contradicts' AND value = ? AND NOT archived"
     rivals = text.db.execute(inbound, (record.path,)).fetchall()
     for edge in record.links:
@@ -137,17 +135,17 @@ def _rivals(text: Snapshot, record: Record) -> tuple[str, ...]:
 
 
 _UNITS = 700
-# About 120 characters, ending with a word if one ends soon.
+# A piece is about 120 characters, extended to the end of a word if that is near.
 _PIECE = re.compile(r".{1,120}\S{0,40}\s?", re.DOTALL)
 _MOST_TERMS = 32
 
 
-def snippets(records: Sequence[Record], terms: Sequence[Term]) -> list[str]:
-    """Each article if it is short. Otherwise its start, or else the part around its first match."""
+def _snippets(records: Sequence[Record], terms: Sequence[Term]) -> list[str]:
+    """A snippet for each record: the whole article if it is short, or else the part around its first match."""
     bodies = [record.body_text for record in records]
     if all(utf16_len(body) <= _UNITS for body in bodies):
         return bodies
-    # Only the index's tokenizer knows what matched. FTS5's own highlight() takes quadratic time.
+    # Matches are found with the index's tokenizer, in a scratch table. FTS5's highlight() takes quadratic time.
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(f'CREATE VIRTUAL TABLE pieces USING fts5(text, content = "", tokenize = "{TOKENIZER}")')
         return [
@@ -159,7 +157,7 @@ def snippets(records: Sequence[Record], terms: Sequence[Term]) -> list[str]:
 def _from_first_match(db: sqlite3.Connection, body: str, terms: Sequence[Term]) -> str:
     stop_if_abandoned()
     pieces = _PIECE.findall(body)
-    # In overlapping pairs, so that no phrase is cut, and a match has some text before it.
+    # Pieces are searched in overlapping pairs, so that no phrase is cut, and a match has some text before it.
     pairs = list(map("".join, itertools.pairwise(map(prepare, pieces))))
     first = _first_holder(db, pairs, terms)
     if utf16_len("".join(pieces[: first + 2])) < _UNITS:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, final
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -15,7 +15,14 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.cache import load_commit, no_commit
-from memhtml._core.os.arguments import strings
+from memhtml._core.os.arguments import (
+    number,
+    optional_callable,
+    string,
+    strings,
+    whole_number,
+    wrong_argument,
+)
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
@@ -27,7 +34,7 @@ from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQ
 from memhtml.search._minilm import MiniLM, choose_folder, chosen_folder
 from memhtml.search._query import MAX_QUERY_LENGTH, scrub
 from memhtml.search._scope import scope_of
-from memhtml.search._text_index import Idle, IndexUnusable, Snapshot, TextIndex, passage_of
+from memhtml.search._text_index import IdleConnection, IndexUnusable, Snapshot, TextIndex, passage_of
 from memhtml.search._vectors import Embedder, VectorFile, fill, vectors_of
 from memhtml.search.results import IndexStatus, NearDuplicate, SearchAnswer
 
@@ -40,11 +47,19 @@ T = TypeVar("T")
 _CATCH_UP_SECONDS = 2.0
 
 
+class _Request(NamedTuple):
+    """What one call works with: the records at the ref, and the embedder or the reason why there is none."""
+
+    head: HeadView
+    embedder: Embedder | EmbedderUnavailable
+    progress: Progress | None
+
+
 @final
 class SearchIndex:
     """Searches the records committed on ``ref``. Keep one for many searches: it holds the model and the vectors.
 
-    Its files, under ``.memhtml/cache``, follow the ref and are repaired unasked. Nothing here waits for a writer.
+    Its files, under ``.memhtml/cache``, follow the ref and repair themselves. No method waits for a writer.
     Without an ``embedder``, vectors come from `MiniLM` once `embed` has been run on this store.
 
     During long work a method calls ``progress(done, total)``, perhaps from a worker thread, and starts again from
@@ -52,10 +67,12 @@ class SearchIndex:
     """
 
     def __init__(self, root: Path, *, ref: str = "HEAD", embedder: Embedder | None = None) -> None:
-        self._root, self._ref, self._given = Path(root).absolute(), ref, embedder
+        if embedder is not None and (isinstance(embedder, type) or not hasattr(embedder, "embed")):
+            raise wrong_argument("embedder", "an instance of an Embedder", embedder)
+        self._root, self._ref, self._given = Path(root).absolute(), string("ref", ref), embedder
         self._searcher = Searcher(self._root)
         self._head: HeadView | None = None
-        self._idle = Idle()
+        self._idle = IdleConnection()
         self._chosen: tuple[Path, MiniLM] | None = None
         self._matrix: Matrix | None = None
 
@@ -83,8 +100,9 @@ class SearchIndex:
         takes instead the records that were valid then, archived or not.
 
         With vectors on, up to two seconds go to embedding new records. A model that fails does not fail the
-        search: its arm is dropped, and the answer says why.
+        search: its arm is dropped, and the answer says why. An argument of the wrong type raises ``TypeError``.
         """
+        query, limit = string("query", query), whole_number("limit", limit)
         with Do[SearchFailure]() as fx:
             if len(query) > MAX_QUERY_LENGTH:
                 reason = f"the query has {len(query):,} characters, and the limit is {MAX_QUERY_LENGTH:,}"
@@ -103,17 +121,16 @@ class SearchIndex:
             )
             query = scrub(query)
 
-            async def search(head: HeadView, embedder: Embedder | EmbedderUnavailable) -> SearchAnswer:
-                presumed_complete = self._matrix is not None and self._matrix.complete_at == head.sha
-                meaning = await self._meaning_or_reason(head, embedder, query, progress)
+            async def search(request: _Request) -> SearchAnswer:
+                head = request.head
+                was_complete = self._matrix is not None and self._matrix.complete_at == head.sha
+                meaning = await self._meaning_or_reason(request, query)
                 answer = await self._read(
-                    head,
-                    lambda text: self._searcher.search(head, text, query, scope, limit, meaning),
-                    progress,
+                    request, partial(self._searcher.search, head, query, scope, limit, meaning)
                 )
-                # The caches were lost since the last search.
-                lost = presumed_complete and isinstance(meaning, Meaning) and answer.vector_coverage < 1
-                return await search(head, embedder) if lost else answer
+                # Vectors are missing that the last search had, so the caches were deleted: embed them again.
+                lost = was_complete and isinstance(meaning, Meaning) and answer.vector_coverage < 1
+                return await search(request) if lost else answer
 
             return IOSuccess(await self._at_tip(fx, search, progress))
         return IOFailure(fx.failure)
@@ -130,15 +147,13 @@ class SearchIndex:
         wanted = strings("paths", paths)
         with Do[EmbedFailure]() as fx:
 
-            async def compare(
-                head: HeadView, embedder: Embedder | EmbedderUnavailable
-            ) -> dict[str, tuple[NearDuplicate, ...]]:
+            async def compare(request: _Request) -> dict[str, tuple[NearDuplicate, ...]]:
                 near = {}
                 for path in wanted:
-                    if record := head.get(normalize_path(path)):
-                        meaning = await self._meaning(fx, head, embedder, passage_of(record), progress)
+                    if record := request.head.get(normalize_path(path)):
+                        meaning = await self._meaning(fx, request, passage_of(record))
                         nearest = partial(self._searcher.near_duplicates, record.path, meaning)
-                        found = await self._read(head, nearest, progress)
+                        found = await self._read(request, nearest)
                         near[path] = fx.fail(found) if isinstance(found, EmbedderUnavailable) else found
                 return near
 
@@ -148,16 +163,14 @@ class SearchIndex:
     async def status(self, *, progress: Progress | None = None) -> IOResult[IndexStatus, HeadFailure]:
         """Bring the text index up to the ref, and count what it holds. Nothing is embedded."""
         with Do[HeadFailure]() as fx:
-            status, _ = await self._at_tip(fx, partial(self._survey, progress=progress), progress)
+            status, _ = await self._at_tip(fx, self._survey, progress)
             return IOSuccess(status)
         return IOFailure(fx.failure)
 
     async def rebuild(self, *, progress: Progress | None = None) -> IOResult[IndexStatus, HeadFailure]:
         """Build the head cache and the text index afresh from git. Vectors are kept."""
         with Do[HeadFailure]() as fx:
-            status, _ = await self._at_tip(
-                fx, partial(self._survey, progress=progress), progress, rebuild=True
-            )
+            status, _ = await self._at_tip(fx, self._survey, progress, rebuild=True)
             return IOSuccess(status)
         return IOFailure(fx.failure)
 
@@ -169,10 +182,11 @@ class SearchIndex:
         """
         with Do[EmbedFailure]() as fx:
 
-            async def embed(head: HeadView, found: Embedder | EmbedderUnavailable) -> IndexStatus:
-                embedder, size = await self._prepare(fx, found)
-                before, missing = await self._survey(head, embedder, progress, size)
-                await fill(fx, embedder, VectorFile(self._root, str(before.model)), head, missing, progress)
+            async def embed(request: _Request) -> IndexStatus:
+                embedder, size = await self._prepare(fx, request.embedder)
+                before, missing = await self._survey(request._replace(embedder=embedder), size)
+                file = VectorFile(self._root, str(before.model))
+                await fill(fx, embedder, file, request.head, missing, progress)
                 return attrs.evolve(
                     before, embedded=before.records, newly_embedded=before.records - before.embedded
                 )
@@ -183,7 +197,7 @@ class SearchIndex:
     async def _prepare(
         self, fx: Raise[EmbedderUnavailable | StorageFailure], embedder: Embedder | EmbedderUnavailable
     ) -> tuple[Embedder, int]:
-        """An embedder that is seen to work, and the bytes in one of its vectors."""
+        """Download the model if need be and try it once. Returns it with the size of one vector in bytes."""
         folder = await fx(embedder._fetch()) if isinstance(embedder, MiniLM) else None
         was_removed = embedder is not self._given and folder and not await in_thread(folder.is_dir)
         if isinstance(embedder, EmbedderUnavailable) or was_removed:
@@ -197,26 +211,27 @@ class SearchIndex:
     async def _at_tip(
         self,
         fx: Raise[HeadFailure],
-        work: Callable[[HeadView, Embedder | EmbedderUnavailable], Awaitable[T]],
+        work: Callable[[_Request], Awaitable[T]],
         progress: Progress | None,
         *,
         rebuild: bool = False,
     ) -> T:
-        """Run ``work`` on the ref's commit. If the head cache proves damaged, rebuild both and run it again."""
+        """Run ``work`` on the ref's commit. If a cache is damaged, rebuild both caches and run it again."""
+        optional_callable("progress", progress)
         head = self._head
         last = head.sha if head else None
         tip, embedder = await in_thread(
-            lambda: (attempt("rev-parse", tip_of, self._root, self._ref, last), self._embedder())
+            lambda: (attempt("rev-parse", _tip_of, self._root, self._ref, last), self._embedder())
         )
         sha = fx.bind(tip)
         try:
             if rebuild:
                 head = await fx(load_head(self._root, sha, rebuild=True, progress=progress))
-                await self._read(head, id, progress, rebuild=True)
+                await self._read(_Request(head, embedder, progress), id, rebuild=True)
             elif head is None or sha != last:
                 head = await fx(load_commit(self._root, sha, progress))
             self._head = head
-            return await work(head, embedder)
+            return await work(_Request(head, embedder, progress))
         except (HeadCacheError, IndexUnusable) as error:
             if rebuild:
                 fx.fail(storage_failure("search.index", error, "Delete .memhtml/cache and check the disk."))
@@ -233,14 +248,10 @@ class SearchIndex:
         return self._chosen[1]
 
     async def _meaning(
-        self,
-        fx: Raise[EmbedderUnavailable | StorageFailure],
-        head: HeadView,
-        embedder: Embedder | EmbedderUnavailable,
-        query: str,
-        progress: Progress | None,
+        self, fx: Raise[EmbedderUnavailable | StorageFailure], request: _Request, query: str
     ) -> Meaning:
         """Embed the query, and as many of the records that lack a vector as two seconds allow."""
+        head, embedder, _ = request
         if isinstance(embedder, EmbedderUnavailable):
             fx.fail(embedder)
         [vector] = await vectors_of(fx, embedder, [query], is_query=True)
@@ -250,25 +261,20 @@ class SearchIndex:
         if matrix is None or matrix.kind != (model, len(vector)):
             matrix = self._matrix = Matrix(VectorFile(self._root, model), model, len(vector))
         if matrix.complete_at != head.sha:
-            missing = await self._read(head, matrix.missing, progress)
+            missing = await self._read(request, matrix.missing)
             await fill(fx, embedder, matrix.file, head, missing, None, _CATCH_UP_SECONDS)
-        return Meaning(matrix, vector, embedder.floor)
+        return Meaning(matrix, vector, number("embedder.floor", embedder.floor))
 
-    async def _meaning_or_reason(
-        self, head: HeadView, embedder: Embedder | EmbedderUnavailable, query: str, progress: Progress | None
-    ) -> Meaning | str:
+    async def _meaning_or_reason(self, request: _Request, query: str) -> Meaning | str:
         with Do[EmbedderUnavailable | StorageFailure]() as fx:
-            return await self._meaning(fx, head, embedder, query, progress)
+            return await self._meaning(fx, request, query)
         return _explained(fx.failure)
 
     async def _survey(
-        self,
-        head: HeadView,
-        embedder: Embedder | EmbedderUnavailable,
-        progress: Progress | None,
-        size: int | None = None,
+        self, request: _Request, size: int | None = None
     ) -> tuple[IndexStatus, dict[bytes, str]]:
-        """The status, and a path for each passage that has no vector."""
+        """The index's status, and the records that lack a vector of ``size`` bytes, as paths by passage key."""
+        head, embedder, _ = request
 
         def survey(text: Snapshot) -> tuple[IndexStatus, dict[bytes, str]]:
             skipped = {path: why for path, why in head.skipped_files().items() if is_usable_path(path)}
@@ -280,26 +286,19 @@ class SearchIndex:
             lacking = [row for row in rows if row[0] not in held]
             return attrs.evolve(status, model=embedder.name, embedded=text.size - len(lacking)), dict(lacking)
 
-        return await self._read(head, survey, progress)
+        return await self._read(request, survey)
 
-    async def _read(
-        self,
-        head: HeadView,
-        reader: Callable[[Snapshot], T],
-        progress: Progress | None,
-        *,
-        rebuild: bool = False,
-    ) -> T:
-        index = TextIndex(self._root, head, self._idle, progress)
-        return await in_abandonable_thread(index.read, reader, rebuild=rebuild)
+    async def _read(self, request: _Request, work: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
+        index = TextIndex(self._root, request.head, self._idle, request.progress)
+        return await in_abandonable_thread(index.read, work, rebuild=rebuild)
 
 
 def _explained(failure: TaggedFailure) -> str:
     return ". ".join((str(failure).removesuffix("."), *failure.suggestions))
 
 
-def tip_of(fx: GitFx, root: Path, ref: str, last: str | None) -> str:
-    """Starting git would be most of a warm search, so it is skipped while the ref's own file holds ``last``."""
+def _tip_of(fx: GitFx, root: Path, ref: str, last: str | None) -> str:
+    """The commit that ``ref`` names. git, which is slow to start, is not run if the loose ref holds ``last``."""
     if last and (ref == "HEAD" or ref.startswith("refs/")):
         with suppress(OSError, ValueError):
             named = (root / ".git" / ref).read_text().strip()

@@ -13,6 +13,7 @@ from typing import Final, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import ignored_directory, storage_failure, write_atomically
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.failures import StorageFailure
@@ -55,14 +56,14 @@ class MiniLM:
 
     @property
     def floor(self) -> float:
-        """0.35: nonsense reaches about 0.30."""
+        """0.35. A query of nonsense words reaches a cosine of about 0.30."""
         return 0.35
 
     async def embed(
         self, texts: Sequence[str], *, is_query: bool
     ) -> IOResult[Sequence[Sequence[float]], EmbedderUnavailable]:
         """A vector of 384 numbers for the first 256 tokens of each text. Fails without the model or the extra."""
-        return await in_thread(self._embed, texts)
+        return await in_thread(self._embed, strings("texts", texts))
 
     async def _fetch(self) -> IOResult[Path, EmbedderUnavailable]:
         """The model's folder, downloaded if none was given and the hub's cache lacks it."""
@@ -79,7 +80,7 @@ class MiniLM:
             return IOSuccess(self._find())
         except ImportError as error:
             return IOFailure(extra_missing(error))
-        except Exception as error:  # the hub's client lets those of its HTTP library through
+        except Exception as error:  # huggingface_hub passes on the errors of whichever HTTP library it uses
             reason = f"{REPOSITORY} cannot be downloaded: {_first_line(error)}"
             advice = (
                 "Check the network and try again, or name a folder that holds the model with --model-dir."
@@ -106,7 +107,7 @@ class MiniLM:
             return IOSuccess([self._encoder.encode(text) for text in texts])
         except ImportError as error:
             return IOFailure(extra_missing(error))
-        except Exception as error:  # onnxruntime's own share no narrower base
+        except Exception as error:  # onnxruntime's errors have no narrower base class
             reason = f"the model cannot be used: {_first_line(error)}"
             return IOFailure(EmbedderUnavailable(reason=reason, advice=_FETCH))
 
@@ -160,13 +161,14 @@ def _first_line(error: Exception) -> str:
 
 
 _VERSION = 1
+# The note lies outside .memhtml/cache, so that deleting the cache does not turn vectors off.
 _NOTE = ".memhtml/embed/model.json"
 _ADVICE = "Run `memhtml index embed`."
 _UNREADABLE = (OSError, ValueError, TypeError, KeyError, RecursionError)
 
 
 def _read(root: Path) -> Path | EmbedderUnavailable:
-    """The folder, or the refusal of a newer version."""
+    """The model's folder from the note, or a failure if the note has a newer version."""
     note = json.loads((root / _NOTE).read_bytes().decode("utf-8-sig"))
     if note["version"] > _VERSION:
         reason = f"{_NOTE} has version {note['version']}, and this memhtml reads up to {_VERSION}"
@@ -175,6 +177,7 @@ def _read(root: Path) -> Path | EmbedderUnavailable:
 
 
 def chosen_folder(root: Path) -> Path | EmbedderUnavailable:
+    """The folder of the model that this store uses, or the reason why it has none."""
     try:
         return _read(root)
     except (FileNotFoundError, NotADirectoryError):
@@ -184,6 +187,7 @@ def chosen_folder(root: Path) -> Path | EmbedderUnavailable:
 
 
 def choose_folder(root: Path, folder: Path) -> IOResult[None, EmbedderUnavailable | StorageFailure]:
+    """Turn vectors on for this store, with the model in ``folder``. A note of a newer version is kept."""
     with suppress(*_UNREADABLE):
         if isinstance(newer := _read(root), EmbedderUnavailable):
             return IOFailure(newer)

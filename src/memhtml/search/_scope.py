@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from memhtml._core.format.paths import folder_name
 from memhtml._core.format.text import DATETIME_FORMS, is_datetime, is_encodable, quoted
+from memhtml._core.os.arguments import flag, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
 from memhtml.record import MEMORY_TYPES
@@ -15,6 +16,8 @@ MAX_FILTER_VALUES = 500
 
 
 class Scope(NamedTuple):
+    """An SQL condition with its parameters. ``live_only`` leaves out archived records as well."""
+
     condition: str
     values: tuple[str, ...]
     live_only: bool
@@ -22,10 +25,6 @@ class Scope(NamedTuple):
     @property
     def sql(self) -> str:
         return self.condition + (" AND NOT archived" if self.live_only else "")
-
-
-def _strings(values: str | Iterable[str]) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(values)
 
 
 def _marks(values: tuple[str, ...]) -> str:
@@ -43,18 +42,23 @@ def scope_of(
     include_archived: bool,
     as_of: str | datetime | None,
 ) -> Scope:
-    types = _strings(memory_types)
+    """Check the filters of `SearchIndex.search`. A wrong type raises ``TypeError``, and a wrong value fails."""
+    include_archived = flag("include_archived", include_archived)
+    if facets and not hasattr(facets, "items"):
+        raise wrong_argument("facets", "a mapping from name to values", facets)
+    types = strings("memory_types", memory_types)
     for name in types:
-        if name not in MEMORY_TYPES:
+        if name.lower() not in MEMORY_TYPES:
             fx.fail(InvalidQuery(reason=f"the type {quoted(name)} is not one of {', '.join(MEMORY_TYPES)}"))
     conditions = [f"type IN ({_marks(types)})" if types else "type != 'task'"]
-    values = list(types)
+    values = [name.lower() for name in types]
     if workspace:
-        # As typed too, for a folder that was made by hand.
+        # The name also matches as it was typed, in case the folder was made by hand.
         conditions.append("workspace IN (?, ?)")
-        values += folder_name(workspace), workspace
-    labels = {"tag": _strings(tags), "entity": (entity.lower(),) if entity else ()}
-    labels |= {f"facet {name}": _strings(allowed) for name, allowed in (facets or {}).items()}
+        values += folder_name(string("workspace", workspace)), workspace
+    labels = {"tag": strings("tags", tags), "entity": (string("entity", entity).lower(),) if entity else ()}
+    for name, wanted in (facets or {}).items():
+        labels[f"facet {name}"] = strings(f"facets[{name!r}]", wanted)
     for kind, allowed in labels.items():
         if allowed:
             conditions.append(
@@ -62,12 +66,14 @@ def scope_of(
             )
             values += kind, *allowed
     if as_of is not None:
+        if not isinstance(as_of, str | datetime):
+            raise wrong_argument("as_of", "a string or a datetime", as_of)
         moment = instant(as_of) if isinstance(as_of, datetime) else as_of
         if not is_datetime(moment):
             fx.fail(
                 InvalidQuery(reason=f"as-of is {quoted(moment)}, not a real date written {DATETIME_FORMS}")
             )
-        # Against dates alone and times alike, a day then stands for its first second.
+        # A date without a time stands for the first second of that day.
         moment += "T00:00:00Z" * (len(moment) == 10)
         conditions.append("valid_from <= ? AND (valid_until IS NULL OR valid_until > ?)")
         values += moment, moment

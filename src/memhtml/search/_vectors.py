@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from returns.io import IOResult
 
-from memhtml._core.head.cache import Progress, connect
+from memhtml._core.head.cache import Progress
+from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, connect
 from memhtml._core.os.files import ignored_directory, storage_failure
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
@@ -32,12 +33,12 @@ class Embedder(Protocol):
 
     @property
     def name(self) -> str:
-        """Keys the cached vectors, so it must change whenever the vectors would."""
+        """The name under which vectors are cached. It must change whenever the vectors would."""
         ...
 
     @property
     def floor(self) -> float:
-        """A cosine that nonsense does not reach. A query with no word in the store must reach it to get hits."""
+        """The least cosine that counts as a match for a query none of whose words is in the store."""
         ...
 
     async def embed(
@@ -53,17 +54,18 @@ class Embedder(Protocol):
 _VERSION = 1
 _KEYS_PER_QUERY = 500
 _TEXTS_PER_CALL = 16
-# The sqlite3 module raises the second for a damaged name in the schema.
-_FAULTS = (sqlite3.DatabaseError, UnicodeDecodeError)
 
 
 class VectorFile:
-    """A file that is missing or damaged reads as holding less, and the next `store` replaces a damaged one."""
+    """The cache of one model's vectors, keyed by a hash of the embedded text. Its methods block.
+
+    It belongs to no commit, so it is only ever added to. A damaged file is deleted and reads as empty.
+    """
 
     def __init__(self, root: Path, model: str) -> None:
         self._root = root
         digest = hashlib.sha256(model.encode(errors="replace")).hexdigest()[:16]
-        self._path = root / ".memhtml" / "cache" / f"vectors-{_VERSION}-{digest}.db"
+        self._path = root / DIRECTORY / f"vectors-{_VERSION}-{digest}.db"
 
     def passages(self, size: int | None = None) -> set[bytes]:
         """The keys that have a vector, of ``size`` bytes if that is given."""
@@ -73,20 +75,20 @@ class VectorFile:
         }
 
     def load(self, passages: Sequence[bytes]) -> Iterator[list[tuple[bytes, bytes]]]:
-        """Those of the keys that have a vector, with it, in batches."""
+        """Batches of ``(key, vector)`` pairs, for those of the keys that have a vector."""
         batches = (
             passages[start : start + _KEYS_PER_QUERY] for start in range(0, len(passages), _KEYS_PER_QUERY)
         )
-        query = "SELECT passage, vector FROM vectors WHERE passage IN ({})"
+        query = "SELECT passage, vector FROM vectors WHERE passage IN ({}) AND typeof(vector) = 'blob'"
         return self._select((query.format(",".join("?" * len(batch))), batch) for batch in batches)
 
     def store(self, vectors: Iterable[tuple[bytes, bytes]]) -> None:
-        """Raises ``OSError`` and ``sqlite3.Error``."""
+        """Add ``(key, vector)`` pairs. Raises ``OSError`` and ``sqlite3.Error``."""
         ignored_directory(self._root, "cache")
         rows = list(vectors)
         try:
             self._insert(rows)
-        except _FAULTS as error:
+        except READ_ERRORS as error:
             self._discard_if_damaged(error)
             self._insert(rows)
 
@@ -104,30 +106,28 @@ class VectorFile:
             with closing(connect(f"{self._path.as_uri()}?mode=rw")) as db:
                 for query, values in queries:
                     yield db.execute(query, values).fetchall()
-        except _FAULTS as error:
+        except READ_ERRORS as error:
             with suppress(OSError):
                 self._discard_if_damaged(error)
 
     def _discard_if_damaged(self, error: Exception) -> None:
-        # Busy, full and read-only are all subclasses.
-        if type(error) in _FAULTS or "no such column" in str(error):
+        # A busy, full or read-only database raises a subclass of DatabaseError, and is not damaged.
+        if type(error) in (sqlite3.DatabaseError, UnicodeDecodeError) or "no such column" in str(error):
             self._path.unlink(missing_ok=True)
 
 
 async def vectors_of(
     fx: Raise[EmbedderUnavailable], embedder: Embedder, texts: Sequence[str], *, is_query: bool
 ) -> Vectors:
+    """Embed the texts and normalise the vectors. Fails if the embedder does, or if its answer is malformed."""
     given = await fx(embedder.embed(texts, is_query=is_query))
     try:
         vectors = await in_thread(_checked, given, len(texts))
     except ImportError as error:
         fx.fail(extra_missing(error))
     if vectors is None:
-        fx.fail(
-            EmbedderUnavailable(
-                reason="the embedder did not give one finite vector of one length for each text"
-            )
-        )
+        reason = "the embedder did not give one finite vector of one length for each text"
+        fx.fail(EmbedderUnavailable(reason=reason))
     return vectors
 
 
@@ -146,7 +146,7 @@ async def fill(
     progress: Progress | None,
     seconds: float = math.inf,
 ) -> None:
-    """Embed the record named for each passage, in order, starting no batch after ``seconds``.
+    """Embed the records in ``missing``, which maps keys to paths, in order. No batch starts after ``seconds``.
 
     Each batch is stored as it is made, so an interruption loses little. Raises `HeadCacheError`.
     """

@@ -1,12 +1,14 @@
-"""The cache's tables, and how files enter them.
+"""The tables of the head cache, and the code that writes files into them.
 
-Rows are never removed or changed, except to note the generation at which they died. A generation is one loaded
-commit, so a connection and a generation answer for that commit whatever is loaded later.
+A generation is one loaded commit. Each row notes the generation that added it (``born``) and the one that
+removed it (``died``), and is never deleted. So a query for one generation gives the same rows whatever is
+loaded later.
 """
 
 import json
 import operator
 import sqlite3
+import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -18,17 +20,17 @@ from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import fold_path, is_archived_path
 from memhtml.effect import split
 
-VERSION = 1
-ALIVE = 1 << 62
+_LAYOUT = 1
+_ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
 TABLES = """
 CREATE TABLE generations (n INTEGER PRIMARY KEY, sha TEXT UNIQUE, size INTEGER, skipped INTEGER);
 CREATE TABLE files (
     id INTEGER PRIMARY KEY, path TEXT, born INTEGER, died INTEGER, fold TEXT, blob TEXT,
     type TEXT,    -- null unless the file is a record
-    hash TEXT,    -- null unless it is an active record, as is frame
+    hash TEXT,    -- hash and frame are null unless the file is an active record
     frame TEXT,
-    problem TEXT  -- why an HTML file is no record
+    problem TEXT  -- why an HTML file is not a valid record
 );
 CREATE TABLE records (id INTEGER PRIMARY KEY, fields TEXT, html TEXT);
 CREATE TABLE terms (kind TEXT, term TEXT, id INTEGER);
@@ -41,17 +43,17 @@ CREATE INDEX files_frame ON files (frame) WHERE frame IS NOT NULL;
 CREATE INDEX terms_term ON terms (kind, term, id);
 """
 
-_APART = ("path", "blob_sha", "html", "links", "facets")
-_FIELDS = tuple(field.name for field in attrs.fields(Record) if field.name not in _APART)
+_STORED_SEPARATELY = ("path", "blob_sha", "html", "links", "facets")
+_FIELDS = tuple(field.name for field in attrs.fields(Record) if field.name not in _STORED_SEPARATELY)
 _values = operator.attrgetter(*_FIELDS)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
-SHAPE = f"{VERSION}:{','.join(_FIELDS)}"
-"""Differs between any two builds whose rows differ."""
+VERSION = zlib.crc32(f"{_LAYOUT}:{','.join(_FIELDS)}".encode()) >> 1
+"""The cache's version. It changes with ``_LAYOUT`` and with the fields of `Record`."""
 
 
 class File(NamedTuple):
-    """A file of the commit. ``content`` is given only for one that ought to be a record."""
+    """A file of the commit. ``content`` is given only if the path is one that a record could have."""
 
     path: str
     blob_sha: str
@@ -59,6 +61,7 @@ class File(NamedTuple):
 
 
 def should_be_record(path: str) -> bool:
+    """Whether a file at this path is parsed as a record: any HTML file but ``index.html``, outside ``.memhtml``."""
     return path.endswith(".html") and not path.startswith(".memhtml/") and f"/{path}"[-11:] != "/index.html"
 
 
@@ -76,7 +79,7 @@ def _read(file: File) -> Record | str | None:
 
 
 class Generation:
-    """The next generation, while it is written. The caller owns the transaction."""
+    """Writes the next generation. The caller owns the transaction."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -89,7 +92,7 @@ class Generation:
     def remove(self, paths: Iterable[str]) -> None:
         for path in map(_storable, paths):
             living = "SELECT id, type, problem FROM files WHERE path = ? AND died = ?"
-            for row, memory_type, problem in self._db.execute(living, (path, ALIVE)).fetchall():
+            for row, memory_type, problem in self._db.execute(living, (path, _ALIVE)).fetchall():
                 self._db.execute("UPDATE files SET died = ? WHERE id = ?", (self._number, row))
                 self._size -= memory_type is not None
                 self._skipped -= problem is not None
@@ -101,7 +104,7 @@ class Generation:
         for file in files:
             row = self._last_id = self._last_id + 1
             path, record = _storable(file.path), _read(file)
-            common = (row, path, self._number, ALIVE, fold_path(path), file.blob_sha)
+            common = (row, path, self._number, _ALIVE, fold_path(path), file.blob_sha)
             if not isinstance(record, Record):
                 rows.append((*common, None, None, None, record))
                 self._skipped += record is not None
@@ -118,12 +121,15 @@ class Generation:
         self._db.executemany("INSERT INTO records VALUES (?, ?, ?)", records)
         self._db.executemany("INSERT INTO terms VALUES (?, ?, ?)", terms)
 
-    def finish(self, sha: str | None) -> None:
+    def finish(self, sha: str | None) -> tuple[int, str | None, int, int]:
+        """Record the generation as that of the commit ``sha``, and return its row."""
         row = (self._number, sha, self._size, self._skipped)
         self._db.execute("INSERT INTO generations VALUES (?, ?, ?, ?)", row)
+        return row
 
 
 def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
+    """Decode a cached record. Raises ``ValueError`` or ``TypeError`` if the row is damaged."""
     links, facets, *values = json.loads(fields)
     plain: dict[str, Any] = {
         name: tuple(value) if type(value) is list else value

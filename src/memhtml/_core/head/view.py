@@ -1,4 +1,4 @@
-"""Lookups in one generation of the cache."""
+"""`HeadView`: lookups among the records of one commit, answered by the head cache."""
 
 import sqlite3
 import threading
@@ -11,12 +11,14 @@ from memhtml._core.format.model import Record
 from memhtml._core.format.paths import fold_path
 from memhtml._core.format.text import utf16_key
 from memhtml._core.head.rows import record_from
+from memhtml._core.os.arguments import string
+from memhtml._core.os.cache import READ_ERRORS
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 _PAGE = 500
-_SHARED = 200
+_ITEMS_PER_TRANSACTION = 200
 
 
 class HeadCacheError(Exception):
@@ -26,12 +28,17 @@ class HeadCacheError(Exception):
     """
 
 
+def _key(name: str, value: str | None) -> str | None:
+    """Check a lookup key. ``None`` matches nothing, so a record's ``frame_key`` may be passed as it is."""
+    return None if value is None else string(name, value)
+
+
 @final
 class HeadView:
     """The records of one commit. It keeps answering for that commit, whatever lands later.
 
-    Get one from `load_head` or `memory_head`. Members are quick, synchronous and safe across threads, and raise
-    nothing but `HeadCacheError`. Paths, hrefs and entities are matched exactly as written.
+    Get one from `load_head` or `memory_head`. Its members are quick, synchronous and thread-safe. They raise only
+    `HeadCacheError`, or ``TypeError`` for a wrong argument. Paths, hrefs and entities must match exactly.
     """
 
     def __init__(self, db: sqlite3.Connection, generation: tuple[int, str | None, int, int]) -> None:
@@ -56,12 +63,12 @@ class HeadView:
 
     @property
     def skipped(self) -> int:
-        """The number of HTML files that are no records; see `skipped_files`."""
+        """The number of HTML files that are not valid records; see `skipped_files`."""
         return self._skipped
 
     def get(self, path: str) -> Record | None:
         """The record at this path."""
-        rows = self._records("path = ?", path)
+        rows = self._records("path = ?", _key("path", path))
         return rows[0] if rows else None
 
     def paths(self) -> tuple[str, ...]:
@@ -70,37 +77,39 @@ class HeadView:
 
     def records(self, *, prefix: str = "", after: str = "") -> Iterator[Record]:
         """Every record whose path starts with ``prefix`` and comes after ``after``, lazily, in git's order."""
-        start, end = max(after + "\0", prefix), prefix + "\U0010ffff"
+        start, end = max(string("after", after) + "\0", string("prefix", prefix)), prefix + "\U0010ffff"
         while page := self._records(f"path >= ? AND path < ? ORDER BY path LIMIT {_PAGE}", start, end):
             yield from page
             start = page[-1].path + "\0"
 
     def by_content_hash(self, content_hash: str) -> str | None:
-        """The first active record with this article."""
-        rows = self._select("min(path) FROM files", "hash = ?", content_hash)
+        """The path of the first active record whose article has this content hash."""
+        rows = self._select("min(path) FROM files", "hash = ?", _key("content_hash", content_hash))
         return str(rows[0][0]) if rows and rows[0][0] else None
 
     def by_frame_key(self, frame_key: str) -> tuple[str, ...]:
-        """The active records whose claims share this frame, sorted."""
-        return self._sorted("files", "frame = ?", frame_key)
+        """The active records whose claims have this frame key, sorted."""
+        return self._sorted("files", "frame = ?", _key("frame_key", frame_key))
 
     def inbound(self, href: str) -> tuple[str, ...]:
         """The records that carry an edge to this href, archived ones included, sorted."""
-        return self._sorted("terms JOIN files USING (id)", "kind = 'href' AND term = ?", href)
+        return self._sorted("terms JOIN files USING (id)", "kind = 'href' AND term = ?", _key("href", href))
 
     def by_entity(self, entity: str) -> tuple[str, ...]:
         """The records that name this entity, archived ones included, sorted."""
-        return self._sorted("terms JOIN files USING (id)", "kind = 'entity' AND term = ?", entity)
+        return self._sorted(
+            "terms JOIN files USING (id)", "kind = 'entity' AND term = ?", _key("entity", entity)
+        )
 
     def occupant(self, path: str) -> str | None:
         """A file of the commit, record or not, that a new file at ``path`` would displace.
 
-        That is one with this path in any letter case or Unicode form, one under it, or one in the place of a
-        directory above it.
+        That is a file with the same path in any letter case or Unicode form, a file inside a directory of that
+        name, or a file whose path is one of the parent directories of ``path``.
         """
-        segments = fold_path(path).split("/")
+        segments = fold_path(string("path", path)).split("/")
         folds = ["/".join(segments[: depth + 1]) for depth in range(len(segments))]
-        # "0" is the character after "/".
+        # "0" follows "/" in ASCII, so this range holds every path inside the directory.
         within = f"(fold IN ({','.join('?' * len(folds))}) OR fold > ? AND fold < ?) LIMIT 8"
         held = [
             row[0]
@@ -109,36 +118,36 @@ class HeadView:
         return path if path in held else min(held, default=None)
 
     def skipped_files(self) -> Mapping[str, str]:
-        """Each HTML file that is no record, with the reason."""
+        """Each HTML file that is not a valid record, with the reason."""
         return dict(self._select("path, problem FROM files", "problem IS NOT NULL ORDER BY path"))
 
     def _map(self, work: Callable[[T], U], items: Sequence[T]) -> list[U]:
-        """``map``, for work whose lookups would each lock the file.
+        """Call ``work`` on each item inside a read transaction, so that its lookups do not each lock the file.
 
-        They share a read transaction. It ends every so often, because loads of later commits wait for it.
+        The transaction is renewed regularly, because it blocks the loading of later commits.
         """
         answers: list[U] = []
-        for start in range(0, len(items), _SHARED):
+        for start in range(0, len(items), _ITEMS_PER_TRANSACTION):
             with self._turn, suppress(sqlite3.Error):
                 self._db.execute("BEGIN")
             try:
-                answers += map(work, items[start : start + _SHARED])
+                answers += map(work, items[start : start + _ITEMS_PER_TRANSACTION])
             finally:
                 with self._turn, suppress(sqlite3.Error):
                     self._db.rollback()
         return answers
 
     def _counts(self) -> tuple[dict[str, int], int, int]:
-        """Active records by type, archived records, and edges."""
+        """The numbers of active records by type, of archived records, and of edges."""
         by_type = dict(self._select("type, count(*) FROM files", "hash IS NOT NULL GROUP BY type"))
         [(edges,)] = self._select("count(*) FROM terms JOIN files USING (id)", "kind = 'href'")
         return by_type, self._size - sum(by_type.values()), edges
 
-    def _sorted(self, source: str, condition: str, value: str) -> tuple[str, ...]:
+    def _sorted(self, source: str, condition: str, value: str | None) -> tuple[str, ...]:
         rows = self._select(f"DISTINCT path FROM {source}", condition, value)
         return tuple(sorted((row[0] for row in rows), key=utf16_key))
 
-    def _records(self, condition: str, *values: str) -> list[Record]:
+    def _records(self, condition: str, *values: str | None) -> list[Record]:
         rows = self._select(
             "path, blob, fields, html FROM files CROSS JOIN records USING (id)", condition, *values
         )
@@ -147,13 +156,13 @@ class HeadView:
         except (ValueError, TypeError) as error:
             raise HeadCacheError(f"a cached record cannot be read: {error}") from error
 
-    def _select(self, what: str, condition: str, *values: str) -> list[Any]:
+    def _select(self, what: str, condition: str, *values: str | None) -> list[Any]:
         try:
             with self._turn:
                 return self._db.execute(
                     f"SELECT {what} WHERE {self._alive} AND {condition}", values
                 ).fetchall()
         except UnicodeEncodeError:
-            return []  # a lone surrogate, which no stored text holds
-        except sqlite3.Error as error:
+            return []  # the key has a lone surrogate, which no stored text has
+        except READ_ERRORS as error:
             raise HeadCacheError(f"the head cache cannot be read: {error}") from error
