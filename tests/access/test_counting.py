@@ -7,7 +7,7 @@ from datetime import timedelta
 import anyio
 import pytest
 
-from memhtml.access import Usage, record_read, reinforce
+from memhtml.access import Usage, export_state, import_state, load_usage, record_read, reinforce
 from memhtml.access.usage import usage_of
 from memhtml.failures import GitFailure, PathNotFound
 from tests.access.machines import START, count, later, rate, read, usage
@@ -162,3 +162,28 @@ async def test_the_command_gives_the_envelope_and_speaks_to_people(store, path):
     missing = cli("reinforce", "areas/no.html", "--repo", store.root)
     assert (missing.status, missing.envelope["code"]) == (1, "ERR_PATH_NOT_FOUND")
     assert cli("reinforce", path, "--signal", "great", "--repo", store.root).status == 2
+
+
+async def test_a_signal_matches_in_any_letter_case(store, path):
+    assert ok(await reinforce(store.root, path, "Positive")).signal == "positive"
+    assert (await usage(store, path)).outcome_score == 1
+
+
+async def test_an_argument_of_the_wrong_type_is_refused_by_name_and_counts_nothing(store, path):
+    root, record = store.root, ok(await store.resolve(path))
+    for name, call in [
+        ("record", lambda: record_read(root, path)),
+        ("record", lambda: load_usage(root, path)),
+        ("at", lambda: record_read(root, record, at="2040-01-01")),
+        ("at", lambda: reinforce(root, path, "positive", at=START.date())),
+        ("paths", lambda: reinforce(root, [record], "positive")),
+        ("ref", lambda: reinforce(root, path, "positive", ref=7)),
+        ("ref", lambda: export_state(root, ref=7)),
+        ("ref", lambda: import_state(root, ref=7)),
+        ("wait", lambda: export_state(root, wait=5)),
+        ("wait", lambda: import_state(root, wait=5)),
+        ("plumbing", lambda: export_state(root, plumbing="git")),
+    ]:
+        with pytest.raises(TypeError, match=f"{name} must be"):
+            await call()
+    assert await usage(store, path) == Usage()

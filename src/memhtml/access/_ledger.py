@@ -21,7 +21,7 @@ from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 
 INHERITED: Final = ""
-"""Stands in for a device in the rows that no device counted."""
+"""The device of rows whose counts came from the sidecar, and were counted by no known device."""
 
 
 class Counts(NamedTuple):
@@ -46,13 +46,13 @@ Ledger: TypeAlias = dict[Key, Counts]
 
 
 def join(a: Counts, b: Counts) -> Counts:
-    """The row that knows all that two versions of it know. The score is that of the more rated one."""
+    """Merge two versions of a row by taking the larger values. The score comes from the one with more ratings."""
     rated = max(a, b, key=lambda row: (row.reinforcements, row.reinforced_at, row.score))
     return Counts(max(a.accesses, b.accesses), rated.reinforcements, rated.score, *map(max, a[3:], b[3:]))
 
 
 def absorb(ledger: Ledger, rows: Iterable[tuple[Key, Counts]]) -> Ledger:
-    """Join rows into ``ledger``, and give those of its rows that grew."""
+    """Merge rows into ``ledger``, and return the rows that this changed."""
     grown = {}
     for key, counts in rows:
         known = ledger.get(key)
@@ -82,7 +82,7 @@ def totals(ledger: Mapping[Key, Counts]) -> dict[str, Counts]:
 
 
 def unexplained(line: Counts, devices: Counts | None, inherited: Counts | None) -> Counts | None:
-    """What a sidecar's line holds beyond the devices' sum, unless ``inherited`` already accounts for it."""
+    """The counts in a sidecar line beyond the devices' sum, or ``None`` if ``inherited`` already has them."""
     known = [row for row in (devices, inherited) if row]
     if not known:
         return line
@@ -92,7 +92,7 @@ def unexplained(line: Counts, devices: Counts | None, inherited: Counts | None) 
     accesses = max(0, line.accesses - devices.accesses)
     if line.reinforcements <= whole.reinforcements:
         return line._replace(accesses=accesses, reinforcements=0, score=0.0)
-    # The score with which the weighted mean comes out as the line has it.
+    # Choose the score so that the weighted mean of all rows equals the line's score.
     weight = line.reinforcements - devices.reinforcements
     score = line.score + (line.score - devices.score) * devices.reinforcements / weight
     return line._replace(accesses=accesses, reinforcements=weight, score=clamp(score))
@@ -107,7 +107,7 @@ T = TypeVar("T")
 FILE: Final = ".memhtml/state.db"
 VERSION: Final = 1
 
-_BIRTHMARK = ".memhtml/run/device"
+_DEVICE_MARKER = ".memhtml/run/device"
 _COLUMNS = ", ".join(Counts._fields)
 _EXCLUDED = ", ".join(f"excluded.{column}" for column in Counts._fields)
 _TABLES = (
@@ -163,12 +163,13 @@ class Database:
             yield
 
     def device(self) -> str:
-        """An id that no copy of this store has: no tool can give a copied file the same change time.
+        """This device's id, which differs in every copy of the store.
 
-        A snapshot or a disk image can, and those differ in their place or their host.
+        It hashes the inode and change time of a marker file, which no copying tool preserves. A snapshot or a disk
+        image does preserve them, so the store's path and the host name are hashed too.
         """
         [(salt,)] = self._db.execute("SELECT min(salt) FROM device_format").fetchall()
-        mark = os.stat(self._root / _BIRTHMARK)
+        mark = os.stat(self._root / _DEVICE_MARKER)
         traits = (salt, mark.st_ino, mark.st_ctime_ns, os.path.realpath(self._root), os.uname().nodename)
         return hashlib.sha256(ascii(traits).encode()).hexdigest()[:16]
 
@@ -189,7 +190,7 @@ class Database:
         )
 
     def absorb(self, ledger: Ledger) -> None:
-        """Join rows in. What was counted since they were read stays."""
+        """Merge rows into the table, keeping whatever was counted since they were read."""
         if ledger:
             with self.writing():
                 self.store(absorb(self.rows([key.record for key in ledger]), ledger.items()).items())
@@ -224,7 +225,7 @@ def _failure(operation: str, error: Exception) -> StorageFailure:
     return StorageFailure(operation=operation, reason=f"{FILE}: {error}", advice=advice)
 
 
-def look(fx: Raise[StorageFailure], root: Path, records: Sequence[str]) -> Ledger | None:
+def read_rows(fx: Raise[StorageFailure], root: Path, records: Sequence[str]) -> Ledger | None:
     """The rows of these records, or ``None`` with no database. It blocks, and creates nothing."""
     try:
         if not (root / FILE).exists():
@@ -250,7 +251,7 @@ async def with_database(
         except (OSError, sqlite3.Error) as error:
             fx.fail(_failure("state.write", error))
 
-    if not await in_thread(lambda: os.path.exists(root / _BIRTHMARK) and os.path.exists(root / FILE)):
+    if not await in_thread(lambda: os.path.exists(root / _DEVICE_MARKER) and os.path.exists(root / FILE)):
         from memhtml._core.engine.exclude import ensure_excluded
 
         await fx(ensure_excluded(root, (FILE, f"{FILE}-*")))

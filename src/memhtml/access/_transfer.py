@@ -1,4 +1,4 @@
-"""Export and import. What they need is imported late, since every read and search imports this package."""
+"""Export counters to git and import them. The engine is imported late, since every read imports this package."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.os.arguments import duration, optional_callable, string
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
@@ -28,7 +29,7 @@ _WAIT = timedelta(seconds=60)
 @final
 @attrs.frozen(kw_only=True)
 class Exported:
-    """The sidecar at ``path`` has ``rows`` lines in ``bytes``. Unless ``written``, it held them already."""
+    """The sidecar at ``path`` has ``rows`` lines and a size of ``bytes``. ``written`` is false if it was unchanged."""
 
     path: str
     rows: int
@@ -40,7 +41,7 @@ class Exported:
 @final
 @attrs.frozen(kw_only=True)
 class Imported:
-    """The sidecar at ``path`` had ``rows``. ``restored`` leaves out those for which more was known here.
+    """The sidecar at ``path`` had ``rows`` lines, and this device had no higher counts for ``restored`` of them.
 
     ``skipped`` counts the lines, there and in the devices' files, that could not be read.
     """
@@ -64,6 +65,8 @@ async def export_state(
     from memhtml.access.formats import SIDECAR, is_counter_file, parse_sidecar
     from memhtml.access.plane import Plane, restore_sidecar
 
+    ref, wait = ref and string("ref", ref), duration("wait", wait)
+    optional_callable("plumbing", plumbing)
     with Do[ExportFailure]() as fx:
         root = Path(root).absolute()
 
@@ -102,6 +105,7 @@ async def import_state(
     from memhtml.access.plane import Plane
     from memhtml.git import make_plumbing
 
+    ref, wait = ref and string("ref", ref), duration("wait", wait)
     with Do[ImportFailure]() as fx:
         root, rev = Path(root).absolute(), full_ref(ref) if ref else "HEAD"
         git, plane = make_plumbing(root), Plane(fx, root)

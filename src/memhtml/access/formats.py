@@ -1,4 +1,7 @@
-"""The two committed formats: the sidecar, which is the TypeScript tool's, and a device's own file. Pure."""
+"""Parse and render the two committed formats of counters, without I/O.
+
+The sidecar has the totals for each path, in the TypeScript tool's format. Each device also has a file of its own.
+"""
 
 import json
 import math
@@ -17,7 +20,7 @@ SIDECAR: Final = f"{FOLDER}/access.jsonl"
 DEVICES: Final = f"{FOLDER}/access"
 ATTRIBUTES: Final = f"{FOLDER}/.gitattributes"
 
-# A device's file has one writer, except that a copied store carries counts that the original has yet to export.
+# Device files need a rule too: a copy of a store may export counts that the original exports as well.
 MERGE_RULES: Final = (b"access.jsonl merge=union", b"access/*.jsonl merge=union")
 
 _FORMAT = "memhtml.access"
@@ -56,7 +59,7 @@ def is_counter_file(path: str) -> bool:
 
 
 def _objects(data: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each line that is not blank. One that is no JSON object is given as an empty one."""
+    """The number and fields of each line that is not blank. A line that is not a JSON object has no fields."""
     for number, raw in enumerate(data.split(b"\n")):
         try:
             if not (text := raw.decode("utf-8-sig").strip()):
@@ -110,7 +113,7 @@ def rounded(score: float) -> float:
 
 
 def parse_sidecar(data: bytes) -> tuple[list[Line], int]:
-    """The rows, and the number of lines that are no rows."""
+    """The sidecar's rows, and the number of lines that could not be read."""
     rows = [(number, _row(fields, "path")) for number, fields in _objects(data)]
     lines = [Line(*row, number) for number, row in rows if row]
     return lines, len(rows) - len(lines)
@@ -122,7 +125,7 @@ def render_sidecar(rows: Mapping[str, Counts]) -> bytes:
 
 
 def parse_device(fx: Raise[StorageFailure], device: str, data: bytes) -> tuple[Ledger, int]:
-    """The device's own rows and the inherited ones that it records, and the number of lines that are neither."""
+    """The rows of a device's file, its own and inherited ones, and the number of lines that could not be read."""
     ledger: Ledger = {}
     skipped = 0
     for _, fields in _objects(data):

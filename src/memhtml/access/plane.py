@@ -1,7 +1,8 @@
 """Move counters between the state database and git. The caller holds the checkout lock.
 
-The sidecar repeats what the device files say, so only its excess over them is news. The excess of a line is
-taken at the commit that wrote it: the devices have counted on since, and would seem to explain too much.
+The sidecar repeats the sums of the device files, so only the counts that it has beyond those are imported. Each
+line is compared with the device files of the commit that wrote it. Later device files hold later counts, which
+would hide the difference.
 """
 
 import os
@@ -42,7 +43,7 @@ from memhtml.head import HeadView
 from memhtml.record import is_usable_path, normalize_path, parse_record
 
 STAMP: Final = "Sidecar"
-"""The trailer in which an export names the sidecar that it wrote, all of which its device files explain."""
+"""The commit trailer in which an export gives the blob id of its sidecar, which holds nothing to inherit."""
 
 _STAMPS_SOUGHT = 8
 
@@ -55,7 +56,7 @@ class Checkout(NamedTuple):
 
 
 class Gatherer:
-    """``ledger`` holds all that has been gathered."""
+    """Collects the counters of commits and of the working tree into ``ledger``. Its methods block."""
 
     def __init__(self, fx: Raise[GitFailure | StorageFailure], root: Path) -> None:
         self.ledger: Ledger = {}
@@ -92,7 +93,7 @@ class Gatherer:
         return found if found and found.kind == b"blob" else None
 
     def commit(self, sha: str) -> None:
-        """Gather what a commit holds."""
+        """Gather the counters in a commit's device files and sidecar."""
         if sha in self._seen:
             return
         self._seen.add(sha)
@@ -101,7 +102,7 @@ class Gatherer:
         if not (sidecar and sidecar.content):
             return
         exports = self._exports(sha)
-        # A device's file may have been deleted since, and the sidecar's lines must stay explained.
+        # A device's file may have been deleted since the last export. Its counts must not be taken as inherited.
         if export := next(iter(exports), None):
             self._take(self.device_files(export).values())
             if exports[export] == sidecar.sha:
@@ -119,7 +120,7 @@ class Gatherer:
             )
 
     def _exports(self, sha: str) -> dict[str, str]:
-        """Our last exports, with their sidecars. A rebase keeps the stamp but may mix in other lines."""
+        """The latest export commits, with their sidecars' blob ids, unless a rebase changed the sidecar."""
         stamps = stamped_commits(self._fx, self._root, sha, FOLDER, STAMP, _STAMPS_SOUGHT)
         held = read_objects(self._fx, self._root, [f"{commit}:{SIDECAR}" for commit in stamps], content=False)
         return {
@@ -129,7 +130,7 @@ class Gatherer:
         }
 
     def checkout(self, sha: str) -> Checkout:
-        """Gather what is not committed over ``sha``."""
+        """Gather the counters in the working tree that the commit ``sha`` does not have."""
         folder, data = self._root / DEVICES, b""
         try:
             names = os.listdir(folder) if folder.is_dir() else []
@@ -167,9 +168,9 @@ class Gatherer:
                 absorb(self.ledger, [(key, excess)])
 
     def _records(self, sha: str, lines: Mapping[str, Sequence[Line]]) -> dict[tuple[str, str], str]:
-        """What the lines that each commit up to ``sha`` wrote are about: by commit and path, a `Key.record`.
+        """Identify the record of each sidecar line. Returns a `Key.record` by the writing commit and the path.
 
-        That is the record at its path then, or else now, or else the last that was there.
+        It is the record at that path in the writing commit, or else in ``sha``, or else the last one in history.
         """
         fx, root = self._fx, self._root
         places = {
@@ -195,7 +196,7 @@ class Gatherer:
 
 
 class Export(NamedTuple):
-    """What to commit, which is nothing if ``files`` is empty; and the sidecar as it then stands."""
+    """The files and message of an export commit, and the size of its sidecar. No files means no commit."""
 
     files: dict[str, bytes]
     message: str
@@ -214,7 +215,7 @@ class Plane:
         self._ledger: Ledger = {}
 
     async def open(self, sha: str | None, *, checked_out: bool) -> Checkout:
-        """Read the database, and gather what the commit holds, and its checkout too."""
+        """Read the database and gather the commit's counters, and the working tree's if it is checked out."""
         fx, gatherer = self._fx, self._gatherer
         self._device, self._stored, peer = await with_database(
             fx, self._root, lambda db: (db.device(), db.rows(), db.peer_rows())
@@ -247,7 +248,7 @@ class Plane:
             await with_database(self._fx, self._root, lambda db: db.absorb(news))
 
     async def restored(self, sha: str, lines: Sequence[Line]) -> int:
-        """How many of the lines the database is not already ahead of. Ask before `save`."""
+        """Count the sidecar lines for which the database had no higher counts. Call it before `save`."""
         if not self._stored:
             return len(lines)
 
@@ -264,13 +265,13 @@ class Plane:
         return await consult(self._fx, self._root, await self._fx(load_commit(self._root, sha)), count)
 
     async def export(self, sha: str, *, even_if_empty: bool) -> Export:
-        """What a commit over ``sha`` must change to hold all that is known."""
+        """The changes with which a child of the commit ``sha`` would hold every known counter."""
         sums = await in_thread(lambda: totals(self._known()))
         paths: dict[str, str] = {}
         if sums:
             view = await self._fx(load_commit(self._root, sha))
             paths = await consult(self._fx, self._root, view, lambda view: _paths(view, sums))
-        # A row that names no record comes first, and so gives way to one that does.
+        # A row keyed by an href sorts first, so a row keyed by a content hash replaces it at the same path.
         rows = {paths[record]: sums[record] for record in sorted(paths)}
         return await in_thread(self._export, sha, rows, even_if_empty)
 
@@ -280,7 +281,7 @@ class Plane:
         changed = old.content != sidecar if old else bool(rows or even_if_empty)
         behind, counted = self._device_files(sha)
         files = {}
-        # Inherited rows alone call for no commit: the sidecar that they came from still has them.
+        # Inherited rows alone need no commit, because the sidecar that they came from still has them.
         if changed or counted:
             files = {device_file(device): render_device(ledger) for device, ledger in behind.items()}
             files[SIDECAR] = sidecar
@@ -292,9 +293,10 @@ class Plane:
         return Export(files, message("state", summary, **stamp), len(rows), len(sidecar))
 
     def _device_files(self, sha: str) -> tuple[dict[str, Ledger], bool]:
-        """The files that lack something, brought up to date; and whether any lacks a device's own count.
+        """The new rows of each outdated device file, and whether any change is more than an inherited row.
 
-        That is this device's file, unless another's was deleted, or this store was copied between two exports.
+        Usually only this device's file is outdated. Another is if it was deleted, or if this store is a copy
+        that was made between two exports.
         """
         files = self._gatherer.device_files(sha)
         committed: Ledger = {}
@@ -322,7 +324,7 @@ async def restore_sidecar(fx: Raise[GitFailure], tip: Tip) -> bool:
 
 
 def _paths(view: HeadView, records: Collection[str]) -> dict[str, str]:
-    """The one path under which the sidecar lists each record: its active one, or else its newest slot."""
+    """The one path under which the sidecar lists each record: its active one, or else its newest archived one."""
     paths = {
         record: path
         for record in records

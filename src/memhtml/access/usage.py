@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, TypeAlias, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.os.arguments import instance_of, one_of, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
-from memhtml.access._ledger import Counts, Database, Key, clamp, look, totals, with_database
+from memhtml.access._ledger import Counts, Database, Key, clamp, read_rows, totals, with_database
 from memhtml.effect import Do
 from memhtml.failures import GitFailure, PathNotFound, StorageFailure
 
@@ -47,22 +48,33 @@ def _usage(counts: Counts) -> Usage:
     )
 
 
+def _hash_of(record: Record) -> str:
+    if not hasattr(record, "content_hash"):
+        raise wrong_argument("record", "a Record", record)
+    return record.content_hash
+
+
+def _time(at: datetime | None) -> datetime | None:
+    return instance_of("at", at, datetime) if at else None
+
+
 async def load_usage(root: Path, record: Record) -> IOResult[Usage, StorageFailure]:
-    """The totals of a record; all zero if it was never used. Looking is no use, and writes nothing."""
+    """The totals of a record, which are zero if it was never used. This is not counted as a read."""
+    digest = _hash_of(record)
     with Do[StorageFailure]() as fx:
-        rows = await in_thread(look, fx, Path(root).absolute(), [record.content_hash])
-        return IOSuccess(_usage(totals(rows or {}).get(record.content_hash, Counts())))
+        rows = await in_thread(read_rows, fx, Path(root).absolute(), [digest])
+        return IOSuccess(_usage(totals(rows or {}).get(digest, Counts())))
     return IOFailure(fx.failure)
 
 
 def usage_of(root: Path, records: Iterable[tuple[str, str]]) -> dict[str, Usage] | None:
-    """By path, the totals of each ``(path, content_hash)`` that has any. It blocks, and creates nothing.
+    """The totals, by path, of each ``(path, content_hash)`` that has been used. It blocks, and creates nothing.
 
-    ``None`` says that there is no state database, or that it cannot be read.
+    Returns ``None`` if there is no state database, or if it cannot be read.
     """
     hashes = dict(records)
     with Do[StorageFailure]() as fx:
-        rows = look(fx, Path(root).absolute(), list(set(hashes.values())))
+        rows = read_rows(fx, Path(root).absolute(), list(set(hashes.values())))
         if rows is None:
             return None
         found = totals(rows)
@@ -96,11 +108,9 @@ async def record_read(
     root: Path, record: Record, *, at: datetime | None = None
 ) -> IOResult[bool, GitFailure | StorageFailure]:
     """Count one read of a record, now or ``at`` that time. False if it fell in the `COOLDOWN` of the last."""
+    root, hashes, at = Path(root).absolute(), [_hash_of(record)], _time(at)
     with Do[GitFailure | StorageFailure]() as fx:
-        hashes = [record.content_hash]
-        return IOSuccess(
-            bool(await with_database(fx, Path(root).absolute(), lambda db: _bump(db, hashes, 0, at)))
-        )
+        return IOSuccess(bool(await with_database(fx, root, lambda db: _bump(db, hashes, 0, at))))
     return IOFailure(fx.failure)
 
 
@@ -114,18 +124,19 @@ async def reinforce(
 ) -> IOResult[Reinforced, ReinforceFailure]:
     """Rate records of the branch's last commit: all of them, or none if one is missing.
 
-    Ratings have a `COOLDOWN` of their own, so one that follows a read counts. An unknown ``signal`` raises
-    ``ValueError``.
+    Ratings have a `COOLDOWN` of their own, so one that follows a read counts. ``signal`` may be in any letter
+    case, and an unknown one raises ``ValueError``.
     """
     from memhtml._core.head.cache import consult, load_head
     from memhtml.record import normalize_path
 
-    if signal not in _VALUES:
+    if not isinstance(signal, str) or signal.lower() not in _VALUES:
         raise ValueError(f"the signal {signal!r} is not one of {', '.join(_VALUES)}")
+    signal, at = one_of("signal", signal, _VALUES), _time(at)
     with Do[ReinforceFailure]() as fx:
         root = Path(root).absolute()
-        named = dict.fromkeys(map(normalize_path, [paths] if isinstance(paths, str) else paths))
-        head = await fx(load_head(root, ref or "HEAD"))
+        named = dict.fromkeys(map(normalize_path, strings("paths", paths)))
+        head = await fx(load_head(root, string("ref", ref or "HEAD")))
         found = await consult(fx, root, head, lambda view: {path: view.get(path) for path in named})
         hashes = {
             path: (record or fx.fail(PathNotFound(path=path))).content_hash for path, record in found.items()
@@ -139,15 +150,15 @@ async def reinforce(
 
 
 def _bump(db: Database, hashes: Sequence[str], value: float, at: datetime | None) -> set[str]:
-    """The hashes for which the signal counted."""
-    now, counted = instant(at or datetime.now(UTC)), set()
+    """Count a read (``value`` 0) or a rating of each record. Returns the hashes that were not in cooldown."""
+    now, counted = instant(at), set()
     with db.writing():
         device, rows = db.device(), db.rows(hashes)
         for key in (Key(device, digest) for digest in hashes):
             row = rows.get(key, Counts())
             if _cooling(row.reinforced_at if value else db.read_at(key), now):
                 continue
-            # Never earlier than before, or a row would not win the merge with its own older self.
+            # The time must not go back, or a merge would prefer the older version of this row.
             last = max(now, row.accessed_at)
             row = row._replace(accesses=row.accesses + 1, accessed_at=last, updated_at=last)
             if value:
@@ -161,5 +172,5 @@ def _bump(db: Database, hashes: Sequence[str], value: float, at: datetime | None
 
 
 def _cooling(last: str, now: str) -> bool:
-    # In both directions, so that a clock that once ran ahead cannot silence a record.
+    # The difference is absolute, so that a clock that once ran ahead cannot stop a record being counted.
     return bool(last) and abs(datetime.fromisoformat(now) - datetime.fromisoformat(last)) < COOLDOWN

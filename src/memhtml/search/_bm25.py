@@ -10,7 +10,7 @@ from memhtml.search._text_index import Snapshot
 
 Scores: TypeAlias = dict[int, float]
 
-# What a record borrows from the two before it and the two after it, nearest first.
+# The share of a term's score that a record borrows from each of the two before it, then the two after it.
 _LENT = (0.6, 0.45, 0.4, 0.3)
 _BELOW_LENDER = 0.98
 _PAUSE_SECONDS = 3600
@@ -29,7 +29,11 @@ _NEIGHBOURS = ", ".join(
 
 
 class Neighbours:
-    """Looked up as they are needed, and never stored, so that no change to the index can leave them stale."""
+    """Finds the records written just before and after a record, which are its context.
+
+    An answer seldom repeats its question, so the question's terms count for it too. Neighbours are looked up for
+    each search and never stored, so no change to the index can leave them stale.
+    """
 
     def __init__(self, text: Snapshot) -> None:
         self._text = text
@@ -46,7 +50,7 @@ class Neighbours:
 def in_context(
     neighbours: Neighbours, own: Scores, by_term: Sequence[Scores], seeds: Iterable[int]
 ) -> Scores:
-    """The scores of the ``seeds`` that match, and of their neighbours that do.
+    """The text scores, with context, of the ``seeds`` and their neighbours that hold a term of the query.
 
     A record borrows the terms that it lacks from its neighbours. That never makes a match of a record with no
     term, and never lifts one past a better match from which it borrowed.
@@ -72,7 +76,7 @@ def in_context(
 # Holding a term at all earns this much of its weight, and BM25's count and length decide the rest. So a
 # long record with more of the query's terms beats a short one that repeats a few.
 _HOLDING = 0.5
-# What a term's looser spellings can earn: no more than the least that the exact one does.
+# A looser spelling of a term earns at most what the exact spelling earns at least.
 _LOOSE = _HOLDING
 _FTS5_K1 = 1.2
 _SPELLED = "({})".format(
@@ -92,7 +96,7 @@ _SHORTLIST_PHRASES = 32
 class Matches:
     """The text scores of the records in scope that could be among the best ``size``, and of those ``also`` named.
 
-    ``own`` has each one's score without context, if it holds a term.
+    ``by_term`` has the scores for each term, and ``own`` their sum for each record, without context.
     """
 
     def __init__(
@@ -106,7 +110,7 @@ class Matches:
         }
         self._wanted: set[int] | None = None
         self._ranked: dict[tuple[str, ...], dict[int, float]] = {}
-        # The shortlist of a lone phrase comes with its ranks, so it pays sooner.
+        # A single phrase's shortlist already holds its ranks, so it is worth making for fewer matches.
         if sum(self._counts.values()) > (_READ_ALL if len(self._counts) > 1 else _READ_ALL // 4):
             self._wanted = self._shortlist(terms, size).union(also)
             if len(terms) > 1:
@@ -123,7 +127,7 @@ class Matches:
         return self._text.db.execute(f"SELECT {query}", values).fetchall()
 
     def _shortlist(self, terms: Sequence[Term], size: int) -> set[int]:
-        """FTS5's own best for the whole query, and for each exact spelling, of which it knows nothing."""
+        """FTS5's best records for the whole query, and for each exact spelling, which FTS5 cannot rank."""
         rarest = sorted(filter(self._counts.get, self._counts), key=self._counts.__getitem__)[
             :_SHORTLIST_PHRASES
         ]
@@ -133,12 +137,13 @@ class Matches:
         return self._leaders(size, rarest).union(*spelled)
 
     def _leaders(self, size: int, phrases: Sequence[str], literal: str = "") -> set[int]:
+        """The records in scope that FTS5 ranks highest for the phrases: ``size`` or more, if there are as many."""
         most, holders = 4 * size, f"{_HOLDERS} AND {_SPELLED if literal else 1}"
-        # Testing the scope adds a fifth to the time, so a wide one is applied afterwards.
+        # Testing the scope in SQL adds a fifth to the time, so a scope of most records is applied afterwards.
         narrow = _IN_SCOPE if 2 * self._in_scope.count(1) < self._text.size else 1
         query = f"rowid, {_RANK} {holders} AND {narrow} ORDER BY 2 LIMIT {most:d}"
         rows = self._select(query, *phrases, literal=literal)
-        # Ids differ after a rebuild, so they must not decide which of the last equals are cut.
+        # Ids change on a rebuild, so they must not decide which of the records tied for last place are cut.
         cut = rows[-1][1] if len(rows) == most else None
         clear = {id: rank for id, rank in rows if rank != cut and self._in_scope[id]}
         if cut is not None and len(clear) < size:
@@ -156,7 +161,7 @@ class Matches:
         if self._wanted is not None:
             if not (rest := self._wanted - known.keys()):
                 return known
-            # The plus keeps this a filter. As a constraint, it would have FTS5 count the holders anew for each id.
+            # The unary plus hides the test from FTS5, which would otherwise run the query again for each id.
             among = f"AND +rowid IN ({','.join(map(str, rest))})"
         return known | dict(self._select(f"rowid, {_RANK} {_HOLDERS} {among} AND {_IN_SCOPE}", phrase))
 
@@ -184,7 +189,7 @@ class Matches:
         weight = self._rarity(min(sum(self._counts[phrase] for phrase in phrases), size))
         scores: Scores = {}
         for phrase in filter(self._counts.get, phrases):
-            # FTS5's own rarity is divided out: it is nil for a term in half of the records, as in a small store.
+            # FTS5's IDF is divided out. It is zero for a term in half of the records, which small stores have.
             theirs = math.log((size - self._counts[phrase] + 0.5) / (self._counts[phrase] + 0.5))
             best_rank = -(theirs if theirs > 0 else 1e-6) * (_FTS5_K1 + 1)
             for id, rank in self._ranks(phrase).items():
@@ -192,4 +197,5 @@ class Matches:
         return scores
 
     def _rarity(self, holders: int) -> float:
+        """The inverse document frequency (IDF) of a term that this many records hold. It is always positive."""
         return math.log(1 + (self._text.size - holders + 0.5) / (holders + 0.5))

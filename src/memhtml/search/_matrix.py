@@ -13,7 +13,7 @@ from memhtml.search._vectors import VectorFile
 
 Vectors: TypeAlias = NDArray[np.float32]
 
-# Rounding hides the last bits of a product, which depend on the row's place in the matrix.
+# Cosines are rounded, because the last bits of a product depend on the row's position in the matrix.
 _DIGITS = 4
 
 
@@ -37,7 +37,7 @@ class Cosines:
 
     def best(self, count: int) -> dict[int, float]:
         """At least the ``count`` nearest records in scope, with every record that ties with the last."""
-        # The least of the maxima of `count` blocks is no more than the last one wanted, and is quick to find.
+        # The smallest of the maxima of `count` blocks is a quick lower bound on the `count` largest values.
         values = np.where(self._usable, self._values, np.float32(-2))
         width = len(values) // count
         bound = values[: width * count].reshape(count, width).max(axis=1).min() if width else -1
@@ -55,7 +55,7 @@ class Cosines:
 
 
 class Matrix:
-    """Follows the text index from snapshot to snapshot, reading only the vectors that are new to it."""
+    """The vectors of the indexed records. For each new snapshot it reads only those that it does not have."""
 
     def __init__(self, file: VectorFile, model: str, width: int) -> None:
         self.file, self.kind = file, (model, width)
@@ -67,7 +67,7 @@ class Matrix:
         self._state = ("", -1)
 
     def missing(self, text: Snapshot) -> dict[bytes, str]:
-        """A path for each passage that has no vector, newest first."""
+        """The records that have no vector, as paths by passage key, newest first."""
         with self._turn:
             return dict(text.rows("passage, path", self._align(text), "ORDER BY updated DESC, path"))
 
@@ -110,7 +110,7 @@ class Matrix:
     def _make_room(self, span: int, *, keep: bool) -> None:
         if keep and span <= len(self._rows):
             return
-        # New arrays, as another search may be multiplying by the old ones.
+        # Allocate new arrays, because another search may still be using the old ones.
         rows = np.zeros((span + span // 8 + 64, self._rows.shape[1]), np.float32)
         loaded = np.zeros(len(rows), np.bool_)
         if keep:

@@ -32,7 +32,7 @@ tooth/teeth understand/understood wake/woke/woken wear/wore/worn win/won woman/w
 
 STOP_WORDS: Final = frozenset(_STOP_WORDS.split())
 FORMS: Final = {form: group.split("/") for group in _IRREGULAR.split() for form in group.split("/")}
-"""Every form of an irregular word, by any one of them."""
+"""Maps each form of an irregular English word, which Porter's stemmer misses, to all of its forms."""
 
 
 MAX_QUERY_LENGTH: Final = 10_000
@@ -47,7 +47,7 @@ _UNSPACED = (
 _EMOJI = "\U0001f000-\U0001faff"
 # Combining accents, Hebrew and Arabic vowel signs, variation selectors and the soft hyphen.
 _ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f\u00ad"
-# Letters whose accent Unicode does not take off, ligatures that it does not part, and apostrophes.
+# Accented letters and ligatures that Unicode normalisation does not decompose, and apostrophes.
 _PLAIN = {
     "ł": "l",
     "ø": "o",
@@ -77,14 +77,14 @@ class Term(NamedTuple):
 
 @functools.cache
 def _pattern(template: str) -> re.Pattern[str]:
-    """Compiled late, as the wide ranges take some milliseconds."""
+    """Compile a pattern on first use, because wide character ranges take some milliseconds."""
     return re.compile(template)
 
 
 def _fold(text: str) -> str:
     if text.isascii():
         return text.lower()
-    # Decomposed, the sign would be two more letters of the word before it.
+    # NFKD turns the trade mark sign into "TM", which would join the word before it.
     text = unicodedata.normalize("NFKD", text.replace("™", " ™ ")).casefold()
     for marked, plain in _PLAIN.items():
         text = text.replace(marked, plain)
@@ -111,14 +111,14 @@ def any_of(phrases: Iterable[str]) -> str:
 
 
 def scrub(query: str) -> str:
-    """The query without what neither SQLite nor a tokenizer can be given."""
+    """Replace lone surrogates and NUL characters, which SQLite and tokenizers refuse."""
     return query.encode(errors="replace").decode().replace("\0", " ")
 
 
 def terms_of(query: str) -> list[Term]:
-    """Stop words count only in a query of nothing else, and punctuation only in one without words."""
+    """Parse a query. Stop words count only if it has nothing else, and punctuation only if it has no words."""
     query = query.replace("“", '"').replace("”", '"')
-    # An abbreviation is no stop word: IT, US, WHO.
+    # An abbreviation in capitals, such as IT, US or WHO, is not a stop word.
     shouted = set() if query.isupper() else set(re.findall(r"\b[A-Z]{2,}\b", query)) - {"AND", "OR"}
     stop_words = STOP_WORDS - {word.lower() for word in shouted}
     spans = query.split('"') if query.count('"') % 2 == 0 else [query.replace('"', " ")]
@@ -144,7 +144,7 @@ def _chunk_terms(chunk: str) -> Iterator[Term]:
     pieces = [chunk] if chunk.isascii() else _pattern(f"([{_UNSPACED}]+)|[{_EMOJI}、。]").split(chunk)
     for place, piece in enumerate(pieces):
         if place % 2:
-            # Where its words end is unknown, so every pair of characters may be one.
+            # These scripts do not mark where a word ends, so every pair of characters becomes a term.
             yield from (Term((" ".join(pair),)) for pair in itertools.pairwise(piece or ""))
             if piece:
                 yield Term((" ".join(piece),))
@@ -155,7 +155,7 @@ def _chunk_terms(chunk: str) -> Iterator[Term]:
             yield Term(tuple(FORMS.get(literal, words)))
         elif words:
             parts = [word for word in words if len(words) > 1 and len(word) > 1 and word not in STOP_WORDS]
-            # People also write it solid: email, nodejs.
+            # People also write such words without the punctuation: email, nodejs.
             if re.fullmatch("[a-z]+[-.][a-z]+", literal) and len(solid := "".join(words)) > 4:
                 parts.append(solid)
             yield Term(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _POOL = 50
 _MAX_POOL_TIES = 500
-# Under a half, so that no record without the query's words beats the best one with them.
+# It is under 0.5, so that no record without the query's words beats the best one with them.
 _VECTOR_WEIGHT = 0.45
 # The most that each of these adds to a record's relevance, as a fraction of it.
 _RECENCY_LIFT, _SALIENCE_LIFT = 0.04, 0.08
@@ -45,7 +45,7 @@ def relevance(
     floor: float,
     limit: int,
 ) -> dict[int, dict[Arm, float]]:
-    """The best of either arm, each scored by both. An arm's scores are scaled by its highest."""
+    """Score the best records of either arm with both arms. Each arm's scores are divided by its highest."""
     size = max(_POOL, 2 * min(limit, text.size))
     nearest = {} if cosines is None else cosines.best(size)
     seeds = _best(text, nearest, size)
@@ -58,7 +58,7 @@ def relevance(
     if cosines is None:
         return {id: {"fts": score / top} for id, score in scores.items()}
     near = cosines.of(seeds | scores.keys())
-    # When even the nearest is under the floor, the cosines are noise and are not stretched.
+    # If even the nearest record is under the floor, the cosines are noise and must not be scaled up.
     top_cosine = max(floor, 1e-6, *near.values())
     fused: dict[int, dict[Arm, float]] = {}
     for id in seeds | scores.keys():
@@ -70,7 +70,7 @@ def relevance(
 
 
 def _best(text: Snapshot, scores: Scores, count: int) -> set[int]:
-    """The ``count`` highest, and those that tie with the last. Ids differ after a rebuild, so they decide nothing."""
+    """The ``count`` best ids and those tied with the last. Ids change on a rebuild, so they never break a tie."""
     if len(scores) <= count:
         return set(scores)
     least = heapq.nlargest(count, scores.values())[-1]
@@ -85,7 +85,7 @@ def _best(text: Snapshot, scores: Scores, count: int) -> set[int]:
 def reorder(
     root: Path, text: Snapshot, relevant: Mapping[int, dict[Arm, float]], limit: int
 ) -> tuple[list[Ranked], bool]:
-    """The first ``limit`` records, and whether the salience arm took part."""
+    """Add recency and salience, and return the best ``limit`` records and whether salience took part."""
     from memhtml.access.usage import usage_of
 
     totals = {id: sum(shares.values()) for id, shares in relevant.items()}
@@ -99,7 +99,7 @@ def reorder(
     ranked = []
     for id, path, _, moment, archived in rows:
         shares = {arm: share * scale for arm, share in relevant[id].items()}
-        # Archiving updates a record, which would make it as new as its own correction.
+        # Archiving sets the update time, which would make a record look as recent as its own correction.
         recency = 0 if archived else 1 / (1 + max(latest - moment, 0) / _HALF_RECENT_SECONDS)
         shares["recency"] = totals[id] * scale * _RECENCY_LIFT * recency
         if usage is not None:
@@ -111,7 +111,7 @@ def reorder(
 
 
 def _salience(usage: Usage | None, now: int) -> float:
-    """From 0 to 1. Reads raise it, recent ones most; good outcomes double them, and bad ones cancel them."""
+    """A score from 0 to 1 for how much a record is read. Good ratings double its reads, and bad ones cancel them."""
     if usage is None:
         return 0.0
     use = math.log1p(usage.access_count)

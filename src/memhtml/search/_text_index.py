@@ -53,6 +53,7 @@ _IMPOSSIBLE_ROWS = """
 SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 'text' OR typeof(hash) != 'text'
     OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
 UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
+UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
 """
 
 _CHUNK = 1000

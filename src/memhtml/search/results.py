@@ -1,4 +1,4 @@
-"""What a search and the upkeep of its index answer."""
+"""The results of searches and of the other methods of `SearchIndex`."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeAlias, final
@@ -10,7 +10,7 @@ from memhtml.record import Record
 Arm: TypeAlias = Literal["fts", "vector", "recency", "salience"]
 """One source of a hit's score: words, meaning, age or use."""
 
-# With fewer, the records that have a vector would crowd out the rest.
+# The share of records that must have a vector. With fewer, those that have one would crowd out the rest.
 COVERAGE_FLOOR = 0.95
 
 
@@ -67,7 +67,7 @@ class NearDuplicate:
 @final
 @attrs.frozen(kw_only=True)
 class IndexStatus:
-    """The index at one commit. ``skipped`` gives each file that is in a record's place but is none, with the reason.
+    """The index at one commit. ``skipped`` maps each HTML file that is not a valid record to the reason.
 
     ``embedded`` of the ``records`` have a vector from ``model``, and ``newly_embedded`` got it in this call.
     When there is no model, ``why_no_model`` gives the reason.

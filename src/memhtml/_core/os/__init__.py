@@ -1,1 +1,1 @@
-"""Files, threads, kernel locks and time: what every package needs of the operating system."""
+"""What every package needs: files, threads, kernel locks, time, SQLite caches and argument checks."""

@@ -86,7 +86,7 @@ class CommitCache(ABC, Generic[Reader]):
 
     def _load_under_lock(self, rebuild: bool) -> Reader:
         lock = KernelLock(ignored_directory(self.root, "cache") / f"{self.name}.lock")
-        if not lock.acquire_patiently(_LOCK_SECONDS):
+        if not lock.acquire_by_polling(_LOCK_SECONDS):
             raise TimeoutError(f"another process holds the lock of the {self.name} cache")
         try:
             return (None if rebuild else self._reuse(advance=True)) or self._build_file()

@@ -9,5 +9,5 @@ def instant(at: datetime | None = None) -> str:
 
 
 def precise_instant(at: datetime | None = None) -> str:
-    """The same with milliseconds, as reports give it."""
+    """Like `instant`, but with milliseconds, as reports give times."""
     return (at or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

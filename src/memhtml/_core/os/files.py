@@ -1,4 +1,4 @@
-"""Files that survive a crash."""
+"""Write files atomically and durably, and turn I/O errors into failures."""
 
 import fcntl
 import os
@@ -35,7 +35,7 @@ def sync_directory(directory: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
-    """Replace ``path`` whole or not at all, through ``<name>.<digits>``. Raises ``OSError``."""
+    """Replace ``path`` atomically, by renaming a file called ``<name>.<digits>``. Raises ``OSError``."""
     temporary = path.with_name(f"{path.name}.{int.from_bytes(os.urandom(6))}")
     try:
         with temporary.open("xb") as file:
@@ -55,7 +55,7 @@ def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
 def ignored_directory(root: Path, name: str) -> Path:
     """``.memhtml/<name>`` of an existing root, created if need be. Raises ``OSError``.
 
-    It ignores itself, so ``git status`` stays clean whatever the store's own ignore files say.
+    It has its own ``.gitignore``, so ``git status`` stays clean whatever the store's ignore files say.
     """
     directory = root / ".memhtml" / name
     rule = directory / ".gitignore"

@@ -31,7 +31,7 @@ class KernelLock:
         """Take the lock, however long that takes. For worker threads."""
         self._acquire(fcntl.LOCK_EX)
 
-    def acquire_patiently(self, timeout: float) -> bool:
+    def acquire_by_polling(self, timeout: float) -> bool:
         """Take the lock within ``timeout`` seconds, by polling. For worker threads that may be abandoned."""
         started = time.monotonic()
         while not self.try_acquire():
@@ -43,13 +43,13 @@ class KernelLock:
         return True
 
     async def acquire(self, timeout: float) -> bool:
-        """Take the lock within ``timeout`` seconds. Cancellable; nothing suspends once it is taken."""
+        """Take the lock within ``timeout`` seconds. The wait can be cancelled, but nothing awaits after it."""
         if self.try_acquire():
             return True
         waiter = _Waiter(self.path)
         try:
             with anyio.move_on_after(timeout):
-                await anyio.wait_readable(waiter.bell)
+                await anyio.wait_readable(waiter.ready)
         except BaseException:
             waiter.leave().release()
             raise
@@ -76,7 +76,7 @@ class KernelLock:
             fd = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
             try:
                 fcntl.flock(fd, flags)
-                # The last holder may have removed the file; a lock on a nameless file excludes nobody.
+                # The last holder may have removed the file; a lock on an unlinked file excludes nobody.
                 if os.fstat(fd).st_nlink:
                     self.fd, fd = fd, -1
                     return True
@@ -88,10 +88,13 @@ class KernelLock:
 
 
 class _Waiter:
-    """A thread that blocks on the lock and rings ``bell``. If its task has left, it gives the lock back."""
+    """A thread that blocks on the lock, and makes the socket ``ready`` readable once it has it.
+
+    If the waiting task has given up by then, the thread releases the lock.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.bell, self._clapper = socket.socketpair()
+        self.ready, self._notifier = socket.socketpair()
         self.error: OSError | None = None
         self._path = path
         self._won = KernelLock(path)
@@ -110,12 +113,12 @@ class _Waiter:
                 lock.release()
             else:
                 self._won = lock
-                self._clapper.send(b"!")
+                self._notifier.send(b"!")
 
     def leave(self) -> KernelLock:
-        """Stop waiting. The answer is held only if the thread got there first."""
+        """Stop waiting. The returned lock is held only if the thread had already acquired it."""
         with self._handover:
             self._left = True
-            self.bell.close()
-            self._clapper.close()
+            self.ready.close()
+            self._notifier.close()
             return self._won

@@ -19,14 +19,14 @@ _no_loop: ContextVar[bool] = ContextVar("memhtml.no_loop", default=False)
 
 
 class _Abandoned(BaseException):
-    """Unwinds a worker thread whose answer nobody awaits."""
+    """Raised in a worker thread to stop it after its caller was cancelled."""
 
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run ``function`` in a worker thread.
 
-    It stays off anyio's shared limiter, so a program that fills that cannot stall a held lock. Outside
-    ``uninterruptible()``, asyncio's cancellation lets the caller leave while the thread finishes.
+    It does not use anyio's default capacity limiter, so a program that exhausts it cannot stall a task that
+    holds a lock. Outside ``uninterruptible()``, a caller cancelled by asyncio returns while the thread finishes.
     """
     work = partial(function, *args, **kwargs)
     if _no_loop.get():
@@ -56,7 +56,10 @@ async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwarg
 
 
 def run_without_a_loop(operation: Coroutine[Any, Any, T]) -> T:
-    """Run an operation that awaits nothing but these threads, in this thread. It spares a process loading a loop."""
+    """Run an operation in this thread, which saves a short-lived process from importing an event loop.
+
+    The operation may await only `in_thread` and `in_abandonable_thread`. Otherwise this raises ``RuntimeError``.
+    """
     token = _no_loop.set(True)
     try:
         operation.send(None)
