@@ -14,7 +14,7 @@ from memhtml._core.git.objects import Change, diff_trees, read_contents, resolve
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, should_be_record
 from memhtml._core.head.view import HeadCacheError, HeadView
-from memhtml._core.os.arguments import flag, optional_callable, string, wrong_argument
+from memhtml._core.os.arguments import flag, optional_callable, optional_string, string, wrong_argument
 from memhtml._core.os.cache import CommitCache, connect
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread
@@ -156,8 +156,7 @@ def memory_head(files: Mapping[str, str | bytes], *, sha: str | None = None) -> 
     """A view of the given files, by path, with no store behind it. They are parsed as `load_head` parses them."""
     if not hasattr(files, "items"):
         raise wrong_argument("files", "a mapping from path to content", files)
-    if sha is not None:
-        string("sha", sha)
+    sha = optional_string("sha", sha)
     entries = []
     for path, content in files.items():
         string("each path in files", path)

@@ -11,7 +11,7 @@ from memhtml._core.format.model import Record
 from memhtml._core.format.paths import fold_path
 from memhtml._core.format.text import utf16_key
 from memhtml._core.head.rows import record_from
-from memhtml._core.os.arguments import string
+from memhtml._core.os.arguments import optional_string, string
 from memhtml._core.os.cache import READ_ERRORS
 
 T = TypeVar("T")
@@ -28,17 +28,13 @@ class HeadCacheError(Exception):
     """
 
 
-def _key(name: str, value: str | None) -> str | None:
-    """Check a lookup key. ``None`` matches nothing, so a record's ``frame_key`` may be passed as it is."""
-    return None if value is None else string(name, value)
-
-
 @final
 class HeadView:
     """The records of one commit. It keeps answering for that commit, whatever lands later.
 
     Get one from `load_head` or `memory_head`. Its members are quick, synchronous and thread-safe. They raise only
-    `HeadCacheError`, or ``TypeError`` for a wrong argument. Paths, hrefs and entities must match exactly.
+    `HeadCacheError`, or ``TypeError`` for a wrong argument. Paths, hrefs and entities must match exactly,
+    and ``None`` matches nothing.
     """
 
     def __init__(self, db: sqlite3.Connection, generation: tuple[int, str | None, int, int]) -> None:
@@ -68,7 +64,7 @@ class HeadView:
 
     def get(self, path: str) -> Record | None:
         """The record at this path."""
-        rows = self._records("path = ?", _key("path", path))
+        rows = self._records("path = ?", optional_string("path", path))
         return rows[0] if rows else None
 
     def paths(self) -> tuple[str, ...]:
@@ -84,21 +80,23 @@ class HeadView:
 
     def by_content_hash(self, content_hash: str) -> str | None:
         """The path of the first active record whose article has this content hash."""
-        rows = self._select("min(path) FROM files", "hash = ?", _key("content_hash", content_hash))
+        rows = self._select("min(path) FROM files", "hash = ?", optional_string("content_hash", content_hash))
         return str(rows[0][0]) if rows and rows[0][0] else None
 
     def by_frame_key(self, frame_key: str) -> tuple[str, ...]:
         """The active records whose claims have this frame key, sorted."""
-        return self._sorted("files", "frame = ?", _key("frame_key", frame_key))
+        return self._sorted("files", "frame = ?", optional_string("frame_key", frame_key))
 
     def inbound(self, href: str) -> tuple[str, ...]:
         """The records that carry an edge to this href, archived ones included, sorted."""
-        return self._sorted("terms JOIN files USING (id)", "kind = 'href' AND term = ?", _key("href", href))
+        return self._sorted(
+            "terms JOIN files USING (id)", "kind = 'href' AND term = ?", optional_string("href", href)
+        )
 
     def by_entity(self, entity: str) -> tuple[str, ...]:
         """The records that name this entity, archived ones included, sorted."""
         return self._sorted(
-            "terms JOIN files USING (id)", "kind = 'entity' AND term = ?", _key("entity", entity)
+            "terms JOIN files USING (id)", "kind = 'entity' AND term = ?", optional_string("entity", entity)
         )
 
     def occupant(self, path: str) -> str | None:

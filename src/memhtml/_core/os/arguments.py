@@ -72,13 +72,6 @@ def strings(name: str, value: object) -> tuple[str, ...]:
     return tuple(string(f"each item of {name}", item) for item in value)
 
 
-def flag(name: str, value: object) -> bool:
-    """A ``bool``. 0, 1 and ``None`` are accepted too. A string is refused, since ``"false"`` would be true."""
-    if value in (True, False, None):
-        return bool(value)
-    raise wrong_argument(name, "True or False", value)
-
-
 def optional_callable(name: str, value: T) -> T:
     """A function, or ``None``."""
     if not value or callable(value):
