@@ -255,3 +255,11 @@ async def test_an_archive_holds_after_each_side_has_merged_the_other(pair):
     ok(await pair.a.sync())
     ok(await pair.b.sync())
     assert set(await live(pair.b)) == {"The retry limit is 3.", "Note holds."}
+
+
+async def test_an_edge_passes_to_each_correction_that_it_fits_as_it_would_without_a_sync(pair):
+    raised = ok(await pair.a.correct(LIMIT, Draft(title="Raised", body="The retry limit is 5.")))
+    done = ok(await pair.a.correct(raised.path, Draft(title="Do", body="Set the limit.", memory_type="task")))
+    ok(await pair.b.link(NOTE, "supports", LIMIT))
+    await pair.meet()
+    assert (await live(pair.b))["Note holds."].links == (Edge("supports", f"/{done.archived_path}"),)

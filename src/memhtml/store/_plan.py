@@ -277,11 +277,9 @@ class Plan:
 
     def _final_edit(self, item: Item) -> RecordEdit:
         """The item's edit with each edge aimed at where its target now is. An archived file is never edited."""
-        edit = RecordEdit(item.record)
-        if not is_archived_path(item.origin):
-            edit.edges = dict.fromkeys(self._final_edge(item, edge) for edge in item.edges)
-            edit.labels, edit.values = item.labels, item.values.copy()
-        return edit
+        if is_archived_path(item.origin):
+            return RecordEdit(item.record)
+        return item.with_edges([self._final_edge(item, edge) for edge in item.edges])
 
     def _stamps(self, item: Item) -> dict[str, str]:
         """The metas that `Store` sets on a record that it archives, besides those that a session sets."""

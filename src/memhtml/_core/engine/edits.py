@@ -1,8 +1,8 @@
 """`RecordEdit`, the model of a record under edit that sessions, `Store` and sync all use. It does no I/O."""
 
 import re
-from collections.abc import Collection
-from typing import Final, TypeAlias
+from collections.abc import Collection, Iterable
+from typing import Final, NamedTuple, TypeAlias
 
 from returns.result import Failure
 
@@ -37,6 +37,15 @@ _ATTRIBUTES: Final = {
 _TITLE = r"(?is)(<title(?:\s[^>]*)?>).*?(?=</title)"
 
 
+class _Text(NamedTuple):
+    """A file's text, with the edges and labels that it has and the values that were set in it."""
+
+    html: str
+    edges: Collection[Edge] = ()
+    labels: Collection[tuple[str, str]] = ()
+    values: Collection[tuple[str, str | None]] = ()
+
+
 class RecordEdit:
     """A record, and the ``<head>`` that it should have. The article is never edited.
 
@@ -48,14 +57,21 @@ class RecordEdit:
     def __init__(self, record: Record) -> None:
         self.record = record
         self.edges = dict.fromkeys(record.links)
-        self.labels = labels_of(record)
         self.values: dict[str, str | None] = {}
         self._article: str | None = record.content_hash
-        # The text as `text` last left it, and the head that it has.
-        self._html = record.html
-        self._edges: Collection[Edge] = self.edges.copy()
-        self._labels: Collection[tuple[str, str]] = self.labels.copy()
-        self._values: dict[str, str | None] = {}
+        # These two are made on first use, since a large batch has thousands of records that need neither.
+        self._labels: Labels | None = None
+        self._text: _Text | None = None
+
+    @property
+    def labels(self) -> Labels:
+        if self._labels is None:
+            self._labels = labels_of(self.record)
+        return self._labels
+
+    @labels.setter
+    def labels(self, labels: Labels) -> None:
+        self._labels = labels
 
     @property
     def entities(self) -> list[str]:
@@ -84,6 +100,13 @@ class RecordEdit:
     def stamp_archived(self, archived_at: str) -> None:
         self.values |= {"status": "archived", "archived": archived_at}
 
+    def with_edges(self, edges: Iterable[Edge]) -> "RecordEdit":
+        """A copy of this edit with other edges."""
+        edit = RecordEdit(self.record)
+        edit.edges, edit.values = dict.fromkeys(edges), self.values.copy()
+        edit._labels = None if self._labels is None else self._labels.copy()
+        return edit
+
     def carried_to(self, source: Record | str) -> "RecordEdit":
         """An edit that gives this head to another version of the record, or to a text with an empty head."""
         edit = RecordEdit(self.record if isinstance(source, str) else source)
@@ -91,39 +114,41 @@ class RecordEdit:
         edit.edges, edit.labels = self.edges, self.labels
         edit.values = {name: wanted.get(name) for name in (*wanted, *had)}
         if isinstance(source, str):
-            edit._html, edit._edges, edit._labels, edit._article = source, (), (), None
+            edit._text, edit._article = _Text(source), None
         else:
             edit.values = {name: value for name, value in edit.values.items() if value != had.get(name)}
         return edit
 
     def text(self) -> str:
         """The file with the changes since the last call spliced in. Every other byte stays as it was."""
-        html = self._html
-        if (self.edges, self.labels, self.values) == (self._edges, self._labels, self._values):
-            return html
+        if self._is_untouched():
+            return self.record.html
+        record = self.record
+        html, edges, labels, values = self._text or (record.html, set(record.links), labels_of(record), ())
         for name, value in self.values.items():
-            if (name, value) not in self._values.items():
+            if (name, value) not in values:
                 html = with_value(html, name, value)
-        for name, label in self._labels:
+        for name, label in labels:
             if (name, label) not in self.labels:
                 html = remove_meta(html, PREFIX + name, label)
         for name, label in self.labels:
-            if (name, label) not in self._labels:
+            if (name, label) not in labels:
                 html = add_meta(html, PREFIX + name, label)
-        if removed := [(edge.rel, edge.href) for edge in self._edges if edge not in self.edges]:
+        if removed := [(edge.rel, edge.href) for edge in edges if edge not in self.edges]:
             html = remove_links(html, removed)
-        if added := [(edge.rel, edge.href) for edge in self.edges if edge not in self._edges]:
+        if added := [(edge.rel, edge.href) for edge in self.edges if edge not in edges]:
             html = add_links(html, added)
-        self._html = html
-        self._edges, self._labels, self._values = self.edges.copy(), self.labels.copy(), self.values.copy()
+        self._text = _Text(html, set(self.edges), set(self.labels), set(self.values.items()))
         return html
 
     def problems(self) -> tuple[str, ...]:
         """Why the edited file is invalid or does not read back as intended. Empty if the edit is sound."""
-        untouched = self.text() == self.record.html and not self.values
-        if untouched and self._has_edges_and_labels_of(self.record):
+        if self._is_untouched():
             return ()
-        parsed = split(parse_record(self._html))
+        html = self.text()
+        if html == self.record.html and not self.values and self._has_edges_and_labels_of(self.record):
+            return ()
+        parsed = split(parse_record(html))
         if isinstance(parsed, Failure):
             return tuple(f"after the edit, {reason}" for reason in parsed.failure().reasons)
         read = parsed.unwrap()
@@ -133,6 +158,10 @@ class RecordEdit:
         wanted, found = self.all_values(), _values_of(read)
         wrong = (name for name in {**wanted, **found} if wanted.get(name) != found.get(name))
         return tuple(f"after the edit, its {name} would not read as {wanted.get(name)!r}" for name in wrong)
+
+    def _is_untouched(self) -> bool:
+        unused = self._labels is None and self._text is None
+        return unused and not self.values and tuple(self.edges) == self.record.links
 
     def _has_edges_and_labels_of(self, record: Record) -> bool:
         return self.edges.keys() == set(record.links) and self.labels == labels_of(record)

@@ -133,8 +133,9 @@ def stage(
     rivals = Rivals(view, ops, within_batch=within_batch)
     for at, op in enumerate(ops):
         if isinstance(op, Put) and (put := edits[op.path]) and put.record is judgement.parsed[at]:
-            put.text()
-            put.edges |= dict.fromkeys(rivals.judge(op.path, put.record, put.edges))
+            if contradicted := rivals.judge(op.path, put.record, put.edges):
+                put.text()
+                put.edges |= dict.fromkeys(contradicted)
             editors[put].append(at)
 
     findings = [
