@@ -19,6 +19,11 @@ _PROVENANCE = together(
     click.option("--prompt-id", metavar="ID", help="The prompt that this came from."),
     click.option("--turn-uuid", metavar="ID", help="The turn that this came from."),
 )
+_EDGE = together(
+    click.argument("src", shell_complete=record_paths),
+    click.argument("rel"),
+    click.argument("dst", shell_complete=record_paths),
+)
 _CONTENT = together(
     click.option("--title", required=True, help="A few words; they also name the file."),
     click.option("--claim", help="The fact, in one sentence. [default: the first sentence of --body]"),
@@ -155,9 +160,7 @@ async def correct(fx: Fx, call: Invocation, target: str, reason: str, **flags: A
 
 
 @command("link")
-@click.argument("src", shell_complete=record_paths)
-@click.argument("rel")
-@click.argument("dst", shell_complete=record_paths)
+@_EDGE
 async def link(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
     """Add an edge from one record to another.
 
@@ -174,9 +177,7 @@ async def link(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
 
 
 @command("unlink")
-@click.argument("src", shell_complete=record_paths)
-@click.argument("rel")
-@click.argument("dst", shell_complete=record_paths)
+@_EDGE
 async def unlink(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
     """Remove an edge. `memhtml read SRC` lists them.
 

@@ -166,10 +166,10 @@ def details(rows: Iterable[tuple[str, object]]) -> Table:
     return table((), ((text(name, "dim"), value) for name, value in rows if value not in (None, "")))
 
 
-def warned(lines: Lines, warnings: Iterable[str]) -> Lines:
-    """The lines, and then the warnings in yellow."""
+def warned(lines: Lines, warnings: Iterable[str], style: str = "yellow") -> Lines:
+    """The lines, and then the warnings in this style."""
     yield from lines
-    yield from (text(warning, "yellow") for warning in warnings)
+    yield from (text(warning, style) for warning in warnings)
 
 
 def short(sha: str | None) -> str:

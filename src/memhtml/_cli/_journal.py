@@ -274,7 +274,7 @@ async def cursor(fx: Fx, call: Invocation, book: Journal) -> _Reply:
     if not answer.result:
         return answer, ["This journal has no cursor."], []
     lines = [answer.result.removesuffix("\n")]
-    return answer, warned(lines, [answer.data["warning"]]), lines
+    return answer, warned(lines, [answer.data["warning"]], "dim"), lines
 
 
 @_command("dir", "path")

@@ -30,12 +30,28 @@ _LONGEST_LINE = 7 * MAX_RECORD_BYTES
 
 
 def together(*options: Callable[[Body], Body]) -> Callable[[Body], Body]:
+    """Several options as one decorator."""
+
     def decorate(body: Body) -> Body:
         for option in reversed(options):
             body = option(body)
         return body
 
     return decorate
+
+
+FILTERS = together(
+    click.option("--workspace", metavar="NAME", help="Only under projects/NAME/."),
+    click.option("--entity", metavar="TYPE:NAME", help="Only about this entity."),
+    click.option(
+        "--facet",
+        "facets",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Needs this <dt>/<dd> pair. Repeat for any value of one name, and for all of several names.",
+    ),
+    click.option("--include-archived", is_flag=True, help="Archived records too."),
+)
 
 
 def record_paths(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:

@@ -9,7 +9,7 @@ import click
 from memhtml._api import store
 from memhtml._api.operation import Fx
 from memhtml._cli._frame import Invocation, Lines, Reply, command, details, short, text
-from memhtml._cli._options import MEMORY_TYPE, record_paths
+from memhtml._cli._options import FILTERS, MEMORY_TYPE, record_paths
 from memhtml._core.format.paths import BUCKETS
 
 if TYPE_CHECKING:
@@ -55,18 +55,9 @@ def _show_record(record: Record) -> Lines:
 
 @command("list", waits=False)
 @click.option("--type", "memory_type", type=MEMORY_TYPE, metavar="TYPE", help="Only this type, such as task.")
-@click.option("--workspace", metavar="NAME", help="Only under projects/NAME/.")
+@FILTERS
 @click.option("--tag", metavar="TAG", help="Only with this tag.")
-@click.option("--entity", metavar="TYPE:NAME", help="Only about this entity.")
-@click.option(
-    "--facet",
-    "facets",
-    multiple=True,
-    metavar="NAME=VALUE",
-    help="Needs this <dt>/<dd> pair. Repeat a name to allow several values.",
-)
 @click.option("--para", type=click.Choice(BUCKETS, case_sensitive=False), help="Only in this top folder.")
-@click.option("--include-archived", is_flag=True, help="Archived records too.")
 @click.option("--limit", type=click.IntRange(1), default=50, metavar="N", help="50 by default, 500 at most.")
 @click.option("--cursor", metavar="PATH", help="Go on after this path, the last of the page before.")
 async def list_records(fx: Fx, call: Invocation, **options: Any) -> Reply:

@@ -10,7 +10,7 @@ import click
 from memhtml._api import search as api
 from memhtml._api.operation import Answer, Fx, Problem
 from memhtml._cli._frame import Invocation, Lines, Reply, command, group, text
-from memhtml._cli._options import MEMORY_TYPE
+from memhtml._cli._options import FILTERS, MEMORY_TYPE
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.record import MEMORY_TYPES
@@ -32,19 +32,10 @@ _SHOWN_LENGTH = 240
     metavar="TYPE",
     help=f"Only this type; repeat for any of several. One of {', '.join(MEMORY_TYPES)}. [default: all but task]",
 )
-@click.option("--workspace", metavar="NAME", help="Only records of this workspace.")
+@FILTERS
 @click.option(
     "--tag", "tags", multiple=True, metavar="TAG", help="Only with this tag; repeat for any of several."
 )
-@click.option("--entity", metavar="TYPE:NAME", help="Only records that name this entity.")
-@click.option(
-    "--facet",
-    "facets",
-    multiple=True,
-    metavar="NAME=VALUE",
-    help="Only with this <dt> and <dd>. Repeat for any value of one name, and for all of several names.",
-)
-@click.option("--include-archived", is_flag=True, help="Search archived records too.")
 @click.option(
     "--as-of", metavar="DATE", help="Search what was valid then: YYYY-MM-DD or YYYY-MM-DDThh:mm:ssZ."
 )
