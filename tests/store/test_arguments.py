@@ -103,3 +103,12 @@ async def test_a_transaction_refuses_a_wrong_argument_at_the_call(store):
 def test_a_store_refuses_a_number_for_any_of_its_options(tmp_path, name):
     with pytest.raises(TypeError, match=f"^{name} must be"):
         Store(tmp_path, **{name: 5})
+
+
+async def test_the_type_of_a_draft_may_be_in_any_letter_case(store):
+    path = await write(store, "Do it", memory_type="Task")
+    new = ok(await store.correct(path, fact("Do it now", memory_type="TASK"))).path
+    assert (ok(await store.read(new)).memory_type, new.rpartition("/")[0]) == (
+        "task",
+        path.rpartition("/")[0],
+    )

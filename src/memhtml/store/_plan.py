@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn, TypeAlias
 
 import attrs
 
@@ -56,6 +56,10 @@ class Item(RecordEdit):
         return Edge(rel, f"/{self.path if self.archived else self.origin}")
 
 
+_Target: TypeAlias = str | Item
+_EditFx: TypeAlias = Raise[InvalidMemory | PathNotFound]
+
+
 class Placed(NamedTuple):
     """The record that holds a draft's fact. ``deduped`` says that it was there already."""
 
@@ -82,7 +86,7 @@ class Plan:
             self._enter(record, path, new=False)
         return self._at.get(path)
 
-    def find(self, fx: Raise[PathNotFound], target: str | Item) -> Item:
+    def find(self, fx: Raise[PathNotFound], target: _Target) -> Item:
         if isinstance(target, Item):
             return target
         path = normalize_path(target)
@@ -90,21 +94,19 @@ class Plan:
             return item
         fx.fail(PathNotFound(path=path, moved_to=self.items[path].path if path in self.items else None))
 
-    def _find_active(self, fx: Raise[PathNotFound | InvalidMemory], target: str | Item) -> Item:
+    def _find_active(self, fx: _EditFx, target: _Target) -> Item:
         item = self.find(fx, target)
         if item.archived:
-            fx.fail(
-                InvalidMemory(path=item.path, reasons=("it is archived, and the archive is never changed",))
-            )
+            _refuse(fx, "it is archived, and the archive is never changed", item.path)
         return item
 
     def _with_article(self, content_hash: str) -> Item | None:
-        """The record that has this article and was active in the head, or was written by the plan."""
+        """The record that has this article and was active at the tip, or was written by the plan."""
         path = self.view.by_content_hash(content_hash)
         return (self.items.get(path) or self.get(path)) if path else self._articles.get(content_hash)
 
     def _free_path(self, draft: Draft, record: Record, folder: str | None) -> str | None:
-        """A path for a new record that is free in the head, the plan and the working tree."""
+        """A path for a new record that is free at the tip, in the plan and in the working tree."""
         # If every numbered suffix of the title is taken, the article's hash makes the name unique.
         return self._first_free(draft, folder) or self._first_free(
             attrs.evolve(draft, title=f"{record.content_hash[-12:]} {draft.title}"), folder
@@ -121,11 +123,11 @@ class Plan:
         if same := self._with_article(record.content_hash):
             if same.archived:
                 reason = "one commit cannot archive an article and write it again"
-                fx.fail(InvalidMemory(path=same.live_path, reasons=(reason,)))
+                _refuse(fx, reason, same.live_path)
             return Placed(same, True)
         return Placed(self._add(fx, draft, record), False)
 
-    def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: str | Item, draft: Draft) -> Placed:
+    def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: _Target, draft: Draft) -> Placed:
         old = self._find_active(fx, target)
         was, kind = old.record, draft.memory_type or old.record.memory_type
         stays_put = not draft.workspace and (kind == "task") == (was.memory_type == "task")
@@ -144,25 +146,23 @@ class Plan:
         if same := self._with_article(record.content_hash):
             fx.fail(DuplicateContent(existing=same.live_path))
         new = self._add(fx, draft, record, old.path.rpartition("/")[0] if stays_put else None)
-        new.edges.update(
-            dict.fromkeys(
-                edge for edge in old.edges if passes_to_correction(edge.rel, old.memory_type, new.memory_type)
-            )
-        )
+        for edge in old.edges:
+            if passes_to_correction(edge.rel, old.memory_type, new.memory_type):
+                new.edges[edge] = None
         self._retire(old, new)
         return Placed(new, False)
 
     def _render(self, fx: Raise[InvalidMemory], draft: Draft) -> Record:
         record = fx.bind(render_record(draft, at=self.now))
         if stray := block_tag_as_text(record.html):
-            fx.fail(InvalidMemory(reasons=(stray,)))
+            _refuse(fx, stray)
         return record
 
     def _add(self, fx: Raise[DraftFailure], draft: Draft, record: Record, folder: str | None = None) -> Item:
         edges = [self._edge(fx, record, edge.rel, edge.href) for edge in draft.links]
         path = explicit_path(draft) or self._free_path(draft, record, folder)
         if path is None:
-            fx.fail(InvalidMemory(reasons=("a file stands where this record's folder should be",)))
+            _refuse(fx, "a file stands where this record's folder should be")
         # A correction may stay in a folder that is reserved for curation, since it adds no new subject there.
         self._require_free(fx, path, curating=path.rpartition("/")[0] == folder)
         if below := reasons_below_bar(path, record, self.bar):
@@ -176,48 +176,40 @@ class Plan:
         self, fx: Raise[InvalidMemory | WriteConflict], path: str, *, curating: bool = False
     ) -> None:
         if problem := path_problem(path):
-            fx.fail(InvalidMemory(path=path, reasons=(problem,)))
+            _refuse(fx, problem, path)
         if is_archived_path(path):
-            fx.fail(InvalidMemory(path=path, reasons=("only archiving a record puts it under archive/",)))
+            _refuse(fx, "only archiving a record puts it under archive/", path)
         if is_reserved_path(path, "curate"):
-            fx.fail(InvalidMemory(path=path, reasons=("the name is reserved for listings",)))
+            _refuse(fx, "the name is reserved for listings", path)
         if is_reserved_path(path) and not curating:
             reason = "the folder is reserved for curation, in a session on a refs/heads/curate/ branch"
-            fx.fail(InvalidMemory(path=path, reasons=(reason,)))
+            _refuse(fx, reason, path)
         if holder := self.places.holder(path):
             fx.fail(WriteConflict(path=path, held_by=holder))
 
-    def _edge(
-        self, fx: Raise[InvalidMemory | PathNotFound], source: Record, rel: str, dst: str | Item
-    ) -> Edge:
+    def _edge(self, fx: _EditFx, source: Record, rel: str, dst: _Target) -> Edge:
         _require_rel(fx, rel)
         target = self.find(fx, dst)
         tasks = [record.memory_type == "task" for record in (source, target.record)]
         if rel in TASK_RELS and not all(tasks):
-            fx.fail(InvalidMemory(reasons=(f"{rel} joins two tasks",)))
+            _refuse(fx, f"{rel} joins two tasks")
         if rel in MEMORY_RELS and any(tasks):
-            fx.fail(
-                InvalidMemory(reasons=(f"{rel} joins two memories; tasks take {' and '.join(TASK_RELS)}",))
-            )
+            _refuse(fx, f"{rel} joins two memories; tasks take {' and '.join(TASK_RELS)}")
         return target.edge_to(rel)
 
-    def link(
-        self, fx: Raise[InvalidMemory | PathNotFound], src: str | Item, rel: str, dst: str | Item
-    ) -> None:
+    def link(self, fx: _EditFx, src: _Target, rel: str, dst: _Target) -> None:
         source = self._find_active(fx, src)
         edge = self._edge(fx, source.record, rel, dst)
         if edge == source.edge_to(rel):
-            fx.fail(InvalidMemory(path=source.path, reasons=("a record cannot link to itself",)))
+            _refuse(fx, "a record cannot link to itself", source.path)
         source.edges[edge] = None
 
-    def unlink(
-        self, fx: Raise[InvalidMemory | PathNotFound], src: str | Item, rel: str, dst: str | Item
-    ) -> None:
+    def unlink(self, fx: _EditFx, src: _Target, rel: str, dst: _Target) -> None:
         source = self._find_active(fx, src)
         _require_rel(fx, rel)
         self._drop_edge(source, Edge(rel, f"/{dst.path if isinstance(dst, Item) else normalize_path(dst)}"))
 
-    def move(self, fx: Raise[DraftFailure], target: str | Item, to: str) -> Item:
+    def move(self, fx: Raise[DraftFailure], target: _Target, to: str) -> Item:
         item = self._find_active(fx, target)
         to = normalize_path(to + item.path.rpartition("/")[2] if to.endswith("/") else to)
         if to not in (item.path, item.origin):
@@ -225,7 +217,7 @@ class Plan:
         self._relocate(item, to)
         return item
 
-    def archive(self, fx: Raise[InvalidMemory | PathNotFound], target: str | Item) -> Item:
+    def archive(self, fx: _EditFx, target: _Target) -> Item:
         item = self._find_active(fx, target)
         self._retire(item)
         return item
@@ -331,4 +323,8 @@ def _editing_ops(path: str, edit: RecordEdit) -> Iterator[EngineOp]:
 
 def _require_rel(fx: Raise[InvalidMemory], rel: str) -> None:
     if rel not in RELS:
-        fx.fail(InvalidMemory(reasons=(f"the rel {rel!r} is not one of {', '.join(RELS)}",)))
+        _refuse(fx, f"the rel {rel!r} is not one of {', '.join(RELS)}")
+
+
+def _refuse(fx: Raise[InvalidMemory], reason: str, path: str | None = None) -> NoReturn:
+    fx.fail(InvalidMemory(path=path, reasons=(reason,)))

@@ -250,9 +250,8 @@ class Store:
     async def resolve(self, path: str) -> IOResult[Record, ReadFailure]:
         """What the record that was at ``path`` has become, through moves, archiving and corrections."""
         with Do[ReadFailure]() as fx:
-            return IOSuccess(
-                await self._find(fx, path, lambda view, path: Tracer(fx, self.root, view).latest(path))
-            )
+            found = await self._find(fx, path, lambda view, path: Tracer(fx, self.root, view).latest(path))
+            return IOSuccess(found)
         return IOFailure(fx.failure)
 
     async def history(self, path: str) -> IOResult[tuple[HistoryEvent, ...], ReadFailure]:

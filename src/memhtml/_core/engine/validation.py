@@ -154,9 +154,8 @@ class Judgement:
             return reasons
 
         record = self.parsed[at] = parsed.unwrap()
-        if existing := self._view.by_content_hash(record.content_hash) or self._articles.get(
-            record.content_hash
-        ):
+        digest = record.content_hash
+        if existing := self._view.by_content_hash(digest) or self._articles.get(digest):
             self._find(DuplicateViolation(path=op.path, existing=existing), at)
         elif over_a_claim:
             self._find(ClaimEditViolation(path=op.path), at)
@@ -164,7 +163,7 @@ class Judgement:
             self._find(WriteBarViolation(path=op.path, reasons=below), at)
         self._places.take(op.path)
         self._put.add(op.path)
-        self._articles[record.content_hash] = op.path
+        self._articles[digest] = op.path
         self._edits[op.path] = RecordEdit(record)
         return []
 
