@@ -12,6 +12,7 @@ from memhtml._core.format.markup import write_children
 from memhtml._core.format.paths import BUCKETS, workspace_of
 from memhtml._core.format.text import trim
 from memhtml.effect import split
+from memhtml.store.bridge import progress_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -112,7 +113,7 @@ async def _index(store: Store) -> Json:
     """Bring the search index up to date and describe it. If that fails, the report says that it is not fresh."""
     from memhtml.search.results import COVERAGE_FLOOR
 
-    index = split(await store.index.status(progress=store._branch.progress)).value_or(None)
+    index = split(await store.index.status(progress=progress_of(store))).value_or(None)
     return {
         "indexFresh": index is not None,
         "indexHeadSha": index and index.head_sha,

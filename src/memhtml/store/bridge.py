@@ -1,4 +1,4 @@
-"""What the journal and durable state may use of a `Store` beyond its public methods."""
+"""What other packages may use of a `Store` beyond its public methods."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -8,6 +8,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.engine.commits import Tip, message
 from memhtml._core.git.history import commit_with_trailer
 from memhtml._core.git.process import off_loop
+from memhtml._core.head.cache import Progress
 from memhtml.effect import Do, Raise
 from memhtml.record import Draft
 from memhtml.store._branch import Done
@@ -16,9 +17,14 @@ from memhtml.store._history import Tracer
 from memhtml.store._plan import MAX_OPS, Item, Plan
 from memhtml.store._store import Store
 
-__all__ = ["MAX_OPS", "Delivered", "Item", "Plan", "Tracer", "commit_plan", "deliver"]
+__all__ = ["MAX_OPS", "Delivered", "Item", "Plan", "Tracer", "commit_plan", "deliver", "progress_of"]
 
 T = TypeVar("T")
+
+
+def progress_of(store: Store) -> Progress | None:
+    """The ``progress`` callback that the store was made with."""
+    return store._branch.progress
 
 
 async def commit_plan(
