@@ -8,22 +8,29 @@ import pytest
 from returns.io import IOSuccess
 
 from memhtml.git import make_plumbing
+from memhtml.head import memory_head
 from memhtml.record import Edge
 from memhtml.session import (
     Put,
     WriteBarPolicy,
     append_ops,
+    append_requests,
     commit_message,
     commit_subject,
     ensure_excluded,
+    is_reserved_path,
     land_on_ref,
     land_session,
+    missing_repoints,
     prune_sessions,
     rebase_session,
     replace_ops,
     save_session,
+    start_at_tip,
     start_session,
+    validate_ops,
     with_checkout_lock,
+    with_repoints,
     with_session_lock,
     write_bar_reasons,
 )
@@ -49,6 +56,18 @@ WRONG = [
     ("ops", lambda it: append_ops(it, [{"kind": "put", "path": A, "html": ""}])),
     ("ops", lambda it: replace_ops(it, [Edge("relates_to", "/a.html")])),
     ("base", lambda it: start_session(it.root, it.id, None, force=True)),
+    ("force", lambda it: start_session(it.root, it.id, it.base_sha, force="false")),
+    ("force", lambda it: start_at_tip(it.root, it.id, force="false")),
+    ("start", lambda it: append_requests(it.root, it.id, [], start="no")),
+    ("strict", lambda it: append_requests(it.root, it.id, [], strict="no")),
+    ("rebase", lambda it: land_session(it.root, it.id, "m", rebase="no")),
+    ("drop_refused", lambda it: land_session(it.root, it.id, "m", drop_refused="no")),
+    ("dry_run", lambda it: prune_sessions(it.root, timedelta(0), dry_run="no")),
+    ("scope", lambda _: validate_ops(memory_head({}), [], scope="curator")),
+    ("known", lambda _: validate_ops(memory_head({}), [], known=())),
+    ("scope", lambda _: with_repoints(memory_head({}), [], "curator")),
+    ("scope", lambda _: missing_repoints(memory_head({}), [], "curator")),
+    ("scope", lambda _: is_reserved_path("index.html", "curator")),
     ("base", lambda it: rebase_session(it, 5)),
     ("base_sha", lambda it: save_session(attrs.evolve(it, base_sha=None))),
     ("ref", lambda it: save_session(attrs.evolve(it, ref=None))),
@@ -75,6 +94,7 @@ async def test_a_wrong_argument_is_a_type_error_that_names_it_and_changes_nothin
 
 async def test_a_scope_and_a_refused_type_match_in_any_case(root):
     assert write_bar_reasons(PUT.path, PUT.html, WriteBarPolicy(refused_types={"Semantic": "no"})) == ("no",)
+    assert not is_reserved_path("areas/arcs/pears.html", "Curate")
     session = await begin(root, Put("areas/arcs/pears.html", PUT.html))
     assert ok(await commit(session, scope="Curate")).kind == "committed"
     assert git(root, "log", "-1", "--format=%s").startswith("memhtml(curate): ")

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml._core.format.text import utf16_key, utf16_len
+from memhtml._core.head.view import map_over
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
@@ -110,7 +111,7 @@ class Searcher:
 
 
 def _hits(head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Sequence[Term]) -> tuple[Hit, ...]:
-    records = head._map(lambda found: record_at(head, found.path), ranked)
+    records = map_over(head, lambda found: record_at(head, found.path), ranked)
     return tuple(
         Hit(
             record=record,

@@ -44,6 +44,7 @@ from memhtml._core.engine.violations import (
     WriteBarViolation,
     is_reserved_path,
 )
+from memhtml._core.git.refs import DEFAULT_REF
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import (
     GIT_REPO_SELECTION_ENV,
@@ -121,7 +122,6 @@ from memhtml.session._requests import (
     start_at_tip,
 )
 from memhtml.session._session import (
-    DEFAULT_REF,
     AppendFailure,
     SessionBase,
     StartFailure,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import ClassVar, Literal, TypeAlias, Unpack, final, get_args
+from typing import ClassVar, Literal, TypeAlias, Unpack, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -21,12 +21,12 @@ from memhtml._core.engine.landing import (
 from memhtml._core.engine.locks import CHECKOUT_WAIT
 from memhtml._core.engine.ops import OverlayOp, touched_paths
 from memhtml._core.engine.staging import Contradiction, Restatement, Staged, stage
-from memhtml._core.engine.validation import Judgement, ValidateOptions
-from memhtml._core.engine.violations import CommitScope, Violation
+from memhtml._core.engine.validation import Judgement, ValidateOptions, checked_options
+from memhtml._core.engine.violations import Violation
 from memhtml._core.format.text import utf16_key
 from memhtml._core.git.plumbing import Phase, plumbing_for
 from memhtml._core.head.cache import consult, no_commit
-from memhtml._core.os.arguments import instance_of, known_keywords, one_of
+from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
@@ -96,8 +96,7 @@ async def commit_session(
     are those of `validate_ops`, ``archived_at`` is the instant that archives are stamped with, and ``wait``
     bounds the wait for the checkout lock, which is the only part that can be cancelled.
     """
-    known_keywords("commit_session", options, ValidateOptions.__annotations__)
-    options["scope"] = one_of("scope", options.get("scope") or "session", get_args(CommitScope))
+    options = checked_options("commit_session", options)
     at, text = _archive_instant(archived_at), commit_message(message, session.id, options["scope"])
     with Do[CommitFailure]() as fx:
         root = session.root.absolute()

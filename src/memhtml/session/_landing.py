@@ -33,7 +33,7 @@ from memhtml._core.engine.violations import (
 from memhtml._core.format.paths import is_archived_path
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.head.cache import consult
-from memhtml._core.os.arguments import string
+from memhtml._core.os.arguments import flag, string
 from memhtml._core.os.clock import instant, precise_instant
 from memhtml._core.os.files import storage_failure, sync_descriptor, sync_directory
 from memhtml._core.os.threads import in_thread
@@ -296,6 +296,7 @@ async def land_session(
     saved whole to ``<id>.dropped.jsonl`` beside the log, and the rest lands.
     """
     string("message", message)  # checked now, since ops may be dropped before it is used
+    rebase, drop_refused = flag("rebase", rebase), flag("drop_refused", drop_refused)
     with Do[LandSessionFailure]() as fx:
         root = Path(root).absolute()
         git = plumbing_for(root, plumbing)

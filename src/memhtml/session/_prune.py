@@ -13,7 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
 from memhtml._core.git.plumbing import plumbing_for
-from memhtml._core.os.arguments import duration, instance_of
+from memhtml._core.os.arguments import duration, flag, instance_of
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
@@ -79,6 +79,7 @@ async def prune_sessions(
     The lock of a writer that is known to be dead goes whatever its age. With ``dry_run`` nothing changes.
     A number for ``now`` counts milliseconds since the epoch.
     """
+    dry_run = flag("dry_run", dry_run)
     with Do[StorageFailure | GitFailure]() as fx:
         if isinstance(now, int | float):
             now = datetime.fromtimestamp(now / 1000, UTC)

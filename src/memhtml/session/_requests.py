@@ -25,8 +25,9 @@ from memhtml._core.engine.violations import (
     scope_of,
 )
 from memhtml._core.format.paths import explicit_path
-from memhtml._core.git.refs import full_ref
+from memhtml._core.git.refs import DEFAULT_REF, full_ref
 from memhtml._core.head.cache import Progress, consult
+from memhtml._core.os.arguments import flag
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do, Raise
 from memhtml.failures import CheckoutLocked, GitFailure, InvalidMemory, StorageFailure
@@ -37,7 +38,7 @@ from memhtml.session._failures import SessionLocked
 from memhtml.session._landing import complete, path_of
 from memhtml.session._lock import SESSIONS_DIR, hold_session, require_session_id
 from memhtml.session._log import OpenLog, Session, open_log, resume_session, session_state_file
-from memhtml.session._session import DEFAULT_REF, StartFailure, settle_before_append, start_session
+from memhtml.session._session import StartFailure, settle_before_append, start_session
 
 RequestFailure: TypeAlias = (
     SessionLocked | CheckoutLocked | StoreConfigInvalid | InvalidMemory | GitFailure | StorageFailure
@@ -80,7 +81,7 @@ async def start_at_tip(
     ``ref`` defaults to ``main``, or in a store that has none to the branch that is checked out. A ref that does not
     exist yet starts from ``HEAD``. A store with no commit is an `InvalidMemory`.
     """
-    root = Path(os.path.abspath(root))
+    root, force = Path(os.path.abspath(root)), flag("force", force)
     with Do[StartFailure | InvalidMemory | GitFailure]() as fx:
         ref = full_ref(ref) if ref else await _default_ref(fx, root)
         head = await fx(load_head(root, await _tip_to_start_on(fx, root, ref), progress=progress))
@@ -123,7 +124,7 @@ async def append_requests(
     A request that could never land is an `InvalidMemory`. A duplicate or a claim edit is one only with ``strict``;
     otherwise it is logged and reported, to be dropped at commit.
     """
-    root = Path(os.path.abspath(root))
+    root, start, strict = Path(os.path.abspath(root)), flag("start", start), flag("strict", strict)
     with Do[RequestFailure]() as fx:
         require_session_id(fx, id)
         if len(requests) > BATCH_CAP:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Final, NamedTuple, TypeAlias, final
+from typing import NamedTuple, TypeAlias, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -15,8 +15,9 @@ from memhtml._core.engine.landing import LandingFailure, require_ref
 from memhtml._core.engine.locks import CHECKOUT_WAIT
 from memhtml._core.engine.ops import OverlayOp
 from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.git.refs import DEFAULT_REF
 from memhtml._core.head.cache import no_commit
-from memhtml._core.os.arguments import wrong_argument
+from memhtml._core.os.arguments import flag, wrong_argument
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
@@ -31,9 +32,6 @@ from memhtml.session._log import (
     resume_session,
     session_state_file,
 )
-
-DEFAULT_REF: Final = "refs/heads/main"
-"""Where a session lands unless told otherwise, whichever branch is checked out."""
 
 StartFailure: TypeAlias = SessionExists | SessionLocked | CheckoutLocked | GitFailure | StorageFailure
 """How `start_session` can fail."""
@@ -76,6 +74,7 @@ async def start_session(
     An id that has a log is refused unless ``force`` is set, which settles any pending commit and then discards
     the log.
     """
+    force = flag("force", force)
     with Do[StartFailure]() as fx:
         require_session_id(fx, id)
         require_ref(fx, ref)

@@ -14,6 +14,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.engine.commits import message, one_line
 from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.head.view import map_over
 from memhtml._core.os.arguments import instance_of, string, wrong_argument
 from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory, PathNotFound
@@ -59,7 +60,7 @@ async def apply(
     _require_within_cap(fx, len(drafts))
 
     def planning(plan: Plan) -> tuple[Plan, list[Placed | DraftFailure]]:
-        results = plan.view._map(lambda draft: _try_to_write(plan, draft), drafts)
+        results = map_over(plan.view, lambda draft: _try_to_write(plan, draft), drafts)
         failures = {at: result for at, result in enumerate(results) if not isinstance(result, Placed)}
         if failures and not continue_on_error:
             fx.fail(BatchRejected(failures=failures))

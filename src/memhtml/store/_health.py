@@ -12,6 +12,7 @@ from memhtml._core.format.paths import parse_slot
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.checkout import status_paths
 from memhtml._core.git.process import off_loop
+from memhtml._core.head.view import count_records
 from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
 from memhtml.git import make_plumbing
@@ -98,7 +99,7 @@ class DoctorReport:
 
 async def status(fx: Raise[StoreFailure], branch: Branch) -> Status:
     sha = await branch.tip(fx)
-    counts, archived, edges = await branch.look(fx, HeadView._counts, sha)
+    counts, archived, edges = await branch.look(fx, count_records, sha)
     return Status(
         root=branch.root,
         ref=branch.ref or await fx(make_plumbing(branch.root).head_ref()),

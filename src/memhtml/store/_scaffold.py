@@ -9,11 +9,11 @@ from memhtml._core.engine.locks import checkout_lock
 from memhtml._core.git.checkout import ensure_repository
 from memhtml._core.git.objects import read_objects
 from memhtml._core.git.process import GitFx, off_loop, run_git
+from memhtml._core.git.refs import DEFAULT_REF
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
-from memhtml.session import DEFAULT_REF
 from memhtml.store._branch import Branch
 from memhtml.store._failures import InitFailure
 from memhtml.store._results import Initialized

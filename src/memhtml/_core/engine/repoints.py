@@ -18,6 +18,7 @@ from memhtml._core.engine.violations import (
     CommitScope,
     FormatViolation,
     Violation,
+    checked_scope,
     is_reserved_path,
 )
 from memhtml._core.format.model import Edge
@@ -78,7 +79,7 @@ def with_repoints(
 
     They go before the first move or archive, so an edit travels with a holder that moves too.
     """
-    pairs = [op for _, needed in _pairs(view, ops, scope, after_moves=False) for op in needed]
+    pairs = [op for _, needed in _pairs(view, ops, checked_scope(scope), after_moves=False) for op in needed]
     first = next((at for at, op in enumerate(ops) if isinstance(op, Vacate)), 0)
     return (*ops[:first], *pairs, *ops[first:])
 
@@ -87,6 +88,7 @@ def missing_repoints(
     view: HeadView, ops: Sequence[OverlayOp], scope: CommitScope = "session", cap: float = BATCH_CAP
 ) -> Repoints:
     """The unlinks and links of `with_repoints`, for appending to a log. A log longer than ``cap`` gets none."""
+    scope = checked_scope(scope)
     if len(ops) > cap:
         return Repoints()
     pairs: list[OverlayOp] = []

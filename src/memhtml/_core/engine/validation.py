@@ -42,6 +42,7 @@ from memhtml._core.engine.violations import (
     ReservedPathViolation,
     Violation,
     WriteBarViolation,
+    checked_scope,
     is_reserved_path,
 )
 from memhtml._core.format.checks import block_tag_as_text, is_well_formed_entity
@@ -50,7 +51,8 @@ from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import is_archived_path, is_root_relative, parse_slot, path_problem
 from memhtml._core.format.text import utf16_key
 from memhtml._core.format.vocabulary import RELS
-from memhtml._core.head.view import HeadView
+from memhtml._core.head.view import HeadView, map_over
+from memhtml._core.os.arguments import known_keywords
 from memhtml.effect import split
 
 
@@ -65,6 +67,12 @@ class ValidateOptions(TypedDict, total=False):
     batch_cap: float
 
 
+def checked_options(function: str, options: ValidateOptions) -> ValidateOptions:
+    """The keywords of a call to ``function``, with a scope. An unknown keyword or scope raises ``TypeError``."""
+    known_keywords(function, options, ValidateOptions.__annotations__)
+    return {**options, "scope": checked_scope(options.get("scope"))}
+
+
 class Finding(NamedTuple):
     """A violation, and the positions in the batch of the ops that cause it."""
 
@@ -76,6 +84,7 @@ def validate_ops(
     view: HeadView, ops: Sequence[OverlayOp], **options: Unpack[ValidateOptions]
 ) -> tuple[Violation, ...]:
     """Every reason for which a commit would refuse these ops over this head."""
+    options = checked_options("validate_ops", options)
     return tuple(finding.violation for finding in Judgement(view, ops, **options).findings)
 
 
@@ -112,7 +121,7 @@ class Judgement:
         self._archived: set[str] = set()  # paths named by an archive op, valid or not
         self._vacates: list[tuple[int, Vacate]] = []
         self._unlabelled: dict[str, tuple[RecordEdit, list[int]]] = {}
-        view._map(lambda at: self._judge(at, ops[at]), range(len(ops)))
+        map_over(view, lambda at: self._judge(at, ops[at]), range(len(ops)))
         self._judge_the_result()
 
     def _find(self, violation: Violation, *culprits: int) -> None:

@@ -1,11 +1,12 @@
 """The six reasons for which a batch is refused, and the scopes that it is judged under."""
 
-from typing import ClassVar, Final, Literal, TypeAlias, final
+from typing import ClassVar, Final, Literal, TypeAlias, final, get_args
 
 import attrs
 
 from memhtml._core.engine.config import CONFIG_FILE
 from memhtml._core.format.paths import normalize_path
+from memhtml._core.os.arguments import one_of
 
 BATCH_CAP: Final = 200
 """The most ops in one session commit."""
@@ -14,13 +15,21 @@ CommitScope: TypeAlias = Literal["session", "curate"]
 """Who is writing. Only ``curate`` may write under ``areas/arcs/`` and ``resources/people/``."""
 
 
+_SCOPES: Final[tuple[CommitScope, ...]] = get_args(CommitScope)
+
+
+def checked_scope(scope: CommitScope | None) -> CommitScope:
+    """A ``scope`` argument, which is ``session`` if empty. An unknown one raises ``TypeError``."""
+    return scope if scope in _SCOPES else one_of("scope", scope or "session", _SCOPES)
+
+
 def scope_of(ref: str) -> CommitScope:
     return "curate" if ref.startswith("refs/heads/curate/") else "session"
 
 
 def is_reserved_path(path: str, scope: CommitScope = "session") -> bool:
     """Whether a writer under ``scope`` is barred from this path."""
-    path = normalize_path(path)
+    path, scope = normalize_path(path), checked_scope(scope)
     return (
         path.startswith(".memhtml/")
         or path == CONFIG_FILE

@@ -1,7 +1,6 @@
 """Questions about history: the log, merge bases, and where files and lines came from."""
 
 import re
-import tempfile
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -91,6 +90,8 @@ def count_commits(fx: GitFx, root: Path, tips: list[str], without: str | None) -
 
 def merge_lines(fx: GitFx, root: Path, base: bytes, a: bytes, b: bytes) -> bytes | None:
     """Both sides' edits to a text, or ``None`` if they overlap or it is binary."""
+    import tempfile  # only a merge needs it, and it is slow to import
+
     with tempfile.TemporaryDirectory(prefix="memhtml-") as folder:
         files = {Path(folder, name): content for name, content in (("a", a), ("base", base), ("b", b))}
         for file, content in files.items():

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Final
 
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import run_writer
@@ -10,6 +11,9 @@ from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx, decode, run_git
 from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure
+
+DEFAULT_REF: Final = "refs/heads/main"
+"""Where a session lands unless told otherwise, whichever branch is checked out."""
 
 
 def is_ref_name(ref: str) -> bool:

@@ -119,28 +119,6 @@ class HeadView:
         """Each HTML file that is not a valid record, with the reason."""
         return dict(self._select("path, problem FROM files", "problem IS NOT NULL ORDER BY path"))
 
-    def _map(self, work: Callable[[T], U], items: Sequence[T]) -> list[U]:
-        """Call ``work`` on each item inside a read transaction, so that its lookups do not each lock the file.
-
-        The transaction is renewed regularly, because it blocks the loading of later commits.
-        """
-        answers: list[U] = []
-        for start in range(0, len(items), _ITEMS_PER_TRANSACTION):
-            with self._turn, suppress(sqlite3.Error):
-                self._db.execute("BEGIN")
-            try:
-                answers += map(work, items[start : start + _ITEMS_PER_TRANSACTION])
-            finally:
-                with self._turn, suppress(sqlite3.Error):
-                    self._db.rollback()
-        return answers
-
-    def _counts(self) -> tuple[dict[str, int], int, int]:
-        """The numbers of active records by type, of archived records, and of edges."""
-        by_type = dict(self._select("type, count(*) FROM files", "hash IS NOT NULL GROUP BY type"))
-        [(edges,)] = self._select("count(*) FROM terms JOIN files USING (id)", "kind = 'href'")
-        return by_type, self._size - sum(by_type.values()), edges
-
     def _sorted(self, source: str, condition: str, value: str | None) -> tuple[str, ...]:
         rows = self._select(f"DISTINCT path FROM {source}", condition, value)
         return tuple(sorted((row[0] for row in rows), key=utf16_key))
@@ -164,3 +142,27 @@ class HeadView:
             return []  # the key has a lone surrogate, which no stored text has
         except READ_ERRORS as error:
             raise HeadCacheError(f"the head cache cannot be read: {error}") from error
+
+
+def map_over(view: HeadView, work: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """Call ``work`` on each item inside a read transaction of ``view``, so that no lookup locks the file anew.
+
+    The transaction is renewed regularly, because it blocks the loading of later commits.
+    """
+    answers: list[U] = []
+    for start in range(0, len(items), _ITEMS_PER_TRANSACTION):
+        with view._turn, suppress(sqlite3.Error):
+            view._db.execute("BEGIN")
+        try:
+            answers += map(work, items[start : start + _ITEMS_PER_TRANSACTION])
+        finally:
+            with view._turn, suppress(sqlite3.Error):
+                view._db.rollback()
+    return answers
+
+
+def count_records(view: HeadView) -> tuple[dict[str, int], int, int]:
+    """The numbers of active records by type, of archived records, and of edges."""
+    by_type = dict(view._select("type, count(*) FROM files", "hash IS NOT NULL GROUP BY type"))
+    [(edges,)] = view._select("count(*) FROM terms JOIN files USING (id)", "kind = 'href'")
+    return by_type, view._size - sum(by_type.values()), edges
