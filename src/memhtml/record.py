@@ -4,6 +4,7 @@ from memhtml._core.format.dom import content_hash
 from memhtml._core.format.editors import add_link, add_meta, remove_link, remove_meta, set_meta
 from memhtml._core.format.frames import frame_key
 from memhtml._core.format.limits import MAX_DEPTH, MAX_RECORD_BYTES
+from memhtml._core.format.markup import render_record
 from memhtml._core.format.model import Draft, Edge, Facet, Record
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import (
@@ -14,7 +15,6 @@ from memhtml._core.format.paths import (
     path_to_href,
     slugify,
 )
-from memhtml._core.format.renderer import render_record
 from memhtml._core.format.vocabulary import MEMORY_TYPES, RELS, MemoryType, Rel, TaskStatus
 
 __all__ = [

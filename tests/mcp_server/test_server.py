@@ -95,6 +95,7 @@ async def test_a_failure_carries_its_code_and_what_to_do(root):
             ("memory_write", {"title": "T"}, "memory_type"),
             ("memory_write", note(1) | {"colour": "red"}, "colour.* It takes .*memory_type"),
             ("memory_write_batch", {"ops": [note(1) | {"importance": 11}]}, "ops.0.importance"),
+            ("memory_list", {"limit": 0}, "limit.*minimum of 1"),
             ("memory_forget", {}, "memory_forget"),
         ):
             with pytest.raises(MCPError, match=said) as raised:

@@ -14,9 +14,8 @@ import attrs
 
 from memhtml._core.engine.commits import message
 from memhtml._core.format.checks import block_tag_as_text
-from memhtml._core.format.markup import escape_attribute, escape_text
+from memhtml._core.format.markup import escape_attribute, escape_text, prose_to_article
 from memhtml._core.format.paths import folder_name
-from memhtml._core.format.renderer import prose_to_article
 from memhtml._core.format.text import trim
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise

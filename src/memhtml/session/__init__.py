@@ -19,31 +19,29 @@ from memhtml._core.engine.locks import (
     with_checkout_lock,
 )
 from memhtml._core.engine.ops import (
-    Archive,
-    Label,
-    Link,
-    Move,
-    OverlayOp,
-    Put,
-    Unlabel,
-    Unlink,
-    touched_paths,
-)
-from memhtml._core.engine.repoints import Repoints, missing_repoints, with_repoints
-from memhtml._core.engine.staging import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
-from memhtml._core.engine.validation import ValidateOptions, validate_ops
-from memhtml._core.engine.violations import (
     BATCH_CAP,
+    Archive,
     BatchCapViolation,
     ClaimEditViolation,
     CommitScope,
     DuplicateViolation,
     FormatViolation,
+    Label,
+    Link,
+    Move,
+    OverlayOp,
+    Put,
     ReservedPathViolation,
+    Unlabel,
+    Unlink,
     Violation,
     WriteBarViolation,
     is_reserved_path,
+    touched_paths,
 )
+from memhtml._core.engine.repoints import Repoints, missing_repoints, with_repoints
+from memhtml._core.engine.staging import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
+from memhtml._core.engine.validation import ValidateOptions, validate_ops
 from memhtml._core.git.refs import DEFAULT_REF
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import (
@@ -98,38 +96,34 @@ from memhtml.session._log import (
     resume_session,
     session_state_file,
 )
-from memhtml.session._preview import (
-    FileChange,
-    ListedSession,
-    SessionPreview,
-    SessionPreviewFailure,
-    list_sessions,
-    preview_session,
-)
-from memhtml.session._prune import (
-    SESSION_REFS_PREFIX,
-    PruneCount,
-    PruneReport,
-    UnlandedSession,
-    prune_sessions,
-)
-from memhtml.session._requests import (
+from memhtml.session._session import (
     Appended,
+    AppendFailure,
     Rebased,
     RequestFailure,
-    append_requests,
-    rebase_to_tip,
-    start_at_tip,
-)
-from memhtml.session._session import (
-    AppendFailure,
     SessionBase,
     StartFailure,
     append_ops,
+    append_requests,
     rebase_session,
+    rebase_to_tip,
     replace_ops,
     save_session,
+    start_at_tip,
     start_session,
+)
+from memhtml.session._upkeep import (
+    SESSION_REFS_PREFIX,
+    FileChange,
+    ListedSession,
+    PruneCount,
+    PruneReport,
+    SessionPreview,
+    SessionPreviewFailure,
+    UnlandedSession,
+    list_sessions,
+    preview_session,
+    prune_sessions,
 )
 
 __all__ = [

@@ -19,10 +19,9 @@ from memhtml._core.engine.landing import (
     require_ref,
 )
 from memhtml._core.engine.locks import CHECKOUT_WAIT
-from memhtml._core.engine.ops import OverlayOp, touched_paths
+from memhtml._core.engine.ops import OverlayOp, Violation, touched_paths
 from memhtml._core.engine.staging import Contradiction, Restatement, Staged, stage
 from memhtml._core.engine.validation import Judgement, ValidateOptions, checked_options
-from memhtml._core.engine.violations import Violation
 from memhtml._core.format.text import utf16_key
 from memhtml._core.git.plumbing import Phase, plumbing_for
 from memhtml._core.head.cache import consult, no_commit

@@ -18,24 +18,31 @@ from returns.result import Success
 from memhtml._core.engine.commits import TIP_WAIT, commit_message, tidy_packs
 from memhtml._core.engine.config import StoreConfigInvalid, WriteBarPolicy, load_write_bar
 from memhtml._core.engine.locks import hold_checkout
-from memhtml._core.engine.ops import HeadOp, Link, Move, OverlayOp, Put, Unlink, Vacate, touched_paths
-from memhtml._core.engine.repoints import missing_repoints, retarget, with_free_slots
-from memhtml._core.engine.staging import Staged, stage
-from memhtml._core.engine.validation import Finding, Judgement
-from memhtml._core.engine.violations import (
+from memhtml._core.engine.ops import (
     BatchCapViolation,
     CommitScope,
     DuplicateViolation,
     FormatViolation,
+    HeadOp,
+    Link,
+    Move,
+    OverlayOp,
+    Put,
+    Unlink,
+    Vacate,
     Violation,
     scope_of,
+    touched_paths,
 )
+from memhtml._core.engine.repoints import missing_repoints, retarget, with_free_slots
+from memhtml._core.engine.staging import Staged, stage
+from memhtml._core.engine.validation import Finding, Judgement
 from memhtml._core.format.paths import is_archived_path
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.head.cache import consult
 from memhtml._core.os.arguments import flag, string
 from memhtml._core.os.clock import instant, precise_instant
-from memhtml._core.os.files import storage_failure, sync_descriptor, sync_directory
+from memhtml._core.os.files import failing_as, sync_descriptor, sync_directory
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
@@ -368,24 +375,18 @@ class _LandingAttempts:
         return await self.committer.commit(head, whole, staged, text)
 
 
-def dropped_file(root: Path, id: str) -> Path:
-    return session_state_file(root, id).with_name(f"{id}.dropped.jsonl")
-
-
 def _save_dropped(fx: Raise[StorageFailure], session: Session, dropped: Sequence[DroppedOp]) -> None:
     """Append the ops to the session's file of dropped ops, and sync it before they leave the log."""
-    at, path = precise_instant(), dropped_file(session.root, session.id)
+    at, path = precise_instant(), session_state_file(session.root, session.id).with_suffix(".dropped.jsonl")
     lines = [
         {"at": at, "kind": item.op.kind, "path": item.op.path, "reasons": item.reasons}
         | {"op": OverlayOpSchema.encode(item.op)}
         for item in dropped
     ]
-    try:
+    with failing_as(fx, "session.write"):
         with path.open("a+b") as file:
             truncated = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
             file.write(b"\n" * bool(truncated) + b"".join(map(json_bytes, lines)))
             file.flush()
             sync_descriptor(file.fileno())
         sync_directory(path.parent)
-    except OSError as error:
-        fx.fail(storage_failure("session.write", error))

@@ -14,7 +14,7 @@ from returns.io import IOResult
 
 from memhtml._core.engine.locks import DirectoryLock, acquire, run_locked
 from memhtml._core.os.arguments import duration, known_keywords
-from memhtml._core.os.files import storage_failure
+from memhtml._core.os.files import failing_as
 from memhtml.effect import Raise
 from memhtml.effect.guard import Guard, guarded
 from memhtml.failures import StorageFailure
@@ -87,11 +87,9 @@ async def hold_session(
     await anyio.lowlevel.checkpoint_if_cancelled()
     lock = session_directory_lock(Path(root).absolute(), id, **options)
     try:
-        try:
+        with failing_as(fx, "session.mkdir"):
             if not await acquire(lock, wait):
                 fx.fail(SessionLocked(id=id))
-        except OSError as error:
-            fx.fail(storage_failure("session.mkdir", error))
         with guarded() as guard:
             yield SessionHold(id, lock, guard)
     finally:

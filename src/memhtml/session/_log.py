@@ -14,7 +14,7 @@ from returns.result import Failure, Result, Success
 
 from memhtml._core.engine.landing import LandingFailure, open_checkout
 from memhtml._core.engine.ops import OP_TYPES, OverlayOp
-from memhtml._core.os.files import storage_failure, write_atomically
+from memhtml._core.os.files import failing_as, storage_failure, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure
@@ -142,7 +142,7 @@ def json_bytes(value: object, indent: int | None = None) -> bytes:
     return text.encode(errors="backslashreplace") + b"\n"
 
 
-def encode_log(log: SessionLog) -> bytes:
+def _encode_log(log: SessionLog) -> bytes:
     return json_bytes(_converter().unstructure(log, SessionLog), indent=2)
 
 
@@ -198,10 +198,8 @@ class OpenLog:
     async def save(self, fx: Raise[SessionLockFailure], session: Session) -> None:
         self.hold.confirm(fx)
         file = session_state_file(session.root, session.id)
-        try:
-            await in_thread(lambda: write_atomically(file, encode_log(session)))
-        except OSError as error:
-            fx.fail(storage_failure("session.write", error))
+        with failing_as(fx, "session.write"):
+            await in_thread(lambda: write_atomically(file, _encode_log(session)))
         self.session = session
 
     async def settle(

@@ -43,10 +43,8 @@ class Branch:
     _last: HeadView | None = None
 
     async def tip(self, fx: Raise[StoreFailure]) -> str:
-        sha = await fx(make_plumbing(self.root).rev_parse(self.ref or "HEAD"))
-        if sha is None:
-            fx.fail(no_commit(self.ref or "HEAD"))
-        return sha
+        rev = self.ref or "HEAD"
+        return await fx(make_plumbing(self.root).rev_parse(rev)) or fx.fail(no_commit(rev))
 
     async def look(
         self, fx: Raise[StoreFailure], reader: Callable[[HeadView], T], sha: str | None = None

@@ -14,10 +14,9 @@ import attrs
 
 from memhtml._core.engine.config import WriteBarPolicy, reasons_below_bar
 from memhtml._core.engine.edits import RecordEdit, labels_of
-from memhtml._core.engine.ops import Amend, Archive, EngineOp, Link, Move, Put, Unlink
+from memhtml._core.engine.ops import Amend, Archive, EngineOp, Link, Move, Put, Unlink, is_reserved_path
 from memhtml._core.engine.places import Places, is_active_path
 from memhtml._core.engine.repoints import follow
-from memhtml._core.engine.violations import is_reserved_path
 from memhtml._core.format.checks import block_tag_as_text
 from memhtml._core.format.frames import agree
 from memhtml._core.format.paths import explicit_path, is_archived_path, path_problem, workspace_of

@@ -8,8 +8,8 @@ from memhtml.sync._failures import (
     SyncConflict,
     SyncFailure,
 )
-from memhtml.sync._results import Resolution, Synced
-from memhtml.sync._sync import sync
+from memhtml.sync._records import Resolution
+from memhtml.sync._sync import Synced, sync
 
 __all__ = [
     "NoRemote",

@@ -14,8 +14,7 @@ from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.access.formats import is_counter_file
 from memhtml.head import HeadView
 from memhtml.record import Record, is_usable_path, parse_record
-from memhtml.sync._records import RecordMerge, merge_items, trace
-from memhtml.sync._results import Resolution
+from memhtml.sync._records import RecordMerge, Resolution, merge_items, trace
 
 _LISTS_OF_LINES = (".gitignore", ".gitattributes")
 _GENERATED = ("index.html", "sitemap.xml")

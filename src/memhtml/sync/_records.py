@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Final, NamedTuple, TypeAlias, TypeVar
+from typing import Final, Literal, NamedTuple, TypeAlias, TypeVar, final
 
 import attrs
 
@@ -16,7 +16,21 @@ from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, 
 from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
 from memhtml._core.git.objects import Blob, Change
 from memhtml.record import RELS, Edge, Record, archive_slot, remove_link, remove_meta
-from memhtml.sync._results import Resolution
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Resolution:
+    """What a merge decided about the file that is now at ``path``.
+
+    ``merged``: both sides edited it. ``renamed``: another record took its path, ``other``. ``deduped``: it also
+    stands for the same fact that was at ``other``. ``repointed``: its edges followed their targets.
+    ``contradicts``: it got that edge to ``other``.
+    """
+
+    kind: Literal["merged", "renamed", "deduped", "repointed", "contradicts"]
+    path: str
+    other: str | None = None
 
 
 class Version(NamedTuple):

@@ -7,9 +7,10 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 import anyio
+import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.engine.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit, message
@@ -18,7 +19,7 @@ from memhtml._core.git.process import attempt, off_loop
 from memhtml._core.git.refs import full_ref, swap_ref
 from memhtml._core.head.cache import consult, load_commit, no_commit
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
-from memhtml._core.os.files import ignored_directory, storage_failure
+from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
 from memhtml.access.formats import is_counter_file
@@ -28,11 +29,24 @@ from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.sync._failures import PushRejected, RemoteRewritten, SyncConflict, SyncFailure
 from memhtml.sync._merge import Merged, merge
+from memhtml.sync._records import Resolution
 from memhtml.sync._remote import Remote
-from memhtml.sync._results import Resolution, Synced
 
 # The files that a git host puts in a new repository.
 _BOILERPLATE = r"(?i)readme|licen[cs]e|\.git"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Synced:
+    """The store and ``branch`` of ``remote`` both hold ``head_sha``. ``pulled`` and ``pushed`` count commits."""
+
+    remote: str
+    branch: str
+    head_sha: str
+    pulled: int
+    pushed: int
+    resolutions: tuple[Resolution, ...] = ()
 
 
 class _Round(NamedTuple):
@@ -210,13 +224,11 @@ async def sync(
 @asynccontextmanager
 async def _one_at_a_time(fx: Raise[StorageFailure], root: Path, wait: timedelta) -> AsyncIterator[None]:
     """Allow one sync of a store at a time. One that overlapped another would think the remote was rewritten."""
-    try:
+    with failing_as(fx, "sync.lock"):
         lock = KernelLock(await in_thread(ignored_directory, root, "run") / "sync.lock")
         if not await lock.acquire(wait.total_seconds()):
             reason = "another sync of this store is still running"
             fx.fail(StorageFailure(operation="sync.locked", reason=reason, advice="Let it finish."))
-    except OSError as error:
-        fx.fail(storage_failure("sync.lock", error))
     try:
         yield
     finally:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Final, Literal, TypeAlias, cast, final, get_args
 
 import anyio
@@ -118,7 +119,10 @@ class Injector:
 
     def __call__(self, index_file: Path | None = None) -> Plumbing:
         """The wrapped plumbing, for a function that takes one rather than a factory."""
-        return cast("Plumbing", _Wrapped(self._inner(index_file), self._step, self._mark))
+        inner = self._inner(index_file)
+        # Forwarding by name keeps up with the methods that `Plumbing` gains.
+        steps = {name: partial(self._step, name, getattr(inner, name)) for name in METHODS}
+        return cast("Plumbing", SimpleNamespace(**steps, mark=partial(self._mark, inner)))
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -169,19 +173,6 @@ class Injector:
                 injected = GitFailure(command=name.replace("_", "-"), reason=f"injected {when} {name}")
                 failure = failure or fault.failure or injected
         return failure
-
-
-class _Wrapped:
-    """Forwards by name, so that it keeps up with the methods that `Plumbing` gains."""
-
-    def __init__(
-        self,
-        inner: Plumbing,
-        step: Callable[..., Awaitable[_Answer]],
-        mark: Callable[[Plumbing, _When, Phase], Awaitable[_Answer]],
-    ) -> None:
-        vars(self).update({name: partial(step, name, getattr(inner, name)) for name in METHODS})
-        self.mark = partial(mark, inner)
 
 
 async def _as_a_rival(callback: Callable[[], object]) -> None:

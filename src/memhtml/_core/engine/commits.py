@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeAlias, TypeVar, get_args
+from typing import TypeAlias, TypeVar
 
 import attrs
 from returns.result import Failure
@@ -19,7 +19,7 @@ from memhtml._core.engine.landing import (
     recover,
     require_ref,
 )
-from memhtml._core.engine.violations import CommitScope
+from memhtml._core.engine.ops import SCOPES, CommitScope
 from memhtml._core.format.text import flatten, utf16_len
 from memhtml._core.git.objects import Blob
 from memhtml._core.git.packs import repack_if_due
@@ -55,12 +55,12 @@ def message(operation: str, summary: str, **trailers: str | None) -> str:
 
 def commit_subject(summary: str, scope: CommitScope = "session") -> str:
     """``memhtml(<scope>): <summary>`` on one line. The summary is cut to 72 UTF-16 units, and never empty."""
-    return subject(one_of("scope", scope, get_args(CommitScope)), summary)
+    return subject(one_of("scope", scope, SCOPES), summary)
 
 
 def commit_message(summary: str, session_id: str, scope: CommitScope = "session") -> str:
     """The subject, a blank line and a ``Memhtml-Session`` trailer."""
-    scope = one_of("scope", scope, get_args(CommitScope))
+    scope = one_of("scope", scope, SCOPES)
     return message(scope, summary, session=string("session_id", session_id))
 
 

@@ -14,7 +14,7 @@ from returns.result import Success
 
 from memhtml._core.git.plumbing import git_path_of
 from memhtml._core.os.arguments import strings
-from memhtml._core.os.files import storage_failure, write_atomically
+from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import GitFailure, StorageFailure
@@ -55,17 +55,14 @@ async def ensure_excluded_quietly(root: Path, patterns: Sequence[str]) -> Exclud
 def _append(fx: Raise[StorageFailure], file: Path, patterns: Sequence[str]) -> tuple[str, ...]:
     def lacking() -> tuple[bytes, tuple[str, ...]]:
         text = b""
-        try:
-            with suppress(FileNotFoundError):
-                text = file.read_bytes()
-        except OSError as error:
-            fx.fail(storage_failure("exclude.read", error))
+        with failing_as(fx, "exclude.read"), suppress(FileNotFoundError):
+            text = file.read_bytes()
         present = {line.strip() for line in text.decode("utf-8-sig", "replace").split("\n")}
         return text, tuple(pattern for pattern in dict.fromkeys(patterns) if pattern.strip() not in present)
 
     if not lacking()[1]:
         return ()
-    try:
+    with failing_as(fx, "exclude.write"):
         file.parent.mkdir(exist_ok=True)
         directory = os.open(file.parent, os.O_RDONLY)
         try:
@@ -76,5 +73,3 @@ def _append(fx: Raise[StorageFailure], file: Path, patterns: Sequence[str]) -> t
             return added
         finally:
             os.close(directory)
-    except OSError as error:
-        fx.fail(storage_failure("exclude.write", error))

@@ -20,7 +20,7 @@ from memhtml._core.git.objects import Change, recent_builds
 from memhtml._core.git.plumbing import Plumbing, make_plumbing, path_strings
 from memhtml._core.git.process import attempt, off_loop
 from memhtml._core.git.refs import is_ref_name, sync_ref
-from memhtml._core.os.files import ignored_directory, storage_failure, write_atomically
+from memhtml._core.os.files import failing_as, ignored_directory, storage_failure, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.guard import Guard
@@ -205,11 +205,9 @@ async def _roll_back(worktree: Path, git: Plumbing) -> None:
 async def _write_record(fx: Raise[StorageFailure], worktree: Path, move: RefMove, *, torn: bool) -> None:
     """Record the move for the next writer, in case we are killed. ``torn``: files may be half written."""
     record = {"version": _VERSION, "torn": torn, **attrs.asdict(move)}
-    try:
+    with failing_as(fx, "checkout.record"):
         ignored_directory(worktree, "run")
         await in_thread(write_atomically, worktree / _RECORD, json.dumps(record).encode(), sync=torn)
-    except OSError as error:
-        fx.fail(storage_failure("checkout.record", error))
 
 
 def _remove_record(worktree: Path) -> None:

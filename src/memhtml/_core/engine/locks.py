@@ -23,7 +23,7 @@ from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES, Lease
 from memhtml._core.os.arguments import duration
-from memhtml._core.os.files import ignored_directory, storage_failure
+from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml.effect import Do, Raise
 from memhtml.effect.guard import Guard, guarded, sheltered
@@ -193,11 +193,9 @@ async def hold_checkout(
     lock = DirectoryLock(root, root / ".memhtml" / "checkout.lock", "checkout.lock", stale=10, refresh=2)
     started = time.monotonic()
     try:
-        try:
+        with failing_as(fx, "checkout.lock"):
             if not await acquire(lock, duration("wait", wait).total_seconds(), outer):
                 fx.fail(CheckoutLocked(waited=time.monotonic() - started))
-        except OSError as error:
-            fx.fail(storage_failure("checkout.lock", error))
         _checkouts[key] = lock
         token = LEASES.set((*LEASES.get(), Lease(root, lock.kernel)))
         try:

@@ -11,16 +11,22 @@ import attrs
 from returns.result import Success
 
 from memhtml._core.engine.edits import RecordEdit
-from memhtml._core.engine.ops import Archive, Link, Move, OverlayOp, Put, Unlink, Vacate
-from memhtml._core.engine.places import Places, is_active_path
-from memhtml._core.engine.violations import (
+from memhtml._core.engine.ops import (
     BATCH_CAP,
+    Archive,
     CommitScope,
     FormatViolation,
+    Link,
+    Move,
+    OverlayOp,
+    Put,
+    Unlink,
+    Vacate,
     Violation,
     checked_scope,
     is_reserved_path,
 )
+from memhtml._core.engine.places import Places, is_active_path
 from memhtml._core.format.model import Edge
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import is_archived_path, parse_slot

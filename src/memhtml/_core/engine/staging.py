@@ -7,9 +7,8 @@ from typing import Final, Literal, NamedTuple, TypeAlias, final, get_args
 import attrs
 
 from memhtml._core.engine.edits import RecordEdit
-from memhtml._core.engine.ops import Archive, EngineOp, Move, Put
+from memhtml._core.engine.ops import Archive, EngineOp, FormatViolation, Move, Put, Violation
 from memhtml._core.engine.validation import Finding, Judgement
-from memhtml._core.engine.violations import FormatViolation, Violation
 from memhtml._core.format.frames import agree
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.paths import parse_slot

@@ -16,35 +16,33 @@ from memhtml._core.engine.config import (
 )
 from memhtml._core.engine.edits import RecordEdit
 from memhtml._core.engine.ops import (
+    BATCH_CAP,
     Amend,
     Archive,
+    BatchCapViolation,
+    ClaimEditViolation,
+    CommitScope,
+    DuplicateViolation,
     EngineOp,
+    FormatViolation,
     HeadOp,
     Label,
     Link,
     Move,
     OverlayOp,
     Put,
+    ReservedPathViolation,
     Unlabel,
     Unlink,
     Vacate,
-    touched_paths,
-)
-from memhtml._core.engine.places import Places, is_active_path
-from memhtml._core.engine.repoints import inbound_edges
-from memhtml._core.engine.violations import (
-    BATCH_CAP,
-    BatchCapViolation,
-    ClaimEditViolation,
-    CommitScope,
-    DuplicateViolation,
-    FormatViolation,
-    ReservedPathViolation,
     Violation,
     WriteBarViolation,
     checked_scope,
     is_reserved_path,
+    touched_paths,
 )
+from memhtml._core.engine.places import Places, is_active_path
+from memhtml._core.engine.repoints import inbound_edges
 from memhtml._core.format.checks import block_tag_as_text, is_well_formed_entity
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.parser import parse_record

@@ -1,13 +1,37 @@
-"""Writes HTML: escapes text, builds the tags of a head, and serialises a parsed tree."""
+"""Writes HTML: escaped text, the tags of a head, a parsed tree, and a draft as a new record."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING
 
-from memhtml._core.format.dom import TEXT
-from memhtml._core.format.text import utf16_key, with_lf
+from returns.result import Failure, Result, Success
+
+from memhtml._core.format.checks import LANGUAGE
+from memhtml._core.format.dom import TEXT, parse_article_content
+from memhtml._core.format.limits import MAX_RECORD_BYTES, cost_problem, too_large
+from memhtml._core.format.model import Draft, Record
+from memhtml._core.format.parser import invalid, read_fields
+from memhtml._core.format.paths import USABLE_PATH_RULE, is_usable_path
+from memhtml._core.format.text import (
+    DATETIME_FORMS,
+    WIDE_SPACE,
+    flatten,
+    is_blank,
+    is_datetime,
+    is_encodable,
+    quoted,
+    trim,
+    utf16_key,
+    with_lf,
+)
 from memhtml._core.format.tokens import RAW_TEXT, VOID
-from memhtml._core.format.vocabulary import rel_token
+from memhtml._core.format.vocabulary import MEMORY_TYPES, PREFIX, RELS, TASK_STATUSES, rel_token
+from memhtml._core.os.arguments import instance_of
+from memhtml._core.os.clock import instant
+from memhtml.failures import InvalidMemory
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -62,3 +86,195 @@ def _start_tag(element: LexborNode) -> str:
     drops_lf = element.tag in ("pre", "textarea", "listing")
     padding = "\n" if drops_lf and first is not None and (first.text_content or "").startswith("\n") else ""
     return f"<{element.tag}{''.join(pairs)}>{padding}"
+
+
+# A placeholder for the content hash until the parse computes it. Its equal length keeps the size check exact.
+_UNSTAMPED = "sha256:" + "0" * 64
+_END = "\n</article>\n</body>\n</html>\n"
+
+
+def prose_to_article(body: str, claim: str | None = None) -> str:
+    """Turn prose into paragraphs and code blocks. The first sentence is the claim unless one is given."""
+    body = trim(with_lf(body))
+    claim = trim(with_lf(claim or ""))
+    if not claim:
+        end = _first_sentence_end(body)
+        claim, body = body[:end], body[end:]
+    lead = f"<mark>{escape_text(claim)}</mark>"
+    blocks = []
+    for index, part in enumerate(_parts(body)):
+        if code := _code_block(part):
+            blocks.append(code)
+        elif index:
+            blocks.append(f"<p>{escape_text(part)}</p>")
+        else:
+            lead += " " + escape_text(part)
+    return "\n".join((f"<p>{lead}</p>", *blocks))
+
+
+def _first_sentence_end(text: str) -> int:
+    for stop in re.finditer("[.!?]", text):
+        if text[stop.end() : stop.end() + 1] in WIDE_SPACE:
+            return stop.end()
+    return len(text)
+
+
+def _parts(text: str) -> Iterator[str]:
+    """Split the text at blank lines, except those inside a code fence, and trim each part."""
+    lines: list[str] = []
+    fence = 0
+    for line in text.split("\n"):
+        if fence:
+            fence = 0 if _closes(line, fence) else fence
+        elif is_blank(line):
+            if lines:
+                yield trim("\n".join(lines))
+            lines = []
+            continue
+        else:
+            fence = _opens(line)
+        lines.append(line)
+    if lines:
+        yield trim("\n".join(lines))
+
+
+def _opens(line: str) -> int:
+    """The number of backticks with which ``line`` opens a fence, or 0."""
+    line = trim(line)
+    info = line.lstrip("`")
+    return len(line) - len(info) if line.startswith("```") and "`" not in info else 0
+
+
+def _closes(line: str, fence: int) -> bool:
+    line = trim(line)
+    return len(line) >= fence and not line.strip("`")
+
+
+def _code_block(part: str) -> str | None:
+    first, _, rest = part.partition("\n")
+    code, _, last = rest.rpartition("\n")
+    fence = _opens(first)
+    if not fence or not _closes(last, fence):
+        return None
+    word = flatten(first[fence:]).partition(" ")[0].lower()
+    language = f' data-lang="{word}"' if re.fullmatch(LANGUAGE, word) else ""
+    return f"<figure><pre><code{language}>{escape_text(code)}</code></pre></figure>"
+
+
+def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record, InvalidMemory]:
+    """The record that ``draft`` describes, created at ``at`` (now by default). Its ``html`` is the file.
+
+    Fails with everything that is wrong with the draft, or else with the rules that its markup breaks.
+    """
+    now = instant(None if at is None else instance_of("at", at, datetime))
+    if reasons := tuple(_text_problems(draft)) or tuple(_value_problems(draft)):
+        return Failure(invalid(*reasons))
+    if draft.article_html and not is_blank(draft.article_html):
+        if problem := cost_problem(draft.article_html):
+            return Failure(invalid(problem))
+        content = parse_article_content(draft.article_html)
+        if content.css_first("plaintext") is not None:
+            return Failure(invalid("<plaintext> cannot be closed, so the article would not end"))
+        article = trim(write_children(content))
+    else:
+        article = prose_to_article(draft.body, draft.claim)
+    # A parser reads a CR as LF anyway, and under a `text` attribute git would call a file with one modified.
+    fields = read_fields(with_lf("\n".join((*_head(draft, now), "<body>", "<article>", article))) + _END)
+    if isinstance(fields, InvalidMemory):
+        return Failure(fields)
+    name, stamp = "memhtml-content-hash", fields["content_hash"]
+    fields["html"] = fields["html"].replace(meta_tag(name, _UNSTAMPED), meta_tag(name, stamp), 1)
+    fields["stated_hash"] = stamp
+    return Success(Record(**fields))
+
+
+def _text_problems(draft: Draft) -> Iterator[str]:
+    """Yield a reason for each text field that is not a string, or that a file could not store unchanged."""
+    texts: dict[str, tuple[object, ...]] = {
+        "title": (draft.title,),
+        "body": (draft.body,),
+        "tags": draft.tags,
+        "entities": draft.entities,
+        "links": tuple(edge.href for edge in draft.links),
+    }
+    for field in ("claim", "article_html", "author", "session_id", "prompt_id", "turn_uuid"):
+        if (value := getattr(draft, field)) is not None:
+            texts[field] = (value,)
+    for field, values in texts.items():
+        for value in values:
+            if not isinstance(value, str):
+                yield f"{field} must be text, not {type(value).__name__}"
+            elif "\0" in value:
+                yield f"{field} holds a NUL character, which HTML cannot carry"
+            elif not is_encodable(value):
+                yield f"{field} holds a lone surrogate, which UTF-8 cannot carry"
+            elif len(value) > MAX_RECORD_BYTES:
+                yield too_large(len(value.encode()))
+
+
+def _value_problems(draft: Draft) -> Iterator[str]:
+    if is_blank(draft.title):
+        yield "the title is blank"
+    if all(is_blank(text or "") for text in (draft.body, draft.claim, draft.article_html)):
+        yield "there is no content: give a body, a claim or article_html"
+    if draft.memory_type not in (None, *MEMORY_TYPES):
+        yield f"the type {quoted(draft.memory_type)} is not one of {', '.join(MEMORY_TYPES)}"
+    if draft.task_status not in (None, *TASK_STATUSES):
+        yield f"the task status {quoted(draft.task_status)} is not one of {', '.join(TASK_STATUSES)}"
+    elif draft.task_status and draft.memory_type != "task":
+        yield "only a record of type task has a task status"
+    for field in ("due_at", "valid_from", "valid_until"):
+        when = getattr(draft, field)
+        if when is not None and not (isinstance(when, str) and is_datetime(when)):
+            yield f"{field} is {quoted(when)}, not a real date written {DATETIME_FORMS}"
+    for field, low, high in (("importance", 1, 10), ("confidence", 0, 1)):
+        number = getattr(draft, field)
+        is_number = isinstance(number, int | float) and not isinstance(number, bool)
+        if number is not None and not (is_number and low <= number <= high):
+            yield f"{field} is {quoted(number)}, not a number from {low} to {high}"
+        elif field == "importance" and is_number and number % 1:
+            yield f"importance is {number}, not a whole number"
+    for field in ("path", "workspace"):
+        if not isinstance(place := getattr(draft, field), str | None):
+            yield f"{field} must be text, not {type(place).__name__}"
+    for edge in draft.links:
+        if edge.rel not in RELS:
+            yield f"the rel {quoted(edge.rel)} is not one of {', '.join(RELS)}"
+    if draft.strict_path not in (True, False, None):
+        yield f"strict_path is {quoted(draft.strict_path)}, not True or False"
+    elif draft.strict_path and isinstance(draft.path, str) and not is_usable_path(draft.path):
+        yield f"the path {quoted(draft.path)} is not usable: {USABLE_PATH_RULE}"
+
+
+def _head(draft: Draft, now: str) -> list[str]:
+    metas = (
+        ("type", draft.memory_type or "semantic"),
+        ("status", "active"),
+        ("created", now),
+        ("updated", now),
+        ("confidence", None if draft.confidence is None else _two_decimals(draft.confidence)),
+        ("importance", None if draft.importance is None else str(int(draft.importance))),
+        ("content-hash", _UNSTAMPED),
+        ("author", draft.author),
+        ("session", draft.session_id),
+        ("prompt", draft.prompt_id),
+        ("turn", draft.turn_uuid),
+        ("valid-from", draft.valid_from),
+        ("valid-until", draft.valid_until),
+        ("task-status", (draft.task_status or "todo") if draft.memory_type == "task" else None),
+        ("due", draft.due_at),
+        *(("entity", entity) for entity in draft.entities),
+        *(("tag", tag) for tag in draft.tags),
+    )
+    return [
+        '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+        f"<title>{escape_text(trim(draft.title))}</title>",
+        *(meta_tag(PREFIX + name, value) for name, value in metas if value),
+        *(link_tag(edge.rel, edge.href) for edge in draft.links),
+        "</head>",
+    ]
+
+
+def _two_decimals(number: float) -> str:
+    """Round to two decimals with ties going up, where Python goes to even. Only odd eighths are ties."""
+    return f"{abs(number) + (0.001 if number * 8 % 2 == 1 else 0):.2f}"

@@ -104,9 +104,7 @@ async def load_head(
 
     def load(root: Path) -> IOResult[HeadView, HeadFailure]:
         with Do[HeadFailure]() as fx:
-            sha = resolve_commit(fx, root, rev)
-            if sha is None:
-                fx.fail(no_commit(rev))
+            sha = resolve_commit(fx, root, rev) or fx.fail(no_commit(rev))
             return _load_commit(root, sha, rebuild, progress)
         return IOFailure(fx.failure)
 

@@ -2,9 +2,11 @@
 
 import fcntl
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 
 
@@ -14,6 +16,15 @@ def storage_failure(operation: str, error: Exception, advice: str = "") -> Stora
     if isinstance(error, OSError) and error.strerror:
         reason = error.strerror + (f": {os.fsdecode(error.filename)}" if error.filename else "")
     return StorageFailure(operation=operation, reason=reason, advice=advice)
+
+
+@contextmanager
+def failing_as(fx: Raise[StorageFailure], operation: str) -> Iterator[None]:
+    """Turn an ``OSError`` in the block into a failure of ``operation``."""
+    try:
+        yield
+    except OSError as error:
+        fx.fail(storage_failure(operation, error))
 
 
 def sync_descriptor(fd: int) -> None:
