@@ -3,7 +3,7 @@ import json
 import click
 import pytest
 
-from tests.support import cli
+from tests.support import cli, git
 from tests.surface import commands
 
 FACT = ("--title", "Retry limit", "--claim", "The retry limit is 3.")
@@ -44,14 +44,24 @@ def test_a_relation_in_a_session_is_read_as_link_reads_it(root):
         "list --type task --type semantic",
         "search x --entity a:b --entity a:c",
         "write --type semantic --title T --claim One. --claim Two.",
-        "apply --file a --file b",
-        "session commit --id s -m one -m two",
         "journal put a --body one --body two",
     ],
 )
 def test_an_option_that_takes_one_value_refuses_two(root, line):
     ran = cli(*line.split())
     assert ran.status == 2 and "takes one value" in ran.envelope["error"]
+
+
+def test_a_later_type_file_or_message_overrides_an_earlier_one(root, tmp_path):
+    path = cli("write", "--type", "task", "--type", "semantic", *FACT).data["path"]
+    assert cli("read", path).data["metas"]["memoryType"] == "semantic"
+    ops = tmp_path / "ops.jsonl"
+    ops.write_text(json.dumps({"op": "write", "title": "Port", "type": "semantic", "body": "It is 8443."}))
+    assert cli("apply", "--file", tmp_path / "absent", "--file", ops).status == 0
+    op = json.dumps({"op": "archive", "path": path})
+    assert cli("session", "put", stdin=op, env={"MEMHTML_SESSION": "s"}).status == 0
+    assert cli("session", "commit", "--id", "s", "-m", "earlier", "-m", "later").status == 0
+    assert git(root, "log", "-1", "--format=%s").strip().endswith("later")
 
 
 def test_the_same_value_twice_is_accepted(root):

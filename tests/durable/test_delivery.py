@@ -108,6 +108,13 @@ async def test_a_deliverer_that_is_overtaken_looks_from_the_first_saved_tip(stat
     assert (landed(store), active(store)) == (ids, [])
 
 
+async def test_a_queued_fraction_of_importance_is_delivered_as_its_whole_part(state, store):
+    await queue(state, fact("fraction", importance=7.5), fact("too high", importance=10.5))
+    fraction, too_high = ok(await state.deliver(store))
+    assert (fraction.status, too_high.status) == ("delivered", "refused")
+    assert ok(await store.read(fraction.path)).importance == 7
+
+
 async def test_a_refused_record_is_kept_and_blocks_nothing(state, store):
     orphan = fact("orphan", links=[Edge("relates_to", "/areas/inbox/last.html")])
     bad = [Draft(title="empty"), fact("odd", memory_type="gossip"), fact("loud", importance="high"), orphan]

@@ -9,7 +9,7 @@ import click
 from memhtml._api import changes
 from memhtml._api.operation import Fx, Json, Problem
 from memhtml._api.requests import write_line
-from memhtml._cli._frame import Invocation, Lines, Reply, command, short, table, text, warned
+from memhtml._cli._frame import Invocation, Lines, Once, Reply, command, short, table, text, warned
 from memhtml._cli._options import MEMORY_TYPE, input_options, read_ops, record_paths, together
 from memhtml._core.format.vocabulary import TASK_STATUSES
 from memhtml.store.bridge import MAX_OPS
@@ -26,7 +26,9 @@ _EDGE = together(
 )
 _CONTENT = together(
     click.option("--title", required=True, help="A few words; they also name the file."),
-    click.option("--claim", help="The fact, in one sentence. [default: the first sentence of --body]"),
+    click.option(
+        "--claim", cls=Once, help="The fact, in one sentence. [default: the first sentence of --body]"
+    ),
     click.option("--body", multiple=True, help="A paragraph of detail. Repeatable."),
     click.option(
         "--article-html", metavar="HTML", help="Markup with one <mark>ed claim, instead of those two."

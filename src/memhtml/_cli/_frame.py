@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import difflib
 import functools
 import json
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
     from memhtml.store import Store
 
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-# Options that other commands, or git, let one repeat. Keeping only the last value would drop the others unseen.
-_GIVEN_ONCE = {"--type", "--tag", "--entity", "--claim", "--body", "--message", "--file"}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -217,22 +214,18 @@ class Group(click.Group):
         return super().resolve_command(ctx, args)
 
 
-class _Command(click.Command):
-    """A command that refuses two different values for an option of `_GIVEN_ONCE`."""
+class Once(click.Option):
+    """A filter or a piece of content that refuses two different values, since one would be dropped unseen."""
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        params = [copy.copy(it) for it in self.get_params(ctx)]
-        single = [it for it in params if _GIVEN_ONCE.intersection(it.opts) and not it.multiple]
-        for option in single:
-            option.multiple = True
-        given = (
-            click.Command(None, params=params, add_help_option=False).make_parser(ctx).parse_args([*args])[0]
-        )
-        for option in single:
-            values = given.get(option.name or "")
-            if isinstance(values, list) and len(set(values)) > 1 and not ctx.resilient_parsing:
-                raise click.BadParameter("it takes one value here, and was given several", ctx, option)
-        return super().parse_args(ctx, args)
+    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
+        parser.add_option(obj=self, opts=self.opts, dest=self.name, action="append")
+
+    def handle_parse_result(self, ctx: click.Context, opts: Mapping[str, Any], args: list[str]) -> Any:
+        if self.name and isinstance(values := opts.get(self.name), list):
+            if len(set(values)) > 1 and not ctx.resilient_parsing:
+                raise click.BadParameter("it takes one value here, and was given several", ctx, self)
+            opts = {**opts, self.name: values[-1]}
+        return super().handle_parse_result(ctx, opts, args)
 
 
 def group(name: str, help: str) -> Group:
@@ -262,7 +255,7 @@ def command(
             call = click.get_current_context().ensure_object(Invocation)
             return call.finish((run if waits else run_without_a_loop)(answer(call, flags)))
 
-        made = click.command(name, cls=_Command)(callback)
+        made = click.command(name)(callback)
         made.params += global_options()
         if parent:
             parent.add_command(made)

@@ -13,7 +13,7 @@ import click
 
 from memhtml._api import journal as api
 from memhtml._api.operation import Answer, Fx, Problem
-from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, table, text, warned
+from memhtml._cli._frame import Invocation, Lines, Once, Reply, command, details, group, table, text, warned
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
@@ -141,7 +141,7 @@ async def get(fx: Fx, call: Invocation, book: Journal, name: str) -> _Reply:
 @click.option(
     "--status", default="", help="Free text. A plan that is done leaves the brief; stale is flagged."
 )
-@click.option("--body", default="", help="The prose. An elimination needs it; a pointer has none.")
+@click.option("--body", cls=Once, default="", help="The prose. An elimination needs it; a pointer has none.")
 @click.option(
     "--excerpt", default="", help="The evidence, copied in. Only for an elimination, which needs it."
 )

@@ -15,7 +15,7 @@ import click
 
 from memhtml._api.operation import Fx, Json, Problem
 from memhtml._api.requests import refuse
-from memhtml._cli._frame import Invocation
+from memhtml._cli._frame import Invocation, Once
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.record import MAX_RECORD_BYTES, MEMORY_TYPES
@@ -42,7 +42,7 @@ def together(*options: Callable[[Body], Body]) -> Callable[[Body], Body]:
 
 FILTERS = together(
     click.option("--workspace", metavar="NAME", help="Only under projects/NAME/."),
-    click.option("--entity", metavar="TYPE:NAME", help="Only about this entity."),
+    click.option("--entity", cls=Once, metavar="TYPE:NAME", help="Only about this entity."),
     click.option(
         "--facet",
         "facets",

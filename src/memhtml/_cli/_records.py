@@ -8,7 +8,7 @@ import click
 
 from memhtml._api import store
 from memhtml._api.operation import Fx
-from memhtml._cli._frame import Invocation, Lines, Reply, command, details, short, text
+from memhtml._cli._frame import Invocation, Lines, Once, Reply, command, details, short, text
 from memhtml._cli._options import FILTERS, MEMORY_TYPE, record_paths
 from memhtml._core.format.paths import BUCKETS
 
@@ -54,9 +54,11 @@ def _show_record(record: Record) -> Lines:
 
 
 @command("list", waits=False)
-@click.option("--type", "memory_type", type=MEMORY_TYPE, metavar="TYPE", help="Only this type, such as task.")
+@click.option(
+    "--type", "memory_type", cls=Once, type=MEMORY_TYPE, metavar="TYPE", help="Only this type, such as task."
+)
 @FILTERS
-@click.option("--tag", metavar="TAG", help="Only with this tag.")
+@click.option("--tag", cls=Once, metavar="TAG", help="Only with this tag.")
 @click.option("--para", type=click.Choice(BUCKETS, case_sensitive=False), help="Only in this top folder.")
 @click.option("--limit", type=click.IntRange(1), default=50, metavar="N", help="50 by default, 500 at most.")
 @click.option("--cursor", metavar="PATH", help="Go on after this path, the last of the page before.")

@@ -94,10 +94,12 @@ async def _offer(
         settled = await file.write(fx, lambda db: db.settle(row.number, status, path, reason))
         return attrs.evolve(queued, status=settled.status, path=settled.path, reason=settled.reason)
 
+    draft = queued.draft
+    if isinstance(draft.importance, int | float) and 1 < draft.importance < 10:
+        # Release 1.0 took a fraction and wrote its whole part, so what it queued must not be refused now.
+        draft = attrs.evolve(draft, importance=int(draft.importance))
     result = split(
-        await retry(
-            lambda: bridge.deliver(store, queued.draft, delivery_id=row.id, since=since), on=_TRANSIENT
-        )
+        await retry(lambda: bridge.deliver(store, draft, delivery_id=row.id, since=since), on=_TRANSIENT)
     )
     if not isinstance(result, Failure):
         return await settle("delivered", result.unwrap().path, None)
