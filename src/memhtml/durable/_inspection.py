@@ -9,7 +9,7 @@ from typing import TypeVar, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.os.arguments import instance_of, string
+from memhtml._core.os.arguments import flag, instance_of, string
 from memhtml._core.os.threads import in_thread
 from memhtml.durable._failures import ConversationNotFound, OpenFailure
 from memhtml.durable._file import FAULTS, connect_to_read, fault, retry_while_busy
@@ -25,7 +25,6 @@ from memhtml.durable._model import (
     History,
     Incarnation,
     Json,
-    as_flag,
     as_limit,
 )
 from memhtml.durable._outbox import Delivery, delivery_of
@@ -102,7 +101,7 @@ class Inspector:
         self, kind: str | None = None, *, retired: bool = False
     ) -> IOResult[tuple[StoredValue, ...], OpenFailure]:
         """The current values of one kind or of all, oldest first. ``retired`` adds those that have ended."""
-        kind, retired = None if kind is None else string("kind", kind), as_flag("retired", retired)
+        kind, retired = None if kind is None else string("kind", kind), flag("retired", retired)
         return await self._read(
             lambda db: tuple(_value(db, it) for it in db.incarnations(kind) if retired or not it.retired_at)
         )

@@ -4,7 +4,7 @@ from typing import Any, Final, Literal, NamedTuple, NewType, TypeAlias, final
 
 import attrs
 
-from memhtml._core.os.arguments import whole_number, wrong_argument
+from memhtml._core.os.arguments import whole_number
 
 ConversationId = NewType("ConversationId", int)
 EntryId = NewType("EntryId", int)
@@ -127,10 +127,3 @@ def as_limit(limit: object) -> int:
     if count < 0:
         raise ValueError(f"limit must not be negative, not {limit}")
     return min(count, NO_LIMIT)
-
-
-def as_flag(name: str, value: object) -> bool:
-    """The truth of an option. A string raises ``TypeError``, because ``"false"`` would count as true."""
-    if isinstance(value, str):
-        raise wrong_argument(name, "True or False", value)
-    return bool(value)

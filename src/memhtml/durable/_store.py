@@ -13,7 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.maybe import Maybe, Nothing, Some
 from returns.result import Result
 
-from memhtml._core.os.arguments import duration, number, one_of
+from memhtml._core.os.arguments import duration, flag, number, one_of
 from memhtml._core.os.threads import in_thread
 from memhtml.durable._definitions import (
     ConversationFamily,
@@ -47,7 +47,6 @@ from memhtml.durable._model import (
     EntryId,
     Task,
     TaskId,
-    as_flag,
     as_id,
 )
 from memhtml.durable._outbox import Delivery, deliver, delivery_of
@@ -238,7 +237,7 @@ class StateStore:
     ) -> IOResult[tuple[Task, ...], FileFailure]:
         """The tasks of one conversation or of all, oldest first; with ``ended=False``, those left to do."""
         id = None if conversation_id is None else as_id(conversation_id)
-        return await self._read(lambda db: tuple(db.tasks(id, ended=as_flag("ended", ended))))
+        return await self._read(lambda db: tuple(db.tasks(id, ended=flag("ended", ended))))
 
     async def deliver(
         self, store: Store, *, retry_refused: bool = False
@@ -248,7 +247,7 @@ class StateStore:
         Returns the outcome for each. A memory that the store refuses is kept, and is offered again only with
         ``retry_refused``. A lock or I/O failure is retried a few times; after that the rest wait for the next call.
         """
-        retry_refused = as_flag("retry_refused", retry_refused)
+        retry_refused = flag("retry_refused", retry_refused)
         with Do[DeliveryFailure]() as fx:
             if self._committer.is_nested():
                 fx.fail(NestedCommit())

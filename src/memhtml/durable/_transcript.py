@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from memhtml._core.os.arguments import flag
 from memhtml.durable._failures import ConversationNotFound, EntryNotVisible
 from memhtml.durable._json import Damage
-from memhtml.durable._model import NO_LIMIT, Entry, as_flag, as_id, as_limit
+from memhtml.durable._model import NO_LIMIT, Entry, as_id, as_limit
 from memhtml.durable._sql import Database
 from memhtml.effect import Raise
 
@@ -51,7 +52,7 @@ def page(
     reverse: bool,
 ) -> tuple[Entry, ...]:
     """The visible entries between two ids. Inherited entries always have lower ids than a fork's own."""
-    wanted, reverse = as_limit(limit), as_flag("reverse", reverse)
+    wanted, reverse = as_limit(limit), flag("reverse", reverse)
     after = 0 if after is None else max(as_id(after), 0)
     newest = NO_LIMIT if before is None else as_id(before) - 1
     lineage = list(_lineage(fx, db, as_id(conversation_id)))
