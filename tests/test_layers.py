@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -111,5 +112,8 @@ memhtml.testing.drafts()
 def test_without_an_extra_its_feature_says_how_to_install_it_and_the_rest_works(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMHTML_ROOT", str(tmp_path))
     done = subprocess.run([sys.executable, "-c", _WITHOUT_EXTRAS], capture_output=True, text=True)
-    for extra in ("mcp", "embed", "testing"):
-        assert f"pip install 'memhtml-py[{extra}]'" in done.stdout + done.stderr
+    for extra, package in {"mcp": "mcp", "embed": "onnxruntime", "testing": "hypothesis"}.items():
+        command = (
+            rf"Install the {extra} extra with `{re.escape(sys.executable)} -m pip install [^`]*'{package}[<>]"
+        )
+        assert re.search(command, done.stdout + done.stderr)

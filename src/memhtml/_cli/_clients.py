@@ -18,6 +18,7 @@ from memhtml._cli._frame import (
     command,
     group,
 )
+from memhtml.failures.advice import install_extra
 
 serve = group(
     "serve",
@@ -42,7 +43,7 @@ async def mcp(fx: Fx, call: Invocation) -> Reply:
       codex mcp add memhtml -- memhtml serve mcp --repo ~/memhtml
     """
     if importlib.util.find_spec("mcp") is None:
-        advice = "Install it with `pip install 'memhtml-py[mcp]'`."
+        advice = install_extra("mcp")
         fx.fail(Problem("ERR_MISSING_EXTRA", "the MCP server needs the mcp extra", (advice,)))
     with redirect_stdout(sys.stderr):
         from memhtml._mcp.server import serve

@@ -132,7 +132,7 @@ async def rebuild(fx: Fx, call: Invocation) -> Reply:
 async def embed(fx: Fx, call: Invocation, model_dir: Path | None) -> Reply:
     """Turn on search by meaning, and give every record a vector.
 
-    It needs `pip install 'memhtml-py[embed]'`, and the first run downloads Xenova/all-MiniLM-L6-v2 (90 MB). The
+    It needs the embed extra, and the first run downloads Xenova/all-MiniLM-L6-v2 (90 MB). The
     model runs on this machine. From then on, searches embed new records by themselves. To turn it off, delete
     .memhtml/embed in the store.
 

@@ -1,5 +1,6 @@
 """Suggestions that name an operation or an option, which each front end spells in its own way."""
 
+import sys
 from collections.abc import Callable
 from typing import Literal, NamedTuple, Self
 
@@ -37,3 +38,23 @@ def worded(suggestion: str, spell: Callable[[Mention], str]) -> str:
     """The suggestion with each mention as ``spell`` gives it. A plain string has none, and stays as it is."""
     parts = suggestion.parts if isinstance(suggestion, Advice) else (suggestion,)
     return "".join(spell(part) if isinstance(part, Mention) else part for part in parts)
+
+
+def install_extra(extra: str) -> str:
+    """Advice with a command that installs an extra's packages beside this copy of memhtml.
+
+    It names the packages themselves, because memhtml-py is not on PyPI and may have come from any path or URL.
+    """
+    import shlex
+    from importlib.metadata import PackageNotFoundError, requires
+
+    try:
+        declared = [line.partition(";") for line in requires("memhtml-py") or ()]
+    except PackageNotFoundError:
+        declared = []
+    packages = [name.strip() for name, _, marker in declared if f"'{extra}'" in marker.replace('"', "'")]
+    if not packages:
+        return f"Install the {extra} extra: in a clone of memhtml, run `pip install '.[{extra}]'`."
+    return (
+        f"Install the {extra} extra with `{shlex.join([sys.executable, '-m', 'pip', 'install', *packages])}`."
+    )

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 import attrs
 
 from memhtml.failures import GitFailure, StorageFailure, TaggedFailure
+from memhtml.failures.advice import install_extra
 
 
 @final
@@ -45,7 +46,7 @@ class EmbedderUnavailable(TaggedFailure):
 def extra_missing(error: ImportError) -> EmbedderUnavailable:
     return EmbedderUnavailable(
         reason=f"vectors need the embed extra ({error})",
-        advice="Install it with `pip install 'memhtml-py[embed]'`.",
+        advice=install_extra("embed"),
     )
 
 

@@ -13,6 +13,7 @@ import attrs
 from memhtml._core.engine.places import Places
 from memhtml._core.format.vocabulary import MEMORY_RELS
 from memhtml._core.os.arguments import whole_number
+from memhtml.failures.advice import install_extra
 from memhtml.head import HeadView, memory_head
 from memhtml.record import MEMORY_TYPES, Draft, Record, render_record, slugify
 from memhtml.session import (
@@ -47,7 +48,7 @@ def _require_hypothesis() -> None:
     try:
         importlib.import_module("hypothesis")
     except ImportError as error:
-        raise ImportError("the strategies need Hypothesis: pip install 'memhtml-py[testing]'") from error
+        raise ImportError(f"The strategies need Hypothesis. {install_extra('testing')}") from error
 
 
 def drafts() -> SearchStrategy[Draft]:
