@@ -11,7 +11,7 @@ import memhtml
 SOURCE = Path(memhtml.__file__).parent
 # From the bottom up. A package imports only those before it.
 LAYERS = [
-    *("effect", "failures", "_core.os", "_core.format", "_core.git", "_core.head", "_core.engine"),
+    *("failures", "effect", "_core.os", "_core.format", "_core.git", "_core.head", "_core.engine"),
     *("record", "git", "head", "session", "access", "search", "sync", "store", "durable", "journal"),
     *("_api", "testing", "_mcp", "_cli", "__main__"),
 ]

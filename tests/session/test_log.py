@@ -185,3 +185,9 @@ async def test_text_that_is_not_unicode_survives_the_log_and_is_refused_at_commi
     session = await begin(root, Put(PUT.path, PUT.html.replace("Pears", "\ud800")))
     assert await stored(root) == session
     assert ok(await commit(session)).kind == "refused"
+
+
+@pytest.mark.parametrize("base", ["main", "HEAD", "refs/heads/main"])
+async def test_a_base_that_is_a_name_is_pinned_to_its_commit(root, base):
+    session = ok(await start_session(root, "s", base))
+    assert session.base_sha == (await stored(root)).base_sha == tip(root)

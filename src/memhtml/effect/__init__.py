@@ -1,7 +1,28 @@
 """Compose operations that return ``Result`` and ``IOResult``, with no type-checker plugin."""
 
-from memhtml.effect._combinators import and_then, catch, retry, run
+from memhtml.effect._combinators import and_then, catch, map_failure, run, to_future
 from memhtml.effect._do import Do, Raise, split
+from memhtml.effect._for_each import for_each
+from memhtml.effect._retry import FailedAttempt, retry
+from memhtml.effect._timeout import TimedOut, timeout
+from memhtml.effect._unwrap import FailureError, unwrap
 from memhtml.effect.guard import uninterruptible
 
-__all__ = ["Do", "Raise", "and_then", "catch", "retry", "run", "split", "uninterruptible"]
+__all__ = [
+    "Do",
+    "FailedAttempt",
+    "FailureError",
+    "Raise",
+    "TimedOut",
+    "and_then",
+    "catch",
+    "for_each",
+    "map_failure",
+    "retry",
+    "run",
+    "split",
+    "timeout",
+    "to_future",
+    "uninterruptible",
+    "unwrap",
+]

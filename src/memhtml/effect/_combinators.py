@@ -1,22 +1,31 @@
 """Pipelines whose failure type widens and narrows with each stage."""
 
 from collections.abc import Awaitable, Callable, Coroutine
-from datetime import timedelta
-from typing import Any, Generic, Never, cast, final
+from typing import TYPE_CHECKING, Any, Generic, Never, TypeAlias, cast, final, overload
 
 import anyio
 from returns.io import IOFailure, IOResult, IOSuccess
-from returns.result import Failure
+from returns.result import Failure, Result
 from typing_extensions import TypeVar
 
 from memhtml.effect._do import split
+
+if TYPE_CHECKING:
+    from returns.future import FutureResult
 
 T = TypeVar("T")
 U = TypeVar("U")
 E = TypeVar("E")
 K = TypeVar("K")
+K2 = TypeVar("K2")
+K3 = TypeVar("K3")
+K4 = TypeVar("K4")
+K5 = TypeVar("K5")
+K6 = TypeVar("K6")
 F = TypeVar("F", default=Never)
 Rest = TypeVar("Rest", default=Never)
+
+_Handler: TypeAlias = Callable[[K], Awaitable[IOResult[U, F]]]
 
 
 async def and_then(
@@ -45,13 +54,40 @@ class _Catch(Generic[K, U, F]):
         return IOFailure(cast("Rest", failure))
 
 
-def catch(kind: type[K], handler: Callable[[K], Awaitable[IOResult[U, F]]]) -> _Catch[K, U, F]:
-    """``catch(Kind, handler)(step)`` hands that kind of failure to ``handler`` and drops it from the type."""
-    _require_kinds("kind", kind)
+# One overload for each length: from ``tuple[type[K], ...]`` mypy infers the common base class, and so would drop
+# failures from the type that are not caught.
+@overload
+def catch(kind: type[K], handler: _Handler[K, U, F]) -> _Catch[K, U, F]: ...
+@overload
+def catch(kind: tuple[type[K], type[K2]], handler: _Handler[K | K2, U, F]) -> _Catch[K | K2, U, F]: ...
+@overload
+def catch(
+    kind: tuple[type[K], type[K2], type[K3]], handler: _Handler[K | K2 | K3, U, F]
+) -> _Catch[K | K2 | K3, U, F]: ...
+@overload
+def catch(
+    kind: tuple[type[K], type[K2], type[K3], type[K4]], handler: _Handler[K | K2 | K3 | K4, U, F]
+) -> _Catch[K | K2 | K3 | K4, U, F]: ...
+@overload
+def catch(
+    kind: tuple[type[K], type[K2], type[K3], type[K4], type[K5]],
+    handler: _Handler[K | K2 | K3 | K4 | K5, U, F],
+) -> _Catch[K | K2 | K3 | K4 | K5, U, F]: ...
+@overload
+def catch(
+    kind: tuple[type[K], type[K2], type[K3], type[K4], type[K5], type[K6]],
+    handler: _Handler[K | K2 | K3 | K4 | K5 | K6, U, F],
+) -> _Catch[K | K2 | K3 | K4 | K5 | K6, U, F]: ...
+def catch(kind: Any, handler: Callable[[K], Awaitable[IOResult[U, F]]]) -> _Catch[K, U, F]:
+    """``catch(Kind, handler)(step)`` hands that kind of failure to ``handler`` and drops it from the type.
+
+    ``kind`` may also be a tuple of up to six kinds.
+    """
+    require_kinds("kind", kind)
     return _Catch(kind, handler)
 
 
-def _require_kinds(name: str, kinds: Any) -> None:
+def require_kinds(name: str, kinds: Any) -> None:
     """Refuse a wrong argument now, and not only on the day when the step first fails."""
     try:
         isinstance(None, kinds)
@@ -59,30 +95,19 @@ def _require_kinds(name: str, kinds: Any) -> None:
         raise TypeError(f"{name} must be a class of failure or a tuple of them, not {kinds!r}") from None
 
 
-async def retry(
-    thunk: Callable[[], Awaitable[IOResult[T, E]]],
-    *,
-    on: type | tuple[type, ...],
-    attempts: int = 5,
-    delay: timedelta = timedelta(milliseconds=50),
-) -> IOResult[T, E]:
-    """Call ``thunk`` until it gives anything but a failure of type ``on``, at most ``attempts`` times.
+async def map_failure(step: Awaitable[IOResult[T, E]], change: Callable[[E], K]) -> IOResult[T, K]:
+    """Run ``step``, and if it fails, fail with what the plain function ``change`` makes of its failure."""
+    return (await step).alt(change)
 
-    The pause starts at ``delay`` and doubles, up to 32 times ``delay``. The last result is returned.
-    """
-    _require_kinds("on", on)
-    if not isinstance(delay, timedelta):
-        raise TypeError(f"delay must be a timedelta, not {delay!r}")
-    if not isinstance(attempts, int | float) or attempts % 1:
-        raise TypeError(f"attempts must be a whole number, not {attempts!r}")
-    result = await thunk()
-    for attempt in range(int(attempts) - 1):
-        plain = split(result)
-        if not (isinstance(plain, Failure) and isinstance(plain.failure(), on)):
-            break
-        await anyio.sleep(delay.total_seconds() * 2 ** min(attempt, 5))
-        result = await thunk()
-    return result
+
+def to_future(step: Awaitable[IOResult[T, E]]) -> "FutureResult[T, E]":
+    """The step as a ``FutureResult`` of ``returns``. It runs once, when that is first awaited."""
+    from returns.future import FutureResult
+
+    async def plain() -> Result[T, E]:
+        return split(await step)
+
+    return FutureResult(plain())
 
 
 def run(operation: Coroutine[Any, Any, T]) -> T:

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import anyio
 
+from memhtml.effect._deadline import Deadline, deadlines_held
+
 # Imported late: a program that runs no asyncio loop should not pay for it.
 if TYPE_CHECKING:
     import asyncio
@@ -45,7 +47,7 @@ class _Shadow:
         # One aimed at a task that awaits this one is handed down with the same message.
         from_anyio = caller.f_code.co_name == _ANYIO_CANCELLER and caller.f_locals.get("task") is self.task
         # A signal handler runs in whatever context it interrupts, the section's own included.
-        from_signal = caller.f_code.co_name == _SIGINT_CANCELLER or _current_task() is self.task
+        from_signal = caller.f_code.co_name == _SIGINT_CANCELLER or asyncio_task() is self.task
         if self.open or from_anyio or (self in _inside.get() and not from_signal):
             self.passed += 1
             return type(self.task).cancel(self.task, msg)
@@ -126,7 +128,7 @@ def sheltered(step: Awaitable[T]) -> Awaitable[T]:
     Inside an uninterruptible section, the step then also survives a ``task.cancel`` that was bound before the
     section began.
     """
-    task = _current_task()
+    task = asyncio_task()
     if task is not None and isinstance(shadow := task.cancel, _Shadow) and not shadow.sheltering:
         return _Shelter(shadow, step)
     return step
@@ -157,7 +159,8 @@ def _unshadow(task: "asyncio.Task[Any]", *names: str) -> None:
         delattr(task, name)
 
 
-def _current_task() -> "asyncio.Task[Any] | None":
+def asyncio_task() -> "asyncio.Task[Any] | None":
+    """The running task, or ``None`` under trio and outside a loop."""
     if "asyncio" not in sys.modules:
         return None
     import asyncio
@@ -176,14 +179,17 @@ def become_outsider() -> None:
 class Guard:
     """An uninterruptible section that has been entered. Only the code that entered it holds this."""
 
-    def __init__(self, scope: anyio.CancelScope, shadow: _Shadow | None) -> None:
+    def __init__(self, scope: anyio.CancelScope, shadow: _Shadow | None, deadlines: list[Deadline]) -> None:
         self._scope = scope
         self._shadow = shadow
+        self._deadlines = deadlines
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
         """Let cancellation in during a wait that is safe to abandon. An enclosing section still holds."""
         self._scope.shield = False
+        for deadline in self._deadlines:
+            deadline.release(grace=False)
         try:
             if self._shadow:
                 self._shadow.open = True
@@ -191,6 +197,8 @@ class Guard:
             yield
         finally:
             self._scope.shield = True
+            for deadline in self._deadlines:
+                deadline.hold()
             if self._shadow:
                 self._shadow.open = False
 
@@ -198,10 +206,10 @@ class Guard:
 @contextmanager
 def guarded() -> Iterator[Guard]:
     """As `uninterruptible`, but gives a `Guard` with which the section can allow cancellation for a while."""
-    task = _current_task()
+    task = asyncio_task()
     if task is None or isinstance(task.cancel, _Shadow):
-        with anyio.CancelScope(shield=True) as scope:
-            yield Guard(scope, None)
+        with anyio.CancelScope(shield=True) as scope, deadlines_held() as deadlines:
+            yield Guard(scope, None, deadlines)
         return
     import asyncio
 
@@ -213,8 +221,8 @@ def guarded() -> Iterator[Guard]:
         if getattr(task, "_must_cancel", False):
             # Asked for just before the section began; it would strike at the first await inside.
             raise asyncio.CancelledError
-        with anyio.CancelScope(shield=True) as scope:
-            yield Guard(scope, shadow)
+        with anyio.CancelScope(shield=True) as scope, deadlines_held() as deadlines:
+            yield Guard(scope, shadow, deadlines)
     except (KeyboardInterrupt, SystemExit, GeneratorExit):
         exiting = True
         raise

@@ -1,5 +1,6 @@
 """Land a session's log as one commit."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import ClassVar, Literal, TypeAlias, Unpack, final
@@ -179,9 +180,13 @@ class Committer:
                 return landing
         finally:
             if not may_have_landed:
-                # A failure to save is ignored, since the next call settles the pending commit.
-                with uninterruptible(), Do[StorageFailure | SessionLocked]() as withdrawing:
-                    await self.log.save(withdrawing, attrs.evolve(self.log.session, pending=None))
+                with uninterruptible():
+                    await self._withdraw()
+
+    async def _withdraw(self) -> None:
+        with Do[StorageFailure | SessionLocked]() as fx:
+            return await self.log.save(fx, attrs.evolve(self.log.session, pending=None))
+        logging.getLogger("memhtml").info("the next call will settle the pending commit; now, %s", fx.failure)
 
     async def _rebase_needed(self, ops: Sequence[OverlayOp], base: str, tip: str) -> RebaseNeeded:
         touched = {path for op in ops for path in touched_paths(op)}

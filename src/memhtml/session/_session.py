@@ -90,7 +90,9 @@ def _checked_ops(fx: Raise[StorageFailure], ops: Sequence[OverlayOp]) -> tuple[O
 async def start_session(
     root: Path, id: str, base: HeadView | SessionBase | str, *, ref: str = DEFAULT_REF, force: bool = False
 ) -> IOResult[Session, StartFailure]:
-    """Write an empty log on ``base``, a head or a commit id. A base that names no commit is a `GitFailure`.
+    """Write an empty log on ``base``, a head or any name of a commit. One that names none is a `GitFailure`.
+
+    The log holds the commit's full id, so it does not follow a branch that is given as the base.
 
     An id that has a log is refused unless ``force`` is set, which settles any pending commit and then discards
     the log.
@@ -99,16 +101,16 @@ async def start_session(
     with Do[StartFailure]() as fx:
         require_session_id(fx, id)
         require_ref(fx, ref)
-        git, sha = make_plumbing(root), _sha_of(base) or ""
+        git, name = make_plumbing(root), _sha_of(base) or ""
 
         def refuse_existing_log() -> None:
             if os.path.lexists(session_state_file(root, id)) and not force:
                 fx.fail(SessionExists(id=id))
 
         # Checked before the lock is taken, so that a bad base or a wrong root creates no directory.
-        if not await fx(git.rev_parse(sha)):
+        if not (sha := await fx(git.rev_parse(name))):
             refuse_existing_log()
-            fx.fail(no_commit(sha))
+            fx.fail(no_commit(name))
         async with hold_session(fx, root, id) as hold:
             refuse_existing_log()
             await ensure_excluded_quietly(root, [f"{SESSIONS_DIR}/"])

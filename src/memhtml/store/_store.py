@@ -378,4 +378,5 @@ class Store:
                     fx, failure.path, lambda view, path: Tracer(fx, self.root, view, _RECENT).latest(path)
                 )
                 return cast("E", attrs.evolve(failure, moved_to=record.path))
+            _ = fx.failure  # the record cannot be traced, so the first failure stands
         return failure

@@ -157,6 +157,7 @@ async def at_tip(
                 sha = await fx(git.rev_parse(branch))
                 answer = await work(Tip(root, branch, sha, git, fx, race, checkout))
                 break
+            logging.getLogger("memhtml").info("%s moved to %s; trying again", branch, race.failure.tip)
             await recover(fx, root, git)  # in case the rollback after the lost race failed
         else:
             advice = "Stop the program that commits here without the checkout lock, then try again."

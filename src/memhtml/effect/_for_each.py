@@ -1,0 +1,83 @@
+"""Run a step for each item of a collection, a few at a time."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Literal, Never, overload
+
+import anyio
+from returns.io import IOFailure, IOResult, IOSuccess
+from returns.result import Failure, Success
+from typing_extensions import TypeVar
+
+from memhtml.effect._do import Do, split
+
+A = TypeVar("A")
+T = TypeVar("T")
+E = TypeVar("E", default=Never)
+
+
+@overload
+async def for_each(
+    items: Iterable[A],
+    step: Callable[[A], Awaitable[IOResult[T, E]]],
+    *,
+    concurrency: int = 1,
+    on_failure: Literal["stop"] = "stop",
+) -> IOResult[tuple[T, ...], E]: ...
+@overload
+async def for_each(
+    items: Iterable[A],
+    step: Callable[[A], Awaitable[IOResult[T, E]]],
+    *,
+    concurrency: int = 1,
+    on_failure: Literal["gather"],
+) -> IOResult[tuple[Success[T] | Failure[E], ...], Never]: ...
+async def for_each(
+    items: Iterable[A],
+    step: Callable[[A], Awaitable[IOResult[T, E]]],
+    *,
+    concurrency: int = 1,
+    on_failure: Literal["stop", "gather"] = "stop",
+) -> IOResult[tuple[object, ...], E]:
+    """Run ``step`` on each item, at most ``concurrency`` at once, and give the values in the order of the items.
+
+    The first failure cancels the steps that are running, starts no more, and is the result. What other steps had
+    written stays. With ``on_failure="gather"`` every step runs, and each item gets a ``Success`` or a ``Failure``.
+    """
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise TypeError(f"concurrency must be a whole number of at least 1, not {concurrency!r}")
+    if on_failure not in ("stop", "gather"):
+        raise TypeError(f"on_failure must be 'stop' or 'gather', not {on_failure!r}")
+    numbered = list(enumerate(items))
+    answers: list[object] = [None] * len(numbered)
+    numbered.reverse()
+
+    with Do[E]() as fx:
+
+        async def work() -> None:
+            try:
+                while numbered:
+                    at, item = numbered.pop()
+                    result = split(await step(item))
+                    answers[at] = fx.bind(result) if on_failure == "stop" else result
+            finally:
+                numbered.clear()  # a worker that outlasts the cancellation must not start another step
+
+        await _run_copies(work, min(concurrency, len(numbered)))
+        return IOSuccess(tuple(answers))
+    return IOFailure(fx.failure)
+
+
+async def _run_copies(work: Callable[[], Coroutine[object, object, None]], count: int) -> None:
+    if count <= 1:
+        return await work()  # in the caller's task, which may hold a lock that the steps enter again
+    try:
+        async with anyio.create_task_group() as group:
+            for _ in range(count):
+                group.start_soon(work)
+    except BaseExceptionGroup as errors:
+        if len(errors.exceptions) > 1:
+            raise
+        error = errors.exceptions[0]
+    else:
+        return None
+    raise error  # bare, so that an ``except`` clause works the same at any concurrency

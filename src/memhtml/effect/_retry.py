@@ -1,0 +1,83 @@
+"""Call a step again after a failure, with a growing pause."""
+
+import inspect
+import itertools
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Generic, TypeVar, final
+
+import anyio
+import attrs
+from returns.io import IOResult
+from returns.result import Failure
+
+from memhtml.effect._combinators import require_kinds
+from memhtml.effect._do import split
+
+T = TypeVar("T")
+E = TypeVar("E")
+E_co = TypeVar("E_co", covariant=True)
+
+
+@final
+@attrs.frozen(kw_only=True)
+class FailedAttempt(Generic[E_co]):
+    """What `retry` tells its callback: attempt ``number``, from 1, gave ``failure``; the next follows ``pause``."""
+
+    number: int
+    failure: E_co
+    pause: timedelta
+
+
+async def retry(
+    thunk: Callable[[], Awaitable[IOResult[T, E]]],
+    *,
+    on: type | tuple[type, ...],
+    attempts: int = 5,
+    delay: timedelta = timedelta(milliseconds=50),
+    jitter: float = 0,
+    deadline: timedelta | None = None,
+    on_retry: Callable[[FailedAttempt[E]], object] | None = None,
+) -> IOResult[T, E]:
+    """Call ``thunk`` until it gives anything but a failure of type ``on``, at most ``attempts`` times.
+
+    The pause starts at ``delay`` and doubles, up to 32 times ``delay``. ``jitter``, from 0 to 1, is the largest part
+    of each pause that is cut off at random. It gives up rather than pause past ``deadline``, counted from the call,
+    but never cancels an attempt. ``on_retry`` is called before each pause, and may be ``async``. The last result is
+    returned.
+    """
+    require_kinds("on", on)
+    if not isinstance(delay, timedelta):
+        raise TypeError(f"delay must be a timedelta, not {delay!r}")
+    if not isinstance(attempts, int | float) or attempts % 1:
+        raise TypeError(f"attempts must be a whole number, not {attempts!r}")
+    if not (isinstance(jitter, int | float) and 0 <= jitter <= 1):
+        raise TypeError(f"jitter must be a number from 0 to 1, not {jitter!r}")
+    if not isinstance(deadline, timedelta | None):
+        raise TypeError(f"deadline must be a timedelta, not {deadline!r}")
+    if not (on_retry is None or callable(on_retry)):
+        raise TypeError(f"on_retry must be a function, not {on_retry!r}")
+    due = None if deadline is None else anyio.current_time() + deadline.total_seconds()
+    for number in itertools.count(1):
+        result = await thunk()
+        if number >= attempts:
+            break
+        plain = split(result)
+        if not (isinstance(plain, Failure) and isinstance(plain.failure(), on)):
+            break
+        pause = _shortened(delay * 2 ** min(number - 1, 5), jitter)
+        if due is not None and anyio.current_time() + pause.total_seconds() > due:
+            break
+        if on_retry:
+            answer = on_retry(FailedAttempt(number=number, failure=plain.failure(), pause=pause))
+            if inspect.isawaitable(answer):
+                await answer
+        await anyio.sleep(pause.total_seconds())
+    return result
+
+
+def _shortened(pause: timedelta, jitter: float) -> timedelta:
+    import random
+
+    # Not the module's own generator: programs that seed it alike would all pause alike.
+    return pause * (1 - jitter * random.SystemRandom().random())
