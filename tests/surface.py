@@ -15,6 +15,7 @@ from pathlib import Path
 import anyio
 import attrs
 import click
+from returns.future import FutureResult
 
 import memhtml
 from memhtml._cli._main import cli as top_command
@@ -61,7 +62,7 @@ def _public_names():
     from hypothesis.strategies import SearchStrategy
 
     public = {name: getattr(module, name) for module in _public_modules() for name in module.__all__}
-    return public | {"SearchStrategy": SearchStrategy}
+    return public | {"SearchStrategy": SearchStrategy, "FutureResult": FutureResult}
 
 
 def _public_modules():

@@ -1,10 +1,12 @@
 """The only code that runs git. Commits reach it through `Plumbing`, the seam where tests inject faults."""
 
+from memhtml._core.git.literal import literal
 from memhtml._core.git.plumbing import (
     IndexEntry,
     Plumbing,
     PlumbingFactory,
     RefEntry,
+    ReferencePlumbing,
     git_path_of,
     make_plumbing,
 )
@@ -16,6 +18,8 @@ __all__ = [
     "Plumbing",
     "PlumbingFactory",
     "RefEntry",
+    "ReferencePlumbing",
     "git_path_of",
+    "literal",
     "make_plumbing",
 ]

@@ -91,7 +91,11 @@ def staged_only(root):
     ],
     ids=["untracked", "ignored", "directory", "symlink", "edited", "deleted", "mode", "staged"],
 )
-async def test_work_at_a_path_of_the_commit_stops_it(root, spoil, path):
+async def test_work_at_a_path_of_the_commit_stops_it(root, spoil, path, recipe, request):
+    if recipe == "literal" and request.node.callspec.id.endswith(("ignored", "directory")):
+        pytest.skip(
+            "the recipe asks git status, which hides an ignored file and names what a directory holds"
+        )
     session, base = await begin(root, PUT, Label(B, "a:b")), tip(root)
     spoil(root)
     before = status(root)
@@ -99,6 +103,7 @@ async def test_work_at_a_path_of_the_commit_stops_it(root, spoil, path):
     assert (await stored(root), tip(root), status(root)) == (session, base, before)
 
 
+@pytest.mark.tuned_only("the recipe gives a GitFailure here")
 async def test_a_commit_does_not_write_through_a_symlinked_folder(root, tmp_path):
     (tmp_path / "outside").mkdir()
     (root / "areas/link").symlink_to(tmp_path / "outside")
@@ -182,6 +187,7 @@ async def test_another_programs_lock_file_is_named_and_left(root, name, monkeypa
     assert_clean(root)
 
 
+@pytest.mark.tuned_only("the recipe knows of no other work tree")
 async def test_another_worktree_that_has_the_ref_follows_and_can_stop_the_commit(root, tmp_path):
     linked = tmp_path / "linked"
     git(root, "worktree", "add", "-q", linked)
@@ -196,6 +202,7 @@ async def test_another_worktree_that_has_the_ref_follows_and_can_stop_the_commit
     assert (linked / Q).exists() and status(linked) == []
 
 
+@pytest.mark.tuned_only("the recipe knows of no rebase")
 async def test_a_branch_is_not_moved_while_it_is_being_rebased(root):
     session = await begin(root, PUT)
     subprocess.run(["git", "-C", root, "rebase", "-q", "--exec", "false", "HEAD^"], capture_output=True)

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from memhtml.effect import run
 from memhtml.session import rebase_session
 from memhtml.testing import PHASES, Call, Fail, Injector, fault_plans, op_batches
+from tests.literal import METHODS
 from tests.session.kit import PUT, begin, commit, commit_by_hand, landed, status, stored, tip, view
 from tests.support import assert_clean, git, ok
 
@@ -52,7 +53,7 @@ async def survive(root, ops, injector, whole):
 
 
 @pytest.fixture(scope="module")
-def cases(template, tmp_path_factory):
+def cases(template, tmp_path_factory, recipe):
     """Generated batches with the tree that each makes, and every point of a commit."""
     drawn = []
 
@@ -66,8 +67,14 @@ def cases(template, tmp_path_factory):
     assert len({op.kind for ops in batches for op in ops}) == 7
     roots = (shutil.copytree(template, tmp_path_factory.mktemp("whole") / "store") for _ in batches)
     wholes, steps = zip(*(run(undisturbed(*case)) for case in zip(roots, batches, strict=True)), strict=True)
-    assert len({len(taken) for taken in steps}) == 1
-    return itertools.cycle(zip(batches, wholes, strict=True)), [*PHASES, *(step.number for step in steps[0])]
+    if recipe == "literal":  # its steps vary with the batch, so they go by name
+        common = set.intersection(*({step.method for step in taken} for taken in steps))
+        points = sorted(common.intersection(METHODS))
+        assert "write_tree" in points
+    else:
+        assert len({len(taken) for taken in steps}) == 1
+        points = [*PHASES, *(step.number for step in steps[0])]
+    return itertools.cycle(zip(batches, wholes, strict=True)), points
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -85,10 +92,10 @@ async def test_one_fault_at_every_step(template, tmp_path, cases, kind, when):
         assert_clean(root)
 
 
-def test_several_faults_in_a_commit_and_in_its_recovery(template, tmp_path):
+def test_several_faults_in_a_commit_and_in_its_recovery(template, tmp_path, recipe):
     root = tmp_path / "store"
 
-    @settings(max_examples=30)
+    @settings(max_examples=30 if recipe == "tuned" else 10)
     @given(BATCHES, fault_plans(rival=partial(rival, root)))
     def check(ops, plan):
         clean = shutil.copytree(template, Path(tempfile.mkdtemp(dir=tmp_path)) / "store")

@@ -168,6 +168,7 @@ async def test_a_pending_that_names_no_commit_is_dropped(root, pending):
     assert not ok(await commit(session)).recovered
 
 
+@pytest.mark.tuned_only("it kills git commands that the recipe does not run")
 async def test_a_kill_while_files_are_written_leaves_nothing_for_the_user_to_do(root, monkeypatch, tmp_path):
     session = await begin(root, *OPS)
     half = f'printf "<!doctype ht" > "$2/{P}"; rm "$2/{H}"; touch "$2/.git/index.lock"; kill -9 $PPID $$'
@@ -220,6 +221,7 @@ async def test_a_recovery_record_of_this_version_is_followed_and_a_newer_one_ref
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS syncs through fcntl")
+@pytest.mark.tuned_only("the recipe writes no pack")
 async def test_objects_then_the_log_then_the_ref_are_on_the_disk_before_the_log_is_cleared(root, monkeypatch):
     session, synced, fsync = await begin(root, PUT), [], os.fsync
     watched = (".git/objects/pack", ".git/objects", ".memhtml/sessions", ".git/refs/heads")

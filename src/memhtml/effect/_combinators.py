@@ -1,15 +1,18 @@
 """Pipelines whose failure type widens and narrows with each stage."""
 
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Generic, Never, TypeAlias, cast, final, overload
+from typing import TYPE_CHECKING, Any, Generic, Never, TypeAlias, cast, final, overload
 
 import anyio
-from returns.future import FutureResult
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result
 from typing_extensions import TypeVar
 
 from memhtml.effect._do import split
+
+# Imported late: the command line would pay for it at every start.
+if TYPE_CHECKING:
+    from returns.future import FutureResult
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -98,8 +101,9 @@ async def map_failure(step: Awaitable[IOResult[T, E]], change: Callable[[E], K])
     return (await step).alt(change)
 
 
-def to_future(step: Awaitable[IOResult[T, E]]) -> FutureResult[T, E]:
+def to_future(step: Awaitable[IOResult[T, E]]) -> "FutureResult[T, E]":
     """The step as a ``FutureResult`` of ``returns``. It runs once, when that is first awaited."""
+    from returns.future import FutureResult
 
     async def plain() -> Result[T, E]:
         return split(await step)

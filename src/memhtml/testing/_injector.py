@@ -3,7 +3,7 @@
 import inspect
 import math
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,16 +14,18 @@ import attrs
 from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES
+from memhtml._core.git.literal import REFERENCE_METHODS, Recipe, show_phase
 from memhtml._core.git.plumbing import Phase
 from memhtml._core.os.arguments import whole_number
 from memhtml.effect.guard import become_outsider
 from memhtml.failures import GitFailure
-from memhtml.git import Plumbing, PlumbingFactory, make_plumbing
+from memhtml.git import Plumbing, ReferencePlumbing, make_plumbing
 
 PHASES: Final[tuple[Phase, ...]] = get_args(Phase)
 """The phases of every commit, in order. Unlike its steps, they stay the same from release to release."""
 
-METHODS: Final = tuple(name for name in vars(Plumbing) if not name.startswith("_") and name != "mark")
+_TUNED: Final = tuple(name for name in vars(Plumbing) if not name.startswith("_") and name != "mark")
+METHODS: Final = (*REFERENCE_METHODS, *_TUNED)
 
 
 @attrs.frozen(kw_only=True)
@@ -107,7 +109,9 @@ class Injector:
     across every operation that uses this injector.
     """
 
-    def __init__(self, inner: str | os.PathLike[str] | PlumbingFactory, *faults: Fault) -> None:
+    def __init__(
+        self, inner: str | os.PathLike[str] | Callable[[Path | None], ReferencePlumbing], *faults: Fault
+    ) -> None:
         for fault in faults:
             if not isinstance(fault, Fault):
                 raise TypeError(f"expected a Fail, Call or Kill, got {fault!r}; pass a plan as *plan")
@@ -120,9 +124,23 @@ class Injector:
     def __call__(self, index_file: Path | None = None) -> Plumbing:
         """The wrapped plumbing, for a function that takes one rather than a factory."""
         inner = self._inner(index_file)
-        # Forwarding by name keeps up with the methods that `Plumbing` gains.
-        steps = {name: partial(self._step, name, getattr(inner, name)) for name in METHODS}
+        if isinstance(inner, Recipe):
+            # The recipe calls the reference's methods itself, so they are watched from inside it.
+            inner = inner.through(self._watched_inside_a_recipe)
+            steps = {name: getattr(inner, name) for name in REFERENCE_METHODS} | self._watched(inner, _TUNED)
+        else:
+            steps = self._watched(inner, METHODS)
         return cast("Plumbing", SimpleNamespace(**steps, mark=partial(self._mark, inner)))
+
+    def _watched(self, inner: object, names: Sequence[str]) -> dict[str, object]:
+        # Forwarding by name keeps up with the methods that `Plumbing` gains.
+        return {
+            name: partial(self._step, name, getattr(inner, name)) for name in names if hasattr(inner, name)
+        }
+
+    def _watched_inside_a_recipe(self, inner: ReferencePlumbing) -> ReferencePlumbing:
+        steps = self._watched(inner, REFERENCE_METHODS)
+        return cast("ReferencePlumbing", SimpleNamespace(**steps, mark=partial(show_phase, inner)))
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -151,11 +169,11 @@ class Injector:
         failure = await self._reach("after", method, number)
         return IOFailure(failure) if failure else answer
 
-    async def _mark(self, inner: Plumbing, when: _When, phase: Phase) -> _Answer:
+    async def _mark(self, inner: ReferencePlumbing, when: _When, phase: Phase) -> _Answer:
         if when == "after":
             self._phases.append(phase)
         failure = await self._reach(when, phase)
-        return IOFailure(failure) if failure else await inner.mark(when, phase)
+        return IOFailure(failure) if failure else await show_phase(inner, when, phase)
 
     async def _reach(self, when: _When, name: str, number: int = 0) -> GitFailure | None:
         failure = None

@@ -40,11 +40,8 @@ class IndexEntry:
     mode: str = FILE_MODE
 
 
-class Plumbing(Protocol):
-    """Every git step of a commit. Wrap one with `memhtml.testing`; do not implement it.
-
-    The methods down to `write_tree` are stable. The later ones, which commits use for speed, may change.
-    """
+class ReferencePlumbing(Protocol):
+    """The 15 git steps of the TypeScript session API. They are stable, and are all that `literal` needs."""
 
     async def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> IOResult[str, GitFailure]:
         """Write a commit object, synced to disk, and give its id."""
@@ -107,6 +104,13 @@ class Plumbing(Protocol):
     async def write_tree(self) -> IOResult[str, GitFailure]:
         """Store this plumbing's own index file as a tree and give its id."""
         ...
+
+
+class Plumbing(ReferencePlumbing, Protocol):
+    """Every git step of a commit. Wrap one with `memhtml.testing`; do not implement it.
+
+    The methods of `ReferencePlumbing` are stable. Those that it adds, which commits use for speed, may change.
+    """
 
     async def write_tree_with(
         self, base: str | None, files: Mapping[str, bytes | Blob | None]
