@@ -64,6 +64,13 @@ def docs(session):
 
 
 @nox.session(default=False)
+def recipes(session):
+    """Every session suite that commits, by the tuned path and by the reference's recipe."""
+    session.install("-e", ".[dev]")
+    session.run("pytest", "tests/session", *session.posargs, env={"MEMHTML_TEST_RECIPES": "all"})
+
+
+@nox.session(default=False)
 def soak(session):
     """1,000 kills among 8 writers, a kill at every step, and a longer run of syncing clones."""
     session.install("-e", ".[dev]")

@@ -1,5 +1,7 @@
 """The suites that commit run twice: by the tuned path, and by the reference's recipe."""
 
+import os
+
 import pytest
 
 from tests.literal import literal_recipe
@@ -7,7 +9,9 @@ from tests.session.kit import root, template
 
 __all__ = ["root", "template"]
 
-ON_BOTH_PATHS = {f"test_{name}" for name in ("checkout", "commit", "faults", "landing", "recovery")}
+ON_BOTH_PATHS = {"test_commit", "test_faults"}
+if os.environ.get("MEMHTML_TEST_RECIPES") == "all":  # as `nox -s recipes` sets it
+    ON_BOTH_PATHS |= {"test_checkout", "test_landing", "test_recovery"}
 
 
 def pytest_generate_tests(metafunc):
