@@ -6,6 +6,7 @@ from pathlib import Path
 VECTORS = Path(__file__).parent.parent / "vectors"
 
 CLAIM = "<p><mark>Order clay.</mark></p>"
+RUNBOOK = "Deploy in order:\n\n1. build\n2. migrate\n   - then check\n\n```sh\nmake   deploy\n```"
 METAS = (
     '<meta name="memhtml-type" content="semantic">\n'
     '<meta name="memhtml-status" content="active">\n'

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memhtml._core.format.legacy import legacy_article
 from memhtml.record import Draft, Edge, parse_record, render_record
 from tests.record.samples import CLAIM
 from tests.support import failed, ok
@@ -114,8 +115,15 @@ def test_confidence_rounds_up_only_on_an_exact_tie(given, written):
         ("A.\n\n```\nnever closed\n\nb", "<p><mark>A.</mark> ```\nnever closed\n\nb</p>"),
     ],
 )
-def test_prose_becomes_a_claim_paragraphs_and_code(body, markup):
-    assert article(body=body) == markup
+def test_the_article_that_1_0_made_of_prose_can_still_be_made(body, markup):
+    assert legacy_article(body) == markup
+
+
+def test_prose_becomes_a_claim_paragraphs_lines_and_code():
+    assert article(body="Use v1.2, e.g. now!\n\nb\nc\n\n- d\n  e\n```py\na < b\n```") == (
+        '<p><mark>Use v1.2, e.g. now!</mark></p>\n<p>b\nc</p>\n<pre data-text="lines">- d\n  e</pre>\n'
+        '<figure data-before="&#10;"><pre><code data-lang="py">a &lt; b</code></pre></figure>'
+    )
 
 
 def test_a_given_claim_is_kept_whole():

@@ -14,8 +14,11 @@ import attrs
 
 from memhtml._core.engine.commits import message
 from memhtml._core.format.checks import block_tag_as_text
-from memhtml._core.format.markup import escape_attribute, escape_text, prose_to_article
+from memhtml._core.format.dom import content_hash
+from memhtml._core.format.legacy import legacy_article
+from memhtml._core.format.markup import escape_attribute, escape_text, write_layout
 from memhtml._core.format.paths import folder_name
+from memhtml._core.format.prose import lay_out
 from memhtml._core.format.text import trim
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
@@ -59,10 +62,13 @@ def article_of(entry: JournalEntry, project: str) -> str:
 
 
 def _prose(entry: JournalEntry) -> str:
-    heading, body = prose_to_article("", title_of(entry)), trim(entry.body)
+    heading, body = legacy_article("", title_of(entry)), trim(entry.body)
     if not body:
         return heading
-    prose = prose_to_article(body, title_of(entry) if body.startswith("```") else None)
+    prose = legacy_article(body, title_of(entry) if body.startswith("```") else None)
+    # An entry that release 1.0 promoted is known by its hash, so the text is kept as typed only where that stays.
+    if content_hash(typed := write_layout(lay_out(title_of(entry), body, None))) == content_hash(prose):
+        prose = typed
     # A store refuses a paragraph that spells out a block tag, but takes the same text as code.
     return f"{heading}\n{_verbatim(body)}" if block_tag_as_text(f"<article>{prose}</article>") else prose
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final
 
 from memhtml._core.format.dom import TEXT, parse_document
 from memhtml._core.format.limits import MAX_ATTRIBUTES, TOO_MANY_ATTRIBUTES, cost_problem
-from memhtml._core.format.text import BOM, DATETIME_FORMS, WIDE_SPACE, flatten, is_datetime, quoted
+from memhtml._core.format.text import BOM, DATETIME_FORMS, WIDE_SPACE, flatten, is_datetime, quoted, with_lf
 from memhtml._core.format.vocabulary import PREFIX, names
 
 if TYPE_CHECKING:
@@ -121,12 +121,19 @@ def block_tag_as_text(html: str) -> str | None:
         return None
     article = parse_document(html.removeprefix(BOM)).css_first("article")
     for text in () if article is None else _paragraph_texts(article):
-        for line in text.replace("&lt;", "<").replace("&gt;", ">").split("\n"):
-            if "<" in line and (tag := _block_tag(_without_code_spans(line))):
-                return (
-                    f"the text holds the tag {quoted(tag)}, which would show as text: "
-                    "give markup as article_html, or put the tag in backticks"
-                )
+        if tag := shown_block_tag(text):
+            return (
+                f"the text holds the tag {quoted(tag)}, which would show as text: "
+                "give markup as article_html, or put the tag in backticks"
+            )
+    return None
+
+
+def shown_block_tag(text: str) -> str | None:
+    """The first block tag that ``text`` spells out, outside backticks."""
+    for line in with_lf(text).replace("&lt;", "<").replace("&gt;", ">").split("\n"):
+        if "<" in line and (tag := _block_tag(_without_code_spans(line))):
+            return tag
     return None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from returns.result import Failure, Result, Success
@@ -12,21 +13,20 @@ from returns.result import Failure, Result, Success
 from memhtml._core.format.checks import LANGUAGE
 from memhtml._core.format.dom import TEXT, parse_article_content
 from memhtml._core.format.limits import MAX_RECORD_BYTES, cost_problem, too_large
+from memhtml._core.format.markdown import GAP, OMITTED, VERBATIM, fenced
 from memhtml._core.format.model import Draft, Record
 from memhtml._core.format.parser import invalid, read_fields
 from memhtml._core.format.paths import USABLE_PATH_RULE, is_usable_path
+from memhtml._core.format.prose import Layout, compacted, lay_out
 from memhtml._core.format.text import (
-    DATETIME_FORMS,
-    WIDE_SPACE,
-    flatten,
     is_blank,
-    is_datetime,
     is_encodable,
     quoted,
     trim,
     utf16_key,
     with_lf,
 )
+from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.format.tokens import RAW_TEXT, VOID
 from memhtml._core.format.vocabulary import MEMORY_TYPES, PREFIX, RELS, TASK_STATUSES, rel_token
 from memhtml._core.os.arguments import instance_of
@@ -78,6 +78,8 @@ def write_children(element: LexborNode) -> str:
 
 def _start_tag(element: LexborNode) -> str:
     attributes = element.attributes
+    if element.tag == "time" and (when := utc_time(attributes.get("datetime") or "")):
+        attributes["datetime"] = when
     pairs = (
         f' {name}="{escape_attribute(attributes[name] or "")}"' for name in sorted(attributes, key=utf16_key)
     )
@@ -93,72 +95,49 @@ _UNSTAMPED = "sha256:" + "0" * 64
 _END = "\n</article>\n</body>\n</html>\n"
 
 
-def prose_to_article(body: str, claim: str | None = None) -> str:
-    """Turn prose into paragraphs and code blocks. The first sentence is the claim unless one is given."""
-    body = trim(with_lf(body))
-    claim = trim(with_lf(claim or ""))
-    if not claim:
-        end = _first_sentence_end(body)
-        claim, body = body[:end], body[end:]
-    lead = f"<mark>{escape_text(claim)}</mark>"
-    blocks = []
-    for index, part in enumerate(_parts(body)):
-        if code := _code_block(part):
-            blocks.append(code)
-        elif index:
-            blocks.append(f"<p>{escape_text(part)}</p>")
+def write_layout(layout: Layout) -> str:
+    """The content of an article from which `article_text` reads back exactly ``layout.text``."""
+    text, claim, blocks = layout
+    written = [f"<p {OMITTED}><mark>{_typed(claim)}</mark></p>"] if isinstance(claim, str) else []
+    position = 0
+    for kind, start, end in blocks:
+        gap, typed, position = text[position:start], text[start:end], end
+        before = "" if gap in ("", GAP) else f' data-before="{escape_attribute(gap)}"'
+        if kind == "code" and (code := _code(typed)):
+            written.append(f"<figure{before}><pre>{code}</pre></figure>")
+        elif kind != "prose":
+            written.append(f"<pre{before} {VERBATIM}>{_typed(typed)}</pre>")
+        elif not isinstance(claim, str) and start <= claim[0] < end:
+            lead, marked, rest = text[start : claim[0]], text[claim[0] : claim[1]], text[claim[1] : end]
+            written.append(f"<p{before}>{_typed(lead)}<mark>{_typed(marked)}</mark>{_typed(rest)}</p>")
         else:
-            lead += " " + escape_text(part)
-    return "\n".join((f"<p>{lead}</p>", *blocks))
+            written.append(f"<p{before}>{_typed(typed)}</p>")
+    return "\n".join(written)
 
 
-def _first_sentence_end(text: str) -> int:
-    for stop in re.finditer("[.!?]", text):
-        if text[stop.end() : stop.end() + 1] in WIDE_SPACE:
-            return stop.end()
-    return len(text)
+def _typed(text: str) -> str:
+    # A parser would read a bare CR as LF.
+    return escape_text(text).replace("\r", "&#13;")
 
 
-def _parts(text: str) -> Iterator[str]:
-    """Split the text at blank lines, except those inside a code fence, and trim each part."""
-    lines: list[str] = []
-    fence = 0
-    for line in text.split("\n"):
-        if fence:
-            fence = 0 if _closes(line, fence) else fence
-        elif is_blank(line):
-            if lines:
-                yield trim("\n".join(lines))
-            lines = []
-            continue
-        else:
-            fence = _opens(line)
-        lines.append(line)
-    if lines:
-        yield trim("\n".join(lines))
-
-
-def _opens(line: str) -> int:
-    """The number of backticks with which ``line`` opens a fence, or 0."""
-    line = trim(line)
-    info = line.lstrip("`")
-    return len(line) - len(info) if line.startswith("```") and "`" not in info else 0
-
-
-def _closes(line: str, fence: int) -> bool:
-    line = trim(line)
-    return len(line) >= fence and not line.strip("`")
-
-
-def _code_block(part: str) -> str | None:
-    first, _, rest = part.partition("\n")
-    code, _, last = rest.rpartition("\n")
-    fence = _opens(first)
-    if not fence or not _closes(last, fence):
+def _code(block: str) -> str | None:
+    """A fenced block as ``<code>``, if its fences are the very ones that a reader would put back."""
+    first, _, rest = block.partition("\n")
+    code, language = rest.rpartition("\n")[0], first.lstrip("`")
+    if not re.fullmatch(f"(?:{LANGUAGE})?", language) or fenced(code, language) != block:
         return None
-    word = flatten(first[fence:]).partition(" ")[0].lower()
-    language = f' data-lang="{word}"' if re.fullmatch(LANGUAGE, word) else ""
-    return f"<figure><pre><code{language}>{escape_text(code)}</code></pre></figure>"
+    return (
+        f'<code data-lang="{language}">{_typed(code)}</code>' if language else f"<code>{_typed(code)}</code>"
+    )
+
+
+def _prose_article(draft: Draft, room: int) -> str:
+    """The draft's prose as markup, with less structure if it would not otherwise fit in ``room`` bytes."""
+    layout = lay_out(draft.title, draft.body, draft.claim, literal=draft.literal)
+    for candidate in chain([layout], compacted(layout)):
+        if len((article := write_layout(candidate)).encode()) <= room:
+            break
+    return article
 
 
 def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record, InvalidMemory]:
@@ -169,6 +148,9 @@ def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record,
     now = instant(None if at is None else instance_of("at", at, datetime))
     if reasons := tuple(_text_problems(draft)) or tuple(_value_problems(draft)):
         return Failure(invalid(*reasons))
+    data = "".join(f' data-{name}="{escape_attribute(value)}"' for name, value in draft.article_data)
+    # A parser reads a CR as LF anyway, and under a `text` attribute git would call a file with one modified.
+    start = with_lf("\n".join((*_head(draft, now), "<body>", f"<article{data}>\n")))
     if draft.article_html and not is_blank(draft.article_html):
         if problem := cost_problem(draft.article_html):
             return Failure(invalid(problem))
@@ -177,9 +159,8 @@ def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record,
             return Failure(invalid("<plaintext> cannot be closed, so the article would not end"))
         article = trim(write_children(content))
     else:
-        article = prose_to_article(draft.body, draft.claim)
-    # A parser reads a CR as LF anyway, and under a `text` attribute git would call a file with one modified.
-    fields = read_fields(with_lf("\n".join((*_head(draft, now), "<body>", "<article>", article))) + _END)
+        article = _prose_article(draft, MAX_RECORD_BYTES - len(start.encode()) - len(_END))
+    fields = read_fields(start + with_lf(article) + _END)
     if isinstance(fields, InvalidMemory):
         return Failure(fields)
     name, stamp = "memhtml-content-hash", fields["content_hash"]
@@ -196,6 +177,7 @@ def _text_problems(draft: Draft) -> Iterator[str]:
         "tags": draft.tags,
         "entities": draft.entities,
         "links": tuple(edge.href for edge in draft.links),
+        "article_data": tuple(chain.from_iterable(draft.article_data)),
     }
     for field in ("claim", "article_html", "author", "session_id", "prompt_id", "turn_uuid"):
         if (value := getattr(draft, field)) is not None:
@@ -225,8 +207,8 @@ def _value_problems(draft: Draft) -> Iterator[str]:
         yield "only a record of type task has a task status"
     for field in ("due_at", "valid_from", "valid_until"):
         when = getattr(draft, field)
-        if when is not None and not (isinstance(when, str) and is_datetime(when)):
-            yield f"{field} is {quoted(when)}, not a real date written {DATETIME_FORMS}"
+        if when is not None and not (isinstance(when, str) and utc_time(when)):
+            yield f"{field} is {quoted(when)}, not a real date written {TIME_FORMS}"
     for field, low, high in (("importance", 1, 10), ("confidence", 0, 1)):
         number = getattr(draft, field)
         is_number = isinstance(number, int | float) and not isinstance(number, bool)
@@ -240,6 +222,9 @@ def _value_problems(draft: Draft) -> Iterator[str]:
     for edge in draft.links:
         if edge.rel not in RELS:
             yield f"the rel {quoted(edge.rel)} is not one of {', '.join(RELS)}"
+    for name, _ in draft.article_data:
+        if not re.fullmatch("[a-z][a-z0-9-]*", name):
+            yield f"article_data has the name {quoted(name)}, not lower-case letters, digits and hyphens"
     if draft.strict_path not in (True, False, None):
         yield f"strict_path is {quoted(draft.strict_path)}, not True or False"
     elif draft.strict_path and isinstance(draft.path, str) and not is_usable_path(draft.path):
@@ -259,10 +244,10 @@ def _head(draft: Draft, now: str) -> list[str]:
         ("session", draft.session_id),
         ("prompt", draft.prompt_id),
         ("turn", draft.turn_uuid),
-        ("valid-from", draft.valid_from),
-        ("valid-until", draft.valid_until),
+        ("valid-from", draft.valid_from and utc_time(draft.valid_from)),
+        ("valid-until", draft.valid_until and utc_time(draft.valid_until)),
         ("task-status", (draft.task_status or "todo") if draft.memory_type == "task" else None),
-        ("due", draft.due_at),
+        ("due", draft.due_at and utc_time(draft.due_at)),
         *(("entity", entity) for entity in draft.entities),
         *(("tag", tag) for tag in draft.tags),
     )

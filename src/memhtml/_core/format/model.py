@@ -5,6 +5,7 @@ from typing import Literal, final
 
 import attrs
 
+from memhtml._core.format.markdown import article_text
 from memhtml._core.format.vocabulary import MEMORY_TYPES, MemoryType, TaskStatus, in_listed_case
 
 
@@ -71,6 +72,11 @@ class Record:
     html: str = attrs.field(repr=False)
 
     @property
+    def text(self) -> str:
+        """The prose as it was written, or other markup as Markdown. It is read from ``html`` on each use."""
+        return article_text(self.html)
+
+    @property
     def archived(self) -> bool:
         """Whether the record lies under ``archive/``. Its ``status`` plays no part."""
         return self.path.startswith("archive/")
@@ -96,7 +102,10 @@ class Draft:
     The content is ``article_html`` unless that is blank, and otherwise prose: ``claim`` followed by ``body``,
     or ``body`` alone, whose first sentence is then the claim. ``memory_type`` may be in any letter case. Without
     it a new record is ``semantic``, and a correction keeps the old type. An unusable ``path`` is ignored, or
-    refused if ``strict_path`` is set.
+    refused if ``strict_path`` is set. A time may be in any form of ISO 8601, and is stored as UTC.
+
+    A store refuses prose that shows a block tag such as ``<p>``, unless ``literal`` says that it is meant.
+    ``article_data`` has ``(name, value)`` pairs, each of which becomes a ``data-`` attribute of the ``<article>``.
     """
 
     title: str
@@ -120,3 +129,5 @@ class Draft:
     due_at: str | None = None
     valid_from: str | None = None
     valid_until: str | None = None
+    literal: bool = False
+    article_data: tuple[tuple[str, str], ...] = ()

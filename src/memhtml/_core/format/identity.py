@@ -1,0 +1,90 @@
+"""What makes two records the same fact besides the content hash, and the facet that tells two copies apart."""
+
+import re
+import unicodedata
+
+import attrs
+from returns.result import Failure, Result, Success
+
+from memhtml._core.format.dom import content_hash, digest, parse_document
+from memhtml._core.format.editors import set_meta
+from memhtml._core.format.legacy import legacy_article
+from memhtml._core.format.markdown import OMITTED, article_text
+from memhtml._core.format.markup import escape_text
+from memhtml._core.format.model import Draft, Record
+from memhtml._core.format.parser import invalid, read_fields
+from memhtml._core.format.prose import lay_out
+from memhtml._core.format.text import BOM, is_blank
+from memhtml._core.format.tokens import tokens
+from memhtml.failures import InvalidMemory
+
+_QUALIFIER = rf"<dl {OMITTED}>\s*<dt>workspace</dt>\s*<dd>([^<]*)</dd>\s*</dl>(?:\r?\n)?"
+
+
+def text_key(record: Record) -> str:
+    """A digest of the record's `text` in NFC. Records with the same key say the same thing."""
+    return digest(unicodedata.normalize("NFC", record.text))
+
+
+def legacy_hash(draft: Draft) -> str | None:
+    """The hash that release 1.0 gave this valid draft, or ``None`` for markup, whose hash has not changed.
+
+    That hash ignores indentation, so confirm a record that has it with `is_legacy_copy`.
+    """
+    if not is_blank(draft.article_html or ""):
+        return None
+    article = legacy_article(draft.body, draft.claim)
+    return content_hash(f"<article>{article}</article>")
+
+
+def is_legacy_copy(record: Record, draft: Draft) -> bool:
+    """Whether ``record``, found by `legacy_hash`, is what 1.0 made of this draft and not of another indentation."""
+    written = article_text(f"<article>\n{legacy_article(draft.body, draft.claim)}\n</article>")
+    if written != record.text:
+        return False
+    # 1.0 dropped the indentation of a paragraph's first line. With none left, the record may be the flush text.
+    typed = lay_out(draft.title, draft.body, draft.claim).text
+    return _is_indented(written) or not _is_indented(typed)
+
+
+def _is_indented(text: str) -> bool:
+    return bool(re.search(r"\n[ \t]++\S", text))
+
+
+def qualifier_of(record: Record) -> str | None:
+    """The workspace that `qualified` put in the record's article, if any."""
+    found = re.search(_QUALIFIER, record.html) if OMITTED in record.html else None
+    return parse_document(found[0]).text().strip().removeprefix("workspace").strip() if found else None
+
+
+def qualified(record: Record, workspace: str | None) -> Result[Record, InvalidMemory]:
+    """The record with its ``workspace`` facet set to ``workspace``, or removed if that is ``None``.
+
+    The facet changes the content hash, and not `text` or `text_key`. ``""`` is a value too, for a copy that is in no
+    workspace. A stated hash that was true stays true. Fails if the record would pass the size limit.
+    """
+    html = re.sub(_QUALIFIER, "", record.html)
+    candidates = [html]
+    if workspace is not None:
+        facet = f"<dl {OMITTED}><dt>workspace</dt><dd>{escape_text(workspace)}</dd></dl>\n"
+        tags = [token for token in tokens(html) if token.name == "article"]
+        # The end of the article is the better place, but an element left open there would take the facet in.
+        places = [tag.start for tag in tags if tag.kind == "end"][:1] + [tag.end for tag in tags[:1]]
+        candidates = [html[:place] + facet + html[place:] for place in places]
+    failure = invalid("its article has no place for a workspace facet")
+    for candidate in candidates:
+        if record.stated_hash == record.content_hash:
+            candidate = set_meta(candidate, "memhtml-content-hash", content_hash(candidate))
+        fields = read_fields(candidate)
+        if isinstance(fields, InvalidMemory):
+            failure = fields
+        elif (changed := Record(**fields)).text == record.text:
+            return Success(record if candidate == record.html else attrs.evolve(changed, path=record.path))
+    return Failure(failure)
+
+
+def article_data(record: Record) -> dict[str, str]:
+    """The ``data-`` attributes of the record's ``<article>``, named as in `Draft.article_data`."""
+    article = parse_document(record.html.removeprefix(BOM)).css_first("article")
+    attributes = {} if article is None else article.attributes
+    return {name[5:]: value or "" for name, value in attributes.items() if name.startswith("data-")}
