@@ -50,6 +50,7 @@ async def read(fx: Fx, store: Store, path: str, session_id: str = "") -> Answer[
         "links": plain(record.links),
         "gist": record.claim,
         "body": record.body_text,
+        "text": record.text,
         "html": trim(write_children(article)) if article else "",
         "archived": record.archived,
         "warnings": list(record.warnings),

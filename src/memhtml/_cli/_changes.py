@@ -45,7 +45,9 @@ _CONTENT = together(
         type=click.Choice(TASK_STATUSES, case_sensitive=False),
         help="A task's state.",
     ),
-    click.option("--due", "due_at", metavar="DATE", help="A task's deadline, as YYYY-MM-DD."),
+    click.option(
+        "--due", "due_at", metavar="DATE", help="A task's deadline: YYYY-MM-DD or any ISO 8601 time."
+    ),
     click.option("--workspace", metavar="NAME", help="File it under projects/NAME/."),
     click.option("--path", metavar="PATH", help="File it exactly here, such as areas/ops/retry-limit.html."),
     click.option("--strict-path", is_flag=True, help="Refuse an unusable --path, rather than ignore it."),

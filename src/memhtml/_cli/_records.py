@@ -33,7 +33,7 @@ async def read(fx: Fx, call: Invocation, path: str) -> Reply:
 
 def _show_record(record: Record) -> Lines:
     yield text(record.title, "bold") + text("  (archived)" * record.archived, "yellow")
-    body = text(record.body_text)
+    body = text(record.text)
     body.highlight_words([record.claim], "cyan")
     yield from (body, "")
     facts = {

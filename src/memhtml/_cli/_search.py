@@ -36,9 +36,7 @@ _SHOWN_LENGTH = 240
 @click.option(
     "--tag", "tags", multiple=True, metavar="TAG", help="Only with this tag; repeat for any of several."
 )
-@click.option(
-    "--as-of", metavar="DATE", help="Search what was valid then: YYYY-MM-DD or YYYY-MM-DDThh:mm:ssZ."
-)
+@click.option("--as-of", metavar="DATE", help="Search what was valid then: YYYY-MM-DD or any ISO 8601 time.")
 @click.option(
     "--explain", is_flag=True, help="Show each arm's share of a score, and why any arm dropped out."
 )

@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from memhtml._core.format.paths import folder_name
-from memhtml._core.format.text import DATETIME_FORMS, is_datetime, is_encodable, quoted
+from memhtml._core.format.text import is_encodable, quoted
+from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.os.arguments import flag, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
@@ -68,11 +69,9 @@ def scope_of(
     if as_of is not None:
         if not isinstance(as_of, str | datetime):
             raise wrong_argument("as_of", "a string or a datetime", as_of)
-        moment = instant(as_of) if isinstance(as_of, datetime) else as_of
-        if not is_datetime(moment):
-            fx.fail(
-                InvalidQuery(reason=f"as-of is {quoted(moment)}, not a real date written {DATETIME_FORMS}")
-            )
+        given = instant(as_of) if isinstance(as_of, datetime) else as_of
+        if (moment := utc_time(given)) is None:
+            fx.fail(InvalidQuery(reason=f"as-of is {quoted(given)}, not a real date written {TIME_FORMS}"))
         # A date without a time stands for the first second of that day.
         moment += "T00:00:00Z" * (len(moment) == 10)
         conditions.append("valid_from <= ? AND (valid_until IS NULL OR valid_until > ?)")

@@ -148,11 +148,10 @@ def _blocks(shape: str, start: int, end: int, literal: bool) -> Iterator[Block]:
 
 def _paragraph(shape: str, start: int, end: int, literal: bool) -> Block:
     lines = shape[start:end]
-    if literal:
-        is_kept = re.search(_INDENTED, lines) or shown_block_tag(lines)
-    else:
-        # Markup that was passed as prose stays in a <p>, where a store looks for it, even if it is indented.
-        is_kept = re.search(_INDENTED, lines) and not shown_block_tag(re.sub(r"(?m)^[ \t\f].*", "", lines))
+    if literal and shown_block_tag(lines):
+        return Block("lines", start, end)
+    # Markup that was passed as prose stays in a <p>, where a store looks for it, even if it is indented.
+    is_kept = re.search(_INDENTED, lines) and not shown_block_tag(re.sub(r"(?m)^[ \t\f].*", "", lines))
     return Block("lines" if is_kept else "prose", start, end)
 
 
