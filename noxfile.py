@@ -79,6 +79,13 @@ def soak(session):
 
 
 @nox.session(default=False)
+def chaos(session):
+    """Durable state on PostgreSQL: 8 writers, 200 kills, 20 crashes of the server, and connections cut at COMMIT."""
+    session.install("-e", ".[dev]")
+    session.run("python", "-m", "tests.durable.chaos", *session.posargs)
+
+
+@nox.session(default=False)
 def bench(session):
     """The benchmarks: ``nox -s bench -- [--peer COMMAND] [--locomo FILE] [NAME ...]``."""
     parser = argparse.ArgumentParser("nox -s bench --")
@@ -95,6 +102,7 @@ def bench(session):
         "search": [*stores, *peer],
         **({"locomo": [given.locomo]} if given.locomo else {}),
         "durable": [],
+        "postgres": [],
         "journal": [],
     }
     if unknown := set(given.names) - set(benchmarks):

@@ -1,11 +1,15 @@
 import pytest
 
 from tests.durable.kit import opened
+from tests.durable.postgres import postgres  # noqa: F401
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "state.db"
+@pytest.fixture(params=["sqlite", "postgres"])
+def path(request, tmp_path):
+    """Where a store is: a file, or ``URL#SCHEMA``. A test that uses it runs on both databases."""
+    if request.param == "sqlite":
+        return tmp_path / "state.db"
+    return request.getfixturevalue("postgres").schema()
 
 
 @pytest.fixture

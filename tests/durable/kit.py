@@ -8,6 +8,7 @@ from pathlib import Path
 
 import anyio
 import attrs
+import pytest
 from returns.result import Success
 
 from memhtml import durable
@@ -36,7 +37,24 @@ OF_TASK = durable.task("of-task", version=1, schema=Count, initial=Count)
 FAMILY = durable.session_family("family", version=1, schema=Count, initial=lambda seed: Count(seed or 0))
 
 
+def only_on(database):
+    return pytest.mark.parametrize("path", [database], indirect=True)
+
+
+def is_postgres(path):
+    return str(path).startswith("postgresql://")
+
+
+def inspector(path):
+    url, _, schema = str(path).partition("#")
+    return durable.Inspector(url, schema=schema) if is_postgres(path) else durable.Inspector(path)
+
+
 async def opened(path, **options):
+    if is_postgres(path):
+        url, _, schema = path.partition("#")
+        options.pop("durability", None)
+        return ok(await StateStore.connect(url, schema=schema, **{"wait": timedelta(minutes=5)} | options))
     return ok(await StateStore.open(path, **{"durability": "normal", "wait": timedelta(minutes=5)} | options))
 
 
@@ -100,12 +118,22 @@ async def rest(view):
 
 
 def sql(path, statement, *parameters):
+    if is_postgres(path):
+        from tests.durable.postgres import connection
+
+        with connection(path) as server:
+            cursor = server.execute(statement.replace("?", "%s"), parameters or None)
+            return cursor.fetchall() if cursor.description else []
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         return connection.execute(statement, parameters).fetchall()
 
 
 def dump(path):
-    """Every row of the file."""
+    """Every row of the store."""
+    if is_postgres(path):
+        ours = "relkind IN ('r', 'S') AND relnamespace = current_schema()::regnamespace"
+        tables = sql(path, f"SELECT relname FROM pg_class WHERE {ours} ORDER BY 1")
+        return [(name, sorted(map(str, sql(path, f"SELECT * FROM {name}")))) for (name,) in tables]
     with closing(sqlite3.connect(path)) as connection:
         return list(connection.iterdump())
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.durable.kit import FAMILY, A, put, set_n
+from tests.durable.kit import FAMILY, A, only_on, put, set_n
 from tests.durable.test_files import FIXTURE, contents
 from tests.support import cli, ok
 
@@ -62,6 +62,7 @@ def test_what_cannot_be_found_comes_with_advice(file, arguments, status, says):
     assert ran.status == status and says in " ".join(ran.envelope["suggestions"])
 
 
+@only_on("sqlite")
 def test_a_missing_file_is_not_created(path):
     ran = cli("durable", "states", path)
     assert ran.status == 1 and "No such file" in ran.envelope["error"] and not path.exists()
@@ -87,11 +88,12 @@ def test_each_command_prints_for_people_and_changes_nothing(file, arguments, sho
 
 async def test_a_file_in_use_shows_what_is_committed_as_inert_text(state, path):
     await put(state, 1, ref=FAMILY.of("[red]\x9b2J"))
-    printed = []
+    url, _, schema = str(path).partition("#")
+    printed, place = [], (url, *("--schema", schema) * bool(schema))
 
     def body(tx):
         tx.append(A, "uncommitted")
-        printed.extend(cli("durable", name, path, terminal=True).stdout for name in ("entries", "states"))
+        printed.extend(cli("durable", name, *place, terminal=True).stdout for name in ("entries", "states"))
 
     ok(await state.commit(body))
     assert printed[0] == "No entries.\n" and r"[red]\x9b2J" in printed[1]

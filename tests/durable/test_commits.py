@@ -13,7 +13,8 @@ from returns.io import IOSuccess
 from returns.maybe import Nothing
 
 from memhtml import durable
-from memhtml.durable._sql import Database
+from memhtml.durable._postgres import PostgresDatabase
+from memhtml.durable._sqlite import SqliteDatabase
 from memhtml.effect import Do, run
 from memhtml.failures import TaggedFailure
 from tests.durable.kit import (
@@ -28,6 +29,8 @@ from tests.durable.kit import (
     entry,
     following,
     fork,
+    is_postgres,
+    only_on,
     opened,
     plus,
     put,
@@ -169,7 +172,7 @@ async def test_two_sources_for_one_address_are_a_fork_conflict(state):
     assert isinstance(failed(await state.commit(lambda tx: tx.fork(A, at=e1))), durable.ForkConflict)
 
 
-async def nested_commits_fail_and_the_outer_one_goes_on(state, rival):
+async def nested_commits_fail_and_the_outer_one_goes_on(state, rival, path):
     inner = []
 
     async def attempt(store):
@@ -187,7 +190,7 @@ async def nested_commits_fail_and_the_outer_one_goes_on(state, rival):
     assert (inner, await read(state)) == ([durable.NestedCommit()] * 3, 1)
 
 
-async def concurrent_commits_run_one_at_a_time(state, rival):
+async def concurrent_commits_run_one_at_a_time(state, rival, path):
     async def body(tx):
         n = tx.get(N).unwrap().n
         await anyio.sleep(0)
@@ -199,7 +202,7 @@ async def concurrent_commits_run_one_at_a_time(state, rival):
     assert await read(state) == 40
 
 
-async def cancelling_the_function_writes_nothing_and_frees_the_lock(state, rival):
+async def cancelling_the_function_writes_nothing_and_frees_the_lock(state, rival, path):
     async def body(tx):
         tx.update(N, to(1))
         scope.cancel()
@@ -212,21 +215,21 @@ async def cancelling_the_function_writes_nothing_and_frees_the_lock(state, rival
     await put(state, 3)
 
 
-async def cancelling_does_not_undo_a_commit_whose_function_returned(state, rival):
+async def cancelling_does_not_undo_a_commit_whose_function_returned(state, rival, path):
     with anyio.CancelScope() as scope:
         await state.commit(steps(lambda tx: tx.update(N, to(1)), lambda tx: scope.cancel()))
         await state.commit(lambda tx: tx.update(N, to(2)))
     assert scope.cancelled_caught and await read(rival) == 1
 
 
-async def a_writer_that_waits_too_long_is_told_so(state, rival):
+async def a_writer_that_waits_too_long_is_told_so(state, rival, path):
     entered, release = anyio.Event(), anyio.Event()
 
     async def hold(tx):
         entered.set()
         await release.wait()
 
-    async with await opened(state.path, wait=timedelta(milliseconds=20)) as hasty:
+    async with await opened(path, wait=timedelta(milliseconds=20)) as hasty:
         for holder in (state, hasty):
             async with anyio.create_task_group() as group:
                 group.start_soon(holder.commit, hold)
@@ -238,7 +241,7 @@ async def a_writer_that_waits_too_long_is_told_so(state, rival):
         await put(hasty, 1)
 
 
-async def a_commit_that_is_cancelled_in_the_queue_holds_nobody_up(state, rival):
+async def a_commit_that_is_cancelled_in_the_queue_holds_nobody_up(state, rival, path):
     async def impatient():
         with scope:
             await state.commit(lambda tx: tx.update(N, plus(100)))
@@ -256,7 +259,7 @@ async def a_commit_that_is_cancelled_in_the_queue_holds_nobody_up(state, rival):
     assert await read(state) == 1
 
 
-async def closing_lets_accepted_commits_finish(state, rival):
+async def closing_lets_accepted_commits_finish(state, rival, path):
     async def slow(tx):
         await anyio.sleep(0.02)
         return tx.update(N, plus(1))
@@ -271,19 +274,19 @@ async def closing_lets_accepted_commits_finish(state, rival):
     await state.close()
 
 
-async def closing_inside_a_commit_does_not_hang(state, rival):
+async def closing_inside_a_commit_does_not_hang(state, rival, path):
     async def body(tx):
         await rival.close()
         await state.close()
         return tx.update(N, to(1))
 
     ok(await state.commit(body))
-    assert [file.name for file in state.path.parent.iterdir()] == ["state.db"]
-    async with await opened(state.path) as again:
+    assert is_postgres(path) or [file.name for file in path.parent.iterdir()] == ["state.db"]
+    async with await opened(path) as again:
         assert await read(again) == 1
 
 
-async def a_waiting_watcher_is_woken_by_commits_and_by_closing(state, rival):
+async def a_waiting_watcher_is_woken_by_commits_and_by_closing(state, rival, path):
     async def write():
         await anyio.wait_all_tasks_blocked()
         await put(state, 1)
@@ -315,12 +318,13 @@ async def a_waiting_watcher_is_woken_by_commits_and_by_closing(state, rival):
 def test_on_either_event_loop(path, scenario, backend):
     async def main():
         async with await opened(path, durability="full") as state, await opened(path) as rival:
-            await scenario(state, rival)
+            await scenario(state, rival, path)
 
     anyio.run(main, backend=backend)
 
 
 async def test_asyncio_cancellation_during_the_sync_keeps_store_and_watchers_in_step(path, monkeypatch):
+    Database = PostgresDatabase if is_postgres(path) else SqliteDatabase
     loop, real = asyncio.get_running_loop(), Database.commit
 
     def commit(db):
@@ -348,15 +352,17 @@ def test_synchronous_code_shares_one_store_between_threads(path):
     run(state.close())
 
 
+@only_on("sqlite")
 @pytest.mark.parametrize(("options", "level"), [({}, 2), ({"durability": "normal"}, 1)])
 async def test_commits_are_synced_unless_told_otherwise(path, options, level):
     async with ok(await durable.StateStore.open(path, **options)) as state:
         levels = []
-        await state._file.write(Do(), lambda db: levels.append(db._rows("PRAGMA synchronous")))
+        await state._storage.write(Do(), lambda db: levels.append(db._rows("PRAGMA synchronous")))
         await state.commit(lambda tx: levels.append(tx._db._rows("PRAGMA synchronous")))
     assert levels == [[(2,)], [(level,)]], "the outbox's own writes are always synced"
 
 
+@only_on("sqlite")
 async def test_the_log_does_not_grow_with_the_history(state, path):
     for _ in range(40):
         ok(await state.commit(lambda tx: tx.append(A, "message", "x" * 500_000)))

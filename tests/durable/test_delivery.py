@@ -14,6 +14,7 @@ from memhtml.effect import Do
 from memhtml.failures import GitFailure
 from memhtml.record import Draft, Edge
 from memhtml.session import checkout_lock
+from memhtml.store import bridge
 from memhtml.testing import PHASES, Call, Fail, Injector, temporary_store
 from tests.durable.kit import PROJECT, A, opened, raising, steps
 from tests.support import assert_clean, failed, git, ok
@@ -46,8 +47,8 @@ def faulty(store, *faults):
     return Store(store.root, plumbing=Injector(store.root, *faults))
 
 
-def killed(state, store, when, phase):
-    command = [sys.executable, "-m", "tests.durable.deliverer", state.path, store.root, when, phase]
+def killed(path, store, when, phase):
+    command = [sys.executable, "-m", "tests.durable.deliverer", path, store.root, when, phase]
     assert subprocess.run(command, cwd=PROJECT).returncode == 137
 
 
@@ -66,9 +67,9 @@ async def test_memories_land_in_order_and_only_if_their_commit_did(state, store)
 
 
 @pytest.mark.parametrize(("when", "phase"), [("before", "built"), *(("after", phase) for phase in PHASES)])
-async def test_a_kill_at_any_phase_and_then_archiving_still_lands_it_once(state, store, when, phase):
+async def test_a_kill_at_any_phase_and_then_archiving_still_lands_it_once(state, path, store, when, phase):
     ids = await queue(state, fact("one"), fact("two"))
-    killed(state, store, when, phase)
+    killed(path, store, when, phase)
     early = bool(landed(store))
     assert early == (phase in ("swap", "cleared"))
     if early:
@@ -79,10 +80,10 @@ async def test_a_kill_at_any_phase_and_then_archiving_still_lands_it_once(state,
     assert_clean(store.root)
 
 
-async def test_a_duplicate_does_not_come_back_once_the_original_is_archived(state, store):
+async def test_a_duplicate_does_not_come_back_once_the_original_is_archived(state, path, store):
     original = ok(await store.write(fact("one"))).path
     await queue(state, fact("one"))
-    killed(state, store, "after", "cleared")
+    killed(path, store, "after", "cleared")
     ok(await store.archive(original))
     (done,) = ok(await state.deliver(store))
     assert (done.status, done.path, active(store)) == ("delivered", original, [])
@@ -109,7 +110,8 @@ async def test_a_deliverer_that_is_overtaken_looks_from_the_first_saved_tip(stat
 
 
 async def test_a_queued_fraction_of_importance_is_delivered_as_its_whole_part(state, store):
-    await queue(state, fact("fraction", importance=7.5), fact("too high", importance=10.5))
+    with pytest.warns(RuntimeWarning, match="importance"):
+        await queue(state, fact("fraction", importance=7.5), fact("too high", importance=10.5))
     fraction, too_high = ok(await state.deliver(store))
     assert (fraction.status, too_high.status) == ("delivered", "refused")
     assert ok(await store.read(fraction.path)).importance == 7
@@ -118,7 +120,11 @@ async def test_a_queued_fraction_of_importance_is_delivered_as_its_whole_part(st
 async def test_a_refused_record_is_kept_and_blocks_nothing(state, store):
     orphan = fact("orphan", links=[Edge("relates_to", "/areas/inbox/last.html")])
     bad = [Draft(title="empty"), fact("odd", memory_type="gossip"), fact("loud", importance="high"), orphan]
-    await queue(state, *bad, fact("last"))
+    with pytest.warns(RuntimeWarning, match="will be refused") as warned:
+        await queue(state, *bad, fact("last"))
+    assert [it.filename for it in warned] == [__file__] * 3, (
+        "only the store can tell that a link has no target"
+    )
     done = ok(await state.deliver(store))
     assert [it.status for it in done] == ["refused"] * 4 + ["delivered"]
     assert "no content" in done[0].reason and "gossip" in done[1].reason
@@ -200,3 +206,27 @@ def test_delivery_works_on_trio(path, store):
             return ids
 
     assert anyio.run(main, backend="trio") == landed(store)
+
+
+async def test_a_checked_draft_that_is_invalid_fails_its_commit(state):
+    bad = steps(lambda tx: tx.append(A, "message"), lambda tx: tx.remember(Draft(title="empty"), check=True))
+    failure = failed(await state.commit(bad))
+    assert isinstance(failure, durable.InvalidValue) and "no content" in str(failure)
+    ok(await state.commit(lambda tx: tx.remember(fact("sound"), check=True)))
+    assert ([it.draft.title for it in ok(await state.deliveries())], ok(await state.entries(A))) == (
+        ["sound"],
+        (),
+    )
+
+
+async def test_stores_that_deliver_at_once_offer_each_memory_once(state, rival, store, monkeypatch):
+    ids, offered, real = await queue(state, *map(fact, "abcde")), [], bridge.deliver
+
+    def counted(*arguments, delivery_id, since):
+        offered.append(delivery_id)
+        return real(*arguments, delivery_id=delivery_id, since=since)
+
+    monkeypatch.setattr(bridge, "deliver", counted)
+    answers = await asyncio.gather(*(it.deliver(store) for it in (state, rival, state)))
+    assert offered == landed(store) == ids
+    assert all(it.status == "delivered" and it.path for answer in answers for it in ok(answer))

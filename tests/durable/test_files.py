@@ -22,6 +22,7 @@ from tests.durable.kit import (
     counter,
     dump,
     entry,
+    only_on,
     opened,
     put,
     read,
@@ -30,6 +31,7 @@ from tests.durable.kit import (
 )
 from tests.support import cli, failed, ok
 
+pytestmark = only_on("sqlite")
 FIXTURE = Path(__file__).with_name("fixtures") / "format-1.db"
 
 
@@ -128,7 +130,7 @@ async def test_damage_fails_the_call_that_meets_it_and_then_the_store(state, riv
 async def test_a_full_disk_fails_the_store_and_loses_nothing(state, path):
     await entry(state, 1)
     before = dump(path)
-    state._file.writer._rows("PRAGMA max_page_count = 1")
+    state._storage.db._rows("PRAGMA max_page_count = 1")
     cause = failed(await state.commit(lambda tx: tx.append(A, "message", "x" * 100_000)))
     assert isinstance(cause, StorageFailure) and "full" in str(cause)
     assert failed(await state.snapshot(N)) == durable.StateStoreFailed(cause=cause)

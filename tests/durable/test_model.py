@@ -2,19 +2,17 @@
 
 import asyncio
 import copy
-import shutil
-import tempfile
-from pathlib import Path
+import itertools
 from typing import TypedDict
 
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from returns.result import Failure, Success
 
 from memhtml import durable
 from memhtml.effect import split
-from tests.durable.kit import A, opened
+from tests.durable.kit import A, is_postgres, opened
 from tests.support import ok
 
 
@@ -184,11 +182,11 @@ WHICH = st.integers(0, 1)
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, path):
         super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
+        self.path = path
         self.runner = asyncio.Runner()
-        self.stores = [self.runner.run(opened(self.folder / "state.db")) for _ in range(2)]
+        self.stores = [self.runner.run(opened(self.path)) for _ in range(2)]
         self.model = Model()
 
     @initialize()
@@ -234,7 +232,7 @@ class Machine(RuleBasedStateMachine):
     @rule(which=WHICH)
     def reopen(self, which):
         self.runner.run(self.stores[which].close())
-        self.stores[which] = self.runner.run(opened(self.folder / "state.db"))
+        self.stores[which] = self.runner.run(opened(self.path))
 
     @rule(which=WHICH, pick=PICK)
     def compare(self, which, pick):
@@ -267,15 +265,16 @@ class Machine(RuleBasedStateMachine):
             for store in self.stores:
                 self.runner.run(store.close())
             self.runner.close()
-            shutil.rmtree(self.folder)
 
 
 def assert_same(result, expected):
     assert ok(result).value_or(None) == (expected and {"items": expected[1]})
 
 
-TestTheStoreAgreesWithAPlainModel = Machine.TestCase
-# Shrinking a failure takes minutes.
-TestTheStoreAgreesWithAPlainModel.settings = settings(
-    max_examples=30, stateful_step_count=25, phases=[Phase.generate]
-)
+def test_the_store_agrees_with_a_plain_model(path):
+    places = (f"{path}_{number}" for number in itertools.count())
+    # Shrinking a failure takes minutes.
+    options = settings(
+        max_examples=8 if is_postgres(path) else 30, stateful_step_count=25, phases=[Phase.generate]
+    )
+    run_state_machine_as_test(lambda: Machine(next(places)), settings=options)

@@ -10,10 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from memhtml._core.os.threads import in_thread
-from tests.durable.kit import PROJECT, A, Count, N, following, opened, put, read, sql, take
+from tests.durable.kit import PROJECT, A, Count, N, following, is_postgres, opened, put, read, sql, take
 from tests.support import ok
 
-WRITERS, EACH = 8, 200
+WRITERS = 8
+
+
+def each(path):
+    return 60 if is_postgres(path) else 200
 
 
 def adder(path, name, count, durability="normal"):
@@ -25,9 +29,9 @@ def supervise(path, number, kills):
     """Run one writer to its end, killing it ``kills`` times on the way. Gives the ids that it acknowledged."""
     chance, acknowledged, killed = random.Random(number), [], 0
     for life in range(kills + 1):
-        with adder(path, f"writer-{number}", EACH, "normal" if number else "full") as process:
+        with adder(path, f"writer-{number}", each(path), "normal" if number else "full") as process:
             if life < kills:
-                for _ in range(chance.randint(1, 30)):
+                for _ in range(chance.randint(1, each(path) // 7)):
                     acknowledged.append(process.stdout.readline())
                 time.sleep(chance.random() / 1000)
                 process.kill()
@@ -47,15 +51,17 @@ async def test_eight_writers_lose_no_update_and_no_acknowledged_commit(path, kil
                 assert counted == entries
                 await in_thread(time.sleep, 0.1)
             entries, total = ok(await state.entries(A)), await read(state)
-    assert total == WRITERS * EACH
+    assert total == WRITERS * each(path)
     assert [entry.data for entry in entries] == list(range(1, total + 1))
     for number, writer in enumerate(running):
         acknowledged, killed = writer.result()
         stored = {entry.id for entry in entries if entry.kind == f"writer-{number}"}
-        assert len(stored) == EACH and len(set(acknowledged)) == len(acknowledged) >= EACH - killed
+        assert (
+            len(stored) == each(path) and len(set(acknowledged)) == len(acknowledged) >= each(path) - killed
+        )
         assert stored >= set(acknowledged)
     assert any(writer.result()[1] for writer in running) == bool(kills)
-    assert sql(path, "PRAGMA integrity_check") == [("ok",)]
+    assert is_postgres(path) or sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
 def look(tx):
@@ -78,3 +84,17 @@ def test_importing_the_package_leaves_the_store_and_cattrs_alone():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "memhtml.durable" in loaded
     assert not loaded & {"memhtml.store", "memhtml.record", "memhtml.git", "cattrs"}
+
+
+@pytest.mark.parametrize("child", ["inherits", "opens"])
+@pytest.mark.parametrize("when", ["idle", "beside a thread", "in a commit"])
+def test_a_forked_worker_loses_no_acknowledged_commit(path, when, child):
+    command = [sys.executable, "-m", "tests.durable.forker", path, when, child]
+    total, by_child, refusal = subprocess.check_output(command, cwd=PROJECT, text=True, timeout=60).split(
+        " ", 2
+    )
+    assert sql(path, "SELECT count(*) FROM entries") == [(int(total),)]
+    if when == "in a commit" and not is_postgres(path):
+        assert by_child == "0" and "forked while its parent" in refusal
+    else:
+        assert by_child == "10", refusal

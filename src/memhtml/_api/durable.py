@@ -1,4 +1,4 @@
-"""The operations that look inside a durable state file."""
+"""The operations that look inside durable state."""
 
 from collections.abc import Sequence
 
@@ -10,23 +10,23 @@ def _listing(name: str, rows: list[Json]) -> Answer[list[Json]]:
     return Answer(f"durable.{name}", rows, {name: rows})
 
 
-async def conversations(fx: Fx, file: str) -> Answer[list[Json]]:
-    counts = await fx(Inspector(file).conversations())
+async def conversations(fx: Fx, source: Inspector) -> Answer[list[Json]]:
+    counts = await fx(source.conversations())
     rows = [{"id": it.id, "parent": it.parent, "at": it.at, "entries": count} for it, count in counts.items()]
     return _listing("conversations", rows)
 
 
 async def entries(
-    fx: Fx, file: str, conversation: ConversationId, before: EntryId | None, limit: int
+    fx: Fx, source: Inspector, conversation: ConversationId, before: EntryId | None, limit: int
 ) -> Answer[list[Json]]:
     rows = [
         {"id": it.id, "conversation": it.conversation_id, "seq": it.seq, "kind": it.kind, "data": it.data}
-        for it in await fx(Inspector(file).entries(conversation, before=before, limit=limit))
+        for it in await fx(source.entries(conversation, before=before, limit=limit))
     ]
     return _listing("entries", rows)
 
 
-async def deliveries(fx: Fx, file: str) -> Answer[list[Json]]:
+async def deliveries(fx: Fx, source: Inspector) -> Answer[list[Json]]:
     rows = [
         {
             "id": it.id,
@@ -36,24 +36,24 @@ async def deliveries(fx: Fx, file: str) -> Answer[list[Json]]:
             "path": it.path,
             "reason": it.reason,
         }
-        for it in await fx(Inspector(file).deliveries())
+        for it in await fx(source.deliveries())
     ]
     return _listing("deliveries", rows)
 
 
-async def states(fx: Fx, file: str, kind: str | None, retired: bool) -> Answer[list[Json]]:
-    return _listing("states", list(map(_state, await fx(Inspector(file).states(kind, retired=retired)))))
+async def states(fx: Fx, source: Inspector, kind: str | None, retired: bool) -> Answer[list[Json]]:
+    return _listing("states", list(map(_state, await fx(source.states(kind, retired=retired)))))
 
 
 async def history(
-    fx: Fx, file: str, kind: str, owner: int | None, key: str | None, limit: int
+    fx: Fx, source: Inspector, kind: str, owner: int | None, key: str | None, limit: int
 ) -> Answer[Address]:
     """The revisions of the one value that ``kind``, ``owner`` and ``key`` pick out. It fails if none or several do."""
-    known = await fx(Inspector(file).addresses(kind))
+    known = await fx(source.addresses(kind))
     matches = [found for found in known if owner in (None, found.owner) and key == found.key]
     if len(matches) != 1:
         fx.fail(_unclear(kind, matches or known, ambiguous=bool(matches)))
-    lives = await fx(Inspector(file).history(matches[0], limit=limit))
+    lives = await fx(source.history(matches[0], limit=limit))
     rows = [_state(life) | {"revisions": list(map(_revision, life.revisions))} for life in lives]
     return Answer("durable.history", matches[0], {"incarnations": rows})
 

@@ -10,11 +10,14 @@ import click
 from memhtml._api import durable as api
 from memhtml._api.operation import Answer, Fx, Json
 from memhtml._cli._frame import Invocation, Lines, Reply, command, group, table, text
+from memhtml._cli._options import together
+from memhtml.durable import Inspector
 
 durable = group(
     "durable",
-    """Look inside a file that memhtml.durable wrote.
+    """Look inside the state that memhtml.durable wrote.
 
+    FILE is a state file or a postgresql:// URL. Give a password in PGPASSWORD, where other users cannot see it.
     These commands never change the file, and are safe while programs are writing to it. Tables shorten long
     values; --json gives them whole. The memory store plays no part.
 
@@ -24,7 +27,12 @@ durable = group(
       memhtml durable history agent.db app.todos
     """,
 )
-_file = click.argument("file")
+_file = together(
+    click.argument("file"),
+    click.option(
+        "--schema", default="memhtml", show_default=True, metavar="NAME", help="The schema, if FILE is a URL."
+    ),
+)
 _limit = click.option(
     "--limit",
     type=click.IntRange(min=1),
@@ -47,7 +55,7 @@ def _show_rows(answer: Answer[list[Json]], *columns: str) -> Lines:
 
 @command("conversations", durable)
 @_file
-async def conversations(fx: Fx, call: Invocation, file: str) -> Reply:
+async def conversations(fx: Fx, call: Invocation, file: str, schema: str) -> Reply:
     """List the conversations, and where each fork began.
 
     `entries` counts those that the conversation wrote itself.
@@ -56,7 +64,7 @@ async def conversations(fx: Fx, call: Invocation, file: str) -> Reply:
     Example:
       memhtml durable conversations agent.db
     """
-    answer = await api.conversations(fx, file)
+    answer = await api.conversations(fx, Inspector(file, schema=schema))
     return answer, _show_rows(answer, "id", "entries", "parent", "at")
 
 
@@ -67,14 +75,14 @@ async def conversations(fx: Fx, call: Invocation, file: str) -> Reply:
 )
 @click.option("--before", type=int, metavar="ID", help="Only entries before this one, to page back.")
 @_limit
-async def entries(fx: Fx, call: Invocation, **request: Any) -> Reply:
+async def entries(fx: Fx, call: Invocation, file: str, schema: str, **request: Any) -> Reply:
     """Show the end of a transcript, inherited entries included.
 
     \b
     Example:
       memhtml durable entries agent.db --limit 5
     """
-    answer = await api.entries(fx, **request)
+    answer = await api.entries(fx, Inspector(file, schema=schema), **request)
     return answer, _show_rows(answer, "id", "seq", "kind", "data")
 
 
@@ -82,14 +90,14 @@ async def entries(fx: Fx, call: Invocation, **request: Any) -> Reply:
 @_file
 @click.option("--kind", metavar="KIND", help="Only this kind of state.")
 @click.option("--retired", is_flag=True, help="Include values that have been retired.")
-async def states(fx: Fx, call: Invocation, file: str, kind: str | None, retired: bool) -> Reply:
+async def states(fx: Fx, call: Invocation, file: str, schema: str, kind: str | None, retired: bool) -> Reply:
     """List the state, with each current value.
 
     \b
     Example:
       memhtml durable states agent.db --kind app.todos
     """
-    answer = await api.states(fx, file, kind, retired)
+    answer = await api.states(fx, Inspector(file, schema=schema), kind, retired)
     return answer, _show_states(answer.result)
 
 
@@ -113,7 +121,7 @@ def _value(row: Json) -> object:
 @click.option("--owner", type=int, metavar="ID", help="The conversation or task, if several have this kind.")
 @click.option("--key", metavar="KEY", help="The member of a family.")
 @_limit
-async def history(fx: Fx, call: Invocation, **request: Any) -> Reply:
+async def history(fx: Fx, call: Invocation, file: str, schema: str, **request: Any) -> Reply:
     """Show how one value changed: its bases and JSON Patch deltas.
 
     State that is not rewindable keeps only the revisions since its newest base.
@@ -122,7 +130,7 @@ async def history(fx: Fx, call: Invocation, **request: Any) -> Reply:
     Example:
       memhtml durable history agent.db app.todos --owner 1
     """
-    answer = await api.history(fx, **request)
+    answer = await api.history(fx, Inspector(file, schema=schema), **request)
     return answer, _show_history(str(answer.result), answer.data["incarnations"])
 
 
@@ -141,12 +149,12 @@ def _show_history(address: str, lives: list[Json]) -> Lines:
 
 @command("deliveries", durable)
 @_file
-async def deliveries(fx: Fx, call: Invocation, file: str) -> Reply:
+async def deliveries(fx: Fx, call: Invocation, file: str, schema: str) -> Reply:
     """List the memories that commits queued: pending, delivered or refused.
 
     \b
     Example:
       memhtml durable deliveries agent.db
     """
-    answer = await api.deliveries(fx, file)
+    answer = await api.deliveries(fx, Inspector(file, schema=schema))
     return answer, _show_rows(answer, "seq", "title", "status", "path", "reason")

@@ -1,4 +1,4 @@
-"""Typed state beside a transcript, in one SQLite file: a commit stores both or neither."""
+"""Typed state beside a transcript, in SQLite or PostgreSQL: a commit stores both or neither."""
 
 from memhtml.durable._definitions import (
     ConversationDefinition,

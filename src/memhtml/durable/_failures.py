@@ -142,13 +142,18 @@ class MigrationMissing(_Advised):
 @final
 @attrs.frozen(kw_only=True)
 class InvalidValue(_Advised):
-    """``subject`` does not fit its schema, is not strict JSON, or is past a limit."""
+    """``subject`` does not fit its schema, is not strict JSON, is past a limit, or is outside the commit's scope."""
 
     tag: ClassVar[Literal["durable.invalid-value"]] = "durable.invalid-value"
     _message = "invalid {subject}: {reason}"
     _advice = "Correct the value. If the schema has changed, raise its version and give it a migrate."
     subject: str
     reason: str
+    advice: str = ""
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (self.advice or self._advice,)
 
 
 @final

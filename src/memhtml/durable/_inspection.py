@@ -12,7 +12,6 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.os.arguments import flag, instance_of, string
 from memhtml._core.os.threads import in_thread
 from memhtml.durable._failures import ConversationNotFound, OpenFailure
-from memhtml.durable._file import FAULTS, connect_to_read, fault, retry_while_busy
 from memhtml.durable._json import load
 from memhtml.durable._model import (
     NO_LIMIT,
@@ -25,10 +24,13 @@ from memhtml.durable._model import (
     History,
     Incarnation,
     Json,
+    as_id,
     as_limit,
 )
 from memhtml.durable._outbox import Delivery, delivery_of
 from memhtml.durable._sql import Database
+from memhtml.durable._sqlite import connect_to_read, retry_while_busy
+from memhtml.durable._storage import DEFAULT_SCHEMA, FAULTS, fault, is_url, load_server
 from memhtml.durable._transcript import page
 from memhtml.durable._values import rebuild
 from memhtml.effect import Do
@@ -73,10 +75,12 @@ class StoredValue:
 class Inspector:
     """Reads an existing state file as JSON, with no definitions. It never changes the file or blocks a writer.
 
-    Each call connects, reads one committed state and disconnects, so there is nothing to close.
+    Each call connects, reads one committed state and disconnects, so there is nothing to close. ``path`` may also
+    be a ``postgresql://`` URL, with the ``schema`` to read.
     """
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, *, schema: str = DEFAULT_SCHEMA) -> None:
+        self._url, self._schema = str(path) if is_url(path) else None, string("schema", schema)
         self._path = Path(os.path.realpath(os.path.expanduser(path)))
 
     async def conversations(self) -> IOResult[dict[Conversation, int], OpenFailure]:
@@ -92,6 +96,7 @@ class Inspector:
         self, conversation_id: ConversationId, *, before: EntryId | None = None, limit: int | None = None
     ) -> IOResult[tuple[Entry, ...], OpenFailure | ConversationNotFound]:
         """The last ``limit`` entries that a conversation sees, inherited ones included, oldest first."""
+        as_id(conversation_id)
         with Do[OpenFailure | ConversationNotFound]() as fx:
             found = await fx(self._read(lambda db: page(fx, db, conversation_id, None, before, limit, True)))
             return IOSuccess(found[::-1])
@@ -128,6 +133,10 @@ class Inspector:
                 return query(db)
 
         with Do[OpenFailure]() as fx:
+            if url := self._url:
+                return IOSuccess(
+                    await in_thread(lambda: load_server(fx).inspect(fx, url, self._schema, query))
+                )
             try:
                 return IOSuccess(await in_thread(retry_while_busy, fx, read, self._path, _TIMEOUT))
             except FAULTS as error:

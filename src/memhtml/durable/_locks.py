@@ -1,6 +1,7 @@
 """A signal and a lock that belong to no event loop, so that one store can serve several loops and threads."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,24 +36,26 @@ class Signal:
 
 
 class FairLock:
-    """A lock that is handed to its waiters in the order in which they came."""
+    """A lock for up to ``holders`` at once, which is handed to its waiters in the order in which they came."""
 
-    def __init__(self) -> None:
+    def __init__(self, holders: int = 1) -> None:
         self._guard = threading.Lock()
-        self._taken = False
+        self._free = holders
+        self.released_at = 0.0
         self._waiting: deque[Signal] = deque()
 
     def try_take(self) -> bool:
         with self._guard:
-            free, self._taken = not self._taken, True
+            free = self._free > 0
+            self._free -= free
             return free
 
     async def take(self, time_left: Callable[[], float]) -> bool:
         """Waits for the lock while there is time left, and returns whether it was taken. It can be cancelled."""
         signal = Signal()
         with self._guard:
-            if not self._taken:
-                self._taken = True
+            if self._free:
+                self._free -= 1
                 return True
             self._waiting.append(signal)
         try:
@@ -75,7 +78,8 @@ class FairLock:
         """Releases the lock, and returns whether it passed to a waiter."""
         with self._guard:
             signal = self._waiting.popleft() if self._waiting else None
-            self._taken = signal is not None
+            self._free += signal is None
+            self.released_at = time.monotonic()
         if signal:
             signal.set()
         return signal is not None

@@ -2,7 +2,7 @@
 
 The outbox row saves the store's tip before the first attempt. The store commits the memory with its id in a
 trailer, unless a commit since that tip already has the trailer. A delivery can therefore be repeated, after a crash
-or by another process, and needs no lock.
+or by another process. Processes that deliver at once take turns for each memory, so that each is offered once.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ import attrs
 from returns.result import Failure
 
 from memhtml.durable._failures import DeliveryFailure
-from memhtml.durable._file import StateFile
 from memhtml.durable._json import Damage, load
 from memhtml.durable._model import DeliveryStatus, Json
 from memhtml.durable._sql import Database, Queued
+from memhtml.durable._storage import Storage
 from memhtml.effect import Raise, retry, split
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
@@ -51,6 +51,24 @@ def draft_json(draft: Draft) -> Json:
     return attrs.asdict(draft, filter=lambda field, value: value != field.default)
 
 
+def draft_problem(draft: Draft) -> str | None:
+    """Why every store would refuse this draft, if it would."""
+    from memhtml._core.format.checks import block_tag_as_text
+    from memhtml.record import render_record
+
+    rendered = split(render_record(_as_delivered(draft)))
+    if isinstance(rendered, Failure):
+        return str(rendered.failure())
+    return block_tag_as_text(rendered.unwrap().html)
+
+
+def _as_delivered(draft: Draft) -> Draft:
+    if isinstance(draft.importance, int | float) and 1 < draft.importance < 10:
+        # Release 1.0 took a fraction and wrote its whole part, so what it queued must not be refused now.
+        return attrs.evolve(draft, importance=int(draft.importance))
+    return draft
+
+
 def delivery_of(row: Queued) -> Delivery:
     """Decodes a row of the outbox. Raises `Damage`."""
     from memhtml.record import Draft, Edge
@@ -67,7 +85,7 @@ _TRANSIENT = (CheckoutLocked, GitFailure, StorageFailure)
 
 
 async def deliver(
-    fx: Raise[DeliveryFailure], file: StateFile, store: Store, *, retry_refused: bool
+    fx: Raise[DeliveryFailure], storage: Storage, store: Store, *, retry_refused: bool
 ) -> tuple[Delivery, ...]:
     """Offers each memory that is queued now to the store, oldest first."""
 
@@ -75,29 +93,37 @@ async def deliver(
         rows = db.outbox("pending") + (db.outbox("refused") if retry_refused else [])
         return [(row, delivery_of(row)) for row in sorted(rows)]
 
-    return tuple([await _offer(fx, file, store, row, queued) for row, queued in await file.read(fx, due)])
+    return tuple([await _in_turn(fx, storage, store, *it) for it in await storage.read(fx, due)])
+
+
+async def _in_turn(
+    fx: Raise[DeliveryFailure], storage: Storage, store: Store, listed: Queued, queued: Delivery
+) -> Delivery:
+    """Offers one memory, unless another process has dealt with it since it was listed."""
+    row = await storage.read(fx, lambda db: db.queued(listed.number))
+    if not (since := row.since):
+        # The first tip that is saved stays, so it precedes every attempt, including another process's.
+        tip = await fx(retry(store.tip, on=_TRANSIENT))
+        since = await storage.write(fx, lambda db: db.claim(listed.number, tip))
+    if row.status == listed.status:
+        async with storage.delivering(fx):
+            row = await storage.read(fx, lambda db: db.queued(listed.number))
+            if row.status == listed.status:
+                row = await _offer(fx, storage, store, row, queued, since)
+    return attrs.evolve(queued, status=row.status, path=row.path, reason=row.reason)
 
 
 async def _offer(
-    fx: Raise[DeliveryFailure], file: StateFile, store: Store, row: Queued, queued: Delivery
-) -> Delivery:
+    fx: Raise[DeliveryFailure], storage: Storage, store: Store, row: Queued, queued: Delivery, since: str
+) -> Queued:
     # Imported here so that a program that never delivers does not load the engine.
     from memhtml._core.engine.config import StoreConfigInvalid
     from memhtml.store import bridge
 
-    if not (since := row.since):
-        # The first tip that is saved stays, so it precedes every attempt, including another process's.
-        tip = await fx(retry(store.tip, on=_TRANSIENT))
-        since = await file.write(fx, lambda db: db.claim(row.number, tip))
+    async def settle(status: DeliveryStatus, path: str | None, reason: str | None) -> Queued:
+        return await storage.write(fx, lambda db: db.settle(row.number, status, path, reason))
 
-    async def settle(status: DeliveryStatus, path: str | None, reason: str | None) -> Delivery:
-        settled = await file.write(fx, lambda db: db.settle(row.number, status, path, reason))
-        return attrs.evolve(queued, status=settled.status, path=settled.path, reason=settled.reason)
-
-    draft = queued.draft
-    if isinstance(draft.importance, int | float) and 1 < draft.importance < 10:
-        # Release 1.0 took a fraction and wrote its whole part, so what it queued must not be refused now.
-        draft = attrs.evolve(draft, importance=int(draft.importance))
+    draft = _as_delivered(queued.draft)
     result = split(
         await retry(lambda: bridge.deliver(store, draft, delivery_id=row.id, since=since), on=_TRANSIENT)
     )

@@ -1,15 +1,12 @@
-"""The SQLite schema, and one method for each SQL statement. Only this module and `_file` use ``sqlite3``.
+"""One method for each SQL statement, written so that SQLite and PostgreSQL both accept it.
 
-Methods block, never wait for another writer, and raise ``sqlite3.Error`` or `Damage`. Placeholders are never
-numbered, because early releases of Python 3.12 warn about those.
+Methods block, never wait for another writer, and raise one of `_storage.FAULTS`. Placeholders are never numbered,
+because early releases of Python 3.12 warn about those.
 """
 
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
-from pathlib import Path
-from typing import Any, Final, Literal, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from memhtml.durable._json import Damage, load
 from memhtml.durable._model import (
@@ -17,7 +14,6 @@ from memhtml.durable._model import (
     Address,
     Conversation,
     DeliveryStatus,
-    Durability,
     Entry,
     Incarnation,
     Revision,
@@ -25,45 +21,14 @@ from memhtml.durable._model import (
     Task,
 )
 
-APPLICATION_ID: Final = int.from_bytes(b"mhds")
-FORMAT: Final = 1
-
-_SCHEMA = f"""
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE meta (seq INTEGER NOT NULL, last_id INTEGER NOT NULL);
-CREATE TABLE conversations (id INTEGER PRIMARY KEY, parent INTEGER, at INTEGER);
-CREATE TABLE entries (
-    id INTEGER PRIMARY KEY, conversation INTEGER NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL,
-    data TEXT NOT NULL);
-CREATE INDEX entries_by_conversation ON entries (conversation);
-CREATE TABLE tasks (
-    id INTEGER PRIMARY KEY, conversation INTEGER NOT NULL, kind TEXT NOT NULL, status TEXT NOT NULL,
-    outcome TEXT, input TEXT NOT NULL, checkpoint TEXT NOT NULL, result TEXT NOT NULL);
-CREATE INDEX tasks_by_conversation ON tasks (conversation);
-CREATE INDEX open_tasks ON tasks (conversation) WHERE status != 'terminal';
-CREATE TABLE incarnations (
-    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, scope TEXT NOT NULL, owner INTEGER NOT NULL, key TEXT,
-    history TEXT NOT NULL, fork TEXT, created_at INTEGER NOT NULL, retired_at INTEGER);
-CREATE INDEX incarnations_by_address ON incarnations (owner, scope, kind, key, created_at);
-CREATE INDEX live_incarnations ON incarnations (owner, scope, kind, key) WHERE retired_at IS NULL;
-CREATE TABLE bases (
-    incarnation INTEGER NOT NULL, seq INTEGER NOT NULL, number INTEGER NOT NULL, version INTEGER NOT NULL,
-    value TEXT NOT NULL, PRIMARY KEY (incarnation, seq));
-CREATE TABLE deltas (
-    incarnation INTEGER NOT NULL, seq INTEGER NOT NULL, number INTEGER NOT NULL, patch TEXT NOT NULL,
-    PRIMARY KEY (incarnation, seq)) WITHOUT ROWID;
-CREATE TABLE outbox (
-    number INTEGER PRIMARY KEY, id TEXT NOT NULL, seq INTEGER NOT NULL, since TEXT, status TEXT NOT NULL,
-    path TEXT, reason TEXT, draft TEXT NOT NULL);
-CREATE INDEX outbox_by_status ON outbox (status);
-INSERT INTO meta VALUES (0, 1);
-INSERT INTO conversations VALUES (1, NULL, NULL)
-"""
 _TASK = "SELECT id, conversation, kind, status, outcome, input, checkpoint, result FROM tasks"
 _ENTRY = "SELECT id, conversation, seq, kind, data FROM entries"
 _INCARNATION = "SELECT id, kind, scope, owner, key, history, fork, created_at, retired_at FROM incarnations"
-_AT_ADDRESS = "kind = ? AND scope = ? AND owner = ? AND key IS ?"
+_CONVERSATION = "SELECT id, parent, at FROM conversations"
+# A deleted conversation that forks still read from keeps its row, and is marked by a retired value of the empty
+# kind, which no definition can have. That needs no new table, so release 1.0 can still open the file.
+_MARKER = "owner = conversations.id AND scope = 'conversation' AND kind = ''"
+_IS_DELETED = f"EXISTS (SELECT 1 FROM incarnations WHERE {_MARKER})"
 
 
 class Queued(NamedTuple):
@@ -79,119 +44,44 @@ class Queued(NamedTuple):
     draft: str
 
 
-class Database:
-    """One SQLite connection. Any thread may use it, but only one at a time."""
+class Database(ABC):
+    """One connection. Any thread may use it, but only one at a time."""
 
-    def __init__(self, path: Path, access: Literal["mode=rwc", "mode=rw", "mode=ro", "immutable=1"]) -> None:
-        self._connection = sqlite3.connect(
-            f"{path.as_uri()}?{access}", uri=True, timeout=0, isolation_level=None, check_same_thread=False
-        )
-        self._cursor = self._connection.cursor()
-        self._run = self._cursor.execute
-
-    def close(self) -> None:
-        # The cursor keeps a statement that failed, which would keep the file open.
-        self._cursor.close()
-        self._connection.close()
-
+    @abstractmethod
     def _rows(self, sql: str, *parameters: object) -> list[Any]:
-        try:
-            rows = self._run(sql, parameters).fetchall()
-        except (OverflowError, UnicodeEncodeError):
-            # No row can match an integer beyond 64 bits, or a string that is not valid Unicode.
-            return []
-        if bytes in map(type, chain.from_iterable(rows)):
-            raise Damage("a row holds bytes where text belongs")
-        return rows
+        """Runs a query. A parameter that the database cannot hold matches no row."""
 
-    # The file
+    @abstractmethod
+    def _run(self, sql: str, parameters: Sequence[object] = ()) -> object:
+        """Runs a statement that returns nothing, at the latest before the next query or the commit."""
 
-    def identify(self) -> tuple[int, int, int]:
-        """The application id, the format and the number of tables and indexes."""
-        with self.reading():
-            pragmas = [self._rows(f"PRAGMA {name}")[0][0] for name in ("application_id", "user_version")]
-            return pragmas[0], pragmas[1], self._rows("SELECT count(*) FROM sqlite_master")[0][0]
+    def _using(self, index: str) -> str:
+        """The clause that makes a query use an index, for a database whose planner needs to be told."""
+        return ""
 
-    def prepare_to_read(self) -> None:
-        self._run("PRAGMA query_only = ON")
+    @abstractmethod
+    def last_seq(self) -> int:
+        """The highest seq that has been given out."""
 
-    def prepare_to_write(self, durability: Durability) -> None:
-        """Turns WAL mode on and automatic checkpoints off, so that the caller picks the thread that runs them."""
-        self.sync_commits(durability == "full")
-        self._run("PRAGMA fullfsync = ON")
-        # Even a small commit writes three whole pages to the log, so a new file gets half the usual page size.
-        self._run("PRAGMA page_size = 2048")
-        self._rows("PRAGMA wal_autocheckpoint = 0")
-        self._rows(f"PRAGMA journal_size_limit = {16 * 2**20}")
-        if self._rows("PRAGMA journal_mode = WAL") != [("wal",)]:
-            raise OSError("this file system does not support SQLite's write-ahead log")
-
-    def sync_commits(self, sync: bool) -> None:
-        self._run(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-
-    def create_if_empty(self) -> None:
-        self.begin()
-        try:
-            if not self._rows("SELECT 1 FROM sqlite_master"):
-                for statement in _SCHEMA.split(";"):
-                    self._run(statement)
-                self.commit()
-        finally:
-            self.rollback()
-
-    def checkpoint(self) -> None:
-        """Copies the write-ahead log into the database file, as far as open readers allow."""
-        self._rows("PRAGMA wal_checkpoint(FULL)")
-
-    # Transactions
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Runs the block in a read transaction, so that all its statements see one snapshot."""
-        self._run("BEGIN")
-        try:
-            yield
-        finally:
-            self.rollback()
-
-    def begin(self) -> None:
-        self._run("BEGIN IMMEDIATE")
-
-    def commit(self) -> None:
-        self._run("COMMIT")
-
-    def rollback(self) -> None:
-        if self._connection.in_transaction:
-            self._run("ROLLBACK")
-
-    def data_version(self) -> int:
-        """A number that changes when any other connection commits."""
-        version: int = self._run("PRAGMA data_version").fetchall()[0][0]
-        return version
-
-    def clock(self) -> tuple[int, int]:
-        """The last seq and the last id in use.
-
-        The newest entry counts as well as the meta row, so a commit whose last id is an entry's may skip
-        `set_clock`.
-        """
-        rows = self._rows("SELECT seq, last_id FROM meta")
-        if len(rows) != 1:
-            raise Damage("the meta row is missing")
-        rows += self._rows("SELECT seq, id FROM entries ORDER BY id DESC LIMIT 1")
-        return max(_integer(seq) for seq, _ in rows), max(_integer(last) for _, last in rows)
-
-    def set_clock(self, seq: int, last_id: int) -> None:
-        self._run("UPDATE meta SET seq = ?, last_id = ?", (seq, last_id))
+    @abstractmethod
+    def change_mark(self) -> object:
+        """A value that is different after any later commit."""
 
     # Conversations, entries and tasks
 
-    def conversation(self, id: int) -> Conversation | None:
-        rows = self._rows("SELECT id, parent, at FROM conversations WHERE id = ?", id)
+    def conversation(self, id: int, *, deleted_too: bool = False) -> Conversation | None:
+        rows = self._rows(f"{_CONVERSATION} WHERE id = ?" + f" AND NOT {_IS_DELETED}" * (not deleted_too), id)
         return _conversation(*rows[0]) if rows else None
 
     def conversations(self) -> list[Conversation]:
-        return [_conversation(*row) for row in self._rows("SELECT id, parent, at FROM conversations")]
+        return [
+            _conversation(*row) for row in self._rows(f"{_CONVERSATION} WHERE NOT {_IS_DELETED} ORDER BY id")
+        ]
+
+    def forks(self, parent: int) -> list[tuple[Conversation, bool]]:
+        """Each conversation that was forked from ``parent``, and whether it has been deleted."""
+        sql = f"SELECT id, parent, at, {_IS_DELETED} FROM conversations WHERE parent = ?"
+        return [(_conversation(*row), bool(deleted)) for *row, deleted in self._rows(sql, parent)]
 
     def add_conversation(self, made: Conversation) -> None:
         self._run("INSERT INTO conversations VALUES (?, ?, ?)", (made.id, made.parent, made.at))
@@ -199,7 +89,7 @@ class Database:
     def entry_origin(self, id: int) -> tuple[int, int] | None:
         """The conversation that wrote an entry, and the seq of its commit."""
         rows = self._rows("SELECT conversation, seq FROM entries WHERE id = ?", id)
-        return (rows[0][0], _integer(rows[0][1])) if rows else None
+        return (rows[0][0], integer(rows[0][1])) if rows else None
 
     def entries(self, conversation: int, after: int, last: int, limit: int, *, reverse: bool) -> list[Entry]:
         """The conversation's own entries with ``after < id <= last``."""
@@ -220,15 +110,15 @@ class Database:
         rows = self._rows(f"{_TASK} WHERE id = ?", id)
         return _task(*rows[0]) if rows else None
 
-    def task_status(self, id: int) -> str | None:
-        rows = self._rows("SELECT status FROM tasks WHERE id = ?", id)
-        return rows[0][0] if rows else None
+    def task_status(self, id: int) -> tuple[str, int] | None:
+        """The status of a task, and its conversation."""
+        rows = self._rows("SELECT status, conversation FROM tasks WHERE id = ?", id)
+        return rows[0] if rows else None
 
     def tasks(self, conversation: int | None, *, ended: bool) -> list[Task]:
-        source = f"{_TASK} WHERE 1" if ended else f"{_TASK} INDEXED BY open_tasks WHERE status != 'terminal'"
+        which = "WHERE 1 = 1" if ended else f"{self._using('open_tasks')} WHERE status != 'terminal'"
         where, owner = ("", []) if conversation is None else ("AND conversation = ?", [conversation])
-        rows = self._rows(f"{source} {where} ORDER BY id", *owner)
-        return [_task(*row) for row in rows]
+        return [_task(*row) for row in self._rows(f"{_TASK} {which} {where} ORDER BY id", *owner)]
 
     def add_task(self, made: Task, input: str) -> None:
         self._run(
@@ -246,7 +136,7 @@ class Database:
 
     def _incarnations(self, where: str, *parameters: object) -> list[Incarnation]:
         return [
-            Incarnation(id, Address(kind, scope, owner, key), history, fork, _integer(born), died)
+            Incarnation(id, Address(kind, scope, owner, key), history, fork, integer(born), died)
             for id, kind, scope, owner, key, history, fork, born, died in self._rows(
                 f"{_INCARNATION} WHERE {where}", *parameters
             )
@@ -256,13 +146,14 @@ class Database:
         return next(iter(self._incarnations("id = ?", id)), None)
 
     def incarnations(self, kind: str | None = None) -> list[Incarnation]:
-        return self._incarnations("kind = coalesce(?, kind) ORDER BY id", kind)
+        return self._incarnations("kind = coalesce(?, kind) AND kind != '' ORDER BY id", kind)
 
     def alive(self, address: Address, seq: int = NO_LIMIT) -> Incarnation | None:
         """The incarnation that an address had at the end of commit ``seq``; by default, its current one."""
-        where = f"{_AT_ADDRESS} AND created_at <= ? ORDER BY created_at DESC, id DESC LIMIT 1"
-        for found in self._incarnations(where, *address, seq):
-            if found.retired_at is None or _integer(found.retired_at) > seq:
+        key, parts = ("key IS NULL", address[:3]) if address.key is None else ("key = ?", address)
+        where = f"kind = ? AND scope = ? AND owner = ? AND {key} AND created_at <= ?"
+        for found in self._incarnations(f"{where} ORDER BY created_at DESC, id DESC LIMIT 1", *parts, seq):
+            if found.retired_at is None or integer(found.retired_at) > seq:
                 return found
         return None
 
@@ -272,7 +163,7 @@ class Database:
 
     def keys(self, kind: str, scope: Scope, owner: int) -> list[str]:
         where = "kind = ? AND scope = ? AND owner = ? AND key IS NOT NULL AND retired_at IS NULL"
-        sql = f"SELECT key FROM incarnations INDEXED BY live_incarnations WHERE {where} ORDER BY key"
+        sql = f"SELECT key FROM incarnations {self._using('live_incarnations')} WHERE {where} ORDER BY key"
         rows = self._rows(sql, kind, scope, owner)
         return [key for (key,) in rows]
 
@@ -291,7 +182,7 @@ class Database:
         """The seq of the newest base at or before ``upto``."""
         sql = "SELECT max(seq) FROM bases WHERE incarnation = ? AND seq <= ?"
         seq = self._rows(sql, incarnation, upto)[0][0]
-        return None if seq is None else _integer(seq)
+        return None if seq is None else integer(seq)
 
     def revisions(
         self, incarnation: int, after: int, upto: int, limit: int = NO_LIMIT, *, reverse: bool = False
@@ -314,10 +205,52 @@ class Database:
         self._run("DELETE FROM bases WHERE incarnation = ?", (incarnation,))
         self._run("DELETE FROM deltas WHERE incarnation = ?", (incarnation,))
 
+    # Deleting a conversation
+
+    def delete_tasks(self, conversation: int) -> None:
+        """Deletes the tasks of a conversation, and all their state."""
+        tasks = "SELECT id FROM tasks WHERE conversation = ?"
+        self._delete_values(f"scope = 'task' AND owner IN ({tasks})", conversation)
+        self._run("DELETE FROM tasks WHERE conversation = ?", (conversation,))
+
+    def truncate(self, conversation: int, last_entry: int, seq: int) -> None:
+        """Keeps only the entries up to ``last_entry``, and the history of state as of those. Retires all state."""
+        self._run("DELETE FROM entries WHERE conversation = ? AND id > ?", (conversation, last_entry))
+        kept = self._rows("SELECT max(seq) FROM entries WHERE conversation = ?", conversation)[0][0] or 0
+        owned = "owner = ? AND scope = 'conversation' AND kind != ''"
+        self._delete_values(f"{owned} AND (history = 'latest' OR created_at > ?)", conversation, kept)
+        for table in ("bases", "deltas"):
+            values = f"SELECT id FROM incarnations WHERE {owned}"
+            self._run(
+                f"DELETE FROM {table} WHERE incarnation IN ({values}) AND seq > ?", (conversation, kept)
+            )
+        self._run(
+            f"UPDATE incarnations SET retired_at = ? WHERE {owned} AND retired_at IS NULL",
+            (seq, conversation),
+        )
+
+    def mark_deleted(self, conversation: int, id: int, seq: int) -> None:
+        self.add_incarnation(
+            Incarnation(id, Address("", "conversation", conversation, None), "latest", None, seq)
+        )
+        self.retire(id, seq)
+
+    def delete_conversation(self, id: int) -> None:
+        """Deletes the row of a conversation, with its entries and state."""
+        self._delete_values("owner = ? AND scope = 'conversation'", id)
+        self._run("DELETE FROM entries WHERE conversation = ?", (id,))
+        self._run("DELETE FROM conversations WHERE id = ?", (id,))
+
+    def _delete_values(self, where: str, *parameters: object) -> None:
+        values = f"SELECT id FROM incarnations WHERE {where}"
+        for table in ("bases", "deltas"):
+            self._run(f"DELETE FROM {table} WHERE incarnation IN ({values})", parameters)
+        self._run(f"DELETE FROM incarnations WHERE {where}", parameters)
+
     # The outbox
 
     def enqueue(self, id: str, seq: int, draft: str) -> None:
-        self._run("INSERT INTO outbox VALUES (NULL, ?, ?, NULL, 'pending', NULL, NULL, ?)", (id, seq, draft))
+        self._run("INSERT INTO outbox (id, seq, status, draft) VALUES (?, ?, 'pending', ?)", (id, seq, draft))
 
     def outbox(self, status: DeliveryStatus | None) -> list[Queued]:
         where, wanted = ("WHERE status = ?", [status]) if status else ("", [])
@@ -326,21 +259,21 @@ class Database:
     def claim(self, number: int, since: str) -> str:
         """Sets the ``since`` of an outbox row unless it is already set, and returns the value that it then has."""
         self._run("UPDATE outbox SET since = ? WHERE number = ? AND since IS NULL", (since, number))
-        return self._queued(number).since or since
+        return self.queued(number).since or since
 
     def settle(self, number: int, status: DeliveryStatus, path: str | None, reason: str | None) -> Queued:
         """Records the outcome of a delivery and returns the row. A delivered row never changes again."""
         sql = "UPDATE outbox SET status = ?, path = ?, reason = ? WHERE number = ? AND status != 'delivered'"
         self._run(sql, (status, path, reason, number))
-        return self._queued(number)
+        return self.queued(number)
 
-    def _queued(self, number: int) -> Queued:
+    def queued(self, number: int) -> Queued:
         for row in self._rows("SELECT * FROM outbox WHERE number = ?", number):
             return Queued(*row)
         raise Damage("a queued memory is missing")
 
 
-def _integer(value: object) -> int:
+def integer(value: object) -> int:
     if type(value) is not int:
         raise Damage("a row holds something else where a number belongs")
     return value
@@ -356,7 +289,7 @@ def _revisions(rows: Sequence[Any]) -> list[Revision]:
 
 
 def _conversation(id: Any, parent: Any, at: Any) -> Conversation:
-    if parent is not None and max(_integer(parent), _integer(at)) >= id:
+    if parent is not None and max(integer(parent), integer(at)) >= id:
         raise Damage(f"conversation {id} is forked from a later one")
     return Conversation(id=id, parent=parent, at=at)
 

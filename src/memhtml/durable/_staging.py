@@ -10,13 +10,15 @@ from memhtml.durable._definitions import Definition, Ref, as_ref
 from memhtml.durable._failures import (
     ConversationNotFound,
     ForkConflict,
+    InvalidValue,
     TaskNotFound,
     TaskTerminal,
     TxFailure,
 )
 from memhtml.durable._json import MAX_BYTES, Diff, Misfit, apply, clone, dump, size_of
 from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch, Scope
-from memhtml.durable._sql import Database
+from memhtml.durable._storage import Writer
+from memhtml.durable._transcript import delete
 from memhtml.durable._values import (
     Cache,
     Stored,
@@ -60,42 +62,57 @@ class _Slot:
 class Staging:
     """The values as one commit sees them, with its uncommitted changes, and the ids that it allocates."""
 
-    def __init__(self, db: Database, cache: Cache, seq: int, last_id: int, conversations: set[int]) -> None:
-        self.db = db
-        self.seq = seq
-        self.last_id = last_id
+    def __init__(self, writer: Writer, cache: Cache, scope: int | None) -> None:
+        self.db, self.seq, self.epoch, self.new_id = writer.db, writer.seq, writer.epoch, writer.new_id
         self.written = 0
         """About how many bytes the commit has written."""
+        self.created: list[int] = []
+        """The conversations that the commit creates."""
+        self.deleted: list[int] = []
         self._cache = cache
-        self._committed_ids = last_id
-        self._conversations = conversations
+        self._scope = scope
         self._slots: dict[Address, _Slot | None] = {}
         self._by_owner: dict[tuple[Scope, int], dict[Address, _Slot | None]] = {}
         self._retired: list[Incarnation] = []
         self._forked: set[int] = set()
         self._copied: set[int] = set()
 
-    def new_id(self) -> int:
-        self.last_id += 1
-        return self.last_id
+    def require_in_scope(self, fx: Raise[InvalidValue], conversation: int | None, subject: object) -> None:
+        """Refuses ``subject`` unless it belongs to the commit's conversation, or the commit declared none."""
+        if self._scope not in (None, conversation):
+            reason = f"this commit is limited to conversation {self._scope}"
+            advice = "Do that in a commit without `conversation=`, or in one for its own conversation."
+            fx.fail(InvalidValue(subject=f"access to {subject}", reason=reason, advice=advice))
+
+    def require_owner_in_scope(self, fx: Raise[InvalidValue], address: Address) -> None:
+        if self._scope is not None and address not in self._slots:
+            if address.scope != "task":
+                self.require_in_scope(fx, address.owner or None, address)
+            elif found := self.db.task_status(address.owner):
+                self.require_in_scope(fx, found[1], address)
 
     def require_conversation(self, fx: Raise[TxFailure], id: int) -> None:
-        if type(id) is not int or id not in self._conversations:
-            if type(id) is not int or self.db.conversation(id) is None:
+        if self._scope is not None:
+            self.require_in_scope(fx, id, f"conversation {id}")
+        if type(id) is not int or id in self.deleted:
+            fx.fail(ConversationNotFound(id=id))
+        if self._cache.conversations.get(id) is not self.epoch and id not in self.created:
+            if self.db.conversation(id) is None:
                 fx.fail(ConversationNotFound(id=id))
-            if id <= self._committed_ids:
-                self._conversations.add(id)
+            self._cache.conversations[id] = self.epoch
 
     def require_open_task(self, fx: Raise[TxFailure], id: int) -> None:
-        status = self.db.task_status(id) if type(id) is int else None
-        if status is None:
+        found = self.db.task_status(id) if type(id) is int else None
+        if found is None:
             fx.fail(TaskNotFound(id=id))
-        if status == "terminal":
+        self.require_in_scope(fx, found[1], f"task {id}")
+        if found[0] == "terminal":
             fx.fail(TaskTerminal(id=id))
 
     def access(self, fx: Raise[TxFailure], ref: Ref[Any], change: Callable[[Any], Any] | None = None) -> Any:
         """Gets or creates the value, and replaces it if ``change`` is given. Returns the caller's own copy."""
         definition, address = as_ref(ref).definition, ref.address
+        self.require_owner_in_scope(fx, address)
         try:
             slot, held = self._open(fx, ref)
             value = definition._codec.copy(held)
@@ -116,7 +133,7 @@ class Staging:
         definition, address = ref.definition, ref.address
         if address in self._slots:
             slot = self._slots[address]
-        elif stored := self._cache.current(self.db, address):
+        elif stored := self._cache.current(self.db, address, self.epoch):
             slot = _Slot(stored.incarnation, stored, stored.version, stored.tree)
         else:
             slot = None
@@ -148,6 +165,7 @@ class Staging:
 
     def retire(self, fx: Raise[TxFailure], ref: Ref[Any]) -> None:
         address = as_ref(ref).address
+        self.require_owner_in_scope(fx, address)
         if address in self._slots:
             slot = self._slots[address]
             incarnation = slot.incarnation if slot else None
@@ -168,7 +186,8 @@ class Staging:
         self._stage(incarnation.address, None)
         self._retired.append(incarnation)
 
-    def keys(self, family: Definition[Any], owner: int) -> tuple[str, ...]:
+    def keys(self, fx: Raise[TxFailure], family: Definition[Any], owner: int) -> tuple[str, ...]:
+        self.require_owner_in_scope(fx, Address(family.kind, family.scope, owner, "*"))
         keys = set(self.db.keys(family.kind, family.scope, owner))
         for address, slot in self._by_owner.get((family.scope, owner), {}).items():
             if address.key is not None and address.kind == family.kind:
@@ -210,7 +229,18 @@ class Staging:
             if copyable or incarnation.id in self._copied:
                 reason = "is written by the commit that copies it"
                 fx.fail(ForkConflict(address=incarnation.address, reason=reason))
+        for id in self.deleted:
+            changes += self._delete(id)
         return changes
+
+    def _delete(self, conversation: int) -> list[Change]:
+        """Deletes a conversation. To their watchers, its values and those of its tasks are retired."""
+        ended = self.db.all_alive("conversation", conversation)
+        for task in self.db.tasks(conversation, ended=False):
+            ended += self.db.all_alive("task", task.id)
+        delete(self.db, conversation, self.new_id(), self.seq)
+        self._cache.conversations.pop(conversation, None)
+        return [Change(incarnation, None) for incarnation in ended]
 
     def _write(self, fx: Raise[TxFailure], slot: _Slot) -> Change | None:
         incarnation, before, tree, held = slot.incarnation, slot.stored, slot.tree, slot.held

@@ -1,4 +1,4 @@
-"""`StateStore`, the public interface of an open state file."""
+"""`StateStore`, the public interface of durable state."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.maybe import Maybe, Nothing, Some
 from returns.result import Result
 
-from memhtml._core.os.arguments import duration, flag, number, one_of
+from memhtml._core.os.arguments import duration, flag, number, one_of, string, whole_number
 from memhtml._core.os.threads import in_thread
 from memhtml.durable._definitions import (
     ConversationFamily,
@@ -36,7 +36,7 @@ from memhtml.durable._failures import (
     OpenFailure,
     ReadFailure,
 )
-from memhtml.durable._file import FAULTS, StateFile, fault
+from memhtml.durable._file import StateFile
 from memhtml.durable._model import (
     NO_LIMIT,
     Conversation,
@@ -51,11 +51,13 @@ from memhtml.durable._model import (
 )
 from memhtml.durable._outbox import Delivery, deliver, delivery_of
 from memhtml.durable._sql import Database
+from memhtml.durable._storage import DEFAULT_SCHEMA, FAULTS, Storage, fault, is_url, load_server
 from memhtml.durable._transaction import Committer, Tx
 from memhtml.durable._transcript import origin, page
 from memhtml.durable._values import Stored, check_semantics, rebuild, value_of
 from memhtml.durable._watch import Follower, Live, Watch
 from memhtml.effect import Do, Raise, uninterruptible
+from memhtml.failures import StorageFailure
 
 if TYPE_CHECKING:
     from memhtml.store import Store
@@ -72,14 +74,14 @@ _POLL: Final = timedelta(milliseconds=50)
 
 @final
 class StateStore:
-    """Conversations, tasks and typed state in one SQLite file, which any number of processes may share.
+    """Conversations, tasks and typed state in a database that any number of processes may share.
 
-    Get one from `open`, and `close` it or use it with ``async with``.
+    Get one from `open` (a SQLite file) or `connect` (PostgreSQL), and `close` it or use it with ``async with``.
     """
 
-    def __init__(self, file: StateFile) -> None:
-        self._file = file
-        self._committer = Committer(file)
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._committer = Committer(storage)
 
     @classmethod
     async def open(
@@ -97,6 +99,9 @@ class StateStore:
         if durability not in ("full", "normal"):
             raise ValueError(f"durability must be 'full' or 'normal', not {durability!r}")
         timeout = duration("wait", wait).total_seconds()
+        if is_url(path):
+            advice = "Use `StateStore.connect` for PostgreSQL."
+            return IOFailure(StorageFailure(operation="durable.open", reason="that is a URL", advice=advice))
         path = Path(os.path.realpath(os.path.expanduser(path)))
         with Do[OpenFailure]() as fx:
             try:
@@ -106,14 +111,46 @@ class StateStore:
                 fx.fail(fault(path, "durable.open", error))
         return IOFailure(fx.failure)
 
+    @classmethod
+    async def connect(
+        cls,
+        url: str,
+        *,
+        schema: str = DEFAULT_SCHEMA,
+        wait: timedelta = timedelta(seconds=30),
+        idle_timeout: timedelta = timedelta(seconds=20),
+        connections: int = 8,
+    ) -> IOResult[StateStore, OpenFailure]:
+        """Connects to PostgreSQL 13 or later, and creates ``schema`` and its tables if they are missing.
+
+        It needs the ``postgres`` extra. ``wait`` bounds each wait for other writers, or for a server that is away.
+        The server ends a commit whose client is silent for ``idle_timeout``, which frees a dead client's lock. Up to
+        ``connections`` commits, and as many reads, run at once.
+        """
+        timeout, idle = (
+            duration("wait", wait).total_seconds(),
+            duration("idle_timeout", idle_timeout).total_seconds(),
+        )
+        url, schema, connections = (
+            string("url", url),
+            string("schema", schema),
+            whole_number("connections", connections),
+        )
+        if connections < 1 or idle < 0.001:
+            raise ValueError("connections and idle_timeout must be positive")
+        with Do[OpenFailure]() as fx, uninterruptible():
+            server = await in_thread(load_server, fx)
+            return IOSuccess(cls(await in_thread(server, fx, url, schema, timeout, idle, connections)))
+        return IOFailure(fx.failure)
+
     @property
     def path(self) -> Path:
-        """The absolute path of the state file."""
-        return self._file.path
+        """The absolute path of the state file. For PostgreSQL, it names the server, the database and the schema."""
+        return self._storage.path
 
     async def close(self) -> None:
         """Refuses new work, lets accepted commits finish and ends every watch. Closing twice is harmless."""
-        await self._file.close(wait=not self._committer.is_nested())
+        await self._storage.close(wait=not self._committer.is_nested())
 
     async def __aenter__(self) -> Self:
         return self
@@ -123,21 +160,37 @@ class StateStore:
 
     @overload
     async def commit(
-        self, body: Callable[[Tx], _Answer[T, E] | Awaitable[_Answer[T, E]]]
+        self,
+        body: Callable[[Tx], _Answer[T, E] | Awaitable[_Answer[T, E]]],
+        *,
+        conversation: ConversationId | None = None,
     ) -> IOResult[T, E | CommitFailure]: ...
     @overload
-    async def commit(self, body: Callable[[Tx], Awaitable[None] | None]) -> IOResult[None, CommitFailure]: ...
-    async def commit(self, body: Callable[[Tx], Any]) -> IOResult[Any, Any]:
-        """Calls ``body`` once while holding the file's write lock, and stores all that it wrote or nothing.
+    async def commit(
+        self, body: Callable[[Tx], Awaitable[None] | None], *, conversation: ConversationId | None = None
+    ) -> IOResult[None, CommitFailure]: ...
+    async def commit(
+        self, body: Callable[[Tx], Any], *, conversation: ConversationId | None = None
+    ) -> IOResult[Any, Any]:
+        """Calls ``body`` once while holding the write lock, and stores all that it wrote or nothing.
 
         ``body`` may be plain or ``async``. It returns nothing, or a result that becomes the commit's own. Nothing
         is stored if it returns a failure or raises, or if any `Tx` method failed. Once it has returned,
         cancellation does not stop the commit.
+
+        With ``conversation``, the commit may touch only that conversation and its tasks, and queue memories.
+        Anything else is an `InvalidValue`. On PostgreSQL such commits to different conversations run at once.
         """
+        scope = None if conversation is None else as_id(conversation)
         fx: Do[CommitFailure] = Do()
         with fx:
-            return IOSuccess(await self._committer.commit(fx, body))
+            return IOSuccess(await self._committer.commit(fx, body, scope))
         return IOFailure(fx.failure)
+
+    async def delete_conversation(self, conversation_id: ConversationId) -> IOResult[None, CommitFailure]:
+        """Deletes a conversation in a commit of its own. See `Tx.delete_conversation`."""
+        id = ConversationId(as_id(conversation_id))
+        return await self.commit(lambda tx: tx.delete_conversation(id))
 
     async def snapshot(self, ref: Ref[A]) -> IOResult[Maybe[A], ReadFailure]:
         """Reads the committed value, or ``Nothing`` if it was never created or is retired. It creates no value."""
@@ -164,7 +217,7 @@ class StateStore:
             return Some(value_of(fx, ref.definition, rebuild(db, found, seq)))
 
         with Do[AsOfFailure]() as fx:
-            return IOSuccess(await self._file.read(fx, read))
+            return IOSuccess(await self._storage.read(fx, read))
         return IOFailure(fx.failure)
 
     @overload
@@ -215,7 +268,7 @@ class StateStore:
             return page(fx, db, conversation_id, after, before, limit, reverse)
 
         with Do[FileFailure | ConversationNotFound]() as fx:
-            return IOSuccess(await self._file.read(fx, read))
+            return IOSuccess(await self._storage.read(fx, read))
         return IOFailure(fx.failure)
 
     async def conversation(
@@ -251,7 +304,7 @@ class StateStore:
         with Do[DeliveryFailure]() as fx:
             if self._committer.is_nested():
                 fx.fail(NestedCommit())
-            return IOSuccess(await deliver(fx, self._file, store, retry_refused=retry_refused))
+            return IOSuccess(await deliver(fx, self._storage, store, retry_refused=retry_refused))
         return IOFailure(fx.failure)
 
     async def deliveries(
@@ -263,13 +316,13 @@ class StateStore:
 
     async def _read(self, query: Callable[[Database], T]) -> IOResult[T, FileFailure]:
         with Do[FileFailure]() as fx:
-            return IOSuccess(await self._file.read(fx, query))
+            return IOSuccess(await self._storage.read(fx, query))
         return IOFailure(fx.failure)
 
     async def _current(self, fx: Raise[ReadFailure], ref: Ref[A]) -> tuple[Stored, A] | None:
         """The newest committed revision at a ref, and its decoded value."""
         # This is taken before the read transaction begins, so it cannot be newer than what that sees.
-        known = self._file.cache.hint(as_ref(ref).address)
+        known = self._storage.cache.hint(as_ref(ref).address)
 
         def read(db: Database) -> tuple[Stored, A] | None:
             found = db.alive(ref.address)
@@ -278,7 +331,7 @@ class StateStore:
             stored = rebuild(db, found, known=known)
             return stored, value_of(fx, ref.definition, stored)
 
-        return await self._file.read(fx, read)
+        return await self._storage.read(fx, read)
 
     @asynccontextmanager
     async def _follow(
@@ -298,7 +351,7 @@ class StateStore:
             yield Nothing
             return
         stored, value = found
-        follower = Follower(self._file, stored, buffer, poll.total_seconds())
+        follower = Follower(self._storage, stored, buffer, poll.total_seconds())
         made = view(ref.definition, follower, value)
         with self._committer.subscribed(follower):
             yield Some(made)

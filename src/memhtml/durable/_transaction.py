@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ from returns.io import IOResult
 from returns.maybe import Maybe
 from returns.result import Failure, Result, Success
 
+from memhtml._core.os.arguments import flag
 from memhtml.durable._definitions import ConversationFamily, Family, Ref, SessionFamily, TaskFamily, owner_of
 from memhtml.durable._failures import (
     CallbackFailed,
@@ -23,9 +25,9 @@ from memhtml.durable._failures import (
     TxFailure,
     TxSettled,
 )
-from memhtml.durable._file import FAULTS, StateFile
 from memhtml.durable._json import Misfit, dump, strict
 from memhtml.durable._model import (
+    ROOT_CONVERSATION,
     Conversation,
     ConversationId,
     Entry,
@@ -37,8 +39,9 @@ from memhtml.durable._model import (
     TaskStatus,
     as_id,
 )
-from memhtml.durable._outbox import draft_json
+from memhtml.durable._outbox import draft_json, draft_problem
 from memhtml.durable._staging import Change, Staging
+from memhtml.durable._storage import FAULTS, Storage
 from memhtml.durable._transcript import origin, page
 from memhtml.durable._values import invalid
 from memhtml.durable._watch import Follower
@@ -58,13 +61,12 @@ class Tx:
     If a method fails, the whole commit fails with that failure, so a result may be ignored or unwrapped.
     """
 
-    def __init__(self, file: StateFile, staging: Staging) -> None:
-        self._file = file
-        self._db = file.writer
+    def __init__(self, storage: Storage, staging: Staging) -> None:
+        self._storage = storage
+        self._db = staging.db
         self._staging = staging
         self._failure: TxFailure | None = None
         self._settled = self._wrote = self._wrote_records = False
-        self._last_entry = 0
 
     def get(self, ref: Ref[A]) -> Result[A, TxFailure]:
         """The value, with this transaction's changes. An absent one is made by ``initial`` and stored."""
@@ -89,15 +91,22 @@ class Tx:
     def keys(self, family: Family, owner: int | None = None) -> Result[tuple[str, ...], TxFailure]:
         """The keys of a family's members, sorted, with this transaction's changes."""
         id = owner_of(family, owner)
-        return self._attempt(lambda _: self._staging.keys(family, id))
+        return self._attempt(self._staging.keys, family, id)
 
     def create_conversation(self) -> Result[Conversation, TxFailure]:
         """Start an empty conversation."""
-        return self._attempt(lambda _: self._add_conversation(None, None))
+        return self._attempt(self._add_conversation, None, None)
 
     def fork(self, conversation_id: ConversationId, *, at: EntryId) -> Result[Conversation, TxFailure]:
         """Branch off at a committed entry. State is copied as each value's ``fork`` policy says."""
         return self._attempt(self._fork, conversation_id, EntryId(as_id(at)))
+
+    def delete_conversation(self, conversation_id: ConversationId) -> Result[None, TxFailure]:
+        """Deletes a conversation with its entries, tasks and state. Memories that it queued are still delivered.
+
+        Its forks stay whole: the entries that they inherited, and its state as of those, last until they go too.
+        """
+        return self._attempt(self._delete_conversation, conversation_id)
 
     def append(
         self, conversation_id: ConversationId, kind: str, data: Json = None
@@ -126,17 +135,28 @@ class Tx:
         """
         return self._attempt(self._set_task, task_id, status, checkpoint, outcome, result)
 
-    def remember(self, draft: Draft) -> Result[str, TxFailure]:
-        """Queues a memory for `StateStore.deliver`, and returns the id of its `Delivery`."""
-        return self._attempt(self._remember, draft)
+    def remember(self, draft: Draft, *, check: bool = False) -> Result[str, TxFailure]:
+        """Queues a memory for `StateStore.deliver`, and returns the id of its `Delivery`.
+
+        A draft that no store would accept is queued with a ``RuntimeWarning``, and refused on delivery. With
+        ``check``, it fails the commit with `InvalidValue` instead.
+        """
+        return self._attempt(self._remember, draft, flag("check", check))
 
     def conversation(self, conversation_id: ConversationId) -> Result[Maybe[Conversation], TxFailure]:
         """Reads a conversation. Fails with `ReadAfterWrite` after a write of a conversation, entry or task."""
-        return self._read(lambda _: Maybe.from_optional(self._db.conversation(as_id(conversation_id))))
+        id = as_id(conversation_id)
+        return self._read(id, lambda _: Maybe.from_optional(self._db.conversation(id)))
 
     def task(self, task_id: TaskId) -> Result[Maybe[Task], TxFailure]:
         """Reads a task, under the same rule as `conversation`."""
-        return self._read(lambda _: Maybe.from_optional(self._db.task(as_id(task_id))))
+
+        def query(fx: Raise[TxFailure]) -> Maybe[Task]:
+            if found := self._db.task(as_id(task_id)):
+                self._staging.require_in_scope(fx, found.conversation_id, f"task {found.id}")
+            return Maybe.from_optional(found)
+
+        return self._read(None, query)
 
     def entries(
         self,
@@ -148,7 +168,10 @@ class Tx:
         reverse: bool = False,
     ) -> Result[tuple[Entry, ...], TxFailure]:
         """Reads entries as `StateStore.entries` does, under the same rule as `conversation`."""
-        return self._read(lambda fx: page(fx, self._db, conversation_id, after, before, limit, reverse))
+        return self._read(
+            as_id(conversation_id),
+            lambda fx: page(fx, self._db, conversation_id, after, before, limit, reverse),
+        )
 
     def _attempt(
         self, step: Callable[Concatenate[Raise[TxFailure], P], A], *args: P.args, **kwargs: P.kwargs
@@ -163,12 +186,17 @@ class Tx:
                 try:
                     return Success(step(fx, *args, **kwargs))
                 except FAULTS as error:
-                    fx.fail(self._file.fail("durable.commit", error))
+                    fx.fail(self._storage.fail("durable.commit", error))
             self._failure = fx.failure
         return Failure(self._failure)
 
-    def _read(self, query: Callable[[Raise[TxFailure]], A]) -> Result[A, TxFailure]:
-        return self._attempt(lambda fx: fx.fail(ReadAfterWrite()) if self._wrote_records else query(fx))
+    def _read(self, conversation: int | None, query: Callable[[Raise[TxFailure]], A]) -> Result[A, TxFailure]:
+        def step(fx: Raise[TxFailure]) -> A:
+            if conversation is not None:
+                self._staging.require_in_scope(fx, conversation, f"conversation {conversation}")
+            return fx.fail(ReadAfterWrite()) if self._wrote_records else query(fx)
+
+        return self._attempt(step)
 
     def _json(self, fx: Raise[TxFailure], subject: str, value: Json) -> tuple[Json, str]:
         try:
@@ -179,16 +207,29 @@ class Tx:
         self._staging.written += len(text)
         return tree, text
 
-    def _add_conversation(self, parent: ConversationId | None, at: EntryId | None) -> Conversation:
+    def _add_conversation(
+        self, fx: Raise[TxFailure], parent: ConversationId | None, at: EntryId | None
+    ) -> Conversation:
+        self._staging.require_in_scope(fx, None, "a new conversation")
         made = Conversation(id=ConversationId(self._staging.new_id()), parent=parent, at=at)
         self._db.add_conversation(made)
+        self._staging.created.append(made.id)
         self._wrote_records = True
         return made
+
+    def _delete_conversation(self, fx: Raise[TxFailure], id: ConversationId) -> None:
+        self._staging.require_in_scope(fx, None, "the list of conversations")
+        self._staging.require_conversation(fx, id)
+        if id == ROOT_CONVERSATION:
+            advice = "Keep what you may want to delete in a conversation from `create_conversation`."
+            fx.fail(InvalidValue(subject="conversation", reason="the root cannot be deleted", advice=advice))
+        self._staging.deleted.append(id)
+        self._wrote_records = True
 
     def _fork(self, fx: Raise[TxFailure], parent: ConversationId, at: EntryId) -> Conversation:
         self._staging.require_conversation(fx, parent)
         author, seq = origin(fx, self._db, parent, at, before=self._staging.seq)
-        child = self._add_conversation(parent, at)
+        child = self._add_conversation(fx, parent, at)
         self._staging.fork(fx, child.id, parent, author, seq)
         return child
 
@@ -197,7 +238,7 @@ class Tx:
         staging.require_conversation(fx, conversation_id)
         _check_kind(fx, kind)
         data, text = self._json(fx, "entry data", data)
-        id = self._last_entry = EntryId(staging.new_id())
+        id = EntryId(staging.new_id())
         self._db.add_entry(id, conversation_id, staging.seq, kind, text)
         self._wrote_records = True
         return Entry(id=id, conversation_id=conversation_id, seq=staging.seq, kind=kind, data=data)
@@ -238,22 +279,21 @@ class Tx:
         assert task
         return task
 
-    def _remember(self, fx: Raise[TxFailure], draft: Draft) -> str:
+    def _remember(self, fx: Raise[TxFailure], draft: Draft, check: bool) -> str:
         id = os.urandom(16).hex()
         _, text = self._json(fx, "memory", draft_json(draft))
+        if problem := draft_problem(draft):
+            if check:
+                fx.fail(InvalidValue(subject="memory", reason=problem, advice="Correct the draft."))
+            warnings.warn(f"the queued memory will be refused: {problem}", RuntimeWarning, stacklevel=4)
         self._db.enqueue(id, self._staging.seq, text)
         self._wrote = True
         return id
 
     def _finish(self, fx: Raise[TxFailure]) -> list[Change] | None:
         """Writes the staged values and returns their changes, or ``None`` if the commit has nothing to store."""
-        staging = self._staging
-        changes = staging.write(fx)
-        if not (changes or self._wrote or self._wrote_records):
-            return None
-        if self._last_entry != staging.last_id:
-            self._db.set_clock(staging.seq, staging.last_id)
-        return changes
+        changes = self._staging.write(fx)
+        return changes if changes or self._wrote or self._wrote_records else None
 
 
 def _check_kind(fx: Raise[InvalidValue], kind: object) -> None:
@@ -269,22 +309,23 @@ def _check_one_of(fx: Raise[InvalidValue], subject: str, given: object, allowed:
 
 # The transactions that enclose the running code. Tasks inherit it, because a commit may be awaiting such a task.
 _enclosing: ContextVar[tuple[Tx, ...]] = ContextVar("memhtml.durable.commits", default=())
+# The child of a fork is outside its parent's commits, even if it was started in one.
+os.register_at_fork(after_in_child=lambda: _enclosing.set(()))
 
 
 class Committer:
-    """Runs the commits to one file, and passes their changes to its watchers."""
+    """Runs the commits to one store, and passes their changes to its watchers."""
 
-    def __init__(self, file: StateFile) -> None:
+    def __init__(self, storage: Storage) -> None:
         self._followers: dict[int, tuple[Follower, ...]] = {}
         self._registering = threading.Lock()
-        self._file = file
-        self._conversations: set[int] = set()
+        self._storage = storage
 
     def is_nested(self) -> bool:
         """Whether the caller is inside the function of a commit to this file, through any store."""
         enclosing = _enclosing.get()
         return bool(enclosing) and any(
-            tx._file.path == self._file.path and not tx._settled for tx in enclosing
+            tx._storage.path == self._storage.path and not tx._settled for tx in enclosing
         )
 
     @contextmanager
@@ -302,29 +343,29 @@ class Committer:
                     del self._followers[id]
             follower.stop()
 
-    async def commit(self, fx: Raise[CommitFailure], body: Callable[[Tx], Any]) -> Any:
+    async def commit(self, fx: Raise[CommitFailure], body: Callable[[Tx], Any], scope: int | None) -> Any:
         """Takes the write lock, calls ``body``, stores what it wrote and notifies the watchers."""
-        file = self._file
+        storage = self._storage
         if self.is_nested():
             fx.fail(NestedCommit())
-        await file.begin(fx)
+        writer = await storage.begin(fx, scope)
         try:
-            staging = Staging(file.writer, file.cache, file.seq + 1, file.last_id, self._conversations)
-            tx = Tx(file, staging)
+            staging = Staging(writer, storage.cache, scope)
+            if scope is not None:
+                staging.require_conversation(fx, scope)
+            tx = Tx(storage, staging)
             answer = await _call(fx, body, tx)
             if (changes := tx._finish(fx)) is not None:
-                await file.commit(fx, staging.seq, staging.written, lambda: self._publish(staging, changes))
+                await writer.commit(fx, staging.written, lambda: self._publish(staging, changes))
             return answer
         except FAULTS as error:
-            fx.fail(file.fail("durable.commit", error))
+            fx.fail(storage.fail("durable.commit", error))
         finally:
-            file.end()
+            await writer.end()
 
     def _publish(self, staging: Staging, changes: list[Change]) -> None:
-        file = self._file
-        file.seq, file.last_id = staging.seq, staging.last_id
         for change in changes:
-            file.cache.put(change.incarnation.address, change.stored)
+            self._storage.cache.put(change.incarnation.address, change.stored, staging.epoch)
             for follower in self._followers.get(change.incarnation.id, ()):
                 follower.offer(change, staging.seq)
 

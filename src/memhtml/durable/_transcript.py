@@ -1,6 +1,7 @@
-"""Finds the entries that a conversation sees: its own, and those that it inherited through forks."""
+"""The entries that a conversation sees through its forks, and what of a deleted one they keep alive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from memhtml._core.os.arguments import flag
 from memhtml.durable._failures import ConversationNotFound, EntryNotVisible
@@ -22,7 +23,7 @@ def _lineage(
         if found.parent is None or found.at is None:
             return
         last = min(last, found.at)
-        found = db.conversation(found.parent)
+        found = db.conversation(found.parent, deleted_too=True)
     raise Damage(f"an ancestor of conversation {conversation_id} is missing")
 
 
@@ -55,8 +56,41 @@ def page(
     wanted, reverse = as_limit(limit), flag("reverse", reverse)
     after = 0 if after is None else max(as_id(after), 0)
     newest = NO_LIMIT if before is None else as_id(before) - 1
-    lineage = list(_lineage(fx, db, as_id(conversation_id)))
+    # The lineage is read lazily, so the newest entries cost the same however deep the chain of forks is.
+    lineage: Iterable[tuple[int, int]] = takewhile(
+        lambda it: it[1] > after, _lineage(fx, db, as_id(conversation_id))
+    )
     found: list[Entry] = []
-    for ancestor, last in lineage if reverse else reversed(lineage):
+    for ancestor, last in lineage if reverse else reversed(list(lineage)):
         found += db.entries(ancestor, after, min(last, newest), wanted - len(found), reverse=reverse)
+        if len(found) == wanted:
+            break
     return tuple(found)
+
+
+def delete(db: Database, conversation_id: int, marker_id: int, seq: int) -> None:
+    """Deletes a conversation, apart from the entries that a live fork sees and its state as of those entries."""
+    db.delete_tasks(conversation_id)
+    db.mark_deleted(conversation_id, marker_id, seq)
+    # An ancestor that was deleted earlier may have been kept only for this conversation.
+    id: int | None = conversation_id
+    while id and not db.conversation(id) and (found := db.conversation(id, deleted_too=True)):
+        if last := _last_seen_by_forks(db, id):
+            db.truncate(id, last, seq)
+        else:
+            db.delete_conversation(id)
+        id = found.parent
+
+
+def _last_seen_by_forks(db: Database, conversation_id: int) -> int:
+    """The highest id of this conversation's entries that a live descendant can see, or 0 if there is none."""
+    highest, unvisited = 0, [(conversation_id, NO_LIMIT)]
+    while unvisited:
+        parent, bound = unvisited.pop()
+        for fork, deleted in db.forks(parent):
+            last = min(bound, fork.at or 0)
+            if deleted:
+                unvisited.append((fork.id, last))
+            else:
+                highest = max(highest, last)
+    return highest

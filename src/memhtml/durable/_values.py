@@ -1,5 +1,6 @@
 """Rebuilds values from their stored revisions, decodes them for a definition, and caches them."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -140,7 +141,7 @@ def invalid(subject: Address | str, misfit: Misfit) -> InvalidValue:
 
 
 def check_key(fx: Raise[InvalidValue], address: Address) -> None:
-    """Refuse a key that SQLite cannot hold as text."""
+    """Refuse a key that the database cannot hold as text."""
     try:
         size_of(address.key or "")
     except Misfit as misfit:
@@ -148,43 +149,46 @@ def check_key(fx: Raise[InvalidValue], address: Address) -> None:
 
 
 class Cache:
-    """The values that commits used most recently, by address.
+    """The values that commits used most recently, by address, and the conversations that they found.
 
-    ``epoch`` rises whenever another connection has committed. A value from an earlier epoch may be out of date.
+    Each is kept with the `Writer.epoch` in which it was known to be current. Commits to different conversations may
+    use the cache from several threads at once.
     """
 
     _MAX_VALUES = 1024
     _MAX_BYTES = 32 * 2**20
 
     def __init__(self) -> None:
-        self.epoch = 0
-        self._values: dict[Address, tuple[Stored, int]] = {}
+        self.conversations: dict[int, object] = {}
+        self._values: dict[Address, tuple[Stored, object]] = {}
         self._bytes = 0
+        self._changing = threading.Lock()
 
     def hint(self, address: Address) -> Stored | None:
         """A cached revision, possibly out of date, from which `rebuild` can replay."""
         found = self._values.get(address)
         return found[0] if found else None
 
-    def current(self, db: Database, address: Address) -> Stored | None:
-        """The committed value at an address. The caller must hold the write lock."""
-        known, epoch = self._values.get(address, (None, -1))
-        if epoch == self.epoch:
+    def current(self, db: Database, address: Address, epoch: object) -> Stored | None:
+        """The committed value at an address. The caller must hold the lock that covers it."""
+        known, known_in = self._values.get(address, (None, None))
+        if known_in is epoch:
             return known
         incarnation = db.alive(address)
         stored = rebuild(db, incarnation, known=known) if incarnation else None
-        self.put(address, stored)
+        self.put(address, stored, epoch)
         return stored
 
-    def put(self, address: Address, stored: Stored | None) -> None:
-        self._drop(address)
-        if stored:
-            self._values[address] = stored, self.epoch
-            self._bytes += stored.base_size + stored.delta_size
-        while len(self._values) > self._MAX_VALUES or (
-            self._bytes > self._MAX_BYTES and len(self._values) > 1
-        ):
-            self._drop(next(iter(self._values)))
+    def put(self, address: Address, stored: Stored | None, epoch: object) -> None:
+        with self._changing:
+            self._drop(address)
+            if stored:
+                self._values[address] = stored, epoch
+                self._bytes += stored.base_size + stored.delta_size
+            while len(self._values) > self._MAX_VALUES or (
+                self._bytes > self._MAX_BYTES and len(self._values) > 1
+            ):
+                self._drop(next(iter(self._values)))
 
     def _drop(self, address: Address) -> None:
         if found := self._values.pop(address, None):

@@ -1,7 +1,8 @@
 """Streams the committed changes of one value, whichever process made them.
 
 A commit through the same `StateStore` is handed to its watchers as it is stored. Any other revision is fetched from
-the file when the consumer asks for it, so there is no background task.
+the database when the consumer asks for it, so there is no background task. The revisions of one value are always
+committed in order, even where commits to different conversations are not.
 """
 
 from __future__ import annotations
@@ -15,12 +16,12 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml.durable._definitions import Definition
 from memhtml.durable._failures import FileFailure, NewerVersion, ReadFailure, StateStoreClosed, ValueFailure
-from memhtml.durable._file import StateFile
-from memhtml.durable._json import Damage, Diff, Misfit, clone, load, replacement, same
+from memhtml.durable._json import Diff, Misfit, clone, load, replacement, same
 from memhtml.durable._locks import Signal
 from memhtml.durable._model import NO_LIMIT, Incarnation, Patch
 from memhtml.durable._sql import Database
 from memhtml.durable._staging import Change
+from memhtml.durable._storage import Storage
 from memhtml.durable._values import Stored, advance, from_base, held_by, invalid, rebuild, value_of
 from memhtml.effect import Do, Raise
 
@@ -35,10 +36,10 @@ class Step(NamedTuple):
 class Follower:
     """Buffers the revisions of one incarnation that one consumer has not yet seen."""
 
-    def __init__(self, file: StateFile, start: Stored, buffer: int, poll: float) -> None:
+    def __init__(self, storage: Storage, start: Stored, buffer: int, poll: float) -> None:
         self.newest = start
         self.stopped = False
-        self._file = file
+        self._storage = storage
         self._buffer = buffer
         self._poll = poll
         self._lock = threading.Lock()
@@ -49,7 +50,7 @@ class Follower:
         self._floor = start.number
         self._retired_at: int | None = None
         self._complete = False
-        self._fetched_at = 0
+        self._fetched_after: object = None
 
     def offer(self, change: Change, seq: int) -> None:
         """Receives a change that was committed through the same store."""
@@ -91,14 +92,18 @@ class Follower:
         With ``drain``, revisions that were waiting when the file closed still come first.
         """
         while not self.stopped:
-            if self._file.closed:
+            if self._storage.closed:
                 return self._take(skip=True) if drain else None
-            self._file.check(fx)
+            self._storage.check(fx)
             if step := self._take(skip=False):
                 return step
             with Do[FileFailure]() as reading:
-                if self._waiting or self._retired_at or await self._has_news(reading):
+                mark = self._fetched_after
+                if not (behind := self._waiting or self._retired_at):
+                    mark = await self._storage.recent_mark(reading, self._poll)
+                if behind or mark != self._fetched_after:
                     fetched = await self._fetch(reading)
+                    self._fetched_after = mark
                     # A revision that is still missing after the fetch has been discarded.
                     if step := self._take(skip=fetched or self._complete):
                         return step
@@ -123,31 +128,27 @@ class Follower:
             self._at, self._floor = step.stored, number
         return step if follows else Step(step.stored, None)
 
-    async def _has_news(self, fx: Raise[FileFailure]) -> bool:
-        return await self._file.recent_seq(fx, self._poll) > self._fetched_at
-
     async def _wait(self) -> None:
         signal = Signal()
         self._signals.add(signal)
-        self._file.signals.add(signal)
+        self._storage.signals.add(signal)
         try:
-            if not (self._waiting or self._retired_at or self.stopped or self._file.closed):
+            if not (self._waiting or self._retired_at or self.stopped or self._storage.closed):
                 await signal.wait(self._poll)
         finally:
             self._signals.discard(signal)
-            self._file.signals.discard(signal)
+            self._storage.signals.discard(signal)
 
     async def _fetch(self, fx: Raise[FileFailure]) -> bool:
         """Reads later revisions from the file into the buffer, and returns whether there were any."""
         at = self._at
-        seq, retired_at, steps = await self._file.read(fx, lambda db: _steps_after(db, at, self._buffer))
+        retired_at, steps = await self._storage.read(fx, lambda db: _steps_after(db, at, self._buffer))
         with self._lock:
             for step in steps:
                 self._add(step)
             if retired_at is not None:
                 self._retire(retired_at)
                 self._complete = True
-            self._fetched_at = max(self._fetched_at, seq)
         return bool(steps)
 
     async def refresh(self, fx: Raise[FileFailure]) -> Stored:
@@ -159,8 +160,8 @@ class Follower:
             gone = incarnation.retired_at is not None and incarnation.history == "latest"
             return known if gone else rebuild(db, incarnation, known=known)
 
-        if not (self.stopped or self._file.closed):
-            found = await self._file.read(fx, read)
+        if not (self.stopped or self._storage.closed):
+            found = await self._storage.read(fx, read)
             with self._lock:
                 if found.number > self.newest.number:
                     self.newest = found
@@ -168,14 +169,12 @@ class Follower:
 
 
 def _reread(db: Database, incarnation: Incarnation) -> Incarnation:
-    found = db.incarnation(incarnation.id)
-    if found is None:
-        raise Damage(f"the record of {incarnation.address} is missing")
-    return found
+    """The incarnation as it is now. One that went with its conversation counts as retired, with no history."""
+    return db.incarnation(incarnation.id) or incarnation._replace(history="latest", retired_at=db.last_seq())
 
 
-def _steps_after(db: Database, at: Stored, limit: int) -> tuple[int, int | None, list[Step]]:
-    """Reads the file's seq, the seq of any retirement, and the revisions after ``at``.
+def _steps_after(db: Database, at: Stored, limit: int) -> tuple[int | None, list[Step]]:
+    """Reads the seq of any retirement, and the revisions after ``at``.
 
     If there are more than ``limit`` revisions, only the last is returned.
     """
@@ -194,7 +193,7 @@ def _steps_after(db: Database, at: Stored, limit: int) -> tuple[int, int | None,
                 step = Step(base, Diff(at.tree, base.tree).patch if follows else None)
             steps.append(step)
             at = step.stored
-    return db.clock()[0], incarnation.retired_at, steps
+    return incarnation.retired_at, steps
 
 
 A = TypeVar("A")
