@@ -11,11 +11,15 @@ import math
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Final, NamedTuple, TypeAlias, TypeVar
 
-from memhtml._core.os.files import ignored_directory, storage_failure
+from memhtml._core.git.private import private_path
+from memhtml._core.os.files import create_if_absent, ignored_directory, storage_failure
+from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.forks import no_fork
+from memhtml._core.os.links import unlinked_path
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
@@ -108,6 +112,8 @@ FILE: Final = ".memhtml/state.db"
 VERSION: Final = 1
 
 _DEVICE_MARKER = ".memhtml/run/device"
+_WAIT_SECONDS = 5
+_WAL_MENDED = (3, 51, 3)
 _COLUMNS = ", ".join(Counts._fields)
 _EXCLUDED = ", ".join(f"excluded.{column}" for column in Counts._fields)
 _TABLES = (
@@ -125,14 +131,8 @@ _TABLES = (
 class Database:
     """An open state database. Methods block, and raise ``sqlite3.Error`` and ``OSError``."""
 
-    def __init__(self, fx: Raise[StorageFailure], root: Path, *, create: bool) -> None:
-        self._fx, self._root = fx, root
-        # Never "ro": a reader may have to roll back the journal of a writer that was killed.
-        target = f"{(root / FILE).as_uri()}?mode={'rwc' if create else 'rw'}"
-        self._db = sqlite3.connect(target, uri=True, timeout=5, isolation_level=None)
-
-    def close(self) -> None:
-        self._db.close()
+    def __init__(self, fx: Raise[StorageFailure], root: Path, db: sqlite3.Connection) -> None:
+        self._fx, self._root, self._db = fx, root, db
 
     def _has_table(self, name: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall())
@@ -166,11 +166,12 @@ class Database:
         """This device's id, which differs in every copy of the store.
 
         It hashes the inode and change time of a marker file, which no copying tool preserves. A snapshot or a disk
-        image does preserve them, so the store's path and the host name are hashed too.
+        image does preserve them, so the store's path and the machine's id are hashed too. The host name is not: a
+        laptop's changes with its network, and a container's with each run.
         """
         [(salt,)] = self._db.execute("SELECT min(salt) FROM device_format").fetchall()
         mark = os.stat(self._root / _DEVICE_MARKER)
-        traits = (salt, mark.st_ino, mark.st_ctime_ns, os.path.realpath(self._root), os.uname().nodename)
+        traits = (salt, mark.st_ino, mark.st_ctime_ns, os.path.realpath(self._root), _machine_id())
         return hashlib.sha256(ascii(traits).encode()).hexdigest()[:16]
 
     def rows(self, records: Sequence[str] | None = None) -> Ledger:
@@ -209,6 +210,37 @@ class Database:
         return self._db.execute(asked).fetchall() if self._has_table("access") else []
 
 
+def _machine_id() -> bytes:
+    """The id that Linux gives an installation. Other systems have none."""
+    with suppress(OSError):
+        return Path("/etc/machine-id").read_bytes()
+    return b""
+
+
+@contextmanager
+def _opened(fx: Raise[StorageFailure], root: Path, *, writing: bool) -> Iterator[Database]:
+    """The database, for one piece of work. A writer creates it if need be."""
+    file = private_path(root, FILE)
+    for side in ("journal", "wal", "shm"):
+        unlinked_path(root, f"{FILE}-{side}")
+    with no_fork, ExitStack() as stack:
+        if writing:
+            run = ignored_directory(root, "run")
+            create_if_absent(root / _DEVICE_MARKER)
+            create_if_absent(file)
+            # An older SQLite can corrupt a file in WAL mode, which the TypeScript tool sets, if one connection
+            # writes while another checkpoints. Only a writer checkpoints beside others, so writers take turns.
+            if sqlite3.sqlite_version_info < _WAL_MENDED:
+                lock = KernelLock(run / "state.lock")
+                stack.callback(lock.release)
+                if not lock.acquire_by_polling(_WAIT_SECONDS):
+                    raise sqlite3.OperationalError("database is locked")
+        # Never "ro": a reader may have to roll back the journal of a writer that was killed.
+        db = sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=_WAIT_SECONDS, isolation_level=None)
+        stack.callback(db.close)
+        yield Database(fx, root, db)
+
+
 def newer_format(file: str, version: object) -> StorageFailure:
     reason = f"{file} has format version {version!r}; this memhtml knows {VERSION}"
     return StorageFailure(operation="state.version", reason=reason, advice="Upgrade memhtml.")
@@ -230,7 +262,7 @@ def read_rows(fx: Raise[StorageFailure], root: Path, records: Sequence[str]) -> 
     try:
         if not (root / FILE).exists():
             return None
-        with closing(Database(fx, root, create=False)) as db:
+        with _opened(fx, root, writing=False) as db:
             return db.rows(records) if db.has_counters() else {}
     except (OSError, sqlite3.Error) as error:
         fx.fail(_failure("state.read", error))
@@ -243,9 +275,7 @@ async def with_database(
 
     def run() -> T:
         try:
-            with suppress(FileExistsError):
-                (ignored_directory(root, "run") / "device").touch(exist_ok=False)
-            with closing(Database(fx, root, create=True)) as db:
+            with _opened(fx, root, writing=True) as db:
                 db.prepare()
                 return work(db)
         except (OSError, sqlite3.Error) as error:

@@ -16,10 +16,11 @@ from memhtml._core.engine.commits import Tip, message
 from memhtml._core.format.paths import Slot, parse_slot
 from memhtml._core.git.history import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.objects import FILE_MODE, Blob, Change, GitObject, read_contents, read_objects
+from memhtml._core.git.objects import FILE_MODE, MAX_FILE_BYTES, Blob, Change, GitObject, read_blobs, read_contents, read_objects
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import consult, load_commit
 from memhtml._core.os.files import storage_failure
+from memhtml._core.os.links import UntrustedFile, read_file, unlinked_path
 from memhtml._core.os.threads import in_thread
 from memhtml.access._ledger import INHERITED, Counts, Key, Ledger, absorb, totals, unexplained, with_database
 from memhtml.access.formats import (
@@ -89,8 +90,13 @@ class Gatherer:
         return joined
 
     def sidecar_at(self, sha: str) -> GitObject | None:
-        [found] = read_objects(self._fx, self._root, [f"{sha}:{SIDECAR}"])
-        return found if found and found.kind == b"blob" else None
+        return self.file_at(sha, SIDECAR)
+
+    def file_at(self, sha: str, path: str) -> GitObject | None:
+        """A regular file of a commit. A link counts as none."""
+        folder, _, name = path.rpartition("/")
+        blob = list_folder(self._fx, self._root, f"{sha}:{folder}").get(name)
+        return GitObject(blob, b"blob", *read_contents(self._fx, self._root, [blob])) if blob else None
 
     def commit(self, sha: str) -> None:
         """Gather the counters in a commit's device files and sidecar."""
@@ -131,12 +137,8 @@ class Gatherer:
 
     def checkout(self, sha: str) -> Checkout:
         """Gather the counters in the working tree that the commit ``sha`` does not have."""
-        folder, data = self._root / DEVICES, b""
         try:
-            names = os.listdir(folder) if folder.is_dir() else []
-            held = {device: (folder / name).read_bytes() for name in names if (device := device_of(name))}
-            with suppress(FileNotFoundError):
-                data = (self._root / SIDECAR).read_bytes()
+            held, data = _working_files(self._root)
         except OSError as error:
             self._fx.fail(storage_failure("state.read", error))
         identify = layout_of(self._fx, self._root).object_id
@@ -180,11 +182,13 @@ class Gatherer:
 
         def identify(wanted: Iterable[tuple[str, str]], find: Callable[[set[str]], dict[str, str]]) -> None:
             paths = {it: places[it] for it in wanted if it not in found and is_usable_path(places[it])}
-            blobs = find(set(paths.values()))
+            names = find(set(paths.values()))
+            ids = read_objects(fx, root, list(names.values()), content=False)
+            blobs = {path: it.sha for path, it in zip(names, ids, strict=True) if it and not it.kind}
             hashes = {
                 path: record.content_hash
-                for path, blob in zip(blobs, read_objects(fx, root, list(blobs.values())), strict=True)
-                if blob and (record := parse_record(blob.content).value_or(None))
+                for path, blob in zip(blobs, read_blobs(fx, root, list(blobs.values())), strict=True)
+                if isinstance(blob, bytes) and (record := parse_record(blob).value_or(None))
             }
             found.update({place: hashes[path] for place, path in paths.items() if path in hashes})
 
@@ -193,6 +197,21 @@ class Gatherer:
         identify(places, partial(blobs_at, fx, root, sha))
         identify(places, partial(last_blobs, fx, root, sha))
         return {place: found.get(place) or f"/{place[1]}" for place in places}
+
+
+def _working_files(root: Path) -> tuple[dict[str, bytes], bytes]:
+    """The devices' files in the working tree, and its sidecar. A link, or a file past the limit, is left out."""
+    ignoring = suppress(FileNotFoundError, NotADirectoryError, UntrustedFile)
+    names, devices, sidecar = [], {}, b""
+    with ignoring:
+        names = os.listdir(unlinked_path(root, DEVICES))
+    for name in names:
+        if device := device_of(name):
+            with ignoring:
+                devices[device] = read_file(root, f"{DEVICES}/{name}", MAX_FILE_BYTES)
+    with ignoring:
+        sidecar = read_file(root, SIDECAR, MAX_FILE_BYTES)
+    return devices, sidecar
 
 
 class Export(NamedTuple):
@@ -277,7 +296,7 @@ class Plane:
 
     def _export(self, sha: str, rows: dict[str, Counts], even_if_empty: bool) -> Export:
         sidecar = render_sidecar(rows)
-        old, rules = read_objects(self._fx, self._root, [f"{sha}:{SIDECAR}", f"{sha}:{ATTRIBUTES}"])
+        old, rules = self._gatherer.sidecar_at(sha), self._gatherer.file_at(sha, ATTRIBUTES)
         changed = old.content != sidecar if old else bool(rows or even_if_empty)
         behind, counted = self._device_files(sha)
         files = {}

@@ -1,7 +1,7 @@
 """Follow a record through git's log: forwards to where it is now, and backwards to where it was written."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple, TypeAlias, final
 import attrs
 
 from memhtml._core.format.paths import is_archived_path, is_usable_path
-from memhtml._core.git.history import Commit, Step, commits_touching, removals, steps_to
-from memhtml._core.git.objects import Blob, diff_trees, read_contents, read_objects
+from memhtml._core.git.history import Commit, Step, ancestry, changes_in, commits_named, removals, steps_to
+from memhtml._core.git.objects import Blob, Change, Oversize, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record
 from memhtml.head import HeadView
@@ -45,6 +45,40 @@ class _Departure(NamedTuple):
 
     position: int
     blob: str
+
+
+class _Deed(NamedTuple):
+    """What a commit did to a record, before the commit's message has been read."""
+
+    kind: EventKind
+    path: str
+    from_path: str | None
+    claim: str
+
+
+class _Diffs:
+    """The changes of a list of steps that is visited in order. They are read from git a chunk at a time."""
+
+    def __init__(self, fx: GitFx, root: Path, steps: Sequence[Step]) -> None:
+        self._fx, self._root, self._steps = fx, root, steps
+        self._positions = {step: position for position, step in enumerate(steps)}
+        self._chunk: dict[Step, dict[str, Change]] = {}
+        self._paths: set[str] | None = set()
+
+    def of(self, step: Step, paths: Collection[str]) -> dict[str, Change]:
+        """The step's changes to at least these paths. git is quicker when it is told of a few."""
+        if self._paths is not None and not self._paths.issuperset(paths):
+            self._paths.update(paths)
+            self._chunk = {}
+            # Our arguments reach git in the locale's encoding, which may not be that of its paths.
+            if len(self._paths) > _FEW or not all(map(str.isascii, paths)):
+                self._paths = None
+        if step not in self._chunk:
+            start = self._positions[step]
+            steps = self._steps[start : start + min(32 + 3 * start, 2000)]
+            found = changes_in(self._fx, self._root, steps, *self._paths or ())
+            self._chunk = dict(zip(steps, found, strict=True))
+        return self._chunk[step]
 
 
 class Tracer:
@@ -127,57 +161,79 @@ class Tracer:
         return self.whereabouts(href_to_path(record.superseded_by)) if record.superseded_by else None
 
     def life(self, path: str) -> list[HistoryEvent]:
-        """Every event of the record's latest form and of all that it supersedes, oldest first."""
+        """Every event of the record's latest form and of all that it supersedes, each after its ancestors."""
         latest = self.latest(path)
-        paths = [latest.path if latest else path] if latest or is_usable_path(path) else []
-        events: list[HistoryEvent] = []
+        paths = [latest.path] if latest else [path] if is_usable_path(path) and "\0" not in path else []
         seen = set(paths)
         for current in paths:
-            events += self._events(current)
             for old in _superseded(self._view.get(current)):
                 if old not in seen and self._view.get(old):
                     seen.add(old)
                     paths.append(old)
-        events.reverse()  # the sort is stable, so this orders events within one second
-        return sorted(events, key=lambda event: event.at)
+        deeds = list(self._walk_back(paths))
+        commits = commits_named(self._fx, self._root, {sha for sha, _ in deeds})
+        return [_event(deed, commits[sha]) for sha, deed in reversed(deeds)]
 
-    def _events(self, path: str) -> Iterator[HistoryEvent]:
-        """One record's events, newest first."""
-        versions = self._versions(self._tip, path)
-        while version := next(versions, None):
-            commit, record, before = version
-            if before:
-                yield _event("edited" if record else "removed", commit, path, record or before, None)
+    def _walk_back(self, paths: Sequence[str]) -> Iterator[tuple[str, _Deed]]:
+        """What each commit did to the records at these paths, newest first, in one walk that ends at their births.
+
+        Each commit hands to its parents the paths that are sought there, each with its record's index in ``paths``.
+        """
+        log = {
+            sha: [Step(sha, parent) for parent in parents or [""]]
+            for sha, parents in ancestry(self._fx, self._root, self._tip).items()
+        }
+        diffs = _Diffs(self._fx, self._root, [step for steps in log.values() for step in steps])
+        sought = {self._tip: {path: index for index, path in enumerate(paths)}}
+        born: set[int] = set()
+        for sha, steps in log.items():
+            if not (here := sought.pop(sha, None)):
                 continue
-            if record is None:
-                continue  # a file that was no record at the time
-            for parent in commit.parents:
-                if source := self._source(Step(commit.sha, parent), path):
-                    archived = is_archived_path(path) and not is_archived_path(source)
-                    yield _event("archived" if archived else "moved", commit, path, record, source)
-                    versions, path = self._versions(parent, source), source
-                    break
-            else:
-                replaced = next(_superseded(record), None)
-                yield _event("corrected" if replaced else "written", commit, path, record, replaced)
-                return
+            changes = {step: diffs.of(step, here) for step in steps}
+            touched = sorted((here.pop(path), path) for path in here.keys() & changes[steps[0]].keys())
+            # The smaller is added to the larger, so that a commit costs no more than what it changed.
+            fewer, more = sorted((here, sought.get(steps[0].parent, {})), key=len)
+            more.update(fewer)
+            sought[steps[0].parent] = more
+            for index, path in touched:
+                if index in born:
+                    continue
+                deed, earlier = self._deed(path, changes)
+                if deed:
+                    yield sha, deed
+                if not earlier:
+                    born.add(index)
+                for step, source in earlier.items():
+                    sought.setdefault(step.parent, {})[source] = index
 
-    def _versions(self, sha: str, path: str) -> Iterator[tuple[Commit, Record | None, Record | None]]:
-        """Each commit that changed ``path``, newest first, with the record that it left there and found there."""
-        commits = commits_touching(self._fx, self._root, sha, path)
-        for start in range(0, len(commits), 64):
-            chunk = commits[start : start + 64]
-            shas = list({sha for commit in chunk for sha in (commit.sha, *commit.parents)})
-            found = read_objects(self._fx, self._root, [f"{sha}:{path}" for sha in shas])
-            at = {sha: _parsed(it.content) if it else None for sha, it in zip(shas, found, strict=True)}
-            for commit in chunk:
-                yield commit, at[commit.sha], next(filter(None, map(at.get, commit.parents)), None)
+    def _deed(
+        self, path: str, changes: Mapping[Step, Mapping[str, Change]]
+    ) -> tuple[_Deed | None, dict[Step, str]]:
+        """What a commit did at ``path``, and the path at which to go on looking in each of its parents."""
+        if same := next((step for step, changed in changes.items() if path not in changed), None):
+            return None, {same: path}  # a merge that took the file from this parent
+        sides = [changed[path] for changed in changes.values()]
+        blobs = [sides[0].new, *(side.old for side in sides)]
+        files = [blob for blob in blobs if blob and blob.mode[:3] == "100"]
+        records = dict(zip(files, self._load(blob.sha for blob in files), strict=True))
+        record, *before = (records.get(blob) if blob else None for blob in blobs)
+        if held := {step: old for step, old in zip(changes, before, strict=True) if old}:
+            claim = (record or next(iter(held.values()))).claim
+            return _Deed("edited" if record else "removed", path, None, claim), dict.fromkeys(held, path)
+        if record is None:
+            return None, dict.fromkeys(changes, path)  # a file that was no record at the time
+        for step in changes:
+            if step.parent and (source := self._source(step, path)):
+                archived = is_archived_path(path) and not is_archived_path(source)
+                return _Deed("archived" if archived else "moved", path, source, record.claim), {step: source}
+        replaced = next(_superseded(record), None)
+        return _Deed("corrected" if replaced else "written", path, replaced, record.claim), {}
 
     def _load(self, blobs: Iterable[str]) -> list[Record | None]:
         blobs = list(blobs)
         lacking = [blob for blob in blobs if blob not in self._blobs]
         self._blobs.update(
-            zip(lacking, map(_parsed, read_contents(self._fx, self._root, lacking)), strict=True)
+            zip(lacking, map(_parsed, read_blobs(self._fx, self._root, lacking)), strict=True)
         )
         return [self._blobs[blob] for blob in blobs]
 
@@ -212,20 +268,17 @@ class Tracer:
         }
 
 
-def _parsed(content: bytes) -> Record | None:
-    return parse_record(content).value_or(None)
+def _parsed(content: bytes | Oversize) -> Record | None:
+    return None if isinstance(content, Oversize) else parse_record(content).value_or(None)
 
 
 def _superseded(record: Record | None) -> Iterator[str]:
     return (href_to_path(edge.href) for edge in (record.links if record else ()) if edge.rel == "supersedes")
 
 
-def _event(kind: EventKind, commit: Commit, path: str, record: Record, from_path: str | None) -> HistoryEvent:
+def _event(deed: _Deed, commit: Commit) -> HistoryEvent:
     return HistoryEvent(
-        kind=kind,
-        path=path,
-        from_path=from_path,
-        claim=record.claim,
+        **deed._asdict(),
         commit_sha=commit.sha,
         at=commit.at,
         subject=commit.message.partition("\n")[0],

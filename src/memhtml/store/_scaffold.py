@@ -7,10 +7,11 @@ from memhtml._core.engine.commits import Tip, message
 from memhtml._core.engine.landing import require_ref
 from memhtml._core.engine.locks import checkout_lock
 from memhtml._core.git.checkout import ensure_repository
-from memhtml._core.git.objects import read_objects
-from memhtml._core.git.process import GitFx, off_loop, run_git
+from memhtml._core.git.objects import MAX_FILE_BYTES, read_objects
+from memhtml._core.git.process import GitFx, off_loop, require_recent_git
 from memhtml._core.git.refs import DEFAULT_REF
 from memhtml._core.os.files import storage_failure
+from memhtml._core.os.links import UntrustedFile, read_file, unlinked_path
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
@@ -65,7 +66,7 @@ async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
         wrote = tuple(path for path in missing if path not in present)
         return Initialized(root=root, created=created, head_sha=sha, wrote=wrote)
 
-    await fx(off_loop("init", lambda fx: run_git(fx, Path("/"), "version")))  # with no git, create nothing
+    await fx(off_loop("init", require_recent_git))  # with no git, create nothing
     await in_thread(_make_root, fx, root)
     async with checkout_lock(fx, root, wait=branch.wait):
         created = await fx(off_loop("init", ensure_repository, root, ref.removeprefix("refs/heads/")))
@@ -86,14 +87,16 @@ def _make_root(fx: Raise[StorageFailure], root: Path) -> None:
 
 def _survey(fx: GitFx, root: Path, sha: str | None) -> tuple[list[str], dict[str, bytes]]:
     """The scaffold's files that the commit lacks, and the content of those that the working tree has."""
-    missing = [
-        path for path in _SCAFFOLD if not (root / path).is_symlink()
-    ]  # a commit would replace the link
+    missing = []
+    for path in _SCAFFOLD:
+        with suppress(UntrustedFile):  # a commit would replace the link
+            unlinked_path(root, path)
+            missing.append(path)
     if sha:
         found = read_objects(fx, root, [f"{sha}:{path}" for path in missing], content=False)
         missing = [path for path, held in zip(missing, found, strict=True) if not held]
     present = {}
     for path in missing:
         with suppress(FileNotFoundError):
-            present[path] = (root / path).read_bytes()
+            present[path] = read_file(root, path, MAX_FILE_BYTES)
     return missing, present

@@ -15,11 +15,13 @@ from memhtml._core.format.paths import normalize_path, parse_slot
 from memhtml._core.format.text import is_blank
 from memhtml._core.format.vocabulary import MEMORY_TYPES
 from memhtml._core.os.arguments import one_of, wrong_argument
+from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.failures import TaggedFailure
 
 CONFIG_FILE = "memhtml.config.json"
+_MAX_BYTES = 1024 * 1024
 
 UNANCHORED_REASON: Final = (
     "names no system, project, or person: add at least one memhtml-entity "
@@ -92,12 +94,15 @@ async def load_write_bar(root: Path) -> IOResult[WriteBarPolicy, StoreConfigInva
     """The bar in the working tree's ``memhtml.config.json``, or the default when there is no such file."""
     path = Path(root) / CONFIG_FILE
     try:
-        return IOSuccess(_policy_from(json.loads((await in_thread(path.read_bytes)).decode("utf-8-sig"))))
+        data = await in_thread(read_file, root, CONFIG_FILE, _MAX_BYTES)
+        return IOSuccess(_policy_from(json.loads(data.decode("utf-8-sig"))))
     except (FileNotFoundError, NotADirectoryError):
         return IOSuccess(DEFAULT_WRITE_BAR)
     except OSError as error:
         reason = error.strerror or str(error)
-    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+    except json.JSONDecodeError as error:
+        reason = f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+    except (UnicodeError, RecursionError) as error:
         reason = f"not UTF-8 JSON: {error}"
     except ValueError as error:
         reason = str(error)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.objects import diff_trees, read_objects
+from memhtml._core.git.objects import Change, change_from, diff_trees, read_objects
 from memhtml._core.git.process import GitFx, decode, encode, run_git
 
 _REMOVED_FILES = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--diff-filter=D")
@@ -32,40 +32,55 @@ class Step(NamedTuple):
     parent: str
 
 
-def steps_to(fx: GitFx, root: Path, sha: str) -> list[Step]:
-    """Every commit up to ``sha``, once for each parent: newest first, and always before its parents."""
+def ancestry(fx: GitFx, root: Path, sha: str) -> dict[str, list[str]]:
+    """The parents of every commit up to ``sha``. A commit comes before its parents, whatever the clocks said."""
     lines = run_git(fx, root, "rev-list", "--date-order", "--parents", sha, "--").line.split("\n")
-    return [Step(commit, parent) for commit, *parents in map(str.split, lines) for parent in parents]
+    return {commit: parents for commit, *parents in map(str.split, lines)}
+
+
+def steps_to(fx: GitFx, root: Path, sha: str) -> list[Step]:
+    """Every commit up to ``sha``, once for each parent, in the order of `ancestry`."""
+    return [Step(commit, parent) for commit, parents in ancestry(fx, root, sha).items() for parent in parents]
+
+
+def changes_in(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, Change]]:
+    """For each step, its changes by path. A first commit has the parent ``""``. ``paths`` limits the search."""
+    asked = encode("".join(f"{sha} {parent}".rstrip() + "\n" for sha, parent in steps))
+    options = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--root", "--always")
+    fields = iter(run_git(fx, root, "diff-tree", *options, "--", *paths, stdin=asked).fields)
+    found: list[dict[str, Change]] = []
+    for field in fields:
+        if field.startswith(":"):
+            path = next(fields)
+            found[-1][path] = change_from(field, path)
+        else:
+            found.append({})
+    return found
 
 
 def removals(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, str]]:
     """For each step, the blob id of each file that it deleted, by path. ``paths`` limits the search."""
-    asked = encode("".join(f"{sha} {parent}\n" for sha, parent in steps))
-    output = run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--always", "--", *paths, stdin=asked)
-    fields = iter(output.fields)
-    found: list[dict[str, str]] = []
-    for field in fields:
-        if not field.startswith(":"):
-            found.append({})
-        elif (path := next(fields)) and field.startswith(":100"):
-            found[-1][path] = field.split()[2]
-    return found
+    return [
+        {path: old.sha for path, old, new in changes.values() if old and not new and old.mode[:3] == "100"}
+        for changes in changes_in(fx, root, steps, *paths)
+    ]
 
 
-def _commits(fx: GitFx, root: Path, *arguments: str) -> list[Commit]:
+def _commits(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> list[Commit]:
     # rev-list, unlike log, ignores the user's log.* settings.
     shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%B%x00")
     commits = []
-    for entry in run_git(fx, root, "rev-list", *shape, *arguments).fields:
+    for entry in run_git(fx, root, "rev-list", *shape, *arguments, stdin=stdin).fields:
         header, _, message = entry.lstrip("\n").partition("\n")
         at, sha, *parents = header.split()
         commits.append(Commit(sha, parents, datetime.fromtimestamp(int(at), UTC), message))
     return commits
 
 
-def commits_touching(fx: GitFx, root: Path, sha: str, path: str) -> list[Commit]:
-    """The commits up to ``sha`` that change ``path``, newest first."""
-    return _commits(fx, root, sha, "--", path) if path and "\0" not in path else []
+def commits_named(fx: GitFx, root: Path, shas: Collection[str]) -> dict[str, Commit]:
+    """The commits with these ids."""
+    asked = encode("".join(f"{sha}\n" for sha in shas))
+    return {it.sha: it for it in _commits(fx, root, "--no-walk", "--stdin", stdin=asked)} if shas else {}
 
 
 def commit_with_trailer(
@@ -137,7 +152,7 @@ def last_blobs(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[
         return {}
     # With many paths, matching the pathspec costs more than diffing the commits that it would skip.
     asked = encode("".join(f"{line}\n" for line in (sha, "--", *(wanted if len(wanted) <= 200 else ()))))
-    commits = run_git(fx, root, "rev-list", "--full-history", "--no-merges", "--stdin", stdin=asked).stdout
+    commits = run_git(fx, root, "rev-list", "--full-history", "--no-merges", "--date-order", "--stdin", stdin=asked).stdout
     fields = run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--no-commit-id", stdin=commits).fields
     removals = list(zip(fields[::2], fields[1::2], strict=True))
     return {path: header.split()[2] for header, path in reversed(removals) if path in wanted}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.process import GitFx, no_store, run_git
+from memhtml._core.git.process import GitFx, no_store, require_recent_git, run_git
 
 _PLAIN_BRANCH = r"refs/heads(?:/[\w-]+)+"
 
@@ -67,7 +67,10 @@ def layout_of(fx: GitFx, root: Path) -> Layout:
         if identity == _identity(root, layout):
             return layout
     asked = ("--show-object-format", "--show-cdup", "--path-format=absolute", "--git-dir", "--git-common-dir")
-    lines = run_git(fx, root, "rev-parse", *asked).line.split("\n")
+    output = run_git(fx, root, "rev-parse", *asked, accept=None, meanwhile=lambda: require_recent_git(fx))
+    if output.code:
+        fx.fail(output.failure())
+    lines = os.fsdecode(output.stdout).removesuffix("\n").split("\n")
     if len(lines) != 4 or lines[1]:
         fx.fail(no_store("rev-parse", root))
     layout = Layout(Path(lines[2]), Path(lines[3]), lines[0])

@@ -3,13 +3,15 @@
 import functools
 import os
 import re
+import sys
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
+from memhtml._core.format.limits import MAX_RECORD_BYTES
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.packs import Packed, pack_object, write_pack
 from memhtml._core.git.process import GitFx, decode, encode, nul_terminated, run_git
@@ -17,6 +19,8 @@ from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure
 
 FILE_MODE = "100644"
+MAX_FILE_BYTES: Final = 64 * 1024 * 1024
+"""The most that is read of a file that is no record, such as the exported counters."""
 
 
 class Blob(NamedTuple):
@@ -42,6 +46,12 @@ class GitObject(NamedTuple):
     content: bytes
 
 
+class Oversize(NamedTuple):
+    """A blob that was not read, because it is too long."""
+
+    size: int
+
+
 class RecentBuilds:
     """The diffs and ``.keep`` files of the last trees and commits that this process wrote to one repository.
 
@@ -53,6 +63,8 @@ class RecentBuilds:
         # Threads share both queues, so each is copied before it is searched.
         self.diffs: deque[tuple[str, str, Sequence[Change]]] = deque(maxlen=4)
         self.keep_files: deque[tuple[str, Path]] = deque(maxlen=256)
+        self.sizes: dict[str, int] = {}
+        """The size of each object that was written for the last tree."""
 
     def diff(self, old: str | None, new: str) -> Sequence[Change] | None:
         """The changes between two objects, if known. Ids name content, so the answer is never stale."""
@@ -86,7 +98,10 @@ def read_objects(
     content: bool = True,
     meanwhile: Callable[[], object] | None = None,
 ) -> list[GitObject | None]:
-    """The object that each name resolves to (an id, ``<commit>:<path>``, ``:0:<path>``), or ``None``."""
+    """The object that each name resolves to (an id, ``<commit>:<path>``, ``:0:<path>``), or ``None``.
+
+    It reads objects of any size. For files, which anyone may have committed, use `read_blobs`.
+    """
     if not names:
         if meanwhile:
             meanwhile()
@@ -115,14 +130,50 @@ def read_objects(
     return found
 
 
+def _sizes(fx: GitFx, root: Path, shas: Sequence[str]) -> dict[str, int]:
+    known = recent_builds(layout_of(fx, root).common_dir).sizes
+    sizes = {sha: known[sha] for sha in shas if sha in known}
+    if asked := [sha for sha in shas if sha not in sizes]:
+        options = ("--batch-check=%(objectsize)", "-z", "--buffer")
+        said = run_git(fx, root, "cat-file", *options, stdin=nul_terminated(asked)).line.split("\n")
+        if not all(map(str.isdigit, said)):
+            fx.fail(_missing())
+        sizes.update(zip(asked, map(int, said), strict=True))
+    return sizes
+
+
+def _missing() -> GitFailure:
+    advice = "Run `git fsck` in the store. In a partial clone, run `git fetch --refetch --no-filter`."
+    return GitFailure(command="cat-file", reason="an object is missing", advice=advice)
+
+
+def read_blobs(
+    fx: GitFx,
+    root: Path,
+    shas: Sequence[str],
+    meanwhile: Callable[[], object] | None = None,
+    *,
+    limit: int = MAX_RECORD_BYTES,
+) -> list[bytes | Oversize]:
+    """The content of blobs that must exist. Sizes are asked first, and a blob over ``limit`` is not read."""
+    sizes = _sizes(fx, root, shas)
+    small = [sha for sha, size in sizes.items() if size <= limit]
+    found = zip(small, read_objects(fx, root, small, meanwhile=meanwhile), strict=True)
+    contents = {sha: (blob or fx.fail(_missing())).content for sha, blob in found}
+    return [contents.get(sha, Oversize(sizes[sha])) for sha in shas]
+
+
 def read_contents(
     fx: GitFx, root: Path, shas: Sequence[str], meanwhile: Callable[[], object] | None = None
 ) -> list[bytes]:
-    """The content of objects that must exist."""
-    contents = [found.content for found in read_objects(fx, root, shas, meanwhile=meanwhile) if found]
-    if len(contents) != len(shas):
-        advice = "Run `git fsck` in the store."
-        fx.fail(GitFailure(command="cat-file", reason="an object is missing", advice=advice))
+    """The content of blobs that must exist. One over `MAX_FILE_BYTES` is refused."""
+    contents = []
+    for sha, blob in zip(shas, read_blobs(fx, root, shas, meanwhile, limit=MAX_FILE_BYTES), strict=True):
+        if isinstance(blob, Oversize):
+            reason = f"the blob {sha} is {blob.size:,} bytes long, and the limit is {MAX_FILE_BYTES:,}"
+            advice = f"Find its file with `git log --all --raw --find-object={sha}`, and remove that."
+            fx.fail(GitFailure(command="cat-file", reason=reason, advice=advice))
+        contents.append(blob)
     return contents
 
 
@@ -141,12 +192,14 @@ def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]
     old = old or layout.object_id(b"tree", b"")
     options = ("-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--end-of-options")
     fields = run_git(fx, root, "diff-tree", *options, old, new, "--").fields
-    changes = []
-    for header, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_sha, new_sha, status = header[1:].split()
-        before = None if status == "A" else Blob(old_mode, old_sha)
-        changes.append(Change(path, before, None if status == "D" else Blob(new_mode, new_sha)))
-    return changes
+    return [change_from(header, path) for header, path in zip(fields[::2], fields[1::2], strict=True)]
+
+
+def change_from(header: str, path: str) -> Change:
+    """One entry of git's raw diff."""
+    old_mode, new_mode, old_sha, new_sha, status = header[1:].split()
+    before = None if status == "A" else Blob(old_mode, old_sha)
+    return Change(path, before, None if status == "D" else Blob(new_mode, new_sha))
 
 
 def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], message: str) -> str:
@@ -179,9 +232,11 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     """
     layout = layout_of(fx, root)
     objects: list[Packed] = []
+    sizes: dict[str, int] = {}
 
     def stored(kind: bytes, mode: str, content: bytes) -> Blob:
         objects.append(pack_object(layout, kind, content))
+        sizes[objects[-1].sha] = len(content)
         return Blob(mode, objects[-1].sha)
 
     # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
@@ -189,6 +244,10 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     for path in files:
         if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
             fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
+        if not path.isascii() and sys.getfilesystemencoding() != "utf-8":
+            # git names the file in UTF-8, so we would check and remove another one.
+            reason = f"{path!a} is not ASCII, and this locale's file names are not UTF-8"
+            fx.fail(GitFailure(command="write-tree", reason=reason, advice="Set PYTHONUTF8=1."))
         while (path := path.rpartition("/")[0]) not in edits:
             edits[path] = {}
 
@@ -218,6 +277,7 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
             parent, _, name = directory.rpartition("/")
             edits[parent][encode(name) + b"/"] = entry
     builds = recent_builds(layout.common_dir)
+    builds.sizes = sizes
     builds.keep_files.append((objects[-1].sha, write_pack(fx, layout, objects)))
     if base and re.fullmatch("[0-9a-f]{40,64}", base):
         builds.diffs.append((base, objects[-1].sha, sorted(changes, key=lambda change: encode(change.path))))

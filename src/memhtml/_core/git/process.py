@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -39,11 +40,33 @@ GIT_REPO_SELECTION_ENV: Final = (
 
 TIME_LIMIT = 120.0
 
-_REMOVED = {*GIT_REPO_SELECTION_ENV, "GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_NOGLOB_PATHSPECS"}
-_PINNED = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
+_OLDEST = (2, 39)
+_INSTALL = "Install git {}.{} or later.".format(*_OLDEST)
+_REMOVED = {
+    *GIT_REPO_SELECTION_ENV,
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    # A hook that calls us may have these, and they describe the hook's repository.
+    "GIT_ATTR_SOURCE",
+    "GIT_CONFIG",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_NAMESPACE",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REFERENCE_BACKEND",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+}
+_PINNED = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C",
+    # Or a stray file such as "refs/heads/main 2" fails every fetch. No command of ours deletes objects.
+    "GIT_REF_PARANOIA": "0",
+}
 _SETTINGS = (
     # A hook or daemon that git started would inherit the checkout lock, and keep it.
     "core.hooksPath=/dev/null",
+    # Hooks that are defined in the configuration ignore that path. These are the events that we can cause.
+    *(f"hook.{event}.enabled=false" for event in ("reference-transaction", "post-index-change", "pre-push")),
     "core.fsmonitor=false",
     "gc.auto=0",
     "maintenance.auto=false",
@@ -60,7 +83,6 @@ _CAUSES = (
     "Read-only file system",
     "Permission denied",
     "insufficient permission",
-    "dubious ownership",
     "not a git repository",
     "index file corrupt",
     "index file smaller than expected",
@@ -96,6 +118,15 @@ class Output(NamedTuple):
         _log.info("git %s exited %d: %r", self.command, self.code, self.stderr)
         if lock := re.search(r"Unable to create '(.*\.lock)': File exists", self.stderr):
             return lock_in_the_way(self.command, Path(lock[1]), self.code)
+        if foreign := re.search(r"dubious ownership in repository at '(.*)'", self.stderr):
+            reason = f"{foreign[1]} belongs to another user, so git does not trust it (dubious ownership)"
+            allow = f"git config --global --add safe.directory {shlex.quote(foreign[1])}"
+            advice = f"If you trust that user, run `{allow}`."
+            return GitFailure(command=self.command, exit_code=self.code, reason=reason, advice=advice)
+        if "promisor remote" in self.stderr:
+            reason = "the store is a partial clone, and its remote did not supply an object that it lacks"
+            advice = "When the remote can be reached, run `git fetch --refetch --no-filter` in the store."
+            return GitFailure(command=self.command, exit_code=self.code, reason=reason, advice=advice)
         said = self.stderr.lower()
         cause = next((cause for cause in _CAUSES if cause.lower() in said), "")
         if self.code < 0:
@@ -174,7 +205,7 @@ def run_git(
             start_new_session=True,  # out of reach of the terminal's Ctrl-C
         )
     except FileNotFoundError:
-        fx.fail(GitFailure(command=command, reason="git is not on PATH", advice="Install git 2.39 or later."))
+        fx.fail(GitFailure(command=command, reason="git is not on PATH", advice=_INSTALL))
     except (OSError, ValueError) as error:
         fx.fail(GitFailure(command=command, reason=f"git could not start: {error}"))
     with child:
@@ -189,6 +220,13 @@ def run_git(
     if accept is not None and output.code not in accept:
         fx.fail(output.failure())
     return output
+
+
+def require_recent_git(fx: GitFx) -> None:
+    """Fail if git is missing or too old. An old one would silently ignore the settings that sync our commits."""
+    found = re.search(r"(\d+)\.(\d+)\S*", run_git(fx, Path("/"), "version").line)
+    if found and (int(found[1]), int(found[2])) < _OLDEST:
+        fx.fail(GitFailure(command="version", reason=f"git {found[0]} is too old", advice=_INSTALL))
 
 
 def _exchange(
@@ -253,7 +291,8 @@ def attempt(
         try:
             return IOSuccess(work(fx, *args, **kwargs))
         except (OSError, UnicodeError) as error:
-            fx.fail(GitFailure(command=command, reason=storage_failure(command, error).reason))
+            failure = storage_failure(command, error)
+            fx.fail(GitFailure(command=command, reason=failure.reason, advice=failure.advice))
     return IOFailure(fx.failure)
 
 

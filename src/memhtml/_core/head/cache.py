@@ -10,12 +10,13 @@ from typing import TypeAlias, TypeVar
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
-from memhtml._core.git.objects import Change, diff_trees, read_contents, resolve_commit
+from memhtml._core.git.objects import Change, diff_trees, read_blobs, resolve_commit
+from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, should_be_record
 from memhtml._core.head.view import HeadCacheError, HeadView
 from memhtml._core.os.arguments import flag, optional_callable, optional_string, string, wrong_argument
-from memhtml._core.os.cache import CommitCache, connect
+from memhtml._core.os.cache import DIRECTORY, CommitCache, connect
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Do, Raise, split
@@ -40,6 +41,9 @@ class _HeadCache(CommitCache[HeadView]):
     def __init__(self, fx: GitFx, root: Path, sha: str, progress: Progress | None) -> None:
         super().__init__(root, sha)
         self._fx, self._progress = fx, progress
+
+    def require_private(self) -> None:
+        private_path(self.root, DIRECTORY)
 
     def reader(self, db: sqlite3.Connection) -> HeadView | None:
         row = db.execute(
@@ -77,7 +81,7 @@ class _HeadCache(CommitCache[HeadView]):
                 path: blob.sha for path, blob in chunk if should_be_record(path) and blob.mode[:3] == "100"
             }
             # The previous chunk is parsed while git reads the blobs of this one.
-            read = read_contents(self._fx, self.root, list(wanted.values()), partial(generation.add, files))
+            read = read_blobs(self._fx, self.root, list(wanted.values()), partial(generation.add, files))
             contents = dict(zip(wanted, read, strict=True))
             files = [File(path, blob.sha, contents.get(path)) for path, blob in chunk]
         generation.add(files)

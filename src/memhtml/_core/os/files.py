@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from memhtml._core.os.links import UntrustedFile, read_file, unlinked_folder
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 
@@ -15,6 +16,8 @@ def storage_failure(operation: str, error: Exception, advice: str = "") -> Stora
     reason = str(error)
     if isinstance(error, OSError) and error.strerror:
         reason = error.strerror + (f": {os.fsdecode(error.filename)}" if error.filename else "")
+    if isinstance(error, UntrustedFile):
+        advice = error.advice
     return StorageFailure(operation=operation, reason=reason, advice=advice)
 
 
@@ -63,17 +66,25 @@ def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
         sync_directory(path.parent)
 
 
+def create_if_absent(path: Path) -> None:
+    """Make an empty file that obeys the umask. One that SQLite makes is never writable by the group."""
+    # An existing file is not opened: closing it would drop the locks that SQLite holds on it in this process.
+    with suppress(FileExistsError):
+        path.touch(exist_ok=False)
+
+
 def ignored_directory(root: Path, name: str) -> Path:
     """``.memhtml/<name>`` of an existing root, created if need be. Raises ``OSError``.
 
-    It has its own ``.gitignore``, so ``git status`` stays clean whatever the store's ignore files say.
+    It has its own ``.gitignore``, so ``git status`` stays clean whatever the store's ignore files say. Neither it
+    nor any entry of it is a symbolic link.
     """
-    directory = root / ".memhtml" / name
-    rule = directory / ".gitignore"
-    with suppress(FileNotFoundError):
-        if rule.read_bytes() == b"*\n":
+    directory = unlinked_folder(root, f".memhtml/{name}")
+    with suppress(FileNotFoundError, UntrustedFile):
+        if read_file(directory, ".gitignore", 2) == b"*\n":
             return directory
     directory.parent.mkdir(exist_ok=True)
     directory.mkdir(exist_ok=True)
-    write_atomically(rule, b"*\n", sync=False)
+    # Synced, or after a power cut a person's `git add -A` would commit the folder.
+    write_atomically(directory / ".gitignore", b"*\n")
     return directory

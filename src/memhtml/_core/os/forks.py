@@ -1,0 +1,55 @@
+"""Keep ``os.fork()`` from copying a process while one of its threads is using SQLite.
+
+An idle connection to one of our caches holds no lock and maps no memory, so a child can go on with it. A busy one
+would leave the child with mutexes that nobody frees, and with SQLite's note of file locks that the child lacks.
+"""
+
+import os
+import threading
+from typing import Final
+
+# A thread inside may be waiting for the one that forks, through a progress callback.
+_LONGEST_WAIT = 30.0
+
+
+class _ForkGate:
+    """Any number of threads may be inside ``with gate:``, also repeatedly. A fork waits until they have left."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._depths: dict[int, int] = {}
+        self._forks = 0
+        os.register_at_fork(before=self._close, after_in_parent=self._open, after_in_child=self._reset)
+
+    def __enter__(self) -> None:
+        thread = threading.get_ident()
+        with self._changed:
+            while self._forks and thread not in self._depths:
+                self._changed.wait()
+            self._depths[thread] = self._depths.get(thread, 0) + 1
+
+    def __exit__(self, *_: object) -> None:
+        thread = threading.get_ident()
+        with self._changed:
+            if depth := self._depths.pop(thread) - 1:
+                self._depths[thread] = depth
+            elif self._forks:
+                self._changed.notify_all()
+
+    def _close(self) -> None:
+        with self._changed:
+            self._forks += 1
+            self._changed.wait_for(lambda: self._depths.keys() <= {threading.get_ident()}, _LONGEST_WAIT)
+
+    def _open(self) -> None:
+        with self._changed:
+            self._forks -= 1
+            self._changed.notify_all()
+
+    def _reset(self) -> None:
+        self._changed, self._forks = threading.Condition(), 0
+        self._depths = {it: depth for it, depth in self._depths.items() if it == threading.get_ident()}
+
+
+no_fork: Final = _ForkGate()
+"""Hold this around each use of SQLite, from the start of a transaction to its end."""
