@@ -148,14 +148,17 @@ async def doctor(fx: Fx, store: Store, fix: bool) -> Answer[DoctorReport]:
         "warnings": [{"path": path, "warnings": list(said)} for path, said in report.warnings.items()],
         "unparseable": list(report.unparseable),
         "unparseableReasons": dict(report.unparseable),
+        "damagedCaches": list(report.damaged_caches),
         "headSha": report.head_sha,
         **await _index(store),
         "dirty": list(report.dirty_paths),
         **({"repaired": plain(report.repaired)} if report.repaired else {}),
     }
     advice = ["Run `memhtml doctor --fix` to mend the edges."] * bool(report.dangling)
+    advice += ["Run `memhtml doctor --fix` to rebuild the caches."] * bool(report.damaged_caches)
     advice += ["Repair or remove each damaged file, and commit that with git."] * bool(report.unparseable)
     found = f"damaged files: {len(report.unparseable)}, dangling edges: {len(report.dangling)}"
+    found += f", damaged caches: {len(report.damaged_caches)}" * bool(report.damaged_caches)
     problem = None if report.healthy else Problem("ERR_INVALID_MEMORY", found, tuple(advice))
     return Answer("doctor.report", report, data, problem)
 

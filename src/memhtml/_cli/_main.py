@@ -13,6 +13,7 @@ import click
 from memhtml import __version__
 from memhtml._api.operation import Problem
 from memhtml._cli._frame import HELP_OPTIONS, Group, Invocation, global_options, usage_problem
+from memhtml._core.os.system import UnsupportedSystem, require_posix
 
 # Each command, in the order of the help, with the module that defines it. A run imports only that module.
 COMMANDS = {
@@ -64,6 +65,7 @@ def invoke(arguments: Sequence[str]) -> int:
     # Read ahead of parsing, so that a usage error is printed in the form that was asked for.
     call = Invocation(json="--json" in arguments, dense="--dense" in arguments)
     try:
+        require_posix()
         return int(cli.main(list(arguments), "memhtml", standalone_mode=False, obj=call) or 0)
     except click.exceptions.NoArgsIsHelpError as bare:
         if call.for_people:
@@ -72,6 +74,8 @@ def invoke(arguments: Sequence[str]) -> int:
         return call.finish(usage_problem(bare))
     except click.UsageError as error:
         return call.finish(usage_problem(error))
+    except UnsupportedSystem as error:
+        return call.finish(Problem("ERR_STORAGE", str(error), (error.advice,)))
     except click.Abort:
         advice = "Run `memhtml status` to see whether the work landed; the next write repairs anything left."
         call.finish(Problem("ERR_UNKNOWN", "interrupted", (advice,)))

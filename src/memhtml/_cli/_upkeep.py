@@ -74,9 +74,9 @@ def _first(lines: list[str], most: int = 20) -> list[str]:
     "--fix", is_flag=True, help="Aim each dangling edge at where its target went, or else remove it."
 )
 async def doctor(fx: Fx, call: Invocation, fix: bool) -> Reply:
-    """Check every record and edge.
+    """Check every record and edge, and compare the caches with git.
 
-    It exits 1 if a file is damaged or an edge dangles. The rest of the report is advice.
+    It exits 1 if a file or a cache is damaged, or an edge dangles. The rest of the report is advice.
 
     \b
     Example:
@@ -89,7 +89,9 @@ async def doctor(fx: Fx, call: Invocation, fix: bool) -> Reply:
 def _show_report(report: DoctorReport) -> Lines:
     if report.repaired:
         yield f"Edges rewritten: {report.repaired.rewritten}, removed: {report.repaired.dropped}"
+        yield from (f"Rebuilt the {name} cache" for name in report.repaired.rebuilt_caches)
     sections = {
+        ("Caches that disagree with git", "red"): list(report.damaged_caches),
         ("Damaged files", "red"): [f"{path}: {why}" for path, why in report.unparseable.items()],
         ("Dangling edges", "red"): [
             f"{it.src_path} {it.rel} {it.dst_path}" + (f" (now {it.rewrite_to})" if it.rewrite_to else "")

@@ -236,7 +236,9 @@ def _opened(fx: Raise[StorageFailure], root: Path, *, writing: bool) -> Iterator
                 if not lock.acquire_by_polling(_WAIT_SECONDS):
                     raise sqlite3.OperationalError("database is locked")
         # Never "ro": a reader may have to roll back the journal of a writer that was killed.
-        db = sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=_WAIT_SECONDS, isolation_level=None)
+        db = sqlite3.connect(
+            f"{file.as_uri()}?mode=rw", uri=True, timeout=_WAIT_SECONDS, isolation_level=None
+        )
         stack.callback(db.close)
         yield Database(fx, root, db)
 

@@ -16,7 +16,16 @@ from memhtml._core.engine.commits import Tip, message
 from memhtml._core.format.paths import Slot, parse_slot
 from memhtml._core.git.history import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.objects import FILE_MODE, MAX_FILE_BYTES, Blob, Change, GitObject, read_blobs, read_contents, read_objects
+from memhtml._core.git.objects import (
+    FILE_MODE,
+    MAX_FILE_BYTES,
+    Blob,
+    Change,
+    GitObject,
+    read_blobs,
+    read_contents,
+    read_objects,
+)
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import consult, load_commit
 from memhtml._core.os.files import storage_failure

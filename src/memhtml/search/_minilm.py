@@ -13,6 +13,7 @@ from typing import Final, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.git.private import private_path
 from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import ignored_directory, storage_failure, write_atomically
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
@@ -169,7 +170,8 @@ _UNREADABLE = (OSError, ValueError, TypeError, KeyError, RecursionError)
 
 def _read(root: Path) -> Path | EmbedderUnavailable:
     """The model's folder from the note, or a failure if the note has a newer version."""
-    note = json.loads((root / _NOTE).read_bytes().decode("utf-8-sig"))
+    (root / _NOTE).lstat()  # most stores have no note, and then git need not be asked
+    note = json.loads(private_path(root, _NOTE).read_bytes().decode("utf-8-sig"))
     if note["version"] > _VERSION:
         reason = f"{_NOTE} has version {note['version']}, and this memhtml reads up to {_VERSION}"
         return EmbedderUnavailable(reason=reason, advice="Upgrade memhtml.")
@@ -183,7 +185,7 @@ def chosen_folder(root: Path) -> Path | EmbedderUnavailable:
     except (FileNotFoundError, NotADirectoryError):
         return EmbedderUnavailable(reason="vectors are off", advice=_ADVICE)
     except _UNREADABLE as error:
-        return EmbedderUnavailable(reason=f"{_NOTE} cannot be read ({error!r})", advice=_ADVICE)
+        return EmbedderUnavailable(reason=f"{_NOTE} cannot be read ({error})", advice=_ADVICE)
 
 
 def choose_folder(root: Path, folder: Path) -> IOResult[None, EmbedderUnavailable | StorageFailure]:
@@ -192,6 +194,7 @@ def choose_folder(root: Path, folder: Path) -> IOResult[None, EmbedderUnavailabl
         if isinstance(newer := _read(root), EmbedderUnavailable):
             return IOFailure(newer)
     try:
+        private_path(root, _NOTE)
         ignored_directory(root, "embed")
         write_atomically(
             root / _NOTE, json.dumps({"version": _VERSION, "folder": str(folder)}).encode() + b"\n"

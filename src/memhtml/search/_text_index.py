@@ -16,9 +16,11 @@ from returns.result import Success
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import is_encodable
 from memhtml._core.git.objects import diff_trees
+from memhtml._core.git.private import private_path
 from memhtml._core.git.process import attempt
 from memhtml._core.head.cache import Progress
-from memhtml._core.os.cache import READ_ERRORS, CommitCache
+from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache
+from memhtml._core.os.forks import no_fork
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.effect import split
 from memhtml.head import HeadCacheError, HeadView
@@ -205,7 +207,7 @@ class TextIndex(CommitCache[Snapshot]):
     def read(self, work: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
         """Run ``work`` on a snapshot. Raises `IndexUnusable` or `HeadCacheError` if a cache is damaged."""
         try:
-            with ExitStack() as on_error:
+            with no_fork, ExitStack() as on_error:
                 snapshot = self.load(rebuild=rebuild)
                 on_error.callback(snapshot.db.close)
                 try:
@@ -220,6 +222,9 @@ class TextIndex(CommitCache[Snapshot]):
             return answer
         except READ_ERRORS as error:
             raise IndexUnusable(f"the text index cannot be read: {error}") from error
+
+    def require_private(self) -> None:
+        private_path(self.root, DIRECTORY)
 
     def connect(self, uri: str) -> sqlite3.Connection:
         db = super().connect(uri)

@@ -14,9 +14,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from returns.io import IOResult
 
+from memhtml._core.git.private import private_path
 from memhtml._core.head.cache import Progress
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, connect
-from memhtml._core.os.files import ignored_directory, storage_failure
+from memhtml._core.os.files import create_if_absent, ignored_directory, storage_failure
+from memhtml._core.os.forks import no_fork
+from memhtml._core.os.links import unlinked_folder
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
@@ -84,6 +87,7 @@ class VectorFile:
 
     def store(self, vectors: Iterable[tuple[bytes, bytes]]) -> None:
         """Add ``(key, vector)`` pairs. Raises ``OSError`` and ``sqlite3.Error``."""
+        private_path(self._root, DIRECTORY)
         ignored_directory(self._root, "cache")
         rows = list(vectors)
         try:
@@ -93,7 +97,8 @@ class VectorFile:
             self._insert(rows)
 
     def _insert(self, rows: list[tuple[bytes, bytes]]) -> None:
-        with closing(connect(self._path.as_uri())) as db:
+        create_if_absent(self._path)
+        with no_fork, closing(connect(self._path.as_uri())) as db:
             db.executescript(
                 "PRAGMA page_size = 16384; PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE;"
                 "CREATE TABLE IF NOT EXISTS vectors (passage BLOB PRIMARY KEY, vector BLOB NOT NULL)"
@@ -103,10 +108,14 @@ class VectorFile:
 
     def _select(self, queries: Iterable[tuple[str, Sequence[bytes]]]) -> Iterator[list[Any]]:
         try:
+            private_path(self._root, DIRECTORY)
+            unlinked_folder(self._root, DIRECTORY)
             with closing(connect(f"{self._path.as_uri()}?mode=rw")) as db:
                 for query, values in queries:
-                    yield db.execute(query, values).fetchall()
-        except READ_ERRORS as error:
+                    with no_fork:
+                        rows = db.execute(query, values).fetchall()
+                    yield rows
+        except (OSError, *READ_ERRORS) as error:
             with suppress(OSError):
                 self._discard_if_damaged(error)
 

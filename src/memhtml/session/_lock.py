@@ -13,8 +13,11 @@ import anyio.lowlevel
 from returns.io import IOResult
 
 from memhtml._core.engine.locks import DirectoryLock, acquire, run_locked
+from memhtml._core.git.private import private_path
 from memhtml._core.os.arguments import duration, known_keywords
 from memhtml._core.os.files import failing_as
+from memhtml._core.os.links import unlinked_folder
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.effect.guard import Guard, guarded
 from memhtml.failures import StorageFailure
@@ -55,6 +58,12 @@ def require_session_id(fx: Raise[StorageFailure], id: str) -> None:
         )
 
 
+def sessions_folder(root: Path) -> Path:
+    """The folder of the logs. Raises ``OSError`` if a link or a committed file may pose as one."""
+    private_path(root, SESSIONS_DIR)
+    return unlinked_folder(root, SESSIONS_DIR)
+
+
 def session_directory_lock(root: Path, id: str, update: timedelta = timedelta(seconds=15)) -> DirectoryLock:
     stale = SESSION_LOCK_STALE_MS / 1000
     refresh = min(max(duration("update", update).total_seconds(), 1), stale / 2)
@@ -88,6 +97,7 @@ async def hold_session(
     lock = session_directory_lock(Path(root).absolute(), id, **options)
     try:
         with failing_as(fx, "session.mkdir"):
+            await in_thread(sessions_folder, root)
             if not await acquire(lock, wait):
                 fx.fail(SessionLocked(id=id))
         with guarded() as guard:

@@ -14,7 +14,9 @@ from returns.result import Failure, Result, Success
 
 from memhtml._core.engine.landing import LandingFailure, open_checkout
 from memhtml._core.engine.ops import OP_TYPES, OverlayOp
+from memhtml._core.git.private import private_path
 from memhtml._core.os.files import failing_as, storage_failure, write_atomically
+from memhtml._core.os.links import unlinked_path
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure
@@ -168,7 +170,8 @@ def read_log(root: Path, id: str) -> IOResult[Session, StorageFailure]:
         require_session_id(fx, id)
         file = session_state_file(root, id)
         try:
-            raw = file.read_bytes()
+            private_path(root, SESSIONS_DIR)
+            raw = unlinked_path(root, f"{SESSIONS_DIR}/{file.name}").read_bytes()
         except OSError as error:
             absent = isinstance(error, FileNotFoundError)
             advice = (

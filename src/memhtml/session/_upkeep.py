@@ -28,7 +28,13 @@ from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView, load_head
 from memhtml.session._landing import base_for, complete
-from memhtml.session._lock import SESSION_LOCK_STALE_MS, SESSIONS_DIR, is_session_id, session_directory_lock
+from memhtml.session._lock import (
+    SESSION_LOCK_STALE_MS,
+    SESSIONS_DIR,
+    is_session_id,
+    session_directory_lock,
+    sessions_folder,
+)
 from memhtml.session._log import Session, read_log, resume_session, session_state_file
 
 SESSION_REFS_PREFIX: Final = "refs/memhtml/sessions/"
@@ -125,7 +131,7 @@ def state_files(root: Path) -> dict[str, list[str]]:
     """The names in the sessions directory, by id, sorted. Raises ``OSError``."""
     found: dict[str, list[str]] = {}
     with suppress(FileNotFoundError):
-        for name in os.listdir(root / SESSIONS_DIR):
+        for name in os.listdir(sessions_folder(root)):
             if (match := _STATE_FILE.fullmatch(name)) and is_session_id(match[1]):
                 found.setdefault(match[1], []).append(name)
     return dict(sorted(found.items()))

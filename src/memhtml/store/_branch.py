@@ -60,6 +60,10 @@ class Branch:
 
         return await consult(fx, self.root, view, keep_and_read)
 
+    def forget(self) -> None:
+        """Drop the last view, whose cache has been replaced."""
+        self._last = None
+
     async def warm(self, fx: Raise[StoreFailure]) -> None:
         """Load the tip once before the lock is taken. A first load can be slow, and would delay other writers."""
         if self._last is None:

@@ -1,5 +1,6 @@
 """Count what a store holds, find what is wrong in it, and repair dangling edges."""
 
+import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,8 +13,11 @@ from memhtml._core.format.paths import parse_slot
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.checkout import status_paths
 from memhtml._core.git.process import off_loop
+from memhtml._core.head.cache import audit_head
 from memhtml._core.head.view import count_records
 from memhtml._core.os.clock import instant
+from memhtml._core.os.files import storage_failure
+from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Raise
 from memhtml.git import make_plumbing
 from memhtml.head import HeadView
@@ -67,15 +71,18 @@ class Repair:
     rewritten: int
     dropped: int
     commit_sha: str | None
+    rebuilt_caches: tuple[str, ...] = ()
+    """The caches that disagreed with git, and were built again."""
 
 
 @final
 @attrs.frozen(kw_only=True)
 class DoctorReport:
-    """What `Store.doctor` found, after any repair. Only ``dangling`` and ``unparseable`` count against health.
+    """What `Store.doctor` found, after any repair.
 
-    ``unparseable`` gives the reason for each damaged file, and ``untyped_entities`` the number of records that
-    name each entity with no ``type:`` before it.
+    ``unparseable`` gives the reason for each damaged file, and ``damaged_caches`` names the caches (``head``,
+    ``text``) that disagree with git. Only those two and ``dangling`` count against health. ``untyped_entities``
+    gives the number of records that name each entity with no ``type:`` before it.
     """
 
     root: Path
@@ -90,11 +97,12 @@ class DoctorReport:
     untyped_entities: Mapping[str, int] = attrs.field(hash=False)
     dirty_paths: tuple[str, ...] = ()
     repaired: Repair | None = None
+    damaged_caches: tuple[str, ...] = ()
 
     @property
     def healthy(self) -> bool:
-        """Whether every record can be read and every edge followed."""
-        return not (self.dangling or self.unparseable)
+        """Whether every record can be read, every edge followed and every cache believed."""
+        return not (self.dangling or self.unparseable or self.damaged_caches)
 
 
 async def status(fx: Raise[StoreFailure], branch: Branch) -> Status:
@@ -115,9 +123,35 @@ async def _dirty_paths(fx: Raise[StoreFailure], branch: Branch) -> tuple[str, ..
     return tuple(await fx(off_loop("status", status_paths, branch.root, None)))
 
 
-async def examine(fx: Raise[StoreFailure], branch: Branch) -> DoctorReport:
-    report = await branch.look(fx, lambda view: _examine(Tracer(fx, branch.root, view), branch.root, view))
+async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> DoctorReport:
+    """Examine the records as git has them, and the caches. ``fix`` rebuilds those, and then mends edges."""
+    report = await in_abandonable_thread(_audit, fx, branch.root, await branch.tip(fx))
+    if fix:
+        if report.damaged_caches:
+            from memhtml.search import SearchIndex
+
+            await fx(SearchIndex(branch.root, ref=report.head_sha).rebuild(progress=branch.progress))
+            branch.forget()
+        repaired = attrs.evolve(
+            await _repair(fx, branch, report.dangling), rebuilt_caches=report.damaged_caches
+        )
+        report = await branch.look(
+            fx, lambda view: _examine(Tracer(fx, branch.root, view), branch.root, view)
+        )
+        report = attrs.evolve(report, repaired=repaired)
     return attrs.evolve(report, dirty_paths=await _dirty_paths(fx, branch))
+
+
+def _audit(fx: Raise[StoreFailure], root: Path, sha: str) -> DoctorReport:
+    from memhtml.search.audit import audit_text  # late, since most commands never search
+
+    try:
+        head_agrees, view = audit_head(fx, root, sha)
+        agrees = {"head": head_agrees, "text": audit_text(root, view)}
+    except (OSError, sqlite3.Error) as error:
+        fx.fail(storage_failure("head.cache", error))
+    report = _examine(Tracer(fx, root, view), root, view)
+    return attrs.evolve(report, damaged_caches=tuple(name for name in agrees if not agrees[name]))
 
 
 def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
@@ -204,7 +238,7 @@ def _target(edge: Edge) -> str:
     return edge.href[1:].partition("#")[0].partition("?")[0]
 
 
-async def repair(fx: Raise[ChangeFailure], branch: Branch, dangling: Sequence[DanglingEdge]) -> Repair:
+async def _repair(fx: Raise[ChangeFailure], branch: Branch, dangling: Sequence[DanglingEdge]) -> Repair:
     """Repoint or remove, in one commit, each of these edges that still dangles at the tip."""
 
     def planning(plan: Plan) -> Counter[bool]:

@@ -232,9 +232,7 @@ class Tracer:
     def _load(self, blobs: Iterable[str]) -> list[Record | None]:
         blobs = list(blobs)
         lacking = [blob for blob in blobs if blob not in self._blobs]
-        self._blobs.update(
-            zip(lacking, map(_parsed, read_blobs(self._fx, self._root, lacking)), strict=True)
-        )
+        self._blobs.update(zip(lacking, map(_parsed, read_blobs(self._fx, self._root, lacking)), strict=True))
         return [self._blobs[blob] for blob in blobs]
 
     def _source(self, step: Step, path: str) -> str | None:

@@ -353,14 +353,10 @@ class Store:
         return IOFailure(fx.failure)
 
     async def doctor(self, *, fix: bool = False) -> IOResult[DoctorReport, ChangeFailure]:
-        """Check every record and edge. ``fix`` mends dangling edges in one commit, and touches no damaged file."""
+        """Check every record, edge and cache. ``fix`` mends edges and caches, and touches no damaged file."""
         fix = flag("fix", fix)
         with Do[ChangeFailure]() as fx:
-            report = await _health.examine(fx, self._branch)
-            if fix:
-                repaired = await _health.repair(fx, self._branch, report.dangling)
-                report = attrs.evolve(await _health.examine(fx, self._branch), repaired=repaired)
-            return IOSuccess(report)
+            return IOSuccess(await _health.doctor(fx, self._branch, fix=fix))
         return IOFailure(fx.failure)
 
     async def _find(

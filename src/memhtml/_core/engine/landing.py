@@ -18,6 +18,7 @@ from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import child_was_killed, remove_abandoned_locks
 from memhtml._core.git.objects import Change, recent_builds
 from memhtml._core.git.plumbing import Plumbing, make_plumbing, path_strings
+from memhtml._core.git.private import private_path
 from memhtml._core.git.process import attempt, off_loop
 from memhtml._core.git.refs import is_ref_name, sync_ref
 from memhtml._core.os.files import failing_as, ignored_directory, storage_failure, write_atomically
@@ -217,6 +218,8 @@ def _remove_record(worktree: Path) -> None:
 
 async def recover(fx: Raise[GitFailure | StorageFailure], worktree: Path, git: Plumbing) -> None:
     """Make the checkout match HEAD after a move that was interrupted. The caller holds the checkout lock."""
+    with failing_as(fx, "checkout.record"):
+        await in_thread(private_path, worktree, ".memhtml/run")
     if child_was_killed(worktree):
         await fx(off_loop("update-index", remove_abandoned_locks, worktree))
     try:

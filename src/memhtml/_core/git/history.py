@@ -152,7 +152,9 @@ def last_blobs(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[
         return {}
     # With many paths, matching the pathspec costs more than diffing the commits that it would skip.
     asked = encode("".join(f"{line}\n" for line in (sha, "--", *(wanted if len(wanted) <= 200 else ()))))
-    commits = run_git(fx, root, "rev-list", "--full-history", "--no-merges", "--date-order", "--stdin", stdin=asked).stdout
+    commits = run_git(
+        fx, root, "rev-list", "--full-history", "--no-merges", "--date-order", "--stdin", stdin=asked
+    ).stdout
     fields = run_git(fx, root, "diff-tree", *_REMOVED_FILES, "--no-commit-id", stdin=commits).fields
     removals = list(zip(fields[::2], fields[1::2], strict=True))
     return {path: header.split()[2] for header, path in reversed(removals) if path in wanted}

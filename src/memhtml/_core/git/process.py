@@ -58,7 +58,11 @@ _REMOVED = {
     "GIT_REPLACE_REF_BASE",
     "GIT_SHALLOW_FILE",
 }
-_PINNED = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C",
+_PINNED = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "LC_ALL": "C",
     # Or a stray file such as "refs/heads/main 2" fails every fetch. No command of ours deletes objects.
     "GIT_REF_PARANOIA": "0",
 }

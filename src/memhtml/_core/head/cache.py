@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -14,9 +15,9 @@ from memhtml._core.git.objects import Change, diff_trees, read_blobs, resolve_co
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, should_be_record
-from memhtml._core.head.view import HeadCacheError, HeadView
+from memhtml._core.head.view import HeadCacheError, HeadView, stored_rows
 from memhtml._core.os.arguments import flag, optional_callable, optional_string, string, wrong_argument
-from memhtml._core.os.cache import DIRECTORY, CommitCache, connect
+from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache, connect
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Do, Raise, split
@@ -137,6 +138,19 @@ def _load_commit(
         except (OSError, sqlite3.Error) as error:
             fx.fail(storage_failure("head.cache", error))
     return IOFailure(fx.failure)
+
+
+def audit_head(fx: GitFx, root: Path, sha: str) -> tuple[bool, HeadView]:
+    """Whether the cache agrees with git about a commit, and a view that owes nothing to the cache.
+
+    It blocks for as long as a first load, and raises ``sqlite3.Error`` or ``OSError``.
+    """
+    cache = _HeadCache(fx, root, sha, None)
+    cached, fresh = cache.load(rebuild=False), cache.load_afresh()
+    try:
+        return all(a == b for a, b in zip_longest(stored_rows(cached), stored_rows(fresh))), fresh
+    except (HeadCacheError, *READ_ERRORS):
+        return False, fresh
 
 
 async def consult(fx: Raise[HeadFailure], root: Path, head: HeadView, reader: Callable[[HeadView], T]) -> T:

@@ -15,12 +15,15 @@ from typing import Any, NamedTuple
 import attrs
 from returns.result import Failure
 
+from memhtml._core.format.limits import too_large
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import fold_path, is_archived_path
+from memhtml._core.git.objects import Oversize
 from memhtml.effect import split
+from memhtml.failures import InvalidMemory
 
-_LAYOUT = 1
+_LAYOUT = 2
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
 TABLES = """
@@ -57,7 +60,7 @@ class File(NamedTuple):
 
     path: str
     blob_sha: str
-    content: bytes | None
+    content: bytes | Oversize | None
 
 
 def should_be_record(path: str) -> bool:
@@ -72,6 +75,8 @@ def _storable(path: str) -> str:
 def _read(file: File) -> Record | str | None:
     if file.content is None:
         return None
+    if isinstance(file.content, Oversize):
+        return str(InvalidMemory(reasons=(too_large(file.content.size),)))
     if _storable(file.path) != file.path:
         return "the file's name is not UTF-8"
     parsed = split(parse_record(file.content))
@@ -113,7 +118,8 @@ class Generation:
             rows.append((*common, record.memory_type, *keys, None))
             links = [(edge.rel, edge.href) for edge in record.links]
             facets = [(facet.name, facet.value) for facet in record.facets]
-            records.append((row, _encode((links, facets, *_values(record))), record.html))
+            fields = _encode((links, facets, *_values(record)))
+            records.append((row, _checksum(path, file.blob_sha, fields, record.html) + fields, record.html))
             terms += [("href", href, row) for _, href in links]
             terms += [("entity", entity, row) for entity in record.entities]
         self._size += len(records)
@@ -128,9 +134,16 @@ class Generation:
         return row
 
 
+def _checksum(*columns: str) -> str:
+    """Eight characters that are stored before a record's fields. SQLite does not notice a changed byte of text."""
+    return format(zlib.crc32("\0".join(columns).encode()), "08x")
+
+
 def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
     """Decode a cached record. Raises ``ValueError`` or ``TypeError`` if the row is damaged."""
-    links, facets, *values = json.loads(fields)
+    if fields[:8] != _checksum(path, blob_sha, fields[8:], html):
+        raise ValueError("its checksum is wrong")
+    links, facets, *values = json.loads(fields[8:])
     plain: dict[str, Any] = {
         name: tuple(value) if type(value) is list else value
         for name, value in zip(_FIELDS, values, strict=True)

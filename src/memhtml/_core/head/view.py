@@ -13,6 +13,7 @@ from memhtml._core.format.text import utf16_key
 from memhtml._core.head.rows import record_from
 from memhtml._core.os.arguments import optional_string, string
 from memhtml._core.os.cache import READ_ERRORS
+from memhtml._core.os.forks import no_fork
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -134,7 +135,7 @@ class HeadView:
 
     def _select(self, what: str, condition: str, *values: str | None) -> list[Any]:
         try:
-            with self._turn:
+            with no_fork, self._turn:
                 return self._db.execute(
                     f"SELECT {what} WHERE {self._alive} AND {condition}", values
                 ).fetchall()
@@ -151,14 +152,26 @@ def map_over(view: HeadView, work: Callable[[T], U], items: Sequence[T]) -> list
     """
     answers: list[U] = []
     for start in range(0, len(items), _ITEMS_PER_TRANSACTION):
-        with view._turn, suppress(sqlite3.Error):
-            view._db.execute("BEGIN")
-        try:
-            answers += map(work, items[start : start + _ITEMS_PER_TRANSACTION])
-        finally:
+        with no_fork:
             with view._turn, suppress(sqlite3.Error):
-                view._db.rollback()
+                view._db.execute("BEGIN")
+            try:
+                answers += map(work, items[start : start + _ITEMS_PER_TRANSACTION])
+            finally:
+                with view._turn, suppress(sqlite3.Error):
+                    view._db.rollback()
     return answers
+
+
+def stored_rows(view: HeadView) -> Iterator[object]:
+    """Everything that the view answers from, in an order that does not depend on how its cache grew."""
+    yield view._size, view._skipped
+    with no_fork, view._turn:
+        soundness = view._db.execute("PRAGMA integrity_check").fetchall()
+    yield soundness
+    yield from view._select("path, fold, blob, type, hash, frame, problem FROM files", "1 ORDER BY path")
+    yield from view._select("path, kind, term FROM terms JOIN files USING (id)", "1 ORDER BY 1, 2, 3")
+    yield from view.records()
 
 
 def count_records(view: HeadView) -> tuple[dict[str, int], int, int]:

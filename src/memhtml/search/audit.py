@@ -1,0 +1,47 @@
+"""Compare the text index with the records that it was made from."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import zip_longest
+from pathlib import Path
+
+from memhtml.head import HeadView
+from memhtml.search._text_index import IdleConnection, IndexUnusable, Snapshot, TextIndex
+
+_TABLES = {"docs": "id", "labels": "id", "words": "rowid"}
+
+
+def audit_text(root: Path, head: HeadView) -> bool:
+    """Whether the index holds just what one built afresh from ``head`` does.
+
+    It blocks for as long as a first build, and raises ``sqlite3.Error`` or ``OSError``.
+    """
+    index = TextIndex(root, head, IdleConnection(), None)
+    fresh = index.load_afresh()
+
+    def compare(cached: Snapshot) -> bool:
+        # Only a writer may check FTS5's index, and a long read would delay writers, so a copy is examined.
+        with closing(index.connect("")) as copy:
+            cached.db.backup(copy)
+            cached.db.rollback()
+            copy.execute("INSERT INTO words (words) VALUES ('integrity-check')")
+            return cached.size == fresh.size and all(
+                a == b for a, b in zip_longest(_rows(copy), _rows(fresh.db))
+            )
+
+    with closing(fresh.db):
+        try:
+            return index.read(compare)
+        except IndexUnusable:
+            return False
+
+
+def _rows(db: sqlite3.Connection) -> Iterator[object]:
+    """The rows of each table by path, without the ids, which depend on how the index grew."""
+    yield db.execute("PRAGMA integrity_check").fetchall()
+    for table, key in _TABLES.items():
+        names = db.execute("SELECT name FROM pragma_table_info(?) WHERE name != 'id'", (table,))
+        columns = ", ".join(f'it."{name}"' for (name,) in names)
+        joined = f"{table} AS it LEFT JOIN docs ON docs.id = it.{key}"
+        yield from db.execute(f"SELECT docs.path, {columns} FROM {joined} ORDER BY docs.path, {columns}")
