@@ -6,6 +6,7 @@ import pytest
 
 from memhtml import Store
 from memhtml._core.git import objects
+from memhtml.effect import split
 from memhtml.session import start_session
 from tests.store.facts import commit_by_hand, fact, write
 from tests.support import failed, git, ok
@@ -40,8 +41,9 @@ async def test_a_committed_link_is_never_followed(store, tmp_path, link):
     commit_forcibly(store, link)
     store = Store(store.root)
     assert ok(await store.read(path)) and ok(await store.search("fact")).hits
-    for step in (store.init(), store.write(fact("B")), store.export_state(), start_session(store.root, "s")):
-        (await step).value_or(None)
+    session = start_session(store.root, "s", ok(await store.head()))
+    for step in (store.init(), store.write(fact("B")), store.export_state(), session):
+        split(await step)  # it may work or be refused
     assert [(file.name, file.read_text()) for file in outside.iterdir()] == [("head-mine", "mine")]
 
 
