@@ -24,4 +24,9 @@ def isolated(tmp_path_factory):
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         patch.setenv("MEMHTML_ROOT", str(home / "no-store"))
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
+        # .ci/run sets these to repeat some tests with the newest git, and with reftable.
+        if folder := os.environ.get("MEMHTML_TEST_GIT_FOLDER"):
+            patch.setenv("PATH", folder, prepend=os.pathsep)
+        if ref_format := os.environ.get("MEMHTML_TEST_REF_FORMAT"):
+            patch.setenv("GIT_DEFAULT_REF_FORMAT", ref_format)
         yield
