@@ -1,4 +1,5 @@
 import http.server
+import os
 import socket
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import pytest
 import trio
 
 from memhtml import Store
+from memhtml._core.git.process import attempt
+from memhtml._core.git.remote import push
 from memhtml.failures import DirtyTree
 from memhtml.sync import NoRemote, PushRejected, RemoteRewritten, RemoteUnreachable
 from memhtml.testing import Call, Injector
@@ -267,3 +270,59 @@ async def test_a_remote_that_holds_another_project_is_left_alone(pair, tmp_path,
     else:
         assert "something other than a store" in str(failed(result))
         assert (snapshot(pair.a), git(remote, "rev-parse", "main")) == before
+
+
+async def test_backdated_commits_are_no_rewrite_and_are_counted_exactly(pair, monkeypatch):
+    a, b, _ = pair
+    for day in range(20, 8, -1):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2001-01-{day:02}T00:00:00Z")
+        git(a.root, "commit", "-qm", "backdated", "--allow-empty")
+    monkeypatch.delenv("GIT_COMMITTER_DATE")
+    assert ok(await a.sync()).pushed == 12
+    await write(b)
+    done = ok(await b.sync())
+    assert (done.pulled, done.pushed) == (12, 2)
+
+
+async def test_a_push_moves_no_local_ref_and_keeps_the_remotes_settings(pair, tmp_path):
+    a, other = pair.a, new_remote(tmp_path / "other.git")
+    git(a.root, "config", "remote.origin.pushurl", str(other))
+    await write(a)
+    before = git(a.root, "for-each-ref")
+    assert ok(attempt("push", push, a.root, "origin", tip(a), "refs/heads/main", None, 60)) is None
+    assert (git(a.root, "for-each-ref"), git(other, "rev-parse", "main")) == (before, tip(a))
+
+
+async def test_the_lock_that_a_killed_fetch_left_on_the_tracking_ref_is_cleared(pair):
+    lock = pair.a.root / ".git/refs/remotes/origin/main.lock"
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    lock.touch(), os.utime(lock, (0, 0))
+    await write(pair.a)
+    assert ok(await pair.a.sync()).head_sha == git(pair.a.root, "rev-parse", "origin/main")
+
+
+@pytest.mark.parametrize("filled", [True, False])
+async def test_a_remote_with_another_hash_algorithm_is_named_as_such(pair, tmp_path, filled):
+    git(tmp_path, "init", "-q", "--object-format=sha256", "--initial-branch=main", "other")
+    if filled:
+        await new_store(tmp_path / "other")
+    git(pair.a.root, "remote", "add", "other", str(tmp_path / "other"))
+    assert "another hash algorithm" in str(failed(await pair.a.sync(remote="other")))
+
+
+async def test_a_lost_race_for_the_first_push_is_tried_again(pair, tmp_path):
+    remote = new_remote(tmp_path / "new.git", "--initial-branch=main")
+    await write(pair.a, "First"), await write(pair.b, "Second")
+    rival = f"env -i PATH=\"$PATH\" git -C '{pair.a.root}' push -q '{remote}' main"
+    script(remote / "hooks/pre-receive", f'rm "$0"; {rival}')
+    git(pair.b.root, "remote", "add", "new", str(remote))
+    assert ok(await pair.b.sync(remote="new")).head_sha == git(remote, "rev-parse", "main")
+    assert {"First holds.", "Second holds."} < set(await live(pair.b))
+
+
+async def test_a_write_can_land_while_the_merge_is_built(pair):
+    a, b, _ = pair
+    await write(a, "Kiln", "Kilns fire."), ok(await a.sync()), await write(b, "Second")
+    injector = Injector(b.root, Call(lambda: write(b, "Kiln", "Kilns cool."), after="built"))
+    ok(await Store(b.root, plumbing=injector).sync())
+    assert {"Kilns fire.", "Kilns cool.", "Second holds."} < set(await live(b))

@@ -1,20 +1,19 @@
 """Merge two commits in memory, with the same result whichever of them is ours. Call it in a worker thread."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from memhtml._core.engine.places import Places
 from memhtml._core.git.history import merge_lines
-from memhtml._core.git.objects import Blob, Change, diff_trees, read_contents
+from memhtml._core.git.objects import Blob, diff_trees, read_contents
 from memhtml._core.git.process import GitFx
-from memhtml._core.head.rows import should_be_record
-from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.access.formats import is_counter_file
 from memhtml.head import HeadView
-from memhtml.record import Record, is_usable_path, parse_record
+from memhtml.sync._identity import edits_since
 from memhtml.sync._records import RecordMerge, Resolution, merge_items, trace
+from memhtml.sync._selection import Sketches, select
 
 _LISTS_OF_LINES = (".gitignore", ".gitattributes")
 _GENERATED = ("index.html", "sitemap.xml")
@@ -28,10 +27,10 @@ class Merged(NamedTuple):
     resolutions: list[Resolution]
 
 
-def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str) -> Merged:
+def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, sketches: Sketches) -> Merged:
     assert ours.sha
     changes = [diff_trees(fx, root, base, sha) for sha in (ours.sha, theirs)]
-    records = _records(fx, root, [*changes[0], *changes[1]])
+    records = select(fx, root, changes, sketches)
     was = {change.path: change.old for side in changes for change in side}
     sides = [was | {change.path: change.new for change in side} for side in changes]
 
@@ -54,7 +53,8 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str) 
     places = Places(ours)
     for path in was:
         places.take(path)
-    merging = RecordMerge(trace(changes, records), places, partial(merge_lines, fx, root))
+    histories = [partial(edits_since, fx, root, base or sha, sha) for sha in (ours.sha, theirs)]
+    merging = RecordMerge(trace(changes, records, histories), places, partial(merge_lines, fx, root))
     result |= merging.run(result)
     conflicts |= merging.conflicts | _files_in_the_way(result)
     files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}
@@ -64,22 +64,6 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str) 
 
 def _is_file(blob: Blob) -> bool:
     return blob.mode.startswith("100")
-
-
-def _records(fx: GitFx, root: Path, changes: Sequence[Change]) -> Mapping[tuple[str, Blob], Record]:
-    files = {
-        (path, blob)
-        for path, *blobs in changes
-        if should_be_record(path) and is_usable_path(path)
-        for blob in blobs
-        if blob and _is_file(blob)
-    }
-    shas = list({blob.sha for _, blob in files})
-    parsed = {}
-    for sha, content in zip(shas, read_contents(fx, root, shas), strict=True):
-        stop_if_abandoned()
-        parsed[sha] = parse_record(content).value_or(None)
-    return {(path, blob): record for path, blob in files if (record := parsed[blob.sha])}
 
 
 def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: Blob) -> bytes | None:
@@ -101,5 +85,6 @@ def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: 
 
 def _files_in_the_way(paths: Iterable[str]) -> dict[str, str]:
     files = set(paths)
-    folders = {str(folder) for path in files for folder in PurePosixPath(path).parents}
+    lowest = {path.rpartition("/")[0] for path in files}
+    folders = lowest | {str(folder) for path in lowest for folder in PurePosixPath(path).parents}
     return dict.fromkeys(files & folders, "one side has a file there, and the other a folder")

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Final, Literal, NamedTuple, TypeAlias, TypeVar, final
+from typing import Final, Literal, TypeAlias, TypeVar, final
 
 import attrs
 
@@ -16,6 +16,7 @@ from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, 
 from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
 from memhtml._core.git.objects import Blob, Change
 from memhtml.record import RELS, Edge, Record, archive_slot, remove_link, remove_meta
+from memhtml.sync._identity import Edits, Records, Version, fates, versions
 
 
 @final
@@ -31,23 +32,6 @@ class Resolution:
     kind: Literal["merged", "renamed", "deduped", "repointed", "contradicts"]
     path: str
     other: str | None = None
-
-
-class Version(NamedTuple):
-    """A record as one commit has it."""
-
-    path: str
-    blob: Blob
-    record: Record
-
-    @property
-    def archived(self) -> bool:
-        return is_archived_path(self.path)
-
-    @property
-    def seniority(self) -> tuple[str, str, str]:
-        """A sort key that puts the older record first. It ignores which side is ours, so every clone agrees."""
-        return self.record.created_at, self.path, self.blob.sha
 
 
 @attrs.define(eq=False)
@@ -97,45 +81,19 @@ class Life:
         }
 
 
-def trace(changes: Sequence[Sequence[Change]], records: Mapping[tuple[str, Blob], Record]) -> list[Life]:
-    """Match the versions of each record across both sides' diffs, by article rather than by path.
-
-    ``records`` has the parsed form of every changed file that is a record.
-    """
-
-    def version(path: str, blob: Blob | None) -> Version | None:
-        return Version(path, blob, records[path, blob]) if blob and (path, blob) in records else None
-
+def trace(
+    changes: Sequence[Sequence[Change]], records: Records, histories: Sequence[Callable[[], Edits]]
+) -> list[Life]:
+    """Match the versions of each record across both sides' diffs. A side's history is read only if needed."""
     old: dict[str, Life] = {}
     new: list[Life] = []
-    for side, changed in enumerate(changes):
-        before = [found for change in changed if (found := version(change.path, change.old))]
-        after = {found.path: found for change in changed if (found := version(change.path, change.new))}
-        fates = _fates(before, after)
+    for side, (changed, history) in enumerate(zip(changes, histories, strict=True)):
+        before, after = versions(changed, records)
+        became = fates(before, after, history)
         for base in before:
-            old.setdefault(base.path, Life(base, [base, base])).sides[side] = fates.get(base.path)
+            old.setdefault(base.path, Life(base, [base, base])).sides[side] = became.get(base.path)
         new += [Life(None, [None, added] if side else [added, None]) for added in after.values()]
     return [*old.values(), *new]
-
-
-def _fates(before: Sequence[Version], after: dict[str, Version]) -> dict[str, Version]:
-    """Map the path of each old version to what it became. Removes those from ``after``, leaving new records."""
-    by_article: dict[str, list[Version]] = {}
-    for version in after.values():
-        by_article.setdefault(version.record.content_hash, []).append(version)
-    fates = {}
-    for base in before:
-        if same := [it for it in by_article.get(base.record.content_hash, ()) if it.path in after]:
-            fates[base.path] = after.pop(min((_distance(base, it), it.path) for it in same)[1])
-    # What is left at its old path had its article edited by hand.
-    return fates | {it.path: after.pop(it.path) for it in before if it.path not in fates and it.path in after}
-
-
-def _distance(base: Version, version: Version) -> tuple[bool, ...]:
-    """Ranks the files that have the article of ``base``. Its archived copy is nearer than one written anew."""
-    slot = parse_slot(version.path)
-    reborn = version.record.created_at != base.record.created_at
-    return reborn, not (slot and slot.original == base.path), version.path != base.path
 
 
 T = TypeVar("T")

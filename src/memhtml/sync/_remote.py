@@ -1,4 +1,4 @@
-"""Choose the remote and its branch, fetch from it and push to it. No call here holds the checkout lock."""
+"""Choose the remote and its branch, fetch from it and push to it. No call to it holds the checkout lock."""
 
 import hashlib
 from collections.abc import Callable
@@ -97,14 +97,18 @@ class Remote:
     async def _resolve(self, rev: str) -> str | None:
         return await self.fx(off_loop("rev-parse", resolve_commit, self.root, rev))
 
-    async def push(self, sha: str) -> Refusal | None:
-        return await self._call(lambda fx, limit: push(fx, self.root, self.name, sha, self.ref, limit))
+    async def push(self, sha: str, seen: str | None) -> Refusal | None:
+        return await self._call(lambda fx, limit: push(fx, self.root, self.name, sha, self.ref, seen, limit))
 
     async def track(self) -> None:
-        """Set the branch's upstream, so that a plain ``git pull`` works. A failure here does not fail the sync."""
+        """Set the branch's upstream, so that a plain ``git pull`` works. A failure here does not fail the sync.
+
+        The caller holds the checkout lock, so that the next writer clears up after a kill.
+        """
         _, remote, ref = self.upstream
         if self.local.startswith("refs/heads/") and (not remote or (remote == self.name and ref != self.ref)):
             await off_loop("config", set_upstream, self.root, _short(self.local), self.name, self.ref)
+            self.upstream = self.upstream._replace(remote=self.name, ref=self.ref)
 
 
 def _short(ref: str) -> str:

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
@@ -13,11 +13,14 @@ import anyio
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.engine.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit, message
-from memhtml._core.git.history import count_commits, list_folder, merge_bases
-from memhtml._core.git.process import attempt, off_loop
-from memhtml._core.git.refs import full_ref, swap_ref
-from memhtml._core.head.cache import consult, load_commit, no_commit
+from memhtml._core.engine.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit
+from memhtml._core.git.ancestry import count_beyond
+from memhtml._core.git.history import list_folder, merge_bases
+from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.git.process import off_loop
+from memhtml._core.git.refs import full_ref
+from memhtml._core.git.remote import move_tracking_ref
+from memhtml._core.head.cache import no_commit
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
@@ -28,7 +31,7 @@ from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.sync._failures import PushRejected, RemoteRewritten, SyncConflict, SyncFailure
-from memhtml.sync._merge import Merged, merge
+from memhtml.sync._join import Joiner
 from memhtml.sync._records import Resolution
 from memhtml.sync._remote import Remote
 
@@ -50,24 +53,23 @@ class Synced:
 
 
 class _Round(NamedTuple):
-    """The branch after one merge: it is at ``sha``, gained ``pulled`` commits, and has ``ahead`` to push."""
+    """One merge moved the branch from ``was`` to ``sha``."""
 
+    was: str | None
     sha: str
-    pulled: int
-    ahead: int
     resolutions: list[Resolution]
 
 
 async def _record_remote_tip(fx: Raise[SyncFailure], tip: Tip, remote: Remote, sha: str) -> None:
-    """Point the tracking refs at ``sha``, where the remote's branch is."""
+    """Point the tracking refs at ``sha``, where the remote's branch is, and set the branch's upstream."""
     for ref in remote.tracking_refs:
         if (old := await fx(tip.git.rev_parse(ref))) != sha:
-            await fx(off_loop("update-ref", swap_ref, tip.root, ref, sha, old))
+            await fx(off_loop("update-ref", move_tracking_ref, tip.root, ref, sha, old))
+    await remote.track()
 
 
-async def _count(fx: Raise[SyncFailure], root: Path, tips: Iterable[str | None], without: str | None) -> int:
-    others = [sha for sha in tips if sha and sha != without]
-    return await fx(off_loop("rev-list", count_commits, root, others, without)) if others else 0
+async def _count(fx: Raise[SyncFailure], root: Path, sha: str | None, without: str | None) -> int:
+    return await fx(off_loop("rev-list", count_beyond, root, sha, without)) if sha and sha != without else 0
 
 
 async def _require_unrewritten(fx: Raise[SyncFailure], tip: Tip, remote: Remote, theirs: str | None) -> None:
@@ -75,8 +77,9 @@ async def _require_unrewritten(fx: Raise[SyncFailure], tip: Tip, remote: Remote,
     for known in dict.fromkeys(remote.known):
         if known and tip.sha and known != theirs:
             shared = await fx(off_loop("merge-base", merge_bases, tip.root, known, tip.sha))
-            if await _count(fx, tip.root, shared, theirs):
-                fx.fail(RemoteRewritten(remote=remote.name, branch=remote.branch, synced_sha=shared[0]))
+            for sha in shared:
+                if theirs is None or not await fx(tip.git.is_ancestor(sha, theirs)):
+                    fx.fail(RemoteRewritten(remote=remote.name, branch=remote.branch, synced_sha=shared[0]))
 
 
 async def _require_store(fx: Raise[SyncFailure], tip: Tip, remote: Remote, theirs: str) -> None:
@@ -94,9 +97,9 @@ async def _require_store(fx: Raise[SyncFailure], tip: Tip, remote: Remote, their
 
 
 async def _merge_fetched(
-    fx: Raise[SyncFailure], tip: Tip, remote: Remote, theirs: str | None, republish: bool
+    fx: Raise[SyncFailure], tip: Tip, remote: Remote, joiner: Joiner, theirs: str | None, republish: bool
 ) -> _Round:
-    """Under the checkout lock, merge the fetched commit, export the counters, and land both at once."""
+    """Under the checkout lock, export the counters, and land them together with the merge."""
     root, ours = tip.root, tip.sha
     if not republish:
         await _require_unrewritten(fx, tip, remote, theirs)
@@ -108,7 +111,12 @@ async def _merge_fetched(
     await plane.open(ours, checked_out=checked_out)
     await plane.save()
 
-    sha, resolutions = await _join(fx, tip, remote, theirs)
+    if ours and theirs:
+        sha, resolutions, conflicts = await joiner.join(ours, theirs)
+    else:
+        sha, resolutions, conflicts = ours or theirs or fx.fail(no_commit(tip.ref)), [], {}
+    if conflicts:
+        fx.fail(SyncConflict(remote=remote.name, branch=remote.branch, conflicts=conflicts))
     if theirs and sha != ours:
         await plane.gather(theirs)
     export = await plane.export(sha, even_if_empty=False)
@@ -118,46 +126,7 @@ async def _merge_fetched(
         changed = await fx(tip.git.diff_trees(ours, sha)) if checked_out and ours else []
         await tip.move_to(sha, adopted=[change.path for change in changed if is_counter_file(change.path)])
         await plane.save()
-    return _Round(
-        sha, await _count(fx, root, [theirs], ours), await _count(fx, root, [sha], theirs), resolutions
-    )
-
-
-async def _join(
-    fx: Raise[SyncFailure], tip: Tip, remote: Remote, theirs: str | None
-) -> tuple[str, list[Resolution]]:
-    """A commit that holds both sides. It is stored, but no ref names it yet."""
-    root, ours = tip.root, tip.sha
-    if not (ours and theirs) or ours == theirs:
-        return ours or theirs or fx.fail(no_commit(tip.ref)), []
-    bases = await fx(off_loop("merge-base", merge_bases, root, ours, theirs))
-    if bases in ([ours], [theirs]):
-        return (theirs if ours in bases else ours), []
-    merged = await _merge(fx, tip, bases, ours, theirs)
-    if merged.conflicts:
-        fx.fail(SyncConflict(remote=remote.name, branch=remote.branch, conflicts=merged.conflicts))
-    text = message("sync", f"merge {remote.name}/{remote.branch}")
-    return await build_commit(fx, tip.git, [ours, theirs], merged.files, text), merged.resolutions
-
-
-async def _merge(fx: Raise[SyncFailure], tip: Tip, bases: Sequence[str], ours: str, theirs: str) -> Merged:
-    """Merge two commits. If they have several merge bases, those are first merged into one, as git does.
-
-    Against any single base, the others' records would look new on both sides, and come back from the archive.
-    """
-    root = tip.root
-    base, *others = bases or [""]
-    for other in others:
-        below = await fx(off_loop("merge-base", merge_bases, root, base, other))
-        both = await _merge(fx, tip, below, base, other)
-        if not both.conflicts:
-            base = await build_commit(
-                fx, tip.git, [base, other], both.files, message("sync", "merge the bases")
-            )
-    head = await fx(load_commit(root, ours))
-    return fx.bind(
-        await consult(fx, root, head, lambda view: attempt("merge", merge, root, base or None, view, theirs))
-    )
+    return _Round(ours, sha, resolutions)
 
 
 TIMEOUT = timedelta(seconds=120)
@@ -190,31 +159,39 @@ async def sync(
         local = await branch_of(fx, make_plumbing(root), ref and full_ref(ref))
         there = await Remote.find(fx, root, local, remote, timeout)
         locked = partial(at_tip, fx, root, ref=local, plumbing=plumbing, wait=wait)
+        git = plumbing_for(root, plumbing)
         pushes, pulled, resolutions = 1, 0, list[Resolution]()
         async with _one_at_a_time(fx, root, wait):
             while True:
                 theirs = await there.fetch()
+                joiner = Joiner(fx, root, git, f"merge {there.name}/{there.branch}")
+                # The slow part runs before the lock is taken. If a write lands meanwhile, little is redone.
+                if theirs and (ours := await fx(git.rev_parse(local))):
+                    await joiner.join(ours, theirs)
                 done = await locked(
-                    partial(_merge_fetched, fx, remote=there, theirs=theirs, republish=republish)
+                    partial(
+                        _merge_fetched, fx, remote=there, joiner=joiner, theirs=theirs, republish=republish
+                    )
                 )
-                pulled, resolutions = pulled + done.pulled, resolutions + done.resolutions
-                refusal = await there.push(done.sha) if done.ahead else None
+                pulled += await _count(fx, root, theirs, done.was) if done.sha != done.was else 0
+                resolutions += done.resolutions
+                ahead = await _count(fx, root, done.sha, theirs)
+                refusal = await there.push(done.sha, theirs) if ahead else None
                 if refusal is None:
                     break
                 if not refusal.raced or pushes == _PUSHES:
                     fx.fail(PushRejected(remote=there.name, reason=refusal.reason))
                 await anyio.sleep(random.uniform(0, 0.05 * pushes))
                 pushes += 1
-            if done.ahead:
+            if ahead:
                 await locked(partial(_record_remote_tip, fx, remote=there, sha=done.sha))
-            await there.track()
         return IOSuccess(
             Synced(
                 remote=there.name,
                 branch=there.branch,
                 head_sha=done.sha,
                 pulled=pulled,
-                pushed=done.ahead,
+                pushed=ahead,
                 resolutions=tuple(resolutions),
             )
         )

@@ -1,13 +1,18 @@
-"""Talk to a remote. No call here moves a ref of this repository, takes a lock, or can ask a question."""
+"""Talk to a remote. No call to it moves a ref of this repository, takes a lock, or can ask a question."""
 
 import logging
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import attrs
 
-from memhtml._core.git.process import GitFx, Output, run_git
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.lease import remove_if_idle, run_writer
+from memhtml._core.git.process import GitFx, Output, environment, run_git
+from memhtml._core.git.refs import swap_ref
+from memhtml.failures import GitFailure
 
 # git runs without a terminal. These turn off the other ways in which it and ssh could prompt.
 _UNATTENDED = {
@@ -16,7 +21,10 @@ _UNATTENDED = {
     "SSH_ASKPASS_REQUIRE": "never",
     "GCM_INTERACTIVE": "never",
 }
+_STAND_IN = "memhtml-untracked"
+# git has no exit code for these. They only word a failure, and never decide what a sync does.
 _CAUSES = {
+    "unable to get password": "it asks for credentials, and no credential helper has them",
     "terminal prompts disabled": "it asks for credentials, and no credential helper has them",
     "authentication failed": "it refused the credentials",
     "host key verification failed": "ssh does not know its host key",
@@ -30,9 +38,12 @@ _CAUSES = {
     "not found": "there is no repository at its address",
     "certificate": "its certificate was not accepted",
     "mismatched algorithms": "it uses another hash algorithm than this store",
+    "hash algorithm": "it uses another hash algorithm than this store",
+    "object format": "it uses another hash algorithm than this store",
     "no space left": "a disk is full",
 }
-_RACES = r"fetch first|non-fast-forward|failed to update ref|cannot lock|failed to lock|incorrect old value"
+# A rival push that still holds the remote's lock has not moved the branch yet, so only these words show it.
+_LOCKED = r"failed to update ref|cannot lock|failed to lock"
 
 
 class Upstream(NamedTuple):
@@ -50,9 +61,14 @@ class Refusal(NamedTuple):
     raced: bool
 
 
-def upstream_of(fx: GitFx, root: Path, branch: str) -> Upstream:
+def _config(fx: GitFx, root: Path) -> list[tuple[str, str]]:
+    """The settings of every remote and branch, in order."""
     fields = run_git(fx, root, "config", "-z", "--get-regexp", r"^(remote|branch)\.", accept=(0, 1)).fields
-    config = {key: value for key, _, value in (field.partition("\n") for field in fields)}
+    return [field.partition("\n")[::2] for field in fields]
+
+
+def upstream_of(fx: GitFx, root: Path, branch: str) -> Upstream:
+    config = dict(_config(fx, root))
     remotes = {
         found[1]: url for key, url in config.items() if (found := re.fullmatch(r"remote\.(.+)\.url", key))
     }
@@ -61,12 +77,42 @@ def upstream_of(fx: GitFx, root: Path, branch: str) -> Upstream:
 
 def set_upstream(fx: GitFx, root: Path, branch: str, remote: str, ref: str) -> None:
     for key, value in (("merge", ref), ("remote", remote)):
-        run_git(fx, root, "config", "--local", "--", f"branch.{branch}.{key}", value)
+        arguments = ("config", "--local", "--", f"branch.{branch}.{key}", value)
+        _require(fx, run_writer(fx, root, *arguments, locks=[layout_of(fx, root).common_dir / "config.lock"]))
 
 
-def _call(fx: GitFx, root: Path, remote: str, limit: float, *arguments: str) -> Output:
-    settings = ("credential.interactive=false", f"remote.{remote}.mirror=false")
-    return run_git(fx, root, *arguments, accept=None, env=_UNATTENDED, settings=settings, time_limit=limit)
+def move_tracking_ref(fx: GitFx, root: Path, ref: str, sha: str, old: str | None) -> None:
+    """Move a ref that only mirrors the remote, so the idle lock of anyone's killed fetch or push may go."""
+    remove_if_idle(layout_of(fx, root).common_dir / f"{ref}.lock")
+    swap_ref(fx, root, ref, sha, old)
+
+
+def _call(
+    fx: GitFx, root: Path, remote: str, limit: float, *arguments: str, env: Mapping[str, str] = _UNATTENDED
+) -> Output:
+    settings = (
+        "credential.interactive=false",
+        "fetch.writeCommitGraph=false",
+        f"remote.{remote}.mirror=false",
+        f"remote.{remote}.followRemoteHEAD=never",
+    )
+    return run_git(fx, root, *arguments, accept=None, env=env, settings=settings, time_limit=limit)
+
+
+def _stand_in(fx: GitFx, root: Path, remote: str) -> dict[str, str]:
+    """An environment that defines a copy of the remote without tracking refs, which a push would lock.
+
+    Arguments would show a URL's token to every user of the machine.
+    """
+    count = environment().get("GIT_CONFIG_COUNT", "")
+    env, number = dict(_UNATTENDED), int(count) if count.isdecimal() else 0
+    for key, value in _config(fx, root):
+        section, _, name = key.rpartition(".")
+        if section == f"remote.{remote}" and name not in ("fetch", "promisor", "partialclonefilter"):
+            env[f"GIT_CONFIG_KEY_{number}"] = f"remote.{_STAND_IN}.{name}"
+            env[f"GIT_CONFIG_VALUE_{number}"] = value
+            number += 1
+    return env | {"GIT_CONFIG_COUNT": str(number)}
 
 
 def _require(fx: GitFx, output: Output) -> Output:
@@ -81,7 +127,10 @@ def _require(fx: GitFx, output: Output) -> Output:
 def remote_branches(fx: GitFx, root: Path, remote: str, limit: float) -> dict[str, str]:
     """The commit of each of the remote's branches, by full ref name."""
     listed = _require(fx, _call(fx, root, remote, limit, "ls-remote", "--heads", "--", remote)).line
-    return {ref: sha for sha, ref in re.findall(r"^(\w+)\t(.+)$", listed, re.MULTILINE)}
+    branches = {ref: sha for sha, ref in re.findall(r"^(\w+)\t(.+)$", listed, re.MULTILINE)}
+    if any(len(sha) != len(layout_of(fx, root).null_id) for sha in branches.values()):
+        fx.fail(GitFailure(command="ls-remote", reason=_CAUSES["hash algorithm"]))
+    return branches
 
 
 def fetch_objects(fx: GitFx, root: Path, remote: str, ref: str, limit: float) -> None:
@@ -91,12 +140,16 @@ def fetch_objects(fx: GitFx, root: Path, remote: str, ref: str, limit: float) ->
     _require(fx, output)
 
 
-def push(fx: GitFx, root: Path, remote: str, sha: str, ref: str, limit: float) -> Refusal | None:
-    """Move a remote's branch forwards to ``sha``. git then moves the tracking ref, if it can."""
+def push(
+    fx: GitFx, root: Path, remote: str, sha: str, ref: str, seen: str | None, limit: float
+) -> Refusal | None:
+    """Move a remote's branch forwards to ``sha``. ``seen`` is where it was when last fetched."""
     options = ("--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
-    output = _call(fx, root, remote, limit, "push", *options, "--", remote, f"{sha}:{ref}")
+    arguments = ("push", *options, "--", _STAND_IN, f"{sha}:{ref}")
+    output = _call(fx, root, _STAND_IN, limit, *arguments, env=_stand_in(fx, root, remote))
     if refused := re.search(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", output.line, re.MULTILINE):
         logging.getLogger("memhtml").info("git push was refused: %r", output.stderr)
-        return Refusal(refused[1], bool(re.search(_RACES, refused[1])))
+        locked = re.search(_LOCKED, f"{refused[1]} {output.stderr}")
+        return Refusal(refused[1], bool(locked) or remote_branches(fx, root, remote, limit).get(ref) != seen)
     _require(fx, output)
     return None
