@@ -97,6 +97,7 @@ def bench(session):
     benchmarks = {
         "commit": stores,
         "writers": stores,
+        "sync": stores,
         "commands": [*stores, *peer],
         **({"server": [*stores, *peer]} if peer else {}),
         "search": [*stores, *peer],
