@@ -38,13 +38,14 @@ async def test_the_sdks_client_drives_every_tool(root, tmp_path):
             "tags": None,
         }
         a = (await use("memory_write", **fact, workspace="billing", importance=7.0))["path"]
-        assert (await use("memory_write", **fact))["existing_path"] == a
-        rival = fact | {"body": "The port of billing is 443."}
+        assert (await use("memory_write", **fact, workspace="billing"))["existing_path"] == a
+        rival = fact | {"body": "The port of billing is 443.", "workspace": "billing"}
         batch = await use("memory_write_batch", ops=[rival, note(1)], detect_conflicts=True, session_id="run")
         b, c = (row["path"] for row in batch["results"])
         assert batch["results"][0]["conflict"]["path"] == a
         assert (await use("memory_read", path=b, session_id="run"))["meta"]["sessionId"] == "run"
-        [hit] = (await use("memory_search", query="billing port", workspace="billing"))["hits"]
+        hits = (await use("memory_search", query="billing port", workspace="billing"))["hits"]
+        [hit] = (hit for hit in hits if hit["path"] != b)
         assert (hit["path"], hit["contradicted_by"]) == (a, [b])
         assert (await use("memory_link", src_path=c, rel="supports", dst_path=a, strength=0.5))["commit_sha"]
         assert (await use("memory_reinforce", paths=[b], signal="positive"))["bumped"] == [b]
@@ -52,6 +53,9 @@ async def test_the_sdks_client_drives_every_tool(root, tmp_path):
             "path"
         ]
         assert (await use("memory_history", path=a))["events"][-1]["reason"] == "TLS"
+        assert (await use("memory_update", path=b, importance=2))["commit_sha"]
+        slot = (await use("memory_archive", path=b, reason="once"))["archive_path"]
+        assert (await use("memory_restore", path=slot))["to"] == b
         assert (await use("memory_archive", path=b, reason="twice"))["archive_path"].startswith("archive/")
         assert (await use("memory_list", limit=1))["next_cursor"] == c
         assert (await use("memory_status"))["counts_by_type"] == {"semantic": 2}
@@ -75,7 +79,7 @@ async def test_the_sdks_client_drives_every_tool(root, tmp_path):
         listed = await client.list_tools()
     tools = {tool.name: tool for tool in listed.tools}
     assert set(tools) == used
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 12_000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 14_000
     assert (
         tools["memory_search"].annotations.read_only_hint
         and tools["memory_archive"].annotations.destructive_hint

@@ -26,7 +26,7 @@ async def test_a_correction_carries_everything_over(store):
         links=[Edge("caused_by", f"/{cause}")],
     )
     holder = await write(store, "Holder", links=[Edge("part_of", f"/{old}")])
-    rival = await write(store, "Rival", "The limit of billing is 4.")
+    rival = await write(store, "Rival", "The limit of billing is 4.", workspace="billing")
     reason = "the outage showed that three tries are too few, " * 3 + "so it was raised"
     done = ok(
         await store.correct(old, fact("Raised", "The limit of billing is 5.", tags=["new"]), reason=reason)

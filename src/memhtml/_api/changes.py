@@ -9,10 +9,20 @@ from returns.result import Failure
 from memhtml._api.encoding import answer, plain
 from memhtml._api.operation import Answer, Fx, Json, Problem, choice, fields, flag, string, tool, typed
 from memhtml._api.requests import CONTENT, DRAFT, PROVENANCE, decode_draft, rel_of
-from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
+from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, TASK_STATUSES
 from memhtml.effect import split
 from memhtml.record import Draft
-from memhtml.store import Applied, BatchRejected, Corrected, DraftFailure, Linked, Moved, Store, Written
+from memhtml.store import (
+    Applied,
+    BatchRejected,
+    Corrected,
+    DraftFailure,
+    Linked,
+    Moved,
+    Store,
+    Updated,
+    Written,
+)
 
 _UNDESCRIBED = {
     name: {key: rule[key] for key in rule if key != "description"} for name, rule in DRAFT.items()
@@ -20,10 +30,10 @@ _UNDESCRIBED = {
 
 
 @tool("memory_write", "adds", "title", "memory_type", **DRAFT)
-async def write(fx: Fx, store: Store, **draft: Any) -> Answer[Written]:
+async def write(fx: Fx, store: Store, similar: bool = True, **draft: Any) -> Answer[Written]:
     """Save one fact for later runs. Safe to retry: a fact that is already there comes back deduped. To change a
-    fact, use memory_correct."""
-    done = await fx(store.write(decode_draft(fx, draft)))
+    fact, use memory_correct. Check similar for a record that this one outdates."""
+    done = await fx(store.write(decode_draft(fx, draft), similar=similar))
     data = {
         "path": done.path,
         "created": not done.deduped,
@@ -32,6 +42,7 @@ async def write(fx: Fx, store: Store, **draft: Any) -> Answer[Written]:
         "commitSha": done.commit_sha,
         "contentHash": done.content_hash,
         "contradicts": list(done.contradicts),
+        "similar": plain(done.similar),
     }
     return Answer("memory.written", done, data, tool_data={"existingPath": None} | data)
 
@@ -184,3 +195,23 @@ async def archive(fx: Fx, store: Store, path: str, reason: str) -> Answer[Moved]
     done = await fx(store.archive(path, reason=reason))
     data = {"path": done.path, "archivePath": done.to, "commitSha": done.commit_sha}
     return Answer("memory.archived", done, data)
+
+
+@tool(
+    "memory_update",
+    "replaces",
+    "path",
+    path=string(),
+    **{name: _UNDESCRIBED[name] for name in ("title", "tags", "entities", "importance", "confidence")},
+    task_status=choice(TASK_STATUSES),
+    due_at=string(),
+)
+async def update(fx: Fx, store: Store, path: str, **changes: Any) -> Answer[Updated]:
+    """Change a record's metadata in place. A list replaces the old one."""
+    return answer("memory.updated", await fx(store.update(path, **changes)))
+
+
+@tool("memory_restore", "adds", "path", path=string())
+async def restore(fx: Fx, store: Store, path: str) -> Answer[Moved]:
+    """Bring back a record from its path under archive/."""
+    return answer("memory.restored", await fx(store.restore(path)))

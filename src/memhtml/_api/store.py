@@ -40,6 +40,11 @@ async def init(fx: Fx, store: Store) -> Answer[Initialized]:
 async def read(fx: Fx, store: Store, path: str, session_id: str = "") -> Answer[Record]:
     """The whole text of one record, with its links."""
     record = await fx(store.read(path))
+    head, href = await fx(store.head()), f"/{record.path}"
+    holders = filter(None, map(head.get, head.inbound(href)))
+    incoming = [
+        {"rel": edge.rel, "path": it.path} for it in holders for edge in it.links if edge.href == href
+    ]
     article = parse_document(record.html).css_first("article")
     data = {
         "path": record.path,
@@ -48,6 +53,7 @@ async def read(fx: Fx, store: Store, path: str, session_id: str = "") -> Answer[
         "entities": list(record.entities),
         "tags": list(record.tags),
         "links": plain(record.links),
+        "incoming": incoming,
         "gist": record.claim,
         "body": record.body_text,
         "text": record.text,

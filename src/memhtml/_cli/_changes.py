@@ -24,15 +24,7 @@ _EDGE = together(
     click.argument("rel"),
     click.argument("dst", shell_complete=record_paths),
 )
-_CONTENT = together(
-    click.option("--title", required=True, help="A few words; they also name the file."),
-    click.option(
-        "--claim", cls=Once, help="The fact, in one sentence. [default: the first sentence of --body]"
-    ),
-    click.option("--body", multiple=True, help="A paragraph of detail. Repeatable."),
-    click.option(
-        "--article-html", metavar="HTML", help="Markup with one <mark>ed claim, instead of those two."
-    ),
+_METADATA = together(
     click.option("--tag", "tags", multiple=True, metavar="TAG", help="A topic. Repeatable."),
     click.option(
         "--entity", "entities", multiple=True, metavar="TYPE:NAME", help="What it is about. Repeatable."
@@ -48,6 +40,17 @@ _CONTENT = together(
     click.option(
         "--due", "due_at", metavar="DATE", help="A task's deadline: YYYY-MM-DD or any ISO 8601 time."
     ),
+)
+_CONTENT = together(
+    click.option("--title", required=True, help="A few words; they also name the file."),
+    click.option(
+        "--claim", cls=Once, help="The fact, in one sentence. [default: the first sentence of --body]"
+    ),
+    click.option("--body", multiple=True, help="A paragraph of detail. Repeatable."),
+    click.option(
+        "--article-html", metavar="HTML", help="Markup with one <mark>ed claim, instead of those two."
+    ),
+    _METADATA,
     click.option("--workspace", metavar="NAME", help="File it under projects/NAME/."),
     click.option("--path", metavar="PATH", help="File it exactly here, such as areas/ops/retry-limit.html."),
     click.option("--strict-path", is_flag=True, help="Refuse an unusable --path, rather than ignore it."),
@@ -69,11 +72,12 @@ def _fields(fx: Fx, body: tuple[str, ...], **flags: Any) -> Json:
 @click.option("--type", "memory_type", required=True, type=MEMORY_TYPE, metavar="TYPE", help="See above.")
 @_CONTENT
 @_PROVENANCE
-async def write(fx: Fx, call: Invocation, **flags: Any) -> Reply:
+@click.option("--similar", is_flag=True, help="Also show up to three close records of the same workspace.")
+async def write(fx: Fx, call: Invocation, similar: bool, **flags: Any) -> Reply:
     """Add one fact.
 
-    Writing a fact that is already there succeeds and changes nothing. TYPE is semantic (a fact), episodic (an
-    event), procedural (how to do something), agent_insight, user_preference, error_pattern, verdict, precedent
+    Writing a fact that is already there only adds its new tags and entities. TYPE is semantic (a fact), episodic
+    (an event), procedural (how to do something), agent_insight, user_preference, error_pattern, verdict, precedent
     or task.
 
     \b
@@ -82,10 +86,14 @@ async def write(fx: Fx, call: Invocation, **flags: Any) -> Reply:
         --workspace billing --entity system:billing
     """
     draft = _fields(fx, **flags)
-    answer = await changes.write(fx, call.store(fx), **draft)
+    answer = await changes.write(fx, call.store(fx), similar, **draft)
     done = answer.result
     said = f"Already there: {done.path}" if done.deduped else f"Wrote {done.path} ({short(done.commit_sha)})"
-    return answer, warned([said], (f"  It contradicts {path}" for path in done.contradicts))
+    close = [
+        f"  {'This text was corrected by' if it.replaced else 'Similar to'} {it.path}: {it.claim}"
+        for it in done.similar
+    ]
+    return answer, warned([said, *close], (f"  It contradicts {path}" for path in done.contradicts))
 
 
 @command("apply")
@@ -98,7 +106,8 @@ async def write(fx: Fx, call: Invocation, **flags: Any) -> Reply:
 @click.option(
     "--consolidate",
     type=click.Choice(["last-wins"], case_sensitive=False),
-    help="Archive the claims that a later one rivals.",
+    help="Archive the claims that a later one rivals. "
+    'Beware: "allergic to shellfish" then replaces "allergic to peanuts".',
 )
 @_PROVENANCE
 async def apply(fx: Fx, call: Invocation, file: str | None, **options: Any) -> Reply:
@@ -223,3 +232,41 @@ async def archive(fx: Fx, call: Invocation, path: str, reason: str) -> Reply:
     """
     answer = await changes.archive(fx, call.store(fx), path, reason)
     return answer, [f"Archived as {answer.result.to} ({short(answer.result.commit_sha)})"]
+
+
+@command("update")
+@click.argument("path", shell_complete=record_paths)
+@click.option("--title", help="A new title. The file keeps its name.")
+@_METADATA
+async def update(fx: Fx, call: Invocation, path: str, **flags: Any) -> Reply:
+    """Change a record's metadata in place.
+
+    The tags or entities that you give replace the record's. To change what it says, use `memhtml correct`.
+
+    \b
+    Example:
+      memhtml update projects/billing/retry-limit.html --importance 8 --tag retries
+    """
+    given = {name: value for name, value in flags.items() if value not in (None, ())}
+    if not given:
+        fx.fail(
+            Problem(
+                "ERR_MISSING_ARGUMENT", "there is nothing to change", ("Give a field, such as --title.",), 2
+            )
+        )
+    answer = await changes.update(fx, call.store(fx), path, **given)
+    sha = answer.result.commit_sha
+    return answer, [f"Updated {answer.result.path} ({short(sha)})" if sha else "It already has these values."]
+
+
+@command("restore")
+@click.argument("path", shell_complete=record_paths)
+async def restore(fx: Fx, call: Invocation, path: str) -> Reply:
+    """Bring an archived record back. Edges to it follow.
+
+    \b
+    Example:
+      memhtml restore archive/2031/projects/billing/retry-limit.html
+    """
+    answer = await changes.restore(fx, call.store(fx), path)
+    return answer, [f"Restored as {answer.result.to} ({short(answer.result.commit_sha)})"]

@@ -20,6 +20,7 @@ COMMANDS = {
     "init": "_upkeep",
     "quickstart": "_quickstart",
     **dict.fromkeys(("write", "apply", "correct", "link", "unlink", "move", "archive"), "_changes"),
+    **dict.fromkeys(("update", "restore"), "_changes"),
     **dict.fromkeys(("read", "list", "history"), "_records"),
     "search": "_search",
     "reinforce": "_records",

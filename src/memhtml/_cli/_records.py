@@ -28,10 +28,10 @@ async def read(fx: Fx, call: Invocation, path: str) -> Reply:
       memhtml read projects/billing/retry-limit.html
     """
     answer = await store.read(fx, call.store(fx), path)
-    return answer, _show_record(answer.result)
+    return answer, _show_record(answer.result, answer.data["incoming"])
 
 
-def _show_record(record: Record) -> Lines:
+def _show_record(record: Record, incoming: list[dict[str, str]]) -> Lines:
     yield text(record.title, "bold") + text("  (archived)" * record.archived, "yellow")
     body = text(record.text)
     body.highlight_words([record.claim], "cyan")
@@ -49,6 +49,7 @@ def _show_record(record: Record) -> Lines:
         "superseded by": record.superseded_by and record.superseded_by[1:],
     }
     rows = [*facts.items(), *((edge.rel, edge.href[1:]) for edge in record.links)]
+    rows += [(f"{edge['rel']} from", edge["path"]) for edge in incoming]
     rows += [("warning", warning) for warning in record.warnings]
     yield details(rows)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from memhtml._core.format.paths import folder_name
+from memhtml._core.format.paths import workspace_folders
 from memhtml._core.format.text import is_encodable, quoted
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.os.arguments import flag, string, strings, wrong_argument
@@ -54,10 +54,11 @@ def scope_of(
     conditions = [f"type IN ({_marks(types)})" if types else "type != 'task'"]
     values = [name.lower() for name in types]
     if workspace:
-        # The name also matches as it was typed, in case the folder was made by hand.
-        conditions.append("workspace IN (?, ?)")
-        values += folder_name(string("workspace", workspace)), workspace
-    labels = {"tag": strings("tags", tags), "entity": (string("entity", entity).lower(),) if entity else ()}
+        folders = workspace_folders(string("workspace", workspace))
+        conditions.append(f"workspace IN ({_marks(folders)})")
+        values += folders
+    folded = tuple(tag.casefold() for tag in strings("tags", tags))
+    labels = {"tag": folded, "entity": (string("entity", entity).lower(),) if entity else ()}
     for name, wanted in (facets or {}).items():
         labels[f"facet {name}"] = strings(f"facets[{name!r}]", wanted)
     for kind, allowed in labels.items():

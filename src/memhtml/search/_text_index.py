@@ -100,7 +100,7 @@ def _doc(record: Record) -> tuple[object, ...]:
 
 
 def _labels(record: Record) -> list[tuple[str, str]]:
-    labels = [("tag", tag) for tag in record.tags]
+    labels = [("tag", tag.casefold()) for tag in record.tags]
     labels += [("entity", entity.lower()) for entity in record.entities]
     labels += [(f"facet {facet.name}", facet.value) for facet in record.facets]
     return labels + [
@@ -196,7 +196,7 @@ class TextIndex(CommitCache[Snapshot]):
     """One request for the text index at the commit of ``head``."""
 
     name = "text"
-    version = 1
+    version = 2
     tables = _TABLES
     indexes = _INDEXES
 

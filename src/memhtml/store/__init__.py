@@ -18,8 +18,9 @@ from memhtml.store._failures import (
 from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status
 from memhtml.store._history import HistoryEvent
 from memhtml.store._listing import ListOptions, Page
-from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Written
+from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Similar, Updated, Written
 from memhtml.store._store import Store
+from memhtml.store._updates import UpdateOptions
 
 __all__ = [
     "Applied",
@@ -44,12 +45,15 @@ __all__ = [
     "PreviewFailure",
     "ReadFailure",
     "Repair",
+    "Similar",
     "StaleBlocker",
     "Status",
     "Store",
     "StoreFailure",
     "Transacted",
     "Transaction",
+    "UpdateOptions",
+    "Updated",
     "WriteConflict",
     "WriteFailure",
     "Written",

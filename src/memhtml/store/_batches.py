@@ -14,6 +14,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.engine.commits import message, one_line
 from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.engine.edits import labels_of
 from memhtml._core.head.view import map_over
 from memhtml._core.os.arguments import instance_of, string, wrong_argument
 from memhtml.effect import Do, Raise
@@ -32,6 +33,7 @@ from memhtml.store._failures import (
 from memhtml.store._listing import Listing, ListOptions, Page
 from memhtml.store._plan import MAX_OPS, Item, Placed, Plan
 from memhtml.store._results import Applied, Written
+from memhtml.store._updates import Changes, UpdateOptions
 
 T = TypeVar("T")
 
@@ -44,7 +46,9 @@ def written(
         path=placed.item.path,
         content_hash=placed.item.record.content_hash,
         deduped=placed.deduped,
-        commit_sha=sha if placed.item.new or supersedes else None,
+        commit_sha=sha
+        if placed.item.new or supersedes or placed.item.labels != labels_of(placed.item.record)
+        else None,
         contradicts=tuple(contradicts),
         supersedes=tuple(supersedes),
     )
@@ -203,6 +207,18 @@ class Transaction:
         """As `Store.archive`."""
         _check_targets(path=path)
         self._note(lambda fx, at: at.plan.archive(fx, at.target(fx, path)), reason)
+
+    def update(self, path: str | Handle, **options: Unpack[UpdateOptions]) -> None:
+        """As `Store.update`."""
+        _check_targets(path=path)
+        changes = Changes("Transaction.update", options)
+        self._note(lambda fx, at: at.plan.update(fx, at.target(fx, path), changes))
+
+    def restore(self, path: str) -> Handle:
+        """As `Store.restore`. The handle stands for the restored record."""
+        handle, path = Handle(), string("path", path)
+        self._note(lambda fx, at: at.items.setdefault(handle, at.plan.restore(fx, path)))
+        return handle
 
     async def read(self, path: str | Handle) -> IOResult[Record, PreviewFailure]:
         """A record as the changes so far leave it. The path of a new one is provisional.

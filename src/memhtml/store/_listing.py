@@ -7,7 +7,7 @@ from typing import Literal, TypedDict, final
 
 import attrs
 
-from memhtml._core.format.paths import folder_name, workspace_of
+from memhtml._core.format.paths import workspace_folders, workspace_of
 from memhtml._core.format.vocabulary import MEMORY_TYPES
 from memhtml._core.os.arguments import (
     flag,
@@ -26,9 +26,9 @@ from memhtml.record import MemoryType, Record
 class ListOptions(TypedDict, total=False):
     """The keyword arguments of `Store.list`. A record must meet every filter that is given.
 
-    ``memory_type`` and ``entity`` ignore letter case. ``facets`` maps a name to its accepted values. ``para`` is
-    the top folder. ``limit`` is 50 by default, and ``cursor`` is the ``next_cursor`` of the page before. An unknown
-    keyword, type or ``para``, or a ``limit`` below 1, raises ``TypeError``.
+    ``memory_type``, ``tag`` and ``entity`` ignore letter case. ``facets`` maps a name to its accepted values.
+    ``para`` is the top folder. ``limit`` is 50 by default, and ``cursor`` is the ``next_cursor`` of the page before.
+    An unknown keyword, type or ``para``, or a ``limit`` below 1, raises ``TypeError``.
     """
 
     memory_type: MemoryType | None
@@ -64,6 +64,7 @@ class Listing:
         self._workspace, self._tag, self._entity, cursor = (
             optional_string(name, options.get(name)) for name in ("workspace", "tag", "entity", "cursor")
         )
+        self._workspaces = workspace_folders(self._workspace) if self._workspace else ()
         self._after = cursor or ""
         self._archived = (
             flag("include_archived", options.get("include_archived")) or self._folder == "archive/"
@@ -87,14 +88,14 @@ class Listing:
         return Page(records=found[: self._limit], next_cursor=found[-2].path if more else None)
 
     def _matches(self, record: Record) -> bool:
-        workspace, entity = self._workspace, self._entity
+        tag, entity = self._tag, self._entity
         return (
             record.path > self._after
             and (self._archived or not record.archived)
             and record.path.startswith(self._folder)
             and self._type in (None, record.memory_type)
-            and self._tag in (None, *record.tags)
-            and (not workspace or workspace_of(record.path) in (workspace, folder_name(workspace)))
+            and (tag is None or tag.casefold() in map(str.casefold, record.tags))
+            and (not self._workspaces or workspace_of(record.path) in self._workspaces)
             and (not entity or entity.lower() in map(str.lower, record.entities))
             and all(
                 any(facet.name == name and facet.value in values for facet in record.facets)

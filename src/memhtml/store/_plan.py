@@ -14,19 +14,41 @@ import attrs
 
 from memhtml._core.engine.config import WriteBarPolicy, reasons_below_bar
 from memhtml._core.engine.edits import RecordEdit, labels_of
-from memhtml._core.engine.ops import Amend, Archive, EngineOp, Link, Move, Put, Unlink, is_reserved_path
+from memhtml._core.engine.ops import (
+    Amend,
+    Archive,
+    EngineOp,
+    Link,
+    Move,
+    Put,
+    Restore,
+    Rewrite,
+    Unlink,
+    is_reserved_path,
+)
 from memhtml._core.engine.places import Places, is_active_path
 from memhtml._core.engine.repoints import follow
 from memhtml._core.format.checks import block_tag_as_text
 from memhtml._core.format.frames import agree
-from memhtml._core.format.paths import explicit_path, is_archived_path, path_problem, workspace_of
+from memhtml._core.format.identity import is_legacy_copy, legacy_hash, qualified, qualifier_of, text_key
+from memhtml._core.format.paths import (
+    candidate_paths,
+    explicit_path,
+    is_archived_path,
+    parse_slot,
+    path_problem,
+    suffixed_paths,
+    workspace_of,
+)
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, passes_to_correction
+from memhtml._core.head.view import by_key
 from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import RELS, Draft, Edge, Record, normalize_path, parse_record, render_record
 from memhtml.store._failures import DraftFailure, DuplicateContent, WriteConflict
+from memhtml.store._updates import Changes
 
 MAX_OPS = 10_000
 
@@ -38,13 +60,27 @@ class Item(RecordEdit):
         super().__init__(record)
         self.origin = self.path = self.live_path = path
         self.new, self.memory_type = new, record.memory_type
+        self.rewritten = False
         self.successor: Item | None = None
         self.predecessors: list[Item] = []
 
     @property
     def source(self) -> str:
         """The path from which the commit moves or archives this record."""
-        return self.live_path if self.new else self.origin
+        return self.live_path if self.new or self.restored else self.origin
+
+    @property
+    def restored(self) -> bool:
+        return is_archived_path(self.origin) and not is_archived_path(self.live_path)
+
+    def requalify(self, record: Record) -> None:
+        """Put the same record with another ``workspace`` facet under this edit."""
+        self.record, self._article, self._text, self.rewritten = record, record.content_hash, None, True
+
+    def add_labels(self, labels: Iterable[tuple[str, str]]) -> None:
+        """Add those of ``labels`` that the record has in no letter case."""
+        held = {(name, value.casefold()) for name, value in self.labels}
+        self.labels |= {(name, value): None for name, value in labels if (name, value.casefold()) not in held}
 
     @property
     def archived(self) -> bool:
@@ -78,6 +114,7 @@ class Plan:
         self.items: dict[str, Item] = {}
         self._at: dict[str, Item] = {}
         self._articles: dict[str, Item] = {}
+        self._texts: dict[str, list[Item]] = {}  # records that the plan wrote, moved or restored, by text_key
 
     def get(self, path: str) -> Item | None:
         """The record that is at ``path`` at this point of the plan."""
@@ -104,6 +141,37 @@ class Plan:
         path = self.view.by_content_hash(content_hash)
         return (self.items.get(path) or self.get(path)) if path else self._articles.get(content_hash)
 
+    def _copy_in(self, workspace: str | None, record: Record, draft: Draft | None = None) -> Item | None:
+        """The record of that workspace which says the same, and was active at the tip or in the plan."""
+        key = text_key(record)
+        paths = (path for path in by_key(self.view, "text", workspace, key) if not is_archived_path(path))
+        copies = [*(self.items.get(path) or self.get(path) for path in paths), *self._texts.get(key, ())]
+        copies.append(self._with_article(record.content_hash))
+        if draft and (digest := legacy_hash(draft)) and (old := self._with_article(digest)):
+            copies.append(old if is_legacy_copy(old.record, draft) else None)
+        return next((it for it in copies if it and workspace_of(it.live_path) == workspace), None)
+
+    def _distinct(
+        self, fx: Raise[InvalidMemory], record: Record, path: str, own: Item | None = None
+    ) -> Record:
+        """The record as it must be at ``path``: with a true facet, if it has one or its article is held."""
+        if qualifier_of(record) is None and self._with_article(record.content_hash) in (None, own):
+            return record
+        return fx.bind(qualified(record, workspace_of(path) or ""))
+
+    def _resettle(self, fx: Raise[InvalidMemory], item: Item, to: str) -> None:
+        """Move or restore a record, and keep its facet true."""
+        record = self._distinct(fx, item.record, to, item)
+        if record.content_hash != item.record.content_hash:
+            self._articles.pop(item.record.content_hash, None)
+            item.requalify(record)
+        self._relocate(item, to)
+        self._note_article(item)
+
+    def _note_article(self, item: Item) -> None:
+        self._articles[item.record.content_hash] = item
+        self._texts.setdefault(text_key(item.record), []).append(item)
+
     def _free_path(self, draft: Draft, record: Record, folder: str | None) -> str | None:
         """A path for a new record that is free at the tip, in the plan and in the working tree."""
         # If every numbered suffix of the title is taken, the article's hash makes the name unique.
@@ -119,16 +187,17 @@ class Plan:
 
     def write(self, fx: Raise[DraftFailure], draft: Draft) -> Placed:
         record = self._render(fx, draft)
-        if same := self._with_article(record.content_hash):
+        if same := self._copy_in(workspace_of(next(candidate_paths(draft, self.now))), record, draft):
             if same.archived:
                 reason = "one commit cannot archive an article and write it again"
                 _refuse(fx, reason, same.live_path)
+            same.add_labels(labels_of(record))
             return Placed(same, True)
         return Placed(self._add(fx, draft, record), False)
 
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: _Target, draft: Draft) -> Placed:
         old = self._find_active(fx, target)
-        was, kind = old.record, draft.memory_type or old.record.memory_type
+        was, kind = self.preview(fx, old), draft.memory_type or old.record.memory_type
         stays_put = not draft.workspace and (kind == "task") == (was.memory_type == "task")
         draft = attrs.evolve(
             draft,
@@ -142,7 +211,8 @@ class Plan:
             valid_from=draft.valid_from or instant(self.now),
         )
         record = self._render(fx, draft)
-        if same := self._with_article(record.content_hash):
+        home = explicit_path(draft) or (old.path if stays_put else next(candidate_paths(draft, self.now)))
+        if same := self._copy_in(workspace_of(home), record, draft):
             fx.fail(DuplicateContent(existing=same.live_path))
         new = self._add(fx, draft, record, old.path.rpartition("/")[0] if stays_put else None)
         for edge in old.edges:
@@ -166,8 +236,9 @@ class Plan:
         self._require_free(fx, path, curating=path.rpartition("/")[0] == folder)
         if below := reasons_below_bar(path, record, self.bar):
             fx.fail(InvalidMemory(path=path, reasons=below))
+        item = self._enter(self._distinct(fx, record, path), path, new=True)
         self.places.take(path)
-        item = self._articles[record.content_hash] = self._enter(record, path, new=True)
+        self._note_article(item)
         item.edges = dict.fromkeys(edges)
         return item
 
@@ -213,7 +284,41 @@ class Plan:
         to = normalize_path(to + item.path.rpartition("/")[2] if to.endswith("/") else to)
         if to not in (item.path, item.origin):
             self._require_free(fx, to)
-        self._relocate(item, to)
+        if workspace_of(to) == workspace_of(item.path):
+            self._relocate(item, to)
+            return item
+        if (same := self._copy_in(workspace_of(to), item.record)) and not same.archived:
+            _refuse(fx, f"that workspace has the same fact at {same.path}", item.path)
+        self._resettle(fx, item, to)
+        return item
+
+    def update(self, fx: _EditFx, target: _Target, changes: Changes) -> Item:
+        item = self._find_active(fx, target)
+        before = item.all_values(), set(item.labels)
+        values, labels = changes.applied_to(fx, self.preview(fx, item), self.now)
+        item.values |= {name: value for name, value in values.items() if value != before[0].get(name)}
+        item.labels = labels
+        if before != (item.all_values(), set(labels)):
+            item.values["updated"] = instant(self.now)
+        return item
+
+    def restore(self, fx: Raise[InvalidMemory | PathNotFound | DuplicateContent], target: _Target) -> Item:
+        item = self.find(fx, target)
+        slot = parse_slot(item.path)
+        if not slot:
+            _refuse(fx, "it is not archived", item.path)
+        if item.path != item.origin:
+            _refuse(fx, "one commit cannot archive a record and restore it", item.path)
+        if same := self._copy_in(workspace_of(item.path), item.record):
+            fx.fail(DuplicateContent(existing=same.live_path))
+        paths = (slot.original, *suffixed_paths(slot.original))
+        free = (it for it in paths if not self.places.holder(it) and not os.path.lexists(self._root / it))
+        self._resettle(fx, item, next(free, None) or _refuse(fx, "no path is free for it", item.path))
+        item.values |= {"status": "active", "archived": None, "updated": instant(self.now)}
+        if "superseded-by" in item.all_values():
+            item.values |= {"superseded-by": None, "valid-until": None}
+        for holder in filter(None, map(self.get, self.view.inbound(f"/{item.origin}"))):
+            holder.edges.pop(Edge("supersedes", f"/{item.origin}"), None)
         return item
 
     def archive(self, fx: _EditFx, target: _Target) -> Item:
@@ -222,14 +327,19 @@ class Plan:
         return item
 
     def consolidate(self, written: Iterable[Item]) -> None:
-        """The last claim written in each frame supersedes every live record that disagrees with it."""
-        frames: dict[str, list[Item]] = {}
+        """The last claim written in each frame supersedes every live record of its workspace that disagrees with it."""
+        frames: dict[tuple[str | None, str], list[Item]] = {}
         for item in written:
             if item.record.frame_key:
-                frames.setdefault(item.record.frame_key, []).append(item)
-        for frame, items in frames.items():
+                frames.setdefault((workspace_of(item.path), item.record.frame_key), []).append(item)
+        for (workspace, frame), items in frames.items():
             for rival in (*map(self.get, self.view.by_frame_key(frame)), *items):
-                if rival and is_active_path(rival.path) and not agree(rival.record, items[-1].record):
+                if (
+                    rival
+                    and is_active_path(rival.path)
+                    and workspace_of(rival.path) == workspace
+                    and not agree(rival.record, items[-1].record)
+                ):
                     self._retire(rival, items[-1])
 
     def _relocate(self, item: Item, to: str) -> None:
@@ -268,7 +378,7 @@ class Plan:
 
     def _final_edit(self, item: Item) -> RecordEdit:
         """The item's edit with each edge aimed at where its target now is. An archived file is never edited."""
-        if is_archived_path(item.origin):
+        if is_archived_path(item.live_path):
             return RecordEdit(item.record)
         return item.with_edges([self._final_edge(item, edge) for edge in item.edges])
 
@@ -285,17 +395,20 @@ class Plan:
 
     def gather_holders(self) -> None:
         """Add to the plan each record with an edge to one that was moved or archived, so that it is repointed."""
-        for item in self._vacating():
+        for item in [*self._vacating(), *(item for item in self.items.values() if item.restored)]:
             for path in self.view.inbound(f"/{item.origin}"):
                 self.get(path)
 
     def ops(self) -> list[EngineOp]:
         """The ops that have the net effect of the plan: puts and edits first, then moves and archives."""
         self.gather_holders()
-        ops: list[EngineOp] = []
+        ops: list[EngineOp] = [Restore(it.origin, it.source) for it in self.items.values() if it.restored]
+        ops += [
+            Rewrite(it.source, it.record.html) for it in self.items.values() if it.rewritten and not it.new
+        ]
         for item in self.items.values():
             edit = self._final_edit(item)
-            ops += [Put(item.live_path, edit.text())] if item.new else _editing_ops(item.origin, edit)
+            ops += [Put(item.live_path, edit.text())] if item.new else _editing_ops(item.source, edit)
         for item in self._vacating():
             if item.archived:
                 ops.append(Amend(item.source, self._stamps(item), tuple(item.labels)))

@@ -21,8 +21,21 @@ class Initialized:
 
 @final
 @attrs.frozen(kw_only=True)
+class Similar:
+    """An active record that is close to a written one.
+
+    ``replaced`` is set if the written text is that of a record which this one corrected, and is that record's path.
+    """
+
+    path: str
+    claim: str
+    replaced: str | None = None
+
+
+@final
+@attrs.frozen(kw_only=True)
 class Written:
-    """The fact is at ``path``. If ``deduped``, it was there already, and the draft's title and tags are unused.
+    """The fact is at ``path``. If ``deduped``, it was there already, and gained only the draft's tags and entities.
 
     ``contradicts`` are the live records that it disagrees with, and ``supersedes`` those that it retired.
     """
@@ -33,6 +46,7 @@ class Written:
     commit_sha: str | None
     contradicts: tuple[str, ...] = ()
     supersedes: tuple[str, ...] = ()
+    similar: tuple[Similar, ...] = ()
 
 
 @final
@@ -63,6 +77,15 @@ class Linked:
     src_path: str
     rel: str
     dst_path: str
+    commit_sha: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Updated:
+    """The record at ``path`` has the fields that `Store.update` was given."""
+
+    path: str
     commit_sha: str | None
 
 

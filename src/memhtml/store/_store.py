@@ -48,7 +48,8 @@ from memhtml.store._health import DoctorReport, Status
 from memhtml.store._history import HistoryEvent, Tracer
 from memhtml.store._listing import Listing, ListOptions, Page
 from memhtml.store._plan import Plan
-from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Written
+from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Updated, Written
+from memhtml.store._updates import Changes, UpdateOptions
 
 if TYPE_CHECKING:
     from memhtml.access import (
@@ -112,18 +113,27 @@ class Store:
             return IOSuccess(await _scaffold.init(fx, self._branch))
         return IOFailure(fx.failure)
 
-    async def write(self, draft: Draft) -> IOResult[Written, WriteFailure]:
+    async def write(self, draft: Draft, *, similar: bool = False) -> IOResult[Written, WriteFailure]:
         """Add one record. A fact that is already active succeeds as ``deduped``, so a retry is always safe.
 
-        A taken file name gets a suffix, unless ``draft.path`` asked for it. A live record that makes a rival
-        claim gets a ``contradicts`` edge from the new one.
+        A taken file name gets a suffix, unless ``draft.path`` asked for it. A live record of the same workspace
+        that it surely contradicts gets a ``contradicts`` edge from the new one. ``similar`` asks for up to three
+        close records of that workspace, which are looked up after the lock is released.
         """
         instance_of("draft", draft, Draft)
+        similar = flag("similar", similar)
         with Do[WriteFailure]() as fx:
             text = message("write", str(draft.title), session=draft.session_id)
             # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
             placed, sha, rivals = await self._branch.change(fx, lambda plan: plan.write(fx, draft), text)
-            return IOSuccess(_batches.written(placed, sha, [rival.against for rival in rivals], ()))
+            done = _batches.written(placed, sha, [rival.against for rival in rivals], ())
+            if similar:
+                from memhtml.store._similar import similar_to
+
+                done = attrs.evolve(
+                    done, similar=await similar_to(self._branch, placed.item.record, done.path)
+                )
+            return IOSuccess(done)
         return IOFailure(await self._explained(fx.failure))
 
     async def apply(
@@ -206,6 +216,28 @@ class Store:
         with Do[EditFailure]() as fx:
             text = message("archive", f"{path} — {reason}" if reason else path, reason=reason)
             done = await self._branch.change(fx, lambda plan: plan.archive(fx, path), text)
+            return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
+        return IOFailure(await self._explained(fx.failure))
+
+    async def update(self, path: str, **options: Unpack[UpdateOptions]) -> IOResult[Updated, EditFailure]:
+        """Change an active record's metadata in place; see `UpdateOptions`. Its path and text stay."""
+        path, changes = string("path", path), Changes("Store.update", options)
+        with Do[EditFailure]() as fx:
+            text = message("update", path)
+            done = await self._branch.change(fx, lambda plan: plan.update(fx, path, changes), text)
+            return IOSuccess(Updated(path=done.value.path, commit_sha=done.commit_sha))
+        return IOFailure(await self._explained(fx.failure))
+
+    async def restore(self, path: str) -> IOResult[Moved, CorrectFailure]:
+        """Bring back the archived record at ``path``, with a suffix if its old path is held. Edges to it follow.
+
+        A correction that replaced it stays active. It fails if its workspace has the same fact active.
+        """
+        path = string("path", path)
+        with Do[CorrectFailure]() as fx:
+            done = await self._branch.change(
+                fx, lambda plan: plan.restore(fx, path), message("restore", path)
+            )
             return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
         return IOFailure(await self._explained(fx.failure))
 

@@ -94,11 +94,29 @@ class Amend:
     labels: tuple[tuple[str, str], ...]
 
 
+@final
+@attrs.frozen
+class Restore:
+    """Move the archived record at ``path`` to the active path ``to``. A later `Amend` clears its stamps."""
+
+    path: str
+    to: str
+
+
+@final
+@attrs.frozen
+class Rewrite:
+    """Replace an active record's file with ``html``, which has the same `text`, as when its facet changes."""
+
+    path: str
+    html: str
+
+
 Vacate: TypeAlias = Archive | Move
 HeadOp: TypeAlias = Link | Unlink | Label | Unlabel
 OverlayOp: TypeAlias = Put | Archive | Move | Link | Unlink | Label | Unlabel
 """One operation of a log."""
-EngineOp: TypeAlias = OverlayOp | Amend
+EngineOp: TypeAlias = OverlayOp | Amend | Restore | Rewrite
 """What `Store` may stage. A change that the seven ops cannot express is added here, never to `OverlayOp`."""
 
 OP_TYPES: tuple[type[OverlayOp], ...] = (Put, Archive, Move, Link, Unlink, Label, Unlabel)
@@ -106,7 +124,7 @@ OP_TYPES: tuple[type[OverlayOp], ...] = (Put, Archive, Move, Link, Unlink, Label
 
 def touched_paths(op: EngineOp) -> tuple[str, ...]:
     """The paths that an op reads or writes. An edge's target is not one of them."""
-    return (op.path, op.to) if isinstance(op, Vacate) else (op.path,)
+    return (op.path, op.to) if isinstance(op, Vacate | Restore) else (op.path,)
 
 
 BATCH_CAP: Final = 200

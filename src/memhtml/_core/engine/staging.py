@@ -7,13 +7,23 @@ from typing import Final, Literal, NamedTuple, TypeAlias, final, get_args
 import attrs
 
 from memhtml._core.engine.edits import RecordEdit
-from memhtml._core.engine.ops import Archive, EngineOp, FormatViolation, Move, Put, Violation
+from memhtml._core.engine.ops import (
+    Archive,
+    EngineOp,
+    FormatViolation,
+    Move,
+    Put,
+    Restore,
+    Rewrite,
+    Violation,
+)
 from memhtml._core.engine.validation import Finding, Judgement
+from memhtml._core.format.contradictions import subject_key, surely_contradict
 from memhtml._core.format.frames import agree
 from memhtml._core.format.model import Edge, Record
-from memhtml._core.format.paths import parse_slot
+from memhtml._core.format.paths import parse_slot, workspace_of
 from memhtml._core.git.objects import FILE_MODE, Blob
-from memhtml._core.head.view import HeadView
+from memhtml._core.head.view import HeadView, by_key
 
 RestatementReason: TypeAlias = Literal["same-value", "superseded", "archived"]
 """Why a rival got no edge: it agrees with the put, the put supersedes it, or the batch archives it."""
@@ -45,8 +55,9 @@ class Restatement:
 class Rivals:
     """Finds the active records that each new record of a batch contradicts or restates.
 
-    With ``within_batch`` a put is also compared with the batch's earlier puts. It is then compared with only the
-    last `MOST_RIVALS` of its frame, or the edges of a large batch on one frame would grow quadratically.
+    A session's rivals are those of its frame, in any workspace. ``within_batch`` selects the rule of `Store`: a rival
+    is in the same workspace, may be an earlier put of the batch, and is surely contradicted. A put is then compared
+    with only the last `MOST_RIVALS` of its subject, or the edges of a large batch would grow quadratically.
     """
 
     def __init__(self, view: HeadView, ops: Sequence[EngineOp], *, within_batch: bool = False) -> None:
@@ -55,19 +66,22 @@ class Rivals:
         self._view, self._within_batch = view, within_batch
         self._moved = {op.path: op.to for op in ops if isinstance(op, Move)}
         self._archived = {op.path for op in ops if isinstance(op, Archive)}
-        self._frames: dict[str, list[tuple[str, Record]]] = {}
+        self._frames: dict[tuple[str | None, str], list[tuple[str, Record]]] = {}
 
     def judge(self, path: str, put: Record, edges: Collection[Edge]) -> list[Edge]:
         """The ``contradicts`` edges to add to the new record ``put``, which already has ``edges``."""
-        if put.frame_key is None:
+        key = subject_key(put.claim) if self._within_batch else put.frame_key
+        if not key:
             return []
         superseded = {edge.href[1:] for edge in edges if edge.rel == "supersedes"}
         superseded |= {slot.original for target in superseded if (slot := parse_slot(target))}
-        rivals, added = self._rivals(put.frame_key), []
+        rivals, added = self._rivals(workspace_of(path) if self._within_batch else None, key), []
         for held_at, rival in rivals:
             against = self._moved.get(held_at, held_at)
+            if self._within_batch and not _are_rivals(path, put, against, rival):
+                continue
             holds = (
-                agree(put, rival),
+                not self._within_batch and agree(put, rival),
                 not superseded.isdisjoint((held_at, against)),
                 held_at in self._archived,
             )
@@ -81,11 +95,24 @@ class Rivals:
             rivals[:] = [*rivals, (path, put)][-MOST_RIVALS:]
         return added
 
-    def _rivals(self, frame_key: str) -> list[tuple[str, Record]]:
-        if frame_key not in self._frames:
-            paths = self._view.by_frame_key(frame_key)[-MOST_RIVALS if self._within_batch else 0 :]
-            self._frames[frame_key] = [(path, record) for path in paths if (record := self._view.get(path))]
-        return self._frames[frame_key]
+    def _rivals(self, workspace: str | None, key: str) -> list[tuple[str, Record]]:
+        if (workspace, key) not in self._frames:
+            view = self._view
+            paths = (
+                by_key(view, "subject", workspace, key)[-MOST_RIVALS:]
+                if self._within_batch
+                else view.by_frame_key(key)
+            )
+            self._frames[workspace, key] = [(path, record) for path in paths if (record := view.get(path))]
+        return self._frames[workspace, key]
+
+
+def _are_rivals(path: str, put: Record, against: str, rival: Record) -> bool:
+    return (
+        "task" not in (put.memory_type, rival.memory_type)
+        and surely_contradict(put.claim, rival.claim)
+        and workspace_of(path) == workspace_of(against)
+    )
 
 
 class Staged(NamedTuple):
@@ -115,7 +142,7 @@ def stage(
     edits: dict[str, RecordEdit | None] = {}
     editors: dict[RecordEdit, list[int]] = defaultdict(list)
     for at, op in enumerate(ops):
-        if isinstance(op, Put):
+        if isinstance(op, Put | Rewrite):
             edits[op.path] = RecordEdit(judgement.parsed[at])
             continue
         edit = edits[op.path] = edits.get(op.path) or RecordEdit(_present(view.get(op.path)))
@@ -124,7 +151,7 @@ def stage(
         editors[edit].append(at)
         if isinstance(op, Archive):
             edit.stamp_archived(archived_at)
-        if isinstance(op, Archive | Move):
+        if isinstance(op, Archive | Move | Restore):
             edits[op.path], edits[op.to] = None, edit
         else:
             edit.apply(op)

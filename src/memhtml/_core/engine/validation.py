@@ -32,6 +32,8 @@ from memhtml._core.engine.ops import (
     OverlayOp,
     Put,
     ReservedPathViolation,
+    Restore,
+    Rewrite,
     Unlabel,
     Unlink,
     Vacate,
@@ -110,10 +112,11 @@ class Judgement:
         self._view, self._scope, self._bar = view, scope, write_bar
         self._known = {record.html: Success(record) for record in known}
         self._places = Places(view)
-        self._targets = {touched_paths(op)[-1] for op in ops if isinstance(op, Put | Vacate)}
+        self._targets = {touched_paths(op)[-1] for op in ops if isinstance(op, Put | Vacate | Restore)}
         self._edits: dict[str, RecordEdit] = {}  # live records that the batch has looked at, by present path
         self._put: set[str] = set()
         self._articles: dict[str, str] = {}
+        self._restored: dict[str, int] = {}  # records that come back with their article unchanged
         self._moved_in: dict[str, RecordEdit] = {}
         self._left: set[str] = set()  # paths vacated by a valid move or archive
         self._archived: set[str] = set()  # paths named by an archive op, valid or not
@@ -134,6 +137,10 @@ class Judgement:
                 reasons = self._judge_put(at, op)
             case Archive() | Move():
                 reasons = self._judge_vacate(at, op)
+            case Restore():
+                reasons = self._judge_restore(at, op)
+            case Rewrite():
+                reasons = self._judge_rewrite(at, op)
             case _:
                 reasons = self._judge_edit(at, op)
         if reasons:
@@ -173,6 +180,38 @@ class Judgement:
         self._articles[digest] = op.path
         self._edits[op.path] = RecordEdit(record)
         return []
+
+    def _judge_restore(self, at: int, op: Restore) -> list[str]:
+        record = self._view.get(op.path)
+        if not record or not is_archived_path(op.path) or op.path in self._left:
+            return ["there is no archived record at this path"]
+        if path_problem(op.to) or not is_active_path(op.to):
+            return [f"{op.to} is no path for an active record"]
+        if holder := self._places.holder(op.to):
+            return [_held(op.to, holder)]
+        self._places.take(op.to)
+        self._left.add(op.path)
+        self._edits[op.to] = RecordEdit(record)
+        self._restored[op.to] = at
+        return []
+
+    def _judge_rewrite(self, at: int, op: Rewrite) -> list[str]:
+        old, parsed = self._editable(op.path), split(parse_record(op.html))
+        if isinstance(parsed, Failure):
+            return list(parsed.failure().reasons)
+        record = self.parsed[at] = parsed.unwrap()
+        if not old or old.record.text != record.text:
+            return ["there is no active record with this text at this path"]
+        self._restored.pop(op.path, None)
+        self._judge_unique(at, op.path, record.content_hash)
+        self._edits[op.path] = RecordEdit(record)
+        return []
+
+    def _judge_unique(self, at: int, path: str, digest: str) -> None:
+        existing = self._view.by_content_hash(digest) or self._articles.get(digest)
+        if existing and existing != path:
+            self._find(DuplicateViolation(path=path, existing=existing), at)
+        self._articles[digest] = path
 
     def _judge_vacate(self, at: int, op: Vacate) -> list[str]:
         known = (isinstance(op, Archive) and op.path in self._put) or self._active_in_head(op.path)
@@ -250,6 +289,8 @@ class Judgement:
             yield f"{op.href} is no record of the head or the batch"
 
     def _judge_the_result(self) -> None:
+        for path, at in self._restored.items():
+            self._judge_unique(at, path, self._edits[path].record.content_hash)
         aimed_at: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for path, record in self._edits.items() if self._vacates else ():
             for edge in record.edges:

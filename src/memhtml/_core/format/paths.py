@@ -1,5 +1,6 @@
 """Slugs, record paths, hrefs and archive slots, and where a new record is filed."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -19,6 +20,9 @@ UNTITLED: Final = "untitled"
 _MIN_WORD_CUT = 60
 # Leaves room under 255 bytes for a date, a suffix and the extension.
 _MAX_STEM_BYTES = 180
+_SEPARATORS = re.compile(r"[\s./_-]+")
+_LATIN_ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
+_STROKED = str.maketrans("øłđħ", "oldh")
 _WORD = re.compile("[a-z0-9]+")
 # Windows takes a file with one of these names for a device, whatever its extension.
 _DEVICES = frozenset(
@@ -55,9 +59,31 @@ def slugify(title: str) -> str:
 
 
 def folder_name(name: str) -> str:
-    """The folder of a workspace or a tag: its slug, with ``_`` added if Windows could not create that."""
+    """A tag's folder, and a workspace's in 1.0: the slug, with ``_`` added if Windows could not create that."""
     slug = slugify(name)
     return slug + "_" if slug in _DEVICES else slug
+
+
+def workspace_folder(name: str) -> str:
+    """The folder of a workspace. Case, Latin accents, spaces, ``.``, ``/``, ``-`` and ``_`` make no difference.
+
+    A name with any other symbol, or too long a name, ends in a digest, so that it has a folder of its own.
+
+    >>> workspace_folder("Café_API"), workspace_folder("Склад")
+    ('cafe-api', 'склад')
+    """
+    letters = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFKD", name).casefold().translate(_STROKED))
+    key = unicodedata.normalize("NFC", _SEPARATORS.sub("-", letters).strip("-"))
+    stem = cut_stem(_own_script(key), MAX_SLUG)
+    if stem == key:
+        return folder_name(key) if key.isascii() else key
+    mark = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:8]
+    return f"{cut_stem(stem, MAX_SLUG // 2)}-{mark}".lstrip("-")
+
+
+def workspace_folders(name: str) -> tuple[str, ...]:
+    """The folders that a lookup covers: the workspace's own, 1.0's, and one made by hand with this very name."""
+    return tuple(dict.fromkeys((workspace_folder(name), folder_name(name), name)))
 
 
 def file_stem(title: str) -> str:
@@ -229,7 +255,7 @@ def _suffixed(start: str, stem: str) -> Iterator[str]:
 def _folder(draft: Draft) -> str:
     if draft.memory_type == "arc":
         return "areas/arcs"
-    home = f"projects/{folder_name(draft.workspace)}" if draft.workspace else "areas/inbox"
+    home = f"projects/{workspace_folder(draft.workspace)}" if draft.workspace else "areas/inbox"
     if draft.memory_type == "task":
         return f"{home}/tasks"
     if not draft.workspace and draft.memory_type in _FILED_BY_TAG:

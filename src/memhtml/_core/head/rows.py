@@ -15,15 +15,17 @@ from typing import Any, NamedTuple
 import attrs
 from returns.result import Failure
 
+from memhtml._core.format.contradictions import subject_key
+from memhtml._core.format.identity import text_key
 from memhtml._core.format.limits import too_large
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.parser import parse_record
-from memhtml._core.format.paths import fold_path, is_archived_path
+from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
 from memhtml._core.git.objects import Oversize
 from memhtml.effect import split
 from memhtml.failures import InvalidMemory
 
-_LAYOUT = 2
+_LAYOUT = 3
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
 TABLES = """
@@ -66,6 +68,11 @@ class File(NamedTuple):
 def should_be_record(path: str) -> bool:
     """Whether a file at this path is parsed as a record: any HTML file but ``index.html``, outside ``.memhtml``."""
     return path.endswith(".html") and not path.startswith(".memhtml/") and f"/{path}"[-11:] != "/index.html"
+
+
+def term_in(workspace: str | None, key: str) -> str:
+    """The term under which a record of that workspace is found by ``key``."""
+    return f"{workspace or ''}/{key}"
 
 
 def _storable(path: str) -> str:
@@ -122,6 +129,9 @@ class Generation:
             records.append((row, _checksum(path, file.blob_sha, fields, record.html) + fields, record.html))
             terms += [("href", href, row) for _, href in links]
             terms += [("entity", entity, row) for entity in record.entities]
+            terms.append(("text", term_in(workspace_of(path), text_key(record)), row))
+            if not is_archived_path(path):
+                terms.append(("subject", term_in(workspace_of(path), subject_key(record.claim)), row))
         self._size += len(records)
         self._db.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self._db.executemany("INSERT INTO records VALUES (?, ?, ?)", records)

@@ -5,12 +5,12 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar, final
+from typing import Any, Literal, TypeVar, final
 
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import fold_path
 from memhtml._core.format.text import utf16_key
-from memhtml._core.head.rows import record_from
+from memhtml._core.head.rows import record_from, term_in
 from memhtml._core.os.arguments import optional_string, string
 from memhtml._core.os.cache import READ_ERRORS
 from memhtml._core.os.forks import no_fork
@@ -172,6 +172,16 @@ def stored_rows(view: HeadView) -> Iterator[object]:
     yield from view._select("path, fold, blob, type, hash, frame, problem FROM files", "1 ORDER BY path")
     yield from view._select("path, kind, term FROM terms JOIN files USING (id)", "1 ORDER BY 1, 2, 3")
     yield from view.records()
+
+
+def by_key(
+    view: HeadView, kind: Literal["text", "subject"], workspace: str | None, key: str
+) -> tuple[str, ...]:
+    """A workspace's records with this `text_key`, archived or not, or its active ones with this `subject_key`."""
+    rows = view._select(
+        "path FROM terms JOIN files USING (id)", "kind = ? AND term = ?", kind, term_in(workspace, key)
+    )
+    return tuple(sorted(row[0] for row in rows))
 
 
 def count_records(view: HeadView) -> tuple[dict[str, int], int, int]:

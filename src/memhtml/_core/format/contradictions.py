@@ -1,0 +1,157 @@
+"""The rule by which `Store` is sure that two English claims cannot both hold. When in doubt, it says no."""
+
+import functools
+import re
+from typing import NamedTuple
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_TOKEN = re.compile(r"\w++(?:[-.,:/]\w++)*+[+#%]*+|[$€£<>]|-(?=\d)")
+_CONTRACTIONS = {
+    "can't": "can not",
+    "cannot": "can not",
+    "won't": "will not",
+    "no longer": "not",
+    "n't": " not",
+}
+_CONTRACTION = re.compile("|".join(_CONTRACTIONS))
+_FILLERS = _set("the a an do does now currently still always anymore any")
+_NEGATIONS = _set("not never no")
+_OPPOSITES = {
+    "disabled": "enabled",
+    "disable": "enable",
+    "forbidden": "allowed",
+    "optional": "required",
+    "unsupported": "supported",
+    "unavailable": "available",
+    "inactive": "active",
+    "false": "true",
+}
+_COUNTS = {
+    word: str(number)
+    for number, word in enumerate(
+        ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+    )
+}
+_MONTHS = _set("january february march april may june july august september october november december")
+_PRESENT = _set("is are has have must should will we i they you")
+_PAST = _set("was were had did went took ran got made sent met came left paid sold bought built wrote spent")
+# With one of these, a claim is about some cases only, and so is its opposite.
+_HEDGES = _set("some sometimes often might also or")
+# After one of these, a number is one of several that may all hold, or names a thing.
+_OPEN_ENDED = _set(
+    "support supports supported include includes contains accepts fixes closes blocks owns knows likes handles "
+    "compatible tested available works depends affects exposes offers ticket issue bug pr"
+)
+# A thing has one of each of these.
+_ATTRIBUTES = _set(
+    "owner capital default name lead manager maintainer author ceo cto port version region host address url "
+    "color colour status deadline date limit timeout size price location timezone license licence value"
+)
+_PREPOSITIONS = _set("of for in on at to by with from as and")
+_MAX_NAME_WORDS = 3
+
+
+class _Stance(NamedTuple):
+    """What a claim is about, its words apart from negations, and where its ``value`` starts, if that is a name."""
+
+    subject: str
+    words: tuple[str, ...]
+    negated: bool
+    value: int | None
+
+
+def subject_key(claim: str) -> str:
+    """A key that two claims share if `surely_contradict` holds for them."""
+    return _stance(claim).subject
+
+
+def surely_contradict(claim: str, other: str) -> bool:
+    """Whether one claim negates the other, or gives the same subject another number, date, version or name.
+
+    >>> surely_contradict("The API runs on port 80.", "The API runs on port 443.")
+    True
+    >>> surely_contradict("Ana is allergic to nuts.", "Ana is allergic to fish.")
+    False
+    """
+    a, b = _stance(claim), _stance(other)
+    if a.subject != b.subject or not _HEDGES.isdisjoint(a.words):
+        return False
+    if a.negated or b.negated:
+        return a.negated != b.negated and list(map(_stem, a.words)) == list(map(_stem, b.words))
+    if a.value and b.value:
+        first, second = a.words[a.value :], b.words[b.value :]
+        if first[0][0].isdigit() and second[0][0].isdigit():
+            # The same amount may be written in another unit.
+            return first != second and _shape(first) == _shape(second)
+        return not (set(first) <= set(second) or set(second) <= set(first))
+    return _differ_in_one_value(a.words, b.words)
+
+
+def _differ_in_one_value(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
+    if len(a) != len(b):
+        return False
+    places = [at for at in range(len(a)) if _stem(a[at]) != _stem(b[at])]
+    if not places or not all(map(_is_value, a[places[0] : places[-1] + 1])):
+        return False
+    before = a[: places[0]]
+    if not _OPEN_ENDED.isdisjoint(before) or not _PRESENT.isdisjoint(a[places[-1] :]):
+        return False
+    # A number before the verb tells which thing is meant, and an event in the past may happen twice.
+    for at, word in enumerate(before):
+        if word in _PRESENT:
+            return True
+        if at and (word in _PAST or word.endswith("ed")):
+            return False
+    # Either the verb or its plural subject ends in s.
+    return len(before) > 1 and any(_stem(word) != word for word in before)
+
+
+@functools.lru_cache(4096)
+def _stance(claim: str) -> _Stance:
+    plain = _CONTRACTION.sub(lambda found: _CONTRACTIONS[found[0]], claim.lower().replace("\u2019", "'"))
+    tokens = _TOKEN.findall(re.sub(r"(?<=\d),(?=\d{3}\b)", "", plain))
+    negated = sum(token in _NEGATIONS or token in _OPPOSITES for token in tokens) % 2 == 1
+    words = tuple(
+        _OPPOSITES.get(token) or _COUNTS.get(token, token)
+        for token in tokens
+        if token not in _FILLERS and token not in _NEGATIONS
+    )
+    value = _start_of_name(words) if tokens[:1] != ["a"] and tokens[:1] != ["an"] else None
+    subject = _shape(words) if value is None else " ".join(words[:value])
+    return _Stance(subject, words, negated, value)
+
+
+def _start_of_name(words: tuple[str, ...]) -> int | None:
+    """Where the value starts in a claim such as "the owner of billing is Team Red"."""
+    if "is" not in words:
+        return None
+    start = words.index("is") + 1
+    subject, value = words[: start - 1], words[start:]
+    if not subject or not 0 < len(value) <= _MAX_NAME_WORDS or not _PREPOSITIONS.isdisjoint(value):
+        return None
+    head = next(
+        (subject[at - 1] for at in range(1, len(subject)) if subject[at] in _PREPOSITIONS), subject[-1]
+    )
+    is_participle = len(value[-1]) > 5 and value[-1].endswith(("ed", "ing", "able"))
+    return start if (head in _ATTRIBUTES or subject[0] == "default") and not is_participle else None
+
+
+def _shape(words: tuple[str, ...]) -> str:
+    return " ".join("#" if _is_value(word) else _stem(word) for word in words)
+
+
+def _is_value(word: str) -> bool:
+    return word in _MONTHS or word.removeprefix("v")[:1].isdigit()
+
+
+def _stem(word: str) -> str:
+    """The word without the ending of a plural or a third person."""
+    if word == "has":
+        return "have"
+    if len(word) < 4 or not word.endswith("s") or word.endswith(("ss", "us", "is")) or word[0].isdigit():
+        return word
+    return re.sub("ies$", "y", word) if word.endswith("ies") else re.sub("(?:(?<=ss|ch|sh)e)?s$", "", word)
