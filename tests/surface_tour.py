@@ -106,6 +106,7 @@ async def tool_results(folder):
         "memory_reinforce": {"paths": [A], "signal": "positive"},
         "memory_list": {},
         "memory_correct": {"target_path": A, "title": "C", "reason": "r", "body": "Other."},
+        "memory_update": {"path": B, "importance": 2},
         "memory_archive": {"path": B, "reason": "r"},
         "memory_history": {"path": A},
         "memory_status": {},

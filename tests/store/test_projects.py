@@ -79,7 +79,6 @@ async def test_edges_join_conflicts_and_spare_compatible_claims(store, name):
             for texts in zip(*(pair.values() for pair in pairs[kind]), strict=True)
         ]
         joined[kind] = sum(a.path in b.contradicts for a, b in zip(old, new, strict=True)) / len(old)
-    print(joined)
     assert joined["conflicts"] >= 0.4
     assert joined["compatible"] <= 0.1
 
@@ -128,7 +127,6 @@ async def test_similar_holds_the_old_fact_of_a_conflict(store):
     for pair, before in zip(pairs["conflicts"], old, strict=False):
         written = ok(await store.write(fact("Note", pair["new"]), similar=True))
         found += before.path in [it.path for it in written.similar]
-    print(found)
     assert found >= 0.9 * len(pairs["conflicts"])
 
 

@@ -37,14 +37,15 @@ _COUNTS = {
     )
 }
 _MONTHS = _set("january february march april may june july august september october november december")
-_PRESENT = _set("is are has have must should will we i they you")
+_PRESENT = _set("is are has have must should will")
+_PRONOUNS = _set("we i they you")
 _PAST = _set("was were had did went took ran got made sent met came left paid sold bought built wrote spent")
 # With one of these, a claim is about some cases only, and so is its opposite.
 _HEDGES = _set("some sometimes often might also or")
 # After one of these, a number is one of several that may all hold, or names a thing.
 _OPEN_ENDED = _set(
     "support supports supported include includes contains accepts fixes closes blocks owns knows likes handles "
-    "compatible tested available works depends affects exposes offers ticket issue bug pr"
+    "compatible tested available works depends affects exposes offers allows permits ticket issue bug pr"
 )
 # A thing has one of each of these.
 _ATTRIBUTES = _set(
@@ -106,8 +107,8 @@ def _differ_in_one_value(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
             return True
         if at and (word in _PAST or word.endswith("ed")):
             return False
-    # Either the verb or its plural subject ends in s.
-    return len(before) > 1 and any(_stem(word) != word for word in before)
+    # Either the verb or its plural subject ends in s, unless the subject is a pronoun.
+    return len(before) > 1 and any(_stem(word) != word or word in _PRONOUNS for word in before)
 
 
 @functools.lru_cache(4096)
