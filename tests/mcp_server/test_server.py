@@ -132,10 +132,10 @@ import atexit, os
 from memhtml import Store
 from memhtml._cli import main
 
-def noisy(self, draft, write=Store.write):
+def noisy(self, draft, write=Store.write, **options):
     print("a library prints")
     os.write(1, b"so does its C code\\n")
-    return write(self, draft)
+    return write(self, draft, **options)
 
 Store.write = noisy
 atexit.register(print, "and again at exit")
