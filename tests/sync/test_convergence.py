@@ -11,9 +11,9 @@ from memhtml.access import load_usage, record_read, reinforce
 from memhtml.effect import split
 from memhtml.store import DuplicateContent, WriteConflict
 from tests.access.machines import clone, later, sidecar, tip
-from tests.store.facts import fact
+from tests.store.facts import fact, write
 from tests.support import assert_clean, git, ok
-from tests.sync.pairs import assert_symmetric, live
+from tests.sync.pairs import LIMIT, assert_symmetric, edit, live
 
 # Few titles and claims, so that paths collide, facts repeat and claims compete.
 TITLES = ("Kiln", "Glaze")
@@ -94,3 +94,19 @@ async def test_three_clones_converge_on_every_record_and_the_true_totals(pair, t
         await assert_symmetric(pair.a, commit)
     for store in stores:
         assert_clean(store.root)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MEMHTML_TEST_SYNC_EXAMPLES", "2"))))
+async def test_an_archive_finds_its_record_after_any_hand_edits_and_moves(pair, seed):
+    dice, a = random.Random(seed), pair.a
+    path, claim, others = LIMIT, "The retry limit is 3.", {"Note holds."}
+    for step in range(6):
+        if dice.random() < 0.5:
+            edit(a, path, claim, claim := f"Edition {step} of {dice.random()} stands.")
+        else:
+            ok(await a.move(old := path, path := f"areas/place-{step}.html"))
+            await write(a, "Limit", other := f"The retry limit is {step + 4}.", path=old)
+            others.add(other)
+    ok(await pair.b.archive(LIMIT))
+    await pair.meet()
+    assert set(await live(pair.b)) == others

@@ -263,3 +263,18 @@ async def test_an_edge_passes_to_each_correction_that_it_fits_as_it_would_withou
     ok(await pair.b.link(NOTE, "supports", LIMIT))
     await pair.meet()
     assert (await live(pair.b))["Note holds."].links == (Edge("supports", f"/{done.archived_path}"),)
+
+
+async def test_changed_fields_pass_to_a_correction_that_does_not_state_its_own(pair):
+    meta(pair.a, LIMIT, importance="9", confidence="0.90")
+    edit(pair.a, LIMIT, "<title>Limit", "<title>Retries"), edit(pair.a, LIMIT, '"ops"', '"queue"')
+    draft = fact("Limit", "The retry limit is 5.", confidence=0.4, tags=["ops"])
+    done = ok(await pair.b.correct(LIMIT, draft))
+    await pair.meet()
+    record = ok(await pair.b.resolve(done.path))
+    assert (record.title, record.importance, record.confidence, record.tags) == (
+        "Retries",
+        9,
+        0.4,
+        ("queue",),
+    )

@@ -264,7 +264,7 @@ class RecordMerge:
         return _merge_heads(self._side_head(life, _BASE, life.base), *heads) if life.base else heads[0]
 
     def _pass_on(self, heads: Mapping[Life, RecordEdit]) -> None:
-        """Copy labels and edges from a twin to the kept record, and from a corrected record to its correction."""
+        """Copy from a twin to the kept record, and from a corrected record to its correction."""
         for twin, life in self._twins.items():
             _add(heads[life], heads[twin].labels, heads[twin].edges, life.path)
             kept, dropped = heads[life].all_values(), heads[twin].all_values()
@@ -279,6 +279,7 @@ class RecordMerge:
                         it for it in added if passes_to_correction(it.rel, old.memory_type, heir.memory_type)
                     ]
                     _add(heads[heir], merge_items(was.labels, now.labels, ()), edges, heir.path)
+                    _pass_updates(was, now, heads[heir])
 
     def _mark_rivals(self, live: Mapping[Life, RecordEdit]) -> None:
         """Add ``contradicts`` edges between claims from different sides, from the newer to the older.
@@ -333,6 +334,16 @@ def _other_paths(path: str) -> Iterator[str]:
 def _add(head: RecordEdit, labels: Iterable[tuple[str, str]], edges: Iterable[Edge], path: str) -> None:
     head.labels |= dict.fromkeys(labels)
     head.edges |= dict.fromkeys(edge for edge in edges if edge.href != f"/{path}")
+
+
+def _pass_updates(was: RecordEdit, now: RecordEdit, heir: RecordEdit) -> None:
+    """Repeat on a correction what was updated or removed meanwhile, unless it states a value of its own."""
+    before, after, held = was.all_values(), now.all_values(), heir.all_values()
+    tasks = now.record.memory_type == heir.record.memory_type == "task"
+    for name in ("title", "importance", "confidence", "due", *(["task-status"] if tasks else [])):
+        if after.get(name) != before.get(name) and held.get(name) in (None, before.get(name)):
+            heir.values[name] = after.get(name)
+    heir.labels = {it: None for it in heir.labels if it in now.labels or it not in was.labels}
 
 
 def _disagree(a: Record, b: Record) -> bool:
