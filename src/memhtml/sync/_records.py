@@ -11,11 +11,12 @@ from memhtml._core.engine.edits import RecordEdit, with_value
 from memhtml._core.engine.places import Places
 from memhtml._core.engine.repoints import follow
 from memhtml._core.engine.staging import MOST_RIVALS
-from memhtml._core.format.frames import agree
-from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths
+from memhtml._core.format.contradictions import subject_key, surely_contradict
+from memhtml._core.format.identity import qualified, text_key
+from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
 from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
 from memhtml._core.git.objects import Blob, Change
-from memhtml.record import RELS, Edge, Record, archive_slot, remove_link, remove_meta
+from memhtml.record import RELS, Edge, Record, archive_slot, parse_record, remove_link, remove_meta
 from memhtml.sync._identity import Edits, Records, Version, fates, versions
 
 
@@ -172,6 +173,7 @@ class RecordMerge:
         }
         self._twins: dict[Life, Life] = {}
         self._heirs: dict[Life, list[Life]] = {}
+        self._copies: set[Life] = set()
 
     def run(self, other_files: Iterable[str]) -> dict[str, bytes | Blob]:
         """The merged records, by path. ``other_files`` are changed files that keep their paths."""
@@ -183,6 +185,7 @@ class RecordMerge:
         self._find_twins()
         kept = [life for life in self._lives if life not in self._twins]
         self._settle_paths(kept, other_files)
+        self._find_copies(kept)
         self._find_heirs()
         heads = {life: self._head(life) for life in self._lives}
         self._pass_on(heads)
@@ -198,12 +201,21 @@ class RecordMerge:
         return True
 
     def _find_twins(self) -> None:
-        """Find each fact that both sides added. The older record is kept, and the other is its twin."""
-        firsts: dict[tuple[str, str], Life] = {}
+        """Find each fact that both sides added to one workspace. The older is kept, and the other is its twin."""
+        firsts: dict[tuple[str, str | None], Life] = {}
         for life in (life for life in self._lives if life.authors):
-            first = firsts.setdefault((life.article.content_hash, life.path if life.archived else ""), life)
+            first = firsts.setdefault(
+                (text_key(life.article), life.path if life.archived else workspace_of(life.path)), life
+            )
             if first.authors.isdisjoint(life.authors):
                 self._twins[life] = first
+
+    def _find_copies(self, lives: Sequence[Life]) -> None:
+        """Find the active records that need a ``workspace`` facet, because an older one has their hash."""
+        firsts: dict[str, Life] = {}
+        for life in lives:
+            if not life.archived and firsts.setdefault(life.article.content_hash, life) is not life:
+                self._copies.add(life)
 
     def _settle_paths(self, lives: Sequence[Life], other_files: Iterable[str]) -> None:
         # Paths that differ only in case may both stay if one side already had both. For each folded path, this
@@ -284,22 +296,20 @@ class RecordMerge:
     def _mark_rivals(self, live: Mapping[Life, RecordEdit]) -> None:
         """Add ``contradicts`` edges between claims from different sides, from the newer to the older.
 
-        Two claims are compared if they share a frame or correct the same record.
+        The rule is that of `Store`: the claims are in one workspace, and surely cannot both hold.
         """
         met = set(self._twins.values())
-        groups: dict[str | Life, list[Life]] = {}
+        groups: dict[tuple[str | None, str], list[Life]] = {}
         for life in live:
-            if life.article.frame_key and len(life.authors) == 1 and life not in met:
-                groups.setdefault(life.article.frame_key, []).append(life)
-        for old, heirs in self._heirs.items():
-            ends = {end for heir in heirs if (end := follow(heir)) in live and end not in met}
-            groups[old] = sorted(ends, key=lambda life: life.seniority)
+            if len(life.authors) == 1 and life not in met and life.memory_type != "task":
+                groups.setdefault((workspace_of(life.path), subject_key(life.article.claim)), []).append(life)
         for group in groups.values():
             seniors: dict[frozenset[int], list[Life]] = {}
             for life in group:
                 for authors, rivals in seniors.items():
                     for rival in rivals[-MOST_RIVALS:] if authors.isdisjoint(life.authors) else ():
-                        if _disagree(life.article, rival.article) and not _joined(life, rival, live):
+                        sure = surely_contradict(life.article.claim, rival.article.claim)
+                        if sure and not _joined(life, rival, live):
                             live[life].edges[Edge("contradicts", f"/{rival.path}")] = None
                             self.resolutions.append(
                                 Resolution(kind="contradicts", path=life.path, other=rival.path)
@@ -320,6 +330,10 @@ class RecordMerge:
             self.conflicts[life.path] = "both sides edited its text"
         elif (edit := head.carried_to(source)).problems():
             self.conflicts[life.path] = "the edits to its head do not make a valid record together"
+        elif life in self._copies:
+            if copy := _qualified(edit.text(), life.path):
+                return copy
+            self.conflicts[life.path] = "another workspace has its article, which has no room for a facet"
         else:
             return first.blob if edit.text() == first.record.html else edit.text().encode()
         return None
@@ -346,8 +360,9 @@ def _pass_updates(was: RecordEdit, now: RecordEdit, heir: RecordEdit) -> None:
     heir.labels = {it: None for it in heir.labels if it in now.labels or it not in was.labels}
 
 
-def _disagree(a: Record, b: Record) -> bool:
-    return a.frame_key != b.frame_key or not agree(a, b)
+def _qualified(html: str, path: str) -> bytes | None:
+    record = parse_record(html).bind(lambda it: qualified(it, workspace_of(path) or "")).value_or(None)
+    return record.html.encode() if record else None
 
 
 def _joined(a: Life, b: Life, heads: Mapping[Life, RecordEdit]) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from memhtml._core.format.contradictions import subject_key
+from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import fold_path
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
@@ -24,7 +26,7 @@ Sketches: TypeAlias = dict[str, Sketch]
 
 
 def _sketch(record: Record) -> Sketch:
-    keys = (record.content_hash, record.frame_key)
+    keys = (record.content_hash, text_key(record), subject_key(record.claim))
     hrefs = (record.superseded_by, *(edge.href for edge in record.links))
     return Sketch(tuple(hash(key) for key in keys if key), tuple(filter(None, hrefs)))
 
