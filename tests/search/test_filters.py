@@ -89,3 +89,11 @@ async def test_a_filter_applies_before_the_best_are_taken(shelf, any_size):
     shelf.put("weak", "A long text that names the topic once.", tags=["wanted"])
     assert await shelf.find("topic", tags=["wanted"], limit=1) == ["weak"]
     assert len(await shelf.find("topic", limit=500)) == 121
+
+
+async def test_a_workspace_can_be_searched_with_the_records_that_have_none(shelf):
+    for name in ("projects/shop/a", "projects/blog/b", "c"):
+        shelf.put(name, "Topic.")
+    assert await shelf.find("topic", workspace="shop") == ["projects/shop/a"]
+    assert await shelf.find("topic", workspace="shop", include_unfiled=True) == ["c", "projects/shop/a"]
+    assert len(await shelf.find("topic", include_unfiled=True)) == 3

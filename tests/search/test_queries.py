@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from memhtml.effect import run
 from memhtml.search import MAX_QUERY_LENGTH, InvalidQuery
+from memhtml.search._query import MAX_PHRASE_WORDS, terms_of
 from tests.search.stores import Shelf
 from tests.support import failed
 
@@ -169,3 +170,14 @@ def test_no_text_makes_a_search_fail_or_rebuild(tmp_path):
 
     check()
     assert shelf.cache("text-*.db") == files
+
+
+@pytest.mark.parametrize("query", ['"' + "word " * 1000 + '"', "word-" * 1000, "部" * 5000], ids=len)
+def test_no_run_of_words_reaches_fts5_as_one_long_phrase(query):
+    assert max(len(form.split()) for term in terms_of(query) for form in term.forms) == MAX_PHRASE_WORDS
+
+
+async def test_the_holder_of_all_of_a_long_phrase_ranks_first(shelf):
+    words = [f"w{number}" for number in range(40)]
+    shelf.put_all(whole=" ".join(words), most=" ".join(words[:-1]), backwards=" ".join(words[::-1]))
+    assert await shelf.find(f'"{" ".join(words)}"') == ["whole", "most"]

@@ -1,11 +1,12 @@
 """The text arm: BM25+ scores for each term, and the terms that a record borrows from its neighbours."""
 
+import itertools
 import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from memhtml._core.os.threads import stop_if_abandoned
-from memhtml.search._query import Term, any_of
+from memhtml.search._query import MAX_PHRASE_WORDS, Term, any_of
 from memhtml.search._text_index import Snapshot
 
 Scores: TypeAlias = dict[int, float]
@@ -90,7 +91,8 @@ _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
 
 # Past this many matches, reading each into Python would take longer than FTS5 takes to rank them all.
 _READ_ALL = 2000
-_SHORTLIST_PHRASES = 32
+# FTS5's memory grows with the words of all the phrases in one query.
+_SHORTLIST_WORDS = 2 * MAX_PHRASE_WORDS
 
 
 class Matches:
@@ -128,9 +130,9 @@ class Matches:
 
     def _shortlist(self, terms: Sequence[Term], size: int) -> set[int]:
         """FTS5's best records for the whole query, and for each exact spelling, which FTS5 cannot rank."""
-        rarest = sorted(filter(self._counts.get, self._counts), key=self._counts.__getitem__)[
-            :_SHORTLIST_PHRASES
-        ]
+        held = sorted(filter(self._counts.get, self._counts), key=self._counts.__getitem__)
+        lengths = itertools.accumulate(len(phrase.split()) for phrase in held)
+        rarest = held[: sum(length <= _SHORTLIST_WORDS for length in lengths)]
         spelled = (
             self._leaders(size, term.forms, term.literal) for term in terms if term.forms and term.literal
         )

@@ -86,6 +86,7 @@ class SearchIndex:
         limit: int = 10,
         memory_types: Iterable[str] = (),
         workspace: str | None = None,
+        include_unfiled: bool = False,
         tags: Iterable[str] = (),
         entity: str | None = None,
         facets: Mapping[str, str | Iterable[str]] | None = None,
@@ -97,7 +98,8 @@ class SearchIndex:
 
         A record must pass every filter given, and a filter with several values takes any of them. Tasks are left
         out unless ``memory_types`` names them, and archived records unless ``include_archived`` is set. ``as_of``
-        takes instead the records that were valid then, archived or not.
+        takes instead the records that were valid then, archived or not. ``include_unfiled`` adds to a ``workspace``
+        the records that have none.
 
         With vectors on, up to two seconds go to embedding new records. A model that fails does not fail the
         search: its arm is dropped, and the answer says why. An argument of the wrong type raises ``TypeError``.
@@ -113,6 +115,7 @@ class SearchIndex:
                 fx,
                 memory_types=memory_types,
                 workspace=workspace,
+                include_unfiled=include_unfiled,
                 tags=tags,
                 entity=entity,
                 facets=facets,

@@ -38,6 +38,9 @@ FORMS: Final = {form: group.split("/") for group in _IRREGULAR.split() for form 
 MAX_QUERY_LENGTH: Final = 10_000
 """The most characters that a query may have."""
 
+MAX_PHRASE_WORDS: Final = 16
+"""FTS5 holds the positions of every word of a phrase in memory at once, so a longer one is searched in pieces."""
+
 # Scripts that put no space after a word: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
@@ -128,8 +131,19 @@ def terms_of(query: str) -> list[Term]:
             terms.append(Term((" ".join(words),)))
         else:
             terms += (term for chunk in _fold(span).split() for term in _chunk_terms(chunk))
+    terms = [piece for term in terms for piece in _in_pieces(term)]
     telling = [term for term in terms if (term.literal or term.forms[0]) not in stop_words]
     return list(dict.fromkeys(telling or terms or (Term((), mark) for mark in prepare(query).split())))
+
+
+def _in_pieces(term: Term) -> list[Term]:
+    words = term.forms[0].split()
+    if len(words) <= MAX_PHRASE_WORDS:
+        return [term]
+    # The last piece overlaps the one before it, so that it is never a lone common word.
+    starts = [*range(0, len(words) - MAX_PHRASE_WORDS, MAX_PHRASE_WORDS), len(words) - MAX_PHRASE_WORDS]
+    first, *rest = ((" ".join(words[start : start + MAX_PHRASE_WORDS]),) for start in starts)
+    return [term._replace(forms=first), *map(Term, rest)]
 
 
 def _words(text: str) -> list[str]:

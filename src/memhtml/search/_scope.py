@@ -37,6 +37,7 @@ def scope_of(
     *,
     memory_types: str | Iterable[str],
     workspace: str | None,
+    include_unfiled: bool,
     tags: str | Iterable[str],
     entity: str | None,
     facets: Mapping[str, str | Iterable[str]] | None,
@@ -45,6 +46,7 @@ def scope_of(
 ) -> Scope:
     """Check the filters of `SearchIndex.search`. A wrong type raises ``TypeError``, and a wrong value fails."""
     include_archived = flag("include_archived", include_archived)
+    unfiled = " OR workspace IS NULL" if flag("include_unfiled", include_unfiled) else ""
     if facets and not hasattr(facets, "items"):
         raise wrong_argument("facets", "a mapping from name to values", facets)
     types = strings("memory_types", memory_types)
@@ -55,7 +57,7 @@ def scope_of(
     values = [name.lower() for name in types]
     if workspace:
         folders = workspace_folders(string("workspace", workspace))
-        conditions.append(f"workspace IN ({_marks(folders)})")
+        conditions.append(f"(workspace IN ({_marks(folders)}){unfiled})")
         values += folders
     folded = tuple(tag.casefold() for tag in strings("tags", tags))
     labels = {"tag": folded, "entity": (string("entity", entity).lower(),) if entity else ()}
