@@ -154,7 +154,7 @@ def _is_public_elsewhere(name, module, package):
 
 
 def _commands(command, context):
-    shared = {"--help", *(("--repo", "--json", "--dense") if context.parent else ())}
+    shared = {"--help", *(("--repo", "--json", "--dense", "--verbose") if context.parent else ())}
     options = [
         it.get_help_record(context)
         for it in command.get_params(context)

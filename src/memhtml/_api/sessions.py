@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memhtml._api.encoding import plain
 from memhtml._api.operation import Answer, Fx, Json, Problem
+from memhtml._core.os.clock import utc_now
 from memhtml.effect import split
 from memhtml.failures import DirtyTree, StorageFailure
 from memhtml.head import HeadView
@@ -170,7 +171,7 @@ def _problem(outcome: CommitOutcome, id: str, dropped: bool) -> Problem | None:
 
 
 async def list_logs(fx: Fx, root: Path) -> Answer[tuple[ListedSession, ...]]:
-    listed, now = await fx(list_sessions(root)), datetime.now(UTC)
+    listed, now = await fx(list_sessions(root)), utc_now()
     rows = [
         {"id": it.id, "modifiedAt": plain(it.modified_at), "ageMs": _milliseconds(now - it.modified_at)}
         | _summary(it.log)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 import json
+import logging
 import os
 import re
 import sys
@@ -184,10 +185,21 @@ def global_options() -> list[click.Parameter]:
         if value and option.name:
             setattr(ctx.ensure_object(Invocation), option.name, value)
 
+    def show_the_log(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
+        if wanted:
+            logging.getLogger("memhtml").setLevel(logging.INFO)
+
     shared: dict[str, Any] = {"expose_value": False, "callback": keep}
     return [
         click.Option(
             ["--repo"], metavar="DIR", help="The store. [default: $MEMHTML_ROOT, ~/memhtml]", **shared
+        ),
+        click.Option(
+            ["-v", "--verbose"],
+            is_flag=True,
+            expose_value=False,
+            callback=show_the_log,
+            help="Log each step to standard error.",
         ),
         click.Option(["--json"], is_flag=True, help="Print the JSON envelope, even on a terminal.", **shared),
         click.Option(

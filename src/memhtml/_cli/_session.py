@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
 
 import click
@@ -17,6 +17,7 @@ from memhtml._api.requests import session_line
 from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, short, table, text, warned
 from memhtml._cli._options import input_options, read_ops
 from memhtml._core.git.refs import full_ref, is_ref_name
+from memhtml._core.os.clock import utc_now
 from memhtml.failures import StorageFailure
 from memhtml.session import (
     BATCH_CAP,
@@ -293,7 +294,7 @@ def _show_sessions(listed: Sequence[ListedSession]) -> Lines:
 
 
 def _age(since: datetime) -> str:
-    seconds = max((datetime.now(UTC) - since).total_seconds(), 0)
+    seconds = max((utc_now() - since).total_seconds(), 0)
     size, unit = next((it for it in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= it[0]), (1, "s"))
     return f"{seconds // size:.0f} {unit}"
 

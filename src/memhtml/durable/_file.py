@@ -26,7 +26,6 @@ from memhtml.durable._failures import (
     NewerFormat,
     NotAStateFile,
     OpenFailure,
-    StateLocked,
     StateStoreClosed,
     StateStoreFailed,
 )
@@ -37,6 +36,7 @@ from memhtml.durable._sql import Database
 from memhtml.durable._sqlite import MAX_PAUSE, connect, is_busy, pause, retry_while_busy
 from memhtml.durable._storage import FAULTS, Storage
 from memhtml.effect import Do, Raise, uninterruptible
+from memhtml.effect.events import note_lock_wait
 
 T = TypeVar("T")
 
@@ -114,8 +114,10 @@ class StateFile(Storage):
         """SQLite has one lock for all conversations. With ``sync`` the commit is synced whatever the durability."""
         self.check(fx)
         started = time.monotonic()
-        if not (self._write_lock.try_take() or await self._write_lock.take(lambda: self._time_left(started))):
-            fx.fail(StateLocked(path=self.path, waited=time.monotonic() - started))
+        if (waited := not self._write_lock.try_take()) and not await self._write_lock.take(
+            lambda: self._time_left(started)
+        ):
+            self.give_up_waiting(fx, started)
         try:
             now = time.monotonic()
             if now - self._yielded > _SLICE:
@@ -130,11 +132,14 @@ class StateFile(Storage):
                 self._streak_began = time.monotonic()
             while not self._try_to_begin(fx, sync or self._always_syncs):
                 if self._time_left(started) <= 0:
-                    fx.fail(StateLocked(path=self.path, waited=time.monotonic() - started))
+                    self.give_up_waiting(fx, started)
+                waited = True
                 await (anyio.sleep(pause()) if self._connected else self.read(fx, lambda db: None))
         except BaseException:
             await self.end()
             raise
+        if waited:
+            note_lock_wait("durable", started, acquired=True)
         return self
 
     def _time_left(self, started: float) -> float:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, final
 import attrs
 from returns.result import Failure
 
+from memhtml._core.os.points import reach
 from memhtml.durable._failures import DeliveryFailure
 from memhtml.durable._json import Damage, load
 from memhtml.durable._model import DeliveryStatus, Json
@@ -124,10 +125,12 @@ async def _offer(
         return await storage.write(fx, lambda db: db.settle(row.number, status, path, reason))
 
     draft = _as_delivered(queued.draft)
+    await reach(fx, "before", "delivery")
     result = split(
         await retry(lambda: bridge.deliver(store, draft, delivery_id=row.id, since=since), on=_TRANSIENT)
     )
     if not isinstance(result, Failure):
+        await reach(fx, "after", "delivery")
         return await settle("delivered", result.unwrap().path, None)
     failure = result.failure()
     if isinstance(failure, _TRANSIENT):

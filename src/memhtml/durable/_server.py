@@ -20,7 +20,7 @@ import psycopg
 from psycopg_pool import ConnectionPool
 
 from memhtml._core.os.threads import in_abandonable_thread, in_thread, stop_if_abandoned
-from memhtml.durable._failures import FileFailure, NotAStateFile, OpenFailure, StateLocked
+from memhtml.durable._failures import FileFailure, NotAStateFile, OpenFailure
 from memhtml.durable._locks import FairLock, Signal
 from memhtml.durable._model import NO_LIMIT
 from memhtml.durable._postgres import Connection, ConnectionLost, Location, LockTimedOut, PostgresDatabase
@@ -28,6 +28,7 @@ from memhtml.durable._sql import Database
 from memhtml.durable._storage import FAULTS, Storage, Unavailable, fault
 from memhtml.durable._values import Cache
 from memhtml.effect import Raise, uninterruptible
+from memhtml.effect.events import note, note_lock_wait
 
 T = TypeVar("T")
 
@@ -35,6 +36,8 @@ T = TypeVar("T")
 _CONNECT_WAIT: Final = 2
 _OUTCOME_WAIT: Final = 30
 _RETRY_PAUSE: Final = 0.05
+# The server does not say whether a lock was free, so anything slower than this is logged as a wait.
+_NOTABLE_WAIT: Final = 0.02
 # A delivery may wait a minute for the memory store's lock while its own connection is idle.
 _DELIVERY_IDLE: Final = 120
 _MOST_EPOCHS: Final = 4096
@@ -121,6 +124,7 @@ class StateServer(Storage):
                 self.cache, self.epochs = Cache(), {}
                 if time.monotonic() >= deadline:
                     raise
+            note("retry", "the connection to PostgreSQL was lost; trying again", tag="connection-lost")
             stop_if_abandoned()
 
     def _borrow(self, deadline: float) -> PostgresDatabase:
@@ -152,7 +156,7 @@ class StateServer(Storage):
                 return max(started, lock.released_at) + self.timeout - time.monotonic()
 
             if not (lock.try_take() or await lock.take(time_left)):
-                fx.fail(StateLocked(path=self.path, waited=time.monotonic() - started))
+                self.give_up_waiting(fx, started)
             leaving.callback(lock.release)
 
     def _leave(self, process: int) -> None:
@@ -196,12 +200,14 @@ class StateServer(Storage):
             await self._queue(fx, held, queue, *[self._commits] * (name != _DELIVERY))
             locked = await in_abandonable_thread(wait)
             assert locked
+            if time.monotonic() - started > _NOTABLE_WAIT:
+                note_lock_wait("durable", started, acquired=True)
             return held, *locked
         except BaseException as error:
             if _claim(turn, "caller") or parties.pop() == "caller":
                 held.close()
             if isinstance(error, LockTimedOut):
-                fx.fail(StateLocked(path=self.path, waited=time.monotonic() - started))
+                self.give_up_waiting(fx, started)
             if isinstance(error, FAULTS):
                 fx.fail(self.fail("durable.commit", error))
             raise

@@ -10,15 +10,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, Protocol, TypeVar
+from typing import TYPE_CHECKING, Final, NoReturn, Protocol, TypeVar
 
 from memhtml._core.os.files import storage_failure
-from memhtml.durable._failures import FileFailure, StateCorrupt, StateStoreClosed, StateStoreFailed
+from memhtml.durable._failures import (
+    FileFailure,
+    StateCorrupt,
+    StateLocked,
+    StateStoreClosed,
+    StateStoreFailed,
+)
 from memhtml.durable._json import Damage
 from memhtml.durable._locks import Signal
 from memhtml.durable._sql import Database
 from memhtml.durable._values import Cache
 from memhtml.effect import Raise
+from memhtml.effect.events import note_lock_wait
 from memhtml.failures import StorageFailure
 from memhtml.failures.advice import install_extra
 
@@ -127,6 +134,10 @@ class Storage(ABC):
             self.cause = self.cause or cause
             self.wake()
         return cause
+
+    def give_up_waiting(self, fx: Raise[StateLocked], started: float) -> NoReturn:
+        note_lock_wait("durable", started, acquired=False)
+        fx.fail(StateLocked(path=self.path, waited=time.monotonic() - started))
 
     def wake(self) -> None:
         for signal in list(self.signals):

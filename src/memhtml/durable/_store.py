@@ -57,6 +57,7 @@ from memhtml.durable._transcript import origin, page
 from memhtml.durable._values import Stored, check_semantics, rebuild, value_of
 from memhtml.durable._watch import Follower, Live, Watch
 from memhtml.effect import Do, Raise, uninterruptible
+from memhtml.effect.events import observed_methods
 from memhtml.failures import StorageFailure
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ _POLL: Final = timedelta(milliseconds=50)
 
 
 @final
+@observed_methods("durable.")
 class StateStore:
     """Conversations, tasks and typed state in a database that any number of processes may share.
 

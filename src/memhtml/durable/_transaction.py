@@ -15,6 +15,7 @@ from returns.maybe import Maybe
 from returns.result import Failure, Result, Success
 
 from memhtml._core.os.arguments import flag
+from memhtml._core.os.points import ACTIVE, reach
 from memhtml.durable._definitions import ConversationFamily, Family, Ref, SessionFamily, TaskFamily, owner_of
 from memhtml.durable._failures import (
     CallbackFailed,
@@ -348,20 +349,29 @@ class Committer:
         storage = self._storage
         if self.is_nested():
             fx.fail(NestedCommit())
+        # Asked once, since a commit is quick enough for four calls that do nothing to show.
+        if tested := ACTIVE.get():
+            await reach(fx, "before", "durable.lock")
         writer = await storage.begin(fx, scope)
         try:
+            if tested:
+                await reach(fx, "after", "durable.lock")
             staging = Staging(writer, storage.cache, scope)
             if scope is not None:
                 staging.require_conversation(fx, scope)
             tx = Tx(storage, staging)
             answer = await _call(fx, body, tx)
             if (changes := tx._finish(fx)) is not None:
+                if tested:
+                    await reach(fx, "before", "durable.commit")
                 await writer.commit(fx, staging.written, lambda: self._publish(staging, changes))
-            return answer
         except FAULTS as error:
             fx.fail(storage.fail("durable.commit", error))
         finally:
             await writer.end()
+        if tested and changes is not None:
+            await reach(fx, "after", "durable.commit")
+        return answer
 
     def _publish(self, staging: Staging, changes: list[Change]) -> None:
         for change in changes:

@@ -13,6 +13,7 @@ from returns.result import Failure
 
 from memhtml.effect._combinators import require_kinds
 from memhtml.effect._do import split
+from memhtml.effect.events import note, tag_of
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -68,6 +69,14 @@ async def retry(
         pause = _shortened(delay * 2 ** min(number - 1, 5), jitter)
         if due is not None and anyio.current_time() + pause.total_seconds() > due:
             break
+        tag, seconds = tag_of(plain.failure()), pause.total_seconds()
+        note(
+            "retry",
+            f"attempt {number} gave {tag}; trying again in {seconds:.3f} s",
+            attempt=number,
+            tag=tag,
+            seconds=seconds,
+        )
         if on_retry:
             answer = on_retry(FailedAttempt(number=number, failure=plain.failure(), pause=pause))
             if inspect.isawaitable(answer):

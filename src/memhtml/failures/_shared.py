@@ -64,7 +64,7 @@ class GitFailure(TaggedFailure):
 
     @property
     def suggestions(self) -> tuple[str, ...]:
-        return (self.advice or "Run `git status` in the store; set MEMHTML_LOG=info to see what git said.",)
+        return (self.advice or "Run `git status` in the store. The log has what git said.",)
 
     def __str__(self) -> str:
         status = "" if self.exit_code is None else f" (exit {self.exit_code})"

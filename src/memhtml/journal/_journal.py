@@ -16,10 +16,13 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Success
 
 from memhtml._core.os.arguments import duration, instance_of, number, string, strings, wrong_argument
+from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import storage_failure, write_atomically
 from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.points import reach
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split, uninterruptible
+from memhtml.effect.events import note_lock_wait, observed_methods
 from memhtml.failures import StorageFailure
 from memhtml.journal import _files
 from memhtml.journal._failures import (
@@ -97,6 +100,7 @@ def _absolute(path: Path) -> Path:
 
 @final
 @attrs.frozen
+@observed_methods("journal.")
 class Journal:
     """The journal in ``directory``, which need not exist until the first write. `open_journal` finds it.
 
@@ -154,7 +158,7 @@ class Journal:
             elif not allow_missing:
                 fx.fail(EntryNotFound(name=change.name))
             fields = masked or fields_given(change)
-            merged = fx.bind(merge(stored.entry if stored else None, change, fields, int(time.time())))
+            merged = fx.bind(merge(stored.entry if stored else None, change, fields, int(epoch_seconds())))
             data = render(attrs.evolve(stored, entry=merged) if stored else Document(merged))
             if len(data) > MAX_BYTES:
                 advice = "Keep the lines that matter, and point at the rest with a ref."
@@ -277,16 +281,23 @@ class Journal:
             return IOSuccess(await promote(fx, self.directory, await fx(self.get(name)), store, memory_type))
         return IOFailure(fx.failure)
 
-    async def _exclusively(self, fx: Raise[JournalLocked], work: Callable[[], T]) -> T:
+    async def _exclusively(self, fx: Raise[JournalLocked | StorageFailure], work: Callable[[], T]) -> T:
         """Run ``work`` in a thread while holding the journal's lock. Only the wait can be cancelled."""
         lock = KernelLock(self.directory / "write.lock")
-        if not await lock.acquire(self.wait.total_seconds()):
-            fx.fail(JournalLocked(waited=self.wait.total_seconds()))
+        await reach(fx, "before", "journal.write")
+        if not lock.try_acquire():
+            started = time.monotonic()
+            acquired = await lock.acquire(self.wait.total_seconds())
+            note_lock_wait("journal", started, acquired=acquired)
+            if not acquired:
+                fx.fail(JournalLocked(waited=self.wait.total_seconds()))
         try:
             with uninterruptible():
-                return await in_thread(work)
+                answer = await in_thread(work)
         finally:
             lock.release(remove=True)
+        await reach(fx, "after", "journal.write")
+        return answer
 
 
 def _check_revision(fx: Raise[EntryChanged], name: str, expected: str | None, data: bytes | None) -> None:

@@ -26,6 +26,7 @@ from memhtml._core.os.arguments import (
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import observed, observed_methods
 from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
 from memhtml.record import is_usable_path, normalize_path
@@ -56,6 +57,7 @@ class _Request(NamedTuple):
 
 
 @final
+@observed_methods("index.")
 class SearchIndex:
     """Searches the records committed on ``ref``. Keep one for many searches: it holds the model and the vectors.
 
@@ -79,6 +81,7 @@ class SearchIndex:
     def __repr__(self) -> str:
         return f"SearchIndex({self._root!r}, ref={self._ref!r})"
 
+    @observed("search")
     async def search(
         self,
         query: str,

@@ -29,6 +29,7 @@ from memhtml._core.head.cache import consult, no_commit
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do, Raise, uninterruptible
+from memhtml.effect.events import observed
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import Plumbing, PlumbingFactory
 from memhtml.head import HeadView
@@ -80,6 +81,7 @@ CommitOutcome: TypeAlias = Committed | RebaseNeeded | Refused | WorktreeDirty
 """The outcome of a commit. All four are successes: each is an answer that the caller can act on."""
 
 
+@observed("commit_session")
 async def commit_session(
     session: Session,
     head: HeadView,

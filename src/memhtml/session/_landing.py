@@ -42,9 +42,10 @@ from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.head.cache import consult
 from memhtml._core.os.arguments import flag, string
 from memhtml._core.os.clock import instant, precise_instant
-from memhtml._core.os.files import failing_as, sync_descriptor, sync_directory
+from memhtml._core.os.files import failing_as, sync_descriptor, sync_directory, write_all
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import observed
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import Plumbing, PlumbingFactory
 from memhtml.head import HeadView, load_head
@@ -286,6 +287,7 @@ class LandReport:
     dropped: tuple[DroppedOp, ...] = ()
 
 
+@observed("land_session")
 async def land_session(
     root: Path,
     id: str,
@@ -386,7 +388,6 @@ def _save_dropped(fx: Raise[StorageFailure], session: Session, dropped: Sequence
     with failing_as(fx, "session.write"):
         with path.open("a+b") as file:
             truncated = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
-            file.write(b"\n" * bool(truncated) + b"".join(map(json_bytes, lines)))
-            file.flush()
+            write_all(file, b"\n" * bool(truncated), *map(json_bytes, lines))
             sync_descriptor(file.fileno())
         sync_directory(path.parent)

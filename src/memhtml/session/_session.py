@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, final
@@ -35,8 +35,9 @@ from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.refs import DEFAULT_REF, full_ref
 from memhtml._core.head.cache import Progress, consult, no_commit
 from memhtml._core.os.arguments import flag, wrong_argument
-from memhtml._core.os.clock import instant
+from memhtml._core.os.clock import instant, utc_now
 from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import observed
 from memhtml.failures import CheckoutLocked, GitFailure, InvalidMemory, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView, load_head
@@ -87,6 +88,7 @@ def _checked_ops(fx: Raise[StorageFailure], ops: Sequence[OverlayOp]) -> tuple[O
     return ops
 
 
+@observed("start_session")
 async def start_session(
     root: Path, id: str, base: HeadView | SessionBase | str, *, ref: str = DEFAULT_REF, force: bool = False
 ) -> IOResult[Session, StartFailure]:
@@ -138,6 +140,7 @@ async def settle_before_append(
     fx.fail(failure)
 
 
+@observed("append_ops")
 async def append_ops(
     session: Session,
     ops: Sequence[OverlayOp],
@@ -159,6 +162,7 @@ async def append_ops(
     return IOFailure(fx.failure)
 
 
+@observed("replace_ops")
 async def replace_ops(
     session: Session, ops: Sequence[OverlayOp]
 ) -> IOResult[Session, LogFailure | SessionPending]:
@@ -177,6 +181,7 @@ def rebase_session(session: Session, onto: HeadView | SessionBase | str) -> Sess
     return attrs.evolve(session, base_sha=_sha_of(onto) or session.base_sha)
 
 
+@observed("save_session")
 async def save_session(session: Session) -> IOResult[None, LogFailure]:
     """Store a session whose base or ref was changed. A pending commit is kept, and so then is its ref."""
     with Do[LogFailure]() as fx:
@@ -214,6 +219,7 @@ class Rebased:
     head: HeadView
 
 
+@observed("start_at_tip")
 async def start_at_tip(
     root: str | os.PathLike[str],
     id: str,
@@ -253,6 +259,7 @@ async def _tip_to_start_on(fx: Raise[GitFailure | InvalidMemory], root: Path, re
     return sha
 
 
+@observed("append_requests")
 async def append_requests(
     root: str | os.PathLike[str],
     id: str,
@@ -290,7 +297,7 @@ async def append_requests(
             started = start and not exists()
             log = OpenLog(hold, session if started else await fx(resume_session(root, id)))
             await settle_before_append(fx, log)
-            earlier, now = log.session.ops, datetime.now(UTC)
+            earlier, now = log.session.ops, utc_now()
             if log.session.base_sha != head.sha:
                 head = await fx(load_head(root, log.session.base_sha))
             ops = await consult(fx, root, head, partial(_as_ops, fx, earlier, requests, now))
@@ -319,6 +326,7 @@ async def append_requests(
     return IOFailure(fx.failure)
 
 
+@observed("rebase_to_tip")
 async def rebase_to_tip(root: str | os.PathLike[str], id: str) -> IOResult[Rebased, RequestFailure]:
     """Move the stored log's base to the tip of its ref. An archive whose slot is now taken gets a free one."""
     root = Path(os.path.abspath(root))

@@ -20,10 +20,11 @@ from memhtml._core.git.objects import Blob
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.head.cache import consult
 from memhtml._core.os.arguments import duration, flag, instance_of
-from memhtml._core.os.clock import instant
+from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import observed
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView, load_head
@@ -81,6 +82,7 @@ class PruneReport:
     busy: tuple[str, ...]
 
 
+@observed("prune_sessions")
 async def prune_sessions(
     root: Path,
     older_than: timedelta,
@@ -99,7 +101,7 @@ async def prune_sessions(
         if isinstance(now, int | float):
             now = datetime.fromtimestamp(now / 1000, UTC)
         root = Path(root).absolute()
-        now = instance_of("now", now or datetime.now(UTC), datetime).astimezone(UTC)
+        now = instance_of("now", now or utc_now(), datetime).astimezone(UTC)
         cutoff = now - min(duration("older_than", older_than), now - datetime.min.replace(tzinfo=UTC))
         git = plumbing_for(root, plumbing)
         entries = await fx(git.for_each_ref(SESSION_REFS_PREFIX))
@@ -234,6 +236,7 @@ class SessionPreview:
     violations: tuple[Violation, ...] = ()
 
 
+@observed("list_sessions")
 async def list_sessions(
     root: str | os.PathLike[str],
 ) -> IOResult[tuple[ListedSession, ...], GitFailure | StorageFailure]:
@@ -257,6 +260,7 @@ async def list_sessions(
     return IOFailure(fx.failure)
 
 
+@observed("preview_session")
 async def preview_session(
     root: str | os.PathLike[str], id: str
 ) -> IOResult[SessionPreview, SessionPreviewFailure]:

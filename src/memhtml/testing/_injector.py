@@ -1,91 +1,31 @@
-"""Faults, and the `PlumbingFactory` that wraps another one to inject them."""
+"""`Injector`, which carries out faults, and `inject`, which applies one to a block of code."""
 
+import contextvars
+import errno
 import inspect
-import math
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Final, Literal, TypeAlias, cast, final, get_args
+from typing import Any, Literal, cast, final
 
 import anyio
+import anyio.from_thread
 import attrs
 from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES
 from memhtml._core.git.literal import REFERENCE_METHODS, Recipe, show_phase
 from memhtml._core.git.plumbing import Phase
-from memhtml._core.os.arguments import whole_number
+from memhtml._core.os.points import ACTIVE, FilePoint, Point
+from memhtml.effect import run
 from memhtml.effect.guard import become_outsider
 from memhtml.failures import GitFailure
 from memhtml.git import Plumbing, ReferencePlumbing, make_plumbing
-
-PHASES: Final[tuple[Phase, ...]] = get_args(Phase)
-"""The phases of every commit, in order. Unlike its steps, they stay the same from release to release."""
-
-_TUNED: Final = tuple(name for name in vars(Plumbing) if not name.startswith("_") and name != "mark")
-METHODS: Final = (*REFERENCE_METHODS, *_TUNED)
-
-
-@attrs.frozen(kw_only=True)
-class _Placed:
-    before: str | int | None = None
-    after: str | int | None = None
-    skip: int = attrs.field(default=0, validator=attrs.validators.ge(0))
-    times: float = attrs.field(default=1, validator=attrs.validators.ge(1))
-
-    def __attrs_post_init__(self) -> None:
-        if (self.before is None) == (self.after is None):
-            raise ValueError("give either before= or after=")
-        whole_number("skip", self.skip)
-        if self.times != math.inf:
-            whole_number("times", self.times)
-        point = self.after if self.before is None else self.before
-        if not (point in (*PHASES, *METHODS) or (type(point) is int and point >= 1)):
-            raise ValueError(
-                f"{point!r} is not a step's number (from 1), a phase ({', '.join(PHASES)}) "
-                f"or a method of Plumbing ({', '.join(METHODS)})"
-            )
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Fail(_Placed):
-    """Make a step fail with ``failure``. With ``before`` the step does not run; with ``after`` it runs first.
-
-    Every fault takes one of ``before`` and ``after``: a phase, the name of a `Plumbing` method, or a step's
-    number. It lets ``skip`` matches go by, then fires ``times`` times (``math.inf``: always). A point that
-    cannot exist raises ``ValueError``.
-    """
-
-    failure: GitFailure | None = None
-
-
-@final
-@attrs.frozen
-class Call(_Placed):
-    """Call ``callback``, await its result if that is awaitable, and go on. It is placed as `Fail` is.
-
-    It runs in a task of its own, so like another writer it holds none of the commit's locks. An exception
-    that it raises comes out of the operation under test.
-    """
-
-    callback: Callable[[], object] = attrs.field(validator=attrs.validators.is_callable())
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Kill(_Placed):
-    """End this process with status 137 and no cleanup, as a crash would. It is placed as `Fail` is.
-
-    Use it in a child process.
-    """
-
-
-Fault: TypeAlias = Fail | Call | Kill
-"""One thing that an `Injector` does."""
-
+from memhtml.testing._faults import METHODS, POINTS, TUNED, Call, Fail, Fault, Kill
 
 _When = Literal["before", "after"]
 _Answer = IOResult[Any, GitFailure]
@@ -123,11 +63,15 @@ class Injector:
 
     def __call__(self, index_file: Path | None = None) -> Plumbing:
         """The wrapped plumbing, for a function that takes one rather than a factory."""
-        inner = self._inner(index_file)
+        if any(fault.before in POINTS or fault.after in POINTS for fault in self._faults):
+            raise ValueError("plumbing= reaches only git's steps; apply these faults `with inject(...)`")
+        return self._around(self._inner(index_file))
+
+    def _around(self, inner: ReferencePlumbing) -> Plumbing:
         if isinstance(inner, Recipe):
             # The recipe calls the reference's methods itself, so they are watched from inside it.
             inner = inner.through(self._watched_inside_a_recipe)
-            steps = {name: getattr(inner, name) for name in REFERENCE_METHODS} | self._watched(inner, _TUNED)
+            steps = {name: getattr(inner, name) for name in REFERENCE_METHODS} | self._watched(inner, TUNED)
         else:
             steps = self._watched(inner, METHODS)
         return cast("Plumbing", SimpleNamespace(**steps, mark=partial(self._mark, inner)))
@@ -175,22 +119,81 @@ class Injector:
         failure = await self._reach(when, phase)
         return IOFailure(failure) if failure else await show_phase(inner, when, phase)
 
-    async def _reach(self, when: _When, name: str, number: int = 0) -> GitFailure | None:
+    async def _reach(self, when: _When, name: str, number: int = 0) -> Any:
+        def usual(reason: str) -> GitFailure:
+            return GitFailure(command=name.replace("_", "-"), reason=reason)
+
+        return await self._carry_out(when, name, usual, number)
+
+    async def _carry_out(
+        self, when: _When, name: str, usual: Callable[[str], object], number: int = 0
+    ) -> Any:
         failure = None
-        for at, fault in enumerate(self._faults):
-            if getattr(fault, when) not in (name, number):
-                continue
-            self._matches[at] += 1
-            if not 0 < self._matches[at] - fault.skip <= fault.times:
-                continue
-            if isinstance(fault, Kill):
-                os._exit(137)
-            elif isinstance(fault, Call):
+        for fault in self._due(when, name, number):
+            if isinstance(fault, Call):
                 await _as_a_rival(fault.callback)
             else:
-                injected = GitFailure(command=name.replace("_", "-"), reason=f"injected {when} {name}")
-                failure = failure or fault.failure or injected
+                failure = failure or fault.failure or usual(f"injected {when} {name}")
         return failure
+
+    def _due(self, when: _When, name: str, number: int = 0) -> Iterator[Fail | Call]:
+        """The faults that fire at a point, in order. A `Kill` among them ends the process when its turn comes."""
+        for at, fault in enumerate(self._faults):
+            if getattr(fault, when) in (name, number):
+                self._matches[at] += 1
+                if 0 < self._matches[at] - fault.skip <= fault.times:
+                    yield os._exit(137) if isinstance(fault, Kill) else fault
+
+
+class _Block:
+    """An injector while its `inject` block runs. The faults of an enclosing block apply too."""
+
+    def __init__(self, injector: Injector) -> None:
+        self.outer = ACTIVE.get()
+        self.injector: Injector | None = injector
+
+    async def at(self, when: _When, point: Point, usual: Callable[[str], object]) -> Any:
+        failure = await self.outer.at(when, point, usual) if self.outer else None
+        return failure or (self.injector and await self.injector._carry_out(when, point, usual))
+
+    def at_file(self, when: _When, point: FilePoint) -> None:
+        if self.outer:
+            self.outer.at_file(when, point)
+        for fault in self.injector._due(when, point) if self.injector else ():
+            if isinstance(fault, Call):
+                _as_a_rival_blocking(fault.callback)
+            else:
+                code = errno.ENOSPC if point == "file.write" else errno.EIO
+                raise (
+                    fault.failure if isinstance(fault.failure, OSError) else OSError(code, os.strerror(code))
+                )
+
+    def around(self, plumbing: Any) -> Any:
+        plumbing = self.outer.around(plumbing) if self.outer else plumbing
+        return self.injector._around(plumbing) if self.injector else plumbing
+
+
+@contextmanager
+def inject(*faults: Fault) -> Iterator[Injector]:
+    """``with inject(*faults) as injector:`` applies the faults to all that the block does, with no ``plumbing=``.
+
+    It reaches the phases and steps of every commit, and `POINTS`. It covers the tasks that the block starts, and
+    no other task or thread.
+    """
+    block = _Block(injector := Injector(os.curdir, *faults))
+    ACTIVE.set(block)
+    try:
+        yield injector
+    finally:
+        # A task that outlives the block has a copy of the context, which cannot be reset from here.
+        block.injector = None
+        ACTIVE.set(block.outer)
+
+
+def _as_a_rival_blocking(callback: Callable[[], object]) -> None:
+    """A file is written by code that cannot await, so the callback gets a thread and an event loop of its own."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(contextvars.Context().run, run, _as_a_rival(callback)).result()
 
 
 async def _as_a_rival(callback: Callable[[], object]) -> None:
@@ -198,6 +201,7 @@ async def _as_a_rival(callback: Callable[[], object]) -> None:
 
     async def rival() -> None:
         become_outsider()
+        ACTIVE.set(None)
         LEASES.set(())
         try:
             if inspect.isawaitable(answer := callback()):

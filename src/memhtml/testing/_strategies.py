@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ import attrs
 
 from memhtml._core.engine.places import Places
 from memhtml._core.format.vocabulary import MEMORY_RELS
-from memhtml._core.os.arguments import whole_number
+from memhtml._core.os.arguments import strings, whole_number
 from memhtml.failures.advice import install_extra
 from memhtml.head import HeadView, memory_head
 from memhtml.record import MEMORY_TYPES, Draft, Record, render_record, slugify
@@ -28,7 +28,7 @@ from memhtml.session import (
     validate_ops,
     with_repoints,
 )
-from memhtml.testing._injector import PHASES, Call, Fail, Fault, Kill
+from memhtml.testing._faults import PHASES, Call, Fail, Fault, Kill
 
 if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy
@@ -142,11 +142,16 @@ def _draw_op(draw: DrawFn, view: HeadView, known: Sequence[Record]) -> tuple[Ove
 
 
 def fault_plans(
-    *, max_size: int = 3, rival: Callable[[], object] | None = None, kill: bool = False
+    *,
+    max_size: int = 3,
+    rival: Callable[[], object] | None = None,
+    kill: bool = False,
+    points: Iterable[str] | None = None,
 ) -> SearchStrategy[tuple[Fault, ...]]:
     """One to ``max_size`` faults for an `Injector`, each before or after a phase or a numbered step.
 
-    They are `Fail`s, also `Call`s of ``rival`` if that is given, and also `Kill`s with ``kill``.
+    They are `Fail`s, also `Call`s of ``rival`` if that is given, and also `Kill`s with ``kill``. With
+    ``points``, such as `POINTS` or some of them, the faults are placed there instead, for `inject`.
     """
     _require_hypothesis()
     from hypothesis import strategies as st
@@ -160,6 +165,7 @@ def fault_plans(
     def fault(kind: Callable[..., Fault], when: str, point: Any) -> Fault:
         return kind(**{when: point})
 
-    points = st.sampled_from(PHASES) | st.integers(1, _MOST_STEPS)
-    faults = st.builds(fault, st.sampled_from(kinds), st.sampled_from(("before", "after")), points)
+    in_a_commit = st.sampled_from(PHASES) | st.integers(1, _MOST_STEPS)
+    places = in_a_commit if points is None else st.sampled_from(strings("points", points))
+    faults = st.builds(fault, st.sampled_from(kinds), st.sampled_from(("before", "after")), places)
     return st.lists(faults, min_size=1, max_size=whole_number("max_size", max_size)).map(tuple)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.process import GitFx, command_line, environment, run_git
-from memhtml._core.os.files import ignored_directory, sync_descriptor, sync_directory
+from memhtml._core.os.files import ignored_directory, sync_descriptor, sync_directory, write_all
 from memhtml._core.os.flock import KernelLock
 from memhtml.failures import GitFailure
 
@@ -106,8 +106,7 @@ def _install(path: Path, parts: Iterable[bytes]) -> None:
             # Copying the folder's read permissions honours core.sharedRepository.
             with suppress(PermissionError):
                 os.fchmod(file.fileno(), path.parent.stat().st_mode & 0o444)
-            file.writelines(parts)
-            file.flush()
+            write_all(file, *parts)
             sync_descriptor(file.fileno())
         temporary.replace(path)
     except BaseException:

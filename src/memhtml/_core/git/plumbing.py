@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, Protocol, TypeAlias, final
+from typing import Literal, Protocol, TypeAlias, cast, final
 
 import attrs
 from returns.io import IOResult, IOSuccess
@@ -14,6 +14,7 @@ from memhtml._core.git import refs as _refs
 from memhtml._core.git.objects import FILE_MODE, Blob, Change
 from memhtml._core.git.process import GitFx, Output, nul_terminated, off_loop, run_git
 from memhtml._core.os.arguments import strings
+from memhtml._core.os.points import ACTIVE
 from memhtml.failures import GitFailure
 
 Phase: TypeAlias = Literal["built", "pending", "checkout", "swap", "cleared"]
@@ -160,7 +161,9 @@ def make_plumbing(root: Path, index_file: Path | None = None) -> Plumbing:
 
 def plumbing_for(root: Path, factory: PlumbingFactory | None) -> Plumbing:
     """The plumbing of the caller's ``factory``, or the real one if there is none."""
-    return factory(None) if factory else make_plumbing(root)
+    plumbing = factory(None) if factory else make_plumbing(root)
+    injector = ACTIVE.get()
+    return cast("Plumbing", injector.around(plumbing)) if injector else plumbing
 
 
 def path_strings(paths: Sequence[str]) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import note
 from memhtml.failures import GitFailure
 
 P = ParamSpec("P")
@@ -119,7 +120,9 @@ class Output(NamedTuple):
 
     def failure(self) -> GitFailure:
         """This output as a `GitFailure`. git's own text may hold paths, so only a recognised cause is quoted."""
-        _log.info("git %s exited %d: %r", self.command, self.code, self.stderr)
+        said = re.sub(r"(?<=://)[^/@\s]*@", "", self.stderr)  # without the credentials of a URL
+        text = f"git {self.command} exited {self.code}: {said!r}"
+        note("git", text, level=logging.WARNING, command=self.command, exit_code=self.code, stderr=said)
         if lock := re.search(r"Unable to create '(.*\.lock)': File exists", self.stderr):
             return lock_in_the_way(self.command, Path(lock[1]), self.code)
         if foreign := re.search(r"dubious ownership in repository at '(.*)'", self.stderr):

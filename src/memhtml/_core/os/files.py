@@ -5,8 +5,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from memhtml._core.os.links import UntrustedFile, read_file, unlinked_folder
+from memhtml._core.os.points import reach_file
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 
@@ -32,6 +34,12 @@ def failing_as(fx: Raise[StorageFailure], operation: str) -> Iterator[None]:
 
 def sync_descriptor(fd: int) -> None:
     """Force a file to the disk. On macOS plain ``fsync`` stops at the drive's cache."""
+    reach_file("before", "file.sync")
+    _force(fd)
+    reach_file("after", "file.sync")
+
+
+def _force(fd: int) -> None:
     if full := getattr(fcntl, "F_FULLFSYNC", None):
         with suppress(OSError):
             fcntl.fcntl(fd, full)
@@ -48,13 +56,20 @@ def sync_directory(directory: Path) -> None:
         os.close(fd)
 
 
+def write_all(file: IO[bytes], *parts: bytes) -> None:
+    """Write to one of our own files, and hand the bytes to the kernel. Raises ``OSError``."""
+    reach_file("before", "file.write")
+    file.writelines(parts)
+    file.flush()
+    reach_file("after", "file.write")
+
+
 def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
     """Replace ``path`` atomically, by renaming a file called ``<name>.<digits>``. Raises ``OSError``."""
     temporary = path.with_name(f"{path.name}.{int.from_bytes(os.urandom(6))}")
     try:
         with temporary.open("xb") as file:
-            file.write(data)
-            file.flush()
+            write_all(file, data)
             if sync:
                 sync_descriptor(file.fileno())
         temporary.replace(path)

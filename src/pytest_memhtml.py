@@ -1,0 +1,55 @@
+"""pytest fixtures. pytest loads this in every run where memhtml is installed, so it imports the kit only on use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from memhtml.store import Store
+    from memhtml.testing import Clock, Fault, Injector
+
+_INJECTORS: pytest.StashKey[list[Injector]] = pytest.StashKey()
+
+
+@pytest.fixture
+def memhtml_store() -> Iterator[Store]:
+    """A new store, which is removed after the test."""
+    from memhtml.testing import temporary_store
+
+    with temporary_store() as store:
+        yield store
+
+
+@pytest.fixture
+def memhtml_inject(request: pytest.FixtureRequest) -> Iterator[Callable[..., Injector]]:
+    """``memhtml_inject(*faults)`` applies them to the rest of the test, which fails if one never fires."""
+    from memhtml.testing import inject
+
+    made = request.node.stash.setdefault(_INJECTORS, [])
+    with ExitStack() as stack:
+
+        def start(*faults: Fault) -> Injector:
+            made.append(injector := stack.enter_context(inject(*faults)))
+            return injector
+
+        yield start
+
+
+@pytest.fixture
+def memhtml_clock() -> Iterator[Callable[..., Clock]]:
+    """``memhtml_clock()``, with a ``datetime`` or without, sets memhtml's clock for the rest of the test."""
+    from memhtml.testing import Clock
+
+    with ExitStack() as stack:
+        yield lambda at=None: stack.enter_context(Clock(at))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    yield
+    if unfired := [fault for injector in item.stash.get(_INJECTORS, ()) for fault in injector.unfired]:
+        pytest.fail(f"these faults never fired, so the test proves nothing of them: {unfired}", pytrace=False)
