@@ -14,10 +14,11 @@ from returns.result import Success
 from memhtml.durable import ROOT_CONVERSATION, StateStore
 from memhtml.effect import run, split
 from memhtml.failures import GitFailure, StorageFailure
-from memhtml.journal import Journal, JournalEntry
+from memhtml.journal import Journal
 from memhtml.record import Draft
 from memhtml.session import prune_sessions, start_session
 from memhtml.testing import POINTS, Call, Clock, Fail, Injector, fault_plans, inject, temporary_store
+from tests.journal.entries import entry
 from tests.support import failed, git, ok
 
 DRAFT = Draft(title="Shelves", body="Wash the shelves.")
@@ -67,10 +68,10 @@ async def test_a_delivery_that_fails_lands_once_on_the_next_call(tmp_path, store
     ],
 )
 async def test_the_journal_meets_its_faults(tmp_path, fault, says, stored):
-    book, entry = Journal(tmp_path), JournalEntry(name="first", type="plan", title="First", body="Do it.")
-    ok(await book.update(JournalEntry(name="other", type="plan", title="Other"), allow_missing=True))
+    book, first = Journal(tmp_path), entry("first")
+    ok(await book.update(entry("other"), allow_missing=True))
     with inject(fault):
-        assert says in str(failed(await book.update(entry, allow_missing=True)))
+        assert says in str(failed(await book.update(first, allow_missing=True)))
     assert len(ok(await book.list())) == 1 + stored
 
 

@@ -4,7 +4,6 @@ import heapq
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 from operator import attrgetter
 from typing import TypeAlias, TypeVar, Unpack, final
 
@@ -17,6 +16,7 @@ from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
 from memhtml._core.engine.edits import labels_of
 from memhtml._core.head.view import map_over
 from memhtml._core.os.arguments import instance_of, string, wrong_argument
+from memhtml._core.os.clock import utc_now
 from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
@@ -262,7 +262,7 @@ class Transaction:
                     at = (
                         kept
                         if kept and kept.plan.view is view
-                        else _Replay(Plan(self._branch.root, view, datetime.now(UTC), bar))
+                        else _Replay(Plan(self._branch.root, view, utc_now(), bar))
                     )
                     return at, reader(fx, at.catch_up(fx, self._intents))
 

@@ -1,7 +1,7 @@
 """`Branch`: read the tip of a store's branch, or plan a commit on it and land that."""
 
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -12,7 +12,7 @@ from memhtml._core.engine.config import load_write_bar
 from memhtml._core.engine.staging import Contradiction, Staged, stage
 from memhtml._core.engine.validation import Judgement
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
-from memhtml._core.os.clock import instant
+from memhtml._core.os.clock import instant, utc_now
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 from memhtml.git import PlumbingFactory, make_plumbing
@@ -89,7 +89,7 @@ class Branch:
         """Plan over the tip, then validate and stage the plan's ops as a session's would be."""
         if tip.sha is None:
             fx.fail(no_commit(tip.ref))
-        bar, now = await fx(load_write_bar(self.root)), datetime.now(UTC)
+        bar, now = await fx(load_write_bar(self.root)), utc_now()
 
         def plan_and_stage(view: HeadView) -> tuple[T, Staged]:
             plan = Plan(self.root, view, now, bar)

@@ -27,6 +27,7 @@ from memhtml._core.os.arguments import (
     wrong_argument,
 )
 from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import observed_methods
 from memhtml.failures import PathNotFound
 from memhtml.git import PlumbingFactory
 from memhtml.head import HeadView
@@ -72,6 +73,7 @@ _RECENT = 500
 
 
 @final
+@observed_methods()
 class Store:
     """The store at ``root``. Making one does no I/O, there is nothing to close, and tasks may share it.
 

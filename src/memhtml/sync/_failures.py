@@ -115,7 +115,7 @@ class PushRejected(TaggedFailure):
     def suggestions(self) -> tuple[str, ...]:
         return (
             "Nothing is lost. The remote must be a bare repository that lets you push to this branch.",
-            "Set MEMHTML_LOG=info to see what it said.",
+            "The log has what it said.",
         )
 
     def __str__(self) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import attrs
 from returns.result import Failure
@@ -20,6 +20,7 @@ from memhtml._core.git.remote import (
     set_upstream,
     upstream_of,
 )
+from memhtml._core.os.points import When, reach
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Raise, split
 from memhtml.sync._failures import NoRemote, RemoteUnreachable, SyncFailure
@@ -78,6 +79,7 @@ class Remote:
 
     async def fetch(self) -> str | None:
         """The branch's commit, with all that it reaches stored here; ``None`` if there is no such branch."""
+        await self._reach("before", "fetch")
         await self._recall()
         branches = await self._call(lambda fx, limit: remote_branches(fx, self.root, self.name, limit))
         # A clone takes its branch's name from the bare repository, which may differ from `memhtml init`.
@@ -89,7 +91,11 @@ class Remote:
             await self._call(lambda fx, limit: fetch_objects(fx, self.root, self.name, self.ref, limit))
             if not await self._resolve(sha):
                 self.fx.fail(RemoteUnreachable(remote=self.name, reason="its branch was replaced meanwhile"))
+        await self._reach("after", "fetch")
         return sha
+
+    async def _reach(self, when: When, point: Literal["fetch", "push"]) -> None:
+        await reach(self.fx, when, point, lambda reason: RemoteUnreachable(remote=self.name, reason=reason))
 
     async def _recall(self) -> None:
         self.known = tuple([await self._resolve(ref) for ref in self.tracking_refs])
@@ -98,7 +104,12 @@ class Remote:
         return await self.fx(off_loop("rev-parse", resolve_commit, self.root, rev))
 
     async def push(self, sha: str, seen: str | None) -> Refusal | None:
-        return await self._call(lambda fx, limit: push(fx, self.root, self.name, sha, self.ref, seen, limit))
+        await self._reach("before", "push")
+        refusal = await self._call(
+            lambda fx, limit: push(fx, self.root, self.name, sha, self.ref, seen, limit)
+        )
+        await self._reach("after", "push")
+        return refusal
 
     async def track(self) -> None:
         """Set the branch's upstream, so that a plain ``git pull`` works. A failure here does not fail the sync.

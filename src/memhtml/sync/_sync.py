@@ -28,6 +28,7 @@ from memhtml._core.os.threads import in_thread
 from memhtml.access.formats import is_counter_file
 from memhtml.access.plane import Plane
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import note, observed
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.sync._failures import PushRejected, RemoteRewritten, SyncConflict, SyncFailure
@@ -133,6 +134,7 @@ TIMEOUT = timedelta(seconds=120)
 _PUSHES = 10
 
 
+@observed("sync")
 async def sync(
     root: Path,
     *,
@@ -181,6 +183,9 @@ async def sync(
                     break
                 if not refusal.raced or pushes == _PUSHES:
                     fx.fail(PushRejected(remote=there.name, reason=refusal.reason))
+                note(
+                    "retry", "another clone pushed first; merging again", attempt=pushes, tag="sync.rejected"
+                )
                 await anyio.sleep(random.uniform(0, 0.05 * pushes))
                 pushes += 1
             if ahead:

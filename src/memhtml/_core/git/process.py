@@ -118,11 +118,15 @@ class Output(NamedTuple):
         """NUL-terminated output."""
         return decode(self.stdout).split("\0")[:-1]
 
-    def failure(self) -> GitFailure:
-        """This output as a `GitFailure`. git's own text may hold paths, so only a recognised cause is quoted."""
+    def log(self) -> None:
+        """Log what git said about its failure."""
         said = re.sub(r"(?<=://)[^/@\s]*@", "", self.stderr)  # without the credentials of a URL
         text = f"git {self.command} exited {self.code}: {said!r}"
         note("git", text, level=logging.WARNING, command=self.command, exit_code=self.code, stderr=said)
+
+    def failure(self) -> GitFailure:
+        """This output as a `GitFailure`. git's own text may hold paths, so only a recognised cause is quoted."""
+        self.log()
         if lock := re.search(r"Unable to create '(.*\.lock)': File exists", self.stderr):
             return lock_in_the_way(self.command, Path(lock[1]), self.code)
         if foreign := re.search(r"dubious ownership in repository at '(.*)'", self.stderr):

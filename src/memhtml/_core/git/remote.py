@@ -1,6 +1,5 @@
 """Talk to a remote. No call to it moves a ref of this repository, takes a lock, or can ask a question."""
 
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -148,7 +147,7 @@ def push(
     arguments = ("push", *options, "--", _STAND_IN, f"{sha}:{ref}")
     output = _call(fx, root, _STAND_IN, limit, *arguments, env=_stand_in(fx, root, remote))
     if refused := re.search(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", output.line, re.MULTILINE):
-        logging.getLogger("memhtml").info("git push was refused: %r", output.stderr)
+        output.log()
         locked = re.search(_LOCKED, f"{refused[1]} {output.stderr}")
         return Refusal(refused[1], bool(locked) or remote_branches(fx, root, remote, limit).get(ref) != seen)
     _require(fx, output)

@@ -1,0 +1,112 @@
+"""The log's records, and spans."""
+
+import json
+import logging
+import subprocess
+import sys
+from datetime import timedelta
+
+import anyio
+import pytest
+
+from memhtml import Store
+from memhtml.durable import ROOT_CONVERSATION, StateStore
+from memhtml.effect import retry
+from memhtml.failures import GitFailure
+from memhtml.record import Draft
+from memhtml.testing import Fail, inject, temporary_store
+from tests.support import failed, ok
+
+DRAFT = Draft(title="Confidential", body="Confidential words.")
+
+
+@pytest.fixture
+def store():
+    with temporary_store() as made:
+        yield made
+
+
+@pytest.fixture
+def events(store, caplog):
+    caplog.set_level(logging.INFO, "memhtml")
+    caplog.clear()
+    return lambda kind: [
+        it.memhtml for it in caplog.records if getattr(it, "memhtml", {}).get("event") == kind
+    ]
+
+
+async def test_each_operation_and_retry_has_one_record_without_text(store, events, caplog):
+    with inject(Fail(before="swap")):
+        ok(await retry(lambda: store.write(DRAFT), on=GitFailure, delay=timedelta(0)))
+    ok(await store.search("confidential"))
+    failed(await store.read("areas/confidential.html"))
+    assert [(it["operation"], it["outcome"], it.get("tag")) for it in events("operation")] == [
+        ("write", "failure", "GitFailure"),
+        ("write", "success", None),
+        ("search", "success", None),
+        ("read", "failure", "path.not-found"),
+    ]
+    assert [(it["attempt"], it["tag"]) for it in events("retry")] == [(1, "GitFailure")]
+    assert "onfidential" not in str([vars(it) for it in caplog.records])
+
+
+async def test_only_a_lock_that_was_held_is_logged_as_a_wait(tmp_path, events):
+    async def slow(tx):
+        await anyio.sleep(0.01)
+        return tx.append(ROOT_CONVERSATION, "note")
+
+    async with ok(await StateStore.open(tmp_path / "state.db")) as state, anyio.create_task_group() as group:
+        group.start_soon(state.commit, slow)
+        await state.commit(slow)
+    (wait,) = events("lock")
+    assert (wait["lock"], wait["operation"], wait["acquired"]) == ("durable", "durable.commit", True)
+    assert wait["seconds"] > 0
+
+
+async def test_what_git_said_is_a_warning(store, caplog):
+    (store.root / ".git/config").write_text("[broken")
+    failed(await Store(store.root).write(DRAFT))
+    record = next(it for it in caplog.records if it.levelno == logging.WARNING)
+    assert record.memhtml["event"] == "git" and "bad config" in record.memhtml["stderr"]
+
+
+def test_the_command_line_shows_the_log_with_v(store):
+    line = [sys.executable, "-m", "memhtml", "--repo", store.root, "list"]
+    assert subprocess.run(line, capture_output=True, text=True).stderr == ""
+    assert "list: success in" in subprocess.run([*line, "-v"], capture_output=True, text=True).stderr
+
+
+_TRACED = """
+import json, sys
+from memhtml import Store
+from memhtml.effect import retry, run
+from memhtml.failures import PathNotFound
+
+store = Store(sys.argv[1])
+run(store.tip())
+assert "opentelemetry" not in sys.modules
+
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+provider, spans = TracerProvider(), InMemorySpanExporter()
+provider.add_span_processor(SimpleSpanProcessor(spans))
+trace.set_tracer_provider(provider)
+with trace.get_tracer("test").start_as_current_span("mine"):
+    run(store.search("confidential"))
+    run(retry(lambda: store.read("areas/confidential.html"), on=PathNotFound, attempts=2))
+print(json.dumps([json.loads(span.to_json()) for span in spans.get_finished_spans()]))
+"""
+
+
+def test_a_program_that_traces_gets_a_span_for_each_operation(store):
+    printed = subprocess.check_output([sys.executable, "-c", _TRACED, store.root], text=True)
+    *ours, mine = json.loads(printed)
+    assert [(it["name"], it["status"]["status_code"], it["attributes"].get("error.type")) for it in ours] == [
+        ("memhtml.search", "UNSET", None),
+        *[("memhtml.read", "ERROR", "path.not-found")] * 2,
+    ]
+    assert {it["parent_id"] for it in ours} == {mine["context"]["span_id"]}
+    assert [it["name"] for it in mine["events"]] == ["memhtml.retry"] and "confidential" not in printed
