@@ -31,7 +31,8 @@ from memhtml.store._failures import (
     StoreFailure,
 )
 from memhtml.store._listing import Listing, ListOptions, Page
-from memhtml.store._plan import MAX_OPS, Item, Placed, Plan
+from memhtml.store._overlay import Item
+from memhtml.store._plan import MAX_OPS, Placed, Plan
 from memhtml.store._results import Applied, Written
 from memhtml.store._updates import Changes, UpdateOptions
 

@@ -14,7 +14,8 @@ from memhtml.record import Draft
 from memhtml.store._branch import Done
 from memhtml.store._failures import ChangeFailure, WriteFailure
 from memhtml.store._history import Tracer
-from memhtml.store._plan import MAX_OPS, Item, Plan
+from memhtml.store._overlay import Item
+from memhtml.store._plan import MAX_OPS, Plan
 from memhtml.store._store import Store
 
 __all__ = ["MAX_OPS", "Delivered", "Item", "Plan", "Tracer", "commit_plan", "deliver", "progress_of"]
