@@ -11,7 +11,7 @@ import dataclasses
 import inspect
 import typing
 from collections.abc import Callable, Iterable, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import cached_property
@@ -232,7 +232,7 @@ class Record(Shape):
 
 
 _ATOMS = (str, int, bool, NoneType)
-_IMMUTABLE = (*_ATOMS, float, bytes, date, datetime, Decimal, UUID, Path)
+_IMMUTABLE = (*_ATOMS, float, bytes, date, datetime, time, timedelta, Decimal, UUID, Path)
 
 
 class Held(NamedTuple):
@@ -278,7 +278,11 @@ class Codec:
         if self._custom:
             return Held(self, kept, tree)
         again = unstructure(converter, kept, self._schema)
-        check_read(tree, again)
+        try:
+            check_read(tree, again)
+        except Misfit:
+            # Release 1.0 stored an OrderedDict as an object.
+            check_read(tree, unstructure(default_converter(ordered=False), kept, self._schema))
         return Held(self, kept, again)
 
     def skim(self, tree: Json) -> Any:

@@ -9,14 +9,15 @@ from __future__ import annotations
 import dataclasses
 import functools
 import reprlib
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping, Set
+from datetime import datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
-from uuid import UUID
 
 import attrs
 
+from memhtml.durable._hooks import is_model, register
 from memhtml.durable._json import MAX_DEPTH, Misfit, clone, same, strict
 from memhtml.durable._model import Json
 
@@ -25,19 +26,17 @@ if TYPE_CHECKING:
 
 
 @functools.cache
-def default_converter(*, forbid_extra_keys: bool = True) -> BaseConverter:
-    """cattrs' JSON converter, with sets in one order in every process, and ``UUID`` and ``Decimal``."""
+def default_converter(*, forbid_extra_keys: bool = True, ordered: bool = True) -> BaseConverter:
+    """cattrs' JSON converter, with sets in one order in every process, and with the hooks of `register`."""
     from cattrs.preconf.json import make_converter
 
     def in_order(items: Iterable[object]) -> list[object]:
         return sorted(items, key=repr)
 
     converter = make_converter(
-        forbid_extra_keys=forbid_extra_keys, unstruct_collection_overrides={Set: in_order, deque: list}
+        forbid_extra_keys=forbid_extra_keys, unstruct_collection_overrides={Set: in_order}
     )
-    for kind in (UUID, Decimal):
-        converter.register_unstructure_hook(kind, str)
-        converter.register_structure_hook(kind, lambda text, kind: kind(text))
+    register(converter, ordered=ordered)
     return converter
 
 
@@ -88,17 +87,25 @@ def _with_text_keys(tree: object) -> object:
 
 
 def check_written(given: Any, back: Any) -> None:
-    """Raises `Misfit` unless ``back`` equals ``given``. A list and a tuple count as the same type."""
+    """Raises `Misfit` unless ``back`` is the same as ``given``, also in what ``==`` ignores.
+
+    A container, a string or a number may come back as the plain type that the schema names.
+    """
     parts: Iterable[tuple[object, object, object]] = ()
     if isinstance(given, list | tuple | deque) and isinstance(back, list | tuple | deque):
-        fits = len(given) == len(back)
+        fits = len(given) == len(back) and getattr(given, "maxlen", None) == getattr(back, "maxlen", None)
         parts = zip(range(len(given)), given, back, strict=False)
     elif isinstance(given, Mapping) and isinstance(back, Mapping):
-        fits = given.keys() == back.keys()
+        fits = given.keys() == back.keys() and _behaves_alike(given, back)
         parts = ((key, item, back[key]) for key, item in given.items())
     elif type(given) is type(back) and (names := _significant_fields(type(given))) is not None:
         fits = True
         parts = ((name, getattr(given, name, None), getattr(back, name, None)) for name in names)
+    elif type(given) is type(back) and isinstance(given, datetime | time):
+        fits = _moment(given) == _moment(back)
+    elif type(given) is type(back) and isinstance(given, float | Decimal):
+        # The text has the sign of a zero, and a Decimal's exponent.
+        fits = str(given) == str(back)
     elif type(given) is type(back):
         fits = _has_no_equality(type(given)) or (given == back) is not False
     else:
@@ -112,6 +119,23 @@ def check_written(given: Any, back: Any) -> None:
         except Misfit as misfit:
             misfit.trail.append(step)
             raise
+
+
+def _behaves_alike(given: Mapping[Any, Any], back: Mapping[Any, Any]) -> bool:
+    """Whether two ordered dictionaries have one order, and two with defaults have one default."""
+    if isinstance(given, OrderedDict) and isinstance(back, OrderedDict):
+        return list(given) == list(back)
+    if isinstance(given, defaultdict) and isinstance(back, defaultdict):
+        ours, theirs = (it.default_factory and it.default_factory() for it in (given, back))
+        return type(ours) is type(theirs) and (ours == theirs or _has_no_equality(type(ours)))
+    return True
+
+
+def _moment(value: datetime | time) -> tuple[object, ...]:
+    """What tells two times apart. A zone with a fixed offset counts as that offset, whatever its class."""
+    zone = value.tzinfo
+    offset = zone.utcoffset(None) if zone else None
+    return value.replace(tzinfo=None), value.fold, getattr(zone, "key", zone if offset is None else offset)
 
 
 def check_read(stored: Json, again: Json) -> None:
@@ -138,8 +162,10 @@ def _has_no_equality(kind: type) -> bool:
     return not any("__eq__" in vars(base) for base in kind.__mro__[:-1])
 
 
-def _significant_fields(kind: type) -> list[str] | None:
-    """The fields of an attrs class or dataclass that must read back: all that ``__init__`` or ``==`` uses."""
+def _significant_fields(kind: Any) -> list[str] | None:
+    """The fields of a record's class that must read back: all that ``__init__`` or ``==`` uses."""
+    if is_model(kind):
+        return [*kind.model_fields, "__pydantic_extra__", "__pydantic_private__"]
     if attrs.has(kind):
         return [field.name for field in attrs.fields(kind) if field.init or field.eq]
     if dataclasses.is_dataclass(kind):

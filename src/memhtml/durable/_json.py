@@ -172,7 +172,7 @@ def _is_table(items: list[Json]) -> bool:
 
 
 def same(left: Json, right: Json) -> bool:
-    """Compares as JSON does: ``1`` equals ``1.0``, and does not equal ``true``."""
+    """Compares as JSON does: ``1`` equals ``1.0``, and does not equal ``true``. A zero keeps its sign."""
     if left is right:
         return True
     if left != right:
@@ -181,6 +181,8 @@ def same(left: Json, right: Json) -> bool:
         return all(map(same, left.values(), map(right.__getitem__, left)))
     if type(left) is list:
         return all(map(same, left, right))
+    if left == 0 and math.copysign(1, left) != math.copysign(1, right):
+        return False
     return (type(left) is bool) == (type(right) is bool)
 
 
