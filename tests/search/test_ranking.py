@@ -62,23 +62,23 @@ async def test_hits_name_the_live_records_that_contradict_them(shelf):
 def talk(shelf, **reply):
     """A question at step 9, its answer at step 10, and a closer match of the same word far from both."""
     common = {"memory_type": "episodic"}
-    shelf.put("step-1", "Ann: hello.", **common)
+    shelf.put("step-1", "Ann says hello.", **common)
     for number in range(2, 9):
         shelf.put(f"step-{number}", "Bob: more chat.", **common)
     shelf.put("step-9", "Bob: which database did you pick?", **common)
-    shelf.put("step-10", "Ann: Postgres, in the end.", **common | reply)
+    shelf.put("step-10", "Ann says Postgres, in the end.", **common | reply)
 
 
 async def test_an_episode_borrows_the_words_of_the_one_before_and_stays_below_it(shelf):
     talk(shelf)
-    assert await shelf.find("Ann database") == ["step-9", "step-10", "step-1"]
+    assert await shelf.find("ann database") == ["step-9", "step-10", "step-1"]
     assert await shelf.find("database") == ["step-9"]
 
 
 @pytest.mark.parametrize("apart", [{"memory_type": "semantic"}, {"days_ago": -0.1}, {"session_id": "other"}])
 async def test_only_records_of_one_sitting_are_neighbours(shelf, apart):
     talk(shelf, **apart)
-    assert await shelf.find("Ann database") == ["step-9", "step-1", "step-10"]
+    assert await shelf.find("ann database") == ["step-9", "step-1", "step-10"]
 
 
 async def test_a_sessions_records_are_neighbours_whatever_their_type_and_folder(shelf):

@@ -1,13 +1,17 @@
 """Search, and the upkeep of its index."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal
+
+from returns.io import IOResult
 
 from memhtml._api.operation import Answer, Fx, Json, flag, string, strings, tool, typed
 from memhtml._api.requests import FACETS, TYPE, parse_facets
 from memhtml.record import Record, href_to_path
-from memhtml.search import Hit, IndexStatus, SearchAnswer, SearchIndex
+from memhtml.search import EmbedFailure, Hit, IndexStatus, SearchAnswer, SearchIndex
 from memhtml.search.results import COVERAGE_FLOOR
+
+_GIST_LENGTH = 120
 
 
 @tool(
@@ -23,13 +27,22 @@ from memhtml.search.results import COVERAGE_FLOOR
     facets=FACETS,
     include_archived=flag(),
     as_of=string("An ISO date or instant: what was held true then."),
+    compact=flag("Short hits."),
 )
 async def search(
-    fx: Fx, index: SearchIndex, query: str, facets: Sequence[str] = (), explain: bool = False, **options: Any
+    fx: Fx,
+    index: SearchIndex,
+    query: str,
+    facets: Sequence[str] = (),
+    explain: bool = False,
+    compact: bool = False,
+    **options: Any,
 ) -> Answer[SearchAnswer]:
     """Find the records that best match a query. Search before you start work and before you write. A hit's
-    contradicted_by lists live records that disagree with it."""
+    contradicted_by lists live records that disagree with it; a weak hit is probably irrelevant."""
     found = await fx(index.search(query, facets=parse_facets(fx, facets), **options))
+    if compact:
+        return Answer("memory.hits", found, _compact_data(found))
     return Answer("memory.hits", found, answer_data(found, entity=options.get("entity"), explain=explain))
 
 
@@ -63,7 +76,30 @@ def _hit(hit: Hit) -> Json:
         "entities": list(record.entities),
         "supersededBy": successor(record),
         "contradictedBy": list(hit.contradicted_by),
+        "weak": hit.weak,
     }
+
+
+def _compact_data(answer: SearchAnswer) -> Json:
+    """Each hit's path and claim, and only those marks and warnings that are set."""
+
+    def only_set(**marks: object) -> Json:
+        return {name: mark for name, mark in marks.items() if mark}
+
+    hits = [
+        {"path": hit.path, "gist": gist(hit.record)}
+        | only_set(
+            weak=hit.weak, supersededBy=successor(hit.record), contradictedBy=list(hit.contradicted_by)
+        )
+        for hit in answer.hits
+    ]
+    return {"hits": hits} | only_set(scopeEmpty=answer.scope_empty, archivedMatches=answer.archived_matches)
+
+
+def gist(record: Record) -> str:
+    """The claim, cut short for a compact hit."""
+    claim = record.claim
+    return claim if len(claim) <= _GIST_LENGTH else claim[: _GIST_LENGTH - 1] + "…"
 
 
 def successor(record: Record) -> str | None:
@@ -75,16 +111,19 @@ async def index_report(
     index: SearchIndex,
     mode: Literal["rebuild", "embed", "status"],
     progress: Callable[[int, int], None],
+    **options: Any,
 ) -> Answer[IndexStatus]:
     """Run the method of the index that ``mode`` names, and report how the index then stands."""
-    run = {"rebuild": index.rebuild, "embed": index.embed, "status": index.status}[mode]
-    status = await fx(run(progress=progress))
+    runs: dict[str, Callable[..., Awaitable[IOResult[IndexStatus, EmbedFailure]]]]
+    runs = {"rebuild": index.rebuild, "embed": index.embed, "status": index.status}
+    status = await fx(runs[mode](progress=progress, **options))
     data = {
         "mode": mode,
         "headSha": status.head_sha,
         "files" if mode == "status" else "filesIndexed": status.records,
         "embedModel": status.model,
         "whyNoModel": status.why_no_model,
+        "reranks": status.reranks,
         "embeddings": status.embedded,
         "embeddingsWritten": status.newly_embedded,
         "embeddingsRemaining": status.records - status.embedded,

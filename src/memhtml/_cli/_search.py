@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -14,7 +14,7 @@ from memhtml._cli._options import FILTERS, MEMORY_TYPE
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.record import MEMORY_TYPES
-from memhtml.search import Hit, IndexStatus, InvalidQuery, MiniLM, SearchAnswer, SearchIndex
+from memhtml.search import Hit, IndexStatus, InvalidQuery, MiniLM, ModelName, SearchAnswer, SearchIndex
 
 _SHOWN_LENGTH = 240
 
@@ -40,7 +40,9 @@ _SHOWN_LENGTH = 240
 @click.option(
     "--explain", is_flag=True, help="Show each arm's share of a score, and why any arm dropped out."
 )
-async def search(fx: Fx, call: Invocation, words: tuple[str, ...], **options: Any) -> Reply:
+@click.option("--compact", is_flag=True, help="Give only each hit's path, claim and warnings.")
+@click.option("--no-rerank", is_flag=True, help="Skip the reranker, if it is on.")
+async def search(fx: Fx, call: Invocation, words: tuple[str, ...], no_rerank: bool, **options: Any) -> Reply:
     """Find records by their words and their meaning.
 
     Meaning counts once `memhtml index embed` has been run.
@@ -54,37 +56,43 @@ async def search(fx: Fx, call: Invocation, words: tuple[str, ...], **options: An
     """
     searched, progress = SearchIndex(call.root(fx)), call.progress("Indexing")
     with Do[TaggedFailure | Problem]() as asked:
-        answer = await api.search(asked, searched, " ".join(words), progress=progress, **options)
-        return answer, _show(answer.result, options["explain"])
+        answer = await api.search(
+            asked, searched, " ".join(words), progress=progress, rerank=not no_rerank, **options
+        )
+        return answer, _show(answer.result, options["explain"], options["compact"])
     problem = Problem.of(asked.failure)
     if problem.code == InvalidQuery.code:
         problem = problem._replace(suggestions=("Run `memhtml search --help`.",), status=2)
     fx.fail(problem)
 
 
-def _show(answer: SearchAnswer, explain: bool) -> Lines:
+def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:
     for place, hit in enumerate(answer.hits):
-        if place:
+        if place and not compact:
             yield ""
-        yield from _show_hit(hit, explain)
+        yield from _show_hit(hit, explain, compact)
     if not answer.hits:
         yield "No record passes these filters." if answer.scope_empty else "Nothing found."
     if answer.archived_matches:
         yield f"Archived records that do: {answer.archived_matches}. Add --include-archived to search them."
-    dropped = [(arm, why) for arm, why in answer.dropped.items() if explain or arm == "vector"]
+    dropped = [(arm, why) for arm, why in answer.dropped.items() if explain or arm in ("vector", "reranker")]
     if dropped:
         yield ""
     for arm, why in dropped:
         yield text(f"No {arm} arm: {why}", "dim")
 
 
-def _show_hit(hit: Hit, explain: bool) -> Lines:
-    record, shown = hit.record, " ".join(hit.snippet.split())
-    yield text(record.title, "bold") + text(
-        f"  {record.memory_type}, {record.updated_at[:10]}, {hit.score:.2f}", "dim"
-    )
-    yield text(f"  {record.path}", "cyan")
-    yield f"  {shown if len(shown) <= _SHOWN_LENGTH else shown[:_SHOWN_LENGTH] + '…'}"
+def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
+    record, weak = hit.record, ", weak" * hit.weak
+    if compact:
+        yield text(record.path, "cyan") + text(weak, "dim") + text(f"  {api.gist(record)}")
+    else:
+        shown = hit.snippet if len(hit.snippet) <= _SHOWN_LENGTH else hit.snippet[:_SHOWN_LENGTH] + "…"
+        yield text(record.title, "bold") + text(
+            f"  {record.memory_type}, {record.updated_at[:10]}, {hit.score:.2f}{weak}", "dim"
+        )
+        yield text(f"  {record.path}", "cyan")
+        yield from (f"  {line}" for line in shown.splitlines() if line.strip())
     if newer := api.successor(record):
         yield text(f"  superseded by {newer}", "yellow")
     for rival in hit.contradicted_by:
@@ -125,21 +133,37 @@ async def rebuild(fx: Fx, call: Invocation) -> Reply:
     "--model-dir",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Read the model from this folder, which holds tokenizer.json and onnx/model.onnx, and download nothing.",
+    help="Read the model from this folder, which holds its files from Hugging Face, and download nothing.",
 )
-async def embed(fx: Fx, call: Invocation, model_dir: Path | None) -> Reply:
+@click.option(
+    "--model",
+    type=click.Choice(get_args(ModelName), case_sensitive=False),
+    help="The model that makes the vectors. [default: the one in use, or english]",
+)
+@click.option(
+    "--rerank/--no-rerank",
+    default=None,
+    help="Turn the reranker on or off. [default: as it is, at first off]",
+)
+async def embed(
+    fx: Fx, call: Invocation, model_dir: Path | None, model: ModelName | None, rerank: bool | None
+) -> Reply:
     """Turn on search by meaning, and give every record a vector.
 
     It needs the embed extra, and the first run downloads Xenova/all-MiniLM-L6-v2 (90 MB). The
     model runs on this machine. From then on, searches embed new records by themselves. To turn it off, delete
     .memhtml/embed in the store.
 
+    The multilingual model is 470 MB. The reranker, of 90 MB, orders English hits better and makes a search slower.
+
     \b
     Example:
       memhtml index embed
     """
-    searched = SearchIndex(call.root(fx), embedder=MiniLM(model_dir) if model_dir else None)
-    return _report(await api.index_report(fx, searched, "embed", call.progress("Embedding")))
+    given = MiniLM(model_dir, model=model or "english") if model_dir else None
+    searched, progress = SearchIndex(call.root(fx), embedder=given), call.progress("Embedding")
+    named = None if given else model
+    return _report(await api.index_report(fx, searched, "embed", progress, model=named, rerank=rerank))
 
 
 @command("status", index)
@@ -163,4 +187,6 @@ def _report(answer: Answer[IndexStatus]) -> Reply:
     else:
         new = f", {found.newly_embedded:,} new" if answer.data["mode"] == "embed" else ""
         lines.append(f"Vectors: {found.embedded:,} of {found.records:,}{new}, from {found.model}.")
+    if found.reranks:
+        lines.append("The reranker is on.")
     return answer, lines + [f"Skipped {path}: {reason}" for path, reason in found.skipped.items()]

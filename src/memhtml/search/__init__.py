@@ -2,14 +2,16 @@
 
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
 from memhtml.search._index import SearchIndex
-from memhtml.search._minilm import MiniLM
+from memhtml.search._minilm import MiniLM, ModelName
 from memhtml.search._query import MAX_QUERY_LENGTH
+from memhtml.search._reranker import CrossEncoder, Reranker
 from memhtml.search._vectors import Embedder
 from memhtml.search.results import Arm, Hit, IndexStatus, NearDuplicate, SearchAnswer
 
 __all__ = [
     "MAX_QUERY_LENGTH",
     "Arm",
+    "CrossEncoder",
     "EmbedFailure",
     "Embedder",
     "EmbedderUnavailable",
@@ -17,7 +19,9 @@ __all__ = [
     "IndexStatus",
     "InvalidQuery",
     "MiniLM",
+    "ModelName",
     "NearDuplicate",
+    "Reranker",
     "SearchAnswer",
     "SearchFailure",
     "SearchIndex",

@@ -28,7 +28,7 @@ class InvalidQuery(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class EmbedderUnavailable(TaggedFailure):
-    """No vectors can be made. A search goes on without them, and gives this as the reason."""
+    """An embedder or a reranker cannot answer. A search goes on without it, and gives this as the reason."""
 
     tag: ClassVar[Literal["embedder.unavailable"]] = "embedder.unavailable"
     code: ClassVar[str] = "ERR_MODEL_UNAVAILABLE"

@@ -16,12 +16,12 @@ from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.cache import load_commit, no_commit
 from memhtml._core.os.arguments import (
+    flag,
     number,
     optional_callable,
     string,
     strings,
     whole_number,
-    wrong_argument,
 )
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
@@ -30,11 +30,13 @@ from memhtml.effect.events import observed, observed_methods
 from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
 from memhtml.record import is_usable_path, normalize_path
-from memhtml.search._answer import Meaning, Searcher
+from memhtml.search._answer import Meaning, Ranking, Searcher
+from memhtml.search._choice import Models
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
-from memhtml.search._minilm import MiniLM, choose_folder, chosen_folder
+from memhtml.search._minilm import ModelName
 from memhtml.search._query import MAX_QUERY_LENGTH, scrub
-from memhtml.search._scope import scope_of
+from memhtml.search._reranker import POOL, Reranker, readings_of, reranked
+from memhtml.search._scope import Scope, scope_of
 from memhtml.search._text_index import IdleConnection, IndexUnusable, Snapshot, TextIndex, passage_of
 from memhtml.search._vectors import Embedder, VectorFile, fill, vectors_of
 from memhtml.search.results import IndexStatus, NearDuplicate, SearchAnswer
@@ -49,10 +51,11 @@ _CATCH_UP_SECONDS = 2.0
 
 
 class _Request(NamedTuple):
-    """What one call works with: the records at the ref, and the embedder or the reason why there is none."""
+    """What one call works with: the records at the ref, and each model or the reason why there is none."""
 
     head: HeadView
     embedder: Embedder | EmbedderUnavailable
+    reranker: Reranker | EmbedderUnavailable | None
     progress: Progress | None
 
 
@@ -62,20 +65,26 @@ class SearchIndex:
     """Searches the records committed on ``ref``. Keep one for many searches: it holds the model and the vectors.
 
     Its files, under ``.memhtml/cache``, follow the ref and repair themselves. No method waits for a writer.
-    Without an ``embedder``, vectors come from `MiniLM` once `embed` has been run on this store.
+    Without an ``embedder``, vectors come from `MiniLM` once `embed` has been run on this store. Without a
+    ``reranker``, `CrossEncoder` reranks once ``embed(rerank=True)`` has been run.
 
     During long work a method calls ``progress(done, total)``, perhaps from a worker thread, and starts again from
     zero for each stage.
     """
 
-    def __init__(self, root: Path, *, ref: str = "HEAD", embedder: Embedder | None = None) -> None:
-        if embedder is not None and (isinstance(embedder, type) or not hasattr(embedder, "embed")):
-            raise wrong_argument("embedder", "an instance of an Embedder", embedder)
-        self._root, self._ref, self._given = Path(root).absolute(), string("ref", ref), embedder
+    def __init__(
+        self,
+        root: Path,
+        *,
+        ref: str = "HEAD",
+        embedder: Embedder | None = None,
+        reranker: Reranker | None = None,
+    ) -> None:
+        self._root, self._ref = Path(root).absolute(), string("ref", ref)
+        self._models = Models(self._root, embedder, reranker)
         self._searcher = Searcher(self._root)
         self._head: HeadView | None = None
         self._idle = IdleConnection()
-        self._chosen: tuple[Path, MiniLM] | None = None
         self._matrix: Matrix | None = None
 
     def __repr__(self) -> str:
@@ -95,6 +104,7 @@ class SearchIndex:
         facets: Mapping[str, str | Iterable[str]] | None = None,
         include_archived: bool = False,
         as_of: str | datetime | None = None,
+        rerank: bool = True,
         progress: Progress | None = None,
     ) -> IOResult[SearchAnswer, SearchFailure]:
         """The records that best match ``query``. Double quotes make a phrase, and nothing else is syntax.
@@ -106,8 +116,10 @@ class SearchIndex:
 
         With vectors on, up to two seconds go to embedding new records. A model that fails does not fail the
         search: its arm is dropped, and the answer says why. An argument of the wrong type raises ``TypeError``.
+        ``rerank=False`` skips the reranker, if one is on.
         """
         query, limit = string("query", query), whole_number("limit", limit)
+        rerank = flag("rerank", rerank)
         with Do[SearchFailure]() as fx:
             if len(query) > MAX_QUERY_LENGTH:
                 reason = f"the query has {len(query):,} characters, and the limit is {MAX_QUERY_LENGTH:,}"
@@ -131,15 +143,37 @@ class SearchIndex:
                 head = request.head
                 was_complete = self._matrix is not None and self._matrix.complete_at == head.sha
                 meaning = await self._meaning_or_reason(request, query)
-                answer = await self._read(
-                    request, partial(self._searcher.search, head, query, scope, limit, meaning)
-                )
+                asked = request if rerank else request._replace(reranker=None)
+                answer = await self._answer(asked, query, scope, limit, meaning)
                 # Vectors are missing that the last search had, so the caches were deleted: embed them again.
                 lost = was_complete and isinstance(meaning, Meaning) and answer.vector_coverage < 1
                 return await search(request) if lost else answer
 
             return IOSuccess(await self._at_tip(fx, search, progress))
         return IOFailure(fx.failure)
+
+    async def _answer(
+        self, request: _Request, query: str, scope: Scope, limit: int, meaning: Meaning | str
+    ) -> SearchAnswer:
+        head, reranker = request.head, request.reranker
+        rank = partial(self._searcher.rank, query, scope, max(limit, POOL) if reranker else limit, meaning)
+        answer = partial(self._searcher.answer, head, scope, limit)
+        if reranker is None:
+            return await self._read(request, lambda text: answer(rank(text), text))
+
+        def first_stage(text: Snapshot) -> tuple[Ranking, list[list[str]]]:
+            ranking = rank(text)
+            return ranking, readings_of(head, text, ranking.ranked)
+
+        ranking, readings = await self._read(request, first_stage)
+        with Do[EmbedderUnavailable]() as fx:
+            if isinstance(reranker, EmbedderUnavailable):
+                fx.fail(reranker)
+            ranked = await reranked(fx, reranker, query, ranking.ranked, readings)
+            blended = ranking._replace(ranked=ranked, arms=(*ranking.arms, "reranker"))
+            return await self._read(request, partial(answer, blended))
+        ranking.dropped["reranker"] = _explained(fx.failure)
+        return await self._read(request, partial(answer, ranking))
 
     async def near_duplicates(
         self, paths: str | Iterable[str], *, progress: Progress | None = None
@@ -180,17 +214,25 @@ class SearchIndex:
             return IOSuccess(status)
         return IOFailure(fx.failure)
 
-    async def embed(self, *, progress: Progress | None = None) -> IOResult[IndexStatus, EmbedFailure]:
+    async def embed(
+        self, *, model: ModelName | None = None, rerank: bool | None = None, progress: Progress | None = None
+    ) -> IOResult[IndexStatus, EmbedFailure]:
         """Give every record a vector. If it is interrupted, the next call carries on.
 
         `MiniLM` is downloaded first if need be, and then serves every search of this store that is given no
-        embedder, the command line's too.
+        embedder, the command line's too. ``model`` says which one, and ``rerank`` turns `CrossEncoder` on or off in the
+        same way. Left out, each stays as it was: at first, English and no reranker.
         """
         with Do[EmbedFailure]() as fx:
 
             async def embed(request: _Request) -> IndexStatus:
-                embedder, size = await self._prepare(fx, request.embedder)
-                before, missing = await self._survey(request._replace(embedder=embedder), size)
+                embedder, size = await self._models.turn_on_vectors(fx, model)
+                if rerank is not None:
+                    await self._models.turn_reranker(fx, on=flag("rerank", rerank))
+                reranker = await in_thread(self._models.reranker)
+                before, missing = await self._survey(
+                    request._replace(embedder=embedder, reranker=reranker), size
+                )
                 file = VectorFile(self._root, str(before.model))
                 await fill(fx, embedder, file, request.head, missing, progress)
                 return attrs.evolve(
@@ -199,20 +241,6 @@ class SearchIndex:
 
             return IOSuccess(await self._at_tip(fx, embed, progress))
         return IOFailure(fx.failure)
-
-    async def _prepare(
-        self, fx: Raise[EmbedderUnavailable | StorageFailure], embedder: Embedder | EmbedderUnavailable
-    ) -> tuple[Embedder, int]:
-        """Download the model if need be and try it once. Returns it with the size of one vector in bytes."""
-        folder = await fx(embedder._fetch()) if isinstance(embedder, MiniLM) else None
-        was_removed = embedder is not self._given and folder and not await in_thread(folder.is_dir)
-        if isinstance(embedder, EmbedderUnavailable) or was_removed:
-            embedder = MiniLM()
-            folder = await fx(embedder._fetch())
-        [probe] = await vectors_of(fx, embedder, ["probe"], is_query=True)
-        if folder:
-            await fx(in_thread(choose_folder, self._root, folder))
-        return embedder, probe.nbytes
 
     async def _at_tip(
         self,
@@ -226,38 +254,32 @@ class SearchIndex:
         optional_callable("progress", progress)
         head = self._head
         last = head.sha if head else None
-        tip, embedder = await in_thread(
-            lambda: (attempt("rev-parse", _tip_of, self._root, self._ref, last), self._embedder())
+        tip, embedder, reranker = await in_thread(
+            lambda: (
+                attempt("rev-parse", _tip_of, self._root, self._ref, last),
+                self._models.embedder(),
+                self._models.reranker(),
+            )
         )
         sha = fx.bind(tip)
         try:
             if rebuild:
                 head = await fx(load_head(self._root, sha, rebuild=True, progress=progress))
-                await self._read(_Request(head, embedder, progress), id, rebuild=True)
+                await self._read(_Request(head, embedder, reranker, progress), id, rebuild=True)
             elif head is None or sha != last:
                 head = await fx(load_commit(self._root, sha, progress))
             self._head = head
-            return await work(_Request(head, embedder, progress))
+            return await work(_Request(head, embedder, reranker, progress))
         except (HeadCacheError, IndexUnusable) as error:
             if rebuild:
                 fx.fail(storage_failure("search.index", error, "Delete .memhtml/cache and check the disk."))
             return await self._at_tip(fx, work, progress, rebuild=True)
 
-    def _embedder(self) -> Embedder | EmbedderUnavailable:
-        if self._given is not None:
-            return self._given
-        folder = chosen_folder(self._root)
-        if not isinstance(folder, Path):
-            return folder
-        if self._chosen is None or self._chosen[0] != folder:
-            self._chosen = folder, MiniLM(folder)
-        return self._chosen[1]
-
     async def _meaning(
         self, fx: Raise[EmbedderUnavailable | StorageFailure], request: _Request, query: str
     ) -> Meaning:
         """Embed the query, and as many of the records that lack a vector as two seconds allow."""
-        head, embedder, _ = request
+        head, embedder, *_ = request
         if isinstance(embedder, EmbedderUnavailable):
             fx.fail(embedder)
         [vector] = await vectors_of(fx, embedder, [query], is_query=True)
@@ -280,11 +302,12 @@ class SearchIndex:
         self, request: _Request, size: int | None = None
     ) -> tuple[IndexStatus, dict[bytes, str]]:
         """The index's status, and the records that lack a vector of ``size`` bytes, as paths by passage key."""
-        head, embedder, _ = request
+        head, embedder, reranker, _ = request
 
         def survey(text: Snapshot) -> tuple[IndexStatus, dict[bytes, str]]:
             skipped = {path: why for path, why in head.skipped_files().items() if is_usable_path(path)}
-            status = IndexStatus(head_sha=text.sha, records=text.size, skipped=skipped)
+            reranks = not isinstance(reranker, EmbedderUnavailable | None)
+            status = IndexStatus(head_sha=text.sha, records=text.size, skipped=skipped, reranks=reranks)
             if isinstance(embedder, EmbedderUnavailable):
                 return attrs.evolve(status, why_no_model=_explained(embedder)), {}
             held = VectorFile(self._root, embedder.name).passages(size)

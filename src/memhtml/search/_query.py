@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple
 
@@ -63,6 +64,10 @@ _PLAIN = {
     "‘": "'",
     "ʼ": "'",
 }
+# The parts of camelCase words are indexed behind this letter, so that they rank below the words themselves.
+_PART = "ǂ"
+_HUMP = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
+_HAS_HUMP = re.compile("[A-Z](?:(?<=[a-z].)|(?<=[A-Z0-9].)[a-z]{2})")
 _OPENERS, _CLOSERS = "([{<\"'`*«", ".,;:!?)]}>\"'`*»"
 
 
@@ -71,11 +76,17 @@ class Term(NamedTuple):
 
     A term typed with punctuation also has its ``literal`` spelling, which counts for more, and its separate
     ``parts``, which count for less. A term with no forms is punctuation alone.
+
+    ``respellings`` are other runs of words that mean the same, and count for a little less. ``typed`` is a plain
+    word with its accents, from which more variants are found. ``times`` is how often the query has the term.
     """
 
     forms: tuple[str, ...]
     literal: str = ""
     parts: tuple[str, ...] = ()
+    respellings: tuple[str, ...] = ()
+    typed: str = ""
+    times: int = 1
 
 
 @functools.cache
@@ -84,7 +95,8 @@ def _pattern(template: str) -> re.Pattern[str]:
     return re.compile(template)
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
+    """The text without case or accents."""
     if text.isascii():
         return text.lower()
     # NFKD turns the trade mark sign into "TM", which would join the word before it.
@@ -96,8 +108,20 @@ def _fold(text: str) -> str:
 
 def prepare(text: str) -> str:
     """Text as it is indexed: without case or accents, and with each character of an unspaced script a word."""
-    text = _fold(text)
+    text = fold(text)
     return text if text.isascii() else _pattern(f"[{_UNSPACED}{_EMOJI}]").sub(r" \g<0> ", text)
+
+
+def camel_parts(text: str) -> str:
+    """The parts of the text's camelCase words, as they are indexed."""
+    if not _HAS_HUMP.search(text):
+        return ""
+    camels = filter(_HAS_HUMP.search, dict.fromkeys(words_of(text)))
+    return " ".join(_as_parts(fold(_HUMP.sub(" ", word)).split()) for word in camels)
+
+
+def _as_parts(words: Iterable[str]) -> str:
+    return " ".join(_PART + word for word in words)
 
 
 def spells(text: str, literal: str) -> bool:
@@ -127,13 +151,14 @@ def terms_of(query: str) -> list[Term]:
     spans = query.split('"') if query.count('"') % 2 == 0 else [query.replace('"', " ")]
     terms: list[Term] = []
     for place, span in enumerate(spans):
-        if place % 2 and len(words := _words(prepare(span))) > 1 and " " in span.strip():
+        if place % 2 and len(words := words_of(prepare(span))) > 1 and " " in span.strip():
             terms.append(Term((" ".join(words),)))
         else:
-            terms += (term for chunk in _fold(span).split() for term in _chunk_terms(chunk))
+            terms += (term for chunk in span.split() for term in _typed_terms(chunk))
     terms = [piece for term in terms for piece in _in_pieces(term)]
     telling = [term for term in terms if (term.literal or term.forms[0]) not in stop_words]
-    return list(dict.fromkeys(telling or terms or (Term((), mark) for mark in prepare(query).split())))
+    counted = Counter(telling or terms or (Term((), mark) for mark in prepare(query).split()))
+    return [term._replace(times=times) for term, times in counted.items()]
 
 
 def _in_pieces(term: Term) -> list[Term]:
@@ -146,12 +171,29 @@ def _in_pieces(term: Term) -> list[Term]:
     return [term._replace(forms=first), *map(Term, rest)]
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """The runs that the index's tokenizer takes for words."""
     if text.isascii():
-        return re.findall("[a-z0-9]+", text)
+        return re.findall("[A-Za-z0-9]+", text)
     runs = itertools.groupby(text, lambda character: unicodedata.category(character)[0] in "LNM")
     return ["".join(run) for is_word, run in runs if is_word]
+
+
+def _typed_terms(typed: str) -> list[Term]:
+    """The terms of a piece of the query that has no space, with the respellings that its case allows."""
+    terms = [term for chunk in fold(typed).split() for term in _chunk_terms(chunk)]
+    if len(terms) != 1:
+        return terms
+    [term], humps = terms, words_of(fold(_HUMP.sub(" ", typed.removesuffix("'s"))))
+    words = (
+        term.forms[0].split() if term.literal else words_of(unicodedata.normalize("NFC", typed.lower()))[:1]
+    )
+    respellings = [_as_parts(humps), " ".join(humps)] if 0 < len(humps) <= MAX_PHRASE_WORDS else []
+    if len(words) <= MAX_PHRASE_WORDS and re.fullmatch(r"v?[0-9]+(\.[0-9]+)+", term.literal):
+        respellings.append(term.forms[0][1:] if term.literal[0] == "v" else f"v{term.forms[0]}")
+    others = tuple(phrase for phrase in respellings if phrase not in term.forms)
+    is_plain = not term.literal and words and fold(words[0]) in term.forms
+    return [term._replace(respellings=others, typed=words[0] if is_plain else "")]
 
 
 def _chunk_terms(chunk: str) -> Iterator[Term]:
@@ -164,7 +206,7 @@ def _chunk_terms(chunk: str) -> Iterator[Term]:
                 yield Term((" ".join(piece),))
             continue
         literal = piece.lstrip(_OPENERS).rstrip(_CLOSERS).removesuffix("'s")
-        words = _words(literal)
+        words = words_of(literal)
         if words == [literal]:
             yield Term(tuple(FORMS.get(literal, words)))
         elif words:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml._core.format.text import is_datetime
 from memhtml._core.os.clock import instant
-from memhtml.search._bm25 import Matches, Scores, in_context
-from memhtml.search._query import Term
+from memhtml.search._bm25 import Matches, rarity
+from memhtml.search._context import Scores, in_context, previous_of
+from memhtml.search._periods import periods_of
+from memhtml.search._query import STOP_WORDS, Term, fold, words_of
 from memhtml.search._text_index import Snapshot, seconds
 from memhtml.search.results import Arm
 
@@ -22,51 +25,145 @@ if TYPE_CHECKING:
 _POOL = 50
 _MAX_POOL_TIES = 500
 # It is under 0.5, so that no record without the query's words beats the best one with them.
-_VECTOR_WEIGHT = 0.45
+_VECTOR_WEIGHT = 0.4
+# How far a record's cosine moves towards a higher one of the record before it, to which it may be the reply.
+_VECTOR_LENT = 0.4
+# A period that the query names counts as this many terms, each held by the records of that time.
+_PERIOD_TERMS = 2
 # The most that each of these adds to a record's relevance, as a fraction of it.
+_NAME_LIFT, _SUBJECT_LIFT = 0.4, 0.1
 _RECENCY_LIFT, _SALIENCE_LIFT = 0.04, 0.08
 _HALF_RECENT_SECONDS = 30 * 86_400
+# A text score is convincing at this share of the query's weight, or at that of so many of the rarest possible words.
+_CONVINCING_SHARE, _CONVINCING_WORDS = 0.3, 1.5
+
+
+class Relevance(NamedTuple):
+    """What each arm gives a record. It is ``weak`` if that is little, however it compares with other records."""
+
+    shares: dict[Arm, float]
+    weak: bool
 
 
 class Ranked(NamedTuple):
-    """A hit, before its record is read."""
+    """A hit, before its record is read. Its ``id`` holds only in the snapshot that was ranked."""
 
-    score: float
+    id: int
     moment: int
     path: str
     shares: dict[Arm, float]
+    weak: bool
+
+    @property
+    def score(self) -> float:
+        return round(sum(self.shares.values()), 6)
+
+    def order(self) -> tuple[float, int, str]:
+        return -self.score, -self.moment, self.path
 
 
 def relevance(
     text: Snapshot,
+    query: str,
     terms: Sequence[Term],
     in_scope: bytearray,
     cosines: Cosines | None,
     floor: float,
     limit: int,
-) -> dict[int, dict[Arm, float]]:
-    """Score the best records of either arm with both arms. Each arm's scores are divided by its highest."""
+) -> tuple[dict[int, Relevance], list[Term]]:
+    """Score the best records of either arm with both arms. Each arm's scores are divided by its highest.
+
+    Also returns the terms, with the variants that were found for them.
+    """
     size = max(_POOL, 2 * min(limit, text.size))
     nearest = {} if cosines is None else cosines.best(size)
     seeds = _best(text, nearest, size)
-    matches = Matches(text, terms, in_scope, size, also=seeds)
-    if not matches.own and max(nearest.values(), default=-math.inf) < floor:
-        return {}
-    seeds |= _best(text, matches.own, size)
-    scores = in_context(matches.neighbours, matches.own, matches.by_term, seeds)
+    scores, matches = _by_text(text, query, terms, in_scope, size, seeds)
+    if not scores and max(nearest.values(), default=-math.inf) < floor:
+        return {}, []
+    ids = seeds | scores.keys()
+    near = {} if cosines is None else _by_vector(text, cosines, ids)
     top = max(scores.values(), default=1.0)
-    if cosines is None:
-        return {id: {"fts": score / top} for id, score in scores.items()}
-    near = cosines.of(seeds | scores.keys())
     # If even the nearest record is under the floor, the cosines are noise and must not be scaled up.
     top_cosine = max(floor, 1e-6, *near.values())
-    fused: dict[int, dict[Arm, float]] = {}
-    for id in seeds | scores.keys():
-        by_text = scores.get(id, 0.0) / top
-        by_vector = max(near[id], 0.0) / top_cosine if id in near else by_text
-        if by_text or by_vector:
-            fused[id] = {"fts": (1 - _VECTOR_WEIGHT) * by_text, "vector": _VECTOR_WEIGHT * by_vector}
-    return fused
+    lifts = _name_lifts(text, query, ids)
+    top_lift = max(lifts.values(), default=1.0)
+    # One mention in a record of average length earns this share of a term's weight.
+    usual = matches.holding + (1 - matches.holding) * 0.45
+    convincing = usual * min(_CONVINCING_SHARE * matches.weight, _CONVINCING_WORDS * rarity(text, 0)) or 1.0
+    fused = {}
+    for id in ids:
+        score, lift = scores.get(id, 0.0), lifts.get(id, 1.0) / top_lift
+        by_text, strength = score / top, score / convincing
+        shares: dict[Arm, float] = {"fts": lift * by_text}
+        if cosines is not None:
+            by_vector = max(near[id], 0.0) / top_cosine if id in near else by_text
+            shares = {
+                "fts": lift * (1 - _VECTOR_WEIGHT) * by_text,
+                "vector": lift * _VECTOR_WEIGHT * by_vector,
+            }
+            if id in near:
+                strength += _conviction(near[id], floor)
+        if any(shares.values()):
+            fused[id] = Relevance(shares, weak=strength < 1)
+    return fused, matches.terms
+
+
+def _conviction(cosine: float, floor: float) -> float:
+    """What a cosine adds to a record's strength: less than nothing under the floor, and 1 a third of the way up."""
+    return (cosine - floor) / max((1 - floor) / 3, 1e-6)
+
+
+def _by_text(
+    text: Snapshot, query: str, terms: Sequence[Term], in_scope: bytearray, size: int, also: set[int]
+) -> tuple[Scores, Matches]:
+    """The text scores of the best records and of those ``also`` named, with their context and their time."""
+    periods = periods_of(query)
+    during, mask = [], None
+    if periods:
+        dated = text.db.execute(f"SELECT id FROM docs WHERE {' OR '.join(period.sql for period in periods)}")
+        during, mask = [id for (id,) in dated if in_scope[id]], bytearray(text.span)
+        for id in during:
+            mask[id] = 1
+    matches = Matches(text, terms, in_scope, size, also, mask if during else None)
+    own = matches.own
+    seeds = also | _best(text, own, size) | _best(text, {id: own[id] for id in during if id in own}, size)
+    scores = in_context(matches.neighbours, own, matches.by_term, seeds)
+    if mask and during:
+        # A lone year may be any number, so only a month or a day makes a hit of a record without the words.
+        if len(scores) < size and not all(period.is_year for period in periods):
+            newest = text.rows("id", during, f"ORDER BY valid_from DESC, path LIMIT {size}")
+            scores = {id: 0.0 for (id,) in newest} | scores
+        bonus = _PERIOD_TERMS * rarity(text, len(during))
+        scores = {id: score + bonus * mask[id] for id, score in scores.items()}
+    return scores, matches
+
+
+def _by_vector(text: Snapshot, cosines: Cosines, ids: Collection[int]) -> Scores:
+    previous = previous_of(text, ids)
+    near, before = cosines.of(ids), cosines.of(previous.values())
+    for id, other in previous.items():
+        if id in near and other in before:
+            near[id] += _VECTOR_LENT * max(before[other] - near[id], 0.0)
+    return near
+
+
+def _name_lifts(text: Snapshot, query: str, ids: Collection[int]) -> Scores:
+    """A factor for each record whose speaker, entity or subject the query names. Part of a name earns part."""
+    typed = [word for word in words_of(query) if fold(word) not in STOP_WORDS]
+    words, capitalised = set(map(fold, typed)), {fold(word) for word in typed if word[0].isupper()}
+    entities = (
+        "(SELECT group_concat(value, char(10)) FROM labels WHERE labels.id = docs.id AND kind = 'entity')"
+    )
+    lifts = {}
+    for id, opening, listed in text.rows(f"id, opening, {entities}", ids):
+        lift = _SUBJECT_LIFT * (opening in capitalised)
+        for name in (opening * opening.endswith(":"), *re.findall(":(.+)", fold(listed or ""))):
+            if parts := set(words_of(name)):
+                lift = max(lift, _NAME_LIFT * len(parts & words) / len(parts))
+        if lift:
+            lifts[id] = 1 + lift
+    return lifts
 
 
 def _best(text: Snapshot, scores: Scores, count: int) -> set[int]:
@@ -83,12 +180,12 @@ def _best(text: Snapshot, scores: Scores, count: int) -> set[int]:
 
 
 def reorder(
-    root: Path, text: Snapshot, relevant: Mapping[int, dict[Arm, float]], limit: int
+    root: Path, text: Snapshot, relevant: Mapping[int, Relevance], limit: int
 ) -> tuple[list[Ranked], bool]:
     """Add recency and salience, and return the best ``limit`` records and whether salience took part."""
     from memhtml.access.usage import usage_of
 
-    totals = {id: sum(shares.values()) for id, shares in relevant.items()}
+    totals = {id: sum(found.shares.values()) for id, found in relevant.items()}
     last = min(heapq.nlargest(limit, totals.values()), default=0.0)
     contenders = [id for id, total in totals.items() if total * (1 + _RECENCY_LIFT + _SALIENCE_LIFT) >= last]
     rows: Sequence[tuple[int, str, str, int, int]] = text.rows("id, path, hash, moment, archived", contenders)
@@ -98,15 +195,14 @@ def reorder(
     now, scale = seconds(instant()), 1 / (1 + _RECENCY_LIFT + _SALIENCE_LIFT)
     ranked = []
     for id, path, _, moment, archived in rows:
-        shares = {arm: share * scale for arm, share in relevant[id].items()}
+        shares = {arm: share * scale for arm, share in relevant[id].shares.items()}
         # Archiving sets the update time, which would make a record look as recent as its own correction.
         recency = 0 if archived else 1 / (1 + max(latest - moment, 0) / _HALF_RECENT_SECONDS)
         shares["recency"] = totals[id] * scale * _RECENCY_LIFT * recency
         if usage is not None:
             shares["salience"] = totals[id] * scale * _SALIENCE_LIFT * _salience(usage.get(path), now)
-        score = round(sum(shares.values()), 6)
-        ranked.append(Ranked(score, moment, path, shares))
-    ranked.sort(key=lambda hit: (-hit.score, -hit.moment, hit.path))
+        ranked.append(Ranked(id, moment, path, shares, relevant[id].weak))
+    ranked.sort(key=Ranked.order)
     return ranked[:limit], usage is not None
 
 

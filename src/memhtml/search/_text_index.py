@@ -25,7 +25,8 @@ from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.effect import split
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.record import Record, href_to_path
-from memhtml.search._query import prepare, spells
+from memhtml.search._query import camel_parts, fold, prepare, spells
+from memhtml.search._vocabulary import add_words, is_english
 
 T = TypeVar("T")
 
@@ -38,9 +39,12 @@ CREATE TABLE docs (
     id INTEGER PRIMARY KEY, path TEXT, hash TEXT, passage BLOB, type TEXT, archived INTEGER, workspace TEXT,
     valid_from TEXT, valid_until TEXT, updated INTEGER, moment INTEGER,
     thread TEXT,  -- the session or folder whose records are neighbours of this one, or null
-    place TEXT    -- the sort key in the thread: twelve digits of seconds, then the path with numbers padded
+    place TEXT,   -- the sort key in the thread: twelve digits of seconds, then the path with numbers padded
+    opening TEXT, -- the speaker and a colon, or else the first word
+    english INTEGER
 );
 CREATE TABLE labels (id INTEGER, kind TEXT, value TEXT, PRIMARY KEY (id, kind, value)) WITHOUT ROWID;
+CREATE TABLE vocabulary (key TEXT, word TEXT, PRIMARY KEY (key, word)) WITHOUT ROWID;
 CREATE VIRTUAL TABLE words USING fts5(title, body, names, tokenize = "{TOKENIZER}");
 INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
 """
@@ -54,12 +58,15 @@ INSERT INTO words (words) VALUES ('optimize');
 _IMPOSSIBLE_ROWS = """
 SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 'text' OR typeof(hash) != 'text'
     OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
+    OR typeof(valid_from) != 'text' OR typeof(opening) != 'text'
+UNION ALL SELECT 1 FROM vocabulary WHERE typeof(word) != 'text'
 UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
 UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
 """
 
 _CHUNK = 1000
 _PASSAGE_LENGTH = 4000
+_OPENING = re.compile(r"\w{1,30}(?:(?: \w{1,30}){0,2}:(?= ))?|")
 _NUMBER = re.compile("[0-9]+")
 
 
@@ -96,6 +103,8 @@ def _doc(record: Record) -> tuple[object, ...]:
         seconds(record.updated_at),
         seconds(record.event_at or record.updated_at),
         *_position(record),
+        fold(_OPENING.findall(record.body_text[:100])[0]),
+        is_english(record.body_text),
     )
 
 
@@ -103,14 +112,18 @@ def _labels(record: Record) -> list[tuple[str, str]]:
     labels = [("tag", tag.casefold()) for tag in record.tags]
     labels += [("entity", entity.lower()) for entity in record.entities]
     labels += [(f"facet {facet.name}", facet.value) for facet in record.facets]
-    return labels + [
-        ("contradicts", href_to_path(edge.href)) for edge in record.links if edge.rel == "contradicts"
-    ]
+    edges = (edge for edge in record.links if edge.rel in ("contradicts", "supersedes"))
+    return labels + [(edge.rel, href_to_path(edge.href)) for edge in edges]
 
 
-def _words(record: Record) -> tuple[str, str, str]:
+def _texts(record: Record) -> tuple[str, str, str]:
     names = (*record.tags, *record.aliases, *(entity.split(":", 1)[-1] for entity in record.entities))
-    return prepare(record.title), prepare(record.body_text), prepare(" ".join(names))
+    return record.title, record.body_text, " ".join(names)
+
+
+def _words(title: str, body: str, names: str) -> tuple[str, str, str]:
+    parts = camel_parts(f"{title} {body} {names}")
+    return prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()
 
 
 def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
@@ -123,17 +136,20 @@ def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
 def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress: Progress | None) -> None:
     [first] = db.execute("SELECT last_id + 1 FROM tip").fetchone()
     numbered, done = enumerate(records, first), 0
+    listed: set[str] = set()
     report = progress if total > _CHUNK else None
     while chunk := list(itertools.islice(numbered, _CHUNK)):
         stop_if_abandoned()
         if report:
             report(done, total)
         db.executemany(
-            f"INSERT INTO docs VALUES (?{',?' * 12})", [(id, *_doc(record)) for id, record in chunk]
+            f"INSERT INTO docs VALUES (?{',?' * 14})", [(id, *_doc(record)) for id, record in chunk]
         )
         labels = [(id, *label) for id, record in chunk for label in _labels(record)]
         db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", labels)
-        words = [(id, *_words(record)) for id, record in chunk]
+        texts = {id: _texts(record) for id, record in chunk}
+        add_words(db, itertools.chain(*texts.values()), listed)
+        words = [(id, *_words(*three)) for id, three in texts.items()]
         db.executemany("INSERT INTO words (rowid, title, body, names) VALUES (?, ?, ?, ?)", words)
         done += len(chunk)
     db.execute("UPDATE tip SET last_id = last_id + ?, size = size + ?", (done, done))
@@ -196,7 +212,7 @@ class TextIndex(CommitCache[Snapshot]):
     """One request for the text index at the commit of ``head``."""
 
     name = "text"
-    version = 2
+    version = 3
     tables = _TABLES
     indexes = _INDEXES
 

@@ -26,8 +26,13 @@ def audit_text(root: Path, head: HeadView) -> bool:
             cached.db.backup(copy)
             cached.db.rollback()
             copy.execute("INSERT INTO words (words) VALUES ('integrity-check')")
-            return cached.size == fresh.size and all(
-                a == b for a, b in zip_longest(_rows(copy), _rows(fresh.db))
+            # The vocabulary may also keep words of records that are gone.
+            listed = "SELECT key, word FROM vocabulary"
+            has_words = set(copy.execute(listed)).issuperset(fresh.db.execute(listed))
+            return (
+                has_words
+                and cached.size == fresh.size
+                and all(a == b for a, b in zip_longest(_rows(copy), _rows(fresh.db)))
             )
 
     with closing(fresh.db):

@@ -7,8 +7,8 @@ import attrs
 
 from memhtml.record import Record
 
-Arm: TypeAlias = Literal["fts", "vector", "recency", "salience"]
-"""One source of a hit's score: words, meaning, age or use."""
+Arm: TypeAlias = Literal["fts", "vector", "recency", "salience", "reranker"]
+"""One source of a hit's score: words, meaning, age, use, or the reranker if it is on."""
 
 # The share of records that must have a vector. With fewer, those that have one would crowd out the rest.
 COVERAGE_FLOOR = 0.95
@@ -20,7 +20,8 @@ class Hit:
     """One record found. ``score`` lies between 0 and 1, and compares only with others of the same answer.
 
     ``shares`` splits the score among the arms used. ``contradicted_by`` holds the paths of the live records
-    that are joined to this one by a ``contradicts`` edge, whichever of the two carries it.
+    that are joined to this one by a ``contradicts`` edge, whichever of the two carries it. A ``weak`` hit
+    has little in common with the query, whatever its rank.
     """
 
     record: Record
@@ -28,6 +29,7 @@ class Hit:
     shares: Mapping[Arm, float] = attrs.field(hash=False)
     snippet: str
     contradicted_by: tuple[str, ...] = ()
+    weak: bool = False
 
     @property
     def path(self) -> str:
@@ -70,7 +72,7 @@ class IndexStatus:
     """The index at one commit. ``skipped`` maps each HTML file that is not a valid record to the reason.
 
     ``embedded`` of the ``records`` have a vector from ``model``, and ``newly_embedded`` got it in this call.
-    When there is no model, ``why_no_model`` gives the reason.
+    When there is no model, ``why_no_model`` gives the reason. ``reranks`` says whether a reranker is on.
     """
 
     head_sha: str
@@ -80,6 +82,7 @@ class IndexStatus:
     why_no_model: str | None = None
     embedded: int = 0
     newly_embedded: int = 0
+    reranks: bool = False
 
     @property
     def vector_coverage(self) -> float:

@@ -1,0 +1,115 @@
+"""The words of a store as they were written, and those among them that are variants of a query's word.
+
+FTS5 keeps only English stems. So the table ``vocabulary`` lists the words themselves, under their folded spelling.
+It is only added to: a word that no record holds any more matches nothing, and changes no answer.
+"""
+
+import functools
+import re
+import sqlite3
+import threading
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from memhtml.search._query import fold, words_of
+
+# Snowball's stemmers, by the first word of a letter's Unicode name.
+_LANGUAGES = {
+    "ARABIC": "arabic persian",
+    "ARMENIAN": "armenian",
+    "CYRILLIC": "russian serbian",
+    "DEVANAGARI": "hindi nepali",
+    "GREEK": "greek",
+    "HEBREW": "yiddish",
+    "LATIN": """basque catalan czech danish dutch esperanto estonian finnish french german hungarian indonesian irish
+        italian lithuanian norwegian polish portuguese romanian serbian sesotho spanish swedish turkish""",
+    "TAMIL": "tamil",
+}
+# These also take prefixes off, so a word is listed under its stem too.
+_PREFIXING = ("arabic", "indonesian")
+# Common English words that are not words of the languages above.
+_ENGLISH = re.compile(r"\b(?:[Tt]h(?:e|at|is|ey)|[Ww]h(?:at|en|ich)|[Yy]our?|with|from|should|were|uses)\b")
+_SHORTEST_STEM, _SHORTEST_START, _SHORTEST_TYPO, _LONGEST_WORD = 3, 4, 5, 64
+_MOST_NEIGHBOURS = 2000
+# A stemmer has state, and must not be used by two threads at once.
+_stemmers = threading.local()
+
+
+def is_english(text: str) -> bool:
+    """Whether a text is surely English, so that no other language's endings are looked for in it."""
+    return _ENGLISH.search(text) is not None
+
+
+def _stem(language: str, word: str) -> str:
+    if language not in vars(_stemmers):
+        import Stemmer
+
+        vars(_stemmers)[language] = Stemmer.Stemmer(language, 0)
+    return fold(vars(_stemmers)[language].stemWord(word))
+
+
+@functools.cache
+def _languages(letter: str) -> list[str]:
+    return _LANGUAGES.get(unicodedata.name(letter, "").partition(" ")[0], "").split()
+
+
+def add_words(db: sqlite3.Connection, texts: Iterable[str], seen: set[str]) -> None:
+    """List the words of these texts. ``seen`` holds the pieces of text that are listed already, and grows."""
+    pieces = set(" ".join(texts).lower().split()) - seen
+    seen |= pieces
+    rows: set[tuple[str, str]] = set()
+    for word in set(words_of(unicodedata.normalize("NFC", " ".join(pieces)))):
+        if _SHORTEST_STEM <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
+            key = fold(word)
+            stems = (_stem(language, word) for language in _PREFIXING if language in _languages(word[0]))
+            rows.update((stem, word) for stem in stems if not key.startswith(stem))
+            rows.add((key, word))
+    db.executemany("INSERT OR IGNORE INTO vocabulary VALUES (?, ?)", sorted(rows))
+
+
+def _starting_with(db: sqlite3.Connection, start: str) -> list[str]:
+    query = "SELECT word FROM vocabulary WHERE key >= ? AND key < ? ORDER BY length(key), key LIMIT ?"
+    return [word for (word,) in db.execute(query, (start, start + "\U0010ffff", _MOST_NEIGHBOURS))]
+
+
+def inflections(db: sqlite3.Connection, typed: str) -> Iterator[str]:
+    """The words that have the same stem as this one in some language of its script."""
+    key = fold(typed)
+    starting_with = functools.cache(functools.partial(_starting_with, db))
+    for language in _languages(typed[0]):
+        if len(stem := _stem(language, typed)) < _SHORTEST_STEM:
+            continue
+        # A stemmer may respell the end of a stem, or all of it in another script.
+        shared = _shared_length(stem, key)
+        start = stem if language in _PREFIXING else key[: max(shared - 1, _SHORTEST_STEM)]
+        yield from (fold(word) for word in starting_with(start) if _stem(language, word) == stem)
+
+
+def completions(db: sqlite3.Connection, word: str) -> Iterator[str]:
+    """The longer words that start with this one. A short number is not the start of anything."""
+    if len(word) >= (7 if word.isdigit() else _SHORTEST_START):
+        yield from (key for key in map(fold, _starting_with(db, word)) if key.startswith(word))
+
+
+def corrections(db: sqlite3.Connection, word: str) -> Iterator[str]:
+    """The words that differ by one letter added, dropped or changed, or by two swapped."""
+    if len(word) < _SHORTEST_TYPO or not word.isalpha():
+        return
+    # One typo leaves the part before the middle letter as it was, or the part after it.
+    middle = len(word) // 2
+    query = "SELECT word FROM vocabulary WHERE (key GLOB ? OR key GLOB ?) AND abs(length(key) - ?) < 2"
+    near = db.execute(query, (f"{word[:middle]}*", f"*{word[middle + 1 :]}", len(word)))
+    yield from (key for (other,) in near if _one_typo_apart(word, key := fold(other)))
+
+
+def _shared_length(one: str, other: str) -> int:
+    """How many letters two words have in common at their start."""
+    differing = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def _one_typo_apart(one: str, other: str) -> bool:
+    same = _shared_length(one, other)
+    one, other = one[same:], other[same:]
+    swapped = one[1::-1] + one[2:]
+    return other in (one[1:], swapped) or other[1:] in (one, one[1:])

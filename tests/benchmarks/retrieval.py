@@ -1,0 +1,171 @@
+"""How well search ranks, beside plain FTS5: ``python -m tests.benchmarks.retrieval FILE...``.
+
+A file is one of two kinds.
+
+- ``data/locomo10.json`` of snap-research/LoCoMo (Maharana et al., 2024; CC BY-NC 4.0), or a part of it. Each
+  conversation becomes a store with one episodic record for each turn, valid from the time of its session. The
+  questions of categories 1 to 4 are asked as written, if their evidence names a turn.
+- A test collection, such as CACM or CISI (Fox, 1983), as ``{"documents": [{"id", "title", "text"}], "queries":
+  [{"text", "relevant": [id]}]}``. It becomes one store of semantic records.
+
+Plain FTS5 is ``bm25`` over title and text, with Porter stems, stop words dropped and terms ORed. The mark `weak` is
+judged on each store's own questions and on a sample of the other files' questions, which it cannot answer.
+"""
+
+import argparse
+import json
+import re
+import sqlite3
+import statistics
+import tempfile
+from collections import defaultdict
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml import Store
+from memhtml.effect import run
+from memhtml.record import Draft
+from memhtml.search._query import STOP_WORDS
+from tests.benchmarks.measure import print_table
+from tests.support import ok
+
+SEARCHES = ("text", "vectors", "reranker")
+STRANGERS = 10
+
+
+class Collection(NamedTuple):
+    """The drafts of one store by their ids, and its questions, each with the ids that answer it."""
+
+    drafts: dict
+    questions: list
+
+
+def conversation(sample):
+    talk, drafts = sample["conversation"], {}
+    for session in sorted(int(key[8:]) for key in talk if re.fullmatch(r"session_\d+", key)):
+        held = datetime.strptime(talk[f"session_{session}_date_time"], "%I:%M %p on %d %B, %Y")
+        for turn in talk[f"session_{session}"]:
+            drafts[turn["dia_id"]] = Draft(
+                title=f"Turn {len(drafts) + 1}",
+                memory_type="episodic",
+                body=f"{turn['speaker']}: {turn['text']}",
+                valid_from=f"{held.isoformat()}Z",
+            )
+    questions = []
+    for asked in sample["qa"]:
+        named = re.findall(r"D:?(\d+):(\d+)", " ".join(asked["evidence"]))
+        evidence = {f"D{int(session)}:{int(turn)}" for session, turn in named} & drafts.keys()
+        if asked["category"] <= 4 and evidence:
+            questions.append((asked["question"], evidence))
+    return Collection(drafts, questions)
+
+
+def collections_in(file):
+    data = json.loads(file.read_text("utf-8-sig"))
+    if isinstance(data, list):
+        return [conversation(sample) for sample in data]
+    drafts = {
+        document["id"]: Draft(title=document["title"], memory_type="semantic", body=document["text"])
+        for document in data["documents"]
+    }
+    return [Collection(drafts, [(query["text"], query["relevant"]) for query in data["queries"]])]
+
+
+async def stocked(root, collection):
+    """A store of the collection, and the path of each id. Drafts with the same text share one record."""
+    store, listing = Store(root), root.with_suffix(".json")
+    if not listing.exists():
+        ok(await store.init())
+        written = ok(await store.apply(list(collection.drafts.values()))).results
+        listing.write_text(json.dumps([result.path for result in written]))
+    return store, dict(zip(collection.drafts, json.loads(listing.read_text()), strict=True))
+
+
+def plain_fts5(collection, paths):
+    """The ten best paths for each question."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("CREATE VIRTUAL TABLE docs USING fts5(title, text, path UNINDEXED, tokenize = porter)")
+        rows = {paths[id]: (draft.title, draft.body, paths[id]) for id, draft in collection.drafts.items()}
+        db.executemany("INSERT INTO docs VALUES (?, ?, ?)", rows.values())
+        for question, _ in collection.questions:
+            words = [word for word in re.findall(r"\w+", question.lower()) if word not in STOP_WORDS]
+            best = "SELECT path FROM docs WHERE docs MATCH ? ORDER BY bm25(docs) LIMIT 10"
+            yield [path for (path,) in db.execute(best, (" OR ".join(f'"{word}"' for word in words),))]
+
+
+def marks_of(found, relevant):
+    """Recall and reciprocal rank."""
+    ranks = [rank for rank, path in enumerate(found, 1) if path in relevant]
+    return len(ranks) / len(relevant), 1 / ranks[0] if ranks else 0
+
+
+async def hits_of(store, question, search):
+    answer = ok(await store.search(question, rerank=search == "reranker"))
+    assert ("vector" in answer.arms) == (search != "text"), answer.dropped
+    assert ("reranker" in answer.arms) == (search == "reranker"), answer.dropped
+    return answer.hits
+
+
+async def main(files, searches, scratch):
+    sets = {file.stem: collections_in(file) for file in files}
+    marks, weak = defaultdict(list), defaultdict(lambda: defaultdict(list))
+    for name, collections in sets.items():
+        others = [sets[other][0].questions[:STRANGERS] for other in sets if other != name]
+        for number, collection in enumerate(collections):
+            store, paths = await stocked(scratch / f"{name}-{number}", collection)
+            (store.root / ".memhtml/embed/model.json").unlink(missing_ok=True)
+            answers = [{paths[id] for id in ids} for _, ids in collection.questions]
+            marks[name, "plain FTS5"] += map(marks_of, plain_fts5(collection, paths), answers)
+            for search in searches:
+                if search != "text":
+                    ok(await store.index.embed(rerank=search == "reranker"))
+                for (question, _), relevant in zip(collection.questions, answers, strict=True):
+                    hits = await hits_of(store, question, search)
+                    marks[name, search].append(marks_of([hit.path for hit in hits], relevant))
+                    weak[name, search]["relevant"] += [hit.weak for hit in hits if hit.path in relevant]
+                    weak[name, search]["other"] += [hit.weak for hit in hits if hit.path not in relevant]
+                for question, _ in (asked for questions in others for asked in questions):
+                    hits = await hits_of(store, question, search)
+                    weak[name, search]["stranger"] += [hit.weak for hit in hits]
+    print_table(
+        ("Set", "Search", "Queries", "Recall@10", "MRR@10"),
+        [(*key, str(len(rows)), *map(mean, zip(*rows, strict=True))) for key, rows in marks.items()],
+    )
+    print_table(
+        (
+            "Set",
+            "Search",
+            "Precision of `weak`",
+            "Recall, unanswerable",
+            "Recall, all",
+            "Relevant but `weak`",
+        ),
+        [(*key, *weak_figures(**kinds)) for key, kinds in weak.items()],
+    )
+
+
+def weak_figures(relevant, other, stranger=()):
+    """The share of weak hits that are irrelevant, then the share that is weak of three kinds of hit."""
+    irrelevant = [*other, *stranger]
+    precision = mean([True] * sum(irrelevant) + [False] * sum(relevant))
+    return precision, mean(stranger), mean(irrelevant), mean(relevant)
+
+
+def mean(values):
+    return f"{statistics.mean(values):.3f}" if values else ""
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("files", type=Path, nargs="+", help="LoCoMo files and test collections")
+    parser.add_argument("--searches", nargs="+", choices=SEARCHES, default=SEARCHES, help="what to measure")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder that keeps the stores and vectors for the next run"
+    )
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        run(main(given.files, sorted(given.searches, key=SEARCHES.index), given.keep or Path(folder)))
