@@ -87,10 +87,12 @@ def chaos(session):
 
 @nox.session(default=False)
 def bench(session):
-    """The benchmarks: ``nox -s bench -- [--peer COMMAND] [--locomo FILE] [NAME ...]``."""
+    """The benchmarks: ``nox -s bench -- [--peer COMMAND] [--retrieval FILE] [NAME ...]``."""
     parser = argparse.ArgumentParser("nox -s bench --")
     parser.add_argument("--peer", help="the command to compare with, such as the TypeScript tool")
-    parser.add_argument("--locomo", help="the LoCoMo data, as JSON")
+    parser.add_argument(
+        "--retrieval", action="append", help="LoCoMo or a test collection, as JSON; repeatable"
+    )
     parser.add_argument("names", nargs="*", help="modules of tests/benchmarks; by default, all that can run")
     given = parser.parse_args(session.posargs)
     stores, peer = ["--stores", session.create_tmp()], ["--peer", given.peer] if given.peer else []
@@ -101,7 +103,7 @@ def bench(session):
         "commands": [*stores, *peer],
         **({"server": [*stores, *peer]} if peer else {}),
         "search": [*stores, *peer],
-        **({"locomo": [given.locomo]} if given.locomo else {}),
+        **({"retrieval": given.retrieval} if given.retrieval else {}),
         "durable": [],
         "postgres": [],
         "journal": [],

@@ -102,7 +102,7 @@ def marks_of(found, relevant):
 
 
 async def hits_of(store, question, search):
-    answer = ok(await store.search(question, rerank=search == "reranker"))
+    answer = ok(await store.index.search(question, rerank=search == "reranker"))
     assert ("vector" in answer.arms) == (search != "text"), answer.dropped
     assert ("reranker" in answer.arms) == (search == "reranker"), answer.dropped
     return answer.hits

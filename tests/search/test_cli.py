@@ -39,6 +39,7 @@ def test_search_prints_the_envelope(memhtml):
         "entities": ["service:api"],
         "supersededBy": None,
         "contradictedBy": ["areas/old.html"],
+        "weak": False,
     }
     assert (ran.data["degraded"], ran.data["arms"]) == (True, ["fts", "recency"])
     assert ran.data["entityScope"] == "service:api"

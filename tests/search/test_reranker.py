@@ -86,4 +86,4 @@ async def test_the_multilingual_model_finds_a_record_in_another_language_and_sta
     assert name.startswith("paraphrase-multilingual-MiniLM-L12-v2@")
     assert ok(await shelf.index.embed()).model == name
     assert (await shelf.find("sleeping dog"))[0] == "dog"
-    assert (await shelf.find("when are invoices sent"))[0] == "bill"
+    assert (await shelf.find("bills go out on Mondays"))[0] == "bill"

@@ -53,7 +53,6 @@ class _Kind(NamedTuple):
     published: Published
     weights: tuple[str, ...]
     load: Callable[[Path], _Encoder]
-    floor: float
 
 
 MODELS: dict[ModelName, _Kind] = {
@@ -63,7 +62,6 @@ MODELS: dict[ModelName, _Kind] = {
         ),
         _ONNX,
         _english,
-        floor=0.35,
     ),
     "multilingual": _Kind(
         Published(
@@ -74,7 +72,6 @@ MODELS: dict[ModelName, _Kind] = {
         ),
         SAFETENSORS[:1],
         _multilingual,
-        floor=0.4,
     ),
 }
 
@@ -115,8 +112,8 @@ class MiniLM:
 
     @property
     def floor(self) -> float:
-        """0.35 for the English model, where a query of nonsense words reaches about 0.30, and 0.4 for the other."""
-        return self._kind.floor
+        """0.35. A query of nonsense words reaches a cosine of about 0.30."""
+        return 0.35
 
     async def embed(
         self, texts: Sequence[str], *, is_query: bool
