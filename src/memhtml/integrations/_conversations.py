@@ -1,0 +1,129 @@
+"""Conversations of durable state, found by the names that a framework gives them."""
+
+import hashlib
+import os
+from collections.abc import Awaitable, Callable
+from typing import Literal, TypeAlias, TypeVar
+
+import attrs
+from returns.io import IOResult
+from returns.result import Failure, Result, Success
+
+from memhtml import durable
+from memhtml.durable import CallbackFailed, ConversationId, ConversationNotFound, Ref, StateStore, Tx
+from memhtml.effect import split, unwrap
+
+T = TypeVar("T")
+Location: TypeAlias = str | os.PathLike[str]
+Durability: TypeAlias = Literal["full", "normal"]
+
+_REMEMBERED = 4096
+
+
+async def open_state(location: Location, schema: str, durability: Durability) -> StateStore:
+    """Opens a SQLite file or connects to a PostgreSQL URL. Raises `FailureError`."""
+    place = os.fspath(location)
+    if "://" in place:
+        return unwrap(await StateStore.connect(place, schema=schema))
+    return unwrap(await StateStore.open(place, durability=durability))
+
+
+@attrs.frozen
+class _Binding:
+    name: str = ""
+    conversation: int = 0
+
+
+class Conversations:
+    """The named conversations of one ``kind``. Methods raise `FailureError`, or what a function of the caller's raised.
+
+    Any process may delete or replace a name's conversation. Ids are never used again, so a stale one is found out.
+    """
+
+    def __init__(self, state: StateStore, kind: str) -> None:
+        self._state = state
+        self._family = durable.session_family(kind, version=1, schema=_Binding, initial=lambda _: _Binding())
+        self._known: dict[str, ConversationId] = {}
+
+    def _ref(self, name: str) -> Ref[_Binding]:
+        # The key of a retired value stays in the database, and a deleted conversation's name should not.
+        return self._family.of(hashlib.sha256(name.encode()).hexdigest())
+
+    async def names(self) -> list[str]:
+        keys = unwrap(await self._state.keys(self._family))
+        found = [unwrap(await self._state.snapshot(self._family.of(key))).value_or(None) for key in keys]
+        return sorted(it.name for it in found if it)
+
+    async def read(
+        self, name: str, operation: Callable[[ConversationId], Awaitable[IOResult[T, object]]]
+    ) -> T | None:
+        """The result of ``operation`` on the name's conversation, or ``None`` if there is no such conversation."""
+        stale = None
+        while id := self._known.get(name) or await self._look_up(name):
+            result: Result[T, object] = split(await operation(id))
+            if not (isinstance(result, Failure) and isinstance(result.failure(), ConversationNotFound)):
+                return _value(result)
+            self._known.pop(name, None)
+            if id == stale:
+                # It was deleted through `StateStore` itself, which leaves the name behind.
+                break
+            stale = id
+        return None
+
+    async def _look_up(self, name: str) -> ConversationId | None:
+        binding = unwrap(await self._state.snapshot(self._ref(name))).value_or(None)
+        if binding is None:
+            return None
+        if len(self._known) >= _REMEMBERED:
+            self._known.clear()
+        id = self._known[name] = ConversationId(binding.conversation)
+        return id
+
+    async def commit(self, name: str, body: Callable[[Tx, ConversationId], T]) -> T:
+        """Commits ``body`` under the lock of the name's conversation, which is created if there is none."""
+
+        def attempt(id: ConversationId) -> Awaitable[IOResult[tuple[T], object]]:
+            return self._state.commit(lambda tx: Success((body(tx, id),)), conversation=id)
+
+        def create(tx: Tx) -> None:
+            if self.find(tx, name) is None:
+                self.replace(tx, name)
+
+        while (answer := await self.read(name, attempt)) is None:
+            await self.rearrange(create)
+        return answer[0]
+
+    async def rearrange(self, body: Callable[[Tx], None]) -> None:
+        """Commits ``body``, which may call `find` and then `replace`, under the lock of the whole database."""
+        _value(await self._state.commit(body))
+
+    def find(self, tx: Tx, name: str) -> ConversationId | None:
+        """The name's conversation. If there is none, the name is left unbound."""
+        id = ConversationId(tx.get(self._ref(name)).unwrap().conversation)
+        if tx.conversation(id).unwrap().value_or(None):
+            return id
+        tx.retire(self._ref(name))
+        return None
+
+    def replace(self, tx: Tx, name: str) -> ConversationId:
+        """Gives the name a new, empty conversation, and deletes the one that it had."""
+        if old := tx.get(self._ref(name)).unwrap().conversation:
+            tx.delete_conversation(ConversationId(old))
+        id = tx.create_conversation().unwrap().id
+        tx.update(self._ref(name), lambda _: _Binding(name, id))
+        return id
+
+    async def delete(self, name: str) -> None:
+        def body(tx: Tx) -> None:
+            if id := self.find(tx, name):
+                tx.delete_conversation(id)
+                tx.retire(self._ref(name))
+
+        await self.rearrange(body)
+
+
+def _value(result: Result[T, object] | IOResult[T, object]) -> T:
+    plain = split(result)
+    if isinstance(plain, Failure) and isinstance(failure := plain.failure(), CallbackFailed):
+        raise failure.error
+    return unwrap(plain)

@@ -1,0 +1,157 @@
+"""A session and memory tools for the OpenAI Agents SDK. It needs the ``openai-agents`` extra."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Final, final
+
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml._api.operation import Tool
+from memhtml.durable import ConversationId, Entry, EntryId, StateStore, Tx
+from memhtml.effect import Do
+from memhtml.failures.advice import install_extra
+from memhtml.integrations._conversations import Conversations, Durability, Location, open_state
+from memhtml.integrations._tools import OFFERED, answer
+from memhtml.store import Store
+
+try:
+    from agents import FunctionTool, SessionSettings, TResponseInputItem
+    from agents import Tool as AgentTool
+except ImportError as error:
+    raise ImportError(f"{error}. {install_extra('openai-agents')}") from error
+
+__all__ = ["MemhtmlSession", "memory_tools"]
+
+_ITEM: Final = "openai-agents.item"
+_POP: Final = "openai-agents.pop"
+_PAGE: Final = 64
+
+
+@final
+class MemhtmlSession:
+    """The SDK's ``Session`` on durable state. Any number of sessions may share one `StateStore`.
+
+    A failure of the database is raised as `FailureError`.
+    """
+
+    def __init__(
+        self, session_id: str, state: StateStore, *, session_settings: SessionSettings | None = None
+    ) -> None:
+        if not isinstance(state, StateStore):
+            raise TypeError("state must be a StateStore; for a path or a URL, use `MemhtmlSession.open`")
+        self.session_id = session_id
+        self.session_settings = session_settings
+        self._state = state
+        self._conversations = Conversations(state, "openai-agents.session")
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls,
+        session_id: str,
+        location: Location,
+        *,
+        schema: str = "memhtml",
+        durability: Durability = "full",
+        session_settings: SessionSettings | None = None,
+    ) -> AsyncIterator[MemhtmlSession]:
+        """``async with`` gives a session with a `StateStore` of its own, on a SQLite file or a PostgreSQL URL."""
+        async with await open_state(location, schema, durability) as state:
+            yield cls(session_id, state, session_settings=session_settings)
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """The items, oldest first. With a ``limit``, here or in the settings, only that many of the newest."""
+        if limit is None and self.session_settings:
+            limit = self.session_settings.limit
+
+        async def read(id: ConversationId) -> IOResult[list[TResponseInputItem], object]:
+            newest = _Newest(limit)
+            with Do[object]() as fx:
+                while newest.wants_more():
+                    page = self._state.entries(id, before=newest.before, limit=newest.page, reverse=True)
+                    newest.take(await fx(page))
+                return IOSuccess(newest.items[::-1])
+            return IOFailure(fx.failure)
+
+        return await self._conversations.read(self.session_id, read) or []
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        """Appends the items in one commit: all of them, or none."""
+
+        def body(tx: Tx, id: ConversationId) -> None:
+            for item in items:
+                tx.append(id, _ITEM, item)
+
+        if items:
+            await self._conversations.commit(self.session_id, body)
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """Takes the newest item out of the history and returns it. It stays in the database until `clear_session`."""
+
+        def body(tx: Tx, id: ConversationId) -> TResponseInputItem | None:
+            newest = _Newest(1)
+            while newest.wants_more():
+                newest.take(tx.entries(id, before=newest.before, limit=newest.page, reverse=True).unwrap())
+            if not newest.items:
+                return None
+            tx.append(id, _POP)
+            return newest.items[0]
+
+        return await self._conversations.commit(self.session_id, body)
+
+    async def clear_session(self) -> None:
+        """Deletes the session's conversation from the database."""
+        await self._conversations.delete(self.session_id)
+
+
+class _Newest:
+    """Collects up to ``limit`` items from pages of entries, newest first, and skips those that were popped."""
+
+    def __init__(self, limit: int | None) -> None:
+        self.items: list[TResponseInputItem] = []
+        self.before: EntryId | None = None
+        self.page = None if limit is None else max(limit, _PAGE)
+        self._limit = limit
+        self._popped = 0
+        self._ended = False
+
+    def _full(self) -> bool:
+        return self._limit is not None and len(self.items) >= self._limit
+
+    def wants_more(self) -> bool:
+        return not (self._ended or self._full())
+
+    def take(self, entries: tuple[Entry, ...]) -> None:
+        for entry in entries:
+            self.before = entry.id
+            if entry.kind == _POP:
+                self._popped += 1
+            elif entry.kind == _ITEM and self._popped:
+                self._popped -= 1
+            elif entry.kind == _ITEM and not self._full():
+                self.items.append(entry.data)
+        self._ended = len(entries) != self.page
+
+
+def memory_tools(store: Store) -> list[AgentTool]:
+    """``memory_search``, ``memory_write`` and ``memory_correct``, for an ``Agent``.
+
+    A call that fails does not end the run: the model is told the cause and what to do.
+    """
+    return [_wrapped(tool, store) for tool in OFFERED]
+
+
+def _wrapped(tool: Tool[..., Any], store: Store) -> FunctionTool:
+    async def run(context: object, arguments: str) -> str:
+        try:
+            parsed = json.loads(arguments or "{}")
+        except ValueError as error:
+            return f"{tool.name}: the arguments are not JSON: {error}"
+        return (await answer(tool, store, parsed))[0]
+
+    # Strict mode would make the model spell out every optional parameter.
+    return FunctionTool(tool.name, tool.description, copy.deepcopy(tool.schema), run, strict_json_schema=False)

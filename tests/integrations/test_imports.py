@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import importlib, sys
+sys.modules.update(dict.fromkeys(["langgraph", "langchain_core", "agents"]))
+import memhtml.integrations
+for name in ("langgraph", "openai_agents"):
+    try:
+        importlib.import_module(f"memhtml.integrations.{name}")
+    except ImportError as error:
+        print(error)
+"""
+
+
+def test_without_its_framework_an_adapter_names_its_extra():
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=True)
+    assert "Install the langgraph extra" in done.stdout and "Install the openai-agents extra" in done.stdout
