@@ -14,6 +14,7 @@ from memhtml._cli._main import cli
 
 PACKAGES = ("store", "record", "search", "access", "sync", "session", "head", "git")
 PACKAGES += ("effect", "failures", "durable", "journal", "testing")
+PACKAGES += ("integrations.langgraph", "integrations.openai_agents")
 # The public module that shows each package of the core.
 _FACES = {"format": "record", "git": "git", "head": "head"}
 NOTICE = "Generated from the source by `nox -s docs`."
@@ -28,6 +29,11 @@ def _name_of(node):
     if isinstance(node, ast.AnnAssign | ast.Assign):
         return ast.unparse(node.target if isinstance(node, ast.AnnAssign) else node.targets[0])
     return getattr(node, "name", None)
+
+
+def _exports(module):
+    """A module's ``__all__``, read without importing it, which for an adapter would import its framework."""
+    return next(ast.literal_eval(node.value) for node in _tree(module).body if _name_of(node) == "__all__")
 
 
 def _definition(module, name):
@@ -112,7 +118,7 @@ def _entry(name, module, node, docstring):
 
 def _takes_private_arguments(constructor):
     """Such a class is handed out by the library, and never built by its user."""
-    public = {name for package in PACKAGES for name in importlib.import_module(f"memhtml.{package}").__all__}
+    public = {name for package in PACKAGES for name in _exports(f"memhtml.{package}")}
     named = set(
         re.findall(
             r"\b_?[A-Z]\w+",
@@ -126,19 +132,27 @@ def _takes_private_arguments(constructor):
     return bool(
         named
         - public
-        - {"Path", "PathLike", "Callable", "None", "Iterable", "Sequence", "Mapping", "Literal"}
+        - {
+            "Path",
+            "PathLike",
+            "Callable",
+            "None",
+            "Iterable",
+            "Sequence",
+            "Mapping",
+            "Literal",
+            "SessionSettings",
+        }
     )
 
 
 def _api():
     yield f"# API reference\n\n{NOTICE} Every name here is frozen; any other is private."
-    yield " · ".join(f"[{package}](#memhtml{package})" for package in PACKAGES)
+    yield " · ".join(f"[{package}](#memhtml{package.replace('.', '')})" for package in PACKAGES)
     for package in PACKAGES:
-        module = importlib.import_module(f"memhtml.{package}")
-        yield from (f"## `{module.__name__}`", _prose(module.__doc__))
-        definitions = {
-            name: _definition(module.__name__, name) for name in sorted(module.__all__, key=str.lower)
-        }
+        module = f"memhtml.{package}"
+        yield from (f"## `{module}`", _prose(ast.get_docstring(_tree(module))))
+        definitions = {name: _definition(module, name) for name in sorted(_exports(module), key=str.lower)}
         borrowed = [
             name for name, found in definitions.items() if _is_public_elsewhere(name, found[0], package)
         ]

@@ -67,7 +67,8 @@ def _public_names():
 
 def _public_modules():
     names = (it.name for it in pkgutil.iter_modules(memhtml.__path__) if not it.name.startswith("_"))
-    return [importlib.import_module(f"memhtml.{name}") for name in names]
+    adapters = ("integrations.langgraph", "integrations.openai_agents")
+    return [importlib.import_module(f"memhtml.{name}") for name in (*names, *adapters)]
 
 
 def _parameters(name, function):
@@ -117,6 +118,7 @@ _BUILT_BY_USERS = {
     "memhtml.search.SearchIndex",
     "memhtml.search.MiniLM",
     "memhtml.testing.Injector",
+    "memhtml.integrations.openai_agents.MemhtmlSession",
 }
 
 

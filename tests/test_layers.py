@@ -13,7 +13,7 @@ SOURCE = Path(memhtml.__file__).parent
 LAYERS = [
     *("failures", "effect", "_core.os", "_core.format", "_core.git", "_core.head", "_core.engine"),
     *("record", "git", "head", "session", "access", "search", "sync", "store", "durable", "journal"),
-    *("_api", "testing", "_mcp", "_cli", "__main__"),
+    *("_api", "testing", "integrations", "_mcp", "_cli", "__main__"),
 ]
 
 
@@ -66,8 +66,9 @@ def test_a_module_with_a_plain_name_is_one_that_another_package_needs():
         for parts in our_imports(file)
         if layer_of(parts) != layer
     }
+    # Each adapter is a public module, so that importing one does not need the other's framework.
     plain = {(layer, file.stem) for file, layer in modules() if "_" not in (layer[0], file.name[0])}
-    assert {(layer, name) for layer, name in plain if layer != name} <= shared
+    assert {(layer, name) for layer, name in plain if layer not in (name, "integrations")} <= shared
 
 
 def test_only_the_git_package_starts_processes():

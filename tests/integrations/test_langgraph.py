@@ -46,7 +46,12 @@ class Notes(TypedDict):
 
 
 def one_node(saver, node=lambda state: {"notes": [f"reply {len(state['notes'])}"]}, state=Notes, **options):
-    return StateGraph(state).add_node("node", node, **options).add_edge(START, "node").compile(checkpointer=saver)
+    return (
+        StateGraph(state)
+        .add_node("node", node, **options)
+        .add_edge(START, "node")
+        .compile(checkpointer=saver)
+    )
 
 
 async def test_all_81_conformance_tests_pass(path):
@@ -100,7 +105,9 @@ async def test_only_the_attempt_that_is_stored_queues_its_memory(saver, durabili
 @only_on("sqlite")
 def test_a_memory_that_would_be_lost_fails_its_node(saver):
     with pytest.raises(TypeError, match="MemoryState"):
-        one_node(saver, lambda state: remember(Draft(title="T", body="It holds."))).invoke({"notes": []}, THREAD)
+        one_node(saver, lambda state: remember(Draft(title="T", body="It holds."))).invoke(
+            {"notes": []}, THREAD
+        )
     with pytest.raises(FailureError, match="title"):
         remember(Draft(title="", body="It holds."))
 
@@ -186,7 +193,9 @@ def test_a_mistake_is_an_exception_that_names_it(saver, path, tmp_path):
         pass
 
 
-BLOCKS = st.lists(st.sampled_from([b"a" * 70, bytes(range(90)), b"b", bytes(range(200, 100, -1))]), max_size=9)
+BLOCKS = st.lists(
+    st.sampled_from([b"a" * 70, bytes(range(90)), b"b", bytes(range(200, 100, -1))]), max_size=9
+)
 
 
 @given(st.lists(BLOCKS.map(b"".join), max_size=5))
@@ -209,7 +218,8 @@ async def test_the_tools_write_correct_and_search_and_report_a_failure(store):
     wrote = call("memory_write", title="Deploy day", memory_type="semantic", body="We deploy on Monday.")
     (hit,) = ok(await store.search("deploy")).hits
     assert wrote.status == "success" and hit.record.path in wrote.content
-    call("memory_correct", target_path=hit.record.path, title="Deploy day", body="We deploy on Friday.")
+    change = {"title": "Deploy day", "body": "We deploy on Friday.", "reason": "It moved."}
+    assert call("memory_correct", target_path=hit.record.path, **change).status == "success"
     found = (await graph.ainvoke(asking("memory_search", query="deploy")))["messages"][-1].content
     assert "Friday" in found and "Monday" not in found
     refused = call("memory_write", title="No type")

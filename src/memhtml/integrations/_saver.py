@@ -203,7 +203,9 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     def _tuple(self, thread: str, saved: Saved, writes: Sequence[Write]) -> CheckpointTuple:
         checkpoint = self._load(saved, "checkpoint")
         checkpoint["channel_values"] = {
-            part.removeprefix(_VALUE): self._load(saved, part) for part in saved.parts if part.startswith(_VALUE)
+            part.removeprefix(_VALUE): self._load(saved, part)
+            for part in saved.parts
+            if part.startswith(_VALUE)
         }
         return CheckpointTuple(
             config=_config(thread, *saved.key),
@@ -236,7 +238,11 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         return _config(config["configurable"]["thread_id"], _namespace_of(config), checkpoint["id"])
 
     def _put(
-        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new: ChannelVersions
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new: ChannelVersions,
     ) -> Future[None]:
         dump, values = self.serde.dumps_typed, dict(checkpoint["channel_values"])
         memories = drafts_of(values.get(CHANNEL) or {})
@@ -289,14 +295,18 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         await asyncio.to_thread(self.delete_thread, thread_id)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        self._worker.submit(lambda threads: threads.copy(str(source_thread_id), str(target_thread_id))).result()
+        self._worker.submit(
+            lambda threads: threads.copy(str(source_thread_id), str(target_thread_id))
+        ).result()
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         if runs := set(_ids("run_ids", run_ids)):
-            self._worker.submit(lambda threads: threads.keep_only(None, partial(self._outside, runs))).result()
+            self._worker.submit(
+                lambda threads: threads.keep_only(None, partial(self._outside, runs))
+            ).result()
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
         await asyncio.to_thread(self.delete_for_runs, run_ids)

@@ -154,4 +154,6 @@ def _wrapped(tool: Tool[..., Any], store: Store) -> FunctionTool:
         return (await answer(tool, store, parsed))[0]
 
     # Strict mode would make the model spell out every optional parameter.
-    return FunctionTool(tool.name, tool.description, copy.deepcopy(tool.schema), run, strict_json_schema=False)
+    return FunctionTool(
+        tool.name, tool.description, copy.deepcopy(tool.schema), run, strict_json_schema=False
+    )
