@@ -106,6 +106,7 @@ def bench(session):
         **({"retrieval": given.retrieval} if given.retrieval else {}),
         "durable": [],
         "postgres": [],
+        "langgraph": [],
         "journal": [],
     }
     if unknown := set(given.names) - set(benchmarks):
@@ -114,6 +115,6 @@ def bench(session):
         )
     # Not editable, so that start-up is timed as a user's is.
     session.install("--compile-bytecode" if session.venv_backend == "uv" else "--compile", ".[dev]")
-    session.install("langgraph-checkpoint-sqlite")
+    session.install("langgraph-checkpoint-postgres", "langgraph-checkpoint-sqlite")
     for name in given.names or benchmarks:
         session.run("python", "-m", f"tests.benchmarks.{name}", *benchmarks[name])
