@@ -24,6 +24,9 @@ def isolated(tmp_path_factory):
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         patch.setenv("MEMHTML_ROOT", str(home / "no-store"))
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
+        patch.setenv("MEMHTML_DEVICE", "desk")
+        for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
+            patch.setenv(name, str(home / "no-client"))
         # .ci/run sets these to repeat some tests with the newest git, and with reftable.
         if folder := os.environ.get("MEMHTML_TEST_GIT_FOLDER"):
             patch.setenv("PATH", folder, prepend=os.pathsep)

@@ -3,7 +3,8 @@ import pickle
 import subprocess
 import sys
 
-from memhtml._api.tools import TOOLS, call, checked
+from memhtml._api.arguments import checked
+from memhtml._api.tools import TOOLS, call
 from memhtml.failures import PathNotFound
 from memhtml.testing import temporary_store
 

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -70,6 +71,8 @@ async def test_the_sdks_client_drives_every_tool(root, tmp_path):
         assert (await use("journal_get", name="port"))["body"] == "Serve only TLS."
         assert len((await use("journal_list", grep="tls"))["records"]) == 1
         assert "Serve only TLS." in (await use("journal_brief"))["markdown"]
+        brief = (await use("memory_brief", workspace="billing"))["markdown"]
+        assert f"It is 443. ({new})" in brief and "Serve only TLS." in brief
         assert (await use("journal_verify"))["issues"] == []
         assert (await use("journal_promote", name="port"))["commit_sha"]
         assert await use("journal_delete", name="port", if_revision=revision) == {"deleted": "port"}
@@ -100,11 +103,12 @@ async def test_a_failure_carries_its_code_and_what_to_do(root):
             ("memory_write", note(1) | {"colour": "red"}, "colour.* It takes .*memory_type"),
             ("memory_write_batch", {"ops": [note(1) | {"importance": 11}]}, "ops.0.importance"),
             ("memory_list", {"limit": 0}, "limit.*minimum of 1"),
-            ("memory_forget", {}, "memory_forget"),
         ):
-            with pytest.raises(MCPError, match=said) as raised:
-                await client.call_tool(tool, arguments)
-            assert raised.value.code == -32602
+            refusal = await client.call_tool(tool, arguments)
+            assert refusal.is_error and re.search(f"^ERR_INVALID_FLAG: .*{said}", refusal.content[0].text)
+        with pytest.raises(MCPError, match="memory_forget") as raised:
+            await client.call_tool("memory_forget", {})
+        assert raised.value.code == -32602
         assert (await call(client, "memory_status"))["counts_by_type"] == {}
 
 

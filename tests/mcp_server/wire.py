@@ -11,8 +11,8 @@ HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"na
 
 
 @contextlib.asynccontextmanager
-async def connected(root, cwd=None, **options):
-    arguments = ["-m", "memhtml", "serve", "mcp", "--repo", str(root)]
+async def connected(root, *flags, cwd=None, **options):
+    arguments = ["-m", "memhtml", "serve", "mcp", "--repo", str(root), *flags]
     server = StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ), cwd=cwd)
     async with Client(server, **options) as client:
         yield client

@@ -32,6 +32,7 @@ async def test_a_transaction_sees_its_own_writes_and_lands_as_one_commit(store):
     assert (
         git(store.root, "log", "-1", "--format=%B")
         == "memhtml(transaction): reorganise\n\nMemhtml-Reason: outdated\n"
+        "Memhtml-Client: python\nMemhtml-Device: desk\n"
     )
     with pytest.raises(RuntimeError):
         tx.write(fact())

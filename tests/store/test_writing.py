@@ -19,7 +19,7 @@ async def test_a_write_is_one_commit_and_leaves_no_log(store):
     assert written.commit_sha == ok(await store.tip()) == git(store.root, "rev-parse", "HEAD")
     assert (
         git(store.root, "log", "-1", "--format=%B")
-        == "memhtml(write): Retry limit\n\nMemhtml-Session: run-1\n"
+        == "memhtml(write): Retry limit\n\nMemhtml-Session: run-1\nMemhtml-Client: python\nMemhtml-Device: desk\n"
     )
     assert ok(await store.read(written.path)).html == (store.root / written.path).read_text()
     assert not list(store.root.glob(".memhtml/sessions/*"))
@@ -71,7 +71,8 @@ async def test_text_reads_back_as_typed_and_is_inert_in_the_commit(store, typed)
     record, one_line = ok(await store.read(path)), typed.replace("\n", " ")
     assert (record.title, record.claim, record.session_id) == (one_line, f"It is {one_line}", typed)
     assert "\x1b" not in git(store.root, "log", "-1", "--format=%B")
-    assert len(git(store.root, "log", "-1", "--format=%(trailers:only)").splitlines()) == 1
+    trailers = git(store.root, "log", "-1", "--format=%(trailers:only,keyonly)").split()
+    assert trailers == ["Memhtml-Session", "Memhtml-Client", "Memhtml-Device"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from returns.result import Failure
 
 from memhtml._api.encoding import answer, plain
 from memhtml._api.operation import Answer, Fx, Json, Problem, choice, fields, flag, string, tool, typed
-from memhtml._api.requests import CONTENT, DRAFT, PROVENANCE, decode_draft, rel_of
+from memhtml._api.requests import CONTENT, DRAFT, PROVENANCE, decode_draft, refuse, rel_of
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, TASK_STATUSES
 from memhtml.effect import split
 from memhtml.record import Draft
@@ -24,6 +24,7 @@ from memhtml.store import (
     Written,
 )
 
+_EMPTIED = {"tags": (), "entities": (), "due_at": None}
 _UNDESCRIBED = {
     name: {key: rule[key] for key in rule if key != "description"} for name, rule in DRAFT.items()
 }
@@ -205,9 +206,16 @@ async def archive(fx: Fx, store: Store, path: str, reason: str) -> Answer[Moved]
     **{name: _UNDESCRIBED[name] for name in ("title", "tags", "entities", "importance", "confidence")},
     task_status=choice(TASK_STATUSES),
     due_at=string(),
+    clear=typed("array", "Fields to empty.", items=choice(_EMPTIED)),
 )
-async def update(fx: Fx, store: Store, path: str, **changes: Any) -> Answer[Updated]:
+async def update(
+    fx: Fx, store: Store, path: str, clear: Sequence[str] = (), **changes: Any
+) -> Answer[Updated]:
     """Change a record's metadata in place. A list replaces the old one."""
+    for name in clear:
+        if name in changes:
+            refuse(fx, f"{name} is both given and cleared")
+    changes |= {name: _EMPTIED[name] for name in clear}
     return answer("memory.updated", await fx(store.update(path, **changes)))
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from memhtml.store import Store
 
 CLEARABLE = ("status", "body", "references")
-_IF_REVISION = string("Fail if it has changed since.")
+_IF_REVISION = string("Fail if it has changed since. Empty means that it must not exist.")
 
 
 @tool("journal_brief", "reads", budget=typed("integer", "In bytes.", minimum=MIN_BUDGET))
@@ -109,9 +109,11 @@ async def verify(fx: Fx, book: Journal, store: Store) -> Answer[Verification]:
 
 
 @tool("journal_promote", "replaces", "name", name=string())
-async def promote(fx: Fx, book: Journal, store: Store, name: str, type: Any = None) -> Answer[Promotion]:
+async def promote(
+    fx: Fx, book: Journal, store: Store, name: str, type: Any = None, workspace: str | None = None
+) -> Answer[Promotion]:
     """Copy a journal entry that deserves to last into the store, replacing its earlier copy."""
-    done = await fx(book.promote(name, store=store, memory_type=type and type.lower()))
+    done = await fx(book.promote(name, store=store, memory_type=type and type.lower(), workspace=workspace))
     data = {
         "name": done.name,
         "outcome": done.outcome,

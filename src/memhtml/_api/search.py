@@ -22,6 +22,7 @@ _GIST_LENGTH = 120
     limit=typed("integer", "10 by default.", minimum=1),
     memory_types=typed("array", "Tasks are left out unless named.", items=TYPE),
     workspace=string(),
+    all_workspaces=flag("Search every project."),
     tags=strings(),
     entity=string(),
     facets=FACETS,
@@ -35,11 +36,14 @@ async def search(
     query: str,
     facets: Sequence[str] = (),
     explain: bool = False,
+    all_workspaces: bool = False,
     compact: bool = False,
     **options: Any,
 ) -> Answer[SearchAnswer]:
     """Find the records that best match a query. Search before you start work and before you write. A hit's
     contradicted_by lists live records that disagree with it; a weak hit is probably irrelevant."""
+    if all_workspaces:
+        options["workspace"] = None
     found = await fx(index.search(query, facets=parse_facets(fx, facets), **options))
     if compact:
         return Answer("memory.hits", found, _compact_data(found))

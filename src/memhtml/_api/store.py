@@ -110,7 +110,7 @@ async def history(fx: Fx, store: Store, path: str) -> Answer[tuple[HistoryEvent,
 
 @tool("memory_status", "reads")
 async def status(fx: Fx, store: Store) -> Answer[Status]:
-    """Counts of what the store holds."""
+    """Counts of what the store holds, and how its last sync went."""
     found = await fx(store.status())
     more = {"dirty": bool(found.dirty_paths), "hasState": (found.root / ".memhtml" / "state.db").exists()}
     return Answer("status.health", found, plain(found) | more | await _index(store))

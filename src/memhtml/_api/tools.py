@@ -3,12 +3,11 @@
 import inspect
 from typing import Any, NamedTuple
 
-from returns.result import Failure, Result, Success
-
-from memhtml._api import changes, journal, search
+from memhtml._api import brief, changes, journal, search
 from memhtml._api import store as upkeep
 from memhtml._api.encoding import in_snake_case
 from memhtml._api.operation import Json, Problem, Tool
+from memhtml._api.pages import Pages, more
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.failures.advice import Mention, worded
@@ -17,7 +16,7 @@ from memhtml.store import Store
 
 TOOLS: dict[str, Tool[..., Any]] = {
     it.name: it
-    for module in (changes, search, upkeep, journal)
+    for module in (brief, changes, search, upkeep, journal)
     for it in vars(module).values()
     if isinstance(it, Tool)
 }
@@ -30,39 +29,56 @@ class ToolResult(NamedTuple):
     problem: Problem | None = None
 
 
-def checked(tool: Tool[..., Any], arguments: Json) -> Result[Json, str]:
-    """The arguments for `call`, or what is wrong with them. It needs the jsonschema package."""
-    from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
+class Setting(NamedTuple):
+    """A server's default workspace, and its pages. ``scoped`` says that it has the option, even if that gave none."""
 
-    arguments = _as_meant(arguments, tool.schema)
-    if error := best_match(Draft202012Validator(tool.schema).iter_errors(arguments)):
-        where = ".".join(map(str, (tool.name, *error.absolute_path)))
-        known = error.schema.get("properties", ()) if isinstance(error.schema, dict) else ()
-        takes = f". It takes {', '.join(known)}" * (error.validator == "additionalProperties")
-        return Failure(f"{where}: {error.message[-400:]}{takes}")
-    return Success(arguments)
+    scoped: bool = False
+    workspace: str | None = None
+    pages: Pages | None = None
 
 
-def _as_meant(value: Any, schema: Json) -> Any:
-    """Read ``null`` as a parameter left out, 5.0 as 5, and a choice in any letter case."""
-    if isinstance(value, dict):
-        rules = schema.get("properties", {})
-        return {key: _as_meant(item, rules.get(key, {})) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_as_meant(item, schema.get("items", {})) for item in value]
-    if isinstance(value, str) and value.lower() in schema.get("enum", ()):
-        return value.lower()
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+_PLAIN = Setting()
 
 
-async def call(tool: Tool[..., Any], store: Store, arguments: Json) -> ToolResult:
+def offered(setting: Setting) -> dict[str, Tool[..., Any]]:
+    """The tools of a server with this setting."""
+    return TOOLS | ({more.name: more} if setting.pages else {})
+
+
+def refused(complaint: str) -> ToolResult:
+    """The result of a call whose arguments did not pass `checked`."""
+    return _failed(Problem("ERR_INVALID_FLAG", complaint, ("Correct what is named and call again.",)), {})
+
+
+def _in_workspace(name: str, arguments: Json, setting: Setting) -> Json:
+    """The arguments of a tool, with the server's workspace where they name none."""
+    home = {"workspace": setting.workspace} if setting.workspace else {}
+
+    def filed(draft: Json) -> Json:
+        return draft if draft["memory_type"] == "user_preference" else home | draft
+
+    match name:
+        case "memory_write":
+            return filed(arguments)
+        case "memory_write_batch":
+            return arguments | {"ops": list(map(filed, arguments["ops"]))}
+        case "memory_search" if setting.scoped:
+            return home | arguments | {"include_unfiled": True}
+        case "memory_brief" | "journal_promote":
+            return {"workspace": setting.workspace} | arguments
+    return arguments
+
+
+async def call(tool: Tool[..., Any], store: Store, arguments: Json, setting: Setting = _PLAIN) -> ToolResult:
     """Run a tool with arguments that passed `checked`. The journal is that of the current directory."""
+    arguments = _in_workspace(tool.name, arguments, setting)
     takes = inspect.signature(tool.run).parameters
     with Do[TaggedFailure | Problem]() as fx:
         subjects: Json = {"store": store} if "store" in takes else {}
         if "index" in takes:
             subjects["index"] = store.index
+        if "pages" in takes:
+            subjects["pages"] = setting.pages
         if "book" in takes:
             subjects["book"] = await fx(open_journal())
         answer = await tool(fx, **subjects, **arguments)

@@ -11,6 +11,7 @@ from contextlib import redirect_stdout
 import click
 
 from memhtml._api.operation import Fx, Problem
+from memhtml._api.pages import MIN_PAGE_SIZE, Pages
 from memhtml._cli._frame import (
     HELP_OPTIONS,
     Invocation,
@@ -31,27 +32,41 @@ serve = group(
 )
 
 
+def require_mcp(fx: Fx) -> None:
+    if importlib.util.find_spec("mcp") is None:
+        fx.fail(Problem("ERR_MISSING_EXTRA", "the MCP server needs the mcp extra", (install_extra("mcp"),)))
+
+
 @command("mcp", serve)
-async def mcp(fx: Fx, call: Invocation) -> Reply:
+@click.option(
+    "--workspace", metavar="NAME|auto", help="File and search here by default. auto is the current project."
+)
+@click.option(
+    "--page-size", type=click.IntRange(MIN_PAGE_SIZE), metavar="CHARS", help="Give a longer result in pages."
+)
+@click.option("--sync", is_flag=True, help="Sync with the store's git remote in the background.")
+async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | None, sync: bool) -> Reply:
     """Give an agent the store and the journal as MCP tools, over stdio.
 
-    The agent's client starts this command; any number may run at once. It needs the mcp extra.
+    The agent's client starts this command, which `memhtml setup` registers. Any number may run at once. It needs
+    the mcp extra.
 
     \b
     Example:
-      claude mcp add --scope user memhtml -- memhtml serve mcp --repo ~/memhtml
-      codex mcp add memhtml -- memhtml serve mcp --repo ~/memhtml
+      memhtml serve mcp --repo ~/memhtml --workspace auto --page-size 30000
     """
-    if importlib.util.find_spec("mcp") is None:
-        advice = install_extra("mcp")
-        fx.fail(Problem("ERR_MISSING_EXTRA", "the MCP server needs the mcp extra", (advice,)))
+    require_mcp(fx)
     with redirect_stdout(sys.stderr):
+        from memhtml._api.brief import workspace_named
+        from memhtml._api.tools import Setting
         from memhtml._mcp.server import serve
         from memhtml.store import Store
 
+    pages = Pages(page_size) if page_size else None
+    setting = Setting(bool(workspace), await workspace_named(fx, workspace), pages)
     # The SDK reads its input in a thread that cancellation cannot end. Dying is safe at any moment.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    await serve(Store(call.root(fx)))
+    await serve(Store(call.root(fx)), setting, sync=sync)
     os.dup2(2, 1)  # whatever prints while the process ends is no message either
     raise click.exceptions.Exit
 

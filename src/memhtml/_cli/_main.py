@@ -13,6 +13,7 @@ import click
 from memhtml import __version__
 from memhtml._api.operation import Problem
 from memhtml._cli._frame import HELP_OPTIONS, Group, Invocation, global_options, usage_problem
+from memhtml._core.os.authorship import acting_as
 from memhtml._core.os.system import UnsupportedSystem, require_posix
 
 # Each command, in the order of the help, with the module that defines it. A run imports only that module.
@@ -23,6 +24,7 @@ COMMANDS = {
     **dict.fromkeys(("update", "restore"), "_changes"),
     **dict.fromkeys(("read", "list", "history"), "_records"),
     "search": "_search",
+    "brief": "_brief",
     "reinforce": "_records",
     **dict.fromkeys(("state", "sync", "status", "doctor"), "_upkeep"),
     "index": "_search",
@@ -67,7 +69,8 @@ def invoke(arguments: Sequence[str]) -> int:
     call = Invocation(json="--json" in arguments, dense="--dense" in arguments)
     try:
         require_posix()
-        return int(cli.main(list(arguments), "memhtml", standalone_mode=False, obj=call) or 0)
+        with acting_as(os.environ.get("MEMHTML_CLIENT", "").strip() or "cli"):
+            return int(cli.main(list(arguments), "memhtml", standalone_mode=False, obj=call) or 0)
     except click.exceptions.NoArgsIsHelpError as bare:
         if call.for_people:
             click.echo(bare.format_message())

@@ -60,6 +60,7 @@ def _show_status(found: Status) -> Lines:
         "archived": f"{found.archived_count:,}",
         "edges": f"{found.edges:,}",
         "uncommitted": "\n".join(_first(list(found.dirty_paths))) or "nothing",
+        "sync": found.last_sync,
     }
     yield details(rows.items())
 

@@ -2,50 +2,19 @@
 
 import errno
 import hashlib
+import json
 import os
 import re
 import stat
 from contextlib import suppress
 from pathlib import Path
 
-from memhtml._core.os.files import sync_directory
+from memhtml._core.git.project import main_folder
+from memhtml._core.os.files import sync_directory, write_atomically
 from memhtml.journal._format import MAX_BYTES
 
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENAMETOOLONG)
-
-
-def top_level(inside: Path) -> Path | None:
-    """The real path of the checkout or bare repository that holds ``inside``, or ``None``."""
-    start = Path(os.path.realpath(inside, strict=True))
-    return next(filter(_is_top_level, (start, *start.parents)), None)
-
-
-def _is_top_level(directory: Path) -> bool:
-    if os.path.exists(directory / ".git"):
-        return True
-    is_git_directory = all(os.path.exists(directory / name) for name in ("HEAD", "objects", "refs"))
-    return is_git_directory and directory.name != ".git"
-
-
-def _identity(top: Path) -> Path:
-    """The path that names a repository from any of its worktrees: its main checkout or its git directory."""
-    pointed = _pointer(top, top / ".git", "gitdir:")
-    if pointed is None:
-        return top
-    main, linked, _ = pointed.partition("/.git/worktrees/")
-    if not linked:
-        # The worktrees of a bare repository or a submodule lie outside any `.git/worktrees`.
-        main = _pointer(Path(pointed), Path(pointed, "commondir")) or pointed
-    return Path(os.path.realpath(main or "/"))
-
-
-def _pointer(base: Path, file: Path, label: str = "") -> str | None:
-    """The path written in a ``.git`` or ``commondir`` file, resolved against ``base``, or ``None``."""
-    try:
-        text = os.fsdecode(file.read_bytes()).strip().removeprefix(label).strip() if file.is_file() else ""
-    except OSError:
-        return None
-    return os.path.normpath(base / text) if text and "\0" not in text else None
+_NAME = re.compile("[^/\0]*-[0-9a-f]{12}")
 
 
 def directory_name(repository: Path) -> str:
@@ -56,7 +25,7 @@ def directory_name(repository: Path) -> str:
 def journal_key(directory: Path) -> tuple[str, str]:
     """The two parts of the journal's `directory_name`. For a name of another form, its path is hashed."""
     real = Path(os.path.realpath(directory))
-    name = directory.name if re.fullmatch(".*-[0-9a-f]{12}", directory.name) else directory_name(real)
+    name = directory.name if _NAME.fullmatch(directory.name) else directory_name(real)
     base, _, digest = name.rpartition("-")
     return base, digest
 
@@ -65,7 +34,39 @@ def journal_directory(top: Path) -> Path:
     """The directory of the journal of the repository whose top level is ``top``."""
     state = Path(os.environ.get("XDG_STATE_HOME", ""))
     home = state if state.is_absolute() else expand_home(Path("~/.local/state"))
-    return home / "memhtml" / "journal" / directory_name(_identity(top))
+    journals, repository = home / "memhtml" / "journal", main_folder(top)
+    if (note := _read_note(repository)) and os.path.isdir(journals / note[0]):
+        name, was = note
+        # If the same note is still where it was written, this repository is a copy, and gets its own journal.
+        if os.path.realpath(was) == str(repository) or _read_note(Path(was)) != note:
+            return journals / name
+    return journals / directory_name(repository)
+
+
+def note_journal(top: Path, directory: Path) -> None:
+    """If ``directory`` is the repository's journal and exists, name it in the git directory, which moves with it.
+
+    A repository that cannot be written to keeps finding its journal by its path.
+    """
+    with suppress(OSError):
+        repository = main_folder(top)
+        note = directory.name, str(repository)
+        if _read_note(repository) != note and directory == journal_directory(top) and directory.is_dir():
+            write_atomically(_note_file(repository), json.dumps(note).encode())
+
+
+def _note_file(repository: Path) -> Path:
+    git_directory = repository / ".git" if os.path.isdir(repository / ".git") else repository
+    return git_directory / "memhtml-journal.json"
+
+
+def _read_note(repository: Path) -> tuple[str, str] | None:
+    """The name of the repository's journal, and where the repository was when that was noted."""
+    with suppress(OSError, ValueError):
+        match json.loads(read_file(_note_file(repository)) or b"null"):
+            case [str(name), str(was)] if _NAME.fullmatch(name) and "\0" not in was:
+                return name, was
+    return None
 
 
 def expand_home(path: Path) -> Path:

@@ -15,7 +15,16 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Success
 
-from memhtml._core.os.arguments import duration, instance_of, number, string, strings, wrong_argument
+from memhtml._core.git.project import top_level
+from memhtml._core.os.arguments import (
+    duration,
+    instance_of,
+    number,
+    optional_string,
+    string,
+    strings,
+    wrong_argument,
+)
 from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import storage_failure, write_atomically
 from memhtml._core.os.flock import KernelLock
@@ -68,14 +77,14 @@ T = TypeVar("T")
 async def open_journal(
     inside: Path = Path(), *, directory: Path | None = None
 ) -> IOResult[Journal, OpenFailure]:
-    """Find the journal of the git repository that holds ``inside``. Nothing is created.
+    """Find the journal of the git repository that holds ``inside``. No journal is created.
 
-    All worktrees of a repository share one journal. With ``directory``, the journal kept there is opened
-    instead, and the repository, if there is one, serves only to resolve refs.
+    All worktrees of a repository share one journal, which it keeps when it is moved. With ``directory``, the
+    journal kept there is opened instead, and the repository, if there is one, serves only to resolve refs.
     """
 
     def locate() -> IOResult[Journal, OpenFailure]:
-        top = _files.top_level(inside)
+        top = top_level(inside)
         if directory is not None:
             named = Journal(_files.expand_home(Path(directory)), repository=top)
             # A journal's `records` folder looks like an empty journal, so a write would nest a new one in it.
@@ -86,7 +95,9 @@ async def open_journal(
             return IOSuccess(named)
         if top is None:
             return IOFailure(RepositoryNotFound(path=Path(inside).absolute()))
-        return IOSuccess(Journal(_files.journal_directory(top), repository=top))
+        found = _files.journal_directory(top)
+        _files.note_journal(top, found)
+        return IOSuccess(Journal(found, repository=top))
 
     try:
         return await in_thread(locate)
@@ -170,6 +181,8 @@ class Journal:
             if not os.path.isdir(path.parent):
                 updated(None)  # An update that is going to be refused must not create the journal.
                 _files.create_journal(self.directory)
+                if self.repository:
+                    _files.note_journal(Path(self.repository), self.directory)
 
         def write() -> JournalEntry:
             entry, data = updated(_files.read_file(path))
@@ -266,19 +279,21 @@ class Journal:
         return IOFailure(fx.failure)
 
     async def promote(
-        self, name: str, *, store: Store, memory_type: MemoryType | None = None
+        self, name: str, *, store: Store, memory_type: MemoryType | None = None, workspace: str | None = None
     ) -> IOResult[Promotion, PromoteFailure]:
         """Copy an entry into ``store`` as a memory, with its refs as citations or links. The entry stays.
 
         Promoting the same text again adds no memory, even if the first was moved, corrected or archived.
         New text supersedes the old, unless that was corrected in the store: then it fails with
-        `MemoryCorrected`. ``memory_type`` applies only if this call writes a memory.
+        `MemoryCorrected`. ``memory_type`` applies only if this call writes a memory. ``workspace`` applies to
+        the first, which is otherwise filed under the name of the repository's folder.
         """
         # Imported late because it imports the store, which the other operations do not need.
         from memhtml.journal._promotion import PromoteFailure, promote
 
         with Do[PromoteFailure]() as fx:
-            return IOSuccess(await promote(fx, self.directory, await fx(self.get(name)), store, memory_type))
+            entry, workspace = await fx(self.get(name)), optional_string("workspace", workspace)
+            return IOSuccess(await promote(fx, self.directory, entry, store, memory_type, workspace))
         return IOFailure(fx.failure)
 
     async def _exclusively(self, fx: Raise[JournalLocked | StorageFailure], work: Callable[[], T]) -> T:

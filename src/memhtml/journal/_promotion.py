@@ -87,14 +87,19 @@ def _citation(ref: EntryRef) -> str:
 
 
 async def promote(
-    fx: Raise[PromoteFailure], directory: Path, entry: JournalEntry, store: Store, kind: MemoryType | None
+    fx: Raise[PromoteFailure],
+    directory: Path,
+    entry: JournalEntry,
+    store: Store,
+    kind: MemoryType | None,
+    workspace: str | None,
 ) -> Promotion:
     """Promote an entry. This is planned under the store's lock, so only one of several at once writes."""
     base, digest = await in_thread(journal_key, directory)
 
     def planning(plan: Plan) -> Promotion:
         tracer = Tracer(fx, store.root, plan.view)
-        return _Promoter(fx, plan, tracer, entry, folder_name(base), digest).run(kind)
+        return _Promoter(fx, plan, tracer, entry, folder_name(base), digest, workspace).run(kind)
 
     done = await commit_plan(fx, store, planning, message("promote", title_of(entry)))
     return attrs.evolve(done.value, commit_sha=done.commit_sha)
@@ -110,6 +115,7 @@ class _Promoter:
     entry: JournalEntry
     project: str
     digest: str
+    workspace: str | None
 
     def run(self, kind: MemoryType | None) -> Promotion:
         outcome, memory = self._place(kind)
@@ -151,7 +157,9 @@ class _Promoter:
             return "unchanged", plan.find(fx, (live or self.tracer.latest(same.path) or same).path)
         if live:
             fx.fail(MemoryCorrected(name=entry.name, path=live.path))
-        draft = attrs.evolve(draft, memory_type=kind or _MEMORY_TYPES[entry.type], workspace=self.project)
+        draft = attrs.evolve(
+            draft, memory_type=kind or _MEMORY_TYPES[entry.type], workspace=self.workspace or self.project
+        )
         placed = plan.write(fx, draft)
         return "unchanged" if placed.deduped else "created", placed.item
 

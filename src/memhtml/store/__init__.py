@@ -1,6 +1,8 @@
 """The everyday operations on a store. Each makes one commit, or reads the last one."""
 
+from memhtml._core.os.authorship import acting_as
 from memhtml.store._batches import Handle, PreviewFailure, Transacted, Transaction
+from memhtml.store._brief import Brief
 from memhtml.store._failures import (
     ApplyFailure,
     BatchRejected,
@@ -17,6 +19,7 @@ from memhtml.store._failures import (
 )
 from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status
 from memhtml.store._history import HistoryEvent
+from memhtml.store._last_sync import LastSync
 from memhtml.store._listing import ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Similar, Updated, Written
 from memhtml.store._store import Store
@@ -26,6 +29,7 @@ __all__ = [
     "Applied",
     "ApplyFailure",
     "BatchRejected",
+    "Brief",
     "ChangeFailure",
     "CorrectFailure",
     "Corrected",
@@ -38,6 +42,7 @@ __all__ = [
     "HistoryEvent",
     "InitFailure",
     "Initialized",
+    "LastSync",
     "Linked",
     "ListOptions",
     "Moved",
@@ -57,4 +62,5 @@ __all__ = [
     "WriteConflict",
     "WriteFailure",
     "Written",
+    "acting_as",
 ]

@@ -25,6 +25,7 @@ from memhtml.record import Edge, Record, is_usable_path
 from memhtml.store._branch import Branch
 from memhtml.store._failures import ChangeFailure, StoreFailure
 from memhtml.store._history import Tracer
+from memhtml.store._last_sync import LastSync, last_sync
 from memhtml.store._plan import Plan
 
 
@@ -40,6 +41,7 @@ class Status:
     counts_by_type: Mapping[str, int] = attrs.field(hash=False)
     archived_count: int
     edges: int
+    last_sync: LastSync | None = None
 
 
 @final
@@ -116,6 +118,7 @@ async def status(fx: Raise[StoreFailure], branch: Branch) -> Status:
         counts_by_type=counts,
         archived_count=archived,
         edges=edges,
+        last_sync=await in_abandonable_thread(last_sync, branch.root),
     )
 
 

@@ -28,6 +28,7 @@ from memhtml._core.format.paths import (
 )
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, passes_to_correction
 from memhtml._core.head.view import by_key
+from memhtml._core.os.authorship import client_name
 from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory, PathNotFound
@@ -154,6 +155,8 @@ class Plan(Overlay):
         return Placed(new, False)
 
     def _render(self, fx: Raise[InvalidMemory], draft: Draft) -> Record:
+        if not draft.author and (client := client_name()):
+            draft = attrs.evolve(draft, author=client)
         record = fx.bind(render_record(draft, at=self.now))
         if stray := block_tag_as_text(record.html):
             _refuse(fx, stray)

@@ -24,8 +24,10 @@ from memhtml._core.os.arguments import (
     one_of,
     optional_string,
     string,
+    whole_number,
     wrong_argument,
 )
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed_methods
 from memhtml.failures import PathNotFound
@@ -35,6 +37,7 @@ from memhtml.record import Draft, Record, Rel, normalize_path
 from memhtml.store import _batches, _health, _scaffold
 from memhtml.store._batches import Transaction
 from memhtml.store._branch import Branch
+from memhtml.store._brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
 from memhtml.store._failures import (
     ApplyFailure,
     ChangeFailure,
@@ -47,6 +50,7 @@ from memhtml.store._failures import (
 )
 from memhtml.store._health import DoctorReport, Status
 from memhtml.store._history import HistoryEvent, Tracer
+from memhtml.store._last_sync import keep_result
 from memhtml.store._listing import Listing, ListOptions, Page
 from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Updated, Written
@@ -302,6 +306,23 @@ class Store:
             return IOSuccess(await self._branch.look(fx, lambda view: listing.page(listing.candidates(view))))
         return IOFailure(fx.failure)
 
+    async def brief(
+        self, *, workspace: str | None = None, budget: int = DEFAULT_BRIEF_BUDGET
+    ) -> IOResult[Brief, StoreFailure]:
+        """What a starting agent should know, in at most ``budget`` characters, which must be 1,000 or more.
+
+        That is the user's preferences, and the main facts, open tasks and conflicts of ``workspace``, or without
+        one of the records that have none. Nothing is counted as read.
+        """
+        name, budget = optional_string("workspace", workspace) or None, whole_number("budget", budget)
+        if budget < MIN_BRIEF_BUDGET:
+            raise wrong_argument("budget", f"at least {MIN_BRIEF_BUDGET}", budget)
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(
+                await self._branch.look(fx, lambda view: write_brief(self.root, view, name, budget))
+            )
+        return IOFailure(fx.failure)
+
     @cached_property
     def index(self) -> SearchIndex:
         """The index behind `search`, for its ``embed``, ``rebuild`` and ``status``."""
@@ -368,11 +389,14 @@ class Store:
         republish: bool = False,
         timeout: timedelta = timedelta(seconds=120),
     ) -> IOResult[Synced, SyncFailure]:
-        """Exchange records and counts with a git remote, unattended. See `memhtml.sync.sync`."""
+        """Exchange records and counts with a git remote, unattended. See `memhtml.sync.sync`.
+
+        How it went is kept, for `status` and `brief`.
+        """
         from memhtml.sync import sync
 
         branch = self._branch
-        return await sync(
+        result = await sync(
             self.root,
             remote=remote,
             republish=republish,
@@ -381,6 +405,9 @@ class Store:
             plumbing=branch.plumbing,
             wait=branch.wait,
         )
+        outcome = split(result)
+        await in_thread(keep_result, self.root, outcome.failure() if isinstance(outcome, Failure) else None)
+        return result
 
     async def status(self) -> IOResult[Status, StoreFailure]:
         """Counts of records and edges, and the checkout's uncommitted paths."""

@@ -12,13 +12,25 @@ from memhtml._core.head.cache import Progress
 from memhtml.effect import Do, Raise
 from memhtml.record import Draft
 from memhtml.store._branch import Done
+from memhtml.store._brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
 from memhtml.store._failures import ChangeFailure, WriteFailure
 from memhtml.store._history import Tracer
 from memhtml.store._overlay import Item
 from memhtml.store._plan import MAX_OPS, Plan
 from memhtml.store._store import Store
 
-__all__ = ["MAX_OPS", "Delivered", "Item", "Plan", "Tracer", "commit_plan", "deliver", "progress_of"]
+__all__ = [
+    "DEFAULT_BRIEF_BUDGET",
+    "MAX_OPS",
+    "MIN_BRIEF_BUDGET",
+    "Delivered",
+    "Item",
+    "Plan",
+    "Tracer",
+    "commit_plan",
+    "deliver",
+    "progress_of",
+]
 
 T = TypeVar("T")
 

@@ -26,6 +26,7 @@ from memhtml._core.git.packs import repack_if_due
 from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, plumbing_for
 from memhtml._core.git.process import off_loop
 from memhtml._core.os.arguments import one_of, string
+from memhtml._core.os.authorship import client_name, device_name
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
@@ -46,7 +47,13 @@ def subject(operation: str, summary: str) -> str:
 
 
 def message(operation: str, summary: str, **trailers: str | None) -> str:
-    """A subject, then a ``Memhtml-<Name>`` trailer for each value given."""
+    """A subject, then a ``Memhtml-<Name>`` trailer for each value given, for the client and for the device."""
+    return _worded(
+        operation, summary, {**trailers, "client": client_name() or "python", "device": device_name()}
+    )
+
+
+def _worded(operation: str, summary: str, trailers: Mapping[str, str | None]) -> str:
     lines = "".join(
         f"Memhtml-{name.title()}: {one_line(value)}\n" for name, value in trailers.items() if value
     )
@@ -61,7 +68,7 @@ def commit_subject(summary: str, scope: CommitScope = "session") -> str:
 def commit_message(summary: str, session_id: str, scope: CommitScope = "session") -> str:
     """The subject, a blank line and a ``Memhtml-Session`` trailer."""
     scope = one_of("scope", scope, SCOPES)
-    return message(scope, summary, session=string("session_id", session_id))
+    return _worded(scope, summary, {"session": string("session_id", session_id)})
 
 
 T = TypeVar("T")

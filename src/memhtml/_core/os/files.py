@@ -64,11 +64,11 @@ def write_all(file: IO[bytes], *parts: bytes) -> None:
     reach_file("after", "file.write")
 
 
-def write_atomically(path: Path, data: bytes, *, sync: bool = True) -> None:
+def write_atomically(path: Path, data: bytes, *, sync: bool = True, mode: int = 0o666) -> None:
     """Replace ``path`` atomically, by renaming a file called ``<name>.<digits>``. Raises ``OSError``."""
     temporary = path.with_name(f"{path.name}.{int.from_bytes(os.urandom(6))}")
     try:
-        with temporary.open("xb") as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             write_all(file, data)
             if sync:
                 sync_descriptor(file.fileno())
