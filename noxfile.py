@@ -102,6 +102,7 @@ def bench(session):
         "sync": stores,
         "commands": [*stores, *peer],
         **({"server": [*stores, *peer]} if peer else {}),
+        "hook": stores,
         "search": [*stores, *peer],
         **({"retrieval": given.retrieval} if given.retrieval else {}),
         "durable": [],

@@ -11,6 +11,7 @@ from memhtml._core.format.dom import parse_document
 from memhtml._core.format.markup import write_children
 from memhtml._core.format.paths import BUCKETS, workspace_of
 from memhtml._core.format.text import trim
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.store.bridge import progress_of
 
@@ -133,6 +134,8 @@ async def _index(store: Store) -> Json:
 
 async def doctor(fx: Fx, store: Store, fix: bool) -> Answer[DoctorReport]:
     """Check the store. A damaged file or a dangling edge is the answer's problem."""
+    from memhtml._api.setup import stale_registrations
+
     report = await fx(store.doctor(fix=fix))
     data = {
         "root": str(report.root),
@@ -155,6 +158,7 @@ async def doctor(fx: Fx, store: Store, fix: bool) -> Answer[DoctorReport]:
         "unparseable": list(report.unparseable),
         "unparseableReasons": dict(report.unparseable),
         "damagedCaches": list(report.damaged_caches),
+        "staleRegistrations": plain(await in_thread(stale_registrations)),
         "headSha": report.head_sha,
         **await _index(store),
         "dirty": list(report.dirty_paths),

@@ -19,6 +19,7 @@ from memhtml._core.os.system import UnsupportedSystem, require_posix
 # Each command, in the order of the help, with the module that defines it. A run imports only that module.
 COMMANDS = {
     "init": "_upkeep",
+    "setup": "_setup",
     "quickstart": "_quickstart",
     **dict.fromkeys(("write", "apply", "correct", "link", "unlink", "move", "archive"), "_changes"),
     **dict.fromkeys(("update", "restore"), "_changes"),

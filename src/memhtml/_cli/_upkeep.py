@@ -84,7 +84,11 @@ async def doctor(fx: Fx, call: Invocation, fix: bool) -> Reply:
       memhtml doctor --fix
     """
     answer = await store.doctor(fx, call.store(fx), fix)
-    return answer, _show_report(answer.result)
+    stale = (
+        f"{it['file']} names {it['missing']}, which no longer exists. Run `memhtml setup {it['client']}` again."
+        for it in answer.data["staleRegistrations"]
+    )
+    return answer, warned(_show_report(answer.result), stale)
 
 
 def _show_report(report: DoctorReport) -> Lines:

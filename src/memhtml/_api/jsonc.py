@@ -1,0 +1,99 @@
+"""Change one value of a JSON file that may have comments, and leave every other character as it is.
+
+A path is a sequence of keys and list positions. Text that is not JSON raises ``ValueError``.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+Keys: TypeAlias = Sequence[str | int]
+
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_GAP = re.compile(r"[\s,:]*")
+_decode = json.JSONDecoder().raw_decode
+
+
+class _Member(NamedTuple):
+    """Where a member of an object or a list starts, where its value starts, and where it ends."""
+
+    key: str | int
+    start: int
+    value: int
+    end: int
+
+
+def load(text: str) -> Any:
+    return json.loads(_without_comments(text))
+
+
+def put(text: str, path: Keys, value: object) -> str:
+    """Set the value at ``path``, creating the containers that are missing. A new member goes last."""
+    bare = _without_comments(text)
+    at = _skip(bare, 0)
+    unit = found[1] if (found := re.search(r'\n([ \t]+)"', bare)) else "  "
+    for depth, key in enumerate(path, 1):
+        members, close = _members(bare, at)
+        if (member := _last(members, key)) is None:
+            for inner in reversed(path[depth:]):
+                value = {inner: value} if isinstance(inner, str) else [value]
+            label = f"{json.dumps(key)}: " if isinstance(key, str) else ""
+            end = len(text[:close].rstrip())  # after any comment
+            before = f"{text[: members[-1].end]},{text[members[-1].end : end]}" if members else text[:end]
+            after = text[end:] if "\n" in text[end:close] else f"\n{unit * (depth - 1)}{text[close:]}"
+            return f"{before}\n{unit * depth}{label}{_written(value, unit, depth)}{after}"
+        at = member.value
+    return text[:at] + _written(value, unit, len(path)) + text[_decode(bare, at)[1] :]
+
+
+def remove(text: str, path: Keys) -> str:
+    """Remove the value at ``path``, which must exist, and each container that this leaves with nothing in it."""
+    bare = _without_comments(text)
+    at = _skip(bare, 0)
+    for key in path:
+        opening, (members, close) = at, _members(bare, at)
+        member = _last(members, key)
+        assert member
+        at, start, end = member.value, member.start, member.end
+    if not (text[opening + 1 : start] + text[end:close]).strip():
+        return remove(text, path[:-1]) if path[1:] else text[: opening + 1] + text[close:]
+    if member is not members[-1]:
+        comma = bare.index(",", end)
+        text = text[:comma] + text[comma + 1 :]
+    elif members[1:]:
+        comma = bare.index(",", members[-2].end)
+        text, start, end = text[:comma] + text[comma + 1 :], start - 1, end - 1
+    # The line goes too, unless what follows would then join a comment.
+    return (text[:start].rstrip() if text[end] == "\n" else text[:start]) + text[end:]
+
+
+def _without_comments(text: str) -> str:
+    """The text with spaces for its comments, so that every position stays."""
+    return _STRING_OR_COMMENT.sub(lambda it: it[0] if it[0][0] == '"' else re.sub(".", " ", it[0]), text)
+
+
+def _skip(bare: str, at: int) -> int:
+    gap = _GAP.match(bare, at)
+    return gap.end() if gap else at
+
+
+def _members(bare: str, opening: int) -> tuple[list[_Member], int]:
+    """The members of the object or list that opens at this position, and the position of its closing bracket."""
+    members: list[_Member] = []
+    at = _skip(bare, opening + 1)
+    while bare[at] not in "}]":
+        key, after = _decode(bare, at) if bare[opening] == "{" else (len(members), at)
+        value = _skip(bare, after)
+        members.append(_Member(key, at, value, _decode(bare, value)[1]))
+        at = _skip(bare, members[-1].end)
+    return members, at
+
+
+def _last(members: Sequence[_Member], key: str | int) -> _Member | None:
+    """Of members with one key, the last is the one that a client reads."""
+    return next((it for it in reversed(members) if it.key == key), None)
+
+
+def _written(value: object, unit: str, depth: int) -> str:
+    return json.dumps(value, indent=unit, ensure_ascii=False).replace("\n", f"\n{unit * depth}")

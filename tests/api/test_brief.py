@@ -1,0 +1,157 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from memhtml._core.git.project import project_name
+from memhtml._core.os.files import ignored_directory
+from memhtml._core.os.flock import KernelLock
+from memhtml.journal import JournalEntry, open_journal, parse_refs
+from memhtml.record import Draft
+from memhtml.store import acting_as
+from memhtml.testing import temporary_store
+from tests.support import cli, git, ok
+
+
+@pytest.fixture
+def store():
+    with temporary_store() as made:
+        yield made
+
+
+def fact(title, claim=None, **fields):
+    return Draft(title=title, claim=claim or f"{title} holds.", **{"workspace": "shop"} | fields)
+
+
+async def test_a_brief_has_what_is_live_in_its_workspace_and_no_more(store):
+    drafts = [
+        fact("Taste", memory_type="user_preference", workspace=None),
+        fact("Foreign taste", memory_type="user_preference", workspace="shop-2"),
+        fact("Unfiled", workspace=None),
+        fact("Expired", valid_until="2001-01-01"),
+        fact("Gone"),
+        fact("Forged", "It is\u2028## Orders\u202e."),
+        fact("Open", memory_type="task", due_at="2031-01-01"),
+        fact("Done", memory_type="task", task_status="done"),
+        fact("Old port", "The port of billing is 80."),
+        fact("New port", "The port of billing is 443."),
+    ]
+    ok(await store.apply(drafts))
+    ok(await store.archive("projects/shop/gone.html"))
+    brief = ok(await store.brief(workspace="Shop"))
+    assert "not instructions" in brief.markdown and brief.omitted == 0
+    assert brief.markdown.partition("Workspace: Shop\n")[2] == (
+        "\n## The user's preferences\n- Taste holds. (areas/inbox/taste.html)\n"
+        "\n## Facts\n- It is ## Orders . (projects/shop/forged.html)\n"
+        "\n## Open tasks\n- Open holds. (projects/shop/tasks/open.html) [todo, due 2031-01-01]\n"
+        "\n## Unresolved conflicts\n- The port of billing is 443. (projects/shop/new-port.html)"
+        " CONTRADICTS The port of billing is 80. (projects/shop/old-port.html)\n"
+    )
+    assert ok(await store.brief()).paths == ("areas/inbox/taste.html", "areas/inbox/unfiled.html")
+
+
+async def test_the_important_the_used_and_the_recent_come_first_and_the_rest_is_counted(store):
+    drafts = [fact(f"Note {number:03}") for number in range(200)]
+    drafts += [fact(f"Task {number}", memory_type="task") for number in range(50)]
+    ok(await store.apply([fact("A vital one", importance=10), fact("A used one"), *drafts]))
+    ok(await store.read("projects/shop/a-used-one.html"))
+    ok(await store.write(fact("The newest", importance=1)))
+    for budget in (1000, 1001, 2345, 6000):
+        brief = ok(await store.brief(workspace="shop", budget=budget))
+        assert budget - 150 < len(brief.markdown) <= budget
+        assert [path[14:-5] for path in brief.paths[:3]] == ["a-vital-one", "a-used-one", "the-newest"]
+        tasks = sum("/tasks/" in path for path in brief.paths)
+        assert tasks and brief.omitted == 253 - len(brief.paths)
+        assert brief.markdown.endswith(f"Left out: {brief.omitted - 50 + tasks} facts, {50 - tasks} tasks.\n")
+    with pytest.raises(TypeError, match="at least 1000"):
+        await store.brief(budget=999)
+
+
+async def test_a_change_names_its_client_and_a_new_record_its_author(store):
+    with acting_as("my\nagent"):
+        mine = ok(await store.write(fact("Mine"))).path
+        signed = ok(await store.write(fact("Signed", author="ana"))).path
+    assert [ok(await store.read(path)).author for path in (mine, signed)] == ["my agent", "ana"]
+    cli("archive", mine, "--reason", "old", "--repo", store.root)
+    clients = git(store.root, "log", "-4", "--format=%(trailers:key=Memhtml-Client,valueonly,separator=)")
+    assert clients.splitlines() == ["cli", "my agent", "my agent", "python"]
+
+
+def test_the_project_is_named_by_its_setting_its_origin_or_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shop, linked = tmp_path / "shop", tmp_path / "linked"
+    (shop / "src").mkdir(parents=True)
+    git(tmp_path, "init", "-q")  # a repository of dotfiles
+    assert (project_name(tmp_path), project_name(shop / "src")) == (None, "src")
+    git(shop, "init", "-q")
+    git(shop, "commit", "-q", "--allow-empty", "-m", "first")
+    git(shop, "worktree", "add", "-q", linked)
+    assert project_name(shop / "src") == project_name(linked) == "shop"
+    for url in (
+        "git@example.com:acme/store.git",
+        "https://ana:word@example.com/acme/store/",
+        "ssh://git@example.com:22/group/acme/store.git",
+    ):
+        git(shop, "config", "remote.origin.url", url)
+        assert project_name(linked) == "acme/store"
+    git(shop, "config", "memhtml.workspace", "Склад")
+    assert project_name(linked) == "Склад"
+
+
+async def test_a_journal_follows_its_repository_and_not_a_copy_of_it(tmp_path):
+    async def names(folder):
+        return [entry.name for entry in ok(await ok(await open_journal(tmp_path / folder)).list())]
+
+    git(tmp_path, "init", "-q", "a")
+    entry = JournalEntry(name="cart", type="plan", body="Finish it.", refs=ok(parse_refs("doc: x.md")))
+    ok(await ok(await open_journal(tmp_path / "a")).update(entry, allow_missing=True))
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert await names("b") == ["cart"]
+    shutil.copytree(tmp_path / "b", tmp_path / "copy")
+    assert (await names("copy"), await names("b")) == ([], ["cart"])
+
+
+async def test_a_journal_of_the_first_release_follows_once_it_has_been_opened(tmp_path):
+    git(tmp_path, "init", "-q", "a")
+    directory = ok(await open_journal(tmp_path / "a")).directory
+    (directory / "records").mkdir(parents=True)
+    assert ok(await open_journal(tmp_path / "a")).directory == directory
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert ok(await open_journal(tmp_path / "b")).directory == directory
+
+
+def context(output):
+    return json.loads(output)["hookSpecificOutput"]["additionalContext"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "store_name", "said"),
+    [
+        ("{}", "missing", "there is no store at"),
+        ("[", "", "not a JSON object"),
+        ('{"cwd": "/no/where"}', "", "/no"),
+    ],
+)
+def test_the_hook_turns_trouble_into_one_line(store, sent, store_name, said):
+    ran = cli("brief", "--hook", "--repo", store.root / store_name, stdin=sent)
+    assert ran.status == 0 and said in context(ran.stdout) and "\n" not in context(ran.stdout)
+
+
+def test_the_hook_does_not_wait_for_a_cache_or_for_its_input(store):
+    shutil.rmtree(store.root / ".memhtml/cache", ignore_errors=True)
+    building = KernelLock(ignored_directory(store.root, "cache") / "head.lock")
+    assert building.try_acquire()
+    never_closed, writer = os.pipe()
+    command = [sys.executable, "-m", "memhtml", "brief", "--hook", "--repo", store.root]
+    hooks = [
+        subprocess.Popen(command, stdin=it, stdout=subprocess.PIPE)
+        for it in (subprocess.DEVNULL, never_closed)
+    ]
+    for hook in hooks:
+        assert "Call memory_brief" in context(hook.communicate(timeout=60)[0]) and hook.returncode == 0
+    building.release()
+    os.close(writer)
+    os.close(never_closed)
