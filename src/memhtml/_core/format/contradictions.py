@@ -36,6 +36,10 @@ _COUNTS = {
         ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
     )
 }
+_REPLACED = _OPPOSITES | _COUNTS
+_DROPPED = _FILLERS | _NEGATIONS
+_NEGATING = _NEGATIONS.union(_OPPOSITES)
+_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
 _MONTHS = _set("january february march april may june july august september october november december")
 _PRESENT = _set("is are has have must should will")
 _PRONOUNS = _set("we i they you")
@@ -114,13 +118,9 @@ def _differ_in_one_value(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
 @functools.lru_cache(4096)
 def _stance(claim: str) -> _Stance:
     plain = _CONTRACTION.sub(lambda found: _CONTRACTIONS[found[0]], claim.lower().replace("\u2019", "'"))
-    tokens = _TOKEN.findall(re.sub(r"(?<=\d),(?=\d{3}\b)", "", plain))
-    negated = sum(token in _NEGATIONS or token in _OPPOSITES for token in tokens) % 2 == 1
-    words = tuple(
-        _OPPOSITES.get(token) or _COUNTS.get(token, token)
-        for token in tokens
-        if token not in _FILLERS and token not in _NEGATIONS
-    )
+    tokens = _TOKEN.findall(_THOUSANDS.sub("", plain))
+    negated = sum(map(_NEGATING.__contains__, tokens)) % 2 == 1
+    words = tuple([_REPLACED.get(token, token) for token in tokens if token not in _DROPPED])
     value = _start_of_name(words) if tokens[:1] != ["a"] and tokens[:1] != ["an"] else None
     subject = _shape(words) if value is None else " ".join(words[:value])
     return _Stance(subject, words, negated, value)
@@ -142,7 +142,12 @@ def _start_of_name(words: tuple[str, ...]) -> int | None:
 
 
 def _shape(words: tuple[str, ...]) -> str:
-    return " ".join("#" if _is_value(word) else _stem(word) for word in words)
+    return " ".join(map(_shape_of_word, words))
+
+
+@functools.lru_cache(16384)
+def _shape_of_word(word: str) -> str:
+    return "#" if _is_value(word) else _stem(word)
 
 
 def _is_value(word: str) -> bool:

@@ -129,9 +129,10 @@ class Generation:
             records.append((row, _checksum(path, file.blob_sha, fields, record.html) + fields, record.html))
             terms += [("href", href, row) for _, href in links]
             terms += [("entity", entity, row) for entity in record.entities]
-            terms.append(("text", term_in(workspace_of(path), text_key(record)), row))
+            workspace = workspace_of(path)
+            terms.append(("text", term_in(workspace, text_key(record)), row))
             if not is_archived_path(path):
-                terms.append(("subject", term_in(workspace_of(path), subject_key(record.claim)), row))
+                terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
         self._size += len(records)
         self._db.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self._db.executemany("INSERT INTO records VALUES (?, ?, ?)", records)
