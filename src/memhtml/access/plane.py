@@ -118,10 +118,12 @@ class Gatherer:
             return
         exports = self._exports(sha)
         # A device's file may have been deleted since the last export. Its counts must not be taken as inherited.
-        if export := next(iter(exports), None):
+        # git lists the exports of merged branches by their clocks, so the one that wrote this sidecar is sought.
+        source = next((export for export, blob in exports.items() if blob == sidecar.sha), None)
+        for export in filter(None, {source, next(iter(exports), None)}):
             self._take(self.device_files(export).values())
-            if exports[export] == sidecar.sha:
-                return
+        if source:
+            return
         writers = line_writers(self._fx, self._root, sha, SIDECAR, stop_at=exports)
         by_writer: dict[str, list[Line]] = {}
         for line in parse_sidecar(sidecar.content)[0]:
