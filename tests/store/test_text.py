@@ -1,9 +1,13 @@
 """Text survives the store, its front ends and the other tool, and a store of release 1.0 opens whole."""
 
+import re
+
 from memhtml import Store
 from memhtml.record import Draft
 from tests.access.test_peer import needs_peer, peer
+from tests.mcp_server.wire import call, connected
 from tests.record.samples import RUNBOOK
+from tests.store.facts import write
 from tests.store.test_formats import FIXTURES
 from tests.support import cli, git, ok
 
@@ -15,6 +19,18 @@ async def test_read_gives_the_text_and_search_takes_any_time(store):
     assert cli("read", path, "--repo", store.root).data["text"] == RUNBOOK
     for moment, count in (("2031-03-01T10:00:00+02:00", 1), ("2031-03-01T09:59:59.250+02:00", 0)):
         assert len(cli("search", "deploy", "--as-of", moment, "--repo", store.root).data["hits"]) == count
+
+
+async def test_every_front_end_shows_the_lines_and_the_incoming_edges(store):
+    path, holder = await write(store, "Runbook", RUNBOOK), await write(store, "Holder")
+    ok(await store.link(holder, "supports", path))
+    async with connected(store.root) as client:
+        answers = [await call(client, "memory_read", path=path), cli("read", path, "--repo", store.root).data]
+    for answer in answers:
+        assert (answer["text"], answer["incoming"]) == (RUNBOOK, [{"rel": "supports", "path": holder}])
+    shown = re.sub(r"\x1b\[[\d;]*m", "", cli("read", path, "--repo", store.root, terminal=True).stdout)
+    assert RUNBOOK in shown
+    assert re.search(f"supports from +{holder}", shown)
 
 
 @needs_peer

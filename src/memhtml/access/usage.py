@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, TypeAlias, final
@@ -14,7 +14,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.os.arguments import instance_of, one_of, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
-from memhtml.access._ledger import Counts, Database, Key, clamp, read_rows, totals, with_database
+from memhtml.access._ledger import FILE, Counts, Database, Key, clamp, read_rows, totals, with_database
 from memhtml.effect import Do
 from memhtml.failures import GitFailure, PathNotFound, StorageFailure
 
@@ -147,6 +147,23 @@ async def reinforce(
         cooled = tuple(path for path in named if hashes[path] not in counted)
         return IOSuccess(Reinforced(bumped=bumped, cooled_down=cooled, signal=signal))
     return IOFailure(fx.failure)
+
+
+async def carry_counts(root: Path, new_hashes: Mapping[str, str]) -> None:
+    """Give each new content hash the counts of the old one that maps to it. A failure is only logged.
+
+    The rows are copied and merged, so doing it twice, or on two devices, counts nothing twice.
+    """
+
+    def copy(db: Database) -> None:
+        rows = db.rows(list(new_hashes))
+        db.absorb({key._replace(record=new_hashes[key.record]): row for key, row in rows.items()})
+
+    with Do[GitFailure | StorageFailure]() as fx:
+        if await in_thread((root / FILE).exists):
+            await with_database(fx, root, copy)
+        return
+    logging.getLogger("memhtml").warning("the counts did not follow a record: %s", fx.failure)
 
 
 def _bump(db: Database, hashes: Sequence[str], value: float, at: datetime | None) -> set[str]:

@@ -15,6 +15,7 @@ import attrs
 from memhtml._core.engine.commits import message
 from memhtml._core.format.checks import block_tag_as_text
 from memhtml._core.format.dom import content_hash
+from memhtml._core.format.identity import qualified
 from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_attribute, escape_text, write_layout
 from memhtml._core.format.paths import folder_name
@@ -134,7 +135,9 @@ class _Promoter:
 
     def _versions(self, name: str) -> list[Record]:
         """The records that carry this entry's entity, active before archived, and then newest first."""
-        records = filter(None, map(self.plan.view.get, self.plan.view.by_entity(self._entity(name))))
+        found = filter(None, map(self.plan.view.get, self.plan.view.by_entity(self._entity(name))))
+        # A workspace facet changes the hash by which a version is known.
+        records = (qualified(it, None).value_or(it) for it in found)
         return sorted(records, key=lambda it: (not it.archived, it.created_at), reverse=True)
 
     def _place(self, kind: MemoryType | None) -> tuple[PromotionOutcome, Item]:

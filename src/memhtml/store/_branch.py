@@ -91,7 +91,7 @@ class Branch:
             fx.fail(no_commit(tip.ref))
         bar, now = await fx(load_write_bar(self.root)), utc_now()
 
-        def plan_and_stage(view: HeadView) -> tuple[T, Staged]:
+        def plan_and_stage(view: HeadView) -> tuple[T, Staged, dict[str, str]]:
             plan = Plan(self.root, view, now, bar)
             value, ops = planning(plan), plan.ops()
             rendered = (item.record for item in plan.items.values() if item.new)
@@ -99,9 +99,14 @@ class Branch:
             judgement = Judgement(
                 view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered
             )
-            return value, stage(view, ops, judgement, instant(now), within_batch=True)
+            return value, stage(view, ops, judgement, instant(now), within_batch=True), plan.new_hashes()
 
-        value, staged = await self.look(fx, plan_and_stage, tip.sha)
+        value, staged, new_hashes = await self.look(fx, plan_and_stage, tip.sha)
         if staged.findings:
             fx.fail(InvalidMemory(reasons=tuple(map(str, staged.violations))))
+        if new_hashes:
+            from memhtml.access.usage import carry_counts
+
+            # Before the commit, so that a crash cannot come between the two. An unused copy does no harm.
+            await carry_counts(self.root, new_hashes)
         return value, staged

@@ -1,15 +1,17 @@
 """Follow a record through git's log: forwards to where it is now, and backwards to where it was written."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias, final
 
 import attrs
 
-from memhtml._core.format.paths import is_archived_path, is_usable_path
+from memhtml._core.format.identity import text_key
+from memhtml._core.format.paths import is_archived_path, is_usable_path, workspace_of
 from memhtml._core.git.history import Commit, Step, ancestry, changes_in, commits_named, removals, steps_to
 from memhtml._core.git.objects import Blob, Change, Oversize, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
@@ -17,9 +19,17 @@ from memhtml._core.head.rows import should_be_record
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record, href_to_path, parse_record
 
-EventKind: TypeAlias = Literal["written", "corrected", "edited", "moved", "archived", "removed"]
+EventKind: TypeAlias = Literal[
+    "written", "corrected", "edited", "moved", "archived", "removed", "updated", "restored"
+]
 
 _FEW = 4
+# With its creation time, either of these identifies a record whose article changed as it moved.
+_BIRTH_MARKS: tuple[Callable[[Record], str], ...] = (attrgetter("title"), text_key)
+# Only our own operations update or restore. The same change by hand is an edit or a move.
+_BY_HAND: dict[EventKind, EventKind] = {"updated": "edited", "restored": "moved"}
+_OUR_CHANGES = tuple(f"memhtml({verb}):" for verb in ("update", "restore", "transaction", "undo"))
+_updatable = attrgetter("title", "importance", "confidence", "task_status", "due_at", "tags", "entities")
 
 
 @final
@@ -27,7 +37,7 @@ _FEW = 4
 class HistoryEvent:
     """What one commit did to a record, which afterwards was at ``path`` and said ``claim``.
 
-    ``from_path`` is where a moved or archived record came from, or the record that a correction supersedes.
+    ``from_path`` is where a moved, archived or restored record came from, or the record that a correction supersedes.
     """
 
     kind: EventKind
@@ -118,10 +128,12 @@ class Tracer:
             return record
         left = next(self._departures(path), None)
         while left and (last := self._load([left.blob])[0]):
-            if active := self._view.by_content_hash(last.content_hash):
+            active = self._view.by_content_hash(last.content_hash)
+            # In another workspace, the same article may be another project's copy.
+            if active and workspace_of(active) == workspace_of(path):
                 return self._view.get(active)
             if not (path := self._moves(self._steps[left.position]).get(path, "")):
-                return None
+                return self._view.get(active) if active else None
             record = self._view.get(path)
             if record and record.content_hash == last.content_hash:
                 break
@@ -218,14 +230,15 @@ class Tracer:
         records = dict(zip(files, self._load(blob.sha for blob in files), strict=True))
         record, *before = (records.get(blob) if blob else None for blob in blobs)
         if held := {step: old for step, old in zip(changes, before, strict=True) if old}:
-            claim = (record or next(iter(held.values()))).claim
-            return _Deed("edited" if record else "removed", path, None, claim), dict.fromkeys(held, path)
+            old = next(iter(held.values()))
+            return _Deed(_edit_kind(old, record), path, None, (record or old).claim), dict.fromkeys(
+                held, path
+            )
         if record is None:
             return None, dict.fromkeys(changes, path)  # a file that was no record at the time
         for step in changes:
             if step.parent and (source := self._source(step, path)):
-                archived = is_archived_path(path) and not is_archived_path(source)
-                return _Deed("archived" if archived else "moved", path, source, record.claim), {step: source}
+                return _Deed(_move_kind(source, path), path, source, record.claim), {step: source}
         replaced = next(_superseded(record), None)
         return _Deed("corrected" if replaced else "written", path, replaced, record.claim), {}
 
@@ -239,19 +252,20 @@ class Tracer:
         return next((old for old, new in self._moves(step).items() if new == path), None)
 
     def _moves(self, step: Step) -> dict[str, str]:
-        """Old path to new for each record that a commit moved, matched by article, or by title and creation time."""
+        """Old path to new for each record that a commit moved, matched by article, or else by `_BIRTH_MARKS`."""
         if step not in self._moved:
             changes = diff_trees(self._fx, self._root, step.parent, step.sha)
             gone = self._records({it.path: it.old for it in changes})
             came = self._records({it.path: it.new for it in changes}) if gone else {}
             by_article = {record.content_hash: path for path, record in reversed(came.items())}
             moves = {path: to for path, it in gone.items() if (to := by_article.get(it.content_hash))}
-            by_birth = defaultdict(list)
-            for path in came.keys() - gone.keys() - set(moves.values()):
-                by_birth[came[path].title, came[path].created_at].append(path)
-            for path in gone.keys() - came.keys() - moves.keys():
-                if len(namesakes := by_birth[gone[path].title, gone[path].created_at]) == 1:
-                    moves[path] = namesakes[0]
+            for mark in _BIRTH_MARKS:
+                by_birth = defaultdict(list)
+                for path in came.keys() - gone.keys() - set(moves.values()):
+                    by_birth[mark(came[path]), came[path].created_at].append(path)
+                for path in gone.keys() - came.keys() - moves.keys():
+                    if len(namesakes := by_birth[mark(gone[path]), gone[path].created_at]) == 1:
+                        moves[path] = namesakes[0]
             self._moved[step] = moves
         return self._moved[step]
 
@@ -274,7 +288,23 @@ def _superseded(record: Record | None) -> Iterator[str]:
     return (href_to_path(edge.href) for edge in (record.links if record else ()) if edge.rel == "supersedes")
 
 
+def _edit_kind(old: Record, new: Record | None) -> EventKind:
+    if new is None:
+        return "removed"
+    return (
+        "updated" if old.content_hash == new.content_hash and _updatable(old) != _updatable(new) else "edited"
+    )
+
+
+def _move_kind(source: str, path: str) -> EventKind:
+    if is_archived_path(source) == is_archived_path(path):
+        return "moved"
+    return "archived" if is_archived_path(path) else "restored"
+
+
 def _event(deed: _Deed, commit: Commit) -> HistoryEvent:
+    if not commit.message.startswith(_OUR_CHANGES):
+        deed = deed._replace(kind=_BY_HAND.get(deed.kind, deed.kind))
     return HistoryEvent(
         **deed._asdict(),
         commit_sha=commit.sha,

@@ -7,7 +7,7 @@ from typing import Literal, TypedDict, final
 
 import attrs
 
-from memhtml._core.format.paths import workspace_folders, workspace_of
+from memhtml._core.format.paths import fold_path, workspace_folders, workspace_of
 from memhtml._core.format.vocabulary import MEMORY_TYPES
 from memhtml._core.os.arguments import (
     flag,
@@ -94,7 +94,7 @@ class Listing:
             and (self._archived or not record.archived)
             and record.path.startswith(self._folder)
             and self._type in (None, record.memory_type)
-            and (tag is None or tag.casefold() in map(str.casefold, record.tags))
+            and (tag is None or fold_path(tag) in map(fold_path, record.tags))
             and (not self._workspaces or workspace_of(record.path) in self._workspaces)
             and (not entity or entity.lower() in map(str.lower, record.entities))
             and all(

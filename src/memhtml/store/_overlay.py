@@ -25,6 +25,7 @@ from memhtml._core.engine.ops import (
 from memhtml._core.engine.places import Places
 from memhtml._core.engine.repoints import follow
 from memhtml._core.format.paths import (
+    fold_path,
     is_archived_path,
 )
 from memhtml._core.os.clock import instant
@@ -41,7 +42,7 @@ class Item(RecordEdit):
         super().__init__(record)
         self.origin = self.path = self.live_path = path
         self.new, self.memory_type = new, record.memory_type
-        self.rewritten = False
+        self.first_hash, self.rewritten = record.content_hash, False
         self.successor: Item | None = None
         self.predecessors: list[Item] = []
 
@@ -59,9 +60,9 @@ class Item(RecordEdit):
         self.record, self._article, self._text, self.rewritten = record, record.content_hash, None, True
 
     def add_labels(self, labels: Iterable[tuple[str, str]]) -> None:
-        """Add those of ``labels`` that the record has in no letter case."""
-        held = {(name, value.casefold()) for name, value in self.labels}
-        self.labels |= {(name, value): None for name, value in labels if (name, value.casefold()) not in held}
+        """Add those of ``labels`` that the record has in no letter case or Unicode form."""
+        held = {(name, fold_path(value)) for name, value in self.labels}
+        self.labels |= {(name, value): None for name, value in labels if (name, fold_path(value)) not in held}
 
     @property
     def archived(self) -> bool:
@@ -170,6 +171,11 @@ class Overlay:
                 ops.append(Amend(item.source, self._stamps(item), tuple(item.labels)))
             ops.append((Archive if item.archived else Move)(item.source, item.path, item.record.html))
         return ops
+
+    def new_hashes(self) -> dict[str, str]:
+        """The old content hash to the new, for each record of the tip whose ``workspace`` facet has changed."""
+        changed = (item for item in self.items.values() if item.rewritten and not item.new)
+        return {item.first_hash: item.record.content_hash for item in changed}
 
     def preview(self, fx: Raise[InvalidMemory], item: Item) -> Record:
         """The record as a reader would find it if the plan were committed now."""

@@ -18,12 +18,15 @@ from memhtml._core.format.checks import block_tag_as_text
 from memhtml._core.format.frames import agree
 from memhtml._core.format.identity import is_legacy_copy, legacy_hash, qualified, qualifier_of, text_key
 from memhtml._core.format.paths import (
+    UNTITLED,
     candidate_paths,
     explicit_path,
     is_archived_path,
     parse_slot,
     path_problem,
+    slugify,
     suffixed_paths,
+    workspace_folder,
     workspace_of,
 )
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, passes_to_correction
@@ -79,10 +82,25 @@ class Plan(Overlay):
         key = text_key(record)
         paths = (path for path in by_key(self.view, "text", workspace, key) if not is_archived_path(path))
         copies = [*(self.items.get(path) or self.get(path) for path in paths), *self._texts.get(key, ())]
-        copies.append(self._with_article(record.content_hash))
+        copies.append(holder := self._with_article(record.content_hash))
+        if (holder and workspace_of(holder.live_path) != workspace) or qualifier_of(record) is not None:
+            # A copy that differs only in blank space has another key, and the hash that this one would be given.
+            for facet in (workspace or "", None):
+                if twin := qualified(record, facet).value_or(None):
+                    copies.append(self._with_article(twin.content_hash))
         if draft and (digest := legacy_hash(draft)) and (old := self._with_article(digest)):
             copies.append(old if is_legacy_copy(old.record, draft) else None)
         return next((it for it in copies if it and workspace_of(it.live_path) == workspace), None)
+
+    def _unnamed_copy(self, workspace: str | None, record: Record, draft: Draft) -> Item | None:
+        """The copy that release 1.0 filed under ``untitled``, if the draft's workspace has no slug.
+
+        Any other bare slug, such as ``c`` for ``C++``, is also a workspace of its own, whose records are not ours.
+        """
+        name = draft.workspace
+        if name and slugify(name) == UNTITLED and workspace == workspace_folder(name) != UNTITLED:
+            return self._copy_in(UNTITLED, record, draft)
+        return None
 
     def _distinct(
         self, fx: Raise[InvalidMemory], record: Record, path: str, own: Item | None = None
@@ -120,7 +138,8 @@ class Plan(Overlay):
 
     def write(self, fx: Raise[DraftFailure], draft: Draft) -> Placed:
         record = self._render(fx, draft)
-        if same := self._copy_in(workspace_of(next(candidate_paths(draft, self.now))), record, draft):
+        workspace = workspace_of(next(candidate_paths(draft, self.now)))
+        if same := self._copy_in(workspace, record, draft) or self._unnamed_copy(workspace, record, draft):
             if same.archived:
                 reason = "one commit cannot archive an article and write it again"
                 _refuse(fx, reason, same.live_path)

@@ -136,9 +136,10 @@ class Store:
             if similar:
                 from memhtml.store._similar import similar_to
 
-                done = attrs.evolve(
-                    done, similar=await similar_to(self._branch, placed.item.record, done.path)
+                close = await similar_to(
+                    self._branch, self.index, placed.item.record, done.path, draft.workspace
                 )
+                done = attrs.evolve(done, similar=close)
             return IOSuccess(done)
         return IOFailure(await self._explained(fx.failure))
 

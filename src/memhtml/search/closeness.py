@@ -1,0 +1,30 @@
+"""Whether a hit is about the same thing as a claim. A hit's score cannot say, since it is relative to the best."""
+
+import re
+
+from memhtml.record import Record
+from memhtml.search._query import STOP_WORDS, prepare
+
+# Words are compared by their first letters, which ignores most endings in most languages.
+_STEM = 5
+_MOST_CHARACTERS = 2000
+
+
+def is_close(claim: str, record: Record) -> bool:
+    """Whether the record's claim shares the subject or much of ``claim``, or its text has most of it.
+
+    Only telling words count, and the first of them stands for the subject.
+    """
+    ours, theirs = _stems(claim), _stems(record.claim)
+    shared = set(ours) & set(theirs)
+    if not shared.isdisjoint((*ours[:1], *theirs[:1])):
+        return True
+    if len(shared) >= max(2, min(len(ours), len(theirs)) / 3):
+        return True
+    return len(set(ours).intersection(_stems(record.text))) >= max(2, len(ours) * 2 / 3)
+
+
+def _stems(text: str) -> list[str]:
+    words = re.findall(r"[^\W_]+(?:'\w+)?", prepare(text[:_MOST_CHARACTERS]))
+    telling = (word.partition("'")[0] for word in words if word not in STOP_WORDS)
+    return list(dict.fromkeys(word.removesuffix("s")[:_STEM] for word in telling))
