@@ -13,6 +13,7 @@ judged on each store's own questions and on a sample of the other files' questio
 """
 
 import argparse
+import itertools
 import json
 import re
 import sqlite3
@@ -124,11 +125,15 @@ async def main(files, searches, scratch):
                 for (question, _), relevant in zip(collection.questions, answers, strict=True):
                     hits = await hits_of(store, question, search)
                     marks[name, search].append(marks_of([hit.path for hit in hits], relevant))
-                    weak[name, search]["relevant"] += [hit.weak for hit in hits if hit.path in relevant]
-                    weak[name, search]["other"] += [hit.weak for hit in hits if hit.path not in relevant]
-                for question, _ in (asked for questions in others for asked in questions):
-                    hits = await hits_of(store, question, search)
-                    weak[name, search]["stranger"] += [hit.weak for hit in hits]
+                    if search != "reranker":  # which changes no mark
+                        for hit in hits:
+                            weak[name, search]["relevant" if hit.path in relevant else "other"].append(
+                                hit.weak
+                            )
+                for question, _ in itertools.chain(*others) if search != "reranker" else ():
+                    weak[name, search]["stranger"] += [
+                        hit.weak for hit in await hits_of(store, question, search)
+                    ]
     print_table(
         ("Set", "Search", "Queries", "Recall@10", "MRR@10"),
         [(*key, str(len(rows)), *map(mean, zip(*rows, strict=True))) for key, rows in marks.items()],

@@ -23,7 +23,7 @@ from returns.io import IOSuccess
 from memhtml import Store
 from memhtml.effect import run
 from memhtml.head import load_head
-from memhtml.search import MiniLM, SearchIndex
+from memhtml.search import CrossEncoder, MiniLM, SearchIndex
 from memhtml.search._query import STOP_WORDS
 from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
 from tests.support import ok
@@ -43,6 +43,25 @@ class RandomRecords:
         if is_query:
             return await self.model.embed(texts, is_query=True)
         return IOSuccess(self.random.standard_normal((len(texts), 384), np.float32))
+
+
+class TimedReranker:
+    def __init__(self):
+        self.model, self.times = CrossEncoder(), []
+
+    async def score(self, query, passages):
+        with timing(self.times):
+            return await self.model.score(query, passages)
+
+
+async def reranked(root):
+    """A search by text and the reranker, against the part of it that the model takes."""
+    index, ours = SearchIndex(root, reranker=(reranker := TimedReranker())), []
+    for query in await queries_of(root, 3):
+        with timing(ours):
+            answer = ok(await index.search(query))
+        assert "reranker" in answer.arms
+    return row("Warm search of 3 words, reranked", ours, "The model", reranker.times)
 
 
 async def queries_of(root, words):
@@ -80,7 +99,7 @@ def whole_process(fresh, records, peer, scratch):
 async def warm_library(root, scratch):
     empty = Store(scratch / "empty")
     ok(await empty.init())
-    ok(await SearchIndex(empty.root).embed())  # downloads the model
+    ok(await SearchIndex(empty.root).embed(rerank=True))  # downloads the models
     plain, index = SearchIndex(root), SearchIndex(root, embedder=RandomRecords())
     records = ok(await index.embed()).records
     matrix = np.random.default_rng(2).standard_normal((records, 384), np.float32)
@@ -101,7 +120,7 @@ async def warm_library(root, scratch):
                         matrix @ matrix[0]
             name = f"Warm search of {words} word{'s' * (words > 1)}{', with vectors' * vectors}, {records:,}"
             rows.append(row(name, ours, against, bare))
-    return rows
+    return [*rows, await reranked(root)]
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:
 def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
     record, weak = hit.record, ", weak" * hit.weak
     if compact:
-        yield text(record.path, "cyan") + text(weak, "dim") + text(f"  {api.gist(record)}")
+        yield text("") + text(record.path, "cyan") + text(weak, "dim") + text(f"  {api.gist(record)}")
     else:
         shown = hit.snippet if len(hit.snippet) <= _SHOWN_LENGTH else hit.snippet[:_SHOWN_LENGTH] + "…"
         yield text(record.title, "bold") + text(

@@ -107,6 +107,10 @@ class Matches:
     def _held(self, phrases: Iterable[str], most: int | None = None) -> tuple[str, ...]:
         return tuple(itertools.islice(filter(self._count, dict.fromkeys(phrases)), most))
 
+    def _is_in_foreign_record(self, phrase: str) -> bool:
+        holders = "FROM words CROSS JOIN docs ON id = words.rowid WHERE words MATCH :phrase"
+        return bool(self._select(f"1 {holders} AND NOT english LIMIT 1", phrase))
+
     def _variants_of(self, term: Term, look_up: bool) -> list[_Variants]:
         holders, db = sum(map(self._count, term.forms)), self._text.db
         self._held(term.parts)
@@ -114,7 +118,8 @@ class Matches:
 
         def add(words: Iterable[str], worth: float, *, foreign: bool = False) -> None:
             new = (word for word in words if word not in term.forms and words_of(word) == [word])
-            variants.append(_Variants(self._held(new, _MOST_VARIANTS), worth, foreign))
+            kept = filter(self._is_in_foreign_record, dict.fromkeys(new)) if foreign else new
+            variants.append(_Variants(self._held(kept, _MOST_VARIANTS), worth, foreign))
 
         if term.typed and look_up:
             word = fold(term.typed)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import math
-import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -35,7 +34,7 @@ _NAME_LIFT, _SUBJECT_LIFT = 0.4, 0.1
 _RECENCY_LIFT, _SALIENCE_LIFT = 0.04, 0.08
 _HALF_RECENT_SECONDS = 30 * 86_400
 # A text score is convincing at this share of the query's weight, or at that of so many of the rarest possible words.
-_CONVINCING_SHARE, _CONVINCING_WORDS = 0.3, 1.5
+_CONVINCING_SHARE, _CONVINCING_WORDS = 0.3, 2
 
 
 class Relevance(NamedTuple):
@@ -158,8 +157,10 @@ def _name_lifts(text: Snapshot, query: str, ids: Collection[int]) -> Scores:
     lifts = {}
     for id, opening, listed in text.rows(f"id, opening, {entities}", ids):
         lift = _SUBJECT_LIFT * (opening in capitalised)
-        for name in (opening * opening.endswith(":"), *re.findall(":(.+)", fold(listed or ""))):
-            if parts := set(words_of(name)):
+        names = [opening] if opening.endswith(":") else []
+        names += (entity.partition(":")[2] for entity in fold(listed or "").splitlines())
+        for name in names:
+            if any(word in name for word in words) and (parts := set(words_of(name))):
                 lift = max(lift, _NAME_LIFT * len(parts & words) / len(parts))
         if lift:
             lifts[id] = 1 + lift

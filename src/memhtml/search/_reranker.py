@@ -15,6 +15,7 @@ from memhtml.head import HeadView
 from memhtml.search._context import previous_of
 from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._hub import SAFETENSORS, LocalModel, Published
+from memhtml.search._query import terms_of
 from memhtml.search._ranking import Ranked
 from memhtml.search._text_index import Snapshot, passage_of, record_at
 
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 POOL = 30
 """How many of the best records the reranker reads."""
 
-_WEIGHT = 0.5
+# Rerankers learn from short questions, so past this many terms the weight shrinks in proportion.
+_WEIGHT, _SHORT_QUERY = 0.4, 5
 _PREVIOUS_LENGTH = 500
 _PUBLISHED = Published(
     "cross-encoder/ms-marco-MiniLM-L6-v2",
@@ -106,9 +108,10 @@ async def reranked(
     merits = [sum(map(by_passage.__getitem__, reading)) / len(reading) for reading in readings]
     least, most = min(merits, default=0.0), max(merits, default=0.0)
     merits += [least] * (len(ranked) - len(merits))
-    blended = []
+    length = sum(term.times for term in terms_of(query))
+    weight, blended = _WEIGHT * _SHORT_QUERY / max(length, _SHORT_QUERY), []
     for hit, merit in zip(ranked, merits, strict=True):
-        shares = {arm: (1 - _WEIGHT) * share for arm, share in hit.shares.items()}
-        shares["reranker"] = _WEIGHT * ((merit - least) / (most - least) if most > least else 1)
+        shares = {arm: (1 - weight) * share for arm, share in hit.shares.items()}
+        shares["reranker"] = weight * ((merit - least) / (most - least) if most > least else 1)
         blended.append(hit._replace(shares=shares))
     return sorted(blended, key=Ranked.order)

@@ -26,7 +26,7 @@ from memhtml.effect import split
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.record import Record, href_to_path
 from memhtml.search._query import camel_parts, fold, prepare, spells
-from memhtml.search._vocabulary import add_words, is_english
+from memhtml.search._vocabulary import WordLister, is_english
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ CREATE TABLE docs (
     english INTEGER
 );
 CREATE TABLE labels (id INTEGER, kind TEXT, value TEXT, PRIMARY KEY (id, kind, value)) WITHOUT ROWID;
-CREATE TABLE vocabulary (key TEXT, word TEXT, PRIMARY KEY (key, word)) WITHOUT ROWID;
+CREATE TABLE vocabulary (inflected INTEGER, key TEXT, word TEXT, PRIMARY KEY (inflected, key, word)) WITHOUT ROWID;
 CREATE VIRTUAL TABLE words USING fts5(title, body, names, tokenize = "{TOKENIZER}");
 INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
 """
@@ -136,7 +136,7 @@ def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
 def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress: Progress | None) -> None:
     [first] = db.execute("SELECT last_id + 1 FROM tip").fetchone()
     numbered, done = enumerate(records, first), 0
-    listed: set[str] = set()
+    plain, inflected = WordLister(db, inflected=False), WordLister(db, inflected=True)
     report = progress if total > _CHUNK else None
     while chunk := list(itertools.islice(numbered, _CHUNK)):
         stop_if_abandoned()
@@ -148,7 +148,8 @@ def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress
         labels = [(id, *label) for id, record in chunk for label in _labels(record)]
         db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", labels)
         texts = {id: _texts(record) for id, record in chunk}
-        add_words(db, itertools.chain(*texts.values()), listed)
+        plain.add(itertools.chain(*texts.values()))
+        inflected.add(text for id, record in chunk if not is_english(record.body_text) for text in texts[id])
         words = [(id, *_words(*three)) for id, three in texts.items()]
         db.executemany("INSERT INTO words (rowid, title, body, names) VALUES (?, ?, ?, ?)", words)
         done += len(chunk)
@@ -212,7 +213,7 @@ class TextIndex(CommitCache[Snapshot]):
     """One request for the text index at the commit of ``head``."""
 
     name = "text"
-    version = 3
+    version = 4
     tables = _TABLES
     indexes = _INDEXES
 

@@ -1,7 +1,8 @@
 """The words of a store as they were written, and those among them that are variants of a query's word.
 
 FTS5 keeps only English stems. So the table ``vocabulary`` lists the words themselves, under their folded spelling.
-It is only added to: a word that no record holds any more matches nothing, and changes no answer.
+Those of records that may not be English are listed again as ``inflected``. The table is only added to: a word
+that no record holds any more matches nothing, and changes no answer.
 """
 
 import functools
@@ -53,29 +54,38 @@ def _languages(letter: str) -> list[str]:
     return _LANGUAGES.get(unicodedata.name(letter, "").partition(" ")[0], "").split()
 
 
-def add_words(db: sqlite3.Connection, texts: Iterable[str], seen: set[str]) -> None:
-    """List the words of these texts. ``seen`` holds the pieces of text that are listed already, and grows."""
-    pieces = set(" ".join(texts).lower().split()) - seen
-    seen |= pieces
-    rows: set[tuple[str, str]] = set()
-    for word in set(words_of(unicodedata.normalize("NFC", " ".join(pieces)))):
-        if _SHORTEST_STEM <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
-            key = fold(word)
-            stems = (_stem(language, word) for language in _PREFIXING if language in _languages(word[0]))
-            rows.update((stem, word) for stem in stems if not key.startswith(stem))
-            rows.add((key, word))
-    db.executemany("INSERT OR IGNORE INTO vocabulary VALUES (?, ?)", sorted(rows))
+class WordLister:
+    """Adds the words of texts to the table. It remembers what it has seen, so that a build handles each once."""
+
+    def __init__(self, db: sqlite3.Connection, *, inflected: bool) -> None:
+        self._db, self._inflected = db, inflected
+        self._seen: set[str] = set()
+
+    def add(self, texts: Iterable[str]) -> None:
+        pieces = set(" ".join(texts).lower().split()) - self._seen
+        self._seen |= pieces
+        rows: set[tuple[str, str]] = set()
+        for word in set(words_of(unicodedata.normalize("NFC", " ".join(pieces)))):
+            if _SHORTEST_STEM <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
+                rows.add((key := fold(word), word))
+                languages = set(_PREFIXING).intersection(_languages(word[0])) if self._inflected else ()
+                stems = (_stem(language, word) for language in languages)
+                rows.update((stem, word) for stem in stems if not key.startswith(stem))
+        self._db.executemany(
+            f"INSERT OR IGNORE INTO vocabulary VALUES ({self._inflected:d}, ?, ?)", sorted(rows)
+        )
 
 
-def _starting_with(db: sqlite3.Connection, start: str) -> list[str]:
-    query = "SELECT word FROM vocabulary WHERE key >= ? AND key < ? ORDER BY length(key), key LIMIT ?"
-    return [word for (word,) in db.execute(query, (start, start + "\U0010ffff", _MOST_NEIGHBOURS))]
+def _starting_with(db: sqlite3.Connection, start: str, *, inflected: bool = False) -> list[str]:
+    listed = "SELECT word FROM vocabulary WHERE inflected = ? AND key >= ? AND key < ?"
+    values = inflected, start, start + "\U0010ffff", _MOST_NEIGHBOURS
+    return [word for (word,) in db.execute(f"{listed} ORDER BY length(key), key LIMIT ?", values)]
 
 
 def inflections(db: sqlite3.Connection, typed: str) -> Iterator[str]:
     """The words that have the same stem as this one in some language of its script."""
     key = fold(typed)
-    starting_with = functools.cache(functools.partial(_starting_with, db))
+    starting_with = functools.cache(functools.partial(_starting_with, db, inflected=True))
     for language in _languages(typed[0]):
         if len(stem := _stem(language, typed)) < _SHORTEST_STEM:
             continue
@@ -97,7 +107,7 @@ def corrections(db: sqlite3.Connection, word: str) -> Iterator[str]:
         return
     # One typo leaves the part before the middle letter as it was, or the part after it.
     middle = len(word) // 2
-    query = "SELECT word FROM vocabulary WHERE (key GLOB ? OR key GLOB ?) AND abs(length(key) - ?) < 2"
+    query = "SELECT word FROM vocabulary WHERE inflected = 0 AND (key GLOB ? OR key GLOB ?) AND abs(length(key) - ?) < 2"
     near = db.execute(query, (f"{word[:middle]}*", f"*{word[middle + 1 :]}", len(word)))
     yield from (key for (other,) in near if _one_typo_apart(word, key := fold(other)))
 

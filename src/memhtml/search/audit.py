@@ -27,7 +27,7 @@ def audit_text(root: Path, head: HeadView) -> bool:
             cached.db.rollback()
             copy.execute("INSERT INTO words (words) VALUES ('integrity-check')")
             # The vocabulary may also keep words of records that are gone.
-            listed = "SELECT key, word FROM vocabulary"
+            listed = "SELECT * FROM vocabulary"
             has_words = set(copy.execute(listed)).issuperset(fresh.db.execute(listed))
             return (
                 has_words
