@@ -66,7 +66,7 @@ UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
 
 _CHUNK = 1000
 _PASSAGE_LENGTH = 4000
-_OPENING = re.compile(r"\w{1,30}(?:(?: \w{1,30}){0,2}:(?= ))?|")
+_OPENING = re.compile(r"\w{1,30}(?:(?: \w{1,30}){0,2}:(?= ))?")
 _NUMBER = re.compile("[0-9]+")
 
 
@@ -103,7 +103,7 @@ def _doc(record: Record) -> tuple[object, ...]:
         seconds(record.updated_at),
         seconds(record.event_at or record.updated_at),
         *_position(record),
-        fold(_OPENING.findall(record.body_text[:100])[0]),
+        fold(opening[0]) if (opening := _OPENING.match(record.body_text)) else "",
         is_english(record.body_text),
     )
 

@@ -31,6 +31,7 @@ _PREFIXING = ("arabic", "indonesian")
 # Common English words that are not words of the languages above.
 _ENGLISH = re.compile(r"\b(?:[Tt]h(?:e|at|is|ey)|[Ww]h(?:at|en|ich)|[Yy]our?|with|from|should|were|uses)\b")
 _SHORTEST_STEM, _SHORTEST_START, _SHORTEST_TYPO, _LONGEST_WORD = 3, 4, 5, 64
+_SHORTEST_NUMBER = 7  # git's short commit ids have seven digits, and some have no letter
 _MOST_NEIGHBOURS = 2000
 # A stemmer has state, and must not be used by two threads at once.
 _stemmers = threading.local()
@@ -66,7 +67,8 @@ class WordLister:
         self._seen |= pieces
         rows: set[tuple[str, str]] = set()
         for word in set(words_of(unicodedata.normalize("NFC", " ".join(pieces)))):
-            if _SHORTEST_STEM <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
+            shortest = _SHORTEST_NUMBER if word.isdigit() else _SHORTEST_STEM
+            if shortest <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
                 rows.add((key := fold(word), word))
                 languages = set(_PREFIXING).intersection(_languages(word[0])) if self._inflected else ()
                 stems = (_stem(language, word) for language in languages)
@@ -97,7 +99,7 @@ def inflections(db: sqlite3.Connection, typed: str) -> Iterator[str]:
 
 def completions(db: sqlite3.Connection, word: str) -> Iterator[str]:
     """The longer words that start with this one. A short number is not the start of anything."""
-    if len(word) >= (7 if word.isdigit() else _SHORTEST_START):
+    if len(word) >= (_SHORTEST_NUMBER if word.isdigit() else _SHORTEST_START):
         yield from (key for key in map(fold, _starting_with(db, word)) if key.startswith(word))
 
 
@@ -107,7 +109,8 @@ def corrections(db: sqlite3.Connection, word: str) -> Iterator[str]:
         return
     # One typo leaves the part before the middle letter as it was, or the part after it.
     middle = len(word) // 2
-    query = "SELECT word FROM vocabulary WHERE inflected = 0 AND (key GLOB ? OR key GLOB ?) AND abs(length(key) - ?) < 2"
+    alike = "(key GLOB ? OR key GLOB ?) AND abs(length(key) - ?) < 2"
+    query = f"SELECT word FROM vocabulary WHERE inflected = 0 AND {alike}"
     near = db.execute(query, (f"{word[:middle]}*", f"*{word[middle + 1 :]}", len(word)))
     yield from (key for (other,) in near if _one_typo_apart(word, key := fold(other)))
 
