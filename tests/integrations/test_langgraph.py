@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import operator
 import signal
@@ -152,6 +153,18 @@ def test_a_deleted_thread_leaves_no_row_and_another_saver_starts_it_afresh(saver
     assert one_node(saver).invoke({"notes": ["two"]}, THREAD) == {"notes": ["two", "reply 1"]}
 
 
+@only_on("sqlite")
+async def test_writes_that_wait_together_share_a_commit_and_are_all_stored(saver, path):
+    config = one_node(saver).update_state(THREAD, {"notes": []})
+    writes = asyncio.gather(*(saver.aput_writes(config, [("notes", n)], f"task {n:02}") for n in range(30)))
+    ok(await saver.state.commit(lambda tx: asyncio.sleep(0.05)))  # they arrive while this holds the lock
+    await writes
+    assert [value for task, _, value in saver.get_tuple(config).pending_writes if "task" in task] == [
+        *range(30)
+    ]
+    assert len(sql(path, "SELECT DISTINCT seq FROM entries")) < 30
+
+
 class Latest(TypedDict):
     note: bytes
 
@@ -200,10 +213,10 @@ BLOCKS = st.lists(
 
 @given(st.lists(BLOCKS.map(b"".join), max_size=5))
 def test_each_version_is_rebuilt_from_its_deltas(versions):
-    value = None
+    values = [None]
     for version in versions:
-        value = after(value, ("bytes", version))
-        assert value.serialised() == ("bytes", version)
+        values.append(after(values[-1], ("bytes", version)))
+    assert [value.serialised()[1] for value in values[1:]] == versions
 
 
 async def test_the_tools_write_correct_and_search_and_report_a_failure(store):

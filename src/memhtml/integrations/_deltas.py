@@ -21,7 +21,7 @@ _MAX_MISSES: Final = 64
 _LINK_COST: Final = 32
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.define(eq=False, repr=False)
 class Value:
     """``splices`` applied to ``base``, or to no bytes if there is none. ``cost`` is that of replaying them all."""
 
@@ -29,28 +29,36 @@ class Value:
     base: Value | None
     splices: list[Splice]
     cost: int
+    _whole: bytes | None = None
 
     @classmethod
     def of(cls, format: str, base: Value | None, splices: list[Splice]) -> Value:
         cost = _LINK_COST + sum(len(data) for _, _, data in splices)
         return cls(format, base, splices, cost + (base.cost if base else 0))
 
-    def serialised(self) -> Serialised:
-        chain = [self]
-        while base := chain[-1].base:
-            chain.append(base)
-        made = bytearray()
+    def serialised(self, *, keep: bool = False) -> Serialised:
+        """With ``keep``, later replays start here, in place of the earlier value that was kept."""
+        chain, start = [], self
+        while (whole := start._whole) is None:
+            chain.append(start)
+            if start.base is None:
+                break
+            start = start.base
+        made = bytearray(whole or b"")
         for value in reversed(chain):
-            for start, end, data in reversed(value.splices):
-                made[start:end] = data
-        return self.format, bytes(made)
+            for at, end, data in reversed(value.splices):
+                made[at:end] = data
+        whole = bytes(made)
+        if keep:
+            start._whole, self._whole = None, whole
+        return self.format, whole
 
 
 def after(base: Value | None, serialised: Serialised) -> Value:
     """``base`` if nothing changed, or else a delta on it, unless replay would then cost thrice the whole value."""
     format, new = serialised
     if base and base.format == format:
-        old = base.serialised()[1]
+        old = base.serialised(keep=True)[1]
         if old == new:
             return base
         delta = Value.of(format, base, splices(old, new))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Final
+from weakref import WeakValueDictionary
 
 from returns.io import IOResult
 from returns.result import Failure
@@ -25,6 +27,14 @@ _CACHED_BYTES: Final = 64 * 2**20
 _log = logging.getLogger("memhtml")
 
 
+class _Queue:
+    """The calls that write one thread. A step's writes and its checkpoint come together, so they share a commit."""
+
+    def __init__(self) -> None:
+        self.lock = asyncio.Lock()
+        self.waiting: dict[object, tuple[Key, list[Write]]] = {}
+
+
 class Threads:
     """Each call first reads the entries that are new to it, so any number of processes may share a thread."""
 
@@ -33,6 +43,7 @@ class Threads:
         self._store = store
         self._conversations = Conversations(state, "langgraph.thread")
         self._cache: dict[str, Thread] = {}
+        self._queues: WeakValueDictionary[str, _Queue] = WeakValueDictionary()
 
     def _cached(self, name: str, conversation: ConversationId) -> Thread:
         thread = self._cache.pop(name, None)
@@ -56,12 +67,19 @@ class Threads:
 
         return await self._conversations.read(name, catch_up)
 
-    async def _append(self, name: str, write: Callable[[Tx, Thread], list[Entry]]) -> list[Entry]:
-        def body(tx: Tx, conversation: ConversationId) -> tuple[Thread, list[Entry]]:
-            thread = self._current(tx, name, conversation)
-            return thread, write(tx, thread)
+    async def _append(
+        self, name: str, queue: _Queue, write: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: []
+    ) -> list[Entry]:
+        """Commits the writes that wait in the queue, whose lock the caller holds, and then what ``write`` adds."""
 
-        thread, entries = await self._conversations.commit(name, body)
+        def body(tx: Tx, conversation: ConversationId) -> tuple[Thread, list[object], list[Entry]]:
+            thread = self._current(tx, name, conversation)
+            entries = [entry for it in queue.waiting.values() for entry in thread.add_writes(tx, *it)]
+            return thread, list(queue.waiting), entries + write(tx, thread)
+
+        thread, stored, entries = await self._conversations.commit(name, body)
+        for ticket in stored:
+            queue.waiting.pop(ticket, None)
         thread.absorb(entries)
         return entries
 
@@ -99,11 +117,21 @@ class Threads:
                 tx.remember(memories[id])
             return entries + (thread.add_memories(tx, fresh) if fresh else [])
 
-        if (await self._append(name, write))[-1].kind == "langgraph.memories":
+        queue = self._queues.setdefault(name, _Queue())
+        async with queue.lock:
+            entries = await self._append(name, queue, write)
+        if entries[-1].kind == "langgraph.memories":
             await self.deliver()
 
     async def put_writes(self, name: str, key: Key, writes: list[Write]) -> None:
-        await self._append(name, lambda tx, thread: thread.add_writes(tx, key, writes))
+        queue, ticket = self._queues.setdefault(name, _Queue()), object()
+        queue.waiting[ticket] = key, writes
+        try:
+            async with queue.lock:
+                if ticket in queue.waiting:
+                    await self._append(name, queue)
+        finally:
+            queue.waiting.pop(ticket, None)
 
     async def deliver(self) -> None:
         """Delivers the queue. A failure is only logged, since the memories stay queued and the graph can go on."""
