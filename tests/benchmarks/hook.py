@@ -30,6 +30,7 @@ if __name__ == "__main__":
         commands = {
             "`memhtml search`": ["search", "retry limit"],
             f"The hook, in a project of {size:,} records": ["brief", "--hook"],
+            "The hook, with no workspace": ["brief", "--hook", "--workspace", ""],
         }
         samples = {label: ([], []) for label in commands}
         for _ in range(given.rounds + 1):
@@ -40,7 +41,7 @@ if __name__ == "__main__":
                     line = [*OURS, *arguments, "--repo", root]
                     done = subprocess.run(line, input=b"{}", cwd=project, capture_output=True, check=True)
                 cpu.append(_cpu_seconds() - before)
-        assert b"## Facts" in done.stdout, done.stdout
+                assert "--hook" not in arguments or b"## Facts" in done.stdout, done.stdout
     medians = {label: [median_ms(taken[1:]) for taken in both] for label, both in samples.items()}
     search = next(iter(medians.values()))
     rows = [
