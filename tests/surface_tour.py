@@ -110,6 +110,7 @@ async def tool_results(folder):
         "memory_archive": {"path": B, "reason": "r"},
         "memory_history": {"path": A},
         "memory_status": {},
+        "memory_brief": {},
         "memory_sync": {},
         "journal_put": {"name": "n", "type": "plan", "body": "b", "refs": ["node: memory:areas/no.html"]},
         **{f"journal_{name}": {} for name in ("list", "brief", "verify")},

@@ -1,5 +1,6 @@
 """The few fields by which records are ranked, read from the head cache without decoding any record."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,10 +25,9 @@ class Outline(NamedTuple):
 
 
 # A row's JSON follows its checksum, and starts with the links and the facets.
-_COLUMNS = ", ".join(
-    f"json_extract(substr(fields, 9), '$[{_FIELDS.index(name) + 2}]')" for name in Outline._fields[4:]
-)
-_SOURCE = f"""path, hash, type, instr(fields, '["contradicts",'), {_COLUMNS} FROM files CROSS JOIN records USING (id)"""
+_PLACES = ", ".join(f"'$[{_FIELDS.index(name) + 2}]'" for name in Outline._fields[4:])
+_SOURCE = f"""path, hash, type, instr(fields, '["contradicts",'), json_extract(substr(fields, 9), {_PLACES})
+    FROM files CROSS JOIN records USING (id)"""
 
 
 def outlines(view: HeadView, folders: Sequence[str]) -> list[Outline]:
@@ -41,4 +41,6 @@ def outlines(view: HeadView, folders: Sequence[str]) -> list[Outline]:
         # "0" follows "/" in ASCII, so this range holds every path inside the folder.
         within = f"projects/{folder}/", f"projects/{folder}0"
         rows += view._select(_SOURCE, "path > ? AND path < ? AND +hash IS NOT NULL", *within)
-    return list(map(Outline._make, rows))
+    # One call of each JSON parser is much quicker than one for each field, or for each row.
+    fields = json.loads(f"[{','.join(row[4] for row in rows)}]")
+    return [Outline._make((*row[:4], *more)) for row, more in zip(rows, fields, strict=True)]
