@@ -1,13 +1,15 @@
 """Kill writers at random moments, then check the store against what they were told: ``python -m tests.crashes.soak``.
 
-Each writer is a forked process that notes in a ledger what it is about to do, and again when that is acknowledged.
-Half of the kills aim at the writer that last took a step of a commit, and half also kill the victim's git children.
+Each actor is a forked process. Half of the kills aim at the writer that last took a step of a commit, and half also
+kill the victim's git children. Unless ``--alone`` is given, a person runs ``git add -A; git commit`` and ``git stash``
+in a loop, the store syncs with a clone in which records are edited by hand, and the power is cut now and then: every
+process dies, and the files that were not synced are emptied or zeroed.
 """
 
 import argparse
 import collections
+import fcntl
 import itertools
-import math
 import multiprocessing
 import os
 import random
@@ -18,93 +20,59 @@ import sys
 import tempfile
 import time
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from memhtml import Store
 from memhtml._core.git.packs import wait_for_repack
 from memhtml.effect import run
-from memhtml.record import Draft, Edge, parse_record, render_record
-from memhtml.session import Put, append_ops, land_session, resume_session, session_state_file, start_session
-from memhtml.testing import Call, Injector
+from memhtml.record import Draft, parse_record
+from memhtml.session import land_session, resume_session
+from tests.crashes.actors import OtherMachine, Person, Syncer, Writer, outside_kills
 from tests.support import assert_clean, git, ok
 
-BATCH = 4
+KILLS_FOR_EACH_CUT = 50
 
 
-class Writer:
-    def __init__(self, root, ledger, slot, life, busy):
-        self.root, self.id, self.life, self.rng = root, f"slot-{slot}", life, random.Random(life)
-        self.ledger = os.open(ledger, os.O_WRONLY | os.O_APPEND)
-        mark_busy = Call(lambda: setattr(busy, "value", slot), before="built", times=math.inf)
-        self.plumbing = Injector(root, mark_busy)
-        self.store = Store(root, plumbing=self.plumbing)
-        self.mine = []
-
-    def note(self, *words):
-        os.write(self.ledger, f"{time.time()} {' '.join(words)}\n".encode())
-
-    def drafts(self, job, count):
-        links = [Edge("supports", f"/{path}") for path, _ in self.mine[-1:]]
-        return [
-            Draft(title="One title", body=f"Fact {job}#{part}/{count}", links=links) for part in range(count)
-        ]
-
-    async def work(self):
-        if session_state_file(self.root, self.id).exists():
-            await self.land()
-        for number in itertools.count():
-            edits = (self.correct, self.move, self.archive) if self.mine else ()
-            await self.rng.choice((self.write, self.apply, self.session, *edits))(f"{self.life}.{number}")
-
-    async def write(self, job):
-        self.mine.append((ok(await self.store.write(*self.drafts(job, 1))).path, job))
-        self.note("written", job)
-
-    async def apply(self, job):
-        ok(await self.store.apply(self.drafts(job, BATCH)))
-        self.note("written", job)
-
-    async def correct(self, job):
-        path, old = self.mine.pop(0)
-        self.mine.append((ok(await self.store.correct(path, *self.drafts(job, 1))).path, job))
-        self.note("written", job)
-        self.note("archived", old)
-
-    async def move(self, job):
-        path, moved = self.mine.pop(0)
-        ok(await self.store.move(path, f"projects/{job}/moved.html"))
-        self.note("moved", moved)
-
-    async def archive(self, job):
-        path, old = self.mine.pop(0)
-        ok(await self.store.archive(path))
-        self.note("archived", old)
-
-    async def session(self, job):
-        if not session_state_file(self.root, self.id).exists():
-            ok(await start_session(self.root, self.id, ok(await self.store.tip())))
-        records = [ok(render_record(Draft(title="Put", body=it.body))) for it in self.drafts(job, BATCH)]
-        puts = [Put(f"areas/{job}/{part}.html", record.html) for part, record in enumerate(records)]
-        ok(await append_ops(ok(await resume_session(self.root, self.id)), puts))
-        self.note("logged", job)
-        await self.land()
-        self.note("written", job)
-
-    async def land(self):
-        outcome = ok(await land_session(self.root, self.id, "soak", plumbing=self.plumbing)).outcome
-        assert outcome.kind == "committed" or outcome.violations == (), outcome
-
-
-def _fork(*arguments):
+def _fork(kind, root, *arguments):
     if pid := os.fork():
         return pid
-    writer = Writer(*arguments)
+    os.setpgid(0, 0)
+    actor = kind(root, *arguments)
+    _note_syncs(root.with_name("synced"))
     try:
-        run(writer.work())
+        run(actor.work())
     except BaseException:
-        writer.note("failed", repr(traceback.format_exc()))
+        actor.note("failed", repr(traceback.format_exc()))
     os._exit(1)
+
+
+def _version(found):
+    return f"{found.st_ino}:{found.st_mtime_ns}"
+
+
+def _note_syncs(path):
+    ledger, fsync = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), os.fsync
+
+    def noted(fd):
+        fsync(fd)
+        os.write(ledger, f"{_version(os.fstat(fd))}\n".encode())
+
+    os.fsync = noted
+
+
+def _cut_power(root, since, rng):
+    """Empties or zeroes files that changed lately and were not synced. git syncs its objects and refs itself."""
+    synced = set(root.with_name("synced").read_text().split())
+    for folder, names, files in os.walk(root):
+        if Path(folder) == root / ".git":
+            names.clear()
+            files = [name for name in files if name.startswith("index")]
+        for file in (Path(folder, name) for name in files if not name.startswith("state.db")):
+            found = file.stat()
+            if found.st_mtime > since and _version(found) not in synced and rng.random() < 0.7:
+                file.write_bytes(bytes(rng.choice((0, found.st_size))))
+                os.utime(file, ns=(found.st_atime_ns, found.st_mtime_ns))
 
 
 def children_of(pid):
@@ -119,66 +87,126 @@ def children_of(pid):
 
 
 def _kill(pid, with_children):
-    if with_children:
-        os.kill(pid, signal.SIGSTOP)  # so that it neither starts nor reaps a child meanwhile
-        for child in children_of(pid):
-            with suppress(ProcessLookupError):
-                os.kill(child, signal.SIGKILL)
-    os.kill(pid, signal.SIGKILL)
+    os.killpg(pid, signal.SIGKILL) if with_children else os.kill(pid, signal.SIGKILL)
     os.waitpid(pid, 0)
 
 
-def soak(folder, kills, writers=8, seed=1):
+def _prepare(root, alone):
+    subprocess.run([sys.executable, "-m", "memhtml", "init", "--repo", root], check=True, capture_output=True)
+    if not alone:
+        git(root.parent, "init", "--quiet", "--bare", "--initial-branch=main", "remote.git")
+        git(root, "remote", "add", "origin", root.with_name("remote.git"))
+        git(root, "push", "--quiet", "origin", "HEAD:main")
+        git(root.parent, "clone", "--quiet", "remote.git", "clone")
+        for place in (root, root.with_name("clone")):
+            git(place, "config", "user.name", "Soak")
+            git(place, "config", "user.email", "soak@example.com")
+            git(place, "config", "gc.auto", "0")
+
+
+def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS_FOR_EACH_CUT):
     """Raises ``AssertionError`` if anything is lost or damaged, and otherwise gives the figures."""
     root, ledger, rng = Path(folder, "store"), Path(folder, "ledger"), random.Random(seed)
     ledger.touch()
-    subprocess.run([sys.executable, "-m", "memhtml", "init", "--repo", root], check=True, capture_output=True)
+    root.with_name("synced").touch()
+    _prepare(root, alone)
     busy, lives = multiprocessing.RawValue("i", 0), itertools.count(seed * 1_000_000)
-    pids = [_fork(root, ledger, slot, next(lives), busy) for slot in range(writers)]
-    killed_at = []
+    kinds = [Writer] * writers + ([] if alone else [Syncer, OtherMachine, Person])
+    pids, groups, killed_at, cuts, since = {}, [], [], 0, time.time()
+
+    def start(slot):
+        pids[slot] = _fork(kinds[slot], root, ledger, slot, next(lives), busy)
+        with suppress(OSError):
+            os.setpgid(pids[slot], pids[slot])
+
+    def stop_all():
+        with outside_kills(folder, fcntl.LOCK_EX):
+            while pids:
+                _kill(pids.popitem()[1], with_children=True)
+        # The children that earlier kills spared. A group's id is not given out again while it has a member.
+        for group in groups:
+            while _has_members(group):
+                time.sleep(0.01)
+        groups.clear()
+        wait_for_repack(root)
+
+    def wait_for_progress(patience):
+        size, deadline = ledger.stat().st_size, time.monotonic() + patience
+        while ledger.stat().st_size == size and time.monotonic() < deadline:
+            time.sleep(0.002)
+
     try:
-        for _ in range(kills):
+        for slot in range(len(kinds)):
+            start(slot)
+        for number in range(1, kills + 1):
             # Most kills wait for progress, or they would nearly all strike writers that are only queueing.
-            size, deadline = ledger.stat().st_size, time.monotonic() + rng.choice((0, 60, 60))
-            while ledger.stat().st_size == size and time.monotonic() < deadline:
-                time.sleep(0.002)
+            wait_for_progress(rng.choice((0, 60, 60)))
             time.sleep(rng.uniform(0, 0.12))
-            slot = busy.value if rng.random() < 0.5 else rng.randrange(writers)
-            _kill(pids[slot], with_children=rng.random() < 0.5)
+            if not alone and number % kills_for_each_cut == 0:
+                stop_all()
+                _cut_power(root, max(since, time.time() - 30), rng)
+                cuts, since = cuts + 1, time.time()
+                # A person who committed the blank files first would be making an edit of their own.
+                start(0)
+                wait_for_progress(60)
+                for slot in range(1, len(kinds)):
+                    start(slot)
+            else:
+                slot = busy.value if rng.random() < 0.5 else rng.randrange(len(kinds) - (not alone))
+                with outside_kills(folder, fcntl.LOCK_EX) if kinds[slot] is OtherMachine else nullcontext():
+                    # A push to a local path runs the remote's side as a child, which a real server's is not.
+                    with_children = rng.random() < 0.5 and kinds[slot] is Writer
+                    _kill(pids[slot], with_children)
+                groups = [group for group in (*groups, pids[slot]) if _has_members(group)]
+                start(slot)
             killed_at.append(time.time())
-            pids[slot] = _fork(root, ledger, slot, next(lives), busy)
     finally:
-        for pid in pids:
-            _kill(pid, with_children=False)
-    return run(_audit(root, [line.split(" ", 2) for line in ledger.read_text().splitlines()], killed_at))
+        stop_all()
+    notes = [line.split(" ", 2) for line in ledger.read_text().splitlines()]
+    return run(_audit(root, notes, killed_at, alone)) | {"Power cuts among the kills": str(cuts)}
 
 
-async def _audit(root, notes, killed_at):
-    assert not [said for _, kind, said in notes if kind == "failed"], [
-        it for it in notes if it[1] == "failed"
-    ]
+def _has_members(group):
+    """Whether a process of the group still runs. One that nobody has reaped does not count."""
+    states = subprocess.run(["pgrep", "--runstates", "D,R,S,T", "-g", str(group)], capture_output=True)
+    return states.returncode == 0
+
+
+async def _audit(root, notes, killed_at, alone):
+    failures = [said for _, kind, said in notes if kind == "failed"]
+    assert not failures, "\n".join([f"{len(failures)} calls failed", *failures[:5]])
     ok(await Store(root).write(Draft(title="Last", body="The next write succeeds.")))
     acknowledged_at = [*sorted(float(at) for at, kind, _ in notes if kind != "logged"), time.time()]
     for log in root.glob(".memhtml/sessions/*.json"):
         ok(await land_session(root, log.stem, "finish"))
         assert not ok(await resume_session(root, log.stem)).ops
+    if not alone:
+        for place in (root.with_name("clone"), root):
+            ok(await Store(place).sync())
+        git(root, "add", "--", "notes.txt")
+        git(root, "commit", "--quiet", "--allow-empty", "-m", "The last note", "--", "notes.txt")
     wait_for_repack(root)
     assert_clean(root)
 
-    jobs = collections.defaultdict(list)
+    jobs, edited = collections.defaultdict(list), set()
     for path in git(root, "ls-files", "--", "*/*.html").splitlines():
-        if found := re.match(r"Fact (.*)#(\d+)/(\d+)", ok(parse_record((root / path).read_bytes())).claim):
+        record = ok(parse_record((root / path).read_bytes()))
+        if found := re.match(r"Fact (\S*)#(\d+)/(\d+)", record.claim):
             jobs[found[1]].append((int(found[2]), int(found[3]), path))
+            edited |= {found[1]} if "Edited by hand" in record.html else set()
+    told = {job for _, _, job in notes}
     for job, parts in jobs.items():
-        assert sorted(part for part, _, _ in parts) == list(range(parts[0][1])), (
-            f"{job} is partial or doubled"
-        )
+        numbers, whole = sorted(part for part, _, _ in parts), list(range(parts[0][1]))
+        # A person may commit the files of a change that was killed half way, and that nobody was told of.
+        assert numbers == whole or (not alone and job not in told), f"{job} is partial or doubled: {parts}"
     places = {"archived": "archive/", "moved": "projects/"}
     for _, kind, job in notes:
         assert job in jobs and jobs[job][0][2].startswith(places.get(kind, "")), f"{kind} {job} is lost"
-    sessions = git(root, "log", "--format=%H", "--grep=^memhtml(session)").split()
-    assert len(sessions) == sum(parts[0][2].startswith(f"areas/{job}/") for job, parts in jobs.items())
-    assert ok(await Store(root).doctor()).healthy
+        assert kind != "edited" or job in edited, f"the edit of {job} is lost"
+    if alone:
+        sessions = git(root, "log", "--format=%H", "--grep=^memhtml(session)").split()
+        assert len(sessions) == sum(parts[0][2].startswith(f"areas/{job}/") for job, parts in jobs.items())
+    assert (report := ok(await Store(root).doctor())).healthy, report
 
     waits = sorted(next(at for at in acknowledged_at if at > kill) - kill for kill in killed_at)
     return {
@@ -186,16 +214,23 @@ async def _audit(root, notes, killed_at):
         "Acknowledgements, all found in the store": f"{len(notes):,}",
         "From a kill to the next acknowledged commit, median": f"{waits[len(waits) // 2]:.2f} s",
         "The longest such wait": f"{waits[-1]:.1f} s",
+        "Commits by the person": git(root, "rev-list", "--count", "--grep=^auto$", "HEAD"),
     }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--kills", type=int, default=3000)
     parser.add_argument("--writers", type=int, default=8)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--cut-every", type=int, default=KILLS_FOR_EACH_CUT, metavar="KILLS")
+    parser.add_argument("--alone", action="store_true", help="only our own writers, and no power cut")
+    parser.add_argument("--keep", metavar="DIR", help="work in this empty folder, and leave it")
     given = parser.parse_args()
-    scratch = tempfile.TemporaryDirectory(prefix="memhtml-soak-")
-    with scratch:
-        for name, figure in soak(scratch.name, given.kills, given.writers, given.seed).items():
-            print(f"| {name} | {figure} |")
+    with (
+        nullcontext(given.keep)
+        if given.keep
+        else tempfile.TemporaryDirectory(prefix="memhtml-soak-") as scratch
+    ):
+        figures = soak(scratch, given.kills, given.writers, given.seed, given.alone, given.cut_every)
+        print("\n".join(f"| {name} | {figure} |" for name, figure in figures.items()))

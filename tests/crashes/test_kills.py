@@ -146,7 +146,9 @@ async def test_ctrl_c_lets_the_commit_finish(store, tmp_path):
 
 def test_a_short_soak_loses_nothing():
     done = subprocess.run(
-        [sys.executable, "-m", "tests.crashes.soak", "--kills", "40"], capture_output=True, text=True
+        [sys.executable, "-m", "tests.crashes.soak", "--kills", "40", "--alone"],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
     assert "| Kills | 40 |" in done.stdout
