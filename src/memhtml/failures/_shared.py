@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import TYPE_CHECKING, ClassVar, Literal, final
 
 import attrs
@@ -75,17 +76,28 @@ class GitFailure(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class CheckoutLocked(TaggedFailure):
-    """Another writer held the checkout lock for the whole wait, ``waited`` seconds. Nothing changed."""
+    """Another writer held the checkout lock for the whole wait, ``waited`` seconds. Nothing changed.
+
+    ``pid`` has held it from ``since``, if that is known. ``nested``: the holder started this task inside the lock.
+    """
 
     tag: ClassVar[Literal["checkout.locked"]] = "checkout.locked"
     waited: float
+    pid: int | None = attrs.field(default=None, eq=False)
+    since: datetime | None = attrs.field(default=None, eq=False)
+    nested: bool = attrs.field(default=False, eq=False)
 
     @property
     def suggestions(self) -> tuple[str, ...]:
+        if self.nested:
+            return ("Await the write in the task that holds the lock, with `asyncio.timeout` if need be.",)
         return ("Try again. The lock frees itself when its holder ends, so do not remove it.",)
 
     def __str__(self) -> str:
-        return f"checkout.locked: another writer held .memhtml/checkout.lock for {self.waited:.1f} s"
+        if self.nested:
+            return "checkout.locked: the task that started this one holds .memhtml/checkout.lock"
+        holder = f" (process {self.pid}, since {self.since:%Y-%m-%d %H:%M:%S %Z})" if self.since else ""
+        return f"checkout.locked: another writer{holder} held .memhtml/checkout.lock for {self.waited:.1f} s"
 
 
 @final

@@ -1,5 +1,6 @@
 """Failures of a session's log."""
 
+from datetime import datetime
 from typing import ClassVar, Final, Literal, final
 
 import attrs
@@ -15,17 +16,20 @@ SESSION_PENDING: Final = "session.pending"
 @final
 @attrs.frozen(kw_only=True)
 class SessionLocked(TaggedFailure):
-    """Another writer holds this session's lock."""
+    """Another writer holds this session's lock: the process ``pid``, from ``since``, if that is known."""
 
     tag: ClassVar[Literal["session.locked"]] = "session.locked"
     id: str
+    pid: int | None = attrs.field(default=None, eq=False)
+    since: datetime | None = attrs.field(default=None, eq=False)
 
     @property
     def suggestions(self) -> tuple[str, ...]:
         return (f"Let it finish, then look at `memhtml session status --id {self.id}`.",)
 
     def __str__(self) -> str:
-        return f"session.locked: another writer is at work on session {self.id}"
+        holder = f" (process {self.pid}, since {self.since:%Y-%m-%d %H:%M:%S %Z})" if self.since else ""
+        return f"session.locked: another writer{holder} is at work on session {self.id}"
 
 
 @final

@@ -99,7 +99,8 @@ async def hold_session(
         with failing_as(fx, "session.mkdir"):
             await in_thread(sessions_folder, root)
             if not await acquire(lock, wait):
-                fx.fail(SessionLocked(id=id))
+                pid, since = lock.holder()
+                fx.fail(SessionLocked(id=id, pid=pid, since=since))
         with guarded() as guard:
             yield SessionHold(id, lock, guard)
     finally:

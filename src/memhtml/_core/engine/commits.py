@@ -1,8 +1,10 @@
 """Word a commit message, build the commit, and land it at the tip of a branch."""
 
 import logging
+import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -15,6 +17,7 @@ from memhtml._core.engine.landing import (
     Raced,
     RefMove,
     WorktreeDirty,
+    hold_index,
     open_checkout,
     recover,
     require_ref,
@@ -23,7 +26,7 @@ from memhtml._core.engine.ops import SCOPES, CommitScope
 from memhtml._core.format.text import flatten, utf16_len
 from memhtml._core.git.objects import Blob
 from memhtml._core.git.packs import repack_if_due
-from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, plumbing_for
+from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, is_unwrapped, plumbing_for
 from memhtml._core.git.process import off_loop
 from memhtml._core.os.arguments import one_of, string
 from memhtml._core.os.authorship import client_name, device_name
@@ -156,13 +159,17 @@ async def at_tip(
     ``work`` starts again if a program that takes no lock moves the branch under it.
     """
     git = plumbing_for(root, plumbing)
-    await fx(git.head_ref())  # fails if this is not a store, before the lock creates directories in it
+    # Nothing before the lock may cost a thread or a child, since any number of calls can be here at once.
+    if not os.path.lexists(root / ".git"):
+        await fx(git.head_ref())  # fails before the lock creates directories in what is no store
     async with open_checkout(fx, root, git, wait) as checkout:
-        branch = await branch_of(fx, git, ref)
-        for _ in range(_TRIES):
+        for tries in range(_TRIES):
+            branch = await branch_of(fx, git, ref)
+            # A program that keeps committing would win every race, so after two it is locked out of the work too.
             with Do[Raced]() as race:
-                sha = await fx(git.rev_parse(branch))
-                answer = await work(Tip(root, branch, sha, git, fx, race, checkout))
+                async with hold_index(fx, root, throughout=is_unwrapped(git)) if tries > 1 else nullcontext():
+                    sha = await fx(git.rev_parse(branch))
+                    answer = await work(Tip(root, branch, sha, git, fx, race, checkout))
                 break
             logging.getLogger("memhtml").info("%s moved to %s; trying again", branch, race.failure.tip)
             await recover(fx, root, git)  # in case the rollback after the lost race failed

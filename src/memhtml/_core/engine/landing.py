@@ -14,13 +14,16 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
 from memhtml._core.engine.locks import CHECKOUT_WAIT, DirectoryLock, hold_checkout
+from memhtml._core.git.damage import mend_blank_files, mend_index
+from memhtml._core.git.index import IndexLock, index_lock_of
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.lease import child_was_killed, remove_abandoned_locks
+from memhtml._core.git.lease import child_was_killed, remove_abandoned_locks, remove_locks
 from memhtml._core.git.objects import Change, recent_builds
-from memhtml._core.git.plumbing import Plumbing, make_plumbing, path_strings
-from memhtml._core.git.private import private_path
-from memhtml._core.git.process import attempt, off_loop
-from memhtml._core.git.refs import is_ref_name, sync_ref
+from memhtml._core.git.plumbing import Plumbing, is_unwrapped, make_plumbing, path_strings
+from memhtml._core.git.process import GitFx, attempt, off_loop
+from memhtml._core.git.refs import head_ref, is_ref_name, ref_locks, sync_ref
+from memhtml._core.git.rescue import note_landing, review_last_landing, undo_partial_commit
+from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import failing_as, ignored_directory, storage_failure, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
@@ -46,7 +49,7 @@ class Landed:
 @final
 @attrs.frozen(kw_only=True)
 class Raced:
-    """The ref named ``tip``, not what was expected. Nothing moved."""
+    """The ref named ``tip``, not what was expected, or another program undid the checkout. Nothing moved."""
 
     kind: ClassVar[Literal["raced"]] = "raced"
     tip: str | None
@@ -123,6 +126,27 @@ async def open_checkout(
         yield Checkout(root, git, lock, wait)
 
 
+@asynccontextmanager
+async def hold_index(fx: Raise[GitFailure], root: Path, *, throughout: bool) -> AsyncIterator[IndexLock]:
+    """Share one `IndexLock` among the steps of the body. The caller holds the checkout lock.
+
+    With ``throughout``, or if a killed writer left it, it is held until the body ends. Otherwise each step takes it
+    for itself, so that a test's wrapper can run git between two steps.
+    """
+
+    def take(fx: GitFx) -> tuple[IndexLock, bool]:
+        lock = index_lock_of(fx, root)
+        return lock, (throughout or lock.is_abandoned(fx)) and lock.take(fx)
+
+    lock, taken = await fx(off_loop("update-index", take))
+    try:
+        with lock.shared():
+            yield lock
+    finally:
+        if taken:
+            lock.release()
+
+
 @attrs.frozen
 class Checkout:
     """A work tree that `open_checkout` has locked and repaired."""
@@ -139,35 +163,49 @@ class Checkout:
         """
         git = self.git
         try:
+            if await fx(git.head_ref()) == move.ref:
+                return await self._land_checked_out(fx, move, paths, here=True)
             if (tip := await fx(git.rev_parse(move.ref))) != move.expected:
                 return Raced(tip=tip)
-            if here := await fx(git.head_ref()) == move.ref:
-                dirty, moved = await self._move_if_clean(fx, move, paths)
-            elif worktree := await fx(git.other_checkout(move.ref)):
+            if worktree := await fx(git.other_checkout(move.ref)):
                 async with open_checkout(fx, worktree, git, self.wait) as other:
-                    dirty, moved = await other._move_if_clean(fx, move, ())
-            else:
-                dirty, moved = (), await _swap(fx, git, move)
-            if dirty:
-                return WorktreeDirty(paths=dirty)
-            return Landed(worktree_synced=here) if moved else Raced(tip=await fx(git.rev_parse(move.ref)))
+                    return await other._land_checked_out(fx, move, (), here=False)
+            if await _swap(fx, git, move):
+                return Landed(worktree_synced=False)
+            return Raced(tip=await fx(git.rev_parse(move.ref)))
         finally:
             if isinstance(layout := split(attempt("rev-parse", layout_of, self.root)), Success):
                 recent_builds(layout.unwrap().common_dir).release_pack(move.to_sha)
 
-    async def _move_if_clean(
-        self, fx: Raise[LandingFailure], move: RefMove, paths: Sequence[str]
-    ) -> tuple[tuple[str, ...], bool]:
-        """Gives the uncommitted paths that are in the way, and whether the ref moved."""
-        changes = await fx(self.git.diff_trees(move.from_sha, move.to_sha))
+    async def _land_checked_out(
+        self, fx: Raise[LandingFailure], move: RefMove, paths: Sequence[str], *, here: bool
+    ) -> Landing:
+        git, root = self.git, self.root
+        async with hold_index(fx, root, throughout=is_unwrapped(git)) as index:
+            if (tip := await fx(git.rev_parse(move.ref))) != move.expected:
+                return Raced(tip=tip)
+            if index.waited and await fx(off_loop("symbolic-ref", head_ref, root)) != move.ref:
+                return Raced(tip=tip)
+            # Again, now that git is locked out: this landing will replace the note of the last.
+            if not await fx(off_loop("update-ref", review_last_landing, root, {move.ref: tip})):
+                changes = await fx(git.diff_trees(move.from_sha, move.to_sha))
+                if dirty := await self._uncommitted(fx, move, changes, paths):
+                    return WorktreeDirty(paths=dirty)
+                if self.lock.taken_over():
+                    fx.fail(CheckoutLocked(waited=0))
+                if await _move_and_swap(fx, root, git, move, changes):
+                    return Landed(worktree_synced=here)
+            return Raced(tip=await fx(git.rev_parse(move.ref)))
+
+    async def _uncommitted(
+        self, fx: Raise[GitFailure], move: RefMove, changes: Sequence[Change], paths: Sequence[str]
+    ) -> tuple[str, ...]:
         dirty = await fx(self.git.obstructions(self.root, changes))
+        if dirty and await fx(off_loop("checkout-index", mend_blank_files, self.root, dirty)):
+            dirty = await fx(self.git.obstructions(self.root, changes))
         if others := sorted(set(paths) - {change.path for change in changes}):
             dirty += await fx(self.git.dirty_paths(others))
-        if dirty := sorted(set(dirty) - set(move.adopted)):
-            return tuple(dirty), False
-        if self.lock.taken_over():
-            fx.fail(CheckoutLocked(waited=0))
-        return (), await _move_and_swap(fx, self.root, self.git, move, changes)
+        return tuple(sorted(set(dirty) - set(move.adopted)))
 
 
 async def _swap(fx: Raise[GitFailure], git: Plumbing, move: RefMove) -> bool:
@@ -183,32 +221,56 @@ async def _move_and_swap(
 ) -> bool:
     # The checkout goes first: were the ref ahead of the index, git would show the new files as staged deletions.
     await fx(git.mark("before", "checkout"))
+    torn = True
     with Do[LandingFailure]() as moving:
-        await _write_record(moving, worktree, move, torn=True)
+        await _write_record(moving, worktree, move)
         await moving(git.move_checkout(worktree, move.from_sha, move.to_sha, changes))
-        await _write_record(moving, worktree, move, torn=False)
+        torn = False
         await moving(git.mark("after", "checkout"))
         if moved := await _swap(moving, git, move):
+            await in_thread(note_landing, worktree, move.ref, move.from_sha, move.to_sha, changes)
             _remove_record(worktree)
         else:
-            await _roll_back(worktree, git)
+            await _roll_back(worktree, git, torn=False)
         return moved
-    await _roll_back(worktree, git)
+    await _roll_back(worktree, git, torn=torn)
     fx.fail(moving.failure)
 
 
-async def _roll_back(worktree: Path, git: Plumbing) -> None:
+async def _roll_back(worktree: Path, git: Plumbing, *, torn: bool) -> None:
     with Do[GitFailure | StorageFailure]() as fx:
-        return await recover(fx, worktree, git)
+        return await recover(fx, worktree, git, torn=torn)
     logging.getLogger("memhtml").warning("the next write will repair the checkout; now, %s", fx.failure)
 
 
-async def _write_record(fx: Raise[StorageFailure], worktree: Path, move: RefMove, *, torn: bool) -> None:
-    """Record the move for the next writer, in case we are killed. ``torn``: files may be half written."""
-    record = {"version": _VERSION, "torn": torn, **attrs.asdict(move)}
+async def _write_record(fx: Raise[StorageFailure], worktree: Path, move: RefMove) -> None:
+    """Record the move for the next writer, in case we are killed. Release 1.0 needs ``torn``."""
+    record = {"version": _VERSION, "torn": True, **attrs.asdict(move)}
     with failing_as(fx, "checkout.record"):
         ignored_directory(worktree, "run")
-        await in_thread(write_atomically, worktree / _RECORD, json.dumps(record).encode(), sync=torn)
+        await in_thread(write_atomically, worktree / _RECORD, json.dumps(record).encode())
+
+
+def _read_record(fx: Raise[StorageFailure], worktree: Path) -> tuple[RefMove, float] | None:
+    """The move that was interrupted and when it began. A damaged record is dropped: git status shows what is left."""
+    try:
+        record = json.loads((worktree / _RECORD).read_bytes())
+        if (version := record.pop("version")) > _VERSION:
+            reason = f"{_RECORD} has format version {version}; this memhtml knows {_VERSION}"
+            fx.fail(StorageFailure(operation="checkout.record", reason=reason, advice="Upgrade memhtml."))
+        del record["torn"]
+        move = RefMove(**record)
+        strings("adopted", move.adopted)
+        if is_ref_name(move.ref) and (move.to_sha + (move.from_sha or "")).isprintable():
+            return move, (worktree / _RECORD).stat().st_mtime
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        fx.fail(storage_failure("checkout.record", error))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        pass
+    _remove_record(worktree)
+    return None
 
 
 def _remove_record(worktree: Path) -> None:
@@ -216,29 +278,38 @@ def _remove_record(worktree: Path) -> None:
         os.unlink(worktree / _RECORD)
 
 
-async def recover(fx: Raise[GitFailure | StorageFailure], worktree: Path, git: Plumbing) -> None:
-    """Make the checkout match HEAD after a move that was interrupted. The caller holds the checkout lock."""
-    with failing_as(fx, "checkout.record"):
-        await in_thread(private_path, worktree, ".memhtml/run")
+async def recover(
+    fx: Raise[GitFailure | StorageFailure], worktree: Path, git: Plumbing, *, torn: bool = True
+) -> None:
+    """Repair what a kill, a power cut or a racing git command left. The caller holds the checkout lock.
+
+    ``torn`` is false only if the caller knows that the interrupted move wrote its files whole.
+    """
     if child_was_killed(worktree):
         await fx(off_loop("update-index", remove_abandoned_locks, worktree))
-    try:
-        record = json.loads((worktree / _RECORD).read_bytes())
-        if (version := record.pop("version")) > _VERSION:
-            reason = f"{_RECORD} has format version {version}; this memhtml knows {_VERSION}"
-            fx.fail(StorageFailure(operation="checkout.record", reason=reason, advice="Upgrade memhtml."))
-        torn, move = record.pop("torn"), RefMove(**record)
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        fx.fail(storage_failure("checkout.record", error))
-    except (ValueError, TypeError, KeyError, AttributeError):
-        return _remove_record(worktree)  # truncated by a power loss; git status shows what is left
-    if await fx(git.rev_parse(move.to_sha)):
-        if not torn:
-            # The repair writes files too, and may itself be killed.
-            await _write_record(fx, worktree, move, torn=True)
-        await fx(git.restore_checkout(worktree, move.from_sha, move.to_sha, torn=torn, keep=move.adopted))
-        # The dead writer may have moved the ref without syncing it, and a retry is about to acknowledge that.
-        await fx(off_loop("update-ref", sync_ref, worktree, move.ref))
-    _remove_record(worktree)
+    record = _read_record(fx, worktree)
+    async with hold_index(fx, worktree, throughout=bool(record) and is_unwrapped(git)):
+        await fx(off_loop("read-tree", mend_index, worktree))
+        if record:
+            await _undo(fx, worktree, git, *record, torn=torn)
+            _remove_record(worktree)
+        await fx(off_loop("update-ref", review_last_landing, worktree, {}))
+
+
+async def _undo(
+    fx: Raise[GitFailure], worktree: Path, git: Plumbing, move: RefMove, began: float, *, torn: bool
+) -> None:
+    """Make the checkout match HEAD after a move that was interrupted."""
+    for sha in filter(None, (move.to_sha, move.from_sha)):
+        if not await fx(git.rev_parse(sha)):
+            return
+
+    def mend_ref(fx: GitFx) -> bool:
+        if torn:  # a power cut may have taken the child's claim, but this record was synced
+            remove_locks(ref_locks(fx, worktree, move.ref), began, move.to_sha)
+        return undo_partial_commit(fx, worktree, move.ref, move.from_sha, move.to_sha)
+
+    torn = await fx(off_loop("update-ref", mend_ref)) or torn
+    await fx(git.restore_checkout(worktree, move.from_sha, move.to_sha, torn=torn, keep=move.adopted))
+    # The dead writer may have moved the ref without syncing it, and a retry is about to acknowledge that.
+    await fx(off_loop("update-ref", sync_ref, worktree, move.ref))

@@ -12,10 +12,10 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import anyio
 import anyio.lowlevel
@@ -25,12 +25,21 @@ from memhtml._core.git.lease import LEASES, Lease
 from memhtml._core.os.arguments import duration
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.tasks import is_awaited_by
 from memhtml.effect import Do, Raise
-from memhtml.effect.guard import Guard, guarded, sheltered
+from memhtml.effect.guard import Guard, asyncio_task, guarded, sheltered
 from memhtml.failures import CheckoutLocked, StorageFailure
 
 _MAKING = "making"
 _NOTE_SIZE = 128
+_HOLDER_SIZE = 64
+
+
+class Holder(NamedTuple):
+    """The process that holds a lock, and when it took it. Both are ``None`` if no process of ours is known to."""
+
+    pid: int | None = None
+    since: datetime | None = None
 
 
 def _identity(found: os.stat_result) -> str:
@@ -47,6 +56,8 @@ class DirectoryLock:
         self.kernel = KernelLock(root / ".memhtml" / "run" / name)
         self._root, self._stale, self._refresh, self._keep_file = root, stale, refresh, keep_file
         self._ours: str | None = None
+        self.task: object = None
+        self._pid = os.getpid()
         self._mutex = threading.Lock()
         self._released = threading.Event()
 
@@ -71,8 +82,20 @@ class DirectoryLock:
             return False
         self._ours = _identity(self.directory.stat())
         self._touch()
+        self._sign(f"{self._pid} {time.time()}")
         threading.Thread(target=self._keep_fresh, name="memhtml lock refresher", daemon=True).start()
         return True
+
+    def holder(self) -> Holder:
+        """Who holds the lock now. It takes no lock and changes nothing."""
+        with suppress(OSError, ValueError, OverflowError):
+            fd = os.open(self.kernel.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            with open(fd, "rb"):
+                pid, since = os.pread(fd, _HOLDER_SIZE, _NOTE_SIZE).split()
+            with suppress(PermissionError):  # it is alive, and another user's
+                os.kill(int(pid), 0)
+            return Holder(int(pid), datetime.fromtimestamp(float(since), UTC))
+        return Holder()
 
     def holder_is_dead(self) -> bool:
         """Whether the directory was left by a killed writer of ours. Changes nothing."""
@@ -88,17 +111,22 @@ class DirectoryLock:
             self.kernel.release()
 
     def taken_over(self) -> bool:
-        """Whether another program's directory now stands in place of ours."""
+        """Whether another program's directory now stands in place of ours, or we are a fork of the holder."""
+        if self._pid != os.getpid():
+            return True
         with self._mutex:
             return self._identity_on_disk() not in (None, self._ours)
 
     def release(self) -> None:
         """Release the lock without suspending or raising. A directory that is no longer ours is left alone."""
+        if self._pid != os.getpid():
+            return self.kernel.release()  # the directory is the parent's, and the mutex may be held for ever
         with self._mutex, suppress(OSError):
             self._released.set()
             if self._ours and self._identity_on_disk() == self._ours:
                 self.directory.rmdir()
                 self._note()
+                self._sign("")
             elif self._ours:
                 logging.getLogger("memhtml").warning(
                     "%s was removed or taken while we held it", self.directory
@@ -120,6 +148,9 @@ class DirectoryLock:
     def _note(self, *words: str) -> None:
         """Write the format's version and these words to the ``flock`` file, in one write that a kill cannot split."""
         os.pwrite(self.kernel.fd, " ".join(("1", *words)).ljust(_NOTE_SIZE).encode(), 0)
+
+    def _sign(self, holder: str) -> None:
+        os.pwrite(self.kernel.fd, holder.ljust(_HOLDER_SIZE).encode(), _NOTE_SIZE)
 
     def _touch(self) -> None:
         assert self._ours
@@ -157,6 +188,15 @@ def checkout_lock_target(root: Path) -> Path:
     return Path(os.path.abspath(root)) / ".memhtml" / "checkout"
 
 
+def _checkout_lock(root: Path) -> DirectoryLock:
+    return DirectoryLock(root, root / ".memhtml" / "checkout.lock", "checkout.lock", stale=10, refresh=2)
+
+
+def checkout_holder(root: Path) -> Holder:
+    """Which process holds a store's checkout lock, and since when."""
+    return _checkout_lock(root).holder()
+
+
 async def acquire(lock: DirectoryLock, wait: float, outer: Guard | None = None) -> bool:
     """Wait up to ``wait`` seconds for the lock. Cancellation cannot strike between taking it and returning."""
     if lock.try_acquire():
@@ -179,6 +219,13 @@ _checkouts: dict[tuple[str, int], DirectoryLock] = {}
 os.register_at_fork(after_in_child=_checkouts.clear)
 
 
+def _held_by_a_parent(real_root: str) -> DirectoryLock | None:
+    """The store's lock, if this task was started inside it and it is still held."""
+    inherited = [lease.lock for lease in LEASES.get()]
+    held = (lock for (path, _), lock in _checkouts.copy().items() if path == real_root)
+    return next((lock for lock in held if lock.kernel in inherited), None)
+
+
 @asynccontextmanager
 async def hold_checkout(
     fx: Raise[CheckoutLockFailure], root: Path, wait: timedelta, outer: Guard | None = None
@@ -190,12 +237,18 @@ async def hold_checkout(
         yield _checkouts[key]
         return
     await anyio.lowlevel.checkpoint_if_cancelled()
-    lock = DirectoryLock(root, root / ".memhtml" / "checkout.lock", "checkout.lock", stale=10, refresh=2)
-    started = time.monotonic()
+    lock, started = _checkout_lock(root), time.monotonic()
+    patience = duration("wait", wait).total_seconds()
+    if (enclosing := _held_by_a_parent(key[0])) and is_awaited_by(enclosing.task):
+        patience = 0
     try:
         with failing_as(fx, "checkout.lock"):
-            if not await acquire(lock, duration("wait", wait).total_seconds(), outer):
-                fx.fail(CheckoutLocked(waited=time.monotonic() - started))
+            if not await acquire(lock, patience, outer):
+                (pid, since), nested = lock.holder(), bool(_held_by_a_parent(key[0]))
+                fx.fail(
+                    CheckoutLocked(waited=time.monotonic() - started, pid=pid, since=since, nested=nested)
+                )
+        lock.task = asyncio_task()
         _checkouts[key] = lock
         token = LEASES.set((*LEASES.get(), Lease(root, lock.kernel)))
         try:
@@ -213,7 +266,8 @@ def checkout_lock(
 ) -> AbstractAsyncContextManager[object]:
     """``async with`` this to be the only writer of the checkout. Re-entrant within one task.
 
-    The wait can be cancelled; the body cannot. Take any session lock first.
+    The wait can be cancelled; the body cannot. Take any session lock first. A task that the body starts does not
+    hold the lock, so the body must not wait for one that writes; that write fails with ``nested`` set.
     """
     return hold_checkout(fx, root, wait)
 

@@ -2,19 +2,19 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from memhtml._core.git.index import index_locked, next_index, readable_index, staged_ids
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.lease import remove_abandoned_locks, remove_if_idle, run_writer, write_index
+from memhtml._core.git.lease import remove_abandoned_locks, remove_if_idle, run_writer
 from memhtml._core.git.objects import (
     Blob,
     Change,
-    GitObject,
     diff_trees,
     read_contents,
-    read_objects,
     resolve_commit,
 )
 from memhtml._core.git.process import GitFx, nul_terminated, run_git
@@ -60,32 +60,29 @@ def status_paths(fx: GitFx, root: Path, paths: Sequence[str] | None) -> list[str
     options = ("status", "--porcelain=v1", "-z", "--no-renames", "--untracked-files=all", "--")
     # In groups, to stay under the limit on a command line's length.
     groups = [()] if paths is None else [paths[at : at + 200] for at in range(0, len(paths), 200)]
-    return sorted({field[3:] for group in groups for field in run_git(fx, root, *options, *group).fields})
+    if not groups:
+        return []
+    with readable_index(fx, root) as env:
+        fields = [field for group in groups for field in run_git(fx, root, *options, *group, env=env).fields]
+    return sorted({field[3:] for field in fields})
 
 
 def read_tree_into_worktree(fx: GitFx, root: Path, old: str, new: str) -> None:
     # read-tree refuses a file whose stat data is stale, which is every file of a store that was copied.
-    locks = [layout_of(fx, root).git_dir / "index.lock"]
-    run_writer(fx, root, "update-index", "-q", "--unmerged", "--refresh", locks=locks)
-    write_index(fx, root, "read-tree", "-m", "-u", "--end-of-options", old, new)
+    with next_index(fx, root) as index:
+        index.run("update-index", "-q", "--unmerged", "--refresh", check=False)
+        index.run("read-tree", "-m", "-u", "--end-of-options", old, new)
 
 
-def _is_sparse(fx: GitFx, root: Path) -> bool:
+def is_sparse(fx: GitFx, root: Path) -> bool:
     return (layout_of(fx, root).git_dir / "info" / "sparse-checkout").exists()
 
 
-def _sha(blob: Blob | GitObject | None) -> str | None:
+def blob_id(blob: Blob | None) -> str | None:
     return blob.sha if blob else None
 
 
-def _staged_ids(
-    fx: GitFx, root: Path, changes: Sequence[Change], meanwhile: Callable[[], object] | None = None
-) -> list[str | None]:
-    names = [f":0:{change.path}" for change in changes]
-    return [_sha(it) for it in read_objects(fx, root, names, content=False, meanwhile=meanwhile)]
-
-
-def _working_id(fx: GitFx, root: Path, path: str, known: Collection[str | None]) -> str | None:
+def working_id(fx: GitFx, root: Path, path: str, known: Collection[str | None]) -> str | None:
     """The blob id of a working file. git's filters are run only if its raw bytes match no ``known`` id."""
     file = f"{root}/{path}"
     try:
@@ -121,18 +118,18 @@ def obstructions(fx: GitFx, root: Path, changes: Sequence[Change]) -> list[str]:
     removed = [change.path for change in changes if not change.new]
     dirty, unsure = [], []
     in_tree: list[str | None] = []
-    reading = (_working_id(fx, root, path, [_sha(old)]) for path, old, _ in changes)
-    in_index = _staged_ids(fx, root, changes, meanwhile=lambda: in_tree.extend(reading))
+    reading = (working_id(fx, root, path, [blob_id(old)]) for path, old, _ in changes)
+    in_index = staged_ids(fx, root, changes, meanwhile=lambda: in_tree.extend(reading))
     for (path, old, _), staged, working in zip(changes, in_index, in_tree, strict=True):
         if old and old.mode == _SUBMODULE:
             continue
-        if staged != _sha(old) or path.startswith(blocked):
+        if staged != blob_id(old) or path.startswith(blocked):
             dirty.append(path)
         elif old and (working is None or os.lstat(f"{root}/{path}").st_mode & stat.S_IXUSR):
             unsure.append(path)  # a sparse checkout or core.fileMode may explain it
             if working not in (None, old.sha):
                 dirty.append(path)
-        elif working != _sha(old) and not (working == _NOT_A_FILE and _holds_only(root, path, removed)):
+        elif working != blob_id(old) and not (working == _NOT_A_FILE and _holds_only(root, path, removed)):
             dirty.append(path)
     return sorted({*dirty, *status_paths(fx, root, unsure)})
 
@@ -144,26 +141,50 @@ def _holds_only(root: Path, directory: str, paths: Collection[str]) -> bool:
 
 def move_checkout(fx: GitFx, root: Path, old: str | None, new: str, changes: Sequence[Change]) -> None:
     """Bring the checkout from one commit to the next. The paths must be free of `obstructions`."""
-    if old and _is_sparse(fx, root):
-        read_tree_into_worktree(fx, root, old, new)
-    else:
-        entries = {change.path: change.new for change in changes}
-        _set_entries(fx, root, entries, entries)
+    with index_locked(fx, root) as lock:
+        if old and is_sparse(fx, root):
+            read_tree_into_worktree(fx, root, old, new)
+        else:
+            entries = {change.path: change.new for change in changes}
+            set_entries(fx, root, entries, entries)
+        lock.note_move(new, changes)
 
 
-def _set_entries(
-    fx: GitFx, root: Path, index: Mapping[str, Blob | None], files: Mapping[str, Blob | None]
+def set_entries(
+    fx: GitFx, root: Path, entries: Mapping[str, Blob | None], files: Mapping[str, Blob | None]
 ) -> None:
-    """Set index entries, then have git write files from the index, so that its filters apply."""
+    """Set index entries, and have git write files from them, so that its filters apply.
+
+    New files come first, then the index all at once, and old files go last. So wherever this is cut short, a record
+    that is moving is both in the index and on disk at one of its two paths.
+    """
+    if not (entries or files):
+        return
     gone = Blob("0", layout_of(fx, root).null_id)
-    if index:
-        ordered = sorted(index.items(), key=lambda entry: entry[1] is not None)
-        lines = ("{} {}\t{}".format(*blob or gone, path) for path, blob in ordered)
-        write_index(fx, root, "update-index", "--add", "-z", "--index-info", stdin=nul_terminated(lines))
-    _remove_files(root, (path for path, blob in files.items() if not blob))
-    if written := [path for path, blob in files.items() if blob]:
-        options = ("--force", "--index", "--ignore-skip-worktree-bits", "-z", "--stdin")
-        write_index(fx, root, "checkout-index", *options, stdin=nul_terminated(written))
+    written = [path for path, blob in files.items() if blob]
+    removed = {path for path, blob in files.items() if not blob}
+    in_the_way = _in_the_way(removed, written)
+    with index_locked(fx, root):
+        with next_index(fx, root) as index:
+            if entries:
+                ordered = sorted(entries.items(), key=lambda entry: entry[1] is not None)
+                lines = ("{} {}\t{}".format(*blob or gone, path) for path, blob in ordered)
+                index.run("update-index", "--add", "-z", "--index-info", stdin=nul_terminated(lines))
+            _remove_files(root, in_the_way)
+            if written:
+                options = ("--force", "--index", "--ignore-skip-worktree-bits", "-z", "--stdin")
+                index.run("checkout-index", *options, stdin=nul_terminated(written))
+        _remove_files(root, removed - in_the_way)
+
+
+def _in_the_way(removed: Collection[str], written: Iterable[str]) -> set[str]:
+    """The removed paths that a written one replaces, or replaces a directory of, on a filesystem that folds names."""
+
+    def folded(path: str) -> PurePosixPath:
+        return PurePosixPath(unicodedata.normalize("NFC", path).casefold())
+
+    taken = set(map(folded, written)) if removed else set()
+    return {path for path in removed if taken.intersection((folded(path), *folded(path).parents))}
 
 
 def _remove_files(root: Path, paths: Iterable[str]) -> None:
@@ -191,14 +212,14 @@ def restore_checkout(
     blocked = tuple(_blocked_directories(root, changes))
     index: dict[str, Blob | None] = {}
     files: dict[str, Blob | None] = {}
-    for (path, before, after), staged in zip(changes, _staged_ids(fx, root, changes), strict=True):
+    for (path, before, after), staged in zip(changes, staged_ids(fx, root, changes), strict=True):
         wanted = None if since is None else since.get(path, before)
-        ours = {_sha(before), _sha(after), _sha(wanted)}
-        if staged not in ours or (staged == _sha(wanted) and not torn):
+        ours = {blob_id(before), blob_id(after), blob_id(wanted)}
+        if staged not in ours or (staged == blob_id(wanted) and not torn):
             continue
-        if staged != _sha(wanted):
+        if staged != blob_id(wanted):
             index[path] = wanted
-        working = _working_id(fx, root, path, ours)
+        working = working_id(fx, root, path, ours)
         if working == _NOT_A_FILE or path.startswith(blocked):
             continue
         if path in keep and not wanted:
@@ -207,16 +228,16 @@ def restore_checkout(
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 (root / path).write_bytes(read_contents(fx, root, [after.sha])[0])
             continue
-        if working == staged == _sha(wanted):
+        if working == staged == blob_id(wanted):
             continue
         if working in ours or (torn and (working is None or _is_truncated(fx, root, path, (after, wanted)))):
             files[path] = wanted
-    _set_entries(fx, root, index, files)
+    set_entries(fx, root, index, files)
 
 
 def _is_truncated(fx: GitFx, root: Path, path: str, blobs: Iterable[Blob | None]) -> bool:
     if (root / path).is_symlink():
         return False
-    start = (root / path).read_bytes().replace(b"\r", b"")
+    start = (root / path).read_bytes().replace(b"\r", b"").rstrip(b"\0")  # a power cut may leave zeros
     contents = read_contents(fx, root, [blob.sha for blob in blobs if blob])
     return any(content.replace(b"\r", b"").startswith(start) for content in contents)

@@ -3,13 +3,14 @@
 Such a child inherits the checkout's ``flock``, so if we are killed, the next writer waits for the child to end.
 git's own lock files name no owner. So before we start a child we write a claim, which lists the lock files that it
 may create and that do not exist yet. We delete the claim when git exits normally, since it has then removed them.
+A claim is not synced, so one that a power cut has damaged is taken to list every lock file of a ref.
 """
 
 import json
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -18,13 +19,14 @@ from typing import NamedTuple
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import TIME_LIMIT, GitFx, Output, lock_in_the_way, run_git
 from memhtml._core.os.arguments import string, strings
-from memhtml._core.os.files import ignored_directory
+from memhtml._core.os.files import ignored_directory, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml.failures import GitFailure
 
 _CLAIM = "git-child.json"
 _VERSION = 1
 _PATIENCE = 2.0
+_ANY_REF = ("refs/**/*.lock", "HEAD.lock", "worktrees/*/HEAD.lock", "config.lock", "reftable/*.lock")
 
 
 class Lease(NamedTuple):
@@ -38,88 +40,126 @@ LEASES: ContextVar[tuple[Lease, ...]] = ContextVar("memhtml.leases", default=())
 """The checkout locks that the calling code holds."""
 
 
+def leases_in(fx: GitFx, root: Path) -> list[Lease]:
+    """The checkout locks that the calling code holds in this repository."""
+    common = layout_of(fx, root).common_dir
+    held = (lease for lease in LEASES.get() if lease.lock.fd >= 0 and os.path.lexists(lease.root / ".git"))
+    return [lease for lease in held if layout_of(fx, lease.root).common_dir == common]
+
+
 def run_writer(
-    fx: GitFx, root: Path, *arguments: str, locks: Sequence[Path], commit: str = "", stdin: bytes = b""
+    fx: GitFx,
+    root: Path,
+    *arguments: str,
+    locks: Sequence[Path],
+    commit: str = "",
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
 ) -> Output:
-    """Run a child that takes these lock files, waiting briefly while another program has one.
+    """Run a child that takes these lock files, waiting while another program has one.
 
     The caller checks the exit status. ``commit`` is the id that the child will write into a ref's lock file.
     """
-    common = layout_of(fx, root).common_dir
-    leases = [lease for lease in LEASES.get() if lease.lock.fd >= 0]
-    leases = [lease for lease in leases if _same_repository(fx, lease.root, common)]
-    claims = [ignored_directory(lease.root, "run") / _CLAIM for lease in leases]
-    claim = {
-        "version": _VERSION,
-        "locks": [os.path.relpath(lock, common) for lock in locks],
-        "commit": commit,
-    }
-    deadline = time.monotonic() + _PATIENCE
+    leases, started = leases_in(fx, root), time.monotonic()
+    names = [os.path.relpath(lock, layout_of(fx, root).common_dir) for lock in locks]
     while True:
-        if (taken := next((lock for lock in locks if os.path.lexists(lock)), None)) is None:
+        if taken := next((lock for lock in locks if os.path.lexists(lock)), None):
+            wait_for_lock(fx, arguments[0], taken, started)
+            continue
+        claims = [write_claim(lease.root, names, commit) for lease in leases if names]
+        inherit = [lease.lock.fd for lease in leases]
+        output = run_git(fx, root, *arguments, stdin=stdin, accept=None, inherit=inherit, env=env)
+        if output.code >= 0:
             for file in claims:
-                file.write_text(json.dumps(claim))
-            inherit = [lease.lock.fd for lease in leases]
-            output = run_git(fx, root, *arguments, stdin=stdin, accept=None, inherit=inherit)
-            if output.code >= 0:
-                for file in claims:
-                    file.unlink(missing_ok=True)
-            if not output.code or ".lock': File exists" not in output.stderr or time.monotonic() > deadline:
-                return output
-        elif time.monotonic() > deadline:
-            fx.fail(lock_in_the_way(arguments[0], taken, 128))
-        time.sleep(0.05)
+                file.unlink(missing_ok=True)
+        # The second is reftable's wording. No exit status tells a lock in the way from other failures.
+        blocked = ".lock': File exists" in output.stderr or "cannot lock references" in output.stderr
+        if output.code <= 0 or not blocked or time.monotonic() > started + 5 * _PATIENCE:
+            return output
+        time.sleep(0.01)
 
 
-def _same_repository(fx: GitFx, root: Path, common: Path) -> bool:
-    return os.path.lexists(root / ".git") and layout_of(fx, root).common_dir == common
+def wait_for_lock(fx: GitFx, command: str, lock: Path, started: float) -> None:
+    """Pause for another program's lock file, or fail if it has stood for long or locks have kept coming.
+
+    ``started`` is the monotonic time at which the caller began to wait.
+    """
+    waited = time.monotonic() - started
+    with suppress(FileNotFoundError):
+        stuck = time.time() - lock.lstat().st_mtime > 5 * _PATIENCE
+        if waited > (_PATIENCE if stuck else 15 * _PATIENCE):
+            fx.fail(lock_in_the_way(command, lock, 128))
+    time.sleep(min(0.001 + waited / 100, 0.05))
 
 
-def write_index(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> None:
-    """Run a child that rewrites the shared index, and must succeed."""
-    output = run_writer(fx, root, *arguments, locks=[layout_of(fx, root).git_dir / "index.lock"], stdin=stdin)
-    if output.code:
-        fx.fail(output.failure())
+def write_claim(root: Path, locks: Sequence[str], commit: str = "", name: str = _CLAIM) -> Path:
+    """Note the lock files that a child is about to take. Delete the returned file once it has exited by itself.
+
+    ``locks`` are paths or glob patterns under the common git directory. A caller that runs its children under a
+    kernel lock other than the checkout's gives its claim another ``name``.
+    """
+    file = ignored_directory(root, "run") / name
+    claim = {"version": _VERSION, "locks": list(locks), "commit": commit}
+    write_atomically(file, json.dumps(claim).encode(), sync=False)
+    return file
 
 
 def child_was_killed(root: Path) -> bool:
     return os.path.exists(root / ".memhtml" / "run" / _CLAIM)
 
 
-def remove_abandoned_locks(fx: GitFx, root: Path) -> None:
-    """Remove the lock files that a killed child of ours left, and no others. The caller holds the checkout lock."""
-    file = root / ".memhtml" / "run" / _CLAIM
+def remove_abandoned_locks(fx: GitFx, root: Path, name: str = _CLAIM) -> None:
+    """Remove the lock files that a killed child of ours left. The caller holds the kernel lock that it inherited."""
+    file = root / ".memhtml" / "run" / name
     try:
-        claim, claimed_at = json.loads(file.read_bytes()), file.stat().st_mtime
+        claimed_at = file.lstat().st_mtime
+        claim = json.loads(file.read_bytes())
         if claim["version"] > _VERSION:
             reason = f"{file} has format version {claim['version']}; this memhtml knows {_VERSION}"
             fx.fail(GitFailure(command="update-index", reason=reason, advice="Upgrade memhtml."))
         names, commit = strings("locks", claim["locks"]), string("commit", claim["commit"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        pass  # an incomplete claim was written by a process that never started its child
+    except FileNotFoundError:
+        return
+    except (ValueError, KeyError, TypeError, RecursionError):
+        for start in (claimed_at - TIME_LIMIT, claimed_at):  # its time is no surer than its content
+            remove_locks(_matches(layout_of(fx, root).common_dir, _ANY_REF), start)
     else:
-        for name in names:
-            if name.endswith(".lock") and ".." not in name.split("/") and "\0" not in name:
-                _remove_if_ours(layout_of(fx, root).common_dir / name, claimed_at, commit)
+        remove_locks(_matches(layout_of(fx, root).common_dir, names), claimed_at, commit)
     file.unlink(missing_ok=True)
 
 
-def _remove_if_ours(lock: Path, claimed_at: float, commit: str) -> None:
-    with suppress(FileNotFoundError):
-        seen = lock.stat()
-        if not claimed_at <= seen.st_mtime <= claimed_at + TIME_LIMIT:
-            return
-        # A ref's lock file holds the id that it is to get, which tells ours from another program's.
-        if lock.name in ("index.lock", "config.lock") or lock.read_bytes().strip() in (b"", commit.encode()):
-            remove_if_idle(lock)
+def _matches(common: Path, patterns: Iterable[str]) -> list[Path]:
+    found: list[Path] = []
+    for pattern in patterns:
+        if pattern.endswith(".lock") and not {"", ".."} & {*pattern.split("/")}:
+            with suppress(ValueError):
+                found += common.glob(pattern)
+    return found
+
+
+def remove_locks(locks: Iterable[Path], claimed_at: float, commit: str = "") -> None:
+    """Remove those of the lock files that a child started at ``claimed_at`` could have made, if they are idle."""
+    for lock in locks:
+        with suppress(FileNotFoundError, NotADirectoryError):  # with reftable, refs/heads is a file
+            if claimed_at <= lock.lstat().st_mtime <= claimed_at + TIME_LIMIT:
+                # A loose ref's lock file holds the id that it is to get, which tells ours from another program's.
+                tells = commit and lock.parent.name != "reftable"
+                if not tells or lock.read_bytes().strip(b"\0\n") in (b"", commit.encode()):
+                    remove_if_idle(lock)
 
 
 def remove_if_idle(lock: Path) -> None:
-    """Remove a lock file if it stays unchanged for a short wait, which shows that no program is using it."""
+    """Remove a lock file that no program is using."""
+    if is_idle(lock):
+        lock.unlink(missing_ok=True)
+        logging.getLogger("memhtml").info("removed %s, which a killed writer left", lock)
+
+
+def is_idle(file: Path) -> bool:
+    """Whether a file exists and stays unchanged for a short wait, which shows that no program is writing it."""
     with suppress(FileNotFoundError):
-        seen = lock.stat()
+        seen = file.lstat()
         time.sleep(min(max(seen.st_mtime + _PATIENCE - time.time(), 0), _PATIENCE))
-        now = lock.stat()
-        if (now.st_ino, now.st_mtime_ns, now.st_size) == (seen.st_ino, seen.st_mtime_ns, seen.st_size):
-            lock.unlink()
-            logging.getLogger("memhtml").info("removed %s, which a killed writer left", lock)
+        now = file.lstat()
+        return (now.st_ino, now.st_mtime_ns, now.st_size) == (seen.st_ino, seen.st_mtime_ns, seen.st_size)
+    return False

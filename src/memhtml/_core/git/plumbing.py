@@ -166,6 +166,11 @@ def plumbing_for(root: Path, factory: PlumbingFactory | None) -> Plumbing:
     return cast("Plumbing", injector.around(plumbing)) if injector else plumbing
 
 
+def is_unwrapped(git: Plumbing) -> bool:
+    """Whether this is the real plumbing, so that no code of the caller's runs between its steps."""
+    return isinstance(git, _Git)
+
+
 def path_strings(paths: Sequence[str]) -> tuple[str, ...]:
     """A ``paths`` argument as strings. A lone string is one path, and a ``Path`` counts as its text."""
     return strings("paths", paths if isinstance(paths, str) else map(os.fspath, paths))

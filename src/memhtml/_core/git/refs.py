@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
+from memhtml._core.git.index import checkout_still_holds
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import run_writer
 from memhtml._core.git.objects import resolve_commit
@@ -14,6 +15,8 @@ from memhtml.failures import GitFailure
 
 DEFAULT_REF: Final = "refs/heads/main"
 """Where a session lands unless told otherwise, whichever branch is checked out."""
+
+REFLOG_MESSAGE: Final = "memhtml: land"
 
 
 def is_ref_name(ref: str) -> bool:
@@ -33,20 +36,32 @@ def head_ref(fx: GitFx, root: Path) -> str | None:
     return run_git(fx, root, "symbolic-ref", "-q", "HEAD", accept=(0, 1)).line or None
 
 
-def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> bool:
-    """Move ``ref`` if it names ``expected``, and sync it. False if it names another commit; a stuck lock fails."""
+def ref_locks(fx: GitFx, root: Path, ref: str) -> list[Path]:
+    """The lock files that git takes to move ``ref``."""
     layout = layout_of(fx, root)
-    locks = [layout.common_dir / f"{ref}.lock", layout.common_dir / "reftable" / "tables.list.lock"]
+    stacks = dict.fromkeys(it / "reftable" / "tables.list.lock" for it in (layout.common_dir, layout.git_dir))
+    locks = [layout.common_dir / f"{ref}.lock", *stacks]
     # git also locks HEAD, for its reflog, when HEAD is this ref.
     if (layout.git_dir / "HEAD").read_bytes().rstrip() == f"ref: {ref}".encode():
         locks.append(layout.git_dir / "HEAD.lock")
-    arguments = ("-m", "memhtml: land", "--", ref, to, expected or layout.null_id)
-    output = run_writer(fx, root, "update-ref", *arguments, locks=locks, commit=to)
-    if output.code:
-        if "cannot lock ref" in output.stderr and resolve_commit(fx, root, ref) != expected:
+    return locks
+
+
+def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> bool:
+    """Move ``ref`` if it names ``expected``, and sync it. A stuck lock fails.
+
+    False if it names another commit, or if another program has undone the checkout that was just moved to ``to``.
+    """
+    arguments = ("-m", REFLOG_MESSAGE, "--", ref, to, expected or layout_of(fx, root).null_id)
+    with checkout_still_holds(fx, to) as intact:
+        if not intact:
             return False
-        fx.fail(output.failure())
-    sync_ref(fx, root, ref)
+        output = run_writer(fx, root, "update-ref", *arguments, locks=ref_locks(fx, root, ref), commit=to)
+        if output.code:
+            if output.code > 0 and resolve_commit(fx, root, ref) != expected:
+                return False
+            fx.fail(output.failure())
+        sync_ref(fx, root, ref)
     return True
 
 

@@ -1,0 +1,61 @@
+"""Mend the index and the working files after a power cut. Neither is synced, since commits hold all that they do."""
+
+import logging
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from memhtml._core.git.checkout import is_sparse, set_entries
+from memhtml._core.git.index import index_is_damaged, index_locked, next_index
+from memhtml._core.git.lease import is_idle
+from memhtml._core.git.objects import FILE_MODE, Blob, read_objects, resolve_commit
+from memhtml._core.git.process import GitFx, run_git
+
+_log = logging.getLogger("memhtml")
+
+
+def mend_index(fx: GitFx, root: Path) -> None:
+    """Rebuild a damaged index from HEAD, and mend blank files. What was staged stays in the working tree."""
+    if not index_is_damaged(fx, root):
+        return
+    with index_locked(fx, root):
+        with next_index(fx, root, empty=True) as index:
+            index.run("read-tree", resolve_commit(fx, root, "HEAD") or "--empty")
+            index.run("update-index", "-q", "--refresh", check=False)
+            if is_sparse(fx, root):
+                index.run("sparse-checkout", "reapply", check=False)
+        _log.warning("rebuilt git's index in %s, which was damaged", root)
+        mend_blank_files(fx, root)
+
+
+def mend_blank_files(fx: GitFx, root: Path, paths: Iterable[str] | None = None) -> bool:
+    """Write again the tracked files of ours, among ``paths`` or all, that are empty or zeroed. False if none was.
+
+    Such a file holds nobody's work, unless an editor is saving it at this moment.
+    """
+    paths = run_git(fx, root, "ls-files", "-z").fields if paths is None else paths
+    ours = (path for path in paths if path.endswith(".html") or path.startswith(".memhtml/"))
+    blank = [path for path in ours if _is_blank(root / path)]
+    staged = read_objects(fx, root, [f":0:{path}" for path in blank])
+    files = {
+        path: Blob(FILE_MODE, blob.sha)
+        for path, blob in zip(blank, staged, strict=True)
+        if blob and blob.content.strip(b"\0") and is_idle(root / path) and _is_blank(root / path)
+    }
+    if files:
+        # git leaves alone a file whose size and time are as the index has them, whatever it holds.
+        for path in files:
+            os.utime(root / path, (1, 1), follow_symlinks=False)
+        set_entries(fx, root, {}, files)
+        _log.warning("restored %d empty or zeroed files in %s", len(files), root)
+    return bool(files)
+
+
+def _is_blank(file: Path) -> bool:
+    with suppress(OSError, ValueError):
+        if stat.S_ISREG(file.lstat().st_mode):
+            with file.open("rb", buffering=0) as opened:
+                return opened.read(1) in (b"", b"\0") and not opened.readall().strip(b"\0")
+    return False

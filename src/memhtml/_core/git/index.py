@@ -1,0 +1,228 @@
+"""Hold git's ``index.lock`` ourselves, and replace the index in one step.
+
+While the lock is held, ``git add``, ``commit``, ``stash``, ``reset`` and ``switch`` refuse to start. Our own children
+work on a second name for the index, which then takes its place. See docs/architecture.md for the order of a landing.
+"""
+
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.lease import leases_in, run_writer, wait_for_lock
+from memhtml._core.git.objects import Change, read_objects, resolve_commit
+from memhtml._core.git.process import GitFx, run_git
+
+_MARK = b"memhtml holds this lock. If it was killed, `memhtml doctor --fix` or any write clears it.\n"
+
+Stamp: TypeAlias = tuple[int, ...]
+
+
+def stamp_of(file: Path) -> Stamp:
+    """A value that changes whenever the file is rewritten. It is empty if there is no file."""
+    try:
+        found = file.stat()
+    except FileNotFoundError:
+        return ()
+    return found.st_ino, found.st_mtime_ns, found.st_size
+
+
+class _Move(NamedTuple):
+    commit: str
+    changes: Sequence[Change]
+    index: Stamp
+    files: Sequence[str]
+
+
+class IndexLock:
+    """The ``index.lock`` of one work tree. ``waited`` says that another program had it first."""
+
+    def __init__(self, root: Path, git_dir: Path) -> None:
+        self.root, self.index, self._file = root, git_dir / "index", git_dir / "index.lock"
+        self.waited = False
+        self.move: _Move | None = None
+        self._holder: int | None = None
+
+    def take(self, fx: GitFx) -> bool:
+        """Take the lock, waiting for another program's. False if this object already holds it."""
+        if self._holder:
+            return False
+        started = time.monotonic()
+        while not self.is_abandoned(fx):
+            try:
+                # git makes no lock file executable, so the mode marks ours even if its text never reaches the disk.
+                fd = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o766)
+            except FileExistsError:
+                self.waited = True
+                wait_for_lock(fx, "update-index", self._file, started)
+            else:
+                with suppress(OSError):
+                    os.write(fd, _MARK)
+                os.close(fd)
+                break
+        self._holder = os.getpid()
+        return True
+
+    def is_abandoned(self, fx: GitFx) -> bool:
+        """Whether the lock file is that of a dead writer of ours. Only the holder of the checkout lock can tell."""
+        with suppress(FileNotFoundError), self._file.open("rb") as file:
+            text = file.read(len(_MARK))
+            # On a filesystem without modes, every file is executable.
+            modes = os.fstat(file.fileno()).st_mode & ~self._file.with_name("HEAD").stat().st_mode
+            if text == _MARK or (modes & stat.S_IXUSR and not text.strip(b"\0")):
+                return any(lease.root.samefile(self.root) for lease in leases_in(fx, self.root))
+        return False
+
+    def release(self) -> None:
+        """Never raises. If a person has deleted our file and git has made its own, that one stays."""
+        holder, self._holder = self._holder, None
+        with suppress(OSError), self._file.open("rb") as file:
+            text, marked = file.read(len(_MARK)), os.fstat(file.fileno()).st_mode & stat.S_IXUSR
+            if holder == os.getpid() and (text == _MARK or marked):
+                self._file.unlink()
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        """Make this the lock that `index_lock_of` gives inside the block."""
+        token = _shared.set((*_shared.get(), self))
+        try:
+            yield
+        finally:
+            _shared.reset(token)
+
+    def note_move(self, commit: str, changes: Sequence[Change]) -> None:
+        """Remember what the checkout was just given, for `checkout_still_holds`."""
+        files = [f"{self.root}/{change.path}" for change in changes if change.new]
+        self.move = _Move(commit, changes, stamp_of(self.index), list(filter(os.path.lexists, files)))
+
+
+_shared: ContextVar[tuple[IndexLock, ...]] = ContextVar("memhtml.index_locks", default=())
+os.register_at_fork(after_in_child=lambda: _shared.set(()))
+
+
+def index_lock_of(fx: GitFx, root: Path) -> IndexLock:
+    """The lock that the calling code shares for this work tree, or else a new one."""
+    git_dir = layout_of(fx, root).git_dir
+    return next((lock for lock in _shared.get() if lock.index.parent == git_dir), None) or IndexLock(
+        root, git_dir
+    )
+
+
+@contextmanager
+def index_locked(fx: GitFx, root: Path) -> Iterator[IndexLock]:
+    """Hold ``index.lock`` for the block. Re-entrant."""
+    lock = index_lock_of(fx, root)
+    taken = lock.take(fx)
+    try:
+        with lock.shared():
+            yield lock
+    finally:
+        if taken:
+            lock.release()
+
+
+@contextmanager
+def checkout_still_holds(fx: GitFx, commit: str) -> Iterator[bool]:
+    """Lock the checkout that was just moved to ``commit``, if any, and say whether that move still stands."""
+    for lock in _shared.get():
+        if (move := lock.move) and move.commit == commit:
+            with index_locked(fx, lock.root):
+                wanted = [change.new.sha if change.new else None for change in move.changes]
+                staged = (
+                    stamp_of(lock.index) == move.index or staged_ids(fx, lock.root, move.changes) == wanted
+                )
+                yield staged and all(map(os.path.lexists, move.files))  # `git clean` takes no lock
+            return
+    yield True
+
+
+def staged_ids(
+    fx: GitFx, root: Path, changes: Sequence[Change], meanwhile: Callable[[], object] | None = None
+) -> list[str | None]:
+    """What the index holds at the path of each change."""
+    names = [f":0:{change.path}" for change in changes]
+    return [
+        it.sha if it else None for it in read_objects(fx, root, names, content=False, meanwhile=meanwhile)
+    ]
+
+
+class NextIndex(NamedTuple):
+    """The index that `next_index` will install."""
+
+    fx: GitFx
+    root: Path
+    file: Path
+
+    def run(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> None:
+        """Run git on this index."""
+        env = {"GIT_INDEX_FILE": str(self.file)}
+        output = run_writer(self.fx, self.root, *arguments, locks=(), stdin=stdin, env=env)
+        if output.code and check:
+            self.fx.fail(output.failure())
+
+
+@contextmanager
+def next_index(fx: GitFx, root: Path, *, empty: bool = False) -> Iterator[NextIndex]:
+    """Edit a copy of the index, or an ``empty`` one, under ``index.lock``. It is installed if the block ends well."""
+    with index_locked(fx, root) as lock:
+        file = lock.index.with_name("memhtml-index")
+        for left in (file, file.with_suffix(".lock")):
+            left.unlink(missing_ok=True)
+        before = stamp_of(lock.index)
+        try:
+            if before and not empty:
+                # git never writes an index in place, and needs its time to tell which stat data it can trust.
+                try:
+                    os.link(lock.index, file)
+                except OSError:
+                    shutil.copy2(lock.index, file)
+            yield NextIndex(fx, root, file)
+            file.replace(lock.index)
+        finally:
+            file.unlink(missing_ok=True)
+        if empty or _sound.get(lock.index) == before:
+            _sound[lock.index] = stamp_of(lock.index)
+
+
+# Each index as this process last checked or wrote it. A power cut ends the process, so that needs no second check.
+_sound: dict[Path, Stamp] = {}
+
+
+def index_is_damaged(fx: GitFx, root: Path) -> bool:
+    """Whether the index is gone, cut short or partly zeroed. git does not sync it, nor test its checksum."""
+    layout = layout_of(fx, root)
+    index, size = layout.git_dir / "index", len(layout.null_id) // 2
+    if not (stamp := stamp_of(index)):
+        return resolve_commit(fx, root, "HEAD") is not None
+    if _sound.get(index) == stamp:
+        return False
+    data = index.read_bytes()
+    if data[-size:] == bytes(size):  # index.skipHash
+        sound = data.startswith(b"DIRC") and bytes(512) not in data
+    else:
+        sound = (
+            hashlib.new(layout.object_format, data[:-size], usedforsecurity=False).digest() == data[-size:]
+        )
+    if sound:
+        _sound[index] = stamp
+    return not sound
+
+
+@contextmanager
+def readable_index(fx: GitFx, root: Path) -> Iterator[dict[str, str]]:
+    """The environment for a child that reads the index. A damaged one is stood in for by HEAD's tree."""
+    if not index_is_damaged(fx, root):
+        yield {}
+        return
+    with tempfile.TemporaryDirectory(prefix="memhtml-index-") as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        run_git(fx, root, "read-tree", resolve_commit(fx, root, "HEAD") or "--empty", env=env)
+        yield env

@@ -1,0 +1,183 @@
+"""Put back a record that a git command dropped by accident, in the three ways that no lock of git's prevents.
+
+``git reset``, which ``git stash`` runs, reads HEAD before it locks the index and sets the branch to that commit after
+unlocking it. ``git commit`` reads the index before it locks it, and may write that copy back. And a person may
+commit a part of what a killed writer left.
+"""
+
+import json
+import logging
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from posixpath import basename
+from typing import NamedTuple
+
+from memhtml._core.git.checkout import blob_id, restore_checkout, working_id
+from memhtml._core.git.damage import mend_blank_files
+from memhtml._core.git.index import index_locked, staged_ids, stamp_of
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.objects import (
+    Blob,
+    Change,
+    diff_trees,
+    read_contents,
+    recent_builds,
+    resolve_commit,
+    write_commit,
+    write_tree_with,
+)
+from memhtml._core.git.process import GitFx, attempt, run_git
+from memhtml._core.git.refs import REFLOG_MESSAGE, head_ref, is_ref_name, swap_ref
+from memhtml._core.os.arguments import strings
+from memhtml._core.os.files import write_atomically
+from memhtml.failures import GitFailure
+
+_NOTE = ".memhtml/run/landed.json"
+_VERSION = 1
+_SAMPLE = 8
+_RESET_IN_PLACE = "reset: moving to HEAD"
+
+
+class _Landed(NamedTuple):
+    """The last landing in a work tree, the stamp of the index that it left, and a few of the files that it wrote."""
+
+    ref: str
+    old: str | None
+    new: str
+    stamp: Sequence[int]
+    files: Sequence[str]
+
+
+def note_landing(root: Path, ref: str, old: str | None, new: str, changes: Sequence[Change]) -> None:
+    """Note a landing for `review_last_landing`. It cannot fail, as the commit stands without it."""
+
+    def note(fx: GitFx) -> None:
+        files = [change.path for change in changes if change.new][-_SAMPLE:]
+        landed = _Landed(ref, old, new, stamp_of(layout_of(fx, root).git_dir / "index"), files)
+        write_atomically(root / _NOTE, json.dumps([_VERSION, *landed]).encode(), sync=False)
+
+    attempt("update-ref", note).value_or(None)
+
+
+def _read_note(fx: GitFx, root: Path) -> _Landed | None:
+    """The last landing. If its note or its files show that the power may have been cut, blank files are mended."""
+    try:
+        version, *fields = json.loads((root / _NOTE).read_bytes())
+        last = _Landed(*fields)
+        files = strings("files", last.files)
+        if version != _VERSION or not is_ref_name(last.ref) or not (last.new + (last.old or "")).isalnum():
+            raise ValueError(version)
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        mend_blank_files(fx, root)
+        (root / _NOTE).unlink()
+        return None
+    booted_at = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+    if (root / _NOTE).stat().st_mtime < booted_at or mend_blank_files(fx, root, files):
+        mend_blank_files(fx, root)
+        with suppress(PermissionError):
+            os.utime(root / _NOTE)
+    return last
+
+
+def review_last_landing(fx: GitFx, root: Path, tips: Mapping[str, str | None]) -> bool:
+    """Put back what a racing git command took from the last landing, and say whether the branch moved for it.
+
+    It starts no child unless another program has changed the index or the branch. ``tips`` are those already known.
+    """
+    if not (last := _read_note(fx, root)):
+        return False
+    tip = tips.get(last.ref) or resolve_commit(fx, root, last.ref)
+    same_index = list(stamp_of(layout_of(fx, root).git_dir / "index")) == last.stamp
+    if not tip or (tip == last.new and same_index) or head_ref(fx, root) != last.ref:
+        return False
+    span = _rewound_span(fx, root, last) if tip != last.new else None
+    if not (span := span or (None if same_index else _unstaged_span(fx, root, last, tip))):
+        return False
+    old, new = span
+    with index_locked(fx, root):
+        tip = resolve_commit(fx, root, last.ref) or tip
+        since = {change.path for change in diff_trees(fx, root, old, tip)}
+        files = {path: blob for path, _, blob in diff_trees(fx, root, old, new) if path not in since}
+        parents = [tip] if _reaches(fx, root, tip, new) else [tip, new]
+        if moved := bool(files or parents[1:]):
+            _commit(fx, root, last.ref, parents, files, "restore what a racing git command dropped")
+        restore_checkout(fx, root, old, new, torn=True, keep=())
+        (root / _NOTE).unlink()
+    return moved
+
+
+def _rewound_span(fx: GitFx, root: Path, last: _Landed) -> tuple[str, str] | None:
+    """The commits that a reset to ``HEAD`` moved the branch to and from. Only in a race does it move at all."""
+    options = ("--walk-reflogs", "--no-show-signature", "--max-count=1000", "-z", "--format=%H %gs")
+    log = run_git(fx, root, "log", *options, last.ref, "--", accept=None).fields
+    span = None
+    for (sha, _, action), (before, _, _) in pairwise(entry.partition(" ") for entry in log):
+        if (sha, action) == (last.new, REFLOG_MESSAGE):
+            return span
+        if action == _RESET_IN_PLACE:
+            span = (sha, before) if sha != before else span
+        elif not action.startswith(("commit", REFLOG_MESSAGE)):
+            break  # someone has moved the branch on purpose
+    return None
+
+
+def _unstaged_span(fx: GitFx, root: Path, last: _Landed, tip: str) -> tuple[str, str] | None:
+    """The last landing, if the index is wholly as before it while the working files are wholly as after it."""
+    if not (last.old and _reaches(fx, root, tip, last.new)):
+        return None
+    changes = diff_trees(fx, root, last.old, last.new)
+    unstaged = staged_ids(fx, root, changes) == [blob_id(change.old) for change in changes]
+    written = (working_id(fx, root, path, [blob_id(new)]) == blob_id(new) for path, _, new in changes)
+    return (last.old, last.new) if changes and unstaged and all(written) else None
+
+
+def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: str) -> bool:
+    """Undo the part of an unfinished move that someone has committed, if it loses a record. False if none does."""
+    tip = resolve_commit(fx, root, ref)
+    if not (old and tip) or tip in (old, new) or head_ref(fx, root) != ref:
+        return False
+    if _reaches(fx, root, tip, new) or not _reaches(fx, root, tip, old):
+        return False
+    changes = diff_trees(fx, root, old, new)
+    since = {change.path: change.new for change in diff_trees(fx, root, old, tip)}
+    taken = [change for change in changes if change.path in since]
+    added_since = {basename(path) for path, blob in since.items() if blob}
+    half_moved = any(not change.old and not since.get(change.path) for change in changes)
+
+    def is_lost(path: str, before: Blob | None, after: Blob | None) -> bool:
+        if not before or (not after and basename(path) in added_since):
+            return False
+        if not (held := since[path]):
+            return half_moved or after is not None
+        if not after or held.sha == after.sha:
+            return False
+        committed, whole = read_contents(fx, root, [held.sha, after.sha])
+        return whole.startswith(committed.rstrip(b"\0"))
+
+    if not (lost := {change.path for change in taken if is_lost(*change)}):
+        return False
+    files = {path: before for path, before, after in taken if path in lost or since[path] == after}
+    _commit(fx, root, ref, [tip], files, "undo the part of an unfinished change that was committed")
+    return True
+
+
+def _reaches(fx: GitFx, root: Path, tip: str, commit: str) -> bool:
+    asked = ("--is-ancestor", "--end-of-options", commit, tip)
+    return tip == commit or run_git(fx, root, "merge-base", *asked, accept=None).code == 0
+
+
+def _commit(
+    fx: GitFx, root: Path, ref: str, parents: Sequence[str], files: Mapping[str, Blob | None], summary: str
+) -> None:
+    tree = write_tree_with(fx, root, parents[0], files)
+    sha = write_commit(fx, root, tree, parents, f"memhtml(repair): {summary}\n")
+    if not swap_ref(fx, root, ref, sha, parents[0]):
+        fx.fail(GitFailure(command="update-ref", reason=f"{ref} moved during a repair", advice="Try again."))
+    recent_builds(layout_of(fx, root).common_dir).release_pack(sha)
+    logging.getLogger("memhtml").warning("committed %s to %s", sha, summary)

@@ -1,0 +1,39 @@
+"""Wake a task from another thread, and tell whether one task is waiting for another."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import anyio.lowlevel
+
+from memhtml.effect.guard import asyncio_task
+
+
+def from_any_thread(function: Callable[[], object]) -> Callable[[], object]:
+    """A function that schedules ``function`` on this task's event loop, or raises ``RuntimeError`` if it has ended."""
+    if task := asyncio_task():
+        return partial(task.get_loop().call_soon_threadsafe, function)
+    token: Any = anyio.lowlevel.current_token()
+    return partial(getattr(token, "native_token", token).run_sync_soon, function)
+
+
+def is_awaited_by(waiter: object) -> bool:
+    """Whether the asyncio task ``waiter`` awaits this one: directly, or through ``wait_for``, ``gather`` or the like.
+
+    asyncio has no public way to ask, so this follows the callbacks that the task's end would run. Where it cannot,
+    as through a task group or on trio, the answer is no.
+    """
+    futures: list[object] = [asyncio_task()]
+    for future in futures:
+        futures += [woken for woken in _woken_by(future) if woken not in futures]
+    return waiter in futures[1:]
+
+
+def _woken_by(future: object) -> Iterator[object]:
+    for callback, _ in getattr(future, "_callbacks", None) or ():
+        known = [getattr(callback, "__self__", None), *getattr(callback, "args", ())]
+        for cell in getattr(callback, "__closure__", None) or ():
+            with suppress(ValueError):  # an empty cell
+                known.append(cell.cell_contents)
+        yield from (it for it in known if hasattr(it, "_asyncio_future_blocking"))
