@@ -20,6 +20,7 @@ from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import child_was_killed, remove_abandoned_locks, remove_locks
 from memhtml._core.git.objects import Change, recent_builds
 from memhtml._core.git.plumbing import Plumbing, is_unwrapped, make_plumbing, path_strings
+from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, attempt, off_loop
 from memhtml._core.git.refs import head_ref, is_ref_name, ref_locks, sync_ref
 from memhtml._core.git.rescue import note_landing, review_last_landing, undo_partial_commit
@@ -285,6 +286,8 @@ async def recover(
 
     ``torn`` is false only if the caller knows that the interrupted move wrote its files whole.
     """
+    with failing_as(fx, "checkout.record"):
+        await in_thread(private_path, worktree, ".memhtml/run")
     if child_was_killed(worktree):
         await fx(off_loop("update-index", remove_abandoned_locks, worktree))
     record = _read_record(fx, worktree)
