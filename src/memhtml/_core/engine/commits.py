@@ -31,6 +31,7 @@ from memhtml._core.git.process import off_loop
 from memhtml._core.os.arguments import one_of, string
 from memhtml._core.os.authorship import client_name, device_name
 from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import note
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
 _SUBJECT_UNITS = 72
@@ -171,7 +172,9 @@ async def at_tip(
                     sha = await fx(git.rev_parse(branch))
                     answer = await work(Tip(root, branch, sha, git, fx, race, checkout))
                 break
-            logging.getLogger("memhtml").info("%s moved to %s; trying again", branch, race.failure.tip)
+            note(
+                "retry", f"{branch} moved to {race.failure.tip}; trying again", attempt=tries + 1, tag="raced"
+            )
             await recover(fx, root, git)  # in case the rollback after the lost race failed
         else:
             advice = "Stop the program that commits here without the checkout lock, then try again."

@@ -28,6 +28,7 @@ from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import failing_as, ignored_directory, storage_failure, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import note
 from memhtml.effect.guard import Guard
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 
@@ -296,6 +297,11 @@ async def recover(
         if record:
             await _undo(fx, worktree, git, *record, torn=torn)
             _remove_record(worktree)
+            note(
+                "repair",
+                "put the checkout back in step with the branch after an unfinished commit",
+                what="checkout",
+            )
         await fx(off_loop("update-ref", review_last_landing, worktree, {}))
 
 

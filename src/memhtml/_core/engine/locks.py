@@ -23,10 +23,12 @@ from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES, Lease
 from memhtml._core.os.arguments import duration
+from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.tasks import is_awaited_by
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import note, note_lock_wait
 from memhtml.effect.guard import Guard, asyncio_task, guarded, sheltered
 from memhtml.failures import CheckoutLocked, StorageFailure
 
@@ -70,9 +72,10 @@ class DirectoryLock:
         self.directory.parent.mkdir(exist_ok=True)
         with suppress(FileNotFoundError):
             found = self.directory.stat()
-            if not (self._is_recorded(found) or found.st_mtime < time.time() - self._stale):
+            if not (self._is_recorded(found) or found.st_mtime < epoch_seconds() - self._stale):
                 return False
             self.directory.rmdir()
+            note("repair", f"took over {self.directory}, whose holder is gone", what="lock")
         # Until its identity is recorded, the sticky bit shows that the directory is ours.
         self._note(_MAKING)
         try:
@@ -201,6 +204,13 @@ async def acquire(lock: DirectoryLock, wait: float, outer: Guard | None = None) 
     """Wait up to ``wait`` seconds for the lock. Cancellation cannot strike between taking it and returning."""
     if lock.try_acquire():
         return True
+    started = time.monotonic()
+    acquired = await _wait_for(lock, wait, outer)
+    note_lock_wait(lock.kernel.path.stem.partition("-")[0], started, acquired=acquired)
+    return acquired
+
+
+async def _wait_for(lock: DirectoryLock, wait: float, outer: Guard | None) -> bool:
     deadline, pause = time.monotonic() + wait, 0.01
     with outer.lifted() if outer else nullcontext():
         if wait <= 0 or (lock.kernel.fd < 0 and not await lock.kernel.acquire(wait)):

@@ -12,8 +12,7 @@ from memhtml._core.git.index import index_is_damaged, index_locked, next_index
 from memhtml._core.git.lease import is_idle
 from memhtml._core.git.objects import FILE_MODE, Blob, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
-
-_log = logging.getLogger("memhtml")
+from memhtml.effect.events import note
 
 
 def mend_index(fx: GitFx, root: Path) -> None:
@@ -26,7 +25,9 @@ def mend_index(fx: GitFx, root: Path) -> None:
             index.run("update-index", "-q", "--refresh", check=False)
             if is_sparse(fx, root):
                 index.run("sparse-checkout", "reapply", check=False)
-        _log.warning("rebuilt git's index in %s, which was damaged", root)
+        note(
+            "repair", f"rebuilt git's index in {root}, which was damaged", level=logging.WARNING, what="index"
+        )
         mend_blank_files(fx, root)
 
 
@@ -49,7 +50,12 @@ def mend_blank_files(fx: GitFx, root: Path, paths: Iterable[str] | None = None) 
         for path in files:
             os.utime(root / path, (1, 1), follow_symlinks=False)
         set_entries(fx, root, {}, files)
-        _log.warning("restored %d empty or zeroed files in %s", len(files), root)
+        note(
+            "repair",
+            f"restored {len(files)} empty or zeroed files in {root}",
+            level=logging.WARNING,
+            what="files",
+        )
     return bool(files)
 
 

@@ -20,6 +20,7 @@ from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import leases_in, run_writer, wait_for_lock
 from memhtml._core.git.objects import Change, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
+from memhtml.effect.events import note_lock_wait
 
 _MARK = b"memhtml holds this lock. If it was killed, `memhtml doctor --fix` or any write clears it.\n"
 
@@ -69,6 +70,8 @@ class IndexLock:
                 os.close(fd)
                 break
         self._holder = os.getpid()
+        if self.waited:
+            note_lock_wait("git index", started, acquired=True)
         return True
 
     def is_abandoned(self, fx: GitFx) -> bool:

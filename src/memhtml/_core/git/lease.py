@@ -7,7 +7,6 @@ A claim is not synced, so one that a power cut has damaged is taken to list ever
 """
 
 import json
-import logging
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,6 +20,7 @@ from memhtml._core.git.process import TIME_LIMIT, GitFx, Output, lock_in_the_way
 from memhtml._core.os.arguments import string, strings
 from memhtml._core.os.files import ignored_directory, write_atomically
 from memhtml._core.os.flock import KernelLock
+from memhtml.effect.events import note
 from memhtml.failures import GitFailure
 
 _CLAIM = "git-child.json"
@@ -152,7 +152,7 @@ def remove_if_idle(lock: Path) -> None:
     """Remove a lock file that no program is using."""
     if is_idle(lock):
         lock.unlink(missing_ok=True)
-        logging.getLogger("memhtml").info("removed %s, which a killed writer left", lock)
+        note("repair", f"removed {lock}, which a killed writer left", what="git lock")
 
 
 def is_idle(file: Path) -> bool:

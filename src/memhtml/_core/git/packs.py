@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.process import GitFx, command_line, environment, run_git
-from memhtml._core.os.descriptors import no_fork
+from memhtml._core.os.descriptors import fork_lock
 from memhtml._core.os.files import ignored_directory, sync_descriptor, sync_directory, write_all
 from memhtml._core.os.flock import KernelLock
 from memhtml.failures import GitFailure
@@ -138,7 +138,7 @@ def repack_if_due(fx: GitFx, root: Path) -> None:
         if run_git(fx, root, "config", "--type=bool", "memhtml.repack", accept=None).line == "false":
             return
         options = ("-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index", "--window=4", "--threads=1")
-        with no_fork:
+        with fork_lock:
             child = subprocess.Popen(
                 command_line(root, ("repack", *options)),
                 stdin=subprocess.DEVNULL,

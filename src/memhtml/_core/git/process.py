@@ -17,6 +17,7 @@ from typing import Concatenate, Final, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.os.descriptors import fork_lock, not_inherited
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml.effect import Do, Raise
@@ -184,6 +185,11 @@ def no_store(command: str, root: Path) -> GitFailure:
     )
 
 
+# These would read the index for nothing, which takes time, and fails if a power cut has damaged it.
+_NEED_NO_INDEX = ("diff-tree", "log", "rev-list", "blame")
+_NO_INDEX = {"GIT_INDEX_FILE": ".git/memhtml-no-index"}
+
+
 def run_git(
     fx: GitFx,
     root: Path,
@@ -205,16 +211,20 @@ def run_git(
     if command not in ("init", "version") and not os.path.lexists(root / ".git"):
         fx.fail(no_store(command, root))
     try:
-        child = subprocess.Popen(
-            command_line(root, arguments, settings),
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environment() | dict(env or {}),
-            pass_fds=inherit,
-            start_new_session=True,  # out of reach of the terminal's Ctrl-C
-        )
+        # A process that another thread forks must not keep these pipes open, or git would wait for it.
+        with fork_lock:
+            child = subprocess.Popen(
+                command_line(root, arguments, settings),
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=environment() | (_NO_INDEX if command in _NEED_NO_INDEX else {}) | dict(env or {}),
+                pass_fds=inherit,
+                start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            )
+            assert child.stdin
+            not_inherited.add(child.stdin)
     except FileNotFoundError:
         fx.fail(GitFailure(command=command, reason="git is not on PATH", advice=_INSTALL))
     except (OSError, ValueError) as error:
@@ -276,7 +286,8 @@ def _exchange(
                 poll.unregister(fd)
                 open_pipes -= 1
                 if fd == feed:
-                    child.stdin.close()
+                    with fork_lock:
+                        child.stdin.close()
                     if meanwhile:
                         started = time.monotonic()
                         meanwhile()

@@ -34,6 +34,7 @@ from memhtml._core.git.process import GitFx, attempt, run_git
 from memhtml._core.git.refs import REFLOG_MESSAGE, head_ref, is_ref_name, swap_ref
 from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import write_atomically
+from memhtml.effect.events import note
 from memhtml.failures import GitFailure
 
 _NOTE = ".memhtml/run/landed.json"
@@ -55,12 +56,12 @@ class _Landed(NamedTuple):
 def note_landing(root: Path, ref: str, old: str | None, new: str, changes: Sequence[Change]) -> None:
     """Note a landing for `review_last_landing`. It cannot fail, as the commit stands without it."""
 
-    def note(fx: GitFx) -> None:
+    def write(fx: GitFx) -> None:
         files = [change.path for change in changes if change.new][-_SAMPLE:]
         landed = _Landed(ref, old, new, stamp_of(layout_of(fx, root).git_dir / "index"), files)
         write_atomically(root / _NOTE, json.dumps([_VERSION, *landed]).encode(), sync=False)
 
-    attempt("update-ref", note).value_or(None)
+    attempt("update-ref", write).value_or(None)
 
 
 def _read_note(fx: GitFx, root: Path) -> _Landed | None:
@@ -180,4 +181,4 @@ def _commit(
     if not swap_ref(fx, root, ref, sha, parents[0]):
         fx.fail(GitFailure(command="update-ref", reason=f"{ref} moved during a repair", advice="Try again."))
     recent_builds(layout_of(fx, root).common_dir).release_pack(sha)
-    logging.getLogger("memhtml").warning("committed %s to %s", sha, summary)
+    note("repair", f"committed {sha} to {summary}", level=logging.WARNING, what="branch")

@@ -11,7 +11,7 @@ class _HasDescriptor(Protocol):
     def fileno(self) -> int: ...
 
 
-no_fork = threading.RLock()
+fork_lock = threading.RLock()
 """No thread forks while another holds this. Hold it to open and register a descriptor, and to close it."""
 
 not_inherited: WeakSet[_HasDescriptor] = WeakSet()
@@ -19,11 +19,11 @@ not_inherited: WeakSet[_HasDescriptor] = WeakSet()
 
 
 def _after_fork() -> None:
-    no_fork.release()
+    fork_lock.release()
     for owner in list(not_inherited):
         with suppress(ValueError, OSError), open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), owner.fileno(), inheritable=False)
     not_inherited.clear()
 
 
-os.register_at_fork(before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=_after_fork)
+os.register_at_fork(before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=_after_fork)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from memhtml._core.os.descriptors import no_fork, not_inherited
+from memhtml._core.os.descriptors import fork_lock, not_inherited
 from memhtml._core.os.tasks import from_any_thread
 from memhtml._core.os.threads import stop_if_abandoned
 
@@ -115,7 +115,7 @@ class _OpenFile:
 
     def __init__(self, path: Path) -> None:
         self.pid = os.getpid()
-        with no_fork:
+        with fork_lock:
             self.fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
             not_inherited.add(self)
 
@@ -123,7 +123,7 @@ class _OpenFile:
         return self.fd
 
     def close(self) -> None:
-        with no_fork:
+        with fork_lock:
             not_inherited.discard(self)
             os.close(self.fd)
 
@@ -139,7 +139,7 @@ class _Waiter:
 
 
 class _Line:
-    """The tasks of this process, on any event loop, that wait for one lock. ``no_fork`` guards every line.
+    """The tasks of this process, on any event loop, that wait for one lock. ``fork_lock`` guards every line.
 
     One thread blocks on the lock for them all, and hands it to the first. If they all give up, it stays for the
     next to come, and ends when the lock is free.
@@ -153,7 +153,7 @@ class _Line:
     @staticmethod
     def join(waiter: _Waiter) -> "_Line":
         path = waiter.lock.path
-        with no_fork:
+        with fork_lock:
             if not (line := _lines.get(path)):
                 line = _Line(path)
                 threading.Thread(target=line._serve, name="memhtml lock waiter", daemon=True).start()
@@ -163,7 +163,7 @@ class _Line:
 
     def leave(self, waiter: _Waiter) -> None:
         """Stop waiting. The waiter's lock is held only if it had already been handed over."""
-        with no_fork, suppress(ValueError):
+        with fork_lock, suppress(ValueError):
             self.waiters.remove(waiter)
 
     def _serve(self) -> None:
@@ -173,7 +173,7 @@ class _Line:
                 won.acquire_blocking()
             except OSError as raised:
                 error = raised
-            with no_fork:
+            with fork_lock:
                 if self.waiters:
                     first = self.waiters.popleft()
                     first.lock._file, first.error, won._file = won._file, error, None
