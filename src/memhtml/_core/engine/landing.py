@@ -203,7 +203,8 @@ class Checkout:
         self, fx: Raise[GitFailure], move: RefMove, changes: Sequence[Change], paths: Sequence[str]
     ) -> tuple[str, ...]:
         dirty = await fx(self.git.obstructions(self.root, changes))
-        if dirty and await fx(off_loop("checkout-index", mend_blank_files, self.root, dirty)):
+        mended = bool(dirty) and await fx(off_loop("checkout-index", mend_blank_files, self.root, dirty))
+        if mended:
             dirty = await fx(self.git.obstructions(self.root, changes))
         if others := sorted(set(paths) - {change.path for change in changes}):
             dirty += await fx(self.git.dirty_paths(others))

@@ -39,7 +39,7 @@ def stamp_of(file: Path) -> Stamp:
 class _Move(NamedTuple):
     commit: str
     changes: Sequence[Change]
-    index: Stamp
+    stamp: Stamp
     files: Sequence[str]
 
 
@@ -140,7 +140,7 @@ def checkout_still_holds(fx: GitFx, commit: str) -> Iterator[bool]:
             with index_locked(fx, lock.root):
                 wanted = [change.new.sha if change.new else None for change in move.changes]
                 staged = (
-                    stamp_of(lock.index) == move.index or staged_ids(fx, lock.root, move.changes) == wanted
+                    stamp_of(lock.index) == move.stamp or staged_ids(fx, lock.root, move.changes) == wanted
                 )
                 yield staged and all(map(os.path.lexists, move.files))  # `git clean` takes no lock
             return
@@ -188,7 +188,8 @@ def next_index(fx: GitFx, root: Path, *, empty: bool = False) -> Iterator[NextIn
                 except OSError:
                     shutil.copy2(lock.index, file)
             yield NextIndex(fx, root, file)
-            file.replace(lock.index)
+            if file.exists():  # git writes none if there was none and nothing was added
+                file.replace(lock.index)
         finally:
             file.unlink(missing_ok=True)
         if empty or _sound.get(lock.index) == before:

@@ -187,7 +187,7 @@ def no_store(command: str, root: Path) -> GitFailure:
 
 # These would read the index for nothing, which takes time, and fails if a power cut has damaged it.
 _NEED_NO_INDEX = ("diff-tree", "log", "rev-list", "blame")
-_NO_INDEX = {"GIT_INDEX_FILE": ".git/memhtml-no-index"}
+_NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/memhtml-index"}
 
 
 def run_git(

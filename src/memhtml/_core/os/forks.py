@@ -8,6 +8,9 @@ import os
 import threading
 from typing import Final
 
+# Imported for the order of the hooks. A fork must wait here before it takes that lock, which a thread inside needs.
+import memhtml._core.os.descriptors  # noqa: F401
+
 # A thread inside may be waiting for the one that forks, through a progress callback.
 _LONGEST_WAIT = 30.0
 
