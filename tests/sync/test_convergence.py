@@ -1,5 +1,6 @@
 """Random work on three clones. MEMHTML_TEST_SYNC_EXAMPLES sets the number of runs; a run's number is its seed."""
 
+import itertools
 import os
 import random
 from collections import Counter
@@ -7,6 +8,7 @@ from collections import Counter
 import pytest
 from returns.result import Failure
 
+from memhtml._core.format.paths import workspace_of
 from memhtml.access import load_usage, record_read, reinforce
 from memhtml.effect import split
 from memhtml.store import DuplicateContent, WriteConflict
@@ -18,13 +20,18 @@ from tests.sync.pairs import LIMIT, assert_symmetric, edit, live
 # Few titles and claims, so that paths collide, facts repeat and claims compete.
 TITLES = ("Kiln", "Glaze")
 CLAIMS = [f"The {thing} of the kiln is {value}." for thing in ("heat", "size", "age") for value in range(4)]
+SHARED = ("Kilns fire.", "Clay dries.")  # written to several workspaces
+FIRST = {"The retry limit is 3.", "Note holds."}
 ACTIONS = {"write": 6, "correct": 2, "archive": 1, "move": 2, "link": 3, "read": 4, "rate": 2}
-ACTIONS |= {"export": 1, "import": 1, "sync": 6}
+ACTIONS |= {"export": 1, "import": 1, "sync": 8}
+ACTIONS |= {"write to a workspace": 4, "write a note": 2, "edit": 2, "update": 3, "restore": 2}
 
 
 class Truth:
     def __init__(self):
         self.written, self.retired = set(), set()
+        self.placed, self.moved, self.edited = set(), set(), set()
+        self.tags, self.notes = set(), itertools.count()
         self.accesses, self.ratings = Counter(), Counter()
 
 
@@ -39,29 +46,55 @@ def unless_refused(result):
 
 async def act(dice, store, truth):
     [action] = dice.choices(list(ACTIONS), list(ACTIONS.values()))
-    records = [record for _, record in sorted((await live(store)).items())]
+    everything = list(ok(await store.head()).records())
+    records = [record for record in everything if not record.archived]
     draft = fact(dice.choice(TITLES), dice.choice(CLAIMS))
-    if action == "write" or len(records) < 2:
-        return truth.written.add(ok(await store.write(draft)).content_hash)
+    # A clone edits only the notes that it wrote, since two edits of one line are a true conflict.
+    note = f"Note {next(truth.notes)} is from clone {store.root.name}."
+    if action == "write a note":
+        draft = fact(draft.title, note)
+    if action == "write to a workspace":
+        draft = fact(draft.title, dice.choice(SHARED), workspace=dice.choice(["one", "two"]))
+        truth.placed.add((draft.body, draft.workspace))
+    if action.startswith("write") or len(records) < 2:
+        ok(await store.write(draft))
+        return truth.written.add(draft.body)
     record, other = dice.sample(records, 2)
     match action:
         case "correct":
-            if done := unless_refused(await store.correct(record.path, draft)):
-                truth.written.add(done.content_hash)
-                truth.retired.add(record.content_hash)
+            if unless_refused(await store.correct(record.path, draft)):
+                truth.written.add(draft.body)
+                truth.retired.add(record.text)
+                if workspace_of(record.path):
+                    truth.moved.add(draft.body)
         case "archive":
             ok(await store.archive(record.path))
-            truth.retired.add(record.content_hash)
+            truth.retired.add(record.text)
+        case "restore":
+            if archived := [record for record in everything if record.archived]:
+                unless_refused(await store.restore(dice.choice(archived).path))
+        case "edit":
+            if own := [it for it in records if it.text.endswith(f"clone {store.root.name}.")]:
+                old = dice.choice(own)
+                edit(store, old.path, old.text, note)
+                truth.written.add(note)
+                truth.edited.add((old.text, note))
+        case "update":
+            tag = f"tag-{next(truth.notes)}"
+            ok(await store.update(record.path, tags=[*record.tags, tag], importance=dice.randint(1, 9)))
+            truth.tags.add(tag)
         case "move":
             unless_refused(await store.move(record.path, f"areas/{dice.choice('xy')}.html"))
+            if workspace_of(record.path):
+                truth.moved.add(record.text)
         case "link":
             ok(await store.link(record.path, "supports", other.path))
         case "read":
-            truth.accesses[record.content_hash] += ok(await record_read(store.root, record, at=later()))
+            truth.accesses[record.text] += ok(await record_read(store.root, record, at=later()))
         case "rate":
             ok(await reinforce(store.root, record.path, dice.choice(["positive", "negative"]), at=later()))
-            truth.accesses[record.content_hash] += 1
-            truth.ratings[record.content_hash] += 1
+            truth.accesses[record.text] += 1
+            truth.ratings[record.text] += 1
         case "export":
             ok(await store.export_state())
         case "import":
@@ -73,23 +106,37 @@ async def act(dice, store, truth):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MEMHTML_TEST_SYNC_EXAMPLES", "2"))))
 async def test_three_clones_converge_on_every_record_and_the_true_totals(pair, tmp_path, seed):
     stores, dice, truth = [pair.a, pair.b, clone(pair.remote, tmp_path / "c")], random.Random(seed), Truth()
-    for _ in range(45):
+    for _ in range(60):
         await act(dice, dice.choice(stores), truth)
     for store in (*stores, *stores[:2]):
         ok(await store.sync())
     assert {tip(store) for store in stores} == {git(pair.remote, "rev-parse", "main")}
 
-    records = {record.content_hash: record for record in ok(await pair.a.head()).records()}
-    assert truth.written <= set(records)
-    assert truth.written - truth.retired <= {record.content_hash for record in (await live(pair.a)).values()}
+    records = list(ok(await pair.a.head()).records())
+    for old, new in sorted(truth.edited, key=lambda pair: int(pair[1].split()[1])):
+        truth.written.remove(old)
+        if old in truth.retired:
+            truth.retired.add(new)
+    assert truth.written <= {record.text for record in records} <= truth.written | FIRST
+    assert truth.tags <= {tag for record in records for tag in record.tags}
+    active = [(record.text, workspace_of(record.path)) for record in records if not record.archived]
+    assert len(set(active)) == len(active) == len({it.content_hash for it in records if not it.archived})
+    assert truth.written - truth.retired <= {text for text, _ in active}
+    assert {it for it in truth.placed if it[0] not in truth.retired | truth.moved} <= set(active)
     assert ok(await pair.a.doctor()).healthy
-    assert sum(sidecar(pair.a).values()) == truth.accesses.total()
-    for digest, record in records.items():
+
+    # Copies of one text in several workspaces share counts while they share a hash, so only the others are exact.
+    exact = {record.text for record in records} - truth.moved - set(SHARED)
+    texts = {record.path: record.text for record in records}
+    exported = sum(count for path, count in sidecar(pair.a).items() if texts[path] in exact)
+    assert exported == sum(truth.accesses[text] for text in exact)
+    for record in records:
         [found] = {ok(await load_usage(store.root, record)) for store in stores}
-        assert (found.access_count, found.reinforcement_count) == (
-            truth.accesses[digest],
-            truth.ratings[digest],
+        counted, true = (
+            (found.access_count, found.reinforcement_count),
+            (truth.accesses[record.text], truth.ratings[record.text]),
         )
+        assert counted == true if record.text in exact else counted <= true
     for commit in git(pair.a.root, "rev-list", "--merges", "HEAD").split():
         await assert_symmetric(pair.a, commit)
     for store in stores:

@@ -11,6 +11,7 @@ import pytest
 import trio
 
 from memhtml import Store
+from memhtml._core.git.objects import MAX_FILE_BYTES
 from memhtml._core.git.process import attempt
 from memhtml._core.git.remote import push
 from memhtml.failures import DirtyTree
@@ -326,3 +327,30 @@ async def test_a_write_can_land_while_the_merge_is_built(pair):
     injector = Injector(b.root, Call(lambda: write(b, "Kiln", "Kilns cool."), after="built"))
     ok(await Store(b.root, plumbing=injector).sync())
     assert {"Kilns fire.", "Kilns cool.", "Second holds."} < set(await live(b))
+
+
+async def test_the_lock_that_a_killed_push_left_on_the_remote_is_named(pair, monkeypatch):
+    monkeypatch.setattr("memhtml.sync._sync._PUSHES", 2)
+    name = "reftable/tables.list.lock" if (pair.remote / "reftable").exists() else "refs/heads/main.lock"
+    (pair.remote / name).touch()
+    await write(pair.a)
+    failure = failed(await pair.a.sync())
+    assert isinstance(failure, PushRejected) and name in str(failure)
+    (pair.remote / name).unlink()
+    assert ok(await pair.a.sync()).pushed == 1
+
+
+async def test_a_fast_forward_refuses_a_name_that_the_locale_cannot_spell(pair, monkeypatch):
+    commit_by_hand(pair.a, {"areas/caf\u00e9.txt": "menu"}), ok(await pair.a.sync())
+    before = snapshot(pair.b)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "getfilesystemencoding", lambda: "iso8859-1")
+        assert "not UTF-8" in str(failed(await pair.b.sync()))
+    assert snapshot(pair.b) == before
+
+
+async def test_a_file_past_the_size_limit_passes_through_a_merge_unread(pair):
+    commit_by_hand(pair.a, {"areas/huge.html": bytes(MAX_FILE_BYTES + 1)}), ok(await pair.a.sync())
+    await write(pair.b)
+    ok(await pair.b.sync())
+    assert "areas/huge.html" in ok(await pair.b.head()).skipped_files()

@@ -267,6 +267,16 @@ class Plane:
     async def gather(self, sha: str) -> None:
         await in_thread(self._gatherer.commit, sha)
 
+    async def carry(self, new_hashes: Mapping[str, str], sha: str | None = None) -> None:
+        """Copy to each new content hash the old one's counts: those in the commit ``sha``, or all known so far."""
+        source = self._known()
+        if sha and new_hashes:
+            gatherer = Gatherer(self._fx, self._root)
+            await in_thread(gatherer.commit, sha)
+            source = gatherer.ledger
+        rows = [(key, row) for key, row in source.items() if key.record in new_hashes]
+        absorb(self._ledger, ((key._replace(record=new_hashes[key.record]), row) for key, row in rows))
+
     def _known(self) -> Ledger:
         absorb(self._ledger, self._gatherer.ledger.items())
         return self._ledger

@@ -79,7 +79,7 @@ class RemoteRewritten(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class SyncConflict(TaggedFailure):
-    """The two sides cannot be merged. ``conflicts`` gives the reason for each path. The store is as it was."""
+    """The two sides cannot be merged. ``conflicts`` gives the reason for each path. The merge did not land."""
 
     tag: ClassVar[Literal["sync.conflict"]] = "sync.conflict"
     code: ClassVar[str] = "ERR_SYNC_CONFLICT"

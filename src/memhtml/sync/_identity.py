@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from memhtml._core.format.paths import is_archived_path, parse_slot
+from memhtml._core.format.identity import text_key
+from memhtml._core.format.paths import is_archived_path, parse_slot, workspace_of
 from memhtml._core.git.ancestry import changes_since
-from memhtml._core.git.objects import Blob, Change, read_contents
+from memhtml._core.git.objects import Blob, Change, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record
 from memhtml._core.os.threads import stop_if_abandoned
@@ -33,6 +34,14 @@ class Article(NamedTuple):
 
 Edits: TypeAlias = dict[Article, set[Article]]
 """What each article was turned into."""
+
+
+class _Copy(NamedTuple):
+    """What tells apart the records that have one text."""
+
+    workspace: str | None
+    created_at: str
+    digest: str
 
 
 class Version(NamedTuple):
@@ -72,9 +81,9 @@ def parsed(fx: GitFx, root: Path, files: Iterable[File]) -> Iterator[tuple[File,
     wanted = sorted(files)
     for start in range(0, len(wanted), _BATCH):
         batch = wanted[start : start + _BATCH]
-        for file, content in zip(batch, read_contents(fx, root, [it.sha for _, it in batch]), strict=True):
+        for file, content in zip(batch, read_blobs(fx, root, [it.sha for _, it in batch]), strict=True):
             stop_if_abandoned()
-            if record := parse_record(content).value_or(None):
+            if isinstance(content, bytes) and (record := parse_record(content).value_or(None)):
                 yield file, record
 
 
@@ -125,6 +134,38 @@ def _descendants(article: Article, edits: Edits) -> set[Article]:
     while waiting:
         waiting += (new := edits.get(waiting.pop(), set()) - found)
         found |= new
+    return found
+
+
+def new_hashes(fx: GitFx, root: Path, old: str, new: str) -> dict[str, str]:
+    """The old content hash to the new, for each record of ``old`` whose text has another hash in ``new``.
+
+    That happens when its ``workspace`` facet changes, and when it gives way to a duplicate with other markup.
+    """
+
+    def copies(changes: Iterable[Change]) -> Iterator[tuple[str, _Copy]]:
+        for (path, _), record in parsed(fx, root, record_files(changes)):
+            yield text_key(record), _Copy(workspace_of(path), record.created_at, record.content_hash)
+
+    changes = diff_trees(fx, root, old, new)
+    before = list(copies(change._replace(new=None) for change in changes))
+    after: dict[str, list[_Copy]] = {key: [] for key, _ in before}
+    for key, copy in copies(change._replace(old=None) for change in changes if before):
+        after.get(key, []).append(copy)
+    found = {}
+    for key, was in before:
+        ranked = [
+            (
+                it.workspace == was.workspace,
+                it.created_at == was.created_at,
+                it.digest == was.digest,
+                it.digest,
+            )
+            for it in after[key]
+            if it.workspace == was.workspace or it.created_at == was.created_at
+        ]
+        if ranked and (digest := max(ranked)[-1]) != was.digest:
+            found[was.digest] = digest
     return found
 
 

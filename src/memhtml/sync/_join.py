@@ -35,7 +35,7 @@ class Joiner:
     git: Plumbing
     summary: str
     _done: dict[tuple[str, str], Joined] = attrs.field(factory=dict, init=False)
-    _sketches: Sketches = attrs.field(factory=dict, init=False)
+    sketches: Sketches = attrs.field(factory=dict, init=False)
 
     async def join(self, ours: str, theirs: str) -> Joined:
         if (ours, theirs) not in self._done:
@@ -74,6 +74,6 @@ class Joiner:
                 fx,
                 root,
                 head,
-                lambda view: attempt("merge", merge, root, base or None, view, theirs, self._sketches),
+                lambda view: attempt("merge", merge, root, base or None, view, theirs, self.sketches),
             )
         )

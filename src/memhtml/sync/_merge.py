@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from memhtml._core.engine.places import Places
 from memhtml._core.git.history import merge_lines
-from memhtml._core.git.objects import Blob, diff_trees, read_contents
+from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml.access.formats import is_counter_file
 from memhtml.head import HeadView
@@ -46,7 +46,7 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, 
         elif not (a and b):
             content, conflicts[path] = None, "one side changed it, and the other deleted it"
         elif (content := _merge_file(fx, root, path, old, *sorted((a, b)))) is None:
-            conflicts[path] = "both sides changed the same lines"
+            conflicts[path] = "both sides changed the same lines, or a file that is binary or too large"
         if content is not None:
             result[path] = content
 
@@ -56,7 +56,7 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, 
     histories = [partial(edits_since, fx, root, base or sha, sha) for sha in (ours.sha, theirs)]
     merging = RecordMerge(trace(changes, records, histories), places, partial(merge_lines, fx, root))
     result |= merging.run(result)
-    conflicts |= merging.conflicts | _files_in_the_way(result)
+    conflicts |= merging.conflicts | files_in_the_way(result)
     files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}
     resolutions = sorted(merging.resolutions, key=lambda it: (it.path, it.kind, it.other or ""))
     return Merged(files, dict(sorted(conflicts.items())), resolutions)
@@ -71,7 +71,11 @@ def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: 
     blobs = [a, b, *([old] if old else [])]
     if not all(map(_is_file, blobs)):
         return None
-    first, second, was, *_ = *read_contents(fx, root, [blob.sha for blob in blobs]), b""
+    read = read_blobs(fx, root, [blob.sha for blob in blobs], limit=MAX_FILE_BYTES)
+    contents = [content for content in read if isinstance(content, bytes)]
+    if len(contents) < len(blobs):
+        return None
+    first, second, was, *_ = *contents, b""
     name = path.rpartition("/")[2]
     if is_counter_file(path) or name in _LISTS_OF_LINES:
         # The longer goes first, so that a list which holds the other keeps its order.
@@ -83,7 +87,7 @@ def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: 
     return merge_lines(fx, root, was, first, second)
 
 
-def _files_in_the_way(paths: Iterable[str]) -> dict[str, str]:
+def files_in_the_way(paths: Iterable[str]) -> dict[str, str]:
     files = set(paths)
     lowest = {path.rpartition("/")[0] for path in files}
     folders = lowest | {str(folder) for path in lowest for folder in PurePosixPath(path).parents}

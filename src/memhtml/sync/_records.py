@@ -71,6 +71,21 @@ class Life:
         return self.article.memory_type
 
     @property
+    def moved(self) -> list[Version]:
+        """The versions that left the base's place, even if only to be restored and archived there again."""
+
+        def place(version: Version) -> tuple[str | None, ...]:
+            return version.path, version.record.archived_at, version.record.superseded_by
+
+        base = self.base
+        restored = base and base.archived and not all(it.archived for it in self.versions)
+        return [
+            it
+            for it in self.versions
+            if not base or it.path != base.path or (restored and place(it) != place(base))
+        ]
+
+    @property
     def authors(self) -> set[int]:
         """The sides on which its article is new, or was taken out of the archive."""
         revived = self.base and self.base.archived and not self.archived
@@ -103,6 +118,7 @@ MergeLines: TypeAlias = Callable[[bytes, bytes, bytes], bytes | None]
 _SUPERSEDED_BY: Final = "superseded-by"
 
 _EARLIEST_WINS = ("created", "archived", "valid-until")
+_ARCHIVE_STAMPS = ("status", "archived", "valid-until", _SUPERSEDED_BY)
 
 
 def merge_items(base: Iterable[T], a: Collection[T], b: Collection[T]) -> list[T]:
@@ -178,10 +194,7 @@ class RecordMerge:
     def run(self, other_files: Iterable[str]) -> dict[str, bytes | Blob]:
         """The merged records, by path. ``other_files`` are changed files that keep their paths."""
         for life in self._lives:
-            moved = [
-                it for it in life.versions if not life.base or it.path != life.base.path
-            ] or life.versions
-            life.path = min((not it.archived, it.path) for it in moved)[1]
+            life.path = min((not it.archived, it.path) for it in life.moved or life.versions)[1]
         self._find_twins()
         kept = [life for life in self._lives if life not in self._twins]
         self._settle_paths(kept, other_files)
@@ -273,7 +286,13 @@ class RecordMerge:
     def _head(self, life: Life) -> RecordEdit:
         found = [(it.seniority, self._side_head(life, side, it)) for side, it in enumerate(life.sides) if it]
         heads = [head for _, head in sorted(found, key=lambda pair: pair[0])]
-        return _merge_heads(self._side_head(life, _BASE, life.base), *heads) if life.base else heads[0]
+        if not life.base:
+            return heads[0]
+        merged = _merge_heads(self._side_head(life, _BASE, life.base), *heads)
+        stamped = [head.all_values() for head in heads if head.record.archived_at]
+        if life.archived and life.base.archived and len(stamped) == 1:  # the other side's restore lost
+            merged.values |= {name: stamped[0].get(name) for name in _ARCHIVE_STAMPS}
+        return merged
 
     def _pass_on(self, heads: Mapping[Life, RecordEdit]) -> None:
         """Copy from a twin to the kept record, and from a corrected record to its correction."""

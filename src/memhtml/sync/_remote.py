@@ -67,8 +67,13 @@ class Remote:
     def tracking_refs(self) -> tuple[str, str]:
         """The refs that say what the branch last was: git's, which a plain fetch moves too, and our own."""
         # Ours is keyed by the remote's URL, since `git remote` renames and removes only git's own refs.
-        place = hashlib.sha256(encode(self.upstream.remotes[self.name])).hexdigest()[:16]
+        place = _digest(self.upstream.remotes[self.name])
         return f"refs/remotes/{self.name}/{self.branch}", f"refs/memhtml/synced/{place}/{self.branch}"
+
+    @property
+    def key(self) -> str:
+        """A name for this pair of branches that is safe in a file's name."""
+        return _digest(f"{self.upstream.remotes[self.name]} {self.ref} {self.local}")
 
     async def _call(self, work: Callable[[GitFx, float], T]) -> T:
         result = split(await in_abandonable_thread(attempt, "remote", work, self.timeout.total_seconds()))
@@ -120,6 +125,10 @@ class Remote:
         if self.local.startswith("refs/heads/") and (not remote or (remote == self.name and ref != self.ref)):
             await off_loop("config", set_upstream, self.root, _short(self.local), self.name, self.ref)
             self.upstream = self.upstream._replace(remote=self.name, ref=self.ref)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(encode(text)).hexdigest()[:16]
 
 
 def _short(ref: str) -> str:

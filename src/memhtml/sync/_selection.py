@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -41,13 +42,22 @@ def select(fx: GitFx, root: Path, changes: Sequence[Sequence[Change]], sketches:
     few, many = sorted(changes, key=len)
     if record_files(change for change in many if change.old):
         return dict(parsed(fx, root, record_files([*few, *many])))
-    records, added = dict(parsed(fx, root, record_files(few))), record_files(many)
-    for (_, blob), record in parsed(fx, root, (file for file in added if file[1].sha not in sketches)):
+    chosen = meeting(fx, root, few, record_files(many), sketches)
+    return dict(parsed(fx, root, chosen | record_files(few)))
+
+
+def meeting(
+    fx: GitFx, root: Path, changes: Sequence[Change], added: set[File], sketches: Sketches
+) -> set[File]:
+    """The added records that may repeat, rival, displace or link to a record of ``changes``."""
+    changed = record_files(changes)
+    unseen = (file for file in chain(changed, added) if file[1].sha not in sketches)
+    for (_, blob), record in parsed(fx, root, unseen):
         sketches[blob.sha] = _sketch(record)
 
-    near = [_sketch(record) for record in records.values()]
+    near = [sketches[blob.sha] for _, blob in changed if blob.sha in sketches]
     keys = {key for sketch in near for key in sketch.keys}
-    paths = {change.path for change in few}
+    paths = {change.path for change in changes}
     folds = {fold_path(path) for path in paths} | {fold_path(it) for one in near for it in _targets(one)}
     chosen: set[File] = set()
     linking: dict[str, list[File]] = {}
@@ -63,4 +73,4 @@ def select(fx: GitFx, root: Path, changes: Sequence[Sequence[Change]], sketches:
         holders = linking.pop(waiting.pop(), [])
         chosen.update(holders)
         waiting += (path for path, _ in holders)
-    return records | dict(parsed(fx, root, chosen))
+    return chosen

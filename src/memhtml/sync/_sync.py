@@ -16,6 +16,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.engine.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit
 from memhtml._core.git.ancestry import count_beyond
 from memhtml._core.git.history import list_folder, merge_bases
+from memhtml._core.git.objects import require_nameable
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
@@ -32,7 +33,9 @@ from memhtml.effect.events import note, observed
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.sync._failures import PushRejected, RemoteRewritten, SyncConflict, SyncFailure
+from memhtml.sync._identity import new_hashes
 from memhtml.sync._join import Joiner
+from memhtml.sync._pull import Pull
 from memhtml.sync._records import Resolution
 from memhtml.sync._remote import Remote
 
@@ -97,36 +100,51 @@ async def _require_store(fx: Raise[SyncFailure], tip: Tip, remote: Remote, their
         fx.fail(StorageFailure(operation="sync.unrelated", reason=reason, advice=advice))
 
 
-async def _merge_fetched(
-    fx: Raise[SyncFailure], tip: Tip, remote: Remote, joiner: Joiner, theirs: str | None, republish: bool
-) -> _Round:
-    """Under the checkout lock, export the counters, and land them together with the merge."""
-    root, ours = tip.root, tip.sha
+async def _admit(
+    fx: Raise[SyncFailure], tip: Tip, remote: Remote, theirs: str | None, republish: bool
+) -> None:
+    """Fail unless the remote's branch may be merged, and note where it is."""
     if not republish:
         await _require_unrewritten(fx, tip, remote, theirs)
     if theirs:
         await _require_store(fx, tip, remote, theirs)
         await _record_remote_tip(fx, tip, remote, theirs)
+
+
+async def _merge_fetched(
+    fx: Raise[SyncFailure], tip: Tip, remote: Remote, pull: Pull | None, republish: bool
+) -> _Round:
+    """Under the checkout lock, export the counters, and land them together with the merge."""
+    root, ours, theirs = tip.root, tip.sha, pull.theirs if pull else None
+    await _admit(fx, tip, remote, theirs, republish)
     checked_out = await fx(tip.git.head_ref()) == tip.ref
     plane = Plane(fx, root)
     await plane.open(ours, checked_out=checked_out)
     await plane.save()
 
-    if ours and theirs:
-        sha, resolutions, conflicts = await joiner.join(ours, theirs)
+    if ours and pull:
+        sha, resolutions, conflicts = await pull.join(ours)
     else:
         sha, resolutions, conflicts = ours or theirs or fx.fail(no_commit(tip.ref)), [], {}
     if conflicts:
         fx.fail(SyncConflict(remote=remote.name, branch=remote.branch, conflicts=conflicts))
     if theirs and sha != ours:
+        # Each side's counts follow its own records, so they are carried over before the sides are mixed.
+        if ours:
+            await plane.carry(await fx(off_loop("diff-tree", new_hashes, root, ours, sha)))
+        await plane.carry(await fx(off_loop("diff-tree", new_hashes, root, theirs, sha)), theirs)
         await plane.gather(theirs)
     export = await plane.export(sha, even_if_empty=False)
     if export.files:
         sha = await build_commit(fx, tip.git, [sha], export.files, export.message)
     if sha != ours:
-        changed = await fx(tip.git.diff_trees(ours, sha)) if checked_out and ours else []
+        changed = await fx(tip.git.diff_trees(ours, sha)) if checked_out else []
+        for change in changed:
+            require_nameable(fx, change.path)
         await tip.move_to(sha, adopted=[change.path for change in changed if is_counter_file(change.path)])
         await plane.save()
+    if pull:
+        pull.forget()
     return _Round(ours, sha, resolutions)
 
 
@@ -167,14 +185,11 @@ async def sync(
             while True:
                 theirs = await there.fetch()
                 joiner = Joiner(fx, root, git, f"merge {there.name}/{there.branch}")
-                # The slow part runs before the lock is taken. If a write lands meanwhile, little is redone.
-                if theirs and (ours := await fx(git.rev_parse(local))):
-                    await joiner.join(ours, theirs)
-                done = await locked(
-                    partial(
-                        _merge_fetched, fx, remote=there, joiner=joiner, theirs=theirs, republish=republish
-                    )
-                )
+                pull = Pull(fx, there, joiner, theirs) if theirs else None
+                if pull and (ours := await fx(git.rev_parse(local))):
+                    admit = partial(_admit, fx, remote=there, theirs=theirs, republish=republish)
+                    await pull.prepare(ours, locked, admit, republish=republish)
+                done = await locked(partial(_merge_fetched, fx, remote=there, pull=pull, republish=republish))
                 pulled += await _count(fx, root, theirs, done.was) if done.sha != done.was else 0
                 resolutions += done.resolutions
                 ahead = await _count(fx, root, done.sha, theirs)

@@ -97,12 +97,6 @@ def merge_bases(fx: GitFx, root: Path, a: str, b: str) -> list[str]:
     return sorted(run_git(fx, root, "merge-base", "--all", a, b, accept=(0, 1)).line.split())
 
 
-def count_commits(fx: GitFx, root: Path, tips: list[str], without: str | None) -> int:
-    """How many commits ``tips`` reach that ``without`` does not."""
-    excluded = [f"^{without}"] if without else []
-    return int(run_git(fx, root, "rev-list", "--count", *tips, *excluded, "--").line)
-
-
 def merge_lines(fx: GitFx, root: Path, base: bytes, a: bytes, b: bytes) -> bytes | None:
     """Both sides' edits to a text, or ``None`` if they overlap or it is binary."""
     import tempfile  # only a merge needs it, and it is slow to import

@@ -222,6 +222,13 @@ def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], messa
     return made.line
 
 
+def require_nameable(fx: GitFx, path: str) -> None:
+    """Fail if Python would spell the file's name differently from git, and so check and remove another file."""
+    if not path.isascii() and sys.getfilesystemencoding() != "utf-8":
+        reason = f"{path!a} is not ASCII, and this locale's file names are not UTF-8"
+        fx.fail(GitFailure(command="write-tree", reason=reason, advice="Set PYTHONUTF8=1."))
+
+
 _TREE_MODE = "40000"
 
 
@@ -244,10 +251,7 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     for path in files:
         if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
             fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
-        if not path.isascii() and sys.getfilesystemencoding() != "utf-8":
-            # git names the file in UTF-8, so we would check and remove another one.
-            reason = f"{path!a} is not ASCII, and this locale's file names are not UTF-8"
-            fx.fail(GitFailure(command="write-tree", reason=reason, advice="Set PYTHONUTF8=1."))
+        require_nameable(fx, path)
         while (path := path.rpartition("/")[0]) not in edits:
             edits[path] = {}
 

@@ -148,7 +148,11 @@ def push(
     output = _call(fx, root, _STAND_IN, limit, *arguments, env=_stand_in(fx, root, remote))
     if refused := re.search(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", output.line, re.MULTILINE):
         output.log()
-        locked = re.search(_LOCKED, f"{refused[1]} {output.stderr}")
-        return Refusal(refused[1], bool(locked) or remote_branches(fx, root, remote, limit).get(ref) != seen)
+        if re.search(_LOCKED, f"{refused[1]} {output.stderr}"):
+            way_out = (
+                f"if no push is running, delete any {ref}.lock, HEAD.lock or reftable/tables.list.lock there"
+            )
+            return Refusal(f"{refused[1]}; a killed push may have left its lock, so {way_out}", raced=True)
+        return Refusal(refused[1], remote_branches(fx, root, remote, limit).get(ref) != seen)
     _require(fx, output)
     return None
