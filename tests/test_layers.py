@@ -12,7 +12,19 @@ SOURCE = Path(memhtml.__file__).parent
 # From the bottom up. A package imports only those before it.
 LAYERS = [
     *("failures", "effect", "_core.os", "_core.format", "_core.git", "_core.head", "_core.engine"),
-    *("record", "git", "head", "session", "access", "search", "sync", "store", "durable", "journal"),
+    *(
+        "_core.notes",
+        "record",
+        "git",
+        "head",
+        "session",
+        "access",
+        "search",
+        "sync",
+        "store",
+        "durable",
+        "journal",
+    ),
     *("_api", "testing", "integrations", "_mcp", "_cli", "__main__"),
 ]
 

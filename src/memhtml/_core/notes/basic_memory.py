@@ -1,0 +1,65 @@
+"""Reads a note of basic-memory: its prose, its observations and its relations."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+import attrs
+
+from memhtml._core.notes import syntax
+from memhtml._core.notes.frontmatter import Properties, first
+from memhtml._core.notes.model import Note, Ref, Source, distinct, draft_of, first_words, item_key
+from memhtml._core.notes.pages import read_page, rel_named
+
+_BULLET = r"[ \t]*+[-*+] ++"
+# Not a checkbox, a time such as [00:12], a link or a footnote.
+_CATEGORY = r"\[(?![xX]\]|[\d:.,\s-]++\]|\^)([^\[\]()\n]{2,}+|\w)\] ++(?=\S)"
+_RELATION = rf"(?m)^{_BULLET}([\w-]++|\"[^\"\n]++\"|'[^'\n]++'):? ++({syntax.WIKILINK})"
+
+
+def is_basic_memory(source: Source, properties: Properties, body: str) -> bool:
+    if "permalink" in properties:
+        return True
+    if source.in_vault or "[" not in body:
+        return False
+    has_rel = any(rel_named(found[0]) != "relates_to" for found in re.findall(_RELATION, body))
+    return has_rel or bool(re.search(f"(?m)^{_BULLET}{_CATEGORY}", syntax.outside_code(body)))
+
+
+def read_basic_memory(source: Source, properties: Properties, body: str) -> Iterator[Note]:
+    """A note for the prose, and one for each observation, which is ``part_of`` it."""
+    title, visible = first(properties, "title") or source.stem, syntax.outside_code(body)
+    prose, observed, position = [], [], 0
+    for found in re.finditer(rf"(?m)^{_BULLET}(.++(?:\n[ \t]++(?![-*+] )\S.*+)*+)\n?", visible):
+        line, _, rest = body[slice(*found.span(1))].partition("\n")
+        text = f"{line}\n{textwrap.dedent(rest)}".strip()
+        category = re.match(_CATEGORY, text)
+        is_tagged = (
+            syntax.inline_tags(text) and not text.startswith("[") and not re.match(_RELATION, found[0])
+        )
+        if category or is_tagged:
+            observed.append((category[1], text[category.end() :]) if category else ("", text))
+            prose.append(body[position : found.start()])
+            position = found.end()
+    remaining = "".join(prose) + body[position:]
+    page = read_page(source, properties, remaining if properties or remaining.strip() else title, title)
+    entities = (f"{(first(properties, 'type') or 'note').strip('[]')}:{title}".lower(),)
+    page.draft = attrs.evolve(page.draft, entities=entities)
+    typed = [
+        Ref(rel_named(label), target)
+        for label, link, _ in re.findall(_RELATION, visible)
+        for target in syntax.link_targets(link)
+    ]
+    named = {ref.target for ref in typed}
+    page.refs = (*typed, *(ref for ref in page.refs if ref.target not in named))
+    yield page
+    for category_name, text in observed:
+        draft = draft_of(
+            first_words(f"{title}: {text}"),
+            text if text.casefold().startswith(f"{title} ".casefold()) else f"{title}: {text}",
+            tags=distinct([category_name, *syntax.inline_tags(text)]),
+            entities=entities,
+            valid_from=page.draft.valid_from,
+        )
+        links = (Ref("relates_to", target) for target in syntax.link_targets(text))
+        yield Note(source, item_key(title, text), draft, (Ref("part_of", ""), *links))
