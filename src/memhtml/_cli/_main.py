@@ -24,6 +24,7 @@ COMMANDS = {
     **dict.fromkeys(("write", "apply", "correct", "link", "unlink", "move", "archive"), "_changes"),
     **dict.fromkeys(("update", "restore"), "_changes"),
     **dict.fromkeys(("read", "list", "history"), "_records"),
+    **dict.fromkeys(("log", "undo", "conflicts", "settle"), "_review"),
     "search": "_search",
     "brief": "_brief",
     "reinforce": "_records",

@@ -3,6 +3,7 @@
 from memhtml._core.os.authorship import acting_as
 from memhtml.store._batches import Handle, PreviewFailure, Transacted, Transaction
 from memhtml.store._brief import Brief
+from memhtml.store._conflicts import Conflict, Settled
 from memhtml.store._failures import (
     ApplyFailure,
     BatchRejected,
@@ -21,8 +22,10 @@ from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlock
 from memhtml.store._history import HistoryEvent
 from memhtml.store._last_sync import LastSync
 from memhtml.store._listing import ListOptions, Page
+from memhtml.store._log import LogEvent, LoggedChange, LogOptions, LogPage
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Similar, Updated, Written
 from memhtml.store._store import Store
+from memhtml.store._undo import NotUndoable, UndoBlocked, UndoFailure, Undone
 from memhtml.store._updates import UpdateOptions
 
 __all__ = [
@@ -31,6 +34,7 @@ __all__ = [
     "BatchRejected",
     "Brief",
     "ChangeFailure",
+    "Conflict",
     "CorrectFailure",
     "Corrected",
     "DanglingEdge",
@@ -45,11 +49,17 @@ __all__ = [
     "LastSync",
     "Linked",
     "ListOptions",
+    "LogEvent",
+    "LogOptions",
+    "LogPage",
+    "LoggedChange",
     "Moved",
+    "NotUndoable",
     "Page",
     "PreviewFailure",
     "ReadFailure",
     "Repair",
+    "Settled",
     "Similar",
     "StaleBlocker",
     "Status",
@@ -57,6 +67,9 @@ __all__ = [
     "StoreFailure",
     "Transacted",
     "Transaction",
+    "UndoBlocked",
+    "UndoFailure",
+    "Undone",
     "UpdateOptions",
     "Updated",
     "WriteConflict",

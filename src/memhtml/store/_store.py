@@ -16,6 +16,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
 from memhtml._core.engine.commits import TIP_WAIT, message
+from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
 from memhtml._core.os.arguments import (
     duration,
@@ -38,6 +39,7 @@ from memhtml.store import _batches, _health, _scaffold
 from memhtml.store._batches import Transaction
 from memhtml.store._branch import Branch
 from memhtml.store._brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
+from memhtml.store._conflicts import Conflict, Settled, conflicts_in, settle
 from memhtml.store._failures import (
     ApplyFailure,
     ChangeFailure,
@@ -52,8 +54,10 @@ from memhtml.store._health import DoctorReport, Status
 from memhtml.store._history import HistoryEvent, Tracer
 from memhtml.store._last_sync import keep_result
 from memhtml.store._listing import Listing, ListOptions, Page
+from memhtml.store._log import Log, LogOptions, LogPage
 from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Updated, Written
+from memhtml.store._undo import UndoFailure, Undone, undo
 from memhtml.store._updates import Changes, UpdateOptions
 
 if TYPE_CHECKING:
@@ -323,6 +327,46 @@ class Store:
                 await self._branch.look(fx, lambda view: write_brief(self.root, view, name, budget))
             )
         return IOFailure(fx.failure)
+
+    async def log(self, **options: Unpack[LogOptions]) -> IOResult[LogPage, StoreFailure]:
+        """One page of the commits that changed records, each before its ancestors. See `LogOptions`."""
+        log = Log(options)
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await fx(off_loop("rev-list", log.page, self.root, await self._branch.tip(fx))))
+        return IOFailure(fx.failure)
+
+    async def undo(self, commit: str, *, reason: str = "") -> IOResult[Undone, UndoFailure]:
+        """Reverse what one commit did to records, as a new commit. What it wrote is archived, and the rest goes back.
+
+        If later changes depend on it, `UndoBlocked` names them and nothing is done.
+        """
+        commit, reason = string("commit", commit), string("reason", reason or "")
+        with Do[UndoFailure]() as fx:
+            return IOSuccess(await undo(fx, self._branch, commit, reason))
+        return IOFailure(fx.failure)
+
+    async def conflicts(
+        self, *, workspace: str | None = None
+    ) -> IOResult[tuple[Conflict, ...], StoreFailure]:
+        """The pairs of live records that contradict each other, newest first."""
+        workspace = optional_string("workspace", workspace)
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await self._branch.look(fx, lambda view: conflicts_in(view, workspace)))
+        return IOFailure(fx.failure)
+
+    async def settle(
+        self, keep: str, other: str, *, keep_both: bool = False, reason: str = ""
+    ) -> IOResult[Settled, EditFailure]:
+        """End a conflict: ``keep`` supersedes ``other``, which is archived. ``keep_both`` only unlinks them."""
+        keep, other, both = string("keep", keep), string("other", other), flag("keep_both", keep_both)
+        with Do[EditFailure]() as fx:
+            summary = f"keep {keep} {'and' if both else 'over'} {other}"
+            text = message("settle", summary, reason=string("reason", reason or ""))
+            done = await self._branch.change(fx, lambda plan: settle(fx, plan, keep, other, both), text)
+            kept, rival = (item.path for item in done.value)
+            paths, archived = ((kept, rival), None) if both else ((kept,), rival)
+            return IOSuccess(Settled(kept=paths, archived_path=archived, commit_sha=done.commit_sha))
+        return IOFailure(await self._explained(fx.failure))
 
     @cached_property
     def index(self) -> SearchIndex:

@@ -1,0 +1,23 @@
+"""Find the live records that a ``contradicts`` edge joins."""
+
+from memhtml._core.format.model import Record
+from memhtml._core.head.view import HeadView
+
+# Only records that have an edge are read. A row's JSON lists each edge as its rel and then its href.
+_HOLDERS = """id IN (SELECT id FROM terms WHERE kind = 'href') AND +hash IS NOT NULL
+    AND instr(fields, '["contradicts",') ORDER BY +path"""
+
+
+def disputes(view: HeadView, now: str) -> list[tuple[Record, Record]]:
+    """Each pair of active records that contradict each other and have not expired, once, the edge's holder first."""
+    pairs: dict[frozenset[str], tuple[Record, Record]] = {}
+    for holder in view._records(_HOLDERS):
+        for edge in holder.links:
+            other = view.get(edge.href[1:]) if edge.rel == "contradicts" else None
+            if other and other.path != holder.path and _is_live(holder, now) and _is_live(other, now):
+                pairs.setdefault(frozenset((holder.path, other.path)), (holder, other))
+    return list(pairs.values())
+
+
+def _is_live(record: Record, now: str) -> bool:
+    return not record.archived and (not record.valid_until or record.valid_until > now)
