@@ -61,6 +61,7 @@ def _show_status(found: Status) -> Lines:
         "edges": f"{found.edges:,}",
         "uncommitted": "\n".join(_first(list(found.dirty_paths))) or "nothing",
         "sync": found.last_sync,
+        "lock": (since := found.lock_since) and f"process {found.lock_pid}, since {since:%F %T %Z}",
     }
     yield details(rows.items())
 

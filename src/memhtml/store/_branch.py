@@ -22,6 +22,8 @@ from memhtml.store._plan import Plan
 
 T = TypeVar("T")
 
+_warming: set[Path] = set()
+
 
 class Done(NamedTuple, Generic[T]):
     """What the planning function returned, and the commit that was made, unless the plan changed nothing."""
@@ -66,8 +68,13 @@ class Branch:
 
     async def warm(self, fx: Raise[StoreFailure]) -> None:
         """Load the tip once before the lock is taken. A first load can be slow, and would delay other writers."""
-        if self._last is None:
-            await self.look(fx, id)
+        # One task loads for all, since each load costs a thread and descriptors, and any number may call at once.
+        if self._last is None and self.root not in _warming:
+            _warming.add(self.root)
+            try:
+                await self.look(fx, id)
+            finally:
+                _warming.discard(self.root)
 
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
         return await at_tip(fx, self.root, work, ref=self.ref, plumbing=self.plumbing, wait=self.wait)

@@ -3,12 +3,14 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, final
 
 import attrs
 
 from memhtml._core.engine.commits import message
+from memhtml._core.engine.locks import checkout_holder
 from memhtml._core.format.paths import parse_slot
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.checkout import status_paths
@@ -42,6 +44,9 @@ class Status:
     archived_count: int
     edges: int
     last_sync: LastSync | None = None
+    lock_pid: int | None = None
+    """The process that holds the checkout lock, if one of ours does."""
+    lock_since: datetime | None = None
 
 
 @final
@@ -110,6 +115,7 @@ class DoctorReport:
 async def status(fx: Raise[StoreFailure], branch: Branch) -> Status:
     sha = await branch.tip(fx)
     counts, archived, edges = await branch.look(fx, count_records, sha)
+    holder = await in_abandonable_thread(checkout_holder, branch.root)
     return Status(
         root=branch.root,
         ref=branch.ref or await fx(make_plumbing(branch.root).head_ref()),
@@ -119,6 +125,8 @@ async def status(fx: Raise[StoreFailure], branch: Branch) -> Status:
         archived_count=archived,
         edges=edges,
         last_sync=await in_abandonable_thread(last_sync, branch.root),
+        lock_pid=holder.pid,
+        lock_since=holder.since,
     )
 
 

@@ -22,6 +22,7 @@ from memhtml._core.engine.landing import (
     recover,
     require_ref,
 )
+from memhtml._core.engine.locks import QUEUE_WAIT
 from memhtml._core.engine.ops import SCOPES, CommitScope
 from memhtml._core.format.text import flatten, utf16_len
 from memhtml._core.git.objects import Blob
@@ -79,7 +80,7 @@ T = TypeVar("T")
 Files: TypeAlias = Mapping[str, bytes | Blob | None]
 TipFailure: TypeAlias = CheckoutLocked | DirtyTree | GitFailure | StorageFailure
 
-TIP_WAIT = timedelta(seconds=60)
+TIP_WAIT = QUEUE_WAIT
 _TRIES = 20
 
 

@@ -203,9 +203,9 @@ class Checkout:
         self, fx: Raise[GitFailure], move: RefMove, changes: Sequence[Change], paths: Sequence[str]
     ) -> tuple[str, ...]:
         dirty = await fx(self.git.obstructions(self.root, changes))
-        mended = bool(dirty) and await fx(off_loop("checkout-index", mend_blank_files, self.root, dirty))
-        if mended:
-            dirty = await fx(self.git.obstructions(self.root, changes))
+        if dirty:
+            mended = await fx(off_loop("checkout-index", mend_blank_files, self.root, dirty))
+            dirty = await fx(self.git.obstructions(self.root, changes)) if mended else dirty
         if others := sorted(set(paths) - {change.path for change in changes}):
             dirty += await fx(self.git.dirty_paths(others))
         return tuple(sorted(set(dirty) - set(move.adopted)))
@@ -298,11 +298,6 @@ async def recover(
         if record:
             await _undo(fx, worktree, git, *record, torn=torn)
             _remove_record(worktree)
-            note(
-                "repair",
-                "put the checkout back in step with the branch after an unfinished commit",
-                what="checkout",
-            )
         await fx(off_loop("update-ref", review_last_landing, worktree, {}))
 
 
@@ -323,3 +318,4 @@ async def _undo(
     await fx(git.restore_checkout(worktree, move.from_sha, move.to_sha, torn=torn, keep=move.adopted))
     # The dead writer may have moved the ref without syncing it, and a retry is about to acknowledge that.
     await fx(off_loop("update-ref", sync_ref, worktree, move.ref))
+    note("repair", f"put the checkout in {worktree} back in step with its branch", what="checkout")

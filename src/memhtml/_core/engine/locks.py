@@ -85,7 +85,7 @@ class DirectoryLock:
             return False
         self._ours = _identity(self.directory.stat())
         self._touch()
-        self._sign(f"{self._pid} {time.time()}")
+        self._sign(f"{self._pid} {epoch_seconds()}")
         threading.Thread(target=self._keep_fresh, name="memhtml lock refresher", daemon=True).start()
         return True
 
@@ -181,6 +181,9 @@ E = TypeVar("E")
 F = TypeVar("F")
 
 CHECKOUT_WAIT = timedelta(seconds=15)
+QUEUE_WAIT = timedelta(seconds=60)
+"""The default of `Store`. Unlike a wait that a caller gives, it starts again whenever a task of this process gets the
+lock, so that a queue of any length is served while it moves."""
 
 CheckoutLockFailure: TypeAlias = CheckoutLocked | StorageFailure
 """How taking the checkout lock can fail."""
@@ -200,21 +203,27 @@ def checkout_holder(root: Path) -> Holder:
     return _checkout_lock(root).holder()
 
 
-async def acquire(lock: DirectoryLock, wait: float, outer: Guard | None = None) -> bool:
-    """Wait up to ``wait`` seconds for the lock. Cancellation cannot strike between taking it and returning."""
+async def acquire(
+    lock: DirectoryLock, wait: float, outer: Guard | None = None, *, renewed: bool = False
+) -> bool:
+    """Wait up to ``wait`` seconds for the lock. ``renewed`` is as in `KernelLock.acquire`.
+
+    Cancellation cannot strike between taking it and returning.
+    """
     if lock.try_acquire():
         return True
     started = time.monotonic()
-    acquired = await _wait_for(lock, wait, outer)
+    acquired = await _wait_for(lock, wait, outer, renewed=renewed)
     note_lock_wait(lock.kernel.path.stem.partition("-")[0], started, acquired=acquired)
     return acquired
 
 
-async def _wait_for(lock: DirectoryLock, wait: float, outer: Guard | None) -> bool:
-    deadline, pause = time.monotonic() + wait, 0.01
+async def _wait_for(lock: DirectoryLock, wait: float, outer: Guard | None, *, renewed: bool) -> bool:
+    started, pause = time.monotonic(), 0.01
     with outer.lifted() if outer else nullcontext():
-        if wait <= 0 or (lock.kernel.fd < 0 and not await lock.kernel.acquire(wait)):
+        if wait <= 0 or (lock.kernel.fd < 0 and not await lock.kernel.acquire(wait, renewed=renewed)):
             return False
+        deadline = (time.monotonic() if renewed else started) + wait
         # Only a holder without the kernel lock, such as the TypeScript tool, is left to poll for.
         while not lock.try_acquire():
             if time.monotonic() >= deadline:
@@ -253,11 +262,10 @@ async def hold_checkout(
         patience = 0
     try:
         with failing_as(fx, "checkout.lock"):
-            if not await acquire(lock, patience, outer):
-                (pid, since), nested = lock.holder(), bool(_held_by_a_parent(key[0]))
-                fx.fail(
-                    CheckoutLocked(waited=time.monotonic() - started, pid=pid, since=since, nested=nested)
-                )
+            acquired = await acquire(lock, patience, outer, renewed=wait is QUEUE_WAIT)
+        if not acquired:
+            (pid, since), nested = lock.holder(), bool(_held_by_a_parent(key[0]))
+            fx.fail(CheckoutLocked(waited=time.monotonic() - started, pid=pid, since=since, nested=nested))
         lock.task = asyncio_task()
         _checkouts[key] = lock
         token = LEASES.set((*LEASES.get(), Lease(root, lock.kernel)))

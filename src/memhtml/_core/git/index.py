@@ -9,7 +9,6 @@ import os
 import shutil
 import stat
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -17,10 +16,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.lease import leases_in, run_writer, wait_for_lock
+from memhtml._core.git.lease import LockWait, leases_in, run_writer
 from memhtml._core.git.objects import Change, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
-from memhtml.effect.events import note_lock_wait
+from memhtml.effect.events import note
 
 _MARK = b"memhtml holds this lock. If it was killed, `memhtml doctor --fix` or any write clears it.\n"
 
@@ -50,46 +49,49 @@ class IndexLock:
         self.root, self.index, self._file = root, git_dir / "index", git_dir / "index.lock"
         self.waited = False
         self.move: _Move | None = None
-        self._holder: int | None = None
+        self._held: tuple[int, Stamp] | None = None
 
     def take(self, fx: GitFx) -> bool:
         """Take the lock, waiting for another program's. False if this object already holds it."""
-        if self._holder:
+        if self._held:
             return False
-        started = time.monotonic()
+        wait, leased = LockWait(fx, "update-index"), self._is_leased(fx)
         while not self.is_abandoned(fx):
             try:
                 # git makes no lock file executable, so the mode marks ours even if its text never reaches the disk.
-                fd = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o766)
+                fd = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o766 if leased else 0o666)
             except FileExistsError:
                 self.waited = True
-                wait_for_lock(fx, "update-index", self._file, started)
+                wait.pause(self._file)
             else:
                 with suppress(OSError):
-                    os.write(fd, _MARK)
+                    os.write(fd, _MARK if leased else b"")
                 os.close(fd)
                 break
-        self._holder = os.getpid()
-        if self.waited:
-            note_lock_wait("git index", started, acquired=True)
+        else:
+            note("repair", f"took over {self._file}, which a killed writer left", what="git-lock")
+        self._held = os.getpid(), stamp_of(self._file)
         return True
 
+    def _is_leased(self, fx: GitFx) -> bool:
+        """Whether the caller holds the checkout lock. Only its holders mark the file, so a marked one is dead."""
+        return any(lease.root.samefile(self.root) for lease in leases_in(fx, self.root))
+
     def is_abandoned(self, fx: GitFx) -> bool:
-        """Whether the lock file is that of a dead writer of ours. Only the holder of the checkout lock can tell."""
-        with suppress(FileNotFoundError), self._file.open("rb") as file:
+        """Whether the lock file is that of a dead writer of ours."""
+        with suppress(FileNotFoundError, PermissionError), self._file.open("rb") as file:
             text = file.read(len(_MARK))
             # On a filesystem without modes, every file is executable.
             modes = os.fstat(file.fileno()).st_mode & ~self._file.with_name("HEAD").stat().st_mode
             if text == _MARK or (modes & stat.S_IXUSR and not text.strip(b"\0")):
-                return any(lease.root.samefile(self.root) for lease in leases_in(fx, self.root))
+                return self._is_leased(fx)
         return False
 
     def release(self) -> None:
         """Never raises. If a person has deleted our file and git has made its own, that one stays."""
-        holder, self._holder = self._holder, None
-        with suppress(OSError), self._file.open("rb") as file:
-            text, marked = file.read(len(_MARK)), os.fstat(file.fileno()).st_mode & stat.S_IXUSR
-            if holder == os.getpid() and (text == _MARK or marked):
+        held, self._held = self._held, None
+        with suppress(OSError):
+            if held == (os.getpid(), stamp_of(self._file)):
                 self._file.unlink()
 
     @contextmanager
@@ -188,7 +190,7 @@ def next_index(fx: GitFx, root: Path, *, empty: bool = False) -> Iterator[NextIn
                 except OSError:
                     shutil.copy2(lock.index, file)
             yield NextIndex(fx, root, file)
-            if file.exists():  # git writes none if there was none and nothing was added
+            with suppress(FileNotFoundError):  # there was no index, and git has written none
                 file.replace(lock.index)
         finally:
             file.unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import TIME_LIMIT, GitFx, Output, lock_in_the_way, run_git
 from memhtml._core.os.arguments import string, strings
+from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import ignored_directory, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml.effect.events import note
@@ -26,6 +27,7 @@ from memhtml.failures import GitFailure
 _CLAIM = "git-child.json"
 _VERSION = 1
 _PATIENCE = 2.0
+"""How long a file must stand still to count as idle. The waits for git's lock files are multiples of it."""
 _ANY_REF = ("refs/**/*.lock", "HEAD.lock", "worktrees/*/HEAD.lock", "config.lock", "reftable/*.lock")
 
 
@@ -60,11 +62,11 @@ def run_writer(
 
     The caller checks the exit status. ``commit`` is the id that the child will write into a ref's lock file.
     """
-    leases, started = leases_in(fx, root), time.monotonic()
+    leases, wait = leases_in(fx, root), LockWait(fx, arguments[0])
     names = [os.path.relpath(lock, layout_of(fx, root).common_dir) for lock in locks]
     while True:
         if taken := next((lock for lock in locks if os.path.lexists(lock)), None):
-            wait_for_lock(fx, arguments[0], taken, started)
+            wait.pause(taken)
             continue
         claims = [write_claim(lease.root, names, commit) for lease in leases if names]
         inherit = [lease.lock.fd for lease in leases]
@@ -74,22 +76,33 @@ def run_writer(
                 file.unlink(missing_ok=True)
         # The second is reftable's wording. No exit status tells a lock in the way from other failures.
         blocked = ".lock': File exists" in output.stderr or "cannot lock references" in output.stderr
-        if output.code <= 0 or not blocked or time.monotonic() > started + 5 * _PATIENCE:
+        if output.code <= 0 or not blocked or wait.seconds > 5 * _PATIENCE:
             return output
-        time.sleep(0.01)
+        wait.pause(None)
 
 
-def wait_for_lock(fx: GitFx, command: str, lock: Path, started: float) -> None:
-    """Pause for another program's lock file, or fail if it has stood for long or locks have kept coming.
+class LockWait:
+    """The wait of one git command for other programs' lock files."""
 
-    ``started`` is the monotonic time at which the caller began to wait.
-    """
-    waited = time.monotonic() - started
-    with suppress(FileNotFoundError):
-        stuck = time.time() - lock.lstat().st_mtime > 5 * _PATIENCE
-        if waited > (_PATIENCE if stuck else 15 * _PATIENCE):
-            fx.fail(lock_in_the_way(command, lock, 128))
-    time.sleep(min(0.001 + waited / 100, 0.05))
+    def __init__(self, fx: GitFx, command: str) -> None:
+        self._fx, self._command, self._started = fx, command, time.monotonic()
+        self._noted = False
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def pause(self, lock: Path | None) -> None:
+        """Sleep briefly. Fails if ``lock`` is old, or if new ones have kept coming for long."""
+        if not self._noted:
+            self._noted = True
+            note("retry", f"another program holds a lock that git {self._command} needs", tag="git-locked")
+        if lock:
+            with suppress(FileNotFoundError):
+                old = epoch_seconds() - lock.lstat().st_mtime > 5 * _PATIENCE
+                if self.seconds > (_PATIENCE if old else 15 * _PATIENCE):
+                    self._fx.fail(lock_in_the_way(self._command, lock, 128))
+        time.sleep(min(0.001 + self.seconds / 100, 0.05))
 
 
 def write_claim(root: Path, locks: Sequence[str], commit: str = "", name: str = _CLAIM) -> Path:
@@ -152,7 +165,7 @@ def remove_if_idle(lock: Path) -> None:
     """Remove a lock file that no program is using."""
     if is_idle(lock):
         lock.unlink(missing_ok=True)
-        note("repair", f"removed {lock}, which a killed writer left", what="git lock")
+        note("repair", f"removed {lock}, which a killed writer left", what="git-lock")
 
 
 def is_idle(file: Path) -> bool:

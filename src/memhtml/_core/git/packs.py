@@ -19,9 +19,9 @@ from typing import NamedTuple
 
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.process import GitFx, command_line, environment, run_git
-from memhtml._core.os.descriptors import fork_lock
 from memhtml._core.os.files import ignored_directory, sync_descriptor, sync_directory, write_all
 from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.forks import no_fork
 from memhtml.failures import GitFailure
 
 OUR_PACKS = "pack-00000000"
@@ -138,7 +138,7 @@ def repack_if_due(fx: GitFx, root: Path) -> None:
         if run_git(fx, root, "config", "--type=bool", "memhtml.repack", accept=None).line == "false":
             return
         options = ("-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index", "--window=4", "--threads=1")
-        with fork_lock:
+        with no_fork:
             child = subprocess.Popen(
                 command_line(root, ("repack", *options)),
                 stdin=subprocess.DEVNULL,

@@ -17,8 +17,8 @@ from typing import Concatenate, Final, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.os.descriptors import fork_lock, not_inherited
 from memhtml._core.os.files import storage_failure
+from memhtml._core.os.forks import no_fork, not_inherited
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml.effect import Do, Raise
 from memhtml.effect.events import note
@@ -82,6 +82,8 @@ _SETTINGS = (
     "core.filesRefLockTimeout=1000",
     "i18n.commitEncoding=UTF-8",
 )
+# These load the index, and fail if a power cut has damaged it, though nothing that we ask of them depends on it.
+_NEED_NO_INDEX = {"blame", "diff-tree", "fetch", "log", "ls-tree", "push", "rev-list"}
 _CAUSES = (
     "No space left on device",
     "Disk quota exceeded",
@@ -185,11 +187,6 @@ def no_store(command: str, root: Path) -> GitFailure:
     )
 
 
-# These would read the index for nothing, which takes time, and fails if a power cut has damaged it.
-_NEED_NO_INDEX = ("diff-tree", "log", "rev-list", "blame")
-_NO_INDEX = {"GIT_INDEX_FILE": "/nonexistent/memhtml-index"}
-
-
 def run_git(
     fx: GitFx,
     root: Path,
@@ -210,16 +207,16 @@ def run_git(
     # Without this, git would search upwards and work on whichever repository holds the directory.
     if command not in ("init", "version") and not os.path.lexists(root / ".git"):
         fx.fail(no_store(command, root))
+    index = {"GIT_INDEX_FILE": ""} if command in _NEED_NO_INDEX else {}
     try:
-        # A process that another thread forks must not keep these pipes open, or git would wait for it.
-        with fork_lock:
+        with no_fork:
             child = subprocess.Popen(
                 command_line(root, arguments, settings),
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=environment() | (_NO_INDEX if command in _NEED_NO_INDEX else {}) | dict(env or {}),
+                env=environment() | index | dict(env or {}),
                 pass_fds=inherit,
                 start_new_session=True,  # out of reach of the terminal's Ctrl-C
             )
@@ -286,7 +283,7 @@ def _exchange(
                 poll.unregister(fd)
                 open_pipes -= 1
                 if fd == feed:
-                    with fork_lock:
+                    with no_fork:
                         child.stdin.close()
                     if meanwhile:
                         started = time.monotonic()

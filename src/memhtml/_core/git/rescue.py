@@ -8,6 +8,7 @@ commit a part of what a killed writer left.
 import json
 import logging
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from posixpath import basename
 from typing import NamedTuple
 
 from memhtml._core.git.checkout import blob_id, restore_checkout, working_id
-from memhtml._core.git.damage import mend_blank_files
+from memhtml._core.git.damage import ANY_TIME, mend_blank_files
 from memhtml._core.git.index import index_locked, staged_ids, stamp_of
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import (
@@ -25,6 +26,7 @@ from memhtml._core.git.objects import (
     Change,
     diff_trees,
     read_contents,
+    read_objects,
     recent_builds,
     resolve_commit,
     write_commit,
@@ -40,6 +42,7 @@ from memhtml.failures import GitFailure
 _NOTE = ".memhtml/run/landed.json"
 _VERSION = 1
 _SAMPLE = 8
+_UNSYNCED_SECONDS = 120  # well over the time for which a kernel keeps written data in memory alone
 _RESET_IN_PLACE = "reset: moving to HEAD"
 
 
@@ -69,18 +72,19 @@ def _read_note(fx: GitFx, root: Path) -> _Landed | None:
     try:
         version, *fields = json.loads((root / _NOTE).read_bytes())
         last = _Landed(*fields)
-        files = strings("files", last.files)
+        files, written_at = strings("files", last.files), last.stamp[1] / 1e9
         if version != _VERSION or not is_ref_name(last.ref) or not (last.new + (last.old or "")).isalnum():
             raise ValueError(version)
     except FileNotFoundError:
         return None
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        mend_blank_files(fx, root)
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        mend_blank_files(fx, root, cut=ANY_TIME)
         (root / _NOTE).unlink()
         return None
     booted_at = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-    if (root / _NOTE).stat().st_mtime < booted_at or mend_blank_files(fx, root, files):
-        mend_blank_files(fx, root)
+    cut = written_at - _UNSYNCED_SECONDS, written_at
+    if (root / _NOTE).stat().st_mtime < booted_at or mend_blank_files(fx, root, files, cut=cut):
+        mend_blank_files(fx, root, cut=cut)
         with suppress(PermissionError):
             os.utime(root / _NOTE)
     return last
@@ -110,6 +114,8 @@ def review_last_landing(fx: GitFx, root: Path, tips: Mapping[str, str | None]) -
             _commit(fx, root, last.ref, parents, files, "restore what a racing git command dropped")
         restore_checkout(fx, root, old, new, torn=True, keep=())
         (root / _NOTE).unlink()
+    text = f"put back what a racing git command dropped in {root}"
+    note("repair", text, level=logging.WARNING, what="dropped-write")
     return moved
 
 
@@ -129,13 +135,42 @@ def _rewound_span(fx: GitFx, root: Path, last: _Landed) -> tuple[str, str] | Non
 
 
 def _unstaged_span(fx: GitFx, root: Path, last: _Landed, tip: str) -> tuple[str, str] | None:
-    """The last landing, if the index is wholly as before it while the working files are wholly as after it."""
-    if not (last.old and _reaches(fx, root, tip, last.new)):
+    """The last landings, if a ``git commit`` that they overtook has written back the index from before them.
+
+    ``git rm --cached`` can leave the same entries, on purpose. So there must also be a sign of that commit.
+    """
+    bases: list[str] = []
+    old = last.old
+    while old and _is_unstaged(fx, root, bases[-1] if bases else last.new, old):
+        bases.append(old)
+        old = resolve_commit(fx, root, f"{old}^")
+    if not (bases and _reaches(fx, root, tip, last.new)):
         return None
-    changes = diff_trees(fx, root, last.old, last.new)
+    # `git commit` leaves the index with a valid root in its cache of trees. Any change of an entry makes that -1.
+    index = (layout_of(fx, root).git_dir / "index").read_bytes()
+    committing = tip == last.new and re.search(rb"TREE.{4}\0\d", index, re.DOTALL)
+    return (bases[-1], last.new) if committing or _was_overtaken(fx, root, bases, last.new) else None
+
+
+def _is_unstaged(fx: GitFx, root: Path, new: str, old: str) -> bool:
+    """Whether, where two commits differ, the index is wholly as the old and the working files wholly as the new."""
+    changes = diff_trees(fx, root, old, new)
     unstaged = staged_ids(fx, root, changes) == [blob_id(change.old) for change in changes]
-    written = (working_id(fx, root, path, [blob_id(new)]) == blob_id(new) for path, _, new in changes)
-    return (last.old, last.new) if changes and unstaged and all(written) else None
+    written = (working_id(fx, root, path, [blob_id(blob)]) == blob_id(blob) for path, _, blob in changes)
+    return bool(changes) and unstaged and all(written)
+
+
+def _was_overtaken(fx: GitFx, root: Path, bases: Sequence[str], landed: str) -> bool:
+    """Whether another program wrote a commit on one of ``bases`` when ``landed`` had already taken the branch."""
+    since, objects = (root / _NOTE).stat().st_mtime - 1, layout_of(fx, root).common_dir / "objects"
+    recent = (folder for folder in objects.glob("??") if folder.stat().st_mtime >= since)
+    names = [
+        it.name + file.name for it in recent for file in it.glob("[0-9a-f]*") if file.stat().st_mtime >= since
+    ]
+    commits = [it.sha for it in read_objects(fx, root, [f"{name}^0" for name in names], content=False) if it]
+    late = re.compile(rf"tree \w+\nparent ({'|'.join(bases)})\n".encode())
+    found = (it.content for it in read_objects(fx, root, commits) if it and it.sha not in (landed, *bases))
+    return any(late.match(text) and b"\n\nmemhtml(" not in text for text in found)
 
 
 def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: str) -> bool:
@@ -165,6 +200,8 @@ def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: s
         return False
     files = {path: before for path, before, after in taken if path in lost or since[path] == after}
     _commit(fx, root, ref, [tip], files, "undo the part of an unfinished change that was committed")
+    text = f"undid the committed part of an unfinished change in {root}"
+    note("repair", text, level=logging.WARNING, what="partial-commit")
     return True
 
 
@@ -181,4 +218,3 @@ def _commit(
     if not swap_ref(fx, root, ref, sha, parents[0]):
         fx.fail(GitFailure(command="update-ref", reason=f"{ref} moved during a repair", advice="Try again."))
     recent_builds(layout_of(fx, root).common_dir).release_pack(sha)
-    note("repair", f"committed {sha} to {summary}", level=logging.WARNING, what="branch")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from memhtml._core.os.descriptors import fork_lock, not_inherited
+from memhtml._core.os.forks import no_fork, not_inherited
 from memhtml._core.os.tasks import from_any_thread
 from memhtml._core.os.threads import stop_if_abandoned
 
@@ -52,11 +52,11 @@ class KernelLock:
             time.sleep(min(0.001 + waited / 10, 0.1))
         return True
 
-    async def acquire(self, timeout: float) -> bool:
-        """Take the lock, after the tasks of this process that asked first.
+    async def acquire(self, timeout: float, *, renewed: bool = False) -> bool:
+        """Take the lock within ``timeout`` seconds, after the tasks of this process that asked first.
 
-        The wait ends once none of them has got the lock for ``timeout`` seconds. It can be cancelled, but nothing
-        awaits after it.
+        With ``renewed``, the time starts again whenever one of those gets the lock. The wait can be cancelled, but
+        nothing awaits after it.
         """
         if self.try_acquire():
             return True
@@ -64,7 +64,8 @@ class KernelLock:
         line = _Line.join(waiter)
         try:
             while not waiter.served.is_set():
-                if (left := max(started, line.moved_at) + timeout - time.monotonic()) <= 0:
+                since = max(started, line.moved_at) if renewed else started
+                if (left := since + timeout - time.monotonic()) <= 0:
                     break
                 with anyio.move_on_after(left):
                     await waiter.served.wait()
@@ -115,7 +116,7 @@ class _OpenFile:
 
     def __init__(self, path: Path) -> None:
         self.pid = os.getpid()
-        with fork_lock:
+        with no_fork:
             self.fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
             not_inherited.add(self)
 
@@ -123,7 +124,7 @@ class _OpenFile:
         return self.fd
 
     def close(self) -> None:
-        with fork_lock:
+        with no_fork:
             not_inherited.discard(self)
             os.close(self.fd)
 
@@ -139,7 +140,7 @@ class _Waiter:
 
 
 class _Line:
-    """The tasks of this process, on any event loop, that wait for one lock. ``fork_lock`` guards every line.
+    """The tasks of this process, on any event loop, that wait for one lock. ``_mutex`` guards every line.
 
     One thread blocks on the lock for them all, and hands it to the first. If they all give up, it stays for the
     next to come, and ends when the lock is free.
@@ -153,7 +154,7 @@ class _Line:
     @staticmethod
     def join(waiter: _Waiter) -> "_Line":
         path = waiter.lock.path
-        with fork_lock:
+        with _mutex:
             if not (line := _lines.get(path)):
                 line = _Line(path)
                 threading.Thread(target=line._serve, name="memhtml lock waiter", daemon=True).start()
@@ -163,7 +164,7 @@ class _Line:
 
     def leave(self, waiter: _Waiter) -> None:
         """Stop waiting. The waiter's lock is held only if it had already been handed over."""
-        with fork_lock, suppress(ValueError):
+        with _mutex, suppress(ValueError):
             self.waiters.remove(waiter)
 
     def _serve(self) -> None:
@@ -173,7 +174,7 @@ class _Line:
                 won.acquire_blocking()
             except OSError as raised:
                 error = raised
-            with fork_lock:
+            with _mutex:
                 if self.waiters:
                     first = self.waiters.popleft()
                     first.lock._file, first.error, won._file = won._file, error, None
@@ -181,12 +182,22 @@ class _Line:
                     try:
                         first.wake()
                     except RuntimeError:
-                        first.lock.release()  # its event loop has ended
-                won.release()
-                if not self.waiters:
+                        won._file, first.lock._file = first.lock._file, None  # its event loop has ended
+                if last := not self.waiters:
                     del _lines[self.path]
-                    return
+            won.release()
+            if last:
+                return
 
 
 _lines: dict[Path, _Line] = {}
-os.register_at_fork(after_in_child=_lines.clear)
+_mutex = threading.Lock()
+
+
+def _forget_lines() -> None:
+    global _mutex
+    _mutex = threading.Lock()
+    _lines.clear()
+
+
+os.register_at_fork(after_in_child=_forget_lines)

@@ -1,15 +1,15 @@
-"""Keep ``os.fork()`` from copying a process while one of its threads is using SQLite.
+"""Keep ``os.fork()`` from copying a busy SQLite connection, or a descriptor that must not outlive its use.
 
 An idle connection to one of our caches holds no lock and maps no memory, so a child can go on with it. A busy one
 would leave the child with mutexes that nobody frees, and with SQLite's note of file locks that the child lacks.
+A copied descriptor would hold a kernel lock, or keep git waiting for the end of its input, while the child lives.
 """
 
 import os
 import threading
-from typing import Final
-
-# Imported for the order of the hooks. A fork must wait here before it takes that lock, which a thread inside needs.
-import memhtml._core.os.descriptors  # noqa: F401
+from contextlib import suppress
+from typing import Final, Protocol
+from weakref import WeakSet
 
 # A thread inside may be waiting for the one that forks, through a progress callback.
 _LONGEST_WAIT = 30.0
@@ -55,4 +55,22 @@ class _ForkGate:
 
 
 no_fork: Final = _ForkGate()
-"""Hold this around each use of SQLite, from the start of a transaction to its end."""
+"""Hold this through each SQLite transaction, to start a child, and to open or close one of `not_inherited`."""
+
+
+class _HasDescriptor(Protocol):
+    def fileno(self) -> int: ...
+
+
+not_inherited: Final[WeakSet[_HasDescriptor]] = WeakSet()
+"""In a forked process, the descriptor of each of these is ``/dev/null``, which its owner may still close."""
+
+
+def _disinherit() -> None:
+    for owner in list(not_inherited):
+        with suppress(ValueError, OSError), open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), owner.fileno(), inheritable=False)
+    not_inherited.clear()
+
+
+os.register_at_fork(after_in_child=_disinherit)

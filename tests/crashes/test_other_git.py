@@ -1,0 +1,169 @@
+"""A person's git commands run during a landing. None loses a write, and none that was meant is undone."""
+
+import os
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from memhtml import Store
+from memhtml.testing import Call, Injector
+from tests.session.kit import FILES, A, B, P, root, shim_git, status, template, tip
+from tests.store.facts import fact, write
+from tests.support import assert_clean, failed, git, ok
+
+__all__ = ["root", "template"]
+
+COMMANDS = ["commit -qam mine", "stash -q", "stash -qu", "reset -q --hard", "clean -fdq"]
+
+
+def at_tip(root):
+    return git(root, "ls-tree", "-r", "--name-only", "HEAD").splitlines()
+
+
+def commit_everything(root):
+    """What a person does next. It drops whatever the checkout wrongly shows as deleted."""
+    (root / "notes.txt").write_text("mine")
+    git(root, "add", "notes.txt")
+    git(root, "commit", "-qam", "notes")
+
+
+@pytest.mark.parametrize("step", ["checkout-index", "update-ref"])
+@pytest.mark.parametrize("command", COMMANDS)
+async def test_a_command_inside_a_landing_loses_no_record(root, tmp_path, monkeypatch, command, step):
+    once = f'mkdir "{tmp_path}/once" 2>/dev/null && env -u GIT_INDEX_FILE "$GIT" -C "$2" {command} >&2'
+    with monkeypatch.context() as patch:
+        shim_git(patch, tmp_path, f'case "$*" in *{step}*) {once};; esac')
+        ok(await Store(root).move(B, P))
+    assert (tmp_path / "once").exists()
+    assert_clean(root)
+    commit_everything(root)
+    assert P in at_tip(root) and B not in at_tip(root)
+
+
+@pytest.mark.parametrize("command", COMMANDS[1:4])
+async def test_a_checkout_that_is_undone_between_two_wrapped_steps_is_made_again(root, command):
+    faults = Injector(root, Call(lambda: git(root, *command.split()), before="swap"))
+    path = await write(Store(root, plumbing=faults))
+    assert_clean(root)
+    assert path in at_tip(root) and not faults.unfired
+
+
+@contextmanager
+def paused(root, tmp_path, setting, *command):
+    """Run a git command that stops in a hook until the block ends. ``setting`` installs that hook."""
+    hook = tmp_path / "post-index-change"
+    wait = f'while ! test -e "{tmp_path}/go"; do sleep 0.01; done'
+    hook.write_text(f'#!/bin/sh\ntouch "{tmp_path}/inside"; {wait}; exit 1\n')
+    hook.chmod(0o755)
+    with subprocess.Popen(["git", "-C", root, "-c", setting, *command], stderr=subprocess.DEVNULL) as child:
+        try:
+            while not (tmp_path / "inside").exists():
+                assert child.poll() is None
+                time.sleep(0.01)
+            yield
+        finally:
+            (tmp_path / "go").touch()
+
+
+async def test_writes_that_a_racing_reset_rewound_are_put_back(root, tmp_path, caplog):
+    store = Store(root)
+    with paused(root, tmp_path, f"core.hooksPath={tmp_path}", "reset", "-q", "--hard"):
+        paths = {await write(store, "One"), await write(store, "Two")}
+    assert not paths & {*at_tip(root)}
+    ok(await store.doctor(fix=True))
+    assert paths <= {*at_tip(root)}
+    assert_clean(root)
+    assert "dropped-write" in [record.memhtml.get("what") for record in caplog.records]
+
+
+@pytest.mark.parametrize("commits_again", [False, True])
+async def test_writes_that_a_racing_commit_unstaged_are_put_back(root, tmp_path, commits_again):
+    store = Store(root)
+    (root / "draft.txt").write_text("mine")
+    git(root, "add", "draft.txt")
+    with paused(root, tmp_path, f"core.fsmonitor={tmp_path}/post-index-change", "commit", "-qm", "mine"):
+        paths = {await write(store, "One"), await write(store, "Two")}
+    assert {f"D  {path}" for path in paths} < {*status(root)}
+    if commits_again:
+        git(root, "commit", "-qm", "mine")
+    await write(store, "Next")
+    assert status(root) == ([] if commits_again else ["A  draft.txt"])
+    assert paths <= {*at_tip(root)}
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["reset -q --hard HEAD~"],
+        ["reset -q HEAD~", "reset -q"],
+        ["reset -q --soft HEAD~"],
+        ["revert --no-edit HEAD"],
+        ["rm -q PATH"],
+        ["rm -q --cached PATH"],
+        ["rm -q --cached PATH", "commit -qm untrack"],
+    ],
+    ids=" then ".join,
+)
+async def test_what_a_person_does_to_the_last_write_on_purpose_stays(root, commands):
+    store = Store(root)
+    path = await write(store)
+    for command in commands:
+        git(root, *command.replace("PATH", path).split())
+    before = tip(root), status(root)
+    await write(store, "Next")
+    assert (tip(root, "HEAD~"), status(root)) == before
+
+
+async def test_a_record_that_a_person_emptied_stays_empty(root):
+    store = Store(root)
+    path = await write(store)
+    for emptied in (path, A):
+        (root / emptied).write_text("")
+    os.utime(root / path, (time.time() + 0.01,) * 2)  # nobody is quicker than the file system's clock
+    assert failed(await store.move(path, P)).paths == (path,)
+    await write(store, "Next")
+    assert sorted(status(root)) == sorted([f" M {A}", f" M {path}"])
+
+
+async def test_a_lock_that_git_holds_for_a_moment_is_waited_for(root, caplog, monkeypatch):
+    lock = root / ".git/index.lock"
+    lock.touch()
+    caplog.set_level("INFO", "memhtml")
+
+    def unlock_when_noticed(record):
+        return record.memhtml.get("tag") == "git-locked" and not lock.unlink()
+
+    monkeypatch.setattr(caplog.handler, "filters", [unlock_when_noticed])
+    assert await write(Store(root)) in at_tip(root)
+    assert [record.memhtml["event"] for record in caplog.records] == ["retry"]
+
+
+async def test_writes_get_through_an_auto_commit_loop(root):
+    stop, store = threading.Event(), Store(root)
+
+    def auto_commit():
+        while not stop.is_set():
+            (root / "notes.txt").write_text(str(time.time_ns()))
+            for command in (["add", "-A"], ["commit", "-qm", "auto"]):
+                subprocess.run(["git", "-C", root, *command], capture_output=True)
+
+    (editor := threading.Thread(target=auto_commit)).start()
+    try:
+        paths = {ok(await store.write(fact(f"Fact {number}"))).path for number in range(3)}
+        moved = {ok(await store.move(path, "projects/x/")).to for path in paths}
+    finally:
+        stop.set()
+        editor.join()
+    ok(await store.doctor(fix=True))
+    commit_everything(root)
+    assert {
+        path for path in at_tip(root) if path.startswith(("areas/", "projects/x/")) and ".html" in path
+    } == {
+        *moved,
+        *(path for path in FILES if path.startswith("areas/")),
+    }
+    assert "auto" in git(root, "log", "--format=%s").splitlines()
+    assert_clean(root)

@@ -1,0 +1,108 @@
+"""A power cut empties or zeroes what was not synced. Reads go on, and the next write mends the rest."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from memhtml import Store
+from tests.session.kit import FILES, A, B, P, root, shim_git, status, template
+from tests.store.facts import write
+from tests.support import assert_clean, git, ok
+
+__all__ = ["root", "template"]
+
+DAMAGE = {
+    "emptied": lambda data: b"",
+    "zeroed": lambda data: bytes(len(data)),
+    "halved": lambda data: data[: len(data) // 2],
+}
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr("memhtml._core.git.lease._PATIENCE", 0.02)
+
+
+def damage(file, how):
+    """Lose a file's data but not its inode or its time, as a journalling file system does."""
+    before = file.stat()
+    file.write_bytes(DAMAGE[how](file.read_bytes()))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.fixture
+def restart(monkeypatch):
+    """Forget what this process knew of the index."""
+    return lambda: monkeypatch.setattr("memhtml._core.git.index._sound", {})
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+async def test_a_damaged_index_stops_no_read_and_is_rebuilt(root, restart, how):
+    path = await write(Store(root), "Walnut")
+    (root / A).write_text("my edit")
+    damage(root / ".git/index", how)
+    restart()
+    store = Store(root)
+    assert ok(await store.search("walnut")).hits[0].record.path == path
+    assert ok(await store.history(path))
+    assert ok(await store.status()).dirty_paths == (A,)
+    await write(store, "Next")
+    assert status(root) == [f" M {A}"]
+
+
+@pytest.mark.parametrize("how", ["emptied", "zeroed"])
+@pytest.mark.parametrize("also", [[], [".git/index"], [".memhtml/run/landed.json"]], ids=str)
+async def test_blank_working_files_are_written_again(root, restart, also, how):
+    paths = [await write(Store(root), title) for title in ("One", "Two")]
+    for name in (*paths, *also):
+        damage(root / name, how)
+    restart()
+    ok(await Store(root).doctor(fix=True))
+    assert [(root / path).read_text().rstrip() for path in paths] == [
+        git(root, "show", f"HEAD:{path}") for path in paths
+    ]
+    assert_clean(root)
+
+
+def killed_in(root, monkeypatch, tmp_path, step, script=":"):
+    """Move B to P in a process that dies with its git child, which first runs ``script`` in the store."""
+    with monkeypatch.context() as patch:
+        shim_git(patch, tmp_path, f'case "$*" in *{step}*) cd "$2"; {script}; kill -9 $PPID $$;; esac')
+        victim = subprocess.run([sys.executable, "-m", "memhtml", "move", B, P, "--repo", root])
+    assert victim.returncode == -9
+
+
+@pytest.mark.parametrize("how", ["emptied", "zeroed", "gone"])
+async def test_the_locks_of_a_ref_move_are_cleared_though_their_claim_is_lost(
+    root, monkeypatch, tmp_path, how
+):
+    reftable = (root / ".git/reftable").is_dir()
+    locks = ".git/reftable/tables.list.lock" if reftable else ".git/refs/heads/main.lock .git/HEAD.lock"
+    killed_in(root, monkeypatch, tmp_path, "update-ref", f"touch {locks}")
+    claim = root / ".memhtml/run/git-child.json"
+    claim.unlink() if how == "gone" else damage(claim, how)
+    for name in (".git/index.lock", ".git/index", P):
+        damage(root / name, "emptied" if how == "gone" else how)
+    await write(Store(root), "Next")
+    assert (root / B).read_text() == FILES[B] and not list(root.glob(".git/**/*.lock"))
+    assert_clean(root)
+
+
+async def test_half_a_move_that_a_person_commits_after_a_kill_is_undone(root, monkeypatch, tmp_path):
+    killed_in(root, monkeypatch, tmp_path, "update-ref")
+    (root / ".git/index.lock").unlink()  # as git tells them to
+    git(root, "commit", "-qm", "only the deletion", "--", B)
+    await write(Store(root), "Next")
+    assert git(root, "show", f"HEAD:{B}") == FILES[B].rstrip()
+    assert_clean(root)
+
+
+@pytest.mark.parametrize("name", ["landing.json", "landed.json", "git-child.json"])
+async def test_a_note_that_makes_no_sense_is_dropped(root, name):
+    await write(Store(root))
+    for number, text in enumerate(["[" * 200_000, "null", '{"version": "1"}', '[1, "x", 2, 3, [], []]']):
+        (root / ".memhtml/run" / name).write_text(text)
+        await write(Store(root), f"After {number}")
+    assert_clean(root)
