@@ -20,7 +20,7 @@ from memhtml.session import with_checkout_lock
 from memhtml.testing import Clock
 from tests.session.test_locks import CHECKOUT, SESSION, both, foreign, locked, nothing
 from tests.store.facts import commits, fact
-from tests.support import failed, ok
+from tests.support import cli, failed, ok
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -93,6 +93,17 @@ async def test_a_refusal_says_who_holds_the_lock_and_since_when(root, name):
     assert (refusal.pid, refusal.since) == (os.getpid(), clock.now)
     foreign(root / name)
     assert failed(await locked(root, name)).pid is None
+
+
+async def test_status_says_who_holds_the_lock_and_since_when(root):
+    async def ask():
+        return IOSuccess((cli("status", "--repo", root).data, cli("status", "--repo", root, terminal=True)))
+
+    with Clock(datetime(2026, 3, 4, 5, 6, 7, tzinfo=UTC)):
+        data, shown = ok(await with_checkout_lock(root, ask))
+    assert (data["lockPid"], data["lockSince"][:19]) == (os.getpid(), "2026-03-04T05:06:07")
+    assert f"process {os.getpid()}, since 2026-03-04 05:06:07 UTC" in shown.stdout
+    assert ok(await Store(root).status()).lock_pid is None
 
 
 async def test_a_write_that_the_holder_awaits_in_another_task_fails_at_once(root):
