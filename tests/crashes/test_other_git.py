@@ -88,7 +88,8 @@ async def test_writes_that_a_racing_commit_unstaged_are_put_back(root, tmp_path,
         paths = {await write(store, "One"), await write(store, "Two")}
     assert {f"D  {path}" for path in paths} < {*status(root)}
     if commits_again:
-        git(root, "commit", "-qm", "mine")
+        git(root, "-c", "maintenance.auto=false", "commit", "-qm", "mine")
+        git(root, "gc", "-q", "--cruft")  # as newer gits do by themselves
     await write(store, "Next")
     assert status(root) == ([] if commits_again else ["A  draft.txt"])
     assert paths <= {*at_tip(root)}
@@ -104,6 +105,7 @@ async def test_writes_that_a_racing_commit_unstaged_are_put_back(root, tmp_path,
         ["rm -q PATH"],
         ["rm -q --cached PATH"],
         ["rm -q --cached PATH", "commit -qm untrack"],
+        ["rm -q --cached PATH", "commit -qm untrack", "commit -q --amend -m again"],
     ],
     ids=" then ".join,
 )

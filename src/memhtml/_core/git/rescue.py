@@ -26,7 +26,6 @@ from memhtml._core.git.objects import (
     Change,
     diff_trees,
     read_contents,
-    read_objects,
     recent_builds,
     resolve_commit,
     write_commit,
@@ -149,7 +148,7 @@ def _unstaged_span(fx: GitFx, root: Path, last: _Landed, tip: str) -> tuple[str,
     # `git commit` leaves the index with a valid root in its cache of trees. Any change of an entry makes that -1.
     index = (layout_of(fx, root).git_dir / "index").read_bytes()
     committing = tip == last.new and re.search(rb"TREE.{4}\0\d", index, re.DOTALL)
-    return (bases[-1], last.new) if committing or _was_overtaken(fx, root, bases, last.new) else None
+    return (bases[-1], last.new) if committing or _was_overtaken(fx, root, bases) else None
 
 
 def _is_unstaged(fx: GitFx, root: Path, new: str, old: str) -> bool:
@@ -160,17 +159,15 @@ def _is_unstaged(fx: GitFx, root: Path, new: str, old: str) -> bool:
     return bool(changes) and unstaged and all(written)
 
 
-def _was_overtaken(fx: GitFx, root: Path, bases: Sequence[str], landed: str) -> bool:
-    """Whether another program wrote a commit on one of ``bases`` when ``landed`` had already taken the branch."""
-    since, objects = (root / _NOTE).stat().st_mtime - 1, layout_of(fx, root).common_dir / "objects"
-    recent = (folder for folder in objects.glob("??") if folder.stat().st_mtime >= since)
-    names = [
-        it.name + file.name for it in recent for file in it.glob("[0-9a-f]*") if file.stat().st_mtime >= since
-    ]
-    commits = [it.sha for it in read_objects(fx, root, [f"{name}^0" for name in names], content=False) if it]
-    late = re.compile(rf"tree \w+\nparent ({'|'.join(bases)})\n".encode())
-    found = (it.content for it in read_objects(fx, root, commits) if it and it.sha not in (landed, *bases))
-    return any(late.match(text) and b"\n\nmemhtml(" not in text for text in found)
+def _was_overtaken(fx: GitFx, root: Path, bases: Sequence[str]) -> bool:
+    """Whether someone wrote a commit on one of ``bases`` that no ref ever took. It lists every object, so is slow."""
+    every = ("--batch-all-objects", "--unordered", "--batch-check=%(objecttype) %(objectname)")
+    commits = b"".join(re.findall(rb"commit (\w+\n)", run_git(fx, root, "cat-file", *every).stdout))
+    # Our own lost races and dropped stashes leave such commits too.
+    theirs = ("--no-merges", "--invert-grep", "--basic-regexp", "--grep=^memhtml(", "--grep=^index on ")
+    options = ("--parents", *theirs, "--stdin", "--not", "--all", "--reflog")
+    listed = run_git(fx, root, "rev-list", *options, stdin=commits, accept=None).line.splitlines()
+    return any(line.partition(" ")[2] in bases for line in listed)
 
 
 def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: str) -> bool:
