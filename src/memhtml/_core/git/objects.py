@@ -6,7 +6,7 @@ import re
 import sys
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -14,7 +14,7 @@ from typing import Final, NamedTuple
 from memhtml._core.format.limits import MAX_RECORD_BYTES
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.packs import Packed, pack_object, write_pack
-from memhtml._core.git.process import GitFx, decode, encode, nul_terminated, run_git
+from memhtml._core.git.process import GitFx, Output, decode, encode, nul_terminated, run_git
 from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure
 
@@ -202,17 +202,22 @@ def change_from(header: str, path: str) -> Change:
     return Change(path, before, None if status == "D" else Blob(new_mode, new_sha))
 
 
+def run_as_someone(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> Output:
+    """Run a command that needs an identity. If git has none, ``memhtml <memhtml@localhost>`` is used."""
+    made = run_git(fx, root, *arguments, stdin=stdin, settings=["user.useConfigOnly=true"], accept=None)
+    if not made.code:
+        return made
+    known = run_git(fx, root, "config", "-z", "--get-regexp", r"^user\.(name|email)$", accept=(0, 1))
+    given = {key for key, _, value in (field.partition("\n") for field in known.fields) if value}
+    defaults = {"user.name": "memhtml", "user.email": os.environ.get("EMAIL") or "memhtml@localhost"}
+    lacking = [f"{key}={value}" for key, value in defaults.items() if key not in given]
+    return run_git(fx, root, *arguments, stdin=stdin, settings=lacking)
+
+
 def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], message: str) -> str:
-    """Write a commit object and sync it to disk. If git has no identity, ``memhtml <memhtml@localhost>`` is used."""
+    """Write a commit object and sync it to disk."""
     arguments = ["commit-tree", "--no-gpg-sign", *(f"-p{parent}" for parent in parents), tree]
-    text = message.encode(errors="replace")
-    made = run_git(fx, root, *arguments, stdin=text, settings=["user.useConfigOnly=true"], accept=None)
-    if made.code:
-        known = run_git(fx, root, "config", "-z", "--get-regexp", r"^user\.(name|email)$", accept=(0, 1))
-        given = {key for key, _, value in (field.partition("\n") for field in known.fields) if value}
-        defaults = {"user.name": "memhtml", "user.email": os.environ.get("EMAIL") or "memhtml@localhost"}
-        lacking = [f"{key}={value}" for key, value in defaults.items() if key not in given]
-        made = run_git(fx, root, *arguments, stdin=text, settings=lacking)
+    made = run_as_someone(fx, root, *arguments, stdin=message.encode(errors="replace"))
     layout = layout_of(fx, root)
     # git syncs the file that it wrote, but not the directories that name it.
     with suppress(FileNotFoundError):  # the object is already in a pack
@@ -229,7 +234,7 @@ def require_nameable(fx: GitFx, path: str) -> None:
         fx.fail(GitFailure(command="write-tree", reason=reason, advice="Set PYTHONUTF8=1."))
 
 
-_TREE_MODE = "40000"
+TREE_MODE = "40000"
 
 
 def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str, bytes | Blob | None]) -> str:
@@ -247,13 +252,7 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
         return Blob(mode, objects[-1].sha)
 
     # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
-    edits: dict[str, dict[bytes, Blob | None]] = {"": {}}
-    for path in files:
-        if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
-            fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
-        require_nameable(fx, path)
-        while (path := path.rpartition("/")[0]) not in edits:
-            edits[path] = {}
+    edits: dict[str, dict[bytes, Blob | None]] = {folder: {} for folder in folders_of(fx, files)}
 
     def store_files() -> None:
         for path, content in files.items():
@@ -267,16 +266,17 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     before = read_objects(fx, root, names, meanwhile=store_files)
     if before and before[-1] is None:
         fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
-    changes = []
+    changes, id_size = [], len(layout.null_id) // 2
     for directory, old in zip(directories, before or [None] * len(directories), strict=True):
-        tree = old.content if old and old.kind == b"tree" else b""
-        content, replaced = _splice(fx, tree, edits[directory], len(layout.null_id) // 2)
+        entries = tree_entries(old.content if old and old.kind == b"tree" else b"", id_size)
+        replaced = splice(fx, entries, edits[directory], id_size)
+        content = b"".join(entries)
         changes += [
             Change(f"{directory}/{decode(name)}".removeprefix("/"), replaced.get(name), entry)
             for name, entry in edits[directory].items()
             if not name.endswith(b"/") and replaced.get(name) != entry
         ]
-        entry = stored(b"tree", _TREE_MODE, content) if content or not directory else None
+        entry = stored(b"tree", TREE_MODE, content) if content or not directory else None
         if directory:
             parent, _, name = directory.rpartition("/")
             edits[parent][encode(name) + b"/"] = entry
@@ -288,12 +288,27 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     return objects[-1].sha
 
 
-def _splice(
-    fx: GitFx, tree: bytes, edits: Mapping[bytes, Blob | None], id_size: int
-) -> tuple[bytes, dict[bytes, Blob]]:
-    """The edited tree, and the entries that the edits replaced."""
+def folders_of(fx: GitFx, paths: Iterable[str]) -> set[str]:
+    """Every folder above the paths, with "" for the top. Fails for a path that cannot be committed."""
+    folders = {""}
+    for path in paths:
+        if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
+            fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
+        require_nameable(fx, path)
+        while (path := path.rpartition("/")[0]) not in folders:
+            folders.add(path)
+    return folders
+
+
+def tree_entries(tree: bytes, id_size: int) -> list[bytes]:
+    return re.findall(rb"[^\0]++\0.{%d}" % id_size, tree, re.DOTALL)
+
+
+def splice(
+    fx: GitFx, entries: list[bytes], edits: Mapping[bytes, Blob | None], id_size: int
+) -> dict[bytes, Blob]:
+    """Edit the entries of a tree in place, and give those that were replaced."""
     replaced = {}
-    entries: list[bytes] = re.findall(rb"[^\0]++\0.{%d}" % id_size, tree, re.DOTALL)
 
     def key(entry: bytes) -> bytes:
         mode, _, name = entry[: -id_size - 1].partition(b" ")
@@ -316,4 +331,4 @@ def _splice(
             replaced[name] = Blob(entries[at].partition(b" ")[0].decode(), entries[at][-id_size:].hex())
         made = [b"%s %s\0%s" % (entry.mode.encode(), bare, bytes.fromhex(entry.sha))] if entry else []
         entries[at : at + held] = made
-    return b"".join(entries), replaced
+    return replaced

@@ -11,8 +11,8 @@ import subprocess
 import threading
 import time
 import zlib
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,7 @@ OUR_PACKS = "pack-00000000"
 
 # A larger pack would need the 64-bit offset table of the index, which we do not write.
 _LARGEST = 2**31 - 1
+_TYPES = {b"commit": 1, b"tree": 2, b"blob": 3, b"delta": 7}
 
 
 class Packed(NamedTuple):
@@ -45,8 +46,40 @@ def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
     return Packed(layout.object_id(kind, content), _header(kind, len(content)), data)
 
 
+def pack_delta(sha: str, content: bytes, base_sha: str, base: bytes) -> Packed:
+    """An object as a delta from another of the same pack: their common start and end are copied from that one."""
+    start = _common_length(content, base, lambda data, size: data[:size])
+    end = _common_length(content[start:], base[start:], lambda data, size: data[len(data) - size :])
+    middle = content[start : len(content) - end]
+    inserts = (middle[at : at + 127] for at in range(0, len(middle), 127))
+    delta = b"".join(
+        [
+            *map(_varint, (len(base), len(content))),
+            *_copies(0, start),
+            *(bytes([len(it)]) + it for it in inserts),
+            *_copies(len(base) - end, len(base)),
+        ]
+    )
+    return Packed(sha, _header(b"delta", len(delta)) + bytes.fromhex(base_sha), zlib.compress(delta, 1))
+
+
+def _common_length(one: bytes, other: bytes, part: Callable[[bytes, int], bytes]) -> int:
+    sizes = range(1, min(len(one), len(other)) + 1)
+    return bisect_left(sizes, True, key=lambda size: part(one, size) != part(other, size))
+
+
+def _copies(start: int, end: int) -> list[bytes]:
+    """The instructions that copy a span of the base. Each has a 4-byte offset and a 3-byte size."""
+    most = 0xFFFFFF
+    return [struct.pack("<BII", 0xFF, at, min(end - at, most))[:-1] for at in range(start, end, most)]
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
 def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> Path:
-    """Store blobs and trees durably, with three syncs for any batch. Raises ``OSError``.
+    """Store objects durably, with three syncs for any batch. Raises ``OSError``.
 
     Returns the pack's ``.keep`` file, which the caller removes once a ref reaches the objects.
     """
@@ -83,7 +116,7 @@ def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> Path:
 
 
 def _header(kind: bytes, size: int) -> bytes:
-    header = [(0x20 if kind == b"tree" else 0x30) | size & 0xF]
+    header = [_TYPES[kind] << 4 | size & 0xF]
     size >>= 4
     while size:
         header[-1] |= 0x80

@@ -41,9 +41,12 @@ class HeadView:
     def __init__(self, db: sqlite3.Connection, generation: tuple[int, str | None, int, int]) -> None:
         self._db = db
         self._turn = threading.Lock()
+        self._show(generation)
+        weakref.finalize(self, db.close).atexit = False
+
+    def _show(self, generation: tuple[int, str | None, int, int]) -> None:
         number, self._sha, self._size, self._skipped = generation
         self._alive = f"born <= {number:d} AND died > {number:d}"
-        weakref.finalize(self, db.close).atexit = False
 
     def __repr__(self) -> str:
         return f"<HeadView {self._sha}: {self._size} records>"

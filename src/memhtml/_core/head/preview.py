@@ -1,0 +1,45 @@
+"""Views of commits that have not been made yet."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from memhtml._core.head.rows import File, Generation, should_be_record
+from memhtml._core.head.view import HeadCacheError, HeadView
+from memhtml._core.os.cache import READ_ERRORS
+from memhtml._core.os.forks import no_fork
+
+
+@contextmanager
+def previewing(
+    view: HeadView, blob_id: Callable[[bytes], str]
+) -> Iterator[Callable[[Mapping[str, bytes | None]], None]]:
+    """Gives a function that makes ``view`` show the files as changed. Nobody else may use that view, then or after.
+
+    The changes are generations in a transaction on the cache, which is rolled back. It blocks, and raises
+    `HeadCacheError` if the cache is busy or damaged, or holds a later generation than the view's.
+    """
+    db = view._db
+
+    def apply(files: Mapping[str, bytes | None]) -> None:
+        generation = Generation(db)
+        generation.remove(files)
+        generation.add(
+            File(path, blob_id(content), content if should_be_record(path) else None)
+            for path, content in files.items()
+            if content is not None
+        )
+        view._show(generation.finish(None))
+
+    with no_fork:
+        try:
+            db.execute("PRAGMA cache_spill = OFF")  # spilling would lock readers out
+            db.execute("BEGIN IMMEDIATE")
+            if db.execute("SELECT sha FROM generations ORDER BY n DESC LIMIT 1").fetchone() != (view.sha,):
+                raise HeadCacheError("another commit has been loaded since")
+            yield apply
+        except READ_ERRORS as error:
+            raise HeadCacheError(str(error)) from None
+        finally:
+            with suppress(sqlite3.Error):
+                db.rollback()
