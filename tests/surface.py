@@ -24,6 +24,8 @@ from tests.surface_tour import envelopes, tool_results
 PINNED = Path(__file__).with_name("surface.txt")
 # Plumbing promises only the reference's methods.
 _TUNED = "write_tree_with diff_trees other_checkout obstructions move_checkout restore_checkout mark"
+# A Literal in a result may gain a member that only a new option causes. Without the option, the old line holds.
+_OPTED_INTO = {"memhtml.search.Arm": ["reranker"]}
 
 
 def commands(command=top_command, name="memhtml"):
@@ -86,6 +88,8 @@ def _value(name, value):
     elif typing.get_origin(value) in (typing.Union, types.UnionType, typing.Literal):
         members = sorted(getattr(it, "__name__", repr(it)) for it in typing.get_args(value))
         yield f"{name} = {' | '.join(members)}"
+        if added := _OPTED_INTO.get(name):
+            yield f"{name} = {' | '.join(it for it in members if it not in map(repr, added))}"
     elif typing.is_typeddict(value):
         yield from (f"{name}[{key}]" for key in value.__annotations__)
     elif inspect.isclass(value) and not typing.get_origin(value):

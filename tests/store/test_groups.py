@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from memhtml import Store
 from memhtml._core.git.chains import Link, write_chain
 from memhtml._core.git.process import attempt
-from memhtml.effect import Do, split
+from memhtml.effect import Do
 from memhtml.failures import CheckoutLocked, DirtyTree, InvalidMemory
 from memhtml.record import Draft
 from memhtml.session import checkout_lock
@@ -55,7 +55,10 @@ def test_each_has_its_own_commit_and_result_and_they_share_one_swap(backend):
         assert head.size == 10 and head.get(done[3].path).tags == ("again",)
         assert done[12].contradicts == (done[11].path,)
         for it in done.values():
-            assert not it.commit_sha or git(store.root, "show", "--format=", "--name-only", it.commit_sha) == it.path
+            assert (
+                not it.commit_sha
+                or git(store.root, "show", "--format=", "--name-only", it.commit_sha) == it.path
+            )
         assert "Memhtml-Device" in git(store.root, "log", "-1", "--format=%(trailers)")
         assert_clean(store.root)
 
@@ -102,13 +105,18 @@ async def test_a_write_that_is_cancelled_once_it_is_taken_lands_first(store, mon
     monkeypatch.setattr("memhtml._core.git.chains.write_chain", cancelling)
     writes = [asyncio.create_task(store.write(fact(n))) for n in range(3)]
     await asyncio.wait([writes[1]])
-    assert writes[1].cancelled() and len(git(store.root, "ls-tree", "HEAD", "areas/inbox/").split("one-title")) == 4
+    assert (
+        writes[1].cancelled()
+        and len(git(store.root, "ls-tree", "HEAD", "areas/inbox/").split("one-title")) == 4
+    )
     assert all(ok(it).commit_sha for it in await asyncio.gather(*writes[::2]))
 
 
 async def test_a_write_with_its_own_plumbing_is_never_grouped(store):
     injector = Injector(store.root)
-    await asyncio.gather(*(Store(store.root, plumbing=injector if n % 2 else None).write(fact(n)) for n in range(6)))
+    await asyncio.gather(
+        *(Store(store.root, plumbing=injector if n % 2 else None).write(fact(n)) for n in range(6))
+    )
     assert injector.phases.count("swap") == 3 and ok(await store.head()).size == 6
 
 
@@ -122,11 +130,16 @@ _FILES = st.dictionaries(
 def test_git_reads_each_commit_of_a_chain_as_it_was_meant(changes):
     with temporary_store() as store:
         links = [Link(files, f"step {at}\n") for at, files in enumerate(changes)]
-        commits, expected = ok(attempt("chain", write_chain, store.root, git(store.root, "rev-parse", "HEAD"), links)), {}
+        commits, expected = (
+            ok(attempt("chain", write_chain, store.root, git(store.root, "rev-parse", "HEAD"), links)),
+            {},
+        )
         git(store.root, "fsck", "--strict", "--full", "--no-dangling", commits[-1])
         for commit, files in zip(commits, changes, strict=True):
             expected = {path: it for path, it in (expected | files).items() if it}
-            listed = git(store.root, "ls-tree", "-r", "-z", "--format=%(path) %(objectsize)", commit, "a", "b", "é")
+            listed = git(
+                store.root, "ls-tree", "-r", "-z", "--format=%(path) %(objectsize)", commit, "a", "b", "é"
+            )
             sizes = [entry.rpartition(" ")[2] for entry in listed.split("\0") if entry]
             assert sizes == [str(len(expected[path])) for path in sorted(expected)]
 
@@ -149,5 +162,7 @@ def test_a_thousand_writes_at_once_need_few_descriptors(store):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 
-    assert subprocess.check_output([sys.executable, "-c", _THOUSAND, store.root], preexec_fn=limit) == b"1000\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", _THOUSAND, store.root], preexec_fn=limit) == b"1000\n"
+    )
     assert_clean(store.root)

@@ -25,6 +25,7 @@ COMMANDS = {
     **dict.fromkeys(("update", "restore"), "_changes"),
     **dict.fromkeys(("read", "list", "history"), "_records"),
     **dict.fromkeys(("log", "undo", "conflicts", "settle"), "_review"),
+    **dict.fromkeys(("import", "export"), "_notes"),
     "search": "_search",
     "brief": "_brief",
     "reinforce": "_records",

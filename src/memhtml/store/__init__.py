@@ -23,6 +23,7 @@ from memhtml.store._history import HistoryEvent
 from memhtml.store._last_sync import LastSync
 from memhtml.store._listing import ListOptions, Page
 from memhtml.store._log import LogEvent, LoggedChange, LogOptions, LogPage
+from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Similar, Updated, Written
 from memhtml.store._store import Store
 from memhtml.store._undo import NotUndoable, UndoBlocked, UndoFailure, Undone
@@ -42,6 +43,10 @@ __all__ = [
     "DraftFailure",
     "DuplicateContent",
     "EditFailure",
+    "FileRemark",
+    "FilesExported",
+    "FilesImported",
+    "GoneNote",
     "Handle",
     "HistoryEvent",
     "InitFailure",
@@ -70,6 +75,7 @@ __all__ = [
     "UndoBlocked",
     "UndoFailure",
     "Undone",
+    "UnresolvedLink",
     "UpdateOptions",
     "Updated",
     "WriteConflict",

@@ -23,7 +23,7 @@ from memhtml._core.engine.commits import Tip, at_tip
 from memhtml._core.engine.config import WriteBarPolicy, load_write_bar
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import LEASES
-from memhtml._core.git.process import GitFx, off_loop
+from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.os.points import ACTIVE
 from memhtml._core.os.threads import in_thread

@@ -55,6 +55,7 @@ from memhtml.store._history import HistoryEvent, Tracer
 from memhtml.store._last_sync import keep_result
 from memhtml.store._listing import Listing, ListOptions, Page
 from memhtml.store._log import Log, LogOptions, LogPage
+from memhtml.store._note_results import FilesExported, FilesImported
 from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Updated, Written
 from memhtml.store._undo import UndoFailure, Undone, undo
@@ -70,7 +71,7 @@ if TYPE_CHECKING:
         ReinforceFailure,
         Signal,
     )
-    from memhtml.search import Embedder, SearchAnswer, SearchFailure, SearchIndex
+    from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
     from memhtml.sync import Synced, SyncFailure
 
 T = TypeVar("T")
@@ -98,6 +99,7 @@ class Store:
         ref: str | None = None,
         plumbing: PlumbingFactory | None = None,
         embedder: Embedder | None = None,
+        reranker: Reranker | None = None,
         wait: timedelta = TIP_WAIT,
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
@@ -107,7 +109,7 @@ class Store:
                 raise wrong_argument(name, "callable", function)
         ref = full_ref(string("ref", ref)) if ref else None
         self._branch = Branch(root, ref, plumbing, duration("wait", wait), progress)
-        self._embedder = embedder
+        self._embedder, self._reranker = embedder, reranker
 
     def __repr__(self) -> str:
         return f"Store({str(self.root)!r})"
@@ -373,7 +375,9 @@ class Store:
         """The index behind `search`, for its ``embed``, ``rebuild`` and ``status``."""
         from memhtml.search import SearchIndex
 
-        return SearchIndex(self.root, ref=self._branch.ref or "HEAD", embedder=self._embedder)
+        return SearchIndex(
+            self.root, ref=self._branch.ref or "HEAD", embedder=self._embedder, reranker=self._reranker
+        )
 
     async def search(
         self,
@@ -388,6 +392,7 @@ class Store:
         facets: Mapping[str, str | Iterable[str]] | None = None,
         include_archived: bool = False,
         as_of: str | datetime | None = None,
+        rerank: bool = True,
     ) -> IOResult[SearchAnswer, SearchFailure]:
         """The records that best match ``query``. `SearchIndex.search` explains the filters."""
         return await self.index.search(
@@ -401,6 +406,7 @@ class Store:
             facets=facets,
             include_archived=include_archived,
             as_of=as_of,
+            rerank=rerank,
             progress=self._branch.progress,
         )
 
@@ -453,6 +459,38 @@ class Store:
         outcome = split(result)
         await in_thread(keep_result, self.root, outcome.failure() if isinstance(outcome, Failure) else None)
         return result
+
+    async def import_files(
+        self,
+        paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+        *,
+        workspace: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> IOResult[FilesImported, ChangeFailure]:
+        """Make records of the notes in these files and folders, in commits of up to 10,000.
+
+        It is safe to repeat: an edited note corrects its record, unless that was archived or corrected here. A bad
+        file is ``skipped``. It fails if none of the paths exists.
+        """
+        from memhtml.store._import import import_files
+
+        given = [os.fsdecode(it) for it in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        workspace, dry_run = optional_string("workspace", workspace), flag("dry_run", dry_run)
+        with Do[ChangeFailure]() as fx:
+            return IOSuccess(await import_files(fx, self._branch, given, workspace, dry_run, progress))
+        return IOFailure(fx.failure)
+
+    async def export_files(
+        self, directory: str | os.PathLike[str], *, progress: Callable[[int, int], None] | None = None
+    ) -> IOResult[FilesExported, StoreFailure]:
+        """Write every record as Markdown that `import_files` reads back. The folder must be new or empty."""
+        from memhtml.store._export import export_files
+
+        folder = Path(os.path.abspath(os.path.expanduser(directory)))
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await export_files(fx, self._branch, folder, progress))
+        return IOFailure(fx.failure)
 
     async def status(self) -> IOResult[Status, StoreFailure]:
         """Counts of records and edges, and the checkout's uncommitted paths."""

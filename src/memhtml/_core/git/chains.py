@@ -59,7 +59,9 @@ def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[Link]) -> list
             if folder:
                 parent, _, name = folder.rpartition("/")
                 edits[parent][encode(name) + b"/"] = Blob(TREE_MODE, sha) if content else None
-        header = f"tree {latest[''][0]}\nparent {commits[-1]}\n".encode() + b"author %scommitter %s\n" % (*people,)
+        header = f"tree {latest[''][0]}\nparent {commits[-1]}\n".encode() + b"author %scommitter %s\n" % (
+            *people,
+        )
         objects.append(pack_object(layout, b"commit", header + message.encode(errors="replace")))
         commits.append(objects[-1].sha)
     # Of two forms of one object, the pack keeps the later. So every delta leads on to a whole tree, in no circle.
