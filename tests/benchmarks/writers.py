@@ -1,5 +1,7 @@
 """Total throughput of processes that all write to one store, as a share of a lone writer's."""
 
+import asyncio
+import itertools
 import multiprocessing
 import random
 import statistics
@@ -43,11 +45,28 @@ def _rate(root, writers, numbers):
     return rate
 
 
+async def _in_one_process(root, rounds=3, count=64):
+    """The rates of the same kind of writes made one after another and all at once, taking turns."""
+    store, rng, numbers, rates = Store(root), random.Random(5), itertools.count(5_000_000), ([], [])
+    ok(await store.write(draft(rng, next(numbers))))
+    for _ in range(rounds):
+        for together, taken in enumerate(rates):
+            writes = [store.write(draft(rng, next(numbers))) for _ in range(count)]
+            started = time.perf_counter()
+            results = await asyncio.gather(*writes) if together else [await write for write in writes]
+            taken.append(count / (time.perf_counter() - started))
+            assert len({ok(result).commit_sha for result in results}) == count
+    alone, grouped = map(statistics.median, rates)
+    return count, f"{alone:.1f}", f"{grouped:.1f}", f"{grouped / alone:.1f}x"
+
+
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--records", type=int, default=10_000)
     given = options.parse_args()
     with workshop(given.stores) as fresh:
+        headings = ("Writes in one process", "A second, one after another", "All at once", "Ratio")
+        print_table(headings, [run(_in_one_process(fresh(given.records)))])
         root, rates, first = fresh(given.records), {1: [], 8: [], 32: []}, 1_000_000
         for _ in range(3):
             for writers, taken in rates.items():

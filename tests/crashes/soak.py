@@ -43,7 +43,7 @@ def _fork(kind, root, *arguments):
     try:
         run(actor.work())
     except BaseException:
-        actor.note("failed", repr(traceback.format_exc()))
+        actor.note("failed", repr(traceback.format_exc()[-700:]))
     os._exit(1)
 
 

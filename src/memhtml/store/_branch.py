@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import attrs
 
 from memhtml._core.engine.commits import Tip, TipFailure, at_tip
-from memhtml._core.engine.config import load_write_bar
+from memhtml._core.engine.config import WriteBarPolicy, load_write_bar
 from memhtml._core.engine.staging import Contradiction, Staged, stage
 from memhtml._core.engine.validation import Judgement
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
@@ -82,13 +82,17 @@ class Branch:
     async def change(self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str) -> Done[T]:
         """Plan at the tip, under the checkout lock, and land the plan as one commit with the message ``text``."""
 
-        async def work(tip: Tip) -> Done[T]:
-            value, staged = await self.prepare(fx, tip, planning)
-            sha = await tip.commit(staged.files, text) if staged.files else None
-            return Done(value, sha, staged.contradictions)
-
         await self.warm(fx)
-        return await self.at_tip(fx, work)
+        return await self.at_tip(fx, lambda tip: self.commit(fx, tip, planning, text))
+
+    async def commit(
+        self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T], text: str
+    ) -> Done[T]:
+        """`change`, for a caller that holds the lock."""
+        value, staged = await self.prepare(fx, tip, planning)
+        return Done(
+            value, await tip.commit(staged.files, text) if staged.files else None, staged.contradictions
+        )
 
     async def prepare(
         self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T]
@@ -96,24 +100,27 @@ class Branch:
         """Plan over the tip, then validate and stage the plan's ops as a session's would be."""
         if tip.sha is None:
             fx.fail(no_commit(tip.ref))
-        bar, now = await fx(load_write_bar(self.root)), utc_now()
-
-        def plan_and_stage(view: HeadView) -> tuple[T, Staged, dict[str, str]]:
-            plan = Plan(self.root, view, now, bar)
-            value, ops = planning(plan), plan.ops()
-            rendered = (item.record for item in plan.items.values() if item.new)
-            # The curate scope lets edges in reserved folders be repointed. `Plan` keeps new records out of those.
-            judgement = Judgement(
-                view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered
-            )
-            return value, stage(view, ops, judgement, instant(now), within_batch=True), plan.new_hashes()
-
-        value, staged, new_hashes = await self.look(fx, plan_and_stage, tip.sha)
-        if staged.findings:
-            fx.fail(InvalidMemory(reasons=tuple(map(str, staged.violations))))
+        bar = await fx(load_write_bar(self.root))
+        value, staged, new_hashes = await self.look(
+            fx, lambda view: self.stage(fx, view, bar, planning), tip.sha
+        )
         if new_hashes:
             from memhtml.access.usage import carry_counts
 
             # Before the commit, so that a crash cannot come between the two. An unused copy does no harm.
             await carry_counts(self.root, new_hashes)
         return value, staged
+
+    def stage(
+        self, fx: Raise[InvalidMemory], view: HeadView, bar: WriteBarPolicy, planning: Callable[[Plan], T]
+    ) -> tuple[T, Staged, dict[str, str]]:
+        """The part of `prepare` that blocks. It also gives the content hashes that the plan changes."""
+        plan = Plan(self.root, view, utc_now(), bar)
+        value, ops = planning(plan), plan.ops()
+        rendered = (item.record for item in plan.items.values() if item.new)
+        # The curate scope lets edges in reserved folders be repointed. `Plan` keeps new records out of those.
+        judgement = Judgement(view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered)
+        staged = stage(view, ops, judgement, instant(plan.now), within_batch=True)
+        if staged.findings:
+            fx.fail(InvalidMemory(reasons=tuple(map(str, staged.violations))))
+        return value, staged, plan.new_hashes()

@@ -23,6 +23,7 @@ from memhtml._core.engine.commits import Tip, at_tip
 from memhtml._core.engine.config import WriteBarPolicy, load_write_bar
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import LEASES
+from memhtml._core.git.objects import Blob
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.os.points import ACTIVE
@@ -172,9 +173,11 @@ async def _land_together(
                     outcomes.append(error)
                     continue
                 outcomes.append(Done(value, None, staged.contradictions))
-                if staged.files:
-                    links[at] = Link(staged.files, call.text)
-                    apply(staged.files)
+                files = {path: it for path, it in staged.files.items() if not isinstance(it, Blob)}
+                assert len(files) == len(staged.files), "only a move reuses a stored blob"
+                if files:
+                    links[at] = Link(files, call.text)
+                    apply(files)
 
     try:
         await in_thread(plan_each)

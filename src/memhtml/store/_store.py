@@ -50,6 +50,7 @@ from memhtml.store._failures import (
     StoreFailure,
     WriteFailure,
 )
+from memhtml.store._groups import change_in_a_group
 from memhtml.store._health import DoctorReport, Status
 from memhtml.store._history import HistoryEvent, Tracer
 from memhtml.store._last_sync import keep_result
@@ -137,7 +138,9 @@ class Store:
         with Do[WriteFailure]() as fx:
             text = message("write", str(draft.title), session=draft.session_id)
             # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
-            placed, sha, rivals = await self._branch.change(fx, lambda plan: plan.write(fx, draft), text)
+            placed, sha, rivals = await change_in_a_group(
+                fx, self._branch, lambda plan: plan.write(fx, draft), text
+            )
             done = _batches.written(placed, sha, [rival.against for rival in rivals], ())
             if similar:
                 from memhtml.store._similar import similar_to

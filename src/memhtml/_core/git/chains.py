@@ -53,8 +53,12 @@ def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[Link]) -> list
             splice(fx, trees[folder], edits[folder], id_size)
             content = b"".join(trees[folder])
             sha = layout.object_id(b"tree", content)
-            if folder in latest and latest[folder][0] != sha:
-                objects.append(pack_delta(*latest[folder], sha, content))
+            old_sha, old = latest.get(folder, (sha, b""))
+            if old_sha != sha:
+                # git takes no delta that is shorter than four bytes, as one that gives nothing would be.
+                objects.append(
+                    pack_delta(old_sha, old, sha, content) if old else pack_object(layout, b"tree", old)
+                )
             latest[folder] = sha, content
             if folder:
                 parent, _, name = folder.rpartition("/")

@@ -12,7 +12,7 @@ import threading
 import time
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -48,8 +48,9 @@ def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
 
 def pack_delta(sha: str, content: bytes, base_sha: str, base: bytes) -> Packed:
     """An object as a delta from another of the same pack: their common start and end are copied from that one."""
-    start = _common_length(content, base, lambda data, size: data[:size])
-    end = _common_length(content[start:], base[start:], lambda data, size: data[len(data) - size :])
+    whole, shorter = memoryview(content), min(len(content), len(base))
+    start = bisect_left(range(shorter), True, key=lambda last: not base.startswith(whole[: last + 1]))
+    end = bisect_left(range(shorter - start), True, key=lambda last: not base.endswith(whole[-last - 1 :]))
     middle = content[start : len(content) - end]
     inserts = (middle[at : at + 127] for at in range(0, len(middle), 127))
     delta = b"".join(
@@ -61,11 +62,6 @@ def pack_delta(sha: str, content: bytes, base_sha: str, base: bytes) -> Packed:
         ]
     )
     return Packed(sha, _header(b"delta", len(delta)) + bytes.fromhex(base_sha), zlib.compress(delta, 1))
-
-
-def _common_length(one: bytes, other: bytes, part: Callable[[bytes, int], bytes]) -> int:
-    sizes = range(1, min(len(one), len(other)) + 1)
-    return bisect_left(sizes, True, key=lambda size: part(one, size) != part(other, size))
 
 
 def _copies(start: int, end: int) -> list[bytes]:
