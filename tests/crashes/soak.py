@@ -73,6 +73,11 @@ def _cut_power(root, since, rng):
             if found.st_mtime > since and _version(found) not in synced and rng.random() < 0.7:
                 file.write_bytes(bytes(rng.choice((0, found.st_size))))
                 os.utime(file, ns=(found.st_atime_ns, found.st_mtime_ns))
+    # A lock directory whose note was lost counts as another program's until it is stale, 30 s at the most. Let the
+    # machine take that long to start.
+    for lock in (root / ".memhtml/checkout.lock", *root.glob(".memhtml/sessions/*.lock")):
+        with suppress(FileNotFoundError):
+            os.utime(lock, (time.time() - 31,) * 2)
 
 
 def children_of(pid):

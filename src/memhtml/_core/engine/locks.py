@@ -145,10 +145,8 @@ class DirectoryLock:
 
     def _is_recorded(self, found: os.stat_result) -> bool:
         noted = os.pread(self.kernel.fd, _NOTE_SIZE, 0).decode(errors="replace").split()
-        marked = bool(found.st_mode & stat.S_ISVTX)
-        if not "".join(noted).strip("\0"):
-            return marked  # the note is not synced, so a power cut can blank it
-        return noted[0] == "1" and ((marked and _MAKING in noted) or _identity(found) in noted)
+        marked = _MAKING in noted and bool(found.st_mode & stat.S_ISVTX)
+        return noted[:1] == ["1"] and (marked or _identity(found) in noted)
 
     def _note(self, *words: str) -> None:
         """Write the format's version and these words to the ``flock`` file, in one write that a kill cannot split."""
