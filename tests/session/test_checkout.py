@@ -176,6 +176,8 @@ async def test_a_ref_that_vanishes_during_the_commit_is_a_race_at_the_parent(roo
 @pytest.mark.parametrize("name", ["index.lock", "refs/heads/main.lock", "HEAD.lock"])
 async def test_another_programs_lock_file_is_named_and_left(root, name, monkeypatch):
     monkeypatch.setattr("memhtml._core.git.lease._PATIENCE", 0.05)
+    if name != "index.lock" and (root / ".git/reftable").is_dir():
+        name = "reftable/tables.list.lock"  # which stands for every ref
     session, lock = await begin(root, PUT), root / ".git" / name
     lock.touch()
     for _ in range(2):

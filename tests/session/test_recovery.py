@@ -183,6 +183,8 @@ async def test_a_kill_while_files_are_written_leaves_nothing_for_the_user_to_do(
 async def test_a_ref_lock_is_removed_only_if_a_killed_child_could_have_left_it(
     root, monkeypatch, tmp_path, content, removed
 ):
+    if (root / ".git/reftable").is_dir():
+        pytest.skip("reftable's lock file holds no commit id")
     session, lock = await begin(root, PUT), root / ".git/refs/heads/main.lock"
     die_inside(root, monkeypatch, tmp_path, "update-ref", f'printf "{content}" > "{lock}"; kill -9 $PPID $$')
     monkeypatch.setattr("memhtml._core.git.lease._PATIENCE", 0.05)

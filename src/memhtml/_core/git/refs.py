@@ -80,10 +80,9 @@ def other_checkout(fx: GitFx, root: Path, ref: str) -> Path | None:
     fails for a symbolic ref, since the checkout of the branch that it points to would not be updated.
     """
     common = layout_of(fx, root).common_dir
-    with suppress(OSError):
-        if (held := decode((common / ref).read_bytes()).rstrip()).startswith("ref: "):
-            reason = f"{ref} is a symbolic ref"
-            fx.fail(GitFailure(command="update-ref", reason=reason, advice=f"Name {held[5:]} instead."))
+    if target := run_git(fx, root, "symbolic-ref", "-q", ref, accept=None).line:
+        reason = f"{ref} is a symbolic ref"
+        fx.fail(GitFailure(command="update-ref", reason=reason, advice=f"Name {target} instead."))
     linked = list(common.glob("worktrees/*"))
     for git_dir in (common, *linked):
         for state in ("rebase-merge", "rebase-apply"):
