@@ -71,6 +71,7 @@ async def test_work_between_the_parts_is_merged_like_any_other(behind, monkeypat
     assert set(records) == OLD | mine | CLAIMS - {f"{PATHS[1]} holds."}
     assert await edges(a, PATHS[2]) == [("supports", "areas/moved.html")]
     assert await count(a, records[f"{PATHS[3]} holds."].path) == 2
+    assert len(list(b.root.glob(".git/objects/pack/*.keep"))) <= 2, "the parts' packs can be repacked"
     assert {"renamed", "deduped"} <= {it.kind for it in done.resolutions}
     assert tip(a) == tip(b) and ok(await b.doctor()).healthy
     assert_clean(b.root)

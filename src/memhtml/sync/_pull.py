@@ -15,7 +15,8 @@ from typing import NamedTuple
 import attrs
 
 from memhtml._core.engine.commits import Tip, build_commit, message
-from memhtml._core.git.objects import diff_trees, require_nameable
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.objects import diff_trees, recent_builds, require_nameable
 from memhtml._core.git.process import GitFx, off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.os.files import failing_as, write_atomically
@@ -102,6 +103,9 @@ class Pull:
                 tip.root, await self.fx(off_loop("diff-tree", new_hashes, tip.root, ours, joined.sha))
             )
         await tip.move_to(joined.sha)
+        # A landing frees only its own commit's pack for the next repack.
+        layout = await self.fx(off_loop("rev-parse", layout_of, tip.root))
+        recent_builds(layout.common_dir).release_pack(part)
         self._chain = self._chain._replace(last=part)
         self._resolutions += joined.resolutions
 

@@ -144,6 +144,16 @@ def _install(path: Path, parts: Iterable[bytes]) -> None:
         raise
 
 
+FRUGAL_PACKING = (
+    "core.packedGitLimit=32m",
+    "core.packedGitWindowSize=8m",
+    "core.deltaBaseCacheLimit=32m",
+    "pack.deltaCacheSize=16m",
+    "pack.windowMemory=48m",
+    "pack.threads=1",
+)
+"""Settings that bound git's memory while it packs. Each commit in a large folder has a tree of megabytes."""
+
 _EVERY = 32
 _LOCK = "repack.lock"
 
@@ -166,10 +176,10 @@ def repack_if_due(fx: GitFx, root: Path) -> None:
         os.pwrite(lock.fd, b"\n", 0)
         if run_git(fx, root, "config", "--type=bool", "memhtml.repack", accept=None).line == "false":
             return
-        options = ("-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index", "--window=4", "--threads=1")
+        options = ("-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index", "--window=4")
         with no_fork:
             child = subprocess.Popen(
-                command_line(root, ("repack", *options)),
+                command_line(root, ("repack", *options), FRUGAL_PACKING),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -9,6 +9,7 @@ import attrs
 
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_if_idle, run_writer
+from memhtml._core.git.packs import FRUGAL_PACKING
 from memhtml._core.git.process import GitFx, Output, environment, run_git
 from memhtml._core.git.refs import swap_ref
 from memhtml.failures import GitFailure
@@ -90,6 +91,7 @@ def _call(
     fx: GitFx, root: Path, remote: str, limit: float, *arguments: str, env: Mapping[str, str] = _UNATTENDED
 ) -> Output:
     settings = (
+        *FRUGAL_PACKING,
         "credential.interactive=false",
         "fetch.writeCommitGraph=false",
         f"remote.{remote}.mirror=false",
