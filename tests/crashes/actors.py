@@ -26,9 +26,9 @@ class Actor:
     def __init__(self, root, ledger, slot, life, busy):
         self.root, self.id, self.life, self.rng = root, f"slot-{slot}", life, random.Random(life)
         self.ledger = os.open(ledger, os.O_WRONLY | os.O_APPEND)
-        # Only every other life has an injector, since a wrapped plumbing takes a path of its own through a landing.
+        # An injector lets other git commands in between its steps, on purpose, so it is left out where they run.
         mark_busy = Call(lambda: setattr(busy, "value", slot), before="built", times=math.inf)
-        self.plumbing = Injector(root, mark_busy) if life % 2 else None
+        self.plumbing = Injector(root, mark_busy) if busy is not None else None
         self.store = Store(root, plumbing=self.plumbing)
         self.mine = []
 

@@ -1,6 +1,6 @@
 """Kill writers at random moments, then check the store against what they were told: ``python -m tests.crashes.soak``.
 
-Each actor is a forked process. Half of the kills aim at the writer that last took a step of a commit, and half also
+Each actor is a forked process. Half of the kills aim at the writer that is in a commit, and half also
 kill the victim's git children. Unless ``--alone`` is given, a person runs ``git add -A; git commit`` and ``git stash``
 in a loop, the store syncs with a clone in which records are edited by hand, and the power is cut now and then: every
 process dies, and the files that were not synced are emptied or zeroed.
@@ -24,6 +24,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from memhtml import Store
+from memhtml._core.engine.locks import checkout_holder
 from memhtml._core.git.packs import wait_for_repack
 from memhtml.effect import run
 from memhtml.record import Draft, parse_record
@@ -115,7 +116,7 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
     ledger.touch()
     root.with_name("synced").touch()
     _prepare(root, alone)
-    busy, lives = multiprocessing.RawValue("i", 0), itertools.count(seed * 1_000_000)
+    busy, lives = multiprocessing.RawValue("i", 0) if alone else None, itertools.count(seed * 1_000_000)
     kinds = [Writer] * writers + ([] if alone else [Syncer, OtherMachine, Person])
     pids, groups, killed_at, cuts, since = {}, [], [], 0, time.time()
 
@@ -157,7 +158,9 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
                 for slot in range(1, len(kinds)):
                     start(slot)
             else:
-                slot = busy.value if rng.random() < 0.5 else rng.randrange(len(kinds) - (not alone))
+                holding = [slot for slot, pid in pids.items() if pid == checkout_holder(root).pid]
+                aimed = [busy.value] if alone else holding
+                slot = aimed[0] if aimed and rng.random() < 0.5 else rng.randrange(len(kinds) - (not alone))
                 with outside_kills(folder, fcntl.LOCK_EX) if kinds[slot] is OtherMachine else nullcontext():
                     # A push to a local path runs the remote's side as a child, which a real server's is not.
                     with_children = rng.random() < 0.5 and kinds[slot] is Writer

@@ -144,9 +144,10 @@ async def test_ctrl_c_lets_the_commit_finish(store, tmp_path):
     assert_clean(store.root)
 
 
-def test_a_short_soak_loses_nothing():
+@pytest.mark.parametrize("options", ["--kills 25 --alone", "--kills 16 --writers 3 --cut-every 8"])
+def test_a_short_soak_loses_nothing(options):
     done = subprocess.run(
-        [sys.executable, "-m", "tests.crashes.soak", "--kills", "40", "--alone"],
+        [sys.executable, "-m", "tests.crashes.soak", *options.split()],
         capture_output=True,
         text=True,
     )
