@@ -18,13 +18,14 @@ _ADDED_BY_CLIENTS = ("wait_for_previous", "_meta")
 _MEANINGFUL_WHEN_EMPTY = ("if_revision",)
 
 
-def checked(tool: Tool[..., Any], arguments: Json) -> Result[Json, str]:
+def checked(tool: Tool[..., Any], arguments: object) -> Result[Json, str]:
     """The arguments with which to run the tool, or what is wrong with them. It needs the jsonschema package."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 
-    own = {name: value for name, value in arguments.items() if name not in _ADDED_BY_CLIENTS}
-    meant: Json = _as_meant(own, tool.schema)
+    if isinstance(arguments, dict):  # a framework passes on whatever JSON the model wrote
+        arguments = {name: value for name, value in arguments.items() if name not in _ADDED_BY_CLIENTS}
+    meant: Json = _as_meant(arguments, tool.schema)
     if complaint := next(_unknown_names(meant, tool.schema, tool.name), None):
         return Failure(complaint)
     if error := best_match(Draft202012Validator(tool.schema).iter_errors(meant)):
