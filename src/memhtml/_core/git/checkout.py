@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from memhtml._core.git.index import index_locked, next_index, readable_index, staged_ids
+from memhtml._core.git.index import index_locked, next_index, readable_index, splice_entries, staged_ids
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_abandoned_locks, remove_if_idle, run_writer
 from memhtml._core.git.objects import (
@@ -165,6 +165,9 @@ def set_entries(
     removed = {path for path, blob in files.items() if not blob}
     in_the_way = _in_the_way(removed, written)
     with index_locked(fx, root):
+        if files == entries and not in_the_way and splice_entries(fx, root, files):
+            _remove_files(root, removed)
+            return
         with next_index(fx, root) as index:
             if entries:
                 ordered = sorted(entries.items(), key=lambda entry: entry[1] is not None)

@@ -6,18 +6,17 @@ work on a second name for the index, which then takes its place. See docs/archit
 
 import hashlib
 import os
-import shutil
 import stat
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from memhtml._core.git.entries import MOST_PATHS, Entries, entries_for, read_entries
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import LockWait, leases_in, run_writer
-from memhtml._core.git.objects import Change, read_objects, resolve_commit
+from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
 from memhtml.effect.events import note
 
@@ -153,6 +152,10 @@ def staged_ids(
     fx: GitFx, root: Path, changes: Sequence[Change], meanwhile: Callable[[], object] | None = None
 ) -> list[str | None]:
     """What the index holds at the path of each change."""
+    if 0 < len(changes) <= MOST_PATHS and (entries := current_entries(fx, root)):
+        if meanwhile:
+            meanwhile()
+        return [entries.staged_id(change.path) for change in changes]
     names = [f":0:{change.path}" for change in changes]
     return [
         it.sha if it else None for it in read_objects(fx, root, names, content=False, meanwhile=meanwhile)
@@ -188,6 +191,8 @@ def next_index(fx: GitFx, root: Path, *, empty: bool = False) -> Iterator[NextIn
                 try:
                     os.link(lock.index, file)
                 except OSError:
+                    import shutil  # late, like tempfile below, to keep a command's start-up short
+
                     shutil.copy2(lock.index, file)
             yield NextIndex(fx, root, file)
             with suppress(FileNotFoundError):  # there was no index, and git has written none
@@ -196,6 +201,54 @@ def next_index(fx: GitFx, root: Path, *, empty: bool = False) -> Iterator[NextIn
             file.unlink(missing_ok=True)
         if empty or _sound.get(lock.index) == before:
             _sound[lock.index] = stamp_of(lock.index)
+
+
+# The index that this process last read or wrote. Only one is kept, as it is as large as its file.
+_parsed: dict[tuple[Path, Stamp], Entries | None] = {}
+
+
+def _keep_parsed(index: Path, stamp: Stamp, entries: Entries | None) -> None:
+    _parsed.clear()
+    _parsed[index, stamp] = entries
+
+
+def current_entries(fx: GitFx, root: Path) -> Entries | None:
+    """The entries of the index, or ``None`` if git must be asked for them."""
+    layout = layout_of(fx, root)
+    index = layout.git_dir / "index"
+    stamp = stamp_of(index)
+    with suppress(KeyError):
+        return _parsed[index, stamp]
+    if not stamp or index_is_damaged(fx, root):
+        return None
+    entries = read_entries(layout, index)
+    if stamp_of(index) != stamp:
+        return None
+    _keep_parsed(index, stamp, entries)
+    return entries
+
+
+def splice_entries(fx: GitFx, root: Path, files: Mapping[str, Blob | None]) -> bool:
+    """Have git write files from an index of those alone, and copy its entries into the real one.
+
+    ``None`` removes an entry, and leaves its file. False, with the index unchanged, if git must edit it.
+    """
+    with index_locked(fx, root) as lock:
+        if not (before := current_entries(fx, root)) or not before.can_take(files):
+            return False
+        with next_index(fx, root, empty=True) as index:
+            entries_for(before.layout, files).write(index.file)
+            if any(files.values()):
+                index.run("checkout-index", "--force", "--index", "--all")
+            written = read_entries(before.layout, index.file)
+            index.file.unlink()
+            if not written:
+                return False
+            after = before.replaced(root, files, written).write(index.file)
+            with suppress(PermissionError):  # this honours core.sharedRepository
+                index.file.chmod(stat.S_IMODE(lock.index.stat().st_mode))
+        _keep_parsed(lock.index, stamp_of(lock.index), after)
+    return True
 
 
 # Each index as this process last checked or wrote it. A power cut ends the process, so that needs no second check.
@@ -228,6 +281,8 @@ def readable_index(fx: GitFx, root: Path) -> Iterator[dict[str, str]]:
     if not index_is_damaged(fx, root):
         yield {}
         return
+    import tempfile
+
     with tempfile.TemporaryDirectory(prefix="memhtml-index-") as folder:
         env = {"GIT_INDEX_FILE": f"{folder}/index"}
         run_git(fx, root, "read-tree", resolve_commit(fx, root, "HEAD") or "--empty", env=env)

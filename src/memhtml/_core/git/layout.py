@@ -29,13 +29,13 @@ class Layout(NamedTuple):
 
     def loose_tip(self, rev: str) -> str | None:
         """The commit of ``HEAD`` or a branch, read from its loose ref file. ``None`` means that git must be asked."""
-        ref = _line_of(self.git_dir / "HEAD").removeprefix("ref: ") if rev == "HEAD" else rev
-        sha = _line_of(self.common_dir / ref) if re.fullmatch(_PLAIN_BRANCH, ref) else ""
+        ref = _line_of(f"{self.git_dir}/HEAD").removeprefix("ref: ") if rev == "HEAD" else rev
+        sha = _line_of(f"{self.common_dir}/{ref}") if re.fullmatch(_PLAIN_BRANCH, ref) else ""
         return sha if len(sha) == len(self.null_id) and re.fullmatch("[0-9a-f]+", sha) else None
 
     def loose_branch(self) -> str | None:
         """The branch that is checked out, if `loose_tip` can read it."""
-        ref = _line_of(self.git_dir / "HEAD").removeprefix("ref: ")
+        ref = _line_of(f"{self.git_dir}/HEAD").removeprefix("ref: ")
         return ref if ref != "HEAD" and self.loose_tip(ref) else None
 
     def object_id(self, kind: bytes, content: bytes) -> str:
@@ -44,9 +44,10 @@ class Layout(NamedTuple):
         return digest.hexdigest()
 
 
-def _line_of(file: Path) -> str:
+def _line_of(path: str) -> str:
     try:
-        return os.fsdecode(file.read_bytes()).removesuffix("\n")
+        with open(path, "rb", buffering=0) as file:
+            return os.fsdecode(file.readall()).removesuffix("\n")
     except OSError:
         return ""
 
@@ -56,8 +57,8 @@ _known: dict[Path, tuple[Layout, tuple[int, ...]]] = {}
 
 def _identity(root: Path, layout: Layout) -> tuple[int, ...]:
     """A value that changes when the repository at this path is replaced by another."""
-    config = os.stat(layout.common_dir / "config")
-    return os.stat(root / ".git").st_ino, config.st_ino, config.st_ctime_ns
+    config = os.stat(f"{layout.common_dir}/config")
+    return os.stat(f"{root}/.git").st_ino, config.st_ino, config.st_ctime_ns
 
 
 def layout_of(fx: GitFx, root: Path) -> Layout:

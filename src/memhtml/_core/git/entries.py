@@ -1,0 +1,149 @@
+"""Read and edit the entries of git's index as bytes, because git takes far longer to rewrite a large one.
+
+Only the default format is understood: version 2 of gitformat-index(5), with no extension but the cache of trees.
+Any other index, and any unusual change, is left to git. git still writes the files and takes their stat data.
+"""
+
+import hashlib
+import os
+import re
+import stat
+import struct
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from memhtml._core.git.layout import Layout
+from memhtml._core.git.objects import FILE_MODE, Blob
+from memhtml._core.git.process import decode, encode
+
+MOST_PATHS: Final = 1000
+"""With more paths than this to look up, change or check, git is the faster."""
+
+_SIGNATURE = b"DIRC\0\0\0\2"
+_STAT_SIZE = 40
+_MODIFIED = slice(8, 12)
+_STAGE_BITS = 0x30
+# git refuses some names, such as `.git` and its spellings on other filesystems. None of those has this form.
+_ORDINARY_PATH = re.compile(r"(?:\w[\w.-]{0,254}/){0,14}\w[\w.-]{0,254}", re.ASCII)
+
+
+class Entries(NamedTuple):
+    """The entries of one index file, in its order.
+
+    ``racy`` are those whose file is no older than the index, so that git does not trust their stat data.
+    """
+
+    layout: Layout
+    rows: Sequence[bytes]
+    racy: Sequence[bytes]
+
+    @property
+    def _flags_at(self) -> int:
+        return _STAT_SIZE + len(self.layout.null_id) // 2
+
+    def _path(self, row: bytes) -> bytes:
+        return row[self._flags_at + 2 :].rstrip(b"\0")
+
+    def _id(self, row: bytes) -> str:
+        return row[_STAT_SIZE : self._flags_at].hex()
+
+    def _seek(self, path: bytes) -> tuple[int, bytes]:
+        """The place of a path, and the path that is there now."""
+        at = bisect_left(self.rows, path, key=self._path)
+        return at, self._path(self.rows[at]) if at < len(self.rows) else b""
+
+    def staged_id(self, path: str) -> str | None:
+        """The id at a path, or ``None`` if it has none or is unmerged."""
+        at, found = self._seek(encode(path))
+        merged = found == encode(path) and not self.rows[at][self._flags_at] & _STAGE_BITS
+        return self._id(self.rows[at]) if merged else None
+
+    def can_take(self, files: Mapping[str, Blob | None]) -> bool:
+        """Whether these are a few ordinary files, none of them unmerged or with a folder's name, or the reverse."""
+        if len(files) + len(self.racy) > MOST_PATHS:
+            return False
+        folders = set()
+        for path, blob in files.items():
+            if not _ORDINARY_PATH.fullmatch(path) or (blob and blob.mode != FILE_MODE):
+                return False
+            name = path.encode()
+            unmerged = self._seek(name)[1] == name and not self.staged_id(path)
+            if unmerged or self._seek(name + b"/")[1].startswith(name + b"/"):
+                return False
+            while path := path.rpartition("/")[0]:
+                folders.add(path)
+        return not any(it in files or self._seek(it.encode())[1] == it.encode() for it in folders)
+
+    def replaced(self, root: Path, paths: Iterable[str], new: "Entries") -> "Entries":
+        """These entries without those at ``paths``, and with the ``new`` ones."""
+        edits: dict[bytes, list[bytes]] = {encode(path): [] for path in paths}
+        edits |= {self._path(row): [row] for row in new.rows}
+        rows, racy = list(self.rows), [row for row in self.racy if self._path(row) not in edits]
+        # A later index would vouch for their stat data, and hide an edit. So, as git does, zero an edited one's size.
+        for row in racy:
+            at = self._seek(self._path(row))[0]
+            if rows[at] == row and not self._is_as_staged(root, row):
+                rows[at] = row[: _STAT_SIZE - 4] + bytes(4) + row[_STAT_SIZE:]
+        for path in sorted(edits, reverse=True):
+            at, found = self._seek(path)
+            rows[at : at + (found == path)] = edits[path]
+        return Entries(self.layout, rows, [*racy, *new.rows])
+
+    def _is_as_staged(self, root: Path, row: bytes) -> bool:
+        with suppress(OSError):
+            found = os.lstat(path := f"{root}/{decode(self._path(row))}")
+            if stat.S_ISREG(found.st_mode) and found.st_size == int.from_bytes(row[_STAT_SIZE - 4 : _STAT_SIZE]):
+                with open(path, "rb", buffering=0) as file:
+                    return self.layout.object_id(b"blob", file.readall()) == self._id(row)
+        return False
+
+    def write(self, file: Path) -> "Entries":
+        """Write a new index file, and give its entries. git makes the cache of trees again when it needs that."""
+        digest = hashlib.new(self.layout.object_format, usedforsecurity=False)
+        # In pieces that stay in the processor's cache.
+        pieces = (b"".join(self.rows[at : at + 1024]) for at in range(0, len(self.rows), 1024))
+        with file.open("xb") as opened:
+            digest.update(header := _SIGNATURE + len(self.rows).to_bytes(4))
+            opened.write(header)
+            for piece in pieces:
+                digest.update(piece)
+                opened.write(piece)
+            opened.write(digest.digest())
+        return self._replace(racy=_no_older_than(file.stat(), self.racy))
+
+
+def _no_older_than(index: os.stat_result, rows: Iterable[bytes]) -> list[bytes]:
+    second = (int(index.st_mtime) & 0xFFFFFFFF).to_bytes(4)
+    return [row for row in rows if row[_MODIFIED] >= second]
+
+
+def entries_for(layout: Layout, files: Mapping[str, Blob | None]) -> Entries:
+    """Entries without stat data for files that `Entries.can_take`."""
+    rows = []
+    for path, blob in sorted(files.items()):
+        if blob:
+            row = struct.pack(">24xI12x", int(blob.mode, 8)) + bytes.fromhex(blob.sha)
+            row += len(path).to_bytes(2) + path.encode()
+            rows.append(row + bytes(8 - len(row) % 8))
+    return Entries(layout, rows, ())
+
+
+def read_entries(layout: Layout, file: Path) -> Entries | None:
+    """The entries of an undamaged index file, or ``None`` if it has another format."""
+    with file.open("rb", buffering=0) as opened:
+        if opened.read(len(_SIGNATURE)) != _SIGNATURE:
+            return None
+        count, data, found = int.from_bytes(opened.read(4)), opened.readall(), os.fstat(opened.fileno())
+    id_size = len(layout.null_id) // 2
+    # An entry's path is padded with NULs to a multiple of 8 bytes, so it ends with the first 8 that end in one.
+    pattern = rb".{%d}(?:[^\0].{7})*+\0" % ((_STAT_SIZE + id_size + 2) | 7)
+    rows: list[bytes] = re.findall(pattern, data, re.DOTALL)
+    del rows[count:]
+    rest = data[sum(map(len, rows)) : -id_size]
+    only_trees = rest.startswith(b"TREE") and len(rest) == 8 + int.from_bytes(rest[4:8])
+    if len(rows) != count or (rest and not only_trees):
+        return None
+    return Entries(layout, rows, _no_older_than(found, rows))
