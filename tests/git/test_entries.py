@@ -60,7 +60,8 @@ def test_an_edit_in_the_second_of_the_last_index_stays_visible(tmp_path):
     (root / "a").write_text("b")
     for file in ("a", ".git/index"):
         os.utime(root / file, (1000, 1000))
-    assert spliced(root, {"new": blob(root, "new")})
+    files = {"new": blob(root, "new")}
+    ok(attempt("checkout-index", set_entries, root, files, files))
     assert git(root, "diff", "--name-only").split() == ["a"]
 
 

@@ -25,6 +25,7 @@ MOST_PATHS: Final = 1000
 _SIGNATURE = b"DIRC\0\0\0\2"
 _STAT_SIZE = 40
 _MODIFIED = slice(8, 12)
+_SIZE = slice(36, 40)
 _STAGE_BITS = 0x30
 # git refuses some names, such as `.git` and its spellings on other filesystems. None of those has this form.
 _ORDINARY_PATH = re.compile(r"(?:\w[\w.-]{0,254}/){0,14}\w[\w.-]{0,254}", re.ASCII)
@@ -77,28 +78,32 @@ class Entries(NamedTuple):
                 folders.add(path)
         return not any(it in files or self._seek(it.encode())[1] == it.encode() for it in folders)
 
-    def replaced(self, root: Path, paths: Iterable[str], new: "Entries") -> "Entries":
+    def may_hide_an_edit(self, root: Path) -> bool:
+        """Whether a racy file has its entry's size and other bytes. A later index would vouch for its stat data.
+
+        Only git can tell such an edit from the work of a filter, and it marks the entry when it writes an index.
+        """
+        for row in self.racy:
+            path = f"{root}/{decode(self._path(row))}"
+            with suppress(FileNotFoundError, NotADirectoryError):
+                found = os.lstat(path)
+                if not stat.S_ISREG(found.st_mode) or not os.access(path, os.R_OK):
+                    return True
+                if found.st_size == int.from_bytes(row[_SIZE]):
+                    with open(path, "rb", buffering=0) as file:
+                        if self.layout.object_id(b"blob", file.readall()) != self._id(row):
+                            return True
+        return False
+
+    def replaced(self, paths: Iterable[str], new: "Entries") -> "Entries":
         """These entries without those at ``paths``, and with the ``new`` ones."""
         edits: dict[bytes, list[bytes]] = {encode(path): [] for path in paths}
         edits |= {self._path(row): [row] for row in new.rows}
         rows, racy = list(self.rows), [row for row in self.racy if self._path(row) not in edits]
-        # A later index would vouch for their stat data, and hide an edit. So, as git does, zero an edited one's size.
-        for row in racy:
-            at = self._seek(self._path(row))[0]
-            if rows[at] == row and not self._is_as_staged(root, row):
-                rows[at] = row[: _STAT_SIZE - 4] + bytes(4) + row[_STAT_SIZE:]
         for path in sorted(edits, reverse=True):
             at, found = self._seek(path)
             rows[at : at + (found == path)] = edits[path]
         return Entries(self.layout, rows, [*racy, *new.rows])
-
-    def _is_as_staged(self, root: Path, row: bytes) -> bool:
-        with suppress(OSError):
-            found = os.lstat(path := f"{root}/{decode(self._path(row))}")
-            if stat.S_ISREG(found.st_mode) and found.st_size == int.from_bytes(row[_STAT_SIZE - 4 : _STAT_SIZE]):
-                with open(path, "rb", buffering=0) as file:
-                    return self.layout.object_id(b"blob", file.readall()) == self._id(row)
-        return False
 
     def write(self, file: Path) -> "Entries":
         """Write a new index file, and give its entries. git makes the cache of trees again when it needs that."""

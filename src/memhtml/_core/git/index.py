@@ -234,7 +234,8 @@ def splice_entries(fx: GitFx, root: Path, files: Mapping[str, Blob | None]) -> b
     ``None`` removes an entry, and leaves its file. False, with the index unchanged, if git must edit it.
     """
     with index_locked(fx, root) as lock:
-        if not (before := current_entries(fx, root)) or not before.can_take(files):
+        before = current_entries(fx, root)
+        if not before or not before.can_take(files) or before.may_hide_an_edit(root):
             return False
         with next_index(fx, root, empty=True) as index:
             entries_for(before.layout, files).write(index.file)
@@ -244,7 +245,7 @@ def splice_entries(fx: GitFx, root: Path, files: Mapping[str, Blob | None]) -> b
             index.file.unlink()
             if not written:
                 return False
-            after = before.replaced(root, files, written).write(index.file)
+            after = before.replaced(files, written).write(index.file)
             with suppress(PermissionError):  # this honours core.sharedRepository
                 index.file.chmod(stat.S_IMODE(lock.index.stat().st_mode))
         _keep_parsed(lock.index, stamp_of(lock.index), after)

@@ -53,7 +53,7 @@ class Oversize(NamedTuple):
 
 
 class RecentBuilds:
-    """The diffs and ``.keep`` files of the last trees and commits that this process wrote to one repository.
+    """The diffs, contents and ``.keep`` files of the last trees and commits that this process wrote to one repository.
 
     They belong to the repository and not to a `Plumbing`, because the head cache and the search index ask for the
     same diffs. Forgetting is safe: git computes a diff again, and an old ``.keep`` file is swept up.
@@ -63,8 +63,10 @@ class RecentBuilds:
         # Threads share both queues, so each is copied before it is searched.
         self.diffs: deque[tuple[str, str, Sequence[Change]]] = deque(maxlen=4)
         self.keep_files: deque[tuple[str, Path]] = deque(maxlen=256)
-        self.sizes: dict[str, int] = {}
-        """The size of each object that was written for the last tree."""
+        self.blobs: Mapping[str, bytes] = {}
+        """The files that were written for the last tree, unless together they are large."""
+        self.folders: tuple[str, Mapping[str, Sequence[bytes]]] = "", {}
+        """The last tree or its commit, and the entries of some of its folders."""
 
     def diff(self, old: str | None, new: str) -> Sequence[Change] | None:
         """The changes between two objects, if known. Ids name content, so the answer is never stale."""
@@ -75,6 +77,9 @@ class RecentBuilds:
         self.keep_files.extend([(commit, file) for sha, file in tuple(self.keep_files) if sha == tree])
         if parents and (changes := self.diff(parents[0], tree)):
             self.diffs.append((parents[0], commit, changes))
+        built, folders = self.folders
+        if built == tree:
+            self.folders = commit, folders
 
     def release_pack(self, commit: str) -> None:
         """Remove the ``.keep`` file of a commit that has landed, or will not."""
@@ -131,15 +136,13 @@ def read_objects(
 
 
 def _sizes(fx: GitFx, root: Path, shas: Sequence[str]) -> dict[str, int]:
-    known = recent_builds(layout_of(fx, root).common_dir).sizes
-    sizes = {sha: known[sha] for sha in shas if sha in known}
-    if asked := [sha for sha in shas if sha not in sizes]:
-        options = ("--batch-check=%(objectsize)", "-z", "--buffer")
-        said = run_git(fx, root, "cat-file", *options, stdin=nul_terminated(asked)).line.split("\n")
-        if not all(map(str.isdigit, said)):
-            fx.fail(_missing())
-        sizes.update(zip(asked, map(int, said), strict=True))
-    return sizes
+    if not shas:
+        return {}
+    options = ("--batch-check=%(objectsize)", "-z", "--buffer")
+    said = run_git(fx, root, "cat-file", *options, stdin=nul_terminated(shas)).line.split("\n")
+    if not all(map(str.isdigit, said)):
+        fx.fail(_missing())
+    return dict(zip(shas, map(int, said), strict=True))
 
 
 def _missing() -> GitFailure:
@@ -156,11 +159,13 @@ def read_blobs(
     limit: int = MAX_RECORD_BYTES,
 ) -> list[bytes | Oversize]:
     """The content of blobs that must exist. Sizes are asked first, and a blob over ``limit`` is not read."""
-    sizes = _sizes(fx, root, shas)
+    recent = recent_builds(layout_of(fx, root).common_dir).blobs
+    contents = {sha: recent[sha] for sha in shas if sha in recent and len(recent[sha]) <= limit}
+    sizes = _sizes(fx, root, [sha for sha in shas if sha not in contents])
     small = [sha for sha, size in sizes.items() if size <= limit]
     found = zip(small, read_objects(fx, root, small, meanwhile=meanwhile), strict=True)
-    contents = {sha: (blob or fx.fail(_missing())).content for sha, blob in found}
-    return [contents.get(sha, Oversize(sizes[sha])) for sha in shas]
+    contents |= {sha: (blob or fx.fail(_missing())).content for sha, blob in found}
+    return [contents[sha] if sha in contents else Oversize(sizes[sha]) for sha in shas]
 
 
 def read_contents(
@@ -244,11 +249,13 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     """
     layout = layout_of(fx, root)
     objects: list[Packed] = []
-    sizes: dict[str, int] = {}
+    blobs: dict[str, bytes] = {}
+    builds = recent_builds(layout.common_dir)
 
     def stored(kind: bytes, mode: str, content: bytes) -> Blob:
         objects.append(pack_object(layout, kind, content))
-        sizes[objects[-1].sha] = len(content)
+        if kind == b"blob":
+            blobs[objects[-1].sha] = content
         return Blob(mode, objects[-1].sha)
 
     # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
@@ -261,14 +268,18 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
                 stored(b"blob", FILE_MODE, content) if isinstance(content, bytes) else content
             )
 
+    built, known = builds.folders
+    trees = dict(known) if built == base else {}
     directories = sorted(edits, key=len, reverse=True)
-    names = [f"{base}:{directory}" for directory in directories] if base else []
-    before = read_objects(fx, root, names, meanwhile=store_files)
-    if before and before[-1] is None:
-        fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
+    unknown = [directory for directory in directories if directory not in trees] if base else []
+    before = read_objects(fx, root, [f"{base}:{directory}" for directory in unknown], meanwhile=store_files)
     changes, id_size = [], len(layout.null_id) // 2
-    for directory, old in zip(directories, before or [None] * len(directories), strict=True):
-        entries = tree_entries(old.content if old and old.kind == b"tree" else b"", id_size)
+    for directory, old in zip(unknown, before, strict=True):
+        if not (old or directory):
+            fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
+        trees[directory] = tree_entries(old.content if old and old.kind == b"tree" else b"", id_size)
+    for directory in directories:
+        trees[directory] = entries = list(trees.get(directory, ()))
         replaced = splice(fx, entries, edits[directory], id_size)
         content = b"".join(entries)
         changes += [
@@ -280,9 +291,9 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
         if directory:
             parent, _, name = directory.rpartition("/")
             edits[parent][encode(name) + b"/"] = entry
-    builds = recent_builds(layout.common_dir)
-    builds.sizes = sizes
     builds.keep_files.append((objects[-1].sha, write_pack(fx, layout, objects)))
+    builds.blobs = blobs if sum(map(len, blobs.values())) <= MAX_RECORD_BYTES else {}
+    builds.folders = objects[-1].sha, trees
     if base and re.fullmatch("[0-9a-f]{40,64}", base):
         builds.diffs.append((base, objects[-1].sha, sorted(changes, key=lambda change: encode(change.path))))
     return objects[-1].sha
