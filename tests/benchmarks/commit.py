@@ -2,12 +2,14 @@
 
 The three take turns, each in its own copy of one store, with the same files. Ours validates, writes its log
 twice and syncs to disk inside the timed part; git's files are written before its clock starts, and it syncs none.
+A second table has `Store.write`, which also renders the record and brings the head cache up to date.
 """
 
 import asyncio
 import itertools
 import random
 
+from memhtml import Store
 from memhtml.head import load_head
 from memhtml.record import render_record
 from memhtml.session import Committed, Put, append_ops, commit_session, start_session
@@ -53,21 +55,31 @@ def _rows(fresh, records, rounds):
         yield f"{records:,}", count, *times, f"{by_git / tuned:.2f}x", f"{by_recipe / tuned:.1f}x"
 
 
+def _write_row(fresh, records, rounds):
+    rng, store, plain, samples = random.Random(5), Store(fresh(records)), fresh(records), ([], [])
+
+    async def compare():
+        for number in range(records, records + rounds + 1):
+            made = draft(rng, number)
+            with timing(samples[0]):
+                assert ok(await store.write(made)).commit_sha
+            _with_git(plain, [Put(made.path, ok(render_record(made)).html)], samples[1])
+
+    asyncio.run(compare())
+    ours, by_git = (median_ms(taken[1:]) for taken in samples)
+    return f"{records:,}", f"{ours:,.0f} ms", f"{by_git:,.0f} ms", f"{by_git / ours:.2f}x"
+
+
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--records", type=int, nargs="+", default=[10_000, 100_000])
     options.add_argument("--rounds", type=int, default=11)
+    options.add_argument("--only-write", action="store_true", help="print only the table of Store.write")
     given = options.parse_args()
     with workshop(given.stores) as fresh:
-        print_table(
-            (
-                "Records",
-                "Puts",
-                "`commit_session`",
-                "git",
-                "Literal recipe",
-                "Against git",
-                "Against the recipe",
-            ),
-            (row for records in given.records for row in _rows(fresh, records, given.rounds)),
-        )
+        if not given.only_write:
+            headings = ("`commit_session`", "git", "Literal recipe", "Against git", "Against the recipe")
+            rows = (row for records in given.records for row in _rows(fresh, records, given.rounds))
+            print_table(("Records", "Puts", *headings), rows)
+        writes = (_write_row(fresh, records, given.rounds) for records in given.records)
+        print_table(("Records", "`Store.write`", "git", "Against git"), writes)

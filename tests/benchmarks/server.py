@@ -1,4 +1,7 @@
-"""A warm memory_write over stdio at 10,000 records, beside a peer's MCP server."""
+"""The MCP server at 10,000 records: its handshake beside an import of the SDK, and a warm write beside a peer's.
+
+Each of the first two is timed from the start of its process to its first line of output.
+"""
 
 import contextlib
 import json
@@ -6,6 +9,7 @@ import os
 import random
 import shlex
 import subprocess
+import sys
 
 from tests.benchmarks.commands import OURS
 from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
@@ -32,17 +36,35 @@ def _server(command, root):
         yield ask
 
 
-if __name__ == "__main__":
-    options = parser(__doc__)
-    options.add_argument("--peer", type=shlex.split, required=True, help="the command to compare with")
-    options.add_argument("--rounds", type=int, default=21)
-    given, rng, samples = options.parse_args(), random.Random(4), ([], [])
-    with (
-        workshop(given.stores) as fresh,
-        _server(OURS, fresh(10_000)) as one,
-        _server(given.peer, fresh(10_000)) as other,
-    ):
-        for number in range(1_000_000, 1_000_003 + given.rounds):
+_BARE_IMPORT = [
+    sys.executable,
+    "-c",
+    "import mcp.server.lowlevel, mcp.server.stdio; print(flush=True); input()",
+]
+
+
+def _handshake_row(root, rounds):
+    samples = [], []
+    for _ in range(rounds + 1):
+        for command, taken in zip(
+            ([*OURS, "serve", "mcp", "--repo", root], _BARE_IMPORT), samples, strict=True
+        ):
+            with contextlib.ExitStack() as running, timing(taken):
+                it = running.enter_context(
+                    subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                )
+                it.stdin.write(HANDSHAKE)
+                it.stdin.flush()
+                first = it.stdout.readline()
+            assert first if command is _BARE_IMPORT else "result" in json.loads(first)
+    ours, bare = (median_ms(taken[1:]) for taken in samples)
+    return "The handshake", f"{ours:,.0f} ms", f"{bare:,.0f} ms", f"{ours / bare:.2f}"
+
+
+def _write_row(fresh, peer, rounds):
+    rng, samples = random.Random(4), ([], [])
+    with _server(OURS, fresh(10_000)) as one, _server(peer, fresh(10_000)) as other:
+        for number in range(1_000_000, 1_000_003 + rounds):
             made = draft(rng, number)
             arguments = {
                 "title": made.title,
@@ -53,5 +75,17 @@ if __name__ == "__main__":
                 with timing(taken):
                     ask(line("tools/call", {"name": "memory_write", "arguments": arguments}, number))
     ours, theirs = (median_ms(taken[3:]) for taken in samples)
-    row = ("Warm `memory_write`", f"{ours:,.0f} ms", f"{theirs:,.0f} ms", f"{theirs / ours:.1f}x")
-    print_table(("At 10,000 records", "Ours", "The peer", "Ours is faster by"), [row])
+    return "Warm `memory_write`", f"{ours:,.0f} ms", f"{theirs:,.0f} ms", f"{theirs / ours:.1f}x"
+
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("--peer", type=shlex.split, help="the command to compare with")
+    options.add_argument("--rounds", type=int, default=21)
+    given = options.parse_args()
+    with workshop(given.stores) as fresh:
+        headings = ("At 10,000 records", "Ours", "Importing the SDK", "Ratio")
+        print_table(headings, [_handshake_row(fresh(10_000), given.rounds)])
+        if given.peer:
+            headings = ("At 10,000 records", "Ours", "The peer", "Ours is faster by")
+            print_table(headings, [_write_row(fresh, given.peer, given.rounds)])

@@ -35,7 +35,7 @@ def spliced(root, files):
 @pytest.mark.parametrize("algorithm", ["sha1", "sha256"])
 def test_git_reads_a_spliced_index_as_the_one_that_it_would_have_made(tmp_path, algorithm):
     ours, gits = (repository(tmp_path / name, f"--object-format={algorithm}") for name in ("ours", "gits"))
-    blobs = [[blob(root, text) for root in (ours, gits)][0] for text in ("one\n", "two\n")]
+    blobs = sorted({blob(root, text) for root in (ours, gits) for text in ("one\n", "two\n")})
     paths = [f"{folder}{'n' * size}" for folder in ("", "d/", "d-/", "d0/e/") for size in range(1, 10)]
     rng = random.Random(1)
     for _ in range(8):
