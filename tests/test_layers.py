@@ -106,7 +106,7 @@ def test_everyday_commands_import_nothing_heavy(tmp_path, command):
         done = subprocess.run(line, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in loaded and not loaded & {"rich", "cattrs", "numpy", "yaml", "mcp", "hypothesis", "trio"}
-    assert ("asyncio" in loaded) == (command == "write")
+    assert "asyncio" not in loaded
 
 
 _WITHOUT_EXTRAS = """

@@ -68,7 +68,7 @@ def _fields(fx: Fx, body: tuple[str, ...], **flags: Any) -> Json:
     return flags | {"body": "\n\n".join(body)}
 
 
-@command("write")
+@command("write", waits=False)
 @click.option("--type", "memory_type", required=True, type=MEMORY_TYPE, metavar="TYPE", help="See above.")
 @_CONTENT
 @_PROVENANCE
@@ -96,7 +96,7 @@ async def write(fx: Fx, call: Invocation, similar: bool, **flags: Any) -> Reply:
     return answer, warned([said, *close], (f"  It contradicts {path}" for path in done.contradicts))
 
 
-@command("apply")
+@command("apply", waits=False)
 @input_options
 @click.option("--continue-on-error", is_flag=True, help="Write the sound ops even if others are refused.")
 @click.option("--detect-conflicts", is_flag=True, help="Report each op's rival claim, if it has one.")
@@ -150,7 +150,7 @@ def _show_batch(data: Json) -> Lines:
         yield text("Near duplicates were not looked for: that needs `memhtml index embed`.", "yellow")
 
 
-@command("correct")
+@command("correct", waits=False)
 @click.argument("target", shell_complete=record_paths)
 @click.option("--reason", default="", help="Why the old record was wrong. It goes in the commit.")
 @click.option("--type", "memory_type", type=MEMORY_TYPE, metavar="TYPE", help="[default: the old record's]")
@@ -172,7 +172,7 @@ async def correct(fx: Fx, call: Invocation, target: str, reason: str, **flags: A
     return answer, [f"Wrote {done.path} ({short(done.commit_sha)})", f"  It supersedes {done.archived_path}"]
 
 
-@command("link")
+@command("link", waits=False)
 @_EDGE
 async def link(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
     """Add an edge from one record to another.
@@ -189,7 +189,7 @@ async def link(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
     return answer, [f"Linked ({short(sha)})" if sha else "That edge was already there."]
 
 
-@command("unlink")
+@command("unlink", waits=False)
 @_EDGE
 async def unlink(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Reply:
     """Remove an edge. `memhtml read SRC` lists them.
@@ -203,7 +203,7 @@ async def unlink(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Repl
     return answer, [f"Unlinked ({short(sha)})" if sha else "There was no such edge."]
 
 
-@command("move")
+@command("move", waits=False)
 @click.argument("path", shell_complete=record_paths)
 @click.argument("to", shell_complete=record_paths)
 async def move(fx: Fx, call: Invocation, path: str, to: str) -> Reply:
@@ -220,7 +220,7 @@ async def move(fx: Fx, call: Invocation, path: str, to: str) -> Reply:
     return answer, [f"Moved to {answer.result.to} ({short(sha)})" if sha else "It is already there."]
 
 
-@command("archive")
+@command("archive", waits=False)
 @click.argument("path", shell_complete=record_paths)
 @click.option("--reason", required=True, help="Why it no longer holds. It goes in the commit.")
 async def archive(fx: Fx, call: Invocation, path: str, reason: str) -> Reply:
@@ -234,7 +234,7 @@ async def archive(fx: Fx, call: Invocation, path: str, reason: str) -> Reply:
     return answer, [f"Archived as {answer.result.to} ({short(answer.result.commit_sha)})"]
 
 
-@command("update")
+@command("update", waits=False)
 @click.argument("path", shell_complete=record_paths)
 @click.option("--title", help="A new title. The file keeps its name.")
 @_METADATA
@@ -259,7 +259,7 @@ async def update(fx: Fx, call: Invocation, path: str, **flags: Any) -> Reply:
     return answer, [f"Updated {answer.result.path} ({short(sha)})" if sha else "It already has these values."]
 
 
-@command("restore")
+@command("restore", waits=False)
 @click.argument("path", shell_complete=record_paths)
 async def restore(fx: Fx, call: Invocation, path: str) -> Reply:
     """Bring an archived record back. Edges to it follow.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import json
 import logging
@@ -219,6 +218,8 @@ class Group(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
+            import difflib
+
             near = difflib.get_close_matches(args[0], self.list_commands(ctx), 1)
             raise _UnknownCommand(
                 f"No such command {args[0]!r}." + (f" Try {near[0]!r}." if near else ""), ctx
@@ -251,7 +252,8 @@ def command(
     """Make a command of ``async def body(fx: Fx, call: Invocation, **flags) -> Reply``.
 
     Put it above the ``click.option`` decorators. The body's docstring is the help, and ends with an example.
-    Pass ``waits=False`` if it never waits for a lock or a timer: it then runs without an event loop, and starts sooner.
+    Pass ``waits=False`` if it waits for no timer, task or lock but the checkout's: it then runs without an event
+    loop, and starts sooner.
     """
 
     def decorate(body: Callable[..., Coroutine[Any, Any, Reply]]) -> click.Command:

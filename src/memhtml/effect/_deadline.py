@@ -4,6 +4,8 @@ A cancel scope cannot take back its cancellation. One that fired during a commit
 throw away the result of a write that had landed.
 """
 
+from __future__ import annotations
+
 import math
 import threading
 from collections.abc import Iterator

@@ -6,6 +6,8 @@ document this; every use of it is in this module. A ``task.cancel`` that was loo
 began, as by ``loop.add_signal_handler(SIGTERM, task.cancel)``, gets past the shadow; `sheltered` catches it.
 """
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Awaitable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -28,13 +30,13 @@ T = TypeVar("T")
 _ANYIO_CANCELLER = "_deliver_cancellation"
 _SIGINT_CANCELLER = "_on_sigint"
 
-_inside: ContextVar[tuple["_Shadow", ...]] = ContextVar("memhtml.uninterruptible", default=())
+_inside: ContextVar[tuple[_Shadow, ...]] = ContextVar("memhtml.uninterruptible", default=())
 
 
 class _Shadow:
     """Stands in for one task's ``cancel`` and holds back the requests that come from outside."""
 
-    def __init__(self, task: "asyncio.Task[Any]") -> None:
+    def __init__(self, task: asyncio.Task[Any]) -> None:
         self.task = task
         self.open = False
         self.sheltering = False
@@ -91,7 +93,7 @@ class _Shelter(Generic[T]):
         finally:
             self._shadow.sheltering = False
 
-    def _wait(self, awaited: "asyncio.Future[Any] | None") -> Generator[Any, None, None]:
+    def _wait(self, awaited: asyncio.Future[Any] | None) -> Generator[Any, None, None]:
         """Suspend until ``awaited`` is done, or for one turn of the loop, as the task itself would."""
         import asyncio
 
@@ -116,7 +118,7 @@ class _Shelter(Generic[T]):
                     raise
 
 
-def _stand_in(future: "asyncio.Future[Any]") -> "asyncio.Future[None]":
+def _stand_in(future: asyncio.Future[Any]) -> asyncio.Future[None]:
     stand_in: asyncio.Future[None] = future.get_loop().create_future()
     future.add_done_callback(lambda _: None if stand_in.done() else stand_in.set_result(None))
     return stand_in
@@ -134,7 +136,7 @@ def sheltered(step: Awaitable[T]) -> Awaitable[T]:
     return step
 
 
-def _count_requests(task: "asyncio.Task[Any]", count: int) -> None:
+def _count_requests(task: asyncio.Task[Any], count: int) -> None:
     """Make ``cancelling`` and ``uncancel`` count requests that never reached the task's own counter."""
     real = type(task)
     owed = count + task.cancelling() - real.cancelling(task)
@@ -149,17 +151,17 @@ def _count_requests(task: "asyncio.Task[Any]", count: int) -> None:
     _shadow(task, cancelling=lambda: real.cancelling(task) + owed, uncancel=uncancel)
 
 
-def _shadow(task: "asyncio.Task[Any]", **methods: object) -> None:
+def _shadow(task: asyncio.Task[Any], **methods: object) -> None:
     for name, method in methods.items():
         setattr(task, name, method)
 
 
-def _unshadow(task: "asyncio.Task[Any]", *names: str) -> None:
+def _unshadow(task: asyncio.Task[Any], *names: str) -> None:
     for name in names:
         delattr(task, name)
 
 
-def asyncio_task() -> "asyncio.Task[Any] | None":
+def asyncio_task() -> asyncio.Task[Any] | None:
     """The running task, or ``None`` under trio and outside a loop."""
     if "asyncio" not in sys.modules:
         return None

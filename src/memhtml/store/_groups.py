@@ -4,6 +4,8 @@ Each still gets a commit and a result of its own. They share one pack, one move 
 ref. If the shared part fails, each starts again by itself, so it meets only a failure that is its own.
 """
 
+from __future__ import annotations
+
 import contextvars
 import os
 import threading
@@ -27,7 +29,7 @@ from memhtml._core.git.objects import Blob
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.os.points import ACTIVE
-from memhtml._core.os.threads import in_thread
+from memhtml._core.os.threads import has_loop, in_thread
 from memhtml.effect import Do, Raise
 from memhtml.effect.events import note, note_lock_wait, tag_of
 from memhtml.effect.guard import guarded, sheltered
@@ -43,6 +45,10 @@ T = TypeVar("T")
 _LARGEST_GROUP = 128
 
 
+def _event() -> anyio.Event:
+    return anyio.Event()  # anyio imports this name on first use, which a command then does not pay for
+
+
 @attrs.define(eq=False)
 class _Call(Generic[T]):
     """A waiting write. ``outcome`` is its result, or what its own planning raised, once its group has landed."""
@@ -51,9 +57,9 @@ class _Call(Generic[T]):
     planning: Callable[[Plan], T]
     text: str
     context: contextvars.Context = attrs.Factory(contextvars.copy_context)
-    called: anyio.Event = attrs.Factory(anyio.Event)
+    called: anyio.Event = attrs.Factory(_event)
     """Set when it is taken into a group, or when it comes first in the line."""
-    finished: anyio.Event = attrs.Factory(anyio.Event)
+    finished: anyio.Event = attrs.Factory(_event)
     taken: bool = False
     outcome: Done[T] | BaseException | None = None
 
@@ -75,7 +81,7 @@ async def change_in_a_group(
 ) -> Done[T]:
     """As `Branch.change`, for a small change that is safe to make again after a failure, as a write is."""
     # A caller's plumbing must see each step of its own commit, and a caller that holds the lock must not queue.
-    if branch.plumbing or ACTIVE.get() or LEASES.get():
+    if branch.plumbing or ACTIVE.get() or LEASES.get() or not has_loop():
         return await branch.change(fx, planning, text)
     await anyio.lowlevel.checkpoint_if_cancelled()
     key = (branch.root, branch.ref, branch.wait, threading.get_ident())

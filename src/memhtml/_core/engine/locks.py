@@ -27,7 +27,8 @@ from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.tasks import is_awaited_by
-from memhtml.effect import Do, Raise
+from memhtml._core.os.threads import ctrl_c_held, has_loop
+from memhtml.effect import Do, Raise, run
 from memhtml.effect.events import note, note_lock_wait
 from memhtml.effect.guard import Guard, asyncio_task, guarded, sheltered
 from memhtml.failures import CheckoutLocked, StorageFailure
@@ -213,7 +214,8 @@ async def acquire(
     if lock.try_acquire():
         return True
     started = time.monotonic()
-    acquired = await _wait_for(lock, wait, outer, renewed=renewed)
+    waiting = _wait_for(lock, wait, outer, renewed=renewed)
+    acquired = await waiting if has_loop() else run(waiting)
     note_lock_wait(lock.kernel.path.stem.partition("-")[0], started, acquired=acquired)
     return acquired
 
@@ -251,11 +253,12 @@ async def hold_checkout(
 ) -> AsyncIterator[DirectoryLock]:
     """Hold the checkout lock. Pass the guard of a held session lock as ``outer`` to keep the wait cancellable."""
     root = Path(root).absolute()
-    key = (os.path.realpath(root), anyio.get_current_task().id)
+    key = (os.path.realpath(root), anyio.get_current_task().id if has_loop() else threading.get_ident())
     if key in _checkouts:
         yield _checkouts[key]
         return
-    await anyio.lowlevel.checkpoint_if_cancelled()
+    if has_loop():
+        await anyio.lowlevel.checkpoint_if_cancelled()
     lock, started = _checkout_lock(root), time.monotonic()
     patience = duration("wait", wait).total_seconds()
     if (enclosing := _held_by_a_parent(key[0])) and is_awaited_by(enclosing.task):
@@ -270,7 +273,7 @@ async def hold_checkout(
         _checkouts[key] = lock
         token = LEASES.set((*LEASES.get(), Lease(root, lock.kernel)))
         try:
-            with guarded():
+            with guarded() if has_loop() else ctrl_c_held():
                 yield lock
         finally:
             _checkouts.pop(key, None)

@@ -1,6 +1,5 @@
 """Commits by the TypeScript session API's own recipe, through its 15 methods of `Plumbing` and no others."""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, cast, final
@@ -66,6 +65,8 @@ class Recipe:
     async def write_tree_with(
         self, base: str | None, files: Mapping[str, bytes | Blob | None]
     ) -> IOResult[str, GitFailure]:
+        import tempfile  # slow to import, and every command imports this module
+
         try:
             scratch = tempfile.TemporaryDirectory(prefix="memhtml-index-", ignore_cleanup_errors=True)
         except OSError as error:

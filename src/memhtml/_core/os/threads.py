@@ -1,7 +1,9 @@
 """Keep blocking work off the event loop."""
 
+import signal
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -58,7 +60,8 @@ async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwarg
 def run_without_a_loop(operation: Coroutine[Any, Any, T]) -> T:
     """Run an operation in this thread, which saves a short-lived process from importing an event loop.
 
-    The operation may await only `in_thread` and `in_abandonable_thread`. Otherwise this raises ``RuntimeError``.
+    The operation may await only `in_thread`, `in_abandonable_thread` and the checkout lock. Otherwise this raises
+    ``RuntimeError``.
     """
     token = _no_loop.set(True)
     try:
@@ -70,6 +73,26 @@ def run_without_a_loop(operation: Coroutine[Any, Any, T]) -> T:
         operation.close()
         _no_loop.reset(token)
     raise RuntimeError("the operation waited for something, so it needs an event loop")
+
+
+def has_loop() -> bool:
+    """False inside `run_without_a_loop`, where no other task exists and only Ctrl-C cancels."""
+    return not _no_loop.get()
+
+
+@contextmanager
+def ctrl_c_held() -> Iterator[None]:
+    """Hold back the first Ctrl-C until the block ends, as an uninterruptible section does on asyncio."""
+    usual = signal.default_int_handler
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) != usual:
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, usual))
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGINT, usual) == usual:
+            raise KeyboardInterrupt
 
 
 def stop_if_abandoned() -> None:
