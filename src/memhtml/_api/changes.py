@@ -44,6 +44,7 @@ async def write(fx: Fx, store: Store, similar: bool = True, **draft: Any) -> Ans
         "contentHash": done.content_hash,
         "contradicts": list(done.contradicts),
         "similar": plain(done.similar),
+        "warnings": list(done.warnings),
     }
     return Answer("memory.written", done, data, tool_data={"existingPath": None} | data)
 
@@ -109,6 +110,7 @@ async def _applied(store: Store, result: Applied, *, conflicts: bool, near: bool
             "near_duplicates": twins or None,
             "consolidated_into": winners.get(it.path),
             "superseded_path": next(iter(it.supersedes), None),
+            "warnings": list(it.warnings),
         }
     return _batch(rows, result.commit_sha, degraded=near and alike is None)
 
@@ -127,6 +129,7 @@ def _row(index: int, failure: DraftFailure | None) -> Json:
         "near_duplicates": None,
         "consolidated_into": None,
         "superseded_path": None,
+        "warnings": [],
     }
 
 
@@ -194,7 +197,12 @@ async def move(fx: Fx, store: Store, path: str, to: str) -> Answer[Moved]:
 async def archive(fx: Fx, store: Store, path: str, reason: str) -> Answer[Moved]:
     """Retire a record that no longer holds. It leaves search, and stays readable."""
     done = await fx(store.archive(path, reason=reason))
-    data = {"path": done.path, "archivePath": done.to, "commitSha": done.commit_sha}
+    data = {
+        "path": done.path,
+        "archivePath": done.to,
+        "commitSha": done.commit_sha,
+        "warnings": list(done.warnings),
+    }
     return Answer("memory.archived", done, data)
 
 

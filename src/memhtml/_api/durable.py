@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from memhtml._api.operation import Answer, Fx, Json, Problem
+from memhtml._core.format.secrets import redacted
 from memhtml.durable import Address, ConversationId, EntryId, Inspector, StoredRevision, StoredValue
 
 
@@ -31,10 +32,11 @@ async def deliveries(fx: Fx, source: Inspector) -> Answer[list[Json]]:
         {
             "id": it.id,
             "seq": it.seq,
-            "title": it.draft.title,
+            "title": redacted(it.draft.title),
             "status": it.status,
             "path": it.path,
             "reason": it.reason,
+            "warnings": list(it.warnings),
         }
         for it in await fx(source.deliveries())
     ]

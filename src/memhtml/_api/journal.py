@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 from memhtml._api.operation import Answer, Fx, Json, Problem, choice, string, strings, tool, typed
@@ -70,12 +71,14 @@ async def get(fx: Fx, book: Journal, name: str) -> Answer[JournalEntry]:
 async def put(
     fx: Fx,
     book: Journal,
+    store_root: Path,
     type: str = "",
     refs: Sequence[str] = (),
     references: Sequence[str] = (),
     clear: Collection[EntryField] = (),
     amend: bool = False,
     if_revision: str | None = None,
+    allow_secrets: bool = False,
     **texts: Any,
 ) -> Answer[JournalEntry]:
     """Tell the next run where work stopped (plan), what was decided, what was ruled out (elimination) or where to
@@ -89,8 +92,18 @@ async def put(
     given = fields_given(change)
     if both := [field for field in given if field in clear]:
         fx.fail(InvalidEntry(reason=f"{both[0]} is both given and cleared"))
-    updated = book.update(change, mask=(*given, *clear), allow_missing=not amend, if_revision=if_revision)
-    return _entry(await fx(updated))
+    updated = book.update(
+        change,
+        mask=(*given, *clear),
+        allow_missing=not amend,
+        if_revision=if_revision,
+        store_root=store_root,
+        allow_secrets=allow_secrets,
+    )
+    answer = _entry(await fx(updated))
+    if warnings := answer.result.warnings:
+        answer.data["warnings"] = list(warnings)
+    return answer
 
 
 @tool("journal_delete", "replaces", "name", name=string(), if_revision=_IF_REVISION)
@@ -120,6 +133,7 @@ async def promote(
         "path": done.path,
         "commitSha": done.commit_sha,
         "notCarried": [{"ref": ref, "reason": reason} for ref, reason in done.not_carried],
+        "warnings": list(done.warnings),
     }
     return Answer("journal.promoted", done, data)
 

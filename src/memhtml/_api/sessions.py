@@ -71,6 +71,7 @@ async def put(
         **await _neighbors(store, {op.path: parse_record(op.html).unwrap().claim for op in puts}),
         "labels": plain([op for op in done.ops if isinstance(op, Label | Unlabel)]),
         "violations": plain(done.violations),
+        "warnings": list(done.warnings),
         "head": _about(done.head),
     }
     return Answer("session.appended", done, data)

@@ -158,6 +158,7 @@ async def doctor(fx: Fx, store: Store, fix: bool) -> Answer[DoctorReport]:
         "unparseable": list(report.unparseable),
         "unparseableReasons": dict(report.unparseable),
         "damagedCaches": list(report.damaged_caches),
+        "secrets": plain(report.secrets),
         "staleRegistrations": plain(await in_thread(stale_registrations)),
         "headSha": report.head_sha,
         **await _index(store),

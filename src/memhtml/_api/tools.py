@@ -75,6 +75,8 @@ async def call(tool: Tool[..., Any], store: Store, arguments: Json, setting: Set
     takes = inspect.signature(tool.run).parameters
     with Do[TaggedFailure | Problem]() as fx:
         subjects: Json = {"store": store} if "store" in takes else {}
+        if "store_root" in takes:
+            subjects["store_root"] = store.root
         if "index" in takes:
             subjects["index"] = store.index
         if "pages" in takes:

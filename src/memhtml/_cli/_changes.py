@@ -9,7 +9,19 @@ import click
 from memhtml._api import changes
 from memhtml._api.operation import Fx, Json, Problem
 from memhtml._api.requests import write_line
-from memhtml._cli._frame import Invocation, Lines, Once, Reply, command, short, table, text, warned
+from memhtml._cli._frame import (
+    ALLOW_SECRETS,
+    Invocation,
+    Lines,
+    Once,
+    Reply,
+    cautioned,
+    command,
+    short,
+    table,
+    text,
+    warned,
+)
 from memhtml._cli._options import MEMORY_TYPE, input_options, read_ops, record_paths, together
 from memhtml._core.format.vocabulary import TASK_STATUSES
 from memhtml.store.bridge import MAX_OPS
@@ -73,6 +85,7 @@ def _fields(fx: Fx, body: tuple[str, ...], **flags: Any) -> Json:
 @_CONTENT
 @_PROVENANCE
 @click.option("--similar", is_flag=True, help="Also show up to three close records of the same workspace.")
+@ALLOW_SECRETS
 async def write(fx: Fx, call: Invocation, similar: bool, **flags: Any) -> Reply:
     """Add one fact.
 
@@ -93,7 +106,8 @@ async def write(fx: Fx, call: Invocation, similar: bool, **flags: Any) -> Reply:
         f"  {'This text was corrected by' if it.replaced else 'Similar to'} {it.path}: {it.claim}"
         for it in done.similar
     ]
-    return answer, warned([said, *close], (f"  It contradicts {path}" for path in done.contradicts))
+    lines = warned([said, *close], (f"  It contradicts {path}" for path in done.contradicts))
+    return answer, cautioned(lines, done.warnings)
 
 
 @command("apply", waits=False)
@@ -110,6 +124,7 @@ async def write(fx: Fx, call: Invocation, similar: bool, **flags: Any) -> Reply:
     'Beware: "allergic to shellfish" then replaces "allergic to peanuts".',
 )
 @_PROVENANCE
+@ALLOW_SECRETS
 async def apply(fx: Fx, call: Invocation, file: str | None, **options: Any) -> Reply:
     """Add up to 10,000 facts in one commit, all or none.
 
@@ -123,7 +138,8 @@ async def apply(fx: Fx, call: Invocation, file: str | None, **options: Any) -> R
     """
     drafts = read_ops(fx, file, write_line, MAX_OPS)
     answer = await changes.apply(fx, call.store(fx), drafts, **options)
-    return answer, _show_batch(answer.data)
+    warnings = (f"op {row['index']}: {it}" for row in answer.data["results"] for it in row["warnings"])
+    return answer, cautioned(_show_batch(answer.data), warnings)
 
 
 def _show_batch(data: Json) -> Lines:
@@ -156,6 +172,7 @@ def _show_batch(data: Json) -> Lines:
 @click.option("--type", "memory_type", type=MEMORY_TYPE, metavar="TYPE", help="[default: the old record's]")
 @_CONTENT
 @_PROVENANCE
+@ALLOW_SECRETS
 async def correct(fx: Fx, call: Invocation, target: str, reason: str, **flags: Any) -> Reply:
     """Replace a fact, and archive the old one.
 
@@ -169,7 +186,8 @@ async def correct(fx: Fx, call: Invocation, target: str, reason: str, **flags: A
     draft = _fields(fx, **flags)
     answer = await changes.correct(fx, call.store(fx), target, reason, **draft)
     done = answer.result
-    return answer, [f"Wrote {done.path} ({short(done.commit_sha)})", f"  It supersedes {done.archived_path}"]
+    said = [f"Wrote {done.path} ({short(done.commit_sha)})", f"  It supersedes {done.archived_path}"]
+    return answer, cautioned(said, done.warnings)
 
 
 @command("link", waits=False)
@@ -206,6 +224,7 @@ async def unlink(fx: Fx, call: Invocation, src: str, rel: str, dst: str) -> Repl
 @command("move", waits=False)
 @click.argument("path", shell_complete=record_paths)
 @click.argument("to", shell_complete=record_paths)
+@ALLOW_SECRETS
 async def move(fx: Fx, call: Invocation, path: str, to: str) -> Reply:
     """Move a record. Edges to it follow.
 
@@ -217,12 +236,14 @@ async def move(fx: Fx, call: Invocation, path: str, to: str) -> Reply:
     """
     answer = await changes.move(fx, call.store(fx), path, to)
     sha = answer.result.commit_sha
-    return answer, [f"Moved to {answer.result.to} ({short(sha)})" if sha else "It is already there."]
+    said = f"Moved to {answer.result.to} ({short(sha)})" if sha else "It is already there."
+    return answer, cautioned([said], answer.result.warnings)
 
 
 @command("archive", waits=False)
 @click.argument("path", shell_complete=record_paths)
 @click.option("--reason", required=True, help="Why it no longer holds. It goes in the commit.")
+@ALLOW_SECRETS
 async def archive(fx: Fx, call: Invocation, path: str, reason: str) -> Reply:
     """Retire a record, or a finished task, to archive/. Edges to it follow.
 
@@ -231,13 +252,15 @@ async def archive(fx: Fx, call: Invocation, path: str, reason: str) -> Reply:
       memhtml archive projects/billing/retry-limit.html --reason "billing no longer retries"
     """
     answer = await changes.archive(fx, call.store(fx), path, reason)
-    return answer, [f"Archived as {answer.result.to} ({short(answer.result.commit_sha)})"]
+    done = answer.result
+    return answer, cautioned([f"Archived as {done.to} ({short(done.commit_sha)})"], done.warnings)
 
 
 @command("update", waits=False)
 @click.argument("path", shell_complete=record_paths)
 @click.option("--title", help="A new title. The file keeps its name.")
 @_METADATA
+@ALLOW_SECRETS
 async def update(fx: Fx, call: Invocation, path: str, **flags: Any) -> Reply:
     """Change a record's metadata in place.
 
@@ -256,7 +279,8 @@ async def update(fx: Fx, call: Invocation, path: str, **flags: Any) -> Reply:
         )
     answer = await changes.update(fx, call.store(fx), path, **given)
     sha = answer.result.commit_sha
-    return answer, [f"Updated {answer.result.path} ({short(sha)})" if sha else "It already has these values."]
+    said = f"Updated {answer.result.path} ({short(sha)})" if sha else "It already has these values."
+    return answer, cautioned([said], answer.result.warnings)
 
 
 @command("restore", waits=False)

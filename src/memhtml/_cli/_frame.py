@@ -44,6 +44,7 @@ class Invocation:
     repo: str | None = None
     json: bool = False
     dense: bool = False
+    allow_secrets: bool = False
     _bars: dict[str, Progress] = attrs.field(factory=dict, init=False)
 
     @property
@@ -65,7 +66,9 @@ class Invocation:
         """The store, with a progress bar should its cache have to be built."""
         from memhtml.store import Store
 
-        return Store(self.root(fx), progress=self.progress("Reading records"))
+        return Store(
+            self.root(fx), progress=self.progress("Reading records"), allow_secrets=self.allow_secrets
+        )
 
     def progress(self, label: str) -> Callable[[int, int], None]:
         """A ``(done, total)`` callback. On a terminal its first call starts a bar on stderr."""
@@ -167,6 +170,24 @@ def warned(lines: Lines, warnings: Iterable[str], style: str = "yellow") -> Line
     """The lines, and then the warnings in this style."""
     yield from lines
     yield from (text(warning, style) for warning in warnings)
+
+
+def cautioned(lines: Lines, warnings: Iterable[str]) -> Lines:
+    """The lines, and then a warning for each credential that was stored."""
+    return warned(lines, (f"Warning: {it}. If it is real, rotate it." for it in warnings))
+
+
+def _allow_secrets(ctx: click.Context, option: click.Parameter, allowed: bool) -> None:
+    ctx.ensure_object(Invocation).allow_secrets = allowed
+
+
+ALLOW_SECRETS = click.option(
+    "--allow-secrets",
+    is_flag=True,
+    expose_value=False,
+    callback=_allow_secrets,
+    help="Only warn of what looks like a credential, even if memhtml.secrets is refuse.",
+)
 
 
 def short(sha: str | None) -> str:

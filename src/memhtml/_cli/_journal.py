@@ -13,7 +13,20 @@ import click
 
 from memhtml._api import journal as api
 from memhtml._api.operation import Answer, Fx, Problem
-from memhtml._cli._frame import Invocation, Lines, Once, Reply, command, details, group, table, text, warned
+from memhtml._cli._frame import (
+    ALLOW_SECRETS,
+    Invocation,
+    Lines,
+    Once,
+    Reply,
+    cautioned,
+    command,
+    details,
+    group,
+    table,
+    text,
+    warned,
+)
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
@@ -157,6 +170,7 @@ async def get(fx: Fx, call: Invocation, book: Journal, name: str) -> _Reply:
 )
 @click.option("--amend", is_flag=True, help="Fail if there is no such entry, instead of creating it.")
 @_if_revision
+@ALLOW_SECRETS
 async def put(fx: Fx, call: Invocation, book: Journal, **fields: Any) -> _Reply:
     """Create an entry, or change the fields that are given.
 
@@ -170,8 +184,8 @@ async def put(fx: Fx, call: Invocation, book: Journal, **fields: Any) -> _Reply:
         --ref "node: file:src/app.py" --body "DNS is not why import is slow." --excerpt "lookup 2ms"
       memhtml journal put not-dns --amend --status done
     """
-    answer = await api.put(fx, book, **fields)
-    return answer, _show_entry(answer.result), [answer.result.name]
+    answer = await api.put(fx, book, call.named_root, allow_secrets=call.allow_secrets, **fields)
+    return answer, cautioned(_show_entry(answer.result), answer.result.warnings), [answer.result.name]
 
 
 @_command("delete")
@@ -237,6 +251,7 @@ async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Reply:
     help="The memory's type. [default: precedent for a decision, verdict for an elimination, procedural for "
     "a plan, semantic for a pointer]",
 )
+@ALLOW_SECRETS
 async def promote(fx: Fx, call: Invocation, book: Journal, name: str, type: str | None) -> _Reply:
     """Copy an entry into the memory store, where search finds it.
 
@@ -257,7 +272,7 @@ async def promote(fx: Fx, call: Invocation, book: Journal, name: str, type: str 
         for ref, reason in done.not_carried:
             yield text("not carried: ", "yellow") + text(f"{ref} ({reason})")
 
-    return answer, show(), [done.path]
+    return answer, cautioned(show(), done.warnings), [done.path]
 
 
 @_command("cursor", "text")

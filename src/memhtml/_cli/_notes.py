@@ -8,7 +8,7 @@ import click
 
 from memhtml._api import notes
 from memhtml._api.operation import Fx
-from memhtml._cli._frame import Invocation, Lines, Once, Reply, command, text
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Once, Reply, command, text
 
 if TYPE_CHECKING:
     from memhtml.store import FilesImported
@@ -20,6 +20,7 @@ _MOST_SHOWN = 20
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False))
 @click.option("--workspace", cls=Once, metavar="NAME", help="The project that the notes belong to.")
 @click.option("--dry-run", is_flag=True, help="Report what would be imported, and write nothing.")
+@ALLOW_SECRETS
 async def import_files(
     fx: Fx, call: Invocation, paths: tuple[str, ...], workspace: str | None, dry_run: bool
 ) -> Reply:

@@ -8,7 +8,7 @@ import click
 
 from memhtml._api import review
 from memhtml._api.operation import Fx, Json
-from memhtml._cli._frame import Invocation, Lines, Once, Reply, command, short, text
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Once, Reply, cautioned, command, short, text
 from memhtml._cli._options import record_paths
 from memhtml.store import LogEvent, LogPage
 
@@ -61,6 +61,7 @@ def _places(event: LogEvent) -> str:
 @command("undo")
 @click.argument("commit")
 @_REASON
+@ALLOW_SECRETS
 async def undo(fx: Fx, call: Invocation, commit: str, reason: str) -> Reply:
     """Take one change back, as a new commit.
 
@@ -74,7 +75,9 @@ async def undo(fx: Fx, call: Invocation, commit: str, reason: str) -> Reply:
     answer = await review.undo(fx, call.store(fx), commit, reason)
     done = answer.result
     said = f"Undid {short(done.undone_sha)} {done.subject} ({short(done.commit_sha)})"
-    return answer, [said, f"  To take this back: memhtml undo {short(done.commit_sha)}"]
+    return answer, cautioned(
+        [said, f"  To take this back: memhtml undo {short(done.commit_sha)}"], done.warnings
+    )
 
 
 @command("conflicts", waits=False)
@@ -108,6 +111,7 @@ def _show_conflicts(conflicts: list[Json]) -> Lines:
 @click.argument("other", shell_complete=record_paths)
 @click.option("--keep-both", is_flag=True, help="Both hold, so only remove the edge between them.")
 @_REASON
+@ALLOW_SECRETS
 async def settle(fx: Fx, call: Invocation, **options: Any) -> Reply:
     """Settle a conflict: KEEP stays and supersedes OTHER, which is archived.
 
@@ -118,4 +122,5 @@ async def settle(fx: Fx, call: Invocation, **options: Any) -> Reply:
     answer = await review.settle(fx, call.store(fx), **options)
     done = answer.result
     archived = [f"  The other is archived as {done.archived_path}"] * bool(done.archived_path)
-    return answer, [f"Kept {' and '.join(done.kept)} ({short(done.commit_sha)})", *archived]
+    said = f"Kept {' and '.join(done.kept)} ({short(done.commit_sha)})"
+    return answer, cautioned([said, *archived], done.warnings)

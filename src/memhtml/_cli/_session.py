@@ -14,7 +14,20 @@ import click
 from memhtml._api import sessions
 from memhtml._api.operation import Fx, Json
 from memhtml._api.requests import session_line
-from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, short, table, text, warned
+from memhtml._cli._frame import (
+    ALLOW_SECRETS,
+    Invocation,
+    Lines,
+    Reply,
+    cautioned,
+    command,
+    details,
+    group,
+    short,
+    table,
+    text,
+    warned,
+)
 from memhtml._cli._options import input_options, read_ops
 from memhtml._core.git.refs import full_ref, is_ref_name
 from memhtml._core.os.clock import utc_now
@@ -127,6 +140,7 @@ async def start(fx: Fx, call: Invocation, id: _Id, ref: str | None, force: bool)
 @command("put", session)
 @_id_option
 @input_options
+@ALLOW_SECRETS
 async def put(fx: Fx, call: Invocation, id: _Id, file: str | None) -> Reply:
     """Add ops to the log, all or none. A log takes 200.
 
@@ -146,11 +160,14 @@ async def put(fx: Fx, call: Invocation, id: _Id, file: str | None) -> Reply:
     """
     requests = read_ops(fx, file, session_line, BATCH_CAP)
     options = {"start": id.implied, "strict": id.run_bound, "progress": call.progress("Reading records")}
-    answer = await sessions.put(fx, call.store(fx), id.name, requests, **options)
+    answer = await sessions.put(
+        fx, call.store(fx), id.name, requests, allow_secrets=call.allow_secrets, **options
+    )
     done = answer.result
     said = [f"{op.kind} {' -> '.join(touched_paths(op))}" for op in done.ops]
     said.append(f"Ops in {id.name}, not yet committed: {len(done.session.ops)}")
-    return answer, warned(said, (f"A commit would refuse {it}" for it in done.violations))
+    lines = warned(said, (f"A commit would refuse {it}" for it in done.violations))
+    return answer, cautioned(lines, done.warnings)
 
 
 @command("status", session)

@@ -103,6 +103,9 @@ def _show_report(report: DoctorReport) -> Lines:
             f"{it.src_path} {it.rel} {it.dst_path}" + (f" (now {it.rewrite_to})" if it.rewrite_to else "")
             for it in report.dangling
         ],
+        ("Credentials, which must be rotated if they are real", "red"): [
+            f"{it.path}: {'; '.join(it.warnings)}" for it in report.secrets
+        ],
         ("Overdue tasks", "yellow"): [f"{task.path} (due {task.due_at})" for task in report.overdue_tasks],
         ("Tasks blocked by finished ones", "yellow"): [
             f"{it.path}, by {it.blocker_path} ({it.blocker_state})" for it in report.stale_blockers

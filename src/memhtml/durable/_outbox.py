@@ -42,6 +42,13 @@ class Delivery:
     path: str | None = None
     reason: str | None = None
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Each place in the draft that seems to hold a credential."""
+        from memhtml._core.format.secrets import findings, texts_of
+
+        return findings(texts_of(self.draft))
+
 
 def draft_json(draft: Draft) -> Json:
     """The JSON of the fields that differ from their defaults. The store validates them at delivery."""

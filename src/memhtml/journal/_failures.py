@@ -5,13 +5,14 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
+from memhtml._core.format.secrets import redacted
 from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.failures.advice import Advice, operation
 
 
 def quoted(value: object) -> str:
-    """A caller's value for a message: escaped, and cut short if it is long."""
-    shown = repr(value)
+    """A caller's value for a message: escaped, without credentials, and cut short if it is long."""
+    shown = redacted(repr(value))
     return shown if len(shown) <= 80 else shown[:79] + "…"
 
 

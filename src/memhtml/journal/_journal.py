@@ -15,9 +15,11 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Success
 
+from memhtml._core.engine.screening import REFUSAL, refuses_secrets
 from memhtml._core.git.project import top_level
 from memhtml._core.os.arguments import (
     duration,
+    flag,
     instance_of,
     number,
     optional_string,
@@ -64,6 +66,7 @@ from memhtml.journal.entry import (
     bad_update,
     fields_given,
     merge,
+    secrets_among,
 )
 
 if TYPE_CHECKING:
@@ -145,6 +148,8 @@ class Journal:
         mask: Collection[EntryField] = (),
         allow_missing: bool = False,
         if_revision: str | None = None,
+        store_root: Path | None = None,
+        allow_secrets: bool = False,
     ) -> IOResult[JournalEntry, UpdateFailure]:
         """Write fields of ``entry`` over the stored one and return the result once it is on the disk.
 
@@ -152,10 +157,14 @@ class Journal:
         are written. Lists are replaced whole. The type may be in any letter case, and cannot change.
         ``allow_missing`` creates an absent entry. With ``if_revision`` the stored entry must still have that
         revision, or be absent if that is ``""``. Only a mask of all six fields overwrites an invalid file.
+
+        A credential in a written field is an `InvalidEntry` if ``git config memhtml.secrets`` is ``refuse`` in the
+        journal's repository or in the store at ``store_root``, unless ``allow_secrets`` is set.
         """
         _check_options(allow_missing, if_revision)
         change = instance_of("entry", entry, JournalEntry)
         masked = cast("tuple[EntryField, ...]", strings("mask", mask or ()))
+        fields, allow_secrets = masked or fields_given(change), flag("allow_secrets", allow_secrets)
         path = _files.entry_path(self.directory, change.name)
 
         def updated(found: bytes | None) -> tuple[JournalEntry, bytes]:
@@ -168,7 +177,6 @@ class Journal:
                     stored = fx.bind(read)
             elif not allow_missing:
                 fx.fail(EntryNotFound(name=change.name))
-            fields = masked or fields_given(change)
             merged = fx.bind(merge(stored.entry if stored else None, change, fields, int(epoch_seconds())))
             data = render(attrs.evolve(stored, entry=merged) if stored else Document(merged))
             if len(data) > MAX_BYTES:
@@ -178,6 +186,13 @@ class Journal:
             return fx.bind(read_document(path, data)).entry, data
 
         def prepare() -> None:
+            roots = map(Path, filter(None, (self.repository, store_root)))
+            if (
+                not allow_secrets
+                and (found := secrets_among(change, fields))
+                and any(map(refuses_secrets, roots))
+            ):
+                fx.fail(InvalidEntry(reason="; ".join((*found, REFUSAL))))
             if not os.path.isdir(path.parent):
                 updated(None)  # An update that is going to be refused must not create the journal.
                 _files.create_journal(self.directory)

@@ -103,7 +103,7 @@ async def promote(
         return _Promoter(fx, plan, tracer, entry, folder_name(base), digest, workspace).run(kind)
 
     done = await commit_plan(fx, store, planning, message("promote", title_of(entry)))
-    return attrs.evolve(done.value, commit_sha=done.commit_sha)
+    return attrs.evolve(done.value, commit_sha=done.commit_sha, warnings=done.warnings)
 
 
 @attrs.frozen

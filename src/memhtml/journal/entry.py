@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias, cast, final, get_args
 import attrs
 from returns.result import Failure, Result, Success
 
+from memhtml._core.format.secrets import findings
 from memhtml._core.format.vocabulary import in_listed_case
 from memhtml._core.os.arguments import instance_of, strings
 from memhtml.journal._failures import InvalidEntry, UnknownEntryType, quoted
@@ -71,6 +72,22 @@ class JournalEntry:
     created: int = 0
     updated: int = 0
     revision: str = attrs.field(default="", eq=False)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Each place in the entry that seems to hold a credential."""
+        return secrets_among(self, FIELDS)
+
+
+def secrets_among(entry: JournalEntry, fields: Collection[EntryField]) -> tuple[str, ...]:
+    """A sentence for each of these fields that seems to hold a credential."""
+    texts = {
+        "status": ("the status", entry.status),
+        "refs": ("a ref", [ref.target for ref in entry.refs]),
+        "body": ("the body", entry.body),
+        "excerpt": ("the excerpt", entry.excerpt),
+    }
+    return findings(dict(text for field, text in texts.items() if field in fields))
 
 
 def validate_entry(entry: JournalEntry) -> Result[JournalEntry, InvalidEntry | UnknownEntryType]:
@@ -194,3 +211,4 @@ class Promotion:
     path: str
     commit_sha: str | None
     not_carried: tuple[tuple[str, str], ...]
+    warnings: tuple[str, ...] = ()

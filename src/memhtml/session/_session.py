@@ -30,12 +30,14 @@ from memhtml._core.engine.ops import (
 )
 from memhtml._core.engine.places import Places
 from memhtml._core.engine.repoints import with_free_slots
+from memhtml._core.engine.screening import Screen, findings_in_requests
 from memhtml._core.format.paths import explicit_path
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.refs import DEFAULT_REF, full_ref
 from memhtml._core.head.cache import Progress, consult, no_commit
 from memhtml._core.os.arguments import flag, wrong_argument
 from memhtml._core.os.clock import instant, utc_now
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
 from memhtml.failures import CheckoutLocked, GitFailure, InvalidMemory, StorageFailure
@@ -208,6 +210,7 @@ class Appended:
     ops: tuple[OverlayOp, ...]
     violations: tuple[Violation, ...]
     head: HeadView
+    warnings: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
@@ -268,6 +271,7 @@ async def append_requests(
     start: bool = False,
     strict: bool = False,
     progress: Progress | None = None,
+    allow_secrets: bool = False,
 ) -> IOResult[Appended, RequestFailure]:
     """Append drafts and ops to the stored log, all or none. Parallel calls wait for each other, and all succeed.
 
@@ -275,13 +279,15 @@ async def append_requests(
     filled in if empty. ``start`` begins the log if there is none.
 
     A request that could never land is an `InvalidMemory`. A duplicate or a claim edit is one only with ``strict``;
-    otherwise it is logged and reported, to be dropped at commit.
+    otherwise it is logged and reported, to be dropped at commit. Credentials are warned of or refused, as by `Store`.
     """
     root, start, strict = Path(os.path.abspath(root)), flag("start", start), flag("strict", strict)
     with Do[RequestFailure]() as fx:
         require_session_id(fx, id)
         if len(requests) > BATCH_CAP:
             fx.fail(InvalidMemory(reasons=(str(BatchCapViolation(count=len(requests), cap=BATCH_CAP)),)))
+        screen = Screen(root, flag("allow_secrets", allow_secrets))
+        await in_thread(lambda: screen.admit(fx, findings_in_requests(requests)))
         exists = partial(os.path.lexists, session_state_file(root, id))
         if start and not exists():
             ref = await _default_ref(fx, root)
@@ -320,6 +326,7 @@ async def append_requests(
                     started=started,
                     ops=tuple(ops),
                     violations=tuple(violations),
+                    warnings=screen.warnings,
                     head=head,
                 )
             )

@@ -18,7 +18,7 @@ from memhtml.store._failures import (
     WriteConflict,
     WriteFailure,
 )
-from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status
+from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status, StoredSecret
 from memhtml.store._history import HistoryEvent
 from memhtml.store._last_sync import LastSync
 from memhtml.store._listing import ListOptions, Page
@@ -70,6 +70,7 @@ __all__ = [
     "Status",
     "Store",
     "StoreFailure",
+    "StoredSecret",
     "Transacted",
     "Transaction",
     "UndoBlocked",

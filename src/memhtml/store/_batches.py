@@ -16,7 +16,6 @@ from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
 from memhtml._core.engine.edits import labels_of
 from memhtml._core.head.view import map_over
 from memhtml._core.os.arguments import instance_of, string, wrong_argument
-from memhtml._core.os.clock import utc_now
 from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
@@ -52,6 +51,7 @@ def written(
         else None,
         contradicts=tuple(contradicts),
         supersedes=tuple(supersedes),
+        warnings=placed.warnings,
     )
 
 
@@ -76,7 +76,7 @@ async def apply(
     sessions = {draft.session_id for draft in drafts}
     summary = str(drafts[0].title) if len(drafts) == 1 else f"{len(drafts)} memories"
     text = message("batch", summary, session=sessions.pop() if len(sessions) == 1 else None)
-    (plan, results), sha, contradictions = await branch.change(fx, planning, text)
+    (plan, results), sha, contradictions, _ = await branch.change(fx, planning, text)
     against, retired = defaultdict(list), defaultdict(list)
     for found in contradictions:
         against[found.path].append(found.against)
@@ -124,6 +124,7 @@ class Transacted:
 
     commit_sha: str | None
     paths: Mapping[Handle, str] = attrs.field(hash=False)
+    warnings: tuple[str, ...] = ()
 
 
 @attrs.define
@@ -260,11 +261,7 @@ class Transaction:
                 kept, self._preview = self._preview, None
 
                 def catch_up_and_read(view: HeadView) -> tuple[_Replay, T]:
-                    at = (
-                        kept
-                        if kept and kept.plan.view is view
-                        else _Replay(Plan(self._branch.root, view, utc_now(), bar))
-                    )
+                    at = kept if kept and kept.plan.view is view else _Replay(self._branch.plan(view, bar))
                     return at, reader(fx, at.catch_up(fx, self._intents))
 
                 self._seen = self._seen or await self._branch.tip(fx)
@@ -288,6 +285,7 @@ async def transaction(fx: Raise[CorrectFailure], branch: Branch, summary: str) -
         tx._open = False
     _require_within_cap(fx, len(tx._intents))
     text = message("transaction", summary or f"{len(tx._intents)} changes", reason="; ".join(tx._reasons))
-    done = await branch.change(fx, lambda plan: _Replay(plan).catch_up(fx, tx._intents), text)
+    said = {"the message": summary, "a reason": tx._reasons}
+    done = await branch.change(fx, lambda plan: _Replay(plan).catch_up(fx, tx._intents), text, said)
     paths = {handle: item.path for handle, item in done.value.items.items()}
-    tx._result = Transacted(commit_sha=done.commit_sha, paths=paths)
+    tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, warnings=done.warnings)

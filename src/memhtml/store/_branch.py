@@ -9,8 +9,10 @@ import attrs
 
 from memhtml._core.engine.commits import Tip, TipFailure, at_tip
 from memhtml._core.engine.config import WriteBarPolicy, load_write_bar
+from memhtml._core.engine.screening import Screen
 from memhtml._core.engine.staging import Contradiction, Staged, stage
 from memhtml._core.engine.validation import Judgement
+from memhtml._core.format.secrets import Texts
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
 from memhtml._core.os.clock import instant, utc_now
 from memhtml.effect import Raise
@@ -31,6 +33,7 @@ class Done(NamedTuple, Generic[T]):
     value: T
     commit_sha: str | None
     contradictions: tuple[Contradiction, ...]
+    warnings: tuple[str, ...] = ()
 
 
 @attrs.define
@@ -42,6 +45,7 @@ class Branch:
     plumbing: PlumbingFactory | None
     wait: timedelta
     progress: Progress | None
+    allow_secrets: bool = False
     _last: HeadView | None = None
 
     async def tip(self, fx: Raise[StoreFailure]) -> str:
@@ -62,6 +66,13 @@ class Branch:
 
         return await consult(fx, self.root, view, keep_and_read)
 
+    def screen(self) -> Screen:
+        """A check for credentials, to be used for one change."""
+        return Screen(self.root, self.allow_secrets)
+
+    def plan(self, view: HeadView, bar: WriteBarPolicy) -> Plan:
+        return Plan(self.root, view, utc_now(), bar, self.screen())
+
     def forget(self) -> None:
         """Drop the last view, whose cache has been replaced."""
         self._last = None
@@ -79,20 +90,33 @@ class Branch:
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
         return await at_tip(fx, self.root, work, ref=self.ref, plumbing=self.plumbing, wait=self.wait)
 
-    async def change(self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str) -> Done[T]:
-        """Plan at the tip, under the checkout lock, and land the plan as one commit with the message ``text``."""
+    async def change(
+        self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str, said: Texts | None = None
+    ) -> Done[T]:
+        """Plan at the tip, under the checkout lock, and land the plan as one commit with the message ``text``.
 
+        ``said`` is the caller's own text in that message, which is checked for credentials as the plan is.
+        """
         await self.warm(fx)
-        return await self.at_tip(fx, lambda tip: self.commit(fx, tip, planning, text))
+        return await self.at_tip(fx, lambda tip: self.commit(fx, tip, planning, text, said))
 
     async def commit(
-        self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T], text: str
+        self,
+        fx: Raise[ChangeFailure],
+        tip: Tip,
+        planning: Callable[[Plan], T],
+        text: str,
+        said: Texts | None = None,
     ) -> Done[T]:
         """`change`, for a caller that holds the lock."""
-        value, staged = await self.prepare(fx, tip, planning)
-        return Done(
-            value, await tip.commit(staged.files, text) if staged.files else None, staged.contradictions
-        )
+
+        def screened(plan: Plan) -> tuple[T, Screen]:
+            plan.screen.check(fx, said or {})
+            return planning(plan), plan.screen
+
+        (value, screen), staged = await self.prepare(fx, tip, screened)
+        sha = await tip.commit(staged.files, text) if staged.files else None
+        return Done(value, sha, staged.contradictions, screen.warnings)
 
     async def prepare(
         self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T]
@@ -115,7 +139,7 @@ class Branch:
         self, fx: Raise[InvalidMemory], view: HeadView, bar: WriteBarPolicy, planning: Callable[[Plan], T]
     ) -> tuple[T, Staged, dict[str, str]]:
         """The part of `prepare` that blocks. It also gives the content hashes that the plan changes."""
-        plan = Plan(self.root, view, utc_now(), bar)
+        plan = self.plan(view, bar)
         value, ops = planning(plan), plan.ops()
         rendered = (item.record for item in plan.items.values() if item.new)
         # The curate scope lets edges in reserved folders be repointed. `Plan` keeps new records out of those.

@@ -32,6 +32,7 @@ class Settled:
     kept: tuple[str, ...]
     archived_path: str | None
     commit_sha: str | None
+    warnings: tuple[str, ...] = ()
 
 
 def conflicts_in(view: HeadView, workspace: str | None) -> tuple[Conflict, ...]:

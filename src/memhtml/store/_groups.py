@@ -84,7 +84,7 @@ async def change_in_a_group(
     if branch.plumbing or ACTIVE.get() or LEASES.get() or not has_loop():
         return await branch.change(fx, planning, text)
     await anyio.lowlevel.checkpoint_if_cancelled()
-    key = (branch.root, branch.ref, branch.wait, threading.get_ident())
+    key = (branch.root, branch.ref, branch.wait, branch.allow_secrets, threading.get_ident())
     line, call, started = _lines.setdefault(key, _Line()), _Call(fx, planning, text), time.monotonic()
     line.calls.append(call)
     try:

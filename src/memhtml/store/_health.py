@@ -12,6 +12,7 @@ import attrs
 from memhtml._core.engine.commits import message
 from memhtml._core.engine.locks import checkout_holder
 from memhtml._core.format.paths import parse_slot
+from memhtml._core.format.secrets import masked_path, redacted, stored_findings
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.checkout import status_paths
 from memhtml._core.git.process import off_loop
@@ -72,6 +73,15 @@ class StaleBlocker:
 
 @final
 @attrs.frozen(kw_only=True)
+class StoredSecret:
+    """A record, active or archived, that seems to hold a credential. Its ``path`` has ``*`` where it would show it."""
+
+    path: str
+    warnings: tuple[str, ...]
+
+
+@final
+@attrs.frozen(kw_only=True)
 class Repair:
     """How many dangling edges were aimed at where their target went, and how many, with no target, removed."""
 
@@ -105,6 +115,7 @@ class DoctorReport:
     dirty_paths: tuple[str, ...] = ()
     repaired: Repair | None = None
     damaged_caches: tuple[str, ...] = ()
+    secrets: tuple[StoredSecret, ...] = ()
 
     @property
     def healthy(self) -> bool:
@@ -168,7 +179,7 @@ def _audit(fx: Raise[StoreFailure], root: Path, sha: str) -> DoctorReport:
 def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     known = {*view.paths(), *view.skipped_files()}
     unparseable = {path: why for path, why in view.skipped_files().items() if is_usable_path(path)}
-    loose, tasks, warnings = [], {}, {}
+    loose, tasks, warnings, secrets = [], {}, {}, []
     inbox: Counter[bool] = Counter()
     untyped: Counter[str] = Counter()
     for record in view.records():
@@ -176,6 +187,8 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
             unparseable[record.path] = (
                 "the file ends inside its <article>, so it seems to have been cut short"
             )
+        if found := stored_findings(record):
+            secrets.append(StoredSecret(path=masked_path(record), warnings=found))
         if record.memory_type == "task":
             tasks[record.path] = record
         if record.archived:
@@ -213,7 +226,8 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
             for edge in task.links
             if edge.rel == "blocks" and path not in open_tasks and _target(edge) in open_tasks
         ),
-        untyped_entities=dict(untyped.most_common()),
+        untyped_entities={redacted(name): count for name, count in untyped.most_common()},
+        secrets=tuple(secrets),
     )
 
 

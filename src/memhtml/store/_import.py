@@ -17,7 +17,6 @@ from memhtml._core.head.cache import Progress
 from memhtml._core.notes.files import Reading
 from memhtml._core.notes.matching import Job, Matching
 from memhtml._core.notes.model import first_words, storable
-from memhtml._core.os.clock import utc_now
 from memhtml._core.os.files import failing_as, ignored_directory, write_atomically
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
@@ -29,7 +28,6 @@ from memhtml.store._failures import ChangeFailure
 from memhtml.store._import_batch import Batch, Context, Planner
 from memhtml.store._note_results import FileRemark, FilesImported, GoneNote, UnresolvedLink
 from memhtml.store._originals import Originals
-from memhtml.store._plan import Plan
 
 BATCH_NOTES = 10_000
 _BATCH_CHARACTERS = 8_000_000
@@ -147,6 +145,8 @@ class _Run:
                     _skip(job, step.reason)
                     continue
                 job.outcome = step.outcome
+                if step.outcome:
+                    job.note.source.warnings += tuple(_about(job, it) for it in step.warnings)
                 job.linked = step.stamp.linked if step.stamp else ()
                 if step.item or not step.outcome:
                     job.path = step.item.path if step.item else ""
@@ -161,10 +161,9 @@ class _Run:
             await self._land(jobs[len(jobs) // 2 :], planner)
 
     async def _rehearse(self, fx: Raise[ChangeFailure], jobs: Sequence[Job], planner: Planner) -> Batch:
-        root = self._branch.root
-        bar = await fx(load_write_bar(root))
+        bar = await fx(load_write_bar(self._branch.root))
         return await self._branch.look(
-            fx, lambda view: Batch(self._context, Plan(root, view, utc_now(), bar), jobs, planner)
+            fx, lambda view: Batch(self._context, self._branch.plan(view, bar), jobs, planner)
         )
 
     async def _commit(self, fx: Raise[ChangeFailure], jobs: Sequence[Job], planner: Planner) -> Batch:
@@ -204,10 +203,14 @@ def _lacks_edges(job: Job) -> bool:
     return not set(job.linked).issuperset(link.label for link in job.links)
 
 
+def _about(job: Job, remark: str) -> str:
+    """The remark, with the note's title if its file holds several."""
+    return f"{first_words(job.note.draft.title)!r}: {remark}" if job.note.key else remark
+
+
 def _skip(job: Job, reason: str) -> None:
     """Leave a note out. If it has its record by now, only its links failed."""
-    source = job.note.source
-    reason = f"{first_words(job.note.draft.title)!r}: {reason}" if job.note.key else reason
+    source, reason = job.note.source, _about(job, reason)
     if job.outcome:
         source.warnings += (f"some links became no edges: {reason}",)
     else:

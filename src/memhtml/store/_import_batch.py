@@ -7,6 +7,7 @@ import attrs
 
 from memhtml._core.engine.edits import RecordEdit
 from memhtml._core.format.paths import is_archived_path
+from memhtml._core.format.secrets import texts_of
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.head.view import by_key, map_over
 from memhtml._core.notes.matching import Job, Link, Matching, Outcome, latest
@@ -32,6 +33,7 @@ class Step:
     item: Item | None = None
     stamp: Stamp | None = None  # None unless the record is this note's own
     reason: str = ""
+    warnings: tuple[str, ...] = ()
 
 
 class Context(NamedTuple):
@@ -61,8 +63,18 @@ class Batch:
 
     def _attempt(self, planner: Planner, job: Job) -> Step:
         with Do[DraftFailure]() as fx:
-            return planner(self, fx, job)
+            warnings = () if planner is Batch.connect else self._screen(fx, job)
+            step = planner(self, fx, job)
+            step.warnings = warnings
+            return step
         return Step("skipped", reason=str(fx.failure))
+
+    def _screen(self, fx: Raise[InvalidMemory], job: Job) -> tuple[str, ...]:
+        note, original = job.note, job.note.original
+        exported = (original.path, *original.values.values()) if original else ()
+        return self._plan.screen.check(
+            fx, {**texts_of(note.draft), "an alias": note.aliases, "the metadata": exported}
+        )
 
     def _stamp(self, job: Job, linked: Sequence[str]) -> Stamp:
         source, context = job.note.source, self._context
@@ -80,7 +92,7 @@ class Batch:
         # The links that will get edges are foreseen, so that the record is rendered once.
         stamp = self._stamp(job, [it.label for it in job.links if it.target in self._jobs or _path_of(it)])
         draft = attrs.evolve(job.note.draft, workspace=self._context.workspace, article_data=stamp.as_data())
-        item, deduped = self._plan.write(fx, draft)
+        item, deduped, _ = self._plan.write(fx, draft)
         if job.note.aliases:
             item.add_labels(("alias", alias) for alias in job.note.aliases)
         return Step("unchanged", item) if deduped else Step("new", item, stamp)

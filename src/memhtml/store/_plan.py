@@ -14,6 +14,7 @@ from memhtml._core.engine.ops import (
     is_reserved_path,
 )
 from memhtml._core.engine.places import is_active_path
+from memhtml._core.engine.screening import Screen
 from memhtml._core.format.checks import block_tag_as_text
 from memhtml._core.format.frames import agree
 from memhtml._core.format.identity import is_legacy_copy, legacy_hash, qualified, qualifier_of, text_key
@@ -29,6 +30,7 @@ from memhtml._core.format.paths import (
     workspace_folder,
     workspace_of,
 )
+from memhtml._core.format.secrets import texts_of
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, passes_to_correction
 from memhtml._core.head.view import by_key
 from memhtml._core.os.authorship import client_name
@@ -52,6 +54,7 @@ class Placed(NamedTuple):
 
     item: Item
     deduped: bool
+    warnings: tuple[str, ...] = ()
 
 
 class Plan(Overlay):
@@ -60,9 +63,11 @@ class Plan(Overlay):
     The methods have the contracts of the `Store` methods with their names. One that fails changes nothing.
     """
 
-    def __init__(self, root: Path, view: HeadView, now: datetime, bar: WriteBarPolicy) -> None:
+    def __init__(
+        self, root: Path, view: HeadView, now: datetime, bar: WriteBarPolicy, screen: Screen
+    ) -> None:
         super().__init__(view, now)
-        self._root, self.bar = root, bar
+        self._root, self.bar, self.screen = root, bar, screen
         self._articles: dict[str, Item] = {}
         self._texts: dict[str, list[Item]] = {}  # records that the plan wrote, moved or restored, by text_key
 
@@ -137,6 +142,7 @@ class Plan(Overlay):
         return None
 
     def write(self, fx: Raise[DraftFailure], draft: Draft) -> Placed:
+        warnings = self.screen.check(fx, texts_of(draft))
         record = self._render(fx, draft)
         workspace = workspace_of(next(candidate_paths(draft, self.now)))
         if same := self._copy_in(workspace, record, draft) or self._unnamed_copy(workspace, record, draft):
@@ -144,10 +150,11 @@ class Plan(Overlay):
                 reason = "one commit cannot archive an article and write it again"
                 _refuse(fx, reason, same.live_path)
             same.add_labels(labels_of(record))
-            return Placed(same, True)
-        return Placed(self._add(fx, draft, record), False)
+            return Placed(same, True, warnings)
+        return Placed(self._add(fx, draft, record), False, warnings)
 
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
+        warnings = self.screen.check(fx, texts_of(draft))
         old = self._find_active(fx, target)
         was, kind = self.preview(fx, old), draft.memory_type or old.record.memory_type
         stays_put = not draft.workspace and (kind == "task") == (was.memory_type == "task")
@@ -171,7 +178,7 @@ class Plan(Overlay):
             if passes_to_correction(edge.rel, old.memory_type, new.memory_type):
                 new.edges[edge] = None
         self._retire(old, new)
-        return Placed(new, False)
+        return Placed(new, False, warnings)
 
     def _render(self, fx: Raise[InvalidMemory], draft: Draft) -> Record:
         if not draft.author and (client := client_name()):
@@ -234,6 +241,7 @@ class Plan(Overlay):
         self._drop_edge(source, Edge(rel, f"/{dst.path if isinstance(dst, Item) else normalize_path(dst)}"))
 
     def move(self, fx: Raise[DraftFailure], target: Target, to: str) -> Item:
+        self.screen.check(fx, {"the path": to})
         item = self._find_active(fx, target)
         to = normalize_path(to + item.path.rpartition("/")[2] if to.endswith("/") else to)
         if to not in (item.path, item.origin):
@@ -247,6 +255,7 @@ class Plan(Overlay):
         return item
 
     def update(self, fx: _EditFx, target: Target, changes: Changes) -> Item:
+        self.screen.check(fx, changes.texts())
         item = self._find_active(fx, target)
         before = item.all_values(), set(item.labels)
         values, labels = changes.applied_to(fx, self.preview(fx, item), self.now)

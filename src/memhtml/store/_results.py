@@ -1,4 +1,7 @@
-"""The results of changes. A ``commit_sha`` of ``None`` means that the store already was as asked."""
+"""The results of changes. A ``commit_sha`` of ``None`` means that the store already was as asked.
+
+``warnings`` name each place in the request that seems to hold a credential, which was stored all the same.
+"""
 
 from pathlib import Path
 from typing import final
@@ -47,6 +50,7 @@ class Written:
     contradicts: tuple[str, ...] = ()
     supersedes: tuple[str, ...] = ()
     similar: tuple[Similar, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @final
@@ -67,6 +71,7 @@ class Corrected:
     archived_path: str
     content_hash: str
     commit_sha: str
+    warnings: tuple[str, ...] = ()
 
 
 @final
@@ -87,6 +92,7 @@ class Updated:
 
     path: str
     commit_sha: str | None
+    warnings: tuple[str, ...] = ()
 
 
 @final
@@ -97,3 +103,4 @@ class Moved:
     path: str
     to: str
     commit_sha: str | None
+    warnings: tuple[str, ...] = ()

@@ -37,7 +37,7 @@ from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel, normalize_path
 from memhtml.store import _batches, _health, _scaffold
 from memhtml.store._batches import Transaction
-from memhtml.store._branch import Branch
+from memhtml.store._branch import Branch, Done
 from memhtml.store._brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
 from memhtml.store._conflicts import Conflict, Settled, conflicts_in, settle
 from memhtml.store._failures import (
@@ -57,6 +57,7 @@ from memhtml.store._last_sync import keep_result
 from memhtml.store._listing import Listing, ListOptions, Page
 from memhtml.store._log import Log, LogOptions, LogPage
 from memhtml.store._note_results import FilesExported, FilesImported
+from memhtml.store._overlay import Item
 from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Updated, Written
 from memhtml.store._undo import UndoFailure, Undone, undo
@@ -82,6 +83,12 @@ E = TypeVar("E")
 _RECENT = 500
 
 
+def _moved(done: Done[Item]) -> Moved:
+    return Moved(
+        path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha, warnings=done.warnings
+    )
+
+
 @final
 @observed_methods()
 class Store:
@@ -91,6 +98,9 @@ class Store:
     answered; ``wait`` bounds the wait for that lock. Reads take no lock, and see the last commit. ``ref`` is the
     branch, by default whichever is checked out. ``progress(done, total)`` is called from a worker thread while
     a cache is built. An argument of the wrong type, here or in any method, raises ``TypeError``.
+
+    A change that seems to hold a credential has ``warnings`` in its result. Where ``git config memhtml.secrets`` is
+    ``refuse`` it is an `InvalidMemory` instead, unless ``allow_secrets`` is set.
     """
 
     def __init__(
@@ -103,13 +113,16 @@ class Store:
         reranker: Reranker | None = None,
         wait: timedelta = TIP_WAIT,
         progress: Callable[[int, int], None] | None = None,
+        allow_secrets: bool = False,
     ) -> None:
         root = Path(os.path.abspath(os.path.expanduser(root)))
         for name, function in (("plumbing", plumbing), ("progress", progress)):
             if function is not None and not callable(function):
                 raise wrong_argument(name, "callable", function)
         ref = full_ref(string("ref", ref)) if ref else None
-        self._branch = Branch(root, ref, plumbing, duration("wait", wait), progress)
+        self._branch = Branch(
+            root, ref, plumbing, duration("wait", wait), progress, flag("allow_secrets", allow_secrets)
+        )
         self._embedder, self._reranker = embedder, reranker
 
     def __repr__(self) -> str:
@@ -138,7 +151,7 @@ class Store:
         with Do[WriteFailure]() as fx:
             text = message("write", str(draft.title), session=draft.session_id)
             # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
-            placed, sha, rivals = await change_in_a_group(
+            placed, sha, rivals, _ = await change_in_a_group(
                 fx, self._branch, lambda plan: plan.write(fx, draft), text
             )
             done = _batches.written(placed, sha, [rival.against for rival in rivals], ())
@@ -189,9 +202,13 @@ class Store:
                 return new.path, old.path, new.record.content_hash
 
             text = message("correct", str(draft.title), reason=reason, session=draft.session_id)
-            (new, old, digest), sha, _ = await self._branch.change(fx, planning, text)
+            (new, old, digest), sha, _, warnings = await self._branch.change(
+                fx, planning, text, {"the reason": reason}
+            )
             assert sha
-            return IOSuccess(Corrected(path=new, archived_path=old, content_hash=digest, commit_sha=sha))
+            return IOSuccess(
+                Corrected(path=new, archived_path=old, content_hash=digest, commit_sha=sha, warnings=warnings)
+            )
         return IOFailure(await self._explained(fx.failure))
 
     async def link(self, src: str, rel: Rel, dst: str) -> IOResult[Linked, EditFailure]:
@@ -223,7 +240,7 @@ class Store:
         with Do[WriteFailure]() as fx:
             text = message("move", f"{path} -> {to}")
             done = await self._branch.change(fx, lambda plan: plan.move(fx, path, to), text)
-            return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
+            return IOSuccess(_moved(done))
         return IOFailure(await self._explained(fx.failure))
 
     async def archive(self, path: str, *, reason: str = "") -> IOResult[Moved, EditFailure]:
@@ -231,8 +248,10 @@ class Store:
         path, reason = string("path", path), string("reason", reason or "")
         with Do[EditFailure]() as fx:
             text = message("archive", f"{path} — {reason}" if reason else path, reason=reason)
-            done = await self._branch.change(fx, lambda plan: plan.archive(fx, path), text)
-            return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
+            done = await self._branch.change(
+                fx, lambda plan: plan.archive(fx, path), text, {"the reason": reason}
+            )
+            return IOSuccess(_moved(done))
         return IOFailure(await self._explained(fx.failure))
 
     async def update(self, path: str, **options: Unpack[UpdateOptions]) -> IOResult[Updated, EditFailure]:
@@ -241,7 +260,9 @@ class Store:
         with Do[EditFailure]() as fx:
             text = message("update", path)
             done = await self._branch.change(fx, lambda plan: plan.update(fx, path, changes), text)
-            return IOSuccess(Updated(path=done.value.path, commit_sha=done.commit_sha))
+            return IOSuccess(
+                Updated(path=done.value.path, commit_sha=done.commit_sha, warnings=done.warnings)
+            )
         return IOFailure(await self._explained(fx.failure))
 
     async def restore(self, path: str) -> IOResult[Moved, CorrectFailure]:
@@ -254,7 +275,7 @@ class Store:
             done = await self._branch.change(
                 fx, lambda plan: plan.restore(fx, path), message("restore", path)
             )
-            return IOSuccess(Moved(path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha))
+            return IOSuccess(_moved(done))
         return IOFailure(await self._explained(fx.failure))
 
     def transaction(
@@ -367,10 +388,16 @@ class Store:
         with Do[EditFailure]() as fx:
             summary = f"keep {keep} {'and' if both else 'over'} {other}"
             text = message("settle", summary, reason=string("reason", reason or ""))
-            done = await self._branch.change(fx, lambda plan: settle(fx, plan, keep, other, both), text)
+            done = await self._branch.change(
+                fx, lambda plan: settle(fx, plan, keep, other, both), text, {"the reason": reason}
+            )
             kept, rival = (item.path for item in done.value)
             paths, archived = ((kept, rival), None) if both else ((kept,), rival)
-            return IOSuccess(Settled(kept=paths, archived_path=archived, commit_sha=done.commit_sha))
+            return IOSuccess(
+                Settled(
+                    kept=paths, archived_path=archived, commit_sha=done.commit_sha, warnings=done.warnings
+                )
+            )
         return IOFailure(await self._explained(fx.failure))
 
     @cached_property

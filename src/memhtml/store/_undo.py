@@ -14,6 +14,7 @@ from memhtml._core.git.objects import diff_trees, resolve_commit
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import no_commit
 from memhtml._core.os.clock import utc_now
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, TaggedFailure
 from memhtml.failures.advice import Advice, operation
@@ -75,10 +76,12 @@ class Undone:
     subject: str
     paths: tuple[str, ...]
     commit_sha: str
+    warnings: tuple[str, ...] = ()
 
 
 async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -> Undone:
     root = branch.root
+    warnings = await in_thread(branch.screen().check, fx, {"the reason": reason})
     commit = await fx(off_loop("rev-list", _commit_named, root, name, await branch.tip(fx)))
     if not commit:
         fx.fail(NotUndoable(commit=name, reason="the branch has no such commit"))
@@ -101,7 +104,13 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
             fx.fail(NotUndoable(commit=name, reason="no record differs from what it was before that commit"))
         summary = f"{commit.sha[:10]} {re.sub(r'^memhtml[(](.*?)[)]:', lambda it: it[1], subject)}"
         sha = await tip.commit(files, message("undo", summary, undoes=commit.sha, reason=reason))
-        return Undone(undone_sha=commit.sha, subject=subject, paths=tuple(sorted(files)), commit_sha=sha)
+        return Undone(
+            undone_sha=commit.sha,
+            subject=subject,
+            paths=tuple(sorted(files)),
+            commit_sha=sha,
+            warnings=warnings,
+        )
 
     await branch.warm(fx)
     return await branch.at_tip(fx, work)

@@ -1,10 +1,11 @@
 """The fields that `Store.update` changes, checked by the rules for a draft."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypedDict
 
 from memhtml._core.engine.edits import Labels, RecordEdit, labels_of
+from memhtml._core.format.secrets import Texts
 from memhtml._core.os.arguments import known_keywords
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
@@ -42,6 +43,14 @@ class Changes:
     def __init__(self, function: str, options: UpdateOptions) -> None:
         known_keywords(function, options, UpdateOptions.__annotations__)
         self._given: dict[str, Any] = dict(options)
+        for field in _LABELS:  # a draft takes any iterable, and these are read more than once
+            if isinstance(values := self._given.get(field), Iterable) and not isinstance(values, str):
+                self._given[field] = tuple(values)
+
+    def texts(self) -> Texts:
+        """The free text among the changes."""
+        given = self._given.get
+        return {"the title": given("title"), "a tag": given("tags"), "an entity": given("entities")}
 
     def applied_to(
         self, fx: Raise[InvalidMemory], record: Record, now: datetime

@@ -24,6 +24,7 @@ from memhtml._core.engine.landing import (
 )
 from memhtml._core.engine.locks import QUEUE_WAIT
 from memhtml._core.engine.ops import SCOPES, CommitScope
+from memhtml._core.format.secrets import redacted
 from memhtml._core.format.text import flatten, utf16_len
 from memhtml._core.git.objects import Blob
 from memhtml._core.git.packs import repack_if_due
@@ -53,9 +54,8 @@ def subject(operation: str, summary: str) -> str:
 
 def message(operation: str, summary: str, **trailers: str | None) -> str:
     """A subject, then a ``Memhtml-<Name>`` trailer for each value given, for the client and for the device."""
-    return _worded(
-        operation, summary, {**trailers, "client": client_name() or "python", "device": device_name()}
-    )
+    trailers |= {"client": client_name() or "python", "device": device_name()}
+    return _worded(operation, redacted(summary), trailers)
 
 
 def _worded(operation: str, summary: str, trailers: Mapping[str, str | None]) -> str:

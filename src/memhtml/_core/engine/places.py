@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterator
 from datetime import datetime
 
+import attrs
+
 from memhtml._core.format.model import Draft
 from memhtml._core.format.paths import (
     archive_slot,
@@ -14,6 +16,7 @@ from memhtml._core.format.paths import (
     is_usable_path,
     normalize_path,
 )
+from memhtml._core.format.secrets import findings, redacted
 from memhtml._core.head.view import HeadView
 
 
@@ -48,6 +51,8 @@ class Places:
 
     def free_path(self, draft: Draft, at: datetime, folder: str | None = None) -> str | None:
         """The first free path for a new record, in ``folder`` if one is given. The caller must take it."""
+        if findings({"a name": (draft.title, *draft.tags)}):  # a path is shown in every answer
+            draft = attrs.evolve(draft, title=redacted(draft.title), tags=tuple(map(redacted, draft.tags)))
         paths = candidate_paths(draft, at)
         if folder:
             paths = (f"{folder}/{path.rpartition('/')[2]}" for path in paths)

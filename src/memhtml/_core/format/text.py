@@ -4,6 +4,8 @@ import re
 from datetime import date
 from typing import Final
 
+from memhtml._core.format.secrets import redacted
+
 # The characters that JavaScript counts as whitespace.
 WIDE_SPACE: Final = (
     " \t\n\v\f\r\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
@@ -74,5 +76,6 @@ def is_encodable(text: str) -> bool:
 
 
 def quoted(value: object) -> str:
-    """``value`` for a message: short, on one line, and with control characters spelled out."""
+    """``value`` for a message: short, on one line, with control characters spelled out and no credential."""
+    value = redacted(value) if isinstance(value, str) else value
     return repr(value[:60] + "…" if isinstance(value, str) and len(value) > 60 else value)

@@ -12,6 +12,7 @@ from memhtml._core.format.dom import digest
 from memhtml._core.format.markup import write_layout
 from memhtml._core.format.model import Draft
 from memhtml._core.format.prose import lay_out
+from memhtml._core.format.secrets import redacted
 from memhtml._core.format.sentences import shortened
 from memhtml._core.format.text import flatten, trim
 
@@ -95,8 +96,8 @@ def item_key(group: str, text: str) -> str:
 
 
 def first_words(text: str) -> str:
-    """The start of ``text``, short enough for a title."""
-    line = flatten(text[: 4 * _TITLE_LENGTH])
+    """The start of ``text``, short enough for a title. A credential is left out, since a cut would disguise it."""
+    line = flatten(redacted(text)[: 4 * _TITLE_LENGTH])
     if len(line) <= _TITLE_LENGTH:
         return line
     return (line[:_TITLE_LENGTH].rpartition(" ")[0] or line[:_TITLE_LENGTH]) + "…"
