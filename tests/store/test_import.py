@@ -1,9 +1,11 @@
 """Importing each kind of note, importing again, and the round trip through an export."""
 
 import json
+import random
 
 import attrs
 import pytest
+from returns.pipeline import is_successful
 
 from memhtml import Store
 from memhtml.record import Draft
@@ -44,6 +46,10 @@ def save(folder, files, spell=lambda text: text):
 
 async def active(store):
     return {record.title: record for record in ok(await store.head()).records() if not record.archived}
+
+
+async def contents(store):
+    return [(it.text, attrs.evolve(it, html="", blob_sha="")) for it in ok(await store.head()).records()]
 
 
 def edges(record):
@@ -138,10 +144,84 @@ async def test_an_export_imports_as_the_same_records(store, tmp_path):
     other = Store(tmp_path / "other")
     ok(await other.init())
     assert cli("import", tmp_path / "out", "--repo", other.root).data["imported"] == 7
-    ours, theirs = [
-        [(it.text, attrs.evolve(it, html="", blob_sha="")) for it in ok(await each.head()).records()]
-        for each in (store, other)
-    ]
-    assert theirs == ours
+    assert await contents(other) == await contents(store)
     for each in (store, other):
         assert ok(await each.import_files(tmp_path / "out")).commit_shas == ()
+
+
+@pytest.mark.parametrize("is_written_here", [False, True])
+async def test_what_a_note_gave_to_a_shared_record_can_be_removed(store, tmp_path, is_written_here):
+    if is_written_here:
+        ok(await store.write(Draft(title="a", body="One. [[c]]", tags=["<article>"])))
+    files = {"a.md": "---\ntags: x\n---\nOne. [[c]]", "b.md": "---\ntags: x, y\nup: [[d]]\n---\nOne. [[c]]"}
+    notes = save(tmp_path / "notes", files | {"c.md": "Three.", "d.md": "Four."})
+    done, shared = ok(await store.import_files(notes)), (await active(store))["a"]
+    assert (shared.tags[-2:], len(shared.links)) == (("x", "y"), 2)
+    assert shared.path in done.warnings[-1].reason
+    assert ok(await store.import_files(notes)).commit_shas == ()
+    ok(await store.update(shared.path, tags=["mine"]))
+    for edge in shared.links:
+        ok(await store.unlink(shared.path, edge.rel, edge.href))
+    assert ok(await store.import_files(notes)).commit_shas == ()
+    ok(await store.import_files(save(notes, {"b.md": "---\ntags: x, y, z\n---\nOne. [[c]]"})))
+    shared = (await active(store))["a"]
+    assert (shared.tags, shared.links, shared.text) == (("mine", "z"), (), "One. [[c]]")
+
+
+async def test_a_record_corrected_here_stays_so_through_an_edit_and_back(store, tmp_path):
+    notes = save(tmp_path / "notes", {"a.md": "One.", "b.md": "See [[a]]."})
+    ok(await store.import_files(notes))
+    ok(await store.correct((await active(store))["a"].path, Draft(title="a", body="Mine.")))
+    for text, skipped in (("One.", 0), ("Uno.", 1), ("One.", 0)):
+        done = ok(await store.import_files(save(notes, {"a.md": text})))
+        assert (done.commit_shas, len(done.skipped), done.gone) == ((), skipped, ())
+
+
+async def test_a_bad_file_or_entry_stops_nothing_else(store, tmp_path):
+    memories = [{"memory": "Half \ud83d"}, {"memory": "Zero \0"}, {"memory": "Likes tea"}]
+    notes = save(
+        tmp_path / "notes", {"a.md": "One.", "big.md": "word " * 300_000, "mem0.json": json.dumps(memories)}
+    )
+    (notes / "latin.md").write_bytes(b"caf\xe9")
+    (notes / "broken.md").symlink_to("nowhere.md")
+    done = ok(await store.import_files([notes, tmp_path / "missing"]))
+    assert {"a", "Likes tea"} <= set(await active(store))
+    assert {it.path.rpartition("/")[2] for it in done.skipped} == {
+        "big.md",
+        "broken.md",
+        "latin.md",
+        "mem0.json",
+        "missing",
+    }
+    assert ok(await store.import_files(notes)).commit_shas == ()
+
+
+async def test_any_text_and_label_survive_an_export(store, tmp_path):
+    pieces = [
+        *"\n\n\r\t #:'\"-|>é\u2028\x85\ufeff🔥",
+        "---\n",
+        "a: b",
+        "[[x]]",
+        "%%",
+        "```",
+        "    ",
+        "Word. ",
+        "null",
+        "~",
+    ]
+    chance = random.Random(7)
+
+    def some(count):
+        return "".join(chance.choices(pieces, k=count))
+
+    written = 0
+    for number in range(60):
+        draft = Draft(
+            title=f"{some(2)}t{some(3)}", body=f"{some(6)}{number}{some(9)}", tags=[f"{some(1)}g{some(2)}"]
+        )
+        written += is_successful(await store.write(draft))
+    ok(await store.export_files(tmp_path / "out"))
+    other = Store(tmp_path / "other")
+    ok(await other.init())
+    assert ok(await other.import_files(tmp_path / "out")).imported == written > 40
+    assert await contents(other) == await contents(store)

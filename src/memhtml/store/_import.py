@@ -49,8 +49,7 @@ async def import_files(
         reason = f"no such file or folder: {', '.join(missing)}"
         fx.fail(StorageFailure(operation="import", reason=reason, advice="Check the path."))
     await branch.warm(fx)
-    paths = list(filter(None, paths))
-    reading = await in_abandonable_thread(Reading, paths, progress)
+    reading = await in_abandonable_thread(Reading, list(filter(None, paths)), progress)
     unread = [source.path for source in reading.sources if source.problems]
     folder = workspace_folder(workspace) if workspace else ""
 
@@ -76,7 +75,9 @@ async def import_files(
         corrected=counts["corrected"],
         unchanged=counts["unchanged"],
         skipped=tuple(FileRemark(path=storable(path), reason=why) for path, why in skipped),
-        gone=tuple(GoneNote(path=it.file, record=it.path) for it in context.matching.gone(paths, unread)),
+        gone=tuple(
+            GoneNote(path=it.file, record=it.path) for it in context.matching.gone(reading.paths, unread)
+        ),
         unresolved=tuple(UnresolvedLink(path=storable(path), target=target) for path, target in unresolved),
         warnings=tuple(
             FileRemark(path=storable(it.path), reason=why) for it in sources for why in it.warnings
@@ -89,7 +90,7 @@ async def import_files(
 def _resolved(given: Sequence[str]) -> list[str]:
     """Each path made absolute, or empty if nothing is there."""
     paths = (os.path.expanduser(path) for path in given)
-    return [os.path.realpath(path) if os.path.exists(path) else "" for path in paths]
+    return [str(Path(path).absolute()) if os.path.exists(path) else "" for path in paths]
 
 
 def _known_folders(root: Path) -> dict[str, str]:
@@ -144,6 +145,9 @@ class _Run:
                 if step.reason:
                     _skip(job, step.reason)
                     continue
+                if planner is Batch.write and step.item and not step.stamp and not job.note.key:
+                    remark = f"it has the same text as {step.item.path}, so the two share that record"
+                    job.note.source.warnings += (remark,)
                 job.outcome = step.outcome
                 if step.outcome:
                     job.note.source.warnings += tuple(_about(job, it) for it in step.warnings)

@@ -1,18 +1,26 @@
 """`Batch`: the plan for one commit of an import."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import attrs
 
-from memhtml._core.engine.edits import RecordEdit
+from memhtml._core.engine.edits import RecordEdit, labels_of
 from memhtml._core.format.paths import is_archived_path
 from memhtml._core.format.secrets import texts_of
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.head.view import by_key, map_over
 from memhtml._core.notes.matching import Job, Link, Matching, Outcome, latest
 from memhtml._core.notes.model import text_key_of
-from memhtml._core.notes.stamps import Stamp, field_pairs, fields_of, restamped, stamp_of
+from memhtml._core.notes.stamps import (
+    Stamp,
+    field_pairs,
+    fields_of,
+    restamped,
+    shared_of,
+    stamp_of,
+    with_shared,
+)
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory
@@ -36,6 +44,26 @@ class Step:
     warnings: tuple[str, ...] = ()
 
 
+class _Shared:
+    """What notes have given to a record that is not their own. Each thing is given once, so it can be removed."""
+
+    def __init__(self, item: Item) -> None:
+        record = item.record
+        stamp = stamp_of(record) or Stamp()
+        self._before, self._added = shared_of(record), list[str]()
+        self.given = {*self._before, *stamp.fields.split("\n"), *stamp.linked}
+        self.removed = set() if item.new else self.given - set(map(" ".join, labels_of(record)))
+
+    def add(self, lines: Iterable[str]) -> None:
+        fresh = [line for line in lines if line not in self.given]
+        self._added += fresh
+        self.given.update(fresh)
+
+    def save(self, item: Item) -> None:
+        if self._added:
+            item.requalify(with_shared(item.record, [*self._before, *self._added]))
+
+
 class Context(NamedTuple):
     """What all batches of an import share. ``workspace`` is as it was given, and ``folder`` is its folder."""
 
@@ -57,9 +85,12 @@ class Batch:
     def __init__(self, context: Context, plan: Plan, jobs: Sequence[Job], planner: Planner) -> None:
         self._context, self._plan, self._jobs = context, plan, set(jobs)
         self.files: dict[str, bytes] = {}
+        self._shared: dict[Item, _Shared] = {}
         steps = map_over(plan.view, lambda job: self._attempt(planner, job), jobs)
         self.steps = dict(zip(jobs, steps, strict=True))
         map_over(plan.view, self._link, [job for job in jobs if job.links or job.earlier])
+        for item, shared in self._shared.items():
+            shared.save(item)
 
     def _attempt(self, planner: Planner, job: Job) -> Step:
         with Do[DraftFailure]() as fx:
@@ -95,7 +126,20 @@ class Batch:
         item, deduped, _ = self._plan.write(fx, draft)
         if job.note.aliases:
             item.add_labels(("alias", alias) for alias in job.note.aliases)
-        return Step("unchanged", item) if deduped else Step("new", item, stamp)
+        if not deduped:
+            return Step("new", item, stamp)
+        labels = [pair for pair in field_pairs(stamp.fields) if pair[0] in _LABELS]
+        shared = self._shared_by(item)
+        for label in labels:
+            if " ".join(label) in shared.removed:
+                item.labels.pop(label, None)
+        shared.add(map(" ".join, labels))
+        return Step("unchanged", item)
+
+    def _shared_by(self, item: Item) -> _Shared:
+        if item not in self._shared:
+            self._shared[item] = _Shared(item)
+        return self._shared[item]
 
     def _retired_copy(self, job: Job) -> str | None:
         view = self._plan.view
@@ -164,12 +208,18 @@ class Batch:
         if not step.item or step.item.archived:
             return
         # An edge that was made once is never made again, since it may have been removed on purpose.
+        if not step.stamp:
+            shared = self._shared_by(item := step.item)
+            shared.add(
+                [it.label for it in job.links if it.label not in shared.given and self._add_edge(item, it)]
+            )
+            return
         made = [it for it in job.linked if not step.item.new or follows_corrections(it.partition(" ")[0])]
         if job.earlier and not job.outcome:
             made = self._drop_links(job, step.item, made)
         known = set(made)
         made += [it.label for it in job.links if it.label not in known and self._add_edge(step.item, it)]
-        if step.stamp and made != step.stamp.linked:
+        if made != step.stamp.linked:
             step.stamp = step.stamp._replace(links="\n".join(made))
             step.item.requalify(restamped(step.item.record, step.stamp))
 

@@ -18,11 +18,16 @@ _RELATION = rf"(?m)^{_BULLET}([\w-]++|\"[^\"\n]++\"|'[^'\n]++'):? ++({syntax.WIK
 
 
 def is_basic_memory(source: Source, properties: Properties, body: str) -> bool:
-    if "permalink" in properties:
+    # Obsidian Publish and site generators have permalinks too: the one alone, the others from the root.
+    permalink = first(properties, "permalink")
+    if source.in_vault:
+        return bool(permalink) and ("title" in properties or "type" in properties)
+    if permalink and not permalink.startswith("/"):
         return True
-    if source.in_vault or "[" not in body:
+    if "[" not in body:
         return False
-    has_rel = any(rel_named(found[0]) != "relates_to" for found in re.findall(_RELATION, body))
+    labels = [found[0] for found in re.findall(_RELATION, body)]
+    has_rel = any("_" in label or rel_named(label) != "relates_to" for label in labels)
     return has_rel or bool(re.search(f"(?m)^{_BULLET}{_CATEGORY}", syntax.outside_code(body)))
 
 
@@ -34,15 +39,16 @@ def read_basic_memory(source: Source, properties: Properties, body: str) -> Iter
         line, _, rest = body[slice(*found.span(1))].partition("\n")
         text = f"{line}\n{textwrap.dedent(rest)}".strip()
         category = re.match(_CATEGORY, text)
-        is_tagged = (
-            syntax.inline_tags(text) and not text.startswith("[") and not re.match(_RELATION, found[0])
-        )
+        is_tagged = syntax.inline_tags(text) and not re.match(rf"{_RELATION}|{_BULLET}\[(?!\[)", found[0])
         if category or is_tagged:
             observed.append((category[1], text[category.end() :]) if category else ("", text))
             prose.append(body[position : found.start()])
             position = found.end()
     remaining = "".join(prose) + body[position:]
-    page = read_page(source, properties, remaining if properties or remaining.strip() else title, title)
+    if not syntax.has_prose(re.sub(f"{_RELATION}.*", "", remaining)):
+        # Without its title, the note would share a record with any other that has the same relations.
+        remaining = f"{title}\n\n{remaining.strip()}"
+    page = read_page(source, properties, remaining, title)
     entities = (f"{(first(properties, 'type') or 'note').strip('[]')}:{title}".lower(),)
     page.draft = attrs.evolve(page.draft, entities=entities)
     typed = [

@@ -12,8 +12,13 @@ _UNKNOWN = "it is JSON, but neither the MCP memory server's nor mem0's"
 
 def read_json(source: Source, text: str) -> list[Note]:
     """The notes of either format. An entry that cannot be read is added to the source's ``problems``."""
+    if not text.strip():
+        raise UnreadableError("it is empty")
     try:
-        entries, unit = _entries(json.loads(text, parse_int=str, parse_float=str)), "item"
+        document = json.loads(text, parse_int=str, parse_float=str)
+        entries, unit = _entries(document), "item"
+        if isinstance(document, dict) and _text(document, "next"):
+            source.warnings += ("it is one page of several; save the next page too, and import that",)
     except (ValueError, RecursionError) as error:
         entries, unit = [_line(line) for line in text.split("\n")], "line"
         if not any(map(_kind, entries)):
@@ -21,11 +26,15 @@ def read_json(source: Source, text: str) -> list[Note]:
             raise UnreadableError(_UNKNOWN if is_lines else f"it is not valid JSON: {error}") from error
     if not any(map(_kind, entries)):
         raise UnreadableError(_UNKNOWN if entries else "it holds no memories")
-    types = {_text(it, "name"): _text(it, "entityType") for it in reversed(entries) if _kind(it) == "entity"}
+    entities = [it for it in reversed(entries) if _kind(it) == "entity"]
+    described = {_text(it, "name") for it in entities if _texts(it, "observations")}
+    types = {_text(it, "name"): _text(it, "entityType") for it in entities}
     types = {name.casefold(): kind for name, kind in types.items()} | types
     notes: list[Note] = []
     for number, entry in enumerate(entries, 1):
         match _kind(entry):
+            case "entity" if _text(entry, "name") in described and not _texts(entry, "observations"):
+                pass
             case "entity":
                 notes += _observations(source, entry, types)
             case "relation":

@@ -90,6 +90,7 @@ def read_exported(source: Source, properties: Properties, body: str) -> Note:
         entities=properties.get("entities", ()),
         task_status=first(properties, "task-status") or None,
     )
+    draft = attrs.evolve(draft, title=first(properties, "title") or draft.title)  # with its blank space
     if article and trim(article_text(f"<article>\n{article}\n</article>")) == draft.body:
         draft = attrs.evolve(draft, article_html=article)
     refs = [

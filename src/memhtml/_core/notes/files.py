@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from memhtml._core.notes import basic_memory, dumps, exported, instructions, pages, syntax
+import attrs
+
+from memhtml._core.format.paths import fold_path
+from memhtml._core.notes import basic_memory, decisions, dumps, exported, instructions, pages, syntax
 from memhtml._core.notes.frontmatter import split_note
 from memhtml._core.notes.model import Note, Source, UnreadableError
 from memhtml._core.os.threads import stop_if_abandoned
@@ -19,16 +22,22 @@ MAX_JSON_BYTES = 256 * 1024 * 1024
 _MARKDOWN = (".md", ".markdown")
 _JSON = (".json", ".jsonl", ".ndjson")
 _AGENT_FOLDERS = (".claude", ".gemini", ".codex")
-_INSTRUCTIONS = r"(?i)/(?:(?:claude|agents|gemini)(?:\.local|\.override)?|\.claude/rules/.*)\.md$"
+_INSTRUCTIONS = r"/(?:(?:CLAUDE|AGENTS|GEMINI)(?:\.local|\.override)?|\.claude/rules/.*)\.md$"
+# Obsidian's own setting, and that of the Templater plugin.
+_TEMPLATE_SETTINGS = (
+    ("templates.json", "folder"),
+    ("plugins/templater-obsidian/data.json", "templates_folder"),
+)
 
 
 class Reading:
-    """The notes under ``paths``, which are absolute and resolved. A bad file has ``problems`` and no notes."""
+    """The notes under ``paths``, which are absolute. A bad file has ``problems`` and no notes."""
 
     def __init__(self, paths: Sequence[str], progress: Callable[[int, int], None] | None) -> None:
+        self.paths: list[str] = []
         self.sources: list[Source] = []
         self.notes: list[Note] = []
-        self._seen: set[str] = set()
+        self._seen: dict[str, Source] = {}
         self._indexes: dict[str, dict[str, str] | None] = {}
         for path in paths:
             self._find(path)
@@ -50,11 +59,11 @@ class Reading:
         else:
             real = source.path
         if real not in self._seen:
-            self._seen.add(real)
-            source.is_instructions |= bool(re.search(_INSTRUCTIONS, source.path))
             self.sources.append(source)
+        self._seen.setdefault(real, source).is_instructions |= source.is_instructions or _instructs(source)
 
-    def _find(self, path: str) -> None:
+    def _find(self, given: str) -> None:
+        self.paths.append(path := os.path.realpath(given))
         is_folder = os.path.isdir(path)
         folder = Path(path) if is_folder else Path(path).parent
         vault = next((str(it) for it in (folder, *folder.parents) if os.path.isdir(it / ".obsidian")), None)
@@ -62,7 +71,8 @@ class Reading:
             for source in sorted(_walk(path, vault or path, vault), key=lambda it: os.path.islink(it.path)):
                 self._add(source)
         else:
-            self._add(Source(path, vault or str(folder), in_vault=bool(vault), was_named=True))
+            source = Source(given, vault or str(folder), in_vault=bool(vault))
+            self._add(attrs.evolve(source, path=path, is_instructions=_instructs(source)))
 
     def _index(self, folder: str) -> dict[str, str] | None:
         """The labels of the folder's MEMORY.md, if it has one."""
@@ -73,7 +83,8 @@ class Reading:
         return self._indexes[folder]
 
     def _read(self, source: Source) -> Iterator[Note]:
-        text, name = _text(source.path), source.path.lower()
+        saved, name = _text(source.path), source.path.lower()
+        text = saved.replace("\r", "\n")
         if not name.endswith(_MARKDOWN) and (name.endswith(_JSON) or re.match(r'\s*[{\[]\s*["{]', text)):
             yield from dumps.read_json(source, text)
             return
@@ -82,30 +93,41 @@ class Reading:
         properties, body = split_note(text)
         folder = os.path.dirname(source.path)
         if exported.MARKER in properties:
-            yield exported.read_exported(source, properties, body)
+            # A record's text may hold a lone CR.
+            kept = saved[len(saved) - len(body) :] if "\n" in saved else body
+            yield exported.read_exported(source, properties, kept)
             return
-        if source.is_instructions or source.path.endswith("/MEMORY.md"):
+        if (source.is_instructions and "permalink" not in properties) or source.path.endswith("/MEMORY.md"):
             body = syntax.without_comments(body, syntax.HTML_COMMENT)
             for include in instructions.includes(body):
-                path = os.path.realpath(os.path.join(folder, os.path.expanduser(include.replace("\0", ""))))
-                self._add(Source(path, source.root, is_instructions=True))
-            yield from instructions.read_instructions(source, body)
+                parent, file = os.path.split(
+                    os.path.join(folder, os.path.expanduser(include.replace("\0", "")))
+                )
+                self._add(
+                    Source(os.path.join(os.path.realpath(parent), file), source.root, is_instructions=True)
+                )
+            yield from instructions.read_instructions(source, properties, body)
             return
         body = syntax.without_comments(body, syntax.OBSIDIAN_COMMENT) if source.in_vault else body
         labels = self._index(folder)
-        if pages.is_topic(properties) or (labels and source.stem.casefold() in labels):
+        if pages.is_topic(source, properties, labels):
             yield pages.read_topic(source, properties, body, labels or {})
-        elif pages.is_adr(source, properties, body):
-            yield pages.read_adr(source, properties, body)
+        elif decisions.is_adr(source, properties, body):
+            yield decisions.read_adr(source, properties, body)
         elif basic_memory.is_basic_memory(source, properties, body):
             yield from basic_memory.read_basic_memory(source, properties, body)
         else:
             yield pages.read_page(source, properties, body)
 
 
+def _instructs(source: Source) -> bool:
+    """Whether the file is named as an agent's instructions are. In a vault, ``Gemini.md`` is a note like any other."""
+    return bool(re.search(_INSTRUCTIONS, source.path, re.NOFLAG if source.in_vault else re.IGNORECASE))
+
+
 def _walk(top: str, root: str, vault: str | None) -> Iterator[Source]:
     """The notes under ``top``, in order. Links to folders are not followed."""
-    pending = [(top, vault and _templates(vault))]
+    pending = [(top, _templates(vault) if vault else [])]
     while pending:
         folder, templates = pending.pop()
         try:
@@ -118,21 +140,22 @@ def _walk(top: str, root: str, vault: str | None) -> Iterator[Source]:
         below = []
         for entry in entries:
             name = entry.name.lower()
-            if (name.startswith(".") and name not in _AGENT_FOLDERS) or name == "node_modules":
+            if (name.startswith(".") and (templates or name not in _AGENT_FOLDERS)) or name == "node_modules":
                 continue
             if entry.is_dir(follow_symlinks=False):
-                below += [(entry.path, templates)] * (entry.path != templates)
+                below += [(entry.path, templates)] * (fold_path(entry.path) not in templates)
             elif name.endswith(_MARKDOWN) or (not templates and _may_be_dump(entry)):
                 yield Source(entry.path, root, in_vault=bool(templates))
         pending += reversed(below)
 
 
-def _templates(vault: str) -> str:
-    """The vault's folder of templates, or else its folder of settings, which is never read either."""
-    with suppress(UnreadableError, OSError, ValueError, LookupError, TypeError):
-        folder = json.loads(_text(f"{vault}/.obsidian/templates.json"))["folder"]
-        return os.path.normpath(f"{vault}/{folder}")
-    return f"{vault}/.obsidian"
+def _templates(vault: str) -> list[str]:
+    """The vault's folders that hold no notes, as `fold_path` spells them: its settings and its templates."""
+    folders = [".obsidian"]
+    for file, key in _TEMPLATE_SETTINGS:
+        with suppress(UnreadableError, OSError, ValueError, LookupError, TypeError):
+            folders.append(json.loads(_text(f"{vault}/.obsidian/{file}"))[key])
+    return [fold_path(os.path.normpath(f"{vault}/{folder}")) for folder in folders]
 
 
 def _may_be_dump(entry: os.DirEntry[str]) -> bool:
@@ -141,7 +164,7 @@ def _may_be_dump(entry: os.DirEntry[str]) -> bool:
         return False
     with suppress(OSError), open(entry, "rb") as file:
         start = file.read(64 * 1024)
-        return entry.name.lower().startswith("mem") or bool(
+        return entry.name.lower().startswith(("memory.", "memories.", "mem0")) or bool(
             re.search(rb'"(?:entityType|relationType|memory)"\s*:\s*"', start)
         )
     return True
@@ -155,8 +178,8 @@ def _text(path: str) -> str:
     if status.st_size > limit:
         raise UnreadableError(f"it is {status.st_size:,} bytes long, and the limit is {limit:,}")
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read()
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            text = file.read().replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         raise UnreadableError(
             f"it is not UTF-8 ({error.reason} at byte {error.start}); save it as UTF-8"

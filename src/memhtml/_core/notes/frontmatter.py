@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from datetime import UTC, datetime
 from typing import TypeAlias
 
 import attrs
@@ -16,8 +17,17 @@ Properties: TypeAlias = dict[str, list[str]]
 _BLOCK = re.compile(r"\s*+---[ \t]*+\n((?:.*+\n)*?)(?:---|\.\.\.)[ \t]*+(?:\n|\Z)")
 _LINE = re.compile(r"([ \t]*+)(?:- ++(.*)|([^\s:#][^:]*+):(?:[ \t]++(.*))?)")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+# YAML takes the # of "title: bug #4" or "- #kiln" for a comment.
+_CUT_AT_HASH = r"(?mi)^(title|name|description|tags?|alias(?:es)?):(?:[ \t]*+(?:\n *+- .*+)*?\n *+-)? ++(?![\"'\[|>])(?:.* )?#"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MAX_DEPTH = 20
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH, _DAY = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*+\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_DAYS = (
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)",
+    rf"{_MONTH} {_DAY},? (?P<year>\d{{4}})",
+    rf"{_DAY}[- ]{_MONTH},?[- ](?P<year>\d{{4}})",
+)
 
 
 @attrs.define
@@ -37,11 +47,20 @@ def split_note(text: str) -> tuple[Properties, str]:
     try:
         properties = _from_yaml(found[1])
     except yaml.YAMLError:
-        properties = _from_lines(found[1])
-    # YAML takes the # of "title: bug #4" or "tags: #kiln" for a comment.
-    for key, rest in re.findall(r"(?mi)^(title|name|description|tags?): ++(?![\"'\[|>])(.*#.*)", found[1]):
-        properties[key.lower()] = [rest.strip()]
+        properties = {}
+        for entry in re.split(r"(?m)^(?=[^\s#-][^:\n]*+:(?:\s|$))", found[1]):
+            properties |= _from_entry(entry)
+    for key in dict.fromkeys(map(str.lower, re.findall(_CUT_AT_HASH, found[1]))):
+        properties[key] = _from_lines(found[1]).get(key, [])
     return properties, text[found.end() :]
+
+
+def _from_entry(entry: str) -> Properties:
+    """One key of a block that does not load, so that a fault under one key does no harm to the others."""
+    try:
+        return _from_yaml(entry)
+    except yaml.YAMLError:
+        return _from_lines(entry)
 
 
 def _from_yaml(block: str) -> Properties:
@@ -74,7 +93,13 @@ def _from_yaml(block: str) -> Properties:
 def _from_lines(block: str) -> Properties:
     properties: Properties = defaultdict(list)
     name = parent = ""
-    for found in filter(None, map(_LINE.fullmatch, block.split("\n"))):
+    # A value goes on in the indented lines under it.
+    unfolded = re.sub(
+        r"(?m)^([^\s:#][^:\n]*+:) ++(?:[|>][-+]?$|(\S.*+))((?:\n++[ \t]++[^\s#].*+)++)",
+        lambda it: " ".join([it[1], it[2] or "", *it[3].split()]),
+        block,
+    )
+    for found in filter(None, map(_LINE.fullmatch, unfolded.split("\n"))):
         indent, item, key, rest = found.groups("")
         if key:
             name = f"{parent}.{key.strip().lower()}" if indent else key.strip().lower()
@@ -98,8 +123,25 @@ def listed(properties: Properties, *keys: str) -> list[str]:
 
 
 def time_in(source: Source, value: str) -> str | None:
-    """``value`` as a record stores a time. Any other form is ambiguous, so it is left out with a warning."""
-    when = utc_time(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", value.strip("[] ")))
+    """``value`` as a record stores a time. One that may mean two days, or none, is left out with a warning."""
+    text = value.strip("[]*_` ")
+    when = utc_time(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text)) or _unix_time(text) or _day_in(text)
     if value and not when:
         source.warnings += (f"the date {value[:60]!r} was left out, since it is not written {TIME_FORMS}",)
     return when
+
+
+def _unix_time(text: str) -> str | None:
+    """Seconds or milliseconds since 1970, from 2001 to 2033. Other runs of digits may be a day and its time."""
+    found = re.fullmatch(r"(1\d{9})(?:\d{3}|\.\d+)?", text)
+    return utc_time(datetime.fromtimestamp(int(found[1]), UTC).isoformat()) if found else None
+
+
+def _day_in(text: str) -> str | None:
+    """The day that ``text`` starts with, if its year comes first or its month is named in English."""
+    for form in _DAYS:
+        if found := re.match(rf"(?ai)(?:[a-z]+day,? |[a-z]{{3}}, )?{form}", text):
+            month = found["month"].lower()
+            number = _MONTHS.index(month) + 1 if month in _MONTHS else int(month)
+            return utc_time(f"{found['year']}-{number:02}-{int(found['day']):02}")
+    return None

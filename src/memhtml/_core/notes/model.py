@@ -31,7 +31,6 @@ class Source:
     root: str
     in_vault: bool = False
     is_instructions: bool = False
-    was_named: bool = False
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

@@ -1,9 +1,8 @@
-"""Reads a file that is one note: plain Markdown, an Obsidian note, an ADR, or a topic of Claude Code's memory."""
+"""Reads a file that is one note: plain Markdown, an Obsidian note, or a topic of Claude Code's memory."""
 
 import re
 from collections.abc import Iterator, Mapping
 
-from memhtml._core.format.prose import lay_out
 from memhtml._core.format.times import utc_time
 from memhtml._core.format.vocabulary import MEMORY_RELS, MEMORY_TYPES
 from memhtml._core.notes import syntax
@@ -22,10 +21,12 @@ def rel_named(label: str) -> str:
 
 
 def tags_of(properties: Properties) -> list[str]:
-    return [tag.lstrip("#") for value in listed(properties, "tags", "tag") for tag in value.split(" #")]
+    # A list may have been saved as one string, and a tag as a link.
+    values = (tag for value in listed(properties, "tags", "tag") for tag in value.split(" #"))
+    return [tag.strip("[]\"' ").lstrip("#") for tag in values]
 
 
-def _refs(properties: Properties, body: str) -> Iterator[Ref]:
+def refs_in(properties: Properties, body: str) -> Iterator[Ref]:
     for key, values in properties.items():
         for value in values:
             yield from (Ref(rel_named(key), target) for target in syntax.link_targets(value))
@@ -55,12 +56,17 @@ def read_page(source: Source, properties: Properties, body: str, title: str = ""
         valid_from=time_in(source, first(properties, *_DATE_KEYS)) or (day and utc_time(day[0])),
     )
     names = (*aliases, draft.title, *properties.get("title", ()), *properties.get("permalink", ()))
-    return Note(source, "", draft, tuple(_refs(properties, body)), names, aliases)
+    return Note(source, "", draft, tuple(refs_in(properties, body)), names, aliases)
 
 
-def is_topic(properties: Properties) -> bool:
-    kind = first(properties, "type", "metadata.type").lower()
-    return kind in _TOPIC_TYPES and ("name" in properties or "description" in properties)
+def is_topic(source: Source, properties: Properties, labels: Mapping[str, str] | None) -> bool:
+    """Whether Claude Code wrote the file. ``labels`` is ``None`` unless a MEMORY.md is beside it."""
+    has = {"name", "description"} & properties.keys()
+    if labels is not None and (source.stem.casefold() in labels or (has and not source.in_vault)):
+        return True
+    # Obsidian and basic-memory users also write "type: project" above a description.
+    is_typed = first(properties, "type", "metadata.type").lower() in _TOPIC_TYPES
+    return is_typed and len(has) > source.in_vault and "permalink" not in properties
 
 
 def read_topic(source: Source, properties: Properties, body: str, labels: Mapping[str, str]) -> Note:
@@ -77,44 +83,4 @@ def read_topic(source: Source, properties: Properties, body: str, labels: Mappin
         valid_from=time_in(source, first(properties, "modified", "metadata.modified")),
         session_id=first(properties, "originsessionid", "metadata.originsessionid") or None,
     )
-    return Note(source, "", draft, tuple(_refs({}, body)), distinct([name, title]))
-
-
-def is_adr(source: Source, properties: Properties, body: str) -> bool:
-    if not re.search(r"(?mi)^#{2,3} +decision(?: outcome)?\W*$", body):
-        return False
-    is_numbered = re.match(r"(?i)(?:adr\W?)?\d++(?!-\d\d-\d\d)", source.stem)
-    return bool(is_numbered or "status" in properties or re.search(r"(?mi)^\W*status\b", body))
-
-
-def read_adr(source: Source, properties: Properties, body: str) -> Note:
-    """An architecture decision record, in Nygard's style or MADR's."""
-    parts = syntax.sections(body)
-    status = first(properties, "status") or parts.get("status") or _labelled("status", body)
-    decision = lay_out("", parts.get("decision outcome") or parts.get("decision", ""), None)
-    claim = "" if isinstance(decision.claim, str) else decision.text[slice(*decision.claim)]
-    refs = []
-    for line in status.split("\n"):
-        if said := re.search(r"(?i)super[sc]ede(?:(d by)|s)\W*+(?:adr\W?)?(\d*+)", line):
-            targets = syntax.link_targets(line[said.start() :]) or [f"adr {int(said[2][:9] or 0)}"] * bool(
-                said[2]
-            )
-            refs += [Ref("supersedes", target, backwards=bool(said[1])) for target in targets]
-    ordered = {ref.target for ref in refs}
-    refs += [ref for ref in _refs(properties, body) if ref.target not in ordered]
-    state = "superseded" if any(ref.backwards for ref in refs) else "".join(re.findall(r"\w+", status)[:1])
-    draft = draft_of(
-        syntax.first_heading(body) or first(properties, "title") or source.stem,
-        body,
-        claim,
-        memory_type="precedent",
-        tags=distinct([state.lower(), *tags_of(properties)]),
-        valid_from=time_in(source, first(properties, "date") or _labelled("date", body)),
-    )
-    number = re.search(r"\d{1,9}", source.stem)
-    return Note(source, "", draft, tuple(refs), (f"adr {int(number[0])}",) if number else ())
-
-
-def _labelled(label: str, body: str) -> str:
-    found = re.search(rf"(?mi)^[-* ]*+{label}\**:[* ]*+(.*\S)", body)
-    return found[1] if found else ""
+    return Note(source, "", draft, tuple(refs_in({}, body)), distinct([name, title]))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import attrs
@@ -13,6 +13,7 @@ from memhtml._core.format.model import Record
 from memhtml._core.notes.model import Note, short_digest
 
 _ATTRIBUTES = re.compile(r'<article(?: data-import-[a-z]++="[^"]*+")++')
+_SHARED = re.compile(r'(<article(?: data-import-[a-z]++="[^"]*+")*+)(?: data-shared="[^"]*+")?')
 _SET_BY_THE_STORE = ("status", "created", "updated", "archived", "superseded-by")
 
 
@@ -76,6 +77,26 @@ def stamp_of(record: Record) -> Stamp | None:
     data = article_data(record) if "data-import-" in record.html else {}
     stamp = Stamp(*(data.get(f"import-{name}", "") for name in Stamp._fields))
     return stamp if stamp.digest else None
+
+
+def shared_of(record: Record) -> list[str]:
+    """The labels and links that the record was given by notes which have its text but are not its own."""
+    shared = article_data(record).get("shared") if "data-shared" in record.html else None
+    return shared.split("\n") if shared else []
+
+
+def with_shared(record: Record, lines: Iterable[str]) -> Record:
+    """The record with ``lines`` as its `shared_of`."""
+    value = "\n".join(lines)
+    # A tag or a comment may spell "<article" too, so each place is tried.
+    for found in _SHARED.finditer(record.html):
+        tag = f'{found[1]} data-shared="{escape_attribute(value)}"'
+        changed = attrs.evolve(
+            record, html=record.html[: found.start()] + tag + record.html[found.end() :], blob_sha=""
+        )
+        if article_data(changed).get("shared") == value:
+            return changed
+    return record
 
 
 def restamped(record: Record, stamp: Stamp) -> Record:

@@ -21,7 +21,8 @@ _DESTINATION = re.compile(
     r"(?m)(?:\]\(|^ {0,3}\[[^\]\n]++\]:) *+(?:<([^<>\n]++)>|((?:[^\s()]|\([^\s()]*+\))++))"
 )
 _ATTACHMENT = re.compile(
-    r"(?i)\.(?:png|jpe?g|gif|svg|webp|avif|bmp|pdf|mp[34]|m4a|wav|mov|webm|canvas|base)$"
+    r"(?i)\.(?:png|jpe?g|gif|svg|webp|avif|bmp|pdf|mp[34]|m4a|wav|mov|webm|canvas|base"
+    r"|excalidraw|heic|flac|ogg|mkv|zip|csv|docx|xlsx|pptx|epub)$"
 )
 _TAG = re.compile(r"(?<!\S)#([^\s!-,.:-@\[-^`{-~\u2000-\u200c\u2010-\u206f\u3001\u3002\uff0c]++)")
 
@@ -90,17 +91,16 @@ def first_heading(text: str) -> str:
     return next((tokens[at + 1].content for at, it in enumerate(tokens) if it.tag == "h1"), "")
 
 
-def sections(text: str) -> dict[str, str]:
-    """The text between each heading and the next, by the first heading of that name in lower case."""
+def section(text: str, name: str) -> str:
+    """The text under the first heading that the pattern ``name`` matches, with its subsections."""
     tokens, lines = blocks(text), text.split("\n")
-    heads = [
-        (tokens[at + 1].content.lower().strip("*: "), it.map)
-        for at, it in enumerate(tokens)
-        if it.type == "heading_open" and it.map
-    ]
-    ends = [span[0] for _, span in heads[1:]] + [len(lines)]
-    pairs = zip(heads, ends, strict=False)
-    return dict(reversed([(name, "\n".join(lines[span[1] : end]).strip()) for (name, span), end in pairs]))
+    heads = [(it.tag, it.map, tokens[at + 1].content) for at, it in enumerate(tokens) if it.nesting == 1]
+    heads = [it for it in heads if re.fullmatch(r"h\d", it[0])]
+    for at, (level, span, words) in enumerate(heads):
+        if span and re.fullmatch(rf"(?i)[\W\d_]*+(?:{name})[\W_]*+", words):
+            ends = (below[0] for other, below, _ in heads[at + 1 :] if below and other <= level)
+            return "\n".join(lines[span[1] : next(ends, None)]).strip()
+    return ""
 
 
 def has_prose(text: str) -> bool:
