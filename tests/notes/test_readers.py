@@ -55,6 +55,8 @@ def texts(reading):
         'tags:\n  - "#kiln"\n  -\n  - no',
         "tags:\n  - kiln, no",
         "tags: kiln, no",
+        "tags:\xa0kiln,\xa0no",
+        "tags:\n\xa0\xa0-\xa0kiln\n  - no",
         "tags: #kiln #no",
         "tags: [#kiln, #no]",
         "tags: [kiln,\n  no]",
@@ -288,7 +290,7 @@ def test_observations_and_relations_of_basic_memory(read):
     text = (
         "---\ntitle: Kiln two\ntype: Tool\npermalink: tools/kiln\ntags:\n- a, b\ncreated: 2031-03-01\n"
         "---\nIt is old.\n\n"
-        "* [limit] Kiln two stops at 1240 C #gas (manual)\n- Is loud #noise\n- [[Fan]] cools it #air\n"
+        "* [limit] Kiln two stops at 1240 C #gas (manual)\n-\xa0Is loud #noise\n- [[Fan]] cools it #air\n"
         "- [ ] Oil it #todo\n- [X] Done\n- [00:12] Said so\n- [a link](https://example.org) #web\n> - [quote] no\n\n"
         '```\n- [code] no\n```\n- part_of [[Studio]] (since May)\n- "caused by" [[Need]]\n'
         "- likes [[Ana]]\n- Not by [[Bo]]"
@@ -305,7 +307,9 @@ def test_observations_and_relations_of_basic_memory(read):
     assert_has(observed[2], links=["part_of ", "relates_to Fan"], valid_from="2031-03-01")
 
 
-@pytest.mark.parametrize("relation", ["part_of [[Studio]]", "part-of: [[Studio]]", "relates_to [[Studio]]"])
+@pytest.mark.parametrize(
+    "relation", ["part_of [[Studio]]", "part-of: [[Studio]]", "relates_to\xa0[[Studio]]"]
+)
 def test_notes_with_only_the_same_relations_stay_apart(read, relation):
     notes = read(dict.fromkeys(["Fan.md", "Kiln.md"], f"## Relations\n- {relation}")).notes
     assert [(it["claim"], it["entities"]) for it in map(facts, notes)] == [

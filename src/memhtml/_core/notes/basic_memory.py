@@ -11,10 +11,11 @@ from memhtml._core.notes.frontmatter import Properties, first
 from memhtml._core.notes.model import Note, Ref, Source, distinct, draft_of, first_words, item_key
 from memhtml._core.notes.pages import read_page, rel_named
 
-_BULLET = r"[ \t]*+[-*+] ++"
+_GAP = r"[ \t\xa0]++"
+_BULLET = rf"[ \t]*+[-*+]{_GAP}"
 # Not a checkbox, a time such as [00:12], a link or a footnote.
-_CATEGORY = r"\[(?![xX]\]|[\d:.,\s-]++\]|\^)([^\[\]()\n]{2,}+|\w)\] ++(?=\S)"
-_RELATION = rf"(?m)^{_BULLET}([\w-]++|\"[^\"\n]++\"|'[^'\n]++'):? ++({syntax.WIKILINK})"
+_CATEGORY = r"\[(?![xX]\]|[\d:.,\s-]++\]|\^)([^\[\]()\n]{2,}+|\w)\]" + rf"{_GAP}(?=\S)"
+_RELATION = rf"(?m)^{_BULLET}([\w-]++|\"[^\"\n]++\"|'[^'\n]++'):?{_GAP}({syntax.WIKILINK})"
 
 
 def is_basic_memory(source: Source, properties: Properties, body: str) -> bool:

@@ -18,7 +18,10 @@ _BLOCK = re.compile(r"\s*+---[ \t]*+\n((?:.*+\n)*?)(?:---|\.\.\.)[ \t]*+(?:\n|\Z
 _LINE = re.compile(r"([ \t]*+)(?:- ++(.*)|([^\s:#][^:]*+):(?:[ \t]++(.*))?)")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # YAML takes the # of "title: bug #4" or "- #kiln" for a comment.
-_CUT_AT_HASH = r"(?mi)^(title|name|description|tags?|alias(?:es)?):(?:[ \t]*+(?:\n *+- .*+)*?\n *+-)? ++(?![\"'\[|>])(?:.* )?#"
+_CUT_AT_HASH = (
+    r"(?mi)^(title|name|description|tags?|alias(?:es)?):"
+    r"(?:[ \t]*+(?:\n *+- .*+)*?\n *+-)? ++(?![\"'\[|>])(?:.* )?#"
+)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MAX_DEPTH = 20
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -41,18 +44,25 @@ class _Collection:
 def split_note(text: str) -> tuple[Properties, str]:
     """A note's properties, and the text under them. YAML that does not load is read as ``key: rest`` lines."""
     found = _BLOCK.match(text)
+    block = _spaced(found[1]) if found else ""
     # Two rules with prose between them look the same, but have no key.
-    if not found or (found[1].strip() and not re.search(r"(?m)^[^\s:#][^:\n]*+:(?:\s|$)", found[1])):
+    if not found or (block.strip() and not re.search(r"(?m)^[^\s:#][^:\n]*+:(?:\s|$)", block)):
         return {}, text
     try:
-        properties = _from_yaml(found[1])
+        properties = _from_yaml(block)
     except yaml.YAMLError:
         properties = {}
-        for entry in re.split(r"(?m)^(?=[^\s#-][^:\n]*+:(?:\s|$))", found[1]):
+        for entry in re.split(r"(?m)^(?=[^\s#-][^:\n]*+:(?:\s|$))", block):
             properties |= _from_entry(entry)
-    for key in dict.fromkeys(map(str.lower, re.findall(_CUT_AT_HASH, found[1]))):
-        properties[key] = _from_lines(found[1]).get(key, [])
+    for key in dict.fromkeys(map(str.lower, re.findall(_CUT_AT_HASH, block))):
+        properties[key] = _from_lines(block).get(key, [])
     return properties, text[found.end() :]
+
+
+def _spaced(block: str) -> str:
+    """``block`` with plain spaces in each line whose key or marker has a no-break one, as pasted text does."""
+    pasted = r"(?m)^ *+(?:[\w-]++:|-)?\xa0.*"
+    return re.sub(pasted, lambda line: line[0].replace("\xa0", " "), block) if "\xa0" in block else block
 
 
 def _from_entry(entry: str) -> Properties:

@@ -24,7 +24,7 @@ _ATTACHMENT = re.compile(
     r"(?i)\.(?:png|jpe?g|gif|svg|webp|avif|bmp|pdf|mp[34]|m4a|wav|mov|webm|canvas|base"
     r"|excalidraw|heic|flac|ogg|mkv|zip|csv|docx|xlsx|pptx|epub)$"
 )
-_TAG = re.compile(r"(?<!\S)#([^\s!-,.:-@\[-^`{-~\u2000-\u200c\u2010-\u206f\u3001\u3002\uff0c]++)")
+_TAG = re.compile(r"(?<!\S)#([^\s\x01-\x1f!-,.:-@\[-^`{-~\u2000-\u200c\u2010-\u206f\u3001\u3002\uff0c]++)")
 
 
 @functools.cache
