@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib.util
 import os
 import signal
@@ -56,12 +57,16 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
       memhtml serve mcp --repo ~/memhtml --workspace auto --page-size 30000
     """
     require_mcp(fx)
+    # The SDK's import makes a great many objects that all stay, so no collection should ever walk them.
+    gc.disable()
     with redirect_stdout(sys.stderr):
         from memhtml._api.brief import workspace_named
         from memhtml._api.tools import Setting
         from memhtml._mcp.server import serve
         from memhtml.store import Store
 
+    gc.freeze()
+    gc.enable()
     pages = Pages(page_size) if page_size else None
     setting = Setting(bool(workspace), await workspace_named(fx, workspace), pages)
     # The SDK reads its input in a thread that cancellation cannot end. Dying is safe at any moment.

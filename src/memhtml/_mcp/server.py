@@ -104,13 +104,18 @@ async def serve(store: Store, setting: Setting, *, sync: bool = False) -> None:
     ):
         # The SDK has pointed descriptor 1 at stderr, but text left in this buffer would outlast that.
         sys.stdout = sys.stderr
-        background.start_soon(store.head)
+        background.start_soon(_warm, store)
         if sync:
             background.start_soon(syncing.run)
         await server.run(*streams, server.create_initialization_options())
         background.cancel_scope.cancel()
     if sync:
         await syncing.finish()
+
+
+async def _warm(store: Store) -> None:
+    await anyio.sleep(0.1)  # the load would otherwise compete with the handshake for the interpreter
+    await store.head()
 
 
 def _result(result: ToolResult, pages: Pages | None) -> types.CallToolResult:

@@ -61,12 +61,19 @@ def _identity(root: Path, layout: Layout) -> tuple[int, ...]:
     return os.stat(f"{root}/.git").st_ino, config.st_ino, config.st_ctime_ns
 
 
-def layout_of(fx: GitFx, root: Path) -> Layout:
-    """The layout of the work tree whose top is ``root``. Asked of git once, then remembered."""
+def known_layout(root: Path) -> Layout | None:
+    """The layout, if git need not be asked for it."""
     with suppress(KeyError, OSError):
         layout, identity = _known[root]
         if identity == _identity(root, layout):
             return layout
+    return None
+
+
+def layout_of(fx: GitFx, root: Path) -> Layout:
+    """The layout of the work tree whose top is ``root``. Asked of git once, then remembered."""
+    if layout := known_layout(root):
+        return layout
     asked = ("--show-object-format", "--show-cdup", "--path-format=absolute", "--git-dir", "--git-common-dir")
     output = run_git(fx, root, "rev-parse", *asked, accept=None, meanwhile=lambda: require_recent_git(fx))
     if output.code:

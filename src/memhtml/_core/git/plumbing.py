@@ -11,6 +11,8 @@ from returns.io import IOResult, IOSuccess
 from memhtml._core.git import checkout as _checkout
 from memhtml._core.git import objects as _objects
 from memhtml._core.git import refs as _refs
+from memhtml._core.git.layout import Layout, known_layout
+from memhtml._core.git.lease import LEASES
 from memhtml._core.git.objects import FILE_MODE, Blob, Change
 from memhtml._core.git.process import GitFx, Output, nul_terminated, off_loop, run_git
 from memhtml._core.os.arguments import strings
@@ -192,6 +194,10 @@ class _Git:
         self._root = root
         self._index_file = index_file
 
+    def _layout_under_lock(self) -> Layout | None:
+        """The holder of the lock reads a ref's file on the event loop, as a thread would cost ten times the read."""
+        return known_layout(self._root) if LEASES.get() else None
+
     async def _run(
         self, *arguments: str, stdin: bytes = b"", accept: Sequence[int] = (0,)
     ) -> IOResult[Output, GitFailure]:
@@ -242,6 +248,8 @@ class _Git:
         return (await self._run("hash-object", "-w", "--stdin", stdin=data)).map(lambda output: output.line)
 
     async def head_ref(self) -> IOResult[str | None, GitFailure]:
+        if (layout := self._layout_under_lock()) and (branch := layout.loose_branch()):
+            return IOSuccess(branch)
         return await off_loop("symbolic-ref", _refs.head_ref, self._root)
 
     async def is_ancestor(self, sha: str, ref: str) -> IOResult[bool, GitFailure]:
@@ -255,6 +263,8 @@ class _Git:
         return await off_loop("read-tree", _checkout.read_tree_into_worktree, self._root, from_sha, to_sha)
 
     async def rev_parse(self, ref: str) -> IOResult[str | None, GitFailure]:
+        if (layout := self._layout_under_lock()) and (sha := layout.loose_tip(ref)):
+            return IOSuccess(sha)
         return await off_loop("rev-parse", _objects.resolve_commit, self._root, ref)
 
     async def update_index_add(self, entries: Sequence[IndexEntry]) -> IOResult[None, GitFailure]:
@@ -282,6 +292,9 @@ class _Git:
         return await off_loop("write-tree", _objects.write_tree_with, self._root, base, files)
 
     async def diff_trees(self, from_sha: str | None, to_sha: str) -> IOResult[list[Change], GitFailure]:
+        layout = self._layout_under_lock()
+        if layout and (known := _objects.recent_builds(layout.common_dir).diff(from_sha, to_sha)):
+            return IOSuccess(list(known))
         return await off_loop("diff-tree", _objects.diff_trees, self._root, from_sha, to_sha)
 
     async def other_checkout(self, ref: str) -> IOResult[Path | None, GitFailure]:
