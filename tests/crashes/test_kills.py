@@ -152,4 +152,4 @@ def test_a_short_soak_loses_nothing(options):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "| Kills | 40 |" in done.stdout
+    assert f"| Kills | {options.split()[1]} |" in done.stdout
