@@ -72,7 +72,7 @@ def recipes(session):
 
 @nox.session(default=False)
 def soak(session):
-    """3,000 kills beside other git commands and power cuts, a kill at every step, and a longer run of syncing clones."""
+    """3,000 kills beside other git commands and power cuts, and longer runs of the crash and sync tests."""
     session.install("-e", ".[dev]")
     session.run("python", "-m", "tests.crashes.soak", *session.posargs)
     session.run("pytest", "tests/crashes", "tests/sync", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"})
