@@ -168,3 +168,9 @@ async def test_similar_outside_a_workspace_is_not_crowded_out_by_those_inside(st
     crowd = [fact("Limit", "The retry limit is 5.", workspace=f"w{number}") for number in range(40)]
     *_, old = ok(await store.apply([*crowd, fact("Old", "The retry limit for all jobs was 3.")])).results
     assert await similar(store, "The retry limit is 5.") == [old.path]
+
+
+async def test_the_facet_of_a_copy_is_not_searched(store):
+    for workspace in ("shop", "blog"):
+        ok(await store.write(Draft(title="Tests", body="Tests run with pytest.", workspace=workspace)))
+    assert [len(ok(await store.search(query)).hits) for query in ("pytest", "workspace")] == [2, 0]

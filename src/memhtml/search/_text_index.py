@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from returns.result import Success
 
+from memhtml._core.format.identity import qualifier_of
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import is_encodable
 from memhtml._core.git.objects import diff_trees
@@ -70,9 +71,14 @@ _OPENING = re.compile(r"\w{1,30}(?:(?: \w{1,30}){0,2}:(?= ))?")
 _NUMBER = re.compile("[0-9]+")
 
 
+def _words_of(record: Record) -> str:
+    """The article's text, without the ``workspace`` facet that tells two copies of one fact apart."""
+    return record.body_text if qualifier_of(record) is None else record.text
+
+
 def passage_of(record: Record) -> str:
     """The text that is embedded for a record. The title is left out, because it makes the matches worse."""
-    return record.body_text[:_PASSAGE_LENGTH]
+    return _words_of(record)[:_PASSAGE_LENGTH]
 
 
 def seconds(when: str) -> int:
@@ -118,7 +124,7 @@ def _labels(record: Record) -> list[tuple[str, str]]:
 
 def _texts(record: Record) -> tuple[str, str, str]:
     names = (*record.tags, *record.aliases, *(entity.split(":", 1)[-1] for entity in record.entities))
-    return record.title, record.body_text, " ".join(names)
+    return record.title, _words_of(record), " ".join(names)
 
 
 def _words(title: str, body: str, names: str) -> tuple[str, str, str]:
