@@ -139,7 +139,8 @@ async def test_an_export_imports_as_the_same_records(store, tmp_path):
     ok(await store.link(paths[4], "supports", paths[1]))
     newer = ok(await store.correct(paths[0], Draft(title="no", body="The limit is 4."))).path
     ok(await store.correct(newer, drafts[0]))
-    assert cli("export", tmp_path / "out", "--repo", store.root).data["exported"] == 7
+    exported = cli("export", tmp_path / "out", "--repo", store.root).data
+    assert (exported["exported"], exported["skipped"]) == (7, [])
     assert "not empty" in str(failed(await store.export_files(tmp_path / "out")))
     other = Store(tmp_path / "other")
     ok(await other.init())
@@ -225,3 +226,38 @@ async def test_any_text_and_label_survive_an_export(store, tmp_path):
     ok(await other.init())
     assert ok(await other.import_files(tmp_path / "out")).imported == written > 40
     assert await contents(other) == await contents(store)
+
+
+async def test_a_folder_whose_last_note_was_deleted_says_so(store, tmp_path):
+    notes = save(tmp_path / "notes", {"a.md": "One."})
+    ok(await store.import_files(notes))
+    (notes / "a.md").unlink()
+    done = ok(await store.import_files(notes))
+    assert ([it.path for it in done.gone], [it.path for it in done.warnings]) == (
+        [str(notes / "a.md")],
+        [str(notes)],
+    )
+
+
+async def test_an_exported_note_that_is_edited_corrects_its_record(store, tmp_path):
+    first = ok(
+        await store.write(Draft(title="Port", body="The port is 80.", workspace="w", importance=7))
+    ).path
+    second = ok(await store.write(Draft(title="Host", body="The host is kiln."))).path
+    ok(await store.link(first, "supports", second))
+    ok(await store.export_files(tmp_path / "out"))
+    other = Store(tmp_path / "other")
+    ok(await other.init())
+    ok(await other.import_files(tmp_path / "out"))
+    note = tmp_path / "out/projects/w/port.md"
+    note.write_text(note.read_text().replace("is 80", "is 81").replace("importance: 7", "importance: 8"))
+    assert ok(await other.import_files(tmp_path / "out")).corrected == 1
+    ports = [it for it in ok(await other.head()).records() if it.title == "Port" and not it.archived]
+    assert [(it.text, it.importance) for it in ports] == [("The port is 81.", 8)]
+    assert ports[0].path.startswith("projects/w/")
+    assert ("supports", "host.html") in edges(ports[0])
+    assert ok(await other.import_files(tmp_path / "out")).commit_shas == ()
+    # The store that wrote the export never imported it, so its own record is not the note's to correct.
+    done = ok(await store.import_files(tmp_path / "out"))
+    assert (done.imported, done.corrected) == (1, 0)
+    assert f"{first} has another text and stays active" in done.warnings[0].reason

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from memhtml._core.format.paths import is_usable_path
 from memhtml._core.head.cache import Progress
 from memhtml._core.notes.exported import note_names, write_note
 from memhtml._core.os.files import failing_as
@@ -29,7 +30,8 @@ async def export_files(
                 file.write_bytes(write_note(record, names).encode())
                 if progress and (done % 100 == 0 or done == len(names)):
                     progress(done, len(names))
-        skipped = tuple(FileRemark(path=path, reason=why) for path, why in view.skipped_files().items())
+        damaged = [it for it in view.skipped_files().items() if is_usable_path(it[0])]
+        skipped = tuple(FileRemark(path=path, reason=why) for path, why in damaged)
         return FilesExported(directory=directory, exported=len(names), skipped=skipped, head_sha=sha)
 
     sha = await branch.tip(fx)

@@ -69,6 +69,8 @@ async def import_files(
     counts, sources = Counter(job.outcome for job in context.matching.jobs), reading.sources
     skipped = [(it, "no such file or folder") for it in missing]
     skipped += [(it.path, why) for it in sources for why in it.problems]
+    warnings = [(it, "no notes were found in this folder") for it in reading.empty_folders]
+    warnings += [(it.path, why) for it in sources for why in it.warnings]
     unresolved = dict.fromkeys((source.path, target) for source, target in context.matching.unresolved)
     return FilesImported(
         imported=counts["new"] + counts["corrected"],
@@ -79,9 +81,7 @@ async def import_files(
             GoneNote(path=it.file, record=it.path) for it in context.matching.gone(reading.paths, unread)
         ),
         unresolved=tuple(UnresolvedLink(path=storable(path), target=target) for path, target in unresolved),
-        warnings=tuple(
-            FileRemark(path=storable(it.path), reason=why) for it in sources for why in it.warnings
-        ),
+        warnings=tuple(FileRemark(path=storable(path), reason=why) for path, why in warnings),
         commit_shas=tuple(run.shas),
         dry_run=dry_run,
     )

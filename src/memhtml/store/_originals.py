@@ -40,6 +40,9 @@ class Originals:
                 job.path = next(free, path)
                 places.take(job.path)
                 self.jobs.append(job)
+                if job.path != path and not is_archived_path(path) and view.get(path):
+                    remark = f"{path} has another text and stays active, so the note is added as {job.path}"
+                    job.note.source.warnings += (remark,)
             self._hrefs[f"/{job.note.original.path}"] = f"/{job.path}"
 
     def write(self, fx: Raise[DraftFailure], plan: Plan, job: Job, draft: Draft) -> str:

@@ -35,6 +35,7 @@ class Reading:
 
     def __init__(self, paths: Sequence[str], progress: Callable[[int, int], None] | None) -> None:
         self.paths: list[str] = []
+        self.empty_folders: list[str] = []
         self.sources: list[Source] = []
         self.notes: list[Note] = []
         self._seen: dict[str, Source] = {}
@@ -68,8 +69,10 @@ class Reading:
         folder = Path(path) if is_folder else Path(path).parent
         vault = next((str(it) for it in (folder, *folder.parents) if os.path.isdir(it / ".obsidian")), None)
         if is_folder:
-            for source in sorted(_walk(path, vault or path, vault), key=lambda it: os.path.islink(it.path)):
+            found = sorted(_walk(path, vault or path, vault), key=lambda it: os.path.islink(it.path))
+            for source in found:
                 self._add(source)
+            self.empty_folders += [path] * (not found)
         else:
             source = Source(given, vault or str(folder), in_vault=bool(vault))
             self._add(attrs.evolve(source, path=path, is_instructions=_instructs(source)))
