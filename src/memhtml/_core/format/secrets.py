@@ -15,7 +15,8 @@ Texts: TypeAlias = Mapping[str, object]
 
 _GAP = r"(?:\s|\\[nr]|</?\w+/?>)*+"  # a line break as it is typed, escaped or marked up
 _PEM = (
-    rf"[ A-Z0-9]{{0,40}} PRIVATE KEY(?: BLOCK)?-----(?:{_GAP}[\w-]{{1,40}}: [^\n]{{0,200}}\n){{0,8}}{_GAP}"
+    r"-----BEGIN[ A-Z0-9]{0,40} PRIVATE KEY(?: BLOCK)?-----"
+    rf"(?:{_GAP}[\w-]{{1,40}}: [^\n]{{0,200}}\n){{0,8}}{_GAP}"
     rf"(?P<value>[A-Za-z0-9+/]{{40}}(?:{_GAP}[A-Za-z0-9+/=]){{24,}}+)"
 )
 _SAMPLE_CLAIMS = "eyJzdWIiOiIxMjM0NTY3ODkwI"  # {"sub":"1234567890"
@@ -35,15 +36,14 @@ _SHAPES: Final = (
     ("an npm token", ("npm_",), r"(?P<value>[A-Za-z0-9]{36,})"),
     ("a PyPI token", ("pypi-",), r"(?P<value>[\w-]{85,})"),
     ("a SendGrid key", ("SG.",), r"(?P<value>[\w-]{20,24}\.[\w-]{39,})"),
-    ("a private key", ("-----BEGIN",), _PEM),
     (
         "a JSON web token",
         ("eyJ",),
         rf"(?<![_-]eyJ)[\w-]{{9,}}+\.(?!{_SAMPLE_CLAIMS})(?P<value>eyJ[\w-]{{9,}}+\.[\w-]{{12,}})",
     ),
 )
-# A token starts a word, or follows an escape such as \n or %3D. A PEM header may follow anything.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?=-))"
+# A token starts a word, or follows an escape such as \n or %3D.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 # Digits that end in punctuation are a port, and an @ further on belongs to something else.
 _URL = r"""://(?<=[A-Za-z0-9]://)[^\s:/@"\[]*+:(?!\d+[?#,;'<>)\]])(?P<value>[^\s/@"]++)@[\w\[$<{%&]"""
 _PLACEHOLDER = (
@@ -51,9 +51,11 @@ _PLACEHOLDER = (
     r"|password|pass|secret|changeme|your.*|\[?redacted\]?|.*(example|abcdefghij).*"
 )
 
+# Text is searched for prefixes only within its long runs of a token's characters, which are marked by a 1.
 _IN_TOKENS = (string.ascii_letters + string.digits + "_-.+/").encode()
 _TOKEN_BYTES = bytes(byte in _IN_TOKENS for byte in range(256))
 _SHORTEST_TOKEN = b"\1" * 20
+_RUN = re.compile(_SHORTEST_TOKEN + b"+")
 
 
 def _secrets_in(text: str) -> Iterator[tuple[str, re.Match[str]]]:
@@ -66,14 +68,17 @@ def _secrets_in(text: str) -> Iterator[tuple[str, re.Match[str]]]:
 
 def _patterns_for(text: str) -> list[tuple[str, str]]:
     """The patterns that could match. Nearly all prose has none, which keeps the check cheap."""
-    patterns = [("a password in a URL", _URL)] if "@" in text and "://" in text else []
-    if _SHORTEST_TOKEN in text.encode(errors="replace").translate(_TOKEN_BYTES):
+    patterns = [("a password in a URL", _URL)] if "@" in text and re.search(_URL, text, re.ASCII) else []
+    data = text.encode(errors="replace")
+    if _SHORTEST_TOKEN in (marks := data.translate(_TOKEN_BYTES)):
+        runs = b" ".join([data[run.start() : run.end()] for run in _RUN.finditer(marks)]).decode()
         patterns += [
             (kind, _START + re.escape(prefix) + rest)
             for kind, prefixes, rest in _SHAPES
             for prefix in prefixes
-            if prefix in text
+            if prefix in runs
         ]
+        patterns += [("a private key", _PEM)] * ("-----BEGIN" in text)
     return patterns
 
 
