@@ -8,10 +8,10 @@ from typing import NamedTuple, final
 import attrs
 
 from memhtml._core.format.paths import workspace_folders
+from memhtml._core.head.disputes import disputes
 from memhtml._core.head.outlines import Outline, outlines
 from memhtml._core.os.clock import instant
 from memhtml.head import HeadView
-from memhtml.record import href_to_path
 from memhtml.store._last_sync import last_sync
 
 DEFAULT_BRIEF_BUDGET = 6000
@@ -84,7 +84,7 @@ def _sections(root: Path, view: HeadView, workspace: str | None) -> dict[str, li
     found = outlines(view, workspace_folders(workspace) if workspace else ())
     valid = [it for it in found if not it.valid_until or it.valid_until > now]
     recent = sorted(valid, key=lambda it: (it.updated_at, it.path), reverse=True)
-    conflicts = _conflicts(view, recent)
+    conflicts = _conflicts(view, recent, now)
     disputed = {path for item in conflicts for path in item.paths}
     settled = [it for it in recent if it.path not in disputed]
     tasks = [it for it in _by_importance(settled) if it.memory_type == "task" and it.task_status != "done"]
@@ -120,15 +120,13 @@ def _in_turn(*rankings: Sequence[Outline]) -> Iterable[str]:
     return dict.fromkeys(it.path for row in itertools.zip_longest(*rankings) for it in row if it)
 
 
-def _conflicts(view: HeadView, records: Sequence[Outline]) -> list[_Item]:
+def _conflicts(view: HeadView, records: Sequence[Outline], now: str) -> list[_Item]:
     """The pairs among these records that a ``contradicts`` edge joins."""
     live = {it.path for it in records}
-    pairs: dict[frozenset[str], _Item] = {}
-    for holder in filter(None, (view.get(it.path) for it in records if it.disputes)):
-        for edge in holder.links:
-            if edge.rel == "contradicts" and (other := href_to_path(edge.href)) in live:
-                pairs.setdefault(frozenset((holder.path, other)), _Item((holder.path, other)))
-    return list(pairs.values())
+    holders = filter(None, (view.get(it.path) for it in records if it.disputes))
+    return [
+        _Item((one.path, other.path)) for one, other in disputes(view, now, holders) if other.path in live
+    ]
 
 
 def _line(view: HeadView, item: _Item) -> str:

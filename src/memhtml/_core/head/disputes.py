@@ -1,5 +1,7 @@
 """Find the live records that a ``contradicts`` edge joins."""
 
+from collections.abc import Iterable
+
 from memhtml._core.format.model import Record
 from memhtml._core.head.view import HeadView
 
@@ -8,10 +10,15 @@ _HOLDERS = """id IN (SELECT id FROM terms WHERE kind = 'href') AND +hash IS NOT 
     AND instr(fields, '["contradicts",') ORDER BY +path"""
 
 
-def disputes(view: HeadView, now: str) -> list[tuple[Record, Record]]:
-    """Each pair of active records that contradict each other and have not expired, once, the edge's holder first."""
+def disputes(
+    view: HeadView, now: str, holders: Iterable[Record] | None = None
+) -> list[tuple[Record, Record]]:
+    """Each pair of active records that contradict each other and have not expired, once, the edge's holder first.
+
+    With ``holders``, only their edges are followed, which saves a pass over the whole store.
+    """
     pairs: dict[frozenset[str], tuple[Record, Record]] = {}
-    for holder in view._records(_HOLDERS):
+    for holder in view._records(_HOLDERS) if holders is None else holders:
         for edge in holder.links:
             other = view.get(edge.href[1:]) if edge.rel == "contradicts" else None
             if other and other.path != holder.path and _is_live(holder, now) and _is_live(other, now):
