@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from memhtml.failures import StorageFailure
-from memhtml.journal import EntryRef, Journal, JournalEntry, UnknownEntryType, _files, open_journal
+from memhtml.journal import EntryRef, Journal, JournalEntry, UnknownEntryType, open_journal
 from tests.journal.entries import entry, file_of, plan_file, put, save
 from tests.support import failed, ok
 
@@ -73,6 +73,6 @@ async def test_a_bug_while_opening_is_not_taken_for_a_storage_failure(repository
     def bug(_):
         raise NotImplementedError
 
-    monkeypatch.setattr(_files, "top_level", bug)
+    monkeypatch.setattr("memhtml.journal._journal.top_level", bug)
     with pytest.raises(NotImplementedError):
         await open_journal()
