@@ -105,6 +105,7 @@ def bench(session):
         "hook": stores,
         "search": [*stores, *peer],
         **({"retrieval": given.retrieval} if given.retrieval else {}),
+        "secrets": stores,
         "imports": [],
         "durable": [],
         "postgres": [],
