@@ -115,7 +115,7 @@ index = group(
 )
 
 
-@command("rebuild", index)
+@command("rebuild", index, waits=False)
 async def rebuild(fx: Fx, call: Invocation) -> Reply:
     """Build the head cache and the text index afresh from git. Vectors are kept.
 

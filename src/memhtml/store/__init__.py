@@ -1,9 +1,11 @@
 """The everyday operations on a store. Each makes one commit, or reads the last one."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from memhtml._core.os.authorship import acting_as
 from memhtml.store._batches import Handle, PreviewFailure, Transacted, Transaction
 from memhtml.store._brief import Brief
-from memhtml.store._conflicts import Conflict, Settled
 from memhtml.store._failures import (
     ApplyFailure,
     BatchRejected,
@@ -22,12 +24,24 @@ from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlock
 from memhtml.store._history import HistoryEvent
 from memhtml.store._last_sync import LastSync
 from memhtml.store._listing import ListOptions, Page
-from memhtml.store._log import LogEvent, LoggedChange, LogOptions, LogPage
-from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Similar, Updated, Written
 from memhtml.store._store import Store
-from memhtml.store._undo import NotUndoable, UndoBlocked, UndoFailure, Undone
 from memhtml.store._updates import UpdateOptions
+
+if TYPE_CHECKING:
+    from memhtml.store._conflicts import Conflict, Settled
+    from memhtml.store._log import LogEvent, LoggedChange, LogOptions, LogPage
+    from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
+    from memhtml.store._undo import NotUndoable, UndoBlocked, UndoFailure, Undone
+else:
+
+    def __getattr__(name: str) -> object:
+        # Late, so that a write or a listing does not pay for making the classes of these rarer operations.
+        for module in ("_conflicts", "_log", "_note_results", "_undo") if name in __all__ else ():
+            if found := vars(importlib.import_module(f"memhtml.store.{module}")).get(name):
+                return found
+        raise AttributeError(f"module 'memhtml.store' has no attribute {name!r}")
+
 
 __all__ = [
     "Applied",

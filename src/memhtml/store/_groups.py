@@ -80,8 +80,14 @@ async def change_in_a_group(
     fx: Raise[ChangeFailure], branch: Branch, planning: Callable[[Plan], T], text: str
 ) -> Done[T]:
     """As `Branch.change`, for a small change that is safe to make again after a failure, as a write is."""
+    if not has_loop():
+        done = await branch.change(fx, planning, text)
+        if done.commit_sha:
+            # This process still has the commit's files, for which the next command would start git three times.
+            (await load_commit(branch.root, done.commit_sha)).value_or(None)
+        return done
     # A caller's plumbing must see each step of its own commit, and a caller that holds the lock must not queue.
-    if branch.plumbing or ACTIVE.get() or LEASES.get() or not has_loop():
+    if branch.plumbing or ACTIVE.get() or LEASES.get():
         return await branch.change(fx, planning, text)
     await anyio.lowlevel.checkpoint_if_cancelled()
     key = (branch.root, branch.ref, branch.wait, branch.allow_secrets, threading.get_ident())

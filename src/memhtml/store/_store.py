@@ -39,7 +39,6 @@ from memhtml.store import _batches, _health, _scaffold
 from memhtml.store._batches import Transaction
 from memhtml.store._branch import Branch, Done
 from memhtml.store._brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
-from memhtml.store._conflicts import Conflict, Settled, conflicts_in, settle
 from memhtml.store._failures import (
     ApplyFailure,
     ChangeFailure,
@@ -55,12 +54,9 @@ from memhtml.store._health import DoctorReport, Status
 from memhtml.store._history import HistoryEvent, Tracer
 from memhtml.store._last_sync import keep_result
 from memhtml.store._listing import Listing, ListOptions, Page
-from memhtml.store._log import Log, LogOptions, LogPage
-from memhtml.store._note_results import FilesExported, FilesImported
 from memhtml.store._overlay import Item
 from memhtml.store._plan import Plan
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Updated, Written
-from memhtml.store._undo import UndoFailure, Undone, undo
 from memhtml.store._updates import Changes, UpdateOptions
 
 if TYPE_CHECKING:
@@ -74,6 +70,10 @@ if TYPE_CHECKING:
         Signal,
     )
     from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
+    from memhtml.store._conflicts import Conflict, Settled
+    from memhtml.store._log import LogOptions, LogPage
+    from memhtml.store._note_results import FilesExported, FilesImported
+    from memhtml.store._undo import UndoFailure, Undone
     from memhtml.sync import Synced, SyncFailure
 
 T = TypeVar("T")
@@ -356,6 +356,8 @@ class Store:
 
     async def log(self, **options: Unpack[LogOptions]) -> IOResult[LogPage, StoreFailure]:
         """One page of the commits that changed records, each before its ancestors. See `LogOptions`."""
+        from memhtml.store._log import Log
+
         log = Log(options)
         with Do[StoreFailure]() as fx:
             return IOSuccess(await fx(off_loop("rev-list", log.page, self.root, await self._branch.tip(fx))))
@@ -366,6 +368,8 @@ class Store:
 
         If later changes depend on it, `UndoBlocked` names them and nothing is done.
         """
+        from memhtml.store._undo import UndoFailure, undo
+
         commit, reason = string("commit", commit), string("reason", reason or "")
         with Do[UndoFailure]() as fx:
             return IOSuccess(await undo(fx, self._branch, commit, reason))
@@ -375,6 +379,8 @@ class Store:
         self, *, workspace: str | None = None
     ) -> IOResult[tuple[Conflict, ...], StoreFailure]:
         """The pairs of live records that contradict each other, newest first."""
+        from memhtml.store._conflicts import conflicts_in
+
         workspace = optional_string("workspace", workspace)
         with Do[StoreFailure]() as fx:
             return IOSuccess(await self._branch.look(fx, lambda view: conflicts_in(view, workspace)))
@@ -384,6 +390,8 @@ class Store:
         self, keep: str, other: str, *, keep_both: bool = False, reason: str = ""
     ) -> IOResult[Settled, EditFailure]:
         """End a conflict: ``keep`` supersedes ``other``, which is archived. ``keep_both`` only unlinks them."""
+        from memhtml.store._conflicts import Settled, settle
+
         keep, other, both = string("keep", keep), string("other", other), flag("keep_both", keep_both)
         with Do[EditFailure]() as fx:
             summary = f"keep {keep} {'and' if both else 'over'} {other}"
