@@ -101,7 +101,7 @@ def bench(session):
         "writers": stores,
         "sync": stores,
         "commands": [*stores, *peer],
-        **({"server": [*stores, *peer]} if peer else {}),
+        "server": [*stores, *peer],
         "hook": stores,
         "search": [*stores, *peer],
         **({"retrieval": given.retrieval} if given.retrieval else {}),
