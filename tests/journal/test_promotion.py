@@ -252,6 +252,7 @@ async def test_the_command_promotes_and_search_finds_the_memory(journal, store):
         "path": "projects/orchard/plan-a.html",
         "commitSha": ok(await store.tip()),
         "notCarried": [{"ref": str(gone), "reason": "the store has no such memory"}],
+        "warnings": [],
     }
     assert command("promote", "a", "-o", "path").stdout == "projects/orchard/plan-a.html\n"
     shown = command("promote", "a", terminal=True).stdout
