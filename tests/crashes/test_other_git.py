@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from memhtml import Store
+from memhtml._core.git import rescue
 from memhtml.session import land_session
 from memhtml.testing import Call, Injector
 from tests.session.kit import FILES, PUT, A, B, P, begin, root, shim_git, status, stored, template, tip
@@ -79,6 +80,30 @@ async def test_writes_that_a_racing_reset_rewound_are_put_back(root, tmp_path, c
     assert paths <= {*at_tip(root)}
     assert_clean(root)
     assert "dropped-write" in [record.memhtml.get("what") for record in caplog.records]
+
+
+@pytest.mark.parametrize("cut", [None, "before", "after"])
+async def test_a_power_cut_does_not_stop_rewound_writes_from_being_put_back(root, tmp_path, monkeypatch, cut):
+    """The power is cut before the repair begins, or on either side of its move of the branch."""
+    store, real = Store(root), rescue.swap_ref
+    with paused(root, tmp_path, f"core.hooksPath={tmp_path}", "reset", "-q", "--hard"):
+        path = await write(store, "One")
+
+    def swap_and_die(*arguments):
+        if cut == "after":
+            real(*arguments)
+        raise ZeroDivisionError
+
+    if cut:
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(rescue, "swap_ref", swap_and_die)
+            await write(store, "Lost")
+    for unsynced in (".git/index", ".memhtml/run/landed.json"):
+        (root / unsynced).write_bytes(b"")
+    await write(store, "Two")
+    git(root, "add", "-A")
+    commit_everything(root)
+    assert path in at_tip(root)
 
 
 @pytest.mark.parametrize("commits_again", [False, True])

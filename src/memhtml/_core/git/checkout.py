@@ -201,16 +201,16 @@ def _remove_files(root: Path, paths: Iterable[str]) -> None:
 
 
 def restore_checkout(
-    fx: GitFx, root: Path, old: str | None, new: str, *, torn: bool, keep: Collection[str]
+    fx: GitFx, root: Path, old: str | None, new: str, *, torn: bool, keep: Collection[str], to: str = "HEAD"
 ) -> None:
-    """Make the paths of an interrupted move from ``old`` to ``new`` match HEAD again.
+    """Make the paths of an interrupted move from ``old`` to ``new`` match HEAD again, or the commit ``to``.
 
     Only content that the move could have written is replaced; anything else is a user's edit, and stays. ``torn``
     says that git was writing files, so a missing or truncated one is also repaired. ``keep`` names untracked files
     that were there before the move, and must be there afterwards.
     """
     changes = diff_trees(fx, root, old, new)
-    tip = resolve_commit(fx, root, "HEAD")
+    tip = resolve_commit(fx, root, to)
     since = {change.path: change.new for change in diff_trees(fx, root, old, tip)} if tip else None
     blocked = tuple(_blocked_directories(root, changes))
     index: dict[str, Blob | None] = {}

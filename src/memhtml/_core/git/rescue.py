@@ -78,8 +78,7 @@ def _read_note(fx: GitFx, root: Path) -> _Landed | None:
         return None
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
         mend_blank_files(fx, root, cut=ANY_TIME)
-        (root / _NOTE).unlink()
-        return None
+        return _note_from_reflog(fx, root)
     booted_at = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
     cut = written_at - _UNSYNCED_SECONDS, written_at
     if (root / _NOTE).stat().st_mtime < booted_at or mend_blank_files(fx, root, files, cut=cut):
@@ -87,6 +86,28 @@ def _read_note(fx: GitFx, root: Path) -> _Landed | None:
         with suppress(PermissionError):
             os.utime(root / _NOTE)
     return last
+
+
+def _note_from_reflog(fx: GitFx, root: Path) -> _Landed | None:
+    """Replace a damaged note with what the reflog knows, which is enough to find a reset that rewound the branch."""
+    ref = head_ref(fx, root)
+    landings = (
+        (sha for sha, action in _reflog(fx, root, ref) if action == REFLOG_MESSAGE) if ref else iter(())
+    )
+    if not (ref and (sha := next(landings, None))):
+        (root / _NOTE).unlink()
+        return None
+    note_landing(root, ref, None, sha, ())
+    return _Landed(ref, None, sha, (), ())
+
+
+def _reflog(fx: GitFx, root: Path, ref: str) -> list[tuple[str, str]]:
+    """The commit and the message of each recent entry, newest first."""
+    options = ("--walk-reflogs", "--no-show-signature", "--max-count=1000", "-z", "--format=%H %gs")
+    return [
+        entry.partition(" ")[::2]
+        for entry in run_git(fx, root, "log", *options, ref, "--", accept=None).fields
+    ]
 
 
 def review_last_landing(fx: GitFx, root: Path, tips: Mapping[str, str | None]) -> bool:
@@ -109,9 +130,12 @@ def review_last_landing(fx: GitFx, root: Path, tips: Mapping[str, str | None]) -
         since = {change.path for change in diff_trees(fx, root, old, tip)}
         files = {path: blob for path, _, blob in diff_trees(fx, root, old, new) if path not in since}
         parents = [tip] if _reaches(fx, root, tip, new) else [tip, new]
-        if moved := bool(files or parents[1:]):
-            _commit(fx, root, last.ref, parents, files, "restore what a racing git command dropped")
-        restore_checkout(fx, root, old, new, torn=True, keep=())
+        moved = bool(files or parents[1:])
+        sha = _build(fx, root, parents, files, "restore what a racing git command dropped") if moved else tip
+        # As in any landing the checkout goes first, or a crash would leave the records looking deleted.
+        restore_checkout(fx, root, old, new, torn=True, keep=(), to=sha)
+        if moved:
+            _swap(fx, root, last.ref, sha, tip)
         (root / _NOTE).unlink()
     text = f"put back what a racing git command dropped in {root}"
     note("repair", text, level=logging.WARNING, what="dropped-write")
@@ -120,10 +144,8 @@ def review_last_landing(fx: GitFx, root: Path, tips: Mapping[str, str | None]) -
 
 def _rewound_span(fx: GitFx, root: Path, last: _Landed) -> tuple[str, str] | None:
     """The commits that a reset to ``HEAD`` moved the branch to and from. Only in a race does it move at all."""
-    options = ("--walk-reflogs", "--no-show-signature", "--max-count=1000", "-z", "--format=%H %gs")
-    log = run_git(fx, root, "log", *options, last.ref, "--", accept=None).fields
     span = None
-    for (sha, _, action), (before, _, _) in pairwise(entry.partition(" ") for entry in log):
+    for (sha, action), (before, _) in pairwise(_reflog(fx, root, last.ref)):
         if (sha, action) == (last.new, REFLOG_MESSAGE):
             return span
         if action == _RESET_IN_PLACE:
@@ -184,7 +206,8 @@ def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: s
     since = {change.path: change.new for change in diff_trees(fx, root, old, tip)}
     taken = [change for change in changes if change.path in since]
     if changes and len(taken) == len(changes) and all(since[it.path] == it.new for it in changes):
-        _commit(fx, root, ref, [tip, new], {}, "record an unfinished change that was committed whole")
+        sha = _build(fx, root, [tip, new], {}, "record an unfinished change that was committed whole")
+        _swap(fx, root, ref, sha, tip)
         note("repair", f"merged {new}, whose files had been committed", level=logging.WARNING, what="commit")
         return False
     added_since = {basename(path) for path, blob in since.items() if blob}
@@ -203,7 +226,8 @@ def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: s
     if not (lost := {change.path for change in taken if is_lost(*change)}):
         return False
     files = {path: before for path, before, after in taken if path in lost or since[path] == after}
-    _commit(fx, root, ref, [tip], files, "undo the part of an unfinished change that was committed")
+    sha = _build(fx, root, [tip], files, "undo the part of an unfinished change that was committed")
+    _swap(fx, root, ref, sha, tip)
     text = f"undid the committed part of an unfinished change in {root}"
     note("repair", text, level=logging.WARNING, what="partial-commit")
     return True
@@ -214,11 +238,14 @@ def _reaches(fx: GitFx, root: Path, tip: str, commit: str) -> bool:
     return tip == commit or run_git(fx, root, "merge-base", *asked, accept=None).code == 0
 
 
-def _commit(
-    fx: GitFx, root: Path, ref: str, parents: Sequence[str], files: Mapping[str, Blob | None], summary: str
-) -> None:
+def _build(
+    fx: GitFx, root: Path, parents: Sequence[str], files: Mapping[str, Blob | None], summary: str
+) -> str:
     tree = write_tree_with(fx, root, parents[0], files)
-    sha = write_commit(fx, root, tree, parents, f"memhtml(repair): {summary}\n")
-    if not swap_ref(fx, root, ref, sha, parents[0]):
+    return write_commit(fx, root, tree, parents, f"memhtml(repair): {summary}\n")
+
+
+def _swap(fx: GitFx, root: Path, ref: str, sha: str, tip: str) -> None:
+    if not swap_ref(fx, root, ref, sha, tip):
         fx.fail(GitFailure(command="update-ref", reason=f"{ref} moved during a repair", advice="Try again."))
     recent_builds(layout_of(fx, root).common_dir).release_pack(sha)
