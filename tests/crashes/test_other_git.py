@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -11,9 +10,8 @@ import pytest
 
 from memhtml import Store
 from memhtml._core.git import rescue
-from memhtml.session import land_session
 from memhtml.testing import Call, Injector
-from tests.session.kit import FILES, PUT, A, B, P, begin, root, shim_git, status, stored, template, tip
+from tests.session.kit import FILES, A, B, P, root, shim_git, status, template, tip
 from tests.store.facts import fact, write
 from tests.support import assert_clean, failed, git, ok
 
@@ -195,20 +193,4 @@ async def test_writes_get_through_an_auto_commit_loop(root):
         *(path for path in FILES if path.startswith("areas/")),
     }
     assert "auto" in git(root, "log", "--format=%s").splitlines()
-    assert_clean(root)
-
-
-async def test_a_killed_session_whose_files_a_person_commits_counts_as_landed(root):
-    await begin(root, PUT)
-    script = (
-        "import sys; from memhtml.effect import run; from memhtml.session import land_session;"
-        "from memhtml.testing import Kill, inject\n"
-        "with inject(Kill(before='swap')): run(land_session(sys.argv[1], sys.argv[2], 'mine'))"
-    )
-    session = await stored(root)
-    assert subprocess.run([sys.executable, "-c", script, root, session.id]).returncode == 137
-    git(root, "commit", "-qam", "auto")
-    outcome = ok(await land_session(root, session.id, "mine")).outcome
-    assert (outcome.kind, outcome.recovered, (await stored(root)).ops) == ("committed", True, ())
-    assert PUT.path in at_tip(root)
     assert_clean(root)

@@ -61,7 +61,7 @@ async def test_a_committed_cache_is_not_read_and_a_committed_note_is_refused(sto
 
 
 async def test_a_blob_past_the_limit_is_refused_unread(store, monkeypatch):
-    commit_by_hand(store, {"areas/big.html": b"a" * (2**20 + 1)})
+    commit_by_hand(store, {"areas/big.html": b"a" * (2**20 + 1), "areas/small.html": b"a"})
     asked, read = [], objects.read_objects
     monkeypatch.setattr(objects, "read_objects", lambda *a, **k: asked.extend(a[2]) or read(*a, **k))
     assert "1,048,577 bytes" in ok(await store.head()).skipped_files()["areas/big.html"]

@@ -23,6 +23,8 @@ def template(tmp_path_factory, isolated):
         git(a.root, "remote", "add", "origin", "../remote.git")
         ok(await a.sync())
         git(clone(remote, folder / "b").root, "remote", "set-url", "origin", "../remote.git")
+        # Otherwise the same change in the same second would be one commit, and there would be nothing to merge.
+        git(folder / "b", "config", "user.name", "Other")
 
     run(make())
     return folder

@@ -193,10 +193,7 @@ def _was_overtaken(fx: GitFx, root: Path, bases: Sequence[str]) -> bool:
 
 
 def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: str) -> bool:
-    """Undo the part of an unfinished move that someone has committed, if it loses a record. False if none does.
-
-    If they committed all of it, its commit is merged, so that a session or a delivery finds that it has landed.
-    """
+    """Undo the part of an unfinished move that someone has committed, if it loses a record. False if none does."""
     tip = resolve_commit(fx, root, ref)
     if not (old and tip) or tip in (old, new) or head_ref(fx, root) != ref:
         return False
@@ -205,11 +202,6 @@ def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: s
     changes = diff_trees(fx, root, old, new)
     since = {change.path: change.new for change in diff_trees(fx, root, old, tip)}
     taken = [change for change in changes if change.path in since]
-    if changes and len(taken) == len(changes) and all(since[it.path] == it.new for it in changes):
-        sha = _build(fx, root, [tip, new], {}, "record an unfinished change that was committed whole")
-        _swap(fx, root, ref, sha, tip)
-        note("repair", f"merged {new}, whose files had been committed", level=logging.WARNING, what="commit")
-        return False
     added_since = {basename(path) for path, blob in since.items() if blob}
     half_moved = any(not change.old and not since.get(change.path) for change in changes)
 
