@@ -58,7 +58,10 @@ def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> 
             return False
         output = run_writer(fx, root, "update-ref", *arguments, locks=ref_locks(fx, root, ref), commit=to)
         if output.code:
-            if output.code > 0 and resolve_commit(fx, root, ref) != expected:
+            # With reftable, git can fail after the ref has moved, as when a full disk stops its compaction. That is
+            # no lost race. It is reported as a failure, after which the caller finds out what landed.
+            not_raced = (expected,) if "cannot lock ref" in output.stderr else (expected, to)
+            if output.code > 0 and resolve_commit(fx, root, ref) not in not_raced:
                 return False
             fx.fail(output.failure())
         sync_ref(fx, root, ref)
