@@ -74,6 +74,9 @@ def _cut_power(root, since, rng):
             if found.st_mtime > since and _version(found) not in synced and rng.random() < 0.7:
                 file.write_bytes(bytes(rng.choice((0, found.st_size))))
                 os.utime(file, ns=(found.st_atime_ns, found.st_mtime_ns))
+    # A real cut is followed by a boot, which the next writer notices by this note being older.
+    with suppress(FileNotFoundError):
+        os.utime(root / ".memhtml/run/landed.json", (1, 1))
     # A lock directory whose note was lost counts as another program's until it is stale, 30 s at the most. Let the
     # machine take that long to start.
     for lock in (root / ".memhtml/checkout.lock", *root.glob(".memhtml/sessions/*.lock")):
