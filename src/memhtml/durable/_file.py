@@ -5,14 +5,11 @@ handing them to a thread takes several times as long as running them.
 """
 
 import logging
-import os
 import sqlite3
 import threading
 import time
-import weakref
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +17,7 @@ import anyio
 import anyio.lowlevel
 
 from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.forks import fork_aware
 from memhtml._core.os.threads import in_thread
 from memhtml.durable._failures import (
     FileFailure,
@@ -77,7 +75,7 @@ class StateFile(Storage):
         self._log_bytes = 0
         self._streak_began = self._began = self._ended = self._yielded = 0.0
         self._connect(fx, create=True)
-        _files.add(self)
+        fork_aware.add(self)
 
     def _connect(self, fx: Raise[OpenFailure], *, create: bool) -> None:
         self.db, self._reader = connect(fx, self.path, self._durability, self.timeout, create=create)
@@ -304,26 +302,3 @@ class StateFile(Storage):
             self.forget_other_threads()
             self._write_lock, self._reading, self._writing = FairLock(), threading.Lock(), threading.Lock()
             self._in_transaction = False
-
-
-_files: weakref.WeakSet[StateFile] = weakref.WeakSet()
-_one_fork = threading.Lock()
-
-
-def _before_fork() -> None:
-    _one_fork.acquire()
-    for file in list(_files):
-        file.before_fork()
-
-
-def _after_fork(*, in_child: bool) -> None:
-    for file in list(_files):
-        file.after_fork(in_child=in_child)
-    _one_fork.release()
-
-
-os.register_at_fork(
-    before=_before_fork,
-    after_in_parent=partial(_after_fork, in_child=False),
-    after_in_child=partial(_after_fork, in_child=True),
-)

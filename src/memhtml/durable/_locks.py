@@ -5,10 +5,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import anyio
-import anyio.lowlevel
+
+from memhtml._core.os.tasks import from_any_thread
 
 
 class Signal:
@@ -17,16 +17,15 @@ class Signal:
     def __init__(self) -> None:
         self._event = anyio.Event()
         self._thread = threading.get_ident()
-        self._loop: Any = anyio.lowlevel.current_token().native_token
+        self._set_soon = from_any_thread(self._event.set)
 
     def set(self) -> None:
         if threading.get_ident() == self._thread:
             self._event.set()
             return
-        schedule = getattr(self._loop, "call_soon_threadsafe", None) or self._loop.run_sync_soon
         # The waiter's loop may have ended.
         with suppress(RuntimeError):
-            schedule(self._event.set)
+            self._set_soon()
 
     async def wait(self, timeout: float) -> bool:
         """Waits for at most ``timeout`` seconds, and returns whether the signal was set."""

@@ -19,6 +19,7 @@ from typing import Final, TypeVar
 import psycopg
 from psycopg_pool import ConnectionPool
 
+from memhtml._core.os.forks import fork_aware, not_inherited
 from memhtml._core.os.threads import in_abandonable_thread, in_thread, stop_if_abandoned
 from memhtml.durable._failures import FileFailure, NotAStateFile, OpenFailure
 from memhtml.durable._locks import FairLock, Signal
@@ -42,6 +43,8 @@ _NOTABLE_WAIT: Final = 0.02
 _DELIVERY_IDLE: Final = 120
 _MOST_EPOCHS: Final = 4096
 _DELIVERY: Final = "delivery"
+# Kept so that a forked child never runs their finalizers, which wait for threads that it does not have.
+_inherited_pools: list[object] = []
 
 
 class StateServer(Storage):
@@ -51,13 +54,12 @@ class StateServer(Storage):
         self, fx: Raise[OpenFailure], url: str, schema: str, timeout: float, idle: float, connections: int
     ) -> None:
         self.location, self.idle, self._size = Location(fx, url, schema), idle, connections
-        self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
         super().__init__(self.location.path, timeout)
         with _connected(fx, self.location, "durable.open") as db:
             db.begin(max(timeout, _OUTCOME_WAIT), idle)
             db.prepare(fx)
             db.commit()
-        _servers.add(self)
+        fork_aware.add(self)
 
     @staticmethod
     def inspect(fx: Raise[OpenFailure], url: str, schema: str, query: Callable[[Database], T]) -> T:
@@ -82,14 +84,13 @@ class StateServer(Storage):
         """For each lock, the stamp that the server had when we last held it, and the epoch of that time."""
         self.idle_writers: list[int] = []
 
-    def after_fork(self) -> None:
-        """In the child: let go of the parent's sockets without a word on them, and start a pool afresh."""
-        with open(os.devnull, "rb") as nothing:
-            for connection in list(self._connections):
-                with suppress(psycopg.Error):
-                    os.dup2(nothing.fileno(), connection.fileno(), inheritable=False)
-        _inherited_pools.append(self._pool)
-        self.forget_other_threads()
+    def before_fork(self) -> None:
+        """The parent keeps its connections, since their sockets are `not_inherited`."""
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            _inherited_pools.append(self._pool)
+            self.forget_other_threads()
 
     # Connections
 
@@ -100,7 +101,7 @@ class StateServer(Storage):
                 kwargs=self.location.options(),
                 min_size=1,
                 max_size=2 * self._size + 1,
-                configure=self._connections.add,
+                configure=not_inherited.add,
                 reconnect_timeout=2 * _RETRY_PAUSE,
                 num_workers=2,
                 name="memhtml",
@@ -385,16 +386,3 @@ def _connected(fx: Raise[OpenFailure], location: Location, operation: str) -> It
             yield db
     except FAULTS as error:
         fx.fail(fault(location.path, operation, error))
-
-
-_servers: weakref.WeakSet[StateServer] = weakref.WeakSet()
-# Kept so that the child never runs their finalizers, which wait for threads that it does not have.
-_inherited_pools: list[object] = []
-
-
-def _after_fork() -> None:
-    for server in list(_servers):
-        server.after_fork()
-
-
-os.register_at_fork(after_in_child=_after_fork)

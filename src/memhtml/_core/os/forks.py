@@ -8,6 +8,7 @@ A copied descriptor would hold a kernel lock, or keep git waiting for the end of
 import os
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Final, Protocol
 from weakref import WeakSet
 
@@ -68,9 +69,39 @@ not_inherited: Final[WeakSet[_HasDescriptor]] = WeakSet()
 
 def _disinherit() -> None:
     for owner in list(not_inherited):
-        with suppress(ValueError, OSError), open(os.devnull, "rb") as nothing:
+        # For an owner that is closed, each library raises an error of its own.
+        with suppress(Exception), open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), owner.fileno(), inheritable=False)
     not_inherited.clear()
 
 
 os.register_at_fork(after_in_child=_disinherit)
+
+
+class _ForkAware(Protocol):
+    def before_fork(self) -> None: ...
+    def after_fork(self, *, in_child: bool) -> None: ...
+
+
+fork_aware: Final[WeakSet[_ForkAware]] = WeakSet()
+"""Each of these is told of every fork, one fork at a time, and before `no_fork` shuts any thread out."""
+_one_fork = threading.Lock()
+
+
+def _before_fork() -> None:
+    _one_fork.acquire()
+    for owner in list(fork_aware):
+        owner.before_fork()
+
+
+def _after_fork(*, in_child: bool) -> None:
+    for owner in list(fork_aware):
+        owner.after_fork(in_child=in_child)
+    _one_fork.release()
+
+
+os.register_at_fork(
+    before=_before_fork,
+    after_in_parent=partial(_after_fork, in_child=False),
+    after_in_child=partial(_after_fork, in_child=True),
+)
