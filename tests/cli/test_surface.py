@@ -29,6 +29,13 @@ def test_each_help_has_an_example_whose_flags_exist(name):
         assert lines and used <= {flag for option in command.params for flag in option.opts}
 
 
+@pytest.mark.parametrize("name", [name for name, it in commands().items() if isinstance(it, click.Group)])
+def test_a_list_of_commands_names_each_and_cuts_no_summary_short(name):
+    lines = cli(*name.split()[1:], "--help").stdout.splitlines()[1:]
+    assert not [line for line in lines if line.endswith("...")]
+    assert {line.split()[0] for line in lines if line} >= set(commands()[name].list_commands(None))
+
+
 def test_the_version_is_the_packages():
     assert cli("--version").stdout == f"memhtml {memhtml.__version__}\n"
 

@@ -122,9 +122,10 @@ def _value(row: Json) -> object:
 @click.option("--key", metavar="KEY", help="The member of a family.")
 @_limit
 async def history(fx: Fx, call: Invocation, file: str, schema: str, **request: Any) -> Reply:
-    """Show how one value changed: its bases and JSON Patch deltas.
+    """Show how one value changed.
 
-    State that is not rewindable keeps only the revisions since its newest base.
+    Each revision is a base, which is a whole value, or a JSON Patch. State that is not rewindable keeps only
+    the revisions since its newest base.
 
     \b
     Example:
@@ -150,7 +151,9 @@ def _show_history(address: str, lives: list[Json]) -> Lines:
 @command("deliveries", durable)
 @_file
 async def deliveries(fx: Fx, call: Invocation, file: str, schema: str) -> Reply:
-    """List the memories that commits queued: pending, delivered or refused.
+    """List the memories that commits queued.
+
+    Each is pending, delivered or refused.
 
     \b
     Example:

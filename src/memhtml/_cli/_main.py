@@ -16,38 +16,46 @@ from memhtml._cli._frame import HELP_OPTIONS, Group, Invocation, global_options,
 from memhtml._core.os.authorship import acting_as
 from memhtml._core.os.system import UnsupportedSystem, require_posix
 
-# Each command, in the order of the help, with the module that defines it. A run imports only that module.
+# The commands under their headings in the help, each with the module that defines it. A run imports only that module.
 COMMANDS = {
-    "init": "_upkeep",
-    "setup": "_setup",
-    "quickstart": "_quickstart",
-    **dict.fromkeys(("write", "apply", "correct", "link", "unlink", "move", "archive"), "_changes"),
-    **dict.fromkeys(("update", "restore"), "_changes"),
-    **dict.fromkeys(("read", "list", "history"), "_records"),
-    **dict.fromkeys(("log", "undo", "conflicts", "settle"), "_review"),
-    **dict.fromkeys(("import", "export"), "_notes"),
-    "search": "_search",
-    "brief": "_brief",
-    "reinforce": "_records",
-    **dict.fromkeys(("state", "sync", "status", "doctor"), "_upkeep"),
-    "index": "_search",
-    "session": "_session",
-    "journal": "_journal",
-    "durable": "_durable",
-    "serve": "_clients",
-    "completion": "_clients",
+    "Get started": {"init": "_upkeep", "setup": "_setup", "quickstart": "_quickstart"},
+    "Write and change": {
+        **dict.fromkeys(("write", "apply", "correct", "update", "link", "unlink"), "_changes"),
+        **dict.fromkeys(("move", "archive", "restore"), "_changes"),
+    },
+    "Find and read": {
+        "search": "_search",
+        **dict.fromkeys(("read", "list", "history", "reinforce"), "_records"),
+        "brief": "_brief",
+    },
+    "Review": dict.fromkeys(("log", "undo", "conflicts", "settle"), "_review"),
+    "Bring in, take out and share": {
+        **dict.fromkeys(("import", "export"), "_notes"),
+        "sync": "_upkeep",
+        "serve": "_clients",
+    },
+    "Look after the store": {**dict.fromkeys(("status", "doctor", "state"), "_upkeep"), "index": "_search"},
+    "More": {"session": "_session", "journal": "_journal", "durable": "_durable", "completion": "_clients"},
 }
+_MODULES = {name: module for task in COMMANDS.values() for name, module in task.items()}
 
 
 class _Commands(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in _MODULES:
             return None
-        members = vars(importlib.import_module(f"memhtml._cli.{COMMANDS[cmd_name]}")).values()
+        members = vars(importlib.import_module(f"memhtml._cli.{_MODULES[cmd_name]}")).values()
         return next(found for found in members if isinstance(found, click.Command) and found.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for task, names in COMMANDS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(task):
+                formatter.write_dl([(f"{it.name:{width}}", it.get_short_help_str(200)) for it in commands])
 
 
 @click.group("memhtml", cls=_Commands, params=global_options(), context_settings=HELP_OPTIONS)

@@ -65,9 +65,9 @@ def _section(heading: str, lines: list[str]) -> Lines:
 @command("export")
 @click.argument("directory", metavar="DIR", type=click.Path(readable=False))
 async def export_files(fx: Fx, call: Invocation, directory: str) -> Reply:
-    """Write each record as a Markdown file, into a new or empty folder.
+    """Write each record as a Markdown file.
 
-    Obsidian opens the folder as a vault, and `memhtml import` reads it back whole.
+    The folder must be new or empty. Obsidian opens it as a vault, and `memhtml import` reads it back whole.
 
     \b
     Example:

@@ -83,7 +83,9 @@ async def undo(fx: Fx, call: Invocation, commit: str, reason: str) -> Reply:
 @command("conflicts", waits=False)
 @_WORKSPACE
 async def conflicts(fx: Fx, call: Invocation, workspace: str | None) -> Reply:
-    """List the live records that contradict each other, with the commands that settle each pair.
+    """List the records that contradict each other.
+
+    Each pair comes with the commands that settle it.
 
     \b
     Example:
@@ -113,7 +115,9 @@ def _show_conflicts(conflicts: list[Json]) -> Lines:
 @_REASON
 @ALLOW_SECRETS
 async def settle(fx: Fx, call: Invocation, **options: Any) -> Reply:
-    """Settle a conflict: KEEP stays and supersedes OTHER, which is archived.
+    """End a conflict, by keeping one record or both.
+
+    KEEP stays and supersedes OTHER, which is archived.
 
     \b
     Example:

@@ -223,7 +223,9 @@ def _show_preview(preview: SessionPreview, data: Json) -> Lines:
 @command("rebase", session)
 @_id_option
 async def rebase(fx: Fx, call: Invocation, id: _Id) -> Reply:
-    """Move a log's base to the branch's tip, so that `put` sees what others have landed.
+    """Move a log's base to the branch's tip.
+
+    After that, `put` sees what others have landed.
 
     \b
     Example:
