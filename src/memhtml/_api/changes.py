@@ -160,10 +160,14 @@ def _batch(rows: Sequence[Json], sha: str | None, *, degraded: bool = False) -> 
     **CONTENT,
     session_id=string(),
 )
-async def correct(fx: Fx, store: Store, target_path: str, reason: str, **draft: Any) -> Answer[Corrected]:
+async def correct(
+    fx: Fx, store: Store, target_path: str, reason: str, if_unchanged: str | None = None, **draft: Any
+) -> Answer[Corrected]:
     """Replace a wrong or outdated fact. The old record is archived; its workspace, tags, entities and links pass
     to the new one."""
-    done = await fx(store.correct(target_path, decode_draft(fx, draft), reason=reason))
+    done = await fx(
+        store.correct(target_path, decode_draft(fx, draft), reason=reason, if_unchanged=if_unchanged)
+    )
     old = {"superseded": [done.archived_path], "archived": [done.archived_path]}
     return Answer("memory.corrected", done, plain(done), tool_data=plain(done) | old)
 
@@ -194,9 +198,11 @@ async def move(fx: Fx, store: Store, path: str, to: str) -> Answer[Moved]:
 
 
 @tool("memory_archive", "replaces", "path", "reason", path=string(), reason=string())
-async def archive(fx: Fx, store: Store, path: str, reason: str) -> Answer[Moved]:
+async def archive(
+    fx: Fx, store: Store, path: str, reason: str, if_unchanged: str | None = None
+) -> Answer[Moved]:
     """Retire a record that no longer holds. It leaves search, and stays readable."""
-    done = await fx(store.archive(path, reason=reason))
+    done = await fx(store.archive(path, reason=reason, if_unchanged=if_unchanged))
     data = {
         "path": done.path,
         "archivePath": done.to,

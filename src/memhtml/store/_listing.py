@@ -8,7 +8,8 @@ from typing import Literal, TypedDict, final
 import attrs
 
 from memhtml._core.format.paths import fold_path, workspace_folders, workspace_of
-from memhtml._core.format.vocabulary import MEMORY_TYPES
+from memhtml._core.format.vocabulary import MEMORY_TYPES, TASK_STATUSES
+from memhtml._core.head.selection import Selection
 from memhtml._core.os.arguments import (
     flag,
     known_keywords,
@@ -20,7 +21,7 @@ from memhtml._core.os.arguments import (
     wrong_argument,
 )
 from memhtml.head import HeadView
-from memhtml.record import MemoryType, Record
+from memhtml.record import MemoryType, Record, TaskStatus
 
 
 class ListOptions(TypedDict, total=False):
@@ -28,7 +29,7 @@ class ListOptions(TypedDict, total=False):
 
     ``memory_type``, ``tag`` and ``entity`` ignore letter case. ``facets`` maps a name to its accepted values.
     ``para`` is the top folder. ``limit`` is 50 by default, and ``cursor`` is the ``next_cursor`` of the page before.
-    An unknown keyword, type or ``para``, or a ``limit`` below 1, raises ``TypeError``.
+    An unknown keyword, type, ``task_status`` or ``para``, or a ``limit`` below 1, raises ``TypeError``.
     """
 
     memory_type: MemoryType | None
@@ -37,6 +38,7 @@ class ListOptions(TypedDict, total=False):
     entity: str | None
     facets: Mapping[str, str | Sequence[str]] | None
     para: Literal["projects", "areas", "resources", "archive"] | None
+    task_status: TaskStatus | None
     include_archived: bool
     limit: int
     cursor: str | None
@@ -58,6 +60,8 @@ class Listing:
         known_keywords(function, options, ListOptions.__annotations__)
         kind, para, facets = options.get("memory_type"), options.get("para"), options.get("facets") or {}
         self._type = None if kind is None else one_of("memory_type", kind, MEMORY_TYPES)
+        status = options.get("task_status")
+        self._status = None if status is None else one_of("task_status", status, TASK_STATUSES)
         self._folder = (
             one_of("para", para, ("projects", "areas", "resources", "archive")) + "/" if para else ""
         )
@@ -77,9 +81,21 @@ class Listing:
             raise wrong_argument("limit", "at least 1", self._limit)
 
     def candidates(self, view: HeadView) -> Iterator[Record]:
-        """The records after the cursor, except those in a top folder that the filters rule out."""
-        folder = self._folder or ("projects/" if self._workspace and not self._archived else "")
-        return view.records(prefix=folder, after=self._after)
+        """The records after the cursor that the head cache cannot rule out, in the order of their paths."""
+        selection = Selection(view, self._folder, archived=self._archived)
+        if self._type:
+            selection.of_type(self._type)
+        if self._workspaces:
+            selection.in_workspace(self._workspaces)
+        if self._tag is not None:
+            selection.with_tag(self._tag)
+        if self._entity:
+            selection.with_entity(self._entity)
+        if self._status:
+            selection.with_task_status(self._status)
+        for name, values in self._facets.items():
+            selection.with_facet(name, values)
+        return selection.records(self._after, self._limit + 1)
 
     def page(self, records: Iterable[Record]) -> Page:
         """The first page of those ``records`` that match. They must come in the order of their paths."""
@@ -94,6 +110,7 @@ class Listing:
             and (self._archived or not record.archived)
             and record.path.startswith(self._folder)
             and self._type in (None, record.memory_type)
+            and self._status in (None, record.task_status)
             and (tag is None or fold_path(tag) in map(fold_path, record.tags))
             and (not self._workspaces or workspace_of(record.path) in self._workspaces)
             and (not entity or entity.lower() in map(str.lower, record.entities))

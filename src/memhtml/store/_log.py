@@ -98,10 +98,17 @@ class LogPage:
     next_cursor: str | None
 
 
+_Description: TypeAlias = tuple[tuple[LogEvent, ...], int]
+Described: TypeAlias = dict[tuple[str, ...], _Description]
+"""The events of commits and their omitted files, kept between calls because a diff of a large tree is slow."""
+_MOST_DESCRIBED = 2000
+
+
 class Log:
     """The checked `LogOptions` of one call."""
 
-    def __init__(self, options: LogOptions) -> None:
+    def __init__(self, options: LogOptions, described: Described) -> None:
+        self._described = described
         known_keywords("Store.log", options, LogOptions.__annotations__)
         author, workspace, cursor = (
             optional_string(name, options.get(name)) for name in ("author", "workspace", "cursor")
@@ -136,15 +143,29 @@ class Log:
                 return
             while chunk := entries[:size]:
                 del entries[:size]
-                diffs = self._diffs(fx, root, list(filter(self._admits, chunk)))
-                shown = {sha: self._shown(changes) for sha, changes in diffs.items()}
-                records = read_records(fx, root, files_of(it for some, _ in shown.values() for it in some))
+                described = self._describe(fx, root, list(filter(self._admits, chunk)))
                 for entry in chunk:
                     tips = tips.union(entry.commit.parents) - {entry.commit.sha}
-                    changes, omitted = shown.get(entry.commit.sha, ([], 0))
-                    if events := tuple(filter(self._concerns, _events(entry, changes, records))):
+                    events, omitted = described.get(entry.commit.sha, ((), 0))
+                    if events:
                         yield _logged(entry, events, omitted), ".".join(sorted(tips))
                 size *= 2 if self._author or self._workspaces else 1
+
+    def _describe(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> dict[str, _Description]:
+        # A shallow clone hides a commit's parents until it is deepened.
+        keys = {it.commit.sha: (it.commit.sha, *it.commit.parents, *self._workspaces) for it in entries}
+        found = {sha: known for sha, key in keys.items() if (known := self._described.get(key))}
+        new = [it for it in entries if it.commit.sha not in found]
+        shown = {sha: self._shown(changes) for sha, changes in self._diffs(fx, root, new).items()}
+        records = read_records(fx, root, files_of(it for some, _ in shown.values() for it in some))
+        if len(self._described) > _MOST_DESCRIBED:
+            self._described.clear()
+        for entry in new:
+            sha = entry.commit.sha
+            changes, omitted = shown[sha]
+            events = tuple(filter(self._concerns, _events(entry, changes, records)))
+            found[sha] = self._described[keys[sha]] = events, omitted
+        return found
 
     def _admits(self, entry: Entry) -> bool:
         names = (*map(entry.commit.trailer, ("Client", "Device", "Session")), entry.name, entry.email)

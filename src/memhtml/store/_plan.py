@@ -77,6 +77,13 @@ class Plan(Overlay):
             _refuse(fx, "it is archived, and the archive is never changed", item.path)
         return item
 
+    def as_read(self, fx: _EditFx, path: str, blob_sha: str | None) -> Item:
+        """The record at ``path``. With ``blob_sha``, it fails unless the file is still that one."""
+        item = self.find(fx, path)
+        if blob_sha not in (None, item.record.blob_sha):
+            _refuse(fx, "it has changed since it was read", item.path)
+        return item
+
     def _with_article(self, content_hash: str) -> Item | None:
         """The record that has this article and was active at the tip, or was written by the plan."""
         path = self.view.by_content_hash(content_hash)

@@ -71,7 +71,7 @@ if TYPE_CHECKING:
     )
     from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
     from memhtml.store._conflicts import Conflict, Settled
-    from memhtml.store._log import LogOptions, LogPage
+    from memhtml.store._log import Described, LogOptions, LogPage
     from memhtml.store._note_results import FilesExported, FilesImported
     from memhtml.store._undo import UndoFailure, Undone
     from memhtml.sync import Synced, SyncFailure
@@ -124,6 +124,7 @@ class Store:
             root, ref, plumbing, duration("wait", wait), progress, flag("allow_secrets", allow_secrets)
         )
         self._embedder, self._reranker = embedder, reranker
+        self._described: Described = {}
 
     def __repr__(self) -> str:
         return f"Store({str(self.root)!r})"
@@ -187,18 +188,20 @@ class Store:
         return IOFailure(fx.failure)
 
     async def correct(
-        self, path: str, draft: Draft, *, reason: str = ""
+        self, path: str, draft: Draft, *, reason: str = "", if_unchanged: str | None = None
     ) -> IOResult[Corrected, CorrectFailure]:
         """Replace a record with a new one that supersedes it, and archive the old.
 
         Its folder, type, tags, entities, importance and edges carry over, and edges to it pass to the new one.
+        ``if_unchanged`` is the ``blob_sha`` that the record had when it was read; any other is an `InvalidMemory`.
         """
         path, reason = string("path", path), string("reason", reason or "")
+        seen = optional_string("if_unchanged", if_unchanged)
         instance_of("draft", draft, Draft)
         with Do[CorrectFailure]() as fx:
 
             def planning(plan: Plan) -> tuple[str, str, str]:
-                old, new = plan.find(fx, path), plan.correct(fx, path, draft).item
+                old, new = plan.as_read(fx, path, seen), plan.correct(fx, path, draft).item
                 return new.path, old.path, new.record.content_hash
 
             text = message("correct", str(draft.title), reason=reason, session=draft.session_id)
@@ -243,23 +246,37 @@ class Store:
             return IOSuccess(_moved(done))
         return IOFailure(await self._explained(fx.failure))
 
-    async def archive(self, path: str, *, reason: str = "") -> IOResult[Moved, EditFailure]:
-        """Retire a record to ``archive/<year>/``. Edges to it follow, and ``reason`` goes in the commit."""
+    async def archive(
+        self, path: str, *, reason: str = "", if_unchanged: str | None = None
+    ) -> IOResult[Moved, EditFailure]:
+        """Retire a record to ``archive/<year>/``. Edges to it follow, and ``reason`` goes in the commit.
+
+        ``if_unchanged`` is as for `correct`.
+        """
         path, reason = string("path", path), string("reason", reason or "")
+        seen = optional_string("if_unchanged", if_unchanged)
         with Do[EditFailure]() as fx:
             text = message("archive", f"{path} — {reason}" if reason else path, reason=reason)
             done = await self._branch.change(
-                fx, lambda plan: plan.archive(fx, path), text, {"the reason": reason}
+                fx, lambda plan: plan.archive(fx, plan.as_read(fx, path, seen)), text, {"the reason": reason}
             )
             return IOSuccess(_moved(done))
         return IOFailure(await self._explained(fx.failure))
 
-    async def update(self, path: str, **options: Unpack[UpdateOptions]) -> IOResult[Updated, EditFailure]:
-        """Change an active record's metadata in place; see `UpdateOptions`. Its path and text stay."""
+    async def update(
+        self, path: str, *, if_unchanged: str | None = None, **options: Unpack[UpdateOptions]
+    ) -> IOResult[Updated, EditFailure]:
+        """Change an active record's metadata in place; see `UpdateOptions`. Its path and text stay.
+
+        ``if_unchanged`` is as for `correct`.
+        """
         path, changes = string("path", path), Changes("Store.update", options)
+        seen = optional_string("if_unchanged", if_unchanged)
         with Do[EditFailure]() as fx:
             text = message("update", path)
-            done = await self._branch.change(fx, lambda plan: plan.update(fx, path, changes), text)
+            done = await self._branch.change(
+                fx, lambda plan: plan.update(fx, plan.as_read(fx, path, seen), changes), text
+            )
             return IOSuccess(
                 Updated(path=done.value.path, commit_sha=done.commit_sha, warnings=done.warnings)
             )
@@ -358,7 +375,7 @@ class Store:
         """One page of the commits that changed records, each before its ancestors. See `LogOptions`."""
         from memhtml.store._log import Log
 
-        log = Log(options)
+        log = Log(options, self._described)
         with Do[StoreFailure]() as fx:
             return IOSuccess(await fx(off_loop("rev-list", log.page, self.root, await self._branch.tip(fx))))
         return IOFailure(fx.failure)

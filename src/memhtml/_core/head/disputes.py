@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from memhtml._core.format.model import Record
 from memhtml._core.head.view import HeadView
 
-# Only records that have an edge are read. A row's JSON lists each edge as its rel and then its href.
-_HOLDERS = """id IN (SELECT id FROM terms WHERE kind = 'href') AND +hash IS NOT NULL
-    AND instr(fields, '["contradicts",') ORDER BY +path"""
+_HOLDERS = """id IN (SELECT id FROM terms WHERE kind = 'rel' AND term = 'contradicts') AND +hash IS NOT NULL
+    ORDER BY +path"""
 
 
 def disputes(
@@ -15,7 +14,7 @@ def disputes(
 ) -> list[tuple[Record, Record]]:
     """Each pair of active records that contradict each other and have not expired, once, the edge's holder first.
 
-    With ``holders``, only their edges are followed, which saves a pass over the whole store.
+    With ``holders``, only their edges are followed.
     """
     pairs: dict[frozenset[str], tuple[Record, Record]] = {}
     for holder in view._records(_HOLDERS) if holders is None else holders:

@@ -9,6 +9,7 @@ import json
 import operator
 import sqlite3
 import zlib
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -25,7 +26,8 @@ from memhtml._core.git.objects import Oversize
 from memhtml.effect import split
 from memhtml.failures import InvalidMemory
 
-_LAYOUT = 3
+_LAYOUT = 4
+_FACET_TERM = 80
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
 TABLES = """
@@ -39,14 +41,22 @@ CREATE TABLE files (
 );
 CREATE TABLE records (id INTEGER PRIMARY KEY, fields TEXT, html TEXT);
 CREATE TABLE terms (kind TEXT, term TEXT, id INTEGER);
+-- How many active records have each type, workspace, tag and task status.
+CREATE TABLE counts (
+    died INTEGER, kind TEXT, name TEXT, born INTEGER, total INTEGER, PRIMARY KEY (died, kind, name)
+) WITHOUT ROWID;
 """
 INDEXES = """
-CREATE INDEX files_path ON files (path);
+CREATE INDEX files_path ON files (path, born, died, type);
 CREATE INDEX files_fold ON files (fold);
 CREATE INDEX files_hash ON files (hash) WHERE hash IS NOT NULL;
 CREATE INDEX files_frame ON files (frame) WHERE frame IS NOT NULL;
 CREATE INDEX terms_term ON terms (kind, term, id);
 """
+
+_END_COUNT = f"UPDATE counts SET died = :now WHERE died = {_ALIVE} AND kind = :kind AND name = :name"
+_NEXT_COUNT = f"""INSERT INTO counts SELECT {_ALIVE}, :kind, :name, :now, :change + coalesce(sum(total), 0)
+    FROM counts WHERE died = :now AND kind = :kind AND name = :name"""
 
 _STORED_SEPARATELY = ("path", "blob_sha", "html", "links", "facets")
 _FIELDS = tuple(field.name for field in attrs.fields(Record) if field.name not in _STORED_SEPARATELY)
@@ -75,6 +85,32 @@ def term_in(workspace: str | None, key: str) -> str:
     return f"{workspace or ''}/{key}"
 
 
+def facet_term(name: str, value: str) -> str:
+    """The term under which a record with this facet is found. Long facets that start alike share one."""
+    return f"{name}={value}"[:_FACET_TERM]
+
+
+def _filter_terms(record: Record) -> list[tuple[str, str]]:
+    """The kinds and terms by which a listing or the search for conflicts finds a record."""
+    terms = [("tag", fold_path(tag)) for tag in record.tags]
+    terms += [("lowered entity", it.lower()) for it in record.entities if it != it.lower()]
+    terms += [("facet", facet_term(facet.name, facet.value)) for facet in record.facets]
+    terms += [("rel", edge.rel) for edge in record.links if edge.rel == "contradicts"]
+    if record.task_status:
+        terms.append(("task", record.task_status))
+    return terms
+
+
+def _counted_under(record: Record, workspace: str | None) -> list[tuple[str, str]]:
+    """The kinds and names of the counts that include an active record."""
+    names = [("type", record.memory_type), *{("tag", fold_path(tag)) for tag in record.tags}]
+    if workspace:
+        names.append(("workspace", workspace))
+    if record.task_status:
+        names.append(("task", record.task_status))
+    return names
+
+
 def _storable(path: str) -> str:
     return path if path.isascii() else path.encode(errors="backslashreplace").decode()
 
@@ -99,6 +135,7 @@ class Generation:
         counts: tuple[int, int, int] = last or (0, 0, 0)
         previous, self._size, self._skipped = counts
         self._number = previous + 1
+        self._count_changes: Counter[tuple[str, str]] = Counter()
         self._last_id: int = db.execute("SELECT coalesce(max(id), 0) FROM files").fetchone()[0]
 
     def remove(self, paths: Iterable[str]) -> None:
@@ -108,11 +145,21 @@ class Generation:
                 self._db.execute("UPDATE files SET died = ? WHERE id = ?", (self._number, row))
                 self._size -= memory_type is not None
                 self._skipped -= problem is not None
+                if memory_type and not is_archived_path(path):
+                    self._count_changes.subtract(_counted_under(self._stored(row), workspace_of(path)))
+
+    def _stored(self, row: int) -> Record:
+        stored = "SELECT path, blob, fields, html FROM files JOIN records USING (id) WHERE id = ?"
+        try:
+            return record_from(*self._db.execute(stored, (row,)).fetchone())
+        except (ValueError, TypeError) as error:
+            raise sqlite3.DatabaseError(f"a cached record cannot be read: {error}") from error
 
     def add(self, files: Iterable[File]) -> None:
         rows: list[tuple[object, ...]] = []
         records: list[tuple[int, str, str]] = []
         terms: list[tuple[str, str, int]] = []
+        counted: list[tuple[str, str]] = []
         for file in files:
             row = self._last_id = self._last_id + 1
             path, record = _storable(file.path), _read(file)
@@ -129,17 +176,27 @@ class Generation:
             records.append((row, _checksum(path, file.blob_sha, fields, record.html) + fields, record.html))
             terms += [("href", href, row) for _, href in links]
             terms += [("entity", entity, row) for entity in record.entities]
+            terms += [(kind, term, row) for kind, term in _filter_terms(record)]
             workspace = workspace_of(path)
             terms.append(("text", term_in(workspace, text_key(record)), row))
             if not is_archived_path(path):
                 terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
+                counted += _counted_under(record, workspace)
         self._size += len(records)
+        self._count_changes.update(counted)
         self._db.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self._db.executemany("INSERT INTO records VALUES (?, ?, ?)", records)
         self._db.executemany("INSERT INTO terms VALUES (?, ?, ?)", terms)
 
     def finish(self, sha: str | None) -> tuple[int, str | None, int, int]:
         """Record the generation as that of the commit ``sha``, and return its row."""
+        changes = [
+            {"now": self._number, "kind": kind, "name": name, "change": change}
+            for (kind, name), change in self._count_changes.items()
+            if change
+        ]
+        self._db.executemany(_END_COUNT, changes)
+        self._db.executemany(_NEXT_COUNT, changes)
         row = (self._number, sha, self._size, self._skipped)
         self._db.execute("INSERT INTO generations VALUES (?, ?, ?, ?)", row)
         return row

@@ -137,11 +137,12 @@ class HeadView:
             raise HeadCacheError(f"a cached record cannot be read: {error}") from error
 
     def _select(self, what: str, condition: str, *values: str | None) -> list[Any]:
+        return self._query(f"SELECT {what} WHERE {self._alive} AND {condition}", *values)
+
+    def _query(self, statement: str, *values: str | None) -> list[Any]:
         try:
             with no_fork, self._turn:
-                return self._db.execute(
-                    f"SELECT {what} WHERE {self._alive} AND {condition}", values
-                ).fetchall()
+                return self._db.execute(statement, values).fetchall()
         except UnicodeEncodeError:
             return []  # the key has a lone surrogate, which no stored text has
         except READ_ERRORS as error:
@@ -174,6 +175,7 @@ def stored_rows(view: HeadView) -> Iterator[object]:
     yield soundness
     yield from view._select("path, fold, blob, type, hash, frame, problem FROM files", "1 ORDER BY path")
     yield from view._select("path, kind, term FROM terms JOIN files USING (id)", "1 ORDER BY 1, 2, 3")
+    yield from view._select("kind, name, total FROM counts", "total != 0 ORDER BY 1, 2")
     yield from view.records()
 
 
@@ -187,8 +189,16 @@ def by_key(
     return tuple(sorted(row[0] for row in rows))
 
 
+def counts_by(
+    view: HeadView, kind: Literal["type", "workspace", "tag", "task"], most: int = -1
+) -> dict[str, int]:
+    """The number of active records with each type, workspace, folded tag or task status, largest first."""
+    largest = f"kind = ? AND total > 0 ORDER BY total DESC, name LIMIT {most:d}"
+    return dict(view._select("name, total FROM counts", largest, kind))
+
+
 def count_records(view: HeadView) -> tuple[dict[str, int], int, int]:
     """The numbers of active records by type, of archived records, and of edges."""
-    by_type = dict(view._select("type, count(*) FROM files", "hash IS NOT NULL GROUP BY type"))
+    by_type = dict(sorted(counts_by(view, "type").items()))
     [(edges,)] = view._select("count(*) FROM terms JOIN files USING (id)", "kind = 'href'")
     return by_type, view._size - sum(by_type.values()), edges
