@@ -96,6 +96,7 @@ async def retrying() -> None:
     loose = await retry(lambda: resume("a"), on=StorageFailure, jitter=1, deadline=SECOND, on_retry=note_any)
     assert_type(told, IOResult[Session, StorageFailure])
     assert_type(loose, IOResult[Session, StorageFailure])
+    _ = await retry(lambda: resume("a"), on=StorageFailure | GitFailure)
     await retry(lambda: resume("a"), on=StorageFailure, on_retry=note_git)  # rejected
     await retry(lambda: resume("a"), on=StorageFailure, deadline=5)  # rejected
 

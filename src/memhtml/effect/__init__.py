@@ -1,4 +1,8 @@
-"""Compose operations that return ``Result`` and ``IOResult``, with no type-checker plugin."""
+"""Read results, and combine operations into pipelines whose types name every possible failure.
+
+A *step* is a call of an operation that has not been awaited yet, such as ``store.write(draft)``. Awaiting it gives an
+``IOResult``, which holds either a value or a failure. The types need no plugin for mypy or pyright.
+"""
 
 from memhtml.effect._combinators import and_then, catch, map_failure, run, to_future
 from memhtml.effect._do import Do, Raise, split

@@ -1,5 +1,6 @@
 """Pipelines whose failure type widens and narrows with each stage."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Generic, Never, TypeAlias, cast, final, overload
 
@@ -8,6 +9,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result
 from typing_extensions import TypeVar
 
+from memhtml.effect._arguments import checked_step, not_a_step, require_function, require_kinds
 from memhtml.effect._do import split
 
 # Imported late: the command line would pay for it at every start.
@@ -32,11 +34,11 @@ _Handler: TypeAlias = Callable[[K], Awaitable[IOResult[U, F]]]
 async def and_then(
     step: Awaitable[IOResult[T, E]], then: Callable[[T], Awaitable[IOResult[U, F]]]
 ) -> IOResult[U, E | F]:
-    """Run ``step``, then ``then`` on its value. Fails as either does."""
-    result = split(await step)
+    """Run ``step``, and pass its value to the async function ``then``. A failure of either is the result."""
+    result = split(await checked_step("step", step))
     if isinstance(result, Failure):
         return IOFailure(result.failure())
-    return await then(result.unwrap())
+    return await checked_step("what then returns", then(result.unwrap()))
 
 
 @final
@@ -46,12 +48,12 @@ class _Catch(Generic[K, U, F]):
         self._handler = handler
 
     async def __call__(self, step: Awaitable[IOResult[T, K | Rest]]) -> IOResult[T | U, Rest | F]:
-        result = split(await step)
+        result = split(await checked_step("step", step))
         if not isinstance(result, Failure):
             return IOSuccess(result.unwrap())
         failure = result.failure()
         if isinstance(failure, self._kind):
-            return await self._handler(failure)
+            return await checked_step("what the handler returns", self._handler(failure))
         return IOFailure(cast("Rest", failure))
 
 
@@ -80,44 +82,48 @@ def catch(
     handler: _Handler[K | K2 | K3 | K4 | K5 | K6, U, F],
 ) -> _Catch[K | K2 | K3 | K4 | K5 | K6, U, F]: ...
 def catch(kind: Any, handler: Callable[[K], Awaitable[IOResult[U, F]]]) -> _Catch[K, U, F]:
-    """``catch(Kind, handler)(step)`` hands that kind of failure to ``handler`` and drops it from the type.
+    """Recover from one class of failure. Write ``await catch(PathNotFound, handler)(step)``.
 
-    ``kind`` may also be a tuple of up to six kinds.
+    If the step fails with an instance of ``kind``, the async function ``handler`` is called with that failure, and
+    its result takes the place of the step's. ``kind`` may also be a tuple of up to six classes.
     """
     require_kinds("kind", kind)
     return _Catch(kind, handler)
 
 
-def require_kinds(name: str, kinds: Any) -> None:
-    """Refuse a wrong argument now, and not only on the day when the step first fails."""
-    try:
-        isinstance(None, kinds)
-    except TypeError:
-        raise TypeError(f"{name} must be a class of failure or a tuple of them, not {kinds!r}") from None
+async def map_failure(step: Awaitable[IOResult[T, E]], function: Callable[[E], K]) -> IOResult[T, K]:
+    """Run ``step``. If it fails, pass the failure to ``function``, and fail with what that returns.
 
-
-async def map_failure(step: Awaitable[IOResult[T, E]], change: Callable[[E], K]) -> IOResult[T, K]:
-    """Run ``step``, and if it fails, fail with what the plain function ``change`` makes of its failure."""
-    return (await step).alt(change)
+    ``function`` cannot be async. For a handler that has to await something, use `catch`.
+    """
+    require_function("function", function)
+    if inspect.iscoroutinefunction(function):
+        raise TypeError("function must not be async; use catch() for a handler that awaits")
+    result = split(await checked_step("step", step))
+    if isinstance(result, Failure):
+        return IOFailure(function(result.failure()))
+    return IOSuccess(result.unwrap())
 
 
 def to_future(step: Awaitable[IOResult[T, E]]) -> "FutureResult[T, E]":
-    """The step as a ``FutureResult`` of ``returns``. It runs once, when that is first awaited."""
+    """Wrap a step in the ``FutureResult`` of the ``returns`` library. The step runs when that is first awaited."""
     from returns.future import FutureResult
 
     async def plain() -> Result[T, E]:
-        return split(await step)
+        return split(await checked_step("step", step))
 
     return FutureResult(plain())
 
 
 def run(operation: Coroutine[Any, Any, T]) -> T:
-    """Run one operation to its end from synchronous code, on a new asyncio loop.
+    """Run an operation from synchronous code, as in ``run(store.write(draft))``, on a new asyncio loop.
 
     Raises ``RuntimeError`` inside a running loop, where the operation is awaited instead.
     """
     import asyncio
 
+    if not isinstance(operation, Coroutine):
+        raise not_a_step("operation", operation)
     if _in_a_loop():
         operation.close()
         raise RuntimeError("run() cannot be called from a running event loop; await the operation instead")

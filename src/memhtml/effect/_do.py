@@ -1,5 +1,6 @@
 """Read a result, or leave a block at its first failure."""
 
+import inspect
 import sys
 import warnings
 from collections.abc import Awaitable
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, cast, f
 from returns.io import IOResult
 from returns.result import Failure, Result, Success
 
+from memhtml.effect._arguments import checked_step
 from memhtml.effect.guard import asyncio_task, sheltered
 
 if TYPE_CHECKING:
@@ -20,11 +22,17 @@ E_contra = TypeVar("E_contra", contravariant=True)
 
 
 def split(result: Result[T, E] | IOResult[T, E]) -> Success[T] | Failure[E]:
-    """The result as a union that ``match`` can exhaust, with the value itself inside."""
+    """Turn a result into a ``Success`` that holds its value or a ``Failure`` that holds its failure.
+
+    Use it before ``match``, so that a type checker can tell whether every case is handled.
+    """
     plain = result._inner_value if isinstance(result, IOResult) else result
     if isinstance(plain, Success | Failure):
         return plain
-    raise TypeError(f"expected a Result or an IOResult, got {type(result).__name__}; is an await missing?")
+    hint = (
+        "is an await or run() missing?" if inspect.isawaitable(result) else "a step returns IOSuccess(value)"
+    )
+    raise TypeError(f"expected a Result or an IOResult, got {type(result).__name__}; {hint}")
 
 
 def _named(failure: object) -> str:
@@ -63,13 +71,16 @@ class _Ending(Generic[E]):
 
 
 class Raise(Generic[E_contra]):
-    """The right to leave a `Do` block with a failure: the type of an ``fx`` parameter."""
+    """The type of the ``fx`` parameter of a helper that runs steps in its caller's `Do` block.
+
+    A parameter of type ``Raise[E]`` accepts any block that declares at least the failures in ``E``.
+    """
 
     __slots__ = ()
 
     async def __call__(self, step: Awaitable[IOResult[T, E_contra]]) -> T:
         """Await the step and give its value, or leave the block with its failure."""
-        return self.bind(await sheltered(step))
+        return self.bind(await sheltered(checked_step("the argument of fx", step)))
 
     def bind(self, result: Result[T, E_contra] | IOResult[T, E_contra]) -> T:
         """Give the result's value, or leave the block with its failure."""
@@ -85,10 +96,11 @@ class Raise(Generic[E_contra]):
 
 @final
 class Do(Raise[E]):
-    """A block that ends at its first failed step. ``E`` is every failure that it may end with.
+    """A block that ends at its first failed step. ``E`` is the union of the failures that may end it.
 
-    Write ``with Do[E]() as fx:``, return the success from inside, and follow the block with
-    ``return IOFailure(fx.failure)``. A failure that is never read gives a ``RuntimeWarning``.
+    Write ``with Do[E]() as fx:``, and get the value of each step with ``await fx(step)``. Return the success from
+    inside the block, and follow the block with ``return IOFailure(fx.failure)``. If a block fails and
+    ``fx.failure`` is never read, it gives a ``RuntimeWarning``.
 
     A step may fail in another task that the block awaits. If that failure cannot reach the block, as with
     ``asyncio.gather(..., return_exceptions=True)``, a ``RuntimeError`` names it.

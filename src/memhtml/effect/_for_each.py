@@ -8,6 +8,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Success
 from typing_extensions import TypeVar
 
+from memhtml.effect._arguments import checked_step, require_function
 from memhtml.effect._do import Do, split
 
 A = TypeVar("A")
@@ -18,7 +19,7 @@ E = TypeVar("E", default=Never)
 @overload
 async def for_each(
     items: Iterable[A],
-    step: Callable[[A], Awaitable[IOResult[T, E]]],
+    function: Callable[[A], Awaitable[IOResult[T, E]]],
     *,
     concurrency: int = 1,
     on_failure: Literal["stop"] = "stop",
@@ -26,23 +27,25 @@ async def for_each(
 @overload
 async def for_each(
     items: Iterable[A],
-    step: Callable[[A], Awaitable[IOResult[T, E]]],
+    function: Callable[[A], Awaitable[IOResult[T, E]]],
     *,
     concurrency: int = 1,
     on_failure: Literal["gather"],
 ) -> IOResult[tuple[Success[T] | Failure[E], ...], Never]: ...
 async def for_each(
     items: Iterable[A],
-    step: Callable[[A], Awaitable[IOResult[T, E]]],
+    function: Callable[[A], Awaitable[IOResult[T, E]]],
     *,
     concurrency: int = 1,
     on_failure: Literal["stop", "gather"] = "stop",
 ) -> IOResult[tuple[object, ...], E]:
-    """Run ``step`` on each item, at most ``concurrency`` at once, and give the values in the order of the items.
+    """Call the async ``function`` on each item, at most ``concurrency`` at once. The values keep the items' order.
 
-    The first failure cancels the steps that are running, starts no more, and is the result. What other steps had
-    written stays. With ``on_failure="gather"`` every step runs, and each item gets a ``Success`` or a ``Failure``.
+    At the first failure, the calls that are running are cancelled, no more are started, and that failure is the
+    result. What earlier calls wrote is not undone. With ``on_failure="gather"`` every call runs, and the result
+    holds a ``Success`` or a ``Failure`` for each item.
     """
+    require_function("function", function)
     if not isinstance(concurrency, int) or concurrency < 1:
         raise TypeError(f"concurrency must be a whole number of at least 1, not {concurrency!r}")
     if on_failure not in ("stop", "gather"):
@@ -57,7 +60,7 @@ async def for_each(
             try:
                 while numbered:
                     at, item = numbered.pop()
-                    result = split(await step(item))
+                    result = split(await checked_step("what function returns", function(item)))
                     answers[at] = fx.bind(result) if on_failure == "stop" else result
             finally:
                 numbered.clear()  # a worker that outlasts the cancellation must not start another step

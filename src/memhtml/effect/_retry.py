@@ -4,6 +4,7 @@ import inspect
 import itertools
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
+from types import UnionType
 from typing import Generic, TypeVar, final
 
 import anyio
@@ -11,7 +12,7 @@ import attrs
 from returns.io import IOResult
 from returns.result import Failure
 
-from memhtml.effect._combinators import require_kinds
+from memhtml.effect._arguments import checked_step, require_function, require_kinds
 from memhtml.effect._do import split
 from memhtml.effect.events import note, tag_of
 
@@ -23,7 +24,10 @@ E_co = TypeVar("E_co", covariant=True)
 @final
 @attrs.frozen(kw_only=True)
 class FailedAttempt(Generic[E_co]):
-    """What `retry` tells its callback: attempt ``number``, from 1, gave ``failure``; the next follows ``pause``."""
+    """What `retry` passes to its ``on_retry`` function.
+
+    The attempt with this ``number``, counted from 1, ended in ``failure``. The next one starts after ``pause``.
+    """
 
     number: int
     failure: E_co
@@ -33,20 +37,24 @@ class FailedAttempt(Generic[E_co]):
 async def retry(
     thunk: Callable[[], Awaitable[IOResult[T, E]]],
     *,
-    on: type | tuple[type, ...],
+    on: type | UnionType | tuple[type, ...],
     attempts: int = 5,
     delay: timedelta = timedelta(milliseconds=50),
     jitter: float = 0,
     deadline: timedelta | None = None,
     on_retry: Callable[[FailedAttempt[E]], object] | None = None,
 ) -> IOResult[T, E]:
-    """Call ``thunk`` until it gives anything but a failure of type ``on``, at most ``attempts`` times.
+    """Run a step again while it fails with an instance of ``on``, and return the last result.
 
-    The pause starts at ``delay`` and doubles, up to 32 times ``delay``. ``jitter``, from 0 to 1, is the largest part
-    of each pause that is cut off at random. It gives up rather than pause past ``deadline``, counted from the call,
-    but never cancels an attempt. ``on_retry`` is called before each pause, and may be ``async``. The last result is
-    returned.
+    ``thunk`` is a function that makes the step, such as ``lambda: store.write(draft)``. It is called at least once
+    and at most ``attempts`` times. ``on`` is a class of failure, or a tuple or union of them. An exception is never
+    retried.
+
+    The pause between attempts starts at ``delay`` and doubles, up to 32 times ``delay``. With ``jitter=0.5``, each
+    pause is shortened at random by up to half. No pause is begun that would end more than ``deadline`` after the
+    call, but a running attempt is never cancelled. ``on_retry`` is called before each pause, and may be async.
     """
+    require_function("thunk", thunk)
     require_kinds("on", on)
     if not isinstance(delay, timedelta):
         raise TypeError(f"delay must be a timedelta, not {delay!r}")
@@ -60,7 +68,7 @@ async def retry(
         raise TypeError(f"on_retry must be a function, not {on_retry!r}")
     due = None if deadline is None else anyio.current_time() + deadline.total_seconds()
     for number in itertools.count(1):
-        result = await thunk()
+        result = await checked_step("what thunk returns", thunk())
         if number >= attempts:
             break
         plain = split(result)

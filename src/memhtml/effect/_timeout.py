@@ -8,6 +8,7 @@ import anyio
 import attrs
 from returns.io import IOFailure, IOResult
 
+from memhtml.effect._arguments import checked_step
 from memhtml.effect._deadline import deadline_in
 from memhtml.failures import TaggedFailure
 
@@ -35,11 +36,11 @@ class TimedOut(TaggedFailure):
 async def timeout(step: Awaitable[IOResult[T, E]], limit: timedelta) -> IOResult[T, E | TimedOut]:
     """Run ``step`` in this task, and cancel it with `TimedOut` if it takes longer than ``limit``.
 
-    A section that cannot be cancelled, such as a commit that holds its lock, runs to its end. The step then has one
-    more second to finish, so a write that landed late gives its own result.
+    Work that cannot be cancelled, such as a commit that holds the store's lock, runs to its end. The step then has
+    one more second to finish, so a write that was committed after the limit is still reported as a success.
     """
     if not isinstance(limit, timedelta):
         raise TypeError(f"limit must be a timedelta, not {limit!r}")
     with anyio.CancelScope() as scope, deadline_in(limit.total_seconds(), scope):
-        return await step
+        return await checked_step("step", step)
     return IOFailure(TimedOut(limit=limit))

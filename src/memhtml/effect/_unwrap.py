@@ -14,7 +14,10 @@ T = TypeVar("T")
 
 @final
 class FailureError(UnwrapFailedError):
-    """What `unwrap` raises. Its message is that of ``failure``, followed by the ``suggestions``."""
+    """The exception that `unwrap` raises for a failure.
+
+    Its attribute ``failure`` is that failure, and ``suggestions`` say what to do about it. Its message shows both.
+    """
 
     def __init__(self, container: Failure[object]) -> None:
         super().__init__(container)
@@ -28,7 +31,7 @@ class FailureError(UnwrapFailedError):
 
 
 def unwrap(result: Result[T, object] | IOResult[T, object]) -> T:
-    """The value of a success. Raises `FailureError` for a failure, which suits a script or a test."""
+    """Return the value of a success. Raises `FailureError` for a failure, which suits a script or a test."""
     plain = split(result)
     if isinstance(plain, Failure):
         failure = plain.failure()

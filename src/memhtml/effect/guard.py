@@ -236,12 +236,12 @@ def guarded() -> Iterator[Guard]:
 
 
 def uninterruptible() -> AbstractContextManager[object]:
-    """``with uninterruptible():`` runs its body whole; a cancellation takes effect once it ends.
+    """``with uninterruptible():`` runs its body to the end, and delays any cancellation until then.
 
-    It holds against anyio scopes, ``Task.cancel``, ``asyncio.timeout`` and, on asyncio, Ctrl-C. Timeouts and
-    task groups opened inside still work. Give every wait inside a time limit.
+    It delays anyio's cancel scopes, ``Task.cancel``, ``asyncio.timeout`` and, on asyncio, Ctrl-C. Timeouts and
+    task groups that are opened inside it still work. Give every wait inside it a time limit.
 
-    A ``task.cancel`` that was bound before the section began is held during memhtml's own calls and steps
-    awaited through ``fx``, but not during a bare ``await``.
+    A ``task.cancel`` method that was saved before the block began, as by ``loop.add_signal_handler``, is delayed
+    only during memhtml's own calls and steps awaited through ``fx``, and not during any other ``await``.
     """
     return guarded()
