@@ -1,4 +1,9 @@
-"""Sessions: a log of ops over a base commit, and the path that lands it as one commit."""
+"""Sessions: gather changes in a log on disk, and commit them later as one commit.
+
+An *op* is one change, such as a `Put` of a new record. A session's *base* is the commit that it started from, and a
+*head* is the records of one commit. To *land* a log is to commit it to its branch. A commit is *pending* from when the
+log names it until it is known whether it landed. The *checkout lock* lets one writer at a time change the store.
+"""
 
 from memhtml._core.engine.commits import commit_message, commit_subject
 from memhtml._core.engine.config import (

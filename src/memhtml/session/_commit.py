@@ -61,7 +61,10 @@ class Committed:
 @final
 @attrs.frozen(kw_only=True)
 class RebaseNeeded:
-    """The ref is at ``main_sha``, not at the head that was validated. ``overlapping`` changed on both sides."""
+    """Nothing was committed, because the branch has moved on to ``main_sha``. Load that head, and commit again.
+
+    ``overlapping`` are the paths that both this session and the newer commits change.
+    """
 
     kind: ClassVar[Literal["rebase-needed"]] = "rebase-needed"
     main_sha: str
@@ -94,10 +97,13 @@ async def commit_session(
 ) -> IOResult[CommitOutcome, CommitFailure]:
     """Validate the log against ``head`` and land it as one commit on top of that head, whole or not at all.
 
-    It first settles a commit that a killed call left pending. It never rebases; `land_session` does. ``options``
-    are those of `validate_ops`, ``archived_at`` is the instant that archives are stamped with, and ``wait``
-    bounds the wait for the checkout lock, which is the only part that can be cancelled.
+    If an earlier call was interrupted, it first finds out whether that commit landed. If the branch has moved past
+    ``head``, the outcome is `RebaseNeeded`; `land_session` handles that for you.
+
+    ``options`` are those of `validate_ops`, and ``archived_at`` is the time that archived records are given. ``wait``
+    limits the wait for the checkout lock, which is the only part that can be cancelled.
     """
+    instance_of("session", session, Session)
     options = checked_options("commit_session", options)
     at, text = _archive_instant(archived_at), commit_message(message, session.id, options["scope"])
     with Do[CommitFailure]() as fx:

@@ -65,10 +65,10 @@ from memhtml.session._log import (
 @final
 @attrs.frozen(kw_only=True)
 class VacateFollower:
-    """An op that was taken or rewritten because ``vacate`` was dropped.
+    """An op that was removed or rewritten because the move or archive ``vacate`` was dropped from its log.
 
-    ``path`` is the op's as the log held it, ``detail`` its rel or entity, and ``home`` the path that the
-    record still has.
+    ``kind`` and ``path`` are those that the op had in the log, and ``detail`` is its rel or its entity. ``home`` is
+    the path at which the record stays, now that it will not move.
     """
 
     kind: Literal["put", "archive", "move", "link", "unlink", "label", "unlabel"]
@@ -96,11 +96,11 @@ class KeptOps:
 
 
 def after_dropped_vacates(view: HeadView, keep: Sequence[OverlayOp], dropped: Sequence[OverlayOp]) -> KeptOps:
-    """Adjust the ops in ``keep`` for each archive and move in ``dropped``.
+    """Mend the ops in ``keep``, now that the moves and archives in ``dropped`` will not happen.
 
-    The unlinks and links that repointed edges for it are removed. If its destination is free and its source is one
-    record that is still active, then edges to the destination, and edits at a move's destination, go to that
-    record.
+    The unlinks and links that made edges follow such a record are removed. Edges to its planned destination, and
+    edits at a move's destination, are aimed at the path that the record still has. That is done only where it is
+    clear which record was meant: the destination is free, and the source is one record that is still active.
     """
     vacates = [op for op in dropped if isinstance(op, Vacate)]
     pairs = _repoint_pairs(keep, vacates)
@@ -278,7 +278,11 @@ _MOST_REBASES = 20
 @final
 @attrs.frozen(kw_only=True)
 class LandReport:
-    """The result of `land_session`. ``base_sha`` is the commit that the log was last validated against."""
+    """What `land_session` did. ``outcome`` says whether the log landed on ``ref``.
+
+    ``base_sha`` is the commit that the log was last validated against, ``rebased`` counts the times that it was moved
+    to a newer commit, and ``dropped`` are the ops that ``drop_refused`` took out.
+    """
 
     outcome: CommitOutcome
     ref: str
@@ -298,11 +302,14 @@ async def land_session(
     wait: timedelta = TIP_WAIT,
     plumbing: PlumbingFactory | None = None,
 ) -> IOResult[LandReport, LandSessionFailure]:
-    """Commit a stored log as ``memhtml session commit`` does: at the tip, with the checkout lock held throughout.
+    """Commit a stored log on top of its branch's latest commit, as ``memhtml session commit`` does.
 
-    It applies the store's write bar, takes the scope from the ref, and repoints the edges that moves and
-    archives would strand. An empty log is `Refused`, with no violations. With ``drop_refused``, refused ops are
-    saved whole to ``<id>.dropped.jsonl`` beside the log, and the rest lands.
+    It holds the checkout lock throughout, applies the store's write bar, and makes edges follow the records that are
+    moved or archived. On a ref under ``refs/heads/curate/`` it uses the ``curate`` scope.
+
+    Check the report's ``outcome``, because a `Refused` log is also a success. An empty log is `Refused`, with no
+    violations. With ``drop_refused``, refused ops are saved to ``<id>.dropped.jsonl`` beside the log, and the rest
+    lands.
     """
     string("message", message)  # checked now, since ops may be dropped before it is used
     rebase, drop_refused = flag("rebase", rebase), flag("drop_refused", drop_refused)

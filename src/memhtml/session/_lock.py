@@ -14,7 +14,7 @@ from returns.io import IOResult
 
 from memhtml._core.engine.locks import DirectoryLock, acquire, run_locked
 from memhtml._core.git.private import private_path
-from memhtml._core.os.arguments import duration, known_keywords
+from memhtml._core.os.arguments import duration, known_keywords, string
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.links import unlinked_folder
 from memhtml._core.os.threads import in_thread
@@ -49,7 +49,7 @@ def is_session_id(id: str) -> bool:
 
 
 def require_session_id(fx: Raise[StorageFailure], id: str) -> None:
-    if not is_session_id(id):
+    if not is_session_id(string("id", id)):
         advice = (
             "Use up to 128 letters, digits, dots, hyphens and underscores, starting with a letter or digit."
         )
@@ -110,7 +110,7 @@ async def hold_session(
 def session_lock(
     fx: Raise[SessionLockFailure], root: Path, id: str, **options: Unpack[SessionLockOptions]
 ) -> AbstractAsyncContextManager[object]:
-    """``async with`` this to be a session's only writer. It does not wait, and is not re-entrant.
+    """``async with`` this to be a session's only writer. It fails at once if the lock is held, even by this task.
 
     The body cannot be cancelled. If the lock is lost meanwhile, the body finishes and a warning is logged.
     """

@@ -15,6 +15,7 @@ from returns.result import Failure, Result, Success
 from memhtml._core.engine.landing import LandingFailure, open_checkout
 from memhtml._core.engine.ops import OP_TYPES, OverlayOp
 from memhtml._core.git.private import private_path
+from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.files import failing_as, storage_failure, write_atomically
 from memhtml._core.os.links import unlinked_path
 from memhtml._core.os.threads import in_thread
@@ -187,7 +188,11 @@ def read_log(root: Path, id: str) -> IOResult[Session, StorageFailure]:
 
 
 async def resume_session(root: Path, id: str) -> IOResult[Session, StorageFailure]:
-    """Reopen a session from its log. Fails with ``session.id``, ``session.read``, or as `decode_log` does."""
+    """Read a session from its log, in any process.
+
+    The failure's tag is ``session.id`` for a malformed id, ``session.read`` for a log that is missing or unreadable,
+    or one of those of `decode_log` for a damaged one.
+    """
     return await in_thread(read_log, root, id)
 
 
@@ -246,6 +251,7 @@ async def open_unmoved(fx: Raise[LogFailure], session: Session) -> AsyncIterator
 
     The open log has the caller's base and ref, and the file's ``pending``.
     """
+    instance_of("session", session, Session)
     async with open_log(fx, session.root, session.id) as log:
         stored = log.session
         if stored.ops != session.ops:

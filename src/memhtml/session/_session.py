@@ -35,7 +35,7 @@ from memhtml._core.format.paths import explicit_path
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.refs import DEFAULT_REF, full_ref
 from memhtml._core.head.cache import Progress, consult, no_commit
-from memhtml._core.os.arguments import flag, wrong_argument
+from memhtml._core.os.arguments import flag, instance_of, wrong_argument
 from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
@@ -78,6 +78,8 @@ def _sha_of(base: HeadView | SessionBase | str) -> str | None:
 
 def _checked_ops(fx: Raise[StorageFailure], ops: Sequence[OverlayOp]) -> tuple[OverlayOp, ...]:
     """The ops as a tuple, checked because one field that is not a string would make the log unreadable."""
+    if isinstance(ops, OverlayOp):
+        raise wrong_argument("ops", "a list of ops", ops)
     ops = tuple(ops)
     for op in ops:
         if not isinstance(op, OverlayOp):
@@ -94,12 +96,13 @@ def _checked_ops(fx: Raise[StorageFailure], ops: Sequence[OverlayOp]) -> tuple[O
 async def start_session(
     root: Path, id: str, base: HeadView | SessionBase | str, *, ref: str = DEFAULT_REF, force: bool = False
 ) -> IOResult[Session, StartFailure]:
-    """Write an empty log on ``base``, a head or any name of a commit. One that names none is a `GitFailure`.
+    """Start a session with an empty log, in the store whose folder is ``root``. It will land on the branch ``ref``.
 
-    The log holds the commit's full id, so it does not follow a branch that is given as the base.
+    ``base`` is the commit to start from: a head, or any name that git knows. A branch stands for the commit that it
+    names now, and an unknown name is a `GitFailure`.
 
-    An id that has a log is refused unless ``force`` is set, which settles any pending commit and then discards
-    the log.
+    An id that already has a log fails with `SessionExists`. With ``force``, that log is discarded instead, after
+    finding out whether an interrupted commit of it landed.
     """
     force = flag("force", force)
     with Do[StartFailure]() as fx:
@@ -152,8 +155,9 @@ async def append_ops(
 ) -> IOResult[Session, AppendFailure]:
     """Add ops to the log without validating them, sync it to disk, and return the session to go on with.
 
-    A pending commit is settled first: if it had landed, the session moves onto it and holds only the new ops. Only
-    that step needs the checkout lock, and ``wait`` bounds the wait for it.
+    If a commit of this log was interrupted, it first finds out whether that commit landed. If so, the commit becomes
+    the session's base, and the log holds only the new ops. Only this check needs the checkout lock, and ``wait``
+    limits the wait for it.
     """
     with Do[AppendFailure]() as fx:
         ops = _checked_ops(fx, ops)
@@ -168,7 +172,7 @@ async def append_ops(
 async def replace_ops(
     session: Session, ops: Sequence[OverlayOp]
 ) -> IOResult[Session, LogFailure | SessionPending]:
-    """Swap the log's ops for others. Refused while a commit is pending, since it may hold the old ones."""
+    """Replace all the log's ops. Fails with `SessionPending` while an interrupted commit may hold the old ones."""
     with Do[LogFailure | SessionPending]() as fx:
         async with open_unmoved(fx, session) as log:
             if log.session.pending is not None:
@@ -179,13 +183,14 @@ async def replace_ops(
 
 
 def rebase_session(session: Session, onto: HeadView | SessionBase | str) -> Session:
-    """The session on a newer base, with its ops. Pure: the next save, append or commit stores it."""
+    """Return a copy of the session with a new base. Nothing is written until it is saved, added to or committed."""
+    instance_of("session", session, Session)
     return attrs.evolve(session, base_sha=_sha_of(onto) or session.base_sha)
 
 
 @observed("save_session")
 async def save_session(session: Session) -> IOResult[None, LogFailure]:
-    """Store a session whose base or ref was changed. A pending commit is kept, and so then is its ref."""
+    """Write a session's new base or ref to its log. While the log names a pending commit, the old ref is kept."""
     with Do[LogFailure]() as fx:
         async with open_unmoved(fx, session) as log:
             await log.save(fx, log.session)
@@ -196,6 +201,7 @@ async def save_session(session: Session) -> IOResult[None, LogFailure]:
 RequestFailure: TypeAlias = (
     SessionLocked | CheckoutLocked | StoreConfigInvalid | InvalidMemory | GitFailure | StorageFailure
 )
+"""How `append_requests` and `rebase_to_tip` can fail."""
 
 
 @attrs.frozen(kw_only=True)
@@ -231,7 +237,7 @@ async def start_at_tip(
     force: bool = False,
     progress: Progress | None = None,
 ) -> IOResult[tuple[Session, HeadView], StartFailure | InvalidMemory | GitFailure]:
-    """Load the tip of ``ref`` and `start_session` on it. Gives the session and its base.
+    """Load the tip of ``ref`` and `start_session` on it. Returns a pair: the session, and the head of its base.
 
     ``ref`` defaults to ``main``, or in a store that has none to the branch that is checked out. A ref that does not
     exist yet starts from ``HEAD``. A store with no commit is an `InvalidMemory`.
@@ -278,8 +284,9 @@ async def append_requests(
     A draft is rendered and given a free path. The ``html`` of a move or an archive, and an archive's ``to``, are
     filled in if empty. ``start`` begins the log if there is none.
 
-    A request that could never land is an `InvalidMemory`. A duplicate or a claim edit is one only with ``strict``;
-    otherwise it is logged and reported, to be dropped at commit. Credentials are warned of or refused, as by `Store`.
+    A request that could never land fails with `InvalidMemory`. One that duplicates a record, or would overwrite one,
+    fails only with ``strict``. Otherwise it is appended and listed in ``violations``, and `land_session` can drop it.
+    Text that looks like a credential gives a warning or is refused, as it is by `Store`.
     """
     root, start, strict = Path(os.path.abspath(root)), flag("start", start), flag("strict", strict)
     with Do[RequestFailure]() as fx:

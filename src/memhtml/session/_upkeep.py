@@ -201,6 +201,7 @@ class _Sweep:
 
 
 SessionPreviewFailure: TypeAlias = StoreConfigInvalid | GitFailure | StorageFailure
+"""How `preview_session` can fail."""
 
 
 @attrs.frozen(kw_only=True)
