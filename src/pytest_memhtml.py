@@ -10,7 +10,7 @@ import pytest
 
 if TYPE_CHECKING:
     from memhtml.store import Store
-    from memhtml.testing import Clock, Fault, Injector
+    from memhtml.testing import Fault, Injector
 
 _INJECTORS: pytest.StashKey[list[Injector]] = pytest.StashKey()
 
@@ -27,29 +27,29 @@ def memhtml_store() -> Iterator[Store]:
 @pytest.fixture
 def memhtml_inject(request: pytest.FixtureRequest) -> Iterator[Callable[..., Injector]]:
     """``memhtml_inject(*faults)`` applies them to the rest of the test, which fails if one never fires."""
-    from memhtml.testing import inject
+    from memhtml.testing import Kill, inject
 
     made = request.node.stash.setdefault(_INJECTORS, [])
     with ExitStack() as stack:
 
         def start(*faults: Fault) -> Injector:
+            if any(isinstance(fault, Kill) for fault in faults):
+                raise ValueError(
+                    "Kill would end pytest itself; use `with inject(Kill(...))` in a child process"
+                )
             made.append(injector := stack.enter_context(inject(*faults)))
             return injector
 
         yield start
 
 
-@pytest.fixture
-def memhtml_clock() -> Iterator[Callable[..., Clock]]:
-    """``memhtml_clock()``, with a ``datetime`` or without, sets memhtml's clock for the rest of the test."""
-    from memhtml.testing import Clock
-
-    with ExitStack() as stack:
-        yield lambda at=None: stack.enter_context(Clock(at))
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     yield
     if unfired := [fault for injector in item.stash.get(_INJECTORS, ()) for fault in injector.unfired]:
-        pytest.fail(f"these faults never fired, so the test proves nothing of them: {unfired}", pytrace=False)
+        message = (
+            f"these faults never fired, so the test did not test them: {unfired}\n"
+            "A fault fires only in code that runs after memhtml_inject(), and not in another thread or process.\n"
+            "A commit does not call every method of Plumbing, so prefer a phase, such as 'swap'."
+        )
+        pytest.fail(message, pytrace=False)

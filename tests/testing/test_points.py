@@ -113,8 +113,29 @@ async def test_a_block_reaches_commits_and_its_own_tasks_and_nothing_else(store)
 def test_a_fault_that_cannot_work_is_refused(store):
     with pytest.raises(TypeError, match="StorageFailure"):
         Fail(before="durable.commit", failure=GitFailure(command="push"))
+    for failure in (OSError(errno.ENOSPC, "Full"), GitFailure):
+        with pytest.raises(TypeError, match="instance of TaggedFailure"):
+            Fail(before="swap", failure=failure)
     with pytest.raises(ValueError, match="inject"):
         Injector(store.root, Fail(before="push"))(None)
+    for wrong in (store, Fail(before="swap")):
+        with pytest.raises(TypeError, match="a store's root"):
+            Injector(wrong)
+
+
+@pytest.mark.parametrize("place", [{"after": "built"}, {"before": "file.sync"}])
+async def test_a_rival_that_needs_the_paused_commits_lock_fails_at_once_and_says_why(store, place):
+    ok(await store.write(Draft(title="Warm", body="The caches exist.")))
+    rival = Call(lambda: store.write(Draft(title="Rival", body="It comes between.")), **place)
+    with inject(rival), pytest.warns(RuntimeWarning, match=r"lock for \d\.\d s; .* must use plain git"):
+        ok(await store.write(DRAFT))
+    assert ok(await store.head()).size == 2
+
+
+async def test_a_rival_may_write_to_another_store(store):
+    with temporary_store() as other, inject(Call(lambda: other.write(DRAFT), before="swap")):
+        ok(await store.write(DRAFT))
+        assert ok(await other.head()).size == 1
 
 
 @settings(max_examples=12)
@@ -168,11 +189,16 @@ def test_a_fault_fires(memhtml_store, memhtml_inject):
     assert write(memhtml_store).failure().reason == "injected before swap"
 
 
-def test_it_has_ended(memhtml_store, memhtml_clock):
-    from datetime import UTC, datetime
+def test_it_has_ended(memhtml_store):
+    assert write(memhtml_store).unwrap().commit_sha
 
-    memhtml_clock(datetime(2031, 3, 1, tzinfo=UTC))
-    assert "2031-03-01" in (memhtml_store.root / write(memhtml_store).unwrap().path).read_text()
+
+def test_a_kill_is_refused(memhtml_inject):
+    import pytest
+    from memhtml.testing import Kill
+
+    with pytest.raises(ValueError, match="child process"):
+        memhtml_inject(Kill(after="swap"))
 
 
 def test_a_fault_never_fires(memhtml_store, memhtml_inject):
@@ -188,5 +214,6 @@ def test_the_plugin_gives_fixtures_and_fails_a_test_whose_fault_never_fired(tmp_
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert "1 failed, 3 passed" in done.stdout, done.stdout
+    assert "1 failed, 4 passed" in done.stdout, done.stdout
     assert "test_a_fault_never_fires" in done.stdout and "these faults never fired" in done.stdout
+    assert "[Fail(before='push')]" in done.stdout

@@ -12,7 +12,8 @@ class Clock:
     """``with Clock() as clock:`` makes memhtml read this clock, in the block and in the tasks that it starts.
 
     It starts at ``at``, by default now, and stands still until it is advanced. It dates records and counters, and
-    decides what is stale or old enough to prune. Waits, timeouts and git's own dates still use real time.
+    decides what is stale or old enough to prune. Waits and timeouts still use real time, and so do the dates of
+    commits, which are what `Store.history` reports. An ``at`` without a time zone is taken as local time.
     """
 
     def __init__(self, at: datetime | None = None) -> None:

@@ -15,16 +15,16 @@ from memhtml.git import Plumbing
 from memhtml.sync import SyncFailure
 
 PHASES: Final[tuple[Phase, ...]] = get_args(Phase)
-"""The phases of every commit, in order. Unlike its steps, they stay the same from release to release."""
+"""The stages that every commit goes through, in order. They stay the same from release to release."""
 
 POINTS: Final[tuple[str, ...]] = (*get_args(Point), *get_args(FilePoint))
-"""The points outside a commit's git steps, which only `inject` reaches. They stay the same too."""
+"""The places outside a commit's git steps at which a fault can fire. Only `inject` reaches them."""
 
 TUNED: Final = tuple(name for name in vars(Plumbing) if not name.startswith("_") and name != "mark")
 METHODS: Final = (*REFERENCE_METHODS, *TUNED)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, repr=False)
 class _Placed:
     before: str | int | None = None
     after: str | int | None = None
@@ -45,15 +45,22 @@ class _Placed:
                 f"or a method of Plumbing ({', '.join(METHODS)})"
             )
 
+    def __repr__(self) -> str:
+        given = [it.name for it in attrs.fields(type(self)) if getattr(self, it.name) != it.default]
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
+
 
 @final
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, repr=False)
 class Fail(_Placed):
-    """Make a step fail with ``failure``. With ``before`` the step does not run; with ``after`` it runs first.
+    """A fault that makes one part of an operation fail.
 
-    Every fault takes one of ``before`` and ``after``: a phase, one of `POINTS`, a `Plumbing` method, or a step's
-    number. It lets ``skip`` matches go by, then fires ``times`` times (``math.inf``: always). A point that
-    cannot exist raises ``ValueError``.
+    Give its place as either ``before``, so that the part does not run, or ``after``, so that it takes effect and
+    then reports a failure. A place is one of `PHASES`, one of `POINTS`, the name of a `Plumbing` method or the number
+    of a `Step`. Any other raises ``ValueError``.
+
+    The fault lets the place be reached ``skip`` times, and then fires ``times`` times, or always for ``math.inf``.
+    ``failure`` replaces the default failure, and must be one that the operation can return.
     """
 
     failure: TaggedFailure | OSError | None = attrs.field(default=None)
@@ -62,37 +69,39 @@ class Fail(_Placed):
     def _fits_its_point(self, _: object, failure: object) -> None:
         # An operation must never return a failure that its type does not allow.
         point = self.after if self.before is None else self.before
-        allowed: tuple[type, ...] = (StorageFailure,)
+        allowed: tuple[type, ...] = (StorageFailure,) if point in POINTS else (TaggedFailure,)
         if point in get_args(FilePoint):
             allowed = (OSError,)
         elif point in ("fetch", "push"):
             allowed = get_args(SyncFailure)
-        if point in POINTS and not (failure is None or isinstance(failure, allowed)):
-            raise TypeError(
-                f"a failure at {point!r} must be one of {', '.join(it.__name__ for it in allowed)}"
-            )
+        if not (failure is None or isinstance(failure, allowed)):
+            kinds = " or ".join(it.__name__ for it in allowed)
+            raise TypeError(f"a failure at {point!r} must be an instance of {kinds}, not {failure!r}")
 
 
 @final
-@attrs.frozen
+@attrs.frozen(repr=False)
 class Call(_Placed):
-    """Call ``callback``, await its result if that is awaitable, and go on. It is placed as `Fail` is.
+    """A fault that pauses the operation while ``callback`` runs. Its place is given as for `Fail`.
 
-    It runs in a task of its own, so like another writer it holds none of the commit's locks. An exception
-    that it raises comes out of the operation under test.
+    What the callback returns is awaited, if it can be. If that is a failure, there is a ``RuntimeWarning``. An
+    exception that the callback raises comes out of the operation under test.
+
+    The callback runs in a task of its own and, like any other writer, holds none of the operation's locks. If it
+    needs the checkout lock while the paused operation holds it, it gets `CheckoutLocked` at once.
     """
 
     callback: Callable[[], object] = attrs.field(validator=attrs.validators.is_callable())
 
 
 @final
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, repr=False)
 class Kill(_Placed):
-    """End this process with status 137 and no cleanup, as a crash would. It is placed as `Fail` is.
+    """A fault that ends this process with status 137 and no cleanup, as a crash would.
 
-    Use it in a child process.
+    Its place is given as for `Fail`. Use it in a child process, because it would end the test runner too.
     """
 
 
 Fault: TypeAlias = Fail | Call | Kill
-"""One thing that an `Injector` does."""
+"""Any of the faults that `inject` and `Injector` take."""

@@ -4,6 +4,7 @@ import contextvars
 import errno
 import inspect
 import os
+import warnings
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,14 +17,16 @@ import anyio
 import anyio.from_thread
 import attrs
 from returns.io import IOFailure, IOResult
+from returns.result import Failure
 
-from memhtml._core.git.lease import LEASES
+from memhtml._core.git.lease import LEASES, STALLED, Lease
 from memhtml._core.git.literal import REFERENCE_METHODS, Recipe, show_phase
 from memhtml._core.git.plumbing import Phase
+from memhtml._core.os.arguments import wrong_argument
 from memhtml._core.os.points import ACTIVE, FilePoint, Point
-from memhtml.effect import run
+from memhtml.effect import run, split
 from memhtml.effect.guard import become_outsider
-from memhtml.failures import GitFailure
+from memhtml.failures import CheckoutLocked, GitFailure
 from memhtml.git import Plumbing, ReferencePlumbing, make_plumbing
 from memhtml.testing._faults import METHODS, POINTS, TUNED, Call, Fail, Fault, Kill
 
@@ -34,7 +37,7 @@ _Answer = IOResult[Any, GitFailure]
 @final
 @attrs.frozen(kw_only=True)
 class Step:
-    """One call of a `Plumbing` method. ``number`` counts from 1, and ``args`` are the positional arguments."""
+    """One git step: a call of a `Plumbing` method. ``number`` counts from 1. ``args`` omits keyword arguments."""
 
     number: int
     method: str
@@ -43,15 +46,18 @@ class Step:
 
 @final
 class Injector:
-    """Pass one as ``plumbing=``. It records each step, and carries out ``faults`` in the order given.
+    """Carries out ``faults``, in the order given, and records the git steps of each commit that it sees.
 
-    ``inner`` is the root of a store, for its real plumbing, or a `PlumbingFactory` to wrap. Steps are counted
-    across every operation that uses this injector.
+    `inject` makes one for a block of code. To affect only one store or one call, make one yourself and pass it as
+    ``plumbing=``. ``inner`` is the store's folder, such as ``store.root``, or another `PlumbingFactory` to wrap.
+    Steps are counted across every operation that uses this injector.
     """
 
     def __init__(
         self, inner: str | os.PathLike[str] | Callable[[Path | None], ReferencePlumbing], *faults: Fault
     ) -> None:
+        if not (callable(inner) or isinstance(inner, str | os.PathLike)):
+            raise wrong_argument("the first argument", "a store's root, or a factory of plumbing", inner)
         for fault in faults:
             if not isinstance(fault, Fault):
                 raise TypeError(f"expected a Fail, Call or Kill, got {fault!r}; pass a plan as *plan")
@@ -62,7 +68,7 @@ class Injector:
         self._phases: list[Phase] = []
 
     def __call__(self, index_file: Path | None = None) -> Plumbing:
-        """The wrapped plumbing, for a function that takes one rather than a factory."""
+        """Return the `Plumbing` with the faults in it, for a function such as `land_on_ref` that takes no factory."""
         if any(fault.before in POINTS or fault.after in POINTS for fault in self._faults):
             raise ValueError("plumbing= reaches only git's steps; apply these faults `with inject(...)`")
         return self._around(self._inner(index_file))
@@ -88,7 +94,7 @@ class Injector:
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        """Every step so far, those that were made to fail included."""
+        """Every git step so far, those that were made to fail included."""
         return tuple(self._steps)
 
     @property
@@ -98,7 +104,7 @@ class Injector:
 
     @property
     def unfired(self) -> tuple[Fault, ...]:
-        """The faults whose point was never reached. Assert that it is empty, or a test may prove nothing."""
+        """The faults that have not fired. Assert that it is empty, or a test may pass without its fault."""
         counted = zip(self._faults, self._matches, strict=True)
         return tuple(fault for fault, matches in counted if matches <= fault.skip)
 
@@ -131,7 +137,7 @@ class Injector:
         failure = None
         for fault in self._due(when, name, number):
             if isinstance(fault, Call):
-                await _as_a_rival(fault.callback)
+                await _as_a_rival(fault, LEASES.get())
             else:
                 failure = failure or fault.failure or usual(f"injected {when} {name}")
         return failure
@@ -161,7 +167,7 @@ class _Block:
             self.outer.at_file(when, point)
         for fault in self.injector._due(when, point) if self.injector else ():
             if isinstance(fault, Call):
-                _as_a_rival_blocking(fault.callback)
+                _as_a_rival_blocking(fault)
             else:
                 code = errno.ENOSPC if point == "file.write" else errno.EIO
                 raise (
@@ -175,10 +181,10 @@ class _Block:
 
 @contextmanager
 def inject(*faults: Fault) -> Iterator[Injector]:
-    """``with inject(*faults) as injector:`` applies the faults to all that the block does, with no ``plumbing=``.
+    """``with inject(*faults) as injector:`` applies the faults to every operation that the block runs.
 
-    It reaches the phases and steps of every commit, and `POINTS`. It covers the tasks that the block starts, and
-    no other task or thread.
+    The code under test needs no ``plumbing=``. The faults also apply in tasks that the block starts, but not in
+    tasks that were already running, in a ``threading.Thread`` or in another process.
     """
     block = _Block(injector := Injector(os.curdir, *faults))
     ACTIVE.set(block)
@@ -190,22 +196,25 @@ def inject(*faults: Fault) -> Iterator[Injector]:
         ACTIVE.set(block.outer)
 
 
-def _as_a_rival_blocking(callback: Callable[[], object]) -> None:
+def _as_a_rival_blocking(fault: Call) -> None:
     """A file is written by code that cannot await, so the callback gets a thread and an event loop of its own."""
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(contextvars.Context().run, run, _as_a_rival(callback)).result()
+        pool.submit(contextvars.Context().run, run, _as_a_rival(fault, LEASES.get())).result()
 
 
-async def _as_a_rival(callback: Callable[[], object]) -> None:
+async def _as_a_rival(fault: Call, held: tuple[Lease, ...]) -> None:
     raised: list[BaseException] = []
 
     async def rival() -> None:
         become_outsider()
         ACTIVE.set(None)
         LEASES.set(())
+        STALLED.set((anyio.get_current_task().id, held))
         try:
-            if inspect.isawaitable(answer := callback()):
-                await answer
+            if inspect.isawaitable(answer := fault.callback()):
+                answer = await answer
+            if isinstance(answer, IOResult) and isinstance(plain := split(answer), Failure):
+                _warn_of_failed_callback(fault, plain.failure(), inside_lock=bool(held))
         except anyio.get_cancelled_exc_class():
             raise
         except BaseException as error:  # the group would hide it inside an ExceptionGroup
@@ -215,3 +224,11 @@ async def _as_a_rival(callback: Callable[[], object]) -> None:
         group.start_soon(rival)
     if raised:
         raise raised[0]
+
+
+def _warn_of_failed_callback(fault: Call, failure: object, *, inside_lock: bool) -> None:
+    """Otherwise a test whose rival never wrote would pass as if it had."""
+    message = f"the callback of {fault!r} failed: {failure}"
+    if inside_lock and isinstance(failure, CheckoutLocked):
+        message += "; the operation under test holds that lock here, so a rival must use plain git"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)

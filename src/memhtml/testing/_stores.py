@@ -14,10 +14,10 @@ from memhtml.store import InitFailure, Store
 
 @contextmanager
 def temporary_store(files: Mapping[str, str | bytes] | None = None) -> Iterator[Store]:
-    """``with temporary_store() as store:`` gives a new store, in synchronous code too, and removes it after.
+    """``with temporary_store() as store:`` makes a real store in a temporary folder, and removes it afterwards.
 
-    ``files``, by path, are committed as they are, valid or not. Raises ``RuntimeError`` if the store cannot
-    be made.
+    It works in synchronous and in async code. ``files`` maps paths to contents, which are committed even if they are
+    not valid records. Raises ``RuntimeError`` if the store cannot be made.
     """
     contents = {
         path: text.encode() if isinstance(text, str) else text for path, text in (files or {}).items()

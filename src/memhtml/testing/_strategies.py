@@ -90,10 +90,10 @@ def records() -> SearchStrategy[Record]:
 def op_batches(
     head: HeadView | None = None, *, max_size: int = 8, valid: bool = True
 ) -> SearchStrategy[tuple[OverlayOp, ...]]:
-    """Batches of one op or more over ``head``, by default an empty one. Only a head's records can be moved.
+    """Lists of one or more ops for a session whose base is ``head``, which is an empty store by default.
 
-    Each passes `validate_ops` and comes with its repoints, which ``max_size`` does not count. With
-    ``valid=False``, ops that would be refused are left in.
+    Each list passes `validate_ops`, and moves only records that ``head`` has. It includes the ops that make edges
+    follow a moved record, which ``max_size`` does not count. With ``valid=False``, refused ops are left in.
     """
     _require_hypothesis()
     from hypothesis import strategies as st
@@ -150,8 +150,8 @@ def fault_plans(
 ) -> SearchStrategy[tuple[Fault, ...]]:
     """One to ``max_size`` faults for an `Injector`, each before or after a phase or a numbered step.
 
-    They are `Fail`s, also `Call`s of ``rival`` if that is given, and also `Kill`s with ``kill``. With
-    ``points``, such as `POINTS` or some of them, the faults are placed there instead, for `inject`.
+    By default each is a `Fail`. If ``rival`` is given, some are a `Call` of that function, and with ``kill=True``
+    some are a `Kill`. ``points``, which is `POINTS` or a part of it, places the faults there instead, for `inject`.
     """
     _require_hypothesis()
     from hypothesis import strategies as st

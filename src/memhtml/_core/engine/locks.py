@@ -21,7 +21,7 @@ import anyio
 import anyio.lowlevel
 from returns.io import IOFailure, IOResult
 
-from memhtml._core.git.lease import LEASES, Lease
+from memhtml._core.git.lease import LEASES, STALLED, Lease
 from memhtml._core.os.arguments import duration
 from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import failing_as, ignored_directory
@@ -242,7 +242,11 @@ os.register_at_fork(after_in_child=_checkouts.clear)
 
 def _held_by_a_parent(real_root: str) -> DirectoryLock | None:
     """The store's lock, if this task was started inside it and it is still held."""
-    inherited = [lease.lock for lease in LEASES.get()]
+    return _held_among(LEASES.get(), real_root)
+
+
+def _held_among(leases: tuple[Lease, ...], real_root: str) -> DirectoryLock | None:
+    inherited = [lease.lock for lease in leases]
     held = (lock for (path, _), lock in _checkouts.copy().items() if path == real_root)
     return next((lock for lock in held if lock.kernel in inherited), None)
 
@@ -262,6 +266,9 @@ async def hold_checkout(
     lock, started = _checkout_lock(root), time.monotonic()
     patience = duration("wait", wait).total_seconds()
     if (enclosing := _held_by_a_parent(key[0])) and is_awaited_by(enclosing.task):
+        patience = 0
+    callback_task, stalled = STALLED.get()
+    if callback_task == key[1] and _held_among(stalled, key[0]):
         patience = 0
     try:
         with failing_as(fx, "checkout.lock"):

@@ -41,6 +41,9 @@ class Lease(NamedTuple):
 LEASES: ContextVar[tuple[Lease, ...]] = ContextVar("memhtml.leases", default=())
 """The checkout locks that the calling code holds."""
 
+STALLED: ContextVar[tuple[int | None, tuple[Lease, ...]]] = ContextVar("memhtml.stalled", default=(None, ()))
+"""The id of the task that runs a test's callback, and the locks whose holder is waiting for that task to end."""
+
 
 def leases_in(fx: GitFx, root: Path) -> list[Lease]:
     """The checkout locks that the calling code holds in this repository."""
