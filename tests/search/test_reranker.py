@@ -35,6 +35,19 @@ async def test_a_reranker_reorders_more_records_than_the_limit_unless_it_is_skip
     assert await shelf.find("absent") == []
 
 
+async def test_a_reranker_lifts_its_favourite_and_leaves_the_order_of_those_it_scores_low(shelf):
+    merits = {
+        "Topic.": 0,
+        "Topic, briefly.": 2,
+        "Topic, at some length.": 4,
+        "Topic, as the judge likes it.": 10,
+    }
+    shelf.put_all(**dict(zip("abcd", merits, strict=True)))
+    assert await shelf.find("topic") == ["a", "b", "c", "d"]
+    judged(shelf, lambda passages: IOSuccess([merits[text[text.index("Topic") :]] for text in passages]))
+    assert await shelf.find("topic") == ["d", "a", "b", "c"]
+
+
 async def test_a_turn_is_also_read_after_the_one_before_and_a_note_with_its_title(shelf):
     shelf.put("t1", "Which one?", memory_type="episodic")
     shelf.put("t2", "Topic two.", memory_type="episodic")

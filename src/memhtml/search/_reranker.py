@@ -27,6 +27,9 @@ POOL = 30
 
 # Rerankers learn from short questions, so past this many terms the weight shrinks in proportion.
 _WEIGHT, _SHORT_QUERY = 0.4, 5
+# A reranker is right about its favourites, but orders the rest worse than the first ranking does. So its scores,
+# scaled from 0 to 1, are raised to this power. Any from 4 to 12 does about as well.
+_SHARPNESS = 6
 _PREVIOUS_LENGTH = 500
 _PUBLISHED = Published(
     "cross-encoder/ms-marco-MiniLM-L6-v2",
@@ -112,6 +115,7 @@ async def reranked(
     weight, blended = _WEIGHT * _SHORT_QUERY / max(length, _SHORT_QUERY), []
     for hit, merit in zip(ranked, merits, strict=True):
         shares = {arm: (1 - weight) * share for arm, share in hit.shares.items()}
-        shares["reranker"] = weight * ((merit - least) / (most - least) if most > least else 1)
+        scaled = (merit - least) / (most - least) if most > least else 1
+        shares["reranker"] = weight * scaled**_SHARPNESS
         blended.append(hit._replace(shares=shares))
     return sorted(blended, key=Ranked.order)
