@@ -6,6 +6,7 @@ that no record holds any more matches nothing, and changes no answer.
 """
 
 import functools
+import itertools
 import re
 import sqlite3
 import threading
@@ -63,16 +64,19 @@ class WordLister:
         self._seen: set[str] = set()
 
     def add(self, texts: Iterable[str]) -> None:
-        pieces = set(" ".join(texts).lower().split()) - self._seen
+        split = itertools.chain.from_iterable(text.lower().split() for text in texts)
+        pieces = set(itertools.filterfalse(self._seen.__contains__, split))
         self._seen |= pieces
         rows: set[tuple[str, str]] = set()
         for word in set(words_of(unicodedata.normalize("NFC", " ".join(pieces)))):
             shortest = _SHORTEST_NUMBER if word.isdigit() else _SHORTEST_STEM
             if shortest <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
                 rows.add((key := fold(word), word))
-                languages = set(_PREFIXING).intersection(_languages(word[0])) if self._inflected else ()
-                stems = (_stem(language, word) for language in languages)
-                rows.update((stem, word) for stem in stems if not key.startswith(stem))
+                if self._inflected:
+                    stems = (
+                        _stem(language, word) for language in _languages(word[0]) if language in _PREFIXING
+                    )
+                    rows.update((stem, word) for stem in stems if not key.startswith(stem))
         self._db.executemany(
             f"INSERT OR IGNORE INTO vocabulary VALUES ({self._inflected:d}, ?, ?)", sorted(rows)
         )

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Final
 
 from memhtml._core.format.dom import TEXT, collapsed_text, parse_document
+from memhtml._core.format.plain import plain_article
 from memhtml._core.format.text import BOM, collapse, trim
 from memhtml._core.format.vocabulary import names
 
@@ -24,15 +25,6 @@ OMITTED: Final = 'data-text="omit"'
 VERBATIM: Final = 'data-text="lines"'
 """Marks a ``<pre>`` that is the text as it stands, with no fence to add."""
 
-# Most articles hold only paragraphs and code as `markup` writes them, and are read without a parser.
-_CHARACTERS = r"[^<&\r\0]*+(?:&(?:amp|lt|gt);[^<&\r\0]*+)*+"
-_CODE = r'\n<figure><pre><code(?: data-lang="{}")?>{}</code></pre></figure>'
-_LANGUAGE = r"[\w+#.-]++"
-_PLAIN = re.compile(
-    rf"<article>(\n<p><mark>(?![\s<]){_CHARACTERS}</mark>{_CHARACTERS}</p>"
-    rf"(?:\n<p>(?![\s<]){_CHARACTERS}</p>|{_CODE.format(_LANGUAGE, _CHARACTERS)})*+)\n</article>\n</body>\n</html>\n"
-)
-_PLAIN_BLOCK = re.compile(rf"\n<p>([^<]*+)</p>|{_CODE.format(f'({_LANGUAGE})', '([^<]*+)')}")
 _EMPHASIS = {"strong": "**", "b": "**", "em": "*", "i": "*", "del": "~~", "s": "~~", "strike": "~~", "q": '"'}
 _HEADINGS = names("h1 h2 h3 h4 h5 h6")
 _BLOCKS = _HEADINGS | names(
@@ -45,10 +37,9 @@ _DEEPEST = 32
 
 def article_text(html: str) -> str:
     """The text of the article in a valid record."""
-    if "<!--" not in html and (plain := _PLAIN.fullmatch(html, max(html.find("<article"), 0))):
-        blocks = _PLAIN_BLOCK.findall(plain[1].replace("<mark>", "").replace("</mark>", ""))
-        text = GAP.join(paragraph or fenced(code, language) for paragraph, language, code in blocks)
-        return trim(text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
+    if "<!--" not in html and (plain := plain_article(html, max(html.find("<article"), 0))):
+        blocks = [block if language is None else fenced(block, language) for language, block in plain.blocks]
+        return trim(GAP.join(blocks))
     article = parse_document(html.removeprefix(BOM)).css_first("article")
     if article is None:
         return ""

@@ -15,6 +15,7 @@ from returns.result import Failure, Result, Success
 
 from memhtml._core.format.checks import Survey
 from memhtml._core.format.dom import (
+    Text,
     collapsed_text,
     digest,
     is_deeper_than,
@@ -25,6 +26,7 @@ from memhtml._core.format.frames import frame_key
 from memhtml._core.format.limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_problem, too_large
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.paths import is_root_relative
+from memhtml._core.format.plain import Plain, plain_article
 from memhtml._core.format.text import BOM, DATETIME_FORMS, collapse, is_blank, is_datetime, quoted, trim
 from memhtml._core.format.vocabulary import MEMORY_TYPES, RELS, TASK_STATUSES, token_rel
 from memhtml.failures import InvalidMemory
@@ -40,10 +42,7 @@ _HEAD = re.compile(
     rf'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n<title>(?P<title>{_TEXT})</title>\n'
     rf"(?P<metas>(?:{_META.pattern})*+)(?P<links>(?:{_LINK.pattern})*+)"
 )
-_PROSE = re.compile(
-    rf"</head>\n<body>\n<article>\n<p><mark>({_TEXT})</mark>({_TEXT})</p>((?:\n<p>{_TEXT}</p>)*+)"
-    r"\n</article>\n</body>\n</html>\n"
-)
+_BODY = "</head>\n<body>\n"
 
 _DECIMAL = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
 _MAX_SAFE_INTEGER = 2**53 - 1
@@ -86,11 +85,10 @@ _Pair = tuple[str, str]
 
 
 class Prose(NamedTuple):
-    """The texts of a file that holds only paragraphs, with their whitespace as written."""
+    """The texts of a file that holds only paragraphs and code, with their whitespace as written."""
 
     title: str
-    claim: str
-    article: str
+    article: Plain
 
 
 class Lifted(NamedTuple):
@@ -107,10 +105,8 @@ def lift(html: str) -> Lifted:
     if head is None:
         return Lifted([], [], html)
     metas, links = _META.findall(head["metas"]), _LINK.findall(head["links"])
-    if body := _PROSE.fullmatch(html, head.end()):
-        claim, lead, paragraphs = body.groups()
-        article = claim + lead + paragraphs.replace("<p>", "").replace("</p>", "")
-        return Lifted(metas, links, Prose(head["title"], claim, article))
+    if html.startswith(_BODY, head.end()) and (article := plain_article(html, head.end() + len(_BODY))):
+        return Lifted(metas, links, Prose(head["title"], article))
     return Lifted(metas, links, html[: head.start("metas")] + html[head.end() :])
 
 
@@ -214,11 +210,15 @@ def _read_prose(prose: Prose, metas: list[_Pair], links: list[_Pair]) -> dict[st
     fields = _read_metas(metas, violations)
     fields["title"] = _require(trim(collapse(prose.title)), _BLANK_TITLE, violations)
     fields["links"] = _read_links(links, violations)
-    fields["claim"] = _require(trim(collapse(prose.claim)), _BLANK_CLAIM, violations)
-    canonical = collapse(prose.article).strip(" ")
-    fields["body_text"] = trim(canonical)
-    fields["content_hash"] = digest(canonical)
+    fields["claim"] = _require(trim(collapse(prose.article.claim)), _BLANK_CLAIM, violations)
+    _read_content(prose.article.text(), fields)
     return invalid(*dict.fromkeys(violations)) if violations else fields
+
+
+def _read_content(content: Text, fields: dict[str, Any]) -> None:
+    canonical = content.canonical()
+    fields["body_text"] = content.collapsed() if content.verbatim else trim(canonical)
+    fields["content_hash"] = digest(canonical)
 
 
 def _read_markup(text: str, metas: list[_Pair], links: list[_Pair]) -> dict[str, Any] | InvalidMemory:
@@ -238,11 +238,8 @@ def _read_markup(text: str, metas: list[_Pair], links: list[_Pair]) -> dict[str,
     if violations or article is None:
         return invalid(*dict.fromkeys(violations))
 
-    content = read_text(article)
-    canonical = content.canonical()
     fields["claim"] = claim
-    fields["body_text"] = content.collapsed() if content.verbatim else trim(canonical)
-    fields["content_hash"] = digest(canonical)
+    _read_content(read_text(article), fields)
     if survey.found["time"] and (time := _first(article, ("time",))) is not None:
         fields["event_at"] = time.attributes["datetime"]
     if survey.found["dl"]:
