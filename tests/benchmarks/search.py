@@ -3,7 +3,10 @@
 With a peer, `memhtml search` is timed against it as a whole process, without vectors. Then a warm library
 search of a large store is timed against the least that it could do: one FTS5 query with its words ORed, and
 one product of a matrix of its size. The records' vectors are random, to save embedding them. The query's comes
-from the real model, and that time counts against the library. Each pair runs in turn; times are medians.
+from the real model, and that time counts against the library. A reranked search, with vectors, is timed against
+the part of it that the reranker takes. Each pair runs in turn; times are medians.
+
+With ``--earlier``, the large store's text index is built by this memhtml and by that one, from warm head caches.
 """
 
 import itertools
@@ -25,6 +28,7 @@ from memhtml.effect import run
 from memhtml.head import load_head
 from memhtml.search import CrossEncoder, MiniLM, SearchIndex
 from memhtml.search._query import STOP_WORDS
+from memhtml.search._text_index import PAGE_CACHE
 from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
 from tests.support import ok
 
@@ -54,13 +58,13 @@ class TimedReranker:
             return await self.model.score(query, passages)
 
 
-async def reranked(root):
-    """A search by text and the reranker, against the part of it that the model takes."""
-    index, ours = SearchIndex(root, reranker=(reranker := TimedReranker())), []
+async def reranked(root, embedder):
+    """A search with vectors and the reranker, against the part of it that the reranker takes."""
+    index, ours = SearchIndex(root, embedder=embedder, reranker=(reranker := TimedReranker())), []
     for query in await queries_of(root, 3):
         with timing(ours):
             answer = ok(await index.search(query))
-        assert "reranker" in answer.arms
+        assert {"vector", "reranker"} <= set(answer.arms)
     return row("Warm search of 3 words, reranked", ours, "The model", reranker.times)
 
 
@@ -96,16 +100,35 @@ def whole_process(fresh, records, peer, scratch):
     yield row(f"`memhtml search`, {records:,}", ours, "The peer", theirs)
 
 
+def text_index(fresh, records, earlier):
+    """The CPU time of a command that has to build the text index, and the size of the file."""
+    contenders = [([sys.executable, "-m", "memhtml"], fresh(records)), (earlier, fresh(records))]
+    times, sizes = ([], []), [0, 0]
+    for _ in range(1 + ROUNDS):
+        for place, (command, root) in enumerate(contenders):
+            before = sum(os.times()[2:4])
+            subprocess.run([*command, "index", "status", "--repo", root], check=True, capture_output=True)
+            times[place].append(sum(os.times()[2:4]) - before)
+            [file] = (root / ".memhtml" / "cache").glob("text-*.db")
+            sizes[place] = file.stat().st_size / 1e6
+            file.unlink()
+    # The first round also built the head caches.
+    yield row(f"Building the text index, {records:,}", times[0][1:], "The earlier one", times[1][1:])
+    ours, theirs = sizes
+    yield "Its size", f"{ours:.0f} MB", "The earlier one", f"{theirs:.0f} MB", f"{ours / theirs:.2f}"
+
+
 async def warm_library(root, scratch):
     empty = Store(scratch / "empty")
     ok(await empty.init())
     ok(await SearchIndex(empty.root).embed(rerank=True))  # downloads the models
-    plain, index = SearchIndex(root), SearchIndex(root, embedder=RandomRecords())
+    plain, index = SearchIndex(root), SearchIndex(root, embedder=(embedder := RandomRecords()))
     records = ok(await index.embed()).records
     matrix = np.random.default_rng(2).standard_normal((records, 384), np.float32)
     [file] = (root / ".memhtml" / "cache").glob("text-*.db")
     rows = []
     with closing(sqlite3.connect(file)) as db:
+        db.execute(PAGE_CACHE)
         for (vectors, against), words in itertools.product(
             ((True, "FTS5 and product"), (False, "FTS5")), (1, 3, 8)
         ):
@@ -120,13 +143,16 @@ async def warm_library(root, scratch):
                         matrix @ matrix[0]
             name = f"Warm search of {words} word{'s' * (words > 1)}{', with vectors' * vectors}, {records:,}"
             rows.append(row(name, ours, against, bare))
-    return [*rows, await reranked(root)]
+    return [*rows, await reranked(root, embedder)]
 
 
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument(
         "--peer", type=shlex.split, help="another memhtml's command, which reads MEMHTML_ROOT"
+    )
+    options.add_argument(
+        "--earlier", type=shlex.split, help="the command of an earlier release of this memhtml"
     )
     options.add_argument("--small", type=int, default=10_000, help="records for the row against the peer")
     options.add_argument(
@@ -136,4 +162,5 @@ if __name__ == "__main__":
     with workshop(given.stores) as fresh, tempfile.TemporaryDirectory() as folder:
         rows = list(whole_process(fresh, given.small, given.peer, Path(folder))) if given.peer else []
         rows += run(warm_library(fresh(given.large), Path(folder))) if given.large else []
+        rows += text_index(fresh, given.large, given.earlier) if given.earlier else []
         print_table(("Operation, records", "Ours", "Against", "Theirs", "Ratio"), rows)

@@ -124,3 +124,17 @@ async def test_a_live_record_comes_before_an_equal_one_that_was_just_archived(sh
     shelf.put("archive/2026/areas/old", "The limit is 3.")
     shelf.put("projects/p/new", "The limit is 5.", days_ago=1)
     assert await shelf.find("limit", include_archived=True) == ["projects/p/new", "archive/2026/areas/old"]
+
+
+@pytest.mark.parametrize("memory_type", ["semantic", "task"])
+async def test_records_with_only_a_common_word_are_passed_over_only_if_enough_in_scope_have_a_rare_one(
+    shelf, memory_type
+):
+    for number in range(300):
+        shelf.put(f"common{number}", "Common " + "x " * (number % 40))
+    for number in range(52):
+        shelf.put(f"rare{number}", "Rare " + "x " * (number + 1), memory_type=memory_type)
+    shelf.put("both", "Rare common", days_ago=1)
+    found = await shelf.find("common rare")
+    assert found[0] == "both"
+    assert [name[:4] for name in found[1:]] == ["comm" if memory_type == "task" else "rare"] * 9

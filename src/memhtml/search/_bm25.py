@@ -29,11 +29,14 @@ _SPELLED = "({})".format(
 _RANK = "bm25(words, 2.0, 1.0, 1.0)"  # a word of the title counts twice
 _HOLDERS = "FROM words WHERE words MATCH :phrase"
 _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
+_NEEDED = "+words.rowid IN (SELECT rowid FROM words WHERE words MATCH :needed)"
 
 # Past this many matches, reading each into Python would take longer than FTS5 takes to rank them all.
 _READ_ALL = 2000
 # FTS5's memory grows with the words of all the phrases in one query.
 _SHORTLIST_WORDS = 2 * MAX_PHRASE_WORDS
+# In a query of more terms, holding a rare one earns too little to rule out any record.
+_MOST_PRUNED = 6
 
 
 class _Variants(NamedTuple):
@@ -92,11 +95,9 @@ class Matches:
             for id, score in scores.items():
                 self.own[id] = self.own.get(id, 0.0) + score
 
-    def _select(
-        self, query: str, *phrases: str, literal: str = "", mask: bytearray | None = None
-    ) -> list[Any]:
+    def _select(self, query: str, *phrases: str, **named: object) -> list[Any]:
         stop_if_abandoned()
-        values = {"phrase": any_of(phrases), "literal": literal, "mask": mask or self._in_scope}
+        values = {"phrase": any_of(phrases), "mask": self._in_scope} | named
         return self._text.db.execute(f"SELECT {query}", values).fetchall()
 
     def _count(self, phrase: str) -> int:
@@ -138,7 +139,11 @@ class Matches:
             phrase for term in terms for phrase in self._held((*term.forms, *term.parts)) * min(term.times, 3)
         ]
         varied = [phrase for found in itertools.chain(*self._variants.values()) for phrase in found.phrases]
-        lists = [self._leaders(size, self._rarest(phrases)) for phrases in (exact, varied) if phrases]
+        lists = [
+            self._leaders(size, self._rarest(phrases), needed=needed)
+            for phrases, needed in ((exact, self._needed(terms, size)), (varied, ()))
+            if phrases
+        ]
         if favoured and exact:
             lists.append(self._leaders(size, self._rarest(exact), mask=favoured))
         spelled = (
@@ -146,21 +151,50 @@ class Matches:
         )
         return set().union(*lists, *spelled)
 
+    def _needed(self, terms: Sequence[Term], size: int) -> Sequence[str]:
+        """Phrases of which each of the best records holds one, or none if that rules out no record.
+
+        If ``size`` records hold a rare word, none that holds only very common words can be among the best. Most of
+        the time goes to ranking those, and is saved.
+        """
+        if len(terms) > _MOST_PRUNED or not all(term.typed for term in terms):
+            return ()
+        weights = {term: term.times * self._rarity(term.forms) for term in terms if self._held(term.forms)}
+        ordered = sorted(weights, key=weights.__getitem__, reverse=True)
+        forms: list[str] = []
+        for term in ordered[:-1]:
+            forms += self._held(term.forms)
+            if self._select(f"1 {_HOLDERS} AND {_IN_SCOPE} LIMIT 1 OFFSET {size - 1:d}", *forms):
+                sums = itertools.accumulate(weights[common] for common in reversed(ordered))
+                spared = sum(most < self.holding * weights[term] for most in sums)
+                kept = ordered[:-spared] if spared else []
+                return [form for rarer in kept for form in self._held(rarer.forms)]
+        return ()
+
     def _rarest(self, phrases: Iterable[str]) -> list[str]:
         ordered = sorted(phrases, key=self._count)
         lengths = itertools.accumulate(len(phrase.split()) for phrase in ordered)
         return ordered[: sum(length <= _SHORTLIST_WORDS for length in lengths)]
 
     def _leaders(
-        self, size: int, phrases: Sequence[str], literal: str = "", mask: bytearray | None = None
+        self,
+        size: int,
+        phrases: Sequence[str],
+        literal: str = "",
+        mask: bytearray | None = None,
+        needed: Sequence[str] = (),
     ) -> set[int]:
         """The records in scope that FTS5 ranks highest for the phrases: ``size`` or more, if there are as many."""
         mask = mask or self._in_scope
-        most, holders = 4 * size, f"{_HOLDERS} AND {_SPELLED if literal else 1}"
+        most, holders = (
+            4 * size,
+            f"{_HOLDERS} AND {_SPELLED if literal else 1} AND {_NEEDED if needed else 1}",
+        )
+        named = {"literal": literal, "mask": mask, "needed": any_of(needed)}
         # Testing the scope in SQL adds a fifth to the time, so a scope of most records is applied afterwards.
         narrow = _IN_SCOPE if 2 * mask.count(1) < self._text.size else 1
         query = f"rowid, {_RANK} {holders} AND {narrow} ORDER BY 2 LIMIT {most:d}"
-        rows = self._select(query, *phrases, literal=literal, mask=mask)
+        rows = self._select(query, *phrases, **named)
         # Ids change on a rebuild, so they must not decide which of the records tied for last place are cut.
         cut = rows[-1][1] if len(rows) == most else None
         clear = {id: rank for id, rank in rows if rank != cut and mask[id]}
@@ -169,7 +203,7 @@ class Matches:
                 f"(SELECT rowid AS id, {_RANK} AS merit {holders} AND {_IN_SCOPE}) CROSS JOIN docs USING (id)"
             )
             query = f"id, merit FROM {ranked} ORDER BY merit, moment DESC, path LIMIT {most:d}"
-            clear = dict(self._select(query, *phrases, literal=literal, mask=mask))
+            clear = dict(self._select(query, *phrases, **named))
         self._ranked.setdefault(tuple(phrases), {}).update(clear)
         return set(clear)
 

@@ -65,6 +65,9 @@ UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
 UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
 """
 
+PAGE_CACHE = "PRAGMA cache_size = -16000"
+"""With SQLite's default of 2 MB, each search of a large store reads the lengths of its records from the file anew."""
+
 _CHUNK = 1000
 _PASSAGE_LENGTH = 4000
 _OPENING = re.compile(r"\w{1,30}(?:(?: \w{1,30}){0,2}:(?= ))?")
@@ -258,6 +261,7 @@ class TextIndex(CommitCache[Snapshot]):
         return self._idle.by_token.pop(token, None)
 
     def reader(self, db: sqlite3.Connection) -> Snapshot | None:
+        db.execute(PAGE_CACHE)
         match db.execute("SELECT sha, file, revision, last_id + 1, size FROM tip").fetchone():
             case (str(sha), str(token), int(revision), int(span), int(size)):
                 return Snapshot(db, (token, revision), sha, span, size) if sha == self.sha else None
