@@ -16,6 +16,9 @@ from tests.support import cli, ok
         ("May 3rd 2023", [("2023-05-03", "2023-05-06")]),
         ("at 2023-05-03T10:00:00Z", [("2023-05-03", "2023-05-06")]),
         ("in feb 2024, or 2023-12", [("2023-12-01", "2023-12-31"), ("2024-02-01", "2024-02-29")]),
+        ("2023/05/03 or 3.5.2023", [("2023-05-03", "2023-05-06")] * 2),
+        ("3-May-2023 or May 3-5, 2023", [("2023-05-03", "2023-05-06")] * 2),
+        ("the October outage of may-2023", [("2023-05-01", "2023-05-31"), ("10-01", "10-31")]),
         ("in June", [("06-01", "06-30")]),
         ("on December 30", [("12-30", "12-31")]),
         ("during 2022.", [("2022-01-01", "2022-12-31")]),
@@ -51,6 +54,15 @@ async def test_a_name_favours_its_speaker_subject_or_entity(shelf, about):
     shelf.put("about", days_ago=1, **about)
     shelf.put("mention", "Bob told Maria about tea today.")
     assert await shelf.find("What did Maria say of tea?") == ["about", "mention"]
+
+
+@pytest.mark.parametrize(
+    ("speaker", "name"), [("Dr. Okafor", "Okafor"), ("O'Neil", "O'Neil"), ("Will", "Will")]
+)
+async def test_a_speaker_may_have_a_title_or_punctuation_or_be_a_common_word(shelf, speaker, name):
+    shelf.put("about", f"{speaker}: I told Bob about tea today.", days_ago=1)
+    shelf.put("mention", f"Bob: {name} likes tea.")
+    assert await shelf.find(f"What did {name} say of tea?") == ["about", "mention"]
 
 
 async def test_a_word_that_a_long_query_repeats_counts_more(shelf):
@@ -92,3 +104,10 @@ def test_ten_compact_hits_are_short(shelf):
     data = cli("search", "topic", "--compact", "--repo", shelf.commit()).data
     assert list(data) == ["hits"]
     assert [(list(hit), len(hit["gist"])) for hit in data["hits"]] == [(["path", "gist"], 120)] * 10
+
+
+def test_a_compact_answer_is_one_line_and_as_short_in_any_script(shelf):
+    shelf.put("a", "Topic " + "部署" * 100)
+    printed = cli("search", "topic", "--compact", "--repo", shelf.commit())
+    assert printed.stdout.count("\n") == 1
+    assert printed.data["hits"][0]["gist"] == "Topic " + "部署" * 18 + "部…"

@@ -11,7 +11,8 @@ from memhtml.record import Record, href_to_path
 from memhtml.search import EmbedFailure, Hit, IndexStatus, SearchAnswer, SearchIndex
 from memhtml.search.results import COVERAGE_FLOOR
 
-_GIST_LENGTH = 120
+# Bytes follow the cost in tokens more closely than characters do, whatever the script.
+_GIST_BYTES = 120
 
 
 @tool(
@@ -102,8 +103,10 @@ def _compact_data(answer: SearchAnswer) -> Json:
 
 def gist(record: Record) -> str:
     """The claim, cut short for a compact hit."""
-    claim = record.claim
-    return claim if len(claim) <= _GIST_LENGTH else claim[: _GIST_LENGTH - 1] + "…"
+    claim = record.claim.encode()
+    return (
+        record.claim if len(claim) <= _GIST_BYTES else claim[: _GIST_BYTES - 1].decode(errors="ignore") + "…"
+    )
 
 
 def successor(record: Record) -> str | None:

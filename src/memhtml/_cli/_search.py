@@ -40,7 +40,11 @@ _SHOWN_LENGTH = 240
 @click.option(
     "--explain", is_flag=True, help="Show each arm's share of a score, and why any arm dropped out."
 )
-@click.option("--compact", is_flag=True, help="Give only each hit's path, claim and warnings.")
+@click.option(
+    "--compact",
+    is_flag=True,
+    help="Give only each hit's path, claim and warnings, in unindented JSON if piped.",
+)
 @click.option("--no-rerank", is_flag=True, help="Skip the reranker, if it is on.")
 async def search(fx: Fx, call: Invocation, words: tuple[str, ...], no_rerank: bool, **options: Any) -> Reply:
     """Find records by their words and their meaning.
@@ -55,6 +59,8 @@ async def search(fx: Fx, call: Invocation, words: tuple[str, ...], no_rerank: bo
       memhtml search "how often do we retry" --workspace checkout --limit 3
     """
     searched, progress = SearchIndex(call.root(fx)), call.progress("Indexing")
+    # Indentation would cost an agent a third of what --compact leaves.
+    call.dense |= options["compact"] and not call.for_people
     with Do[TaggedFailure | Problem]() as asked:
         answer = await api.search(
             asked, searched, " ".join(words), progress=progress, rerank=not no_rerank, **options

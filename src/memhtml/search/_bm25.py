@@ -157,7 +157,7 @@ class Matches:
         If ``size`` records hold a rare word, none that holds only very common words can be among the best. Most of
         the time goes to ranking those, and is saved.
         """
-        if len(terms) > _MOST_PRUNED or not all(term.typed for term in terms):
+        if len(terms) > _MOST_PRUNED or any(term.literal for term in terms):
             return ()
         weights = {term: term.times * self._rarity(term.forms) for term in terms if self._held(term.forms)}
         ordered = sorted(weights, key=weights.__getitem__, reverse=True)

@@ -12,12 +12,14 @@ _DAY = "(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
 _YEAR = "(?P<year>(?:19|20)[0-9][0-9])"
 # The fuller forms come first, and each takes its text away from the rest.
 _FORMS = (
-    f"{_YEAR}-(?P<month>[01][0-9])(?:-{_DAY}(?:t[0-9:.]+z?)?)?",
-    rf"{_DAY} (?:of )?{_MONTH}(?:\.?,? ?{_YEAR})?",
-    rf"{_MONTH}\.? {_DAY}(?:(?:, ?| ){_YEAR})?",
-    rf"{_MONTH}\.?,? (?:of )?{_YEAR}",
-    # Alone, a month may be another word: may, march, Jan.
-    f"(?:in|of|during|since|last|this|early|late|mid)[ -]{_MONTH}",
+    f"{_YEAR}[-/](?P<month>[01][0-9])(?:[-/]{_DAY}(?:t[0-9:.]+z?)?)?",
+    rf"{_DAY}\.(?P<month>[01]?[0-9])\.{_YEAR}",
+    rf"{_DAY}(?:-| | of ){_MONTH}(?:\.?,?[ -]?{_YEAR})?",
+    rf"{_MONTH}\.? {_DAY}(?:-[0-3]?[0-9])?(?:(?:, ?| ){_YEAR})?",
+    rf"{_MONTH}\.?,?(?:-| | of ){_YEAR}",
+    # Alone, some months may be another word or a name: may, march, June, Jan.
+    f"(?:in|of|during|since|until|between|last|this|early|late|mid)[ -]{_MONTH}",
+    "(?P<month>january|february|july|september|october|november|december)",
     _YEAR,
 )
 _MOST_PERIODS = 8
@@ -43,7 +45,7 @@ class Period(NamedTuple):
 
 
 def periods_of(query: str) -> list[Period]:
-    """The periods that the query names in English or as in ISO 8601. An impossible date names none."""
+    """The periods that the query names in English or in digits. An impossible date names none."""
     rest, periods = " ".join(query.lower().split()), []
     for form in _FORMS:
         pattern = re.compile(rf"(?<![\w.-]){form}(?![\w-]|\.[0-9])")

@@ -42,6 +42,9 @@ MAX_QUERY_LENGTH: Final = 10_000
 MAX_PHRASE_WORDS: Final = 16
 """FTS5 holds the positions of every word of a phrase in memory at once, so a longer one is searched in pieces."""
 
+SHORTEST_ID: Final = 7
+"""git's short commit ids have seven digits, and some have no letter."""
+
 # Scripts that put no space after a word: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
@@ -77,8 +80,8 @@ class Term(NamedTuple):
     A term typed with punctuation also has its ``literal`` spelling, which counts for more, and its separate
     ``parts``, which count for less. A term with no forms is punctuation alone.
 
-    ``respellings`` are other runs of words that mean the same, and count for a little less. ``typed`` is a plain
-    word with its accents, from which more variants are found. ``times`` is how often the query has the term.
+    ``respellings`` are other runs of words that mean the same, and count for a little less. ``typed`` is the term's
+    only word, with its accents, from which more variants are found. ``times`` is how often the query has the term.
     """
 
     forms: tuple[str, ...]
@@ -142,12 +145,16 @@ def scrub(query: str) -> str:
     return query.encode(errors="replace").decode().replace("\0", " ")
 
 
+def stop_words_of(query: str) -> frozenset[str]:
+    """The stop words, without those that the query writes as an abbreviation (IT, US, WHO) or as the name Will."""
+    names = () if query.isupper() else re.findall(r"\b[A-Z]{2,}\b|(?<=\w )Will\b|\bWill(?=['’]s)", query)
+    return STOP_WORDS - {word.lower() for word in names if word not in ("AND", "OR")}
+
+
 def terms_of(query: str) -> list[Term]:
     """Parse a query. Stop words count only if it has nothing else, and punctuation only if it has no words."""
     query = query.replace("“", '"').replace("”", '"')
-    # An abbreviation in capitals, such as IT, US or WHO, is not a stop word.
-    shouted = set() if query.isupper() else set(re.findall(r"\b[A-Z]{2,}\b", query)) - {"AND", "OR"}
-    stop_words = STOP_WORDS - {word.lower() for word in shouted}
+    stop_words = stop_words_of(query)
     spans = query.split('"') if query.count('"') % 2 == 0 else [query.replace('"', " ")]
     terms: list[Term] = []
     for place, span in enumerate(spans):
@@ -185,15 +192,25 @@ def _typed_terms(typed: str) -> list[Term]:
     if len(terms) != 1:
         return terms
     [term], humps = terms, words_of(fold(_HUMP.sub(" ", typed.removesuffix("'s"))))
-    words = (
-        term.forms[0].split() if term.literal else words_of(unicodedata.normalize("NFC", typed.lower()))[:1]
-    )
     respellings = [_as_parts(humps), " ".join(humps)] if 0 < len(humps) <= MAX_PHRASE_WORDS else []
-    if len(words) <= MAX_PHRASE_WORDS and re.fullmatch(r"v?[0-9]+(\.[0-9]+)+", term.literal):
-        respellings.append(term.forms[0][1:] if term.literal[0] == "v" else f"v{term.forms[0]}")
-    others = tuple(phrase for phrase in respellings if phrase not in term.forms)
-    is_plain = not term.literal and words and fold(words[0]) in term.forms
-    return [term._replace(respellings=others, typed=words[0] if is_plain else "")]
+    others = tuple(phrase for phrase in (*respellings, *_other_ids(term)) if phrase not in term.forms)
+    words = words_of(unicodedata.normalize("NFC", typed.lower()))
+    is_one_word = words and fold(words[0]) in term.forms
+    return [term._replace(respellings=others, typed=words[0] if is_one_word else "")]
+
+
+def _other_ids(term: Term) -> list[str]:
+    """A version with its ``v`` added or taken away, or the abbreviations of a commit id."""
+    form = term.forms[0]
+    if form.count(" ") >= MAX_PHRASE_WORDS:
+        return []
+    if re.match(r"\W*v[0-9]+\.[0-9]", term.literal):
+        return [form[1:]]
+    if re.match(r"\W*[0-9]+\.[0-9]", term.literal) or re.fullmatch("[0-9]{1,3}", form):
+        return [f"v{form}"]
+    if re.fullmatch("[0-9a-f]{8,64}", form) and not form.isdigit():
+        return [form[:length] for length in range(SHORTEST_ID, len(form))]
+    return []
 
 
 def _chunk_terms(chunk: str) -> Iterator[Term]:

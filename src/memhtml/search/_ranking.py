@@ -13,7 +13,7 @@ from memhtml._core.os.clock import instant
 from memhtml.search._bm25 import Matches, rarity
 from memhtml.search._context import Scores, in_context, previous_of
 from memhtml.search._periods import periods_of
-from memhtml.search._query import STOP_WORDS, Term, fold, words_of
+from memhtml.search._query import Term, fold, stop_words_of, words_of
 from memhtml.search._text_index import Snapshot, seconds
 from memhtml.search.results import Arm
 
@@ -149,7 +149,8 @@ def _by_vector(text: Snapshot, cosines: Cosines, ids: Collection[int]) -> Scores
 
 def _name_lifts(text: Snapshot, query: str, ids: Collection[int]) -> Scores:
     """A factor for each record whose speaker, entity or subject the query names. Part of a name earns part."""
-    typed = [word for word in words_of(query) if fold(word) not in STOP_WORDS]
+    stop_words = stop_words_of(query)
+    typed = [word for word in words_of(query) if fold(word) not in stop_words]
     words, capitalised = set(map(fold, typed)), {fold(word) for word in typed if word[0].isupper()}
     entities = (
         "(SELECT group_concat(value, char(10)) FROM labels WHERE labels.id = docs.id AND kind = 'entity')"

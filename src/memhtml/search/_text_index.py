@@ -70,7 +70,7 @@ PAGE_CACHE = "PRAGMA cache_size = -16000"
 
 _CHUNK = 1000
 _PASSAGE_LENGTH = 4000
-_OPENING = re.compile(r"\w{1,30}(?:(?: \w{1,30}){0,2}:(?= ))?")
+_OPENING = re.compile(r"\w{1,30}(?:(?:(?:\.? |[-'’])\w{1,30}){0,2}:(?= ))?")
 _NUMBER = re.compile("[0-9]+")
 
 
@@ -222,7 +222,7 @@ class TextIndex(CommitCache[Snapshot]):
     """One request for the text index at the commit of ``head``."""
 
     name = "text"
-    version = 4
+    version = 5
     tables = _TABLES
     indexes = _INDEXES
 

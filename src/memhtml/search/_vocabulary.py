@@ -13,7 +13,7 @@ import threading
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from memhtml.search._query import fold, words_of
+from memhtml.search._query import SHORTEST_ID, fold, words_of
 
 # Snowball's stemmers, by the first word of a letter's Unicode name.
 _LANGUAGES = {
@@ -31,8 +31,10 @@ _LANGUAGES = {
 _PREFIXING = ("arabic", "indonesian")
 # Common English words that are not words of the languages above.
 _ENGLISH = re.compile(r"\b(?:[Tt]h(?:e|at|is|ey)|[Ww]h(?:at|en|ich)|[Yy]our?|with|from|should|were|uses)\b")
+_FOREIGN_WORD = re.compile(r"[^\W\0-\x7f]\w*")
 _SHORTEST_STEM, _SHORTEST_START, _SHORTEST_TYPO, _LONGEST_WORD = 3, 4, 5, 64
-_SHORTEST_NUMBER = 7  # git's short commit ids have seven digits, and some have no letter
+# A word of this length is taken for a typo even if it also lacks an ending of that length.
+_LONG_TYPO, _LONGEST_ENDING = 7, 2
 _MOST_NEIGHBOURS = 2000
 # A stemmer has state, and must not be used by two threads at once.
 _stemmers = threading.local()
@@ -40,7 +42,10 @@ _stemmers = threading.local()
 
 def is_english(text: str) -> bool:
     """Whether a text is surely English, so that no other language's endings are looked for in it."""
-    return _ENGLISH.search(text) is not None
+    if text.isascii():
+        return _ENGLISH.search(text) is not None
+    # A note in another language may quote English, or code with keywords such as "from" and "this".
+    return len(_ENGLISH.findall(text)) >= max(len(_FOREIGN_WORD.findall(text)), 1)
 
 
 def _stem(language: str, word: str) -> str:
@@ -69,7 +74,7 @@ class WordLister:
         self._seen |= pieces
         rows: set[tuple[str, str]] = set()
         for word in set(words_of(unicodedata.normalize("NFC", " ".join(pieces)))):
-            shortest = _SHORTEST_NUMBER if word.isdigit() else _SHORTEST_STEM
+            shortest = SHORTEST_ID if word.isdigit() else _SHORTEST_STEM
             if shortest <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
                 rows.add((key := fold(word), word))
                 if self._inflected:
@@ -103,20 +108,30 @@ def inflections(db: sqlite3.Connection, typed: str) -> Iterator[str]:
 
 def completions(db: sqlite3.Connection, word: str) -> Iterator[str]:
     """The longer words that start with this one. A short number is not the start of anything."""
-    if len(word) >= (_SHORTEST_NUMBER if word.isdigit() else _SHORTEST_START):
+    if len(word) >= (SHORTEST_ID if word.isdigit() else _SHORTEST_START):
         yield from (key for key in map(fold, _starting_with(db, word)) if key.startswith(word))
 
 
 def corrections(db: sqlite3.Connection, word: str) -> Iterator[str]:
-    """The words that differ by one letter added, dropped or changed, or by two swapped."""
+    """The words that differ by one letter added, dropped or changed, or by two swapped.
+
+    A long word may also lack their ending, or have a plural's ``s`` that they lack.
+    """
     if len(word) < _SHORTEST_TYPO or not word.isalpha():
         return
     # One typo leaves the part before the middle letter as it was, or the part after it.
-    middle = len(word) // 2
-    alike = "(key GLOB ? OR key GLOB ?) AND abs(length(key) - ?) < 2"
-    query = f"SELECT word FROM vocabulary WHERE inflected = 0 AND {alike}"
-    near = db.execute(query, (f"{word[:middle]}*", f"*{word[middle + 1 :]}", len(word)))
-    yield from (key for (other,) in near if _one_typo_apart(word, key := fold(other)))
+    bare, ending = (word.removesuffix("s"), _LONGEST_ENDING) if len(word) >= _LONG_TYPO else (word, 0)
+    middle = len(bare) // 2
+    alike = "length(key) BETWEEN ? AND ? AND (key GLOB ? OR instr(key, ?))"
+    values = len(bare) - 1, len(word) + 1 + ending, f"{bare[:middle]}*", bare[middle + 1 :]
+    near = db.execute(f"SELECT word FROM vocabulary WHERE inflected = 0 AND {alike}", values)
+    keys = [fold(other) for (other,) in near]
+    exact = [key for key in keys if _one_typo_apart(word, key)]
+    yield from exact or (
+        key
+        for key in keys
+        if _one_typo_apart(bare, key) or any(_one_typo_apart(word, key[: -1 - cut]) for cut in range(ending))
+    )
 
 
 def _shared_length(one: str, other: str) -> int:
