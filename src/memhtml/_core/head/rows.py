@@ -11,6 +11,7 @@ import sqlite3
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import attrs
@@ -60,6 +61,7 @@ _NEXT_COUNT = f"""INSERT INTO counts SELECT {_ALIVE}, :kind, :name, :now, :chang
 
 _STORED_SEPARATELY = ("path", "blob_sha", "html", "links", "facets")
 _FIELDS = tuple(field.name for field in attrs.fields(Record) if field.name not in _STORED_SEPARATELY)
+_TUPLES = tuple(name for name in _FIELDS if attrs.fields_dict(Record)[name].default == ())
 _values = operator.attrgetter(*_FIELDS)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -209,18 +211,17 @@ def _checksum(*columns: str) -> str:
 
 def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
     """Decode a cached record. Raises ``ValueError`` or ``TypeError`` if the row is damaged."""
-    if fields[:8] != _checksum(path, blob_sha, fields[8:], html):
+    if fields[:8] != _checksum(path, blob_sha, encoded := fields[8:], html):
         raise ValueError("its checksum is wrong")
-    links, facets, *values = json.loads(fields[8:])
-    plain: dict[str, Any] = {
-        name: tuple(value) if type(value) is list else value
-        for name, value in zip(_FIELDS, values, strict=True)
-    }
+    links, facets, *values = json.loads(encoded)
+    plain: dict[str, Any] = dict(zip(_FIELDS, values, strict=True))
+    for name in _TUPLES:
+        plain[name] = tuple(plain[name])
     return Record(
         path=path,
         blob_sha=blob_sha,
         html=html,
-        links=tuple(Edge(*link) for link in links),
-        facets=tuple(Facet(*facet) for facet in facets),
+        links=tuple(starmap(Edge, links)),
+        facets=tuple(starmap(Facet, facets)),
         **plain,
     )
