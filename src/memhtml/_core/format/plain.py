@@ -27,7 +27,8 @@ class Plain(NamedTuple):
 
     def text(self) -> Text:
         """What `read_text` gives for the article."""
-        pieces, verbatim = [], []
+        pieces: list[str] = []
+        verbatim = []
         for language, block in self.blocks:
             if language is not None and block:
                 verbatim.append(len(pieces))
