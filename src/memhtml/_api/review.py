@@ -1,13 +1,16 @@
 """The operations by which a person checks what agents have remembered, and takes it back."""
 
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memhtml._api.encoding import answer, plain
 from memhtml._api.operation import Answer, Fx, Json
 from memhtml._api.requests import refuse
 from memhtml.record import Record
 from memhtml.store import Conflict, LogPage, Settled, Store, Undone
+
+if TYPE_CHECKING:
+    from memhtml.store import Purged
 
 
 async def log(fx: Fx, store: Store, **options: Any) -> Answer[LogPage]:
@@ -51,3 +54,11 @@ async def settle(
 ) -> Answer[Settled]:
     done = await fx(store.settle(keep, other, keep_both=keep_both, reason=reason))
     return Answer("memory.settled", done, plain(done))
+
+
+async def purge(fx: Fx, store: Store, **options: Any) -> "Answer[Purged]":
+    return answer("memory.purged", await fx(store.purge(**options)))
+
+
+async def adopt(fx: Fx, store: Store, **options: Any) -> "Answer[Purged]":
+    return answer("sync.adopted", await fx(store.adopt(**options)))

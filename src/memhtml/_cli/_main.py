@@ -28,7 +28,7 @@ COMMANDS = {
         **dict.fromkeys(("read", "list", "history", "reinforce"), "_records"),
         "brief": "_brief",
     },
-    "Review": dict.fromkeys(("log", "undo", "conflicts", "settle"), "_review"),
+    "Review": {**dict.fromkeys(("log", "undo", "conflicts", "settle"), "_review"), "purge": "_purge"},
     "Bring in, take out and share": {
         **dict.fromkeys(("import", "export"), "_notes"),
         "sync": "_upkeep",

@@ -12,7 +12,7 @@ from memhtml._api.operation import Fx
 from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, short, text, warned
 
 if TYPE_CHECKING:
-    from memhtml.store import DoctorReport, Status
+    from memhtml.store import DoctorReport, Purged, Status
     from memhtml.sync import Synced
 
 _MOST_SHOWN = 50
@@ -103,7 +103,7 @@ def _show_report(report: DoctorReport) -> Lines:
             f"{it.src_path} {it.rel} {it.dst_path}" + (f" (now {it.rewrite_to})" if it.rewrite_to else "")
             for it in report.dangling
         ],
-        ("Credentials, which must be rotated if they are real", "red"): [
+        ("Credentials, which must be rotated if they are real; `memhtml purge PATH` removes one", "red"): [
             f"{it.path}: {'; '.join(it.warnings)}" for it in report.secrets
         ],
         ("Overdue tasks", "yellow"): [f"{task.path} (due {task.due_at})" for task in report.overdue_tasks],
@@ -175,10 +175,10 @@ async def import_state(fx: Fx, call: Invocation) -> Reply:
     return answer, warned([said], [skipped] if done.skipped else [])
 
 
-@command("sync")
-@click.option("--remote", metavar="NAME", help="The git remote. [default: the branch's upstream, or origin]")
-@click.option("--republish", is_flag=True, help="Push even the commits that the remote has had and dropped.")
-@click.option(
+REMOTE = click.option(
+    "--remote", metavar="NAME", help="The git remote. [default: the branch's upstream, or origin]"
+)
+TIMEOUT = click.option(
     "--timeout",
     type=click.IntRange(1, 86_400),
     default=120,
@@ -186,7 +186,16 @@ async def import_state(fx: Fx, call: Invocation) -> Reply:
     metavar="SECONDS",
     help="The limit on each call to the remote.",
 )
-async def sync(fx: Fx, call: Invocation, timeout: int, **options: Any) -> Reply:
+
+
+@command("sync")
+@REMOTE
+@click.option("--republish", is_flag=True, help="Push even the commits that the remote has had and dropped.")
+@click.option(
+    "--adopt", is_flag=True, help="After a purge elsewhere, keep your changes and drop the old history."
+)
+@TIMEOUT
+async def sync(fx: Fx, call: Invocation, timeout: int, adopt: bool, **options: Any) -> Reply:
     """Exchange records and counters with a git remote.
 
     It fetches, merges and pushes, and never prompts or forces a push. What it cannot merge it reports, and leaves
@@ -198,6 +207,13 @@ async def sync(fx: Fx, call: Invocation, timeout: int, **options: Any) -> Reply:
       memhtml sync
       git clone -b main git@example.com:me/memory.git ~/memhtml    # elsewhere
     """
+    if adopt:
+        from memhtml._api import review
+
+        if options.pop("republish"):
+            raise click.UsageError("--adopt drops the old history and --republish pushes it; give only one.")
+        adopted = await review.adopt(fx, call.store(fx), timeout=timedelta(seconds=timeout), **options)
+        return adopted, show_purged(adopted.result)
     answer = await store.sync(fx, call.store(fx), timeout=timedelta(seconds=timeout), **options)
     return answer, _show_synced(answer.result)
 
@@ -211,3 +227,15 @@ def _show_synced(done: Synced) -> Lines:
         yield f"  {it.path} {_RESOLUTIONS[it.kind].format(it.other)}"
     if (more := len(done.resolutions) - _MOST_SHOWN) > 0:
         yield f"  and {more:,} more"
+
+
+def show_purged(done: Purged) -> Lines:
+    if done.paths:
+        did, new = ("Would remove", "rewrite") if done.dry_run else ("Removed", "rewrote")
+        yield f"{did} {_count(done.versions, 'version')} and {new} {_count(done.rewritten, 'commit')}. The paths:"
+        yield from (f"  {path}" for path in _first(list(done.paths)))
+    else:
+        yield "No purged record is left in this store's history."
+    yield from warned(
+        _show_synced(done.synced) if done.synced else (), (f"Warning: {it}." for it in done.warnings)
+    )

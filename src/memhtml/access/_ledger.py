@@ -196,6 +196,16 @@ class Database:
             with self.writing():
                 self.store(absorb(self.rows([key.record for key in ledger]), ledger.items()).items())
 
+    def forget(self, hashes: Iterable[str], paths: Iterable[str]) -> None:
+        """Delete the rows of these content hashes and paths, the TypeScript tool's too, from free pages as well."""
+        places = [(path,) for path in paths]
+        with self.writing():
+            records = [*((digest,) for digest in hashes), *((f"/{path}",) for (path,) in places)]
+            self._db.executemany("DELETE FROM device_counters WHERE record = ?", records)
+            if self._has_table("access"):
+                self._db.executemany("DELETE FROM access WHERE path = ?", places)
+        self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+
     def read_at(self, key: Key) -> str:
         asked = "SELECT coalesce(max(read_at), '') FROM device_counters WHERE device = ? AND record = ?"
         return str(self._db.execute(asked, key).fetchall()[0][0])

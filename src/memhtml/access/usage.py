@@ -15,7 +15,7 @@ from memhtml._core.os.arguments import instance_of, one_of, string, strings, wro
 from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
 from memhtml.access._ledger import FILE, Counts, Database, Key, clamp, read_rows, totals, with_database
-from memhtml.effect import Do
+from memhtml.effect import Do, Raise
 from memhtml.failures import GitFailure, PathNotFound, StorageFailure
 
 if TYPE_CHECKING:
@@ -164,6 +164,14 @@ async def carry_counts(root: Path, new_hashes: Mapping[str, str]) -> None:
             await with_database(fx, root, copy)
         return
     logging.getLogger("memhtml").warning("the counts did not follow a record: %s", fx.failure)
+
+
+async def forget_counts(
+    fx: Raise[GitFailure | StorageFailure], root: Path, hashes: Iterable[str], paths: Iterable[str]
+) -> None:
+    """Delete the counts of purged records, which the next export would otherwise commit again."""
+    if await in_thread((root / FILE).exists):
+        await with_database(fx, root, lambda db: db.forget(hashes, paths))
 
 
 def _bump(db: Database, hashes: Sequence[str], value: float, at: datetime | None) -> set[str]:

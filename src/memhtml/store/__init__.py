@@ -32,18 +32,20 @@ if TYPE_CHECKING:
     from memhtml.store._conflicts import Conflict, Settled
     from memhtml.store._log import LogEvent, LoggedChange, LogOptions, LogPage
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
+    from memhtml.store._purge import AdoptFailure, Purged, PurgeFailure
     from memhtml.store._undo import NotUndoable, UndoBlocked, UndoFailure, Undone
 else:
 
     def __getattr__(name: str) -> object:
         # Late, so that a write or a listing does not pay for making the classes of these rarer operations.
-        for module in ("_conflicts", "_log", "_note_results", "_undo") if name in __all__ else ():
+        for module in ("_conflicts", "_log", "_note_results", "_undo", "_purge") if name in __all__ else ():
             if found := vars(importlib.import_module(f"memhtml.store.{module}")).get(name):
                 return found
         raise AttributeError(f"module 'memhtml.store' has no attribute {name!r}")
 
 
 __all__ = [
+    "AdoptFailure",
     "Applied",
     "ApplyFailure",
     "BatchRejected",
@@ -76,6 +78,8 @@ __all__ = [
     "NotUndoable",
     "Page",
     "PreviewFailure",
+    "PurgeFailure",
+    "Purged",
     "ReadFailure",
     "Repair",
     "Settled",

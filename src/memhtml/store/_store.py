@@ -73,6 +73,7 @@ if TYPE_CHECKING:
     from memhtml.store._conflicts import Conflict, Settled
     from memhtml.store._log import Described, LogOptions, LogPage
     from memhtml.store._note_results import FilesExported, FilesImported
+    from memhtml.store._purge import AdoptFailure, Purged, PurgeFailure
     from memhtml.store._undo import UndoFailure, Undone
     from memhtml.sync import Synced, SyncFailure
 
@@ -514,6 +515,32 @@ class Store:
         outcome = split(result)
         await in_thread(keep_result, self.root, outcome.failure() if isinstance(outcome, Failure) else None)
         return result
+
+    async def purge(
+        self,
+        path: str | None = None,
+        *,
+        dry_run: bool = False,
+        push: bool = False,
+        remote: str | None = None,
+        timeout: timedelta = timedelta(seconds=120),
+    ) -> IOResult[Purged, PurgeFailure]:
+        """Remove a record, and those that it corrected, from all of history and from this clone's files, for good.
+
+        ``push`` also syncs, and replaces the remote's branch. Without ``path`` it only finishes or pushes an earlier
+        purge. After a failure or a kill, call it again. It needs the ``purge`` extra. Still rotate the credential.
+        """
+        from memhtml.store._purge import purge
+
+        return await purge(self._branch, path, dry_run, push, remote, timeout)
+
+    async def adopt(
+        self, *, remote: str | None = None, timeout: timedelta = timedelta(seconds=120)
+    ) -> IOResult[Purged, AdoptFailure]:
+        """`sync` with a remote that was purged: carry this clone's own changes over, and erase the old history."""
+        from memhtml.store._purge import adopt
+
+        return await adopt(self._branch, remote, timeout)
 
     async def import_files(
         self,

@@ -53,6 +53,8 @@ class RemoteRewritten(TaggedFailure):
     """The remote's branch has dropped commits that this store still has. Nothing changed, here or there.
 
     Someone may have purged a secret, which a push would bring back. ``synced_sha`` is what the branch last was.
+    ``purged`` is ``there`` if ``memhtml purge`` is known to have done it, and ``here`` if it is the remote that
+    still has what was purged.
     """
 
     tag: ClassVar[Literal["sync.rewritten"]] = "sync.rewritten"
@@ -60,9 +62,17 @@ class RemoteRewritten(TaggedFailure):
     remote: str
     branch: str
     synced_sha: str
+    purged: Literal["here", "there"] | None = None
 
     @property
     def suggestions(self) -> tuple[str, ...]:
+        remote = f" --remote {shlex.quote(self.remote)}" * (self.remote != "origin")
+        if self.purged == "there":
+            return (
+                f"Run `memhtml sync --adopt{remote}`, which keeps your changes and drops the old history.",
+            )
+        if self.purged == "here":
+            return (f"Run `memhtml purge --yes --push{remote}`, which keeps the remote's newer changes.",)
         tracking = shlex.quote(f"{self.remote}/{self.branch}")
         rebase = (
             f"git fetch {shlex.quote(self.remote)} && git rebase --onto {tracking} {self.synced_sha[:12]}"
@@ -73,6 +83,10 @@ class RemoteRewritten(TaggedFailure):
         )
 
     def __str__(self) -> str:
+        if self.purged == "there":
+            return f"{self.tag}: a record was purged from {self.remote}/{self.branch}, and this store still has it"
+        if self.purged == "here":
+            return f"{self.tag}: a record was purged, and {self.remote}/{self.branch} still has it"
         return f"{self.tag}: {self.remote}/{self.branch} no longer contains {self.synced_sha[:12]}, as it once did"
 
 

@@ -175,15 +175,13 @@ def edits_since(fx: GitFx, root: Path, base: str, tip: str) -> Edits:
     for diffs in changes_since(fx, root, base, tip):
         if any(change.old and should_be_record(change.path) for diff in diffs for change in diff):
             records = dict(parsed(fx, root, record_files(change for diff in diffs for change in diff)))
-            for old, new in _edits_of_commit(diffs, records):
+            for old, new in edits_of_commit(diffs, records):
                 if old != new:
                     edits.setdefault(old, set()).add(new)
     return edits
 
 
-def _edits_of_commit(
-    diffs: Sequence[Sequence[Change]], records: Records
-) -> Iterator[tuple[Article, Article]]:
+def edits_of_commit(diffs: Sequence[Sequence[Change]], records: Records) -> Iterator[tuple[Article, Article]]:
     """The articles before and after one commit, given its diff from each parent."""
     rests = []
     for diff in diffs:

@@ -16,7 +16,7 @@ from memhtml.sync._records import RecordMerge, Resolution, merge_items, trace
 from memhtml.sync._selection import Sketches, select
 
 _LISTS_OF_LINES = (".gitignore", ".gitattributes")
-_GENERATED = ("index.html", "sitemap.xml")
+GENERATED = ("index.html", "sitemap.xml")
 
 
 class Merged(NamedTuple):
@@ -82,7 +82,7 @@ def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: 
         lines = sorted((first.splitlines(), second.splitlines()), key=len, reverse=True)
         return b"\n".join([*merge_items(was.splitlines(), *lines), b""])
     # Stores that were made separately each have their tool's README.
-    if name in _GENERATED or (path == "README.html" and not old):
+    if name in GENERATED or (path == "README.html" and not old):
         return max(first, second, key=len)
     return merge_lines(fx, root, was, first, second)
 

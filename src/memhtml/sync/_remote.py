@@ -17,13 +17,14 @@ from memhtml._core.git.remote import (
     fetch_objects,
     push,
     remote_branches,
+    remote_refs,
     set_upstream,
     upstream_of,
 )
 from memhtml._core.os.points import When, reach
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Raise, split
-from memhtml.sync._failures import NoRemote, RemoteUnreachable, SyncFailure
+from memhtml.sync._failures import NoRemote, RemoteRewritten, RemoteUnreachable, SyncFailure
 
 T = TypeVar("T")
 
@@ -85,12 +86,12 @@ class Remote:
     async def fetch(self) -> str | None:
         """The branch's commit, with all that it reaches stored here; ``None`` if there is no such branch."""
         await self._reach("before", "fetch")
-        await self._recall()
+        await self.recall()
         branches = await self._call(lambda fx, limit: remote_branches(fx, self.root, self.name, limit))
         # A clone takes its branch's name from the bare repository, which may differ from `memhtml init`.
         if self.ref not in branches and self.ref in _USUAL and not any(self.known):
             self.ref = next((ref for ref in _USUAL if ref in branches), self.ref)
-            await self._recall()
+            await self.recall()
         sha = branches.get(self.ref)
         if sha and sha not in self.known:
             await self._call(lambda fx, limit: fetch_objects(fx, self.root, self.name, self.ref, limit))
@@ -102,16 +103,24 @@ class Remote:
     async def _reach(self, when: When, point: Literal["fetch", "push"]) -> None:
         await reach(self.fx, when, point, lambda reason: RemoteUnreachable(remote=self.name, reason=reason))
 
-    async def _recall(self) -> None:
+    async def recall(self) -> None:
         self.known = tuple([await self._resolve(ref) for ref in self.tracking_refs])
 
     async def _resolve(self, rev: str) -> str | None:
         return await self.fx(off_loop("rev-parse", resolve_commit, self.root, rev))
 
-    async def push(self, sha: str, seen: str | None) -> Refusal | None:
+    async def other_refs(self) -> dict[str, str]:
+        """The commit of each of the remote's other branches, tags and the like."""
+        refs = await self._call(lambda fx, limit: remote_refs(fx, self.root, self.name, limit))
+        return {ref: sha for ref, sha in refs.items() if ref != self.ref}
+
+    def rewritten(self, sha: str, *, purged: Literal["here", "there"] | None = None) -> RemoteRewritten:
+        return RemoteRewritten(remote=self.name, branch=self.branch, synced_sha=sha, purged=purged)
+
+    async def push(self, sha: str, seen: str | None, *, replace: bool = False) -> Refusal | None:
         await self._reach("before", "push")
         refusal = await self._call(
-            lambda fx, limit: push(fx, self.root, self.name, sha, self.ref, seen, limit)
+            lambda fx, limit: push(fx, self.root, self.name, sha, self.ref, seen, limit, replace=replace)
         )
         await self._reach("after", "push")
         return refusal

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
@@ -25,19 +25,23 @@ from memhtml._core.head.cache import no_commit
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
-from memhtml._core.os.threads import in_thread
+from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.access.formats import is_counter_file
 from memhtml.access.plane import Plane
 from memhtml.effect import Do, Raise
 from memhtml.effect.events import note, observed
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
-from memhtml.sync._failures import PushRejected, RemoteRewritten, SyncConflict, SyncFailure
+from memhtml.sync._failures import PushRejected, SyncConflict, SyncFailure
 from memhtml.sync._identity import new_hashes
 from memhtml.sync._join import Joiner
+from memhtml.sync._marks import marks_in
 from memhtml.sync._pull import Pull
 from memhtml.sync._records import Resolution
 from memhtml.sync._remote import Remote
+from memhtml.sync._standing import Standing
+from memhtml.sync._survey import Survey
+from memhtml.sync._unfinished import read_note
 
 # The files that a git host puts in a new repository.
 _BOILERPLATE = r"(?i)readme|licen[cs]e|\.git"
@@ -83,7 +87,7 @@ async def _require_unrewritten(fx: Raise[SyncFailure], tip: Tip, remote: Remote,
             shared = await fx(off_loop("merge-base", merge_bases, tip.root, known, tip.sha))
             for sha in shared:
                 if theirs is None or not await fx(tip.git.is_ancestor(sha, theirs)):
-                    fx.fail(RemoteRewritten(remote=remote.name, branch=remote.branch, synced_sha=shared[0]))
+                    fx.fail(remote.rewritten(shared[0]))
 
 
 async def _require_store(fx: Raise[SyncFailure], tip: Tip, remote: Remote, theirs: str) -> None:
@@ -167,7 +171,8 @@ async def sync(
 
     ``remote`` is by default the branch's upstream, else the only remote, else ``origin``. Each call to it may take
     ``timeout``, and never prompts; writers are not held up meanwhile. A push that loses a race is merged and tried
-    again, and none is forced. ``republish`` pushes even what the remote once had and has dropped.
+    again, and none is forced. ``republish`` pushes even what the remote once had and has dropped, unless a
+    purge dropped it.
     """
     timeout, wait = duration("timeout", timeout), duration("wait", wait)
     remote, ref = optional_string("remote", remote), optional_string("ref", ref)
@@ -178,48 +183,89 @@ async def sync(
         root = Path(root).absolute()
         local = await branch_of(fx, make_plumbing(root), ref and full_ref(ref))
         there = await Remote.find(fx, root, local, remote, timeout)
-        locked = partial(at_tip, fx, root, ref=local, plumbing=plumbing, wait=wait)
-        git = plumbing_for(root, plumbing)
-        pushes, pulled, resolutions = 1, 0, list[Resolution]()
-        async with _one_at_a_time(fx, root, wait):
-            while True:
-                theirs = await there.fetch()
-                joiner = Joiner(fx, root, git, f"merge {there.name}/{there.branch}")
-                pull = Pull(fx, there, joiner, theirs) if theirs else None
-                if pull and (ours := await fx(git.rev_parse(local))):
-                    admit = partial(_admit, fx, remote=there, theirs=theirs, republish=republish)
-                    await pull.prepare(ours, locked, admit, republish=republish)
-                done = await locked(partial(_merge_fetched, fx, remote=there, pull=pull, republish=republish))
-                pulled += await _count(fx, root, theirs, done.was) if done.sha != done.was else 0
-                resolutions += done.resolutions
-                ahead = await _count(fx, root, done.sha, theirs)
-                refusal = await there.push(done.sha, theirs) if ahead else None
-                if refusal is None:
-                    break
-                if not refusal.raced or pushes == _PUSHES:
-                    fx.fail(PushRejected(remote=there.name, reason=refusal.reason))
-                note(
-                    "retry", "another clone pushed first; merging again", attempt=pushes, tag="sync.rejected"
-                )
-                await anyio.sleep(random.uniform(0, 0.05 * pushes))
-                pushes += 1
-            if ahead:
-                await locked(partial(_record_remote_tip, fx, remote=there, sha=done.sha))
-        return IOSuccess(
-            Synced(
-                remote=there.name,
-                branch=there.branch,
-                head_sha=done.sha,
-                pulled=pulled,
-                pushed=ahead,
-                resolutions=tuple(resolutions),
+        async with one_at_a_time(fx, root, wait):
+            check = partial(_require_no_purge, fx, there)
+            return IOSuccess(
+                await exchange(fx, there, check, plumbing=plumbing, wait=wait, republish=republish)
             )
-        )
     return IOFailure(fx.failure)
 
 
+async def _require_no_purge(fx: Raise[SyncFailure], there: Remote, theirs: str) -> str:
+    """Fail if either side would bring back what the other has purged."""
+    root = there.root
+
+    def check(ours: str) -> None:
+        standing = Standing(Survey(fx, root), ours, theirs)
+        synced = next(filter(None, reversed(there.known)), ours)
+        if standing.remote_rewrite(dry=True):
+            fx.fail(there.rewritten(synced, purged="here"))
+        if standing.behind:
+            fx.fail(there.rewritten(synced, purged="there"))
+        if (unfinished := read_note(root)).purges and unfinished.among(marks_in(fx, root, ours)):
+            reason = "a purge or an adoption was interrupted, so the old history may still be here"
+            advice = "Finish it with `memhtml purge --yes`, and sync again."
+            fx.fail(StorageFailure(operation="sync.purging", reason=reason, advice=advice))
+
+    if ours := await fx(make_plumbing(root).rev_parse(there.local)):
+        with failing_as(fx, "sync.purging"):
+            await in_abandonable_thread(check, ours)
+    return theirs
+
+
+async def exchange(
+    fx: Raise[SyncFailure],
+    there: Remote,
+    reconcile: Callable[[str], Awaitable[str]],
+    *,
+    plumbing: PlumbingFactory | None,
+    wait: timedelta,
+    republish: bool = False,
+) -> Synced:
+    """Fetch, merge and push, under `one_at_a_time`.
+
+    ``reconcile`` is given the remote's commit, and gives the one to merge. If that is another, the push replaces it.
+    """
+    root, local = there.root, there.local
+    locked = partial(at_tip, fx, root, ref=local, plumbing=plumbing, wait=wait)
+    git = plumbing_for(root, plumbing)
+    pushes, pulled, resolutions = 1, 0, list[Resolution]()
+    while True:
+        fetched = await there.fetch()
+        theirs = await reconcile(fetched) if fetched else None
+        joiner = Joiner(fx, root, git, f"merge {there.name}/{there.branch}")
+        pull = Pull(fx, there, joiner, theirs) if theirs else None
+        if pull and (ours := await fx(git.rev_parse(local))):
+            admit = partial(_admit, fx, remote=there, theirs=theirs, republish=republish)
+            await pull.prepare(ours, locked, admit, republish=republish)
+        done = await locked(partial(_merge_fetched, fx, remote=there, pull=pull, republish=republish))
+        pulled += await _count(fx, root, theirs, done.was) if done.sha != done.was else 0
+        resolutions += done.resolutions
+        ahead = await _count(fx, root, done.sha, theirs)
+        refusal = (
+            await there.push(done.sha, fetched, replace=theirs != fetched) if done.sha != fetched else None
+        )
+        if refusal is None:
+            break
+        if not refusal.raced or pushes == _PUSHES:
+            fx.fail(PushRejected(remote=there.name, reason=refusal.reason))
+        note("retry", "another clone pushed first; merging again", attempt=pushes, tag="sync.rejected")
+        await anyio.sleep(random.uniform(0, 0.05 * pushes))
+        pushes += 1
+    if ahead:
+        await locked(partial(_record_remote_tip, fx, remote=there, sha=done.sha))
+    return Synced(
+        remote=there.name,
+        branch=there.branch,
+        head_sha=done.sha,
+        pulled=pulled,
+        pushed=ahead,
+        resolutions=tuple(resolutions),
+    )
+
+
 @asynccontextmanager
-async def _one_at_a_time(fx: Raise[StorageFailure], root: Path, wait: timedelta) -> AsyncIterator[None]:
+async def one_at_a_time(fx: Raise[StorageFailure], root: Path, wait: timedelta) -> AsyncIterator[None]:
     """Allow one sync of a store at a time. One that overlapped another would think the remote was rewritten."""
     with failing_as(fx, "sync.lock"):
         lock = KernelLock(await in_thread(ignored_directory, root, "run") / "sync.lock")

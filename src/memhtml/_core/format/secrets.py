@@ -134,6 +134,11 @@ def stored_findings(record: Record) -> tuple[str, ...]:
     return findings(shown) or findings({"the markup": record.html})
 
 
+def credentials_in(text: str) -> tuple[str, ...]:
+    """The credentials themselves, so that a purge can look for them elsewhere. Never show them."""
+    return tuple({found["value"] for _, found in _secrets_in(text)})
+
+
 def redacted(text: str) -> str:
     """The text without its credentials, for a file's name, a commit's subject or a message."""
     if not _patterns_for(text):

@@ -83,6 +83,18 @@ def commits_named(fx: GitFx, root: Path, shas: Collection[str]) -> dict[str, Com
     return {it.sha: it for it in _commits(fx, root, "--no-walk", "--stdin", stdin=asked)} if shas else {}
 
 
+def commits_beyond(fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str] = ()) -> list[Commit]:
+    """The commits that ``tips`` reach, each after its parents. Most of those that ``known`` reach are left out."""
+    asked = encode("".join([*(f"{sha}\n" for sha in tips), *(f"^{sha}\n" for sha in known)]))
+    return _commits(fx, root, "--topo-order", "--reverse", "--stdin", stdin=asked) if asked else []
+
+
+def commits_with(fx: GitFx, root: Path, tips: Iterable[str], name: str) -> list[Commit]:
+    """The commits that ``tips`` reach which have a ``Memhtml-<name>`` trailer."""
+    found = _commits(fx, root, "--fixed-strings", f"--grep=Memhtml-{name}: ", *tips, "--")
+    return [commit for commit in found if commit.trailer(name)]
+
+
 def commit_with_trailer(
     fx: GitFx, root: Path, since: str | None, sha: str, name: str, value: str
 ) -> Commit | None:

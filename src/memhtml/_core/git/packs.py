@@ -12,8 +12,8 @@ import threading
 import time
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -206,10 +206,20 @@ def _count_packs_since(packs: Path, moment: float) -> int:
     return count
 
 
+@contextmanager
+def no_repack(root: Path) -> Iterator[KernelLock]:
+    """Wait until no repack of ours runs in this store, and let none start. Raises ``OSError``."""
+    lock = KernelLock(ignored_directory(root, "run") / _LOCK)
+    lock.acquire_blocking()
+    try:
+        yield lock
+    finally:
+        lock.release()
+
+
 def wait_for_repack(root: Path) -> None:
     """Block until no repack of ours runs in this store, so that it can be copied, measured or removed."""
-    lock = KernelLock(root / ".memhtml" / "run" / _LOCK)
     with suppress(OSError):
-        if lock.path.exists():
-            lock.acquire_blocking()
-            lock.release()
+        if (root / ".memhtml" / "run" / _LOCK).exists():
+            with no_repack(root):
+                pass

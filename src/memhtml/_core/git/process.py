@@ -65,7 +65,7 @@ _PINNED = {
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_LITERAL_PATHSPECS": "1",
     "LC_ALL": "C",
-    # Or a stray file such as "refs/heads/main 2" fails every fetch. No command of ours deletes objects.
+    # Or a stray file such as "refs/heads/main 2" fails every fetch. A purge, which deletes objects, sets it to 1.
     "GIT_REF_PARANOIA": "0",
 }
 _SETTINGS = (
@@ -208,15 +208,33 @@ def run_git(
     if command not in ("init", "version") and not os.path.lexists(root / ".git"):
         fx.fail(no_store(command, root))
     index = {"GIT_INDEX_FILE": ""} if command in _NEED_NO_INDEX else {}
+    line, env = command_line(root, arguments, settings), index | dict(env or {})
+    output = run_child(fx, command, line, stdin, env, inherit, time_limit, meanwhile)
+    if accept is not None and output.code not in accept:
+        fx.fail(output.failure())
+    return output
+
+
+def run_child(
+    fx: GitFx,
+    command: str,
+    line: Sequence[str],
+    stdin: bytes,
+    env: Mapping[str, str],
+    inherit: Sequence[int],
+    time_limit: float,
+    meanwhile: Callable[[], object] | None = None,
+) -> Output:
+    """Run git, or a program that runs git, whatever its exit status. ``command`` names it in a failure."""
     try:
         with no_fork:
             child = subprocess.Popen(
-                command_line(root, arguments, settings),
+                line,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=environment() | index | dict(env or {}),
+                env=environment() | dict(env),
                 pass_fds=inherit,
                 start_new_session=True,  # out of reach of the terminal's Ctrl-C
             )
@@ -234,10 +252,7 @@ def run_git(
             if isinstance(error, TimeoutError):
                 fx.fail(GitFailure(command=command, reason=f"no answer within {time_limit:g} s"))
             raise
-    output = Output(command, child.returncode, stdout, decode(stderr))
-    if accept is not None and output.code not in accept:
-        fx.fail(output.failure())
-    return output
+    return Output(command, child.returncode, stdout, decode(stderr))
 
 
 def require_recent_git(fx: GitFx) -> None:

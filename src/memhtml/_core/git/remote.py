@@ -134,6 +134,13 @@ def remote_branches(fx: GitFx, root: Path, remote: str, limit: float) -> dict[st
     return branches
 
 
+def remote_refs(fx: GitFx, root: Path, remote: str, limit: float) -> dict[str, str]:
+    """The commit of each of the remote's refs of any kind, by full name."""
+    listed = _require(fx, _call(fx, root, remote, limit, "ls-remote", "--", remote)).line
+    # An annotated tag is listed twice, the second time with what it names.
+    return {ref: sha for sha, ref in re.findall(r"^(\w+)\t(refs/[^^\n]+)", listed, re.MULTILINE)}
+
+
 def fetch_objects(fx: GitFx, root: Path, remote: str, ref: str, limit: float) -> None:
     """Fetch the objects of a remote's branch. No ref is written, so a kill leaves no lock file."""
     options = ("--quiet", "--refmap=", "--no-write-fetch-head", "--no-tags", "--no-prune")
@@ -142,10 +149,22 @@ def fetch_objects(fx: GitFx, root: Path, remote: str, ref: str, limit: float) ->
 
 
 def push(
-    fx: GitFx, root: Path, remote: str, sha: str, ref: str, seen: str | None, limit: float
+    fx: GitFx,
+    root: Path,
+    remote: str,
+    sha: str,
+    ref: str,
+    seen: str | None,
+    limit: float,
+    *,
+    replace: bool = False,
 ) -> Refusal | None:
-    """Move a remote's branch forwards to ``sha``. ``seen`` is where it was when last fetched."""
-    options = ("--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+    """Move a remote's branch forwards to ``sha``. ``seen`` is where it was when last fetched.
+
+    With ``replace`` it may move anywhere, but only if it is still at ``seen``.
+    """
+    options = ["--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
+    options += [f"--force-with-lease={ref}:{seen}"] * replace
     arguments = ("push", *options, "--", _STAND_IN, f"{sha}:{ref}")
     output = _call(fx, root, _STAND_IN, limit, *arguments, env=_stand_in(fx, root, remote))
     if refused := re.search(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", output.line, re.MULTILINE):

@@ -66,6 +66,17 @@ def note_landing(root: Path, ref: str, old: str | None, new: str, changes: Seque
     attempt("update-ref", write).value_or(None)
 
 
+def forget_replaced_commit(fx: GitFx, root: Path) -> None:
+    """Keep the note of the last landing from naming a commit that a rewrite of history is about to delete."""
+    if not (last := _read_note(fx, root)):
+        return
+    tip = resolve_commit(fx, root, last.ref)
+    if not (tip and _reaches(fx, root, tip, last.new)):
+        (root / _NOTE).unlink()
+    elif last.old and not _reaches(fx, root, tip, last.old):
+        write_atomically(root / _NOTE, json.dumps([_VERSION, *last._replace(old=None)]).encode())
+
+
 def _read_note(fx: GitFx, root: Path) -> _Landed | None:
     """The last landing. If its note or its files show that the power may have been cut, blank files are mended."""
     try:

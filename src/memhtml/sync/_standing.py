@@ -1,0 +1,74 @@
+"""Tell whether either side of a sync holds what the other has purged. All of it blocks."""
+
+from collections.abc import Collection, Iterable
+
+from memhtml._core.git.history import commits_beyond
+from memhtml._core.git.rewriting import list_refs
+from memhtml.sync._identity import Article
+from memhtml.sync._marks import Mark, former_names, mark_of, marks_in, name_of
+from memhtml.sync._rewrite import Rewrite
+from memhtml.sync._survey import Survey, reached
+from memhtml.sync._unfinished import read_note
+
+
+def articles_in(survey: Survey, tips: Iterable[str]) -> set[Article]:
+    return {it.outline.article for it in survey.sightings(survey.reached(tips)) if it.outline.article}
+
+
+def marked(survey: Survey, tips: Iterable[str], marks: Collection[Mark]) -> set[Article]:
+    """The versions, in the history of ``tips``, of the records that these purges removed."""
+    return survey.with_edits(it for it in articles_in(survey, tips) if any(mark.covers(it) for mark in marks))
+
+
+def doomed(
+    survey: Survey, tips: Collection[str], marks: Collection[Mark], spared: set[Article]
+) -> set[Article]:
+    """`marked`, with the records of the same text, which a sync would have folded into them."""
+    return survey.with_twins(marked(survey, tips, marks), survey.reached(tips), spared) - spared
+
+
+class Standing:
+    """How the purges in our commit and in the remote's compare. Without any, it costs one walk of the log.
+
+    ``behind`` says that this clone holds what the remote has purged.
+    """
+
+    def __init__(self, survey: Survey, ours: str, theirs: str) -> None:
+        self._survey, self._ours, self._theirs = survey, ours, theirs
+        self.our_marks, self.their_marks = set[Mark](), set[Mark]()
+        self.behind = self._they_hold_replaced = False
+        if ours != theirs and marks_in(survey.fx, survey.root, ours, theirs):
+            self._compare()
+
+    def _compare(self) -> None:
+        survey, fx, root = self._survey, self._survey.fx, self._survey.root
+        commits = {it.sha: it for it in commits_beyond(fx, root, [self._ours, self._theirs])}
+        sides = [reached(commits, [tip]) for tip in (self._ours, self._theirs)]
+        self.our_marks, self.their_marks = (
+            {it for sha in side if (it := mark_of(commits[sha]))} for side in sides
+        )
+        # This also finds an old history that a plain `git pull` has merged with the new one.
+        replaced = {name for commit in commits.values() for name in former_names(commit)}
+        self.behind, self._they_hold_replaced = (
+            not replaced.isdisjoint(map(name_of, side)) for side in sides
+        )
+        if self.their_marks - self.our_marks and not self.behind:
+            tips = {ref.commit for ref in list_refs(fx, root)}
+            survey.read([*tips, self._theirs])
+            articles = doomed(survey, tips, self.their_marks, articles_in(survey, [self._theirs]))
+            holding = Rewrite(survey, tips, articles, self._theirs, dry=True).changes_anything
+            self.behind = holding or read_note(root).among(self.our_marks | self.their_marks)
+
+    def remote_rewrite(self, *, dry: bool) -> Rewrite | None:
+        """What would take out of the remote's history all that was purged, if it holds any."""
+        survey, tips = self._survey, [self._theirs]
+        both = self.our_marks | self.their_marks
+        if not (marks := both if self._they_hold_replaced else both - self.their_marks):
+            return None
+        survey.read([self._ours, self._theirs])
+        spared = articles_in(survey, [self._ours])
+        if self.behind:  # our commits cannot stand in for theirs, since they hold what theirs have lost
+            spared -= marked(survey, [self._ours], marks)
+        onto = None if self.behind else self._ours
+        rewrite = Rewrite(survey, tips, doomed(survey, tips, marks, spared), onto, dry=dry)
+        return rewrite if rewrite.changes_anything else None

@@ -1,0 +1,202 @@
+"""Read all of history, and tell which of its files are versions of one record. All of it blocks."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml._core.format.identity import text_key
+from memhtml._core.format.paths import is_archived_path
+from memhtml._core.format.secrets import credentials_in
+from memhtml._core.git.history import Commit, Step, changes_in, commits_beyond
+from memhtml._core.git.objects import Blob, Change, read_blobs
+from memhtml._core.git.process import GitFx
+from memhtml._core.head.rows import should_be_record
+from memhtml._core.os.threads import stop_if_abandoned
+from memhtml.record import Edge, Record, parse_record
+from memhtml.sync._identity import Article, edits_of_commit, parsed, record_files
+
+_BATCH = 1000
+
+
+class Outline(NamedTuple):
+    """What a purge must know of one blob. A damaged file has only an ``article``, and a blank one not even that."""
+
+    article: Article | None
+    text: str = ""
+    title: str = ""
+    links: tuple[Edge, ...] = ()
+    superseded_by: str | None = None
+    credentials: tuple[str, ...] = ()
+
+    @property
+    def hrefs(self) -> list[str]:
+        return [*(edge.href for edge in self.links), *filter(None, [self.superseded_by])]
+
+
+class Sighting(NamedTuple):
+    """The commit ``sha`` put this blob at ``path``."""
+
+    sha: str
+    path: str
+    blob: str
+    outline: Outline
+
+
+def targets_of(href: str) -> set[str]:
+    """The paths that an href may mean."""
+    return {href.removeprefix("/"), re.split("[#?]", href)[0].removeprefix("/")}
+
+
+def reached(commits: dict[str, Commit], tips: Iterable[str]) -> list[str]:
+    """The commits that ``tips`` reach. Like ``commits``, it has each after its parents."""
+    found = set(tips)
+    for sha in reversed(commits):
+        if sha in found:
+            found.update(commits[sha].parents)
+    return [sha for sha in commits if sha in found]
+
+
+def _outline(blob: str, content: object) -> Outline:
+    if not isinstance(content, bytes):
+        return Outline(Article(blob, ""))
+    if record := parse_record(content).value_or(None):
+        article = Article(record.content_hash, record.created_at)
+        found = credentials_in(f"{record.title}\n{record.body_text}\n{record.html}")
+        return Outline(article, text_key(record), record.title, record.links, record.superseded_by, found)
+    # Files that a power cut has blanked are all one blob, which must not join their records into one.
+    blank = not content.strip(b"\0 \t\r\n")
+    return Outline(
+        None if blank else Article(blob, ""), credentials=credentials_in(content.decode(errors="replace"))
+    )
+
+
+class Survey:
+    """The commits that have been `read`, each after its parents, with their changes from the first parent."""
+
+    def __init__(self, fx: GitFx, root: Path) -> None:
+        self.fx, self.root = fx, root
+        self.commits: dict[str, Commit] = {}
+        self.changes: dict[str, dict[str, Change]] = {}
+        self._outlines: dict[str, Outline] = {}
+        self._tips: set[str] = set()
+        self._edits: dict[Article, set[Article]] = {}
+
+    def read(self, tips: Iterable[str]) -> None:
+        """Add what these commits reach. It costs little when they have been read, so do that before taking a lock."""
+        fx, root, tips = self.fx, self.root, set(tips) - self.commits.keys()
+        new = (
+            [it for it in commits_beyond(fx, root, tips, self._tips) if it.sha not in self.commits]
+            if tips
+            else []
+        )
+        for start in range(0, len(new), _BATCH):
+            commits = new[start : start + _BATCH]
+            diffs = changes_in(fx, root, [Step(it.sha, next(iter(it.parents), "")) for it in commits])
+            self._read_blobs(change for diff in diffs for change in diff.values())
+            for commit, diff in zip(commits, diffs, strict=True):
+                self.commits[commit.sha], self.changes[commit.sha] = commit, diff
+                self._read_edits(commit)
+        self._tips |= tips
+
+    def _read_blobs(self, changes: Iterable[Change]) -> None:
+        files = {
+            new.sha for path, _, new in changes if new and new.mode[:3] == "100" and should_be_record(path)
+        }
+        blobs = list(files - self._outlines.keys())
+        for start in range(0, len(blobs), _BATCH):
+            stop_if_abandoned()
+            batch = blobs[start : start + _BATCH]
+            contents = read_blobs(self.fx, self.root, batch)
+            self._outlines.update(zip(batch, map(_outline, batch, contents), strict=True))
+
+    def _read_edits(self, commit: Commit) -> None:
+        """Note what became of each article that the commit ended. Only an edit by hand or a new facet does that."""
+        diff = list(self.changes[commit.sha].values())
+        before, after = {self.article(it.old) for it in diff}, {self.article(it.new) for it in diff}
+        if before - after <= {None} or after - before <= {None}:
+            return
+        others = changes_in(self.fx, self.root, [Step(commit.sha, it) for it in commit.parents[1:]])
+        diffs = [diff, *(list(other.values()) for other in others)]
+        records = dict(parsed(self.fx, self.root, record_files(change for diff in diffs for change in diff)))
+        for old, new in edits_of_commit(diffs, records):
+            if all(
+                it.created_at or self._outlines.get(it.digest, Outline(None)).article for it in (old, new)
+            ):
+                self._edits.setdefault(old, set()).add(new)
+                self._edits.setdefault(new, set()).add(old)
+
+    def outline(self, blob: Blob | None) -> Outline | None:
+        return self._outlines.get(blob.sha) if blob else None
+
+    def article(self, blob: Blob | None) -> Article | None:
+        outline = self.outline(blob)
+        return outline.article if outline else None
+
+    def reached(self, tips: Iterable[str]) -> list[str]:
+        return reached(self.commits, tips)
+
+    def sightings(self, commits: Iterable[str]) -> Iterator[Sighting]:
+        for sha in commits:
+            for path, _, new in self.changes[sha].values():
+                if new and (outline := self.outline(new)):
+                    yield Sighting(sha, path, new.sha, outline)
+
+    def _first_parents(self, sha: str) -> Iterator[str]:
+        while sha:
+            yield sha
+            sha = next(iter(self.commits[sha].parents), "")
+
+    def file(self, sha: str, path: str) -> Blob | None:
+        changes = (self.changes[it].get(path) for it in self._first_parents(sha))
+        return next((change.new for change in changes if change), None)
+
+    def files(self, sha: str) -> dict[str, Outline]:
+        """The files of a commit that are records, or should be."""
+        latest: dict[str, Change] = {}
+        for commit in reversed(list(self._first_parents(sha))):
+            latest |= self.changes[commit]
+        return {path: outline for path, change in latest.items() if (outline := self.outline(change.new))}
+
+    def records(self, blobs: Collection[str]) -> list[Record]:
+        contents = (it for it in read_blobs(self.fx, self.root, list(blobs)) if isinstance(it, bytes))
+        return [record for content in contents if (record := parse_record(content).value_or(None))]
+
+    def with_edits(self, articles: Iterable[Article]) -> set[Article]:
+        """The articles, and all that they were edited from or into."""
+        waiting = list(articles)
+        found = set(waiting)
+        while waiting:
+            waiting += (new := self._edits.get(waiting.pop(), set()) - found)
+            found |= new
+        return found
+
+    def with_corrected(self, article: Article, tip: str) -> set[Article]:
+        """Every version of a record and of those that it corrected, but for any that has been restored since."""
+        seen, now = list(self.sightings(self.reached([tip]))), self.files(tip)
+        active = {it.article for path, it in now.items() if not is_archived_path(path)}
+        found = latest = self.with_edits([article])
+        while latest:
+            # Where a version is still there, only its edges count: an earlier one may have been taken back.
+            holders = [(tip, it) for it in now.values() if it.article in latest]
+            holders = holders or [(it.sha, it.outline) for it in seen if it.outline.article in latest]
+            replaced = {
+                self.article(self.file(sha, edge.href[1:]))
+                for sha, outline in holders
+                for edge in outline.links
+                if edge.rel == "supersedes"
+            }
+            lives = (self.with_edits([it]) for it in replaced if it and it not in found)
+            latest = {it for life in lives if active.isdisjoint(life) for it in life}
+            found = found | latest
+        return found
+
+    def with_twins(
+        self, articles: set[Article], commits: Collection[str], spared: Collection[object]
+    ) -> set[Article]:
+        """Add the records that have had the same text, unless one of their versions is ``spared``."""
+        seen = [it.outline for it in self.sightings(commits)]
+        texts = {it.text for it in seen if it.article in articles and it.text}
+        twins = {it.article for it in seen if it.article and it.text in texts} - articles
+        lives = (self.with_edits([twin]) for twin in twins)
+        return articles | {it for life in lives if life.isdisjoint(spared) for it in life}
