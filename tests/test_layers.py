@@ -25,7 +25,7 @@ LAYERS = [
         "durable",
         "journal",
     ),
-    *("_api", "testing", "integrations", "_mcp", "_cli", "__main__"),
+    *("_api", "testing", "integrations", "_mcp", "_web", "_cli", "__main__"),
 ]
 
 
@@ -112,12 +112,13 @@ def test_everyday_commands_import_nothing_heavy(tmp_path, command):
 _WITHOUT_EXTRAS = """
 import sys
 sys.modules.update(dict.fromkeys("mcp jsonschema numpy onnxruntime tokenizers huggingface_hub hypothesis".split()))
+sys.modules["uvicorn"] = None
 import memhtml.durable, memhtml.journal, memhtml.sync, memhtml.testing
 from memhtml._cli._main import invoke
 
 assert invoke(["init"]) == invoke(["write", "--title", "T", "--type", "task", "--claim", "It holds."]) == 0
 assert invoke(["search", "holds"]) == invoke(["index", "rebuild"]) == invoke(["--help"]) == 0
-assert invoke(["serve", "mcp"]) == invoke(["index", "embed"]) == 1
+assert invoke(["serve", "mcp"]) == invoke(["serve", "web"]) == invoke(["index", "embed"]) == 1
 memhtml.testing.drafts()
 """
 
@@ -125,6 +126,7 @@ memhtml.testing.drafts()
 def test_without_an_extra_its_feature_says_how_to_install_it_and_the_rest_works(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMHTML_ROOT", str(tmp_path))
     done = subprocess.run([sys.executable, "-c", _WITHOUT_EXTRAS], capture_output=True, text=True)
+    assert "Install the web extra" in done.stdout
     for extra, package in {"mcp": "mcp", "embed": "onnxruntime", "testing": "hypothesis"}.items():
         command = (
             rf"Install the {extra} extra with `{re.escape(sys.executable)} -m pip install [^`]*'{package}[<>]"

@@ -11,9 +11,10 @@ from contextlib import redirect_stdout
 
 import click
 
-from memhtml._api.operation import Fx, Problem
+from memhtml._api.operation import Answer, Fx, Problem
 from memhtml._api.pages import MIN_PAGE_SIZE, Pages
 from memhtml._cli._frame import (
+    ALLOW_SECRETS,
     HELP_OPTIONS,
     Invocation,
     Reply,
@@ -24,11 +25,12 @@ from memhtml.failures.advice import install_extra
 
 serve = group(
     "serve",
-    """Serve the store to other programs.
+    """Serve the store to an agent, or to your browser.
 
     \b
     Example:
       memhtml serve mcp
+      memhtml serve web
     """,
 )
 
@@ -73,6 +75,39 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     await serve(Store(call.root(fx)), setting, sync=sync)
     os.dup2(2, 1)  # whatever prints while the process ends is no message either
+    raise click.exceptions.Exit
+
+
+@command("web", serve)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="PORT", help="By default, any free one."
+)
+@ALLOW_SECRETS
+async def web(fx: Fx, call: Invocation, port: int) -> Reply:
+    """Look through the store in a browser, and correct what agents remember.
+
+    It prints an address with a token, and serves this machine only until you press Ctrl-C. It needs the web extra.
+
+    \b
+    Example:
+      memhtml serve web --port 8350
+    """
+    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn", "jinja2"))):
+        fx.fail(Problem("ERR_MISSING_EXTRA", "the web pages need the web extra", (install_extra("web"),)))
+    from memhtml._web.server import Server
+    from memhtml.store import Store
+
+    store = Store(call.root(fx), allow_secrets=call.allow_secrets)
+    # A missing store fails here, and a first build of the caches shows its progress here and not in a browser.
+    await fx(store.index.status(progress=call.progress("Reading records")))
+    try:
+        server = Server(store, port)
+    except OSError as error:
+        reason = f"cannot listen on port {port}: {os.strerror(error.errno or 0)}"
+        fx.fail(Problem("ERR_INVALID_FLAG", reason, ("Choose another --port, or leave it out.",)))
+    lines = [f"Serving {store.root} at", "", f"  {server.url}", "", "Press Ctrl-C to stop."]
+    call.finish((Answer("web.serving", None, {"url": server.url, "root": str(store.root)}), lines))
+    await server.run()
     raise click.exceptions.Exit
 
 

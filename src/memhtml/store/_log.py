@@ -220,7 +220,7 @@ def _logged(entry: Entry, events: tuple[LogEvent, ...], omitted: int) -> LoggedC
     return LoggedChange(
         commit_sha=commit.sha,
         at=commit.at,
-        author=commit.trailer("Client") or entry.name,
+        author=entry.author,
         device=commit.trailer("Device"),
         session_id=commit.trailer("Session"),
         subject=subject,

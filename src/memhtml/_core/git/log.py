@@ -21,6 +21,11 @@ class Entry(NamedTuple):
     name: str
     email: str
 
+    @property
+    def author(self) -> str:
+        """The client that made the commit, or else git's author."""
+        return self.commit.trailer("Client") or self.name
+
 
 def next_commits(fx: GitFx, root: Path, tips: Collection[str]) -> list[Entry]:
     """The newest commits that ``tips`` reach, each before its parents.
@@ -39,6 +44,11 @@ def next_commits(fx: GitFx, root: Path, tips: Collection[str]) -> list[Entry]:
             if not children[parent] and parent in places:
                 heapq.heappush(ready, (places[parent], parent))
     return ordered
+
+
+def commits_since(fx: GitFx, root: Path, tip: str, since: datetime) -> list[Entry]:
+    """The commits that ``tip`` reaches without passing one that is older than ``since``."""
+    return _entries(fx, root, [f"--max-age={since.timestamp():.0f}"], [tip])
 
 
 def commits_touching(fx: GitFx, root: Path, since: str, tip: str, paths: Iterable[str]) -> list[Commit]:

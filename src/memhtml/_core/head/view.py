@@ -189,6 +189,13 @@ def by_key(
     return tuple(sorted(row[0] for row in rows))
 
 
+def holders_of(view: HeadView, href: str, most: int) -> tuple[list[Record], int]:
+    """Up to ``most`` records with an edge to ``href``, the active ones first, and the number of the others."""
+    holding = "id IN (SELECT id FROM terms WHERE kind = 'href' AND term = ?) ORDER BY +hash IS NULL, +path"
+    paths = [path for (path,) in view._select("path FROM files", holding, href)]
+    return list(filter(None, map(view.get, paths[:most]))), len(paths[most:])
+
+
 def counts_by(
     view: HeadView, kind: Literal["type", "workspace", "tag", "task"], most: int = -1
 ) -> dict[str, int]:

@@ -1,0 +1,1 @@
+"""The pages of ``memhtml serve web``. Only this package needs the ``web`` extra."""

@@ -1,0 +1,74 @@
+"""The routes, and what happens around each page and each form."""
+
+from collections.abc import Awaitable, Callable
+from urllib.parse import parse_qsl
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from memhtml._api.operation import Fx, Problem
+from memhtml._web._forms import FORMS, Form
+from memhtml._web._pages import PAGES
+from memhtml._web._rendering import address
+from memhtml._web._visit import Failure, Notices, Visit
+from memhtml.effect import Do
+from memhtml.store import Store, acting_as
+
+# A record holds up to 1 MiB, and a browser sends at most six bytes for one.
+_LARGEST_FORM = 8 << 20
+_STATUSES = {"ERR_PATH_NOT_FOUND": 404, "ERR_NOT_UNDOABLE": 404, "ERR_INVALID_FLAG": 400}
+
+
+def application(store: Store) -> Starlette:
+    notices = Notices()
+
+    def visit_of(request: Request, given: dict[str, str]) -> Visit:
+        return Visit(store, request.scope["path"], given, notices.get(given.get("done", "")))
+
+    def page(path: str, show: Callable[[Fx, Visit], Awaitable[Response]]) -> Route:
+        async def get(request: Request) -> Response:
+            visit = visit_of(request, dict(request.query_params))
+            with Do[Failure]() as fx:
+                return await show(fx, visit)
+            problem = Problem.of(fx.failure)
+            return await visit.page("problem", _STATUSES.get(problem.code, 500), problem=problem)
+
+        return Route(path, get)
+
+    def action(path: str, form: Form) -> Route:
+        async def post(request: Request) -> Response:
+            visit = visit_of(request, await _fields(request))
+            with Do[Failure]() as fx, acting_as("web"):
+                notice, page, query = await form.submit(fx, visit)
+                return RedirectResponse(address(page, **query, done=notices.add(notice)), 303)
+            return await form.show_again(visit, fx.failure)
+
+        return Route(path, post, methods=["POST"])
+
+    async def http_error(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        problem = Problem("ERR_INVALID_FLAG", error.detail)
+        return await visit_of(request, {}).page("problem", error.status_code, problem=problem)
+
+    routes = [
+        *(page(path, show) for path, show in PAGES.items()),
+        *(page(path, form.show) for path, form in FORMS.items()),
+        *(action(path, form) for path, form in FORMS.items()),
+        Mount("/static", StaticFiles(packages=[("memhtml._web", "static")])),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: http_error})
+
+
+async def _fields(request: Request) -> dict[str, str]:
+    """The fields of a form, whose lines a browser ends with CRLF."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LARGEST_FORM:
+            raise HTTPException(413, "The form is larger than 8 MiB. Go back, and shorten the text.")
+    pairs = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
+    return {name: value.replace("\r\n", "\n") for name, value in pairs}

@@ -1,0 +1,143 @@
+"""The pages that only show. Those that read git's history or status are also loaded as parts of the others."""
+
+from datetime import timedelta
+from typing import Any
+
+from starlette.responses import RedirectResponse, Response
+
+from memhtml._api import review
+from memhtml._api.operation import Fx
+from memhtml._api.requests import refuse
+from memhtml._api.search import search
+from memhtml._api.store import list_records
+from memhtml._core.os.clock import utc_now
+from memhtml._web._chart import DAYS, chart
+from memhtml._web._rendering import address
+from memhtml._web._visit import Visit
+from memhtml.effect import Do
+from memhtml.failures import PathNotFound
+from memhtml.record import MEMORY_TYPES
+from memhtml.store import ReadFailure, overview
+
+_PAGE = 20
+_MOST_HITS = 200
+_MOST_NAMES = 300
+_NAMES_BESIDE_A_LIST = 12
+_OPEN = ("doing", "todo", "blocked")
+
+
+def _whole_number(fx: Fx, visit: Visit, name: str, default: int) -> int:
+    given = visit.value(name) or str(default)
+    if not (given.isdecimal() and len(given) < 10 and int(given)):
+        refuse(fx, f"{name} must be a whole number from 1")
+    return int(given)
+
+
+async def records(fx: Fx, visit: Visit) -> Response:
+    """The hits for a query or, without one, the records that meet the filters."""
+    given = visit.values("q", "workspace", "type", "tag", "entity", "archived")
+    kind, tag = given.get("type", "").lower() or None, given.get("tag")
+    if kind and kind not in MEMORY_TYPES:
+        refuse(fx, f"the type must be one of {', '.join(MEMORY_TYPES)}")
+    shared: dict[str, Any] = {name: given.get(name) for name in ("workspace", "entity")}
+    shared["include_archived"] = "archived" in given
+    if query := given.get("q"):
+        limit = min(_whole_number(fx, visit, "limit", _PAGE), _MOST_HITS)
+        shared |= {"memory_types": kind or (), "tags": tag or ()}
+        hits = (await search(fx, visit.store.index, query, limit=limit, **shared)).result.hits
+        rows = [(hit.record, hit) for hit in hits]
+        more = len(hits) == limit < _MOST_HITS and address("/", **given, limit=2 * limit)
+        found: dict[str, object] = {"rows": rows, "more": more}
+    else:
+        shared |= {"memory_type": kind, "tag": tag, "cursor": visit.value("cursor")}
+        page = (await list_records(fx, visit.store, limit=_PAGE, **shared)).result
+        found = {
+            "rows": [(record, None) for record in page.records],
+            "more": page.next_cursor and address("/", **given, cursor=page.next_cursor),
+        }
+    counts = await overview.counts(fx, visit.store, _NAMES_BESIDE_A_LIST)
+    return await visit.page("records", given=given, counts=counts, types=MEMORY_TYPES, **found)
+
+
+async def browse(fx: Fx, visit: Visit) -> Response:
+    counts = await overview.counts(fx, visit.store, _MOST_NAMES)
+    return await visit.page("browse", counts=counts, most=_MOST_NAMES)
+
+
+async def record(fx: Fx, visit: Visit) -> Response:
+    """A record. A path that it had earlier leads to where it is now."""
+    path = visit.value("path")
+    with Do[ReadFailure]() as finding:
+        around = await overview.surroundings(finding, visit.store, path)
+        return await visit.page("record", around=around, record=around.record)
+    if isinstance(failure := finding.failure, PathNotFound) and failure.moved_to:
+        return RedirectResponse(address("/record", path=failure.moved_to, moved="1"), 303)
+    fx.fail(failure)
+
+
+async def history(fx: Fx, visit: Visit) -> Response:
+    revisions = await overview.revisions(fx, visit.store, visit.value("path"))
+    return await visit.page("history", revisions=revisions)
+
+
+async def activity(fx: Fx, visit: Visit) -> Response:
+    return await visit.page("activity", given=visit.values("author", "workspace", "since", "cursor"))
+
+
+async def activity_chart(fx: Fx, visit: Visit) -> Response:
+    first = utc_now().astimezone().date() - timedelta(days=DAYS - 1)
+    return await visit.page("chart", chart=chart(await overview.activity(fx, visit.store, first), first))
+
+
+async def log(fx: Fx, visit: Visit) -> Response:
+    given = visit.values("author", "workspace", "since")
+    page = (await review.log(fx, visit.store, **given, cursor=visit.value("cursor"))).result
+    return await visit.page("log", page=page, given=given)
+
+
+async def conflicts(fx: Fx, visit: Visit) -> Response:
+    given, number = visit.values("workspace"), _whole_number(fx, visit, "page", 1)
+    found = (await review.conflicts(fx, visit.store, **given)).result
+    size = _PAGE // 2
+    return await visit.page(
+        "conflicts",
+        conflicts=found[size * (number - 1) : size * number],
+        total=len(found),
+        given=given,
+        more=len(found) > size * number and address("/conflicts", **given, page=number + 1),
+    )
+
+
+async def tasks(fx: Fx, visit: Visit) -> Response:
+    """The open tasks by status, or one status's from a cursor."""
+    given, only = visit.values("workspace"), visit.value("status")
+    asked: dict[str, Any] = {"limit": _PAGE, "cursor": visit.value("cursor"), **given}
+    columns = {
+        status: (await list_records(fx, visit.store, task_status=status, **asked)).result
+        for status in ([only] if only in _OPEN else _OPEN)
+    }
+    counts = await overview.counts(fx, visit.store, 0)
+    return await visit.page("tasks", columns=columns, counts=counts, given=given)
+
+
+async def sync(fx: Fx, visit: Visit) -> Response:
+    return await visit.page("sync", counts=await overview.counts(fx, visit.store, 0))
+
+
+async def status(fx: Fx, visit: Visit) -> Response:
+    return await visit.page("status", state=await overview.sync_state(fx, visit.store))
+
+
+PAGES = {
+    "/": records,
+    "/browse": browse,
+    "/record": record,
+    "/record/history": history,
+    "/activity": activity,
+    "/activity/chart": activity_chart,
+    "/activity/log": log,
+    "/conflicts": conflicts,
+    "/tasks": tasks,
+    "/sync": sync,
+    "/sync/status": status,
+}

@@ -1,0 +1,64 @@
+"""Turn a template and its values into a response. Every value is escaped, unless `_markdown` made it."""
+
+from datetime import datetime
+from urllib.parse import urlencode
+
+import jinja2
+from starlette.responses import Response
+
+from memhtml._core.format.paths import workspace_of
+from memhtml._core.os.clock import instant
+from memhtml._web._diff import differences
+from memhtml._web._markdown import markdown, markdown_line
+
+
+def address(page: str, /, **query: object) -> str:
+    """The address of one of our pages, without the values that are empty."""
+    given = urlencode({name: value for name, value in query.items() if value}, safe="/:", errors="replace")
+    return f"{page}?{given}" if given else page
+
+
+def _when(moment: datetime | str) -> str:
+    """A date as it is, or an instant in this machine's time zone."""
+    try:
+        at = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+        has_time = not isinstance(moment, str) or "T" in moment
+        at = at.astimezone() if has_time else at
+    except (ValueError, OverflowError):  # the format allows a 60th second, and years that have no local time
+        return str(moment)
+    return f"{at.day} {at:%b %Y}" + (f", {at:%H:%M}" if has_time else "")
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _is_past(moment: str) -> bool:
+    """A date with no time lasts all that day."""
+    return moment < instant()[: len(moment)]
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("memhtml._web"),
+    autoescape=True,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals.update(address=address, differences=differences)
+_templates.tests.update(past=_is_past)
+_templates.filters.update(
+    counted=_counted,
+    markdown=markdown,
+    markdown_line=markdown_line,
+    number="{:,}".format,
+    when=_when,
+    words=lambda name: name.replace("_", " "),
+    workspace=workspace_of,
+)
+
+
+def html_page(template: str, status: int, /, **values: object) -> Response:
+    html = _templates.get_template(f"{template}.html").render(values)
+    # git's messages and paths need not be UTF-8. The browser's cache must not keep what may later be purged.
+    return Response(html.encode(errors="replace"), status, {"Cache-Control": "no-store"}, "text/html")

@@ -1,0 +1,33 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.web.sites import Site, Tab
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("the web pages are tested in Chromium, which is not installed (apt-get install chromium)")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """One store and server for a module. Each test keeps to a workspace of its own."""
+    with Site.started(tmp_path_factory.mktemp("web") / "store") as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, site):
+    return Tab(browser, site)
+
+
+@pytest.fixture
+def tab(shared_tab):
+    yield shared_tab
+    shared_tab.assert_untroubled()

@@ -1,0 +1,144 @@
+"""What the server admits, and what its pages cost a store. These need no browser."""
+
+import http.client
+import socket
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memhtml._web._diff import pieces
+from memhtml._web._forms import FORMS
+from memhtml._web._markdown import markdown
+from memhtml._web._pages import PAGES
+from tests.support import assert_clean, cli
+
+
+def ask(site, target, body=None, **headers):
+    """A request with the headers that our own pages would send, except those given. ``None`` leaves one out."""
+    address = urlsplit(site.url)
+    usual = {"Cookie": f"memhtml-{address.port}={address.query.removeprefix('token=')}"}
+    usual |= {"Origin": site.origin} if body is not None else {}
+    connection = http.client.HTTPConnection(address.hostname, address.port)
+    sent = {name: value for name, value in (usual | headers).items() if value is not None}
+    connection.request("GET" if body is None else "POST", target, body, sent)
+    response = connection.getresponse()
+    response.text = response.read().decode()
+    connection.close()
+    return response
+
+
+def test_the_printed_token_becomes_a_cookie_and_nothing_is_shown_without_it(site):
+    address = urlsplit(site.url)
+    assert address.hostname == "127.0.0.1"
+    entry = ask(site, f"/?{address.query}", Cookie=None)
+    cookie, *rules = entry.getheader("Set-Cookie").split("; ")
+    assert (entry.status, entry.getheader("Location")) == (303, "/")
+    assert {"HttpOnly", "SameSite=lax"} <= set(rules)
+    assert ask(site, "/", Cookie=cookie).status == 200
+    for route in (*PAGES, *FORMS, "/?token=", "/?token=%E2%98%83", "/nowhere"):
+        for wrong in (None, f"{cookie}x", f"memhtml-{address.port}="):
+            refusal = ask(site, route, Cookie=wrong)
+            assert refusal.status == 403 and "memhtml serve web" in refusal.text
+            assert not refusal.getheader("Set-Cookie")
+
+
+def test_another_host_or_origin_is_refused(site):
+    port, path = urlsplit(site.url).port, site.write("guarded", "Guarded", "It stays.")
+    form = urlencode({"path": path, "seen": site.active("guarded")[0].blob_sha})
+    for host in (f"example.com:{port}", f"127.0.0.1.example.com:{port}", "127.0.0.1", ""):
+        assert ask(site, "/", Host=host).status == 403
+        assert ask(site, "/archive", form, Host=host, Origin=f"http://{host}").status == 403
+    for origin in (
+        None,
+        "null",
+        "http://example.com",
+        f"http://127.0.0.1:{port + 1}",
+        f"https://127.0.0.1:{port}",
+    ):
+        assert ask(site, "/archive", form, Origin=origin).status == 403
+    assert ask(site, "/archive", form, Cookie=None).status == 403
+    assert ask(site, "/", Origin="http://example.com").status == 403
+    assert ask(site, f"/archive?{form}").status == 200
+    assert len(site.active("guarded")) == 1
+    assert (
+        ask(site, "/archive", form, Host=f"localhost:{port}", Origin=f"http://localhost:{port}").status == 303
+    )
+    assert site.active("guarded") == ()
+
+
+def test_every_response_has_the_strict_policy(site):
+    for response in (
+        ask(site, "/"),
+        ask(site, "/nowhere"),
+        ask(site, "/static/icon.svg"),
+        ask(site, "/", Cookie=None),
+    ):
+        policy = response.getheader("Content-Security-Policy")
+        assert policy.startswith("default-src 'none';") and "unsafe" not in policy and "*" not in policy
+    assert ask(site, "/").getheader("Cache-Control") == "no-store"
+
+
+def test_looking_changes_nothing_and_counts_as_no_read(site):
+    path = site.write("looked", "Looked at", "It is only looked at.")
+    tip = site.tip()
+    query = urlencode({"q": "looked", "path": path, "newer": path, "older": path, "commit": tip})
+    for route in (*PAGES, *FORMS):
+        assert ask(site, f"{route}?{query}").status == 200, route
+    assert site.tip() == tip and not (site.store.root / ".memhtml" / "state.db").exists()
+    assert_clean(site.store.root)
+
+
+@pytest.mark.parametrize(
+    "odd", ["", "%00", "%ff%fe", "-1", "--all", "../../etc", "%C2%B2", "9" * 5000], ids=len
+)
+def test_odd_values_get_a_page_and_never_an_error_of_the_server(site, odd):
+    names = (
+        "q path workspace type tag entity cursor limit page status author since commit newer older keep done"
+    )
+    tip = site.tip()
+    for query in (f"{name}={odd}" for name in names.split()):
+        for route in ("/", "/activity/log", "/conflicts", "/tasks"):
+            assert ask(site, f"{route}?{query}").status in (200, 400), (route, query[:30])
+    query = "&".join(
+        f"{name}={odd}" for name in (*names.split(), "title", "body", "reason", "importance", "seen")
+    )
+    for route in (*PAGES, *FORMS):
+        assert ask(site, f"{route}?{query[:60_000]}").status < 500, route
+    for route in FORMS:
+        assert ask(site, route, query).status in (409, 422), route
+    assert site.tip() == tip
+
+
+def test_a_form_past_the_limit_is_refused_by_name(site):
+    response = ask(site, "/correct", "b" * (8 * 2**20 + 1))
+    assert response.status == 413 and "8 MiB" in response.text
+
+
+def test_a_taken_port_or_a_missing_store_is_named(site, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        ran = cli("serve", "web", "--port", port, "--repo", site.store.root)
+    assert (
+        ran.status == 1 and ran.envelope["error"] == f"cannot listen on port {port}: Address already in use"
+    )
+    ran = cli("serve", "web", "--repo", tmp_path / "none")
+    assert ran.status == 1 and "memhtml init" in ran.stdout
+
+
+@given(*[st.text("ab .\n", max_size=40)] * 2)
+def test_a_diff_holds_both_texts_whole(before, after):
+    found = list(pieces(before, after))
+    assert "".join(text for fate, text in found if fate != "ins") == before
+    assert "".join(text for fate, text in found if fate != "del") == after
+
+
+def test_a_huge_text_is_compared_and_shown_without_being_parsed():
+    before, after = "a b " * 100_000, "b c " * 100_000
+    assert [piece.fate for piece in pieces(before, after)] == ["del", "ins", "span"]
+    assert markdown("<b>" * 40_000) == f'<pre class="plain">{"&lt;b&gt;" * 40_000}</pre>'
+
+
+def test_a_link_to_a_record_leads_to_its_page():
+    assert 'href="/record?path=areas%2Fa+b.html"' in markdown("[see](/areas/a%20b.html)")
