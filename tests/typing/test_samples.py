@@ -1,4 +1,7 @@
-"""Both type checkers accept every ``*_sample.py``, but for exactly the lines that end with ``# rejected``."""
+"""Both type checkers accept every ``*_sample.py``, but for exactly the lines that end with ``# rejected``.
+
+They accept the tutorial's program too.
+"""
 
 import json
 import os
@@ -8,12 +11,18 @@ from pathlib import Path
 
 import pytest
 
+from tests.examples import files_of
+
+TUTORIAL = files_of((Path(__file__).parents[2] / "docs/tutorial.md").read_text())
 SAMPLES = sorted(Path(__file__).parent.glob("*_sample.py"))
 
 
 def check(checker, *arguments, cwd):
     env = os.environ | {"PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}  # or its wrapper asks PyPI for a newer release
-    command = [sys.executable, "-m", checker, *arguments, *SAMPLES]
+    program = [cwd / name for name in ("first.py", "pipeline.py", "main.py")]
+    for file in program:
+        file.write_text(TUTORIAL[file.name])
+    command = [sys.executable, "-m", checker, *arguments, *SAMPLES, *program]
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 1 and done.stdout, done.stdout + done.stderr
     return done.stdout
