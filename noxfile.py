@@ -75,6 +75,7 @@ def soak(session):
     """3,000 kills beside other git commands and power cuts, and longer runs of the crash and sync tests."""
     session.install("-e", ".[dev]")
     session.run("python", "-m", "tests.crashes.soak", *session.posargs)
+    session.run("python", "-m", "tests.sync.killed_purge")
     session.run("pytest", "tests/crashes", "tests/sync", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"})
 
 
