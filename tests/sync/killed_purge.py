@@ -1,6 +1,6 @@
 """Kill a purge or an adoption at one of its steps, run it again, and check both clones and the remote.
 
-`python -m tests.sync.killed_purge` does so at every step. A step starts a child that writes, or renames or deletes a file.
+`python -m tests.sync.killed_purge` does so at every step. A step is a child that writes, a rename or a deletion.
 """
 
 import itertools
@@ -96,7 +96,7 @@ def _be_killed(root, step):
     def watch(event, arguments):
         if event == "subprocess.Popen":
             name = next(iter(_WRITERS.intersection(arguments[1])), "")
-            # Each child is two steps: before it starts, and while it runs. A push is left to end, as it is the remote's.
+            # A child is two steps: before it starts, and while it runs. A push ends, as the remote would end it.
             names = [name, *[f"during {name}"] * (name != "push")] if name else []
         elif event in ("os.rename", "os.remove") and "/run/git-child" not in str(arguments[0]):
             file = Path(arguments[event == "os.rename"])
