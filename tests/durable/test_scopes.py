@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from memhtml import durable
-from memhtml.durable import Retired
+from memhtml.durable import ConversationNotFound, Retired
 from memhtml.durable._sql import Database
 from memhtml.record import Draft
 from tests.durable.kit import (
@@ -259,3 +259,32 @@ async def test_any_key_is_kept_apart_and_in_order(state, rival, keys):
         await put(state, n, ref=FAMILY.of(key))
     assert list(ok(await rival.keys(FAMILY))) == keys
     assert [await read(rival, FAMILY.of(key)) for key in keys] == list(range(len(keys)))
+
+
+@pytest.mark.parametrize("scoped", [True, False])
+async def test_catching_up_asks_the_database_only_if_another_may_have_written(
+    state, rival, scoped, monkeypatch
+):
+    own, queries, entries = await conversation(state), [], Database.entries
+    scope = {"conversation": own} if scoped else {}
+    monkeypatch.setattr(Database, "entries", lambda *it, **named: queries.append(it) or entries(*it, **named))
+
+    async def append(store, data, **scope):
+        return ok(await store.commit(lambda tx: tx.append(own, "message", data), **scope)).id
+
+    async def since(last):
+        return [it.data for it in ok(await state.commit(lambda tx: tx.entries(own, after=last), **scope))]
+
+    first = await append(state, 1, **scope)
+    assert await since(first) == [] and queries == []
+    for store in (state, rival):
+        for other in ({"conversation": own}, {}):
+            last = await append(state, "ours", **scope)
+            await append(store, "next", **other)
+            assert await since(last) == ["next"]
+
+    last = await append(state, "last", **scope)
+    ok(await state.commit(lambda tx: (tx.append(own, "message"), tx.delete_conversation(own))[1]))
+    assert failed(await state.commit(lambda tx: tx.entries(own, after=last + 9))) == ConversationNotFound(
+        id=own
+    )

@@ -16,7 +16,7 @@ from memhtml.durable._failures import (
     TxFailure,
 )
 from memhtml.durable._json import MAX_BYTES, Diff, Misfit, apply, clone, dump, size_of
-from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch, Scope
+from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch, Scope, as_id
 from memhtml.durable._storage import Writer
 from memhtml.durable._transcript import delete
 from memhtml.durable._values import (
@@ -69,6 +69,8 @@ class Staging:
         self.created: list[int] = []
         """The conversations that the commit creates."""
         self.deleted: list[int] = []
+        self.appended: dict[int, int] = {}
+        """The id of the last entry that the commit adds to each conversation."""
         self._cache = cache
         self._scope = scope
         self._slots: dict[Address, _Slot | None] = {}
@@ -100,6 +102,11 @@ class Staging:
             if self.db.conversation(id) is None:
                 fx.fail(ConversationNotFound(id=id))
             self._cache.conversations[id] = self.epoch
+
+    def has_nothing_after(self, conversation: int, entry: int | None) -> bool:
+        """Whether the cache shows that the conversation exists, and has no committed entry after this one."""
+        last, epoch = self._cache.last_entries.get(conversation, (0, None))
+        return epoch is self.epoch and entry is not None and as_id(entry) >= last
 
     def require_open_task(self, fx: Raise[TxFailure], id: int) -> None:
         found = self.db.task_status(id) if type(id) is int else None
@@ -240,6 +247,8 @@ class Staging:
             ended += self.db.all_alive("task", task.id)
         delete(self.db, conversation, self.new_id(), self.seq)
         self._cache.conversations.pop(conversation, None)
+        self._cache.last_entries.pop(conversation, None)
+        self.appended.pop(conversation, None)
         return [Change(incarnation, None) for incarnation in ended]
 
     def _write(self, fx: Raise[TxFailure], slot: _Slot) -> Change | None:

@@ -169,10 +169,19 @@ class Tx:
         reverse: bool = False,
     ) -> Result[tuple[Entry, ...], TxFailure]:
         """Reads entries as `StateStore.entries` does, under the same rule as `conversation`."""
-        return self._read(
-            as_id(conversation_id),
-            lambda fx: page(fx, self._db, conversation_id, after, before, limit, reverse),
-        )
+        id = as_id(conversation_id)
+
+        def query(fx: Raise[TxFailure]) -> tuple[Entry, ...]:
+            # A writer that catches up before each append need not wait for the server if no one else has written.
+            if (
+                (before, limit) == (None, None)
+                and reverse is False
+                and self._staging.has_nothing_after(id, after)
+            ):
+                return ()
+            return page(fx, self._db, id, after, before, limit, reverse)
+
+        return self._read(id, query)
 
     def _attempt(
         self, step: Callable[Concatenate[Raise[TxFailure], P], A], *args: P.args, **kwargs: P.kwargs
@@ -241,6 +250,7 @@ class Tx:
         data, text = self._json(fx, "entry data", data)
         id = EntryId(staging.new_id())
         self._db.add_entry(id, conversation_id, staging.seq, kind, text)
+        staging.appended[conversation_id] = id
         self._wrote_records = True
         return Entry(id=id, conversation_id=conversation_id, seq=staging.seq, kind=kind, data=data)
 
@@ -374,6 +384,8 @@ class Committer:
         return answer
 
     def _publish(self, staging: Staging, changes: list[Change]) -> None:
+        for conversation, entry in staging.appended.items():
+            self._storage.cache.last_entries[conversation] = entry, staging.epoch
         for change in changes:
             self._storage.cache.put(change.incarnation.address, change.stored, staging.epoch)
             for follower in self._followers.get(change.incarnation.id, ()):

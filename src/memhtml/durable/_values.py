@@ -149,7 +149,7 @@ def check_key(fx: Raise[InvalidValue], address: Address) -> None:
 
 
 class Cache:
-    """The values that commits used most recently, by address, and the conversations that they found.
+    """The values that commits used most recently, by address, the conversations that they found, and their last entries.
 
     Each is kept with the `Writer.epoch` in which it was known to be current. Commits to different conversations may
     use the cache from several threads at once.
@@ -160,6 +160,7 @@ class Cache:
 
     def __init__(self) -> None:
         self.conversations: dict[int, object] = {}
+        self.last_entries: dict[int, tuple[int, object]] = {}
         self._values: dict[Address, tuple[Stored, object]] = {}
         self._bytes = 0
         self._changing = threading.Lock()
