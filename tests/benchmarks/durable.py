@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import attrs
+import cattrs
 
 from memhtml import durable
 from memhtml.durable import ROOT_CONVERSATION, StateStore
@@ -100,12 +101,21 @@ SCHEMAS = {
     "mutable dataclass": (Plan, lambda: Plan([Item(**r) for r in rows()]), change_object),
     "dict[str, Any]": (dict[str, Any], lambda: {"items": rows()}, change_dict),
 }
+OWN_CONVERTER = "frozen attrs with `converter=`"
+SCHEMAS[OWN_CONVERTER] = SCHEMAS["frozen attrs"]
 
 
 def plan_ref(name):
     schema, initial, _ = SCHEMAS[name]
+    converter = cattrs.Converter() if name == OWN_CONVERTER else None
     definition = durable.conversation(
-        "plan", version=1, schema=schema, initial=initial, history="rewindable", fork="as_of"
+        "plan",
+        version=1,
+        schema=schema,
+        initial=initial,
+        history="rewindable",
+        fork="as_of",
+        converter=converter,
     )
     return definition.of(ROOT_CONVERSATION)
 

@@ -11,6 +11,7 @@ import functools
 import reprlib
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -51,7 +52,11 @@ def structure(converter: BaseConverter, tree: Json, schema: Any) -> Any:
 def unstructure(converter: BaseConverter, value: object, schema: Any, depth: int = 0) -> Json:
     """The strict JSON of a value, unverified. Raises `Misfit`."""
     try:
-        return strict(_with_text_keys(converter.unstructure(value, schema)), depth=depth)
+        tree = converter.unstructure(value, schema)
+        with suppress(Misfit):
+            return strict(tree, depth=depth)
+        # Few values have numbers as keys, so the others are spared this pass.
+        return strict(_with_text_keys(tree), depth=depth)
     except Misfit:
         raise
     except AttributeError as error:
@@ -92,15 +97,15 @@ def check_written(given: Any, back: Any) -> None:
     A container, a string or a number may come back as the plain type that the schema names.
     """
     parts: Iterable[tuple[object, object, object]] = ()
-    if isinstance(given, list | tuple | deque) and isinstance(back, list | tuple | deque):
+    if type(given) is type(back) and (names := _significant_fields(type(given))) is not None:
+        fits = True
+        parts = [(name, getattr(given, name, None), getattr(back, name, None)) for name in names]
+    elif isinstance(given, list | tuple | deque) and isinstance(back, list | tuple | deque):
         fits = len(given) == len(back) and getattr(given, "maxlen", None) == getattr(back, "maxlen", None)
         parts = zip(range(len(given)), given, back, strict=False)
     elif isinstance(given, Mapping) and isinstance(back, Mapping):
         fits = given.keys() == back.keys() and _behaves_alike(given, back)
         parts = ((key, item, back[key]) for key, item in given.items())
-    elif type(given) is type(back) and (names := _significant_fields(type(given))) is not None:
-        fits = True
-        parts = ((name, getattr(given, name, None), getattr(back, name, None)) for name in names)
     elif type(given) is type(back) and isinstance(given, datetime | time):
         fits = _moment(given) == _moment(back)
     elif type(given) is type(back) and isinstance(given, float | Decimal):
@@ -114,6 +119,9 @@ def check_written(given: Any, back: Any) -> None:
     if not fits:
         raise Misfit(f"{_shown(given)} would be read back as {_shown(back)}")
     for step, inner_given, inner_back in parts:
+        # Most strings and numbers make the return trip as the very same object.
+        if inner_given is inner_back:
+            continue
         try:
             check_written(inner_given, inner_back)
         except Misfit as misfit:
@@ -162,8 +170,11 @@ def _has_no_equality(kind: type) -> bool:
     return not any("__eq__" in vars(base) for base in kind.__mro__[:-1])
 
 
+@functools.lru_cache(maxsize=1024)
 def _significant_fields(kind: Any) -> list[str] | None:
     """The fields of a record's class that must read back: all that ``__init__`` or ``==`` uses."""
+    if issubclass(kind, list | tuple | deque | Mapping):
+        return None
     if is_model(kind):
         return [*kind.model_fields, "__pydantic_extra__", "__pydantic_private__"]
     if attrs.has(kind):
