@@ -97,7 +97,8 @@ def check_written(given: Any, back: Any) -> None:
     A container, a string or a number may come back as the plain type that the schema names.
     """
     parts: Iterable[tuple[object, object, object]] = ()
-    if type(given) is type(back) and (names := _significant_fields(type(given))) is not None:
+    kind: Any = type(given)
+    if (names := _significant_fields(kind)) is not None and kind is type(back):
         fits = True
         parts = [(name, getattr(given, name, None), getattr(back, name, None)) for name in names]
     elif isinstance(given, list | tuple | deque) and isinstance(back, list | tuple | deque):

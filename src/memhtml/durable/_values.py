@@ -149,7 +149,7 @@ def check_key(fx: Raise[InvalidValue], address: Address) -> None:
 
 
 class Cache:
-    """The values that commits used most recently, by address, the conversations that they found, and their last entries.
+    """The values that commits used most recently, by address, and the conversations and last entries that they saw.
 
     Each is kept with the `Writer.epoch` in which it was known to be current. Commits to different conversations may
     use the cache from several threads at once.
