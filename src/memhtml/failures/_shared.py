@@ -76,9 +76,10 @@ class GitFailure(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class CheckoutLocked(TaggedFailure):
-    """Another writer held the checkout lock for the whole wait, ``waited`` seconds. Nothing changed.
+    """Another writer held the store's checkout lock for the whole wait of ``waited`` seconds. Nothing changed.
 
-    ``pid`` has held it from ``since``, if that is known. ``nested``: the holder started this task inside the lock.
+    If they are known, ``pid`` is that writer's process and ``since`` is when it took the lock. ``nested`` is true if
+    the holder is the task that started this one.
     """
 
     tag: ClassVar[Literal["checkout.locked"]] = "checkout.locked"

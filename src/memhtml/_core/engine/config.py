@@ -28,7 +28,7 @@ UNANCHORED_REASON: Final = (
     '(<meta name="memhtml-entity" content="system:<name>"> in the head, an entities value in a write op, '
     "or a label op) or write it in a workspace (projects/<slug>/)"
 )
-"""The reason given for a record that lacks an anchor. Programs match on it, so it is the TypeScript tool's text."""
+"""The reason with which ``require_anchor`` refuses a record. It is the TypeScript tool's text, as programs match it."""
 
 
 @final
@@ -69,7 +69,7 @@ class WriteBarPolicy:
 
 
 DEFAULT_WRITE_BAR: Final = WriteBarPolicy()
-"""Refuses nothing."""
+"""The policy of a store that has set no rules for new records. It refuses nothing."""
 
 
 def is_anchored(path: str, entities: tuple[str, ...] | list[str]) -> bool:
@@ -91,7 +91,7 @@ def write_bar_reasons(path: str, html: str, policy: WriteBarPolicy = DEFAULT_WRI
 
 
 async def load_write_bar(root: Path) -> IOResult[WriteBarPolicy, StoreConfigInvalid]:
-    """The bar in the working tree's ``memhtml.config.json``, or the default when there is no such file."""
+    """Read the store's rules for new records from ``memhtml.config.json``. Without that file, nothing is refused."""
     path = Path(root) / CONFIG_FILE
     try:
         data = await in_thread(read_file, root, CONFIG_FILE, _MAX_BYTES)

@@ -168,7 +168,7 @@ class RecordEdit:
 
 
 def archive_body(html: str, archived_at: str) -> str:
-    """The record with its head stamped as archived at that instant. The article and its hash stay."""
+    """Return the record's HTML, marked as archived at that time. Its text and its content hash do not change."""
     return with_value(with_value(html, "status", "archived"), "archived", archived_at)
 
 

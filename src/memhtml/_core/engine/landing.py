@@ -51,7 +51,10 @@ class Landed:
 @final
 @attrs.frozen(kw_only=True)
 class Raced:
-    """The ref named ``tip``, not what was expected, or another program undid the checkout. Nothing moved."""
+    """The branch was not moved, because someone else got there first.
+
+    Either it now points to ``tip`` and not to the expected commit, or another program undid the change to the checkout.
+    """
 
     kind: ClassVar[Literal["raced"]] = "raced"
     tip: str | None

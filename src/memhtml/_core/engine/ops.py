@@ -23,7 +23,10 @@ class Put:
 @final
 @attrs.frozen
 class Archive:
-    """Retire a record to the archive slot ``to``. ``html`` shows which article is meant, and is not written."""
+    """Mark a record as archived, and move it to ``to``, the first of its `archive_slot` paths that is free.
+
+    ``html`` is not written. It identifies the record that is meant, in case another has taken its path.
+    """
 
     kind: ClassVar[Literal["archive"]] = "archive"
     path: str
@@ -34,7 +37,10 @@ class Archive:
 @final
 @attrs.frozen
 class Move:
-    """Give a record the path ``to``. ``html`` shows which article is meant, and is not written."""
+    """Move a record to the path ``to``.
+
+    ``html`` is not written. It identifies the record that is meant, in case another has taken its path.
+    """
 
     kind: ClassVar[Literal["move"]] = "move"
     path: str
@@ -173,7 +179,7 @@ class FormatViolation:
 @final
 @attrs.frozen(kw_only=True)
 class DuplicateViolation:
-    """The article of this put is already active at ``existing``, or was put there earlier."""
+    """The record at ``existing``, which is active or was put earlier in the log, has the same content."""
 
     kind: ClassVar[Literal["duplicate"]] = "duplicate"
     path: str
@@ -186,7 +192,7 @@ class DuplicateViolation:
 @final
 @attrs.frozen(kw_only=True)
 class ClaimEditViolation:
-    """A put would replace another article. A claim is corrected by a new record, never in place."""
+    """A put would overwrite a record that says something else. Put the correction at a new path instead."""
 
     kind: ClassVar[Literal["claim-edit"]] = "claim-edit"
     path: str
@@ -223,7 +229,7 @@ class BatchCapViolation:
 @final
 @attrs.frozen(kw_only=True)
 class WriteBarViolation:
-    """The record falls below the store's write bar."""
+    """The record breaks the store's own rules for new records, its `WriteBarPolicy`."""
 
     kind: ClassVar[Literal["write-bar"]] = "write-bar"
     path: str

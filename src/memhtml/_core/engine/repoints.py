@@ -81,9 +81,10 @@ class Repoints:
 def with_repoints(
     view: HeadView, ops: Sequence[OverlayOp], scope: CommitScope = "session"
 ) -> tuple[OverlayOp, ...]:
-    """The batch, with an unlink and a link for each live edge that its moves and archives would strand.
+    """Return the ops, with an `Unlink` and a `Link` added for each edge that a move or an archive would break.
 
-    They go before the first move or archive, so an edit travels with a holder that moves too.
+    Only the edges of active records are changed. The added ops come before the first move or archive, so they also
+    work for a record that is itself moved.
     """
     pairs = [op for _, needed in _pairs(view, ops, checked_scope(scope), after_moves=False) for op in needed]
     first = next((at for at, op in enumerate(ops) if isinstance(op, Vacate)), 0)
@@ -93,7 +94,10 @@ def with_repoints(
 def missing_repoints(
     view: HeadView, ops: Sequence[OverlayOp], scope: CommitScope = "session", cap: float = BATCH_CAP
 ) -> Repoints:
-    """The unlinks and links of `with_repoints`, for appending to a log. A log longer than ``cap`` gets none."""
+    """Return only the ops that `with_repoints` would add, for appending to a log that is already written.
+
+    A log that has more than ``cap`` ops gets none.
+    """
     scope = checked_scope(scope)
     if len(ops) > cap:
         return Repoints()

@@ -26,9 +26,9 @@ from memhtml._core.git.objects import FILE_MODE, Blob
 from memhtml._core.head.view import HeadView, by_key
 
 RestatementReason: TypeAlias = Literal["same-value", "superseded", "archived"]
-"""Why a rival got no edge: it agrees with the put, the put supersedes it, or the batch archives it."""
+"""Why a `Restatement` is no contradiction: the two agree, the new one supersedes the old, or the old is archived."""
 RESTATEMENT_REASONS: Final[tuple[RestatementReason, ...]] = get_args(RestatementReason)
-"""The reasons, in the order in which they are tried."""
+"""Each `RestatementReason`. If several hold, the first in this order is reported."""
 
 MOST_RIVALS = 64
 
@@ -45,7 +45,7 @@ class Contradiction:
 @final
 @attrs.frozen(kw_only=True)
 class Restatement:
-    """The new record at ``path`` shares a frame with ``against``, and got no edge."""
+    """The new record at ``path`` gives a value to the same thing as ``against``, but does not contradict it."""
 
     path: str
     against: str

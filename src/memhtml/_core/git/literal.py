@@ -28,10 +28,11 @@ _EMPTY_TREE = {
 
 
 def literal(factory: Callable[[Path | None], ReferencePlumbing]) -> PlumbingFactory:
-    """A factory for ``plumbing=`` that commits by the TypeScript API's recipe, using the objects of ``factory``.
+    """Return a factory for ``plumbing=`` whose commits take the same git steps as those of the TypeScript API.
 
-    They need only the 15 methods of `ReferencePlumbing`. ``factory`` is called with a temporary index file to build
-    each tree, and with ``None`` for the rest. It is meant for tests: it is slower and less safe than the default.
+    It is meant for ported tests, and is slower and less safe than the default. The objects that ``factory`` returns
+    need only the 15 methods of `ReferencePlumbing`. ``factory`` is called with a temporary index file to build each
+    tree, and with ``None`` for the other steps.
     """
     if not callable(factory):
         raise TypeError(f"factory must be a function of an index file, not {factory!r}")
