@@ -84,7 +84,7 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
 )
 @ALLOW_SECRETS
 async def web(fx: Fx, call: Invocation, port: int) -> Reply:
-    """Look through the store in a browser, and correct what agents remember.
+    """Review and correct the store in a browser.
 
     It prints an address with a token, and serves this machine only until you press Ctrl-C. It needs the web extra.
 
