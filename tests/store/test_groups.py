@@ -166,3 +166,14 @@ def test_a_thousand_writes_at_once_need_few_descriptors(store):
         subprocess.check_output([sys.executable, "-c", _THOUSAND, store.root], preexec_fn=limit) == b"1000\n"
     )
     assert_clean(store.root)
+
+
+async def test_planning_a_group_leaves_nothing_in_the_head_cache(store):
+    """Left there, the previews would make the next reader build the whole cache again."""
+    ok(await store.write(fact(0)))
+    pointer = store.root / ".memhtml/cache/head.current"
+    token = pointer.read_text()
+    for result in await asyncio.gather(*(store.write(fact(number)) for number in range(1, 9))):
+        ok(result)
+    assert ok(await store.head()).size == 9
+    assert pointer.read_text() == token

@@ -20,7 +20,6 @@ from memhtml.store._failures import (
     WriteConflict,
     WriteFailure,
 )
-from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status, StoredSecret
 from memhtml.store._history import HistoryEvent
 from memhtml.store._last_sync import LastSync
 from memhtml.store._listing import ListOptions, Page
@@ -30,6 +29,7 @@ from memhtml.store._updates import UpdateOptions
 
 if TYPE_CHECKING:
     from memhtml.store._conflicts import Conflict, Settled
+    from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status, StoredSecret
     from memhtml.store._log import LogEvent, LoggedChange, LogOptions, LogPage
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
     from memhtml.store._purge import AdoptFailure, Purged, PurgeFailure
@@ -38,7 +38,8 @@ else:
 
     def __getattr__(name: str) -> object:
         # Late, so that a write or a listing does not pay for making the classes of these rarer operations.
-        for module in ("_conflicts", "_log", "_note_results", "_undo", "_purge") if name in __all__ else ():
+        late = ("_health", "_conflicts", "_log", "_note_results", "_undo", "_purge")
+        for module in late if name in __all__ else ():
             if found := vars(importlib.import_module(f"memhtml.store.{module}")).get(name):
                 return found
         raise AttributeError(f"module 'memhtml.store' has no attribute {name!r}")

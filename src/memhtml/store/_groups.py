@@ -29,7 +29,7 @@ from memhtml._core.git.objects import Blob
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.os.points import ACTIVE
-from memhtml._core.os.threads import has_loop, in_thread
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.effect.events import note, note_lock_wait, tag_of
 from memhtml.effect.guard import guarded, sheltered
@@ -45,10 +45,6 @@ T = TypeVar("T")
 _LARGEST_GROUP = 128
 
 
-def _event() -> anyio.Event:
-    return anyio.Event()  # anyio imports this name on first use, which a command then does not pay for
-
-
 @attrs.define(eq=False)
 class _Call(Generic[T]):
     """A waiting write. ``outcome`` is its result, or what its own planning raised, once its group has landed."""
@@ -57,9 +53,9 @@ class _Call(Generic[T]):
     planning: Callable[[Plan], T]
     text: str
     context: contextvars.Context = attrs.Factory(contextvars.copy_context)
-    called: anyio.Event = attrs.Factory(_event)
+    called: anyio.Event = attrs.Factory(anyio.Event)
     """Set when it is taken into a group, or when it comes first in the line."""
-    finished: anyio.Event = attrs.Factory(_event)
+    finished: anyio.Event = attrs.Factory(anyio.Event)
     taken: bool = False
     outcome: Done[T] | BaseException | None = None
 
@@ -80,12 +76,6 @@ async def change_in_a_group(
     fx: Raise[ChangeFailure], branch: Branch, planning: Callable[[Plan], T], text: str
 ) -> Done[T]:
     """As `Branch.change`, for a small change that is safe to make again after a failure, as a write is."""
-    if not has_loop():
-        done = await branch.change(fx, planning, text)
-        if done.commit_sha:
-            # This process still has the commit's files, for which the next command would start git three times.
-            (await load_commit(branch.root, done.commit_sha)).value_or(None)
-        return done
     # A caller's plumbing must see each step of its own commit, and a caller that holds the lock must not queue.
     if branch.plumbing or ACTIVE.get() or LEASES.get():
         return await branch.change(fx, planning, text)

@@ -18,6 +18,7 @@ from returns.result import Failure
 from memhtml._core.engine.commits import TIP_WAIT, message
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
+from memhtml._core.head.cache import load_commit
 from memhtml._core.os.arguments import (
     duration,
     flag,
@@ -28,14 +29,14 @@ from memhtml._core.os.arguments import (
     whole_number,
     wrong_argument,
 )
-from memhtml._core.os.threads import in_thread
+from memhtml._core.os.threads import has_loop, in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed_methods
 from memhtml.failures import PathNotFound
 from memhtml.git import PlumbingFactory
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel, normalize_path
-from memhtml.store import _batches, _health, _scaffold
+from memhtml.store import _batches
 from memhtml.store._batches import Transaction
 from memhtml.store._branch import Branch, Done
 from memhtml.store._brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
@@ -49,8 +50,6 @@ from memhtml.store._failures import (
     StoreFailure,
     WriteFailure,
 )
-from memhtml.store._groups import change_in_a_group
-from memhtml.store._health import DoctorReport, Status
 from memhtml.store._history import HistoryEvent, Tracer
 from memhtml.store._last_sync import keep_result
 from memhtml.store._listing import Listing, ListOptions, Page
@@ -71,6 +70,7 @@ if TYPE_CHECKING:
     )
     from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
     from memhtml.store._conflicts import Conflict, Settled
+    from memhtml.store._health import DoctorReport, Status
     from memhtml.store._log import Described, LogOptions, LogPage
     from memhtml.store._note_results import FilesExported, FilesImported
     from memhtml.store._purge import AdoptFailure, Purged, PurgeFailure
@@ -137,8 +137,10 @@ class Store:
 
     async def init(self) -> IOResult[Initialized, InitFailure]:
         """Create the store, or add what its scaffold lacks. Safe to repeat, and to run in many processes."""
+        from memhtml.store._scaffold import init
+
         with Do[InitFailure]() as fx:
-            return IOSuccess(await _scaffold.init(fx, self._branch))
+            return IOSuccess(await init(fx, self._branch))
         return IOFailure(fx.failure)
 
     async def write(self, draft: Draft, *, similar: bool = False) -> IOResult[Written, WriteFailure]:
@@ -153,9 +155,7 @@ class Store:
         with Do[WriteFailure]() as fx:
             text = message("write", str(draft.title), session=draft.session_id)
             # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
-            placed, sha, rivals, _ = await change_in_a_group(
-                fx, self._branch, lambda plan: plan.write(fx, draft), text
-            )
+            placed, sha, rivals, _ = await self._write(fx, lambda plan: plan.write(fx, draft), text)
             done = _batches.written(placed, sha, [rival.against for rival in rivals], ())
             if similar:
                 from memhtml.store._similar import similar_to
@@ -166,6 +166,17 @@ class Store:
                 done = attrs.evolve(done, similar=close)
             return IOSuccess(done)
         return IOFailure(await self._explained(fx.failure))
+
+    async def _write(self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str) -> Done[T]:
+        if has_loop():
+            from memhtml.store._groups import change_in_a_group
+
+            return await change_in_a_group(fx, self._branch, planning, text)
+        done = await self._branch.change(fx, planning, text)
+        if done.commit_sha:
+            # This process still has the commit's files, for which the next command would start git three times.
+            (await load_commit(self.root, done.commit_sha)).value_or(None)
+        return done
 
     async def apply(
         self,
@@ -576,15 +587,19 @@ class Store:
 
     async def status(self) -> IOResult[Status, StoreFailure]:
         """Counts of records and edges, and the checkout's uncommitted paths."""
+        from memhtml.store._health import status
+
         with Do[StoreFailure]() as fx:
-            return IOSuccess(await _health.status(fx, self._branch))
+            return IOSuccess(await status(fx, self._branch))
         return IOFailure(fx.failure)
 
     async def doctor(self, *, fix: bool = False) -> IOResult[DoctorReport, ChangeFailure]:
         """Check every record, edge and cache. ``fix`` mends edges and caches, and touches no damaged file."""
+        from memhtml.store._health import doctor
+
         fix = flag("fix", fix)
         with Do[ChangeFailure]() as fx:
-            return IOSuccess(await _health.doctor(fx, self._branch, fix=fix))
+            return IOSuccess(await doctor(fx, self._branch, fix=fix))
         return IOFailure(fx.failure)
 
     async def _find(

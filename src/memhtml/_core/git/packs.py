@@ -11,8 +11,8 @@ import subprocess
 import threading
 import time
 import zlib
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -49,8 +49,10 @@ def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
 def pack_delta(sha: str, content: bytes, base_sha: str, base: bytes) -> Packed:
     """An object as a delta from another of the same pack: their common start and end are copied from that one."""
     whole, shorter = memoryview(content), min(len(content), len(base))
-    start = bisect_left(range(shorter), True, key=lambda last: not base.startswith(whole[: last + 1]))
-    end = bisect_left(range(shorter - start), True, key=lambda last: not base.endswith(whole[-last - 1 :]))
+    start = _longest(shorter, lambda low, high: base.startswith(whole[low:high], low))
+    end = _longest(
+        shorter - start, lambda low, high: base.endswith(whole[-high : -low or None], 0, len(base) - low)
+    )
     middle = content[start : len(content) - end]
     inserts = (middle[at : at + 127] for at in range(0, len(middle), 127))
     delta = b"".join(
@@ -62,6 +64,15 @@ def pack_delta(sha: str, content: bytes, base_sha: str, base: bytes) -> Packed:
         ]
     )
     return Packed(sha, _header(b"delta", len(delta)) + bytes.fromhex(base_sha), zlib.compress(delta, 1))
+
+
+def _longest(most: int, agree: Callable[[int, int], bool]) -> int:
+    """The length, up to ``most``, for which two texts agree. Each step compares only a span not yet known to."""
+    known = 0
+    while known < most:
+        middle = (known + most + 1) // 2
+        known, most = (middle, most) if agree(known, middle) else (known, middle - 1)
+    return known
 
 
 def _copies(start: int, end: int) -> list[bytes]:

@@ -19,7 +19,7 @@ def previewing(
     The changes are generations in a transaction on the cache, which is rolled back. It blocks, and raises
     `HeadCacheError` if the cache is busy or damaged, or holds a later generation than the view's.
     """
-    db = view._db
+    db, view._previewing = view._db, True
 
     def apply(files: Mapping[str, bytes | None]) -> None:
         generation = Generation(db)

@@ -41,6 +41,7 @@ class HeadView:
     def __init__(self, db: sqlite3.Connection, generation: tuple[int, str | None, int, int]) -> None:
         self._db = db
         self._turn = threading.Lock()
+        self._previewing = False
         self._show(generation)
         weakref.finalize(self, db.close).atexit = False
 
@@ -154,6 +155,8 @@ def map_over(view: HeadView, work: Callable[[T], U], items: Sequence[T]) -> list
 
     The transaction is renewed regularly, because it blocks the loading of later commits.
     """
+    if view._previewing:  # that transaction is not ours to end
+        return list(map(work, items))
     answers: list[U] = []
     for start in range(0, len(items), _ITEMS_PER_TRANSACTION):
         with no_fork:
