@@ -155,10 +155,10 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
                 stop_all()
                 _cut_power(root, max(since, time.time() - 30), rng)
                 cuts, since = cuts + 1, time.time()
-                # A person who committed the blank files first would be making an edit of their own.
-                start(0)
-                wait_for_progress(60)
-                for slot in range(1, len(kinds)):
+                # An auto-commit plugin may well run before any writer has mended the blank files.
+                start(len(kinds) - 1)
+                time.sleep(rng.choice((0, 0.5)))
+                for slot in range(len(kinds) - 1):
                     start(slot)
             else:
                 holding = [slot for slot, pid in pids.items() if pid == checkout_holder(root).pid]

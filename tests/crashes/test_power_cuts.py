@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -66,6 +67,35 @@ async def test_blank_working_files_are_written_again(root, restart, also, how):
     assert_clean(root)
 
 
+@pytest.mark.parametrize("how", ["emptied", "zeroed"])
+@pytest.mark.parametrize("also", [[], [".memhtml/run/landed.json"]], ids=str)
+@pytest.mark.parametrize("commits", [0, 1, 3])
+async def test_blank_files_that_a_plugin_commits_before_any_writer_runs_come_back(root, commits, also, how):
+    paths = [await write(Store(root), title) for title in ("One", "Two")]
+    whole = [(root / path).read_text() for path in paths]
+    for name in (*paths, *also):
+        damage(root / name, how)
+    git(root, "add", "--renormalize", ".")
+    for number in range(commits):
+        (root / "notes.txt").write_text(str(number))
+        git(root, "add", "-A")
+        git(root, "commit", "-qm", "auto")
+    await write(Store(root), "Next")
+    head = ok(await Store(root).head())
+    assert [head.get(path).html for path in paths] == whole == [(root / path).read_text() for path in paths]
+    assert_clean(root)
+
+
+async def test_a_record_that_a_person_empties_and_commits_later_stays_empty(root):
+    path = await write(Store(root), "One")
+    (root / path).write_text("")
+    os.utime(root / path, (time.time() + 5,) * 2)
+    git(root, "commit", "-qam", "on purpose")
+    os.utime(root / ".memhtml/run/landed.json", (1, 1))  # the machine has been started again
+    await write(Store(root), "Next")
+    assert git(root, "show", f"HEAD:{path}") == ""
+
+
 def killed_in(root, monkeypatch, tmp_path, step, script=":"):
     """Move B to P in a process that dies with its git child, which first runs ``script`` in the store."""
     with monkeypatch.context() as patch:
@@ -96,6 +126,18 @@ async def test_half_a_move_that_a_person_commits_after_a_kill_is_undone(root, mo
     git(root, "commit", "-qm", "only the deletion", "--", B)
     await write(Store(root), "Next")
     assert git(root, "show", f"HEAD:{B}") == FILES[B].rstrip()
+    assert_clean(root)
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+async def test_a_move_whose_torn_file_a_person_commits_is_undone(root, monkeypatch, tmp_path, how):
+    killed_in(root, monkeypatch, tmp_path, "update-ref")
+    (root / ".git/index.lock").unlink()
+    damage(root / P, how)
+    git(root, "add", "--renormalize", ".")
+    git(root, "commit", "-qm", "auto")
+    await write(Store(root), "Next")
+    assert git(root, "show", f"HEAD:{B}") == FILES[B].rstrip() and not (root / P).exists()
     assert_clean(root)
 
 

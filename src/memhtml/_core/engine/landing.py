@@ -315,7 +315,7 @@ async def _undo(
     def mend_ref(fx: GitFx) -> bool:
         if torn:  # a power cut may have taken the child's claim, but this record was synced
             remove_locks(ref_locks(fx, worktree, move.ref), began, move.to_sha)
-        return undo_partial_commit(fx, worktree, move.ref, move.from_sha, move.to_sha)
+        return undo_partial_commit(fx, worktree, move.ref, move.from_sha, move.to_sha, move.adopted)
 
     torn = await fx(off_loop("update-ref", mend_ref)) or torn
     await fx(git.restore_checkout(worktree, move.from_sha, move.to_sha, torn=torn, keep=move.adopted))

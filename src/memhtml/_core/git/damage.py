@@ -4,14 +4,14 @@ import logging
 import math
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from memhtml._core.git.checkout import is_sparse, set_entries
 from memhtml._core.git.index import index_is_damaged, index_locked, next_index
 from memhtml._core.git.lease import is_idle
-from memhtml._core.git.objects import FILE_MODE, Blob, read_objects, resolve_commit
+from memhtml._core.git.objects import FILE_MODE, Blob, Oversize, read_blobs, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
 from memhtml.effect.events import note
 
@@ -32,31 +32,63 @@ def mend_index(fx: GitFx, root: Path) -> None:
         mend_blank_files(fx, root, cut=ANY_TIME)
 
 
-def mend_blank_files(
-    fx: GitFx, root: Path, paths: Iterable[str] | None = None, *, cut: tuple[float, float] = (0, 0)
-) -> bool:
-    """Write again the tracked files of ours, among ``paths`` or all, that a power cut blanked. False if none was.
+def blank_files(fx: GitFx, root: Path, paths: Iterable[str] | None, cut: tuple[float, float]) -> list[str]:
+    """The tracked files of ours, among ``paths`` or all, that a power cut blanked.
 
     Nobody fills a file with zeros, but a person may empty one. So an empty file counts only if it was last written
     between the two times of ``cut``.
     """
     paths = run_git(fx, root, "ls-files", "-z").fields if paths is None else paths
     ours = (path for path in paths if path.endswith(".html") or path.startswith(".memhtml/"))
-    blank = [path for path in ours if _is_blank(root / path, cut)]
-    staged = read_objects(fx, root, [f":0:{path}" for path in blank])
+    return [path for path in ours if _is_blank(root / path, cut)]
+
+
+def mend_blank_files(
+    fx: GitFx, root: Path, paths: Iterable[str] | None = None, *, cut: tuple[float, float] = (0, 0)
+) -> bool:
+    """Write the `blank_files` again from the index, or from HEAD if they were staged blank. False if none was."""
+    blank = blank_files(fx, root, paths, cut)
+    staged = _with_content(fx, root, ":0", blank)
+    committed = _with_content(fx, root, "HEAD", [path for path in blank if path not in staged])
     files = {
-        path: Blob(FILE_MODE, blob.sha)
-        for path, blob in zip(blank, staged, strict=True)
-        if blob and blob.content.strip(b"\0") and is_idle(root / path) and _is_blank(root / path, cut)
+        path: blob
+        for path, blob in (staged | committed).items()
+        if is_idle(root / path) and _is_blank(root / path, cut)
     }
     if files:
         # git leaves alone a file whose size and time are as the index has them, whatever it holds.
         for path in files:
             os.utime(root / path, (1, 1), follow_symlinks=False)
-        set_entries(fx, root, {}, files)
+        set_entries(fx, root, {path: blob for path, blob in files.items() if path in committed}, files)
         text = f"restored {len(files)} empty or zeroed files in {root}"
         note("repair", text, level=logging.WARNING, what="files")
     return bool(files)
+
+
+def committed_blank(fx: GitFx, root: Path, blank: Sequence[str], since: str, tip: str) -> dict[str, Blob]:
+    """What the ``blank`` files held before someone committed them blank, between ``since`` and ``tip``."""
+    paths = set(blank) - set(_with_content(fx, root, tip, blank))
+    if not paths:
+        return {}
+    asked = ("--first-parent", "--end-of-options", f"{since}..{tip}")
+    files: dict[str, Blob] = {}
+    for commit in run_git(fx, root, "rev-list", *asked, accept=None).line.split():
+        files |= _with_content(fx, root, f"{commit}^", sorted(paths - set(files)))
+    return files
+
+
+def _with_content(fx: GitFx, root: Path, rev: str, paths: Sequence[str]) -> dict[str, Blob]:
+    """The files of a commit, or of a stage of the index, that are not blank there."""
+    found = zip(
+        paths, read_objects(fx, root, [f"{rev}:{path}" for path in paths], content=False), strict=True
+    )
+    shas = {path: it.sha for path, it in found if it}
+    contents = zip(shas.items(), read_blobs(fx, root, list(shas.values())), strict=True)
+    return {
+        path: Blob(FILE_MODE, sha)
+        for (path, sha), content in contents
+        if isinstance(content, Oversize) or content.strip(b"\0")
+    }
 
 
 def _is_blank(file: Path, cut: tuple[float, float]) -> bool:

@@ -1,8 +1,8 @@
-"""Put back a record that a git command dropped by accident, in the three ways that no lock of git's prevents.
+"""Put back a record that a git command dropped by accident, in the ways that no lock of git's prevents.
 
 ``git reset``, which ``git stash`` runs, reads HEAD before it locks the index and sets the branch to that commit after
-unlocking it. ``git commit`` reads the index before it locks it, and may write that copy back. And a person may
-commit a part of what a killed writer left.
+unlocking it. ``git commit`` reads the index before it locks it, and may write that copy back. And a person or a
+plugin may commit a part of what a killed writer left, or the files that a power cut blanked.
 """
 
 import json
@@ -10,7 +10,7 @@ import logging
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -18,7 +18,7 @@ from posixpath import basename
 from typing import NamedTuple
 
 from memhtml._core.git.checkout import blob_id, restore_checkout, working_id
-from memhtml._core.git.damage import ANY_TIME, mend_blank_files
+from memhtml._core.git.damage import ANY_TIME, blank_files, committed_blank, mend_blank_files
 from memhtml._core.git.index import index_locked, staged_ids, stamp_of
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import (
@@ -68,7 +68,7 @@ def note_landing(root: Path, ref: str, old: str | None, new: str, changes: Seque
 
 def forget_replaced_commit(fx: GitFx, root: Path) -> None:
     """Keep the note of the last landing from naming a commit that a rewrite of history is about to delete."""
-    if not (last := _read_note(fx, root)):
+    if not (last := _read_note(root)):
         return
     tip = resolve_commit(fx, root, last.ref)
     if not (tip and _reaches(fx, root, tip, last.new)):
@@ -77,39 +77,65 @@ def forget_replaced_commit(fx: GitFx, root: Path) -> None:
         write_atomically(root / _NOTE, json.dumps([_VERSION, *last._replace(old=None)]).encode())
 
 
-def _read_note(fx: GitFx, root: Path) -> _Landed | None:
-    """The last landing. If its note or its files show that the power may have been cut, blank files are mended."""
-    try:
+def _read_note(root: Path) -> _Landed | None:
+    """The last landing, unless its note is missing or damaged."""
+    with suppress(FileNotFoundError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
         version, *fields = json.loads((root / _NOTE).read_bytes())
         last = _Landed(*fields)
-        files, written_at = strings("files", last.files), last.stamp[1] / 1e9
-        if version != _VERSION or not is_ref_name(last.ref) or not (last.new + (last.old or "")).isalnum():
-            raise ValueError(version)
-    except FileNotFoundError:
-        return None
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-        mend_blank_files(fx, root, cut=ANY_TIME)
-        return _note_from_reflog(fx, root)
-    booted_at = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-    cut = written_at - _UNSYNCED_SECONDS, written_at
-    if (root / _NOTE).stat().st_mtime < booted_at or mend_blank_files(fx, root, files, cut=cut):
-        mend_blank_files(fx, root, cut=cut)
-        with suppress(PermissionError):
-            os.utime(root / _NOTE)
-    return last
+        strings("files", last.files)
+        is_sound = is_ref_name(last.ref) and (last.new + (last.old or "")).isalnum()
+        if version == _VERSION and is_sound and 0 <= last.stamp[1] < 1e30:
+            return last
+    return None
 
 
 def _note_from_reflog(fx: GitFx, root: Path) -> _Landed | None:
-    """Replace a damaged note with what the reflog knows, which is enough to find a reset that rewound the branch."""
+    """What the reflog knows of the last landing, which is enough to find a reset that rewound the branch."""
     ref = head_ref(fx, root)
-    landings = (
-        (sha for sha, action in _reflog(fx, root, ref) if action == REFLOG_MESSAGE) if ref else iter(())
-    )
-    if not (ref and (sha := next(landings, None))):
-        (root / _NOTE).unlink()
-        return None
-    note_landing(root, ref, None, sha, ())
-    return _Landed(ref, None, sha, (), ())
+    landings = [sha for sha, action in _reflog(fx, root, ref) if action == REFLOG_MESSAGE] if ref else []
+    return _Landed(ref, None, landings[0], (), ()) if ref and landings else None
+
+
+def _review_power(fx: GitFx, root: Path) -> tuple[_Landed | None, bool]:
+    """Mend blank files if the note or its files show that the power may have been cut.
+
+    Gives the last landing, and whether the branch moved. The note is renewed last, so a kill only repeats the work.
+    """
+    file = root / _NOTE
+    if last := _read_note(root):
+        written_at = last.stamp[1] / 1e9
+        cut = written_at - _UNSYNCED_SECONDS, written_at
+        booted_at = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+        if file.stat().st_mtime >= booted_at and not blank_files(fx, root, last.files, cut):
+            return last, False
+        moved = _mend_after_cut(fx, root, last, cut)
+        with suppress(PermissionError):
+            os.utime(file)
+        return last, moved
+    if not file.exists():
+        return None, False
+    last = _note_from_reflog(fx, root)
+    moved = _mend_after_cut(fx, root, last, ANY_TIME)
+    note_landing(root, last.ref, None, last.new, ()) if last else file.unlink()
+    return last, moved
+
+
+def _mend_after_cut(fx: GitFx, root: Path, last: _Landed | None, cut: tuple[float, float]) -> bool:
+    """Write blank files again. If someone has committed them since ``last``, that takes a commit, and gives true."""
+    if not (blank := blank_files(fx, root, None, cut)):
+        return False
+    files: Mapping[str, Blob] = {}
+    with index_locked(fx, root):
+        tip = resolve_commit(fx, root, "HEAD")
+        if last and tip and head_ref(fx, root) == last.ref:
+            files = committed_blank(fx, root, blank, last.new, tip)
+            if files:
+                sha = _build(
+                    fx, root, [tip], files, "restore files that were committed blank after a power cut"
+                )
+                _swap(fx, root, last.ref, sha, tip)
+        mend_blank_files(fx, root, blank, cut=cut)
+    return bool(files)
 
 
 def _reflog(fx: GitFx, root: Path, ref: str) -> list[tuple[str, str]]:
@@ -126,8 +152,11 @@ def review_last_landing(fx: GitFx, root: Path, tips: Mapping[str, str | None]) -
 
     It starts no child unless another program has changed the index or the branch. ``tips`` are those already known.
     """
-    if not (last := _read_note(fx, root)):
-        return False
+    last, moved = _review_power(fx, root)
+    return bool(last and _put_back(fx, root, last, {} if moved else tips)) or moved
+
+
+def _put_back(fx: GitFx, root: Path, last: _Landed, tips: Mapping[str, str | None]) -> bool:
     tip = tips.get(last.ref) or resolve_commit(fx, root, last.ref)
     same_index = list(stamp_of(layout_of(fx, root).git_dir / "index")) == last.stamp
     if not tip or (tip == last.new and same_index) or head_ref(fx, root) != last.ref:
@@ -203,8 +232,13 @@ def _was_overtaken(fx: GitFx, root: Path, bases: Sequence[str]) -> bool:
     return any(line.partition(" ")[2] in bases for line in listed)
 
 
-def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: str) -> bool:
-    """Undo the part of an unfinished move that someone has committed, if it loses a record. False if none does."""
+def undo_partial_commit(
+    fx: GitFx, root: Path, ref: str, old: str | None, new: str, keep: Collection[str]
+) -> bool:
+    """Undo the part of an unfinished move that someone has committed, if it loses or tears a record.
+
+    Gives false if there is no such part. ``keep`` is as for `restore_checkout`.
+    """
     tip = resolve_commit(fx, root, ref)
     if not (old and tip) or tip in (old, new) or head_ref(fx, root) != ref:
         return False
@@ -217,10 +251,8 @@ def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: s
     half_moved = any(not change.old and not since.get(change.path) for change in changes)
 
     def is_lost(path: str, before: Blob | None, after: Blob | None) -> bool:
-        if not before or (not after and basename(path) in added_since):
-            return False
         if not (held := since[path]):
-            return half_moved or after is not None
+            return after is not None or (half_moved and basename(path) not in added_since)
         if not after or held.sha == after.sha:
             return False
         committed, whole = read_contents(fx, root, [held.sha, after.sha])
@@ -230,6 +262,7 @@ def undo_partial_commit(fx: GitFx, root: Path, ref: str, old: str | None, new: s
         return False
     files = {path: before for path, before, after in taken if path in lost or since[path] == after}
     sha = _build(fx, root, [tip], files, "undo the part of an unfinished change that was committed")
+    restore_checkout(fx, root, sha, tip, torn=False, keep=keep, to=sha)
     _swap(fx, root, ref, sha, tip)
     text = f"undid the committed part of an unfinished change in {root}"
     note("repair", text, level=logging.WARNING, what="partial-commit")
