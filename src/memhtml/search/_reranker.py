@@ -26,7 +26,7 @@ POOL = 30
 """How many of the best records the reranker reads."""
 
 # Rerankers learn from short questions, so past this many terms the weight shrinks in proportion.
-_WEIGHT, _SHORT_QUERY = 0.4, 5
+_WEIGHT, _SHORT_QUERY = 0.3, 5
 # A reranker is right about its favourites, but orders the rest worse than the first ranking does. So its scores,
 # scaled from 0 to 1, are raised to this power. Any from 4 to 12 does about as well.
 _SHARPNESS = 6
