@@ -26,7 +26,7 @@ _SPELLED = "({})".format(
         f"instr({text}, :literal) AND spells({text}, :literal)" for text in ("title", "body", "names")
     )
 )
-_RANK = "bm25(words, 2.0, 1.0, 1.0)"  # a word of the title counts twice
+_RANK = "bm25(words, 2.0)"  # a word of the title counts twice
 _HOLDERS = "FROM words WHERE words MATCH :phrase"
 _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
 _NEEDED = "+words.rowid IN (SELECT rowid FROM words WHERE words MATCH :needed)"

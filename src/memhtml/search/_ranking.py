@@ -152,19 +152,17 @@ def _name_lifts(text: Snapshot, query: str, ids: Collection[int]) -> Scores:
     stop_words = stop_words_of(query)
     typed = [word for word in words_of(query) if fold(word) not in stop_words]
     words, capitalised = set(map(fold, typed)), {fold(word) for word in typed if word[0].isupper()}
-    entities = (
-        "(SELECT group_concat(value, char(10)) FROM labels WHERE labels.id = docs.id AND kind = 'entity')"
-    )
-    lifts = {}
-    for id, opening, listed in text.rows(f"id, opening, {entities}", ids):
-        lift = _SUBJECT_LIFT * (opening in capitalised)
-        names = [opening] if opening.endswith(":") else []
-        names += (entity.partition(":")[2] for entity in fold(listed or "").splitlines())
-        for name in names:
-            if any(word in name for word in words) and (parts := set(words_of(name))):
-                lift = max(lift, _NAME_LIFT * len(parts & words) / len(parts))
-        if lift:
-            lifts[id] = 1 + lift
+    openings = text.rows("id, opening", ids)
+    lifts = {id: 1 + _SUBJECT_LIFT for id, opening in openings if opening in capitalised}
+    names = [(id, opening) for id, opening in openings if opening.endswith(":")]
+    # The unary plus keeps SQLite from going through every entity of the store.
+    entities = f"SELECT id, value FROM labels WHERE id IN ({','.join(map(str, ids))}) AND +kind = 'entity'"
+    names += [(id, fold(entity).partition(":")[2]) for id, entity in text.db.execute(entities)]
+    every_name = " ".join([name for _, name in names])
+    named = [word for word in words if word in every_name]
+    for id, name in names if named else ():
+        if any(map(name.__contains__, named)) and (found := words & (parts := set(words_of(name)))):
+            lifts[id] = max(lifts.get(id, 1.0), 1 + _NAME_LIFT * len(found) / len(parts))
     return lifts
 
 

@@ -60,6 +60,7 @@ _IMPOSSIBLE_ROWS = """
 SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 'text' OR typeof(hash) != 'text'
     OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
     OR typeof(valid_from) != 'text' OR typeof(opening) != 'text'
+UNION ALL SELECT 1 FROM labels WHERE typeof(value) != 'text'
 UNION ALL SELECT 1 FROM vocabulary WHERE typeof(word) != 'text'
 UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
 UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
@@ -238,7 +239,7 @@ class TextIndex(CommitCache[Snapshot]):
                 on_error.callback(snapshot.db.close)
                 try:
                     answer = work(snapshot)
-                except (TypeError, IndexError) as error:
+                except (TypeError, IndexError, AttributeError) as error:
                     # Damage that SQLite does not notice raises these, but so does a bug.
                     if snapshot.db.execute(_IMPOSSIBLE_ROWS).fetchone():
                         raise sqlite3.DatabaseError("a row has an impossible id or value") from error
