@@ -53,6 +53,8 @@ def build(session):
             session.install(str(source))
             told = json.loads(session.run("memhtml", "quickstart", silent=True))["data"]
             assert [step["kind"] for step in told["steps"]].count("committed") == 2, told
+            installed = session.run("pip", "show", "--files", "memhtml-py", silent=True)
+            assert "_web/templates/base.html" in installed and "_web/static/site.css" in installed
         session.chdir(checkout)
 
 
@@ -104,6 +106,7 @@ def bench(session):
         "commands": [*stores, *peer],
         "server": [*stores, *peer],
         "hook": stores,
+        "web": stores,
         "search": [*stores, *peer],
         **({"retrieval": given.retrieval} if given.retrieval else {}),
         "secrets": stores,

@@ -87,7 +87,7 @@ async def measure(root, records):
     queries = await queries_of(root, 8)
     for query in queries:
         ok(await store.search(query))
-    searches, samples, after_a_write = [], {name: [] for name in pages}, []
+    searches, samples, after_a_write = [], {name: [] for name in pages}, {"A list": [], "A search": []}
     with serving(root) as url:
         visitor = Visitor(url)
         for round, query in enumerate([queries[0], *queries]):
@@ -96,9 +96,9 @@ async def measure(root, records):
                     visitor.fetch(samples[name], route, {"q": query} if asked is None else asked, sign)
             with timing(searches):
                 assert ok(await store.search(query)).hits
-        for number in itertools.islice(numbers, 7):
-            ok(await store.write(Draft(title=f"Late {number}", body=f"It came late, as {number}.")))
-            visitor.fetch(after_a_write, "/", {}, rows)
+        for query, name in itertools.product(queries, after_a_write):
+            ok(await store.write(Draft(title="Late", body=f"It came late, as {next(numbers)}.")))
+            visitor.fetch(after_a_write[name], "/", {"q": query} if name == "A search" else {}, rows)
     search = median_ms(searches[1:])
     print(f"A warm library search of eight words takes {search:.1f} ms.\n")
 
@@ -106,7 +106,7 @@ async def measure(root, records):
         return name, first, f"{median_ms(warm):,.1f} ms", f"{median_ms(warm) / search:.2f}"
 
     table = [row(name, f"{1000 * first:,.0f} ms", warm) for name, (first, *warm) in samples.items()]
-    table.append(row("A list, just after another process wrote", "", after_a_write))
+    table += [row(f"{name}, just after another process wrote", "", it) for name, it in after_a_write.items()]
     print_table((f"At {records:,} records", "First visit", "Later", "Against the search"), table)
 
 
