@@ -1,7 +1,4 @@
-"""The examples in the manual of release 1.0 run, unchanged, on this release.
-
-To keep the suite short, pytest collects this file only when it is named, as ``.ci/run`` does.
-"""
+"""The examples in the manual of release 1.0 run, unchanged, on this release."""
 
 import pytest
 
