@@ -27,7 +27,7 @@ from memhtml.effect import split
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.record import Record, href_to_path
 from memhtml.search._query import camel_parts, fold, prepare, spells
-from memhtml.search._vocabulary import WordLister, is_english
+from memhtml.search._vocabulary import is_english, list_words
 
 T = TypeVar("T")
 
@@ -100,11 +100,11 @@ def _position(record: Record) -> tuple[str | None, str | None]:
     return thread, f"{seconds(record.created_at):012d}{name} {record.path}"
 
 
-def _doc(record: Record) -> tuple[object, ...]:
+def _doc(record: Record, body: str) -> tuple[object, ...]:
     return (
         record.path,
         record.content_hash,
-        hashlib.sha256(passage_of(record).encode()).digest()[:16],
+        hashlib.sha256(body[:_PASSAGE_LENGTH].encode()).digest()[:16],
         record.memory_type,
         record.archived,
         workspace_of(record.path),
@@ -114,7 +114,6 @@ def _doc(record: Record) -> tuple[object, ...]:
         seconds(record.event_at or record.updated_at),
         *_position(record),
         fold(opening[0]) if (opening := _OPENING.match(record.body_text)) else "",
-        is_english(record.body_text),
     )
 
 
@@ -131,11 +130,6 @@ def _texts(record: Record) -> tuple[str, str, str]:
     return record.title, _words_of(record), " ".join(names)
 
 
-def _words(title: str, body: str, names: str) -> tuple[str, str, str]:
-    parts = camel_parts(f"{title} {body} {names}")
-    return prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()
-
-
 def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
     found = [row for path in paths for row in db.execute("SELECT id FROM docs WHERE path = ?", (path,))]
     for table, key in (("docs", "id"), ("labels", "id"), ("words", "rowid")):
@@ -146,23 +140,30 @@ def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
 def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress: Progress | None) -> None:
     [first] = db.execute("SELECT last_id + 1 FROM tip").fetchone()
     numbered, done = enumerate(records, first), 0
-    plain, inflected = WordLister(db, inflected=False), WordLister(db, inflected=True)
+    # The distinct pieces of text between spaces, so that the vocabulary handles each once.
+    english: set[str] = set()
+    foreign: set[str] = set()
     report = progress if total > _CHUNK else None
     while chunk := list(itertools.islice(numbered, _CHUNK)):
         stop_if_abandoned()
         if report:
             report(done, total)
-        db.executemany(
-            f"INSERT INTO docs VALUES (?{',?' * 14})", [(id, *_doc(record)) for id, record in chunk]
-        )
+        docs, words = [], []
+        for id, record in chunk:
+            title, body, names = _texts(record)
+            whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
+            (english if in_english else foreign).update(whole.split())
+            docs.append((id, *_doc(record, body), in_english))
+            words.append(
+                (id, prepare(title), prepare(body), f"{prepare(names)} {camel_parts(whole)}".rstrip())
+            )
+        db.executemany(f"INSERT INTO docs VALUES (?{',?' * 14})", docs)
         labels = [(id, *label) for id, record in chunk for label in _labels(record)]
         db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", labels)
-        texts = {id: _texts(record) for id, record in chunk}
-        plain.add(itertools.chain(*texts.values()))
-        inflected.add(text for id, record in chunk if not is_english(record.body_text) for text in texts[id])
-        words = [(id, *_words(*three)) for id, three in texts.items()]
         db.executemany("INSERT INTO words (rowid, title, body, names) VALUES (?, ?, ?, ?)", words)
         done += len(chunk)
+    list_words(db, english | foreign, inflected=False)
+    list_words(db, foreign, inflected=True)
     db.execute("UPDATE tip SET last_id = last_id + ?, size = size + ?", (done, done))
     if report:
         report(total, total)

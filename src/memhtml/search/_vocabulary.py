@@ -6,7 +6,6 @@ that no record holds any more matches nothing, and changes no answer.
 """
 
 import functools
-import itertools
 import re
 import sqlite3
 import threading
@@ -61,30 +60,20 @@ def _languages(letter: str) -> list[str]:
     return _LANGUAGES.get(unicodedata.name(letter, "").partition(" ")[0], "").split()
 
 
-class WordLister:
-    """Adds the words of texts to the table. It remembers what it has seen, so that a build handles each once."""
+def list_words(db: sqlite3.Connection, pieces: Iterable[str], *, inflected: bool) -> None:
+    """Add to the table the words in these pieces of text."""
+    rows = _rows(sorted(set(words_of(unicodedata.normalize("NFC", " ".join(pieces).lower())))), inflected)
+    db.executemany(f"INSERT OR IGNORE INTO vocabulary VALUES ({inflected:d}, ?, ?)", rows)
 
-    def __init__(self, db: sqlite3.Connection, *, inflected: bool) -> None:
-        self._db, self._inflected = db, inflected
-        self._seen: set[str] = set()
 
-    def add(self, texts: Iterable[str]) -> None:
-        split = itertools.chain.from_iterable(text.lower().split() for text in texts)
-        pieces = set(itertools.filterfalse(self._seen.__contains__, split))
-        self._seen |= pieces
-        rows: set[tuple[str, str]] = set()
-        for word in set(words_of(unicodedata.normalize("NFC", " ".join(pieces)))):
-            shortest = SHORTEST_ID if word.isdigit() else _SHORTEST_STEM
-            if shortest <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
-                rows.add((key := fold(word), word))
-                if self._inflected:
-                    stems = (
-                        _stem(language, word) for language in _languages(word[0]) if language in _PREFIXING
-                    )
-                    rows.update((stem, word) for stem in stems if not key.startswith(stem))
-        self._db.executemany(
-            f"INSERT OR IGNORE INTO vocabulary VALUES ({self._inflected:d}, ?, ?)", sorted(rows)
-        )
+def _rows(words: Iterable[str], inflected: bool) -> Iterator[tuple[str, str]]:
+    for word in words:
+        shortest = SHORTEST_ID if word.isdigit() else _SHORTEST_STEM
+        if shortest <= len(word) <= _LONGEST_WORD and (word.isascii() or _languages(word[0])):
+            yield (key := fold(word)), word
+            if inflected:
+                stems = (_stem(language, word) for language in _languages(word[0]) if language in _PREFIXING)
+                yield from ((stem, word) for stem in stems if not key.startswith(stem))
 
 
 def _starting_with(db: sqlite3.Connection, start: str, *, inflected: bool = False) -> list[str]:
