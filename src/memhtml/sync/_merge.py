@@ -54,7 +54,10 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, 
     for path in was:
         places.take(path)
     histories = [partial(edits_since, fx, root, base or sha, sha) for sha in (ours.sha, theirs)]
-    merging = RecordMerge(trace(changes, records, histories), places, partial(merge_lines, fx, root))
+    lives = trace(changes, records, histories)
+    merging = RecordMerge(
+        lives, places, partial(merge_lines, fx, root), lambda path: None if path in was else ours.get(path)
+    )
     result |= merging.run(result)
     conflicts |= merging.conflicts | files_in_the_way(result)
     files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}

@@ -173,13 +173,19 @@ _BASE = 2  # the index of the merge base, after the two sides
 class RecordMerge:
     """Decides the path, head and edges of each changed record. ``places`` holds every path of either side.
 
-    Call `run`, then read ``conflicts`` and ``resolutions``.
+    ``unchanged`` gives the record at a path that neither side changed. Call `run`, then read ``conflicts`` and ``resolutions``.
     """
 
-    def __init__(self, lives: Sequence[Life], places: Places, merge_lines: MergeLines) -> None:
+    def __init__(
+        self,
+        lives: Sequence[Life],
+        places: Places,
+        merge_lines: MergeLines,
+        unchanged: Callable[[str], Record | None],
+    ) -> None:
         self.conflicts: dict[str, str] = {}
         self.resolutions: list[Resolution] = []
-        self._places, self._merge_lines = places, merge_lines
+        self._places, self._merge_lines, self._unchanged = places, merge_lines, unchanged
         self._lives = sorted(filter(self._survives, lives), key=lambda life: life.seniority)
         self._at = {
             (side, version.path): life
@@ -187,6 +193,7 @@ class RecordMerge:
             for side, version in enumerate([*life.sides, life.base])
             if version
         }
+        self._by_path: dict[str, Life] = {}
         self._twins: dict[Life, Life] = {}
         self._heirs: dict[Life, list[Life]] = {}
         self._copies: set[Life] = set()
@@ -198,6 +205,7 @@ class RecordMerge:
         self._find_twins()
         kept = [life for life in self._lives if life not in self._twins]
         self._settle_paths(kept, other_files)
+        self._by_path = {life.path: life for life in kept}
         self._find_copies(kept)
         self._find_heirs()
         heads = {life: self._head(life) for life in self._lives}
@@ -297,7 +305,9 @@ class RecordMerge:
     def _pass_on(self, heads: Mapping[Life, RecordEdit]) -> None:
         """Copy from a twin to the kept record, and from a corrected record to its correction."""
         for twin, life in self._twins.items():
+            one_sided = heads[life].edges.keys() ^ heads[twin].edges.keys()
             _add(heads[life], heads[twin].labels, heads[twin].edges, life.path)
+            _remove(heads[life], [edge for edge in one_sided if self._was_settled(life, edge)])
             kept, dropped = heads[life].all_values(), heads[twin].all_values()
             for name in ("importance", "confidence"):
                 heads[life].values[name] = kept.get(name, dropped.get(name))
@@ -310,7 +320,26 @@ class RecordMerge:
                         it for it in added if passes_to_correction(it.rel, old.memory_type, heir.memory_type)
                     ]
                     _add(heads[heir], merge_items(was.labels, now.labels, ()), edges, heir.path)
+                    removed = (
+                        it for it in was.edges.keys() - now.edges.keys() if follows_corrections(it.rel)
+                    )
+                    _remove(heads[heir], removed)
                     _pass_updates(was, now, heads[heir])
+
+    def _was_settled(self, life: Life, edge: Edge) -> bool:
+        """Whether both sides' writes of a new fact must have got this edge, so that a side without it removed it."""
+        path = edge.href[1:]
+        if (
+            edge.rel != "contradicts"
+            or is_archived_path(path)
+            or workspace_of(path) != workspace_of(life.path)
+        ):
+            return False
+        if changed := self._by_path.get(path):
+            rival = changed.article if changed.base and not changed.authors else None
+        else:
+            rival = self._unchanged(path)
+        return rival is not None and surely_contradict(life.article.claim, rival.claim)
 
     def _mark_rivals(self, live: Mapping[Life, RecordEdit]) -> None:
         """Add ``contradicts`` edges between claims from different sides, from the newer to the older.
@@ -367,6 +396,11 @@ def _other_paths(path: str) -> Iterator[str]:
 def _add(head: RecordEdit, labels: Iterable[tuple[str, str]], edges: Iterable[Edge], path: str) -> None:
     head.labels |= dict.fromkeys(labels)
     head.edges |= dict.fromkeys(edge for edge in edges if edge.href != f"/{path}")
+
+
+def _remove(head: RecordEdit, edges: Iterable[Edge]) -> None:
+    for edge in edges:
+        head.edges.pop(edge, None)
 
 
 def _pass_updates(was: RecordEdit, now: RecordEdit, heir: RecordEdit) -> None:
