@@ -10,7 +10,16 @@ from returns.io import IOSuccess
 
 from memhtml import Store
 from memhtml.failures import DirtyTree, PathNotFound
-from memhtml.session import Link, Put, append_ops, append_requests, land_session, resume_session
+from memhtml.session import (
+    Link,
+    Put,
+    append_ops,
+    append_requests,
+    commit_session,
+    land_session,
+    resume_session,
+    start_at_tip,
+)
 from memhtml.store.bridge import deliver
 from memhtml.testing import Fail, inject
 from tests.access.machines import count, new_store, read, tip
@@ -155,6 +164,27 @@ async def test_sessions_keep_their_other_ops_and_one_that_had_landed_does_not_la
     assert set(await live(store)) == {*KEPT, "Kiln holds.", "Clay holds."}
 
 
+async def test_a_program_that_holds_a_session_from_before_can_go_on(store):
+    await leak(store)
+    session, head = ok(await start_at_tip(store.root, "s"))
+    ok(await store.purge(SECRET))
+    session = ok(await append_ops(session, [Put("areas/kiln.html", html_of("Kiln"))]))
+    assert ok(await commit_session(session, head, "kiln")).main_sha == tip(store)
+    (
+        ok(await append_requests(store.root, "s", [fact("Clay")])),
+        ok(await land_session(store.root, "s", "both")),
+    )
+    assert set(await live(store)) == {*KEPT, "Kiln holds.", "Clay holds."}
+
+
+async def test_a_long_title_goes_from_a_subject_that_was_cut_short(store):
+    title = "Zebra " + "and another okapi " * 6
+    path = await write(store, title, "The text.")
+    ok(await deliver(store, fact(title, "The text."), delivery_id="d", since=None))
+    ok(await store.purge(path))
+    assert_gone(store, traces=["zebra", "okapi"])
+
+
 class Lengths:
     name, floor = "lengths", 0.0
 
@@ -267,7 +297,8 @@ async def test_the_command_only_shows_until_it_is_told_yes(store):
     async def run(*arguments, **options):
         return await anyio.to_thread.run_sync(lambda: cli(*arguments, "--repo", store.root, **options))
 
-    assert "memhtml purge" in (await run("doctor", terminal=True)).stdout
+    for terminal in (True, False):
+        assert "memhtml purge" in (await run("doctor", terminal=terminal)).stdout
     shown = (await run("purge", SECRET, terminal=True)).stdout
     assert SECRET in shown and "--yes" in shown and "rotated" in shown
     assert (git(store.root, "count-objects", "-v"), tip(store)) == before

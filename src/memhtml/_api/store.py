@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 SIGNALS = ("positive", "negative", "neutral")
 _MOST_LISTED = 500
+_PURGE_ADVICE = (
+    "If it is real, rotate it. Then remove the record from all of history with `memhtml purge PATH`."
+)
 _CROWDED, _CROWDED_WITH_TASKS = 20, 10
 _METAS = (
     *("memory_type", "status", "created_at", "updated_at", "confidence", "importance", "content_hash"),
@@ -158,7 +161,7 @@ async def doctor(fx: Fx, store: Store, fix: bool) -> Answer[DoctorReport]:
         "unparseable": list(report.unparseable),
         "unparseableReasons": dict(report.unparseable),
         "damagedCaches": list(report.damaged_caches),
-        "secrets": plain(report.secrets),
+        "secrets": [plain(found) | {"advice": _PURGE_ADVICE} for found in report.secrets],
         "staleRegistrations": plain(await in_thread(stale_registrations)),
         "headSha": report.head_sha,
         **await _index(store),

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from datetime import timedelta
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from memhtml._api import review
-from memhtml._api.operation import Fx
+from memhtml._api.operation import Fx, Problem
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
 from memhtml._cli._options import record_paths
 from memhtml._cli._upkeep import REMOTE, TIMEOUT, show_purged
+from memhtml.failures.advice import install_extra
 
 if TYPE_CHECKING:
     from memhtml.store import Purged
@@ -34,6 +36,8 @@ async def purge(fx: Fx, call: Invocation, yes: bool, timeout: int, **options: An
       memhtml purge areas/inbox/deploy-token.html
       memhtml purge areas/inbox/deploy-token.html --yes --push
     """
+    if yes and not find_spec("git_filter_repo"):
+        fx.fail(Problem("ERR_MISSING_EXTRA", "a purge needs the purge extra", (install_extra("purge"),)))
     answer = await review.purge(
         fx, call.store(fx), dry_run=not yes, timeout=timedelta(seconds=timeout), **options
     )

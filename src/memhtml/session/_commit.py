@@ -31,7 +31,7 @@ from memhtml._core.os.clock import instant
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.effect.events import observed
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
-from memhtml.git import Plumbing, PlumbingFactory
+from memhtml.git import Plumbing, PlumbingFactory, make_plumbing
 from memhtml.head import HeadView
 from memhtml.session._failures import SessionLocked, SessionMoved
 from memhtml.session._log import OpenLog, Session, open_unmoved
@@ -198,7 +198,9 @@ class Committer:
 
     async def _rebase_needed(self, ops: Sequence[OverlayOp], base: str, tip: str) -> RebaseNeeded:
         touched = {path for op in ops for path in touched_paths(op)}
-        changed = await self.fx(self.git.diff_tree_paths(base, tip))
+        # After a purge the base is gone, and any path may have changed.
+        exists = await self.fx(make_plumbing(self.log.session.root).rev_parse(base))
+        changed = await self.fx(self.git.diff_tree_paths(base, tip)) if exists else tuple(touched)
         return RebaseNeeded(main_sha=tip, overlapping=_sorted(touched.intersection(changed)))
 
 

@@ -268,6 +268,16 @@ async def _tip_to_start_on(fx: Raise[GitFailure | InvalidMemory], root: Path, re
     return sha
 
 
+async def _load_base(fx: Raise[RequestFailure], session: Session, progress: Progress | None) -> HeadView:
+    """The session's base, or the tip if a purge has erased that since the caller read the log."""
+    root, base = session.root, session.base_sha
+    if isinstance(loaded := split(await load_head(root, base, progress=progress)), Success):
+        return loaded.unwrap()
+    if await fx(make_plumbing(root).rev_parse(base)):
+        fx.fail(loaded.failure())
+    return await fx(load_head(root, await _tip_to_start_on(fx, root, session.ref), progress=progress))
+
+
 @observed("append_requests")
 async def append_requests(
     root: str | os.PathLike[str],
@@ -305,14 +315,15 @@ async def append_requests(
         else:
             session = await fx(resume_session(root, id))
         bar = await fx(load_write_bar(root))
-        head = await fx(load_head(root, session.base_sha, progress=progress))
+        head = await _load_base(fx, session, progress)
         async with hold_session(fx, root, id, wait=CHECKOUT_WAIT.total_seconds()) as hold:
             started = start and not exists()
             log = OpenLog(hold, session if started else await fx(resume_session(root, id)))
             await settle_before_append(fx, log)
             earlier, now = log.session.ops, utc_now()
             if log.session.base_sha != head.sha:
-                head = await fx(load_head(root, log.session.base_sha))
+                head = await _load_base(fx, log.session, None)
+                log.session = rebase_session(log.session, head)
             ops = await consult(fx, root, head, partial(_as_ops, fx, earlier, requests, now))
             completing = partial(
                 complete,

@@ -50,15 +50,15 @@ async def between_commits(
 
     # A session's lock is taken before the checkout's, so that one is let go each time.
     async with AsyncExitStack() as locks:
-        while busy := await at_tip(fx, root, unless_busy, ref=ref, plumbing=plumbing, wait=wait):
-            if len(held) > _TRIES * len(busy):
-                fx.fail(SessionLocked(id=busy[0]))
+        for _ in range(_TRIES):
+            if not (busy := await at_tip(fx, root, unless_busy, ref=ref, plumbing=plumbing, wait=wait)):
+                return done[0]
             for id in busy:
                 hold = await locks.enter_async_context(hold_session(fx, root, id, wait=wait.total_seconds()))
                 held.add(id)
                 if session := await in_thread(_readable, root, id):
                     await OpenLog(hold, session).settle(fx, plumbing_for(root, plumbing), wait)
-    return done[0]
+    fx.fail(SessionLocked(id=busy[0]))
 
 
 def _readable(root: Path, id: str) -> Session | None:

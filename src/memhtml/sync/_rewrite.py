@@ -20,6 +20,8 @@ from memhtml.sync._merge import GENERATED
 from memhtml.sync._survey import Outline, Survey, targets_of
 from memhtml.sync._wording import Names, emptied, without_reason
 
+_READ_AHEAD = 24
+
 
 def without_edges(html: str, paths: Collection[str]) -> str:
     """A record's file without its edges to these paths."""
@@ -51,7 +53,9 @@ class Rewrite:
         self._taken: dict[str, frozenset[str]] = {}
         self._decided: dict[tuple[str, Blob], str | None] = {}
         self._blobs = NewBlobs(survey.fx, survey.root, dry=dry)
-        self._plan(set(survey.reached([onto] if onto else [])))
+        self._kept = set(survey.reached([onto] if onto else []))
+        self._read_ahead: dict[str, bytes] = {}
+        self._plan()
         self._blobs.flush()
 
     @property
@@ -74,8 +78,8 @@ class Rewrite:
         others = {it.outline.article for it in self.survey.sightings(self.commits)} - self.articles
         return {it.digest for it in self.articles} - {it.digest for it in others if it}
 
-    def _plan(self, kept: set[str]) -> None:
-        commits = self.survey.commits
+    def _plan(self) -> None:
+        commits, kept = self.survey.commits, self._kept
         successors = {name: sha for sha in commits if sha in kept for name in self._names_of(sha)}
         for sha in self.commits:
             self._note_taken(sha)
@@ -122,13 +126,31 @@ class Rewrite:
             if any(not targets_of(href).isdisjoint(paths) for href in outline.hrefs):
                 return self._blobs.add(without_edges(content().decode(), paths).encode())
         elif blob.mode[:3] == "100" and is_counter_file(path):
-            old = content()
+            old = self._counters(blob.sha)
             new = _without_rows(old, {*self.hashes, *paths, *(f"/{it}" for it in paths)})
             return blob.sha if new == old else self._blobs.add(new)
         elif blob.mode[:3] == "100" and basename(path) in GENERATED:
             listing = content().decode(errors="replace")
             return None if any(basename(it) in listing for it in paths) else blob.sha
         return blob.sha
+
+    @cached_property
+    def _counter_blobs(self) -> list[str]:
+        changes = (
+            it for sha in self.commits if sha not in self._kept for it in self.survey.changes[sha].values()
+        )
+        files = (new for path, _, new in changes if new and new.mode[:3] == "100" and is_counter_file(path))
+        return list(dict.fromkeys(file.sha for file in files))
+
+    def _counters(self, blob: str) -> bytes:
+        """A counter file. Every sync may have written two, so the next ones are read with it."""
+        if blob not in self._read_ahead:
+            start = self._counter_blobs.index(blob)
+            batch = self._counter_blobs[start : start + _READ_AHEAD]
+            self._read_ahead = dict(
+                zip(batch, read_contents(self.survey.fx, self.survey.root, batch), strict=True)
+            )
+        return self._read_ahead[blob]
 
     def _cleaned_id(self, path: str, blob: Blob | None) -> str | None:
         return self._decided.get((path, blob), blob.sha) if blob else None

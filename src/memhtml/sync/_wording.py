@@ -32,7 +32,7 @@ class Names:
 
     def scrubbed(self, message: str, others: Iterable[str] = ()) -> str:
         """The message without the names. ``others`` are titles and paths of other records, which it may mean."""
-        others = list(others)
+        others = [one_line(spelling) for other in others for spelling in (other, redacted(other))]
 
         def replacement(name: str) -> str:
             return name if any(name in other for other in others) else _GONE

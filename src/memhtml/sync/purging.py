@@ -209,7 +209,7 @@ def _adopting(clone: Clone, theirs: str, marks: Collection[Mark], _: str, tips: 
     ]
     if leaks:
         reason = f"{leaks[-1].path}, which is not synced yet, repeats a credential that was purged"
-        advice = "Nothing was changed. Remove it too, and sync, with `memhtml purge PATH --yes --push`."
+        advice = "Nothing was pushed. Remove it too, and sync, with `memhtml purge PATH --yes --push`."
         clone.fx.fail(StorageFailure(operation="sync.credential", reason=reason, advice=advice))
     return Decision(rewrite, marks)
 
