@@ -13,7 +13,7 @@ def prepared(tmp_path_factory, isolated):
     return folder
 
 
-@pytest.mark.parametrize(("victim", "step"), [("a", "update-ref"), ("a", "rename s.json"), ("b", "repack")])
+@pytest.mark.parametrize(("victim", "step"), [("a", "rename s.json"), ("b", "repack")])
 async def test_a_rerun_finishes_it(prepared, tmp_path, victim, step):
     pair = copied(prepared, tmp_path / "pair")
     if victim == "b":

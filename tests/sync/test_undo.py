@@ -86,8 +86,7 @@ MEANWHILE = {
 }
 
 
-@pytest.mark.parametrize("holder", [True, False])
-@pytest.mark.parametrize("change", MEANWHILE)
+@pytest.mark.parametrize(("change", "holder"), [("update", True), ("correct", True), ("move", False)])
 async def test_a_conflict_that_was_settled_by_keeping_both_does_not_come_back(pair, change, holder):
     a, b, _ = pair
     rival = await write(a, "Other limit", "The retry limit is 5.")

@@ -173,7 +173,8 @@ _BASE = 2  # the index of the merge base, after the two sides
 class RecordMerge:
     """Decides the path, head and edges of each changed record. ``places`` holds every path of either side.
 
-    ``unchanged`` gives the record at a path that neither side changed. Call `run`, then read ``conflicts`` and ``resolutions``.
+    ``unchanged`` gives the record at a path that neither side changed.
+    Call `run`, then read ``conflicts`` and ``resolutions``.
     """
 
     def __init__(
