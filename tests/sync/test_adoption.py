@@ -197,3 +197,15 @@ async def test_adopting_when_nothing_was_purged_is_a_plain_sync(pair):
     done = ok(await Store(pair.a.root).adopt())
     assert (done.paths, done.warnings, done.synced.pushed) == ((), (), 1)
     assert git(pair.a.root, "reflog") == reflog
+
+
+async def test_a_record_that_met_it_at_one_path_in_a_merge_stays_with_its_edges(pair):
+    a, b, _ = pair
+    await leak(a), ok(await a.link(NOTE, "supports", SECRET))
+    await write(b, "Kiln", path=SECRET), ok(await b.link(LIMIT, "supports", SECRET))
+    await pair.meet()
+    [path] = [it.path for claim, it in (await live(b)).items() if TOKEN in claim]
+    ok(await b.purge(path, push=True)), ok(await a.adopt())
+    await assert_converged(pair, "Kiln holds.", traces=[TOKEN])
+    assert await edges(a, LIMIT) == [("supports", (await live(a))["Kiln holds."].path)]
+    assert "supports" not in git(a.root, "log", "-p", "-m", "--full-history", "--format=", "--", NOTE)
