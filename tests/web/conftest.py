@@ -1,9 +1,7 @@
-import shutil
-
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.web.sites import Site, Tab
+from tests.web.sites import CHROMIUM, Site, Tab
 
 # These save about a fifth of the browser's CPU time.
 _FRUGAL = [
@@ -17,11 +15,8 @@ _FRUGAL = [
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("the web pages are tested in Chromium, which is not installed (apt-get install chromium)")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=_FRUGAL)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_FRUGAL)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ Each page is taken in light, in dark and at a phone's width. ``readme.png`` is t
 import contextlib
 import os
 import random
-import shutil
 import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
@@ -22,6 +21,7 @@ from memhtml.store import acting_as
 from memhtml.testing import Clock
 from tests.support import ok
 from tests.web.serving import serving
+from tests.web.sites import CHROMIUM
 
 RETRIES = """The billing worker retries a failed webhook {} times, with exponential backoff.
 
@@ -109,7 +109,7 @@ def take(folder, root):
     }
     looks = {"light": ("light", 1100), "dark": ("dark", 1100), "phone": ("light", 375)}
     with serving(root) as url, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
         for look, (scheme, width) in looks.items():
             page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 700})
             page.goto(url)

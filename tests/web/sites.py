@@ -1,6 +1,7 @@
 """A served store, and a browser's tab that notes whatever a page should never do."""
 
 import contextlib
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
@@ -10,6 +11,8 @@ from memhtml.record import Draft
 from memhtml.store import acting_as
 from tests.support import ok
 from tests.web.serving import serving
+
+CHROMIUM = shutil.which("chromium")
 
 
 class Site:

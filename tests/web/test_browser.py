@@ -7,7 +7,11 @@ import pytest
 
 from memhtml.record import Draft, Edge
 from tests.support import cli, git
-from tests.web.sites import Site, Tab
+from tests.web.sites import CHROMIUM, Site, Tab
+
+pytestmark = pytest.mark.skipif(
+    not CHROMIUM, reason="the web pages are tested in chromium, which is not installed"
+)
 
 TOKEN = "ghp_" + hashlib.sha1(b"made up").hexdigest()[:36]
 HOSTILE = (

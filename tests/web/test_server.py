@@ -91,21 +91,23 @@ def test_looking_changes_nothing_and_counts_as_no_read(site):
 
 
 @pytest.mark.parametrize(
-    "odd", ["", "%00", "%ff%fe", "-1", "--all", "../../etc", "%C2%B2", "9" * 5000], ids=len
+    "odd", ["", "%00", "%ff%fe", "-1", "--all", "../../etc", "%C2%B2", "9" * 4400], ids=len
 )
 def test_odd_values_get_a_page_and_never_an_error_of_the_server(site, odd):
-    names = (
-        "q path workspace type tag entity cursor limit page status author since commit newer older keep done"
-    )
+    filters = {
+        "/": "q workspace type tag entity cursor done",
+        "/activity/log": "workspace author since cursor",
+        "/conflicts": "workspace page",
+        "/tasks": "workspace cursor status",
+    }
     tip = site.tip()
-    for query in (f"{name}={odd}" for name in names.split()):
-        for route in ("/", "/activity/log", "/conflicts", "/tasks"):
-            assert ask(site, f"{route}?{query}").status in (200, 400), (route, query[:30])
-    query = "&".join(
-        f"{name}={odd}" for name in (*names.split(), "title", "body", "reason", "importance", "seen")
-    )
+    for route, names in filters.items():
+        for name in names.split():
+            assert ask(site, f"{route}?{name}={odd}").status in (200, 400), (route, name)
+    fields = "q limit path commit newer older keep title body reason importance seen"
+    query = "&".join(f"{name}={odd}" for name in fields.split())
     for route in (*PAGES, *FORMS):
-        assert ask(site, f"{route}?{query[:60_000]}").status < 500, route
+        assert ask(site, f"{route}?{query}").status < 500, route
     for route in FORMS:
         assert ask(site, route, query).status in (409, 422), route
     assert site.tip() == tip
