@@ -9,9 +9,8 @@ from memhtml.record import Draft, Edge
 from tests.support import cli, git
 from tests.web.sites import CHROMIUM, Site, Tab
 
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM, reason="the web pages are tested in chromium, which is not installed"
-)
+if not CHROMIUM:
+    pytest.skip("the web pages are tested in chromium, which is not installed", allow_module_level=True)
 
 TOKEN = "ghp_" + hashlib.sha1(b"made up").hexdigest()[:36]
 HOSTILE = (
