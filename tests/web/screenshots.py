@@ -102,6 +102,8 @@ def take(folder, root):
         "nothing": "/?q=zebra",
         "missing": "/record?path=areas/none.html",
         "undo": "/undo?commit=HEAD",
+        "settle": "/settle?newer=projects/storefront/staging-uses-pgbouncer.html"
+        "&older=projects/storefront/staging-database.html",
         "restore": f"/restore?path={corrected.archived_path}",
         "archived": f"/record?path={corrected.archived_path}",
         **{name: f"/{name}" for name in ("browse", "activity", "conflicts", "tasks", "sync")},
