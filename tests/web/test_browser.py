@@ -317,6 +317,7 @@ def test_a_conflict_that_ended_meanwhile_is_not_settled(site, tab):
     one, two = (site.write("ended", it, f"The colour of the door is {it}.") for it in ("red", "blue"))
     tab.open("/record", path=one)
     tab.press("Settle it")
+    assert tab.texts(".sides h2") == ["blue", "red"]
     tab.fill(reason="I looked")
     tip = site.do(site.store.archive(two)).commit_sha
     tab.press("Keep the newer")
