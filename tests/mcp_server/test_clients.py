@@ -106,4 +106,4 @@ async def test_a_server_syncs_at_its_start_and_after_a_change(tmp_path):
             eventually(lambda: git(remote, "for-each-ref"))
             sha = (await call(client, "memory_write", **note(1)))["commit_sha"]
             eventually(lambda: sha in git(remote, "rev-list", "main"))
-            assert (await call(client, "memory_status"))["last_sync"]["workedAt"]
+            assert (await call(client, "memory_status"))["last_sync"]["worked_at"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from memhtml._api.encoding import answer, camel_case, plain
+from memhtml._api.encoding import answer, camel_case, in_snake_case, plain
 from memhtml._api.operation import Answer, Fx, Json, Problem, choice, string, strings, tool, typed
 from memhtml._api.requests import FACETS, TYPE, parse_facets
 from memhtml._core.format.dom import parse_document
@@ -117,7 +117,9 @@ async def status(fx: Fx, store: Store) -> Answer[Status]:
     """Counts of what the store holds, and how its last sync went."""
     found = await fx(store.status())
     more = {"dirty": bool(found.dirty_paths), "hasState": (found.root / ".memhtml" / "state.db").exists()}
-    return Answer("status.health", found, plain(found) | more | await _index(store))
+    data = plain(found) | more | await _index(store)
+    last = data["lastSync"] and in_snake_case(data["lastSync"])
+    return Answer("status.health", found, data, tool_data=data | {"lastSync": last})
 
 
 async def _index(store: Store) -> Json:
