@@ -49,7 +49,7 @@ def test_explain_adds_the_shares(memhtml):
     [hit] = memhtml("search", "retry", "--explain", "--as-of", "2026-04-01").data["hits"]
     assert (hit["path"], list(hit["shares"])) == ("areas/old.html", ["fts", "recency"])
     shown = memhtml("search", "retry", "--explain", terminal=True).stdout
-    for part in ("+ recency 0.0", "contradicted by areas/old.html", "No salience arm", "memhtml index embed"):
+    for part in ("+ recency 0.0", "contradicted by areas/old.html", "without usage", "memhtml index embed"):
         assert part in shown
 
 

@@ -42,6 +42,7 @@ def _show_record(record: Record, incoming: list[dict[str, str]]) -> Lines:
         "status": record.task_status,
         "due": record.due_at,
         "updated": record.updated_at,
+        "author": record.author,
         "importance": record.importance,
         "confidence": record.confidence,
         "tags": ", ".join(record.tags),

@@ -16,6 +16,7 @@ from memhtml.failures import TaggedFailure
 from memhtml.record import MEMORY_TYPES
 from memhtml.search import Hit, IndexStatus, InvalidQuery, MiniLM, ModelName, SearchAnswer, SearchIndex
 
+_ARMS = {"fts": "words", "vector": "meaning", "salience": "usage", "reranker": "the reranker"}
 _SHOWN_LENGTH = 240
 
 
@@ -85,7 +86,7 @@ def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:
     if dropped:
         yield ""
     for arm, why in dropped:
-        yield text(f"No {arm} arm: {why}", "dim")
+        yield text(f"Ranked without {_ARMS.get(arm, arm)}: {why}", "dim")
 
 
 def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:

@@ -11,7 +11,12 @@ from memhtml._api.requests import refuse
 from memhtml._cli._clients import require_mcp
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
 
-_THINGS = {"store": "the store", "setting": "a setting", "server": "the server", "hook": "the hook"}
+_THINGS = {
+    "store": "the store",
+    "setting": "the refusal of credentials",
+    "server": "the server",
+    "hook": "the hook",
+}
 
 
 @command("setup")
