@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 from returns.result import Failure
 
 from memhtml._api.operation import Answer, Fx, string, tool, typed
-from memhtml._core.git.project import project_name
-from memhtml._core.os.files import failing_as
-from memhtml._core.os.threads import in_thread
+from memhtml._api.workspaces import workspace_named
 from memhtml.effect import split
 from memhtml.journal import RepositoryNotFound, open_journal
 from memhtml.journal.brief import MIN_BUDGET as MIN_JOURNAL_BUDGET
@@ -20,14 +18,6 @@ if TYPE_CHECKING:
     from memhtml.store import Store
 
 MIN_BUDGET = 2 * MIN_BRIEF_BUDGET
-
-
-async def workspace_named(fx: Fx, name: str | None, folder: Path = Path()) -> str | None:
-    """The workspace that an option names. ``auto`` is the project in ``folder``, which may be none."""
-    if name is None or name.lower() != "auto":
-        return name or None
-    with failing_as(fx, "workspace.find"):
-        return await in_thread(project_name, folder)
 
 
 @tool(

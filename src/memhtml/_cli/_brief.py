@@ -15,7 +15,9 @@ from memhtml.store.bridge import DEFAULT_BRIEF_BUDGET
 
 
 @command("brief", waits=False)
-@click.option("--workspace", default="auto", metavar="NAME", help="The project. [default: the current one]")
+@click.option(
+    "--workspace", default="auto", metavar="NAME|auto", help="The project. [default: auto, the current one]"
+)
 @click.option(
     "--budget",
     type=click.IntRange(operation.MIN_BUDGET),

@@ -22,7 +22,14 @@ from memhtml._cli._frame import (
     text,
     warned,
 )
-from memhtml._cli._options import MEMORY_TYPE, input_options, read_ops, record_paths, together
+from memhtml._cli._options import (
+    MEMORY_TYPE,
+    input_options,
+    read_ops,
+    record_paths,
+    together,
+    workspace_option,
+)
 from memhtml._core.format.vocabulary import TASK_STATUSES
 from memhtml.store.bridge import MAX_OPS
 
@@ -63,7 +70,7 @@ _CONTENT = together(
         "--article-html", metavar="HTML", help="Markup with one <mark>ed claim, instead of those two."
     ),
     _METADATA,
-    click.option("--workspace", metavar="NAME", help="File it under projects/NAME/."),
+    workspace_option("File it under projects/NAME/."),
     click.option("--path", metavar="PATH", help="File it exactly here, such as areas/ops/retry-limit.html."),
     click.option("--strict-path", is_flag=True, help="Refuse an unusable --path, rather than ignore it."),
 )

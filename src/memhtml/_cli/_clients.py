@@ -62,8 +62,8 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
     # The SDK's import makes a great many objects that all stay, so no collection should ever walk them.
     gc.disable()
     with redirect_stdout(sys.stderr):
-        from memhtml._api.brief import workspace_named
         from memhtml._api.tools import Setting
+        from memhtml._api.workspaces import workspace_named
         from memhtml._mcp.server import serve
         from memhtml.store import Store
 

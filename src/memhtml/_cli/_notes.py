@@ -18,7 +18,12 @@ _MOST_SHOWN = 20
 
 @command("import")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False))
-@click.option("--workspace", cls=Once, metavar="NAME", help="The project that the notes belong to.")
+@click.option(
+    "--workspace",
+    cls=Once,
+    metavar="NAME|auto",
+    help="The notes' project. auto is the current one, as its agent names it.",
+)
 @click.option("--dry-run", is_flag=True, help="Report what would be imported, and write nothing.")
 @ALLOW_SECRETS
 async def import_files(
@@ -32,7 +37,7 @@ async def import_files(
 
     \b
     Example:
-      memhtml import CLAUDE.md docs/adr --workspace shop
+      memhtml import CLAUDE.md docs/adr --workspace auto
     """
     answer = await notes.import_files(
         fx, call.store(fx), paths, workspace=workspace, dry_run=dry_run, progress=call.progress("Importing")

@@ -6,6 +6,7 @@ import glob
 import io
 import itertools
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -40,8 +41,22 @@ def together(*options: Callable[[Body], Body]) -> Callable[[Body], Body]:
     return decorate
 
 
+def workspace_option(help: str) -> Callable[[Body], Body]:
+    """``--workspace`` as release 1.0 had it. There ``auto`` is a name like any other, so it is kept, with a warning."""
+
+    def checked(ctx: click.Context, option: click.Parameter, name: str | None) -> str | None:
+        if name and name.lower() == "auto" and not ctx.resilient_parsing:
+            logging.getLogger("memhtml").warning(
+                "this command takes --workspace auto to mean projects/auto/; "
+                "`memhtml brief` shows the name of the current project's workspace"
+            )
+        return name
+
+    return click.option("--workspace", metavar="NAME", callback=checked, help=help)
+
+
 FILTERS = together(
-    click.option("--workspace", metavar="NAME", help="Only under projects/NAME/."),
+    workspace_option("Only under projects/NAME/."),
     click.option("--entity", cls=Once, metavar="TYPE:NAME", help="Only about this entity."),
     click.option(
         "--facet",

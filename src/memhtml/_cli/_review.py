@@ -8,11 +8,14 @@ import click
 
 from memhtml._api import review
 from memhtml._api.operation import Fx, Json
+from memhtml._api.workspaces import workspace_named
 from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Once, Reply, cautioned, command, short, text
 from memhtml._cli._options import record_paths
 from memhtml.store import LogEvent, LogPage
 
-_WORKSPACE = click.option("--workspace", cls=Once, metavar="NAME", help="Only under projects/NAME/.")
+_WORKSPACE = click.option(
+    "--workspace", cls=Once, metavar="NAME|auto", help="Only this workspace. auto is the current project."
+)
 _REASON = click.option("--reason", default="", help="Why. It goes in the commit.")
 
 
@@ -24,14 +27,14 @@ _REASON = click.option("--reason", default="", help="Why. It goes in the commit.
 @_WORKSPACE
 @click.option("--limit", type=click.IntRange(1), default=20, metavar="N", help="20 changes by default.")
 @click.option("--cursor", metavar="CURSOR", help="Go on where the page before ended.")
-async def log(fx: Fx, call: Invocation, **options: Any) -> Reply:
+async def log(fx: Fx, call: Invocation, workspace: str | None, **options: Any) -> Reply:
     """Show recent changes, newest first, with who made them and why.
 
     \b
     Example:
       memhtml log --since 2031-01-01 --workspace billing
     """
-    answer = await review.log(fx, call.store(fx), **options)
+    answer = await review.log(fx, call.store(fx), workspace=await workspace_named(fx, workspace), **options)
     return answer, _show_log(answer.result)
 
 
@@ -55,7 +58,8 @@ def _show_log(page: LogPage) -> Lines:
 def _places(event: LogEvent) -> str:
     if event.rel:
         return f"{event.path} {event.rel} {event.other_path}"
-    return event.path + (f" (was {event.other_path})" if event.other_path else "")
+    relation = "replaces" if event.kind == "corrected" else "was"
+    return event.path + (f" ({relation} {event.other_path})" if event.other_path else "")
 
 
 @command("undo")
@@ -91,7 +95,7 @@ async def conflicts(fx: Fx, call: Invocation, workspace: str | None) -> Reply:
     Example:
       memhtml conflicts --workspace billing
     """
-    answer = await review.conflicts(fx, call.store(fx), workspace)
+    answer = await review.conflicts(fx, call.store(fx), await workspace_named(fx, workspace))
     return answer, _show_conflicts(answer.data["conflicts"])
 
 
