@@ -12,7 +12,8 @@ from memhtml._core.git.process import GitFx
 from memhtml.access.formats import is_counter_file
 from memhtml.head import HeadView
 from memhtml.sync._identity import edits_since
-from memhtml.sync._records import RecordMerge, Resolution, merge_items, trace
+from memhtml.sync._lives import trace
+from memhtml.sync._records import RecordMerge, Resolution, merge_items
 from memhtml.sync._selection import Sketches, select
 
 _LISTS_OF_LINES = (".gitignore", ".gitattributes")
