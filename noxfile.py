@@ -7,7 +7,9 @@ from pathlib import Path
 
 import nox
 
-PYTHONS = nox.project.python_versions(nox.project.load_toml())
+PROJECT = nox.project.load_toml()
+PYTHONS = nox.project.python_versions(PROJECT)
+EXTRAS = [name for name in PROJECT["project"]["optional-dependencies"] if name != "dev"]
 nox.options.default_venv_backend = "uv|virtualenv"
 
 
@@ -56,6 +58,14 @@ def build(session):
             installed = session.run("pip", "show", "--files", "memhtml-py", silent=True)
             assert "_web/templates/base.html" in installed and "_web/static/site.css" in installed
         session.chdir(checkout)
+
+
+@nox.session(default=False)
+@nox.parametrize("extra", EXTRAS, ids=EXTRAS)
+def extras(session, extra):
+    """Each extra alone, installed by the command that memhtml gives when it is missing."""
+    session.install(".", *["pytest"] * (extra == "postgres"))  # the helper that starts a server imports it
+    session.run("python", "-m", "tests.extras", extra)
 
 
 @nox.session(default=False)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import memhtml
+from memhtml.failures.advice import install_extra
 
 SOURCE = Path(memhtml.__file__).parent
 # From the bottom up. A package imports only those before it.
@@ -128,7 +129,14 @@ def test_without_an_extra_its_feature_says_how_to_install_it_and_the_rest_works(
     done = subprocess.run([sys.executable, "-c", _WITHOUT_EXTRAS], capture_output=True, text=True)
     assert "Install the web extra" in done.stdout
     for extra, package in {"mcp": "mcp", "embed": "onnxruntime", "testing": "hypothesis"}.items():
-        command = (
-            rf"Install the {extra} extra with `{re.escape(sys.executable)} -m pip install [^`]*'{package}[<>]"
-        )
-        assert re.search(command, done.stdout + done.stderr)
+        assert re.search(rf"Install the {extra} extra with `[^`]*'{package}[<>]", done.stdout + done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("pip", "command"),
+    [(object(), "/env/python -m pip install"), (None, "uv pip install --python /env/python")],
+)
+def test_an_extra_is_installed_with_uv_where_there_is_no_pip(monkeypatch, pip, command):
+    monkeypatch.setattr(sys, "executable", "/env/python")
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: pip)
+    assert f"`{command} 'git-filter-repo>=" in install_extra("purge")

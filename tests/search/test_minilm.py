@@ -111,10 +111,10 @@ def test_without_the_extra_text_search_works_and_vectors_say_what_to_install(emb
     prelude = "sys.modules.update(dict.fromkeys(['numpy', 'onnxruntime', 'tokenizers', 'huggingface_hub']))"
     data = run_cli_after(prelude, "search", "puppy", "--repo", embedded.root)["data"]
     assert len(data["hits"]) == 1
-    assert "-m pip install 'huggingface-hub" in data["droppedArms"]["vector"]
+    assert " 'huggingface-hub>=" in data["droppedArms"]["vector"]
     refusal = run_cli_after(prelude, "index", "embed", "--repo", shelf.commit())
     assert refusal["code"] == "ERR_MODEL_UNAVAILABLE"
-    assert "-m pip install 'huggingface-hub" in refusal["suggestions"][0]
+    assert " 'huggingface-hub>=" in refusal["suggestions"][0]
 
 
 def test_a_download_that_fails_says_what_to_do_and_leaves_vectors_off(shelf, tmp_path, monkeypatch):

@@ -72,4 +72,4 @@ for strategy in (testing.drafts, testing.records, testing.op_batches, testing.fa
         print(error)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.count("-m pip install 'hypothesis>=") == 4, done.stderr
+    assert done.stdout.count(" 'hypothesis>=") == 4, done.stderr

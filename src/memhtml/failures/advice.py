@@ -47,6 +47,7 @@ def install_extra(extra: str) -> str:
     """
     import shlex
     from importlib.metadata import PackageNotFoundError, requires
+    from importlib.util import find_spec
 
     try:
         declared = [line.partition(";") for line in requires("memhtml-py") or ()]
@@ -55,6 +56,6 @@ def install_extra(extra: str) -> str:
     packages = [name.strip() for name, _, marker in declared if f"'{extra}'" in marker.replace('"', "'")]
     if not packages:
         return f"Install the {extra} extra: in a clone of memhtml, run `pip install '.[{extra}]'`."
-    return (
-        f"Install the {extra} extra with `{shlex.join([sys.executable, '-m', 'pip', 'install', *packages])}`."
-    )
+    # An environment that uv made has no pip.
+    pip, uv = [sys.executable, "-m", "pip", "install"], ["uv", "pip", "install", "--python", sys.executable]
+    return f"Install the {extra} extra with `{shlex.join([*(pip if find_spec('pip') else uv), *packages])}`."
