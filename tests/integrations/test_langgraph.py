@@ -2,6 +2,8 @@ import asyncio
 import base64
 import operator
 import signal
+import subprocess
+import sys
 from typing import Annotated
 
 import pytest
@@ -13,7 +15,7 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command, RetryPolicy
+from langgraph.types import Command, RetryPolicy, interrupt
 from typing_extensions import TypedDict
 
 from memhtml import Store
@@ -237,3 +239,55 @@ async def test_the_tools_write_correct_and_search_and_report_a_failure(store):
     assert "Friday" in found and "Monday" not in found
     refused = call("memory_write", title="No type")
     assert refused.status == "error" and "memory_type" in refused.content
+
+
+def test_a_saver_that_is_never_closed_lets_its_process_and_a_fork_of_it_exit(tmp_path):
+    script = """if True:
+        import os, signal, sys
+        from memhtml.integrations.langgraph import MemhtmlSaver
+        saver = MemhtmlSaver.open("agent.db").__enter__()
+        if os.fork() == 0:
+            signal.alarm(30)
+            saver.__exit__()
+            with saver:
+                saver.delete_thread("none")
+            os._exit(0)
+        sys.exit(os.wait()[1] != 0)
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=60)
+
+
+def test_threads_are_copied_from_other_savers_with_their_history_and_interrupts(saver, tmp_path):
+    def build(checkpointer):
+        inner = one_node(None, lambda state: {"notes": [interrupt("Well?")]})
+        return one_node(checkpointer, inner)
+
+    def history(checkpointer):
+        return [
+            (it.config, it.parent_config, it.values, it.next, it.interrupts, it.metadata)
+            for it in build(checkpointer).get_state_history(THREAD)
+        ]
+
+    theirs = InMemorySaver()
+    for sent in ({"notes": ["one"]}, Command(resume="two"), {"notes": ["three"]}):
+        build(theirs).invoke(sent, THREAD)
+    with MemhtmlSaver.open(tmp_path / "between.db", durability="normal") as between:
+        assert between.copy_from(theirs) == saver.copy_from(between) == len(list(theirs.list(None)))
+        assert saver.copy_from(between) == 0
+    assert history(saver) == history(theirs)
+    for sent in (Command(resume="four"), {"notes": ["five"]}):
+        assert build(saver).invoke(sent, THREAD)["notes"] == build(theirs).invoke(sent, THREAD)["notes"]
+
+
+def test_what_other_savers_take_for_a_database_never_becomes_a_file(tmp_path, monkeypatch):
+    (folder := tmp_path / "work").mkdir()
+    monkeypatch.chdir(folder)
+    for location in (":memory:", "sqlite:///agent.db"):
+        with pytest.raises(ValueError, match="path of a SQLite file"), MemhtmlSaver.open(location):
+            pass
+    settings = f"host={folder} port=none password=secret"
+    with pytest.raises(FailureError, match="malformed"), MemhtmlSaver.open(settings):
+        pass
+    assert list(folder.iterdir()) == []
+    with pytest.raises(TypeError, match=r"memhtml\.Store"):
+        MemhtmlSaver.open("agent.db", store="memory")

@@ -37,7 +37,9 @@ class NotAStateFile(_Advised):
 
     tag: ClassVar[Literal["durable.not-a-state-file"]] = "durable.not-a-state-file"
     _message = "{path} is not a memhtml state file: {reason}"
-    _advice = "Name a file that StateStore.open made, or, to make one, a path that is not in use."
+    _advice = (
+        "Name a file or a PostgreSQL schema that memhtml made, or, to make one, a name that is not in use."
+    )
     path: Path
     reason: str
 

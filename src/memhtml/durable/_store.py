@@ -249,7 +249,7 @@ class StateStore:
     def live(
         self, fx: Raise[ReadFailure], ref: Ref[A], *, buffer: int = _BUFFER, poll: timedelta = _POLL
     ) -> AbstractAsyncContextManager[Maybe[Live[A]]]:
-        """Like `watch`, but gives a `Live`, which yields plain values without patches."""
+        """Like `watch`, but gives a `Live`, whose results hold whole values, without patches."""
         return self._follow(fx, ref, Live, buffer, poll)
 
     async def entries(

@@ -272,7 +272,7 @@ class Watch(Generic[A]):
 
 @final
 class Live(Generic[A]):
-    """A value that stays current. ``changes`` gives it as it was at the start, then after each commit.
+    """A value that stays current. ``changes`` gives a result with it as it was at the start, then after each commit.
 
     The stream ends at retirement or a failure, and when the store or the scope closes.
     """

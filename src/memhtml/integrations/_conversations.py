@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Awaitable, Callable
 from typing import Literal, TypeAlias, TypeVar
 
@@ -18,12 +19,16 @@ Location: TypeAlias = str | os.PathLike[str]
 Durability: TypeAlias = Literal["full", "normal"]
 
 _REMEMBERED = 4096
+# A URL, or libpq's other form, "host=db dbname=agents". Taken for a path, it would put a password in a file's name.
+_SERVER = re.compile(r"://|(^|\s)(host|hostaddr|dbname|password|service)\s*=")
 
 
 async def open_state(location: Location, schema: str, durability: Durability) -> StateStore:
-    """Opens a SQLite file or connects to a PostgreSQL URL. Raises `FailureError`."""
+    """Opens a SQLite file or connects to a PostgreSQL URL. Raises `FailureError`, or ``ValueError``."""
     place = os.fspath(location)
-    if "://" in place:
+    if place == ":memory:" or place.startswith(("sqlite:", "sqlite+")):
+        raise ValueError(f"give the path of a SQLite file, such as 'agent.db', not {place!r}")
+    if isinstance(location, str) and _SERVER.search(place):
         return unwrap(await StateStore.connect(place, schema=schema))
     return unwrap(await StateStore.open(place, durability=durability))
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import os
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, TypeVar, final
+from typing import Any, Self, TypeVar, final
 
-from anyio.from_thread import BlockingPortal, start_blocking_portal
+import anyio
+from anyio.from_thread import BlockingPortal
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
@@ -31,9 +33,7 @@ from memhtml.integrations._deltas import Serialised
 from memhtml.integrations._memories import CHANNEL, drafts_of
 from memhtml.integrations._thread import Key, Saved, Thread, Write
 from memhtml.integrations._threads import Threads
-
-if TYPE_CHECKING:
-    from memhtml.store import Store
+from memhtml.store import Store
 
 T = TypeVar("T")
 
@@ -44,23 +44,40 @@ class _Worker:
     """An event loop in a thread of its own, which does all the work on the database.
 
     With the work on a caller's loop, a blocking call from that loop would wait for a commit that cannot go on.
+    anyio's ``start_blocking_portal`` will not do: if it is never left, it hangs the interpreter at exit.
     """
 
     def __init__(self, connect: Callable[[], Awaitable[Threads]]) -> None:
         self._connect = connect
         self._portal: BlockingPortal | None = None
-        self._stack = ExitStack()
         self._process = 0
         self.threads: Threads | None = None
 
     def start(self) -> Future[None]:
+        ready: Future[BlockingPortal] = Future()
+
+        async def serve() -> None:
+            async with BlockingPortal() as portal:
+                ready.set_result(portal)
+                await portal.sleep_until_stopped()
+
+        def run() -> None:
+            try:
+                anyio.run(serve)
+            except BaseException as error:
+                if ready.done():
+                    raise
+                ready.set_exception(error)
+
         async def connect() -> None:
             self.threads = await self._connect()
             await self.threads.deliver()
 
-        if self._portal:
+        if self._portal and self._process == os.getpid():
             raise RuntimeError("this saver is already open")
-        self._portal, self._process = self._stack.enter_context(start_blocking_portal()), os.getpid()
+        self._thread = threading.Thread(target=run, name="memhtml-saver", daemon=True)
+        self._thread.start()
+        self._portal, self._process, self.threads = ready.result(), os.getpid(), None
         return self._portal.start_task_soon(connect)
 
     def submit(self, work: Callable[[Threads], Awaitable[T]]) -> Future[T]:
@@ -70,9 +87,14 @@ class _Worker:
 
     def stop(self) -> None:
         portal, self._portal = self._portal, None
-        with self._stack:
-            if portal and self.threads:
-                portal.call(self.threads.state.close)
+        # A forked process has no such thread, and would wait for it for ever.
+        if portal and self._process == os.getpid():
+            try:
+                if self.threads:
+                    portal.call(self.threads.state.close)
+            finally:
+                portal.call(portal.stop)
+                self._thread.join()
         self.threads = None
 
 
@@ -102,6 +124,11 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         The memories that nodes queue are delivered to ``store``. ``schema`` is for PostgreSQL and ``durability`` for
         SQLite, as in `StateStore`.
         """
+        if not isinstance(store, Store | None):
+            raise TypeError(
+                f"store must be a `memhtml.Store`, not {type(store).__name__}: write `Store(path)` for a folder,"
+                " and give LangGraph's own kind of store to `compile`"
+            )
 
         async def connect() -> Threads:
             return Threads(await open_state(location, schema, durability), store)
@@ -302,6 +329,34 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
 
+    def copy_from(self, source: BaseCheckpointSaver[Any]) -> int:
+        """Copies every thread of another checkpointer, with its history and interrupts. It blocks.
+
+        Returns the number of checkpoints copied. Those that are here already are skipped, so a copy that was cut
+        short can be run again. Nothing may write to ``source`` meanwhile.
+        """
+        places = [found.config for found in source.list(None)]
+        copied = 0
+        # Parents come first, so that each checkpoint is stored as a difference.
+        for place in sorted(places, key=lambda it: (_thread_of(it), get_checkpoint_id(it))):
+            if self._get(place).result() or not (found := source.get_tuple(place)):
+                continue
+            tasks: dict[str, list[tuple[str, Any]]] = {}
+            for task, channel, value in found.pending_writes or ():
+                tasks.setdefault(task, []).append((channel, value))
+            # The writes go first, since the checkpoint marks the copy as done. A task's path keeps their order.
+            for order, (task, writes) in enumerate(tasks.items()):
+                self.put_writes(place, writes, task, f"{order:08}")
+            checkpoint = found.checkpoint.copy()
+            checkpoint["channel_versions"] = _numbered(checkpoint["channel_versions"])
+            checkpoint["versions_seen"] = {
+                node: _numbered(seen) for node, seen in checkpoint["versions_seen"].items()
+            }
+            start: RunnableConfig = {"configurable": {**place["configurable"], "checkpoint_id": None}}
+            self.put(found.parent_config or start, checkpoint, found.metadata, {})
+            copied += 1
+        return copied
+
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         if runs := set(_ids("run_ids", run_ids)):
             self._worker.submit(
@@ -346,6 +401,11 @@ def _ids(argument: str, given: Sequence[str]) -> Sequence[str]:
     if isinstance(given, str):
         raise TypeError(f"{argument} must be a list of ids, not the single id {given!r}")
     return [str(id) for id in given]
+
+
+def _numbered(versions: ChannelVersions) -> ChannelVersions:
+    """Our versions are whole numbers. LangGraph's own savers write a number, a dot and a random part."""
+    return {channel: int(str(version).partition(".")[0] or 0) for channel, version in versions.items()}
 
 
 def _thread_of(config: RunnableConfig) -> str:
