@@ -96,4 +96,5 @@ async def test_a_file_in_use_shows_what_is_committed_as_inert_text(state, path):
         printed.extend(cli("durable", name, *place, terminal=True).stdout for name in ("entries", "states"))
 
     ok(await state.commit(body))
-    assert printed[0] == "No entries.\n" and r"[red]\x9b2J" in printed[1]
+    assert printed[0].startswith("No entries in conversation 1.\n`memhtml durable conversations`")
+    assert r"[red]\x9b2J" in printed[1]

@@ -83,6 +83,9 @@ async def entries(fx: Fx, call: Invocation, file: str, schema: str, **request: A
       memhtml durable entries agent.db --limit 5
     """
     answer = await api.entries(fx, Inspector(file, schema=schema), **request)
+    if not answer.result:
+        others = "`memhtml durable conversations` lists the ids that --conversation takes."
+        return answer, [f"No entries in conversation {request['conversation']}.", others]
     return answer, _show_rows(answer, "id", "seq", "kind", "data")
 
 

@@ -181,7 +181,7 @@ class ConversationNotFound(_Advised):
 
     tag: ClassVar[Literal["durable.conversation-not-found"]] = "durable.conversation-not-found"
     _message = "no conversation {id}"
-    _advice = "Use ROOT_CONVERSATION, or an id that `conversations` lists."
+    _advice = "Use an id that `conversations` lists. The root conversation's is 1."
     id: int
 
 
