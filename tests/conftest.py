@@ -1,6 +1,7 @@
 """Every test runs cut off from the developer's git configuration, store and journal."""
 
 import os
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +10,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Keep temporary files in memory if there is room, unless TMPDIR is set. Waiting for the disk adds minutes."""
+    if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK):
+        memory = os.statvfs("/dev/shm")
+        if memory.f_bavail * memory.f_frsize > 4 << 30 and not memory.f_flag & os.ST_NOEXEC:
+            os.environ["TMPDIR"] = tempfile.tempdir = "/dev/shm"
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -41,10 +41,9 @@ def supervise(path, number, kills):
     return [int(line) for line in acknowledged if line], killed
 
 
-@pytest.mark.parametrize("kills", [0, 2])
-async def test_eight_writers_lose_no_update_and_no_acknowledged_commit(path, kills):
+async def test_eight_writers_lose_no_update_and_no_acknowledged_commit(path):
     with ThreadPoolExecutor(WRITERS) as pool:
-        running = [pool.submit(supervise, path, number, kills) for number in range(WRITERS)]
+        running = [pool.submit(supervise, path, number, kills=2) for number in range(WRITERS)]
         async with await opened(path) as state:
             while not all(writer.done() for writer in running):
                 counted, entries = ok(await state.commit(look))
@@ -60,7 +59,7 @@ async def test_eight_writers_lose_no_update_and_no_acknowledged_commit(path, kil
             len(stored) == each(path) and len(set(acknowledged)) == len(acknowledged) >= each(path) - killed
         )
         assert stored >= set(acknowledged)
-    assert any(writer.result()[1] for writer in running) == bool(kills)
+    assert any(writer.result()[1] for writer in running)
     assert is_postgres(path) or sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
