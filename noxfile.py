@@ -10,6 +10,7 @@ import nox
 PROJECT = nox.project.load_toml()
 PYTHONS = nox.project.python_versions(PROJECT)
 EXTRAS = [name for name in PROJECT["project"]["optional-dependencies"] if name != "dev"]
+PYTEST = ["pytest", "-m", ""]  # with the tests that are marked long
 nox.options.default_venv_backend = "uv|virtualenv"
 
 
@@ -30,16 +31,16 @@ def types(session):
 
 @nox.session(python=PYTHONS)
 def tests(session):
-    """The test suite. Arguments after -- go to pytest."""
+    """The test suite, with its long tests. Arguments after -- go to pytest."""
     session.install("-e", ".[dev]")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run(*PYTEST, "-n", "auto", *session.posargs)
 
 
 @nox.session(python=PYTHONS[0], venv_backend="uv", default=False)
 def lowest(session):
     """The test suite, on the lowest version that we declare of each dependency."""
     session.install("--resolution", "lowest-direct", "-e", ".[dev]")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run(*PYTEST, "-n", "auto", *session.posargs)
 
 
 @nox.session(venv_backend="venv")
@@ -79,7 +80,7 @@ def docs(session):
 def recipes(session):
     """Every session suite that commits, by the tuned path and by the reference's recipe."""
     session.install("-e", ".[dev]")
-    session.run("pytest", "tests/session", *session.posargs, env={"MEMHTML_TEST_RECIPES": "all"})
+    session.run(*PYTEST, "tests/session", *session.posargs, env={"MEMHTML_TEST_RECIPES": "all"})
 
 
 @nox.session(default=False)
@@ -88,7 +89,7 @@ def soak(session):
     session.install("-e", ".[dev]")
     session.run("python", "-m", "tests.crashes.soak", *session.posargs)
     session.run("python", "-m", "tests.sync.killed_purge")
-    session.run("pytest", "tests/crashes", "tests/sync", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"})
+    session.run(*PYTEST, "tests/crashes", "tests/sync", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"})
 
 
 @nox.session(default=False)

@@ -13,6 +13,7 @@ PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
 MANUAL = {path: path.read_text() for path in (*PAGES, *TOP.glob("docs/examples/*.py"))}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("language", "source"), list(examples_of(MANUAL)))
 def test_an_example_runs(language, source, tmp_path):
     run_example(language, source, tmp_path)

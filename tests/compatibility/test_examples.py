@@ -5,6 +5,7 @@ import pytest
 from tests.compatibility.releases import old_files, require_old_files
 from tests.examples import examples_of, run_example
 
+pytestmark = pytest.mark.long
 EXAMPLES = list(examples_of(old_files()))
 
 

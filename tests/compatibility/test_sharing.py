@@ -8,6 +8,8 @@ from memhtml.record import Draft
 from tests.compatibility.releases import answer_of, losses
 from tests.support import assert_clean, cli, git, ok
 
+pytestmark = pytest.mark.long
+
 
 async def active(store):
     return [it for it in ok(await store.head()).records() if not it.archived]

@@ -1,9 +1,13 @@
 """What release 1.0 stored opens whole: one program shows it under each release, and nothing may be lost."""
 
+import pytest
+
 from memhtml import Store
 from memhtml.session import land_session
 from tests.compatibility.releases import losses
 from tests.support import assert_clean, cli, git, ok
+
+pytestmark = pytest.mark.long
 
 
 def test_the_old_child_is_release_1_0_and_ours_is_not(old, new):

@@ -72,6 +72,7 @@ def store(template, tmp_path):
     return Store(shutil.copytree(template, tmp_path / "store"))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("through", ["store", "session"])
 async def test_a_kill_at_any_step_or_phase_lands_all_or_nothing(template, tmp_path, die, through, when):

@@ -66,6 +66,7 @@ async def test_memories_land_in_order_and_only_if_their_commit_did(state, store)
     assert_clean(store.root)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("when", "phase"), [("before", "built"), *(("after", phase) for phase in PHASES)])
 async def test_a_kill_at_any_phase_and_then_archiving_still_lands_it_once(state, path, store, when, phase):
     ids = await queue(state, fact("one"), fact("two"))

@@ -5,6 +5,7 @@ import copy
 import itertools
 from typing import TypedDict
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -271,6 +272,7 @@ def assert_same(result, expected):
     assert ok(result).value_or(None) == (expected and {"items": expected[1]})
 
 
+@pytest.mark.long
 def test_the_store_agrees_with_a_plain_model(path):
     places = (f"{path}_{number}" for number in itertools.count())
     # Shrinking a failure takes minutes.

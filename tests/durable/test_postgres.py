@@ -162,6 +162,7 @@ async def test_a_schemas_name_stays_text_and_stores_stay_apart(postgres, state):
     assert await read(state) == 1
 
 
+@pytest.mark.long
 def test_kills_crashes_and_cut_connections_lose_and_double_nothing(postgres):
     report = chaos.run_chaos(writers=3, kills=4, crashes=1)
     assert report["acknowledged"] and report["delivered"] and report["cut"]

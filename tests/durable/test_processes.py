@@ -41,9 +41,11 @@ def supervise(path, number, kills):
     return [int(line) for line in acknowledged if line], killed
 
 
-async def test_eight_writers_lose_no_update_and_no_acknowledged_commit(path):
+@pytest.mark.long
+@pytest.mark.parametrize("kills", [0, 2])
+async def test_eight_writers_lose_no_update_and_no_acknowledged_commit(path, kills):
     with ThreadPoolExecutor(WRITERS) as pool:
-        running = [pool.submit(supervise, path, number, kills=2) for number in range(WRITERS)]
+        running = [pool.submit(supervise, path, number, kills) for number in range(WRITERS)]
         async with await opened(path) as state:
             while not all(writer.done() for writer in running):
                 counted, entries = ok(await state.commit(look))
@@ -59,7 +61,7 @@ async def test_eight_writers_lose_no_update_and_no_acknowledged_commit(path):
             len(stored) == each(path) and len(set(acknowledged)) == len(acknowledged) >= each(path) - killed
         )
         assert stored >= set(acknowledged)
-    assert any(writer.result()[1] for writer in running)
+    assert any(writer.result()[1] for writer in running) == bool(kills)
     assert is_postgres(path) or sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 

@@ -49,7 +49,8 @@ def working_tree(root):
     return found
 
 
-@pytest.mark.parametrize(("setup", "examples"), [("plain", 12), ("autocrlf", 5), ("sparse", 5)])
+@pytest.mark.long
+@pytest.mark.parametrize(("setup", "examples"), [("plain", 20), ("autocrlf", 5), ("sparse", 5)])
 def test_both_give_the_same_commit_index_and_working_tree(tmp_path, monkeypatch, setup, examples):
     for who in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{who}_DATE", "1780000000 +0000")

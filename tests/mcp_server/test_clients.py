@@ -21,6 +21,7 @@ FILES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FILES)
 async def test_a_fact_reaches_the_next_brief_of_its_own_project_only(name, tmp_path):
     home, shop, blog = tmp_path / "Ana's home", tmp_path / "shop", tmp_path / "blog"

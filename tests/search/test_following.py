@@ -22,6 +22,7 @@ from tests.support import assert_clean, failed, git, ok
 WORDS = ["apple", "birch", "cedar", "delta", "ember", "car", "multi-agent", "部署"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("vectors", [False, True])
 async def test_after_any_changes_the_answers_are_those_of_a_fresh_clone(shelf, tmp_path, vectors, any_size):
     chance, names, files = random.Random(4), set(), set()

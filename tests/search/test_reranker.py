@@ -93,6 +93,7 @@ async def test_the_real_reranker_is_turned_on_for_the_clone_and_off_again(shelf)
     assert_clean(shelf.root)
 
 
+@pytest.mark.long
 async def test_the_multilingual_model_finds_a_record_in_another_language_and_stays_chosen(shelf):
     shelf.put_all(dog="Der Hund schläft im Garten.", bill="Счета отправляют по понедельникам.")
     name = cli("index", "embed", "--model", "multilingual", "--repo", shelf.commit()).data["embedModel"]

@@ -77,6 +77,7 @@ def cases(template, tmp_path_factory, recipe):
     return itertools.cycle(zip(batches, wholes, strict=True)), points
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("kind", ["failure", "rival"])
 async def test_one_fault_at_every_step(template, tmp_path, cases, kind, when):
@@ -92,6 +93,7 @@ async def test_one_fault_at_every_step(template, tmp_path, cases, kind, when):
         assert_clean(root)
 
 
+@pytest.mark.long
 def test_several_faults_in_a_commit_and_in_its_recovery(template, tmp_path, recipe):
     root = tmp_path / "store"
 

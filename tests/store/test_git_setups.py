@@ -162,6 +162,7 @@ sys.exit(any([os.wait()[1] for _ in range(32)]))
 """
 
 
+@pytest.mark.long
 async def test_32_processes_init_one_directory_and_write_at_once(tmp_path):
     subprocess.run([sys.executable, "-c", _CROWD, tmp_path / "new"], check=True)
     store = Store(tmp_path / "new")

@@ -77,6 +77,7 @@ STEP = st.tuples(
 )
 
 
+@pytest.mark.long
 def test_a_transaction_has_the_effect_of_its_changes_made_one_by_one(tmp_path):
     template = Store(tmp_path / "template")
     ok(run(template.init()))

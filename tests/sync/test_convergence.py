@@ -103,6 +103,7 @@ async def act(dice, store, truth):
             ok(await store.sync())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MEMHTML_TEST_SYNC_EXAMPLES", "2"))))
 async def test_three_clones_converge_on_every_record_and_the_true_totals(pair, tmp_path, seed):
     stores, dice, truth = [pair.a, pair.b, clone(pair.remote, tmp_path / "c")], random.Random(seed), Truth()

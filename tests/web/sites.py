@@ -57,7 +57,7 @@ class Tab:
         self.page = page = browser.new_page(**options)
         page.set_default_timeout(20_000)
         page.on("dialog", lambda it: (self.troubles.append(it.message), it.dismiss()))
-        page.on("pageerror", self.troubles.append)
+        page.on("pageerror", lambda it: self.troubles.append(it))
         page.on("console", lambda it: "Content Security Policy" in it.text and self.troubles.append(it.text))
         page.on("request", lambda it: it.url.startswith(f"{site.origin}/") or self.troubles.append(it.url))
         page.goto(site.url)
