@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 
 from memhtml import Store
 from memhtml._core.git.chains import Link, write_chain
+from memhtml._core.git.objects import diff_trees, recent_builds
 from memhtml._core.git.process import attempt
+from memhtml._core.git.trees import write_tree_with
 from memhtml.effect import Do
 from memhtml.failures import CheckoutLocked, DirtyTree, InvalidMemory
 from memhtml.record import Draft
@@ -125,7 +127,12 @@ _FILES = st.dictionaries(
 )
 
 
-@settings(max_examples=10)
+def _diff_and_next_tree(root, commit):
+    changes = ok(attempt("diff", diff_trees, root, git(root, "rev-parse", "HEAD"), commit))
+    return changes, ok(attempt("tree", write_tree_with, root, commit, {"b/e/g": b""}))
+
+
+@settings(max_examples=20)
 @given(st.lists(_FILES, min_size=1, max_size=8))
 def test_git_reads_each_commit_of_a_chain_as_it_was_meant(changes):
     with temporary_store() as store:
@@ -135,6 +142,9 @@ def test_git_reads_each_commit_of_a_chain_as_it_was_meant(changes):
             {},
         )
         git(store.root, "fsck", "--strict", "--full", "--no-dangling", commits[-1])
+        from_memory = _diff_and_next_tree(store.root, commits[-1])
+        recent_builds.cache_clear()
+        assert from_memory == _diff_and_next_tree(store.root, commits[-1])
         for commit, files in zip(commits, changes, strict=True):
             expected = {path: it for path, it in (expected | files).items() if it}
             listed = git(

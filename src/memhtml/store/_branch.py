@@ -15,7 +15,7 @@ from memhtml._core.engine.validation import Judgement
 from memhtml._core.format.secrets import Texts
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
 from memhtml._core.os.clock import instant, utc_now
-from memhtml.effect import Raise
+from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView
@@ -86,6 +86,14 @@ class Branch:
                 await self.look(fx, id)
             finally:
                 _warming.discard(self.root)
+
+    async def load_own(self, sha: str | None) -> None:
+        """Load a small commit that this process has just made, if any. It cannot fail.
+
+        It still has the files, for which the next writer would start git three times while it holds the lock.
+        """
+        if sha:
+            self._last = split(await load_commit(self.root, sha)).value_or(self._last)
 
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
         return await at_tip(fx, self.root, work, ref=self.ref, plumbing=self.plumbing, wait=self.wait)

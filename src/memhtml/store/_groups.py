@@ -134,7 +134,10 @@ async def _lead(call: _Call[T], branch: Branch, line: _Line, wait: timedelta, st
     try:
         await branch.warm(call.fx)
         with Do[ChangeFailure]() as shared:
-            return await at_tip(shared, branch.root, work, ref=branch.ref, wait=wait)
+            await at_tip(shared, branch.root, work, ref=branch.ref, wait=wait)
+            if len(group) == 1 and isinstance(done := outcomes[0], Done):
+                await branch.load_own(done.commit_sha)
+            return
         failure = shared.failure
         if isinstance(failure, CheckoutLocked):
             failure = attrs.evolve(failure, waited=time.monotonic() - started)

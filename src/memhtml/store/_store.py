@@ -18,7 +18,6 @@ from returns.result import Failure
 from memhtml._core.engine.commits import TIP_WAIT, message
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
-from memhtml._core.head.cache import load_commit
 from memhtml._core.os.arguments import (
     duration,
     flag,
@@ -173,9 +172,7 @@ class Store:
 
             return await change_in_a_group(fx, self._branch, planning, text)
         done = await self._branch.change(fx, planning, text)
-        if done.commit_sha:
-            # This process still has the commit's files, for which the next command would start git three times.
-            (await load_commit(self.root, done.commit_sha)).value_or(None)
+        await self._branch.load_own(done.commit_sha)
         return done
 
     async def apply(

@@ -16,8 +16,9 @@ import attrs
 
 from memhtml._core.engine.commits import Tip, build_commit, message
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.objects import diff_trees, recent_builds, require_nameable
+from memhtml._core.git.objects import diff_trees, recent_builds
 from memhtml._core.git.process import GitFx, off_loop
+from memhtml._core.git.trees import require_nameable
 from memhtml._core.head.cache import load_commit
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.links import read_file

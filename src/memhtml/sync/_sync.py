@@ -16,11 +16,11 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.engine.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit
 from memhtml._core.git.ancestry import count_beyond
 from memhtml._core.git.history import list_folder, merge_bases
-from memhtml._core.git.objects import require_nameable
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
 from memhtml._core.git.remote import move_tracking_ref
+from memhtml._core.git.trees import require_nameable
 from memhtml._core.head.cache import no_commit
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.files import failing_as, ignored_directory

@@ -43,7 +43,7 @@ class Entries(NamedTuple):
 
     @property
     def _flags_at(self) -> int:
-        return _STAT_SIZE + len(self.layout.null_id) // 2
+        return _STAT_SIZE + self.layout.id_size
 
     def _path(self, row: bytes) -> bytes:
         return row[self._flags_at + 2 :].rstrip(b"\0")
@@ -142,7 +142,7 @@ def read_entries(layout: Layout, file: Path) -> Entries | None:
         if opened.read(len(_SIGNATURE)) != _SIGNATURE:
             return None
         count, data, found = int.from_bytes(opened.read(4)), opened.readall(), os.fstat(opened.fileno())
-    id_size = len(layout.null_id) // 2
+    id_size = layout.id_size
     # An entry's path is padded with NULs to a multiple of 8 bytes, so it ends with the first 8 that end in one.
     pattern = rb".{%d}(?:[^\0].{7})*+\0" % ((_STAT_SIZE + id_size + 2) | 7)
     rows: list[bytes] = re.findall(pattern, data, re.DOTALL)

@@ -259,7 +259,7 @@ _sound: dict[Path, Stamp] = {}
 def index_is_damaged(fx: GitFx, root: Path) -> bool:
     """Whether the index is gone, cut short or partly zeroed. git does not sync it, nor test its checksum."""
     layout = layout_of(fx, root)
-    index, size = layout.git_dir / "index", len(layout.null_id) // 2
+    index, size = layout.git_dir / "index", layout.id_size
     if not (stamp := stamp_of(index)):
         return resolve_commit(fx, root, "HEAD") is not None
     if _sound.get(index) == stamp:

@@ -24,8 +24,13 @@ class Layout(NamedTuple):
         return self.common_dir / "objects" / "pack"
 
     @property
+    def id_size(self) -> int:
+        """The length of an object's id, in bytes."""
+        return 20 if self.object_format == "sha1" else 32
+
+    @property
     def null_id(self) -> str:
-        return "0" * (40 if self.object_format == "sha1" else 64)
+        return "00" * self.id_size
 
     def loose_tip(self, rev: str) -> str | None:
         """The commit of ``HEAD`` or a branch, read from its loose ref file. ``None`` means that git must be asked."""

@@ -1,10 +1,8 @@
-"""Read and write git objects in batches, and build trees without an index."""
+"""Read git objects in batches, write commits, and remember what this process last wrote."""
 
 import functools
 import os
 import re
-import sys
-from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -13,8 +11,7 @@ from typing import Final, NamedTuple
 
 from memhtml._core.format.limits import MAX_RECORD_BYTES
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.packs import Packed, pack_object, write_pack
-from memhtml._core.git.process import GitFx, Output, decode, encode, nul_terminated, run_git
+from memhtml._core.git.process import GitFx, Output, encode, nul_terminated, run_git
 from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure
 
@@ -71,6 +68,20 @@ class RecentBuilds:
     def diff(self, old: str | None, new: str) -> Sequence[Change] | None:
         """The changes between two objects, if known. Ids name content, so the answer is never stale."""
         return next((changes for *ends, changes in tuple(self.diffs) if ends == [old, new]), None)
+
+    def add_tree(
+        self,
+        base: str | None,
+        built: str,
+        changes: Iterable[Change],
+        blobs: Mapping[str, bytes],
+        folders: Mapping[str, Sequence[bytes]],
+    ) -> None:
+        """Record how a tree, or a commit, was made from ``base``."""
+        self.blobs = blobs if sum(map(len, blobs.values())) <= MAX_RECORD_BYTES else {}
+        self.folders = built, folders
+        if base and re.fullmatch("[0-9a-f]{40,64}", base):
+            self.diffs.append((base, built, sorted(changes, key=lambda change: encode(change.path))))
 
     def add_commit(self, commit: str, tree: str, parents: Sequence[str]) -> None:
         """Record for a commit what is known about its tree."""
@@ -230,116 +241,3 @@ def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], messa
     sync_directory(layout.common_dir / "objects")
     recent_builds(layout.common_dir).add_commit(made.line, tree, parents)
     return made.line
-
-
-def require_nameable(fx: GitFx, path: str) -> None:
-    """Fail if Python would spell the file's name differently from git, and so check and remove another file."""
-    if not path.isascii() and sys.getfilesystemencoding() != "utf-8":
-        reason = f"{path!a} is not ASCII, and this locale's file names are not UTF-8"
-        fx.fail(GitFailure(command="write-tree", reason=reason, advice="Set PYTHONUTF8=1."))
-
-
-TREE_MODE = "40000"
-
-
-def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str, bytes | Blob | None]) -> str:
-    """Store the tree of ``base`` with each path set to bytes, or to a stored blob, or removed (``None``).
-
-    It fails where git's index would quietly put a file in a directory's place, or the reverse.
-    """
-    layout = layout_of(fx, root)
-    objects: list[Packed] = []
-    blobs: dict[str, bytes] = {}
-    builds = recent_builds(layout.common_dir)
-
-    def stored(kind: bytes, mode: str, content: bytes) -> Blob:
-        objects.append(pack_object(layout, kind, content))
-        if kind == b"blob":
-            blobs[objects[-1].sha] = content
-        return Blob(mode, objects[-1].sha)
-
-    # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
-    edits: dict[str, dict[bytes, Blob | None]] = {folder: {} for folder in folders_of(fx, files)}
-
-    def store_files() -> None:
-        for path, content in files.items():
-            directory, _, name = path.rpartition("/")
-            edits[directory][encode(name)] = (
-                stored(b"blob", FILE_MODE, content) if isinstance(content, bytes) else content
-            )
-
-    built, known = builds.folders
-    trees = dict(known) if built == base else {}
-    directories = sorted(edits, key=len, reverse=True)
-    unknown = [directory for directory in directories if directory not in trees] if base else []
-    before = read_objects(fx, root, [f"{base}:{directory}" for directory in unknown], meanwhile=store_files)
-    changes, id_size = [], len(layout.null_id) // 2
-    for directory, old in zip(unknown, before, strict=True):
-        if not (old or directory):
-            fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
-        trees[directory] = tree_entries(old.content if old and old.kind == b"tree" else b"", id_size)
-    for directory in directories:
-        trees[directory] = entries = list(trees.get(directory, ()))
-        replaced = splice(fx, entries, edits[directory], id_size)
-        content = b"".join(entries)
-        changes += [
-            Change(f"{directory}/{decode(name)}".removeprefix("/"), replaced.get(name), entry)
-            for name, entry in edits[directory].items()
-            if not name.endswith(b"/") and replaced.get(name) != entry
-        ]
-        entry = stored(b"tree", TREE_MODE, content) if content or not directory else None
-        if directory:
-            parent, _, name = directory.rpartition("/")
-            edits[parent][encode(name) + b"/"] = entry
-    builds.keep_files.append((objects[-1].sha, write_pack(fx, layout, objects)))
-    builds.blobs = blobs if sum(map(len, blobs.values())) <= MAX_RECORD_BYTES else {}
-    builds.folders = objects[-1].sha, trees
-    if base and re.fullmatch("[0-9a-f]{40,64}", base):
-        builds.diffs.append((base, objects[-1].sha, sorted(changes, key=lambda change: encode(change.path))))
-    return objects[-1].sha
-
-
-def folders_of(fx: GitFx, paths: Iterable[str]) -> set[str]:
-    """Every folder above the paths, with "" for the top. Fails for a path that cannot be committed."""
-    folders = {""}
-    for path in paths:
-        if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
-            fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
-        require_nameable(fx, path)
-        while (path := path.rpartition("/")[0]) not in folders:
-            folders.add(path)
-    return folders
-
-
-def tree_entries(tree: bytes, id_size: int) -> list[bytes]:
-    return re.findall(rb"[^\0]++\0.{%d}" % id_size, tree, re.DOTALL)
-
-
-def splice(
-    fx: GitFx, entries: list[bytes], edits: Mapping[bytes, Blob | None], id_size: int
-) -> dict[bytes, Blob]:
-    """Edit the entries of a tree in place, and give those that were replaced."""
-    replaced = {}
-
-    def key(entry: bytes) -> bytes:
-        mode, _, name = entry[: -id_size - 1].partition(b" ")
-        return name + b"/" if mode in (b"40000", b"040000") else name
-
-    def locate(name: bytes) -> tuple[int, bool]:
-        at = bisect_left(entries, name, key=key)
-        return at, at < len(entries) and key(entries[at]) == name
-
-    # Removals first, so that a name may pass from a file to a directory in one commit.
-    for name, entry in sorted(edits.items(), key=lambda edit: edit[1] is not None):
-        at, held = locate(name)
-        bare = name.removesuffix(b"/")
-        # A directory sorts just after the file of its name, so a later entry here means there is none.
-        namesake = bare + b"/" if bare == name else bare
-        ruled_out = bare == name and (at == len(entries) or key(entries[at]) > namesake)
-        if entry and not held and not ruled_out and locate(namesake)[1]:
-            fx.fail(GitFailure(command="write-tree", reason="a file and a directory would share a name"))
-        if held:
-            replaced[name] = Blob(entries[at].partition(b" ")[0].decode(), entries[at][-id_size:].hex())
-        made = [b"%s %s\0%s" % (entry.mode.encode(), bare, bytes.fromhex(entry.sha))] if entry else []
-        entries[at : at + held] = made
-    return replaced

@@ -12,8 +12,9 @@ import threading
 import time
 import zlib
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,33 +47,18 @@ def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
     return Packed(layout.object_id(kind, content), _header(kind, len(content)), data)
 
 
-def pack_delta(sha: str, content: bytes, base_sha: str, base: bytes) -> Packed:
-    """An object as a delta from another of the same pack: their common start and end are copied from that one."""
-    whole, shorter = memoryview(content), min(len(content), len(base))
-    start = _longest(shorter, lambda low, high: base.startswith(whole[low:high], low))
-    end = _longest(
-        shorter - start, lambda low, high: base.endswith(whole[-high : -low or None], 0, len(base) - low)
-    )
-    middle = content[start : len(content) - end]
-    inserts = (middle[at : at + 127] for at in range(0, len(middle), 127))
-    delta = b"".join(
-        [
-            *map(_varint, (len(base), len(content))),
-            *_copies(0, start),
-            *(bytes([len(it)]) + it for it in inserts),
-            *_copies(len(base) - end, len(base)),
-        ]
-    )
-    return Packed(sha, _header(b"delta", len(delta)) + bytes.fromhex(base_sha), zlib.compress(delta, 1))
-
-
-def _longest(most: int, agree: Callable[[int, int], bool]) -> int:
-    """The length, up to ``most``, for which two texts agree. Each step compares only a span not yet known to."""
-    known = 0
-    while known < most:
-        middle = (known + most + 1) // 2
-        known, most = (middle, most) if agree(known, middle) else (known, middle - 1)
-    return known
+def pack_delta(sha: str, pieces: Sequence[bytes], base_sha: str, base: Sequence[bytes]) -> Packed:
+    """An object as a delta from another of the same pack. Each is in as many pieces, and equal ones are copied."""
+    offsets = [0, *accumulate(map(len, base))]
+    delta, copied = [_varint(offsets[-1]), _varint(sum(map(len, pieces)))], 0
+    for at, piece in enumerate(pieces):
+        if piece != base[at]:
+            delta += _copies(offsets[copied], offsets[at])
+            inserts = (piece[start : start + 127] for start in range(0, len(piece), 127))
+            delta += (bytes([len(it)]) + it for it in inserts)
+            copied = at + 1
+    data = b"".join([*delta, *_copies(offsets[copied], offsets[-1])])
+    return Packed(sha, _header(b"delta", len(data)) + bytes.fromhex(base_sha), zlib.compress(data, 1))
 
 
 def _copies(start: int, end: int) -> list[bytes]:
@@ -113,7 +99,7 @@ def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> Path:
     index.append(_checksum(layout.object_format, index))
     layout.packs.mkdir(exist_ok=True)
     # The name is random: a running repack may be about to delete an earlier pack of the same content.
-    keep = layout.packs / f"{OUR_PACKS}{os.urandom(len(layout.null_id) // 2 - 4).hex()}.keep"
+    keep = layout.packs / f"{OUR_PACKS}{os.urandom(layout.id_size - 4).hex()}.keep"
     keep.touch()
     # git sees a pack once its index is there, so that comes last.
     for suffix, parts in (("pack", pack), ("idx", index)):

@@ -11,6 +11,7 @@ from returns.io import IOResult, IOSuccess
 from memhtml._core.git import checkout as _checkout
 from memhtml._core.git import objects as _objects
 from memhtml._core.git import refs as _refs
+from memhtml._core.git import trees as _trees
 from memhtml._core.git.layout import Layout, known_layout
 from memhtml._core.git.lease import LEASES
 from memhtml._core.git.objects import FILE_MODE, Blob, Change
@@ -289,7 +290,7 @@ class _Git:
     async def write_tree_with(
         self, base: str | None, files: Mapping[str, bytes | Blob | None]
     ) -> IOResult[str, GitFailure]:
-        return await off_loop("write-tree", _objects.write_tree_with, self._root, base, files)
+        return await off_loop("write-tree", _trees.write_tree_with, self._root, base, files)
 
     async def diff_trees(self, from_sha: str | None, to_sha: str) -> IOResult[list[Change], GitFailure]:
         layout = self._layout_under_lock()

@@ -29,10 +29,10 @@ from memhtml._core.git.objects import (
     recent_builds,
     resolve_commit,
     write_commit,
-    write_tree_with,
 )
 from memhtml._core.git.process import GitFx, attempt, run_git
 from memhtml._core.git.refs import REFLOG_MESSAGE, head_ref, is_ref_name, swap_ref
+from memhtml._core.git.trees import write_tree_with
 from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import write_atomically
 from memhtml.effect.events import note
