@@ -49,6 +49,24 @@ async def test_after_any_changes_the_answers_are_those_of_a_fresh_clone(shelf, t
     assert len(files) == 1, "the index was rebuilt, not updated"
 
 
+async def test_each_scope_follows_the_records_that_come_and_go(shelf):
+    async def found(**scope):
+        answer = await shelf.ask("topic", **scope)
+        return sorted(hit.record.path.rpartition("/")[2] for hit in answer.hits), answer.scope_empty
+
+    shelf.put("a", "Topic one.")
+    shelf.put("projects/p/b", "Topic two.")
+    assert await found() == (["a.html", "b.html"], False)
+    assert await found(workspace="p") == (["b.html"], False)
+    shelf.remove("projects/p/b")
+    assert await found() == (["a.html"], False)
+    shelf.put("c", "Topic three.")
+    assert await found() == (["a.html", "c.html"], False)
+    assert await found(workspace="p") == ([], True), "this scope missed two updates"
+    shelf.put("projects/p/d", "Topic four.")
+    assert await found(workspace="p") == (["d.html"], False)
+
+
 async def test_it_follows_a_pull_a_reset_and_a_rewritten_history(shelf, tmp_path):
     shelf.put("a", "First topic.")
     git(tmp_path, "clone", "-q", shelf.commit(), "clone")

@@ -98,8 +98,8 @@ async def web(fx: Fx, call: Invocation, port: int) -> Reply:
     from memhtml.store import Store
 
     store = Store(call.root(fx), allow_secrets=call.allow_secrets)
-    # A missing store fails here, and a first build of the caches shows its progress here and not in a browser.
-    await fx(store.index.status(progress=call.progress("Reading records")))
+    # A missing store fails here, and the caches and any model are loaded here and not while a browser waits.
+    await fx(store.index.search("memory", progress=call.progress("Reading records")))
     try:
         server = Server(store, port)
     except OSError as error:

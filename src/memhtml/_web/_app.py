@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 from memhtml._api.operation import Fx, Problem
 from memhtml._web._forms import FORMS, Form
 from memhtml._web._pages import PAGES
-from memhtml._web._rendering import address
+from memhtml._web._rendering import address, compile_templates
 from memhtml._web._visit import Failure, Notices, Visit
 from memhtml.effect import Do
 from memhtml.store import Store, acting_as
@@ -24,6 +24,7 @@ _STATUSES = {"ERR_PATH_NOT_FOUND": 404, "ERR_NOT_UNDOABLE": 404, "ERR_INVALID_FL
 
 
 def application(store: Store) -> Starlette:
+    compile_templates()
     notices = Notices()
 
     def visit_of(request: Request, given: dict[str, str]) -> Visit:

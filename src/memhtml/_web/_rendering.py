@@ -58,6 +58,12 @@ _templates.filters.update(
 )
 
 
+def compile_templates() -> None:
+    """Compile every template now, so that no first visit to a page waits for that."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def html_page(template: str, status: int, /, **values: object) -> Response:
     html = _templates.get_template(f"{template}.html").render(values)
     # git's messages and paths need not be UTF-8. The browser's cache must not keep what may later be purged.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from memhtml._core.head.view import map_over
 from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
 from memhtml.search._failures import EmbedderUnavailable
+from memhtml.search._masks import Mask
 from memhtml.search._query import Term, terms_of
 from memhtml.search._ranking import Ranked, relevance, reorder
 from memhtml.search._scope import Scope
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 _NEAR_SIMILARITY = 0.9
 _MAX_NEAR_DUPLICATES = 3
+_KEPT_SCOPES = 8
 _RUN_EMBED = "Run `memhtml index embed`."
 _ACTIVE = Scope("1", (), live_only=True)
 
@@ -46,15 +49,15 @@ class Ranking(NamedTuple):
 
 
 class Searcher:
-    """Runs searches. It caches the ids in the last scope, because most searches use the same filters."""
+    """Runs searches. It keeps the ids in the last few scopes, because most searches use the same filters."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._last: tuple[object, bytearray] = (None, bytearray())
+        self._mask_of = functools.lru_cache(_KEPT_SCOPES)(Mask)
 
     def rank(self, query: str, scope: Scope, limit: int, meaning: Meaning | str, text: Snapshot) -> Ranking:
         """Rank the records in scope. If there are no vectors, ``meaning`` is a string that gives the reason."""
-        terms, in_scope = terms_of(query), self._mask(text, scope)
+        terms, in_scope = terms_of(query), self._mask_of(scope).at(text)
         dropped: dict[Arm, str] = {} if terms else {"fts": "the query is blank"}
         cosines, floor, coverage = None, math.inf, 0.0
         if isinstance(meaning, str):
@@ -79,7 +82,7 @@ class Searcher:
     ) -> SearchAnswer:
         """Read the best ``limit`` records of a ranking."""
         ranked, terms, dropped, coverage, arms = ranking
-        in_scope = self._mask(text, scope)
+        in_scope = self._mask_of(scope).at(text)
         if not scope.live_only:
             ranked = list(_successors_first(head, text, in_scope, ranked))
         scope_empty = 1 not in in_scope
@@ -100,7 +103,7 @@ class Searcher:
         self, path: str, meaning: Meaning, text: Snapshot
     ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
         """The active records nearest to the one at ``path``, whose vector is the query of ``meaning``."""
-        cosines = meaning.matrix.cosines(text, meaning.query, self._mask(text, _ACTIVE))
+        cosines = meaning.matrix.cosines(text, meaning.query, self._mask_of(_ACTIVE).at(text))
         if cosines.coverage < COVERAGE_FLOOR:
             reason = f"only {int(cosines.coverage * 100)}% of the records have a vector"
             return EmbedderUnavailable(reason=reason, advice=_RUN_EMBED)
@@ -112,16 +115,6 @@ class Searcher:
         ]
         found.sort(key=lambda near: (-near.similarity, near.path))
         return tuple(found[:_MAX_NEAR_DUPLICATES])
-
-    def _mask(self, text: Snapshot, scope: Scope) -> bytearray:
-        """One byte for each id of the index: 1 if the record is in scope, and 0 otherwise."""
-        key, mask = self._last
-        if key != (text.state, scope):
-            mask = bytearray(text.span)
-            for (id,) in text.db.execute(f"SELECT id FROM docs WHERE {scope.sql}", scope.values):
-                mask[id] = 1
-            self._last = (text.state, scope), mask
-        return mask
 
 
 def _successors_first(

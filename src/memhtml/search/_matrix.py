@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhtml._core.os.threads import stop_if_abandoned
+from memhtml.search._masks import Mask
+from memhtml.search._scope import Scope
 from memhtml.search._text_index import Snapshot
 from memhtml.search._vectors import VectorFile
 
@@ -64,6 +66,7 @@ class Matrix:
         self._turn = threading.Lock()
         self._rows: Vectors = np.zeros((0, width), np.float32)
         self._loaded = self._alive = np.zeros(0, np.bool_)
+        self._indexed = Mask(Scope("1", (), live_only=False))
         self._state = ("", -1)
 
     def missing(self, text: Snapshot) -> dict[bytes, str]:
@@ -87,7 +90,7 @@ class Matrix:
         if text.state != self._state:
             self._make_room(text.span, keep=text.state[0] == self._state[0])
             self._alive = np.zeros_like(self._loaded)
-            self._alive[[id for (id,) in text.db.execute("SELECT id FROM docs")]] = True
+            self._alive[: text.span] = np.frombuffer(self._indexed.at(text), np.bool_)
             self._state, self.complete_at = text.state, None
         wanted: dict[bytes, list[int]] = {}
         for id, passage in text.rows("id, passage", self._lacking()):

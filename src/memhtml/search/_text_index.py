@@ -45,6 +45,8 @@ CREATE TABLE docs (
     english INTEGER
 );
 CREATE TABLE labels (id INTEGER, kind TEXT, value TEXT, PRIMARY KEY (id, kind, value)) WITHOUT ROWID;
+-- The ids that each update removed, by the revision that it started from.
+CREATE TABLE removed (revision INTEGER, id INTEGER, PRIMARY KEY (revision, id)) WITHOUT ROWID;
 CREATE TABLE vocabulary (inflected INTEGER, key TEXT, word TEXT, PRIMARY KEY (inflected, key, word)) WITHOUT ROWID;
 CREATE VIRTUAL TABLE words USING fts5(title, body, names, tokenize = "{TOKENIZER}");
 INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
@@ -60,6 +62,7 @@ _IMPOSSIBLE_ROWS = """
 SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 'text' OR typeof(hash) != 'text'
     OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
     OR typeof(valid_from) != 'text' OR typeof(opening) != 'text'
+UNION ALL SELECT 1 FROM removed, tip WHERE id NOT BETWEEN 1 AND last_id
 UNION ALL SELECT 1 FROM labels WHERE typeof(value) != 'text'
 UNION ALL SELECT 1 FROM vocabulary WHERE typeof(word) != 'text'
 UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
@@ -134,6 +137,7 @@ def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
     found = [row for path in paths for row in db.execute("SELECT id FROM docs WHERE path = ?", (path,))]
     for table, key in (("docs", "id"), ("labels", "id"), ("words", "rowid")):
         db.executemany(f"DELETE FROM {table} WHERE {key} = ?", sorted(found))
+    db.executemany("INSERT INTO removed SELECT revision, ? FROM tip", found)
     db.execute("UPDATE tip SET size = size - ?", (len(found),))
 
 
@@ -224,7 +228,7 @@ class TextIndex(CommitCache[Snapshot]):
     """One request for the text index at the commit of ``head``."""
 
     name = "text"
-    version = 5
+    version = 6
     tables = _TABLES
     indexes = _INDEXES
 

@@ -15,6 +15,8 @@ from memhtml._core.git.process import GitFx, Output, encode, nul_terminated, run
 from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure
 
+_KEPT_CHANGES = 1000
+
 FILE_MODE = "100644"
 MAX_FILE_BYTES: Final = 64 * 1024 * 1024
 """The most that is read of a file that is no record, such as the exported counters."""
@@ -53,7 +55,8 @@ class RecentBuilds:
     """The diffs, contents and ``.keep`` files of the last trees and commits that this process wrote to one repository.
 
     They belong to the repository and not to a `Plumbing`, because the head cache and the search index ask for the
-    same diffs. Forgetting is safe: git computes a diff again, and an old ``.keep`` file is swept up.
+    same diffs. For that reason, a small diff that git gave is kept too. Forgetting is safe: git computes a diff
+    again, and an old ``.keep`` file is swept up.
     """
 
     def __init__(self) -> None:
@@ -80,8 +83,12 @@ class RecentBuilds:
         """Record how a tree, or a commit, was made from ``base``."""
         self.blobs = blobs if sum(map(len, blobs.values())) <= MAX_RECORD_BYTES else {}
         self.folders = built, folders
-        if base and re.fullmatch("[0-9a-f]{40,64}", base):
-            self.diffs.append((base, built, sorted(changes, key=lambda change: encode(change.path))))
+        self.add_diff(base, built, sorted(changes, key=lambda change: encode(change.path)))
+
+    def add_diff(self, old: str | None, new: str, changes: Iterable[Change]) -> None:
+        """Record the changes between two objects, unless one is given by a name whose meaning can change."""
+        if old and all(re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", name) for name in (old, new)):
+            self.diffs.append((old, new, tuple(changes)))
 
     def add_commit(self, commit: str, tree: str, parents: Sequence[str]) -> None:
         """Record for a commit what is known about its tree."""
@@ -203,12 +210,16 @@ def resolve_commit(fx: GitFx, root: Path, rev: str) -> str | None:
 def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]:
     """Every file that differs, in tree order. With no ``old``, every file of ``new``."""
     layout = layout_of(fx, root)
-    if known := recent_builds(layout.common_dir).diff(old, new):
+    builds = recent_builds(layout.common_dir)
+    if known := builds.diff(old, new):
         return list(known)
-    old = old or layout.object_id(b"tree", b"")
+    base = old or layout.object_id(b"tree", b"")
     options = ("-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--end-of-options")
-    fields = run_git(fx, root, "diff-tree", *options, old, new, "--").fields
-    return [change_from(header, path) for header, path in zip(fields[::2], fields[1::2], strict=True)]
+    fields = run_git(fx, root, "diff-tree", *options, base, new, "--").fields
+    changes = [change_from(header, path) for header, path in zip(fields[::2], fields[1::2], strict=True)]
+    if len(changes) <= _KEPT_CHANGES:
+        builds.add_diff(old, new, changes)
+    return changes
 
 
 def change_from(header: str, path: str) -> Change:
