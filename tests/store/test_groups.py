@@ -2,8 +2,10 @@
 
 import asyncio
 import resource
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from datetime import timedelta
 
 import anyio
@@ -187,3 +189,10 @@ async def test_planning_a_group_leaves_nothing_in_the_head_cache(store):
         ok(result)
     assert ok(await store.head()).size == 9
     assert pointer.read_text() == token
+
+
+async def test_a_lone_write_leaves_its_commit_in_the_cache_for_the_next_writer(store):
+    sha = ok(await store.write(fact(1))).commit_sha
+    [cache] = store.root.glob(".memhtml/cache/head-*.db")
+    with closing(sqlite3.connect(cache)) as db:
+        assert db.execute("SELECT size FROM generations WHERE sha = ?", (sha,)).fetchall() == [(1,)]

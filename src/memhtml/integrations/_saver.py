@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import os
-import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 from typing import Any, Self, TypeVar, final
 
-import anyio
-from anyio.from_thread import BlockingPortal
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
@@ -33,69 +29,12 @@ from memhtml.integrations._deltas import Serialised
 from memhtml.integrations._memories import CHANNEL, drafts_of
 from memhtml.integrations._thread import Key, Saved, Thread, Write
 from memhtml.integrations._threads import Threads
+from memhtml.integrations._worker import Worker
 from memhtml.store import Store
 
 T = TypeVar("T")
 
 _VALUE = "channel:"
-
-
-class _Worker:
-    """An event loop in a thread of its own, which does all the work on the database.
-
-    With the work on a caller's loop, a blocking call from that loop would wait for a commit that cannot go on.
-    anyio's ``start_blocking_portal`` will not do: if it is never left, it hangs the interpreter at exit.
-    """
-
-    def __init__(self, connect: Callable[[], Awaitable[Threads]]) -> None:
-        self._connect = connect
-        self._portal: BlockingPortal | None = None
-        self._process = 0
-        self.threads: Threads | None = None
-
-    def start(self) -> Future[None]:
-        ready: Future[BlockingPortal] = Future()
-
-        async def serve() -> None:
-            async with BlockingPortal() as portal:
-                ready.set_result(portal)
-                await portal.sleep_until_stopped()
-
-        def run() -> None:
-            try:
-                anyio.run(serve)
-            except BaseException as error:
-                if ready.done():
-                    raise
-                ready.set_exception(error)
-
-        async def connect() -> None:
-            self.threads = await self._connect()
-            await self.threads.deliver()
-
-        if self._portal and self._process == os.getpid():
-            raise RuntimeError("this saver is already open")
-        self._thread = threading.Thread(target=run, name="memhtml-saver", daemon=True)
-        self._thread.start()
-        self._portal, self._process, self.threads = ready.result(), os.getpid(), None
-        return self._portal.start_task_soon(connect)
-
-    def submit(self, work: Callable[[Threads], Awaitable[T]]) -> Future[T]:
-        if self._portal is None or self.threads is None or self._process != os.getpid():
-            raise RuntimeError("this saver is not open in this process: use `with MemhtmlSaver.open(...)`")
-        return self._portal.start_task_soon(work, self.threads)
-
-    def stop(self) -> None:
-        portal, self._portal = self._portal, None
-        # A forked process has no such thread, and would wait for it for ever.
-        if portal and self._process == os.getpid():
-            try:
-                if self.threads:
-                    portal.call(self.threads.state.close)
-            finally:
-                portal.call(portal.stop)
-                self._thread.join()
-        self.threads = None
 
 
 @final
@@ -105,7 +44,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     It has the methods of ``BaseCheckpointSaver``. A failure of the database is raised as `FailureError`.
     """
 
-    def __init__(self, worker: _Worker, serde: SerializerProtocol | None) -> None:
+    def __init__(self, worker: Worker, serde: SerializerProtocol | None) -> None:
         super().__init__(serde=serde)
         self._worker = worker
 
@@ -133,7 +72,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         async def connect() -> Threads:
             return Threads(await open_state(location, schema, durability), store)
 
-        return cls(_Worker(connect), serde)
+        return cls(Worker(connect), serde)
 
     @property
     def state(self) -> StateStore:
