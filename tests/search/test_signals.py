@@ -19,6 +19,14 @@ from tests.support import cli, ok
         ("2023/05/03 or 3.5.2023", [("2023-05-03", "2023-05-06")] * 2),
         ("3-May-2023 or May 3-5, 2023", [("2023-05-03", "2023-05-06")] * 2),
         ("the October outage of may-2023", [("2023-05-01", "2023-05-31"), ("10-01", "10-31")]),
+        (
+            "2023/5/3 or 2023.05.03 or 23/4/2023",
+            [("2023-05-03", "2023-05-06")] * 2 + [("2023-04-23", "2023-04-26")],
+        ),
+        ("3/5/2023", [("2023-05-03", "2023-05-06"), ("2023-03-05", "2023-03-08")]),
+        ("06/2023", [("2023-06-01", "2023-06-30")]),
+        ("the August outage, from March", [("08-01", "08-31"), ("03-01", "03-31")]),
+        ("March the 14th", [("03-14", "03-17")]),
         ("in June", [("06-01", "06-30")]),
         ("on December 30", [("12-30", "12-31")]),
         ("during 2022.", [("2022-01-01", "2022-12-31")]),
@@ -26,7 +34,7 @@ from tests.support import cli, ok
     ],
 )
 def test_the_periods_that_a_query_names(query, periods):
-    assert periods_of(query) == periods
+    assert periods_of(query)[0] == periods
 
 
 async def test_a_date_favours_the_records_of_that_time_among_many_better_matches(shelf, any_size):
@@ -111,3 +119,10 @@ def test_a_compact_answer_is_one_line_and_as_short_in_any_script(shelf):
     printed = cli("search", "topic", "--compact", "--repo", shelf.commit())
     assert printed.stdout.count("\n") == 1
     assert printed.data["hits"][0]["gist"] == "Topic " + "部署" * 18 + "部…"
+
+
+async def test_being_from_the_right_time_makes_a_hit_strong_only_if_nothing_else_was_asked(shelf):
+    for day in range(60):
+        shelf.put(f"n{day}", f"Lunch order x{day} was pizza.", days_ago=day)
+    for query, weak in (("kafka outage on 3 May 2026", True), ("3 May 2026", False), ("pizza in May", False)):
+        assert {hit.weak for hit in (await shelf.ask(query)).hits} == {weak}, query

@@ -37,6 +37,14 @@ FOUND = {
     "βιβλία": "Το βιβλίο είναι εδώ.",
     "كتاب": "قرأت الكتاب أمس",
     "membaca": "Saya suka baca koran.",
+    "l'hôpital": "Les hôpitaux ferment demain.",
+    "dell'azienda": "Le aziende pagano domani.",
+    "веб-клиент": "Клиенты ждут ответа.",
+    "elastic/redis": "We moved to Elasticsearch.",
+    "acme/shop@5d41402": "Tagged at 5d41402abc4b2a76b9719d911017c592aaaaaaaa.",
+    "promethues-exporter": "Prometheus scrapes it.",
+    "auth": "Call checkAuthorizationToken first.",
+    "invoces": "Call fetchCustomerInvoices first.",
 }
 
 
@@ -49,12 +57,32 @@ async def test_each_is_found_first_in_a_store_that_mixes_them(shelf, any_size):
 
 @pytest.mark.parametrize(
     ("exact", "variant"),
-    [("header", "parseHeader"), ("2.3.1", "v2.3.1"), ("kube", "kubernetes"), ("Rechnung", "Rechnungen")],
+    [
+        *(("header", "parseHeader"), ("2.3.1", "v2.3.1"), ("kube", "kubernetes"), ("Rechnung", "Rechnungen")),
+        *(("HTTPS", "HTTP"), ("iOS", "IO"), ("news", "new"), ("university", "universe"), ("bought", "buy")),
+    ],
 )
 async def test_an_exact_match_ranks_above_a_shorter_and_newer_variant(shelf, any_size, exact, variant):
     shelf.put("exact", f"{exact} " + "padding " * 60, days_ago=900)
     shelf.put("variant", f"{variant} {variant}")
     assert await shelf.find(exact) == ["exact", "variant"]
+
+
+async def test_in_a_sentence_only_an_abbreviation_must_be_exact(shelf):
+    shelf.put_all(secure="Redirect the proxy to HTTPS in every region.", plain="Redirects use HTTP.")
+    assert await shelf.find("redirect HTTPS") == ["secure", "plain"]
+    assert await shelf.find("redirect https") == ["plain", "secure"]
+
+
+async def test_a_version_ranks_above_other_numbers_with_its_digits(shelf):
+    shelf.put_all(version="It is pinned at v2.3 for now.", longer="At 1.2.3.", days="In 2-3 days.")
+    assert (await shelf.find("2.3"))[0] == "version"
+
+
+async def test_a_typo_is_corrected_though_a_record_out_of_scope_has_it(shelf):
+    shelf.put("archive/2026/areas/old", "Kuberntes runs the workers.")
+    shelf.put("new", "Kubernetes runs the workers.")
+    assert await shelf.find("kuberntes") == ["new"]
 
 
 async def test_only_a_long_word_that_matches_nothing_is_taken_for_a_typo(shelf):

@@ -1,5 +1,6 @@
 """The text arm: BM25+ scores for each term of a query, in its own spelling or in a variant."""
 
+import heapq
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.search._context import Neighbours, Scores
-from memhtml.search._query import MAX_PHRASE_WORDS, Term, any_of, fold, words_of
+from memhtml.search._query import MAX_PHRASE_WORDS, Term, any_of, as_part, fold, words_of
 from memhtml.search._text_index import Snapshot
 from memhtml.search._vocabulary import completions, corrections, inflections
 
@@ -26,6 +27,7 @@ _SPELLED = "({})".format(
         f"instr({text}, :literal) AND spells({text}, :literal)" for text in ("title", "body", "names")
     )
 )
+_AS_TYPED = "' ' || title || ' ' || body || ' ' || names || ' ' GLOB '*[^a-z0-9]' || :word || '[^a-z0-9]*'"
 _RANK = "bm25(words, 2.0)"  # a word of the title counts twice
 _HOLDERS = "FROM words WHERE words MATCH :phrase"
 _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
@@ -55,8 +57,8 @@ def rarity(text: Snapshot, holders: int) -> float:
 class Matches:
     """The text scores of the records in scope that could be among the best ``size``, and of those ``also`` named.
 
-    ``by_term`` has the scores for each term, and ``own`` their sum for each record, without context. ``weight`` is
-    the sum of the terms' weights, with those that no record holds. The best of the records in the mask ``favoured``
+    ``by_term`` has the scores for each term, and ``own`` their sum for each record, without context. ``weights``
+    has each term's weight, also if no record holds it. The best of the records in the mask ``favoured``
     are scored too.
     """
 
@@ -69,12 +71,11 @@ class Matches:
         also: Iterable[int],
         favoured: bytearray | None,
     ) -> None:
-        self._text, self._in_scope, self.neighbours = text, in_scope, Neighbours(text)
+        self._text, self._in_scope, self._size, self.neighbours = text, in_scope, size, Neighbours(text)
         self.holding = _HOLDING * _SHORT_QUERY / max(sum(term.times for term in terms), _SHORT_QUERY)
         self._counts: dict[str, int] = {}
-        self._variants = {
-            term: self._variants_of(term, place < _MOST_VARIED) for place, term in enumerate(terms)
-        }
+        words = dict.fromkeys([*terms, *(part for term in terms for part in term.parts)])
+        self._variants = {word: self._variants_of(word, at < _MOST_VARIED) for at, word in enumerate(words)}
         self._wanted: set[int] | None = None
         self._ranked: dict[tuple[str, ...], dict[int, float]] = {}
         # A single phrase's shortlist already holds its ranks, so it is worth making for fewer matches.
@@ -84,16 +85,18 @@ class Matches:
             if len(terms) > 1:
                 self._wanted.update(*self.neighbours.of(self._wanted).values())
         self.by_term = [scores for term in terms if (scores := self._term(term))]
-        self.weight = sum(term.times * self._rarity(term.forms) for term in terms)
-        self.terms = [
-            term._replace(respellings=tuple(phrase for found in variants for phrase in found.phrases))
-            for term, variants in self._variants.items()
-        ]
+        self.weights = {term: term.times * self._rarity(term.forms) for term in terms}
+        self.terms = [term._replace(respellings=self._respellings(term)) for term in terms]
         """The terms, each with the variants that the store has as its ``respellings``."""
         self.own: Scores = {}
         for scores in self.by_term:
             for id, score in scores.items():
                 self.own[id] = self.own.get(id, 0.0) + score
+
+    def _respellings(self, term: Term) -> tuple[str, ...]:
+        return tuple(
+            it for word in (term, *term.parts) for found in self._variants[word] for it in found.phrases
+        )
 
     def _select(self, query: str, *phrases: str, **named: object) -> list[Any]:
         stop_if_abandoned()
@@ -114,12 +117,13 @@ class Matches:
 
     def _variants_of(self, term: Term, look_up: bool) -> list[_Variants]:
         holders, db = sum(map(self._count, term.forms)), self._text.db
-        self._held(term.parts)
         variants = [_Variants(self._held(term.respellings), _CLOSE)]
 
         def add(words: Iterable[str], worth: float, *, foreign: bool = False) -> None:
             new = (word for word in words if word not in term.forms and words_of(word) == [word])
-            kept = filter(self._is_in_foreign_record, dict.fromkeys(new)) if foreign else new
+            kept: Iterable[str] = (form for word in new for form in (word, as_part(word)))
+            if foreign:
+                kept = filter(self._is_in_foreign_record, dict.fromkeys(new))
             variants.append(_Variants(self._held(kept, _MOST_VARIANTS), worth, foreign))
 
         if term.typed and look_up:
@@ -128,15 +132,22 @@ class Matches:
                 add(inflections(db, term.typed), _CLOSE, foreign=True)
             if holders < _WHOLE_WORD:
                 add(completions(db, word), _LOOSE)
-            if not holders and not any(found.phrases for found in variants if not found.foreign):
-                add(corrections(db, word), _LOOSE)
+                known = [
+                    *self._held(term.forms),
+                    *(it for new in variants if not new.foreign for it in new.phrases),
+                ]
+                if not (known and self._select(f"1 {_HOLDERS} AND {_IN_SCOPE} LIMIT 1", *known)):
+                    add(corrections(db, word), _LOOSE)
         return [found for found in variants if found.phrases]
 
     def _shortlist(self, terms: Sequence[Term], size: int, favoured: bytearray | None) -> set[int]:
         """FTS5's best records for the whole query, and for each exact spelling, which FTS5 cannot rank."""
         # FTS5 would rank a rare variant above the word itself, so variants get a list of their own.
         exact = [
-            phrase for term in terms for phrase in self._held((*term.forms, *term.parts)) * min(term.times, 3)
+            phrase
+            for term in terms
+            for word in (term, *term.parts)
+            for phrase in self._held(word.forms) * min(term.times, 3)
         ]
         varied = [phrase for found in itertools.chain(*self._variants.values()) for phrase in found.phrases]
         lists = [
@@ -222,23 +233,45 @@ class Matches:
             found = self._select(f"rowid FROM words WHERE {_IN_SCOPE} AND {_SPELLED}", literal=term.literal)
             return {id: 1.0 for (id,) in found}
         scores = self._any_of(term.forms)
+        if term.strict:
+            scores = self._as_typed_first(term.typed, scores)
+        repunctuated: Scores = {}
         if term.literal and scores:
             found = self._select(f"rowid {_HOLDERS} AND {_SPELLED}", *term.forms, literal=term.literal)
-            if spelled := scores.keys() & {id for (id,) in found}:
+            if (spelled := scores.keys() & {id for (id,) in found}) or self._variants[term]:
                 rarer = rarity(self._text, len(found)) / self._rarity(term.forms)
-                scores = {id: score * (rarer if id in spelled else _LOOSE) for id, score in scores.items()}
+                repunctuated = {id: score * _LOOSE for id, score in scores.items()}
+                scores = {id: scores[id] * rarer for id in spelled}
         least = min(scores.values(), default=math.inf)
         for phrases, worth, foreign in self._variants[term]:
             varied = self._any_of(phrases, term.forms)
             if foreign:
                 varied = {id: varied[id] for (id,) in self._text.rows("id", varied, "AND NOT english")}
             scores = _scaled(varied, worth, least) | scores
+        scores = repunctuated | scores
         loose: Scores = {}
         for part in term.parts:
-            for id, score in self._any_of((part,)).items():
+            for id, score in self._term(part).items():
                 loose[id] = loose.get(id, 0.0) + score
         scores = _scaled(loose, _LOOSE, min(scores.values(), default=math.inf)) | scores
         return {id: term.times * score for id, score in scores.items()} if term.times > 1 else scores
+
+    def _as_typed_first(self, word: str, scores: Scores) -> Scores:
+        """The scores, with those of the records that have only another word of that stem lowered under the rest."""
+
+        def holding(ids: Iterable[int]) -> set[int]:
+            among = f"rowid IN ({','.join(map(str, ids))})"
+            return {
+                id for (id,) in self._select(f"rowid FROM words WHERE {among} AND {_AS_TYPED}", word=word)
+            }
+
+        # Reading a record's text is slow, and needless for the rest if the best all have the word.
+        last = min(heapq.nlargest(self._size, scores.values()), default=0.0)
+        best = {id for id, score in scores.items() if score >= last}
+        if (typed := holding(best)) == best or not (typed := typed | holding(scores.keys() - best)):
+            return scores
+        others = {id: score for id, score in scores.items() if id not in typed}
+        return scores | _scaled(others, _CLOSE, min(scores[id] for id in typed))
 
     def _any_of(self, phrases: Sequence[str], as_rare_as: Sequence[str] = ()) -> Scores:
         size, holding = self._text.size, self.holding

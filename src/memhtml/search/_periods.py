@@ -8,17 +8,21 @@ from typing import NamedTuple
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:3]: number for number, name in enumerate(_NAMES.split(), 1)}
 _MONTH = f"(?P<month>{'|'.join([*_NAMES.split(), 'sept', *_MONTHS])})"
+_NUMBERED = "(?P<month>[01]?[0-9])"
 _DAY = "(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
 _YEAR = "(?P<year>(?:19|20)[0-9][0-9])"
 # The fuller forms come first, and each takes its text away from the rest.
 _FORMS = (
-    f"{_YEAR}[-/](?P<month>[01][0-9])(?:[-/]{_DAY}(?:t[0-9:.]+z?)?)?",
-    rf"{_DAY}\.(?P<month>[01]?[0-9])\.{_YEAR}",
+    f"{_YEAR}[-/.]{_NUMBERED}[-/.]{_DAY}(?:t[0-9:.]+z?)?",
+    f"{_YEAR}[-/](?P<month>[01][0-9])",
+    rf"{_DAY}\.{_NUMBERED}\.{_YEAR}",
+    f"(?P<either>[0-3]?[0-9]/[0-3]?[0-9])/{_YEAR}",
+    f"{_NUMBERED}/{_YEAR}",
     rf"{_DAY}(?:-| | of ){_MONTH}(?:\.?,?[ -]?{_YEAR})?",
-    rf"{_MONTH}\.? {_DAY}(?:-[0-3]?[0-9])?(?:(?:, ?| ){_YEAR})?",
+    rf"{_MONTH}\.? (?:the )?{_DAY}(?:-[0-3]?[0-9])?(?:(?:, ?| ){_YEAR})?",
     rf"{_MONTH}\.?,?(?:-| | of ){_YEAR}",
     # Alone, some months may be another word or a name: may, march, June, Jan.
-    f"(?:in|of|during|since|until|between|last|this|early|late|mid)[ -]{_MONTH}",
+    f"(?:the|in|of|from|during|since|until|between|last|this|early|late|mid)[ -]{_MONTH}",
     "(?P<month>january|february|july|september|october|november|december)",
     _YEAR,
 )
@@ -44,16 +48,25 @@ class Period(NamedTuple):
         return f"substr(valid_from, {11 - width}, {width}) BETWEEN '{self.first}' AND '{self.last}'"
 
 
-def periods_of(query: str) -> list[Period]:
-    """The periods that the query names in English or in digits. An impossible date names none."""
+def periods_of(query: str) -> tuple[list[Period], str]:
+    """The periods that the query names in English or in digits, and its other words. An impossible date names none."""
     rest, periods = " ".join(query.lower().split()), []
     for form in _FORMS:
         pattern = re.compile(rf"(?<![\w.-]){form}(?![\w-]|\.[0-9])")
         for found in pattern.finditer(rest):
-            with suppress(ValueError):
-                periods.append(_period(**found.groupdict("")))
+            for fields in _readings(**found.groupdict("")):
+                with suppress(ValueError):
+                    periods.append(_period(**fields))
         rest = pattern.sub("|", rest)
-    return periods[:_MOST_PERIODS]
+    return periods[:_MOST_PERIODS], rest
+
+
+def _readings(either: str = "", **fields: str) -> list[dict[str, str]]:
+    """What a date may mean. Between slashes, the day comes first in some countries and the month in others."""
+    if not either:
+        return [fields]
+    numbers = either.split("/")
+    return [fields | {"day": day, "month": month} for day, month in (numbers, numbers[::-1])]
 
 
 def _period(year: str = "", month: str = "", day: str = "") -> Period:

@@ -81,14 +81,16 @@ class Term(NamedTuple):
     ``parts``, which count for less. A term with no forms is punctuation alone.
 
     ``respellings`` are other runs of words that mean the same, and count for a little less. ``typed`` is the term's
-    only word, with its accents, from which more variants are found. ``times`` is how often the query has the term.
+    only word, with its accents, from which more variants are found. If it is ``strict``, that very word ranks above
+    others with its stem. ``times`` is how often the query has the term.
     """
 
     forms: tuple[str, ...]
     literal: str = ""
-    parts: tuple[str, ...] = ()
+    parts: tuple["Term", ...] = ()
     respellings: tuple[str, ...] = ()
     typed: str = ""
+    strict: bool = False
     times: int = 1
 
 
@@ -123,14 +125,25 @@ def camel_parts(text: str) -> str:
     return " ".join(_as_parts(fold(_HUMP.sub(" ", word)).split()) for word in camels)
 
 
+def as_part(word: str) -> str:
+    """A word as it is indexed where it is a part of a camelCase word."""
+    return _PART + word
+
+
+def as_words(parts: str) -> list[str]:
+    """The words that `camel_parts` gave."""
+    return parts.replace(_PART, "").split()
+
+
 def _as_parts(words: Iterable[str]) -> str:
-    return " ".join(_PART + word for word in words)
+    return " ".join(map(as_part, words))
 
 
 def spells(text: str, literal: str) -> bool:
     """Whether prepared text has this very spelling, or its plural, and not as a part of a longer word or number."""
     spelling = re.escape(literal)
     start = rf"(?<!\w{spelling})" if literal[0].isalnum() else ""
+    start += rf"(?<!\d\.{spelling})" if literal[0].isdigit() else ""
     end = r"s?(?!\w|\.\d)" if literal[-1].isalnum() else ""
     return re.search(spelling + start + end, text) is not None
 
@@ -165,7 +178,18 @@ def terms_of(query: str) -> list[Term]:
     terms = [piece for term in terms for piece in _in_pieces(term)]
     telling = [term for term in terms if (term.literal or term.forms[0]) not in stop_words]
     counted = Counter(telling or terms or (Term((), mark) for mark in prepare(query).split()))
-    return [term._replace(times=times) for term, times in counted.items()]
+    # A stemmer takes HTTPS for HTTP, iOS for IO and news for new. In a sentence, other words tell them apart.
+    capitalised = () if query.isupper() else {it.lower() for it in words_of(query) if not it[1:].islower()}
+    return [
+        term._replace(
+            times=times, strict=_has_stem(term) and (len(counted) == 1 or term.typed in capitalised)
+        )
+        for term, times in counted.items()
+    ]
+
+
+def _has_stem(term: Term) -> bool:
+    return term.typed.isascii() and term.typed.isalpha()
 
 
 def _in_pieces(term: Term) -> list[Term]:
@@ -196,7 +220,16 @@ def _typed_terms(typed: str) -> list[Term]:
     others = tuple(phrase for phrase in (*respellings, *_other_ids(term)) if phrase not in term.forms)
     words = words_of(unicodedata.normalize("NFC", typed.lower()))
     is_one_word = words and fold(words[0]) in term.forms
-    return [term._replace(respellings=others, typed=words[0] if is_one_word else "")]
+    # What stands before an apostrophe is an article or the like, as in dell'azienda, and is not worth varying.
+    unelided = re.sub(r"\w+['’](?=\w\w)", " ", unicodedata.normalize("NFC", typed))
+    as_typed = {fold(word): word for word in words_of(unelided)}
+    parts = tuple(_as_typed(part, as_typed.get(part.forms[0], "")) for part in term.parts)
+    return [term._replace(respellings=others, typed=words[0] if is_one_word else "", parts=parts)]
+
+
+def _as_typed(part: Term, word: str) -> Term:
+    """A part of a term, with the variants that it would have as a word of its own."""
+    return next((alone for alone in _typed_terms(word) if part.forms[0] in alone.forms), part)
 
 
 def _other_ids(term: Term) -> list[str]:
@@ -231,6 +264,5 @@ def _chunk_terms(chunk: str) -> Iterator[Term]:
             # People also write such words without the punctuation: email, nodejs.
             if re.fullmatch("[a-z]+[-.][a-z]+", literal) and len(solid := "".join(words)) > 4:
                 parts.append(solid)
-            yield Term(
-                (" ".join(words),), literal, () if literal in STOP_WORDS else tuple(dict.fromkeys(parts))
-            )
+            parts = [] if literal in STOP_WORDS else parts
+            yield Term((" ".join(words),), literal, tuple(Term((part,)) for part in dict.fromkeys(parts)))

@@ -12,8 +12,8 @@ from memhtml._core.format.text import is_datetime
 from memhtml._core.os.clock import instant
 from memhtml.search._bm25 import Matches, rarity
 from memhtml.search._context import Scores, in_context, previous_of
-from memhtml.search._periods import periods_of
-from memhtml.search._query import Term, fold, stop_words_of, words_of
+from memhtml.search._periods import Period, periods_of
+from memhtml.search._query import Term, fold, stop_words_of, terms_of, words_of
 from memhtml.search._text_index import Snapshot, seconds
 from memhtml.search.results import Arm
 
@@ -77,7 +77,8 @@ def relevance(
     size = max(_POOL, 2 * min(limit, text.size))
     nearest = {} if cosines is None else cosines.best(size)
     seeds = _best(text, nearest, size)
-    scores, matches = _by_text(text, query, terms, in_scope, size, seeds)
+    periods, undated = periods_of(query)
+    scores, by_words, matches = _by_text(text, periods, terms, in_scope, size, seeds)
     if not scores and max(nearest.values(), default=-math.inf) < floor:
         return {}, []
     ids = seeds | scores.keys()
@@ -89,11 +90,17 @@ def relevance(
     top_lift = max(lifts.values(), default=1.0)
     # One mention in a record of average length earns this share of a term's weight.
     usual = matches.holding + (1 - matches.holding) * 0.45
-    convincing = usual * min(_CONVINCING_SHARE * matches.weight, _CONVINCING_WORDS * rarity(text, 0)) or 1.0
+    # Being from the right time does not make a record an answer, unless the time is all that was asked.
+    asked = {term.forms for term in terms_of(undated)} if periods else {term.forms for term in terms}
+    weight = sum(weight for term, weight in matches.weights.items() if term.forms in asked)
+    convincing = usual * min(_CONVINCING_SHARE * weight, _CONVINCING_WORDS * rarity(text, 0))
     fused = {}
     for id in ids:
         score, lift = scores.get(id, 0.0), lifts.get(id, 1.0) / top_lift
-        by_text, strength = score / top, score / convincing
+        by_text, strength = (
+            score / top,
+            by_words.get(id, 0.0) / convincing if convincing else float(score > 0),
+        )
         shares: dict[Arm, float] = {"fts": lift * by_text}
         if cosines is not None:
             by_vector = max(near[id], 0.0) / top_cosine if id in near else by_text
@@ -114,10 +121,14 @@ def _conviction(cosine: float, floor: float) -> float:
 
 
 def _by_text(
-    text: Snapshot, query: str, terms: Sequence[Term], in_scope: bytearray, size: int, also: set[int]
-) -> tuple[Scores, Matches]:
-    """The text scores of the best records and of those ``also`` named, with their context and their time."""
-    periods = periods_of(query)
+    text: Snapshot,
+    periods: Sequence[Period],
+    terms: Sequence[Term],
+    in_scope: bytearray,
+    size: int,
+    also: set[int],
+) -> tuple[Scores, Scores, Matches]:
+    """The text scores, in context, of the best records and of those ``also`` named: with their time, and without."""
     during, mask = [], None
     if periods:
         dated = text.db.execute(f"SELECT id FROM docs WHERE {' OR '.join(period.sql for period in periods)}")
@@ -127,7 +138,7 @@ def _by_text(
     matches = Matches(text, terms, in_scope, size, also, mask if during else None)
     own = matches.own
     seeds = also | _best(text, own, size) | _best(text, {id: own[id] for id in during if id in own}, size)
-    scores = in_context(matches.neighbours, own, matches.by_term, seeds)
+    scores = by_words = in_context(matches.neighbours, own, matches.by_term, seeds)
     if mask and during:
         # A lone year may be any number, so only a month or a day makes a hit of a record without the words.
         if len(scores) < size and not all(period.is_year for period in periods):
@@ -135,7 +146,7 @@ def _by_text(
             scores = {id: 0.0 for (id,) in newest} | scores
         bonus = _PERIOD_TERMS * rarity(text, len(during))
         scores = {id: score + bonus * mask[id] for id, score in scores.items()}
-    return scores, matches
+    return scores, by_words, matches
 
 
 def _by_vector(text: Snapshot, cosines: Cosines, ids: Collection[int]) -> Scores:

@@ -61,7 +61,7 @@ def _first_holder(
     for phrases in (
         [term.forms for term in terms],
         [term.respellings for term in terms],
-        [term.parts for term in terms],
+        [part.forms for term in terms for part in term.parts],
     ):
         if any(phrases) and (row := db.execute(query, (any_of(itertools.chain(*phrases)),)).fetchone()):
             return int(row[0])

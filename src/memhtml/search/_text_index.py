@@ -26,7 +26,7 @@ from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.effect import split
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.record import Record, href_to_path
-from memhtml.search._query import camel_parts, fold, prepare, spells
+from memhtml.search._query import as_words, camel_parts, fold, prepare, spells
 from memhtml.search._vocabulary import is_english, list_words
 
 T = TypeVar("T")
@@ -157,10 +157,10 @@ def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress
             title, body, names = _texts(record)
             whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
             (english if in_english else foreign).update(whole.split())
+            if parts := camel_parts(whole):
+                english.update(as_words(parts))
             docs.append((id, *_doc(record, body), in_english))
-            words.append(
-                (id, prepare(title), prepare(body), f"{prepare(names)} {camel_parts(whole)}".rstrip())
-            )
+            words.append((id, prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()))
         db.executemany(f"INSERT INTO docs VALUES (?{',?' * 14})", docs)
         labels = [(id, *label) for id, record in chunk for label in _labels(record)]
         db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", labels)
