@@ -50,6 +50,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         message = (
             f"these faults never fired, so the test did not test them: {unfired}\n"
             "A fault fires only in code that runs after memhtml_inject(), and not in another thread or process.\n"
+            "Under anyio's plugin, a fixture that calls it must come before any async fixture, or be async itself.\n"
             "A commit does not call every method of Plumbing, so prefer a phase, such as 'swap'."
         )
         pytest.fail(message, pytrace=False)

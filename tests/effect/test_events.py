@@ -11,9 +11,10 @@ import pytest
 
 from memhtml import Store
 from memhtml.durable import ROOT_CONVERSATION, StateStore
-from memhtml.effect import retry
+from memhtml.effect import Do, for_each, retry, timeout
 from memhtml.failures import GitFailure
 from memhtml.record import Draft
+from memhtml.session import checkout_lock
 from memhtml.testing import Fail, inject, temporary_store
 from tests.support import failed, ok
 
@@ -110,3 +111,27 @@ def test_a_program_that_traces_gets_a_span_for_each_operation(store):
     ]
     assert {it["parent_id"] for it in ours} == {mine["context"]["span_id"]}
     assert [it["name"] for it in mine["events"]] == ["memhtml.retry"] and "confidential" not in printed
+
+
+async def test_a_wait_behind_other_writes_or_one_that_is_cancelled_is_logged_whole(store, events):
+    impatient = Store(store.root, wait=timedelta(seconds=0.2))
+    held, release = anyio.Event(), anyio.Event()
+
+    async def hold():
+        with Do() as fx:
+            async with checkout_lock(fx, store.root):
+                held.set()
+                await release.wait()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(hold)
+        await held.wait()
+        await for_each(range(3), lambda _: impatient.write(DRAFT), concurrency=3, on_failure="gather")
+        failed(await timeout(store.write(DRAFT), timedelta(seconds=1)))
+        release.set()
+    assert [(it["acquired"], it["seconds"] >= 0.19) for it in events("lock")] == [(False, True)] * 4
+
+
+def test_any_other_message_has_the_attribute_too(events):
+    logging.getLogger("memhtml").warning("something else")
+    assert events("message") == [{"event": "message"}]

@@ -10,7 +10,7 @@ from returns.io import IOFailure, IOSuccess
 from returns.primitives.exceptions import UnwrapFailedError
 from returns.result import Failure, Success
 
-from memhtml.effect import Do, FailureError, split, unwrap
+from memhtml.effect import Do, FailureError, for_each, split, unwrap
 from memhtml.failures import DirtyTree
 from tests.effect.test_composing import bad, good
 
@@ -86,3 +86,20 @@ def test_the_unwrap_method_describes_our_failures_and_no_others(result):
     with pytest.raises(UnwrapFailedError, match=r"in the way: a\.html\nCommit, stash"):
         result.unwrap()
     assert str(UnwrapFailedError(Failure("theirs"))) == ""
+
+
+def test_a_block_that_is_entered_again_gives_its_new_failure():
+    block = Do()
+    for failure in ("first", "second"):
+        with block as fx:
+            fx.fail(failure)
+        assert fx.failure == failure
+
+
+async def test_an_exception_beside_a_failure_comes_out_of_for_each_bare():
+    async def step(number):
+        await asyncio.sleep(0)
+        return IOFailure("refused") if number else int("bug")
+
+    with pytest.raises(ValueError, match="bug"):
+        await for_each(range(2), step, concurrency=2)

@@ -132,7 +132,7 @@ class Do(Raise[E]):
         raise _Leave(self, failure)
 
     def __enter__(self) -> Self:
-        self._closed = False
+        self._closed, self._ending = False, None
         return self
 
     def __exit__(

@@ -9,7 +9,7 @@ from returns.result import Failure, Success
 from typing_extensions import TypeVar
 
 from memhtml.effect._arguments import checked_step, require_function
-from memhtml.effect._do import Do, split
+from memhtml.effect._do import Do, _Leave, split
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -78,9 +78,11 @@ async def _run_copies(work: Callable[[], Coroutine[object, object, None]], count
             for _ in range(count):
                 group.start_soon(work)
     except BaseExceptionGroup as errors:
-        if len(errors.exceptions) > 1:
+        # An exception outranks a failure, which at another concurrency might not have been reached.
+        raised = [it for it in errors.exceptions if not isinstance(it, _Leave)] or errors.exceptions[:1]
+        if len(raised) > 1:
             raise
-        error = errors.exceptions[0]
+        error = raised[0]
     else:
         return None
     raise error  # bare, so that an ``except`` clause works the same at any concurrency

@@ -28,6 +28,16 @@ _log = logging.getLogger("memhtml")
 _running: ContextVar[str] = ContextVar("memhtml.operation", default="")
 
 
+def _with_fields(record: logging.LogRecord) -> bool:
+    """Gives a message that did not come from `note` the attribute that every record is promised to have."""
+    running = {"operation": name} if (name := _running.get()) else {}
+    vars(record).setdefault("memhtml", {"event": "message", **running})
+    return True
+
+
+_log.addFilter(_with_fields)
+
+
 def note(event: Event, text: str, *, level: int = logging.INFO, **fields: Value) -> None:
     """Logs one record, whose ``memhtml`` attribute holds the fields, and adds it to the current span."""
     known = {name: value for name, value in fields.items() if value is not None}

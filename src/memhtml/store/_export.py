@@ -6,7 +6,7 @@ from pathlib import Path
 from memhtml._core.format.paths import is_usable_path
 from memhtml._core.head.cache import Progress
 from memhtml._core.notes.exported import note_names, write_note
-from memhtml._core.os.files import failing_as
+from memhtml._core.os.files import failing_as, write_all
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
@@ -19,7 +19,7 @@ from memhtml.store._note_results import FileRemark, FilesExported
 async def export_files(
     fx: Raise[StoreFailure], branch: Branch, directory: Path, progress: Progress | None
 ) -> FilesExported:
-    def write_all(view: HeadView) -> FilesExported:
+    def write_notes(view: HeadView) -> FilesExported:
         names = note_names(view.paths())
         with failing_as(fx, "export"):
             directory.mkdir(parents=True, exist_ok=True)
@@ -27,7 +27,8 @@ async def export_files(
                 stop_if_abandoned()
                 file = directory / f"{names[record.path]}.md"
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(write_note(record, names).encode())
+                with file.open("wb") as opened:
+                    write_all(opened, write_note(record, names).encode())
                 if progress and (done % 100 == 0 or done == len(names)):
                     progress(done, len(names))
         damaged = [it for it in view.skipped_files().items() if is_usable_path(it[0])]
@@ -40,7 +41,7 @@ async def export_files(
     if problem:
         advice = "Choose a new or empty folder outside the store."
         fx.fail(StorageFailure(operation="export", reason=f"{directory} {problem}", advice=advice))
-    return await branch.look(fx, write_all, sha)
+    return await branch.look(fx, write_notes, sha)
 
 
 def _problem(root: Path, directory: Path) -> str | None:

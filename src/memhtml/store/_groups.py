@@ -23,6 +23,7 @@ import attrs
 
 from memhtml._core.engine.commits import Tip, at_tip
 from memhtml._core.engine.config import WriteBarPolicy, load_write_bar
+from memhtml._core.engine.locks import QUEUED
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import LEASES
 from memhtml._core.git.objects import Blob
@@ -33,7 +34,6 @@ from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.effect.events import note, note_lock_wait, tag_of
 from memhtml.effect.guard import guarded, sheltered
-from memhtml.failures import CheckoutLocked
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.store._branch import Branch, Done
 from memhtml.store._failures import ChangeFailure
@@ -131,6 +131,7 @@ async def _lead(call: _Call[T], branch: Branch, line: _Line, wait: timedelta, st
             landed = [await branch.commit(call.fx, tip, call.planning, call.text)]
         outcomes[:] = landed
 
+    queued = QUEUED.set(time.monotonic() - started)
     try:
         await branch.warm(call.fx)
         with Do[ChangeFailure]() as shared:
@@ -139,12 +140,11 @@ async def _lead(call: _Call[T], branch: Branch, line: _Line, wait: timedelta, st
                 await branch.load_own(done.commit_sha)
             return
         failure = shared.failure
-        if isinstance(failure, CheckoutLocked):
-            failure = attrs.evolve(failure, waited=time.monotonic() - started)
         if len(group) == 1:
             call.fx.fail(failure)
         note("retry", f"a group of {len(group)} writes failed; each goes alone", tag=tag_of(failure))
     finally:
+        QUEUED.reset(queued)
         line.moved_at = time.monotonic() if outcomes else line.moved_at
         for member, outcome in zip(group, outcomes, strict=False):
             member.outcome = outcome

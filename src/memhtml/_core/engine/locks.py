@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -186,6 +187,9 @@ QUEUE_WAIT = timedelta(seconds=60)
 """The default of `Store`. Unlike a wait that a caller gives, it starts again whenever a task of this process gets the
 lock, so that a queue of any length is served while it moves."""
 
+QUEUED: ContextVar[float] = ContextVar("memhtml.queued", default=0)
+"""For how many seconds the caller stood behind other writes before it asked for the checkout lock."""
+
 CheckoutLockFailure: TypeAlias = CheckoutLocked | StorageFailure
 """How taking the checkout lock can fail."""
 
@@ -205,18 +209,21 @@ def checkout_holder(root: Path) -> Holder:
 
 
 async def acquire(
-    lock: DirectoryLock, wait: float, outer: Guard | None = None, *, renewed: bool = False
+    lock: DirectoryLock, wait: float, outer: Guard | None = None, *, renewed: bool = False, queued: float = 0
 ) -> bool:
     """Wait up to ``wait`` seconds for the lock. ``renewed`` is as in `KernelLock.acquire`.
 
-    Cancellation cannot strike between taking it and returning.
+    The log counts the ``queued`` seconds that the caller has already waited. Cancellation cannot strike between taking
+    the lock and returning.
     """
     if lock.try_acquire():
         return True
-    started = time.monotonic()
+    started, acquired = time.monotonic() - queued, False
     waiting = _wait_for(lock, wait, outer, renewed=renewed)
-    acquired = await waiting if has_loop() else run(waiting)
-    note_lock_wait(lock.kernel.path.stem.partition("-")[0], started, acquired=acquired)
+    try:
+        acquired = await waiting if has_loop() else run(waiting)
+    finally:
+        note_lock_wait(lock.kernel.path.stem.partition("-")[0], started, acquired=acquired)
     return acquired
 
 
@@ -263,7 +270,7 @@ async def hold_checkout(
         return
     if has_loop():
         await anyio.lowlevel.checkpoint_if_cancelled()
-    lock, started = _checkout_lock(root), time.monotonic()
+    lock, started = _checkout_lock(root), time.monotonic() - QUEUED.get()
     patience = duration("wait", wait).total_seconds()
     if (enclosing := _held_by_a_parent(key[0])) and is_awaited_by(enclosing.task):
         patience = 0
@@ -272,7 +279,7 @@ async def hold_checkout(
         patience = 0
     try:
         with failing_as(fx, "checkout.lock"):
-            acquired = await acquire(lock, patience, outer, renewed=wait is QUEUE_WAIT)
+            acquired = await acquire(lock, patience, outer, renewed=wait is QUEUE_WAIT, queued=QUEUED.get())
         if not acquired:
             (pid, since), nested = lock.holder(), bool(_held_by_a_parent(key[0]))
             fx.fail(CheckoutLocked(waited=time.monotonic() - started, pid=pid, since=since, nested=nested))
