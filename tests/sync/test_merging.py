@@ -278,3 +278,25 @@ async def test_changed_fields_pass_to_a_correction_that_does_not_state_its_own(p
         0.4,
         ("queue",),
     )
+
+
+async def test_a_fact_moved_to_a_workspace_and_written_there_is_one_record(pair):
+    claim = ok(await pair.a.read(LIMIT)).text
+    moved = ok(await pair.a.move(LIMIT, "projects/shop/")).to
+    ok(await pair.b.write(Draft(title="Again", body=claim, workspace="shop", tags=["late"])))
+    await pair.meet()
+    [record] = [it for it in ok(await pair.b.head()).records() if it.text == claim]
+    assert record.path in (moved, "projects/shop/again.html") and "late" in record.tags
+
+
+@pytest.mark.parametrize("corrections", [1, 2])
+async def test_a_correction_follows_the_other_sides_move(pair, corrections):
+    ok(await pair.a.move(LIMIT, "projects/blog/"))
+    ok(await pair.a.write(Draft(title="New", body="It has the name.", workspace="blog")))
+    path = LIMIT
+    for number in range(corrections):
+        path = ok(await pair.b.correct(path, Draft(title="New", body=f"Correction{number} holds."))).path
+    await pair.meet()
+    found = await live(pair.b)
+    assert found[f"Correction{corrections - 1} holds."].path.startswith("projects/blog/new-")
+    assert found["It has the name."].path == "projects/blog/new.html"

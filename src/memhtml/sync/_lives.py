@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from memhtml._core.format.paths import is_archived_path
+from memhtml._core.format.paths import is_archived_path, workspace_of
 from memhtml._core.git.objects import Change
 from memhtml.record import Record
 from memhtml.sync._identity import Edits, Records, Version, fates, versions
@@ -70,6 +70,13 @@ class Life:
             for side, it in enumerate(self.sides)
             if it and it != self.base and it.record.content_hash != was
         }
+
+    @property
+    def newcomers(self) -> set[int]:
+        """Its `authors`, and the sides that moved it to another workspace."""
+        was = self.base and workspace_of(self.base.path)
+        moved = (side for side, it in enumerate(self.sides) if it and workspace_of(it.path) != was)
+        return self.authors.union(() if self.archived else moved)
 
 
 def trace(

@@ -3,6 +3,8 @@
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from posixpath import basename, dirname
 from typing import Final, Literal, TypeAlias, TypeVar, final
 
 import attrs
@@ -12,7 +14,7 @@ from memhtml._core.engine.places import Places
 from memhtml._core.engine.repoints import follow
 from memhtml._core.engine.staging import MOST_RIVALS
 from memhtml._core.format.contradictions import subject_key, surely_contradict
-from memhtml._core.format.identity import qualified, text_key
+from memhtml._core.format.identity import qualified, qualifier_of, text_key
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
 from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
 from memhtml._core.git.objects import Blob
@@ -122,11 +124,13 @@ class RecordMerge:
         self._twins: dict[Life, Life] = {}
         self._heirs: dict[Life, list[Life]] = {}
         self._copies: set[Life] = set()
+        self._relocated: set[Life] = set()
 
     def run(self, other_files: Iterable[str]) -> dict[str, bytes | Blob]:
         """The merged records, by path. ``other_files`` are changed files that keep their paths."""
         for life in self._lives:
             life.path = min((not it.archived, it.path) for it in life.moved or life.versions)[1]
+        self._move_corrections()
         self._find_twins()
         kept = [life for life in self._lives if life not in self._twins]
         self._settle_paths(kept, other_files)
@@ -146,14 +150,57 @@ class RecordMerge:
             return False
         return True
 
+    def _move_corrections(self) -> None:
+        """Put a correction in the folder to which the other side moved the record that it corrects."""
+        for old in self._lives:
+            for side, moved in enumerate(old.sides):
+                if not (old.base and old.archived and moved) or moved.archived:
+                    continue
+                heir, was, folder = (
+                    self._last_correction(old, 1 - side),
+                    dirname(old.base.path),
+                    dirname(moved.path),
+                )
+                if not heir or folder == was or dirname(heir.path) != was:
+                    continue
+                wanted = f"{folder}/{basename(heir.path)}"
+                names = itertools.chain([wanted], suffixed_paths(wanted))
+                if free := next((it for it in names if not self._places.holder(it)), None):
+                    heir.path = free
+                    self._places.take(free)
+                    self._relocated.add(heir)
+                    self.resolutions.append(Resolution(kind="merged", path=free))
+
+    def _last_correction(self, old: Life, side: int) -> Life | None:
+        """The active record, new on that side, to which that side's corrections of ``old`` lead."""
+        seen: set[Life] = set()
+        life: Life | None = old
+        while life and life not in seen and (version := life.sides[side]):
+            if not version.archived:
+                return None if life.base or life.sides[1 - side] else life
+            seen.add(life)
+            life = self._superseders.get((side, f"/{version.path}"))
+        return None
+
+    @cached_property
+    def _superseders(self) -> dict[tuple[int, str], Life]:
+        """The changed record that supersedes each href, by side."""
+        return {
+            (side, edge.href): life
+            for life in self._lives
+            for side, version in enumerate(life.sides)
+            for edge in (version.record.links if version else ())
+            if edge.rel == "supersedes"
+        }
+
     def _find_twins(self) -> None:
-        """Find each fact that both sides added to one workspace. The older is kept, and the other is its twin."""
+        """Find each fact that both sides brought to one workspace. The older is kept, and the other is its twin."""
         firsts: dict[tuple[str, str | None], Life] = {}
-        for life in (life for life in self._lives if life.authors):
+        for life in (life for life in self._lives if life.newcomers):
             first = firsts.setdefault(
                 (text_key(life.article), life.path if life.archived else workspace_of(life.path)), life
             )
-            if first.authors.isdisjoint(life.authors):
+            if first.newcomers.isdisjoint(life.newcomers):
                 self._twins[life] = first
 
     def _find_copies(self, lives: Sequence[Life]) -> None:
@@ -162,12 +209,14 @@ class RecordMerge:
         for life in lives:
             if not life.archived and firsts.setdefault(life.article.content_hash, life) is not life:
                 self._copies.add(life)
+        # A facet that it has must name its new workspace.
+        self._copies |= {life for life in self._relocated if qualifier_of(life.article) is not None}
 
     def _settle_paths(self, lives: Sequence[Life], other_files: Iterable[str]) -> None:
         # Paths that differ only in case may both stay if one side already had both. For each folded path, this
         # holds the sides that had every record now at it.
         held: dict[str, set[int]] = {fold_path(path): set() for path in other_files}
-        for life in lives:
+        for life in (life for life in lives if life not in self._relocated):
             sides = {side for side, version in enumerate(life.sides) if version and version.path == life.path}
             fold, wanted = fold_path(life.path), life.path
             if shared := held.get(fold, sides) & sides:
