@@ -425,3 +425,71 @@ def test_which_adr_supersedes_which(read, head, links):
 )
 def test_plain_markdown_is_kept_whole(read, text, title):
     assert_has(read({"my notes.md": text}).notes[0], title=title, text=text)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("Do NOT:\n- run migrations in production", ["Do NOT: run migrations in production"]),
+        (
+            "Be careful. Never:\n1. Delete the lock file here",
+            ["Be careful.", "Never: Delete the lock file here"],
+        ),
+        ("When you edit CSS:\n- Run the visual tests too", ["When you edit CSS: Run the visual tests too"]),
+        ("## Avoid\n### Git\n- Commit directly to the trunk", ["Avoid: Commit directly to the trunk"]),
+        (
+            "**Don'ts**\n- Never commit a key file\n- Skip the slow tests",
+            ["Never commit a key file", "Don'ts: Skip the slow tests"],
+        ),
+        (
+            "## Never\n- Force a push to main\n## Tests\n- Run them before a push",
+            ["Never: Force a push to main", "Run them before a push"],
+        ),
+        (
+            "# No Code Tool\n## Do's and don'ts\n- Run the tests before a push",
+            ["Run the tests before a push"],
+        ),
+        ("Our commands:\n- make builds the whole site", ["Our commands:", "make builds the whole site"]),
+        (
+            "# Rules\n## Never push to main\n## Keep each commit small\n## Testing",
+            ["Never push to main", "Keep each commit small"],
+        ),
+    ],
+)
+def test_an_instruction_keeps_what_forbids_or_limits_it(read, body, expected):
+    assert texts(read({"CLAUDE.md": body})) == expected
+
+
+def test_instructions_that_are_only_headings_are_reported(read):
+    assert "only headings" in read({"CLAUDE.md": "# Rules\n## Testing\n"}).sources[0].warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("properties", "body", "kind"),
+    [
+        ("type: project\nname: Apollo\ndescription: A rocket", "It flies.", "semantic"),
+        ("status: accepted", "## Decision\nBuy it.", "precedent"),
+        ("status: done", "We met.\n## Decisions\n- Buy it.", "semantic"),
+    ],
+)
+def test_every_kind_of_note_in_a_vault_keeps_its_properties(read, properties, body, kind):
+    front = f'---\n{properties}\ncreated: 2031-01-01\naliases: [Moon]\nup: "[[Map]]"\n---\n'
+    [note] = read(VAULT | {"A.md": f"{front}{body} #space"}).notes
+    assert_has(note, memory_type=kind, valid_from="2031-01-01", aliases=("Moon",), links=["relates_to Map"])
+    assert "space" in facts(note)["tags"]
+
+
+def test_a_lone_alias_with_a_comma_names_its_note(read):
+    assert (
+        "Smith, John"
+        in read(VAULT | {"A.md": '---\naliases:\n  - "Smith, John"\n---\nA potter.'}).notes[0].names
+    )
+
+
+def test_a_changelog_stays_whole_and_an_observation_keeps_its_children(read):
+    changelog = "## 1.2\n- [fix] A crash\n\n## 1.1\n- [fix] A crash"
+    kiln = "A kiln.\n- [limit] Stops at 1240 C\n  - with the fan on\n  - [tip] Vent it\n"
+    assert texts(read({"CHANGELOG.md": changelog, "kiln.md": kiln})) == [
+        *(changelog, "A kiln."),
+        *("kiln: Stops at 1240 C\n- with the fan on", "kiln: Vent it"),
+    ]

@@ -10,6 +10,7 @@ from returns.pipeline import is_successful
 from memhtml import Store
 from memhtml.record import Draft
 from memhtml.store import _import
+from memhtml.testing import Fail, inject
 from tests.support import assert_clean, cli, failed, ok
 
 SOURCES = {
@@ -261,3 +262,35 @@ async def test_an_exported_note_that_is_edited_corrects_its_record(store, tmp_pa
     done = ok(await store.import_files(tmp_path / "out"))
     assert (done.imported, done.corrected) == (1, 0)
     assert f"{first} has another text and stays active" in done.warnings[0].reason
+
+
+async def test_notes_that_shared_a_record_part_when_one_is_edited(store, tmp_path):
+    def person(tag, text):
+        return f"---\ntags: [{tag}]\n---\n{text}"
+
+    files = {
+        "Ann.md": person("a", "Is at Acme."),
+        "Bob.md": person("b", "Is at Acme."),
+        "Team.md": "Ask [[Bob]].",
+    }
+    ok(await store.import_files(notes := save(tmp_path / "notes", files)))
+    ok(await store.import_files(save(notes, {"Ann.md": person("a", "Is at Globex.")})))
+    found = await active(store)
+    assert (found["Ann"].tags, found["Bob"].tags) == (("a",), ("b",))
+    assert f"/{found['Bob'].path}" in {edge.href for edge in found["Team"].links}
+    assert ok(await store.import_files(notes)).commit_shas == ()
+
+
+async def test_one_common_line_does_not_make_a_folder_the_heir_of_another(store, tmp_path):
+    first = save(tmp_path / "a", {"CLAUDE.md": "- Run the tests first.\n- The service is on port 80.\n"})
+    ok(await store.import_files(first))
+    first.rename(tmp_path / "elsewhere")
+    second = save(tmp_path / "b", {"CLAUDE.md": "- Run the tests first.\n- The website is on port 3000.\n"})
+    assert ok(await store.import_files(second)).corrected == 0
+    assert len(await active(store)) == 3
+
+
+async def test_a_full_disk_can_be_injected_into_an_export(store, tmp_path):
+    ok(await store.write(Draft(title="A", body="A fact.")))
+    with inject(Fail(before="file.write")):
+        assert failed(await store.export_files(tmp_path / "out")).operation == "export"

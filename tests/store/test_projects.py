@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from memhtml._core.format.contradictions import surely_contradict
 from memhtml._core.format.identity import qualifier_of
 from memhtml._core.format.paths import workspace_folder
 from memhtml.failures import InvalidMemory
@@ -137,3 +138,25 @@ async def test_similar_names_what_replaced_a_corrected_text(store):
     )
     [close] = ok(await store.write(fact("Limit", "The limit is 3."), similar=True)).similar
     assert (close.path, close.claim, close.replaced) == (done.path, "The limit is 5.", done.archived_path)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_sure"),
+    [
+        ("Use Node 18.", "Use Node 20.", True),
+        ("The timeout is 60s.", "The timeout is 90s.", True),
+        ("The cache has a limit of 5.", "The cache has a limit of 9.", True),
+        ("The meeting starts at 9am.", "The meeting starts at 2pm.", True),
+        ("The version is 3.1.", "The version is 3.10.", True),
+        ("Daily notes for 2031-03-01", "Daily notes for 2031-03-02", False),
+        ("Kubernetes upgrade part 1", "Kubernetes upgrade part 2", False),
+        ("Tests must pass on Python 3.11.", "Tests must pass on Python 3.12.", False),
+        ("Ann has a meeting on 3 March.", "Ann has a meeting on 9 March.", False),
+        ("The timeout is 60s.", "The timeout is 1m.", False),
+        ("The job waits for 60s.", "The job waits for 1m.", False),
+        ("The version is v2.0.0.", "The version is 2.0.", False),
+        ("The price is $5.", "The price is $5.00.", False),
+    ],
+)
+def test_a_number_contradicts_another_only_as_the_one_value_of_its_subject(one, other, is_sure):
+    assert surely_contradict(one, other) == surely_contradict(other, one) == is_sure

@@ -125,6 +125,8 @@ class _Run:
         await self._in_batches(self._context.originals.jobs, Batch.put_back)
         await self._in_batches([job for job in jobs if not job.outcome], Batch.write)
         if not self._dry_run:
+            for job in jobs:
+                _forget_outdated_links(job)
             await self._in_batches([job for job in jobs if _lacks_edges(job)], Batch.connect)
         self._report()
 
@@ -199,6 +201,14 @@ def _needs_revision(job: Job) -> bool:
     ):
         job.outcome = "unchanged"
     return not job.outcome
+
+
+def _forget_outdated_links(job: Job) -> None:
+    """Have a link made again if its target, which shared another note's record, now has its own."""
+    if job.earlier and job.linked:
+        outdated = {it.label for it in job.links if isinstance(it.target, Job) and it.target.outcome == "new"}
+        outdated &= set(job.earlier.stamp.linked)
+        job.linked = [label for label in job.linked if label not in outdated]
 
 
 def _lacks_edges(job: Job) -> bool:

@@ -178,7 +178,9 @@ class Batch:
             if old.record.confidence is not None:
                 new.values["confidence"] = str(old.record.confidence)
             new.add_labels(("alias", alias) for alias in old.record.aliases)
-            _carry(new, had, has)
+            # What other notes gave to the old text does not belong to the new.
+            given = [it for it in field_pairs("\n".join(shared_of(old.record))) if it[0] in _LABELS]
+            _carry(new, [*had, *given], has)
             old.requalify(restamped(old.record, before._replace(ended="true")))
             return Step("corrected", new, stamp)
         if not isinstance(failure := correcting.failure, DuplicateContent):

@@ -40,6 +40,9 @@ _REPLACED = _OPPOSITES | _COUNTS
 _DROPPED = _FILLERS | _NEGATIONS
 _NEGATING = _NEGATIONS.union(_OPPOSITES)
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
+# What does not change a value: the v of a version, and decimals that are zero.
+_SPELLING = re.compile(r"\bv(?=\d+\b)|\.(?<=\d\.)0++(?:\.0++)*+(?!\w|\.\d)")
+_UNIT = re.compile(r"(?<!\S)[\d.]++(?!st|nd|rd|th|[ap]m)([a-z]{1,3})(?!\S)")
 _MONTHS = _set("january february march april may june july august september october november december")
 _PRESENT = _set("is are has have must should will")
 _PRONOUNS = _set("we i they you")
@@ -49,8 +52,11 @@ _HEDGES = _set("some sometimes often might also or")
 # After one of these, a number is one of several that may all hold, or names a thing.
 _OPEN_ENDED = _set(
     "support supports supported include includes contains accepts fixes closes blocks owns knows likes handles "
-    "compatible tested available works depends affects exposes offers allows permits ticket issue bug pr"
+    "compatible tested available works depends affects exposes offers allows permits ticket issue bug pr pass passes"
 )
+# Just after one of these, a number or a date says which one is meant.
+_NUMBERED = _set("part chapter step phase episode sprint section page item entry notes minutes log meeting")
+_IMPERATIVES = _set("use pin set keep")
 # A thing has one of each of these.
 _ATTRIBUTES = _set(
     "owner capital default name lead manager maintainer author ceo cto port version region host address url "
@@ -61,12 +67,16 @@ _MAX_NAME_WORDS = 3
 
 
 class _Stance(NamedTuple):
-    """What a claim is about, its words apart from negations, and where its ``value`` starts, if that is a name."""
+    """What a claim is about, its words apart from negations, and where its ``value`` starts, if that is a name.
+
+    It is ``indefinite`` if it speaks of one thing among several, as "has a meeting on 3 May" does.
+    """
 
     subject: str
     words: tuple[str, ...]
     negated: bool
     value: int | None
+    indefinite: bool
 
 
 def subject_key(claim: str) -> str:
@@ -90,10 +100,9 @@ def surely_contradict(claim: str, other: str) -> bool:
     if a.value and b.value:
         first, second = a.words[a.value :], b.words[b.value :]
         if first[0][0].isdigit() and second[0][0].isdigit():
-            # The same amount may be written in another unit.
-            return first != second and _shape(first) == _shape(second)
+            return first != second and _in_like_units(first, second)
         return not (set(first) <= set(second) or set(second) <= set(first))
-    return _differ_in_one_value(a.words, b.words)
+    return not a.indefinite and _differ_in_one_value(a.words, b.words)
 
 
 def _differ_in_one_value(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
@@ -105,6 +114,9 @@ def _differ_in_one_value(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
     before = a[: places[0]]
     if not _OPEN_ENDED.isdisjoint(before) or not _PRESENT.isdisjoint(a[places[-1] :]):
         return False
+    named = [word for word in before if word not in _PREPOSITIONS]
+    if _NUMBERED.intersection(named[-1:]) or not _in_like_units(a[places[0] :], b[places[0] :]):
+        return False
     # A number before the verb tells which thing is meant, and an event in the past may happen twice.
     for at, word in enumerate(before):
         if word in _PRESENT:
@@ -112,18 +124,33 @@ def _differ_in_one_value(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
         if at and (word in _PAST or word.endswith("ed")):
             return False
     # Either the verb or its plural subject ends in s, unless the subject is a pronoun.
-    return len(before) > 1 and any(_stem(word) != word or word in _PRONOUNS for word in before)
+    return len(before) > 1 and (
+        before[0] in _IMPERATIVES or any(_stem(word) != word or word in _PRONOUNS for word in before)
+    )
+
+
+def _in_like_units(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
+    """Whether two values can be compared as they are written. The same amount may be written in another unit."""
+    units = [_UNIT.findall(" ".join(words)) for words in (a, b)]
+    return _shape(a) == _shape(b) and units[0] == units[1]
 
 
 @functools.lru_cache(4096)
 def _stance(claim: str) -> _Stance:
     plain = _CONTRACTION.sub(lambda found: _CONTRACTIONS[found[0]], claim.lower().replace("\u2019", "'"))
-    tokens = _TOKEN.findall(_THOUSANDS.sub("", plain))
+    tokens = _TOKEN.findall(_SPELLING.sub("", _THOUSANDS.sub("", plain)))
     negated = sum(map(_NEGATING.__contains__, tokens)) % 2 == 1
     words = tuple([_REPLACED.get(token, token) for token in tokens if token not in _DROPPED])
     value = _start_of_name(words) if tokens[:1] != ["a"] and tokens[:1] != ["an"] else None
     subject = _shape(words) if value is None else " ".join(words[:value])
-    return _Stance(subject, words, negated, value)
+    return _Stance(subject, words, negated, value, _is_indefinite(tokens))
+
+
+def _is_indefinite(tokens: list[str]) -> bool:
+    for at, token in enumerate(tokens):
+        if at and token in ("a", "an"):
+            return _ATTRIBUTES.isdisjoint(tokens[at:]) and not any(map(_is_value, tokens[: at + 2]))
+    return False
 
 
 def _start_of_name(words: tuple[str, ...]) -> int | None:

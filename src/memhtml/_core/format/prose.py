@@ -184,6 +184,9 @@ def _sentence_at(
         return None
     start = position + len(markers)
     is_heading = is_underlined or "#" in markers
+    # A callout's first line is its title.
+    if ">" in markers and (callout := re.match(r"\[![\w-]++\][+-]?[ \t]*+", words)):
+        start, is_heading = start + callout.end(), True
     # Twice a claim's length, so that a stop near the limit is judged by what follows it.
     window = shape[start : min(limit, start + 2 * MAX_CLAIM)].split("\n")
     wrapped = window[:1]

@@ -43,6 +43,10 @@ _BEFORE_NUMBER = names(
 _BEFORE_LETTER = names(
     "plan option type class grade vitamin drive appendix section series team group zone in use uses press"
 )
+# With its number, one of these opens a text as a label does: "Step 1. Build it."
+_LABELS = names("step rule phase stage part item option note tip schritt regel étape paso шаг")
+# German writes an ordinal with a stop: "am 3. März".
+_BEFORE_ORDINAL = names("am der dem den des das im vom zum zur beim")
 _SENTENCE_STARTERS = names(
     "a an the it its this that these those there then they he she we i you our your their his her if when but "
     "and so do don't never always use run see also all each every no not in on for to after before please"
@@ -73,7 +77,9 @@ def _ends_sentence(text: str, found: re.Match[str]) -> bool:
             return True
     *_, previous, word = ("", *(word.lstrip(_OPENERS) for word in before.split()))
     if word.isdecimal():
-        return not _is_item_number(word, before, after)
+        is_label = previous.lower() in _LABELS and len(before.split()) == 2
+        is_ordinal = len(word) < 3 and previous.lower() in _BEFORE_ORDINAL
+        return not (is_label or is_ordinal or _is_item_number(word, before, after))
     return not _is_abbreviation(previous, word, following)
 
 
@@ -87,11 +93,17 @@ def _is_item_number(number: str, before: str, after: str) -> bool:
 def _is_abbreviation(previous: str, word: str, following: str) -> bool:
     lower, next_word = word.lower(), following.split()[0]
     starts_sentence = next_word.lower().rstrip(",") in _SENTENCE_STARTERS
-    if lower in _LEADING:
+    if lower in _LEADING or (
+        previous.endswith(".") and previous.lower() + lower in _LEADING
+    ):  # as in "i. e."
         return True
     if word in _TITLES:
         return not starts_sentence
     if lower in _BEFORE_NUMBER and next_word[0].isdigit():
+        return True
+    if (
+        lower in ("г", "ул") and not previous[-1:].isdigit()
+    ):  # before a town or a street, and not after a year
         return True
     if lower in _TRAILING:
         return not next_word[0].isupper()

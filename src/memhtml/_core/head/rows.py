@@ -27,7 +27,7 @@ from memhtml._core.git.objects import Oversize
 from memhtml.effect import split
 from memhtml.failures import InvalidMemory
 
-_LAYOUT = 4
+_LAYOUT = 5
 _FACET_TERM = 80
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 

@@ -16,6 +16,8 @@ _BULLET = rf"[ \t]*+[-*+]{_GAP}"
 # Not a checkbox, a time such as [00:12], a link or a footnote.
 _CATEGORY = r"\[(?![xX]\]|[\d:.,\s-]++\]|\^)([^\[\]()\n]{2,}+|\w)\]" + rf"{_GAP}(?=\S)"
 _RELATION = rf"(?m)^{_BULLET}([\w-]++|\"[^\"\n]++\"|'[^'\n]++'):?{_GAP}({syntax.WIKILINK})"
+# Its entries, such as "- [fix] ...", look like observations.
+_CHANGELOG = r"(?i)change[-_ ]?(?:s|log)\b|history$|news$|release"
 
 
 def is_basic_memory(source: Source, properties: Properties, body: str) -> bool:
@@ -25,11 +27,19 @@ def is_basic_memory(source: Source, properties: Properties, body: str) -> bool:
         return bool(permalink) and ("title" in properties or "type" in properties)
     if permalink and not permalink.startswith("/"):
         return True
-    if "[" not in body:
+    if "[" not in body or re.match(_CHANGELOG, source.stem):
         return False
     labels = [found[0] for found in re.findall(_RELATION, body)]
     has_rel = any("_" in label or rel_named(label) != "relates_to" for label in labels)
     return has_rel or bool(re.search(f"(?m)^{_BULLET}{_CATEGORY}", syntax.outside_code(body)))
+
+
+def _end_of_children(text: str, item: re.Match[str]) -> int:
+    """Where the lines that are nested under an item end, short of any that is an observation or a relation itself."""
+    indent = item[0][: len(item[0]) - len(item[0].lstrip(" \t"))]
+    children = re.compile(rf"(?:(?!{_BULLET}(?:{_CATEGORY}|\S++{_GAP}\[\[)){indent}[ \t]++\S.*+\n?)*+")
+    found = children.match(text, item.end())
+    return found.end() if found else item.end()
 
 
 def read_basic_memory(source: Source, properties: Properties, body: str) -> Iterator[Note]:
@@ -37,14 +47,17 @@ def read_basic_memory(source: Source, properties: Properties, body: str) -> Iter
     title, visible = first(properties, "title") or source.stem, syntax.outside_code(body)
     prose, observed, position = [], [], 0
     for found in re.finditer(rf"(?m)^{_BULLET}(.++(?:\n[ \t]++(?![-*+] )\S.*+)*+)\n?", visible):
-        line, _, rest = body[slice(*found.span(1))].partition("\n")
+        if found.start() < position:
+            continue  # it went with its parent
+        end = _end_of_children(visible, found)
+        line, _, rest = body[found.start(1) : end].partition("\n")
         text = f"{line}\n{textwrap.dedent(rest)}".strip()
         category = re.match(_CATEGORY, text)
-        is_tagged = syntax.inline_tags(text) and not re.match(rf"{_RELATION}|{_BULLET}\[(?!\[)", found[0])
+        is_tagged = syntax.inline_tags(found[1]) and not re.match(rf"{_RELATION}|{_BULLET}\[(?!\[)", found[0])
         if category or is_tagged:
             observed.append((category[1], text[category.end() :]) if category else ("", text))
             prose.append(body[position : found.start()])
-            position = found.end()
+            position = end
     remaining = "".join(prose) + body[position:]
     if not syntax.has_prose(re.sub(f"{_RELATION}.*", "", remaining)):
         # Without its title, the note would share a record with any other that has the same relations.

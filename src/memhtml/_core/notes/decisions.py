@@ -7,7 +7,7 @@ from memhtml._core.format.prose import lay_out
 from memhtml._core.notes import syntax
 from memhtml._core.notes.frontmatter import Properties, first, time_in
 from memhtml._core.notes.model import Note, Ref, Source, distinct, draft_of
-from memhtml._core.notes.pages import refs_in, tags_of
+from memhtml._core.notes.pages import DATE_KEYS, refs_in, tags_of, whole_file
 
 _DECISION = r"(?:the )?decisions?(?: outcome| made)?"
 _SUPERSEDES = r"(?:super[sc]ede|replace)(?:(d[-_ ]by)|s)\b"
@@ -17,7 +17,10 @@ def is_adr(source: Source, properties: Properties, body: str) -> bool:
     if not re.search(rf"(?mi)^[^a-z\n]*+{_DECISION}[^a-z\n]*+$", body) or not syntax.section(body, _DECISION):
         return False
     is_numbered = re.match(r"(?i)(?:adr[-_ ]?)?\d++(?!-\d\d-\d\d)", source.stem)
-    return bool((is_numbered and not source.in_vault) or _field("status", properties, body))
+    if is_numbered and not source.in_vault:
+        return True
+    # The minutes of a meeting may have a status too, and list several decisions.
+    return bool(_field("status", properties, body) and (is_numbered or not syntax.section(body, "decisions")))
 
 
 def read_adr(source: Source, properties: Properties, body: str) -> Note:
@@ -43,17 +46,19 @@ def read_adr(source: Source, properties: Properties, body: str) -> Note:
     state = (
         "superseded" if any(ref.backwards for ref in refs) else "".join(re.findall(r"[^\W\d_]+", status)[:1])
     )
+    date = _field("date", properties, visible).partition("\n")[0]
     draft = draft_of(
         syntax.first_heading(body) or first(properties, "title") or source.stem,
         body,
         claim,
         memory_type="precedent",
-        tags=distinct([state.lower(), *tags_of(properties)]),
-        valid_from=time_in(source, _field("date", properties, visible).partition("\n")[0]),
+        tags=distinct(
+            [state.lower(), *tags_of(properties), *(syntax.inline_tags(body) if source.in_vault else ())]
+        ),
+        valid_from=time_in(source, date or first(properties, *DATE_KEYS)),
     )
     number = re.search(r"\d{1,9}", source.stem)
-    names = (draft.title, f"adr {int(number[0])}") if number else (draft.title,)
-    return Note(source, "", draft, tuple(refs), names)
+    return whole_file(source, properties, draft, refs, f"adr {int(number[0])}" if number else "")
 
 
 def _field(label: str, properties: Properties, body: str) -> str:

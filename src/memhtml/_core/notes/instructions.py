@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -22,14 +22,26 @@ _MARKER = r" *+(?:[-*+]|\d++[.)])(?:[ \t]++|$)"
 _BOLD_LINE = r"(\*\*|__)([^*\n]+[^*_.!\n])\1:?[ \t]*+(?:\n|\Z)"
 _INCLUDE = r"(?<!\S)@((?:[^\s\\]|\\ )+?\.md)\b"
 _INDEX_ENTRY = r"\**\[([^\]\n]++)\]\(<?(?:\./)?([^)>\n:]+)\.md>?\)"
+_BOLD = "h7"  # a bold line is a heading under all others
 _FRAGMENT_WORDS = 3
 _HEADING_WORDS = 5
+# Under a heading or a lead-in with one of these, an item that stood alone would say the opposite of what was meant.
+_NEGATING = (
+    r"(?i)\b(?:not|no|never|do?n['’]?ts?|avoid\w*|forbidden|prohibited|banned|disallowed|deprecated|anti-?patterns?"
+    r"|nicht|nie|niemals|verboten|jamais|pas|interdit|éviter|nunca|não|non|evitar|не|нельзя|никогда|запрещено)\b"
+    r"|禁止|不要|ないで|[❌🚫⛔]"
+)
+_DOS_AND = r"(?i)\W*+do['’]?s? ?(?:and|&|/)"
+_CONDITIONAL = r"(?i)\W*+(?:if|when|whenever|unless|before|after|only)\b"
 
 
 @attrs.define
 class _Item:
+    """``context`` is the heading or lead-in without which the text would mislead."""
+
     heading: str
     text: str
+    context: str = ""
 
 
 def includes(body: str) -> list[str]:
@@ -62,7 +74,8 @@ def _items(body: str) -> list[_Item]:
     body = _tidied(body)
     tokens, lines = syntax.blocks(body), body.split("\n")
     items: list[_Item] = []
-    heading, is_open = "", False
+    heading, is_open, lead_in = "", False, ""
+    above: dict[str, str] = {}  # the headings that are in force, by their tag
     margin: int | None = None  # the indentation of the last item, while it can take children
     for at, token in enumerate(tokens):
         is_item = token.type == "list_item_open" and token.level == 1
@@ -75,19 +88,59 @@ def _items(body: str) -> list[_Item]:
             items[-1].text += f"\n{textwrap.dedent(text)}"
             continue
         margin = indent if is_item else None
+        following = tokens[at + 3 : at + 4]
         if token.type == "heading_open":
-            heading, is_open, text = tokens[at + 1].content.strip("*_: "), False, ""
-        elif token.type == "paragraph_open" and (bold := _bold_heading(text, tokens[at + 3 : at + 4])):
-            heading, is_open, text = bold[2].strip(": "), False, text[bold.end() :]
+            text, is_open, lead_in = tokens[at + 1].content.strip("*_: "), False, ""
+            above = {tag: it for tag, it in above.items() if tag < token.tag}
+            if not _is_rule(text, token, following):
+                above[token.tag], text = text, ""
+            heading = next(reversed(above.values()), "")
+        elif token.type == "paragraph_open":
+            lead_in = ""
+            if bold := _bold_heading(text, following):
+                above[_BOLD] = heading = bold[2].strip(": ")
+                is_open, text = False, text[bold.end() :]
+            elif qualifies := _qualifies(text, following):
+                lead_in, text = (
+                    qualifies[1].replace("**", "").strip("*_: "),
+                    text[: qualifies.start(1)].rstrip(),
+                )
         elif is_item:
             line, _, rest = text.partition("\n")
             text = f"{re.sub(_MARKER, '', line, count=1)}\n{textwrap.dedent(rest)}".strip()
         if is_open and token.tag in ("code", "table"):
             items[-1].text += f"\n\n{text}"
         elif text:
-            items.append(_Item(heading, text))
+            items.append(_Item(heading, text, _context(text, above, lead_in if is_item else "")))
             is_open = True
     return items
+
+
+def _context(text: str, above: Mapping[str, str], lead_in: str) -> str:
+    """The nearest heading that forbids what an item says, and its lead-in. One that forbids needs no heading."""
+    # The file's title, unless it is the only heading, and "Do's and don'ts" say nothing of one item.
+    headings = [it for tag, it in above.items() if tag != "h1" or len(above) == 1]
+    forbidding = [it for it in headings if re.search(_NEGATING, it) and not re.match(_DOS_AND, it)]
+    is_negated = re.search(_NEGATING, " ".join([*text.split()[:2], lead_in]))
+    return ": ".join(filter(None, [*([] if is_negated else forbidding[-1:]), lead_in]))
+
+
+def _is_rule(text: str, heading: Token, following: Sequence[Token]) -> bool:
+    """Whether a heading is a sentence with nothing under it, and so a fact in its own right."""
+    if any(it.type != "heading_open" or it.tag > heading.tag for it in following):
+        return False
+    words = len(text.split())
+    return (words > _FRAGMENT_WORDS and not text.istitle()) or (
+        words > 1 and bool(re.search(_NEGATING, text))
+    )
+
+
+def _qualifies(paragraph: str, following: Sequence[Token]) -> re.Match[str] | None:
+    """The paragraph's last sentence, as group 1, if the items of the list under it are not true without it."""
+    if not following or following[0].tag not in ("ul", "ol"):
+        return None
+    last = re.fullmatch(r"(?s)(?:.*(?:[.!?]\s++|\n))?(.+[:\uff1a][*_]*+)", paragraph)
+    return last if last and (re.search(_NEGATING, last[1]) or re.match(_CONDITIONAL, last[1])) else None
 
 
 def _bold_heading(text: str, following: Sequence[Token]) -> re.Match[str] | None:
@@ -114,18 +167,22 @@ def read_instructions(source: Source, properties: Properties, body: str) -> Iter
     # A file of .claude/rules may hold only for some paths. A comma within braces is part of its pattern.
     patterns = (it for value in properties.get("paths", ()) for it in re.split(r",(?![^{]*})", value))
     entities = tuple(f"path:{pattern}" for pattern in distinct(patterns))
-    for item in _items(body):
+    items = _items(body)
+    if body.strip() and not items:
+        source.warnings += ("it holds only headings, so it gave no notes",)
+    for item in items:
         heading, text = item.heading, item.text
         if _is_pointer(source, text):
             continue
         is_remembered = heading.lower() == "gemini added memories"
         heading = "" if is_remembered else heading
-        line = text.partition("\n")[0]
-        title = first_words(f"{heading}: {line}" if heading else line)
-        if heading and text.startswith(("```", "~~~", "|", "    ")):
-            title, text = heading, f"{heading}:\n\n{text}"
-        elif heading and len(line.split()) <= _FRAGMENT_WORDS and not line.endswith((".", "!", "。")):
-            text = f"{heading}: {text}"
+        line, lead = text.partition("\n")[0], item.context or heading
+        title = first_words(f"{lead}: {line}" if lead else line)
+        is_fragment = len(line.split()) <= _FRAGMENT_WORDS and not line.endswith((".", "!", "。"))
+        if lead and text.startswith(("```", "~~~", "|", "    ")):
+            title, text = lead, f"{lead}:\n\n{text}"
+        elif item.context or (heading and is_fragment):
+            text = f"{lead}: {text}"
         kind = "user_preference" if is_remembered else "procedural"
         refs = tuple(Ref("relates_to", target) for target in syntax.link_targets(text))
         draft = draft_of(title, text, memory_type=kind, tags=distinct([heading]), entities=entities)

@@ -100,7 +100,7 @@ class Matching:
                 it.file = os.path.normpath(f"{root}/{it.stamp.path}")
 
     def _moved(self, lost: Sequence[Earlier]) -> dict[str, str]:
-        """Where folders have gone: to the place at which at least half of the notes found again are unedited."""
+        """Where folders have gone: to the place at which more than half of the notes found again are unedited."""
         files = defaultdict(list)
         for job in self.jobs:
             files[job.digest.partition(".")[0], os.path.basename(job.note.source.path)].append(
@@ -115,7 +115,7 @@ class Matching:
         found, moved = {job.note.source.path for job in self.jobs}, dict[str, str]()
         for folder in {folder for folder, _ in votes}:
             count, root = max((count, root) for (it, root), count in votes.items() if it == folder)
-            if 2 * count >= sum(
+            if 2 * count > sum(
                 it.stamp.folder == folder and f"{root}/{it.stamp.path}" in found for it in lost
             ):
                 moved[folder] = root

@@ -1,8 +1,9 @@
 """Reads a file that is one note: plain Markdown, an Obsidian note, or a topic of Claude Code's memory."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from memhtml._core.format.model import Draft
 from memhtml._core.format.times import utc_time
 from memhtml._core.format.vocabulary import MEMORY_RELS, MEMORY_TYPES
 from memhtml._core.notes import syntax
@@ -10,7 +11,7 @@ from memhtml._core.notes.frontmatter import Properties, first, listed, time_in
 from memhtml._core.notes.model import Note, Ref, Source, UnreadableError, distinct, draft_of
 
 _TOPIC_TYPES = ("user", "feedback", "project", "reference")
-_DATE_KEYS = ("created", "date", "created_at", "date created", "date_created", "date-created")
+DATE_KEYS = ("created", "date", "created_at", "date created", "date_created", "date-created")
 _NOT_FACTS = ("title", "tags", "tag", "aliases", "alias", "permalink", "cssclasses")
 
 
@@ -46,17 +47,25 @@ def read_page(source: Source, properties: Properties, body: str, title: str = ""
     title = title or (source.stem if source.in_vault else first(properties, "title"))
     title = title or syntax.first_heading(body) or source.stem
     kind, day = first(properties, "type").lower(), re.match(r"\d{4}-\d\d-\d\d", source.stem)
-    aliases = distinct(properties.get("aliases", ()))
-    aliases = aliases if len(aliases) > 1 else distinct(listed(properties, "aliases", "alias"))
     draft = draft_of(
         title,
         body if syntax.has_prose(body) else _from_properties(title, properties, body),
         memory_type=kind if kind in MEMORY_TYPES and kind not in ("task", "arc") else "semantic",
         tags=distinct([*tags_of(properties), *syntax.inline_tags(body)]),
-        valid_from=time_in(source, first(properties, *_DATE_KEYS)) or (day and utc_time(day[0])),
+        valid_from=time_in(source, first(properties, *DATE_KEYS)) or (day and utc_time(day[0])),
     )
-    names = (*aliases, draft.title, *properties.get("title", ()), *properties.get("permalink", ()))
-    return Note(source, "", draft, tuple(refs_in(properties, body)), names, aliases)
+    return whole_file(source, properties, draft, refs_in(properties, body))
+
+
+def whole_file(
+    source: Source, properties: Properties, draft: Draft, refs: Iterable[Ref], *names: str
+) -> Note:
+    """The note of a file that is one record. Links find it by ``names``, and by those that its properties give."""
+    given = distinct(properties.get("aliases", ()))
+    # A lone value may be one name with a comma in it, or an old note's list.
+    aliases = given if len(given) > 1 else distinct(listed(properties, "aliases", "alias"))
+    named = (*aliases, *given, draft.title, *properties.get("title", ()), *properties.get("permalink", ()))
+    return Note(source, "", draft, tuple(refs), distinct([*names, *named]), aliases)
 
 
 def is_topic(source: Source, properties: Properties, labels: Mapping[str, str] | None) -> bool:
@@ -79,8 +88,8 @@ def read_topic(source: Source, properties: Properties, body: str, labels: Mappin
         body.strip() or description or _from_properties(title, properties, body),
         description,
         memory_type="user_preference" if kind in ("user", "feedback") else "semantic",
-        tags=distinct([kind, *tags_of(properties)]),
-        valid_from=time_in(source, first(properties, "modified", "metadata.modified")),
+        tags=distinct([kind, *tags_of(properties), *(syntax.inline_tags(body) if source.in_vault else ())]),
+        valid_from=time_in(source, first(properties, "modified", "metadata.modified", *DATE_KEYS)),
         session_id=first(properties, "originsessionid", "metadata.originsessionid") or None,
     )
-    return Note(source, "", draft, tuple(refs_in({}, body)), distinct([name, title]))
+    return whole_file(source, properties, draft, refs_in(properties if source.in_vault else {}, body), name)
