@@ -2,9 +2,12 @@
 
 import os
 import subprocess
+import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -118,6 +121,94 @@ async def test_writes_that_a_racing_commit_unstaged_are_put_back(root, tmp_path,
     await write(store, "Next")
     assert status(root) == ([] if commits_again else ["A  draft.txt"])
     assert paths <= {*at_tip(root)}
+
+
+@contextmanager
+def paused_at(hook_name, root, tmp_path, *command):
+    """Run a git command that stops, holding no lock, at the first call of a hook until the block ends."""
+    (hooks := Path(tempfile.mkdtemp(dir=tmp_path))).joinpath(hook_name).write_text(
+        f'#!/bin/sh\ntest -e .git/index.lock && exit 0; mkdir "{hooks}/inside" 2>/dev/null || exit 0\n'
+        f'while ! test -e "{hooks}/go"; do sleep 0.01; done\n'
+    )
+    (hooks / hook_name).chmod(0o755)
+    with subprocess.Popen(["git", "-C", root, "-c", f"core.hooksPath={hooks}", *command]) as child:
+        try:
+            while not (hooks / "inside").exists():
+                assert child.poll() is None
+                time.sleep(0.01)
+            yield
+        finally:
+            (hooks / "go").touch()
+
+
+def diverge(root):
+    """Give the branch ``other`` and main a commit each. main's has ``draft.txt``."""
+    for branch, name in (("-c other", "other.txt"), ("main", "draft.txt")):
+        git(root, "switch", "-q", *branch.split())
+        (root / name).write_text("0")
+        git(root, "add", name)
+        git(root, "commit", "-qm", name)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows which git commands are under way")
+@pytest.mark.parametrize("commits_first", [False, True])
+@pytest.mark.parametrize(
+    "command", ["stash pop", "stash push draft.txt", "stash --keep-index", "merge --no-edit other"]
+)
+async def test_a_write_that_overtook_a_longer_command_is_kept(root, tmp_path, command, commits_first):
+    diverge(root)
+    if command.startswith("stash"):
+        (root / "draft.txt").write_text("1")
+        git(root, *(["stash", "-q"] if "pop" in command else ["add", "draft.txt"]))
+    store = Store(root)
+    with paused_at("post-index-change", root, tmp_path, *command.split()):
+        path = await write(store, "One")
+    if commits_first:
+        commit_everything(root)
+    await write(store, "Next")
+    (root / "last.txt").touch()
+    git(root, "add", "last.txt")
+    git(root, "commit", "-qam", "last")
+    assert path in at_tip(root)
+
+
+async def test_a_write_that_an_aborted_rebase_rewound_is_put_back(root, tmp_path):
+    diverge(root)
+    with paused_at("pre-rebase", root, tmp_path, "rebase", "other"):
+        path = await write(Store(root), "One")
+    git(root, "rebase", "--abort")
+    assert path not in at_tip(root)
+    ok(await Store(root).doctor(fix=True))
+    assert path in at_tip(root)
+    assert_clean(root)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows which git commands are under way")
+async def test_a_write_that_was_staged_again_is_still_watched(root, tmp_path):
+    diverge(root)
+    store = Store(root)
+    with paused_at("pre-rebase", root, tmp_path, "rebase", "other"):
+        path = await write(store, "One")
+        git(root, "rm", "-q", path)  # as the rebase's first checkout does
+        ok(await store.doctor(fix=True))
+    git(root, "rebase", "--abort")
+    ok(await store.doctor(fix=True))
+    assert path in at_tip(root)
+
+
+async def test_a_rewound_write_is_put_back_after_a_merge_and_again_if_its_repair_is_rewound(root, tmp_path):
+    diverge(root)
+    store = Store(root)
+    with paused_at("post-index-change", root, tmp_path, "reset", "-q", "--hard"):
+        path = await write(store, "One")
+    git(root, "reset", "-q", "--hard")
+    git(root, "merge", "-q", "--no-edit", "other")
+    with paused_at("post-index-change", root, tmp_path, "reset", "-q", "--hard"):
+        ok(await store.doctor(fix=True))
+        assert path in at_tip(root)
+    assert path not in at_tip(root)
+    ok(await store.doctor(fix=True))
+    assert path in at_tip(root)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from memhtml import Store
+from memhtml.record import Draft
 from tests.session.kit import FILES, A, B, P, root, shim_git, status, template
 from tests.store.facts import write
 from tests.support import assert_clean, git, ok
@@ -147,4 +148,34 @@ async def test_a_note_that_makes_no_sense_is_dropped(root, name):
     for number, text in enumerate(["[" * 200_000, "null", '{"version": "1"}', '[1, "x", 2, 3, [], []]']):
         (root / ".memhtml/run" / name).write_text(text)
         await write(Store(root), f"After {number}")
+    assert_clean(root)
+
+
+@pytest.mark.parametrize("name", ["memhtml.config.json", ".gitignore"])
+async def test_the_stores_own_settings_are_written_again(root, restart, name):
+    (root / name).write_text("{}\n")
+    git(root, "add", name)
+    git(root, "commit", "-qm", "settings")
+    for lost in (name, ".git/index"):
+        damage(root / lost, "emptied")
+    restart()
+    await write(Store(root))
+    assert (root / name).read_text() == "{}\n"
+
+
+async def test_a_record_of_which_only_the_first_page_reached_the_disk_is_written_again(root, restart):
+    path = ok(await Store(root).write(Draft(title="Long", body="Many words. " * 600))).path
+    whole = (root / path).read_bytes()
+    (root / path).write_bytes(whole[:4096].ljust(len(whole), b"\0"))
+    restart()
+    ok(await Store(root).doctor(fix=True))
+    assert (root / path).read_bytes() == whole
+
+
+async def test_the_shared_half_of_a_split_index_is_rebuilt(root, restart):
+    git(root, "update-index", "--split-index")
+    for file in root.glob(".git/sharedindex.*"):
+        damage(file, "emptied")
+    restart()
+    await write(Store(root))
     assert_clean(root)

@@ -66,3 +66,26 @@ async def test_a_blob_past_the_limit_is_refused_unread(store, monkeypatch):
     monkeypatch.setattr(objects, "read_objects", lambda *a, **k: asked.extend(a[2]) or read(*a, **k))
     assert "1,048,577 bytes" in ok(await store.head()).skipped_files()["areas/big.html"]
     assert asked and git(store.root, "rev-parse", "HEAD:areas/big.html") not in asked
+
+
+@pytest.mark.parametrize("kind", ["folder", "link"])
+async def test_something_committed_in_the_locks_place_is_named_at_once(store, kind):
+    place = store.root / ".memhtml/checkout.lock"
+    if kind == "link":
+        place.symlink_to("nowhere")
+    else:
+        place.mkdir()
+        (place / "file").touch()
+    commit_forcibly(store, place)
+    failure = failed(await store.write(fact("B")))
+    assert "checkout.lock" in failure.reason and "git rm" in failure.suggestions[0]
+
+
+async def test_a_link_in_place_of_the_counters_folder_gives_way_to_an_export(store, tmp_path):
+    ok(await store.read(await write(store)))
+    (outside := tmp_path / "outside").mkdir()
+    git(store.root, "rm", "-rq", "--ignore-unmatch", ".memhtml/state")
+    (store.root / ".memhtml/state").symlink_to(outside)
+    commit_forcibly(store, ".memhtml/state")
+    assert ok(await store.export_state()).commit_sha
+    assert not (store.root / ".memhtml/state").is_symlink() and not any(outside.iterdir())

@@ -27,6 +27,7 @@ from memhtml._core.git.objects import (
     read_objects,
 )
 from memhtml._core.git.process import off_loop
+from memhtml._core.git.trees import folders_of
 from memhtml._core.head.cache import consult, load_commit
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.links import UntrustedFile, read_file, unlinked_path
@@ -228,7 +229,7 @@ def _working_files(root: Path) -> tuple[dict[str, bytes], bytes]:
 class Export(NamedTuple):
     """The files and message of an export commit, and the size of its sidecar. No files means no commit."""
 
-    files: dict[str, bytes]
+    files: dict[str, bytes | None]
     message: str
     rows: int
     size: int
@@ -320,11 +321,17 @@ class Plane:
         old, rules = self._gatherer.sidecar_at(sha), self._gatherer.file_at(sha, ATTRIBUTES)
         changed = old.content != sidecar if old else bool(rows or even_if_empty)
         behind, counted = self._device_files(sha)
-        files = {}
+        files: dict[str, bytes | None] = {}
         # Inherited rows alone need no commit, because the sidecar that they came from still has them.
         if changed or counted:
             files = {device_file(device): render_device(ledger) for device, ledger in behind.items()}
             files[SIDECAR] = sidecar
+            # A link that someone has committed in place of one of their folders gives way.
+            folders = sorted(folders_of(self._fx, files) - {"", ".memhtml"})
+            found = read_objects(self._fx, self._root, [f"{sha}:{it}" for it in folders])
+            files |= {
+                path: None for path, it in zip(folders, found, strict=True) if it and it.kind != b"tree"
+            }
             held = rules.content.splitlines() if rules else []
             if lacking := [rule for rule in MERGE_RULES if rule not in held]:
                 files[ATTRIBUTES] = b"\n".join([*held, *lacking, b""])

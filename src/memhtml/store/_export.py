@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from memhtml._core.format.paths import is_usable_path
+from memhtml._core.git.trees import require_nameable
 from memhtml._core.head.cache import Progress
 from memhtml._core.notes.exported import note_names, write_note
 from memhtml._core.os.files import failing_as, write_all
@@ -21,6 +22,8 @@ async def export_files(
 ) -> FilesExported:
     def write_notes(view: HeadView) -> FilesExported:
         names = note_names(view.paths())
+        for name in names.values():
+            require_nameable(fx, name)
         with failing_as(fx, "export"):
             directory.mkdir(parents=True, exist_ok=True)
             for done, record in enumerate(view.records(), 1):

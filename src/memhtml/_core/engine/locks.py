@@ -27,6 +27,7 @@ from memhtml._core.os.arguments import duration
 from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.links import UntrustedFile
 from memhtml._core.os.tasks import is_awaited_by
 from memhtml._core.os.threads import ctrl_c_held, has_loop
 from memhtml.effect import Do, Raise, run
@@ -73,7 +74,12 @@ class DirectoryLock:
                 return False
         self.directory.parent.mkdir(exist_ok=True)
         with suppress(FileNotFoundError):
-            found = self.directory.stat()
+            found = self.directory.lstat()
+            if not stat.S_ISDIR(found.st_mode) or (
+                os.access(self.directory, os.R_OK) and os.listdir(self.directory)
+            ):
+                advice = "Delete it. If it is committed, remove it with `git rm -r` and commit that."
+                raise UntrustedFile(self.directory, "something that is no lock is in a lock's place", advice)
             if not (self._is_recorded(found) or found.st_mtime < epoch_seconds() - self._stale):
                 return False
             self.directory.rmdir()

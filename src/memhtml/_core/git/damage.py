@@ -11,11 +11,22 @@ from pathlib import Path
 from memhtml._core.git.checkout import is_sparse, set_entries
 from memhtml._core.git.index import index_is_damaged, index_locked, next_index
 from memhtml._core.git.lease import is_idle
-from memhtml._core.git.objects import FILE_MODE, Blob, Oversize, read_blobs, read_objects, resolve_commit
+from memhtml._core.git.objects import (
+    FILE_MODE,
+    MAX_FILE_BYTES,
+    Blob,
+    Oversize,
+    read_blobs,
+    read_objects,
+    resolve_commit,
+)
 from memhtml._core.git.process import GitFx, run_git
 from memhtml.effect.events import note
 
 ANY_TIME = (-math.inf, math.inf)
+
+_SCAFFOLD = ("memhtml.config.json", ".gitignore", ".gitattributes")
+_PAGE = 4096
 
 
 def mend_index(fx: GitFx, root: Path) -> None:
@@ -35,11 +46,13 @@ def mend_index(fx: GitFx, root: Path) -> None:
 def blank_files(fx: GitFx, root: Path, paths: Iterable[str] | None, cut: tuple[float, float]) -> list[str]:
     """The tracked files of ours, among ``paths`` or all, that a power cut blanked.
 
-    Nobody fills a file with zeros, but a person may empty one. So an empty file counts only if it was last written
-    between the two times of ``cut``.
+    Nobody fills a page of a file with zeros, but a person may empty a file. So an empty one counts only if it was
+    last written between the two times of ``cut``.
     """
     paths = run_git(fx, root, "ls-files", "-z").fields if paths is None else paths
-    ours = (path for path in paths if path.endswith(".html") or path.startswith(".memhtml/"))
+    ours = (
+        path for path in paths if path.endswith(".html") or path.startswith(".memhtml/") or path in _SCAFFOLD
+    )
     return [path for path in ours if _is_blank(root / path, cut)]
 
 
@@ -87,7 +100,7 @@ def _with_content(fx: GitFx, root: Path, rev: str, paths: Sequence[str]) -> dict
     return {
         path: Blob(FILE_MODE, sha)
         for (path, sha), content in contents
-        if isinstance(content, Oversize) or content.strip(b"\0")
+        if isinstance(content, Oversize) or (content and not _is_zeroed(content))
     }
 
 
@@ -97,5 +110,11 @@ def _is_blank(file: Path, cut: tuple[float, float]) -> bool:
             if not found.st_size:
                 return cut[0] < found.st_mtime_ns / 1e9 <= cut[1]
             with file.open("rb", buffering=0) as opened:
-                return opened.read(1) == b"\0" and not opened.readall().strip(b"\0")
+                return _is_zeroed(opened.read(min(found.st_size, MAX_FILE_BYTES)))
     return False
+
+
+def _is_zeroed(content: bytes) -> bool:
+    """Whether any page of a file holds nothing but zeros, since each reaches the disk by itself."""
+    pages = (content[at : at + _PAGE] for at in range(0, len(content), _PAGE)) if b"\0" in content else ()
+    return any(not page.strip(b"\0") for page in pages)

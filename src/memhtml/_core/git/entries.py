@@ -17,7 +17,7 @@ from typing import Final, NamedTuple
 
 from memhtml._core.git.layout import Layout
 from memhtml._core.git.objects import FILE_MODE, Blob
-from memhtml._core.git.process import decode, encode
+from memhtml._core.git.process import encode
 
 MOST_PATHS: Final = 1000
 """With more paths than this to look up, change or check, git is the faster."""
@@ -84,7 +84,7 @@ class Entries(NamedTuple):
         Only git can tell such an edit from the work of a filter, and it marks the entry when it writes an index.
         """
         for row in self.racy:
-            path = f"{root}/{decode(self._path(row))}"
+            path = b"%s/%s" % (os.fsencode(root), self._path(row))
             with suppress(FileNotFoundError, NotADirectoryError):
                 found = os.lstat(path)
                 if not stat.S_ISREG(found.st_mode) or not os.access(path, os.R_OK):

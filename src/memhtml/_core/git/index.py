@@ -6,6 +6,7 @@ work on a second name for the index, which then takes its place. See docs/archit
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from memhtml._core.git.entries import MOST_PATHS, Entries, entries_for, read_entries
-from memhtml._core.git.layout import layout_of
+from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.lease import LockWait, leases_in, run_writer
 from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
@@ -259,21 +260,28 @@ _sound: dict[Path, Stamp] = {}
 def index_is_damaged(fx: GitFx, root: Path) -> bool:
     """Whether the index is gone, cut short or partly zeroed. git does not sync it, nor test its checksum."""
     layout = layout_of(fx, root)
-    index, size = layout.git_dir / "index", layout.id_size
+    index = layout.git_dir / "index"
     if not (stamp := stamp_of(index)):
         return resolve_commit(fx, root, "HEAD") is not None
     if _sound.get(index) == stamp:
         return False
     data = index.read_bytes()
-    if data[-size:] == bytes(size):  # index.skipHash
-        sound = data.startswith(b"DIRC") and bytes(512) not in data
-    else:
-        sound = (
-            hashlib.new(layout.object_format, data[:-size], usedforsecurity=False).digest() == data[-size:]
-        )
-    if sound:
+    # With core.splitIndex, most entries are in a second file, which the index names by its id.
+    shared = (it for it in layout.git_dir.glob("sharedindex.*") if _is_named_in(data, it.suffix[1:]))
+    if sound := _is_sound(layout, data) and all(_is_sound(layout, it.read_bytes()) for it in shared):
         _sound[index] = stamp
     return not sound
+
+
+def _is_named_in(data: bytes, id: str) -> bool:
+    return bool(re.fullmatch("(?:[0-9a-f]{2})+", id)) and bytes.fromhex(id) in data
+
+
+def _is_sound(layout: Layout, data: bytes) -> bool:
+    body, checksum = data[: -layout.id_size], data[-layout.id_size :]
+    if not any(checksum):  # index.skipHash
+        return data.startswith(b"DIRC") and bytes(512) not in data
+    return hashlib.new(layout.object_format, body, usedforsecurity=False).digest() == checksum
 
 
 @contextmanager

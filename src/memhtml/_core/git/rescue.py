@@ -1,8 +1,10 @@
 """Put back a record that a git command dropped by accident, in the ways that no lock of git's prevents.
 
 ``git reset``, which ``git stash`` runs, reads HEAD before it locks the index and sets the branch to that commit after
-unlocking it. ``git commit`` reads the index before it locks it, and may write that copy back. And a person or a
-plugin may commit a part of what a killed writer left, or the files that a power cut blanked.
+unlocking it, as ``git rebase --abort`` does to the commit at which the rebase began. ``git commit`` and ``git stash
+pop`` read the index before they lock it, and may write that copy back. A merge that fails resets the checkout to the
+HEAD that it began with. And a person or a plugin may commit a part of what a killed writer left, or the files that a
+power cut blanked.
 """
 
 import json
@@ -17,6 +19,7 @@ from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
 
+from memhtml._core.git.bystanders import may_be_overtaking
 from memhtml._core.git.checkout import blob_id, restore_checkout, working_id
 from memhtml._core.git.damage import ANY_TIME, blank_files, committed_blank, mend_blank_files
 from memhtml._core.git.index import index_locked, staged_ids, stamp_of
@@ -42,17 +45,23 @@ _NOTE = ".memhtml/run/landed.json"
 _VERSION = 1
 _SAMPLE = 8
 _UNSYNCED_SECONDS = 120  # well over the time for which a kernel keeps written data in memory alone
-_RESET_IN_PLACE = "reset: moving to HEAD"
+# The entries of the reflog that are meant to leave the branch where it is, and those that only add to it.
+_IN_PLACE = r"reset: moving to HEAD$|[^:]*\(abort\):|rebase: aborting"
+_ONWARD = ("commit", "pull", "merge", "rebase", "cherry-pick", "revert", "am:", REFLOG_MESSAGE)
 
 
 class _Landed(NamedTuple):
-    """The last landing in a work tree, the stamp of the index that it left, and a few of the files that it wrote."""
+    """The last landing in a work tree, the stamp of the index that it left, and a few of the files that it wrote.
+
+    It was ``overtaking`` if a git command that could drop it was under way.
+    """
 
     ref: str
     old: str | None
     new: str
     stamp: Sequence[int]
     files: Sequence[str]
+    overtaking: bool = False
 
 
 def note_landing(root: Path, ref: str, old: str | None, new: str, changes: Sequence[Change]) -> None:
@@ -60,7 +69,8 @@ def note_landing(root: Path, ref: str, old: str | None, new: str, changes: Seque
 
     def write(fx: GitFx) -> None:
         files = [change.path for change in changes if change.new][-_SAMPLE:]
-        landed = _Landed(ref, old, new, stamp_of(layout_of(fx, root).git_dir / "index"), files)
+        stamp = stamp_of(layout_of(fx, root).git_dir / "index")
+        landed = _Landed(ref, old, new, stamp, files, may_be_overtaking(root))
         write_atomically(root / _NOTE, json.dumps([_VERSION, *landed]).encode(), sync=False)
 
     attempt("update-ref", write).value_or(None)
@@ -162,6 +172,7 @@ def _put_back(fx: GitFx, root: Path, last: _Landed, tips: Mapping[str, str | Non
     if not tip or (tip == last.new and same_index) or head_ref(fx, root) != last.ref:
         return False
     span = _rewound_span(fx, root, last) if tip != last.new else None
+    span = None if span and _reaches(fx, root, tip, span[1]) else span
     if not (span := span or (None if same_index else _unstaged_span(fx, root, last, tip))):
         return False
     old, new = span
@@ -176,33 +187,35 @@ def _put_back(fx: GitFx, root: Path, last: _Landed, tips: Mapping[str, str | Non
         restore_checkout(fx, root, old, new, torn=True, keep=(), to=sha)
         if moved:
             _swap(fx, root, last.ref, sha, tip)
-        (root / _NOTE).unlink()
+        # The command may still be at work, and drop this repair, or the landing once more.
+        old, new = (tip, sha) if moved else (old, last.new)
+        note_landing(root, last.ref, old, new, diff_trees(fx, root, old, new))
     text = f"put back what a racing git command dropped in {root}"
     note("repair", text, level=logging.WARNING, what="dropped-write")
     return moved
 
 
 def _rewound_span(fx: GitFx, root: Path, last: _Landed) -> tuple[str, str] | None:
-    """The commits that a reset to ``HEAD`` moved the branch to and from. Only in a race does it move at all."""
+    """The commits that a reset to ``HEAD`` or an abort moved the branch to and from. It moves only in a race."""
     span = None
     for (sha, action), (before, _) in pairwise(_reflog(fx, root, last.ref)):
         if (sha, action) == (last.new, REFLOG_MESSAGE):
             return span
-        if action == _RESET_IN_PLACE:
+        if re.match(_IN_PLACE, action):
             span = (sha, before) if sha != before else span
-        elif not action.startswith(("commit", REFLOG_MESSAGE)):
+        elif not action.startswith(_ONWARD):
             break  # someone has moved the branch on purpose
     return None
 
 
 def _unstaged_span(fx: GitFx, root: Path, last: _Landed, tip: str) -> tuple[str, str] | None:
-    """The last landings, if a ``git commit`` that they overtook has written back the index from before them.
+    """The last landings, if a git command that they overtook has put back the index from before them.
 
-    ``git rm --cached`` can leave the same entries, on purpose. So there must also be a sign of that commit.
+    ``git rm`` can leave the same entries, on purpose. So there must also be a sign of that command.
     """
     bases: list[str] = []
     old = last.old
-    while old and _is_unstaged(fx, root, bases[-1] if bases else last.new, old):
+    while old and _is_unstaged(fx, root, bases[-1] if bases else last.new, old, with_files=last.overtaking):
         bases.append(old)
         old = resolve_commit(fx, root, f"{old}^")
     if not (bases and _reaches(fx, root, tip, last.new)):
@@ -210,15 +223,18 @@ def _unstaged_span(fx: GitFx, root: Path, last: _Landed, tip: str) -> tuple[str,
     # `git commit` leaves the index with a valid root in its cache of trees. Any change of an entry makes that -1.
     index = (layout_of(fx, root).git_dir / "index").read_bytes()
     committing = tip == last.new and re.search(rb"TREE.{4}\0\d", index, re.DOTALL)
-    return (bases[-1], last.new) if committing or _was_overtaken(fx, root, bases) else None
+    return (bases[-1], last.new) if last.overtaking or committing or _was_overtaken(fx, root, bases) else None
 
 
-def _is_unstaged(fx: GitFx, root: Path, new: str, old: str) -> bool:
-    """Whether, where two commits differ, the index is wholly as the old and the working files wholly as the new."""
+def _is_unstaged(fx: GitFx, root: Path, new: str, old: str, *, with_files: bool) -> bool:
+    """Whether, where two commits differ, the index is wholly as the old, and the working files are as the new.
+
+    ``with_files``, they may have been put back too.
+    """
     changes = diff_trees(fx, root, old, new)
     unstaged = staged_ids(fx, root, changes) == [blob_id(change.old) for change in changes]
-    written = (working_id(fx, root, path, [blob_id(blob)]) == blob_id(blob) for path, _, blob in changes)
-    return bool(changes) and unstaged and all(written)
+    allowed = ((path, [blob_id(after), *[blob_id(before)] * with_files]) for path, before, after in changes)
+    return bool(changes) and unstaged and all(working_id(fx, root, path, ids) in ids for path, ids in allowed)
 
 
 def _was_overtaken(fx: GitFx, root: Path, bases: Sequence[str]) -> bool:

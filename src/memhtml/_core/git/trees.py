@@ -137,7 +137,8 @@ def splice(
         namesake = bare + b"/" if bare == name else bare
         ruled_out = bare == name and (at == len(entries) or _name_of(id_size, entries[at]) > namesake)
         if entry and not held and not ruled_out and locate(entries, namesake, id_size)[1]:
-            fx.fail(GitFailure(command="write-tree", reason="a file and a directory would share a name"))
+            reason = f"a file and a directory would share the name {decode(bare)!r}"
+            fx.fail(GitFailure(command="write-tree", reason=reason))
         if held:
             replaced[name] = Blob(entries[at].partition(b" ")[0].decode(), entries[at][-id_size:].hex())
         entries[at : at + held] = [entry_for(name, entry)] if entry else []
