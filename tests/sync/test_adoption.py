@@ -209,3 +209,31 @@ async def test_a_record_that_met_it_at_one_path_in_a_merge_stays_with_its_edges(
     await assert_converged(pair, "Kiln holds.", traces=[TOKEN])
     assert await edges(a, LIMIT) == [("supports", (await live(a))["Kiln holds."].path)]
     assert "supports" not in git(a.root, "log", "-p", "-m", "--full-history", "--format=", "--", NOTE)
+
+
+async def restored_on_b(pair):
+    """Gives the path of a leak that corrected the note, which b has since restored."""
+    done = ok(await pair.a.correct(NOTE, fact("Zebra deploy key", f"The key is {TOKEN}.")))
+    ok(await pair.a.sync()), ok(await pair.b.sync())
+    ok(await pair.b.undo(done.commit_sha))
+    return done.path
+
+
+async def test_an_earlier_version_that_the_remote_has_restored_stays(pair):
+    path = await restored_on_b(pair)
+    ok(await pair.b.sync())
+    ok(await pair.a.purge(path, push=True)), ok(await pair.b.adopt())
+    await assert_converged(pair)
+
+
+async def test_a_later_push_names_what_it_takes_from_the_clone_that_restored_it(pair):
+    path = await restored_on_b(pair)
+    ok(await pair.b.sync()), ok(await pair.a.purge(path))
+    assert any(NOTE in it for it in ok(await pair.a.purge(push=True)).warnings)
+
+
+async def test_adopting_stops_before_it_drops_what_this_clone_has_restored(pair):
+    ok(await pair.a.purge(await restored_on_b(pair), push=True))
+    assert NOTE in failed(await pair.b.adopt()).reason and "Note holds." in await live(pair.b)
+    ok(await pair.b.archive(NOTE)), ok(await pair.b.adopt())
+    assert_gone(pair.b, remote=pair.remote)

@@ -1,8 +1,11 @@
 """A record is followed through edits by hand and moves, and never confused with another at its path."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from memhtml.sync import SyncConflict
+from memhtml.testing import Clock
 from tests.access.machines import clone
 from tests.store.facts import commit_by_hand, edges, fact, write
 from tests.support import failed, git, ok
@@ -61,3 +64,23 @@ async def test_a_record_at_the_path_of_a_deleted_one_is_not_archived_in_its_plac
     ok(await pair.b.archive(LIMIT)), ok(await pair.b.sync())
     assert isinstance(failed(await pair.a.sync()), SyncConflict)
     assert "The retry limit is 9." in await live(pair.a)
+
+
+async def test_a_deleted_records_text_in_another_workspace_is_a_new_record(pair):
+    git(pair.a.root, "rm", "-q", LIMIT), git(pair.a.root, "commit", "-qm", "delete")
+    with Clock(datetime.now(UTC) + timedelta(minutes=1)):
+        await write(pair.a, "Shipping", "The retry limit is 3.", workspace="shipping")
+    ok(await pair.b.archive(LIMIT)), ok(await pair.b.sync())
+    assert isinstance(failed(await pair.a.sync()), SyncConflict)
+    assert "The retry limit is 3." in await live(pair.a)
+
+
+async def test_a_record_of_the_same_batch_that_takes_anothers_path_is_not_archived_in_its_place(pair):
+    drafts = fact("Alpha", "Billing retries three times."), fact("Gamma", "Deploys happen on Tuesdays.")
+    ok(await pair.a.apply(drafts)), ok(await pair.a.sync()), ok(await pair.b.sync())
+    alpha, gamma = "areas/inbox/alpha.html", "areas/inbox/gamma.html"
+    text = (pair.a.root / gamma).read_text().replace("Deploys happen on Tuesdays.", "We ship each Friday.")
+    (pair.a.root / gamma).unlink()
+    commit_by_hand(pair.a, {alpha: text})
+    ok(await pair.b.archive(alpha)), ok(await pair.b.sync())
+    assert isinstance(failed(await pair.a.sync()), SyncConflict)

@@ -306,3 +306,37 @@ async def test_the_command_only_shows_until_it_is_told_yes(store):
     assert (data["paths"], data["dryRun"], data["synced"]["headSha"]) == ([SECRET], False, tip(store))
     assert (await run("sync", "--adopt", "--republish")).status == 2
     assert_gone(store)
+
+
+@pytest.mark.parametrize("then", ["move", "correct"])
+async def test_a_restored_record_stays_whatever_becomes_of_it_and_of_its_place_in_the_archive(store, then):
+    first = await write(store, "Notes", "Deploys go out on Tuesday.")
+    done = ok(await store.correct(first, fact(TITLE, f"The key is {TOKEN}.")))
+    bad = ok(await store.archive(done.path)).to
+    ok(await store.restore(done.archived_path))
+    ok(await (store.move(first, "projects/ops/") if then == "move" else store.correct(first, fact("Day"))))
+    ok(await store.archive(await write(store, "Notes", "It is unrelated.")))
+    ok(await store.purge(bad))
+    claims = {it.claim for it in ok(await store.head()).records()}
+    assert {"Deploys go out on Tuesday.", "It is unrelated."} <= claims and not left_in(store)
+
+
+async def test_the_rival_that_lost_to_it_stays(store):
+    rival = await write(store, TITLE, "The retry limit is 5.")
+    ok(await store.link(rival, "contradicts", LIMIT))
+    archived = ok(await store.settle(rival, LIMIT)).archived_path
+    ok(await store.purge(rival))
+    assert ok(await store.read(archived)).claim == "The retry limit is 3."
+
+
+async def test_a_credential_goes_from_the_trailers_of_an_emptied_commit(store):
+    ok(await store.purge(await write(store, TITLE, "It has a session.", session_id=TOKEN)))
+    assert not left_in(store)
+
+
+async def test_the_same_credential_in_an_earlier_version_or_an_open_session_is_named(store):
+    other = await write(store, "Other", tags=[TOKEN], path="areas/other.html")
+    ok(await store.update(other, tags=[]))
+    ok(await append_requests(store.root, "open", [fact("Again", f"Use {TOKEN} to deploy.")], start=True))
+    warnings = " ".join(ok(await store.purge(await leak(store))).warnings)
+    assert other in warnings and "session open" in warnings

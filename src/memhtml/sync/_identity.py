@@ -106,10 +106,13 @@ def fates(
     for version in after.values():
         by_digest.setdefault(version.article.digest, []).append(version)
 
-    def match(candidates: Callable[[Article], Iterable[Version]]) -> None:
+    def match(
+        candidates: Callable[[Article], Iterable[Version]],
+        fits: Callable[[Version, Version], bool] | None = None,
+    ) -> None:
         pairs = [(old, new) for old in before if old.path not in found for new in candidates(old.article)]
         for old, new in sorted(pairs, key=lambda pair: _distance(*pair)):
-            if old.path not in found and new.path in after:
+            if old.path not in found and new.path in after and (not fits or fits(old, new)):
                 found[old.path] = after.pop(new.path)
 
     def holding(article: Article) -> list[Version]:
@@ -119,8 +122,13 @@ def fates(
     if after and len(found) < len(before):
         edits = history()
         match(lambda article: [it for later in _descendants(article, edits) for it in holding(later)])
-        match(lambda article: by_digest.get(article.digest, ()))
+        match(lambda article: by_digest.get(article.digest, ()), _may_be_redated)
     return found
+
+
+def _may_be_redated(old: Version, new: Version) -> bool:
+    """Whether a record with the same text and another date may be the old one, and not another project's new fact."""
+    return workspace_of(old.path) == workspace_of(new.path) or new.record.created_at < old.record.created_at
 
 
 def _distance(old: Version, new: Version) -> tuple[bool, bool, str, str]:
@@ -209,7 +217,7 @@ def _rewritten(gone: Sequence[Version], fresh: dict[str, Version]) -> Iterator[t
     for new in fresh.values():
         born.setdefault(new.record.created_at, []).append(new)
     pieces = {it.blob: _pieces(it.record) for it in (*gone, *fresh.values())}
-    ranked = []
+    ranked, titles = [], {it.record.title for it in gone}
     for old in gone:
         peers = born.get(old.record.created_at, [])
         in_place = [fresh[old.path]] if old.path in fresh else []
@@ -222,7 +230,11 @@ def _rewritten(gone: Sequence[Version], fresh: dict[str, Version]) -> Iterator[t
                 share >= _ALIKE,
                 new.record.title == old.record.title and _name(new) == _name(old) and new.path != old.path,
             )
-            if sum(signs) >= 2:
+            # Records of one batch share their creation time, so one that took another's path has two signs too.
+            is_anothers = (
+                share < _ALIKE and new.record.title in titles and new.record.title != old.record.title
+            )
+            if sum(signs) >= 2 and not is_anothers:
                 ranked.append((share < _ALIKE, -sum(signs[:2]) / 10 - share, old.path, new.path, old))
     paired = set()
     for *_, source, target, old in sorted(ranked, key=lambda it: it[:4]):

@@ -164,7 +164,7 @@ class Rewrite:
             text = text.replace(new.sha, blob) if blob and (new := changes[path].new) else text
         lost = [it for it in changes.values() if self._is_lost(it)]
         if changes and len(lost) == len(changes) and len(commit.parents) < 2:
-            return emptied(text)
+            return self.names.scrubbed(emptied(text))
         if any(self.survey.article(blob) in self.articles for it in changes.values() for blob in it[1:]):
             return self.names.scrubbed(without_reason(text))
         if self.names.scrubbed(text) == text:

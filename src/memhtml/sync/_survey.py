@@ -1,7 +1,7 @@
 """Read all of history, and tell which of its files are versions of one record. All of it blocks."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,10 @@ class Sighting(NamedTuple):
     path: str
     blob: str
     outline: Outline
+
+    @property
+    def archived(self) -> bool:
+        return is_archived_path(self.path)
 
 
 def targets_of(href: str) -> set[str]:
@@ -171,25 +175,66 @@ class Survey:
             found |= new
         return found
 
-    def with_corrected(self, article: Article, tip: str) -> set[Article]:
-        """Every version of a record and of those that it corrected, but for any that has been restored since."""
-        seen, now = list(self.sightings(self.reached([tip]))), self.files(tip)
-        active = {it.article for path, it in now.items() if not is_archived_path(path)}
-        found = latest = self.with_edits([article])
-        while latest:
+    def with_corrected(self, article: Article, tips: Sequence[str]) -> set[Article]:
+        """Every version of a record and of those that it corrected, but for any that has been restored since.
+
+        The first of ``tips`` has the record. A restore counts in the history of any of them.
+        """
+        seen, now = list(self.sightings(self.reached(tips[:1]))), self.files(tips[0])
+        everywhere = list(self.sightings(self.reached(tips)))
+        lives = [self.with_edits([article])]
+        found = set(lives[0])
+        for life in lives:
+            versions = [it for it in seen if it.outline.article in life]
+            born_with = {old for first in versions[:1] for old, _ in self._replaced(first)}
             # Where a version is still there, only its edges count: an earlier one may have been taken back.
-            holders = [(tip, it) for it in now.values() if it.article in latest]
-            holders = holders or [(it.sha, it.outline) for it in seen if it.outline.article in latest]
-            replaced = {
-                self.article(self.file(sha, edge.href[1:]))
-                for sha, outline in holders
-                for edge in outline.links
-                if edge.rel == "supersedes"
-            }
-            lives = (self.with_edits([it]) for it in replaced if it and it not in found)
-            latest = {it for life in lives if active.isdisjoint(life) for it in life}
-            found = found | latest
+            # A merge may show it again when its edges are out of date.
+            current = [it for it in versions if now.get(it.path) is it.outline]
+            current.sort(key=lambda it: len(self.commits[it.sha].parents) < 2)
+            for holder in current[-1:] or versions:
+                later = self._descendants(holder.sha)
+                active = {it.outline.article for it in everywhere if it.sha in later and not it.archived}
+                for old, was_corrected in self._replaced(holder):
+                    earlier = self.with_edits([old])
+                    # A rival that lost to it, or that was linked by hand, is a record in its own right.
+                    is_version = was_corrected or not earlier.isdisjoint(born_with)
+                    if is_version and old not in found and active.isdisjoint(earlier):
+                        found |= earlier
+                        lives.append(earlier)
         return found
+
+    def _replaced(self, holder: Sighting) -> Iterator[tuple[Article, bool]]:
+        """The archived records that a version superseded when it was written, and whether each names a successor.
+
+        An archived record's edges are not kept up to date, so later their paths may be other records'.
+        """
+        for edge in holder.outline.links:
+            if edge.rel == "supersedes" and is_archived_path(edge.href[1:]):
+                old = self.outline(self.file(holder.sha, edge.href[1:]))
+                if old and old.article:
+                    yield old.article, bool(old.superseded_by)
+
+    def _descendants(self, sha: str) -> set[str]:
+        found = {sha}
+        for commit in self.commits.values():
+            if not found.isdisjoint(commit.parents):
+                found.add(commit.sha)
+        return found
+
+    def restored(self, articles: Collection[Article], commits: Iterable[str], tip: str) -> list[str]:
+        """The paths at which ``tip`` has those of the articles active that these commits took out of the archive."""
+        plain = (sha for sha in commits if len(self.commits[sha].parents) == 1)
+        left = (
+            it
+            for sha in plain
+            for it in self.changes[sha].values()
+            if is_archived_path(it.path) and not it.new
+        )
+        revived = self.with_edits(
+            it for change in left if (it := self.article(change.old)) and it in articles
+        )
+        files = self.files(tip) if revived else {}
+        return [path for path, it in files.items() if it.article in revived and not is_archived_path(path)]
 
     def with_twins(
         self, articles: set[Article], commits: Collection[str], spared: Collection[object]

@@ -40,6 +40,7 @@ async def remove_traces(
     from memhtml.search.purging import forget_vectors
 
     root = rewrite.survey.root
+    warnings: list[str] = []
     git, names = make_plumbing(root), await in_thread(lambda: rewrite.names)
 
     async def revised(session: Session) -> Session:
@@ -52,7 +53,10 @@ async def remove_traces(
         files = [f"{base}:{path}" for path in sorted(rewrite.paths)]
         held = await fx(off_loop("cat-file", read_objects, root, files, content=False))
         paths = {path for path, file in zip(sorted(rewrite.paths), held, strict=True) if not file}
-        return attrs.evolve(session, base_sha=base, ops=_kept_ops(session.ops, rewrite, paths))
+        ops = _kept_ops(session.ops, rewrite, paths)
+        if any(value in op.html for op in ops if isinstance(op, Put) for value in rewrite.credentials):
+            warnings.append(f"the open session {session.id} has another record with the same credential")
+        return attrs.evolve(session, base_sha=base, ops=ops)
 
     unreadable = await revise_logs(fx, root, revised, names.found_in, wait)
     if rewrite.paths:
@@ -60,7 +64,10 @@ async def remove_traces(
     with failing_as(fx, "purge.clean"):
         await in_thread(forget_vectors, root, rewrite.records)
         await in_thread(_revise_notes, root, rewrite, new_ids)
-    return [f"the session log {name} names the record, but cannot be read; delete it" for name in unreadable]
+    warnings += (
+        f"the session log {name} names the record, but cannot be read; delete it" for name in unreadable
+    )
+    return list(dict.fromkeys(warnings))
 
 
 def _kept_ops(ops: Sequence[OverlayOp], rewrite: Rewrite, paths: set[str]) -> list[OverlayOp]:

@@ -106,12 +106,21 @@ async def purge(
         new = path is not None and await _is_new(clone, path)
         await _finish(clone, always=not new)
         if new and path is not None:
-            await clone.rewrite(partial(_purging, fx, clone.survey, path, dry=False))
+            theirs = await _peek(there) if there else None
+            await clone.rewrite(partial(_purging, fx, clone.survey, path, dry=False, theirs=theirs))
         elif path is not None and clone.survey.file(await _surveyed_tip(clone), path):
             clone.warnings.append(
                 f"this only finished an earlier purge of {path}; the record that is there now stays"
             )
         return await _conclude(clone, there, replace=True)
+
+
+async def _peek(there: Remote) -> str | None:
+    """The remote's commit, in which a record that the purged one corrected may have been restored."""
+    with Do[AdoptFailure]() as fx:
+        return await attrs.evolve(there, fx=fx).fetch()
+    _ = fx.failure  # this clone is purged all the same, and the push then reports the failure
+    return None
 
 
 async def adopt(fx: Raise[AdoptFailure], where: Where) -> Purged:
@@ -168,10 +177,17 @@ def _named(fx: Raise[PathNotFound], survey: Survey, path: str, tip: str) -> Arti
 
 
 def _purging(
-    fx: Raise[PathNotFound], survey: Survey, path: str, tip: str, tips: set[str], *, dry: bool
+    fx: Raise[PathNotFound],
+    survey: Survey,
+    path: str,
+    tip: str,
+    tips: set[str],
+    *,
+    dry: bool,
+    theirs: str | None = None,
 ) -> Decision:
-    survey.read([tip])
-    articles = survey.with_corrected(_named(fx, survey, path, tip), tip)
+    survey.read(sides := [tip, *filter(None, [theirs])])
+    articles = survey.with_corrected(_named(fx, survey, path, tip), sides)
     # A record of the same text that no branch has any more, such as a duplicate that a sync dropped, goes too.
     live = {it.article for sha in {tip, *_branch_tips(survey)} for it in survey.files(sha).values()}
     articles = survey.with_twins(articles, survey.reached(tips), live)
@@ -196,11 +212,15 @@ async def _finish(clone: Clone, *, always: bool) -> None:
         await clone.rewrite(finishing)
 
 
-def _adopting(clone: Clone, theirs: str, marks: Collection[Mark], _: str, tips: set[str]) -> Decision:
+def _adopting(clone: Clone, theirs: str, marks: Collection[Mark], tip: str, tips: set[str]) -> Decision:
     survey = clone.survey
     survey.read([theirs])
     kept = articles_in(survey, [theirs])
     rewrite = Rewrite(survey, tips, doomed(survey, tips, marks, kept), theirs, dry=False)
+    if restored := survey.restored(rewrite.articles, rewrite.revisions, tip):
+        reason = f"the purge removed what this clone has since restored: {_some(restored)}"
+        advice = "Copy any text that you want to keep, `memhtml archive` each of these, and run this again."
+        clone.fx.fail(StorageFailure(operation="sync.restored", reason=reason, advice=advice))
     exempt = kept | rewrite.articles
     leaks = [
         it
@@ -222,6 +242,10 @@ async def _reconcile(clone: Clone, there: Remote, theirs: str, *, replace: bool)
     if rewrite := await clone.run(partial(standing.remote_rewrite, dry=not replace)):
         if not replace:
             fx.fail(there.rewritten(ours, purged="here"))
+        if restored := await clone.run(
+            partial(clone.survey.restored, rewrite.articles, rewrite.revisions, theirs)
+        ):
+            clone.warnings.append(f"it also removed what another clone had restored: {_some(restored)}")
         await clone.run(partial(clone.note, rewrite, marks))
         theirs = (await clone.run(partial(write_history, fx, root, rewrite.revisions, rewrite.known)))[theirs]
         clone.rewrites.append(rewrite)
@@ -267,17 +291,23 @@ async def _report(clone: Clone, synced: Synced | None) -> Purged:
     versions = [it for rewrite in rewrites for it in rewrite.versions]
 
     def repeating() -> list[str]:
-        """The records that stay, though they have a purged text or credential."""
+        """The records that stay, though they have a purged text, or have ever had a purged credential."""
         gone, texts = {it.outline.article for it in versions}, {it.outline.text for it in versions} - {""}
         credentials = {value for rewrite in rewrites for value in rewrite.credentials}
-        return [
-            path
+        seen = list(survey.sightings(survey.reached([tip])))
+        holding = {it.outline.article for it in seen if not credentials.isdisjoint(it.outline.credentials)}
+        now = {
+            it.article: path
             for path, it in survey.files(tip).items()
-            if it.article not in gone and (it.text in texts or not credentials.isdisjoint(it.credentials))
-        ]
+            if it.text in texts or it.article in holding
+        }
+        last = {it.outline.article: it.path for it in seen if it.outline.article in holding}
+        return [path for article, path in (last | now).items() if article not in gone]
 
     others = await clone.run(repeating) if versions else []
-    warnings = [f"other records have the same text or credential, and stay: {_some(others)}"] * bool(others)
+    warnings = [f"other records have or had the same text or credential, and stay: {_some(others)}"] * bool(
+        others
+    )
     return Purged(
         paths=tuple(sorted({it.path for it in versions})),
         versions=len({it.blob for it in versions}),
