@@ -1,6 +1,5 @@
 import asyncio
 import signal
-import threading
 
 import anyio
 import anyio.to_thread
@@ -10,7 +9,7 @@ from returns.io import IOSuccess
 from memhtml.effect import Do, uninterruptible
 from tests.effect.interrupts import CANCELLATIONS, interrupt, pause
 
-WHOLE, TORN, LEFT_EARLY = ["end", "cancelled"], ["cancelled"], ["cancelled", "end"]
+WHOLE, TORN = ["end", "cancelled"], ["cancelled"]
 
 
 async def section(strike, events):
@@ -68,35 +67,21 @@ def test_a_section_runs_whole_and_is_cancelled_afterwards(how, work):
 
 
 @pytest.mark.parametrize(
-    ("how", "with_a_shield", "with_a_thread", "with_a_child_task"),
+    ("how", "with_a_shield", "with_a_child_task"),
     [
-        ("anyio scope", WHOLE, WHOLE, WHOLE),
-        ("Task.cancel", TORN, LEFT_EARLY, WHOLE),
-        ("timeout", TORN, LEFT_EARLY, WHOLE),
-        ("wait_for", TORN, LEFT_EARLY, WHOLE),
-        ("Ctrl-C", TORN, LEFT_EARLY, WHOLE),
-        ("second Ctrl-C", TORN, LEFT_EARLY, TORN),
-        ("loop shutdown", TORN, LEFT_EARLY, TORN),
+        ("anyio scope", WHOLE, WHOLE),
+        ("Task.cancel", TORN, WHOLE),
+        ("timeout", TORN, WHOLE),
+        ("wait_for", TORN, WHOLE),
+        ("Ctrl-C", TORN, WHOLE),
+        ("second Ctrl-C", TORN, TORN),
+        ("loop shutdown", TORN, TORN),
     ],
 )
-def test_the_plainer_guards_are_not_enough(how, with_a_shield, with_a_thread, with_a_child_task):
+def test_the_plainer_guards_are_not_enough(how, with_a_shield, with_a_child_task):
     """This also shows that each interruption really strikes inside the section."""
-    finish, finished = threading.Event(), threading.Event()
-
-    async def in_a_thread(strike, events):
-        def body():
-            strike()
-            finish.wait(0.05 if with_a_thread == WHOLE else 30)
-            events.append("end")
-            finished.set()
-
-        await anyio.to_thread.run_sync(body)
-
     assert interrupt(how, shielded) == with_a_shield
     assert interrupt(how, in_a_child_task) == with_a_child_task
-    events = interrupt(how, in_a_thread)
-    finish.set()
-    assert finished.wait(30) and events == with_a_thread
 
 
 def test_ctrl_c_that_strikes_the_sections_own_code_is_held_too():

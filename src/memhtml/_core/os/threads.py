@@ -28,7 +28,7 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     """Run ``function`` in a worker thread.
 
     It does not use anyio's default capacity limiter, so a program that exhausts it cannot stall a task that
-    holds a lock. Outside ``uninterruptible()``, a caller cancelled by asyncio returns while the thread finishes.
+    holds a lock. Outside ``uninterruptible()``, a caller cancelled by asyncio may return before the thread ends.
     """
     work = partial(function, *args, **kwargs)
     if _no_loop.get():
