@@ -73,9 +73,17 @@ CREDENTIALS = {
             "-\n", "-\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES,1F\n\n", 1
         ),
         *(armoured(f"OPENSSH {PRIVATE}", KEY_BODY, it) for it in ("\r\n", "\\n", " ", "\n    ", "<br>")),
+        *(armoured(PRIVATE, KEY_BODY, it) for it in ("\n> ", "\n# ", '\\n"\n"', "\\\\n")),
     ],
     "a JSON web token": [web_token(sub="ada", exp=1), web_token(sub="12345678901")],
-    "a password in a URL": [url(noise(12)), url(noise(12), user=""), url("h2"), url("p%40ss#1"), url("8812")],
+    "a password in a URL": [
+        url(noise(12)),
+        url(noise(12), user=""),
+        url("h2"),
+        url("p%40ss#1"),
+        url("8812"),
+        url(noise(9), "bob@shop.test"),
+    ],
 }
 HARMLESS = [
     "AKIA" + "IOSFODNN7EXAMPLE",
@@ -119,7 +127,17 @@ CASES = [(kind, text) for kind, texts in CREDENTIALS.items() for text in texts]
 
 @pytest.mark.parametrize(("kind", "text"), CASES, ids=[kind for kind, _ in CASES])
 def test_a_credential_is_found_wherever_it_stands(kind, text):
-    for frame in ("{}", "It is {}.", "KEY={}\n", '"a\\n{}"', "`{}`", "clé…{}", "?key%3D{}"):
+    for frame in (
+        "{}",
+        "It is {}.",
+        "KEY={}\n",
+        '"a\\n{}"',
+        "`{}`",
+        "clé…{}",
+        "?key%3D{}",
+        "?key%3d{}",
+        "\x1b[1;32m{}\x1b[0m",
+    ):
         assert findings({"the body": frame.format(text)}) == (f"the body seems to hold {kind}",)
     hidden = redacted(f"Use {text} here")
     assert hidden.startswith("Use ") and hidden.endswith(" here") and "REDACTED" in hidden

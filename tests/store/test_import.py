@@ -294,3 +294,10 @@ async def test_a_full_disk_can_be_injected_into_an_export(store, tmp_path):
     ok(await store.write(Draft(title="A", body="A fact.")))
     with inject(Fail(before="file.write")):
         assert failed(await store.export_files(tmp_path / "out")).operation == "export"
+
+
+async def test_the_report_never_shows_a_credential(store, tmp_path):
+    token = "ghp_" + "Zq7Lw2Xv9Rk4" * 3
+    files = {"a.md": f"---\ncreated: {token}\n---\nSee [[{token}]]."}
+    done = ok(await store.import_files(save(tmp_path / "notes", files)))
+    assert done.unresolved and done.warnings and token[4:20] not in repr(done)

@@ -160,3 +160,25 @@ async def test_similar_names_what_replaced_a_corrected_text(store):
 )
 def test_a_number_contradicts_another_only_as_the_one_value_of_its_subject(one, other, is_sure):
     assert surely_contradict(one, other) == surely_contradict(other, one) == is_sure
+
+
+@pytest.mark.parametrize("change", ["move", "correct", "archive"])
+async def test_a_restored_records_edges_lead_to_what_their_targets_have_become(store, change):
+    target, holder = await write(store, "Target"), await write(store, "Holder")
+    ok(await store.link(holder, "supports", target))
+    archived = ok(await store.archive(holder)).to
+    if change == "correct":
+        now = ok(await store.correct(target, fact("Better"))).path
+    else:
+        now = ok(await (store.move(target, "areas/x/") if change == "move" else store.archive(target))).to
+    await write(store, "Target", "Another record has its path.", path=target)
+    assert await edges(store, ok(await store.restore(archived)).to) == [("supports", now)]
+
+
+async def test_restore_and_settle_refuse_a_record_that_is_not_the_one_that_was_read(store):
+    one, other = await write(store, "One"), await write(store, "Other")
+    ok(await store.link(one, "contradicts", other))
+    seen = tuple([ok(await store.read(path)).blob_sha for path in (one, other)])
+    assert "has changed" in str(failed(await store.settle(one, other, if_unchanged=seen[::-1])))
+    archived = ok(await store.settle(one, other, if_unchanged=seen)).archived_path
+    assert "has changed" in str(failed(await store.restore(archived, if_unchanged=seen[1])))

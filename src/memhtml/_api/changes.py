@@ -234,6 +234,6 @@ async def update(
 
 
 @tool("memory_restore", "adds", "path", path=string())
-async def restore(fx: Fx, store: Store, path: str) -> Answer[Moved]:
+async def restore(fx: Fx, store: Store, path: str, if_unchanged: str | None = None) -> Answer[Moved]:
     """Bring back a record from its path under archive/."""
-    return answer("memory.restored", await fx(store.restore(path)))
+    return answer("memory.restored", await fx(store.restore(path, if_unchanged=if_unchanged)))

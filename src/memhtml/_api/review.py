@@ -50,9 +50,15 @@ def _side(record: Record) -> Json:
 
 
 async def settle(
-    fx: Fx, store: Store, keep: str, other: str, keep_both: bool = False, reason: str = ""
+    fx: Fx,
+    store: Store,
+    keep: str,
+    other: str,
+    keep_both: bool = False,
+    reason: str = "",
+    seen: tuple[str, str] | None = None,
 ) -> Answer[Settled]:
-    done = await fx(store.settle(keep, other, keep_both=keep_both, reason=reason))
+    done = await fx(store.settle(keep, other, keep_both=keep_both, reason=reason, if_unchanged=seen))
     return Answer("memory.settled", done, plain(done))
 
 

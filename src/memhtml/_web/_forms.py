@@ -167,7 +167,7 @@ class _Restore(_RecordForm):
         return await _or_none(lambda fx: _record_at(fx, visit, "path")) or await super().current(visit)
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
-        done = (await changes.restore(fx, visit.store, visit.value("path"))).result
+        done = (await changes.restore(fx, visit.store, visit.value("path"), visit.value("seen"))).result
         return _at_record(done.to, "Restored.", done.commit_sha, done.warnings)
 
 
@@ -201,11 +201,15 @@ class _Settle(Form):
         return await visit.page("settle", newer=newer, older=older)
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
-        keep, newer, older, reason = map(visit.value, ("keep", "newer", "older", "reason"))
+        keep, reason = visit.value("keep"), visit.value("reason")
         if keep not in ("newer", "older", "both"):
             refuse(fx, "choose which record to keep")
-        kept, other = (older, newer) if keep == "older" else (newer, older)
-        done = (await review.settle(fx, visit.store, kept, other, keep == "both", reason)).result
+        kept, other = ("older", "newer") if keep == "older" else ("newer", "older")
+        seen = visit.value(f"seen-{kept}"), visit.value(f"seen-{other}")
+        asked = review.settle(
+            fx, visit.store, visit.value(kept), visit.value(other), keep == "both", reason, seen
+        )
+        done = (await asked).result
         text = "Settled. Both records stay." if keep == "both" else "Settled. The other record is archived."
         return Outcome(Notice(text, done.commit_sha, done.warnings), "/conflicts", visit.values("workspace"))
 

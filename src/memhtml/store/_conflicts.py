@@ -47,10 +47,9 @@ def conflicts_in(view: HeadView, workspace: str | None) -> tuple[Conflict, ...]:
 
 
 def settle(
-    fx: Raise[InvalidMemory | PathNotFound], plan: Plan, keep: str, other: str, keep_both: bool
+    fx: Raise[InvalidMemory | PathNotFound], plan: Plan, kept: Item, rival: Item, keep_both: bool
 ) -> tuple[Item, Item]:
-    """Remove the ``contradicts`` edges between two records and, unless both are kept, retire ``other``."""
-    kept, rival = plan.find(fx, keep), plan.find(fx, other)
+    """Remove the ``contradicts`` edges between two records and, unless both are kept, retire ``rival``."""
     ways = ((kept, rival), (rival, kept))
     joined = any(Edge("contradicts", f"/{target.path}") in holder.edges for holder, target in ways)
     if not joined or kept is rival or kept.archived or rival.archived:

@@ -12,12 +12,24 @@ import attrs
 
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, is_usable_path, workspace_of
-from memhtml._core.git.history import Commit, Step, ancestry, changes_in, commits_named, removals, steps_to
-from memhtml._core.git.objects import Blob, Change, Oversize, diff_trees, read_blobs
+from memhtml._core.format.vocabulary import passes_to_correction
+from memhtml._core.git.history import (
+    Commit,
+    Step,
+    ancestry,
+    blobs_at,
+    changes_in,
+    commits_named,
+    removals,
+    steps_to,
+)
+from memhtml._core.git.objects import Blob, Change, Oversize, diff_trees, read_blobs, read_objects
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record
+from memhtml._core.head.view import by_key
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record, href_to_path, parse_record
+from memhtml.store._versions import identity, read_records
 
 EventKind: TypeAlias = Literal[
     "written", "corrected", "edited", "moved", "archived", "removed", "updated", "restored"
@@ -171,6 +183,44 @@ class Tracer:
         if holders:
             return min(holders, key=lambda holder: holder.archived)
         return self.whereabouts(href_to_path(record.superseded_by)) if record.superseded_by else None
+
+    def at_tip(self, record: Record) -> Record | None:
+        """The same record as this one of an earlier commit, wherever it has gone."""
+        there = self._view.get(record.path)
+        if there and (there.blob_sha == record.blob_sha or identity(there) == identity(record)):
+            return there
+        if same := self.copies(record):
+            return min(same, key=lambda it: it.archived != record.archived)
+        traced = self.whereabouts(record.path)
+        return traced if traced and traced.created_at == record.created_at else None
+
+    def copies(self, record: Record) -> list[Record]:
+        """The records at the tip that have this one's text, workspace and creation time."""
+        paths = by_key(self._view, "text", workspace_of(record.path), text_key(record))
+        return [it for it in map(self._view.get, paths) if it and it.created_at == record.created_at]
+
+    def records_in(self, sha: str, paths: Iterable[str]) -> Iterable[Record]:
+        """The records that a commit had at these paths."""
+        wanted = {path for path in paths if path.isprintable() and path.endswith(".html")}
+        names = blobs_at(self._fx, self._root, sha, wanted)
+        found = read_objects(self._fx, self._root, list(names.values()), content=False)
+        files = [(path, it.sha) for path, it in zip(names, found, strict=True) if it]
+        return read_records(self._fx, self._root, files).values()
+
+    def edges_now(self, archived: Record) -> list[Edge]:
+        """An archived record's edges, aimed at what their targets have become. Its file keeps them as they were."""
+        sha = next((sha for sha, _ in self._walk_back([archived.path])), None) if archived.links else None
+        then = self.records_in(sha, (edge.href[1:] for edge in archived.links)) if sha else ()
+        targets = {f"/{it.path}": it for it in then}
+
+        def aimed(edge: Edge) -> Edge:
+            if not (was := targets.get(edge.href)) or not (now := self.at_tip(was)):
+                return edge
+            heir = self.latest(now.path) if now.archived and not was.archived else None
+            passes = heir and passes_to_correction(edge.rel, now.memory_type, heir.memory_type)
+            return Edge(edge.rel, f"/{heir.path if heir and passes and heir != archived else now.path}")
+
+        return list(map(aimed, archived.links))
 
     def life(self, path: str) -> list[HistoryEvent]:
         """Every event of the record's latest form and of all that it supersedes, each after its ancestors."""

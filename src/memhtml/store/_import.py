@@ -13,6 +13,7 @@ from pathlib import Path
 from memhtml._core.engine.commits import Tip, message
 from memhtml._core.engine.config import load_write_bar
 from memhtml._core.format.paths import is_archived_path, workspace_folder
+from memhtml._core.format.secrets import redacted
 from memhtml._core.head.cache import Progress
 from memhtml._core.notes.files import Reading
 from memhtml._core.notes.matching import Job, Matching
@@ -80,7 +81,9 @@ async def import_files(
         gone=tuple(
             GoneNote(path=it.file, record=it.path) for it in context.matching.gone(reading.paths, unread)
         ),
-        unresolved=tuple(UnresolvedLink(path=storable(path), target=target) for path, target in unresolved),
+        unresolved=tuple(
+            UnresolvedLink(path=storable(path), target=redacted(target)) for path, target in unresolved
+        ),
         warnings=tuple(FileRemark(path=storable(path), reason=why) for path, why in warnings),
         commit_shas=tuple(run.shas),
         dry_run=dry_run,

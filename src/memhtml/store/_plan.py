@@ -32,14 +32,16 @@ from memhtml._core.format.paths import (
 )
 from memhtml._core.format.secrets import texts_of
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, passes_to_correction
+from memhtml._core.git.process import attempt
 from memhtml._core.head.view import by_key
 from memhtml._core.os.authorship import client_name
 from memhtml._core.os.clock import instant
-from memhtml.effect import Raise
+from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import RELS, Draft, Edge, Record, normalize_path, render_record
 from memhtml.store._failures import DraftFailure, DuplicateContent, WriteConflict
+from memhtml.store._history import Tracer
 from memhtml.store._overlay import Item, Overlay, Target
 from memhtml.store._updates import Changes
 
@@ -284,6 +286,8 @@ class Plan(Overlay):
         paths = (slot.original, *suffixed_paths(slot.original))
         free = (it for it in paths if not self.places.holder(it) and not os.path.lexists(self._root / it))
         self._resettle(fx, item, next(free, None) or _refuse(fx, "no path is free for it", item.path))
+        traced = attempt("log", lambda fx: Tracer(fx, self._root, self.view).edges_now(item.record))
+        item.edges = dict.fromkeys(split(traced).value_or(item.record.links))
         item.values |= {"status": "active", "archived": None, "updated": instant(self.now)}
         if "superseded-by" in item.all_values():
             item.values |= {"superseded-by": None, "valid-until": None}

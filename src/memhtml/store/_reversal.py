@@ -12,7 +12,6 @@ from memhtml._core.engine.places import Places
 from memhtml._core.engine.repoints import inbound_edges
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, path_problem, workspace_of
-from memhtml._core.git.history import blobs_at
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.view import by_key
@@ -20,7 +19,7 @@ from memhtml._core.os.clock import instant
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record
 from memhtml.store._history import Tracer
-from memhtml.store._versions import files_of, identity, paired, read_records, record_changes
+from memhtml.store._versions import files_of, paired, read_records, record_changes
 
 
 class _Life:
@@ -58,7 +57,7 @@ class Reversal:
         pairs = paired(changes, read_records(fx, root, files_of(changes)))
         # What the commit put straight into the archive is where an undo would put it.
         self._lives = [
-            _Life(old, new, self._find(new) if new else self._retired_copy(old))
+            _Life(old, new, self._tracer.at_tip(new) if new else self._retired_copy(old))
             for old, new in pairs
             if old or _is_active(new)
         ]
@@ -81,23 +80,9 @@ class Reversal:
             self._reverse(life)
         self._repoint_others()
 
-    def _find(self, record: Record) -> Record | None:
-        """The same record at the tip, wherever it has gone."""
-        there = self._view.get(record.path)
-        if there and (there.blob_sha == record.blob_sha or identity(there) == identity(record)):
-            return there
-        if same := self._copies(record):
-            return min(same, key=lambda it: it.archived != record.archived)
-        traced = self._tracer.whereabouts(record.path)
-        return traced if traced and traced.created_at == record.created_at else None
-
-    def _copies(self, record: Record) -> list[Record]:
-        paths = by_key(self._view, "text", workspace_of(record.path), text_key(record))
-        return [it for it in map(self._view.get, paths) if it and it.created_at == record.created_at]
-
     def _retired_copy(self, deleted: Record | None) -> Record | None:
         """A deleted record that has since come back and been archived. It must not return as a second copy."""
-        copies = self._copies(deleted) if deleted and not deleted.archived else ()
+        copies = self._tracer.copies(deleted) if deleted and not deleted.archived else ()
         return next((it for it in copies if it.archived), None)
 
     def _choose_paths(self, changes: Sequence[Change]) -> None:
@@ -134,15 +119,11 @@ class Reversal:
         """Where the records that the commit's edges led to are now, for those that it did not change."""
         versions = [it for life in self._lives for it in (life.before, life.after) if it]
         paths = {edge.href[1:] for it in versions for edge in it.links} - {it.path for it in versions}
-        return {f"/{it.path}": f"/{now.path}" for it in self._at_commit(paths) if (now := self._find(it))}
-
-    def _at_commit(self, paths: Iterable[str]) -> Iterable[Record]:
-        """The records that the commit had at these paths."""
-        wanted = {path for path in paths if path.isprintable() and path.endswith(".html")}
-        names = blobs_at(self._fx, self._root, self._sha, wanted)
-        found = read_objects(self._fx, self._root, list(names.values()), content=False)
-        files = [(path, it.sha) for path, it in zip(names, found, strict=True) if it]
-        return read_records(self._fx, self._root, files).values()
+        return {
+            f"/{it.path}": f"/{now.path}"
+            for it in self._tracer.records_in(self._sha, paths)
+            if (now := self._tracer.at_tip(it))
+        }
 
     def _reverse(self, life: _Life) -> None:
         before, after, now = life.before, life.after, life.now
@@ -203,7 +184,9 @@ class Reversal:
         ]
         # An edge that dangled until the commit put a record at its end is left as it was.
         earlier = {
-            (it.path, edge) for it in self._at_commit(holder for holder, _ in inbound) for edge in it.links
+            (it.path, edge)
+            for it in self._tracer.records_in(self._sha, (holder for holder, _ in inbound))
+            for edge in it.links
         }
         later = [it for it in inbound if it not in earlier]
         self.obstacles |= {

@@ -25,6 +25,7 @@ from memhtml._core.os.arguments import (
     one_of,
     optional_string,
     string,
+    strings,
     whole_number,
     wrong_argument,
 )
@@ -291,15 +292,16 @@ class Store:
             )
         return IOFailure(await self._explained(fx.failure))
 
-    async def restore(self, path: str) -> IOResult[Moved, CorrectFailure]:
+    async def restore(self, path: str, *, if_unchanged: str | None = None) -> IOResult[Moved, CorrectFailure]:
         """Bring back the archived record at ``path``, with a suffix if its old path is held. Edges to it follow.
 
-        A correction that replaced it stays active. It fails if its workspace has the same fact active.
+        Its own edges are aimed at where their targets are now. A correction that replaced it stays active. It fails if
+        its workspace has the same fact active. ``if_unchanged`` is as for `correct`.
         """
-        path = string("path", path)
+        path, seen = string("path", path), optional_string("if_unchanged", if_unchanged)
         with Do[CorrectFailure]() as fx:
             done = await self._branch.change(
-                fx, lambda plan: plan.restore(fx, path), message("restore", path)
+                fx, lambda plan: plan.restore(fx, plan.as_read(fx, path, seen)), message("restore", path)
             )
             return IOSuccess(_moved(done))
         return IOFailure(await self._explained(fx.failure))
@@ -413,18 +415,34 @@ class Store:
         return IOFailure(fx.failure)
 
     async def settle(
-        self, keep: str, other: str, *, keep_both: bool = False, reason: str = ""
+        self,
+        keep: str,
+        other: str,
+        *,
+        keep_both: bool = False,
+        reason: str = "",
+        if_unchanged: tuple[str, str] | None = None,
     ) -> IOResult[Settled, EditFailure]:
-        """End a conflict: ``keep`` supersedes ``other``, which is archived. ``keep_both`` only unlinks them."""
+        """End a conflict: ``keep`` supersedes ``other``, which is archived. ``keep_both`` only unlinks them.
+
+        ``if_unchanged`` is as for `correct`, with a ``blob_sha`` for each of the two.
+        """
         from memhtml.store._conflicts import Settled, settle
 
         keep, other, both = string("keep", keep), string("other", other), flag("keep_both", keep_both)
+        seen = (None, None) if if_unchanged is None else strings("if_unchanged", if_unchanged)
+        if len(seen) != 2:
+            raise wrong_argument("if_unchanged", "a pair of strings", if_unchanged)
         with Do[EditFailure]() as fx:
+
+            def planning(plan: Plan) -> tuple[Item, Item]:
+                return settle(
+                    fx, plan, plan.as_read(fx, keep, seen[0]), plan.as_read(fx, other, seen[1]), both
+                )
+
             summary = f"keep {keep} {'and' if both else 'over'} {other}"
             text = message("settle", summary, reason=string("reason", reason or ""))
-            done = await self._branch.change(
-                fx, lambda plan: settle(fx, plan, keep, other, both), text, {"the reason": reason}
-            )
+            done = await self._branch.change(fx, planning, text, {"the reason": reason})
             kept, rival = (item.path for item in done.value)
             paths, archived = ((kept, rival), None) if both else ((kept,), rival)
             return IOSuccess(

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 Texts: TypeAlias = Mapping[str, object]
 """Each place, worded as in "the title", with its text or a tuple of texts. Any other value is ignored."""
 
-_GAP = r"(?:\s|\\[nr]|</?\w+/?>)*+"  # a line break as it is typed, escaped or marked up
+# A line break as it is typed, escaped or marked up, with what a quotation, a comment or a string puts around it.
+_GAP = r"""(?:[\s>#*"',]|\\++[nr"]|</?\w+/?>|&(?:gt|quot);)*+"""
 _PEM = (
     r"-----BEGIN[ A-Z0-9]{0,40} PRIVATE KEY(?: BLOCK)?-----"
     rf"(?:{_GAP}[\w-]{{1,40}}: [^\n]{{0,200}}\n){{0,8}}{_GAP}"
@@ -42,10 +43,10 @@ _SHAPES: Final = (
         rf"(?<![_-]eyJ)[\w-]{{9,}}+\.(?!{_SAMPLE_CLAIMS})(?P<value>eyJ[\w-]{{9,}}+\.[\w-]{{12,}})",
     ),
 )
-# A token starts a word, or follows an escape such as \n or %3D.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+# A token starts a word, or follows an escape such as \n, %3D or a terminal's colour.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
 # Digits that end in punctuation are a port, and an @ further on belongs to something else.
-_URL = r"""://(?<=[A-Za-z0-9]://)[^\s:/@"\[]*+:(?!\d+[?#,;'<>)\]])(?P<value>[^\s/@"]++)@[\w\[$<{%&]"""
+_URL = r"""://(?<=[A-Za-z0-9]://)[^\s:/"\[]*+:(?!\d+[?#,;'<>)\]])(?P<value>[^\s/@"]++)@[\w\[$<{%&]"""
 _PLACEHOLDER = (
     r"(?is)\$\w+|\$?\{.*\}|\$\(.*\)|%\w+%|%(\(\w+\))?s|<.*>|&lt;.*&gt;"
     r"|password|pass|secret|changeme|your.*|\[?redacted\]?|.*(example|abcdefghij).*"

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import attrs
 import yaml
 
+from memhtml._core.format.secrets import redacted
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.notes.model import Source
 
@@ -137,7 +138,9 @@ def time_in(source: Source, value: str) -> str | None:
     text = value.strip("[]*_` ")
     when = utc_time(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text)) or _unix_time(text) or _day_in(text)
     if value and not when:
-        source.warnings += (f"the date {value[:60]!r} was left out, since it is not written {TIME_FORMS}",)
+        source.warnings += (
+            f"the date {redacted(value)[:60]!r} was left out, since it is not written {TIME_FORMS}",
+        )
     return when
 
 
