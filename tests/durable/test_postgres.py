@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 from returns.io import IOSuccess
 
 from memhtml import durable
@@ -166,3 +167,13 @@ async def test_a_schemas_name_stays_text_and_stores_stay_apart(postgres, state):
 def test_kills_crashes_and_cut_connections_lose_and_double_nothing(postgres):
     report = chaos.run_chaos(writers=3, kills=4, crashes=1)
     assert report["acknowledged"] and report["delivered"] and report["cut"]
+
+
+async def test_libpqs_other_form_is_no_path_and_a_usage_error_hides_its_password(postgres):
+    address = " ".join(f"{key}={value}" for key, value in conninfo_to_dict(postgres.url).items())
+    assert "connect" in failed(await StateStore.open(address)).suggestions[0]
+    await ok(await StateStore.connect(address)).close()
+    assert cli("durable", "conversations", address).status == 0
+    for given in (address, postgres.url):
+        ran = cli("durable", "conversations", "agent.db", given)
+        assert ran.status == 2 and PASSWORD not in f"{ran.stdout} {ran.envelope}"

@@ -6,7 +6,7 @@ import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import attrs
@@ -117,6 +117,7 @@ class Plan(pydantic.BaseModel, strict=True, extra="allow"):
     [
         (Plan, Plan(dueAt=datetime(2026, 1, 1)), Plan(dueAt=REPEATED_HOUR, note="more")),
         (Cat | Dog, Cat(), Dog()),
+        (list[Annotated[Annotated[Cat, "a"] | Dog, pydantic.Field(discriminator="kind")]], [Cat()], [Dog()]),
         (pydantic.RootModel[time], *(pydantic.RootModel[time](time(9, fold=it)) for it in (0, 1))),
         (OrderedDict[int, int], OrderedDict({1: 1, 2: 2}), OrderedDict({2: 2, 1: 1})),
         (deque[int], deque([1]), deque([1], 3)),
@@ -201,3 +202,9 @@ def test_durable_state_does_not_import_pydantic():
     script = "import sys, memhtml.durable._codec as it; it.Codec(list[float], None).encode([1.5]); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "cattrs" in done.stdout.split() and "pydantic" not in done.stdout.split()
+
+
+def test_a_key_that_would_lose_its_zone_in_a_model_is_refused():
+    model = pydantic.create_model("Diary", slots=(dict[datetime, str], ...))
+    with pytest.raises(Misfit, match="would be read back"):
+        Codec(model, None).encode(model(slots={datetime(2026, 3, 1, tzinfo=PARIS): "a"}), None)

@@ -194,6 +194,16 @@ def test_pruning_keeps_what_a_delta_channel_is_rebuilt_from(saver):
     assert graph.get_state(THREAD).values == final and 1 < len(list(saver.list(THREAD))) < 9
 
 
+def test_deleting_a_run_keeps_what_a_later_runs_delta_channel_is_rebuilt_from(saver):
+    graph = one_node(saver, state=Replayed)
+    for turn in range(4):
+        final = graph.invoke({"notes": [str(turn)]}, THREAD | {"metadata": {"run_id": f"run{turn}"}})
+    saver.delete_for_runs(["run1"])
+    assert graph.get_state(THREAD).values == final
+    saver.delete_for_runs(["run3"])
+    assert "3" not in graph.get_state(THREAD).values["notes"]
+
+
 @only_on("sqlite")
 def test_a_mistake_is_an_exception_that_names_it(saver, path, tmp_path):
     one_node(saver).invoke({"notes": []}, THREAD)

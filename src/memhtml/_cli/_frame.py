@@ -301,7 +301,10 @@ def command(
 
 def usage_problem(error: click.UsageError) -> Problem:
     """The problem for a command line that click refused."""
-    message = " ".join(error.format_message().split())
+    from memhtml._core.format.secrets import redacted
+
+    # It may quote an argument, such as a database's address with its password.
+    message = re.sub(r"(?<=password=)\S+", "REDACTED", redacted(" ".join(error.format_message().split())))
     if isinstance(error, click.exceptions.NoArgsIsHelpError):
         code, message = "ERR_UNKNOWN_COMMAND", "Missing command."
     elif isinstance(error, _UnknownCommand):

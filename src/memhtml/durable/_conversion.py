@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import reprlib
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping, Set
@@ -91,6 +92,9 @@ def _with_text_keys(tree: object) -> object:
     return list(map(_with_text_keys, tree)) if isinstance(tree, list | tuple) else tree
 
 
+_PLAIN_KEYS = frozenset((str, int))
+
+
 def check_written(given: Any, back: Any) -> None:
     """Raises `Misfit` unless ``back`` is the same as ``given``, also in what ``==`` ignores.
 
@@ -107,6 +111,9 @@ def check_written(given: Any, back: Any) -> None:
     elif isinstance(given, Mapping) and isinstance(back, Mapping):
         fits = given.keys() == back.keys() and _behaves_alike(given, back)
         parts = ((key, item, back[key]) for key, item in given.items())
+        if fits and not _PLAIN_KEYS.issuperset(map(type, given)):
+            keys = {key: key for key in back}
+            parts = itertools.chain(((key, key, keys[key]) for key in given), parts)
     elif type(given) is type(back) and isinstance(given, datetime | time):
         fits = _moment(given) == _moment(back)
     elif type(given) is type(back) and isinstance(given, float | Decimal):

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Set
 from datetime import datetime, time, timedelta, timezone
 from decimal import Decimal
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, Union, get_args, get_origin
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -127,8 +127,12 @@ def is_model(kind: object) -> bool:
 
 
 def _is_for_pydantic(schema: Any) -> bool:
-    members = get_args(schema) if get_origin(schema) in (Union, UnionType) else (schema,)
-    return any(map(is_model, members)) and all(is_model(it) or it is NoneType for it in members)
+    """Whether it is a model, or a union of nothing but models and ``None``. Any part may be ``Annotated``."""
+    if get_origin(schema) is Annotated:
+        return _is_for_pydantic(get_args(schema)[0])
+    if get_origin(schema) in (Union, UnionType):
+        return all(it is NoneType or _is_for_pydantic(it) for it in get_args(schema))
+    return is_model(schema)
 
 
 class _Pydantic:

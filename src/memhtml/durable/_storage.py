@@ -67,8 +67,12 @@ def fault(path: Path, operation: str, error: Exception) -> StorageFailure | Stat
 
 
 def is_url(location: str | os.PathLike[str]) -> bool:
-    """Whether this is meant as a PostgreSQL URL, even after `Path` has joined its two slashes."""
-    return re.match(r"(?i)\s*postgres(ql)?(\+\w+)?:/", os.fspath(location)) is not None
+    """Whether this is meant as a PostgreSQL URL, even after `Path` has joined its two slashes.
+
+    libpq's other form, ``host=db dbname=agents``, counts too. Taken for a path, it would put a password in a name.
+    """
+    server = r"(?i)^\s*postgres(ql)?(\+\w+)?:/|(^|\s)(host|hostaddr|dbname|password|service)\s*="
+    return re.search(server, os.fspath(location)) is not None
 
 
 def load_server(fx: Raise[StorageFailure]) -> type[StateServer]:

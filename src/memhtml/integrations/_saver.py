@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
@@ -320,12 +320,17 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
     def _outside(self, runs: set[str], thread: Thread) -> set[Key]:
         saved = thread.checkpoints.values()
-        return {it.key for it in saved if str(self._load(it, "metadata").get("run_id")) not in runs}
+        others = (it.key for it in saved if str(self._load(it, "metadata").get("run_id")) not in runs)
+        return self._with_sources(thread, others)
 
     def _latest(self, thread: Thread) -> set[Key]:
-        """The latest checkpoint of each namespace, with the ancestors from which a ``DeltaChannel`` is rebuilt."""
-        kept = set()
-        for key in thread.latest.items():
+        return self._with_sources(thread, thread.latest.items())
+
+    def _with_sources(self, thread: Thread, keys: Iterable[Key]) -> set[Key]:
+        """These checkpoints, with the ancestors from which a ``DeltaChannel`` of theirs is rebuilt."""
+        wanted = set(keys)
+        kept = set(wanted)
+        for key in wanted:
             saved: Saved | None = thread.checkpoints[key]
             counters = self._load(thread.checkpoints[key], "metadata").get("counters_since_delta_snapshot")
             lacking = {_VALUE + channel for channel in counters or ()}
@@ -333,6 +338,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
                 kept.add(saved.key)
                 lacking -= saved.parts.keys()
                 saved = thread.checkpoints.get((key[0], saved.parent or "")) if lacking else None
+                if saved and saved.key in wanted:
+                    break  # its own walk goes on from there
         return kept
 
 

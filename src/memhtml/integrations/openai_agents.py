@@ -43,7 +43,7 @@ class MemhtmlSession:
     ) -> None:
         if not isinstance(state, StateStore):
             raise TypeError("state must be a StateStore; for a path or a URL, use `MemhtmlSession.open`")
-        self.session_id = session_id
+        self.session_id = str(session_id)
         self.session_settings = session_settings
         self._state = state
         self._conversations = Conversations(state, "openai-agents.session")
