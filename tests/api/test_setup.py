@@ -140,3 +140,33 @@ def test_an_edit_changes_one_value_and_keeps_the_comments(data, key, gap):
     removed = jsonc.remove(added, [key])
     assert jsonc.load(removed) == {name: value for name, value in data.items() if name != key}
     assert not gap or removed.count(gap.strip()) == text.count(gap.strip())
+
+
+def test_servers_written_as_dotted_keys_keep_the_settings_after_them(home):
+    text = 'mcp_servers.docs.command = "npx"\nmcp_servers.docs.args = ["x"]\nmodel = "m"\n'
+    save(file := home / ".codex/config.toml", text)
+    cli("setup", "codex")
+    after = tomllib.loads(file.read_text())
+    assert after["mcp_servers"].pop("memhtml")["command"] and after == tomllib.loads(text)
+    cli("setup", "codex", "--remove")
+    assert tomllib.loads(file.read_text()) == after
+
+
+def test_the_registered_store_is_kept_unless_another_is_named(home):
+    mine = cli("setup", "claude", "--repo", home / "mine").data["root"]
+    assert cli("setup", "claude", "--sync").data["root"] == mine and not (home / "memhtml").exists()
+    assert mine in " ".join(cli("setup", "claude", "--repo", home / "other").data["steps"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--remove"]], ids=str)
+def test_a_hook_that_also_runs_the_users_commands_stays(home, flags):
+    text = json.dumps({"hooks": {"SessionStart": [{"hooks": [{"command": "date; memhtml brief --hook"}]}]}})
+    save(file := home / ".claude/settings.json", text)
+    assert cli("setup", "claude", *flags).status == 0 and file.read_text() == text
+
+
+def test_making_a_store_of_an_existing_repository_is_shown(home):
+    git(home, "init", "-q", "code")
+    assert (
+        "commit" in cli("setup", "claude", "--repo", home / "code", "--dry-run").data["changes"][0]["value"]
+    )

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from memhtml._api.arguments import checked
-from memhtml._api.tools import TOOLS, call
+from memhtml._api.tools import TOOLS, Setting, call
 from memhtml.failures import PathNotFound
 from memhtml.testing import temporary_store
 
@@ -39,3 +39,10 @@ async def test_advice_names_commands_in_the_library_and_tools_for_an_agent():
         assert missing.data["suggestions"] == ["Find the path with memory_list or memory_search."]
         blank = await use(store, "memory_write_batch", ops=[{"title": "T", "memory_type": "task"}])
         assert blank.data["suggestions"] == ["Correct those ops, or write the others with continue_on_error."]
+
+
+async def test_auto_in_a_call_means_the_servers_workspace():
+    draft = {"title": "Port", "memory_type": "semantic", "body": "It is 80.", "workspace": "auto"}
+    with temporary_store() as store:
+        done = await call(TOOLS["memory_write"], store, draft, Setting(scoped=True, workspace="shop"))
+    assert done.data["path"] == "projects/shop/port.html"

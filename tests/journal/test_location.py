@@ -107,3 +107,10 @@ async def test_outside_a_repository_only_a_named_directory_opens(tmp_path):
 
 async def test_a_path_that_does_not_exist_is_named(repository):
     assert "typo" in str(failed(await open_journal(repository / "typo")))
+
+
+async def test_a_moved_repository_keeps_its_journal_beside_a_new_one_at_its_old_path(repository, tmp_path):
+    await put(ok(await open_journal(repository)), "plan")
+    first, moved = await directory_of(repository), repository.rename(tmp_path / "moved")
+    git(tmp_path, "init", "-q", repository)
+    assert [await directory_of(it) for it in (repository, moved)] == [first, first]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from memhtml._api import jsonc
-from memhtml._api.clients import SERVER, is_our_hook
+from memhtml._api.clients import SERVER, is_one_command, is_our_hook
 from memhtml._api.operation import Fx, Json, Problem
 from memhtml._core.os.files import failing_as, write_atomically
 
@@ -68,13 +68,17 @@ class ClientFile:
         return bool(changes)
 
     def set_hook(self, command: str | None, timeout: int) -> bool:
-        """Register the hook, or with ``None`` remove it, and say whether that is a change."""
-        before, ours = self._text, self.hooks()
+        """Register the hook, or with ``None`` remove it, and say whether that is a change.
+
+        A hook in which the user runs other commands besides ours stays as it is.
+        """
+        before, found = self._text, self.hooks()
+        ours = {path: hook for path, hook in found.items() if is_one_command(str(hook["command"]))}
         if command is None:
             for path in reversed(ours):
                 alone = len(self._get(list, *path[:-1])) == 1
                 self._edit(path[:-2] if alone else path, None)
-        elif ours:
+        elif found:
             for path in (path for path, hook in ours.items() if hook["command"] != command):
                 self._edit((*path, "command"), command)
         else:
@@ -115,7 +119,7 @@ class ClientFile:
         """Set a value, or with ``None`` remove it."""
         with self._understanding():
             if self._is_toml:
-                self._text = _edited_toml(self._text, path, value)
+                self._text = _safely_edited_toml(self._text, path, value)
             else:
                 self._text = (
                     jsonc.remove(self._text, path) if value is None else jsonc.put(self._text, path, value)
@@ -136,6 +140,21 @@ def _require(kind: type, value: object, path: jsonc.Keys) -> None:
     if not isinstance(value, kind):
         where = json.dumps(".".join(map(str, path))) if path else "its content"
         raise ValueError(f"{where} is not {'a list' if kind is list else 'an object'}")
+
+
+def _safely_edited_toml(text: str, path: jsonc.Keys, value: object) -> str:
+    """Edit our server's table. Among dotted keys, tomlkit may put its header where it takes in the keys after it."""
+
+    def others(text: str) -> object:
+        data = tomllib.loads(text)
+        return data | {
+            path[0]: {name: it for name, it in data.get(str(path[0]), {}).items() if name != SERVER}
+        }
+
+    for start in (text, f"{text.rstrip()}\n\n[{path[0]}.{SERVER}]\n"):
+        if others(edited := _edited_toml(start, path, value)) == others(text):
+            return edited
+    raise ValueError("an edit would change other settings")
 
 
 def _edited_toml(text: str, path: jsonc.Keys, value: object) -> str:

@@ -71,6 +71,11 @@ def is_our_hook(hook: object) -> bool:
     return isinstance(hook, dict) and bool(_OUR_HOOK.search(str(hook.get("command"))))
 
 
+def is_one_command(line: str) -> bool:
+    """Whether a shell's line has nothing outside quotes that joins commands or redirects them."""
+    return not re.search(r"[;&|<>()`\n]", re.sub("'[^']*'|\"[^\"]*\"", "", line.strip()))
+
+
 def _program() -> list[str]:
     script = Path(sysconfig.get_path("scripts"), "memhtml")
     # Without -P, a module in the project's folder would be imported in place of one of ours.

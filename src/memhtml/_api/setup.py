@@ -65,6 +65,8 @@ async def setup(
     root = store.root
     _, changes = await in_thread(_plan, fx, client, root, sync, remove)
     steps = clients.client_named(client).steps if changes and not remove else ()
+    if not remove and (was := await in_thread(registered_store, fx, client)) not in (None, root):
+        steps += (f"The server used the store at {was} until now. Its records stay there.",)
     prepared = [] if remove else await _prepare_store(fx, store, dry_run)
     if sync and not remove and not await _is_set(fx, root, r"remote\..*\.url"):
         steps += (
@@ -77,6 +79,18 @@ async def setup(
             await in_thread(file.save)
     done = SetUp(client=client, root=root, dry_run=dry_run, changes=(*prepared, *changes), steps=steps)
     return answer("setup.report", done)
+
+
+def registered_store(fx: Fx, client: str) -> Path | None:
+    """The store that the client's entry for our server names by an absolute path, if it exists. It blocks."""
+    entry = ClientFile(fx, clients.client_named(client).servers_file).server() or {}
+    words = [str(it) for it in entry["args"]] if isinstance(entry.get("args"), list) else []
+    named = [word for flag, word in itertools.pairwise(words) if flag == "--repo"]
+    named += [word.removeprefix("--repo=") for word in words if word.startswith("--repo=")]
+    named += [str(entry["env"].get("MEMHTML_ROOT", ""))] if isinstance(entry.get("env"), dict) else []
+    return next(
+        (Path(it) for it in map(os.path.expanduser, named) if os.path.isabs(it) and os.path.isdir(it)), None
+    )
 
 
 def generic_entry(root: Path, *, sync: bool) -> Json:
@@ -104,6 +118,8 @@ async def _prepare_store(fx: Fx, store: Store, dry_run: bool) -> list[Change]:
     root, changes = store.root, []
     if not os.path.lexists(root / ".git"):
         changes.append(Change(root, "store", "an empty store"))
+    elif not os.path.lexists(root / ".memhtml"):
+        changes.append(Change(root, "store", "a commit that adds a store's folders to this repository"))
     if not dry_run:
         await fx(store.init())
     if not await _is_set(fx, root, r"memhtml\.secrets"):

@@ -54,9 +54,16 @@ def _in_workspace(name: str, arguments: Json, setting: Setting) -> Json:
     """The arguments of a tool, with the server's workspace where they name none."""
     home = {"workspace": setting.workspace} if setting.workspace else {}
 
-    def filed(draft: Json) -> Json:
-        return draft if draft["memory_type"] == "user_preference" else home | draft
+    def resolved(given: Json) -> Json:
+        """A model may repeat the word ``auto`` with which the server was started."""
+        if setting.scoped and str(given.get("workspace")).strip().lower() == "auto":
+            return {name: value for name, value in given.items() if name != "workspace"} | home
+        return given
 
+    def filed(draft: Json) -> Json:
+        return resolved(draft if draft["memory_type"] == "user_preference" else home | draft)
+
+    arguments = resolved(arguments)
     match name:
         case "memory_write":
             return filed(arguments)

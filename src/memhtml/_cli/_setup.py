@@ -1,6 +1,7 @@
 """The command that gives an agent's client its memory."""
 
 import json
+import os
 
 import click
 
@@ -10,6 +11,7 @@ from memhtml._api.operation import Fx
 from memhtml._api.requests import refuse
 from memhtml._cli._clients import require_mcp
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
+from memhtml._core.os.threads import in_thread
 
 _THINGS = {
     "store": "the store",
@@ -42,6 +44,8 @@ async def setup(fx: Fx, call: Invocation, client: str, sync: bool, dry_run: bool
         raise click.exceptions.Exit
     if not remove:
         require_mcp(fx)
+        if not (call.repo or os.environ.get("MEMHTML_ROOT", "").strip()):
+            call.repo = str(await in_thread(operation.registered_store, fx, client) or "") or None
     answer = await operation.setup(fx, call.store(fx), client, sync=sync, remove=remove, dry_run=dry_run)
     return answer, _show(answer.result)
 
@@ -50,7 +54,7 @@ def _show(done: operation.SetUp) -> Lines:
     for change in done.changes:
         verbs = ("Would set up", "Set up") if change.value else ("Would remove", "Removed")
         yield f"{verbs[not done.dry_run]} {_THINGS[change.what]} in {change.path}"
-        if change.value and change.what != "store":
+        if change.value:
             yield text(f"  {change.value}", "dim")
     if not done.changes:
         yield "Nothing to change."

@@ -36,7 +36,7 @@ def journal_directory(top: Path) -> Path:
     home = state if state.is_absolute() else expand_home(Path("~/.local/state"))
     journals, repository = home / "memhtml" / "journal", main_folder(top)
     if (note := _read_note(repository)) and os.path.isdir(journals / note[0]):
-        name, was = note
+        name, was, _ = note
         # If the same note is still where it was written, this repository is a copy, and gets its own journal.
         if os.path.realpath(was) == str(repository) or _read_note(Path(was)) != note:
             return journals / name
@@ -51,8 +51,9 @@ def note_journal(top: Path, directory: Path) -> None:
     with suppress(OSError):
         repository = main_folder(top)
         note = directory.name, str(repository)
-        if _read_note(repository) != note and directory == journal_directory(top) and directory.is_dir():
-            write_atomically(_note_file(repository), json.dumps(note).encode())
+        noted = (_read_note(repository) or ())[:2]
+        if noted != note and directory == journal_directory(top) and directory.is_dir():
+            write_atomically(_note_file(repository), json.dumps([*note, os.urandom(8).hex()]).encode())
 
 
 def _note_file(repository: Path) -> Path:
@@ -60,12 +61,15 @@ def _note_file(repository: Path) -> Path:
     return git_directory / "memhtml-journal.json"
 
 
-def _read_note(repository: Path) -> tuple[str, str] | None:
-    """The name of the repository's journal, and where the repository was when that was noted."""
+def _read_note(repository: Path) -> tuple[str, str, object] | None:
+    """The name of the repository's journal, where the repository was when that was noted, and a random mark.
+
+    The mark tells a copy of this note from the one that a new repository at that place has written.
+    """
     with suppress(OSError, ValueError):
         match json.loads(read_file(_note_file(repository)) or b"null"):
-            case [str(name), str(was)] if _NAME.fullmatch(name) and "\0" not in was:
-                return name, was
+            case [str(name), str(was), *mark] if _NAME.fullmatch(name) and "\0" not in was:
+                return name, was, mark
     return None
 
 
