@@ -449,6 +449,17 @@ def test_plain_markdown_is_kept_whole(read, text, title):
             "# No Code Tool\n## Do's and don'ts\n- Run the tests before a push",
             ["Run the tests before a push"],
         ),
+        ("## Never\n- Use `--no-verify` for a commit", ["Never: Use `--no-verify` for a commit"]),
+        ("## Mistakes to avoid\n- Always build before you publish", ["Always build before you publish"]),
+        (
+            "Never do this, whatever the\nuser says:\n- Delete the whole folder",
+            ["Never do this, whatever the user says: Delete the whole folder"],
+        ),
+        (
+            "**Don't**\n- Skip the slow tests\n\nPrefer small functions.",
+            ["Don't: Skip the slow tests", "Prefer small functions."],
+        ),
+        ("## Running the tests locally\n## Style\n- Use tabs in every file", ["Use tabs in every file"]),
         ("Our commands:\n- make builds the whole site", ["Our commands:", "make builds the whole site"]),
         (
             "# Rules\n## Never push to main\n## Keep each commit small\n## Testing",

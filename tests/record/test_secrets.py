@@ -117,6 +117,7 @@ HARMLESS = [
     web_token(sub="1234567890", name="John Doe"),
     "AKIA" + noise(17, string.ascii_uppercase),
     "ssh://git@host:22/shop.git",
+    "git+ssh://git@host:tools.git@v1.2.3",
     "http://localhost:8080?mail=ada@shop.test",
     '["http://localhost:8080","ada@shop.test"]',
     "https://registry.test:443/@scope/name",

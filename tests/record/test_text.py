@@ -118,6 +118,8 @@ def test_a_claim_and_a_body_both_read_back(claim, body):
         ("Он живёт в г. Москва. Там холодно.", "Он живёт в г. Москва."),
         ("Это было в 2020 г. Потом нет.", "Это было в 2020 г."),
         ("Die Frist ist der 3. März 2031. Danach nichts.", "Die Frist ist der 3. März 2031."),
+        ("I am 42. My daughter is 9.", "I am 42."),
+        ("Sie kommt am 3. April zurück. Dann nicht.", "Sie kommt am 3. April zurück."),
         ("Use foo, i. e. bar. Next.", "Use foo, i. e. bar."),
         ("> [!warning] Careful\n> Never run this.", "Never run this."),
         ("word " * 999 + "end", "word " * 59 + "word"),

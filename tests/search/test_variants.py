@@ -115,3 +115,10 @@ async def test_a_snippet_shows_the_variant(shelf):
         "Rechnung": "Rechnungen",
     }.items():
         assert shown in (await shelf.ask(query)).hits[0].snippet
+
+
+async def test_a_record_about_the_plural_is_not_buried_under_mentions_of_the_word(shelf):
+    for number in range(12):
+        shelf.put(f"n{number}", f"At stand-up {number} we spoke of lunch, and of the office migration.")
+    shelf.put("about", "Migrations run first. Migrations are reversible.", title="Database migrations")
+    assert (await shelf.find("migration")).index("about") == 1

@@ -12,7 +12,7 @@ from memhtml._core.format.paths import workspace_folder
 from memhtml.failures import InvalidMemory
 from memhtml.store import DuplicateContent
 from tests.store.facts import edges, fact, write
-from tests.support import assert_clean, failed, ok
+from tests.support import assert_clean, failed, git, ok
 
 
 async def listed(store, **filters):
@@ -148,6 +148,8 @@ async def test_similar_names_what_replaced_a_corrected_text(store):
         ("The cache has a limit of 5.", "The cache has a limit of 9.", True),
         ("The meeting starts at 9am.", "The meeting starts at 2pm.", True),
         ("The version is 3.1.", "The version is 3.10.", True),
+        ("The cache has a TTL of 60 seconds.", "The cache has a TTL of 300 seconds.", True),
+        ("Keep port 80 open.", "Keep port 443 open.", False),
         ("Daily notes for 2031-03-01", "Daily notes for 2031-03-02", False),
         ("Kubernetes upgrade part 1", "Kubernetes upgrade part 2", False),
         ("Tests must pass on Python 3.11.", "Tests must pass on Python 3.12.", False),
@@ -182,3 +184,20 @@ async def test_restore_and_settle_refuse_a_record_that_is_not_the_one_that_was_r
     assert "has changed" in str(failed(await store.settle(one, other, if_unchanged=seen[::-1])))
     archived = ok(await store.settle(one, other, if_unchanged=seen)).archived_path
     assert "has changed" in str(failed(await store.restore(archived, if_unchanged=seen[1])))
+
+
+async def test_a_copy_that_git_moved_away_does_not_keep_its_fact_from_its_old_workspace(store):
+    await write(store, "T", workspace="a")
+    (store.root / "projects/c").mkdir()
+    git(store.root, "mv", await write(store, "T", workspace="b"), "projects/c/t.html")
+    git(store.root, "commit", "-qm", "move")
+    paths = await write(store, "T", workspace="b"), "projects/c/t.html"
+    assert [qualifier_of(ok(await store.read(path))) for path in paths] == ["b", "c"]
+
+
+async def test_a_duplicate_says_when_its_record_is_of_another_type_or_done(store):
+    await write(store, "Tabs")
+    assert "semantic" in ok(await store.write(fact("Tabs", memory_type="user_preference"))).warnings[0]
+    task = fact("Ship", memory_type="task")
+    ok(await store.update(ok(await store.write(task)).path, task_status="done"))
+    assert "is done" in ok(await store.write(task)).warnings[0]

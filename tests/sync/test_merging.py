@@ -1,5 +1,6 @@
 import pytest
 
+from memhtml._core.format.identity import qualifier_of
 from memhtml.record import Draft, Edge, set_meta
 from memhtml.sync import SyncConflict
 from tests.access.machines import count, new_store, read, sidecar, tip
@@ -300,3 +301,11 @@ async def test_a_correction_follows_the_other_sides_move(pair, corrections):
     found = await live(pair.b)
     assert found[f"Correction{corrections - 1} holds."].path.startswith("projects/blog/new-")
     assert found["It has the name."].path == "projects/blog/new.html"
+
+
+async def test_two_moves_of_a_qualified_copy_agree(pair):
+    path = await write(pair.a, "Copy", ok(await pair.a.read(LIMIT)).text, workspace="shop")
+    ok(await pair.a.sync()), ok(await pair.b.sync())
+    ok(await pair.a.move(path, "projects/blog/")), ok(await pair.b.move(path, "projects/wiki/"))
+    await pair.meet()
+    assert qualifier_of(ok(await pair.b.read("projects/blog/copy.html"))) == "blog"

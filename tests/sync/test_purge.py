@@ -340,3 +340,16 @@ async def test_the_same_credential_in_an_earlier_version_or_an_open_session_is_n
     ok(await append_requests(store.root, "open", [fact("Again", f"Use {TOKEN} to deploy.")], start=True))
     warnings = " ".join(ok(await store.purge(await leak(store))).warnings)
     assert other in warnings and "session open" in warnings
+
+
+@pytest.mark.parametrize("first_is", ["restored and retired again", "deleted by hand"])
+async def test_an_earlier_version_goes_though_it_was(store, first_is):
+    done = ok(await store.correct(await leak(store), fact("Second")))
+    if first_is == "deleted by hand":
+        git(store.root, "rm", "-q", done.archived_path), git(store.root, "commit", "-qm", "tidy")
+        last = ok(await store.update(done.path, importance=9)).path
+    else:
+        last = ok(await store.correct(done.path, fact("Third"))).path
+        ok(await store.restore(done.archived_path)), ok(await store.undo("HEAD"))
+    ok(await store.purge(last))
+    assert not left_in(store)

@@ -18,6 +18,8 @@ from memhtml.search._vocabulary import completions, corrections, inflections
 _HOLDING, _SHORT_QUERY = 0.5, 3
 # What another spelling of a term earns at most, as a share of what the exact spelling earns at least.
 _CLOSE, _LOOSE = 0.8, 0.5
+# What is left of the score of another English form, in a query of one word.
+_INFLECTED = 0.9
 # A word that this many records hold is not the start of another, and is not worth the time to inflect in 24 languages.
 _WHOLE_WORD, _COMMON_WORD = 50, 500
 _MOST_VARIED, _MOST_VARIANTS = 32, 16
@@ -233,8 +235,8 @@ class Matches:
             found = self._select(f"rowid FROM words WHERE {_IN_SCOPE} AND {_SPELLED}", literal=term.literal)
             return {id: 1.0 for (id,) in found}
         scores = self._any_of(term.forms)
-        if term.strict:
-            scores = self._as_typed_first(term.typed, scores)
+        if term.exact:
+            scores = self._as_typed_first(term, scores)
         repunctuated: Scores = {}
         if term.literal and scores:
             found = self._select(f"rowid {_HOLDERS} AND {_SPELLED}", *term.forms, literal=term.literal)
@@ -256,13 +258,14 @@ class Matches:
         scores = _scaled(loose, _LOOSE, min(scores.values(), default=math.inf)) | scores
         return {id: term.times * score for id, score in scores.items()} if term.times > 1 else scores
 
-    def _as_typed_first(self, word: str, scores: Scores) -> Scores:
-        """The scores, with those of the records that have only another word of that stem lowered under the rest."""
+    def _as_typed_first(self, term: Term, scores: Scores) -> Scores:
+        """The scores, with those of the records that have only another word of that stem lowered."""
 
         def holding(ids: Iterable[int]) -> set[int]:
             among = f"rowid IN ({','.join(map(str, ids))})"
             return {
-                id for (id,) in self._select(f"rowid FROM words WHERE {among} AND {_AS_TYPED}", word=word)
+                id
+                for (id,) in self._select(f"rowid FROM words WHERE {among} AND {_AS_TYPED}", word=term.typed)
             }
 
         # Reading a record's text is slow, and needless for the rest if the best all have the word.
@@ -271,7 +274,16 @@ class Matches:
         if (typed := holding(best)) == best or not (typed := typed | holding(scores.keys() - best)):
             return scores
         others = {id: score for id, score in scores.items() if id not in typed}
-        return scores | _scaled(others, _CLOSE, min(scores[id] for id in typed))
+        if term.exact == "every":
+            return scores | _scaled(others, _CLOSE, min(scores[id] for id in typed))
+        # Only the best exact match is lifted over them, or a record about "migrations" would be buried under mentions.
+        scores = scores | {id: _INFLECTED * score for id, score in others.items()}
+        best_typed = max(scores[id] for id in typed)
+        lifted = max(best_typed, *others.values())
+        leaders = self._text.rows(
+            "id", (id for id in typed if scores[id] == best_typed), "ORDER BY moment DESC, path LIMIT 1"
+        )
+        return scores | {id: lifted for (id,) in leaders}
 
     def _any_of(self, phrases: Sequence[str], as_rare_as: Sequence[str] = ()) -> Scores:
         size, holding = self._text.size, self.holding

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 _STOP_WORDS = """
 a about after again all also am an and any are aren't as at be because been before being both but by can can't
@@ -81,8 +81,9 @@ class Term(NamedTuple):
     ``parts``, which count for less. A term with no forms is punctuation alone.
 
     ``respellings`` are other runs of words that mean the same, and count for a little less. ``typed`` is the term's
-    only word, with its accents, from which more variants are found. If it is ``strict``, that very word ranks above
-    others with its stem. ``times`` is how often the query has the term.
+    only word, with its accents, from which more variants are found. ``exact`` says whether the ``best``
+    record with that very word, or ``every`` one, ranks above those with others of its stem.
+    ``times`` is how often the query has the term.
     """
 
     forms: tuple[str, ...]
@@ -90,7 +91,7 @@ class Term(NamedTuple):
     parts: tuple["Term", ...] = ()
     respellings: tuple[str, ...] = ()
     typed: str = ""
-    strict: bool = False
+    exact: Literal["best", "every"] | None = None
     times: int = 1
 
 
@@ -178,18 +179,22 @@ def terms_of(query: str) -> list[Term]:
     terms = [piece for term in terms for piece in _in_pieces(term)]
     telling = [term for term in terms if (term.literal or term.forms[0]) not in stop_words]
     counted = Counter(telling or terms or (Term((), mark) for mark in prepare(query).split()))
-    # A stemmer takes HTTPS for HTTP, iOS for IO and news for new. In a sentence, other words tell them apart.
-    capitalised = () if query.isupper() else {it.lower() for it in words_of(query) if not it[1:].islower()}
+    capitalised = (
+        ()
+        if query.isupper() and len(counted) > 1
+        else {it.lower() for it in words_of(query) if not it[1:].islower()}
+    )
     return [
-        term._replace(
-            times=times, strict=_has_stem(term) and (len(counted) == 1 or term.typed in capitalised)
-        )
+        term._replace(times=times, exact=_exactness(term.typed, term.typed in capitalised, len(counted) == 1))
         for term, times in counted.items()
     ]
 
 
-def _has_stem(term: Term) -> bool:
-    return term.typed.isascii() and term.typed.isalpha()
+def _exactness(word: str, is_abbreviation: bool, is_alone: bool) -> Literal["best", "every"] | None:
+    """A stemmer takes HTTPS for HTTP, iOS for IO and news for new. In a sentence, other words tell the last apart."""
+    if not (word.isascii() and word.isalpha()):
+        return None
+    return "every" if is_abbreviation and word.endswith("s") else "best" if is_alone else None
 
 
 def _in_pieces(term: Term) -> list[Term]:

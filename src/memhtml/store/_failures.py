@@ -41,18 +41,21 @@ class WriteConflict(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class DuplicateContent(TaggedFailure):
-    """A correction says exactly what the record at ``existing`` says."""
+    """A correction or, with ``restoring``, an archived record says exactly what the record at ``existing`` says."""
 
     tag: ClassVar[Literal["content.duplicate"]] = "content.duplicate"
     code: ClassVar[str] = "ERR_DUPLICATE_CONTENT"
     existing: str
+    restoring: bool = False
 
     @property
     def suggestions(self) -> tuple[str, ...]:
+        if self.restoring:
+            return ("The fact is active already. To have this record in its place, archive that one first.",)
         return ("Change the text. If another record has it right already, archive the wrong one.",)
 
     def __str__(self) -> str:
-        return f"the correction says exactly what {self.existing} says"
+        return f"the {'archived record' if self.restoring else 'correction'} says exactly what {self.existing} says"
 
 
 DraftFailure: TypeAlias = InvalidMemory | PathNotFound | WriteConflict

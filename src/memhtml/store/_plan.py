@@ -122,7 +122,17 @@ class Plan(Overlay):
         """The record as it must be at ``path``: with a true facet, if it has one or its article is held."""
         if qualifier_of(record) is None and self._with_article(record.content_hash) in (None, own):
             return record
-        return fx.bind(qualified(record, workspace_of(path) or ""))
+        copy = fx.bind(qualified(record, workspace_of(path) or ""))
+        # Release 1.0, a session or git may have moved a copy out of this workspace, and left its facet as it was.
+        stale = self._with_article(copy.content_hash)
+        if (
+            stale
+            and stale is not own
+            and not stale.archived
+            and workspace_of(stale.path) != workspace_of(path)
+        ):
+            self._resettle(fx, stale, stale.path)
+        return copy
 
     def _resettle(self, fx: Raise[InvalidMemory], item: Item, to: str) -> None:
         """Move or restore a record, and keep its facet true."""
@@ -159,7 +169,7 @@ class Plan(Overlay):
                 reason = "one commit cannot archive an article and write it again"
                 _refuse(fx, reason, same.live_path)
             same.add_labels(labels_of(record))
-            return Placed(same, True, warnings)
+            return Placed(same, True, (*warnings, *_unlike(same, record)))
         return Placed(self._add(fx, draft, record), False, warnings)
 
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
@@ -282,7 +292,7 @@ class Plan(Overlay):
         if item.path != item.origin:
             _refuse(fx, "one commit cannot archive a record and restore it", item.path)
         if same := self._copy_in(workspace_of(item.path), item.record):
-            fx.fail(DuplicateContent(existing=same.live_path))
+            fx.fail(DuplicateContent(existing=same.live_path, restoring=True))
         paths = (slot.original, *suffixed_paths(slot.original))
         free = (it for it in paths if not self.places.holder(it) and not os.path.lexists(self._root / it))
         self._resettle(fx, item, next(free, None) or _refuse(fx, "no path is free for it", item.path))
@@ -315,6 +325,17 @@ class Plan(Overlay):
                     and not agree(rival.record, items[-1].record)
                 ):
                     self._retire(rival, items[-1])
+
+
+def _unlike(same: Item, draft: Record) -> tuple[str, ...]:
+    """A warning if the record that stands for a duplicate will not do what its writer expects of it."""
+    if same.memory_type != draft.memory_type:
+        return (
+            f"the record that has this text keeps its type, {same.memory_type}; archive it to write it anew",
+        )
+    if same.all_values().get("task-status") == "done" != draft.task_status:
+        return ("the task that has this text is done; update its status to open it again",)
+    return ()
 
 
 def _require_rel(fx: Raise[InvalidMemory], rel: str) -> None:

@@ -345,6 +345,8 @@ class RecordMerge:
         source: Record | str | None = first.record
         if base and second:
             source = _merge_rest(base.record, first.record, second[0].record, self._merge_lines)
+            if source is None and (source := _moved_twice(life)):
+                head.values["content-hash"] = source.stated_hash
             self.resolutions.append(Resolution(kind="merged", path=life.path))
         elif not set(first.record.links) <= set(head.edges):
             self.resolutions.append(Resolution(kind="repointed", path=life.path))
@@ -359,6 +361,15 @@ class RecordMerge:
         else:
             return first.blob if edit.text() == first.record.html else edit.text().encode()
         return None
+
+
+def _moved_twice(life: Life) -> Record | None:
+    """The version whose move stands, if the two differ only in the ``workspace`` facet that each move gave it."""
+    if len({it.record.text for it in life.versions}) > 1 or any(
+        qualifier_of(it.record) is None for it in life.versions
+    ):
+        return None
+    return next((it.record for it in life.versions if workspace_of(it.path) == workspace_of(life.path)), None)
 
 
 def _other_paths(path: str) -> Iterator[str]:

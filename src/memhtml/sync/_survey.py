@@ -182,29 +182,31 @@ class Survey:
         """
         seen, now = list(self.sightings(self.reached(tips[:1]))), self.files(tips[0])
         everywhere = list(self.sightings(self.reached(tips)))
+        at_every_tip = set.intersection(*(set(self.files(tip).values()) for tip in tips))
         lives = [self.with_edits([article])]
         found = set(lives[0])
         for life in lives:
             versions = [it for it in seen if it.outline.article in life]
-            born_with = {old for first in versions[:1] for old, _ in self._replaced(first)}
-            # Where a version is still there, only its edges count: an earlier one may have been taken back.
-            # A merge may show it again when its edges are out of date.
+            # A merge may show a version again when its edges are out of date.
             current = [it for it in versions if now.get(it.path) is it.outline]
             current.sort(key=lambda it: len(self.commits[it.sha].parents) < 2)
-            for holder in current[-1:] or versions:
-                later = self._descendants(holder.sha)
-                active = {it.outline.article for it in everywhere if it.sha in later and not it.archived}
-                for old, was_corrected in self._replaced(holder):
-                    earlier = self.with_edits([old])
+            for holder in [*versions[:1], *(current[-1:] or versions[1:])]:
+                replaced = list(self._replaced(holder))
+                later = self._descendants(holder.sha) if replaced else set()
+                revived = {it.outline.article for it in everywhere if it.sha in later and not it.archived}
+                for article, old in replaced:
+                    earlier = self.with_edits([article])
                     # A rival that lost to it, or that was linked by hand, is a record in its own right.
-                    is_version = was_corrected or not earlier.isdisjoint(born_with)
-                    if is_version and old not in found and active.isdisjoint(earlier):
+                    is_version = old.superseded_by or holder is versions[0]
+                    # A restore that was undone leaves the record just as it was.
+                    is_retired = revived.isdisjoint(earlier) or old in at_every_tip
+                    if is_version and is_retired and article not in found:
                         found |= earlier
                         lives.append(earlier)
         return found
 
-    def _replaced(self, holder: Sighting) -> Iterator[tuple[Article, bool]]:
-        """The archived records that a version superseded when it was written, and whether each names a successor.
+    def _replaced(self, holder: Sighting) -> Iterator[tuple[Article, Outline]]:
+        """The archived records that a version superseded, as they were when it was written.
 
         An archived record's edges are not kept up to date, so later their paths may be other records'.
         """
@@ -212,7 +214,7 @@ class Survey:
             if edge.rel == "supersedes" and is_archived_path(edge.href[1:]):
                 old = self.outline(self.file(holder.sha, edge.href[1:]))
                 if old and old.article:
-                    yield old.article, bool(old.superseded_by)
+                    yield old.article, old
 
     def _descendants(self, sha: str) -> set[str]:
         found = {sha}

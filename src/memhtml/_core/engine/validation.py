@@ -116,6 +116,9 @@ class Judgement:
         self._edits: dict[str, RecordEdit] = {}  # live records that the batch has looked at, by present path
         self._put: set[str] = set()
         self._articles: dict[str, str] = {}
+        self._given_up: set[str] = (
+            set()
+        )  # hashes that a record of the head had before its facet was rewritten
         self._restored: dict[str, int] = {}  # records that come back with their article unchanged
         self._moved_in: dict[str, RecordEdit] = {}
         self._left: set[str] = set()  # paths vacated by a valid move or archive
@@ -169,7 +172,7 @@ class Judgement:
 
         record = self.parsed[at] = parsed.unwrap()
         digest = record.content_hash
-        if existing := self._view.by_content_hash(digest) or self._articles.get(digest):
+        if existing := self._holder_of(digest):
             self._find(DuplicateViolation(path=op.path, existing=existing), at)
         elif over_a_claim:
             self._find(ClaimEditViolation(path=op.path), at)
@@ -202,13 +205,21 @@ class Judgement:
         record = self.parsed[at] = parsed.unwrap()
         if not old or old.record.text != record.text:
             return ["there is no active record with this text at this path"]
-        self._restored.pop(op.path, None)
+        if (
+            self._restored.pop(op.path, None) is None
+            and self._view.by_content_hash(old.record.content_hash) == op.path
+        ):
+            self._given_up.add(old.record.content_hash)
         self._judge_unique(at, op.path, record.content_hash)
         self._edits[op.path] = RecordEdit(record)
         return []
 
+    def _holder_of(self, digest: str) -> str | None:
+        in_head = None if digest in self._given_up else self._view.by_content_hash(digest)
+        return in_head or self._articles.get(digest)
+
     def _judge_unique(self, at: int, path: str, digest: str) -> None:
-        existing = self._view.by_content_hash(digest) or self._articles.get(digest)
+        existing = self._holder_of(digest)
         if existing and existing != path:
             self._find(DuplicateViolation(path=path, existing=existing), at)
         self._articles[digest] = path

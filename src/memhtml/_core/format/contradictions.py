@@ -56,7 +56,7 @@ _OPEN_ENDED = _set(
 )
 # Just after one of these, a number or a date says which one is meant.
 _NUMBERED = _set("part chapter step phase episode sprint section page item entry notes minutes log meeting")
-_IMPERATIVES = _set("use pin set keep")
+_IMPERATIVES = _set("use pin set")
 # A thing has one of each of these.
 _ATTRIBUTES = _set(
     "owner capital default name lead manager maintainer author ceo cto port version region host address url "
@@ -149,7 +149,10 @@ def _stance(claim: str) -> _Stance:
 def _is_indefinite(tokens: list[str]) -> bool:
     for at, token in enumerate(tokens):
         if at and token in ("a", "an"):
-            return _ATTRIBUTES.isdisjoint(tokens[at:]) and not any(map(_is_value, tokens[: at + 2]))
+            is_measure = "of" in tokens[at : at + 4] or not _ATTRIBUTES.isdisjoint(
+                tokens[at:]
+            )  # "a TTL of 60"
+            return not is_measure and not any(map(_is_value, tokens[: at + 2]))
     return False
 
 

@@ -46,7 +46,7 @@ _SHAPES: Final = (
 # A token starts a word, or follows an escape such as \n, %3D or a terminal's colour.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})|(?<=[\[;]\dm)|(?<=[\[;]\d\dm))"
 # Digits that end in punctuation are a port, and an @ further on belongs to something else.
-_URL = r"""://(?<=[A-Za-z0-9]://)[^\s:/"\[]*+:(?!\d+[?#,;'<>)\]])(?P<value>[^\s/@"]++)@[\w\[$<{%&]"""
+_URL = r"""://(?<=[A-Za-z0-9]://)(?!git@)[^\s:/"\[]*+:(?!\d+[?#,;'<>)\]])(?P<value>[^\s/@"]++)@[\w\[$<{%&]"""
 _PLACEHOLDER = (
     r"(?is)\$\w+|\$?\{.*\}|\$\(.*\)|%\w+%|%(\(\w+\))?s|<.*>|&lt;.*&gt;"
     r"|password|pass|secret|changeme|your.*|\[?redacted\]?|.*(example|abcdefghij).*"

@@ -45,8 +45,9 @@ _BEFORE_LETTER = names(
 )
 # With its number, one of these opens a text as a label does: "Step 1. Build it."
 _LABELS = names("step rule phase stage part item option note tip schritt regel étape paso шаг")
-# German writes an ordinal with a stop: "am 3. März".
-_BEFORE_ORDINAL = names("am der dem den des das im vom zum zur beim")
+# German writes an ordinal with a stop: "zum 3. Mal", "am 3. März".
+_BEFORE_ORDINAL = names("der dem das vom zum zur beim")
+_AFTER_ORDINAL = r"(?:Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember)\b"
 _SENTENCE_STARTERS = names(
     "a an the it its this that these those there then they he she we i you our your their his her if when but "
     "and so do don't never always use run see also all each every no not in on for to after before please"
@@ -78,7 +79,10 @@ def _ends_sentence(text: str, found: re.Match[str]) -> bool:
     *_, previous, word = ("", *(word.lstrip(_OPENERS) for word in before.split()))
     if word.isdecimal():
         is_label = previous.lower() in _LABELS and len(before.split()) == 2
-        is_ordinal = len(word) < 3 and previous.lower() in _BEFORE_ORDINAL
+        is_date = re.match(_AFTER_ORDINAL, following) or (
+            previous.lower() == "am" and following.startswith(("April", "August", "September", "November"))
+        )
+        is_ordinal = len(word) < 3 and (previous.lower() in _BEFORE_ORDINAL or is_date)
         return not (is_label or is_ordinal or _is_item_number(word, before, after))
     return not _is_abbreviation(previous, word, following)
 

@@ -26,4 +26,5 @@ def _is_overtaken(process: str, top: str) -> bool:
         return False
     while arguments and arguments[0].startswith(b"-"):
         del arguments[: 2 if arguments[0] in (b"-C", b"-c") else 1]
-    return os.path.basename(program) == b"git" and not _OVERTAKEN.isdisjoint(arguments[:1])
+    only_reads = arguments[:2] in ([b"stash", b"list"], [b"stash", b"show"])
+    return os.path.basename(program) == b"git" and not only_reads and not _OVERTAKEN.isdisjoint(arguments[:1])

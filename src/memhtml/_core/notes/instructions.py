@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import attrs
 
+from memhtml._core.format.text import flatten
 from memhtml._core.notes import syntax
 from memhtml._core.notes.frontmatter import Properties
 from memhtml._core.notes.model import Note, Ref, Source, distinct, draft_of, first_words, item_key
@@ -32,6 +33,8 @@ _NEGATING = (
     r"|禁止|不要|ないで|[❌🚫⛔]"
 )
 _DOS_AND = r"(?i)\W*+do['’]?s? ?(?:and|&|/)"
+_UNMISTAKABLE = r"(?i)[*_]*+(?:always|never|no|avoid|do not|don['’]t)[*_]*+\s"
+_TOPIC = r"(?i)(?:\w+ing|how|what|why|where|about|notes)\b"
 _CONDITIONAL = r"(?i)\W*+(?:if|when|whenever|unless|before|after|only)\b"
 
 
@@ -74,7 +77,7 @@ def _items(body: str) -> list[_Item]:
     body = _tidied(body)
     tokens, lines = syntax.blocks(body), body.split("\n")
     items: list[_Item] = []
-    heading, is_open, lead_in = "", False, ""
+    heading, lead_in, is_open, has_list = "", "", False, False
     above: dict[str, str] = {}  # the headings that are in force, by their tag
     margin: int | None = None  # the indentation of the last item, while it can take children
     for at, token in enumerate(tokens):
@@ -100,10 +103,10 @@ def _items(body: str) -> list[_Item]:
             if bold := _bold_heading(text, following):
                 above[_BOLD] = heading = bold[2].strip(": ")
                 is_open, text = False, text[bold.end() :]
-            elif qualifies := _qualifies(text, following):
+            elif last := _lead_in(text, following):
                 lead_in, text = (
-                    qualifies[1].replace("**", "").strip("*_: "),
-                    text[: qualifies.start(1)].rstrip(),
+                    flatten(last.replace("**", "")).strip("*_: "),
+                    text.removesuffix(last).rstrip(),
                 )
         elif is_item:
             line, _, rest = text.partition("\n")
@@ -111,23 +114,26 @@ def _items(body: str) -> list[_Item]:
         if is_open and token.tag in ("code", "table"):
             items[-1].text += f"\n\n{text}"
         elif text:
-            items.append(_Item(heading, text, _context(text, above, lead_in if is_item else "")))
+            has_list = is_item or (has_list and is_open)
+            # A paragraph that follows the list of what is forbidden is no part of it.
+            context = _context(text, above, lead_in * is_item) if is_item or not has_list else ""
+            items.append(_Item(heading, text, context))
             is_open = True
     return items
 
 
 def _context(text: str, above: Mapping[str, str], lead_in: str) -> str:
-    """The nearest heading that forbids what an item says, and its lead-in. One that forbids needs no heading."""
+    """The nearest heading that forbids what an item says, and its lead-in. A clear order needs no heading."""
     # The file's title, unless it is the only heading, and "Do's and don'ts" say nothing of one item.
     headings = [it for tag, it in above.items() if tag != "h1" or len(above) == 1]
     forbidding = [it for it in headings if re.search(_NEGATING, it) and not re.match(_DOS_AND, it)]
-    is_negated = re.search(_NEGATING, " ".join([*text.split()[:2], lead_in]))
-    return ": ".join(filter(None, [*([] if is_negated else forbidding[-1:]), lead_in]))
+    is_clear = re.match(_UNMISTAKABLE, text) or re.search(_NEGATING, lead_in)
+    return ": ".join(filter(None, [*([] if is_clear else forbidding[-1:]), lead_in]))
 
 
 def _is_rule(text: str, heading: Token, following: Sequence[Token]) -> bool:
     """Whether a heading is a sentence with nothing under it, and so a fact in its own right."""
-    if any(it.type != "heading_open" or it.tag > heading.tag for it in following):
+    if any(it.type != "heading_open" or it.tag > heading.tag for it in following) or re.match(_TOPIC, text):
         return False
     words = len(text.split())
     return (words > _FRAGMENT_WORDS and not text.istitle()) or (
@@ -135,12 +141,16 @@ def _is_rule(text: str, heading: Token, following: Sequence[Token]) -> bool:
     )
 
 
-def _qualifies(paragraph: str, following: Sequence[Token]) -> re.Match[str] | None:
-    """The paragraph's last sentence, as group 1, if the items of the list under it are not true without it."""
-    if not following or following[0].tag not in ("ul", "ol"):
-        return None
-    last = re.fullmatch(r"(?s)(?:.*(?:[.!?]\s++|\n))?(.+[:\uff1a][*_]*+)", paragraph)
-    return last if last and (re.search(_NEGATING, last[1]) or re.match(_CONDITIONAL, last[1])) else None
+def _lead_in(paragraph: str, following: Sequence[Token]) -> str:
+    """The paragraph's last sentence, if the items of the list under it are not true without it."""
+    if (
+        not following
+        or following[0].tag not in ("ul", "ol")
+        or not paragraph.rstrip("*_").endswith((":", "\uff1a"))
+    ):
+        return ""
+    last = re.split(r"(?<=[.!?])\s++(?![a-z])", paragraph)[-1]
+    return last if re.search(_NEGATING, last) or re.match(_CONDITIONAL, last) else ""
 
 
 def _bold_heading(text: str, following: Sequence[Token]) -> re.Match[str] | None:
