@@ -1,6 +1,5 @@
 """The text arm: BM25+ scores for each term of a query, in its own spelling or in a variant."""
 
-import heapq
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -18,8 +17,6 @@ from memhtml.search._vocabulary import completions, corrections, inflections
 _HOLDING, _SHORT_QUERY = 0.5, 3
 # What another spelling of a term earns at most, as a share of what the exact spelling earns at least.
 _CLOSE, _LOOSE = 0.8, 0.5
-# What is left of the score of another English form, in a query of one word.
-_INFLECTED = 0.9
 # A word that this many records hold is not the start of another, and is not worth the time to inflect in 24 languages.
 _WHOLE_WORD, _COMMON_WORD = 50, 500
 _MOST_VARIED, _MOST_VARIANTS = 32, 16
@@ -73,7 +70,7 @@ class Matches:
         also: Iterable[int],
         favoured: bytearray | None,
     ) -> None:
-        self._text, self._in_scope, self._size, self.neighbours = text, in_scope, size, Neighbours(text)
+        self._text, self._in_scope, self.neighbours = text, in_scope, Neighbours(text)
         self.holding = _HOLDING * _SHORT_QUERY / max(sum(term.times for term in terms), _SHORT_QUERY)
         self._counts: dict[str, int] = {}
         words = dict.fromkeys([*terms, *(part for term in terms for part in term.parts)])
@@ -259,7 +256,7 @@ class Matches:
         return {id: term.times * score for id, score in scores.items()} if term.times > 1 else scores
 
     def _as_typed_first(self, term: Term, scores: Scores) -> Scores:
-        """The scores, with those of the records that have only another word of that stem lowered."""
+        """The scores, with the records that have the word as typed put before those with only another of its stem."""
 
         def holding(ids: Iterable[int]) -> set[int]:
             among = f"rowid IN ({','.join(map(str, ids))})"
@@ -268,22 +265,20 @@ class Matches:
                 for (id,) in self._select(f"rowid FROM words WHERE {among} AND {_AS_TYPED}", word=term.typed)
             }
 
-        # Reading a record's text is slow, and needless for the rest if the best all have the word.
-        last = min(heapq.nlargest(self._size, scores.values()), default=0.0)
-        best = {id for id, score in scores.items() if score >= last}
-        if (typed := holding(best)) == best or not (typed := typed | holding(scores.keys() - best)):
+        # Reading a record's text is slow, and needless for the rest if the best has the word.
+        top = max(scores.values(), default=0.0)
+        if term.exact == "best" and holding(best := {id for id in scores if scores[id] == top}) == best:
             return scores
-        others = {id: score for id, score in scores.items() if id not in typed}
+        if not (typed := {id: scores[id] for id in holding(scores)}):
+            return scores
         if term.exact == "every":
-            return scores | _scaled(others, _CLOSE, min(scores[id] for id in typed))
-        # Only the best exact match is lifted over them, or a record about "migrations" would be buried under mentions.
-        scores = scores | {id: _INFLECTED * score for id, score in others.items()}
-        best_typed = max(scores[id] for id in typed)
-        lifted = max(best_typed, *others.values())
-        leaders = self._text.rows(
-            "id", (id for id in typed if scores[id] == best_typed), "ORDER BY moment DESC, path LIMIT 1"
-        )
-        return scores | {id: lifted for (id,) in leaders}
+            others = {id: score for id, score in scores.items() if id not in typed}
+            return scores | _scaled(others, _CLOSE, min(typed.values()))
+        # Only one is lifted, or a record about "migrations" would be buried under mentions of a migration.
+        most = max(typed.values())
+        tied = (id for id, score in typed.items() if score == most)
+        [(leader,)] = self._text.rows("id", tied, "ORDER BY moment DESC, path LIMIT 1")
+        return scores | {leader: top / _CLOSE}
 
     def _any_of(self, phrases: Sequence[str], as_rare_as: Sequence[str] = ()) -> Scores:
         size, holding = self._text.size, self.holding
