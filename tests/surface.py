@@ -164,7 +164,7 @@ def _fields(name, value):
 
 def surface(folder):
     from memhtml._api.tools import TOOLS
-    from memhtml._mcp.server import hints
+    from memhtml._mcp.tools import hints
 
     lines = {*_library(), *_command_line()}
     for name, tool in TOOLS.items():

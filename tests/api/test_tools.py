@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 from memhtml._api.arguments import checked
-from memhtml._api.tools import TOOLS, Setting, call
+from memhtml._api.setting import Setting
+from memhtml._api.tools import TOOLS, call
 from memhtml.failures import PathNotFound
 from memhtml.testing import temporary_store
 

@@ -1,6 +1,7 @@
 """The MCP server at 10,000 records: its handshake beside an import of the SDK, and a warm write beside a peer's.
 
-Each of the first two is timed from the start of its process to its first line of output.
+A start is timed from the start of its process to its last answer. The store's code is imported after the handshake,
+so a second row adds the list of tools, which needs it.
 """
 
 import contextlib
@@ -43,7 +44,7 @@ _BARE_IMPORT = [
 ]
 
 
-def _handshake_row(root, rounds):
+def _start_row(name, request, root, rounds):
     samples = [], []
     for _ in range(rounds + 1):
         for command, taken in zip(
@@ -53,12 +54,13 @@ def _handshake_row(root, rounds):
                 it = running.enter_context(
                     subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
                 )
-                it.stdin.write(HANDSHAKE)
+                it.stdin.write(request)
                 it.stdin.flush()
-                first = it.stdout.readline()
-            assert first if command is _BARE_IMPORT else "result" in json.loads(first)
+                for _ in range(1 if command is _BARE_IMPORT else request.count(b'"id"')):
+                    last = it.stdout.readline()
+            assert last if command is _BARE_IMPORT else "result" in json.loads(last)
     ours, bare = (median_ms(taken[1:]) for taken in samples)
-    return "The handshake", f"{ours:,.0f} ms", f"{bare:,.0f} ms", f"{ours / bare:.2f}"
+    return name, f"{ours:,.0f} ms", f"{bare:,.0f} ms", f"{ours / bare:.2f}"
 
 
 def _write_row(fresh, peer, rounds):
@@ -85,7 +87,8 @@ if __name__ == "__main__":
     given = options.parse_args()
     with workshop(given.stores) as fresh:
         headings = ("At 10,000 records", "Ours", "Importing the SDK", "Ratio")
-        print_table(headings, [_handshake_row(fresh(10_000), given.rounds)])
+        starts = {"The handshake": HANDSHAKE, "And the list of tools": HANDSHAKE + line("tools/list", {}, 1)}
+        print_table(headings, [_start_row(*start, fresh(10_000), given.rounds) for start in starts.items()])
         if given.peer:
             headings = ("At 10,000 records", "Ours", "The peer", "Ours is faster by")
             print_table(headings, [_write_row(fresh, given.peer, given.rounds)])

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from memhtml._api.arguments import checked
 from memhtml._api.pages import Pages, as_text
-from memhtml._api.tools import TOOLS, Setting
-from memhtml._mcp.server import instructions, listing
+from memhtml._api.setting import Setting
+from memhtml._api.tools import TOOLS
+from memhtml._mcp.server import instructions
+from memhtml._mcp.tools import listing
 from memhtml.record import Draft
 from memhtml.testing import temporary_store
 from tests.mcp_server.wire import call, connected, note

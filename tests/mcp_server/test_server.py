@@ -198,3 +198,9 @@ async def test_two_servers_and_the_command_line_share_one_store(root):
             hit["path"] for hit in (await call(two, "memory_search", query="fact", limit=50))["hits"]
         } == paths
     assert_clean(root)
+
+
+def test_the_handshake_does_not_wait_for_the_code_of_the_store():
+    script = "import sys, memhtml._cli._clients, memhtml._mcp.server; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+    assert "mcp" in loaded and not {"memhtml.store", "memhtml.journal", "memhtml.search"} & set(loaded)

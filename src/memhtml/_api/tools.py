@@ -7,7 +7,8 @@ from memhtml._api import brief, changes, journal, search
 from memhtml._api import store as upkeep
 from memhtml._api.encoding import in_snake_case
 from memhtml._api.operation import Json, Problem, Tool
-from memhtml._api.pages import Pages, more
+from memhtml._api.pages import more
+from memhtml._api.setting import Setting
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.failures.advice import Mention, worded
@@ -27,14 +28,6 @@ class ToolResult(NamedTuple):
 
     data: Json
     problem: Problem | None = None
-
-
-class Setting(NamedTuple):
-    """A server's default workspace, and its pages. ``scoped`` says that it has the option, even if that gave none."""
-
-    scoped: bool = False
-    workspace: str | None = None
-    pages: Pages | None = None
 
 
 _PLAIN = Setting()

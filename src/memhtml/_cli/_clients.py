@@ -13,6 +13,7 @@ import click
 
 from memhtml._api.operation import Answer, Fx, Problem
 from memhtml._api.pages import MIN_PAGE_SIZE, Pages
+from memhtml._api.setting import Setting
 from memhtml._cli._frame import (
     ALLOW_SECRETS,
     HELP_OPTIONS,
@@ -62,10 +63,8 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
     # The SDK's import makes a great many objects that all stay, so no collection should ever walk them.
     gc.disable()
     with redirect_stdout(sys.stderr):
-        from memhtml._api.tools import Setting
         from memhtml._api.workspaces import workspace_named
         from memhtml._mcp.server import serve
-        from memhtml.store import Store
 
     gc.freeze()
     gc.enable()
@@ -73,7 +72,7 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
     setting = Setting(bool(workspace), await workspace_named(fx, workspace), pages)
     # The SDK reads its input in a thread that cancellation cannot end. Dying is safe at any moment.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    await serve(Store(call.root(fx)), setting, sync=sync)
+    await serve(call.root(fx), setting, sync=sync)
     os.dup2(2, 1)  # whatever prints while the process ends is no message either
     raise click.exceptions.Exit
 

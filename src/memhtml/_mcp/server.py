@@ -2,34 +2,26 @@
 
 import sys
 from collections.abc import AsyncIterable, AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from typing import Any, Protocol, TypeAlias
+from contextlib import asynccontextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
-from mcp import MCPError, types
-from mcp.server.context import ServerRequestContext
+from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
-from returns.result import Failure
 
 from memhtml import __version__
-from memhtml._api.arguments import checked
-from memhtml._api.background import BackgroundSync
-from memhtml._api.operation import Effect
-from memhtml._api.pages import Pages, as_text
-from memhtml._api.tools import Setting, ToolResult, call, offered, refused
+from memhtml._api.setting import Setting
 from memhtml._core.format.text import quoted
-from memhtml.store import Store, acting_as
+
+if TYPE_CHECKING:
+    from memhtml._mcp.tools import Tools
 
 _Incoming: TypeAlias = SessionMessage | Exception
-
-
-def hints(effect: Effect) -> dict[str, bool]:
-    """The MCP annotations of a tool with this effect."""
-    changes = {} if effect == "reads" else {"destructiveHint": effect != "adds"}
-    return {"readOnlyHint": effect == "reads", **changes, "openWorldHint": effect == "exchanges"}
 
 
 def instructions(workspace: str | None) -> str:
@@ -51,51 +43,28 @@ def instructions(workspace: str | None) -> str:
     return text
 
 
-def listing(setting: Setting) -> types.ListToolsResult:
-    return types.ListToolsResult(
-        tools=[
-            types.Tool(
-                name=tool.name,
-                description=tool.description,
-                input_schema=tool.schema,
-                annotations=types.ToolAnnotations.model_validate(hints(tool.effect)),
-            )
-            for tool in offered(setting).values()
-        ]
-    )
-
-
-async def serve(store: Store, setting: Setting, *, sync: bool = False) -> None:
+async def serve(root: Path, setting: Setting, *, sync: bool = False) -> None:
     """Answer requests until the input ends and each of them has been answered. ``sync`` syncs meanwhile."""
-    # Changes queue on this lock, so that pipelined ones land in the order sent and none times out on the store's.
-    turn = anyio.Lock()
-    tools, syncing = offered(setting), BackgroundSync(store)
 
-    async def list_tools(context: object, params: object) -> types.ListToolsResult:
-        return listing(setting)
+    @cache
+    def tools() -> "Tools":
+        """The handshake needs none of the store's code, so that is imported after it."""
+        from memhtml._mcp.tools import Tools
 
-    async def call_tool(
-        context: ServerRequestContext[Any], params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
-        if (tool := tools.get(params.name)) is None:
-            raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}")
-        if isinstance(arguments := checked(tool, params.arguments or {}), Failure):
-            return _result(refused(arguments.failure()), setting.pages)
-        changes, hello = tool.effect in ("adds", "replaces"), context.session.client_params
-        queue: AbstractAsyncContextManager[object] = turn if changes else nullcontext()
-        async with queue:
-            with acting_as(hello.client_info.name if hello else "mcp"):
-                result = await call(tool, store, arguments.unwrap(), setting)
-        if result.data.get("commit_sha"):
-            syncing.note_change()
-        return _result(result, setting.pages)
+        return Tools(root, setting)
+
+    async def warm_and_sync() -> None:
+        await anyio.sleep(0.1)  # the load would otherwise compete with the handshake for the interpreter
+        background.start_soon(tools().store.head)
+        if sync:
+            await tools().syncing.run()
 
     server: Server[Any] = Server(
         "memhtml",
         version=__version__,
         instructions=instructions(setting.workspace),
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
+        on_list_tools=lambda context, params: tools().list(),
+        on_call_tool=lambda context, params: tools().call(context, params),
     )
     async with (
         stdio_server() as wire,
@@ -104,30 +73,11 @@ async def serve(store: Store, setting: Setting, *, sync: bool = False) -> None:
     ):
         # The SDK has pointed descriptor 1 at stderr, but text left in this buffer would outlast that.
         sys.stdout = sys.stderr
-        background.start_soon(_warm, store)
-        if sync:
-            background.start_soon(syncing.run)
+        background.start_soon(warm_and_sync)
         await server.run(*streams, server.create_initialization_options())
         background.cancel_scope.cancel()
     if sync:
-        await syncing.finish()
-
-
-async def _warm(store: Store) -> None:
-    await anyio.sleep(0.1)  # the load would otherwise compete with the handshake for the interpreter
-    await store.head()
-
-
-def _result(result: ToolResult, pages: Pages | None) -> types.CallToolResult:
-    data = pages.first(result.data) if pages else result.data
-    if problem := result.problem:
-        text = "\n".join((f"{problem.code}: {problem.error}", *problem.suggestions))
-        if pages and "more" in data:
-            text = f"{text[: pages.size - len(data['more']) - 1]}\n{data['more']}"
-    else:
-        text = as_text(data)
-    content = types.TextContent(type="text", text=text)
-    return types.CallToolResult(content=[content], structured_content=data, is_error=bool(problem))
+        await tools().syncing.finish()
 
 
 class _Outgoing(Protocol):
