@@ -142,10 +142,12 @@ async def test_a_move_whose_torn_file_a_person_commits_is_undone(root, monkeypat
     assert_clean(root)
 
 
-@pytest.mark.parametrize("name", ["landing.json", "landed.json", "git-child.json"])
+@pytest.mark.parametrize("name", ["landing.json", "landed.json", "git-child.json", "mending"])
 async def test_a_note_that_makes_no_sense_is_dropped(root, name):
     await write(Store(root))
-    for number, text in enumerate(["[" * 200_000, "null", '{"version": "1"}', '[1, "x", 2, 3, [], []]']):
+    for number, text in enumerate(
+        ["[" * 200_000, "\0" * 9, "null", '{"version": "1"}', '[1, "x", 2, 3, [], []]']
+    ):
         (root / ".memhtml/run" / name).write_text(text)
         await write(Store(root), f"After {number}")
     assert_clean(root)
@@ -179,3 +181,35 @@ async def test_the_shared_half_of_a_split_index_is_rebuilt(root, restart):
     restart()
     await write(Store(root))
     assert_clean(root)
+
+
+@pytest.mark.parametrize("also", [[], [".git/index"]], ids=str)
+@pytest.mark.parametrize("step", ["ls-files", "checkout-index"])
+@pytest.mark.parametrize("left", [":", "rm {}", ": >{}"])
+async def test_a_repair_that_is_killed_is_finished(root, restart, monkeypatch, tmp_path, also, step, left):
+    path = await write(Store(root), "One")
+    whole = (root / path).read_text()
+    for name in (path, *also):
+        damage(root / name, "emptied")
+    # git unlinks a file, creates it and then fills it, and may die between any two.
+    killed_in(root, monkeypatch, tmp_path, step, left.format(path) if step == "checkout-index" else ":")
+    restart()
+    await write(Store(root), "Next")
+    assert (root / path).read_text() == whole
+    assert_clean(root)
+
+
+@pytest.mark.parametrize("repair", ["rollback", "blank"])
+async def test_what_a_repair_writes_is_synced(root, monkeypatch, tmp_path, repair):
+    """No landing has noted these files, so after a power cut they would pass for ones that a person emptied."""
+    if repair == "rollback":
+        killed_in(root, monkeypatch, tmp_path, "update-ref")
+    else:
+        await write(Store(root), "One")
+        for name in (B, ".memhtml/run/landed.json"):
+            damage(root / name, "emptied")
+    synced, fsync = set(), os.fsync
+    monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
+    monkeypatch.setattr(os, "fsync", lambda fd: (synced.add(os.fstat(fd).st_ino), fsync(fd)))
+    ok(await Store(root).doctor(fix=True))
+    assert (root / B).read_text() == FILES[B] and (root / B).stat().st_ino in synced

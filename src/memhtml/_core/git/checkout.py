@@ -227,18 +227,28 @@ def restore_checkout(
             continue
         if path in keep and not wanted:
             damaged = torn and after and working != after.sha
-            if after and damaged and (not working or _is_truncated(fx, root, path, [after])):
+            if after and damaged and (not working or is_truncated(fx, root, path, [after])):
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 (root / path).write_bytes(read_contents(fx, root, [after.sha])[0])
             continue
         if working == staged == blob_id(wanted):
             continue
-        if working in ours or (torn and (working is None or _is_truncated(fx, root, path, (after, wanted)))):
+        if working in ours or (torn and (working is None or is_truncated(fx, root, path, (after, wanted)))):
             files[path] = wanted
     set_entries(fx, root, index, files)
+    sync_files(root, (change.path for change in changes))
 
 
-def _is_truncated(fx: GitFx, root: Path, path: str, blobs: Iterable[Blob | None]) -> bool:
+def sync_files(root: Path, paths: Iterable[str]) -> None:
+    """Sync the files of a repair. No landing notes them, so one that a power cut emptied would look edited."""
+    for file in (root / path for path in paths):
+        if os.path.isfile(file) and not os.path.islink(file):
+            with suppress(FileNotFoundError, PermissionError):
+                sync_directory(file)
+
+
+def is_truncated(fx: GitFx, root: Path, path: str, blobs: Iterable[Blob | None]) -> bool:
+    """Whether a working file holds the start of one of ``blobs``, or all of it."""
     if (root / path).is_symlink():
         return False
     start = (root / path).read_bytes().replace(b"\r", b"").rstrip(b"\0")  # a power cut may leave zeros

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from memhtml._core.git.checkout import is_sparse, set_entries
+from memhtml._core.git.checkout import is_sparse, is_truncated, set_entries, sync_files
 from memhtml._core.git.index import index_is_damaged, index_locked, next_index
 from memhtml._core.git.lease import is_idle
 from memhtml._core.git.objects import (
@@ -20,13 +20,16 @@ from memhtml._core.git.objects import (
     read_objects,
     resolve_commit,
 )
-from memhtml._core.git.process import GitFx, run_git
+from memhtml._core.git.process import GitFx, decode, nul_terminated, run_git
+from memhtml._core.os.files import ignored_directory, sync_descriptor, sync_directory, write_all
 from memhtml.effect.events import note
 
 ANY_TIME = (-math.inf, math.inf)
 
 _SCAFFOLD = ("memhtml.config.json", ".gitignore", ".gitattributes")
 _PAGE = 4096
+# The paths that a repair is about to write. Its own steps erase the signs by which it knew them, and it may be killed.
+_MENDING = ".memhtml/run/mending"
 
 
 def mend_index(fx: GitFx, root: Path) -> None:
@@ -39,12 +42,37 @@ def mend_index(fx: GitFx, root: Path) -> None:
             index.run("update-index", "-q", "--refresh", check=False)
             if is_sparse(fx, root):
                 index.run("sparse-checkout", "reapply", check=False)
+            tracked = run_git(fx, root, "ls-files", "-z", env={"GIT_INDEX_FILE": str(index.file)}).fields
+            _begin_mending(root, blank := blank_files(fx, root, tracked, ANY_TIME))
         note("repair", f"rebuilt git's damaged index in {root}", level=logging.WARNING, what="index")
-        mend_blank_files(fx, root, cut=ANY_TIME)
+        mend_blank_files(fx, root, blank, cut=ANY_TIME)
+
+
+def being_mended(root: Path) -> set[str]:
+    """The paths of a repair that has not ended."""
+    with suppress(FileNotFoundError):
+        return set(decode((root / _MENDING).read_bytes()).split("\0"))
+    return set()
+
+
+def _begin_mending(root: Path, paths: Iterable[str]) -> None:
+    if new := set(paths) - being_mended(root):
+        folder = ignored_directory(root, "run")
+        with (root / _MENDING).open("ab") as file:
+            write_all(file, nul_terminated(["", *new]))  # the first NUL ends a path that a kill cut short
+            sync_descriptor(file.fileno())
+        sync_directory(folder)
+
+
+def end_mending(root: Path) -> None:
+    """Make what a repair wrote durable, and then forget its paths."""
+    if paths := being_mended(root):
+        sync_files(root, paths)
+        (root / _MENDING).unlink()
 
 
 def blank_files(fx: GitFx, root: Path, paths: Iterable[str] | None, cut: tuple[float, float]) -> list[str]:
-    """The tracked files of ours, among ``paths`` or all, that a power cut blanked.
+    """The tracked files of ours, among ``paths`` or all, that a power cut blanked or that are `being_mended`.
 
     Nobody fills a page of a file with zeros, but a person may empty a file. So an empty one counts only if it was
     last written between the two times of ``cut``.
@@ -53,28 +81,36 @@ def blank_files(fx: GitFx, root: Path, paths: Iterable[str] | None, cut: tuple[f
     ours = (
         path for path in paths if path.endswith(".html") or path.startswith(".memhtml/") or path in _SCAFFOLD
     )
-    return [path for path in ours if _is_blank(root / path, cut)]
+    begun = being_mended(root)
+    return [path for path in ours if path in begun or _is_blank(root / path, cut)]
 
 
 def mend_blank_files(
-    fx: GitFx, root: Path, paths: Iterable[str] | None = None, *, cut: tuple[float, float] = (0, 0)
+    fx: GitFx, root: Path, paths: Iterable[str], *, cut: tuple[float, float] = (0, 0)
 ) -> bool:
     """Write the `blank_files` again from the index, or from HEAD if they were staged blank. False if none was."""
     blank = blank_files(fx, root, paths, cut)
     staged = _with_content(fx, root, ":0", blank)
     committed = _with_content(fx, root, "HEAD", [path for path in blank if path not in staged])
-    files = {
-        path: blob
-        for path, blob in (staged | committed).items()
-        if is_idle(root / path) and _is_blank(root / path, cut)
-    }
-    if files:
+    begun = being_mended(root)
+
+    def needs(path: str, blob: Blob) -> bool:
+        if not is_idle(file := root / path):
+            return path in begun and not os.path.lexists(file)
+        return _is_blank(file, cut) or (
+            path in begun and file.is_file() and is_truncated(fx, root, path, [blob])
+        )
+
+    if files := {path: blob for path, blob in (staged | committed).items() if needs(path, blob)}:
+        _begin_mending(root, files)
         # git leaves alone a file whose size and time are as the index has them, whatever it holds.
         for path in files:
-            os.utime(root / path, (1, 1), follow_symlinks=False)
+            with suppress(FileNotFoundError):
+                os.utime(root / path, (1, 1), follow_symlinks=False)
         set_entries(fx, root, {path: blob for path, blob in files.items() if path in committed}, files)
         text = f"restored {len(files)} empty or zeroed files in {root}"
         note("repair", text, level=logging.WARNING, what="files")
+    end_mending(root)
     return bool(files)
 
 

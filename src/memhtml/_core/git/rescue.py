@@ -21,7 +21,14 @@ from typing import NamedTuple
 
 from memhtml._core.git.bystanders import may_be_overtaking
 from memhtml._core.git.checkout import blob_id, restore_checkout, working_id
-from memhtml._core.git.damage import ANY_TIME, blank_files, committed_blank, mend_blank_files
+from memhtml._core.git.damage import (
+    ANY_TIME,
+    being_mended,
+    blank_files,
+    committed_blank,
+    end_mending,
+    mend_blank_files,
+)
 from memhtml._core.git.index import index_locked, staged_ids, stamp_of
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import (
@@ -111,28 +118,29 @@ def _review_power(fx: GitFx, root: Path) -> tuple[_Landed | None, bool]:
 
     Gives the last landing, and whether the branch moved. The note is renewed last, so a kill only repeats the work.
     """
-    file = root / _NOTE
+    file, begun = root / _NOTE, being_mended(root)
     if last := _read_note(root):
         written_at = last.stamp[1] / 1e9
         cut = written_at - _UNSYNCED_SECONDS, written_at
         booted_at = time.time() - time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-        if file.stat().st_mtime >= booted_at and not blank_files(fx, root, last.files, cut):
+        if file.stat().st_mtime >= booted_at and not (begun or blank_files(fx, root, last.files, cut)):
             return last, False
         moved = _mend_after_cut(fx, root, last, cut)
         with suppress(PermissionError):
             os.utime(file)
         return last, moved
-    if not file.exists():
+    if not (begun or file.exists()):
         return None, False
     last = _note_from_reflog(fx, root)
     moved = _mend_after_cut(fx, root, last, ANY_TIME)
-    note_landing(root, last.ref, None, last.new, ()) if last else file.unlink()
+    note_landing(root, last.ref, None, last.new, ()) if last else file.unlink(missing_ok=True)
     return last, moved
 
 
 def _mend_after_cut(fx: GitFx, root: Path, last: _Landed | None, cut: tuple[float, float]) -> bool:
     """Write blank files again. If someone has committed them since ``last``, that takes a commit, and gives true."""
     if not (blank := blank_files(fx, root, None, cut)):
+        end_mending(root)
         return False
     files: Mapping[str, Blob] = {}
     with index_locked(fx, root):
