@@ -33,6 +33,7 @@ from tests.crashes.actors import OtherMachine, Person, Syncer, Writer, outside_k
 from tests.support import assert_clean, git, ok
 
 KILLS_FOR_EACH_CUT = 50
+KILLS_IN_A_REPAIR = 4
 
 
 def _fork(kind, root, *arguments):
@@ -144,12 +145,19 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
         while ledger.stat().st_size == size and time.monotonic() < deadline:
             time.sleep(0.002)
 
+    def wait_for_a_holder():
+        deadline = time.monotonic() + 5
+        while checkout_holder(root).pid not in pids.values() and time.monotonic() < deadline:
+            time.sleep(0.002)
+
     try:
         for slot in range(len(kinds)):
             start(slot)
         for number in range(1, kills + 1):
             # Most kills wait for progress, or they would nearly all strike writers that are only queueing.
-            wait_for_progress(rng.choice((0, 60, 60)))
+            # The first few after a power cut wait only for the lock to be taken, so that they strike its repair.
+            mending = cuts and 0 < number % kills_for_each_cut <= KILLS_IN_A_REPAIR
+            wait_for_a_holder() if mending else wait_for_progress(rng.choice((0, 60, 60)))
             time.sleep(rng.uniform(0, 0.12))
             if not alone and number % kills_for_each_cut == 0:
                 stop_all()
@@ -163,7 +171,11 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
             else:
                 holding = [slot for slot, pid in pids.items() if pid == checkout_holder(root).pid]
                 aimed = [busy.value] if alone else holding
-                slot = aimed[0] if aimed and rng.random() < 0.5 else rng.randrange(len(kinds) - (not alone))
+                slot = (
+                    aimed[0]
+                    if aimed and (mending or rng.random() < 0.5)
+                    else rng.randrange(len(kinds) - (not alone))
+                )
                 with outside_kills(folder, fcntl.LOCK_EX) if kinds[slot] is OtherMachine else nullcontext():
                     # A push to a local path runs the remote's side as a child, which a real server's is not.
                     with_children = rng.random() < 0.5 and kinds[slot] is Writer
