@@ -220,7 +220,7 @@ async def test_writers_and_a_long_lived_reader_go_on_during_and_after(store):
                 await write(other, title)
             else:
                 ok(await append_requests(store.root, "s", [fact(title)], start=True))
-                while not (await land_session(store.root, "s", title)).value_or(None):
+                while not isinstance(await land_session(store.root, "s", title), IOSuccess):
                     await anyio.sleep(0.02)
             written.append(f"{title} holds.")
             await anyio.sleep(0.05)
