@@ -184,15 +184,16 @@ async def test_the_shared_half_of_a_split_index_is_rebuilt(root, restart):
 
 
 @pytest.mark.parametrize("also", [[], [".git/index"]], ids=str)
-@pytest.mark.parametrize("step", ["ls-files", "checkout-index"])
-@pytest.mark.parametrize("left", [":", "rm {}", ": >{}"])
+@pytest.mark.parametrize(
+    ("step", "left"), [("ls-files", ":"), *(("checkout-index", left) for left in (":", "rm {}", ": >{}"))]
+)
 async def test_a_repair_that_is_killed_is_finished(root, restart, monkeypatch, tmp_path, also, step, left):
     path = await write(Store(root), "One")
     whole = (root / path).read_text()
     for name in (path, *also):
         damage(root / name, "emptied")
     # git unlinks a file, creates it and then fills it, and may die between any two.
-    killed_in(root, monkeypatch, tmp_path, step, left.format(path) if step == "checkout-index" else ":")
+    killed_in(root, monkeypatch, tmp_path, step, left.format(path))
     restart()
     await write(Store(root), "Next")
     assert (root / path).read_text() == whole

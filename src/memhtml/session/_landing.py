@@ -3,7 +3,6 @@
 A vacate is a move or an archive. A repoint pair is the unlink and link that make an edge follow a vacate.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -42,7 +41,7 @@ from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.head.cache import consult
 from memhtml._core.os.arguments import flag, string
 from memhtml._core.os.clock import instant, precise_instant
-from memhtml._core.os.files import failing_as, sync_descriptor, sync_directory, write_all
+from memhtml._core.os.files import append_durably, failing_as
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
@@ -393,8 +392,4 @@ def _save_dropped(fx: Raise[StorageFailure], session: Session, dropped: Sequence
         for item in dropped
     ]
     with failing_as(fx, "session.write"):
-        with path.open("a+b") as file:
-            truncated = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
-            write_all(file, b"\n" * bool(truncated), *map(json_bytes, lines))
-            sync_descriptor(file.fileno())
-        sync_directory(path.parent)
+        append_durably(path, *map(json_bytes, lines), end=b"\n")

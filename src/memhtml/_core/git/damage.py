@@ -21,7 +21,7 @@ from memhtml._core.git.objects import (
     resolve_commit,
 )
 from memhtml._core.git.process import GitFx, decode, nul_terminated, run_git
-from memhtml._core.os.files import ignored_directory, sync_descriptor, sync_directory, write_all
+from memhtml._core.os.files import append_durably, ignored_directory
 from memhtml.effect.events import note
 
 ANY_TIME = (-math.inf, math.inf)
@@ -57,11 +57,8 @@ def being_mended(root: Path) -> set[str]:
 
 def _begin_mending(root: Path, paths: Iterable[str]) -> None:
     if new := set(paths) - being_mended(root):
-        folder = ignored_directory(root, "run")
-        with (root / _MENDING).open("ab") as file:
-            write_all(file, nul_terminated(["", *new]))  # the first NUL ends a path that a kill cut short
-            sync_descriptor(file.fileno())
-        sync_directory(folder)
+        ignored_directory(root, "run")
+        append_durably(root / _MENDING, nul_terminated(new), end=b"\0")
 
 
 def end_mending(root: Path) -> None:

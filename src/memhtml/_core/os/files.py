@@ -81,6 +81,15 @@ def write_atomically(path: Path, data: bytes, *, sync: bool = True, mode: int = 
         sync_directory(path.parent)
 
 
+def append_durably(path: Path, *entries: bytes, end: bytes) -> None:
+    """Append entries that each finish with ``end``, after ending one that a kill cut short. Raises ``OSError``."""
+    with path.open("a+b") as file:
+        truncated = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != end
+        write_all(file, end * bool(truncated), *entries)
+        sync_descriptor(file.fileno())
+    sync_directory(path.parent)
+
+
 def create_if_absent(path: Path) -> None:
     """Make an empty file that obeys the umask. One that SQLite makes is never writable by the group."""
     # An existing file is not opened: closing it would drop the locks that SQLite holds on it in this process.
