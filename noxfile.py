@@ -88,8 +88,10 @@ def soak(session):
     """3,000 kills beside other git commands and power cuts, and longer runs of the crash and sync tests."""
     session.install("-e", ".[dev]")
     session.run("python", "-m", "tests.crashes.soak", *session.posargs)
-    session.run("python", "-m", "tests.sync.killed_purge")
-    session.run(*PYTEST, "tests/crashes", "tests/sync", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"})
+    session.run("python", "-m", "tests.purge.killed_purge")
+    session.run(
+        *PYTEST, "tests/crashes", "tests/sync", "tests/purge", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"}
+    )
 
 
 @nox.session(default=False)

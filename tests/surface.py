@@ -163,7 +163,7 @@ def _fields(name, value):
 
 
 def surface(folder):
-    from memhtml._api.tools import TOOLS
+    from memhtml._api.tools.registry import TOOLS
     from memhtml._mcp.tools import hints
 
     lines = {*_library(), *_command_line()}

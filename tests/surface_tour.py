@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from tests.cli.lines import jsonl, write
-from tests.mcp_server.wire import call, connected
+from tests.mcp.wire import call, connected
 from tests.support import cli, git
 
 A, B, C, T, U = (f"areas/inbox/{name}.html" for name in ("a", "b", "c", "tasks/t", "tasks/u"))

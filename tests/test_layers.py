@@ -12,9 +12,18 @@ from memhtml.failures.advice import install_extra
 SOURCE = Path(memhtml.__file__).parent
 # From the bottom up. A package imports only those before it.
 LAYERS = [
-    *("failures", "effect", "_core.os", "_core.format", "_core.git", "_core.head", "_core.engine"),
     *(
-        "_core.notes",
+        "failures",
+        "effect",
+        "_core.os",
+        "_core.format",
+        "_core.git",
+        "_core.head",
+        "_core.planning",
+        "_core.landing",
+    ),
+    *(
+        "_notes",
         "record",
         "git",
         "head",

@@ -1,9 +1,9 @@
 """The record format: parse, hash, render and edit one HTML file, and name it. Nothing here does I/O."""
 
-from memhtml._core.format.dom import content_hash
+from memhtml._core.format.claims.frames import frame_key
 from memhtml._core.format.editors import add_link, add_meta, remove_link, remove_meta, set_meta
-from memhtml._core.format.frames import frame_key
-from memhtml._core.format.limits import MAX_DEPTH, MAX_RECORD_BYTES
+from memhtml._core.format.html.dom import content_hash
+from memhtml._core.format.html.limits import MAX_DEPTH, MAX_RECORD_BYTES
 from memhtml._core.format.markup import render_record
 from memhtml._core.format.model import Draft, Edge, Facet, Record
 from memhtml._core.format.parser import parse_record

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memhtml._api import jsonc
+from memhtml._api.setup import jsonc
 from tests.support import cli, git
 
 THEIRS = {

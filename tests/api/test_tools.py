@@ -3,9 +3,9 @@ import pickle
 import subprocess
 import sys
 
-from memhtml._api.arguments import checked
-from memhtml._api.setting import Setting
-from memhtml._api.tools import TOOLS, call
+from memhtml._api.tools.arguments import checked
+from memhtml._api.tools.registry import TOOLS, call
+from memhtml._api.tools.setting import Setting
 from memhtml.failures import PathNotFound
 from memhtml.testing import temporary_store
 
@@ -15,9 +15,9 @@ async def use(store, name, **arguments):
 
 
 def test_the_tools_are_there_without_the_mcp_sdk():
-    script = "import sys, memhtml._api.tools; print(*sys.modules)"
+    script = "import sys, memhtml._api.tools.registry; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
-    assert "memhtml._api.tools" in loaded and not {"mcp", "click", "jsonschema"} & set(loaded)
+    assert "memhtml._api.tools.registry" in loaded and not {"mcp", "click", "jsonschema"} & set(loaded)
 
 
 async def test_a_choice_matches_in_any_letter_case_and_other_text_keeps_its_own():

@@ -14,7 +14,7 @@ import sys
 import tempfile
 
 from memhtml import Store
-from memhtml._core.git.packs import wait_for_repack
+from memhtml._core.git.formats.packs import wait_for_repack
 from memhtml.effect import run
 from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
 from tests.benchmarks.synthetic import draft

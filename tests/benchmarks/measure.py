@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from memhtml._core.git.packs import wait_for_repack
+from memhtml._core.git.formats.packs import wait_for_repack
 from tests.benchmarks.synthetic import build_store, settle
 
 

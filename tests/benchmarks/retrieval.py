@@ -28,7 +28,7 @@ from typing import NamedTuple
 from memhtml import Store
 from memhtml.effect import run
 from memhtml.record import Draft
-from memhtml.search._query import STOP_WORDS
+from memhtml.search._text.query import STOP_WORDS
 from tests.benchmarks.measure import print_table
 from tests.support import ok
 

@@ -27,8 +27,8 @@ from memhtml import Store
 from memhtml.effect import run
 from memhtml.head import load_head
 from memhtml.search import CrossEncoder, MiniLM, SearchIndex
-from memhtml.search._query import STOP_WORDS
-from memhtml.search._text_index import PAGE_CACHE
+from memhtml.search._text.index import PAGE_CACHE
+from memhtml.search._text.query import STOP_WORDS
 from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
 from tests.support import ok
 

@@ -15,7 +15,7 @@ import sys
 from tests.benchmarks.commands import OURS
 from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
 from tests.benchmarks.synthetic import draft
-from tests.mcp_server.wire import HANDSHAKE, line
+from tests.mcp.wire import HANDSHAKE, line
 
 
 @contextlib.contextmanager

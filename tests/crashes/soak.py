@@ -24,8 +24,8 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from memhtml import Store
-from memhtml._core.engine.locks import checkout_holder
-from memhtml._core.git.packs import wait_for_repack
+from memhtml._core.git.formats.packs import wait_for_repack
+from memhtml._core.landing.locks import checkout_holder
 from memhtml.effect import run
 from memhtml.record import Draft, parse_record
 from memhtml.session import land_session, resume_session

@@ -11,8 +11,8 @@ import pytest
 from memhtml import Store
 from memhtml._core.git import checkout as _checkout
 from memhtml._core.git import lease as _lease
-from memhtml._core.git import packs as _repack
-from memhtml._core.git.packs import wait_for_repack
+from memhtml._core.git.formats import packs as _repack
+from memhtml._core.git.formats.packs import wait_for_repack
 from tests.crashes.soak import children_of
 from tests.store.facts import commits, fact, write
 from tests.support import assert_clean, failed, git, ok

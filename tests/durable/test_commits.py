@@ -13,8 +13,8 @@ from returns.io import IOSuccess
 from returns.maybe import Nothing
 
 from memhtml import durable
-from memhtml.durable._postgres import PostgresDatabase
-from memhtml.durable._sqlite import SqliteDatabase
+from memhtml.durable._backends.postgres import PostgresDatabase
+from memhtml.durable._backends.sqlite import SqliteDatabase
 from memhtml.effect import Do, run
 from memhtml.failures import TaggedFailure
 from tests.durable.kit import (

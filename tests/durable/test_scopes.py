@@ -7,7 +7,7 @@ import pytest
 
 from memhtml import durable
 from memhtml.durable import ConversationNotFound, Retired
-from memhtml.durable._sql import Database
+from memhtml.durable._backends.sql import Database
 from memhtml.record import Draft
 from tests.durable.kit import (
     COUNTER,

@@ -17,8 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typing_extensions import TypedDict
 
-from memhtml.durable._codec import Codec
-from memhtml.durable._json import Diff, Misfit, apply, dump, load
+from memhtml.durable._values.codec import Codec
+from memhtml.durable._values.strict_json import Diff, Misfit, apply, dump, load
 from tests.durable.test_values import Colour, define
 from tests.support import ok
 
@@ -199,7 +199,8 @@ def test_what_release_1_0_stored_still_reads(schema, stored, value):
 
 
 def test_durable_state_does_not_import_pydantic():
-    script = "import sys, memhtml.durable._codec as it; it.Codec(list[float], None).encode([1.5]); print(*sys.modules)"
+    script = "import sys; from memhtml.durable._values.codec import Codec\n"
+    script += "Codec(list[float], None).encode([1.5]); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "cattrs" in done.stdout.split() and "pydantic" not in done.stdout.split()
 

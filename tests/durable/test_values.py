@@ -17,10 +17,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memhtml import durable
-from memhtml.durable._codec import Codec
-from memhtml.durable._conversion import default_converter
-from memhtml.durable._json import Diff, apply, clone, strict
 from memhtml.durable._staging import MAX_DELTAS
+from memhtml.durable._values.codec import Codec
+from memhtml.durable._values.conversion import default_converter
+from memhtml.durable._values.strict_json import Diff, apply, clone, strict
 from tests.durable.kit import A, Count, N, counter, dump, entry, following, put, read, revisions, sql, take
 from tests.support import failed, ok
 

@@ -20,8 +20,8 @@ from typing_extensions import TypedDict
 
 from memhtml import Store
 from memhtml.effect import FailureError
-from memhtml.integrations._deltas import after
 from memhtml.integrations.langgraph import MemhtmlSaver, MemoryState, memory_tools, remember
+from memhtml.integrations.langgraph._deltas import after
 from memhtml.record import Draft
 from tests.durable.kit import only_on, sql
 from tests.integrations import release

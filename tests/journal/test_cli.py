@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from memhtml._cli._journal import journal as commands
+from memhtml._cli._commands.journal import journal as commands
 from memhtml.journal import Journal
 from tests.journal.entries import FIXTURE, plan_file, save
 from tests.support import cli, cli_process
@@ -145,7 +145,7 @@ def test_a_process_in_a_subdirectory_finds_the_journal(repository):
 
 
 def test_importing_the_journal_loads_neither_the_store_nor_yaml():
-    script = "import sys, memhtml.journal, memhtml._cli._journal; print(*sys.modules)"
+    script = "import sys, memhtml.journal, memhtml._cli._commands.journal; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert "memhtml.journal" in loaded
     assert not {"memhtml.store", "memhtml.record", "yaml", "rich"} & set(loaded)

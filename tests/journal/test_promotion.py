@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memhtml._core.format.checks import block_tag_as_text
+from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml.effect import run
 from memhtml.failures import GitFailure, InvalidMemory
 from memhtml.journal import EntryNotFound, EntryRef, Journal, MemoryCorrected, PromoteFailure

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from memhtml._core.notes.files import Reading
-from memhtml._core.notes.targets import Targets
+from memhtml._notes.files import Reading
+from memhtml._notes.targets import Targets
 from memhtml.record import render_record
 
 VAULT = {".obsidian/app.json": "{}"}

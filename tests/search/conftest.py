@@ -1,6 +1,6 @@
 import pytest
 
-from memhtml.search import _bm25
+from memhtml.search._text import bm25 as _bm25
 from tests.search.stores import Shelf
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from memhtml._api.encoding import in_snake_case
-from memhtml._api.search import answer_data
+from memhtml._api.operations.search import answer_data
 from memhtml.record import Edge
 from tests.support import cli
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from memhtml.effect import run
 from memhtml.search import MAX_QUERY_LENGTH, InvalidQuery
-from memhtml.search._query import MAX_PHRASE_WORDS, terms_of
+from memhtml.search._text.query import MAX_PHRASE_WORDS, terms_of
 from tests.search.stores import Shelf
 from tests.support import failed
 

@@ -4,7 +4,7 @@ import pytest
 
 from memhtml import Store
 from memhtml.record import Draft
-from memhtml.search._periods import periods_of
+from memhtml.search._text.periods import periods_of
 from tests.search.stores import Synonyms
 from tests.support import cli, ok
 

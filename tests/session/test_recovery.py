@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from memhtml import Store
-from memhtml._core.engine import landing as _landing
+from memhtml._core.landing import phases as _landing
 from memhtml.record import Draft
 from memhtml.session import (
     CheckoutLocked,

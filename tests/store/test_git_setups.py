@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from memhtml import Store
-from memhtml._core.git.packs import wait_for_repack
+from memhtml._core.git.formats.packs import wait_for_repack
 from tests.store.facts import commits, fact, write
 from tests.support import assert_clean, failed, git, ok
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from memhtml._core.format.contradictions import surely_contradict
+from memhtml._core.format.claims.contradictions import surely_contradict
 from memhtml._core.format.identity import qualifier_of
 from memhtml._core.format.paths import workspace_folder
 from memhtml.failures import InvalidMemory

@@ -5,8 +5,8 @@ import re
 from memhtml import Store
 from memhtml.record import Draft
 from tests.access.test_peer import needs_peer, peer
-from tests.mcp_server.wire import call, connected
-from tests.record.samples import RUNBOOK
+from tests.core.format.samples import RUNBOOK
+from tests.mcp.wire import call, connected
 from tests.store.facts import write
 from tests.store.test_formats import FIXTURES
 from tests.support import cli, git, ok

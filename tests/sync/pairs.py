@@ -7,7 +7,7 @@ from memhtml import Store
 from memhtml._core.git.process import attempt
 from memhtml.git import make_plumbing
 from memhtml.head import load_head
-from memhtml.sync._merge import merge
+from memhtml.sync._merge.commits import merge
 from tests.access.machines import tip
 from tests.store.facts import commit_by_hand
 from tests.support import git, ok

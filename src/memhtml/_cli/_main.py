@@ -18,24 +18,24 @@ from memhtml._core.os.system import UnsupportedSystem, require_posix
 
 # The commands under their headings in the help, each with the module that defines it. A run imports only that module.
 COMMANDS = {
-    "Get started": {"init": "_upkeep", "setup": "_setup", "quickstart": "_quickstart"},
+    "Get started": {"init": "upkeep", "setup": "setup", "quickstart": "quickstart"},
     "Write and change": {
-        **dict.fromkeys(("write", "apply", "correct", "update", "link", "unlink"), "_changes"),
-        **dict.fromkeys(("move", "archive", "restore"), "_changes"),
+        **dict.fromkeys(("write", "apply", "correct", "update", "link", "unlink"), "changes"),
+        **dict.fromkeys(("move", "archive", "restore"), "changes"),
     },
     "Find and read": {
-        "search": "_search",
-        **dict.fromkeys(("read", "list", "history", "reinforce"), "_records"),
-        "brief": "_brief",
+        "search": "search",
+        **dict.fromkeys(("read", "list", "history", "reinforce"), "records"),
+        "brief": "brief",
     },
-    "Review": {**dict.fromkeys(("log", "undo", "conflicts", "settle"), "_review"), "purge": "_purge"},
+    "Review": {**dict.fromkeys(("log", "undo", "conflicts", "settle"), "review"), "purge": "purge"},
     "Bring in, take out and share": {
-        **dict.fromkeys(("import", "export"), "_notes"),
-        "sync": "_upkeep",
-        "serve": "_clients",
+        **dict.fromkeys(("import", "export"), "notes"),
+        "sync": "upkeep",
+        "serve": "clients",
     },
-    "Look after the store": {**dict.fromkeys(("status", "doctor", "state"), "_upkeep"), "index": "_search"},
-    "More": {"session": "_session", "journal": "_journal", "durable": "_durable", "completion": "_clients"},
+    "Look after the store": {**dict.fromkeys(("status", "doctor", "state"), "upkeep"), "index": "search"},
+    "More": {"session": "session", "journal": "journal", "durable": "durable", "completion": "clients"},
 }
 _MODULES = {name: module for task in COMMANDS.values() for name, module in task.items()}
 
@@ -47,7 +47,7 @@ class _Commands(Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        members = vars(importlib.import_module(f"memhtml._cli.{_MODULES[cmd_name]}")).values()
+        members = vars(importlib.import_module(f"memhtml._cli._commands.{_MODULES[cmd_name]}")).values()
         return next(found for found in members if isinstance(found, click.Command) and found.name == cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

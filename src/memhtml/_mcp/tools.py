@@ -1,4 +1,4 @@
-"""List and call the tools of `memhtml._api.tools` in MCP's terms."""
+"""List and call the tools of `memhtml._api.tools.registry` in MCP's terms."""
 
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
@@ -9,12 +9,12 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from returns.result import Failure
 
-from memhtml._api.arguments import checked
 from memhtml._api.background import BackgroundSync
 from memhtml._api.operation import Effect
-from memhtml._api.pages import Pages, as_text
-from memhtml._api.setting import Setting
-from memhtml._api.tools import ToolResult, call, offered, refused
+from memhtml._api.tools.arguments import checked
+from memhtml._api.tools.pages import Pages, as_text
+from memhtml._api.tools.registry import ToolResult, call, offered, refused
+from memhtml._api.tools.setting import Setting
 from memhtml.store import Store, acting_as
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from starlette.responses import Response
 
-from memhtml._api import changes, review
 from memhtml._api.operation import Fx, Problem
+from memhtml._api.operations import changes, review
 from memhtml._api.requests import refuse
 from memhtml._core.format.vocabulary import TASK_STATUSES
 from memhtml._web._visit import Failure, Notice, Visit

@@ -5,11 +5,11 @@ from typing import Any
 
 from starlette.responses import RedirectResponse, Response
 
-from memhtml._api import review
 from memhtml._api.operation import Fx
+from memhtml._api.operations import review
+from memhtml._api.operations.search import search
+from memhtml._api.operations.store import list_records
 from memhtml._api.requests import refuse
-from memhtml._api.search import search
-from memhtml._api.store import list_records
 from memhtml._core.os.clock import utc_now
 from memhtml._web._chart import DAYS, chart
 from memhtml._web._rendering import address

@@ -294,7 +294,7 @@ async def with_database(
             fx.fail(_failure("state.write", error))
 
     if not await in_thread(lambda: os.path.exists(root / _DEVICE_MARKER) and os.path.exists(root / FILE)):
-        from memhtml._core.engine.exclude import ensure_excluded
+        from memhtml._core.landing.exclude import ensure_excluded
 
         await fx(ensure_excluded(root, (FILE, f"{FILE}-*")))
     return await in_thread(run)

@@ -59,9 +59,9 @@ async def export_state(
 
     It imports first, so no count is lost, and it commits nothing if nothing has changed.
     """
-    from memhtml._core.engine.commits import Tip, at_tip
     from memhtml._core.git.refs import full_ref
     from memhtml._core.head.cache import no_commit
+    from memhtml._core.landing.commits import Tip, at_tip
     from memhtml.access.formats import SIDECAR, is_counter_file, parse_sidecar
     from memhtml.access.plane import Plane, restore_sidecar
 
@@ -97,10 +97,10 @@ async def import_state(
 
     No counter falls, none is counted twice, and a line that cannot be read is skipped.
     """
-    from memhtml._core.engine.landing import recover
-    from memhtml._core.engine.locks import hold_checkout
     from memhtml._core.git.refs import full_ref
     from memhtml._core.head.cache import no_commit
+    from memhtml._core.landing.locks import hold_checkout
+    from memhtml._core.landing.phases import recover
     from memhtml.access.formats import SIDECAR, parse_sidecar
     from memhtml.access.plane import Plane
     from memhtml.git import make_plumbing

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from memhtml._core.engine.commits import Tip, message
 from memhtml._core.format.paths import Slot, parse_slot
-from memhtml._core.git.history import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
+from memhtml._core.git.formats.trees import folders_of
+from memhtml._core.git.history.queries import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import (
     FILE_MODE,
@@ -27,8 +27,8 @@ from memhtml._core.git.objects import (
     read_objects,
 )
 from memhtml._core.git.process import off_loop
-from memhtml._core.git.trees import folders_of
 from memhtml._core.head.cache import consult, load_commit
+from memhtml._core.landing.commits import Tip, message
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.links import UntrustedFile, read_file, unlinked_path
 from memhtml._core.os.threads import in_thread

@@ -9,7 +9,6 @@ import attrs
 from typing_extensions import TypeVar
 
 from memhtml._core.os.arguments import wrong_argument
-from memhtml.durable._codec import Codec
 from memhtml.durable._failures import InvalidDefinition
 from memhtml.durable._model import (
     Address,
@@ -22,6 +21,7 @@ from memhtml.durable._model import (
     Scope,
     TaskId,
 )
+from memhtml.durable._values.codec import Codec
 
 if TYPE_CHECKING:
     from cattrs import BaseConverter

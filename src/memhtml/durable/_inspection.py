@@ -11,8 +11,10 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.os.arguments import flag, instance_of, string
 from memhtml._core.os.threads import in_thread
+from memhtml.durable._backends.sql import Database
+from memhtml.durable._backends.sqlite import connect_to_read, retry_while_busy
+from memhtml.durable._backends.storage import DEFAULT_SCHEMA, FAULTS, fault, is_url, load_server
 from memhtml.durable._failures import ConversationNotFound, OpenFailure
-from memhtml.durable._json import load
 from memhtml.durable._model import (
     NO_LIMIT,
     Address,
@@ -28,11 +30,9 @@ from memhtml.durable._model import (
     as_limit,
 )
 from memhtml.durable._outbox import Delivery, delivery_of
-from memhtml.durable._sql import Database
-from memhtml.durable._sqlite import connect_to_read, retry_while_busy
-from memhtml.durable._storage import DEFAULT_SCHEMA, FAULTS, fault, is_url, load_server
 from memhtml.durable._transcript import page
-from memhtml.durable._values import rebuild
+from memhtml.durable._values.revisions import rebuild
+from memhtml.durable._values.strict_json import load
 from memhtml.effect import Do
 
 T = TypeVar("T")

@@ -13,11 +13,11 @@ import attrs
 from returns.result import Failure
 
 from memhtml._core.os.points import reach
+from memhtml.durable._backends.sql import Database, Queued
+from memhtml.durable._backends.storage import Storage
 from memhtml.durable._failures import DeliveryFailure
-from memhtml.durable._json import Damage, load
 from memhtml.durable._model import DeliveryStatus, Json
-from memhtml.durable._sql import Database, Queued
-from memhtml.durable._storage import Storage
+from memhtml.durable._values.strict_json import Damage, load
 from memhtml.effect import Raise, retry, split
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
@@ -61,7 +61,7 @@ def draft_json(draft: Draft) -> Json:
 
 def draft_problem(draft: Draft) -> str | None:
     """Why every store would refuse this draft, if it would."""
-    from memhtml._core.format.checks import block_tag_as_text
+    from memhtml._core.format.html.checks import block_tag_as_text
     from memhtml.record import render_record
 
     rendered = split(render_record(_as_delivered(draft)))
@@ -125,7 +125,7 @@ async def _offer(
     fx: Raise[DeliveryFailure], storage: Storage, store: Store, row: Queued, queued: Delivery, since: str
 ) -> Queued:
     # Imported here so that a program that never delivers does not load the engine.
-    from memhtml._core.engine.config import StoreConfigInvalid
+    from memhtml._core.planning.config import StoreConfigInvalid
     from memhtml.store import bridge
 
     async def settle(status: DeliveryStatus, path: str | None, reason: str | None) -> Queued:

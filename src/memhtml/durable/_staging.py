@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from memhtml.durable._codec import Held
+from memhtml.durable._backends.storage import Writer
 from memhtml.durable._definitions import Definition, Ref, as_ref
 from memhtml.durable._failures import (
     ConversationNotFound,
@@ -15,11 +15,10 @@ from memhtml.durable._failures import (
     TaskTerminal,
     TxFailure,
 )
-from memhtml.durable._json import MAX_BYTES, Diff, Misfit, apply, clone, dump, size_of
 from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch, Scope, as_id
-from memhtml.durable._storage import Writer
 from memhtml.durable._transcript import delete
-from memhtml.durable._values import (
+from memhtml.durable._values.codec import Held
+from memhtml.durable._values.revisions import (
     Cache,
     Stored,
     call,
@@ -30,6 +29,7 @@ from memhtml.durable._values import (
     invalid,
     rebuild,
 )
+from memhtml.durable._values.strict_json import MAX_BYTES, Diff, Misfit, apply, clone, dump, size_of
 from memhtml.effect import Raise
 
 # Without checkpoint_when, a new base is written after this many deltas, or once they are twice the size of the

@@ -15,6 +15,9 @@ from returns.result import Result
 
 from memhtml._core.os.arguments import duration, flag, number, one_of, string, whole_number
 from memhtml._core.os.threads import in_thread
+from memhtml.durable._backends.file import StateFile
+from memhtml.durable._backends.sql import Database
+from memhtml.durable._backends.storage import DEFAULT_SCHEMA, FAULTS, Storage, fault, is_url, load_server
 from memhtml.durable._definitions import (
     ConversationFamily,
     Definition,
@@ -36,7 +39,6 @@ from memhtml.durable._failures import (
     OpenFailure,
     ReadFailure,
 )
-from memhtml.durable._file import StateFile
 from memhtml.durable._model import (
     NO_LIMIT,
     Conversation,
@@ -50,11 +52,9 @@ from memhtml.durable._model import (
     as_id,
 )
 from memhtml.durable._outbox import Delivery, deliver, delivery_of
-from memhtml.durable._sql import Database
-from memhtml.durable._storage import DEFAULT_SCHEMA, FAULTS, Storage, fault, is_url, load_server
 from memhtml.durable._transaction import Committer, Tx
 from memhtml.durable._transcript import origin, page
-from memhtml.durable._values import Stored, check_semantics, rebuild, value_of
+from memhtml.durable._values.revisions import Stored, check_semantics, rebuild, value_of
 from memhtml.durable._watch import Follower, Live, Watch
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.effect.events import observed_methods

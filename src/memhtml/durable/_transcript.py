@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from memhtml._core.os.arguments import flag
+from memhtml.durable._backends.sql import Database
 from memhtml.durable._failures import ConversationNotFound, EntryNotVisible
-from memhtml.durable._json import Damage
 from memhtml.durable._model import NO_LIMIT, Entry, as_id, as_limit
-from memhtml.durable._sql import Database
+from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Raise
 
 

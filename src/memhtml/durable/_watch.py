@@ -14,15 +14,15 @@ from typing import ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar, f
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml.durable._backends.sql import Database
+from memhtml.durable._backends.storage import Storage
 from memhtml.durable._definitions import Definition
 from memhtml.durable._failures import FileFailure, NewerVersion, ReadFailure, StateStoreClosed, ValueFailure
-from memhtml.durable._json import Diff, Misfit, clone, load, replacement, same
 from memhtml.durable._locks import Signal
 from memhtml.durable._model import NO_LIMIT, Incarnation, Patch
-from memhtml.durable._sql import Database
 from memhtml.durable._staging import Change
-from memhtml.durable._storage import Storage
-from memhtml.durable._values import Stored, advance, from_base, held_by, invalid, rebuild, value_of
+from memhtml.durable._values.revisions import Stored, advance, from_base, held_by, invalid, rebuild, value_of
+from memhtml.durable._values.strict_json import Diff, Misfit, clone, load, replacement, same
 from memhtml.effect import Do, Raise
 
 

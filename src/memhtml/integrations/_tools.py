@@ -5,9 +5,9 @@ from typing import Any, Final
 
 from returns.result import Failure
 
-from memhtml._api.arguments import checked
 from memhtml._api.operation import Json, Tool
-from memhtml._api.tools import TOOLS, call
+from memhtml._api.tools.arguments import checked
+from memhtml._api.tools.registry import TOOLS, call
 from memhtml.store import Store
 
 OFFERED: Final = [TOOLS[name] for name in ("memory_search", "memory_write", "memory_correct")]

@@ -15,7 +15,6 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Success
 
-from memhtml._core.engine.screening import REFUSAL, refuses_secrets
 from memhtml._core.git.project import top_level
 from memhtml._core.os.arguments import (
     duration,
@@ -32,6 +31,7 @@ from memhtml._core.os.files import storage_failure, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.points import reach
 from memhtml._core.os.threads import in_thread
+from memhtml._core.planning.screening import REFUSAL, refuses_secrets
 from memhtml.effect import Do, Raise, split, uninterruptible
 from memhtml.effect.events import note_lock_wait, observed_methods
 from memhtml.failures import StorageFailure

@@ -12,15 +12,15 @@ from typing import TypeAlias
 
 import attrs
 
-from memhtml._core.engine.commits import message
-from memhtml._core.format.checks import block_tag_as_text
-from memhtml._core.format.dom import content_hash
+from memhtml._core.format.claims.prose import lay_out
+from memhtml._core.format.html.checks import block_tag_as_text
+from memhtml._core.format.html.dom import content_hash
 from memhtml._core.format.identity import qualified
 from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_attribute, escape_text, write_layout
 from memhtml._core.format.paths import folder_name
-from memhtml._core.format.prose import lay_out
 from memhtml._core.format.text import trim
+from memhtml._core.landing.commits import message
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.journal._failures import GetFailure, MemoryCorrected

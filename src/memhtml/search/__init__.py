@@ -2,10 +2,10 @@
 
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
 from memhtml.search._index import SearchIndex
-from memhtml.search._minilm import MiniLM, ModelName
-from memhtml.search._query import MAX_QUERY_LENGTH
-from memhtml.search._reranker import CrossEncoder, Reranker
-from memhtml.search._vectors import Embedder
+from memhtml.search._models.minilm import MiniLM, ModelName
+from memhtml.search._models.reranker import CrossEncoder, Reranker
+from memhtml.search._text.query import MAX_QUERY_LENGTH
+from memhtml.search._vectors.cache import Embedder
 from memhtml.search.results import Arm, Hit, IndexStatus, NearDuplicate, SearchAnswer
 
 __all__ = [

@@ -12,16 +12,16 @@ from memhtml._core.head.view import map_over
 from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
 from memhtml.search._failures import EmbedderUnavailable
-from memhtml.search._masks import Mask
-from memhtml.search._query import Term, terms_of
 from memhtml.search._ranking import Ranked, relevance, reorder
-from memhtml.search._scope import Scope
-from memhtml.search._snippets import snippets_of
-from memhtml.search._text_index import Snapshot, record_at
+from memhtml.search._text.index import Snapshot, record_at
+from memhtml.search._text.masks import Mask
+from memhtml.search._text.query import Term, terms_of
+from memhtml.search._text.scope import Scope
+from memhtml.search._text.snippets import snippets_of
 from memhtml.search.results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, SearchAnswer
 
 if TYPE_CHECKING:
-    from memhtml.search._matrix import Matrix, Vectors
+    from memhtml.search._vectors.matrix import Matrix, Vectors
 
 _NEAR_SIMILARITY = 0.9
 _MAX_NEAR_DUPLICATES = 3

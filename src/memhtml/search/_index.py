@@ -31,19 +31,19 @@ from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
 from memhtml.record import is_usable_path, normalize_path
 from memhtml.search._answer import Meaning, Ranking, Searcher
-from memhtml.search._choice import Models
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
-from memhtml.search._minilm import ModelName
-from memhtml.search._query import MAX_QUERY_LENGTH, scrub
-from memhtml.search._reranker import POOL, Reranker, readings_of, reranked
-from memhtml.search._scope import Scope, scope_of
-from memhtml.search._text_index import IdleConnection, IndexUnusable, Snapshot, TextIndex, passage_of
-from memhtml.search._vectors import Embedder, VectorFile, fill, vectors_of
+from memhtml.search._models.choice import Models
+from memhtml.search._models.minilm import ModelName
+from memhtml.search._models.reranker import POOL, Reranker, readings_of, reranked
+from memhtml.search._text.index import IdleConnection, IndexUnusable, Snapshot, TextIndex, passage_of
+from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub
+from memhtml.search._text.scope import Scope, scope_of
+from memhtml.search._vectors.cache import Embedder, VectorFile, fill, vectors_of
 from memhtml.search.results import IndexStatus, NearDuplicate, SearchAnswer
 
 if TYPE_CHECKING:
     from memhtml._core.head.cache import Progress
-    from memhtml.search._matrix import Matrix
+    from memhtml.search._vectors.matrix import Matrix
 
 T = TypeVar("T")
 
@@ -283,7 +283,7 @@ class SearchIndex:
         if isinstance(embedder, EmbedderUnavailable):
             fx.fail(embedder)
         [vector] = await vectors_of(fx, embedder, [query], is_query=True)
-        from memhtml.search._matrix import Matrix
+        from memhtml.search._vectors.matrix import Matrix
 
         matrix, model = self._matrix, embedder.name
         if matrix is None or matrix.kind != (model, len(vector)):

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml._core.format.text import is_datetime
 from memhtml._core.os.clock import instant
-from memhtml.search._bm25 import Matches, rarity
-from memhtml.search._context import Scores, in_context, previous_of
-from memhtml.search._periods import Period, periods_of
-from memhtml.search._query import Term, fold, stop_words_of, terms_of, words_of
-from memhtml.search._text_index import Snapshot, seconds
+from memhtml.search._text.bm25 import Matches, rarity
+from memhtml.search._text.context import Scores, in_context, previous_of
+from memhtml.search._text.index import Snapshot, seconds
+from memhtml.search._text.periods import Period, periods_of
+from memhtml.search._text.query import Term, fold, stop_words_of, terms_of, words_of
 from memhtml.search.results import Arm
 
 if TYPE_CHECKING:
     from memhtml.access.usage import Usage
-    from memhtml.search._matrix import Cosines
+    from memhtml.search._vectors.matrix import Cosines
 
 _POOL = 50
 _MAX_POOL_TIES = 500

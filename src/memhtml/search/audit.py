@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from memhtml.head import HeadView
-from memhtml.search._text_index import IdleConnection, IndexUnusable, Snapshot, TextIndex
+from memhtml.search._text.index import IdleConnection, IndexUnusable, Snapshot, TextIndex
 
 _TABLES = {"docs": "id", "labels": "id", "words": "rowid"}
 

@@ -3,7 +3,7 @@
 import re
 
 from memhtml.record import Record
-from memhtml.search._query import STOP_WORDS, prepare
+from memhtml.search._text.query import STOP_WORDS, prepare
 
 # Words are compared by their first letters, which ignores most endings in most languages.
 _STEM = 5

@@ -9,7 +9,7 @@ from memhtml._core.git.private import private_path
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, connect
 from memhtml._core.os.forks import no_fork
 from memhtml.record import Record
-from memhtml.search._text_index import passage_of
+from memhtml.search._text.index import passage_of
 
 
 def forget_vectors(root: Path, records: Iterable[Record]) -> None:

@@ -5,8 +5,17 @@ An *op* is one change, such as a `Put` of a new record. A session's *base* is th
 log names it until it is known whether it landed. The *checkout lock* lets one writer at a time change the store.
 """
 
-from memhtml._core.engine.commits import commit_message, commit_subject
-from memhtml._core.engine.config import (
+from memhtml._core.git.refs import DEFAULT_REF
+from memhtml._core.landing.commits import commit_message, commit_subject
+from memhtml._core.landing.exclude import HEAD_SOCKET, ExcludeResult, ensure_excluded, ensure_excluded_quietly
+from memhtml._core.landing.locks import (
+    CheckoutLockFailure,
+    checkout_lock,
+    checkout_lock_target,
+    with_checkout_lock,
+)
+from memhtml._core.landing.phases import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
+from memhtml._core.planning.config import (
     DEFAULT_WRITE_BAR,
     UNANCHORED_REASON,
     StoreConfigInvalid,
@@ -14,16 +23,8 @@ from memhtml._core.engine.config import (
     load_write_bar,
     write_bar_reasons,
 )
-from memhtml._core.engine.edits import archive_body
-from memhtml._core.engine.exclude import HEAD_SOCKET, ExcludeResult, ensure_excluded, ensure_excluded_quietly
-from memhtml._core.engine.landing import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
-from memhtml._core.engine.locks import (
-    CheckoutLockFailure,
-    checkout_lock,
-    checkout_lock_target,
-    with_checkout_lock,
-)
-from memhtml._core.engine.ops import (
+from memhtml._core.planning.edits import archive_body
+from memhtml._core.planning.ops import (
     BATCH_CAP,
     Archive,
     BatchCapViolation,
@@ -44,10 +45,9 @@ from memhtml._core.engine.ops import (
     is_reserved_path,
     touched_paths,
 )
-from memhtml._core.engine.repoints import Repoints, missing_repoints, with_repoints
-from memhtml._core.engine.staging import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
-from memhtml._core.engine.validation import ValidateOptions, validate_ops
-from memhtml._core.git.refs import DEFAULT_REF
+from memhtml._core.planning.repoints import Repoints, missing_repoints, with_repoints
+from memhtml._core.planning.staging import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
+from memhtml._core.planning.validation import ValidateOptions, validate_ops
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import (
     GIT_REPO_SELECTION_ENV,

@@ -8,8 +8,12 @@ from typing import ClassVar, Literal, TypeAlias, Unpack, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.engine.commits import build_commit, commit_message, tidy_packs
-from memhtml._core.engine.landing import (
+from memhtml._core.format.text import utf16_key
+from memhtml._core.git.plumbing import Phase, plumbing_for
+from memhtml._core.head.cache import consult, no_commit
+from memhtml._core.landing.commits import build_commit, commit_message, tidy_packs
+from memhtml._core.landing.locks import CHECKOUT_WAIT
+from memhtml._core.landing.phases import (
     Landed,
     Landing,
     LandingFailure,
@@ -19,15 +23,11 @@ from memhtml._core.engine.landing import (
     open_checkout,
     require_ref,
 )
-from memhtml._core.engine.locks import CHECKOUT_WAIT
-from memhtml._core.engine.ops import OverlayOp, Violation, touched_paths
-from memhtml._core.engine.staging import Contradiction, Restatement, Staged, stage
-from memhtml._core.engine.validation import Judgement, ValidateOptions, checked_options
-from memhtml._core.format.text import utf16_key
-from memhtml._core.git.plumbing import Phase, plumbing_for
-from memhtml._core.head.cache import consult, no_commit
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.clock import instant
+from memhtml._core.planning.ops import OverlayOp, Violation, touched_paths
+from memhtml._core.planning.staging import Contradiction, Restatement, Staged, stage
+from memhtml._core.planning.validation import Judgement, ValidateOptions, checked_options
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.effect.events import observed
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure

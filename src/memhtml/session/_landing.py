@@ -14,10 +14,17 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
-from memhtml._core.engine.commits import TIP_WAIT, commit_message, tidy_packs
-from memhtml._core.engine.config import StoreConfigInvalid, WriteBarPolicy, load_write_bar
-from memhtml._core.engine.locks import hold_checkout
-from memhtml._core.engine.ops import (
+from memhtml._core.format.paths import is_archived_path
+from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.head.cache import consult
+from memhtml._core.landing.commits import TIP_WAIT, commit_message, tidy_packs
+from memhtml._core.landing.locks import hold_checkout
+from memhtml._core.os.arguments import flag, string
+from memhtml._core.os.clock import instant, precise_instant
+from memhtml._core.os.files import append_durably, failing_as
+from memhtml._core.os.threads import in_thread
+from memhtml._core.planning.config import StoreConfigInvalid, WriteBarPolicy, load_write_bar
+from memhtml._core.planning.ops import (
     BatchCapViolation,
     CommitScope,
     DuplicateViolation,
@@ -33,16 +40,9 @@ from memhtml._core.engine.ops import (
     scope_of,
     touched_paths,
 )
-from memhtml._core.engine.repoints import missing_repoints, retarget, with_free_slots
-from memhtml._core.engine.staging import Staged, stage
-from memhtml._core.engine.validation import Finding, Judgement
-from memhtml._core.format.paths import is_archived_path
-from memhtml._core.git.plumbing import plumbing_for
-from memhtml._core.head.cache import consult
-from memhtml._core.os.arguments import flag, string
-from memhtml._core.os.clock import instant, precise_instant
-from memhtml._core.os.files import append_durably, failing_as
-from memhtml._core.os.threads import in_thread
+from memhtml._core.planning.repoints import missing_repoints, retarget, with_free_slots
+from memhtml._core.planning.staging import Staged, stage
+from memhtml._core.planning.validation import Finding, Judgement
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure

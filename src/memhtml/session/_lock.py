@@ -12,8 +12,8 @@ import anyio
 import anyio.lowlevel
 from returns.io import IOResult
 
-from memhtml._core.engine.locks import DirectoryLock, acquire, run_locked
 from memhtml._core.git.private import private_path
+from memhtml._core.landing.locks import DirectoryLock, acquire, run_locked
 from memhtml._core.os.arguments import duration, known_keywords, string
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.links import unlinked_folder

@@ -12,13 +12,13 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result, Success
 
-from memhtml._core.engine.landing import LandingFailure, open_checkout
-from memhtml._core.engine.ops import OP_TYPES, OverlayOp
 from memhtml._core.git.private import private_path
+from memhtml._core.landing.phases import LandingFailure, open_checkout
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.files import failing_as, storage_failure, write_atomically
 from memhtml._core.os.links import unlinked_path
 from memhtml._core.os.threads import in_thread
+from memhtml._core.planning.ops import OP_TYPES, OverlayOp
 from memhtml.effect import Do, Raise
 from memhtml.failures import StorageFailure
 from memhtml.git import Plumbing

@@ -11,11 +11,18 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
-from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
-from memhtml._core.engine.exclude import ensure_excluded_quietly
-from memhtml._core.engine.landing import LandingFailure, require_ref
-from memhtml._core.engine.locks import CHECKOUT_WAIT
-from memhtml._core.engine.ops import (
+from memhtml._core.format.paths import explicit_path
+from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.git.refs import DEFAULT_REF, full_ref
+from memhtml._core.head.cache import Progress, consult, no_commit
+from memhtml._core.landing.exclude import ensure_excluded_quietly
+from memhtml._core.landing.locks import CHECKOUT_WAIT
+from memhtml._core.landing.phases import LandingFailure, require_ref
+from memhtml._core.os.arguments import flag, instance_of, wrong_argument
+from memhtml._core.os.clock import instant, utc_now
+from memhtml._core.os.threads import in_thread
+from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.planning.ops import (
     BATCH_CAP,
     Archive,
     BatchCapViolation,
@@ -28,16 +35,9 @@ from memhtml._core.engine.ops import (
     scope_of,
     touched_paths,
 )
-from memhtml._core.engine.places import Places
-from memhtml._core.engine.repoints import with_free_slots
-from memhtml._core.engine.screening import Screen, findings_in_requests
-from memhtml._core.format.paths import explicit_path
-from memhtml._core.git.plumbing import plumbing_for
-from memhtml._core.git.refs import DEFAULT_REF, full_ref
-from memhtml._core.head.cache import Progress, consult, no_commit
-from memhtml._core.os.arguments import flag, instance_of, wrong_argument
-from memhtml._core.os.clock import instant, utc_now
-from memhtml._core.os.threads import in_thread
+from memhtml._core.planning.places import Places
+from memhtml._core.planning.repoints import with_free_slots
+from memhtml._core.planning.screening import Screen, findings_in_requests
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
 from memhtml.failures import CheckoutLocked, GitFailure, InvalidMemory, StorageFailure

@@ -12,10 +12,6 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
-from memhtml._core.engine.config import StoreConfigInvalid, load_write_bar
-from memhtml._core.engine.ops import Vacate, Violation, scope_of
-from memhtml._core.engine.repoints import with_free_slots
-from memhtml._core.engine.staging import Contradiction
 from memhtml._core.git.objects import Blob
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.head.cache import consult
@@ -23,6 +19,10 @@ from memhtml._core.os.arguments import duration, flag, instance_of
 from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
+from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.planning.ops import Vacate, Violation, scope_of
+from memhtml._core.planning.repoints import with_free_slots
+from memhtml._core.planning.staging import Contradiction
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
 from memhtml.failures import GitFailure, StorageFailure

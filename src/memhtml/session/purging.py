@@ -6,8 +6,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
-from memhtml._core.engine.commits import Tip, TipFailure, at_tip
 from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.landing.commits import Tip, TipFailure, at_tip
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise, split

@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from memhtml._core.os.authorship import acting_as
-from memhtml.store._batches import Handle, PreviewFailure, Transacted, Transaction
-from memhtml.store._brief import Brief
+from memhtml.store._changing.batches import Handle, PreviewFailure, Transacted, Transaction
+from memhtml.store._changing.updates import UpdateOptions
 from memhtml.store._failures import (
     ApplyFailure,
     BatchRejected,
@@ -20,25 +20,39 @@ from memhtml.store._failures import (
     WriteConflict,
     WriteFailure,
 )
-from memhtml.store._history import HistoryEvent
-from memhtml.store._last_sync import LastSync
-from memhtml.store._listing import ListOptions, Page
+from memhtml.store._reading.brief import Brief
+from memhtml.store._reading.listing import ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Similar, Updated, Written
+from memhtml.store._review.history import HistoryEvent
 from memhtml.store._store import Store
-from memhtml.store._updates import UpdateOptions
+from memhtml.store._upkeep.last_sync import LastSync
 
 if TYPE_CHECKING:
-    from memhtml.store._conflicts import Conflict, Settled
-    from memhtml.store._health import DanglingEdge, DoctorReport, Repair, StaleBlocker, Status, StoredSecret
-    from memhtml.store._log import LogEvent, LoggedChange, LogOptions, LogPage
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
-    from memhtml.store._purge import AdoptFailure, Purged, PurgeFailure
-    from memhtml.store._undo import NotUndoable, UndoBlocked, UndoFailure, Undone
+    from memhtml.store._review.conflicts import Conflict, Settled
+    from memhtml.store._review.log import LogEvent, LoggedChange, LogOptions, LogPage
+    from memhtml.store._review.undo import NotUndoable, UndoBlocked, UndoFailure, Undone
+    from memhtml.store._upkeep.health import (
+        DanglingEdge,
+        DoctorReport,
+        Repair,
+        StaleBlocker,
+        Status,
+        StoredSecret,
+    )
+    from memhtml.store._upkeep.purge import AdoptFailure, Purged, PurgeFailure
 else:
 
     def __getattr__(name: str) -> object:
         # Late, so that a write or a listing does not pay for making the classes of these rarer operations.
-        late = ("_health", "_conflicts", "_log", "_note_results", "_undo", "_purge")
+        late = (
+            "_upkeep.health",
+            "_review.conflicts",
+            "_review.log",
+            "_note_results",
+            "_review.undo",
+            "_upkeep.purge",
+        )
         for module in late if name in __all__ else ():
             if found := vars(importlib.import_module(f"memhtml.store.{module}")).get(name):
                 return found

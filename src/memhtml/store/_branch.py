@@ -7,20 +7,20 @@ from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
-from memhtml._core.engine.commits import Tip, TipFailure, at_tip
-from memhtml._core.engine.config import WriteBarPolicy, load_write_bar
-from memhtml._core.engine.screening import Screen
-from memhtml._core.engine.staging import Contradiction, Staged, stage
-from memhtml._core.engine.validation import Judgement
 from memhtml._core.format.secrets import Texts
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
+from memhtml._core.landing.commits import Tip, TipFailure, at_tip
 from memhtml._core.os.clock import instant, utc_now
+from memhtml._core.planning.config import WriteBarPolicy, load_write_bar
+from memhtml._core.planning.screening import Screen
+from memhtml._core.planning.staging import Contradiction, Staged, stage
+from memhtml._core.planning.validation import Judgement
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView
+from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, StoreFailure
-from memhtml.store._plan import Plan
 
 T = TypeVar("T")
 

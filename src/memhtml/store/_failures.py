@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
-from memhtml._core.engine.config import StoreConfigInvalid
+from memhtml._core.planning.config import StoreConfigInvalid
 from memhtml.failures import (
     CheckoutLocked,
     DirtyTree,

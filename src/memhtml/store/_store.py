@@ -15,9 +15,9 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
-from memhtml._core.engine.commits import TIP_WAIT, message
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
+from memhtml._core.landing.commits import TIP_WAIT, message
 from memhtml._core.os.arguments import (
     duration,
     flag,
@@ -36,10 +36,12 @@ from memhtml.failures import PathNotFound
 from memhtml.git import PlumbingFactory
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel, normalize_path
-from memhtml.store import _batches
-from memhtml.store._batches import Transaction
 from memhtml.store._branch import Branch, Done
-from memhtml.store._brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
+from memhtml.store._changing import batches
+from memhtml.store._changing.batches import Transaction
+from memhtml.store._changing.overlay import Item
+from memhtml.store._changing.plan import Plan
+from memhtml.store._changing.updates import Changes, UpdateOptions
 from memhtml.store._failures import (
     ApplyFailure,
     ChangeFailure,
@@ -50,13 +52,11 @@ from memhtml.store._failures import (
     StoreFailure,
     WriteFailure,
 )
-from memhtml.store._history import HistoryEvent, Tracer
-from memhtml.store._last_sync import keep_result
-from memhtml.store._listing import Listing, ListOptions, Page
-from memhtml.store._overlay import Item
-from memhtml.store._plan import Plan
+from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
+from memhtml.store._reading.listing import Listing, ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Updated, Written
-from memhtml.store._updates import Changes, UpdateOptions
+from memhtml.store._review.history import HistoryEvent, Tracer
+from memhtml.store._upkeep.last_sync import keep_result
 
 if TYPE_CHECKING:
     from memhtml.access import (
@@ -69,12 +69,12 @@ if TYPE_CHECKING:
         Signal,
     )
     from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
-    from memhtml.store._conflicts import Conflict, Settled
-    from memhtml.store._health import DoctorReport, Status
-    from memhtml.store._log import Described, LogOptions, LogPage
     from memhtml.store._note_results import FilesExported, FilesImported
-    from memhtml.store._purge import AdoptFailure, Purged, PurgeFailure
-    from memhtml.store._undo import UndoFailure, Undone
+    from memhtml.store._review.conflicts import Conflict, Settled
+    from memhtml.store._review.log import Described, LogOptions, LogPage
+    from memhtml.store._review.undo import UndoFailure, Undone
+    from memhtml.store._upkeep.health import DoctorReport, Status
+    from memhtml.store._upkeep.purge import AdoptFailure, Purged, PurgeFailure
     from memhtml.sync import Synced, SyncFailure
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class Store:
 
     async def init(self) -> IOResult[Initialized, InitFailure]:
         """Create the store, or add what its scaffold lacks. Safe to repeat, and to run in many processes."""
-        from memhtml.store._scaffold import init
+        from memhtml.store._upkeep.scaffold import init
 
         with Do[InitFailure]() as fx:
             return IOSuccess(await init(fx, self._branch))
@@ -156,9 +156,9 @@ class Store:
             text = message("write", str(draft.title), session=draft.session_id)
             # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
             placed, sha, rivals, _ = await self._write(fx, lambda plan: plan.write(fx, draft), text)
-            done = _batches.written(placed, sha, [rival.against for rival in rivals], ())
+            done = batches.written(placed, sha, [rival.against for rival in rivals], ())
             if similar:
-                from memhtml.store._similar import similar_to
+                from memhtml.store._reading.similar import similar_to
 
                 close = await similar_to(
                     self._branch, self.index, placed.item.record, done.path, draft.workspace
@@ -169,7 +169,7 @@ class Store:
 
     async def _write(self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str) -> Done[T]:
         if has_loop():
-            from memhtml.store._groups import change_in_a_group
+            from memhtml.store._changing.groups import change_in_a_group
 
             return await change_in_a_group(fx, self._branch, planning, text)
         done = await self._branch.change(fx, planning, text)
@@ -193,7 +193,7 @@ class Store:
             one_of("consolidate", consolidate, ["last-wins"])
         with Do[ApplyFailure]() as fx:
             return IOSuccess(
-                await _batches.apply(fx, self._branch, drafts, continue_on_error, bool(consolidate))
+                await batches.apply(fx, self._branch, drafts, continue_on_error, bool(consolidate))
             )
         return IOFailure(fx.failure)
 
@@ -316,7 +316,7 @@ class Store:
         """
         if not isinstance(fx, Raise):
             raise wrong_argument("fx", "the fx of a Do block", fx)
-        return _batches.transaction(fx, self._branch, optional_string("message", message) or "")
+        return batches.transaction(fx, self._branch, optional_string("message", message) or "")
 
     async def tip(self) -> IOResult[str, StoreFailure]:
         """The id of the branch's last commit."""
@@ -384,7 +384,7 @@ class Store:
 
     async def log(self, **options: Unpack[LogOptions]) -> IOResult[LogPage, StoreFailure]:
         """One page of the commits that changed records, each before its ancestors. See `LogOptions`."""
-        from memhtml.store._log import Log
+        from memhtml.store._review.log import Log
 
         log = Log(options, self._described)
         with Do[StoreFailure]() as fx:
@@ -396,7 +396,7 @@ class Store:
 
         If later changes depend on it, `UndoBlocked` names them and nothing is done.
         """
-        from memhtml.store._undo import UndoFailure, undo
+        from memhtml.store._review.undo import UndoFailure, undo
 
         commit, reason = string("commit", commit), string("reason", reason or "")
         with Do[UndoFailure]() as fx:
@@ -407,7 +407,7 @@ class Store:
         self, *, workspace: str | None = None
     ) -> IOResult[tuple[Conflict, ...], StoreFailure]:
         """The pairs of live records that contradict each other, newest first."""
-        from memhtml.store._conflicts import conflicts_in
+        from memhtml.store._review.conflicts import conflicts_in
 
         workspace = optional_string("workspace", workspace)
         with Do[StoreFailure]() as fx:
@@ -427,7 +427,7 @@ class Store:
 
         ``if_unchanged`` is as for `correct`, with a ``blob_sha`` for each of the two.
         """
-        from memhtml.store._conflicts import Settled, settle
+        from memhtml.store._review.conflicts import Settled, settle
 
         keep, other, both = string("keep", keep), string("other", other), flag("keep_both", keep_both)
         seen = (None, None) if if_unchanged is None else strings("if_unchanged", if_unchanged)
@@ -556,7 +556,7 @@ class Store:
         ``push`` also syncs, and replaces the remote's branch. Without ``path`` it only finishes or pushes an earlier
         purge. After a failure or a kill, call it again. It needs the ``purge`` extra. Still rotate the credential.
         """
-        from memhtml.store._purge import purge
+        from memhtml.store._upkeep.purge import purge
 
         return await purge(self._branch, path, dry_run, push, remote, timeout)
 
@@ -564,7 +564,7 @@ class Store:
         self, *, remote: str | None = None, timeout: timedelta = timedelta(seconds=120)
     ) -> IOResult[Purged, AdoptFailure]:
         """`sync` with a remote that was purged: carry this clone's own changes over, and erase the old history."""
-        from memhtml.store._purge import adopt
+        from memhtml.store._upkeep.purge import adopt
 
         return await adopt(self._branch, remote, timeout)
 
@@ -581,7 +581,7 @@ class Store:
         It is safe to repeat: an edited note corrects its record, unless that was archived or corrected here. A bad
         file is ``skipped``. It fails if none of the paths exists.
         """
-        from memhtml.store._import import import_files
+        from memhtml.store._changing.importing import import_files
 
         given = [os.fsdecode(it) for it in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         workspace, dry_run = optional_string("workspace", workspace), flag("dry_run", dry_run)
@@ -593,7 +593,7 @@ class Store:
         self, directory: str | os.PathLike[str], *, progress: Callable[[int, int], None] | None = None
     ) -> IOResult[FilesExported, StoreFailure]:
         """Write every record as Markdown that `import_files` reads back. The folder must be new or empty."""
-        from memhtml.store._export import export_files
+        from memhtml.store._reading.export import export_files
 
         folder = Path(os.path.abspath(os.path.expanduser(directory)))
         with Do[StoreFailure]() as fx:
@@ -602,7 +602,7 @@ class Store:
 
     async def status(self) -> IOResult[Status, StoreFailure]:
         """Counts of records and edges, and the checkout's uncommitted paths."""
-        from memhtml.store._health import status
+        from memhtml.store._upkeep.health import status
 
         with Do[StoreFailure]() as fx:
             return IOSuccess(await status(fx, self._branch))
@@ -610,7 +610,7 @@ class Store:
 
     async def doctor(self, *, fix: bool = False) -> IOResult[DoctorReport, ChangeFailure]:
         """Check every record, edge and cache. ``fix`` mends edges and caches, and touches no damaged file."""
-        from memhtml.store._health import doctor
+        from memhtml.store._upkeep.health import doctor
 
         fix = flag("fix", fix)
         with Do[ChangeFailure]() as fx:

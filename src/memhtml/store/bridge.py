@@ -5,18 +5,18 @@ from typing import NamedTuple, TypeVar
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.engine.commits import Tip, message
-from memhtml._core.git.history import commit_with_trailer
+from memhtml._core.git.history.queries import commit_with_trailer
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import Progress
+from memhtml._core.landing.commits import Tip, message
 from memhtml.effect import Do, Raise
 from memhtml.record import Draft
 from memhtml.store._branch import Done
-from memhtml.store._brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+from memhtml.store._changing.overlay import Item
+from memhtml.store._changing.plan import MAX_OPS, Plan
 from memhtml.store._failures import ChangeFailure, WriteFailure
-from memhtml.store._history import Tracer
-from memhtml.store._overlay import Item
-from memhtml.store._plan import MAX_OPS, Plan
+from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+from memhtml.store._review.history import Tracer
 from memhtml.store._store import Store
 
 __all__ = [

@@ -6,9 +6,9 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.ancestry import count_beyond
-from memhtml._core.git.history import Step, changes_in, commits_named
-from memhtml._core.git.log import commits_since
+from memhtml._core.git.history.ancestry import count_beyond
+from memhtml._core.git.history.log import commits_since
+from memhtml._core.git.history.queries import Step, changes_in, commits_named
 from memhtml._core.git.objects import Blob, resolve_commit
 from memhtml._core.git.process import GitFx, off_loop
 from memhtml._core.git.remote import upstream_of
@@ -17,12 +17,12 @@ from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
 from memhtml.store._failures import ReadFailure, StoreFailure
-from memhtml.store._health import Status
-from memhtml.store._history import HistoryEvent
-from memhtml.store._log import LoggedChange
+from memhtml.store._review.history import HistoryEvent
+from memhtml.store._review.log import LoggedChange
+from memhtml.store._review.undo import _commit_named
+from memhtml.store._review.versions import files_of, read_records
 from memhtml.store._store import Store
-from memhtml.store._undo import _commit_named
-from memhtml.store._versions import files_of, read_records
+from memhtml.store._upkeep.health import Status
 
 _MOST_NEIGHBOURS = 50
 _UPKEEP = tuple(f"memhtml({verb}):" for verb in ("init", "state", "sync"))

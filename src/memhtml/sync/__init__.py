@@ -8,7 +8,7 @@ from memhtml.sync._failures import (
     SyncConflict,
     SyncFailure,
 )
-from memhtml.sync._records import Resolution
+from memhtml.sync._merge.records import Resolution
 from memhtml.sync._sync import Synced, sync
 
 __all__ = [

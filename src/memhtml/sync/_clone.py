@@ -11,11 +11,17 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import attrs
 
-from memhtml._core.engine.commits import Tip, build_commit
-from memhtml._core.git.erasure import erase_unreachable, still_stored, unpacked_files
 from memhtml._core.git.objects import resolve_commit
-from memhtml._core.git.rewriting import Ref, list_refs, move_refs, require_rewritable, write_history
+from memhtml._core.git.rewriting.erasure import erase_unreachable, still_stored, unpacked_files
+from memhtml._core.git.rewriting.new_history import (
+    Ref,
+    list_refs,
+    move_refs,
+    require_rewritable,
+    write_history,
+)
 from memhtml._core.head.cache import no_commit
+from memhtml._core.landing.commits import Tip, build_commit
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Raise

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, parse_slot, workspace_of
-from memhtml._core.git.ancestry import changes_since
+from memhtml._core.git.history.ancestry import changes_since
 from memhtml._core.git.objects import Blob, Change, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record

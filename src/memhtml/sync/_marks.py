@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.engine.commits import message
-from memhtml._core.git.history import Commit, commits_with
+from memhtml._core.git.history.queries import Commit, commits_with
 from memhtml._core.git.process import GitFx, encode
+from memhtml._core.landing.commits import message
 from memhtml.sync._identity import Article
 
 

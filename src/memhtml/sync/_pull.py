@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import attrs
 
-from memhtml._core.engine.commits import Tip, build_commit, message
+from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import diff_trees, recent_builds
 from memhtml._core.git.process import GitFx, off_loop
-from memhtml._core.git.trees import require_nameable
 from memhtml._core.head.cache import load_commit
+from memhtml._core.landing.commits import Tip, build_commit, message
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
@@ -28,11 +28,11 @@ from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 from memhtml.sync._failures import SyncFailure
 from memhtml.sync._identity import File, new_hashes, record_files
-from memhtml.sync._join import Joined, Joiner
-from memhtml.sync._merge import files_in_the_way
-from memhtml.sync._records import Resolution
+from memhtml.sync._merge.commits import files_in_the_way
+from memhtml.sync._merge.join import Joined, Joiner
+from memhtml.sync._merge.records import Resolution
+from memhtml.sync._merge.selection import Sketches, meeting
 from memhtml.sync._remote import Remote
-from memhtml.sync._selection import Sketches, meeting
 
 PART_SIZE = 1000
 

@@ -11,12 +11,12 @@ from posixpath import basename
 
 from memhtml._core.format.editors import remove_links
 from memhtml._core.git.objects import Blob, Change, read_contents
-from memhtml._core.git.rewriting import NewBlobs, Revision
+from memhtml._core.git.rewriting.new_history import NewBlobs, Revision
 from memhtml.access.formats import is_counter_file
 from memhtml.record import Record, parse_record, remove_meta
 from memhtml.sync._identity import Article
 from memhtml.sync._marks import as_successor, former_names, name_of
-from memhtml.sync._merge import GENERATED
+from memhtml.sync._merge.commits import GENERATED
 from memhtml.sync._survey import Outline, Survey, targets_of
 from memhtml.sync._wording import Names, emptied, without_reason
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from memhtml._core.git.history import commits_beyond
-from memhtml._core.git.rewriting import list_refs
+from memhtml._core.git.history.queries import commits_beyond
+from memhtml._core.git.rewriting.new_history import list_refs
 from memhtml.sync._identity import Article
 from memhtml.sync._marks import Mark, former_names, mark_of, marks_in, name_of
 from memhtml.sync._rewrite import Rewrite

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path
 from memhtml._core.format.secrets import credentials_in
-from memhtml._core.git.history import Commit, Step, changes_in, commits_beyond
+from memhtml._core.git.history.queries import Commit, Step, changes_in, commits_beyond
 from memhtml._core.git.objects import Blob, Change, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record

@@ -13,15 +13,15 @@ import anyio
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.engine.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit
-from memhtml._core.git.ancestry import count_beyond
-from memhtml._core.git.history import list_folder, merge_bases
+from memhtml._core.git.formats.trees import require_nameable
+from memhtml._core.git.history.ancestry import count_beyond
+from memhtml._core.git.history.queries import list_folder, merge_bases
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
 from memhtml._core.git.remote import move_tracking_ref
-from memhtml._core.git.trees import require_nameable
 from memhtml._core.head.cache import no_commit
+from memhtml._core.landing.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
@@ -34,10 +34,10 @@ from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.sync._failures import PushRejected, SyncConflict, SyncFailure
 from memhtml.sync._identity import new_hashes
-from memhtml.sync._join import Joiner
 from memhtml.sync._marks import marks_in
+from memhtml.sync._merge.join import Joiner
+from memhtml.sync._merge.records import Resolution
 from memhtml.sync._pull import Pull
-from memhtml.sync._records import Resolution
 from memhtml.sync._remote import Remote
 from memhtml.sync._standing import Standing
 from memhtml.sync._survey import Survey

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import attrs
 
-from memhtml._core.engine.ops import Link, OverlayOp, Put, Unlink, Vacate
 from memhtml._core.format.identity import text_key
 from memhtml._core.git.objects import read_objects
 from memhtml._core.git.private import private_path
@@ -16,6 +15,7 @@ from memhtml._core.git.process import off_loop
 from memhtml._core.os.cache import DIRECTORY
 from memhtml._core.os.files import failing_as, sync_directory, write_atomically
 from memhtml._core.os.threads import in_thread
+from memhtml._core.planning.ops import Link, OverlayOp, Put, Unlink, Vacate
 from memhtml.access.usage import forget_counts
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure

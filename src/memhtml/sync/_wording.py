@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable
 from posixpath import basename
 
-from memhtml._core.engine.commits import one_line
 from memhtml._core.format.secrets import redacted
+from memhtml._core.landing.commits import one_line
 
 _GONE = "(purged)"
 _OPERATION = re.compile(r"(?:memhtml\([\w-]+\): )?")

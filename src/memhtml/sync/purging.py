@@ -9,11 +9,16 @@ from typing import NamedTuple, TypeAlias, final
 import attrs
 from returns.result import Failure
 
-from memhtml._core.engine.commits import branch_of
-from memhtml._core.git.erasure import still_stored
 from memhtml._core.git.process import GitFx, attempt
-from memhtml._core.git.rewriting import list_refs, require_filter_repo, require_rewritable, write_history
+from memhtml._core.git.rewriting.erasure import still_stored
+from memhtml._core.git.rewriting.new_history import (
+    list_refs,
+    require_filter_repo,
+    require_rewritable,
+    write_history,
+)
 from memhtml._core.head.cache import no_commit
+from memhtml._core.landing.commits import branch_of
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import PathNotFound, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing

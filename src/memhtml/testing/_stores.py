@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from memhtml._core.engine.commits import TipFailure, at_tip, message
-from memhtml._core.git.packs import wait_for_repack
+from memhtml._core.git.formats.packs import wait_for_repack
+from memhtml._core.landing.commits import TipFailure, at_tip, message
 from memhtml.effect import Do, run
 from memhtml.store import InitFailure, Store
 

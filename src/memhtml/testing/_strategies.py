@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from memhtml._core.engine.places import Places
 from memhtml._core.format.vocabulary import MEMORY_RELS
 from memhtml._core.os.arguments import strings, whole_number
+from memhtml._core.planning.places import Places
 from memhtml.failures.advice import install_extra
 from memhtml.head import HeadView, memory_head
 from memhtml.record import MEMORY_TYPES, Draft, Record, render_record, slugify

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from memhtml._core.format.dom import parse_document
+from memhtml._core.format.html.dom import parse_document
+from memhtml._core.format.html.tokens import Token, tokens
 from memhtml._core.format.markup import link_tag, meta_tag
 from memhtml._core.format.text import BOM
-from memhtml._core.format.tokens import Token, tokens
 from memhtml._core.format.vocabulary import META_RANKS, PREFIX, names, rel_token, token_rel
 from memhtml._core.os.arguments import string
 

@@ -6,16 +6,16 @@ import unicodedata
 import attrs
 from returns.result import Failure, Result, Success
 
-from memhtml._core.format.dom import content_hash, digest, parse_document
+from memhtml._core.format.claims.prose import lay_out
 from memhtml._core.format.editors import set_meta
+from memhtml._core.format.html.dom import content_hash, digest, parse_document
+from memhtml._core.format.html.markdown import OMITTED, article_text
+from memhtml._core.format.html.tokens import tokens
 from memhtml._core.format.legacy import legacy_article
-from memhtml._core.format.markdown import OMITTED, article_text
 from memhtml._core.format.markup import escape_text
 from memhtml._core.format.model import Draft, Record
 from memhtml._core.format.parser import invalid, read_fields
-from memhtml._core.format.prose import lay_out
 from memhtml._core.format.text import BOM, is_blank
-from memhtml._core.format.tokens import tokens
 from memhtml.failures import InvalidMemory
 
 _QUALIFIER = rf"<dl {OMITTED}>\s*<dt>workspace</dt>\s*<dd>([^<]*)</dd>\s*</dl>(?:\r?\n)?"

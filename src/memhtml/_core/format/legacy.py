@@ -6,7 +6,7 @@ These rules are fixed: stores hold hashes that came from them.
 import re
 from collections.abc import Iterator
 
-from memhtml._core.format.checks import LANGUAGE
+from memhtml._core.format.html.checks import LANGUAGE
 from memhtml._core.format.markup import escape_text
 from memhtml._core.format.text import WIDE_SPACE, flatten, is_blank, trim, with_lf
 

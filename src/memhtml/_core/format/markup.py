@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from returns.result import Failure, Result, Success
 
-from memhtml._core.format.checks import LANGUAGE
-from memhtml._core.format.dom import TEXT, parse_article_content
-from memhtml._core.format.limits import MAX_RECORD_BYTES, cost_problem, too_large
-from memhtml._core.format.markdown import GAP, OMITTED, VERBATIM, fenced
+from memhtml._core.format.claims.prose import Layout, compacted, lay_out
+from memhtml._core.format.html.checks import LANGUAGE
+from memhtml._core.format.html.dom import TEXT, parse_article_content
+from memhtml._core.format.html.limits import MAX_RECORD_BYTES, cost_problem, too_large
+from memhtml._core.format.html.markdown import GAP, OMITTED, VERBATIM, fenced
+from memhtml._core.format.html.tokens import RAW_TEXT, VOID
 from memhtml._core.format.model import Draft, Record
 from memhtml._core.format.parser import invalid, read_fields
 from memhtml._core.format.paths import USABLE_PATH_RULE, is_usable_path
-from memhtml._core.format.prose import Layout, compacted, lay_out
 from memhtml._core.format.text import (
     is_blank,
     is_encodable,
@@ -27,7 +28,6 @@ from memhtml._core.format.text import (
     with_lf,
 )
 from memhtml._core.format.times import TIME_FORMS, utc_time
-from memhtml._core.format.tokens import RAW_TEXT, VOID
 from memhtml._core.format.vocabulary import MEMORY_TYPES, PREFIX, RELS, TASK_STATUSES, rel_token
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.clock import instant

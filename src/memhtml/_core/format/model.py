@@ -5,7 +5,7 @@ from typing import Literal, final
 
 import attrs
 
-from memhtml._core.format.markdown import article_text
+from memhtml._core.format.html.markdown import article_text
 from memhtml._core.format.vocabulary import MEMORY_TYPES, MemoryType, TaskStatus, in_listed_case
 
 

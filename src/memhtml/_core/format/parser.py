@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from returns.result import Failure, Result, Success
 
-from memhtml._core.format.checks import Survey
-from memhtml._core.format.dom import (
+from memhtml._core.format.claims.frames import frame_key
+from memhtml._core.format.html.checks import Survey
+from memhtml._core.format.html.dom import (
     Text,
     collapsed_text,
     digest,
@@ -22,11 +23,10 @@ from memhtml._core.format.dom import (
     parse_document,
     read_text,
 )
-from memhtml._core.format.frames import frame_key
-from memhtml._core.format.limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_problem, too_large
+from memhtml._core.format.html.limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_problem, too_large
+from memhtml._core.format.html.plain import Plain, plain_article
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.paths import is_root_relative
-from memhtml._core.format.plain import Plain, plain_article
 from memhtml._core.format.text import BOM, DATETIME_FORMS, collapse, is_blank, is_datetime, quoted, trim
 from memhtml._core.format.vocabulary import MEMORY_TYPES, RELS, TASK_STATUSES, token_rel
 from memhtml.failures import InvalidMemory

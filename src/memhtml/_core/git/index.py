@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from memhtml._core.git.entries import MOST_PATHS, Entries, entries_for, read_entries
+from memhtml._core.git.formats.entries import MOST_PATHS, Entries, entries_for, read_entries
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.lease import LockWait, leases_in, run_writer
 from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit

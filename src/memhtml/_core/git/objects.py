@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from memhtml._core.format.limits import MAX_RECORD_BYTES
+from memhtml._core.format.html.limits import MAX_RECORD_BYTES
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import GitFx, Output, encode, nul_terminated, run_git
 from memhtml._core.os.files import sync_directory

@@ -11,7 +11,7 @@ from returns.io import IOResult, IOSuccess
 from memhtml._core.git import checkout as _checkout
 from memhtml._core.git import objects as _objects
 from memhtml._core.git import refs as _refs
-from memhtml._core.git import trees as _trees
+from memhtml._core.git.formats import trees as _trees
 from memhtml._core.git.layout import Layout, known_layout
 from memhtml._core.git.lease import LEASES
 from memhtml._core.git.objects import FILE_MODE, Blob, Change

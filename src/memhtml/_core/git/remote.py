@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import attrs
 
+from memhtml._core.git.formats.packs import FRUGAL_PACKING
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_if_idle, run_writer
-from memhtml._core.git.packs import FRUGAL_PACKING
 from memhtml._core.git.process import GitFx, Output, environment, run_git
 from memhtml._core.git.refs import swap_ref
 from memhtml.failures import GitFailure

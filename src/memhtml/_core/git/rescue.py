@@ -29,6 +29,7 @@ from memhtml._core.git.damage import (
     end_mending,
     mend_blank_files,
 )
+from memhtml._core.git.formats.trees import write_tree_with
 from memhtml._core.git.index import index_locked, staged_ids, stamp_of
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import (
@@ -42,7 +43,6 @@ from memhtml._core.git.objects import (
 )
 from memhtml._core.git.process import GitFx, attempt, run_git
 from memhtml._core.git.refs import REFLOG_MESSAGE, head_ref, is_ref_name, swap_ref
-from memhtml._core.git.trees import write_tree_with
 from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import write_atomically
 from memhtml.effect.events import note

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import attrs
 from returns.result import Failure
 
-from memhtml._core.format.contradictions import subject_key
+from memhtml._core.format.claims.contradictions import subject_key
+from memhtml._core.format.html.limits import too_large
 from memhtml._core.format.identity import text_key
-from memhtml._core.format.limits import too_large
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of

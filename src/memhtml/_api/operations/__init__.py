@@ -1,0 +1,1 @@
+"""Each operation of the front ends, by subject."""

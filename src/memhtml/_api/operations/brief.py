@@ -1,0 +1,54 @@
+"""The brief that an agent starts with: the store's, and then the journal's."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from returns.result import Failure
+
+from memhtml._api.operation import Answer, Fx, string, tool, typed
+from memhtml._api.operations.workspaces import workspace_named
+from memhtml.effect import split
+from memhtml.journal import RepositoryNotFound, open_journal
+from memhtml.journal.brief import MIN_BUDGET as MIN_JOURNAL_BUDGET
+from memhtml.store.bridge import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+
+if TYPE_CHECKING:
+    from memhtml.store import Store
+
+MIN_BUDGET = 2 * MIN_BRIEF_BUDGET
+
+
+@tool(
+    "memory_brief",
+    "reads",
+    workspace=string(),
+    budget=typed("integer", f"In characters, at least {MIN_BUDGET}.", minimum=MIN_BUDGET),
+)
+async def brief(
+    fx: Fx,
+    store: Store,
+    workspace: str | None = "auto",
+    budget: int = DEFAULT_BRIEF_BUDGET,
+    folder: Path = Path(),
+) -> Answer[str]:
+    """Call at the start of a run, unless you were shown it: the user's preferences, and this project's main facts,
+    open tasks, conflicts and journal."""
+    name = await workspace_named(fx, workspace, folder)
+    journal = await _journal_part(folder, max(budget // 3, MIN_JOURNAL_BUDGET))
+    made = await fx(store.brief(workspace=name, budget=budget - len(journal)))
+    markdown = made.markdown + journal
+    data = {"markdown": markdown, "workspace": name, "shown": len(made.paths), "omitted": made.omitted}
+    return Answer("memory.brief", markdown, data)
+
+
+async def _journal_part(folder: Path, budget: int) -> str:
+    """The journal's brief, if it has open entries. A journal that cannot be read costs the brief one line."""
+    opened = split(await open_journal(folder))
+    made = opened if isinstance(opened, Failure) else split(await opened.unwrap().brief(budget=budget))
+    if isinstance(made, Failure):
+        trouble = " ".join(str(made.failure()).split())[:300]
+        return "" if isinstance(made.failure(), RepositoryNotFound) else f"\nNo journal: {trouble}\n"
+    found = made.unwrap()
+    return f"\n{found.markdown}" if found.whole or found.shortened or found.omitted else ""

@@ -1,0 +1,1 @@
+"""Register memhtml in the settings of agents' clients, and answer their hooks."""

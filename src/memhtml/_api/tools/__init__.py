@@ -1,0 +1,1 @@
+"""The operations that agents may call, their arguments and their pages of results."""

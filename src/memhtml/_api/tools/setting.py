@@ -1,0 +1,13 @@
+"""How a server of the tools was started."""
+
+from typing import NamedTuple
+
+from memhtml._api.tools.pages import Pages
+
+
+class Setting(NamedTuple):
+    """A server's default workspace, and its pages. ``scoped`` says that it has the option, even if that gave none."""
+
+    scoped: bool = False
+    workspace: str | None = None
+    pages: Pages | None = None

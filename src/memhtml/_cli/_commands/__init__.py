@@ -1,0 +1,1 @@
+"""The commands, by subject. A run imports only the module of its own command."""

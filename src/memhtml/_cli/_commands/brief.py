@@ -1,0 +1,50 @@
+"""The command that tells a starting agent what it should know."""
+
+import json
+import os
+import sys
+
+import click
+
+from memhtml._api.operation import Fx
+from memhtml._api.operations import brief as operation
+from memhtml._api.setup.hook import answer_hook
+from memhtml._cli._frame import Invocation, Reply, command
+from memhtml.store import Store
+from memhtml.store.bridge import DEFAULT_BRIEF_BUDGET
+
+
+@command("brief", waits=False)
+@click.option(
+    "--workspace", default="auto", metavar="NAME|auto", help="The project. [default: auto, the current one]"
+)
+@click.option(
+    "--budget",
+    type=click.IntRange(operation.MIN_BUDGET),
+    default=DEFAULT_BRIEF_BUDGET,
+    show_default=True,
+    metavar="CHARS",
+    help="The most characters to print.",
+)
+@click.option("--hook", is_flag=True, help="Answer a client's session-start hook, whose JSON is on stdin.")
+async def brief(fx: Fx, call: Invocation, workspace: str, budget: int, hook: bool) -> Reply:
+    """Show what an agent should know when it starts here.
+
+    That is the user's preferences, and this project's main facts, open tasks, conflicts and journal. With --hook,
+    any trouble becomes one line of context, and the exit status is 0.
+
+    \b
+    Example:
+      memhtml brief --workspace billing --budget 3000
+    """
+    if not hook:
+        answer = await operation.brief(fx, call.store(fx), workspace, budget)
+        return answer, answer.result.splitlines()
+    output, late = answer_hook(
+        sys.stdin.buffer,
+        lambda fx, folder: operation.brief(fx, Store(call.root(fx)), workspace, budget, folder),
+    )
+    click.echo(json.dumps(output))
+    if late:
+        os._exit(0)  # the interpreter cannot shut down while a thread reads stdin, and dying is always safe
+    raise click.exceptions.Exit

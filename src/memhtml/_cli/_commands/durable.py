@@ -1,0 +1,166 @@
+"""``memhtml durable``: look inside a state file."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from memhtml._api.operation import Answer, Fx, Json
+from memhtml._api.operations import durable as api
+from memhtml._cli._frame import Invocation, Lines, Reply, command, group, table, text
+from memhtml._cli._options import together
+from memhtml.durable import Inspector
+
+durable = group(
+    "durable",
+    """Look inside the state that memhtml.durable wrote.
+
+    FILE is a state file or a postgresql:// URL. Give a password in PGPASSWORD, where other users cannot see it.
+    These commands never change the file, and are safe while programs are writing to it. Tables shorten long
+    values; --json gives them whole. The memory store plays no part.
+
+    \b
+    Example:
+      memhtml durable states agent.db
+      memhtml durable history agent.db app.todos
+    """,
+)
+_file = together(
+    click.argument("file"),
+    click.option(
+        "--schema", default="memhtml", show_default=True, metavar="NAME", help="The schema, if FILE is a URL."
+    ),
+)
+_limit = click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    default=50,
+    show_default=True,
+    help="Show the newest N.",
+    metavar="N",
+)
+
+
+def _brief(value: object) -> str:
+    shown = json.dumps(value, ensure_ascii=False)
+    return shown if len(shown) <= 160 else f"{shown[:159]}…"
+
+
+def _show_rows(answer: Answer[list[Json]], *columns: str) -> Lines:
+    cells = ([_brief(row[key]) if key == "data" else row[key] for key in columns] for row in answer.result)
+    yield table(columns, cells) if answer.result else f"No {answer.type.removeprefix('durable.')}."
+
+
+@command("conversations", durable)
+@_file
+async def conversations(fx: Fx, call: Invocation, file: str, schema: str) -> Reply:
+    """List the conversations, and where each fork began.
+
+    `entries` counts those that the conversation wrote itself.
+
+    \b
+    Example:
+      memhtml durable conversations agent.db
+    """
+    answer = await api.conversations(fx, Inspector(file, schema=schema))
+    return answer, _show_rows(answer, "id", "entries", "parent", "at")
+
+
+@command("entries", durable)
+@_file
+@click.option(
+    "--conversation", type=int, default=1, show_default=True, metavar="ID", help="Whose transcript."
+)
+@click.option("--before", type=int, metavar="ID", help="Only entries before this one, to page back.")
+@_limit
+async def entries(fx: Fx, call: Invocation, file: str, schema: str, **request: Any) -> Reply:
+    """Show the end of a transcript, inherited entries included.
+
+    \b
+    Example:
+      memhtml durable entries agent.db --limit 5
+    """
+    answer = await api.entries(fx, Inspector(file, schema=schema), **request)
+    if not answer.result:
+        others = "`memhtml durable conversations` lists the ids that --conversation takes."
+        return answer, [f"No entries in conversation {request['conversation']}.", others]
+    return answer, _show_rows(answer, "id", "seq", "kind", "data")
+
+
+@command("states", durable)
+@_file
+@click.option("--kind", metavar="KIND", help="Only this kind of state.")
+@click.option("--retired", is_flag=True, help="Include values that have been retired.")
+async def states(fx: Fx, call: Invocation, file: str, schema: str, kind: str | None, retired: bool) -> Reply:
+    """List the state, with each current value.
+
+    \b
+    Example:
+      memhtml durable states agent.db --kind app.todos
+    """
+    answer = await api.states(fx, Inspector(file, schema=schema), kind, retired)
+    return answer, _show_states(answer.result)
+
+
+def _show_states(rows: list[Json]) -> Lines:
+    def cells(row: Json) -> tuple[object, ...]:
+        owner = f"{row['scope']} {row['owner'] or ''}"
+        key = None if row["key"] is None else _brief(row["key"])
+        return row["kind"], owner, key, row["version"], row["retiredAt"] or row["changedAt"], _value(row)
+
+    headings = ("kind", "owner", "key", "version", "seq", "value")
+    yield table(headings, map(cells, rows)) if rows else "No states."
+
+
+def _value(row: Json) -> object:
+    return text("retired", "dim") if row["retiredAt"] else _brief(row["value"])
+
+
+@command("history", durable)
+@_file
+@click.argument("kind")
+@click.option("--owner", type=int, metavar="ID", help="The conversation or task, if several have this kind.")
+@click.option("--key", metavar="KEY", help="The member of a family.")
+@_limit
+async def history(fx: Fx, call: Invocation, file: str, schema: str, **request: Any) -> Reply:
+    """Show how one value changed.
+
+    Each revision is a base, which is a whole value, or a JSON Patch. State that is not rewindable keeps only
+    the revisions since its newest base.
+
+    \b
+    Example:
+      memhtml durable history agent.db app.todos --owner 1
+    """
+    answer = await api.history(fx, Inspector(file, schema=schema), **request)
+    return answer, _show_history(str(answer.result), answer.data["incarnations"])
+
+
+def _show_history(address: str, lives: list[Json]) -> Lines:
+    def cells(revision: Json) -> tuple[object, ...]:
+        stored = f"base v{revision['version']}" if "base" in revision else "delta"
+        content = _brief(revision.get("base", revision.get("patch")))
+        return revision["number"], revision["seq"], stored, content
+
+    for life in lives:
+        yield text(f"{address}, {life['history']}, created at seq {life['createdAt']}", "bold")
+        if life["revisions"]:
+            yield table(("revision", "seq", "stored", "content"), map(cells, life["revisions"]))
+        yield f"retired at seq {life['retiredAt']}" if life["retiredAt"] else f"now {_value(life)}"
+
+
+@command("deliveries", durable)
+@_file
+async def deliveries(fx: Fx, call: Invocation, file: str, schema: str) -> Reply:
+    """List the memories that commits queued.
+
+    Each is pending, delivered or refused.
+
+    \b
+    Example:
+      memhtml durable deliveries agent.db
+    """
+    answer = await api.deliveries(fx, Inspector(file, schema=schema))
+    return answer, _show_rows(answer, "seq", "title", "status", "path", "reason")

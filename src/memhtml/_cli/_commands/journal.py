@@ -1,0 +1,343 @@
+"""``memhtml journal``: the handoff journal of the repository around the current directory."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+
+from memhtml._api.operation import Answer, Fx, Problem
+from memhtml._api.operations import journal as api
+from memhtml._cli._frame import (
+    ALLOW_SECRETS,
+    Invocation,
+    Lines,
+    Once,
+    Reply,
+    cautioned,
+    command,
+    details,
+    group,
+    table,
+    text,
+    warned,
+)
+from memhtml._core.os.clock import instant
+from memhtml.effect import Do
+from memhtml.failures import TaggedFailure
+from memhtml.journal import Issue, Journal, JournalEntry, open_journal
+from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET
+
+journal = group(
+    "journal",
+    """Keep private handoff notes for the current git repository.
+
+    It tells the next agent where work stopped, what was decided and what was ruled out. It is kept under
+    $XDG_STATE_HOME (or ~/.local/state), never in the repository, and every worktree shares it. It is not the
+    memory store: --repo matters only to verify and promote.
+
+    \b
+    Example:
+      memhtml journal put faster-import --type plan --ref "command: make profile" --body "Parse lazily next."
+      memhtml journal brief
+    """,
+)
+
+
+def _directory_option() -> click.Option:
+    def keep(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+        if value == "":
+            raise click.BadParameter("it is empty")
+        if value:
+            ctx.meta[__name__] = Path(value)
+
+    help = "Use the journal in this directory, which holds records/. [default: the repository's own]"
+    return click.Option(["--dir"], metavar="DIR", help=help, expose_value=False, callback=keep)
+
+
+journal.params.append(_directory_option())
+
+_Reply: TypeAlias = tuple[Answer[Any], Lines, Iterable[str]]
+"""An answer, its lines for a terminal, and the bare lines that ``-o`` prints instead."""
+_Body: TypeAlias = Callable[..., Coroutine[Any, Any, _Reply]]
+
+
+def _command(name: str, bare: str = "name") -> Callable[[_Body], click.Command]:
+    """A subcommand with ``--dir`` and ``-o``, whose body also gets the open journal."""
+
+    def decorate(body: _Body) -> click.Command:
+        async def run(fx: Fx, call: Invocation, flags: dict[str, object]) -> _Reply:
+            directory = click.get_current_context().meta.get(__name__)
+            return await body(fx, call, await fx(open_journal(directory=directory)), **flags)
+
+        @functools.wraps(body)
+        async def printed(fx: Fx, call: Invocation, output: str | None, **flags: object) -> Reply:
+            call.json |= output == "json"
+            if output != bare:
+                return (await run(fx, call, flags))[:2]
+            with Do[TaggedFailure | Problem]() as inner:
+                answer, _, lines = await run(inner, call, flags)
+                raise _print_bare(call, lines, answer.problem)
+            raise _print_bare(call, (), Problem.of(inner.failure))
+
+        made = command(name, journal)(printed)
+        help = f"Print the JSON envelope, or only the {bare}, whether piped or not."
+        choice = click.Option(
+            ["-o", "--output"], type=click.Choice(["json", bare], case_sensitive=False), help=help
+        )
+        made.params += [choice, _directory_option()]
+        return made
+
+    return decorate
+
+
+def _print_bare(call: Invocation, lines: Iterable[str], problem: Problem | None) -> click.exceptions.Exit:
+    """Print the lines alone on standard output, for another program to read, and any problem on standard error."""
+    call.stop_bars()
+    for line in lines:
+        click.echo(text(line).plain.encode())
+    if problem:
+        click.echo(text("\n  ".join((f"error: {problem.error}", *problem.suggestions))).plain, err=True)
+    return click.exceptions.Exit(problem.status if problem else 0)
+
+
+_if_revision = click.option(
+    "--if-revision", metavar="REV", help="Fail unless the entry still has this revision, which get shows."
+)
+
+
+@_command("ls")
+@click.option("--grep", default="", metavar="TEXT", help="Only entries that hold this text, in any case.")
+async def ls(fx: Fx, call: Invocation, book: Journal, grep: str) -> _Reply:
+    """List the entries, and what is wrong with any.
+
+    A file that cannot be read hides no other entry. Exits 1 if an issue is an error.
+
+    \b
+    Example:
+      memhtml journal ls --grep dns
+    """
+    answer = await api.list_entries(fx, book, grep)
+    found = answer.result
+
+    def show() -> Lines:
+        if found.entries:
+            yield table(("name", "type", "status", "updated", "about"), map(_row, found.entries))
+        else:
+            yield f"No entries{f' with {grep!r}' if grep else ''} in {book.directory}."
+        yield from _show_issues(found.issues)
+
+    return answer, show(), (entry.name for entry in found.entries)
+
+
+@_command("get")
+@click.argument("name")
+async def get(fx: Fx, call: Invocation, book: Journal, name: str) -> _Reply:
+    """Show one entry.
+
+    \b
+    Example:
+      memhtml journal get faster-import
+    """
+    answer = await api.get(fx, book, name)
+    return answer, _show_entry(answer.result), [answer.result.name]
+
+
+@_command("put")
+@click.argument("name")
+@click.option("--type", default="", metavar="TYPE", help="pointer, decision, plan or elimination.")
+@click.option(
+    "--status", default="", help="Free text. A plan that is done leaves the brief; stale is flagged."
+)
+@click.option("--body", cls=Once, default="", help="The prose. An elimination needs it; a pointer has none.")
+@click.option(
+    "--excerpt", default="", help="The evidence, copied in. Only for an elimination, which needs it."
+)
+@click.option(
+    "--ref", "refs", multiple=True, metavar='"KIND: TARGET"', help="What the entry points at. Repeatable."
+)
+@click.option("--reference", "references", multiple=True, metavar="NAME", help="A related entry. Repeatable.")
+@click.option(
+    "--clear",
+    multiple=True,
+    type=click.Choice(api.CLEARABLE, case_sensitive=False),
+    help="Empty this field. Repeatable.",
+)
+@click.option("--amend", is_flag=True, help="Fail if there is no such entry, instead of creating it.")
+@_if_revision
+@ALLOW_SECRETS
+async def put(fx: Fx, call: Invocation, book: Journal, **fields: Any) -> _Reply:
+    """Create an entry, or change the fields that are given.
+
+    NAME is lower-case words joined by hyphens. A new entry needs --type, which never changes, and a --ref,
+    whose KIND is query, node, output, command or doc. --ref and --reference replace their whole list. An
+    empty value changes nothing: use --clear.
+
+    \b
+    Example:
+      memhtml journal put not-dns --type elimination --ref "command: make profile" \\
+        --ref "node: file:src/app.py" --body "DNS is not why import is slow." --excerpt "lookup 2ms"
+      memhtml journal put not-dns --amend --status done
+    """
+    answer = await api.put(fx, book, call.named_root, allow_secrets=call.allow_secrets, **fields)
+    return answer, cautioned(_show_entry(answer.result), answer.result.warnings), [answer.result.name]
+
+
+@_command("delete")
+@click.argument("name")
+@_if_revision
+async def delete(fx: Fx, call: Invocation, book: Journal, name: str, if_revision: str | None) -> _Reply:
+    """Remove an entry for good, even one that cannot be read.
+
+    \b
+    Example:
+      memhtml journal delete faster-import
+    """
+    return await api.delete(fx, book, name, if_revision), [f"Deleted {name}."], [name]
+
+
+@_command("verify")
+async def verify(fx: Fx, call: Invocation, book: Journal) -> _Reply:
+    """Check every entry, and that its refs still resolve.
+
+    doc and file: refs are looked for in the repository, and `node: memory:PATH` refs in the memory store,
+    following moves and corrections. No command is run and no URL is fetched. Exits 1 if an issue is an error;
+    a ref that is gone is only a warning. -o name lists the entries that have an issue.
+
+    \b
+    Example:
+      memhtml journal verify
+    """
+    answer = await api.verify(fx, book, call.store(fx))
+    found = answer.result
+    total = f"Entries: {found.entries}. Issues: {len(found.issues) or 'none'}."
+    names = dict.fromkeys(issue.path.name.removesuffix(".md") for issue in found.issues)
+    return answer, itertools.chain(_show_issues(found.issues), [total]), names
+
+
+@_command("brief", "markdown")
+@click.option(
+    "--budget",
+    type=click.IntRange(MIN_BUDGET),
+    default=DEFAULT_BUDGET,
+    show_default=True,
+    metavar="BYTES",
+    help="The most that the Markdown may take.",
+)
+async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Reply:
+    """Sum up open plans, decisions and eliminations as Markdown.
+
+    Read it at the start of a run. The newest entries come first, and the last section says what was left out.
+
+    \b
+    Example:
+      memhtml journal brief --budget 4000 -o markdown
+    """
+    answer = await api.brief(fx, book, budget)
+    lines = [answer.result.markdown.removesuffix("\n")]
+    return answer, lines, lines
+
+
+@_command("promote", "path")
+@click.argument("name")
+@click.option(
+    "--type",
+    metavar="TYPE",
+    help="The memory's type. [default: precedent for a decision, verdict for an elimination, procedural for "
+    "a plan, semantic for a pointer]",
+)
+@ALLOW_SECRETS
+async def promote(fx: Fx, call: Invocation, book: Journal, name: str, type: str | None) -> _Reply:
+    """Copy an entry into the memory store, where search finds it.
+
+    Refs become citations. `node: memory:PATH` refs, and references to entries that were promoted, become
+    links; any that cannot is reported. Promoting again adds nothing, unless the entry has changed: then the
+    new text supersedes the old. The entry stays in the journal.
+
+    \b
+    Example:
+      memhtml journal promote not-dns
+    """
+    answer = await api.promote(fx, book, call.store(fx), name, type)
+    done = answer.result
+
+    def show() -> Lines:
+        said = {"created": "Promoted to", "updated": "Updated, at", "unchanged": "Already promoted, at"}
+        yield f"{said[done.outcome]} {done.path}"
+        for ref, reason in done.not_carried:
+            yield text("not carried: ", "yellow") + text(f"{ref} ({reason})")
+
+    return answer, cautioned(show(), done.warnings), [done.path]
+
+
+@_command("cursor", "text")
+async def cursor(fx: Fx, call: Invocation, book: Journal) -> _Reply:
+    """Show cursor.md, where older programs noted their place.
+
+    It is read-only. Note where work stopped in a plan instead.
+
+    \b
+    Example:
+      memhtml journal cursor
+    """
+    answer = await api.cursor(fx, book)
+    if not answer.result:
+        return answer, ["This journal has no cursor."], []
+    lines = [answer.result.removesuffix("\n")]
+    return answer, warned(lines, [answer.data["warning"]], "dim"), lines
+
+
+@_command("dir", "path")
+async def directory(fx: Fx, call: Invocation, book: Journal) -> _Reply:
+    """Show where the journal is kept.
+
+    \b
+    Example:
+      memhtml journal dir -o path
+    """
+    answer = api.directory(book)
+    return answer, [answer.result], [answer.result]
+
+
+def _show_entry(entry: JournalEntry) -> Lines:
+    rows = [
+        ("name", entry.name),
+        ("type", entry.type),
+        ("status", entry.status),
+        *(("ref", str(ref)) for ref in entry.refs),
+        ("references", ", ".join(entry.references)),
+        ("created", _when(entry.created)),
+        ("updated", _when(entry.updated)),
+        ("revision", entry.revision),
+    ]
+    yield details(rows)
+    if entry.body:
+        yield f"\n{entry.body}"
+    if entry.excerpt:
+        yield text("\nexcerpt", "dim")
+        yield entry.excerpt
+
+
+def _row(entry: JournalEntry) -> Sequence[object]:
+    about = " ".join((entry.body or str(entry.refs[0])).split())
+    about = about if len(about) <= 60 else about[:59] + "…"
+    return entry.name, entry.type, entry.status, _when(entry.updated)[:10], about
+
+
+def _when(seconds: int) -> str:
+    try:
+        return instant(datetime.fromtimestamp(seconds, UTC)) if seconds else ""
+    except (ValueError, OverflowError, OSError):
+        return str(seconds)
+
+
+def _show_issues(issues: Iterable[Issue]) -> Lines:
+    for issue in issues:
+        label = text(f"{issue.severity} {issue.code}: ", "red" if issue.severity == "error" else "yellow")
+        yield label + text(issue.message if issue.entry else f"{issue.path}: {issue.message}")
+        yield text(f"  {issue.hint}", "dim")

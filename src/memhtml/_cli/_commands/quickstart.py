@@ -1,0 +1,80 @@
+"""``memhtml quickstart``: a tour in a temporary store, told from what really happens in it."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import click
+
+from memhtml._api.encoding import plain
+from memhtml._api.operation import Answer, Fx
+from memhtml._cli._commands.session import describe
+from memhtml._cli._frame import Invocation, Lines, Reply, command, text
+from memhtml._core.git.process import off_loop, run_git
+from memhtml.record import Draft, render_record
+from memhtml.session import CommitOutcome, Put, append_ops, commit_session, rebase_session, start_session
+from memhtml.store import Store
+
+
+@command("quickstart")
+@click.option("--keep", is_flag=True, help="Keep the temporary store, to look around in it.")
+async def quickstart(fx: Fx, call: Invocation, keep: bool) -> Reply:
+    """See two agents race for one memory, in a temporary store.
+
+    Your own store is not touched.
+
+    \b
+    Example:
+      memhtml quickstart --keep
+    """
+    root = Path(tempfile.mkdtemp(prefix="memhtml-quickstart-"))
+    try:
+        steps = await _tour(fx, Store(root))
+        log = await fx(
+            off_loop("log", run_git, root, "log", "--no-color", "--no-show-signature", "--format=%h %s")
+        )
+    finally:
+        if not keep:
+            shutil.rmtree(root, ignore_errors=True)
+    lines = log.line.split("\n")
+    told = [{"step": step, **plain(outcome)} for step, outcome in steps.items()]
+    data = {"root": str(root) if keep else None, "steps": told, "log": lines}
+    return Answer("quickstart.report", steps, data), _show(steps, lines, root if keep else None)
+
+
+async def _tour(fx: Fx, store: Store) -> dict[str, CommitOutcome]:
+    def put(name: str, claim: str) -> list[Put]:
+        record = fx.bind(render_record(Draft(title=name.replace("-", " ").capitalize(), claim=claim)))
+        return [Put(f"projects/billing/{name}.html", record.html)]
+
+    await fx(store.init())
+    base = await fx(store.head())
+    three, five = "The retry limit of billing is 3.", "The retry limit of billing is 5."
+    first, second, third = [await fx(start_session(store.root, id, base)) for id in ("one", "two", "three")]
+    first = await fx(append_ops(first, put("retry-limit", three)))
+    second = await fx(append_ops(second, put("retry-limit-raised", five)))
+    third = await fx(append_ops(third, put("retries", three)))
+
+    steps = {}
+    step = f'Two sessions start from one commit. The first notes "{three}" and commits.'
+    steps[step] = await fx(commit_session(first, base, "note the retry limit"))
+    step = f'The second, which noted "{five}", has lost the race.'
+    steps[step] = await fx(commit_session(second, base, "note the raised limit"))
+    tip = await fx(store.head())
+    step = "It rebases and commits again. The claims conflict, so both stay and are linked."
+    steps[step] = await fx(commit_session(rebase_session(second, tip), tip, "note the raised limit"))
+    tip = await fx(store.head())
+    step = "A third session offers the first fact again, under another name."
+    steps[step] = await fx(commit_session(rebase_session(third, tip), tip, "note the retries"))
+    return steps
+
+
+def _show(steps: dict[str, CommitOutcome], log: list[str], kept: Path | None) -> Lines:
+    for number, (step, outcome) in enumerate(steps.items(), 1):
+        yield text(f"{number}. {step}", "bold")
+        yield from (text("   ") + line for line in describe(outcome))
+        yield ""
+    yield text("The store is a git repository:", "bold")
+    yield from (f"   {line}" for line in log)
+    yield ""
+    yield f"Look around: memhtml list --repo {kept}" if kept else "Make your own with `memhtml init`."

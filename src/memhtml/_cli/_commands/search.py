@@ -1,0 +1,199 @@
+"""``memhtml search`` and ``memhtml index``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from memhtml._api.operation import Answer, Fx, Problem
+from memhtml._api.operations import search as api
+from memhtml._cli._frame import Invocation, Lines, Reply, command, group, text
+from memhtml._cli._options import FILTERS, MEMORY_TYPE
+from memhtml.effect import Do
+from memhtml.failures import TaggedFailure
+from memhtml.record import MEMORY_TYPES
+from memhtml.search import Hit, IndexStatus, InvalidQuery, MiniLM, ModelName, SearchAnswer, SearchIndex
+
+_ARMS = {"fts": "words", "vector": "meaning", "salience": "usage", "reranker": "the reranker"}
+_SHOWN_LENGTH = 240
+
+
+@command("search", waits=False)
+@click.argument("words", metavar="QUERY...", nargs=-1, required=True)
+@click.option(
+    "--limit", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="The most hits."
+)
+@click.option(
+    "--type",
+    "memory_types",
+    type=MEMORY_TYPE,
+    multiple=True,
+    metavar="TYPE",
+    help=f"Only this type; repeat for any of several. One of {', '.join(MEMORY_TYPES)}. [default: all but task]",
+)
+@FILTERS
+@click.option(
+    "--tag", "tags", multiple=True, metavar="TAG", help="Only with this tag; repeat for any of several."
+)
+@click.option("--as-of", metavar="DATE", help="Search what was valid then: YYYY-MM-DD or any ISO 8601 time.")
+@click.option(
+    "--explain", is_flag=True, help="Show each arm's share of a score, and why any arm dropped out."
+)
+@click.option(
+    "--compact",
+    is_flag=True,
+    help="Give only each hit's path, claim and warnings, in unindented JSON if piped.",
+)
+@click.option("--no-rerank", is_flag=True, help="Skip the reranker, if it is on.")
+async def search(fx: Fx, call: Invocation, words: tuple[str, ...], no_rerank: bool, **options: Any) -> Reply:
+    """Find records by their words and their meaning.
+
+    Meaning counts once `memhtml index embed` has been run.
+
+    The query is plain text: double quotes make a phrase, and nothing else is syntax. Of two equal matches, the
+    newer or more used one comes first. Only committed records are found.
+
+    \b
+    Example:
+      memhtml search "how often do we retry" --workspace checkout --limit 3
+    """
+    searched, progress = SearchIndex(call.root(fx)), call.progress("Indexing")
+    # Indentation would cost an agent a third of what --compact leaves.
+    call.dense |= options["compact"] and not call.for_people
+    with Do[TaggedFailure | Problem]() as asked:
+        answer = await api.search(
+            asked, searched, " ".join(words), progress=progress, rerank=not no_rerank, **options
+        )
+        return answer, _show(answer.result, options["explain"], options["compact"])
+    problem = Problem.of(asked.failure)
+    if problem.code == InvalidQuery.code:
+        problem = problem._replace(suggestions=("Run `memhtml search --help`.",), status=2)
+    fx.fail(problem)
+
+
+def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:
+    for place, hit in enumerate(answer.hits):
+        if place and not compact:
+            yield ""
+        yield from _show_hit(hit, explain, compact)
+    if not answer.hits:
+        yield "No record passes these filters." if answer.scope_empty else "Nothing found."
+    if answer.archived_matches:
+        yield f"Archived records that do: {answer.archived_matches}. Add --include-archived to search them."
+    dropped = [(arm, why) for arm, why in answer.dropped.items() if explain or arm in ("vector", "reranker")]
+    if dropped:
+        yield ""
+    for arm, why in dropped:
+        yield text(f"Ranked without {_ARMS.get(arm, arm)}: {why}", "dim")
+
+
+def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
+    record, weak = hit.record, ", weak" * hit.weak
+    if compact:
+        yield text("") + text(record.path, "cyan") + text(weak, "dim") + text(f"  {api.gist(record)}")
+    else:
+        shown = hit.snippet if len(hit.snippet) <= _SHOWN_LENGTH else hit.snippet[:_SHOWN_LENGTH] + "…"
+        yield text(record.title, "bold") + text(
+            f"  {record.memory_type}, {record.updated_at[:10]}, {hit.score:.2f}{weak}", "dim"
+        )
+        yield text(f"  {record.path}", "cyan")
+        yield from (f"  {line}" for line in shown.splitlines() if line.strip())
+    if newer := api.successor(record):
+        yield text(f"  superseded by {newer}", "yellow")
+    for rival in hit.contradicted_by:
+        yield text(f"  contradicted by {rival}", "red")
+    if explain:
+        yield text("  " + " + ".join(f"{arm} {share:.3f}" for arm, share in hit.shares.items()), "dim")
+
+
+index = group(
+    "index",
+    """Look after the caches that search reads.
+
+    They follow the store's commits and repair themselves, so only `embed` is ever needed: once, to turn on
+    search by meaning.
+
+    \b
+    Example:
+      memhtml index embed
+    """,
+)
+
+
+@command("rebuild", index, waits=False)
+async def rebuild(fx: Fx, call: Invocation) -> Reply:
+    """Build the head cache and the text index afresh from git. Vectors are kept.
+
+    \b
+    Example:
+      memhtml index rebuild
+    """
+    return _report(
+        await api.index_report(fx, SearchIndex(call.root(fx)), "rebuild", call.progress("Indexing"))
+    )
+
+
+@command("embed", index)
+@click.option(
+    "--model-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Read the model from this folder, which holds its files from Hugging Face, and download nothing.",
+)
+@click.option(
+    "--model",
+    type=click.Choice(get_args(ModelName), case_sensitive=False),
+    help="The model that makes the vectors. [default: the one in use, or english]",
+)
+@click.option(
+    "--rerank/--no-rerank",
+    default=None,
+    help="Turn the reranker on or off. [default: as it is, at first off]",
+)
+async def embed(
+    fx: Fx, call: Invocation, model_dir: Path | None, model: ModelName | None, rerank: bool | None
+) -> Reply:
+    """Turn on search by meaning, and give every record a vector.
+
+    It needs the embed extra, and the first run downloads Xenova/all-MiniLM-L6-v2 (90 MB). The
+    model runs on this machine. From then on, searches embed new records by themselves. To turn it off, delete
+    .memhtml/embed in the store.
+
+    The multilingual model is 470 MB. The reranker, of 90 MB, orders English hits better and makes a search slower.
+
+    \b
+    Example:
+      memhtml index embed
+    """
+    given = MiniLM(model_dir, model=model or "english") if model_dir else None
+    searched, progress = SearchIndex(call.root(fx), embedder=given), call.progress("Embedding")
+    named = None if given else model
+    return _report(await api.index_report(fx, searched, "embed", progress, model=named, rerank=rerank))
+
+
+@command("status", index)
+async def status(fx: Fx, call: Invocation) -> Reply:
+    """Count the records that search sees, and those that have a vector.
+
+    \b
+    Example:
+      memhtml index status
+    """
+    return _report(
+        await api.index_report(fx, SearchIndex(call.root(fx)), "status", call.progress("Indexing"))
+    )
+
+
+def _report(answer: Answer[IndexStatus]) -> Reply:
+    found = answer.result
+    lines = [f"Indexed {found.records:,} record{'s' * (found.records != 1)} at {found.head_sha[:12]}."]
+    if found.model is None:
+        lines.append(f"No search by meaning: {found.why_no_model}")
+    else:
+        new = f", {found.newly_embedded:,} new" if answer.data["mode"] == "embed" else ""
+        lines.append(f"Vectors: {found.embedded:,} of {found.records:,}{new}, from {found.model}.")
+    if found.reranks:
+        lines.append("The reranker is on.")
+    return answer, lines + [f"Skipped {path}: {reason}" for path, reason in found.skipped.items()]

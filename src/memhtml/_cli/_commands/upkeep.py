@@ -1,0 +1,241 @@
+"""The commands that create a store, check on it, and exchange it with other machines."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from memhtml._api.operation import Fx
+from memhtml._api.operations import store
+from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, short, text, warned
+
+if TYPE_CHECKING:
+    from memhtml.store import DoctorReport, Purged, Status
+    from memhtml.sync import Synced
+
+_MOST_SHOWN = 50
+_RESOLUTIONS = {
+    "merged": "has the edits of both sides",
+    "renamed": "was renamed, since another record has {}",
+    "deduped": "also stands for the same fact from {}",
+    "repointed": "has edges that followed their targets",
+    "contradicts": "contradicts {}",
+}
+
+
+@command("init")
+async def init(fx: Fx, call: Invocation) -> Reply:
+    """Create a store. It is safe to run again.
+
+    \b
+    Example:
+      memhtml init --repo ~/team-memory
+    """
+    answer = await store.init(fx, call.store(fx))
+    done = answer.result
+    did = "Created a" if done.created else "Completed the" if done.wrote else "There is already a"
+    return answer, [f"{did} store at {done.root}"]
+
+
+@command("status")
+async def status(fx: Fx, call: Invocation) -> Reply:
+    """Show what the store holds.
+
+    \b
+    Example:
+      memhtml status
+    """
+    answer = await store.status(fx, call.store(fx))
+    return answer, _show_status(answer.result)
+
+
+def _show_status(found: Status) -> Lines:
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in found.counts_by_type.items())
+    rows = {
+        "store": found.root,
+        "branch": f"{(found.ref or 'none').removeprefix('refs/heads/')} at {short(found.head_sha)}",
+        "active": f"{sum(found.counts_by_type.values()):,}" + (f" ({kinds})" if kinds else ""),
+        "archived": f"{found.archived_count:,}",
+        "edges": f"{found.edges:,}",
+        "uncommitted": "\n".join(_first(list(found.dirty_paths))) or "nothing",
+        "sync": found.last_sync,
+        "lock": (since := found.lock_since) and f"process {found.lock_pid}, since {since:%F %T %Z}",
+    }
+    yield details(rows.items())
+
+
+def _first(lines: list[str], most: int = 20) -> list[str]:
+    more = len(lines) - most
+    return [*lines[:most], f"and {more:,} more; --json lists them all"] if more > 0 else lines
+
+
+@command("doctor")
+@click.option(
+    "--fix", is_flag=True, help="Aim each dangling edge at where its target went, or else remove it."
+)
+async def doctor(fx: Fx, call: Invocation, fix: bool) -> Reply:
+    """Check every record and edge, and compare the caches with git.
+
+    It exits 1 if a file or a cache is damaged, or an edge dangles. The rest of the report is advice.
+
+    \b
+    Example:
+      memhtml doctor --fix
+    """
+    answer = await store.doctor(fx, call.store(fx), fix)
+    stale = (
+        f"{it['file']} names {it['missing']}, which no longer exists. Run `memhtml setup {it['client']}` again."
+        for it in answer.data["staleRegistrations"]
+    )
+    return answer, warned(_show_report(answer.result), stale)
+
+
+def _show_report(report: DoctorReport) -> Lines:
+    if report.repaired:
+        yield f"Edges rewritten: {report.repaired.rewritten}, removed: {report.repaired.dropped}"
+        yield from (f"Rebuilt the {name} cache" for name in report.repaired.rebuilt_caches)
+    sections = {
+        ("Caches that disagree with git", "red"): list(report.damaged_caches),
+        ("Damaged files", "red"): [f"{path}: {why}" for path, why in report.unparseable.items()],
+        ("Dangling edges", "red"): [
+            f"{it.src_path} {it.rel} {it.dst_path}" + (f" (now {it.rewrite_to})" if it.rewrite_to else "")
+            for it in report.dangling
+        ],
+        ("Credentials, which must be rotated if they are real; `memhtml purge PATH` removes one", "red"): [
+            f"{it.path}: {'; '.join(it.warnings)}" for it in report.secrets
+        ],
+        ("Overdue tasks", "yellow"): [f"{task.path} (due {task.due_at})" for task in report.overdue_tasks],
+        ("Tasks blocked by finished ones", "yellow"): [
+            f"{it.path}, by {it.blocker_path} ({it.blocker_state})" for it in report.stale_blockers
+        ],
+        ("Entities without a type: prefix", "yellow"): list(report.untyped_entities),
+        ("Markup warnings", "yellow"): [
+            f"{path}: {'; '.join(said)}" for path, said in report.warnings.items()
+        ],
+        ("Uncommitted, so not checked", "yellow"): list(report.dirty_paths),
+    }
+    for (heading, colour), lines in sections.items():
+        if lines:
+            yield text(heading, f"bold {colour}")
+            yield from (f"  {line}" for line in _first(lines))
+    if report.healthy:
+        yield text("Healthy.", "green") + text(
+            f" Records in the inbox: {report.inbox_depth + report.inbox_task_depth:,}"
+        )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+state = group(
+    "state",
+    """Keep the counts of reads and ratings in git.
+
+    They live in .memhtml/state.db, which git ignores. `memhtml sync` exports and imports them by itself.
+
+    \b
+    Example:
+      memhtml state export
+    """,
+)
+
+
+@command("export", state)
+async def export_state(fx: Fx, call: Invocation) -> Reply:
+    """Commit this machine's counters. With nothing new it commits nothing, so it can run on a schedule.
+
+    \b
+    Example:
+      memhtml state export
+    """
+    answer = await store.export_state(fx, call.store(fx))
+    done = answer.result
+    rows = _count(done.rows, "row")
+    commit = f" in {short(done.commit_sha)}" if done.commit_sha else ""
+    said = f"Exported {rows} to {done.path}{commit}" if done.written else f"{done.path} is up to date: {rows}"
+    return answer, [said]
+
+
+@command("import", state)
+async def import_state(fx: Fx, call: Invocation) -> Reply:
+    """Take in the counters that git has, as after a clone or a pull. No count falls or doubles.
+
+    \b
+    Example:
+      git pull && memhtml state import
+    """
+    answer = await store.import_state(fx, call.store(fx))
+    done = answer.result
+    ahead = "; this machine is ahead on the rest" * (done.restored < done.rows)
+    said = f"Restored {done.restored:,} of {_count(done.rows, 'row')} from {done.path}{ahead}"
+    skipped = f"Skipped {_count(done.skipped, 'line')} that could not be read"
+    return answer, warned([said], [skipped] if done.skipped else [])
+
+
+REMOTE = click.option(
+    "--remote", metavar="NAME", help="The git remote. [default: the branch's upstream, or origin]"
+)
+TIMEOUT = click.option(
+    "--timeout",
+    type=click.IntRange(1, 86_400),
+    default=120,
+    show_default=True,
+    metavar="SECONDS",
+    help="The limit on each call to the remote.",
+)
+
+
+@command("sync")
+@REMOTE
+@click.option("--republish", is_flag=True, help="Push even the commits that the remote has had and dropped.")
+@click.option(
+    "--adopt", is_flag=True, help="After a purge elsewhere, keep your changes and drop the old history."
+)
+@TIMEOUT
+async def sync(fx: Fx, call: Invocation, timeout: int, adopt: bool, **options: Any) -> Reply:
+    """Exchange records and counters with a git remote.
+
+    It fetches, merges and pushes, and never prompts or forces a push. What it cannot merge it reports, and leaves
+    the store as it was.
+
+    \b
+    Example:
+      git -C ~/memhtml remote add origin git@example.com:me/memory.git
+      memhtml sync
+      git clone -b main git@example.com:me/memory.git ~/memhtml    # elsewhere
+    """
+    if adopt:
+        from memhtml._api.operations import review
+
+        if options.pop("republish"):
+            raise click.UsageError("--adopt drops the old history and --republish pushes it; give only one.")
+        adopted = await review.adopt(fx, call.store(fx), timeout=timedelta(seconds=timeout), **options)
+        return adopted, show_purged(adopted.result)
+    answer = await store.sync(fx, call.store(fx), timeout=timedelta(seconds=timeout), **options)
+    return answer, _show_synced(answer.result)
+
+
+def _show_synced(done: Synced) -> Lines:
+    moved = f": pulled {_count(done.pulled, 'commit')}, pushed {done.pushed:,}" * bool(
+        done.pulled or done.pushed
+    )
+    yield f"In step with {done.remote}/{done.branch} at {short(done.head_sha)}{moved}"
+    for it in done.resolutions[:_MOST_SHOWN]:
+        yield f"  {it.path} {_RESOLUTIONS[it.kind].format(it.other)}"
+    if (more := len(done.resolutions) - _MOST_SHOWN) > 0:
+        yield f"  and {more:,} more"
+
+
+def show_purged(done: Purged) -> Lines:
+    if done.paths:
+        did, new = ("Would remove", "rewrite") if done.dry_run else ("Removed", "rewrote")
+        yield f"{did} {_count(done.versions, 'version')} and {new} {_count(done.rewritten, 'commit')}. The paths:"
+        yield from (f"  {path}" for path in _first(list(done.paths)))
+    else:
+        yield "No purged record is left in this store's history."
+    yield from warned(
+        _show_synced(done.synced) if done.synced else (), (f"Warning: {it}." for it in done.warnings)
+    )

@@ -1,0 +1,1 @@
+"""Prose as sentences and claims, and when two claims rival or contradict each other."""

@@ -1,0 +1,1 @@
+"""git's index, packs and trees, read and written as bytes."""

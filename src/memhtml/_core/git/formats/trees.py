@@ -1,0 +1,145 @@
+"""Build trees without an index, by editing their entries as bytes."""
+
+import re
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from memhtml._core.git.formats.packs import Packed, pack_object, write_pack
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects, recent_builds
+from memhtml._core.git.process import GitFx, decode, encode
+from memhtml.failures import GitFailure
+
+TREE_MODE = "40000"
+
+
+def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str, bytes | Blob | None]) -> str:
+    """Store the tree of ``base`` with each path set to bytes, or to a stored blob, or removed (``None``).
+
+    It fails where git's index would quietly put a file in a directory's place, or the reverse.
+    """
+    layout = layout_of(fx, root)
+    objects: list[Packed] = []
+    blobs: dict[str, bytes] = {}
+
+    def stored(kind: bytes, mode: str, content: bytes) -> Blob:
+        objects.append(pack_object(layout, kind, content))
+        if kind == b"blob":
+            blobs[objects[-1].sha] = content
+        return Blob(mode, objects[-1].sha)
+
+    # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
+    edits: dict[str, dict[bytes, Blob | None]] = {folder: {} for folder in folders_of(fx, files)}
+
+    def store_files() -> None:
+        for path, content in files.items():
+            directory, _, name = path.rpartition("/")
+            edits[directory][encode(name)] = (
+                stored(b"blob", FILE_MODE, content) if isinstance(content, bytes) else content
+            )
+
+    trees = read_folders(fx, root, base, edits, meanwhile=store_files)
+    changes: list[Change] = []
+    for directory in sorted(edits, key=len, reverse=True):
+        trees[directory] = entries = list(trees[directory])
+        replaced = splice(fx, entries, edits[directory], layout.id_size)
+        content = b"".join(entries)
+        changes += changes_in(directory, replaced, edits[directory])
+        entry = stored(b"tree", TREE_MODE, content) if content or not directory else None
+        if directory:
+            parent, _, name = directory.rpartition("/")
+            edits[parent][encode(name) + b"/"] = entry
+    builds = recent_builds(layout.common_dir)
+    builds.keep_files.append((objects[-1].sha, write_pack(fx, layout, objects)))
+    builds.add_tree(base, objects[-1].sha, changes, blobs, trees)
+    return objects[-1].sha
+
+
+def folders_of(fx: GitFx, paths: Iterable[str]) -> set[str]:
+    """Every folder above the paths, with "" for the top. Fails for a path that cannot be committed."""
+    folders = {""}
+    for path in paths:
+        if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
+            fx.fail(GitFailure(command="write-tree", reason="a path is one that git cannot hold"))
+        require_nameable(fx, path)
+        while (path := path.rpartition("/")[0]) not in folders:
+            folders.add(path)
+    return folders
+
+
+def require_nameable(fx: GitFx, path: str) -> None:
+    """Fail if Python would spell the file's name differently from git, and so check and remove another file."""
+    if not path.isascii() and sys.getfilesystemencoding() != "utf-8":
+        reason = f"{path!a} is not ASCII, and this locale's file names are not UTF-8"
+        fx.fail(GitFailure(command="write-tree", reason=reason, advice="Set PYTHONUTF8=1."))
+
+
+def read_folders(
+    fx: GitFx,
+    root: Path,
+    base: str | None,
+    folders: Collection[str],
+    meanwhile: Callable[[], object] | None = None,
+) -> dict[str, Sequence[bytes]]:
+    """The entries that ``base`` has in these folders, and in any others of it that this process remembers."""
+    layout = layout_of(fx, root)
+    built, known = recent_builds(layout.common_dir).folders
+    trees = dict(known) if built == base else {}
+    unknown = [folder for folder in folders if folder not in trees] if base else []
+    found = read_objects(fx, root, [f"{base}:{folder}" for folder in unknown], meanwhile=meanwhile)
+    for folder, old in zip(unknown, found, strict=True):
+        if not (old or folder):
+            fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
+        if old and old.kind == b"tree":
+            trees[folder] = re.findall(rb"[^\0]++\0.{%d}" % layout.id_size, old.content, re.DOTALL)
+    return dict.fromkeys(folders, ()) | trees
+
+
+def changes_in(
+    folder: str, before: Mapping[bytes, Blob | None], after: Mapping[bytes, Blob | None]
+) -> list[Change]:
+    """The files that differ between the old and the new entries of some names in a folder."""
+    return [
+        Change(f"{folder}/{decode(name)}".removeprefix("/"), before.get(name), entry)
+        for name, entry in after.items()
+        if not name.endswith(b"/") and before.get(name) != entry
+    ]
+
+
+def _name_of(id_size: int, entry: bytes) -> bytes:
+    mode, _, name = entry[: -id_size - 1].partition(b" ")
+    return name + b"/" if mode in (b"40000", b"040000") else name
+
+
+def locate(entries: Sequence[bytes], name: bytes, id_size: int) -> tuple[int, bool]:
+    """The place of a name among the entries of a tree, and whether it is there."""
+    at = bisect_left(entries, name, key=partial(_name_of, id_size))
+    return at, at < len(entries) and _name_of(id_size, entries[at]) == name
+
+
+def entry_for(name: bytes, blob: Blob) -> bytes:
+    return b"%s %s\0%s" % (blob.mode.encode(), name.removesuffix(b"/"), bytes.fromhex(blob.sha))
+
+
+def splice(
+    fx: GitFx, entries: list[bytes], edits: Mapping[bytes, Blob | None], id_size: int
+) -> dict[bytes, Blob]:
+    """Edit a tree's entries in place, and give those replaced. Fails if a file and a folder would share a name."""
+    replaced = {}
+    # Removals first, so that a name may pass from a file to a directory in one commit.
+    for name, entry in sorted(edits.items(), key=lambda edit: edit[1] is not None):
+        at, held = locate(entries, name, id_size)
+        bare = name.removesuffix(b"/")
+        # A directory sorts just after the file of its name, so a later entry here means there is none.
+        namesake = bare + b"/" if bare == name else bare
+        ruled_out = bare == name and (at == len(entries) or _name_of(id_size, entries[at]) > namesake)
+        if entry and not held and not ruled_out and locate(entries, namesake, id_size)[1]:
+            reason = f"a file and a directory would share the name {decode(bare)!r}"
+            fx.fail(GitFailure(command="write-tree", reason=reason))
+        if held:
+            replaced[name] = Blob(entries[at].partition(b" ")[0].decode(), entries[at][-id_size:].hex())
+        entries[at : at + held] = [entry_for(name, entry)] if entry else []
+    return replaced

@@ -1,0 +1,71 @@
+"""Walk the log from any point, at a cost that does not depend on its length."""
+
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml._core.git.history.queries import Commit
+from memhtml._core.git.process import GitFx, encode, run_git
+
+WINDOW = 500
+"""How many commits `next_commits` gives. It reads as many again to put them in order."""
+
+
+class Entry(NamedTuple):
+    """A commit and its author, as git has them."""
+
+    commit: Commit
+    name: str
+    email: str
+
+    @property
+    def author(self) -> str:
+        """The client that made the commit, or else git's author."""
+        return self.commit.trailer("Client") or self.name
+
+
+def next_commits(fx: GitFx, root: Path, tips: Collection[str]) -> list[Entry]:
+    """The newest commits that ``tips`` reach, each before its parents.
+
+    git's own ``--date-order`` reads the whole log before it prints a line, so the order is mended here.
+    """
+    entries = {it.commit.sha: it for it in _entries(fx, root, [f"--max-count={2 * WINDOW}"], tips)}
+    places = {sha: place for place, sha in enumerate(entries)}
+    children = Counter(parent for it in entries.values() for parent in it.commit.parents)
+    ready = [(place, sha) for sha, place in places.items() if not children[sha]]
+    ordered: list[Entry] = []
+    while ready and len(ordered) < WINDOW:
+        ordered.append(entries[heapq.heappop(ready)[1]])
+        for parent in ordered[-1].commit.parents:
+            children[parent] -= 1
+            if not children[parent] and parent in places:
+                heapq.heappush(ready, (places[parent], parent))
+    return ordered
+
+
+def commits_since(fx: GitFx, root: Path, tip: str, since: datetime) -> list[Entry]:
+    """The commits that ``tip`` reaches without passing one that is older than ``since``."""
+    return _entries(fx, root, [f"--max-age={since.timestamp():.0f}"], [tip])
+
+
+def commits_touching(fx: GitFx, root: Path, since: str, tip: str, paths: Iterable[str]) -> list[Commit]:
+    """The commits in ``since..tip`` that changed one of these paths, newest first; merges only if no other did."""
+    asked = [tip, f"^{since}", "--", *filter(str.isprintable, paths)]
+    found = [it.commit for it in _entries(fx, root, ["--full-history", "--date-order"], asked)]
+    return [commit for commit in found if len(commit.parents) < 2] or found
+
+
+def _entries(fx: GitFx, root: Path, options: list[str], revisions: Iterable[str]) -> list[Entry]:
+    shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%an%n%ae%n%B%x00")
+    asked = encode("".join(f"{line}\n" for line in revisions))
+    entries = []
+    for field in run_git(fx, root, "rev-list", *shape, *options, "--stdin", stdin=asked).fields:
+        header, name, email, message = field.lstrip("\n").split("\n", 3)
+        at, sha, *parents = header.split()
+        entries.append(
+            Entry(Commit(sha, parents, datetime.fromtimestamp(int(at), UTC), message), name, email)
+        )
+    return entries

@@ -1,0 +1,1 @@
+"""Write a new history, and erase the old one."""

@@ -1,0 +1,1 @@
+"""How a commit reaches the branch: the checkout lock, the phases of a landing, and recovery."""

@@ -1,0 +1,184 @@
+"""Word a commit message, build the commit, and land it at the tip of a branch."""
+
+import logging
+import os
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
+from datetime import timedelta
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+import attrs
+from returns.result import Failure
+
+from memhtml._core.format.secrets import redacted
+from memhtml._core.format.text import flatten, utf16_len
+from memhtml._core.git.formats.packs import repack_if_due
+from memhtml._core.git.objects import Blob
+from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, is_unwrapped, plumbing_for
+from memhtml._core.git.process import off_loop
+from memhtml._core.landing.locks import QUEUE_WAIT
+from memhtml._core.landing.phases import (
+    Checkout,
+    Raced,
+    RefMove,
+    WorktreeDirty,
+    hold_index,
+    open_checkout,
+    recover,
+    require_ref,
+)
+from memhtml._core.os.arguments import one_of, string
+from memhtml._core.os.authorship import client_name, device_name
+from memhtml._core.planning.ops import SCOPES, CommitScope
+from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import note
+from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
+
+_SUBJECT_UNITS = 72
+
+
+def one_line(text: str) -> str:
+    """The text on one line, without control characters, which would act on the terminal in ``git log``."""
+    return flatten(re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text))
+
+
+def subject(operation: str, summary: str) -> str:
+    summary = one_line(summary) or "(untitled)"
+    if utf16_len(summary) > _SUBJECT_UNITS:
+        kept = summary.encode("utf-16-le")[: 2 * (_SUBJECT_UNITS - 1)]
+        summary = kept.decode("utf-16-le", "ignore").rstrip(" ") + "…"
+    return f"memhtml({operation}): {summary}"
+
+
+def message(operation: str, summary: str, **trailers: str | None) -> str:
+    """A subject, then a ``Memhtml-<Name>`` trailer for each value given, for the client and for the device."""
+    trailers |= {"client": client_name() or "python", "device": device_name()}
+    return _worded(operation, redacted(summary), trailers)
+
+
+def _worded(operation: str, summary: str, trailers: Mapping[str, str | None]) -> str:
+    lines = "".join(
+        f"Memhtml-{name.title()}: {one_line(value)}\n" for name, value in trailers.items() if value
+    )
+    return f"{subject(operation, summary)}\n" + (f"\n{lines}" if lines else "")
+
+
+def commit_subject(summary: str, scope: CommitScope = "session") -> str:
+    """``memhtml(<scope>): <summary>`` on one line. The summary is cut to 72 UTF-16 units, and never empty."""
+    return subject(one_of("scope", scope, SCOPES), summary)
+
+
+def commit_message(summary: str, session_id: str, scope: CommitScope = "session") -> str:
+    """The subject, a blank line and a ``Memhtml-Session`` trailer."""
+    scope = one_of("scope", scope, SCOPES)
+    return _worded(scope, summary, {"session": string("session_id", session_id)})
+
+
+T = TypeVar("T")
+Files: TypeAlias = Mapping[str, bytes | Blob | None]
+TipFailure: TypeAlias = CheckoutLocked | DirtyTree | GitFailure | StorageFailure
+
+TIP_WAIT = QUEUE_WAIT
+_TRIES = 20
+
+
+async def build_commit(
+    fx: Raise[GitFailure], git: Plumbing, parents: Sequence[str], files: Files, text: str
+) -> str:
+    """Store a commit whose tree is the first parent's with ``files`` set or removed."""
+    await fx(git.mark("before", "built"))
+    tree = await fx(git.write_tree_with(parents[0] if parents else None, files))
+    sha = await fx(git.commit_tree(tree, parents, text))
+    await fx(git.mark("after", "built"))
+    return sha
+
+
+async def tidy_packs(root: Path) -> None:
+    """Start a repack if one is due, once the locks are released. A failure is only logged."""
+    if isinstance(result := split(await off_loop("repack", repack_if_due, root)), Failure):
+        logging.getLogger("memhtml").info("%s", result.failure())
+
+
+async def branch_of(fx: Raise[GitFailure | StorageFailure], git: Plumbing, ref: str | None) -> str:
+    """``ref``, or else the branch that is checked out."""
+    branch = ref or await fx(git.head_ref())
+    if branch is None:
+        advice = "Check out a branch, as with `git switch main`; a commit on no branch is easily lost."
+        fx.fail(GitFailure(command="symbolic-ref", exit_code=1, reason="HEAD is detached", advice=advice))
+    require_ref(fx, branch)
+    return branch
+
+
+@attrs.define
+class Tip:
+    """The tip of a branch while the checkout lock is held. ``sha`` is ``None`` until its first commit."""
+
+    root: Path
+    ref: str
+    sha: str | None
+    git: Plumbing
+    _fx: Raise[TipFailure]
+    _race: Raise[Raced]
+    _checkout: Checkout
+
+    async def commit(
+        self, files: Files, text: str, *, merge: str | None = None, adopted: Sequence[str] = ()
+    ) -> str:
+        """Commit ``files`` and land them. ``merge`` is a second parent; ``adopted`` is as in `RefMove`."""
+        sha = await build_commit(self._fx, self.git, list(filter(None, (self.sha, merge))), files, text)
+        await self.move_to(sha, adopted=adopted)
+        return sha
+
+    async def move_to(self, sha: str, *, adopted: Sequence[str] = ()) -> None:
+        """Move the branch and its checkout to a commit that is already stored."""
+        # There is no log to write, but a test that names these phases should hold for every kind of commit.
+        await self._fx(self.git.mark("before", "pending"))
+        await self._fx(self.git.mark("after", "pending"))
+        move = RefMove(ref=self.ref, expected=self.sha, from_sha=self.sha, to_sha=sha, adopted=adopted)
+        landing = await self._checkout.land(self._fx, move)
+        if isinstance(landing, Raced):
+            self._race.fail(landing)
+        if isinstance(landing, WorktreeDirty):
+            self._fx.fail(DirtyTree(paths=landing.paths))
+        self.sha = sha
+        await self._fx(self.git.mark("before", "cleared"))
+        await self._fx(self.git.mark("after", "cleared"))
+
+
+async def at_tip(
+    fx: Raise[TipFailure],
+    root: Path,
+    work: Callable[[Tip], Awaitable[T]],
+    *,
+    ref: str | None = None,
+    plumbing: PlumbingFactory | None = None,
+    wait: timedelta = TIP_WAIT,
+) -> T:
+    """Run ``work`` under the checkout lock, after repairing what a killed writer left. ``root`` is absolute.
+
+    ``work`` starts again if a program that takes no lock moves the branch under it.
+    """
+    git = plumbing_for(root, plumbing)
+    # Nothing before the lock may cost a thread or a child, since any number of calls can be here at once.
+    if not os.path.lexists(root / ".git"):
+        await fx(git.head_ref())  # fails before the lock creates directories in what is no store
+    async with open_checkout(fx, root, git, wait) as checkout:
+        for tries in range(_TRIES):
+            branch = await branch_of(fx, git, ref)
+            # A program that keeps committing would win every race, so after two it is locked out of the work too.
+            with Do[Raced]() as race:
+                async with hold_index(fx, root, throughout=is_unwrapped(git)) if tries > 1 else nullcontext():
+                    sha = await fx(git.rev_parse(branch))
+                    answer = await work(Tip(root, branch, sha, git, fx, race, checkout))
+                break
+            note(
+                "retry", f"{branch} moved to {race.failure.tip}; trying again", attempt=tries + 1, tag="raced"
+            )
+            await recover(fx, root, git)  # in case the rollback after the lost race failed
+        else:
+            advice = "Stop the program that commits here without the checkout lock, then try again."
+            fx.fail(GitFailure(command="update-ref", reason=f"{branch} moved {_TRIES} times", advice=advice))
+    await tidy_packs(root)
+    return answer

@@ -1,0 +1,72 @@
+"""Decide whether text that holds a credential is refused, or written with a warning."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from memhtml._core.format.model import Draft
+from memhtml._core.format.secrets import Texts, findings, texts_of
+from memhtml._core.git.process import attempt, run_git
+from memhtml._core.planning.ops import Label, Link, Move, OverlayOp, Put
+from memhtml.effect import Raise, split
+from memhtml.failures import InvalidMemory
+
+REFUSAL = "credentials are refused here, so say only where one is kept"
+
+
+def refuses_secrets(root: Path) -> bool:
+    """Whether ``memhtml.secrets`` is ``refuse`` in this repository, or git cannot tell. It blocks."""
+    if not os.path.lexists(root / ".git"):
+        return False
+    said = split(attempt("config", run_git, root, "config", "memhtml.secrets", accept=(0, 1)))
+    return said.map(lambda output: output.line.strip().lower() == "refuse").value_or(True)
+
+
+def findings_in_requests(requests: Sequence[Draft | OverlayOp]) -> list[str]:
+    """The credentials that a session's requests would add, each with the number of its request."""
+    return [f"op {at}: {it}" for at, request in enumerate(requests, 1) for it in findings(_added_by(request))]
+
+
+def _added_by(request: Draft | OverlayOp) -> Texts:
+    match request:
+        case Draft():
+            return texts_of(request)
+        case Put():
+            return {"the path": request.path, "the record": request.html}
+        case Move():
+            return {"the path": request.to}
+        case Link():
+            return {"the link": request.href}
+        case Label():
+            return {"the entity": request.entity}
+    return {}
+
+
+class Screen:
+    """Checks the texts of one change. It reads the setting once, and only when it has found a credential."""
+
+    def __init__(self, root: Path, allow_secrets: bool) -> None:
+        self._root, self._allowed = root, allow_secrets
+        self._found: dict[str, None] = {}
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """All that has been let through."""
+        return tuple(self._found)
+
+    def check(self, fx: Raise[InvalidMemory], texts: Texts) -> tuple[str, ...]:
+        """The warnings for these texts. It fails instead if the store refuses credentials. It may block."""
+        if found := findings(texts):
+            self.admit(fx, found)
+        return found
+
+    def admit(self, fx: Raise[InvalidMemory], found: Sequence[str]) -> None:
+        """As `check`, for findings that the caller has made."""
+        if found and not self._allowed and self._refuses:
+            fx.fail(InvalidMemory(reasons=(*found, REFUSAL)))
+        self._found |= dict.fromkeys(found)
+
+    @cached_property
+    def _refuses(self) -> bool:
+        return refuses_secrets(self._root)

@@ -1,0 +1,105 @@
+"""The Markdown that ``export`` writes for a record, and the reader that gives the record back."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import yaml
+
+from memhtml._core.format.html.dom import parse_document
+from memhtml._core.format.html.markdown import article_text
+from memhtml._core.format.markup import render_record, write_children
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import fold_path, path_problem, workspace_of
+from memhtml._core.format.text import trim
+from memhtml._core.format.vocabulary import META_RANKS, PREFIX, RELS
+from memhtml._core.planning.edits import RecordEdit
+from memhtml._notes.model import Note, Original, Ref, Source, UnreadableError, draft_of
+from memhtml._notes.readers import syntax
+from memhtml._notes.readers.frontmatter import Properties, first
+from memhtml.effect import split
+
+MARKER = "memhtml"
+"""The property that holds the record's path, and by which an exported note is known."""
+
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_LISTS = {"tag": "tags", "entity": "entities", "alias": "aliases"}
+_METAS = [name for meta in META_RANKS if (name := meta.removeprefix(PREFIX)) not in (*_LISTS, "content-hash")]
+# What Obsidian cannot link to, or Windows cannot create. Obsidian hides a name that starts with a dot.
+_UNSAFE = r'[\x00-\x1f\x7f#^\[\]|\\:*?"<>%]|^[. ]|[. ]$|(?i:(?<=^con|^prn|^aux|^nul)$|(?<=^com\d|^lpt\d)$)'
+_MAX_NAME_BYTES = 240
+
+
+def note_names(paths: Iterable[str]) -> dict[str, str]:
+    """For each record's path, a safe path without ``.md``. No two are the same on any file system."""
+    names, taken = {}, set()
+    for path in paths:
+        parts = (re.sub(_UNSAFE, "_", part) or "_" for part in path.removesuffix(".html").split("/"))
+        *folders, stem = (part.encode()[:_MAX_NAME_BYTES].decode(errors="ignore") for part in parts)
+        name = base = "/".join([*(re.sub(r"(?i)\.(?=md$)", "_", folder) for folder in folders), stem])
+        number = 1
+        while fold_path(name) in taken:
+            number += 1
+            name = f"{base} {number}"
+        taken.add(fold_path(name))
+        names[path] = name
+    return names
+
+
+def write_note(record: Record, names: Mapping[str, str]) -> str:
+    """The record as Markdown under its properties. ``names`` is the result of `note_names`."""
+    values, text = RecordEdit(record).all_values(), record.text
+    properties: dict[str, Any] = {"title": record.title} | {name: values.get(name) for name in _METAS}
+    properties |= {"importance": record.importance, "confidence": record.confidence}
+    properties |= {key: list(getattr(record, key)) or None for key in _LISTS.values()}
+    for edge in record.links:
+        name = names.get(edge.href[1:])
+        properties.setdefault(edge.rel, []).append(f"[[{name}]]" if name else edge.href)
+    properties |= {"workspace": workspace_of(record.path), MARKER: record.path} | _markup(record, text)
+    given = {key: value for key, value in properties.items() if value is not None}
+    head = yaml.dump(given, Dumper=_DUMPER, allow_unicode=True, sort_keys=False, width=1 << 30)
+    return f"---\n{head}---\n{text}\n"
+
+
+def _markup(record: Record, text: str) -> dict[str, str]:
+    """The property that is needed, besides the text, to make the same article again."""
+    for claim in (None, record.claim):
+        again = split(render_record(draft_of(record.title, text, claim))).value_or(None)
+        if again and _substance(again) == _substance(record):
+            return {"claim": claim} if claim else {}
+    article = parse_document(record.html).css_first("article")
+    return {"article": trim(write_children(article))} if article else {}
+
+
+def _substance(record: Record) -> tuple[object, ...]:
+    return record.content_hash, record.claim, record.facets, record.event_at, record.text
+
+
+def read_exported(source: Source, properties: Properties, body: str) -> Note:
+    """The note for a file that `write_note` wrote. If its text has been edited since, the text wins."""
+    path, article = first(properties, MARKER), first(properties, "article")
+    if problem := path_problem(path):
+        raise UnreadableError(f"its {MARKER} property is wrong: {problem}")
+    draft = draft_of(
+        first(properties, "title") or source.stem,
+        body,
+        first(properties, "claim"),
+        memory_type=first(properties, "type") or "semantic",
+        tags=properties.get("tags", ()),
+        entities=properties.get("entities", ()),
+        task_status=first(properties, "task-status") or None,
+    )
+    draft = attrs.evolve(draft, title=first(properties, "title") or draft.title)  # with its blank space
+    if article and trim(article_text(f"<article>\n{article}\n</article>")) == draft.body:
+        draft = attrs.evolve(draft, article_html=article)
+    refs = [
+        Ref(rel, target)
+        for rel in properties
+        if rel in RELS
+        for value in properties[rel]
+        for target in ([value] if value.startswith("/") else syntax.link_targets(value))
+    ]
+    values = {name: value for name in _METAS if (value := first(properties, name))}
+    aliases = tuple(properties.get("aliases", ()))
+    return Note(source, "", draft, tuple(refs), aliases, aliases, Original(path, values))

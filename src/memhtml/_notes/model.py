@@ -1,0 +1,118 @@
+"""What a reader is given, and the notes that it returns."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import attrs
+
+from memhtml._core.format.claims.prose import lay_out
+from memhtml._core.format.claims.sentences import shortened
+from memhtml._core.format.html.checks import shown_block_tag
+from memhtml._core.format.html.dom import digest
+from memhtml._core.format.markup import write_layout
+from memhtml._core.format.model import Draft
+from memhtml._core.format.secrets import redacted
+from memhtml._core.format.text import flatten, trim
+
+_TITLE_LENGTH = 70
+
+
+class UnreadableError(Exception):
+    """A file cannot be imported. The message says why."""
+
+
+@attrs.define(eq=False)
+class Source:
+    """A file to read. ``path`` and ``root`` are absolute, and ``root`` is the folder that it is named from."""
+
+    path: str
+    root: str
+    in_vault: bool = False
+    is_instructions: bool = False
+    problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def stem(self) -> str:
+        return os.path.splitext(os.path.basename(self.path))[0]
+
+    @property
+    def relative(self) -> str:
+        inside = self.path.removeprefix(self.root + "/")
+        return inside if inside != self.path else os.path.relpath(self.path, self.root)
+
+
+class Ref(NamedTuple):
+    """A link as a note spells it. With ``backwards``, the edge goes from the target to the note."""
+
+    rel: str
+    target: str
+    backwards: bool = False
+
+
+class Original(NamedTuple):
+    """What an export says of a record beyond a draft: its path, and the metas that a store would set itself."""
+
+    path: str
+    values: Mapping[str, str | None]
+
+
+@attrs.define(eq=False)
+class Note:
+    """One future record. ``key`` tells it from the others of its file, and is empty for a whole file.
+
+    ``names`` are what links may call it besides its file's name. ``aliases`` are also stored in the record.
+    """
+
+    source: Source
+    key: str
+    draft: Draft
+    refs: tuple[Ref, ...] = ()
+    names: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    original: Original | None = None
+
+
+def storable(text: str) -> str:
+    """``text`` with its lone surrogates spelled out, as in the name of a file that is not UTF-8."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def short_digest(text: str) -> str:
+    return digest(storable(text))[-16:]
+
+
+def text_key_of(note: Note) -> str:
+    """The `text_key` that the note's record will have."""
+    return digest(unicodedata.normalize("NFC", storable(note.draft.body)))
+
+
+def item_key(group: str, text: str) -> str:
+    """The key of an item that has no name but its text. An edited item is looked for within its ``group``."""
+    return f"{group}#{short_digest(text)}"
+
+
+def first_words(text: str) -> str:
+    """The start of ``text``, short enough for a title. A credential is left out, since a cut would disguise it."""
+    line = flatten(redacted(text)[: 4 * _TITLE_LENGTH])
+    if len(line) <= _TITLE_LENGTH:
+        return line
+    return (line[:_TITLE_LENGTH].rpartition(" ")[0] or line[:_TITLE_LENGTH]) + "…"
+
+
+def distinct(words: Iterable[str]) -> tuple[str, ...]:
+    """The words that are not blank, each in the first letter case that it has."""
+    kept: dict[str, str] = {}
+    for word in filter(None, map(flatten, words)):
+        kept.setdefault(word.casefold(), word)
+    return tuple(kept.values())
+
+
+def draft_of(title: str, text: str, claim: str | None = None, **fields: Any) -> Draft:
+    """A draft whose `text` is ``text``, whole. A ``claim`` stands apart from it, in place of its first sentence."""
+    text, claim = trim(text), shortened(flatten(claim or ""))
+    if claim and claim != text and not shown_block_tag(claim):
+        fields["article_html"] = write_layout(lay_out(title, text, None, literal=True)._replace(claim=claim))
+    return Draft(title=flatten(title), body=text, literal=True, **fields)

@@ -1,0 +1,1 @@
+"""One reader for each kind of note, and the Markdown and YAML that they share."""

@@ -1,0 +1,130 @@
+"""Reads the JSON that the reference MCP memory server keeps, and the JSON that mem0's ``get_all`` returns."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from memhtml._notes.model import Note, Source, UnreadableError, distinct, draft_of, first_words, item_key
+from memhtml._notes.readers.frontmatter import time_in
+
+_UNKNOWN = "it is JSON, but neither the MCP memory server's nor mem0's"
+
+
+def read_json(source: Source, text: str) -> list[Note]:
+    """The notes of either format. An entry that cannot be read is added to the source's ``problems``."""
+    if not text.strip():
+        raise UnreadableError("it is empty")
+    try:
+        document = json.loads(text, parse_int=str, parse_float=str)
+        entries, unit = _entries(document), "item"
+        if isinstance(document, dict) and _text(document, "next"):
+            source.warnings += ("it is one page of several; save the next page too, and import that",)
+    except (ValueError, RecursionError) as error:
+        entries, unit = [_line(line) for line in text.split("\n")], "line"
+        if not any(map(_kind, entries)):
+            is_lines = any(isinstance(entry, dict) for entry in entries[:1])
+            raise UnreadableError(_UNKNOWN if is_lines else f"it is not valid JSON: {error}") from error
+    if not any(map(_kind, entries)):
+        raise UnreadableError(_UNKNOWN if entries else "it holds no memories")
+    entities = [it for it in reversed(entries) if _kind(it) == "entity"]
+    described = {_text(it, "name") for it in entities if _texts(it, "observations")}
+    types = {_text(it, "name"): _text(it, "entityType") for it in entities}
+    types = {name.casefold(): kind for name, kind in types.items()} | types
+    notes: list[Note] = []
+    for number, entry in enumerate(entries, 1):
+        match _kind(entry):
+            case "entity" if _text(entry, "name") in described and not _texts(entry, "observations"):
+                pass
+            case "entity":
+                notes += _observations(source, entry, types)
+            case "relation":
+                notes.append(_relation(source, entry, types))
+            case "memory":
+                notes.append(_memory(source, entry))
+            case _ if entry is not None:
+                why = (
+                    f"not valid JSON: {entry}"
+                    if isinstance(entry, Exception)
+                    else "no entity, relation or memory"
+                )
+                source.problems += (f"{unit} {number} is {why}",)
+    return notes
+
+
+def _line(line: str) -> object:
+    try:
+        return json.loads(line, parse_int=str, parse_float=str) if line.strip() else None
+    except (ValueError, RecursionError) as error:
+        return error
+
+
+def _entries(document: object) -> list[Any]:
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    for key in ("results", "memories"):
+        if isinstance(document.get(key), list):
+            return list(document[key])
+    # What the server's read_graph tool answers.
+    groups = [(kind, document.get(key)) for kind, key in (("entity", "entities"), ("relation", "relations"))]
+    entries = [(kind, it) for kind, group in groups if isinstance(group, list) for it in group]
+    return [{"type": kind} | it if isinstance(it, dict) else it for kind, it in entries] or [document]
+
+
+def _text(entry: dict[str, Any], key: str) -> str:
+    value = entry.get(key)
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _texts(entry: dict[str, Any], key: str) -> list[str]:
+    values = entry[key] if isinstance(entry.get(key), list) else [entry.get(key)]
+    texts = (it if isinstance(it, str) else json.dumps(it, ensure_ascii=False) for it in values if it)
+    return [text.strip() for text in texts if text.strip()]
+
+
+def _kind(entry: object) -> str | None:
+    if not isinstance(entry, dict):
+        return None
+    kind = _text(entry, "type").lower()
+    if kind == "entity" and _text(entry, "name"):
+        return kind
+    if kind == "relation" and all(_text(entry, key) for key in ("from", "to", "relationType")):
+        return kind
+    return "memory" if _text(entry, "memory") else None
+
+
+def _entity(name: str, types: dict[str, str]) -> str:
+    kind = types.get(name) or types.get(name.casefold()) or "entity"
+    return f"{kind}:{name}".lower()
+
+
+def _observations(source: Source, entry: dict[str, Any], types: dict[str, str]) -> Iterator[Note]:
+    name, kind = _text(entry, "name"), _text(entry, "entityType")
+    when = time_in(source, _text(entry, "createdAt"))
+    for observation in _texts(entry, "observations") or [kind or "an entity"]:
+        text = f"{name}: {observation}"
+        entities = distinct([_entity(name, types)])
+        draft = draft_of(first_words(text), text, entities=entities, tags=distinct([kind]), valid_from=when)
+        yield Note(source, item_key(name, observation), draft)
+
+
+def _relation(source: Source, entry: dict[str, Any], types: dict[str, str]) -> Note:
+    ends = _text(entry, "from"), _text(entry, "to")
+    text = f"{ends[0]} {_text(entry, 'relationType').replace('_', ' ')} {ends[1]}."
+    entities = distinct(_entity(name, types) for name in ends)
+    draft = draft_of(
+        first_words(text), text, entities=entities, valid_from=time_in(source, _text(entry, "createdAt"))
+    )
+    return Note(source, item_key(" to ".join(ends), text), draft)
+
+
+def _memory(source: Source, entry: dict[str, Any]) -> Note:
+    text, user = _text(entry, "memory"), _text(entry, "user_id")
+    draft = draft_of(
+        first_words(text),
+        text,
+        tags=distinct(_texts(entry, "categories")),
+        entities=distinct([f"user:{user}".lower()] if user else []),
+        valid_from=time_in(source, _text(entry, "created_at")),
+        valid_until=time_in(source, _text(entry, "expiration_date")),
+    )
+    return Note(source, _text(entry, "id") or item_key(user, text), draft)

@@ -1,0 +1,1 @@
+"""The databases that hold durable state: SQLite and PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Typed values as JSON, and the revisions in which they are stored."""

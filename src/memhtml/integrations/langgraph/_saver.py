@@ -1,0 +1,366 @@
+"""`MemhtmlSaver`, which translates between LangGraph's checkpoints and `Threads`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
+from typing import Any, Self, TypeVar, final
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_checkpoint_id,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from memhtml.durable import StateStore
+from memhtml.integrations._conversations import Durability, Location, open_state
+from memhtml.integrations.langgraph._deltas import Serialised
+from memhtml.integrations.langgraph._memories import CHANNEL, drafts_of
+from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
+from memhtml.integrations.langgraph._threads import Threads
+from memhtml.integrations.langgraph._worker import Worker
+from memhtml.store import Store
+
+T = TypeVar("T")
+
+_VALUE = "channel:"
+
+
+@final
+class MemhtmlSaver(BaseCheckpointSaver[int]):
+    """A LangGraph checkpointer on durable state, for synchronous and asynchronous graphs. Get one from `open`.
+
+    It has the methods of ``BaseCheckpointSaver``. A failure of the database is raised as `FailureError`.
+    """
+
+    def __init__(self, worker: Worker, serde: SerializerProtocol | None) -> None:
+        super().__init__(serde=serde)
+        self._worker = worker
+
+    @classmethod
+    def open(
+        cls,
+        location: Location,
+        *,
+        store: Store | None = None,
+        schema: str = "memhtml",
+        durability: Durability = "full",
+        serde: SerializerProtocol | None = None,
+    ) -> MemhtmlSaver:
+        """A saver on a SQLite file or a PostgreSQL URL, to be entered by ``with`` or ``async with``.
+
+        The memories that nodes queue are delivered to ``store``. ``schema`` is for PostgreSQL and ``durability`` for
+        SQLite, as in `StateStore`.
+        """
+        if not isinstance(store, Store | None):
+            raise TypeError(
+                f"store must be a `memhtml.Store`, not {type(store).__name__}: write `Store(path)` for a folder,"
+                " and give LangGraph's own kind of store to `compile`"
+            )
+
+        async def connect() -> Threads:
+            return Threads(await open_state(location, schema, durability), store)
+
+        return cls(Worker(connect), serde)
+
+    @property
+    def state(self) -> StateStore:
+        """The open database, for `StateStore.deliveries` or for state of your own."""
+        if self._worker.threads is None:
+            raise RuntimeError("this saver is not open")
+        return self._worker.threads.state
+
+    def __enter__(self) -> Self:
+        started = self._worker.start()
+        with ExitStack() as on_failure:
+            on_failure.callback(self._worker.stop)
+            started.result()
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._worker.stop()
+
+    async def __aenter__(self) -> Self:
+        started = self._worker.start()
+        try:
+            await asyncio.wrap_future(started)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await asyncio.to_thread(self._worker.stop)
+
+    # Reading
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        found = self._get(config).result()
+        return found and self._tuple(_thread_of(config), *found)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        found = await asyncio.wrap_future(self._get(config))
+        return found and self._tuple(_thread_of(config), *found)
+
+    def _get(self, config: RunnableConfig) -> Future[tuple[Saved, Sequence[Write]] | None]:
+        place = _thread_of(config), _namespace_of(config), get_checkpoint_id(config)
+        return self._worker.submit(lambda threads: threads.get(*place))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        yield from islice(self._matching(self._history(config).result(), config, filter, before), limit)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        history = await asyncio.wrap_future(self._history(config))
+        for found in islice(self._matching(history, config, filter, before), limit):
+            yield found
+
+    def _history(self, config: RunnableConfig | None) -> Future[Sequence[tuple[str, Saved, Sequence[Write]]]]:
+        name = _thread_of(config) if config and "thread_id" in config.get("configurable", {}) else None
+        return self._worker.submit(lambda threads: threads.history(name))
+
+    def _matching(
+        self,
+        history: Sequence[tuple[str, Saved, Sequence[Write]]],
+        config: RunnableConfig | None,
+        filter: dict[str, Any] | None,
+        before: RunnableConfig | None,
+    ) -> Iterator[CheckpointTuple]:
+        wanted = config.get("configurable", {}) if config else {}
+        bound = get_checkpoint_id(before) if before else None
+        for name, saved, writes in history:
+            namespace, id = saved.key
+            if wanted.get("checkpoint_ns") not in (None, namespace) or (bound and id >= bound):
+                continue
+            if (wanted.get("checkpoint_id") or id) != id:
+                continue
+            metadata = self._load(saved, "metadata") if filter else {}
+            if all(metadata.get(key) == value for key, value in (filter or {}).items()):
+                yield self._tuple(name, saved, writes)
+
+    def _load(self, saved: Saved, part: str) -> Any:
+        return self.serde.loads_typed(saved.parts[part].serialised())
+
+    def _tuple(self, thread: str, saved: Saved, writes: Sequence[Write]) -> CheckpointTuple:
+        checkpoint = self._load(saved, "checkpoint")
+        checkpoint["channel_values"] = {
+            part.removeprefix(_VALUE): self._load(saved, part)
+            for part in saved.parts
+            if part.startswith(_VALUE)
+        }
+        return CheckpointTuple(
+            config=_config(thread, *saved.key),
+            checkpoint=checkpoint,
+            metadata=self._load(saved, "metadata"),
+            parent_config=_config(thread, saved.key[0], saved.parent) if saved.parent else None,
+            pending_writes=[(it.task, it.channel, self.serde.loads_typed(it.value)) for it in writes],
+        )
+
+    # Writing
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        self._put(config, checkpoint, metadata, new_versions).result()
+        return _config(config["configurable"]["thread_id"], _namespace_of(config), checkpoint["id"])
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        await asyncio.wrap_future(self._put(config, checkpoint, metadata, new_versions))
+        return _config(config["configurable"]["thread_id"], _namespace_of(config), checkpoint["id"])
+
+    def _put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new: ChannelVersions,
+    ) -> Future[None]:
+        dump, values = self.serde.dumps_typed, dict(checkpoint["channel_values"])
+        memories = drafts_of(values.get(CHANNEL) or {})
+        if memories:
+            # From this commit on they are in the queue, so the state need not carry them.
+            values[CHANNEL] = {}
+        # What has surely changed is serialised before the lock is taken.
+        changed = {_VALUE + channel: dump(values[channel]) for channel in values if channel in new}
+        changed["checkpoint"] = dump({**checkpoint, "channel_values": {}})
+        changed["metadata"] = dump(get_checkpoint_metadata(config, metadata))
+
+        def parts(parent: Saved | None) -> dict[str, Serialised | None]:
+            earlier = self._load(parent, "checkpoint")["channel_versions"] if parent else {}
+            made: dict[str, Serialised | None] = dict(changed)
+            for channel in values.keys() - new.keys():
+                part, version = _VALUE + channel, checkpoint["channel_versions"].get(channel)
+                same = parent and part in parent.parts and version and version == earlier.get(channel)
+                made[part] = None if same else dump(values[channel])
+            return made
+
+        place = _thread_of(config), (_namespace_of(config), checkpoint["id"]), get_checkpoint_id(config)
+        return self._worker.submit(lambda threads: threads.put(*place, parts, memories))
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        self._put_writes(config, writes, task_id, task_path).result()
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await asyncio.wrap_future(self._put_writes(config, writes, task_id, task_path))
+
+    def _put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
+    ) -> Future[None]:
+        name, key = _thread_of(config), (_namespace_of(config), config["configurable"]["checkpoint_id"])
+        rows = [
+            Write(path, task, WRITES_IDX_MAP.get(channel, slot), channel, self.serde.dumps_typed(value))
+            for slot, (channel, value) in enumerate(writes)
+        ]
+        return self._worker.submit(lambda threads: threads.put_writes(name, key, rows))
+
+    # Copying and deleting
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._worker.submit(lambda threads: threads.delete(str(thread_id))).result()
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        self._worker.submit(
+            lambda threads: threads.copy(str(source_thread_id), str(target_thread_id))
+        ).result()
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
+
+    def copy_from(self, source: BaseCheckpointSaver[Any]) -> int:
+        """Copies every thread of another checkpointer, with its history and interrupts. It blocks.
+
+        Returns the number of checkpoints copied. Those that are here already are skipped, so a copy that was cut
+        short can be run again. Nothing may write to ``source`` meanwhile.
+        """
+        places = [found.config for found in source.list(None)]
+        copied = 0
+        # Parents come first, so that each checkpoint is stored as a difference.
+        for place in sorted(places, key=lambda it: (_thread_of(it), get_checkpoint_id(it))):
+            if self._get(place).result() or not (found := source.get_tuple(place)):
+                continue
+            tasks: dict[str, list[tuple[str, Any]]] = {}
+            for task, channel, value in found.pending_writes or ():
+                tasks.setdefault(task, []).append((channel, value))
+            # The writes go first, since the checkpoint marks the copy as done. A task's path keeps their order.
+            for order, (task, writes) in enumerate(tasks.items()):
+                self.put_writes(place, writes, task, f"{order:08}")
+            checkpoint = found.checkpoint.copy()
+            checkpoint["channel_versions"] = _numbered(checkpoint["channel_versions"])
+            checkpoint["versions_seen"] = {
+                node: _numbered(seen) for node, seen in checkpoint["versions_seen"].items()
+            }
+            start: RunnableConfig = {"configurable": {**place["configurable"], "checkpoint_id": None}}
+            self.put(found.parent_config or start, checkpoint, found.metadata, {})
+            copied += 1
+        return copied
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        if runs := set(_ids("run_ids", run_ids)):
+            self._worker.submit(
+                lambda threads: threads.keep_only(None, partial(self._outside, runs))
+            ).result()
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await asyncio.to_thread(self.delete_for_runs, run_ids)
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        names = _ids("thread_ids", thread_ids)
+        if strategy == "keep_latest":
+            self._worker.submit(lambda threads: threads.keep_only(names, self._latest)).result()
+        elif strategy == "delete":
+            for name in names:
+                self.delete_thread(name)
+        else:
+            raise ValueError(f"strategy must be 'keep_latest' or 'delete', not {strategy!r}")
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+
+    def _outside(self, runs: set[str], thread: Thread) -> set[Key]:
+        saved = thread.checkpoints.values()
+        others = (it.key for it in saved if str(self._load(it, "metadata").get("run_id")) not in runs)
+        return self._with_sources(thread, others)
+
+    def _latest(self, thread: Thread) -> set[Key]:
+        return self._with_sources(thread, thread.latest.items())
+
+    def _with_sources(self, thread: Thread, keys: Iterable[Key]) -> set[Key]:
+        """These checkpoints, with the ancestors from which a ``DeltaChannel`` of theirs is rebuilt."""
+        wanted = set(keys)
+        kept = set(wanted)
+        for key in wanted:
+            saved: Saved | None = thread.checkpoints[key]
+            counters = self._load(thread.checkpoints[key], "metadata").get("counters_since_delta_snapshot")
+            lacking = {_VALUE + channel for channel in counters or ()}
+            while saved:
+                kept.add(saved.key)
+                lacking -= saved.parts.keys()
+                saved = thread.checkpoints.get((key[0], saved.parent or "")) if lacking else None
+                if saved and saved.key in wanted:
+                    break  # its own walk goes on from there
+        return kept
+
+
+def _ids(argument: str, given: Sequence[str]) -> Sequence[str]:
+    if isinstance(given, str):
+        raise TypeError(f"{argument} must be a list of ids, not the single id {given!r}")
+    return [str(id) for id in given]
+
+
+def _numbered(versions: ChannelVersions) -> ChannelVersions:
+    """Our versions are whole numbers. LangGraph's own savers write a number, a dot and a random part."""
+    return {channel: int(str(version).partition(".")[0] or 0) for channel, version in versions.items()}
+
+
+def _thread_of(config: RunnableConfig) -> str:
+    return str(config["configurable"]["thread_id"])
+
+
+def _namespace_of(config: RunnableConfig) -> str:
+    return config["configurable"].get("checkpoint_ns") or ""
+
+
+def _config(thread: object, namespace: str, id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": id}}

@@ -1,0 +1,174 @@
+"""The LangGraph threads of one database. Use it from one event loop, since it caches without locks."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Final
+from weakref import WeakValueDictionary
+
+from returns.io import IOResult
+from returns.result import Failure
+
+from memhtml.durable import ConversationId, Entry, StateStore, Tx
+from memhtml.effect import split
+from memhtml.integrations._conversations import Conversations
+from memhtml.integrations.langgraph._deltas import Serialised
+from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
+
+if TYPE_CHECKING:
+    from memhtml.record import Draft
+    from memhtml.store import Store
+
+_CACHED_THREADS: Final = 1024
+_CACHED_BYTES: Final = 64 * 2**20
+
+_log = logging.getLogger("memhtml")
+
+
+class _Queue:
+    """The calls that write one thread. A step's writes and its checkpoint come together, so they share a commit."""
+
+    def __init__(self) -> None:
+        self.lock = asyncio.Lock()
+        self.waiting: dict[object, tuple[Key, list[Write]]] = {}
+
+
+class Threads:
+    """Each call first reads the entries that are new to it, so any number of processes may share a thread."""
+
+    def __init__(self, state: StateStore, store: Store | None) -> None:
+        self.state = state
+        self._store = store
+        self._conversations = Conversations(state, "langgraph.thread")
+        self._cache: dict[str, Thread] = {}
+        self._queues: WeakValueDictionary[str, _Queue] = WeakValueDictionary()
+
+    def _cached(self, name: str, conversation: ConversationId) -> Thread:
+        thread = self._cache.pop(name, None)
+        if thread is None or thread.conversation != conversation:
+            thread, size = Thread(conversation), sum(it.size for it in self._cache.values())
+            while len(self._cache) >= _CACHED_THREADS or size > _CACHED_BYTES:
+                size -= self._cache.pop(next(iter(self._cache))).size
+        self._cache[name] = thread
+        return thread
+
+    def _current(self, tx: Tx, name: str, conversation: ConversationId) -> Thread:
+        thread = self._cached(name, conversation)
+        thread.absorb(tx.entries(conversation, after=thread.last).unwrap())
+        return thread
+
+    async def _read(self, name: str) -> Thread | None:
+        async def catch_up(conversation: ConversationId) -> IOResult[Thread, object]:
+            thread = self._cached(name, conversation)
+            entries = await self.state.entries(conversation, after=thread.last)
+            return entries.map(thread.absorb).map(lambda _: thread)
+
+        return await self._conversations.read(name, catch_up)
+
+    async def _append(
+        self, name: str, queue: _Queue, write: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: []
+    ) -> list[Entry]:
+        """Commits the writes that wait in the queue, whose lock the caller holds, and then what ``write`` adds."""
+
+        def body(tx: Tx, conversation: ConversationId) -> tuple[Thread, list[object], list[Entry]]:
+            thread = self._current(tx, name, conversation)
+            entries = [entry for it in queue.waiting.values() for entry in thread.add_writes(tx, *it)]
+            return thread, list(queue.waiting), entries + write(tx, thread)
+
+        thread, stored, entries = await self._conversations.commit(name, body)
+        for ticket in stored:
+            queue.waiting.pop(ticket, None)
+        thread.absorb(entries)
+        return entries
+
+    async def get(self, name: str, namespace: str, id: str | None) -> tuple[Saved, list[Write]] | None:
+        """One checkpoint, by default the latest of the namespace, with the writes of its tasks."""
+        if thread := await self._read(name):
+            key = namespace, id or thread.latest.get(namespace, "")
+            if key in thread.checkpoints:
+                return thread.checkpoints[key], thread.writes(key)
+        return None
+
+    async def history(self, name: str | None) -> list[tuple[str, Saved, list[Write]]]:
+        """The checkpoints of one thread or of all, newest first."""
+        found = []
+        for each in await self._conversations.names() if name is None else [name]:
+            if thread := await self._read(each):
+                found += [(each, saved, thread.writes(key)) for key, saved in thread.checkpoints.items()]
+        return sorted(found, key=lambda it: it[1].key[1], reverse=True)
+
+    async def put(
+        self,
+        name: str,
+        key: Key,
+        parent: str | None,
+        parts: Callable[[Saved | None], Mapping[str, Serialised | None]],
+        memories: Mapping[str, Draft],
+    ) -> None:
+        """Stores a checkpoint, whose ``parts`` are made given its parent, and queues the memories that are new."""
+
+        def write(tx: Tx, thread: Thread) -> list[Entry]:
+            base = thread.checkpoints.get((key[0], parent or ""))
+            entries = thread.add_checkpoint(tx, key, parent, parts(base))
+            fresh = [id for id in memories if id not in thread.memories]
+            for id in fresh:
+                tx.remember(memories[id])
+            return entries + (thread.add_memories(tx, fresh) if fresh else [])
+
+        queue = self._queues.setdefault(name, _Queue())
+        async with queue.lock:
+            entries = await self._append(name, queue, write)
+        if entries[-1].kind == "langgraph.memories":
+            await self.deliver()
+
+    async def put_writes(self, name: str, key: Key, writes: list[Write]) -> None:
+        queue, ticket = self._queues.setdefault(name, _Queue()), object()
+        queue.waiting[ticket] = key, writes
+        try:
+            async with queue.lock:
+                if ticket in queue.waiting:
+                    await self._append(name, queue)
+        finally:
+            queue.waiting.pop(ticket, None)
+
+    async def deliver(self) -> None:
+        """Delivers the queue. A failure is only logged, since the memories stay queued and the graph can go on."""
+        if self._store is None:
+            return
+        result = split(await self.state.deliver(self._store))
+        if isinstance(result, Failure):
+            _log.warning("queued memories wait for the next delivery: %s", result.failure())
+            return
+        for it in result.unwrap():
+            if it.status != "delivered":
+                _log.warning("the queued memory %s is %s: see `StateStore.deliveries`", it.id, it.status)
+
+    async def delete(self, name: str) -> None:
+        await self._conversations.delete(name)
+        self._cache.pop(name, None)
+
+    async def copy(self, source: str, target: str) -> None:
+        def body(tx: Tx) -> None:
+            if self._conversations.find(tx, target):
+                raise ValueError(f"the thread {target!r} exists: delete it first, or copy to another id")
+            if conversation := self._conversations.find(tx, source):
+                thread = self._current(tx, source, conversation)
+                thread.copy_to(tx, self._conversations.replace(tx, target), thread.checkpoints)
+
+        await self._conversations.rearrange(body)
+
+    async def keep_only(self, names: Iterable[str] | None, choose: Callable[[Thread], set[Key]]) -> None:
+        """Rewrites each of these threads, or all, with only the checkpoints that ``choose`` picks."""
+        for name in await self._conversations.names() if names is None else names:
+
+            def body(tx: Tx, name: str = name) -> None:
+                if conversation := self._conversations.find(tx, name):
+                    thread = self._current(tx, name, conversation)
+                    thread.copy_to(tx, self._conversations.replace(tx, name), choose(thread))
+
+            # Looking first spares the lock of the whole database where there is nothing to remove.
+            if (thread := await self._read(name)) and len(choose(thread)) < len(thread.checkpoints):
+                await self._conversations.rearrange(body)
+                self._cache.pop(name, None)

@@ -1,0 +1,1 @@
+"""The built-in embedders and reranker, and the choice among them."""

@@ -1,0 +1,1 @@
+"""Search by words: queries, the text index, its scores and snippets."""

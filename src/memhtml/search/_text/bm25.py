@@ -1,0 +1,302 @@
+"""The text arm: BM25+ scores for each term of a query, in its own spelling or in a variant."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from memhtml._core.os.threads import stop_if_abandoned
+from memhtml.search._text.context import Neighbours, Scores
+from memhtml.search._text.index import Snapshot
+from memhtml.search._text.query import MAX_PHRASE_WORDS, Term, any_of, as_part, fold, words_of
+from memhtml.search._text.vocabulary import completions, corrections, inflections
+
+# In a short query, holding a term at all earns half of its weight, and BM25's count and length decide the rest. So
+# a long record with more of the terms beats a short one that repeats a few. A longer query describes a topic, and
+# no record holds all of it, so past this many terms that share shrinks in proportion.
+_HOLDING, _SHORT_QUERY = 0.5, 3
+# What another spelling of a term earns at most, as a share of what the exact spelling earns at least.
+_CLOSE, _LOOSE = 0.8, 0.5
+# A word that this many records hold is not the start of another, and is not worth the time to inflect in 24 languages.
+_WHOLE_WORD, _COMMON_WORD = 50, 500
+_MOST_VARIED, _MOST_VARIANTS = 32, 16
+_FTS5_K1 = 1.2
+_SPELLED = "({})".format(
+    " OR ".join(
+        f"instr({text}, :literal) AND spells({text}, :literal)" for text in ("title", "body", "names")
+    )
+)
+_AS_TYPED = "' ' || title || ' ' || body || ' ' || names || ' ' GLOB '*[^a-z0-9]' || :word || '[^a-z0-9]*'"
+_RANK = "bm25(words, 2.0)"  # a word of the title counts twice
+_HOLDERS = "FROM words WHERE words MATCH :phrase"
+_IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
+_NEEDED = "+words.rowid IN (SELECT rowid FROM words WHERE words MATCH :needed)"
+
+# Past this many matches, reading each into Python would take longer than FTS5 takes to rank them all.
+_READ_ALL = 2000
+# FTS5's memory grows with the words of all the phrases in one query.
+_SHORTLIST_WORDS = 2 * MAX_PHRASE_WORDS
+# In a query of more terms, holding a rare one earns too little to rule out any record.
+_MOST_PRUNED = 6
+
+
+class _Variants(NamedTuple):
+    """Other phrases for a term, and their ``worth``. Inflections are ``foreign``, and skip English records."""
+
+    phrases: tuple[str, ...]
+    worth: float
+    foreign: bool = False
+
+
+def rarity(text: Snapshot, holders: int) -> float:
+    """The inverse document frequency (IDF) of a term that this many records hold. It is always positive."""
+    return math.log(1 + (text.size - holders + 0.5) / (holders + 0.5))
+
+
+class Matches:
+    """The text scores of the records in scope that could be among the best ``size``, and of those ``also`` named.
+
+    ``by_term`` has the scores for each term, and ``own`` their sum for each record, without context. ``weights``
+    has each term's weight, also if no record holds it. The best of the records in the mask ``favoured``
+    are scored too.
+    """
+
+    def __init__(
+        self,
+        text: Snapshot,
+        terms: Sequence[Term],
+        in_scope: bytearray,
+        size: int,
+        also: Iterable[int],
+        favoured: bytearray | None,
+    ) -> None:
+        self._text, self._in_scope, self.neighbours = text, in_scope, Neighbours(text)
+        self.holding = _HOLDING * _SHORT_QUERY / max(sum(term.times for term in terms), _SHORT_QUERY)
+        self._counts: dict[str, int] = {}
+        words = dict.fromkeys([*terms, *(part for term in terms for part in term.parts)])
+        self._variants = {word: self._variants_of(word, at < _MOST_VARIED) for at, word in enumerate(words)}
+        self._wanted: set[int] | None = None
+        self._ranked: dict[tuple[str, ...], dict[int, float]] = {}
+        # A single phrase's shortlist already holds its ranks, so it is worth making for fewer matches.
+        held = [count for count in self._counts.values() if count]
+        if sum(held) > _READ_ALL * (max(len(terms) / 4, 1) if len(held) > 1 else 1 / 4):
+            self._wanted = self._shortlist(terms, size, favoured).union(also)
+            if len(terms) > 1:
+                self._wanted.update(*self.neighbours.of(self._wanted).values())
+        self.by_term = [scores for term in terms if (scores := self._term(term))]
+        self.weights = {term: term.times * self._rarity(term.forms) for term in terms}
+        self.terms = [term._replace(respellings=self._respellings(term)) for term in terms]
+        """The terms, each with the variants that the store has as its ``respellings``."""
+        self.own: Scores = {}
+        for scores in self.by_term:
+            for id, score in scores.items():
+                self.own[id] = self.own.get(id, 0.0) + score
+
+    def _respellings(self, term: Term) -> tuple[str, ...]:
+        return tuple(
+            it for word in (term, *term.parts) for found in self._variants[word] for it in found.phrases
+        )
+
+    def _select(self, query: str, *phrases: str, **named: object) -> list[Any]:
+        stop_if_abandoned()
+        values = {"phrase": any_of(phrases), "mask": self._in_scope} | named
+        return self._text.db.execute(f"SELECT {query}", values).fetchall()
+
+    def _count(self, phrase: str) -> int:
+        if phrase not in self._counts:
+            self._counts[phrase] = self._select(f"count(*) {_HOLDERS}", phrase)[0][0]
+        return self._counts[phrase]
+
+    def _held(self, phrases: Iterable[str], most: int | None = None) -> tuple[str, ...]:
+        return tuple(itertools.islice(filter(self._count, dict.fromkeys(phrases)), most))
+
+    def _is_in_foreign_record(self, phrase: str) -> bool:
+        holders = "FROM words CROSS JOIN docs ON id = words.rowid WHERE words MATCH :phrase"
+        return bool(self._select(f"1 {holders} AND NOT english LIMIT 1", phrase))
+
+    def _variants_of(self, term: Term, look_up: bool) -> list[_Variants]:
+        holders, db = sum(map(self._count, term.forms)), self._text.db
+        variants = [_Variants(self._held(term.respellings), _CLOSE)]
+
+        def add(words: Iterable[str], worth: float, *, foreign: bool = False) -> None:
+            new = (word for word in words if word not in term.forms and words_of(word) == [word])
+            kept: Iterable[str] = (form for word in new for form in (word, as_part(word)))
+            if foreign:
+                kept = filter(self._is_in_foreign_record, dict.fromkeys(new))
+            variants.append(_Variants(self._held(kept, _MOST_VARIANTS), worth, foreign))
+
+        if term.typed and look_up:
+            word = fold(term.typed)
+            if holders < _COMMON_WORD or not word.isascii():
+                add(inflections(db, term.typed), _CLOSE, foreign=True)
+            if holders < _WHOLE_WORD:
+                add(completions(db, word), _LOOSE)
+                known = [
+                    *self._held(term.forms),
+                    *(it for new in variants if not new.foreign for it in new.phrases),
+                ]
+                if not (known and self._select(f"1 {_HOLDERS} AND {_IN_SCOPE} LIMIT 1", *known)):
+                    add(corrections(db, word), _LOOSE)
+        return [found for found in variants if found.phrases]
+
+    def _shortlist(self, terms: Sequence[Term], size: int, favoured: bytearray | None) -> set[int]:
+        """FTS5's best records for the whole query, and for each exact spelling, which FTS5 cannot rank."""
+        # FTS5 would rank a rare variant above the word itself, so variants get a list of their own.
+        exact = [
+            phrase
+            for term in terms
+            for word in (term, *term.parts)
+            for phrase in self._held(word.forms) * min(term.times, 3)
+        ]
+        varied = [phrase for found in itertools.chain(*self._variants.values()) for phrase in found.phrases]
+        lists = [
+            self._leaders(size, self._rarest(phrases), needed=needed)
+            for phrases, needed in ((exact, self._needed(terms, size)), (varied, ()))
+            if phrases
+        ]
+        if favoured and exact:
+            lists.append(self._leaders(size, self._rarest(exact), mask=favoured))
+        spelled = (
+            self._leaders(size, term.forms, term.literal) for term in terms if term.forms and term.literal
+        )
+        return set().union(*lists, *spelled)
+
+    def _needed(self, terms: Sequence[Term], size: int) -> Sequence[str]:
+        """Phrases of which each of the best records holds one, or none if that rules out no record.
+
+        If ``size`` records hold a rare word, none that holds only very common words can be among the best. Most of
+        the time goes to ranking those, and is saved.
+        """
+        if len(terms) > _MOST_PRUNED or any(term.literal for term in terms):
+            return ()
+        weights = {term: term.times * self._rarity(term.forms) for term in terms if self._held(term.forms)}
+        ordered = sorted(weights, key=weights.__getitem__, reverse=True)
+        forms: list[str] = []
+        for term in ordered[:-1]:
+            forms += self._held(term.forms)
+            if self._select(f"1 {_HOLDERS} AND {_IN_SCOPE} LIMIT 1 OFFSET {size - 1:d}", *forms):
+                sums = itertools.accumulate(weights[common] for common in reversed(ordered))
+                spared = sum(most < self.holding * weights[term] for most in sums)
+                kept = ordered[:-spared] if spared else []
+                return [form for rarer in kept for form in self._held(rarer.forms)]
+        return ()
+
+    def _rarest(self, phrases: Iterable[str]) -> list[str]:
+        ordered = sorted(phrases, key=self._count)
+        lengths = itertools.accumulate(len(phrase.split()) for phrase in ordered)
+        return ordered[: sum(length <= _SHORTLIST_WORDS for length in lengths)]
+
+    def _leaders(
+        self,
+        size: int,
+        phrases: Sequence[str],
+        literal: str = "",
+        mask: bytearray | None = None,
+        needed: Sequence[str] = (),
+    ) -> set[int]:
+        """The records in scope that FTS5 ranks highest for the phrases: ``size`` or more, if there are as many."""
+        mask = mask or self._in_scope
+        most, holders = (
+            4 * size,
+            f"{_HOLDERS} AND {_SPELLED if literal else 1} AND {_NEEDED if needed else 1}",
+        )
+        named = {"literal": literal, "mask": mask, "needed": any_of(needed)}
+        # Testing the scope in SQL adds a fifth to the time, so a scope of most records is applied afterwards.
+        narrow = _IN_SCOPE if 2 * mask.count(1) < self._text.size else 1
+        query = f"rowid, {_RANK} {holders} AND {narrow} ORDER BY 2 LIMIT {most:d}"
+        rows = self._select(query, *phrases, **named)
+        # Ids change on a rebuild, so they must not decide which of the records tied for last place are cut.
+        cut = rows[-1][1] if len(rows) == most else None
+        clear = {id: rank for id, rank in rows if rank != cut and mask[id]}
+        if cut is not None and len(clear) < size:
+            ranked = (
+                f"(SELECT rowid AS id, {_RANK} AS merit {holders} AND {_IN_SCOPE}) CROSS JOIN docs USING (id)"
+            )
+            query = f"id, merit FROM {ranked} ORDER BY merit, moment DESC, path LIMIT {most:d}"
+            clear = dict(self._select(query, *phrases, **named))
+        self._ranked.setdefault(tuple(phrases), {}).update(clear)
+        return set(clear)
+
+    def _ranks(self, phrase: str) -> dict[int, float]:
+        """FTS5's rank of each wanted record that holds the phrase."""
+        known, among = self._ranked.get((phrase,), {}), ""
+        if self._wanted is not None:
+            if not (rest := self._wanted - known.keys()):
+                return known
+            # The unary plus hides the test from FTS5, which would otherwise run the query again for each id.
+            among = f"AND +rowid IN ({','.join(map(str, rest))})"
+        return known | dict(self._select(f"rowid, {_RANK} {_HOLDERS} {among} AND {_IN_SCOPE}", phrase))
+
+    def _term(self, term: Term) -> Scores:
+        if not term.forms:
+            found = self._select(f"rowid FROM words WHERE {_IN_SCOPE} AND {_SPELLED}", literal=term.literal)
+            return {id: 1.0 for (id,) in found}
+        scores = self._any_of(term.forms)
+        if term.exact:
+            scores = self._as_typed_first(term, scores)
+        repunctuated: Scores = {}
+        if term.literal and scores:
+            found = self._select(f"rowid {_HOLDERS} AND {_SPELLED}", *term.forms, literal=term.literal)
+            if (spelled := scores.keys() & {id for (id,) in found}) or self._variants[term]:
+                rarer = rarity(self._text, len(found)) / self._rarity(term.forms)
+                repunctuated = {id: score * _LOOSE for id, score in scores.items()}
+                scores = {id: scores[id] * rarer for id in spelled}
+        least = min(scores.values(), default=math.inf)
+        for phrases, worth, foreign in self._variants[term]:
+            varied = self._any_of(phrases, term.forms)
+            if foreign:
+                varied = {id: varied[id] for (id,) in self._text.rows("id", varied, "AND NOT english")}
+            scores = _scaled(varied, worth, least) | scores
+        scores = repunctuated | scores
+        loose: Scores = {}
+        for part in term.parts:
+            for id, score in self._term(part).items():
+                loose[id] = loose.get(id, 0.0) + score
+        scores = _scaled(loose, _LOOSE, min(scores.values(), default=math.inf)) | scores
+        return {id: term.times * score for id, score in scores.items()} if term.times > 1 else scores
+
+    def _as_typed_first(self, term: Term, scores: Scores) -> Scores:
+        """The scores, with the records that have the word as typed put before those with only another of its stem."""
+
+        def holding(ids: Iterable[int]) -> set[int]:
+            among = f"rowid IN ({','.join(map(str, ids))})"
+            return {
+                id
+                for (id,) in self._select(f"rowid FROM words WHERE {among} AND {_AS_TYPED}", word=term.typed)
+            }
+
+        # Reading a record's text is slow, and needless for the rest if the best has the word.
+        top = max(scores.values(), default=0.0)
+        if term.exact == "best" and holding(best := {id for id in scores if scores[id] == top}) == best:
+            return scores
+        if not (typed := {id: scores[id] for id in holding(scores)}):
+            return scores
+        if term.exact == "every":
+            others = {id: score for id, score in scores.items() if id not in typed}
+            return scores | _scaled(others, _CLOSE, min(typed.values()))
+        # Only one is lifted, or a record about "migrations" would be buried under mentions of a migration.
+        most = max(typed.values())
+        tied = (id for id, score in typed.items() if score == most)
+        [(leader,)] = self._text.rows("id", tied, "ORDER BY moment DESC, path LIMIT 1")
+        return scores | {leader: top / _CLOSE}
+
+    def _any_of(self, phrases: Sequence[str], as_rare_as: Sequence[str] = ()) -> Scores:
+        size, holding = self._text.size, self.holding
+        weight = self._rarity(as_rare_as if self._held(as_rare_as) else phrases)
+        scores: Scores = {}
+        for phrase in self._held(phrases):
+            # FTS5's IDF is divided out. It is zero for a term in half of the records, which small stores have.
+            theirs = math.log((size - self._counts[phrase] + 0.5) / (self._counts[phrase] + 0.5))
+            best_rank = -(theirs if theirs > 0 else 1e-6) * (_FTS5_K1 + 1)
+            for id, rank in self._ranks(phrase).items():
+                scores[id] = max(scores.get(id, 0.0), weight * (holding + (1 - holding) * rank / best_rank))
+        return scores
+
+    def _rarity(self, phrases: Iterable[str]) -> float:
+        return rarity(self._text, min(sum(map(self._count, phrases)), self._text.size))
+
+
+def _scaled(scores: Scores, worth: float, least: float) -> Scores:
+    """The scores of a variant, lowered until the best is ``worth`` times ``least``, the lowest of an exact match."""
+    scale = min(_CLOSE, worth * least / max(scores.values(), default=1.0))
+    return {id: score * scale for id, score in scores.items()}

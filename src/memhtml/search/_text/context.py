@@ -1,0 +1,77 @@
+"""The records written just before and after a record, and the terms that it borrows from them."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from typing import TypeAlias
+
+from memhtml.search._text.index import Snapshot
+
+Scores: TypeAlias = dict[int, float]
+
+# The share of a term's score that a record borrows from each of the two before it, then the two after it.
+_LENT = (0.7, 0.55, 0.5, 0.35)
+_BELOW_LENDER = 0.98
+_PAUSE_SECONDS = 3600
+_NEIGHBOURS = tuple(
+    f"""(
+        SELECT near.id FROM docs AS near WHERE near.thread = docs.thread AND near.place {side} docs.place
+        AND near.place {far} printf('%012d', substr(docs.place, 1, 12) + {pause})
+        ORDER BY near.place {order} LIMIT 1 OFFSET {step}
+    )"""
+    for side, far, pause, order in (
+        ("<", ">", -_PAUSE_SECONDS, "DESC"),
+        (">", "<", _PAUSE_SECONDS + 1, "ASC"),
+    )
+    for step in (0, 1)
+)
+
+
+class Neighbours:
+    """Finds the records written just before and after a record, which are its context.
+
+    An answer seldom repeats its question, so the question's terms count for it too. Neighbours are looked up for
+    each search and never stored, so no change to the index can leave them stale.
+    """
+
+    def __init__(self, text: Snapshot) -> None:
+        self._text = text
+        self._known: dict[int, Scores] = {}
+
+    def of(self, ids: Collection[int]) -> dict[int, Scores]:
+        """Each record's neighbours, with the share that each lends to it."""
+        unknown = [id for id in ids if id not in self._known]
+        for id, *near in self._text.rows(f"id, {', '.join(_NEIGHBOURS)}", unknown, "AND thread IS NOT NULL"):
+            self._known[id] = {other: share for other, share in zip(near, _LENT, strict=True) if other}
+        return {id: self._known.setdefault(id, {}) for id in ids}
+
+
+def previous_of(text: Snapshot, ids: Iterable[int]) -> dict[int, int]:
+    """The record just before each of these that has one."""
+    rows = text.rows(f"id, {_NEIGHBOURS[0]}", ids, "AND thread IS NOT NULL")
+    return {id: before for id, before in rows if before}
+
+
+def in_context(
+    neighbours: Neighbours, own: Scores, by_term: Sequence[Scores], seeds: Iterable[int]
+) -> Scores:
+    """The text scores, with context, of the ``seeds`` and their neighbours that hold a term of the query.
+
+    A record borrows the terms that it lacks from its neighbours. That never makes a match of a record with no
+    term, and never lifts one past a better match from which it borrowed.
+    """
+    scores = {id: own[id] for id in seeds if id in own}
+    if len(by_term) < 2:
+        return scores
+    around = neighbours.of(scores)
+    around |= neighbours.of({other for near in around.values() for other in near if other in own})
+    for id in sorted(around, key=own.__getitem__, reverse=True):
+        score, ceiling = own[id], math.inf
+        for held in by_term:
+            offers = {other: share * held[other] for other, share in around[id].items() if other in held}
+            if offers and id not in held:
+                lender = max(offers, key=offers.__getitem__)
+                score += offers[lender]
+                if own[lender] > own[id]:
+                    ceiling = min(ceiling, scores.get(lender, own[lender]) * _BELOW_LENDER)
+        scores[id] = max(own[id], min(score, ceiling))
+    return scores

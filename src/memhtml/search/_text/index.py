@@ -1,0 +1,292 @@
+"""The text index: an SQLite cache with an FTS5 table of the records of one commit. All of it blocks."""
+
+import hashlib
+import itertools
+import re
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+from returns.result import Success
+
+from memhtml._core.format.identity import qualifier_of
+from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.text import is_encodable
+from memhtml._core.git.objects import diff_trees
+from memhtml._core.git.private import private_path
+from memhtml._core.git.process import attempt
+from memhtml._core.head.cache import Progress
+from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache
+from memhtml._core.os.forks import no_fork
+from memhtml._core.os.threads import stop_if_abandoned
+from memhtml.effect import split
+from memhtml.head import HeadCacheError, HeadView
+from memhtml.record import Record, href_to_path
+from memhtml.search._text.query import as_words, camel_parts, fold, prepare, spells
+from memhtml.search._text.vocabulary import is_english, list_words
+
+T = TypeVar("T")
+
+TOKENIZER = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
+
+_TABLES = f"""
+-- One row: the indexed commit, the file's token, and a count of its updates. A file never uses an id twice.
+CREATE TABLE tip (sha TEXT, file TEXT, revision INTEGER, last_id INTEGER, size INTEGER);
+CREATE TABLE docs (
+    id INTEGER PRIMARY KEY, path TEXT, hash TEXT, passage BLOB, type TEXT, archived INTEGER, workspace TEXT,
+    valid_from TEXT, valid_until TEXT, updated INTEGER, moment INTEGER,
+    thread TEXT,  -- the session or folder whose records are neighbours of this one, or null
+    place TEXT,   -- the sort key in the thread: twelve digits of seconds, then the path with numbers padded
+    opening TEXT, -- the speaker and a colon, or else the first word
+    english INTEGER
+);
+CREATE TABLE labels (id INTEGER, kind TEXT, value TEXT, PRIMARY KEY (id, kind, value)) WITHOUT ROWID;
+-- The ids that each update removed, by the revision that it started from.
+CREATE TABLE removed (revision INTEGER, id INTEGER, PRIMARY KEY (revision, id)) WITHOUT ROWID;
+CREATE TABLE vocabulary (inflected INTEGER, key TEXT, word TEXT, PRIMARY KEY (inflected, key, word)) WITHOUT ROWID;
+CREATE VIRTUAL TABLE words USING fts5(title, body, names, tokenize = "{TOKENIZER}");
+INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
+"""
+_INDEXES = """
+CREATE UNIQUE INDEX docs_path ON docs (path);
+CREATE INDEX docs_updated ON docs (updated);
+CREATE INDEX docs_thread ON docs (thread, place) WHERE thread IS NOT NULL;
+CREATE INDEX labels_value ON labels (kind, value);
+INSERT INTO words (words) VALUES ('optimize');
+"""
+_IMPOSSIBLE_ROWS = """
+SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 'text' OR typeof(hash) != 'text'
+    OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
+    OR typeof(valid_from) != 'text' OR typeof(opening) != 'text'
+UNION ALL SELECT 1 FROM removed, tip WHERE id NOT BETWEEN 1 AND last_id
+UNION ALL SELECT 1 FROM labels WHERE typeof(value) != 'text'
+UNION ALL SELECT 1 FROM vocabulary WHERE typeof(word) != 'text'
+UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
+UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
+"""
+
+PAGE_CACHE = "PRAGMA cache_size = -16000"
+"""With SQLite's default of 2 MB, each search of a large store reads the lengths of its records from the file anew."""
+
+_CHUNK = 1000
+_PASSAGE_LENGTH = 4000
+_OPENING = re.compile(r"\w{1,30}(?:(?:(?:\.? |[-'’])\w{1,30}){0,2}:(?= ))?")
+_NUMBER = re.compile("[0-9]+")
+
+
+def _words_of(record: Record) -> str:
+    """The article's text, without the ``workspace`` facet that tells two copies of one fact apart."""
+    return record.body_text if qualifier_of(record) is None else record.text
+
+
+def passage_of(record: Record) -> str:
+    """The text that is embedded for a record. The title is left out, because it makes the matches worse."""
+    return _words_of(record)[:_PASSAGE_LENGTH]
+
+
+def seconds(when: str) -> int:
+    """A record's date, in seconds since the year 1. The format allows a 60th second, and Python does not."""
+    return (datetime.fromisoformat(when[:16]) - datetime.min) // timedelta(seconds=1) + int(when[17:19] or 0)
+
+
+def _position(record: Record) -> tuple[str | None, str | None]:
+    """A record's thread and place. A thread is the records of one session, or the episodes of one folder."""
+    if record.archived or not (record.session_id or record.memory_type == "episodic"):
+        return None, None
+    thread = f"session {record.session_id}" if record.session_id else f"in {record.path.rpartition('/')[0]}"
+    # Without its extension, a name sorts before the same name with a suffix.
+    name = _NUMBER.sub(lambda number: number[0].zfill(12), record.path.removesuffix(".html"))
+    return thread, f"{seconds(record.created_at):012d}{name} {record.path}"
+
+
+def _doc(record: Record, body: str) -> tuple[object, ...]:
+    return (
+        record.path,
+        record.content_hash,
+        hashlib.sha256(body[:_PASSAGE_LENGTH].encode()).digest()[:16],
+        record.memory_type,
+        record.archived,
+        workspace_of(record.path),
+        record.valid_from or record.event_at or record.created_at,
+        record.valid_until,
+        seconds(record.updated_at),
+        seconds(record.event_at or record.updated_at),
+        *_position(record),
+        fold(opening[0]) if (opening := _OPENING.match(record.body_text)) else "",
+    )
+
+
+def _labels(record: Record) -> list[tuple[str, str]]:
+    labels = [("tag", tag.casefold()) for tag in record.tags]
+    labels += [("entity", entity.lower()) for entity in record.entities]
+    labels += [(f"facet {facet.name}", facet.value) for facet in record.facets]
+    edges = (edge for edge in record.links if edge.rel in ("contradicts", "supersedes"))
+    return labels + [(edge.rel, href_to_path(edge.href)) for edge in edges]
+
+
+def _texts(record: Record) -> tuple[str, str, str]:
+    names = (*record.tags, *record.aliases, *(entity.split(":", 1)[-1] for entity in record.entities))
+    return record.title, _words_of(record), " ".join(names)
+
+
+def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
+    found = [row for path in paths for row in db.execute("SELECT id FROM docs WHERE path = ?", (path,))]
+    for table, key in (("docs", "id"), ("labels", "id"), ("words", "rowid")):
+        db.executemany(f"DELETE FROM {table} WHERE {key} = ?", sorted(found))
+    db.executemany("INSERT INTO removed SELECT revision, ? FROM tip", found)
+    db.execute("UPDATE tip SET size = size - ?", (len(found),))
+
+
+def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress: Progress | None) -> None:
+    [first] = db.execute("SELECT last_id + 1 FROM tip").fetchone()
+    numbered, done = enumerate(records, first), 0
+    # The distinct pieces of text between spaces, so that the vocabulary handles each once.
+    english: set[str] = set()
+    foreign: set[str] = set()
+    report = progress if total > _CHUNK else None
+    while chunk := list(itertools.islice(numbered, _CHUNK)):
+        stop_if_abandoned()
+        if report:
+            report(done, total)
+        docs, words = [], []
+        for id, record in chunk:
+            title, body, names = _texts(record)
+            whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
+            (english if in_english else foreign).update(whole.split())
+            if parts := camel_parts(whole):
+                english.update(as_words(parts))
+            docs.append((id, *_doc(record, body), in_english))
+            words.append((id, prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()))
+        db.executemany(f"INSERT INTO docs VALUES (?{',?' * 14})", docs)
+        labels = [(id, *label) for id, record in chunk for label in _labels(record)]
+        db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", labels)
+        db.executemany("INSERT INTO words (rowid, title, body, names) VALUES (?, ?, ?, ?)", words)
+        done += len(chunk)
+    list_words(db, english | foreign, inflected=False)
+    list_words(db, foreign, inflected=True)
+    db.execute("UPDATE tip SET last_id = last_id + ?, size = size + ?", (done, done))
+    if report:
+        report(total, total)
+
+
+def record_at(head: HeadView, path: str) -> Record:
+    """The record that the text index lists at ``path``. Raises `HeadCacheError` if the view lacks it."""
+    record = head.get(path)
+    if record is None:
+        raise HeadCacheError(f"the head cache and the text index disagree about {path}")
+    return record
+
+
+class IndexUnusable(Exception):
+    """The text index was found to be damaged while it was read."""
+
+
+class Snapshot:
+    """The text index at one commit, in a read transaction. Its methods raise ``sqlite3.Error``.
+
+    ``size`` is the number of records, and ``span`` is greater than every id. ``state`` is the file's token and
+    revision: while it stays the same, so do all rows.
+    """
+
+    def __init__(
+        self, db: sqlite3.Connection, state: tuple[str, int], sha: str, span: int, size: int
+    ) -> None:
+        self.db, self.state, self.sha, self.span, self.size = db, state, sha, span, size
+
+    def rows(self, columns: str, ids: Iterable[int], rest: str = "") -> list[Any]:
+        """Select ``columns`` from the rows of ``docs`` with these ids. ``rest`` is appended to the query."""
+        listed = ",".join(map(str, ids))
+        return self.db.execute(f"SELECT {columns} FROM docs WHERE id IN ({listed}) {rest}").fetchall()
+
+
+class IdleConnection:
+    """Keeps a connection between requests, so that its page cache and prepared statements are used again."""
+
+    def __init__(self) -> None:
+        self.by_token: dict[str, sqlite3.Connection] = {}
+        weakref.finalize(self, _close_all, self.by_token).atexit = False
+
+    def keep(self, snapshot: Snapshot) -> None:
+        snapshot.db.rollback()
+        _close_all(self.by_token)
+        if self.by_token.setdefault(snapshot.state[0], snapshot.db) is not snapshot.db:
+            snapshot.db.close()  # another thread has just kept its own
+
+
+def _close_all(connections: dict[str, sqlite3.Connection]) -> None:
+    # Another thread may take the last connection at any moment.
+    with suppress(KeyError):
+        while True:
+            connections.popitem()[1].close()
+
+
+class TextIndex(CommitCache[Snapshot]):
+    """One request for the text index at the commit of ``head``."""
+
+    name = "text"
+    version = 6
+    tables = _TABLES
+    indexes = _INDEXES
+
+    def __init__(self, root: Path, head: HeadView, idle: IdleConnection, progress: Progress | None) -> None:
+        super().__init__(root, str(head.sha))
+        self._head, self._idle, self._progress = head, idle, progress
+
+    def read(self, work: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
+        """Run ``work`` on a snapshot. Raises `IndexUnusable` or `HeadCacheError` if a cache is damaged."""
+        try:
+            with no_fork, ExitStack() as on_error:
+                snapshot = self.load(rebuild=rebuild)
+                on_error.callback(snapshot.db.close)
+                try:
+                    answer = work(snapshot)
+                except (TypeError, IndexError, AttributeError) as error:
+                    # Damage that SQLite does not notice raises these, but so does a bug.
+                    if snapshot.db.execute(_IMPOSSIBLE_ROWS).fetchone():
+                        raise sqlite3.DatabaseError("a row has an impossible id or value") from error
+                    raise
+                self._idle.keep(snapshot)
+                on_error.pop_all()
+            return answer
+        except READ_ERRORS as error:
+            raise IndexUnusable(f"the text index cannot be read: {error}") from error
+
+    def require_private(self) -> None:
+        private_path(self.root, DIRECTORY)
+
+    def connect(self, uri: str) -> sqlite3.Connection:
+        db = super().connect(uri)
+        db.create_function("spells", 2, spells, deterministic=True)
+        return db
+
+    def idle_connection(self, token: str) -> sqlite3.Connection | None:
+        return self._idle.by_token.pop(token, None)
+
+    def reader(self, db: sqlite3.Connection) -> Snapshot | None:
+        db.execute(PAGE_CACHE)
+        match db.execute("SELECT sha, file, revision, last_id + 1, size FROM tip").fetchone():
+            case (str(sha), str(token), int(revision), int(span), int(size)):
+                return Snapshot(db, (token, revision), sha, span, size) if sha == self.sha else None
+        raise sqlite3.DatabaseError("the table tip is damaged")
+
+    def advance(self, db: sqlite3.Connection) -> bool:
+        """Asks for a new file if git no longer has the indexed commit, or if many ids would be unused."""
+        last, span = db.execute("SELECT sha, last_id + 1 FROM tip").fetchone()
+        changes = split(attempt("diff-tree", diff_trees, self.root, last, self.sha))
+        if not isinstance(changes, Success):
+            return False
+        paths = [change.path for change in changes.unwrap() if is_encodable(change.path)]
+        if span + len(paths) > 1.5 * self._head.size + _CHUNK:
+            return False
+        _remove(db, paths)
+        _add(db, filter(None, map(self._head.get, paths)), len(paths), self._progress)
+        db.execute("UPDATE tip SET sha = ?, revision = revision + 1", (self.sha,))
+        return True
+
+    def fill(self, db: sqlite3.Connection, token: str) -> None:
+        db.execute("INSERT INTO tip VALUES (?, ?, 0, 0, 0)", (self.sha, token))
+        _add(db, self._head.records(), self._head.size, self._progress)

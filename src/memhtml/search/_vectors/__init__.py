@@ -1,0 +1,1 @@
+"""Search by meaning: the vectors of the records, on disk and in memory."""

@@ -1,0 +1,1 @@
+"""The operations that change records: each is planned at the tip, and then landed."""

@@ -1,0 +1,291 @@
+"""Land many changes as one commit: a batch of drafts, or a transaction."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from operator import attrgetter
+from typing import TypeAlias, TypeVar, Unpack, final
+
+import anyio
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml._core.head.view import map_over
+from memhtml._core.landing.commits import message, one_line
+from memhtml._core.os.arguments import instance_of, string, wrong_argument
+from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.planning.edits import labels_of
+from memhtml.effect import Do, Raise
+from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.head import HeadView
+from memhtml.record import Draft, Record, Rel
+from memhtml.store._branch import Branch
+from memhtml.store._changing.overlay import Item
+from memhtml.store._changing.plan import MAX_OPS, Placed, Plan
+from memhtml.store._changing.updates import Changes, UpdateOptions
+from memhtml.store._failures import (
+    ApplyFailure,
+    BatchRejected,
+    CorrectFailure,
+    DraftFailure,
+    DuplicateContent,
+    StoreFailure,
+)
+from memhtml.store._reading.listing import Listing, ListOptions, Page
+from memhtml.store._results import Applied, Written
+
+T = TypeVar("T")
+
+
+def written(
+    placed: Placed, sha: str | None, contradicts: Sequence[str], supersedes: Sequence[str]
+) -> Written:
+    """The result for one draft of the commit ``sha``."""
+    return Written(
+        path=placed.item.path,
+        content_hash=placed.item.record.content_hash,
+        deduped=placed.deduped,
+        commit_sha=sha
+        if placed.item.new or supersedes or placed.item.labels != labels_of(placed.item.record)
+        else None,
+        contradicts=tuple(contradicts),
+        supersedes=tuple(supersedes),
+        warnings=placed.warnings,
+    )
+
+
+async def apply(
+    fx: Raise[ApplyFailure],
+    branch: Branch,
+    drafts: Sequence[Draft],
+    continue_on_error: bool,
+    consolidate: bool,
+) -> Applied:
+    _require_within_cap(fx, len(drafts))
+
+    def planning(plan: Plan) -> tuple[Plan, list[Placed | DraftFailure]]:
+        results = map_over(plan.view, lambda draft: _try_to_write(plan, draft), drafts)
+        failures = {at: result for at, result in enumerate(results) if not isinstance(result, Placed)}
+        if failures and not continue_on_error:
+            fx.fail(BatchRejected(failures=failures))
+        if consolidate:
+            plan.consolidate(result.item for result in results if isinstance(result, Placed))
+        return plan, results
+
+    sessions = {draft.session_id for draft in drafts}
+    summary = str(drafts[0].title) if len(drafts) == 1 else f"{len(drafts)} memories"
+    text = message("batch", summary, session=sessions.pop() if len(sessions) == 1 else None)
+    (plan, results), sha, contradictions, _ = await branch.change(fx, planning, text)
+    against, retired = defaultdict(list), defaultdict(list)
+    for found in contradictions:
+        against[found.path].append(found.against)
+    for item in plan.items.values():
+        retired[item.successor].append(item.path)
+    answers = (
+        written(result, sha, against[result.item.path], retired[result.item])
+        if isinstance(result, Placed)
+        else result
+        for result in results
+    )
+    return Applied(results=tuple(answers), commit_sha=sha)
+
+
+def _try_to_write(plan: Plan, draft: Draft) -> Placed | DraftFailure:
+    with Do[DraftFailure]() as fx:
+        return plan.write(fx, draft)
+    return fx.failure
+
+
+def _require_within_cap(fx: Raise[InvalidMemory], count: int) -> None:
+    if count > MAX_OPS:
+        reason = f"{count:,} ops are more than the {MAX_OPS:,} that one commit takes"
+        fx.fail(InvalidMemory(reasons=(reason,)))
+
+
+PreviewFailure: TypeAlias = DraftFailure | DuplicateContent | StoreConfigInvalid | StoreFailure
+"""How a read inside a transaction can fail. It replays the earlier changes, so it has their failures too."""
+
+_Fx: TypeAlias = Raise[DraftFailure | DuplicateContent]
+_Intent: TypeAlias = Callable[[_Fx, "_Replay"], object]
+
+
+@final
+class Handle:
+    """Stands for a record that a transaction writes, whose path is chosen only when it lands."""
+
+    __slots__ = ()
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Transacted:
+    """What a transaction landed: its commit, unless it changed nothing, and the path for each handle."""
+
+    commit_sha: str | None
+    paths: Mapping[Handle, str] = attrs.field(hash=False)
+    warnings: tuple[str, ...] = ()
+
+
+@attrs.define
+class _Replay:
+    """A plan with the first ``done`` of a transaction's recorded changes (its intents) applied."""
+
+    plan: Plan
+    done: int = 0
+    items: dict[Handle, Item] = attrs.Factory(dict)
+
+    def catch_up(self, fx: _Fx, intents: list[_Intent]) -> "_Replay":
+        for intent in intents[self.done :]:
+            intent(fx, self)
+            self.done += 1
+        return self
+
+    def target(self, fx: Raise[InvalidMemory], target: str | Handle) -> str | Item:
+        if isinstance(target, Handle) and target not in self.items:
+            fx.fail(InvalidMemory(reasons=("the handle belongs to another transaction",)))
+        return self.items[target] if isinstance(target, Handle) else target
+
+
+@final
+class Transaction:
+    """The changes of one `Store.transaction`, which take a path or a `Handle` wherever `Store` takes a path.
+
+    A method only records its change, so it has no failures. All changes are checked and committed when the block
+    ends. Calling one after that raises ``RuntimeError``, and an argument of the wrong type raises ``TypeError``.
+    """
+
+    def __init__(self, branch: Branch) -> None:
+        self._branch = branch
+        self._intents: list[_Intent] = []
+        self._reasons: list[str] = []
+        self._seen: str | None = None
+        self._preview: _Replay | None = None
+        self._previewing = anyio.Lock()
+        self._open = True
+        self._result: Transacted | None = None
+
+    @property
+    def result(self) -> Transacted:
+        """The commit and the handles' paths. Raises ``RuntimeError`` until the transaction is committed."""
+        if self._result is None:
+            raise RuntimeError("this transaction has not landed; read its result after the block")
+        return self._result
+
+    def write(self, draft: Draft) -> Handle:
+        """As `Store.write`. For a duplicate, the handle stands for the record that is there."""
+        handle, draft = Handle(), instance_of("draft", draft, Draft)
+        self._note(lambda fx, at: at.items.setdefault(handle, at.plan.write(fx, draft).item))
+        return handle
+
+    def correct(self, path: str | Handle, draft: Draft, *, reason: str = "") -> Handle:
+        """As `Store.correct`. The handle stands for the new record."""
+        handle, draft = Handle(), instance_of("draft", draft, Draft)
+        _check_targets(path=path)
+
+        def intent(fx: _Fx, at: _Replay) -> None:
+            at.items[handle] = at.plan.correct(fx, at.target(fx, path), draft).item
+
+        self._note(intent, reason)
+        return handle
+
+    def link(self, src: str | Handle, rel: Rel, dst: str | Handle) -> None:
+        """As `Store.link`."""
+        _check_targets(src=src, dst=dst)
+        self._note(lambda fx, at: at.plan.link(fx, at.target(fx, src), rel, at.target(fx, dst)))
+
+    def unlink(self, src: str | Handle, rel: Rel, dst: str | Handle) -> None:
+        """As `Store.unlink`."""
+        _check_targets(src=src, dst=dst)
+        self._note(lambda fx, at: at.plan.unlink(fx, at.target(fx, src), rel, at.target(fx, dst)))
+
+    def move(self, path: str | Handle, to: str) -> None:
+        """As `Store.move`."""
+        _check_targets(path=path)
+        string("to", to)
+        self._note(lambda fx, at: at.plan.move(fx, at.target(fx, path), to))
+
+    def archive(self, path: str | Handle, *, reason: str = "") -> None:
+        """As `Store.archive`."""
+        _check_targets(path=path)
+        self._note(lambda fx, at: at.plan.archive(fx, at.target(fx, path)), reason)
+
+    def update(self, path: str | Handle, **options: Unpack[UpdateOptions]) -> None:
+        """As `Store.update`."""
+        _check_targets(path=path)
+        changes = Changes("Transaction.update", options)
+        self._note(lambda fx, at: at.plan.update(fx, at.target(fx, path), changes))
+
+    def restore(self, path: str) -> Handle:
+        """As `Store.restore`. The handle stands for the restored record."""
+        handle, path = Handle(), string("path", path)
+        self._note(lambda fx, at: at.items.setdefault(handle, at.plan.restore(fx, path)))
+        return handle
+
+    async def read(self, path: str | Handle) -> IOResult[Record, PreviewFailure]:
+        """A record as the changes so far leave it. The path of a new one is provisional.
+
+        Every read of one transaction sees the same commit: the tip at the first of them.
+        """
+        _check_targets(path=path)
+
+        def one(fx: Raise[InvalidMemory | PathNotFound], at: _Replay) -> Record:
+            return at.plan.preview(fx, at.plan.find(fx, at.target(fx, path)))
+
+        return await self._look(one)
+
+    async def list(self, **options: Unpack[ListOptions]) -> IOResult[Page, PreviewFailure]:
+        """As `Store.list`, over what `read` sees."""
+        listing = Listing("Transaction.list", options)
+
+        def page(fx: Raise[InvalidMemory], at: _Replay) -> Page:
+            plan, by_path = at.plan, attrgetter("path")
+            plan.gather_holders()
+            changed = (plan.preview(fx, item) for item in sorted(plan.items.values(), key=by_path))
+            rest = (record for record in listing.candidates(plan.view) if record.path not in plan.items)
+            return listing.page(heapq.merge(changed, rest, key=by_path))
+
+        return await self._look(page)
+
+    def _note(self, intent: _Intent, reason: str = "") -> None:
+        if not self._open:
+            raise RuntimeError("this transaction has ended; make changes inside its block")
+        self._reasons += filter(None, [one_line(string("reason", reason))])
+        self._intents.append(intent)
+
+    async def _look(self, reader: Callable[[_Fx, _Replay], T]) -> IOResult[T, PreviewFailure]:
+        with Do[PreviewFailure]() as fx:
+            async with self._previewing:
+                bar = await fx(load_write_bar(self._branch.root))
+                # Taken out while in use, so that a cancelled or failed read cannot leave half an intent in it.
+                kept, self._preview = self._preview, None
+
+                def catch_up_and_read(view: HeadView) -> tuple[_Replay, T]:
+                    at = kept if kept and kept.plan.view is view else _Replay(self._branch.plan(view, bar))
+                    return at, reader(fx, at.catch_up(fx, self._intents))
+
+                self._seen = self._seen or await self._branch.tip(fx)
+                self._preview, answer = await self._branch.look(fx, catch_up_and_read, self._seen)
+                return IOSuccess(answer)
+        return IOFailure(fx.failure)
+
+
+def _check_targets(**targets: object) -> None:
+    for name, target in targets.items():
+        if not isinstance(target, str | Handle):
+            raise wrong_argument(name, "a path as a string, or a Handle", target)
+
+
+@asynccontextmanager
+async def transaction(fx: Raise[CorrectFailure], branch: Branch, summary: str) -> AsyncIterator[Transaction]:
+    tx = Transaction(branch)
+    try:
+        yield tx
+    finally:
+        tx._open = False
+    _require_within_cap(fx, len(tx._intents))
+    text = message("transaction", summary or f"{len(tx._intents)} changes", reason="; ".join(tx._reasons))
+    said = {"the message": summary, "a reason": tx._reasons}
+    done = await branch.change(fx, lambda plan: _Replay(plan).catch_up(fx, tx._intents), text, said)
+    paths = {handle: item.path for handle, item in done.value.items.items()}
+    tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, warnings=done.warnings)

@@ -1,0 +1,272 @@
+"""`Batch`: the plan for one commit of an import."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import attrs
+
+from memhtml._core.format.paths import is_archived_path
+from memhtml._core.format.secrets import texts_of
+from memhtml._core.format.vocabulary import follows_corrections
+from memhtml._core.head.view import by_key, map_over
+from memhtml._core.os.clock import instant
+from memhtml._core.planning.edits import RecordEdit, labels_of
+from memhtml._notes.matching import Job, Link, Matching, Outcome, latest
+from memhtml._notes.model import text_key_of
+from memhtml._notes.stamps import (
+    Stamp,
+    field_pairs,
+    fields_of,
+    restamped,
+    shared_of,
+    stamp_of,
+    with_shared,
+)
+from memhtml.effect import Do, Raise
+from memhtml.failures import InvalidMemory
+from memhtml.record import Draft, Edge, parse_record
+from memhtml.store._changing.originals import Originals
+from memhtml.store._changing.overlay import Item
+from memhtml.store._changing.plan import Plan
+from memhtml.store._failures import DraftFailure, DuplicateContent
+
+_LABELS = ("tag", "entity", "alias")
+
+
+@attrs.define
+class Step:
+    """What a batch does with one note. An ``outcome`` of ``None`` leaves it to be written as a new note."""
+
+    outcome: Outcome | None
+    item: Item | None = None
+    stamp: Stamp | None = None  # None unless the record is this note's own
+    reason: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+class _Shared:
+    """What notes have given to a record that is not their own. Each thing is given once, so it can be removed."""
+
+    def __init__(self, item: Item) -> None:
+        record = item.record
+        stamp = stamp_of(record) or Stamp()
+        self._before, self._added = shared_of(record), list[str]()
+        self.given = {*self._before, *stamp.fields.split("\n"), *stamp.linked}
+        self.removed = set() if item.new else self.given - set(map(" ".join, labels_of(record)))
+
+    def add(self, lines: Iterable[str]) -> None:
+        fresh = [line for line in lines if line not in self.given]
+        self._added += fresh
+        self.given.update(fresh)
+
+    def save(self, item: Item) -> None:
+        if self._added:
+            item.requalify(with_shared(item.record, [*self._before, *self._added]))
+
+
+class Context(NamedTuple):
+    """What all batches of an import share. ``workspace`` is as it was given, and ``folder`` is its folder."""
+
+    matching: Matching
+    originals: Originals
+    workspace: str | None
+    folder: str
+
+
+Planner: TypeAlias = Callable[["Batch", Raise[DraftFailure], Job], Step]
+
+
+class Batch:
+    """Plans ``jobs`` with ``planner``, which is one of its methods, and then their links.
+
+    It changes no job, since the commit may yet fail. ``files`` are to be committed exactly as they are.
+    """
+
+    def __init__(self, context: Context, plan: Plan, jobs: Sequence[Job], planner: Planner) -> None:
+        self._context, self._plan, self._jobs = context, plan, set(jobs)
+        self.files: dict[str, bytes] = {}
+        self._shared: dict[Item, _Shared] = {}
+        steps = map_over(plan.view, lambda job: self._attempt(planner, job), jobs)
+        self.steps = dict(zip(jobs, steps, strict=True))
+        map_over(plan.view, self._link, [job for job in jobs if job.links or job.earlier])
+        for item, shared in self._shared.items():
+            shared.save(item)
+
+    def _attempt(self, planner: Planner, job: Job) -> Step:
+        with Do[DraftFailure]() as fx:
+            warnings = () if planner is Batch.connect else self._screen(fx, job)
+            step = planner(self, fx, job)
+            step.warnings = warnings
+            return step
+        return Step("skipped", reason=str(fx.failure))
+
+    def _screen(self, fx: Raise[InvalidMemory], job: Job) -> tuple[str, ...]:
+        note, original = job.note, job.note.original
+        exported = (original.path, *original.values.values()) if original else ()
+        return self._plan.screen.check(
+            fx, {**texts_of(note.draft), "an alias": note.aliases, "the metadata": exported}
+        )
+
+    def _stamp(self, job: Job, linked: Sequence[str]) -> Stamp:
+        source, context = job.note.source, self._context
+        folder, fields = context.matching.ids[source.root], fields_of(job.note)
+        return Stamp(
+            source.relative, job.note.key, job.digest, folder, context.folder, fields, "\n".join(linked)
+        )
+
+    def write(self, fx: Raise[DraftFailure], job: Job) -> Step:
+        """Plan a note that no record remembers."""
+        if retired := self._retired_copy(job):
+            return Step(
+                "skipped", reason=f"its text is that of {retired}, which was archived or corrected here"
+            )
+        # The links that will get edges are foreseen, so that the record is rendered once.
+        stamp = self._stamp(job, [it.label for it in job.links if it.target in self._jobs or _path_of(it)])
+        draft = attrs.evolve(job.note.draft, workspace=self._context.workspace, article_data=stamp.as_data())
+        item, deduped, _ = self._plan.write(fx, draft)
+        if job.note.aliases:
+            item.add_labels(("alias", alias) for alias in job.note.aliases)
+        if not deduped:
+            return Step("new", item, stamp)
+        labels = [pair for pair in field_pairs(stamp.fields) if pair[0] in _LABELS]
+        shared = self._shared_by(item)
+        for label in labels:
+            if " ".join(label) in shared.removed:
+                item.labels.pop(label, None)
+        shared.add(map(" ".join, labels))
+        return Step("unchanged", item)
+
+    def _shared_by(self, item: Item) -> _Shared:
+        if item not in self._shared:
+            self._shared[item] = _Shared(item)
+        return self._shared[item]
+
+    def _retired_copy(self, job: Job) -> str | None:
+        view = self._plan.view
+        copies = by_key(view, "text", self._context.folder or None, text_key_of(job.note))
+        records = filter(None, map(view.get, copies)) if all(map(is_archived_path, copies)) else ()
+        return next((it.path for it in records if not (stamp_of(it) or Stamp()).ended), None)
+
+    def put_back(self, fx: Raise[DraftFailure], job: Job) -> Step:
+        """Plan a note of an export."""
+        stamp = self._stamp(job, [link.label for link in job.links])
+        draft = attrs.evolve(job.note.draft, article_data=stamp.as_data())
+        self.files[job.path] = self._context.originals.write(fx, self._plan, job, draft).encode()
+        return Step("new", stamp=stamp)
+
+    def revise(self, fx: Raise[DraftFailure], job: Job) -> Step:
+        """Plan a note that was edited or renamed after its record was made."""
+        assert job.earlier
+        plan, old = self._plan, self._plan.find(fx, job.earlier.path)
+        before = stamp_of(old.record)
+        if not before or before.digest != job.earlier.stamp.digest:
+            fx.fail(InvalidMemory(path=old.path, reasons=("it changed during the import; run that again",)))
+        stamp = self._stamp(job, before.linked)
+        had, has = field_pairs(before.fields), field_pairs(stamp.fields)
+        draft = attrs.evolve(job.note.draft, article_data=stamp.as_data())
+        if stamp.text_digest == before.text_digest:
+            self._rewrite(fx, old, draft, stamp)
+            _carry(old, had, has)
+            if old.values or job.digest != before.digest:
+                old.values["updated"] = instant(plan.now)
+            return Step("unchanged" if job.digest == before.digest else "corrected", old, stamp)
+        title = old.record.title if ("title", draft.title) in had else draft.title
+        since = None if ("valid-from", draft.valid_from) in had else draft.valid_from
+        with Do[DraftFailure | DuplicateContent]() as correcting:
+            draft = attrs.evolve(draft, title=title, valid_from=since, tags=(), entities=())
+            new = plan.correct(correcting, old, draft).item
+            if old.record.confidence is not None:
+                new.values["confidence"] = str(old.record.confidence)
+            new.add_labels(("alias", alias) for alias in old.record.aliases)
+            # What other notes gave to the old text does not belong to the new.
+            given = [it for it in field_pairs("\n".join(shared_of(old.record))) if it[0] in _LABELS]
+            _carry(new, [*had, *given], has)
+            old.requalify(restamped(old.record, before._replace(ended="true")))
+            return Step("corrected", new, stamp)
+        if not isinstance(failure := correcting.failure, DuplicateContent):
+            fx.fail(failure)
+        # Another record has the new text, though perhaps only until this commit corrects that one too.
+        plan.archive(fx, old).requalify(restamped(old.record, before._replace(ended="true")))
+        return Step(None)
+
+    def _rewrite(self, fx: Raise[InvalidMemory], item: Item, draft: Draft, stamp: Stamp) -> None:
+        """Restamp a record whose text stays. If the note gives it another claim, its article is made anew."""
+        record, fresh = restamped(item.record, stamp), self._plan._render(fx, draft)
+        if fresh.claim != record.claim and fresh.text == record.text:
+            edit = RecordEdit(record).carried_to(fresh)
+            edit.values.pop("content-hash", None)
+            record = self._plan._distinct(fx, fx.bind(parse_record(edit.text())), item.path, item)
+        item.requalify(record)
+
+    def connect(self, fx: Raise[DraftFailure], job: Job) -> Step:
+        """Plan only the links of a note, whose targets had no records when its own was made."""
+        item = self._plan.find(fx, job.path)
+        stamp = stamp_of(item.record)
+        is_own = stamp and stamp.digest == job.digest and (job.earlier or job.outcome == "new")
+        return Step(job.outcome, item, stamp if is_own else None)
+
+    def _link(self, job: Job) -> None:
+        step = self.steps[job]
+        if not step.item or step.item.archived:
+            return
+        # An edge that was made once is never made again, since it may have been removed on purpose.
+        if not step.stamp:
+            shared = self._shared_by(item := step.item)
+            shared.add(
+                [it.label for it in job.links if it.label not in shared.given and self._add_edge(item, it)]
+            )
+            return
+        made = [it for it in job.linked if not step.item.new or follows_corrections(it.partition(" ")[0])]
+        if job.earlier and not job.outcome:
+            made = self._drop_links(job, step.item, made)
+        known = set(made)
+        made += [it.label for it in job.links if it.label not in known and self._add_edge(step.item, it)]
+        if made != step.stamp.linked:
+            step.stamp = step.stamp._replace(links="\n".join(made))
+            step.item.requalify(restamped(step.item.record, step.stamp))
+
+    def _drop_links(self, job: Job, item: Item, made: Sequence[str]) -> list[str]:
+        """Remove the edges of links that an edited note has lost. Gives the labels that are left."""
+        labels = {f"{ref.rel} {ref.target}" for ref in job.note.refs} | {link.label for link in job.links}
+        wanted = {(link.rel, self._item_for(link.target)) for link in job.links}
+        for rel, _, name in (label.partition(" ") for label in made if label not in labels):
+            target = self._item_for(self._context.matching.targets.find(job.note.source, name) or "")
+            if target and (rel, target) not in wanted:
+                for version in (target, *target.predecessors):
+                    item.edges.pop(Edge(rel, f"/{version.origin}"), None)
+        return [label for label in made if label in labels]
+
+    def _add_edge(self, item: Item, link: Link) -> bool:
+        if not (target := self._item_for(link.target)):
+            return False
+        with Do[DraftFailure]() as fx:
+            self._plan.link(fx, item, link.rel, target)
+            return True
+        _ = fx.failure  # two notes share this record, or the rel cannot join these types
+        return False
+
+    def _item_for(self, target: Job | str) -> Item | None:
+        if isinstance(target, Job) and (step := self.steps.get(target)) and (step.item or not step.outcome):
+            return step.item
+        path = target if isinstance(target, str) else target.path
+        record = latest(self._plan.view, path) if path else None
+        return self._plan.get(record.path) if record else None
+
+
+def _path_of(link: Link) -> str:
+    return link.target if isinstance(link.target, str) else link.target.path
+
+
+def _carry(item: Item, had: Sequence[tuple[str, str]], has: Sequence[tuple[str, str]]) -> None:
+    """Make in a record the changes between two versions of its note's metadata, and no others."""
+    present = item.all_values()
+    for name, value in had:
+        if (name, value) not in has and name in _LABELS:
+            item.labels.pop((name, value), None)
+        elif (name, value) not in has and name in present and name not in dict(has):
+            item.values[name] = None
+    added = [pair for pair in has if pair not in had]
+    item.add_labels(pair for pair in added if pair[0] in _LABELS)
+    item.values |= {
+        name: value for name, value in added if name not in _LABELS and value != present.get(name)
+    }

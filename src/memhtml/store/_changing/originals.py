@@ -1,0 +1,91 @@
+"""Puts back the records of an export as they were: with their paths, times and edges, archived or not."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+
+from memhtml._core.format.paths import is_archived_path, parse_slot, suffixed_paths, workspace_of
+from memhtml._core.head.view import by_key
+from memhtml._core.planning.edits import RecordEdit
+from memhtml._core.planning.places import Places
+from memhtml._notes.matching import Job
+from memhtml._notes.model import text_key_of
+from memhtml.effect import Raise
+from memhtml.failures import InvalidMemory
+from memhtml.head import HeadView
+from memhtml.record import Draft, Edge, parse_record
+from memhtml.store._changing.plan import Plan
+from memhtml.store._failures import DraftFailure
+
+
+class Originals:
+    """Chooses every path first, since an archived record cannot gain an edge later. ``jobs`` are those to write."""
+
+    def __init__(self, root: Path, view: HeadView, jobs: Sequence[Job], workspace: str) -> None:
+        self.jobs: list[Job] = []
+        self._hrefs: dict[str, str] = {}
+        places = Places(view)
+        wanted = {job: _in_workspace(job.note.original.path, workspace) for job in jobs if job.note.original}
+        claimed = {*wanted.values(), *(job.path for job in jobs)}
+        for job, path in wanted.items():
+            assert job.note.original
+            if not job.earlier and (held := _held_at(view, job, path, claimed)):
+                job.path, job.outcome = held, "unchanged"
+            elif not job.earlier:
+                paths = itertools.chain([path], suffixed_paths(path))
+                free = (it for it in paths if not places.holder(it) and not os.path.lexists(root / it))
+                job.path = next(free, path)
+                places.take(job.path)
+                self.jobs.append(job)
+                if job.path != path and not is_archived_path(path) and view.get(path):
+                    remark = f"{path} has another text and stays active, so the note is added as {job.path}"
+                    job.note.source.warnings += (remark,)
+            self._hrefs[f"/{job.note.original.path}"] = f"/{job.path}"
+
+    def write(self, fx: Raise[DraftFailure], plan: Plan, job: Job, draft: Draft) -> str:
+        """Check the job's record and reserve its path. Gives the file, which staging must not change."""
+        assert job.note.original
+        edit = RecordEdit(plan._render(fx, draft))
+        edit.values |= {"author": None, **job.note.original.values}  # never the importer
+        if successor := edit.values.get("superseded-by"):
+            edit.values["superseded-by"] = self._hrefs.get(successor, successor)
+        edit.labels |= {("alias", alias): None for alias in job.note.aliases}
+        targets = ((it.rel, it.target if isinstance(it.target, str) else it.target.path) for it in job.links)
+        edit.edges = {Edge(rel, f"/{path}"): None for rel, path in targets if path}
+        record = fx.bind(parse_record(edit.text()))
+        if is_archived_path(job.path):
+            if plan.places.holder(job.path):
+                fx.fail(InvalidMemory(path=job.path, reasons=("the path is held",)))
+            plan.places.take(job.path)
+            return record.html
+        # Naming the folder lets a record go back into one that is reserved for curation.
+        item = plan._add(fx, attrs.evolve(draft, path=job.path), record, job.path.rpartition("/")[0])
+        item.edges = edit.edges
+        return item.record.html
+
+
+def _in_workspace(path: str, workspace: str) -> str:
+    if not workspace or workspace_of(path) == workspace:
+        return path
+    slot = parse_slot(path)
+    archive = path.removesuffix(slot.original) if slot else ""
+    return f"{archive}projects/{workspace}/{path.rpartition('/')[2]}"
+
+
+def _held_at(view: HeadView, job: Job, path: str, claimed: set[str]) -> str | None:
+    """Where the store has this record already, if it does, even if it has since been archived."""
+    assert job.note.original
+    copies = by_key(view, "text", workspace_of(path), text_key_of(job.note))
+    if path in copies:
+        return path
+    created = job.note.original.values.get("created")
+    for copy in sorted(copies, key=is_archived_path):
+        is_active_twin = not is_archived_path(copy) and not is_archived_path(path)
+        if is_active_twin or (
+            copy not in claimed and (record := view.get(copy)) and record.created_at == created
+        ):
+            return copy
+    return None

@@ -1,0 +1,347 @@
+"""`Plan`: the changes that one commit can make, and the rules that each must meet."""
+
+import os
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple, NoReturn, TypeAlias
+
+import attrs
+
+from memhtml._core.format.claims.frames import agree
+from memhtml._core.format.html.checks import block_tag_as_text
+from memhtml._core.format.identity import is_legacy_copy, legacy_hash, qualified, qualifier_of, text_key
+from memhtml._core.format.paths import (
+    UNTITLED,
+    candidate_paths,
+    explicit_path,
+    is_archived_path,
+    parse_slot,
+    path_problem,
+    slugify,
+    suffixed_paths,
+    workspace_folder,
+    workspace_of,
+)
+from memhtml._core.format.secrets import texts_of
+from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, passes_to_correction
+from memhtml._core.git.process import attempt
+from memhtml._core.head.view import by_key
+from memhtml._core.os.authorship import client_name
+from memhtml._core.os.clock import instant
+from memhtml._core.planning.config import WriteBarPolicy, reasons_below_bar
+from memhtml._core.planning.edits import labels_of
+from memhtml._core.planning.ops import (
+    is_reserved_path,
+)
+from memhtml._core.planning.places import is_active_path
+from memhtml._core.planning.screening import Screen
+from memhtml.effect import Raise, split
+from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.head import HeadView
+from memhtml.record import RELS, Draft, Edge, Record, normalize_path, render_record
+from memhtml.store._changing.overlay import Item, Overlay, Target
+from memhtml.store._changing.updates import Changes
+from memhtml.store._failures import DraftFailure, DuplicateContent, WriteConflict
+from memhtml.store._review.history import Tracer
+
+MAX_OPS = 10_000
+
+
+_EditFx: TypeAlias = Raise[InvalidMemory | PathNotFound]
+
+
+class Placed(NamedTuple):
+    """The record that holds a draft's fact. ``deduped`` says that it was there already."""
+
+    item: Item
+    deduped: bool
+    warnings: tuple[str, ...] = ()
+
+
+class Plan(Overlay):
+    """Changes to the records of ``view``, made at the instant ``now``. ``root`` is the working tree.
+
+    The methods have the contracts of the `Store` methods with their names. One that fails changes nothing.
+    """
+
+    def __init__(
+        self, root: Path, view: HeadView, now: datetime, bar: WriteBarPolicy, screen: Screen
+    ) -> None:
+        super().__init__(view, now)
+        self._root, self.bar, self.screen = root, bar, screen
+        self._articles: dict[str, Item] = {}
+        self._texts: dict[str, list[Item]] = {}  # records that the plan wrote, moved or restored, by text_key
+
+    def _find_active(self, fx: _EditFx, target: Target) -> Item:
+        item = self.find(fx, target)
+        if item.archived:
+            _refuse(fx, "it is archived, and the archive is never changed", item.path)
+        return item
+
+    def as_read(self, fx: _EditFx, path: str, blob_sha: str | None) -> Item:
+        """The record at ``path``. With ``blob_sha``, it fails unless the file is still that one."""
+        item = self.find(fx, path)
+        if blob_sha not in (None, item.record.blob_sha):
+            _refuse(fx, "it has changed since it was read", item.path)
+        return item
+
+    def _with_article(self, content_hash: str) -> Item | None:
+        """The record that has this article and was active at the tip, or was written by the plan."""
+        path = self.view.by_content_hash(content_hash)
+        return (self.items.get(path) or self.get(path)) if path else self._articles.get(content_hash)
+
+    def _copy_in(self, workspace: str | None, record: Record, draft: Draft | None = None) -> Item | None:
+        """The record of that workspace which says the same, and was active at the tip or in the plan."""
+        key = text_key(record)
+        paths = (path for path in by_key(self.view, "text", workspace, key) if not is_archived_path(path))
+        copies = [*(self.items.get(path) or self.get(path) for path in paths), *self._texts.get(key, ())]
+        copies.append(holder := self._with_article(record.content_hash))
+        if (holder and workspace_of(holder.live_path) != workspace) or qualifier_of(record) is not None:
+            # A copy that differs only in blank space has another key, and the hash that this one would be given.
+            for facet in (workspace or "", None):
+                if twin := qualified(record, facet).value_or(None):
+                    copies.append(self._with_article(twin.content_hash))
+        if draft and (digest := legacy_hash(draft)) and (old := self._with_article(digest)):
+            copies.append(old if is_legacy_copy(old.record, draft) else None)
+        return next((it for it in copies if it and workspace_of(it.live_path) == workspace), None)
+
+    def _unnamed_copy(self, workspace: str | None, record: Record, draft: Draft) -> Item | None:
+        """The copy that release 1.0 filed under ``untitled``, if the draft's workspace has no slug.
+
+        Any other bare slug, such as ``c`` for ``C++``, is also a workspace of its own, whose records are not ours.
+        """
+        name = draft.workspace
+        if name and slugify(name) == UNTITLED and workspace == workspace_folder(name) != UNTITLED:
+            return self._copy_in(UNTITLED, record, draft)
+        return None
+
+    def _distinct(
+        self, fx: Raise[InvalidMemory], record: Record, path: str, own: Item | None = None
+    ) -> Record:
+        """The record as it must be at ``path``: with a true facet, if it has one or its article is held."""
+        if qualifier_of(record) is None and self._with_article(record.content_hash) in (None, own):
+            return record
+        copy = fx.bind(qualified(record, workspace_of(path) or ""))
+        # Release 1.0, a session or git may have moved a copy out of this workspace, and left its facet as it was.
+        stale = self._with_article(copy.content_hash)
+        if (
+            stale
+            and stale is not own
+            and not stale.archived
+            and workspace_of(stale.path) != workspace_of(path)
+        ):
+            self._resettle(fx, stale, stale.path)
+        return copy
+
+    def _resettle(self, fx: Raise[InvalidMemory], item: Item, to: str) -> None:
+        """Move or restore a record, and keep its facet true."""
+        record = self._distinct(fx, item.record, to, item)
+        if record.content_hash != item.record.content_hash:
+            self._articles.pop(item.record.content_hash, None)
+            item.requalify(record)
+        self._relocate(item, to)
+        self._note_article(item)
+
+    def _note_article(self, item: Item) -> None:
+        self._articles[item.record.content_hash] = item
+        self._texts.setdefault(text_key(item.record), []).append(item)
+
+    def _free_path(self, draft: Draft, record: Record, folder: str | None) -> str | None:
+        """A path for a new record that is free at the tip, in the plan and in the working tree."""
+        # If every numbered suffix of the title is taken, the article's hash makes the name unique.
+        return self._first_free(draft, folder) or self._first_free(
+            attrs.evolve(draft, title=f"{record.content_hash[-12:]} {draft.title}"), folder
+        )
+
+    def _first_free(self, draft: Draft, folder: str | None) -> str | None:
+        while path := self.places.free_path(draft, self.now, folder):
+            if not os.path.lexists(f"{self._root}/{path}"):
+                return path
+        return None
+
+    def write(self, fx: Raise[DraftFailure], draft: Draft) -> Placed:
+        warnings = self.screen.check(fx, texts_of(draft))
+        record = self._render(fx, draft)
+        workspace = workspace_of(next(candidate_paths(draft, self.now)))
+        if same := self._copy_in(workspace, record, draft) or self._unnamed_copy(workspace, record, draft):
+            if same.archived:
+                reason = "one commit cannot archive an article and write it again"
+                _refuse(fx, reason, same.live_path)
+            same.add_labels(labels_of(record))
+            return Placed(same, True, (*warnings, *_unlike(same, record)))
+        return Placed(self._add(fx, draft, record), False, warnings)
+
+    def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
+        warnings = self.screen.check(fx, texts_of(draft))
+        old = self._find_active(fx, target)
+        was, kind = self.preview(fx, old), draft.memory_type or old.record.memory_type
+        stays_put = not draft.workspace and (kind == "task") == (was.memory_type == "task")
+        draft = attrs.evolve(
+            draft,
+            memory_type=kind,
+            workspace=draft.workspace or workspace_of(old.path),
+            tags=tuple(dict.fromkeys((*was.tags, *draft.tags))),
+            entities=tuple(dict.fromkeys((*was.entities, *draft.entities))),
+            importance=was.importance if draft.importance is None else draft.importance,
+            task_status=draft.task_status or (was.task_status if kind == "task" else None),
+            due_at=draft.due_at or was.due_at,
+            valid_from=draft.valid_from or instant(self.now),
+        )
+        record = self._render(fx, draft)
+        home = explicit_path(draft) or (old.path if stays_put else next(candidate_paths(draft, self.now)))
+        if same := self._copy_in(workspace_of(home), record, draft):
+            fx.fail(DuplicateContent(existing=same.live_path))
+        new = self._add(fx, draft, record, old.path.rpartition("/")[0] if stays_put else None)
+        for edge in old.edges:
+            if passes_to_correction(edge.rel, old.memory_type, new.memory_type):
+                new.edges[edge] = None
+        self._retire(old, new)
+        return Placed(new, False, warnings)
+
+    def _render(self, fx: Raise[InvalidMemory], draft: Draft) -> Record:
+        if not draft.author and (client := client_name()):
+            draft = attrs.evolve(draft, author=client)
+        record = fx.bind(render_record(draft, at=self.now))
+        if stray := block_tag_as_text(record.html):
+            _refuse(fx, stray)
+        return record
+
+    def _add(self, fx: Raise[DraftFailure], draft: Draft, record: Record, folder: str | None = None) -> Item:
+        edges = [self._edge(fx, record, edge.rel, edge.href) for edge in draft.links]
+        path = explicit_path(draft) or self._free_path(draft, record, folder)
+        if path is None:
+            _refuse(fx, "a file stands where this record's folder should be")
+        # A correction may stay in a folder that is reserved for curation, since it adds no new subject there.
+        self._require_free(fx, path, curating=path.rpartition("/")[0] == folder)
+        if below := reasons_below_bar(path, record, self.bar):
+            fx.fail(InvalidMemory(path=path, reasons=below))
+        item = self._enter(self._distinct(fx, record, path), path, new=True)
+        self.places.take(path)
+        self._note_article(item)
+        item.edges = dict.fromkeys(edges)
+        return item
+
+    def _require_free(
+        self, fx: Raise[InvalidMemory | WriteConflict], path: str, *, curating: bool = False
+    ) -> None:
+        if problem := path_problem(path):
+            _refuse(fx, problem, path)
+        if is_archived_path(path):
+            _refuse(fx, "only archiving a record puts it under archive/", path)
+        if is_reserved_path(path, "curate"):
+            _refuse(fx, "the name is reserved for listings", path)
+        if is_reserved_path(path) and not curating:
+            reason = "the folder is reserved for curation, in a session on a refs/heads/curate/ branch"
+            _refuse(fx, reason, path)
+        if holder := self.places.holder(path):
+            fx.fail(WriteConflict(path=path, held_by=holder))
+
+    def _edge(self, fx: _EditFx, source: Record, rel: str, dst: Target) -> Edge:
+        _require_rel(fx, rel)
+        target = self.find(fx, dst)
+        tasks = [record.memory_type == "task" for record in (source, target.record)]
+        if rel in TASK_RELS and not all(tasks):
+            _refuse(fx, f"{rel} joins two tasks")
+        if rel in MEMORY_RELS and any(tasks):
+            _refuse(fx, f"{rel} joins two memories; tasks take {' and '.join(TASK_RELS)}")
+        return target.edge_to(rel)
+
+    def link(self, fx: _EditFx, src: Target, rel: str, dst: Target) -> None:
+        source = self._find_active(fx, src)
+        edge = self._edge(fx, source.record, rel, dst)
+        if edge == source.edge_to(rel):
+            _refuse(fx, "a record cannot link to itself", source.path)
+        source.edges[edge] = None
+
+    def unlink(self, fx: _EditFx, src: Target, rel: str, dst: Target) -> None:
+        source = self._find_active(fx, src)
+        _require_rel(fx, rel)
+        self._drop_edge(source, Edge(rel, f"/{dst.path if isinstance(dst, Item) else normalize_path(dst)}"))
+
+    def move(self, fx: Raise[DraftFailure], target: Target, to: str) -> Item:
+        self.screen.check(fx, {"the path": to})
+        item = self._find_active(fx, target)
+        to = normalize_path(to + item.path.rpartition("/")[2] if to.endswith("/") else to)
+        if to not in (item.path, item.origin):
+            self._require_free(fx, to)
+        if workspace_of(to) == workspace_of(item.path):
+            self._relocate(item, to)
+            return item
+        if (same := self._copy_in(workspace_of(to), item.record)) and not same.archived:
+            _refuse(fx, f"that workspace has the same fact at {same.path}", item.path)
+        self._resettle(fx, item, to)
+        return item
+
+    def update(self, fx: _EditFx, target: Target, changes: Changes) -> Item:
+        self.screen.check(fx, changes.texts())
+        item = self._find_active(fx, target)
+        before = item.all_values(), set(item.labels)
+        values, labels = changes.applied_to(fx, self.preview(fx, item), self.now)
+        item.values |= {name: value for name, value in values.items() if value != before[0].get(name)}
+        item.labels = labels
+        if before != (item.all_values(), set(labels)):
+            item.values["updated"] = instant(self.now)
+        return item
+
+    def restore(self, fx: Raise[InvalidMemory | PathNotFound | DuplicateContent], target: Target) -> Item:
+        item = self.find(fx, target)
+        slot = parse_slot(item.path)
+        if not slot:
+            _refuse(fx, "it is not archived", item.path)
+        if item.path != item.origin:
+            _refuse(fx, "one commit cannot archive a record and restore it", item.path)
+        if same := self._copy_in(workspace_of(item.path), item.record):
+            fx.fail(DuplicateContent(existing=same.live_path, restoring=True))
+        paths = (slot.original, *suffixed_paths(slot.original))
+        free = (it for it in paths if not self.places.holder(it) and not os.path.lexists(self._root / it))
+        self._resettle(fx, item, next(free, None) or _refuse(fx, "no path is free for it", item.path))
+        traced = attempt("log", lambda fx: Tracer(fx, self._root, self.view).edges_now(item.record))
+        item.edges = dict.fromkeys(split(traced).value_or(item.record.links))
+        item.values |= {"status": "active", "archived": None, "updated": instant(self.now)}
+        if "superseded-by" in item.all_values():
+            item.values |= {"superseded-by": None, "valid-until": None}
+        for holder in filter(None, map(self.get, self.view.inbound(f"/{item.origin}"))):
+            holder.edges.pop(Edge("supersedes", f"/{item.origin}"), None)
+        return item
+
+    def archive(self, fx: _EditFx, target: Target) -> Item:
+        item = self._find_active(fx, target)
+        self._retire(item)
+        return item
+
+    def consolidate(self, written: Iterable[Item]) -> None:
+        """The last claim written in each frame supersedes every live record of its workspace that disagrees with it."""
+        frames: dict[tuple[str | None, str], list[Item]] = {}
+        for item in written:
+            if item.record.frame_key:
+                frames.setdefault((workspace_of(item.path), item.record.frame_key), []).append(item)
+        for (workspace, frame), items in frames.items():
+            for rival in (*map(self.get, self.view.by_frame_key(frame)), *items):
+                if (
+                    rival
+                    and is_active_path(rival.path)
+                    and workspace_of(rival.path) == workspace
+                    and not agree(rival.record, items[-1].record)
+                ):
+                    self._retire(rival, items[-1])
+
+
+def _unlike(same: Item, draft: Record) -> tuple[str, ...]:
+    """A warning if the record that stands for a duplicate will not do what its writer expects of it."""
+    if same.memory_type != draft.memory_type:
+        return (
+            f"the record that has this text keeps its type, {same.memory_type}; archive it to write it anew",
+        )
+    if same.all_values().get("task-status") == "done" != draft.task_status:
+        return ("the task that has this text is done; update its status to open it again",)
+    return ()
+
+
+def _require_rel(fx: Raise[InvalidMemory], rel: str) -> None:
+    if rel not in RELS:
+        _refuse(fx, f"the rel {rel!r} is not one of {', '.join(RELS)}")
+
+
+def _refuse(fx: Raise[InvalidMemory], reason: str, path: str | None = None) -> NoReturn:
+    fx.fail(InvalidMemory(path=path, reasons=(reason,)))

@@ -1,0 +1,1 @@
+"""The operations that read the records of the last commit."""

@@ -1,0 +1,66 @@
+"""Find the records that a writer should compare with the one that it has just written."""
+
+import logging
+
+from memhtml._core.format.identity import text_key
+from memhtml._core.format.paths import is_archived_path, workspace_folders, workspace_of
+from memhtml._core.head.view import by_key
+from memhtml.effect import Do, Raise
+from memhtml.head import HeadView
+from memhtml.record import Record
+from memhtml.search import SearchFailure, SearchIndex
+from memhtml.search.closeness import is_close
+from memhtml.store._branch import Branch
+from memhtml.store._failures import StoreFailure
+from memhtml.store._results import Similar
+from memhtml.store._review.history import Tracer
+
+_MOST = 3
+_HITS = 20
+_QUERY_LENGTH = 1000
+# A search of a workspace that has no records, with `include_unfiled`, covers just those outside every workspace.
+_NO_WORKSPACE = "memhtml has no such workspace"
+
+
+async def similar_to(
+    branch: Branch, index: SearchIndex, record: Record, path: str, name: str | None
+) -> tuple[Similar, ...]:
+    """The closest active records of the workspace of ``record``, which is at ``path``. ``name`` is the draft's for it.
+
+    The write has landed, so a failure here is logged and gives a shorter answer.
+    """
+    workspace, found = workspace_of(path), dict[str, Similar]()
+    if not name or workspace not in workspace_folders(name):
+        name = workspace
+    folders = workspace_folders(name) if name else (None,)
+    with Do[SearchFailure | StoreFailure]() as fx:
+        found |= await branch.look(fx, lambda view: _replacements(fx, branch, view, record, path))
+        search = index.search(
+            record.claim[:_QUERY_LENGTH].replace('"', " "),
+            limit=_HITS,
+            workspace=name or _NO_WORKSPACE,
+            include_unfiled=not name,
+            memory_types=["task"] if record.memory_type == "task" else [],
+        )
+        for close in (hit.record for hit in (await fx(search)).hits):
+            wanted = len(found) < _MOST and close.path != path and workspace_of(close.path) in folders
+            if wanted and is_close(record.claim, close):
+                found.setdefault(close.path, Similar(path=close.path, claim=close.claim))
+        return tuple(found.values())[:_MOST]
+    logging.getLogger("memhtml").warning("similar records were not looked up: %s", fx.failure)
+    return tuple(found.values())[:_MOST]
+
+
+def _replacements(
+    fx: Raise[StoreFailure], branch: Branch, view: HeadView, record: Record, own: str
+) -> dict[str, Similar]:
+    """The active records that replaced an earlier record with this text."""
+    found = {}
+    for path in filter(is_archived_path, by_key(view, "text", workspace_of(own), text_key(record))):
+        if (
+            (latest := Tracer(fx, branch.root, view).latest(path))
+            and not latest.archived
+            and latest.path != own
+        ):
+            found[latest.path] = Similar(path=latest.path, claim=latest.claim, replaced=path)
+    return found

@@ -1,0 +1,1 @@
+"""The operations that show what was changed, and take it back."""

@@ -1,0 +1,63 @@
+"""List the records that contradict each other, and settle a pair."""
+
+from typing import final
+
+import attrs
+
+from memhtml._core.format.paths import workspace_folders, workspace_of
+from memhtml._core.head.disputes import disputes
+from memhtml._core.os.clock import instant
+from memhtml.effect import Raise
+from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.head import HeadView
+from memhtml.record import Edge, Record
+from memhtml.store._changing.overlay import Item
+from memhtml.store._changing.plan import Plan
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Conflict:
+    """Two live records that a ``contradicts`` edge joins. ``newer`` was created last."""
+
+    newer: Record
+    older: Record
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Settled:
+    """The records at ``kept`` stay active. If only one does, the other is now at ``archived_path``."""
+
+    kept: tuple[str, ...]
+    archived_path: str | None
+    commit_sha: str | None
+    warnings: tuple[str, ...] = ()
+
+
+def conflicts_in(view: HeadView, workspace: str | None) -> tuple[Conflict, ...]:
+    """The conflicts with a record in ``workspace``, or all of them, newest first."""
+    folders = workspace_folders(workspace) if workspace else ()
+    found = [
+        Conflict(newer=a, older=b) if a.created_at >= b.created_at else Conflict(newer=b, older=a)
+        for a, b in disputes(view, instant())
+        if not folders or workspace_of(a.path) in folders or workspace_of(b.path) in folders
+    ]
+    return tuple(sorted(found, key=lambda it: it.newer.created_at, reverse=True))
+
+
+def settle(
+    fx: Raise[InvalidMemory | PathNotFound], plan: Plan, kept: Item, rival: Item, keep_both: bool
+) -> tuple[Item, Item]:
+    """Remove the ``contradicts`` edges between two records and, unless both are kept, retire ``rival``."""
+    ways = ((kept, rival), (rival, kept))
+    joined = any(Edge("contradicts", f"/{target.path}") in holder.edges for holder, target in ways)
+    if not joined or kept is rival or kept.archived or rival.archived:
+        reason = f"it has no open conflict with {rival.path}; that may have been settled already"
+        fx.fail(InvalidMemory(path=kept.path, reasons=(reason,)))
+    for holder, target in ways:
+        plan.unlink(fx, holder, "contradicts", target)
+    if not keep_both:
+        plan.archive(fx, rival)
+        kept.edges[rival.edge_to("supersedes")] = None
+    return kept, rival

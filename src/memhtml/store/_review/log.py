@@ -1,0 +1,286 @@
+"""The recent changes to a store, read from the diffs of its commits."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, TypeAlias, TypedDict, final
+
+import attrs
+
+from memhtml._core.format.paths import workspace_folders, workspace_of
+from memhtml._core.format.times import TIME_FORMS, utc_time
+from memhtml._core.git.history.log import Entry, next_commits
+from memhtml._core.git.history.queries import Step, changes_in
+from memhtml._core.git.objects import Change
+from memhtml._core.git.process import GitFx
+from memhtml._core.os.arguments import known_keywords, optional_string, whole_number, wrong_argument
+from memhtml._core.planning.edits import RecordEdit
+from memhtml.record import Record
+from memhtml.store._review.versions import (
+    Records,
+    Versions,
+    files_of,
+    home,
+    paired,
+    read_records,
+    record_changes,
+)
+
+LogKind: TypeAlias = Literal[
+    "written",
+    "corrected",
+    "edited",
+    "updated",
+    "linked",
+    "unlinked",
+    "moved",
+    "archived",
+    "restored",
+    "removed",
+    "merged",
+]
+
+MOST_FILES = 40
+"""How many files of one commit are described, so that a batch of 10,000 does not fill a page."""
+
+
+class LogOptions(TypedDict, total=False):
+    """The keyword arguments of `Store.log`. A change must meet every filter that is given.
+
+    ``since`` is a time in ISO 8601, in UTC unless it has an offset. ``author`` is a client, a device, a session, or
+    git's name or address of the author, in any letter case. ``limit`` is 20 by default, and ``cursor`` is the
+    ``next_cursor`` of the page before. A keyword or value that cannot be used raises ``TypeError``.
+    """
+
+    since: str | datetime | None
+    author: str | None
+    workspace: str | None
+    limit: int
+    cursor: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class LogEvent:
+    """What a change did to the record that afterwards was at ``path`` and said ``claim``.
+
+    ``other_path`` is where the record came from, the record that it corrected, or the target of the edge ``rel``.
+    ``updated`` is for metadata, ``edited`` for text changed by hand, and ``merged`` for what a merge decided.
+    """
+
+    kind: LogKind
+    path: str
+    title: str
+    claim: str
+    other_path: str | None = None
+    rel: str | None = None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class LoggedChange:
+    """One commit that changed records. ``author`` is the client that made it, or else git's author.
+
+    ``omitted`` counts the files that a large commit changed besides those that ``events`` describe.
+    """
+
+    commit_sha: str
+    at: datetime
+    author: str
+    device: str | None
+    session_id: str | None
+    subject: str
+    reason: str | None
+    events: tuple[LogEvent, ...]
+    omitted: int
+    merge: bool
+
+
+@final
+@attrs.frozen(kw_only=True)
+class LogPage:
+    """Changes, newest first. ``next_cursor`` is ``None`` on the last page."""
+
+    changes: tuple[LoggedChange, ...]
+    next_cursor: str | None
+
+
+_Description: TypeAlias = tuple[tuple[LogEvent, ...], int]
+Described: TypeAlias = dict[tuple[str, ...], _Description]
+"""The events of commits and their omitted files, kept between calls because a diff of a large tree is slow."""
+_MOST_DESCRIBED = 2000
+
+
+class Log:
+    """The checked `LogOptions` of one call."""
+
+    def __init__(self, options: LogOptions, described: Described) -> None:
+        self._described = described
+        known_keywords("Store.log", options, LogOptions.__annotations__)
+        author, workspace, cursor = (
+            optional_string(name, options.get(name)) for name in ("author", "workspace", "cursor")
+        )
+        self._author = (author or "").casefold()
+        self._workspaces = workspace_folders(workspace) if workspace else ()
+        self._since = _instant(options.get("since"))
+        self._limit = whole_number("limit", options.get("limit", 20))
+        if self._limit < 1:
+            raise wrong_argument("limit", "at least 1", self._limit)
+        # A cursor lists the commits whose children have been shown, so later commits cannot shift a page.
+        self._tips = cursor.split(".") if cursor else []
+        if not all(re.fullmatch("[0-9a-f]{40,64}", sha) for sha in self._tips):
+            raise wrong_argument("cursor", "the next_cursor of a page", cursor)
+
+    def page(self, fx: GitFx, root: Path, tip: str) -> LogPage:
+        """The page at the cursor, or else at ``tip``. It runs git."""
+        found: list[LoggedChange] = []
+        cursor = None
+        for change, rest in self._changes(fx, root, tip):
+            if len(found) == self._limit:
+                return LogPage(changes=tuple(found), next_cursor=cursor)
+            found.append(change)
+            cursor = rest
+        return LogPage(changes=tuple(found), next_cursor=None)
+
+    def _changes(self, fx: GitFx, root: Path, tip: str) -> Iterator[tuple[LoggedChange, str]]:
+        """Each change that meets the filters, with the cursor that follows it."""
+        tips, size = set(self._tips or [tip]), self._limit + 1
+        while tips and (entries := next_commits(fx, root, sorted(tips))):
+            if self._since and all(it.commit.at < self._since for it in entries):
+                return
+            while chunk := entries[:size]:
+                del entries[:size]
+                described = self._describe(fx, root, list(filter(self._admits, chunk)))
+                for entry in chunk:
+                    tips = tips.union(entry.commit.parents) - {entry.commit.sha}
+                    events, omitted = described.get(entry.commit.sha, ((), 0))
+                    if events:
+                        yield _logged(entry, events, omitted), ".".join(sorted(tips))
+                size *= 2 if self._author or self._workspaces else 1
+
+    def _describe(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> dict[str, _Description]:
+        # A shallow clone hides a commit's parents until it is deepened.
+        keys = {it.commit.sha: (it.commit.sha, *it.commit.parents, *self._workspaces) for it in entries}
+        found = {sha: known for sha, key in keys.items() if (known := self._described.get(key))}
+        new = [it for it in entries if it.commit.sha not in found]
+        shown = {sha: self._shown(changes) for sha, changes in self._diffs(fx, root, new).items()}
+        records = read_records(fx, root, files_of(it for some, _ in shown.values() for it in some))
+        if len(self._described) > _MOST_DESCRIBED:
+            self._described.clear()
+        for entry in new:
+            sha = entry.commit.sha
+            changes, omitted = shown[sha]
+            events = tuple(filter(self._concerns, _events(entry, changes, records)))
+            found[sha] = self._described[keys[sha]] = events, omitted
+        return found
+
+    def _admits(self, entry: Entry) -> bool:
+        names = (*map(entry.commit.trailer, ("Client", "Device", "Session")), entry.name, entry.email)
+        recent = not self._since or entry.commit.at >= self._since
+        return recent and (not self._author or self._author in (it.casefold() for it in names if it))
+
+    def _diffs(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> dict[str, list[Change]]:
+        """What each commit changed by itself. For a merge, that is what it took from none of its parents."""
+        steps = [Step(it.commit.sha, parent) for it in entries for parent in it.commit.parents or [""]]
+        own: dict[str, list[Change]] = {}
+        for (sha, _), diff in zip(steps, changes_in(fx, root, steps) if steps else (), strict=True):
+            own[sha] = [it for it in own[sha] if it.path in diff] if sha in own else list(diff.values())
+        return own
+
+    def _shown(self, changes: list[Change]) -> tuple[list[Change], int]:
+        """The changes to describe, and how many others there are."""
+        ours = [it for it in changes if self._holds(it.path)] if self._workspaces else changes
+        if len(changes) <= MOST_FILES:
+            return record_changes(changes) if ours else [], 0
+        # A moved or archived record keeps its file's name, so both of its ends are taken together.
+        names = {_name(it.path) for it in ours[:MOST_FILES]}
+        first, rest = ours[:MOST_FILES], ours[MOST_FILES:]
+        if any(not it.new for it in changes):
+            taken = {it.path for it in first}
+            first += [it for it in changes if it.path not in taken and _name(it.path) in names][:MOST_FILES]
+            rest = list(set(rest).difference(first))
+        return record_changes(first), len(rest)
+
+    def _holds(self, path: str | None) -> bool:
+        return path is not None and workspace_of(path) in self._workspaces
+
+    def _concerns(self, event: LogEvent) -> bool:
+        return not self._workspaces or self._holds(event.path) or self._holds(event.other_path)
+
+
+def _name(path: str) -> str:
+    return home(path).rpartition("/")[2]
+
+
+def _instant(since: object) -> datetime | None:
+    if isinstance(since, str) and (stored := utc_time(since)):
+        since = datetime.fromisoformat(stored.replace(":60Z", ":59Z"))
+    if since is not None and not isinstance(since, datetime):
+        raise wrong_argument("since", f"a time {TIME_FORMS}", since)
+    return since and since.replace(tzinfo=since.tzinfo or UTC)
+
+
+def _logged(entry: Entry, events: tuple[LogEvent, ...], omitted: int) -> LoggedChange:
+    commit = entry.commit
+    subject, _, body = commit.message.partition("\n")
+    prose = " ".join(line for line in body.split("\n") if line and not line.startswith("Memhtml-"))
+    return LoggedChange(
+        commit_sha=commit.sha,
+        at=commit.at,
+        author=entry.author,
+        device=commit.trailer("Device"),
+        session_id=commit.trailer("Session"),
+        subject=subject,
+        reason=commit.trailer("Reason") or prose or None,
+        events=events,
+        omitted=omitted,
+        merge=len(commit.parents) > 1,
+    )
+
+
+def _events(entry: Entry, changes: Sequence[Change], records: Records) -> Iterator[LogEvent]:
+    pairs = paired(changes, records)
+    if len(entry.commit.parents) > 1:
+        yield from (_event("merged", after) for _, after in pairs if after)
+        return
+    left = {f"/{old.path}" for old, new in pairs if old and (not new or new.path != old.path)}
+    retired = {new.path for _, new in pairs if new and new.archived}
+    corrected = set()
+    for before, after in pairs:
+        if after and not before:
+            olds = [it.href[1:] for it in after.links if it.rel == "supersedes" and it.href[1:] in retired]
+            corrected.update(olds[:1])
+            yield _event("corrected", after, olds[0]) if olds else _event("written", after)
+        elif before and not after:
+            yield _event("removed", before)
+        elif after and after.path not in corrected:
+            yield from _edits(Versions(before, after), left)
+
+
+def _edits(versions: Versions, left: set[str]) -> Iterator[LogEvent]:
+    """What happened to a record that stayed in the store. Edges that only followed their targets are no news."""
+    before, after = versions
+    assert before and after
+    if before.path != after.path:
+        kind: LogKind = "archived" if after.archived else "restored"
+        yield _event("moved" if before.archived == after.archived else kind, after, before.path)
+        return
+    old, new = RecordEdit(before), RecordEdit(after)
+    if before.content_hash != after.content_hash:
+        yield _event("edited", after)
+    elif (old.all_values(), old.labels) != (new.all_values(), new.labels) or old.edges == new.edges:
+        yield _event("updated", after)
+    added = [edge for edge in new.edges if edge not in old.edges]
+    for edge in (edge for edge in old.edges if edge not in new.edges):
+        if edge.href in left and (heir := next((it for it in added if it.rel == edge.rel), None)):
+            added.remove(heir)
+        else:
+            yield _event("unlinked", after, edge.href[1:], edge.rel)
+    yield from (_event("linked", after, edge.href[1:], edge.rel) for edge in added)
+
+
+def _event(kind: LogKind, record: Record, other: str | None = None, rel: str | None = None) -> LogEvent:
+    return LogEvent(
+        kind=kind, path=record.path, title=record.title, claim=record.claim, other_path=other, rel=rel
+    )

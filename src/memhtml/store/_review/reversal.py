@@ -1,0 +1,240 @@
+"""`Reversal`: the files that take one commit's changes back out of a later tip.
+
+It compares states, and not commits: a record that was changed again and then changed back is no obstacle.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from memhtml._core.format.identity import text_key
+from memhtml._core.format.paths import is_archived_path, path_problem, workspace_of
+from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
+from memhtml._core.git.process import GitFx
+from memhtml._core.head.view import by_key
+from memhtml._core.os.clock import instant
+from memhtml._core.planning.edits import RecordEdit
+from memhtml._core.planning.places import Places
+from memhtml._core.planning.repoints import inbound_edges
+from memhtml.head import HeadView
+from memhtml.record import Edge, Record
+from memhtml.store._review.history import Tracer
+from memhtml.store._review.versions import files_of, paired, read_records, record_changes
+
+
+class _Life:
+    """A record before the commit, after it and ``now``, with the path that the reversal gives it."""
+
+    def __init__(self, before: Record | None, after: Record | None, now: Record | None) -> None:
+        self.before, self.after, self.now = before, after, now
+        moved = before and (not after or before.path != after.path)
+        self.path = before.path if before and (moved or not now) else now.path if now else ""
+
+    @property
+    def retires(self) -> bool:
+        """Whether the commit made the record active, so that the reversal archives it."""
+        return _is_active(self.after) and not _is_active(self.before)
+
+    @property
+    def paths(self) -> set[str]:
+        return {it.path for it in (self.before, self.after, self.now) if it}
+
+
+class Reversal:
+    """Reverses ``changes``, the diff of the commit ``sha``, over ``view``. It runs git, so use a worker thread.
+
+    If ``obstacles`` is not empty, later changes at those paths depend on the commit, and ``files`` is of no use.
+    """
+
+    def __init__(
+        self, fx: GitFx, root: Path, view: HeadView, sha: str, changes: Sequence[Change], now: datetime
+    ) -> None:
+        self.files: dict[str, bytes | Blob | None] = {}
+        self.obstacles: set[str] = set()
+        self._fx, self._root, self._view, self._sha, self._now = fx, root, view, sha, now
+        self._tracer = Tracer(fx, root, view)
+        changes = record_changes(changes)
+        pairs = paired(changes, read_records(fx, root, files_of(changes)))
+        # What the commit put straight into the archive is where an undo would put it.
+        self._lives = [
+            _Life(old, new, self._tracer.at_tip(new) if new else self._retired_copy(old))
+            for old, new in pairs
+            if old or _is_active(new)
+        ]
+        for life in self._lives:
+            if not _is_as_left(life):
+                self.obstacles |= life.paths
+        if self.obstacles:
+            return
+        self._choose_paths(changes)
+        self._moves = {f"/{it.now.path}": f"/{it.path}" for it in self._lives if it.now}
+        others = self._other_targets()
+        self._from_before = others | {f"/{it.before.path}": f"/{it.path}" for it in self._lives if it.before}
+        self._from_after = others | {f"/{it.after.path}": f"/{it.path}" for it in self._lives if it.after}
+        self._retired = {f"/{it.path}" for it in self._lives if it.retires}
+        self._revived = {
+            f"/{it.path}" for it in self._lives if _is_active(it.before) and not _is_active(it.after)
+        }
+        self.files = {it.now.path: None for it in self._lives if it.now}
+        for life in self._lives:
+            self._reverse(life)
+        self._repoint_others()
+
+    def _retired_copy(self, deleted: Record | None) -> Record | None:
+        """A deleted record that has since come back and been archived. It must not return as a second copy."""
+        copies = self._tracer.copies(deleted) if deleted and not deleted.archived else ()
+        return next((it for it in copies if it.archived), None)
+
+    def _choose_paths(self, changes: Sequence[Change]) -> None:
+        """Give each record its place, and find those whose path or fact another record has taken since."""
+        view, places = self._view, Places(self._view)
+        ours = {it.now.path for it in self._lives if it.now} | self._still_damaged(changes)
+        for life in sorted(self._lives, key=lambda it: it.before is None):
+            holder = places.holder(life.path)
+            taken = holder is not None and holder not in ours
+            if life.now and life.retires and (taken or not life.before):
+                life.path = places.free_slot(life.now.path, self._now.year)
+            elif taken or (life.path not in ours and path_problem(life.path)):
+                self.obstacles |= {holder or life.path}
+            places.take(life.path)
+            if life.before and not life.before.archived:
+                copies = by_key(view, "text", workspace_of(life.path), text_key(life.before))
+                rivals = {*copies, view.by_content_hash(life.before.content_hash) or life.path} - {life.path}
+                if not (
+                    life.now
+                    and (life.now.path, life.now.content_hash) == (life.path, life.before.content_hash)
+                ):
+                    self.obstacles |= {it for it in rivals - ours if not is_archived_path(it)}
+
+    def _still_damaged(self, changes: Sequence[Change]) -> set[str]:
+        """The paths at which the commit left a file that is no record, and the tip still has it."""
+        lost = {it.path for it in self._lives if not it.after}
+        left = {it.path: it.new.sha for it in changes if it.new and it.path in lost}
+        found = read_objects(
+            self._fx, self._root, [f"{self._view.sha}:{path}" for path in left], content=False
+        )
+        return {path for path, it in zip(left, found, strict=True) if it and it.sha == left[path]}
+
+    def _other_targets(self) -> dict[str, str]:
+        """Where the records that the commit's edges led to are now, for those that it did not change."""
+        versions = [it for life in self._lives for it in (life.before, life.after) if it]
+        paths = {edge.href[1:] for it in versions for edge in it.links} - {it.path for it in versions}
+        return {
+            f"/{it.path}": f"/{now.path}"
+            for it in self._tracer.records_in(self._sha, paths)
+            if (now := self._tracer.at_tip(it))
+        }
+
+    def _reverse(self, life: _Life) -> None:
+        before, after, now = life.before, life.after, life.now
+        if after and now and life.retires:
+            edit = self._archived(life, after, now)
+        elif before and after and now and not now.archived:
+            edit = self._reverted(life, before, after, now)
+        else:
+            assert before
+            edit = RecordEdit(before)
+            if not before.archived:
+                edit.edges = _aimed(before.links, self._from_before)
+        self._put(life.path, edit)
+
+    def _archived(self, life: _Life, after: Record, now: Record) -> RecordEdit:
+        """The edit that retires a record, unless something has been built on it."""
+        edit, left = RecordEdit(now), RecordEdit(after)
+        edit.edges = _aimed(now.links, self._moves)
+        added = edit.edges.keys() - _aimed(after.links, self._from_after).keys()
+        if _stated(edit) != _stated(left) or any(map(_is_chosen, added)):
+            self.obstacles |= life.paths
+        if life.before:
+            return RecordEdit(life.before)
+        edit.edges = {it: None for it in edit.edges if it.rel != "supersedes" or it.href not in self._revived}
+        edit.stamp_archived(instant(self._now))
+        edit.values["updated"] = instant(self._now)
+        return edit
+
+    def _reverted(self, life: _Life, before: Record, after: Record, now: Record) -> RecordEdit:
+        """The record as it is now, with each value, label and edge that the commit changed put back."""
+        old, new, edit = RecordEdit(before), RecordEdit(after), RecordEdit(now)
+        was, became, held = old.all_values(), new.all_values(), edit.all_values()
+        changed = [name for name in was | became if was.get(name) != became.get(name)]
+        edit.values = {name: was.get(name) for name in changed if held.get(name) == became.get(name)}
+        old.edges, new.edges = _aimed(before.links, self._from_before), _aimed(after.links, self._from_after)
+        edges = _aimed(now.links, self._moves)
+        edit.edges = {it: None for it in old.edges if it in edges or it not in new.edges}
+        edit.edges |= {it: None for it in edges if it not in new.edges}
+        labels = {it: None for it in old.labels if it in edit.labels or it not in new.labels}
+        gone = new.edges.keys() - old.edges.keys() - edges.keys()
+        late = [it for it in edges if it not in new.edges and it.href in self._retired and _is_chosen(it)]
+        if {*changed} - {*edit.values, "updated"} or gone or late:
+            self.obstacles |= life.paths
+        edit.labels = labels | {it: None for it in edit.labels if it not in new.labels}
+        # Starting from the old file brings back its markup too, which a hand may have changed.
+        same_markup = before.content_hash == after.content_hash and now.blob_sha != after.blob_sha
+        return edit if same_markup else edit.carried_to(before)
+
+    def _repoint_others(self) -> None:
+        """Have later edges follow the records that go back. One that was added to a retired record is an obstacle."""
+        ours = {it.now.path for it in self._lives if it.now}
+        inbound = [
+            (holder, Edge(rel, href))
+            for href, to in self._moves.items()
+            if href != to
+            for holder, rel in inbound_edges(self._view, href[1:])
+            if holder not in ours
+        ]
+        # An edge that dangled until the commit put a record at its end is left as it was.
+        earlier = {
+            (it.path, edge)
+            for it in self._tracer.records_in(self._sha, (holder for holder, _ in inbound))
+            for edge in it.links
+        }
+        later = [it for it in inbound if it not in earlier]
+        self.obstacles |= {
+            it for it, edge in later if self._moves[edge.href] in self._retired and _is_chosen(edge)
+        }
+        for record in filter(None, map(self._view.get, {holder for holder, _ in later})):
+            edit = RecordEdit(record)
+            edit.edges = _aimed(record.links, self._moves)
+            self._put(record.path, edit)
+
+    def _put(self, path: str, edit: RecordEdit) -> None:
+        if edit.problems():
+            self.obstacles.add(path)
+        html, there = edit.text(), self._view.get(path)
+        if there and there.html == html:
+            self.files.pop(path, None)
+        else:
+            self.files[path] = (
+                Blob(FILE_MODE, edit.record.blob_sha) if html == edit.record.html else html.encode()
+            )
+
+
+def _is_active(record: Record | None) -> bool:
+    return record is not None and not record.archived
+
+
+def _is_as_left(life: _Life) -> bool:
+    """Whether the record still has the state that the commit gave it, and its place and text if it gave those."""
+    before, after, now = life.before, life.after, life.now
+    if not after or not now:
+        return not after
+    moved = before and not before.archived and not after.archived and before.path != after.path
+    rewritten = (
+        not _is_active(before) or after.archived or (before and before.content_hash != after.content_hash)
+    )
+    same_text = not rewritten or now.text == after.text
+    return now.archived == after.archived and (not moved or now.path == after.path) and same_text
+
+
+def _is_chosen(edge: Edge) -> bool:
+    """Whether someone asked for the edge. The store adds ``contradicts`` by itself, so nothing rests on one."""
+    return edge.rel != "contradicts"
+
+
+def _stated(edit: RecordEdit) -> tuple[dict[str, str], set[tuple[str, str]]]:
+    values = {name: it for name, it in edit.all_values().items() if name not in ("updated", "content-hash")}
+    return values, set(edit.labels)
+
+
+def _aimed(edges: Iterable[Edge], hrefs: dict[str, str]) -> dict[Edge, None]:
+    return {Edge(edge.rel, hrefs.get(edge.href, edge.href)): None for edge in edges}

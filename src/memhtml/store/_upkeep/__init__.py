@@ -1,0 +1,1 @@
+"""The operations that create a store and look after it."""

@@ -1,0 +1,1 @@
+"""Merge the two sides of a sync, record by record."""

@@ -1,0 +1,98 @@
+"""Merge two commits in memory, with the same result whichever of them is ours. Call it in a worker thread."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from memhtml._core.git.history.queries import merge_lines
+from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, diff_trees, read_blobs
+from memhtml._core.git.process import GitFx
+from memhtml._core.planning.places import Places
+from memhtml.access.formats import is_counter_file
+from memhtml.head import HeadView
+from memhtml.sync._identity import edits_since
+from memhtml.sync._merge.lives import trace
+from memhtml.sync._merge.records import RecordMerge, Resolution, merge_items
+from memhtml.sync._merge.selection import Sketches, select
+
+_LISTS_OF_LINES = (".gitignore", ".gitattributes")
+GENERATED = ("index.html", "sitemap.xml")
+
+
+class Merged(NamedTuple):
+    """``files`` turn our tree into the merged one, unless there are ``conflicts``."""
+
+    files: dict[str, bytes | Blob | None]
+    conflicts: dict[str, str]
+    resolutions: list[Resolution]
+
+
+def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, sketches: Sketches) -> Merged:
+    assert ours.sha
+    changes = [diff_trees(fx, root, base, sha) for sha in (ours.sha, theirs)]
+    records = select(fx, root, changes, sketches)
+    was = {change.path: change.old for side in changes for change in side}
+    sides = [was | {change.path: change.new for change in side} for side in changes]
+
+    conflicts: dict[str, str] = {}
+    result: dict[str, bytes | Blob] = {}
+    for path in was:
+        # A record counts as absent here: `RecordMerge` merges it, at this path or another.
+        old, a, b = (None if (path, tree[path]) in records else tree[path] for tree in (was, *sides))
+        if a == b or old in (a, b):
+            content: bytes | Blob | None = b if a == old else a
+        elif not (a and b) and is_counter_file(path):
+            content = a or b
+        elif not (a and b):
+            content, conflicts[path] = None, "one side changed it, and the other deleted it"
+        elif (content := _merge_file(fx, root, path, old, *sorted((a, b)))) is None:
+            conflicts[path] = "both sides changed the same lines, or a file that is binary or too large"
+        if content is not None:
+            result[path] = content
+
+    places = Places(ours)
+    for path in was:
+        places.take(path)
+    histories = [partial(edits_since, fx, root, base or sha, sha) for sha in (ours.sha, theirs)]
+    lives = trace(changes, records, histories)
+    merging = RecordMerge(
+        lives, places, partial(merge_lines, fx, root), lambda path: None if path in was else ours.get(path)
+    )
+    result |= merging.run(result)
+    conflicts |= merging.conflicts | files_in_the_way(result)
+    files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}
+    resolutions = sorted(merging.resolutions, key=lambda it: (it.path, it.kind, it.other or ""))
+    return Merged(files, dict(sorted(conflicts.items())), resolutions)
+
+
+def _is_file(blob: Blob) -> bool:
+    return blob.mode.startswith("100")
+
+
+def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: Blob) -> bytes | None:
+    """Merge a file that is not a record and that both sides changed. ``None`` means a conflict."""
+    blobs = [a, b, *([old] if old else [])]
+    if not all(map(_is_file, blobs)):
+        return None
+    read = read_blobs(fx, root, [blob.sha for blob in blobs], limit=MAX_FILE_BYTES)
+    contents = [content for content in read if isinstance(content, bytes)]
+    if len(contents) < len(blobs):
+        return None
+    first, second, was, *_ = *contents, b""
+    name = path.rpartition("/")[2]
+    if is_counter_file(path) or name in _LISTS_OF_LINES:
+        # The longer goes first, so that a list which holds the other keeps its order.
+        lines = sorted((first.splitlines(), second.splitlines()), key=len, reverse=True)
+        return b"\n".join([*merge_items(was.splitlines(), *lines), b""])
+    # Stores that were made separately each have their tool's README.
+    if name in GENERATED or (path == "README.html" and not old):
+        return max(first, second, key=len)
+    return merge_lines(fx, root, was, first, second)
+
+
+def files_in_the_way(paths: Iterable[str]) -> dict[str, str]:
+    files = set(paths)
+    lowest = {path.rpartition("/")[0] for path in files}
+    folders = lowest | {str(folder) for path in lowest for folder in PurePosixPath(path).parents}
+    return dict.fromkeys(files & folders, "one side has a file there, and the other a folder")

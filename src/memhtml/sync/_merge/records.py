@@ -1,0 +1,411 @@
+"""Merge the records that either side of a sync changed, field by field."""
+
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from posixpath import basename, dirname
+from typing import Final, Literal, TypeAlias, TypeVar, final
+
+import attrs
+
+from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
+from memhtml._core.format.identity import qualified, qualifier_of, text_key
+from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
+from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
+from memhtml._core.git.objects import Blob
+from memhtml._core.planning.edits import RecordEdit, with_value
+from memhtml._core.planning.places import Places
+from memhtml._core.planning.repoints import follow
+from memhtml._core.planning.staging import MOST_RIVALS
+from memhtml.record import RELS, Edge, Record, archive_slot, parse_record, remove_link, remove_meta
+from memhtml.sync._identity import Version
+from memhtml.sync._merge.lives import Life
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Resolution:
+    """What a merge decided about the file that is now at ``path``.
+
+    ``merged``: both sides edited it. ``renamed``: another record took its path, ``other``. ``deduped``: it also
+    stands for the same fact that was at ``other``. ``repointed``: its edges followed their targets.
+    ``contradicts``: it got that edge to ``other``.
+    """
+
+    kind: Literal["merged", "renamed", "deduped", "repointed", "contradicts"]
+    path: str
+    other: str | None = None
+
+
+T = TypeVar("T")
+MergeLines: TypeAlias = Callable[[bytes, bytes, bytes], bytes | None]
+
+_SUPERSEDED_BY: Final = "superseded-by"
+
+_EARLIEST_WINS = ("created", "archived", "valid-until")
+_ARCHIVE_STAMPS = ("status", "archived", "valid-until", _SUPERSEDED_BY)
+
+
+def merge_items(base: Iterable[T], a: Collection[T], b: Collection[T]) -> list[T]:
+    """Merge two ordered sets three ways: keep what either side added, and what neither removed."""
+    removed = set(base) - (set(a) & set(b))
+    return [item for item in dict.fromkeys((*a, *b)) if item not in removed]
+
+
+def _merge_heads(base: RecordEdit, a: RecordEdit, b: RecordEdit) -> RecordEdit:
+    """Merge three ways. Where both sides set one field, the one updated last wins, and then the greater value."""
+    was, sides = base.all_values(), (a.all_values(), b.all_values())
+    merged = RecordEdit(a.record)
+    for name in dict.fromkeys((*sides[0], *sides[1], *merged.all_values())):
+        changed = [side for side in sides if side.get(name) != was.get(name)] or sides[:1]
+        stated = [(side["updated"], side[name]) for side in changed if name in side]
+        if name in _EARLIEST_WINS:
+            merged.values[name] = min((value for _, value in stated), default=None)
+        else:
+            merged.values[name] = max(stated)[1] if stated else None
+    merged.labels = dict.fromkeys(merge_items(base.labels, a.labels, b.labels))
+    merged.edges = dict.fromkeys(merge_items(base.edges, a.edges, b.edges))
+    return merged
+
+
+def _rest(record: Record) -> str:
+    """The file without its title, metas and links, which are merged field by field."""
+    html = with_value(record.html, "title", "").removeprefix("\ufeff").replace("\r\n", "\n")
+    for name in META_RANKS:
+        html = remove_meta(html, name)
+    for rel in RELS:
+        html = remove_link(html, rel)
+    return html
+
+
+def _merge_rest(base: Record, a: Record, b: Record, merge_lines: MergeLines) -> Record | str | None:
+    """The version whose article and markup to keep, if at most one side changed them.
+
+    Otherwise a text with an empty head that has both sides' edits, or ``None`` if those conflict.
+    """
+    was, first, second = map(_rest, (base, a, b))
+    if second in (was, first):
+        return a
+    if first == was:
+        return b
+    merged = merge_lines(was.encode(), first.encode(), second.encode())
+    return None if merged is None else merged.decode()
+
+
+_BASE = 2  # the index of the merge base, after the two sides
+
+
+class RecordMerge:
+    """Decides the path, head and edges of each changed record. ``places`` holds every path of either side.
+
+    ``unchanged`` gives the record at a path that neither side changed.
+    Call `run`, then read ``conflicts`` and ``resolutions``.
+    """
+
+    def __init__(
+        self,
+        lives: Sequence[Life],
+        places: Places,
+        merge_lines: MergeLines,
+        unchanged: Callable[[str], Record | None],
+    ) -> None:
+        self.conflicts: dict[str, str] = {}
+        self.resolutions: list[Resolution] = []
+        self._places, self._merge_lines, self._unchanged = places, merge_lines, unchanged
+        self._lives = sorted(filter(self._survives, lives), key=lambda life: life.seniority)
+        self._at = {
+            (side, version.path): life
+            for life in self._lives
+            for side, version in enumerate([*life.sides, life.base])
+            if version
+        }
+        self._by_path: dict[str, Life] = {}
+        self._twins: dict[Life, Life] = {}
+        self._heirs: dict[Life, list[Life]] = {}
+        self._copies: set[Life] = set()
+        self._relocated: set[Life] = set()
+
+    def run(self, other_files: Iterable[str]) -> dict[str, bytes | Blob]:
+        """The merged records, by path. ``other_files`` are changed files that keep their paths."""
+        for life in self._lives:
+            life.path = min((not it.archived, it.path) for it in life.moved or life.versions)[1]
+        self._move_corrections()
+        self._find_twins()
+        kept = [life for life in self._lives if life not in self._twins]
+        self._settle_paths(kept, other_files)
+        self._by_path = {life.path: life for life in kept}
+        self._find_copies(kept)
+        self._find_heirs()
+        heads = {life: self._head(life) for life in self._lives}
+        self._pass_on(heads)
+        self._mark_rivals({life: heads[life] for life in kept if not life.archived})
+        files = {life.path: self._file(life, heads[life]) for life in kept}
+        return {path: content for path, content in files.items() if content}
+
+    def _survives(self, life: Life) -> bool:
+        if life.base and None in life.sides:
+            if life.versions not in ([], [life.base]):
+                self.conflicts[life.base.path] = "one side changed it, and the other deleted or damaged it"
+            return False
+        return True
+
+    def _move_corrections(self) -> None:
+        """Put a correction in the folder to which the other side moved the record that it corrects."""
+        for old in self._lives:
+            for side, moved in enumerate(old.sides):
+                if not (old.base and old.archived and moved) or moved.archived:
+                    continue
+                heir, was, folder = (
+                    self._last_correction(old, 1 - side),
+                    dirname(old.base.path),
+                    dirname(moved.path),
+                )
+                if not heir or folder == was or dirname(heir.path) != was:
+                    continue
+                wanted = f"{folder}/{basename(heir.path)}"
+                names = itertools.chain([wanted], suffixed_paths(wanted))
+                if free := next((it for it in names if not self._places.holder(it)), None):
+                    heir.path = free
+                    self._places.take(free)
+                    self._relocated.add(heir)
+                    self.resolutions.append(Resolution(kind="merged", path=free))
+
+    def _last_correction(self, old: Life, side: int) -> Life | None:
+        """The active record, new on that side, to which that side's corrections of ``old`` lead."""
+        seen: set[Life] = set()
+        life: Life | None = old
+        while life and life not in seen and (version := life.sides[side]):
+            if not version.archived:
+                return None if life.base or life.sides[1 - side] else life
+            seen.add(life)
+            life = self._superseders.get((side, f"/{version.path}"))
+        return None
+
+    @cached_property
+    def _superseders(self) -> dict[tuple[int, str], Life]:
+        """The changed record that supersedes each href, by side."""
+        return {
+            (side, edge.href): life
+            for life in self._lives
+            for side, version in enumerate(life.sides)
+            for edge in (version.record.links if version else ())
+            if edge.rel == "supersedes"
+        }
+
+    def _find_twins(self) -> None:
+        """Find each fact that both sides brought to one workspace. The older is kept, and the other is its twin."""
+        firsts: dict[tuple[str, str | None], Life] = {}
+        for life in (life for life in self._lives if life.newcomers):
+            first = firsts.setdefault(
+                (text_key(life.article), life.path if life.archived else workspace_of(life.path)), life
+            )
+            if first.newcomers.isdisjoint(life.newcomers):
+                self._twins[life] = first
+
+    def _find_copies(self, lives: Sequence[Life]) -> None:
+        """Find the active records that need a ``workspace`` facet, because an older one has their hash."""
+        firsts: dict[str, Life] = {}
+        for life in lives:
+            if not life.archived and firsts.setdefault(life.article.content_hash, life) is not life:
+                self._copies.add(life)
+        # A facet that it has must name its new workspace.
+        self._copies |= {life for life in self._relocated if qualifier_of(life.article) is not None}
+
+    def _settle_paths(self, lives: Sequence[Life], other_files: Iterable[str]) -> None:
+        # Paths that differ only in case may both stay if one side already had both. For each folded path, this
+        # holds the sides that had every record now at it.
+        held: dict[str, set[int]] = {fold_path(path): set() for path in other_files}
+        for life in (life for life in lives if life not in self._relocated):
+            sides = {side for side, version in enumerate(life.sides) if version and version.path == life.path}
+            fold, wanted = fold_path(life.path), life.path
+            if shared := held.get(fold, sides) & sides:
+                held[fold] = shared
+            elif free := next((it for it in _other_paths(wanted) if not self._places.holder(it)), None):
+                life.path = free
+                self._places.take(free)
+                self.resolutions.append(Resolution(kind="renamed", path=free, other=wanted))
+            else:
+                self.conflicts[wanted] = "each side put a file there, and no other name is free"
+        for twin, life in self._twins.items():
+            if twin.versions != life.versions:
+                self.resolutions.append(Resolution(kind="deduped", path=life.path, other=twin.path))
+
+    def _target(self, side: int, holder: Version, path: str) -> Life | None:
+        """The changed record that a path meant on one side."""
+        life = self._at.get((side, path))
+        if life is None and not holder.archived:
+            life = self._at.get((_BASE, path))  # moved by a program that does not repoint
+        return life and self._twins.get(life, life)
+
+    def _find_heirs(self) -> None:
+        for life in self._lives:
+            for side, version in enumerate(life.sides):
+                for edge in version.record.links if version else ():
+                    old = version and edge.rel == "supersedes" and self._target(side, version, edge.href[1:])
+                    heir = self._twins.get(life, life)
+                    if old and old.archived and heir not in self._heirs.setdefault(old, []):
+                        self._heirs[old].append(heir)
+        for old, heirs in self._heirs.items():
+            old.successor = heirs[0] if len(heirs) == 1 else None
+
+    def _side_head(self, life: Life, side: int, version: Version) -> RecordEdit:
+        """One version's head, with its edges aimed at where their targets end up."""
+
+        def aimed(href: str, rel: str) -> str:
+            path = re.split("[#?]", href[1:])[0] if (side, href[1:]) not in self._at else href[1:]
+            target = self._target(side, version, path)
+            if target and not is_archived_path(path):
+                target = follow(target, rel, life)
+            return f"/{target.path}{href[1 + len(path) :]}" if target else href
+
+        head = RecordEdit(version.record)
+        head.edges = dict.fromkeys(Edge(edge.rel, aimed(edge.href, edge.rel)) for edge in head.edges)
+        if version.record.superseded_by is not None:
+            head.values[_SUPERSEDED_BY] = aimed(version.record.superseded_by, "supersedes")
+        return head
+
+    def _head(self, life: Life) -> RecordEdit:
+        found = [(it.seniority, self._side_head(life, side, it)) for side, it in enumerate(life.sides) if it]
+        heads = [head for _, head in sorted(found, key=lambda pair: pair[0])]
+        if not life.base:
+            return heads[0]
+        merged = _merge_heads(self._side_head(life, _BASE, life.base), *heads)
+        stamped = [head.all_values() for head in heads if head.record.archived_at]
+        if life.archived and life.base.archived and len(stamped) == 1:  # the other side's restore lost
+            merged.values |= {name: stamped[0].get(name) for name in _ARCHIVE_STAMPS}
+        return merged
+
+    def _pass_on(self, heads: Mapping[Life, RecordEdit]) -> None:
+        """Copy from a twin to the kept record, and from a corrected record to its correction."""
+        for twin, life in self._twins.items():
+            one_sided = heads[life].edges.keys() ^ heads[twin].edges.keys()
+            _add(heads[life], heads[twin].labels, heads[twin].edges, life.path)
+            _remove(heads[life], [edge for edge in one_sided if self._was_settled(life, edge)])
+            kept, dropped = heads[life].all_values(), heads[twin].all_values()
+            for name in ("importance", "confidence"):
+                heads[life].values[name] = kept.get(name, dropped.get(name))
+        for old in self._lives:
+            for side, version in enumerate(old.sides):
+                if old.base and version and not version.archived and (heir := follow(old)) is not old:
+                    was, now = self._side_head(old, _BASE, old.base), self._side_head(old, side, version)
+                    added = merge_items(was.edges, now.edges, ())
+                    edges = [
+                        it for it in added if passes_to_correction(it.rel, old.memory_type, heir.memory_type)
+                    ]
+                    _add(heads[heir], merge_items(was.labels, now.labels, ()), edges, heir.path)
+                    removed = (
+                        it for it in was.edges.keys() - now.edges.keys() if follows_corrections(it.rel)
+                    )
+                    _remove(heads[heir], removed)
+                    _pass_updates(was, now, heads[heir])
+
+    def _was_settled(self, life: Life, edge: Edge) -> bool:
+        """Whether both sides' writes of a new fact must have got this edge, so that a side without it removed it."""
+        path = edge.href[1:]
+        if (
+            edge.rel != "contradicts"
+            or is_archived_path(path)
+            or workspace_of(path) != workspace_of(life.path)
+        ):
+            return False
+        if changed := self._by_path.get(path):
+            rival = changed.article if changed.base and not changed.authors else None
+        else:
+            rival = self._unchanged(path)
+        return rival is not None and surely_contradict(life.article.claim, rival.claim)
+
+    def _mark_rivals(self, live: Mapping[Life, RecordEdit]) -> None:
+        """Add ``contradicts`` edges between claims from different sides, from the newer to the older.
+
+        The rule is that of `Store`: the claims are in one workspace, and surely cannot both hold.
+        """
+        met = set(self._twins.values())
+        groups: dict[tuple[str | None, str], list[Life]] = {}
+        for life in live:
+            if len(life.authors) == 1 and life not in met and life.memory_type != "task":
+                groups.setdefault((workspace_of(life.path), subject_key(life.article.claim)), []).append(life)
+        for group in groups.values():
+            seniors: dict[frozenset[int], list[Life]] = {}
+            for life in group:
+                for authors, rivals in seniors.items():
+                    for rival in rivals[-MOST_RIVALS:] if authors.isdisjoint(life.authors) else ():
+                        sure = surely_contradict(life.article.claim, rival.article.claim)
+                        if sure and not _joined(life, rival, live):
+                            live[life].edges[Edge("contradicts", f"/{rival.path}")] = None
+                            self.resolutions.append(
+                                Resolution(kind="contradicts", path=life.path, other=rival.path)
+                            )
+                seniors.setdefault(frozenset(life.authors), []).append(life)
+
+    def _file(self, life: Life, head: RecordEdit) -> bytes | Blob | None:
+        base = life.base
+        edits = {it.blob: it for it in life.versions if not base or it.blob != base.blob}
+        first, *second = sorted(edits.values() or life.versions[:1], key=lambda version: version.seniority)
+        source: Record | str | None = first.record
+        if base and second:
+            source = _merge_rest(base.record, first.record, second[0].record, self._merge_lines)
+            if source is None and (source := _moved_twice(life)):
+                head.values["content-hash"] = source.stated_hash
+            self.resolutions.append(Resolution(kind="merged", path=life.path))
+        elif not set(first.record.links) <= set(head.edges):
+            self.resolutions.append(Resolution(kind="repointed", path=life.path))
+        if source is None:
+            self.conflicts[life.path] = "both sides edited its text"
+        elif (edit := head.carried_to(source)).problems():
+            self.conflicts[life.path] = "the edits to its head do not make a valid record together"
+        elif life in self._copies:
+            if copy := _qualified(edit.text(), life.path):
+                return copy
+            self.conflicts[life.path] = "another workspace has its article, which has no room for a facet"
+        else:
+            return first.blob if edit.text() == first.record.html else edit.text().encode()
+        return None
+
+
+def _moved_twice(life: Life) -> Record | None:
+    """The version whose move stands, if the two differ only in the ``workspace`` facet that each move gave it."""
+    if len({it.record.text for it in life.versions}) > 1 or any(
+        qualifier_of(it.record) is None for it in life.versions
+    ):
+        return None
+    return next((it.record for it in life.versions if workspace_of(it.path) == workspace_of(life.path)), None)
+
+
+def _other_paths(path: str) -> Iterator[str]:
+    if slot := parse_slot(path):
+        return (archive_slot(slot.original, slot.year, generation) for generation in range(2, 1000))
+    return suffixed_paths(path)
+
+
+def _add(head: RecordEdit, labels: Iterable[tuple[str, str]], edges: Iterable[Edge], path: str) -> None:
+    head.labels |= dict.fromkeys(labels)
+    head.edges |= dict.fromkeys(edge for edge in edges if edge.href != f"/{path}")
+
+
+def _remove(head: RecordEdit, edges: Iterable[Edge]) -> None:
+    for edge in edges:
+        head.edges.pop(edge, None)
+
+
+def _pass_updates(was: RecordEdit, now: RecordEdit, heir: RecordEdit) -> None:
+    """Repeat on a correction what was updated or removed meanwhile, unless it states a value of its own."""
+    before, after, held = was.all_values(), now.all_values(), heir.all_values()
+    tasks = now.record.memory_type == heir.record.memory_type == "task"
+    for name in ("title", "importance", "confidence", "due", *(["task-status"] if tasks else [])):
+        if after.get(name) != before.get(name) and held.get(name) in (None, before.get(name)):
+            heir.values[name] = after.get(name)
+    heir.labels = {it: None for it in heir.labels if it in now.labels or it not in was.labels}
+
+
+def _qualified(html: str, path: str) -> bytes | None:
+    record = parse_record(html).bind(lambda it: qualified(it, workspace_of(path) or "")).value_or(None)
+    return record.html.encode() if record else None
+
+
+def _joined(a: Life, b: Life, heads: Mapping[Life, RecordEdit]) -> bool:
+    return any(
+        edge.href == f"/{target.path}" and not follows_corrections(edge.rel)
+        for holder, target in itertools.permutations((a, b))
+        for edge in heads[holder].edges
+    )

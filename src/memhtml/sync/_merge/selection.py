@@ -1,0 +1,76 @@
+"""Choose the records that a merge must look at, so that a large pull does not hold them all in memory."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from memhtml._core.format.claims.contradictions import subject_key
+from memhtml._core.format.identity import text_key
+from memhtml._core.format.paths import fold_path
+from memhtml._core.git.objects import Change
+from memhtml._core.git.process import GitFx
+from memhtml.record import Record
+from memhtml.sync._identity import File, Records, parsed, record_files
+
+
+class Sketch(NamedTuple):
+    """How a record can meet another: by hashes of what duplicates and rivals share, or by an href."""
+
+    keys: tuple[int, ...]
+    hrefs: tuple[str, ...]
+
+
+Sketches: TypeAlias = dict[str, Sketch]
+"""By blob id. The merges of one sync share them, so that a second merge parses little."""
+
+
+def _sketch(record: Record) -> Sketch:
+    keys = (record.content_hash, text_key(record), subject_key(record.claim))
+    hrefs = (record.superseded_by, *(edge.href for edge in record.links))
+    return Sketch(tuple(hash(key) for key in keys if key), tuple(filter(None, hrefs)))
+
+
+def _targets(sketch: Sketch) -> Iterator[str]:
+    for href in sketch.hrefs:
+        yield from {href[1:], re.split("[#?]", href[1:])[0]}
+
+
+def select(fx: GitFx, root: Path, changes: Sequence[Sequence[Change]], sketches: Sketches) -> Records:
+    """Parse the changed records. If the larger side only adds records, leave out those that meet no other."""
+    few, many = sorted(changes, key=len)
+    if record_files(change for change in many if change.old):
+        return dict(parsed(fx, root, record_files([*few, *many])))
+    chosen = meeting(fx, root, few, record_files(many), sketches)
+    return dict(parsed(fx, root, chosen | record_files(few)))
+
+
+def meeting(
+    fx: GitFx, root: Path, changes: Sequence[Change], added: set[File], sketches: Sketches
+) -> set[File]:
+    """The added records that may repeat, rival, displace or link to a record of ``changes``."""
+    changed = record_files(changes)
+    unseen = (file for file in chain(changed, added) if file[1].sha not in sketches)
+    for (_, blob), record in parsed(fx, root, unseen):
+        sketches[blob.sha] = _sketch(record)
+
+    near = [sketches[blob.sha] for _, blob in changed if blob.sha in sketches]
+    keys = {key for sketch in near for key in sketch.keys}
+    paths = {change.path for change in changes}
+    folds = {fold_path(path) for path in paths} | {fold_path(it) for one in near for it in _targets(one)}
+    chosen: set[File] = set()
+    linking: dict[str, list[File]] = {}
+    for file in added:
+        if sketch := sketches.get(file[1].sha):
+            if fold_path(file[0]) in folds or not keys.isdisjoint(sketch.keys):
+                chosen.add(file)
+            for target in _targets(sketch):
+                linking.setdefault(target, []).append(file)
+    # An edge has to follow its target, which the merge may move.
+    waiting = [*paths, *(path for path, _ in chosen)]
+    while waiting:
+        holders = linking.pop(waiting.pop(), [])
+        chosen.update(holders)
+        waiting += (path for path, _ in holders)
+    return chosen
