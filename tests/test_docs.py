@@ -20,7 +20,7 @@ def test_an_example_runs(language, source, tmp_path):
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in PAGES:
+    for page in (*PAGES, TOP / "CHANGELOG.md"):
         prose = re.sub(r"^```.*?^```$|`[^`\n]*`", "", page.read_text(), flags=re.M | re.S)
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
