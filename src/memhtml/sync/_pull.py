@@ -20,6 +20,7 @@ from memhtml._core.git.objects import diff_trees, recent_builds
 from memhtml._core.git.process import GitFx, off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.landing.commits import Tip, build_commit, message
+from memhtml._core.lineage.articles import File, new_hashes, record_files
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
@@ -27,7 +28,6 @@ from memhtml.access.usage import carry_counts
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 from memhtml.sync._failures import SyncFailure
-from memhtml.sync._identity import File, new_hashes, record_files
 from memhtml.sync._merge.commits import files_in_the_way
 from memhtml.sync._merge.join import Joined, Joiner
 from memhtml.sync._merge.records import Resolution

@@ -22,6 +22,11 @@ from memhtml._core.git.refs import full_ref
 from memhtml._core.git.remote import move_tracking_ref
 from memhtml._core.head.cache import no_commit
 from memhtml._core.landing.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit
+from memhtml._core.lineage.articles import new_hashes
+from memhtml._core.lineage.purges.marks import marks_in
+from memhtml._core.lineage.purges.standing import Standing
+from memhtml._core.lineage.purges.survey import Survey
+from memhtml._core.lineage.purges.unfinished import read_note
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
@@ -33,15 +38,10 @@ from memhtml.effect.events import note, observed
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.sync._failures import PushRejected, SyncConflict, SyncFailure
-from memhtml.sync._identity import new_hashes
-from memhtml.sync._marks import marks_in
 from memhtml.sync._merge.join import Joiner
 from memhtml.sync._merge.records import Resolution
 from memhtml.sync._pull import Pull
 from memhtml.sync._remote import Remote
-from memhtml.sync._standing import Standing
-from memhtml.sync._survey import Survey
-from memhtml.sync._unfinished import read_note
 
 # The files that a git host puts in a new repository.
 _BOILERPLATE = r"(?i)readme|licen[cs]e|\.git"
@@ -198,7 +198,7 @@ async def _require_no_purge(fx: Raise[SyncFailure], there: Remote, theirs: str) 
     def check(ours: str) -> None:
         standing = Standing(Survey(fx, root), ours, theirs)
         synced = next(filter(None, reversed(there.known)), ours)
-        if standing.remote_rewrite(dry=True):
+        if standing.remote_removal():
             fx.fail(there.rewritten(synced, purged="here"))
         if standing.behind:
             fx.fail(there.rewritten(synced, purged="there"))

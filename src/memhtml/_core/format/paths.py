@@ -30,6 +30,7 @@ _DEVICES = frozenset(
 )
 
 BUCKETS: Final = ("projects", "areas", "resources", "archive")
+LISTINGS: Final = ("index.html", "sitemap.xml")  # the TypeScript tool generates these from the records
 MAX_SEGMENT_BYTES: Final = 255
 MAX_PATH_BYTES: Final = 1000
 USABLE_PATH_RULE: Final = (

@@ -1,4 +1,4 @@
-"""`Store.purge` and `Store.adopt`, whose work is done in `memhtml.sync`."""
+"""`Store.purge` and `Store.adopt`, whose work is done in `memhtml._purge`."""
 
 from datetime import timedelta
 
@@ -6,21 +6,21 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.threads import in_thread
+from memhtml._purge import operations
+from memhtml._purge.operations import AdoptFailure, Purged, PurgeFailure
 from memhtml.effect import Do
 from memhtml.record import normalize_path
 from memhtml.store._branch import Branch
 from memhtml.store._upkeep.last_sync import keep_result
-from memhtml.sync import purging
-from memhtml.sync.purging import AdoptFailure, Purged, PurgeFailure
 
 __all__ = ["AdoptFailure", "PurgeFailure", "Purged", "adopt", "purge"]
 
 
-def _where(branch: Branch, remote: str | None, timeout: timedelta) -> purging.Where:
+def _where(branch: Branch, remote: str | None, timeout: timedelta) -> operations.Where:
     remote, timeout = optional_string("remote", remote), duration("timeout", timeout)
     if timeout < timedelta(0):
         raise wrong_argument("timeout", "zero or more", timeout)
-    return purging.Where(branch.root, branch.ref, branch.plumbing, branch.wait, remote, timeout)
+    return operations.Where(branch.root, branch.ref, branch.plumbing, branch.wait, remote, timeout)
 
 
 async def purge(
@@ -30,7 +30,7 @@ async def purge(
     path, dry_run, push = path and normalize_path(path), flag("dry_run", dry_run), flag("push", push)
     with Do[PurgeFailure]() as fx:
         return IOSuccess(
-            await _noted(branch, await purging.purge(fx, where, path, dry_run=dry_run, push=push))
+            await _noted(branch, await operations.purge(fx, where, path, dry_run=dry_run, push=push))
         )
     return IOFailure(fx.failure)
 
@@ -38,7 +38,7 @@ async def purge(
 async def adopt(branch: Branch, remote: str | None, timeout: timedelta) -> IOResult[Purged, AdoptFailure]:
     where = _where(branch, remote, timeout)
     with Do[AdoptFailure]() as fx:
-        return IOSuccess(await _noted(branch, await purging.adopt(fx, where)))
+        return IOSuccess(await _noted(branch, await operations.adopt(fx, where)))
     return IOFailure(fx.failure)
 
 

@@ -5,19 +5,19 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.history.queries import merge_lines
 from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
+from memhtml._core.lineage.articles import edits_since
 from memhtml._core.planning.places import Places
 from memhtml.access.formats import is_counter_file
 from memhtml.head import HeadView
-from memhtml.sync._identity import edits_since
 from memhtml.sync._merge.lives import trace
 from memhtml.sync._merge.records import RecordMerge, Resolution, merge_items
 from memhtml.sync._merge.selection import Sketches, select
 
 _LISTS_OF_LINES = (".gitignore", ".gitattributes")
-GENERATED = ("index.html", "sitemap.xml")
 
 
 class Merged(NamedTuple):
@@ -86,7 +86,7 @@ def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: 
         lines = sorted((first.splitlines(), second.splitlines()), key=len, reverse=True)
         return b"\n".join([*merge_items(was.splitlines(), *lines), b""])
     # Stores that were made separately each have their tool's README.
-    if name in GENERATED or (path == "README.html" and not old):
+    if name in LISTINGS or (path == "README.html" and not old):
         return max(first, second, key=len)
     return merge_lines(fx, root, was, first, second)
 

@@ -6,8 +6,8 @@ import attrs
 
 from memhtml._core.format.paths import is_archived_path, workspace_of
 from memhtml._core.git.objects import Change
+from memhtml._core.lineage.articles import Edits, Records, Version, fates, versions
 from memhtml.record import Record
-from memhtml.sync._identity import Edits, Records, Version, fates, versions
 
 
 @attrs.define(eq=False)

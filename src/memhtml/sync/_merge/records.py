@@ -14,12 +14,12 @@ from memhtml._core.format.identity import qualified, qualifier_of, text_key
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
 from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
 from memhtml._core.git.objects import Blob
+from memhtml._core.lineage.articles import Version
 from memhtml._core.planning.edits import RecordEdit, with_value
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
 from memhtml._core.planning.staging import MOST_RIVALS
 from memhtml.record import RELS, Edge, Record, archive_slot, parse_record, remove_link, remove_meta
-from memhtml.sync._identity import Version
 from memhtml.sync._merge.lives import Life
 
 

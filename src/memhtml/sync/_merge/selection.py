@@ -11,8 +11,8 @@ from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import fold_path
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
+from memhtml._core.lineage.articles import File, Records, parsed, record_files
 from memhtml.record import Record
-from memhtml.sync._identity import File, Records, parsed, record_files
 
 
 class Sketch(NamedTuple):

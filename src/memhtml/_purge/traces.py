@@ -12,10 +12,12 @@ from memhtml._core.format.identity import text_key
 from memhtml._core.git.objects import read_objects
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import off_loop
+from memhtml._core.lineage.purges.survey import targets_of
 from memhtml._core.os.cache import DIRECTORY
 from memhtml._core.os.files import failing_as, sync_directory, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml._core.planning.ops import Link, OverlayOp, Put, Unlink, Vacate
+from memhtml._purge.rewrite import Rewrite, without_edges
 from memhtml.access.usage import forget_counts
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
@@ -23,8 +25,6 @@ from memhtml.git import make_plumbing
 from memhtml.record import parse_record
 from memhtml.session import Session, SessionLocked
 from memhtml.session.purging import revise_logs
-from memhtml.sync._rewrite import Rewrite, without_edges
-from memhtml.sync._survey import targets_of
 
 _COMMIT_ID = "[0-9a-f]{40,64}"
 

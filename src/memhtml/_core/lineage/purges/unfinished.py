@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.private import private_path
+from memhtml._core.lineage.purges.marks import Mark
 from memhtml._core.os.files import ignored_directory, write_atomically
 from memhtml._core.os.links import read_file
-from memhtml.sync._marks import Mark
 
 FILE = ".memhtml/run/purge.json"
 _VERSION = 1

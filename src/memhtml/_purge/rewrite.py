@@ -10,15 +10,15 @@ from functools import cached_property
 from posixpath import basename
 
 from memhtml._core.format.editors import remove_links
+from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.objects import Blob, Change, read_contents
 from memhtml._core.git.rewriting.new_history import NewBlobs, Revision
+from memhtml._core.lineage.articles import Article
+from memhtml._core.lineage.purges.marks import as_successor, replacements
+from memhtml._core.lineage.purges.survey import Outline, Survey, targets_of
+from memhtml._purge.wording import Names, emptied, without_reason
 from memhtml.access.formats import is_counter_file
 from memhtml.record import Record, parse_record, remove_meta
-from memhtml.sync._identity import Article
-from memhtml.sync._marks import as_successor, former_names, name_of
-from memhtml.sync._merge.commits import GENERATED
-from memhtml.sync._survey import Outline, Survey, targets_of
-from memhtml.sync._wording import Names, emptied, without_reason
 
 _READ_AHEAD = 24
 
@@ -58,10 +58,6 @@ class Rewrite:
         self._plan()
         self._blobs.flush()
 
-    @property
-    def changes_anything(self) -> bool:
-        return bool(self.known or self.revisions)
-
     @cached_property
     def records(self) -> list[Record]:
         return self.survey.records({it.blob for it in self.versions})
@@ -80,22 +76,18 @@ class Rewrite:
 
     def _plan(self) -> None:
         commits, kept = self.survey.commits, self._kept
-        successors = {name: sha for sha in commits if sha in kept for name in self._names_of(sha)}
+        self.known = replacements(commits, self.commits, kept)
         for sha in self.commits:
             self._note_taken(sha)
             if sha in kept:
                 continue
             files = self._files(sha)
-            if successor := next(filter(None, map(successors.get, self._names_of(sha))), None):
-                self.known[sha] = successor
+            if sha in self.known:
                 continue
             commit, text = commits[sha], self._message(sha, files)
             moved = any(parent in self.known or parent in self.revisions for parent in commit.parents)
             if moved or files or text != commit.message:
                 self.revisions[sha] = Revision(commit.parents, as_successor(text, sha), files)
-
-    def _names_of(self, sha: str) -> list[str]:
-        return [name_of(sha), *former_names(self.survey.commits[sha])]
 
     def _note_taken(self, sha: str) -> None:
         taken = self._taken.get(next(iter(self.survey.commits[sha].parents), ""), frozenset())
@@ -129,7 +121,7 @@ class Rewrite:
             old = self._counters(blob.sha)
             new = _without_rows(old, {*self.hashes, *paths, *(f"/{it}" for it in paths)})
             return blob.sha if new == old else self._blobs.add(new)
-        elif blob.mode[:3] == "100" and basename(path) in GENERATED:
+        elif blob.mode[:3] == "100" and basename(path) in LISTINGS:
             listing = content().decode(errors="replace")
             return None if any(basename(it) in listing for it in paths) else blob.sha
         return blob.sha

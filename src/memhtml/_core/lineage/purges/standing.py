@@ -1,14 +1,14 @@
 """Tell whether either side of a sync holds what the other has purged. All of it blocks."""
 
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from memhtml._core.git.history.queries import commits_beyond
 from memhtml._core.git.rewriting.new_history import list_refs
-from memhtml.sync._identity import Article
-from memhtml.sync._marks import Mark, former_names, mark_of, marks_in, name_of
-from memhtml.sync._rewrite import Rewrite
-from memhtml.sync._survey import Survey, reached
-from memhtml.sync._unfinished import read_note
+from memhtml._core.lineage.articles import Article
+from memhtml._core.lineage.purges.marks import Mark, former_names, mark_of, marks_in, name_of, replacements
+from memhtml._core.lineage.purges.survey import Survey, reached
+from memhtml._core.lineage.purges.unfinished import read_note
 
 
 def articles_in(survey: Survey, tips: Iterable[str]) -> set[Article]:
@@ -25,6 +25,20 @@ def doomed(
 ) -> set[Article]:
     """`marked`, with the records of the same text, which a sync would have folded into them."""
     return survey.with_twins(marked(survey, tips, marks), survey.reached(tips), spared) - spared
+
+
+class Removal(NamedTuple):
+    """To take ``articles`` out of a history, and set it on that of ``onto`` where a purge has replaced its commits."""
+
+    articles: set[Article]
+    onto: str | None
+
+    def changes(self, survey: Survey, tips: Collection[str]) -> bool:
+        """Whether the history of ``tips`` has any of the articles, or a commit that was replaced."""
+        if not self.articles.isdisjoint(articles_in(survey, tips)):
+            return True
+        kept = set(survey.reached([self.onto] if self.onto else []))
+        return bool(replacements(survey.commits, survey.reached(tips), kept))
 
 
 class Standing:
@@ -56,10 +70,10 @@ class Standing:
             tips = {ref.commit for ref in list_refs(fx, root)}
             survey.read([*tips, self._theirs])
             articles = doomed(survey, tips, self.their_marks, articles_in(survey, [self._theirs]))
-            holding = Rewrite(survey, tips, articles, self._theirs, dry=True).changes_anything
+            holding = Removal(articles, self._theirs).changes(survey, tips)
             self.behind = holding or read_note(root).among(self.our_marks | self.their_marks)
 
-    def remote_rewrite(self, *, dry: bool) -> Rewrite | None:
+    def remote_removal(self) -> Removal | None:
         """What would take out of the remote's history all that was purged, if it holds any."""
         survey, tips = self._survey, [self._theirs]
         both = self.our_marks | self.their_marks
@@ -70,5 +84,5 @@ class Standing:
         if self.behind:  # our commits cannot stand in for theirs, since they hold what theirs have lost
             spared -= marked(survey, [self._ours], marks)
         onto = None if self.behind else self._ours
-        rewrite = Rewrite(survey, tips, doomed(survey, tips, marks, spared), onto, dry=dry)
-        return rewrite if rewrite.changes_anything else None
+        removal = Removal(doomed(survey, tips, marks, spared), onto)
+        return removal if removal.changes(survey, tips) else None

@@ -21,23 +21,25 @@ from memhtml._core.git.rewriting.new_history import (
     write_history,
 )
 from memhtml._core.head.cache import no_commit
-from memhtml._core.landing.commits import Tip, build_commit
+from memhtml._core.landing.commits import Tip, build_commit, message
+from memhtml._core.lineage.purges import unfinished
+from memhtml._core.lineage.purges.marks import Mark
+from memhtml._core.lineage.purges.survey import Survey
+from memhtml._core.lineage.purges.unfinished import Unfinished, read_note, remove_note, write_note
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
+from memhtml._purge.rewrite import Rewrite
+from memhtml._purge.traces import noted_commits, remove_caches, remove_traces
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory
 from memhtml.session import SessionLocked
 from memhtml.session.purging import between_commits
-from memhtml.sync import _unfinished
-from memhtml.sync._failures import SyncFailure
-from memhtml.sync._marks import Mark
-from memhtml.sync._rewrite import Rewrite
-from memhtml.sync._survey import Survey
-from memhtml.sync._traces import noted_commits, remove_caches, remove_traces
-from memhtml.sync._unfinished import Unfinished, read_note, remove_note, write_note
+from memhtml.sync import SyncFailure
 
 T = TypeVar("T")
+
+_MARK_SUBJECT = "remove a record from all of history"
 
 AdoptFailure: TypeAlias = SessionLocked | SyncFailure
 """How `Store.adopt` can fail."""
@@ -107,7 +109,9 @@ class Clone:
         new_ids = await self.run(partial(write_history, fx, root, rewrite.revisions, rewrite.known))
         target = new_ids.get(old, old)
         for mark in marks if new else ():
-            target = await build_commit(fx, tip.git, [target], {}, mark.message())
+            target = await build_commit(
+                fx, tip.git, [target], {}, message("purge", _MARK_SUBJECT, **mark.trailers())
+            )
         await self.run(partial(self.note, rewrite, marks, tips))
         if target != old:
             await tip.move_to(target)
@@ -142,7 +146,7 @@ class Clone:
                 reason = "history was rewritten, but git still keeps a version of the record"
                 advice = (
                     f"Look for it with `git log --all --find-object={left[0]}`, in tags and in `git ls-files -s`. "
-                    f"Then run `memhtml purge --yes`, or give up by deleting {_unfinished.FILE}."
+                    f"Then run `memhtml purge --yes`, or give up by deleting {unfinished.FILE}."
                 )
                 fx.fail(StorageFailure(operation="purge.incomplete", reason=reason, advice=advice))
             if finished:

@@ -19,18 +19,17 @@ from memhtml._core.git.rewriting.new_history import (
 )
 from memhtml._core.head.cache import no_commit
 from memhtml._core.landing.commits import branch_of
+from memhtml._core.lineage.articles import Article
+from memhtml._core.lineage.purges.marks import Mark, mark_of, marks_in
+from memhtml._core.lineage.purges.standing import Standing, articles_in, doomed, marked
+from memhtml._core.lineage.purges.survey import Survey
+from memhtml._core.lineage.purges.unfinished import read_note
+from memhtml._purge.clone import AdoptFailure, Clone, Decision
+from memhtml._purge.rewrite import Rewrite
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import PathNotFound, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
-from memhtml.sync._clone import AdoptFailure, Clone, Decision
-from memhtml.sync._identity import Article
-from memhtml.sync._marks import Mark, mark_of, marks_in
-from memhtml.sync._remote import Remote
-from memhtml.sync._rewrite import Rewrite
-from memhtml.sync._standing import Standing, articles_in, doomed, marked
-from memhtml.sync._survey import Survey
-from memhtml.sync._sync import Synced, exchange, one_at_a_time
-from memhtml.sync._unfinished import read_note
+from memhtml.sync import Remote, Synced, exchange, one_at_a_time
 
 __all__ = ["AdoptFailure", "PurgeFailure", "Purged", "Where", "adopt", "purge"]
 
@@ -244,9 +243,10 @@ async def _reconcile(clone: Clone, there: Remote, theirs: str, *, replace: bool)
     fx, root, ours = clone.fx, clone.root, await _tip(clone)
     standing = await clone.run(partial(Standing, clone.survey, ours, theirs))
     marks = standing.our_marks | standing.their_marks
-    if rewrite := await clone.run(partial(standing.remote_rewrite, dry=not replace)):
+    if removal := await clone.run(standing.remote_removal):
         if not replace:
             fx.fail(there.rewritten(ours, purged="here"))
+        rewrite = await clone.run(partial(Rewrite, clone.survey, [theirs], *removal, dry=False))
         if restored := await clone.run(
             partial(clone.survey.restored, rewrite.articles, rewrite.revisions, theirs)
         ):

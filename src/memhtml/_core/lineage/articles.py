@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from memhtml._core.format.identity import text_key
-from memhtml._core.format.paths import is_archived_path, parse_slot, workspace_of
+from memhtml._core.format.model import Record
+from memhtml._core.format.parser import parse_record
+from memhtml._core.format.paths import is_archived_path, is_usable_path, parse_slot, workspace_of
 from memhtml._core.git.history.ancestry import changes_since
 from memhtml._core.git.objects import Blob, Change, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record
 from memhtml._core.os.threads import stop_if_abandoned
-from memhtml.record import Record, is_usable_path, parse_record
 
 File: TypeAlias = tuple[str, Blob]
 Records: TypeAlias = Mapping[File, Record]

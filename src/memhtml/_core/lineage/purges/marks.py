@@ -6,14 +6,13 @@ A purge ends in an empty commit, its *mark*. Each commit that it wrote anew says
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.history.queries import Commit, commits_with
 from memhtml._core.git.process import GitFx, encode
-from memhtml._core.landing.commits import message
-from memhtml.sync._identity import Article
+from memhtml._core.lineage.articles import Article
 
 
 def _digest(*parts: str) -> str:
@@ -38,9 +37,9 @@ class Mark(NamedTuple):
     def covers(self, article: Article) -> bool:
         return _digest(self.id, *article) in self.articles
 
-    def message(self) -> str:
-        summary, purged = "remove a record from all of history", " ".join(sorted(self.articles))
-        return message("purge", summary, purge=f"{self.id} {self.place}", purged=purged)
+    def trailers(self) -> dict[str, str]:
+        """What the mark's commit must say, for `mark_of` to read."""
+        return {"purge": f"{self.id} {self.place}", "purged": " ".join(sorted(self.articles))}
 
 
 def mark_of(commit: Commit) -> Mark | None:
@@ -61,6 +60,20 @@ def name_of(sha: str) -> str:
 
 def former_names(commit: Commit) -> list[str]:
     return re.findall(r"(?m)^Memhtml-Was: (\w+)$", commit.message)
+
+
+def names_of(commit: Commit) -> list[str]:
+    return [name_of(commit.sha), *former_names(commit)]
+
+
+def replacements(commits: Mapping[str, Commit], old: Iterable[str], kept: Collection[str]) -> dict[str, str]:
+    """For each of the ``old`` commits that a purge has replaced, the one among ``kept`` that stands for it."""
+    successors = {name: sha for sha, commit in commits.items() if sha in kept for name in names_of(commit)}
+    found = {}
+    for sha in old:
+        if sha not in kept and (names := [name for name in names_of(commits[sha]) if name in successors]):
+            found[sha] = successors[names[0]]
+    return found
 
 
 def as_successor(text: str, sha: str) -> str:

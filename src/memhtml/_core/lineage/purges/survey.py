@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.format.identity import text_key
+from memhtml._core.format.model import Edge, Record
+from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import is_archived_path
 from memhtml._core.format.secrets import credentials_in
 from memhtml._core.git.history.queries import Commit, Step, changes_in, commits_beyond
 from memhtml._core.git.objects import Blob, Change, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record
+from memhtml._core.lineage.articles import Article, edits_of_commit, parsed, record_files
 from memhtml._core.os.threads import stop_if_abandoned
-from memhtml.record import Edge, Record, parse_record
-from memhtml.sync._identity import Article, edits_of_commit, parsed, record_files
 
 _BATCH = 1000
 

@@ -1,0 +1,1 @@
+"""Which files are the same record, and what became of it."""
