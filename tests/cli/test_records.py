@@ -65,7 +65,7 @@ def test_writing_again_says_where_the_fact_is(root):
         (("apply", "--file", "absent.jsonl"), (2, "ERR_PATH_NOT_FOUND")),
         (("list", "--facet", "env"), (2, "ERR_INVALID_FLAG")),
         (("read", "areas/no.html"), (1, "ERR_PATH_NOT_FOUND")),
-        (("status", "--repo", "absent"), (1, "ERR_GIT")),
+        (("status", "--repo", "absent"), (1, "ERR_NO_STORE")),
     ],
 )
 def test_a_mistake_gets_its_code_and_changes_nothing(root, arguments, expected):

@@ -13,6 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.os.arguments import duration, optional_callable, string
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do
+from memhtml.effect.causes import fails_by_cause
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Imported:
     skipped: int
 
 
+@fails_by_cause
 async def export_state(
     root: Path, *, ref: str | None = None, plumbing: PlumbingFactory | None = None, wait: timedelta = _WAIT
 ) -> IOResult[Exported, ExportFailure]:
@@ -90,6 +92,7 @@ async def export_state(
     return IOFailure(fx.failure)
 
 
+@fails_by_cause
 async def import_state(
     root: Path, *, ref: str | None = None, wait: timedelta = _WAIT
 ) -> IOResult[Imported, ImportFailure]:

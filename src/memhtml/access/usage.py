@@ -16,6 +16,7 @@ from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
 from memhtml.access._ledger import FILE, Counts, Database, Key, clamp, read_rows, totals, with_database
 from memhtml.effect import Do, Raise
+from memhtml.effect.causes import fails_by_cause
 from memhtml.failures import GitFailure, PathNotFound, StorageFailure
 
 if TYPE_CHECKING:
@@ -114,6 +115,7 @@ async def record_read(
     return IOFailure(fx.failure)
 
 
+@fails_by_cause
 async def reinforce(
     root: Path,
     paths: str | Iterable[str],

@@ -18,8 +18,8 @@ from returns.io import IOResult
 from returns.result import Failure
 
 from memhtml.effect._do import split
+from memhtml.effect.causes import Function, fails_by_cause
 
-Function = TypeVar("Function", bound=Callable[..., Awaitable[object]])
 Class = TypeVar("Class", bound=type)
 Event = Literal["operation", "lock", "retry", "repair", "git"]
 Value = str | float | None
@@ -103,7 +103,10 @@ def observed(name: str) -> Callable[[Function], Function]:
 
 
 def observed_methods(prefix: str = "") -> Callable[[Class], Class]:
-    """Applies `observed` to each public coroutine method that lacks it, named ``prefix`` plus its own name."""
+    """Applies `observed`, named ``prefix`` plus the method, and `fails_by_cause` to each public coroutine method.
+
+    A method that has a decorator of its own is left as it is.
+    """
 
     def decorate(kind: Class) -> Class:
         for name, member in list(vars(kind).items()):
@@ -113,7 +116,7 @@ def observed_methods(prefix: str = "") -> Callable[[Class], Class]:
                 and name[0] != "_"
                 and not hasattr(function, "__wrapped__")
             ):
-                watched = observed(prefix + name)(function)
+                watched = observed(prefix + name)(fails_by_cause(function))
                 setattr(kind, name, classmethod(watched) if isinstance(member, classmethod) else watched)
         return kind
 

@@ -1,21 +1,47 @@
 """Failures that several packages share. A failure is a frozen value, never an exception."""
 
+from typing import TypeAlias
+
+from memhtml.failures._git import (
+    BranchMoved,
+    BranchUnusable,
+    GitFailure,
+    GitLocked,
+    GitTimedOut,
+    GitUnavailable,
+    RevisionNotFound,
+    StoreDamaged,
+    StoreNotFound,
+    StoreUntrusted,
+)
 from memhtml.failures._shared import (
     CheckoutLocked,
     DirtyTree,
-    GitFailure,
     InvalidMemory,
     PathNotFound,
     StorageFailure,
     TaggedFailure,
 )
 
+TransientFailure: TypeAlias = CheckoutLocked | GitLocked | GitTimedOut | BranchMoved
+"""The failures of a store that pass by themselves. Give it to `retry` as ``on``."""
+
 __all__ = [
+    "BranchMoved",
+    "BranchUnusable",
     "CheckoutLocked",
     "DirtyTree",
     "GitFailure",
+    "GitLocked",
+    "GitTimedOut",
+    "GitUnavailable",
     "InvalidMemory",
     "PathNotFound",
+    "RevisionNotFound",
     "StorageFailure",
+    "StoreDamaged",
+    "StoreNotFound",
+    "StoreUntrusted",
     "TaggedFailure",
+    "TransientFailure",
 ]

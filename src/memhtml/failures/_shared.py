@@ -49,32 +49,6 @@ class StorageFailure(TaggedFailure):
 
 @final
 @attrs.frozen(kw_only=True)
-class GitFailure(TaggedFailure):
-    """git failed, ran out of time or could not start; ``exit_code`` is ``None`` for the last two.
-
-    ``command`` is the subcommand alone and ``reason`` a recognised cause, so neither carries a record's text.
-    git's own words go to the ``memhtml`` logger.
-    """
-
-    tag: ClassVar[Literal["GitFailure"]] = "GitFailure"
-    code: ClassVar[str] = "ERR_GIT"
-    command: str
-    exit_code: int | None = None
-    reason: str = ""
-    advice: str = ""
-
-    @property
-    def suggestions(self) -> tuple[str, ...]:
-        return (self.advice or "Run `git status` in the store. The log has what git said.",)
-
-    def __str__(self) -> str:
-        status = "" if self.exit_code is None else f" (exit {self.exit_code})"
-        failed = f"git {self.command} failed{status}"
-        return f"{self.reason}; {failed}" if self.reason else failed
-
-
-@final
-@attrs.frozen(kw_only=True)
 class CheckoutLocked(TaggedFailure):
     """Another writer held the store's checkout lock for the whole wait of ``waited`` seconds. Nothing changed.
 

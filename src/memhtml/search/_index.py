@@ -26,6 +26,7 @@ from memhtml._core.os.arguments import (
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
+from memhtml.effect.causes import fails_by_cause
 from memhtml.effect.events import observed, observed_methods
 from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
@@ -91,6 +92,7 @@ class SearchIndex:
         return f"SearchIndex({self._root!r}, ref={self._ref!r})"
 
     @observed("search")
+    @fails_by_cause
     async def search(
         self,
         query: str,

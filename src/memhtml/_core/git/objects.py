@@ -13,7 +13,7 @@ from memhtml._core.format.html.limits import MAX_RECORD_BYTES
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import GitFx, Output, encode, nul_terminated, run_git
 from memhtml._core.os.files import sync_directory
-from memhtml.failures import GitFailure
+from memhtml.failures import GitFailure, StoreDamaged
 
 _KEPT_CHANGES = 1000
 
@@ -165,7 +165,7 @@ def _sizes(fx: GitFx, root: Path, shas: Sequence[str]) -> dict[str, int]:
 
 def _missing() -> GitFailure:
     advice = "Run `git fsck` in the store. In a partial clone, run `git fetch --refetch --no-filter`."
-    return GitFailure(command="cat-file", reason="an object is missing", advice=advice)
+    return GitFailure(command="cat-file", reason="an object is missing", advice=advice, cause=StoreDamaged)
 
 
 def read_blobs(

@@ -22,7 +22,15 @@ from memhtml._core.os.forks import no_fork, not_inherited
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml.effect import Do, Raise
 from memhtml.effect.events import note
-from memhtml.failures import GitFailure
+from memhtml.failures import (
+    GitFailure,
+    GitLocked,
+    GitTimedOut,
+    GitUnavailable,
+    StoreDamaged,
+    StoreNotFound,
+    StoreUntrusted,
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -84,6 +92,7 @@ _SETTINGS = (
 )
 # These load the index, and fail if a power cut has damaged it, though nothing that we ask of them depends on it.
 _NEED_NO_INDEX = {"blame", "diff-tree", "fetch", "log", "ls-tree", "push", "rev-list"}
+_DAMAGE = ("index file corrupt", "index file smaller than expected", "is corrupt")
 _CAUSES = (
     "No space left on device",
     "Disk quota exceeded",
@@ -92,9 +101,7 @@ _CAUSES = (
     "Permission denied",
     "insufficient permission",
     "not a git repository",
-    "index file corrupt",
-    "index file smaller than expected",
-    "is corrupt",
+    *_DAMAGE,
     "bad config",
     "bad object",
     "not a valid object",
@@ -136,16 +143,23 @@ class Output(NamedTuple):
             reason = f"{foreign[1]} belongs to another user, so git does not trust it (dubious ownership)"
             allow = f"git config --global --add safe.directory {shlex.quote(foreign[1])}"
             advice = f"If you trust that user, run `{allow}`."
-            return GitFailure(command=self.command, exit_code=self.code, reason=reason, advice=advice)
+            return GitFailure(
+                command=self.command, exit_code=self.code, reason=reason, advice=advice, cause=StoreUntrusted
+            )
         if "promisor remote" in self.stderr:
             reason = "the store is a partial clone, and its remote did not supply an object that it lacks"
             advice = "When the remote can be reached, run `git fetch --refetch --no-filter` in the store."
             return GitFailure(command=self.command, exit_code=self.code, reason=reason, advice=advice)
         said = self.stderr.lower()
-        cause = next((cause for cause in _CAUSES if cause.lower() in said), "")
+        reason = next((cause for cause in _CAUSES if cause.lower() in said), "")
         if self.code < 0:
-            cause = signal.strsignal(-self.code) or "killed by a signal"
-        return GitFailure(command=self.command, exit_code=self.code, reason=cause)
+            reason = signal.strsignal(-self.code) or "killed by a signal"
+        if reason in _DAMAGE:
+            advice = "Run `git fsck` in the store, and `memhtml doctor --fix`."
+            return GitFailure(
+                command=self.command, exit_code=self.code, reason=reason, advice=advice, cause=StoreDamaged
+            )
+        return GitFailure(command=self.command, exit_code=self.code, reason=reason)
 
 
 def lock_in_the_way(command: str, lock: Path, exit_code: int | None = None) -> GitFailure:
@@ -154,6 +168,7 @@ def lock_in_the_way(command: str, lock: Path, exit_code: int | None = None) -> G
         exit_code=exit_code,
         reason=f"{lock} exists: another git program is at work, or died and left it",
         advice=f"Let that program finish. If none is running, delete {lock} and try again.",
+        cause=GitLocked,
     )
 
 
@@ -184,6 +199,7 @@ def no_store(command: str, root: Path) -> GitFailure:
         exit_code=128,
         reason=f"there is no store at {root} (not a git repository)",
         advice="Create one with `memhtml init`, or name the right one with --repo or MEMHTML_ROOT.",
+        cause=StoreNotFound,
     )
 
 
@@ -241,7 +257,9 @@ def run_child(
             assert child.stdin
             not_inherited.add(child.stdin)
     except FileNotFoundError:
-        fx.fail(GitFailure(command=command, reason="git is not on PATH", advice=_INSTALL))
+        fx.fail(
+            GitFailure(command=command, reason="git is not on PATH", advice=_INSTALL, cause=GitUnavailable)
+        )
     except (OSError, ValueError) as error:
         fx.fail(GitFailure(command=command, reason=f"git could not start: {error}"))
     with child:
@@ -250,7 +268,8 @@ def run_child(
         except BaseException as error:
             _stop(child)
             if isinstance(error, TimeoutError):
-                fx.fail(GitFailure(command=command, reason=f"no answer within {time_limit:g} s"))
+                reason = f"no answer within {time_limit:g} s"
+                fx.fail(GitFailure(command=command, reason=reason, advice="Try again.", cause=GitTimedOut))
             raise
     return Output(command, child.returncode, stdout, decode(stderr))
 
@@ -259,7 +278,11 @@ def require_recent_git(fx: GitFx) -> None:
     """Fail if git is missing or too old. An old one would silently ignore the settings that sync our commits."""
     found = re.search(r"(\d+)\.(\d+)\S*", run_git(fx, Path("/"), "version").line)
     if found and (int(found[1]), int(found[2])) < _OLDEST:
-        fx.fail(GitFailure(command="version", reason=f"git {found[0]} is too old", advice=_INSTALL))
+        fx.fail(
+            GitFailure(
+                command="version", reason=f"git {found[0]} is too old", advice=_INSTALL, cause=GitUnavailable
+            )
+        )
 
 
 def _exchange(

@@ -11,7 +11,7 @@ from memhtml._core.git.lease import run_writer
 from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx, decode, run_git
 from memhtml._core.os.files import sync_directory
-from memhtml.failures import GitFailure
+from memhtml.failures import BranchUnusable, GitFailure
 
 DEFAULT_REF: Final = "refs/heads/main"
 """Where a session lands unless told otherwise, whichever branch is checked out."""
@@ -85,14 +85,25 @@ def other_checkout(fx: GitFx, root: Path, ref: str) -> Path | None:
     common = layout_of(fx, root).common_dir
     if target := run_git(fx, root, "symbolic-ref", "-q", ref, accept=None).line:
         reason = f"{ref} is a symbolic ref"
-        fx.fail(GitFailure(command="update-ref", reason=reason, advice=f"Name {target} instead."))
+        fx.fail(
+            GitFailure(
+                command="update-ref", reason=reason, advice=f"Name {target} instead.", cause=BranchUnusable
+            )
+        )
     linked = list(common.glob("worktrees/*"))
     for git_dir in (common, *linked):
         for state in ("rebase-merge", "rebase-apply"):
             with suppress(FileNotFoundError, NotADirectoryError):
                 if decode((git_dir / state / "head-name").read_bytes()).rstrip() == ref:
                     advice = "Finish with `git rebase --continue` or `git rebase --abort`, then try again."
-                    fx.fail(GitFailure(command="update-ref", reason=f"{ref} is being rebased", advice=advice))
+                    fx.fail(
+                        GitFailure(
+                            command="update-ref",
+                            reason=f"{ref} is being rebased",
+                            advice=advice,
+                            cause=BranchUnusable,
+                        )
+                    )
     worktree = root
     for field in run_git(fx, root, "worktree", "list", "--porcelain", "-z").fields if linked else ():
         if field.startswith("worktree "):

@@ -46,7 +46,7 @@ from memhtml._core.git.refs import REFLOG_MESSAGE, head_ref, is_ref_name, swap_r
 from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import write_atomically
 from memhtml.effect.events import note
-from memhtml.failures import GitFailure
+from memhtml.failures import BranchMoved, GitFailure
 
 _NOTE = ".memhtml/run/landed.json"
 _VERSION = 1
@@ -307,5 +307,12 @@ def _build(
 
 def _swap(fx: GitFx, root: Path, ref: str, sha: str, tip: str) -> None:
     if not swap_ref(fx, root, ref, sha, tip):
-        fx.fail(GitFailure(command="update-ref", reason=f"{ref} moved during a repair", advice="Try again."))
+        fx.fail(
+            GitFailure(
+                command="update-ref",
+                reason=f"{ref} moved during a repair",
+                advice="Try again.",
+                cause=BranchMoved,
+            )
+        )
     recent_builds(layout_of(fx, root).common_dir).release_pack(sha)

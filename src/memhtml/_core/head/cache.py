@@ -21,7 +21,7 @@ from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache, connect
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Do, Raise, split
-from memhtml.failures import GitFailure, StorageFailure
+from memhtml.failures import GitFailure, RevisionNotFound, StorageFailure
 
 T = TypeVar("T")
 
@@ -126,7 +126,13 @@ async def load_commit(
 def no_commit(rev: str) -> GitFailure:
     """The failure for a revision that names no commit."""
     advice = "Check the name; a repository without a commit needs `memhtml init`."
-    return GitFailure(command="rev-parse", exit_code=1, reason=f"{rev!r} names no commit", advice=advice)
+    return GitFailure(
+        command="rev-parse",
+        exit_code=1,
+        reason=f"{rev!r} names no commit",
+        advice=advice,
+        cause=RevisionNotFound,
+    )
 
 
 def _load_commit(

@@ -34,7 +34,14 @@ from memhtml._core.os.authorship import client_name, device_name
 from memhtml._core.planning.ops import SCOPES, CommitScope
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import note
-from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
+from memhtml.failures import (
+    BranchMoved,
+    BranchUnusable,
+    CheckoutLocked,
+    DirtyTree,
+    GitFailure,
+    StorageFailure,
+)
 
 _SUBJECT_UNITS = 72
 
@@ -106,7 +113,15 @@ async def branch_of(fx: Raise[GitFailure | StorageFailure], git: Plumbing, ref: 
     branch = ref or await fx(git.head_ref())
     if branch is None:
         advice = "Check out a branch, as with `git switch main`; a commit on no branch is easily lost."
-        fx.fail(GitFailure(command="symbolic-ref", exit_code=1, reason="HEAD is detached", advice=advice))
+        fx.fail(
+            GitFailure(
+                command="symbolic-ref",
+                exit_code=1,
+                reason="HEAD is detached",
+                advice=advice,
+                cause=BranchUnusable,
+            )
+        )
     require_ref(fx, branch)
     return branch
 
@@ -179,6 +194,13 @@ async def at_tip(
             await recover(fx, root, git)  # in case the rollback after the lost race failed
         else:
             advice = "Stop the program that commits here without the checkout lock, then try again."
-            fx.fail(GitFailure(command="update-ref", reason=f"{branch} moved {_TRIES} times", advice=advice))
+            fx.fail(
+                GitFailure(
+                    command="update-ref",
+                    reason=f"{branch} moved {_TRIES} times",
+                    advice=advice,
+                    cause=BranchMoved,
+                )
+            )
     await tidy_packs(root)
     return answer
