@@ -15,6 +15,7 @@ from returns.maybe import Maybe
 from returns.result import Failure, Result, Success
 
 from memhtml._core.os.arguments import flag
+from memhtml._core.os.forks import in_forked_child
 from memhtml._core.os.points import ACTIVE, reach
 from memhtml.durable._backends.storage import FAULTS, Storage
 from memhtml.durable._definitions import ConversationFamily, Family, Ref, SessionFamily, TaskFamily, owner_of
@@ -321,7 +322,7 @@ def _check_one_of(fx: Raise[InvalidValue], subject: str, given: object, allowed:
 # The transactions that enclose the running code. Tasks inherit it, because a commit may be awaiting such a task.
 _enclosing: ContextVar[tuple[Tx, ...]] = ContextVar("memhtml.durable.commits", default=())
 # The child of a fork is outside its parent's commits, even if it was started in one.
-os.register_at_fork(after_in_child=lambda: _enclosing.set(()))
+in_forked_child(lambda: _enclosing.set(()))
 
 
 class Committer:

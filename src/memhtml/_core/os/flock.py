@@ -4,14 +4,11 @@ import fcntl
 import os
 import threading
 import time
-from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-import anyio
-
-from memhtml._core.os.forks import no_fork, not_inherited
-from memhtml._core.os.tasks import from_any_thread
+from memhtml._core.os.forks import in_forked_child, no_fork, not_inherited
+from memhtml._core.os.queue import Queue
 from memhtml._core.os.threads import stop_if_abandoned
 
 
@@ -25,6 +22,7 @@ class KernelLock:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file: _OpenFile | None = None
+        self._error: OSError | None = None
 
     @property
     def fd(self) -> int:
@@ -34,8 +32,8 @@ class KernelLock:
 
     def try_acquire(self) -> bool:
         """Take the lock if it is free, and no task of this process is waiting for it."""
-        line = _lines.get(self.path)
-        return not (line and line.waiters) and self._acquire(fcntl.LOCK_EX | fcntl.LOCK_NB)
+        queue = _queues.get(self.path)
+        return not (queue and queue.waiting) and self._acquire(fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def acquire_blocking(self) -> None:
         """Take the lock, however long that takes. For worker threads."""
@@ -60,22 +58,27 @@ class KernelLock:
         """
         if self.try_acquire():
             return True
-        waiter, started = _Waiter(self), time.monotonic()
-        line = _Line.join(waiter)
+        started = time.monotonic()
+
+        def time_left() -> float:
+            since = max(started, queue.moved_at) if renewed else started
+            return since + timeout - time.monotonic()
+
+        with _mutex:
+            queue = _queue_for(self.path)
+            waiter = queue.join(self)
         try:
-            while not waiter.served.is_set():
-                since = max(started, line.moved_at) if renewed else started
-                if (left := since + timeout - time.monotonic()) <= 0:
-                    break
-                with anyio.move_on_after(left):
-                    await waiter.served.wait()
+            try:
+                await waiter.wait_while(time_left)
+            finally:
+                with _mutex:  # so that the lock is either handed over by now, or never
+                    queue.leave(waiter)
         except BaseException:
-            line.leave(waiter)
             self.release()
             raise
-        line.leave(waiter)
-        if waiter.error:
-            raise waiter.error
+        error, self._error = self._error, None
+        if error:
+            raise error
         return self.fd >= 0
 
     def release(self, *, remove: bool = False) -> None:
@@ -129,75 +132,40 @@ class _OpenFile:
             os.close(self.fd)
 
 
-class _Waiter:
-    """A task in a `_Line`. It costs no thread and no descriptor."""
-
-    def __init__(self, lock: KernelLock) -> None:
-        self.lock = lock
-        self.error: OSError | None = None
-        self.served = anyio.Event()
-        self.wake = from_any_thread(self.served.set)
-
-
-class _Line:
-    """The tasks of this process, on any event loop, that wait for one lock. ``_mutex`` guards every line.
-
-    One thread blocks on the lock for them all, and hands it to the first. If they all give up, it stays for the
-    next to come, and ends when the lock is free.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.waiters: deque[_Waiter] = deque()
-        self.moved_at = float("-inf")
-
-    @staticmethod
-    def join(waiter: _Waiter) -> "_Line":
-        path = waiter.lock.path
-        with _mutex:
-            if not (line := _lines.get(path)):
-                line = _Line(path)
-                threading.Thread(target=line._serve, name="memhtml lock waiter", daemon=True).start()
-                _lines[path] = line
-            line.waiters.append(waiter)
-            return line
-
-    def leave(self, waiter: _Waiter) -> None:
-        """Stop waiting. The waiter's lock is held only if it had already been handed over."""
-        with _mutex, suppress(ValueError):
-            self.waiters.remove(waiter)
-
-    def _serve(self) -> None:
-        while True:
-            won, error = KernelLock(self.path), None
-            try:
-                won.acquire_blocking()
-            except OSError as raised:
-                error = raised
-            with _mutex:
-                if self.waiters:
-                    first = self.waiters.popleft()
-                    first.lock._file, first.error, won._file = won._file, error, None
-                    self.moved_at = time.monotonic()
-                    try:
-                        first.wake()
-                    except RuntimeError:
-                        won._file, first.lock._file = first.lock._file, None  # its event loop has ended
-                if last := not self.waiters:
-                    del _lines[self.path]
-            won.release()
-            if last:
-                return
-
-
-_lines: dict[Path, _Line] = {}
+_queues: dict[Path, Queue[KernelLock]] = {}
 _mutex = threading.Lock()
 
 
-def _forget_lines() -> None:
+def _queue_for(path: Path) -> Queue[KernelLock]:
+    """The tasks of this process, on any event loop, that wait for one lock. The caller holds ``_mutex``."""
+    if path not in _queues:
+        threading.Thread(target=_serve, args=[path], name="memhtml lock waiter", daemon=True).start()
+        _queues[path] = Queue(turns=0)
+    return _queues[path]
+
+
+def _serve(path: Path) -> None:
+    """Block on the lock for all its waiters, and hand it to each in turn, so that they cost no thread or descriptor.
+
+    If they all give up, this stays for the next to come, and ends when the lock is free.
+    """
+    last = False
+    while not last:
+        won, error = KernelLock(path), None
+        try:
+            won.acquire_blocking()
+        except OSError as raised:
+            error = raised
+        with _mutex:
+            for first in _queues[path].call():
+                first._file, first._error, won._file = won._file, error, None
+            if last := not _queues[path].waiting:
+                del _queues[path]
+        won.release()
+
+
+@in_forked_child
+def _forget_queues() -> None:
     global _mutex
     _mutex = threading.Lock()
-    _lines.clear()
-
-
-os.register_at_fork(after_in_child=_forget_lines)
+    _queues.clear()

@@ -7,7 +7,8 @@ A copied descriptor would hold a kernel lock, or keep git waiting for the end of
 
 import os
 import threading
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Final, Protocol
 from weakref import WeakSet
@@ -23,7 +24,6 @@ class _ForkGate:
         self._changed = threading.Condition()
         self._depths: dict[int, int] = {}
         self._forks = 0
-        os.register_at_fork(before=self._close, after_in_parent=self._open, after_in_child=self._reset)
 
     def __enter__(self) -> None:
         thread = threading.get_ident()
@@ -40,19 +40,20 @@ class _ForkGate:
             elif self._forks:
                 self._changed.notify_all()
 
-    def _close(self) -> None:
+    def close(self) -> None:
         with self._changed:
             self._forks += 1
             self._changed.wait_for(lambda: self._depths.keys() <= {threading.get_ident()}, _LONGEST_WAIT)
 
-    def _open(self) -> None:
+    def open(self) -> None:
         with self._changed:
             self._forks -= 1
             self._changed.notify_all()
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
+        forking = threading.get_ident()
         self._changed, self._forks = threading.Condition(), 0
-        self._depths = {it: depth for it, depth in self._depths.items() if it == threading.get_ident()}
+        self._depths = {thread: depth for thread, depth in self._depths.items() if thread == forking}
 
 
 no_fork: Final = _ForkGate()
@@ -75,9 +76,6 @@ def _disinherit() -> None:
     not_inherited.clear()
 
 
-os.register_at_fork(after_in_child=_disinherit)
-
-
 class _ForkAware(Protocol):
     def before_fork(self) -> None: ...
     def after_fork(self, *, in_child: bool) -> None: ...
@@ -86,18 +84,33 @@ class _ForkAware(Protocol):
 fork_aware: Final[WeakSet[_ForkAware]] = WeakSet()
 """Each of these is told of every fork, one fork at a time, and before `no_fork` shuts any thread out."""
 _one_fork = threading.Lock()
+_resets: list[Callable[[], object]] = []
+
+
+def in_forked_child(reset: Callable[[], object]) -> Callable[[], object]:
+    """Call ``reset`` in each forked process, to forget what the parent's threads and tasks held or awaited."""
+    _resets.append(reset)
+    return reset
+
+
+def _run_all(*steps: Callable[[], object]) -> None:
+    """Run the steps in order, each even if an earlier one raised."""
+    with ExitStack() as stack:
+        for step in reversed(steps):
+            stack.callback(step)
 
 
 def _before_fork() -> None:
     _one_fork.acquire()
-    for owner in list(fork_aware):
-        owner.before_fork()
+    _run_all(*(owner.before_fork for owner in list(fork_aware)), no_fork.close)
 
 
 def _after_fork(*, in_child: bool) -> None:
-    for owner in list(fork_aware):
-        owner.after_fork(in_child=in_child)
-    _one_fork.release()
+    owners = [partial(owner.after_fork, in_child=in_child) for owner in list(fork_aware)]
+    if in_child:
+        _run_all(no_fork.reset, _disinherit, *owners, _one_fork.release, *_resets)
+    else:
+        _run_all(no_fork.open, *owners, _one_fork.release)
 
 
 os.register_at_fork(

@@ -18,6 +18,7 @@ import anyio.lowlevel
 
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.forks import fork_aware
+from memhtml._core.os.queue import Queue
 from memhtml._core.os.threads import in_thread
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.sqlite import MAX_PAUSE, connect, is_busy, pause, retry_while_busy
@@ -30,7 +31,6 @@ from memhtml.durable._failures import (
     StateStoreClosed,
     StateStoreFailed,
 )
-from memhtml.durable._locks import FairLock
 from memhtml.durable._model import Durability
 from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Do, Raise, uninterruptible
@@ -63,7 +63,7 @@ class StateFile(Storage):
         self.epoch = object()
         self._durability: Durability = durability
         self._always_syncs = durability == "full"
-        self._write_lock = FairLock()
+        self._write_lock: Queue[None] = Queue()
         self._reading = threading.Lock()
         # Held for each write transaction, by the thread named. A fork waits for it.
         self._writing, self._writing_thread = threading.Lock(), 0
@@ -300,5 +300,5 @@ class StateFile(Storage):
         if in_child:
             # The threads that held or awaited these are gone.
             self.forget_other_threads()
-            self._write_lock, self._reading, self._writing = FairLock(), threading.Lock(), threading.Lock()
+            self._write_lock, self._reading, self._writing = Queue(), threading.Lock(), threading.Lock()
             self._in_transaction = False

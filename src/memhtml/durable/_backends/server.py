@@ -20,6 +20,7 @@ import psycopg
 from psycopg_pool import ConnectionPool
 
 from memhtml._core.os.forks import fork_aware, not_inherited
+from memhtml._core.os.queue import Queue, Signal
 from memhtml._core.os.threads import in_abandonable_thread, in_thread, stop_if_abandoned
 from memhtml.durable._backends.postgres import (
     Connection,
@@ -31,7 +32,6 @@ from memhtml.durable._backends.postgres import (
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.storage import FAULTS, Storage, Unavailable, fault
 from memhtml.durable._failures import FileFailure, NotAStateFile, OpenFailure
-from memhtml.durable._locks import FairLock, Signal
 from memhtml.durable._model import NO_LIMIT
 from memhtml.durable._values.revisions import Cache
 from memhtml.effect import Raise, uninterruptible
@@ -82,8 +82,9 @@ class StateServer(Storage):
         self._guard = threading.Lock()
         self._pool: ConnectionPool[Connection] | None = None
         # Reads have places of their own, since a commit's function may await one while other commits wait for it.
-        self._reads, self._commits = FairLock(self._size), FairLock(self._size)
-        self._queues: weakref.WeakValueDictionary[object, FairLock] = weakref.WeakValueDictionary()
+        self._reads: Queue[None] = Queue(self._size)
+        self._commits: Queue[None] = Queue(self._size)
+        self._queues: weakref.WeakValueDictionary[object, Queue[None]] = weakref.WeakValueDictionary()
         self._accepted = 0
         self._when_idle: list[Signal] = []
         self.epochs: dict[int | None, tuple[object, object]] = {}
@@ -150,7 +151,7 @@ class StateServer(Storage):
 
     # Queues
 
-    async def _queue(self, fx: Raise[FileFailure], leaving: ExitStack, *locks: FairLock) -> None:
+    async def _queue(self, fx: Raise[FileFailure], leaving: ExitStack, *locks: Queue[None]) -> None:
         """Takes each of this process's ``locks``, to be released by ``leaving``."""
         self.check(fx)
         with self._guard:
@@ -159,10 +160,10 @@ class StateServer(Storage):
         started = time.monotonic()
         for lock in locks:
             # The timeout restarts whenever the lock changes hands, because its queue is then moving.
-            def time_left(lock: FairLock = lock) -> float:
-                return max(started, lock.released_at) + self.timeout - time.monotonic()
+            def time_left(lock: Queue[None] = lock) -> float:
+                return max(started, lock.moved_at) + self.timeout - time.monotonic()
 
-            if not (lock.try_take() or await lock.take(time_left)):
+            if not await lock.take(time_left):
                 self.give_up_waiting(fx, started)
             leaving.callback(lock.release)
 
@@ -182,7 +183,7 @@ class StateServer(Storage):
     ) -> tuple[ExitStack, PostgresDatabase, T]:
         """Begins a transaction and calls ``lock`` in it. Closing the stack, which may block, ends it."""
         with self._guard:
-            queue = self._queues.setdefault(name, FairLock())
+            queue = self._queues.setdefault(name, Queue())
         held, started = ExitStack(), time.monotonic()
         # If the caller is cancelled, the thread goes on waiting. Whichever of the two is last lets go of everything.
         parties = ["caller", "thread"]

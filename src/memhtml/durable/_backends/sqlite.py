@@ -1,6 +1,5 @@
 """The format of a SQLite state file, and the connections to one."""
 
-import os
 import random
 import sqlite3
 import time
@@ -11,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Final, Literal, TypeVar
 
+from memhtml._core.os.forks import in_forked_child
 from memhtml.durable._backends.sql import Database, integer
 from memhtml.durable._backends.storage import Unavailable, sqlite_code
 from memhtml.durable._failures import NewerFormat, NotAStateFile, OpenFailure, StateLocked
@@ -75,13 +75,11 @@ class InheritedConnection(Unavailable):
         )
 
 
+@in_forked_child
 def _abandon_inherited() -> None:
     for db in list(_open):
         _inherited.add(db.path)
         db.abandon()
-
-
-os.register_at_fork(after_in_child=_abandon_inherited)
 
 
 class SqliteDatabase(Database):

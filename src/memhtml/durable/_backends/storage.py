@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final, NoReturn, Protocol, TypeVar
 
 from memhtml._core.os.files import storage_failure
+from memhtml._core.os.queue import Signal
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._failures import (
     FileFailure,
@@ -21,7 +22,6 @@ from memhtml.durable._failures import (
     StateStoreClosed,
     StateStoreFailed,
 )
-from memhtml.durable._locks import Signal
 from memhtml.durable._values.revisions import Cache
 from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Raise
