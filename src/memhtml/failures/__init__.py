@@ -16,6 +16,7 @@ from memhtml.failures._git import (
 )
 from memhtml.failures._shared import (
     CheckoutLocked,
+    CredentialRefused,
     DirtyTree,
     InvalidMemory,
     PathNotFound,
@@ -30,6 +31,7 @@ __all__ = [
     "BranchMoved",
     "BranchUnusable",
     "CheckoutLocked",
+    "CredentialRefused",
     "DirtyTree",
     "GitFailure",
     "GitLocked",

@@ -95,6 +95,23 @@ class InvalidMemory(TaggedFailure):
 
 @final
 @attrs.frozen(kw_only=True)
+class CredentialRefused(TaggedFailure):
+    """The text holds a credential, and this store refuses those. ``findings`` say where, and never quote one."""
+
+    tag: ClassVar[Literal["credential.refused"]] = "credential.refused"
+    code: ClassVar[str] = "ERR_CREDENTIAL_REFUSED"
+    findings: tuple[str, ...]
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Take the credential out of the text. Nothing was written.",)
+
+    def __str__(self) -> str:
+        return "; ".join((*self.findings, "credentials are refused here, so say only where one is kept"))
+
+
+@final
+@attrs.frozen(kw_only=True)
 class PathNotFound(TaggedFailure):
     """The store holds no record at ``path``. ``moved_to`` is where it went, when that is known."""
 

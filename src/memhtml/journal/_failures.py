@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 import attrs
 
 from memhtml._core.format.secrets import redacted
-from memhtml.failures import StorageFailure, TaggedFailure
+from memhtml.failures import CredentialRefused, StorageFailure, TaggedFailure
 from memhtml.failures.advice import Advice, operation
 
 
@@ -173,5 +173,5 @@ class MemoryCorrected(TaggedFailure):
 
 OpenFailure: TypeAlias = RepositoryNotFound | StorageFailure
 GetFailure: TypeAlias = InvalidEntry | EntryNotFound | UnreadableEntry | UnknownEntryType | StorageFailure
-UpdateFailure: TypeAlias = GetFailure | EntryChanged | JournalLocked
+UpdateFailure: TypeAlias = GetFailure | CredentialRefused | EntryChanged | JournalLocked
 DeleteFailure: TypeAlias = InvalidEntry | EntryNotFound | EntryChanged | JournalLocked | StorageFailure

@@ -31,10 +31,10 @@ from memhtml._core.os.files import storage_failure, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.points import reach
 from memhtml._core.os.threads import in_thread
-from memhtml._core.planning.screening import REFUSAL, refuses_secrets
+from memhtml._core.planning.screening import refuses_secrets
 from memhtml.effect import Do, Raise, split, uninterruptible
 from memhtml.effect.events import note_lock_wait, observed_methods
-from memhtml.failures import StorageFailure
+from memhtml.failures import CredentialRefused, StorageFailure
 from memhtml.journal import _files
 from memhtml.journal._failures import (
     DeleteFailure,
@@ -192,7 +192,7 @@ class Journal:
                 and (found := secrets_among(change, fields))
                 and any(map(refuses_secrets, roots))
             ):
-                fx.fail(InvalidEntry(reason="; ".join((*found, REFUSAL))))
+                fx.fail(CredentialRefused(findings=tuple(found)))
             if not os.path.isdir(path.parent):
                 updated(None)  # An update that is going to be refused must not create the journal.
                 _files.create_journal(self.directory)

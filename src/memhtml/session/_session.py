@@ -40,7 +40,7 @@ from memhtml._core.planning.repoints import with_free_slots
 from memhtml._core.planning.screening import Screen, findings_in_requests
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
-from memhtml.failures import CheckoutLocked, GitFailure, InvalidMemory, StorageFailure
+from memhtml.failures import CheckoutLocked, CredentialRefused, GitFailure, InvalidMemory, StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView, load_head
 from memhtml.record import Draft, render_record
@@ -199,7 +199,13 @@ async def save_session(session: Session) -> IOResult[None, LogFailure]:
 
 
 RequestFailure: TypeAlias = (
-    SessionLocked | CheckoutLocked | StoreConfigInvalid | InvalidMemory | GitFailure | StorageFailure
+    SessionLocked
+    | CheckoutLocked
+    | StoreConfigInvalid
+    | InvalidMemory
+    | CredentialRefused
+    | GitFailure
+    | StorageFailure
 )
 """How `append_requests` and `rebase_to_tip` can fail."""
 

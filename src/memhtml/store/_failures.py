@@ -8,6 +8,7 @@ import attrs
 from memhtml._core.planning.config import StoreConfigInvalid
 from memhtml.failures import (
     CheckoutLocked,
+    CredentialRefused,
     DirtyTree,
     GitFailure,
     InvalidMemory,
@@ -58,7 +59,43 @@ class DuplicateContent(TaggedFailure):
         return f"the {'archived record' if self.restoring else 'correction'} says exactly what {self.existing} says"
 
 
-DraftFailure: TypeAlias = InvalidMemory | PathNotFound | WriteConflict
+@final
+@attrs.frozen(kw_only=True)
+class RecordChanged(TaggedFailure):
+    """The record at ``path`` is no longer the one that ``if_unchanged`` names. ``blob_sha`` is its file's now."""
+
+    tag: ClassVar[Literal["record.changed"]] = "record.changed"
+    code: ClassVar[str] = "ERR_RECORD_CHANGED"
+    path: str
+    blob_sha: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (Advice("Read it again with ", operation("read"), ", and decide anew. Nothing was written."),)
+
+    def __str__(self) -> str:
+        return f"{self.path}: it has changed since it was read"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class NoConflict(TaggedFailure):
+    """No open conflict joins the records at ``path`` and ``other``. Someone may have settled it already."""
+
+    tag: ClassVar[Literal["conflict.not-open"]] = "conflict.not-open"
+    code: ClassVar[str] = "ERR_NO_CONFLICT"
+    path: str
+    other: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (Advice("See which are open now with ", operation("conflicts"), ". Nothing was written."),)
+
+    def __str__(self) -> str:
+        return f"{self.path}: it has no open conflict with {self.other}; that may have been settled already"
+
+
+DraftFailure: TypeAlias = InvalidMemory | CredentialRefused | PathNotFound | WriteConflict
 """Why one draft is refused. `PathNotFound` is for the target of one of its links."""
 
 
@@ -77,9 +114,8 @@ class BatchRejected(TaggedFailure):
 
     def __str__(self) -> str:
         first = "; ".join(f"op {at}: {failure}" for at, failure in list(self.failures.items())[:3])
-        return f"nothing was written: {first}" + (
-            f"; and {len(self.failures) - 3} more" * (len(self.failures) > 3)
-        )
+        more = f"; and {len(self.failures) - 3} more" if len(self.failures) > 3 else ""
+        return f"nothing was written: {first}{more}"
 
 
 StoreFailure: TypeAlias = GitFailure | StorageFailure
@@ -88,13 +124,17 @@ ReadFailure: TypeAlias = PathNotFound | StoreFailure
 """How finding one record can fail."""
 InitFailure: TypeAlias = CheckoutLocked | DirtyTree | StoreFailure
 """How `Store.init` can fail."""
-ChangeFailure: TypeAlias = InvalidMemory | StoreConfigInvalid | InitFailure
+ChangeFailure: TypeAlias = InvalidMemory | CredentialRefused | StoreConfigInvalid | InitFailure
 """How any change to records can fail."""
 EditFailure: TypeAlias = PathNotFound | ChangeFailure
-"""How `Store.link`, `Store.unlink` and `Store.archive` can fail."""
+"""How `Store.link` and `Store.unlink` can fail."""
+UpdateFailure: TypeAlias = RecordChanged | EditFailure
+"""How `Store.update` and `Store.archive` can fail."""
+SettleFailure: TypeAlias = NoConflict | UpdateFailure
+"""How `Store.settle` can fail."""
 WriteFailure: TypeAlias = WriteConflict | EditFailure
 """How `Store.write` and `Store.move` can fail."""
-CorrectFailure: TypeAlias = DuplicateContent | WriteFailure
+CorrectFailure: TypeAlias = DuplicateContent | RecordChanged | WriteFailure
 """How `Store.correct` and a transaction can fail."""
 ApplyFailure: TypeAlias = BatchRejected | ChangeFailure
 """How `Store.apply` can fail."""

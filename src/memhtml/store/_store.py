@@ -49,7 +49,9 @@ from memhtml.store._failures import (
     EditFailure,
     InitFailure,
     ReadFailure,
+    SettleFailure,
     StoreFailure,
+    UpdateFailure,
     WriteFailure,
 )
 from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
@@ -258,14 +260,14 @@ class Store:
 
     async def archive(
         self, path: str, *, reason: str = "", if_unchanged: str | None = None
-    ) -> IOResult[Moved, EditFailure]:
+    ) -> IOResult[Moved, UpdateFailure]:
         """Retire a record to ``archive/<year>/``. Edges to it follow, and ``reason`` goes in the commit.
 
         ``if_unchanged`` is as for `correct`.
         """
         path, reason = string("path", path), string("reason", reason or "")
         seen = optional_string("if_unchanged", if_unchanged)
-        with Do[EditFailure]() as fx:
+        with Do[UpdateFailure]() as fx:
             text = message("archive", f"{path} — {reason}" if reason else path, reason=reason)
             done = await self._branch.change(
                 fx, lambda plan: plan.archive(fx, plan.as_read(fx, path, seen)), text, {"the reason": reason}
@@ -275,14 +277,14 @@ class Store:
 
     async def update(
         self, path: str, *, if_unchanged: str | None = None, **options: Unpack[UpdateOptions]
-    ) -> IOResult[Updated, EditFailure]:
+    ) -> IOResult[Updated, UpdateFailure]:
         """Change an active record's metadata in place; see `UpdateOptions`. Its path and text stay.
 
         ``if_unchanged`` is as for `correct`.
         """
         path, changes = string("path", path), Changes("Store.update", options)
         seen = optional_string("if_unchanged", if_unchanged)
-        with Do[EditFailure]() as fx:
+        with Do[UpdateFailure]() as fx:
             text = message("update", path)
             done = await self._branch.change(
                 fx, lambda plan: plan.update(fx, plan.as_read(fx, path, seen), changes), text
@@ -422,7 +424,7 @@ class Store:
         keep_both: bool = False,
         reason: str = "",
         if_unchanged: tuple[str, str] | None = None,
-    ) -> IOResult[Settled, EditFailure]:
+    ) -> IOResult[Settled, SettleFailure]:
         """End a conflict: ``keep`` supersedes ``other``, which is archived. ``keep_both`` only unlinks them.
 
         ``if_unchanged`` is as for `correct`, with a ``blob_sha`` for each of the two.
@@ -433,7 +435,7 @@ class Store:
         seen = (None, None) if if_unchanged is None else strings("if_unchanged", if_unchanged)
         if len(seen) != 2:
             raise wrong_argument("if_unchanged", "a pair of strings", if_unchanged)
-        with Do[EditFailure]() as fx:
+        with Do[SettleFailure]() as fx:
 
             def planning(plan: Plan) -> tuple[Item, Item]:
                 return settle(

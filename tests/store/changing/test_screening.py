@@ -10,8 +10,8 @@ from memhtml._api.tools import registry as tools
 from memhtml._core.planning import screening
 from memhtml.durable import StateStore
 from memhtml.effect import Do
-from memhtml.failures import InvalidMemory
-from memhtml.journal import EntryRef, InvalidEntry, Journal, JournalEntry
+from memhtml.failures import CredentialRefused
+from memhtml.journal import EntryRef, Journal, JournalEntry
 from memhtml.session import Put, append_ops, commit_session, start_at_tip
 from memhtml.store import StoredSecret
 from tests.store.facts import commit_by_hand, commits, fact, html_of, write
@@ -72,7 +72,9 @@ async def test_a_command_is_refused_until_it_is_overridden(store, tmp_path, plac
     book = ("--dir", tmp_path / "journal") if arguments[0] == "journal" else ()
     arguments, before = (*arguments, *book, "--repo", store.root), commits(store)
     refused = cli(*arguments, stdin=stdin)
-    assert (refused.status, refused.envelope["code"]) == (1, "ERR_INVALID_MEMORY")
+    # A batch is refused as a whole, and each of its ops has a code of its own.
+    cause = refused.data["results"][0] if arguments[0] == "apply" else refused.envelope
+    assert (refused.status, cause["code"]) == (1, "ERR_CREDENTIAL_REFUSED")
     assert holds(place) in refused.stdout
     assert commits(store) == before
     assert not [it for it in tmp_path.rglob("*") if it.is_file() and VALUE.encode() in it.read_bytes()]
@@ -98,7 +100,7 @@ async def test_the_setting_is_read_once_and_only_for_a_credential(store, monkeyp
     assert ok(await store.write(fact())).warnings == () and not asked
     drafts = [fact("A", TOKEN), fact("B"), fact("C", tags=[TOKEN])]
     first, second, third = ok(await store.apply(drafts, continue_on_error=True)).results
-    assert (first.reasons[0], second.warnings, third.reasons[0]) == (holds("the body"), (), holds("a tag"))
+    assert (first.findings[0], second.warnings, third.findings[0]) == (holds("the body"), (), holds("a tag"))
     assert asked == [store.root]
 
 
@@ -108,7 +110,7 @@ async def test_an_override_does_not_reach_the_writes_that_land_with_it(store):
     drafts = [fact(f"Key {at}", f"Key {at} is {TOKEN}.") for at in range(len(stores))]
     *results, clean = await asyncio.gather(*map(Store.write, stores, drafts), store.write(fact()))
     assert [ok(it).warnings for it in results[::2]] == [(holds("the body"),)] * 3
-    assert [failed(it).reasons[0] for it in results[1::2]] == [holds("the body")] * 3
+    assert [failed(it).findings[0] for it in results[1::2]] == [holds("the body")] * 3
     assert ok(clean).warnings == ()
 
 
@@ -123,7 +125,7 @@ async def test_a_transaction_is_checked_with_its_message_and_reasons(store):
     assert (await change()).warnings == tuple(map(holds, ("the message", "a reason", "the body")))
     refuse(store.root)
     before = commits(store)
-    assert isinstance(await change(), InvalidMemory) and commits(store) == before
+    assert isinstance(await change(), CredentialRefused) and commits(store) == before
 
 
 async def test_a_record_that_holds_one_can_still_be_put_right(store):
@@ -179,10 +181,10 @@ async def test_the_journal_follows_its_repository_and_promotion_the_store(store,
     done = ok(await book.update(entry, allow_missing=True, store_root=tmp_path / "no-store"))
     assert done.warnings == (holds("the body"),)
     refuse(tmp_path / "project")
-    assert isinstance(failed(await book.update(entry)), InvalidEntry)
+    assert isinstance(failed(await book.update(entry)), CredentialRefused)
     ok(await book.update(JournalEntry(name="key", status="done")))
     refuse(store.root)
-    assert failed(await book.promote("key", store=store)).reasons[0] == holds("the article")
+    assert failed(await book.promote("key", store=store)).findings[0] == holds("the article")
     promoted = ok(await book.promote("key", store=Store(store.root, allow_secrets=True)))
     assert promoted.warnings == (holds("the article"),)
 

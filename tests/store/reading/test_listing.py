@@ -8,8 +8,8 @@ import pytest
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.head import selection
 from memhtml._core.head.view import counts_by
-from memhtml.failures import InvalidMemory
 from memhtml.record import Draft
+from memhtml.store import RecordChanged
 from memhtml.store._review import log as _log
 from tests.support import failed, ok
 
@@ -103,7 +103,7 @@ async def test_a_change_can_require_the_record_to_be_as_it_was_read(store, chang
     first = ok(await store.read(path))
     tip = ok(await store.update(path, tags=["later"])).commit_sha
     refusal = failed(await change(store, path, if_unchanged=first.blob_sha))
-    assert refusal == InvalidMemory(path=path, reasons=("it has changed since it was read",))
+    assert refusal == RecordChanged(path=path, blob_sha=ok(await store.read(path)).blob_sha)
     assert ok(await store.tip()) == tip
     assert ok(await change(store, path, if_unchanged=ok(await store.read(path)).blob_sha)).commit_sha
 

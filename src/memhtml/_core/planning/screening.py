@@ -10,9 +10,7 @@ from memhtml._core.format.secrets import Texts, findings, texts_of
 from memhtml._core.git.process import attempt, run_git
 from memhtml._core.planning.ops import Label, Link, Move, OverlayOp, Put
 from memhtml.effect import Raise, split
-from memhtml.failures import InvalidMemory
-
-REFUSAL = "credentials are refused here, so say only where one is kept"
+from memhtml.failures import CredentialRefused
 
 
 def refuses_secrets(root: Path) -> bool:
@@ -25,7 +23,11 @@ def refuses_secrets(root: Path) -> bool:
 
 def findings_in_requests(requests: Sequence[Draft | OverlayOp]) -> list[str]:
     """The credentials that a session's requests would add, each with the number of its request."""
-    return [f"op {at}: {it}" for at, request in enumerate(requests, 1) for it in findings(_added_by(request))]
+    return [
+        f"op {at}: {found}"
+        for at, request in enumerate(requests, 1)
+        for found in findings(_added_by(request))
+    ]
 
 
 def _added_by(request: Draft | OverlayOp) -> Texts:
@@ -55,16 +57,16 @@ class Screen:
         """All that has been let through."""
         return tuple(self._found)
 
-    def check(self, fx: Raise[InvalidMemory], texts: Texts) -> tuple[str, ...]:
+    def check(self, fx: Raise[CredentialRefused], texts: Texts) -> tuple[str, ...]:
         """The warnings for these texts. It fails instead if the store refuses credentials. It may block."""
         if found := findings(texts):
             self.admit(fx, found)
         return found
 
-    def admit(self, fx: Raise[InvalidMemory], found: Sequence[str]) -> None:
+    def admit(self, fx: Raise[CredentialRefused], found: Sequence[str]) -> None:
         """As `check`, for findings that the caller has made."""
         if found and not self._allowed and self._refuses:
-            fx.fail(InvalidMemory(reasons=(*found, REFUSAL)))
+            fx.fail(CredentialRefused(findings=tuple(found)))
         self._found |= dict.fromkeys(found)
 
     @cached_property

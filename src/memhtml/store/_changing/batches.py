@@ -17,6 +17,7 @@ from memhtml._core.os.arguments import instance_of, string, wrong_argument
 from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
 from memhtml._core.planning.edits import labels_of
 from memhtml.effect import Do, Raise
+from memhtml.effect.causes import by_cause, fails_by_cause
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel
@@ -253,6 +254,7 @@ class Transaction:
         self._reasons += filter(None, [one_line(string("reason", reason))])
         self._intents.append(intent)
 
+    @fails_by_cause
     async def _look(self, reader: Callable[[_Fx, _Replay], T]) -> IOResult[T, PreviewFailure]:
         with Do[PreviewFailure]() as fx:
             async with self._previewing:
@@ -286,6 +288,11 @@ async def transaction(fx: Raise[CorrectFailure], branch: Branch, summary: str) -
     _require_within_cap(fx, len(tx._intents))
     text = message("transaction", summary or f"{len(tx._intents)} changes", reason="; ".join(tx._reasons))
     said = {"the message": summary, "a reason": tx._reasons}
-    done = await branch.change(fx, lambda plan: _Replay(plan).catch_up(fx, tx._intents), text, said)
-    paths = {handle: item.path for handle, item in done.value.items.items()}
-    tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, warnings=done.warnings)
+    with Do[CorrectFailure]() as landing:
+        done = await branch.change(
+            landing, lambda plan: _Replay(plan).catch_up(landing, tx._intents), text, said
+        )
+        paths = {handle: item.path for handle, item in done.value.items.items()}
+        tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, warnings=done.warnings)
+        return
+    fx.fail(by_cause(landing.failure))

@@ -23,7 +23,7 @@ from memhtml._notes.stamps import (
     with_shared,
 )
 from memhtml.effect import Do, Raise
-from memhtml.failures import InvalidMemory
+from memhtml.failures import CredentialRefused, InvalidMemory
 from memhtml.record import Draft, Edge, parse_record
 from memhtml.store._changing.originals import Originals
 from memhtml.store._changing.overlay import Item
@@ -100,7 +100,7 @@ class Batch:
             return step
         return Step("skipped", reason=str(fx.failure))
 
-    def _screen(self, fx: Raise[InvalidMemory], job: Job) -> tuple[str, ...]:
+    def _screen(self, fx: Raise[CredentialRefused], job: Job) -> tuple[str, ...]:
         note, original = job.note, job.note.original
         exported = (original.path, *original.values.values()) if original else ()
         return self._plan.screen.check(

@@ -37,12 +37,12 @@ from memhtml._core.planning.ops import (
 from memhtml._core.planning.places import is_active_path
 from memhtml._core.planning.screening import Screen
 from memhtml.effect import Raise, split
-from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import RELS, Draft, Edge, Record, normalize_path, render_record
 from memhtml.store._changing.overlay import Item, Overlay, Target
 from memhtml.store._changing.updates import Changes
-from memhtml.store._failures import DraftFailure, DuplicateContent, WriteConflict
+from memhtml.store._failures import DraftFailure, DuplicateContent, RecordChanged, WriteConflict
 from memhtml.store._review.history import Tracer
 
 MAX_OPS = 10_000
@@ -79,11 +79,11 @@ class Plan(Overlay):
             _refuse(fx, "it is archived, and the archive is never changed", item.path)
         return item
 
-    def as_read(self, fx: _EditFx, path: str, blob_sha: str | None) -> Item:
+    def as_read(self, fx: Raise[PathNotFound | RecordChanged], path: str, blob_sha: str | None) -> Item:
         """The record at ``path``. With ``blob_sha``, it fails unless the file is still that one."""
         item = self.find(fx, path)
         if blob_sha not in (None, item.record.blob_sha):
-            _refuse(fx, "it has changed since it was read", item.path)
+            fx.fail(RecordChanged(path=item.path, blob_sha=item.record.blob_sha))
         return item
 
     def _with_article(self, content_hash: str) -> Item | None:
@@ -273,7 +273,9 @@ class Plan(Overlay):
         self._resettle(fx, item, to)
         return item
 
-    def update(self, fx: _EditFx, target: Target, changes: Changes) -> Item:
+    def update(
+        self, fx: Raise[InvalidMemory | CredentialRefused | PathNotFound], target: Target, changes: Changes
+    ) -> Item:
         self.screen.check(fx, changes.texts())
         item = self._find_active(fx, target)
         before = item.all_values(), set(item.labels)

@@ -13,6 +13,7 @@ from memhtml.head import HeadView
 from memhtml.record import Edge, Record
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
+from memhtml.store._failures import NoConflict
 
 
 @final
@@ -47,14 +48,13 @@ def conflicts_in(view: HeadView, workspace: str | None) -> tuple[Conflict, ...]:
 
 
 def settle(
-    fx: Raise[InvalidMemory | PathNotFound], plan: Plan, kept: Item, rival: Item, keep_both: bool
+    fx: Raise[InvalidMemory | NoConflict | PathNotFound], plan: Plan, kept: Item, rival: Item, keep_both: bool
 ) -> tuple[Item, Item]:
     """Remove the ``contradicts`` edges between two records and, unless both are kept, retire ``rival``."""
     ways = ((kept, rival), (rival, kept))
     joined = any(Edge("contradicts", f"/{target.path}") in holder.edges for holder, target in ways)
     if not joined or kept is rival or kept.archived or rival.archived:
-        reason = f"it has no open conflict with {rival.path}; that may have been settled already"
-        fx.fail(InvalidMemory(path=kept.path, reasons=(reason,)))
+        fx.fail(NoConflict(path=kept.path, other=rival.path))
     for holder, target in ways:
         plan.unlink(fx, holder, "contradicts", target)
     if not keep_both:
