@@ -1,17 +1,19 @@
-"""Edits to a record's head. Each replaces only a span of the source text, so every other byte is kept.
+"""Edits to a record's head, and to the attributes of its article.
 
-An element that has a line to itself is added or removed together with its line.
+Each replaces only a span of the source text, so every other byte is kept. An element that has a line to itself
+is added or removed together with its line.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from memhtml._core.format.fields import META_FIELDS
 from memhtml._core.format.html.dom import parse_document
-from memhtml._core.format.html.tokens import Token, tokens
-from memhtml._core.format.markup import link_tag, meta_tag
+from memhtml._core.format.html.tokens import Token, attribute_spans, tokens
+from memhtml._core.format.markup import data_attribute, link_tag, meta_tag
 from memhtml._core.format.text import BOM
-from memhtml._core.format.vocabulary import META_RANKS, PREFIX, names, rel_token, token_rel
+from memhtml._core.format.vocabulary import PREFIX, names, rel_token, token_rel
 from memhtml._core.os.arguments import string
 
 _HEAD_CONTENT = names(
@@ -47,7 +49,7 @@ def set_meta(html: str, name: str, value: str) -> str:
 
     A name that the format does not know changes nothing.
     """
-    if string("name", name) not in META_RANKS:
+    if string("name", name) not in META_FIELDS:
         return html
     head = _read_head(html)
     for meta in head.metas:
@@ -59,7 +61,7 @@ def set_meta(html: str, name: str, value: str) -> str:
 
 def add_meta(html: str, name: str, value: str) -> str:
     """Add a meta after the last one called ``name``, unless the name is unknown or the value is there."""
-    if string("name", name) not in META_RANKS:
+    if string("name", name) not in META_FIELDS:
         return html
     head = _read_head(html)
     same = [meta for meta in head.metas if meta.key == name]
@@ -105,7 +107,39 @@ def remove_link(html: str, rel: str, href: str | None = None) -> str:
 def remove_links(html: str, edges: Iterable[tuple[str, str]]) -> str:
     """Do `remove_link` for each ``(rel, href)``, reading the head only once."""
     unwanted = {(token_rel(rel_token(rel)), href) for rel, href in edges}
-    return _remove(html, (it for it in _read_head(html).links if (token_rel(it.key), it.value) in unwanted))
+    links = _read_head(html).links
+    return _remove(html, (link for link in links if (token_rel(link.key), link.value) in unwanted))
+
+
+def set_data(html: str, values: Mapping[str, str | None]) -> str:
+    """Set the article's ``data-`` attributes, which are named without that prefix. ``None`` removes one.
+
+    An attribute that is there keeps its place, and a new one comes last. The content hash covers no attribute.
+    """
+    article = _article_tag(html) if values else None
+    if article is None:
+        return html
+    pending = {
+        f"data-{name}": "" if value is None else data_attribute(name, value) for name, value in values.items()
+    }
+    kept: list[str] = []
+    position = 0
+    for name, start, end in attribute_spans(article):
+        if name in pending:
+            kept += html[position:start], pending[name]
+            pending[name], position = "", end
+    close = article.end - len(">")
+    return "".join((*kept, html[position:close], *pending.values(), html[close:]))
+
+
+def _article_tag(html: str) -> Token | None:
+    templates = 0
+    for token in tokens(html):
+        if token.name == "template":
+            templates = max(0, templates + (1 if token.kind == "start" else -1))
+        elif token.name == "article" and token.kind == "start" and not templates:
+            return token
+    return None
 
 
 def _read_head(html: str) -> _Head:
@@ -155,7 +189,7 @@ def _decode(html: str, token: Token) -> _Element:
 def _insert_in_order(html: str, head: _Head, name: str, value: str) -> str:
     tag = meta_tag(name, value)
     for meta in head.metas:
-        if META_RANKS.get(meta.key, len(META_RANKS)) > META_RANKS[name]:
+        if meta.key not in META_FIELDS or META_FIELDS[meta.key].place.rank > META_FIELDS[name].place.rank:
             return _insert_before(html, meta.start, tag)
     return _insert_after(html, head.metas[-1], tag) if head.metas else _insert_before(html, head.end, tag)
 

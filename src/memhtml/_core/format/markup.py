@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from itertools import chain
+from itertools import chain, starmap
 from typing import TYPE_CHECKING
 
 from returns.result import Failure, Result, Success
 
 from memhtml._core.format.claims.prose import Layout, compacted, lay_out
+from memhtml._core.format.fields import DATA_FIELDS, GIVEN, META_FIELDS
+from memhtml._core.format.fields.kinds import text_problems
 from memhtml._core.format.html.checks import LANGUAGE
 from memhtml._core.format.html.dom import TEXT, parse_article_content
-from memhtml._core.format.html.limits import MAX_RECORD_BYTES, cost_problem, too_large
+from memhtml._core.format.html.limits import MAX_RECORD_BYTES, cost_problem
 from memhtml._core.format.html.markdown import GAP, OMITTED, VERBATIM, fenced
 from memhtml._core.format.html.tokens import RAW_TEXT, VOID
 from memhtml._core.format.model import Draft, Record
 from memhtml._core.format.parser import invalid, read_fields
 from memhtml._core.format.paths import USABLE_PATH_RULE, is_usable_path
-from memhtml._core.format.text import (
-    is_blank,
-    is_encodable,
-    quoted,
-    trim,
-    utf16_key,
-    with_lf,
-)
-from memhtml._core.format.times import TIME_FORMS, utc_time
-from memhtml._core.format.vocabulary import MEMORY_TYPES, PREFIX, RELS, TASK_STATUSES, rel_token
+from memhtml._core.format.text import is_blank, quoted, trim, utf16_key, with_lf
+from memhtml._core.format.times import utc_time
+from memhtml._core.format.vocabulary import RELS, TASK_STATUSES, rel_token
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.clock import instant
 from memhtml.failures import InvalidMemory
@@ -48,6 +43,10 @@ def escape_attribute(value: str) -> str:
 
 def meta_tag(name: str, value: str) -> str:
     return f'<meta name="{name}" content="{escape_attribute(value)}">'
+
+
+def data_attribute(name: str, value: str) -> str:
+    return f' data-{name}="{escape_attribute(value)}"'
 
 
 def link_tag(rel: str, href: str) -> str:
@@ -145,12 +144,15 @@ def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record,
 
     Fails with everything that is wrong with the draft, or else with the rules that its markup breaks.
     """
-    now = instant(None if at is None else instance_of("at", at, datetime))
+    return render_with(draft, instant(None if at is None else instance_of("at", at, datetime)), {})
+
+
+def render_with(draft: Draft, now: str, stored: Mapping[str, str]) -> Result[Record, InvalidMemory]:
+    """Like `render_record`, with the text of some fields that a draft cannot give, by their keys in the table."""
     if reasons := tuple(_text_problems(draft)) or tuple(_value_problems(draft)):
         return Failure(invalid(*reasons))
-    data = "".join(f' data-{name}="{escape_attribute(value)}"' for name, value in draft.article_data)
     # A parser reads a CR as LF anyway, and under a `text` attribute git would call a file with one modified.
-    start = with_lf("\n".join((*_head(draft, now), "<body>", f"<article{data}>\n")))
+    start = with_lf(_opening(draft, _field_texts(draft, now, stored)))
     if draft.article_html and not is_blank(draft.article_html):
         if problem := cost_problem(draft.article_html):
             return Failure(invalid(problem))
@@ -170,28 +172,16 @@ def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record,
 
 
 def _text_problems(draft: Draft) -> Iterator[str]:
-    """Yield a reason for each text field that is not a string, or that a file could not store unchanged."""
-    texts: dict[str, tuple[object, ...]] = {
-        "title": (draft.title,),
-        "body": (draft.body,),
-        "tags": draft.tags,
-        "entities": draft.entities,
-        "links": tuple(edge.href for edge in draft.links),
-        "article_data": tuple(chain.from_iterable(draft.article_data)),
-    }
-    for field in ("claim", "article_html", "author", "session_id", "prompt_id", "turn_uuid"):
-        if (value := getattr(draft, field)) is not None:
-            texts[field] = (value,)
-    for field, values in texts.items():
-        for value in values:
-            if not isinstance(value, str):
-                yield f"{field} must be text, not {type(value).__name__}"
-            elif "\0" in value:
-                yield f"{field} holds a NUL character, which HTML cannot carry"
-            elif not is_encodable(value):
-                yield f"{field} holds a lone surrogate, which UTF-8 cannot carry"
-            elif len(value) > MAX_RECORD_BYTES:
-                yield too_large(len(value.encode()))
+    """Yield a reason for each text that is not a string, or that a file could not store unchanged."""
+    for field in GIVEN:
+        if field.is_text and (values := field.stated_by(draft) or ((None,) if field.required else ())):
+            yield from text_problems(field.name, *values)
+    yield from text_problems("body", draft.body)
+    yield from text_problems("links", *(edge.href for edge in draft.links))
+    yield from text_problems("article_data", *chain.from_iterable(draft.article_data))
+    for name in ("claim", "article_html"):
+        if (value := getattr(draft, name)) is not None:
+            yield from text_problems(name, value)
 
 
 def _value_problems(draft: Draft) -> Iterator[str]:
@@ -199,67 +189,53 @@ def _value_problems(draft: Draft) -> Iterator[str]:
         yield "the title is blank"
     if all(is_blank(text or "") for text in (draft.body, draft.claim, draft.article_html)):
         yield "there is no content: give a body, a claim or article_html"
-    if draft.memory_type not in (None, *MEMORY_TYPES):
-        yield f"the type {quoted(draft.memory_type)} is not one of {', '.join(MEMORY_TYPES)}"
-    if draft.task_status not in (None, *TASK_STATUSES):
-        yield f"the task status {quoted(draft.task_status)} is not one of {', '.join(TASK_STATUSES)}"
-    elif draft.task_status and draft.memory_type != "task":
+    for field in GIVEN:
+        for value in field.stated_by(draft):
+            if problem := field.problem(value):
+                yield problem
+    if draft.task_status in TASK_STATUSES and draft.memory_type != "task":
         yield "only a record of type task has a task status"
-    for field in ("due_at", "valid_from", "valid_until"):
-        when = getattr(draft, field)
-        if when is not None and not (isinstance(when, str) and utc_time(when)):
-            yield f"{field} is {quoted(when)}, not a real date written {TIME_FORMS}"
-    for field, low, high in (("importance", 1, 10), ("confidence", 0, 1)):
-        number = getattr(draft, field)
-        is_number = isinstance(number, int | float) and not isinstance(number, bool)
-        if number is not None and not (is_number and low <= number <= high):
-            yield f"{field} is {quoted(number)}, not a number from {low} to {high}"
-        elif field == "importance" and is_number and number % 1:
-            yield f"importance is {number}, not a whole number"
-    for field in ("path", "workspace"):
-        if not isinstance(place := getattr(draft, field), str | None):
-            yield f"{field} must be text, not {type(place).__name__}"
+    for name in ("path", "workspace"):
+        if not isinstance(place := getattr(draft, name), str | None):
+            yield f"{name} must be text, not {type(place).__name__}"
     for edge in draft.links:
         if edge.rel not in RELS:
             yield f"the rel {quoted(edge.rel)} is not one of {', '.join(RELS)}"
     for name, _ in draft.article_data:
         if not re.fullmatch("[a-z][a-z0-9-]*", name):
             yield f"article_data has the name {quoted(name)}, not lower-case letters, digits and hyphens"
+        elif f"data-{name}" in DATA_FIELDS:
+            yield f"article_data has the name {quoted(name)}, which is that of a field"
     if draft.strict_path not in (True, False, None):
         yield f"strict_path is {quoted(draft.strict_path)}, not True or False"
     elif draft.strict_path and isinstance(draft.path, str) and not is_usable_path(draft.path):
         yield f"the path {quoted(draft.path)} is not usable: {USABLE_PATH_RULE}"
 
 
-def _head(draft: Draft, now: str) -> list[str]:
-    metas = (
-        ("type", draft.memory_type or "semantic"),
-        ("status", "active"),
-        ("created", now),
-        ("updated", now),
-        ("confidence", None if draft.confidence is None else _two_decimals(draft.confidence)),
-        ("importance", None if draft.importance is None else str(int(draft.importance))),
-        ("content-hash", _UNSTAMPED),
-        ("author", draft.author),
-        ("session", draft.session_id),
-        ("prompt", draft.prompt_id),
-        ("turn", draft.turn_uuid),
-        ("valid-from", draft.valid_from and utc_time(draft.valid_from)),
-        ("valid-until", draft.valid_until and utc_time(draft.valid_until)),
-        ("task-status", (draft.task_status or "todo") if draft.memory_type == "task" else None),
-        ("due", draft.due_at and utc_time(draft.due_at)),
-        *(("entity", entity) for entity in draft.entities),
-        *(("tag", tag) for tag in draft.tags),
-    )
-    return [
+def _field_texts(draft: Draft, now: str, stored: Mapping[str, str]) -> dict[str, list[str]]:
+    """The texts that a new record states for each field, by its key."""
+    texts = {
+        field.key: [text for text in map(field.kind.write, values) if text]
+        for field in GIVEN
+        if (values := field.stated_by(draft))
+    }
+    own = {"type": "semantic", "status": "active", "created": now, "updated": now, "content-hash": _UNSTAMPED}
+    if draft.memory_type == "task":
+        own["task-status"] = "todo"
+    return {key: [text] for key, text in (*own.items(), *stored.items())} | texts
+
+
+def _opening(draft: Draft, texts: Mapping[str, list[str]]) -> str:
+    """A new record's file, up to the content of its article."""
+    data = [
+        (field.key, "\n".join(texts[field.key])) for field in DATA_FIELDS.values() if texts.get(field.key)
+    ]
+    lines = (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         f"<title>{escape_text(trim(draft.title))}</title>",
-        *(meta_tag(PREFIX + name, value) for name, value in metas if value),
+        *(meta_tag(name, text) for name, field in META_FIELDS.items() for text in texts.get(field.key, ())),
         *(link_tag(edge.rel, edge.href) for edge in draft.links),
-        "</head>",
-    ]
-
-
-def _two_decimals(number: float) -> str:
-    """Round to two decimals with ties going up, where Python goes to even. Only odd eighths are ties."""
-    return f"{abs(number) + (0.001 if number * 8 % 2 == 1 else 0):.2f}"
+        "</head>\n<body>",
+        f"<article{''.join(starmap(data_attribute, (*draft.article_data, *data)))}>\n",
+    )
+    return "\n".join(lines)

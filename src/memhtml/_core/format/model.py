@@ -1,12 +1,13 @@
 """A parsed record, and the draft from which a new one is made."""
 
 from collections.abc import Iterable
-from typing import Literal, final
+from typing import final
 
 import attrs
 
+from memhtml._core.format.fields import Given, Stored
 from memhtml._core.format.html.markdown import article_text
-from memhtml._core.format.vocabulary import MEMORY_TYPES, MemoryType, TaskStatus, in_listed_case
+from memhtml._core.format.vocabulary import MEMORY_TYPES, MemoryType, in_listed_case
 
 
 @final
@@ -29,7 +30,7 @@ class Facet:
 
 @final
 @attrs.frozen(kw_only=True)
-class Record:
+class Record(Stored):
     """One valid memory file. Dates are kept as written, and what the file does not state is ``None``.
 
     ``content_hash`` is computed from the article; ``stated_hash`` is what the file claims, and may be wrong.
@@ -40,34 +41,11 @@ class Record:
     blob_sha: str = ""
     content_hash: str
     frame_key: str | None = None
-    title: str
-    memory_type: MemoryType
-    status: Literal["active", "archived"]
     claim: str
-    created_at: str
-    updated_at: str
     event_at: str | None = None
-    confidence: float | None = None
-    importance: int | None = None
-    tags: tuple[str, ...] = ()
-    entities: tuple[str, ...] = ()
-    aliases: tuple[str, ...] = ()
     links: tuple[Edge, ...] = ()
     facets: tuple[Facet, ...] = ()
     body_text: str = attrs.field(repr=False)
-    author: str | None = None
-    session_id: str | None = None
-    prompt_id: str | None = None
-    turn_uuid: str | None = None
-    valid_from: str | None = None
-    valid_until: str | None = None
-    reprieves: int | None = None
-    archived_at: str | None = None
-    superseded_by: str | None = None
-    needs_revision: bool | None = None
-    task_status: TaskStatus | None = None
-    due_at: str | None = None
-    stated_hash: str | None = None
     warnings: tuple[str, ...] = ()
     html: str = attrs.field(repr=False)
 
@@ -82,10 +60,6 @@ class Record:
         return self.path.startswith("archive/")
 
 
-def _strings(values: str | Iterable[str]) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(values)
-
-
 def _memory_type(value: MemoryType | None) -> MemoryType | None:
     return in_listed_case(value, MEMORY_TYPES)
 
@@ -96,7 +70,7 @@ def _edges(values: Iterable[Edge]) -> tuple[Edge, ...]:
 
 @final
 @attrs.frozen(kw_only=True)
-class Draft:
+class Draft(Given):
     """A record that is not yet written. It is checked when it is rendered, not when it is built.
 
     The content is ``article_html`` unless that is blank, and otherwise prose: ``claim`` followed by ``body``,
@@ -108,7 +82,6 @@ class Draft:
     ``article_data`` has ``(name, value)`` pairs, each of which becomes a ``data-`` attribute of the ``<article>``.
     """
 
-    title: str
     memory_type: MemoryType | None = attrs.field(default=None, converter=_memory_type)
     body: str = ""
     claim: str | None = None
@@ -116,18 +89,6 @@ class Draft:
     path: str | None = None
     strict_path: bool = False
     workspace: str | None = None
-    tags: tuple[str, ...] = attrs.field(default=(), converter=_strings)
-    entities: tuple[str, ...] = attrs.field(default=(), converter=_strings)
     links: tuple[Edge, ...] = attrs.field(default=(), converter=_edges)
-    importance: int | None = None
-    confidence: float | None = None
-    author: str | None = None
-    session_id: str | None = None
-    prompt_id: str | None = None
-    turn_uuid: str | None = None
-    task_status: TaskStatus | None = None
-    due_at: str | None = None
-    valid_from: str | None = None
-    valid_until: str | None = None
     literal: bool = False
     article_data: tuple[tuple[str, str], ...] = ()

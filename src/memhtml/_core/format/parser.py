@@ -8,12 +8,13 @@ on, so both ways give the same result.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from returns.result import Failure, Result, Success
 
 from memhtml._core.format.claims.frames import frame_key
+from memhtml._core.format.fields import DATA_FIELDS, META_FIELDS
 from memhtml._core.format.html.checks import Survey
 from memhtml._core.format.html.dom import (
     Text,
@@ -27,8 +28,8 @@ from memhtml._core.format.html.limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DE
 from memhtml._core.format.html.plain import Plain, plain_article
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.paths import is_root_relative
-from memhtml._core.format.text import BOM, DATETIME_FORMS, collapse, is_blank, is_datetime, quoted, trim
-from memhtml._core.format.vocabulary import MEMORY_TYPES, RELS, TASK_STATUSES, token_rel
+from memhtml._core.format.text import BOM, collapse, is_blank, quoted, trim
+from memhtml._core.format.vocabulary import RELS, token_rel
 from memhtml.failures import InvalidMemory
 
 if TYPE_CHECKING:
@@ -44,37 +45,7 @@ _HEAD = re.compile(
 )
 _BODY = "</head>\n<body>\n"
 
-_DECIMAL = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
-_MAX_SAFE_INTEGER = 2**53 - 1
-
-_REQUIRED = ("memhtml-type", "memhtml-status", "memhtml-created", "memhtml-updated")
-_REPEATED = {"memhtml-entity": "entities", "memhtml-tag": "tags", "memhtml-alias": "aliases"}
-_CHOICES: dict[str, tuple[str, tuple[str, ...]]] = {
-    "memhtml-type": ("memory_type", MEMORY_TYPES),
-    "memhtml-status": ("status", ("active", "archived")),
-    "memhtml-task-status": ("task_status", TASK_STATUSES),
-}
-_DATES = {
-    "memhtml-created": "created_at",
-    "memhtml-updated": "updated_at",
-    "memhtml-valid-from": "valid_from",
-    "memhtml-valid-until": "valid_until",
-    "memhtml-archived": "archived_at",
-    "memhtml-due": "due_at",
-}
-# These metas never make a record invalid. A number that is malformed or out of range is read as absent.
-_LENIENT: dict[str, tuple[str, Callable[[str], object]]] = {
-    "memhtml-confidence": ("confidence", lambda text: _number(text, 0, 1)),
-    "memhtml-importance": ("importance", lambda text: _integer(text, 1, 10)),
-    "memhtml-reprieves": ("reprieves", lambda text: _integer(text, 0, _MAX_SAFE_INTEGER)),
-    "memhtml-needs-revision": ("needs_revision", lambda text: text.lower() in ("true", "1", "yes")),
-    "memhtml-content-hash": ("stated_hash", str),
-    "memhtml-author": ("author", str),
-    "memhtml-session": ("session_id", str),
-    "memhtml-prompt": ("prompt_id", str),
-    "memhtml-turn": ("turn_uuid", str),
-    "memhtml-superseded-by": ("superseded_by", str),
-}
+_REQUIRED = tuple(name for name, field in META_FIELDS.items() if field.required)
 
 # A tag adds at most three levels (<td> implies <tbody> and <tr>), so fewer tags cannot reach the limit.
 _SHALLOW_TAGS = MAX_DEPTH // 3 - 1
@@ -110,42 +81,26 @@ def lift(html: str) -> Lifted:
     return Lifted(metas, links, html[: head.start("metas")] + html[head.end() :])
 
 
-def _number(text: str, low: int, high: int) -> float | None:
-    text = trim(text)
-    return number if _DECIMAL.fullmatch(text) and low <= (number := float(text)) <= high else None
-
-
-def _integer(text: str, low: int, high: int) -> int | None:
-    number = _number(text, low, high)
-    return int(number) if number is not None and number.is_integer() else None
-
-
 def _read_metas(metas: list[_Pair], violations: list[str]) -> dict[str, Any]:
     """The fields of `Record` that ``metas`` state. What is wrong with them is added to ``violations``."""
     fields: dict[str, Any] = {}
     repeated: dict[str, list[str]] = {}
     seen: set[str] = set()
-    for name, value in metas:
-        if name in _REPEATED:
-            if value:
-                repeated.setdefault(_REPEATED[name], []).append(value)
+    for name, text in metas:
+        field = META_FIELDS.get(name)
+        if field and field.is_list:
+            if text:
+                repeated.setdefault(field.name, []).append(text)
             continue
         if name in seen:
             violations.append(f"the meta {quoted(name)} is given more than once")
-        elif name in _LENIENT:
-            field, read = _LENIENT[name]
-            fields[field] = read(value)
-        elif name in _DATES:
-            fields[_DATES[name]] = value
-            if not is_datetime(value):
-                violations.append(f"{name} is {quoted(value)}, not {DATETIME_FORMS}")
-        elif name in _CHOICES:
-            field, choices = _CHOICES[name]
-            fields[field] = value
-            if value not in choices:
-                violations.append(f"{name} is {quoted(value)}, not one of {', '.join(choices)}")
-        else:
+        elif field is None:
             violations.append(f"the meta {quoted(name)} is unknown")
+        else:
+            value = fields[field.name] = field.kind.read(text)
+            # Only these two make a record invalid. A number that is malformed or out of range is read as absent.
+            if value is None and field.kind.shape in ("time", "choice"):
+                violations.append(f"{name} is {quoted(text)}, not {field.kind.expected}")
         seen.add(name)
     if not seen.issuperset(_REQUIRED):
         missing = (name for name in _REQUIRED if name not in seen)
@@ -155,9 +110,14 @@ def _read_metas(metas: list[_Pair], violations: list[str]) -> dict[str, Any]:
             violations.append("a task needs the meta memhtml-task-status")
     elif "task_status" in fields:
         violations.append("only a task may have a task status (memhtml-task-status)")
-    for field, values in repeated.items():
-        fields[field] = tuple(values)
-    return fields
+    return fields | repeated
+
+
+def _read_data(attributes: Mapping[str, str | None], fields: dict[str, Any]) -> None:
+    """Add the fields that the article's attributes state. Other programs ignore them, so none is a violation."""
+    for name, text in attributes.items():
+        if field := DATA_FIELDS.get(name):
+            fields[field.name] = field.read_attribute(text or "")
 
 
 def _read_links(links: list[_Pair], violations: list[str]) -> tuple[Edge, ...]:
@@ -212,6 +172,7 @@ def _read_prose(prose: Prose, metas: list[_Pair], links: list[_Pair]) -> dict[st
     fields["links"] = _read_links(links, violations)
     fields["claim"] = _require(trim(collapse(prose.article.claim)), _BLANK_CLAIM, violations)
     _read_content(prose.article.text(), fields)
+    _read_data(prose.article.attributes(), fields)
     return invalid(*dict.fromkeys(violations)) if violations else fields
 
 
@@ -240,6 +201,7 @@ def _read_markup(text: str, metas: list[_Pair], links: list[_Pair]) -> dict[str,
 
     fields["claim"] = claim
     _read_content(read_text(article), fields)
+    _read_data(article.attributes, fields)
     if survey.found["time"] and (time := _first(article, ("time",))) is not None:
         fields["event_at"] = time.attributes["datetime"]
     if survey.found["dl"]:

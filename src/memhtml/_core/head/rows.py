@@ -18,6 +18,7 @@ import attrs
 from returns.result import Failure
 
 from memhtml._core.format.claims.contradictions import subject_key
+from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.html.limits import too_large
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.model import Edge, Facet, Record
@@ -61,12 +62,13 @@ _NEXT_COUNT = f"""INSERT INTO counts SELECT {_ALIVE}, :kind, :name, :now, :chang
 
 _STORED_SEPARATELY = ("path", "blob_sha", "html", "links", "facets")
 _FIELDS = tuple(field.name for field in attrs.fields(Record) if field.name not in _STORED_SEPARATELY)
-_TUPLES = tuple(name for name in _FIELDS if attrs.fields_dict(Record)[name].default == ())
 _values = operator.attrgetter(*_FIELDS)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
-VERSION = zlib.crc32(f"{_LAYOUT}:{','.join(_FIELDS)}".encode()) >> 1
-"""The cache's version. It changes with ``_LAYOUT`` and with the fields of `Record`."""
+_READING = [(field.name, field.place, field.kind) for field in FIELDS]
+
+VERSION = zlib.crc32(f"{_LAYOUT}:{_FIELDS}:{_READING}".encode()) >> 1
+"""The cache's version. It changes with ``_LAYOUT``, with the attributes of `Record` and with how a field is read."""
 
 
 class File(NamedTuple):
@@ -95,7 +97,7 @@ def facet_term(name: str, value: str) -> str:
 def _filter_terms(record: Record) -> list[tuple[str, str]]:
     """The kinds and terms by which a listing or the search for conflicts finds a record."""
     terms = [("tag", fold_path(tag)) for tag in record.tags]
-    terms += [("lowered entity", it.lower()) for it in record.entities if it != it.lower()]
+    terms += [("lowered entity", name.lower()) for name in record.entities if name != name.lower()]
     terms += [("facet", facet_term(facet.name, facet.value)) for facet in record.facets]
     terms += [("rel", edge.rel) for edge in record.links if edge.rel == "contradicts"]
     if record.task_status:
@@ -215,8 +217,7 @@ def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
         raise ValueError("its checksum is wrong")
     links, facets, *values = json.loads(encoded)
     plain: dict[str, Any] = dict(zip(_FIELDS, values, strict=True))
-    for name in _TUPLES:
-        plain[name] = tuple(plain[name])
+    plain["warnings"] = tuple(plain["warnings"])
     return Record(
         path=path,
         blob_sha=blob_sha,

@@ -2,38 +2,23 @@
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Final, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from returns.result import Failure
 
-from memhtml._core.format.editors import add_links, add_meta, remove_links, remove_meta, set_meta
+from memhtml._core.format.editors import add_links, add_meta, remove_links, remove_meta, set_data, set_meta
+from memhtml._core.format.fields import BY_KEY, LISTS, SINGLES
+from memhtml._core.format.fields.kinds import as_text
 from memhtml._core.format.markup import escape_text
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.parser import parse_record
-from memhtml._core.format.vocabulary import META_RANKS, PREFIX
+from memhtml._core.format.vocabulary import PREFIX
 from memhtml._core.planning.ops import Amend, HeadOp, Label, Link, Unlabel, Unlink
 from memhtml.effect import split
 
 Labels: TypeAlias = dict[tuple[str, str], None]
-"""The metas that may repeat (entity, tag and alias), as an ordered set of ``(name, value)``."""
+"""The items of the fields that are lists, as an ordered set of ``(key, item)``."""
 
-_RENAMED: Final = {
-    "type": "memory_type",
-    "created": "created_at",
-    "updated": "updated_at",
-    "content-hash": "stated_hash",
-    "session": "session_id",
-    "prompt": "prompt_id",
-    "turn": "turn_uuid",
-    "archived": "archived_at",
-    "due": "due_at",
-}
-# The title and each meta that occurs once, with the attribute of `Record` that holds it.
-_ATTRIBUTES: Final = {
-    name: _RENAMED.get(name, name.replace("-", "_"))
-    for name in (*(meta.removeprefix(PREFIX) for meta in META_RANKS), "title")
-    if name not in ("entity", "tag", "alias")
-}
 _TITLE = r"(?is)(<title(?:\s[^>]*)?>).*?(?=</title)"
 
 
@@ -47,11 +32,11 @@ class _Text(NamedTuple):
 
 
 class RecordEdit:
-    """A record, and the ``<head>`` that it should have. The article is never edited.
+    """A record, and the fields and edges that it should have. The article's content is never edited.
 
-    Change ``edges`` and ``labels``, which are ordered sets, and put in ``values`` the new title or the new value
-    of any meta that occurs once (``None`` removes it). Metas are named without ``memhtml-``. Then `text` gives
-    the edited file, and `problems` checks it.
+    Change ``edges`` and ``labels``, which are ordered sets, and put in ``values`` the new text of any field that is
+    not a list (``None`` removes it). A field is named by its key in the table. Then `text` gives the edited file,
+    and `problems` checks it.
     """
 
     def __init__(self, record: Record) -> None:
@@ -78,7 +63,7 @@ class RecordEdit:
         return [value for name, value in self.labels if name == "entity"]
 
     def all_values(self) -> dict[str, str]:
-        """The title and every meta that occurs once, as they will be after the edit."""
+        """The text of every field that is not a list, as it will be after the edit."""
         values = {**_values_of(self.record), **self.values}
         return {name: value for name, value in values.items() if value is not None}
 
@@ -128,12 +113,7 @@ class RecordEdit:
         for name, value in self.values.items():
             if (name, value) not in values:
                 html = with_value(html, name, value)
-        for name, label in labels:
-            if (name, label) not in self.labels:
-                html = remove_meta(html, PREFIX + name, label)
-        for name, label in self.labels:
-            if (name, label) not in labels:
-                html = add_meta(html, PREFIX + name, label)
+        html = _with_labels(html, labels, self.labels)
         if removed := [(edge.rel, edge.href) for edge in edges if edge not in self.edges]:
             html = remove_links(html, removed)
         if added := [(edge.rel, edge.href) for edge in self.edges if edge not in edges]:
@@ -172,21 +152,37 @@ def archive_body(html: str, archived_at: str) -> str:
     return with_value(with_value(html, "status", "archived"), "archived", archived_at)
 
 
-def with_value(html: str, name: str, value: str | None) -> str:
-    """The text with its title, or a meta that occurs once, set to ``value``. ``None`` removes a meta."""
-    if name == "title":
+def with_value(html: str, key: str, value: str | None) -> str:
+    """The text with the field that has this key set to ``value``. ``None`` removes any field but the title."""
+    where = BY_KEY[key].place.where
+    if where == "title":
         return re.sub(_TITLE, lambda found: found[1] + escape_text(value or ""), html, count=1)
-    return remove_meta(html, PREFIX + name) if value is None else set_meta(html, PREFIX + name, value)
+    if where == "data":
+        return set_data(html, {key: value})
+    return remove_meta(html, PREFIX + key) if value is None else set_meta(html, PREFIX + key, value)
+
+
+def _with_labels(html: str, had: Collection[tuple[str, str]], wanted: Labels) -> str:
+    removed = [label for label in had if label not in wanted]
+    added = [label for label in wanted if label not in had]
+    for edit, labels in ((remove_meta, removed), (add_meta, added)):
+        for key, item in labels:
+            if BY_KEY[key].place.where == "meta":
+                html = edit(html, PREFIX + key, item)
+    changed = {key for key, _ in (*removed, *added)}
+    lists = [field.key for field in LISTS if field.place.where == "data" and field.key in changed]
+    return set_data(
+        html, {key: "\n".join(item for name, item in wanted if name == key) or None for key in lists}
+    )
 
 
 def labels_of(record: Record) -> Labels:
-    repeated = (("entity", record.entities), ("tag", record.tags), ("alias", record.aliases))
-    return {(name, value): None for name, values in repeated for value in values}
+    return {(field.key, item): None for field in LISTS for item in getattr(record, field.name)}
 
 
 def _values_of(record: Record) -> dict[str, str]:
     return {
-        name: str(value).lower() if isinstance(value, bool) else str(value)
-        for name, attribute in _ATTRIBUTES.items()
-        if (value := getattr(record, attribute)) is not None
+        field.key: as_text(value)
+        for field in SINGLES
+        if (value := getattr(record, field.name)) is not field.default
     }

@@ -1,7 +1,7 @@
 """Reads an article of paragraphs and code, exactly as `markup` writes them, without building a tree.
 
 Most articles are of that kind. The patterns match no character that an HTML parser would change or act on, apart from
-the three references that `markup` writes, so a tree gives the same text.
+the few references that `markup` writes, so a tree gives the same text.
 """
 
 import re
@@ -12,18 +12,29 @@ from memhtml._core.format.html.dom import Text
 
 _CHARACTERS = r"[^<&\r\0]*+(?:&(?:amp|lt|gt);[^<&\r\0]*+)*+"
 _CODE = r'\n<figure><pre><code(?: data-lang="{}")?>{}</code></pre></figure>'
+_VALUE = r'[^"&\r\n\0]*+(?:&(?:amp|quot|nbsp|#10);[^"&\r\n\0]*+)*+'
+_DATA = rf'(?: data-(?!lang=)[a-z0-9-]++="{_VALUE}"){{0,64}}+'
+_ATTRIBUTE = re.compile(r' ([^=]++)="([^"]*+)"')
 _ARTICLE = re.compile(
-    rf"<article>\n<p><mark>(?![\s<])({_CHARACTERS})</mark>({_CHARACTERS})</p>"
+    rf"<article({_DATA})>\n<p><mark>(?![\s<])({_CHARACTERS})</mark>({_CHARACTERS})</p>"
     rf"((?:\n<p>(?![\s<]){_CHARACTERS}</p>|{_CODE.format(LANGUAGE, _CHARACTERS)})*+)\n</article>\n</body>\n</html>\n"
 )
 _BLOCK = re.compile(r"\n<p>([^<]*+)</p>|" + _CODE.format('([^"]*+)', "([^<]*+)"))
 
 
 class Plain(NamedTuple):
-    """An article's claim, and its blocks in order. A block of code has a language, which may be empty."""
+    """An article's claim, and its blocks in order. A block of code has a language, which may be empty.
+
+    ``data`` is the source text of the article's attributes.
+    """
 
     claim: str
     blocks: list[tuple[str | None, str]]
+    data: str
+
+    def attributes(self) -> dict[str, str]:
+        """The article's attributes, decoded. As in a browser, the first of two with one name counts."""
+        return {name: _unescaped_value(value) for name, value in reversed(_ATTRIBUTE.findall(self.data))}
 
     def text(self) -> Text:
         """What `read_text` gives for the article."""
@@ -41,14 +52,18 @@ def plain_article(html: str, start: int) -> Plain | None:
     found = _ARTICLE.fullmatch(html, start)
     if found is None:
         return None
-    claim, lead, rest = found.groups()
+    data, claim, lead, rest = found.groups()
     blocks: list[tuple[str | None, str]] = [(None, claim + lead)]
     for paragraph, language, code in _BLOCK.findall(rest):
         blocks.append((None, paragraph) if paragraph else (language, code))
     if "&" in found[0]:
-        return Plain(_unescaped(claim), [(language, _unescaped(block)) for language, block in blocks])
-    return Plain(claim, blocks)
+        return Plain(_unescaped(claim), [(language, _unescaped(block)) for language, block in blocks], data)
+    return Plain(claim, blocks, data)
 
 
 def _unescaped(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def _unescaped_value(value: str) -> str:
+    return value.replace("&quot;", '"').replace("&nbsp;", "\xa0").replace("&#10;", "\n").replace("&amp;", "&")

@@ -66,6 +66,13 @@ def attribute_names(token: Token) -> list[str]:
     return _pattern(rf"({_NAME}){_VALUE}").findall(token.attributes) if token.attributes else []
 
 
+def attribute_spans(token: Token) -> Iterator[tuple[str, int, int]]:
+    """Each attribute of a start tag: its name in lower case, and its span in the document with the space before."""
+    offset = token.end - len(">") - len(token.attributes)
+    for found in _pattern(rf"[{_SPACE}]*+({_NAME}){_VALUE}").finditer(token.attributes):
+        yield found[1].lower(), offset + found.start(), offset + found.end()
+
+
 @cache
 def _pattern(source: str) -> re.Pattern[str]:
     """Compile a pattern on first use, because most processes never tokenize."""

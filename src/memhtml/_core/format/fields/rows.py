@@ -1,0 +1,132 @@
+"""`Field`, which is one row of the table, and the functions with which a row is written."""
+
+from collections.abc import Iterable
+from typing import Any, Final, Literal, NamedTuple, TypeAlias
+
+from memhtml._core.format.fields.kinds import Kind
+from memhtml._core.format.text import quoted
+
+Correction: TypeAlias = Literal["kept", "left"]
+Merge: TypeAlias = Literal["latest", "earliest"]
+Transfer: TypeAlias = Literal["followed", "once", "never"]
+
+
+class Place(NamedTuple):
+    """Where a file states a field. ``key`` is its name there, without ``memhtml-`` or ``data-``."""
+
+    where: Literal["title", "meta", "data"]
+    key: str
+    rank: int
+
+
+TITLE: Final = Place("title", "title", 0)
+
+
+def meta(key: str, rank: int) -> Place:
+    """The meta ``memhtml-KEY``, which is written ``rank``-th. Their list is closed, so no new field has one."""
+    return Place("meta", key, rank)
+
+
+def data(key: str) -> Place:
+    """The attribute ``data-KEY`` of the ``<article>``. A list has one item on each line of it."""
+    return Place("data", key, 100)
+
+
+class Field(NamedTuple):
+    """All that is known of one field. `row` explains the rules.
+
+    ``name``, ``type`` and ``default`` are those of its attribute. It is ``given`` if a draft can state it, and
+    ``updatable`` if `Store.update` can change it.
+    """
+
+    name: str
+    type: Any
+    default: Any
+    given: bool
+    updatable: bool
+    place: Place
+    kind: Kind
+    about: str
+    flag: str
+    noun: str
+    required: bool
+    correction: Correction
+    merge: Merge
+    transfer: Transfer
+
+    @property
+    def key(self) -> str:
+        return self.place.key
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind.shape == "list"
+
+    @property
+    def is_text(self) -> bool:
+        """Whether it holds free text, alone or in a list."""
+        return self.kind.shape in ("text", "list")
+
+    def stated_by(self, holder: object) -> tuple[Any, ...]:
+        """The values that a draft or a record states: a list's items, one value, or none if it has the default."""
+        value = getattr(holder, self.name)
+        if value is self.default or value is None:
+            return ()
+        return tuple(value) if self.is_list else (value,)
+
+    def problem(self, value: object) -> str | None:
+        """Why a caller may not give this value, or this item of a list. `text_problems` has the rules for any text."""
+        if self.is_list and self.place.where == "data" and ("\n" in str(value) or "\r" in str(value)):
+            return f"{self.name} has {quoted(value)}, which is not one line"
+        return self.kind.problem(self.name, value)
+
+    def read_attribute(self, text: str) -> Any:
+        """The value of the field's ``data-`` attribute. What is not of its kind is read as absent."""
+        if self.is_list:
+            return tuple(line for line in text.split("\n") if line and self.kind.read(line))
+        # In HTML, an attribute with no value is a flag that is set.
+        value = True if self.kind.shape == "flag" and not text else self.kind.read(text)
+        return self.default if value in (None, "") else value
+
+
+def row(
+    place: Place,
+    kind: Kind,
+    about: str,
+    *,
+    flag: str = "",
+    noun: str = "",
+    required: bool = False,
+    correction: Correction = "kept",
+    merge: Merge = "latest",
+    transfer: Transfer = "followed",
+) -> dict[str, Any]:
+    """The metadata that makes an attribute a field. ``about`` describes it in help texts and tool schemas.
+
+    ``flag`` is its flag on the command line, and ``noun`` how a sentence names one value. Both follow from the
+    attribute's name unless they are given. A file without a ``required`` field is not a record.
+
+    ``correction``: the old value is ``kept`` unless the correction has its own, and a list gains the new items.
+    Or it was about the old wording, and is ``left`` with the old record.
+
+    ``merge``: where both sides of a sync changed it, the value of the side with the ``latest`` update wins, or the
+    ``earliest`` value does. A list always gets what either side added, and loses what either removed.
+
+    ``transfer``: it is exported, and an edit of it in the note is ``followed`` by the next import. Or it is
+    imported only ``once``, when the record is made. Or it is ``never`` exported.
+    """
+    rules = {"correction": correction, "merge": merge, "transfer": transfer}
+    return {
+        "place": place,
+        "kind": kind,
+        "about": about,
+        "flag": flag,
+        "noun": noun,
+        "required": required,
+        **rules,
+    }
+
+
+def strings(values: str | Iterable[str]) -> tuple[str, ...]:
+    """The converter of every list. One string is one item."""
+    return (values,) if isinstance(values, str) else tuple(values)
