@@ -146,3 +146,20 @@ class DirtyTree(TaggedFailure):
     def __str__(self) -> str:
         more = f" and {len(self.paths) - 10} more" if len(self.paths) > 10 else ""
         return f"uncommitted changes are in the way: {', '.join(self.paths[:10])}{more}"
+
+
+@final
+@attrs.frozen(kw_only=True)
+class InvalidQuery(TaggedFailure):
+    """A filter has a value that no record could have, or a query or a limit is out of range."""
+
+    tag: ClassVar[Literal["search.invalid"]] = "search.invalid"
+    code: ClassVar[str] = "ERR_INVALID_FLAG"
+    reason: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Correct what is named and ask again.",)
+
+    def __str__(self) -> str:
+        return self.reason

@@ -1,6 +1,7 @@
 """Ranked search over a store's committed records, by text, meaning, recency and use."""
 
-from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
+from memhtml.failures import InvalidQuery
+from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, SearchFailure
 from memhtml.search._index import SearchIndex
 from memhtml.search._models.minilm import MiniLM, ModelName
 from memhtml.search._models.reranker import CrossEncoder, Reranker

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from memhtml._core.head.conditions import ACTIVE, Conditions, operands_of, sql_of
 from memhtml._core.head.view import map_over
 from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
@@ -16,7 +17,6 @@ from memhtml.search._ranking import Ranked, relevance, reorder
 from memhtml.search._text.index import Snapshot, record_at
 from memhtml.search._text.masks import Mask
 from memhtml.search._text.query import Term, terms_of
-from memhtml.search._text.scope import Scope
 from memhtml.search._text.snippets import snippets_of
 from memhtml.search.results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, SearchAnswer
 
@@ -27,7 +27,6 @@ _NEAR_SIMILARITY = 0.9
 _MAX_NEAR_DUPLICATES = 3
 _KEPT_SCOPES = 8
 _RUN_EMBED = "Run `memhtml index embed`."
-_ACTIVE = Scope("1", (), live_only=True)
 
 
 class Meaning(NamedTuple):
@@ -55,7 +54,9 @@ class Searcher:
         self._root = root
         self._mask_of = functools.lru_cache(_KEPT_SCOPES)(Mask)
 
-    def rank(self, query: str, scope: Scope, limit: int, meaning: Meaning | str, text: Snapshot) -> Ranking:
+    def rank(
+        self, query: str, scope: Conditions, limit: int, meaning: Meaning | str, text: Snapshot
+    ) -> Ranking:
         """Rank the records in scope. If there are no vectors, ``meaning`` is a string that gives the reason."""
         terms, in_scope = terms_of(query), self._mask_of(scope).at(text)
         dropped: dict[Arm, str] = {} if terms else {"fts": "the query is blank"}
@@ -78,16 +79,15 @@ class Searcher:
         return Ranking(ranked, terms, dropped, coverage)
 
     def answer(
-        self, head: HeadView, scope: Scope, limit: int, ranking: Ranking, text: Snapshot
+        self, head: HeadView, scope: Conditions, limit: int, ranking: Ranking, text: Snapshot
     ) -> SearchAnswer:
         """Read the best ``limit`` records of a ranking."""
         ranked, terms, dropped, coverage, arms = ranking
         in_scope = self._mask_of(scope).at(text)
-        if not scope.live_only:
+        if ACTIVE not in scope:
             ranked = list(_successors_first(head, text, in_scope, ranked))
         scope_empty = 1 not in in_scope
-        hidden = f"SELECT path FROM docs WHERE {scope.condition} ORDER BY path"
-        archived = text.db.execute(hidden, scope.values).fetchall() if scope_empty and scope.live_only else []
+        archived = _archived_matches(text, scope) if scope_empty and ACTIVE in scope else []
         return SearchAnswer(
             hits=_hits(head, text, ranked[:limit], terms),
             head_sha=text.sha,
@@ -96,14 +96,14 @@ class Searcher:
             vector_coverage=coverage,
             scope_empty=scope_empty,
             archived_matches=len(archived),
-            archived=tuple(record_at(head, path) for (path,) in archived[:limit]),
+            archived=tuple(record_at(head, path) for path in archived[:limit]),
         )
 
     def near_duplicates(
         self, path: str, meaning: Meaning, text: Snapshot
     ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
         """The active records nearest to the one at ``path``, whose vector is the query of ``meaning``."""
-        cosines = meaning.matrix.cosines(text, meaning.query, self._mask_of(_ACTIVE).at(text))
+        cosines = meaning.matrix.cosines(text, meaning.query, self._mask_of((ACTIVE,)).at(text))
         if cosines.coverage < COVERAGE_FLOOR:
             reason = f"only {int(cosines.coverage * 100)}% of the records have a vector"
             return EmbedderUnavailable(reason=reason, advice=_RUN_EMBED)
@@ -115,6 +115,13 @@ class Searcher:
         ]
         found.sort(key=lambda near: (-near.similarity, near.path))
         return tuple(found[:_MAX_NEAR_DUPLICATES])
+
+
+def _archived_matches(text: Snapshot, scope: Conditions) -> list[str]:
+    """The paths of the records that an empty scope would hold if it took archived ones too."""
+    wider = tuple(condition for condition in scope if condition != ACTIVE)
+    rows = text.db.execute(f"SELECT path FROM docs WHERE {sql_of(wider)} ORDER BY path", operands_of(wider))
+    return [path for (path,) in rows]
 
 
 def _successors_first(
@@ -138,7 +145,7 @@ def _successors_first(
 def _successors(head: HeadView, text: Snapshot, path: str) -> list[str]:
     # A successor's own link is the surer, because `superseded-by` is not rewritten when the successor moves.
     linked = (
-        "SELECT path FROM labels JOIN docs USING (id) WHERE kind = 'supersedes' AND value = ? ORDER BY path"
+        "SELECT path FROM terms JOIN docs USING (id) WHERE kind = 'supersedes' AND term = ? ORDER BY path"
     )
     if paths := [newer for (newer,) in text.db.execute(linked, (path,))]:
         return paths
@@ -162,7 +169,9 @@ def _hits(head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Seque
 
 
 def _contradicted_by(text: Snapshot, record: Record) -> tuple[str, ...]:
-    inbound = "SELECT path FROM labels JOIN docs USING (id) WHERE kind = 'contradicts' AND value = ? AND NOT archived"
+    inbound = (
+        "SELECT path FROM terms JOIN docs USING (id) WHERE kind = 'contradicts' AND term = ? AND NOT archived"
+    )
     rivals = text.db.execute(inbound, (record.path,)).fetchall()
     for edge in record.links:
         if edge.rel == "contradicts":

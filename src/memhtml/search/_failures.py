@@ -4,25 +4,8 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
-from memhtml.failures import GitFailure, StorageFailure, TaggedFailure
+from memhtml.failures import GitFailure, InvalidQuery, StorageFailure, TaggedFailure
 from memhtml.failures.advice import install_extra
-
-
-@final
-@attrs.frozen(kw_only=True)
-class InvalidQuery(TaggedFailure):
-    """The query is over its limit, or a filter has a value that no record could have."""
-
-    tag: ClassVar[Literal["search.invalid"]] = "search.invalid"
-    code: ClassVar[str] = "ERR_INVALID_FLAG"
-    reason: str
-
-    @property
-    def suggestions(self) -> tuple[str, ...]:
-        return ("Correct what is named and search again.",)
-
-    def __str__(self) -> str:
-        return self.reason
 
 
 @final

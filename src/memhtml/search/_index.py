@@ -15,6 +15,8 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.cache import load_commit, no_commit
+from memhtml._core.head.conditions import Condition, Conditions
+from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
 from memhtml._core.os.arguments import (
     flag,
     number,
@@ -28,17 +30,16 @@ from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
 from memhtml.effect.events import observed, observed_methods
-from memhtml.failures import StorageFailure, TaggedFailure
+from memhtml.failures import InvalidQuery, StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
 from memhtml.record import is_usable_path, normalize_path
 from memhtml.search._answer import Meaning, Ranking, Searcher
-from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, InvalidQuery, SearchFailure
+from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, SearchFailure
 from memhtml.search._models.choice import Models
 from memhtml.search._models.minilm import ModelName
 from memhtml.search._models.reranker import POOL, Reranker, readings_of, reranked
 from memhtml.search._text.index import IdleConnection, IndexUnusable, Snapshot, TextIndex, passage_of
 from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub
-from memhtml.search._text.scope import Scope, scope_of
 from memhtml.search._vectors.cache import Embedder, VectorFile, fill, vectors_of
 from memhtml.search.results import IndexStatus, NearDuplicate, SearchAnswer
 
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CATCH_UP_SECONDS = 2.0
+_NOT_A_TASK = Condition("type", "NOT IN", ("task",))
 
 
 class _Request(NamedTuple):
@@ -96,6 +98,7 @@ class SearchIndex:
     async def search(
         self,
         query: str,
+        where: Filter | None = None,
         *,
         limit: int = 10,
         memory_types: Iterable[str] = (),
@@ -111,10 +114,8 @@ class SearchIndex:
     ) -> IOResult[SearchAnswer, SearchFailure]:
         """The records that best match ``query``. Double quotes make a phrase, and nothing else is syntax.
 
-        A record must pass every filter given, and a filter with several values takes any of them. Tasks are left
-        out unless ``memory_types`` names them, and archived records unless ``include_archived`` is set. ``as_of``
-        takes instead the records that were valid then, archived or not. ``include_unfiled`` adds to a ``workspace``
-        the records that have none.
+        ``where`` says which records are searched. A criterion of `Filter` that is given as a keyword replaces the one
+        in ``where``. Tasks are left out unless ``memory_types`` or ``task_status`` asks for them.
 
         With vectors on, up to two seconds go to embedding new records. A model that fails does not fail the
         search: its arm is dropped, and the answer says why. An argument of the wrong type raises ``TypeError``.
@@ -122,23 +123,22 @@ class SearchIndex:
         """
         query, limit = string("query", query), whole_number("limit", limit)
         rerank = flag("rerank", rerank)
+        keywords = Filter(
+            memory_types=memory_types,
+            workspace=workspace,
+            include_unfiled=include_unfiled,
+            tags=tags,
+            entity=entity,
+            facets=facets,
+            include_archived=include_archived,
+            as_of=as_of,
+        )
+        where = amended(where, keywords)
         with Do[SearchFailure]() as fx:
             if len(query) > MAX_QUERY_LENGTH:
                 reason = f"the query has {len(query):,} characters, and the limit is {MAX_QUERY_LENGTH:,}"
                 fx.fail(InvalidQuery(reason=reason))
-            if limit < 1:
-                fx.fail(InvalidQuery(reason=f"the limit is {limit}, and must be at least 1"))
-            scope = scope_of(
-                fx,
-                memory_types=memory_types,
-                workspace=workspace,
-                include_unfiled=include_unfiled,
-                tags=tags,
-                entity=entity,
-                facets=facets,
-                include_archived=include_archived,
-                as_of=as_of,
-            )
+            scope, limit = _scope_of(fx, where), checked_limit(fx, limit)
             query = scrub(query)
 
             async def search(request: _Request) -> SearchAnswer:
@@ -155,7 +155,7 @@ class SearchIndex:
         return IOFailure(fx.failure)
 
     async def _answer(
-        self, request: _Request, query: str, scope: Scope, limit: int, meaning: Meaning | str
+        self, request: _Request, query: str, scope: Conditions, limit: int, meaning: Meaning | str
     ) -> SearchAnswer:
         head, reranker = request.head, request.reranker
         rank = partial(self._searcher.rank, query, scope, max(limit, POOL) if reranker else limit, meaning)
@@ -322,6 +322,11 @@ class SearchIndex:
     async def _read(self, request: _Request, work: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
         index = TextIndex(self._root, request.head, self._idle, request.progress)
         return await in_abandonable_thread(index.read, work, rebuild=rebuild)
+
+
+def _scope_of(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
+    conditions = conditions_of(fx, where)
+    return conditions if where.memory_types or where.task_status else (*conditions, _NOT_A_TASK)
 
 
 def _explained(failure: TaggedFailure) -> str:

@@ -167,7 +167,9 @@ def _name_lifts(text: Snapshot, query: str, ids: Collection[int]) -> Scores:
     lifts = {id: 1 + _SUBJECT_LIFT for id, opening in openings if opening in capitalised}
     names = [(id, opening) for id, opening in openings if opening.endswith(":")]
     # The unary plus keeps SQLite from going through every entity of the store.
-    entities = f"SELECT id, value FROM labels WHERE id IN ({','.join(map(str, ids))}) AND +kind = 'entity'"
+    entities = (
+        f"SELECT id, term FROM terms WHERE id IN ({','.join(map(str, ids))}) AND +kind = 'folded entity'"
+    )
     names += [(id, fold(entity).partition(":")[2]) for id, entity in text.db.execute(entities)]
     every_name = " ".join([name for _, name in names])
     named = [word for word in words if word in every_name]

@@ -9,7 +9,7 @@ from pathlib import Path
 from memhtml.head import HeadView
 from memhtml.search._text.index import IdleConnection, IndexUnusable, Snapshot, TextIndex
 
-_TABLES = {"docs": "id", "labels": "id", "words": "rowid"}
+_TABLES = {"docs": "id", "terms": "id", "words": "rowid"}
 
 
 def audit_text(root: Path, head: HeadView) -> bool:
@@ -47,6 +47,6 @@ def _rows(db: sqlite3.Connection) -> Iterator[object]:
     yield db.execute("PRAGMA integrity_check").fetchall()
     for table, key in _TABLES.items():
         names = db.execute("SELECT name FROM pragma_table_info(?) WHERE name != 'id'", (table,))
-        columns = ", ".join(f'it."{name}"' for (name,) in names)
-        joined = f"{table} AS it LEFT JOIN docs ON docs.id = it.{key}"
+        columns = ", ".join(f'source."{name}"' for (name,) in names)
+        joined = f"{table} AS source LEFT JOIN docs ON docs.id = source.{key}"
         yield from db.execute(f"SELECT docs.path, {columns} FROM {joined} ORDER BY docs.path, {columns}")

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from memhtml._core.head.filter import Filter
 from memhtml._core.os.authorship import acting_as
 from memhtml.store._changing.batches import Handle, PreviewFailure, Transacted, Transaction
 from memhtml.store._changing.updates import UpdateOptions
@@ -14,6 +15,7 @@ from memhtml.store._failures import (
     DraftFailure,
     DuplicateContent,
     EditFailure,
+    FilterFailure,
     InitFailure,
     NoConflict,
     ReadFailure,
@@ -81,6 +83,8 @@ __all__ = [
     "FileRemark",
     "FilesExported",
     "FilesImported",
+    "Filter",
+    "FilterFailure",
     "GoneNote",
     "Handle",
     "HistoryEvent",

@@ -12,6 +12,7 @@ from memhtml.failures import (
     DirtyTree,
     GitFailure,
     InvalidMemory,
+    InvalidQuery,
     PathNotFound,
     StorageFailure,
     TaggedFailure,
@@ -122,6 +123,8 @@ StoreFailure: TypeAlias = GitFailure | StorageFailure
 """How any read of a store can fail."""
 ReadFailure: TypeAlias = PathNotFound | StoreFailure
 """How finding one record can fail."""
+FilterFailure: TypeAlias = InvalidQuery | StoreFailure
+"""How an operation that reads the records of a `Filter` can fail."""
 InitFailure: TypeAlias = CheckoutLocked | DirtyTree | StoreFailure
 """How `Store.init` can fail."""
 ChangeFailure: TypeAlias = InvalidMemory | CredentialRefused | StoreConfigInvalid | InitFailure

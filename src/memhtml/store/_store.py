@@ -17,6 +17,7 @@ from returns.result import Failure
 
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
+from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
 from memhtml._core.landing.commits import TIP_WAIT, message
 from memhtml._core.os.arguments import (
     duration,
@@ -47,6 +48,7 @@ from memhtml.store._failures import (
     ChangeFailure,
     CorrectFailure,
     EditFailure,
+    FilterFailure,
     InitFailure,
     ReadFailure,
     SettleFailure,
@@ -360,27 +362,33 @@ class Store:
             return IOSuccess(tuple(events))
         return IOFailure(fx.failure)
 
-    async def list(self, **options: Unpack[ListOptions]) -> IOResult[Page, StoreFailure]:
-        """One page of the active records, in the order of their paths. See `ListOptions`."""
-        listing = Listing("Store.list", options)
-        with Do[StoreFailure]() as fx:
-            return IOSuccess(await self._branch.look(fx, lambda view: listing.page(listing.candidates(view))))
+    async def list(
+        self, where: Filter | None = None, **options: Unpack[ListOptions]
+    ) -> IOResult[Page, FilterFailure]:
+        """One page of the records that ``where`` means, in the order of their paths. See `ListOptions`."""
+        with Do[FilterFailure]() as fx:
+            listing = Listing(fx, "Store.list", where, options)
+            return IOSuccess(await self._branch.look(fx, lambda view: listing.page(listing.committed(view))))
         return IOFailure(fx.failure)
 
     async def brief(
-        self, *, workspace: str | None = None, budget: int = DEFAULT_BRIEF_BUDGET
-    ) -> IOResult[Brief, StoreFailure]:
+        self, where: Filter | None = None, *, workspace: str | None = None, budget: int = DEFAULT_BRIEF_BUDGET
+    ) -> IOResult[Brief, FilterFailure]:
         """What a starting agent should know, in at most ``budget`` characters, which must be 1,000 or more.
 
-        That is the user's preferences, and the main facts, open tasks and conflicts of ``workspace``, or without
-        one of the records that have none. Nothing is counted as read.
+        That is the user's preferences, and the main facts, open tasks and conflicts of the workspace, or without
+        one of the records that have none. ``where`` narrows them, and may name the workspace. Only live records are
+        shown, and nothing is counted as read.
         """
-        name, budget = optional_string("workspace", workspace) or None, whole_number("budget", budget)
+        where, budget = amended(where, Filter(workspace=workspace)), whole_number("budget", budget)
         if budget < MIN_BRIEF_BUDGET:
             raise wrong_argument("budget", f"at least {MIN_BRIEF_BUDGET}", budget)
-        with Do[StoreFailure]() as fx:
+        with Do[FilterFailure]() as fx:
+            name, conditions = where.workspace, conditions_of(fx, where)
             return IOSuccess(
-                await self._branch.look(fx, lambda view: write_brief(self.root, view, name, budget))
+                await self._branch.look(
+                    fx, lambda view: write_brief(self.root, view, name, conditions, budget)
+                )
             )
         return IOFailure(fx.failure)
 
@@ -406,14 +414,14 @@ class Store:
         return IOFailure(fx.failure)
 
     async def conflicts(
-        self, *, workspace: str | None = None
-    ) -> IOResult[tuple[Conflict, ...], StoreFailure]:
-        """The pairs of live records that contradict each other, newest first."""
+        self, where: Filter | None = None, *, workspace: str | None = None
+    ) -> IOResult[tuple[Conflict, ...], FilterFailure]:
+        """The pairs of live records that contradict each other, newest first. One of each pair meets the filter."""
         from memhtml.store._review.conflicts import conflicts_in
 
-        workspace = optional_string("workspace", workspace)
-        with Do[StoreFailure]() as fx:
-            return IOSuccess(await self._branch.look(fx, lambda view: conflicts_in(view, workspace)))
+        with Do[FilterFailure]() as fx:
+            conditions = conditions_of(fx, amended(where, Filter(workspace=workspace)))
+            return IOSuccess(await self._branch.look(fx, lambda view: conflicts_in(view, conditions)))
         return IOFailure(fx.failure)
 
     async def settle(
@@ -466,6 +474,7 @@ class Store:
     async def search(
         self,
         query: str,
+        where: Filter | None = None,
         *,
         limit: int = 10,
         memory_types: Iterable[str] = (),
@@ -481,6 +490,7 @@ class Store:
         """The records that best match ``query``. `SearchIndex.search` explains the filters."""
         return await self.index.search(
             query,
+            where,
             limit=limit,
             memory_types=memory_types,
             workspace=workspace,
@@ -592,14 +602,22 @@ class Store:
         return IOFailure(fx.failure)
 
     async def export_files(
-        self, directory: str | os.PathLike[str], *, progress: Callable[[int, int], None] | None = None
-    ) -> IOResult[FilesExported, StoreFailure]:
-        """Write every record as Markdown that `import_files` reads back. The folder must be new or empty."""
+        self,
+        directory: str | os.PathLike[str],
+        where: Filter | None = None,
+        *,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> IOResult[FilesExported, FilterFailure]:
+        """Write records as Markdown that `import_files` reads back. The folder must be new or empty.
+
+        Without ``where`` it writes every record, archived ones included.
+        """
         from memhtml.store._reading.export import export_files
 
         folder = Path(os.path.abspath(os.path.expanduser(directory)))
-        with Do[StoreFailure]() as fx:
-            return IOSuccess(await export_files(fx, self._branch, folder, progress))
+        with Do[FilterFailure]() as fx:
+            conditions = conditions_of(fx, EVERY_RECORD if where is None else amended(where))
+            return IOSuccess(await export_files(fx, self._branch, folder, conditions, progress))
         return IOFailure(fx.failure)
 
     async def status(self) -> IOResult[Status, StoreFailure]:

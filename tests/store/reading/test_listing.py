@@ -35,7 +35,6 @@ FILTERS = {
     ("workspace", "API"): lambda it: workspace_of(it.path) == "api",
     ("workspace", "склад"): lambda it: workspace_of(it.path) == "склад",
     ("tag", "grösse"): lambda it: "Größe" in it.tags or "größe" in it.tags,
-    ("tag", "\ud800"): lambda it: False,
     ("entity", "SYSTEM:billing"): lambda it: it.entities != ("system:mail",),
     ("task_status", "doing"): lambda it: it.task_status == "doing",
     ("para", "projects"): lambda it: it.path.startswith("projects/"),

@@ -25,21 +25,21 @@ from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
 from memhtml._core.git.objects import Oversize
+from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, columns_of, fold, terms_of
 from memhtml.effect import split
 from memhtml.failures import InvalidMemory
 
-_LAYOUT = 5
-_FACET_TERM = 80
+_LAYOUT = 6
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
-TABLES = """
+TABLES = f"""
 CREATE TABLE generations (n INTEGER PRIMARY KEY, sha TEXT UNIQUE, size INTEGER, skipped INTEGER);
 CREATE TABLE files (
     id INTEGER PRIMARY KEY, path TEXT, born INTEGER, died INTEGER, fold TEXT, blob TEXT,
-    type TEXT,    -- null unless the file is a record
     hash TEXT,    -- hash and frame are null unless the file is an active record
     frame TEXT,
-    problem TEXT  -- why an HTML file is not a valid record
+    problem TEXT, -- why an HTML file is not a valid record
+    {COLUMN_DEFINITIONS} -- null unless the file is a record
 );
 CREATE TABLE records (id INTEGER PRIMARY KEY, fields TEXT, html TEXT);
 CREATE TABLE terms (kind TEXT, term TEXT, id INTEGER);
@@ -49,7 +49,8 @@ CREATE TABLE counts (
 ) WITHOUT ROWID;
 """
 INDEXES = """
-CREATE INDEX files_path ON files (path, born, died, type);
+CREATE INDEX files_path ON files (path, born, died, type, para);
+CREATE INDEX files_workspace ON files (workspace, path);
 CREATE INDEX files_fold ON files (fold);
 CREATE INDEX files_hash ON files (hash) WHERE hash IS NOT NULL;
 CREATE INDEX files_frame ON files (frame) WHERE frame IS NOT NULL;
@@ -67,8 +68,8 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circ
 
 _READING = [(field.name, field.place, field.kind) for field in FIELDS]
 
-VERSION = zlib.crc32(f"{_LAYOUT}:{_FIELDS}:{_READING}".encode()) >> 1
-"""The cache's version. It changes with ``_LAYOUT``, with the attributes of `Record` and with how a field is read."""
+VERSION = zlib.crc32(f"{_LAYOUT}:{KEY_NAMES}:{_FIELDS}:{_READING}".encode()) >> 1
+"""The cache's version. It changes with ``_LAYOUT``, the keys of filters, `Record` and how a field is read."""
 
 
 class File(NamedTuple):
@@ -89,25 +90,9 @@ def term_in(workspace: str | None, key: str) -> str:
     return f"{workspace or ''}/{key}"
 
 
-def facet_term(name: str, value: str) -> str:
-    """The term under which a record with this facet is found. Long facets that start alike share one."""
-    return f"{name}={value}"[:_FACET_TERM]
-
-
-def _filter_terms(record: Record) -> list[tuple[str, str]]:
-    """The kinds and terms by which a listing or the search for conflicts finds a record."""
-    terms = [("tag", fold_path(tag)) for tag in record.tags]
-    terms += [("lowered entity", name.lower()) for name in record.entities if name != name.lower()]
-    terms += [("facet", facet_term(facet.name, facet.value)) for facet in record.facets]
-    terms += [("rel", edge.rel) for edge in record.links if edge.rel == "contradicts"]
-    if record.task_status:
-        terms.append(("task", record.task_status))
-    return terms
-
-
 def _counted_under(record: Record, workspace: str | None) -> list[tuple[str, str]]:
     """The kinds and names of the counts that include an active record."""
-    names = [("type", record.memory_type), *{("tag", fold_path(tag)) for tag in record.tags}]
+    names = [("type", record.memory_type), *{("tag", fold(tag)) for tag in record.tags}]
     if workspace:
         names.append(("workspace", workspace))
     if record.task_status:
@@ -169,18 +154,19 @@ class Generation:
             path, record = _storable(file.path), _read(file)
             common = (row, path, self._number, _ALIVE, fold_path(path), file.blob_sha)
             if not isinstance(record, Record):
-                rows.append((*common, None, None, None, record))
+                rows.append((*common, None, None, record, *[None] * len(COLUMNS)))
                 self._skipped += record is not None
                 continue
             keys = (None, None) if is_archived_path(path) else (record.content_hash, record.frame_key)
-            rows.append((*common, record.memory_type, *keys, None))
+            rows.append((*common, *keys, None, *columns_of(record, path)))
             links = [(edge.rel, edge.href) for edge in record.links]
             facets = [(facet.name, facet.value) for facet in record.facets]
             fields = _encode((links, facets, *_values(record)))
             records.append((row, _checksum(path, file.blob_sha, fields, record.html) + fields, record.html))
             terms += [("href", href, row) for _, href in links]
             terms += [("entity", entity, row) for entity in record.entities]
-            terms += [(kind, term, row) for kind, term in _filter_terms(record)]
+            terms += [("rel", rel, row) for rel, _ in links if rel == "contradicts"]
+            terms += [(kind, term, row) for kind, term in terms_of(record)]
             workspace = workspace_of(path)
             terms.append(("text", term_in(workspace, text_key(record)), row))
             if not is_archived_path(path):
@@ -188,7 +174,9 @@ class Generation:
                 counted += _counted_under(record, workspace)
         self._size += len(records)
         self._count_changes.update(counted)
-        self._db.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._db.executemany(
+            f"INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?{', ?' * len(COLUMNS)})", rows
+        )
         self._db.executemany("INSERT INTO records VALUES (?, ?, ?)", records)
         self._db.executemany("INSERT INTO terms VALUES (?, ?, ?)", terms)
 

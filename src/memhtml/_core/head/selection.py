@@ -1,11 +1,9 @@
-"""Narrow a view's records by the head cache's indexes, so that few have to be decoded."""
+"""Find the records of a view for which some conditions hold, without decoding any other."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from memhtml._core.format.model import Record
-from memhtml._core.format.paths import fold_path
-from memhtml._core.head.rows import facet_term
+from memhtml._core.head.conditions import TERMS, Conditions, operands_of, sql_of
 from memhtml._core.head.view import HeadView
 
 _LARGEST_PAGE = 500
@@ -13,59 +11,35 @@ _LARGEST_PAGE = 500
 _RARE = 1000
 
 
-class Selection:
-    """The records under ``folder`` that may meet each condition added. It can give a few that do not."""
+def selected_paths(view: HeadView, conditions: Conditions) -> list[str]:
+    """The paths of the records, in order."""
+    clause = f"type IS NOT NULL AND {sql_of(conditions)} ORDER BY path"
+    return [path for (path,) in view._select("path FROM files", clause, *operands_of(conditions))]
 
-    def __init__(self, view: HeadView, folder: str, *, archived: bool) -> None:
-        self._view, self._prefix, self._archived = view, folder, archived
-        self._conditions = ["type IS NOT NULL"] + ([] if archived else ["path NOT GLOB 'archive/*'"])
-        self._values: list[str] = []
-        self._has_rare_term = False
 
-    def of_type(self, memory_type: str) -> None:
-        self._conditions.append("type = ?")
-        self._values.append(memory_type)
-
-    def in_workspace(self, folders: Sequence[str]) -> None:
-        homes = [f"projects/{folder}/" for folder in folders]
-        # A name with a lone surrogate cannot be given to SQLite, and its slug may still be a folder.
-        homes = [home.encode(errors="replace").decode() for home in homes]
-        self._conditions.append(f"({' OR '.join(['instr(path, ?)'] * len(homes))})")
-        self._values += homes
-        if not self._archived and self._prefix in ("", "projects/"):
-            self._prefix = homes[0] if len(homes) == 1 else "projects/"
-
-    def with_tag(self, tag: str) -> None:
-        self._with_term("'tag'", [fold_path(tag)])
-
-    def with_entity(self, entity: str) -> None:
-        self._with_term("'entity', 'lowered entity'", [entity.lower()])
-
-    def with_task_status(self, status: str) -> None:
-        self._with_term("'task'", [status])
-
-    def with_facet(self, name: str, values: Iterable[str]) -> None:
-        self._with_term("'facet'", [facet_term(name, value) for value in values])
-
-    def _with_term(self, kinds: str, terms: Sequence[str]) -> None:
-        holders = f"SELECT id FROM terms WHERE kind IN ({kinds}) AND term IN (SELECT value FROM json_each(?))"
-        listed = json.dumps(terms)
-        rare = not self._view._query(f"{holders} LIMIT 1 OFFSET {_RARE}", listed)
-        self._has_rare_term |= rare
-        # A "+" keeps SQLite from looking rows up by that column.
-        self._conditions.append(f"{'id' if rare else '+id'} IN ({holders})")
-        self._values.append(listed)
-
-    def records(self, after: str, wanted: int) -> Iterator[Record]:
-        """Those after the path ``after``, lazily, in the order of their paths. ``wanted`` are read at a time."""
-        path, size = "+path" if self._has_rare_term else "path", min(wanted, _LARGEST_PAGE)
-        conditions = " AND ".join((f"{path} >= ? AND {path} < ?", *self._conditions))
-        start, end = max(after + "\0", self._prefix), self._prefix + "\U0010ffff"
-        while True:
-            page = self._view._records(
-                f"{conditions} ORDER BY {path} LIMIT {size}", start, end, *self._values
-            )
-            yield from page
-            if len(page) < size:
-                return
-            start = page[-1].path + "\0"
+def selected_records(
+    view: HeadView, conditions: Conditions, after: str = "", wanted: int = _LARGEST_PAGE
+) -> Iterator[Record]:
+    """The records after the path ``after``, lazily, in the order of their paths. ``wanted`` are read at a time."""
+    # A "+" before a column keeps SQLite from looking rows up by that column.
+    tests, path, prefix = ["type IS NOT NULL"], "path", ""
+    for condition in conditions:
+        if condition.key not in TERMS:
+            tests.append(condition.sql)
+        elif view._query(f"{condition.holders} LIMIT 1 OFFSET {_RARE}", *condition.operands):
+            tests.append(f"+{condition.sql}")
+        else:
+            tests.append(condition.sql)
+            path = "+path"
+        match condition:
+            case ("para", "IN", (folder,)):
+                prefix = f"{folder}/"
+    size = min(wanted, _LARGEST_PAGE)
+    clause = f"{path} >= ? AND {path} < ? AND {' AND '.join(tests)} ORDER BY {path} LIMIT {size}"
+    start, end = max(after + "\0", prefix), prefix + "\U0010ffff"
+    while True:
+        page = view._records(clause, start, end, *operands_of(conditions))
+        yield from page
+        if len(page) < size:
+            return
+        start = page[-1].path + "\0"

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, final
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import fold_path
 from memhtml._core.format.text import utf16_key
+from memhtml._core.head.conditions import COLUMNS
 from memhtml._core.head.rows import record_from, term_in
 from memhtml._core.os.arguments import optional_string, string
 from memhtml._core.os.cache import READ_ERRORS
@@ -176,7 +177,9 @@ def stored_rows(view: HeadView) -> Iterator[object]:
     with no_fork, view._turn:
         soundness = view._db.execute("PRAGMA integrity_check").fetchall()
     yield soundness
-    yield from view._select("path, fold, blob, type, hash, frame, problem FROM files", "1 ORDER BY path")
+    yield from view._select(
+        f"path, fold, blob, hash, frame, problem, {', '.join(COLUMNS)} FROM files", "1 ORDER BY path"
+    )
     yield from view._select("path, kind, term FROM terms JOIN files USING (id)", "1 ORDER BY 1, 2, 3")
     yield from view._select("kind, name, total FROM counts", "total != 0 ORDER BY 1, 2")
     yield from view.records()

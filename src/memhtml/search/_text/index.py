@@ -5,6 +5,7 @@ import itertools
 import re
 import sqlite3
 import weakref
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from datetime import datetime, timedelta
@@ -14,12 +15,12 @@ from typing import Any, TypeVar
 from returns.result import Success
 
 from memhtml._core.format.identity import qualifier_of
-from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import is_encodable
 from memhtml._core.git.objects import diff_trees
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import attempt
 from memhtml._core.head.cache import Progress
+from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, columns_of, terms_of
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.threads import stop_if_abandoned
@@ -33,18 +34,19 @@ T = TypeVar("T")
 
 TOKENIZER = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
 
+_LAYOUT = 7
 _TABLES = f"""
 -- One row: the indexed commit, the file's token, and a count of its updates. A file never uses an id twice.
 CREATE TABLE tip (sha TEXT, file TEXT, revision INTEGER, last_id INTEGER, size INTEGER);
 CREATE TABLE docs (
-    id INTEGER PRIMARY KEY, path TEXT, hash TEXT, passage BLOB, type TEXT, archived INTEGER, workspace TEXT,
-    valid_from TEXT, valid_until TEXT, updated INTEGER, moment INTEGER,
+    id INTEGER PRIMARY KEY, path TEXT, hash TEXT, passage BLOB, archived INTEGER, updated INTEGER, moment INTEGER,
+    {COLUMN_DEFINITIONS},
     thread TEXT,  -- the session or folder whose records are neighbours of this one, or null
     place TEXT,   -- the sort key in the thread: twelve digits of seconds, then the path with numbers padded
     opening TEXT, -- the speaker and a colon, or else the first word
     english INTEGER
 );
-CREATE TABLE labels (id INTEGER, kind TEXT, value TEXT, PRIMARY KEY (id, kind, value)) WITHOUT ROWID;
+CREATE TABLE terms (id INTEGER, kind TEXT, term TEXT, PRIMARY KEY (id, kind, term)) WITHOUT ROWID;
 -- The ids that each update removed, by the revision that it started from.
 CREATE TABLE removed (revision INTEGER, id INTEGER, PRIMARY KEY (revision, id)) WITHOUT ROWID;
 CREATE TABLE vocabulary (inflected INTEGER, key TEXT, word TEXT, PRIMARY KEY (inflected, key, word)) WITHOUT ROWID;
@@ -55,7 +57,7 @@ _INDEXES = """
 CREATE UNIQUE INDEX docs_path ON docs (path);
 CREATE INDEX docs_updated ON docs (updated);
 CREATE INDEX docs_thread ON docs (thread, place) WHERE thread IS NOT NULL;
-CREATE INDEX labels_value ON labels (kind, value);
+CREATE INDEX terms_term ON terms (kind, term);
 INSERT INTO words (words) VALUES ('optimize');
 """
 _IMPOSSIBLE_ROWS = """
@@ -63,7 +65,7 @@ SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 't
     OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
     OR typeof(valid_from) != 'text' OR typeof(opening) != 'text'
 UNION ALL SELECT 1 FROM removed, tip WHERE id NOT BETWEEN 1 AND last_id
-UNION ALL SELECT 1 FROM labels WHERE typeof(value) != 'text'
+UNION ALL SELECT 1 FROM terms WHERE typeof(term) != 'text'
 UNION ALL SELECT 1 FROM vocabulary WHERE typeof(word) != 'text'
 UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
 UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
@@ -108,24 +110,18 @@ def _doc(record: Record, body: str) -> tuple[object, ...]:
         record.path,
         record.content_hash,
         hashlib.sha256(body[:_PASSAGE_LENGTH].encode()).digest()[:16],
-        record.memory_type,
         record.archived,
-        workspace_of(record.path),
-        record.valid_from or record.event_at or record.created_at,
-        record.valid_until,
         seconds(record.updated_at),
         seconds(record.event_at or record.updated_at),
+        *columns_of(record, record.path),
         *_position(record),
         fold(opening[0]) if (opening := _OPENING.match(record.body_text)) else "",
     )
 
 
-def _labels(record: Record) -> list[tuple[str, str]]:
-    labels = [("tag", tag.casefold()) for tag in record.tags]
-    labels += [("entity", entity.lower()) for entity in record.entities]
-    labels += [(f"facet {facet.name}", facet.value) for facet in record.facets]
+def _terms(record: Record) -> list[tuple[str, str]]:
     edges = (edge for edge in record.links if edge.rel in ("contradicts", "supersedes"))
-    return labels + [(edge.rel, href_to_path(edge.href)) for edge in edges]
+    return terms_of(record) + [(edge.rel, href_to_path(edge.href)) for edge in edges]
 
 
 def _texts(record: Record) -> tuple[str, str, str]:
@@ -135,7 +131,7 @@ def _texts(record: Record) -> tuple[str, str, str]:
 
 def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
     found = [row for path in paths for row in db.execute("SELECT id FROM docs WHERE path = ?", (path,))]
-    for table, key in (("docs", "id"), ("labels", "id"), ("words", "rowid")):
+    for table, key in (("docs", "id"), ("terms", "id"), ("words", "rowid")):
         db.executemany(f"DELETE FROM {table} WHERE {key} = ?", sorted(found))
     db.executemany("INSERT INTO removed SELECT revision, ? FROM tip", found)
     db.execute("UPDATE tip SET size = size - ?", (len(found),))
@@ -161,9 +157,9 @@ def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress
                 english.update(as_words(parts))
             docs.append((id, *_doc(record, body), in_english))
             words.append((id, prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()))
-        db.executemany(f"INSERT INTO docs VALUES (?{',?' * 14})", docs)
-        labels = [(id, *label) for id, record in chunk for label in _labels(record)]
-        db.executemany("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", labels)
+        db.executemany(f"INSERT INTO docs VALUES (?{',?' * (10 + len(COLUMNS))})", docs)
+        terms = [(id, *term) for id, record in chunk for term in _terms(record)]
+        db.executemany("INSERT OR IGNORE INTO terms VALUES (?, ?, ?)", terms)
         db.executemany("INSERT INTO words (rowid, title, body, names) VALUES (?, ?, ?, ?)", words)
         done += len(chunk)
     list_words(db, english | foreign, inflected=False)
@@ -228,7 +224,7 @@ class TextIndex(CommitCache[Snapshot]):
     """One request for the text index at the commit of ``head``."""
 
     name = "text"
-    version = 6
+    version = zlib.crc32(f"{_LAYOUT}:{KEY_NAMES}".encode()) >> 1
     tables = _TABLES
     indexes = _INDEXES
 

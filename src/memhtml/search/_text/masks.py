@@ -1,13 +1,13 @@
 """Which records of the text index are in a scope, kept from one snapshot to the next."""
 
+from memhtml._core.head.conditions import Conditions, operands_of, sql_of
 from memhtml.search._text.index import Snapshot
-from memhtml.search._text.scope import Scope
 
 
 class Mask:
     """The records in one scope. For a later snapshot of the same file, it reads only the rows that came or went."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Conditions) -> None:
         self._scope = scope
         self._last = ("", 0), bytearray()
 
@@ -21,8 +21,8 @@ class Mask:
         mask = known + bytes(text.span - len(known))
         for (id,) in text.db.execute("SELECT id FROM removed WHERE revision >= ?", (revision,)):
             mask[id] = 0
-        added = f"SELECT id FROM docs WHERE id >= {len(known)} AND {self._scope.sql}"
-        for (id,) in text.db.execute(added, self._scope.values):
+        added = f"SELECT id FROM docs WHERE id >= {len(known)} AND {sql_of(self._scope)}"
+        for (id,) in text.db.execute(added, operands_of(self._scope)):
             mask[id] = 1
         self._last = text.state, mask
         return mask

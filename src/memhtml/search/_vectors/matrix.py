@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.search._text.index import Snapshot
 from memhtml.search._text.masks import Mask
-from memhtml.search._text.scope import Scope
 from memhtml.search._vectors.cache import VectorFile
 
 Vectors: TypeAlias = NDArray[np.float32]
@@ -66,7 +65,7 @@ class Matrix:
         self._turn = threading.Lock()
         self._rows: Vectors = np.zeros((0, width), np.float32)
         self._loaded = self._alive = np.zeros(0, np.bool_)
-        self._indexed = Mask(Scope("1", (), live_only=False))
+        self._indexed = Mask(())
         self._state = ("", -1)
 
     def missing(self, text: Snapshot) -> dict[bytes, str]:

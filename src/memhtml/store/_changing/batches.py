@@ -18,8 +18,8 @@ from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
 from memhtml._core.planning.edits import labels_of
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import by_cause, fails_by_cause
-from memhtml.failures import InvalidMemory, PathNotFound
-from memhtml.head import HeadView
+from memhtml.failures import InvalidMemory, InvalidQuery, PathNotFound
+from memhtml.head import Filter, HeadView
 from memhtml.record import Draft, Record, Rel
 from memhtml.store._branch import Branch
 from memhtml.store._changing.overlay import Item
@@ -235,18 +235,22 @@ class Transaction:
 
         return await self._look(one)
 
-    async def list(self, **options: Unpack[ListOptions]) -> IOResult[Page, PreviewFailure]:
+    async def list(
+        self, where: Filter | None = None, **options: Unpack[ListOptions]
+    ) -> IOResult[Page, InvalidQuery | PreviewFailure]:
         """As `Store.list`, over what `read` sees."""
-        listing = Listing("Transaction.list", options)
 
         def page(fx: Raise[InvalidMemory], at: _Replay) -> Page:
             plan, by_path = at.plan, attrgetter("path")
             plan.gather_holders()
             changed = (plan.preview(fx, item) for item in sorted(plan.items.values(), key=by_path))
-            rest = (record for record in listing.candidates(plan.view) if record.path not in plan.items)
+            rest = (record for record in listing.committed(plan.view) if record.path not in plan.items)
             return listing.page(heapq.merge(changed, rest, key=by_path))
 
-        return await self._look(page)
+        with Do[InvalidQuery | PreviewFailure]() as fx:
+            listing = Listing(fx, "Transaction.list", where, options)
+            return IOSuccess(await fx(self._look(page)))
+        return IOFailure(fx.failure)
 
     def _note(self, intent: _Intent, reason: str = "") -> None:
         if not self._open:

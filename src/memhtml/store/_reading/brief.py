@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, final
 
 import attrs
 
-from memhtml._core.format.paths import workspace_folders
+from memhtml._core.head.conditions import UNFILED, Condition, Conditions
 from memhtml._core.head.disputes import disputes
 from memhtml._core.head.outlines import Outline, outlines
 from memhtml._core.os.clock import instant
@@ -28,6 +29,8 @@ _HEADINGS = {
     "conflicts": "Unresolved conflicts",
 }
 _MAX_CLAIM = 300
+_IS_UNFILED = Condition("workspace", "IN", (UNFILED,))
+_IS_PREFERENCE = Condition("type", "IN", ("user_preference",))
 
 
 @final
@@ -48,9 +51,11 @@ class _Item(NamedTuple):
     remark: str = ""
 
 
-def write_brief(root: Path, view: HeadView, workspace: str | None, budget: int) -> Brief:
-    """The brief in at most ``budget`` characters. It blocks."""
-    queues = _sections(root, view, workspace)
+def write_brief(
+    root: Path, view: HeadView, workspace: str | None, conditions: Conditions, budget: int
+) -> Brief:
+    """The brief in at most ``budget`` characters. ``conditions`` include the workspace. It blocks."""
+    queues = _sections(root, view, _covered(view, workspace, conditions))
     opening = f"# Memory\n\n{_FRAME}\n\nWorkspace: {_inert(workspace or 'none', 100)}\n"
     if sync := last_sync(root):
         opening += f"Sync {_inert(str(sync), 400)}\n"
@@ -73,57 +78,69 @@ def write_brief(root: Path, view: HeadView, workspace: str | None, budget: int) 
     return Brief(
         markdown=opening + (body or "\nNothing is remembered here yet.\n"),
         workspace=workspace,
-        paths=tuple(dict.fromkeys(path for items in shown.values() for it in items for path in it.paths)),
+        paths=tuple(dict.fromkeys(path for items in shown.values() for item in items for path in item.paths)),
         omitted=sum(omitted.values()),
     )
 
 
-def _sections(root: Path, view: HeadView, workspace: str | None) -> dict[str, list[_Item]]:
+def _covered(view: HeadView, workspace: str | None, conditions: Conditions) -> list[Outline]:
+    """The records of the workspace and the preferences that have none, or without one, all that have none."""
+    if not workspace:
+        return outlines(view, (*conditions, _IS_UNFILED))
+    anywhere = (condition for condition in conditions if condition.key != "workspace")
+    preferences = outlines(view, (*anywhere, _IS_UNFILED, _IS_PREFERENCE))
+    # With ``include_unfiled``, a preference is in both lists.
+    return list({record.path: record for record in preferences + outlines(view, conditions)}.values())
+
+
+def _sections(root: Path, view: HeadView, records: Iterable[Outline]) -> dict[str, list[_Item]]:
     """All that each section could show, best first."""
     now = instant()
-    found = outlines(view, workspace_folders(workspace) if workspace else ())
-    valid = [it for it in found if not it.valid_until or it.valid_until > now]
-    recent = sorted(valid, key=lambda it: (it.updated_at, it.path), reverse=True)
+    valid = [record for record in records if not record.valid_until or record.valid_until > now]
+    recent = sorted(valid, key=attrgetter("updated_at", "path"), reverse=True)
     conflicts = _conflicts(view, recent, now)
     disputed = {path for item in conflicts for path in item.paths}
-    settled = [it for it in recent if it.path not in disputed]
-    tasks = [it for it in _by_importance(settled) if it.memory_type == "task" and it.task_status != "done"]
-    facts = [it for it in settled if it.memory_type not in ("task", "user_preference")]
+    settled = [record for record in recent if record.path not in disputed]
+    preferences = [record for record in settled if record.memory_type == "user_preference"]
+    facts = [record for record in settled if record.memory_type not in ("task", "user_preference")]
+    tasks = [record for record in settled if record.memory_type == "task" and record.task_status != "done"]
+    # The tasks that have no due date come last, because "~" sorts after every date.
+    soonest = sorted(_by_importance(tasks), key=lambda task: task.due_at or "~")
     return {
-        "preferences": [
-            _Item((it.path,)) for it in _by_importance(settled) if it.memory_type == "user_preference"
-        ],
+        "preferences": [_Item((record.path,)) for record in _by_importance(preferences)],
         "facts": [_Item((path,)) for path in _in_turn(_by_importance(facts), _by_use(root, facts), facts)],
-        "tasks": [
-            _Item((it.path,), f" [{it.task_status or 'todo'}{f', due {it.due_at}' if it.due_at else ''}]")
-            for it in sorted(tasks, key=lambda it: it.due_at or "~")
-        ],
+        "tasks": [_Item((task.path,), _task_remark(task)) for task in soonest],
         "conflicts": conflicts,
     }
 
 
+def _task_remark(task: Outline) -> str:
+    due = f", due {task.due_at}" if task.due_at else ""
+    return f" [{task.task_status or 'todo'}{due}]"
+
+
 def _by_importance(records: Iterable[Outline]) -> list[Outline]:
-    return sorted(records, key=lambda it: -(it.importance or 5))
+    return sorted(records, key=lambda record: -(record.importance or 5))
 
 
 def _by_use(root: Path, records: Sequence[Outline]) -> list[Outline]:
     """The records that have been used and not found misleading, the most used first."""
     from memhtml.access.usage import usage_of  # late, since most commands need no counters
 
-    usage = usage_of(root, ((it.path, it.content_hash) for it in records)) or {}
-    used = (it for it in records if it.path in usage and usage[it.path].outcome_score >= 0)
-    return sorted(used, key=lambda it: -usage[it.path].access_count)
+    usage = usage_of(root, ((record.path, record.content_hash) for record in records)) or {}
+    used = (record for record in records if record.path in usage and usage[record.path].outcome_score >= 0)
+    return sorted(used, key=lambda record: -usage[record.path].access_count)
 
 
 def _in_turn(*rankings: Sequence[Outline]) -> Iterable[str]:
     """The paths of the first of each ranking, then of the second of each, and so on, each once."""
-    return dict.fromkeys(it.path for row in itertools.zip_longest(*rankings) for it in row if it)
+    return dict.fromkeys(record.path for row in itertools.zip_longest(*rankings) for record in row if record)
 
 
 def _conflicts(view: HeadView, records: Sequence[Outline], now: str) -> list[_Item]:
     """The pairs among these records that a ``contradicts`` edge joins."""
-    live = {it.path for it in records}
-    holders = filter(None, (view.get(it.path) for it in records if it.disputes))
+    live = {record.path for record in records}
+    holders = filter(None, (view.get(record.path) for record in records if record.disputes))
     return [
         _Item((one.path, other.path)) for one, other in disputes(view, now, holders) if other.path in live
     ]
@@ -140,8 +157,11 @@ def _claims(view: HeadView, paths: Iterable[str]) -> Iterator[str]:
 
 def _inert(text: str, limit: int) -> str:
     """The text on one line, so that a record cannot pose as a heading or as the end of the brief."""
-    printable = "".join(it if it.isprintable() or it in "\u200c\u200d" else " " for it in text[: limit + 1])
-    return " ".join(printable[:limit].split()) + "…" * (len(text) > limit)
+    printable = "".join(
+        char if char.isprintable() or char in "\u200c\u200d" else " " for char in text[: limit + 1]
+    )
+    line = " ".join(printable[:limit].split())
+    return f"{line}…" if len(text) > limit else line
 
 
 def _left_out(counts: dict[str, int]) -> str:

@@ -1,4 +1,4 @@
-"""Write every record of a commit as a Markdown file."""
+"""Write the records of a commit as Markdown files."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 from memhtml._core.format.paths import is_usable_path
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.head.cache import Progress
+from memhtml._core.head.conditions import Conditions
+from memhtml._core.head.selection import selected_paths, selected_records
 from memhtml._core.os.files import failing_as, write_all
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml._notes.exported import note_names, write_note
@@ -18,15 +20,19 @@ from memhtml.store._note_results import FileRemark, FilesExported
 
 
 async def export_files(
-    fx: Raise[StoreFailure], branch: Branch, directory: Path, progress: Progress | None
+    fx: Raise[StoreFailure],
+    branch: Branch,
+    directory: Path,
+    conditions: Conditions,
+    progress: Progress | None,
 ) -> FilesExported:
     def write_notes(view: HeadView) -> FilesExported:
-        names = note_names(view.paths())
+        names = note_names(selected_paths(view, conditions))
         for name in names.values():
             require_nameable(fx, name)
         with failing_as(fx, "export"):
             directory.mkdir(parents=True, exist_ok=True)
-            for done, record in enumerate(view.records(), 1):
+            for done, record in enumerate(selected_records(view, conditions), 1):
                 stop_if_abandoned()
                 file = directory / f"{names[record.path]}.md"
                 file.parent.mkdir(parents=True, exist_ok=True)
@@ -34,8 +40,8 @@ async def export_files(
                     write_all(opened, write_note(record, names).encode())
                 if progress and (done % 100 == 0 or done == len(names)):
                     progress(done, len(names))
-        damaged = [it for it in view.skipped_files().items() if is_usable_path(it[0])]
-        skipped = tuple(FileRemark(path=path, reason=why) for path, why in damaged)
+        damaged = view.skipped_files().items()
+        skipped = tuple(FileRemark(path=path, reason=why) for path, why in damaged if is_usable_path(path))
         return FilesExported(directory=directory, exported=len(names), skipped=skipped, head_sha=sha)
 
     sha = await branch.tip(fx)
@@ -51,6 +57,6 @@ def _problem(root: Path, directory: Path) -> str | None:
     if Path(os.path.realpath(directory)).is_relative_to(os.path.realpath(root)):
         return "is inside the store"
     # A new Obsidian vault has only its hidden settings, and no file of an export has a hidden name.
-    if directory.exists() and any(not it.name.startswith(".") for it in directory.iterdir()):
+    if directory.exists() and any(not entry.name.startswith(".") for entry in directory.iterdir()):
         return "is not empty"
     return None

@@ -1,4 +1,4 @@
-"""Filter records, and cut them into pages."""
+"""Cut the records that a filter means into pages."""
 
 import itertools
 import sys
@@ -7,29 +7,21 @@ from typing import Literal, TypedDict, final
 
 import attrs
 
-from memhtml._core.format.paths import fold_path, workspace_folders, workspace_of
-from memhtml._core.format.vocabulary import MEMORY_TYPES, TASK_STATUSES
-from memhtml._core.head.selection import Selection
-from memhtml._core.os.arguments import (
-    flag,
-    known_keywords,
-    one_of,
-    optional_string,
-    string,
-    strings,
-    whole_number,
-    wrong_argument,
-)
+from memhtml._core.head.conditions import all_hold
+from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
+from memhtml._core.head.selection import selected_records
+from memhtml._core.os.arguments import known_keywords, optional_string, whole_number
+from memhtml.effect import Raise
+from memhtml.failures import InvalidQuery
 from memhtml.head import HeadView
 from memhtml.record import MemoryType, Record, TaskStatus
 
 
 class ListOptions(TypedDict, total=False):
-    """The keyword arguments of `Store.list`. A record must meet every filter that is given.
+    """The keyword arguments of `Store.list`.
 
-    ``memory_type``, ``tag`` and ``entity`` ignore letter case. ``facets`` maps a name to its accepted values.
-    ``para`` is the top folder. ``limit`` is 50 by default, and ``cursor`` is the ``next_cursor`` of the page before.
-    An unknown keyword, type, ``task_status`` or ``para``, or a ``limit`` below 1, raises ``TypeError``.
+    ``limit`` is 50 by default, and ``cursor`` is the ``next_cursor`` of the page before. The others are criteria of
+    `Filter`, and replace those in ``where``: ``memory_type`` stands for ``memory_types``, and ``tag`` for ``tags``.
     """
 
     memory_type: MemoryType | None
@@ -54,48 +46,30 @@ class Page:
 
 
 class Listing:
-    """The checked `ListOptions` of one call to ``function``."""
+    """The checked arguments of one call to ``function``, which is `Store.list` or `Transaction.list`."""
 
-    def __init__(self, function: str, options: ListOptions) -> None:
+    def __init__(
+        self, fx: Raise[InvalidQuery], function: str, where: Filter | None, options: ListOptions
+    ) -> None:
         known_keywords(function, options, ListOptions.__annotations__)
-        kind, para, facets = options.get("memory_type"), options.get("para"), options.get("facets") or {}
-        self._type = None if kind is None else one_of("memory_type", kind, MEMORY_TYPES)
-        status = options.get("task_status")
-        self._status = None if status is None else one_of("task_status", status, TASK_STATUSES)
-        self._folder = (
-            one_of("para", para, ("projects", "areas", "resources", "archive")) + "/" if para else ""
+        memory_type, tag = (optional_string(name, options.get(name)) for name in ("memory_type", "tag"))
+        keywords = Filter(
+            memory_types=memory_type or (),
+            workspace=options.get("workspace"),
+            tags=() if tag is None else tag,
+            entity=options.get("entity"),
+            facets=options.get("facets"),
+            para=options.get("para"),
+            task_status=options.get("task_status"),
+            include_archived=options.get("include_archived", False),
         )
-        self._workspace, self._tag, self._entity, cursor = (
-            optional_string(name, options.get(name)) for name in ("workspace", "tag", "entity", "cursor")
-        )
-        self._workspaces = workspace_folders(self._workspace) if self._workspace else ()
-        self._after = cursor or ""
-        self._archived = (
-            flag("include_archived", options.get("include_archived")) or self._folder == "archive/"
-        )
-        if not isinstance(facets, Mapping):
-            raise wrong_argument("facets", "a mapping from names to values", facets)
-        self._facets = {string("a facet's name", name): strings("facets", it) for name, it in facets.items()}
-        self._limit = min(whole_number("limit", options.get("limit", 50)), sys.maxsize - 1)
-        if self._limit < 1:
-            raise wrong_argument("limit", "at least 1", self._limit)
+        self._after = optional_string("cursor", options.get("cursor")) or ""
+        self._limit = min(checked_limit(fx, whole_number("limit", options.get("limit", 50))), sys.maxsize - 1)
+        self._conditions = conditions_of(fx, amended(where, keywords))
 
-    def candidates(self, view: HeadView) -> Iterator[Record]:
-        """The records after the cursor that the head cache cannot rule out, in the order of their paths."""
-        selection = Selection(view, self._folder, archived=self._archived)
-        if self._type:
-            selection.of_type(self._type)
-        if self._workspaces:
-            selection.in_workspace(self._workspaces)
-        if self._tag is not None:
-            selection.with_tag(self._tag)
-        if self._entity:
-            selection.with_entity(self._entity)
-        if self._status:
-            selection.with_task_status(self._status)
-        for name, values in self._facets.items():
-            selection.with_facet(name, values)
-        return selection.records(self._after, self._limit + 1)
+    def committed(self, view: HeadView) -> Iterator[Record]:
+        """The view's matching records after the cursor, in the order of their paths."""
+        return selected_records(view, self._conditions, self._after, self._limit + 1)
 
     def page(self, records: Iterable[Record]) -> Page:
         """The first page of those ``records`` that match. They must come in the order of their paths."""
@@ -104,18 +78,4 @@ class Listing:
         return Page(records=found[: self._limit], next_cursor=found[-2].path if more else None)
 
     def _matches(self, record: Record) -> bool:
-        tag, entity = self._tag, self._entity
-        return (
-            record.path > self._after
-            and (self._archived or not record.archived)
-            and record.path.startswith(self._folder)
-            and self._type in (None, record.memory_type)
-            and self._status in (None, record.task_status)
-            and (tag is None or fold_path(tag) in map(fold_path, record.tags))
-            and (not self._workspaces or workspace_of(record.path) in self._workspaces)
-            and (not entity or entity.lower() in map(str.lower, record.entities))
-            and all(
-                any(facet.name == name and facet.value in values for facet in record.facets)
-                for name, values in self._facets.items()
-            )
-        )
+        return record.path > self._after and all_hold(self._conditions, record)

@@ -4,7 +4,7 @@ from typing import final
 
 import attrs
 
-from memhtml._core.format.paths import workspace_folders, workspace_of
+from memhtml._core.head.conditions import Conditions, all_hold
 from memhtml._core.head.disputes import disputes
 from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
@@ -36,15 +36,14 @@ class Settled:
     warnings: tuple[str, ...] = ()
 
 
-def conflicts_in(view: HeadView, workspace: str | None) -> tuple[Conflict, ...]:
-    """The conflicts with a record in ``workspace``, or all of them, newest first."""
-    folders = workspace_folders(workspace) if workspace else ()
+def conflicts_in(view: HeadView, conditions: Conditions) -> tuple[Conflict, ...]:
+    """The conflicts with a record for which the conditions hold, newest first."""
     found = [
         Conflict(newer=a, older=b) if a.created_at >= b.created_at else Conflict(newer=b, older=a)
         for a, b in disputes(view, instant())
-        if not folders or workspace_of(a.path) in folders or workspace_of(b.path) in folders
+        if all_hold(conditions, a) or all_hold(conditions, b)
     ]
-    return tuple(sorted(found, key=lambda it: it.newer.created_at, reverse=True))
+    return tuple(sorted(found, key=lambda conflict: conflict.newer.created_at, reverse=True))
 
 
 def settle(

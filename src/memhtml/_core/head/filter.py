@@ -1,0 +1,145 @@
+"""`Filter`, which says which records are meant, and the one place where it is checked and interpreted."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Final, final
+
+import attrs
+
+from memhtml._core.format.paths import BUCKETS, workspace_folders
+from memhtml._core.format.text import is_encodable, quoted
+from memhtml._core.format.times import TIME_FORMS, utc_time
+from memhtml._core.format.vocabulary import MEMORY_TYPES, TASK_STATUSES
+from memhtml._core.head.conditions import ACTIVE, UNFILED, Condition, Conditions, facet_term, fold
+from memhtml._core.os.arguments import flag, instance_of, optional_string, string, strings, wrong_argument
+from memhtml._core.os.clock import instant
+from memhtml.effect import Raise
+from memhtml.failures import InvalidQuery
+
+MAX_FILTER_VALUES: Final = 500
+
+
+def _names(values: str | Iterable[str]) -> tuple[str, ...]:
+    return strings("a filter's types or tags", values)
+
+
+def _name(value: str | None) -> str | None:
+    return optional_string("a filter's workspace, entity, para or task_status", value) or None
+
+
+def _switch(value: bool) -> bool:
+    return flag("include_unfiled or include_archived", value)
+
+
+def _facets(facets: Mapping[str, str | Iterable[str]] | None) -> Mapping[str, tuple[str, ...]]:
+    if facets and not isinstance(facets, Mapping):
+        raise wrong_argument("facets", "a mapping from names to values", facets)
+    pairs = facets.items() if facets else ()
+    return {string("a facet's name", name): strings(f"facets[{name!r}]", values) for name, values in pairs}
+
+
+def _time(value: str | datetime | None) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, datetime):
+        return instant(value)
+    raise wrong_argument("as_of", "a string or a datetime", value)
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Filter:
+    """Which records are meant. A record must meet every criterion given, and any one of a criterion's values.
+
+    Names match in any letter case and Unicode form. One string may stand for a list of one, and an empty criterion
+    is no criterion. ``facets`` maps each name to its accepted values, and ``para`` is the top folder.
+    ``include_unfiled`` adds to a ``workspace`` the records that have none. Archived records are left out unless
+    ``include_archived`` is set or ``para`` is ``archive``. ``as_of`` takes instead the records that were valid at
+    that time, archived or not.
+
+    An argument of the wrong Python type raises ``TypeError``. An unknown type, ``para`` or ``task_status``, a
+    malformed time, or more than 500 values in all, is an `InvalidQuery` from the operation that is given the filter.
+    """
+
+    memory_types: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    workspace: str | None = attrs.field(default=None, converter=_name)
+    include_unfiled: bool = attrs.field(default=False, converter=_switch)
+    tags: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    entity: str | None = attrs.field(default=None, converter=_name)
+    facets: Mapping[str, tuple[str, ...]] = attrs.field(default=None, converter=_facets, hash=False)
+    para: str | None = attrs.field(default=None, converter=_name)
+    task_status: str | None = attrs.field(default=None, converter=_name)
+    include_archived: bool = attrs.field(default=False, converter=_switch)
+    as_of: str | None = attrs.field(default=None, converter=_time)
+
+
+EVERY_RECORD: Final = Filter(include_archived=True)
+_NO_CRITERIA = Filter()
+
+
+def amended(where: Filter | None, keywords: Filter = _NO_CRITERIA) -> Filter:
+    """``where`` with the criteria that an operation was given as keywords, which replace its own of the same name."""
+    if where is None:
+        return keywords
+    defaults = attrs.asdict(_NO_CRITERIA)
+    given = {name: value for name, value in attrs.asdict(keywords).items() if value != defaults[name]}
+    return attrs.evolve(instance_of("where", where, Filter), **given)
+
+
+def conditions_of(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
+    """Check the filter's values, and give the conditions that hold for just the records that it means."""
+    values = [*where.memory_types, *where.tags, *filter(None, (where.workspace, where.entity))]
+    values += [f"{name}={value}" for name, accepted in where.facets.items() for value in accepted]
+    if len(values) > MAX_FILTER_VALUES:
+        fx.fail(InvalidQuery(reason=f"the filters have more values than the limit of {MAX_FILTER_VALUES}"))
+    if not all(map(is_encodable, values)):
+        fx.fail(InvalidQuery(reason="a filter holds bytes that are not UTF-8"))
+    return tuple(condition for condition in _conditions(fx, where) if condition.operands)
+
+
+def _conditions(fx: Raise[InvalidQuery], where: Filter) -> Iterator[Condition]:
+    """What each criterion means. The caller drops a condition that has no operands."""
+    yield _any_of("type", (_listed(fx, "type", name, MEMORY_TYPES) for name in where.memory_types))
+    if where.workspace:
+        unfiled = [UNFILED] if where.include_unfiled else []
+        yield _any_of("workspace", [*map(fold, workspace_folders(where.workspace)), *unfiled])
+    yield _any_of("tag", map(fold, where.tags))
+    if where.entity:
+        yield _any_of("folded entity", [fold(where.entity)])
+    for name, accepted in where.facets.items():
+        yield _any_of("facet", (facet_term(name, value) for value in accepted))
+    if where.task_status:
+        yield _any_of("task", [_listed(fx, "task status", where.task_status, TASK_STATUSES)])
+    if where.para:
+        yield _any_of("para", [_listed(fx, "top folder", where.para, BUCKETS)])
+    if where.as_of is not None:
+        moment = _moment(fx, where.as_of)
+        yield Condition("valid_from", "<=", (moment,))
+        yield Condition("valid_until", ">", (moment,))
+    elif not (where.include_archived or where.para):
+        yield ACTIVE
+
+
+def _any_of(key: str, values: Iterable[str]) -> Condition:
+    return Condition(key, "IN", tuple(dict.fromkeys(values)))
+
+
+def _listed(fx: Raise[InvalidQuery], what: str, given: str, choices: tuple[str, ...]) -> str:
+    if fold(given) not in choices:
+        fx.fail(InvalidQuery(reason=f"the {what} {quoted(given)} is not one of {', '.join(choices)}"))
+    return fold(given)
+
+
+def _moment(fx: Raise[InvalidQuery], given: str) -> str:
+    moment = utc_time(given)
+    if moment is None:
+        fx.fail(InvalidQuery(reason=f"as-of is {quoted(given)}, not a real date written {TIME_FORMS}"))
+    # A date without a time stands for the first second of that day.
+    return moment if "T" in moment else f"{moment}T00:00:00Z"
+
+
+def checked_limit(fx: Raise[InvalidQuery], limit: int) -> int:
+    """The most records that a listing or a search is asked for, which must be at least 1."""
+    return (
+        limit if limit >= 1 else fx.fail(InvalidQuery(reason=f"the limit is {limit}, and must be at least 1"))
+    )
