@@ -277,7 +277,7 @@ async def test_uncommitted_work_is_kept_and_stops_it_only_where_a_file_must_chan
 async def test_a_version_that_git_still_keeps_is_a_failure_until_it_is_gone(store):
     await leak(store)
     git(store.root, "tag", "kept", f"HEAD:{SECRET}")
-    assert failed(await store.purge(SECRET)).operation == "purge.incomplete"
+    assert failed(await store.purge(SECRET)).code == "ERR_PURGE_INCOMPLETE"
     git(store.root, "tag", "-d", "kept")
     assert "memhtml purge --yes" in failed(await store.sync()).suggestions[0]
     ok(await store.purge()), ok(await store.sync())

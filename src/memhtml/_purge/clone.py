@@ -28,21 +28,16 @@ from memhtml._core.lineage.purges.survey import Survey
 from memhtml._core.lineage.purges.unfinished import Unfinished, read_note, remove_note, write_note
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
+from memhtml._purge.failures import AdoptFailure, PurgeIncomplete
 from memhtml._purge.rewrite import Rewrite
 from memhtml._purge.traces import noted_commits, remove_caches, remove_traces
 from memhtml.effect import Raise
-from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory
-from memhtml.session import SessionLocked
 from memhtml.session.purging import between_commits
-from memhtml.sync import SyncFailure
 
 T = TypeVar("T")
 
 _MARK_SUBJECT = "remove a record from all of history"
-
-AdoptFailure: TypeAlias = SessionLocked | SyncFailure
-"""How `Store.adopt` can fail."""
 
 
 class Decision(NamedTuple):
@@ -148,7 +143,7 @@ class Clone:
                     f"Look for it with `git log --all --find-object={left[0]}`, in tags and in `git ls-files -s`. "
                     f"Then run `memhtml purge --yes`, or give up by deleting {unfinished.FILE}."
                 )
-                fx.fail(StorageFailure(operation="purge.incomplete", reason=reason, advice=advice))
+                fx.fail(PurgeIncomplete(reason=reason, advice=advice))
             if finished:
                 remove_note(root)
 

@@ -4,12 +4,10 @@ from collections.abc import Collection
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, final
+from typing import NamedTuple, final
 
 import attrs
-from returns.result import Failure
 
-from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.git.rewriting.erasure import still_stored
 from memhtml._core.git.rewriting.new_history import (
     list_refs,
@@ -24,17 +22,16 @@ from memhtml._core.lineage.purges.marks import Mark, mark_of, marks_in
 from memhtml._core.lineage.purges.standing import Standing, articles_in, doomed, marked
 from memhtml._core.lineage.purges.survey import Survey
 from memhtml._core.lineage.purges.unfinished import read_note
-from memhtml._purge.clone import AdoptFailure, Clone, Decision
+from memhtml._purge.clone import Clone, Decision
+from memhtml._purge.failures import AdoptFailure, PurgedCredentialRepeated, PurgedRecordRestored, PurgeFailure
 from memhtml._purge.rewrite import Rewrite
-from memhtml.effect import Do, Raise, split
-from memhtml.failures import PathNotFound, StorageFailure
+from memhtml.effect import Do, Raise
+from memhtml.failures import GitFailure, MissingExtra, PathNotFound, PurgeBlocked
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.sync import Remote, Synced, exchange, one_at_a_time
 
 __all__ = ["AdoptFailure", "PurgeFailure", "Purged", "Where", "adopt", "purge"]
 
-PurgeFailure: TypeAlias = PathNotFound | AdoptFailure
-"""How `Store.purge` can fail."""
 
 _ALWAYS = (
     "a credential that was stored must still be rotated, since a purge cannot take back what was read or copied",
@@ -85,15 +82,17 @@ async def _preview(fx: Raise[PurgeFailure], clone: Clone, path: str | None) -> P
             (await clone.run(partial(_purging, fx, clone.survey, path, tip, tips, dry=True))).rewrite
         )
 
-    def check(fx: GitFx) -> None:
-        require_filter_repo(fx)
-        require_rewritable(fx, clone.root)
-
-    if isinstance(checked := split(await clone.run(partial(attempt, "filter-repo", check))), Failure):
-        obstacle = checked.failure()
+    def check() -> None:
+        with Do[MissingExtra | PurgeBlocked | GitFailure]() as checking:
+            require_filter_repo(checking)
+            require_rewritable(checking, clone.root)
+            return
+        obstacle = checking.failure
         clone.warnings.append(
             f"it would fail, because {obstacle.reason}. {obstacle.advice.removesuffix('.')}"
         )
+
+    await clone.run(check)
     return attrs.evolve(await _report(clone, None), dry_run=True)
 
 
@@ -224,7 +223,7 @@ def _adopting(clone: Clone, theirs: str, marks: Collection[Mark], tip: str, tips
     if restored := survey.restored(rewrite.articles, rewrite.revisions, tip):
         reason = f"the purge removed what this clone has since restored: {_some(restored)}"
         advice = "Copy any text that you want to keep, `memhtml archive` each of these, and run this again."
-        clone.fx.fail(StorageFailure(operation="sync.restored", reason=reason, advice=advice))
+        clone.fx.fail(PurgedRecordRestored(reason=reason, advice=advice))
     exempt = kept | rewrite.articles
     leaks = [
         it
@@ -234,7 +233,7 @@ def _adopting(clone: Clone, theirs: str, marks: Collection[Mark], tip: str, tips
     if leaks:
         reason = f"{leaks[-1].path}, which is not synced yet, repeats a credential that was purged"
         advice = "Nothing was pushed. Remove it too, and sync, with `memhtml purge PATH --yes --push`."
-        clone.fx.fail(StorageFailure(operation="sync.credential", reason=reason, advice=advice))
+        clone.fx.fail(PurgedCredentialRepeated(reason=reason, advice=advice))
     return Decision(rewrite, marks)
 
 

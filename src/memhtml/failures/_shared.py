@@ -24,6 +24,39 @@ class TaggedFailure:
         return ()
 
 
+@attrs.frozen(kw_only=True)
+class Explained(TaggedFailure):
+    """The base of the failures whose only fields are a ``reason`` and one piece of ``advice``."""
+
+    reason: str
+    advice: str = ""
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return (self.advice,) if self.advice else ()
+
+    def __str__(self) -> str:
+        return f"{self.tag}: {self.reason}"
+
+
+@final
+class MissingExtra(Explained):
+    """The operation needs an extra that is not installed. ``advice`` has the command that installs it."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "extra.missing"
+    code: ClassVar[str] = "ERR_MISSING_EXTRA"
+
+
+@final
+class PurgeBlocked(Explained):
+    """The repository keeps old history where a purge would miss it, or work that a purge would destroy."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "purge.blocked"
+    code: ClassVar[str] = "ERR_PURGE_BLOCKED"
+
+
 @final
 @attrs.frozen(kw_only=True)
 class StorageFailure(TaggedFailure):

@@ -34,6 +34,13 @@ from memhtml.store._store import Store
 from memhtml.store._upkeep.last_sync import LastSync
 
 if TYPE_CHECKING:
+    from memhtml._purge.failures import (
+        AdoptFailure,
+        PurgedCredentialRepeated,
+        PurgedRecordRestored,
+        PurgeFailure,
+        PurgeIncomplete,
+    )
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
     from memhtml.store._review.conflicts import Conflict, Settled
     from memhtml.store._review.log import LogEvent, LoggedChange, LogOptions, LogPage
@@ -46,7 +53,7 @@ if TYPE_CHECKING:
         Status,
         StoredSecret,
     )
-    from memhtml.store._upkeep.purge import AdoptFailure, Purged, PurgeFailure
+    from memhtml.store._upkeep.purge import Purged
 else:
 
     def __getattr__(name: str) -> object:
@@ -103,7 +110,10 @@ __all__ = [
     "Page",
     "PreviewFailure",
     "PurgeFailure",
+    "PurgeIncomplete",
     "Purged",
+    "PurgedCredentialRepeated",
+    "PurgedRecordRestored",
     "ReadFailure",
     "RecordChanged",
     "Repair",

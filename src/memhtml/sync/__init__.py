@@ -2,11 +2,15 @@
 
 from memhtml.sync._failures import (
     NoRemote,
+    PullInterrupted,
+    PurgeUnfinished,
     PushRejected,
     RemoteRewritten,
     RemoteUnreachable,
+    RemoteUnrelated,
     SyncConflict,
     SyncFailure,
+    SyncLocked,
 )
 from memhtml.sync._merge.records import Resolution
 from memhtml.sync._remote import Remote
@@ -14,13 +18,17 @@ from memhtml.sync._sync import Synced, exchange, one_at_a_time, sync
 
 __all__ = [
     "NoRemote",
+    "PullInterrupted",
+    "PurgeUnfinished",
     "PushRejected",
     "Remote",
     "RemoteRewritten",
     "RemoteUnreachable",
+    "RemoteUnrelated",
     "Resolution",
     "SyncConflict",
     "SyncFailure",
+    "SyncLocked",
     "Synced",
     "exchange",
     "one_at_a_time",

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
-from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure, TaggedFailure
+from memhtml.failures import CheckoutLocked, DirtyTree, Explained, GitFailure, StorageFailure, TaggedFailure
 
 
 @final
@@ -66,7 +66,7 @@ class RemoteRewritten(TaggedFailure):
 
     @property
     def suggestions(self) -> tuple[str, ...]:
-        remote = f" --remote {shlex.quote(self.remote)}" * (self.remote != "origin")
+        remote = "" if self.remote == "origin" else f" --remote {shlex.quote(self.remote)}"
         if self.purged == "there":
             return (
                 f"Run `memhtml sync --adopt{remote}`, which keeps your changes and drops the old history.",
@@ -136,12 +136,52 @@ class PushRejected(TaggedFailure):
         return f"{self.tag}: {self.remote} refused the push: {self.reason}"
 
 
+@final
+class RemoteUnrelated(Explained):
+    """The remote's branch holds something other than a store. Nothing was exchanged."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "sync.unrelated"
+    code: ClassVar[str] = "ERR_SYNC_UNRELATED"
+
+
+@final
+class SyncLocked(Explained):
+    """Another sync or purge of this store ran for the whole wait. Try again."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "sync.locked"
+    code: ClassVar[str] = "ERR_SYNC_LOCKED"
+
+
+@final
+class PurgeUnfinished(Explained):
+    """A purge or an adoption was interrupted here, and must be finished before the next sync."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "sync.purging"
+    code: ClassVar[str] = "ERR_PURGE_UNFINISHED"
+
+
+@final
+class PullInterrupted(Explained):
+    """An interrupted sync brought records here from commits that the remote has dropped since."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "sync.interrupted"
+    code: ClassVar[str] = "ERR_SYNC_INTERRUPTED"
+
+
 SyncFailure: TypeAlias = (
     NoRemote
     | RemoteUnreachable
     | RemoteRewritten
     | SyncConflict
     | PushRejected
+    | RemoteUnrelated
+    | SyncLocked
+    | PurgeUnfinished
+    | PullInterrupted
     | CheckoutLocked
     | DirtyTree
     | GitFailure

@@ -26,8 +26,7 @@ from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
 from memhtml.access.usage import carry_counts
 from memhtml.effect import Raise
-from memhtml.failures import StorageFailure
-from memhtml.sync._failures import SyncFailure
+from memhtml.sync._failures import PullInterrupted, SyncFailure
 from memhtml.sync._merge.commits import files_in_the_way
 from memhtml.sync._merge.join import Joined, Joiner
 from memhtml.sync._merge.records import Resolution
@@ -154,7 +153,7 @@ class Pull:
                 f"If they were purged, run `git rebase -i {start[:12]}` and drop each 'pull part' commit. "
                 "Otherwise run `memhtml sync --republish`."
             )
-            self.fx.fail(StorageFailure(operation="sync.interrupted", reason=reason, advice=advice))
+            self.fx.fail(PullInterrupted(reason=reason, advice=advice))
         return _Chain(start, theirs, landed[-1])
 
     async def _is_in(self, sha: str, tip: str) -> bool:

@@ -34,10 +34,18 @@ from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.access.formats import is_counter_file
 from memhtml.access.plane import Plane
 from memhtml.effect import Do, Raise
+from memhtml.effect.causes import fails_by_cause
 from memhtml.effect.events import note, observed
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
-from memhtml.sync._failures import PushRejected, SyncConflict, SyncFailure
+from memhtml.sync._failures import (
+    PurgeUnfinished,
+    PushRejected,
+    RemoteUnrelated,
+    SyncConflict,
+    SyncFailure,
+    SyncLocked,
+)
 from memhtml.sync._merge.join import Joiner
 from memhtml.sync._merge.records import Resolution
 from memhtml.sync._pull import Pull
@@ -101,7 +109,7 @@ async def _require_store(fx: Raise[SyncFailure], tip: Tip, remote: Remote, their
             "Check the address with `git remote -v`. "
             "If it is right, run `memhtml init` on a clone of it, push that, and sync again."
         )
-        fx.fail(StorageFailure(operation="sync.unrelated", reason=reason, advice=advice))
+        fx.fail(RemoteUnrelated(reason=reason, advice=advice))
 
 
 async def _admit(
@@ -157,6 +165,7 @@ _PUSHES = 10
 
 
 @observed("sync")
+@fails_by_cause
 async def sync(
     root: Path,
     *,
@@ -205,7 +214,7 @@ async def _require_no_purge(fx: Raise[SyncFailure], there: Remote, theirs: str) 
         if (unfinished := read_note(root)).purges and unfinished.among(marks_in(fx, root, ours)):
             reason = "a purge or an adoption was interrupted, so the old history may still be here"
             advice = "Finish it with `memhtml purge --yes`, and sync again."
-            fx.fail(StorageFailure(operation="sync.purging", reason=reason, advice=advice))
+            fx.fail(PurgeUnfinished(reason=reason, advice=advice))
 
     if ours := await fx(make_plumbing(root).rev_parse(there.local)):
         with failing_as(fx, "sync.purging"):
@@ -265,13 +274,15 @@ async def exchange(
 
 
 @asynccontextmanager
-async def one_at_a_time(fx: Raise[StorageFailure], root: Path, wait: timedelta) -> AsyncIterator[None]:
+async def one_at_a_time(
+    fx: Raise[SyncLocked | StorageFailure], root: Path, wait: timedelta
+) -> AsyncIterator[None]:
     """Allow one sync of a store at a time. One that overlapped another would think the remote was rewritten."""
     with failing_as(fx, "sync.lock"):
         lock = KernelLock(await in_thread(ignored_directory, root, "run") / "sync.lock")
         if not await lock.acquire(wait.total_seconds()):
             reason = "another sync of this store is still running"
-            fx.fail(StorageFailure(operation="sync.locked", reason=reason, advice="Let it finish."))
+            fx.fail(SyncLocked(reason=reason, advice="Let it finish, then try again."))
     try:
         yield
     finally:

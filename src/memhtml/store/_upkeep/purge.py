@@ -7,13 +7,23 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.threads import in_thread
 from memhtml._purge import operations
+from memhtml._purge.failures import PurgedCredentialRepeated, PurgedRecordRestored, PurgeIncomplete
 from memhtml._purge.operations import AdoptFailure, Purged, PurgeFailure
 from memhtml.effect import Do
 from memhtml.record import normalize_path
 from memhtml.store._branch import Branch
 from memhtml.store._upkeep.last_sync import keep_result
 
-__all__ = ["AdoptFailure", "PurgeFailure", "Purged", "adopt", "purge"]
+__all__ = [
+    "AdoptFailure",
+    "PurgeFailure",
+    "PurgeIncomplete",
+    "Purged",
+    "PurgedCredentialRepeated",
+    "PurgedRecordRestored",
+    "adopt",
+    "purge",
+]
 
 
 def _where(branch: Branch, remote: str | None, timeout: timedelta) -> operations.Where:

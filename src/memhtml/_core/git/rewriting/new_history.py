@@ -16,7 +16,8 @@ from memhtml._core.git.objects import read_objects
 from memhtml._core.git.process import GitFx, command_line, decode, encode, nul_terminated, run_child, run_git
 from memhtml._core.git.refs import head_ref, sync_ref
 from memhtml._core.os.files import sync_directory
-from memhtml.failures import GitFailure
+from memhtml.effect import Raise
+from memhtml.failures import GitFailure, MissingExtra, PurgeBlocked
 from memhtml.failures.advice import install_extra
 
 _TIME_LIMIT = 6 * 3600.0  # these children work through all of history
@@ -41,13 +42,13 @@ class Ref(NamedTuple):
     commit: str
 
 
-def require_filter_repo(fx: GitFx) -> None:
+def require_filter_repo(fx: Raise[MissingExtra]) -> None:
     if not find_spec("git_filter_repo"):
         reason = "git-filter-repo is not installed"
-        fx.fail(GitFailure(command="filter-repo", reason=reason, advice=install_extra("purge")))
+        fx.fail(MissingExtra(reason=reason, advice=install_extra("purge")))
 
 
-def require_rewritable(fx: GitFx, root: Path) -> None:
+def require_rewritable(fx: Raise[PurgeBlocked | GitFailure], root: Path) -> None:
     """Fail if the repository holds old history where a rewrite would miss it, or would destroy a person's work."""
     common = layout_of(fx, root).common_dir
 
@@ -56,7 +57,7 @@ def require_rewritable(fx: GitFx, root: Path) -> None:
 
     def refuse_if(found: object, reason: str, advice: str) -> None:
         if found:
-            fx.fail(GitFailure(command="filter-repo", reason=reason, advice=f"{advice} Then try again."))
+            fx.fail(PurgeBlocked(reason=reason, advice=f"{advice} Then try again."))
 
     refuse_if(
         any(common.glob("worktrees/*")),
@@ -123,7 +124,10 @@ class NewBlobs:
 
 
 def write_history(
-    fx: GitFx, root: Path, revisions: Mapping[str, Revision], known: Mapping[str, str]
+    fx: Raise[MissingExtra | GitFailure],
+    root: Path,
+    revisions: Mapping[str, Revision],
+    known: Mapping[str, str],
 ) -> dict[str, str]:
     """Store the revised commits durably, and give the new id of each, and of those ``known`` to have one already."""
     if not revisions:
