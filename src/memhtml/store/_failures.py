@@ -10,6 +10,7 @@ from memhtml.failures import (
     CheckoutLocked,
     CredentialRefused,
     DirtyTree,
+    Explained,
     GitFailure,
     InvalidMemory,
     InvalidQuery,
@@ -119,15 +120,44 @@ class BatchRejected(TaggedFailure):
         return f"nothing was written: {first}{more}"
 
 
+@final
+class BareRepository(Explained):
+    """The folder is a bare git repository, and a store needs a working tree."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "store.bare"
+    code: ClassVar[str] = "ERR_BARE_REPOSITORY"
+
+
+@final
+class NotesNotFound(Explained):
+    """None of the files and folders to import exists."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "import.not-found"
+    code: ClassVar[str] = "ERR_NOTES_NOT_FOUND"
+
+
+@final
+class ExportRefused(Explained):
+    """The folder to export to is not new or empty, or is inside the store."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "export.refused"
+    code: ClassVar[str] = "ERR_EXPORT_REFUSED"
+
+
 StoreFailure: TypeAlias = GitFailure | StorageFailure
 """How any read of a store can fail."""
 ReadFailure: TypeAlias = PathNotFound | StoreFailure
 """How finding one record can fail."""
 FilterFailure: TypeAlias = InvalidQuery | StoreFailure
 """How an operation that reads the records of a `Filter` can fail."""
-InitFailure: TypeAlias = CheckoutLocked | DirtyTree | StoreFailure
+InitFailure: TypeAlias = BareRepository | CheckoutLocked | DirtyTree | StoreFailure
 """How `Store.init` can fail."""
-ChangeFailure: TypeAlias = InvalidMemory | CredentialRefused | StoreConfigInvalid | InitFailure
+ChangeFailure: TypeAlias = (
+    InvalidMemory | CredentialRefused | StoreConfigInvalid | CheckoutLocked | DirtyTree | StoreFailure
+)
 """How any change to records can fail."""
 EditFailure: TypeAlias = PathNotFound | ChangeFailure
 """How `Store.link` and `Store.unlink` can fail."""
@@ -141,3 +171,7 @@ CorrectFailure: TypeAlias = DuplicateContent | RecordChanged | WriteFailure
 """How `Store.correct` and a transaction can fail."""
 ApplyFailure: TypeAlias = BatchRejected | ChangeFailure
 """How `Store.apply` can fail."""
+ImportFilesFailure: TypeAlias = NotesNotFound | ChangeFailure
+"""How `Store.import_files` can fail."""
+ExportFilesFailure: TypeAlias = ExportRefused | FilterFailure
+"""How `Store.export_files` can fail."""

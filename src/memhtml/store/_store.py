@@ -48,7 +48,9 @@ from memhtml.store._failures import (
     ChangeFailure,
     CorrectFailure,
     EditFailure,
+    ExportFilesFailure,
     FilterFailure,
+    ImportFilesFailure,
     InitFailure,
     ReadFailure,
     SettleFailure,
@@ -587,7 +589,7 @@ class Store:
         workspace: str | None = None,
         dry_run: bool = False,
         progress: Callable[[int, int], None] | None = None,
-    ) -> IOResult[FilesImported, ChangeFailure]:
+    ) -> IOResult[FilesImported, ImportFilesFailure]:
         """Make records of the notes in these files and folders, in commits of up to 10,000.
 
         It is safe to repeat: an edited note corrects its record, unless that was archived or corrected here. A bad
@@ -597,7 +599,7 @@ class Store:
 
         given = [os.fsdecode(it) for it in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         workspace, dry_run = optional_string("workspace", workspace), flag("dry_run", dry_run)
-        with Do[ChangeFailure]() as fx:
+        with Do[ImportFilesFailure]() as fx:
             return IOSuccess(await import_files(fx, self._branch, given, workspace, dry_run, progress))
         return IOFailure(fx.failure)
 
@@ -607,7 +609,7 @@ class Store:
         where: Filter | None = None,
         *,
         progress: Callable[[int, int], None] | None = None,
-    ) -> IOResult[FilesExported, FilterFailure]:
+    ) -> IOResult[FilesExported, ExportFilesFailure]:
         """Write records as Markdown that `import_files` reads back. The folder must be new or empty.
 
         Without ``where`` it writes every record, archived ones included.
@@ -615,7 +617,7 @@ class Store:
         from memhtml.store._reading.export import export_files
 
         folder = Path(os.path.abspath(os.path.expanduser(directory)))
-        with Do[FilterFailure]() as fx:
+        with Do[ExportFilesFailure]() as fx:
             conditions = conditions_of(fx, EVERY_RECORD if where is None else amended(where))
             return IOSuccess(await export_files(fx, self._branch, folder, conditions, progress))
         return IOFailure(fx.failure)

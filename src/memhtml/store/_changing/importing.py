@@ -22,12 +22,12 @@ from memhtml._notes.files import Reading
 from memhtml._notes.matching import Job, Matching
 from memhtml._notes.model import first_words, storable
 from memhtml.effect import Do, Raise
-from memhtml.failures import InvalidMemory, StorageFailure
+from memhtml.failures import InvalidMemory
 from memhtml.head import HeadView
 from memhtml.store._branch import Branch
 from memhtml.store._changing.import_batch import Batch, Context, Planner
 from memhtml.store._changing.originals import Originals
-from memhtml.store._failures import ChangeFailure
+from memhtml.store._failures import ChangeFailure, ImportFilesFailure, NotesNotFound
 from memhtml.store._note_results import FileRemark, FilesImported, GoneNote, UnresolvedLink
 
 BATCH_NOTES = 10_000
@@ -37,7 +37,7 @@ _MAX_FOLDERS_BYTES = 16 * 1024 * 1024
 
 
 async def import_files(
-    fx: Raise[ChangeFailure],
+    fx: Raise[ImportFilesFailure],
     branch: Branch,
     given: Sequence[str],
     workspace: str | None,
@@ -48,7 +48,7 @@ async def import_files(
     missing = [it for it, path in zip(given, paths, strict=True) if not path]
     if missing and not any(paths):
         reason = f"no such file or folder: {', '.join(missing)}"
-        fx.fail(StorageFailure(operation="import", reason=reason, advice="Check the path."))
+        fx.fail(NotesNotFound(reason=reason, advice="Check the path."))
     await branch.warm(fx)
     reading = await in_abandonable_thread(Reading, list(filter(None, paths)), progress)
     unread = [source.path for source in reading.sources if source.problems]

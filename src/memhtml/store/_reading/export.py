@@ -12,15 +12,14 @@ from memhtml._core.os.files import failing_as, write_all
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml._notes.exported import note_names, write_note
 from memhtml.effect import Raise
-from memhtml.failures import StorageFailure
 from memhtml.head import HeadView
 from memhtml.store._branch import Branch
-from memhtml.store._failures import StoreFailure
+from memhtml.store._failures import ExportRefused, StoreFailure
 from memhtml.store._note_results import FileRemark, FilesExported
 
 
 async def export_files(
-    fx: Raise[StoreFailure],
+    fx: Raise[ExportRefused | StoreFailure],
     branch: Branch,
     directory: Path,
     conditions: Conditions,
@@ -49,7 +48,7 @@ async def export_files(
         problem = await in_thread(_problem, branch.root, directory)
     if problem:
         advice = "Choose a new or empty folder outside the store."
-        fx.fail(StorageFailure(operation="export", reason=f"{directory} {problem}", advice=advice))
+        fx.fail(ExportRefused(reason=f"{directory} {problem}", advice=advice))
     return await branch.look(fx, write_notes, sha)
 
 

@@ -48,7 +48,7 @@ class UndoBlocked(TaggedFailure):
     """Later changes at ``paths`` depend on the commit. ``later`` has their subjects by commit, newest first."""
 
     tag: ClassVar[Literal["undo.blocked"]] = "undo.blocked"
-    code: ClassVar[str] = "ERR_WRITE_CONFLICT"
+    code: ClassVar[str] = "ERR_UNDO_BLOCKED"
     commit_sha: str
     later: Mapping[str, str] = attrs.field(hash=False)
     paths: tuple[str, ...]
@@ -59,7 +59,7 @@ class UndoBlocked(TaggedFailure):
 
     def __str__(self) -> str:
         named = [f"{sha[:10]} {subject}" for sha, subject in self.later.items()] or list(self.paths)
-        more = f"; and {len(named) - 10} more" * (len(named) > 10)
+        more = f"; and {len(named) - 10} more" if len(named) > 10 else ""
         return f"later changes depend on {self.commit_sha[:10]}: {'; '.join(named[:10])}{more}"
 
 

@@ -16,7 +16,7 @@ from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 from memhtml.store._branch import Branch
-from memhtml.store._failures import InitFailure
+from memhtml.store._failures import BareRepository, InitFailure
 from memhtml.store._results import Initialized
 
 _FOLDERS = ("projects", "areas", "resources", "archive", "areas/arcs", "resources/people", "areas/inbox")
@@ -73,14 +73,12 @@ async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
         return await branch.at_tip(fx, scaffold)
 
 
-def _make_root(fx: Raise[StorageFailure], root: Path) -> None:
+def _make_root(fx: Raise[BareRepository | StorageFailure], root: Path) -> None:
     try:
         root.mkdir(parents=True, exist_ok=True)
         if (root / "HEAD").is_file() and (root / "objects").is_dir():
             reason = f"{root} is a bare repository, and a store needs a working tree"
-            fx.fail(
-                StorageFailure(operation="store.init", reason=reason, advice="Clone it, and use the clone.")
-            )
+            fx.fail(BareRepository(reason=reason, advice="Clone it, and use the clone."))
     except (OSError, ValueError) as error:  # the second for a name that no file can have
         fx.fail(storage_failure("store.init", error))
 
