@@ -3,7 +3,7 @@
 The branch moves first, in one landing, and that decides. All that follows can be done again from the note.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from memhtml._core.git.rewriting.new_history import (
     write_history,
 )
 from memhtml._core.head.cache import no_commit
-from memhtml._core.landing.commits import Tip, build_commit, message
+from memhtml._core.landing.commits import Tip, at_tip, build_commit, message
 from memhtml._core.lineage.purges import unfinished
 from memhtml._core.lineage.purges.marks import Mark
 from memhtml._core.lineage.purges.survey import Survey
@@ -33,7 +33,7 @@ from memhtml._purge.rewrite import Rewrite
 from memhtml._purge.traces import noted_commits, remove_caches, remove_traces
 from memhtml.effect import Raise
 from memhtml.git import PlumbingFactory
-from memhtml.session.purging import between_commits
+from memhtml.session import between_commits
 
 T = TypeVar("T")
 
@@ -88,13 +88,16 @@ class Clone:
         fx, root = self.fx, self.root
         await self.run(partial(require_rewritable, fx, root))
         await self.read()
-        locked = partial(self._move, decide)
-        rewrite, new_ids = await between_commits(
-            fx, root, locked, ref=self.branch, plumbing=self.plumbing, wait=self.wait
-        )
+        rewrite, new_ids = await self._alone(partial(self._move, decide))
         self.rewrites.append(rewrite)
         self.warnings += await remove_traces(fx, rewrite, new_ids, self.branch, self.wait)
         await self.run(lambda: write_note(root, read_note(root)._replace(tips=frozenset())))
+
+    async def _alone(self, work: Callable[[Tip], Awaitable[T]]) -> T:
+        """Work at the tip, while no writer and no session is in the middle of a commit."""
+        fx, root, plumbing, wait = self.fx, self.root, self.plumbing, self.wait
+        locked = partial(at_tip, fx, root, work, ref=self.branch, plumbing=plumbing, wait=wait)
+        return await between_commits(fx, root, locked, plumbing=plumbing, wait=wait)
 
     async def _move(self, decide: Decide, tip: Tip) -> tuple[Rewrite, dict[str, str]]:
         fx, root = self.fx, self.root
@@ -148,11 +151,4 @@ class Clone:
                 remove_note(root)
 
         unpacked = await self.run(partial(unpacked_files, fx, root))
-        await between_commits(
-            fx,
-            root,
-            lambda _: self.run(partial(erase, unpacked)),
-            ref=self.branch,
-            plumbing=self.plumbing,
-            wait=self.wait,
-        )
+        await self._alone(lambda _: self.run(partial(erase, unpacked)))

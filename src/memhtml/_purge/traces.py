@@ -23,8 +23,7 @@ from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import make_plumbing
 from memhtml.record import parse_record
-from memhtml.session import Session, SessionLocked
-from memhtml.session.purging import revise_logs
+from memhtml.session import Session, SessionLocked, revise_logs
 
 _COMMIT_ID = "[0-9a-f]{40,64}"
 
@@ -58,7 +57,7 @@ async def remove_traces(
             warnings.append(f"the open session {session.id} has another record with the same credential")
         return attrs.evolve(session, base_sha=base, ops=ops)
 
-    unreadable = await revise_logs(fx, root, revised, names.found_in, wait)
+    unreadable = await revise_logs(fx, root, revised, names.found_in, wait=wait)
     if rewrite.paths:
         await forget_counts(fx, root, rewrite.hashes, rewrite.paths)
     with failing_as(fx, "purge.clean"):

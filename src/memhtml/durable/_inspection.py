@@ -11,9 +11,10 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.os.arguments import flag, instance_of, string
 from memhtml._core.os.threads import in_thread
+from memhtml.durable._backends.choice import is_url, load_server
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.sqlite import connect_to_read, retry_while_busy
-from memhtml.durable._backends.storage import DEFAULT_SCHEMA, FAULTS, fault, is_url, load_server
+from memhtml.durable._backends.storage import DEFAULT_SCHEMA, FAULTS, fault
 from memhtml.durable._failures import ConversationNotFound, OpenFailure
 from memhtml.durable._model import (
     NO_LIMIT,

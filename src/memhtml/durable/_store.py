@@ -15,9 +15,10 @@ from returns.result import Result
 
 from memhtml._core.os.arguments import duration, flag, number, one_of, string, whole_number
 from memhtml._core.os.threads import in_thread
+from memhtml.durable._backends.choice import is_url, load_server
 from memhtml.durable._backends.file import StateFile
 from memhtml.durable._backends.sql import Database
-from memhtml.durable._backends.storage import DEFAULT_SCHEMA, FAULTS, Storage, fault, is_url, load_server
+from memhtml.durable._backends.storage import DEFAULT_SCHEMA, FAULTS, Storage, fault
 from memhtml.durable._definitions import (
     ConversationFamily,
     Definition,

@@ -76,6 +76,17 @@ def _disinherit() -> None:
     not_inherited.clear()
 
 
+def never_finalize(inherited: object) -> None:
+    """Keep an object alive even through the interpreter's exit, where closing it would undo the parent's work.
+
+    Python finalizes whatever a module refers to, so this leaks a reference. It is our only use of the C API:
+    ``Py_IncRef`` belongs to the stable ABI, which holds for every release of Python 3.
+    """
+    import ctypes  # slow to import, and needed only after a fork in the middle of a commit
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+
+
 class _ForkAware(Protocol):
     def before_fork(self) -> None: ...
     def after_fork(self, *, in_child: bool) -> None: ...

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Final, Literal, TypeVar
 
-from memhtml._core.os.forks import in_forked_child
+from memhtml._core.os.forks import in_forked_child, never_finalize
 from memhtml.durable._backends.sql import Database, integer
 from memhtml.durable._backends.storage import Unavailable, sqlite_code
 from memhtml.durable._failures import NewerFormat, NotAStateFile, OpenFailure, StateLocked
@@ -116,12 +116,11 @@ class SqliteDatabase(Database):
 
     def abandon(self) -> None:
         """In the child of a fork: never use or close this connection, since either could undo the parent's work."""
-        import ctypes
 
         def refuse(*_: object) -> sqlite3.Cursor:
             raise InheritedConnection
 
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # or the interpreter would close it as it exits
+        never_finalize(self)
         self._execute = refuse
         _open.discard(self)
 

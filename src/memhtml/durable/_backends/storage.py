@@ -1,16 +1,14 @@
-"""What the rules of durable state need of a database. `_file` gives it for SQLite, and `_server` for PostgreSQL."""
+"""What the rules of durable state need of a database. `file` gives it for SQLite, and `server` for PostgreSQL."""
 
 from __future__ import annotations
 
-import os
-import re
 import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, NoReturn, Protocol, TypeVar
+from typing import Final, NoReturn, Protocol, TypeVar
 
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.queue import Signal
@@ -27,10 +25,6 @@ from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Raise
 from memhtml.effect.events import note_lock_wait
 from memhtml.failures import StorageFailure
-from memhtml.failures.advice import install_extra
-
-if TYPE_CHECKING:
-    from memhtml.durable._backends.server import StateServer
 
 T = TypeVar("T")
 
@@ -64,25 +58,6 @@ def fault(path: Path, operation: str, error: Exception) -> StorageFailure | Stat
         return storage_failure(operation, error)
     advice = error.advice if isinstance(error, Unavailable) else ""
     return StorageFailure(operation=operation, reason=f"{error}: {path}", advice=advice)
-
-
-def is_url(location: str | os.PathLike[str]) -> bool:
-    """Whether this is meant as a PostgreSQL URL, even after `Path` has joined its two slashes.
-
-    libpq's other form, ``host=db dbname=agents``, counts too. Taken for a path, it would put a password in a name.
-    """
-    server = r"(?i)^\s*postgres(ql)?(\+\w+)?:/|(^|\s)(host|hostaddr|dbname|password|service)\s*="
-    return re.search(server, os.fspath(location)) is not None
-
-
-def load_server(fx: Raise[StorageFailure]) -> type[StateServer]:
-    """Imports the PostgreSQL storage, which is slow and needs an extra."""
-    try:
-        from memhtml.durable._backends.server import StateServer
-    except ImportError as error:
-        reason = f"PostgreSQL needs the postgres extra ({error})"
-        fx.fail(StorageFailure(operation="durable.open", reason=reason, advice=install_extra("postgres")))
-    return StateServer
 
 
 class Writer(Protocol):

@@ -17,6 +17,7 @@ from memhtml.effect import unwrap
 from memhtml.record import Draft, Edge, render_record
 
 CHANNEL: Final = "queued_memories"
+READ_CHANNELS: Final = "__pregel_read"
 
 
 class MemoryState(TypedDict, total=False):
@@ -38,9 +39,13 @@ def remember(*drafts: Draft) -> dict[str, Any]:
 
 
 def _require_channel() -> None:
-    """LangGraph drops an update to an unknown key in silence, which would lose the memory."""
+    """LangGraph drops an update to an unknown key in silence, which would lose the memory.
+
+    It has no public way for a node to ask which keys there are, so this is the one place where we use its insides.
+    The ``langgraph`` extra bounds its version, and tests/integrations/test_private_names.py tests what we rely on.
+    """
     try:
-        read = get_config()["configurable"]["__pregel_read"]
+        read = get_config()["configurable"][READ_CHANNELS]
     except (RuntimeError, KeyError):
         return
     try:
@@ -51,4 +56,7 @@ def _require_channel() -> None:
 
 def drafts_of(queued: Mapping[str, Any]) -> dict[str, Draft]:
     """The drafts in a value of the channel, by their ids."""
-    return {id: Draft(**it | {"links": [Edge(**link) for link in it["links"]]}) for id, it in queued.items()}
+    return {
+        id: Draft(**fields | {"links": [Edge(**link) for link in fields["links"]]})
+        for id, fields in queued.items()
+    }

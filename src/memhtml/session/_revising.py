@@ -1,4 +1,4 @@
-"""What a purge needs of sessions: that none is half-way through a commit, and a way to revise their logs."""
+"""Keep open sessions sound while the history under them is rewritten."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from memhtml._core.git.plumbing import plumbing_for
-from memhtml._core.landing.commits import Tip, TipFailure, at_tip
+from memhtml._core.landing.locks import CHECKOUT_WAIT, checkout_lock
+from memhtml._core.landing.phases import LandingFailure
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise, split
@@ -24,35 +25,31 @@ _TRIES = 50
 
 
 async def between_commits(
-    fx: Raise[TipFailure | SessionLocked],
+    fx: Raise[SessionLocked | LandingFailure],
     root: Path,
-    work: Callable[[Tip], Awaitable[T]],
+    work: Callable[[], Awaitable[T]],
     *,
-    ref: str,
-    plumbing: PlumbingFactory | None,
-    wait: timedelta,
+    plumbing: PlumbingFactory | None = None,
+    wait: timedelta = CHECKOUT_WAIT,
 ) -> T:
-    """`at_tip`, from a moment when no session has a commit that is being built, or that may have landed.
+    """Run ``work`` under the checkout lock, when no session has a commit that is being built or is pending.
 
-    A session finds its commit by its id, and would land it a second time if that changed.
+    Rewrite history only in here: a session finds its commit by its id, and would land it a second time if that
+    changed. ``wait`` bounds the wait for each lock.
     """
-    held: set[str] = set()
-    done: list[T] = []
+    root, held = Path(root).absolute(), set[str]()
 
-    async def unless_busy(tip: Tip) -> list[str]:
-        with failing_as(fx, "session.read"):
-            busy = await in_thread(
-                lambda: [id for id in state_files(root) if id not in held and _is_busy(root, id)]
-            )
-        if not busy:
-            done.append(await work(tip))
-        return busy
+    def busy_sessions() -> list[str]:
+        return [id for id in state_files(root) if id not in held and _is_busy(root, id)]
 
     # A session's lock is taken before the checkout's, so that one is let go each time.
     async with AsyncExitStack() as locks:
         for _ in range(_TRIES):
-            if not (busy := await at_tip(fx, root, unless_busy, ref=ref, plumbing=plumbing, wait=wait)):
-                return done[0]
+            async with checkout_lock(fx, root, wait=wait):
+                with failing_as(fx, "session.read"):
+                    busy = await in_thread(busy_sessions)
+                if not busy:
+                    return await work()
             for id in busy:
                 hold = await locks.enter_async_context(hold_session(fx, root, id, wait=wait.total_seconds()))
                 held.add(id)
@@ -76,12 +73,15 @@ async def revise_logs(
     root: Path,
     revised: Callable[[Session], Awaitable[Session]],
     mentions: Callable[[str], bool],
-    wait: timedelta,
+    *,
+    wait: timedelta = CHECKOUT_WAIT,
 ) -> list[str]:
-    """Store each log as it is ``revised``, and delete the dropped ops and the leftovers that ``mentions`` accepts.
+    """Replace each session's log with what ``revised`` makes of it, as is needed after history was rewritten.
 
-    Gives the names of the logs that it accepts, but that cannot be read.
+    Each line of the dropped ops for which ``mentions`` is true is deleted, and so is each leftover file that has
+    such a line. Gives the names of the logs that have one, but cannot be read and so were left as they are.
     """
+    root = Path(root).absolute()
 
     def clean_others(id: str, readable: bool) -> list[str]:
         left = []
