@@ -5,14 +5,13 @@ import pytest
 
 from memhtml import Store
 from memhtml.effect import Do
+from memhtml.failures import InvalidQuery
 from memhtml.sync import sync
 from tests.store.facts import commits, fact, write
-from tests.support import ok
+from tests.support import failed, ok
 
 WRONG_FILTERS = [
     ({"type": "task"}, "unexpected keyword argument 'type'"),
-    ({"memory_type": "tasks"}, "memory_type must be one of"),
-    ({"para": "project"}, "para must be one of"),
     ({"tag": ["a"]}, "tag must be a string"),
     ({"workspace": 1}, "workspace must be a string"),
     ({"entity": ["system:x"]}, "entity must be a string"),
@@ -22,8 +21,13 @@ WRONG_FILTERS = [
     ({"include_archived": "no"}, "include_archived must be True or False"),
     ({"limit": 2.5}, "limit must be a whole number"),
     ({"limit": "2"}, "limit must be a whole number"),
-    ({"limit": 0}, "limit must be at least 1"),
-    ({"limit": -1}, "limit must be at least 1"),
+    ({"where": {"tags": ["a"]}}, "where must be of type Filter"),
+]
+IMPOSSIBLE_FILTERS = [
+    ({"memory_type": "tasks"}, "the type 'tasks' is not one of"),
+    ({"para": "project"}, "the top folder 'project' is not one of"),
+    ({"limit": 0}, "must be at least 1"),
+    ({"limit": -1}, "must be at least 1"),
 ]
 
 
@@ -34,6 +38,10 @@ async def test_a_wrong_filter_is_refused_by_name(store):
                 for options, message in WRONG_FILTERS:
                     with pytest.raises(TypeError, match=message):
                         await lister.list(**options)
+                for options, message in IMPOSSIBLE_FILTERS:
+                    refusal = failed(await lister.list(**options))
+                    assert isinstance(refusal, InvalidQuery)
+                    assert message in str(refusal)
 
 
 async def test_a_filter_is_accepted_in_any_form_that_is_unambiguous(store):

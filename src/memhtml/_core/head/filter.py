@@ -19,23 +19,19 @@ from memhtml.failures import InvalidQuery
 MAX_FILTER_VALUES: Final = 500
 
 
-def _names(values: str | Iterable[str]) -> tuple[str, ...]:
-    return strings("a filter's types or tags", values)
+def _types(names: str | Iterable[str]) -> tuple[str, ...]:
+    return strings("memory_types", names)
 
 
-def _name(value: str | None) -> str | None:
-    return optional_string("a filter's workspace, entity, para or task_status", value) or None
-
-
-def _switch(value: bool) -> bool:
-    return flag("include_unfiled or include_archived", value)
+def _tags(names: str | Iterable[str]) -> tuple[str, ...]:
+    return strings("tags", names)
 
 
 def _facets(facets: Mapping[str, str | Iterable[str]] | None) -> Mapping[str, tuple[str, ...]]:
     if facets and not isinstance(facets, Mapping):
         raise wrong_argument("facets", "a mapping from names to values", facets)
     pairs = facets.items() if facets else ()
-    return {string("a facet's name", name): strings(f"facets[{name!r}]", values) for name, values in pairs}
+    return {string("a facet's name", name): strings("facets", values) for name, values in pairs}
 
 
 def _time(value: str | datetime | None) -> str | None:
@@ -46,13 +42,21 @@ def _time(value: str | datetime | None) -> str | None:
     raise wrong_argument("as_of", "a string or a datetime", value)
 
 
+def _is_text(_: object, field: "attrs.Attribute[str | None]", value: object) -> None:
+    optional_string(field.name, value)
+
+
+def _is_flag(_: object, field: "attrs.Attribute[bool]", value: object) -> None:
+    flag(field.name, value)
+
+
 @final
 @attrs.frozen(kw_only=True)
 class Filter:
     """Which records are meant. A record must meet every criterion given, and any one of a criterion's values.
 
-    Names match in any letter case and Unicode form. One string may stand for a list of one, and an empty criterion
-    is no criterion. ``facets`` maps each name to its accepted values, and ``para`` is the top folder.
+    Names match in any letter case and Unicode form. One string may stand for a list of one, and an empty name or
+    list is no criterion. ``facets`` maps each name to its accepted values, and ``para`` is the top folder.
     ``include_unfiled`` adds to a ``workspace`` the records that have none. Archived records are left out unless
     ``include_archived`` is set or ``para`` is ``archive``. ``as_of`` takes instead the records that were valid at
     that time, archived or not.
@@ -61,15 +65,15 @@ class Filter:
     malformed time, or more than 500 values in all, is an `InvalidQuery` from the operation that is given the filter.
     """
 
-    memory_types: tuple[str, ...] = attrs.field(default=(), converter=_names)
-    workspace: str | None = attrs.field(default=None, converter=_name)
-    include_unfiled: bool = attrs.field(default=False, converter=_switch)
-    tags: tuple[str, ...] = attrs.field(default=(), converter=_names)
-    entity: str | None = attrs.field(default=None, converter=_name)
+    memory_types: tuple[str, ...] = attrs.field(default=(), converter=_types)
+    workspace: str | None = attrs.field(default=None, validator=_is_text)
+    include_unfiled: bool = attrs.field(default=False, validator=_is_flag)
+    tags: tuple[str, ...] = attrs.field(default=(), converter=_tags)
+    entity: str | None = attrs.field(default=None, validator=_is_text)
     facets: Mapping[str, tuple[str, ...]] = attrs.field(default=None, converter=_facets, hash=False)
-    para: str | None = attrs.field(default=None, converter=_name)
-    task_status: str | None = attrs.field(default=None, converter=_name)
-    include_archived: bool = attrs.field(default=False, converter=_switch)
+    para: str | None = attrs.field(default=None, validator=_is_text)
+    task_status: str | None = attrs.field(default=None, validator=_is_text)
+    include_archived: bool = attrs.field(default=False, validator=_is_flag)
     as_of: str | None = attrs.field(default=None, converter=_time)
 
 

@@ -77,7 +77,7 @@ def write_brief(
     body = "".join(line for lines in shown.values() for line in lines.values()) + _left_out(omitted)
     return Brief(
         markdown=opening + (body or "\nNothing is remembered here yet.\n"),
-        workspace=workspace,
+        workspace=workspace or None,
         paths=tuple(dict.fromkeys(path for items in shown.values() for item in items for path in item.paths)),
         omitted=sum(omitted.values()),
     )
