@@ -18,7 +18,7 @@ from memhtml.journal._failures import (
 )
 from memhtml.journal._inspection import Inspection, Issue, RefResolver, Verification
 from memhtml.journal._journal import Journal, open_journal
-from memhtml.journal.brief import Brief
+from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET, Brief
 from memhtml.journal.entry import (
     EntryField,
     EntryRef,
@@ -26,6 +26,7 @@ from memhtml.journal.entry import (
     JournalEntry,
     Promotion,
     RefKind,
+    fields_given,
     parse_refs,
     validate_entry,
 )
@@ -44,6 +45,8 @@ else:
 
 
 __all__ = [
+    "DEFAULT_BUDGET",
+    "MIN_BUDGET",
     "Brief",
     "DeleteFailure",
     "EntryChanged",
@@ -69,6 +72,7 @@ __all__ = [
     "UnreadableEntry",
     "UpdateFailure",
     "Verification",
+    "fields_given",
     "open_journal",
     "parse_refs",
     "validate_entry",

@@ -13,7 +13,9 @@ from memhtml.journal._inspection import Inspection
 from memhtml.journal.entry import JournalEntry
 
 DEFAULT_BUDGET = 8000
+"""How long `Journal.brief` may be, in characters, unless it is told otherwise."""
 MIN_BUDGET = 500
+"""The smallest budget that `Journal.brief` takes."""
 
 _TITLE = "# Handoff journal\n"
 _SECTIONS = {"plan": "Open plans", "decision": "Decisions", "elimination": "Ruled out"}

@@ -12,6 +12,7 @@ Arm: TypeAlias = Literal["fts", "vector", "recency", "salience", "reranker"]
 
 # The share of records that must have a vector. With fewer, those that have one would crowd out the rest.
 COVERAGE_FLOOR = 0.95
+"""The share of the records that must have a vector for a search to use vectors."""
 
 
 @final

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from memhtml._core.head.filter import Filter
 from memhtml._core.os.authorship import acting_as
 from memhtml.store._changing.batches import Handle, PreviewFailure, Transacted, Transaction
+from memhtml.store._changing.plan import MAX_OPS
 from memhtml.store._changing.updates import UpdateOptions
 from memhtml.store._failures import (
     ApplyFailure,
@@ -31,7 +32,7 @@ from memhtml.store._failures import (
     WriteConflict,
     WriteFailure,
 )
-from memhtml.store._reading.brief import Brief
+from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief
 from memhtml.store._reading.listing import ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Similar, Updated, Written
 from memhtml.store._review.history import HistoryEvent
@@ -78,6 +79,9 @@ else:
 
 
 __all__ = [
+    "DEFAULT_BRIEF_BUDGET",
+    "MAX_OPS",
+    "MIN_BRIEF_BUDGET",
     "AdoptFailure",
     "Applied",
     "ApplyFailure",
