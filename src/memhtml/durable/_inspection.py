@@ -109,13 +109,15 @@ class Inspector:
         """The current values of one kind or of all, oldest first. ``retired`` adds those that have ended."""
         kind, retired = None if kind is None else string("kind", kind), flag("retired", retired)
         return await self._read(
-            lambda db: tuple(_value(db, it) for it in db.incarnations(kind) if retired or not it.retired_at)
+            lambda db: tuple(
+                _value(db, row) for row in db.incarnations(kind) if retired or not row.retired_at
+            )
         )
 
     async def addresses(self, kind: str) -> IOResult[tuple[Address, ...], OpenFailure]:
         """Every address at which a kind has or had a value."""
         string("kind", kind)
-        return await self._read(lambda db: tuple(dict.fromkeys(it.address for it in db.incarnations(kind))))
+        return await self._read(lambda db: tuple(dict.fromkeys(row.address for row in db.incarnations(kind))))
 
     async def history(
         self, address: Address, *, limit: int | None = None

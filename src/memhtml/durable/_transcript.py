@@ -58,7 +58,7 @@ def page(
     newest = NO_LIMIT if before is None else as_id(before) - 1
     # The lineage is read lazily, so the newest entries cost the same however deep the chain of forks is.
     lineage: Iterable[tuple[int, int]] = takewhile(
-        lambda it: it[1] > after, _lineage(fx, db, as_id(conversation_id))
+        lambda segment: segment[1] > after, _lineage(fx, db, as_id(conversation_id))
     )
     found: list[Entry] = []
     for ancestor, last in lineage if reverse else reversed(list(lineage)):

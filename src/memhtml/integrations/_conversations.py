@@ -57,7 +57,7 @@ class Conversations:
     async def names(self) -> list[str]:
         keys = unwrap(await self._state.keys(self._family))
         found = [unwrap(await self._state.snapshot(self._family.of(key))).value_or(None) for key in keys]
-        return sorted(it.name for it in found if it)
+        return sorted(conversation.name for conversation in found if conversation)
 
     async def read(
         self, name: str, operation: Callable[[ConversationId], Awaitable[IOResult[T, object]]]

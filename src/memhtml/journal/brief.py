@@ -13,7 +13,7 @@ from memhtml.journal._inspection import Inspection
 from memhtml.journal.entry import JournalEntry
 
 DEFAULT_BUDGET = 8000
-"""How long `Journal.brief` may be, in characters, unless it is told otherwise."""
+"""How long `Journal.brief` may be, in bytes, unless it is told otherwise."""
 MIN_BUDGET = 500
 """The smallest budget that `Journal.brief` takes."""
 

@@ -18,7 +18,9 @@ def acting_as(client: str) -> Iterator[None]:
     The name goes in each commit's ``Memhtml-Client`` trailer, and is the ``author`` of each new record whose
     draft has none. It is put on one line and cut to 100 characters.
     """
-    printable = "".join(it if it.isprintable() else " " for it in string("client", client)[:_MAX_NAME])
+    printable = "".join(
+        character if character.isprintable() else " " for character in string("client", client)[:_MAX_NAME]
+    )
     token = _client.set(" ".join(printable.split()) or None)
     try:
         yield

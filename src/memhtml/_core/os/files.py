@@ -85,7 +85,7 @@ def append_durably(path: Path, *entries: bytes, end: bytes) -> None:
     """Append entries that each finish with ``end``, after ending one that a kill cut short. Raises ``OSError``."""
     with path.open("a+b") as file:
         truncated = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != end
-        write_all(file, end * bool(truncated), *entries)
+        write_all(file, end if truncated else b"", *entries)
         sync_descriptor(file.fileno())
     sync_directory(path.parent)
 

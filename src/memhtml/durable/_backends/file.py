@@ -187,7 +187,8 @@ class StateFile(Storage):
         if self._last_id == self._clock[1] or self._last_id != self.db.newest_entry:
             self.db.set_clock(self.seq, self._last_id)
         self._clock = self.seq, self._last_id
-        self._log_bytes += _CHECKPOINT_BYTES * (self.seq % _CHECKPOINT_EVERY == 0)
+        if self.seq % _CHECKPOINT_EVERY == 0:
+            self._log_bytes += _CHECKPOINT_BYTES
         await self._commit(fx, size, publish)
 
     async def _commit(self, fx: Raise[FileFailure], size: int, publish: Callable[[], None]) -> None:

@@ -171,14 +171,17 @@ class PostgresDatabase(Database):
         self._process = os.getpid()
 
     def _run(self, sql: str, parameters: Sequence[object] = ()) -> None:
-        named = {str(at): _escaped(it) if isinstance(it, str) else it for at, it in enumerate(parameters)}
+        named = {
+            str(at): _escaped(value) if isinstance(value, str) else value
+            for at, value in enumerate(parameters)
+        }
         try:
             self._unsent.append(self._cursor.mogrify(_translated(sql), named) if named else sql)
         except psycopg.Error as error:
             raise self._location.error(error, self.connection) from None
 
     def _rows(self, sql: str, *parameters: object) -> list[Any]:
-        if any(isinstance(it, int) and abs(it) > NO_LIMIT for it in parameters):
+        if any(isinstance(value, int) and abs(value) > NO_LIMIT for value in parameters):
             return []
         try:
             self._run(sql, parameters)

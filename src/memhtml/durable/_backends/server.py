@@ -169,7 +169,8 @@ class StateServer(Storage):
 
     def _leave(self, process: int) -> None:
         with self._guard:
-            self._accepted -= process == os.getpid()
+            if process == os.getpid():
+                self._accepted -= 1
             if self._accepted or not self.closed:
                 return
             waiting, pool = self._when_idle, self._pool
@@ -205,7 +206,8 @@ class StateServer(Storage):
 
         turn: dict[str, str] = {}
         try:
-            await self._queue(fx, held, queue, *[self._commits] * (name != _DELIVERY))
+            queues = [queue] if name == _DELIVERY else [queue, self._commits]
+            await self._queue(fx, held, *queues)
             locked = await in_abandonable_thread(wait)
             assert locked
             if time.monotonic() - started > _NOTABLE_WAIT:

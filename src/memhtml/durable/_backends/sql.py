@@ -70,7 +70,8 @@ class Database(ABC):
     # Conversations, entries and tasks
 
     def conversation(self, id: int, *, deleted_too: bool = False) -> Conversation | None:
-        rows = self._rows(f"{_CONVERSATION} WHERE id = ?" + f" AND NOT {_IS_DELETED}" * (not deleted_too), id)
+        condition = "id = ?" if deleted_too else f"id = ? AND NOT {_IS_DELETED}"
+        rows = self._rows(f"{_CONVERSATION} WHERE {condition}", id)
         return _conversation(*rows[0]) if rows else None
 
     def conversations(self) -> list[Conversation]:

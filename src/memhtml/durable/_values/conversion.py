@@ -142,7 +142,7 @@ def _behaves_alike(given: Mapping[Any, Any], back: Mapping[Any, Any]) -> bool:
     if isinstance(given, OrderedDict) and isinstance(back, OrderedDict):
         return list(given) == list(back)
     if isinstance(given, defaultdict) and isinstance(back, defaultdict):
-        ours, theirs = (it.default_factory and it.default_factory() for it in (given, back))
+        ours, theirs = (mapping.default_factory and mapping.default_factory() for mapping in (given, back))
         return type(ours) is type(theirs) and (ours == theirs or _has_no_equality(type(ours)))
     return True
 

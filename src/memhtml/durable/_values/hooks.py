@@ -86,14 +86,14 @@ def _key_of(zone: ZoneInfo) -> str:
 
 def _write_moment(value: datetime | time) -> str:
     """ISO 8601, and then in brackets what that cannot say."""
-    zone, fold = value.tzinfo, "[fold]" * value.fold
+    zone, fold = value.tzinfo, "[fold]" if value.fold else ""
     if isinstance(zone, ZoneInfo):
         # The offset is left out, since an update of the zone's rules may change it.
         return f"{value.replace(tzinfo=None).isoformat()}{fold}[{_key_of(zone)}]"
     if zone is not None and zone.utcoffset(None) is None:
         raise ValueError(f"the rules of the time zone {zone!r} cannot be stored: use zoneinfo.ZoneInfo")
     named = isinstance(zone, timezone) and zone.tzname(None) != timezone(zone.utcoffset(None)).tzname(None)
-    return value.isoformat() + fold + f"[name={value.tzname()}]" * named
+    return value.isoformat() + fold + (f"[name={value.tzname()}]" if named else "")
 
 
 def _read_moment(text: str, kind: type[Moment]) -> Moment:
@@ -111,7 +111,8 @@ def _write_duration(value: timedelta) -> str:
     """An ISO 8601 duration in seconds. A float would lose the microseconds of a long one."""
     seconds, rest = divmod(abs(value), timedelta(seconds=1))
     fraction = f".{rest.microseconds:06}".rstrip(".0")
-    return f"{'-' * (value.days < 0)}PT{seconds}{fraction}S"
+    sign = "-" if value.days < 0 else ""
+    return f"{sign}PT{seconds}{fraction}S"
 
 
 def _read_duration(text: str) -> timedelta:
@@ -131,7 +132,7 @@ def _is_for_pydantic(schema: Any) -> bool:
     if get_origin(schema) is Annotated:
         return _is_for_pydantic(get_args(schema)[0])
     if get_origin(schema) in (Union, UnionType):
-        return all(it is NoneType or _is_for_pydantic(it) for it in get_args(schema))
+        return all(member is NoneType or _is_for_pydantic(member) for member in get_args(schema))
     return is_model(schema)
 
 

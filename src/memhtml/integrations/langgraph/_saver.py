@@ -178,7 +178,9 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
             checkpoint=checkpoint,
             metadata=self._load(saved, "metadata"),
             parent_config=_config(thread, saved.key[0], saved.parent) if saved.parent else None,
-            pending_writes=[(it.task, it.channel, self.serde.loads_typed(it.value)) for it in writes],
+            pending_writes=[
+                (write.task, write.channel, self.serde.loads_typed(write.value)) for write in writes
+            ],
         )
 
     # Writing
@@ -277,7 +279,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         places = [found.config for found in source.list(None)]
         copied = 0
         # Parents come first, so that each checkpoint is stored as a difference.
-        for place in sorted(places, key=lambda it: (_thread_of(it), get_checkpoint_id(it))):
+        for place in sorted(places, key=lambda place: (_thread_of(place), get_checkpoint_id(place))):
             if self._get(place).result() or not (found := source.get_tuple(place)):
                 continue
             tasks: dict[str, list[tuple[str, Any]]] = {}
@@ -320,7 +322,11 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
     def _outside(self, runs: set[str], thread: Thread) -> set[Key]:
         saved = thread.checkpoints.values()
-        others = (it.key for it in saved if str(self._load(it, "metadata").get("run_id")) not in runs)
+        others = (
+            checkpoint.key
+            for checkpoint in saved
+            if str(self._load(checkpoint, "metadata").get("run_id")) not in runs
+        )
         return self._with_sources(thread, others)
 
     def _latest(self, thread: Thread) -> set[Key]:

@@ -48,7 +48,7 @@ class Threads:
     def _cached(self, name: str, conversation: ConversationId) -> Thread:
         thread = self._cache.pop(name, None)
         if thread is None or thread.conversation != conversation:
-            thread, size = Thread(conversation), sum(it.size for it in self._cache.values())
+            thread, size = Thread(conversation), sum(cached.size for cached in self._cache.values())
             while len(self._cache) >= _CACHED_THREADS or size > _CACHED_BYTES:
                 size -= self._cache.pop(next(iter(self._cache))).size
         self._cache[name] = thread
@@ -74,7 +74,7 @@ class Threads:
 
         def body(tx: Tx, conversation: ConversationId) -> tuple[Thread, list[object], list[Entry]]:
             thread = self._current(tx, name, conversation)
-            entries = [entry for it in queue.waiting.values() for entry in thread.add_writes(tx, *it)]
+            entries = [entry for writes in queue.waiting.values() for entry in thread.add_writes(tx, *writes)]
             return thread, list(queue.waiting), entries + write(tx, thread)
 
         thread, stored, entries = await self._conversations.commit(name, body)
@@ -97,7 +97,7 @@ class Threads:
         for each in await self._conversations.names() if name is None else [name]:
             if thread := await self._read(each):
                 found += [(each, saved, thread.writes(key)) for key, saved in thread.checkpoints.items()]
-        return sorted(found, key=lambda it: it[1].key[1], reverse=True)
+        return sorted(found, key=lambda row: row[1].key[1], reverse=True)
 
     async def put(
         self,
@@ -141,9 +141,11 @@ class Threads:
         if isinstance(result, Failure):
             _log.warning("queued memories wait for the next delivery: %s", result.failure())
             return
-        for it in result.unwrap():
-            if it.status != "delivered":
-                _log.warning("the queued memory %s is %s: see `StateStore.deliveries`", it.id, it.status)
+        for delivery in result.unwrap():
+            if delivery.status != "delivered":
+                _log.warning(
+                    "the queued memory %s is %s: see `StateStore.deliveries`", delivery.id, delivery.status
+                )
 
     async def delete(self, name: str) -> None:
         await self._conversations.delete(name)
