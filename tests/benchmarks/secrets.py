@@ -12,7 +12,8 @@ import time
 import attrs
 
 from memhtml import Store
-from memhtml._core.format.secrets import findings, texts_of
+from memhtml._core.format.secrets import findings
+from memhtml._core.planning.screening import texts_of
 from tests.benchmarks.measure import parser, print_table, workshop
 from tests.benchmarks.synthetic import draft
 from tests.support import ok

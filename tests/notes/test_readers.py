@@ -29,7 +29,7 @@ def facts(note):
     record = render_record(note.draft).unwrap()
     names = ("title", "claim", "text", "tags", "entities", "memory_type", "valid_from", "valid_until")
     links = [f"{ref.rel}{' from' * ref.backwards} {ref.target}" for ref in dict.fromkeys(note.refs)]
-    return {name: getattr(record, name) for name in names} | {"aliases": note.aliases, "links": links}
+    return {name: getattr(record, name) for name in names} | {"aliases": record.aliases, "links": links}
 
 
 def assert_has(note, **expected):

@@ -7,14 +7,15 @@ from typing import Any
 import attrs
 import yaml
 
+from memhtml._core.format.fields import LISTS, SINGLES, Field
+from memhtml._core.format.fields.kinds import as_text
 from memhtml._core.format.html.dom import parse_document
 from memhtml._core.format.html.markdown import article_text
 from memhtml._core.format.markup import render_record, write_children
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import fold_path, path_problem, workspace_of
 from memhtml._core.format.text import trim
-from memhtml._core.format.vocabulary import META_RANKS, PREFIX, RELS
-from memhtml._core.planning.edits import RecordEdit
+from memhtml._core.format.vocabulary import RELS
 from memhtml._notes.model import Note, Original, Ref, Source, UnreadableError, draft_of
 from memhtml._notes.readers import syntax
 from memhtml._notes.readers.frontmatter import Properties, first
@@ -24,8 +25,8 @@ MARKER = "memhtml"
 """The property that holds the record's path, and by which an exported note is known."""
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-_LISTS = {"tag": "tags", "entity": "entities", "alias": "aliases"}
-_METAS = [name for meta in META_RANKS if (name := meta.removeprefix(PREFIX)) not in (*_LISTS, "content-hash")]
+_SINGLES = [field for field in SINGLES if field.transfer != "never" and field.name != "title"]
+_LISTS = [field for field in LISTS if field.transfer != "never"]
 # What Obsidian cannot link to, or Windows cannot create. Obsidian hides a name that starts with a dot.
 _UNSAFE = r'[\x00-\x1f\x7f#^\[\]|\\:*?"<>%]|^[. ]|[. ]$|(?i:(?<=^con|^prn|^aux|^nul)$|(?<=^com\d|^lpt\d)$)'
 _MAX_NAME_BYTES = 240
@@ -49,10 +50,10 @@ def note_names(paths: Iterable[str]) -> dict[str, str]:
 
 def write_note(record: Record, names: Mapping[str, str]) -> str:
     """The record as Markdown under its properties. ``names`` is the result of `note_names`."""
-    values, text = RecordEdit(record).all_values(), record.text
-    properties: dict[str, Any] = {"title": record.title} | {name: values.get(name) for name in _METAS}
-    properties |= {"importance": record.importance, "confidence": record.confidence}
-    properties |= {key: list(getattr(record, key)) or None for key in _LISTS.values()}
+    text = record.text
+    properties: dict[str, Any] = {"title": record.title}
+    properties |= {field.key: value for field in _SINGLES for value in field.stated_by(record)}
+    properties |= {field.name: list(field.stated_by(record)) or None for field in _LISTS}
     for edge in record.links:
         name = names.get(edge.href[1:])
         properties.setdefault(edge.rel, []).append(f"[[{name}]]" if name else edge.href)
@@ -81,14 +82,14 @@ def read_exported(source: Source, properties: Properties, body: str) -> Note:
     path, article = first(properties, MARKER), first(properties, "article")
     if problem := path_problem(path):
         raise UnreadableError(f"its {MARKER} property is wrong: {problem}")
+    lists = {field: tuple(properties.get(field.name, ())) for field in _LISTS}
     draft = draft_of(
         first(properties, "title") or source.stem,
         body,
         first(properties, "claim"),
         memory_type=first(properties, "type") or "semantic",
-        tags=properties.get("tags", ()),
-        entities=properties.get("entities", ()),
         task_status=first(properties, "task-status") or None,
+        **{field.name: items for field, items in lists.items() if field.given},
     )
     draft = attrs.evolve(draft, title=first(properties, "title") or draft.title)  # with its blank space
     if article and trim(article_text(f"<article>\n{article}\n</article>")) == draft.body:
@@ -100,6 +101,14 @@ def read_exported(source: Source, properties: Properties, body: str) -> Note:
         for value in properties[rel]
         for target in ([value] if value.startswith("/") else syntax.link_targets(value))
     ]
-    values = {name: value for name in _METAS if (value := first(properties, name))}
-    aliases = tuple(properties.get("aliases", ()))
-    return Note(source, "", draft, tuple(refs), aliases, aliases, Original(path, values))
+    values = {field.key: text for field in _SINGLES if (text := _stated(field, first(properties, field.key)))}
+    labels = tuple((field.key, item) for field, items in lists.items() if not field.given for item in items)
+    return Note(source, "", draft, tuple(refs), draft.aliases, Original(path, values, labels))
+
+
+def _stated(field: Field, text: str) -> str:
+    """A property as a record states it. An editor writes a flag in several ways, and also when it is not set."""
+    if field.kind.shape != "flag" or not text:
+        return text
+    value = field.kind.read(text)
+    return "" if value is field.default else as_text(value)

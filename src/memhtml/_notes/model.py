@@ -53,17 +53,21 @@ class Ref(NamedTuple):
 
 
 class Original(NamedTuple):
-    """What an export says of a record beyond a draft: its path, and the metas that a store would set itself."""
+    """What an export says of a record beyond a draft: its path, and its fields as `RecordEdit` holds them.
+
+    ``labels`` has only the lists that a draft cannot give.
+    """
 
     path: str
     values: Mapping[str, str | None]
+    labels: tuple[tuple[str, str], ...] = ()
 
 
 @attrs.define(eq=False)
 class Note:
     """One future record. ``key`` tells it from the others of its file, and is empty for a whole file.
 
-    ``names`` are what links may call it besides its file's name. ``aliases`` are also stored in the record.
+    ``names`` are what links may call it besides its file's name.
     """
 
     source: Source
@@ -71,7 +75,6 @@ class Note:
     draft: Draft
     refs: tuple[Ref, ...] = ()
     names: tuple[str, ...] = ()
-    aliases: tuple[str, ...] = ()
     original: Original | None = None
 
 

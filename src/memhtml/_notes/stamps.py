@@ -1,20 +1,16 @@
 """The ``data-import-`` attributes by which a record remembers the note that it came from."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import attrs
 
+from memhtml._core.format.editors import set_data
+from memhtml._core.format.fields import BY_KEY, LISTS
 from memhtml._core.format.identity import article_data
-from memhtml._core.format.markup import escape_attribute
 from memhtml._core.format.model import Record
 from memhtml._notes.model import Note, short_digest
-
-_ATTRIBUTES = re.compile(r'<article(?: data-import-[a-z]++="[^"]*+")++')
-_SHARED = re.compile(r'(<article(?: data-import-[a-z]++="[^"]*+")*+)(?: data-shared="[^"]*+")?')
-_SET_BY_THE_STORE = ("status", "created", "updated", "archived", "superseded-by")
 
 
 class Stamp(NamedTuple):
@@ -42,11 +38,11 @@ class Stamp(NamedTuple):
         return self.links.split("\n") if self.links else []
 
     def as_data(self) -> tuple[tuple[str, str], ...]:
-        return tuple((f"import-{name}", it) for name, it in zip(self._fields, self, strict=True) if it)
+        return tuple((f"import-{name}", value) for name, value in self._asdict().items() if value)
 
 
 def fields_of(note: Note) -> str:
-    """The note's metadata as lines of ``name value``, with the names of `RecordEdit`."""
+    """The note's metadata as lines of ``key value``, for the fields whose edits an import follows."""
     draft = note.draft
     values: Mapping[str, str | None] = {
         "title": draft.title,
@@ -55,10 +51,12 @@ def fields_of(note: Note) -> str:
         "valid-until": draft.valid_until,
         **(note.original.values if note.original else {}),
     }
-    lists = (("tag", draft.tags), ("entity", draft.entities), ("alias", note.aliases))
-    pairs = [*values.items(), *((name, value) for name, given in lists for value in given)]
+    items = [(field.key, item) for field in LISTS if field.given for item in field.stated_by(draft)]
+    pairs = [*values.items(), *items, *(note.original.labels if note.original else ())]
     return "\n".join(
-        f"{name} {it}" for name, it in pairs if it and name not in _SET_BY_THE_STORE and "\n" not in it
+        f"{key} {text}"
+        for key, text in pairs
+        if text and BY_KEY[key].transfer == "followed" and "\n" not in text
     )
 
 
@@ -68,7 +66,7 @@ def field_pairs(fields: str) -> list[tuple[str, str]]:
 
 def digest_of(note: Note) -> str:
     rest = json.dumps(
-        [fields_of(note), note.draft.article_html, [it for it in note.refs if not it.backwards]]
+        [fields_of(note), note.draft.article_html, [ref for ref in note.refs if not ref.backwards]]
     )
     return f"{short_digest(note.draft.body)}.{short_digest(rest)}"
 
@@ -87,21 +85,14 @@ def shared_of(record: Record) -> list[str]:
 
 def with_shared(record: Record, lines: Iterable[str]) -> Record:
     """The record with ``lines`` as its `shared_of`."""
-    value = "\n".join(lines)
-    # A tag or a comment may spell "<article" too, so each place is tried.
-    for found in _SHARED.finditer(record.html):
-        tag = f'{found[1]} data-shared="{escape_attribute(value)}"'
-        changed = attrs.evolve(
-            record, html=record.html[: found.start()] + tag + record.html[found.end() :], blob_sha=""
-        )
-        if article_data(changed).get("shared") == value:
-            return changed
-    return record
+    return _with_data(record, {"shared": "\n".join(lines)})
 
 
 def restamped(record: Record, stamp: Stamp) -> Record:
-    """The stamped record with another stamp. Its hash stays, since that covers no attribute."""
-    data = "".join(f' data-{name}="{escape_attribute(value)}"' for name, value in stamp.as_data())
-    return attrs.evolve(
-        record, html=_ATTRIBUTES.sub(lambda _: f"<article{data}", record.html, 1), blob_sha=""
-    )
+    """The stamped record with another stamp."""
+    return _with_data(record, {f"import-{name}": value or None for name, value in stamp._asdict().items()})
+
+
+def _with_data(record: Record, values: Mapping[str, str | None]) -> Record:
+    """The record needs no new parse, since these attributes are no fields and the hash covers none."""
+    return attrs.evolve(record, html=set_data(record.html, values), blob_sha="")

@@ -45,7 +45,8 @@ class Delivery:
     @property
     def warnings(self) -> tuple[str, ...]:
         """Each place in the draft that seems to hold a credential."""
-        from memhtml._core.format.secrets import findings, texts_of
+        from memhtml._core.format.secrets import findings
+        from memhtml._core.planning.screening import texts_of
 
         return findings(texts_of(self.draft))
 

@@ -42,7 +42,7 @@ from memhtml.store._changing import batches
 from memhtml.store._changing.batches import Transaction
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
-from memhtml.store._changing.updates import Changes, UpdateOptions
+from memhtml.store._changing.updates import Changes, UpdateArguments, typed_as
 from memhtml.store._failures import (
     ApplyFailure,
     ChangeFailure,
@@ -208,7 +208,8 @@ class Store:
     ) -> IOResult[Corrected, CorrectFailure]:
         """Replace a record with a new one that supersedes it, and archive the old.
 
-        Its folder, type, tags, entities, importance and edges carry over, and edges to it pass to the new one.
+        The new one keeps all that ``draft`` does not replace, but for what was about the old wording: its times,
+        its hash, who wrote it, and ``contradicts``. Edges to the old record pass to the new one.
         ``if_unchanged`` is the ``blob_sha`` that the record had when it was read; any other is an `InvalidMemory`.
         """
         path, reason = string("path", path), string("reason", reason or "")
@@ -279,14 +280,16 @@ class Store:
             return IOSuccess(_moved(done))
         return IOFailure(await self._explained(fx.failure))
 
+    @typed_as(UpdateArguments)
     async def update(
-        self, path: str, *, if_unchanged: str | None = None, **options: Unpack[UpdateOptions]
+        self, path: str, *, if_unchanged: str | None = None, **fields: object
     ) -> IOResult[Updated, UpdateFailure]:
-        """Change an active record's metadata in place; see `UpdateOptions`. Its path and text stay.
+        """Change an active record's `UpdateOptions` in place. Its path and text stay.
 
-        ``if_unchanged`` is as for `correct`.
+        A field that is left out stays, ``None`` removes one, and a list replaces the record's. An unknown keyword
+        raises ``TypeError``. ``if_unchanged`` is as for `correct`.
         """
-        path, changes = string("path", path), Changes("Store.update", options)
+        path, changes = string("path", path), Changes("Store.update", fields)
         seen = optional_string("if_unchanged", if_unchanged)
         with Do[UpdateFailure]() as fx:
             text = message("update", path)

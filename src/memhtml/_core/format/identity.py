@@ -1,7 +1,8 @@
-"""What makes two records the same fact besides the content hash, and the facet that tells two copies apart."""
+"""What makes two records the same fact besides the content hash, and the facets that a store adds to an article."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import attrs
 from returns.result import Failure, Result, Success
@@ -13,7 +14,7 @@ from memhtml._core.format.html.markdown import OMITTED, article_text
 from memhtml._core.format.html.tokens import tokens
 from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_text
-from memhtml._core.format.model import Draft, Record
+from memhtml._core.format.model import Draft, Facet, Record
 from memhtml._core.format.parser import invalid, read_fields
 from memhtml._core.format.text import BOM, is_blank
 from memhtml.failures import InvalidMemory
@@ -64,14 +65,34 @@ def qualified(record: Record, workspace: str | None) -> Result[Record, InvalidMe
     workspace. A stated hash that was true stays true. Fails if the record would pass the size limit.
     """
     html = re.sub(_QUALIFIER, "", record.html)
-    candidates = [html]
-    if workspace is not None:
-        facet = f"<dl {OMITTED}><dt>workspace</dt><dd>{escape_text(workspace)}</dd></dl>\n"
-        tags = [token for token in tokens(html) if token.name == "article"]
-        # The end of the article is the better place, but an element left open there would take the facet in.
-        places = [tag.start for tag in tags if tag.kind == "end"][:1] + [tag.end for tag in tags[:1]]
-        candidates = [html[:place] + facet + html[place:] for place in places]
-    failure = invalid("its article has no place for a workspace facet")
+    if workspace is None:
+        return _first_with_same_text(record, [html])
+    facet = f"<dl {OMITTED}>{_definition(Facet('workspace', workspace))}</dl>\n"
+    return _first_with_same_text(record, _with_block(html, facet))
+
+
+def with_facets(record: Record, facets: Sequence[Facet]) -> Result[Record, InvalidMemory]:
+    """The record with these facets added. As with `qualified`, they are no part of its `text`."""
+    if not facets:
+        return Success(record)
+    block = f"<section {OMITTED}><dl>{''.join(map(_definition, facets))}</dl></section>\n"
+    return _first_with_same_text(record, _with_block(record.html, block))
+
+
+def _definition(facet: Facet) -> str:
+    return f"<dt>{escape_text(facet.name)}</dt><dd>{escape_text(facet.value)}</dd>"
+
+
+def _with_block(html: str, block: str) -> list[str]:
+    """The file with ``block`` at the end of its article, and with it at the start."""
+    tags = [token for token in tokens(html) if token.name == "article"]
+    # The end of the article is the better place, but an element left open there would take the block in.
+    places = [tag.start for tag in tags if tag.kind == "end"][:1] + [tag.end for tag in tags[:1]]
+    return [html[:place] + block + html[place:] for place in places]
+
+
+def _first_with_same_text(record: Record, candidates: Sequence[str]) -> Result[Record, InvalidMemory]:
+    failure = invalid("its article has no place for a facet")
     for candidate in candidates:
         if record.stated_hash == record.content_hash:
             candidate = set_meta(candidate, "memhtml-content-hash", content_hash(candidate))

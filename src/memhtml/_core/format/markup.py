@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import chain, starmap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from returns.result import Failure, Result, Success
 
 from memhtml._core.format.claims.prose import Layout, compacted, lay_out
+from memhtml._core.format.claims.standing import keeping_claim
 from memhtml._core.format.fields import DATA_FIELDS, GIVEN, META_FIELDS
 from memhtml._core.format.fields.kinds import text_problems
 from memhtml._core.format.html.checks import LANGUAGE
@@ -30,6 +31,9 @@ from memhtml.failures import InvalidMemory
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
+
+
+DATA_NAME: Final = "[a-z][a-z0-9-]*"
 
 
 def escape_text(text: str) -> str:
@@ -130,9 +134,11 @@ def _code(block: str) -> str | None:
     )
 
 
-def _prose_article(draft: Draft, room: int) -> str:
+def _prose_article(draft: Draft, room: int, old: Record | None) -> str:
     """The draft's prose as markup, with less structure if it would not otherwise fit in ``room`` bytes."""
     layout = lay_out(draft.title, draft.body, draft.claim, literal=draft.literal)
+    if old and is_blank(draft.claim or ""):
+        layout = keeping_claim(layout, old)
     for candidate in chain([layout], compacted(layout)):
         if len((article := write_layout(candidate)).encode()) <= room:
             break
@@ -147,8 +153,13 @@ def render_record(draft: Draft, *, at: datetime | None = None) -> Result[Record,
     return render_with(draft, instant(None if at is None else instance_of("at", at, datetime)), {})
 
 
-def render_with(draft: Draft, now: str, stored: Mapping[str, str]) -> Result[Record, InvalidMemory]:
-    """Like `render_record`, with the text of some fields that a draft cannot give, by their keys in the table."""
+def render_with(
+    draft: Draft, now: str, stored: Mapping[str, str], correcting: Record | None = None
+) -> Result[Record, InvalidMemory]:
+    """Like `render_record`. ``stored`` has the text of fields, by key, for where the draft states none.
+
+    Prose that is given no claim keeps the one that was chosen for the record it is ``correcting``, if that stands.
+    """
     if reasons := tuple(_text_problems(draft)) or tuple(_value_problems(draft)):
         return Failure(invalid(*reasons))
     # A parser reads a CR as LF anyway, and under a `text` attribute git would call a file with one modified.
@@ -161,7 +172,7 @@ def render_with(draft: Draft, now: str, stored: Mapping[str, str]) -> Result[Rec
             return Failure(invalid("<plaintext> cannot be closed, so the article would not end"))
         article = trim(write_children(content))
     else:
-        article = _prose_article(draft, MAX_RECORD_BYTES - len(start.encode()) - len(_END))
+        article = _prose_article(draft, MAX_RECORD_BYTES - len(start.encode()) - len(_END), correcting)
     fields = read_fields(start + with_lf(article) + _END)
     if isinstance(fields, InvalidMemory):
         return Failure(fields)
@@ -202,7 +213,7 @@ def _value_problems(draft: Draft) -> Iterator[str]:
         if edge.rel not in RELS:
             yield f"the rel {quoted(edge.rel)} is not one of {', '.join(RELS)}"
     for name, _ in draft.article_data:
-        if not re.fullmatch("[a-z][a-z0-9-]*", name):
+        if not re.fullmatch(DATA_NAME, name):
             yield f"article_data has the name {quoted(name)}, not lower-case letters, digits and hyphens"
         elif f"data-{name}" in DATA_FIELDS:
             yield f"article_data has the name {quoted(name)}, which is that of a field"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Final, TypeAlias
 
 if TYPE_CHECKING:
-    from memhtml._core.format.model import Draft, Record
+    from memhtml._core.format.model import Record
 
 Texts: TypeAlias = Mapping[str, object]
 """Each place, worded as in "the title", with its text or a tuple of texts. Any other value is ignored."""
@@ -101,25 +101,6 @@ def _as_text(value: object) -> str:
     if isinstance(value, str):
         return value
     return "\0 ".join(map(_as_text, value)) if isinstance(value, tuple | list) else ""
-
-
-def texts_of(draft: Draft) -> Texts:
-    """All the free text of a draft."""
-    return {
-        "the title": draft.title,
-        "the claim": draft.claim,
-        "the body": draft.body,
-        "the article": draft.article_html,
-        "a tag": draft.tags,
-        "an entity": draft.entities,
-        "the path": draft.path,
-        "the workspace": draft.workspace,
-        "the author": draft.author,
-        "the session id": draft.session_id,
-        "the prompt id": draft.prompt_id,
-        "the turn id": draft.turn_uuid,
-        "the article's data": draft.article_data,
-    }
 
 
 def stored_findings(record: Record) -> tuple[str, ...]:

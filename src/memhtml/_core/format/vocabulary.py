@@ -1,4 +1,4 @@
-"""The fixed vocabulary of the format: memory types, link rels, task statuses and meta names."""
+"""The fixed vocabulary of the format: memory types, link rels and task statuses."""
 
 from typing import Final, Literal, TypeAlias, TypeVar, cast, get_args
 
@@ -41,18 +41,6 @@ TASK_RELS: Final[tuple[Rel, ...]] = ("blocks", "subtask_of")
 TASK_STATUSES: Final[tuple[TaskStatus, ...]] = get_args(TaskStatus)
 
 PREFIX: Final = "memhtml-"
-
-# The order in which metas are written in a record's head.
-META_RANKS: Final = {
-    PREFIX + name: rank
-    for rank, name in enumerate(
-        (
-            *("type", "status", "created", "updated", "confidence", "importance", "content-hash"),
-            *("author", "session", "prompt", "turn", "valid-from", "valid-until", "reprieves", "archived"),
-            *("superseded-by", "needs-revision", "task-status", "due", "entity", "tag", "alias"),
-        )
-    )
-}
 
 
 def follows_corrections(rel: str) -> bool:

@@ -5,12 +5,29 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from memhtml._core.format.fields import GIVEN
 from memhtml._core.format.model import Draft
-from memhtml._core.format.secrets import Texts, findings, texts_of
+from memhtml._core.format.secrets import Texts, findings
 from memhtml._core.git.process import attempt, run_git
 from memhtml._core.planning.ops import Label, Link, Move, OverlayOp, Put
 from memhtml.effect import Raise, split
 from memhtml.failures import CredentialRefused
+
+_FREE_TEXT = tuple(field for field in GIVEN if field.is_text)
+
+
+def texts_of(draft: Draft) -> Texts:
+    """All the free text of a draft."""
+    return {
+        "the title": draft.title,  # named here so that it comes first
+        "the claim": draft.claim,
+        "the body": draft.body,
+        "the article": draft.article_html,
+        **{field.noun: getattr(draft, field.name) for field in _FREE_TEXT},
+        "the path": draft.path,
+        "the workspace": draft.workspace,
+        "the article's data": draft.article_data,
+    }
 
 
 def refuses_secrets(root: Path) -> bool:

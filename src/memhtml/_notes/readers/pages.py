@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+import attrs
+
 from memhtml._core.format.model import Draft
 from memhtml._core.format.times import utc_time
 from memhtml._core.format.vocabulary import MEMORY_RELS, MEMORY_TYPES
@@ -65,7 +67,13 @@ def whole_file(
     # A lone value may be one name with a comma in it, or an old note's list.
     aliases = given if len(given) > 1 else distinct(listed(properties, "aliases", "alias"))
     named = (*aliases, *given, draft.title, *properties.get("title", ()), *properties.get("permalink", ()))
-    return Note(source, "", draft, tuple(refs), distinct([*names, *named]), aliases)
+    return Note(
+        source,
+        "",
+        attrs.evolve(draft, aliases=aliases) if aliases else draft,
+        tuple(refs),
+        distinct([*names, *named]),
+    )
 
 
 def is_topic(source: Source, properties: Properties, labels: Mapping[str, str] | None) -> bool:

@@ -11,6 +11,7 @@ import anyio
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.format.fields import Updatable
 from memhtml._core.head.view import map_over
 from memhtml._core.landing.commits import message, one_line
 from memhtml._core.os.arguments import instance_of, string, wrong_argument
@@ -24,7 +25,7 @@ from memhtml.record import Draft, Record, Rel
 from memhtml.store._branch import Branch
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import MAX_OPS, Placed, Plan
-from memhtml.store._changing.updates import Changes, UpdateOptions
+from memhtml.store._changing.updates import Changes, typed_as
 from memhtml.store._failures import (
     ApplyFailure,
     BatchRejected,
@@ -148,6 +149,14 @@ class _Replay:
         return self.items[target] if isinstance(target, Handle) else target
 
 
+@attrs.frozen
+class _UpdateArguments(Updatable):
+    """The arguments of `Transaction.update`, for `typed_as`."""
+
+    path: str | Handle
+    title: str = attrs.field(default="", kw_only=True)
+
+
 @final
 class Transaction:
     """The changes of one `Store.transaction`, which take a path or a `Handle` wherever `Store` takes a path.
@@ -211,10 +220,11 @@ class Transaction:
         _check_targets(path=path)
         self._note(lambda fx, at: at.plan.archive(fx, at.target(fx, path)), reason)
 
-    def update(self, path: str | Handle, **options: Unpack[UpdateOptions]) -> None:
+    @typed_as(_UpdateArguments)
+    def update(self, path: str | Handle, **fields: object) -> None:
         """As `Store.update`."""
         _check_targets(path=path)
-        changes = Changes("Transaction.update", options)
+        changes = Changes("Transaction.update", fields)
         self._note(lambda fx, at: at.plan.update(fx, at.target(fx, path), changes))
 
     def restore(self, path: str) -> Handle:

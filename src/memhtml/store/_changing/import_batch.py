@@ -1,16 +1,19 @@
 """`Batch`: the plan for one commit of an import."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
+from memhtml._core.format.fields import LISTS
+from memhtml._core.format.identity import with_facets
 from memhtml._core.format.paths import is_archived_path
-from memhtml._core.format.secrets import texts_of
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.head.view import by_key, map_over
 from memhtml._core.os.clock import instant
+from memhtml._core.planning.corrections import kept_facets
 from memhtml._core.planning.edits import RecordEdit, labels_of
+from memhtml._core.planning.screening import texts_of
 from memhtml._notes.matching import Job, Link, Matching, Outcome, latest
 from memhtml._notes.model import text_key_of
 from memhtml._notes.stamps import (
@@ -30,7 +33,7 @@ from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import DraftFailure, DuplicateContent
 
-_LABELS = ("tag", "entity", "alias")
+_LABELS = tuple(field.key for field in LISTS)
 
 
 @attrs.define
@@ -102,10 +105,8 @@ class Batch:
 
     def _screen(self, fx: Raise[CredentialRefused], job: Job) -> tuple[str, ...]:
         note, original = job.note, job.note.original
-        exported = (original.path, *original.values.values()) if original else ()
-        return self._plan.screen.check(
-            fx, {**texts_of(note.draft), "an alias": note.aliases, "the metadata": exported}
-        )
+        exported = (original.path, *original.values.values(), original.labels) if original else ()
+        return self._plan.screen.check(fx, {**texts_of(note.draft), "the metadata": exported})
 
     def _stamp(self, job: Job, linked: Sequence[str]) -> Stamp:
         source, context = job.note.source, self._context
@@ -124,8 +125,6 @@ class Batch:
         stamp = self._stamp(job, [it.label for it in job.links if it.target in self._jobs or _path_of(it)])
         draft = attrs.evolve(job.note.draft, workspace=self._context.workspace, article_data=stamp.as_data())
         item, deduped, _ = self._plan.write(fx, draft)
-        if job.note.aliases:
-            item.add_labels(("alias", alias) for alias in job.note.aliases)
         if not deduped:
             return Step("new", item, stamp)
         labels = [pair for pair in field_pairs(stamp.fields) if pair[0] in _LABELS]
@@ -173,11 +172,10 @@ class Batch:
         title = old.record.title if ("title", draft.title) in had else draft.title
         since = None if ("valid-from", draft.valid_from) in had else draft.valid_from
         with Do[DraftFailure | DuplicateContent]() as correcting:
-            draft = attrs.evolve(draft, title=title, valid_from=since, tags=(), entities=())
+            # The lists are left to `_carry`, which does not bring back an item that was removed in the store.
+            emptied: dict[str, Any] = {field.name: () for field in LISTS if field.given}
+            draft = attrs.evolve(draft, title=title, valid_from=since, **emptied)
             new = plan.correct(correcting, old, draft).item
-            if old.record.confidence is not None:
-                new.values["confidence"] = str(old.record.confidence)
-            new.add_labels(("alias", alias) for alias in old.record.aliases)
             # What other notes gave to the old text does not belong to the new.
             given = [it for it in field_pairs("\n".join(shared_of(old.record))) if it[0] in _LABELS]
             _carry(new, [*had, *given], has)
@@ -193,7 +191,7 @@ class Batch:
         """Restamp a record whose text stays. If the note gives it another claim, its article is made anew."""
         record, fresh = restamped(item.record, stamp), self._plan._render(fx, draft)
         if fresh.claim != record.claim and fresh.text == record.text:
-            edit = RecordEdit(record).carried_to(fresh)
+            edit = RecordEdit(record).carried_to(fx.bind(with_facets(fresh, kept_facets(record, fresh))))
             edit.values.pop("content-hash", None)
             record = self._plan._distinct(fx, fx.bind(parse_record(edit.text())), item.path, item)
         item.requalify(record)
@@ -216,9 +214,11 @@ class Batch:
                 [it.label for it in job.links if it.label not in shared.given and self._add_edge(item, it)]
             )
             return
-        made = [it for it in job.linked if not step.item.new or follows_corrections(it.partition(" ")[0])]
+        made = list(job.linked)
         if job.earlier and not job.outcome:
             made = self._drop_links(job, step.item, made)
+        if step.item.new:
+            made = [label for label in made if follows_corrections(label.partition(" ")[0])]
         known = set(made)
         made += [it.label for it in job.links if it.label not in known and self._add_edge(step.item, it)]
         if made != step.stamp.linked:

@@ -52,7 +52,7 @@ class Originals:
         edit.values |= {"author": None, **job.note.original.values}  # never the importer
         if successor := edit.values.get("superseded-by"):
             edit.values["superseded-by"] = self._hrefs.get(successor, successor)
-        edit.labels |= {("alias", alias): None for alias in job.note.aliases}
+        edit.labels |= dict.fromkeys(job.note.original.labels)
         targets = ((it.rel, it.target if isinstance(it.target, str) else it.target.path) for it in job.links)
         edit.edges = {Edge(rel, f"/{path}"): None for rel, path in targets if path}
         record = fx.bind(parse_record(edit.text()))

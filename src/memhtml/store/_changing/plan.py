@@ -10,7 +10,15 @@ import attrs
 
 from memhtml._core.format.claims.frames import agree
 from memhtml._core.format.html.checks import block_tag_as_text
-from memhtml._core.format.identity import is_legacy_copy, legacy_hash, qualified, qualifier_of, text_key
+from memhtml._core.format.identity import (
+    is_legacy_copy,
+    legacy_hash,
+    qualified,
+    qualifier_of,
+    text_key,
+    with_facets,
+)
+from memhtml._core.format.markup import render_with
 from memhtml._core.format.paths import (
     UNTITLED,
     candidate_paths,
@@ -23,23 +31,23 @@ from memhtml._core.format.paths import (
     workspace_folder,
     workspace_of,
 )
-from memhtml._core.format.secrets import texts_of
-from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, passes_to_correction
+from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml._core.git.process import attempt
 from memhtml._core.head.view import by_key
 from memhtml._core.os.authorship import client_name
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.config import WriteBarPolicy, reasons_below_bar
+from memhtml._core.planning.corrections import corrected_draft, keeps_edge, kept_facets, kept_values
 from memhtml._core.planning.edits import labels_of
 from memhtml._core.planning.ops import (
     is_reserved_path,
 )
 from memhtml._core.planning.places import is_active_path
-from memhtml._core.planning.screening import Screen
+from memhtml._core.planning.screening import Screen, texts_of
 from memhtml.effect import Raise, split
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.head import HeadView
-from memhtml.record import RELS, Draft, Edge, Record, normalize_path, render_record
+from memhtml.record import RELS, Draft, Edge, Record, normalize_path
 from memhtml.store._changing.overlay import Item, Overlay, Target
 from memhtml.store._changing.updates import Changes
 from memhtml.store._failures import DraftFailure, DuplicateContent, RecordChanged, WriteConflict
@@ -104,7 +112,7 @@ class Plan(Overlay):
                     copies.append(self._with_article(twin.content_hash))
         if draft and (digest := legacy_hash(draft)) and (old := self._with_article(digest)):
             copies.append(old if is_legacy_copy(old.record, draft) else None)
-        return next((it for it in copies if it and workspace_of(it.live_path) == workspace), None)
+        return next((copy for copy in copies if copy and workspace_of(copy.live_path) == workspace), None)
 
     def _unnamed_copy(self, workspace: str | None, record: Record, draft: Draft) -> Item | None:
         """The copy that release 1.0 filed under ``untitled``, if the draft's workspace has no slug.
@@ -175,34 +183,28 @@ class Plan(Overlay):
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
         warnings = self.screen.check(fx, texts_of(draft))
         old = self._find_active(fx, target)
-        was, kind = self.preview(fx, old), draft.memory_type or old.record.memory_type
-        stays_put = not draft.workspace and (kind == "task") == (was.memory_type == "task")
-        draft = attrs.evolve(
-            draft,
-            memory_type=kind,
-            workspace=draft.workspace or workspace_of(old.path),
-            tags=tuple(dict.fromkeys((*was.tags, *draft.tags))),
-            entities=tuple(dict.fromkeys((*was.entities, *draft.entities))),
-            importance=was.importance if draft.importance is None else draft.importance,
-            task_status=draft.task_status or (was.task_status if kind == "task" else None),
-            due_at=draft.due_at or was.due_at,
-            valid_from=draft.valid_from or instant(self.now),
-        )
-        record = self._render(fx, draft)
+        was = self.preview(fx, old)
+        draft = corrected_draft(was, draft)
+        stays_put = not draft.workspace and (draft.memory_type == "task") == (was.memory_type == "task")
+        workspace, since = draft.workspace or workspace_of(old.path), draft.valid_from or instant(self.now)
+        draft = attrs.evolve(draft, workspace=workspace, valid_from=since)
+        record = self._render(fx, draft, correcting=was)
         home = explicit_path(draft) or (old.path if stays_put else next(candidate_paths(draft, self.now)))
         if same := self._copy_in(workspace_of(home), record, draft):
             fx.fail(DuplicateContent(existing=same.live_path))
+        record = fx.bind(with_facets(record, kept_facets(was, record)))
         new = self._add(fx, draft, record, old.path.rpartition("/")[0] if stays_put else None)
         for edge in old.edges:
-            if passes_to_correction(edge.rel, old.memory_type, new.memory_type):
+            if keeps_edge(self._final_edge(old, edge), old.memory_type, new.memory_type):
                 new.edges[edge] = None
         self._retire(old, new)
         return Placed(new, False, warnings)
 
-    def _render(self, fx: Raise[InvalidMemory], draft: Draft) -> Record:
+    def _render(self, fx: Raise[InvalidMemory], draft: Draft, correcting: Record | None = None) -> Record:
         if not draft.author and (client := client_name()):
             draft = attrs.evolve(draft, author=client)
-        record = fx.bind(render_record(draft, at=self.now))
+        stored = kept_values(correcting, draft) if correcting else {}
+        record = fx.bind(render_with(draft, instant(self.now), stored, correcting))
         if stray := block_tag_as_text(record.html):
             _refuse(fx, stray)
         return record
@@ -296,7 +298,9 @@ class Plan(Overlay):
         if same := self._copy_in(workspace_of(item.path), item.record):
             fx.fail(DuplicateContent(existing=same.live_path, restoring=True))
         paths = (slot.original, *suffixed_paths(slot.original))
-        free = (it for it in paths if not self.places.holder(it) and not os.path.lexists(self._root / it))
+        free = (
+            path for path in paths if not self.places.holder(path) and not os.path.lexists(self._root / path)
+        )
         self._resettle(fx, item, next(free, None) or _refuse(fx, "no path is free for it", item.path))
         traced = attempt("log", lambda fx: Tracer(fx, self._root, self.view).edges_now(item.record))
         item.edges = dict.fromkeys(split(traced).value_or(item.record.links))

@@ -1,64 +1,79 @@
 """The fields that `Store.update` changes, checked by the rules for a draft."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypedDict, TypeVar
 
+import attrs
+
+from memhtml._core.format.fields import UPDATABLE, Updatable
 from memhtml._core.format.secrets import Texts
 from memhtml._core.os.arguments import known_keywords
 from memhtml._core.planning.edits import Labels, RecordEdit, labels_of
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
-from memhtml.record import Draft, Record, TaskStatus, render_record
+from memhtml.record import Draft, Record, render_record
 
+P = ParamSpec("P")
+R = TypeVar("R")
 
-class UpdateOptions(TypedDict, total=False):
-    """The keyword arguments of `Store.update`. A field that is left out stays, and ``None`` removes one.
+if TYPE_CHECKING:
+    UpdateOptions: TypeAlias = dict[str, Any]
+    """The fields that `Store.update` takes as keywords, as a ``TypedDict`` that is made from the table of fields.
 
-    ``tags`` and ``entities`` replace the record's lists. An unknown keyword raises ``TypeError``.
+    They are the title, and those that a `Draft` lists before it. A type checker checks them in the call itself.
     """
-
-    title: str
-    tags: Sequence[str]
-    entities: Sequence[str]
-    importance: int | None
-    confidence: float | None
-    task_status: TaskStatus
-    due_at: str | None
+else:
+    UpdateOptions = TypedDict(
+        "UpdateOptions",
+        {field.name: Sequence[str] if field.is_list else field.type for field in UPDATABLE},
+        total=False,
+    )
 
 
-_METAS = {
-    "title": "title",
-    "importance": "importance",
-    "confidence": "confidence",
-    "task_status": "task-status",
-    "due_at": "due",
-}
-_LABELS = {"tags": "tag", "entities": "entity"}
+@attrs.frozen
+class UpdateArguments(Updatable):
+    """The arguments of `Store.update`, for `typed_as`."""
+
+    path: str
+    title: str = attrs.field(default="", kw_only=True)
+    if_unchanged: str | None = attrs.field(default=None, kw_only=True)
+
+
+def typed_as(
+    arguments: Callable[P, object],
+) -> Callable[[Callable[..., R]], Callable[Concatenate[Any, P], R]]:
+    """Tell type checkers that a method takes the arguments of this class. The method itself is not changed.
+
+    No ``TypedDict`` can be derived from the table of fields in a way that they follow, but a signature can.
+    """
+    return lambda method: method
 
 
 class Changes:
-    """The `UpdateOptions` of one call to ``function``."""
+    """The fields that one call to ``function`` gives."""
 
-    def __init__(self, function: str, options: UpdateOptions) -> None:
-        known_keywords(function, options, UpdateOptions.__annotations__)
-        self._given: dict[str, Any] = dict(options)
-        for field in _LABELS:  # a draft takes any iterable, and these are read more than once
-            if isinstance(values := self._given.get(field), Iterable) and not isinstance(values, str):
-                self._given[field] = tuple(values)
+    def __init__(self, function: str, given: Mapping[str, object]) -> None:
+        known_keywords(function, given, [field.name for field in UPDATABLE])
+        self._given: dict[str, Any] = dict(given)
+        self._fields = [field for field in UPDATABLE if field.name in given]
+        for field in self._fields:
+            value = given[field.name]
+            # A draft takes any iterable, and these are read more than once.
+            if field.is_list and isinstance(value, Iterable) and not isinstance(value, str):
+                self._given[field.name] = tuple(value)
 
     def texts(self) -> Texts:
         """The free text among the changes."""
-        given = self._given.get
-        return {"the title": given("title"), "a tag": given("tags"), "an entity": given("entities")}
+        return {field.noun: self._given[field.name] for field in self._fields if field.is_text}
 
     def applied_to(
         self, fx: Raise[InvalidMemory], record: Record, now: datetime
     ) -> tuple[dict[str, str | None], Labels]:
         """The values to set in ``record``, and all its labels. Fails if a draft could not have these fields."""
-        fields: dict[str, Any] = {"title": "Title", "memory_type": record.memory_type, **self._given}
-        model = fx.bind(render_record(Draft(body="Text.", **fields), at=now))
+        given: dict[str, Any] = {"title": "Title", "memory_type": record.memory_type, **self._given}
+        model = fx.bind(render_record(Draft(body="Text.", **given), at=now))
         values = RecordEdit(model).all_values()
-        replaced = {_LABELS[field] for field in self._given if field in _LABELS}
+        replaced = {field.key for field in self._fields}
         labels = {label: None for label in labels_of(record) if label[0] not in replaced} | labels_of(model)
-        return {name: values.get(name) for field, name in _METAS.items() if field in self._given}, labels
+        return {field.key: values.get(field.key) for field in self._fields if not field.is_list}, labels

@@ -10,11 +10,14 @@ from typing import Final, Literal, TypeAlias, TypeVar, final
 import attrs
 
 from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
+from memhtml._core.format.editors import set_data
+from memhtml._core.format.fields import BY_KEY, DATA_FIELDS, META_FIELDS, UPDATABLE
 from memhtml._core.format.identity import qualified, qualifier_of, text_key
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
-from memhtml._core.format.vocabulary import META_RANKS, follows_corrections, passes_to_correction
+from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.objects import Blob
 from memhtml._core.lineage.articles import Version
+from memhtml._core.planning.corrections import keeps_edge
 from memhtml._core.planning.edits import RecordEdit, with_value
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
@@ -43,7 +46,6 @@ MergeLines: TypeAlias = Callable[[bytes, bytes, bytes], bytes | None]
 
 _SUPERSEDED_BY: Final = "superseded-by"
 
-_EARLIEST_WINS = ("created", "archived", "valid-until")
 _ARCHIVE_STAMPS = ("status", "archived", "valid-until", _SUPERSEDED_BY)
 
 
@@ -60,7 +62,7 @@ def _merge_heads(base: RecordEdit, a: RecordEdit, b: RecordEdit) -> RecordEdit:
     for name in dict.fromkeys((*sides[0], *sides[1], *merged.all_values())):
         changed = [side for side in sides if side.get(name) != was.get(name)] or sides[:1]
         stated = [(side["updated"], side[name]) for side in changed if name in side]
-        if name in _EARLIEST_WINS:
+        if BY_KEY[name].merge == "earliest":
             merged.values[name] = min((value for _, value in stated), default=None)
         else:
             merged.values[name] = max(stated)[1] if stated else None
@@ -70,9 +72,10 @@ def _merge_heads(base: RecordEdit, a: RecordEdit, b: RecordEdit) -> RecordEdit:
 
 
 def _rest(record: Record) -> str:
-    """The file without its title, metas and links, which are merged field by field."""
+    """The file without its fields and links, which are merged one by one."""
     html = with_value(record.html, "title", "").removeprefix("\ufeff").replace("\r\n", "\n")
-    for name in META_RANKS:
+    html = set_data(html, {field.key: None for field in DATA_FIELDS.values()})
+    for name in META_FIELDS:
         html = remove_meta(html, name)
     for rel in RELS:
         html = remove_link(html, rel)
@@ -283,21 +286,20 @@ class RecordMerge:
             _add(heads[life], heads[twin].labels, heads[twin].edges, life.path)
             _remove(heads[life], [edge for edge in one_sided if self._was_settled(life, edge)])
             kept, dropped = heads[life].all_values(), heads[twin].all_values()
-            for name in ("importance", "confidence"):
+            for name in _updatable(heads[life], heads[twin]):
                 heads[life].values[name] = kept.get(name, dropped.get(name))
         for old in self._lives:
             for side, version in enumerate(old.sides):
                 if old.base and version and not version.archived and (heir := follow(old)) is not old:
                     was, now = self._side_head(old, _BASE, old.base), self._side_head(old, side, version)
                     added = merge_items(was.edges, now.edges, ())
-                    edges = [
-                        it for it in added if passes_to_correction(it.rel, old.memory_type, heir.memory_type)
-                    ]
+                    edges = [edge for edge in added if keeps_edge(edge, old.memory_type, heir.memory_type)]
                     _add(heads[heir], merge_items(was.labels, now.labels, ()), edges, heir.path)
-                    removed = (
-                        it for it in was.edges.keys() - now.edges.keys() if follows_corrections(it.rel)
+                    removed = was.edges.keys() - now.edges.keys()
+                    _remove(
+                        heads[heir],
+                        [edge for edge in removed if keeps_edge(edge, old.memory_type, heir.memory_type)],
                     )
-                    _remove(heads[heir], removed)
                     _pass_updates(was, now, heads[heir])
 
     def _was_settled(self, life: Life, edge: Edge) -> bool:
@@ -388,11 +390,17 @@ def _remove(head: RecordEdit, edges: Iterable[Edge]) -> None:
         head.edges.pop(edge, None)
 
 
+def _updatable(*heads: RecordEdit) -> list[str]:
+    """The keys of the fields, other than lists, that an update can set in all of these records."""
+    keys = [field.key for field in UPDATABLE if not field.is_list]
+    are_tasks = all(head.record.memory_type == "task" for head in heads)
+    return [key for key in keys if are_tasks or key != "task-status"]
+
+
 def _pass_updates(was: RecordEdit, now: RecordEdit, heir: RecordEdit) -> None:
     """Repeat on a correction what was updated or removed meanwhile, unless it states a value of its own."""
     before, after, held = was.all_values(), now.all_values(), heir.all_values()
-    tasks = now.record.memory_type == heir.record.memory_type == "task"
-    for name in ("title", "importance", "confidence", "due", *(["task-status"] if tasks else [])):
+    for name in _updatable(now, heir):
         if after.get(name) != before.get(name) and held.get(name) in (None, before.get(name)):
             heir.values[name] = after.get(name)
     heir.labels = {it: None for it in heir.labels if it in now.labels or it not in was.labels}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 from memhtml._core.format.fields.kinds import Kind
-from memhtml._core.format.text import quoted
+from memhtml._core.format.text import quoted, with_lf
 
 Correction: TypeAlias = Literal["kept", "left"]
 Merge: TypeAlias = Literal["latest", "earliest"]
@@ -83,7 +83,7 @@ class Field(NamedTuple):
     def read_attribute(self, text: str) -> Any:
         """The value of the field's ``data-`` attribute. What is not of its kind is read as absent."""
         if self.is_list:
-            return tuple(line for line in text.split("\n") if line and self.kind.read(line))
+            return tuple(line for line in with_lf(text).split("\n") if line and self.kind.read(line))
         # In HTML, an attribute with no value is a flag that is set.
         value = True if self.kind.shape == "flag" and not text else self.kind.read(text)
         return self.default if value in (None, "") else value
