@@ -1,15 +1,38 @@
+import sysconfig
+from pathlib import Path
+
 import pytest
 
-import memhtml
-from tests.compatibility.releases import Release, install_old, require_old_files
+from tests.compatibility import reading
+from tests.compatibility.archives import FIXTURES, answers_of, losses, new_database, unpack
+from tests.durable.postgres import postgres  # noqa: F401
 
 
-@pytest.fixture(scope="session")
-def old(tmp_path_factory):
-    require_old_files()
-    return install_old(tmp_path_factory.mktemp("release-1.0"))
+class Stored:
+    """A fixture, unpacked in the current folder. ``location`` is that of its database, if it has one."""
+
+    def __init__(self, name, location):
+        self.answers, self.location = answers_of(name), location
+        self.release, _, function = name.removesuffix("-postgres").partition("/")
+        self._read = getattr(reading, function)
+
+    async def losses(self):
+        """Where this release answers otherwise than the one that wrote the fixture."""
+        found = await (self._read(self.location) if self.location else self._read())
+        return losses(self.answers, reading.as_json(found))
 
 
-@pytest.fixture(scope="session")
-def new():
-    return Release(memhtml.__version__, {})
+@pytest.fixture
+def stored(request, tmp_path, monkeypatch):
+    """The fixture that the test's parameter names, such as ``1.1/records``."""
+    places = {
+        "@FOLDER@": tmp_path,
+        "@PROGRAMS@": sysconfig.get_path("scripts"),
+        "@MODELS@": tmp_path / "models",
+    }
+    unpack(FIXTURES / f"{request.param}.tar.xz", tmp_path, places)
+    monkeypatch.chdir(tmp_path)
+    location = "agent.db" if Path("agent.db").exists() else None
+    if Path("dump.sql").exists():
+        location = new_database(request.getfixturevalue("postgres"), Path("dump.sql"))
+    return Stored(request.param, location)

@@ -1,19 +1,51 @@
-"""The examples in the manual of release 1.0 run, unchanged, on this release."""
+"""Each example in the manual of the last release runs unchanged, unless the changelog gives its upgrade step."""
+
+import io
+import os
+import subprocess
+import tarfile
+from pathlib import Path
 
 import pytest
 
-from tests.compatibility.releases import old_files, require_old_files
 from tests.examples import examples_of, run_example
+from tests.test_docs import MANUAL, TOP
 
-pytestmark = pytest.mark.long
-EXAMPLES = list(examples_of(old_files()))
+RELEASE, COMMIT = "1.1", "ff64c7fcde0c"
+
+# Each example that no longer runs, with the words by which the changelog names it and gives the step to take.
+BROKEN = {}
+
+
+def _old_manual():
+    """The text of each page and example by its path. It is empty if the history lacks the release."""
+    done = subprocess.run(["git", "-C", TOP, "archive", COMMIT, "docs", "README.md"], capture_output=True)
+    if done.returncode:
+        return {}
+    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
+        files = (entry for entry in archive if Path(entry.name).suffix in (".md", ".py"))
+        return {entry.name: archive.extractfile(entry).read().decode() for entry in files}
+
+
+EXAMPLES = {example.id: example.values for example in examples_of(_old_manual())}
+# tests/test_docs.py runs these.
+CURRENT = {example.values for example in examples_of(MANUAL)}
 
 
 def test_every_example_is_found():
-    require_old_files()
-    assert len(EXAMPLES) == 18
+    if not EXAMPLES and not os.environ.get("MEMHTML_TEST_REQUIRE_HISTORY"):
+        pytest.skip(
+            f"release {RELEASE} (commit {COMMIT}) is not in the git history; try `git fetch --unshallow`"
+        )
+    assert len(EXAMPLES) == 27 and BROKEN.keys() <= EXAMPLES.keys()
 
 
-@pytest.mark.parametrize(("language", "source"), EXAMPLES)
-def test_an_example_runs(language, source, tmp_path):
-    run_example(language, source, tmp_path)
+@pytest.mark.long
+@pytest.mark.parametrize("name", [name for name, example in EXAMPLES.items() if example not in CURRENT])
+def test_an_example_runs_or_is_in_the_changelog(name, tmp_path):
+    if name not in BROKEN:
+        run_example(*EXAMPLES[name], tmp_path)
+        return
+    assert BROKEN[name] in " ".join((TOP / "CHANGELOG.md").read_text().split())
+    with pytest.raises(AssertionError):
+        run_example(*EXAMPLES[name], tmp_path)
