@@ -1,4 +1,4 @@
-"""The public surface, one promise to a line. ``python -m tests.surface`` adds what is new to surface.txt."""
+"""The public surface, one promise to a line. ``python -m tests.surface`` writes it to surface.txt."""
 
 import functools
 import importlib
@@ -24,8 +24,6 @@ from tests.surface_tour import envelopes, tool_results
 PINNED = Path(__file__).with_name("surface.txt")
 # Plumbing promises only the reference's methods.
 _TUNED = "write_tree_with diff_trees other_checkout obstructions move_checkout restore_checkout mark"
-# A Literal in a result may gain a member that only a new option causes. Without the option, the old line holds.
-_OPTED_INTO = {"memhtml.search.Arm": ["reranker"]}
 
 
 def commands(command=top_command, name="memhtml"):
@@ -36,7 +34,7 @@ def commands(command=top_command, name="memhtml"):
 
 
 def _spelt(kind):
-    """A type with every alias replaced by its members, so that a union cannot widen behind its name."""
+    """A type with every alias replaced by its members, so that a union cannot change behind its name."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if isinstance(kind, list):
         return f"[{', '.join(map(_spelt, kind))}]"
@@ -68,28 +66,34 @@ def _public_names():
 
 
 def _public_modules():
-    names = (it.name for it in pkgutil.iter_modules(memhtml.__path__) if not it.name.startswith("_"))
+    names = (
+        module.name for module in pkgutil.iter_modules(memhtml.__path__) if not module.name.startswith("_")
+    )
     adapters = ("integrations.langgraph", "integrations.openai_agents")
     return [importlib.import_module(f"memhtml.{name}") for name in (*names, *adapters)]
 
 
 def _parameters(name, function):
-    yield f"{name}: {'async ' * inspect.iscoroutinefunction(function)}callable"
+    yield f"{name}: {'async ' if inspect.iscoroutinefunction(function) else ''}callable"
     yield from _returns(name, function) if inspect.isfunction(function) else ()
-    for place, it in enumerate(inspect.signature(function).parameters.values()):
-        where = f"#{place}" if it.kind <= it.POSITIONAL_OR_KEYWORD else it.kind.name.lower()
-        default = "" if it.default is it.empty else "=" + re.sub(r" at 0x\w+", "", repr(it.default))
-        yield f"{name}({it.name}{default}) {where}"
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        where = (
+            f"#{place}" if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else parameter.kind.name.lower()
+        )
+        default = (
+            ""
+            if parameter.default is parameter.empty
+            else "=" + re.sub(r" at 0x\w+", "", repr(parameter.default))
+        )
+        yield f"{name}({parameter.name}{default}) {where}"
 
 
 def _value(name, value):
     if inspect.isfunction(value):
         yield from _parameters(name, value)
     elif typing.get_origin(value) in (typing.Union, types.UnionType, typing.Literal):
-        members = sorted(getattr(it, "__name__", repr(it)) for it in typing.get_args(value))
+        members = sorted(getattr(member, "__name__", repr(member)) for member in typing.get_args(value))
         yield f"{name} = {' | '.join(members)}"
-        if added := _OPTED_INTO.get(name):
-            yield f"{name} = {' | '.join(it for it in members if it not in map(repr, added))}"
     elif typing.is_typeddict(value):
         yield from (f"{name}[{key}]" for key in value.__annotations__)
     elif inspect.isclass(value) and not typing.get_origin(value):
@@ -108,7 +112,7 @@ def _class(name, kind):
                 continue
             value = getattr(kind, member)
             # The getter of a property or of a cached one, or the function of a class method.
-            for inner in (getattr(value, it, None) for it in ("fget", "func", "__func__")):
+            for inner in (getattr(value, part, None) for part in ("fget", "func", "__func__")):
                 yield from _returns(f"{name}.{member}", inner) if inspect.isfunction(inner) else ()
             yield from (
                 _value(f"{name}.{member}", value)
@@ -136,17 +140,20 @@ def _library():
 def _command_line():
     for name, command in commands().items():
         yield f"$ {name}"
-        for place, it in enumerate(sorted(command.params, key=lambda it: isinstance(it, click.Option))):
-            form = "flag" if getattr(it, "is_flag", False) else "values" if it.multiple else "value"
-            for flag in it.opts if isinstance(it, click.Option) else [f"#{place}"]:
-                yield f"$ {name} {flag} {form}{' required' * it.required}"
-                yield from (f"$ {name} {flag} {choice}" for choice in getattr(it.type, "choices", ()))
+        for place, param in enumerate(
+            sorted(command.params, key=lambda param: isinstance(param, click.Option))
+        ):
+            form = "flag" if getattr(param, "is_flag", False) else "values" if param.multiple else "value"
+            for flag in param.opts if isinstance(param, click.Option) else [f"#{place}"]:
+                yield f"$ {name} {flag} {form}{' required' if param.required else ''}"
+                yield from (f"$ {name} {flag} {choice}" for choice in getattr(param.type, "choices", ()))
 
 
 def _schema(name, schema):
     yield f"{name}: {schema['type']}"
     yield from (f"{name} = {choice}" for choice in schema.get("enum", ()))
-    yield from [f"{name} needs {sorted(schema.get('required', []))}"] * ("properties" in schema)
+    if "properties" in schema:
+        yield f"{name} needs {sorted(schema.get('required', []))}"
     for key, rule in (
         schema.get("properties", {}) | ({"[]": schema["items"]} if "items" in schema else {})
     ).items():
@@ -182,5 +189,4 @@ def surface(folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_STATE_HOME"] = scratch
-        promised = set(PINNED.read_text().splitlines()) if PINNED.exists() else set()
-        PINNED.write_text("".join(f"{line}\n" for line in sorted(promised | surface(Path(scratch)))))
+        PINNED.write_text("".join(f"{line}\n" for line in sorted(surface(Path(scratch)))))
