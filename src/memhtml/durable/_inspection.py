@@ -12,6 +12,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.os.arguments import flag, instance_of, string
 from memhtml._core.os.threads import in_thread
 from memhtml.durable._backends.choice import is_url, load_server
+from memhtml.durable._backends.revisions import rebuild
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.sqlite import connect_to_read, retry_while_busy
 from memhtml.durable._backends.storage import DEFAULT_SCHEMA, FAULTS, fault
@@ -32,7 +33,6 @@ from memhtml.durable._model import (
 )
 from memhtml.durable._outbox import Delivery, delivery_of
 from memhtml.durable._transcript import page
-from memhtml.durable._values.revisions import rebuild
 from memhtml.durable._values.strict_json import load
 from memhtml.effect import Do
 

@@ -5,6 +5,17 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from memhtml.durable._backends.revisions import (
+    Cache,
+    Stored,
+    call,
+    check_key,
+    check_semantics,
+    held_by,
+    interpret,
+    invalid,
+    rebuild,
+)
 from memhtml.durable._backends.storage import Writer
 from memhtml.durable._definitions import Definition, Ref, as_ref
 from memhtml.durable._failures import (
@@ -18,17 +29,6 @@ from memhtml.durable._failures import (
 from memhtml.durable._model import Address, CheckpointInfo, Incarnation, Json, Patch, Scope, as_id
 from memhtml.durable._transcript import delete
 from memhtml.durable._values.codec import Held
-from memhtml.durable._values.revisions import (
-    Cache,
-    Stored,
-    call,
-    check_key,
-    check_semantics,
-    held_by,
-    interpret,
-    invalid,
-    rebuild,
-)
 from memhtml.durable._values.strict_json import MAX_BYTES, Diff, Misfit, apply, clone, dump, size_of
 from memhtml.effect import Raise
 

@@ -17,6 +17,7 @@ from memhtml._core.os.arguments import duration, flag, number, one_of, string, w
 from memhtml._core.os.threads import in_thread
 from memhtml.durable._backends.choice import is_url, load_server
 from memhtml.durable._backends.file import StateFile
+from memhtml.durable._backends.revisions import Stored, check_semantics, rebuild, value_of
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.storage import DEFAULT_SCHEMA, FAULTS, Storage, fault
 from memhtml.durable._definitions import (
@@ -55,7 +56,6 @@ from memhtml.durable._model import (
 from memhtml.durable._outbox import Delivery, deliver, delivery_of
 from memhtml.durable._transaction import Committer, Tx
 from memhtml.durable._transcript import origin, page
-from memhtml.durable._values.revisions import Stored, check_semantics, rebuild, value_of
 from memhtml.durable._watch import Follower, Live, Watch
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.effect.events import observed_methods

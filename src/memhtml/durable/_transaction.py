@@ -17,6 +17,7 @@ from returns.result import Failure, Result, Success
 from memhtml._core.os.arguments import flag
 from memhtml._core.os.forks import in_forked_child
 from memhtml._core.os.points import ACTIVE, reach
+from memhtml.durable._backends.revisions import invalid
 from memhtml.durable._backends.storage import FAULTS, Storage
 from memhtml.durable._definitions import ConversationFamily, Family, Ref, SessionFamily, TaskFamily, owner_of
 from memhtml.durable._failures import (
@@ -44,7 +45,6 @@ from memhtml.durable._model import (
 from memhtml.durable._outbox import draft_json, draft_problem
 from memhtml.durable._staging import Change, Staging
 from memhtml.durable._transcript import origin, page
-from memhtml.durable._values.revisions import invalid
 from memhtml.durable._values.strict_json import Misfit, dump, strict
 from memhtml.durable._watch import Follower
 from memhtml.effect import Do, Raise

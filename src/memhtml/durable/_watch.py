@@ -15,13 +15,21 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.os.queue import Signal
+from memhtml.durable._backends.revisions import (
+    Stored,
+    advance,
+    from_base,
+    held_by,
+    invalid,
+    rebuild,
+    value_of,
+)
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.storage import Storage
 from memhtml.durable._definitions import Definition
 from memhtml.durable._failures import FileFailure, NewerVersion, ReadFailure, StateStoreClosed, ValueFailure
 from memhtml.durable._model import NO_LIMIT, Incarnation, Patch
 from memhtml.durable._staging import Change
-from memhtml.durable._values.revisions import Stored, advance, from_base, held_by, invalid, rebuild, value_of
 from memhtml.durable._values.strict_json import Diff, Misfit, clone, load, replacement, same
 from memhtml.effect import Do, Raise
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sqlite3
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -19,6 +20,7 @@ from memhtml._core.head.conditions import Condition, Conditions
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
 from memhtml._core.os.arguments import (
     flag,
+    instance_of,
     number,
     optional_callable,
     string,
@@ -32,7 +34,7 @@ from memhtml.effect.causes import fails_by_cause
 from memhtml.effect.events import observed, observed_methods
 from memhtml.failures import InvalidQuery, StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
-from memhtml.record import is_usable_path, normalize_path
+from memhtml.record import Record, is_usable_path, normalize_path
 from memhtml.search._answer import Meaning, Ranking, Searcher
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, SearchFailure
 from memhtml.search._models.choice import Models
@@ -40,7 +42,10 @@ from memhtml.search._models.minilm import ModelName
 from memhtml.search._models.reranker import POOL, Reranker, readings_of, reranked
 from memhtml.search._text.index import IdleConnection, IndexUnusable, Snapshot, TextIndex, passage_of
 from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub
-from memhtml.search._vectors.cache import Embedder, VectorFile, fill, vectors_of
+from memhtml.search._vectors.cache import VectorFile
+from memhtml.search._vectors.embedding import Embedder, fill, vectors_of
+from memhtml.search.audit import audit_text
+from memhtml.search.purging import forget_vectors
 from memhtml.search.results import IndexStatus, NearDuplicate, SearchAnswer
 
 if TYPE_CHECKING:
@@ -243,6 +248,25 @@ class SearchIndex:
 
             return IOSuccess(await self._at_tip(fx, embed, progress))
         return IOFailure(fx.failure)
+
+    async def verify(self, head: HeadView) -> IOResult[bool, StorageFailure]:
+        """Whether the text index holds just what one built afresh from ``head`` would. If not, `rebuild` it.
+
+        It takes as long as a first build.
+        """
+        instance_of("head", head, HeadView)
+        try:
+            return IOSuccess(await in_abandonable_thread(audit_text, self._root, head))
+        except (OSError, sqlite3.Error) as error:
+            return IOFailure(storage_failure("search.index", error))
+
+    async def forget(self, records: Iterable[Record]) -> IOResult[None, StorageFailure]:
+        """Erase these records' vectors from the files of every model, as a purge does. All others stay."""
+        records = [instance_of("each record", record, Record) for record in records]
+        try:
+            return IOSuccess(await in_thread(forget_vectors, self._root, records))
+        except OSError as error:
+            return IOFailure(storage_failure("search.vectors", error))
 
     async def _at_tip(
         self,

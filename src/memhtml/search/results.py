@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias, final
 
 import attrs
 
+from memhtml._core.os.arguments import string
 from memhtml.record import Record
+from memhtml.search._text.closeness import is_close
 
 Arm: TypeAlias = Literal["fts", "vector", "recency", "salience", "reranker"]
 """One source of a hit's score: words, meaning, age, use, or the reranker if it is on."""
@@ -36,6 +38,10 @@ class Hit:
     def path(self) -> str:
         """The record's path."""
         return self.record.path
+
+    def is_about(self, claim: str) -> bool:
+        """Whether the record has the subject of ``claim``, or most of its words. The score cannot say that."""
+        return is_close(string("claim", claim), self.record)
 
 
 @final

@@ -29,11 +29,11 @@ from memhtml.durable._backends.postgres import (
     LockTimedOut,
     PostgresDatabase,
 )
+from memhtml.durable._backends.revisions import Cache
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.storage import FAULTS, Storage, Unavailable, fault
 from memhtml.durable._failures import FileFailure, NotAStateFile, OpenFailure
 from memhtml.durable._model import NO_LIMIT
-from memhtml.durable._values.revisions import Cache
 from memhtml.effect import Raise, uninterruptible
 from memhtml.effect.events import note, note_lock_wait
 

@@ -12,6 +12,7 @@ from typing import Final, NoReturn, Protocol, TypeVar
 
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.queue import Signal
+from memhtml.durable._backends.revisions import Cache
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._failures import (
     FileFailure,
@@ -20,7 +21,6 @@ from memhtml.durable._failures import (
     StateStoreClosed,
     StateStoreFailed,
 )
-from memhtml.durable._values.revisions import Cache
 from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Raise
 from memhtml.effect.events import note_lock_wait

@@ -17,7 +17,7 @@ from memhtml.failures import StorageFailure
 from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._models.minilm import MODELS, MiniLM, ModelName
 from memhtml.search._models.reranker import CrossEncoder, Reranker
-from memhtml.search._vectors.cache import Embedder, vectors_of
+from memhtml.search._vectors.embedding import Embedder, vectors_of
 
 _Fx = Raise[EmbedderUnavailable | StorageFailure]
 _Role = Literal["model", "reranker"]

@@ -9,7 +9,6 @@ from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.search import SearchFailure, SearchIndex
-from memhtml.search.closeness import is_close
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
 from memhtml.store._results import Similar
@@ -42,9 +41,10 @@ async def similar_to(
             include_unfiled=not name,
             memory_types=["task"] if record.memory_type == "task" else [],
         )
-        for close in (hit.record for hit in (await fx(search)).hits):
+        for hit in (await fx(search)).hits:
+            close = hit.record
             wanted = len(found) < _MOST and close.path != path and workspace_of(close.path) in folders
-            if wanted and is_close(record.claim, close):
+            if wanted and hit.is_about(record.claim):
                 found.setdefault(close.path, Similar(path=close.path, claim=close.claim))
         return tuple(found.values())[:_MOST]
     logging.getLogger("memhtml").warning("similar records were not looked up: %s", fx.failure)
