@@ -264,9 +264,10 @@ class SearchIndex:
         """Erase these records' vectors from the files of every model, as a purge does. All others stay."""
         records = [instance_of("each record", record, Record) for record in records]
         try:
-            return IOSuccess(await in_thread(forget_vectors, self._root, records))
+            await in_thread(forget_vectors, self._root, records)
         except OSError as error:
             return IOFailure(storage_failure("search.vectors", error))
+        return IOSuccess(None)
 
     async def _at_tip(
         self,
