@@ -43,3 +43,19 @@ def not_a_step(name: str, value: object) -> TypeError:
     else:
         found = type(value).__name__
     return TypeError(f"{name} must be a call of an async function that has not been awaited, not {found}")
+
+
+def not_a_result(value: object) -> TypeError:
+    """The error for something that was given where a result belongs, with the likely cause."""
+    hint = (
+        "is an await or run() missing?" if inspect.isawaitable(value) else "a step returns IOSuccess(value)"
+    )
+    return TypeError(f"expected a Result or an IOResult, got {type(value).__name__}; {hint}")
+
+
+async def result_of(name: str, step: Awaitable[T]) -> T:
+    """Await what a caller's function returned. Raises ``TypeError`` unless it is a step that gives a result."""
+    result = await checked_step(name, step)
+    if not isinstance(result, Result | IOResult):
+        raise not_a_result(result)
+    return result

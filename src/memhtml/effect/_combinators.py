@@ -9,7 +9,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result
 from typing_extensions import TypeVar
 
-from memhtml.effect._arguments import checked_step, not_a_step, require_function, require_kinds
+from memhtml.effect._arguments import checked_step, not_a_step, require_function, require_kinds, result_of
 from memhtml.effect._do import split
 
 # Imported late: the command line would pay for it at every start.
@@ -34,11 +34,14 @@ _Handler: TypeAlias = Callable[[K], Awaitable[IOResult[U, F]]]
 async def and_then(
     step: Awaitable[IOResult[T, E]], then: Callable[[T], Awaitable[IOResult[U, F]]]
 ) -> IOResult[U, E | F]:
-    """Run ``step``, and pass its value to the async function ``then``. A failure of either is the result."""
+    """Run ``step``, and pass its value to the async function ``then``. A failure of either is the result.
+
+    Raises ``TypeError`` if ``then`` returns no result.
+    """
     result = split(await checked_step("step", step))
     if isinstance(result, Failure):
         return IOFailure(result.failure())
-    return await checked_step("what then returns", then(result.unwrap()))
+    return await result_of("what then returns", then(result.unwrap()))
 
 
 @final
@@ -53,7 +56,7 @@ class _Catch(Generic[K, U, F]):
             return IOSuccess(result.unwrap())
         failure = result.failure()
         if isinstance(failure, self._kind):
-            return await checked_step("what the handler returns", self._handler(failure))
+            return await result_of("what the handler returns", self._handler(failure))
         return IOFailure(cast("Rest", failure))
 
 

@@ -60,7 +60,8 @@ def deadline_in(seconds: float, scope: anyio.CancelScope) -> Iterator[None]:
 def deadlines_held() -> Iterator[list[Deadline]]:
     """Hold back the enclosing deadlines during a section, and give those that are held."""
     # A worker thread inherits the variable, but may not touch the scopes of another thread's loop.
-    held = [it for it in _deadlines.get() if it.thread == threading.get_ident() and it.may_be_held()]
+    thread = threading.get_ident()
+    held = [deadline for deadline in _deadlines.get() if deadline.thread == thread and deadline.may_be_held()]
     for deadline in held:
         deadline.hold()
     try:

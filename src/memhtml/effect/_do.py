@@ -1,16 +1,16 @@
 """Read a result, or leave a block at its first failure."""
 
-import inspect
 import sys
 import warnings
 from collections.abc import Awaitable
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, cast, final
 
-from returns.io import IOResult
+from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result, Success
+from returns.unsafe import unsafe_perform_io
 
-from memhtml.effect._arguments import checked_step
+from memhtml.effect._arguments import checked_step, not_a_result
 from memhtml.effect.guard import asyncio_task, sheltered
 
 if TYPE_CHECKING:
@@ -26,13 +26,13 @@ def split(result: Result[T, E] | IOResult[T, E]) -> Success[T] | Failure[E]:
 
     Use it before ``match``, so that a type checker can tell whether every case is handled.
     """
-    plain = result._inner_value if isinstance(result, IOResult) else result
-    if isinstance(plain, Success | Failure):
-        return plain
-    hint = (
-        "is an await or run() missing?" if inspect.isawaitable(result) else "a step returns IOSuccess(value)"
-    )
-    raise TypeError(f"expected a Result or an IOResult, got {type(result).__name__}; {hint}")
+    if isinstance(result, IOSuccess):
+        return Success(unsafe_perform_io(result.unwrap()))
+    if isinstance(result, IOFailure):
+        return Failure(unsafe_perform_io(result.failure()))
+    if isinstance(result, Success | Failure):
+        return result
+    raise not_a_result(result)
 
 
 def _named(failure: object) -> str:

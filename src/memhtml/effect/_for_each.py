@@ -79,7 +79,9 @@ async def _run_copies(work: Callable[[], Coroutine[object, object, None]], count
                 group.start_soon(work)
     except BaseExceptionGroup as errors:
         # An exception outranks a failure, which at another concurrency might not have been reached.
-        raised = [it for it in errors.exceptions if not isinstance(it, _Leave)] or errors.exceptions[:1]
+        raised = [error for error in errors.exceptions if not isinstance(error, _Leave)] or errors.exceptions[
+            :1
+        ]
         if len(raised) > 1:
             raise
         error = raised[0]

@@ -48,6 +48,7 @@ def _message(error: UnwrapFailedError) -> str:
 
 
 # The ``unwrap`` method of ``returns`` raises with no message. A subclass of ``Failure`` could add one, but would not
-# equal a plain ``Failure``. So the exception itself learns to describe our failures, and only ours.
+# equal a plain ``Failure``. So the exception itself learns to describe our failures, and only ours. This is
+# our one patch of ``returns``: pyproject.toml bounds its version, and tests/effect/test_lost_failures.py tests it.
 if "__str__" not in vars(UnwrapFailedError):
     setattr(UnwrapFailedError, "__str__", _message)  # noqa: B010

@@ -2,7 +2,7 @@
 
 anyio's shield stops only anyio's own cancellation. On asyncio, ``Task.cancel``, ``asyncio.timeout`` and
 Ctrl-C all call ``cancel`` on the task, so the guard shadows that method on the task object. asyncio does not
-document this; every use of it is in this module. A ``task.cancel`` that was looked up before the section
+document this, so it is done by `asyncio_insides`. A ``task.cancel`` that was looked up before the section
 began, as by ``loop.add_signal_handler(SIGTERM, task.cancel)``, gets past the shadow; `sheltered` catches it.
 """
 
@@ -17,18 +17,20 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import anyio
 
 from memhtml.effect._deadline import Deadline, deadlines_held
+from memhtml.effect.asyncio_insides import (
+    acknowledge,
+    has_unseen_cancellation,
+    is_anyio_cancelling,
+    is_ctrl_c_cancelling,
+    restore_methods,
+    shadow_methods,
+)
 
 # Imported late: a program that runs no asyncio loop should not pay for it.
 if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
-
-# The private functions that call ``Task.cancel`` for an anyio scope and for Ctrl-C. Neither library says in any
-# public way who is cancelling, so the guard reads the caller's frame. tests/effect/test_private_names.py fails
-# if one of them is renamed.
-_ANYIO_CANCELLER = "_deliver_cancellation"
-_SIGINT_CANCELLER = "_on_sigint"
 
 _inside: ContextVar[tuple[_Shadow, ...]] = ContextVar("memhtml.uninterruptible", default=())
 
@@ -47,9 +49,9 @@ class _Shadow:
         caller = sys._getframe(1)
         # anyio honours the shield, so a request that it aims at this task is for a scope inside the section.
         # One aimed at a task that awaits this one is handed down with the same message.
-        from_anyio = caller.f_code.co_name == _ANYIO_CANCELLER and caller.f_locals.get("task") is self.task
+        from_anyio = is_anyio_cancelling(caller, self.task)
         # A signal handler runs in whatever context it interrupts, the section's own included.
-        from_signal = caller.f_code.co_name == _SIGINT_CANCELLER or asyncio_task() is self.task
+        from_signal = is_ctrl_c_cancelling(caller) or asyncio_task() is self.task
         if self.open or from_anyio or (self in _inside.get() and not from_signal):
             self.passed += 1
             return type(self.task).cancel(self.task, msg)
@@ -102,7 +104,7 @@ class _Shelter(Generic[T]):
             yield awaited
             return
         if awaited is not None:
-            awaited._asyncio_future_blocking = False
+            acknowledge(awaited)
         while True:
             requests, shadow.passed = real.cancelling(task), 0
             try:
@@ -145,20 +147,10 @@ def _count_requests(task: asyncio.Task[Any], count: int) -> None:
         nonlocal owed
         owed -= 1
         if not owed:
-            _unshadow(task, "cancelling", "uncancel")
+            restore_methods(task, "cancelling", "uncancel")
         return real.cancelling(task) + owed
 
-    _shadow(task, cancelling=lambda: real.cancelling(task) + owed, uncancel=uncancel)
-
-
-def _shadow(task: asyncio.Task[Any], **methods: object) -> None:
-    for name, method in methods.items():
-        setattr(task, name, method)
-
-
-def _unshadow(task: asyncio.Task[Any], *names: str) -> None:
-    for name in names:
-        delattr(task, name)
+    shadow_methods(task, cancelling=lambda: real.cancelling(task) + owed, uncancel=uncancel)
 
 
 def asyncio_task() -> asyncio.Task[Any] | None:
@@ -216,11 +208,11 @@ def guarded() -> Iterator[Guard]:
     import asyncio
 
     shadow = _Shadow(task)
-    _shadow(task, cancel=shadow)
+    shadow_methods(task, cancel=shadow)
     token = _inside.set((*_inside.get(), shadow))
     exiting = False
     try:
-        if getattr(task, "_must_cancel", False):
+        if has_unseen_cancellation(task):
             # Asked for just before the section began; it would strike at the first await inside.
             raise asyncio.CancelledError
         with anyio.CancelScope(shield=True) as scope, deadlines_held() as deadlines:
@@ -229,7 +221,7 @@ def guarded() -> Iterator[Guard]:
         exiting = True
         raise
     finally:
-        _unshadow(task, "cancel")
+        restore_methods(task, "cancel")
         _inside.reset(token)
         if not exiting:
             shadow.deliver()

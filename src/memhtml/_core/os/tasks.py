@@ -1,12 +1,12 @@
 """Wake a task from another thread, and tell whether one task is waiting for another."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import anyio.lowlevel
 
+from memhtml.effect.asyncio_insides import woken_by
 from memhtml.effect.guard import asyncio_task
 
 
@@ -26,14 +26,5 @@ def is_awaited_by(waiter: object) -> bool:
     """
     futures: list[object] = [asyncio_task()]
     for future in futures:
-        futures += [woken for woken in _woken_by(future) if woken not in futures]
+        futures += [woken for woken in woken_by(future) if woken not in futures]
     return waiter in futures[1:]
-
-
-def _woken_by(future: object) -> Iterator[object]:
-    for callback, _ in getattr(future, "_callbacks", None) or ():
-        known = [getattr(callback, "__self__", None), *getattr(callback, "args", ())]
-        for cell in getattr(callback, "__closure__", None) or ():
-            with suppress(ValueError):  # an empty cell
-                known.append(cell.cell_contents)
-        yield from (it for it in known if hasattr(it, "_asyncio_future_blocking"))
