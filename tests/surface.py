@@ -77,15 +77,10 @@ def _parameters(name, function):
     yield f"{name}: {'async ' if inspect.iscoroutinefunction(function) else ''}callable"
     yield from _returns(name, function) if inspect.isfunction(function) else ()
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        where = (
-            f"#{place}" if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else parameter.kind.name.lower()
-        )
-        default = (
-            ""
-            if parameter.default is parameter.empty
-            else "=" + re.sub(r" at 0x\w+", "", repr(parameter.default))
-        )
-        yield f"{name}({parameter.name}{default}) {where}"
+        is_positional = parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        where = f"#{place}" if is_positional else parameter.kind.name.lower()
+        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        yield re.sub(r" at 0x\w+", "", f"{name}({parameter.name}{default}) {where}")
 
 
 def _value(name, value):
@@ -140,9 +135,8 @@ def _library():
 def _command_line():
     for name, command in commands().items():
         yield f"$ {name}"
-        for place, param in enumerate(
-            sorted(command.params, key=lambda param: isinstance(param, click.Option))
-        ):
+        arguments_first = sorted(command.params, key=lambda param: isinstance(param, click.Option))
+        for place, param in enumerate(arguments_first):
             form = "flag" if getattr(param, "is_flag", False) else "values" if param.multiple else "value"
             for flag in param.opts if isinstance(param, click.Option) else [f"#{place}"]:
                 yield f"$ {name} {flag} {form}{' required' if param.required else ''}"

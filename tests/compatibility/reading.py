@@ -104,8 +104,8 @@ async def purged():
     return {"store": await contents("store"), "laptop": await contents("laptop")}
 
 
-purging = purged
-clients = models
+purging = pulling = purged
+clients = mending = models
 
 
 async def killed():

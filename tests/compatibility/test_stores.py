@@ -160,6 +160,28 @@ async def test_what_a_killed_writer_left_is_repaired(stored, place):
     assert_healthy(store)
 
 
+@each("mending")
+async def test_a_repair_that_was_killed_is_finished(stored):
+    assert await stored.losses() == []
+    ok(await Store("store").write(Draft(title="Later", body="This came later.")))
+    for path, found in stored.answers["store"].items():
+        assert Path("store", path).read_text() == found["record"]["html"]
+    assert_healthy(Store("store"))
+
+
+@each("pulling")
+async def test_a_pull_that_was_killed_goes_on_from_the_part_that_it_landed(stored):
+    store, laptop = Store("store"), Store("laptop")
+    assert await stored.losses() == []
+    arrived, _ = stored.answers["store"]
+    ok(await laptop.archive(arrived))
+    await meet(laptop, store)
+    assert {record.path for record in (await active(store)).values()} == stored.answers["laptop"].keys() - {
+        arrived
+    }
+    assert_healthy(store, laptop)
+
+
 async def assert_adopted(store, laptop):
     assert "sync.rewritten" in str(failed(await laptop.sync()))
     ok(await laptop.adopt())

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from datetime import date
 from pathlib import Path
+from unittest import mock
 
 from memhtml import Store, session
 from memhtml.durable import ROOT_CONVERSATION
@@ -186,16 +187,48 @@ async def killed():
         _until_killed(_correct, place)
 
 
-def _killing(phase):
-    """For the store whose folder is named after the phase."""
-    return Injector(Path(phase).absolute(), Kill(after=phase))
+def _killing(root, phase):
+    return Injector(Path(root).absolute(), Kill(after=phase))
 
 
 async def _correct(place):
     if place == "update-ref":
         _die_before(place)
-    store = Store(place, plumbing=None if place == "update-ref" else _killing(place))
+    store = Store(place, plumbing=None if place == "update-ref" else _killing(place, place))
     await store.correct("areas/inbox/limit.html", Draft(title="Raised", body="It is 5 now."))
+
+
+async def mending():
+    """A power cut has emptied the index and a record, and the repair is killed."""
+    path = await _write(await _new_store(), "Limit", "The retry limit is 3.")
+    for name in (".git/index", path):
+        Path("store", name).write_bytes(b"")
+    _until_killed(_mend)
+    assert Path("store/.memhtml/run/mending").exists() and not Path("store", path).read_bytes()
+
+
+async def _mend():
+    _die_before("checkout-index")
+    await Store("store").doctor(fix=True)
+
+
+async def pulling():
+    store = await _new_store()
+    laptop = await _share(store)
+    ok(
+        await laptop.apply(
+            [Draft(title=f"Bin {number}", body=f"Bin {number} is full.") for number in range(5)]
+        )
+    )
+    ok(await laptop.sync())
+    _until_killed(_pull)
+    assert list(Path("store/.memhtml/run").glob("pull-*"))
+
+
+async def _pull():
+    """The parts are made small, so that the fixture need not hold thousands of records."""
+    with mock.patch("memhtml.sync._pull.PART_SIZE", 2):
+        await Store("store", plumbing=_killing("store", "swap")).sync()
 
 
 def _put(name, text):
@@ -237,7 +270,7 @@ async def sessions():
 
 
 async def _land(place):
-    await session.land_session(Path(place).absolute(), "monday", "land it", plumbing=_killing(place))
+    await session.land_session(Path(place).absolute(), "monday", "land it", plumbing=_killing(place, place))
 
 
 async def journal():
