@@ -1,0 +1,184 @@
+"""Follow records backwards through git's log, and say what each commit did to them."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Literal, NamedTuple, TypeAlias
+
+from memhtml._core.format.fields import UPDATABLE
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import href_to_path
+from memhtml._core.git.history.queries import Step, ancestry, changes_holding, changes_in
+from memhtml._core.git.objects import Change, diff_trees
+from memhtml._core.lineage.files import Reader, record_files
+from memhtml._core.lineage.ids import stem_of
+from memhtml._core.lineage.pairing import Pairing, pairing_of
+from memhtml._core.lineage.trails import Diffs, Stay, can_be_named
+
+EventKind: TypeAlias = Literal[
+    "written", "corrected", "edited", "moved", "archived", "removed", "updated", "restored"
+]
+
+_updatable = attrgetter(*(field.name for field in UPDATABLE))
+
+
+class Deed(NamedTuple):
+    """What the commit ``sha`` did. ``record`` is as it left it, or as it was last if it removed it."""
+
+    sha: str
+    kind: EventKind
+    record: Record
+    from_path: str | None = None
+
+
+class Removal(NamedTuple):
+    """The step after which no file was this record."""
+
+    step: Step
+    record: Record
+
+
+def chunks(steps: Sequence[Step], start: int = 0) -> Iterator[Sequence[Step]]:
+    """The steps from ``start`` on, in runs that grow, so that a search which ends early reads little."""
+    while chunk := steps[start : start + min(32 + 3 * start, 2000)]:
+        yield chunk
+        start += len(chunk)
+
+
+class _Changes:
+    """The changes of a list of steps that is visited in order. They are read from git a chunk at a time."""
+
+    def __init__(self, reader: Reader, steps: Sequence[Step]) -> None:
+        self._reader, self._steps = reader, steps
+        self._positions = {step: position for position, step in enumerate(steps)}
+        self._chunk: dict[Step, dict[str, Change]] = {}
+        self._paths: set[str] | None = set()
+
+    def of(self, step: Step, paths: Collection[str]) -> dict[str, Change]:
+        """The step's changes to at least these paths."""
+        if self._paths is not None and not self._paths.issuperset(paths):
+            self._paths.update(paths)
+            self._chunk = {}
+            if not can_be_named(self._paths):
+                self._paths = None
+        if step not in self._chunk:
+            steps = next(chunks(self._steps, self._positions[step]))
+            found = changes_in(self._reader.fx, self._reader.root, steps, *self._paths or ())
+            self._chunk = dict(zip(steps, found, strict=True))
+        return self._chunk[step]
+
+
+class Past:
+    """The history of the commit ``tip``. It runs git, so use it in a worker thread."""
+
+    def __init__(self, reader: Reader, tip: str) -> None:
+        self._reader, self._tip = reader, tip
+        self._pairings: dict[Step, tuple[Pairing[Record], dict[str, Record]]] = {}
+
+    @cached_property
+    def commits(self) -> dict[str, list[Step]]:
+        """The steps of each commit, the newest first. A first commit has the parent ``""``."""
+        log = ancestry(self._reader.fx, self._reader.root, self._tip)
+        return {sha: [Step(sha, parent) for parent in parents or [""]] for sha, parents in log.items()}
+
+    def deeds(self, starts: Sequence[Record | Removal]) -> Iterator[Deed]:
+        """What each commit did to these records of the tip and these removed ones, newest first, back to their births.
+
+        Each commit hands to its parents the paths that are sought there, each with its record's index in ``starts``.
+        """
+        changes = _Changes(self._reader, [step for steps in self.commits.values() for step in steps])
+        sought: dict[str, dict[str, int]] = {}
+        removed: dict[str, list[Record]] = {}
+        ids = []
+        for index, start in enumerate(starts):
+            if isinstance(start, Removal):
+                removed.setdefault(start.step.sha, []).append(start.record)
+                sha, record = start.step.parent, start.record
+            else:
+                sha, record = self._tip, start
+            sought.setdefault(sha, {})[record.path] = index
+            ids.append(record.id)
+        for sha, steps in self.commits.items():
+            yield from (Deed(sha, "removed", record) for record in removed.get(sha, ()))
+            if not (here := sought.pop(sha, None)):
+                continue
+            diffs = {step: changes.of(step, here) for step in steps}
+            touched = sorted((here.pop(path), path) for path in here.keys() & diffs[steps[0]].keys())
+            # The smaller is added to the larger, so that a commit costs no more than what it changed.
+            fewer, more = sorted((here, sought.get(steps[0].parent, {})), key=len)
+            more.update(fewer)
+            sought[steps[0].parent] = more
+            for index, path in touched:
+                deed, earlier = self._deed(sha, path, ids[index], diffs)
+                if deed:
+                    yield deed
+                for step, source in earlier.items():
+                    sought.setdefault(step.parent, {})[source] = index
+
+    def _deed(self, sha: str, path: str, record_id: str | None, diffs: Diffs) -> tuple[Deed | None, dict[Step, str]]:
+        """What a commit did at ``path``, and the path at which to go on looking in each of its parents."""
+        if same := next((step for step, diff in diffs.items() if path not in diff), None):
+            return None, {same: path}  # a merge that took the file from this parent
+        sides = {step: diff[path] for step, diff in diffs.items()}
+        records = self._reader.load(record_files(sides.values()))
+        blob = next(iter(sides.values())).new
+        olds = {step: records.get((path, side.old)) for step, side in sides.items() if side.old}
+        if not (record := records.get((path, blob)) if blob else None):
+            # The file was damaged here, and a later commit repaired it.
+            old = next(filter(None, olds.values()), None)
+            if old and old.id and record_id and stem_of(old.id) != stem_of(record_id):
+                return None, {}
+            return Deed(sha, "removed", old) if old else None, dict.fromkeys(olds, path)
+        found = {step: self._source(step, record, olds.get(step)) for step in diffs}
+        if sources := {step: source for step, source in found.items() if source}:
+            nearest = min(sources.values(), key=lambda source: source.path != path)
+            deed = Deed(sha, change_kind(nearest, record), record, None if nearest.path == path else nearest.path)
+            return deed, {step: source.path for step, source in sources.items()}
+        replaced = next(superseded_paths(record), None)
+        damaged = {step: path for step, old in olds.items() if not old}
+        return Deed(sha, "corrected" if replaced else "written", record, replaced), damaged
+
+    def _source(self, step: Step, record: Record, in_place: Record | None) -> Record | None:
+        """The version in the step's parent of a record that the step changed or brought."""
+        if in_place and (Stay.of(in_place) == Stay.of(record) or (record.id and in_place.id == record.id)):
+            return in_place
+        return self._pairing(step)[1].get(record.path) if step.parent else None
+
+    def _pairing(self, step: Step) -> tuple[Pairing[Record], dict[str, Record]]:
+        """The step's pairing, and the old version of each record by its new path."""
+        if step not in self._pairings:
+            changes = diff_trees(self._reader.fx, self._reader.root, step.parent, step.sha)
+            found = pairing_of(changes, self._reader.load_to_pair(changes)).by_one_commit()
+            self._pairings[step] = found, {new.path: old for old, new in found.pairs}
+        return self._pairings[step]
+
+    def removals(self, record_id: str) -> list[Removal]:
+        """Each time that a file with this id was removed and not moved, newest first. It searches all of history."""
+        steps = [steps[0] for steps in self.commits.values() if len(steps) == 1 and steps[0].parent]
+        diffs = changes_holding(self._reader.fx, self._reader.root, steps, record_id) if steps else []
+        return [
+            Removal(step, record)
+            for step, diff in zip(steps, diffs, strict=True)
+            if any(change.old for change in diff.values())
+            for record in self._pairing(step)[0].gone.values()
+            if record.id == record_id
+        ]
+
+    def in_order(self, deeds: Iterable[Deed]) -> list[Deed]:
+        """The deeds, each once, with every commit after its ancestors."""
+        positions = {sha: position for position, sha in enumerate(self.commits)}
+        unique = {(deed.sha, deed.kind, deed.record.path): deed for deed in deeds}
+        return sorted(unique.values(), key=lambda deed: positions[deed.sha])[::-1]
+
+
+def superseded_paths(record: Record) -> Iterator[str]:
+    return (href_to_path(edge.href) for edge in record.links if edge.rel == "supersedes")
+
+
+def change_kind(old: Record, new: Record) -> Literal["moved", "archived", "restored", "updated", "edited"]:
+    """What happened between two versions of one record."""
+    if old.archived != new.archived:
+        return "archived" if new.archived else "restored"
+    if old.path != new.path:
+        return "moved"
+    return "updated" if old.content_hash == new.content_hash and _updatable(old) != _updatable(new) else "edited"

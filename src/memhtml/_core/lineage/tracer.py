@@ -1,0 +1,243 @@
+"""`Tracer`: what a path, an id or an old version of a record has become at the tip, and how it got there."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml._core.format.model import Edge, Record
+from memhtml._core.format.paths import href_to_path, is_usable_path
+from memhtml._core.format.vocabulary import passes_to_correction
+from memhtml._core.git.history.log import Entry, entries_named
+from memhtml._core.git.history.queries import Step, changes_in
+from memhtml._core.git.objects import Blob
+from memhtml._core.git.process import GitFx
+from memhtml._core.head.view import HeadView, by_prefix
+from memhtml._core.lineage.deeds import Deed, Past, Removal, chunks, superseded_paths
+from memhtml._core.lineage.files import Reader, records_in
+from memhtml._core.lineage.ids import holders, id_in, id_of, ids_of, relatives
+from memhtml._core.lineage.trails import FEW_PATHS, Follower, Stay
+
+# Every other commit of ours gives a new file a new id, so it cannot bring back a record that was removed.
+_OUR_COMMITS, _OUR_UNDO = "memhtml(", "memhtml(undo)"
+
+
+class _Departure(NamedTuple):
+    step: Step
+    blob: Blob
+
+
+class Tracer:
+    """Traces records through the history of ``view``'s commit. It runs git, so use it in a worker thread.
+
+    A *target* is a path or ``id:ID``. ``horizon`` bounds how many commits are searched for one that removed a path.
+    """
+
+    def __init__(self, fx: GitFx, root: Path, view: HeadView, horizon: int | None = None) -> None:
+        assert view.sha
+        self._fx, self._root, self._view, self._tip, self._horizon = fx, root, view, view.sha, horizon
+        self._reader = Reader(fx, root)
+        self._past = Past(self._reader, view.sha)
+        self._surveyed: dict[str, list[_Departure]] | None = None
+        self._followers: dict[str | None, Follower] = {}
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        return [step for steps in self._past.commits.values() for step in steps if step.parent][: self._horizon]
+
+    def survey(self, paths: Collection[str]) -> None:
+        """Prepare to look for these paths. For more than a few, one pass over the log serves them all."""
+        if len(paths) > FEW_PATHS:
+            surveyed: dict[str, list[_Departure]] = {}
+            for path, departure in self._deletions():
+                surveyed.setdefault(path, []).append(departure)
+            self._surveyed = surveyed
+            self._reader.load((path, left.blob) for path in paths for left in surveyed.get(path, ()))
+
+    def _deletions(self, *paths: str) -> Iterator[tuple[str, _Departure]]:
+        for steps in chunks(self._steps):
+            for step, diff in zip(steps, changes_in(self._fx, self._root, steps, *paths), strict=True):
+                for path, old, new in diff.values():
+                    if old and not new and old.mode.startswith("100"):
+                        yield path, _Departure(step, old)
+
+    def _departures(self, path: str) -> Iterator[_Departure]:
+        """Each time that a file left ``path``, newest first."""
+        if self._surveyed is not None:
+            yield from self._surveyed.get(path, ())
+        elif is_usable_path(path) and "\0" not in path:
+            yield from (departure for deleted, departure in self._deletions(path) if deleted == path)
+
+    def has_held(self, path: str) -> bool:
+        """Whether the log shows a file leaving ``path``. That of a shallow clone may not."""
+        return next(self._departures(path), None) is not None
+
+    def _last_at(self, path: str) -> Removal | None:
+        """The last record to leave ``path``. A merge that only repeats an earlier departure does not count."""
+        by_merge = newest = None
+        for step, blob in self._departures(path):
+            if not (record := self._reader.load([(path, blob)]).get((path, blob))):
+                continue
+            if len(self._past.commits[step.sha]) > 1:
+                by_merge = by_merge or (None if newest else Removal(step, record))
+                continue
+            newest = newest or Removal(step, record)
+            if not by_merge or id_of(by_merge.record) == id_of(record):
+                return newest
+        return by_merge
+
+    def _follower(self, since: str) -> Follower:
+        start = since if self._surveyed is None else None
+        if start not in self._followers:
+            self._followers[start] = Follower(self._reader, start, self._tip)
+        return self._followers[start]
+
+    def _present(self, stay: Stay) -> Record | None:
+        record = self._view.get(stay.path)
+        return record if record and Stay.of(record) == stay else None
+
+    def follow(self, record: Record, sha: str) -> Record | None:
+        """The file that a record of the commit ``sha`` has become, by a trail that no removal breaks."""
+        if there := self._present(Stay.of(record)):
+            return there
+        [trail] = self._follower(sha).onward([Stay.of(record)])
+        return next(filter(None, map(self._present, reversed(trail))), None)
+
+    def at_tip(self, record: Record, sha: str) -> Record | None:
+        """The same record as this one of the commit ``sha``, wherever it has gone, even if it was away for a time."""
+        known = id_of(record)
+        match relatives(self._view, known):
+            case [only] if known in ids_of(only):
+                return only
+        if found := self.follow(record, sha):
+            return found
+        [trail] = self._follower(sha).onward([Stay.of(record)])
+        return self._holder(next((stay.id for stay in reversed(trail) if stay.id), known))
+
+    def _holder(self, record_id: str) -> Record | None:
+        found = holders(self._view, record_id)
+        return found[0] if len(found) == 1 else None
+
+    def whereabouts(self, target: str) -> Record | None:
+        """The record that has this id, or is or last was at this path, wherever moves and archiving have taken it."""
+        if record_id := id_in(target):
+            return self._holder(record_id)
+        if record := self._view.get(target):
+            return record
+        left = self._last_at(target)
+        return self.at_tip(left.record, left.step.parent) if left else None
+
+    def latest(self, target: str) -> Record | None:
+        """The record that `whereabouts` finds or, if that was corrected, its last correction."""
+        record, seen = self.whereabouts(target), set()
+        while record and record.archived and record.path not in seen:
+            seen.add(record.path)
+            record = self._successor(record) or record
+        return record
+
+    def _successor(self, record: Record) -> Record | None:
+        paths = [*self._view.inbound(f"/{record.path}")]
+        paths += (path for known in sorted(ids_of(record)) for path in by_prefix(self._view, "replaces", known))
+        heirs = [heir for heir in map(self._view.get, paths) if heir and self._supersedes(heir, record)]
+        if heirs:
+            return min(heirs, key=lambda heir: heir.archived)
+        # Only a program that writes no ids leaves this path as the one trace of a correction.
+        heir = self.whereabouts(href_to_path(record.superseded_by)) if record.superseded_by else None
+        return heir if heir and not (record.id and heir.replaces) and heir.created_at >= record.created_at else None
+
+    def _predecessors(self, record: Record) -> list[Record]:
+        named = [*map(self._view.get, superseded_paths(record))]
+        named += holders(self._view, record.replaces) if record.replaces else ()
+        return [old for old in named if old and self._supersedes(record, old)]
+
+    def _supersedes(self, heir: Record, old: Record) -> bool:
+        if heir.replaces in ids_of(old) and old.superseded_by and self._still_replaces(heir, old):
+            return True
+        if old.path not in superseded_paths(heir):
+            return False
+        # An archived record's edges are not kept up to date, so the path may now be another record's.
+        return not (heir.archived and heir.id) or old in self._targets_of(heir).values()
+
+    def _still_replaces(self, heir: Record, old: Record) -> bool:
+        """Whether ``old`` was not restored and then corrected again, by another record."""
+        if old.superseded_by == f"/{heir.path}" or by_prefix(self._view, "replaces", id_of(old)) == (heir.path,):
+            return True
+        return not heir.archived and old.path in superseded_paths(heir)
+
+    def _archived_in(self, record: Record) -> str:
+        """The commit that gave an archived record its file, and so its edges."""
+        return next((deed.sha for deed in self._past.deeds([record])), self._tip)
+
+    def _targets_of(self, archived: Record) -> dict[str, Record]:
+        """The records that an archived record superseded, as they were when it was archived."""
+        then = records_in(self._fx, self._root, self._archived_in(archived), superseded_paths(archived))
+        return {target.path: target for target in then}
+
+    def edges_now(self, archived: Record) -> list[Edge]:
+        """An archived record's edges, aimed at what their targets have become. Its file keeps them as they were."""
+        if not archived.links:
+            return []
+        sha = self._archived_in(archived)
+        then = records_in(self._fx, self._root, sha, (edge.href[1:] for edge in archived.links))
+        targets = {f"/{target.path}": target for target in then}
+
+        def aimed(edge: Edge) -> Edge:
+            if not (was := targets.get(edge.href)) or not (now := self.at_tip(was, sha)):
+                return edge
+            heir = self.latest(now.path) if now.archived and not was.archived else None
+            passes = heir and passes_to_correction(edge.rel, now.memory_type, heir.memory_type)
+            return Edge(edge.rel, f"/{heir.path if heir and passes and heir != archived else now.path}")
+
+        return list(map(aimed, archived.links))
+
+    def first_written(self, copies: Sequence[Record]) -> Record:
+        """Of the files that share an id, the one from which the others were copied."""
+        positions = {sha: position for position, sha in enumerate(self._past.commits)}
+
+        def age(copy: Record) -> int:
+            return max((positions[deed.sha] for deed in self._past.deeds([copy])), default=0)
+
+        return max(copies, key=age)
+
+    def _removals_of(self, target: str) -> list[Removal]:
+        """How the record that this target once named, and that the tip lacks, was removed."""
+        if record_id := id_in(target):
+            return self._past.removals(record_id) if record_id.isascii() and record_id.isprintable() else []
+        if not (left := self._last_at(target)):
+            return []
+        follower = self._follower(left.step.parent)
+        [trail] = follower.onward([Stay.of(left.record)])
+        last = next((stay for stay in reversed(trail) if stay in follower.trails.removals), None)
+        if not last:
+            return [left]
+        step, blob = follower.trails.removals[last]
+        return [Removal(step, self._reader.records[last.path, blob])]
+
+    def life(self, target: str) -> list[tuple[Deed, Entry]]:
+        """Every deed of the record's latest form and of all that it supersedes, each after its ancestors."""
+        latest = self.latest(target)
+        starts: list[Record | Removal] = [latest] if latest else [*self._removals_of(target)]
+        seen = {latest.path} if latest else set()
+        for start in starts:
+            for old in self._predecessors(start) if isinstance(start, Record) else ():
+                if old.path not in seen:
+                    seen.add(old.path)
+                    starts.append(old)
+        deeds: list[Deed] = []
+        commits: dict[str, Entry] = {}
+        searched: set[str] = set()
+        while starts:
+            deeds += (found := list(self._past.deeds(starts)))
+            commits |= entries_named(self._fx, self._root, {deed.sha for deed in found})
+            returned = {deed.record.id for deed in found if _may_be_a_return(deed, commits[deed.sha])}
+            unsearched = {record_id for record_id in returned - searched if record_id}
+            starts = [removal for record_id in sorted(unsearched) for removal in self._past.removals(record_id)]
+            searched |= unsearched
+        return [(deed, commits[deed.sha]) for deed in self._past.in_order(deeds)]
+
+
+def _may_be_a_return(deed: Deed, entry: Entry) -> bool:
+    """Whether a file that seems new may be a record that another commit removed."""
+    message = entry.commit.message
+    is_fresh = message.startswith(_OUR_COMMITS) and not message.startswith(_OUR_UNDO)
+    return deed.kind in ("written", "corrected") and not is_fresh

@@ -1,0 +1,198 @@
+"""Chain the pairings of many commits into the trail that each record has left."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from memhtml._core.format.model import Record
+from memhtml._core.git.history.queries import Step, ancestry, changes_in
+from memhtml._core.git.objects import Blob, Change
+from memhtml._core.lineage.files import File, Reader, Records, record_changes
+from memhtml._core.lineage.ids import Identified, id_of, ids_of, stem_of
+from memhtml._core.lineage.pairing import Comparable, pairing_of
+
+FEW_PATHS = 4
+"""git is quicker when it is told which paths matter, if there are no more than this."""
+
+Diffs: TypeAlias = Mapping[Step, Mapping[str, Change]]
+"""One commit's changes by path, from each of its parents."""
+
+
+class Stay(NamedTuple):
+    """A record at one path with one article. An edit of its head leaves it the same stay.
+
+    A damaged file has its blob id as ``digest``, and no date.
+    """
+
+    path: str
+    digest: str
+    created_at: str = ""
+    id: str | None = None
+
+    @classmethod
+    def of(cls, record: Identified) -> "Stay":
+        return cls(record.path, record.content_hash, record.created_at, record.id)
+
+
+class Trails:
+    """What each stay became, by the commits that were added. ``removals`` has the step that ended a trail."""
+
+    def __init__(self) -> None:
+        self.removals: dict[Stay, tuple[Step, Blob]] = {}
+        self._next: dict[Stay, list[Stay]] = defaultdict(list)
+        self._previous: dict[Stay, list[Stay]] = defaultdict(list)
+        self._ended: set[Stay] = set()
+        # A merge's diff runs all the other side's commits together, so those commits know better.
+        self._guessed: dict[tuple[Stay, Stay], bool] = {}
+
+    def add(self, diffs: Diffs, records: Mapping[File, Comparable], blank: Container[str] = ()) -> None:
+        """Learn from one commit. ``records`` has its files that are records, and ``blank`` the blobs of empty ones."""
+        is_merge = len(diffs) > 1
+        for step, diff in diffs.items():
+            changes = record_changes(diff.values())
+            found = pairing_of(changes, records).by_one_commit()
+            for old, new in found.pairs:
+                is_own_work = all(new.path in other for other in diffs.values())
+                is_sure = is_own_work and (old.path == new.path or id_of(old) in ids_of(new))
+                self._join(Stay.of(old), Stay.of(new), guessed=is_merge and not is_sure)
+            if not is_merge:
+                for path, old in found.gone.items():
+                    self._ended.add(Stay.of(old))
+                    if blob := diff[path].old:
+                        self.removals[Stay.of(old)] = step, blob
+                self._add_damage(changes, records, blank)
+
+    def _add_damage(
+        self, changes: Iterable[Change], records: Mapping[File, Comparable], blank: Container[str]
+    ) -> None:
+        """A file that is damaged and later repaired is still the same record, unless its id then differs."""
+        for path, old, new in changes:
+            if not (old and new) or old.sha in blank or new.sha in blank:
+                continue
+            if (path, old) not in records or (path, new) not in records:
+                first, second = (
+                    Stay.of(records[path, blob]) if (path, blob) in records else Stay(path, blob.sha)
+                    for blob in (old, new)
+                )
+                ids = {stem_of(stay.id) for stay in (*self._previous.get(first, ()), second) if stay.id}
+                if first.created_at or len(ids) < 2:
+                    self._join(first, second, guessed=False)
+
+    def _join(self, old: Stay, new: Stay, *, guessed: bool) -> None:
+        if old == new:
+            return
+        if (old, new) not in self._guessed:
+            self._next[old].append(new)
+            self._previous[new].append(old)
+        self._guessed[old, new] = guessed and self._guessed.get((old, new), True)
+        if not guessed:
+            self._ended.add(old)
+
+    def _holds(self, old: Stay, new: Stay) -> bool:
+        return not (self._guessed[old, new] and old in self._ended)
+
+    def _later(self, stay: Stay) -> Iterator[Stay]:
+        return (new for new in self._next.get(stay, ()) if self._holds(stay, new))
+
+    def _earlier(self, stay: Stay) -> Iterator[Stay]:
+        return (old for old in self._previous.get(stay, ()) if self._holds(old, stay))
+
+    def onward(self, stay: Stay) -> list[Stay]:
+        """The stay and all that it became, the nearest first."""
+        return _spread([stay], self._later)
+
+    def around(self, stays: Iterable[Stay], barred: Container[Stay] = ()) -> set[Stay]:
+        """The stays, and all that they came from or became, without passing through one that is ``barred``."""
+
+        def neighbours(stay: Stay) -> Iterator[Stay]:
+            return (near for near in (*self._later(stay), *self._earlier(stay)) if near not in barred)
+
+        return set(_spread(stays, neighbours))
+
+
+def _spread(first: Iterable[Stay], neighbours: Callable[[Stay], Iterable[Stay]]) -> list[Stay]:
+    found = list(dict.fromkeys(first))
+    seen = set(found)
+    for stay in found:
+        for near in neighbours(stay):
+            if near not in seen:
+                seen.add(near)
+                found.append(near)
+    return found
+
+
+def can_be_named(paths: Collection[str]) -> bool:
+    """Whether git should be told of these paths. Our arguments reach it in the locale's encoding, so only in ASCII."""
+    return len(paths) <= FEW_PATHS and all(map(str.isascii, paths))
+
+
+class Follower:
+    """Follows records through the commits that ``tip`` has and ``since`` lacks. It reads only those that touch them."""
+
+    def __init__(self, reader: Reader, since: str | None, tip: str) -> None:
+        self.trails = Trails()
+        self._reader, self._since, self._tip = reader, since, tip
+        self._searched: set[str] = set()
+        self._added: set[str] = set()
+        self._diffs: dict[Step, dict[str, Change]] = {}
+
+    @cached_property
+    def _steps(self) -> dict[str, list[Step]]:
+        """The steps of each commit, the oldest first."""
+        commits = ancestry(self._reader.fx, self._reader.root, self._tip, self._since)
+        return {sha: [Step(sha, parent) for parent in commits[sha]] for sha in reversed(commits)}
+
+    @cached_property
+    def _changers(self) -> dict[str, set[str]]:
+        """For each path, the commits that changed or removed a file there."""
+        self._read_diffs(self._steps)
+        changers = defaultdict(set)
+        for step, diff in self._diffs.items():
+            for change in diff.values():
+                if change.old:
+                    changers[change.path].add(step.sha)
+        return changers
+
+    def onward(self, stays: Sequence[Stay]) -> list[list[Stay]]:
+        """`Trails.onward` for each of these stays."""
+        while True:
+            trails = [self.trails.onward(stay) for stay in stays]
+            paths = {stay.path for trail in trails for stay in trail} - self._searched
+            if not paths:
+                return trails
+            self._searched |= paths
+            self._add(self._commits_changing(paths) - self._added)
+
+    def _commits_changing(self, paths: set[str]) -> set[str]:
+        if not can_be_named(self._searched):
+            return {sha for path in paths for sha in self._changers.get(path, ())}
+        steps = [step for steps in self._steps.values() for step in steps]
+        diffs = changes_in(self._reader.fx, self._reader.root, steps, *paths) if steps else []
+        changed = zip(steps, diffs, strict=True)
+        return {step.sha for step, diff in changed if any(change.old for change in diff.values())}
+
+    def _read_diffs(self, commits: Iterable[str]) -> None:
+        if steps := [step for sha in commits for step in self._steps[sha] if step not in self._diffs]:
+            self._diffs.update(zip(steps, changes_in(self._reader.fx, self._reader.root, steps), strict=True))
+
+    def _add(self, commits: set[str]) -> None:
+        self._added |= commits
+        self._read_diffs(commits)
+        ordered = [sha for sha in self._steps if sha in commits] if commits else []
+        diffs = [{step: self._diffs[step] for step in self._steps[sha]} for sha in ordered]
+        changes = (change for commit in diffs for diff in commit.values() for change in diff.values())
+        records = self._reader.load_to_pair(changes)
+        for commit in diffs:
+            self.trails.add(commit, records)
+
+
+def fates(changes: Sequence[Change], records: Records, follower: Follower) -> list[tuple[Record, Record]]:
+    """Pair the records before and after ``changes``, which is the diff of all the commits that ``follower`` reads."""
+    found = pairing_of(changes, records).by_many_commits()
+    doubtful = list(found.gone.values()) if found.came else []
+    arrivals = {Stay.of(record): record for record in found.came.values()} if doubtful else {}
+    for old, trail in zip(doubtful, follower.onward(list(map(Stay.of, doubtful))), strict=True):
+        if last := next((stay for stay in reversed(trail) if stay in arrivals), None):
+            found.pairs.append((old, arrivals.pop(last)))
+    return found.pairs
