@@ -146,20 +146,28 @@ class CredentialRefused(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class PathNotFound(TaggedFailure):
-    """The store holds no record at ``path``. ``moved_to`` is where it went, when that is known."""
+    """The store holds no record at ``path``. ``moved_to`` is where it went, when that is known.
+
+    ``path`` may be ``id:ID``. If copies that were made by hand share that id, ``shared_by`` has their paths.
+    """
 
     tag: ClassVar[Literal["path.not-found"]] = "path.not-found"
     code: ClassVar[str] = "ERR_PATH_NOT_FOUND"
     path: str
     moved_to: str | None = None
+    shared_by: tuple[str, ...] = ()
 
     @property
     def suggestions(self) -> tuple[str, ...]:
+        if self.shared_by:
+            return ("Give one of those paths, or run `memhtml doctor --fix` to give each copy its own id.",)
         if self.moved_to:
             return (f"The record is now at {self.moved_to}.",)
         return (Advice("Find the path with ", operation("list"), " or ", operation("search"), "."),)
 
     def __str__(self) -> str:
+        if self.shared_by:
+            return f"{self.path} names no single record, since it is in {', '.join(self.shared_by[:10])}"
         return f"no record at {self.path}"
 
 

@@ -165,6 +165,9 @@ class Generation:
             records.append((row, _checksum(path, file.blob_sha, fields, record.html) + fields, record.html))
             terms += [("href", href, row) for _, href in links]
             terms += [("entity", entity, row) for entity in record.entities]
+            terms += [("id", known, row) for known in (record.id, *record.former_ids) if known]
+            if record.replaces:
+                terms.append(("replaces", record.replaces, row))
             terms += [("rel", rel, row) for rel, _ in links if rel == "contradicts"]
             terms += [(kind, term, row) for kind, term in terms_of(record)]
             workspace = workspace_of(path)

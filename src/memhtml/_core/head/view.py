@@ -195,6 +195,14 @@ def by_key(
     return tuple(sorted(row[0] for row in rows))
 
 
+def by_prefix(view: HeadView, kind: Literal["id", "replaces"], start: str) -> tuple[str, ...]:
+    """The records that have or once had an id which starts so, or those that name such an id in ``replaces``."""
+    within = "kind = ? AND term >= ? AND term < ?"
+    # "." follows "-" in ASCII, so this range holds the id itself, and each that adds a suffix to it.
+    rows = view._select("DISTINCT path FROM terms JOIN files USING (id)", within, kind, start, f"{start}.")
+    return tuple(sorted(row[0] for row in rows))
+
+
 def holders_of(view: HeadView, href: str, most: int) -> tuple[list[Record], int]:
     """Up to ``most`` records with an edge to ``href``, the active ones first, and the number of the others."""
     holding = "id IN (SELECT id FROM terms WHERE kind = 'href' AND term = ?) ORDER BY +hash IS NULL, +path"

@@ -115,7 +115,9 @@ class Past:
                 for step, source in earlier.items():
                     sought.setdefault(step.parent, {})[source] = index
 
-    def _deed(self, sha: str, path: str, record_id: str | None, diffs: Diffs) -> tuple[Deed | None, dict[Step, str]]:
+    def _deed(
+        self, sha: str, path: str, record_id: str | None, diffs: Diffs
+    ) -> tuple[Deed | None, dict[Step, str]]:
         """What a commit did at ``path``, and the path at which to go on looking in each of its parents."""
         if same := next((step for step, diff in diffs.items() if path not in diff), None):
             return None, {same: path}  # a merge that took the file from this parent
@@ -132,7 +134,9 @@ class Past:
         found = {step: self._source(step, record, olds.get(step)) for step in diffs}
         if sources := {step: source for step, source in found.items() if source}:
             nearest = min(sources.values(), key=lambda source: source.path != path)
-            deed = Deed(sha, change_kind(nearest, record), record, None if nearest.path == path else nearest.path)
+            deed = Deed(
+                sha, change_kind(nearest, record), record, None if nearest.path == path else nearest.path
+            )
             return deed, {step: source.path for step, source in sources.items()}
         replaced = next(superseded_paths(record), None)
         damaged = {step: path for step, old in olds.items() if not old}
@@ -181,4 +185,6 @@ def change_kind(old: Record, new: Record) -> Literal["moved", "archived", "resto
         return "archived" if new.archived else "restored"
     if old.path != new.path:
         return "moved"
-    return "updated" if old.content_hash == new.content_hash and _updatable(old) != _updatable(new) else "edited"
+    return (
+        "updated" if old.content_hash == new.content_hash and _updatable(old) != _updatable(new) else "edited"
+    )

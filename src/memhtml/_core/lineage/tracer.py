@@ -43,7 +43,9 @@ class Tracer:
 
     @cached_property
     def _steps(self) -> list[Step]:
-        return [step for steps in self._past.commits.values() for step in steps if step.parent][: self._horizon]
+        return [step for steps in self._past.commits.values() for step in steps if step.parent][
+            : self._horizon
+        ]
 
     def survey(self, paths: Collection[str]) -> None:
         """Prepare to look for these paths. For more than a few, one pass over the log serves them all."""
@@ -137,13 +139,19 @@ class Tracer:
 
     def _successor(self, record: Record) -> Record | None:
         paths = [*self._view.inbound(f"/{record.path}")]
-        paths += (path for known in sorted(ids_of(record)) for path in by_prefix(self._view, "replaces", known))
+        paths += (
+            path for known in sorted(ids_of(record)) for path in by_prefix(self._view, "replaces", known)
+        )
         heirs = [heir for heir in map(self._view.get, paths) if heir and self._supersedes(heir, record)]
         if heirs:
             return min(heirs, key=lambda heir: heir.archived)
         # Only a program that writes no ids leaves this path as the one trace of a correction.
         heir = self.whereabouts(href_to_path(record.superseded_by)) if record.superseded_by else None
-        return heir if heir and not (record.id and heir.replaces) and heir.created_at >= record.created_at else None
+        return (
+            heir
+            if heir and not (record.id and heir.replaces) and heir.created_at >= record.created_at
+            else None
+        )
 
     def _predecessors(self, record: Record) -> list[Record]:
         named = [*map(self._view.get, superseded_paths(record))]
@@ -160,7 +168,9 @@ class Tracer:
 
     def _still_replaces(self, heir: Record, old: Record) -> bool:
         """Whether ``old`` was not restored and then corrected again, by another record."""
-        if old.superseded_by == f"/{heir.path}" or by_prefix(self._view, "replaces", id_of(old)) == (heir.path,):
+        if old.superseded_by == f"/{heir.path}" or by_prefix(self._view, "replaces", id_of(old)) == (
+            heir.path,
+        ):
             return True
         return not heir.archived and old.path in superseded_paths(heir)
 
@@ -231,7 +241,9 @@ class Tracer:
             commits |= entries_named(self._fx, self._root, {deed.sha for deed in found})
             returned = {deed.record.id for deed in found if _may_be_a_return(deed, commits[deed.sha])}
             unsearched = {record_id for record_id in returned - searched if record_id}
-            starts = [removal for record_id in sorted(unsearched) for removal in self._past.removals(record_id)]
+            starts = [
+                removal for record_id in sorted(unsearched) for removal in self._past.removals(record_id)
+            ]
             searched |= unsearched
         return [(deed, commits[deed.sha]) for deed in self._past.in_order(deeds)]
 

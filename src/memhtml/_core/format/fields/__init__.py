@@ -9,7 +9,7 @@ from typing import Any, Final, Literal
 import attrs
 from attrs import field
 
-from memhtml._core.format.fields.kinds import FLAG, LIST, TEXT, TIME, Kind
+from memhtml._core.format.fields.kinds import FLAG, ID, LIST, TEXT, TIME, Kind
 from memhtml._core.format.fields.rows import TITLE, Field, data, meta, row, strings
 from memhtml._core.format.vocabulary import MEMORY_TYPES, PREFIX, TASK_STATUSES, MemoryType, TaskStatus
 
@@ -181,6 +181,31 @@ class Stored(Given):
     needs_revision: bool | None = field(
         default=None,
         metadata=row(meta("needs-revision", 17), FLAG, "Whether its wording needs work.", correction="left"),
+    )
+    id: str | None = field(
+        default=None,
+        metadata=row(data("memhtml-id"), ID, "What names it for life.", correction="left", transfer="once"),
+    )
+    replaces: str | None = field(
+        default=None,
+        metadata=row(
+            data("memhtml-replaces"),
+            ID,
+            "The id of the record that it corrected.",
+            correction="left",
+            transfer="once",
+        ),
+    )
+    former_ids: tuple[str, ...] = field(
+        default=(),
+        converter=strings,
+        metadata=row(
+            data("memhtml-former-ids"),
+            ID._replace(shape="list"),
+            "The ids of the duplicates that a sync folded into it.",
+            correction="left",
+            transfer="once",
+        ),
     )
 
 

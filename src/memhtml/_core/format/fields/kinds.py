@@ -86,6 +86,7 @@ TEXT: Final = Kind("text")
 LIST: Final = Kind("list")
 TIME: Final = Kind("time")
 FLAG: Final = Kind("flag")
+ID: Final = Kind("text", pattern="[0-9a-f]{16}(?:-[0-9a-f]{6})?", form="the id of a record")
 
 
 def as_text(value: object) -> str:

@@ -46,6 +46,11 @@ def next_commits(fx: GitFx, root: Path, tips: Collection[str]) -> list[Entry]:
     return ordered
 
 
+def entries_named(fx: GitFx, root: Path, shas: Collection[str]) -> dict[str, Entry]:
+    """The commits with these ids."""
+    return {entry.commit.sha: entry for entry in _entries(fx, root, ["--no-walk"], shas)} if shas else {}
+
+
 def commits_since(fx: GitFx, root: Path, tip: str, since: datetime) -> list[Entry]:
     """The commits that ``tip`` reaches without passing one that is older than ``since``."""
     return _entries(fx, root, [f"--max-age={since.timestamp():.0f}"], [tip])

@@ -32,9 +32,10 @@ class Step(NamedTuple):
     parent: str
 
 
-def ancestry(fx: GitFx, root: Path, sha: str) -> dict[str, list[str]]:
-    """The parents of every commit up to ``sha``. A commit comes before its parents, whatever the clocks said."""
-    lines = run_git(fx, root, "rev-list", "--date-order", "--parents", sha, "--").line.split("\n")
+def ancestry(fx: GitFx, root: Path, sha: str, since: str | None = None) -> dict[str, list[str]]:
+    """The parents of every commit in ``since..sha``. A commit comes before its parents, whatever the clocks said."""
+    revisions = [sha, f"^{since}"] if since else [sha]
+    lines = run_git(fx, root, "rev-list", "--date-order", "--parents", *revisions, "--").line.splitlines()
     return {commit: parents for commit, *parents in map(str.split, lines)}
 
 
@@ -45,9 +46,18 @@ def steps_to(fx: GitFx, root: Path, sha: str) -> list[Step]:
 
 def changes_in(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, Change]]:
     """For each step, its changes by path. A first commit has the parent ``""``. ``paths`` limits the search."""
+    return _changes(fx, root, steps, "--", *paths)
+
+
+def changes_holding(fx: GitFx, root: Path, steps: Sequence[Step], text: str) -> list[dict[str, Change]]:
+    """For each step, the changes that add ``text`` to a file or take it from one."""
+    return _changes(fx, root, steps, f"-S{text}", "--no-textconv", "--")
+
+
+def _changes(fx: GitFx, root: Path, steps: Sequence[Step], *limits: str) -> list[dict[str, Change]]:
     asked = encode("".join(f"{sha} {parent}".rstrip() + "\n" for sha, parent in steps))
     options = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--root", "--always")
-    fields = iter(run_git(fx, root, "diff-tree", *options, "--", *paths, stdin=asked).fields)
+    fields = iter(run_git(fx, root, "diff-tree", *options, *limits, stdin=asked).fields)
     found: list[dict[str, Change]] = []
     for field in fields:
         if field.startswith(":"):
