@@ -99,6 +99,9 @@ def test_every_meta_has_its_field():
         "task_status": "doing",
         "due_at": "2031-01-04",
         "stated_hash": "stale",
+        "id": None,
+        "replaces": None,
+        "former_ids": (),
         "warnings": (),
         "html": html,
     }
