@@ -193,10 +193,10 @@ class Gatherer:
         found: dict[tuple[str, str], str] = {}
 
         def identify(wanted: Iterable[tuple[str, str]], find: Callable[[set[str]], dict[str, str]]) -> None:
-            paths = {it: places[it] for it in wanted if it not in found and is_usable_path(places[it])}
+            paths = {key: places[key] for key in wanted if key not in found and is_usable_path(places[key])}
             names = find(set(paths.values()))
             ids = read_objects(fx, root, list(names.values()), content=False)
-            blobs = {path: it.sha for path, it in zip(names, ids, strict=True) if it and not it.kind}
+            blobs = {path: blob.sha for path, blob in zip(names, ids, strict=True) if blob and not blob.kind}
             hashes = {
                 path: record.content_hash
                 for path, blob in zip(blobs, read_blobs(fx, root, list(blobs.values())), strict=True)
@@ -328,9 +328,11 @@ class Plane:
             files[SIDECAR] = sidecar
             # A link that someone has committed in place of one of their folders gives way.
             folders = sorted(folders_of(self._fx, files) - {"", ".memhtml"})
-            found = read_objects(self._fx, self._root, [f"{sha}:{it}" for it in folders])
+            found = read_objects(self._fx, self._root, [f"{sha}:{folder}" for folder in folders])
             files |= {
-                path: None for path, it in zip(folders, found, strict=True) if it and it.kind != b"tree"
+                path: None
+                for path, entry in zip(folders, found, strict=True)
+                if entry and entry.kind != b"tree"
             }
             held = rules.content.splitlines() if rules else []
             if lacking := [rule for rule in MERGE_RULES if rule not in held]:

@@ -6,11 +6,14 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, Literal, TypeAlias, final
+from typing import Final, Literal, TypeAlias, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import normalize_path
+from memhtml._core.head.cache import consult, load_head
 from memhtml._core.os.arguments import instance_of, one_of, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
@@ -18,9 +21,6 @@ from memhtml.access._ledger import FILE, Counts, Database, Key, clamp, read_rows
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
 from memhtml.failures import GitFailure, PathNotFound, StorageFailure
-
-if TYPE_CHECKING:
-    from memhtml.record import Record
 
 
 @final
@@ -129,9 +129,6 @@ async def reinforce(
     Ratings have a `COOLDOWN` of their own, so one that follows a read counts. ``signal`` may be in any letter
     case, and an unknown one raises ``ValueError``.
     """
-    from memhtml._core.head.cache import consult, load_head
-    from memhtml.record import normalize_path
-
     if not isinstance(signal, str) or signal.lower() not in _VALUES:
         raise ValueError(f"the signal {signal!r} is not one of {', '.join(_VALUES)}")
     signal, at = one_of("signal", signal, _VALUES), _time(at)

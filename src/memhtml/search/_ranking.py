@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml._core.format.text import is_datetime
 from memhtml._core.os.clock import instant
+from memhtml.access.usage import Usage, usage_of
 from memhtml.search._text.bm25 import Matches, rarity
 from memhtml.search._text.context import Scores, in_context, previous_of
 from memhtml.search._text.index import Snapshot, seconds
@@ -18,7 +19,6 @@ from memhtml.search._text.query import Term, fold, stop_words_of, terms_of, word
 from memhtml.search.results import Arm
 
 if TYPE_CHECKING:
-    from memhtml.access.usage import Usage
     from memhtml.search._vectors.matrix import Cosines
 
 _POOL = 50
@@ -196,8 +196,6 @@ def reorder(
     root: Path, text: Snapshot, relevant: Mapping[int, Relevance], limit: int
 ) -> tuple[list[Ranked], bool]:
     """Add recency and salience, and return the best ``limit`` records and whether salience took part."""
-    from memhtml.access.usage import usage_of
-
     totals = {id: sum(found.shares.values()) for id, found in relevant.items()}
     last = min(heapq.nlargest(limit, totals.values()), default=0.0)
     contenders = [id for id, total in totals.items() if total * (1 + _RECENCY_LIFT + _SALIENCE_LIFT) >= last]

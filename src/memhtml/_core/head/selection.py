@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memhtml._core.format.model import Record
-from memhtml._core.head.conditions import TERMS, Conditions, operands_of, sql_of
+from memhtml._core.head.conditions import TERMS, Condition, Conditions, operands_of, sql_of
 from memhtml._core.head.view import HeadView
 
 _LARGEST_PAGE = 500
@@ -21,25 +21,37 @@ def selected_records(
     view: HeadView, conditions: Conditions, after: str = "", wanted: int = _LARGEST_PAGE
 ) -> Iterator[Record]:
     """The records after the path ``after``, lazily, in the order of their paths. ``wanted`` are read at a time."""
-    # A "+" before a column keeps SQLite from looking rows up by that column.
-    tests, path, prefix = ["type IS NOT NULL"], "path", ""
-    for condition in conditions:
-        if condition.key not in TERMS:
-            tests.append(condition.sql)
-        elif view._query(f"{condition.holders} LIMIT 1 OFFSET {_RARE}", *condition.operands):
-            tests.append(f"+{condition.sql}")
-        else:
-            tests.append(condition.sql)
-            path = "+path"
-        match condition:
-            case ("para", "IN", (folder,)):
-                prefix = f"{folder}/"
-    size = min(wanted, _LARGEST_PAGE)
-    clause = f"{path} >= ? AND {path} < ? AND {' AND '.join(tests)} ORDER BY {path} LIMIT {size}"
+    rare = [condition for condition in conditions if _is_rare(view, condition)]
+    # A "+" before a column keeps SQLite from looking rows up by it, so that it starts from the fewest rows.
+    if rare:
+        path, leading = "+path", rare
+    else:
+        path, leading = "path", [condition for condition in conditions if condition.key not in TERMS]
+    tests = [condition.sql if condition in leading else f"+{condition.sql}" for condition in conditions]
+    tests = [f"{path} >= ? AND {path} < ?", "type IS NOT NULL", *tests]
+    size, prefix = min(wanted, _LARGEST_PAGE), _prefix(conditions)
+    # The page is chosen first, so that no record's text is read only to be sorted out.
+    chosen = (
+        f"SELECT id FROM files WHERE {view._alive} AND {' AND '.join(tests)} ORDER BY {path} LIMIT {size}"
+    )
     start, end = max(after + "\0", prefix), prefix + "\U0010ffff"
     while True:
-        page = view._records(clause, start, end, *operands_of(conditions))
+        page = view._records(f"id IN ({chosen}) ORDER BY +path", start, end, *operands_of(conditions))
         yield from page
         if len(page) < size:
             return
         start = page[-1].path + "\0"
+
+
+def _is_rare(view: HeadView, condition: Condition) -> bool:
+    beyond = f"{condition.holders} LIMIT 1 OFFSET {_RARE}"
+    return condition.key in TERMS and not view._query(beyond, *condition.operands)
+
+
+def _prefix(conditions: Conditions) -> str:
+    """What the path of every selected record starts with."""
+    for condition in conditions:
+        match condition:
+            case ("para", "IN", (folder,)):
+                return f"{folder}/"
+    return ""

@@ -1,46 +1,24 @@
-"""Run a BERT model that is published as safetensors, on onnxruntime. It needs the ``embed`` extra."""
+"""Run a BERT model that is published as safetensors. Importing this module needs the ``embed`` extra.
+
+The weights are made into an ONNX graph as they are loaded. Users' folders hold these models in that format, and
+their cached vectors come from this rounding of the weights, which a published ONNX export would not repeat.
+"""
 
 import json
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
 
-from memhtml.search._models.hub import SAFETENSORS, TOKENIZER, first_file
+from memhtml.search._models.hub import SAFETENSORS, first_file
+from memhtml.search._models.runtime import session_of, tokenizer_of
 from memhtml.search._vectors.matrix import Vectors
-
-if TYPE_CHECKING:
-    from onnxruntime import InferenceSession
-    from tokenizers import CompiledTokenizer
 
 # Weights are rounded to seven bits, because x86 processors without VNNI overflow on eight.
 _LARGEST_WEIGHT = 63
 _CONTRIB = "com.microsoft"
-
-
-def tokenizer_of(file: Path, most_tokens: int) -> "CompiledTokenizer":
-    """A tokenizer that cuts its input to ``most_tokens`` and never pads it."""
-    from tokenizers import Tokenizer, Truncation
-
-    editable = Tokenizer.from_file(file)
-    editable.truncation = Truncation(most_tokens)
-    editable.padding = None
-    return editable.compile()
-
-
-def session_of(model: str | bytes) -> "InferenceSession":
-    """Load an ONNX model, given as a path or as bytes."""
-    # Without this, onnxruntime sends telemetry from the moment it is imported.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    # Spinning idle threads would take CPU from the matrix product that follows each query.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 class Bert:
@@ -52,7 +30,7 @@ class Bert:
 
     def __init__(self, folder: Path, most_tokens: int) -> None:
         weights, config = (first_file(folder, name) for name in SAFETENSORS)
-        self._tokenizer = tokenizer_of(first_file(folder, TOKENIZER), most_tokens)
+        self._tokenizer = tokenizer_of(folder, most_tokens)
         self._weights = _mapped(weights)
         self._session = session_of(_Graph(self._weights, json.loads(config.read_bytes())).serialised())
 
@@ -61,7 +39,7 @@ class Bert:
         tokens = self._tokenizer.encode(text)
         rows = {"word": tokens.ids, "token_type": tokens.type_ids, "position": range(len(tokens))}
         tables = [
-            self._weights[f"embeddings.{kind}_embeddings.weight"][list(at)] for kind, at in rows.items()
+            self._weights[f"embeddings.{kind}_embeddings.weight"][list(ids)] for kind, ids in rows.items()
         ]
         states: Vectors = self._session.run(None, {"embeddings": np.sum(tables, axis=0)[np.newaxis]})[0][0]
         return states
@@ -73,9 +51,8 @@ class Bert:
 
     def _dense(self, name: str, state: Vectors) -> Vectors:
         # A matrix product would wake numpy's threads, which then spin against those of onnxruntime.
-        output: Vectors = (self._weights[f"{name}.weight"] * state).sum(axis=1) + self._weights[
-            f"{name}.bias"
-        ]
+        matrix, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+        output: Vectors = (matrix * state).sum(axis=1) + bias
         return output
 
 
@@ -84,11 +61,11 @@ def _mapped(file: Path) -> dict[str, Vectors]:
     content = np.asarray(np.memmap(file, np.uint8, "r"))
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     return {
-        name.removeprefix("bert."): content[start:][slice(*at["data_offsets"])]
+        name.removeprefix("bert."): content[start:][slice(*tensor["data_offsets"])]
         .view("<f4")
-        .reshape(at["shape"])
-        for name, at in json.loads(content[8:start].tobytes()).items()
-        if at.get("dtype") == "F32"
+        .reshape(tensor["shape"])
+        for name, tensor in json.loads(content[8:start].tobytes()).items()
+        if tensor.get("dtype") == "F32"
     }
 
 
@@ -101,8 +78,6 @@ class _Graph:
         self._constants: dict[str, NDArray[Any]] = {}
 
     def serialised(self) -> bytes:
-        from onnx import TensorProto, helper, numpy_helper
-
         state = self._normalised("embeddings", "embeddings")
         for layer in range(self._config["num_hidden_layers"]):
             state = self._layer(f"encoder.layer.{layer}", state)
@@ -139,8 +114,6 @@ class _Graph:
         return self._node("DynamicQuantizeMatMul", state, rounded, scales, "", bias, domain=_CONTRIB)
 
     def _node(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
-        from onnx import helper
-
         output, names = f"node {len(self._nodes)}", []
         for place, given in enumerate(inputs):
             names.append(given if isinstance(given, str) else f"{output} input {place}")

@@ -15,6 +15,7 @@ T = TypeVar("T")
 M = TypeVar("M")
 
 TOKENIZER = "tokenizer.json"
+ONNX = ("onnx/model.onnx", "model.onnx")
 SAFETENSORS = ("model.safetensors", "config.json")
 
 

@@ -13,7 +13,7 @@ from returns.io import IOResult
 
 from memhtml._core.os.arguments import strings, wrong_argument
 from memhtml.search._failures import EmbedderUnavailable
-from memhtml.search._models.hub import SAFETENSORS, TOKENIZER, LocalModel, Published, first_file
+from memhtml.search._models.hub import ONNX, SAFETENSORS, LocalModel, Published, first_file
 
 if TYPE_CHECKING:
     from memhtml.search._vectors.matrix import Vectors
@@ -22,25 +22,13 @@ ModelName: TypeAlias = Literal["english", "multilingual"]
 """One of the built-in embedders."""
 
 _Encoder: TypeAlias = Callable[[str], "Vectors"]
-_ONNX = ("onnx/model.onnx", "model.onnx")
 
 
+# numpy and the runtime are imported on first use: they belong to an extra, and numpy alone takes 65 ms to import.
 def _english(folder: Path) -> _Encoder:
-    import numpy as np
+    from memhtml.search._models.runtime import OnnxEncoder
 
-    from memhtml.search._models.bert import session_of, tokenizer_of
-
-    session = session_of(str(first_file(folder, *_ONNX)))
-    tokenizer = tokenizer_of(first_file(folder, TOKENIZER), 256)
-    inputs = [given.name for given in session.get_inputs()]
-
-    def states(text: str) -> Vectors:
-        ids = np.array([tokenizer.encode(text).ids], np.int64)
-        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        tokens: Vectors = session.run(None, {name: feed[name] for name in inputs})[0][0]
-        return tokens
-
-    return states
+    return OnnxEncoder(folder, 256).states
 
 
 def _multilingual(folder: Path) -> _Encoder:
@@ -58,9 +46,9 @@ class _Kind(NamedTuple):
 MODELS: dict[ModelName, _Kind] = {
     "english": _Kind(
         Published(
-            "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9", _ONNX[:1], "index embed"
+            "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9", ONNX[:1], "index embed"
         ),
-        _ONNX,
+        ONNX,
         _english,
     ),
     "multilingual": _Kind(
@@ -94,7 +82,8 @@ class MiniLM:
         self._name: str | None = None
 
     def __repr__(self) -> str:
-        return f"MiniLM({self._local.folder!r}{f', model={self._model!r}' * (self._model != 'english')})"
+        model = "" if self._model == "english" else f", model={self._model!r}"
+        return f"MiniLM({self._local.folder!r}{model})"
 
     @property
     def name(self) -> str:

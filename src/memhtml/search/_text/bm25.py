@@ -94,7 +94,10 @@ class Matches:
 
     def _respellings(self, term: Term) -> tuple[str, ...]:
         return tuple(
-            it for word in (term, *term.parts) for found in self._variants[word] for it in found.phrases
+            phrase
+            for word in (term, *term.parts)
+            for found in self._variants[word]
+            for phrase in found.phrases
         )
 
     def _select(self, query: str, *phrases: str, **named: object) -> list[Any]:
@@ -133,7 +136,7 @@ class Matches:
                 add(completions(db, word), _LOOSE)
                 known = [
                     *self._held(term.forms),
-                    *(it for new in variants if not new.foreign for it in new.phrases),
+                    *(phrase for new in variants if not new.foreign for phrase in new.phrases),
                 ]
                 if not (known and self._select(f"1 {_HOLDERS} AND {_IN_SCOPE} LIMIT 1", *known)):
                     add(corrections(db, word), _LOOSE)

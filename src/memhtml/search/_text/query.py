@@ -182,7 +182,7 @@ def terms_of(query: str) -> list[Term]:
     capitalised = (
         ()
         if query.isupper() and len(counted) > 1
-        else {it.lower() for it in words_of(query) if not it[1:].islower()}
+        else {word.lower() for word in words_of(query) if not word[1:].islower()}
     )
     return [
         term._replace(times=times, exact=_exactness(term.typed, term.typed in capitalised, len(counted) == 1))

@@ -12,6 +12,8 @@ import threading
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+import Stemmer
+
 from memhtml.search._text.query import SHORTEST_ID, fold, words_of
 
 # Snowball's stemmers, by the first word of a letter's Unicode name.
@@ -49,8 +51,6 @@ def is_english(text: str) -> bool:
 
 def _stem(language: str, word: str) -> str:
     if language not in vars(_stemmers):
-        import Stemmer
-
         vars(_stemmers)[language] = Stemmer.Stemmer(language, 0)
     return fold(vars(_stemmers)[language].stemWord(word))
 
