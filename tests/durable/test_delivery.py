@@ -14,7 +14,6 @@ from memhtml.effect import Do
 from memhtml.failures import GitFailure
 from memhtml.record import Draft, Edge
 from memhtml.session import checkout_lock
-from memhtml.store import bridge
 from memhtml.testing import PHASES, Call, Fail, Injector, temporary_store
 from tests.durable.kit import PROJECT, A, opened, raising, steps
 from tests.support import assert_clean, failed, git, ok
@@ -221,13 +220,13 @@ async def test_a_checked_draft_that_is_invalid_fails_its_commit(state):
 
 
 async def test_stores_that_deliver_at_once_offer_each_memory_once(state, rival, store, monkeypatch):
-    ids, offered, real = await queue(state, *map(fact, "abcde")), [], bridge.deliver
+    ids, offered, real = await queue(state, *map(fact, "abcde")), [], Store.deliver
 
     def counted(*arguments, delivery_id, since):
         offered.append(delivery_id)
         return real(*arguments, delivery_id=delivery_id, since=since)
 
-    monkeypatch.setattr(bridge, "deliver", counted)
+    monkeypatch.setattr(Store, "deliver", counted)
     answers = await asyncio.gather(*(it.deliver(store) for it in (state, rival, state)))
     assert offered == landed(store) == ids
     assert all(it.status == "delivered" and it.path for answer in answers for it in ok(answer))

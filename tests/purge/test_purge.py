@@ -20,7 +20,6 @@ from memhtml.session import (
     resume_session,
     start_at_tip,
 )
-from memhtml.store.bridge import deliver
 from memhtml.testing import Fail, inject
 from tests.access.machines import count, new_store, read, tip
 from tests.purge.leaks import SECRET, SLUG, TITLE, TOKEN, TRACES, assert_gone, leak, left_in, subjects
@@ -127,13 +126,13 @@ async def test_a_live_copy_stays_and_is_named(store):
 
 async def test_a_delivery_is_not_made_again(store):
     draft, since = fact(TITLE, f"The key is {TOKEN}."), tip(store)
-    ok(await deliver(store, draft, delivery_id="d1", since=since))
+    ok(await store.deliver(draft, delivery_id="d1", since=since))
     since = tip(store)
-    ok(await deliver(store, draft, delivery_id="d2", since=since))
-    ok(await deliver(store, fact("Kiln"), delivery_id="d3", since=since))
+    ok(await store.deliver(draft, delivery_id="d2", since=since))
+    ok(await store.deliver(fact("Kiln"), delivery_id="d3", since=since))
     after = ok(await store.purge(SECRET)).head_sha
     for id, again in (("d1", draft), ("d2", draft), ("d3", fact("Kiln"))):
-        made = ok(await deliver(store, again, delivery_id=id, since=since))
+        made = ok(await store.deliver(again, delivery_id=id, since=since))
     assert (tip(store), made.path) == (after, "areas/inbox/kiln.html")
     assert_gone(store)
 
@@ -180,7 +179,7 @@ async def test_a_program_that_holds_a_session_from_before_can_go_on(store):
 async def test_a_long_title_goes_from_a_subject_that_was_cut_short(store):
     title = "Zebra " + "and another okapi " * 6
     path = await write(store, title, "The text.")
-    ok(await deliver(store, fact(title, "The text."), delivery_id="d", since=None))
+    ok(await store.deliver(fact(title, "The text."), delivery_id="d", since=None))
     ok(await store.purge(path))
     assert_gone(store, traces=["zebra", "okapi"])
 

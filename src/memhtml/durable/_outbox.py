@@ -127,16 +127,13 @@ async def _offer(
 ) -> Queued:
     # Imported here so that a program that never delivers does not load the engine.
     from memhtml._core.planning.config import StoreConfigInvalid
-    from memhtml.store import bridge
 
     async def settle(status: DeliveryStatus, path: str | None, reason: str | None) -> Queued:
         return await storage.write(fx, lambda db: db.settle(row.number, status, path, reason))
 
     draft = _as_delivered(queued.draft)
     await reach(fx, "before", "delivery")
-    result = split(
-        await retry(lambda: bridge.deliver(store, draft, delivery_id=row.id, since=since), on=_TRANSIENT)
-    )
+    result = split(await retry(lambda: store.deliver(draft, delivery_id=row.id, since=since), on=_TRANSIENT))
     if not isinstance(result, Failure):
         await reach(fx, "after", "delivery")
         return await settle("delivered", result.unwrap().path, None)

@@ -6,11 +6,12 @@ author tells a version that promotion wrote from one that somebody corrected.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.format.claims.prose import lay_out
 from memhtml._core.format.html.checks import block_tag_as_text
@@ -20,16 +21,19 @@ from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_attribute, escape_text, write_layout
 from memhtml._core.format.paths import folder_name
 from memhtml._core.format.text import trim
-from memhtml._core.landing.commits import message
+from memhtml._core.head.cache import consult
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Raise
+from memhtml.effect import Do, Raise
+from memhtml.head import HeadView
 from memhtml.journal._failures import GetFailure, MemoryCorrected
 from memhtml.journal._files import journal_key
 from memhtml.journal._inspection import memory_path
 from memhtml.journal.entry import EntryRef, JournalEntry, Promotion, PromotionOutcome
 from memhtml.record import Draft, MemoryType, Record, href_to_path, normalize_path, render_record
-from memhtml.store import CorrectFailure, Store
-from memhtml.store.bridge import Item, Plan, Tracer, commit_plan
+from memhtml.store import CorrectFailure, Handle, Store, Transaction
+from memhtml.store.bridge import Tracer
+
+T = TypeVar("T")
 
 PromoteFailure: TypeAlias = GetFailure | MemoryCorrected | CorrectFailure
 """How `Journal.promote` can fail."""
@@ -98,51 +102,59 @@ async def promote(
     """Promote an entry. This is planned under the store's lock, so only one of several at once writes."""
     base, digest = await in_thread(journal_key, directory)
 
-    def planning(plan: Plan) -> Promotion:
-        tracer = Tracer(fx, store.root, plan.view)
-        return _Promoter(fx, plan, tracer, entry, folder_name(base), digest, workspace).run(kind)
+    async def body(tx: Transaction, head: HeadView) -> IOResult[Promotion, PromoteFailure]:
+        with Do[PromoteFailure]() as fx:
+            promoter = _Promoter(fx, store.root, tx, head, entry, folder_name(base), digest, workspace)
+            return IOSuccess(await promoter.run(kind))
+        return IOFailure(fx.failure)
 
-    done = await commit_plan(fx, store, planning, message("promote", title_of(entry)))
-    return attrs.evolve(done.value, commit_sha=done.commit_sha, warnings=done.warnings)
+    promotion, done = await fx(store.transact(body, title_of(entry), operation="promote"))
+    return attrs.evolve(promotion, commit_sha=done.commit_sha, warnings=done.warnings)
 
 
 @attrs.frozen
 class _Promoter:
-    """Plans one promotion. It blocks, since following a memory may read git's log."""
+    """Makes the changes of one promotion in ``tx``, which will land on ``head``."""
 
     fx: Raise[PromoteFailure]
-    plan: Plan
-    tracer: Tracer
+    root: Path
+    tx: Transaction
+    head: HeadView
     entry: JournalEntry
     project: str
     digest: str
     workspace: str | None
 
-    def run(self, kind: MemoryType | None) -> Promotion:
-        outcome, memory = self._place(kind)
-        edges = len(memory.edges)
-        not_carried = tuple(self._link(memory))
+    async def run(self, kind: MemoryType | None) -> Promotion:
+        outcome, target, memory = await self._place(kind)
+        links, not_carried = await self._consult(lambda view: self._links(view, memory))
+        for path in links:
+            self.tx.link(target, "relates_to", path)
         return Promotion(
             name=self.entry.name,
-            outcome="updated" if outcome == "unchanged" and len(memory.edges) > edges else outcome,
+            outcome="updated" if outcome == "unchanged" and links else outcome,
             path=memory.path,
             commit_sha=None,
-            not_carried=not_carried,
+            not_carried=tuple(not_carried),
         )
+
+    async def _consult(self, reader: Callable[[HeadView], T]) -> T:
+        """Read the store in a thread, since following a memory may read git's log."""
+        return await consult(self.fx, self.root, self.head, reader)
 
     def _entity(self, name: str) -> str:
         return f"journal:{self.project}-{self.digest}/{name}"
 
-    def _versions(self, name: str) -> list[Record]:
+    def _versions(self, view: HeadView, name: str) -> list[Record]:
         """The records that carry this entry's entity, active before archived, and then newest first."""
-        found = filter(None, map(self.plan.view.get, self.plan.view.by_entity(self._entity(name))))
+        found = filter(None, map(view.get, view.by_entity(self._entity(name))))
         # A workspace facet changes the hash by which a version is known.
-        records = (qualified(it, None).value_or(it) for it in found)
-        return sorted(records, key=lambda it: (not it.archived, it.created_at), reverse=True)
+        records = (qualified(record, None).value_or(record) for record in found)
+        return sorted(records, key=lambda record: (not record.archived, record.created_at), reverse=True)
 
-    def _place(self, kind: MemoryType | None) -> tuple[PromotionOutcome, Item]:
-        """Write, correct or find the entry's memory, and say which of these was done."""
-        fx, plan, entry = self.fx, self.plan, self.entry
+    async def _place(self, kind: MemoryType | None) -> tuple[PromotionOutcome, str | Handle, Record]:
+        """Write, correct or find the entry's memory. Gives which was done, its name in ``tx``, and the memory."""
+        fx, tx, entry = self.fx, self.tx, self.entry
         draft = Draft(
             title=title_of(entry),
             article_html=article_of(entry, self.project),
@@ -151,46 +163,57 @@ class _Promoter:
             entities=self._entity(entry.name),
             author=_AUTHOR,
         )
-        wanted, versions = fx.bind(render_record(draft)).content_hash, self._versions(entry.name)
-        live = next((it for it in versions if not it.archived), None)
+        wanted = fx.bind(render_record(draft)).content_hash
+        versions = await self._consult(lambda view: self._versions(view, entry.name))
+        live = next((version for version in versions if not version.archived), None)
         # The stated hash is from the time of promotion, so it differs from the real one after an edit by hand.
         if live and live.author == _AUTHOR and live.stated_hash == live.content_hash != wanted:
-            return "updated", plan.correct(fx, live.path, draft).item
-        if same := next((it for it in versions if wanted in (it.stated_hash, it.content_hash)), None):
-            return "unchanged", plan.find(fx, (live or self.tracer.latest(same.path) or same).path)
+            handle = tx.correct(live.path, draft)
+            return "updated", handle, await fx(tx.read(handle))
+        same = next((old for old in versions if wanted in (old.stated_hash, old.content_hash)), None)
+        if same:
+            memory = (
+                live
+                or await self._consult(lambda view: Tracer(fx, self.root, view).latest(same.path))
+                or same
+            )
+            return "unchanged", memory.path, memory
         if live:
             fx.fail(MemoryCorrected(name=entry.name, path=live.path))
-        draft = attrs.evolve(
-            draft, memory_type=kind or _MEMORY_TYPES[entry.type], workspace=self.workspace or self.project
-        )
-        placed = plan.write(fx, draft)
-        return "unchanged" if placed.deduped else "created", placed.item
+        kind, workspace = kind or _MEMORY_TYPES[entry.type], self.workspace or self.project
+        handle = tx.write(attrs.evolve(draft, memory_type=kind, workspace=workspace))
+        memory = await fx(tx.read(handle))
+        was_there = await self._consult(lambda view: view.get(memory.path))
+        return "unchanged" if was_there else "created", handle, memory
 
-    def _targets(self) -> Iterator[tuple[str, Record | str]]:
+    def _targets(self, view: HeadView, tracer: Tracer) -> Iterator[tuple[str, Record | str]]:
         """Yield each ref or reference that should be a link, with its memory or the reason it has none."""
         for ref in dict.fromkeys(self.entry.refs):
             if (path := memory_path(ref)) is not None:
-                yield str(ref), self.tracer.latest(normalize_path(path)) or "the store has no such memory"
+                yield str(ref), tracer.latest(normalize_path(path)) or "the store has no such memory"
         for name in dict.fromkeys(self.entry.references):
             if name != self.entry.name:
-                found = next((self.tracer.latest(it.path) for it in self._versions(name)), None)
+                found = next((tracer.latest(version.path) for version in self._versions(view, name)), None)
                 yield f"reference: {name}", found or "that entry has not been promoted"
 
-    def _link(self, memory: Item) -> Iterator[tuple[str, str]]:
-        """Add the links that the memory lacks, and yield each one that it cannot have with the reason."""
+    def _links(self, view: HeadView, memory: Record) -> tuple[list[str], list[tuple[str, str]]]:
+        """The paths of the links that the memory lacks, and each link that it cannot have with the reason."""
+        tracer = Tracer(self.fx, self.root, view)
         # An archived record's edges are never repointed, so they are compared by where they lead.
-        followed = (self.tracer.latest(href_to_path(edge.href)) for edge in memory.edges)
+        followed = (tracer.latest(href_to_path(edge.href)) for edge in memory.links)
         linked = {record.path for record in followed if record}
-        for what, target in self._targets():
+        lacking, refused = [], []
+        for what, target in self._targets(view, tracer):
             if isinstance(target, str):
-                yield what, target
+                refused.append((what, target))
             elif target.path == memory.path or self._entity(self.entry.name) in target.entities:
-                yield what, "it is this entry's own memory"
+                refused.append((what, "it is this entry's own memory"))
             elif target.path in linked:
                 continue
             elif memory.archived:
-                yield what, "this entry's memory is archived"
-            elif "task" in (target.memory_type, memory.record.memory_type):
-                yield what, "a task takes no relates_to link"
+                refused.append((what, "this entry's memory is archived"))
+            elif "task" in (target.memory_type, memory.memory_type):
+                refused.append((what, "a task takes no relates_to link"))
             else:
-                self.plan.link(self.fx, memory, "relates_to", target.path)
+                lacking.append(target.path)
+        return lacking, refused

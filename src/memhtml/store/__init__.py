@@ -34,7 +34,17 @@ from memhtml.store._failures import (
 )
 from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief
 from memhtml.store._reading.listing import ListOptions, Page
-from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Similar, Updated, Written
+from memhtml.store._results import (
+    Applied,
+    Corrected,
+    Delivered,
+    Initialized,
+    Linked,
+    Moved,
+    Similar,
+    Updated,
+    Written,
+)
 from memhtml.store._review.history import HistoryEvent
 from memhtml.store._store import Store
 from memhtml.store._upkeep.last_sync import LastSync
@@ -93,6 +103,7 @@ __all__ = [
     "CorrectFailure",
     "Corrected",
     "DanglingEdge",
+    "Delivered",
     "DoctorReport",
     "DraftFailure",
     "DuplicateContent",

@@ -104,3 +104,12 @@ class Moved:
     to: str
     commit_sha: str | None
     warnings: tuple[str, ...] = ()
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Delivered:
+    """``commit_sha`` is the commit that took a delivery, and ``path`` is where the record was then."""
+
+    path: str
+    commit_sha: str

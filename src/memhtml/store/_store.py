@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -23,6 +23,7 @@ from memhtml._core.os.arguments import (
     duration,
     flag,
     instance_of,
+    matching,
     one_of,
     optional_string,
     string,
@@ -38,8 +39,8 @@ from memhtml.git import PlumbingFactory
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel, normalize_path
 from memhtml.store._branch import Branch, Done
-from memhtml.store._changing import batches
-from memhtml.store._changing.batches import Transaction
+from memhtml.store._changing import batches, delivery
+from memhtml.store._changing.batches import Transacted, Transaction
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._changing.updates import Changes, UpdateArguments, typed_as
@@ -60,7 +61,7 @@ from memhtml.store._failures import (
 )
 from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
 from memhtml.store._reading.listing import Listing, ListOptions, Page
-from memhtml.store._results import Applied, Corrected, Initialized, Linked, Moved, Updated, Written
+from memhtml.store._results import Applied, Corrected, Delivered, Initialized, Linked, Moved, Updated, Written
 from memhtml.store._review.history import HistoryEvent, Tracer
 from memhtml.store._upkeep.last_sync import keep_result
 
@@ -141,6 +142,11 @@ class Store:
         """The store's directory, absolute."""
         return self._branch.root
 
+    @property
+    def progress(self) -> Callable[[int, int], None] | None:
+        """The ``progress`` callback that the store was made with, to pass on to its `index`."""
+        return self._branch.progress
+
     async def init(self) -> IOResult[Initialized, InitFailure]:
         """Create the store, or add what its scaffold lacks. Safe to repeat, and to run in many processes."""
         from memhtml.store._upkeep.scaffold import init
@@ -181,6 +187,21 @@ class Store:
         done = await self._branch.change(fx, planning, text)
         await self._branch.load_own(done.commit_sha)
         return done
+
+    async def deliver(
+        self, draft: Draft, *, delivery_id: str, since: str | None = None
+    ) -> IOResult[Delivered, WriteFailure]:
+        """`write` for a queue that may offer a draft again: it is written once, even if it was archived since.
+
+        ``delivery_id`` is up to 200 letters, digits and ``._:-``, and goes in the commit. ``since`` is a `tip` from
+        before the first attempt, which saves searching all of history for it.
+        """
+        instance_of("draft", draft, Draft)
+        matching("delivery_id", delivery_id, r"[\w.:-]{1,200}", "up to 200 letters, digits and ._:-")
+        since = optional_string("since", since)
+        with Do[WriteFailure]() as fx:
+            return IOSuccess(await delivery.deliver(fx, self._branch, draft, delivery_id, since))
+        return IOFailure(await self._explained(fx.failure))
 
     async def apply(
         self,
@@ -326,6 +347,27 @@ class Store:
         if not isinstance(fx, Raise):
             raise wrong_argument("fx", "the fx of a Do block", fx)
         return batches.transaction(fx, self._branch, optional_string("message", message) or "")
+
+    async def transact(
+        self,
+        body: Callable[[Transaction, HeadView], Awaitable[IOResult[T, E]]],
+        message: str = "",
+        *,
+        operation: str = "transaction",
+    ) -> IOResult[tuple[T, Transacted], E | CorrectFailure]:
+        """A `transaction` under the checkout lock, for changes that depend on what the store holds.
+
+        ``body`` is given the transaction and the records that its changes will land on. It must be quick, change
+        the store in no other way, and be safe to repeat, since it runs again if git itself moves the branch. If it
+        fails, nothing lands. ``operation`` is the word by which the `log` names the commit.
+        """
+        summary = string("message", message)
+        matching("operation", operation, "[a-z][a-z-]{0,29}", "one word in lower case")
+        with Do[E | CorrectFailure]() as fx:
+            return IOSuccess(
+                await batches.transact(fx, self._branch, lambda *given: fx(body(*given)), operation, summary)
+            )
+        return IOFailure(fx.failure)
 
     async def tip(self) -> IOResult[str, StoreFailure]:
         """The id of the branch's last commit."""

@@ -1,5 +1,4 @@
 from memhtml.effect import Do
-from memhtml.store.bridge import commit_plan
 from tests.store.facts import edges, fact, write
 from tests.support import assert_clean, ok
 
@@ -15,7 +14,7 @@ async def amend(store, path, values, labels=(), to=None):
             if to:
                 plan.move(fx, item, to)
 
-        await commit_plan(fx, store, planning, "amend")
+        await store._branch.change(fx, planning, "amend")
         return None
     return fx.failure
 

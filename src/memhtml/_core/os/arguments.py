@@ -4,6 +4,7 @@ Each returns the value in its plain form, or raises ``TypeError`` with a message
 """
 
 import math
+import re
 import reprlib
 from collections.abc import Iterable
 from datetime import timedelta
@@ -49,6 +50,13 @@ def string(name: str, value: object) -> str:
     if isinstance(value, str):
         return value
     raise wrong_argument(name, "a string", value)
+
+
+def matching(name: str, value: object, pattern: str, expected: str) -> str:
+    """A string that matches ``pattern`` whole. ``expected`` says that in words."""
+    if isinstance(value, str) and re.fullmatch(pattern, value):
+        return value
+    raise wrong_argument(name, expected, value)
 
 
 def flag(name: str, value: object) -> bool:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from operator import attrgetter
 from typing import TypeAlias, TypeVar, Unpack, final
@@ -12,8 +12,10 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.format.fields import Updatable
+from memhtml._core.format.secrets import Texts
+from memhtml._core.head.cache import no_commit
 from memhtml._core.head.view import map_over
-from memhtml._core.landing.commits import message, one_line
+from memhtml._core.landing.commits import Tip, message, one_line
 from memhtml._core.os.arguments import instance_of, string, wrong_argument
 from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
 from memhtml._core.planning.edits import labels_of
@@ -22,7 +24,7 @@ from memhtml.effect.causes import by_cause, fails_by_cause
 from memhtml.failures import InvalidMemory, InvalidQuery, PathNotFound
 from memhtml.head import Filter, HeadView
 from memhtml.record import Draft, Record, Rel
-from memhtml.store._branch import Branch
+from memhtml.store._branch import Branch, Done
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import MAX_OPS, Placed, Plan
 from memhtml.store._changing.updates import Changes, typed_as
@@ -299,14 +301,46 @@ async def transaction(fx: Raise[CorrectFailure], branch: Branch, summary: str) -
         yield tx
     finally:
         tx._open = False
-    _require_within_cap(fx, len(tx._intents))
-    text = message("transaction", summary or f"{len(tx._intents)} changes", reason="; ".join(tx._reasons))
-    said = {"the message": summary, "a reason": tx._reasons}
     with Do[CorrectFailure]() as landing:
-        done = await branch.change(
-            landing, lambda plan: _Replay(plan).catch_up(landing, tx._intents), text, said
-        )
-        paths = {handle: item.path for handle, item in done.value.items.items()}
-        tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, warnings=done.warnings)
+        await _land(landing, tx, branch.change, "transaction", summary)
         return
     fx.fail(by_cause(landing.failure))
+
+
+async def transact(
+    fx: Raise[CorrectFailure],
+    branch: Branch,
+    body: Callable[[Transaction, HeadView], Awaitable[T]],
+    operation: str,
+    summary: str,
+) -> tuple[T, Transacted]:
+    async def work(tip: Tip) -> tuple[T, Transacted]:
+        tx = Transaction(branch)
+        tx._seen = tip.sha or fx.fail(no_commit(tip.ref))
+        try:
+            value = await body(tx, await branch.look(fx, lambda view: view, tx._seen))
+        finally:
+            tx._open = False
+        await _land(fx, tx, lambda fx, *change: branch.commit(fx, tip, *change), operation, summary)
+        return value, tx.result
+
+    await branch.warm(fx)
+    return await branch.at_tip(fx, work)
+
+
+async def _land(
+    fx: Raise[CorrectFailure],
+    tx: Transaction,
+    commit: Callable[
+        [Raise[CorrectFailure], Callable[[Plan], _Replay], str, Texts], Awaitable[Done[_Replay]]
+    ],
+    operation: str,
+    summary: str,
+) -> None:
+    """Replay a transaction's changes in the plan that ``commit`` offers, and give the transaction its result."""
+    _require_within_cap(fx, len(tx._intents))
+    text = message(operation, summary or f"{len(tx._intents)} changes", reason="; ".join(tx._reasons))
+    said = {"the message": summary, "a reason": tx._reasons}
+    done = await commit(fx, lambda plan: _Replay(plan).catch_up(fx, tx._intents), text, said)
+    paths = {handle: item.path for handle, item in done.value.items.items()}
+    tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, warnings=done.warnings)

@@ -1,0 +1,30 @@
+"""Write a draft exactly once, however often it is offered. The commit's trailer is the receipt."""
+
+from memhtml._core.git.history.queries import commit_with_trailer
+from memhtml._core.git.process import off_loop
+from memhtml._core.landing.commits import Tip, message
+from memhtml.effect import Raise
+from memhtml.record import Draft
+from memhtml.store._branch import Branch
+from memhtml.store._failures import WriteFailure
+from memhtml.store._results import Delivered
+
+
+async def deliver(
+    fx: Raise[WriteFailure], branch: Branch, draft: Draft, delivery_id: str, since: str | None
+) -> Delivered:
+    async def once(tip: Tip) -> Delivered:
+        if tip.sha:
+            search = off_loop(
+                "rev-list", commit_with_trailer, branch.root, since, tip.sha, "Delivery", delivery_id
+            )
+            if made := await fx(search):
+                return Delivered(path=made.trailer("Path") or "", commit_sha=made.sha)
+        placed, staged = await branch.prepare(fx, tip, lambda plan: plan.write(fx, draft))
+        path = placed.item.path
+        text = message("write", str(draft.title), session=draft.session_id, delivery=delivery_id, path=path)
+        # A duplicate gets an empty commit. Without one, a retry would write it once the original was archived.
+        return Delivered(path=path, commit_sha=await tip.commit(staged.files, text))
+
+    await branch.warm(fx)
+    return await branch.at_tip(fx, once)
