@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 from unittest import mock
 
-from memhtml import Store, session
+from memhtml import Store, __version__, session
 from memhtml.durable import ROOT_CONVERSATION
 from memhtml.journal import EntryRef, JournalEntry, open_journal
 from memhtml.record import Draft, render_record
@@ -152,7 +152,7 @@ async def models():
     store = await _new_store()
     await _write(store, "Car", "My automobile needs repairs.")
     ok(await store.index.embed())
-    if hasattr(Store, "purge"):  # The reranker came in the same release.
+    if __version__ != "1.0.0":  # which had no reranker
         ok(await store.index.embed(rerank=True))
 
 
