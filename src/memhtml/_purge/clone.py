@@ -21,7 +21,9 @@ from memhtml._core.git.rewriting.new_history import (
     write_history,
 )
 from memhtml._core.head.cache import no_commit
-from memhtml._core.landing.commits import Tip, at_tip, build_commit, message
+from memhtml._core.landing.commits import Tip, at_tip, message
+from memhtml._core.landing.phases import build_commit
+from memhtml._core.landing.recovery.races import forget_replaced_commit
 from memhtml._core.lineage.purges import unfinished
 from memhtml._core.lineage.purges.marks import Mark
 from memhtml._core.lineage.purges.survey import Survey
@@ -137,6 +139,7 @@ class Clone:
             require_rewritable(fx, root)
             note = read_note(root)
             write_note(root, note._replace(tips=frozenset()))
+            forget_replaced_commit(fx, root)
             erase_unreachable(fx, root, unpacked)
             # Only now, or a reader could build one again from the old history.
             remove_caches(root)

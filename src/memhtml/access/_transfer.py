@@ -100,22 +100,20 @@ async def import_state(
 
     No counter falls, none is counted twice, and a line that cannot be read is skipped.
     """
+    from memhtml._core.git.plumbing import plumbing_for
     from memhtml._core.git.refs import full_ref
     from memhtml._core.head.cache import no_commit
-    from memhtml._core.landing.locks import hold_checkout
-    from memhtml._core.landing.phases import recover
+    from memhtml._core.landing.checkout import open_checkout
     from memhtml.access.formats import SIDECAR, parse_sidecar
     from memhtml.access.plane import Plane
-    from memhtml.git import make_plumbing
 
     ref, wait = ref and string("ref", ref), duration("wait", wait)
     with Do[ImportFailure]() as fx:
         root, rev = Path(root).absolute(), full_ref(ref) if ref else "HEAD"
-        git, plane = make_plumbing(root), Plane(fx, root)
+        git, plane = plumbing_for(root, None), Plane(fx, root)
         checked_out = rev in ("HEAD", await fx(git.head_ref()))
         # Half of an export in the working tree would look like counts that no device explains.
-        async with hold_checkout(fx, root, wait):
-            await recover(fx, root, git)
+        async with open_checkout(fx, root, git, wait):
             sha = await fx(git.rev_parse(rev)) or fx.fail(no_commit(rev))
             checkout = await plane.open(sha, checked_out=checked_out)
             lines, skipped = await in_thread(parse_sidecar, checkout.sidecar)

@@ -6,6 +6,7 @@ log names it until it is known whether it landed. The *checkout lock* lets one w
 """
 
 from memhtml._core.git.refs import DEFAULT_REF
+from memhtml._core.landing.checkout import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
 from memhtml._core.landing.commits import commit_message, commit_subject
 from memhtml._core.landing.exclude import HEAD_SOCKET, ExcludeResult, ensure_excluded, ensure_excluded_quietly
 from memhtml._core.landing.locks import (
@@ -14,7 +15,6 @@ from memhtml._core.landing.locks import (
     checkout_lock_target,
     with_checkout_lock,
 )
-from memhtml._core.landing.phases import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
 from memhtml._core.planning.config import (
     DEFAULT_WRITE_BAR,
     UNANCHORED_REASON,

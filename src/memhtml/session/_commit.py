@@ -11,9 +11,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.format.text import utf16_key
 from memhtml._core.git.plumbing import Phase, plumbing_for
 from memhtml._core.head.cache import consult, no_commit
-from memhtml._core.landing.commits import build_commit, commit_message, tidy_packs
-from memhtml._core.landing.locks import CHECKOUT_WAIT
-from memhtml._core.landing.phases import (
+from memhtml._core.landing.checkout import (
     Landed,
     Landing,
     LandingFailure,
@@ -23,6 +21,9 @@ from memhtml._core.landing.phases import (
     open_checkout,
     require_ref,
 )
+from memhtml._core.landing.commits import commit_message, tidy_packs
+from memhtml._core.landing.locks import CHECKOUT_WAIT
+from memhtml._core.landing.phases import build_commit, phase
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.ops import OverlayOp, Violation, touched_paths
@@ -172,10 +173,9 @@ class Committer:
             return Committed(sha=sha, paths=_sorted(paths), recovered=True, worktree_synced=here)
         return None
 
-    async def _save(self, phase: Phase, session: Session) -> None:
-        await self.fx(self.git.mark("before", phase))
-        await self.log.save(self.fx, session)
-        await self.fx(self.git.mark("after", phase))
+    async def _save(self, name: Phase, session: Session) -> None:
+        async with phase(self.fx, self.git, name):
+            await self.log.save(self.fx, session)
 
     async def _land(self, move: RefMove) -> Landing:
         """Land the pending commit. ``pending`` is cleared if it certainly did not land, and kept if it may have."""

@@ -13,7 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result, Success
 
 from memhtml._core.git.private import private_path
-from memhtml._core.landing.phases import LandingFailure, open_checkout
+from memhtml._core.landing.checkout import LandingFailure, open_checkout
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.files import failing_as, storage_failure, write_atomically
 from memhtml._core.os.links import unlinked_path

@@ -21,7 +21,8 @@ from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
 from memhtml._core.git.remote import move_tracking_ref
 from memhtml._core.head.cache import no_commit
-from memhtml._core.landing.commits import TIP_WAIT, Tip, at_tip, branch_of, build_commit
+from memhtml._core.landing.commits import TIP_WAIT, Tip, at_tip, branch_of
+from memhtml._core.landing.phases import build_commit
 from memhtml._core.lineage.articles import new_hashes
 from memhtml._core.lineage.purges.marks import marks_in
 from memhtml._core.lineage.purges.standing import Standing

@@ -46,7 +46,9 @@ class _Placed:
             )
 
     def __repr__(self) -> str:
-        given = [it.name for it in attrs.fields(type(self)) if getattr(self, it.name) != it.default]
+        given = [
+            field.name for field in attrs.fields(type(self)) if getattr(self, field.name) != field.default
+        ]
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
 
 
@@ -75,7 +77,7 @@ class Fail(_Placed):
         elif point in ("fetch", "push"):
             allowed = get_args(SyncFailure)
         if not (failure is None or isinstance(failure, allowed)):
-            kinds = " or ".join(it.__name__ for it in allowed)
+            kinds = " or ".join(kind.__name__ for kind in allowed)
             raise TypeError(f"a failure at {point!r} must be an instance of {kinds}, not {failure!r}")
 
 

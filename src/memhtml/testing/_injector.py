@@ -20,7 +20,7 @@ from returns.io import IOFailure, IOResult
 from returns.result import Failure
 
 from memhtml._core.git.lease import LEASES, STALLED, Lease
-from memhtml._core.git.literal import REFERENCE_METHODS, Recipe, show_phase
+from memhtml._core.git.literal import REFERENCE_METHODS, Recipe, is_literal, show_phase
 from memhtml._core.git.plumbing import Phase
 from memhtml._core.os.arguments import wrong_argument
 from memhtml._core.os.points import ACTIVE, FilePoint, Point
@@ -80,7 +80,9 @@ class Injector:
             steps = {name: getattr(inner, name) for name in REFERENCE_METHODS} | self._watched(inner, TUNED)
         else:
             steps = self._watched(inner, METHODS)
-        return cast("Plumbing", SimpleNamespace(**steps, mark=partial(self._mark, inner)))
+        return cast(
+            "Plumbing", SimpleNamespace(**steps, mark=partial(self._mark, inner), literal=is_literal(inner))
+        )
 
     def _watched(self, inner: object, names: Sequence[str]) -> dict[str, object]:
         # Forwarding by name keeps up with the methods that `Plumbing` gains.
@@ -148,7 +150,9 @@ class Injector:
             if getattr(fault, when) in (name, number):
                 self._matches[at] += 1
                 if 0 < self._matches[at] - fault.skip <= fault.times:
-                    yield os._exit(137) if isinstance(fault, Kill) else fault
+                    if isinstance(fault, Kill):
+                        os._exit(137)
+                    yield fault
 
 
 class _Block:

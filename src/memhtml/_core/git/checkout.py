@@ -3,13 +3,13 @@
 import os
 import stat
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from memhtml._core.git.index import index_locked, next_index, readable_index, splice_entries, staged_ids
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.lease import remove_abandoned_locks, remove_if_idle, run_writer
+from memhtml._core.git.lease import remove_if_idle, run_writer
 from memhtml._core.git.objects import (
     Blob,
     Change,
@@ -36,9 +36,13 @@ def ensure_repository(fx: GitFx, root: Path, branch: str) -> bool:
         for name in ("HEAD.lock", "config.lock"):
             remove_if_idle(root / ".git" / name)
         run_git(fx, root, "init", "--quiet", f"--initial-branch={branch}")
+    return created
+
+
+def configure_repository(fx: GitFx, root: Path, *, created: bool) -> None:
+    """Define the merge driver that the store's attributes name, and sync a repository that was just ``created``."""
     layout = layout_of(fx, root)
     if run_git(fx, root, "config", "--local", "merge.ours.driver", accept=(0, 1)).line != "true":
-        remove_abandoned_locks(fx, root)
         locks = [layout.common_dir / "config.lock"]
         output = run_writer(fx, root, "config", "--local", "merge.ours.driver", "true", locks=locks)
         if output.code:
@@ -46,7 +50,6 @@ def ensure_repository(fx: GitFx, root: Path, branch: str) -> bool:
     if created:
         for path in (layout.git_dir / "HEAD", layout.git_dir / "config", layout.git_dir, root, root.parent):
             sync_directory(path)  # which syncs a plain file just as well
-    return created
 
 
 _NOT_A_FILE = "not a file"
@@ -237,6 +240,30 @@ def restore_checkout(
             files[path] = wanted
     set_entries(fx, root, index, files)
     sync_files(root, (change.path for change in changes))
+
+
+def restore_files(fx: GitFx, root: Path, files: Mapping[str, Blob], stage: Collection[str]) -> None:
+    """Write working files again whatever they hold, after staging those of them that are named in ``stage``."""
+    # git leaves alone a file whose size and time are as the index has them.
+    for path in files:
+        with suppress(FileNotFoundError):
+            os.utime(root / path, (1, 1), follow_symlinks=False)
+    set_entries(fx, root, {path: files[path] for path in stage}, files)
+
+
+def tracked_paths(fx: GitFx, root: Path) -> list[str]:
+    return run_git(fx, root, "ls-files", "-z").fields
+
+
+@contextmanager
+def rebuilding_index(fx: GitFx, root: Path) -> Iterator[list[str]]:
+    """Build an index from HEAD, and give its paths. It replaces the old one if the block ends well."""
+    with next_index(fx, root, empty=True) as index:
+        index.run("read-tree", resolve_commit(fx, root, "HEAD") or "--empty")
+        index.run("update-index", "-q", "--refresh", check=False)
+        if is_sparse(fx, root):
+            index.run("sparse-checkout", "reapply", check=False)
+        yield run_git(fx, root, "ls-files", "-z", env={"GIT_INDEX_FILE": str(index.file)}).fields
 
 
 def sync_files(root: Path, paths: Iterable[str]) -> None:

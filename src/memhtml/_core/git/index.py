@@ -19,6 +19,7 @@ from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.lease import LockWait, leases_in, run_writer
 from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
+from memhtml._core.os.forks import in_forked_child
 from memhtml.effect.events import note
 
 _MARK = b"memhtml holds this lock. If it was killed, `memhtml doctor --fix` or any write clears it.\n"
@@ -33,6 +34,15 @@ def stamp_of(file: Path) -> Stamp:
     except FileNotFoundError:
         return ()
     return found.st_ino, found.st_mtime_ns, found.st_size
+
+
+def index_stamp(fx: GitFx, root: Path) -> Stamp:
+    return stamp_of(layout_of(fx, root).git_dir / "index")
+
+
+def was_left_by_a_commit(fx: GitFx, root: Path) -> bool:
+    """Whether the index's cache of trees has a valid root, as after ``git commit``. Any change of an entry voids it."""
+    return bool(re.search(rb"TREE.{4}\0\d", (layout_of(fx, root).git_dir / "index").read_bytes(), re.DOTALL))
 
 
 class _Move(NamedTuple):
@@ -110,7 +120,7 @@ class IndexLock:
 
 
 _shared: ContextVar[tuple[IndexLock, ...]] = ContextVar("memhtml.index_locks", default=())
-os.register_at_fork(after_in_child=lambda: _shared.set(()))
+in_forked_child(lambda: _shared.set(()))
 
 
 def index_lock_of(fx: GitFx, root: Path) -> IndexLock:
@@ -158,9 +168,8 @@ def staged_ids(
             meanwhile()
         return [entries.staged_id(change.path) for change in changes]
     names = [f":0:{change.path}" for change in changes]
-    return [
-        it.sha if it else None for it in read_objects(fx, root, names, content=False, meanwhile=meanwhile)
-    ]
+    staged = read_objects(fx, root, names, content=False, meanwhile=meanwhile)
+    return [found.sha if found else None for found in staged]
 
 
 class NextIndex(NamedTuple):
@@ -267,8 +276,8 @@ def index_is_damaged(fx: GitFx, root: Path) -> bool:
         return False
     data = index.read_bytes()
     # With core.splitIndex, most entries are in a second file, which the index names by its id.
-    shared = (it for it in layout.git_dir.glob("sharedindex.*") if _is_named_in(data, it.suffix[1:]))
-    if sound := _is_sound(layout, data) and all(_is_sound(layout, it.read_bytes()) for it in shared):
+    shared = (file for file in layout.git_dir.glob("sharedindex.*") if _is_named_in(data, file.suffix[1:]))
+    if sound := _is_sound(layout, data) and all(_is_sound(layout, file.read_bytes()) for file in shared):
         _sound[index] = stamp
     return not sound
 

@@ -1,34 +1,26 @@
 """Run the git children that change the index, the working tree or a ref, and clear up after killed ones.
 
 Such a child inherits the checkout's ``flock``, so if we are killed, the next writer waits for the child to end.
-git's own lock files name no owner. So before we start a child we write a claim, which lists the lock files that it
-may create and that do not exist yet. We delete the claim when git exits normally, since it has then removed them.
-A claim is not synced, so one that a power cut has damaged is taken to list every lock file of a ref.
+git's own lock files name no owner, so those that a child may create are first claimed in the recovery note.
 """
 
-import json
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import TIME_LIMIT, GitFx, Output, lock_in_the_way, run_git
-from memhtml._core.os.arguments import string, strings
 from memhtml._core.os.clock import epoch_seconds
-from memhtml._core.os.files import ignored_directory, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml.effect.events import note
-from memhtml.failures import GitFailure
 
-_CLAIM = "git-child.json"
-_VERSION = 1
 _PATIENCE = 2.0
 """How long a file must stand still to count as idle. The waits for git's lock files are multiples of it."""
-_ANY_REF = ("refs/**/*.lock", "HEAD.lock", "worktrees/*/HEAD.lock", "config.lock", "reftable/*.lock")
 
 
 class Lease(NamedTuple):
@@ -36,6 +28,8 @@ class Lease(NamedTuple):
 
     root: Path
     lock: KernelLock
+    run_claiming: Callable[[Sequence[str], str, Callable[[], Output]], Output]
+    """Runs a child, given its lock files and its commit, so that the next holder can clear up after it."""
 
 
 LEASES: ContextVar[tuple[Lease, ...]] = ContextVar("memhtml.leases", default=())
@@ -50,6 +44,15 @@ def leases_in(fx: GitFx, root: Path) -> list[Lease]:
     common = layout_of(fx, root).common_dir
     held = (lease for lease in LEASES.get() if lease.lock.fd >= 0 and os.path.lexists(lease.root / ".git"))
     return [lease for lease in held if layout_of(fx, lease.root).common_dir == common]
+
+
+def run_claimed(
+    leases: Iterable[Lease], locks: Sequence[str], commit: str, child: Callable[[], Output]
+) -> Output:
+    """Run a child that may make these lock files, which are given as for `matching_locks`."""
+    for lease in leases if locks else ():
+        child = partial(lease.run_claiming, locks, commit, child)
+    return child()
 
 
 def run_writer(
@@ -67,16 +70,13 @@ def run_writer(
     """
     leases, wait = leases_in(fx, root), LockWait(fx, arguments[0])
     names = [os.path.relpath(lock, layout_of(fx, root).common_dir) for lock in locks]
+    inherit = [lease.lock.fd for lease in leases]
+    child = partial(run_git, fx, root, *arguments, stdin=stdin, accept=None, inherit=inherit, env=env)
     while True:
         if taken := next((lock for lock in locks if os.path.lexists(lock)), None):
             wait.pause(taken)
             continue
-        claims = [write_claim(lease.root, names, commit) for lease in leases if names]
-        inherit = [lease.lock.fd for lease in leases]
-        output = run_git(fx, root, *arguments, stdin=stdin, accept=None, inherit=inherit, env=env)
-        if output.code >= 0:
-            for file in claims:
-                file.unlink(missing_ok=True)
+        output = run_claimed(leases, names, commit, child)
         # The second is reftable's wording. No exit status tells a lock in the way from other failures.
         blocked = ".lock': File exists" in output.stderr or "cannot lock references" in output.stderr
         if output.code <= 0 or not blocked or wait.seconds > 5 * _PATIENCE:
@@ -108,43 +108,9 @@ class LockWait:
         time.sleep(min(0.001 + self.seconds / 100, 0.05))
 
 
-def write_claim(root: Path, locks: Sequence[str], commit: str = "", name: str = _CLAIM) -> Path:
-    """Note the lock files that a child is about to take. Delete the returned file once it has exited by itself.
-
-    ``locks`` are paths or glob patterns under the common git directory. A caller that runs its children under a
-    kernel lock other than the checkout's gives its claim another ``name``.
-    """
-    file = ignored_directory(root, "run") / name
-    claim = {"version": _VERSION, "locks": list(locks), "commit": commit}
-    write_atomically(file, json.dumps(claim).encode(), sync=False)
-    return file
-
-
-def child_was_killed(root: Path) -> bool:
-    return os.path.exists(root / ".memhtml" / "run" / _CLAIM)
-
-
-def remove_abandoned_locks(fx: GitFx, root: Path, name: str = _CLAIM) -> None:
-    """Remove the lock files that a killed child of ours left. The caller holds the kernel lock that it inherited."""
-    file = root / ".memhtml" / "run" / name
-    try:
-        claimed_at = file.lstat().st_mtime
-        claim = json.loads(file.read_bytes())
-        if claim["version"] > _VERSION:
-            reason = f"{file} has format version {claim['version']}; this memhtml knows {_VERSION}"
-            fx.fail(GitFailure(command="update-index", reason=reason, advice="Upgrade memhtml."))
-        names, commit = strings("locks", claim["locks"]), string("commit", claim["commit"])
-    except FileNotFoundError:
-        return
-    except (ValueError, KeyError, TypeError, RecursionError):
-        for start in (claimed_at - TIME_LIMIT, claimed_at):  # its time is no surer than its content
-            remove_locks(_matches(layout_of(fx, root).common_dir, _ANY_REF), start)
-    else:
-        remove_locks(_matches(layout_of(fx, root).common_dir, names), claimed_at, commit)
-    file.unlink(missing_ok=True)
-
-
-def _matches(common: Path, patterns: Iterable[str]) -> list[Path]:
+def matching_locks(fx: GitFx, root: Path, patterns: Iterable[str]) -> list[Path]:
+    """The lock files that exist among these paths or glob patterns under the common git directory."""
+    common = layout_of(fx, root).common_dir
     found: list[Path] = []
     for pattern in patterns:
         if pattern.endswith(".lock") and not {"", ".."} & {*pattern.split("/")}:

@@ -6,7 +6,7 @@ from typing import Any, Literal, cast, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.git.objects import Blob, Change
+from memhtml._core.git.objects import Blob, Change, NewCommit
 from memhtml._core.git.plumbing import (
     IndexEntry,
     Phase,
@@ -39,9 +39,16 @@ def literal(factory: Callable[[Path | None], ReferencePlumbing]) -> PlumbingFact
     return lambda index_file: cast("Plumbing", Recipe(factory, index_file))
 
 
+def is_literal(git: object) -> bool:
+    """Whether this plumbing follows the recipe. A wrapper passes the attribute on."""
+    return getattr(git, "literal", False) is True
+
+
 @final
 class Recipe:
     """The tuned methods of `Plumbing`, each written with the reference's. Those are forwarded as they are."""
+
+    literal = True
 
     def __init__(self, factory: Callable[[Path | None], ReferencePlumbing], index_file: Path | None) -> None:
         self._factory, self._index_file = factory, index_file
@@ -88,6 +95,15 @@ class Recipe:
             return IOSuccess(await fx(git.write_tree()))
         return IOFailure(fx.failure)
 
+    async def write_chain(self, base: str, commits: Sequence[NewCommit]) -> IOResult[list[str], GitFailure]:
+        shas = [base]
+        with Do[GitFailure]() as fx:
+            for files, message in commits:
+                tree = await fx(self.write_tree_with(shas[-1], files))
+                shas.append(await fx(self._git.commit_tree(tree, [shas[-1]], message)))
+            return IOSuccess(shas[1:])
+        return IOFailure(fx.failure)
+
     async def diff_trees(self, from_sha: str | None, to_sha: str) -> IOResult[list[Change], GitFailure]:
         """The changes have only their paths, which is all that the other steps of this recipe read."""
         paths = await self._git.diff_tree_paths(from_sha or _EMPTY_TREE[len(to_sha)], to_sha)
@@ -121,7 +137,14 @@ class Recipe:
         return IOFailure(fx.failure)
 
     async def restore_checkout(
-        self, worktree: Path, from_sha: str | None, to_sha: str, *, torn: bool, keep: Sequence[str] = ()
+        self,
+        worktree: Path,
+        from_sha: str | None,
+        to_sha: str,
+        *,
+        torn: bool,
+        keep: Sequence[str] = (),
+        to: str = "HEAD",
     ) -> IOResult[None, GitFailure]:
         """Undo this object's own move by the reverse merge. What that cannot mend, as after a kill, gets our repair."""
         with Do[GitFailure]() as fx:
@@ -129,9 +152,14 @@ class Recipe:
             if from_sha and moved and not torn and not await fx(self._git.is_ancestor(to_sha, "HEAD")):
                 await fx(self._git.read_tree_into_worktree(to_sha, from_sha))
             return await make_plumbing(worktree).restore_checkout(
-                worktree, from_sha, to_sha, torn=torn, keep=keep
+                worktree, from_sha, to_sha, torn=torn, keep=keep, to=to
             )
         return IOFailure(fx.failure)
+
+    async def restore_files(
+        self, worktree: Path, files: Mapping[str, Blob], *, stage: Sequence[str]
+    ) -> IOResult[None, GitFailure]:
+        return await make_plumbing(worktree).restore_files(worktree, files, stage=stage)
 
     async def mark(self, when: Literal["before", "after"], phase: Phase) -> IOResult[None, GitFailure]:
         return await show_phase(self._git, when, phase)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeAlias
 
 from memhtml._core.format.html.limits import MAX_RECORD_BYTES
 from memhtml._core.git.layout import layout_of
@@ -27,6 +27,17 @@ class Blob(NamedTuple):
 
     mode: str
     sha: str
+
+
+Files: TypeAlias = Mapping[str, bytes | Blob | None]
+"""What a commit puts at each path: new content, a blob that is already stored, or nothing."""
+
+
+class NewCommit(NamedTuple):
+    """A commit that is yet to be stored."""
+
+    files: Files
+    message: str
 
 
 class Change(NamedTuple):

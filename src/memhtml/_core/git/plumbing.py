@@ -14,7 +14,7 @@ from memhtml._core.git import refs as _refs
 from memhtml._core.git.formats import trees as _trees
 from memhtml._core.git.layout import Layout, known_layout
 from memhtml._core.git.lease import LEASES
-from memhtml._core.git.objects import FILE_MODE, Blob, Change
+from memhtml._core.git.objects import FILE_MODE, Blob, Change, NewCommit
 from memhtml._core.git.process import GitFx, Output, nul_terminated, off_loop, run_git
 from memhtml._core.os.arguments import strings
 from memhtml._core.os.points import ACTIVE
@@ -122,6 +122,10 @@ class Plumbing(ReferencePlumbing, Protocol):
         """Store the tree of ``base`` with these paths set or removed, synced to disk, and give its id."""
         ...
 
+    async def write_chain(self, base: str, commits: Sequence[NewCommit]) -> IOResult[list[str], GitFailure]:
+        """Store each commit of a group on the one before, synced to disk, and give their ids."""
+        ...
+
     async def diff_trees(self, from_sha: str | None, to_sha: str) -> IOResult[list[Change], GitFailure]:
         """The files that differ, with what each side holds."""
         ...
@@ -143,9 +147,22 @@ class Plumbing(ReferencePlumbing, Protocol):
         ...
 
     async def restore_checkout(
-        self, worktree: Path, from_sha: str | None, to_sha: str, *, torn: bool, keep: Sequence[str] = ()
+        self,
+        worktree: Path,
+        from_sha: str | None,
+        to_sha: str,
+        *,
+        torn: bool,
+        keep: Sequence[str] = (),
+        to: str = "HEAD",
     ) -> IOResult[None, GitFailure]:
-        """Make the paths of an unfinished move match HEAD, keeping users' edits."""
+        """Make the paths of an unfinished move match the commit ``to``, keeping users' edits."""
+        ...
+
+    async def restore_files(
+        self, worktree: Path, files: Mapping[str, Blob], *, stage: Sequence[str]
+    ) -> IOResult[None, GitFailure]:
+        """Write again the working files that a power cut blanked, and stage those in ``stage``."""
         ...
 
     async def mark(self, when: Literal["before", "after"], phase: Phase) -> IOResult[None, GitFailure]:
@@ -167,11 +184,6 @@ def plumbing_for(root: Path, factory: PlumbingFactory | None) -> Plumbing:
     plumbing = factory(None) if factory else make_plumbing(root)
     injector = ACTIVE.get()
     return cast("Plumbing", injector.around(plumbing)) if injector else plumbing
-
-
-def is_unwrapped(git: Plumbing) -> bool:
-    """Whether this is the real plumbing, so that no code of the caller's runs between its steps."""
-    return isinstance(git, _Git)
 
 
 def path_strings(paths: Sequence[str]) -> tuple[str, ...]:
@@ -292,6 +304,11 @@ class _Git:
     ) -> IOResult[str, GitFailure]:
         return await off_loop("write-tree", _trees.write_tree_with, self._root, base, files)
 
+    async def write_chain(self, base: str, commits: Sequence[NewCommit]) -> IOResult[list[str], GitFailure]:
+        from memhtml._core.git.formats.chains import write_chain  # its thread pool is slow to import
+
+        return await off_loop("commit-tree", write_chain, self._root, base, commits)
+
     async def diff_trees(self, from_sha: str | None, to_sha: str) -> IOResult[list[Change], GitFailure]:
         layout = self._layout_under_lock()
         if layout and (known := _objects.recent_builds(layout.common_dir).diff(from_sha, to_sha)):
@@ -312,11 +329,30 @@ class _Git:
         return await off_loop("checkout-index", _checkout.move_checkout, worktree, from_sha, to_sha, changes)
 
     async def restore_checkout(
-        self, worktree: Path, from_sha: str | None, to_sha: str, *, torn: bool, keep: Sequence[str] = ()
+        self,
+        worktree: Path,
+        from_sha: str | None,
+        to_sha: str,
+        *,
+        torn: bool,
+        keep: Sequence[str] = (),
+        to: str = "HEAD",
     ) -> IOResult[None, GitFailure]:
         return await off_loop(
-            "checkout-index", _checkout.restore_checkout, worktree, from_sha, to_sha, torn=torn, keep=keep
+            "checkout-index",
+            _checkout.restore_checkout,
+            worktree,
+            from_sha,
+            to_sha,
+            torn=torn,
+            keep=keep,
+            to=to,
         )
+
+    async def restore_files(
+        self, worktree: Path, files: Mapping[str, Blob], *, stage: Sequence[str]
+    ) -> IOResult[None, GitFailure]:
+        return await off_loop("checkout-index", _checkout.restore_files, worktree, files, stage)
 
     async def mark(self, when: Literal["before", "after"], phase: Phase) -> IOResult[None, GitFailure]:
         return IOSuccess(None)

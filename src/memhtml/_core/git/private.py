@@ -43,7 +43,7 @@ def _committed(fx: GitFx, root: Path) -> list[str]:
     last, paths = _known.get(root, (None, []))
     if tip != last:
         changes = recent_builds(layout_of(fx, root).common_dir).diff(last, tip)
-        if changes is None or any(it.path.lower().startswith(_FOLDER) for it in changes):
+        if changes is None or any(change.path.lower().startswith(_FOLDER) for change in changes):
             listed = run_git(fx, root, "ls-tree", "-r", "-z", "--name-only", tip, "--", *_SPELLINGS).fields
             paths = [path for path in listed if not _HARMLESS.search(path)]
         if len(_known) > 256:

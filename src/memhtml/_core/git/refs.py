@@ -39,7 +39,9 @@ def head_ref(fx: GitFx, root: Path) -> str | None:
 def ref_locks(fx: GitFx, root: Path, ref: str) -> list[Path]:
     """The lock files that git takes to move ``ref``."""
     layout = layout_of(fx, root)
-    stacks = dict.fromkeys(it / "reftable" / "tables.list.lock" for it in (layout.common_dir, layout.git_dir))
+    stacks = [
+        folder / "reftable/tables.list.lock" for folder in dict.fromkeys((layout.common_dir, layout.git_dir))
+    ]
     locks = [layout.common_dir / f"{ref}.lock", *stacks]
     # git also locks HEAD, for its reflog, when HEAD is this ref.
     if (layout.git_dir / "HEAD").read_bytes().rstrip() == f"ref: {ref}".encode():

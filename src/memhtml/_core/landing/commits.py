@@ -1,4 +1,4 @@
-"""Word a commit message, build the commit, and land it at the tip of a branch."""
+"""Word a commit message, and land commits at the tip of a branch."""
 
 import logging
 import os
@@ -15,20 +15,13 @@ from returns.result import Failure
 from memhtml._core.format.secrets import redacted
 from memhtml._core.format.text import flatten, utf16_len
 from memhtml._core.git.formats.packs import repack_if_due
-from memhtml._core.git.objects import Blob
-from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, is_unwrapped, plumbing_for
+from memhtml._core.git.objects import Files, NewCommit
+from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, plumbing_for
 from memhtml._core.git.process import off_loop
+from memhtml._core.landing.checkout import Checkout, Raced, RefMove, WorktreeDirty, open_checkout, require_ref
 from memhtml._core.landing.locks import QUEUE_WAIT
-from memhtml._core.landing.phases import (
-    Checkout,
-    Raced,
-    RefMove,
-    WorktreeDirty,
-    hold_index,
-    open_checkout,
-    recover,
-    require_ref,
-)
+from memhtml._core.landing.phases import build_commits, hold_index, without_a_log
+from memhtml._core.landing.recovery.repairs import recover
 from memhtml._core.os.arguments import one_of, string
 from memhtml._core.os.authorship import client_name, device_name
 from memhtml._core.planning.ops import SCOPES, CommitScope
@@ -84,22 +77,10 @@ def commit_message(summary: str, session_id: str, scope: CommitScope = "session"
 
 
 T = TypeVar("T")
-Files: TypeAlias = Mapping[str, bytes | Blob | None]
 TipFailure: TypeAlias = CheckoutLocked | DirtyTree | GitFailure | StorageFailure
 
 TIP_WAIT = QUEUE_WAIT
 _TRIES = 20
-
-
-async def build_commit(
-    fx: Raise[GitFailure], git: Plumbing, parents: Sequence[str], files: Files, text: str
-) -> str:
-    """Store a commit whose tree is the first parent's with ``files`` set or removed."""
-    await fx(git.mark("before", "built"))
-    tree = await fx(git.write_tree_with(parents[0] if parents else None, files))
-    sha = await fx(git.commit_tree(tree, parents, text))
-    await fx(git.mark("after", "built"))
-    return sha
 
 
 async def tidy_packs(root: Path) -> None:
@@ -138,28 +119,27 @@ class Tip:
     _race: Raise[Raced]
     _checkout: Checkout
 
-    async def commit(
-        self, files: Files, text: str, *, merge: str | None = None, adopted: Sequence[str] = ()
-    ) -> str:
-        """Commit ``files`` and land them. ``merge`` is a second parent; ``adopted`` is as in `RefMove`."""
-        sha = await build_commit(self._fx, self.git, list(filter(None, (self.sha, merge))), files, text)
-        await self.move_to(sha, adopted=adopted)
+    async def commit(self, files: Files, text: str, *, adopted: Sequence[str] = ()) -> str:
+        """`commit_each` for one commit."""
+        [sha] = await self.commit_each([NewCommit(files, text)], adopted=adopted)
         return sha
+
+    async def commit_each(self, commits: Sequence[NewCommit], *, adopted: Sequence[str] = ()) -> list[str]:
+        """Store each commit on the one before, and land them all at once. ``adopted`` is as in `RefMove`."""
+        shas = await build_commits(self._fx, self.git, [self.sha] if self.sha else [], commits)
+        await self.move_to(shas[-1], adopted=adopted)
+        return shas
 
     async def move_to(self, sha: str, *, adopted: Sequence[str] = ()) -> None:
         """Move the branch and its checkout to a commit that is already stored."""
-        # There is no log to write, but a test that names these phases should hold for every kind of commit.
-        await self._fx(self.git.mark("before", "pending"))
-        await self._fx(self.git.mark("after", "pending"))
         move = RefMove(ref=self.ref, expected=self.sha, from_sha=self.sha, to_sha=sha, adopted=adopted)
-        landing = await self._checkout.land(self._fx, move)
-        if isinstance(landing, Raced):
-            self._race.fail(landing)
-        if isinstance(landing, WorktreeDirty):
-            self._fx.fail(DirtyTree(paths=landing.paths))
-        self.sha = sha
-        await self._fx(self.git.mark("before", "cleared"))
-        await self._fx(self.git.mark("after", "cleared"))
+        async with without_a_log(self._fx, self.git):
+            landing = await self._checkout.land(self._fx, move)
+            if isinstance(landing, Raced):
+                self._race.fail(landing)
+            if isinstance(landing, WorktreeDirty):
+                self._fx.fail(DirtyTree(paths=landing.paths))
+            self.sha = sha
 
 
 async def at_tip(
@@ -184,7 +164,7 @@ async def at_tip(
             branch = await branch_of(fx, git, ref)
             # A program that keeps committing would win every race, so after two it is locked out of the work too.
             with Do[Raced]() as race:
-                async with hold_index(fx, root, throughout=is_unwrapped(git)) if tries > 1 else nullcontext():
+                async with hold_index(fx, root, git) if tries > 1 else nullcontext():
                     sha = await fx(git.rev_parse(branch))
                     answer = await work(Tip(root, branch, sha, git, fx, race, checkout))
                 break

@@ -23,10 +23,12 @@ import anyio.lowlevel
 from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES, STALLED, Lease
+from memhtml._core.landing.recovery.note import run_claiming
 from memhtml._core.os.arguments import duration
 from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.forks import in_forked_child
 from memhtml._core.os.links import UntrustedFile
 from memhtml._core.os.tasks import is_awaited_by
 from memhtml._core.os.threads import ctrl_c_held, has_loop
@@ -250,7 +252,7 @@ async def _wait_for(lock: DirectoryLock, wait: float, outer: Guard | None, *, re
 
 # The held locks, by real path and task. A context variable would also admit the holder's child tasks.
 _checkouts: dict[tuple[str, int], DirectoryLock] = {}
-os.register_at_fork(after_in_child=_checkouts.clear)
+in_forked_child(_checkouts.clear)
 
 
 def _held_by_a_parent(real_root: str) -> DirectoryLock | None:
@@ -291,7 +293,7 @@ async def hold_checkout(
             fx.fail(CheckoutLocked(waited=time.monotonic() - started, pid=pid, since=since, nested=nested))
         lock.task = asyncio_task()
         _checkouts[key] = lock
-        token = LEASES.set((*LEASES.get(), Lease(root, lock.kernel)))
+        token = LEASES.set((*LEASES.get(), Lease(root, lock.kernel, partial(run_claiming, root))))
         try:
             with guarded() if has_loop() else ctrl_c_held():
                 yield lock

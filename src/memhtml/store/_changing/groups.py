@@ -156,7 +156,7 @@ async def _land_together(
     fx: Raise[ChangeFailure], branch: Branch, tip: Tip, group: list[_Call[Any]]
 ) -> list[Done[Any] | BaseException | None]:
     """The outcome of each call, or none at all if they cannot be planned one after another."""
-    from memhtml._core.git.formats.chains import Link, write_chain
+    from memhtml._core.git.objects import NewCommit as Link
     from memhtml._core.head.preview import previewing
 
     if not tip.sha:
@@ -189,8 +189,7 @@ async def _land_together(
     except HeadCacheError:
         return []
     if links:
-        commits = await fx(off_loop("commit-tree", write_chain, branch.root, tip.sha, list(links.values())))
-        await tip.move_to(commits[-1])
+        commits = await tip.commit_each(list(links.values()))
         for at, sha in zip(links, commits, strict=True):
             if isinstance(done := outcomes[at], Done):
                 outcomes[at] = done._replace(commit_sha=sha)

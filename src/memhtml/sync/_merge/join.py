@@ -9,7 +9,8 @@ import attrs
 from memhtml._core.git.history.queries import merge_bases
 from memhtml._core.git.process import attempt, off_loop
 from memhtml._core.head.cache import consult, load_commit
-from memhtml._core.landing.commits import build_commit, message
+from memhtml._core.landing.commits import message
+from memhtml._core.landing.phases import build_commit
 from memhtml.effect import Raise
 from memhtml.git import Plumbing
 from memhtml.sync._failures import SyncFailure

@@ -1,10 +1,10 @@
 """Store a chain of commits in one pack, with a number of git children that does not grow with its length."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from memhtml._core.git.formats.packs import Packed, pack_delta, pack_object, write_pack
 from memhtml._core.git.formats.trees import (
@@ -17,7 +17,7 @@ from memhtml._core.git.formats.trees import (
     splice,
 )
 from memhtml._core.git.layout import Layout, layout_of
-from memhtml._core.git.objects import FILE_MODE, Blob, Change, recent_builds, run_as_someone
+from memhtml._core.git.objects import FILE_MODE, Blob, Change, NewCommit, recent_builds, run_as_someone
 from memhtml._core.git.process import GitFx, encode
 
 _Edit: TypeAlias = dict[bytes, Blob | None]
@@ -26,14 +26,7 @@ _Edit: TypeAlias = dict[bytes, Blob | None]
 _HASHING_THREADS = 2
 
 
-class Link(NamedTuple):
-    """One commit of a chain: the files that it sets or removes, and its message."""
-
-    files: Mapping[str, bytes | None]
-    message: str
-
-
-def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[Link]) -> list[str]:
+def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[NewCommit]) -> list[str]:
     """Store each link as a commit on the one before, starting from ``base``, synced to disk. Gives their ids."""
     layout = layout_of(fx, root)
     objects: list[Packed] = []
@@ -43,11 +36,14 @@ def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[Link]) -> list
         for folder in folders_of(fx, files):
             edits.setdefault(folder, {})[at] = {}
         for path, content in files.items():
-            if content is not None:
+            if isinstance(content, bytes):
                 objects.append(pack_object(layout, b"blob", content))
                 blobs[objects[-1].sha] = content
+                entry: Blob | None = Blob(FILE_MODE, objects[-1].sha)
+            else:
+                entry = content
             folder, _, name = path.rpartition("/")
-            edits[folder][at][encode(name)] = None if content is None else Blob(FILE_MODE, objects[-1].sha)
+            edits[folder][at][encode(name)] = entry
 
     trees = read_folders(fx, root, base, edits)
     changes: list[Change] = []
@@ -66,7 +62,7 @@ def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[Link]) -> list
                 for at, sha, pieces in zip(steps, ids, versions, strict=True):
                     edits[parent][at][encode(name) + b"/"] = Blob(TREE_MODE, sha) if any(pieces) else None
 
-    people = [run_as_someone(fx, root, "var", f"GIT_{it}_IDENT").stdout for it in ("AUTHOR", "COMMITTER")]
+    people = [run_as_someone(fx, root, "var", f"GIT_{role}_IDENT").stdout for role in ("AUTHOR", "COMMITTER")]
     commits = [base]
     for tree, (_, message) in zip(ids, links, strict=True):  # the top folder came last
         header = f"tree {tree}\nparent {commits[-1]}\n".encode() + b"author %scommitter %s\n" % (*people,)

@@ -55,7 +55,7 @@ def pack_delta(sha: str, pieces: Sequence[bytes], base_sha: str, base: Sequence[
         if piece != base[at]:
             delta += _copies(offsets[copied], offsets[at])
             inserts = (piece[start : start + 127] for start in range(0, len(piece), 127))
-            delta += (bytes([len(it)]) + it for it in inserts)
+            delta += (bytes([len(insert)]) + insert for insert in inserts)
             copied = at + 1
     data = b"".join([*delta, *_copies(offsets[copied], offsets[-1])])
     return Packed(sha, _header(b"delta", len(data)) + bytes.fromhex(base_sha), zlib.compress(data, 1))

@@ -9,7 +9,6 @@ from memhtml._core.git.index import next_index
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import read_objects
 from memhtml._core.git.process import GitFx, nul_terminated
-from memhtml._core.git.rescue import forget_replaced_commit
 from memhtml._core.git.rewriting.new_history import run_upkeep
 from memhtml._core.os.files import sync_directory
 
@@ -36,7 +35,6 @@ def erase_unreachable(fx: GitFx, root: Path, unpacked: Sequence[Path]) -> None:
     would go by the clock, and so take half of such a commit.
     """
     layout = layout_of(fx, root)
-    forget_replaced_commit(fx, root)
     deletions = nul_terminated(f"delete {name}\0" for name in _PSEUDO_REFS)
     run_upkeep(fx, root, "update-ref", "--no-deref", "-z", "--stdin", stdin=deletions)
     run_upkeep(fx, root, "reflog", "expire", "--expire=all", "--expire-unreachable=all", "--all")
@@ -49,7 +47,9 @@ def erase_unreachable(fx: GitFx, root: Path, unpacked: Sequence[Path]) -> None:
         options = ("-a", "-d", "-q", "--no-write-bitmap-index", "--window=4")
         run_upkeep(fx, root, "repack", *options, inherit=[lock.fd])
         sync_directory(layout.packs)
-        _remove([it for it in unpacked if it.suffix != ".pack" or not it.with_suffix(".idx").exists()])
+        _remove(
+            [file for file in unpacked if file.suffix != ".pack" or not file.with_suffix(".idx").exists()]
+        )
 
 
 def _forget_resolved_conflicts(fx: GitFx, root: Path) -> None:

@@ -5,13 +5,14 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.formats.packs import FRUGAL_PACKING, Packed, pack_object, write_pack
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.lease import leases_in, write_claim
+from memhtml._core.git.lease import leases_in, run_claimed
 from memhtml._core.git.objects import read_objects
 from memhtml._core.git.process import GitFx, command_line, decode, encode, nul_terminated, run_child, run_git
 from memhtml._core.git.refs import head_ref, sync_ref
@@ -156,8 +157,9 @@ def run_upkeep(
     fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"", inherit: Sequence[int] = ()
 ) -> None:
     """Run a child that may lock any ref, or take long. The caller holds the checkout lock."""
-    claim, held = write_claim(root, _REF_LOCKS), [lease.lock.fd for lease in leases_in(fx, root)]
-    output = run_git(
+    leases = leases_in(fx, root)
+    child = partial(
+        run_git,
         fx,
         root,
         *arguments,
@@ -165,11 +167,10 @@ def run_upkeep(
         accept=None,
         env={"GIT_REF_PARANOIA": "1"},
         settings=FRUGAL_PACKING,
-        inherit=[*held, *inherit],
+        inherit=[*(lease.lock.fd for lease in leases), *inherit],
         time_limit=_TIME_LIMIT,
     )
-    if output.code >= 0:
-        claim.unlink(missing_ok=True)
+    output = run_claimed(leases, _REF_LOCKS, "", child)
     if output.code:
         fx.fail(output.failure())
 

@@ -1,0 +1,45 @@
+"""Repairs of the lock files of git's that a killed writer left."""
+
+from pathlib import Path
+
+from memhtml._core.git.index import index_lock_of
+from memhtml._core.git.lease import matching_locks, remove_locks
+from memhtml._core.git.process import TIME_LIMIT, GitFx
+from memhtml._core.git.refs import ref_locks
+from memhtml._core.landing.recovery.note import Move, Note, read_note, sign_off
+from memhtml._core.landing.recovery.site import Site
+
+
+def find_claim(fx: GitFx, site: Site, note: Note) -> bool:
+    return note.claim is not None
+
+
+async def clear_claim(site: Site, _: bool) -> None:
+    await site.run(remove_claimed_locks, site.root)
+
+
+def remove_claimed_locks(fx: GitFx, root: Path) -> None:
+    """Remove the lock files that a killed child of ours left. It has ended, since it held the checkout lock too."""
+    note = read_note(root)
+    if claim := note.claim:
+        if note.was_damaged:  # its time is no surer than its content
+            remove_locks(matching_locks(fx, root, claim.locks), claim.since - TIME_LIMIT, claim.commit)
+        remove_locks(matching_locks(fx, root, claim.locks), claim.since, claim.commit)
+        sign_off(root, lambda note: note._replace(claim=None))
+
+
+def find_killed_move(fx: GitFx, site: Site, note: Note) -> Move | None:
+    return note.move if site.torn else None
+
+
+async def clear_locks_of_move(site: Site, move: Move) -> None:
+    await site.run(lambda fx: remove_locks(ref_locks(fx, site.root, move.ref), move.since, move.new))
+
+
+def find_index_to_lock(fx: GitFx, site: Site, note: Note) -> bool:
+    """Whether a killed writer left ``index.lock``, or a move that no git command should see half undone."""
+    return note.move is not None or index_lock_of(fx, site.root).is_abandoned(fx)
+
+
+async def take_over_index(site: Site, _: bool) -> None:
+    await site.lock_index()

@@ -1,0 +1,156 @@
+"""Put back a landing that a git command dropped by accident, in the ways that no lock of git's prevents.
+
+``git reset``, which ``git stash`` runs, reads HEAD before it locks the index and sets the branch to that commit after
+unlocking it, as ``git rebase --abort`` does to the commit at which the rebase began. ``git commit`` and ``git stash
+pop`` read the index before they lock it, and may write that copy back. A merge that fails resets the checkout to the
+HEAD that it began with.
+"""
+
+import logging
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from memhtml._core.git.checkout import blob_id, working_id
+from memhtml._core.git.history.reflog import parents_of_lost_commits, reaches, reflog
+from memhtml._core.git.index import index_stamp, staged_ids, was_left_by_a_commit
+from memhtml._core.git.objects import Change, Files, diff_trees, resolve_commit
+from memhtml._core.git.process import GitFx, attempt
+from memhtml._core.git.refs import REFLOG_MESSAGE, head_ref
+from memhtml._core.landing.recovery.bystanders import may_be_overtaking
+from memhtml._core.landing.recovery.note import LastLanding, Note, read_note, sign_off, write_note
+from memhtml._core.landing.recovery.site import Site
+from memhtml.effect import events, split
+
+_SAMPLE = 8
+# The entries of the reflog that are meant to leave the branch where it is, and those that only add to it.
+_IN_PLACE = r"reset: moving to HEAD$|[^:]*\(abort\):|rebase: aborting"
+_ONWARD = ("commit", "pull", "merge", "rebase", "cherry-pick", "revert", "am:", REFLOG_MESSAGE)
+
+
+def landing_now(
+    fx: GitFx, root: Path, ref: str, old: str | None, new: str, changes: Sequence[Change]
+) -> LastLanding:
+    """The note's entry for a landing that the checkout has just been given."""
+    files = [change.path for change in changes if change.new][-_SAMPLE:]
+    return LastLanding(ref, old, new, index_stamp(fx, root), files, may_be_overtaking(root))
+
+
+def note_landing(root: Path, ref: str, old: str | None, new: str, changes: Sequence[Change]) -> None:
+    """Note that a move has ended in this landing. It blocks. It cannot fail, as the commit stands without it."""
+    landing = split(attempt("update-ref", landing_now, root, ref, old, new, changes)).value_or(None)
+    sign_off(root, lambda note: note._replace(move=None, landing=landing))
+
+
+def forget_replaced_commit(fx: GitFx, root: Path) -> None:
+    """Keep the note from naming a commit that a rewrite of history is about to delete. Raises ``OSError``."""
+    note = read_note(root)
+    if not (last := note.landing):
+        return
+    tip = resolve_commit(fx, root, last.ref)
+    if not (tip and reaches(fx, root, tip, last.new)):
+        write_note(root, note._replace(landing=None), sync=True)
+    elif last.old and not reaches(fx, root, tip, last.old):
+        write_note(root, note._replace(landing=last._replace(old=None)), sync=True)
+
+
+class Dropped(NamedTuple):
+    """The changes from ``old`` to ``new`` were dropped. They include the ``last`` landing."""
+
+    last: LastLanding
+    old: str
+    new: str
+
+
+def find_dropped_landing(fx: GitFx, site: Site, note: Note) -> Dropped | None:
+    """What a racing git command dropped. It starts no child unless another program changed the index or branch."""
+    if not (last := note.landing):
+        return None
+    root = site.root
+    tip = site.tips.get(last.ref) or resolve_commit(fx, root, last.ref)
+    same_index = index_stamp(fx, root) == last.stamp
+    if not tip or (tip == last.new and same_index) or head_ref(fx, root) != last.ref:
+        return None
+    rewound = _rewound(fx, root, last) if tip != last.new else None
+    if rewound and not reaches(fx, root, tip, rewound.new):
+        return rewound
+    return None if same_index else _unstaged(fx, root, last, tip)
+
+
+async def put_back(site: Site, dropped: Dropped) -> None:
+    root, (last, old, new) = site.root, dropped
+
+    def missing(fx: GitFx) -> tuple[list[str], Files]:
+        if not (tip := resolve_commit(fx, root, last.ref)):
+            return [], {}
+        since = {change.path for change in diff_trees(fx, root, old, tip)}
+        files = {path: blob for path, _, blob in diff_trees(fx, root, old, new) if path not in since}
+        return [tip] if reaches(fx, root, tip, new) else [tip, new], files
+
+    async def check_out(sha: str) -> None:
+        await site.fx(site.git.restore_checkout(root, old, new, torn=True, to=sha))
+
+    await site.lock_index()
+    parents, files = await site.run(missing)
+    if not parents:  # the branch has just been deleted
+        return
+    if files or len(parents) > 1:
+        summary = "restore what a racing git command dropped"
+        ends = parents[0], await site.commit(last.ref, parents, files, summary, check_out)
+    else:
+        await check_out(parents[0])
+        ends = old, last.new
+    # The command may still be at work, and drop this repair, or the landing once more.
+    await site.run(lambda fx: note_landing(root, last.ref, *ends, diff_trees(fx, root, *ends)))
+    text = f"put back what a racing git command dropped in {root}"
+    events.note("repair", text, level=logging.WARNING, what="dropped-write")
+
+
+def _rewound(fx: GitFx, root: Path, last: LastLanding) -> Dropped | None:
+    """The commits that a reset to ``HEAD`` or an abort moved the branch back over. It moves only in a race."""
+    dropped = None
+    for (sha, action), (before, _) in pairwise(reflog(fx, root, last.ref)):
+        if (sha, action) == (last.new, REFLOG_MESSAGE):
+            return dropped
+        if re.match(_IN_PLACE, action):
+            dropped = Dropped(last, sha, before) if sha != before else dropped
+        elif not action.startswith(_ONWARD):
+            break  # someone has moved the branch on purpose
+    return None
+
+
+def _unstaged(fx: GitFx, root: Path, last: LastLanding, tip: str) -> Dropped | None:
+    """The last landings, if a git command that they overtook has put back the index from before them.
+
+    ``git rm`` can leave the same entries, on purpose. So there must also be a sign of that command.
+    """
+    bases: list[str] = []
+    old = last.old
+    while old and _is_unstaged(fx, root, bases[-1] if bases else last.new, old, with_files=last.overtaking):
+        bases.append(old)
+        old = resolve_commit(fx, root, f"{old}^")
+    if not (bases and reaches(fx, root, tip, last.new)):
+        return None
+    overtook = (
+        last.overtaking
+        or (tip == last.new and was_left_by_a_commit(fx, root))
+        or not parents_of_lost_commits(fx, root).isdisjoint(bases)
+    )
+    return Dropped(last, bases[-1], last.new) if overtook else None
+
+
+def _is_unstaged(fx: GitFx, root: Path, new: str, old: str, *, with_files: bool) -> bool:
+    """Whether, where two commits differ, the index is wholly as the old, and the working files are as the new.
+
+    ``with_files``, they may have been put back too.
+    """
+    changes = diff_trees(fx, root, old, new)
+    if not changes or staged_ids(fx, root, changes) != [blob_id(change.old) for change in changes]:
+        return False
+    for path, before, after in changes:
+        allowed = [blob_id(after), blob_id(before)] if with_files else [blob_id(after)]
+        if working_id(fx, root, path, allowed) not in allowed:
+            return False
+    return True

@@ -1,0 +1,81 @@
+"""The ordered list of repairs. Every writer goes through it once it has the checkout lock, as ``doctor --fix`` does."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any, Final, Generic, NamedTuple, TypeVar
+
+from memhtml._core.git.plumbing import Plumbing
+from memhtml._core.git.private import private_path
+from memhtml._core.git.process import GitFx
+from memhtml._core.landing.recovery import lock_files, moves, older_notes, power_cuts, races
+from memhtml._core.landing.recovery.note import FOLDER, Note, read_note
+from memhtml._core.landing.recovery.site import Site
+from memhtml._core.os.files import failing_as
+from memhtml._core.os.threads import in_thread
+from memhtml.effect import Raise
+from memhtml.failures import GitFailure, StorageFailure
+
+T = TypeVar("T")
+
+
+class Repair(NamedTuple, Generic[T]):
+    """One kind of damage. ``find`` blocks, changes nothing, and gives something false if there is no such damage.
+
+    ``mend`` is given what was found. If it is killed, ``find`` must find what is left.
+    """
+
+    find: Callable[[GitFx, Site, Note], T | None]
+    mend: Callable[[Site, T], Awaitable[None]]
+
+
+_POWER_CUT = Repair(power_cuts.find_power_cut, power_cuts.mend_after_power_cut)
+_DROPPED_LANDING = Repair(races.find_dropped_landing, races.put_back)
+
+REPAIRS: Final[Sequence[Repair[Any]]] = (
+    Repair(older_notes.find_older_notes, older_notes.take_in_older_notes),
+    # git's lock files come first, since they would stop the git commands of every other repair.
+    Repair(lock_files.find_claim, lock_files.clear_claim),
+    Repair(lock_files.find_killed_move, lock_files.clear_locks_of_move),
+    Repair(lock_files.find_index_to_lock, lock_files.take_over_index),
+    # Then the index, which all that follow read.
+    Repair(power_cuts.find_damaged_index, power_cuts.rebuild_index),
+    # The branch is put right before the checkout is made to match it.
+    Repair(moves.find_move_without_commits, moves.forget_move),
+    Repair(moves.find_partial_commit, moves.undo_partial_commit),
+    Repair(moves.find_unfinished_move, moves.restore_checkout),
+    # Blank files would look like edits to the last, which may also need the landing that this finds in the reflog.
+    _POWER_CUT,
+    _DROPPED_LANDING,
+)
+
+
+async def recover(
+    fx: Raise[GitFailure | StorageFailure], root: Path, git: Plumbing, *, torn: bool = True
+) -> None:
+    """Repair what a kill, a power cut or a racing git command left. The caller holds the checkout lock.
+
+    ``torn`` is false only if the caller knows that the interrupted move wrote its files whole.
+    """
+    with failing_as(fx, "checkout.record"):
+        await in_thread(private_path, root, FOLDER)
+    await _go_through(REPAIRS, Site(fx, root, git, torn))
+
+
+async def review_last_landing(site: Site) -> None:
+    """Repeat the repairs that need the note's last landing, just before the next one takes its place."""
+    await _go_through((_POWER_CUT, _DROPPED_LANDING), site)
+
+
+async def _go_through(repairs: Sequence[Repair[Any]], site: Site) -> None:
+    """Make each repair that is due, in order. If none is, that costs one visit to a thread."""
+    remaining = iter(repairs)
+
+    def next_due(fx: GitFx) -> tuple[Repair[Any], object] | None:
+        with failing_as(site.fx, "checkout.record"):
+            note = read_note(site.root)
+        return next(((repair, found) for repair in remaining if (found := repair.find(fx, site, note))), None)
+
+    async with site.held:
+        while due := await site.run(next_due):
+            repair, found = due
+            await repair.mend(site, found)
