@@ -10,6 +10,7 @@ import argparse
 import collections
 import fcntl
 import itertools
+import json
 import multiprocessing
 import os
 import random
@@ -63,6 +64,17 @@ def _note_syncs(path):
     os.fsync = noted
 
 
+def pretend_a_boot(root):
+    """Date the note's last landing before this boot, and leave the note's other times as they are."""
+    file = root / ".memhtml/run/recovery.json"
+    with suppress(FileNotFoundError, ValueError):
+        before, note = file.stat(), json.loads(file.read_bytes())
+        if note["landing"]:
+            note["landing"]["since"] = 1
+            file.write_text(json.dumps(note))
+            os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def _cut_power(root, since, rng):
     """Empties or zeroes files that changed lately and were not synced. git syncs its objects and refs itself."""
     synced = set(root.with_name("synced").read_text().split())
@@ -75,9 +87,7 @@ def _cut_power(root, since, rng):
             if found.st_mtime > since and _version(found) not in synced and rng.random() < 0.7:
                 file.write_bytes(bytes(rng.choice((0, found.st_size))))
                 os.utime(file, ns=(found.st_atime_ns, found.st_mtime_ns))
-    # A real cut is followed by a boot, which the next writer notices by this note being older.
-    with suppress(FileNotFoundError):
-        os.utime(root / ".memhtml/run/landed.json", (1, 1))
+    pretend_a_boot(root)  # as follows a real cut
     # A lock directory whose note was lost counts as another program's until it is stale, 30 s at the most. Let the
     # machine take that long to start.
     for lock in (root / ".memhtml/checkout.lock", *root.glob(".memhtml/sessions/*.lock")):

@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from memhtml import Store
-from memhtml._core.git import rescue
-from memhtml.testing import Call, Injector
+from memhtml.testing import Call, Fail, Injector, inject
 from tests.session.kit import FILES, A, B, P, root, shim_git, status, template, tip
 from tests.store.facts import fact, write
 from tests.support import assert_clean, failed, git, ok
@@ -48,8 +47,12 @@ async def test_a_command_inside_a_landing_loses_no_record(root, tmp_path, monkey
 
 
 @pytest.mark.parametrize("command", COMMANDS[1:4])
-async def test_a_checkout_that_is_undone_between_two_wrapped_steps_is_made_again(root, command):
-    faults = Injector(root, Call(lambda: git(root, *command.split()), before="swap"))
+async def test_a_checkout_that_is_undone_by_someone_who_deleted_our_lock_is_made_again(root, command):
+    def undo():
+        (root / ".git/index.lock").unlink()
+        git(root, *command.split())
+
+    faults = Injector(root, Call(undo, before="swap"))
     path = await write(Store(root, plumbing=faults))
     assert_clean(root)
     assert path in at_tip(root) and not faults.unfired
@@ -86,20 +89,15 @@ async def test_writes_that_a_racing_reset_rewound_are_put_back(root, tmp_path, c
 @pytest.mark.parametrize("cut", [None, "before", "after"])
 async def test_a_power_cut_does_not_stop_rewound_writes_from_being_put_back(root, tmp_path, monkeypatch, cut):
     """The power is cut before the repair begins, or on either side of its move of the branch."""
-    store, real = Store(root), rescue.swap_ref
+    store = Store(root)
     with paused(root, tmp_path, f"core.hooksPath={tmp_path}", "reset", "-q", "--hard"):
         path = await write(store, "One")
 
-    def swap_and_die(*arguments):
-        if cut == "after":
-            real(*arguments)
-        raise ZeroDivisionError
-
     if cut:
-        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(rescue, "swap_ref", swap_and_die)
-            await write(store, "Lost")
-    for unsynced in (".git/index", ".memhtml/run/landed.json"):
+        with inject(Fail(**{cut: "swap"})) as injector:
+            failed(await store.write(fact("Lost")))
+        assert injector.phases.count("built") == 1  # that of the repair
+    for unsynced in (".git/index", ".memhtml/run/recovery.json"):
         (root / unsynced).write_bytes(b"")
     await write(store, "Two")
     git(root, "add", "-A")

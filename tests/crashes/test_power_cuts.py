@@ -9,12 +9,14 @@ import pytest
 
 from memhtml import Store
 from memhtml.record import Draft
+from tests.crashes.soak import pretend_a_boot
 from tests.session.kit import FILES, A, B, P, root, shim_git, status, template
 from tests.store.facts import write
 from tests.support import assert_clean, git, ok
 
 __all__ = ["root", "template"]
 
+NOTE = ".memhtml/run/recovery.json"
 DAMAGE = {
     "emptied": lambda data: b"",
     "zeroed": lambda data: bytes(len(data)),
@@ -55,7 +57,7 @@ async def test_a_damaged_index_stops_no_read_and_is_rebuilt(root, restart, how):
 
 
 @pytest.mark.parametrize("how", ["emptied", "zeroed"])
-@pytest.mark.parametrize("also", [[], [".git/index"], [".memhtml/run/landed.json"]], ids=str)
+@pytest.mark.parametrize("also", [[], [".git/index"], [NOTE]], ids=str)
 async def test_blank_working_files_are_written_again(root, restart, also, how):
     paths = [await write(Store(root), title) for title in ("One", "Two")]
     for name in (*paths, *also):
@@ -69,7 +71,7 @@ async def test_blank_working_files_are_written_again(root, restart, also, how):
 
 
 @pytest.mark.parametrize("how", ["emptied", "zeroed"])
-@pytest.mark.parametrize("also", [[], [".memhtml/run/landed.json"]], ids=str)
+@pytest.mark.parametrize("also", [[], [NOTE]], ids=str)
 @pytest.mark.parametrize("commits", [0, 1, 3])
 async def test_blank_files_that_a_plugin_commits_before_any_writer_runs_come_back(root, commits, also, how):
     paths = [await write(Store(root), title) for title in ("One", "Two")]
@@ -92,7 +94,7 @@ async def test_a_record_that_a_person_empties_and_commits_later_stays_empty(root
     (root / path).write_text("")
     os.utime(root / path, (time.time() + 5,) * 2)
     git(root, "commit", "-qam", "on purpose")
-    os.utime(root / ".memhtml/run/landed.json", (1, 1))  # the machine has been started again
+    pretend_a_boot(root)
     await write(Store(root), "Next")
     assert git(root, "show", f"HEAD:{path}") == ""
 
@@ -105,17 +107,15 @@ def killed_in(root, monkeypatch, tmp_path, step, script=":"):
     assert victim.returncode == -9
 
 
-@pytest.mark.parametrize("how", ["emptied", "zeroed", "gone"])
-async def test_the_locks_of_a_ref_move_are_cleared_though_their_claim_is_lost(
+@pytest.mark.parametrize("how", ["emptied", "zeroed"])
+async def test_the_locks_of_a_ref_move_are_cleared_though_all_that_was_not_synced_is_lost(
     root, monkeypatch, tmp_path, how
 ):
     reftable = (root / ".git/reftable").is_dir()
     locks = ".git/reftable/tables.list.lock" if reftable else ".git/refs/heads/main.lock .git/HEAD.lock"
     killed_in(root, monkeypatch, tmp_path, "update-ref", f"touch {locks}")
-    claim = root / ".memhtml/run/git-child.json"
-    claim.unlink() if how == "gone" else damage(claim, how)
     for name in (".git/index.lock", ".git/index", P):
-        damage(root / name, "emptied" if how == "gone" else how)
+        damage(root / name, how)
     await write(Store(root), "Next")
     assert (root / B).read_text() == FILES[B] and not list(root.glob(".git/**/*.lock"))
     assert_clean(root)
@@ -142,7 +142,9 @@ async def test_a_move_whose_torn_file_a_person_commits_is_undone(root, monkeypat
     assert_clean(root)
 
 
-@pytest.mark.parametrize("name", ["landing.json", "landed.json", "git-child.json", "mending"])
+@pytest.mark.parametrize(
+    "name", ["recovery.json", "landing.json", "landed.json", "git-child.json", "mending"]
+)
 async def test_a_note_that_makes_no_sense_is_dropped(root, name):
     await write(Store(root))
     for number, text in enumerate(
@@ -207,7 +209,7 @@ async def test_what_a_repair_writes_is_synced(root, monkeypatch, tmp_path, repai
         killed_in(root, monkeypatch, tmp_path, "update-ref")
     else:
         await write(Store(root), "One")
-        for name in (B, ".memhtml/run/landed.json"):
+        for name in (B, NOTE):
             damage(root / name, "emptied")
     synced, fsync = set(), os.fsync
     monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)

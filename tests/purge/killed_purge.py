@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import traceback
 from contextlib import suppress
 from pathlib import Path
 
@@ -90,6 +91,13 @@ def _die(with_children):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def _is_a_claim(file):
+    """Whether the note is being replaced for a git child, which is a step already."""
+    return "/run/recovery.json" in str(file) and any(
+        frame.name == "run_claiming" for frame in traceback.extract_stack()
+    )
+
+
 def _be_killed(root, step):
     numbers, last = itertools.count(), [""]
 
@@ -98,7 +106,7 @@ def _be_killed(root, step):
             name = next(iter(_WRITERS.intersection(arguments[1])), "")
             # A child is two steps: before it starts, and while it runs. A push ends, as the remote would end it.
             names = [name, *[f"during {name}"] * (name != "push")] if name else []
-        elif event in ("os.rename", "os.remove") and "/run/git-child" not in str(arguments[0]):
+        elif event in ("os.rename", "os.remove") and not _is_a_claim(arguments[0]):
             file = Path(arguments[event == "os.rename"])
             names = [f"{event[3:]} {'object' if 'objects' in file.parts else file.name}"]
         else:

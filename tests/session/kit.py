@@ -130,6 +130,12 @@ def commit_by_hand(root, files):
     return tip(root)
 
 
+def commit_past_the_lock(root, files):
+    """`commit_by_hand` by a person who first deletes the index.lock of a landing, as git's message suggests."""
+    (root / ".git/index.lock").unlink(missing_ok=True)
+    return commit_by_hand(root, files)
+
+
 def snapshot(root):
     """Every file and directory under ``root``, less our caches and kernel lock files."""
     return {

@@ -36,6 +36,7 @@ from tests.session.kit import (
     begin,
     commit,
     commit_by_hand,
+    commit_past_the_lock,
     landed,
     move,
     status,
@@ -156,7 +157,7 @@ async def test_a_lock_that_is_never_freed_fails_the_commit_and_leaves_nothing_pe
 
 async def test_a_lost_swap_leaves_the_checkout_at_the_winners_commit(root):
     session = await begin(root, PUT, archive(B))
-    rival = Call(lambda: commit_by_hand(root, {Q: OTHER_PUT.html}), after="checkout")
+    rival = Call(lambda: commit_past_the_lock(root, {Q: OTHER_PUT.html}), after="checkout")
     assert ok(await commit(session, plumbing=Injector(root, rival))) == RebaseNeeded(
         main_sha=tip(root), overlapping=()
     )

@@ -14,7 +14,7 @@ from memhtml.effect import run
 from memhtml.session import rebase_session
 from memhtml.testing import PHASES, Call, Fail, Injector, fault_plans, op_batches
 from tests.literal import METHODS
-from tests.session.kit import PUT, begin, commit, commit_by_hand, landed, status, stored, tip, view
+from tests.session.kit import PUT, begin, commit, commit_past_the_lock, landed, status, stored, tip, view
 from tests.support import assert_clean, git, ok
 
 AT = "2026-06-01T00:00:00Z"
@@ -29,7 +29,7 @@ def files(root):
 
 
 def rival(root):
-    commit_by_hand(root, {"rival.txt": os.urandom(8).hex()})
+    commit_past_the_lock(root, {"rival.txt": os.urandom(8).hex()})
 
 
 async def undisturbed(root, ops):

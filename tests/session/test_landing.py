@@ -19,6 +19,7 @@ from tests.session.kit import (
     archive,
     begin,
     commit_by_hand,
+    commit_past_the_lock,
     html,
     landed,
     move,
@@ -55,7 +56,7 @@ async def test_it_rebases_unless_told_not_to(root):
 
 async def test_it_goes_on_after_losing_the_swap_to_plain_git(root):
     await begin(root, PUT)
-    rival = Injector(root, Call(lambda: commit_by_hand(root, {"notes.txt": "x"}), before="swap"))
+    rival = Injector(root, Call(lambda: commit_past_the_lock(root, {"notes.txt": "x"}), before="swap"))
     report = await land(root, plumbing=rival)
     assert (landed(root), report.rebased) == ([report.outcome.sha], 1)
     assert_clean(root)

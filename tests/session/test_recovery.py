@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from memhtml import Store
-from memhtml._core.landing import phases as _landing
+from memhtml._core.landing.recovery import repairs
 from memhtml.record import Draft
 from memhtml.session import (
     CheckoutLocked,
@@ -36,7 +36,7 @@ from tests.session.kit import (
     archive,
     begin,
     commit,
-    commit_by_hand,
+    commit_past_the_lock,
     die,
     landed,
     python,
@@ -85,7 +85,7 @@ async def test_an_append_after_a_kill_past_the_swap_starts_from_that_commit(root
     session = await begin(root, *OPS)
     die(root, "after", "swap")
     sha = tip(root)
-    commit_by_hand(root, {"notes.txt": "x"})
+    commit_past_the_lock(root, {"notes.txt": "x"})
     appended = ok(await append_ops(session, [OTHER_PUT]))
     assert (appended.base_sha, appended.ops, appended.pending) == (sha, (OTHER_PUT,), None)
     assert await stored(root) == appended
@@ -130,6 +130,7 @@ async def test_a_forced_start_first_undoes_what_the_old_log_left(root):
 async def test_a_file_that_another_writer_swept_into_its_commit_stays(root):
     session = await begin(root, PUT)
     die(root, "after", "checkout")
+    (root / ".git/index.lock").unlink()  # as git tells them to
     git(root, "commit", "-qm", "everything that is staged")
     assert ok(await commit(await stored(root))) == RebaseNeeded(main_sha=tip(root), overlapping=(P,))
     assert (root / P).read_text() == PUT.html
@@ -234,10 +235,9 @@ async def test_objects_then_the_log_then_the_ref_are_on_the_disk_before_the_log_
 
 
 async def test_each_kind_of_write_looks_for_a_killed_writer_once(root, monkeypatch):
-    looks, real = [], _landing.child_was_killed
-    monkeypatch.setattr(
-        _landing, "child_was_killed", lambda worktree: looks.append(worktree) or real(worktree)
-    )
+    looks = []
+    looking = repairs.Repair(lambda fx, site, note: looks.append(site.root), pytest.fail)
+    monkeypatch.setattr(repairs, "REPAIRS", (looking, *repairs.REPAIRS))
     ok(await Store(root).write(Draft(title="Figs", body="Figs swell.")))
     ok(await commit(await begin(root, PUT)))
     await begin(root, OTHER_PUT, id="t")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from memhtml._core.git.plumbing import plumbing_for
+from memhtml._core.landing.checkout import LandingFailure
 from memhtml._core.landing.locks import CHECKOUT_WAIT, checkout_lock
-from memhtml._core.landing.phases import LandingFailure
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise, split

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memhtml import Store
-from memhtml._core.git.formats.chains import Link, write_chain
+from memhtml._core.git.formats.chains import write_chain
 from memhtml._core.git.formats.trees import write_tree_with
-from memhtml._core.git.objects import diff_trees, recent_builds
+from memhtml._core.git.objects import NewCommit, diff_trees, recent_builds
 from memhtml._core.git.process import attempt
 from memhtml.effect import Do
 from memhtml.failures import CheckoutLocked, DirtyTree, InvalidMemory
@@ -138,7 +138,7 @@ def _diff_and_next_tree(root, commit):
 @given(st.lists(_FILES, min_size=1, max_size=8))
 def test_git_reads_each_commit_of_a_chain_as_it_was_meant(changes):
     with temporary_store() as store:
-        links = [Link(files, f"step {at}\n") for at, files in enumerate(changes)]
+        links = [NewCommit(files, f"step {at}\n") for at, files in enumerate(changes)]
         commits, expected = (
             ok(attempt("chain", write_chain, store.root, git(store.root, "rev-parse", "HEAD"), links)),
             {},
