@@ -5,7 +5,7 @@ versions depend on those names, so a key that is added here is stored by both, a
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from memhtml._core.format.model import Record
@@ -107,7 +107,15 @@ def all_hold(conditions: Conditions, record: Record) -> bool:
 
 def sql_of(conditions: Conditions) -> str:
     """An SQL expression that is true if all the conditions hold. `operands_of` gives its parameters."""
-    return " AND ".join(condition.sql for condition in conditions) or "1"
+    return conjunction([condition.sql for condition in conditions])
+
+
+def conjunction(tests: Sequence[str]) -> str:
+    """SQL tests joined by ``AND``, in halves, because SQLite refuses an expression that is 1,000 levels deep."""
+    if len(tests) < 2:
+        return tests[0] if tests else "1"
+    half = len(tests) // 2
+    return f"({conjunction(tests[:half])} AND {conjunction(tests[half:])})"
 
 
 def operands_of(conditions: Conditions) -> list[str]:

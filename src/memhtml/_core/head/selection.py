@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memhtml._core.format.model import Record
-from memhtml._core.head.conditions import TERMS, Condition, Conditions, operands_of, sql_of
+from memhtml._core.head.conditions import TERMS, Condition, Conditions, conjunction, operands_of, sql_of
 from memhtml._core.head.view import HeadView
 
 _LARGEST_PAGE = 500
@@ -31,9 +31,7 @@ def selected_records(
     tests = [f"{path} >= ? AND {path} < ?", "type IS NOT NULL", *tests]
     size, prefix = min(wanted, _LARGEST_PAGE), _prefix(conditions)
     # The page is chosen first, so that no record's text is read only to be sorted out.
-    chosen = (
-        f"SELECT id FROM files WHERE {view._alive} AND {' AND '.join(tests)} ORDER BY {path} LIMIT {size}"
-    )
+    chosen = f"SELECT id FROM files WHERE {view._alive} AND {conjunction(tests)} ORDER BY {path} LIMIT {size}"
     start, end = max(after + "\0", prefix), prefix + "\U0010ffff"
     while True:
         page = view._records(f"id IN ({chosen}) ORDER BY +path", start, end, *operands_of(conditions))
