@@ -3,15 +3,14 @@ import pickle
 import subprocess
 import sys
 
-from memhtml._api.tools.arguments import checked
-from memhtml._api.tools.registry import TOOLS, call
+from memhtml._api.tools.registry import TOOLS, call, decoded
 from memhtml._api.tools.setting import Setting
 from memhtml.failures import PathNotFound
 from memhtml.testing import temporary_store
 
 
 async def use(store, name, **arguments):
-    return await call(TOOLS[name], store, checked(TOOLS[name], arguments).unwrap())
+    return await call(TOOLS[name], store, arguments)
 
 
 def test_the_tools_are_there_without_the_mcp_sdk():
@@ -28,7 +27,7 @@ async def test_a_choice_matches_in_any_letter_case_and_other_text_keeps_its_own(
         assert [(hit["title"], hit["memory_type"]) for hit in found.data["hits"]] == [
             ("Semantic", "semantic")
         ]
-    assert "is not one of" in checked(TOOLS["memory_list"], {"memory_type": "Semantics"}).failure()
+    assert "is not one of" in decoded(TOOLS["memory_list"], {"memory_type": "Semantics"}).failure().error
 
 
 async def test_advice_names_commands_in_the_library_and_tools_for_an_agent():

@@ -40,8 +40,7 @@ def test_a_relation_in_a_session_is_read_as_link_reads_it(root):
 @pytest.mark.parametrize(
     "line",
     [
-        "list --tag a --tag b",
-        "list --type task --type semantic",
+        "list --status todo --status done",
         "search x --entity a:b --entity a:c",
         "write --type semantic --title T --claim One. --claim Two.",
         "journal put a --body one --body two",
@@ -65,7 +64,7 @@ def test_a_later_type_file_or_message_overrides_an_earlier_one(root, tmp_path):
 
 
 def test_the_same_value_twice_is_accepted(root):
-    assert cli("list", "--tag", "a", "--tag", "a").status == 0
+    assert cli("list", "--entity", "a:b", "--entity", "a:b").status == 0
 
 
 def test_an_empty_repo_is_not_the_default_store(root):

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from memhtml.testing import temporary_store
+from tests.cli.lines import jsonl, write
 from tests.support import cli, git
 
 
@@ -45,11 +46,28 @@ def test_an_import_warns_if_the_projects_agent_would_not_see_its_notes(run, tmp_
     assert warnings("CLAUDE.md", "shop") == []
 
 
-def test_auto_stays_a_name_for_the_commands_of_the_first_release(run, caplog):
-    written = run(
-        "write", "--title", "Oil", "--type", "semantic", "--claim", "Oil is due.", "--workspace", "auto"
-    )
-    assert data(written)["path"] == "projects/auto/oil.html" and "projects/auto/" in caplog.text
+def test_auto_is_the_current_project_wherever_a_workspace_is_taken(run, tmp_path):
+    auto, fact = ("--workspace", "auto"), ("--type", "semantic", "--title")
+    run("write", *fact, "Elsewhere", "--claim", "Oil is cheap.")
+    run("write", *fact, "Filter", "--claim", "The oil filter is old.")
+    run("write", *fact, "Written", "--claim", "Oil is due.", *auto)
+    run("correct", "areas/inbox/filter.html", "--title", "Corrected", "--claim", "New oil filter.", *auto)
+    run("apply", stdin=jsonl(write("Applied", "Oil was bought.", workspace="Auto")))
+    session = {"MEMHTML_SESSION": "s"}
+    run("session", "put", stdin=jsonl(write("Put", "Oil was spilt.", workspace="auto")), env=session)
+    run("session", "commit", "-m", "oil", env=session)
+    expected = {f"projects/acme-shop/{name}.html" for name in ("written", "corrected", "applied", "put")}
+    assert {file["path"] for file in data(run("list", *auto))["files"]} == expected
+    assert {hit["path"] for hit in data(run("search", "oil", *auto))["hits"]} == expected
+    assert data(run("export", tmp_path / "vault", *auto))["exported"] == 4
+    assert data(run("export", tmp_path / "whole"))["exported"] == 6
+
+
+def test_a_workspace_that_is_called_auto_is_named_with_a_slash(run):
+    run("write", "--title", "Oil", "--type", "semantic", "--claim", "Oil is due.", "--workspace", "auto/")
+    assert [file["path"] for file in data(run("list", "--workspace", "auto/"))["files"]] == [
+        "projects/auto/oil.html"
+    ]
 
 
 def test_a_terminal_shows_who_wrote_a_record_and_what_it_replaced(run):

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memhtml._api.tools.arguments import checked
 from memhtml._api.tools.pages import Pages, as_text
-from memhtml._api.tools.registry import TOOLS
+from memhtml._api.tools.registry import TOOLS, decoded
 from memhtml._api.tools.setting import Setting
 from memhtml._mcp.stdio import instructions
 from memhtml._mcp.tools import listing
@@ -74,7 +73,7 @@ async def test_everyday_slips_are_read_as_meant_and_a_misspelling_is_named(store
     ],
 )
 def test_what_could_mean_two_things_is_refused(slip, said):
-    assert re.search(said, checked(TOOLS["memory_write"], note(1) | slip).failure())
+    assert re.search(said, decoded(TOOLS["memory_write"], note(1) | slip).failure().error)
 
 
 JUNK = [

@@ -43,12 +43,10 @@ def answer(type: str, result: T) -> Answer[T]:
     return Answer(type, result, plain(result))
 
 
-def in_snake_case(data: Mapping[str, Any]) -> dict[str, Any]:
-    """The data with its own keys, and those of the objects in its lists, in snake case."""
-
-    def respelled(value: object) -> object:
-        if isinstance(value, list):
-            return [in_snake_case(item) if isinstance(item, dict) else item for item in value]
-        return value
-
-    return {snake_case(key): respelled(value) for key, value in data.items()}
+def in_snake_case(value: Any) -> Any:
+    """JSON data with its keys in snake case. Those of a record's ``meta`` stay as the envelope has them."""
+    if isinstance(value, dict):
+        return {
+            snake_case(key): item if key == "meta" else in_snake_case(item) for key, item in value.items()
+        }
+    return list(map(in_snake_case, value)) if isinstance(value, list) else value

@@ -1,95 +1,95 @@
-"""What an operation is: its answer, its problem, and the schema of its request as a tool.
+"""What an operation answers, and how one is offered to agents as a tool."""
 
-Schemas are written by hand, since every byte of them is paid for in each prompt.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
-from memhtml.effect import Raise
-from memhtml.failures import TaggedFailure
+from memhtml._api.problems import Json, Problem
+from memhtml._api.requests import Parameter, Shape, choices_of, item_of, shape_taken_by
 
 T = TypeVar("T")
 P = ParamSpec("P")
-Json: TypeAlias = dict[str, Any]
 Effect: TypeAlias = Literal["reads", "adds", "replaces", "exchanges"]
 """What a tool does. MCP calls ``replaces`` destructive; ``exchanges`` also reaches beyond this machine."""
 
-
-class Problem(NamedTuple):
-    """Why an operation did not do its job. ``status`` is a command's exit status: 2 for a malformed request."""
-
-    code: str
-    error: str
-    suggestions: tuple[str, ...] = ()
-    status: int = 1
-
-    @classmethod
-    def of(cls, failure: TaggedFailure | Problem) -> Problem:
-        if isinstance(failure, Problem):
-            return failure
-        return cls(failure.code, str(failure), failure.suggestions)
-
-
-Fx: TypeAlias = Raise[TaggedFailure | Problem]
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
 class Answer(NamedTuple, Generic[T]):
-    """The ``type`` and ``data`` of an envelope, with the library's ``result`` for a front end to show.
+    """An operation's typed ``result``, and the ``type`` and ``data`` of its envelope.
 
-    ``problem`` is set when there is data although the work was refused, or a check found faults. ``tool_data``
-    stands in for ``data`` where a tool's result has other keys than the envelope.
+    ``problem`` is set when there is data although the work was refused, or a check found faults.
     """
 
     type: str
     result: T
     data: Json
     problem: Problem | None = None
-    tool_data: Json | None = None
 
 
 class Tool(Generic[P, T]):
     """An operation that agents may call. Its docstring is the description that they read."""
 
-    def __init__(
-        self, name: str, effect: Effect, schema: Json, run: Callable[P, Awaitable[Answer[T]]]
-    ) -> None:
-        self.name, self.effect, self.schema, self.run = name, effect, schema, run
+    def __init__(self, name: str, effect: Effect, run: Callable[P, Awaitable[Answer[T]]]) -> None:
+        self.name, self.effect, self.run = name, effect, run
         self.description = " ".join((run.__doc__ or "").split())
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Awaitable[Answer[T]]:
         return self.run(*args, **kwargs)
 
+    @cached_property
+    def shape(self) -> Shape[Any] | None:
+        """The shape of its request, if it takes one."""
+        return shape_taken_by(self.run)
 
-def tool(
-    name: str, effect: Effect, /, *required: str, **properties: Json
-) -> Callable[[Callable[P, Awaitable[Answer[T]]]], Tool[P, T]]:
-    """Offer an operation as a tool. ``properties`` are the schemas of the parameters that agents may give."""
-    return lambda run: Tool(name, effect, fields(*required, **properties), run)
+    @cached_property
+    def arguments(self) -> dict[str, Parameter]:
+        return arguments_of(self.shape) if self.shape else {}
 
-
-def fields(*required: str, **properties: Json) -> Json:
-    schema = {"type": "object", "properties": properties, "additionalProperties": False}
-    return schema | ({"required": list(required)} if required else {})
-
-
-def typed(kind: str, description: str = "", **rules: object) -> Json:
-    return {"type": kind, **({"description": description} if description else {}), **rules}
+    @cached_property
+    def schema(self) -> Json:
+        """The JSON Schema of its arguments. Each has one plain type, since some clients can use no other."""
+        return _object_schema(self.arguments, hints=True)
 
 
-def string(description: str = "") -> Json:
-    return typed("string", description)
+def tool(name: str, effect: Effect) -> Callable[[Callable[P, Awaitable[Answer[T]]]], Tool[P, T]]:
+    """Offer an operation as a tool. It takes the fields of its ``request`` that are marked as an `Argument`."""
+    return lambda run: Tool(name, effect, run)
 
 
-def strings(description: str = "") -> Json:
-    return typed("array", description, items=string())
+def arguments_of(shape: Shape[Any]) -> dict[str, Parameter]:
+    """The parameters that an agent may give, each with the type and the need that it has for an agent."""
+    return {
+        name: parameter._replace(
+            kind=argument.kind or parameter.kind, required=parameter.required or argument.required
+        )
+        for name, parameter in shape.parameters.items()
+        if (argument := parameter.argument) is not None
+    }
 
 
-def choice(values: Iterable[str], description: str = "") -> Json:
-    return typed("string", description, enum=list(values))
+def _object_schema(parameters: Mapping[str, Parameter], *, hints: bool) -> Json:
+    properties = {name: _property(parameter, hints=hints) for name, parameter in parameters.items()}
+    schema: Json = {"type": "object", "properties": properties, "additionalProperties": False}
+    required = [name for name, parameter in parameters.items() if parameter.required]
+    return schema | {"required": required} if required else schema
 
 
-def flag(description: str = "") -> Json:
-    return typed("boolean", description)
+def _property(parameter: Parameter, *, hints: bool) -> Json:
+    argument = parameter.argument
+    assert argument
+    if argument.items:  # another tool takes one such object, and has the hints
+        schema = {"type": "array", "items": _object_schema(arguments_of(argument.items), hints=False)}
+    else:
+        schema = _type_schema(parameter.kind)
+    if hints and argument.hint:
+        schema["description"] = argument.hint
+    return schema | {rule: limit for rule, limit in parameter.between._asdict().items() if limit is not None}
+
+
+def _type_schema(kind: Any) -> Json:
+    if item := item_of(kind):
+        return {"type": "array", "items": _type_schema(item)}
+    if choices := choices_of(kind):
+        return {"type": "string", "enum": list(choices)}
+    return {"type": _JSON_TYPES[kind]}

@@ -1,154 +1,180 @@
-"""Decode drafts, session ops and facets, whether they came as flags, tool arguments or lines of JSON."""
+"""How a request is declared, so that a command's flags and a tool's schema can both follow from it.
 
-from __future__ import annotations
+A request is a ``NamedTuple``. A field's type and default hold everywhere, and its marks say who may give it::
 
-from collections.abc import Collection, Iterable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NoReturn, get_args
+    class Archive(NamedTuple):
+        path: Annotated[str, Operand(), Argument()]
+        reason: Annotated[str, Flag("Why it no longer holds."), Argument()]
+        if_unchanged: str | None = None  # only our own code gives this
 
-import attrs
+A field that is marked with a `Shape`, such as a draft, is given as the parameters of that shape.
+"""
 
-from memhtml._api.operation import Fx, Json, Problem, choice, flag, string, strings, typed
-from memhtml._core.format.text import quoted
-from memhtml.failures import InvalidMemory
-from memhtml.record import MEMORY_TYPES, Draft
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
+from types import NoneType, SimpleNamespace, UnionType
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    Literal,
+    NamedTuple,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
-if TYPE_CHECKING:
-    from memhtml.session import OverlayOp
+from memhtml._api.problems import Fx, Json
 
-TYPE = choice(kind for kind in MEMORY_TYPES if kind != "arc")
-FACETS = strings("name=value")
-PROVENANCE = {"session_id": string(), "prompt_id": string(), "turn_uuid": string()}
-CONTENT = {
-    "body": string("Prose. Its first sentence is the claim."),
-    "article_html": string("Instead of body: HTML with one <mark>ed claim in the first <p>."),
-}
-DRAFT = {
-    "title": string(),
-    "memory_type": TYPE,
-    **CONTENT,
-    "path": string("Chosen for you if left out."),
-    "strict_path": flag(),
-    "workspace": string("The project."),
-    "tags": strings(),
-    "entities": strings("type:name, as in system:billing"),
-    "importance": typed("integer", minimum=1, maximum=10),
-    "confidence": typed("number", minimum=0, maximum=1),
-    **PROVENANCE,
-}
-"""The schemas of the fields that a tool takes for a draft."""
-
-_TEXTS = ("body", "article_html", "path", "workspace", *PROVENANCE)
-_LISTS = ("tag", "tags", "entity", "entities")
-_LINE_KEYS = ("title", "type", *_TEXTS, "strict_path", *_LISTS, "importance", "confidence", "status", "due")
-_RENAMED = {"type": "memory_type", "status": "task_status", "due": "due_at"}
-_FILLED_IN = {"archive": ("to", "html"), "move": ("html",)}
+T = TypeVar("T")
 
 
-def decode_draft(fx: Fx, fields: Json) -> Draft:
-    """The draft with these fields, which have the names of `Draft`'s own. None stands for a missing field.
+class Flag(NamedTuple):
+    """An option of the command. ``name`` is by default the field's, and ``kind`` its type.
 
-    Only the JSON types are checked here. Rendering checks the values, and names whichever is wrong.
+    ``once`` refuses two different values. ``join`` lets a text be given in parts, and is put between them.
     """
-    fields = {key: value for key, value in fields.items() if value is not None}
-    for key in ("memory_type", "task_status"):
-        fields[key] = _text(fx, fields, key).strip().lower() or None
-    for key in ("importance", "confidence"):
-        fields[key] = _number(fx, fields, key)
-    fields["tags"] = _texts(fx, fields, "tag") + _texts(fx, fields, "tags")
-    fields["entities"] = _texts(fx, fields, "entity") + _texts(fx, fields, "entities")
-    if not isinstance(fields.get("strict_path", False), bool):
-        refuse(fx, '"strict_path" must be true or false')
-    if fields.get("body", "").strip() and fields.get("article_html", "").strip():
-        fx.fail(InvalidMemory(reasons=(f"{fields['title']!r} has both body and article_html; give one",)))
-    return Draft(**{key: value for key, value in fields.items() if key not in ("tag", "entity")})
+
+    help: str
+    metavar: str | None = None
+    name: str | None = None
+    once: bool = False
+    join: str | None = None
+    kind: object = None
+    short: str | None = None
 
 
-def write_line(fx: Fx, fields: Json) -> Draft:
-    """Decode one line of the input of ``apply``."""
-    _pop_kind(fx, fields, ["write"], "op")
-    return _line_draft(fx, fields)
+class Operand(NamedTuple):
+    """A positional argument of the command. ``completes`` says what the shell offers, and ``join`` is as for `Flag`."""
+
+    metavar: str | None = None
+    completes: Literal["records", "files"] | None = None
+    join: str | None = None
 
 
-def session_line(fx: Fx, fields: Json) -> Draft | OverlayOp:
-    """Decode one line of the input of ``session put``: a write, an op, or a line of a ``.dropped.jsonl`` file."""
-    from memhtml.session import OverlayOp
+class Argument(NamedTuple):
+    """An argument of the tool. Every byte of its ``hint`` is paid for in each of an agent's prompts.
 
-    ops: dict[str, type[OverlayOp]] = {op.kind: op for op in get_args(OverlayOp)}
-    dropped = isinstance(fields.get("op"), dict)
-    fields = fields["op"] if dropped else fields
-    kind = _pop_kind(fx, fields, ["write", *ops], "kind" if dropped else "op")
-    if kind == "write":
-        return _line_draft(fx, fields)
-    known = list(attrs.fields_dict(ops[kind]))
-    _check_keys(fx, fields, known, [key for key in known if key not in _FILLED_IN.get(kind, ())])
-    values = {key: _text(fx, fields, key) for key in known}
-    return ops[kind](*(rel_of(value) if key == "rel" else value for key, value in values.items()))
+    ``required`` holds even if the field has a default, and ``kind`` replaces its type. An empty value counts as left
+    out, unless ``may_be_empty`` is set. ``items`` makes it a list of objects of that shape.
+    """
+
+    hint: str = ""
+    required: bool = False
+    kind: object = None
+    may_be_empty: bool = False
+    items: "Shape[Any] | None" = None
 
 
-def parse_facets(fx: Fx, pairs: Iterable[str]) -> dict[str, list[str]]:
-    """Group ``name=value`` strings by name, for the ``facets`` of a search or a listing."""
-    facets: dict[str, list[str]] = {}
-    for pair in pairs:
-        name, _, value = map(str.strip, pair.partition("="))
-        if not (name and value):
-            refuse(fx, f"the facet {quoted(pair)} is not written name=value")
-        facets.setdefault(name, []).append(value)
-    return facets
+class Between(NamedTuple):
+    """The least and the greatest value of a number."""
+
+    minimum: float | None = None
+    maximum: float | None = None
 
 
-def rel_of(typed: str) -> Any:
-    """A relation in its stored spelling. The library refuses an unknown one, and lists those that it knows."""
-    return typed.lower().replace("-", "_")
+class Parameter(NamedTuple):
+    """One value that a caller gives. ``kind`` is its type, without ``None``."""
+
+    name: str
+    kind: Any
+    flag: Flag | Operand | None = None
+    argument: Argument | None = None
+    between: Between = Between()
+    required: bool = False
+    default: object = None
 
 
-def refuse(fx: Fx, complaint: str, code: str = "ERR_INVALID_FLAG") -> NoReturn:
-    """Fail because the request is malformed."""
-    fx.fail(Problem(code, complaint, ("Correct what is named and try again.",), 2))
+class Shape(Generic[T]):
+    """The parameters of a value, and how to build it from those that were given."""
+
+    def __init__(self, parameters: Iterable[Parameter], build: Callable[[Fx, Json], T]) -> None:
+        self.parameters = {parameter.name: parameter for parameter in parameters}
+        self._build = build
+
+    @cached_property
+    def by_flag(self) -> dict[str, Parameter]:
+        """The parameters whose flags have other names than their own, by those names."""
+        flags = ((parameter.flag, parameter) for parameter in self.parameters.values())
+        named = {
+            flag.name.replace("-", "_"): each for flag, each in flags if isinstance(flag, Flag) and flag.name
+        }
+        return {name: parameter for name, parameter in named.items() if name not in self.parameters}
+
+    def build(self, fx: Fx, values: Mapping[str, object]) -> T:
+        """The value, from those of ``values`` that are its parameters. They must have their types already."""
+        return self._build(fx, {name: value for name, value in values.items() if name in self.parameters})
 
 
-def _line_draft(fx: Fx, fields: Json) -> Draft:
-    _check_keys(fx, fields, _LINE_KEYS, ("title", "type"))
-    texts = {key: _text(fx, fields, key) for key in _TEXTS if key in fields}
-    renamed = {name: _text(fx, fields, key) or None for key, name in _RENAMED.items()}
-    return decode_draft(fx, {key: fields[key] for key in fields if key not in _RENAMED} | texts | renamed)
+@cache
+def shape_of(request: type[T]) -> Shape[T]:
+    """The shape that a request class declares."""
+    defaults: Json = vars(request)["_field_defaults"]
+    parameters: list[Parameter] = []
+    parts: dict[str, Shape[Any]] = {}
+    for name, hint in get_type_hints(request, include_extras=True).items():
+        kind, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+        marked = {type(mark): mark for mark in marks}
+        if Shape in marked:
+            parts[name] = marked[Shape]
+            parameters += parts[name].parameters.values()
+            continue
+        parameters.append(
+            Parameter(
+                name,
+                without_none(kind),
+                marked.get(Flag) or marked.get(Operand),
+                marked.get(Argument),
+                marked.get(Between, Between()),
+                required=name not in defaults,
+                default=defaults.get(name),
+            )
+        )
+    own = request.__annotations__.keys() - parts.keys()
+
+    def build(fx: Fx, values: Json) -> T:
+        built = {name: part.build(fx, values) for name, part in parts.items()}
+        return request(**{name: values[name] for name in own & values.keys()}, **built)
+
+    return Shape(parameters, build)
 
 
-def _pop_kind(fx: Fx, fields: Json, known: Collection[str], key: str) -> str:
-    _check_keys(fx, {it: fields[it] for it in fields if it.lower() == key}, [key], [key])
-    kind: str = fields.pop(key)
-    if kind.strip().lower() not in known:
-        refuse(fx, f"the op {kind[:40]!r} is not one of {', '.join(known)}")
-    return kind.strip().lower()
+def shape_taken_by(function: Callable[..., object]) -> Shape[Any] | None:
+    """The shape of the function's parameter ``request``, if it has one."""
+    function = inspect.unwrap(function)
+    if "request" not in function.__annotations__:
+        return None
+    # Its other annotations may name what is imported only for a type checker.
+    alone = SimpleNamespace(__annotations__={"request": function.__annotations__["request"]})
+    return shape_of(get_type_hints(alone, function.__globals__)["request"])
 
 
-def _check_keys(fx: Fx, fields: Json, known: Collection[str], required: Collection[str]) -> None:
-    for key in fields:
-        if key not in known:
-            refuse(fx, f"unknown field {key[:40]!r}; expected {', '.join(known)}")
-    for key in required:
-        if not _text(fx, fields, key).strip():
-            refuse(fx, f'"{key}" is required', "ERR_MISSING_ARGUMENT")
+def without_none(kind: Any) -> Any:
+    """The type ``T`` of ``T | None``, or else the type itself."""
+    if get_origin(kind) in (Union, UnionType):
+        return next(member for member in get_args(kind) if member is not NoneType)
+    return kind
 
 
-def _text(fx: Fx, fields: Json, key: str) -> str:
-    value = fields.get(key, "")
-    if not isinstance(value, str):
-        refuse(fx, f'"{key}" must be a string')
-    return value
+def one_of(choices: Iterable[str]) -> Any:
+    """The ``Literal`` type of these values."""
+    return cast("Any", Literal)[tuple(choices)]
 
 
-def _texts(fx: Fx, fields: Json, key: str) -> tuple[str, ...]:
-    value = fields.get(key, ())
-    items = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(item, str) for item in items):
-        refuse(fx, f'"{key}" must be a string or a list of strings')
-    return tuple(filter(None, items))
+def several(kind: Any) -> Any:
+    """The type of a list of ``kind``."""
+    return cast("Any", tuple)[kind, ...]
 
 
-def _number(fx: Fx, fields: Json, key: str) -> float | None:
-    value = fields.get(key)
-    with suppress(TypeError, ValueError, OverflowError):
-        if not isinstance(value, bool):
-            return None if value is None else float(value)
-    refuse(fx, f'"{key}" must be a number')
+def choices_of(kind: Any) -> tuple[str, ...]:
+    """The values of a ``Literal`` type. Any other type has none."""
+    return get_args(kind) if get_origin(kind) is Literal else ()
+
+
+def item_of(kind: Any) -> Any:
+    """The type of a list's items, or ``None`` if ``kind`` is no list."""
+    return get_args(kind)[0] if get_origin(kind) is tuple else None

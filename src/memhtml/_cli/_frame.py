@@ -15,7 +15,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import attrs
 import click
 
-from memhtml._api.operation import Answer, Fx, Problem
+from memhtml._api.operation import Answer
+from memhtml._api.problems import Fx, Problem
+from memhtml._api.requests import shape_taken_by
+from memhtml._cli._flags import flags_of, given_values
 from memhtml.effect import Do, run
 from memhtml.failures import TaggedFailure
 
@@ -174,7 +177,7 @@ def warned(lines: Lines, warnings: Iterable[str], style: str = "yellow") -> Line
 
 def cautioned(lines: Lines, warnings: Iterable[str]) -> Lines:
     """The lines, and then a warning for each credential that was stored."""
-    return warned(lines, (f"Warning: {it}. If it is real, rotate it." for it in warnings))
+    return warned(lines, (f"Warning: {warning}. If it is real, rotate it." for warning in warnings))
 
 
 def _allow_secrets(ctx: click.Context, option: click.Parameter, allowed: bool) -> None:
@@ -188,6 +191,10 @@ ALLOW_SECRETS = click.option(
     callback=_allow_secrets,
     help="Only warn of what looks like a credential, even if memhtml.secrets is refuse.",
 )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def short(sha: str | None) -> str:
@@ -248,39 +255,35 @@ class Group(click.Group):
         return super().resolve_command(ctx, args)
 
 
-class Once(click.Option):
-    """A filter or a piece of content that refuses two different values, since one would be dropped unseen."""
-
-    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
-        parser.add_option(obj=self, opts=self.opts, dest=self.name, action="append")
-
-    def handle_parse_result(self, ctx: click.Context, opts: Mapping[str, Any], args: list[str]) -> Any:
-        if self.name and isinstance(values := opts.get(self.name), list):
-            if len(set(values)) > 1 and not ctx.resilient_parsing:
-                raise click.BadParameter("it takes one value here, and was given several", ctx, self)
-            opts = {**opts, self.name: values[-1]}
-        return super().handle_parse_result(ctx, opts, args)
-
-
 def group(name: str, help: str) -> Group:
     """A command with subcommands."""
     return Group(name, help=help, params=global_options())
 
 
+def _named_root(ctx: click.Context) -> Path:
+    return (ctx.find_object(Invocation) or Invocation()).named_root
+
+
 def command(
     name: str, parent: Group | None = None, *, waits: bool = True
 ) -> Callable[[Callable[..., Coroutine[Any, Any, Reply]]], click.Command]:
-    """Make a command of ``async def body(fx: Fx, call: Invocation, **flags) -> Reply``.
+    """Make a command of ``async def body(fx: Fx, call: Invocation, request: Request) -> Reply``.
 
-    Put it above the ``click.option`` decorators. The body's docstring is the help, and ends with an example.
+    The flags follow from the class of ``request``. One that only concerns the terminal is a ``click.option`` under this
+    decorator, and a further parameter of the body. The body's docstring is the help, and ends with an example.
     Pass ``waits=False`` if it waits for no timer, task or lock but the checkout's: it then runs without an event
     loop, and starts sooner.
     """
 
     def decorate(body: Callable[..., Coroutine[Any, Any, Reply]]) -> click.Command:
+        shape = shape_taken_by(body)
+
         async def answer(call: Invocation, flags: dict[str, object]) -> Reply | Problem:
             with Do[TaggedFailure | Problem]() as fx:
-                return await body(fx, call, **flags)
+                if shape is None:
+                    return await body(fx, call, **flags)
+                others = {name: flags[name] for name in flags.keys() - shape.parameters}
+                return await body(fx, call, shape.build(fx, given_values(shape, flags)), **others)
             return Problem.of(fx.failure)
 
         @functools.wraps(body)
@@ -290,7 +293,7 @@ def command(
             call = click.get_current_context().ensure_object(Invocation)
             return call.finish((run if waits else run_without_a_loop)(answer(call, flags)))
 
-        made = click.command(name)(callback)
+        made = click.command(name, params=flags_of(shape, _named_root) if shape else [])(callback)
         made.params += global_options()
         if parent:
             parent.add_command(made)

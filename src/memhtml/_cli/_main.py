@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from memhtml import __version__
-from memhtml._api.operation import Problem
+from memhtml._api.problems import Problem
 from memhtml._cli._frame import HELP_OPTIONS, Group, Invocation, global_options, usage_problem
 from memhtml._core.os.authorship import acting_as
 from memhtml._core.os.system import UnsupportedSystem, require_posix
@@ -55,7 +55,9 @@ class _Commands(Group):
         for task, names in COMMANDS.items():
             commands = filter(None, (self.get_command(ctx, name) for name in names))
             with formatter.section(task):
-                formatter.write_dl([(f"{it.name:{width}}", it.get_short_help_str(200)) for it in commands])
+                formatter.write_dl(
+                    [(f"{command.name:{width}}", command.get_short_help_str(200)) for command in commands]
+                )
 
 
 @click.group("memhtml", cls=_Commands, params=global_options(), context_settings=HELP_OPTIONS)

@@ -45,6 +45,7 @@ def instructions(workspace: str | None) -> str:
 
 async def serve(root: Path, setting: Setting, *, sync: bool = False) -> None:
     """Answer requests until the input ends and each of them has been answered. ``sync`` syncs meanwhile."""
+    greeted = anyio.Event()
 
     @cache
     def tools() -> "Tools":
@@ -54,7 +55,7 @@ async def serve(root: Path, setting: Setting, *, sync: bool = False) -> None:
         return Tools(root, setting)
 
     async def warm_and_sync() -> None:
-        await anyio.sleep(0.1)  # the load would otherwise compete with the handshake for the interpreter
+        await greeted.wait()  # the load would otherwise compete with the handshake for the interpreter
         background.start_soon(tools().store.head)
         if sync:
             await tools().syncing.run()
@@ -67,8 +68,8 @@ async def serve(root: Path, setting: Setting, *, sync: bool = False) -> None:
         on_call_tool=lambda context, params: tools().call(context, params),
     )
     async with (
-        stdio_server() as wire,
-        _until_answered(*wire) as streams,
+        stdio_server() as (incoming, outgoing),
+        _until_answered(incoming, outgoing, greeted) as streams,
         anyio.create_task_group() as background,
     ):
         # The SDK has pointed descriptor 1 at stderr, but text left in this buffer would outlast that.
@@ -88,15 +89,17 @@ class _Outgoing(Protocol):
 
 @asynccontextmanager
 async def _until_answered(
-    incoming: AsyncIterable[_Incoming], outgoing: _Outgoing
+    incoming: AsyncIterable[_Incoming], outgoing: _Outgoing, first_answer: anyio.Event
 ) -> AsyncIterator[tuple[MemoryObjectReceiveStream[_Incoming], MemoryObjectSendStream[SessionMessage]]]:
     """Wrap the two streams so that the incoming one ends only once every request has been answered.
 
-    The SDK would otherwise cancel the open requests of a client that has closed its end.
+    The SDK would otherwise cancel the open requests of a client that has closed its end. ``first_answer`` is set once
+    an answer has been sent.
     """
     to_server, requests = anyio.create_memory_object_stream[_Incoming]()
     answers, from_server = anyio.create_memory_object_stream[SessionMessage]()
-    unanswered: set[Any] = set()
+    unanswered: set[str] = set()
+    answered = anyio.Condition()
 
     async def carry_in() -> None:
         with to_server:
@@ -110,15 +113,19 @@ async def _until_answered(
                 ):
                     unanswered.discard(str((message.params or {}).get("requestId")))
                 await to_server.send(item)
-            while unanswered:
-                await anyio.sleep(0.01)
+            async with answered:
+                while unanswered:
+                    await answered.wait()
 
     async def carry_out() -> None:
         with from_server:
             async for item in from_server:
                 await outgoing.send(item)
                 if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
-                    unanswered.discard(str(item.message.id))
+                    first_answer.set()
+                    async with answered:
+                        unanswered.discard(str(item.message.id))
+                        answered.notify()
         await outgoing.aclose()
 
     async with anyio.create_task_group() as carriers:

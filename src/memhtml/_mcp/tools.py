@@ -1,27 +1,27 @@
 """List and call the tools of `memhtml._api.tools.registry` in MCP's terms."""
 
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 import anyio
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
-from returns.result import Failure
 
 from memhtml._api.background import BackgroundSync
-from memhtml._api.operation import Effect
-from memhtml._api.tools.arguments import checked
+from memhtml._api.operation import Effect, Tool
+from memhtml._api.operations import changes
 from memhtml._api.tools.pages import Pages, as_text
-from memhtml._api.tools.registry import ToolResult, call, offered, refused
+from memhtml._api.tools.registry import ToolResult, call, offered
 from memhtml._api.tools.setting import Setting
 from memhtml.store import Store, acting_as
 
 
 def hints(effect: Effect) -> dict[str, bool]:
     """The MCP annotations of a tool with this effect."""
-    changes = {} if effect == "reads" else {"destructiveHint": effect != "adds"}
-    return {"readOnlyHint": effect == "reads", **changes, "openWorldHint": effect == "exchanges"}
+    destroys = {} if effect == "reads" else {"destructiveHint": effect != "adds"}
+    return {"readOnlyHint": effect == "reads", **destroys, "openWorldHint": effect == "exchanges"}
 
 
 def listing(setting: Setting) -> types.ListToolsResult:
@@ -44,8 +44,8 @@ class Tools:
     def __init__(self, root: Path, setting: Setting) -> None:
         self.store, self._setting = Store(root), setting
         self.syncing = BackgroundSync(self.store)
-        # Changes queue on this lock, so that pipelined ones land in the order sent and none times out on the store's.
         self._turn = anyio.Lock()
+        self._writes: set[anyio.Event] = set()
 
     async def list(self) -> types.ListToolsResult:
         return listing(self._setting)
@@ -56,16 +56,36 @@ class Tools:
         """Run one tool. Only an unknown name raises, as `MCPError`. Any other failure is in the result."""
         if (tool := offered(self._setting).get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}")
-        if isinstance(arguments := checked(tool, params.arguments or {}), Failure):
-            return _result(refused(arguments.failure()), self._setting.pages)
-        changes, hello = tool.effect in ("adds", "replaces"), context.session.client_params
-        queue: AbstractAsyncContextManager[object] = self._turn if changes else nullcontext()
-        async with queue:
+        hello = context.session.client_params
+        async with self._in_order(tool):
             with acting_as(hello.client_info.name if hello else "mcp"):
-                result = await call(tool, self.store, arguments.unwrap(), self._setting)
+                result = await call(tool, self.store, params.arguments or {}, self._setting)
         if result.data.get("commit_sha"):
             self.syncing.note_change()
         return _result(result, self._setting.pages)
+
+    @asynccontextmanager
+    async def _in_order(self, tool: Tool[..., Any]) -> AsyncIterator[None]:
+        """Let pipelined changes land in the order sent, with none timing out on the store's lock.
+
+        Writes that follow one another run together, since the store queues them and lands them in groups. Any other
+        change waits for all before it, and holds up all after it.
+        """
+        if tool.effect not in ("adds", "replaces"):
+            yield
+        elif tool is changes.write:
+            async with self._turn:
+                self._writes.add(finished := anyio.Event())
+            try:
+                yield
+            finally:
+                self._writes.remove(finished)
+                finished.set()
+        else:
+            async with self._turn:
+                for finished in tuple(self._writes):
+                    await finished.wait()
+                yield
 
 
 def _result(result: ToolResult, pages: Pages | None) -> types.CallToolResult:

@@ -10,7 +10,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from memhtml._api.operation import Fx, Problem
+from memhtml._api.problems import Fx, Problem
 from memhtml._web._forms import FORMS, Form
 from memhtml._web._pages import PAGES
 from memhtml._web._rendering import address, compile_templates

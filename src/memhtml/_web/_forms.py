@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from starlette.responses import Response
 
-from memhtml._api.operation import Fx, Problem
+from memhtml._api.decoding import decode
 from memhtml._api.operations import changes, review
-from memhtml._api.requests import refuse
-from memhtml._core.format.vocabulary import TASK_STATUSES
+from memhtml._api.operations.drafts import CHANGES, CLEARABLE
+from memhtml._api.problems import Fx, Problem, refuse
+from memhtml._core.format.fields import BY_NAME, UPDATABLE
 from memhtml._web._visit import Failure, Notice, Visit
 from memhtml.effect import Do, split
-from memhtml.record import Record
+from memhtml.record import Draft, Record
 from memhtml.store import LoggedChange, NotUndoable, UndoBlocked, overview
 
 T = TypeVar("T")
@@ -57,9 +58,7 @@ class _RecordForm(Form):
     async def show(self, fx: Fx, visit: Visit) -> Response:
         record = await _record_at(fx, visit, "path")
         fields = self.fields_of(record)
-        return await visit.page(
-            self.template, record=record, fields=fields, was=fields, statuses=TASK_STATUSES
-        )
+        return await visit.page(self.template, record=record, fields=fields, was=fields, updatable=UPDATABLE)
 
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
         record = await self.current(visit)
@@ -71,7 +70,7 @@ class _RecordForm(Form):
             record=record,
             fields=was | self.typed(visit),
             was=was,
-            statuses=TASK_STATUSES,
+            updatable=UPDATABLE,
             stale=stale,
             problem=Problem.of(failure),
         )
@@ -102,8 +101,10 @@ class _Correct(_RecordForm):
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         path, seen, reason, title, body = map(visit.value, ("path", "seen", "reason", "title", "body"))
         # The field is for Markdown, so a tag in it is meant as text.
-        asked = changes.correct(fx, visit.store, path, reason, seen, title=title, body=body, literal=True)
-        done = (await asked).result
+        request = changes.Correct(
+            path, Draft(title=title, body=body, literal=True), reason, if_unchanged=seen
+        )
+        done = (await changes.correct(fx, visit.store, request)).result
         return _at_record(
             done.path, "Corrected. The old version is archived.", done.commit_sha, done.warnings
         )
@@ -113,36 +114,26 @@ class _Update(_RecordForm):
     """Each field comes with a ``was-`` field, so that one which was left alone never undoes another's change."""
 
     template = "update"
-    _LISTS, _NUMBERS = ("tags", "entities"), ("importance", "confidence")
-    _NAMES = ("title", *_LISTS, *_NUMBERS, "task_status", "due_at")
 
     def fields_of(self, record: Record) -> dict[str, str]:
-        values = {name: getattr(record, name) for name in self._NAMES}
-        values |= {name: "\n".join(values[name]) for name in self._LISTS}
-        return {name: "" if value is None else str(value) for name, value in values.items()}
+        return {field.name: "\n".join(map(str, field.stated_by(record))) for field in UPDATABLE}
 
     def typed(self, visit: Visit) -> dict[str, str]:
-        sent = (name for name in self._NAMES if name in visit.given)
+        sent = (field.name for field in UPDATABLE if field.name in visit.given)
         return {name: visit.value(name) for name in sent if visit.value(name) != visit.value(f"was-{name}")}
 
-    def _parsed(self, fx: Fx, name: str, text: str) -> object:
-        if name in self._LISTS:
-            return list(filter(None, map(str.strip, text.split("\n"))))
-        if name in self._NUMBERS and text:
-            try:
-                return float(text)
-            except ValueError:
-                refuse(fx, f"the {name} must be a number")
-        return text if name == "title" else text or None
-
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
-        given: dict[str, Any] = {
-            name: self._parsed(fx, name, it.strip()) for name, it in self.typed(visit).items()
+        typed = {name: text.strip() for name, text in self.typed(visit).items()}
+        cleared = tuple(name for name in CLEARABLE if typed.get(name) == "")
+        given = {
+            name: list(map(str.strip, text.split("\n"))) if BY_NAME[name].is_list else text
+            for name, text in typed.items()
+            if name not in cleared
         }
-        asked = changes.update(
-            fx, visit.store, visit.value("path"), if_unchanged=visit.value("seen"), **given
+        request = changes.Update(
+            visit.value("path"), decode(fx, CHANGES, given), cleared, if_unchanged=visit.value("seen")
         )
-        done = (await asked).result
+        done = (await changes.update(fx, visit.store, request)).result
         text = "Updated." if done.commit_sha else "Nothing was different, so nothing was saved."
         outcome = _at_record(done.path, text, done.commit_sha, done.warnings)
         if visit.value("back") == "tasks":
@@ -155,7 +146,9 @@ class _Archive(_RecordForm):
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         path, seen, reason = map(visit.value, ("path", "seen", "reason"))
-        done = (await changes.archive(fx, visit.store, path, reason, seen)).result
+        done = (
+            await changes.archive(fx, visit.store, changes.Archive(path, reason, if_unchanged=seen))
+        ).result
         return _at_record(done.to, "Archived.", done.commit_sha, done.warnings)
 
 
@@ -167,7 +160,8 @@ class _Restore(_RecordForm):
         return await _or_none(lambda fx: _record_at(fx, visit, "path")) or await super().current(visit)
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
-        done = (await changes.restore(fx, visit.store, visit.value("path"), visit.value("seen"))).result
+        request = changes.Restore(visit.value("path"), if_unchanged=visit.value("seen"))
+        done = (await changes.restore(fx, visit.store, request)).result
         return _at_record(done.to, "Restored.", done.commit_sha, done.warnings)
 
 
@@ -182,7 +176,9 @@ class _Undo(Form):
         )
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
-        done = (await review.undo(fx, visit.store, visit.value("commit"), visit.value("reason"))).result
+        done = (
+            await review.undo(fx, visit.store, review.Undo(visit.value("commit"), visit.value("reason")))
+        ).result
         return Outcome(Notice("Undone.", done.commit_sha, done.warnings), "/activity", {})
 
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
@@ -206,10 +202,10 @@ class _Settle(Form):
             refuse(fx, "choose which record to keep")
         kept, other = ("older", "newer") if keep == "older" else ("newer", "older")
         seen = visit.value(f"seen-{kept}"), visit.value(f"seen-{other}")
-        asked = review.settle(
-            fx, visit.store, visit.value(kept), visit.value(other), keep == "both", reason, seen
+        request = review.Settle(
+            visit.value(kept), visit.value(other), keep == "both", reason, if_unchanged=seen
         )
-        done = (await asked).result
+        done = (await review.settle(fx, visit.store, request)).result
         text = "Settled. Both records stay." if keep == "both" else "Settled. The other record is archived."
         return Outcome(Notice(text, done.commit_sha, done.warnings), "/conflicts", visit.values("workspace"))
 

@@ -1,21 +1,24 @@
 """The pages that only show. Those that read git's history or status are also loaded as parts of the others."""
 
 from datetime import timedelta
-from typing import Any
 
+import attrs
 from starlette.responses import RedirectResponse, Response
 
-from memhtml._api.operation import Fx
 from memhtml._api.operations import review
-from memhtml._api.operations.search import search
-from memhtml._api.operations.store import list_records
-from memhtml._api.requests import refuse
+from memhtml._api.operations.filters import FILTER
+from memhtml._api.operations.records import List, list_records
+from memhtml._api.operations.search import Search, search
+from memhtml._api.problems import Fx, refuse
+from memhtml._api.requests import shape_of
+from memhtml._core.format.fields import FIELDS
 from memhtml._core.os.clock import utc_now
 from memhtml._web._chart import DAYS, chart
 from memhtml._web._rendering import address
 from memhtml._web._visit import Visit
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound
+from memhtml.head import Filter
 from memhtml.record import MEMORY_TYPES
 from memhtml.store import ReadFailure, overview
 
@@ -23,6 +26,21 @@ _PAGE = 20
 _MOST_HITS = 200
 _MOST_NAMES = 300
 _NAMES_BESIDE_A_LIST = 12
+# The heading and the banners of a record's page show these fields. Its details list the others.
+_SHOWN_ELSEWHERE = (
+    *(
+        "title",
+        "memory_type",
+        "status",
+        "task_status",
+        "tags",
+        "author",
+        "updated_at",
+        "superseded_by",
+        "stated_hash",
+    ),
+)
+_DETAILS = [field for field in FIELDS if field.name not in _SHOWN_ELSEWHERE]
 _OPEN = ("doing", "todo", "blocked")
 
 
@@ -35,22 +53,18 @@ def _whole_number(fx: Fx, visit: Visit, name: str, default: int) -> int:
 
 async def records(fx: Fx, visit: Visit) -> Response:
     """The hits for a query or, without one, the records that meet the filters."""
-    given = visit.values("q", "workspace", "type", "tag", "entity", "archived")
-    kind, tag = given.get("type", "").lower() or None, given.get("tag")
-    if kind and kind not in MEMORY_TYPES:
-        refuse(fx, f"the type must be one of {', '.join(MEMORY_TYPES)}")
-    shared: dict[str, Any] = {name: given.get(name) for name in ("workspace", "entity")}
-    shared["include_archived"] = "archived" in given
+    given = visit.values("q", "archived", *FILTER.parameters, *FILTER.by_flag)
+    where = visit.decoded(fx, FILTER)
+    if "archived" in given:
+        where = attrs.evolve(where, include_archived=True)
     if query := given.get("q"):
         limit = min(_whole_number(fx, visit, "limit", _PAGE), _MOST_HITS)
-        shared |= {"memory_types": kind or (), "tags": tag or ()}
-        hits = (await search(fx, visit.store.index, query, limit=limit, **shared)).result.hits
+        hits = (await search(fx, visit.store.index, Search(query, where, limit))).result.hits
         rows = [(hit.record, hit) for hit in hits]
         more = len(hits) == limit < _MOST_HITS and address("/", **given, limit=2 * limit)
         found: dict[str, object] = {"rows": rows, "more": more}
     else:
-        shared |= {"memory_type": kind, "tag": tag, "cursor": visit.value("cursor")}
-        page = (await list_records(fx, visit.store, limit=_PAGE, **shared)).result
+        page = (await list_records(fx, visit.store, List(where, _PAGE, visit.value("cursor")))).result
         found = {
             "rows": [(record, None) for record in page.records],
             "more": page.next_cursor and address("/", **given, cursor=page.next_cursor),
@@ -69,7 +83,7 @@ async def record(fx: Fx, visit: Visit) -> Response:
     path = visit.value("path")
     with Do[ReadFailure]() as finding:
         around = await overview.surroundings(finding, visit.store, path)
-        return await visit.page("record", around=around, record=around.record)
+        return await visit.page("record", around=around, record=around.record, details=_DETAILS)
     if isinstance(failure := finding.failure, PathNotFound) and failure.moved_to:
         return RedirectResponse(address("/record", path=failure.moved_to, moved="1"), 303)
     fx.fail(failure)
@@ -91,13 +105,13 @@ async def activity_chart(fx: Fx, visit: Visit) -> Response:
 
 async def log(fx: Fx, visit: Visit) -> Response:
     given = visit.values("author", "workspace", "since")
-    page = (await review.log(fx, visit.store, **given, cursor=visit.value("cursor"))).result
+    page = (await review.log(fx, visit.store, visit.decoded(fx, shape_of(review.Log)))).result
     return await visit.page("log", page=page, given=given)
 
 
 async def conflicts(fx: Fx, visit: Visit) -> Response:
     given, number = visit.values("workspace"), _whole_number(fx, visit, "page", 1)
-    found = (await review.conflicts(fx, visit.store, **given)).result
+    found = (await review.conflicts(fx, visit.store, visit.decoded(fx, shape_of(review.Conflicts)))).result
     size = _PAGE // 2
     return await visit.page(
         "conflicts",
@@ -111,11 +125,12 @@ async def conflicts(fx: Fx, visit: Visit) -> Response:
 async def tasks(fx: Fx, visit: Visit) -> Response:
     """The open tasks by status, or one status's from a cursor."""
     given, only = visit.values("workspace"), visit.value("status")
-    asked: dict[str, Any] = {"limit": _PAGE, "cursor": visit.value("cursor"), **given}
-    columns = {
-        status: (await list_records(fx, visit.store, task_status=status, **asked)).result
-        for status in ([only] if only in _OPEN else _OPEN)
-    }
+    columns = {}
+    for status in [only] if only in _OPEN else _OPEN:
+        request = List(
+            Filter(workspace=given.get("workspace"), task_status=status), _PAGE, visit.value("cursor")
+        )
+        columns[status] = (await list_records(fx, visit.store, request)).result
     counts = await overview.counts(fx, visit.store, 0)
     return await visit.page("tasks", columns=columns, counts=counts, given=given)
 

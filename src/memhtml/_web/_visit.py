@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from starlette.responses import Response
 
-from memhtml._api.operation import Problem
+from memhtml._api.decoding import decode
+from memhtml._api.problems import Fx, Problem
+from memhtml._api.requests import Shape
 from memhtml._core.os.threads import in_thread
 from memhtml._web._rendering import html_page
 from memhtml.failures import TaggedFailure
 from memhtml.store import Store
 
+T = TypeVar("T")
 Failure: TypeAlias = TaggedFailure | Problem
 
 _KEPT_NOTICES = 50
@@ -52,6 +55,10 @@ class Visit(NamedTuple):
 
     def value(self, name: str) -> str:
         return self.given.get(name, "")
+
+    def decoded(self, fx: Fx, shape: Shape[T]) -> T:
+        """The value that the visit gives for this shape. Other names, and blank values, are passed over."""
+        return decode(fx, shape, self.values(*shape.parameters, *shape.by_flag))
 
     def values(self, *names: str) -> dict[str, str]:
         """Those of the named values that are not blank."""

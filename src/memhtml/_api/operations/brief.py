@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from returns.result import Failure
 
-from memhtml._api.operation import Answer, Fx, string, tool, typed
+from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.workspaces import workspace_named
+from memhtml._api.problems import Fx
+from memhtml._api.requests import Argument, Between, Flag
 from memhtml.effect import split
+from memhtml.journal import MIN_BUDGET as MIN_JOURNAL_BUDGET
 from memhtml.journal import RepositoryNotFound, open_journal
-from memhtml.journal.brief import MIN_BUDGET as MIN_JOURNAL_BUDGET
-from memhtml.store.bridge import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
 
 if TYPE_CHECKING:
     from memhtml.store import Store
@@ -20,22 +22,23 @@ if TYPE_CHECKING:
 MIN_BUDGET = 2 * MIN_BRIEF_BUDGET
 
 
-@tool(
-    "memory_brief",
-    "reads",
-    workspace=string(),
-    budget=typed("integer", f"In characters, at least {MIN_BUDGET}.", minimum=MIN_BUDGET),
-)
-async def brief(
-    fx: Fx,
-    store: Store,
-    workspace: str | None = "auto",
-    budget: int = DEFAULT_BRIEF_BUDGET,
-    folder: Path = Path(),
-) -> Answer[str]:
+class Brief(NamedTuple):
+    workspace: Annotated[
+        str | None, Flag("The project. [default: auto, the current one]", "NAME|auto"), Argument()
+    ] = None
+    budget: Annotated[
+        int,
+        Between(MIN_BUDGET),
+        Flag("The most characters to print.", "CHARS"),
+        Argument(f"In characters, at least {MIN_BUDGET}."),
+    ] = DEFAULT_BRIEF_BUDGET
+
+
+@tool("memory_brief", "reads")
+async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> Answer[str]:
     """Call at the start of a run, unless you were shown it: the user's preferences, and this project's main facts,
     open tasks, conflicts and journal."""
-    name = await workspace_named(fx, workspace, folder)
+    name, budget = await workspace_named(fx, request.workspace, folder), request.budget
     journal = await _journal_part(folder, max(budget // 3, MIN_JOURNAL_BUDGET))
     made = await fx(store.brief(workspace=name, budget=budget - len(journal)))
     markdown = made.markdown + journal

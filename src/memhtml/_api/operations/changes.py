@@ -1,15 +1,27 @@
 """The operations that change records. Each makes at most one commit."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import attrs
 from returns.result import Failure
 
 from memhtml._api.encoding import answer, plain
-from memhtml._api.operation import Answer, Fx, Json, Problem, choice, fields, flag, string, tool, typed
-from memhtml._api.requests import CONTENT, DRAFT, PROVENANCE, decode_draft, refuse, rel_of
-from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS, TASK_STATUSES
+from memhtml._api.operation import Answer, tool
+from memhtml._api.operations.drafts import (
+    CHANGES,
+    CLEARABLE,
+    CORRECTION,
+    NEW_RECORD,
+    ORIGIN,
+    RecordPath,
+    filed,
+    rel_of,
+)
+from memhtml._api.problems import Fx, Json, Problem, refuse
+from memhtml._api.requests import Argument, Flag, Operand, one_of, several
+from memhtml._core.format.fields import BY_NAME
+from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml.effect import split
 from memhtml.record import Draft
 from memhtml.store import (
@@ -24,69 +36,87 @@ from memhtml.store import (
     Written,
 )
 
-_EMPTIED = {"tags": (), "entities": (), "due_at": None}
-_UNDESCRIBED = {
-    name: {key: rule[key] for key in rule if key != "description"} for name, rule in DRAFT.items()
-}
+_CLEARED = several(one_of(CLEARABLE))
 
 
-@tool("memory_write", "adds", "title", "memory_type", **DRAFT)
-async def write(fx: Fx, store: Store, similar: bool = True, **draft: Any) -> Answer[Written]:
+class Write(NamedTuple):
+    draft: Annotated[Draft, NEW_RECORD]
+    similar: Annotated[bool, Flag("Also show up to three close records of the same workspace.")] = True
+
+
+@tool("memory_write", "adds")
+async def write(fx: Fx, store: Store, request: Write) -> Answer[Written]:
     """Save one fact for later runs. Safe to retry: a fact that is already there comes back deduped. To change a
     fact, use memory_correct. Check similar for a record that this one outdates."""
-    done = await fx(store.write(decode_draft(fx, draft), similar=similar))
+    [draft] = await filed(fx, [request.draft])
+    done = await fx(store.write(draft, similar=request.similar))
     data = {
         "path": done.path,
         "created": not done.deduped,
         "deduped": done.deduped,
-        **({"existingPath": done.path} if done.deduped else {}),
+        "existingPath": done.path if done.deduped else None,
         "commitSha": done.commit_sha,
         "contentHash": done.content_hash,
         "contradicts": list(done.contradicts),
         "similar": plain(done.similar),
         "warnings": list(done.warnings),
     }
-    return Answer("memory.written", done, data, tool_data={"existingPath": None} | data)
+    return Answer("memory.written", done, data)
 
 
-@tool(
-    "memory_write_batch",
-    "replaces",
-    "ops",
-    ops=typed("array", "Each as memory_write.", items=fields("title", "memory_type", **_UNDESCRIBED)),
-    continue_on_error=flag("Skip refused ops."),
-    detect_conflicts=flag(),
-    detect_near_duplicates=flag(),
-    consolidate=choice(["last-wins"], "Archive the claims that a later one rivals."),
-    **PROVENANCE,
-)
-async def apply(
-    fx: Fx,
-    store: Store,
-    ops: Sequence[Draft | Json],
-    continue_on_error: bool = False,
-    detect_conflicts: bool = False,
-    detect_near_duplicates: bool = False,
-    consolidate: Literal["last-wins"] | None = None,
-    **provenance: Any,
-) -> Answer[None]:
+class Apply(NamedTuple):
+    """``origin`` has the provenance of the ops that state none."""
+
+    origin: Annotated[Json, ORIGIN]
+    ops: Annotated[tuple[Draft, ...], Argument("Each as memory_write.", required=True, items=NEW_RECORD)] = ()
+    continue_on_error: Annotated[
+        bool, Flag("Write the sound ops even if others are refused."), Argument("Skip refused ops.")
+    ] = False
+    detect_conflicts: Annotated[bool, Flag("Report each op's rival claim, if it has one."), Argument()] = (
+        False
+    )
+    detect_near_duplicates: Annotated[
+        bool, Flag("Report records that mean nearly the same. Needs vectors."), Argument()
+    ] = False
+    consolidate: Annotated[
+        Literal["last-wins"] | None,
+        Flag(
+            "Archive the claims that a later one rivals. "
+            'Beware: "allergic to shellfish" then replaces "allergic to peanuts".'
+        ),
+        Argument("Archive the claims that a later one rivals."),
+    ] = None
+
+
+@tool("memory_write_batch", "replaces")
+async def apply(fx: Fx, store: Store, request: Apply) -> Answer[Applied | BatchRejected]:
     """Save many facts in one commit, all or none."""
-    drafts = [op if isinstance(op, Draft) else decode_draft(fx, op) for op in ops]
-    if given := {name: value for name, value in provenance.items() if value}:
-        drafts = [attrs.evolve(it, **{key: getattr(it, key) or given[key] for key in given}) for it in drafts]
-    result = split(await store.apply(drafts, continue_on_error=continue_on_error, consolidate=consolidate))
+    drafts = await filed(fx, request.ops)
+    if origin := {name: value for name, value in request.origin.items() if value}:
+        drafts = [
+            attrs.evolve(draft, **{name: getattr(draft, name) or origin[name] for name in origin})
+            for draft in drafts
+        ]
+    result = split(
+        await store.apply(
+            drafts, continue_on_error=request.continue_on_error, consolidate=request.consolidate
+        )
+    )
     if isinstance(result, Failure) and isinstance(refusal := result.failure(), BatchRejected):
         rows = [_row(at, refusal.failures.get(at)) for at in range(len(drafts))]
-        return Answer("batch.applied", None, _batch(rows, None), Problem.of(refusal))
-    data = await _applied(store, fx.bind(result), conflicts=detect_conflicts, near=detect_near_duplicates)
-    return Answer("batch.applied", None, data)
+        return Answer("batch.applied", refusal, _batch(rows, None), Problem.of(refusal))
+    done = fx.bind(result)
+    data = await _applied(
+        store, done, conflicts=request.detect_conflicts, near=request.detect_near_duplicates
+    )
+    return Answer("batch.applied", done, data)
 
 
 async def _applied(store: Store, result: Applied, *, conflicts: bool, near: bool) -> Json:
     """Report on a batch that has landed. If rivals or near duplicates cannot be looked up, the report lacks them."""
-    sound = {at: it for at, it in enumerate(result.results) if isinstance(it, Written)}
-    positions = {it.path: at for at, it in reversed(sound.items()) if not it.deduped}
-    winners = {path: at for at, it in sound.items() for path in it.supersedes}
+    sound = {at: done for at, done in enumerate(result.results) if isinstance(done, Written)}
+    positions = {done.path: at for at, done in reversed(sound.items()) if not done.deduped}
+    winners = {path: at for at, done in sound.items() for path in done.supersedes}
     head = split(await store.head()).value_or(None) if conflicts or near else None
     alike = split(await store.index.near_duplicates(positions)).value_or(None) if near else None
 
@@ -94,23 +124,23 @@ async def _applied(store: Store, result: Applied, *, conflicts: bool, near: bool
         record = head.get(path) if head else None
         return {"path": path, "batch_index": positions.get(path), "claim": record and record.claim}
 
-    rows = [_row(at, None if isinstance(it, Written) else it) for at, it in enumerate(result.results)]
-    for at, it in sound.items():
-        rivals = (*it.contradicts, *it.supersedes) if conflicts else ()
+    rows = [_row(at, None if isinstance(done, Written) else done) for at, done in enumerate(result.results)]
+    for at, done in sound.items():
+        rivals = (*done.contradicts, *done.supersedes) if conflicts else ()
         twins = [
-            about(twin.path) | {"similarity": twin.similarity} for twin in (alike or {}).get(it.path, ())
+            about(twin.path) | {"similarity": twin.similarity} for twin in (alike or {}).get(done.path, ())
         ]
         rows[at] |= {
             "ok": True,
             "skipped": False,
-            "path": it.path,
-            "deduped": it.deduped,
-            "existing_path": it.path if it.deduped else None,
+            "path": done.path,
+            "deduped": done.deduped,
+            "existing_path": done.path if done.deduped else None,
             "conflict": about(rivals[0]) if rivals else None,
             "near_duplicates": twins or None,
-            "consolidated_into": winners.get(it.path),
-            "superseded_path": next(iter(it.supersedes), None),
-            "warnings": list(it.warnings),
+            "consolidated_into": winners.get(done.path),
+            "superseded_path": next(iter(done.supersedes), None),
+            "warnings": list(done.warnings),
         }
     return _batch(rows, result.commit_sha, degraded=near and alike is None)
 
@@ -150,90 +180,99 @@ def _batch(rows: Sequence[Json], sha: str | None, *, degraded: bool = False) -> 
     }
 
 
-@tool(
-    "memory_correct",
-    "replaces",
-    *("target_path", "title", "reason"),
-    target_path=string(),
-    title=string(),
-    reason=string(),
-    **CONTENT,
-    session_id=string(),
-)
-async def correct(
-    fx: Fx, store: Store, target_path: str, reason: str, if_unchanged: str | None = None, **draft: Any
-) -> Answer[Corrected]:
+class Correct(NamedTuple):
+    target_path: Annotated[str, Operand("TARGET", "records"), Argument()]
+    draft: Annotated[Draft, CORRECTION]
+    reason: Annotated[
+        str, Flag("Why the old record was wrong. It goes in the commit."), Argument(required=True)
+    ] = ""
+    if_unchanged: str | None = None
+
+
+@tool("memory_correct", "replaces")
+async def correct(fx: Fx, store: Store, request: Correct) -> Answer[Corrected]:
     """Replace a wrong or outdated fact. The old record is archived; its workspace, tags, entities and links pass
     to the new one."""
-    done = await fx(
-        store.correct(target_path, decode_draft(fx, draft), reason=reason, if_unchanged=if_unchanged)
+    [draft] = await filed(fx, [request.draft])
+    corrected = store.correct(
+        request.target_path, draft, reason=request.reason, if_unchanged=request.if_unchanged
     )
-    old = {"superseded": [done.archived_path], "archived": [done.archived_path]}
-    return Answer("memory.corrected", done, plain(done), tool_data=plain(done) | old)
+    return answer("memory.corrected", await fx(corrected))
 
 
-@tool(
-    "memory_link",
-    "adds",
-    *("src_path", "rel", "dst_path"),
-    src_path=string(),
-    rel=choice((*MEMORY_RELS, *TASK_RELS)),
-    dst_path=string(),
-    strength=typed("number", "Unused: edges have no weight."),
-)
-async def link(
-    fx: Fx, store: Store, src_path: str, rel: str, dst_path: str, strength: float = 1
-) -> Answer[Linked]:
+class Link(NamedTuple):
+    src_path: Annotated[str, Operand("SRC", "records"), Argument()]
+    rel: Annotated[str, Operand(), Argument(kind=one_of((*MEMORY_RELS, *TASK_RELS)))]
+    dst_path: Annotated[str, Operand("DST", "records"), Argument()]
+    strength: Annotated[float, Argument("Unused: edges have no weight.")] = 1
+
+
+@tool("memory_link", "adds")
+async def link(fx: Fx, store: Store, request: Link) -> Answer[Linked]:
     """Add an edge between two records. blocks and subtask_of join tasks; the others join memories."""
-    done = await fx(store.link(src_path, rel_of(rel), dst_path))
-    return Answer("memory.linked", done, plain(done), tool_data={"ok": True} | plain(done))
+    return answer(
+        "memory.linked", await fx(store.link(request.src_path, rel_of(request.rel), request.dst_path))
+    )
 
 
-async def unlink(fx: Fx, store: Store, src_path: str, rel: str, dst_path: str) -> Answer[Linked]:
-    return answer("memory.unlinked", await fx(store.unlink(src_path, rel_of(rel), dst_path)))
+async def unlink(fx: Fx, store: Store, request: Link) -> Answer[Linked]:
+    return answer(
+        "memory.unlinked", await fx(store.unlink(request.src_path, rel_of(request.rel), request.dst_path))
+    )
 
 
-async def move(fx: Fx, store: Store, path: str, to: str) -> Answer[Moved]:
-    return answer("memory.moved", await fx(store.move(path, to)))
+class Move(NamedTuple):
+    path: RecordPath
+    to: RecordPath
 
 
-@tool("memory_archive", "replaces", "path", "reason", path=string(), reason=string())
-async def archive(
-    fx: Fx, store: Store, path: str, reason: str, if_unchanged: str | None = None
-) -> Answer[Moved]:
+async def move(fx: Fx, store: Store, request: Move) -> Answer[Moved]:
+    return answer("memory.moved", await fx(store.move(request.path, request.to)))
+
+
+class Archive(NamedTuple):
+    path: RecordPath
+    reason: Annotated[str, Flag("Why it no longer holds. It goes in the commit."), Argument()]
+    if_unchanged: str | None = None
+
+
+@tool("memory_archive", "replaces")
+async def archive(fx: Fx, store: Store, request: Archive) -> Answer[Moved]:
     """Retire a record that no longer holds. It leaves search, and stays readable."""
-    done = await fx(store.archive(path, reason=reason, if_unchanged=if_unchanged))
-    data = {
-        "path": done.path,
-        "archivePath": done.to,
-        "commitSha": done.commit_sha,
-        "warnings": list(done.warnings),
-    }
+    done = await fx(store.archive(request.path, reason=request.reason, if_unchanged=request.if_unchanged))
+    data = {"archivePath" if key == "to" else key: value for key, value in plain(done).items()}
     return Answer("memory.archived", done, data)
 
 
-@tool(
-    "memory_update",
-    "replaces",
-    "path",
-    path=string(),
-    **{name: _UNDESCRIBED[name] for name in ("title", "tags", "entities", "importance", "confidence")},
-    task_status=choice(TASK_STATUSES),
-    due_at=string(),
-    clear=typed("array", "Fields to empty.", items=choice(_EMPTIED)),
-)
-async def update(
-    fx: Fx, store: Store, path: str, clear: Sequence[str] = (), **changes: Any
-) -> Answer[Updated]:
+class Update(NamedTuple):
+    path: RecordPath
+    changes: Annotated[Json, CHANGES]
+    clear: Annotated[
+        tuple[str, ...],
+        Flag("Empty this field. Repeatable.", kind=_CLEARED),
+        Argument("Fields to empty.", kind=_CLEARED),
+    ] = ()
+    if_unchanged: str | None = None
+
+
+@tool("memory_update", "replaces")
+async def update(fx: Fx, store: Store, request: Update) -> Answer[Updated]:
     """Change a record's metadata in place. A list replaces the old one."""
-    for name in clear:
-        if name in changes:
+    for name in request.clear:
+        if name in request.changes:
             refuse(fx, f"{name} is both given and cleared")
-    changes |= {name: _EMPTIED[name] for name in clear}
-    return answer("memory.updated", await fx(store.update(path, **changes)))
+    changes: Json = request.changes | {name: () if BY_NAME[name].is_list else None for name in request.clear}
+    return answer(
+        "memory.updated", await fx(store.update(request.path, if_unchanged=request.if_unchanged, **changes))
+    )
 
 
-@tool("memory_restore", "adds", "path", path=string())
-async def restore(fx: Fx, store: Store, path: str, if_unchanged: str | None = None) -> Answer[Moved]:
+class Restore(NamedTuple):
+    path: RecordPath
+    if_unchanged: str | None = None
+
+
+@tool("memory_restore", "adds")
+async def restore(fx: Fx, store: Store, request: Restore) -> Answer[Moved]:
     """Bring back a record from its path under archive/."""
-    return answer("memory.restored", await fx(store.restore(path, if_unchanged=if_unchanged)))
+    return answer("memory.restored", await fx(store.restore(request.path, if_unchanged=request.if_unchanged)))

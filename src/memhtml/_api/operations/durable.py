@@ -1,61 +1,109 @@
 """The operations that look inside durable state."""
 
 from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
-from memhtml._api.operation import Answer, Fx, Json, Problem
+from memhtml._api.operation import Answer
+from memhtml._api.problems import Fx, Json, Problem
+from memhtml._api.requests import Between, Flag, Operand, shape_of
 from memhtml._core.format.secrets import redacted
 from memhtml.durable import Address, ConversationId, EntryId, Inspector, StoredRevision, StoredValue
+
+_Newest = Annotated[int, Between(1), Flag("Show the newest N.", "N")]
+
+
+class Source(NamedTuple):
+    file: Annotated[str, Operand()]
+    schema: Annotated[str, Flag("The schema, if FILE is a URL.", "NAME")] = "memhtml"
+
+    @property
+    def inspector(self) -> Inspector:
+        return Inspector(self.file, schema=self.schema)
+
+
+class Entries(NamedTuple):
+    source: Annotated[Source, shape_of(Source)]
+    conversation: Annotated[int, Flag("Whose transcript.", "ID")] = 1
+    before: Annotated[int | None, Flag("Only entries before this one, to page back.", "ID")] = None
+    limit: _Newest = 50
+
+
+class States(NamedTuple):
+    source: Annotated[Source, shape_of(Source)]
+    kind: Annotated[str | None, Flag("Only this kind of state.", "KIND")] = None
+    retired: Annotated[bool, Flag("Include values that have been retired.")] = False
+
+
+class History(NamedTuple):
+    source: Annotated[Source, shape_of(Source)]
+    kind: Annotated[str, Operand()]
+    owner: Annotated[int | None, Flag("The conversation or task, if several have this kind.", "ID")] = None
+    key: Annotated[str | None, Flag("The member of a family.", "KEY")] = None
+    limit: _Newest = 50
 
 
 def _listing(name: str, rows: list[Json]) -> Answer[list[Json]]:
     return Answer(f"durable.{name}", rows, {name: rows})
 
 
-async def conversations(fx: Fx, source: Inspector) -> Answer[list[Json]]:
-    counts = await fx(source.conversations())
-    rows = [{"id": it.id, "parent": it.parent, "at": it.at, "entries": count} for it, count in counts.items()]
+async def conversations(fx: Fx, request: Source) -> Answer[list[Json]]:
+    counts = await fx(request.inspector.conversations())
+    rows = [
+        {"id": conversation.id, "parent": conversation.parent, "at": conversation.at, "entries": count}
+        for conversation, count in counts.items()
+    ]
     return _listing("conversations", rows)
 
 
-async def entries(
-    fx: Fx, source: Inspector, conversation: ConversationId, before: EntryId | None, limit: int
-) -> Answer[list[Json]]:
+async def entries(fx: Fx, request: Entries) -> Answer[list[Json]]:
+    conversation, before = (
+        ConversationId(request.conversation),
+        None if request.before is None else EntryId(request.before),
+    )
     rows = [
-        {"id": it.id, "conversation": it.conversation_id, "seq": it.seq, "kind": it.kind, "data": it.data}
-        for it in await fx(source.entries(conversation, before=before, limit=limit))
+        {
+            "id": entry.id,
+            "conversation": entry.conversation_id,
+            "seq": entry.seq,
+            "kind": entry.kind,
+            "data": entry.data,
+        }
+        for entry in await fx(
+            request.source.inspector.entries(conversation, before=before, limit=request.limit)
+        )
     ]
     return _listing("entries", rows)
 
 
-async def deliveries(fx: Fx, source: Inspector) -> Answer[list[Json]]:
+async def deliveries(fx: Fx, request: Source) -> Answer[list[Json]]:
     rows = [
         {
-            "id": it.id,
-            "seq": it.seq,
-            "title": redacted(it.draft.title),
-            "status": it.status,
-            "path": it.path,
-            "reason": it.reason,
-            "warnings": list(it.warnings),
+            "id": delivery.id,
+            "seq": delivery.seq,
+            "title": redacted(delivery.draft.title),
+            "status": delivery.status,
+            "path": delivery.path,
+            "reason": delivery.reason,
+            "warnings": list(delivery.warnings),
         }
-        for it in await fx(source.deliveries())
+        for delivery in await fx(request.inspector.deliveries())
     ]
     return _listing("deliveries", rows)
 
 
-async def states(fx: Fx, source: Inspector, kind: str | None, retired: bool) -> Answer[list[Json]]:
-    return _listing("states", list(map(_state, await fx(source.states(kind, retired=retired)))))
+async def states(fx: Fx, request: States) -> Answer[list[Json]]:
+    found = await fx(request.source.inspector.states(request.kind, retired=request.retired))
+    return _listing("states", list(map(_state, found)))
 
 
-async def history(
-    fx: Fx, source: Inspector, kind: str, owner: int | None, key: str | None, limit: int
-) -> Answer[Address]:
+async def history(fx: Fx, request: History) -> Answer[Address]:
     """The revisions of the one value that ``kind``, ``owner`` and ``key`` pick out. It fails if none or several do."""
+    source, kind = request.source.inspector, request.kind
     known = await fx(source.addresses(kind))
-    matches = [found for found in known if owner in (None, found.owner) and key == found.key]
+    matches = [found for found in known if request.owner in (None, found.owner) and request.key == found.key]
     if len(matches) != 1:
         fx.fail(_unclear(kind, matches or known, ambiguous=bool(matches)))
-    lives = await fx(source.history(matches[0], limit=limit))
+    lives = await fx(source.history(matches[0], limit=request.limit))
     rows = [_state(life) | {"revisions": list(map(_revision, life.revisions))} for life in lives]
     return Answer("durable.history", matches[0], {"incarnations": rows})
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, cast
 
-from memhtml._api.operation import Answer, Fx, Json, Problem, choice, string, strings, tool, typed
+from memhtml._api.operation import Answer, tool
+from memhtml._api.problems import Fx, Json, Problem
+from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml.journal import (
+    DEFAULT_BUDGET,
+    MIN_BUDGET,
     Brief,
-    EntryField,
     EntryType,
     Inspection,
     InvalidEntry,
@@ -18,87 +21,127 @@ from memhtml.journal import (
     JournalEntry,
     Promotion,
     Verification,
+    fields_given,
     parse_refs,
 )
-from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET
-from memhtml.journal.entry import fields_given
 
 if TYPE_CHECKING:
+    from memhtml.record import MemoryType
     from memhtml.store import Store
 
-CLEARABLE = ("status", "body", "references")
-_IF_REVISION = string("Fail if it has changed since. Empty means that it must not exist.")
+_Name = Annotated[str, Operand(), Argument()]
+_IfRevision = Annotated[
+    str | None,
+    Flag("Fail unless the entry still has this revision, which get shows.", "REV"),
+    Argument("Fail if it has changed since. Empty means that it must not exist.", may_be_empty=True),
+]
 
 
-@tool("journal_brief", "reads", budget=typed("integer", "In bytes.", minimum=MIN_BUDGET))
-async def brief(fx: Fx, book: Journal, budget: int = DEFAULT_BUDGET) -> Answer[Brief]:
+class Summarize(NamedTuple):
+    budget: Annotated[
+        int, Between(MIN_BUDGET), Flag("The most that the Markdown may take.", "BYTES"), Argument("In bytes.")
+    ] = DEFAULT_BUDGET
+
+
+@tool("journal_brief", "reads")
+async def brief(fx: Fx, book: Journal, request: Summarize) -> Answer[Brief]:
     """Call at the start of a run: the open plans, decisions and dead ends that earlier runs left for this code
     repository."""
-    made = await fx(book.brief(budget=budget))
+    made = await fx(book.brief(budget=request.budget))
     # Counts, since the names of what did not fit would themselves break the budget.
     counts = {"whole": len(made.whole), "shortened": len(made.shortened), "omitted": len(made.omitted)}
     return Answer("journal.brief", made, {"markdown": made.markdown, **counts})
 
 
-@tool("journal_list", "reads", grep=string("Text to look for."))
-async def list_entries(fx: Fx, book: Journal, grep: str = "") -> Answer[Inspection]:
+class List(NamedTuple):
+    grep: Annotated[
+        str, Flag("Only entries that hold this text, in any case.", "TEXT"), Argument("Text to look for.")
+    ] = ""
+
+
+@tool("journal_list", "reads")
+async def list_entries(fx: Fx, book: Journal, request: List) -> Answer[Inspection]:
     """The journal's entries."""
-    found = await fx(book.inspect(grep=grep))
-    data = {"records": [_entry(it).data for it in found.entries], "issues": _issues(found.issues)}
+    found = await fx(book.inspect(grep=request.grep))
+    data = {"records": [_entry(entry).data for entry in found.entries], "issues": _issues(found.issues)}
     return Answer("journal.list", found, data, _errors(found.issues))
 
 
-@tool("journal_get", "reads", "name", name=string())
-async def get(fx: Fx, book: Journal, name: str) -> Answer[JournalEntry]:
+class Get(NamedTuple):
+    name: _Name
+
+
+@tool("journal_get", "reads")
+async def get(fx: Fx, book: Journal, request: Get) -> Answer[JournalEntry]:
     """One journal entry, whole."""
-    return _entry(await fx(book.get(name)))
+    return _entry(await fx(book.get(request.name)))
 
 
-@tool(
-    "journal_put",
-    "replaces",
-    "name",
-    name=string("In kebab-case."),
-    type=choice(get_args(EntryType), "Needed for a new entry."),
-    status=string("A plan that is done leaves the brief."),
-    body=string("Prose. A pointer has none; an elimination needs it."),
-    excerpt=string("The evidence. Only for an elimination, which needs it."),
-    refs=strings("At least one 'kind: target'. Kinds: query, node, output, command, doc."),
-    references=strings("Names of related entries."),
-    clear=typed("array", "Fields to empty.", items=choice(CLEARABLE)),
-    if_revision=_IF_REVISION,
-)
-async def put(
-    fx: Fx,
-    book: Journal,
-    store_root: Path,
-    type: str = "",
-    refs: Sequence[str] = (),
-    references: Sequence[str] = (),
-    clear: Collection[EntryField] = (),
-    amend: bool = False,
-    if_revision: str | None = None,
-    allow_secrets: bool = False,
-    **texts: Any,
-) -> Answer[JournalEntry]:
+class Put(NamedTuple):
+    name: Annotated[str, Operand(), Argument("In kebab-case.")]
+    type: Annotated[
+        str,
+        Flag("pointer, decision, plan or elimination.", "TYPE"),
+        Argument("Needed for a new entry.", kind=EntryType),
+    ] = ""
+    status: Annotated[
+        str,
+        Flag("Free text. A plan that is done leaves the brief; stale is flagged."),
+        Argument("A plan that is done leaves the brief."),
+    ] = ""
+    body: Annotated[
+        str,
+        Flag("The prose. An elimination needs it; a pointer has none.", once=True),
+        Argument("Prose. A pointer has none; an elimination needs it."),
+    ] = ""
+    excerpt: Annotated[
+        str,
+        Flag("The evidence, copied in. Only for an elimination, which needs it."),
+        Argument("The evidence. Only for an elimination, which needs it."),
+    ] = ""
+    refs: Annotated[
+        tuple[str, ...],
+        Flag("What the entry points at. Repeatable.", '"KIND: TARGET"', "ref"),
+        Argument("At least one 'kind: target'. Kinds: query, node, output, command, doc."),
+    ] = ()
+    references: Annotated[
+        tuple[str, ...],
+        Flag("A related entry. Repeatable.", "NAME", "reference"),
+        Argument("Names of related entries."),
+    ] = ()
+    clear: Annotated[
+        tuple[Literal["status", "body", "references"], ...],
+        Flag("Empty this field. Repeatable."),
+        Argument("Fields to empty."),
+    ] = ()
+    amend: Annotated[bool, Flag("Fail if there is no such entry, instead of creating it.")] = False
+    if_revision: _IfRevision = None
+    allow_secrets: bool = False
+
+
+@tool("journal_put", "replaces")
+async def put(fx: Fx, book: Journal, store_root: Path, request: Put) -> Answer[JournalEntry]:
     """Tell the next run where work stopped (plan), what was decided, what was ruled out (elimination) or where to
     look (pointer). On an existing entry it changes only the fields given."""
     change = JournalEntry(
-        type=cast("EntryType", type.lower()),
-        refs=fx.bind(parse_refs("\n".join(refs))),
-        references=filter(None, map(str.strip, ",".join(references).split(","))),
-        **texts,
+        name=request.name,
+        type=cast("EntryType", request.type.lower()),
+        refs=fx.bind(parse_refs("\n".join(request.refs))),
+        references=filter(None, map(str.strip, ",".join(request.references).split(","))),
+        status=request.status,
+        body=request.body,
+        excerpt=request.excerpt,
     )
     given = fields_given(change)
-    if both := [field for field in given if field in clear]:
+    if both := [field for field in given if field in request.clear]:
         fx.fail(InvalidEntry(reason=f"{both[0]} is both given and cleared"))
     updated = book.update(
         change,
-        mask=(*given, *clear),
-        allow_missing=not amend,
-        if_revision=if_revision,
+        mask=(*given, *request.clear),
+        allow_missing=not request.amend,
+        if_revision=request.if_revision,
         store_root=store_root,
-        allow_secrets=allow_secrets,
+        allow_secrets=request.allow_secrets,
     )
     answer = _entry(await fx(updated))
     if warnings := answer.result.warnings:
@@ -106,11 +149,16 @@ async def put(
     return answer
 
 
-@tool("journal_delete", "replaces", "name", name=string(), if_revision=_IF_REVISION)
-async def delete(fx: Fx, book: Journal, name: str, if_revision: str | None = None) -> Answer[None]:
+class Delete(NamedTuple):
+    name: _Name
+    if_revision: _IfRevision = None
+
+
+@tool("journal_delete", "replaces")
+async def delete(fx: Fx, book: Journal, request: Delete) -> Answer[str]:
     """Delete a journal entry for good."""
-    await fx(book.delete(name, if_revision=if_revision))
-    return Answer("journal.deleted", None, {"deleted": name})
+    await fx(book.delete(request.name, if_revision=request.if_revision))
+    return Answer("journal.deleted", request.name, {"deleted": request.name})
 
 
 @tool("journal_verify", "reads")
@@ -121,12 +169,26 @@ async def verify(fx: Fx, book: Journal, store: Store) -> Answer[Verification]:
     return Answer("journal.verified", found, data, _errors(found.issues))
 
 
-@tool("journal_promote", "replaces", "name", name=string())
-async def promote(
-    fx: Fx, book: Journal, store: Store, name: str, type: Any = None, workspace: str | None = None
-) -> Answer[Promotion]:
+class Promote(NamedTuple):
+    name: _Name
+    type: Annotated[
+        str | None,
+        Flag(
+            "The memory's type. [default: precedent for a decision, verdict for an elimination, procedural for "
+            "a plan, semantic for a pointer]",
+            "TYPE",
+        ),
+    ] = None
+    workspace: str | None = None
+
+
+@tool("journal_promote", "replaces")
+async def promote(fx: Fx, book: Journal, store: Store, request: Promote) -> Answer[Promotion]:
     """Copy a journal entry that deserves to last into the store, replacing its earlier copy."""
-    done = await fx(book.promote(name, store=store, memory_type=type and type.lower(), workspace=workspace))
+    memory_type = cast("MemoryType | None", request.type and request.type.lower())  # the journal checks it
+    done = await fx(
+        book.promote(request.name, store=store, memory_type=memory_type, workspace=request.workspace)
+    )
     data = {
         "name": done.name,
         "outcome": done.outcome,
@@ -162,7 +224,9 @@ def _entry(entry: JournalEntry) -> Answer[JournalEntry]:
         "body": entry.body,
         "revision": entry.revision,
     }
-    return Answer("journal.entry", entry, {key: it for key, it in data.items() if it not in ("", [])})
+    return Answer(
+        "journal.entry", entry, {key: value for key, value in data.items() if value not in ("", [])}
+    )
 
 
 def _issues(issues: Iterable[Issue]) -> list[Json]:

@@ -3,29 +3,41 @@
 from __future__ import annotations
 
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import attrs
 
 from memhtml._api.encoding import answer
+from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.operations.workspaces import other_workspace, workspace_named
+from memhtml._api.requests import Flag, Operand
 from memhtml._core.os.threads import in_thread
+from memhtml.head import Filter
+from memhtml.store import FileRemark
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable
 
-    from memhtml._api.operation import Answer, Fx
+    from memhtml._api.operation import Answer
+    from memhtml._api.problems import Fx
     from memhtml.store import FilesExported, FilesImported, Store
 
 
+class Import(NamedTuple):
+    paths: Annotated[tuple[str, ...], Operand("PATH...", "files")]
+    workspace: Annotated[
+        str | None,
+        Flag("The notes' project. auto is the current one, as its agent names it.", "NAME|auto", once=True),
+    ] = None
+    dry_run: Annotated[bool, Flag("Report what would be imported, and write nothing.")] = False
+
+
 async def import_files(
-    fx: Fx, store: Store, paths: Sequence[str], workspace: str | None, **options: Any
+    fx: Fx, store: Store, request: Import, progress: Callable[[int, int], None]
 ) -> Answer[FilesImported]:
     """Import, and warn if a project's own notes go to a workspace in which its agent does not look."""
-    from memhtml.store import FileRemark
-
-    name = await workspace_named(fx, workspace)
-    done = await fx(store.import_files(paths, workspace=name, **options))
+    name, paths = await workspace_named(fx, request.workspace), request.paths
+    done = await fx(store.import_files(paths, workspace=name, dry_run=request.dry_run, progress=progress))
     if name and done.imported and (other := await in_thread(other_workspace, paths, name)):
         path, usual = other
         reason = (
@@ -36,5 +48,15 @@ async def import_files(
     return answer("notes.import", done)
 
 
-async def export_files(fx: Fx, store: Store, directory: str, **options: Any) -> Answer[FilesExported]:
-    return answer("notes.export", await fx(store.export_files(directory, **options)))
+class Export(NamedTuple):
+    """Without any criterion in ``where``, the archived records are exported too."""
+
+    directory: Annotated[str, Operand("DIR", "files")]
+    where: Annotated[Filter, FILTER]
+
+
+async def export_files(
+    fx: Fx, store: Store, request: Export, progress: Callable[[int, int], None]
+) -> Answer[FilesExported]:
+    where = None if request.where == Filter() else await resolved(fx, request.where)
+    return answer("notes.export", await fx(store.export_files(request.directory, where, progress=progress)))

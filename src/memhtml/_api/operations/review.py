@@ -1,32 +1,64 @@
 """The operations by which a person checks what agents have remembered, and takes it back."""
 
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, NamedTuple
 
-from memhtml._api.encoding import answer, plain
-from memhtml._api.operation import Answer, Fx, Json
-from memhtml._api.requests import refuse
+from memhtml._api.encoding import answer
+from memhtml._api.operation import Answer
+from memhtml._api.operations.drafts import RecordPath
+from memhtml._api.operations.workspaces import OnlyWorkspace, workspace_named
+from memhtml._api.problems import Fx, Json, refuse
+from memhtml._api.requests import Between, Flag, Operand
 from memhtml.record import Record
 from memhtml.store import Conflict, LogPage, Settled, Store, Undone
 
-if TYPE_CHECKING:
-    from memhtml.store import Purged
+_Reason = Annotated[str, Flag("Why. It goes in the commit.")]
 
 
-async def log(fx: Fx, store: Store, **options: Any) -> Answer[LogPage]:
+class Log(NamedTuple):
+    since: Annotated[str | None, Flag("Only from this day or time on, in ISO 8601.", "TIME", once=True)] = (
+        None
+    )
+    author: Annotated[
+        str | None, Flag("Only by this client, device, session or git author.", "NAME", once=True)
+    ] = None
+    workspace: OnlyWorkspace = None
+    limit: Annotated[int, Between(1), Flag("20 changes by default.", "N")] = 20
+    cursor: Annotated[str | None, Flag("Go on where the page before ended.", "CURSOR")] = None
+
+
+async def log(fx: Fx, store: Store, request: Log) -> Answer[LogPage]:
+    workspace = await workspace_named(fx, request.workspace)
     try:
-        page = await fx(store.log(**options))
+        page = await fx(
+            store.log(
+                since=request.since,
+                author=request.author,
+                workspace=workspace,
+                limit=request.limit,
+                cursor=request.cursor,
+            )
+        )
     except TypeError as error:  # a time or a cursor that cannot be read
         refuse(fx, str(error))
     return answer("memory.log", page)
 
 
-async def undo(fx: Fx, store: Store, commit: str, reason: str = "") -> Answer[Undone]:
-    return answer("memory.undone", await fx(store.undo(commit, reason=reason)))
+class Undo(NamedTuple):
+    commit: Annotated[str, Operand()]
+    reason: _Reason = ""
 
 
-async def conflicts(fx: Fx, store: Store, workspace: str | None = None) -> Answer[tuple[Conflict, ...]]:
-    found = await fx(store.conflicts(workspace=workspace))
+async def undo(fx: Fx, store: Store, request: Undo) -> Answer[Undone]:
+    return answer("memory.undone", await fx(store.undo(request.commit, reason=request.reason)))
+
+
+class Conflicts(NamedTuple):
+    workspace: OnlyWorkspace = None
+
+
+async def conflicts(fx: Fx, store: Store, request: Conflicts) -> Answer[tuple[Conflict, ...]]:
+    found = await fx(store.conflicts(workspace=await workspace_named(fx, request.workspace)))
     return Answer("memory.conflicts", found, {"conflicts": list(map(_conflict, found))})
 
 
@@ -49,22 +81,20 @@ def _side(record: Record) -> Json:
     return {name: getattr(record, name) for name in fields} | {"createdAt": record.created_at}
 
 
-async def settle(
-    fx: Fx,
-    store: Store,
-    keep: str,
-    other: str,
-    keep_both: bool = False,
-    reason: str = "",
-    seen: tuple[str, str] | None = None,
-) -> Answer[Settled]:
-    done = await fx(store.settle(keep, other, keep_both=keep_both, reason=reason, if_unchanged=seen))
-    return Answer("memory.settled", done, plain(done))
+class Settle(NamedTuple):
+    keep: RecordPath
+    other: RecordPath
+    keep_both: Annotated[bool, Flag("Both hold, so only remove the edge between them.")] = False
+    reason: _Reason = ""
+    if_unchanged: tuple[str, str] | None = None
 
 
-async def purge(fx: Fx, store: Store, **options: Any) -> "Answer[Purged]":
-    return answer("memory.purged", await fx(store.purge(**options)))
-
-
-async def adopt(fx: Fx, store: Store, **options: Any) -> "Answer[Purged]":
-    return answer("sync.adopted", await fx(store.adopt(**options)))
+async def settle(fx: Fx, store: Store, request: Settle) -> Answer[Settled]:
+    settled = store.settle(
+        request.keep,
+        request.other,
+        keep_both=request.keep_both,
+        reason=request.reason,
+        if_unchanged=request.if_unchanged,
+    )
+    return answer("memory.settled", await fx(settled))

@@ -1,54 +1,58 @@
 """Search, and the upkeep of its index."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
-from returns.io import IOResult
+import attrs
 
-from memhtml._api.operation import Answer, Fx, Json, flag, string, strings, tool, typed
-from memhtml._api.requests import FACETS, TYPE, parse_facets
+from memhtml._api.operation import Answer, tool
+from memhtml._api.operations.filters import filter_shape, resolved
+from memhtml._api.problems import Fx, Json
+from memhtml._api.requests import Argument, Between, Flag, Operand
+from memhtml.head import Filter
 from memhtml.record import Record, href_to_path
-from memhtml.search import EmbedFailure, Hit, IndexStatus, SearchAnswer, SearchIndex
-from memhtml.search.results import COVERAGE_FLOOR
+from memhtml.search import COVERAGE_FLOOR, Hit, IndexStatus, MiniLM, ModelName, SearchAnswer, SearchIndex
 
 # Bytes follow the cost in tokens more closely than characters do, whatever the script.
 _GIST_BYTES = 120
+_FILTER = filter_shape("memory_types", "workspace", "tags", "entity", "facets", "include_archived", "as_of")
+_Progress: TypeAlias = Callable[[int, int], None] | None
 
 
-@tool(
-    "memory_search",
-    "reads",
-    "query",
-    query=string("Words, or a question. Double quotes make a phrase."),
-    limit=typed("integer", "10 by default.", minimum=1),
-    memory_types=typed("array", "Tasks are left out unless named.", items=TYPE),
-    workspace=string(),
-    all_workspaces=flag("Search every project."),
-    tags=strings(),
-    entity=string(),
-    facets=FACETS,
-    include_archived=flag(),
-    as_of=string("An ISO date or instant: what was held true then."),
-    compact=flag("Short hits."),
-)
+class Search(NamedTuple):
+    query: Annotated[
+        str, Operand("QUERY...", join=" "), Argument("Words, or a question. Double quotes make a phrase.")
+    ]
+    where: Annotated[Filter, _FILTER]
+    limit: Annotated[int, Between(1), Flag("The most hits.", "N"), Argument("10 by default.")] = 10
+    all_workspaces: Annotated[bool, Argument("Search every project.")] = False
+    explain: Annotated[bool, Flag("Show each arm's share of a score, and why any arm dropped out.")] = False
+    compact: Annotated[
+        bool,
+        Flag("Give only each hit's path, claim and warnings, in unindented JSON if piped."),
+        Argument("Short hits."),
+    ] = False
+    no_rerank: Annotated[bool, Flag("Skip the reranker, if it is on.")] = False
+
+
+@tool("memory_search", "reads")
 async def search(
-    fx: Fx,
-    index: SearchIndex,
-    query: str,
-    facets: Sequence[str] = (),
-    explain: bool = False,
-    all_workspaces: bool = False,
-    compact: bool = False,
-    **options: Any,
+    fx: Fx, index: SearchIndex, request: Search, progress: _Progress = None
 ) -> Answer[SearchAnswer]:
     """Find the records that best match a query. Search before you start work and before you write. A hit's
     contradicted_by lists live records that disagree with it; a weak hit is probably irrelevant."""
-    if all_workspaces:
-        options["workspace"] = None
-    found = await fx(index.search(query, facets=parse_facets(fx, facets), **options))
-    if compact:
+    where = await resolved(
+        fx, attrs.evolve(request.where, workspace=None) if request.all_workspaces else request.where
+    )
+    found = await fx(
+        index.search(
+            request.query, where, limit=request.limit, rerank=not request.no_rerank, progress=progress
+        )
+    )
+    if request.compact:
         return Answer("memory.hits", found, _compact_data(found))
-    return Answer("memory.hits", found, answer_data(found, entity=options.get("entity"), explain=explain))
+    return Answer("memory.hits", found, answer_data(found, entity=where.entity, explain=request.explain))
 
 
 def answer_data(answer: SearchAnswer, *, entity: str | None = None, explain: bool = False) -> Json:
@@ -88,17 +92,23 @@ def _hit(hit: Hit) -> Json:
 def _compact_data(answer: SearchAnswer) -> Json:
     """Each hit's path and claim, and only those marks and warnings that are set."""
 
-    def only_set(**marks: object) -> Json:
+    def only_set(marks: Json) -> Json:
         return {name: mark for name, mark in marks.items() if mark}
 
     hits = [
         {"path": hit.path, "gist": gist(hit.record)}
         | only_set(
-            weak=hit.weak, supersededBy=successor(hit.record), contradictedBy=list(hit.contradicted_by)
+            {
+                "weak": hit.weak,
+                "supersededBy": successor(hit.record),
+                "contradictedBy": list(hit.contradicted_by),
+            }
         )
         for hit in answer.hits
     ]
-    return {"hits": hits} | only_set(scopeEmpty=answer.scope_empty, archivedMatches=answer.archived_matches)
+    return {"hits": hits} | only_set(
+        {"scopeEmpty": answer.scope_empty, "archivedMatches": answer.archived_matches}
+    )
 
 
 def gist(record: Record) -> str:
@@ -113,17 +123,38 @@ def successor(record: Record) -> str | None:
     return record.superseded_by and href_to_path(record.superseded_by)
 
 
-async def index_report(
-    fx: Fx,
-    index: SearchIndex,
-    mode: Literal["rebuild", "embed", "status"],
-    progress: Callable[[int, int], None],
-    **options: Any,
-) -> Answer[IndexStatus]:
-    """Run the method of the index that ``mode`` names, and report how the index then stands."""
-    runs: dict[str, Callable[..., Awaitable[IOResult[IndexStatus, EmbedFailure]]]]
-    runs = {"rebuild": index.rebuild, "embed": index.embed, "status": index.status}
-    status = await fx(runs[mode](progress=progress, **options))
+async def rebuild(fx: Fx, index: SearchIndex, progress: _Progress) -> Answer[IndexStatus]:
+    return _report("rebuild", await fx(index.rebuild(progress=progress)))
+
+
+async def status(fx: Fx, index: SearchIndex, progress: _Progress) -> Answer[IndexStatus]:
+    return _report("status", await fx(index.status(progress=progress)))
+
+
+class Embed(NamedTuple):
+    model_dir: Annotated[
+        Path | None,
+        Flag(
+            "Read the model from this folder, which holds its files from Hugging Face, and download nothing.",
+            "DIR",
+        ),
+    ] = None
+    model: Annotated[
+        ModelName | None, Flag("The model that makes the vectors. [default: the one in use, or english]")
+    ] = None
+    rerank: Annotated[
+        bool | None,
+        Flag("Turn the reranker on or off. [default: as it is, at first off]", name="rerank/--no-rerank"),
+    ] = None
+
+
+async def embed(fx: Fx, root: Path, request: Embed, progress: _Progress) -> Answer[IndexStatus]:
+    given = MiniLM(request.model_dir, model=request.model or "english") if request.model_dir else None
+    index, model = SearchIndex(root, embedder=given), None if given else request.model
+    return _report("embed", await fx(index.embed(model=model, rerank=request.rerank, progress=progress)))
+
+
+def _report(mode: Literal["rebuild", "embed", "status"], status: IndexStatus) -> Answer[IndexStatus]:
     data = {
         "mode": mode,
         "headSha": status.head_sha,

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from memhtml._api.operation import Fx, Json, Problem
+from memhtml._api.problems import Fx, Json, Problem
 from memhtml._api.setup import jsonc
 from memhtml._api.setup.clients import SERVER, is_one_command, is_our_hook
 from memhtml._core.os.files import failing_as, write_atomically

@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._api.operation import Json
+from memhtml._api.problems import Json
 
 NAMES = ("claude", "codex", "gemini")
 SERVER = "memhtml"

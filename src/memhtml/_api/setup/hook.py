@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
 
-from memhtml._api.operation import Answer, Fx, Json, Problem
+from memhtml._api.operation import Answer
+from memhtml._api.problems import Fx, Json, Problem
 from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure

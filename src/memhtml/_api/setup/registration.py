@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Literal, final
 import attrs
 
 from memhtml._api.encoding import answer
-from memhtml._api.operation import Answer, Fx, Json, Problem
+from memhtml._api.operation import Answer
+from memhtml._api.problems import Fx, Json, Problem
 from memhtml._api.setup import clients
 from memhtml._api.setup.client_files import ClientFile
 from memhtml._core.git.process import off_loop, run_git

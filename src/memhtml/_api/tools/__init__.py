@@ -1,1 +1,1 @@
-"""The operations that agents may call, their arguments and their pages of results."""
+"""The operations that agents may call, and their pages of results."""

@@ -2,9 +2,11 @@
 
 import json
 import os
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
-from memhtml._api.operation import Answer, Fx, Json, Problem, string, tool
+from memhtml._api.operation import Answer, tool
+from memhtml._api.problems import Fx, Json, Problem
+from memhtml._api.requests import Argument
 
 MIN_PAGE_SIZE = 2000
 _KEPT = 16
@@ -41,12 +43,16 @@ class Pages:
         return page | {"more": note, "more_cursor": cursor}
 
 
-@tool("memory_more", "reads", "cursor", cursor=string("A more_cursor."))
-async def more(fx: Fx, pages: Pages, cursor: str) -> Answer[None]:
+class More(NamedTuple):
+    cursor: Annotated[str, Argument("A more_cursor.")]
+
+
+@tool("memory_more", "reads")
+async def more(fx: Fx, pages: Pages, request: More) -> Answer[None]:
     """The next page of a long result. Its texts and lists continue those of the page before."""
-    if cursor not in pages.remainders:
+    if request.cursor not in pages.remainders:
         fx.fail(Problem("ERR_INVALID_FLAG", "that cursor is unknown or too old", ("Repeat the first call.",)))
-    return Answer("page", None, pages.remainders[cursor])
+    return Answer("page", None, pages.remainders[request.cursor])
 
 
 def _cut(value: Any, room: int, largest_whole: int) -> tuple[Any, Any]:

@@ -3,24 +3,31 @@
 import inspect
 from typing import Any, NamedTuple
 
+import attrs
+from returns.result import Failure, Result, Success
+
+from memhtml._api.decoding import decode_arguments
 from memhtml._api.encoding import in_snake_case
-from memhtml._api.operation import Json, Problem, Tool
-from memhtml._api.operations import brief, changes, journal, search
-from memhtml._api.operations import store as upkeep
+from memhtml._api.operation import Tool
+from memhtml._api.operations import brief, changes, journal, records, search, upkeep
+from memhtml._api.operations.workspaces import is_auto
+from memhtml._api.problems import Json, Problem
 from memhtml._api.tools.pages import more
 from memhtml._api.tools.setting import Setting
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.failures.advice import Mention, worded
 from memhtml.journal import RepositoryNotFound, open_journal
+from memhtml.record import Draft
 from memhtml.store import Store
 
 TOOLS: dict[str, Tool[..., Any]] = {
-    it.name: it
-    for module in (brief, changes, search, upkeep, journal)
-    for it in vars(module).values()
-    if isinstance(it, Tool)
+    member.name: member
+    for module in (brief, changes, search, records, upkeep, journal)
+    for member in vars(module).values()
+    if isinstance(member, Tool)
 }
+_ADDED_BY_CLIENTS = ("wait_for_previous", "_meta")
 
 
 class ToolResult(NamedTuple):
@@ -38,53 +45,57 @@ def offered(setting: Setting) -> dict[str, Tool[..., Any]]:
     return TOOLS | ({more.name: more} if setting.pages else {})
 
 
-def refused(complaint: str) -> ToolResult:
-    """The result of a call whose arguments did not pass `checked`."""
-    return _failed(Problem("ERR_INVALID_FLAG", complaint, ("Correct what is named and call again.",)), {})
+def decoded(tool: Tool[..., Any], arguments: object) -> Result[object, Problem]:
+    """The tool's request, which is ``None`` if it takes none, or what is wrong with the arguments."""
+    if isinstance(arguments, dict):  # a framework passes on whatever JSON the model wrote
+        arguments = {name: value for name, value in arguments.items() if name not in _ADDED_BY_CLIENTS}
+    with Do[TaggedFailure | Problem]() as fx:
+        values = decode_arguments(fx, tool.arguments, arguments, tool.name)
+        return Success(tool.shape.build(fx, values) if tool.shape else None)
+    return Failure(Problem.of(fx.failure))
 
 
-def _in_workspace(name: str, arguments: Json, setting: Setting) -> Json:
-    """The arguments of a tool, with the server's workspace where they name none."""
-    home = {"workspace": setting.workspace} if setting.workspace else {}
+def _in_workspace(request: object, setting: Setting) -> object:
+    """The request, with the server's workspace where it names none."""
 
-    def resolved(given: Json) -> Json:
-        """A model may repeat the word ``auto`` with which the server was started."""
-        if setting.scoped and str(given.get("workspace")).strip().lower() == "auto":
-            return {name: value for name, value in given.items() if name != "workspace"} | home
-        return given
+    def named(workspace: str | None, default: str | None = setting.workspace) -> str | None:
+        # A model may repeat the word ``auto`` with which the server was started.
+        return setting.workspace if setting.scoped and is_auto(workspace) else workspace or default
 
-    def filed(draft: Json) -> Json:
-        return resolved(draft if draft["memory_type"] == "user_preference" else home | draft)
+    def filed(draft: Draft) -> Draft:
+        default = None if draft.memory_type == "user_preference" else setting.workspace
+        return attrs.evolve(draft, workspace=named(draft.workspace, default))
 
-    arguments = resolved(arguments)
-    match name:
-        case "memory_write":
-            return filed(arguments)
-        case "memory_write_batch":
-            return arguments | {"ops": list(map(filed, arguments["ops"]))}
-        case "memory_search" if setting.scoped:
-            return home | arguments | {"include_unfiled": True}
-        case "memory_brief" | "journal_promote":
-            return {"workspace": setting.workspace} | arguments
-    return arguments
+    match request:
+        case changes.Write(draft=draft):
+            return request._replace(draft=filed(draft))
+        case changes.Apply(ops=drafts):
+            return request._replace(ops=tuple(map(filed, drafts)))
+        case search.Search(where=where) if setting.scoped:
+            return request._replace(
+                where=attrs.evolve(where, workspace=named(where.workspace), include_unfiled=True)
+            )
+        case records.List(where=where):
+            return request._replace(where=attrs.evolve(where, workspace=named(where.workspace, None)))
+        case brief.Brief() | journal.Promote():
+            return request._replace(workspace=named(request.workspace))
+    return request
 
 
-async def call(tool: Tool[..., Any], store: Store, arguments: Json, setting: Setting = _PLAIN) -> ToolResult:
-    """Run a tool with arguments that passed `checked`. The journal is that of the current directory."""
-    arguments = _in_workspace(tool.name, arguments, setting)
+async def call(
+    tool: Tool[..., Any], store: Store, arguments: object, setting: Setting = _PLAIN
+) -> ToolResult:
+    """Run a tool with the JSON that an agent sent. The journal is that of the current directory."""
     takes = inspect.signature(tool.run).parameters
     with Do[TaggedFailure | Problem]() as fx:
-        subjects: Json = {"store": store} if "store" in takes else {}
-        if "store_root" in takes:
-            subjects["store_root"] = store.root
+        request = _in_workspace(fx.bind(decoded(tool, arguments)), setting)
+        known: Json = {"request": request, "store": store, "store_root": store.root, "pages": setting.pages}
         if "index" in takes:
-            subjects["index"] = store.index
-        if "pages" in takes:
-            subjects["pages"] = setting.pages
+            known["index"] = store.index
         if "book" in takes:
-            subjects["book"] = await fx(open_journal())
-        answer = await tool(fx, **subjects, **arguments)
-        data = in_snake_case(answer.tool_data or answer.data)
+            known["book"] = await fx(open_journal())
+        answer = await tool(fx, **{name: known[name] for name in known.keys() & takes})
+        data = in_snake_case(answer.data)
         # A read that reports faults has still done its job.
         return (
             _failed(answer.problem, data) if answer.problem and tool.effect != "reads" else ToolResult(data)
@@ -108,4 +119,4 @@ def _spelled(mention: Mention) -> str:
     if mention.kind == "option":
         return "_".join(mention.name.split("-"))
     name = "journal_list" if mention.name == "journal ls" else "_".join(mention.name.split())
-    return next((it for it in (name, f"memory_{name}") if it in TOOLS), str(mention))
+    return next((known for known in (name, f"memory_{name}") if known in TOOLS), str(mention))

@@ -6,28 +6,16 @@ import sys
 
 import click
 
-from memhtml._api.operation import Fx
 from memhtml._api.operations import brief as operation
+from memhtml._api.problems import Fx
 from memhtml._api.setup.hook import answer_hook
 from memhtml._cli._frame import Invocation, Reply, command
 from memhtml.store import Store
-from memhtml.store.bridge import DEFAULT_BRIEF_BUDGET
 
 
 @command("brief", waits=False)
-@click.option(
-    "--workspace", default="auto", metavar="NAME|auto", help="The project. [default: auto, the current one]"
-)
-@click.option(
-    "--budget",
-    type=click.IntRange(operation.MIN_BUDGET),
-    default=DEFAULT_BRIEF_BUDGET,
-    show_default=True,
-    metavar="CHARS",
-    help="The most characters to print.",
-)
 @click.option("--hook", is_flag=True, help="Answer a client's session-start hook, whose JSON is on stdin.")
-async def brief(fx: Fx, call: Invocation, workspace: str, budget: int, hook: bool) -> Reply:
+async def brief(fx: Fx, call: Invocation, request: operation.Brief, hook: bool) -> Reply:
     """Show what an agent should know when it starts here.
 
     That is the user's preferences, and this project's main facts, open tasks, conflicts and journal. With --hook,
@@ -37,12 +25,14 @@ async def brief(fx: Fx, call: Invocation, workspace: str, budget: int, hook: boo
     Example:
       memhtml brief --workspace billing --budget 3000
     """
+    if request.workspace is None:
+        request = request._replace(workspace="auto")
     if not hook:
-        answer = await operation.brief(fx, call.store(fx), workspace, budget)
+        answer = await operation.brief(fx, call.store(fx), request)
         return answer, answer.result.splitlines()
     output, late = answer_hook(
         sys.stdin.buffer,
-        lambda fx, folder: operation.brief(fx, Store(call.root(fx)), workspace, budget, folder),
+        lambda fx, folder: operation.brief(fx, Store(call.root(fx)), request, folder),
     )
     click.echo(json.dumps(output))
     if late:

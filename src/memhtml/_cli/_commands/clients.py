@@ -11,7 +11,8 @@ from contextlib import redirect_stdout
 
 import click
 
-from memhtml._api.operation import Answer, Fx, Problem
+from memhtml._api.operation import Answer
+from memhtml._api.problems import Fx, Problem
 from memhtml._api.tools.pages import MIN_PAGE_SIZE, Pages
 from memhtml._api.tools.setting import Setting
 from memhtml._cli._frame import (

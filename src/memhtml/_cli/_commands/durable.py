@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
-import click
-
-from memhtml._api.operation import Answer, Fx, Json
+from memhtml._api.operation import Answer
 from memhtml._api.operations import durable as api
+from memhtml._api.problems import Fx, Json
 from memhtml._cli._frame import Invocation, Lines, Reply, command, group, table, text
-from memhtml._cli._options import together
-from memhtml.durable import Inspector
 
 durable = group(
     "durable",
@@ -27,20 +23,6 @@ durable = group(
       memhtml durable history agent.db app.todos
     """,
 )
-_file = together(
-    click.argument("file"),
-    click.option(
-        "--schema", default="memhtml", show_default=True, metavar="NAME", help="The schema, if FILE is a URL."
-    ),
-)
-_limit = click.option(
-    "--limit",
-    type=click.IntRange(min=1),
-    default=50,
-    show_default=True,
-    help="Show the newest N.",
-    metavar="N",
-)
 
 
 def _brief(value: object) -> str:
@@ -54,8 +36,7 @@ def _show_rows(answer: Answer[list[Json]], *columns: str) -> Lines:
 
 
 @command("conversations", durable)
-@_file
-async def conversations(fx: Fx, call: Invocation, file: str, schema: str) -> Reply:
+async def conversations(fx: Fx, call: Invocation, request: api.Source) -> Reply:
     """List the conversations, and where each fork began.
 
     `entries` counts those that the conversation wrote itself.
@@ -64,43 +45,34 @@ async def conversations(fx: Fx, call: Invocation, file: str, schema: str) -> Rep
     Example:
       memhtml durable conversations agent.db
     """
-    answer = await api.conversations(fx, Inspector(file, schema=schema))
+    answer = await api.conversations(fx, request)
     return answer, _show_rows(answer, "id", "entries", "parent", "at")
 
 
 @command("entries", durable)
-@_file
-@click.option(
-    "--conversation", type=int, default=1, show_default=True, metavar="ID", help="Whose transcript."
-)
-@click.option("--before", type=int, metavar="ID", help="Only entries before this one, to page back.")
-@_limit
-async def entries(fx: Fx, call: Invocation, file: str, schema: str, **request: Any) -> Reply:
+async def entries(fx: Fx, call: Invocation, request: api.Entries) -> Reply:
     """Show the end of a transcript, inherited entries included.
 
     \b
     Example:
       memhtml durable entries agent.db --limit 5
     """
-    answer = await api.entries(fx, Inspector(file, schema=schema), **request)
+    answer = await api.entries(fx, request)
     if not answer.result:
         others = "`memhtml durable conversations` lists the ids that --conversation takes."
-        return answer, [f"No entries in conversation {request['conversation']}.", others]
+        return answer, [f"No entries in conversation {request.conversation}.", others]
     return answer, _show_rows(answer, "id", "seq", "kind", "data")
 
 
 @command("states", durable)
-@_file
-@click.option("--kind", metavar="KIND", help="Only this kind of state.")
-@click.option("--retired", is_flag=True, help="Include values that have been retired.")
-async def states(fx: Fx, call: Invocation, file: str, schema: str, kind: str | None, retired: bool) -> Reply:
+async def states(fx: Fx, call: Invocation, request: api.States) -> Reply:
     """List the state, with each current value.
 
     \b
     Example:
       memhtml durable states agent.db --kind app.todos
     """
-    answer = await api.states(fx, Inspector(file, schema=schema), kind, retired)
+    answer = await api.states(fx, request)
     return answer, _show_states(answer.result)
 
 
@@ -119,12 +91,7 @@ def _value(row: Json) -> object:
 
 
 @command("history", durable)
-@_file
-@click.argument("kind")
-@click.option("--owner", type=int, metavar="ID", help="The conversation or task, if several have this kind.")
-@click.option("--key", metavar="KEY", help="The member of a family.")
-@_limit
-async def history(fx: Fx, call: Invocation, file: str, schema: str, **request: Any) -> Reply:
+async def history(fx: Fx, call: Invocation, request: api.History) -> Reply:
     """Show how one value changed.
 
     Each revision is a base, which is a whole value, or a JSON Patch. State that is not rewindable keeps only
@@ -134,7 +101,7 @@ async def history(fx: Fx, call: Invocation, file: str, schema: str, **request: A
     Example:
       memhtml durable history agent.db app.todos --owner 1
     """
-    answer = await api.history(fx, Inspector(file, schema=schema), **request)
+    answer = await api.history(fx, request)
     return answer, _show_history(str(answer.result), answer.data["incarnations"])
 
 
@@ -152,8 +119,7 @@ def _show_history(address: str, lives: list[Json]) -> Lines:
 
 
 @command("deliveries", durable)
-@_file
-async def deliveries(fx: Fx, call: Invocation, file: str, schema: str) -> Reply:
+async def deliveries(fx: Fx, call: Invocation, request: api.Source) -> Reply:
     """List the memories that commits queued.
 
     Each is pending, delivered or refused.
@@ -162,5 +128,5 @@ async def deliveries(fx: Fx, call: Invocation, file: str, schema: str) -> Reply:
     Example:
       memhtml durable deliveries agent.db
     """
-    answer = await api.deliveries(fx, Inspector(file, schema=schema))
+    answer = await api.deliveries(fx, request)
     return answer, _show_rows(answer, "seq", "title", "status", "path", "reason")

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 
 import click
 
-from memhtml._api.operation import Answer, Fx, Problem
+from memhtml._api.operation import Answer
 from memhtml._api.operations import journal as api
+from memhtml._api.problems import Fx, Problem
 from memhtml._cli._frame import (
     ALLOW_SECRETS,
     Invocation,
     Lines,
-    Once,
     Reply,
     cautioned,
     command,
@@ -31,7 +31,6 @@ from memhtml._core.os.clock import instant
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.journal import Issue, Journal, JournalEntry, open_journal
-from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET
 
 journal = group(
     "journal",
@@ -71,17 +70,17 @@ def _command(name: str, bare: str = "name") -> Callable[[_Body], click.Command]:
     """A subcommand with ``--dir`` and ``-o``, whose body also gets the open journal."""
 
     def decorate(body: _Body) -> click.Command:
-        async def run(fx: Fx, call: Invocation, flags: dict[str, object]) -> _Reply:
+        async def run(fx: Fx, call: Invocation, request: tuple[object, ...]) -> _Reply:
             directory = click.get_current_context().meta.get(__name__)
-            return await body(fx, call, await fx(open_journal(directory=directory)), **flags)
+            return await body(fx, call, await fx(open_journal(directory=directory)), *request)
 
         @functools.wraps(body)
-        async def printed(fx: Fx, call: Invocation, output: str | None, **flags: object) -> Reply:
+        async def printed(fx: Fx, call: Invocation, *request: object, output: str | None) -> Reply:
             call.json |= output == "json"
             if output != bare:
-                return (await run(fx, call, flags))[:2]
+                return (await run(fx, call, request))[:2]
             with Do[TaggedFailure | Problem]() as inner:
-                answer, _, lines = await run(inner, call, flags)
+                answer, _, lines = await run(inner, call, request)
                 raise _print_bare(call, lines, answer.problem)
             raise _print_bare(call, (), Problem.of(inner.failure))
 
@@ -106,14 +105,8 @@ def _print_bare(call: Invocation, lines: Iterable[str], problem: Problem | None)
     return click.exceptions.Exit(problem.status if problem else 0)
 
 
-_if_revision = click.option(
-    "--if-revision", metavar="REV", help="Fail unless the entry still has this revision, which get shows."
-)
-
-
 @_command("ls")
-@click.option("--grep", default="", metavar="TEXT", help="Only entries that hold this text, in any case.")
-async def ls(fx: Fx, call: Invocation, book: Journal, grep: str) -> _Reply:
+async def ls(fx: Fx, call: Invocation, book: Journal, request: api.List) -> _Reply:
     """List the entries, and what is wrong with any.
 
     A file that cannot be read hides no other entry. Exits 1 if an issue is an error.
@@ -122,8 +115,8 @@ async def ls(fx: Fx, call: Invocation, book: Journal, grep: str) -> _Reply:
     Example:
       memhtml journal ls --grep dns
     """
-    answer = await api.list_entries(fx, book, grep)
-    found = answer.result
+    answer = await api.list_entries(fx, book, request)
+    found, grep = answer.result, request.grep
 
     def show() -> Lines:
         if found.entries:
@@ -136,42 +129,20 @@ async def ls(fx: Fx, call: Invocation, book: Journal, grep: str) -> _Reply:
 
 
 @_command("get")
-@click.argument("name")
-async def get(fx: Fx, call: Invocation, book: Journal, name: str) -> _Reply:
+async def get(fx: Fx, call: Invocation, book: Journal, request: api.Get) -> _Reply:
     """Show one entry.
 
     \b
     Example:
       memhtml journal get faster-import
     """
-    answer = await api.get(fx, book, name)
+    answer = await api.get(fx, book, request)
     return answer, _show_entry(answer.result), [answer.result.name]
 
 
 @_command("put")
-@click.argument("name")
-@click.option("--type", default="", metavar="TYPE", help="pointer, decision, plan or elimination.")
-@click.option(
-    "--status", default="", help="Free text. A plan that is done leaves the brief; stale is flagged."
-)
-@click.option("--body", cls=Once, default="", help="The prose. An elimination needs it; a pointer has none.")
-@click.option(
-    "--excerpt", default="", help="The evidence, copied in. Only for an elimination, which needs it."
-)
-@click.option(
-    "--ref", "refs", multiple=True, metavar='"KIND: TARGET"', help="What the entry points at. Repeatable."
-)
-@click.option("--reference", "references", multiple=True, metavar="NAME", help="A related entry. Repeatable.")
-@click.option(
-    "--clear",
-    multiple=True,
-    type=click.Choice(api.CLEARABLE, case_sensitive=False),
-    help="Empty this field. Repeatable.",
-)
-@click.option("--amend", is_flag=True, help="Fail if there is no such entry, instead of creating it.")
-@_if_revision
 @ALLOW_SECRETS
-async def put(fx: Fx, call: Invocation, book: Journal, **fields: Any) -> _Reply:
+async def put(fx: Fx, call: Invocation, book: Journal, request: api.Put) -> _Reply:
     """Create an entry, or change the fields that are given.
 
     NAME is lower-case words joined by hyphens. A new entry needs --type, which never changes, and a --ref,
@@ -184,21 +155,19 @@ async def put(fx: Fx, call: Invocation, book: Journal, **fields: Any) -> _Reply:
         --ref "node: file:src/app.py" --body "DNS is not why import is slow." --excerpt "lookup 2ms"
       memhtml journal put not-dns --amend --status done
     """
-    answer = await api.put(fx, book, call.named_root, allow_secrets=call.allow_secrets, **fields)
+    answer = await api.put(fx, book, call.named_root, request._replace(allow_secrets=call.allow_secrets))
     return answer, cautioned(_show_entry(answer.result), answer.result.warnings), [answer.result.name]
 
 
 @_command("delete")
-@click.argument("name")
-@_if_revision
-async def delete(fx: Fx, call: Invocation, book: Journal, name: str, if_revision: str | None) -> _Reply:
+async def delete(fx: Fx, call: Invocation, book: Journal, request: api.Delete) -> _Reply:
     """Remove an entry for good, even one that cannot be read.
 
     \b
     Example:
       memhtml journal delete faster-import
     """
-    return await api.delete(fx, book, name, if_revision), [f"Deleted {name}."], [name]
+    return await api.delete(fx, book, request), [f"Deleted {request.name}."], [request.name]
 
 
 @_command("verify")
@@ -221,15 +190,7 @@ async def verify(fx: Fx, call: Invocation, book: Journal) -> _Reply:
 
 
 @_command("brief", "markdown")
-@click.option(
-    "--budget",
-    type=click.IntRange(MIN_BUDGET),
-    default=DEFAULT_BUDGET,
-    show_default=True,
-    metavar="BYTES",
-    help="The most that the Markdown may take.",
-)
-async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Reply:
+async def brief(fx: Fx, call: Invocation, book: Journal, request: api.Summarize) -> _Reply:
     """Sum up open plans, decisions and eliminations as Markdown.
 
     Read it at the start of a run. The newest entries come first, and the last section says what was left out.
@@ -238,21 +199,14 @@ async def brief(fx: Fx, call: Invocation, book: Journal, budget: int) -> _Reply:
     Example:
       memhtml journal brief --budget 4000 -o markdown
     """
-    answer = await api.brief(fx, book, budget)
+    answer = await api.brief(fx, book, request)
     lines = [answer.result.markdown.removesuffix("\n")]
     return answer, lines, lines
 
 
 @_command("promote", "path")
-@click.argument("name")
-@click.option(
-    "--type",
-    metavar="TYPE",
-    help="The memory's type. [default: precedent for a decision, verdict for an elimination, procedural for "
-    "a plan, semantic for a pointer]",
-)
 @ALLOW_SECRETS
-async def promote(fx: Fx, call: Invocation, book: Journal, name: str, type: str | None) -> _Reply:
+async def promote(fx: Fx, call: Invocation, book: Journal, request: api.Promote) -> _Reply:
     """Copy an entry into the memory store, where search finds it.
 
     Refs become citations. `node: memory:PATH` refs, and references to entries that were promoted, become
@@ -263,7 +217,7 @@ async def promote(fx: Fx, call: Invocation, book: Journal, name: str, type: str 
     Example:
       memhtml journal promote not-dns
     """
-    answer = await api.promote(fx, book, call.store(fx), name, type)
+    answer = await api.promote(fx, book, call.store(fx), request)
     done = answer.result
 
     def show() -> Lines:

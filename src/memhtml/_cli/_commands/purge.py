@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import click
-
-from memhtml._api.operation import Fx, Problem
-from memhtml._api.operations import review
-from memhtml._cli._commands.upkeep import REMOTE, TIMEOUT, show_purged
+from memhtml._api.operations import upkeep
+from memhtml._api.problems import Fx, Problem
+from memhtml._cli._commands.upkeep import show_purged
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
-from memhtml._cli._options import record_paths
 from memhtml.failures.advice import install_extra
 
 if TYPE_CHECKING:
@@ -20,12 +16,7 @@ if TYPE_CHECKING:
 
 
 @command("purge")
-@click.argument("path", required=False, shell_complete=record_paths)
-@click.option("--yes", is_flag=True, help="Do it. Without this, it only shows what it would do.")
-@click.option("--push", is_flag=True, help="Also sync, and replace the remote's branch with the new history.")
-@REMOTE
-@TIMEOUT
-async def purge(fx: Fx, call: Invocation, yes: bool, timeout: int, **options: Any) -> Reply:
+async def purge(fx: Fx, call: Invocation, request: upkeep.Purge) -> Reply:
     """Remove a record, and those that it corrected, from all of history. This cannot be undone.
 
     A credential in it must still be rotated. Every other clone then needs `memhtml sync --adopt`. Without PATH, it
@@ -36,11 +27,9 @@ async def purge(fx: Fx, call: Invocation, yes: bool, timeout: int, **options: An
       memhtml purge areas/inbox/deploy-token.html
       memhtml purge areas/inbox/deploy-token.html --yes --push
     """
-    if yes and not find_spec("git_filter_repo"):
+    if request.yes and not find_spec("git_filter_repo"):
         fx.fail(Problem("ERR_MISSING_EXTRA", "a purge needs the purge extra", (install_extra("purge"),)))
-    answer = await review.purge(
-        fx, call.store(fx), dry_run=not yes, timeout=timedelta(seconds=timeout), **options
-    )
+    answer = await upkeep.purge(fx, call.store(fx), request)
     return answer, _with_next_step(answer.result)
 
 

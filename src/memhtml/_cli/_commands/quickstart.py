@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from memhtml._api.encoding import plain
-from memhtml._api.operation import Answer, Fx
+from memhtml._api.operation import Answer
+from memhtml._api.problems import Fx
 from memhtml._cli._commands.session import describe
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
 from memhtml._core.git.process import off_loop, run_git

@@ -2,76 +2,57 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import re
+from typing import TYPE_CHECKING
 
-import click
-
-from memhtml._api.operation import Fx
-from memhtml._api.operations import store
-from memhtml._cli._frame import Invocation, Lines, Once, Reply, command, details, short, text
-from memhtml._cli._options import FILTERS, MEMORY_TYPE, record_paths
-from memhtml._core.format.paths import BUCKETS
+from memhtml._api.operations import records
+from memhtml._api.problems import Fx
+from memhtml._cli._frame import Invocation, Lines, Reply, command, details, short, text
+from memhtml._core.format.fields import FIELDS
 
 if TYPE_CHECKING:
-    from memhtml.access import Reinforced, Signal
-    from memhtml.record import Record
+    from memhtml.access import Reinforced
     from memhtml.store import HistoryEvent, Page
 
 
 @command("read", waits=False)
-@click.argument("path", shell_complete=record_paths)
-async def read(fx: Fx, call: Invocation, path: str) -> Reply:
+async def read(fx: Fx, call: Invocation, request: records.Read) -> Reply:
     """Show one record, and count it as used.
 
     \b
     Example:
       memhtml read projects/billing/retry-limit.html
     """
-    answer = await store.read(fx, call.store(fx), path)
-    return answer, _show_record(answer.result, answer.data["incoming"])
+    answer = await records.read(fx, call.store(fx), request)
+    return answer, _show_record(answer.result)
 
 
-def _show_record(record: Record, incoming: list[dict[str, str]]) -> Lines:
-    yield text(record.title, "bold") + text("  (archived)" * record.archived, "yellow")
+def _show_record(detail: records.Detail) -> Lines:
+    record = detail.record
+    yield text(record.title, "bold") + text("  (archived)" if record.archived else "", "yellow")
     body = text(record.text)
     body.highlight_words([record.claim], "cyan")
     yield from (body, "")
-    facts = {
-        "path": record.path,
-        "type": record.memory_type,
-        "status": record.task_status,
-        "due": record.due_at,
-        "updated": record.updated_at,
-        "author": record.author,
-        "importance": record.importance,
-        "confidence": record.confidence,
-        "tags": ", ".join(record.tags),
-        "entities": ", ".join(record.entities),
-        "superseded by": record.superseded_by and record.superseded_by[1:],
-    }
-    rows = [*facts.items(), *((edge.rel, edge.href[1:]) for edge in record.links)]
-    rows += [(f"{edge['rel']} from", edge["path"]) for edge in incoming]
+    rows = [("path", record.path)]
+    for field in FIELDS:
+        if field.name not in ("title", "status", "stated_hash"):
+            label = field.name if field.is_list else field.flag.removesuffix("-at")
+            rows.append((re.sub("[-_]", " ", label), ", ".join(map(str, field.stated_by(record)))))
+    rows += [(edge.rel, edge.href[1:]) for edge in record.links]
+    rows += [(f"{rel} from", path) for rel, path in detail.incoming]
     rows += [("warning", warning) for warning in record.warnings]
     yield details(rows)
 
 
 @command("list", waits=False)
-@click.option(
-    "--type", "memory_type", cls=Once, type=MEMORY_TYPE, metavar="TYPE", help="Only this type, such as task."
-)
-@FILTERS
-@click.option("--tag", cls=Once, metavar="TAG", help="Only with this tag.")
-@click.option("--para", type=click.Choice(BUCKETS, case_sensitive=False), help="Only in this top folder.")
-@click.option("--limit", type=click.IntRange(1), default=50, metavar="N", help="50 by default, 500 at most.")
-@click.option("--cursor", metavar="PATH", help="Go on after this path, the last of the page before.")
-async def list_records(fx: Fx, call: Invocation, **options: Any) -> Reply:
+async def list_records(fx: Fx, call: Invocation, request: records.List) -> Reply:
     """List records, in the order of their paths.
 
     \b
     Example:
       memhtml list --workspace billing --type task
     """
-    answer = await store.list_records(fx, call.store(fx), **options)
+    answer = await records.list_records(fx, call.store(fx), request)
     return answer, _show_page(answer.result)
 
 
@@ -86,8 +67,7 @@ def _show_page(page: Page) -> Lines:
 
 
 @command("history", waits=False)
-@click.argument("path", shell_complete=record_paths)
-async def history(fx: Fx, call: Invocation, path: str) -> Reply:
+async def history(fx: Fx, call: Invocation, request: records.History) -> Reply:
     """Tell a record's life, across moves and corrections.
 
     PATH may be any that the record, or one that it corrected, has ever had.
@@ -96,7 +76,7 @@ async def history(fx: Fx, call: Invocation, path: str) -> Reply:
     Example:
       memhtml history areas/inbox/retry-limit.html
     """
-    answer = await store.history(fx, call.store(fx), path)
+    answer = await records.history(fx, call.store(fx), request)
     return answer, _show_events(answer.result)
 
 
@@ -113,15 +93,7 @@ def _show_events(events: tuple[HistoryEvent, ...]) -> Lines:
 
 
 @command("reinforce")
-@click.argument("paths", nargs=-1, required=True, shell_complete=record_paths)
-@click.option(
-    "--signal",
-    type=click.Choice(store.SIGNALS, case_sensitive=False),
-    default="neutral",
-    show_default=True,
-    help="Whether the records helped, misled, or were only used.",
-)
-async def reinforce(fx: Fx, call: Invocation, paths: tuple[str, ...], signal: Signal) -> Reply:
+async def reinforce(fx: Fx, call: Invocation, request: records.Reinforce) -> Reply:
     """Say whether records helped. Search favours those that did.
 
     One rating of a record counts every 15 minutes, and one read, which is what a neutral signal is.
@@ -130,7 +102,7 @@ async def reinforce(fx: Fx, call: Invocation, paths: tuple[str, ...], signal: Si
     Example:
       memhtml reinforce projects/billing/retry-limit.html --signal positive
     """
-    answer = await store.reinforce(fx, call.store(fx), paths, signal)
+    answer = await records.reinforce(fx, call.store(fx), request)
     return answer, _show_reinforced(answer.result)
 
 

@@ -2,39 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import click
-
-from memhtml._api.operation import Fx, Json
 from memhtml._api.operations import review
-from memhtml._api.operations.workspaces import workspace_named
-from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Once, Reply, cautioned, command, short, text
-from memhtml._cli._options import record_paths
+from memhtml._api.problems import Fx, Json
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Reply, cautioned, command, short, text
 from memhtml.store import LogEvent, LogPage
-
-_WORKSPACE = click.option(
-    "--workspace", cls=Once, metavar="NAME|auto", help="Only this workspace. auto is the current project."
-)
-_REASON = click.option("--reason", default="", help="Why. It goes in the commit.")
 
 
 @command("log", waits=False)
-@click.option("--since", cls=Once, metavar="TIME", help="Only from this day or time on, in ISO 8601.")
-@click.option(
-    "--author", cls=Once, metavar="NAME", help="Only by this client, device, session or git author."
-)
-@_WORKSPACE
-@click.option("--limit", type=click.IntRange(1), default=20, metavar="N", help="20 changes by default.")
-@click.option("--cursor", metavar="CURSOR", help="Go on where the page before ended.")
-async def log(fx: Fx, call: Invocation, workspace: str | None, **options: Any) -> Reply:
+async def log(fx: Fx, call: Invocation, request: review.Log) -> Reply:
     """Show recent changes, newest first, with who made them and why.
 
     \b
     Example:
       memhtml log --since 2031-01-01 --workspace billing
     """
-    answer = await review.log(fx, call.store(fx), workspace=await workspace_named(fx, workspace), **options)
+    answer = await review.log(fx, call.store(fx), request)
     return answer, _show_log(answer.result)
 
 
@@ -63,10 +45,8 @@ def _places(event: LogEvent) -> str:
 
 
 @command("undo")
-@click.argument("commit")
-@_REASON
 @ALLOW_SECRETS
-async def undo(fx: Fx, call: Invocation, commit: str, reason: str) -> Reply:
+async def undo(fx: Fx, call: Invocation, request: review.Undo) -> Reply:
     """Take one change back, as a new commit.
 
     What it wrote is archived, and all else goes back to how it was. If later changes depend on it, they are named
@@ -76,7 +56,7 @@ async def undo(fx: Fx, call: Invocation, commit: str, reason: str) -> Reply:
     Example:
       memhtml undo 3f2a9c41d0 --reason "the agent misread the ticket"
     """
-    answer = await review.undo(fx, call.store(fx), commit, reason)
+    answer = await review.undo(fx, call.store(fx), request)
     done = answer.result
     said = f"Undid {short(done.undone_sha)} {done.subject} ({short(done.commit_sha)})"
     return answer, cautioned(
@@ -85,8 +65,7 @@ async def undo(fx: Fx, call: Invocation, commit: str, reason: str) -> Reply:
 
 
 @command("conflicts", waits=False)
-@_WORKSPACE
-async def conflicts(fx: Fx, call: Invocation, workspace: str | None) -> Reply:
+async def conflicts(fx: Fx, call: Invocation, request: review.Conflicts) -> Reply:
     """List the records that contradict each other.
 
     Each pair comes with the commands that settle it.
@@ -95,7 +74,7 @@ async def conflicts(fx: Fx, call: Invocation, workspace: str | None) -> Reply:
     Example:
       memhtml conflicts --workspace billing
     """
-    answer = await review.conflicts(fx, call.store(fx), await workspace_named(fx, workspace))
+    answer = await review.conflicts(fx, call.store(fx), request)
     return answer, _show_conflicts(answer.data["conflicts"])
 
 
@@ -113,12 +92,8 @@ def _show_conflicts(conflicts: list[Json]) -> Lines:
 
 
 @command("settle")
-@click.argument("keep", shell_complete=record_paths)
-@click.argument("other", shell_complete=record_paths)
-@click.option("--keep-both", is_flag=True, help="Both hold, so only remove the edge between them.")
-@_REASON
 @ALLOW_SECRETS
-async def settle(fx: Fx, call: Invocation, **options: Any) -> Reply:
+async def settle(fx: Fx, call: Invocation, request: review.Settle) -> Reply:
     """End a conflict, by keeping one record or both.
 
     KEEP stays and supersedes OTHER, which is archived.
@@ -127,8 +102,8 @@ async def settle(fx: Fx, call: Invocation, **options: Any) -> Reply:
     Example:
       memhtml settle projects/billing/retry-limit-2.html projects/billing/retry-limit.html
     """
-    answer = await review.settle(fx, call.store(fx), **options)
+    answer = await review.settle(fx, call.store(fx), request)
     done = answer.result
-    archived = [f"  The other is archived as {done.archived_path}"] * bool(done.archived_path)
+    archived = [f"  The other is archived as {done.archived_path}"] if done.archived_path else []
     said = f"Kept {' and '.join(done.kept)} ({short(done.commit_sha)})"
     return answer, cautioned([said, *archived], done.warnings)

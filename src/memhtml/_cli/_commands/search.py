@@ -2,58 +2,26 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any, get_args
-
-import click
-
-from memhtml._api.operation import Answer, Fx, Problem
+from memhtml._api.operation import Answer
 from memhtml._api.operations import search as api
-from memhtml._cli._frame import Invocation, Lines, Reply, command, group, text
-from memhtml._cli._options import FILTERS, MEMORY_TYPE
+from memhtml._api.problems import Fx, Problem
+from memhtml._cli._frame import Invocation, Lines, Reply, command, counted, group, text
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
-from memhtml.record import MEMORY_TYPES
-from memhtml.search import Hit, IndexStatus, InvalidQuery, MiniLM, ModelName, SearchAnswer, SearchIndex
+from memhtml.search import Hit, IndexStatus, InvalidQuery, SearchAnswer, SearchIndex
 
 _ARMS = {"fts": "words", "vector": "meaning", "salience": "usage", "reranker": "the reranker"}
 _SHOWN_LENGTH = 240
 
 
 @command("search", waits=False)
-@click.argument("words", metavar="QUERY...", nargs=-1, required=True)
-@click.option(
-    "--limit", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="The most hits."
-)
-@click.option(
-    "--type",
-    "memory_types",
-    type=MEMORY_TYPE,
-    multiple=True,
-    metavar="TYPE",
-    help=f"Only this type; repeat for any of several. One of {', '.join(MEMORY_TYPES)}. [default: all but task]",
-)
-@FILTERS
-@click.option(
-    "--tag", "tags", multiple=True, metavar="TAG", help="Only with this tag; repeat for any of several."
-)
-@click.option("--as-of", metavar="DATE", help="Search what was valid then: YYYY-MM-DD or any ISO 8601 time.")
-@click.option(
-    "--explain", is_flag=True, help="Show each arm's share of a score, and why any arm dropped out."
-)
-@click.option(
-    "--compact",
-    is_flag=True,
-    help="Give only each hit's path, claim and warnings, in unindented JSON if piped.",
-)
-@click.option("--no-rerank", is_flag=True, help="Skip the reranker, if it is on.")
-async def search(fx: Fx, call: Invocation, words: tuple[str, ...], no_rerank: bool, **options: Any) -> Reply:
+async def search(fx: Fx, call: Invocation, request: api.Search) -> Reply:
     """Find records by their words and their meaning.
 
     Meaning counts once `memhtml index embed` has been run.
 
     The query is plain text: double quotes make a phrase, and nothing else is syntax. Of two equal matches, the
-    newer or more used one comes first. Only committed records are found.
+    newer or more used one comes first. Only committed records are found, and tasks only with --type task.
 
     \b
     Example:
@@ -61,12 +29,10 @@ async def search(fx: Fx, call: Invocation, words: tuple[str, ...], no_rerank: bo
     """
     searched, progress = SearchIndex(call.root(fx)), call.progress("Indexing")
     # Indentation would cost an agent a third of what --compact leaves.
-    call.dense |= options["compact"] and not call.for_people
+    call.dense |= request.compact and not call.for_people
     with Do[TaggedFailure | Problem]() as asked:
-        answer = await api.search(
-            asked, searched, " ".join(words), progress=progress, rerank=not no_rerank, **options
-        )
-        return answer, _show(answer.result, options["explain"], options["compact"])
+        answer = await api.search(asked, searched, request, progress)
+        return answer, _show(answer.result, request.explain, request.compact)
     problem = Problem.of(asked.failure)
     if problem.code == InvalidQuery.code:
         problem = problem._replace(suggestions=("Run `memhtml search --help`.",), status=2)
@@ -90,7 +56,7 @@ def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:
 
 
 def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
-    record, weak = hit.record, ", weak" * hit.weak
+    record, weak = hit.record, ", weak" if hit.weak else ""
     if compact:
         yield text("") + text(record.path, "cyan") + text(weak, "dim") + text(f"  {api.gist(record)}")
     else:
@@ -130,31 +96,11 @@ async def rebuild(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml index rebuild
     """
-    return _report(
-        await api.index_report(fx, SearchIndex(call.root(fx)), "rebuild", call.progress("Indexing"))
-    )
+    return _report(await api.rebuild(fx, SearchIndex(call.root(fx)), call.progress("Indexing")))
 
 
 @command("embed", index)
-@click.option(
-    "--model-dir",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Read the model from this folder, which holds its files from Hugging Face, and download nothing.",
-)
-@click.option(
-    "--model",
-    type=click.Choice(get_args(ModelName), case_sensitive=False),
-    help="The model that makes the vectors. [default: the one in use, or english]",
-)
-@click.option(
-    "--rerank/--no-rerank",
-    default=None,
-    help="Turn the reranker on or off. [default: as it is, at first off]",
-)
-async def embed(
-    fx: Fx, call: Invocation, model_dir: Path | None, model: ModelName | None, rerank: bool | None
-) -> Reply:
+async def embed(fx: Fx, call: Invocation, request: api.Embed) -> Reply:
     """Turn on search by meaning, and give every record a vector.
 
     It needs the embed extra, and the first run downloads Xenova/all-MiniLM-L6-v2 (90 MB). The
@@ -167,10 +113,7 @@ async def embed(
     Example:
       memhtml index embed
     """
-    given = MiniLM(model_dir, model=model or "english") if model_dir else None
-    searched, progress = SearchIndex(call.root(fx), embedder=given), call.progress("Embedding")
-    named = None if given else model
-    return _report(await api.index_report(fx, searched, "embed", progress, model=named, rerank=rerank))
+    return _report(await api.embed(fx, call.root(fx), request, call.progress("Embedding")))
 
 
 @command("status", index)
@@ -181,14 +124,12 @@ async def status(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml index status
     """
-    return _report(
-        await api.index_report(fx, SearchIndex(call.root(fx)), "status", call.progress("Indexing"))
-    )
+    return _report(await api.status(fx, SearchIndex(call.root(fx)), call.progress("Indexing")))
 
 
 def _report(answer: Answer[IndexStatus]) -> Reply:
     found = answer.result
-    lines = [f"Indexed {found.records:,} record{'s' * (found.records != 1)} at {found.head_sha[:12]}."]
+    lines = [f"Indexed {counted(found.records, 'record')} at {found.head_sha[:12]}."]
     if found.model is None:
         lines.append(f"No search by meaning: {found.why_no_model}")
     else:

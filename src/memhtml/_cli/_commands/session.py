@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple, assert_never
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, assert_never
 
 import click
+from click.core import ParameterSource
 
-from memhtml._api.operation import Fx, Json
 from memhtml._api.operations import sessions
-from memhtml._api.requests import session_line
+from memhtml._api.problems import Fx, Json
 from memhtml._cli._frame import (
     ALLOW_SECRETS,
     Invocation,
@@ -28,8 +27,7 @@ from memhtml._cli._frame import (
     text,
     warned,
 )
-from memhtml._cli._options import input_options, read_ops
-from memhtml._core.git.refs import full_ref, is_ref_name
+from memhtml._cli._input import input_options, read_ops
 from memhtml._core.os.clock import utc_now
 from memhtml.failures import StorageFailure
 from memhtml.session import (
@@ -66,63 +64,31 @@ session = group(
     """,
 )
 
-_DAY = 86_400
-_SECONDS = {
-    "ms msec msecs millisecond milliseconds": 0.001,
-    "s sec secs second seconds": 1,
-    "m min mins minute minutes": 60,
-    "h hr hrs hour hours": 3600,
-    "d day days": _DAY,
-    "w week weeks": 7 * _DAY,
-    "y yr yrs year years": 365.25 * _DAY,
-}
 
-
-class _Id(NamedTuple):
-    """A session id. It is ``implied`` if --id was left out, and ``run_bound`` if it equals $MEMHTML_SESSION."""
-
-    name: str
-    implied: bool
-    run_bound: bool
+def _bound_id() -> str:
+    return os.environ.get("MEMHTML_SESSION", "").strip()
 
 
 def _id_option(body: Callable[..., Any]) -> Callable[..., Any]:
-    def resolve(ctx: click.Context, option: click.Parameter, given: str | None) -> _Id:
-        bound = os.environ.get("MEMHTML_SESSION", "").strip()
+    def resolve(ctx: click.Context, option: click.Parameter, given: str | None) -> str:
+        bound = _bound_id()
         name = bound if given is None else given
         if given is None and not bound and not ctx.resilient_parsing:
             raise click.MissingParameter("Or set MEMHTML_SESSION.", ctx, option)
         if not is_session_id(name) and not ctx.resilient_parsing:
             rule = "use up to 128 letters, digits, dots, hyphens and underscores, starting with a letter or digit"
-            raise click.BadParameter(f"{name[:140]!r}{' (MEMHTML_SESSION)' * (given is None)}: {rule}")
-        return _Id(name, given is None, name == bound)
+            source = " (MEMHTML_SESSION)" if given is None else ""
+            raise click.BadParameter(f"{name[:140]!r}{source}: {rule}")
+        return name
 
     return click.option(
         "--id", metavar="ID", callback=resolve, help="The session. [default: $MEMHTML_SESSION]"
     )(body)
 
 
-def _ref(ctx: click.Context, option: click.Parameter, name: str | None) -> str | None:
-    if name is not None and not is_ref_name(full_ref(name)):
-        raise click.BadParameter(f"{name!r} is not a name that git allows a branch")
-    return name and full_ref(name)
-
-
-def _duration(ctx: click.Context, option: click.Parameter, typed: str | None) -> tuple[str, timedelta]:
-    found = re.fullmatch(r" *([0-9]*\.?[0-9]+) *([a-z]+) *", (typed or "").lower())
-    for names, seconds in _SECONDS.items():
-        if typed and found and found[2] in names.split():
-            return typed, timedelta(seconds=min(float(found[1]) * seconds, 999_999 * _DAY))
-    raise click.BadParameter("give a number and a unit, such as 90m, 12h or 2 weeks")
-
-
 @command("start", session)
 @_id_option
-@click.option(
-    "--ref", metavar="BRANCH", callback=_ref, help="Where it lands. [default: main, if the store has one]"
-)
-@click.option("--force", is_flag=True, help="Discard the log that this id already has.")
-async def start(fx: Fx, call: Invocation, id: _Id, ref: str | None, force: bool) -> Reply:
+async def start(fx: Fx, call: Invocation, request: sessions.Start) -> Reply:
     """Begin an empty log at the branch's tip.
 
     A session on a curate/ branch may also write under areas/arcs/ and resources/people/.
@@ -131,17 +97,15 @@ async def start(fx: Fx, call: Invocation, id: _Id, ref: str | None, force: bool)
     Example:
       memhtml session start --id run-42
     """
-    answer = await sessions.start(
-        fx, call.root(fx), id.name, ref=ref, force=force, progress=call.progress("Reading records")
-    )
-    return answer, [f"Started {id.name} at {short(answer.result.base_sha)}"]
+    answer = await sessions.start(fx, call.root(fx), request, call.progress("Reading records"))
+    return answer, [f"Started {request.id} at {short(answer.result.base_sha)}"]
 
 
 @command("put", session)
 @_id_option
 @input_options
 @ALLOW_SECRETS
-async def put(fx: Fx, call: Invocation, id: _Id, file: str | None) -> Reply:
+async def put(fx: Fx, call: Invocation, request: sessions.Append, file: str | None) -> Reply:
     """Add ops to the log, all or none. A log takes 200.
 
     \b
@@ -158,37 +122,42 @@ async def put(fx: Fx, call: Invocation, id: _Id, file: str | None) -> Reply:
     Example:
       echo '{"op":"archive","path":"areas/inbox/retry-limit.html"}' | memhtml session put --id run-42
     """
-    requests = read_ops(fx, file, session_line, BATCH_CAP)
-    options = {"start": id.implied, "strict": id.run_bound, "progress": call.progress("Reading records")}
-    answer = await sessions.put(
-        fx, call.store(fx), id.name, requests, allow_secrets=call.allow_secrets, **options
+    from memhtml._api.lines import session_line  # the other commands start without cattrs
+
+    request = request._replace(
+        ops=tuple(read_ops(fx, file, session_line, BATCH_CAP)),
+        start=click.get_current_context().get_parameter_source("id") is ParameterSource.DEFAULT,
+        strict=request.id == _bound_id(),
+        allow_secrets=call.allow_secrets,
     )
+    answer = await sessions.put(fx, call.store(fx), request, call.progress("Reading records"))
     done = answer.result
     said = [f"{op.kind} {' -> '.join(touched_paths(op))}" for op in done.ops]
-    said.append(f"Ops in {id.name}, not yet committed: {len(done.session.ops)}")
-    lines = warned(said, (f"A commit would refuse {it}" for it in done.violations))
+    said.append(f"Ops in {request.id}, not yet committed: {len(done.session.ops)}")
+    lines = warned(said, (f"A commit would refuse {violation}" for violation in done.violations))
     return answer, cautioned(lines, done.warnings)
 
 
 @command("status", session)
 @_id_option
-async def status(fx: Fx, call: Invocation, id: _Id) -> Reply:
+async def status(fx: Fx, call: Invocation, request: sessions.Named) -> Reply:
     """Show what a log holds, and whether its branch has moved on.
 
     \b
     Example:
       memhtml session status --id run-42
     """
-    answer = await sessions.status(fx, call.root(fx), id.name)
+    answer = await sessions.status(fx, call.root(fx), request)
     return answer, _show_status(answer.result, answer.data)
 
 
 def _show_status(log: Session, data: Json) -> Lines:
+    moved = f" (the branch is now at {short(data['refSha'])})" if data["behind"] else ""
     kinds = Counter(op.kind for op in log.ops)
     rows = {
         "session": log.id,
         "branch": log.ref.removeprefix("refs/heads/"),
-        "base": short(log.base_sha) + f" (the branch is now at {short(data['refSha'])})" * data["behind"],
+        "base": short(log.base_sha) + moved,
         "ops": ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none",
         "paths": "\n".join(data["paths"]),
         "pending": log.pending and f"{short(log.pending)}; committing again settles it",
@@ -198,14 +167,14 @@ def _show_status(log: Session, data: Json) -> Lines:
 
 @command("diff", session)
 @_id_option
-async def diff(fx: Fx, call: Invocation, id: _Id) -> Reply:
+async def diff(fx: Fx, call: Invocation, request: sessions.Named) -> Reply:
     """Show what a commit would change now, or why it would be refused.
 
     \b
     Example:
       memhtml session diff --id run-42
     """
-    answer = await sessions.diff(fx, call.root(fx), id.name)
+    answer = await sessions.diff(fx, call.root(fx), request)
     return answer, _show_preview(answer.result, answer.data)
 
 
@@ -215,14 +184,14 @@ def _show_preview(preview: SessionPreview, data: Json) -> Lines:
             yield text(line, "bold" if at < 2 else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
     if preview.violations:
         yield text("A commit would be refused:", "yellow")
-        yield from (f"  {it.kind}: {it}" for it in preview.violations)
+        yield from (f"  {violation.kind}: {violation}" for violation in preview.violations)
     elif not preview.changes:
         yield "A commit would change nothing."
 
 
 @command("rebase", session)
 @_id_option
-async def rebase(fx: Fx, call: Invocation, id: _Id) -> Reply:
+async def rebase(fx: Fx, call: Invocation, request: sessions.Named) -> Reply:
     """Move a log's base to the branch's tip.
 
     After that, `put` sees what others have landed.
@@ -231,21 +200,14 @@ async def rebase(fx: Fx, call: Invocation, id: _Id) -> Reply:
     Example:
       memhtml session rebase --id run-42
     """
-    answer = await sessions.rebase(fx, call.root(fx), id.name)
+    answer = await sessions.rebase(fx, call.root(fx), request)
     when = "now" if answer.data["moved"] else "already"
-    return answer, [f"{id.name} is {when} at {short(answer.result.base_sha)}"]
+    return answer, [f"{request.id} is {when} at {short(answer.result.base_sha)}"]
 
 
 @command("commit", session)
 @_id_option
-@click.option("-m", "--message", required=True, help="What the commit does.")
-@click.option(
-    "--drop-refused", is_flag=True, help="Save refused ops to <id>.dropped.jsonl, and land the rest."
-)
-@click.option("--no-rebase", is_flag=True, help="Answer rebase-needed if the branch has moved on.")
-async def commit(
-    fx: Fx, call: Invocation, id: _Id, message: str, drop_refused: bool, no_rebase: bool
-) -> Reply:
+async def commit(fx: Fx, call: Invocation, request: sessions.Commit) -> Reply:
     """Land the log as one commit at the branch's tip.
 
     Edges to records that it moves or archives are repointed. After any failure or crash, run it again: the log
@@ -255,11 +217,10 @@ async def commit(
     Example:
       memhtml session commit --id run-42 --message "note the retry limit"
     """
-    answer = await sessions.commit(
-        fx, call.root(fx), id.name, message, rebase=not no_rebase, drop_refused=drop_refused
-    )
-    said = [f"dropped {it.op.kind}: {'; '.join(it.reasons)}" for it in answer.result.dropped]
-    said += [f"To put them back, edit and `put` .memhtml/sessions/{id.name}.dropped.jsonl"] * bool(said)
+    answer = await sessions.commit(fx, call.root(fx), request)
+    said = [f"dropped {drop.op.kind}: {'; '.join(drop.reasons)}" for drop in answer.result.dropped]
+    if said:
+        said.append(f"To put them back, edit and `put` .memhtml/sessions/{request.id}.dropped.jsonl")
     return answer, warned(describe(answer.result.outcome), said)
 
 
@@ -268,12 +229,11 @@ def describe(outcome: CommitOutcome) -> Iterator[Text]:
     heading = text(f"{outcome.kind}: ", "green" if isinstance(outcome, Committed) else "yellow")
     match outcome:
         case Committed():
-            yield heading + text(
-                short(outcome.sha) + ", by an earlier call that was cut off" * outcome.recovered
-            )
+            earlier = ", by an earlier call that was cut off" if outcome.recovered else ""
+            yield heading + text(short(outcome.sha) + earlier)
             yield from (text(f"  {path}") for path in outcome.paths)
             yield from (
-                text(f"  {it.path} contradicts {it.against}", "yellow") for it in outcome.contradictions
+                text(f"  {pair.path} contradicts {pair.against}", "yellow") for pair in outcome.contradictions
             )
             if not outcome.worktree_synced:
                 yield text(
@@ -283,7 +243,7 @@ def describe(outcome: CommitOutcome) -> Iterator[Text]:
             yield heading + text(f"the branch has moved on to {short(outcome.main_sha)}")
         case Refused():
             yield heading + text("nothing was written")
-            yield from (text(f"  {it.kind}: {it}") for it in outcome.violations)
+            yield from (text(f"  {violation.kind}: {violation}") for violation in outcome.violations)
         case WorktreeDirty():
             yield heading + text("nothing was written")
         case _:
@@ -306,31 +266,30 @@ def _show_sessions(listed: Sequence[ListedSession]) -> Lines:
     def cells(log: Session | StorageFailure) -> tuple[object, object]:
         if isinstance(log, StorageFailure):
             return None, text(log, "red")
-        return len(log.ops), log.ref.removeprefix("refs/heads/") + " (commit pending)" * bool(log.pending)
+        return len(log.ops), log.ref.removeprefix("refs/heads/") + (
+            " (commit pending)" if log.pending else ""
+        )
 
-    rows = [(it.id, _age(it.modified_at), *cells(it.log)) for it in listed]
+    rows = [(entry.id, _age(entry.modified_at), *cells(entry.log)) for entry in listed]
     yield table(("Session", "Age", "Ops", "Branch"), rows) if rows else "No sessions."
 
 
 def _age(since: datetime) -> str:
     seconds = max((utc_now() - since).total_seconds(), 0)
-    size, unit = next((it for it in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= it[0]), (1, "s"))
-    return f"{seconds // size:.0f} {unit}"
+    units = {86400: "d", 3600: "h", 60: "min", 1: "s"}
+    size = next((size for size in units if seconds >= size), 1)
+    return f"{seconds // size:.0f} {units[size]}"
 
 
 @command("prune", session)
-@click.option(
-    "--older-than", required=True, metavar="AGE", callback=_duration, help="Such as 12h, or 2 weeks."
-)
-@click.option("--dry-run", is_flag=True, help="Only say what would go.")
-async def prune(fx: Fx, call: Invocation, older_than: tuple[str, timedelta], dry_run: bool) -> Reply:
+async def prune(fx: Fx, call: Invocation, request: sessions.Prune) -> Reply:
     """Remove old empty logs and abandoned locks. A log with ops is always kept.
 
     \b
     Example:
       memhtml session prune --older-than 7d
     """
-    answer = await sessions.prune(fx, call.root(fx), *older_than, dry_run)
+    answer = await sessions.prune(fx, call.root(fx), request)
     return answer, _show_pruned(answer.result)
 
 
@@ -341,7 +300,9 @@ def _show_pruned(report: PruneReport) -> Lines:
         "index files": report.indexes,
         "refs": report.refs,
     }
-    removed = ", ".join(f"{name}: {it.count}" for name, it in counts.items() if it.count) or "nothing"
+    removed = (
+        ", ".join(f"{name}: {pruned.count}" for name, pruned in counts.items() if pruned.count) or "nothing"
+    )
     yield f"{'Would remove' if report.dry_run else 'Removed'} {removed}."
     for log in report.unlanded:
         yield text(

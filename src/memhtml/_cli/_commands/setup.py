@@ -5,8 +5,7 @@ import os
 
 import click
 
-from memhtml._api.operation import Fx
-from memhtml._api.requests import refuse
+from memhtml._api.problems import Fx, refuse
 from memhtml._api.setup import registration as operation
 from memhtml._api.setup.clients import NAMES
 from memhtml._cli._commands.clients import require_mcp

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import click
-
-from memhtml._api.operation import Fx
-from memhtml._api.operations import store
-from memhtml._cli._frame import Invocation, Lines, Reply, command, details, group, short, text, warned
+from memhtml._api.operations import upkeep
+from memhtml._api.problems import Fx
+from memhtml._cli._frame import (
+    Invocation,
+    Lines,
+    Reply,
+    command,
+    counted,
+    details,
+    group,
+    short,
+    text,
+    warned,
+)
 
 if TYPE_CHECKING:
     from memhtml.store import DoctorReport, Purged, Status
@@ -33,7 +41,7 @@ async def init(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml init --repo ~/team-memory
     """
-    answer = await store.init(fx, call.store(fx))
+    answer = await upkeep.init(fx, call.store(fx))
     done = answer.result
     did = "Created a" if done.created else "Completed the" if done.wrote else "There is already a"
     return answer, [f"{did} store at {done.root}"]
@@ -47,7 +55,7 @@ async def status(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml status
     """
-    answer = await store.status(fx, call.store(fx))
+    answer = await upkeep.status(fx, call.store(fx))
     return answer, _show_status(answer.result)
 
 
@@ -72,10 +80,7 @@ def _first(lines: list[str], most: int = 20) -> list[str]:
 
 
 @command("doctor")
-@click.option(
-    "--fix", is_flag=True, help="Aim each dangling edge at where its target went, or else remove it."
-)
-async def doctor(fx: Fx, call: Invocation, fix: bool) -> Reply:
+async def doctor(fx: Fx, call: Invocation, request: upkeep.Doctor) -> Reply:
     """Check every record and edge, and compare the caches with git.
 
     It exits 1 if a file or a cache is damaged, or an edge dangles. The rest of the report is advice.
@@ -84,10 +89,11 @@ async def doctor(fx: Fx, call: Invocation, fix: bool) -> Reply:
     Example:
       memhtml doctor --fix
     """
-    answer = await store.doctor(fx, call.store(fx), fix)
+    answer = await upkeep.doctor(fx, call.store(fx), request)
     stale = (
-        f"{it['file']} names {it['missing']}, which no longer exists. Run `memhtml setup {it['client']}` again."
-        for it in answer.data["staleRegistrations"]
+        f"{entry['file']} names {entry['missing']}, which no longer exists. "
+        f"Run `memhtml setup {entry['client']}` again."
+        for entry in answer.data["staleRegistrations"]
     )
     return answer, warned(_show_report(answer.result), stale)
 
@@ -100,15 +106,16 @@ def _show_report(report: DoctorReport) -> Lines:
         ("Caches that disagree with git", "red"): list(report.damaged_caches),
         ("Damaged files", "red"): [f"{path}: {why}" for path, why in report.unparseable.items()],
         ("Dangling edges", "red"): [
-            f"{it.src_path} {it.rel} {it.dst_path}" + (f" (now {it.rewrite_to})" if it.rewrite_to else "")
-            for it in report.dangling
+            f"{edge.src_path} {edge.rel} {edge.dst_path}"
+            + (f" (now {edge.rewrite_to})" if edge.rewrite_to else "")
+            for edge in report.dangling
         ],
         ("Credentials, which must be rotated if they are real; `memhtml purge PATH` removes one", "red"): [
-            f"{it.path}: {'; '.join(it.warnings)}" for it in report.secrets
+            f"{secret.path}: {'; '.join(secret.warnings)}" for secret in report.secrets
         ],
         ("Overdue tasks", "yellow"): [f"{task.path} (due {task.due_at})" for task in report.overdue_tasks],
         ("Tasks blocked by finished ones", "yellow"): [
-            f"{it.path}, by {it.blocker_path} ({it.blocker_state})" for it in report.stale_blockers
+            f"{task.path}, by {task.blocker_path} ({task.blocker_state})" for task in report.stale_blockers
         ],
         ("Entities without a type: prefix", "yellow"): list(report.untyped_entities),
         ("Markup warnings", "yellow"): [
@@ -124,10 +131,6 @@ def _show_report(report: DoctorReport) -> Lines:
         yield text("Healthy.", "green") + text(
             f" Records in the inbox: {report.inbox_depth + report.inbox_task_depth:,}"
         )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 state = group(
@@ -151,9 +154,9 @@ async def export_state(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml state export
     """
-    answer = await store.export_state(fx, call.store(fx))
+    answer = await upkeep.export_state(fx, call.store(fx))
     done = answer.result
-    rows = _count(done.rows, "row")
+    rows = counted(done.rows, "row")
     commit = f" in {short(done.commit_sha)}" if done.commit_sha else ""
     said = f"Exported {rows} to {done.path}{commit}" if done.written else f"{done.path} is up to date: {rows}"
     return answer, [said]
@@ -167,35 +170,16 @@ async def import_state(fx: Fx, call: Invocation) -> Reply:
     Example:
       git pull && memhtml state import
     """
-    answer = await store.import_state(fx, call.store(fx))
+    answer = await upkeep.import_state(fx, call.store(fx))
     done = answer.result
-    ahead = "; this machine is ahead on the rest" * (done.restored < done.rows)
-    said = f"Restored {done.restored:,} of {_count(done.rows, 'row')} from {done.path}{ahead}"
-    skipped = f"Skipped {_count(done.skipped, 'line')} that could not be read"
+    ahead = "; this machine is ahead on the rest" if done.restored < done.rows else ""
+    said = f"Restored {done.restored:,} of {counted(done.rows, 'row')} from {done.path}{ahead}"
+    skipped = f"Skipped {counted(done.skipped, 'line')} that could not be read"
     return answer, warned([said], [skipped] if done.skipped else [])
 
 
-REMOTE = click.option(
-    "--remote", metavar="NAME", help="The git remote. [default: the branch's upstream, or origin]"
-)
-TIMEOUT = click.option(
-    "--timeout",
-    type=click.IntRange(1, 86_400),
-    default=120,
-    show_default=True,
-    metavar="SECONDS",
-    help="The limit on each call to the remote.",
-)
-
-
 @command("sync")
-@REMOTE
-@click.option("--republish", is_flag=True, help="Push even the commits that the remote has had and dropped.")
-@click.option(
-    "--adopt", is_flag=True, help="After a purge elsewhere, keep your changes and drop the old history."
-)
-@TIMEOUT
-async def sync(fx: Fx, call: Invocation, timeout: int, adopt: bool, **options: Any) -> Reply:
+async def sync(fx: Fx, call: Invocation, request: upkeep.Sync) -> Reply:
     """Exchange records and counters with a git remote.
 
     It fetches, merges and pushes, and never prompts or forces a push. What it cannot merge it reports, and leaves
@@ -207,24 +191,22 @@ async def sync(fx: Fx, call: Invocation, timeout: int, adopt: bool, **options: A
       memhtml sync
       git clone -b main git@example.com:me/memory.git ~/memhtml    # elsewhere
     """
-    if adopt:
-        from memhtml._api.operations import review
-
-        if options.pop("republish"):
-            raise click.UsageError("--adopt drops the old history and --republish pushes it; give only one.")
-        adopted = await review.adopt(fx, call.store(fx), timeout=timedelta(seconds=timeout), **options)
+    if request.adopt:
+        adopted = await upkeep.adopt(fx, call.store(fx), request)
         return adopted, show_purged(adopted.result)
-    answer = await store.sync(fx, call.store(fx), timeout=timedelta(seconds=timeout), **options)
+    answer = await upkeep.sync(fx, call.store(fx), request)
     return answer, _show_synced(answer.result)
 
 
 def _show_synced(done: Synced) -> Lines:
-    moved = f": pulled {_count(done.pulled, 'commit')}, pushed {done.pushed:,}" * bool(
-        done.pulled or done.pushed
+    moved = (
+        f": pulled {counted(done.pulled, 'commit')}, pushed {done.pushed:,}"
+        if done.pulled or done.pushed
+        else ""
     )
     yield f"In step with {done.remote}/{done.branch} at {short(done.head_sha)}{moved}"
-    for it in done.resolutions[:_MOST_SHOWN]:
-        yield f"  {it.path} {_RESOLUTIONS[it.kind].format(it.other)}"
+    for resolution in done.resolutions[:_MOST_SHOWN]:
+        yield f"  {resolution.path} {_RESOLUTIONS[resolution.kind].format(resolution.other)}"
     if (more := len(done.resolutions) - _MOST_SHOWN) > 0:
         yield f"  and {more:,} more"
 
@@ -232,10 +214,11 @@ def _show_synced(done: Synced) -> Lines:
 def show_purged(done: Purged) -> Lines:
     if done.paths:
         did, new = ("Would remove", "rewrite") if done.dry_run else ("Removed", "rewrote")
-        yield f"{did} {_count(done.versions, 'version')} and {new} {_count(done.rewritten, 'commit')}. The paths:"
+        yield f"{did} {counted(done.versions, 'version')} and {new} {counted(done.rewritten, 'commit')}. The paths:"
         yield from (f"  {path}" for path in _first(list(done.paths)))
     else:
         yield "No purged record is left in this store's history."
     yield from warned(
-        _show_synced(done.synced) if done.synced else (), (f"Warning: {it}." for it in done.warnings)
+        _show_synced(done.synced) if done.synced else (),
+        (f"Warning: {warning}." for warning in done.warnings),
     )

@@ -1,80 +1,24 @@
-"""Options and arguments that several commands share, and the JSON Lines that ``--file`` names."""
+"""The JSON Lines that a command reads from ``--file``, or from standard input."""
 
 from __future__ import annotations
 
-import glob
 import io
-import itertools
 import json
-import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-from memhtml._api.operation import Fx, Json, Problem
-from memhtml._api.requests import refuse
-from memhtml._cli._frame import Invocation, Once
+from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
-from memhtml.record import MAX_RECORD_BYTES, MEMORY_TYPES
+from memhtml.record import MAX_RECORD_BYTES
 
 T = TypeVar("T")
-Body: TypeAlias = Callable[..., Any]
-
-MEMORY_TYPE = click.Choice(MEMORY_TYPES, case_sensitive=False)
-_MOST_COMPLETED = 500
 # A record at its limit, with every character escaped.
 _LONGEST_LINE = 7 * MAX_RECORD_BYTES
-
-
-def together(*options: Callable[[Body], Body]) -> Callable[[Body], Body]:
-    """Several options as one decorator."""
-
-    def decorate(body: Body) -> Body:
-        for option in reversed(options):
-            body = option(body)
-        return body
-
-    return decorate
-
-
-def workspace_option(help: str) -> Callable[[Body], Body]:
-    """``--workspace`` as release 1.0 had it. There ``auto`` is a name like any other, so it is kept, with a warning."""
-
-    def checked(ctx: click.Context, option: click.Parameter, name: str | None) -> str | None:
-        if name and name.lower() == "auto" and not ctx.resilient_parsing:
-            logging.getLogger("memhtml").warning(
-                "this command takes --workspace auto to mean projects/auto/; "
-                "`memhtml brief` shows the name of the current project's workspace"
-            )
-        return name
-
-    return click.option("--workspace", metavar="NAME", callback=checked, help=help)
-
-
-FILTERS = together(
-    workspace_option("Only under projects/NAME/."),
-    click.option("--entity", cls=Once, metavar="TYPE:NAME", help="Only about this entity."),
-    click.option(
-        "--facet",
-        "facets",
-        multiple=True,
-        metavar="NAME=VALUE",
-        help="Needs this <dt>/<dd> pair. Repeat for any value of one name, and for all of several names.",
-    ),
-    click.option("--include-archived", is_flag=True, help="Archived records too."),
-)
-
-
-def record_paths(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
-    """For tab completion: the working tree's records whose paths start as typed."""
-    root, start = (ctx.find_object(Invocation) or Invocation()).named_root, glob.escape(typed)
-    patterns = (f"{start}*.html", f"{start}*/**/*.html")
-    found = (path for pattern in patterns for path in glob.iglob(pattern, root_dir=root, recursive=True))
-    return sorted(itertools.islice((path for path in found if "/" in path), _MOST_COMPLETED))
 
 
 def input_options(body: Callable[..., T]) -> Callable[..., T]:

@@ -1,0 +1,129 @@
+"""The operations that look at records, and say whether they helped."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+
+from memhtml._api.encoding import answer, camel_case, plain
+from memhtml._api.operation import Answer, tool
+from memhtml._api.operations.drafts import RecordPath
+from memhtml._api.operations.filters import filter_shape, resolved
+from memhtml._api.problems import Fx
+from memhtml._api.requests import Argument, Between, Flag, Operand
+from memhtml._core.format.fields import LISTS, SINGLES
+from memhtml._core.format.html.dom import parse_document
+from memhtml._core.format.markup import write_children
+from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.text import trim
+from memhtml.head import Filter
+
+if TYPE_CHECKING:
+    from memhtml.access import Reinforced
+    from memhtml.record import Record
+    from memhtml.store import HistoryEvent, Page, Store
+
+_MOST_LISTED = 500
+_METAS = (*(field.name for field in SINGLES if field.name not in ("title", "stated_hash")), "content_hash")
+_FILTER = filter_shape("memory_type", "workspace", "tag", "entity", "facets", "para")
+
+
+class Read(NamedTuple):
+    path: RecordPath
+    session_id: Annotated[str, Argument("Unused.")] = ""
+
+
+class Detail(NamedTuple):
+    """A record, and the relation and the source of each edge to it."""
+
+    record: Record
+    incoming: list[tuple[str, str]]
+
+
+async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
+    record = await fx(store.read(request.path))
+    head, href = await fx(store.head()), f"/{record.path}"
+    holders = filter(None, map(head.get, head.inbound(href)))
+    incoming = [(edge.rel, holder.path) for holder in holders for edge in holder.links if edge.href == href]
+    article = parse_document(record.html).css_first("article")
+    data = {
+        "path": record.path,
+        "title": record.title,
+        "metas": {camel_case(name): value for name in _METAS if (value := getattr(record, name)) is not None},
+        **{camel_case(field.name): list(field.stated_by(record)) for field in LISTS},
+        "links": plain(record.links),
+        "incoming": [{"rel": rel, "path": path} for rel, path in incoming],
+        "gist": record.claim,
+        "body": record.body_text,
+        "text": record.text,
+        "html": trim(write_children(article)) if article else "",
+        "archived": record.archived,
+        "warnings": list(record.warnings),
+    }
+    return Answer("memory.detail", Detail(record, incoming), data)
+
+
+@tool("memory_read", "reads")
+async def read_without_markup(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
+    """The whole text of one record, with its links."""
+    found = await read(fx, store, request)
+    data = {"meta" if key == "metas" else key: value for key, value in found.data.items() if key != "html"}
+    return found._replace(data=data)
+
+
+class List(NamedTuple):
+    where: Annotated[Filter, _FILTER]
+    limit: Annotated[int, Between(1), Flag("50 by default, 500 at most.", "N"), Argument("At most 500.")] = 50
+    cursor: Annotated[
+        str | None,
+        Flag("Go on after this path, the last of the page before.", "PATH"),
+        Argument("A next_cursor."),
+    ] = None
+
+
+@tool("memory_list", "reads")
+async def list_records(fx: Fx, store: Store, request: List) -> Answer[Page]:
+    """Page through records in the order of their paths."""
+    where, limit = await resolved(fx, request.where), min(request.limit, _MOST_LISTED)
+    page = await fx(store.list(where, limit=limit, cursor=request.cursor))
+    files = [
+        {
+            "path": record.path,
+            "title": record.title,
+            "memoryType": record.memory_type,
+            "gist": record.claim,
+            "workspace": workspace_of(record.path),
+            "para": record.path.partition("/")[0],
+            "confidence": 1 if record.confidence is None else record.confidence,
+            "importance": 5 if record.importance is None else record.importance,
+            "archived": record.archived,
+            "updatedAt": record.updated_at,
+        }
+        for record in page.records
+    ]
+    return Answer("memory.list", page, {"files": files, "nextCursor": page.next_cursor})
+
+
+class History(NamedTuple):
+    path: Annotated[str, Operand(completes="records"), Argument("Any path that the record has had.")]
+
+
+@tool("memory_history", "reads")
+async def history(fx: Fx, store: Store, request: History) -> Answer[tuple[HistoryEvent, ...]]:
+    """A record's life across moves and corrections, with the reasons, and where it is now."""
+    events = await fx(store.history(request.path))
+    return Answer("memory.history", events, {"path": events[-1].path, "events": plain(events)})
+
+
+class Reinforce(NamedTuple):
+    paths: Annotated[tuple[str, ...], Operand(completes="records"), Argument()]
+    signal: Annotated[
+        Literal["positive", "negative", "neutral"],
+        Flag("Whether the records helped, misled, or were only used."),
+        Argument(required=True),
+    ] = "neutral"
+
+
+@tool("memory_reinforce", "adds")
+async def reinforce(fx: Fx, store: Store, request: Reinforce) -> Answer[Reinforced]:
+    """Say whether records helped. Helpful ones rank higher among equal matches."""
+    return answer("memory.reinforced", await fx(store.reinforce(request.paths, request.signal)))

@@ -1,0 +1,164 @@
+"""The operations that create a store, look after it, and exchange it with other machines."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+from memhtml._api.encoding import answer, plain
+from memhtml._api.operation import Answer, tool
+from memhtml._api.problems import Fx, Json, Problem, refuse
+from memhtml._api.requests import Argument, Between, Flag, Operand
+from memhtml._core.os.threads import in_thread
+from memhtml.effect import split
+from memhtml.store.bridge import progress_of
+
+if TYPE_CHECKING:
+    from memhtml.access import Exported, Imported
+    from memhtml.store import DoctorReport, Initialized, Purged, Status, Store
+    from memhtml.sync import Synced
+
+_PURGE_ADVICE = (
+    "If it is real, rotate it. Then remove the record from all of history with `memhtml purge PATH`."
+)
+_CROWDED, _CROWDED_WITH_TASKS = 20, 10
+
+
+async def init(fx: Fx, store: Store) -> Answer[Initialized]:
+    return answer("repo.init", await fx(store.init()))
+
+
+@tool("memory_status", "reads")
+async def status(fx: Fx, store: Store) -> Answer[Status]:
+    """Counts of what the store holds, and how its last sync went."""
+    found = await fx(store.status())
+    more = {"dirty": bool(found.dirty_paths), "hasState": (found.root / ".memhtml" / "state.db").exists()}
+    return Answer("status.health", found, plain(found) | more | await _index(store))
+
+
+async def _index(store: Store) -> Json:
+    """Bring the search index up to date and describe it. If that fails, the report says that it is not fresh."""
+    from memhtml.search import COVERAGE_FLOOR
+
+    index = split(await store.index.status(progress=progress_of(store))).value_or(None)
+    return {
+        "indexFresh": index is not None,
+        "indexHeadSha": index and index.head_sha,
+        "embedModel": index and index.model,
+        "embeddings": index and index.embedded,
+        "vectorCoverage": index and index.vector_coverage,
+        "vectorCoverageFloor": COVERAGE_FLOOR,
+    }
+
+
+class Doctor(NamedTuple):
+    fix: Annotated[bool, Flag("Aim each dangling edge at where its target went, or else remove it.")] = False
+
+
+async def doctor(fx: Fx, store: Store, request: Doctor) -> Answer[DoctorReport]:
+    """Check the store. A damaged file or a dangling edge is the answer's problem."""
+    from memhtml._api.setup.registration import stale_registrations
+
+    report = await fx(store.doctor(fix=request.fix))
+    data = {
+        "root": str(report.root),
+        "healthy": report.healthy,
+        "dangling": plain(report.dangling),
+        "inboxDepth": report.inbox_depth,
+        "inboxCrowded": report.inbox_depth > _CROWDED,
+        "inboxTaskDepth": report.inbox_task_depth,
+        "inboxTasksCrowded": report.inbox_task_depth > _CROWDED_WITH_TASKS,
+        "overdueTasks": [
+            {"path": task.path, "taskStatus": task.task_status, "dueAt": task.due_at}
+            for task in report.overdue_tasks
+        ],
+        "staleBlockers": plain(report.stale_blockers),
+        "untypedEntities": [
+            {"entity": name, "files": count} for name, count in report.untyped_entities.items()
+        ],
+        "untypedEntityTotal": len(report.untyped_entities),
+        "warnings": [{"path": path, "warnings": list(said)} for path, said in report.warnings.items()],
+        "unparseable": list(report.unparseable),
+        "unparseableReasons": dict(report.unparseable),
+        "damagedCaches": list(report.damaged_caches),
+        "secrets": [plain(found) | {"advice": _PURGE_ADVICE} for found in report.secrets],
+        "staleRegistrations": plain(await in_thread(stale_registrations)),
+        "headSha": report.head_sha,
+        **await _index(store),
+        "dirty": list(report.dirty_paths),
+        **({"repaired": plain(report.repaired)} if report.repaired else {}),
+    }
+    return Answer("doctor.report", report, data, None if report.healthy else _unhealthy(report))
+
+
+def _unhealthy(report: DoctorReport) -> Problem:
+    faults = {
+        "damaged files": (
+            report.unparseable,
+            "Repair or remove each damaged file, and commit that with git.",
+        ),
+        "dangling edges": (report.dangling, "Run `memhtml doctor --fix` to mend the edges."),
+        "damaged caches": (report.damaged_caches, "Run `memhtml doctor --fix` to rebuild the caches."),
+    }
+    counts = ", ".join(f"{name}: {len(found)}" for name, (found, _) in faults.items() if found)
+    return Problem("ERR_INVALID_MEMORY", counts, tuple(advice for found, advice in faults.values() if found))
+
+
+async def export_state(fx: Fx, store: Store) -> Answer[Exported]:
+    return answer("state.export", await fx(store.export_state()))
+
+
+async def import_state(fx: Fx, store: Store) -> Answer[Imported]:
+    done = await fx(store.import_state())
+    # An import creates the database, so one that succeeds always has it.
+    return Answer("state.import", done, plain(done) | {"hasState": True})
+
+
+_Remote = Annotated[
+    str | None,
+    Flag("The git remote. [default: the branch's upstream, or origin]", "NAME"),
+    Argument("The name of a git remote."),
+]
+_Seconds = Annotated[int, Between(1, 86_400), Flag("The limit on each call to the remote.", "SECONDS")]
+
+
+class Sync(NamedTuple):
+    remote: _Remote = None
+    republish: Annotated[bool, Flag("Push even the commits that the remote has had and dropped.")] = False
+    adopt: Annotated[bool, Flag("After a purge elsewhere, keep your changes and drop the old history.")] = (
+        False
+    )
+    timeout: _Seconds = 120
+
+
+@tool("memory_sync", "exchanges")
+async def sync(fx: Fx, store: Store, request: Sync) -> Answer[Synced]:
+    """Exchange records and usage counts with other machines, through the store's git remote."""
+    timeout = timedelta(seconds=request.timeout)
+    return answer(
+        "sync.report",
+        await fx(store.sync(remote=request.remote, republish=request.republish, timeout=timeout)),
+    )
+
+
+async def adopt(fx: Fx, store: Store, request: Sync) -> Answer[Purged]:
+    if request.republish:
+        refuse(fx, "--adopt drops the old history and --republish pushes it; give only one")
+    timeout = timedelta(seconds=request.timeout)
+    return answer("sync.adopted", await fx(store.adopt(remote=request.remote, timeout=timeout)))
+
+
+class Purge(NamedTuple):
+    path: Annotated[str | None, Operand(completes="records")] = None
+    yes: Annotated[bool, Flag("Do it. Without this, it only shows what it would do.")] = False
+    push: Annotated[bool, Flag("Also sync, and replace the remote's branch with the new history.")] = False
+    remote: _Remote = None
+    timeout: _Seconds = 120
+
+
+async def purge(fx: Fx, store: Store, request: Purge) -> Answer[Purged]:
+    timeout = timedelta(seconds=request.timeout)
+    purged = store.purge(
+        request.path, dry_run=not request.yes, push=request.push, remote=request.remote, timeout=timeout
+    )
+    return answer("memory.purged", await fx(purged))
