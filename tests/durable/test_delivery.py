@@ -11,7 +11,7 @@ import pytest
 
 from memhtml import Store, durable
 from memhtml.effect import Do
-from memhtml.failures import GitFailure
+from memhtml.failures import GitFailure, StoreConfigInvalid
 from memhtml.record import Draft, Edge
 from memhtml.session import checkout_lock
 from memhtml.testing import PHASES, Call, Fail, Injector, temporary_store
@@ -181,7 +181,7 @@ async def test_a_held_lock_is_waited_out(state, store, monkeypatch):
 async def test_a_store_that_cannot_be_used_refuses_no_record(state, store):
     await queue(state, fact("one"))
     (store.root / "memhtml.config.json").write_text("{")
-    assert "memhtml.config.json" in str(failed(await state.deliver(store)))
+    assert isinstance(failed(await state.deliver(store)), StoreConfigInvalid)
     assert [it.status for it in ok(await state.deliveries())] == ["pending"]
 
 

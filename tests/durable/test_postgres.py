@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 from returns.io import IOSuccess
 
 from memhtml import durable
-from memhtml.durable import StateStore
+from memhtml.durable import InvalidLocation, StateStore
 from memhtml.failures import StorageFailure
 from tests.durable import chaos
 from tests.durable.kit import A, N, inspector, opened, plus, put, read, sql, steps
@@ -126,7 +126,8 @@ async def test_no_failure_and_no_log_shows_the_password(postgres, caplog):
         }
         for url, says in urls.items():
             failure = failed(await StateStore.connect(url))
-            assert isinstance(failure, StorageFailure) and says in str(failure)
+            assert isinstance(failure, InvalidLocation if says == "malformed" else StorageFailure)
+            assert says in str(failure)
             ran = cli("durable", "states", url)
             assert ran.status == 1 and PASSWORD not in f"{failure!r} {ran.stdout} {ran.envelope}"
     for mistaken in (postgres.url, Path(postgres.url)):

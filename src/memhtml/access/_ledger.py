@@ -22,7 +22,7 @@ from memhtml._core.os.forks import no_fork
 from memhtml._core.os.links import unlinked_path
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
-from memhtml.failures import GitFailure, StorageFailure
+from memhtml.failures import CountersLocked, FormatTooNew, GitFailure, StorageFailure
 
 INHERITED: Final = ""
 """The device of rows whose counts came from the sidecar, and were counted by no known device."""
@@ -253,9 +253,9 @@ def _opened(fx: Raise[StorageFailure], root: Path, *, writing: bool) -> Iterator
         yield Database(fx, root, db)
 
 
-def newer_format(file: str, version: object) -> StorageFailure:
+def newer_format(file: str, version: object) -> FormatTooNew:
     reason = f"{file} has format version {version!r}; this memhtml knows {VERSION}"
-    return StorageFailure(operation="state.version", reason=reason, advice="Upgrade memhtml.")
+    return FormatTooNew(operation="state.version", reason=reason, advice="Upgrade memhtml.")
 
 
 def _failure(operation: str, error: Exception) -> StorageFailure:
@@ -266,6 +266,7 @@ def _failure(operation: str, error: Exception) -> StorageFailure:
         advice = f"Move {FILE} away, then run `memhtml state import` to get back all that was exported."
     elif "locked" in str(error):
         advice = "Another program is writing to it. Try again."
+        return CountersLocked(operation=operation, reason=f"{FILE}: {error}", advice=advice)
     return StorageFailure(operation=operation, reason=f"{FILE}: {error}", advice=advice)
 
 

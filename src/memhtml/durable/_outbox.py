@@ -19,7 +19,7 @@ from memhtml.durable._failures import DeliveryFailure
 from memhtml.durable._model import DeliveryStatus, Json
 from memhtml.durable._values.strict_json import Damage, load
 from memhtml.effect import Raise, retry, split
-from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
+from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure, StoreConfigInvalid
 
 if TYPE_CHECKING:
     from memhtml.record import Draft
@@ -90,7 +90,8 @@ def delivery_of(row: Queued) -> Delivery:
     return Delivery(id=row.id, seq=row.seq, draft=draft, status=row.status, path=row.path, reason=row.reason)
 
 
-_TRANSIENT = (CheckoutLocked, GitFailure, StorageFailure)
+# These say nothing about the memory, so they leave it pending.
+_OF_THE_STORE = (CheckoutLocked, GitFailure, StorageFailure)
 
 
 async def deliver(
@@ -112,7 +113,7 @@ async def _in_turn(
     row = await storage.read(fx, lambda db: db.queued(listed.number))
     if not (since := row.since):
         # The first tip that is saved stays, so it precedes every attempt, including another process's.
-        tip = await fx(retry(store.tip, on=_TRANSIENT))
+        tip = await fx(retry(store.tip, on=_OF_THE_STORE))
         since = await storage.write(fx, lambda db: db.claim(listed.number, tip))
     if row.status == listed.status:
         async with storage.delivering(fx):
@@ -125,24 +126,20 @@ async def _in_turn(
 async def _offer(
     fx: Raise[DeliveryFailure], storage: Storage, store: Store, row: Queued, queued: Delivery, since: str
 ) -> Queued:
-    # Imported here so that a program that never delivers does not load the engine.
-    from memhtml._core.planning.config import StoreConfigInvalid
-
     async def settle(status: DeliveryStatus, path: str | None, reason: str | None) -> Queued:
         return await storage.write(fx, lambda db: db.settle(row.number, status, path, reason))
 
     draft = _as_delivered(queued.draft)
     await reach(fx, "before", "delivery")
-    result = split(await retry(lambda: store.deliver(draft, delivery_id=row.id, since=since), on=_TRANSIENT))
+    result = split(
+        await retry(lambda: store.deliver(draft, delivery_id=row.id, since=since), on=_OF_THE_STORE)
+    )
     if not isinstance(result, Failure):
         await reach(fx, "after", "delivery")
         return await settle("delivered", result.unwrap().path, None)
     failure = result.failure()
-    if isinstance(failure, _TRANSIENT):
+    if isinstance(failure, (*_OF_THE_STORE, StoreConfigInvalid)):
         fx.fail(failure)
-    if isinstance(failure, StoreConfigInvalid):
-        advice = " ".join(failure.suggestions)
-        fx.fail(StorageFailure(operation="durable.deliver", reason=str(failure), advice=advice))
     # An uncommitted file at the record's path is a temporary obstacle, so the record stays pending.
     status: DeliveryStatus = "pending" if isinstance(failure, DirtyTree) else "refused"
     return await settle(status, None, str(failure))

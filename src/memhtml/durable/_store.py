@@ -36,6 +36,7 @@ from memhtml.durable._failures import (
     ConversationNotFound,
     DeliveryFailure,
     FileFailure,
+    InvalidLocation,
     NestedCommit,
     NotRewindable,
     OpenFailure,
@@ -59,7 +60,6 @@ from memhtml.durable._transcript import origin, page
 from memhtml.durable._watch import Follower, Live, Watch
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.effect.events import observed_methods
-from memhtml.failures import StorageFailure
 
 if TYPE_CHECKING:
     from memhtml.store import Store
@@ -104,7 +104,7 @@ class StateStore:
         timeout = duration("wait", wait).total_seconds()
         if is_url(path):
             advice = "Use `StateStore.connect` for PostgreSQL."
-            return IOFailure(StorageFailure(operation="durable.open", reason="that is a URL", advice=advice))
+            return IOFailure(InvalidLocation(reason="that is a URL", advice=advice))
         path = Path(os.path.realpath(os.path.expanduser(path)))
         with Do[OpenFailure]() as fx:
             try:

@@ -16,28 +16,33 @@ from memhtml.failures._git import (
 )
 from memhtml.failures._shared import (
     CheckoutLocked,
+    CountersLocked,
     CredentialRefused,
     DirtyTree,
     Explained,
+    FormatTooNew,
     InvalidMemory,
     InvalidQuery,
     MissingExtra,
     PathNotFound,
     PurgeBlocked,
     StorageFailure,
+    StoreConfigInvalid,
     TaggedFailure,
 )
 
-TransientFailure: TypeAlias = CheckoutLocked | GitLocked | GitTimedOut | BranchMoved
+TransientFailure: TypeAlias = CheckoutLocked | CountersLocked | GitLocked | GitTimedOut | BranchMoved
 """The failures of a store that pass by themselves. Give it to `retry` as ``on``."""
 
 __all__ = [
     "BranchMoved",
     "BranchUnusable",
     "CheckoutLocked",
+    "CountersLocked",
     "CredentialRefused",
     "DirtyTree",
     "Explained",
+    "FormatTooNew",
     "GitFailure",
     "GitLocked",
     "GitTimedOut",
@@ -49,6 +54,7 @@ __all__ = [
     "PurgeBlocked",
     "RevisionNotFound",
     "StorageFailure",
+    "StoreConfigInvalid",
     "StoreDamaged",
     "StoreNotFound",
     "StoreUntrusted",

@@ -1,4 +1,5 @@
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, final
 
 import attrs
@@ -57,7 +58,6 @@ class PurgeBlocked(Explained):
     code: ClassVar[str] = "ERR_PURGE_BLOCKED"
 
 
-@final
 @attrs.frozen(kw_only=True)
 class StorageFailure(TaggedFailure):
     """Plain I/O or decoding failed. Its tag is ``operation``, such as ``session.write``."""
@@ -78,6 +78,24 @@ class StorageFailure(TaggedFailure):
 
     def __str__(self) -> str:
         return f"{self.operation}: {self.reason or 'failed'}"
+
+
+@final
+class FormatTooNew(StorageFailure):
+    """A file cannot be decoded because a later release of memhtml wrote it."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "format.too-new"
+    code: ClassVar[str] = "ERR_FORMAT_TOO_NEW"
+
+
+@final
+class CountersLocked(StorageFailure):
+    """Another program held the database of counters for the whole wait. Try again."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "state.locked"
+    code: ClassVar[str] = "ERR_COUNTERS_LOCKED"
 
 
 @final
@@ -204,3 +222,21 @@ class InvalidQuery(TaggedFailure):
 
     def __str__(self) -> str:
         return self.reason
+
+
+@final
+@attrs.frozen(kw_only=True)
+class StoreConfigInvalid(TaggedFailure):
+    """``memhtml.config.json`` cannot be read, or breaks its schema."""
+
+    tag: ClassVar[Literal["StoreConfigInvalid"]] = "StoreConfigInvalid"
+    code: ClassVar[str] = "ERR_STORE_CONFIG"
+    path: Path
+    reason: str
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("Correct the file, or remove it to use the defaults.",)
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 import attrs
 
 from memhtml._core.format.secrets import redacted
-from memhtml.failures import CredentialRefused, StorageFailure, TaggedFailure
+from memhtml.failures import CredentialRefused, Explained, StorageFailure, TaggedFailure
 from memhtml.failures.advice import Advice, operation
 
 
@@ -65,6 +65,7 @@ class UnreadableEntry(TaggedFailure):
     """The file at ``path`` is not a valid entry. It was left as it is."""
 
     tag: ClassVar[Literal["journal.unreadable"]] = "journal.unreadable"
+    code: ClassVar[str] = "ERR_ENTRY_UNREADABLE"
     path: Path
     reason: str
 
@@ -101,7 +102,7 @@ class EntryChanged(TaggedFailure):
     """The entry is at revision ``found``, not ``expected``; ``""`` is no entry. Nothing was written."""
 
     tag: ClassVar[Literal["journal.changed"]] = "journal.changed"
-    code: ClassVar[str] = "ERR_WRITE_CONFLICT"
+    code: ClassVar[str] = "ERR_ENTRY_CHANGED"
     name: str
     expected: str
     found: str
@@ -123,6 +124,7 @@ class JournalLocked(TaggedFailure):
     """Another writer held the journal for the whole wait, ``waited`` seconds. Nothing was written."""
 
     tag: ClassVar[Literal["journal.locked"]] = "journal.locked"
+    code: ClassVar[str] = "ERR_JOURNAL_LOCKED"
     waited: float
 
     @property
@@ -156,7 +158,7 @@ class MemoryCorrected(TaggedFailure):
     """Both the entry and its memory at ``path`` have changed, so promoting would lose the memory's change."""
 
     tag: ClassVar[Literal["journal.memory-corrected"]] = "journal.memory-corrected"
-    code: ClassVar[str] = "ERR_WRITE_CONFLICT"
+    code: ClassVar[str] = "ERR_MEMORY_CORRECTED"
     name: str
     path: str
 
@@ -171,7 +173,16 @@ class MemoryCorrected(TaggedFailure):
         return f"since {self.name} was promoted, both it and its memory {self.path} have changed"
 
 
-OpenFailure: TypeAlias = RepositoryNotFound | StorageFailure
+@final
+class NotAJournal(Explained):
+    """The directory is the ``records`` folder of a journal, and not the journal."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "journal.not-a-journal"
+    code: ClassVar[str] = "ERR_NOT_A_JOURNAL"
+
+
+OpenFailure: TypeAlias = RepositoryNotFound | NotAJournal | StorageFailure
 GetFailure: TypeAlias = InvalidEntry | EntryNotFound | UnreadableEntry | UnknownEntryType | StorageFailure
 UpdateFailure: TypeAlias = GetFailure | CredentialRefused | EntryChanged | JournalLocked
 DeleteFailure: TypeAlias = InvalidEntry | EntryNotFound | EntryChanged | JournalLocked | StorageFailure

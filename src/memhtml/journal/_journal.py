@@ -43,6 +43,7 @@ from memhtml.journal._failures import (
     GetFailure,
     InvalidEntry,
     JournalLocked,
+    NotAJournal,
     OpenFailure,
     RepositoryNotFound,
     UpdateFailure,
@@ -94,7 +95,7 @@ async def open_journal(
             if named.directory.name == "records" and any(named.directory.glob("*.md")):
                 reason = f"{named.directory} holds a journal's entries, and is not the journal"
                 advice = f"Name the directory above it, {named.directory.parent}."
-                return IOFailure(StorageFailure(operation="journal.open", reason=reason, advice=advice))
+                return IOFailure(NotAJournal(reason=reason, advice=advice))
             return IOSuccess(named)
         if top is None:
             return IOFailure(RepositoryNotFound(path=Path(inside).absolute()))

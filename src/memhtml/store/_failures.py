@@ -5,7 +5,6 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
-from memhtml._core.planning.config import StoreConfigInvalid
 from memhtml.failures import (
     CheckoutLocked,
     CredentialRefused,
@@ -16,6 +15,7 @@ from memhtml.failures import (
     InvalidQuery,
     PathNotFound,
     StorageFailure,
+    StoreConfigInvalid,
     TaggedFailure,
 )
 from memhtml.failures.advice import Advice, operation, option

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Final, Literal, final
+from typing import Any, Final, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -18,7 +18,7 @@ from memhtml._core.os.arguments import one_of, wrong_argument
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
-from memhtml.failures import TaggedFailure
+from memhtml.failures import StoreConfigInvalid as StoreConfigInvalid
 
 CONFIG_FILE = "memhtml.config.json"
 _MAX_BYTES = 1024 * 1024
@@ -29,24 +29,6 @@ UNANCHORED_REASON: Final = (
     "or a label op) or write it in a workspace (projects/<slug>/)"
 )
 """The reason with which ``require_anchor`` refuses a record. It is the TypeScript tool's text, as programs match it."""
-
-
-@final
-@attrs.frozen(kw_only=True)
-class StoreConfigInvalid(TaggedFailure):
-    """``memhtml.config.json`` cannot be read, or breaks its schema."""
-
-    tag: ClassVar[Literal["StoreConfigInvalid"]] = "StoreConfigInvalid"
-    code: ClassVar[str] = "ERR_STORE_CONFIG"
-    path: Path
-    reason: str
-
-    @property
-    def suggestions(self) -> tuple[str, ...]:
-        return ("Correct the file, or remove it to use the defaults.",)
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.reason}"
 
 
 def _reasons_by_type(given: Mapping[str, str]) -> Mapping[str, str]:

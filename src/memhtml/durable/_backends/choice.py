@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from memhtml.effect import Raise
-from memhtml.failures import StorageFailure
+from memhtml.failures import MissingExtra
 from memhtml.failures.advice import install_extra
 
 if TYPE_CHECKING:
@@ -23,11 +23,11 @@ def is_url(location: str | os.PathLike[str]) -> bool:
     return re.search(server, os.fspath(location)) is not None
 
 
-def load_server(fx: Raise[StorageFailure]) -> type[StateServer]:
+def load_server(fx: Raise[MissingExtra]) -> type[StateServer]:
     """Imports the PostgreSQL storage, which is slow and needs an extra."""
     try:
         from memhtml.durable._backends.server import StateServer
     except ImportError as error:
         reason = f"PostgreSQL needs the postgres extra ({error})"
-        fx.fail(StorageFailure(operation="durable.open", reason=reason, advice=install_extra("postgres")))
+        fx.fail(MissingExtra(reason=reason, advice=install_extra("postgres")))
     return StateServer

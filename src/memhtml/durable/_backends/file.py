@@ -24,10 +24,10 @@ from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.sqlite import MAX_PAUSE, connect, is_busy, pause, retry_while_busy
 from memhtml.durable._backends.storage import FAULTS, Storage
 from memhtml.durable._failures import (
+    ConnectFailure,
     FileFailure,
     NewerFormat,
     NotAStateFile,
-    OpenFailure,
     StateStoreClosed,
     StateStoreFailed,
 )
@@ -57,7 +57,7 @@ class StateFile(Storage):
     process forks, and each process opens them again when it next needs them.
     """
 
-    def __init__(self, fx: Raise[OpenFailure], path: Path, durability: Durability, timeout: float) -> None:
+    def __init__(self, fx: Raise[ConnectFailure], path: Path, durability: Durability, timeout: float) -> None:
         super().__init__(path, timeout)
         self.seq = self._last_id = 0
         self.epoch = object()
@@ -77,7 +77,7 @@ class StateFile(Storage):
         self._connect(fx, create=True)
         fork_aware.add(self)
 
-    def _connect(self, fx: Raise[OpenFailure], *, create: bool) -> None:
+    def _connect(self, fx: Raise[ConnectFailure], *, create: bool) -> None:
         self.db, self._reader = connect(fx, self.path, self._durability, self.timeout, create=create)
         self._connected, self._data_version, self._syncs = True, None, self._always_syncs
 
@@ -85,7 +85,7 @@ class StateFile(Storage):
         """Connects again after a fork. The caller holds ``_reading``."""
         if self._disconnected:
             fx.fail(StateStoreClosed())
-        with Do[OpenFailure]() as opening:
+        with Do[ConnectFailure]() as opening:
             return None if self._connected else self._connect(opening, create=False)
         if isinstance(failure := opening.failure, NotAStateFile | NewerFormat):
             raise Damage(f"it was replaced while it was open: {failure}")

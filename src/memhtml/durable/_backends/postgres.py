@@ -19,11 +19,10 @@ from psycopg.sql import Identifier
 
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.storage import Unavailable
-from memhtml.durable._failures import NewerFormat, NotAStateFile, OpenFailure
+from memhtml.durable._failures import InvalidLocation, NewerFormat, NotAStateFile, OpenFailure
 from memhtml.durable._model import NO_LIMIT
 from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Raise
-from memhtml.failures import StorageFailure
 
 Connection = psycopg.Connection[Any]
 
@@ -89,10 +88,10 @@ class LockTimedOut(Unavailable):
 class Location:
     """A schema on a server. ``path`` names it in failures, with no user or password."""
 
-    def __init__(self, fx: Raise[StorageFailure], url: str, schema: str) -> None:
+    def __init__(self, fx: Raise[InvalidLocation], url: str, schema: str) -> None:
         if not 0 < len(schema.encode(errors="replace")) < 64 or not schema.isprintable():
             reason = "a schema's name must be 1 to 63 bytes of printable text"
-            fx.fail(StorageFailure(operation="durable.open", reason=reason, advice="Choose another name."))
+            fx.fail(InvalidLocation(reason=reason, advice="Choose another name."))
         try:
             given = {key: str(value) for key, value in conninfo_to_dict(url.strip()).items()}
         except (psycopg.Error, UnicodeError):
@@ -103,7 +102,7 @@ class Location:
             advice = (
                 "Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode the password."
             )
-            fx.fail(StorageFailure(operation="durable.open", reason="the URL is malformed", advice=advice))
+            fx.fail(InvalidLocation(reason="the URL is malformed", advice=advice))
         self.schema = schema
         self.path = Path(f"postgresql:{host or 'localhost'}:{port or 5432}", database, schema.lstrip("/"))
         self._given = given

@@ -13,7 +13,7 @@ from typing import Any, Final, Literal, TypeVar
 from memhtml._core.os.forks import in_forked_child, never_finalize
 from memhtml.durable._backends.sql import Database, integer
 from memhtml.durable._backends.storage import Unavailable, sqlite_code
-from memhtml.durable._failures import NewerFormat, NotAStateFile, OpenFailure, StateLocked
+from memhtml.durable._failures import ConnectFailure, NewerFormat, NotAStateFile, StateLocked
 from memhtml.durable._model import Durability
 from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Raise
@@ -267,7 +267,7 @@ def retry_while_busy(fx: Raise[StateLocked], attempt: Callable[[], T], path: Pat
 
 
 def connect(
-    fx: Raise[OpenFailure], path: Path, durability: Durability, timeout: float, *, create: bool
+    fx: Raise[ConnectFailure], path: Path, durability: Durability, timeout: float, *, create: bool
 ) -> tuple[SqliteDatabase, SqliteDatabase]:
     """Opens a writing and a reading connection, and may create the file. Raises one of `FAULTS`."""
 
@@ -292,7 +292,7 @@ def connect(
     return retry_while_busy(fx, attempt, path, timeout)
 
 
-def connect_to_read(fx: Raise[OpenFailure], path: Path, timeout: float) -> SqliteDatabase:
+def connect_to_read(fx: Raise[ConnectFailure], path: Path, timeout: float) -> SqliteDatabase:
     """Opens a read-only connection to a file that must exist. Raises one of `FAULTS`."""
     db, ready = retry_while_busy(fx, lambda: _probe(fx, path), path, timeout)
     if not ready:
@@ -301,7 +301,7 @@ def connect_to_read(fx: Raise[OpenFailure], path: Path, timeout: float) -> Sqlit
     return db
 
 
-def _probe(fx: Raise[OpenFailure], path: Path) -> tuple[SqliteDatabase, bool]:
+def _probe(fx: Raise[ConnectFailure], path: Path) -> tuple[SqliteDatabase, bool]:
     """Opens a connection that leaves the file unchanged, and also returns whether the file has our schema."""
     # The header is not read here: closing any descriptor of the file would drop this process's locks on it.
     size = path.stat().st_size
@@ -321,7 +321,7 @@ def _probe(fx: Raise[OpenFailure], path: Path) -> tuple[SqliteDatabase, bool]:
     return _probe_with(fx, path, SqliteDatabase(path, "immutable=1"))
 
 
-def _probe_with(fx: Raise[OpenFailure], path: Path, db: SqliteDatabase) -> tuple[SqliteDatabase, bool]:
+def _probe_with(fx: Raise[ConnectFailure], path: Path, db: SqliteDatabase) -> tuple[SqliteDatabase, bool]:
     try:
         db.prepare_to_read()
         return db, _recognise(fx, path, db)
@@ -332,7 +332,7 @@ def _probe_with(fx: Raise[OpenFailure], path: Path, db: SqliteDatabase) -> tuple
         raise
 
 
-def _recognise(fx: Raise[OpenFailure], path: Path, db: SqliteDatabase) -> bool:
+def _recognise(fx: Raise[ConnectFailure], path: Path, db: SqliteDatabase) -> bool:
     """Returns true for a state file and false for an empty database, and fails for anything else."""
     application, version, objects = db.identify()
     if (application, version, objects) == (0, 0, 0):

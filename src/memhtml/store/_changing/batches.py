@@ -17,11 +17,11 @@ from memhtml._core.head.cache import no_commit
 from memhtml._core.head.view import map_over
 from memhtml._core.landing.commits import Tip, message, one_line
 from memhtml._core.os.arguments import instance_of, string, wrong_argument
-from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.planning.config import load_write_bar
 from memhtml._core.planning.edits import labels_of
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import by_cause, fails_by_cause
-from memhtml.failures import InvalidMemory, InvalidQuery, PathNotFound
+from memhtml.failures import InvalidMemory, InvalidQuery, PathNotFound, StoreConfigInvalid
 from memhtml.head import Filter, HeadView
 from memhtml.record import Draft, Record, Rel
 from memhtml.store._branch import Branch, Done
