@@ -16,8 +16,9 @@ nox.options.default_venv_backend = "uv|virtualenv"
 
 @nox.session
 def lint(session):
-    """ruff, on all code."""
-    session.install("ruff")
+    """ruff, on all code, and the rules for imports in pyproject.toml."""
+    session.install("ruff", "import-linter", "-e", ".")
+    session.run("lint-imports", "--no-cache")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
 
@@ -65,7 +66,9 @@ def build(session):
 @nox.parametrize("extra", EXTRAS, ids=EXTRAS)
 def extras(session, extra):
     """Each extra alone, installed by the command that memhtml gives when it is missing."""
-    session.install(".", *["pytest"] * (extra == "postgres"))  # the helper that starts a server imports it
+    session.install(".")
+    if extra == "postgres":
+        session.install("pytest")  # the helper that starts a server imports it
     session.run("python", "-m", "tests.extras", extra)
 
 
