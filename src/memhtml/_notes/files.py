@@ -49,7 +49,8 @@ class Reading:
                 # Reading is reported as the first half of the work.
                 progress(done, 2 * len(self.sources))
             try:
-                self.notes += {} if source.problems else {it.key: it for it in self._read(source)}.values()
+                if not source.problems:
+                    self.notes += {note.key: note for note in self._read(source)}.values()
             except (UnreadableError, OSError) as error:
                 source.problems += (getattr(error, "strerror", None) or str(error),)
 
@@ -68,12 +69,15 @@ class Reading:
         self.paths.append(path := os.path.realpath(given))
         is_folder = os.path.isdir(path)
         folder = Path(path) if is_folder else Path(path).parent
-        vault = next((str(it) for it in (folder, *folder.parents) if os.path.isdir(it / ".obsidian")), None)
+        vault = next(
+            (str(above) for above in (folder, *folder.parents) if os.path.isdir(above / ".obsidian")), None
+        )
         if is_folder:
-            found = sorted(_walk(path, vault or path, vault), key=lambda it: os.path.islink(it.path))
+            found = sorted(_walk(path, vault or path, vault), key=lambda source: os.path.islink(source.path))
             for source in found:
                 self._add(source)
-            self.empty_folders += [path] * (not found)
+            if not found:
+                self.empty_folders.append(path)
         else:
             source = Source(given, vault or str(folder), in_vault=bool(vault))
             self._add(attrs.evolve(source, path=path, is_instructions=_instructs(source)))
@@ -147,7 +151,8 @@ def _walk(top: str, root: str, vault: str | None) -> Iterator[Source]:
             if (name.startswith(".") and (templates or name not in _AGENT_FOLDERS)) or name == "node_modules":
                 continue
             if entry.is_dir(follow_symlinks=False):
-                below += [(entry.path, templates)] * (fold_path(entry.path) not in templates)
+                if fold_path(entry.path) not in templates:
+                    below.append((entry.path, templates))
             elif name.endswith(_MARKDOWN) or (not templates and _may_be_dump(entry)):
                 yield Source(entry.path, root, in_vault=bool(templates))
         pending += reversed(below)

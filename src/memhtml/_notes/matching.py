@@ -77,27 +77,27 @@ class Matching:
             for record in view.records()
             if (stamp := stamp_of(record)) and stamp.workspace == workspace and not stamp.ended
         ]
-        self.earlier.sort(key=lambda it: not it.is_archived)
+        self.earlier.sort(key=lambda earlier: not earlier.is_archived)
         self._place_folders()
         self._pair()
         self._resolve()
 
     def _place_folders(self) -> None:
         roots = {job.note.source.root for job in self.jobs}
-        ids = {it.stamp.folder for it in self.earlier}
+        ids = {earlier.stamp.folder for earlier in self.earlier}
         self.folders = {
             short_digest(root): root for root in roots if short_digest(root) in ids
         } | self.folders
-        if lost := {it for it in ids if not os.path.isdir(self.folders.get(it, ""))}:
-            self.folders |= self._moved([it for it in self.earlier if it.stamp.folder in lost])
+        if lost := {folder for folder in ids if not os.path.isdir(self.folders.get(folder, ""))}:
+            self.folders |= self._moved([earlier for earlier in self.earlier if earlier.stamp.folder in lost])
         self.ids = {root: folder for folder, root in self.folders.items()}
         for root in roots - self.ids.keys():
             candidates = (short_digest(root + "/" * number) for number in itertools.count())
-            self.ids[root] = next(it for it in candidates if it not in self.folders)
+            self.ids[root] = next(folder for folder in candidates if folder not in self.folders)
             self.folders[self.ids[root]] = root
-        for it in self.earlier:
-            if root := self.folders.get(it.stamp.folder, ""):
-                it.file = os.path.normpath(f"{root}/{it.stamp.path}")
+        for earlier in self.earlier:
+            if root := self.folders.get(earlier.stamp.folder, ""):
+                earlier.file = os.path.normpath(f"{root}/{earlier.stamp.path}")
 
     def _moved(self, lost: Sequence[Earlier]) -> dict[str, str]:
         """Where folders have gone: to the place at which more than half of the notes found again are unedited."""
@@ -107,59 +107,65 @@ class Matching:
                 job.note.source.path
             )
         votes = Counter(
-            (it.stamp.folder, file.removesuffix(f"/{it.stamp.path}"))
-            for it in lost
-            for file in files.get((it.stamp.text_digest, os.path.basename(it.stamp.path)), ())
-            if file.endswith(f"/{it.stamp.path}")
+            (earlier.stamp.folder, file.removesuffix(f"/{earlier.stamp.path}"))
+            for earlier in lost
+            for file in files.get((earlier.stamp.text_digest, os.path.basename(earlier.stamp.path)), ())
+            if file.endswith(f"/{earlier.stamp.path}")
         )
         found, moved = {job.note.source.path for job in self.jobs}, dict[str, str]()
         for folder in {folder for folder, _ in votes}:
-            count, root = max((count, root) for (it, root), count in votes.items() if it == folder)
+            count, root = max((count, root) for (voter, root), count in votes.items() if voter == folder)
             if 2 * count > sum(
-                it.stamp.folder == folder and f"{root}/{it.stamp.path}" in found for it in lost
+                earlier.stamp.folder == folder and f"{root}/{earlier.stamp.path}" in found for earlier in lost
             ):
                 moved[folder] = root
         return moved
 
     def _pair(self) -> None:
-        by_key = {(it.file, it.stamp.key): it for it in self.earlier}
+        by_key = {(earlier.file, earlier.stamp.key): earlier for earlier in self.earlier}
         for job in self.jobs:
             _join(job, by_key.get((job.note.source.path, job.note.key)))
         read = {job.note.source.path for job in self.jobs}
-        left = [it for it in self.earlier if it.file and not it.is_paired]
-        moved = {it.stamp.text_digest: it for it in left if it.file in read or not os.path.lexists(it.file)}
+        left = [earlier for earlier in self.earlier if earlier.file and not earlier.is_paired]
+        moved = {
+            earlier.stamp.text_digest: earlier
+            for earlier in left
+            if earlier.file in read or not os.path.lexists(earlier.file)
+        }
         for job in self.jobs:
             if not job.earlier and not job.note.original:
                 _join(job, moved.pop(job.digest.partition(".")[0], None))
         groups: dict[tuple[str, str], tuple[list[Job], list[Earlier]]] = defaultdict(lambda: ([], []))
-        for it in left:
-            if "#" in it.stamp.key and not it.is_paired:
-                groups[it.file, it.stamp.key.rpartition("#")[0]][1].append(it)
+        for earlier in left:
+            if "#" in earlier.stamp.key and not earlier.is_paired:
+                groups[earlier.file, earlier.stamp.key.rpartition("#")[0]][1].append(earlier)
         for job in self.jobs:
             if (
                 not job.earlier
                 and (group := (job.note.source.path, job.note.key.rpartition("#")[0])) in groups
             ):
                 groups[group][0].append(job)
-        for (_, name), (jobs, earlier) in groups.items():
-            if len(jobs) * len(earlier) <= _MOST_COMPARISONS:
-                self._pair_edited(name, jobs, earlier)
+        for (_, name), (jobs, olds) in groups.items():
+            if len(jobs) * len(olds) <= _MOST_COMPARISONS:
+                self._pair_edited(name, jobs, olds)
 
     def _pair_edited(self, name: str, jobs: Sequence[Job], earlier: Sequence[Earlier]) -> None:
         """Pair the items of one group that have no key but their text, the most alike first."""
-        texts = {it: record.text for it in earlier if (record := self._view.get(it.path))}
-        scored = [(_likeness(name, job.note.draft.body, texts[it]), job, it) for job in jobs for it in texts]
-        for likeness, job, it in sorted(scored, key=lambda pair: -pair[0]):
-            if likeness >= _LEAST_LIKENESS and not job.earlier and not it.is_paired:
-                _join(job, it)
+        texts = {old: record.text for old in earlier if (record := self._view.get(old.path))}
+        scored = [
+            (_likeness(name, job.note.draft.body, texts[old]), job, old) for job in jobs for old in texts
+        ]
+        for likeness, job, old in sorted(scored, key=lambda pair: -pair[0]):
+            if likeness >= _LEAST_LIKENESS and not job.earlier and not old.is_paired:
+                _join(job, old)
 
     def _resolve(self) -> None:
         for job in self.jobs:
             if not job.note.key:
                 self.targets.add(job.note.source.path, job.note.names, job)
-        for it in reversed(self.earlier):
-            if it.file and not it.stamp.key and not it.is_paired:
-                self.targets.add(it.file, (), it.path)
+        for earlier in reversed(self.earlier):
+            if earlier.file and not earlier.stamp.key and not earlier.is_paired:
+                self.targets.add(earlier.file, (), earlier.path)
         for job in self.jobs:
             source = job.note.source
             for rel, name, is_backwards in dict.fromkeys(job.note.refs):
@@ -174,16 +180,16 @@ class Matching:
 
     def gone(self, paths: Sequence[str], unread: Iterable[str]) -> Iterator[Earlier]:
         """The active records whose notes were under ``paths`` and are no more, leaving out what was not read."""
-        within, unknown = (tuple(f"{it.rstrip('/')}/" for it in group) for group in (paths, unread))
-        for it in self.earlier:
-            file = f"{it.file}/"
+        within, unknown = (tuple(f"{path.rstrip('/')}/" for path in group) for group in (paths, unread))
+        for earlier in self.earlier:
+            file = f"{earlier.file}/"
             if (
-                it.file
-                and not (it.is_paired or it.is_archived)
+                earlier.file
+                and not (earlier.is_paired or earlier.is_archived)
                 and file.startswith(within)
                 and not file.startswith(unknown)
             ):
-                yield it
+                yield earlier
 
 
 def _join(job: Job, earlier: Earlier | None) -> None:

@@ -79,7 +79,8 @@ def _patterns_for(text: str) -> list[tuple[str, str]]:
             for prefix in prefixes
             if prefix in runs
         ]
-        patterns += [("a private key", _PEM)] * ("-----BEGIN" in text)
+        if "-----BEGIN" in text:
+            patterns.append(("a private key", _PEM))
     return patterns
 
 

@@ -231,9 +231,8 @@ class Judgement:
         if op.path in self._left or op.path in self._archived:
             reasons.append("the batch has already moved or archived this record")
         elif not source:
-            reasons.append(
-                "there is no active record at this path" + " in the head" * (op.path in self._edits)
-            )
+            where = " in the head" if op.path in self._edits else ""
+            reasons.append(f"there is no active record at this path{where}")
         if not is_active_path(op.path):
             reasons.append("only a record under projects/, areas/ or resources/ can be moved or archived")
         reasons += self._judge_destination(op)

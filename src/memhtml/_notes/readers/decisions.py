@@ -34,9 +34,9 @@ def read_adr(source: Source, properties: Properties, body: str) -> Note:
         status,
         *(
             f"{key} {value}"
-            for key, it in properties.items()
+            for key, values in properties.items()
             if re.fullmatch(_SUPERSEDES, key)
-            for value in it
+            for value in values
         ),
     ]
     said += [found[0] for found in re.finditer(rf"(?mi)^[-*| ]*+{_SUPERSEDES}\**+ *+[:|].*", visible)]
@@ -73,5 +73,5 @@ def _successions(text: str) -> Iterator[Ref]:
     end = rf"\n\n|\n[-*] |;|\b(?:{_SUPERSEDES}|amend(?:s|ed)\b|see\b)(?![^\[\]()]*+[\])])|\Z"
     for said in re.finditer(rf"(?is){_SUPERSEDES}(?P<rest>.*?)(?={end})", text):
         numbers = re.findall(r"(?i)(?:^\W*+|\badr\W?|(?:,|\band) #?)(\d{1,9})(?!\d|-\d)", said["rest"])
-        for target in syntax.link_targets(said["rest"]) or [f"adr {int(it)}" for it in numbers]:
+        for target in syntax.link_targets(said["rest"]) or [f"adr {int(number)}" for number in numbers]:
             yield Ref("supersedes", target, backwards=bool(said[1]))

@@ -26,9 +26,9 @@ def read_json(source: Source, text: str) -> list[Note]:
             raise UnreadableError(_UNKNOWN if is_lines else f"it is not valid JSON: {error}") from error
     if not any(map(_kind, entries)):
         raise UnreadableError(_UNKNOWN if entries else "it holds no memories")
-    entities = [it for it in reversed(entries) if _kind(it) == "entity"]
-    described = {_text(it, "name") for it in entities if _texts(it, "observations")}
-    types = {_text(it, "name"): _text(it, "entityType") for it in entities}
+    entities = [entry for entry in reversed(entries) if _kind(entry) == "entity"]
+    described = {_text(entity, "name") for entity in entities if _texts(entity, "observations")}
+    types = {_text(entity, "name"): _text(entity, "entityType") for entity in entities}
     types = {name.casefold(): kind for name, kind in types.items()} | types
     notes: list[Note] = []
     for number, entry in enumerate(entries, 1):
@@ -66,8 +66,9 @@ def _entries(document: object) -> list[Any]:
             return list(document[key])
     # What the server's read_graph tool answers.
     groups = [(kind, document.get(key)) for kind, key in (("entity", "entities"), ("relation", "relations"))]
-    entries = [(kind, it) for kind, group in groups if isinstance(group, list) for it in group]
-    return [{"type": kind} | it if isinstance(it, dict) else it for kind, it in entries] or [document]
+    entries = [(kind, entry) for kind, group in groups if isinstance(group, list) for entry in group]
+    typed = [{"type": kind} | entry if isinstance(entry, dict) else entry for kind, entry in entries]
+    return typed or [document]
 
 
 def _text(entry: dict[str, Any], key: str) -> str:
@@ -77,7 +78,9 @@ def _text(entry: dict[str, Any], key: str) -> str:
 
 def _texts(entry: dict[str, Any], key: str) -> list[str]:
     values = entry[key] if isinstance(entry.get(key), list) else [entry.get(key)]
-    texts = (it if isinstance(it, str) else json.dumps(it, ensure_ascii=False) for it in values if it)
+    texts = (
+        item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in values if item
+    )
     return [text.strip() for text in texts if text.strip()]
 
 

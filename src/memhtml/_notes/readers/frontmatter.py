@@ -96,7 +96,7 @@ def _from_yaml(block: str) -> Properties:
                 raise yaml.YAMLError("it is nested too deeply")
             stack.append(_Collection(isinstance(event, yaml.MappingStartEvent), bool(event.flow_style), name))
         elif isinstance(event, yaml.ScalarEvent) and (event.style or event.value not in _NULLS):
-            is_link = len(stack) > 2 and all(it.is_flow and not it.is_mapping for it in stack[-2:])
+            is_link = len(stack) > 2 and all(outer.is_flow and not outer.is_mapping for outer in stack[-2:])
             properties[name].append(f"[[{event.value}]]" if is_link and not event.style else event.value)
     return dict(properties)
 
@@ -107,7 +107,7 @@ def _from_lines(block: str) -> Properties:
     # A value goes on in the indented lines under it.
     unfolded = re.sub(
         r"(?m)^([^\s:#][^:\n]*+:) ++(?:[|>][-+]?$|(\S.*+))((?:\n++[ \t]++[^\s#].*+)++)",
-        lambda it: " ".join([it[1], it[2] or "", *it[3].split()]),
+        lambda found: " ".join([found[1], found[2] or "", *found[3].split()]),
         block,
     )
     for found in filter(None, map(_LINE.fullmatch, unfolded.split("\n"))):

@@ -94,7 +94,7 @@ def _items(body: str) -> list[_Item]:
         following = tokens[at + 3 : at + 4]
         if token.type == "heading_open":
             text, is_open, lead_in = tokens[at + 1].content.strip("*_: "), False, ""
-            above = {tag: it for tag, it in above.items() if tag < token.tag}
+            above = {tag: words for tag, words in above.items() if tag < token.tag}
             if not _is_rule(text, token, following):
                 above[token.tag], text = text, ""
             heading = next(reversed(above.values()), "")
@@ -116,7 +116,7 @@ def _items(body: str) -> list[_Item]:
         elif text:
             has_list = is_item or (has_list and is_open)
             # A paragraph that follows the list of what is forbidden is no part of it.
-            context = _context(text, above, lead_in * is_item) if is_item or not has_list else ""
+            context = _context(text, above, lead_in if is_item else "") if is_item or not has_list else ""
             items.append(_Item(heading, text, context))
             is_open = True
     return items
@@ -125,15 +125,18 @@ def _items(body: str) -> list[_Item]:
 def _context(text: str, above: Mapping[str, str], lead_in: str) -> str:
     """The nearest heading that forbids what an item says, and its lead-in. A clear order needs no heading."""
     # The file's title, unless it is the only heading, and "Do's and don'ts" say nothing of one item.
-    headings = [it for tag, it in above.items() if tag != "h1" or len(above) == 1]
-    forbidding = [it for it in headings if re.search(_NEGATING, it) and not re.match(_DOS_AND, it)]
+    headings = [words for tag, words in above.items() if tag != "h1" or len(above) == 1]
+    forbidding = [
+        words for words in headings if re.search(_NEGATING, words) and not re.match(_DOS_AND, words)
+    ]
     is_clear = re.match(_UNMISTAKABLE, text) or re.search(_NEGATING, lead_in)
     return ": ".join(filter(None, [*([] if is_clear else forbidding[-1:]), lead_in]))
 
 
 def _is_rule(text: str, heading: Token, following: Sequence[Token]) -> bool:
     """Whether a heading is a sentence with nothing under it, and so a fact in its own right."""
-    if any(it.type != "heading_open" or it.tag > heading.tag for it in following) or re.match(_TOPIC, text):
+    has_content = any(token.type != "heading_open" or token.tag > heading.tag for token in following)
+    if has_content or re.match(_TOPIC, text):
         return False
     words = len(text.split())
     return (words > _FRAGMENT_WORDS and not text.istitle()) or (
@@ -158,7 +161,8 @@ def _bold_heading(text: str, following: Sequence[Token]) -> re.Match[str] | None
     bold = re.match(_BOLD_LINE, text)
     if not bold or len(bold[2].split()) > _HEADING_WORDS:
         return None
-    return bold if bold.end() < len(text) or any(it.type != "heading_open" for it in following) else None
+    has_content = any(token.type != "heading_open" for token in following)
+    return bold if has_content or bold.end() < len(text) else None
 
 
 def _is_pointer(source: Source, text: str) -> bool:
@@ -168,14 +172,14 @@ def _is_pointer(source: Source, text: str) -> bool:
         folder = os.path.dirname(source.path)
         # A hint may wrap, so a line that is no entry counts only if it starts a sentence.
         if entries[0] and not re.search(r"\n[A-Z]", text):
-            return all(os.path.exists(f"{folder}/{unquote(it[2])}.md") for it in entries if it)
+            return all(os.path.exists(f"{folder}/{unquote(entry[2])}.md") for entry in entries if entry)
     return not re.sub(_INCLUDE, "", text).strip()
 
 
 def read_instructions(source: Source, properties: Properties, body: str) -> Iterator[Note]:
     """A note for each top-level item or paragraph, with its children and the code that follows it."""
     # A file of .claude/rules may hold only for some paths. A comma within braces is part of its pattern.
-    patterns = (it for value in properties.get("paths", ()) for it in re.split(r",(?![^{]*})", value))
+    patterns = (glob for value in properties.get("paths", ()) for glob in re.split(r",(?![^{]*})", value))
     entities = tuple(f"path:{pattern}" for pattern in distinct(patterns))
     items = _items(body)
     if body.strip() and not items:

@@ -38,7 +38,9 @@ def refs_in(properties: Properties, body: str) -> Iterator[Ref]:
 
 def _from_properties(title: str, properties: Properties, body: str) -> str:
     """The text of a note that has no prose. Its title keeps it apart from others with the same headings."""
-    facts = "; ".join(f"{key}: {', '.join(it)}" for key, it in properties.items() if key not in _NOT_FACTS)
+    facts = "; ".join(
+        f"{key}: {', '.join(values)}" for key, values in properties.items() if key not in _NOT_FACTS
+    )
     if not (properties or body.strip()):
         raise UnreadableError("it is empty")
     return f"{title} ({facts})\n\n{body}" if facts else f"{title}\n\n{body}"
@@ -83,7 +85,7 @@ def is_topic(source: Source, properties: Properties, labels: Mapping[str, str] |
         return True
     # Obsidian and basic-memory users also write "type: project" above a description.
     is_typed = first(properties, "type", "metadata.type").lower() in _TOPIC_TYPES
-    return is_typed and len(has) > source.in_vault and "permalink" not in properties
+    return is_typed and len(has) >= (2 if source.in_vault else 1) and "permalink" not in properties
 
 
 def read_topic(source: Source, properties: Properties, body: str, labels: Mapping[str, str]) -> Note:

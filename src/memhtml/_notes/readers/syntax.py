@@ -29,6 +29,7 @@ _TAG = re.compile(r"(?<!\S)#([^\s\x01-\x1f!-,.:-@\[-^`{-~\u2000-\u200c\u2010-\u2
 
 @functools.cache
 def _parser() -> MarkdownIt:
+    """Import the parser on first use, because it takes some 15 ms to load and an export never needs it."""
     from markdown_it import MarkdownIt
 
     return MarkdownIt("commonmark", {"html": False}).enable("table").disable(["inline", "normalize"])
@@ -88,14 +89,18 @@ def first_heading(text: str) -> str:
     if opening := re.match(r"\s*+# ++(.*[^\s#])[ \t]*+(?:\n|\Z)", text):
         return opening[1]
     tokens = blocks(text) if re.search(r"(?m)^ {0,3}(?:#[ \t]|=++ *+$)", text) else []
-    return next((tokens[at + 1].content for at, it in enumerate(tokens) if it.tag == "h1"), "")
+    return next((tokens[at + 1].content for at, token in enumerate(tokens) if token.tag == "h1"), "")
 
 
 def section(text: str, name: str) -> str:
     """The text under the first heading that the pattern ``name`` matches, with its subsections."""
     tokens, lines = blocks(text), text.split("\n")
-    heads = [(it.tag, it.map, tokens[at + 1].content) for at, it in enumerate(tokens) if it.nesting == 1]
-    heads = [it for it in heads if re.fullmatch(r"h\d", it[0])]
+    heads = [
+        (token.tag, token.map, tokens[at + 1].content)
+        for at, token in enumerate(tokens)
+        if token.nesting == 1
+    ]
+    heads = [head for head in heads if re.fullmatch(r"h\d", head[0])]
     for at, (level, span, words) in enumerate(heads):
         if span and re.fullmatch(rf"(?i)[\W\d_]*+(?:{name})[\W_]*+", words):
             ends = (below[0] for other, below, _ in heads[at + 1 :] if below and other <= level)

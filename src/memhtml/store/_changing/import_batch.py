@@ -122,7 +122,8 @@ class Batch:
                 "skipped", reason=f"its text is that of {retired}, which was archived or corrected here"
             )
         # The links that will get edges are foreseen, so that the record is rendered once.
-        stamp = self._stamp(job, [it.label for it in job.links if it.target in self._jobs or _path_of(it)])
+        foreseen = [link.label for link in job.links if link.target in self._jobs or _path_of(link)]
+        stamp = self._stamp(job, foreseen)
         draft = attrs.evolve(job.note.draft, workspace=self._context.workspace, article_data=stamp.as_data())
         item, deduped, _ = self._plan.write(fx, draft)
         if not deduped:
@@ -144,7 +145,7 @@ class Batch:
         view = self._plan.view
         copies = by_key(view, "text", self._context.folder or None, text_key_of(job.note))
         records = filter(None, map(view.get, copies)) if all(map(is_archived_path, copies)) else ()
-        return next((it.path for it in records if not (stamp_of(it) or Stamp()).ended), None)
+        return next((record.path for record in records if not (stamp_of(record) or Stamp()).ended), None)
 
     def put_back(self, fx: Raise[DraftFailure], job: Job) -> Step:
         """Plan a note of an export."""
@@ -177,7 +178,7 @@ class Batch:
             draft = attrs.evolve(draft, title=title, valid_from=since, **emptied)
             new = plan.correct(correcting, old, draft).item
             # What other notes gave to the old text does not belong to the new.
-            given = [it for it in field_pairs("\n".join(shared_of(old.record))) if it[0] in _LABELS]
+            given = [pair for pair in field_pairs("\n".join(shared_of(old.record))) if pair[0] in _LABELS]
             _carry(new, [*had, *given], has)
             old.requalify(restamped(old.record, before._replace(ended="true")))
             return Step("corrected", new, stamp)
@@ -210,9 +211,8 @@ class Batch:
         # An edge that was made once is never made again, since it may have been removed on purpose.
         if not step.stamp:
             shared = self._shared_by(item := step.item)
-            shared.add(
-                [it.label for it in job.links if it.label not in shared.given and self._add_edge(item, it)]
-            )
+            fresh = [link for link in job.links if link.label not in shared.given]
+            shared.add([link.label for link in fresh if self._add_edge(item, link)])
             return
         made = list(job.linked)
         if job.earlier and not job.outcome:
@@ -220,7 +220,9 @@ class Batch:
         if step.item.new:
             made = [label for label in made if follows_corrections(label.partition(" ")[0])]
         known = set(made)
-        made += [it.label for it in job.links if it.label not in known and self._add_edge(step.item, it)]
+        made += [
+            link.label for link in job.links if link.label not in known and self._add_edge(step.item, link)
+        ]
         if made != step.stamp.linked:
             step.stamp = step.stamp._replace(links="\n".join(made))
             step.item.requalify(restamped(step.item.record, step.stamp))

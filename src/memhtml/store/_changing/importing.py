@@ -45,7 +45,7 @@ async def import_files(
     progress: Progress | None,
 ) -> FilesImported:
     paths = await in_thread(_resolved, given)
-    missing = [it for it, path in zip(given, paths, strict=True) if not path]
+    missing = [name for name, path in zip(given, paths, strict=True) if not path]
     if missing and not any(paths):
         reason = f"no such file or folder: {', '.join(missing)}"
         fx.fail(NotesNotFound(reason=reason, advice="Check the path."))
@@ -68,10 +68,10 @@ async def import_files(
     run = _Run(fx, branch, context, dry_run, progress)
     await run.all()
     counts, sources = Counter(job.outcome for job in context.matching.jobs), reading.sources
-    skipped = [(it, "no such file or folder") for it in missing]
-    skipped += [(it.path, why) for it in sources for why in it.problems]
-    warnings = [(it, "no notes were found in this folder") for it in reading.empty_folders]
-    warnings += [(it.path, why) for it in sources for why in it.warnings]
+    skipped = [(name, "no such file or folder") for name in missing]
+    skipped += [(source.path, why) for source in sources for why in source.problems]
+    warnings = [(folder, "no notes were found in this folder") for folder in reading.empty_folders]
+    warnings += [(source.path, why) for source in sources for why in source.warnings]
     unresolved = dict.fromkeys((source.path, target) for source, target in context.matching.unresolved)
     return FilesImported(
         imported=counts["new"] + counts["corrected"],
@@ -79,7 +79,8 @@ async def import_files(
         unchanged=counts["unchanged"],
         skipped=tuple(FileRemark(path=storable(path), reason=why) for path, why in skipped),
         gone=tuple(
-            GoneNote(path=it.file, record=it.path) for it in context.matching.gone(reading.paths, unread)
+            GoneNote(path=gone.file, record=gone.path)
+            for gone in context.matching.gone(reading.paths, unread)
         ),
         unresolved=tuple(
             UnresolvedLink(path=storable(path), target=redacted(target)) for path, target in unresolved
@@ -155,7 +156,7 @@ class _Run:
                     job.note.source.warnings += (remark,)
                 job.outcome = step.outcome
                 if step.outcome:
-                    job.note.source.warnings += tuple(_about(job, it) for it in step.warnings)
+                    job.note.source.warnings += tuple(_about(job, warning) for warning in step.warnings)
                 job.linked = step.stamp.linked if step.stamp else ()
                 if step.item or not step.outcome:
                     job.path = step.item.path if step.item else ""
@@ -209,7 +210,9 @@ def _needs_revision(job: Job) -> bool:
 def _forget_outdated_links(job: Job) -> None:
     """Have a link made again if its target, which shared another note's record, now has its own."""
     if job.earlier and job.linked:
-        outdated = {it.label for it in job.links if isinstance(it.target, Job) and it.target.outcome == "new"}
+        outdated = {
+            link.label for link in job.links if isinstance(link.target, Job) and link.target.outcome == "new"
+        }
         outdated &= set(job.earlier.stamp.linked)
         job.linked = [label for label in job.linked if label not in outdated]
 

@@ -36,7 +36,9 @@ class Originals:
                 job.path, job.outcome = held, "unchanged"
             elif not job.earlier:
                 paths = itertools.chain([path], suffixed_paths(path))
-                free = (it for it in paths if not places.holder(it) and not os.path.lexists(root / it))
+                free = (
+                    name for name in paths if not places.holder(name) and not os.path.lexists(root / name)
+                )
                 job.path = next(free, path)
                 places.take(job.path)
                 self.jobs.append(job)
@@ -53,7 +55,10 @@ class Originals:
         if successor := edit.values.get("superseded-by"):
             edit.values["superseded-by"] = self._hrefs.get(successor, successor)
         edit.labels |= dict.fromkeys(job.note.original.labels)
-        targets = ((it.rel, it.target if isinstance(it.target, str) else it.target.path) for it in job.links)
+        targets = (
+            (link.rel, link.target if isinstance(link.target, str) else link.target.path)
+            for link in job.links
+        )
         edit.edges = {Edge(rel, f"/{path}"): None for rel, path in targets if path}
         record = fx.bind(parse_record(edit.text()))
         if is_archived_path(job.path):

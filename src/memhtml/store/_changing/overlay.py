@@ -159,9 +159,13 @@ class Overlay:
     def ops(self) -> list[EngineOp]:
         """The ops that have the net effect of the plan: puts and edits first, then moves and archives."""
         self.gather_holders()
-        ops: list[EngineOp] = [Restore(it.origin, it.source) for it in self.items.values() if it.restored]
+        ops: list[EngineOp] = [
+            Restore(item.origin, item.source) for item in self.items.values() if item.restored
+        ]
         ops += [
-            Rewrite(it.source, it.record.html) for it in self.items.values() if it.rewritten and not it.new
+            Rewrite(item.source, item.record.html)
+            for item in self.items.values()
+            if item.rewritten and not item.new
         ]
         for item in self.items.values():
             edit = self._final_edit(item)

@@ -132,7 +132,9 @@ class RecordMerge:
     def run(self, other_files: Iterable[str]) -> dict[str, bytes | Blob]:
         """The merged records, by path. ``other_files`` are changed files that keep their paths."""
         for life in self._lives:
-            life.path = min((not it.archived, it.path) for it in life.moved or life.versions)[1]
+            _, life.path = min(
+                (not version.archived, version.path) for version in life.moved or life.versions
+            )
         self._move_corrections()
         self._find_twins()
         kept = [life for life in self._lives if life not in self._twins]
@@ -168,7 +170,7 @@ class RecordMerge:
                     continue
                 wanted = f"{folder}/{basename(heir.path)}"
                 names = itertools.chain([wanted], suffixed_paths(wanted))
-                if free := next((it for it in names if not self._places.holder(it)), None):
+                if free := next((path for path in names if not self._places.holder(path)), None):
                     heir.path = free
                     self._places.take(free)
                     self._relocated.add(heir)
@@ -224,7 +226,7 @@ class RecordMerge:
             fold, wanted = fold_path(life.path), life.path
             if shared := held.get(fold, sides) & sides:
                 held[fold] = shared
-            elif free := next((it for it in _other_paths(wanted) if not self._places.holder(it)), None):
+            elif free := next((path for path in _other_paths(wanted) if not self._places.holder(path)), None):
                 life.path = free
                 self._places.take(free)
                 self.resolutions.append(Resolution(kind="renamed", path=free, other=wanted))
@@ -269,7 +271,11 @@ class RecordMerge:
         return head
 
     def _head(self, life: Life) -> RecordEdit:
-        found = [(it.seniority, self._side_head(life, side, it)) for side, it in enumerate(life.sides) if it]
+        found = [
+            (version.seniority, self._side_head(life, side, version))
+            for side, version in enumerate(life.sides)
+            if version
+        ]
         heads = [head for _, head in sorted(found, key=lambda pair: pair[0])]
         if not life.base:
             return heads[0]
@@ -342,7 +348,7 @@ class RecordMerge:
 
     def _file(self, life: Life, head: RecordEdit) -> bytes | Blob | None:
         base = life.base
-        edits = {it.blob: it for it in life.versions if not base or it.blob != base.blob}
+        edits = {version.blob: version for version in life.versions if not base or version.blob != base.blob}
         first, *second = sorted(edits.values() or life.versions[:1], key=lambda version: version.seniority)
         source: Record | str | None = first.record
         if base and second:
@@ -367,11 +373,11 @@ class RecordMerge:
 
 def _moved_twice(life: Life) -> Record | None:
     """The version whose move stands, if the two differ only in the ``workspace`` facet that each move gave it."""
-    if len({it.record.text for it in life.versions}) > 1 or any(
-        qualifier_of(it.record) is None for it in life.versions
-    ):
+    texts = {version.record.text for version in life.versions}
+    if len(texts) > 1 or any(qualifier_of(version.record) is None for version in life.versions):
         return None
-    return next((it.record for it in life.versions if workspace_of(it.path) == workspace_of(life.path)), None)
+    home = workspace_of(life.path)
+    return next((version.record for version in life.versions if workspace_of(version.path) == home), None)
 
 
 def _other_paths(path: str) -> Iterator[str]:
@@ -403,11 +409,12 @@ def _pass_updates(was: RecordEdit, now: RecordEdit, heir: RecordEdit) -> None:
     for name in _updatable(now, heir):
         if after.get(name) != before.get(name) and held.get(name) in (None, before.get(name)):
             heir.values[name] = after.get(name)
-    heir.labels = {it: None for it in heir.labels if it in now.labels or it not in was.labels}
+    heir.labels = {label: None for label in heir.labels if label in now.labels or label not in was.labels}
 
 
 def _qualified(html: str, path: str) -> bytes | None:
-    record = parse_record(html).bind(lambda it: qualified(it, workspace_of(path) or "")).value_or(None)
+    workspace = workspace_of(path) or ""
+    record = parse_record(html).bind(lambda parsed: qualified(parsed, workspace)).value_or(None)
     return record.html.encode() if record else None
 
 

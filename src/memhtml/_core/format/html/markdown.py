@@ -211,7 +211,7 @@ def _marked(node: LexborNode, inner: str) -> str:
     tag = node.tag or ""
     if tag in ("code", "kbd", "samp"):
         ticks = "`" * (max(map(len, re.findall("`+", inner)), default=0) + 1)
-        padding = " " * (len(ticks) > 1)
+        padding = " " if len(ticks) > 1 else ""
         return f"{ticks}{padding}{inner}{padding}{ticks}"
     if tag == "a" and (href := node.attributes.get("href")) and href != inner:
         return f"[{inner}]({href.replace(' ', '%20')})"
