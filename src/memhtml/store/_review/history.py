@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias, final
 
 import attrs
 
+from memhtml._core.format.fields import UPDATABLE
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, is_usable_path, workspace_of
 from memhtml._core.format.vocabulary import passes_to_correction
@@ -41,7 +42,7 @@ _BIRTH_MARKS: tuple[Callable[[Record], str], ...] = (attrgetter("title"), text_k
 # Only our own operations update or restore. The same change by hand is an edit or a move.
 _BY_HAND: dict[EventKind, EventKind] = {"updated": "edited", "restored": "moved"}
 _OUR_CHANGES = tuple(f"memhtml({verb}):" for verb in ("update", "restore", "transaction", "undo"))
-_updatable = attrgetter("title", "importance", "confidence", "task_status", "due_at", "tags", "entities")
+_updatable = attrgetter(*(field.name for field in UPDATABLE))
 
 
 @final
