@@ -7,8 +7,8 @@ from datetime import timedelta
 import anyio
 import pytest
 
+from memhtml._core.counters.usage import usage_of
 from memhtml.access import Usage, export_state, import_state, load_usage, record_read, reinforce
-from memhtml.access.usage import usage_of
 from memhtml.failures import GitFailure, PathNotFound
 from tests.access.machines import START, count, later, rate, read, usage
 from tests.store.facts import commit_by_hand, fact, write

@@ -85,7 +85,7 @@ def test_two_users_of_one_group_share_a_checkout(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("version", "waits"), [((3, 51, 2), True), ((3, 51, 3), False)])
 async def test_writers_of_the_counters_take_turns_on_an_old_sqlite(store, monkeypatch, version, waits):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", version)
-    monkeypatch.setattr("memhtml.access._ledger._WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("memhtml._core.counters.ledger._WAIT_SECONDS", 0.05)
     path, other = await write(store), KernelLock(store.root / ".memhtml/run/state.lock")
     assert other.try_acquire()
     if waits:

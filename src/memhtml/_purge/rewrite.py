@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from posixpath import basename
 
+from memhtml._core.counters.formats import is_counter_file
 from memhtml._core.format.editors import remove_links
 from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.objects import Blob, Change, read_contents
@@ -17,7 +18,6 @@ from memhtml._core.lineage.articles import Article
 from memhtml._core.lineage.purges.marks import as_successor, replacements
 from memhtml._core.lineage.purges.survey import Outline, Survey, targets_of
 from memhtml._purge.wording import Names, emptied, without_reason
-from memhtml.access.formats import is_counter_file
 from memhtml.record import Record, parse_record, remove_meta
 
 _READ_AHEAD = 24

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from memhtml._core.counters.usage import forget_counts
 from memhtml._core.format.identity import text_key
 from memhtml._core.git.objects import read_objects
 from memhtml._core.git.private import private_path
@@ -18,7 +19,6 @@ from memhtml._core.os.files import failing_as, sync_directory, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml._core.planning.ops import Link, OverlayOp, Put, Unlink, Vacate
 from memhtml._purge.rewrite import Rewrite, without_edges
-from memhtml.access.usage import forget_counts
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import make_plumbing

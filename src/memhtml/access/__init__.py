@@ -1,5 +1,15 @@
 """The state plane: how often each record is read and how it is rated, counted on each device and summed."""
 
+from memhtml._core.counters.usage import Usage
+from memhtml.access._counting import (
+    COOLDOWN,
+    Reinforced,
+    ReinforceFailure,
+    Signal,
+    load_usage,
+    record_read,
+    reinforce,
+)
 from memhtml.access._transfer import (
     Exported,
     ExportFailure,
@@ -7,16 +17,6 @@ from memhtml.access._transfer import (
     ImportFailure,
     export_state,
     import_state,
-)
-from memhtml.access.usage import (
-    COOLDOWN,
-    Reinforced,
-    ReinforceFailure,
-    Signal,
-    Usage,
-    load_usage,
-    record_read,
-    reinforce,
 )
 
 __all__ = [

@@ -61,11 +61,11 @@ async def export_state(
 
     It imports first, so no count is lost, and it commits nothing if nothing has changed.
     """
+    from memhtml._core.counters.formats import SIDECAR, is_counter_file, parse_sidecar
+    from memhtml._core.counters.plane import Plane, restore_sidecar
     from memhtml._core.git.refs import full_ref
     from memhtml._core.head.cache import no_commit
     from memhtml._core.landing.commits import Tip, at_tip
-    from memhtml.access.formats import SIDECAR, is_counter_file, parse_sidecar
-    from memhtml.access.plane import Plane, restore_sidecar
 
     ref, wait = ref and string("ref", ref), duration("wait", wait)
     optional_callable("plumbing", plumbing)
@@ -100,12 +100,12 @@ async def import_state(
 
     No counter falls, none is counted twice, and a line that cannot be read is skipped.
     """
+    from memhtml._core.counters.formats import SIDECAR, parse_sidecar
+    from memhtml._core.counters.plane import Plane
     from memhtml._core.git.plumbing import plumbing_for
     from memhtml._core.git.refs import full_ref
     from memhtml._core.head.cache import no_commit
     from memhtml._core.landing.checkout import open_checkout
-    from memhtml.access.formats import SIDECAR, parse_sidecar
-    from memhtml.access.plane import Plane
 
     ref, wait = ref and string("ref", ref), duration("wait", wait)
     with Do[ImportFailure]() as fx:

@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from memhtml._core.counters.usage import Usage, usage_of
 from memhtml._core.format.text import is_datetime
 from memhtml._core.os.clock import instant
-from memhtml.access.usage import Usage, usage_of
 from memhtml.search._text.bm25 import Matches, rarity
 from memhtml.search._text.context import Scores, in_context, previous_of
 from memhtml.search._text.index import Snapshot, seconds

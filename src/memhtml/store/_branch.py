@@ -137,7 +137,7 @@ class Branch:
             fx, lambda view: self.stage(fx, view, bar, planning), tip.sha
         )
         if new_hashes:
-            from memhtml.access.usage import carry_counts
+            from memhtml._core.counters.usage import carry_counts
 
             # Before the commit, so that a crash cannot come between the two. An unused copy does no harm.
             await carry_counts(self.root, new_hashes)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import attrs
 
+from memhtml._core.counters.usage import carry_counts
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import diff_trees, recent_builds
@@ -25,7 +26,6 @@ from memhtml._core.lineage.articles import File, new_hashes, record_files
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
-from memhtml.access.usage import carry_counts
 from memhtml.effect import Raise
 from memhtml.sync._failures import PullInterrupted, SyncFailure
 from memhtml.sync._merge.commits import files_in_the_way

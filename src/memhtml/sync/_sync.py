@@ -13,6 +13,8 @@ import anyio
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.counters.formats import is_counter_file
+from memhtml._core.counters.plane import Plane
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.git.history.ancestry import count_beyond
 from memhtml._core.git.history.queries import list_folder, merge_bases
@@ -32,8 +34,6 @@ from memhtml._core.os.arguments import duration, flag, optional_string, wrong_ar
 from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
-from memhtml.access.formats import is_counter_file
-from memhtml.access.plane import Plane
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
 from memhtml.effect.events import note, observed

@@ -127,7 +127,7 @@ def _by_importance(records: Iterable[Outline]) -> list[Outline]:
 
 def _by_use(root: Path, records: Sequence[Outline]) -> list[Outline]:
     """The records that have been used and not found misleading, the most used first."""
-    from memhtml.access.usage import usage_of  # late, to spare every other use of `Store` 2 ms
+    from memhtml._core.counters.usage import usage_of  # late, to spare every other use of `Store` 2 ms
 
     usage = usage_of(root, ((record.path, record.content_hash) for record in records)) or {}
     used = (record for record in records if record.path in usage and usage[record.path].outcome_score >= 0)

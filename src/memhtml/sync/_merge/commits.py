@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from memhtml._core.counters.formats import is_counter_file
 from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.history.queries import merge_lines
 from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.articles import edits_since
 from memhtml._core.planning.places import Places
-from memhtml.access.formats import is_counter_file
 from memhtml.head import HeadView
 from memhtml.sync._merge.lives import trace
 from memhtml.sync._merge.records import RecordMerge, Resolution, merge_items

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Final, Literal, TypeAlias, final
@@ -11,42 +10,17 @@ from typing import Final, Literal, TypeAlias, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.counters.ledger import Counts, Database, Key, clamp, read_rows, totals, with_database
+from memhtml._core.counters.usage import Usage, as_usage
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import normalize_path
 from memhtml._core.head.cache import consult, load_head
 from memhtml._core.os.arguments import instance_of, one_of, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
-from memhtml.access._ledger import FILE, Counts, Database, Key, clamp, read_rows, totals, with_database
-from memhtml.effect import Do, Raise
+from memhtml.effect import Do
 from memhtml.effect.causes import fails_by_cause
 from memhtml.failures import GitFailure, PathNotFound, StorageFailure
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Usage:
-    """How a record has been used, on this device and on all whose counters were imported.
-
-    ``access_count`` counts reads and ratings, and ``reinforcement_count`` ratings alone. ``outcome_score`` is
-    their running average, from -1 to 1. Instants are written as in a record, in UTC.
-    """
-
-    access_count: int = 0
-    reinforcement_count: int = 0
-    outcome_score: float = 0.0
-    last_accessed_at: str | None = None
-    last_reinforced_at: str | None = None
-
-
-def _usage(counts: Counts) -> Usage:
-    return Usage(
-        access_count=counts.accesses,
-        reinforcement_count=counts.reinforcements,
-        outcome_score=counts.score,
-        last_accessed_at=counts.accessed_at or None,
-        last_reinforced_at=counts.reinforced_at or None,
-    )
 
 
 def _hash_of(record: Record) -> str:
@@ -64,24 +38,8 @@ async def load_usage(root: Path, record: Record) -> IOResult[Usage, StorageFailu
     digest = _hash_of(record)
     with Do[StorageFailure]() as fx:
         rows = await in_thread(read_rows, fx, Path(root).absolute(), [digest])
-        return IOSuccess(_usage(totals(rows or {}).get(digest, Counts())))
+        return IOSuccess(as_usage(totals(rows or {}).get(digest, Counts())))
     return IOFailure(fx.failure)
-
-
-def usage_of(root: Path, records: Iterable[tuple[str, str]]) -> dict[str, Usage] | None:
-    """The totals, by path, of each ``(path, content_hash)`` that has been used. It blocks, and creates nothing.
-
-    Returns ``None`` if there is no state database, or if it cannot be read.
-    """
-    hashes = dict(records)
-    with Do[StorageFailure]() as fx:
-        rows = read_rows(fx, Path(root).absolute(), list(set(hashes.values())))
-        if rows is None:
-            return None
-        found = totals(rows)
-        return {path: _usage(found[digest]) for path, digest in hashes.items() if digest in found}
-    logging.getLogger("memhtml").info("%s", fx.failure)
-    return None
 
 
 Signal: TypeAlias = Literal["positive", "negative", "neutral"]
@@ -146,31 +104,6 @@ async def reinforce(
         cooled = tuple(path for path in named if hashes[path] not in counted)
         return IOSuccess(Reinforced(bumped=bumped, cooled_down=cooled, signal=signal))
     return IOFailure(fx.failure)
-
-
-async def carry_counts(root: Path, new_hashes: Mapping[str, str]) -> None:
-    """Give each new content hash the counts of the old one that maps to it. A failure is only logged.
-
-    The rows are copied and merged, so doing it twice, or on two devices, counts nothing twice.
-    """
-
-    def copy(db: Database) -> None:
-        rows = db.rows(list(new_hashes))
-        db.absorb({key._replace(record=new_hashes[key.record]): row for key, row in rows.items()})
-
-    with Do[GitFailure | StorageFailure]() as fx:
-        if await in_thread((root / FILE).exists):
-            await with_database(fx, root, copy)
-        return
-    logging.getLogger("memhtml").warning("the counts did not follow a record: %s", fx.failure)
-
-
-async def forget_counts(
-    fx: Raise[GitFailure | StorageFailure], root: Path, hashes: Iterable[str], paths: Iterable[str]
-) -> None:
-    """Delete the counts of purged records, which the next export would otherwise commit again."""
-    if await in_thread((root / FILE).exists):
-        await with_database(fx, root, lambda db: db.forget(hashes, paths))
 
 
 def _bump(db: Database, hashes: Sequence[str], value: float, at: datetime | None) -> set[str]:

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Final, NamedTuple
 
+from memhtml._core.counters.ledger import INHERITED, VERSION, Counts, Key, Ledger, absorb, newer_format
 from memhtml._core.os.clock import instant
-from memhtml.access._ledger import INHERITED, VERSION, Counts, Key, Ledger, absorb, newer_format
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 

@@ -12,7 +12,33 @@ from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from memhtml._core.format.paths import Slot, parse_slot
+from memhtml._core.counters.formats import (
+    ATTRIBUTES,
+    DEVICES,
+    FOLDER,
+    MERGE_RULES,
+    SIDECAR,
+    Line,
+    counts_from,
+    device_file,
+    device_of,
+    parse_device,
+    parse_sidecar,
+    render_device,
+    render_sidecar,
+)
+from memhtml._core.counters.ledger import (
+    INHERITED,
+    Counts,
+    Key,
+    Ledger,
+    absorb,
+    totals,
+    unexplained,
+    with_database,
+)
+from memhtml._core.format.parser import parse_record
+from memhtml._core.format.paths import Slot, is_usable_path, normalize_path, parse_slot
 from memhtml._core.git.formats.trees import folders_of
 from memhtml._core.git.history.queries import blobs_at, last_blobs, line_writers, list_folder, stamped_commits
 from memhtml._core.git.layout import layout_of
@@ -28,30 +54,13 @@ from memhtml._core.git.objects import (
 )
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import consult, load_commit
+from memhtml._core.head.view import HeadView
 from memhtml._core.landing.commits import Tip, message
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.links import UntrustedFile, read_file, unlinked_path
 from memhtml._core.os.threads import in_thread
-from memhtml.access._ledger import INHERITED, Counts, Key, Ledger, absorb, totals, unexplained, with_database
-from memhtml.access.formats import (
-    ATTRIBUTES,
-    DEVICES,
-    FOLDER,
-    MERGE_RULES,
-    SIDECAR,
-    Line,
-    counts_from,
-    device_file,
-    device_of,
-    parse_device,
-    parse_sidecar,
-    render_device,
-    render_sidecar,
-)
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
-from memhtml.head import HeadView
-from memhtml.record import is_usable_path, normalize_path, parse_record
 
 STAMP: Final = "Sidecar"
 """The commit trailer in which an export gives the blob id of its sidecar, which holds nothing to inherit."""

@@ -1,0 +1,1 @@
+"""The counts of reads and ratings: their database, their files in git, and the merging of devices."""
