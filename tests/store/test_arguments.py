@@ -61,7 +61,11 @@ async def test_a_wrong_argument_changes_nothing(store):
     path = await write(store, "Old", "The port of billing is 1.")
     rival, before = fact("New", "The port of billing is 2."), commits(store)
     for name, call in [
-        ("consolidate", lambda: store.apply([rival], consolidate="none")),
+        *(
+            ("consolidate", functools.partial(store.apply, [rival], consolidate=wrong))
+            for wrong in ("none", True, False, "")
+        ),
+        ("reason", lambda: store.archive(path, reason=None)),
         ("continue_on_error", lambda: store.apply([rival], continue_on_error="no")),
         ("each draft", lambda: store.apply("a fact")),
         ("draft", lambda: store.write("a fact")),

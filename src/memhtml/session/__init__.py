@@ -18,7 +18,6 @@ from memhtml._core.landing.locks import (
 from memhtml._core.planning.config import (
     DEFAULT_WRITE_BAR,
     UNANCHORED_REASON,
-    StoreConfigInvalid,
     WriteBarPolicy,
     load_write_bar,
     write_bar_reasons,
@@ -48,7 +47,7 @@ from memhtml._core.planning.ops import (
 from memhtml._core.planning.repoints import Repoints, missing_repoints, with_repoints
 from memhtml._core.planning.staging import RESTATEMENT_REASONS, Contradiction, Restatement, RestatementReason
 from memhtml._core.planning.validation import ValidateOptions, validate_ops
-from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
+from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure, StoreConfigInvalid
 from memhtml.git import (
     GIT_REPO_SELECTION_ENV,
     Plumbing,

@@ -23,7 +23,7 @@ from memhtml._core.os.arguments import flag, string
 from memhtml._core.os.clock import instant, precise_instant
 from memhtml._core.os.files import append_durably, failing_as
 from memhtml._core.os.threads import in_thread
-from memhtml._core.planning.config import StoreConfigInvalid, WriteBarPolicy, load_write_bar
+from memhtml._core.planning.config import WriteBarPolicy, load_write_bar
 from memhtml._core.planning.ops import (
     BatchCapViolation,
     CommitScope,
@@ -45,7 +45,7 @@ from memhtml._core.planning.staging import Staged, stage
 from memhtml._core.planning.validation import Finding, Judgement
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
-from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
+from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure, StoreConfigInvalid
 from memhtml.git import Plumbing, PlumbingFactory
 from memhtml.head import HeadView, load_head
 from memhtml.record import parse_record

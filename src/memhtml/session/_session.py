@@ -21,7 +21,7 @@ from memhtml._core.landing.locks import CHECKOUT_WAIT
 from memhtml._core.os.arguments import flag, instance_of, wrong_argument
 from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.threads import in_thread
-from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.planning.config import load_write_bar
 from memhtml._core.planning.ops import (
     BATCH_CAP,
     Archive,
@@ -40,7 +40,14 @@ from memhtml._core.planning.repoints import with_free_slots
 from memhtml._core.planning.screening import Screen, findings_in_requests
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
-from memhtml.failures import CheckoutLocked, CredentialRefused, GitFailure, InvalidMemory, StorageFailure
+from memhtml.failures import (
+    CheckoutLocked,
+    CredentialRefused,
+    GitFailure,
+    InvalidMemory,
+    StorageFailure,
+    StoreConfigInvalid,
+)
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView, load_head
 from memhtml.record import Draft, render_record

@@ -19,13 +19,13 @@ from memhtml._core.os.arguments import duration, flag, instance_of
 from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
-from memhtml._core.planning.config import StoreConfigInvalid, load_write_bar
+from memhtml._core.planning.config import load_write_bar
 from memhtml._core.planning.ops import Vacate, Violation, scope_of
 from memhtml._core.planning.repoints import with_free_slots
 from memhtml._core.planning.staging import Contradiction
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
-from memhtml.failures import GitFailure, StorageFailure
+from memhtml.failures import GitFailure, StorageFailure, StoreConfigInvalid
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadView, load_head
 from memhtml.session._landing import base_for, complete

@@ -216,11 +216,11 @@ class Store:
         """
         drafts = [instance_of("each draft", draft, Draft) for draft in drafts]
         continue_on_error = flag("continue_on_error", continue_on_error)
-        if consolidate not in (None, "", False, True):
+        if consolidate is not None:
             one_of("consolidate", consolidate, ["last-wins"])
         with Do[ApplyFailure]() as fx:
             return IOSuccess(
-                await batches.apply(fx, self._branch, drafts, continue_on_error, bool(consolidate))
+                await batches.apply(fx, self._branch, drafts, continue_on_error, consolidate is not None)
             )
         return IOFailure(fx.failure)
 
@@ -233,7 +233,7 @@ class Store:
         its hash, who wrote it, and ``contradicts``. Edges to the old record pass to the new one.
         ``if_unchanged`` is the ``blob_sha`` that the record had when it was read; any other is an `InvalidMemory`.
         """
-        path, reason = string("path", path), string("reason", reason or "")
+        path, reason = string("path", path), string("reason", reason)
         seen = optional_string("if_unchanged", if_unchanged)
         instance_of("draft", draft, Draft)
         with Do[CorrectFailure]() as fx:
@@ -291,7 +291,7 @@ class Store:
 
         ``if_unchanged`` is as for `correct`.
         """
-        path, reason = string("path", path), string("reason", reason or "")
+        path, reason = string("path", path), string("reason", reason)
         seen = optional_string("if_unchanged", if_unchanged)
         with Do[UpdateFailure]() as fx:
             text = message("archive", f"{path} — {reason}" if reason else path, reason=reason)
@@ -346,7 +346,7 @@ class Store:
         """
         if not isinstance(fx, Raise):
             raise wrong_argument("fx", "the fx of a Do block", fx)
-        return batches.transaction(fx, self._branch, optional_string("message", message) or "")
+        return batches.transaction(fx, self._branch, string("message", message))
 
     async def transact(
         self,
@@ -455,7 +455,7 @@ class Store:
         """
         from memhtml.store._review.undo import UndoFailure, undo
 
-        commit, reason = string("commit", commit), string("reason", reason or "")
+        commit, reason = string("commit", commit), string("reason", reason)
         with Do[UndoFailure]() as fx:
             return IOSuccess(await undo(fx, self._branch, commit, reason))
         return IOFailure(fx.failure)
@@ -498,7 +498,7 @@ class Store:
                 )
 
             summary = f"keep {keep} {'and' if both else 'over'} {other}"
-            text = message("settle", summary, reason=string("reason", reason or ""))
+            text = message("settle", summary, reason=string("reason", reason))
             done = await self._branch.change(fx, planning, text, {"the reason": reason})
             kept, rival = (item.path for item in done.value)
             paths, archived = ((kept, rival), None) if both else ((kept,), rival)

@@ -82,7 +82,7 @@ def strings(name: str, value: object) -> tuple[str, ...]:
 
 def optional_callable(name: str, value: T) -> T:
     """A function, or ``None``."""
-    if not value or callable(value):
+    if value is None or callable(value):
         return value
     raise wrong_argument(name, "callable", value)
 

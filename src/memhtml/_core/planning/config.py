@@ -18,7 +18,7 @@ from memhtml._core.os.arguments import one_of, wrong_argument
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
-from memhtml.failures import StoreConfigInvalid as StoreConfigInvalid
+from memhtml.failures import StoreConfigInvalid
 
 CONFIG_FILE = "memhtml.config.json"
 _MAX_BYTES = 1024 * 1024
