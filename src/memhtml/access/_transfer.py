@@ -1,23 +1,25 @@
-"""Export counters to git and import them. The engine is imported late, since every read imports this package."""
-
-from __future__ import annotations
+"""Export counters to git and import them."""
 
 import logging
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, final
+from typing import TypeAlias, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.counters.formats import SIDECAR, is_counter_file, parse_sidecar
+from memhtml._core.counters.plane import Plane, restore_sidecar
+from memhtml._core.git.plumbing import PlumbingFactory, plumbing_for
+from memhtml._core.git.refs import full_ref
+from memhtml._core.head.cache import no_commit
+from memhtml._core.landing.checkout import open_checkout
+from memhtml._core.landing.commits import Tip, at_tip
 from memhtml._core.os.arguments import duration, optional_callable, string
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do
 from memhtml.effect.causes import fails_by_cause
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
-
-if TYPE_CHECKING:
-    from memhtml.git import PlumbingFactory
 
 ImportFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
 """How `import_state` can fail."""
@@ -61,12 +63,6 @@ async def export_state(
 
     It imports first, so no count is lost, and it commits nothing if nothing has changed.
     """
-    from memhtml._core.counters.formats import SIDECAR, is_counter_file, parse_sidecar
-    from memhtml._core.counters.plane import Plane, restore_sidecar
-    from memhtml._core.git.refs import full_ref
-    from memhtml._core.head.cache import no_commit
-    from memhtml._core.landing.commits import Tip, at_tip
-
     ref, wait = ref and string("ref", ref), duration("wait", wait)
     optional_callable("plumbing", plumbing)
     with Do[ExportFailure]() as fx:
@@ -100,13 +96,6 @@ async def import_state(
 
     No counter falls, none is counted twice, and a line that cannot be read is skipped.
     """
-    from memhtml._core.counters.formats import SIDECAR, parse_sidecar
-    from memhtml._core.counters.plane import Plane
-    from memhtml._core.git.plumbing import plumbing_for
-    from memhtml._core.git.refs import full_ref
-    from memhtml._core.head.cache import no_commit
-    from memhtml._core.landing.checkout import open_checkout
-
     ref, wait = ref and string("ref", ref), duration("wait", wait)
     with Do[ImportFailure]() as fx:
         root, rev = Path(root).absolute(), full_ref(ref) if ref else "HEAD"

@@ -222,6 +222,21 @@ async def test_a_transaction_and_conflicts_match_as_the_caches_do(tmp_path):
     assert inside == await listed(store, typed)
 
 
+async def test_an_export_of_some_records_keeps_only_the_edges_among_them(tmp_path):
+    store, other = Store(tmp_path / "store"), Store(tmp_path / "other")
+    ok(await store.init())
+    ok(await other.init())
+    drafts = [
+        Draft(title=name, body=f"{name} is here.", workspace=name[:4]) for name in ("shop", "shop2", "home")
+    ]
+    first, second, private = (written.path for written in ok(await store.apply(drafts)).results)
+    for target in (second, private):
+        ok(await store.link(first, "relates_to", target))
+    ok(await store.export_files(tmp_path / "out", Filter(workspace="shop")))
+    ok(await other.import_files(tmp_path / "out"))
+    assert [edge.href for edge in ok(await other.read(first)).links] == [f"/{second}"]
+
+
 @pytest.mark.parametrize(
     ("criteria", "named"),
     [

@@ -50,7 +50,7 @@ CREATE TABLE counts (
 """
 INDEXES = """
 CREATE INDEX files_path ON files (path, born, died, type, para);
-CREATE INDEX files_workspace ON files (workspace, path);
+CREATE INDEX files_workspace ON files (workspace, path, born, died, type, para);
 CREATE INDEX files_fold ON files (fold);
 CREATE INDEX files_hash ON files (hash) WHERE hash IS NOT NULL;
 CREATE INDEX files_frame ON files (frame) WHERE frame IS NOT NULL;

@@ -1,9 +1,13 @@
 """Write the records of a commit as Markdown files."""
 
 import os
+from collections.abc import Container
 from pathlib import Path
 
-from memhtml._core.format.paths import is_usable_path
+import attrs
+
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import href_to_path, is_usable_path
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.head.cache import Progress
 from memhtml._core.head.conditions import Conditions
@@ -36,7 +40,7 @@ async def export_files(
                 file = directory / f"{names[record.path]}.md"
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with file.open("wb") as opened:
-                    write_all(opened, write_note(record, names).encode())
+                    write_all(opened, write_note(_within(view, names, record), names).encode())
                 if progress and (done % 100 == 0 or done == len(names)):
                     progress(done, len(names))
         damaged = view.skipped_files().items()
@@ -50,6 +54,13 @@ async def export_files(
         advice = "Choose a new or empty folder outside the store."
         fx.fail(ExportRefused(reason=f"{directory} {problem}", advice=advice))
     return await branch.look(fx, write_notes, sha)
+
+
+def _within(view: HeadView, exported: Container[str], record: Record) -> Record:
+    """The record without its edges to records that the filter left out, which would dangle after an import."""
+    targets = ((edge, href_to_path(edge.href)) for edge in record.links)
+    links = tuple(edge for edge, path in targets if path in exported or view.get(path) is None)
+    return record if links == record.links else attrs.evolve(record, links=links)
 
 
 def _problem(root: Path, directory: Path) -> str | None:
