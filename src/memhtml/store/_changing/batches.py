@@ -257,7 +257,7 @@ class Transaction:
             plan.gather_holders()
             changed = (plan.preview(fx, item) for item in sorted(plan.items.values(), key=by_path))
             rest = (record for record in listing.committed(plan.view) if record.path not in plan.items)
-            return listing.page(heapq.merge(changed, rest, key=by_path))
+            return listing.page(heapq.merge(filter(listing.matches, changed), rest, key=by_path))
 
         with Do[InvalidQuery | PreviewFailure]() as fx:
             listing = Listing(fx, "Transaction.list", where, options)

@@ -72,10 +72,11 @@ class Listing:
         return selected_records(view, self._conditions, self._after, self._limit + 1)
 
     def page(self, records: Iterable[Record]) -> Page:
-        """The first page of those ``records`` that match. They must come in the order of their paths."""
-        found = tuple(itertools.islice(filter(self._matches, records), self._limit + 1))
+        """The first page of ``records``, which all match and come in the order of their paths."""
+        found = tuple(itertools.islice(records, self._limit + 1))
         more = len(found) > self._limit
         return Page(records=found[: self._limit], next_cursor=found[-2].path if more else None)
 
-    def _matches(self, record: Record) -> bool:
+    def matches(self, record: Record) -> bool:
+        """The test that `committed` applies, for a record that no view holds yet."""
         return record.path > self._after and all_hold(self._conditions, record)
