@@ -1,4 +1,4 @@
-"""Write api.md and commands.md from the source's docstrings: ``nox -s docs``."""
+"""Write api.md, commands.md and fields.md from the source: ``nox -s docs``."""
 
 import ast
 import copy
@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from memhtml._cli._main import cli
+from memhtml._core.format.fields import FIELDS
 
 PACKAGES = ("store", "record", "search", "access", "sync", "session", "head", "git")
 PACKAGES += ("effect", "failures", "durable", "journal", "testing")
@@ -38,7 +39,10 @@ def _exports(module):
 
 def _definition(module, name):
     """The module that defines a name, its node, and its docstring."""
-    body = _tree(module).body
+    # Of a name that type checkers see differently, their definition is shown.
+    body = [
+        inner for node in _tree(module).body for inner in (node.body if isinstance(node, ast.If) else [node])
+    ]
     for node, after in reversed(list(zip(body, [*body[1:], None], strict=True))):
         if _name_of(node) == name:
             if isinstance(node, ast.AnnAssign | ast.Assign):
@@ -76,7 +80,7 @@ def _members(module, node):
 
 def _field(node):
     value, kind = node.value, ast.unparse(node.annotation)
-    if isinstance(value, ast.Call) and ast.unparse(value.func) == "attrs.field":
+    if isinstance(value, ast.Call) and ast.unparse(value.func) in ("attrs.field", "field"):
         value = next((it.value for it in value.keywords if it.arg in ("default", "factory")), None)
     if kind.startswith("ClassVar") and value:
         return f"{_name_of(node)} = {ast.unparse(value)}"
@@ -193,6 +197,65 @@ def _commands(command, context):
         yield from _commands(below, click.Context(below, context, name))
 
 
+def _value_of(field):
+    kind = field.kind
+    words = {
+        "text": kind.form or "text",
+        "list": f"a list, each item {kind.form}" if kind.form else "a list of texts",
+        "time": "a date",
+        "choice": "one of " + ", ".join(f"`{choice}`" for choice in kind.choices),
+        "integer": f"a whole number, {kind.low} " + (f"to {kind.high}" if kind.high < 2**31 else "or more"),
+        "number": f"a number, {kind.low} to {kind.high}",
+        "flag": "true or false",
+    }[kind.shape]
+    return words[0].upper() + words[1:] + (" (required)" if field.required else "")
+
+
+def _table(headings, rows):
+    lines = [f"| {' | '.join(cells)} |" for cells in (headings, *rows)]
+    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])
+
+
+def _fate_of(field):
+    correction = "Stays behind" if field.correction == "left" else "Added to" if field.is_list else "Kept"
+    return (
+        f"`{field.name}`",
+        "A draft, an update" if field.updatable else "A draft" if field.given else "The store",
+        "Always given" if field.place.where == "title" else correction,
+        "Both" if field.is_list else field.merge.capitalize(),
+        field.transfer.capitalize(),
+    )
+
+
+def _fields():
+    places = {"title": "`<{}>`", "meta": "`memhtml-{}`", "data": "`data-{}`"}
+    yield f"# A record's fields\n\n{NOTICE} Each field is an attribute of `Record`."
+    yield "## Where they are stored"
+    yield (
+        "A `memhtml-` name is a `<meta>` in the head, and a `data-` name is an attribute of the `<article>`. "
+        "[The store format](store-format.md#fields) says how their values are written."
+    )
+    yield _table(
+        ("Field", "In the file", "Meaning", "Value"),
+        [
+            (f"`{field.name}`", places[field.place.where].format(field.key), field.about, _value_of(field))
+            for field in FIELDS
+        ],
+    )
+    yield "## What becomes of them"
+    yield _table(
+        ("Field", "Set by", "In a correction", "In a merge", "Export and import"), map(_fate_of, FIELDS)
+    )
+    yield """\
+- **In a correction,** a field is *kept* unless the draft gives another value, and the draft's items are *added to* a
+  list. What was about the old wording *stays behind* with the old record. [Corrections](store.md#corrections) has the
+  rules for the claim, facets and edges.
+- **In a merge,** a field that both machines changed gets the value of the one with the *latest* update, or the
+  *earliest* of the two dates. A list has the additions and the removals of *both*.
+- **Export and import** carry every field but one that is marked *never*. If you edit a field in an exported note and
+  import the note again, the edit is *followed*, unless the field is read only *once*, when the record is made."""
+
+
 def pages():
     commands = (
         f"# Commands\n\n{NOTICE} [The command line](command-line.md) has the conventions.",
@@ -200,7 +263,7 @@ def pages():
     )
     return {
         name: "\n\n".join(filter(None, parts)) + "\n"
-        for name, parts in (("api.md", _api()), ("commands.md", commands))
+        for name, parts in (("api.md", _api()), ("commands.md", commands), ("fields.md", _fields()))
     }
 
 

@@ -9,14 +9,16 @@ from pathlib import Path
 import pytest
 
 import memhtml
+from memhtml._api.encoding import camel_case
 from memhtml._core.format.fields import FIELDS, GIVEN, UPDATABLE
 from memhtml._core.head.rows import VERSION
 from memhtml._core.planning.edits import with_value
 from memhtml._notes.readers.frontmatter import split_note
 from memhtml.record import RELS, Draft
 from tests.access.machines import clone, new_remote, new_store
+from tests.mcp.wire import call, connected
 from tests.store.facts import commit_by_hand
-from tests.support import git, ok
+from tests.support import cli, git, ok
 from tests.sync.pairs import Pair
 
 # Two values for a field that those of its kind do not suit, such as one with a pattern.
@@ -65,6 +67,10 @@ def test_no_two_fields_share_a_name_anywhere():
         assert len(set(names)) == len(names)
 
 
+def test_a_field_that_is_not_given_has_no_value():
+    assert all(field.default == (() if field.is_list else None) for field in FIELDS if not field.required)
+
+
 def test_the_metas_are_those_that_other_programs_accept():
     """Their list is closed, so a new field must be a ``data-`` attribute."""
     assert " ".join(field.key for field in FIELDS if field.place.where == "meta") == (
@@ -91,10 +97,8 @@ async def test_a_correction_replaces_the_values_that_it_gives_and_adds_to_lists(
     first, second = samples(GIVEN, 0), samples(GIVEN, 1)
     done = ok(await store.correct(PATH, Draft(body="Order clay by Monday.", **second)))
     for field in GIVEN:
-        if field.correction == "kept" and (field.is_list or second[field.name] is field.default):
-            second[field.name] = (
-                first[field.name] + second[field.name] if field.is_list else first[field.name]
-            )
+        if field.correction == "kept" and field.is_list:
+            second[field.name] = first[field.name] + second[field.name]
     assert held(ok(await store.read(done.path)), GIVEN) == second
 
 
@@ -119,6 +123,61 @@ async def test_an_update_removes_each_field_and_brings_it_back(store):
     assert not [field.key for field in optional if f"-{field.key}" in record.html]
     ok(await store.update(PATH, **samples(optional, 0)))
     assert held(ok(await store.read(PATH)), GIVEN) == samples(GIVEN, 0)
+
+
+# A command or a tool may not name another author.
+OFFERED = [field for field in GIVEN if field.name != "author"]
+
+
+def flags(fields, which):
+    for field, value in zip(fields, samples(fields, which).values(), strict=True):
+        if field.kind.shape == "flag":
+            yield f"--{field.flag}" if value else f"--no-{field.flag}"
+        else:
+            yield from (f"--{field.flag}={item}" for item in (value if field.is_list else [value]))
+
+
+def shown(answer, fields):
+    """The fields in an answer of ``read``, by name. A command spells them in camel case."""
+    found = answer | answer.get("metas", {}) | answer.get("meta", {})
+    values = {field: found.get(field.name, found.get(camel_case(field.name))) for field in fields}
+    return {field.name: tuple(value) if field.is_list else value for field, value in values.items()}
+
+
+async def test_the_commands_take_and_show_each_field(store):
+    def run(*arguments):
+        ran = cli(*arguments, "--repo", store.root, "--json")
+        assert ran.status == 0, ran
+        return ran.data
+
+    path = run("write", "--body=Sweep the floor.", *flags(OFFERED, 0))["path"]
+    assert shown(run("read", path), OFFERED) == samples(OFFERED, 0)
+    run("update", path, *flags(UPDATABLE, 1))
+    assert shown(run("read", path), UPDATABLE) == samples(UPDATABLE, 1)
+    singles = [field for field in OFFERED if not field.is_list]
+    path = run("correct", path, "--body=Mop the floor.", *flags(singles, 0))["path"]
+    assert shown(run("read", path), OFFERED) == samples(OFFERED, 1) | samples(singles, 0)
+
+
+async def test_the_tools_take_and_show_each_field(store):
+    async with connected(store.root) as client:
+        schemas = {tool.name: tool.input_schema["properties"] for tool in (await client.list_tools()).tools}
+        # To keep the list of tools short, a few older fields are left to memory_update or to the commands.
+        written = [
+            field for field in OFFERED if field.place.where == "data" or field.name in schemas["memory_write"]
+        ]
+        path = (await call(client, "memory_write", body="Sweep the floor.", **samples(written, 0)))["path"]
+        assert shown(await call(client, "memory_read", path=path), written) == samples(written, 0)
+        await call(client, "memory_update", path=path, **samples(UPDATABLE, 1))
+        correction = {
+            "target_path": path,
+            "title": SAMPLES["title"][1],
+            "body": "Mop the floor.",
+            "reason": "Wet.",
+        }
+        path = (await call(client, "memory_correct", **correction))["path"]
+        kept = [field for field in UPDATABLE if field.correction == "kept"]
+        assert shown(await call(client, "memory_read", path=path), kept) == samples(kept, 1)
 
 
 @pytest.fixture
@@ -177,7 +236,7 @@ async def test_an_export_is_imported_whole_and_its_edits_are_followed(store, tmp
 
 NEW_ROWS = """
     new_text: str | None = field(default=None, metadata=row(data("new-text"), TEXT, "A text."))
-    new_flag: bool = field(default=False, metadata=row(data("new-flag"), FLAG, "A flag."))
+    new_flag: bool | None = field(default=None, metadata=row(data("new-flag"), FLAG, "A flag."))
     new_items: tuple[str, ...] = field(
         default=(), converter=strings, metadata=row(data("new-item"), LIST, "An item.", flag="new-item")
     )

@@ -107,8 +107,5 @@ def read_exported(source: Source, properties: Properties, body: str) -> Note:
 
 
 def _stated(field: Field, text: str) -> str:
-    """A property as a record states it. An editor writes a flag in several ways, and also when it is not set."""
-    if field.kind.shape != "flag" or not text:
-        return text
-    value = field.kind.read(text)
-    return "" if value is field.default else as_text(value)
+    """A property as a record states it. An editor may write a flag as ``True`` or ``no``."""
+    return as_text(field.kind.read(text)) if text and field.kind.shape == "flag" else text

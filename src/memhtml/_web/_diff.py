@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from memhtml._core.format.fields import BY_NAME, UPDATABLE
 from memhtml.record import Record
 
 # difflib takes quadratic time, so past this many words the middle of a text is shown as replaced whole.
@@ -20,18 +21,11 @@ class Piece(NamedTuple):
 
 
 def _fields(record: Record) -> dict[str, str]:
-    values = {
-        "Title": record.title,
-        "Text": record.text,
-        "Type": record.memory_type,
-        "Tags": " ".join(record.tags),
-        "Entities": " ".join(record.entities),
-        "Importance": record.importance,
-        "Confidence": record.confidence,
-        "Status": record.task_status,
-        "Due": record.due_at,
-    }
-    return {name: "" if value is None else str(value) for name, value in values.items()}
+    shown = {"Title": record.title, "Text": record.text}
+    for field in (BY_NAME["memory_type"], *UPDATABLE):
+        label = re.sub("[-_]", " ", field.name if field.is_list else field.flag).capitalize()
+        shown.setdefault(label, " ".join(map(str, field.stated_by(record))))
+    return shown
 
 
 def differences(before: Record, after: Record) -> dict[str, list[Piece]]:

@@ -13,27 +13,27 @@ from tests.core.format.samples import meta, page
 DIGITS = {"pattern": "[0-9]+", "form": "a number"}
 
 
-def field_of(kind, default=None):
-    return BY_NAME["author"]._replace(name="extra", place=data("extra"), kind=kind, default=default)
+def field_of(kind):
+    return BY_NAME["author"]._replace(name="extra", place=data("extra"), kind=kind)
 
 
 @pytest.mark.parametrize(
-    ("kind", "default", "text", "value"),
+    ("kind", "text", "value"),
     [
-        (TEXT, None, " a b ", " a b "),
-        (TEXT, None, "", None),
-        (Kind("text", **DIGITS), None, "12a", None),
-        (TIME, None, "soon", None),
-        (FLAG, False, "", True),
-        (FLAG, False, "TRUE", True),
-        (FLAG, False, "no", False),
-        (LIST, (), "a\r\n\nb c\n", ("a", "b c")),
-        (Kind("list", **DIGITS), (), "1\nx\n2", ("1", "2")),
-        (Kind("integer", high=5), None, "0", 0),
+        (TEXT, " a b ", " a b "),
+        (TEXT, "", None),
+        (Kind("text", **DIGITS), "12a", None),
+        (TIME, "soon", None),
+        (FLAG, "", True),
+        (FLAG, "TRUE", True),
+        (FLAG, "no", False),
+        (LIST, "a\r\n\nb c\n", ("a", "b c")),
+        (Kind("list", **DIGITS), "1\nx\n2", ("1", "2")),
+        (Kind("integer", high=5), "0", 0),
     ],
 )
-def test_an_attribute_that_is_not_of_its_kind_is_read_as_absent(kind, default, text, value):
-    assert field_of(kind, default).read_attribute(text) == value
+def test_an_attribute_that_is_not_of_its_kind_is_read_as_absent(kind, text, value):
+    assert field_of(kind).read_attribute(text) == value
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     UpdateOptions: TypeAlias = dict[str, Any]
     """The fields that `Store.update` takes as keywords, as a ``TypedDict`` that is made from the table of fields.
 
-    They are the title, and those that a `Draft` lists before it. A type checker checks them in the call itself.
+    The manual's page on fields lists them. A type checker checks their names and types in the call itself.
     """
 else:
     UpdateOptions = TypedDict(

@@ -68,9 +68,9 @@ class Field(NamedTuple):
         return self.kind.shape in ("text", "list")
 
     def stated_by(self, holder: object) -> tuple[Any, ...]:
-        """The values that a draft or a record states: a list's items, one value, or none if it has the default."""
+        """The values that a draft or a record states: a list's items, one value, or none."""
         value = getattr(holder, self.name)
-        if value is self.default or value is None:
+        if value is None:
             return ()
         return tuple(value) if self.is_list else (value,)
 
@@ -86,7 +86,7 @@ class Field(NamedTuple):
             return tuple(line for line in with_lf(text).split("\n") if line and self.kind.read(line))
         # In HTML, an attribute with no value is a flag that is set.
         value = True if self.kind.shape == "flag" and not text else self.kind.read(text)
-        return self.default if value in (None, "") else value
+        return None if value == "" else value
 
 
 def row(
@@ -103,6 +103,7 @@ def row(
 ) -> dict[str, Any]:
     """The metadata that makes an attribute a field. ``about`` describes it in help texts and tool schemas.
 
+    The attribute's default is ``None``, or ``()`` for a list, so that a correction can tell what was not given.
     ``flag`` is its flag on the command line, and ``noun`` how a sentence names one value. Both follow from the
     attribute's name unless they are given. A file without a ``required`` field is not a record.
 
