@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 from returns.result import Failure, Result, Success
@@ -15,7 +15,7 @@ from memhtml._core.format.html.tokens import tokens
 from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_text
 from memhtml._core.format.model import Draft, Facet, Record
-from memhtml._core.format.parser import invalid, read_fields
+from memhtml._core.format.parser import Prose, invalid, lift, read_fields
 from memhtml._core.format.text import BOM, is_blank
 from memhtml.failures import InvalidMemory
 
@@ -106,6 +106,10 @@ def _first_with_same_text(record: Record, candidates: Sequence[str]) -> Result[R
 
 def article_data(record: Record) -> dict[str, str]:
     """The ``data-`` attributes of the record's ``<article>``, named as in `Draft.article_data`."""
-    article = parse_document(record.html.removeprefix(BOM)).css_first("article")
-    attributes = {} if article is None else article.attributes
+    html = record.html.removeprefix(BOM)
+    attributes: Mapping[str, str | None] = {}
+    if isinstance(rest := lift(html).rest, Prose):
+        attributes = rest.article.attributes()
+    elif (article := parse_document(html).css_first("article")) is not None:
+        attributes = article.attributes
     return {name[5:]: value or "" for name, value in attributes.items() if name.startswith("data-")}

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import chain, starmap
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, TypeAlias
 
 from returns.result import Failure, Result, Success
 
 from memhtml._core.format.claims.prose import Layout, compacted, lay_out
 from memhtml._core.format.claims.standing import keeping_claim
-from memhtml._core.format.fields import DATA_FIELDS, GIVEN, META_FIELDS
+from memhtml._core.format.fields import DATA_FIELDS, GIVEN, META_FIELDS, Field
 from memhtml._core.format.fields.kinds import text_problems
 from memhtml._core.format.html.checks import LANGUAGE
 from memhtml._core.format.html.dom import TEXT, parse_article_content
@@ -34,6 +34,9 @@ if TYPE_CHECKING:
 
 
 DATA_NAME: Final = "[a-z][a-z0-9-]*"
+
+_Stated: TypeAlias = list[tuple[Field, tuple[object, ...]]]
+"""Each field that a draft states, with its value or its items."""
 
 
 def escape_text(text: str) -> str:
@@ -160,10 +163,11 @@ def render_with(
 
     Prose that is given no claim keeps the one that was chosen for the record it is ``correcting``, if that stands.
     """
-    if reasons := tuple(_text_problems(draft)) or tuple(_value_problems(draft)):
+    stated = [(field, values) for field in GIVEN if (values := field.stated_by(draft))]
+    if reasons := tuple(_text_problems(draft, stated)) or tuple(_value_problems(draft, stated)):
         return Failure(invalid(*reasons))
     # A parser reads a CR as LF anyway, and under a `text` attribute git would call a file with one modified.
-    start = with_lf(_opening(draft, _field_texts(draft, now, stored)))
+    start = with_lf(_opening(draft, _field_texts(draft, stated, now, stored)))
     if draft.article_html and not is_blank(draft.article_html):
         if problem := cost_problem(draft.article_html):
             return Failure(invalid(problem))
@@ -182,10 +186,11 @@ def render_with(
     return Success(Record(**fields))
 
 
-def _text_problems(draft: Draft) -> Iterator[str]:
+def _text_problems(draft: Draft, stated: _Stated) -> Iterator[str]:
     """Yield a reason for each text that is not a string, or that a file could not store unchanged."""
-    for field in GIVEN:
-        if field.is_text and (values := field.stated_by(draft) or ((None,) if field.required else ())):
+    yield from text_problems("title", draft.title)
+    for field, values in stated:
+        if field.is_text and not field.required:
             yield from text_problems(field.name, *values)
     yield from text_problems("body", draft.body)
     yield from text_problems("links", *(edge.href for edge in draft.links))
@@ -195,13 +200,13 @@ def _text_problems(draft: Draft) -> Iterator[str]:
             yield from text_problems(name, value)
 
 
-def _value_problems(draft: Draft) -> Iterator[str]:
+def _value_problems(draft: Draft, stated: _Stated) -> Iterator[str]:
     if is_blank(draft.title):
         yield "the title is blank"
     if all(is_blank(text or "") for text in (draft.body, draft.claim, draft.article_html)):
         yield "there is no content: give a body, a claim or article_html"
-    for field in GIVEN:
-        for value in field.stated_by(draft):
+    for field, values in stated:
+        for value in values:
             if problem := field.problem(value):
                 yield problem
     if draft.task_status in TASK_STATUSES and draft.memory_type != "task":
@@ -223,13 +228,9 @@ def _value_problems(draft: Draft) -> Iterator[str]:
         yield f"the path {quoted(draft.path)} is not usable: {USABLE_PATH_RULE}"
 
 
-def _field_texts(draft: Draft, now: str, stored: Mapping[str, str]) -> dict[str, list[str]]:
+def _field_texts(draft: Draft, stated: _Stated, now: str, stored: Mapping[str, str]) -> dict[str, list[str]]:
     """The texts that a new record states for each field, by its key."""
-    texts = {
-        field.key: [text for text in map(field.kind.write, values) if text]
-        for field in GIVEN
-        if (values := field.stated_by(draft))
-    }
+    texts = {field.key: [text for text in map(field.kind.write, values) if text] for field, values in stated}
     own = {"type": "semantic", "status": "active", "created": now, "updated": now, "content-hash": _UNSTAMPED}
     if draft.memory_type == "task":
         own["task-status"] = "todo"

@@ -27,7 +27,6 @@ __all__ = [
     "Given",
     "Stored",
     "Updatable",
-    "data",
 ]
 
 

@@ -34,7 +34,10 @@ class Plain(NamedTuple):
 
     def attributes(self) -> dict[str, str]:
         """The article's attributes, decoded. As in a browser, the first of two with one name counts."""
-        return {name: _unescaped_value(value) for name, value in reversed(_ATTRIBUTE.findall(self.data))}
+        attributes: dict[str, str] = {}
+        for name, value in _ATTRIBUTE.findall(self.data):
+            attributes.setdefault(name, _unescaped_value(value))
+        return attributes
 
     def text(self) -> Text:
         """What `read_text` gives for the article."""
