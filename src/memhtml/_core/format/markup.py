@@ -98,6 +98,7 @@ def _start_tag(element: LexborNode) -> str:
 
 # A placeholder for the content hash until the parse computes it. Its equal length keeps the size check exact.
 _UNSTAMPED = "sha256:" + "0" * 64
+_META_KEYS = [(name, field.key) for name, field in META_FIELDS.items()]
 _END = "\n</article>\n</body>\n</html>\n"
 
 
@@ -193,8 +194,10 @@ def _text_problems(draft: Draft, stated: _Stated) -> Iterator[str]:
         if field.is_text and not field.required:
             yield from text_problems(field.name, *values)
     yield from text_problems("body", draft.body)
-    yield from text_problems("links", *(edge.href for edge in draft.links))
-    yield from text_problems("article_data", *chain.from_iterable(draft.article_data))
+    for edge in draft.links:
+        yield from text_problems("links", edge.href)
+    for pair in draft.article_data:
+        yield from text_problems("article_data", *pair)
     for name in ("claim", "article_html"):
         if (value := getattr(draft, name)) is not None:
             yield from text_problems(name, value)
@@ -245,7 +248,7 @@ def _opening(draft: Draft, texts: Mapping[str, list[str]]) -> str:
     lines = (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         f"<title>{escape_text(trim(draft.title))}</title>",
-        *(meta_tag(name, text) for name, field in META_FIELDS.items() for text in texts.get(field.key, ())),
+        *[meta_tag(name, text) for name, key in _META_KEYS if key in texts for text in texts[key]],
         *(link_tag(edge.rel, edge.href) for edge in draft.links),
         "</head>\n<body>",
         f"<article{''.join(starmap(data_attribute, (*draft.article_data, *data)))}>\n",

@@ -45,6 +45,9 @@ _HEAD = re.compile(
 )
 _BODY = "</head>\n<body>\n"
 
+# What the table says of each meta, unpacked once, since reading metas is much of the cost of a parse.
+_READERS = {name: (field.name, field.is_list, field.kind.read) for name, field in META_FIELDS.items()}
+_UNKNOWN = ("", False, str)
 _REQUIRED = tuple(name for name, field in META_FIELDS.items() if field.required)
 
 # A tag adds at most three levels (<td> implies <tbody> and <tr>), so fewer tags cannot reach the limit.
@@ -87,20 +90,20 @@ def _read_metas(metas: list[_Pair], violations: list[str]) -> dict[str, Any]:
     repeated: dict[str, list[str]] = {}
     seen: set[str] = set()
     for name, text in metas:
-        field = META_FIELDS.get(name)
-        if field and field.is_list:
+        attribute, is_list, read = _READERS.get(name, _UNKNOWN)
+        if is_list:
             if text:
-                repeated.setdefault(field.name, []).append(text)
+                repeated.setdefault(attribute, []).append(text)
             continue
         if name in seen:
             violations.append(f"the meta {quoted(name)} is given more than once")
-        elif field is None:
+        elif not attribute:
             violations.append(f"the meta {quoted(name)} is unknown")
         else:
-            value = fields[field.name] = field.kind.read(text)
+            value = fields[attribute] = read(text)
             # Only these two make a record invalid. A number that is malformed or out of range is read as absent.
-            if value is None and field.kind.shape in ("time", "choice"):
-                violations.append(f"{name} is {quoted(text)}, not {field.kind.expected}")
+            if value is None and (kind := META_FIELDS[name].kind).shape in ("time", "choice"):
+                violations.append(f"{name} is {quoted(text)}, not {kind.expected}")
         seen.add(name)
     if not seen.issuperset(_REQUIRED):
         missing = (name for name in _REQUIRED if name not in seen)
@@ -110,7 +113,8 @@ def _read_metas(metas: list[_Pair], violations: list[str]) -> dict[str, Any]:
             violations.append("a task needs the meta memhtml-task-status")
     elif "task_status" in fields:
         violations.append("only a task may have a task status (memhtml-task-status)")
-    return fields | repeated
+    fields.update(repeated)
+    return fields
 
 
 def _read_data(attributes: Mapping[str, str | None], fields: dict[str, Any]) -> None:
@@ -172,7 +176,8 @@ def _read_prose(prose: Prose, metas: list[_Pair], links: list[_Pair]) -> dict[st
     fields["links"] = _read_links(links, violations)
     fields["claim"] = _require(trim(collapse(prose.article.claim)), _BLANK_CLAIM, violations)
     _read_content(prose.article.text(), fields)
-    _read_data(prose.article.attributes(), fields)
+    if prose.article.data:
+        _read_data(prose.article.attributes(), fields)
     return invalid(*dict.fromkeys(violations)) if violations else fields
 
 

@@ -36,7 +36,8 @@ class Field(NamedTuple):
     """All that is known of one field. `row` explains the rules.
 
     ``name``, ``type`` and ``default`` are those of its attribute. It is ``given`` if a draft can state it, and
-    ``updatable`` if `Store.update` can change it.
+    ``updatable`` if `Store.update` can change it. ``key`` is that of its place, and ``is_text`` says that it holds
+    free text, alone or in a list.
     """
 
     name: str
@@ -53,19 +54,9 @@ class Field(NamedTuple):
     correction: Correction
     merge: Merge
     transfer: Transfer
-
-    @property
-    def key(self) -> str:
-        return self.place.key
-
-    @property
-    def is_list(self) -> bool:
-        return self.kind.shape == "list"
-
-    @property
-    def is_text(self) -> bool:
-        """Whether it holds free text, alone or in a list."""
-        return self.kind.shape in ("text", "list")
+    key: str
+    is_list: bool
+    is_text: bool
 
     def stated_by(self, holder: object) -> tuple[Any, ...]:
         """The values that a draft or a record states: a list's items, one value, or none."""
@@ -116,7 +107,8 @@ def row(
     ``transfer``: it is exported, and an edit of it in the note is ``followed`` by the next import. Or it is
     imported only ``once``, when the record is made. Or it is ``never`` exported.
     """
-    rules = {"correction": correction, "merge": merge, "transfer": transfer}
+    rules: dict[str, object] = {"correction": correction, "merge": merge, "transfer": transfer}
+    rules |= {"key": place.key, "is_list": kind.shape == "list", "is_text": kind.shape in ("text", "list")}
     return {
         "place": place,
         "kind": kind,

@@ -36,7 +36,7 @@ class Plain(NamedTuple):
         """The article's attributes, decoded. As in a browser, the first of two with one name counts."""
         attributes: dict[str, str] = {}
         for name, value in _ATTRIBUTE.findall(self.data):
-            attributes.setdefault(name, _unescaped_value(value))
+            attributes.setdefault(name, _unescaped_value(value) if "&" in value else value)
         return attributes
 
     def text(self) -> Text:
