@@ -17,11 +17,12 @@ from memhtml._core.git.rewriting.new_history import (
 )
 from memhtml._core.head.cache import no_commit
 from memhtml._core.landing.commits import branch_of
-from memhtml._core.lineage.articles import Article
+from memhtml._core.lineage.ids import id_in
 from memhtml._core.lineage.purges.marks import Mark, mark_of, marks_in
-from memhtml._core.lineage.purges.standing import Standing, articles_in, doomed, marked
-from memhtml._core.lineage.purges.survey import Survey
+from memhtml._core.lineage.purges.standing import Standing, doomed, marked, stays_in
+from memhtml._core.lineage.purges.survey import Outline, Survey, own_ids
 from memhtml._core.lineage.purges.unfinished import read_note
+from memhtml._core.lineage.trails import Stay
 from memhtml._purge.clone import Clone, Decision
 from memhtml._purge.failures import AdoptFailure, PurgedCredentialRepeated, PurgedRecordRestored, PurgeFailure
 from memhtml._purge.rewrite import Rewrite
@@ -161,21 +162,37 @@ async def _is_new(clone: Clone, path: str) -> bool:
         history = survey.reached([tip])
         before = set(survey.reached(sha for sha in history if mark_of(survey.commits[sha]) in marks))
         return bool(survey.file(tip, path)) or any(
-            path in survey.changes[it] for it in history if it not in before
+            path in survey.changes[sha] for sha in history if sha not in before
         )
 
     return await clone.run(is_new)
 
 
-def _named(fx: Raise[PathNotFound], survey: Survey, path: str, tip: str) -> Article:
-    """The record at ``path``, or the last one there if it was deleted by hand."""
-    if article := survey.article(survey.file(tip, path)):
-        return article
-    held = [it.outline.article for it in survey.sightings(survey.reached([tip])) if it.path == path]
-    last = next(filter(None, reversed(held)), None) or fx.fail(PathNotFound(path=path))
-    life = survey.with_edits([last])
-    if now := next((place for place, it in survey.files(tip).items() if it.article in life), None):
-        fx.fail(PathNotFound(path=path, moved_to=now))
+def _named(fx: Raise[PathNotFound], survey: Survey, target: str, tip: str) -> Stay:
+    """The record at a path or with an id, or the last such if it was deleted by hand."""
+    record_id = id_in(target)
+
+    def is_named(path: str, outline: Outline) -> bool:
+        return record_id in (outline.id, *outline.former_ids) if record_id else path == target
+
+    files = survey.files(tip)
+    there = [
+        stay for path, outline in files.items() if is_named(path, outline) and (stay := outline.at(path))
+    ]
+    if len(there) > 1:
+        fx.fail(PathNotFound(path=target, shared_by=tuple(sorted(stay.path for stay in there))))
+    if there:
+        return there[0]
+    held = [
+        seen.stay for seen in survey.sightings(survey.reached([tip])) if is_named(seen.path, seen.outline)
+    ]
+    last = next(filter(None, reversed(held)), None) or fx.fail(PathNotFound(path=target))
+    life = survey.around([last])
+    ids = own_ids(life)
+    if now := next(
+        (stay for stay in sorted(survey.stays(tip), key=str) if stay in life or stay.id in ids), None
+    ):
+        fx.fail(PathNotFound(path=target, moved_to=now.path))
     return last
 
 
@@ -190,11 +207,11 @@ def _purging(
     theirs: str | None = None,
 ) -> Decision:
     survey.read(sides := [tip, *filter(None, [theirs])])
-    articles = survey.with_corrected(_named(fx, survey, path, tip), sides)
-    # A record of the same text that no branch has any more, such as a duplicate that a sync dropped, goes too.
-    live = {it.article for sha in {tip, *_branch_tips(survey)} for it in survey.files(sha).values()}
-    articles = survey.with_twins(articles, survey.reached(tips), live)
-    return Decision(Rewrite(survey, tips, articles, None, dry=dry), [Mark.new(path, articles)], new=True)
+    stays = survey.with_corrected(_named(fx, survey, path, tip), sides)
+    # A record of the same text and workspace that no branch has any more, such as one deleted by hand, goes too.
+    live = {stay for sha in {tip, *_branch_tips(survey)} for stay in survey.stays(sha)}
+    stays = survey.with_twins(stays, survey.reached(tips), live)
+    return Decision(Rewrite(survey, tips, stays, None, dry=dry), [Mark.new(path, stays)], new=True)
 
 
 def _branch_tips(survey: Survey) -> list[str]:
@@ -208,8 +225,8 @@ async def _finish(clone: Clone, *, always: bool) -> None:
     survey, marks = clone.survey, await clone.run(partial(marks_in, clone.fx, clone.root, await _tip(clone)))
 
     def finishing(tip: str, tips: set[str]) -> Decision:
-        articles = marked(survey, tips, marks) - articles_in(survey, [tip])
-        return Decision(Rewrite(survey, tips, articles, tip, dry=False), marks)
+        stays = marked(survey, tips, marks) - stays_in(survey, [tip])
+        return Decision(Rewrite(survey, tips, stays, tip, dry=False), marks)
 
     if marks and (always or (await clone.run(partial(read_note, clone.root))).among(marks)):
         await clone.rewrite(finishing)
@@ -218,17 +235,17 @@ async def _finish(clone: Clone, *, always: bool) -> None:
 def _adopting(clone: Clone, theirs: str, marks: Collection[Mark], tip: str, tips: set[str]) -> Decision:
     survey = clone.survey
     survey.read([theirs])
-    kept = articles_in(survey, [theirs])
+    kept = stays_in(survey, [theirs])
     rewrite = Rewrite(survey, tips, doomed(survey, tips, marks, kept), theirs, dry=False)
-    if restored := survey.restored(rewrite.articles, rewrite.revisions, tip):
+    if restored := survey.restored(rewrite.stays, rewrite.revisions, tip):
         reason = f"the purge removed what this clone has since restored: {_some(restored)}"
         advice = "Copy any text that you want to keep, `memhtml archive` each of these, and run this again."
         clone.fx.fail(PurgedRecordRestored(reason=reason, advice=advice))
-    exempt = kept | rewrite.articles
+    exempt = kept | rewrite.stays
     leaks = [
-        it
-        for it in survey.sightings(rewrite.commits)
-        if it.outline.article not in exempt and not rewrite.credentials.isdisjoint(it.outline.credentials)
+        seen
+        for seen in survey.sightings(rewrite.commits)
+        if seen.stay not in exempt and not rewrite.credentials.isdisjoint(seen.outline.credentials)
     ]
     if leaks:
         reason = f"{leaks[-1].path}, which is not synced yet, repeats a credential that was purged"
@@ -247,7 +264,7 @@ async def _reconcile(clone: Clone, there: Remote, theirs: str, *, replace: bool)
             fx.fail(there.rewritten(ours, purged="here"))
         rewrite = await clone.run(partial(Rewrite, clone.survey, [theirs], *removal, dry=False))
         if restored := await clone.run(
-            partial(clone.survey.restored, rewrite.articles, rewrite.revisions, theirs)
+            partial(clone.survey.restored, rewrite.stays, rewrite.revisions, theirs)
         ):
             clone.warnings.append(f"it also removed what another clone had restored: {_some(restored)}")
         await clone.run(partial(clone.note, rewrite, marks))
@@ -284,37 +301,38 @@ async def _conclude(clone: Clone, there: Remote | None, *, replace: bool) -> Pur
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (
-        len(names) > _MOST_NAMED
-    )
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 async def _report(clone: Clone, synced: Synced | None) -> Purged:
     survey, rewrites = clone.survey, clone.rewrites
     tip = await (_surveyed_tip if rewrites else _tip)(clone)
-    versions = [it for rewrite in rewrites for it in rewrite.versions]
+    versions = [seen for rewrite in rewrites for seen in rewrite.versions]
 
     def repeating() -> list[str]:
-        """The records that stay, though they have a purged text, or have ever had a purged credential."""
-        gone, texts = {it.outline.article for it in versions}, {it.outline.text for it in versions} - {""}
+        """The last path of each record that stays, though it has ever had a purged text or credential."""
+        gone, texts = {seen.stay for seen in versions}, {seen.outline.text for seen in versions} - {""}
         credentials = {value for rewrite in rewrites for value in rewrite.credentials}
-        seen = list(survey.sightings(survey.reached([tip])))
-        holding = {it.outline.article for it in seen if not credentials.isdisjoint(it.outline.credentials)}
-        now = {
-            it.article: path
-            for path, it in survey.files(tip).items()
-            if it.text in texts or it.article in holding
-        }
-        last = {it.outline.article: it.path for it in seen if it.outline.article in holding}
-        return [path for article, path in (last | now).items() if article not in gone]
+        present, paths = survey.stays(tip), []
+        for seen in reversed(list(survey.sightings(survey.reached([tip])))):
+            repeats = seen.outline.text in texts or not credentials.isdisjoint(seen.outline.credentials)
+            if repeats and seen.stay and seen.stay not in gone:
+                life = survey.life(seen.stay, present)
+                gone |= life
+                paths.append(next(iter(life & present), seen.stay).path)
+        return sorted(set(paths))
 
-    others = await clone.run(repeating) if versions else []
-    warnings = [f"other records have or had the same text or credential, and stay: {_some(others)}"] * bool(
-        others
-    )
+    warnings = []
+    if others := await clone.run(repeating) if versions else []:
+        warnings.append(f"other records have or had the same text or credential, and stay: {_some(others)}")
+    if doubtful := survey.perhaps_earlier(versions):
+        warnings.append(
+            f"it may have been renamed by hand from {_some(doubtful)}, which has no id to tell that and stays"
+        )
     return Purged(
-        paths=tuple(sorted({it.path for it in versions})),
-        versions=len({it.blob for it in versions}),
+        paths=tuple(sorted({seen.path for seen in versions})),
+        versions=len({seen.blob for seen in versions}),
         rewritten=len({sha for rewrite in rewrites for sha in (*rewrite.known, *rewrite.revisions)}),
         head_sha=tip,
         synced=synced,

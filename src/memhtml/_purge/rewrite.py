@@ -1,7 +1,7 @@
 """Decide what each commit becomes without the purged records. All of it blocks.
 
-Files go by their articles and never by their paths. But an edge or a counter names only a path, so for each commit we
-note which of the records' paths are *taken*: held by another record, then or when they were last held.
+Files go by the records that they are, never by path alone. But an edge or a counter names only a path, so for each
+commit we note which of the records' paths are *taken*: held by another record, then or when they were last held.
 """
 
 import json
@@ -10,44 +10,46 @@ from functools import cached_property
 from posixpath import basename
 
 from memhtml._core.counters.formats import is_counter_file
-from memhtml._core.format.editors import remove_links
+from memhtml._core.format.editors import remove_links, set_data
 from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.objects import Blob, Change, read_contents
 from memhtml._core.git.rewriting.new_history import NewBlobs, Revision
-from memhtml._core.lineage.articles import Article
+from memhtml._core.lineage.ids import REPLACES
 from memhtml._core.lineage.purges.marks import as_successor, replacements
 from memhtml._core.lineage.purges.survey import Outline, Survey, targets_of
+from memhtml._core.lineage.trails import Stay
 from memhtml._purge.wording import Names, emptied, without_reason
 from memhtml.record import Record, parse_record, remove_meta
 
 _READ_AHEAD = 24
 
 
-def without_edges(html: str, paths: Collection[str]) -> str:
-    """A record's file without its edges to these paths."""
+def without_references(html: str, paths: Collection[str], ids: Collection[str]) -> str:
+    """A record's file without its edges to these paths, and without any of these ids as the one that it replaces."""
     if not (record := parse_record(html).value_or(None)):
         return html
-    html = remove_links(
-        html, [(it.rel, it.href) for it in record.links if not targets_of(it.href).isdisjoint(paths)]
-    )
+    edges = [(edge.rel, edge.href) for edge in record.links if not targets_of(edge.href).isdisjoint(paths)]
+    html = remove_links(html, edges)
+    if record.replaces in ids:
+        html = set_data(html, {REPLACES: None})
     superseded = record.superseded_by and not targets_of(record.superseded_by).isdisjoint(paths)
     return remove_meta(html, "memhtml-superseded-by") if superseded else html
 
 
 class Rewrite:
-    """The history of ``tips`` without ``articles``, set on that of ``onto`` where a purge has replaced its commits.
+    """The history of ``tips`` without ``stays``, set on that of ``onto`` where a purge has replaced its commits.
 
     ``known`` maps commits to those replacements, and ``revisions`` says how the others change. With ``dry``, the
     blobs that the revisions name are not stored.
     """
 
     def __init__(
-        self, survey: Survey, tips: Iterable[str], articles: set[Article], onto: str | None, *, dry: bool
+        self, survey: Survey, tips: Iterable[str], stays: set[Stay], onto: str | None, *, dry: bool
     ) -> None:
-        self.survey, self.articles, self.commits = survey, articles, survey.reached(tips)
-        self.versions = [it for it in survey.sightings(self.commits) if it.outline.article in articles]
-        self.paths = {it.path for it in self.versions}
-        self.credentials = {value for it in self.versions for value in it.outline.credentials}
+        self.survey, self.stays, self.commits = survey, stays, survey.reached(tips)
+        self.versions = [seen for seen in survey.sightings(self.commits) if seen.stay in stays]
+        self.paths = {seen.path for seen in self.versions}
+        self.credentials = {value for seen in self.versions for value in seen.outline.credentials}
         self.known: dict[str, str] = {}
         self.revisions: dict[str, Revision] = {}
         self._taken: dict[str, frozenset[str]] = {}
@@ -60,19 +62,29 @@ class Rewrite:
 
     @cached_property
     def records(self) -> list[Record]:
-        return self.survey.records({it.blob for it in self.versions})
+        return self.survey.records({seen.blob for seen in self.versions})
 
     @cached_property
     def names(self) -> Names:
-        return Names(
-            self.paths, (text for it in self.records for text in (it.title, it.claim)), self.credentials
-        )
+        phrases = (text for record in self.records for text in (record.title, record.claim))
+        return Names(self.paths, [*phrases, *self.ids], self.credentials)
+
+    @cached_property
+    def _others(self) -> set[Stay]:
+        return {stay for seen in self.survey.sightings(self.commits) if (stay := seen.stay)} - self.stays
+
+    @cached_property
+    def ids(self) -> set[str]:
+        """The ids that only the purged records had."""
+        ids = {
+            known for seen in self.versions for known in (seen.outline.id, *seen.outline.former_ids) if known
+        }
+        return ids - {stay.id for stay in self._others}
 
     @cached_property
     def hashes(self) -> set[str]:
         """The content hashes under which only the purged records were counted."""
-        others = {it.outline.article for it in self.survey.sightings(self.commits)} - self.articles
-        return {it.digest for it in self.articles} - {it.digest for it in others if it}
+        return {stay.digest for stay in self.stays} - {stay.digest for stay in self._others}
 
     def _plan(self) -> None:
         commits, kept = self.survey.commits, self._kept
@@ -92,8 +104,8 @@ class Rewrite:
     def _note_taken(self, sha: str) -> None:
         taken = self._taken.get(next(iter(self.survey.commits[sha].parents), ""), frozenset())
         for path in self.paths & self.survey.changes[sha].keys():
-            if article := self.survey.article(self.survey.changes[sha][path].new):
-                taken = taken - {path} if article in self.articles else taken | {path}
+            if stay := self.survey.stay(path, self.survey.changes[sha][path].new):
+                taken = taken - {path} if stay in self.stays else taken | {path}
         self._taken[sha] = taken
 
     def _files(self, sha: str) -> dict[str, str | None]:
@@ -113,23 +125,28 @@ class Rewrite:
             return read_contents(self.survey.fx, self.survey.root, [blob.sha])[0]
 
         if outline := self.survey.outline(blob):
-            if outline.article in self.articles or (not outline.article and path in paths):
+            if outline.at(path) in self.stays or (not outline.digest and path in paths):
                 return None
-            if any(not targets_of(href).isdisjoint(paths) for href in outline.hrefs):
-                return self._blobs.add(without_edges(content().decode(), paths).encode())
+            if outline.replaces in self.ids or any(
+                not targets_of(href).isdisjoint(paths) for href in outline.hrefs
+            ):
+                return self._blobs.add(without_references(content().decode(), paths, self.ids).encode())
         elif blob.mode[:3] == "100" and is_counter_file(path):
             old = self._counters(blob.sha)
-            new = _without_rows(old, {*self.hashes, *paths, *(f"/{it}" for it in paths)})
+            new = _without_rows(old, {*self.hashes, *paths, *(f"/{purged}" for purged in paths)})
             return blob.sha if new == old else self._blobs.add(new)
         elif blob.mode[:3] == "100" and basename(path) in LISTINGS:
             listing = content().decode(errors="replace")
-            return None if any(basename(it) in listing for it in paths) else blob.sha
+            return None if any(basename(purged) in listing for purged in paths) else blob.sha
         return blob.sha
 
     @cached_property
     def _counter_blobs(self) -> list[str]:
         changes = (
-            it for sha in self.commits if sha not in self._kept for it in self.survey.changes[sha].values()
+            change
+            for sha in self.commits
+            if sha not in self._kept
+            for change in self.survey.changes[sha].values()
         )
         files = (new for path, _, new in changes if new and new.mode[:3] == "100" and is_counter_file(path))
         return list(dict.fromkeys(file.sha for file in files))
@@ -154,15 +171,16 @@ class Rewrite:
             return text
         for path, blob in files.items():  # an export names its sidecar
             text = text.replace(new.sha, blob) if blob and (new := changes[path].new) else text
-        lost = [it for it in changes.values() if self._is_lost(it)]
+        lost = [change for change in changes.values() if self._is_lost(change)]
         if changes and len(lost) == len(changes) and len(commit.parents) < 2:
             return self.names.scrubbed(emptied(text))
-        if any(self.survey.article(blob) in self.articles for it in changes.values() for blob in it[1:]):
+        touched = [(path, blob) for path, *blobs in changes.values() for blob in blobs]
+        if any(self.survey.stay(path, blob) in self.stays for path, blob in touched):
             return self.names.scrubbed(without_reason(text))
         if self.names.scrubbed(text) == text:
             return text
-        outlines = (self.survey.outline(blob) or Outline(None) for it in changes.values() for blob in it[1:])
-        others = [*changes, *(name for it in outlines for name in (it.title, *it.hrefs))]
+        outlines = (self.survey.outline(blob) or Outline() for _, blob in touched)
+        others = [*changes, *(name for outline in outlines for name in (outline.title, *outline.hrefs))]
         return self.names.scrubbed(text, () if lost or files else others)
 
     def _is_lost(self, change: Change) -> bool:

@@ -18,7 +18,7 @@ from memhtml._core.os.cache import DIRECTORY
 from memhtml._core.os.files import failing_as, sync_directory, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml._core.planning.ops import Link, OverlayOp, Put, Unlink, Vacate
-from memhtml._purge.rewrite import Rewrite, without_edges
+from memhtml._purge.rewrite import Rewrite, without_references
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import make_plumbing
@@ -71,7 +71,7 @@ async def remove_traces(
 
 def _kept_ops(ops: Sequence[OverlayOp], rewrite: Rewrite, paths: set[str]) -> list[OverlayOp]:
     """The ops that are not about a purged record. ``paths`` mean one in the session's base."""
-    texts, kept = {it.outline.text for it in rewrite.versions}, []
+    texts, kept = {seen.outline.text for seen in rewrite.versions}, []
     for op in ops:
         purged = op.path in paths
         if isinstance(op, Put | Vacate):
@@ -80,7 +80,7 @@ def _kept_ops(ops: Sequence[OverlayOp], rewrite: Rewrite, paths: set[str]) -> li
                 purged = bool(record and text_key(record) in texts)
             place = op.path if isinstance(op, Put) else op.to
             paths = paths | {place} if purged else paths - {place}
-            op = attrs.evolve(op, html=without_edges(op.html, paths))
+            op = attrs.evolve(op, html=without_references(op.html, paths, rewrite.ids))
         elif isinstance(op, Link | Unlink):
             purged = purged or not targets_of(op.href).isdisjoint(paths)
         if not purged:

@@ -22,7 +22,8 @@ from memhtml._core.git.process import GitFx, off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.landing.commits import Tip, message
 from memhtml._core.landing.phases import build_commit
-from memhtml._core.lineage.articles import File, new_hashes, record_files
+from memhtml._core.lineage.files import File, record_files
+from memhtml._core.lineage.hashes import new_hashes
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread

@@ -25,7 +25,7 @@ from memhtml._core.git.remote import move_tracking_ref
 from memhtml._core.head.cache import no_commit
 from memhtml._core.landing.commits import TIP_WAIT, Tip, at_tip, branch_of
 from memhtml._core.landing.phases import build_commit
-from memhtml._core.lineage.articles import new_hashes
+from memhtml._core.lineage.hashes import new_hashes
 from memhtml._core.lineage.purges.marks import marks_in
 from memhtml._core.lineage.purges.standing import Standing
 from memhtml._core.lineage.purges.survey import Survey

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Final, Protocol
 
@@ -37,8 +37,10 @@ class Identified(Protocol):
     def content_hash(self) -> str: ...
 
 
-def new_id() -> str:
-    return os.urandom(8).hex()
+def new_ids(seed: bytes | None = None) -> Iterator[str]:
+    """Ids for new records. They are random, but a plan that is made again from one ``seed`` gets the same."""
+    seed = seed or os.urandom(16)
+    return (_digest(seed, number) for number in count())
 
 
 def _digest(*parts: object) -> str:
@@ -80,10 +82,9 @@ def parted_id(view: HeadView, copy: Record) -> str:
     return next(candidate for candidate in candidates if not holders(view, candidate))
 
 
-def former_ids(kept: str, versions: Iterable[Identified]) -> list[str]:
-    """The other ids that must lead to the record ``kept``, now that it stands for all of ``versions``."""
-    found = {known for version in versions for known in (version.id, *version.former_ids) if known}
-    return sorted(known for known in found if stem_of(known) != stem_of(kept))
+def former_ids(kept: str, known: Iterable[str]) -> list[str]:
+    """Those of the ids that a record's versions had which must still lead to it, now that its id is ``kept``."""
+    return sorted({former for former in known if stem_of(former) != stem_of(kept)})
 
 
 def relatives(view: HeadView, record_id: str) -> list[Record]:

@@ -184,6 +184,12 @@ def pairing_of(changes: Iterable[Change], records: Mapping[File, R]) -> Pairing[
     return Pairing(before, after)
 
 
+def same_records(some: Iterable[R], others: Iterable[R]) -> list[tuple[R, R]]:
+    """The files that are one record in two commits with no past in common. Only an id can tell that."""
+    with_ids = ([record for record in side if record.id] for side in (some, others))
+    return Pairing(*with_ids).by_many_commits().pairs
+
+
 def paired(changes: Iterable[Change], records: Mapping[File, R]) -> list[tuple[R | None, R | None]]:
     """Each record before and after one commit, the new ones first. ``None`` stands where it was absent."""
     found = pairing_of(changes, records).by_one_commit()

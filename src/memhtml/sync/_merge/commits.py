@@ -10,7 +10,8 @@ from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.history.queries import merge_lines
 from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
-from memhtml._core.lineage.articles import edits_since
+from memhtml._core.lineage.files import Reader
+from memhtml._core.lineage.trails import Follower
 from memhtml._core.planning.places import Places
 from memhtml.head import HeadView
 from memhtml.sync._merge.lives import trace
@@ -54,15 +55,15 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, 
     places = Places(ours)
     for path in was:
         places.take(path)
-    histories = [partial(edits_since, fx, root, base or sha, sha) for sha in (ours.sha, theirs)]
-    lives = trace(changes, records, histories)
+    followers = [Follower(Reader(fx, root), base, sha) for sha in (ours.sha, theirs)]
+    lives = trace(changes, records, followers)
     merging = RecordMerge(
         lives, places, partial(merge_lines, fx, root), lambda path: None if path in was else ours.get(path)
     )
     result |= merging.run(result)
     conflicts |= merging.conflicts | files_in_the_way(result)
     files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}
-    resolutions = sorted(merging.resolutions, key=lambda it: (it.path, it.kind, it.other or ""))
+    resolutions = sorted(merging.resolutions, key=lambda done: (done.path, done.kind, done.other or ""))
     return Merged(files, dict(sorted(conflicts.items())), resolutions)
 
 

@@ -1,13 +1,33 @@
 """Match the versions that a changed record has in the merge base and on each side of a sync."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
 
 from memhtml._core.format.paths import is_archived_path, workspace_of
-from memhtml._core.git.objects import Change
-from memhtml._core.lineage.articles import Edits, Records, Version, fates, versions
+from memhtml._core.git.objects import Blob, Change
+from memhtml._core.lineage.files import Records
+from memhtml._core.lineage.pairing import same_records
+from memhtml._core.lineage.trails import Follower, fates
 from memhtml.record import Record
+
+
+class Version(NamedTuple):
+    """A record as one commit has it."""
+
+    path: str
+    blob: Blob
+    record: Record
+
+    @property
+    def archived(self) -> bool:
+        return is_archived_path(self.path)
+
+    @property
+    def seniority(self) -> tuple[str, str, str]:
+        """A sort key that puts the older record first. It ignores which side is ours, so every clone agrees."""
+        return self.record.created_at, self.path, self.blob.sha
 
 
 @attrs.define(eq=False)
@@ -53,11 +73,11 @@ class Life:
             return version.path, version.record.archived_at, version.record.superseded_by
 
         base = self.base
-        restored = base and base.archived and not all(it.archived for it in self.versions)
+        restored = base and base.archived and not all(version.archived for version in self.versions)
         return [
-            it
-            for it in self.versions
-            if not base or it.path != base.path or (restored and place(it) != place(base))
+            version
+            for version in self.versions
+            if not base or version.path != base.path or (restored and place(version) != place(base))
         ]
 
     @property
@@ -67,28 +87,55 @@ class Life:
         was = self.base.record.content_hash if self.base and not revived else None
         return {
             side
-            for side, it in enumerate(self.sides)
-            if it and it != self.base and it.record.content_hash != was
+            for side, version in enumerate(self.sides)
+            if version and version != self.base and version.record.content_hash != was
         }
 
     @property
     def newcomers(self) -> set[int]:
         """Its `authors`, and the sides that moved it to another workspace."""
         was = self.base and workspace_of(self.base.path)
-        moved = (side for side, it in enumerate(self.sides) if it and workspace_of(it.path) != was)
+        moved = (
+            side for side, version in enumerate(self.sides) if version and workspace_of(version.path) != was
+        )
         return self.authors.union(() if self.archived else moved)
 
 
-def trace(
-    changes: Sequence[Sequence[Change]], records: Records, histories: Sequence[Callable[[], Edits]]
-) -> list[Life]:
+def trace(changes: Sequence[Sequence[Change]], records: Records, followers: Sequence[Follower]) -> list[Life]:
     """Match the versions of each record across both sides' diffs. A side's history is read only if needed."""
     old: dict[str, Life] = {}
-    new: list[Life] = []
-    for side, (changed, history) in enumerate(zip(changes, histories, strict=True)):
-        before, after = versions(changed, records)
-        became = fates(before, after, history)
-        for base in before:
-            old.setdefault(base.path, Life(base, [base, base])).sides[side] = became.get(base.path)
-        new += [Life(None, [None, added] if side else [added, None]) for added in after.values()]
-    return [*old.values(), *new]
+    added: list[list[Version]] = []
+    for side, (changed, follower) in enumerate(zip(changes, followers, strict=True)):
+        before = _versions([(path, blob) for path, blob, _ in changed], records)
+        after = _versions([(path, blob) for path, _, blob in changed], records)
+        became = {was.path: after.pop(now.path) for was, now in fates(changed, records, follower)}
+        for path, base in before.items():
+            old.setdefault(path, Life(base, [base, base])).sides[side] = became.get(path)
+        added.append(list(after.values()))
+    return [*old.values(), *_new_lives(*added)]
+
+
+def _versions(files: Sequence[tuple[str, Blob | None]], records: Records) -> dict[str, Version]:
+    return {
+        path: Version(path, blob, records[path, blob])
+        for path, blob in files
+        if blob and (path, blob) in records
+    }
+
+
+def _new_lives(ours: Sequence[Version], theirs: Sequence[Version]) -> list[Life]:
+    """A life for each new record. Both sides have one if they imported it, and one has since moved it."""
+    first, second = ({version.path: version for version in side} for side in (ours, theirs))
+    both = [
+        Life(None, [first.pop(one.path), second.pop(other.path)])
+        for one, other in same_records(
+            (version.record for version in ours), (version.record for version in theirs)
+        )
+        if one.text == other.text
+        and (one.archived, workspace_of(one.path)) != (other.archived, workspace_of(other.path))
+    ]
+    return [
+        *both,
+        *(Life(None, [version, None]) for version in first.values()),
+        *(Life(None, [None, version]) for version in second.values()),
+    ]

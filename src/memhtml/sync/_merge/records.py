@@ -16,14 +16,14 @@ from memhtml._core.format.identity import qualified, qualifier_of, text_key
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.objects import Blob
-from memhtml._core.lineage.articles import Version
+from memhtml._core.lineage.ids import FORMER_ID, ID, former_ids, id_of
 from memhtml._core.planning.corrections import keeps_edge
 from memhtml._core.planning.edits import RecordEdit, with_value
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
 from memhtml._core.planning.staging import MOST_RIVALS
 from memhtml.record import RELS, Edge, Record, archive_slot, parse_record, remove_link, remove_meta
-from memhtml.sync._merge.lives import Life
+from memhtml.sync._merge.lives import Life, Version
 
 
 @final
@@ -145,6 +145,9 @@ class RecordMerge:
         heads = {life: self._head(life) for life in self._lives}
         self._pass_on(heads)
         self._mark_rivals({life: heads[life] for life in kept if not life.archived})
+        for twin, life in self._twins.items():
+            if twin.versions != life.versions:
+                _identify(heads[life], life, twin)
         files = {life.path: self._file(life, heads[life]) for life in kept}
         return {path: content for path, content in files.items() if content}
 
@@ -271,14 +274,14 @@ class RecordMerge:
         return head
 
     def _head(self, life: Life) -> RecordEdit:
-        found = [
-            (version.seniority, self._side_head(life, side, version))
-            for side, version in enumerate(life.sides)
-            if version
-        ]
-        heads = [head for _, head in sorted(found, key=lambda pair: pair[0])]
+        sides = [(side, version) for side, version in enumerate(life.sides) if version]
+        sides.sort(key=lambda pair: pair[1].seniority)
+        heads = [self._side_head(life, side, version) for side, version in sides]
         if not life.base:
-            return heads[0]
+            kept, *others = sorted(heads, key=lambda head: head.record.archived != life.archived)
+            for other in others:
+                _add(kept, other.labels, other.edges, life.path)
+            return kept
         merged = _merge_heads(self._side_head(life, _BASE, life.base), *heads)
         stamped = [head.all_values() for head in heads if head.record.archived_at]
         if life.archived and life.base.archived and len(stamped) == 1:  # the other side's restore lost
@@ -358,6 +361,8 @@ class RecordMerge:
             self.resolutions.append(Resolution(kind="merged", path=life.path))
         elif not set(first.record.links) <= set(head.edges):
             self.resolutions.append(Resolution(kind="repointed", path=life.path))
+        if source and (life in self._copies or head.carried_to(source).text() != first.record.html):
+            _identify(head, life)
         if source is None:
             self.conflicts[life.path] = "both sides edited its text"
         elif (edit := head.carried_to(source)).problems():
@@ -369,6 +374,18 @@ class RecordMerge:
         else:
             return first.blob if edit.text() == first.record.html else edit.text().encode()
         return None
+
+
+def _identify(head: RecordEdit, life: Life, twin: Life | None = None) -> None:
+    """Give an id to a record that the merge changes. Any other that it had, or that its twin had, still leads to it."""
+    records = [version.record for version in life.versions]
+    stated = head.all_values().get(ID) or min((record.id for record in records if record.id), default=None)
+    head.values[ID] = kept = stated or id_of(life.base.record if life.base else records[0])
+    known = [item for key, item in head.labels if key == FORMER_ID]
+    known += (record.id for record in records if record.id)
+    known += (id_of(version.record) for version in twin.versions) if twin else ()
+    head.labels = {label: None for label in head.labels if label[0] != FORMER_ID}
+    head.labels |= {(FORMER_ID, former): None for former in former_ids(kept, known)}
 
 
 def _moved_twice(life: Life) -> Record | None:

@@ -11,7 +11,7 @@ from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import fold_path
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
-from memhtml._core.lineage.articles import File, Records, parsed, record_files
+from memhtml._core.lineage.files import File, Records, parsed, record_files
 from memhtml.record import Record
 
 
@@ -27,7 +27,7 @@ Sketches: TypeAlias = dict[str, Sketch]
 
 
 def _sketch(record: Record) -> Sketch:
-    keys = (record.content_hash, text_key(record), subject_key(record.claim))
+    keys = (record.content_hash, text_key(record), subject_key(record.claim), record.id, *record.former_ids)
     hrefs = (record.superseded_by, *(edge.href for edge in record.links))
     return Sketch(tuple(hash(key) for key in keys if key), tuple(filter(None, hrefs)))
 
@@ -58,7 +58,9 @@ def meeting(
     near = [sketches[blob.sha] for _, blob in changed if blob.sha in sketches]
     keys = {key for sketch in near for key in sketch.keys}
     paths = {change.path for change in changes}
-    folds = {fold_path(path) for path in paths} | {fold_path(it) for one in near for it in _targets(one)}
+    folds = {fold_path(path) for path in paths} | {
+        fold_path(target) for sketch in near for target in _targets(sketch)
+    }
     chosen: set[File] = set()
     linking: dict[str, list[File]] = {}
     for file in added:

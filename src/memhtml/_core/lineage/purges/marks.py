@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from memhtml._core.git.history.queries import Commit, commits_with
 from memhtml._core.git.process import GitFx, encode
-from memhtml._core.lineage.articles import Article
+from memhtml._core.lineage.trails import Stay
 
 
 def _digest(*parts: str) -> str:
@@ -20,32 +20,50 @@ def _digest(*parts: str) -> str:
 
 
 class Mark(NamedTuple):
-    """One purge. ``place`` is a digest of the path that was named, too short to tell that path from others."""
+    """One purge. ``place`` is a digest of the path that was named, too short to tell that path from others.
+
+    ``stays`` has a digest of each stay that it removed. Release 1.1 reads and writes only ``articles``, whose digests
+    leave out the path and the id.
+    """
 
     id: str
     place: str
     articles: frozenset[str]
+    stays: frozenset[str]
 
     @classmethod
-    def new(cls, path: str, articles: Iterable[Article]) -> "Mark":
-        id = os.urandom(8).hex()
-        return cls(id, _digest(id, path)[:8], frozenset(_digest(id, *article) for article in articles))
+    def new(cls, path: str, stays: Collection[Stay]) -> "Mark":
+        salt = os.urandom(8).hex()
+        articles = frozenset(_digest(salt, stay.digest, stay.created_at) for stay in stays)
+        return cls(
+            salt, _digest(salt, path)[:8], articles, frozenset(_stay_digest(salt, stay) for stay in stays)
+        )
 
     def names(self, path: str) -> bool:
         return self.place == _digest(self.id, path)[:8]
 
-    def covers(self, article: Article) -> bool:
-        return _digest(self.id, *article) in self.articles
+    def covers(self, stay: Stay) -> bool:
+        if self.stays:
+            return _stay_digest(self.id, stay) in self.stays
+        return _digest(self.id, stay.digest, stay.created_at) in self.articles
 
     def trailers(self) -> dict[str, str]:
         """What the mark's commit must say, for `mark_of` to read."""
-        return {"purge": f"{self.id} {self.place}", "purged": " ".join(sorted(self.articles))}
+        articles, stays = " ".join(sorted(self.articles)), " ".join(sorted(self.stays))
+        return {"purge": f"{self.id} {self.place}", "purged": articles, "erased": stays}
+
+
+def _stay_digest(salt: str, stay: Stay) -> str:
+    return _digest(salt, stay.digest, stay.created_at, stay.id or "", stay.path)
 
 
 def mark_of(commit: Commit) -> Mark | None:
     match (commit.trailer("Purge") or "").split():
-        case [id, place]:
-            return Mark(id, place, frozenset((commit.trailer("Purged") or "").split()))
+        case [salt, place]:
+            articles, stays = (
+                frozenset((commit.trailer(name) or "").split()) for name in ("Purged", "Erased")
+            )
+            return Mark(salt, place, articles, stays)
     return None
 
 

@@ -5,37 +5,35 @@ from typing import NamedTuple
 
 from memhtml._core.git.history.queries import commits_beyond
 from memhtml._core.git.rewriting.new_history import list_refs
-from memhtml._core.lineage.articles import Article
 from memhtml._core.lineage.purges.marks import Mark, former_names, mark_of, marks_in, name_of, replacements
 from memhtml._core.lineage.purges.survey import Survey, reached
 from memhtml._core.lineage.purges.unfinished import read_note
+from memhtml._core.lineage.trails import Stay
 
 
-def articles_in(survey: Survey, tips: Iterable[str]) -> set[Article]:
-    return {it.outline.article for it in survey.sightings(survey.reached(tips)) if it.outline.article}
+def stays_in(survey: Survey, tips: Iterable[str]) -> set[Stay]:
+    return {stay for seen in survey.sightings(survey.reached(tips)) if (stay := seen.stay)}
 
 
-def marked(survey: Survey, tips: Iterable[str], marks: Collection[Mark]) -> set[Article]:
-    """The versions, in the history of ``tips``, of the records that these purges removed."""
-    return survey.with_edits(it for it in articles_in(survey, tips) if any(mark.covers(it) for mark in marks))
+def marked(survey: Survey, tips: Iterable[str], marks: Collection[Mark]) -> set[Stay]:
+    """The stays, in the history of ``tips``, of the records that these purges removed."""
+    return survey.around(stay for stay in stays_in(survey, tips) if any(mark.covers(stay) for mark in marks))
 
 
-def doomed(
-    survey: Survey, tips: Collection[str], marks: Collection[Mark], spared: set[Article]
-) -> set[Article]:
+def doomed(survey: Survey, tips: Collection[str], marks: Collection[Mark], spared: set[Stay]) -> set[Stay]:
     """`marked`, with the records of the same text, which a sync would have folded into them."""
     return survey.with_twins(marked(survey, tips, marks), survey.reached(tips), spared) - spared
 
 
 class Removal(NamedTuple):
-    """To take ``articles`` out of a history, and set it on that of ``onto`` where a purge has replaced its commits."""
+    """To take ``stays`` out of a history, and set it on that of ``onto`` where a purge has replaced its commits."""
 
-    articles: set[Article]
+    stays: set[Stay]
     onto: str | None
 
     def changes(self, survey: Survey, tips: Collection[str]) -> bool:
-        """Whether the history of ``tips`` has any of the articles, or a commit that was replaced."""
-        if not self.articles.isdisjoint(articles_in(survey, tips)):
+        """Whether the history of ``tips`` has any of the stays, or a commit that was replaced."""
+        if not self.stays.isdisjoint(stays_in(survey, tips)):
             return True
         kept = set(survey.reached([self.onto] if self.onto else []))
         return bool(replacements(survey.commits, survey.reached(tips), kept))
@@ -56,10 +54,10 @@ class Standing:
 
     def _compare(self) -> None:
         survey, fx, root = self._survey, self._survey.fx, self._survey.root
-        commits = {it.sha: it for it in commits_beyond(fx, root, [self._ours, self._theirs])}
+        commits = {commit.sha: commit for commit in commits_beyond(fx, root, [self._ours, self._theirs])}
         sides = [reached(commits, [tip]) for tip in (self._ours, self._theirs)]
         self.our_marks, self.their_marks = (
-            {it for sha in side if (it := mark_of(commits[sha]))} for side in sides
+            {mark for sha in side if (mark := mark_of(commits[sha]))} for side in sides
         )
         # This also finds an old history that a plain `git pull` has merged with the new one.
         replaced = {name for commit in commits.values() for name in former_names(commit)}
@@ -69,8 +67,8 @@ class Standing:
         if self.their_marks - self.our_marks and not self.behind:
             tips = {ref.commit for ref in list_refs(fx, root)}
             survey.read([*tips, self._theirs])
-            articles = doomed(survey, tips, self.their_marks, articles_in(survey, [self._theirs]))
-            holding = Removal(articles, self._theirs).changes(survey, tips)
+            stays = doomed(survey, tips, self.their_marks, stays_in(survey, [self._theirs]))
+            holding = Removal(stays, self._theirs).changes(survey, tips)
             self.behind = holding or read_note(root).among(self.our_marks | self.their_marks)
 
     def remote_removal(self) -> Removal | None:
@@ -80,7 +78,7 @@ class Standing:
         if not (marks := both if self._they_hold_replaced else both - self.their_marks):
             return None
         survey.read([self._ours, self._theirs])
-        spared = articles_in(survey, [self._ours])
+        spared = stays_in(survey, [self._ours])
         if self.behind:  # our commits cannot stand in for theirs, since they hold what theirs have lost
             spared -= marked(survey, [self._ours], marks)
         onto = None if self.behind else self._ours

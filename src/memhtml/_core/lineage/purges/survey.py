@@ -1,29 +1,39 @@
 """Read all of history, and tell which of its files are versions of one record. All of it blocks."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
+
+import attrs
 
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.parser import parse_record
-from memhtml._core.format.paths import is_archived_path
+from memhtml._core.format.paths import is_archived_path, workspace_of
 from memhtml._core.format.secrets import credentials_in
 from memhtml._core.git.history.queries import Commit, Step, changes_in, commits_beyond
 from memhtml._core.git.objects import Blob, Change, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record
-from memhtml._core.lineage.articles import Article, edits_of_commit, parsed, record_files
+from memhtml._core.lineage.files import File, parsed, record_files
+from memhtml._core.lineage.ids import stem_of
+from memhtml._core.lineage.trails import Diffs, Stay, Trails
 from memhtml._core.os.threads import stop_if_abandoned
 
 _BATCH = 1000
 
 
 class Outline(NamedTuple):
-    """What a purge must know of one blob. A damaged file has only an ``article``, and a blank one not even that."""
+    """What a purge must know of one blob. A damaged file has its blob id as ``digest``, and a blank one has none."""
 
-    article: Article | None
+    digest: str = ""
+    created_at: str = ""
+    id: str | None = None
+    former_ids: tuple[str, ...] = ()
+    replaces: str | None = None
     text: str = ""
     title: str = ""
     links: tuple[Edge, ...] = ()
@@ -33,6 +43,10 @@ class Outline(NamedTuple):
     @property
     def hrefs(self) -> list[str]:
         return [*(edge.href for edge in self.links), *filter(None, [self.superseded_by])]
+
+    def at(self, path: str) -> Stay | None:
+        # Files that a power cut has blanked are all one blob, which must not join their records into one.
+        return Stay(path, self.digest, self.created_at, self.id) if self.digest else None
 
 
 class Sighting(NamedTuple):
@@ -46,6 +60,27 @@ class Sighting(NamedTuple):
     @property
     def archived(self) -> bool:
         return is_archived_path(self.path)
+
+    @property
+    def stay(self) -> Stay | None:
+        return self.outline.at(self.path)
+
+
+@attrs.frozen
+class _Outlined:
+    """An outline as `Trails` takes it. Its text is read only if the rule comes to need that."""
+
+    path: str
+    id: str | None
+    former_ids: tuple[str, ...]
+    created_at: str
+    content_hash: str
+    title: str
+    _read_text: Callable[[], str]
+
+    @property
+    def text(self) -> str:
+        return self._read_text()
 
 
 def targets_of(href: str) -> set[str]:
@@ -64,16 +99,28 @@ def reached(commits: dict[str, Commit], tips: Iterable[str]) -> list[str]:
 
 def _outline(blob: str, content: object) -> Outline:
     if not isinstance(content, bytes):
-        return Outline(Article(blob, ""))
+        return Outline(blob)
     if record := parse_record(content).value_or(None):
-        article = Article(record.content_hash, record.created_at)
-        found = credentials_in(f"{record.title}\n{record.body_text}\n{record.html}")
-        return Outline(article, text_key(record), record.title, record.links, record.superseded_by, found)
-    # Files that a power cut has blanked are all one blob, which must not join their records into one.
-    blank = not content.strip(b"\0 \t\r\n")
-    return Outline(
-        None if blank else Article(blob, ""), credentials=credentials_in(content.decode(errors="replace"))
-    )
+        return Outline(
+            digest=record.content_hash,
+            created_at=record.created_at,
+            id=record.id,
+            former_ids=record.former_ids,
+            replaces=record.replaces,
+            text=text_key(record),
+            title=record.title,
+            links=record.links,
+            superseded_by=record.superseded_by,
+            credentials=credentials_in(f"{record.title}\n{record.body_text}\n{record.html}"),
+        )
+    is_blank = not content.strip(b"\0 \t\r\n")
+    return Outline("" if is_blank else blob, credentials=credentials_in(content.decode(errors="replace")))
+
+
+def own_ids(stays: Iterable[Stay]) -> set[str]:
+    """The ids in one record's stays, without any that it only had as a copy of another."""
+    ids = {stay.id for stay in stays if stay.id}
+    return ids - {stem_of(known) for known in ids if stem_of(known) != known}
 
 
 class Survey:
@@ -84,24 +131,24 @@ class Survey:
         self.commits: dict[str, Commit] = {}
         self.changes: dict[str, dict[str, Change]] = {}
         self._outlines: dict[str, Outline] = {}
+        self._blank: set[str] = set()
         self._tips: set[str] = set()
-        self._edits: dict[Article, set[Article]] = {}
+        self._trails = Trails()
 
     def read(self, tips: Iterable[str]) -> None:
         """Add what these commits reach. It costs little when they have been read, so do that before taking a lock."""
         fx, root, tips = self.fx, self.root, set(tips) - self.commits.keys()
-        new = (
-            [it for it in commits_beyond(fx, root, tips, self._tips) if it.sha not in self.commits]
-            if tips
-            else []
-        )
+        beyond = commits_beyond(fx, root, tips, self._tips) if tips else []
+        new = [commit for commit in beyond if commit.sha not in self.commits]
         for start in range(0, len(new), _BATCH):
             commits = new[start : start + _BATCH]
-            diffs = changes_in(fx, root, [Step(it.sha, next(iter(it.parents), "")) for it in commits])
-            self._read_blobs(change for diff in diffs for change in diff.values())
-            for commit, diff in zip(commits, diffs, strict=True):
-                self.commits[commit.sha], self.changes[commit.sha] = commit, diff
-                self._read_edits(commit)
+            steps = [Step(commit.sha, parent) for commit in commits for parent in commit.parents or [""]]
+            diffs = dict(zip(steps, changes_in(fx, root, steps), strict=True))
+            self._read_blobs(change for diff in diffs.values() for change in diff.values())
+            for commit in commits:
+                own = [Step(commit.sha, parent) for parent in commit.parents or [""]]
+                self.commits[commit.sha], self.changes[commit.sha] = commit, diffs[own[0]]
+                self._add_to_trails({step: diffs[step] for step in own})
         self._tips |= tips
 
     def _read_blobs(self, changes: Iterable[Change]) -> None:
@@ -114,29 +161,39 @@ class Survey:
             batch = blobs[start : start + _BATCH]
             contents = read_blobs(self.fx, self.root, batch)
             self._outlines.update(zip(batch, map(_outline, batch, contents), strict=True))
+        self._blank.update(blob for blob in blobs if not self._outlines[blob].digest)
 
-    def _read_edits(self, commit: Commit) -> None:
-        """Note what became of each article that the commit ended. Only an edit by hand or a new facet does that."""
-        diff = list(self.changes[commit.sha].values())
-        before, after = {self.article(it.old) for it in diff}, {self.article(it.new) for it in diff}
-        if before - after <= {None} or after - before <= {None}:
+    def _add_to_trails(self, diffs: Diffs) -> None:
+        changes = [change for diff in diffs.values() for change in diff.values()]
+        if not any(change.old for change in changes):
             return
-        others = changes_in(self.fx, self.root, [Step(commit.sha, it) for it in commit.parents[1:]])
-        diffs = [diff, *(list(other.values()) for other in others)]
-        records = dict(parsed(self.fx, self.root, record_files(change for diff in diffs for change in diff)))
-        for old, new in edits_of_commit(diffs, records):
-            if all(
-                it.created_at or self._outlines.get(it.digest, Outline(None)).article for it in (old, new)
-            ):
-                self._edits.setdefault(old, set()).add(new)
-                self._edits.setdefault(new, set()).add(old)
+        files = record_files(changes)
+        texts = cache(lambda: {file: record.text for file, record in parsed(self.fx, self.root, files)})
+
+        def text_of(file: File) -> str:
+            return texts()[file]
+
+        records = {
+            (path, blob): _Outlined(
+                path,
+                outline.id,
+                outline.former_ids,
+                outline.created_at,
+                outline.digest,
+                outline.title,
+                partial(text_of, (path, blob)),
+            )
+            for path, blob in files
+            if (outline := self.outline(blob)) and outline.created_at
+        }
+        self._trails.add(diffs, records, self._blank)
 
     def outline(self, blob: Blob | None) -> Outline | None:
         return self._outlines.get(blob.sha) if blob else None
 
-    def article(self, blob: Blob | None) -> Article | None:
+    def stay(self, path: str, blob: Blob | None) -> Stay | None:
         outline = self.outline(blob)
-        return outline.article if outline else None
+        return outline.at(path) if outline else None
 
     def reached(self, tips: Iterable[str]) -> list[str]:
         return reached(self.commits, tips)
@@ -153,7 +210,7 @@ class Survey:
             sha = next(iter(self.commits[sha].parents), "")
 
     def file(self, sha: str, path: str) -> Blob | None:
-        changes = (self.changes[it].get(path) for it in self._first_parents(sha))
+        changes = (self.changes[commit].get(path) for commit in self._first_parents(sha))
         return next((change.new for change in changes if change), None)
 
     def files(self, sha: str) -> dict[str, Outline]:
@@ -163,59 +220,73 @@ class Survey:
             latest |= self.changes[commit]
         return {path: outline for path, change in latest.items() if (outline := self.outline(change.new))}
 
+    def stays(self, sha: str) -> set[Stay]:
+        """The stays that a commit has."""
+        return {stay for path, outline in self.files(sha).items() if (stay := outline.at(path))}
+
     def records(self, blobs: Collection[str]) -> list[Record]:
-        contents = (it for it in read_blobs(self.fx, self.root, list(blobs)) if isinstance(it, bytes))
-        return [record for content in contents if (record := parse_record(content).value_or(None))]
+        contents = read_blobs(self.fx, self.root, list(blobs))
+        results = (parse_record(content) for content in contents if isinstance(content, bytes))
+        return [record for result in results if (record := result.value_or(None))]
 
-    def with_edits(self, articles: Iterable[Article]) -> set[Article]:
-        """The articles, and all that they were edited from or into."""
-        waiting = list(articles)
-        found = set(waiting)
-        while waiting:
-            waiting += (new := self._edits.get(waiting.pop(), set()) - found)
-            found |= new
-        return found
+    def around(self, stays: Iterable[Stay]) -> set[Stay]:
+        """The stays, and all that they came from or became."""
+        return self._trails.around(stays)
 
-    def with_corrected(self, article: Article, tips: Sequence[str]) -> set[Article]:
-        """Every version of a record and of those that it corrected, but for any that has been restored since.
+    def life(self, stay: Stay, present: set[Stay]) -> set[Stay]:
+        """Every stay of one record. Of ``present``, which are the stays of one commit, that is at most one."""
+        own = [later for later in self._trails.onward(stay) if later in present]
+        others = present - {stay if stay in present else own[-1]} if own else set()
+        life = self._trails.around([stay], others)
+        # A file that was removed is the same record as one that has its id, whether that came before or after.
+        ids = own_ids(life)
+        for removed in self._trails.removals:
+            if removed.id in ids and removed not in life:
+                earlier = self._trails.around([removed])
+                if earlier.isdisjoint(present) and not ids.isdisjoint(own_ids(earlier)):
+                    life |= earlier
+        return life
+
+    def with_corrected(self, stay: Stay, tips: Sequence[str]) -> set[Stay]:
+        """Every stay of a record and of those that it corrected, but for any that has been restored since.
 
         The first of ``tips`` has the record. A restore counts in the history of any of them.
         """
-        seen, now = list(self.sightings(self.reached(tips[:1]))), self.files(tips[0])
-        everywhere = list(self.sightings(self.reached(tips)))
+        history, now, present = self.reached(tips[:1]), self.files(tips[0]), self.stays(tips[0])
+        sightings, everywhere = list(self.sightings(history)), list(self.sightings(self.reached(tips)))
         at_every_tip = set.intersection(*(set(self.files(tip).values()) for tip in tips))
-        lives = [self.with_edits([article])]
+        lives = [self.life(stay, present)]
         found = set(lives[0])
         for life in lives:
-            versions = [it for it in seen if it.outline.article in life]
+            versions = [seen for seen in sightings if seen.stay in life]
             # A merge may show a version again when its edges are out of date.
-            current = [it for it in versions if now.get(it.path) is it.outline]
-            current.sort(key=lambda it: len(self.commits[it.sha].parents) < 2)
+            current = [seen for seen in versions if now.get(seen.path) is seen.outline]
+            current.sort(key=lambda seen: len(self.commits[seen.sha].parents) < 2)
             for holder in [*versions[:1], *(current[-1:] or versions[1:])]:
                 replaced = list(self._replaced(holder))
                 later = self._descendants(holder.sha) if replaced else set()
-                revived = {it.outline.article for it in everywhere if it.sha in later and not it.archived}
-                for article, old in replaced:
-                    earlier = self.with_edits([article])
+                revived = {seen.stay for seen in everywhere if seen.sha in later and not seen.archived}
+                for old_stay, old in replaced:
+                    earlier = self.life(old_stay, present)
                     # A rival that lost to it, or that was linked by hand, is a record in its own right.
                     is_version = old.superseded_by or holder is versions[0]
                     # A restore that was undone leaves the record just as it was.
                     is_retired = revived.isdisjoint(earlier) or old in at_every_tip
-                    if is_version and is_retired and article not in found:
+                    if is_version and is_retired and old_stay not in found:
                         found |= earlier
                         lives.append(earlier)
         return found
 
-    def _replaced(self, holder: Sighting) -> Iterator[tuple[Article, Outline]]:
+    def _replaced(self, holder: Sighting) -> Iterator[tuple[Stay, Outline]]:
         """The archived records that a version superseded, as they were when it was written.
 
         An archived record's edges are not kept up to date, so later their paths may be other records'.
         """
         for edge in holder.outline.links:
-            if edge.rel == "supersedes" and is_archived_path(edge.href[1:]):
-                old = self.outline(self.file(holder.sha, edge.href[1:]))
-                if old and old.article:
-                    yield old.article, old
+            if edge.rel == "supersedes" and is_archived_path(path := edge.href[1:]):
+                old = self.outline(self.file(holder.sha, path))
+                if old and (stay := old.at(path)):
+                    yield stay, old
 
     def _descendants(self, sha: str) -> set[str]:
         found = {sha}
@@ -224,27 +295,35 @@ class Survey:
                 found.add(commit.sha)
         return found
 
-    def restored(self, articles: Collection[Article], commits: Iterable[str], tip: str) -> list[str]:
-        """The paths at which ``tip`` has those of the articles active that these commits took out of the archive."""
+    def restored(self, stays: Collection[Stay], commits: Iterable[str], tip: str) -> list[str]:
+        """The paths at which ``tip`` has those of the records active that these commits took out of the archive."""
         plain = (sha for sha in commits if len(self.commits[sha].parents) == 1)
-        left = (
-            it
-            for sha in plain
-            for it in self.changes[sha].values()
-            if is_archived_path(it.path) and not it.new
-        )
-        revived = self.with_edits(
-            it for change in left if (it := self.article(change.old)) and it in articles
-        )
-        files = self.files(tip) if revived else {}
-        return [path for path, it in files.items() if it.article in revived and not is_archived_path(path)]
+        changes = (change for sha in plain for change in self.changes[sha].values())
+        left = (self.stay(path, old) for path, old, new in changes if is_archived_path(path) and not new)
+        revived = self.around(stay for stay in left if stay and stay in stays)
+        present = revived & self.stays(tip) if revived else ()
+        return sorted(stay.path for stay in present if not is_archived_path(stay.path))
 
-    def with_twins(
-        self, articles: set[Article], commits: Collection[str], spared: Collection[object]
-    ) -> set[Article]:
-        """Add the records that have had the same text, unless one of their versions is ``spared``."""
-        seen = [it.outline for it in self.sightings(commits)]
-        texts = {it.text for it in seen if it.article in articles and it.text}
-        twins = {it.article for it in seen if it.article and it.text in texts} - articles
-        lives = (self.with_edits([twin]) for twin in twins)
-        return articles | {it for life in lives if life.isdisjoint(spared) for it in life}
+    def with_twins(self, stays: set[Stay], commits: Collection[str], spared: Collection[Stay]) -> set[Stay]:
+        """Add the records that have had the same text and workspace, unless one of their stays is ``spared``."""
+        by_text: dict[tuple[str | None, str], set[Stay]] = defaultdict(set)
+        for seen in self.sightings(commits):
+            if seen.outline.text and (stay := seen.stay):
+                by_text[workspace_of(seen.path), seen.outline.text].add(stay)
+        twins = {twin for group in by_text.values() if not stays.isdisjoint(group) for twin in group}
+        lives = (self.around([twin]) for twin in twins - stays)
+        return stays.union(*(life for life in lives if life.isdisjoint(spared)))
+
+    def perhaps_earlier(self, versions: Iterable[Sighting]) -> list[str]:
+        """The paths of the records with no id that may be earlier forms of these versions.
+
+        Each was created in the same second as one of them, and removed by the commit that brought it.
+        """
+        versions = list(versions)
+        own = {seen.stay for seen in versions}
+        brought = {(seen.sha, seen.outline.created_at) for seen in versions}
+        return [
+            stay.path
+            for stay, (step, _) in self._trails.removals.items()
+            if not stay.id and stay not in own and (step.sha, stay.created_at) in brought
+        ]
