@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memhtml.journal import EntryRef, Inspection, Journal
-from memhtml.journal.brief import write_brief
+from memhtml.journal._brief import write_brief
 from tests.journal.entries import FIXTURE, entry, put, save
 from tests.support import ok
 

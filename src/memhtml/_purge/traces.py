@@ -23,6 +23,7 @@ from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import make_plumbing
 from memhtml.record import parse_record
+from memhtml.search import SearchIndex
 from memhtml.session import Session, SessionLocked, revise_logs
 
 _COMMIT_ID = "[0-9a-f]{40,64}"
@@ -36,8 +37,6 @@ async def remove_traces(
     wait: timedelta,
 ) -> list[str]:
     """Do so, and make them name the new commits. Gives a warning for each file that could not be cleaned."""
-    from memhtml.search.purging import forget_vectors
-
     root = rewrite.survey.root
     warnings: list[str] = []
     git, names = make_plumbing(root), await in_thread(lambda: rewrite.names)
@@ -60,8 +59,8 @@ async def remove_traces(
     unreadable = await revise_logs(fx, root, revised, names.found_in, wait=wait)
     if rewrite.paths:
         await forget_counts(fx, root, rewrite.hashes, rewrite.paths)
+    await fx(SearchIndex(root).forget(rewrite.records))
     with failing_as(fx, "purge.clean"):
-        await in_thread(forget_vectors, root, rewrite.records)
         await in_thread(_revise_notes, root, rewrite, new_ids)
     warnings += (
         f"the session log {name} names the record, but cannot be read; delete it" for name in unreadable

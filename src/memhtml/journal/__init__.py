@@ -2,6 +2,18 @@
 
 from typing import TYPE_CHECKING
 
+from memhtml.journal._brief import DEFAULT_BUDGET, MIN_BUDGET, Brief
+from memhtml.journal._entry import (
+    EntryField,
+    EntryRef,
+    EntryType,
+    JournalEntry,
+    Promotion,
+    RefKind,
+    fields_given,
+    parse_refs,
+    validate_entry,
+)
 from memhtml.journal._failures import (
     DeleteFailure,
     EntryChanged,
@@ -19,18 +31,6 @@ from memhtml.journal._failures import (
 )
 from memhtml.journal._inspection import Inspection, Issue, RefResolver, Verification
 from memhtml.journal._journal import Journal, open_journal
-from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET, Brief
-from memhtml.journal.entry import (
-    EntryField,
-    EntryRef,
-    EntryType,
-    JournalEntry,
-    Promotion,
-    RefKind,
-    fields_given,
-    parse_refs,
-    validate_entry,
-)
 
 if TYPE_CHECKING:
     from memhtml.journal._promotion import PromoteFailure

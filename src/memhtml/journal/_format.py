@@ -16,8 +16,8 @@ import attrs
 from returns.result import Failure, Result, Success
 
 from memhtml.effect import split
+from memhtml.journal._entry import EntryRef, JournalEntry, validate_entry
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
-from memhtml.journal.entry import EntryRef, JournalEntry, validate_entry
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32

@@ -15,10 +15,10 @@ from returns.result import Success
 
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
+from memhtml.journal._entry import EntryRef, JournalEntry, matching
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
 from memhtml.journal._files import entry_names, entry_path, read_file
 from memhtml.journal._format import read_document
-from memhtml.journal.entry import EntryRef, JournalEntry, matching
 
 if TYPE_CHECKING:
     from memhtml.store import Store

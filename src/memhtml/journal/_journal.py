@@ -36,6 +36,18 @@ from memhtml.effect import Do, Raise, split, uninterruptible
 from memhtml.effect.events import note_lock_wait, observed_methods
 from memhtml.failures import CredentialRefused, StorageFailure
 from memhtml.journal import _files
+from memhtml.journal._brief import DEFAULT_BUDGET, MIN_BUDGET, Brief, write_brief
+from memhtml.journal._entry import (
+    FIELDS,
+    EntryField,
+    JournalEntry,
+    Promotion,
+    bad_name,
+    bad_update,
+    fields_given,
+    merge,
+    secrets_among,
+)
 from memhtml.journal._failures import (
     DeleteFailure,
     EntryChanged,
@@ -56,18 +68,6 @@ from memhtml.journal._inspection import (
     default_resolver,
     inspect_files,
     unresolvable,
-)
-from memhtml.journal.brief import DEFAULT_BUDGET, MIN_BUDGET, Brief, write_brief
-from memhtml.journal.entry import (
-    FIELDS,
-    EntryField,
-    JournalEntry,
-    Promotion,
-    bad_name,
-    bad_update,
-    fields_given,
-    merge,
-    secrets_among,
 )
 
 if TYPE_CHECKING:

@@ -25,10 +25,10 @@ from memhtml._core.head.cache import consult
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
+from memhtml.journal._entry import EntryRef, JournalEntry, Promotion, PromotionOutcome
 from memhtml.journal._failures import GetFailure, MemoryCorrected
 from memhtml.journal._files import journal_key
 from memhtml.journal._inspection import memory_path
-from memhtml.journal.entry import EntryRef, JournalEntry, Promotion, PromotionOutcome
 from memhtml.record import Draft, MemoryType, Record, href_to_path, normalize_path, render_record
 from memhtml.store import CorrectFailure, Handle, Store, Transaction
 from memhtml.store.bridge import Tracer

@@ -14,11 +14,11 @@ from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
 from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._ranking import Ranked, relevance, reorder
+from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, SearchAnswer
 from memhtml.search._text.index import Snapshot, record_at
 from memhtml.search._text.masks import Mask
 from memhtml.search._text.query import Term, terms_of
 from memhtml.search._text.snippets import snippets_of
-from memhtml.search.results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, SearchAnswer
 
 if TYPE_CHECKING:
     from memhtml.search._vectors.matrix import Matrix, Vectors

@@ -40,13 +40,12 @@ from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, SearchFa
 from memhtml.search._models.choice import Models
 from memhtml.search._models.minilm import ModelName
 from memhtml.search._models.reranker import POOL, Reranker, readings_of, reranked
+from memhtml.search._results import IndexStatus, NearDuplicate, SearchAnswer
+from memhtml.search._text.audit import audit_text
 from memhtml.search._text.index import IdleConnection, IndexUnusable, Snapshot, TextIndex, passage_of
 from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub
-from memhtml.search._vectors.cache import VectorFile
+from memhtml.search._vectors.cache import VectorFile, forget_vectors
 from memhtml.search._vectors.embedding import Embedder, fill, vectors_of
-from memhtml.search.audit import audit_text
-from memhtml.search.purging import forget_vectors
-from memhtml.search.results import IndexStatus, NearDuplicate, SearchAnswer
 
 if TYPE_CHECKING:
     from memhtml._core.head.cache import Progress

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from memhtml._core.counters.usage import Usage, usage_of
 from memhtml._core.format.text import is_datetime
 from memhtml._core.os.clock import instant
+from memhtml.search._results import Arm
 from memhtml.search._text.bm25 import Matches, rarity
 from memhtml.search._text.context import Scores, in_context, previous_of
 from memhtml.search._text.index import Snapshot, seconds
 from memhtml.search._text.periods import Period, periods_of
 from memhtml.search._text.query import Term, fold, stop_words_of, terms_of, words_of
-from memhtml.search.results import Arm
 
 if TYPE_CHECKING:
     from memhtml.search._vectors.matrix import Cosines

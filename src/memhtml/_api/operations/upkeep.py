@@ -11,7 +11,6 @@ from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
-from memhtml.store.bridge import progress_of
 
 if TYPE_CHECKING:
     from memhtml.access import Exported, Imported
@@ -40,7 +39,7 @@ async def _index(store: Store) -> Json:
     """Bring the search index up to date and describe it. If that fails, the report says that it is not fresh."""
     from memhtml.search import COVERAGE_FLOOR
 
-    index = split(await store.index.status(progress=progress_of(store))).value_or(None)
+    index = split(await store.index.status(progress=store.progress)).value_or(None)
     return {
         "indexFresh": index is not None,
         "indexHeadSha": index and index.head_sha,

@@ -1,14 +1,9 @@
 """Recognise credentials in text, by the shapes that their issuers give them."""
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Final, TypeAlias
-
-if TYPE_CHECKING:
-    from memhtml._core.format.model import Record
+from typing import Final, TypeAlias
 
 Texts: TypeAlias = Mapping[str, object]
 """Each place, worded as in "the title", with its text or a tuple of texts. Any other value is ignored."""
@@ -104,17 +99,9 @@ def _as_text(value: object) -> str:
     return "\0 ".join(map(_as_text, value)) if isinstance(value, tuple | list) else ""
 
 
-def stored_findings(record: Record) -> tuple[str, ...]:
-    """`findings` for a record. Its markup is named only for a credential that no field shows."""
-    if not _patterns_for(record.html):
-        return ()
-    shown = {
-        "the title": record.title,
-        "the text": record.body_text,
-        "a tag": record.tags,
-        "an entity": record.entities,
-    }
-    return findings(shown) or findings({"the markup": record.html})
+def may_hold_credential(text: str) -> bool:
+    """A quick check, which is false for nearly all prose and true for any text that has a credential."""
+    return bool(_patterns_for(text))
 
 
 def credentials_in(text: str) -> tuple[str, ...]:
@@ -132,13 +119,3 @@ def redacted(text: str) -> str:
             kept += [text[done:start], "REDACTED"]
         done = max(done, end)
     return "".join(kept) + text[done:]
-
-
-def masked_path(record: Record) -> str:
-    """The record's path, with ``*`` for what a name took from a credential in its title or tags."""
-    path = record.path
-    for _, found in _secrets_in(_as_text((record.title, record.tags))):
-        # A slug may be cut short, so it is known by its start.
-        if start := "-".join(re.findall("[a-z0-9]+", found["value"].lower()))[:6]:
-            path = re.sub(f"{start}[^/.]*", "*", path)
-    return path

@@ -12,6 +12,8 @@ from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, connect
 from memhtml._core.os.files import create_if_absent, ignored_directory
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.links import unlinked_folder
+from memhtml.record import Record
+from memhtml.search._text.index import passage_of
 
 _VERSION = 1
 _KEYS_PER_QUERY = 500
@@ -81,3 +83,19 @@ class VectorFile:
         # A busy, full or read-only database raises a subclass of DatabaseError, and is not damaged.
         if type(error) in (sqlite3.DatabaseError, UnicodeDecodeError) or "no such column" in str(error):
             self._path.unlink(missing_ok=True)
+
+
+def forget_vectors(root: Path, records: Iterable[Record]) -> None:
+    """Delete these records' vectors, from free pages too. It blocks, and raises ``OSError``.
+
+    The others stay, since making them again can take hours.
+    """
+    keys = {(hashlib.sha256(passage_of(record).encode()).digest()[:16],) for record in records}
+    for file in private_path(root, DIRECTORY).glob("vectors-*.db") if keys else ():
+        try:
+            with no_fork, closing(connect(f"{file.as_uri()}?mode=rw")) as db:
+                db.executemany("DELETE FROM vectors WHERE passage = ?", keys)
+                db.execute("VACUUM")
+        except READ_ERRORS:
+            for part in file.parent.glob(f"{file.name}*"):
+                part.unlink(missing_ok=True)

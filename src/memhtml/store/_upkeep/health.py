@@ -10,7 +10,7 @@ from typing import Literal, final
 import attrs
 
 from memhtml._core.format.paths import parse_slot
-from memhtml._core.format.secrets import masked_path, redacted, stored_findings
+from memhtml._core.format.secrets import redacted
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.checkout import status_paths
 from memhtml._core.git.process import off_loop
@@ -30,6 +30,7 @@ from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, StoreFailure
 from memhtml.store._review.history import Tracer
 from memhtml.store._upkeep.last_sync import LastSync, last_sync
+from memhtml.store._upkeep.secrets import masked_path, stored_findings
 
 
 @final
@@ -147,7 +148,7 @@ async def _dirty_paths(fx: Raise[StoreFailure], branch: Branch) -> tuple[str, ..
 
 async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> DoctorReport:
     """Examine the records as git has them, and the caches. ``fix`` rebuilds those, and then mends edges."""
-    report = await in_abandonable_thread(_audit, fx, branch.root, await branch.tip(fx))
+    report = await _audit(fx, branch.root, await branch.tip(fx))
     if fix:
         if report.damaged_caches:
             from memhtml.search import SearchIndex
@@ -164,15 +165,15 @@ async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> Doct
     return attrs.evolve(report, dirty_paths=await _dirty_paths(fx, branch))
 
 
-def _audit(fx: Raise[StoreFailure], root: Path, sha: str) -> DoctorReport:
-    from memhtml.search.audit import audit_text  # late, since most commands never search
+async def _audit(fx: Raise[StoreFailure], root: Path, sha: str) -> DoctorReport:
+    from memhtml.search import SearchIndex  # late, since `status` does not search
 
     try:
-        head_agrees, view = audit_head(fx, root, sha)
-        agrees = {"head": head_agrees, "text": audit_text(root, view)}
+        head_agrees, view = await in_abandonable_thread(audit_head, fx, root, sha)
     except (OSError, sqlite3.Error) as error:
         fx.fail(storage_failure("head.cache", error))
-    report = _examine(Tracer(fx, root, view), root, view)
+    agrees = {"head": head_agrees, "text": await fx(SearchIndex(root).verify(view))}
+    report = await in_abandonable_thread(lambda: _examine(Tracer(fx, root, view), root, view))
     return attrs.evolve(report, damaged_caches=tuple(name for name in agrees if not agrees[name]))
 
 
@@ -180,7 +181,7 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     known = {*view.paths(), *view.skipped_files()}
     unparseable = {path: why for path, why in view.skipped_files().items() if is_usable_path(path)}
     loose, tasks, warnings, secrets = [], {}, {}, []
-    inbox: Counter[bool] = Counter()
+    inbox: Counter[str] = Counter()
     untyped: Counter[str] = Counter()
     for record in view.records():
         if record.content_hash != record.stated_hash and _is_cut_short(record.html):
@@ -195,12 +196,15 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
             continue
         if record.warnings:
             warnings[record.path] = record.warnings
-        inbox[record.memory_type == "task"] += record.path.startswith("areas/inbox/")
+        if record.path.startswith("areas/inbox/"):
+            inbox["tasks" if record.memory_type == "task" else "memories"] += 1
         untyped.update(entity for entity in set(record.entities) if ":" not in entity)
         for edge in record.links:
             # A file's name may itself hold a "#" or a "?".
             unknown = {edge.href[1:], _target(edge)}
-            if edge.rel != "from_session" and not any(it in known or _is_file(view, it) for it in unknown):
+            if edge.rel != "from_session" and not any(
+                path in known or _is_file(view, path) for path in unknown
+            ):
                 loose.append((record.path, edge.rel, _target(edge)))
     open_tasks = {
         path: task for path, task in tasks.items() if not task.archived and task.task_status != "done"
@@ -212,8 +216,8 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
         dangling=tuple(_trace(tracer, known, loose)),
         unparseable=unparseable,
         warnings=warnings,
-        inbox_depth=inbox[False],
-        inbox_task_depth=inbox[True],
+        inbox_depth=inbox["memories"],
+        inbox_task_depth=inbox["tasks"],
         # A due date with no time lasts all that day.
         overdue_tasks=tuple(
             task for task in open_tasks.values() if task.due_at and task.due_at < now[: len(task.due_at)]
@@ -266,25 +270,27 @@ def _target(edge: Edge) -> str:
 async def _repair(fx: Raise[ChangeFailure], branch: Branch, dangling: Sequence[DanglingEdge]) -> Repair:
     """Repoint or remove, in one commit, each of these edges that still dangles at the tip."""
 
-    def planning(plan: Plan) -> Counter[bool]:
-        rewritten: Counter[bool] = Counter()
+    def planning(plan: Plan) -> Counter[str]:
+        mended: Counter[str] = Counter()
         by_holder: dict[str, dict[tuple[str, str], str | None]] = {}
         for found in dangling:
             by_holder.setdefault(found.src_path, {})[found.rel, found.dst_path] = found.rewrite_to
         for path, fates in by_holder.items():
             if not (holder := plan.get(path)):
                 continue
-            for edge in [it for it in holder.edges if (it.rel, _target(it)) in fates]:
+            for edge in [edge for edge in holder.edges if (edge.rel, _target(edge)) in fates]:
                 to = fates[edge.rel, _target(edge)]
                 target = plan.get(to) if to else None
                 if (target or not to) and not any(
-                    _is_file(plan.view, it) for it in (edge.href[1:], _target(edge))
+                    _is_file(plan.view, name) for name in (edge.href[1:], _target(edge))
                 ):
                     del holder.edges[edge]
                     if target:
                         holder.edges[target.edge_to(edge.rel)] = None
-                    rewritten[target is not None] += 1
-        return rewritten
+                    mended["rewritten" if target else "dropped"] += 1
+        return mended
 
     done = await branch.change(fx, planning, message("doctor", "mend dangling edges"))
-    return Repair(rewritten=done.value[True], dropped=done.value[False], commit_sha=done.commit_sha)
+    return Repair(
+        rewritten=done.value["rewritten"], dropped=done.value["dropped"], commit_sha=done.commit_sha
+    )

@@ -9,8 +9,8 @@ from typing import final
 import attrs
 
 from memhtml._core.format.vocabulary import names
+from memhtml.journal._entry import JournalEntry
 from memhtml.journal._inspection import Inspection
-from memhtml.journal.entry import JournalEntry
 
 DEFAULT_BUDGET = 8000
 """How long `Journal.brief` may be, in bytes, unless it is told otherwise."""
