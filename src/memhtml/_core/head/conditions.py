@@ -17,10 +17,8 @@ UNFILED: Final = ""
 _NEVER = "~"  # sorts after every date
 _LONGEST_FACET_TERM = 80
 
-
-def fold(name: str) -> str:
-    """The form in which names are compared. Neither letter case nor Unicode form (NFC, NFD) makes a difference."""
-    return fold_path(name)
+fold: Final = fold_path
+"""Gives the form in which names are compared. Neither letter case nor Unicode form (NFC, NFD) makes a difference."""
 
 
 def facet_term(name: str, value: str) -> str:
