@@ -1,16 +1,25 @@
 """`Branch`: read the tip of a store's branch, or plan a commit on it and land that."""
 
-from collections.abc import Awaitable, Callable
+import contextvars
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import attrs
 
 from memhtml._core.format.secrets import Texts
+from memhtml._core.git.layout import layout_of
+from memhtml._core.git.objects import NewCommit
+from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
+from memhtml._core.head.preview import previewing
 from memhtml._core.landing.commits import Tip, TipFailure, at_tip
+from memhtml._core.landing.groups import Planned, land_in_a_group
 from memhtml._core.os.clock import instant, utc_now
+from memhtml._core.os.threads import in_thread
 from memhtml._core.planning.config import WriteBarPolicy, load_write_bar
 from memhtml._core.planning.screening import Screen
 from memhtml._core.planning.staging import Contradiction, Staged, stage
@@ -18,13 +27,14 @@ from memhtml._core.planning.validation import Judgement
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory
 from memhtml.git import PlumbingFactory, make_plumbing
-from memhtml.head import HeadView
+from memhtml.head import HeadCacheError, HeadView
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, StoreFailure
 
 T = TypeVar("T")
 
 _warming: set[Path] = set()
+_MOST_FILES_TO_PREVIEW = 100
 
 
 class Done(NamedTuple, Generic[T]):
@@ -34,6 +44,26 @@ class Done(NamedTuple, Generic[T]):
     commit_sha: str | None
     contradictions: tuple[Contradiction, ...]
     warnings: tuple[str, ...] = ()
+
+
+class _Step(NamedTuple):
+    """A change of a group once it is planned, and the content hashes that it replaces."""
+
+    planned: Planned
+    new_hashes: dict[str, str]
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it ends its group, since a preview would cost more than the next changes save."""
+        commit = self.planned.commit
+        return commit is not None and len(commit.files) > _MOST_FILES_TO_PREVIEW
+
+
+_Change: TypeAlias = Callable[[HeadView, WriteBarPolicy], _Step]
+
+
+def _raise(error: BaseException, _: str | None) -> NoReturn:
+    raise error
 
 
 @attrs.define
@@ -87,12 +117,12 @@ class Branch:
             finally:
                 _warming.discard(self.root)
 
-    async def load_own(self, sha: str | None) -> None:
-        """Load a small commit that this process has just made, if any. It cannot fail.
+    async def load_own(self, commit: NewCommit, sha: str) -> None:
+        """Load a commit of one file that this process has just made. It cannot fail.
 
-        It still has the files, for which the next writer would start git three times while it holds the lock.
+        It still has the file, for which the next writer would start git three times while it holds the lock.
         """
-        if sha:
+        if len(commit.files) == 1:
             self._last = split(await load_commit(self.root, sha)).value_or(self._last)
 
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
@@ -103,10 +133,11 @@ class Branch:
     ) -> Done[T]:
         """Plan at the tip, under the checkout lock, and land the plan as one commit with the message ``text``.
 
-        ``said`` is the caller's own text in that message, which is checked for credentials as the plan is.
+        ``said`` is the caller's own text in that message, which is checked for credentials as the plan is. Changes
+        that wait at the same time land in their order, as a group.
         """
-        await self.warm(fx)
-        return await self.at_tip(fx, lambda tip: self.commit(fx, tip, planning, text, said))
+        done: Done[T] = await land_in_a_group(fx, self, self._change(fx, planning, text, said))
+        return done
 
     async def commit(
         self,
@@ -117,14 +148,54 @@ class Branch:
         said: Texts | None = None,
     ) -> Done[T]:
         """`change`, for a caller that holds the lock."""
+        [(commit, answer)] = await self.plan_in_turn(fx, tip, [self._change(fx, planning, text, said)])
+        done: Done[T] = answer(await tip.commit(*commit) if commit else None)
+        return done
+
+    def _change(
+        self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str, said: Texts | None
+    ) -> _Change:
+        """A change that any task can plan. It keeps its caller's clock and client, and its caller gets its failure."""
+        context = contextvars.copy_context()
 
         def screened(plan: Plan) -> tuple[T, Screen]:
             plan.screen.check(fx, said or {})
             return planning(plan), plan.screen
 
-        (value, screen), staged = await self.prepare(fx, tip, screened)
-        sha = await tip.commit(staged.files, text) if staged.files else None
-        return Done(value, sha, staged.contradictions, screen.warnings)
+        def plan_over(view: HeadView, bar: WriteBarPolicy) -> _Step:
+            try:
+                (value, screen), staged, new_hashes = context.run(self.stage, fx, view, bar, screened)
+            except HeadCacheError:
+                raise
+            except BaseException as error:  # a failure must leave its own block, in its own task
+                return _Step(Planned(None, partial(_raise, error)), {})
+            done = partial(Done, value, contradictions=staged.contradictions, warnings=screen.warnings)
+            return _Step(Planned(NewCommit(staged.files, text) if staged.files else None, done), new_hashes)
+
+        return plan_over
+
+    async def plan_in_turn(
+        self, fx: Raise[ChangeFailure], tip: Tip, changes: Sequence[_Change]
+    ) -> Sequence[Planned]:
+        """Plan the first change over the tip, and the next ones over a preview of those before."""
+        sha, bar = tip.sha or fx.fail(no_commit(tip.ref)), await fx(load_write_bar(self.root))
+        steps = [await self.look(fx, lambda view: changes[0](view, bar), sha)]
+        if len(changes) > 1 and not steps[0].is_large:
+            view = await fx(load_commit(self.root, sha, self.progress))  # a preview needs a view of its own
+            layout = await fx(off_loop("rev-parse", layout_of, self.root))
+
+            def plan_the_rest() -> None:
+                # A change that cannot be planned on a preview, as one that reads history, leads the next group.
+                with suppress(HeadCacheError), previewing(view, partial(layout.object_id, b"blob")) as show:
+                    while len(steps) < len(changes) and not steps[-1].is_large:
+                        if commit := steps[-1].planned.commit:
+                            show(commit.files)
+                        steps.append(changes[len(steps)](view, bar))
+
+            await in_thread(plan_the_rest)
+        for step in steps:
+            await self._carry_counts(step.new_hashes)
+        return [step.planned for step in steps]
 
     async def prepare(
         self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T]
@@ -136,12 +207,17 @@ class Branch:
         value, staged, new_hashes = await self.look(
             fx, lambda view: self.stage(fx, view, bar, planning), tip.sha
         )
-        if new_hashes:
-            from memhtml._core.counters.usage import carry_counts
-
-            # Before the commit, so that a crash cannot come between the two. An unused copy does no harm.
-            await carry_counts(self.root, new_hashes)
+        await self._carry_counts(new_hashes)
         return value, staged
+
+    async def _carry_counts(self, new_hashes: dict[str, str]) -> None:
+        """Called before the commit, so that a crash cannot come between the two. An unused copy does no harm."""
+        if new_hashes:
+            from memhtml._core.counters.usage import (
+                carry_counts,
+            )  # few changes need the counters, which are slow to import
+
+            await carry_counts(self.root, new_hashes)
 
     def stage(
         self, fx: Raise[InvalidMemory], view: HeadView, bar: WriteBarPolicy, planning: Callable[[Plan], T]

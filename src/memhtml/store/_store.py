@@ -31,7 +31,7 @@ from memhtml._core.os.arguments import (
     whole_number,
     wrong_argument,
 )
-from memhtml._core.os.threads import has_loop, in_thread
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed_methods
 from memhtml.failures import PathNotFound
@@ -167,7 +167,7 @@ class Store:
         with Do[WriteFailure]() as fx:
             text = message("write", str(draft.title), session=draft.session_id)
             # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
-            placed, sha, rivals, _ = await self._write(fx, lambda plan: plan.write(fx, draft), text)
+            placed, sha, rivals, _ = await self._branch.change(fx, lambda plan: plan.write(fx, draft), text)
             done = batches.written(placed, sha, [rival.against for rival in rivals], ())
             if similar:
                 from memhtml.store._reading.similar import similar_to
@@ -178,15 +178,6 @@ class Store:
                 done = attrs.evolve(done, similar=close)
             return IOSuccess(done)
         return IOFailure(await self._explained(fx.failure))
-
-    async def _write(self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str) -> Done[T]:
-        if has_loop():
-            from memhtml.store._changing.groups import change_in_a_group
-
-            return await change_in_a_group(fx, self._branch, planning, text)
-        done = await self._branch.change(fx, planning, text)
-        await self._branch.load_own(done.commit_sha)
-        return done
 
     async def deliver(
         self, draft: Draft, *, delivery_id: str, since: str | None = None

@@ -1,9 +1,10 @@
 """Views of commits that have not been made yet."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from memhtml._core.git.objects import Blob, Files
 from memhtml._core.head.rows import File, Generation, should_be_record
 from memhtml._core.head.view import HeadCacheError, HeadView
 from memhtml._core.os.cache import READ_ERRORS
@@ -11,24 +12,30 @@ from memhtml._core.os.forks import no_fork
 
 
 @contextmanager
-def previewing(
-    view: HeadView, blob_id: Callable[[bytes], str]
-) -> Iterator[Callable[[Mapping[str, bytes | None]], None]]:
+def previewing(view: HeadView, blob_id: Callable[[bytes], str]) -> Iterator[Callable[[Files], None]]:
     """Gives a function that makes ``view`` show the files as changed. Nobody else may use that view, then or after.
 
     The changes are generations in a transaction on the cache, which is rolled back. It blocks, and raises
-    `HeadCacheError` if the cache is busy or damaged, or holds a later generation than the view's.
+    `HeadCacheError` if the cache is busy or damaged, or holds a later generation than the view's. So does the view's
+    ``sha`` once it shows a change, since git knows nothing of what it then holds.
     """
     db, view._previewing = view._db, True
 
-    def apply(files: Mapping[str, bytes | None]) -> None:
+    def apply(files: Files) -> None:
+        leaving = filter(None, (view.get(path) for path, content in files.items() if content is None))
+        moving = {record.blob_sha: record.html.encode() for record in leaving}
+
+        def file_at(path: str, content: bytes | Blob) -> File:
+            if isinstance(content, bytes):
+                return File(path, blob_id(content), content if should_be_record(path) else None)
+            if content.sha not in moving:
+                raise HeadCacheError("only a record that moves can be previewed by its blob")
+            return File(path, content.sha, moving[content.sha] if should_be_record(path) else None)
+
+        added = [file_at(path, content) for path, content in files.items() if content is not None]
         generation = Generation(db)
         generation.remove(files)
-        generation.add(
-            File(path, blob_id(content), content if should_be_record(path) else None)
-            for path, content in files.items()
-            if content is not None
-        )
+        generation.add(added)
         view._show(generation.finish(None))
 
     with no_fork:

@@ -56,6 +56,8 @@ class HeadView:
     @property
     def sha(self) -> str | None:
         """The commit, or ``None`` for a view in memory that was given none."""
+        if self._previewing and self._sha is None:
+            raise HeadCacheError("a preview is of no commit")
         return self._sha
 
     @property

@@ -120,15 +120,14 @@ class Tip:
     _checkout: Checkout
 
     async def commit(self, files: Files, text: str, *, adopted: Sequence[str] = ()) -> str:
-        """`commit_each` for one commit."""
-        [sha] = await self.commit_each([NewCommit(files, text)], adopted=adopted)
+        """Commit ``files`` and land them. ``adopted`` is as in `RefMove`."""
+        [sha] = await self.build([NewCommit(files, text)])
+        await self.move_to(sha, adopted=adopted)
         return sha
 
-    async def commit_each(self, commits: Sequence[NewCommit], *, adopted: Sequence[str] = ()) -> list[str]:
-        """Store each commit on the one before, and land them all at once. ``adopted`` is as in `RefMove`."""
-        shas = await build_commits(self._fx, self.git, [self.sha] if self.sha else [], commits)
-        await self.move_to(shas[-1], adopted=adopted)
-        return shas
+    async def build(self, commits: Sequence[NewCommit]) -> list[str]:
+        """Store each commit on the one before, starting from the tip, and give their ids."""
+        return await build_commits(self._fx, self.git, [self.sha] if self.sha else [], commits)
 
     async def move_to(self, sha: str, *, adopted: Sequence[str] = ()) -> None:
         """Move the branch and its checkout to a commit that is already stored."""

@@ -88,14 +88,14 @@ class Queue(Generic[T]):
             self._free -= 1
             return True
 
-    def join(self, item: T) -> Waiter[T]:
-        """Join the end of the queue, or be called at once if a turn is free. After the wait, always `leave`."""
+    def join(self, item: T, *, first: bool = False) -> Waiter[T]:
+        """Join the queue, last or ``first``, or be called at once if a turn is free. After the wait, always `leave`."""
         waiter = Waiter(item)
         with self._mutex:
             if self.try_take():
                 waiter.set()
             else:
-                self._waiters.append(waiter)
+                self._waiters.insert(0 if first else len(self._waiters), waiter)
         return waiter
 
     def leave(self, waiter: Waiter[T]) -> bool:
