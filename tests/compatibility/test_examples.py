@@ -14,7 +14,10 @@ from tests.test_docs import MANUAL, TOP
 RELEASE, COMMIT = "1.1", "ff64c7fcde0c"
 
 # Each example that no longer runs, with the words by which the changelog names it and gives the step to take.
-BROKEN = {}
+BROKEN = {
+    "fault-injection-python": 'change `Call(rival, before="swap")` to `Call(rival, after="built")`',
+    "tutorial": 'change `Call(rival, before="swap")` to `Call(rival, after="built")`',
+}
 
 
 def _old_manual():

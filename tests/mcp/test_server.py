@@ -168,6 +168,9 @@ def test_pipelined_writes_all_land_and_nothing_else_reaches_the_stream(root, tmp
         assert (
             f"number {number}." in (root / answers[number]["result"]["structuredContent"]["path"]).read_text()
         )
+    landed = [answers[number]["result"]["structuredContent"]["commit_sha"] for number in range(20)]
+    assert landed == git(root, "rev-list", "--reverse", "-20", "HEAD").split()
+    assert len(git(root, "reflog", "main").splitlines()) < 12, "they land in groups"
     assert_clean(root)
 
 
