@@ -15,7 +15,7 @@ from memhtml._core.git.objects import MAX_FILE_BYTES
 from memhtml._core.git.process import attempt
 from memhtml._core.git.remote import push
 from memhtml.failures import DirtyTree
-from memhtml.sync import NoRemote, PushRejected, RemoteRewritten, RemoteUnreachable
+from memhtml.sync import NoRemote, PushOutrun, PushRejected, RemoteRewritten, RemoteUnreachable
 from memhtml.testing import Call, Injector
 from tests.access.machines import clone, count, new_remote, new_store, read, tip
 from tests.store.facts import commit_by_hand, write
@@ -100,6 +100,15 @@ async def test_a_lost_push_is_merged_and_tried_again(pair):
     done = ok(await Store(b.root, plumbing=injector).sync())
     assert (done.pulled, done.head_sha) == (2, git(remote, "rev-parse", "main"))
     assert {"First holds.", "Rival holds.", "Second holds."} < set(await live(b))
+
+
+async def test_a_push_that_always_loses_says_to_sync_again(pair, monkeypatch):
+    monkeypatch.setattr("memhtml.sync._sync._PUSHES", 1)
+    a, b, _ = pair
+    await write(a, "First"), ok(await a.sync()), await write(a, "Rival"), await write(b, "Second")
+    injector = Injector(b.root, Call(a.sync, after="swap"))
+    assert isinstance(failed(await Store(b.root, plumbing=injector).sync()), PushOutrun)
+    assert ok(await b.sync()).pushed
 
 
 async def test_syncs_and_writes_at_once_all_land(pair):
@@ -269,6 +278,7 @@ async def test_a_remote_that_holds_another_project_is_left_alone(pair, tmp_path,
     if joined:
         assert ok(result).head_sha == git(remote, "rev-parse", "main")
     else:
+        assert failed(result).code == "ERR_SYNC_UNRELATED"
         assert "something other than a store" in str(failed(result))
         assert (snapshot(pair.a), git(remote, "rev-parse", "main")) == before
 

@@ -14,7 +14,7 @@ from memhtml._core.format.fields import BY_NAME, UPDATABLE
 from memhtml._web._visit import Failure, Notice, Visit
 from memhtml.effect import Do, split
 from memhtml.record import Draft, Record
-from memhtml.store import LoggedChange, NotUndoable, UndoBlocked, overview
+from memhtml.store import LoggedChange, NoConflict, NotUndoable, RecordChanged, UndoBlocked, overview
 
 T = TypeVar("T")
 
@@ -212,7 +212,8 @@ class _Settle(Form):
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
         newer = await _or_none(lambda fx: _record_at(fx, visit, "newer"))
         older = await _or_none(lambda fx: _record_at(fx, visit, "older"))
-        return await visit.page("settle", 422, newer=newer, older=older, problem=Problem.of(failure))
+        status = 409 if isinstance(failure, RecordChanged | NoConflict) else 422
+        return await visit.page("settle", status, newer=newer, older=older, problem=Problem.of(failure))
 
 
 FORMS: dict[str, Form] = {

@@ -118,7 +118,7 @@ class SyncConflict(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class PushRejected(TaggedFailure):
-    """The remote refused the push, or others came first every time. What was pulled is merged here."""
+    """The remote refused the push. What was pulled is merged here."""
 
     tag: ClassVar[Literal["sync.rejected"]] = "sync.rejected"
     code: ClassVar[str] = "ERR_SYNC_REJECTED"
@@ -134,6 +134,15 @@ class PushRejected(TaggedFailure):
 
     def __str__(self) -> str:
         return f"{self.tag}: {self.remote} refused the push: {self.reason}"
+
+
+@final
+class PushOutrun(Explained):
+    """Another clone pushed first, every time. What was pulled is merged here. Try again."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "sync.outrun"
+    code: ClassVar[str] = "ERR_SYNC_OUTRUN"
 
 
 @final
@@ -178,6 +187,7 @@ SyncFailure: TypeAlias = (
     | RemoteRewritten
     | SyncConflict
     | PushRejected
+    | PushOutrun
     | RemoteUnrelated
     | SyncLocked
     | PurgeUnfinished

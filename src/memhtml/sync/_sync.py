@@ -41,6 +41,7 @@ from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.sync._failures import (
     PurgeUnfinished,
+    PushOutrun,
     PushRejected,
     RemoteUnrelated,
     SyncConflict,
@@ -257,6 +258,9 @@ async def exchange(
         )
         if refusal is None:
             break
+        if pushes == _PUSHES and refusal.raced and not refusal.locked:
+            reason = f"other clones pushed to {there.name} first, {pushes} times"
+            fx.fail(PushOutrun(reason=reason, advice="Nothing is lost. Sync again."))
         if not refusal.raced or pushes == _PUSHES:
             fx.fail(PushRejected(remote=there.name, reason=refusal.reason))
         note("retry", "another clone pushed first; merging again", attempt=pushes, tag="sync.rejected")

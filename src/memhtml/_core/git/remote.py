@@ -55,10 +55,11 @@ class Upstream(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """Why a push did not land. ``raced`` says that another one came first."""
+    """Why a push did not land. ``raced`` says that another one came first, and ``locked`` that its lock is there."""
 
     reason: str
     raced: bool
+    locked: bool = False
 
 
 def _config(fx: GitFx, root: Path) -> list[tuple[str, str]]:
@@ -173,7 +174,9 @@ def push(
             way_out = (
                 f"if no push is running, delete any {ref}.lock, HEAD.lock or reftable/tables.list.lock there"
             )
-            return Refusal(f"{refused[1]}; a killed push may have left its lock, so {way_out}", raced=True)
+            return Refusal(
+                f"{refused[1]}; a killed push may have left its lock, so {way_out}", raced=True, locked=True
+            )
         return Refusal(refused[1], remote_branches(fx, root, remote, limit).get(ref) != seen)
     _require(fx, output)
     return None
