@@ -5,7 +5,7 @@ import pytest
 from memhtml._core.format.editors import set_data
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.fields.kinds import FLAG, LIST, TEXT, TIME, Kind
-from memhtml._core.format.fields.rows import data
+from memhtml._core.format.fields.rows import data, row
 from memhtml._core.format.identity import article_data
 from memhtml.record import parse_record
 from tests.core.format.samples import meta, page
@@ -14,7 +14,7 @@ DIGITS = {"pattern": "[0-9]+", "form": "a number"}
 
 
 def field_of(kind):
-    return BY_NAME["author"]._replace(name="extra", place=data("extra"), kind=kind)
+    return BY_NAME["author"]._replace(name="extra", **row(data("extra"), kind, "More."))
 
 
 @pytest.mark.parametrize(
