@@ -81,9 +81,11 @@ def docs(session):
 
 @nox.session(default=False)
 def recipes(session):
-    """Every session suite that commits, by the tuned path and by the reference's recipe."""
+    """Every suite that commits, by the tuned path and by the reference's recipe."""
     session.install("-e", ".[dev]")
-    session.run(*PYTEST, "tests/session", *session.posargs, env={"MEMHTML_TEST_RECIPES": "all"})
+    session.run(
+        *PYTEST, "tests/session", "tests/core/landing", *session.posargs, env={"MEMHTML_TEST_RECIPES": "all"}
+    )
 
 
 @nox.session(default=False)

@@ -3,6 +3,8 @@
 The outbox row saves the store's tip before the first attempt. The store commits the memory with its id in a
 trailer, unless a commit since that tip already has the trailer. A delivery can therefore be repeated, after a crash
 or by another process. Processes that deliver at once take turns for each memory, so that each is offered once.
+
+The record format is imported inside the functions, since it would add a quarter to the time to import this package.
 """
 
 from __future__ import annotations
@@ -103,7 +105,7 @@ async def deliver(
         rows = db.outbox("pending") + (db.outbox("refused") if retry_refused else [])
         return [(row, delivery_of(row)) for row in sorted(rows)]
 
-    return tuple([await _in_turn(fx, storage, store, *it) for it in await storage.read(fx, due)])
+    return tuple([await _in_turn(fx, storage, store, *memory) for memory in await storage.read(fx, due)])
 
 
 async def _in_turn(

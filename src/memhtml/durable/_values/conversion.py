@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @functools.cache
 def default_converter(*, forbid_extra_keys: bool = True, ordered: bool = True) -> BaseConverter:
     """cattrs' JSON converter, with sets in one order in every process, and with the hooks of `register`."""
-    from cattrs.preconf.json import make_converter
+    from cattrs.preconf.json import make_converter  # adds a tenth to the time to import this package
 
     def in_order(items: Iterable[object]) -> list[object]:
         return sorted(items, key=repr)

@@ -140,7 +140,7 @@ class _Pydantic:
     """A model, or a union of them, as pydantic's own JSON. Fields go by their names, since aliases may be one-way."""
 
     def __init__(self, schema: Any) -> None:
-        from pydantic import TypeAdapter
+        from pydantic import TypeAdapter  # not a dependency, but a program with a model has it
 
         self._adapter: TypeAdapter[Any] = TypeAdapter(schema)
 

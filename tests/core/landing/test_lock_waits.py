@@ -18,7 +18,7 @@ from memhtml._core.git.process import attempt, run_git
 from memhtml._core.os.flock import KernelLock
 from memhtml.session import with_checkout_lock
 from memhtml.testing import Clock
-from tests.session.test_locks import CHECKOUT, SESSION, both, foreign, locked, nothing
+from tests.core.landing.test_locks import CHECKOUT, SESSION, both, foreign, locked, nothing
 from tests.store.facts import commits, fact
 from tests.support import cli, failed, ok
 
