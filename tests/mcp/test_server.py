@@ -174,6 +174,29 @@ def test_pipelined_writes_all_land_and_nothing_else_reaches_the_stream(root, tmp
     assert_clean(root)
 
 
+def test_pipelined_changes_keep_their_order_and_writes_land_in_groups(root):
+    def write(number, **more):
+        return "memory_write", note(number) | {"title": f"Fact {number}"} | more
+
+    calls = [
+        *map(write, range(15)),
+        ("memory_archive", {"path": "areas/inbox/fact-14.html", "reason": "done"}),
+        write(15, workspace="auto"),
+        *map(write, range(16, 30)),
+    ]
+    sent = [
+        line("tools/call", {"name": name, "arguments": given}, at) for at, (name, given) in enumerate(calls)
+    ]
+    command = [sys.executable, "-m", "memhtml", "serve", "mcp", "--repo", root]
+    done = subprocess.run(command, input=HANDSHAKE + b"".join(sent), capture_output=True, timeout=120)
+    results = {answer["id"]: answer["result"] for answer in map(json.loads, done.stdout.splitlines())}
+    commits = [results[at]["structuredContent"]["commit_sha"] for at in range(len(calls))]
+    assert git(root, "rev-list", "--reverse", "HEAD").split()[1:] == commits
+    moves = set(git(root, "rev-list", "--walk-reflogs", "main").split()) & set(commits)
+    assert commits[-1] in moves and len(moves) <= 10
+    assert_clean(root)
+
+
 async def test_two_servers_and_the_command_line_share_one_store(root):
     def from_the_shell(number):
         flags = (

@@ -139,7 +139,8 @@ def decode(fx: Fx, shape: Shape[T], given: Json) -> T:
             except ValueError as error:
                 refuse(fx, f"{name}: {error}")
         if parameter.required and not str(values.get(name, "")).strip():
-            refuse(fx, f'"{name}" is required', "ERR_MISSING_ARGUMENT")
+            spelled = next((alias for alias, each in shape.by_flag.items() if each is parameter), name)
+            refuse(fx, f'"{spelled}" is required', "ERR_MISSING_ARGUMENT")
     return shape.build(fx, values)
 
 

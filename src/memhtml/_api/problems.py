@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from memhtml.effect import Raise
-from memhtml.failures import TaggedFailure
+from memhtml.failures import InvalidQuery, TaggedFailure
 
 Json: TypeAlias = dict[str, Any]
 
@@ -22,7 +22,9 @@ class Problem(NamedTuple):
     def of(cls, failure: TaggedFailure | Problem) -> Problem:
         if isinstance(failure, Problem):
             return failure
-        return cls(failure.code, str(failure), failure.suggestions)
+        return cls(
+            failure.code, str(failure), failure.suggestions, 2 if isinstance(failure, InvalidQuery) else 1
+        )
 
 
 Fx: TypeAlias = Raise[TaggedFailure | Problem]

@@ -49,11 +49,12 @@ class Flag(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """A positional argument of the command. ``completes`` says what the shell offers, and ``join`` is as for `Flag`."""
+    """A positional argument of the command. ``completes`` says what the shell offers, and the rest is as for `Flag`."""
 
     metavar: str | None = None
     completes: Literal["records", "files"] | None = None
     join: str | None = None
+    kind: object = None
 
 
 class Argument(NamedTuple):

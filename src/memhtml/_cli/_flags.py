@@ -87,7 +87,7 @@ def _argument(
         [parameter.name],
         type=click.Path(readable=False)
         if operand.completes == "files"
-        else _click_type(parameter.kind, parameter),
+        else _click_type(operand.kind or parameter.kind, parameter),
         nargs=-1 if item_of(parameter.kind) or operand.join else 1,
         required=parameter.required,
         metavar=operand.metavar,

@@ -19,6 +19,7 @@ from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.requests import shape_taken_by
 from memhtml._cli._flags import flags_of, given_values
+from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do, run
 from memhtml.failures import TaggedFailure
 
@@ -288,8 +289,6 @@ def command(
 
         @functools.wraps(body)
         def callback(**flags: object) -> int:
-            from memhtml._core.os.threads import run_without_a_loop
-
             call = click.get_current_context().ensure_object(Invocation)
             return call.finish((run if waits else run_without_a_loop)(answer(call, flags)))
 

@@ -12,6 +12,8 @@ from mcp.server.context import ServerRequestContext
 from memhtml._api.background import BackgroundSync
 from memhtml._api.operation import Effect, Tool
 from memhtml._api.operations import changes
+from memhtml._api.operations.workspaces import is_auto
+from memhtml._api.problems import Json
 from memhtml._api.tools.pages import Pages, as_text
 from memhtml._api.tools.registry import ToolResult, call, offered
 from memhtml._api.tools.setting import Setting
@@ -56,24 +58,25 @@ class Tools:
         """Run one tool. Only an unknown name raises, as `MCPError`. Any other failure is in the result."""
         if (tool := offered(self._setting).get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}")
-        hello = context.session.client_params
-        async with self._in_order(tool):
+        hello, arguments = context.session.client_params, params.arguments or {}
+        async with self._in_order(tool, arguments):
             with acting_as(hello.client_info.name if hello else "mcp"):
-                result = await call(tool, self.store, params.arguments or {}, self._setting)
+                result = await call(tool, self.store, arguments, self._setting)
         if result.data.get("commit_sha"):
             self.syncing.note_change()
         return _result(result, self._setting.pages)
 
     @asynccontextmanager
-    async def _in_order(self, tool: Tool[..., Any]) -> AsyncIterator[None]:
+    async def _in_order(self, tool: Tool[..., Any], arguments: Json) -> AsyncIterator[None]:
         """Let pipelined changes land in the order sent, with none timing out on the store's lock.
 
         Writes that follow one another run together, since the store queues them and lands them in groups. Any other
-        change waits for all before it, and holds up all after it.
+        change waits for all before it, and holds up all after it. So does a write that must first look up its
+        project, since the next one would reach the store's queue before it.
         """
         if tool.effect not in ("adds", "replaces"):
             yield
-        elif tool is changes.write:
+        elif tool is changes.write and not is_auto(str(arguments.get("workspace"))):
             async with self._turn:
                 self._writes.add(finished := anyio.Event())
             try:

@@ -36,10 +36,12 @@ def chart(activity: Mapping[str, Counter[date]], first: date) -> Chart:
     """The chart of `DAYS` days from ``first``. The busiest author comes first, and lies lowest."""
     days = [first + timedelta(days=offset) for offset in range(DAYS)]
     # A commit from a machine whose clock is ahead can lie after the last day.
-    within = (Series(name, Counter({day: it[day] for day in days})) for name, it in activity.items())
-    series = sorted((it for it in within if it.by_day.total()), key=lambda it: -it.by_day.total())
+    within = (Series(name, Counter({day: counts[day] for day in days})) for name, counts in activity.items())
+    series = sorted(
+        (author for author in within if author.by_day.total()), key=lambda author: -author.by_day.total()
+    )
     if others := series[_COLOURS:]:
-        series[_COLOURS:] = [Series(None, sum((it.by_day for it in others), Counter()))]
+        series[_COLOURS:] = [Series(None, sum((author.by_day for author in others), Counter()))]
     bars = []
     for column, day in enumerate(days):
         top = 0

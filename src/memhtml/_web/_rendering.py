@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import jinja2
 from starlette.responses import Response
 
+from memhtml._api.operations.workspaces import is_auto
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.os.clock import instant
 from memhtml._web._diff import differences
@@ -14,6 +15,10 @@ from memhtml._web._markdown import markdown, markdown_line
 
 def address(page: str, /, **query: object) -> str:
     """The address of one of our pages, without the values that are empty."""
+    if is_auto(
+        str(query.get("workspace"))
+    ):  # a link means the folder of that name, and not the current project
+        query["workspace"] = "auto/"
     given = urlencode({name: value for name, value in query.items() if value}, safe="/:", errors="replace")
     return f"{page}?{given}" if given else page
 
@@ -30,7 +35,7 @@ def _when(moment: datetime | str) -> str:
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _is_past(moment: str) -> bool:

@@ -148,7 +148,7 @@ def _safely_edited_toml(text: str, path: jsonc.Keys, value: object) -> str:
     def others(text: str) -> object:
         data = tomllib.loads(text)
         return data | {
-            path[0]: {name: it for name, it in data.get(str(path[0]), {}).items() if name != SERVER}
+            path[0]: {name: entry for name, entry in data.get(str(path[0]), {}).items() if name != SERVER}
         }
 
     for start in (text, f"{text.rstrip()}\n\n[{path[0]}.{SERVER}]\n"):

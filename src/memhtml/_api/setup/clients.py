@@ -52,7 +52,9 @@ def server_entry(client: str | None, root: Path, *, sync: bool) -> Json:
     """How a client starts the server. ``None`` is any other client."""
     command, *arguments = _program()
     arguments += ["serve", "mcp", "--repo", str(root), "--workspace", "auto", "--page-size", str(PAGE_SIZE)]
-    entry: Json = {"command": command, "args": arguments + ["--sync"] * sync, "env": _environment()}
+    if sync:
+        arguments.append("--sync")
+    entry: Json = {"command": command, "args": arguments, "env": _environment()}
     # The SSH agent's socket changes with each login, so it is passed on by name.
     if client == "codex":
         entry["env_vars"] = ["SSH_AUTH_SOCK"]

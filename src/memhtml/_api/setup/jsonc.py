@@ -70,7 +70,9 @@ def remove(text: str, path: Keys) -> str:
 
 def _without_comments(text: str) -> str:
     """The text with spaces for its comments, so that every position stays."""
-    return _STRING_OR_COMMENT.sub(lambda it: it[0] if it[0][0] == '"' else re.sub(".", " ", it[0]), text)
+    return _STRING_OR_COMMENT.sub(
+        lambda found: found[0] if found[0][0] == '"' else re.sub(".", " ", found[0]), text
+    )
 
 
 def _skip(bare: str, at: int) -> int:
@@ -92,7 +94,7 @@ def _members(bare: str, opening: int) -> tuple[list[_Member], int]:
 
 def _last(members: Sequence[_Member], key: str | int) -> _Member | None:
     """Of members with one key, the last is the one that a client reads."""
-    return next((it for it in reversed(members) if it.key == key), None)
+    return next((member for member in reversed(members) if member.key == key), None)
 
 
 def _written(value: object, unit: str, depth: int) -> str:

@@ -9,13 +9,14 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, final
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, final
 
 import attrs
 
 from memhtml._api.encoding import answer
 from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Json, Problem
+from memhtml._api.requests import Flag, Operand, one_of
 from memhtml._api.setup import clients
 from memhtml._api.setup.client_files import ClientFile
 from memhtml._core.git.process import off_loop, run_git
@@ -59,11 +60,16 @@ class StaleRegistration:
     missing: str
 
 
-async def setup(
-    fx: Fx, store: Store, client: str, *, sync: bool = False, remove: bool = False, dry_run: bool = False
-) -> Answer[SetUp]:
+class Registration(NamedTuple):
+    client: Annotated[str, Operand(kind=one_of((*clients.NAMES, "print")))]
+    sync: Annotated[bool, Flag("Have the server sync with the store's git remote by itself.")] = False
+    dry_run: Annotated[bool, Flag("Show the changes, and make none.")] = False
+    remove: Annotated[bool, Flag("Take the server and the hook out again. The store stays.")] = False
+
+
+async def setup(fx: Fx, store: Store, request: Registration) -> Answer[SetUp]:
     """Prepare the store and edit the client's files. If one of those cannot be understood, nothing is changed."""
-    root = store.root
+    root, (client, sync, dry_run, remove) = store.root, request
     _, changes = await in_thread(_plan, fx, client, root, sync, remove)
     steps = clients.client_named(client).steps if changes and not remove else ()
     if not remove and (was := await in_thread(registered_store, fx, client)) not in (None, root):
@@ -85,13 +91,12 @@ async def setup(
 def registered_store(fx: Fx, client: str) -> Path | None:
     """The store that the client's entry for our server names by an absolute path, if it exists. It blocks."""
     entry = ClientFile(fx, clients.client_named(client).servers_file).server() or {}
-    words = [str(it) for it in entry["args"]] if isinstance(entry.get("args"), list) else []
+    words = [str(word) for word in entry["args"]] if isinstance(entry.get("args"), list) else []
     named = [word for flag, word in itertools.pairwise(words) if flag == "--repo"]
     named += [word.removeprefix("--repo=") for word in words if word.startswith("--repo=")]
     named += [str(entry["env"].get("MEMHTML_ROOT", ""))] if isinstance(entry.get("env"), dict) else []
-    return next(
-        (Path(it) for it in map(os.path.expanduser, named) if os.path.isabs(it) and os.path.isdir(it)), None
-    )
+    paths = map(os.path.expanduser, named)
+    return next((Path(path) for path in paths if os.path.isabs(path) and os.path.isdir(path)), None)
 
 
 def generic_entry(root: Path, *, sync: bool) -> Json:

@@ -12,6 +12,7 @@ from contextlib import redirect_stdout
 import click
 
 from memhtml._api.operation import Answer
+from memhtml._api.operations.workspaces import workspace_named
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.tools.pages import MIN_PAGE_SIZE, Pages
 from memhtml._api.tools.setting import Setting
@@ -64,7 +65,6 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
     # The SDK's import makes a great many objects that all stay, so no collection should ever walk them.
     gc.disable()
     with redirect_stdout(sys.stderr):
-        from memhtml._api.operations.workspaces import workspace_named
         from memhtml._mcp.stdio import serve
 
     gc.freeze()
@@ -95,7 +95,7 @@ async def web(fx: Fx, call: Invocation, port: int) -> Reply:
     if not all(map(importlib.util.find_spec, ("starlette", "uvicorn", "jinja2"))):
         fx.fail(Problem("ERR_MISSING_EXTRA", "the web pages need the web extra", (install_extra("web"),)))
     from memhtml._web.server import Server
-    from memhtml.store import Store
+    from memhtml.store import Store  # the MCP server answers its handshake without it
 
     store = Store(call.root(fx), allow_secrets=call.allow_secrets)
     # A missing store fails here, and the caches and any model are loaded here and not while a browser waits.

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from memhtml._api.operation import Answer
 from memhtml._api.operations import search as api
-from memhtml._api.problems import Fx, Problem
+from memhtml._api.problems import Fx
 from memhtml._cli._frame import Invocation, Lines, Reply, command, counted, group, text
-from memhtml.effect import Do
-from memhtml.failures import TaggedFailure
-from memhtml.search import Hit, IndexStatus, InvalidQuery, SearchAnswer, SearchIndex
+from memhtml.search import Hit, IndexStatus, SearchAnswer, SearchIndex
 
 _ARMS = {"fts": "words", "vector": "meaning", "salience": "usage", "reranker": "the reranker"}
 _SHOWN_LENGTH = 240
@@ -30,13 +28,8 @@ async def search(fx: Fx, call: Invocation, request: api.Search) -> Reply:
     searched, progress = SearchIndex(call.root(fx)), call.progress("Indexing")
     # Indentation would cost an agent a third of what --compact leaves.
     call.dense |= request.compact and not call.for_people
-    with Do[TaggedFailure | Problem]() as asked:
-        answer = await api.search(asked, searched, request, progress)
-        return answer, _show(answer.result, request.explain, request.compact)
-    problem = Problem.of(asked.failure)
-    if problem.code == InvalidQuery.code:
-        problem = problem._replace(suggestions=("Run `memhtml search --help`.",), status=2)
-    fx.fail(problem)
+    answer = await api.search(fx, searched, request, progress)
+    return answer, _show(answer.result, request.explain, request.compact)
 
 
 def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:

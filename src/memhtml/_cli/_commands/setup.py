@@ -7,7 +7,6 @@ import click
 
 from memhtml._api.problems import Fx, refuse
 from memhtml._api.setup import registration as operation
-from memhtml._api.setup.clients import NAMES
 from memhtml._cli._commands.clients import require_mcp
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
 from memhtml._core.os.threads import in_thread
@@ -21,11 +20,7 @@ _THINGS = {
 
 
 @command("setup")
-@click.argument("client", type=click.Choice([*NAMES, "print"], case_sensitive=False))
-@click.option("--sync", is_flag=True, help="Have the server sync with the store's git remote by itself.")
-@click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
-@click.option("--remove", is_flag=True, help="Take the server and the hook out again. The store stays.")
-async def setup(fx: Fx, call: Invocation, client: str, sync: bool, dry_run: bool, remove: bool) -> Reply:
+async def setup(fx: Fx, call: Invocation, request: operation.Registration) -> Reply:
     """Give Claude Code, Codex or Gemini CLI its memory.
 
     It creates the store if there is none, and registers the MCP server and a session-start hook. All else in the
@@ -36,23 +31,23 @@ async def setup(fx: Fx, call: Invocation, client: str, sync: bool, dry_run: bool
       memhtml setup claude
       memhtml setup codex --sync --dry-run
     """
-    if client == "print":
-        if remove:
+    if request.client == "print":
+        if request.remove:
             refuse(fx, "--remove needs the name of a client")
-        click.echo(json.dumps(operation.generic_entry(call.root(fx), sync=sync), indent=2))
+        click.echo(json.dumps(operation.generic_entry(call.root(fx), sync=request.sync), indent=2))
         raise click.exceptions.Exit
-    if not remove:
+    if not request.remove:
         require_mcp(fx)
         if not (call.repo or os.environ.get("MEMHTML_ROOT", "").strip()):
-            call.repo = str(await in_thread(operation.registered_store, fx, client) or "") or None
-    answer = await operation.setup(fx, call.store(fx), client, sync=sync, remove=remove, dry_run=dry_run)
+            call.repo = str(await in_thread(operation.registered_store, fx, request.client) or "") or None
+    answer = await operation.setup(fx, call.store(fx), request)
     return answer, _show(answer.result)
 
 
 def _show(done: operation.SetUp) -> Lines:
     for change in done.changes:
-        verbs = ("Would set up", "Set up") if change.value else ("Would remove", "Removed")
-        yield f"{verbs[not done.dry_run]} {_THINGS[change.what]} in {change.path}"
+        planned, made = ("Would set up", "Set up") if change.value else ("Would remove", "Removed")
+        yield f"{planned if done.dry_run else made} {_THINGS[change.what]} in {change.path}"
         if change.value:
             yield text(f"  {change.value}", "dim")
     if not done.changes:
