@@ -31,7 +31,7 @@ from memhtml.journal._files import journal_key
 from memhtml.journal._inspection import memory_path
 from memhtml.record import Draft, MemoryType, Record, href_to_path, normalize_path, render_record
 from memhtml.store import CorrectFailure, Handle, Store, Transaction
-from memhtml.store.bridge import Tracer
+from memhtml._core.lineage.tracer import Tracer
 
 T = TypeVar("T")
 

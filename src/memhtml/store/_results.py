@@ -1,6 +1,7 @@
 """The results of changes. A ``commit_sha`` of ``None`` means that the store already was as asked.
 
-``warnings`` name each place in the request that seems to hold a credential, which was stored all the same.
+``id`` is the record's id. Only a record that another tool or an earlier release wrote, and that was left unchanged,
+has none. ``warnings`` name each place in the request that seems to hold a credential, which was stored all the same.
 """
 
 from pathlib import Path
@@ -33,6 +34,7 @@ class Similar:
     path: str
     claim: str
     replaced: str | None = None
+    id: str | None = None
 
 
 @final
@@ -44,6 +46,7 @@ class Written:
     """
 
     path: str
+    id: str | None
     content_hash: str
     deduped: bool
     commit_sha: str | None
@@ -65,10 +68,12 @@ class Applied:
 @final
 @attrs.frozen(kw_only=True)
 class Corrected:
-    """The new record is at ``path``, and the one that it replaces at ``archived_path``."""
+    """The new record is at ``path``, and the one whose id it ``replaces`` at ``archived_path``."""
 
     path: str
+    id: str | None
     archived_path: str
+    replaces: str | None
     content_hash: str
     commit_sha: str
     warnings: tuple[str, ...] = ()
@@ -91,6 +96,7 @@ class Updated:
     """The record at ``path`` has the fields that `Store.update` was given."""
 
     path: str
+    id: str | None
     commit_sha: str | None
     warnings: tuple[str, ...] = ()
 
@@ -102,6 +108,7 @@ class Moved:
 
     path: str
     to: str
+    id: str | None
     commit_sha: str | None
     warnings: tuple[str, ...] = ()
 

@@ -62,7 +62,9 @@ from memhtml.store._failures import (
 from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
 from memhtml.store._reading.listing import Listing, ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Delivered, Initialized, Linked, Moved, Updated, Written
-from memhtml.store._review.history import HistoryEvent, Tracer
+from memhtml._core.lineage.ids import path_of
+from memhtml._core.lineage.tracer import Tracer
+from memhtml.store._review.history import HistoryEvent, history
 from memhtml.store._upkeep.last_sync import keep_result
 
 if TYPE_CHECKING:
@@ -93,7 +95,7 @@ _RECENT = 500
 
 def _moved(done: Done[Item]) -> Moved:
     return Moved(
-        path=done.value.origin, to=done.value.path, commit_sha=done.commit_sha, warnings=done.warnings
+        path=done.value.origin, to=done.value.path, id=done.value.id, commit_sha=done.commit_sha, warnings=done.warnings
     )
 
 
@@ -105,7 +107,8 @@ class Store:
     Each change is one commit, planned at the tip under the checkout lock and synced to disk before it is
     answered; ``wait`` bounds the wait for that lock. Reads take no lock, and see the last commit. ``ref`` is the
     branch, by default whichever is checked out. ``progress(done, total)`` is called from a worker thread while
-    a cache is built. An argument of the wrong type, here or in any method, raises ``TypeError``.
+    a cache is built. An argument of the wrong type, here or in any method, raises ``TypeError``. Wherever a method takes
+    the path of a record, it also takes ``id:`` followed by the record's id.
 
     A change that seems to hold a credential has ``warnings`` in its result. Where ``git config memhtml.secrets`` is
     ``refuse`` it is an `InvalidMemory` instead, unless ``allow_secrets`` is set.
@@ -229,17 +232,17 @@ class Store:
         instance_of("draft", draft, Draft)
         with Do[CorrectFailure]() as fx:
 
-            def planning(plan: Plan) -> tuple[str, str, str]:
-                old, new = plan.as_read(fx, path, seen), plan.correct(fx, path, draft).item
-                return new.path, old.path, new.record.content_hash
+            def planning(plan: Plan) -> tuple[Item, Item]:
+                old = plan.as_read(fx, path, seen)
+                return plan.correct(fx, old, draft).item, old
 
             text = message("correct", str(draft.title), reason=reason, session=draft.session_id)
-            (new, old, digest), sha, _, warnings = await self._branch.change(
+            (new, old), sha, _, warnings = await self._branch.change(
                 fx, planning, text, {"the reason": reason}
             )
             assert sha
             return IOSuccess(
-                Corrected(path=new, archived_path=old, content_hash=digest, commit_sha=sha, warnings=warnings)
+                Corrected(path=new.path, id=new.id, archived_path=old.path, replaces=old.id, content_hash=new.record.content_hash, commit_sha=sha, warnings=warnings)
             )
         return IOFailure(await self._explained(fx.failure))
 
@@ -262,8 +265,13 @@ class Store:
         with Do[EditFailure]() as fx:
             src, dst = normalize_path(string("src", src)), normalize_path(string("dst", dst))
             text = message(verb, f"{rel} {src} -> {dst}")
-            done = await self._branch.change(fx, lambda plan: change(plan, fx, src, rel, dst), text)
-            return IOSuccess(Linked(src_path=src, rel=rel, dst_path=dst, commit_sha=done.commit_sha))
+
+            def planning(plan: Plan) -> tuple[str, str]:
+                change(plan, fx, src, rel, dst)
+                return plan.path_of(fx, src), plan.path_of(fx, dst)
+
+            (source, target), sha, *_ = await self._branch.change(fx, planning, text)
+            return IOSuccess(Linked(src_path=source, rel=rel, dst_path=target, commit_sha=sha))
         return IOFailure(await self._explained(fx.failure))
 
     async def move(self, path: str, to: str) -> IOResult[Moved, WriteFailure]:
@@ -309,7 +317,7 @@ class Store:
                 fx, lambda plan: plan.update(fx, plan.as_read(fx, path, seen), changes), text
             )
             return IOSuccess(
-                Updated(path=done.value.path, commit_sha=done.commit_sha, warnings=done.warnings)
+                Updated(path=done.value.path, id=done.value.id, commit_sha=done.commit_sha, warnings=done.warnings)
             )
         return IOFailure(await self._explained(fx.failure))
 
@@ -394,10 +402,9 @@ class Store:
         return IOFailure(fx.failure)
 
     async def history(self, path: str) -> IOResult[tuple[HistoryEvent, ...], ReadFailure]:
-        """A record's history across moves and corrections, oldest event first, from any path that it has had."""
+        """A record's history across moves and corrections, oldest event first, from any path or id that it has had."""
         with Do[ReadFailure]() as fx:
-            events = await self._find(fx, path, lambda view, path: Tracer(fx, self.root, view).life(path))
-            return IOSuccess(tuple(events))
+            return IOSuccess(await self._find(fx, path, lambda view, path: history(fx, self.root, view, path)))
         return IOFailure(fx.failure)
 
     async def list(
@@ -679,7 +686,7 @@ class Store:
         self, fx: Raise[ReadFailure], path: str, finder: Callable[[HeadView, str], T | None]
     ) -> T:
         path = normalize_path(string("path", path))
-        found = await self._branch.look(fx, lambda view: finder(view, path))
+        found = await self._branch.look(fx, lambda view: finder(view, path_of(fx, view, path)))
         return found or fx.fail(PathNotFound(path=path))
 
     async def _explained(self, failure: E) -> E:

@@ -48,11 +48,19 @@ def parsed(fx: GitFx, root: Path, files: Iterable[File]) -> Iterator[tuple[File,
 
 def records_in(fx: GitFx, root: Path, sha: str, paths: Iterable[str]) -> list[Record]:
     """The records that a commit had at these paths."""
-    wanted = {path for path in paths if path.isprintable() and path.endswith(".html")}
-    names = blobs_at(fx, root, sha, wanted)
+    return list(records_at(fx, root, {sha: paths}).values())
+
+
+def records_at(fx: GitFx, root: Path, paths: Mapping[str, Iterable[str]]) -> dict[tuple[str, str], Record]:
+    """The records that each of several commits had at its paths, by commit and path."""
+    names = {}
+    for sha, asked in paths.items():
+        wanted = {path for path in asked if path.isprintable() and path.endswith(".html")}
+        names |= {(sha, path): name for path, name in blobs_at(fx, root, sha, wanted).items()}
     found = zip(names, read_objects(fx, root, list(names.values()), content=False), strict=True)
-    files = [(path, Blob(FILE_MODE, stored.sha)) for path, stored in found if stored]
-    return [record for _, record in parsed(fx, root, files)]
+    files = {(sha, path): (path, Blob(FILE_MODE, stored.sha)) for (sha, path), stored in found if stored}
+    records = dict(parsed(fx, root, set(files.values())))
+    return {place: records[file] for place, file in files.items() if file in records}
 
 
 class Reader:

@@ -7,6 +7,8 @@ from itertools import count
 from typing import Final, Protocol
 
 from memhtml._core.format.identity import text_key
+from memhtml._core.format.html.limits import MAX_RECORD_BYTES
+from memhtml._core.format.markup import data_attribute
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.head.view import HeadView, by_key, by_prefix
@@ -68,6 +70,11 @@ def gained_id(view: HeadView, record: Record) -> str:
         return usual
     salted = (_digest(usual, record.path, attempt) for attempt in count())
     return next(candidate for candidate in salted if not relatives(view, candidate))
+
+
+def has_room_for_id(record: Record) -> bool:
+    """Whether an id would leave the record within the size limit. One that is fuller can still be moved."""
+    return len(record.html.encode()) + len(data_attribute(ID, id_of(record))) <= MAX_RECORD_BYTES
 
 
 def stem_of(record_id: str) -> str:

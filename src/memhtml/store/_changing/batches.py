@@ -1,6 +1,7 @@
 """Land many changes as one commit: a batch of drafts, or a transaction."""
 
 import heapq
+import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -16,6 +17,7 @@ from memhtml._core.format.secrets import Texts
 from memhtml._core.head.cache import no_commit
 from memhtml._core.head.view import map_over
 from memhtml._core.landing.commits import Tip, message, one_line
+from memhtml._core.lineage.ids import new_ids
 from memhtml._core.os.arguments import instance_of, string, wrong_argument
 from memhtml._core.planning.config import load_write_bar
 from memhtml._core.planning.edits import labels_of
@@ -48,6 +50,7 @@ def written(
     """The result for one draft of the commit ``sha``."""
     return Written(
         path=placed.item.path,
+        id=placed.item.id,
         content_hash=placed.item.record.content_hash,
         deduped=placed.deduped,
         commit_sha=sha
@@ -124,10 +127,11 @@ class Handle:
 @final
 @attrs.frozen(kw_only=True)
 class Transacted:
-    """What a transaction landed: its commit, unless it changed nothing, and the path for each handle."""
+    """What a transaction landed: its commit, unless it changed nothing, and each handle's path and id."""
 
     commit_sha: str | None
     paths: Mapping[Handle, str] = attrs.field(hash=False)
+    ids: Mapping[Handle, str | None] = attrs.field(hash=False)
     warnings: tuple[str, ...] = ()
 
 
@@ -172,6 +176,7 @@ class Transaction:
         self._intents: list[_Intent] = []
         self._reasons: list[str] = []
         self._seen: str | None = None
+        self._seed = os.urandom(16)
         self._preview: _Replay | None = None
         self._previewing = anyio.Lock()
         self._open = True
@@ -264,6 +269,10 @@ class Transaction:
             return IOSuccess(await fx(self._look(page)))
         return IOFailure(fx.failure)
 
+    def _replay(self, plan: Plan) -> _Replay:
+        plan.new_ids = new_ids(self._seed)  # so that a read shows a new record with the id that it will land with
+        return _Replay(plan)
+
     def _note(self, intent: _Intent, reason: str = "") -> None:
         if not self._open:
             raise RuntimeError("this transaction has ended; make changes inside its block")
@@ -279,7 +288,7 @@ class Transaction:
                 kept, self._preview = self._preview, None
 
                 def catch_up_and_read(view: HeadView) -> tuple[_Replay, T]:
-                    at = kept if kept and kept.plan.view is view else _Replay(self._branch.plan(view, bar))
+                    at = kept if kept and kept.plan.view is view else self._replay(self._branch.plan(view, bar))
                     return at, reader(fx, at.catch_up(fx, self._intents))
 
                 self._seen = self._seen or await self._branch.tip(fx)
@@ -341,6 +350,7 @@ async def _land(
     _require_within_cap(fx, len(tx._intents))
     text = message(operation, summary or f"{len(tx._intents)} changes", reason="; ".join(tx._reasons))
     said = {"the message": summary, "a reason": tx._reasons}
-    done = await commit(fx, lambda plan: _Replay(plan).catch_up(fx, tx._intents), text, said)
+    done = await commit(fx, lambda plan: tx._replay(plan).catch_up(fx, tx._intents), text, said)
     paths = {handle: item.path for handle, item in done.value.items.items()}
-    tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, warnings=done.warnings)
+    ids = {handle: item.id for handle, item in done.value.items.items()}
+    tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, ids=ids, warnings=done.warnings)

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import attrs
 
+from memhtml._core.format.fields import BY_KEY
+from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, parse_slot, suffixed_paths, workspace_of
 from memhtml._core.head.view import by_key
+from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, holders, id_of, new_ids
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.places import Places
 from memhtml._notes.matching import Job
@@ -27,12 +30,14 @@ class Originals:
     def __init__(self, root: Path, view: HeadView, jobs: Sequence[Job], workspace: str) -> None:
         self.jobs: list[Job] = []
         self._hrefs: dict[str, str] = {}
+        self._ids: dict[Job, str] = {}
+        self._renamed: dict[str | None, str] = {}  # from each id in the export to the one that is stored
         places = Places(view)
         wanted = {job: _in_workspace(job.note.original.path, workspace) for job in jobs if job.note.original}
         claimed = {*wanted.values(), *(job.path for job in jobs)}
         for job, path in wanted.items():
             assert job.note.original
-            if not job.earlier and (held := _held_at(view, job, path, claimed)):
+            if not job.earlier and (held := _held_at(view, job, path, claimed, workspace)):
                 job.path, job.outcome = held, "unchanged"
             elif not job.earlier:
                 paths = itertools.chain([path], suffixed_paths(path))
@@ -46,6 +51,18 @@ class Originals:
                     remark = f"{path} has another text and stays active, so the note is added as {job.path}"
                     job.note.source.warnings += (remark,)
             self._hrefs[f"/{job.note.original.path}"] = f"/{job.path}"
+        self._choose_ids(view)
+
+    def _choose_ids(self, view: HeadView) -> None:
+        """A record keeps its id, unless another in the store or the export has that. Then it is a copy."""
+        fresh, taken = new_ids(), set()
+        for job in self.jobs:
+            assert job.note.original
+            if not (stated := BY_KEY[ID].kind.read(job.note.original.values.get(ID, ""))):
+                continue
+            self._ids[job] = next(fresh) if stated in taken or holders(view, stated) else stated
+            self._renamed.setdefault(stated, self._ids[job])
+            taken.add(stated)
 
     def write(self, fx: Raise[DraftFailure], plan: Plan, job: Job, draft: Draft) -> str:
         """Check the job's record and reserve its path. Gives the file, which staging must not change."""
@@ -55,6 +72,7 @@ class Originals:
         if successor := edit.values.get("superseded-by"):
             edit.values["superseded-by"] = self._hrefs.get(successor, successor)
         edit.labels |= dict.fromkeys(job.note.original.labels)
+        self._identify(plan, job, edit)
         targets = (
             (link.rel, link.target if isinstance(link.target, str) else link.target.path)
             for link in job.links
@@ -71,6 +89,22 @@ class Originals:
         item.edges = edit.edges
         return item.record.html
 
+    def _identify(self, plan: Plan, job: Job, edit: RecordEdit) -> None:
+        stated = edit.values.get(ID)
+        if job in self._ids:
+            edit.values[ID] = self._ids[job]
+        else:
+            # It gets the id that it would get in the store that it came from, and on every clone that imports it.
+            created = edit.all_values()["created"]
+            usual = id_of(attrs.evolve(edit.record, path=job.path, id=None, created_at=created))
+            is_free = usual not in self._renamed and not holders(plan.view, usual)
+            edit.values[ID] = usual if is_free else edit.record.id
+            self._renamed.setdefault(usual, usual)
+        if replaced := self._renamed.get(edit.values.get(REPLACES)):
+            edit.values[REPLACES] = replaced
+        if edit.values[ID] != stated:
+            edit.labels = {label: None for label in edit.labels if label[0] != FORMER_ID}
+
 
 def _in_workspace(path: str, workspace: str) -> str:
     if not workspace or workspace_of(path) == workspace:
@@ -80,12 +114,15 @@ def _in_workspace(path: str, workspace: str) -> str:
     return f"{archive}projects/{workspace}/{path.rpartition('/')[2]}"
 
 
-def _held_at(view: HeadView, job: Job, path: str, claimed: set[str]) -> str | None:
+def _held_at(view: HeadView, job: Job, path: str, claimed: set[str], workspace: str) -> str | None:
     """Where the store has this record already, if it does, even if it has since been archived."""
     assert job.note.original
     copies = by_key(view, "text", workspace_of(path), text_key_of(job.note))
     if path in copies:
         return path
+    for record in holders(view, job.note.original.values.get(ID, "")):
+        if text_key(record) == text_key_of(job.note) and workspace in ("", workspace_of(record.path)):
+            return record.path
     created = job.note.original.values.get("created")
     for copy in sorted(copies, key=is_archived_path):
         is_active_twin = not is_archived_path(copy) and not is_archived_path(path)

@@ -14,6 +14,7 @@ from memhtml._core.format.paths import (
     fold_path,
     is_archived_path,
 )
+from memhtml._core.lineage.ids import ID, gained_id, has_room_for_id, id_in, new_ids, path_of
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.edits import RecordEdit, labels_of
 from memhtml._core.planning.ops import (
@@ -52,6 +53,11 @@ class Item(RecordEdit):
         return self.live_path if self.new or self.restored else self.origin
 
     @property
+    def id(self) -> str | None:
+        """The id that the record has, or that the plan has given it so far."""
+        return self.values.get(ID) or self.record.id
+
+    @property
     def restored(self) -> bool:
         return is_archived_path(self.origin) and not is_archived_path(self.live_path)
 
@@ -83,7 +89,9 @@ class Overlay:
         self.view, self.now = view, now
         self.places = Places(view)
         self.items: dict[str, Item] = {}
+        self.new_ids = new_ids()
         self._at: dict[str, Item] = {}
+        self._written: dict[str | None, Item] = {}  # the new records, by id
 
     def get(self, path: str) -> Item | None:
         """The record that is at ``path`` at this point of the plan."""
@@ -91,10 +99,22 @@ class Overlay:
             self._enter(record, path, new=False)
         return self._at.get(path)
 
+    def path_of(self, fx: Raise[PathNotFound], target: Target) -> str:
+        """The path that a target means at this point of the plan. Fails for an id that names no single record."""
+        if isinstance(target, Item):
+            return target.path
+        path = normalize_path(target)
+        if not (record_id := id_in(path)):
+            return path
+        if record_id in self._written:
+            return self._written[record_id].path
+        origin = path_of(fx, self.view, path)
+        return (self.items.get(origin) or self.get(origin) or fx.fail(PathNotFound(path=path))).path
+
     def find(self, fx: Raise[PathNotFound], target: Target) -> Item:
         if isinstance(target, Item):
             return target
-        path = normalize_path(target)
+        path = self.path_of(fx, target)
         if item := self.get(path):
             return item
         fx.fail(PathNotFound(path=path, moved_to=self.items[path].path if path in self.items else None))
@@ -117,7 +137,19 @@ class Overlay:
 
     def _enter(self, record: Record, path: str, *, new: bool) -> Item:
         item = self.items[path] = self._at[path] = Item(record, path, new=new)
+        if new:
+            self._written[record.id] = item
         return item
+
+    def lasting_id(self, item: Item) -> str | None:
+        """The id that a record will have if the plan changes it."""
+        if not item.id and (record := self.view.get(item.origin)) and has_room_for_id(record):
+            return gained_id(self.view, record)
+        return item.id
+
+    def _is_changed(self, item: Item) -> bool:
+        is_edited = any(_editing_ops(item.source, self._final_edit(item)))
+        return is_edited or item.rewritten or item.path != item.origin
 
     def _final_edge(self, holder: Item, edge: Edge) -> Edge:
         """An edge of ``holder`` as it would be written now."""
@@ -159,6 +191,9 @@ class Overlay:
     def ops(self) -> list[EngineOp]:
         """The ops that have the net effect of the plan: puts and edits first, then moves and archives."""
         self.gather_holders()
+        for item in self.items.values():
+            if not item.id and self._is_changed(item) and (gained := self.lasting_id(item)):
+                item.values[ID] = gained
         ops: list[EngineOp] = [
             Restore(item.origin, item.source) for item in self.items.values() if item.restored
         ]

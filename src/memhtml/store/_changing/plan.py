@@ -26,6 +26,7 @@ from memhtml._core.format.paths import (
     is_archived_path,
     parse_slot,
     path_problem,
+    path_to_href,
     slugify,
     suffixed_paths,
     workspace_folder,
@@ -51,7 +52,8 @@ from memhtml.record import RELS, Draft, Edge, Record, normalize_path
 from memhtml.store._changing.overlay import Item, Overlay, Target
 from memhtml.store._changing.updates import Changes
 from memhtml.store._failures import DraftFailure, DuplicateContent, RecordChanged, WriteConflict
-from memhtml.store._review.history import Tracer
+from memhtml._core.lineage.ids import ID, REPLACES, id_in
+from memhtml._core.lineage.tracer import Tracer
 
 MAX_OPS = 10_000
 
@@ -183,7 +185,7 @@ class Plan(Overlay):
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
         warnings = self.screen.check(fx, texts_of(draft))
         old = self._find_active(fx, target)
-        was = self.preview(fx, old)
+        was = attrs.evolve(self.preview(fx, old), id=self.lasting_id(old))
         draft = corrected_draft(was, draft)
         stays_put = not draft.workspace and (draft.memory_type == "task") == (was.memory_type == "task")
         workspace, since = draft.workspace or workspace_of(old.path), draft.valid_from or instant(self.now)
@@ -203,7 +205,12 @@ class Plan(Overlay):
     def _render(self, fx: Raise[InvalidMemory], draft: Draft, correcting: Record | None = None) -> Record:
         if not draft.author and (client := client_name()):
             draft = attrs.evolve(draft, author=client)
-        stored = kept_values(correcting, draft) if correcting else {}
+        if any(id_in(str(edge.href)) for edge in draft.links):  # `_add` aims each edge at its target's path
+            links = [Edge(edge.rel, path_to_href(edge.href) if id_in(str(edge.href)) else edge.href) for edge in draft.links]
+            draft = attrs.evolve(draft, links=links)
+        stored = {ID: next(self.new_ids), **(kept_values(correcting, draft) if correcting else {})}
+        if correcting and correcting.id:
+            stored[REPLACES] = correcting.id
         record = fx.bind(render_with(draft, instant(self.now), stored, correcting))
         if stray := block_tag_as_text(record.html):
             _refuse(fx, stray)
@@ -259,7 +266,7 @@ class Plan(Overlay):
     def unlink(self, fx: _EditFx, src: Target, rel: str, dst: Target) -> None:
         source = self._find_active(fx, src)
         _require_rel(fx, rel)
-        self._drop_edge(source, Edge(rel, f"/{dst.path if isinstance(dst, Item) else normalize_path(dst)}"))
+        self._drop_edge(source, Edge(rel, f"/{self.path_of(fx, dst)}"))
 
     def move(self, fx: Raise[DraftFailure], target: Target, to: str) -> Item:
         self.screen.check(fx, {"the path": to})

@@ -12,7 +12,7 @@ from memhtml.search import SearchFailure, SearchIndex
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
 from memhtml.store._results import Similar
-from memhtml.store._review.history import Tracer
+from memhtml._core.lineage.tracer import Tracer
 
 _MOST = 3
 _HITS = 20
@@ -45,7 +45,7 @@ async def similar_to(
             close = hit.record
             wanted = len(found) < _MOST and close.path != path and workspace_of(close.path) in folders
             if wanted and hit.is_about(record.claim):
-                found.setdefault(close.path, Similar(path=close.path, claim=close.claim))
+                found.setdefault(close.path, Similar(path=close.path, claim=close.claim, id=close.id))
         return tuple(found.values())[:_MOST]
     logging.getLogger("memhtml").warning("similar records were not looked up: %s", fx.failure)
     return tuple(found.values())[:_MOST]
@@ -62,5 +62,5 @@ def _replacements(
             and not latest.archived
             and latest.path != own
         ):
-            found[latest.path] = Similar(path=latest.path, claim=latest.claim, replaced=path)
+            found[latest.path] = Similar(path=latest.path, claim=latest.claim, replaced=path, id=latest.id)
     return found

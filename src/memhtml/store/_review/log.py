@@ -17,15 +17,10 @@ from memhtml._core.git.process import GitFx
 from memhtml._core.os.arguments import known_keywords, optional_string, whole_number, wrong_argument
 from memhtml._core.planning.edits import RecordEdit
 from memhtml.record import Record
-from memhtml.store._review.versions import (
-    Records,
-    Versions,
-    files_of,
-    home,
-    paired,
-    read_records,
-    record_changes,
-)
+from memhtml._core.lineage.deeds import change_kind, superseded_paths
+from memhtml._core.lineage.files import Records, parsed, record_changes, record_files, records_at
+from memhtml._core.lineage.ids import ID_KEYS
+from memhtml._core.lineage.pairing import home, paired
 
 LogKind: TypeAlias = Literal[
     "written",
@@ -63,9 +58,10 @@ class LogOptions(TypedDict, total=False):
 @final
 @attrs.frozen(kw_only=True)
 class LogEvent:
-    """What a change did to the record that afterwards was at ``path`` and said ``claim``.
+    """What a change did to the record that afterwards was at ``path``, had this ``id`` and said ``claim``.
 
     ``other_path`` is where the record came from, the record that it corrected, or the target of the edge ``rel``.
+    ``other_id`` is the id of the last two.
     ``updated`` is for metadata, ``edited`` for text changed by hand, and ``merged`` for what a merge decided.
     """
 
@@ -75,6 +71,8 @@ class LogEvent:
     claim: str
     other_path: str | None = None
     rel: str | None = None
+    id: str | None = None
+    other_id: str | None = None
 
 
 @final
@@ -147,7 +145,7 @@ class Log:
         """Each change that meets the filters, with the cursor that follows it."""
         tips, size = set(self._tips or [tip]), self._limit + 1
         while tips and (entries := next_commits(fx, root, sorted(tips))):
-            if self._since and all(it.commit.at < self._since for it in entries):
+            if self._since and all(entry.commit.at < self._since for entry in entries):
                 return
             while chunk := entries[:size]:
                 del entries[:size]
@@ -161,44 +159,46 @@ class Log:
 
     def _describe(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> dict[str, _Description]:
         # A shallow clone hides a commit's parents until it is deepened.
-        keys = {it.commit.sha: (it.commit.sha, *it.commit.parents, *self._workspaces) for it in entries}
+        keys = {commit.sha: (commit.sha, *commit.parents, *self._workspaces) for commit, *_ in entries}
         found = {sha: known for sha, key in keys.items() if (known := self._described.get(key))}
-        new = [it for it in entries if it.commit.sha not in found]
+        new = [entry for entry in entries if entry.commit.sha not in found]
         shown = {sha: self._shown(changes) for sha, changes in self._diffs(fx, root, new).items()}
-        records = read_records(fx, root, files_of(it for some, _ in shown.values() for it in some))
+        records = dict(parsed(fx, root, record_files(change for some, _ in shown.values() for change in some)))
+        events = {
+            entry.commit.sha: list(filter(self._concerns, _events(entry, shown[entry.commit.sha][0], records)))
+            for entry in new
+        }
         if len(self._described) > _MOST_DESCRIBED:
             self._described.clear()
-        for entry in new:
-            sha = entry.commit.sha
-            changes, omitted = shown[sha]
-            events = tuple(filter(self._concerns, _events(entry, changes, records)))
-            found[sha] = self._described[keys[sha]] = events, omitted
+        for sha, complete in _with_targets(fx, root, events).items():
+            found[sha] = self._described[keys[sha]] = complete, shown[sha][1]
         return found
 
     def _admits(self, entry: Entry) -> bool:
         names = (*map(entry.commit.trailer, ("Client", "Device", "Session")), entry.name, entry.email)
         recent = not self._since or entry.commit.at >= self._since
-        return recent and (not self._author or self._author in (it.casefold() for it in names if it))
+        return recent and (not self._author or self._author in (name.casefold() for name in names if name))
 
     def _diffs(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> dict[str, list[Change]]:
         """What each commit changed by itself. For a merge, that is what it took from none of its parents."""
-        steps = [Step(it.commit.sha, parent) for it in entries for parent in it.commit.parents or [""]]
+        steps = [Step(entry.commit.sha, parent) for entry in entries for parent in entry.commit.parents or [""]]
         own: dict[str, list[Change]] = {}
         for (sha, _), diff in zip(steps, changes_in(fx, root, steps) if steps else (), strict=True):
-            own[sha] = [it for it in own[sha] if it.path in diff] if sha in own else list(diff.values())
+            own[sha] = [change for change in own[sha] if change.path in diff] if sha in own else list(diff.values())
         return own
 
     def _shown(self, changes: list[Change]) -> tuple[list[Change], int]:
         """The changes to describe, and how many others there are."""
-        ours = [it for it in changes if self._holds(it.path)] if self._workspaces else changes
+        ours = [change for change in changes if self._holds(change.path)] if self._workspaces else changes
         if len(changes) <= MOST_FILES:
             return record_changes(changes) if ours else [], 0
         # A moved or archived record keeps its file's name, so both of its ends are taken together.
-        names = {_name(it.path) for it in ours[:MOST_FILES]}
+        names = {_name(change.path) for change in ours[:MOST_FILES]}
         first, rest = ours[:MOST_FILES], ours[MOST_FILES:]
-        if any(not it.new for it in changes):
-            taken = {it.path for it in first}
-            first += [it for it in changes if it.path not in taken and _name(it.path) in names][:MOST_FILES]
+        if any(not change.new for change in changes):
+            taken = {change.path for change in first}
+            others = (change for change in changes if change.path not in taken)
+            first += [change for change in others if _name(change.path) in names][:MOST_FILES]
             rest = list(set(rest).difference(first))
         return record_changes(first), len(rest)
 
@@ -245,42 +245,59 @@ def _events(entry: Entry, changes: Sequence[Change], records: Records) -> Iterat
         yield from (_event("merged", after) for _, after in pairs if after)
         return
     left = {f"/{old.path}" for old, new in pairs if old and (not new or new.path != old.path)}
-    retired = {new.path for _, new in pairs if new and new.archived}
+    retired = {new.path: new.id for _, new in pairs if new and new.archived}
     corrected = set()
     for before, after in pairs:
         if after and not before:
-            olds = [it.href[1:] for it in after.links if it.rel == "supersedes" and it.href[1:] in retired]
-            corrected.update(olds[:1])
-            yield _event("corrected", after, olds[0]) if olds else _event("written", after)
+            if replaced := next((path for path in superseded_paths(after) if path in retired), None):
+                corrected.add(replaced)
+                yield attrs.evolve(_event("corrected", after, replaced), other_id=retired[replaced])
+            else:
+                yield _event("written", after)
         elif before and not after:
             yield _event("removed", before)
-        elif after and after.path not in corrected:
-            yield from _edits(Versions(before, after), left)
+        elif before and after and after.path not in corrected:
+            yield from _edits(before, after, left)
 
 
-def _edits(versions: Versions, left: set[str]) -> Iterator[LogEvent]:
+def _edits(before: Record, after: Record, left: set[str]) -> Iterator[LogEvent]:
     """What happened to a record that stayed in the store. Edges that only followed their targets are no news."""
-    before, after = versions
-    assert before and after
     if before.path != after.path:
-        kind: LogKind = "archived" if after.archived else "restored"
-        yield _event("moved" if before.archived == after.archived else kind, after, before.path)
+        yield _event(change_kind(before, after), after, before.path)
         return
     old, new = RecordEdit(before), RecordEdit(after)
     if before.content_hash != after.content_hash:
         yield _event("edited", after)
-    elif (old.all_values(), old.labels) != (new.all_values(), new.labels) or old.edges == new.edges:
+    elif stated(old) != stated(new) or old.edges == new.edges:
         yield _event("updated", after)
     added = [edge for edge in new.edges if edge not in old.edges]
     for edge in (edge for edge in old.edges if edge not in new.edges):
-        if edge.href in left and (heir := next((it for it in added if it.rel == edge.rel), None)):
+        if edge.href in left and (heir := next((other for other in added if other.rel == edge.rel), None)):
             added.remove(heir)
         else:
             yield _event("unlinked", after, edge.href[1:], edge.rel)
     yield from (_event("linked", after, edge.href[1:], edge.rel) for edge in added)
 
 
+def stated(edit: RecordEdit, *ignored: str) -> tuple[dict[str, str], set[tuple[str, str]]]:
+    """A record's values and labels, but for its ids, which are no change that anyone made, and for ``ignored``."""
+    values = {key: value for key, value in edit.all_values().items() if key not in (*ID_KEYS, *ignored)}
+    return values, {label for label in edit.labels if label[0] not in ID_KEYS}
+
+
 def _event(kind: LogKind, record: Record, other: str | None = None, rel: str | None = None) -> LogEvent:
     return LogEvent(
-        kind=kind, path=record.path, title=record.title, claim=record.claim, other_path=other, rel=rel
+        kind=kind, path=record.path, id=record.id, title=record.title, claim=record.claim, other_path=other, rel=rel
     )
+
+
+def _with_targets(fx: GitFx, root: Path, events: dict[str, list[LogEvent]]) -> dict[str, tuple[LogEvent, ...]]:
+    """The events of each commit, with the id that the target of each edge had in that commit."""
+    paths = {sha: [event.other_path or "" for event in some if event.rel] for sha, some in events.items()}
+    targets = records_at(fx, root, paths)
+
+    def completed(sha: str, event: LogEvent) -> LogEvent:
+        target = targets.get((sha, event.other_path or "")) if event.rel else None
+        return attrs.evolve(event, other_id=target.id) if target else event
+
+    return {sha: tuple(completed(sha, event) for event in some) for sha, some in events.items()}

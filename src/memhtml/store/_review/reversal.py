@@ -18,8 +18,13 @@ from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import inbound_edges
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record
-from memhtml.store._review.history import Tracer
-from memhtml.store._review.versions import files_of, paired, read_records, record_changes
+from memhtml._core.lineage.tracer import Tracer
+from memhtml._core.lineage.files import parsed, record_changes, record_files, records_in
+from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, gained_id, has_room_for_id
+from memhtml._core.lineage.pairing import paired
+from memhtml.store._review.log import stated
+
+_INCIDENTAL = ("updated", "content-hash")
 
 
 class _Life:
@@ -37,7 +42,7 @@ class _Life:
 
     @property
     def paths(self) -> set[str]:
-        return {it.path for it in (self.before, self.after, self.now) if it}
+        return {record.path for record in (self.before, self.after, self.now) if record}
 
 
 class Reversal:
@@ -54,10 +59,10 @@ class Reversal:
         self._fx, self._root, self._view, self._sha, self._now = fx, root, view, sha, now
         self._tracer = Tracer(fx, root, view)
         changes = record_changes(changes)
-        pairs = paired(changes, read_records(fx, root, files_of(changes)))
+        pairs = paired(changes, dict(parsed(fx, root, record_files(changes))))
         # What the commit put straight into the archive is where an undo would put it.
         self._lives = [
-            _Life(old, new, self._tracer.at_tip(new) if new else self._retired_copy(old))
+            _Life(old, new, self._tracer.follow(new, sha) if new else self._retired_copy(old))
             for old, new in pairs
             if old or _is_active(new)
         ]
@@ -67,29 +72,29 @@ class Reversal:
         if self.obstacles:
             return
         self._choose_paths(changes)
-        self._moves = {f"/{it.now.path}": f"/{it.path}" for it in self._lives if it.now}
+        self._moves = {f"/{life.now.path}": f"/{life.path}" for life in self._lives if life.now}
         others = self._other_targets()
-        self._from_before = others | {f"/{it.before.path}": f"/{it.path}" for it in self._lives if it.before}
-        self._from_after = others | {f"/{it.after.path}": f"/{it.path}" for it in self._lives if it.after}
-        self._retired = {f"/{it.path}" for it in self._lives if it.retires}
+        self._from_before = others | {f"/{life.before.path}": f"/{life.path}" for life in self._lives if life.before}
+        self._from_after = others | {f"/{life.after.path}": f"/{life.path}" for life in self._lives if life.after}
+        self._retired = {f"/{life.path}" for life in self._lives if life.retires}
         self._revived = {
-            f"/{it.path}" for it in self._lives if _is_active(it.before) and not _is_active(it.after)
+            f"/{life.path}" for life in self._lives if _is_active(life.before) and not _is_active(life.after)
         }
-        self.files = {it.now.path: None for it in self._lives if it.now}
+        self.files = {life.now.path: None for life in self._lives if life.now}
         for life in self._lives:
             self._reverse(life)
         self._repoint_others()
 
     def _retired_copy(self, deleted: Record | None) -> Record | None:
         """A deleted record that has since come back and been archived. It must not return as a second copy."""
-        copies = self._tracer.copies(deleted) if deleted and not deleted.archived else ()
-        return next((it for it in copies if it.archived), None)
+        back = self._tracer.at_tip(deleted, self._sha) if deleted and not deleted.archived else None
+        return back if back and deleted and back.archived and back.text == deleted.text else None
 
     def _choose_paths(self, changes: Sequence[Change]) -> None:
         """Give each record its place, and find those whose path or fact another record has taken since."""
         view, places = self._view, Places(self._view)
-        ours = {it.now.path for it in self._lives if it.now} | self._still_damaged(changes)
-        for life in sorted(self._lives, key=lambda it: it.before is None):
+        ours = {life.now.path for life in self._lives if life.now} | self._still_damaged(changes)
+        for life in sorted(self._lives, key=lambda life: life.before is None):
             holder = places.holder(life.path)
             taken = holder is not None and holder not in ours
             if life.now and life.retires and (taken or not life.before):
@@ -104,25 +109,26 @@ class Reversal:
                     life.now
                     and (life.now.path, life.now.content_hash) == (life.path, life.before.content_hash)
                 ):
-                    self.obstacles |= {it for it in rivals - ours if not is_archived_path(it)}
+                    self.obstacles |= {path for path in rivals - ours if not is_archived_path(path)}
 
     def _still_damaged(self, changes: Sequence[Change]) -> set[str]:
         """The paths at which the commit left a file that is no record, and the tip still has it."""
-        lost = {it.path for it in self._lives if not it.after}
-        left = {it.path: it.new.sha for it in changes if it.new and it.path in lost}
+        lost = {life.path for life in self._lives if not life.after}
+        left = {path: new.sha for path, _, new in changes if new and path in lost}
         found = read_objects(
             self._fx, self._root, [f"{self._view.sha}:{path}" for path in left], content=False
         )
-        return {path for path, it in zip(left, found, strict=True) if it and it.sha == left[path]}
+        return {path for path, file in zip(left, found, strict=True) if file and file.sha == left[path]}
 
     def _other_targets(self) -> dict[str, str]:
         """Where the records that the commit's edges led to are now, for those that it did not change."""
-        versions = [it for life in self._lives for it in (life.before, life.after) if it]
-        paths = {edge.href[1:] for it in versions for edge in it.links} - {it.path for it in versions}
+        versions = [record for life in self._lives for record in (life.before, life.after) if record]
+        paths = {edge.href[1:] for record in versions for edge in record.links}
+        paths -= {record.path for record in versions}
         return {
-            f"/{it.path}": f"/{now.path}"
-            for it in self._tracer.records_in(self._sha, paths)
-            if (now := self._tracer.at_tip(it))
+            f"/{target.path}": f"/{now.path}"
+            for target in records_in(self._fx, self._root, self._sha, paths)
+            if (now := self._tracer.at_tip(target, self._sha))
         }
 
     def _reverse(self, life: _Life) -> None:
@@ -136,18 +142,18 @@ class Reversal:
             edit = RecordEdit(before)
             if not before.archived:
                 edit.edges = _aimed(before.links, self._from_before)
-        self._put(life.path, edit)
+        self._put(life.path, edit, now)
 
     def _archived(self, life: _Life, after: Record, now: Record) -> RecordEdit:
         """The edit that retires a record, unless something has been built on it."""
         edit, left = RecordEdit(now), RecordEdit(after)
         edit.edges = _aimed(now.links, self._moves)
         added = edit.edges.keys() - _aimed(after.links, self._from_after).keys()
-        if _stated(edit) != _stated(left) or any(map(_is_chosen, added)):
+        if stated(edit, *_INCIDENTAL) != stated(left, *_INCIDENTAL) or any(map(_is_chosen, added)):
             self.obstacles |= life.paths
         if life.before:
             return RecordEdit(life.before)
-        edit.edges = {it: None for it in edit.edges if it.rel != "supersedes" or it.href not in self._revived}
+        edit.edges = {edge: None for edge in edit.edges if edge.rel != "supersedes" or edge.href not in self._revived}
         edit.stamp_archived(instant(self._now))
         edit.values["updated"] = instant(self._now)
         return edit
@@ -155,26 +161,27 @@ class Reversal:
     def _reverted(self, life: _Life, before: Record, after: Record, now: Record) -> RecordEdit:
         """The record as it is now, with each value, label and edge that the commit changed put back."""
         old, new, edit = RecordEdit(before), RecordEdit(after), RecordEdit(now)
-        was, became, held = old.all_values(), new.all_values(), edit.all_values()
+        was, became, held = (stated(version)[0] for version in (old, new, edit))
         changed = [name for name in was | became if was.get(name) != became.get(name)]
         edit.values = {name: was.get(name) for name in changed if held.get(name) == became.get(name)}
         old.edges, new.edges = _aimed(before.links, self._from_before), _aimed(after.links, self._from_after)
         edges = _aimed(now.links, self._moves)
-        edit.edges = {it: None for it in old.edges if it in edges or it not in new.edges}
-        edit.edges |= {it: None for it in edges if it not in new.edges}
-        labels = {it: None for it in old.labels if it in edit.labels or it not in new.labels}
+        edit.edges = {edge: None for edge in old.edges if edge in edges or edge not in new.edges}
+        later = [edge for edge in edges if edge not in new.edges]
+        edit.edges |= dict.fromkeys(later)
+        labels = {label: None for label in old.labels if label in edit.labels or label not in new.labels}
         gone = new.edges.keys() - old.edges.keys() - edges.keys()
-        late = [it for it in edges if it not in new.edges and it.href in self._retired and _is_chosen(it)]
-        if {*changed} - {*edit.values, "updated"} or gone or late:
+        is_built_on = any(edge.href in self._retired and _is_chosen(edge) for edge in later)
+        if {*changed} - {*edit.values, "updated"} or gone or is_built_on:
             self.obstacles |= life.paths
-        edit.labels = labels | {it: None for it in edit.labels if it not in new.labels}
+        edit.labels = labels | {label: None for label in edit.labels if label not in new.labels}
         # Starting from the old file brings back its markup too, which a hand may have changed.
         same_markup = before.content_hash == after.content_hash and now.blob_sha != after.blob_sha
         return edit if same_markup else edit.carried_to(before)
 
     def _repoint_others(self) -> None:
         """Have later edges follow the records that go back. One that was added to a retired record is an obstacle."""
-        ours = {it.now.path for it in self._lives if it.now}
+        ours = {life.now.path for life in self._lives if life.now}
         inbound = [
             (holder, Edge(rel, href))
             for href, to in self._moves.items()
@@ -183,21 +190,24 @@ class Reversal:
             if holder not in ours
         ]
         # An edge that dangled until the commit put a record at its end is left as it was.
-        earlier = {
-            (it.path, edge)
-            for it in self._tracer.records_in(self._sha, (holder for holder, _ in inbound))
-            for edge in it.links
-        }
-        later = [it for it in inbound if it not in earlier]
+        holders = records_in(self._fx, self._root, self._sha, (holder for holder, _ in inbound))
+        earlier = {(holder.path, edge) for holder in holders for edge in holder.links}
+        later = [(holder, edge) for holder, edge in inbound if (holder, edge) not in earlier]
         self.obstacles |= {
-            it for it, edge in later if self._moves[edge.href] in self._retired and _is_chosen(edge)
+            holder for holder, edge in later if self._moves[edge.href] in self._retired and _is_chosen(edge)
         }
         for record in filter(None, map(self._view.get, {holder for holder, _ in later})):
             edit = RecordEdit(record)
             edit.edges = _aimed(record.links, self._moves)
-            self._put(record.path, edit)
+            self._put(record.path, edit, record)
 
-    def _put(self, path: str, edit: RecordEdit) -> None:
+    def _put(self, path: str, edit: RecordEdit, now: Record | None) -> None:
+        """Store the edit of a record that is ``now`` so. It keeps its ids, whatever the commit did to them."""
+        if now:
+            _keep_ids(edit, now)
+            is_changed = (now.path, now.html) != (path, edit.text())
+            if is_changed and ID not in edit.all_values() and has_room_for_id(now):
+                edit.values[ID] = gained_id(self._view, now)
         if edit.problems():
             self.obstacles.add(path)
         html, there = edit.text(), self._view.get(path)
@@ -207,6 +217,12 @@ class Reversal:
             self.files[path] = (
                 Blob(FILE_MODE, edit.record.blob_sha) if html == edit.record.html else html.encode()
             )
+
+
+def _keep_ids(edit: RecordEdit, now: Record) -> None:
+    held = edit.all_values()
+    edit.values |= {key: value for key, value in ((ID, now.id), (REPLACES, now.replaces)) if value and value != held.get(key)}
+    edit.labels |= {(FORMER_ID, former): None for former in now.former_ids}
 
 
 def _is_active(record: Record | None) -> bool:
@@ -229,11 +245,6 @@ def _is_as_left(life: _Life) -> bool:
 def _is_chosen(edge: Edge) -> bool:
     """Whether someone asked for the edge. The store adds ``contradicts`` by itself, so nothing rests on one."""
     return edge.rel != "contradicts"
-
-
-def _stated(edit: RecordEdit) -> tuple[dict[str, str], set[tuple[str, str]]]:
-    values = {name: it for name, it in edit.all_values().items() if name not in ("updated", "content-hash")}
-    return values, set(edit.labels)
 
 
 def _aimed(edges: Iterable[Edge], hrefs: dict[str, str]) -> dict[Edge, None]:

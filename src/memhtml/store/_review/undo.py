@@ -94,7 +94,7 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
         reversal = Reversal(fx, root, view, commit.sha, changes, utc_now())
         if paths := tuple(sorted(reversal.obstacles)):
             found = commits_touching(fx, root, commit.sha, view.sha or "", paths)
-            later = {it.sha: it.message.partition("\n")[0] for it in found}
+            later = {other.sha: other.message.partition("\n")[0] for other in found}
             fx.fail(UndoBlocked(commit_sha=commit.sha, later=later, paths=paths))
         return reversal
 
@@ -102,7 +102,7 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
         files = (await branch.look(fx, reverse, tip.sha or fx.fail(no_commit(tip.ref)))).files
         if not files:
             fx.fail(NotUndoable(commit=name, reason="no record differs from what it was before that commit"))
-        summary = f"{commit.sha[:10]} {re.sub(r'^memhtml[(](.*?)[)]:', lambda it: it[1], subject)}"
+        summary = f"{commit.sha[:10]} {re.sub(r'^memhtml[(](.*?)[)]:', lambda verb: verb[1], subject)}"
         sha = await tip.commit(files, message("undo", summary, undoes=commit.sha, reason=reason))
         return Undone(
             undone_sha=commit.sha,

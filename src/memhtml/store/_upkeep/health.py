@@ -28,7 +28,8 @@ from memhtml.record import Edge, Record, is_usable_path
 from memhtml.store._branch import Branch
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, StoreFailure
-from memhtml.store._review.history import Tracer
+from memhtml._core.lineage.tracer import Tracer
+from memhtml.store._upkeep.copies import part_copies
 from memhtml.store._upkeep.last_sync import LastSync, last_sync
 from memhtml.store._upkeep.secrets import masked_path, stored_findings
 
@@ -91,6 +92,8 @@ class Repair:
     commit_sha: str | None
     rebuilt_caches: tuple[str, ...] = ()
     """The caches that disagreed with git, and were built again."""
+    parted: tuple[str, ...] = ()
+    """The copies that were given ids of their own."""
 
 
 @final
@@ -99,7 +102,8 @@ class DoctorReport:
     """What `Store.doctor` found, after any repair.
 
     ``unparseable`` gives the reason for each damaged file, and ``damaged_caches`` names the caches (``head``,
-    ``text``) that disagree with git. Only those two and ``dangling`` count against health. ``untyped_entities``
+    ``text``) that disagree with git. ``shared_ids`` gives the paths of the files that share each id, as a copy
+    made by hand does. Only those three and ``dangling`` count against health. ``untyped_entities``
     gives the number of records that name each entity with no ``type:`` before it.
     """
 
@@ -117,11 +121,12 @@ class DoctorReport:
     repaired: Repair | None = None
     damaged_caches: tuple[str, ...] = ()
     secrets: tuple[StoredSecret, ...] = ()
+    shared_ids: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, hash=False)
 
     @property
     def healthy(self) -> bool:
-        """Whether every record can be read, every edge followed and every cache believed."""
-        return not (self.dangling or self.unparseable or self.damaged_caches)
+        """Whether every record can be read, every edge and id followed and every cache believed."""
+        return not (self.dangling or self.unparseable or self.damaged_caches or self.shared_ids)
 
 
 async def status(fx: Raise[StoreFailure], branch: Branch) -> Status:
@@ -147,7 +152,7 @@ async def _dirty_paths(fx: Raise[StoreFailure], branch: Branch) -> tuple[str, ..
 
 
 async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> DoctorReport:
-    """Examine the records as git has them, and the caches. ``fix`` rebuilds those, and then mends edges."""
+    """Examine the records as git has them, and the caches. ``fix`` rebuilds those, parts copies and mends edges."""
     report = await _audit(fx, branch.root, await branch.tip(fx))
     if fix:
         if report.damaged_caches:
@@ -155,8 +160,10 @@ async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> Doct
 
             await fx(SearchIndex(branch.root, ref=report.head_sha).rebuild(progress=branch.progress))
             branch.forget()
+        parted, sha = await part_copies(fx, branch, report.shared_ids) if report.shared_ids else ((), None)
+        repaired = await _repair(fx, branch, report.dangling)
         repaired = attrs.evolve(
-            await _repair(fx, branch, report.dangling), rebuilt_caches=report.damaged_caches
+            repaired, commit_sha=repaired.commit_sha or sha, rebuilt_caches=report.damaged_caches, parted=parted
         )
         report = await branch.look(
             fx, lambda view: _examine(Tracer(fx, branch.root, view), branch.root, view)
@@ -183,7 +190,10 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     loose, tasks, warnings, secrets = [], {}, {}, []
     inbox: Counter[str] = Counter()
     untyped: Counter[str] = Counter()
+    by_id: dict[str, list[str]] = {}
     for record in view.records():
+        if record.id:
+            by_id.setdefault(record.id, []).append(record.path)
         if record.content_hash != record.stated_hash and _is_cut_short(record.html):
             unparseable[record.path] = (
                 "the file ends inside its <article>, so it seems to have been cut short"
@@ -232,6 +242,7 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
         ),
         untyped_entities={redacted(name): count for name, count in untyped.most_common()},
         secrets=tuple(secrets),
+        shared_ids={record_id: tuple(paths) for record_id, paths in by_id.items() if len(paths) > 1},
     )
 
 

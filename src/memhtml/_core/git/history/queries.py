@@ -39,11 +39,6 @@ def ancestry(fx: GitFx, root: Path, sha: str, since: str | None = None) -> dict[
     return {commit: parents for commit, *parents in map(str.split, lines)}
 
 
-def steps_to(fx: GitFx, root: Path, sha: str) -> list[Step]:
-    """Every commit up to ``sha``, once for each parent, in the order of `ancestry`."""
-    return [Step(commit, parent) for commit, parents in ancestry(fx, root, sha).items() for parent in parents]
-
-
 def changes_in(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, Change]]:
     """For each step, its changes by path. A first commit has the parent ``""``. ``paths`` limits the search."""
     return _changes(fx, root, steps, "--", *paths)
@@ -66,14 +61,6 @@ def _changes(fx: GitFx, root: Path, steps: Sequence[Step], *limits: str) -> list
         else:
             found.append({})
     return found
-
-
-def removals(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, str]]:
-    """For each step, the blob id of each file that it deleted, by path. ``paths`` limits the search."""
-    return [
-        {path: old.sha for path, old, new in changes.values() if old and not new and old.mode[:3] == "100"}
-        for changes in changes_in(fx, root, steps, *paths)
-    ]
 
 
 def _commits(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> list[Commit]:
