@@ -15,6 +15,8 @@ from memhtml._core.counters.usage import Usage, as_usage
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import normalize_path
 from memhtml._core.head.cache import consult, load_head
+from memhtml._core.head.view import HeadView
+from memhtml._core.lineage.ids import path_of
 from memhtml._core.os.arguments import instance_of, one_of, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
@@ -94,14 +96,18 @@ async def reinforce(
         root = Path(root).absolute()
         named = dict.fromkeys(map(normalize_path, strings("paths", paths)))
         head = await fx(load_head(root, string("ref", ref or "HEAD")))
-        found = await consult(fx, root, head, lambda view: {path: view.get(path) for path in named})
+
+        def look_up(view: HeadView) -> dict[str, Record | None]:
+            return {path: view.get(path) for path in (path_of(fx, view, target) for target in named)}
+
+        found = await consult(fx, root, head, look_up)
         hashes = {
             path: (record or fx.fail(PathNotFound(path=path))).content_hash for path, record in found.items()
         }
         distinct = list(set(hashes.values()))
         counted = await with_database(fx, root, lambda db: _bump(db, distinct, _VALUES[signal], at))
-        bumped = tuple(path for path in named if hashes[path] in counted)
-        cooled = tuple(path for path in named if hashes[path] not in counted)
+        bumped = tuple(path for path in hashes if hashes[path] in counted)
+        cooled = tuple(path for path in hashes if hashes[path] not in counted)
         return IOSuccess(Reinforced(bumped=bumped, cooled_down=cooled, signal=signal))
     return IOFailure(fx.failure)
 

@@ -22,6 +22,7 @@ from memhtml._core.format.markup import escape_attribute, escape_text, write_lay
 from memhtml._core.format.paths import folder_name
 from memhtml._core.format.text import trim
 from memhtml._core.head.cache import consult
+from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
@@ -31,7 +32,6 @@ from memhtml.journal._files import journal_key
 from memhtml.journal._inspection import memory_path
 from memhtml.record import Draft, MemoryType, Record, href_to_path, normalize_path, render_record
 from memhtml.store import CorrectFailure, Handle, Store, Transaction
-from memhtml._core.lineage.tracer import Tracer
 
 T = TypeVar("T")
 

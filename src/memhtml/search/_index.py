@@ -18,6 +18,7 @@ from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.cache import load_commit, no_commit
 from memhtml._core.head.conditions import Condition, Conditions
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
+from memhtml._core.lineage.ids import record_named
 from memhtml._core.os.arguments import (
     flag,
     instance_of,
@@ -196,7 +197,7 @@ class SearchIndex:
             async def compare(request: _Request) -> dict[str, tuple[NearDuplicate, ...]]:
                 near = {}
                 for path in wanted:
-                    if record := request.head.get(normalize_path(path)):
+                    if record := record_named(request.head, normalize_path(path)):
                         meaning = await self._meaning(fx, request, passage_of(record))
                         nearest = partial(self._searcher.near_duplicates, record.path, meaning)
                         found = await self._read(request, nearest)

@@ -19,6 +19,8 @@ from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
 from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
 from memhtml._core.landing.commits import TIP_WAIT, message
+from memhtml._core.lineage.ids import path_of
+from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.os.arguments import (
     duration,
     flag,
@@ -62,8 +64,6 @@ from memhtml.store._failures import (
 from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
 from memhtml.store._reading.listing import Listing, ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Delivered, Initialized, Linked, Moved, Updated, Written
-from memhtml._core.lineage.ids import path_of
-from memhtml._core.lineage.tracer import Tracer
 from memhtml.store._review.history import HistoryEvent, history
 from memhtml.store._upkeep.last_sync import keep_result
 
@@ -95,7 +95,11 @@ _RECENT = 500
 
 def _moved(done: Done[Item]) -> Moved:
     return Moved(
-        path=done.value.origin, to=done.value.path, id=done.value.id, commit_sha=done.commit_sha, warnings=done.warnings
+        path=done.value.origin,
+        to=done.value.path,
+        id=done.value.id,
+        commit_sha=done.commit_sha,
+        warnings=done.warnings,
     )
 
 
@@ -242,7 +246,15 @@ class Store:
             )
             assert sha
             return IOSuccess(
-                Corrected(path=new.path, id=new.id, archived_path=old.path, replaces=old.id, content_hash=new.record.content_hash, commit_sha=sha, warnings=warnings)
+                Corrected(
+                    path=new.path,
+                    id=new.id,
+                    archived_path=old.path,
+                    replaces=old.id,
+                    content_hash=new.record.content_hash,
+                    commit_sha=sha,
+                    warnings=warnings,
+                )
             )
         return IOFailure(await self._explained(fx.failure))
 
@@ -317,7 +329,9 @@ class Store:
                 fx, lambda plan: plan.update(fx, plan.as_read(fx, path, seen), changes), text
             )
             return IOSuccess(
-                Updated(path=done.value.path, id=done.value.id, commit_sha=done.commit_sha, warnings=done.warnings)
+                Updated(
+                    path=done.value.path, id=done.value.id, commit_sha=done.commit_sha, warnings=done.warnings
+                )
             )
         return IOFailure(await self._explained(fx.failure))
 
@@ -404,7 +418,9 @@ class Store:
     async def history(self, path: str) -> IOResult[tuple[HistoryEvent, ...], ReadFailure]:
         """A record's history across moves and corrections, oldest event first, from any path or id that it has had."""
         with Do[ReadFailure]() as fx:
-            return IOSuccess(await self._find(fx, path, lambda view, path: history(fx, self.root, view, path)))
+            return IOSuccess(
+                await self._find(fx, path, lambda view, path: history(fx, self.root, view, path))
+            )
         return IOFailure(fx.failure)
 
     async def list(

@@ -13,6 +13,7 @@ from memhtml._core.git.objects import Blob, resolve_commit
 from memhtml._core.git.process import GitFx, off_loop
 from memhtml._core.git.remote import upstream_of
 from memhtml._core.head.view import counts_by, holders_of
+from memhtml._core.lineage.files import parsed, record_files
 from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
@@ -20,7 +21,6 @@ from memhtml.store._failures import ReadFailure, StoreFailure
 from memhtml.store._review.history import HistoryEvent
 from memhtml.store._review.log import LoggedChange
 from memhtml.store._review.undo import _commit_named
-from memhtml.store._review.versions import files_of, read_records
 from memhtml.store._store import Store
 from memhtml.store._upkeep.health import Status
 
@@ -123,12 +123,12 @@ def _revisions(fx: GitFx, root: Path, events: Sequence[HistoryEvent]) -> list[Re
     # Our arguments reach git in the locale's encoding, which may not be that of its paths.
     asked = paths if all(map(str.isascii, paths)) else ()
     diffs = dict(zip(commits, changes_in(fx, root, steps, *asked) if steps else (), strict=True))
-    records = read_records(
-        fx, root, files_of(diff[it] for diff in diffs.values() for it in paths & diff.keys())
+    records = dict(
+        parsed(fx, root, record_files(diff[path] for diff in diffs.values() for path in paths & diff.keys()))
     )
 
     def version(path: str, blob: Blob | None) -> Record | None:
-        return records.get((path, blob.sha)) if blob else None
+        return records.get((path, blob)) if blob else None
 
     def revision(event: HistoryEvent) -> Revision:
         diff = diffs[event.commit_sha] if event in rewrites else {}

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Final, Protocol
 
-from memhtml._core.format.identity import text_key
 from memhtml._core.format.html.limits import MAX_RECORD_BYTES
+from memhtml._core.format.identity import text_key
 from memhtml._core.format.markup import data_attribute
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import workspace_of
@@ -115,6 +115,14 @@ def id_in(target: str) -> str | None:
 def target_of(record: Identified) -> str:
     """The most lasting way to name a record: by its id if it has one, and otherwise by its path."""
     return PREFIX + record.id if record.id else record.path
+
+
+def record_named(view: HeadView, target: str) -> Record | None:
+    """The record at a path, or the only one that ``id:ID`` names."""
+    if record_id := id_in(target):
+        found = holders(view, record_id)
+        return found[0] if len(found) == 1 else None
+    return view.get(target)
 
 
 def path_of(fx: Raise[PathNotFound], view: HeadView, target: str) -> str:

@@ -15,7 +15,7 @@ from memhtml._core.git.process import GitFx
 from memhtml._core.head.view import HeadView, by_prefix
 from memhtml._core.lineage.deeds import Deed, Past, Removal, chunks, superseded_paths
 from memhtml._core.lineage.files import Reader, records_in
-from memhtml._core.lineage.ids import holders, id_in, id_of, ids_of, relatives
+from memhtml._core.lineage.ids import PREFIX, holders, id_in, id_of, ids_of, record_named, relatives
 from memhtml._core.lineage.trails import FEW_PATHS, Follower, Stay
 
 # Every other commit of ours gives a new file a new id, so it cannot bring back a record that was removed.
@@ -114,17 +114,12 @@ class Tracer:
         if found := self.follow(record, sha):
             return found
         [trail] = self._follower(sha).onward([Stay.of(record)])
-        return self._holder(next((stay.id for stay in reversed(trail) if stay.id), known))
-
-    def _holder(self, record_id: str) -> Record | None:
-        found = holders(self._view, record_id)
-        return found[0] if len(found) == 1 else None
+        last = next((stay.id for stay in reversed(trail) if stay.id), known)
+        return record_named(self._view, PREFIX + last)
 
     def whereabouts(self, target: str) -> Record | None:
         """The record that has this id, or is or last was at this path, wherever moves and archiving have taken it."""
-        if record_id := id_in(target):
-            return self._holder(record_id)
-        if record := self._view.get(target):
+        if record := record_named(self._view, target):
             return record
         left = self._last_at(target)
         return self.at_tip(left.record, left.step.parent) if left else None

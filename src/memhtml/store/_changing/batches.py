@@ -270,7 +270,9 @@ class Transaction:
         return IOFailure(fx.failure)
 
     def _replay(self, plan: Plan) -> _Replay:
-        plan.new_ids = new_ids(self._seed)  # so that a read shows a new record with the id that it will land with
+        plan.new_ids = new_ids(
+            self._seed
+        )  # so that a read shows a new record with the id that it will land with
         return _Replay(plan)
 
     def _note(self, intent: _Intent, reason: str = "") -> None:
@@ -288,7 +290,11 @@ class Transaction:
                 kept, self._preview = self._preview, None
 
                 def catch_up_and_read(view: HeadView) -> tuple[_Replay, T]:
-                    at = kept if kept and kept.plan.view is view else self._replay(self._branch.plan(view, bar))
+                    at = (
+                        kept
+                        if kept and kept.plan.view is view
+                        else self._replay(self._branch.plan(view, bar))
+                    )
                     return at, reader(fx, at.catch_up(fx, self._intents))
 
                 self._seen = self._seen or await self._branch.tip(fx)

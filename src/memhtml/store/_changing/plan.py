@@ -35,6 +35,8 @@ from memhtml._core.format.paths import (
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml._core.git.process import attempt
 from memhtml._core.head.view import by_key
+from memhtml._core.lineage.ids import ID, REPLACES, id_in
+from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.os.authorship import client_name
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.config import WriteBarPolicy, reasons_below_bar
@@ -52,8 +54,6 @@ from memhtml.record import RELS, Draft, Edge, Record, normalize_path
 from memhtml.store._changing.overlay import Item, Overlay, Target
 from memhtml.store._changing.updates import Changes
 from memhtml.store._failures import DraftFailure, DuplicateContent, RecordChanged, WriteConflict
-from memhtml._core.lineage.ids import ID, REPLACES, id_in
-from memhtml._core.lineage.tracer import Tracer
 
 MAX_OPS = 10_000
 
@@ -206,7 +206,10 @@ class Plan(Overlay):
         if not draft.author and (client := client_name()):
             draft = attrs.evolve(draft, author=client)
         if any(id_in(str(edge.href)) for edge in draft.links):  # `_add` aims each edge at its target's path
-            links = [Edge(edge.rel, path_to_href(edge.href) if id_in(str(edge.href)) else edge.href) for edge in draft.links]
+            links = [
+                Edge(edge.rel, path_to_href(edge.href) if id_in(str(edge.href)) else edge.href)
+                for edge in draft.links
+            ]
             draft = attrs.evolve(draft, links=links)
         stored = {ID: next(self.new_ids), **(kept_values(correcting, draft) if correcting else {})}
         if correcting and correcting.id:

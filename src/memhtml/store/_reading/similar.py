@@ -5,6 +5,7 @@ import logging
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, workspace_folders, workspace_of
 from memhtml._core.head.view import by_key
+from memhtml._core.lineage.tracer import Tracer
 from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
 from memhtml.record import Record
@@ -12,7 +13,6 @@ from memhtml.search import SearchFailure, SearchIndex
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
 from memhtml.store._results import Similar
-from memhtml._core.lineage.tracer import Tracer
 
 _MOST = 3
 _HITS = 20

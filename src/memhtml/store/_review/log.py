@@ -14,13 +14,13 @@ from memhtml._core.git.history.log import Entry, next_commits
 from memhtml._core.git.history.queries import Step, changes_in
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
-from memhtml._core.os.arguments import known_keywords, optional_string, whole_number, wrong_argument
-from memhtml._core.planning.edits import RecordEdit
-from memhtml.record import Record
 from memhtml._core.lineage.deeds import change_kind, superseded_paths
 from memhtml._core.lineage.files import Records, parsed, record_changes, record_files, records_at
 from memhtml._core.lineage.ids import ID_KEYS
 from memhtml._core.lineage.pairing import home, paired
+from memhtml._core.os.arguments import known_keywords, optional_string, whole_number, wrong_argument
+from memhtml._core.planning.edits import RecordEdit
+from memhtml.record import Record
 
 LogKind: TypeAlias = Literal[
     "written",
@@ -163,9 +163,13 @@ class Log:
         found = {sha: known for sha, key in keys.items() if (known := self._described.get(key))}
         new = [entry for entry in entries if entry.commit.sha not in found]
         shown = {sha: self._shown(changes) for sha, changes in self._diffs(fx, root, new).items()}
-        records = dict(parsed(fx, root, record_files(change for some, _ in shown.values() for change in some)))
+        records = dict(
+            parsed(fx, root, record_files(change for some, _ in shown.values() for change in some))
+        )
         events = {
-            entry.commit.sha: list(filter(self._concerns, _events(entry, shown[entry.commit.sha][0], records)))
+            entry.commit.sha: list(
+                filter(self._concerns, _events(entry, shown[entry.commit.sha][0], records))
+            )
             for entry in new
         }
         if len(self._described) > _MOST_DESCRIBED:
@@ -181,10 +185,14 @@ class Log:
 
     def _diffs(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> dict[str, list[Change]]:
         """What each commit changed by itself. For a merge, that is what it took from none of its parents."""
-        steps = [Step(entry.commit.sha, parent) for entry in entries for parent in entry.commit.parents or [""]]
+        steps = [
+            Step(entry.commit.sha, parent) for entry in entries for parent in entry.commit.parents or [""]
+        ]
         own: dict[str, list[Change]] = {}
         for (sha, _), diff in zip(steps, changes_in(fx, root, steps) if steps else (), strict=True):
-            own[sha] = [change for change in own[sha] if change.path in diff] if sha in own else list(diff.values())
+            own[sha] = (
+                [change for change in own[sha] if change.path in diff] if sha in own else list(diff.values())
+            )
         return own
 
     def _shown(self, changes: list[Change]) -> tuple[list[Change], int]:
@@ -287,11 +295,19 @@ def stated(edit: RecordEdit, *ignored: str) -> tuple[dict[str, str], set[tuple[s
 
 def _event(kind: LogKind, record: Record, other: str | None = None, rel: str | None = None) -> LogEvent:
     return LogEvent(
-        kind=kind, path=record.path, id=record.id, title=record.title, claim=record.claim, other_path=other, rel=rel
+        kind=kind,
+        path=record.path,
+        id=record.id,
+        title=record.title,
+        claim=record.claim,
+        other_path=other,
+        rel=rel,
     )
 
 
-def _with_targets(fx: GitFx, root: Path, events: dict[str, list[LogEvent]]) -> dict[str, tuple[LogEvent, ...]]:
+def _with_targets(
+    fx: GitFx, root: Path, events: dict[str, list[LogEvent]]
+) -> dict[str, tuple[LogEvent, ...]]:
     """The events of each commit, with the id that the target of each edge had in that commit."""
     paths = {sha: [event.other_path or "" for event in some if event.rel] for sha, some in events.items()}
     targets = records_at(fx, root, paths)

@@ -12,16 +12,16 @@ from memhtml._core.format.paths import is_archived_path, path_problem, workspace
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.view import by_key
+from memhtml._core.lineage.files import parsed, record_changes, record_files, records_in
+from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, gained_id, has_room_for_id
+from memhtml._core.lineage.pairing import paired
+from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import inbound_edges
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record
-from memhtml._core.lineage.tracer import Tracer
-from memhtml._core.lineage.files import parsed, record_changes, record_files, records_in
-from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, gained_id, has_room_for_id
-from memhtml._core.lineage.pairing import paired
 from memhtml.store._review.log import stated
 
 _INCIDENTAL = ("updated", "content-hash")
@@ -74,8 +74,12 @@ class Reversal:
         self._choose_paths(changes)
         self._moves = {f"/{life.now.path}": f"/{life.path}" for life in self._lives if life.now}
         others = self._other_targets()
-        self._from_before = others | {f"/{life.before.path}": f"/{life.path}" for life in self._lives if life.before}
-        self._from_after = others | {f"/{life.after.path}": f"/{life.path}" for life in self._lives if life.after}
+        self._from_before = others | {
+            f"/{life.before.path}": f"/{life.path}" for life in self._lives if life.before
+        }
+        self._from_after = others | {
+            f"/{life.after.path}": f"/{life.path}" for life in self._lives if life.after
+        }
         self._retired = {f"/{life.path}" for life in self._lives if life.retires}
         self._revived = {
             f"/{life.path}" for life in self._lives if _is_active(life.before) and not _is_active(life.after)
@@ -153,7 +157,9 @@ class Reversal:
             self.obstacles |= life.paths
         if life.before:
             return RecordEdit(life.before)
-        edit.edges = {edge: None for edge in edit.edges if edge.rel != "supersedes" or edge.href not in self._revived}
+        edit.edges = {
+            edge: None for edge in edit.edges if edge.rel != "supersedes" or edge.href not in self._revived
+        }
         edit.stamp_archived(instant(self._now))
         edit.values["updated"] = instant(self._now)
         return edit
@@ -221,7 +227,11 @@ class Reversal:
 
 def _keep_ids(edit: RecordEdit, now: Record) -> None:
     held = edit.all_values()
-    edit.values |= {key: value for key, value in ((ID, now.id), (REPLACES, now.replaces)) if value and value != held.get(key)}
+    edit.values |= {
+        key: value
+        for key, value in ((ID, now.id), (REPLACES, now.replaces))
+        if value and value != held.get(key)
+    }
     edit.labels |= {(FORMER_ID, former): None for former in now.former_ids}
 
 

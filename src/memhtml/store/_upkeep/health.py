@@ -18,6 +18,7 @@ from memhtml._core.head.cache import audit_head
 from memhtml._core.head.view import count_records
 from memhtml._core.landing.commits import message
 from memhtml._core.landing.locks import checkout_holder
+from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.os.clock import instant
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread
@@ -28,7 +29,6 @@ from memhtml.record import Edge, Record, is_usable_path
 from memhtml.store._branch import Branch
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, StoreFailure
-from memhtml._core.lineage.tracer import Tracer
 from memhtml.store._upkeep.copies import part_copies
 from memhtml.store._upkeep.last_sync import LastSync, last_sync
 from memhtml.store._upkeep.secrets import masked_path, stored_findings
@@ -163,7 +163,10 @@ async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> Doct
         parted, sha = await part_copies(fx, branch, report.shared_ids) if report.shared_ids else ((), None)
         repaired = await _repair(fx, branch, report.dangling)
         repaired = attrs.evolve(
-            repaired, commit_sha=repaired.commit_sha or sha, rebuilt_caches=report.damaged_caches, parted=parted
+            repaired,
+            commit_sha=repaired.commit_sha or sha,
+            rebuilt_caches=report.damaged_caches,
+            parted=parted,
         )
         report = await branch.look(
             fx, lambda view: _examine(Tracer(fx, branch.root, view), branch.root, view)
