@@ -111,8 +111,8 @@ class Store:
     Each change is one commit, planned at the tip under the checkout lock and synced to disk before it is
     answered; ``wait`` bounds the wait for that lock. Reads take no lock, and see the last commit. ``ref`` is the
     branch, by default whichever is checked out. ``progress(done, total)`` is called from a worker thread while
-    a cache is built. An argument of the wrong type, here or in any method, raises ``TypeError``. Wherever a method takes
-    the path of a record, it also takes ``id:`` followed by the record's id.
+    a cache is built. An argument of the wrong type, here or in any method, raises ``TypeError``. Wherever a method
+    takes the path of a record, it also takes ``id:`` followed by the record's id.
 
     A change that seems to hold a credential has ``warnings`` in its result. Where ``git config memhtml.secrets`` is
     ``refuse`` it is an `InvalidMemory` instead, unless ``allow_secrets`` is set.

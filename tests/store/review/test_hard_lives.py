@@ -4,11 +4,12 @@ import pytest
 
 from memhtml import Store
 from memhtml._core.format import editors as _editors
+from memhtml._core.lineage import tracer as _tracer
+from memhtml._core.lineage import trails as _trails
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound
 from memhtml.record import Edge
 from memhtml.store import _store
-from memhtml.store._review import history as _history
 from tests.store.facts import commit_by_hand, edges, fact, write
 from tests.support import assert_clean, failed, git, ok
 
@@ -84,8 +85,8 @@ async def test_doctor_finds_an_archived_target_in_a_shallow_clone(store, tmp_pat
 async def test_the_edges_of_a_hub_are_traced_and_rewritten_together(store, monkeypatch):
     paths = [it.path for it in ok(await store.apply(fact(f"F{n}") for n in range(40))).results]
     holder = await holder_of(store, *paths)
-    scans, diffs = counted(monkeypatch, _editors, "_read_head"), counted(monkeypatch, _history, "diff_trees")
-    passes = counted(monkeypatch, _history, "removals")
+    scans, diffs = counted(monkeypatch, _editors, "_read_head"), counted(monkeypatch, _trails, "changes_in")
+    passes = counted(monkeypatch, _tracer, "changes_in")
     (store.root / "archive/2020").mkdir()
     git(store.root, "rm", "-q", paths[0])
     git(store.root, "mv", *paths[1:], "archive/2020")

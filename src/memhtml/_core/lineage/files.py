@@ -53,7 +53,7 @@ def records_in(fx: GitFx, root: Path, sha: str, paths: Iterable[str]) -> list[Re
 
 def records_at(fx: GitFx, root: Path, paths: Mapping[str, Iterable[str]]) -> dict[tuple[str, str], Record]:
     """The records that each of several commits had at its paths, by commit and path."""
-    names = {}
+    names: dict[tuple[str, str], str] = {}
     for sha, asked in paths.items():
         wanted = {path for path in asked if path.isprintable() and path.endswith(".html")}
         names |= {(sha, path): name for path, name in blobs_at(fx, root, sha, wanted).items()}

@@ -58,7 +58,7 @@ class Originals:
         fresh, taken = new_ids(), set()
         for job in self.jobs:
             assert job.note.original
-            if not (stated := BY_KEY[ID].kind.read(job.note.original.values.get(ID, ""))):
+            if not (stated := BY_KEY[ID].kind.read(job.note.original.values.get(ID) or "")):
                 continue
             self._ids[job] = next(fresh) if stated in taken or holders(view, stated) else stated
             self._renamed.setdefault(stated, self._ids[job])
@@ -120,9 +120,9 @@ def _held_at(view: HeadView, job: Job, path: str, claimed: set[str], workspace: 
     copies = by_key(view, "text", workspace_of(path), text_key_of(job.note))
     if path in copies:
         return path
-    for record in holders(view, job.note.original.values.get(ID, "")):
-        if text_key(record) == text_key_of(job.note) and workspace in ("", workspace_of(record.path)):
-            return record.path
+    for holder in holders(view, job.note.original.values.get(ID) or ""):
+        if text_key(holder) == text_key_of(job.note) and workspace in ("", workspace_of(holder.path)):
+            return holder.path
     created = job.note.original.values.get("created")
     for copy in sorted(copies, key=is_archived_path):
         is_active_twin = not is_archived_path(copy) and not is_archived_path(path)
