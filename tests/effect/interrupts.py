@@ -65,7 +65,9 @@ async def _on_asyncio(how, caller):
 
     if how.startswith("anyio scope"):
         with anyio.CancelScope() as scope:
-            wrap = {"task": asyncio.create_task, "gather": asyncio.gather}.get(how.split()[-1], lambda it: it)
+            wrap = {"task": asyncio.create_task, "gather": asyncio.gather}.get(
+                how.split()[-1], lambda step: step
+            )
             await wrap(struck_by(scope.cancel))
     elif how == "Task.cancel":
         task = asyncio.current_task()

@@ -148,7 +148,7 @@ async def test_for_each_raises_a_bug_bare_and_refuses_wrong_options():
 async def test_map_failure_catch_and_to_future():
     assert [await map_failure(step, str) for step in (good(1), bad(2))] == [IOSuccess(1), IOFailure("2")]
     recover = catch((str, bytes), good)
-    assert [await recover(bad(it)) for it in ("a", b"b", 3)] == [
+    assert [await recover(bad(failure)) for failure in ("a", b"b", 3)] == [
         IOSuccess("a"),
         IOSuccess(b"b"),
         IOFailure(3),
@@ -170,7 +170,9 @@ async def test_retry_tells_its_callback_and_stops_short_of_the_deadline(monkeypa
     assert told == [FailedAttempt(number=n, failure="no", pause=n * second) for n in (1, 2)]
 
     pauses = []
-    await retry(lambda: bad("no"), jitter=0.25, on_retry=lambda it: _append(pauses, it.pause), **options)
+    await retry(
+        lambda: bad("no"), jitter=0.25, on_retry=lambda attempt: _append(pauses, attempt.pause), **options
+    )
     capped = pauses[5:]
     assert len(pauses) == 39 and len(set(capped)) > 1
     assert all(24 * second <= pause <= 32 * second for pause in capped)

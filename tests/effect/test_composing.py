@@ -18,8 +18,8 @@ async def bad(failure):
 
 
 def test_split_gives_the_plain_result_and_notices_a_missing_await():
-    assert [split(it) for it in (IOSuccess(1), Success(1))] == [Success(1)] * 2
-    assert [split(it) for it in (IOFailure(1), Failure(1))] == [Failure(1)] * 2
+    assert [split(result) for result in (IOSuccess(1), Success(1))] == [Success(1)] * 2
+    assert [split(result) for result in (IOFailure(1), Failure(1))] == [Failure(1)] * 2
     step = good(1)
     with pytest.raises(TypeError, match="await"):
         split(step)

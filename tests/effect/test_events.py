@@ -32,7 +32,7 @@ def events(store, caplog):
     caplog.set_level(logging.INFO, "memhtml")
     caplog.clear()
     return lambda kind: [
-        it.memhtml for it in caplog.records if getattr(it, "memhtml", {}).get("event") == kind
+        record.memhtml for record in caplog.records if getattr(record, "memhtml", {}).get("event") == kind
     ]
 
 
@@ -41,14 +41,14 @@ async def test_each_operation_and_retry_has_one_record_without_text(store, event
         ok(await retry(lambda: store.write(DRAFT), on=GitFailure, delay=timedelta(0)))
     ok(await store.search("confidential"))
     failed(await store.read("areas/confidential.html"))
-    assert [(it["operation"], it["outcome"], it.get("tag")) for it in events("operation")] == [
+    assert [(event["operation"], event["outcome"], event.get("tag")) for event in events("operation")] == [
         ("write", "failure", "GitFailure"),
         ("write", "success", None),
         ("search", "success", None),
         ("read", "failure", "path.not-found"),
     ]
-    assert [(it["attempt"], it["tag"]) for it in events("retry")] == [(1, "GitFailure")]
-    assert "onfidential" not in str([vars(it) for it in caplog.records])
+    assert [(event["attempt"], event["tag"]) for event in events("retry")] == [(1, "GitFailure")]
+    assert "onfidential" not in str([vars(record) for record in caplog.records])
 
 
 async def test_only_a_lock_that_was_held_is_logged_as_a_wait(tmp_path, events):
@@ -67,7 +67,7 @@ async def test_only_a_lock_that_was_held_is_logged_as_a_wait(tmp_path, events):
 async def test_what_git_said_is_a_warning(store, caplog):
     (store.root / ".git/config").write_text("[broken")
     failed(await Store(store.root).write(DRAFT))
-    record = next(it for it in caplog.records if it.levelno == logging.WARNING)
+    record = next(logged for logged in caplog.records if logged.levelno == logging.WARNING)
     assert record.memhtml["event"] == "git" and "bad config" in record.memhtml["stderr"]
 
 
@@ -105,12 +105,14 @@ print(json.dumps([json.loads(span.to_json()) for span in spans.get_finished_span
 def test_a_program_that_traces_gets_a_span_for_each_operation(store):
     printed = subprocess.check_output([sys.executable, "-c", _TRACED, store.root], text=True)
     *ours, mine = json.loads(printed)
-    assert [(it["name"], it["status"]["status_code"], it["attributes"].get("error.type")) for it in ours] == [
+    assert [
+        (span["name"], span["status"]["status_code"], span["attributes"].get("error.type")) for span in ours
+    ] == [
         ("memhtml.search", "UNSET", None),
         *[("memhtml.read", "ERROR", "path.not-found")] * 2,
     ]
-    assert {it["parent_id"] for it in ours} == {mine["context"]["span_id"]}
-    assert [it["name"] for it in mine["events"]] == ["memhtml.retry"] and "confidential" not in printed
+    assert {span["parent_id"] for span in ours} == {mine["context"]["span_id"]}
+    assert [event["name"] for event in mine["events"]] == ["memhtml.retry"] and "confidential" not in printed
 
 
 async def test_a_wait_behind_other_writes_or_one_that_is_cancelled_is_logged_whole(store, events):
@@ -129,7 +131,7 @@ async def test_a_wait_behind_other_writes_or_one_that_is_cancelled_is_logged_who
         await for_each(range(3), lambda _: impatient.write(DRAFT), concurrency=3, on_failure="gather")
         failed(await timeout(store.write(DRAFT), timedelta(seconds=1)))
         release.set()
-    assert [(it["acquired"], it["seconds"] >= 0.19) for it in events("lock")] == [(False, True)] * 4
+    assert [(event["acquired"], event["seconds"] >= 0.19) for event in events("lock")] == [(False, True)] * 4
 
 
 def test_any_other_message_has_the_attribute_too(events):

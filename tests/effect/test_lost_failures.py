@@ -24,7 +24,9 @@ def test_a_failure_that_is_never_read_warns_at_the_line_of_its_block():
 
     with pytest.warns(RuntimeWarning, match=r"DirtyTree \(uncommitted.*a\.html\).*never read") as caught:
         careless()
-    assert [(it.filename, it.lineno) for it in caught] == [(__file__, careless.__code__.co_firstlineno + 1)]
+    assert [(warning.filename, warning.lineno) for warning in caught] == [
+        (__file__, careless.__code__.co_firstlineno + 1)
+    ]
 
 
 def test_a_success_and_a_failure_that_was_read_do_not_warn():
@@ -40,7 +42,7 @@ def test_a_success_and_a_failure_that_was_read_do_not_warn():
 
 def test_this_suite_treats_the_warning_as_an_error(monkeypatch):
     raised = []
-    monkeypatch.setattr(sys, "unraisablehook", lambda it: raised.append(it.exc_type))
+    monkeypatch.setattr(sys, "unraisablehook", lambda unraisable: raised.append(unraisable.exc_type))
     with Do() as fx:
         fx.fail(DIRTY)
     del fx

@@ -68,7 +68,8 @@ async def test_the_typescript_api_keeps_its_one_tag_and_gives_the_cause_beside_i
         assert failure.cause is StoreNotFound
 
 
-async def test_a_passing_index_lock_is_retried(store):
+async def test_a_passing_index_lock_is_retried(store, monkeypatch):
+    monkeypatch.setattr("memhtml._core.git.lease._PATIENCE", 0.01)
     lock, seen = store.root / ".git" / "index.lock", []
     lock.touch()
 

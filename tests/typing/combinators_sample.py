@@ -64,7 +64,7 @@ async def timing_out() -> IOResult[Session, StorageFailure]:
 
 async def mapping() -> IOResult[Session, StorageFailure]:
     assert_type(await map_failure(resume("a"), operation_of), IOResult[Session, str])
-    assert_type(await map_failure(resume("a"), lambda it: len(it.reason)), IOResult[Session, int])
+    assert_type(await map_failure(resume("a"), lambda failure: len(failure.reason)), IOResult[Session, int])
     await map_failure(resume("a"), command_of)  # rejected
     return await map_failure(resume("a"), operation_of)  # rejected
 

@@ -25,7 +25,7 @@ async def nothing(_: object) -> IOResult[None, Never]:
 
 
 async def ours(root: Path) -> None:
-    widened = await and_then(resume_session(root, "id"), lambda it: load_head(root, it.base_sha))
+    widened = await and_then(resume_session(root, "id"), lambda session: load_head(root, session.base_sha))
     narrowed = await catch(GitFailure, nothing)(load_head(root))
     handled = await catch(StorageFailure, nothing)(resume_session(root, "id"))
     locked = await retry(
@@ -38,7 +38,7 @@ async def ours(root: Path) -> None:
 
 
 async def a_pipeline_cannot_hide_a_failure(root: Path) -> IOResult[HeadView, StorageFailure]:
-    return await and_then(resume_session(root, "id"), lambda it: load_head(root))  # rejected
+    return await and_then(resume_session(root, "id"), lambda _: load_head(root))  # rejected
 
 
 def claim_of(record: Record) -> Result[str, InvalidMemory]:

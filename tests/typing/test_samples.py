@@ -32,7 +32,11 @@ def mypy(directory):
     """In an empty directory, so that no configuration or plugin of ours helps."""
     said = check("mypy", "--strict", "--config-file=", "--output=json", cwd=directory)
     found = [json.loads(line) for line in said.splitlines()]
-    return {(Path(it["file"]).name, it["line"]): it["message"] for it in found if it["severity"] == "error"}
+    return {
+        (Path(finding["file"]).name, finding["line"]): finding["message"]
+        for finding in found
+        if finding["severity"] == "error"
+    }
 
 
 def pyright(directory):
@@ -41,7 +45,10 @@ def pyright(directory):
         "pyright", "--outputjson", "--project", directory, "--pythonpath", sys.executable, cwd=directory
     )
     found = json.loads(said)["generalDiagnostics"]
-    return {(Path(it["file"]).name, it["range"]["start"]["line"] + 1): it["message"] for it in found}
+    return {
+        (Path(finding["file"]).name, finding["range"]["start"]["line"] + 1): finding["message"]
+        for finding in found
+    }
 
 
 @pytest.mark.parametrize("checker", [mypy, pyright])

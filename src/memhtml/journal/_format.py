@@ -178,7 +178,8 @@ def _value(lead: str, node: Node, indent: int) -> Iterator[str]:
     elif "\n" in value and not value.endswith("\n") and not _NEEDS_ESCAPE.search(value):
         # A reader finds the indentation from the first line, unless that starts with whitespace of its own.
         yield _words(lead, "|4-" if value[0].isspace() else "|-")
-        yield from (line and " " * (indent + 4) + line for line in value.split("\n"))
+        margin = " " * (indent + 4)
+        yield from (margin + line if line else "" for line in value.split("\n"))
     else:
         yield _words(lead, _scalar(node))
 
