@@ -29,7 +29,7 @@ from memhtml._purge.rewrite import Rewrite
 from memhtml.effect import Do, Raise
 from memhtml.failures import GitFailure, MissingExtra, PathNotFound, PurgeBlocked
 from memhtml.git import PlumbingFactory, make_plumbing
-from memhtml.sync import Remote, Synced, exchange, one_at_a_time
+from memhtml.sync import Remote, Synced, exchange, sync_lock
 
 __all__ = ["AdoptFailure", "PurgeFailure", "Purged", "Where", "adopt", "purge"]
 
@@ -106,7 +106,7 @@ async def purge(
     if dry_run:
         return await _preview(fx, clone, path)
     await clone.run(partial(require_filter_repo, fx))
-    async with one_at_a_time(fx, clone.root, clone.wait):
+    async with sync_lock(fx, clone.root, clone.wait):
         new = path is not None and await _is_new(clone, path)
         await _finish(clone, always=not new)
         if new and path is not None:
@@ -131,7 +131,7 @@ async def adopt(fx: Raise[AdoptFailure], where: Where) -> Purged:
     """Sync, having first moved this clone's own commits on to the history that a purge left on the remote."""
     clone = await _open(fx, where)
     there = await Remote.find(fx, clone.root, clone.branch, where.remote, where.timeout)
-    async with one_at_a_time(clone.fx, clone.root, clone.wait):
+    async with sync_lock(clone.fx, clone.root, clone.wait):
         await _finish(clone, always=False)
         return await _conclude(clone, there, replace=False)
 

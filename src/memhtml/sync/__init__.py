@@ -1,4 +1,7 @@
-"""Exchange records and counters with a git remote, unattended. git moves the commits; the merge knows records."""
+"""Exchange records and counters with a git remote, unattended. git moves the commits; the merge knows records.
+
+Most programs need only `sync`. It is made of `Remote`, `sync_lock` and `exchange`, and so is a purge's push.
+"""
 
 from memhtml.sync._failures import (
     NoRemote,
@@ -15,7 +18,7 @@ from memhtml.sync._failures import (
 )
 from memhtml.sync._merge.records import Resolution
 from memhtml.sync._remote import Remote
-from memhtml.sync._sync import Synced, exchange, one_at_a_time, sync
+from memhtml.sync._sync import Synced, exchange, sync, sync_lock
 
 __all__ = [
     "NoRemote",
@@ -33,6 +36,6 @@ __all__ = [
     "SyncLocked",
     "Synced",
     "exchange",
-    "one_at_a_time",
     "sync",
+    "sync_lock",
 ]

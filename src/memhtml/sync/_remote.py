@@ -51,6 +51,7 @@ class Remote:
     async def find(
         cls, fx: Raise[SyncFailure], root: Path, local: str, name: str | None, timeout: timedelta
     ) -> "Remote":
+        """The remote called ``name``, or the one that `sync` would choose for the full ref ``local``."""
         upstream = await fx(off_loop("config", upstream_of, root, _short(local)))
         known = list(upstream.remotes)
         if name is None:
@@ -62,6 +63,7 @@ class Remote:
 
     @property
     def branch(self) -> str:
+        """The short name of ``ref``."""
         return _short(self.ref)
 
     @property
@@ -104,6 +106,7 @@ class Remote:
         await reach(self.fx, when, point, lambda reason: RemoteUnreachable(remote=self.name, reason=reason))
 
     async def recall(self) -> None:
+        """Read ``known`` again, after the tracking refs have moved."""
         self.known = tuple([await self._resolve(ref) for ref in self.tracking_refs])
 
     async def _resolve(self, rev: str) -> str | None:
@@ -115,9 +118,11 @@ class Remote:
         return {ref: sha for ref, sha in refs.items() if ref != self.ref}
 
     def rewritten(self, sha: str, *, purged: Literal["here", "there"] | None = None) -> RemoteRewritten:
+        """The failure for a branch that was last synced at ``sha``, and has been rewritten since."""
         return RemoteRewritten(remote=self.name, branch=self.branch, synced_sha=sha, purged=purged)
 
     async def push(self, sha: str, seen: str | None, *, replace: bool = False) -> Refusal | None:
+        """Move the branch from ``seen`` to ``sha``, or give the remote's refusal. Only ``replace`` drops commits."""
         await self._reach("before", "push")
         refusal = await self._call(
             lambda fx, limit: push(fx, self.root, self.name, sha, self.ref, seen, limit, replace=replace)

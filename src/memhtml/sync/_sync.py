@@ -194,7 +194,7 @@ async def sync(
         root = Path(root).absolute()
         local = await branch_of(fx, make_plumbing(root), ref and full_ref(ref))
         there = await Remote.find(fx, root, local, remote, timeout)
-        async with one_at_a_time(fx, root, wait):
+        async with sync_lock(fx, root, wait):
             check = partial(_require_no_purge, fx, there)
             return IOSuccess(
                 await exchange(fx, there, check, plumbing=plumbing, wait=wait, republish=republish)
@@ -233,9 +233,10 @@ async def exchange(
     wait: timedelta,
     republish: bool = False,
 ) -> Synced:
-    """Fetch, merge and push, under `one_at_a_time`.
+    """Fetch, merge and push. Hold `sync_lock` around it.
 
-    ``reconcile`` is given the remote's commit, and gives the one to merge. If that is another, the push replaces it.
+    ``reconcile`` is given the remote's commit, and gives the one to merge. If that is another, the push replaces the
+    remote's history. Unlike `sync`, this does not check that neither side holds a record that the other has purged.
     """
     root, local = there.root, there.local
     locked = partial(at_tip, fx, root, ref=local, plumbing=plumbing, wait=wait)
@@ -279,7 +280,7 @@ async def exchange(
 
 
 @asynccontextmanager
-async def one_at_a_time(
+async def sync_lock(
     fx: Raise[SyncLocked | StorageFailure], root: Path, wait: timedelta
 ) -> AsyncIterator[None]:
     """Allow one sync of a store at a time. One that overlapped another would think the remote was rewritten."""
