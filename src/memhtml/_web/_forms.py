@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeVar
 from starlette.responses import Response
 
 from memhtml._api.decoding import decode
-from memhtml._api.operations import changes, review
+from memhtml._api.operations import changes, overview, review
 from memhtml._api.operations.drafts import CHANGES, CLEARABLE
 from memhtml._api.problems import Fx, Problem, refuse
 from memhtml._core.format.fields import BY_NAME, UPDATABLE
 from memhtml._web._visit import Failure, Notice, Visit
-from memhtml.effect import Do, split
+from memhtml.effect import Do
 from memhtml.record import Draft, Record
-from memhtml.store import LoggedChange, NoConflict, NotUndoable, RecordChanged, UndoBlocked, overview
+from memhtml.store import NoConflict, RecordChanged, UndoBlocked
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ class _RecordForm(Form):
 
     async def current(self, visit: Visit) -> Record | None:
         """What the form's record has become."""
-        return split(await visit.store.resolve(visit.value("path"))).value_or(None)
+        return await _or_none(lambda fx: overview.latest(fx, visit.store, visit.value("path")))
 
     def fields_of(self, record: Record) -> dict[str, str]:
         """The fields as the form starts."""
@@ -167,13 +167,7 @@ class _Restore(_RecordForm):
 
 class _Undo(Form):
     async def show(self, fx: Fx, visit: Visit) -> Response:
-        return await visit.page("undo", change=await self._change(fx, visit))
-
-    async def _change(self, fx: Fx, visit: Visit) -> LoggedChange:
-        commit = visit.value("commit")
-        return await overview.change(fx, visit.store, commit) or fx.fail(
-            NotUndoable(commit=commit, reason="it is no change to the records of this store")
-        )
+        return await visit.page("undo", change=await overview.change(fx, visit.store, visit.value("commit")))
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         done = (
@@ -182,7 +176,7 @@ class _Undo(Form):
         return Outcome(Notice("Undone.", done.commit_sha, done.warnings), "/activity", {})
 
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
-        change = await _or_none(lambda fx: self._change(fx, visit))
+        change = await _or_none(lambda fx: overview.change(fx, visit.store, visit.value("commit")))
         later = failure.later if isinstance(failure, UndoBlocked) else {}
         return await visit.page(
             "undo", 409 if later else 422, change=change, later=later, problem=Problem.of(failure)

@@ -1,26 +1,22 @@
 """The pages that only show. Those that read git's history or status are also loaded as parts of the others."""
 
-from datetime import timedelta
-
 import attrs
 from starlette.responses import RedirectResponse, Response
 
-from memhtml._api.operations import review
+from memhtml._api.operations import overview, review
 from memhtml._api.operations.filters import FILTER
 from memhtml._api.operations.records import List, list_records
 from memhtml._api.operations.search import Search, search
 from memhtml._api.problems import Fx, refuse
 from memhtml._api.requests import shape_of
 from memhtml._core.format.fields import FIELDS
-from memhtml._core.os.clock import utc_now
 from memhtml._web._chart import DAYS, chart
 from memhtml._web._rendering import address
-from memhtml._web._visit import Visit
+from memhtml._web._visit import Failure, Visit
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound
 from memhtml.head import Filter
 from memhtml.record import MEMORY_TYPES
-from memhtml.store import ReadFailure, overview
 
 _PAGE = 20
 _MOST_HITS = 200
@@ -81,7 +77,7 @@ async def browse(fx: Fx, visit: Visit) -> Response:
 async def record(fx: Fx, visit: Visit) -> Response:
     """A record. A path that it had earlier leads to where it is now."""
     path = visit.value("path")
-    with Do[ReadFailure]() as finding:
+    with Do[Failure]() as finding:
         around = await overview.surroundings(finding, visit.store, path)
         return await visit.page("record", around=around, record=around.record, details=_DETAILS)
     if isinstance(failure := finding.failure, PathNotFound) and failure.moved_to:
@@ -99,8 +95,7 @@ async def activity(fx: Fx, visit: Visit) -> Response:
 
 
 async def activity_chart(fx: Fx, visit: Visit) -> Response:
-    first = utc_now().astimezone().date() - timedelta(days=DAYS - 1)
-    return await visit.page("chart", chart=chart(await overview.activity(fx, visit.store, first), first))
+    return await visit.page("chart", chart=chart(*await overview.activity(fx, visit.store, DAYS)))
 
 
 async def log(fx: Fx, visit: Visit) -> Response:

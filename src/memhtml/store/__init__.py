@@ -58,8 +58,10 @@ if TYPE_CHECKING:
         PurgeIncomplete,
     )
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
+    from memhtml.store._reading.overview import Counts, Neighbour, Surroundings
     from memhtml.store._review.conflicts import Conflict, Settled
     from memhtml.store._review.log import LogEvent, LoggedChange, LogOptions, LogPage
+    from memhtml.store._review.revisions import Revision
     from memhtml.store._review.undo import NotUndoable, UndoBlocked, UndoFailure, Undone
     from memhtml.store._upkeep.health import (
         DanglingEdge,
@@ -70,6 +72,7 @@ if TYPE_CHECKING:
         StoredSecret,
     )
     from memhtml.store._upkeep.purge import Purged
+    from memhtml.store._upkeep.remotes import SyncState
 else:
 
     def __getattr__(name: str) -> object:
@@ -81,6 +84,9 @@ else:
             "_note_results",
             "_review.undo",
             "_upkeep.purge",
+            "_reading.overview",
+            "_review.revisions",
+            "_upkeep.remotes",
         )
         for module in late if name in __all__ else ():
             if found := vars(importlib.import_module(f"memhtml.store.{module}")).get(name):
@@ -102,6 +108,7 @@ __all__ = [
     "Conflict",
     "CorrectFailure",
     "Corrected",
+    "Counts",
     "DanglingEdge",
     "Delivered",
     "DoctorReport",
@@ -129,6 +136,7 @@ __all__ = [
     "LogPage",
     "LoggedChange",
     "Moved",
+    "Neighbour",
     "NoConflict",
     "NotUndoable",
     "NotesNotFound",
@@ -142,6 +150,7 @@ __all__ = [
     "ReadFailure",
     "RecordChanged",
     "Repair",
+    "Revision",
     "SettleFailure",
     "Settled",
     "Similar",
@@ -150,6 +159,8 @@ __all__ = [
     "Store",
     "StoreFailure",
     "StoredSecret",
+    "Surroundings",
+    "SyncState",
     "Transacted",
     "Transaction",
     "UndoBlocked",

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar, Unpack, cast, final
@@ -79,11 +80,14 @@ if TYPE_CHECKING:
     )
     from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
     from memhtml.store._note_results import FilesExported, FilesImported
+    from memhtml.store._reading.overview import Counts, Surroundings
     from memhtml.store._review.conflicts import Conflict, Settled
-    from memhtml.store._review.log import Described, LogOptions, LogPage
+    from memhtml.store._review.log import Described, LoggedChange, LogOptions, LogPage
+    from memhtml.store._review.revisions import Revision
     from memhtml.store._review.undo import UndoFailure, Undone
     from memhtml.store._upkeep.health import DoctorReport, Status
     from memhtml.store._upkeep.purge import AdoptFailure, Purged, PurgeFailure
+    from memhtml.store._upkeep.remotes import SyncState
     from memhtml.sync import Synced, SyncFailure
 
 T = TypeVar("T")
@@ -423,6 +427,32 @@ class Store:
             )
         return IOFailure(fx.failure)
 
+    async def revisions(self, path: str) -> IOResult[tuple[Revision, ...], ReadFailure]:
+        """`history`, with the record as it was before and after each correction, edit and update."""
+        from memhtml.store._review.revisions import revisions_of
+
+        with Do[ReadFailure]() as fx:
+            return IOSuccess(await revisions_of(fx, self._branch, await fx(self.history(path))))
+        return IOFailure(fx.failure)
+
+    async def surroundings(self, path: str) -> IOResult[Surroundings, ReadFailure]:
+        """The record at ``path``, with the records at the far ends of its edges. Unlike `read`, it counts nothing."""
+        from memhtml.store._reading.overview import surroundings_in
+
+        with Do[ReadFailure]() as fx:
+            return IOSuccess(await self._find(fx, path, surroundings_in))
+        return IOFailure(await self._explained(fx.failure))
+
+    async def counts(self, *, most: int = 100) -> IOResult[Counts, StoreFailure]:
+        """The number of records of each type and task status, and of the ``most`` largest workspaces and tags."""
+        from memhtml.store._reading.overview import counts_in
+
+        if not 0 <= (most := whole_number("most", most)) < 2**31:
+            raise wrong_argument("most", "a count from 0", most)
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await self._branch.look(fx, lambda view: counts_in(view, most)))
+        return IOFailure(fx.failure)
+
     async def list(
         self, where: Filter | None = None, **options: Unpack[ListOptions]
     ) -> IOResult[Page, FilterFailure]:
@@ -460,6 +490,33 @@ class Store:
         log = Log(options, self._described)
         with Do[StoreFailure]() as fx:
             return IOSuccess(await fx(off_loop("rev-list", log.page, self.root, await self._branch.tip(fx))))
+        return IOFailure(fx.failure)
+
+    async def logged_change(self, commit: str) -> IOResult[LoggedChange | None, StoreFailure]:
+        """The commit that `undo` would take this name for, as `log` shows it, or ``None`` if it changed no record."""
+        from memhtml.store._review.undo import commit_named
+
+        commit = string("commit", commit)
+        with Do[StoreFailure]() as fx:
+            named = await fx(
+                off_loop("rev-list", commit_named, self.root, commit, await self._branch.tip(fx))
+            )
+            if named is None:
+                return IOSuccess(None)
+            page = await fx(self.log(cursor=named.sha, limit=1))
+            return IOSuccess(
+                next((change for change in page.changes if change.commit_sha == named.sha), None)
+            )
+        return IOFailure(fx.failure)
+
+    async def activity(self, since: date) -> IOResult[Mapping[str, Counter[date]], StoreFailure]:
+        """For each author, as `log` names them, the commits of each local day. Merges and upkeep are left out."""
+        from memhtml.store._review.activity import commits_by_day
+
+        instance_of("since", since, date)
+        with Do[StoreFailure]() as fx:
+            tip = await self._branch.tip(fx)
+            return IOSuccess(await fx(off_loop("rev-list", commits_by_day, self.root, tip, since)))
         return IOFailure(fx.failure)
 
     async def undo(self, commit: str, *, reason: str = "") -> IOResult[Undone, UndoFailure]:
@@ -687,6 +744,14 @@ class Store:
 
         with Do[StoreFailure]() as fx:
             return IOSuccess(await status(fx, self._branch))
+        return IOFailure(fx.failure)
+
+    async def sync_state(self) -> IOResult[SyncState, StoreFailure]:
+        """`status`, with the store's remotes and the number of commits not yet sent. It contacts no remote."""
+        from memhtml.store._upkeep.remotes import sync_state_of
+
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await fx(off_loop("config", sync_state_of, await fx(self.status()))))
         return IOFailure(fx.failure)
 
     async def doctor(self, *, fix: bool = False) -> IOResult[DoctorReport, ChangeFailure]:

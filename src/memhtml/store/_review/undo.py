@@ -82,7 +82,7 @@ class Undone:
 async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -> Undone:
     root = branch.root
     warnings = await in_thread(branch.screen().check, fx, {"the reason": reason})
-    commit = await fx(off_loop("rev-list", _commit_named, root, name, await branch.tip(fx)))
+    commit = await fx(off_loop("rev-list", commit_named, root, name, await branch.tip(fx)))
     if not commit:
         fx.fail(NotUndoable(commit=name, reason="the branch has no such commit"))
     if len(commit.parents) > 1:
@@ -116,7 +116,7 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
     return await branch.at_tip(fx, work)
 
 
-def _commit_named(fx: Raise[GitFailure], root: Path, name: str, tip: str) -> Commit | None:
+def commit_named(fx: Raise[GitFailure], root: Path, name: str, tip: str) -> Commit | None:
     """The commit of the branch that has this id, or a name such as ``HEAD~2``."""
     name = name.strip()
     sha = resolve_commit(fx, root, name) if re.fullmatch(r"\w[\w/.~^-]{0,200}", name) else None
