@@ -32,6 +32,7 @@ from memhtml.store._failures import (
     WriteConflict,
     WriteFailure,
 )
+from memhtml.store._last_sync import LastSync
 from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief
 from memhtml.store._reading.listing import ListOptions, Page
 from memhtml.store._results import (
@@ -47,7 +48,6 @@ from memhtml.store._results import (
 )
 from memhtml.store._review.history import HistoryEvent
 from memhtml.store._store import Store
-from memhtml.store._upkeep.last_sync import LastSync
 
 if TYPE_CHECKING:
     from memhtml._purge.failures import (

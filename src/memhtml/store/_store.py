@@ -62,11 +62,11 @@ from memhtml.store._failures import (
     UpdateFailure,
     WriteFailure,
 )
+from memhtml.store._last_sync import keep_result
 from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
 from memhtml.store._reading.listing import Listing, ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Delivered, Initialized, Linked, Moved, Updated, Written
 from memhtml.store._review.history import HistoryEvent, history
-from memhtml.store._upkeep.last_sync import keep_result
 
 if TYPE_CHECKING:
     from memhtml.access import (

@@ -56,6 +56,7 @@ from memhtml.store._changing.updates import Changes
 from memhtml.store._failures import DraftFailure, DuplicateContent, RecordChanged, WriteConflict
 
 MAX_OPS = 10_000
+"""The most changes that one `Store.apply` or transaction takes."""
 
 
 _EditFx: TypeAlias = Raise[InvalidMemory | PathNotFound]

@@ -13,7 +13,7 @@ from memhtml._core.head.disputes import disputes
 from memhtml._core.head.outlines import Outline, outlines
 from memhtml._core.os.clock import instant
 from memhtml.head import HeadView
-from memhtml.store._upkeep.last_sync import last_sync
+from memhtml.store._last_sync import last_sync
 
 DEFAULT_BRIEF_BUDGET = 6000
 """How long `Store.brief` may be, in characters, unless it is told otherwise."""

@@ -29,8 +29,8 @@ from memhtml.record import Edge, Record, is_usable_path
 from memhtml.store._branch import Branch
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, StoreFailure
+from memhtml.store._last_sync import LastSync, last_sync
 from memhtml.store._upkeep.copies import part_copies
-from memhtml.store._upkeep.last_sync import LastSync, last_sync
 from memhtml.store._upkeep.secrets import masked_path, stored_findings
 
 

@@ -12,7 +12,7 @@ from memhtml._purge.operations import AdoptFailure, Purged, PurgeFailure
 from memhtml.effect import Do
 from memhtml.record import normalize_path
 from memhtml.store._branch import Branch
-from memhtml.store._upkeep.last_sync import keep_result
+from memhtml.store._last_sync import keep_result
 
 __all__ = [
     "AdoptFailure",
