@@ -348,7 +348,9 @@ async def append_requests(
             violations = (await consult(fx, root, head, completing)).staged.violations
             ours = {None, *(path for op in ops for path in touched_paths(op))}
             tolerated = () if strict else (DuplicateViolation, ClaimEditViolation)
-            if blocking := [it for it in violations if path_of(it) in ours and not isinstance(it, tolerated)]:
+            if blocking := [
+                found for found in violations if path_of(found) in ours and not isinstance(found, tolerated)
+            ]:
                 fx.fail(InvalidMemory(reasons=tuple(map(str, blocking))))
             await log.save(fx, attrs.evolve(log.session, ops=(*earlier, *ops)))
             return IOSuccess(

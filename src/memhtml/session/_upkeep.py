@@ -106,7 +106,9 @@ async def prune_sessions(
         git = plumbing_for(root, plumbing)
         entries = await fx(git.for_each_ref(SESSION_REFS_PREFIX))
         refs = [
-            it.ref for it in entries if it.committed_at is not None and it.committed_at < cutoff.timestamp()
+            entry.ref
+            for entry in entries
+            if entry.committed_at is not None and entry.committed_at < cutoff.timestamp()
         ]
         sweep = _Sweep(root, now, cutoff.timestamp(), dry_run)
         await in_thread(sweep.run, fx)
@@ -252,7 +254,7 @@ async def list_sessions(
                 log = split(read_log(root, id))
                 found = log.failure() if isinstance(log, Failure) else log.unwrap()
                 listed.append(ListedSession(id=id, modified_at=at, log=found))
-        return tuple(sorted(listed, key=lambda it: it.modified_at))
+        return tuple(sorted(listed, key=lambda listing: listing.modified_at))
 
     with Do[GitFailure | StorageFailure]() as fx:
         await fx(make_plumbing(root).head_ref())  # a mistyped root must not pass for a store with no sessions

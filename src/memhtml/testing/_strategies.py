@@ -121,7 +121,11 @@ def _draw_op(draw: DrawFn, view: HeadView, known: Sequence[Record]) -> tuple[Ove
 
     kind = draw(sampled_from((Put, Archive, Move, Link, Unlink, Label, Unlabel)))
     # Removals are drawn among the records that have something to remove, or few would be valid.
-    able = [it for it in known if (it.links if kind is Unlink else it.entities if kind is Unlabel else True)]
+    able = [
+        record
+        for record in known
+        if (record.links if kind is Unlink else record.entities if kind is Unlabel else True)
+    ]
     if kind is Put or not able:
         record = draw(records())
         return Put(record.path, record.html), [record]

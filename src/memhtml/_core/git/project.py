@@ -69,7 +69,9 @@ def _owner_and_name(url: str) -> str:
     """The last two segments of a remote's path, which its HTTPS and SSH addresses share."""
     path = re.sub(r"^\w[\w+.-]*://[^/]*|^[^/]*:|[?#].*", "", url.strip())
     segments = [
-        it for it in path.rstrip("/").removesuffix(".git").split("/") if it not in ("", ".", "..", "_git")
+        part
+        for part in path.rstrip("/").removesuffix(".git").split("/")
+        if part not in ("", ".", "..", "_git")
     ]
     return "/".join(segments[-2:])
 

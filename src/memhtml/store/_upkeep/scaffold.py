@@ -10,7 +10,6 @@ from memhtml._core.git.refs import DEFAULT_REF
 from memhtml._core.landing.checkout import require_ref
 from memhtml._core.landing.commits import Tip, message
 from memhtml._core.landing.locks import checkout_lock
-from memhtml._core.landing.recovery.lock_files import remove_claimed_locks
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.links import UntrustedFile, read_file, unlinked_path
 from memhtml._core.os.threads import in_thread
@@ -60,6 +59,8 @@ async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
     require_ref(fx, ref)
 
     async def scaffold(tip: Tip) -> Initialized:
+        # After the repairs, since a killed `init` may have left config.lock.
+        await fx(off_loop("config", configure_repository, root, created=created))
         missing, present = await fx(off_loop("cat-file", _survey, root, tip.sha))
         files = {path: present.get(path, _SCAFFOLD[path].encode()) for path in missing}
         text = message("init", "scaffold the memory repository")
@@ -71,8 +72,6 @@ async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
     await in_thread(_make_root, fx, root)
     async with checkout_lock(fx, root, wait=branch.wait):
         created = await fx(off_loop("init", ensure_repository, root, ref.removeprefix("refs/heads/")))
-        await fx(off_loop("config", remove_claimed_locks, root))  # a killed `init` may have left config.lock
-        await fx(off_loop("config", configure_repository, root, created=created))
         return await branch.at_tip(fx, scaffold)
 
 

@@ -76,7 +76,9 @@ class Entries(NamedTuple):
                 return False
             while path := path.rpartition("/")[0]:
                 folders.add(path)
-        return not any(it in files or self._seek(it.encode())[1] == it.encode() for it in folders)
+        return not any(
+            folder in files or self._seek(folder.encode())[1] == folder.encode() for folder in folders
+        )
 
     def may_hide_an_edit(self, root: Path) -> bool:
         """Whether a racy file has its entry's size and other bytes. A later index would vouch for its stat data.

@@ -32,9 +32,9 @@ def next_commits(fx: GitFx, root: Path, tips: Collection[str]) -> list[Entry]:
 
     git's own ``--date-order`` reads the whole log before it prints a line, so the order is mended here.
     """
-    entries = {it.commit.sha: it for it in _entries(fx, root, [f"--max-count={2 * WINDOW}"], tips)}
+    entries = {entry.commit.sha: entry for entry in _entries(fx, root, [f"--max-count={2 * WINDOW}"], tips)}
     places = {sha: place for place, sha in enumerate(entries)}
-    children = Counter(parent for it in entries.values() for parent in it.commit.parents)
+    children = Counter(parent for entry in entries.values() for parent in entry.commit.parents)
     ready = [(place, sha) for sha, place in places.items() if not children[sha]]
     ordered: list[Entry] = []
     while ready and len(ordered) < WINDOW:
@@ -59,7 +59,7 @@ def commits_since(fx: GitFx, root: Path, tip: str, since: datetime) -> list[Entr
 def commits_touching(fx: GitFx, root: Path, since: str, tip: str, paths: Iterable[str]) -> list[Commit]:
     """The commits in ``since..tip`` that changed one of these paths, newest first; merges only if no other did."""
     asked = [tip, f"^{since}", "--", *filter(str.isprintable, paths)]
-    found = [it.commit for it in _entries(fx, root, ["--full-history", "--date-order"], asked)]
+    found = [entry.commit for entry in _entries(fx, root, ["--full-history", "--date-order"], asked)]
     return [commit for commit in found if len(commit.parents) < 2] or found
 
 

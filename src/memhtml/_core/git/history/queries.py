@@ -77,7 +77,11 @@ def _commits(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> list
 def commits_named(fx: GitFx, root: Path, shas: Collection[str]) -> dict[str, Commit]:
     """The commits with these ids."""
     asked = encode("".join(f"{sha}\n" for sha in shas))
-    return {it.sha: it for it in _commits(fx, root, "--no-walk", "--stdin", stdin=asked)} if shas else {}
+    return (
+        {commit.sha: commit for commit in _commits(fx, root, "--no-walk", "--stdin", stdin=asked)}
+        if shas
+        else {}
+    )
 
 
 def commits_beyond(fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str] = ()) -> list[Commit]:
@@ -145,7 +149,11 @@ def blobs_at(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[st
     # To resolve a path git scans its folder, so many paths would cost the square of a large folder.
     if len(paths) <= 200:
         return {path: f"{sha}:{path}" for path in paths}
-    return {it.path: it.new.sha for it in diff_trees(fx, root, None, sha) if it.new and it.path in paths}
+    return {
+        change.path: change.new.sha
+        for change in diff_trees(fx, root, None, sha)
+        if change.new and change.path in paths
+    }
 
 
 def last_blobs(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[str, str]:

@@ -50,7 +50,7 @@ class _Filter:
         parents, message, files = self._revisions[old]
         commit.branch, commit.encoding = _BRANCH, None
         # git finds a commit of its unfinished pack only by its mark.
-        named = (self._marks.get(it) or self.new_ids.get(it, it).encode() for it in parents)
+        named = (self._marks.get(parent) or self.new_ids.get(parent, parent).encode() for parent in parents)
         commit.parents, self._marks[old] = list(dict.fromkeys(named)), commit.id
         commit.message = "\n".join(map(self._with_new_ids, message.split("\n"))).encode(
             errors="surrogateescape"

@@ -1,31 +1,28 @@
 """Repairs of the lock files of git's that a killed writer left."""
 
-from pathlib import Path
-
 from memhtml._core.git.index import index_lock_of
 from memhtml._core.git.lease import matching_locks, remove_locks
 from memhtml._core.git.process import TIME_LIMIT, GitFx
 from memhtml._core.git.refs import ref_locks
-from memhtml._core.landing.recovery.note import Move, Note, read_note, sign_off
+from memhtml._core.landing.recovery.note import Claim, Move, Note, sign_off
 from memhtml._core.landing.recovery.site import Site
 
 
-def find_claim(fx: GitFx, site: Site, note: Note) -> bool:
-    return note.claim is not None
+def find_claim(fx: GitFx, site: Site, note: Note) -> tuple[Claim, bool] | None:
+    return (note.claim, note.was_damaged) if note.claim else None
 
 
-async def clear_claim(site: Site, _: bool) -> None:
-    await site.run(remove_claimed_locks, site.root)
-
-
-def remove_claimed_locks(fx: GitFx, root: Path) -> None:
+async def clear_claim(site: Site, found: tuple[Claim, bool]) -> None:
     """Remove the lock files that a killed child of ours left. It has ended, since it held the checkout lock too."""
-    note = read_note(root)
-    if claim := note.claim:
-        if note.was_damaged:  # its time is no surer than its content
-            remove_locks(matching_locks(fx, root, claim.locks), claim.since - TIME_LIMIT, claim.commit)
-        remove_locks(matching_locks(fx, root, claim.locks), claim.since, claim.commit)
-        sign_off(root, lambda note: note._replace(claim=None))
+    claim, was_damaged = found
+
+    def clear(fx: GitFx) -> None:
+        if was_damaged:  # the note's time is no surer than its content
+            remove_locks(matching_locks(fx, site.root, claim.locks), claim.since - TIME_LIMIT, claim.commit)
+        remove_locks(matching_locks(fx, site.root, claim.locks), claim.since, claim.commit)
+        sign_off(site.root, lambda note: note._replace(claim=None))
+
+    await site.run(clear)
 
 
 def find_killed_move(fx: GitFx, site: Site, note: Note) -> Move | None:
