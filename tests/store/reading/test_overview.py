@@ -4,6 +4,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from memhtml.effect import run
 from memhtml.record import Draft
 from memhtml.store import acting_as
 from memhtml.testing import temporary_store
@@ -11,12 +12,23 @@ from tests.support import failed, git, ok
 
 
 @pytest.fixture
-async def store():
+def store():
     with temporary_store() as made:
         with acting_as("scribe"):
-            ok(await made.write(Draft(title="Port", claim="The port is 80.", workspace="shop", tags=["Net"])))
-            ok(await made.write(Draft(title="Outage", claim="The shop was down.", tags=["net", "ops"])))
-            ok(await made.link("areas/inbox/outage.html", "caused_by", "projects/shop/port.html"))
+            ok(run(made.write(Draft(title="Port", claim="The port is 80.", workspace="shop", tags=["Net"]))))
+            ok(
+                run(
+                    made.write(
+                        Draft(
+                            title="Outage",
+                            claim="The shop was down.",
+                            path="areas/inbox/outage.html",
+                            tags=["net", "ops"],
+                        )
+                    )
+                )
+            )
+            ok(run(made.link("areas/inbox/outage.html", "caused_by", "projects/shop/port.html")))
         yield made
 
 

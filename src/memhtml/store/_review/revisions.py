@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import final
-
-import attrs
+from typing import NamedTuple
 
 from memhtml._core.git.history.queries import Step, changes_in, commits_named
 from memhtml._core.git.objects import Blob
@@ -18,9 +16,7 @@ from memhtml.store._failures import StoreFailure
 from memhtml.store._review.history import HistoryEvent
 
 
-@final
-@attrs.frozen(kw_only=True)
-class Revision:
+class Revision(NamedTuple):
     """An event of a record's history. A correction, an edit or an update has the record before and after it."""
 
     event: HistoryEvent
@@ -41,7 +37,7 @@ async def revisions_of(
 def _completed(view: HeadView, revision: Revision) -> Revision:
     """A record can supersede one that an earlier commit archived, which is then not in its commit's diff."""
     if revision.after and revision.event.from_path and not revision.before:
-        return attrs.evolve(revision, before=view.get(revision.event.from_path))
+        return revision._replace(before=view.get(revision.event.from_path))
     return revision
 
 
