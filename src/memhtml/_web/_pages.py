@@ -82,6 +82,8 @@ async def record(fx: Fx, visit: Visit) -> Response:
         return await visit.page("record", around=around, record=around.record, details=_DETAILS)
     if isinstance(failure := finding.failure, PathNotFound) and failure.moved_to:
         return RedirectResponse(address("/record", path=failure.moved_to, moved="1"), 303)
+    if isinstance(failure, PathNotFound) and failure.shared_by:
+        return await visit.page("copies", paths=failure.shared_by)
     fx.fail(failure)
 
 

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from memhtml._api.operations.workspaces import is_auto
 from memhtml._core.format.paths import workspace_of
+from memhtml._core.lineage.ids import target_of
 from memhtml._core.os.clock import instant
 from memhtml._web._diff import differences
 from memhtml._web._markdown import markdown, markdown_line
@@ -21,6 +22,11 @@ def address(page: str, /, **query: object) -> str:
         query["workspace"] = "auto/"
     given = urlencode({name: value for name, value in query.items() if value}, safe="/:", errors="replace")
     return f"{page}?{given}" if given else page
+
+
+def _record_address(path: str, record_id: str | None) -> str:
+    """A record's page. By its id, the address outlasts a move, and never leads to a later record at that path."""
+    return address("/record", path=target_of(path, record_id))
 
 
 def _when(moment: datetime | str) -> str:
@@ -50,7 +56,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(address=address, differences=differences)
+_templates.globals.update(address=address, record_address=_record_address, differences=differences)
 _templates.tests.update(past=_is_past)
 _templates.filters.update(
     counted=_counted,

@@ -52,6 +52,7 @@ async def write(fx: Fx, store: Store, request: Write) -> Answer[Written]:
     done = await fx(store.write(draft, similar=request.similar))
     data = {
         "path": done.path,
+        "id": done.id,
         "created": not done.deduped,
         "deduped": done.deduped,
         "existingPath": done.path if done.deduped else None,
@@ -134,6 +135,7 @@ async def _applied(store: Store, result: Applied, *, conflicts: bool, near: bool
             "ok": True,
             "skipped": False,
             "path": done.path,
+            "id": done.id,
             "deduped": done.deduped,
             "existing_path": done.path if done.deduped else None,
             "conflict": about(rivals[0]) if rivals else None,
@@ -150,6 +152,7 @@ def _row(index: int, failure: DraftFailure | None) -> Json:
         "index": index,
         "ok": False,
         "path": None,
+        "id": None,
         "deduped": False,
         "existing_path": None,
         "code": failure and failure.code,

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     from memhtml.store import HistoryEvent, Page, Store
 
 _MOST_LISTED = 500
-_METAS = (*(field.name for field in SINGLES if field.name not in ("title", "stated_hash")), "content_hash")
+_METAS = (
+    *(field.name for field in SINGLES if field.name not in ("title", "stated_hash", "id")),
+    "content_hash",
+)
 _FILTER = filter_shape("memory_type", "workspace", "tag", "entity", "facets", "para")
 
 
@@ -47,6 +50,7 @@ async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
     article = parse_document(record.html).css_first("article")
     data = {
         "path": record.path,
+        "id": record.id,
         "title": record.title,
         "metas": {camel_case(name): value for name in _METAS if (value := getattr(record, name)) is not None},
         **{camel_case(field.name): list(field.stated_by(record)) for field in LISTS},
@@ -64,7 +68,7 @@ async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
 
 @tool("memory_read", "reads")
 async def read_without_markup(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
-    """The whole text of one record, with its links."""
+    """The whole text of one record, with its links. In every tool, a path may also be id:ID."""
     found = await read(fx, store, request)
     data = {"meta" if key == "metas" else key: value for key, value in found.data.items() if key != "html"}
     return found._replace(data=data)
@@ -88,6 +92,7 @@ async def list_records(fx: Fx, store: Store, request: List) -> Answer[Page]:
     files = [
         {
             "path": record.path,
+            "id": record.id,
             "title": record.title,
             "memoryType": record.memory_type,
             "gist": record.claim,
@@ -104,7 +109,9 @@ async def list_records(fx: Fx, store: Store, request: List) -> Answer[Page]:
 
 
 class History(NamedTuple):
-    path: Annotated[str, Operand(completes="records"), Argument("Any path that the record has had.")]
+    path: Annotated[
+        str, Operand(completes="records"), Argument("Any path that the record has had, or id:ID.")
+    ]
 
 
 @tool("memory_history", "reads")

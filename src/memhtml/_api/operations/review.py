@@ -77,7 +77,7 @@ def _settling(*arguments: str) -> str:
 
 
 def _side(record: Record) -> Json:
-    fields = ("path", "title", "claim", "author")
+    fields = ("path", "id", "title", "claim", "author")
     return {name: getattr(record, name) for name in fields} | {"createdAt": record.created_at}
 
 

@@ -75,6 +75,7 @@ def _hit(hit: Hit) -> Json:
     record = hit.record
     return {
         "path": record.path,
+        "id": record.id,
         "title": record.title,
         "gist": record.claim,
         "memoryType": record.memory_type,

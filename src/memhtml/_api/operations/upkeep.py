@@ -79,6 +79,7 @@ async def doctor(fx: Fx, store: Store, request: Doctor) -> Answer[DoctorReport]:
         "warnings": [{"path": path, "warnings": list(said)} for path, said in report.warnings.items()],
         "unparseable": list(report.unparseable),
         "unparseableReasons": dict(report.unparseable),
+        "sharedIds": [{"id": shared, "paths": list(paths)} for shared, paths in report.shared_ids.items()],
         "damagedCaches": list(report.damaged_caches),
         "secrets": [plain(found) | {"advice": _PURGE_ADVICE} for found in report.secrets],
         "staleRegistrations": plain(await in_thread(stale_registrations)),
@@ -97,6 +98,7 @@ def _unhealthy(report: DoctorReport) -> Problem:
             "Repair or remove each damaged file, and commit that with git.",
         ),
         "dangling edges": (report.dangling, "Run `memhtml doctor --fix` to mend the edges."),
+        "shared ids": (report.shared_ids, "Run `memhtml doctor --fix` to give each copy its own id."),
         "damaged caches": (report.damaged_caches, "Run `memhtml doctor --fix` to rebuild the caches."),
     }
     counts = ", ".join(f"{name}: {len(found)}" for name, (found, _) in faults.items() if found)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 async def read(fx: Fx, call: Invocation, request: records.Read) -> Reply:
     """Show one record, and count it as used.
 
+    Here and in every command, id:ID may stand for the path of the record that has that id.
+
     \b
     Example:
       memhtml read projects/billing/retry-limit.html
@@ -70,7 +72,7 @@ def _show_page(page: Page) -> Lines:
 async def history(fx: Fx, call: Invocation, request: records.History) -> Reply:
     """Tell a record's life, across moves and corrections.
 
-    PATH may be any that the record, or one that it corrected, has ever had.
+    PATH may be any that the record, or one that it corrected, has ever had. It may also be id:ID.
 
     \b
     Example:
@@ -83,7 +85,9 @@ async def history(fx: Fx, call: Invocation, request: records.History) -> Reply:
 def _show_events(events: tuple[HistoryEvent, ...]) -> Lines:
     for event in events:
         when = text(f"{event.at:%Y-%m-%d %H:%M}Z {short(event.commit_sha)}  ", "dim")
-        yield when + text(f"{event.kind:<9} ", "bold") + text(event.path)
+        yield (
+            when + text(f"{event.kind:<9} ", "bold") + text(event.path) + text(f"  by {event.author}", "dim")
+        )
         if event.kind in ("written", "corrected"):
             yield text(f"    {event.claim}", "cyan")
         elif event.kind == "edited":

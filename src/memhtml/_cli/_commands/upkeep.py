@@ -83,7 +83,7 @@ def _first(lines: list[str], most: int = 20) -> list[str]:
 async def doctor(fx: Fx, call: Invocation, request: upkeep.Doctor) -> Reply:
     """Check every record and edge, and compare the caches with git.
 
-    It exits 1 if a file or a cache is damaged, or an edge dangles. The rest of the report is advice.
+    It exits 1 if a file or a cache is damaged, an edge dangles or files share an id. The rest of the report is advice.
 
     \b
     Example:
@@ -102,9 +102,11 @@ def _show_report(report: DoctorReport) -> Lines:
     if report.repaired:
         yield f"Edges rewritten: {report.repaired.rewritten}, removed: {report.repaired.dropped}"
         yield from (f"Rebuilt the {name} cache" for name in report.repaired.rebuilt_caches)
+        yield from (f"Gave {path} an id of its own" for path in report.repaired.parted)
     sections = {
         ("Caches that disagree with git", "red"): list(report.damaged_caches),
         ("Damaged files", "red"): [f"{path}: {why}" for path, why in report.unparseable.items()],
+        ("Copies that share an id", "red"): [", ".join(paths) for paths in report.shared_ids.values()],
         ("Dangling edges", "red"): [
             f"{edge.src_path} {edge.rel} {edge.dst_path}"
             + (f" (now {edge.rewrite_to})" if edge.rewrite_to else "")

@@ -112,9 +112,9 @@ def id_in(target: str) -> str | None:
     return text.removeprefix(PREFIX).strip() if text.startswith(PREFIX) and "/" not in text else None
 
 
-def target_of(record: Identified) -> str:
+def target_of(path: str, record_id: str | None) -> str:
     """The most lasting way to name a record: by its id if it has one, and otherwise by its path."""
-    return PREFIX + record.id if record.id else record.path
+    return PREFIX + record_id if record_id else path
 
 
 def record_named(view: HeadView, target: str) -> Record | None:

@@ -128,7 +128,7 @@ def can_be_named(paths: Collection[str]) -> bool:
 
 
 class Follower:
-    """Follows records through the commits that ``tip`` has and ``since`` lacks. It reads only those that touch them."""
+    """Follows records through the commits that ``tip`` has and ``since`` lacks. It parses only those that touch them."""
 
     def __init__(self, reader: Reader, since: str | None, tip: str) -> None:
         self.trails = Trails()
@@ -165,7 +165,7 @@ class Follower:
             self._add(self._commits_changing(paths) - self._added)
 
     def _commits_changing(self, paths: set[str]) -> set[str]:
-        if not can_be_named(self._searched):
+        if not self._since or not can_be_named(self._searched):
             return {sha for path in paths for sha in self._changers.get(path, ())}
         steps = [step for steps in self._steps.values() for step in steps]
         diffs = changes_in(self._reader.fx, self._reader.root, steps, *paths) if steps else []
