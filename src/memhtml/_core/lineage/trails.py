@@ -128,7 +128,7 @@ def can_be_named(paths: Collection[str]) -> bool:
 
 
 class Follower:
-    """Follows records through the commits that ``tip`` has and ``since`` lacks. It parses only those that touch them."""
+    """Follows records through the commits that ``tip`` has and ``since`` lacks. It parses only what touches them."""
 
     def __init__(self, reader: Reader, since: str | None, tip: str) -> None:
         self.trails = Trails()
