@@ -309,7 +309,8 @@ class Plane:
                 record = view.get(line.path)
                 key = record.content_hash if record else f"/{line.path}"
                 had = before.get(key, Counts())[:2]
-                ahead += had == after.get(key, Counts())[:2] and had > line.counts[:2]
+                if had == after.get(key, Counts())[:2] and had > line.counts[:2]:
+                    ahead += 1
             return len(lines) - ahead
 
         return await consult(self._fx, self._root, await self._fx(load_commit(self._root, sha)), count)
