@@ -93,6 +93,8 @@ class _Line:
     queue: Queue[_Call[Any]] = attrs.Factory(Queue)
     moved_at: float = -math.inf
     """When one of them last held the lock."""
+    group_size: int = LARGEST_GROUP
+    """Is less after a group that ended early, or each leader would take the whole line only to put it back."""
 
 
 _lines: dict[object, _Line] = {}
@@ -191,10 +193,14 @@ class _Group(Generic[C, E]):
     async def land(self, fx: Raise[TipFailure | E], tip: Tip) -> None:
         """Plan and land under the lock. It is called again after a lost race."""
         self.ref, self.planned, self.built, self.line.moved_at = tip.ref, (), (), time.monotonic()
-        for call in () if self.calls[0].alone else self.line.queue.call(LARGEST_GROUP - len(self.calls)):
+        for call in (
+            () if self.calls[0].alone else self.line.queue.call(self.line.group_size - len(self.calls))
+        ):
             call.waiter, call.taken = None, anyio.Event()
             self.calls.append(call)
         self.planned = await self.planner.plan_in_turn(fx, tip, [call.change for call in self.calls])
+        ended_early = len(self.planned) < len(self.calls)
+        self.line.group_size = min(2 * len(self.planned), LARGEST_GROUP) if ended_early else LARGEST_GROUP
         if commits := [commit for commit, _ in self.planned if commit]:
             self.built = await tip.build(commits)
             await tip.move_to(self.built[-1])
