@@ -144,3 +144,18 @@ def test_a_huge_text_is_compared_and_shown_without_being_parsed():
 
 def test_a_link_to_a_record_leads_to_its_page():
     assert 'href="/record?path=areas%2Fa+b.html"' in markdown("[see](/areas/a%20b.html)")
+
+
+def test_the_records_page_takes_every_flag_of_the_filter(site):
+    site.write("sieve", "Pressing errand", "Do it today.", memory_type="task", task_status="doing")
+    site.write("sieve", "Distant errand", "Do it some day.", memory_type="task")
+    for query in ("workspace=sieve&status=Doing", "workspace=sieve&status=doing&q=errand"):
+        text = ask(site, f"/?{query}").text
+        assert "Pressing errand" in text and "Distant errand" not in text
+    assert [ask(site, f"/?{query}").status for query in ("as_of=soon", "type=gossip", "facet=x")] == [400] * 3
+
+
+def test_a_link_to_a_workspace_called_auto_does_not_mean_the_current_project(site):
+    site.write("auto", "Oil change", "Oil is due.")
+    assert 'href="/?workspace=auto/"' in ask(site, "/browse").text
+    assert "Oil change" in ask(site, "/?workspace=auto/").text

@@ -132,14 +132,15 @@ def decode(fx: Fx, shape: Shape[T], given: Json) -> T:
         given[parameter.name] = value
     _check_names(fx, shape.parameters, given, "")
     values: Json = {}
-    for name, parameter in shape.parameters.items():
-        if (value := given.get(name)) is not None:
+    for name, value in given.items():
+        if value is not None:
             try:
-                values[name] = _FROM_A_PERSON.structure(value, parameter.kind)
+                values[name] = _FROM_A_PERSON.structure(value, shape.parameters[name].kind)
             except ValueError as error:
                 refuse(fx, f"{name}: {error}")
-        if parameter.required and not str(values.get(name, "")).strip():
-            spelled = next((alias for alias, each in shape.by_flag.items() if each is parameter), name)
+    for name in shape.required:
+        if not str(values.get(name, "")).strip():
+            spelled = next((alias for alias, each in shape.by_flag.items() if each.name == name), name)
             refuse(fx, f'"{spelled}" is required', "ERR_MISSING_ARGUMENT")
     return shape.build(fx, values)
 

@@ -95,6 +95,7 @@ class Shape(Generic[T]):
 
     def __init__(self, parameters: Iterable[Parameter], build: Callable[[Fx, Json], T]) -> None:
         self.parameters = {parameter.name: parameter for parameter in parameters}
+        self.required = [name for name, parameter in self.parameters.items() if parameter.required]
         self._build = build
 
     @cached_property
