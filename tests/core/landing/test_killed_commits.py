@@ -130,7 +130,7 @@ async def test_a_forced_start_first_undoes_what_the_old_log_left(root):
 async def test_a_file_that_another_writer_swept_into_its_commit_stays(root):
     session = await begin(root, PUT)
     die(root, "after", "checkout")
-    (root / ".git/index.lock").unlink()  # as git tells them to
+    (root / ".git/index.lock").unlink(missing_ok=True)  # as git tells them to
     git(root, "commit", "-qm", "everything that is staged")
     assert ok(await commit(await stored(root))) == RebaseNeeded(main_sha=tip(root), overlapping=(P,))
     assert (root / P).read_text() == PUT.html
