@@ -1,0 +1,3 @@
+from tests.sync.conftest import pair, template
+
+__all__ = ["pair", "template"]
