@@ -126,7 +126,7 @@ class Clone:
     def note(self, rewrite: Rewrite, marks: Collection[Mark], tips: Collection[str] = ()) -> None:
         """Note what is left to do. It blocks."""
         earlier, ids = read_note(self.root), frozenset(mark.id for mark in marks)
-        blobs = frozenset(version.blob for version in rewrite.versions)
+        blobs = rewrite.blobs
         if earlier.among(marks):  # the same work, taken up again
             ids, blobs = earlier.purges, blobs | earlier.blobs
         write_note(self.root, Unfinished(ids, earlier.tips.union(tips), blobs))

@@ -74,6 +74,13 @@ class Rewrite:
         return {stay for seen in self.survey.sightings(self.commits) if (stay := seen.stay)} - self.stays
 
     @cached_property
+    def blobs(self) -> frozenset[str]:
+        """The blobs that must go. A record that stays may have had the very same bytes at another path."""
+        sightings = self.survey.sightings([*self.commits, *self._kept])
+        staying = {seen.blob for seen in sightings if seen.stay not in self.stays}
+        return frozenset(seen.blob for seen in self.versions) - staying
+
+    @cached_property
     def ids(self) -> set[str]:
         """The ids that only the purged records had."""
         ids = {

@@ -292,7 +292,7 @@ async def test_a_rename_by_hand_with_new_text_is_one_story(pair, commits):
     await pair.meet()
     assert ok(await b.resolve(LIMIT)) == await at(b, to) and (await at(b, to)).importance == 9
     ok(await b.purge(to))
-    assert not left_in(b, [b"The retry limit is 3.", b"Give up in time."])
+    assert not left_in(b, ["The retry limit is 3.", "Give up in time."])
 
 
 async def test_purge_names_a_record_with_no_id_that_it_cannot_be_sure_of(store):
@@ -331,7 +331,7 @@ async def test_a_purge_leaves_none_of_the_records_ids(store):
     done = ok(await store.correct(target, fact("Five", "The retry limit is 5.")))
     ok(await store.update(NOTE, importance=3))
     ok(await store.purge(target))
-    assert not left_in(store, [target[3:].encode()])
+    assert not left_in(store, [target[3:]])
     assert ok(parse_record((store.root / done.path).read_bytes())).id == done.id
 
 

@@ -206,6 +206,7 @@ async def check(world, store):
 
         events = ok(await store.history(world.random.choice(targets)))
         versions = world.versions(latest)
+        assert events[-1].path == now[latest].path if latest in now else events[-1].kind == "removed"
         assert {truth.at[event.commit_sha, event.path] for event in events} == set(versions)
         plain = {event.commit_sha for event in events if not event.subject.startswith("memhtml(sync)")}
         assert plain == {sha for version in versions for sha in truth.commits[version]}

@@ -11,9 +11,9 @@ from memhtml._core.format.paths import href_to_path
 from memhtml._core.git.history.queries import Step, ancestry, changes_holding, changes_in
 from memhtml._core.git.objects import Change, diff_trees
 from memhtml._core.lineage.files import Reader, record_files
-from memhtml._core.lineage.ids import stem_of
-from memhtml._core.lineage.pairing import Pairing, pairing_of
-from memhtml._core.lineage.trails import Diffs, Stay, can_be_named
+from memhtml._core.lineage.ids import ids_of, stem_of
+from memhtml._core.lineage.pairing import Pairing, may_pair, pairing_of
+from memhtml._core.lineage.trails import Diffs, Follower, Stay, can_be_named
 
 EventKind: TypeAlias = Literal[
     "written", "corrected", "edited", "moved", "archived", "removed", "updated", "restored"
@@ -23,12 +23,16 @@ _updatable = attrgetter(*(field.name for field in UPDATABLE))
 
 
 class Deed(NamedTuple):
-    """What the commit ``sha`` did. ``record`` is as it left it, or as it was last if it removed it."""
+    """What the commit ``sha`` did. ``record`` is as it left it, or as it was last if it removed it.
+
+    ``is_choice`` marks a merge that only took one side's file, where the other side had the record at ``from_path``.
+    """
 
     sha: str
     kind: EventKind
     record: Record
     from_path: str | None = None
+    is_choice: bool = False
 
 
 class Removal(NamedTuple):
@@ -73,6 +77,8 @@ class Past:
 
     def __init__(self, reader: Reader, tip: str) -> None:
         self._reader, self._tip = reader, tip
+        self._diffs: dict[Step, list[Change]] = {}
+        self._replaced: dict[Step, list[Record]] = {}
         self._pairings: dict[Step, tuple[Pairing[Record], dict[str, Record]]] = {}
 
     @cached_property
@@ -103,7 +109,10 @@ class Past:
             if not (here := sought.pop(sha, None)):
                 continue
             diffs = {step: changes.of(step, here) for step in steps}
-            touched = sorted((here.pop(path), path) for path in here.keys() & diffs[steps[0]].keys())
+            changed = {path for diff in diffs.values() for path in here.keys() & diff.keys()}
+            touched = sorted((here.pop(path), path) for path in changed)
+            for step in steps[1:]:
+                sought.setdefault(step.parent, {}).update(here)
             # The smaller is added to the larger, so that a commit costs no more than what it changed.
             fewer, more = sorted((here, sought.get(steps[0].parent, {})), key=len)
             more.update(fewer)
@@ -119,25 +128,27 @@ class Past:
         self, sha: str, path: str, record_id: str | None, diffs: Diffs
     ) -> tuple[Deed | None, dict[Step, str]]:
         """What a commit did at ``path``, and the path at which to go on looking in each of its parents."""
-        if same := next((step for step, diff in diffs.items() if path not in diff), None):
-            return None, {same: path}  # a merge that took the file from this parent
-        sides = {step: diff[path] for step, diff in diffs.items()}
+        sides = {step: diff[path] for step, diff in diffs.items() if path in diff}
+        unchanged = {step: path for step in diffs if step not in sides}  # a merge took the file from these
         records = self._reader.load(record_files(sides.values()))
         blob = next(iter(sides.values())).new
         olds = {step: records.get((path, side.old)) for step, side in sides.items() if side.old}
         if not (record := records.get((path, blob)) if blob else None):
             # The file was damaged here, and a later commit repaired it.
             old = next(filter(None, olds.values()), None)
-            if old and old.id and record_id and stem_of(old.id) != stem_of(record_id):
-                return None, {}
+            if unchanged or (old and old.id and record_id and stem_of(old.id) != stem_of(record_id)):
+                return None, unchanged
             return Deed(sha, "removed", old) if old else None, dict.fromkeys(olds, path)
-        found = {step: self._source(step, record, olds.get(step)) for step in diffs}
-        if sources := {step: source for step, source in found.items() if source}:
-            nearest = min(sources.values(), key=lambda source: source.path != path)
-            deed = Deed(
-                sha, change_kind(nearest, record), record, None if nearest.path == path else nearest.path
-            )
-            return deed, {step: source.path for step, source in sources.items()}
+        found = {step: self._source(step, record, olds.get(step)) for step in sides}
+        sources = {step: source for step, source in found.items() if source}
+        earlier = unchanged | {step: source.path for step, source in sources.items()}
+        nearest = min(sources.values(), key=lambda source: source.path != path, default=None)
+        if nearest and nearest.path != path:
+            return Deed(sha, change_kind(nearest, record), record, nearest.path, bool(unchanged)), earlier
+        if unchanged:
+            return None, earlier
+        if nearest:
+            return Deed(sha, change_kind(nearest, record), record), earlier
         replaced = next(superseded_paths(record), None)
         damaged = {step: path for step, old in olds.items() if not old}
         return Deed(sha, "corrected" if replaced else "written", record, replaced), damaged
@@ -146,12 +157,31 @@ class Past:
         """The version in the step's parent of a record that the step changed or brought."""
         if in_place and (Stay.of(in_place) == Stay.of(record) or (record.id and in_place.id == record.id)):
             return in_place
-        return self._pairing(step)[1].get(record.path) if step.parent else None
+        if not step.parent or not any(may_pair(old, record) for old in self._replaced_by(step)):
+            return None
+        source = self._pairing(step)[1].get(record.path)
+        if source and len(self.commits[step.sha]) > 1 and not (source.id and source.id in ids_of(record)):
+            [trail] = Follower(self._reader, step.parent, step.sha).onward([Stay.of(source)])
+            return source if Stay.of(record) in trail else None
+        return source
+
+    def _diff(self, step: Step) -> list[Change]:
+        if step not in self._diffs:
+            self._diffs[step] = diff_trees(self._reader.fx, self._reader.root, step.parent, step.sha)
+        return self._diffs[step]
+
+    def _replaced_by(self, step: Step) -> list[Record]:
+        """The records that a step changed or took away. What it brought, which may be far more, is not read."""
+        if step not in self._replaced:
+            files = record_files(change._replace(new=None) for change in self._diff(step))
+            records = self._reader.load(files)
+            self._replaced[step] = [records[file] for file in files if file in records]
+        return self._replaced[step]
 
     def _pairing(self, step: Step) -> tuple[Pairing[Record], dict[str, Record]]:
         """The step's pairing, and the old version of each record by its new path."""
         if step not in self._pairings:
-            changes = diff_trees(self._reader.fx, self._reader.root, step.parent, step.sha)
+            changes = self._diff(step)
             found = pairing_of(changes, self._reader.load_to_pair(changes)).by_one_commit()
             self._pairings[step] = found, {new.path: old for old, new in found.pairs}
         return self._pairings[step]
@@ -172,7 +202,15 @@ class Past:
         """The deeds, each once, with every commit after its ancestors."""
         positions = {sha: position for position, sha in enumerate(self.commits)}
         unique = {(deed.sha, deed.kind, deed.record.path): deed for deed in deeds}
-        return sorted(unique.values(), key=lambda deed: positions[deed.sha])[::-1]
+        ordered: list[Deed] = []
+        last_at: dict[str | None, int] = {}
+        newest_first = sorted(unique.values(), key=lambda deed: positions[deed.sha])
+        for deed in reversed(newest_first):
+            # A choice is news only if the last that was heard of the record is that it went the other way.
+            if not deed.is_choice or last_at.get(deed.from_path, -1) > last_at.get(deed.record.path, -1):
+                last_at[deed.record.path] = len(ordered)
+                ordered.append(deed)
+        return ordered
 
 
 def superseded_paths(record: Record) -> Iterator[str]:

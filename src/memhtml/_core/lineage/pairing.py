@@ -17,7 +17,7 @@ from typing import Generic, Protocol, TypeAlias, TypeVar
 from memhtml._core.format.paths import parse_slot, workspace_of
 from memhtml._core.git.objects import Change
 from memhtml._core.lineage.files import File
-from memhtml._core.lineage.ids import Identified, id_of, stem_of
+from memhtml._core.lineage.ids import Identified, id_of, ids_of, stem_of
 
 _ALIKE = 0.5  # the share that git, too, asks of a renamed file
 _MOST_RIVALS = 200
@@ -126,6 +126,14 @@ def _alone(records: Iterable[R], keys: _Keys, place: _Place) -> dict[Hashable, R
             for key in keys(record):
                 groups[key, where].append(record)
     return {key: group[0] for key, group in groups.items() if len(group) == 1}
+
+
+def may_pair(old: Comparable, new: Comparable) -> bool:
+    """Whether the rule could find these to be one record, whichever other files the commit changed."""
+    if not {stem_of(known) for known in ids_of(old)}.isdisjoint(map(stem_of, ids_of(new))):
+        return True
+    signs = (old.path == new.path, old.created_at == new.created_at, old.content_hash == new.content_hash)
+    return _lack_an_id(old, new) and any(signs)
 
 
 def _lack_an_id(old: Comparable, new: Comparable) -> bool:

@@ -171,7 +171,8 @@ class Tracer:
 
     def _archived_in(self, record: Record) -> str:
         """The commit that gave an archived record its file, and so its edges."""
-        return next((deed.sha for deed in self._past.deeds([record])), self._tip)
+        deeds = (deed for deed in self._past.deeds([record]) if not deed.is_choice)
+        return next((deed.sha for deed in deeds if deed.record.blob_sha == record.blob_sha), self._tip)
 
     def _targets_of(self, archived: Record) -> dict[str, Record]:
         """The records that an archived record superseded, as they were when it was archived."""
