@@ -195,7 +195,7 @@ class Past:
             for step, diff in zip(steps, diffs, strict=True)
             if any(change.old for change in diff.values())
             for record in self._pairing(step)[0].gone.values()
-            if record.id == record_id
+            if record_id in (record.id, *record.former_ids)
         ]
 
     def in_order(self, deeds: Iterable[Deed]) -> list[Deed]:
