@@ -12,6 +12,7 @@ from memhtml._web._diff import pieces
 from memhtml._web._forms import FORMS
 from memhtml._web._markdown import markdown
 from memhtml._web._pages import PAGES
+from tests.store.facts import commit_by_hand
 from tests.support import assert_clean, cli
 
 
@@ -88,6 +89,20 @@ def test_looking_changes_nothing_and_counts_as_no_read(site):
         assert ask(site, f"{route}?{query}").status == 200, route
     assert site.tip() == tip and not (site.store.root / ".memhtml" / "state.db").exists()
     assert_clean(site.store.root)
+
+
+def test_links_name_a_record_by_its_id_and_a_shared_id_offers_each_copy(site):
+    path = site.write("linked", "Linked", "It is linked by its id.")
+    [record] = site.active("linked")
+    address = f"/record?path=id:{record.id}"
+    for page in ("/?workspace=linked", "/activity/log?workspace=linked"):
+        assert f'href="{address}"' in ask(site, page).text
+    site.do(site.store.move(path, "projects/linked/moved.html"))
+    site.write("linked", "Linked", "A stranger has its old path.")
+    assert "projects/linked/moved.html" in ask(site, address).text
+    commit_by_hand(site.store, {"projects/linked/copy.html": record.html})
+    shown = ask(site, address).text
+    assert all(f'href="/record?path=projects/linked/{name}.html"' in shown for name in ("copy", "moved"))
 
 
 @pytest.mark.parametrize(

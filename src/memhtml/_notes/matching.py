@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import attrs
 
-from memhtml._core.format.model import Record
 from memhtml._core.head.view import HeadView
 from memhtml._notes.model import Note, Source, short_digest
 from memhtml._notes.stamps import Stamp, digest_of, stamp_of
@@ -201,12 +200,3 @@ def _likeness(group: str, one: str, other: str) -> float:
     words = (text.removeprefix(f"{group}: ")[:_COMPARED_LENGTH].lower() for text in (one, other))
     matcher = difflib.SequenceMatcher(None, next(words), next(words))
     return matcher.ratio() if matcher.quick_ratio() >= _LEAST_LIKENESS else 0
-
-
-def latest(view: HeadView, path: str) -> Record | None:
-    """The record at ``path``, or the last of its corrections."""
-    record, seen = view.get(path), {path}
-    while record and (path := (record.superseded_by or "")[1:]) and path not in seen:
-        seen.add(path)
-        record = view.get(path) or record
-    return record

@@ -46,7 +46,6 @@ from memhtml.store._results import (
     Updated,
     Written,
 )
-from memhtml.store._review.history import HistoryEvent
 from memhtml.store._store import Store
 
 if TYPE_CHECKING:
@@ -60,6 +59,7 @@ if TYPE_CHECKING:
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
     from memhtml.store._reading.overview import Counts, Neighbour, Surroundings
     from memhtml.store._review.conflicts import Conflict, Settled
+    from memhtml.store._review.history import HistoryEvent
     from memhtml.store._review.log import LogEvent, LoggedChange, LogOptions, LogPage
     from memhtml.store._review.revisions import Revision
     from memhtml.store._review.undo import NotUndoable, UndoBlocked, UndoFailure, Undone
@@ -80,6 +80,7 @@ else:
         late = (
             "_upkeep.health",
             "_review.conflicts",
+            "_review.history",
             "_review.log",
             "_note_results",
             "_review.undo",

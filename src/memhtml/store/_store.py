@@ -21,7 +21,6 @@ from memhtml._core.git.refs import full_ref
 from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
 from memhtml._core.landing.commits import TIP_WAIT, message
 from memhtml._core.lineage.ids import path_of
-from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.os.arguments import (
     duration,
     flag,
@@ -66,7 +65,6 @@ from memhtml.store._last_sync import keep_result
 from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
 from memhtml.store._reading.listing import Listing, ListOptions, Page
 from memhtml.store._results import Applied, Corrected, Delivered, Initialized, Linked, Moved, Updated, Written
-from memhtml.store._review.history import HistoryEvent, history
 
 if TYPE_CHECKING:
     from memhtml.access import (
@@ -82,6 +80,7 @@ if TYPE_CHECKING:
     from memhtml.store._note_results import FilesExported, FilesImported
     from memhtml.store._reading.overview import Counts, Surroundings
     from memhtml.store._review.conflicts import Conflict, Settled
+    from memhtml.store._review.history import HistoryEvent
     from memhtml.store._review.log import Described, LoggedChange, LogOptions, LogPage
     from memhtml.store._review.revisions import Revision
     from memhtml.store._review.undo import UndoFailure, Undone
@@ -414,6 +413,8 @@ class Store:
 
     async def resolve(self, path: str) -> IOResult[Record, ReadFailure]:
         """What the record that was at ``path`` has become, through moves, archiving and corrections."""
+        from memhtml._core.lineage.tracer import Tracer
+
         with Do[ReadFailure]() as fx:
             found = await self._find(fx, path, lambda view, path: Tracer(fx, self.root, view).latest(path))
             return IOSuccess(found)
@@ -421,6 +422,8 @@ class Store:
 
     async def history(self, path: str) -> IOResult[tuple[HistoryEvent, ...], ReadFailure]:
         """A record's history across moves and corrections, oldest event first, from any path or id that it has had."""
+        from memhtml.store._review.history import history
+
         with Do[ReadFailure]() as fx:
             return IOSuccess(
                 await self._find(fx, path, lambda view, path: history(fx, self.root, view, path))
@@ -773,6 +776,8 @@ class Store:
     async def _explained(self, failure: E) -> E:
         """Add to a `PathNotFound` where the record went. That reads git's log, so call it without the lock."""
         if isinstance(failure, PathNotFound) and not failure.moved_to:
+            from memhtml._core.lineage.tracer import Tracer
+
             with Do[ReadFailure]() as fx:
                 record = await self._find(
                     fx, failure.path, lambda view, path: Tracer(fx, self.root, view, _RECENT).latest(path)

@@ -210,6 +210,17 @@ async def test_a_fact_that_two_clones_wrote_answers_to_both_ids(pair):
     assert (await kinds(a, kept.path)).count("written") == 2
 
 
+async def test_a_change_follows_a_duplicate_that_a_merge_dropped_without_keeping_its_id(pair):
+    a, b, _ = pair
+    kept, dropped = await write(a, "A", "It is the same."), await write(b, "B", "It is the same.")
+    git(a.root, "pull", "-q", "--no-rebase", "--no-commit", str(b.root), "main")
+    git(a.root, "rm", "-qf", dropped), git(a.root, "commit", "-qm", "merge as release 1.1 does")
+    updated = ok(await b.update(dropped, importance=9))
+    await pair.meet()
+    record = ok(await b.read(f"id:{updated.id}"))
+    assert (record.path, record.importance) == (kept, 9)
+
+
 async def test_ids_survive_export_and_import_and_a_second_copy_gets_its_own(store, tmp_path):
     commit_by_hand(store, {OLD: html_of("Old")})
     done = ok(await store.correct(LIMIT, fact("Limit", "The retry limit is 5.")))

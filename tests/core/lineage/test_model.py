@@ -206,7 +206,8 @@ async def check(world, store):
 
         events = ok(await store.history(world.random.choice(targets)))
         versions = world.versions(latest)
-        assert events[-1].path == now[latest].path if latest in now else events[-1].kind == "removed"
+        last = [event for event in events if truth.at[event.commit_sha, event.path] == latest][-1]
+        assert last.path == now[latest].path if latest in now else last.kind == "removed"
         assert {truth.at[event.commit_sha, event.path] for event in events} == set(versions)
         plain = {event.commit_sha for event in events if not event.subject.startswith("memhtml(sync)")}
         assert plain == {sha for version in versions for sha in truth.commits[version]}

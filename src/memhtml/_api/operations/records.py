@@ -15,6 +15,7 @@ from memhtml._core.format.html.dom import parse_document
 from memhtml._core.format.markup import write_children
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import trim
+from memhtml.effect import split
 from memhtml.head import Filter
 
 if TYPE_CHECKING:
@@ -118,7 +119,9 @@ class History(NamedTuple):
 async def history(fx: Fx, store: Store, request: History) -> Answer[tuple[HistoryEvent, ...]]:
     """A record's life across moves and corrections, with the reasons, and where it is now."""
     events = await fx(store.history(request.path))
-    return Answer("memory.history", events, {"path": events[-1].path, "events": plain(events)})
+    # The last event may be about an earlier version, whose edges a merge has mended.
+    latest = split(await store.resolve(request.path)).value_or(None) or events[-1]
+    return Answer("memory.history", events, {"path": latest.path, "id": latest.id, "events": plain(events)})
 
 
 class Reinforce(NamedTuple):

@@ -25,14 +25,14 @@ _updatable = attrgetter(*(field.name for field in UPDATABLE))
 class Deed(NamedTuple):
     """What the commit ``sha`` did. ``record`` is as it left it, or as it was last if it removed it.
 
-    ``is_choice`` marks a merge that only took one side's file, where the other side had the record at ``from_path``.
+    ``passed_over`` is set for a merge that only took one side's file. It is where the other side had the record.
     """
 
     sha: str
     kind: EventKind
     record: Record
     from_path: str | None = None
-    is_choice: bool = False
+    passed_over: Stay | None = None
 
 
 class Removal(NamedTuple):
@@ -144,7 +144,13 @@ class Past:
         earlier = unchanged | {step: source.path for step, source in sources.items()}
         nearest = min(sources.values(), key=lambda source: source.path != path, default=None)
         if nearest and nearest.path != path:
-            return Deed(sha, change_kind(nearest, record), record, nearest.path, bool(unchanged)), earlier
+            return Deed(
+                sha,
+                change_kind(nearest, record),
+                record,
+                nearest.path,
+                Stay.of(nearest) if unchanged else None,
+            ), earlier
         if unchanged:
             return None, earlier
         if nearest:
@@ -203,12 +209,13 @@ class Past:
         positions = {sha: position for position, sha in enumerate(self.commits)}
         unique = {(deed.sha, deed.kind, deed.record.path): deed for deed in deeds}
         ordered: list[Deed] = []
-        last_at: dict[str | None, int] = {}
+        last_at: dict[Stay, int] = {}
         newest_first = sorted(unique.values(), key=lambda deed: positions[deed.sha])
         for deed in reversed(newest_first):
-            # A choice is news only if the last that was heard of the record is that it went the other way.
-            if not deed.is_choice or last_at.get(deed.from_path, -1) > last_at.get(deed.record.path, -1):
-                last_at[deed.record.path] = len(ordered)
+            stay = Stay.of(deed.record)
+            # A merge's choice is news only if the last that was heard of the record is that it went the other way.
+            if not deed.passed_over or last_at.get(deed.passed_over, -1) > last_at.get(stay, -1):
+                last_at[stay] = len(ordered)
                 ordered.append(deed)
         return ordered
 

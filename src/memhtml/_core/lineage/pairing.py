@@ -54,6 +54,10 @@ def _name_and_article(record: Comparable) -> tuple[str, str]:
     return basename(record.path), record.content_hash
 
 
+def _article_in_workspace(record: Comparable) -> list[Hashable]:
+    return [(record.content_hash, workspace_of(record.path))]
+
+
 def _anywhere(_: Comparable) -> bool:
     return True
 
@@ -80,12 +84,15 @@ class Pairing(Generic[R]):
         self._match_ids(_NEAREST_FIRST)
         self._match(lambda record: [stem_of(id_of(record))], [(_path, _path)])  # a copy that was parted
         self._match(lambda record: [(record.content_hash, record.created_at)], _NEAREST_FIRST, _lack_an_id)
-        self._match(
-            lambda record: [(record.content_hash, workspace_of(record.path))], _NEAREST_FIRST, _lack_an_id
-        )
+        self._match(_article_in_workspace, _NEAREST_FIRST, _lack_an_id)
         for old, new in _rewritten(list(self.gone.values()), self.came):
             if old.path in self.gone and new.path in self.came:
                 self._take(old, new)
+        return self
+
+    def as_duplicates(self) -> "Pairing[R]":
+        """Add what a merge by release 1.1 did: it dropped one of two copies of a fact, and kept no note of its id."""
+        self._match(_article_in_workspace, _NEAREST_FIRST)
         return self
 
     def by_many_commits(self) -> "Pairing[R]":

@@ -171,7 +171,7 @@ class Tracer:
 
     def _archived_in(self, record: Record) -> str:
         """The commit that gave an archived record its file, and so its edges."""
-        deeds = (deed for deed in self._past.deeds([record]) if not deed.is_choice)
+        deeds = (deed for deed in self._past.deeds([record]) if not deed.passed_over)
         return next((deed.sha for deed in deeds if deed.record.blob_sha == record.blob_sha), self._tip)
 
     def _targets_of(self, archived: Record) -> dict[str, Record]:

@@ -52,9 +52,10 @@ class Trails:
         for step, diff in diffs.items():
             changes = record_changes(diff.values())
             found = pairing_of(changes, records).by_one_commit()
-            for old, new in found.pairs:
+            for old, new in found.as_duplicates().pairs if is_merge else found.pairs:
                 is_own_work = all(new.path in other for other in diffs.values())
-                is_sure = is_own_work and (old.path == new.path or id_of(old) in ids_of(new))
+                in_place = old.path == new.path and not (old.id and new.id)
+                is_sure = is_own_work and (in_place or id_of(old) in ids_of(new))
                 self._join(Stay.of(old), Stay.of(new), guessed=is_merge and not is_sure)
             if not is_merge:
                 for path, old in found.gone.items():

@@ -14,7 +14,7 @@ from memhtml._core.os.clock import instant
 from memhtml._core.planning.corrections import kept_facets
 from memhtml._core.planning.edits import RecordEdit, labels_of
 from memhtml._core.planning.screening import texts_of
-from memhtml._notes.matching import Job, Link, Matching, Outcome, latest
+from memhtml._notes.matching import Job, Link, Matching, Outcome
 from memhtml._notes.model import text_key_of
 from memhtml._notes.stamps import (
     Stamp,
@@ -251,8 +251,7 @@ class Batch:
         if isinstance(target, Job) and (step := self.steps.get(target)) and (step.item or not step.outcome):
             return step.item
         path = target if isinstance(target, str) else target.path
-        record = latest(self._plan.view, path) if path else None
-        return self._plan.get(record.path) if record else None
+        return self._plan.latest(path) if path else None
 
 
 def _path_of(link: Link) -> str:

@@ -1,10 +1,10 @@
 """`Plan`: the changes that one commit can make, and the rules that each must meet."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import attrs
 
@@ -36,7 +36,6 @@ from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml._core.git.process import attempt
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID, REPLACES, id_in
-from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.os.authorship import client_name
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.config import WriteBarPolicy, reasons_below_bar
@@ -54,6 +53,11 @@ from memhtml.record import RELS, Draft, Edge, Record, normalize_path
 from memhtml.store._changing.overlay import Item, Overlay, Target
 from memhtml.store._changing.updates import Changes
 from memhtml.store._failures import DraftFailure, DuplicateContent, RecordChanged, WriteConflict
+
+if TYPE_CHECKING:
+    from memhtml._core.lineage.tracer import Tracer
+
+T = TypeVar("T")
 
 MAX_OPS = 10_000
 """The most changes that one `Store.apply` or transaction takes."""
@@ -96,6 +100,19 @@ class Plan(Overlay):
         if blob_sha not in (None, item.record.blob_sha):
             fx.fail(RecordChanged(path=item.path, blob_sha=item.record.blob_sha))
         return item
+
+    def latest(self, path: str) -> Item | None:
+        """The record that the tip has at ``path`` or, if that was corrected, its last correction."""
+        record = self.view.get(path)
+        if record and record.superseded_by:
+            record = self._trace(lambda tracer: tracer.latest(path)) or record
+        return self.get(record.path) if record else None
+
+    def _trace(self, question: Callable[["Tracer"], T]) -> T | None:
+        """The answer, or ``None`` if git cannot read the history, which is no reason to refuse a change."""
+        from memhtml._core.lineage.tracer import Tracer  # late, since few changes read history
+
+        return split(attempt("log", lambda fx: question(Tracer(fx, self._root, self.view)))).value_or(None)
 
     def _with_article(self, content_hash: str) -> Item | None:
         """The record that has this article and was active at the tip, or was written by the plan."""
@@ -313,8 +330,8 @@ class Plan(Overlay):
             path for path in paths if not self.places.holder(path) and not os.path.lexists(self._root / path)
         )
         self._resettle(fx, item, next(free, None) or _refuse(fx, "no path is free for it", item.path))
-        traced = attempt("log", lambda fx: Tracer(fx, self._root, self.view).edges_now(item.record))
-        item.edges = dict.fromkeys(split(traced).value_or(item.record.links))
+        edges = self._trace(lambda tracer: tracer.edges_now(item.record))
+        item.edges = dict.fromkeys(edges or item.record.links)
         item.values |= {"status": "active", "archived": None, "updated": instant(self.now)}
         if "superseded-by" in item.all_values():
             item.values |= {"superseded-by": None, "valid-until": None}

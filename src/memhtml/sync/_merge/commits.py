@@ -14,8 +14,9 @@ from memhtml._core.lineage.files import Reader
 from memhtml._core.lineage.trails import Follower
 from memhtml._core.planning.places import Places
 from memhtml.head import HeadView
+from memhtml.sync._merge.heads import merge_items
 from memhtml.sync._merge.lives import trace
-from memhtml.sync._merge.records import RecordMerge, Resolution, merge_items
+from memhtml.sync._merge.records import RecordMerge, Resolution
 from memhtml.sync._merge.selection import Sketches, select
 
 _LISTS_OF_LINES = (".gitignore", ".gitattributes")

@@ -1,28 +1,36 @@
-"""Merge the records that either side of a sync changed, field by field."""
+"""Merge the records that either side of a sync changed: decide the path, the edges and the file of each."""
 
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from posixpath import basename, dirname
-from typing import Final, Literal, TypeAlias, TypeVar, final
+from typing import Final, Literal, final
 
 import attrs
 
 from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
-from memhtml._core.format.editors import set_data
-from memhtml._core.format.fields import BY_KEY, DATA_FIELDS, META_FIELDS, UPDATABLE
 from memhtml._core.format.identity import qualified, qualifier_of, text_key
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.objects import Blob
-from memhtml._core.lineage.ids import FORMER_ID, ID, former_ids, id_of
 from memhtml._core.planning.corrections import keeps_edge
-from memhtml._core.planning.edits import RecordEdit, with_value
+from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
 from memhtml._core.planning.staging import MOST_RIVALS
-from memhtml.record import RELS, Edge, Record, archive_slot, parse_record, remove_link, remove_meta
+from memhtml.record import Edge, Record, archive_slot, parse_record
+from memhtml.sync._merge.heads import (
+    MergeLines,
+    add_to,
+    identify,
+    merge_heads,
+    merge_items,
+    merge_rest,
+    pass_updates,
+    remove_edges,
+    updatable_keys,
+)
 from memhtml.sync._merge.lives import Life, Version
 
 
@@ -41,59 +49,9 @@ class Resolution:
     other: str | None = None
 
 
-T = TypeVar("T")
-MergeLines: TypeAlias = Callable[[bytes, bytes, bytes], bytes | None]
-
 _SUPERSEDED_BY: Final = "superseded-by"
 
 _ARCHIVE_STAMPS = ("status", "archived", "valid-until", _SUPERSEDED_BY)
-
-
-def merge_items(base: Iterable[T], a: Collection[T], b: Collection[T]) -> list[T]:
-    """Merge two ordered sets three ways: keep what either side added, and what neither removed."""
-    removed = set(base) - (set(a) & set(b))
-    return [item for item in dict.fromkeys((*a, *b)) if item not in removed]
-
-
-def _merge_heads(base: RecordEdit, a: RecordEdit, b: RecordEdit) -> RecordEdit:
-    """Merge three ways. Where both sides set one field, the one updated last wins, and then the greater value."""
-    was, sides = base.all_values(), (a.all_values(), b.all_values())
-    merged = RecordEdit(a.record)
-    for name in dict.fromkeys((*sides[0], *sides[1], *merged.all_values())):
-        changed = [side for side in sides if side.get(name) != was.get(name)] or sides[:1]
-        stated = [(side["updated"], side[name]) for side in changed if name in side]
-        if BY_KEY[name].merge == "earliest":
-            merged.values[name] = min((value for _, value in stated), default=None)
-        else:
-            merged.values[name] = max(stated)[1] if stated else None
-    merged.labels = dict.fromkeys(merge_items(base.labels, a.labels, b.labels))
-    merged.edges = dict.fromkeys(merge_items(base.edges, a.edges, b.edges))
-    return merged
-
-
-def _rest(record: Record) -> str:
-    """The file without its fields and links, which are merged one by one."""
-    html = with_value(record.html, "title", "").removeprefix("\ufeff").replace("\r\n", "\n")
-    html = set_data(html, {field.key: None for field in DATA_FIELDS.values()})
-    for name in META_FIELDS:
-        html = remove_meta(html, name)
-    for rel in RELS:
-        html = remove_link(html, rel)
-    return html
-
-
-def _merge_rest(base: Record, a: Record, b: Record, merge_lines: MergeLines) -> Record | str | None:
-    """The version whose article and markup to keep, if at most one side changed them.
-
-    Otherwise a text with an empty head that has both sides' edits, or ``None`` if those conflict.
-    """
-    was, first, second = map(_rest, (base, a, b))
-    if second in (was, first):
-        return a
-    if first == was:
-        return b
-    merged = merge_lines(was.encode(), first.encode(), second.encode())
-    return None if merged is None else merged.decode()
 
 
 _BASE = 2  # the index of the merge base, after the two sides
@@ -147,7 +105,7 @@ class RecordMerge:
         self._mark_rivals({life: heads[life] for life in kept if not life.archived})
         for twin, life in self._twins.items():
             if twin.versions != life.versions:
-                _identify(heads[life], life, twin)
+                identify(heads[life], life, twin)
         files = {life.path: self._file(life, heads[life]) for life in kept}
         return {path: content for path, content in files.items() if content}
 
@@ -280,9 +238,9 @@ class RecordMerge:
         if not life.base:
             kept, *others = sorted(heads, key=lambda head: head.record.archived != life.archived)
             for other in others:
-                _add(kept, other.labels, other.edges, life.path)
+                add_to(kept, other.labels, other.edges, life.path)
             return kept
-        merged = _merge_heads(self._side_head(life, _BASE, life.base), *heads)
+        merged = merge_heads(self._side_head(life, _BASE, life.base), *heads)
         stamped = [head.all_values() for head in heads if head.record.archived_at]
         if life.archived and life.base.archived and len(stamped) == 1:  # the other side's restore lost
             merged.values |= {name: stamped[0].get(name) for name in _ARCHIVE_STAMPS}
@@ -292,10 +250,10 @@ class RecordMerge:
         """Copy from a twin to the kept record, and from a corrected record to its correction."""
         for twin, life in self._twins.items():
             one_sided = heads[life].edges.keys() ^ heads[twin].edges.keys()
-            _add(heads[life], heads[twin].labels, heads[twin].edges, life.path)
-            _remove(heads[life], [edge for edge in one_sided if self._was_settled(life, edge)])
+            add_to(heads[life], heads[twin].labels, heads[twin].edges, life.path)
+            remove_edges(heads[life], [edge for edge in one_sided if self._was_settled(life, edge)])
             kept, dropped = heads[life].all_values(), heads[twin].all_values()
-            for name in _updatable(heads[life], heads[twin]):
+            for name in updatable_keys(heads[life], heads[twin]):
                 heads[life].values[name] = kept.get(name, dropped.get(name))
         for old in self._lives:
             for side, version in enumerate(old.sides):
@@ -303,13 +261,13 @@ class RecordMerge:
                     was, now = self._side_head(old, _BASE, old.base), self._side_head(old, side, version)
                     added = merge_items(was.edges, now.edges, ())
                     edges = [edge for edge in added if keeps_edge(edge, old.memory_type, heir.memory_type)]
-                    _add(heads[heir], merge_items(was.labels, now.labels, ()), edges, heir.path)
+                    add_to(heads[heir], merge_items(was.labels, now.labels, ()), edges, heir.path)
                     removed = was.edges.keys() - now.edges.keys()
-                    _remove(
+                    remove_edges(
                         heads[heir],
                         [edge for edge in removed if keeps_edge(edge, old.memory_type, heir.memory_type)],
                     )
-                    _pass_updates(was, now, heads[heir])
+                    pass_updates(was, now, heads[heir])
 
     def _was_settled(self, life: Life, edge: Edge) -> bool:
         """Whether both sides' writes of a new fact must have got this edge, so that a side without it removed it."""
@@ -355,14 +313,14 @@ class RecordMerge:
         first, *second = sorted(edits.values() or life.versions[:1], key=lambda version: version.seniority)
         source: Record | str | None = first.record
         if base and second:
-            source = _merge_rest(base.record, first.record, second[0].record, self._merge_lines)
+            source = merge_rest(base.record, first.record, second[0].record, self._merge_lines)
             if source is None and (source := _moved_twice(life)):
                 head.values["content-hash"] = source.stated_hash
             self.resolutions.append(Resolution(kind="merged", path=life.path))
         elif not set(first.record.links) <= set(head.edges):
             self.resolutions.append(Resolution(kind="repointed", path=life.path))
         if source and (life in self._copies or head.carried_to(source).text() != first.record.html):
-            _identify(head, life)
+            identify(head, life)
         if source is None:
             self.conflicts[life.path] = "both sides edited its text"
         elif (edit := head.carried_to(source)).problems():
@@ -374,18 +332,6 @@ class RecordMerge:
         else:
             return first.blob if edit.text() == first.record.html else edit.text().encode()
         return None
-
-
-def _identify(head: RecordEdit, life: Life, twin: Life | None = None) -> None:
-    """Give an id to a record that the merge changes. Any other that it had, or that its twin had, still leads to it."""
-    records = [version.record for version in life.versions]
-    stated = head.all_values().get(ID) or min((record.id for record in records if record.id), default=None)
-    head.values[ID] = kept = stated or id_of(life.base.record if life.base else records[0])
-    known = [item for key, item in head.labels if key == FORMER_ID]
-    known += (record.id for record in records if record.id)
-    known += (id_of(version.record) for version in twin.versions) if twin else ()
-    head.labels = {label: None for label in head.labels if label[0] != FORMER_ID}
-    head.labels |= {(FORMER_ID, former): None for former in former_ids(kept, known)}
 
 
 def _moved_twice(life: Life) -> Record | None:
@@ -401,32 +347,6 @@ def _other_paths(path: str) -> Iterator[str]:
     if slot := parse_slot(path):
         return (archive_slot(slot.original, slot.year, generation) for generation in range(2, 1000))
     return suffixed_paths(path)
-
-
-def _add(head: RecordEdit, labels: Iterable[tuple[str, str]], edges: Iterable[Edge], path: str) -> None:
-    head.labels |= dict.fromkeys(labels)
-    head.edges |= dict.fromkeys(edge for edge in edges if edge.href != f"/{path}")
-
-
-def _remove(head: RecordEdit, edges: Iterable[Edge]) -> None:
-    for edge in edges:
-        head.edges.pop(edge, None)
-
-
-def _updatable(*heads: RecordEdit) -> list[str]:
-    """The keys of the fields, other than lists, that an update can set in all of these records."""
-    keys = [field.key for field in UPDATABLE if not field.is_list]
-    are_tasks = all(head.record.memory_type == "task" for head in heads)
-    return [key for key in keys if are_tasks or key != "task-status"]
-
-
-def _pass_updates(was: RecordEdit, now: RecordEdit, heir: RecordEdit) -> None:
-    """Repeat on a correction what was updated or removed meanwhile, unless it states a value of its own."""
-    before, after, held = was.all_values(), now.all_values(), heir.all_values()
-    for name in _updatable(now, heir):
-        if after.get(name) != before.get(name) and held.get(name) in (None, before.get(name)):
-            heir.values[name] = after.get(name)
-    heir.labels = {label: None for label in heir.labels if label in now.labels or label not in was.labels}
 
 
 def _qualified(html: str, path: str) -> bytes | None:
