@@ -259,6 +259,8 @@ async def test_a_lock_that_git_holds_for_a_moment_is_waited_for(root, caplog, mo
 
 async def test_writes_get_through_an_auto_commit_loop(root):
     stop, store = threading.Event(), Store(root)
+    # A newer git repacks after a commit. In the background, that could still be going on when fsck reads the packs.
+    git(root, "config", "maintenance.autoDetach", "false")
 
     def auto_commit():
         while not stop.is_set():
