@@ -210,4 +210,14 @@ def paired(changes: Iterable[Change], records: Mapping[File, R]) -> list[tuple[R
     found = pairing_of(changes, records).by_one_commit()
     written = [(None, record) for record in found.came.values()]
     removed = [(record, None) for record in found.gone.values()]
-    return [*written, *found.pairs, *removed]
+    return [*written, *sorted(found.pairs, key=_least_changed_first), *removed]
+
+
+def _least_changed_first(pair: tuple[Comparable, Comparable]) -> tuple[bool, bool, bool, str]:
+    old, new = pair
+    return (
+        old.content_hash != new.content_hash,
+        home(old.path) != home(new.path),
+        old.path != new.path,
+        old.path,
+    )
