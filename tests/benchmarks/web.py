@@ -49,13 +49,13 @@ class Visitor:
     def __init__(self, url):
         address = urlsplit(url)
         self.connection = http.client.HTTPConnection(address.hostname, address.port)
-        self.headers = {"Cookie": f"memhtml-{address.port}={address.query.removeprefix('token=')}"}
+        self.prefix = address.path.removesuffix("/")
 
     def fetch(self, samples, route, query, sign):
         """Time one page, which must hold ``sign``."""
         # The server drops an idle connection, so each page pays for its own.
         with timing(samples), closing(self.connection):
-            self.connection.request("GET", f"{route}?{urlencode(query)}", headers=self.headers)
+            self.connection.request("GET", f"{self.prefix}{route}?{urlencode(query)}")
             response = self.connection.getresponse()
             page = response.read().decode()
         assert response.status == 200 and sign in page, (route, query)
@@ -79,10 +79,10 @@ async def measure(root, records):
         f"Tasks, of {TASKS}": ("/tasks", {}, "Mark done"),
         "Activity": ("/activity", {}, "Recent changes"),
         "Sync": ("/sync", {}, "active records"),
-        "Part: the record's history": ("/record/history", hub, "<ins>"),
-        "Part: the chart": ("/activity/chart", {}, "<rect"),
-        "Part: 20 changes of the log": ("/activity/log", {}, "Older changes"),
-        "Part: git's status": ("/sync/status", {}, "Uncommitted"),
+        "Part: the record's history": ("/record-history", hub, "<ins>"),
+        "Part: the chart": ("/activity-chart", {}, "<rect"),
+        "Part: 20 changes of the log": ("/activity-log", {}, "Older changes"),
+        "Part: git's status": ("/sync-status", {}, "Uncommitted"),
     }
     queries = await queries_of(root, 8)
     for query in queries:

@@ -114,9 +114,8 @@ def take(folder, root):
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
         for look, (scheme, width) in looks.items():
             page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 700})
-            page.goto(url)
             for name, address in pages.items():
-                page.goto(url.partition("/?")[0] + address)
+                page.goto(url.removesuffix("/") + address)
                 page.wait_for_selector("[aria-busy=true]", state="detached")
                 page.screenshot(path=folder / f"{name}-{look}.png", full_page=True)
                 if (name, look) == ("record", "light"):

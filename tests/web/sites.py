@@ -17,7 +17,8 @@ CHROMIUM = shutil.which("chromium")
 
 class Site:
     def __init__(self, store, url):
-        self.store, self.url, self.origin = store, url, url.partition("/?")[0]
+        self.store, self.url = store, url
+        self.origin, self.key = url.removesuffix("/").rsplit("/", 1)
 
     @classmethod
     @contextlib.contextmanager
@@ -67,7 +68,7 @@ class Tab:
         assert troubles == []
 
     def open(self, route, **query):
-        status = self.page.goto(f"{self.site.origin}{route}?{urlencode(query)}").status
+        status = self.page.goto(f"{self.site.origin}/{self.site.key}{route}?{urlencode(query)}").status
         self._wait_for_parts()
         return status
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -146,6 +148,53 @@ def test_hostile_text_stays_text_on_every_page_and_fits_a_phone(browser, site):
     tab.press("Correct")
     assert tab.typed("title", "body") == {"title": draft.title, "body": draft.body}
     tab.assert_untroubled()
+
+
+@pytest.fixture
+def neighbour():
+    """Another server on loopback. Gives its address, and each request that it has heard, with the headers."""
+    heard = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(f"{self.requestline}\n{self.headers}")
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(b"<title>Next door</title>")
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}", heard
+        server.shutdown()
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_another_local_server_never_receives_the_key(browser, site, neighbour, scripts):
+    address, heard = neighbour
+    path = site.write(f"door-{scripts}", "Door", f"See [the dashboard]({address}/linked).")
+    tab = Tab(browser, site, java_script_enabled=scripts)
+    tab.open("/update", path=path)
+    tab.fill(importance="8")
+    tab.press("Save")
+    assert tab.text("[role=status]").startswith("Updated.")
+    tab.press("the dashboard")
+    assert tab.page.evaluate("() => [document.referrer, document.cookie]") == ["", ""]
+    tab.open("/record", path=path)
+    # The page's own policy must hold for a link that does not ask for it.
+    tab.page.evaluate("() => document.querySelector('#text a').removeAttribute('rel')")
+    tab.press("the dashboard")
+    tab.page.goto(f"{address}/typed")
+    assert [request.split()[1] for request in heard if "favicon" not in request] == [
+        "/linked",
+        "/linked",
+        "/typed",
+    ]
+    assert not any(site.key in request or "cookie" in request.lower() for request in heard)
+    assert tab.page.context.cookies() == []
 
 
 def test_the_policy_would_stop_markup_that_got_through(tab):

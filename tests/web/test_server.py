@@ -1,6 +1,7 @@
 """What the server admits, and what its pages cost a store. These need no browser."""
 
 import http.client
+import re
 import socket
 from urllib.parse import urlencode, urlsplit
 
@@ -16,33 +17,42 @@ from tests.store.facts import commit_by_hand
 from tests.support import assert_clean, cli
 
 
-def ask(site, target, body=None, **headers):
+def ask(site, target, body=None, *, prefix=None, **headers):
     """A request with the headers that our own pages would send, except those given. ``None`` leaves one out."""
     address = urlsplit(site.url)
-    usual = {"Cookie": f"memhtml-{address.port}={address.query.removeprefix('token=')}"}
-    usual |= {"Origin": site.origin} if body is not None else {}
+    prefix = f"/{site.key}" if prefix is None else prefix
+    usual = {"Origin": site.origin} if body is not None else {}
     connection = http.client.HTTPConnection(address.hostname, address.port)
     sent = {name: value for name, value in (usual | headers).items() if value is not None}
-    connection.request("GET" if body is None else "POST", target, body, sent)
+    connection.request("GET" if body is None else "POST", prefix + target, body, sent)
     response = connection.getresponse()
     response.text = response.read().decode()
     connection.close()
     return response
 
 
-def test_the_printed_token_becomes_a_cookie_and_nothing_is_shown_without_it(site):
-    address = urlsplit(site.url)
-    assert address.hostname == "127.0.0.1"
-    entry = ask(site, f"/?{address.query}", Cookie=None)
-    cookie, *rules = entry.getheader("Set-Cookie").split("; ")
-    assert (entry.status, entry.getheader("Location")) == (303, "/")
-    assert {"HttpOnly", "SameSite=lax"} <= set(rules)
-    assert ask(site, "/", Cookie=cookie).status == 200
-    for route in (*PAGES, *FORMS, "/?token=", "/?token=%E2%98%83", "/nowhere"):
-        for wrong in (None, f"{cookie}x", f"memhtml-{address.port}="):
-            refusal = ask(site, route, Cookie=wrong)
+def test_nothing_is_shown_without_the_printed_key_and_no_cookie_is_set(site):
+    assert urlsplit(site.url).hostname == "127.0.0.1" and len(site.key) >= 32
+    entry = ask(site, "/")
+    assert (entry.status, entry.getheader("Set-Cookie")) == (200, None)
+    assert ask(site, "").getheader("Location") == site.url
+    for route in (*PAGES, *FORMS, "/nowhere"):
+        for wrong in ("", f"/{site.key}x", f"/{site.key[:-1]}", "/%E2%98%83"):
+            refusal = ask(site, route, prefix=wrong)
             assert refusal.status == 403 and "memhtml serve web" in refusal.text
-            assert not refusal.getheader("Set-Cookie")
+            assert site.key not in refusal.text
+    assert ask(site, "/../tasks", prefix="/static").status == 404
+
+
+def test_every_link_and_form_of_every_page_keeps_the_key(site):
+    path = site.write("keyed", "Keyed", "It links to [a record](/areas/a.html).", tags=["key"])
+    site.write("keyed", "Errand", "Run it.", memory_type="task")
+    query = urlencode({"path": path, "newer": path, "older": path, "commit": site.tip()})
+    for route in (*PAGES, *FORMS, "/nowhere"):
+        text = ask(site, f"{route}?{query}").text
+        assert route.count("/") == 1 and site.key not in text
+        for target in re.findall(r'(?:href|action|src|data-load)="([^"]*)"', text):
+            assert target.startswith(("./", "#", "/static/")), (route, target)
 
 
 def test_another_host_or_origin_is_refused(site):
@@ -59,7 +69,7 @@ def test_another_host_or_origin_is_refused(site):
         f"https://127.0.0.1:{port}",
     ):
         assert ask(site, "/archive", form, Origin=origin).status == 403
-    assert ask(site, "/archive", form, Cookie=None).status == 403
+    assert ask(site, "/archive", form, prefix="").status == 403
     assert ask(site, "/", Origin="http://example.com").status == 403
     assert ask(site, f"/archive?{form}").status == 200
     assert len(site.active("guarded")) == 1
@@ -74,7 +84,7 @@ def test_every_response_has_the_strict_policy(site):
         ask(site, "/"),
         ask(site, "/nowhere"),
         ask(site, "/static/icon.svg"),
-        ask(site, "/", Cookie=None),
+        ask(site, "/", prefix=""),
     ):
         policy = response.getheader("Content-Security-Policy")
         assert policy.startswith("default-src 'none';") and "unsafe" not in policy and "*" not in policy
@@ -95,14 +105,14 @@ def test_links_name_a_record_by_its_id_and_a_shared_id_offers_each_copy(site):
     path = site.write("linked", "Linked", "It is linked by its id.")
     [record] = site.active("linked")
     address = f"/record?path=id:{record.id}"
-    for page in ("/?workspace=linked", "/activity/log?workspace=linked"):
-        assert f'href="{address}"' in ask(site, page).text
+    for page in ("/?workspace=linked", "/activity-log?workspace=linked"):
+        assert f'href=".{address}"' in ask(site, page).text
     site.do(site.store.move(path, "projects/linked/moved.html"))
     site.write("linked", "Linked", "A stranger has its old path.")
     assert "projects/linked/moved.html" in ask(site, address).text
     commit_by_hand(site.store, {"projects/linked/copy.html": record.html})
     shown = ask(site, address).text
-    assert all(f'href="/record?path=projects/linked/{name}.html"' in shown for name in ("copy", "moved"))
+    assert all(f'href="./record?path=projects/linked/{name}.html"' in shown for name in ("copy", "moved"))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +121,7 @@ def test_links_name_a_record_by_its_id_and_a_shared_id_offers_each_copy(site):
 def test_odd_values_get_a_page_and_never_an_error_of_the_server(site, odd):
     filters = {
         "/": "q workspace type tag entity cursor done",
-        "/activity/log": "workspace author since cursor",
+        "/activity-log": "workspace author since cursor",
         "/conflicts": "workspace page",
         "/tasks": "workspace cursor status",
     }
@@ -158,7 +168,7 @@ def test_a_huge_text_is_compared_and_shown_without_being_parsed():
 
 
 def test_a_link_to_a_record_leads_to_its_page():
-    assert 'href="/record?path=areas%2Fa+b.html"' in markdown("[see](/areas/a%20b.html)")
+    assert 'href="./record?path=areas%2Fa+b.html"' in markdown("[see](/areas/a%20b.html)")
 
 
 def test_the_records_page_takes_every_flag_of_the_filter(site):
@@ -172,5 +182,5 @@ def test_the_records_page_takes_every_flag_of_the_filter(site):
 
 def test_a_link_to_a_workspace_called_auto_does_not_mean_the_current_project(site):
     site.write("auto", "Oil change", "Oil is due.")
-    assert 'href="/?workspace=auto/"' in ask(site, "/browse").text
+    assert 'href="./?workspace=auto/"' in ask(site, "/browse").text
     assert "Oil change" in ask(site, "/?workspace=auto/").text

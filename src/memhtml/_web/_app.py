@@ -28,7 +28,8 @@ def application(store: Store) -> Starlette:
     notices = Notices()
 
     def visit_of(request: Request, given: dict[str, str]) -> Visit:
-        return Visit(store, request.scope["path"], given, notices.get(given.get("done", "")))
+        route = request.scope["path"].removeprefix(request.scope["root_path"])
+        return Visit(store, route, given, notices.get(given.get("done", "")))
 
     def page(path: str, show: Callable[[Fx, Visit], Awaitable[Response]]) -> Route:
         async def get(request: Request) -> Response:

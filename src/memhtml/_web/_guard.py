@@ -1,10 +1,14 @@
-"""Admit only the browser that was given the printed address, and tell it to trust nothing but our own files."""
+"""Admit only the browser that was given the printed address, and tell it to trust nothing but our own files.
+
+The key is the first segment of every page's path. A cookie cannot hold it, because a browser sends a cookie to every
+port of its host, and so to any other local server.
+"""
 
 import secrets
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memhtml._web._rendering import html_page
@@ -16,18 +20,18 @@ _HEADERS = {
     ),
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",  # with no-referrer, our own forms would send "Origin: null"
+    # No other host or port is told our address. With no-referrer, our own forms would send "Origin: null".
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 
 
 class Guard:
-    """Wraps ``app``, and checks each request's ``Host``, ``Origin`` and token before it gets there."""
+    """Wraps ``app``, and checks each request's ``Host``, ``Origin`` and key before it gets there."""
 
-    def __init__(self, app: ASGIApp, port: int, token: str) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, port: int, key: str) -> None:
+        self._app, self._key = app, key
         self._hosts = [name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")]
-        self._cookie = f"memhtml-{port}"  # a browser keeps one set of cookies for all the ports of a host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -35,10 +39,11 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        answer = self._instead(Request(scope)) or self._app
-        await answer(scope, receive, send_with_headers)
+        has_key = self._is_key(scope["path"].removeprefix("/").partition("/")[0])
+        answer = self._instead(Request(scope), has_key) or self._app
+        await answer({**scope, "root_path": f"/{self._key}" if has_key else ""}, receive, send_with_headers)
 
-    def _instead(self, request: Request) -> Response | None:
+    def _instead(self, request: Request, has_key: bool) -> Response | None:
         """The response to a request that does not reach the pages."""
         host, origin = request.headers.get("host"), request.headers.get("origin")
         reads = request.method in ("GET", "HEAD")
@@ -46,19 +51,12 @@ class Guard:
             return _refusal("This server answers only to 127.0.0.1 and localhost, on its own port.")
         if origin != f"http://{host}" and not (reads and origin is None):
             return _refusal("This request did not come from one of these pages.")
-        if request.scope["path"].startswith("/static/"):
-            return None
-        if reads and self._is_token(request.query_params.get("token")):
-            # The redirect takes the token out of the address bar.
-            response = RedirectResponse("/", 303)
-            response.set_cookie(self._cookie, self._token, httponly=True, samesite="lax")
-            return response
-        if not self._is_token(request.cookies.get(self._cookie)):
-            return _refusal("This browser has no token, or that of an earlier run.")
+        if not (has_key or request.scope["path"].startswith("/static/")):
+            return _refusal("This address has no key, or that of an earlier run.")
         return None
 
-    def _is_token(self, given: str | None) -> bool:
-        return secrets.compare_digest((given or "").encode(errors="replace"), self._token.encode())
+    def _is_key(self, given: str) -> bool:
+        return secrets.compare_digest(given.encode(errors="replace"), self._key.encode())
 
 
 def _refusal(reason: str) -> Response:

@@ -46,7 +46,7 @@ def _without_image(token: Token) -> list[Token]:
 
 def _aim(link: Token) -> None:
     if record := _RECORD.fullmatch(str(link.attrs["href"])):
-        link.attrs["href"] = f"/record?{urlencode({'path': unquote(record[1])})}"
+        link.attrs["href"] = f"./record?{urlencode({'path': unquote(record[1])})}"
     else:
         link.attrs["rel"] = "noreferrer"
 

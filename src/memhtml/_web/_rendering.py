@@ -15,13 +15,16 @@ from memhtml._web._markdown import markdown, markdown_line
 
 
 def address(page: str, /, **query: object) -> str:
-    """The address of one of our pages, without the values that are empty."""
+    """The address of one of our pages, without the values that are empty.
+
+    It is relative, so that it keeps the key with which every page's path starts. No route has a second slash.
+    """
     if is_auto(
         str(query.get("workspace"))
     ):  # a link means the folder of that name, and not the current project
         query["workspace"] = "auto/"
     given = urlencode({name: value for name, value in query.items() if value}, safe="/:", errors="replace")
-    return f"{page}?{given}" if given else page
+    return f".{page}?{given}" if given else f".{page}"
 
 
 def _record_address(path: str, record_id: str | None) -> str:

@@ -18,14 +18,14 @@ class Server:
         self._socket = socket.create_server(("127.0.0.1", port))
         # asyncio would not set this for such a socket, and a page's last packet would then wait 40 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        port, token = self._socket.getsockname()[1], secrets.token_urlsafe(24)
-        self.url = f"http://127.0.0.1:{port}/?token={token}"
+        port, key = self._socket.getsockname()[1], secrets.token_urlsafe(24)
+        self.url = f"http://127.0.0.1:{port}/{key}/"
         config = uvicorn.Config(
-            Guard(application(store), port, token),
+            Guard(application(store), port, key),
             lifespan="off",
             ws="none",
             log_config=None,
-            access_log=False,  # it would show the token, and what is searched for
+            access_log=False,  # it would show the key, and what is searched for
             proxy_headers=False,
             server_header=False,
             timeout_graceful_shutdown=5,
