@@ -64,18 +64,26 @@ class DuplicateContent(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class RecordChanged(TaggedFailure):
-    """The record at ``path`` is no longer the one that ``if_unchanged`` names. ``blob_sha`` is its file's now."""
+    """The record at ``path`` is no longer the one that ``if_unchanged`` names, or that a transaction has read.
+
+    ``blob_sha`` is its file's now, if there is one. ``in_transaction``, it may also be a record that a read missed.
+    """
 
     tag: ClassVar[Literal["record.changed"]] = "record.changed"
     code: ClassVar[str] = "ERR_RECORD_CHANGED"
     path: str
-    blob_sha: str
+    blob_sha: str | None
+    in_transaction: bool = False
 
     @property
     def suggestions(self) -> tuple[str, ...]:
+        if self.in_transaction:
+            return ("Nothing was written. Try again: run the whole transaction, with its reads.",)
         return (Advice("Read it again with ", operation("read"), ", and decide anew. Nothing was written."),)
 
     def __str__(self) -> str:
+        if self.in_transaction:
+            return f"{self.path}: another writer added, changed or removed it after the transaction's read"
         return f"{self.path}: it has changed since it was read"
 
 

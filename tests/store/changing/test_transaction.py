@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from memhtml import Store
 from memhtml.effect import Do, run
 from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.store import RecordChanged
 from tests.store.facts import commits, edges, fact, write
 from tests.support import assert_clean, failed, git, ok
 
@@ -68,6 +69,105 @@ async def test_a_block_that_is_left_early_lands_nothing(store):
         async with store.transaction(fx) as tx:
             tx.archive(stray)
     assert isinstance(fx.failure, InvalidMemory) and commits(store) == 1
+
+
+A, B, C = (f"areas/inbox/{name}.html" for name in "abc")
+
+
+async def read_by_id(tx, store):
+    return await tx.read(f"id:{ok(await store.head()).get(A).id}")
+
+
+async def read_after_moving(tx, store):
+    tx.move(A, "areas/moved.html")
+    return await tx.read("areas/moved.html")
+
+
+async def list_after_tagging(tx, store):
+    tx.update(A, tags=["mine"])
+    return await tx.list(tag="mine")
+
+
+READS = {
+    "path": lambda tx, store: tx.read(f"/{A}"),
+    "id": read_by_id,
+    "moved": read_after_moving,
+    "correction": lambda tx, store: tx.read(tx.correct(A, fact("Better"))),
+    "duplicate": lambda tx, store: tx.read(tx.write(fact("A"))),
+    "absent": lambda tx, store: tx.read(C),
+    "all": lambda tx, store: tx.list(),
+    "first page": lambda tx, store: tx.list(limit=1),
+    "tag": lambda tx, store: tx.list(tag="theirs"),
+    "own tag": list_after_tagging,
+}
+RIVALS = {
+    "tags a": (A, lambda store: store.update(A, tags=["theirs"])),
+    "tags b": (B, lambda store: store.update(B, tags=["theirs"])),
+    "archives a": (A, lambda store: store.archive(A)),
+    "corrects a": (A, lambda store: store.correct(A, fact("Z"))),
+    "writes c": (C, lambda store: store.write(fact("C"))),
+}
+
+
+async def race(store, read, rival):
+    """Read, let a rival change the store, and write. Gives the block's `Do`."""
+    ok(await store.apply([fact("A"), fact("B")]))
+    with Do() as fx:
+        async with store.transaction(fx) as tx:
+            (failed if read == "absent" else ok)(await READS[read](tx, store))
+            ok(await RIVALS[rival][1](Store(store.root)))
+            tx.write(fact("Mine"))
+    return fx
+
+
+@pytest.mark.parametrize(
+    ("read", "rival"),
+    [
+        *((read, "tags a") for read in READS if read != "absent"),
+        ("path", "archives a"),
+        ("id", "corrects a"),
+        ("all", "archives a"),
+        ("all", "writes c"),
+        ("absent", "writes c"),
+    ],
+)
+async def test_it_fails_if_another_writer_has_changed_what_it_read(store, read, rival):
+    failure = (await race(store, read, rival)).failure
+    assert isinstance(failure, RecordChanged) and failure.path == RIVALS[rival][0]
+    assert "Try again" in failure.suggestions[0] and commits(store) == 3
+
+
+@pytest.mark.parametrize(
+    ("read", "rival"),
+    [("path", "tags b"), ("first page", "tags b"), ("tag", "writes c"), ("absent", "tags a")],
+)
+async def test_it_lands_beside_changes_to_what_it_did_not_read(store, read, rival):
+    await race(store, read, rival)
+    assert ok(await store.read("areas/inbox/mine.html")).title == "Mine"
+
+
+async def test_blocks_that_try_again_lose_no_change_even_within_one_group(store):
+    await write(store, "A")
+
+    async def add(tag):
+        while True:
+            with Do() as fx:
+                async with store.transaction(fx) as tx:
+                    tx.update(A, tags=[*ok(await tx.read(A)).tags, tag])
+                return
+            assert isinstance(fx.failure, RecordChanged)
+
+    await asyncio.gather(*map(add, "wxyz"))
+    assert sorted(ok(await store.read(A)).tags) == list("wxyz")
+
+
+async def test_a_block_that_only_reads_never_fails_for_a_rival(store):
+    await write(store, "A")
+    with Do() as fx:
+        async with store.transaction(fx) as tx:
+            ok(await tx.read(A))
+            ok(await store.archive(A))
+    assert tx.result.commit_sha is None
 
 
 STEP = st.tuples(

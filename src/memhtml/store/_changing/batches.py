@@ -29,6 +29,7 @@ from memhtml.record import Draft, Record, Rel
 from memhtml.store._branch import Branch, Done
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import MAX_OPS, Placed, Plan
+from memhtml.store._changing.reads import Reads
 from memhtml.store._changing.updates import Changes, typed_as
 from memhtml.store._failures import (
     ApplyFailure,
@@ -176,6 +177,7 @@ class Transaction:
         self._intents: list[_Intent] = []
         self._reasons: list[str] = []
         self._seen: str | None = None
+        self._reads = Reads()
         self._seed = os.urandom(16)
         self._preview: _Replay | None = None
         self._previewing = anyio.Lock()
@@ -243,26 +245,37 @@ class Transaction:
     async def read(self, path: str | Handle) -> IOResult[Record, PreviewFailure]:
         """A record as the changes so far leave it. The path of a new one is provisional.
 
-        Every read of one transaction sees the same commit: the tip at the first of them.
+        Every read of one transaction sees the same commit: the tip at the first of them. If the answer, even
+        `PathNotFound`, no longer holds when the block ends, the transaction fails with `RecordChanged`.
         """
         _check_targets(path=path)
 
         def one(fx: Raise[InvalidMemory | PathNotFound], at: _Replay) -> Record:
-            return at.plan.preview(fx, at.plan.find(fx, at.target(fx, path)))
+            if isinstance(path, str):
+                self._reads.note_target(at.plan.view, path)
+            item = at.plan.find(fx, at.target(fx, path))
+            self._reads.note_item(at.plan.view, item)
+            return at.plan.preview(fx, item)
 
         return await self._look(one)
 
     async def list(
         self, where: Filter | None = None, **options: Unpack[ListOptions]
     ) -> IOResult[Page, InvalidQuery | PreviewFailure]:
-        """As `Store.list`, over what `read` sees."""
+        """As `Store.list`, over what `read` sees. The page is checked again as a read is."""
 
         def page(fx: Raise[InvalidMemory], at: _Replay) -> Page:
             plan, by_path = at.plan, attrgetter("path")
             plan.gather_holders()
             changed = (plan.preview(fx, item) for item in sorted(plan.items.values(), key=by_path))
             rest = (record for record in listing.committed(plan.view) if record.path not in plan.items)
-            return listing.page(heapq.merge(filter(listing.matches, changed), rest, key=by_path))
+            found = listing.page(heapq.merge(filter(listing.matches, changed), rest, key=by_path))
+            self._reads.note_page(plan.view, listing, found)
+            shown = set(map(by_path, found.records))
+            for item in plan.items.values():
+                if item.path in shown:
+                    self._reads.note_item(plan.view, item)
+            return found
 
         with Do[InvalidQuery | PreviewFailure]() as fx:
             listing = Listing(fx, "Transaction.list", where, options)
@@ -356,7 +369,13 @@ async def _land(
     _require_within_cap(fx, len(tx._intents))
     text = message(operation, summary or f"{len(tx._intents)} changes", reason="; ".join(tx._reasons))
     said = {"the message": summary, "a reason": tx._reasons}
-    done = await commit(fx, lambda plan: tx._replay(plan).catch_up(fx, tx._intents), text, said)
+
+    def planning(plan: Plan) -> _Replay:
+        if tx._intents:  # reads alone saw one commit, and can lose nothing
+            tx._reads.check(fx, plan.view)
+        return tx._replay(plan).catch_up(fx, tx._intents)
+
+    done = await commit(fx, planning, text, said)
     paths = {handle: item.path for handle, item in done.value.items.items()}
     ids = {handle: item.id for handle, item in done.value.items.items()}
     tx._result = Transacted(commit_sha=done.commit_sha, paths=paths, ids=ids, warnings=done.warnings)
