@@ -29,6 +29,7 @@ from memhtml._core.os.arguments import (
     whole_number,
 )
 from memhtml._core.os.files import storage_failure
+from memhtml._core.os.kept import Kept
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
@@ -91,8 +92,7 @@ class SearchIndex:
         self._root, self._ref = Path(root).absolute(), string("ref", ref)
         self._models = Models(self._root, embedder, reranker)
         self._searcher = Searcher(self._root)
-        self._head: HeadView | None = None
-        self._idle = IdleConnection()
+        self._head, self._idle = Kept[HeadView](), Kept[IdleConnection]()
         self._matrix: Matrix | None = None
 
     def __repr__(self) -> str:
@@ -279,7 +279,7 @@ class SearchIndex:
     ) -> T:
         """Run ``work`` on the ref's commit. If a cache is damaged, rebuild both caches and run it again."""
         optional_callable("progress", progress)
-        head = self._head
+        head = self._head.value
         last = head.sha if head else None
         tip, embedder, reranker = await in_thread(
             lambda: (
@@ -295,7 +295,7 @@ class SearchIndex:
                 await self._read(_Request(head, embedder, reranker, progress), id, rebuild=True)
             elif head is None or sha != last:
                 head = await fx(load_commit(self._root, sha, progress))
-            self._head = head
+            self._head.keep(head)
             return await work(_Request(head, embedder, reranker, progress))
         except (HeadCacheError, IndexUnusable) as error:
             if rebuild:
@@ -345,7 +345,8 @@ class SearchIndex:
         return await self._read(request, survey)
 
     async def _read(self, request: _Request, work: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
-        index = TextIndex(self._root, request.head, self._idle, request.progress)
+        idle = self._idle.keep(self._idle.value or IdleConnection())
+        index = TextIndex(self._root, request.head, idle, request.progress)
         return await in_abandonable_thread(index.read, work, rebuild=rebuild)
 
 

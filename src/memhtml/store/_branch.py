@@ -19,6 +19,7 @@ from memhtml._core.head.preview import previewing
 from memhtml._core.landing.commits import Tip, TipFailure, at_tip
 from memhtml._core.landing.groups import Planned, land_in_a_group
 from memhtml._core.os.clock import instant, utc_now
+from memhtml._core.os.kept import Kept
 from memhtml._core.os.threads import in_thread
 from memhtml._core.planning.config import WriteBarPolicy, load_write_bar
 from memhtml._core.planning.screening import Screen
@@ -76,7 +77,7 @@ class Branch:
     wait: timedelta
     progress: Progress | None
     allow_secrets: bool = False
-    _last: HeadView | None = None
+    _last: Kept[HeadView] = attrs.field(factory=Kept, init=False)
 
     async def tip(self, fx: Raise[StoreFailure]) -> str:
         rev = self.ref or "HEAD"
@@ -86,13 +87,12 @@ class Branch:
         self, fx: Raise[StoreFailure], reader: Callable[[HeadView], T], sha: str | None = None
     ) -> T:
         """Run a reader of the tip, or of ``sha``, in a thread. It runs again if the cache proves damaged."""
-        sha, view = sha or await self.tip(fx), self._last
+        sha, view = sha or await self.tip(fx), self._last.value
         if view is None or view.sha != sha:
             view = await fx(load_commit(self.root, sha, self.progress))
 
         def keep_and_read(view: HeadView) -> T:
-            self._last = view
-            return reader(view)
+            return reader(self._last.keep(view))
 
         return await consult(fx, self.root, view, keep_and_read)
 
@@ -105,12 +105,12 @@ class Branch:
 
     def forget(self) -> None:
         """Drop the last view, whose cache has been replaced."""
-        self._last = None
+        self._last.value = None
 
     async def warm(self, fx: Raise[StoreFailure]) -> None:
         """Load the tip once before the lock is taken. A first load can be slow, and would delay other writers."""
         # One task loads for all, since each load costs a thread and descriptors, and any number may call at once.
-        if self._last is None and self.root not in _warming:
+        if self._last.value is None and self.root not in _warming:
             _warming.add(self.root)
             try:
                 await self.look(fx, id)
@@ -123,7 +123,7 @@ class Branch:
         It still has the file, for which the next writer would start git three times while it holds the lock.
         """
         if len(commit.files) == 1:
-            self._last = split(await load_commit(self.root, sha)).value_or(self._last)
+            split(await load_commit(self.root, sha)).map(self._last.keep)
 
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
         return await at_tip(fx, self.root, work, ref=self.ref, plumbing=self.plumbing, wait=self.wait)

@@ -132,7 +132,7 @@ async def _merge_fetched(
     root, ours, theirs = tip.root, tip.sha, pull.theirs if pull else None
     await _admit(fx, tip, remote, theirs, republish)
     checked_out = await fx(tip.git.head_ref()) == tip.ref
-    plane = Plane(fx, root)
+    plane = Plane(fx, root, best_effort=True)
     await plane.open(ours, checked_out=checked_out)
     await plane.save()
 

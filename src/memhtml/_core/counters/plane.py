@@ -5,12 +5,13 @@ line is compared with the device files of the commit that wrote it. Later device
 would hide the difference.
 """
 
+import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 from memhtml._core.counters.formats import (
     ATTRIBUTES,
@@ -30,6 +31,7 @@ from memhtml._core.counters.formats import (
 from memhtml._core.counters.ledger import (
     INHERITED,
     Counts,
+    Database,
     Key,
     Ledger,
     absorb,
@@ -59,8 +61,10 @@ from memhtml._core.landing.commits import Tip, message
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.links import UntrustedFile, read_file, unlinked_path
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Raise
-from memhtml.failures import GitFailure, StorageFailure
+from memhtml.effect import Do, Raise
+from memhtml.failures import CountersLocked, GitFailure, StorageFailure
+
+T = TypeVar("T")
 
 STAMP: Final = "Sidecar"
 """The commit trailer in which an export gives the blob id of its sidecar, which holds nothing to inherit."""
@@ -245,10 +249,17 @@ class Export(NamedTuple):
 
 
 class Plane:
-    """All counters that are known here, during one import, export or sync."""
+    """All counters that are known here, during one import, export or sync.
 
-    def __init__(self, fx: Raise[GitFailure | StorageFailure], root: Path) -> None:
+    With ``best_effort``, a database that another process keeps locked is left out. Its counts stay in it, and those
+    that it lacks stay in git, so the next exchange makes up for this one.
+    """
+
+    def __init__(
+        self, fx: Raise[GitFailure | StorageFailure], root: Path, *, best_effort: bool = False
+    ) -> None:
         self._fx, self._root = fx, root
+        self._best_effort, self._is_left_out = best_effort, False
         self._gatherer = Gatherer(fx, root)
         self._device = ""
         self._stored: Ledger = {}
@@ -257,9 +268,9 @@ class Plane:
     async def open(self, sha: str | None, *, checked_out: bool) -> Checkout:
         """Read the database and gather the commit's counters, and the working tree's if it is checked out."""
         fx, gatherer = self._fx, self._gatherer
-        self._device, self._stored, peer = await with_database(
-            fx, self._root, lambda db: (db.device(), db.rows(), db.peer_rows())
-        )
+        found = await self._with_database(lambda db: (db.device(), db.rows(), db.peer_rows()))
+        # Inherited rows may go in any device's file, so without the database a new name will do.
+        self._device, self._stored, peer = found or (os.urandom(8).hex(), {}, [])
         self._ledger = dict(self._stored)
         if sha is None:
             return Checkout()
@@ -269,6 +280,17 @@ class Plane:
             view = await fx(load_commit(self._root, sha))
             await consult(fx, self._root, view, lambda view: gatherer.peer(view, peer))
         return checkout
+
+    async def _with_database(self, work: Callable[[Database], T]) -> T | None:
+        if self._is_left_out:
+            return None
+        with Do[GitFailure | StorageFailure]() as fx:
+            return await with_database(fx, self._root, work)
+        if not (self._best_effort and isinstance(fx.failure, CountersLocked)):
+            self._fx.fail(fx.failure)
+        logging.getLogger("memhtml").warning("some counts wait for the next sync: %s", fx.failure)
+        self._is_left_out = True
+        return None
 
     async def _committed(self, sha: str) -> Checkout:
         sidecar = await in_thread(self._gatherer.sidecar_at, sha)
@@ -295,7 +317,7 @@ class Plane:
         """Write what has been gathered to the database."""
         news = await in_thread(lambda: absorb(self._stored, self._known().items()))
         if news:
-            await with_database(self._fx, self._root, lambda db: db.absorb(news))
+            await self._with_database(lambda db: db.absorb(news))
 
     async def restored(self, sha: str, lines: Sequence[Line]) -> int:
         """Count the sidecar lines for which the database had no higher counts. Call it before `save`."""

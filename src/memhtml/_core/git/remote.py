@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
+from memhtml._core.git import lfs
 from memhtml._core.git.formats.packs import FRUGAL_PACKING
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_if_idle, run_writer
@@ -162,10 +163,13 @@ def push(
 ) -> Refusal | None:
     """Move a remote's branch forwards to ``sha``. ``seen`` is where it was when last fetched.
 
-    With ``replace`` it may move anywhere, but only if it is still at ``seen``.
+    With ``replace`` it may move anywhere, but only if it is still at ``seen``. Files of Git LFS go first.
     """
+    if obstacle := lfs.upload(fx, root, remote, sha, seen, limit, _UNATTENDED):
+        return Refusal(obstacle, raced=False)
     options = ["--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
-    options += [f"--force-with-lease={ref}:{seen}"] * replace
+    if replace:
+        options.append(f"--force-with-lease={ref}:{seen}")
     arguments = ("push", *options, "--", _STAND_IN, f"{sha}:{ref}")
     output = _call(fx, root, _STAND_IN, limit, *arguments, env=_stand_in(fx, root, remote))
     if refused := re.search(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", output.line, re.MULTILINE):

@@ -12,6 +12,7 @@ from memhtml._core.format.paths import workspace_folders, workspace_of
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Entry, next_commits
 from memhtml._core.git.history.queries import Step, changes_in
+from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.deeds import change_kind, superseded_paths
@@ -20,6 +21,7 @@ from memhtml._core.lineage.ids import ID_KEYS
 from memhtml._core.lineage.pairing import home, paired
 from memhtml._core.os.arguments import known_keywords, optional_string, whole_number, wrong_argument
 from memhtml._core.planning.edits import RecordEdit
+from memhtml.failures import GitFailure, RevisionNotFound
 from memhtml.record import Record
 
 LogKind: TypeAlias = Literal[
@@ -131,7 +133,13 @@ class Log:
             raise wrong_argument("cursor", "the next_cursor of a page", cursor)
 
     def page(self, fx: GitFx, root: Path, tip: str) -> LogPage:
-        """The page at the cursor, or else at ``tip``. It runs git."""
+        """The page at the cursor, or else at ``tip``. It runs git, and fails if the cursor has left history."""
+        if not all(reaches(fx, root, tip, sha) for sha in self._tips):
+            reason = (
+                "the cursor has ended, because a purge or another rewrite has replaced that part of history"
+            )
+            advice = "Start again from the first page, without a cursor."
+            fx.fail(GitFailure(command="log", reason=reason, advice=advice, cause=RevisionNotFound))
         found: list[LoggedChange] = []
         cursor = None
         for change, rest in self._changes(fx, root, tip):
