@@ -30,6 +30,7 @@ def test_search_prints_the_envelope(memhtml):
     assert 0 < hit.pop("score") <= 1
     assert hit == {
         "path": "projects/shop/new.html",
+        "id": None,
         "title": "Retries",
         "gist": "The retry limit is 5.",
         "memoryType": "semantic",

@@ -65,4 +65,4 @@ def markdown(text: str) -> Markup:
 def markdown_line(text: str) -> Markup:
     """The start of a text, with its code spans, emphasis and links but no blocks."""
     start = _FENCE_LANGUAGE.sub(r"\1", text[:_LONGEST_LINE])
-    return Markup(_parser.renderInline(start + "…" * (len(text) > _LONGEST_LINE)))
+    return Markup(_parser.renderInline(start + ("…" if len(text) > _LONGEST_LINE else "")))
