@@ -67,6 +67,9 @@ class Updatable:
     due_at: str | None = field(
         default=None, metadata=row(meta("due", 19), TIME, "A task's deadline.", flag="due")
     )
+    pinned: bool | None = field(
+        default=None, metadata=row(data("memhtml-pinned"), FLAG, "Keep it in every brief of its workspace.")
+    )
 
 
 @attrs.frozen(kw_only=True, repr=False, eq=False)
