@@ -47,9 +47,8 @@ def test_setup_changes_once_and_removal_gives_back_each_byte(home, saved):
     assert contents(home) == before and not (home / "memhtml").exists()
     done = [cli("setup", client).data for client in CLIENTS]
     assert done[0]["changes"] == planned
-    assert [it["what"] for it in planned] == ["store", "setting", "server", "hook"]
+    assert [it["what"] for it in planned] == ["store", "server", "hook"]
     assert "/hooks" in done[1]["steps"][0]
-    assert git(home / "memhtml", "config", "memhtml.secrets") == "refuse"
     after = contents(home)
     assert all(after[name] != before[name] for name in THEIRS)
     assert json.loads(after[".claude/settings.json"])["hooks"]["SessionStart"][0]["hooks"] == [
@@ -103,10 +102,10 @@ def test_a_link_permissions_and_a_chosen_setting_stay(home):
     (home / "dotfiles/claude.json").chmod(0o640)
     (home / ".claude.json").symlink_to("dotfiles/claude.json")
     cli("init")
-    git(home / "memhtml", "config", "memhtml.secrets", "allow")
+    git(home / "memhtml", "config", "memhtml.secrets", "warn")
     assert "Set up the server in" in cli("setup", "Claude", terminal=True).stdout
     assert (home / ".claude.json").is_symlink() and (home / ".claude.json").stat().st_mode & 0o777 == 0o640
-    assert git(home / "memhtml", "config", "memhtml.secrets") == "allow"
+    assert git(home / "memhtml", "config", "memhtml.secrets") == "warn"
     entry = json.loads((home / "dotfiles/claude.json").read_text())["mcpServers"]["memhtml"]
     assert cli("setup", "print").envelope == {"mcpServers": {"memhtml": entry | {"type": "stdio"}}}
 

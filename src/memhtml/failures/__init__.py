@@ -5,6 +5,7 @@ from typing import TypeAlias
 from memhtml.failures._git import (
     BranchMoved,
     BranchUnusable,
+    CleanFilterApplies,
     GitFailure,
     GitLocked,
     GitTimedOut,
@@ -38,6 +39,7 @@ __all__ = [
     "BranchMoved",
     "BranchUnusable",
     "CheckoutLocked",
+    "CleanFilterApplies",
     "CountersLocked",
     "CredentialRefused",
     "DirtyTree",

@@ -84,6 +84,15 @@ class BranchUnusable(GitFailure):
 
 
 @final
+class CleanFilterApplies(GitFailure):
+    """A git filter such as git-crypt's applies to a record's path. It would not be run, so nothing was committed."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "git.clean-filter"
+    code: ClassVar[str] = "ERR_CLEAN_FILTER"
+
+
+@final
 class GitUnavailable(GitFailure):
     """git is not installed, or is too old."""
 

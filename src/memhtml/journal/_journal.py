@@ -159,8 +159,9 @@ class Journal:
         ``allow_missing`` creates an absent entry. With ``if_revision`` the stored entry must still have that
         revision, or be absent if that is ``""``. Only a mask of all six fields overwrites an invalid file.
 
-        A credential in a written field is an `InvalidEntry` if ``git config memhtml.secrets`` is ``refuse`` in the
-        journal's repository or in the store at ``store_root``, unless ``allow_secrets`` is set.
+        A credential in a written field is a `CredentialRefused`, unless ``allow_secrets`` is set, or
+        ``git config memhtml.secrets`` is ``warn`` in the journal's repository or in the store at ``store_root``, and
+        has no other value in either.
         """
         _check_options(allow_missing, if_revision)
         change = instance_of("entry", entry, JournalEntry)
@@ -188,11 +189,7 @@ class Journal:
 
         def prepare() -> None:
             roots = map(Path, filter(None, (self.repository, store_root)))
-            if (
-                not allow_secrets
-                and (found := secrets_among(change, fields))
-                and any(map(refuses_secrets, roots))
-            ):
+            if not allow_secrets and (found := secrets_among(change, fields)) and refuses_secrets(*roots):
                 fx.fail(CredentialRefused(findings=tuple(found)))
             if not os.path.isdir(path.parent):
                 updated(None)  # An update that is going to be refused must not create the journal.

@@ -41,11 +41,12 @@ from memhtml._core.planning.ops import (
     touched_paths,
 )
 from memhtml._core.planning.repoints import missing_repoints, retarget, with_free_slots
+from memhtml._core.planning.screening import Screen
 from memhtml._core.planning.staging import Staged, stage
 from memhtml._core.planning.validation import Finding, Judgement
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed
-from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure, StoreConfigInvalid
+from memhtml.failures import CheckoutLocked, CredentialRefused, GitFailure, StorageFailure, StoreConfigInvalid
 from memhtml.git import Plumbing, PlumbingFactory
 from memhtml.head import HeadView, load_head
 from memhtml.record import parse_record
@@ -267,7 +268,7 @@ def path_of(violation: Violation) -> str | None:
 
 
 LandSessionFailure: TypeAlias = (
-    SessionLocked | CheckoutLocked | StoreConfigInvalid | GitFailure | StorageFailure
+    SessionLocked | CheckoutLocked | CredentialRefused | StoreConfigInvalid | GitFailure | StorageFailure
 )
 """How `land_session` can fail. No op is lost, and calling it again finishes the job."""
 
@@ -300,6 +301,7 @@ async def land_session(
     drop_refused: bool = False,
     wait: timedelta = TIP_WAIT,
     plumbing: PlumbingFactory | None = None,
+    allow_secrets: bool = False,
 ) -> IOResult[LandReport, LandSessionFailure]:
     """Commit a stored log on top of its branch's latest commit, as ``memhtml session commit`` does.
 
@@ -308,12 +310,14 @@ async def land_session(
 
     Check the report's ``outcome``, because a `Refused` log is also a success. An empty log is `Refused`, with no
     violations. With ``drop_refused``, refused ops are saved to ``<id>.dropped.jsonl`` beside the log, and the rest
-    lands.
+    lands. A credential in ``message`` is refused, as it is by `Store`, and the log stays as it was.
     """
     string("message", message)  # checked now, since ops may be dropped before it is used
     rebase, drop_refused = flag("rebase", rebase), flag("drop_refused", drop_refused)
     with Do[LandSessionFailure]() as fx:
         root = Path(root).absolute()
+        screen = Screen(root, flag("allow_secrets", allow_secrets))
+        await in_thread(screen.check, fx, {"the message": message})
         git = plumbing_for(root, plumbing)
         # The first load of a head is slow, so do it before taking the locks, where it can be cancelled.
         await fx(load_head(root, await base_for(fx, git, await fx(resume_session(root, id)), rebase)))

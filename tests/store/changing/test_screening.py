@@ -1,4 +1,4 @@
-"""Every way into a store warns of a credential or refuses it, and no answer repeats it."""
+"""Every way into a store refuses a credential unless asked not to, and no answer repeats it."""
 
 import asyncio
 import json
@@ -26,8 +26,8 @@ def holds(place):
     return f"{place} seems to hold a GitHub token"
 
 
-def refuse(root):
-    git(root, "config", "memhtml.secrets", "refuse")
+def setting(root, value):
+    git(root, "config", "memhtml.secrets", value)
 
 
 def assert_hidden(*said):
@@ -67,7 +67,6 @@ COMMANDS = [
 async def test_a_command_is_refused_until_it_is_overridden(store, tmp_path, place, arguments, stdin):
     await write(store, "Port", "The port of billing is 80.")
     await write(store, "New port", "The port of billing is 443.")
-    refuse(store.root)
     ok(await start_at_tip(store.root, "run"))
     book = ("--dir", tmp_path / "journal") if arguments[0] == "journal" else ()
     arguments, before = (*arguments, *book, "--repo", store.root), commits(store)
@@ -85,7 +84,27 @@ async def test_a_command_is_refused_until_it_is_overridden(store, tmp_path, plac
     assert_clean(store.root)
 
 
-async def test_by_default_it_is_stored_with_a_warning(store):
+@pytest.mark.parametrize("value", ["refuse", "", "false", "wran"])
+async def test_only_the_setting_warn_lets_one_through_and_a_clone_refuses_again(store, tmp_path, value):
+    draft = fact("Key", f"It is {TOKEN}.")
+    setting(store.root, " Warn")
+    git(tmp_path, "clone", "-q", store.root, "clone")
+    ok(await store.write(draft))
+    setting(store.root, value)
+    for refusing in (store, Store(tmp_path / "clone")):
+        assert isinstance(failed(await refusing.write(draft)), CredentialRefused)
+
+
+async def test_a_session_whose_message_holds_one_keeps_its_log(store):
+    ok(await start_at_tip(store.root, "run"))
+    cli(*PUT, "--repo", store.root, stdin=line())
+    commit = ("session", "commit", "--id", "run", "-m", TOKEN, "--repo", store.root)
+    assert cli(*commit).envelope["code"] == "ERR_CREDENTIAL_REFUSED"
+    assert cli(*commit, "--allow-secrets").status == 0 and len(ok(await store.list()).records) == 1
+
+
+async def test_with_the_setting_warn_it_is_stored_with_a_warning(store):
+    setting(store.root, "warn")
     done = ok(await store.write(fact(f"Key {TOKEN}", "It is a key.")))
     assert (done.path, done.warnings) == ("areas/inbox/key-ghp-redacted.html", (holds("the title"),))
     assert ok(await store.read(done.path)).title == f"Key {TOKEN}"
@@ -96,7 +115,6 @@ async def test_by_default_it_is_stored_with_a_warning(store):
 async def test_the_setting_is_read_once_and_only_for_a_credential(store, monkeypatch):
     asked, real = [], screening.refuses_secrets
     monkeypatch.setattr(screening, "refuses_secrets", lambda root: asked.append(root) or real(root))
-    refuse(store.root)
     assert ok(await store.write(fact())).warnings == () and not asked
     drafts = [fact("A", TOKEN), fact("B"), fact("C", tags=[TOKEN])]
     first, second, third = ok(await store.apply(drafts, continue_on_error=True)).results
@@ -105,7 +123,6 @@ async def test_the_setting_is_read_once_and_only_for_a_credential(store, monkeyp
 
 
 async def test_an_override_does_not_reach_the_writes_that_land_with_it(store):
-    refuse(store.root)
     stores = [Store(store.root, allow_secrets=True), store] * 3
     drafts = [fact(f"Key {at}", f"Key {at} is {TOKEN}.") for at in range(len(stores))]
     *results, clean = await asyncio.gather(*map(Store.write, stores, drafts), store.write(fact()))
@@ -122,15 +139,15 @@ async def test_a_transaction_is_checked_with_its_message_and_reasons(store):
             return tx.result
         return fx.failure
 
+    setting(store.root, "warn")
     assert (await change()).warnings == tuple(map(holds, ("the message", "a reason", "the body")))
-    refuse(store.root)
+    setting(store.root, "refuse")
     before = commits(store)
     assert isinstance(await change(), CredentialRefused) and commits(store) == before
 
 
 async def test_a_record_that_holds_one_can_still_be_put_right(store):
-    path = await write(store, "Key", f"It is {TOKEN}.", tags=["keys", TOKEN])
-    refuse(store.root)
+    path = await write(Store(store.root, allow_secrets=True), "Key", f"It is {TOKEN}.", tags=["keys", TOKEN])
     ok(await store.update(path, importance=2))
     path = ok(await store.correct(path, fact("Key", "It is in the vault."))).path
     ok(await store.update(path, tags=iter(["keys"])))
@@ -142,7 +159,6 @@ async def test_an_imported_note_is_skipped_or_warned_of(store, tmp_path):
     notes.mkdir()
     (notes / "CLAUDE.md").write_text(f"- {TOKEN}{VALUE} is the key.\n- Deploy on Mondays.\n")
     (notes / "alias.md").write_text(f"---\naliases: [{TOKEN}]\n---\nIt has a second name.\n")
-    refuse(store.root)
     for dry_run in (True, False):
         done = ok(await store.import_files(notes, dry_run=dry_run))
         reasons = " ".join(it.reason for it in done.skipped)
@@ -155,17 +171,16 @@ async def test_an_imported_note_is_skipped_or_warned_of(store, tmp_path):
 
 
 async def test_an_exported_record_is_checked_when_it_comes_back(store, tmp_path):
+    setting(store.root, "warn")
     ok(await store.archive(await write(store, "Old key", f"It was {TOKEN}.")))
     await write(store, "Key", author=TOKEN)
     ok(await store.export_files(tmp_path / "export"))
     ok(await (other := Store(tmp_path / "other")).init())
-    refuse(other.root)
     done = ok(await other.import_files(tmp_path / "export"))
     assert done.imported == 0 and ["a GitHub token" in it.reason for it in done.skipped] == [True] * 2
 
 
 async def test_a_delivery_is_refused_and_can_be_offered_again(store, tmp_path):
-    refuse(store.root)
     async with ok(await StateStore.open(tmp_path / "state.db")) as state:
         ok(await state.commit(lambda tx: tx.remember(fact("Key", f"It is {TOKEN}."))))
         [refused] = ok(await state.deliver(store))
@@ -178,12 +193,14 @@ async def test_the_journal_follows_its_repository_and_promotion_the_store(store,
     git(tmp_path, "init", "-q", "project")
     book = Journal(tmp_path / "journal", repository=tmp_path / "project")
     entry = JournalEntry(name="key", type="plan", refs=[EntryRef("command", "make")], body=f"Use {TOKEN}.")
+    for unset in (book, Journal(tmp_path / "journal")):
+        assert isinstance(failed(await unset.update(entry, allow_missing=True)), CredentialRefused)
+    setting(tmp_path / "project", "warn")
     done = ok(await book.update(entry, allow_missing=True, store_root=tmp_path / "no-store"))
     assert done.warnings == (holds("the body"),)
-    refuse(tmp_path / "project")
-    assert isinstance(failed(await book.update(entry)), CredentialRefused)
+    setting(store.root, "refuse")
+    assert isinstance(failed(await book.update(entry, store_root=store.root)), CredentialRefused)
     ok(await book.update(JournalEntry(name="key", status="done")))
-    refuse(store.root)
     assert failed(await book.promote("key", store=store)).findings[0] == holds("the article")
     promoted = ok(await book.promote("key", store=Store(store.root, allow_secrets=True)))
     assert promoted.warnings == (holds("the article"),)
@@ -192,7 +209,6 @@ async def test_the_journal_follows_its_repository_and_promotion_the_store(store,
 async def test_a_tool_is_refused_and_has_no_override(store, tmp_path, monkeypatch):
     git(tmp_path, "init", "-q", "project")
     monkeypatch.chdir(tmp_path / "project")
-    refuse(store.root)
     calls = {
         "memory_write": {"title": "Key", "memory_type": "semantic", "body": TOKEN},
         "journal_put": {"name": "key", "type": "plan", "refs": ["command: make"], "body": TOKEN},
@@ -206,7 +222,6 @@ async def test_a_tool_is_refused_and_has_no_override(store, tmp_path, monkeypatc
 
 
 async def test_the_ported_session_calls_check_nothing(store):
-    refuse(store.root)
     session, head = ok(await start_at_tip(store.root, "run"))
     session = ok(await append_ops(session, [Put("areas/key.html", html_of("Key", f"It is {TOKEN}."))]))
     assert ok(await commit_session(session, head, "key")).kind == "committed"

@@ -203,13 +203,21 @@ class Commit(NamedTuple):
     message: Annotated[str, Flag("What the commit does.", short="m")]
     drop_refused: Annotated[bool, Flag("Save refused ops to <id>.dropped.jsonl, and land the rest.")] = False
     no_rebase: Annotated[bool, Flag("Answer rebase-needed if the branch has moved on.")] = False
+    allow_secrets: bool = False
 
 
 async def commit(fx: Fx, root: Path, request: Commit) -> Answer[LandReport]:
     """Land the log. Any outcome but `Committed` is the answer's problem."""
     id, rebase = request.id, not request.no_rebase
     report = await fx(
-        land_session(root, id, request.message, rebase=rebase, drop_refused=request.drop_refused)
+        land_session(
+            root,
+            id,
+            request.message,
+            rebase=rebase,
+            drop_refused=request.drop_refused,
+            allow_secrets=request.allow_secrets,
+        )
     )
     dropped = [
         {"kind": drop.op.kind, "path": drop.op.path, "reasons": drop.reasons} for drop in report.dropped

@@ -34,7 +34,7 @@ class Change:
     """One thing that setup changes in ``path``. ``value`` is what it sets, or ``None`` for a removal."""
 
     path: Path
-    what: Literal["store", "setting", "server", "hook"]
+    what: Literal["store", "server", "hook"]
     value: str | None
 
 
@@ -120,7 +120,7 @@ def _plan(fx: Fx, name: str, root: Path, sync: bool, remove: bool) -> tuple[list
 
 
 async def _prepare_store(fx: Fx, store: Store, dry_run: bool) -> list[Change]:
-    """Create the store if there is none, and have it refuse secrets unless the user has chosen otherwise."""
+    """Create the store if there is none."""
     root, changes = store.root, []
     if not os.path.lexists(root / ".git"):
         changes.append(Change(root, "store", "an empty store"))
@@ -128,10 +128,6 @@ async def _prepare_store(fx: Fx, store: Store, dry_run: bool) -> list[Change]:
         changes.append(Change(root, "store", "a commit that adds a store's folders to this repository"))
     if not dry_run:
         await fx(store.init())
-    if not await _is_set(fx, root, r"memhtml\.secrets"):
-        changes.append(Change(root, "setting", "git config memhtml.secrets refuse"))
-        if not dry_run:
-            await fx(off_loop("config", run_git, root, "config", "--local", "memhtml.secrets", "refuse"))
     return changes
 
 

@@ -207,6 +207,7 @@ async def rebase(fx: Fx, call: Invocation, request: sessions.Named) -> Reply:
 
 @command("commit", session)
 @_id_option
+@ALLOW_SECRETS
 async def commit(fx: Fx, call: Invocation, request: sessions.Commit) -> Reply:
     """Land the log as one commit at the branch's tip.
 
@@ -217,7 +218,7 @@ async def commit(fx: Fx, call: Invocation, request: sessions.Commit) -> Reply:
     Example:
       memhtml session commit --id run-42 --message "note the retry limit"
     """
-    answer = await sessions.commit(fx, call.root(fx), request)
+    answer = await sessions.commit(fx, call.root(fx), request._replace(allow_secrets=call.allow_secrets))
     said = [f"dropped {drop.op.kind}: {'; '.join(drop.reasons)}" for drop in answer.result.dropped]
     if said:
         said.append(f"To put them back, edit and `put` .memhtml/sessions/{request.id}.dropped.jsonl")

@@ -13,7 +13,6 @@ from memhtml._core.os.threads import in_thread
 
 _THINGS = {
     "store": "the store",
-    "setting": "the refusal of credentials",
     "server": "the server",
     "hook": "the hook",
 }

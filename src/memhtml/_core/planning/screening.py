@@ -30,12 +30,17 @@ def texts_of(draft: Draft) -> Texts:
     }
 
 
-def refuses_secrets(root: Path) -> bool:
-    """Whether ``memhtml.secrets`` is ``refuse`` in this repository, or git cannot tell. It blocks."""
+def refuses_secrets(*roots: Path) -> bool:
+    """True unless ``memhtml.secrets`` is ``warn`` in one of these repositories, and nothing else in any. It blocks."""
+    return {setting for root in roots if (setting := _setting(root))} != {"warn"}
+
+
+def _setting(root: Path) -> str:
+    """The value of ``memhtml.secrets``, which is empty if it has none. If git cannot tell, it is ``refuse``."""
     if not os.path.lexists(root / ".git"):
-        return False
+        return ""
     said = split(attempt("config", run_git, root, "config", "memhtml.secrets", accept=(0, 1)))
-    return said.map(lambda output: output.line.strip().lower() == "refuse").value_or(True)
+    return said.map(lambda output: output.line.strip().lower()).value_or("refuse")
 
 
 def findings_in_requests(requests: Sequence[Draft | OverlayOp]) -> list[str]:

@@ -6,9 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
+from memhtml._core.git.attributes import require_unfiltered
 from memhtml._core.git.formats.packs import Packed, pack_delta, pack_object, write_pack
 from memhtml._core.git.formats.trees import (
     TREE_MODE,
+    attribute_files,
     changes_in,
     entry_for,
     folders_of,
@@ -46,6 +48,8 @@ def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[NewCommit]) ->
             edits[folder][at][encode(name)] = entry
 
     trees = read_folders(fx, root, base, edits)
+    written = (path for files, _ in links for path, content in files.items() if content is not None)
+    require_unfiltered(fx, root, written, attribute_files(trees, layout.id_size))
     changes: list[Change] = []
     # Most of the work is to hash each version of a large folder, which threads can do side by side.
     with ThreadPoolExecutor(_HASHING_THREADS, "memhtml hashing") as pool:

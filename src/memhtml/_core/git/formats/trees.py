@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from memhtml._core.git.attributes import ATTRIBUTES, require_unfiltered
 from memhtml._core.git.formats.packs import Packed, pack_object, write_pack
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects, recent_builds
@@ -52,10 +53,24 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
         if directory:
             parent, _, name = directory.rpartition("/")
             edits[parent][encode(name) + b"/"] = entry
+    # Any other stored blob comes from a commit that has it as it should be, as in a merge.
+    moving = {change.old for change in changes if change.old and not change.new}
+    ours = (path for path, content in files.items() if isinstance(content, bytes) or content in moving)
+    require_unfiltered(fx, root, ours, attribute_files(trees, layout.id_size))
     builds = recent_builds(layout.common_dir)
     builds.keep_files.append((objects[-1].sha, write_pack(fx, layout, objects)))
     builds.add_tree(base, objects[-1].sha, changes, blobs, trees)
     return objects[-1].sha
+
+
+def attribute_files(trees: Mapping[str, Sequence[bytes]], id_size: int) -> dict[str, str]:
+    """The blob id of each ``.gitattributes`` in these folders, by its path."""
+    places = ((folder, *locate(entries, ATTRIBUTES.encode(), id_size)) for folder, entries in trees.items())
+    return {
+        f"{folder}/{ATTRIBUTES}".removeprefix("/"): trees[folder][at][-id_size:].hex()
+        for folder, at, held in places
+        if held
+    }
 
 
 def folders_of(fx: GitFx, paths: Iterable[str]) -> set[str]:
