@@ -14,7 +14,7 @@ async def test_a_cursor_works_unless_the_purge_replaced_its_commits_and_then_say
     await write(store, "Third"), await write(store, "Fourth")
     newer = ok(await store.log(limit=1)).next_cursor
     ok(await store.purge(path))
-    assert [change.events[0].claim for change in ok(await store.log(cursor=older)).changes] == [
+    assert [change.events[0].claim for change in ok(await store.log(cursor=older, limit=1)).changes] == [
         "First holds."
     ]
     failure = failed(await store.log(cursor=newer))
