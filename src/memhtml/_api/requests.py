@@ -29,6 +29,7 @@ from typing import (
 )
 
 from memhtml._api.problems import Fx, Json
+from memhtml._core.format.times import typed_time
 
 T = TypeVar("T")
 
@@ -37,6 +38,7 @@ class Flag(NamedTuple):
     """An option of the command. ``name`` is by default the field's, and ``kind`` its type.
 
     ``once`` refuses two different values. ``join`` lets a text be given in parts, and is put between them.
+    ``time`` marks one that a person types in their own zone. Only a ``deadline`` keeps a day alone as a whole day.
     """
 
     help: str
@@ -46,6 +48,7 @@ class Flag(NamedTuple):
     join: str | None = None
     kind: object = None
     short: str | None = None
+    time: Literal["moment", "deadline"] | None = None
 
 
 class Operand(NamedTuple):
@@ -106,6 +109,15 @@ class Shape(Generic[T]):
             flag.name.replace("-", "_"): each for flag, each in flags if isinstance(flag, Flag) and flag.name
         }
         return {name: parameter for name, parameter in named.items() if name not in self.parameters}
+
+    def typed(self, values: Mapping[str, object]) -> Json:
+        """The values that a person gave in a command or a page, with each time taken out of their zone."""
+        given = dict(values)
+        for name, value in values.items():
+            parameter = self.parameters.get(name) or self.by_flag.get(name)
+            if parameter and isinstance(flag := parameter.flag, Flag) and flag.time:
+                given[name] = typed_time(str(value), keep_day=flag.time == "deadline")
+        return given
 
     def build(self, fx: Fx, values: Mapping[str, object]) -> T:
         """The value, from those of ``values`` that are its parameters. They must have their types already."""

@@ -48,7 +48,7 @@ def given_values(shape: Shape[Any], flags: Mapping[str, Any]) -> dict[str, objec
             values[name] = (
                 parameter.flag.join.join(value) if parameter.flag and parameter.flag.join else value
             )
-    return values
+    return shape.typed(values)
 
 
 def _option(parameter: Parameter, flag: Flag) -> click.Option:

@@ -19,6 +19,7 @@ from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.requests import shape_taken_by
 from memhtml._cli._flags import flags_of, given_values
+from memhtml._core.format.times import with_local_times
 from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do, run
 from memhtml.failures import TaggedFailure
@@ -32,13 +33,13 @@ if TYPE_CHECKING:
     from memhtml.store import Store
 
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 Lines: TypeAlias = "Iterable[RenderableType]"
 """What a command shows on a terminal. Give a generator if it needs rich, which a pipe then never imports."""
 Reply: TypeAlias = tuple[Answer[Any], Lines]
-"""A command's answer, and the same for people. A plain string among the lines is printed as inert text."""
+"""A command's answer, and the same for people. A plain string among the lines is printed as one line of inert text."""
 
 
 @attrs.define
@@ -138,16 +139,29 @@ def _show(lines: Lines, problem: Problem | None) -> None:
         # Lines are left to the terminal to wrap, so that a path stays whole when it is copied.
         out.print(text(item) if isinstance(item, str) else item, soft_wrap=isinstance(item, str | Text))
     if problem:
-        err.print(text("error: ", "bold red") + text(problem.error), soft_wrap=True)
+        error = text_block(with_local_times(problem.error), "    ")
+        err.print(text("error: ", "bold red") + error[4:], soft_wrap=True)
         for suggestion in problem.suggestions:
             err.print(text(f"  {suggestion}", "yellow"), soft_wrap=True)
 
 
 def text(value: object, style: str = "") -> Text:
-    """Anything as terminal text, with its control characters spelled out so that they cannot act."""
+    """Anything as one line of terminal text. Line breaks and control characters are spelled out, and cannot act."""
     from rich.text import Text
 
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value)), style)
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value)).replace("\n", "\\n"), style)
+
+
+def text_block(value: str, indent: str = "  ") -> Text:
+    """A text that keeps its lines. Each is indented, so that none can pose as a line of ours."""
+    return stacked(indent + line if line else "" for line in value.split("\n"))
+
+
+def stacked(lines: Iterable[object]) -> Text:
+    """Each value on a line of its own, as for one cell of a table."""
+    from rich.text import Text
+
+    return Text("\n").join(map(text, lines))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

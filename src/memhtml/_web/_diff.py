@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from memhtml._core.format.fields import BY_NAME, UPDATABLE
+from memhtml._core.format.fields import BY_NAME, UPDATABLE, Field
+from memhtml._core.format.times import local_time
 from memhtml.record import Record
 
 # difflib takes quadratic time, so past this many words the middle of a text is shown as replaced whole.
@@ -20,11 +21,17 @@ class Piece(NamedTuple):
     text: str
 
 
+def shown_values(field: Field, record: Record) -> Iterator[str]:
+    """What the record states for a field, as text, with times in this machine's zone."""
+    values = map(str, field.stated_by(record))
+    return map(local_time, values) if field.kind.shape == "time" else values
+
+
 def _fields(record: Record) -> dict[str, str]:
     shown = {"Title": record.title, "Text": record.text}
     for field in (BY_NAME["memory_type"], *UPDATABLE):
         label = re.sub("[-_]", " ", field.name if field.is_list else field.flag).capitalize()
-        shown.setdefault(label, " ".join(map(str, field.stated_by(record))))
+        shown.setdefault(label, " ".join(shown_values(field, record)))
     return shown
 
 

@@ -11,6 +11,7 @@ from memhtml._api.operations import changes, overview, review
 from memhtml._api.operations.drafts import CHANGES, CLEARABLE
 from memhtml._api.problems import Fx, Problem, refuse
 from memhtml._core.format.fields import BY_NAME, UPDATABLE
+from memhtml._web._diff import shown_values
 from memhtml._web._visit import Failure, Notice, Visit
 from memhtml.effect import Do
 from memhtml.record import Draft, Record
@@ -116,7 +117,7 @@ class _Update(_RecordForm):
     template = "update"
 
     def fields_of(self, record: Record) -> dict[str, str]:
-        return {field.name: "\n".join(map(str, field.stated_by(record))) for field in UPDATABLE}
+        return {field.name: "\n".join(shown_values(field, record)) for field in UPDATABLE}
 
     def typed(self, visit: Visit) -> dict[str, str]:
         sent = (field.name for field in UPDATABLE if field.name in visit.given)
@@ -131,7 +132,10 @@ class _Update(_RecordForm):
             if name not in cleared
         }
         request = changes.Update(
-            visit.value("path"), decode(fx, CHANGES, given), cleared, if_unchanged=visit.value("seen")
+            visit.value("path"),
+            decode(fx, CHANGES, CHANGES.typed(given)),
+            cleared,
+            if_unchanged=visit.value("seen"),
         )
         done = (await changes.update(fx, visit.store, request)).result
         text = "Updated." if done.commit_sha else "Nothing was different, so nothing was saved."

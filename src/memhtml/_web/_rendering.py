@@ -8,8 +8,9 @@ from starlette.responses import Response
 
 from memhtml._api.operations.workspaces import is_auto
 from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.times import is_overdue
 from memhtml._core.lineage.ids import target_of
-from memhtml._core.os.clock import instant
+from memhtml._core.os.clock import utc_now
 from memhtml._web._diff import differences
 from memhtml._web._markdown import markdown, markdown_line
 
@@ -47,11 +48,6 @@ def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def _is_past(moment: str) -> bool:
-    """A date with no time lasts all that day."""
-    return moment < instant()[: len(moment)]
-
-
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("memhtml._web"),
     autoescape=True,
@@ -60,7 +56,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(address=address, record_address=_record_address, differences=differences)
-_templates.tests.update(past=_is_past)
+_templates.tests.update(past=lambda due: is_overdue(due, utc_now()))
 _templates.filters.update(
     counted=_counted,
     markdown=markdown,

@@ -58,7 +58,7 @@ class Visit(NamedTuple):
 
     def decoded(self, fx: Fx, shape: Shape[T]) -> T:
         """The value that the visit gives for this shape. Other names, and blank values, are passed over."""
-        return decode(fx, shape, self.values(*shape.parameters, *shape.by_flag))
+        return decode(fx, shape, shape.typed(self.values(*shape.parameters, *shape.by_flag)))
 
     def values(self, *names: str) -> dict[str, str]:
         """Those of the named values that are not blank."""

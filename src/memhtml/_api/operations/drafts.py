@@ -19,7 +19,10 @@ CLEARABLE = tuple(field.name for field in UPDATABLE if not field.required and fi
 
 _TYPES = {"list": several(str), "integer": int, "number": float, "flag": bool}
 _METAVARS = {"time": "DATE", "integer": "N", "number": "X"}
-_HELP_ENDINGS = {"list": " Repeatable.", "time": " Give YYYY-MM-DD or any ISO 8601 time."}
+_HELP_ENDINGS = {
+    "list": " Repeatable.",
+    "time": " Give YYYY-MM-DD or any ISO 8601 time, by default in your zone.",
+}
 # The tool list is part of every prompt. So these get no hint, and each tool leaves out the fields that another sets.
 _SELF_EVIDENT = ("title", "tags", "importance", "confidence", "task_status", "due_at", *PROVENANCE)
 _NOT_IN_THE_WRITE_TOOL = ("claim", "task_status", "due_at", "valid_from", "valid_until")
@@ -36,10 +39,13 @@ def parameter_of(field: Field) -> Parameter:
     # A flag has two spellings, so that a change can also turn it off.
     name = f"{field.flag}/--no-{field.flag}" if shape == "flag" else field.flag
     metavar = None if choices else _METAVARS.get(shape, field.flag.rpartition("-")[2].upper())
+    flag = Flag(field.about + _HELP_ENDINGS.get(shape, ""), metavar, name)
+    if shape == "time":
+        flag = flag._replace(time="deadline" if field.name == "due_at" else "moment")
     return Parameter(
         field.name,
         one_of(choices) if choices else _TYPES.get(shape, str),
-        Flag(field.about + _HELP_ENDINGS.get(shape, ""), metavar, name),
+        flag,
         Argument("" if field.name in _SELF_EVIDENT else field.about),
         Between(field.kind.low, field.kind.high) if shape in ("integer", "number") else Between(),
         field.required,

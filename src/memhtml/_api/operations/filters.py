@@ -10,7 +10,7 @@ from memhtml._api.problems import Fx, Json, refuse
 from memhtml._api.requests import Argument, Flag, Parameter, Shape, one_of, several
 from memhtml._core.format.paths import BUCKETS
 from memhtml._core.format.text import quoted
-from memhtml._core.format.vocabulary import MEMORY_TYPES, TASK_STATUSES
+from memhtml._core.format.vocabulary import MEMORY_TYPES, TASK_FILTERS
 from memhtml.head import Filter
 
 _PARAMETERS = (
@@ -44,13 +44,20 @@ _PARAMETERS = (
     ),
     Parameter("para", one_of(BUCKETS), Flag("Only in this top folder."), Argument("The top folder.")),
     Parameter(
-        "task_status", one_of(TASK_STATUSES), Flag("Only tasks in this state.", name="status", once=True)
+        "task_status",
+        one_of(TASK_FILTERS),
+        Flag("Only tasks in this state. open is any but done.", name="status", once=True),
+        Argument(),
     ),
     Parameter("include_archived", bool, Flag("Archived records too."), Argument()),
     Parameter(
         "as_of",
         str,
-        Flag("Only what was valid then: YYYY-MM-DD or any ISO 8601 time.", "DATE"),
+        Flag(
+            "Only what was valid then: YYYY-MM-DD or any ISO 8601 time, by default in your zone.",
+            "DATE",
+            time="moment",
+        ),
         Argument("An ISO date or instant: what was held true then."),
     ),
 )

@@ -16,9 +16,15 @@ _Reason = Annotated[str, Flag("Why. It goes in the commit.")]
 
 
 class Log(NamedTuple):
-    since: Annotated[str | None, Flag("Only from this day or time on, in ISO 8601.", "TIME", once=True)] = (
-        None
-    )
+    since: Annotated[
+        str | None,
+        Flag(
+            "Only from this day or time on, in ISO 8601, by default in your zone.",
+            "TIME",
+            once=True,
+            time="moment",
+        ),
+    ] = None
     author: Annotated[
         str | None, Flag("Only by this client, device, session or git author.", "NAME", once=True)
     ] = None

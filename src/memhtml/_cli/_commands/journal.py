@@ -23,11 +23,13 @@ from memhtml._cli._frame import (
     command,
     details,
     group,
+    stacked,
     table,
     text,
+    text_block,
     warned,
 )
-from memhtml._core.os.clock import instant
+from memhtml._core.format.times import local_time
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.journal import Issue, Journal, JournalEntry, open_journal
@@ -101,7 +103,8 @@ def _print_bare(call: Invocation, lines: Iterable[str], problem: Problem | None)
     for line in lines:
         click.echo(text(line).plain.encode())
     if problem:
-        click.echo(text("\n  ".join((f"error: {problem.error}", *problem.suggestions))).plain, err=True)
+        advice = (f"  {suggestion}" for suggestion in problem.suggestions)
+        click.echo(stacked([f"error: {problem.error}", *advice]).plain, err=True)
     return click.exceptions.Exit(problem.status if problem else 0)
 
 
@@ -200,7 +203,7 @@ async def brief(fx: Fx, call: Invocation, book: Journal, request: api.Summarize)
       memhtml journal brief --budget 4000 -o markdown
     """
     answer = await api.brief(fx, book, request)
-    lines = [answer.result.markdown.removesuffix("\n")]
+    lines = answer.result.markdown.removesuffix("\n").split("\n")
     return answer, lines, lines
 
 
@@ -242,7 +245,7 @@ async def cursor(fx: Fx, call: Invocation, book: Journal) -> _Reply:
     answer = await api.cursor(fx, book)
     if not answer.result:
         return answer, ["This journal has no cursor."], []
-    lines = [answer.result.removesuffix("\n")]
+    lines = answer.result.removesuffix("\n").split("\n")
     return answer, warned(lines, [answer.data["warning"]], "dim"), lines
 
 
@@ -271,10 +274,9 @@ def _show_entry(entry: JournalEntry) -> Lines:
     ]
     yield details(rows)
     if entry.body:
-        yield f"\n{entry.body}"
+        yield from ("", text_block(entry.body))
     if entry.excerpt:
-        yield text("\nexcerpt", "dim")
-        yield entry.excerpt
+        yield from ("", text("excerpt", "dim"), text_block(entry.excerpt))
 
 
 def _row(entry: JournalEntry) -> Sequence[object]:
@@ -285,7 +287,7 @@ def _row(entry: JournalEntry) -> Sequence[object]:
 
 def _when(seconds: int) -> str:
     try:
-        return instant(datetime.fromtimestamp(seconds, UTC)) if seconds else ""
+        return local_time(datetime.fromtimestamp(seconds, UTC)) if seconds else ""
     except (ValueError, OverflowError, OSError):
         return str(seconds)
 

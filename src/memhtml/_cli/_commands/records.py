@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from memhtml._api.operations import records
 from memhtml._api.problems import Fx
-from memhtml._cli._frame import Invocation, Lines, Reply, command, details, short, text
+from memhtml._cli._frame import Invocation, Lines, Reply, command, details, short, text, text_block
 from memhtml._core.format.fields import FIELDS
+from memhtml._core.format.times import local_time
 
 if TYPE_CHECKING:
     from memhtml.access import Reinforced
@@ -32,18 +33,21 @@ async def read(fx: Fx, call: Invocation, request: records.Read) -> Reply:
 def _show_record(detail: records.Detail) -> Lines:
     record = detail.record
     yield text(record.title, "bold") + text("  (archived)" if record.archived else "", "yellow")
-    body = text(record.text)
-    body.highlight_words([record.claim], "cyan")
-    yield from (body, "")
     rows = [("path", record.path)]
     for field in FIELDS:
         if field.name not in ("title", "status", "stated_hash"):
             label = field.name if field.is_list else field.flag.removesuffix("-at")
-            rows.append((re.sub("[-_]", " ", label), ", ".join(map(str, field.stated_by(record)))))
+            values = map(str, field.stated_by(record))
+            shown = map(local_time, values) if field.kind.shape == "time" else values
+            rows.append((re.sub("[-_]", " ", label), ", ".join(shown)))
     rows += [(edge.rel, edge.href[1:]) for edge in record.links]
     rows += [(f"{rel} from", path) for rel, path in detail.incoming]
     rows += [("warning", warning) for warning in record.warnings]
-    yield details(rows)
+    yield from (details(rows), text("─" * 40, "dim"))
+    # The text keeps its lines and can be copied, so it comes last, where it cannot pose as a detail.
+    body = text_block(record.text, indent="")
+    body.highlight_words([record.claim], "cyan")
+    yield body
 
 
 @command("list", waits=False)
@@ -84,7 +88,7 @@ async def history(fx: Fx, call: Invocation, request: records.History) -> Reply:
 
 def _show_events(events: tuple[HistoryEvent, ...]) -> Lines:
     for event in events:
-        when = text(f"{event.at:%Y-%m-%d %H:%M}Z {short(event.commit_sha)}  ", "dim")
+        when = text(f"{local_time(event.at)} {short(event.commit_sha)}  ", "dim")
         yield (
             when + text(f"{event.kind:<9} ", "bold") + text(event.path) + text(f"  by {event.author}", "dim")
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from memhtml._api.operations import review
 from memhtml._api.problems import Fx, Json
 from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Reply, cautioned, command, short, text
+from memhtml._core.format.times import local_time
 from memhtml.store import LogEvent, LogPage
 
 
@@ -23,7 +24,7 @@ async def log(fx: Fx, call: Invocation, request: review.Log) -> Reply:
 def _show_log(page: LogPage) -> Lines:
     for change in page.changes:
         who = change.author + (f" on {change.device}" if change.device else "")
-        yield text(short(change.commit_sha), "yellow") + text(f" {change.at:%Y-%m-%d %H:%M}Z {who}", "dim")
+        yield text(short(change.commit_sha), "yellow") + text(f" {local_time(change.at)} {who}", "dim")
         for event in change.events:
             yield text(f"  {event.kind:<9} ", "bold") + text(_places(event))
             yield text(f"    {event.claim}", "cyan")
@@ -83,7 +84,7 @@ def _show_conflicts(conflicts: list[Json]) -> Lines:
         for side, choice in (("newer", "keepNewer"), ("older", "keepOlder")):
             record = conflict[side]
             yield text(record["claim"], "cyan") + text(
-                f"  {record['createdAt']} {record['author'] or ''}", "dim"
+                f"  {local_time(record['createdAt'])} {record['author'] or ''}", "dim"
             )
             yield f"  keep this: {conflict['commands'][choice]}"
         yield from (f"  keep both: {conflict['commands']['keepBoth']}", "")

@@ -6,6 +6,7 @@ from memhtml._api.operation import Answer
 from memhtml._api.operations import search as api
 from memhtml._api.problems import Fx
 from memhtml._cli._frame import Invocation, Lines, Reply, command, counted, group, text
+from memhtml._core.format.times import local_time
 from memhtml.search import Hit, IndexStatus, SearchAnswer, SearchIndex
 
 _ARMS = {"fts": "words", "vector": "meaning", "salience": "usage", "reranker": "the reranker"}
@@ -55,10 +56,10 @@ def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
     else:
         shown = hit.snippet if len(hit.snippet) <= _SHOWN_LENGTH else hit.snippet[:_SHOWN_LENGTH] + "…"
         yield text(record.title, "bold") + text(
-            f"  {record.memory_type}, {record.updated_at[:10]}, {hit.score:.2f}{weak}", "dim"
+            f"  {record.memory_type}, {local_time(record.updated_at)[:10]}, {hit.score:.2f}{weak}", "dim"
         )
         yield text(f"  {record.path}", "cyan")
-        yield from (f"  {line}" for line in shown.splitlines() if line.strip())
+        yield from (f"    {line}" for line in shown.splitlines() if line.strip())
     if newer := api.successor(record):
         yield text(f"  superseded by {newer}", "yellow")
     for rival in hit.contradicted_by:

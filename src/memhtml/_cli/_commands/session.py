@@ -23,6 +23,7 @@ from memhtml._cli._frame import (
     details,
     group,
     short,
+    stacked,
     table,
     text,
     warned,
@@ -159,7 +160,7 @@ def _show_status(log: Session, data: Json) -> Lines:
         "branch": log.ref.removeprefix("refs/heads/"),
         "base": short(log.base_sha) + moved,
         "ops": ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none",
-        "paths": "\n".join(data["paths"]),
+        "paths": stacked(data["paths"]) or None,
         "pending": log.pending and f"{short(log.pending)}; committing again settles it",
     }
     yield details(rows.items())

@@ -15,9 +15,11 @@ from memhtml._cli._frame import (
     details,
     group,
     short,
+    stacked,
     text,
     warned,
 )
+from memhtml._core.format.times import local_time, with_local_times
 
 if TYPE_CHECKING:
     from memhtml.store import DoctorReport, Purged, Status
@@ -67,9 +69,9 @@ def _show_status(found: Status) -> Lines:
         "active": f"{sum(found.counts_by_type.values()):,}" + (f" ({kinds})" if kinds else ""),
         "archived": f"{found.archived_count:,}",
         "edges": f"{found.edges:,}",
-        "uncommitted": "\n".join(_first(list(found.dirty_paths))) or "nothing",
-        "sync": found.last_sync,
-        "lock": (since := found.lock_since) and f"process {found.lock_pid}, since {since:%F %T %Z}",
+        "uncommitted": stacked(_first(list(found.dirty_paths)) or ["nothing"]),
+        "sync": found.last_sync and with_local_times(str(found.last_sync)),
+        "lock": (since := found.lock_since) and f"process {found.lock_pid}, since {local_time(since)}",
     }
     yield details(rows.items())
 
@@ -115,7 +117,9 @@ def _show_report(report: DoctorReport) -> Lines:
         ("Credentials, which must be rotated if they are real; `memhtml purge PATH` removes one", "red"): [
             f"{secret.path}: {'; '.join(secret.warnings)}" for secret in report.secrets
         ],
-        ("Overdue tasks", "yellow"): [f"{task.path} (due {task.due_at})" for task in report.overdue_tasks],
+        ("Overdue tasks", "yellow"): [
+            f"{task.path} (due {local_time(task.due_at or '')})" for task in report.overdue_tasks
+        ],
         ("Tasks blocked by finished ones", "yellow"): [
             f"{task.path}, by {task.blocker_path} ({task.blocker_state})" for task in report.stale_blockers
         ],

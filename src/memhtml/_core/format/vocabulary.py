@@ -39,6 +39,8 @@ RELS: Final[tuple[Rel, ...]] = get_args(Rel)
 MEMORY_RELS: Final[tuple[Rel, ...]] = RELS[: RELS.index("about_person")]
 TASK_RELS: Final[tuple[Rel, ...]] = ("blocks", "subtask_of")
 TASK_STATUSES: Final[tuple[TaskStatus, ...]] = get_args(TaskStatus)
+OPEN_STATUSES: Final = tuple(status for status in TASK_STATUSES if status != "done")
+TASK_FILTERS: Final = (*TASK_STATUSES, "open")
 
 PREFIX: Final = "memhtml-"
 

@@ -9,7 +9,7 @@ import attrs
 from memhtml._core.format.paths import BUCKETS, workspace_folders
 from memhtml._core.format.text import is_encodable, quoted
 from memhtml._core.format.times import TIME_FORMS, utc_time
-from memhtml._core.format.vocabulary import MEMORY_TYPES, TASK_STATUSES
+from memhtml._core.format.vocabulary import MEMORY_TYPES, OPEN_STATUSES, TASK_FILTERS
 from memhtml._core.head.conditions import ACTIVE, UNFILED, Condition, Conditions, facet_term, fold
 from memhtml._core.os.arguments import flag, instance_of, optional_string, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
@@ -60,6 +60,7 @@ class Filter:
     ``include_unfiled`` adds to a ``workspace`` the records that have none. Archived records are left out unless
     ``include_archived`` is set or ``para`` is ``archive``. ``as_of`` takes instead the records that were valid at
     that time, archived or not.
+    The ``task_status`` ``open`` is any but ``done``.
 
     An argument of the wrong Python type raises ``TypeError``. An unknown type, ``para`` or ``task_status``, a
     malformed time, or more than 500 values in all, is an `InvalidQuery` from the operation that is given the filter.
@@ -113,7 +114,8 @@ def _conditions(fx: Raise[InvalidQuery], where: Filter) -> Iterator[Condition]:
     for name, accepted in where.facets.items():
         yield _any_of("facet", (facet_term(name, value) for value in accepted))
     if where.task_status:
-        yield _any_of("task", [_listed(fx, "task status", where.task_status, TASK_STATUSES)])
+        status = _listed(fx, "task status", where.task_status, TASK_FILTERS)
+        yield _any_of("task", OPEN_STATUSES if status == "open" else [status])
     if where.para:
         yield _any_of("para", [_listed(fx, "top folder", where.para, BUCKETS)])
     if where.as_of is not None:

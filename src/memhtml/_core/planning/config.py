@@ -114,9 +114,13 @@ def _policy_from(value: object) -> WriteBarPolicy:
     for at, item in enumerate(listed):
         name = f"writeBar.refusedTypes[{at}]"
         if isinstance(item, str):
-            item = {"type": item, "reason": f"this store does not take {item} records ({CONFIG_FILE})"}
+            item = {
+                "type": item,
+                "reason": f"this store does not take {item.lower()} records ({CONFIG_FILE})",
+            }
         entry = _section(item, name, "type", "reason")
         kind, reason = entry.get("type", ""), entry.get("reason", "")
+        kind = kind.strip().lower() if isinstance(kind, str) else kind
         _require(kind in MEMORY_TYPES, f"{name}: {kind!r} is not one of {', '.join(MEMORY_TYPES)}")
         _require(reason and isinstance(reason, str), f"{name}.reason must be a string that is not empty")
         _require(kind not in refused, f"{name}: {kind} is listed twice")
