@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from memhtml import Store
+from memhtml._core.landing.recovery import bystanders
 from memhtml.testing import Call, Fail, Injector, inject
 from tests.session.kit import FILES, A, B, P, root, shim_git, status, template, tip
 from tests.store.facts import fact, write
@@ -148,12 +148,15 @@ def diverge(root):
         git(root, "commit", "-qm", name)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows which git commands are under way")
-@pytest.mark.parametrize("commits_first", [False, True])
+@pytest.mark.parametrize(("commits_first", "has_proc"), [(False, True), (True, True), (True, False)])
 @pytest.mark.parametrize(
     "command", ["stash pop", "stash push draft.txt", "stash --keep-index", "merge --no-edit other"]
 )
-async def test_a_write_that_overtook_a_longer_command_is_kept(root, tmp_path, command, commits_first):
+async def test_a_write_that_overtook_a_longer_command_is_kept(
+    root, tmp_path, monkeypatch, command, commits_first, has_proc
+):
+    if not has_proc:
+        monkeypatch.setattr(bystanders, "_PROC", str(tmp_path / "absent"))
     diverge(root)
     if command.startswith("stash"):
         (root / "draft.txt").write_text("1")
@@ -181,7 +184,6 @@ async def test_a_write_that_an_aborted_rebase_rewound_is_put_back(root, tmp_path
     assert_clean(root)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows which git commands are under way")
 async def test_a_write_that_was_staged_again_is_still_watched(root, tmp_path):
     diverge(root)
     store = Store(root)

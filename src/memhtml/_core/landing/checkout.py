@@ -122,8 +122,7 @@ async def open_checkout(
 ) -> AsyncIterator["Checkout"]:
     """Take the checkout lock, as `hold_checkout` does, and repair what a killed writer left."""
     async with hold_checkout(fx, root, wait, outer) as lock:
-        await recover(fx, root, git)
-        yield Checkout(root, git, lock, wait)
+        yield Checkout(root, git, lock, wait, await recover(fx, root, git))
 
 
 @attrs.frozen
@@ -134,6 +133,7 @@ class Checkout:
     git: Plumbing
     lock: DirectoryLock
     wait: timedelta
+    notices: Sequence[str] = ()
 
     async def land(self, fx: Raise[LandingFailure], move: RefMove, paths: Sequence[str] = ()) -> Landing:
         """Move the ref, and the work tree that has it checked out. ``paths`` must be clean as well.
@@ -210,7 +210,8 @@ class Checkout:
 
     async def _roll_back(self, *, torn: bool) -> None:
         with Do[GitFailure | StorageFailure]() as fx:
-            return await recover(fx, self.root, self.git, torn=torn)
+            await recover(fx, self.root, self.git, torn=torn)
+            return
         logging.getLogger("memhtml").warning("the next write will repair the checkout; now, %s", fx.failure)
 
 

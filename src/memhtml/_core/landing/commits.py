@@ -119,6 +119,11 @@ class Tip:
     _race: Raise[Raced]
     _checkout: Checkout
 
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What the repairs found and had to leave, for the warnings of a change."""
+        return tuple(self._checkout.notices)
+
     async def commit(self, files: Files, text: str, *, adopted: Sequence[str] = ()) -> str:
         """Commit ``files`` and land them. ``adopted`` is as in `RefMove`."""
         [sha] = await self.build([NewCommit(files, text)])

@@ -1,9 +1,10 @@
 """Where a branch has been, and what was left off it. These are the questions that repairs ask."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from memhtml._core.git.process import GitFx, run_git
+from memhtml._core.git.process import GitFx, encode, run_git
 
 
 def reflog(fx: GitFx, root: Path, ref: str) -> list[tuple[str, str]]:
@@ -23,6 +24,12 @@ def first_parent_commits(fx: GitFx, root: Path, since: str, tip: str) -> list[st
     """The commits that were made on a branch after ``since``, newest first."""
     asked = ("--first-parent", "--end-of-options", f"{since}..{tip}")
     return run_git(fx, root, "rev-list", *asked, accept=None).line.split()
+
+
+def subjects_changing(fx: GitFx, root: Path, since: str, tip: str, paths: Iterable[str]) -> list[str]:
+    """The subjects of the commits after ``since`` that changed any of these paths."""
+    asked = encode("".join(f"{line}\n" for line in (f"{since}..{tip}", "--", *paths)))
+    return run_git(fx, root, "log", "--no-show-signature", "-z", "--format=%s", "--stdin", stdin=asked).fields
 
 
 def parents_of_lost_commits(fx: GitFx, root: Path) -> set[str]:

@@ -74,6 +74,14 @@ class LastLanding(NamedTuple):
     since: float = NOW
 
 
+class Doubt(NamedTuple):
+    """git has taken back the changes from ``old`` to ``new``, perhaps on purpose. That was found at ``since``."""
+
+    old: str
+    new: str
+    since: float
+
+
 class Note(NamedTuple):
     """All that one writer leaves for the next.
 
@@ -86,6 +94,7 @@ class Note(NamedTuple):
     landing: LastLanding | None = None
     mending: Sequence[str] = ()
     was_damaged: bool = False
+    doubts: Sequence[Doubt] = ()
 
     @property
     def is_unfinished(self) -> bool:
@@ -113,6 +122,7 @@ def read_note(root: Path) -> Note:
             entry("landing", checked_landing),
             strings("mending", stored["mending"]),
             bool(stored["was_damaged"]),
+            tuple(_checked_doubt(*fields) for fields in stored.get("doubts", ())),
         )
     except MALFORMED:
         return Note(claim=Claim(ANY_REF, since=written_at), was_damaged=True)
@@ -142,6 +152,12 @@ def checked_landing(**fields: Any) -> LastLanding:
     if not 0 <= landing.stamp[1] < 1e30:
         raise ValueError("the index has no such time")
     return landing._replace(stamp=tuple(landing.stamp), files=strings("files", landing.files))
+
+
+def _checked_doubt(old: str, new: str, since: float) -> Doubt:
+    if not (old.isalnum() and new.isalnum()):
+        raise ValueError("not the ids of commits")
+    return Doubt(old, new, float(since))
 
 
 def _check_ends(ref: str, old: str | None, new: str) -> None:

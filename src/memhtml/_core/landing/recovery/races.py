@@ -8,7 +8,8 @@ HEAD that it began with.
 
 import logging
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +21,8 @@ from memhtml._core.git.objects import Change, Files, diff_trees, resolve_commit
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.git.refs import REFLOG_MESSAGE, head_ref
 from memhtml._core.landing.recovery.bystanders import may_be_overtaking
-from memhtml._core.landing.recovery.note import LastLanding, Note, read_note, sign_off, write_note
+from memhtml._core.landing.recovery.doubts import DroppedWrite, keep_doubt, recent, still_dropped
+from memhtml._core.landing.recovery.note import Doubt, LastLanding, Note, read_note, sign_off, write_note
 from memhtml._core.landing.recovery.site import Site
 from memhtml.effect import events, split
 
@@ -47,6 +49,10 @@ def note_landing(root: Path, ref: str, old: str | None, new: str, changes: Seque
 def forget_replaced_commit(fx: GitFx, root: Path) -> None:
     """Keep the note from naming a commit that a rewrite of history is about to delete. Raises ``OSError``."""
     note = read_note(root)
+    if note.doubts:
+        head = resolve_commit(fx, root, "HEAD")
+        doubts = [doubt for doubt in note.doubts if head and reaches(fx, root, head, doubt.new)]
+        write_note(root, note := note._replace(doubts=doubts), sync=True)
     if not (last := note.landing):
         return
     tip = resolve_commit(fx, root, last.ref)
@@ -57,19 +63,36 @@ def forget_replaced_commit(fx: GitFx, root: Path) -> None:
 
 
 class Dropped(NamedTuple):
-    """The changes from ``old`` to ``new`` were dropped. They include the ``last`` landing."""
+    """The changes from ``old`` to ``new`` were dropped. They include the ``last`` landing.
+
+    Unless it ``is_accident``, someone may have meant it.
+    """
 
     last: LastLanding
     old: str
     new: str
+    is_accident: bool = True
 
 
 def find_dropped_landing(fx: GitFx, site: Site, note: Note) -> Dropped | None:
     """What a racing git command dropped. It starts no child unless another program changed the index or branch."""
-    if not (last := note.landing):
-        return None
-    root = site.root
-    tip = site.tips.get(last.ref) or resolve_commit(fx, root, last.ref)
+    return _dropped(fx, site.root, note.landing, site.tips) if note.landing else None
+
+
+def dropped_writes(fx: GitFx, root: Path) -> list[DroppedWrite]:
+    """The writes that git has taken back, and that no repair will put back. It needs no lock."""
+    try:
+        note = read_note(root)
+    except OSError:  # the next write fails for it, and says why
+        return []
+    doubts = recent(note.doubts)
+    if note.landing and (dropped := _dropped(fx, root, note.landing, {})) and not dropped.is_accident:
+        doubts.append(Doubt(dropped.old, dropped.new, time.time()))
+    return still_dropped(fx, root, doubts)
+
+
+def _dropped(fx: GitFx, root: Path, last: LastLanding, tips: Mapping[str, str | None]) -> Dropped | None:
+    tip = tips.get(last.ref) or resolve_commit(fx, root, last.ref)
     same_index = index_stamp(fx, root) == last.stamp
     if not tip or (tip == last.new and same_index) or head_ref(fx, root) != last.ref:
         return None
@@ -80,7 +103,9 @@ def find_dropped_landing(fx: GitFx, site: Site, note: Note) -> Dropped | None:
 
 
 async def put_back(site: Site, dropped: Dropped) -> None:
-    root, (last, old, new) = site.root, dropped
+    root, (last, old, new, is_accident) = site.root, dropped
+    if not is_accident:
+        return await site.run(_name_dropped, site, old, new)
 
     def missing(fx: GitFx) -> tuple[list[str], Files]:
         if not (tip := resolve_commit(fx, root, last.ref)):
@@ -108,6 +133,13 @@ async def put_back(site: Site, dropped: Dropped) -> None:
     events.note("repair", text, level=logging.WARNING, what="dropped-write")
 
 
+def _name_dropped(fx: GitFx, site: Site, old: str, new: str) -> None:
+    notices = list(map(str, still_dropped(fx, site.root, [Doubt(old, new, time.time())])))
+    site.notices += notices
+    if notices and keep_doubt(site.root, old, new):
+        events.note("repair", notices[0], level=logging.WARNING, what="doubtful-write")
+
+
 def _rewound(fx: GitFx, root: Path, last: LastLanding) -> Dropped | None:
     """The commits that a reset to ``HEAD`` or an abort moved the branch back over. It moves only in a race."""
     dropped = None
@@ -124,21 +156,31 @@ def _rewound(fx: GitFx, root: Path, last: LastLanding) -> Dropped | None:
 def _unstaged(fx: GitFx, root: Path, last: LastLanding, tip: str) -> Dropped | None:
     """The last landings, if a git command that they overtook has put back the index from before them.
 
-    ``git rm`` can leave the same entries, on purpose. So there must also be a sign of that command.
+    ``git rm`` can leave the same entries, on purpose. So it is an accident only with a sign of that command.
     """
-    bases: list[str] = []
-    old = last.old
-    while old and _is_unstaged(fx, root, bases[-1] if bases else last.new, old, with_files=last.overtaking):
-        bases.append(old)
-        old = resolve_commit(fx, root, f"{old}^")
+    bases = _unstaged_bases(fx, root, last, with_files=True)
     if not (bases and reaches(fx, root, tip, last.new)):
         return None
-    overtook = (
-        last.overtaking
-        or (tip == last.new and was_left_by_a_commit(fx, root))
-        or not parents_of_lost_commits(fx, root).isdisjoint(bases)
-    )
-    return Dropped(last, bases[-1], last.new) if overtook else None
+    if last.overtaking:
+        return Dropped(last, bases[-1], last.new)
+    # A racing `git commit` leaves the working files alone.
+    index_only = _unstaged_bases(fx, root, last, with_files=False)
+    if index_only and (
+        (tip == last.new and was_left_by_a_commit(fx, root))
+        or not parents_of_lost_commits(fx, root).isdisjoint(index_only)
+    ):
+        return Dropped(last, index_only[-1], last.new)
+    return Dropped(last, bases[-1], last.new, is_accident=False)
+
+
+def _unstaged_bases(fx: GitFx, root: Path, last: LastLanding, *, with_files: bool) -> list[str]:
+    """The parent of each of the last commits that `_is_unstaged`, the latest first."""
+    bases: list[str] = []
+    old = last.old
+    while old and _is_unstaged(fx, root, bases[-1] if bases else last.new, old, with_files=with_files):
+        bases.append(old)
+        old = resolve_commit(fx, root, f"{old}^")
+    return bases
 
 
 def _is_unstaged(fx: GitFx, root: Path, new: str, old: str, *, with_files: bool) -> bool:

@@ -51,14 +51,16 @@ REPAIRS: Final[Sequence[Repair[Any]]] = (
 
 async def recover(
     fx: Raise[GitFailure | StorageFailure], root: Path, git: Plumbing, *, torn: bool = True
-) -> None:
+) -> Sequence[str]:
     """Repair what a kill, a power cut or a racing git command left. The caller holds the checkout lock.
 
-    ``torn`` is false only if the caller knows that the interrupted move wrote its files whole.
+    ``torn`` is false only if the caller knows that the interrupted move wrote its files whole. It gives the
+    `Site.notices`.
     """
     with failing_as(fx, "checkout.record"):
         await in_thread(private_path, root, FOLDER)
-    await _go_through(REPAIRS, Site(fx, root, git, torn))
+    await _go_through(REPAIRS, site := Site(fx, root, git, torn))
+    return site.notices
 
 
 async def review_last_landing(site: Site) -> None:

@@ -31,6 +31,8 @@ class Site:
     tips: Mapping[str, str | None] = attrs.Factory(dict)
     """The tips that the caller has just read, for which git need not be asked again."""
     committed: bool = False
+    notices: list[str] = attrs.Factory(list)
+    """What no repair may put right, and the writer's caller should be told."""
     held: AsyncExitStack = attrs.Factory(AsyncExitStack)
 
     async def run(self, work: Callable[Concatenate[GitFx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
