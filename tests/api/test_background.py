@@ -36,6 +36,7 @@ async def test_a_change_that_was_not_sent_yet_is_sent_at_the_end(store, tmp_path
     syncing = BackgroundSync(store)
     await syncing.finish(60)
     assert git(tmp_path / "remote", "for-each-ref") == ""
+    syncing.expect_change()
     syncing.note_change()
     await syncing.finish(60)
     assert git(tmp_path / "remote", "rev-parse", "main") == ok(await store.tip())

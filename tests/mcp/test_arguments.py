@@ -7,6 +7,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mcp import MCPError
 
 from memhtml._api.tools.pages import Pages, as_text
 from memhtml._api.tools.registry import TOOLS, decoded
@@ -30,7 +31,22 @@ def test_the_tool_list_and_the_instructions_fit_every_client():
     assert len(listed.encode()) < 14_000
     text = instructions("w" * 500)
     assert len(text.encode()) < 2000
-    assert all(tool in text[:512] for tool in ("memory_search", "memory_write", "memory_correct"))
+    first = text.partition("\n")[0]
+    assert len(first) <= 250 and first.endswith("Never save secrets.")
+    assert all(tool in first for tool in ("memory_search", "memory_write", "memory_correct"))
+
+
+async def test_the_daily_tools_are_few_and_hold_all_that_the_agent_is_told_to_call(store):
+    async with connected(store.root, "--tools", "daily", "--page-size", "30000", mode="legacy") as client:
+        listed = await client.list_tools()
+        assert len(listed.model_dump_json(by_alias=True, exclude_none=True).encode()) <= 10_000
+        names = {tool.name for tool in listed.tools}
+        told = " ".join([client.instructions, *(tool.description for tool in listed.tools)])
+        assert set(re.findall(r"\b(?:memory|journal)_\w+", told)) <= names and "memory_list" not in names
+        missing = await client.call_tool("memory_read", {"path": "areas/none.html"})
+        assert set(re.findall(r"\b(?:memory|journal)_\w+", missing.content[0].text)) <= names
+        with pytest.raises(MCPError, match="there is no tool"):
+            await client.call_tool("journal_delete", {"name": "plan"})
 
 
 async def test_everyday_slips_are_read_as_meant_and_a_misspelling_is_named(store):

@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
 import time
 import tomllib
 
@@ -10,8 +12,10 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from memhtml import Store
+from memhtml._core.os.files import ignored_directory
+from memhtml._core.os.flock import KernelLock
 from memhtml.testing import temporary_store
-from tests.mcp.wire import call, connected, note
+from tests.mcp.wire import HANDSHAKE, call, connected, line, note
 from tests.support import assert_clean, cli, git, ok
 
 FILES = {
@@ -108,3 +112,50 @@ async def test_a_server_syncs_at_its_start_and_after_a_change(tmp_path):
             sha = (await call(client, "memory_write", **note(1)))["commit_sha"]
             eventually(lambda: sha in git(remote, "rev-list", "main"))
             assert (await call(client, "memory_status"))["last_sync"]["worked_at"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_the_last_write_is_sent_however_the_server_is_stopped(stop, tmp_path):
+    root, remote = tmp_path / "store", tmp_path / "remote"
+    git(tmp_path, "init", "-q", "--bare", remote)
+    cli("init", "--repo", root)
+    git(root, "remote", "add", "origin", remote)
+    # While another server has the turn, this one cannot have sent the write before it was stopped.
+    turn = KernelLock(ignored_directory(root, "run") / "background-sync.lock")
+    assert turn.try_acquire()
+    command = [sys.executable, "-m", "memhtml", "serve", "mcp", "--repo", root, "--sync"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, **pipes, bufsize=0, start_new_session=True) as server:
+        server.stdin.write(HANDSHAKE + line("tools/call", {"name": "memory_write", "arguments": note(1)}, 1))
+        server.stdout.readline()
+        sha = json.loads(server.stdout.readline())["result"]["structuredContent"]["commit_sha"]
+        assert git(remote, "for-each-ref") == ""
+        os.killpg(server.pid, stop)
+        assert server.communicate(timeout=60) == (b"", b"")
+    eventually(lambda: cli("status", "--repo", root).data["lastSync"])
+    assert sha in git(remote, "rev-list", "main")
+    turn.release()
+
+
+@pytest.mark.parametrize("damage", ["missing", "no repository", "bad config"])
+async def test_a_server_starts_whatever_is_wrong_with_its_store(damage, tmp_path):
+    """Codex refuses to start if a server that it waits for does not."""
+    root = tmp_path / "store"
+    git(tmp_path, "init", "-q", "shop")
+    if damage == "no repository":
+        root.write_text("a file")
+    elif damage == "bad config":
+        cli("init", "--repo", root)
+        (root / ".git/config").write_text("[")
+    async with connected(root, "--workspace", "auto", "--sync", cwd=tmp_path / "shop") as client:
+        assert (await client.list_tools()).tools
+        assert (await client.call_tool("memory_search", {"query": "tabs"})).is_error
+
+
+async def test_an_editor_names_the_project_since_it_may_start_the_server_anywhere(tmp_path):
+    git(tmp_path, "init", "-q", "shop")
+    with temporary_store() as store:
+        async with connected(
+            store.root, "--workspace", "auto", "--project", str(tmp_path / "shop")
+        ) as client:
+            assert (await call(client, "memory_write", **note(1)))["path"].startswith("projects/shop/")

@@ -6,6 +6,8 @@ import math
 import anyio
 from returns.result import Failure
 
+from memhtml._api.syncing import detached_sync
+from memhtml._core.git.detached import Detached
 from memhtml._core.os.files import ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
@@ -22,6 +24,11 @@ class BackgroundSync:
         self._store, self._delay, self._interval = store, delay, interval
         self._changed = anyio.Event()
         self._unsent = False
+        self._last: Detached | None = None
+
+    def expect_change(self) -> None:
+        """Call before a change. From then on, a last sync follows the end of this process, however that comes."""
+        self._last = self._last or detached_sync(self._store.root)
 
     def note_change(self) -> None:
         self._unsent = True
@@ -36,10 +43,13 @@ class BackgroundSync:
                 await anyio.sleep(self._delay)  # so that a burst of changes is sent together
 
     async def finish(self, patience: float = 5) -> None:
-        """After `run` is cancelled, send the changes that it had not reached, for at most ``patience`` seconds."""
-        if self._unsent:
-            with anyio.move_on_after(patience):
-                await self._sync()
+        """After `run` is cancelled, send the changes that it had not, and wait up to ``patience`` seconds for that."""
+        last, self._last = self._last, None
+        if last and self._unsent:
+            last.start()
+            await in_thread(last.wait, patience)
+        elif last:
+            last.dismiss()
 
     async def _sync(self) -> None:
         self._changed = anyio.Event()
@@ -51,11 +61,13 @@ class BackgroundSync:
             _log.info("the background sync cannot start: %s", error)
             return
         try:
-            if isinstance(result := split(await self._store.sync()), Failure):
-                _log.info("the background sync failed: %s", result.failure())
+            result = split(await self._store.sync())
         finally:
             turn.release()
-        self._unsent = self._changed.is_set()
+        if isinstance(result, Failure):
+            _log.info("the background sync failed: %s", result.failure())
+        else:
+            self._unsent = self._changed.is_set()
 
     def _lock(self) -> KernelLock:
         (self._store.root / ".git").stat()  # nothing may be created in a folder that is no store

@@ -14,8 +14,9 @@ from memhtml._api.operation import Effect, Tool
 from memhtml._api.operations import changes
 from memhtml._api.operations.workspaces import is_auto
 from memhtml._api.problems import Json
+from memhtml._api.setup.activity import note_use
 from memhtml._api.tools.pages import Pages, as_text
-from memhtml._api.tools.registry import ToolResult, call, offered
+from memhtml._api.tools.registry import ToolResult, call, offered, schema_of
 from memhtml._api.tools.setting import Setting
 from memhtml.store import Store, acting_as
 
@@ -32,7 +33,7 @@ def listing(setting: Setting) -> types.ListToolsResult:
             types.Tool(
                 name=tool.name,
                 description=tool.description,
-                input_schema=tool.schema,
+                input_schema=schema_of(tool, setting),
                 annotations=types.ToolAnnotations.model_validate(hints(tool.effect)),
             )
             for tool in offered(setting).values()
@@ -46,7 +47,7 @@ class Tools:
     def __init__(self, root: Path, setting: Setting) -> None:
         self.store, self._setting = Store(root), setting
         self.syncing = BackgroundSync(self.store)
-        self._turn = anyio.Lock()
+        self._turn, self._called = anyio.Lock(), False
         self._writes: set[anyio.Event] = set()
 
     async def list(self) -> types.ListToolsResult:
@@ -59,6 +60,11 @@ class Tools:
         if (tool := offered(self._setting).get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}")
         hello, arguments = context.session.client_params, params.arguments or {}
+        if not self._called:
+            self._called = True
+            note_use(self._setting.client, "server")
+        if self._setting.sync and tool.effect != "reads":
+            self.syncing.expect_change()
         async with self._in_order(tool, arguments):
             with acting_as(hello.client_info.name if hello else "mcp"):
                 result = await call(tool, self.store, arguments, self._setting)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from memhtml._core.git.project import main_folder
 from memhtml._core.os.files import sync_directory, write_atomically
+from memhtml._core.os.home import state_folder
 from memhtml.journal._format import MAX_BYTES
 
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENAMETOOLONG)
@@ -32,9 +33,7 @@ def journal_key(directory: Path) -> tuple[str, str]:
 
 def journal_directory(top: Path) -> Path:
     """The directory of the journal of the repository whose top level is ``top``."""
-    state = Path(os.environ.get("XDG_STATE_HOME", ""))
-    home = state if state.is_absolute() else expand_home(Path("~/.local/state"))
-    journals, repository = home / "memhtml" / "journal", main_folder(top)
+    journals, repository = state_folder() / "journal", main_folder(top)
     if (note := _read_note(repository)) and os.path.isdir(journals / note[0]):
         name, was, _ = note
         # If the same note is still where it was written, this repository is a copy, and gets its own journal.
@@ -71,13 +70,6 @@ def _read_note(repository: Path) -> tuple[str, str, object] | None:
             case [str(name), str(was), *mark] if _NAME.fullmatch(name) and "\0" not in was:
                 return name, was, mark
     return None
-
-
-def expand_home(path: Path) -> Path:
-    try:
-        return path.expanduser()
-    except RuntimeError as error:  # The user is unknown, or has no home directory.
-        raise OSError(str(error)) from error
 
 
 def entry_path(directory: Path, name: str) -> Path:

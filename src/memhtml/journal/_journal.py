@@ -29,6 +29,7 @@ from memhtml._core.os.arguments import (
 from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import storage_failure, write_atomically
 from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.home import expand_home
 from memhtml._core.os.points import reach
 from memhtml._core.os.threads import in_thread
 from memhtml._core.planning.screening import refuses_secrets
@@ -90,7 +91,7 @@ async def open_journal(
     def locate() -> IOResult[Journal, OpenFailure]:
         top = top_level(inside)
         if directory is not None:
-            named = Journal(_files.expand_home(Path(directory)), repository=top)
+            named = Journal(expand_home(Path(directory)), repository=top)
             # A journal's `records` folder looks like an empty journal, so a write would nest a new one in it.
             if named.directory.name == "records" and any(named.directory.glob("*.md")):
                 reason = f"{named.directory} holds a journal's entries, and is not the journal"

@@ -1,18 +1,22 @@
-"""Answer a client's session-start hook with the brief, in time and whatever goes wrong."""
+"""Answer a client's hook with the brief, in time and whatever goes wrong."""
 
 import json
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import IO, NamedTuple, TypeAlias
 
 from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Json, Problem
+from memhtml._api.setup.activity import note_use
+from memhtml._api.syncing import detached_sync, has_remote
 from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 
 PATIENCE_SECONDS = 3.0
+_PULL_SECONDS = 2.0
 _Briefing: TypeAlias = Callable[[Fx, Path], Awaitable[Answer[str]]]
 
 
@@ -23,40 +27,72 @@ class HookAnswer(NamedTuple):
     late: bool
 
 
-def answer_hook(request: IO[bytes], briefing: _Briefing) -> HookAnswer:
-    """Read the client's JSON, and give ``briefing`` of the folder that it names, or one line about the trouble."""
-    texts: list[str] = []
-    worker = threading.Thread(target=lambda: texts.append(_context(request, briefing)), daemon=True)
-    worker.start()
-    worker.join(PATIENCE_SECONDS)
-    late = not texts
-    text = _trouble("it was not ready in time. Call memory_brief to get it.") if late else texts[0]
-    return HookAnswer(
-        {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}}, late
-    )
+def answer_hook(
+    request: IO[bytes], briefing: _Briefing, *, client: str | None = None, pull: Path | None = None
+) -> HookAnswer:
+    """Read the client's JSON, and give ``briefing`` of the folder that it names, or one line about the trouble.
+
+    The store at ``pull`` is synced first. A sync that takes too long goes on without us.
+    """
+    note_use(client, "hook")
+    work = _Work(request, briefing, pull)
+    work.start()
+    work.join(PATIENCE_SECONDS)
+    late = not work.finished
+    if client == "cursor":
+        return HookAnswer({"additional_context": work.text}, late)
+    event = "SubagentStart" if work.for_subagent else "SessionStart"
+    return HookAnswer({"hookSpecificOutput": {"hookEventName": event, "additionalContext": work.text}}, late)
 
 
-def _context(request: IO[bytes], briefing: _Briefing) -> str:
-    async def brief() -> str:
+class _Work(threading.Thread):
+    """Makes the brief. At any moment, ``text`` is the best answer so far."""
+
+    def __init__(self, request: IO[bytes], briefing: _Briefing, pull: Path | None) -> None:
+        super().__init__(daemon=True)
+        self._request, self._briefing, self._pull = request, briefing, pull
+        self._pull_by = time.monotonic() + _PULL_SECONDS
+        self.text = _trouble("it was not ready in time. Call memory_brief to get it.")
+        self.for_subagent = self.finished = False
+
+    def run(self) -> None:
+        try:
+            run_without_a_loop(self._brief())
+        except Exception as error:  # even a bug of ours must not spoil the client's start
+            self.text = _trouble(f"{type(error).__name__}: {error}")
+        self.finished = True
+
+    async def _brief(self) -> None:
         with Do[TaggedFailure | Problem]() as fx:
-            return (await briefing(fx, _folder(fx, request))).result
+            folder, self.for_subagent = _read(fx, self._request)
+            # A subagent's session has pulled already.
+            root = None if self.for_subagent else self._pull
+            if sync := detached_sync(root) if root and has_remote(root) else None:
+                sync.start()
+            self.text = (await self._briefing(fx, folder)).result
+            if sync:
+                sync.wait(self._pull_by - time.monotonic())
+                self.text = (await self._briefing(fx, folder)).result
+            return
         problem = Problem.of(fx.failure)
-        return _trouble(" ".join((f"{problem.error.rstrip('.')}.", *problem.suggestions)))
-
-    try:
-        return run_without_a_loop(brief())
-    except Exception as error:  # even a bug of ours must not spoil the client's start
-        return _trouble(f"{type(error).__name__}: {error}")
+        self.text = _trouble(" ".join((f"{problem.error.rstrip('.')}.", *problem.suggestions)))
 
 
-def _folder(fx: Fx, request: IO[bytes]) -> Path:
+def _read(fx: Fx, request: IO[bytes]) -> tuple[Path, bool]:
+    """The project's folder, and whether a subagent is starting."""
     try:
         sent = {} if request.isatty() else json.loads(request.read().strip() or b"{}")
     except ValueError:
         sent = None
-    if not isinstance(sent, dict) or not isinstance(folder := sent.get("cwd") or ".", str):
-        fx.fail(Problem("ERR_INVALID_FLAG", "the hook's input is not a JSON object with a cwd"))
-    return Path(folder)
+    if isinstance(sent, dict):
+        folder = sent.get("cwd") or "."
+        if isinstance(
+            roots := sent.get("workspace_roots"), list
+        ):  # Cursor runs a hook in a folder of its own
+            folder = roots[0] if roots else str(Path.home())
+        if isinstance(folder, str):
+            return Path(folder), sent.get("hook_event_name") == "SubagentStart"
+    fx.fail(Problem("ERR_INVALID_FLAG", "the hook's input is not a JSON object with a cwd"))
 
 
 def _trouble(text: str) -> str:

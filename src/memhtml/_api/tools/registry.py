@@ -1,6 +1,7 @@
 """The operations that agents may call, and how to run one from JSON arguments. It does not import the MCP SDK."""
 
 import inspect
+from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
@@ -27,6 +28,12 @@ TOOLS: dict[str, Tool[..., Any]] = {
     for member in vars(module).values()
     if isinstance(member, Tool)
 }
+DAILY = (
+    *("memory_search", "memory_write", "memory_correct", "memory_read", "memory_brief"),
+    *("memory_update", "memory_archive", "memory_reinforce", "journal_put", "journal_get"),
+)
+"""What an agent needs every day. A model pays for these in every conversation, so a test limits their size."""
+_RARE_ARGUMENTS = ("session_id", "prompt_id", "turn_uuid", "strict_path", "article_html")
 _ADDED_BY_CLIENTS = ("wait_for_previous", "_meta")
 
 
@@ -42,7 +49,21 @@ _PLAIN = Setting()
 
 def offered(setting: Setting) -> dict[str, Tool[..., Any]]:
     """The tools of a server with this setting."""
-    return TOOLS | ({more.name: more} if setting.pages else {})
+    tools = {name: TOOLS[name] for name in DAILY} if setting.daily else TOOLS
+    return tools | ({more.name: more} if setting.pages else {})
+
+
+def schema_of(tool: Tool[..., Any], setting: Setting) -> Json:
+    """The schema that such a server lists. Among the daily tools it lacks the rare arguments, which still work."""
+    if not setting.daily:
+        return tool.schema
+    usual = {name: rules for name, rules in tool.schema["properties"].items() if name not in _RARE_ARGUMENTS}
+    return tool.schema | {"properties": usual}
+
+
+def can_be_undone(tool: Tool[..., Any]) -> bool:
+    """Whether nothing is lost or sent by a call. The store keeps what is replaced, and the journal does not."""
+    return tool.effect in ("reads", "adds") or (tool.effect == "replaces" and tool.name.startswith("memory_"))
 
 
 def decoded(tool: Tool[..., Any], arguments: object) -> Result[object, Problem]:
@@ -97,26 +118,26 @@ async def call(
         answer = await tool(fx, **{name: known[name] for name in known.keys() & takes})
         data = in_snake_case(answer.data)
         # A read that reports faults has still done its job.
-        return (
-            _failed(answer.problem, data) if answer.problem and tool.effect != "reads" else ToolResult(data)
-        )
+        if answer.problem and tool.effect != "reads":
+            return _failed(answer.problem, data, setting)
+        return ToolResult(data)
     problem = Problem.of(fx.failure)
     if isinstance(fx.failure, RepositoryNotFound):  # no tool takes the directory that its own advice offers
         problem = problem._replace(
             suggestions=("The client must start this server inside a git repository.",)
         )
-    return _failed(problem, {})
+    return _failed(problem, {}, setting)
 
 
-def _failed(problem: Problem, data: Json) -> ToolResult:
-    advice = [worded(suggestion, _spelled) for suggestion in problem.suggestions]
+def _failed(problem: Problem, data: Json, setting: Setting) -> ToolResult:
+    advice = [worded(suggestion, partial(_spelled, setting)) for suggestion in problem.suggestions]
     data = data | {"code": problem.code, "error": problem.error, "suggestions": advice}
     return ToolResult(data, problem._replace(suggestions=tuple(advice)))
 
 
-def _spelled(mention: Mention) -> str:
+def _spelled(setting: Setting, mention: Mention) -> str:
     """The parameter or tool that advice means. An operation that has no tool keeps the name of its command."""
     if mention.kind == "option":
         return "_".join(mention.name.split("-"))
     name = "journal_list" if mention.name == "journal ls" else "_".join(mention.name.split())
-    return next((known for known in (name, f"memory_{name}") if known in TOOLS), str(mention))
+    return next((known for known in (name, f"memory_{name}") if known in offered(setting)), str(mention))

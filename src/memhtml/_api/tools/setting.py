@@ -6,8 +6,14 @@ from memhtml._api.tools.pages import Pages
 
 
 class Setting(NamedTuple):
-    """A server's default workspace, and its pages. ``scoped`` says that it has the option, even if that gave none."""
+    """A server's default workspace, and its pages. ``scoped`` says that it has the option, even if that gave none.
+
+    ``daily`` offers only the everyday tools. ``client`` is the one that `setup` registered the server with.
+    """
 
     scoped: bool = False
     workspace: str | None = None
     pages: Pages | None = None
+    daily: bool = False
+    sync: bool = False
+    client: str | None = None

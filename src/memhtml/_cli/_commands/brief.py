@@ -7,7 +7,8 @@ import sys
 import click
 
 from memhtml._api.operations import brief as operation
-from memhtml._api.problems import Fx
+from memhtml._api.problems import Fx, refuse
+from memhtml._api.setup.activity import CLIENTS
 from memhtml._api.setup.hook import answer_hook
 from memhtml._cli._frame import Invocation, Reply, command
 from memhtml.store import Store
@@ -15,7 +16,13 @@ from memhtml.store import Store
 
 @command("brief", waits=False)
 @click.option("--hook", is_flag=True, help="Answer a client's session-start hook, whose JSON is on stdin.")
-async def brief(fx: Fx, call: Invocation, request: operation.Brief, hook: bool) -> Reply:
+@click.option(
+    "--sync", is_flag=True, help="With --hook, first wait a moment for a sync with the store's remote."
+)
+@click.option("--client", type=click.Choice(CLIENTS), help="With --hook, the client that runs it.")
+async def brief(
+    fx: Fx, call: Invocation, request: operation.Brief, *, hook: bool, sync: bool, client: str | None
+) -> Reply:
     """Show what an agent should know when it starts here.
 
     That is the user's preferences, and this project's main facts, open tasks, conflicts and journal. With --hook,
@@ -28,11 +35,15 @@ async def brief(fx: Fx, call: Invocation, request: operation.Brief, hook: bool) 
     if request.workspace is None:
         request = request._replace(workspace="auto")
     if not hook:
+        if sync or client:
+            refuse(fx, "--sync and --client need --hook")
         answer = await operation.brief(fx, call.store(fx), request)
         return answer, answer.result.splitlines()
     output, late = answer_hook(
         sys.stdin.buffer,
         lambda fx, folder: operation.brief(fx, Store(call.root(fx)), request, folder),
+        client=client,
+        pull=call.named_root if sync else None,
     )
     click.echo(json.dumps(output))
     if late:

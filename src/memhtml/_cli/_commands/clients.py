@@ -14,6 +14,7 @@ import click
 from memhtml._api.operation import Answer
 from memhtml._api.operations.workspaces import workspace_named
 from memhtml._api.problems import Fx, Problem
+from memhtml._api.setup.activity import CLIENTS
 from memhtml._api.tools.pages import MIN_PAGE_SIZE, Pages
 from memhtml._api.tools.setting import Setting
 from memhtml._cli._frame import (
@@ -24,6 +25,7 @@ from memhtml._cli._frame import (
     command,
     group,
 )
+from memhtml._core.os.files import failing_as
 from memhtml.failures.advice import install_extra
 
 serve = group(
@@ -51,7 +53,28 @@ def require_mcp(fx: Fx) -> None:
     "--page-size", type=click.IntRange(MIN_PAGE_SIZE), metavar="CHARS", help="Give a longer result in pages."
 )
 @click.option("--sync", is_flag=True, help="Sync with the store's git remote in the background.")
-async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | None, sync: bool) -> Reply:
+@click.option(
+    "--tools",
+    type=click.Choice(["all", "daily"], case_sensitive=False),
+    default="all",
+    show_default=True,
+    help="Offer every tool, or only what an agent needs every day.",
+)
+@click.option("--project", metavar="DIR", help="Work in this folder, wherever the client starts the server.")
+@click.option(
+    "--client", type=click.Choice(CLIENTS), help="Note for `doctor` that this client called a tool."
+)
+async def mcp(
+    fx: Fx,
+    call: Invocation,
+    *,
+    workspace: str | None,
+    page_size: int | None,
+    sync: bool,
+    tools: str,
+    project: str | None,
+    client: str | None,
+) -> Reply:
     """Give an agent the store and the journal as MCP tools, over stdio.
 
     The agent's client starts this command, which `memhtml setup` registers. Any number may run at once. It needs
@@ -59,7 +82,7 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
 
     \b
     Example:
-      memhtml serve mcp --repo ~/memhtml --workspace auto --page-size 30000
+      memhtml serve mcp --repo ~/memhtml --workspace auto --tools daily
     """
     require_mcp(fx)
     # The SDK's import makes a great many objects that all stay, so no collection should ever walk them.
@@ -70,10 +93,16 @@ async def mcp(fx: Fx, call: Invocation, workspace: str | None, page_size: int | 
     gc.freeze()
     gc.enable()
     pages = Pages(page_size) if page_size else None
-    setting = Setting(bool(workspace), await workspace_named(fx, workspace), pages)
+    root = call.root(fx)
+    if project is not None:
+        with failing_as(fx, "serve.project"):
+            # An editor with no folder open gives none, and the home folder is no project.
+            os.chdir(project if os.path.isdir(project) else os.path.expanduser("~"))
+    name = await workspace_named(fx, workspace)
+    setting = Setting(bool(workspace), name, pages, daily=tools == "daily", sync=sync, client=client)
     # The SDK reads its input in a thread that cancellation cannot end. Dying is safe at any moment.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    await serve(call.root(fx), setting, sync=sync)
+    await serve(root, setting)
     os.dup2(2, 1)  # whatever prints while the process ends is no message either
     raise click.exceptions.Exit
 
