@@ -13,8 +13,10 @@ from memhtml._web._diff import pieces
 from memhtml._web._forms import FORMS
 from memhtml._web._markdown import markdown
 from memhtml._web._pages import PAGES
+from memhtml.record import Edge
 from tests.store.facts import commit_by_hand
 from tests.support import assert_clean, cli
+from tests.web.sites import Site
 
 
 def ask(site, target, body=None, *, prefix=None, **headers):
@@ -184,3 +186,21 @@ def test_a_link_to_a_workspace_called_auto_does_not_mean_the_current_project(sit
     site.write("auto", "Oil change", "Oil is due.")
     assert 'href="./?workspace=auto/"' in ask(site, "/browse").text
     assert "Oil change" in ask(site, "/?workspace=auto/").text
+
+
+def test_a_waiting_task_is_marked_and_times_are_typed_and_shown_in_the_local_zone(tmp_path, monkeypatch):
+    monkeypatch.setenv("TZ", "PST8")
+    with Site.started(tmp_path / "store") as site:
+        ship = site.write("shop", "Ship", "Ship it.", memory_type="task")
+        site.write("shop", "Review", "Review it.", memory_type="task", links=[Edge("blocks", f"/{ship}")])
+        seen = site.do(site.store.read(ship)).blob_sha
+        form = urlencode({"path": ship, "seen": seen, "due_at": "2090-03-01 20:00"})
+        assert ask(site, "/update", form).status == 303
+        assert site.do(site.store.read(ship)).due_at == "2090-03-02T04:00:00Z"
+        assert 'name="due_at" value="2090-03-01 20:00 -08:00"' in ask(site, f"/update?path={ship}").text
+        for page in ("/tasks", "/?status=open", "/?q=ship&type=task", f"/record?path={ship}"):
+            text = ask(site, page).text
+            assert len(re.findall(r"waiting</span> for\s+<a [^>]*>Review", text)) == 1, page
+            assert "1 Mar 2090, 20:00" in text, page
+        site.write("sale", "Sale", "It is on.", valid_from="2090-03-01T07:00:00Z")
+        assert "It is on." in ask(site, "/?as_of=2090-03-01").text

@@ -5,7 +5,7 @@ from starlette.responses import RedirectResponse, Response
 
 from memhtml._api.operations import overview, review
 from memhtml._api.operations.filters import FILTER
-from memhtml._api.operations.records import List, list_records
+from memhtml._api.operations.records import List, blockers_of, list_records
 from memhtml._api.operations.search import Search, search
 from memhtml._api.problems import Fx, refuse
 from memhtml._api.requests import shape_of
@@ -57,12 +57,14 @@ async def records(fx: Fx, visit: Visit) -> Response:
         limit = min(_whole_number(fx, visit, "limit", _PAGE), _MOST_HITS)
         hits = (await search(fx, visit.store.index, Search(query, where, limit))).result.hits
         rows = [(hit.record, hit) for hit in hits]
+        blockers = await blockers_of(fx, visit.store, (hit.record for hit in hits))
         more = len(hits) == limit < _MOST_HITS and address("/", **given, limit=2 * limit)
-        found: dict[str, object] = {"rows": rows, "more": more}
+        found: dict[str, object] = {"rows": rows, "more": more, "blockers": blockers}
     else:
         page = (await list_records(fx, visit.store, List(where, _PAGE, visit.value("cursor")))).result
         found = {
             "rows": [(record, None) for record in page.records],
+            "blockers": page.blockers,
             "more": page.next_cursor and address("/", **given, cursor=page.next_cursor),
         }
     counts = await overview.counts(fx, visit.store, _NAMES_BESIDE_A_LIST)
@@ -79,7 +81,10 @@ async def record(fx: Fx, visit: Visit) -> Response:
     path = visit.value("path")
     with Do[Failure]() as finding:
         around = await overview.surroundings(finding, visit.store, path)
-        return await visit.page("record", around=around, record=around.record, details=_DETAILS)
+        blockers = await blockers_of(finding, visit.store, [around.record])
+        return await visit.page(
+            "record", around=around, blockers=blockers, record=around.record, details=_DETAILS
+        )
     if isinstance(failure := finding.failure, PathNotFound) and failure.moved_to:
         return RedirectResponse(address("/record", path=failure.moved_to, moved="1"), 303)
     if isinstance(failure, PathNotFound) and failure.shared_by:

@@ -19,6 +19,7 @@ from returns.result import Failure
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
 from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
+from memhtml._core.head.tasks import blockers_of
 from memhtml._core.landing.commits import TIP_WAIT, message
 from memhtml._core.lineage.ids import path_of
 from memhtml._core.os.arguments import (
@@ -33,6 +34,7 @@ from memhtml._core.os.arguments import (
     whole_number,
     wrong_argument,
 )
+from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed_methods
@@ -213,7 +215,7 @@ class Store:
     ) -> IOResult[Applied, ApplyFailure]:
         """Write up to 10,000 drafts in one commit: all or none, or with ``continue_on_error`` the sound ones.
 
-        With ``consolidate``, the last claim of each frame supersedes its live rivals, which are archived.
+        With ``consolidate``, each claim supersedes the earlier ones that it surely contradicts, which are archived.
         """
         drafts = [instance_of("each draft", draft, Draft) for draft in drafts]
         continue_on_error = flag("continue_on_error", continue_on_error)
@@ -465,14 +467,33 @@ class Store:
             return IOSuccess(await self._branch.look(fx, lambda view: listing.page(listing.committed(view))))
         return IOFailure(fx.failure)
 
+    async def blockers(
+        self, paths: Iterable[str]
+    ) -> IOResult[Mapping[str, tuple[Record, ...]], StoreFailure]:
+        """For each open task at one of these paths that has to wait, the open tasks that block it."""
+        asked = strings("paths", paths)
+
+        def waiting(view: HeadView) -> dict[str, tuple[Record, ...]]:
+            now = instant()
+            return {path: found for path in asked if (found := blockers_of(view, path, now))}
+
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await self._branch.look(fx, waiting))
+        return IOFailure(fx.failure)
+
     async def brief(
-        self, where: Filter | None = None, *, workspace: str | None = None, budget: int = DEFAULT_BRIEF_BUDGET
+        self,
+        where: Filter | None = None,
+        *,
+        workspace: str | None = None,
+        budget: int = DEFAULT_BRIEF_BUDGET,
+        local_times: bool = False,
     ) -> IOResult[Brief, FilterFailure]:
         """What a starting agent should know, in at most ``budget`` characters, which must be 1,000 or more.
 
         That is the user's preferences, and the main facts, open tasks and conflicts of the workspace, or without
         one of the records that have none. ``where`` narrows them, and may name the workspace. Only live records are
-        shown, and nothing is counted as read.
+        shown, and nothing is counted as read. Times are in UTC, or with ``local_times`` in this machine's zone.
         """
         where, budget = amended(where, Filter(workspace=workspace)), whole_number("budget", budget)
         if budget < MIN_BRIEF_BUDGET:
@@ -481,7 +502,7 @@ class Store:
             name, conditions = where.workspace, conditions_of(fx, where)
             return IOSuccess(
                 await self._branch.look(
-                    fx, lambda view: write_brief(self.root, view, name, conditions, budget)
+                    fx, lambda view: write_brief(self.root, view, name, conditions, budget, local_times)
                 )
             )
         return IOFailure(fx.failure)

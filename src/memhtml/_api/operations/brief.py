@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -11,6 +12,10 @@ from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.workspaces import workspace_named
 from memhtml._api.problems import Fx
 from memhtml._api.requests import Argument, Between, Flag
+from memhtml._core.format.text import quoted
+from memhtml._core.git.project import project_name
+from memhtml._core.git.submodules import superproject
+from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.journal import MIN_BUDGET as MIN_JOURNAL_BUDGET
 from memhtml.journal import RepositoryNotFound, open_journal
@@ -40,10 +45,20 @@ async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> 
     open tasks, conflicts and journal."""
     name, budget = await workspace_named(fx, request.workspace, folder), request.budget
     journal = await _journal_part(folder, max(budget // 3, MIN_JOURNAL_BUDGET))
-    made = await fx(store.brief(workspace=name, budget=budget - len(journal)))
-    markdown = made.markdown + journal
+    outer = await in_thread(_outer_part, folder, name)
+    made = await fx(store.brief(workspace=name, budget=budget - len(outer + journal), local_times=True))
+    markdown = made.markdown + outer + journal
     data = {"markdown": markdown, "workspace": name, "shown": len(made.paths), "omitted": made.omitted}
     return Answer("memory.brief", markdown, data)
+
+
+def _outer_part(folder: Path, workspace: str | None) -> str:
+    """In the brief of a submodule, a line that names the workspace of the project around it. It blocks."""
+    with suppress(OSError):
+        outer = superproject(folder)
+        if outer and workspace == project_name(folder) and (name := project_name(outer)):
+            return f"\nThis is a submodule. The project around it has the workspace {quoted(name)}.\n"
+    return ""
 
 
 async def _journal_part(folder: Path, budget: int) -> str:

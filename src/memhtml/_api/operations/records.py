@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from memhtml._api.encoding import answer, camel_case, plain
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import filter_shape, resolved
-from memhtml._api.problems import Fx
+from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml._core.format.fields import LISTS, SINGLES
 from memhtml._core.format.html.dom import parse_document
@@ -21,14 +22,14 @@ from memhtml.head import Filter
 if TYPE_CHECKING:
     from memhtml.access import Reinforced
     from memhtml.record import Record
-    from memhtml.store import HistoryEvent, Page, Store
+    from memhtml.store import HistoryEvent, Store
 
 _MOST_LISTED = 500
 _METAS = (
     *(field.name for field in SINGLES if field.name not in ("title", "stated_hash", "id")),
     "content_hash",
 )
-_FILTER = filter_shape("memory_type", "workspace", "tag", "entity", "facets", "para")
+_FILTER = filter_shape("memory_type", "workspace", "tag", "entity", "facets", "para", "task_status")
 
 
 class Read(NamedTuple):
@@ -37,10 +38,25 @@ class Read(NamedTuple):
 
 
 class Detail(NamedTuple):
-    """A record, and the relation and the source of each edge to it."""
+    """A record, the relation and the source of each edge to it, and the open tasks for which it waits."""
 
     record: Record
     incoming: list[tuple[str, str]]
+    blockers: tuple[Record, ...]
+
+
+async def blockers_of(fx: Fx, store: Store, records: Iterable[Record]) -> Mapping[str, tuple[Record, ...]]:
+    """The open tasks for which each of the records waits, by its path."""
+    tasks = [record.path for record in records if record.memory_type == "task"]
+    return await fx(store.blockers(tasks)) if tasks else {}
+
+
+def task_state(record: Record, blockers: Iterable[Record] | None = None) -> Json:
+    """What is said of a task beside what is said of any record."""
+    if record.memory_type != "task":
+        return {}
+    state: Json = {"taskStatus": record.task_status, "dueAt": record.due_at}
+    return state if blockers is None else state | {"waitingFor": [task.path for task in blockers]}
 
 
 async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
@@ -64,7 +80,10 @@ async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
         "archived": record.archived,
         "warnings": list(record.warnings),
     }
-    return Answer("memory.detail", Detail(record, incoming), data)
+    blockers = (await blockers_of(fx, store, [record])).get(record.path, ())
+    if record.memory_type == "task":
+        data["waitingFor"] = [task.path for task in blockers]
+    return Answer("memory.detail", Detail(record, incoming, blockers), data)
 
 
 @tool("memory_read", "reads")
@@ -85,11 +104,20 @@ class List(NamedTuple):
     ] = None
 
 
+class Listed(NamedTuple):
+    """A page of records, and by path the open tasks for which each of its tasks waits."""
+
+    records: tuple[Record, ...]
+    next_cursor: str | None
+    blockers: Mapping[str, tuple[Record, ...]]
+
+
 @tool("memory_list", "reads")
-async def list_records(fx: Fx, store: Store, request: List) -> Answer[Page]:
+async def list_records(fx: Fx, store: Store, request: List) -> Answer[Listed]:
     """Page through records in the order of their paths."""
     where, limit = await resolved(fx, request.where), min(request.limit, _MOST_LISTED)
     page = await fx(store.list(where, limit=limit, cursor=request.cursor))
+    blockers = await blockers_of(fx, store, page.records)
     files = [
         {
             "path": record.path,
@@ -103,10 +131,15 @@ async def list_records(fx: Fx, store: Store, request: List) -> Answer[Page]:
             "importance": 5 if record.importance is None else record.importance,
             "archived": record.archived,
             "updatedAt": record.updated_at,
+            **task_state(record, blockers.get(record.path, ())),
         }
         for record in page.records
     ]
-    return Answer("memory.list", page, {"files": files, "nextCursor": page.next_cursor})
+    return Answer(
+        "memory.list",
+        Listed(page.records, page.next_cursor, blockers),
+        {"files": files, "nextCursor": page.next_cursor},
+    )
 
 
 class History(NamedTuple):

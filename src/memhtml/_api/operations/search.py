@@ -8,6 +8,7 @@ import attrs
 
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.filters import filter_shape, resolved
+from memhtml._api.operations.records import task_state
 from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml.head import Filter
@@ -87,6 +88,7 @@ def _hit(hit: Hit) -> Json:
         "supersededBy": successor(record),
         "contradictedBy": list(hit.contradicted_by),
         "weak": hit.weak,
+        **task_state(record),
     }
 
 

@@ -72,6 +72,7 @@ async def doctor(fx: Fx, store: Store, request: Doctor) -> Answer[DoctorReport]:
             for task in report.overdue_tasks
         ],
         "staleBlockers": plain(report.stale_blockers),
+        "taskRings": plain(report.task_rings),
         "untypedEntities": [
             {"entity": name, "files": count} for name, count in report.untyped_entities.items()
         ],

@@ -13,7 +13,8 @@ from memhtml._core.format.times import local_time
 
 if TYPE_CHECKING:
     from memhtml.access import Reinforced
-    from memhtml.store import HistoryEvent, Page
+    from memhtml.record import Record
+    from memhtml.store import HistoryEvent
 
 
 @command("read", waits=False)
@@ -42,6 +43,7 @@ def _show_record(detail: records.Detail) -> Lines:
             rows.append((re.sub("[-_]", " ", label), ", ".join(shown)))
     rows += [(edge.rel, edge.href[1:]) for edge in record.links]
     rows += [(f"{rel} from", path) for rel, path in detail.incoming]
+    rows += [("waiting for", task.path) for task in detail.blockers]
     rows += [("warning", warning) for warning in record.warnings]
     yield from (details(rows), text("─" * 40, "dim"))
     # The text keeps its lines and can be copied, so it comes last, where it cannot pose as a detail.
@@ -56,20 +58,35 @@ async def list_records(fx: Fx, call: Invocation, request: records.List) -> Reply
 
     \b
     Example:
-      memhtml list --workspace billing --type task
+      memhtml list --workspace billing --status open
     """
     answer = await records.list_records(fx, call.store(fx), request)
     return answer, _show_page(answer.result)
 
 
-def _show_page(page: Page) -> Lines:
+def _show_page(page: records.Listed) -> Lines:
     for record in page.records:
-        yield text(record.path, "bold") + text(f"  {record.memory_type}", "dim")
+        yield (
+            text(record.path, "bold")
+            + text(f"  {_kind(record)}", "dim")
+            + text(_waiting(page.blockers.get(record.path, ())), "yellow")
+        )
         yield f"  {record.claim}"
     if page.next_cursor:
         yield text(f"There are more: add --cursor {page.next_cursor}", "yellow")
     elif not page.records:
         yield "No records."
+
+
+def _kind(record: Record) -> str:
+    """The record's type, with a task's status and deadline."""
+    due = record.due_at and f"due {local_time(record.due_at)}"
+    return ", ".join(filter(None, (record.memory_type, record.task_status, due)))
+
+
+def _waiting(blockers: tuple[Record, ...]) -> str:
+    more = f" and {len(blockers) - 1:,} more" if len(blockers) > 1 else ""
+    return f", waiting for {blockers[0].path}{more}" if blockers else ""
 
 
 @command("history", waits=False)

@@ -20,6 +20,7 @@ from memhtml._cli._frame import (
     warned,
 )
 from memhtml._core.format.times import local_time, with_local_times
+from memhtml._core.head.tasks import ring_in_words
 
 if TYPE_CHECKING:
     from memhtml.store import DoctorReport, Purged, Status
@@ -71,7 +72,8 @@ def _show_status(found: Status) -> Lines:
         "edges": f"{found.edges:,}",
         "uncommitted": stacked(_first(list(found.dirty_paths)) or ["nothing"]),
         "sync": found.last_sync and with_local_times(str(found.last_sync)),
-        "lock": (since := found.lock_since) and f"process {found.lock_pid}, since {local_time(since)}",
+        "lock": (since := found.lock_since)
+        and f"process {found.lock_pid}, since {since.astimezone():%F %T %Z}",
     }
     yield details(rows.items())
 
@@ -119,6 +121,9 @@ def _show_report(report: DoctorReport) -> Lines:
         ],
         ("Overdue tasks", "yellow"): [
             f"{task.path} (due {local_time(task.due_at or '')})" for task in report.overdue_tasks
+        ],
+        ("Tasks that block each other; `memhtml unlink` one edge of each ring", "yellow"): [
+            ring_in_words(ring) for ring in report.task_rings
         ],
         ("Tasks blocked by finished ones", "yellow"): [
             f"{task.path}, by {task.blocker_path} ({task.blocker_state})" for task in report.stale_blockers

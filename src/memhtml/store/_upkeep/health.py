@@ -11,15 +11,17 @@ import attrs
 
 from memhtml._core.format.paths import parse_slot
 from memhtml._core.format.secrets import redacted
+from memhtml._core.format.times import is_overdue
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.checkout import status_paths
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import audit_head
+from memhtml._core.head.tasks import rings_among
 from memhtml._core.head.view import count_records
 from memhtml._core.landing.commits import message
 from memhtml._core.landing.locks import checkout_holder
 from memhtml._core.lineage.tracer import Tracer
-from memhtml._core.os.clock import instant
+from memhtml._core.os.clock import utc_now
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Raise
@@ -122,6 +124,8 @@ class DoctorReport:
     damaged_caches: tuple[str, ...] = ()
     secrets: tuple[StoredSecret, ...] = ()
     shared_ids: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, hash=False)
+    task_rings: tuple[tuple[str, ...], ...] = ()
+    """The paths of tasks that block each other. Each blocks the next, and the last blocks the first."""
 
     @property
     def healthy(self) -> bool:
@@ -222,7 +226,7 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     open_tasks = {
         path: task for path, task in tasks.items() if not task.archived and task.task_status != "done"
     }
-    now = instant()
+    now = utc_now()
     return DoctorReport(
         root=root,
         head_sha=view.sha or "",
@@ -231,9 +235,8 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
         warnings=warnings,
         inbox_depth=inbox["memories"],
         inbox_task_depth=inbox["tasks"],
-        # A due date with no time lasts all that day.
         overdue_tasks=tuple(
-            task for task in open_tasks.values() if task.due_at and task.due_at < now[: len(task.due_at)]
+            task for task in open_tasks.values() if task.due_at and is_overdue(task.due_at, now)
         ),
         stale_blockers=tuple(
             StaleBlocker(
@@ -243,6 +246,7 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
             for edge in task.links
             if edge.rel == "blocks" and path not in open_tasks and _target(edge) in open_tasks
         ),
+        task_rings=tuple(rings_among({path: task for path, task in tasks.items() if not task.archived})),
         untyped_entities={redacted(name): count for name, count in untyped.most_common()},
         secrets=tuple(secrets),
         shared_ids={record_id: tuple(paths) for record_id, paths in by_id.items() if len(paths) > 1},
