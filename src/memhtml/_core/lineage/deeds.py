@@ -192,6 +192,17 @@ class Past:
             self._pairings[step] = found, {new.path: old for old, new in found.pairs}
         return self._pairings[step]
 
+    def last_written(self, records: Sequence[Record]) -> dict[str, str]:
+        """By path, the commit that gave each of these records its file. An archived one's edges are of that time."""
+        found: dict[str, str] = {}
+        wanted = {(record.path, record.blob_sha) for record in records}
+        for deed in self.deeds(records) if records else ():
+            if not deed.passed_over and (deed.record.path, deed.record.blob_sha) in wanted:
+                found.setdefault(deed.record.path, deed.sha)
+            if len(found) == len(wanted):
+                break
+        return {record.path: found.get(record.path, self._tip) for record in records}
+
     def removals(self, record_id: str) -> list[Removal]:
         """Each time that a file with this id was removed and not moved, newest first. It searches all of history."""
         steps = [steps[0] for steps in self.commits.values() if len(steps) == 1 and steps[0].parent]

@@ -27,6 +27,19 @@ class _Departure(NamedTuple):
     blob: Blob
 
 
+class Aim(NamedTuple):
+    """An edge of an archived record, with its target as it ``was`` when that was written, and as it is ``now``."""
+
+    edge: Edge
+    was: Record | None
+    now: Record | None
+
+    @property
+    def retired(self) -> bool:
+        """Whether the edge says that its target had been retired in favour of its holder."""
+        return self.edge.rel == "supersedes" and self.was is not None and self.was.archived
+
+
 class Tracer:
     """Traces records through the history of ``view``'s commit. It runs git, so use it in a worker thread.
 
@@ -40,6 +53,7 @@ class Tracer:
         self._past = Past(self._reader, view.sha)
         self._surveyed: dict[str, list[_Departure]] | None = None
         self._followers: dict[str | None, Follower] = {}
+        self._targets: dict[str, tuple[str, dict[str, Record]]] = {}
 
     @cached_property
     def _steps(self) -> list[Step]:
@@ -159,7 +173,7 @@ class Tracer:
         if old.path not in superseded_paths(heir):
             return False
         # An archived record's edges are not kept up to date, so the path may now be another record's.
-        return not (heir.archived and heir.id) or old in self._targets_of(heir).values()
+        return not (heir.archived and heir.id) or old == self._targets_of(heir)[1].get(old.path)
 
     def _still_replaces(self, heir: Record, old: Record) -> bool:
         """Whether ``old`` was not restored and then corrected again, by another record."""
@@ -169,32 +183,55 @@ class Tracer:
             return True
         return not heir.archived and old.path in superseded_paths(heir)
 
-    def _archived_in(self, record: Record) -> str:
-        """The commit that gave an archived record its file, and so its edges."""
-        deeds = (deed for deed in self._past.deeds([record]) if not deed.passed_over)
-        return next((deed.sha for deed in deeds if deed.record.blob_sha == record.blob_sha), self._tip)
+    def _targets_of(self, archived: Record) -> tuple[str, dict[str, Record]]:
+        """The commit that gave an archived record its edges, and the record that each path then meant."""
+        if archived.path not in self._targets:
+            sha = self._past.last_written([archived])[archived.path]
+            paths = (href_to_path(edge.href) for edge in archived.links)
+            then = records_in(self._fx, self._root, sha, paths)
+            self._targets[archived.path] = sha, {target.path: target for target in then}
+        return self._targets[archived.path]
 
-    def _targets_of(self, archived: Record) -> dict[str, Record]:
-        """The records that an archived record superseded, as they were when it was archived."""
-        then = records_in(self._fx, self._root, self._archived_in(archived), superseded_paths(archived))
-        return {target.path: target for target in then}
+    def aims(self, archived: Record, rel: str | None = None) -> list[Aim]:
+        """What an archived record's edges meant, or those with this rel. Its file keeps them as they were."""
+        if not (edges := [edge for edge in archived.links if rel in (None, edge.rel)]):
+            return []
+        sha, targets = self._targets_of(archived)
+        meant = [(edge, targets.get(href_to_path(edge.href))) for edge in edges]
+        return [Aim(edge, was, was and self.at_tip(was, sha)) for edge, was in meant]
 
     def edges_now(self, archived: Record) -> list[Edge]:
-        """An archived record's edges, aimed at what their targets have become. Its file keeps them as they were."""
-        if not archived.links:
-            return []
-        sha = self._archived_in(archived)
-        then = records_in(self._fx, self._root, sha, (edge.href[1:] for edge in archived.links))
-        targets = {f"/{target.path}": target for target in then}
+        """The edges that an archived record would have today if it had stayed active."""
+        return list(filter(None, (self._edge_now(aim, archived) for aim in self.aims(archived))))
 
-        def aimed(edge: Edge) -> Edge:
-            if not (was := targets.get(edge.href)) or not (now := self.at_tip(was, sha)):
-                return edge
-            heir = self.latest(now.path) if now.archived and not was.archived else None
-            passes = heir and passes_to_correction(edge.rel, now.memory_type, heir.memory_type)
-            return Edge(edge.rel, f"/{heir.path if heir and passes and heir != archived else now.path}")
+    def _edge_now(self, aim: Aim, holder: Record) -> Edge | None:
+        """The edge aimed at what its target has become, or ``None`` if it no longer holds."""
+        edge, was, now = aim
+        if not (was and now):
+            # The target is gone, so whatever has its path now is a stranger.
+            return None if was and self._view.get(was.path) else edge
+        if aim.retired and not now.archived:
+            return None
+        heir = self.latest(now.path) if now.archived and not was.archived else None
+        passes = heir and passes_to_correction(edge.rel, now.memory_type, heir.memory_type)
+        return Edge(edge.rel, f"/{heir.path if heir and passes and heir != holder else now.path}")
 
-        return list(map(aimed, archived.links))
+    def last_active(self, archived: Record) -> tuple[Record, str] | None:
+        """An archived record as it was before it was last archived, and a commit that has it so."""
+        for deed in self._past.deeds([archived]):
+            steps = self._past.commits[deed.sha]
+            if deed.kind == "archived" and deed.from_path and len(steps) == 1:
+                [record] = records_in(self._fx, self._root, steps[0].parent, [deed.from_path])
+                return record, steps[0].parent
+        return None
+
+    def as_of(self, records: Sequence[Record], sha: str) -> dict[str, Record]:
+        """These records as the earlier commit ``sha`` had them, by their present paths."""
+        records = list(dict.fromkeys(records))
+        wanted = {record.path for record in records}
+        paths = wanted | {deed.record.path for deed in self._past.deeds(records)}
+        pairs = ((self.at_tip(was, sha), was) for was in records_in(self._fx, self._root, sha, paths))
+        return {now.path: was for now, was in pairs if now and now.path in wanted}
 
     def first_written(self, copies: Sequence[Record]) -> Record:
         """Of the files that share an id, the one from which the others were copied."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from memhtml._core.format.model import Record
 from memhtml._core.git.history.queries import Step, ancestry, changes_in
@@ -11,6 +11,8 @@ from memhtml._core.git.objects import Blob, Change
 from memhtml._core.lineage.files import File, Reader, Records, record_changes
 from memhtml._core.lineage.ids import Identified, id_of, ids_of, stem_of
 from memhtml._core.lineage.pairing import Comparable, pairing_of
+
+T = TypeVar("T")
 
 FEW_PATHS = 4
 """git is quicker when it is told which paths matter, if there are no more than this."""
@@ -101,7 +103,7 @@ class Trails:
 
     def onward(self, stay: Stay) -> list[Stay]:
         """The stay and all that it became, the nearest first."""
-        return _spread([stay], self._later)
+        return spread([stay], self._later)
 
     def around(self, stays: Iterable[Stay], barred: Container[Stay] = ()) -> set[Stay]:
         """The stays, and all that they came from or became, without passing through one that is ``barred``."""
@@ -109,10 +111,11 @@ class Trails:
         def neighbours(stay: Stay) -> Iterator[Stay]:
             return (near for near in (*self._later(stay), *self._earlier(stay)) if near not in barred)
 
-        return set(_spread(stays, neighbours))
+        return set(spread(stays, neighbours))
 
 
-def _spread(first: Iterable[Stay], neighbours: Callable[[Stay], Iterable[Stay]]) -> list[Stay]:
+def spread(first: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> list[T]:
+    """The first, and all that can be reached from them, the nearest first."""
     found = list(dict.fromkeys(first))
     seen = set(found)
     for stay in found:

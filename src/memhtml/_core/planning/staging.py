@@ -1,7 +1,7 @@
 """Turn a valid batch into the files of a commit, and mark the claims that it contradicts. It does no I/O."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias, final, get_args
 
 import attrs
@@ -67,6 +67,9 @@ class Rivals:
         self._moved = {op.path: op.to for op in ops if isinstance(op, Move)}
         self._archived = {op.path for op in ops if isinstance(op, Archive)}
         self._frames: dict[tuple[str | None, str], list[tuple[str, Record]]] = {}
+        for op in ops:
+            if isinstance(op, Restore) and (back := view.get(op.path)) and (key := subject_key(back.claim)):
+                self._rivals(workspace_of(op.to), key).append((op.to, back))
 
     def judge(self, path: str, put: Record, edges: Collection[Edge]) -> list[Edge]:
         """The ``contradicts`` edges to add to the new record ``put``, which already has ``edges``."""
@@ -107,9 +110,22 @@ class Rivals:
         return self._frames[workspace, key]
 
 
+def can_conflict(one: Record, other: Record) -> bool:
+    """Whether ``contradicts`` may join two records. It never joins a task."""
+    return "task" not in (one.memory_type, other.memory_type)
+
+
+def opposed_to(view: HeadView, record: Record, others: Iterable[Record] = ()) -> list[Record]:
+    """The active records, and those of ``others``, that `Store` would mark as contradicted if ``record`` were new."""
+    key = subject_key(record.claim)
+    paths = by_key(view, "subject", workspace_of(record.path), key)[-MOST_RIVALS:] if key else ()
+    rivals = (*filter(None, map(view.get, paths)), *others)
+    return [rival for rival in rivals if _are_rivals(record.path, record, rival.path, rival)]
+
+
 def _are_rivals(path: str, put: Record, against: str, rival: Record) -> bool:
     return (
-        "task" not in (put.memory_type, rival.memory_type)
+        can_conflict(put, rival)
         and surely_contradict(put.claim, rival.claim)
         and workspace_of(path) == workspace_of(against)
     )

@@ -1,10 +1,10 @@
 """`Plan`: the changes that one commit can make, and the rules that each must meet."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias, TypeVar
+from typing import NamedTuple, NoReturn, TypeAlias
 
 import attrs
 
@@ -33,7 +33,6 @@ from memhtml._core.format.paths import (
     workspace_of,
 )
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
-from memhtml._core.git.process import attempt
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID, REPLACES, id_in
 from memhtml._core.os.authorship import client_name
@@ -46,18 +45,14 @@ from memhtml._core.planning.ops import (
 )
 from memhtml._core.planning.places import is_active_path
 from memhtml._core.planning.screening import Screen, texts_of
-from memhtml.effect import Raise, split
+from memhtml.effect import Raise
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import RELS, Draft, Edge, Record, normalize_path
 from memhtml.store._changing.overlay import Item, Overlay, Target
+from memhtml.store._changing.rivalry import Rivalry
 from memhtml.store._changing.updates import Changes
 from memhtml.store._failures import DraftFailure, DuplicateContent, RecordChanged, WriteConflict
-
-if TYPE_CHECKING:
-    from memhtml._core.lineage.tracer import Tracer
-
-T = TypeVar("T")
 
 MAX_OPS = 10_000
 """The most changes that one `Store.apply` or transaction takes."""
@@ -85,6 +80,7 @@ class Plan(Overlay):
     ) -> None:
         super().__init__(view, now)
         self._root, self.bar, self.screen = root, bar, screen
+        self.rivalry = Rivalry(root, self)
         self._articles: dict[str, Item] = {}
         self._texts: dict[str, list[Item]] = {}  # records that the plan wrote, moved or restored, by text_key
 
@@ -105,14 +101,8 @@ class Plan(Overlay):
         """The record that the tip has at ``path`` or, if that was corrected, its last correction."""
         record = self.view.get(path)
         if record and record.superseded_by:
-            record = self._trace(lambda tracer: tracer.latest(path)) or record
+            record = self.rivalry.trace(lambda tracer, _: tracer.latest(path)) or record
         return self.get(record.path) if record else None
-
-    def _trace(self, question: Callable[["Tracer"], T]) -> T | None:
-        """The answer, or ``None`` if git cannot read the history, which is no reason to refuse a change."""
-        from memhtml._core.lineage.tracer import Tracer  # late, since few changes read history
-
-        return split(attempt("log", lambda fx: question(Tracer(fx, self._root, self.view)))).value_or(None)
 
     def _with_article(self, content_hash: str) -> Item | None:
         """The record that has this article and was active at the tip, or was written by the plan."""
@@ -218,6 +208,7 @@ class Plan(Overlay):
             if keeps_edge(self._final_edge(old, edge), old.memory_type, new.memory_type):
                 new.edges[edge] = None
         self._retire(old, new)
+        self.rivalry.hand_over(old, new)
         return Placed(new, False, warnings)
 
     def _render(self, fx: Raise[InvalidMemory], draft: Draft, correcting: Record | None = None) -> Record:
@@ -330,13 +321,10 @@ class Plan(Overlay):
             path for path in paths if not self.places.holder(path) and not os.path.lexists(self._root / path)
         )
         self._resettle(fx, item, next(free, None) or _refuse(fx, "no path is free for it", item.path))
-        edges = self._trace(lambda tracer: tracer.edges_now(item.record))
-        item.edges = dict.fromkeys(edges or item.record.links)
         item.values |= {"status": "active", "archived": None, "updated": instant(self.now)}
         if "superseded-by" in item.all_values():
             item.values |= {"superseded-by": None, "valid-until": None}
-        for holder in filter(None, map(self.get, self.view.inbound(f"/{item.origin}"))):
-            holder.edges.pop(Edge("supersedes", f"/{item.origin}"), None)
+        self.rivalry.bring_back(item)
         return item
 
     def archive(self, fx: _EditFx, target: Target) -> Item:
@@ -359,6 +347,7 @@ class Plan(Overlay):
                     and not agree(rival.record, items[-1].record)
                 ):
                     self._retire(rival, items[-1])
+                    self.rivalry.hand_over(rival, items[-1])
 
 
 def _unlike(same: Item, draft: Record) -> tuple[str, ...]:

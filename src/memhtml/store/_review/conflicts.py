@@ -59,4 +59,5 @@ def settle(
     if not keep_both:
         plan.archive(fx, rival)
         kept.edges[rival.edge_to("supersedes")] = None
+        plan.rivalry.hand_over(rival, kept)
     return kept, rival

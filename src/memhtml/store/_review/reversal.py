@@ -3,23 +3,27 @@
 It compares states, and not commits: a record that was changed again and then changed back is no obstacle.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, path_problem, workspace_of
+from memhtml._core.git.history.queries import Commit
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.view import by_key
+from memhtml._core.lineage.deeds import superseded_paths
 from memhtml._core.lineage.files import parsed, record_changes, record_files, records_in
 from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, gained_id, has_room_for_id
 from memhtml._core.lineage.pairing import paired
 from memhtml._core.lineage.tracer import Tracer
+from memhtml._core.lineage.versions import Versions
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import inbound_edges
+from memhtml._core.planning.staging import can_conflict, opposed_to
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record
 from memhtml.store._review.log import stated
@@ -46,18 +50,20 @@ class _Life:
 
 
 class Reversal:
-    """Reverses ``changes``, the diff of the commit ``sha``, over ``view``. It runs git, so use a worker thread.
+    """Reverses ``changes``, the diff of ``commit``, over ``view``. It runs git, so use a worker thread.
 
     If ``obstacles`` is not empty, later changes at those paths depend on the commit, and ``files`` is of no use.
     """
 
     def __init__(
-        self, fx: GitFx, root: Path, view: HeadView, sha: str, changes: Sequence[Change], now: datetime
+        self, fx: GitFx, root: Path, view: HeadView, commit: Commit, changes: Sequence[Change], now: datetime
     ) -> None:
+        sha = commit.sha
         self.files: dict[str, bytes | Blob | None] = {}
         self.obstacles: set[str] = set()
         self._fx, self._root, self._view, self._sha, self._now = fx, root, view, sha, now
-        self._tracer = Tracer(fx, root, view)
+        self._tracer, self._parent = Tracer(fx, root, view), next(iter(commit.parents), None)
+        self._versions = Versions(view, self._tracer)
         changes = record_changes(changes)
         pairs = paired(changes, dict(parsed(fx, root, record_files(changes))))
         # What the commit put straight into the archive is where an undo would put it.
@@ -85,8 +91,11 @@ class Reversal:
             f"/{life.path}" for life in self._lives if _is_active(life.before) and not _is_active(life.after)
         }
         self.files = {life.now.path: None for life in self._lives if life.now}
+        edits = {life.path: self._reverse(life) for life in self._lives}
         for life in self._lives:
-            self._reverse(life)
+            if life.before and f"/{life.path}" in self._revived:
+                self._face_rivals(life, life.before, edits)
+            self._put(life.path, edits[life.path], life.now)
         self._repoint_others()
 
     def _retired_copy(self, deleted: Record | None) -> Record | None:
@@ -135,18 +144,40 @@ class Reversal:
             if (now := self._tracer.at_tip(target, self._sha))
         }
 
-    def _reverse(self, life: _Life) -> None:
+    def _reverse(self, life: _Life) -> RecordEdit:
         before, after, now = life.before, life.after, life.now
         if after and now and life.retires:
-            edit = self._archived(life, after, now)
-        elif before and after and now and not now.archived:
-            edit = self._reverted(life, before, after, now)
-        else:
-            assert before
-            edit = RecordEdit(before)
-            if not before.archived:
-                edit.edges = _aimed(before.links, self._from_before)
-        self._put(life.path, edit, now)
+            return self._archived(life, after, now)
+        if before and after and now and not now.archived:
+            return self._reverted(life, before, after, now)
+        assert before
+        edit = RecordEdit(before)
+        if not before.archived:
+            edit.edges = _aimed(before.links, self._from_before)
+        return edit
+
+    def _face_rivals(self, life: _Life, before: Record, edits: Mapping[str, RecordEdit]) -> None:
+        """Put a record that comes back in conflict with the answers that have been given while it was away."""
+        edges, now = edits[life.path].edges, life.now or before
+        for path in superseded_paths(before):
+            href = self._from_before.get(f"/{path}", f"/{path}")
+            if is_archived_path(path) and not is_archived_path(href[1:]):  # that one is back too
+                edges.pop(Edge("supersedes", href), None)
+        assert self._parent
+        opposed = opposed_to(self._view, before)
+        if not any(map(self._is_bystander, (*opposed, *self._versions.of(now)))):
+            return
+        inbound = {Edge("contradicts", f"/{path}") for path in (now.path, life.path)}
+        rivals = self._versions.on_return(now, (before, self._parent), opposed).rivals
+        for rival in filter(self._is_bystander, rivals):
+            held = edits[rival.path].edges if rival.path in edits else rival.links
+            if can_conflict(now, rival) and inbound.isdisjoint(held):
+                edges[Edge("contradicts", f"/{rival.path}")] = None
+
+    def _is_bystander(self, record: Record) -> bool:
+        """Whether the record is active, and the reversal neither retires nor moves it."""
+        href = f"/{record.path}"
+        return not record.archived and self._moves.get(href, href) == href
 
     def _archived(self, life: _Life, after: Record, now: Record) -> RecordEdit:
         """The edit that retires a record, unless something has been built on it."""
@@ -156,7 +187,11 @@ class Reversal:
         if stated(edit, *_INCIDENTAL) != stated(left, *_INCIDENTAL) or any(map(_is_chosen, added)):
             self.obstacles |= life.paths
         if life.before:
-            return RecordEdit(life.before)
+            # An archived file's edges are read as of the commit that wrote it, so they must be true today.
+            disputed = any(edge.rel == "contradicts" for edge in life.before.links)
+            return RecordEdit(life.before).with_edges(
+                edge for edge in edit.edges if disputed or _is_chosen(edge)
+            )
         edit.edges = {
             edge: None for edge in edit.edges if edge.rel != "supersedes" or edge.href not in self._revived
         }

@@ -91,7 +91,7 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
     changes = await fx(off_loop("diff-tree", diff_trees, root, next(iter(commit.parents), None), commit.sha))
 
     def reverse(view: HeadView) -> Reversal:
-        reversal = Reversal(fx, root, view, commit.sha, changes, utc_now())
+        reversal = Reversal(fx, root, view, commit, changes, utc_now())
         if paths := tuple(sorted(reversal.obstacles)):
             found = commits_touching(fx, root, commit.sha, view.sha or "", paths)
             later = {other.sha: other.message.partition("\n")[0] for other in found}
