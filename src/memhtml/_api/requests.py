@@ -29,7 +29,6 @@ from typing import (
 )
 
 from memhtml._api.problems import Fx, Json
-from memhtml._core.format.times import typed_time
 
 T = TypeVar("T")
 
@@ -112,6 +111,8 @@ class Shape(Generic[T]):
 
     def typed(self, values: Mapping[str, object]) -> Json:
         """The values that a person gave in a command or a page, with each time taken out of their zone."""
+        from memhtml._core.format.times import typed_time  # `--version` starts without the format
+
         given = dict(values)
         for name, value in values.items():
             parameter = self.parameters.get(name) or self.by_flag.get(name)

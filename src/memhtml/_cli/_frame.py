@@ -19,7 +19,6 @@ from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.requests import shape_taken_by
 from memhtml._cli._flags import flags_of, given_values
-from memhtml._core.format.times import with_local_times
 from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do, run
 from memhtml.failures import TaggedFailure
@@ -133,6 +132,8 @@ def _console(*, stderr: bool = False) -> Console:
 
 def _show(lines: Lines, problem: Problem | None) -> None:
     from rich.text import Text
+
+    from memhtml._core.format.times import with_local_times
 
     out, err = _console(), _console(stderr=True)
     for item in lines:
