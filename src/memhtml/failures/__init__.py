@@ -29,6 +29,7 @@ from memhtml.failures._shared import (
     PurgeBlocked,
     StorageFailure,
     StoreConfigInvalid,
+    StoreConfined,
     TaggedFailure,
 )
 
@@ -57,6 +58,7 @@ __all__ = [
     "RevisionNotFound",
     "StorageFailure",
     "StoreConfigInvalid",
+    "StoreConfined",
     "StoreDamaged",
     "StoreNotFound",
     "StoreUntrusted",

@@ -90,6 +90,15 @@ class FormatTooNew(StorageFailure):
 
 
 @final
+class StoreConfined(StorageFailure):
+    """The operation is about the whole store, and this `Store` is confined to some of its workspaces."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "store.confined"
+    code: ClassVar[str] = "ERR_STORE_CONFINED"
+
+
+@final
 class CountersLocked(StorageFailure):
     """Another program held the database of counters for the whole wait. Try again."""
 
@@ -147,7 +156,7 @@ class InvalidMemory(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class CredentialRefused(TaggedFailure):
-    """The text holds a credential, and this store refuses those. ``findings`` say where, and never quote one."""
+    """The text holds a credential, and was refused. ``findings`` say where, and never quote one."""
 
     tag: ClassVar[Literal["credential.refused"]] = "credential.refused"
     code: ClassVar[str] = "ERR_CREDENTIAL_REFUSED"

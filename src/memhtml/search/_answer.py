@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from memhtml._core.head.conditions import ACTIVE, Conditions, operands_of, sql_of
+from memhtml._core.head.conditions import ACTIVE, NEVER, Condition, Conditions, operands_of, sql_of, unexpired
+from memhtml._core.head.filter import live_at
 from memhtml._core.head.view import map_over
 from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
@@ -54,11 +55,14 @@ class Searcher:
         self._root = root
         self._mask_of = functools.lru_cache(_KEPT_SCOPES)(Mask)
 
+    def _in_scope(self, scope: Conditions, text: Snapshot) -> bytearray:
+        return self._mask_of(tuple(_steady(condition, text) for condition in scope)).at(text)
+
     def rank(
         self, query: str, scope: Conditions, limit: int, meaning: Meaning | str, text: Snapshot
     ) -> Ranking:
         """Rank the records in scope. If there are no vectors, ``meaning`` is a string that gives the reason."""
-        terms, in_scope = terms_of(query), self._mask_of(scope).at(text)
+        terms, in_scope = terms_of(query), self._in_scope(scope, text)
         dropped: dict[Arm, str] = {} if terms else {"fts": "the query is blank"}
         cosines, floor, coverage = None, math.inf, 0.0
         if isinstance(meaning, str):
@@ -83,13 +87,13 @@ class Searcher:
     ) -> SearchAnswer:
         """Read the best ``limit`` records of a ranking."""
         ranked, terms, dropped, coverage, arms = ranking
-        in_scope = self._mask_of(scope).at(text)
+        in_scope = self._in_scope(scope, text)
         if ACTIVE not in scope:
             ranked = list(_successors_first(head, text, in_scope, ranked))
         scope_empty = 1 not in in_scope
         archived = _archived_matches(text, scope) if scope_empty and ACTIVE in scope else []
         return SearchAnswer(
-            hits=_hits(head, text, ranked[:limit], terms),
+            hits=_hits(head, text, ranked[:limit], terms, live_at(scope)),
             head_sha=text.sha,
             arms=tuple(arm for arm in arms if arm not in dropped),
             dropped=dropped,
@@ -100,10 +104,10 @@ class Searcher:
         )
 
     def near_duplicates(
-        self, path: str, meaning: Meaning, text: Snapshot
+        self, path: str, scope: Conditions, meaning: Meaning, text: Snapshot
     ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
-        """The active records nearest to the one at ``path``, whose vector is the query of ``meaning``."""
-        cosines = meaning.matrix.cosines(text, meaning.query, self._mask_of((ACTIVE,)).at(text))
+        """The records in scope nearest to the one at ``path``, whose vector is the query of ``meaning``."""
+        cosines = meaning.matrix.cosines(text, meaning.query, self._in_scope(scope, text))
         if cosines.coverage < COVERAGE_FLOOR:
             reason = f"only {int(cosines.coverage * 100)}% of the records have a vector"
             return EmbedderUnavailable(reason=reason, advice=_RUN_EMBED)
@@ -115,6 +119,14 @@ class Searcher:
         ]
         found.sort(key=lambda near: (-near.similarity, near.path))
         return tuple(found[:_MAX_NEAR_DUPLICATES])
+
+
+def _steady(condition: Condition, text: Snapshot) -> Condition:
+    """The same condition, with the last expiry in place of the present. So a scope's mask outlasts the second."""
+    if condition.key != "expires":
+        return condition
+    last = f"SELECT max(expires) FROM docs WHERE expires < '{NEVER}' AND expires <= ?"
+    return unexpired(text.db.execute(last, condition.operands).fetchone()[0] or "")
 
 
 def _archived_matches(text: Snapshot, scope: Conditions) -> list[str]:
@@ -153,7 +165,9 @@ def _successors(head: HeadView, text: Snapshot, path: str) -> list[str]:
     return [href_to_path(record.superseded_by)] if record and record.superseded_by else []
 
 
-def _hits(head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Sequence[Term]) -> tuple[Hit, ...]:
+def _hits(
+    head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Sequence[Term], now: str
+) -> tuple[Hit, ...]:
     records = map_over(head, lambda found: record_at(head, found.path), ranked)
     return tuple(
         Hit(
@@ -162,20 +176,21 @@ def _hits(head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Seque
             shares={arm: round(share, 6) for arm, share in found.shares.items()},
             snippet=snippet,
             weak=found.weak,
-            contradicted_by=_contradicted_by(text, record),
+            contradicted_by=_contradicted_by(text, record, now),
         )
         for found, record, snippet in zip(ranked, records, snippets_of(records, terms), strict=True)
     )
 
 
-def _contradicted_by(text: Snapshot, record: Record) -> tuple[str, ...]:
+def _contradicted_by(text: Snapshot, record: Record, now: str) -> tuple[str, ...]:
+    live = "NOT archived AND expires > ?"
     inbound = (
-        "SELECT path FROM terms JOIN docs USING (id) WHERE kind = 'contradicts' AND term = ? AND NOT archived"
+        f"SELECT path FROM terms JOIN docs USING (id) WHERE kind = 'contradicts' AND term = ? AND {live}"
     )
-    rivals = text.db.execute(inbound, (record.path,)).fetchall()
+    rivals = text.db.execute(inbound, (record.path, now)).fetchall()
     for edge in record.links:
         if edge.rel == "contradicts":
             rivals += text.db.execute(
-                "SELECT path FROM docs WHERE path = ? AND NOT archived", (href_to_path(edge.href),)
+                f"SELECT path FROM docs WHERE path = ? AND {live}", (href_to_path(edge.href), now)
             )
     return tuple(sorted({path for (path,) in rivals} - {record.path}))

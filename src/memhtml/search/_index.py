@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
@@ -16,7 +17,8 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.cache import load_commit, no_commit
-from memhtml._core.head.conditions import Condition, Conditions
+from memhtml._core.head.conditions import ACTIVE, Condition, Conditions, unexpired
+from memhtml._core.head.confinement import Confinement, refuse_all_but
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
 from memhtml._core.lineage.ids import record_named
 from memhtml._core.os.arguments import (
@@ -28,6 +30,7 @@ from memhtml._core.os.arguments import (
     strings,
     whole_number,
 )
+from memhtml._core.os.clock import instant
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.kept import Kept
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
@@ -94,9 +97,20 @@ class SearchIndex:
         self._searcher = Searcher(self._root)
         self._head, self._idle = Kept[HeadView](), Kept[IdleConnection]()
         self._matrix: Matrix | None = None
+        self._inside: Confinement | None = None
 
     def __repr__(self) -> str:
         return f"SearchIndex({self._root!r}, ref={self._ref!r})"
+
+    def confined_to(self, workspaces: str | Iterable[str]) -> SearchIndex:
+        """The index of `Store.confined_to`, which has only `search` and `near_duplicates`. The models are shared."""
+        index = copy.copy(self)
+        index._inside = Confinement.of(workspaces, self._inside)
+        refuse_all_but(index, ("search", "near_duplicates", "confined_to"))
+        return index
+
+    def _narrowed(self, scope: Conditions) -> Conditions:
+        return (*scope, self._inside.condition) if self._inside else scope
 
     @observed("search")
     @fails_by_cause
@@ -113,6 +127,7 @@ class SearchIndex:
         entity: str | None = None,
         facets: Mapping[str, str | Iterable[str]] | None = None,
         include_archived: bool = False,
+        include_expired: bool = False,
         as_of: str | datetime | None = None,
         rerank: bool = True,
         progress: Progress | None = None,
@@ -136,6 +151,7 @@ class SearchIndex:
             entity=entity,
             facets=facets,
             include_archived=include_archived,
+            include_expired=include_expired,
             as_of=as_of,
         )
         where = amended(where, keywords)
@@ -143,7 +159,7 @@ class SearchIndex:
             if len(query) > MAX_QUERY_LENGTH:
                 reason = f"the query has {len(query):,} characters, and the limit is {MAX_QUERY_LENGTH:,}"
                 fx.fail(InvalidQuery(reason=reason))
-            scope, limit = _scope_of(fx, where), checked_limit(fx, limit)
+            scope, limit = self._narrowed(_scope_of(fx, where)), checked_limit(fx, limit)
             query = scrub(query)
 
             async def search(request: _Request) -> SearchAnswer:
@@ -156,7 +172,8 @@ class SearchIndex:
                 lost = was_complete and isinstance(meaning, Meaning) and answer.vector_coverage < 1
                 return await search(request) if lost else answer
 
-            return IOSuccess(await self._at_tip(fx, search, progress))
+            found = await self._at_tip(fx, search, progress)
+            return IOSuccess(_shown(found, self._inside) if self._inside else found)
         return IOFailure(fx.failure)
 
     async def _answer(
@@ -185,7 +202,7 @@ class SearchIndex:
     async def near_duplicates(
         self, paths: str | Iterable[str], *, progress: Progress | None = None
     ) -> IOResult[Mapping[str, tuple[NearDuplicate, ...]], EmbedFailure]:
-        """For the record at each path, up to three other active records that say nearly the same, nearest first.
+        """For the record at each path, up to three other live records that say nearly the same, nearest first.
 
         A near duplicate has a cosine similarity of 0.9 or more. A path that holds no record is left out of the
         result. Fails with `EmbedderUnavailable` if vectors are off, the model fails, or under 95% of the records
@@ -195,11 +212,12 @@ class SearchIndex:
         with Do[EmbedFailure]() as fx:
 
             async def compare(request: _Request) -> dict[str, tuple[NearDuplicate, ...]]:
-                near = {}
+                near, scope = {}, self._narrowed((ACTIVE, unexpired(instant())))
+                visible = self._inside.view(request.head) if self._inside else request.head
                 for path in wanted:
-                    if record := record_named(request.head, normalize_path(path)):
+                    if record := record_named(visible, normalize_path(path)):
                         meaning = await self._meaning(fx, request, passage_of(record))
-                        nearest = partial(self._searcher.near_duplicates, record.path, meaning)
+                        nearest = partial(self._searcher.near_duplicates, record.path, scope, meaning)
                         found = await self._read(request, nearest)
                         near[path] = fx.fail(found) if isinstance(found, EmbedderUnavailable) else found
                 return near
@@ -353,6 +371,19 @@ class SearchIndex:
 def _scope_of(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
     conditions = conditions_of(fx, where)
     return conditions if where.memory_types or where.task_status else (*conditions, _NOT_A_TASK)
+
+
+def _shown(answer: SearchAnswer, inside: Confinement) -> SearchAnswer:
+    """The answer without the edges that lead out of the workspaces."""
+    hits = tuple(
+        attrs.evolve(
+            hit,
+            record=inside.shown(hit.record),
+            contradicted_by=tuple(filter(inside.holds, hit.contradicted_by)),
+        )
+        for hit in answer.hits
+    )
+    return attrs.evolve(answer, hits=hits, archived=tuple(map(inside.shown, answer.archived)))
 
 
 def _explained(failure: TaggedFailure) -> str:

@@ -3,7 +3,7 @@
 import contextvars
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Generic, NamedTuple, NoReturn, TypeAlias, TypeVar
@@ -15,6 +15,7 @@ from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import NewCommit
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
+from memhtml._core.head.confinement import Confinement
 from memhtml._core.head.preview import previewing
 from memhtml._core.landing.commits import Tip, TipFailure, at_tip
 from memhtml._core.landing.groups import Planned, land_in_a_group
@@ -77,6 +78,8 @@ class Branch:
     wait: timedelta
     progress: Progress | None
     allow_secrets: bool = False
+    inside: Confinement | None = None
+    new_plan: Callable[[Path, HeadView, datetime, WriteBarPolicy, Screen], Plan] = Plan
     _last: Kept[HeadView] = attrs.field(factory=Kept, init=False)
 
     async def tip(self, fx: Raise[StoreFailure]) -> str:
@@ -86,7 +89,16 @@ class Branch:
     async def look(
         self, fx: Raise[StoreFailure], reader: Callable[[HeadView], T], sha: str | None = None
     ) -> T:
-        """Run a reader of the tip, or of ``sha``, in a thread. It runs again if the cache proves damaged."""
+        """Run a reader of the tip, or of ``sha``, in a thread. It runs again if the cache proves damaged.
+
+        The reader of a confined branch is given only the records ``inside``.
+        """
+        inside = self.inside
+        return await self._look_at_all(fx, lambda view: reader(inside.view(view) if inside else view), sha)
+
+    async def _look_at_all(
+        self, fx: Raise[StoreFailure], reader: Callable[[HeadView], T], sha: str | None
+    ) -> T:
         sha, view = sha or await self.tip(fx), self._last.value
         if view is None or view.sha != sha:
             view = await fx(load_commit(self.root, sha, self.progress))
@@ -101,7 +113,7 @@ class Branch:
         return Screen(self.root, self.allow_secrets)
 
     def plan(self, view: HeadView, bar: WriteBarPolicy) -> Plan:
-        return Plan(self.root, view, utc_now(), bar, self.screen())
+        return self.new_plan(self.root, view, utc_now(), bar, self.screen())
 
     def forget(self) -> None:
         """Drop the last view, whose cache has been replaced."""
@@ -179,7 +191,7 @@ class Branch:
     ) -> Sequence[Planned]:
         """Plan the first change over the tip, and the next ones over a preview of those before."""
         sha, bar = tip.sha or fx.fail(no_commit(tip.ref)), await fx(load_write_bar(self.root))
-        steps = [await self.look(fx, lambda view: changes[0](view, bar), sha)]
+        steps = [await self._look_at_all(fx, lambda view: changes[0](view, bar), sha)]
         if len(changes) > 1 and not steps[0].is_large:
             view = await fx(load_commit(self.root, sha, self.progress))  # a preview needs a view of its own
             layout = await fx(off_loop("rev-parse", layout_of, self.root))
@@ -204,7 +216,7 @@ class Branch:
         if tip.sha is None:
             fx.fail(no_commit(tip.ref))
         bar = await fx(load_write_bar(self.root))
-        value, staged, new_hashes = await self.look(
+        value, staged, new_hashes = await self._look_at_all(
             fx, lambda view: self.stage(fx, view, bar, planning), tip.sha
         )
         await self._carry_counts(new_hashes)

@@ -40,7 +40,9 @@ class Similar:
 @final
 @attrs.frozen(kw_only=True)
 class Written:
-    """The fact is at ``path``. If ``deduped``, it was there already, and gained only the draft's tags and entities.
+    """The fact is at ``path``. If ``deduped``, it was there already, and gained the draft's tags and entities.
+
+    If it had expired, it is valid again, for the period that the draft gives.
 
     ``contradicts`` are the live records that it disagrees with, and ``supersedes`` those that it retired.
     """

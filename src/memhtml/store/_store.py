@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import date, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar, Unpack, cast, final
 
@@ -16,12 +16,14 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
+from memhtml._core.format.paths import workspace_problem
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
+from memhtml._core.head.confinement import Confinement
 from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
 from memhtml._core.head.tasks import blockers_of
 from memhtml._core.landing.commits import TIP_WAIT, message
-from memhtml._core.lineage.ids import path_of
+from memhtml._core.lineage.ids import id_in, path_of
 from memhtml._core.os.arguments import (
     duration,
     flag,
@@ -38,7 +40,7 @@ from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed_methods
-from memhtml.failures import PathNotFound
+from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.git import PlumbingFactory
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel, normalize_path
@@ -119,8 +121,8 @@ class Store:
     a cache is built. An argument of the wrong type, here or in any method, raises ``TypeError``. Wherever a method
     takes the path of a record, it also takes ``id:`` followed by the record's id.
 
-    A change that seems to hold a credential has ``warnings`` in its result. Where ``git config memhtml.secrets`` is
-    ``refuse`` it is an `InvalidMemory` instead, unless ``allow_secrets`` is set.
+    A change that seems to hold a credential is a `CredentialRefused`. With ``allow_secrets``, or where
+    ``git config memhtml.secrets`` is ``warn``, it is made, and has ``warnings`` in its result.
     """
 
     def __init__(
@@ -158,6 +160,25 @@ class Store:
     def progress(self) -> Callable[[int, int], None] | None:
         """The ``progress`` callback that the store was made with, to pass on to its `index`."""
         return self._branch.progress
+
+    def confined_to(self, workspaces: str | Iterable[str]) -> Store:
+        """This store for a caller that may reach only these workspaces. A draft that names none goes to the first.
+
+        To that caller no other record exists, not even one that has no workspace, and no edge leads to one. A record
+        cannot be filed elsewhere. What is about the whole store, such as `log`, `undo` and `sync`, fails with
+        `StoreConfined`. Raises ``TypeError`` if there is no name, or a blank one. It does no I/O.
+        """
+        from memhtml.store._changing.confined_plan import ConfinedPlan
+        from memhtml.store._confining import confine
+
+        inside = Confinement.of(workspaces, self._branch.inside)
+        store = Store(self.root)
+        store._branch = attrs.evolve(
+            self._branch, inside=inside, new_plan=partial(ConfinedPlan, inside=inside)
+        )
+        store.index = self.index.confined_to(inside.names)
+        confine(store, inside)
+        return store
 
     async def init(self) -> IOResult[Initialized, InitFailure]:
         """Create the store, or add what its scaffold lacks. Safe to repeat, and to run in many processes."""
@@ -626,6 +647,7 @@ class Store:
         entity: str | None = None,
         facets: Mapping[str, str | Iterable[str]] | None = None,
         include_archived: bool = False,
+        include_expired: bool = False,
         as_of: str | datetime | None = None,
         rerank: bool = True,
     ) -> IOResult[SearchAnswer, SearchFailure]:
@@ -641,6 +663,7 @@ class Store:
             entity=entity,
             facets=facets,
             include_archived=include_archived,
+            include_expired=include_expired,
             as_of=as_of,
             rerank=rerank,
             progress=self._branch.progress,
@@ -740,6 +763,8 @@ class Store:
         given = [os.fsdecode(it) for it in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         workspace, dry_run = optional_string("workspace", workspace), flag("dry_run", dry_run)
         with Do[ImportFilesFailure]() as fx:
+            if workspace is not None and (problem := workspace_problem(workspace)):
+                fx.fail(InvalidMemory(reasons=(problem,)))
             return IOSuccess(await import_files(fx, self._branch, given, workspace, dry_run, progress))
         return IOFailure(fx.failure)
 
@@ -752,13 +777,14 @@ class Store:
     ) -> IOResult[FilesExported, ExportFilesFailure]:
         """Write records as Markdown that `import_files` reads back. The folder must be new or empty.
 
-        Without ``where`` it writes every record, archived ones included.
+        Without ``where`` it writes every record, archived ones included. Expired ones are always written.
         """
         from memhtml.store._reading.export import export_files
 
         folder = Path(os.path.abspath(os.path.expanduser(directory)))
         with Do[ExportFilesFailure]() as fx:
-            conditions = conditions_of(fx, EVERY_RECORD if where is None else amended(where))
+            wanted = EVERY_RECORD if where is None else amended(where, Filter(include_expired=True))
+            conditions = conditions_of(fx, wanted)
             return IOSuccess(await export_files(fx, self._branch, folder, conditions, progress))
         return IOFailure(fx.failure)
 
@@ -791,6 +817,8 @@ class Store:
         self, fx: Raise[ReadFailure], path: str, finder: Callable[[HeadView, str], T | None]
     ) -> T:
         path = normalize_path(string("path", path))
+        if (inside := self._branch.inside) and not (id_in(path) or inside.holds(path)):
+            fx.fail(PathNotFound(path=path))
         found = await self._branch.look(fx, lambda view: finder(view, path_of(fx, view, path)))
         return found or fx.fail(PathNotFound(path=path))
 

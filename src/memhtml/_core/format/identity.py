@@ -1,5 +1,6 @@
 """What makes two records the same fact besides the content hash, and the facets that a store adds to an article."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,17 @@ _QUALIFIER = rf"<dl {OMITTED}>\s*<dt>workspace</dt>\s*<dd>([^<]*)</dd>\s*</dl>(?
 def text_key(record: Record) -> str:
     """A digest of the record's `text` in NFC. Records with the same key say the same thing."""
     return digest(unicodedata.normalize("NFC", record.text))
+
+
+def derived_id(workspace: str | None, created_at: str, content_hash: str) -> str:
+    """The id that every clone gives a record which was written without one."""
+    parts = "\0".join((workspace or "", created_at, content_hash))
+    return hashlib.sha256(parts.encode(errors="replace")).hexdigest()[:16]
+
+
+def predates_ids(record: Record, workspace: str | None) -> bool:
+    """Whether the record was written without an id, as by release 1.0, even if it has gained one since."""
+    return not record.id or record.id == derived_id(workspace, record.created_at, record.content_hash)
 
 
 def legacy_hash(draft: Draft) -> str | None:

@@ -8,6 +8,7 @@ import attrs
 from memhtml._core.format.fields import Given, Stored
 from memhtml._core.format.html.markdown import article_text
 from memhtml._core.format.vocabulary import MEMORY_TYPES, MemoryType, in_listed_case
+from memhtml._core.os.clock import instant
 
 
 @final
@@ -58,6 +59,11 @@ class Record(Stored):
     def archived(self) -> bool:
         """Whether the record lies under ``archive/``. Its ``status`` plays no part."""
         return self.path.startswith("archive/")
+
+    @property
+    def expired(self) -> bool:
+        """Whether the record is active, and its ``valid_until`` has passed."""
+        return self.valid_until is not None and not self.archived and self.valid_until <= instant()
 
 
 def _memory_type(value: MemoryType | None) -> MemoryType | None:

@@ -83,8 +83,26 @@ def workspace_folder(name: str) -> str:
 
 
 def workspace_folders(name: str) -> tuple[str, ...]:
-    """The folders that a lookup covers: the workspace's own, 1.0's, and one made by hand with this very name."""
-    return tuple(dict.fromkeys((workspace_folder(name), folder_name(name), name)))
+    """The folders of a workspace: its own, and one made by hand with this very name."""
+    return tuple(dict.fromkeys((workspace_folder(name), name)))
+
+
+def workspace_problem(name: str) -> str | None:
+    """Why this names no workspace, or ``None``."""
+    if _SEPARATORS.sub("", unicodedata.normalize("NFKD", name)):
+        return None
+    return f"the workspace {quoted(name)} is blank; give a name, or leave it out"
+
+
+def filing_problem(draft: Draft) -> str | None:
+    """Why the draft cannot be filed in the workspace that it names, or ``None``."""
+    if not isinstance(name := draft.workspace, str):
+        return None
+    path = explicit_path(draft) if isinstance(draft.path, str) else None
+    folders = map(fold_path, workspace_folders(name))
+    if (problem := workspace_problem(name)) or not path or fold_path(workspace_of(path) or "") in folders:
+        return problem
+    return f"the path {quoted(path)} is not in the workspace {quoted(name)}; give only one of the two"
 
 
 def file_stem(title: str) -> str:

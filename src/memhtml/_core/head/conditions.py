@@ -8,13 +8,15 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
+from memhtml._core.format.identity import predates_ids
 from memhtml._core.format.model import Record
-from memhtml._core.format.paths import fold_path, workspace_of
+from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
 
 UNFILED: Final = ""
 """The ``workspace`` of a record that has none."""
 
-_NEVER = "~"  # sorts after every date
+NEVER: Final = "~"  # sorts after every date
+_EARLY = "/"  # follows the ``workspace`` of a record that release 1.0 can have written
 _LONGEST_FACET_TERM = 80
 
 fold: Final = fold_path
@@ -28,12 +30,19 @@ def facet_term(name: str, value: str) -> str:
     return term if len(term) <= _LONGEST_FACET_TERM else hashlib.sha256(term.encode()).hexdigest()
 
 
+def _workspace_key(record: Record, path: str) -> str:
+    if not (folder := workspace_of(path)):
+        return UNFILED
+    return fold(folder) + (_EARLY if predates_ids(record, folder) else "")
+
+
 COLUMNS: Final[Mapping[str, Callable[[Record, str], str]]] = {
     "type": lambda record, _: record.memory_type,
     "para": lambda _, path: path.partition("/")[0],
-    "workspace": lambda _, path: fold(workspace_of(path) or UNFILED),
+    "workspace": _workspace_key,
     "valid_from": lambda record, _: record.valid_from or record.event_at or record.created_at,
-    "valid_until": lambda record, _: record.valid_until or _NEVER,
+    "valid_until": lambda record, _: record.valid_until or NEVER,
+    "expires": lambda record, path: NEVER if is_archived_path(path) else record.valid_until or NEVER,
 }
 """The keys of which a record at a path has exactly one value. Each is a column of a cache's table of records."""
 
@@ -97,6 +106,19 @@ class Condition(NamedTuple):
 Conditions: TypeAlias = tuple[Condition, ...]
 
 ACTIVE: Final = Condition("para", "NOT IN", ("archive",))
+
+
+def in_workspaces(
+    folders: Iterable[str], *, early_in: Iterable[str] = (), unfiled: bool = False
+) -> Condition:
+    """Holds for the records of ``folders``, and for those of ``early_in`` that release 1.0 can have written."""
+    keys = [fold(folder) + ending for folder in folders for ending in ("", _EARLY)]
+    keys += [fold(folder) + _EARLY for folder in early_in]
+    return Condition("workspace", "IN", tuple(dict.fromkeys([*keys, UNFILED] if unfiled else keys)))
+
+
+def unexpired(moment: str) -> Condition:
+    return Condition("expires", ">", (moment,))
 
 
 def all_hold(conditions: Conditions, record: Record) -> bool:

@@ -6,11 +6,19 @@ from typing import Final, final
 
 import attrs
 
-from memhtml._core.format.paths import BUCKETS, workspace_folders
+from memhtml._core.format.paths import BUCKETS, folder_name, workspace_folders, workspace_problem
 from memhtml._core.format.text import is_encodable, quoted
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.format.vocabulary import MEMORY_TYPES, OPEN_STATUSES, TASK_FILTERS
-from memhtml._core.head.conditions import ACTIVE, UNFILED, Condition, Conditions, facet_term, fold
+from memhtml._core.head.conditions import (
+    ACTIVE,
+    Condition,
+    Conditions,
+    facet_term,
+    fold,
+    in_workspaces,
+    unexpired,
+)
 from memhtml._core.os.arguments import flag, instance_of, optional_string, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml.effect import Raise
@@ -55,15 +63,17 @@ def _is_flag(_: object, field: "attrs.Attribute[bool]", value: object) -> None:
 class Filter:
     """Which records are meant. A record must meet every criterion given, and any one of a criterion's values.
 
-    Names match in any letter case and Unicode form. One string may stand for a list of one, and an empty name or
-    list is no criterion. ``facets`` maps each name to its accepted values, and ``para`` is the top folder.
+    Names match in any letter case and Unicode form. One string may stand for a list of one, and an empty
+    entity or list is no criterion. ``facets`` maps each name to its accepted values, and ``para`` is the top folder.
     ``include_unfiled`` adds to a ``workspace`` the records that have none. Archived records are left out unless
-    ``include_archived`` is set or ``para`` is ``archive``. ``as_of`` takes instead the records that were valid at
-    that time, archived or not.
+    ``include_archived`` is set or ``para`` is ``archive``. Active ones whose ``valid_until`` has passed are left
+    out unless ``include_expired`` is set. ``as_of`` takes instead the records that were valid at that time, archived
+    or not.
     The ``task_status`` ``open`` is any but ``done``.
 
     An argument of the wrong Python type raises ``TypeError``. An unknown type, ``para`` or ``task_status``, a
-    malformed time, or more than 500 values in all, is an `InvalidQuery` from the operation that is given the filter.
+    blank ``workspace``, a malformed time, or more than 500 values in all, is an `InvalidQuery` from the operation that
+    is given the filter.
     """
 
     memory_types: tuple[str, ...] = attrs.field(default=(), converter=_types)
@@ -75,10 +85,11 @@ class Filter:
     para: str | None = attrs.field(default=None, validator=_is_text)
     task_status: str | None = attrs.field(default=None, validator=_is_text)
     include_archived: bool = attrs.field(default=False, validator=_is_flag)
+    include_expired: bool = attrs.field(default=False, validator=_is_flag)
     as_of: str | None = attrs.field(default=None, converter=_time)
 
 
-EVERY_RECORD: Final = Filter(include_archived=True)
+EVERY_RECORD: Final = Filter(include_archived=True, include_expired=True)
 _NO_CRITERIA = Filter()
 
 
@@ -105,9 +116,12 @@ def conditions_of(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
 def _conditions(fx: Raise[InvalidQuery], where: Filter) -> Iterator[Condition]:
     """What each criterion means. The caller drops a condition that has no operands."""
     yield _any_of("type", (_listed(fx, "type", name, MEMORY_TYPES) for name in where.memory_types))
-    if where.workspace:
-        unfiled = [UNFILED] if where.include_unfiled else []
-        yield _any_of("workspace", [*map(fold, workspace_folders(where.workspace)), *unfiled])
+    if (name := where.workspace) is not None:
+        if problem := workspace_problem(name):
+            fx.fail(InvalidQuery(reason=problem))
+        yield in_workspaces(
+            workspace_folders(name), early_in=[folder_name(name)], unfiled=where.include_unfiled
+        )
     yield _any_of("tag", map(fold, where.tags))
     if where.entity:
         yield _any_of("folded entity", [fold(where.entity)])
@@ -122,8 +136,17 @@ def _conditions(fx: Raise[InvalidQuery], where: Filter) -> Iterator[Condition]:
         moment = _moment(fx, where.as_of)
         yield Condition("valid_from", "<=", (moment,))
         yield Condition("valid_until", ">", (moment,))
-    elif not (where.include_archived or where.para):
+        return
+    if not (where.include_archived or where.para):
         yield ACTIVE
+    if not where.include_expired:
+        yield unexpired(instant())
+
+
+def live_at(conditions: Conditions) -> str:
+    """The time by which a record counts as expired under a filter's conditions. It is empty if none does."""
+    ends = (condition for condition in conditions if condition.key in ("expires", "valid_until"))
+    return next((condition.operands[0] for condition in ends), "")
 
 
 def _any_of(key: str, values: Iterable[str]) -> Condition:

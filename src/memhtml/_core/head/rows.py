@@ -49,8 +49,8 @@ CREATE TABLE counts (
 ) WITHOUT ROWID;
 """
 INDEXES = """
-CREATE INDEX files_path ON files (path, born, died, type, para);
-CREATE INDEX files_workspace ON files (workspace, path, born, died, type, para);
+CREATE INDEX files_path ON files (path, born, died, type, para, expires);
+CREATE INDEX files_workspace ON files (workspace, path, born, died, type, para, expires);
 CREATE INDEX files_fold ON files (fold);
 CREATE INDEX files_hash ON files (hash) WHERE hash IS NOT NULL;
 CREATE INDEX files_frame ON files (frame) WHERE frame IS NOT NULL;
@@ -90,7 +90,7 @@ def term_in(workspace: str | None, key: str) -> str:
     return f"{workspace or ''}/{key}"
 
 
-def _counted_under(record: Record, workspace: str | None) -> list[tuple[str, str]]:
+def counted_under(record: Record, workspace: str | None) -> list[tuple[str, str]]:
     """The kinds and names of the counts that include an active record."""
     names = [("type", record.memory_type), *{("tag", fold(tag)) for tag in record.tags}]
     if workspace:
@@ -135,7 +135,7 @@ class Generation:
                 self._size -= memory_type is not None
                 self._skipped -= problem is not None
                 if memory_type and not is_archived_path(path):
-                    self._count_changes.subtract(_counted_under(self._stored(row), workspace_of(path)))
+                    self._count_changes.subtract(counted_under(self._stored(row), workspace_of(path)))
 
     def _stored(self, row: int) -> Record:
         stored = "SELECT path, blob, fields, html FROM files JOIN records USING (id) WHERE id = ?"
@@ -174,7 +174,7 @@ class Generation:
             terms.append(("text", term_in(workspace, text_key(record)), row))
             if not is_archived_path(path):
                 terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
-                counted += _counted_under(record, workspace)
+                counted += counted_under(record, workspace)
         self._size += len(records)
         self._count_changes.update(counted)
         self._db.executemany(

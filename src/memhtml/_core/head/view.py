@@ -1,17 +1,19 @@
 """`HeadView`: lookups among the records of one commit, answered by the head cache."""
 
+import copy
 import sqlite3
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypeVar, final
 
 from memhtml._core.format.model import Record
-from memhtml._core.format.paths import fold_path
+from memhtml._core.format.paths import fold_path, workspace_of
 from memhtml._core.format.text import utf16_key
-from memhtml._core.head.conditions import COLUMNS
-from memhtml._core.head.rows import record_from, term_in
+from memhtml._core.head.conditions import COLUMNS, Condition
+from memhtml._core.head.rows import counted_under, record_from, term_in
 from memhtml._core.os.arguments import optional_string, string
 from memhtml._core.os.cache import READ_ERRORS
 from memhtml._core.os.forks import no_fork
@@ -43,6 +45,7 @@ class HeadView:
         self._db = db
         self._turn = threading.Lock()
         self._previewing = False
+        self._narrowing: tuple[HeadView, Callable[[Record], Record]] | None = None
         self._show(generation)
         weakref.finalize(self, db.close).atexit = False
 
@@ -51,7 +54,7 @@ class HeadView:
         self._alive = f"born <= {number:d} AND died > {number:d}"
 
     def __repr__(self) -> str:
-        return f"<HeadView {self._sha}: {self._size} records>"
+        return f"<HeadView {self._sha}: {self.size} records>"
 
     @property
     def sha(self) -> str | None:
@@ -63,7 +66,7 @@ class HeadView:
     @property
     def size(self) -> int:
         """The number of records, archived ones included."""
-        return self._size
+        return len(self.paths()) if self._narrowing else self._size
 
     @property
     def skipped(self) -> int:
@@ -136,9 +139,10 @@ class HeadView:
             "path, blob, fields, html FROM files CROSS JOIN records USING (id)", condition, *values
         )
         try:
-            return [record_from(*row) for row in rows]
+            records = [record_from(*row) for row in rows]
         except (ValueError, TypeError) as error:
             raise HeadCacheError(f"a cached record cannot be read: {error}") from error
+        return list(map(self._narrowing[1], records)) if self._narrowing else records
 
     def _select(self, what: str, condition: str, *values: str | None) -> list[Any]:
         return self._query(f"SELECT {what} WHERE {self._alive} AND {condition}", *values)
@@ -151,6 +155,20 @@ class HeadView:
             return []  # the key has a lone surrogate, which no stored text has
         except READ_ERRORS as error:
             raise HeadCacheError(f"the head cache cannot be read: {error}") from error
+
+
+def narrowed(whole: HeadView, condition: Condition, shown: Callable[[Record], Record]) -> HeadView:
+    """A view of just the records for which an ``IN`` condition on a column holds, each changed by ``shown``."""
+    view = copy.copy(whole)
+    # The two share a connection, which is closed when nothing refers to ``whole`` any more.
+    view._narrowing, view._skipped = (whole, shown), 0
+    values = (f"CAST(x'{value.encode(errors='replace').hex()}' AS TEXT)" for value in condition.operands)
+    view._alive += f" AND {condition.key} IN ({', '.join(values)})"
+    return view
+
+
+def is_narrowed(view: HeadView) -> bool:
+    return view._narrowing is not None
 
 
 def map_over(view: HeadView, work: Callable[[T], U], items: Sequence[T]) -> list[U]:
@@ -216,6 +234,11 @@ def counts_by(
     view: HeadView, kind: Literal["type", "workspace", "tag", "task"], most: int = -1
 ) -> dict[str, int]:
     """The number of active records with each type, workspace, folded tag or task status, largest first."""
+    if view._narrowing:  # the stored totals are those of the whole store
+        active = (record for record in view.records() if not record.archived)
+        names = (name for record in active for name in counted_under(record, workspace_of(record.path)))
+        totals = Counter(sorted(name for counted, name in names if counted == kind))
+        return dict(totals.most_common(None if most < 0 else most))
     largest = f"kind = ? AND total > 0 ORDER BY total DESC, name LIMIT {most:d}"
     return dict(view._select("name, total FROM counts", largest, kind))
 
@@ -223,5 +246,7 @@ def counts_by(
 def count_records(view: HeadView) -> tuple[dict[str, int], int, int]:
     """The numbers of active records by type, of archived records, and of edges."""
     by_type = dict(sorted(counts_by(view, "type").items()))
+    if view._narrowing:
+        return by_type, view.size - sum(by_type.values()), sum(len(record.links) for record in view.records())
     [(edges,)] = view._select("count(*) FROM terms JOIN files USING (id)", "kind = 'href'")
     return by_type, view._size - sum(by_type.values()), edges

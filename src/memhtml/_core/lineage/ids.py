@@ -7,7 +7,7 @@ from itertools import count
 from typing import Final, Protocol
 
 from memhtml._core.format.html.limits import MAX_RECORD_BYTES
-from memhtml._core.format.identity import text_key
+from memhtml._core.format.identity import derived_id, text_key
 from memhtml._core.format.markup import data_attribute
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import workspace_of
@@ -51,7 +51,7 @@ def _digest(*parts: object) -> str:
 
 def id_of(record: Identified) -> str:
     """The record's id or, if it has none, the one that every clone would give it."""
-    return record.id or _digest(workspace_of(record.path) or "", record.created_at, record.content_hash)
+    return record.id or derived_id(workspace_of(record.path), record.created_at, record.content_hash)
 
 
 def ids_of(record: Identified) -> set[str]:

@@ -20,7 +20,7 @@ from memhtml._core.git.objects import diff_trees
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import attempt
 from memhtml._core.head.cache import Progress
-from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, columns_of, terms_of
+from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, NEVER, columns_of, terms_of
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.threads import stop_if_abandoned
@@ -53,9 +53,10 @@ CREATE TABLE vocabulary (inflected INTEGER, key TEXT, word TEXT, PRIMARY KEY (in
 CREATE VIRTUAL TABLE words USING fts5(title, body, names, tokenize = "{TOKENIZER}");
 INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
 """
-_INDEXES = """
+_INDEXES = f"""
 CREATE UNIQUE INDEX docs_path ON docs (path);
 CREATE INDEX docs_updated ON docs (updated);
+CREATE INDEX docs_expires ON docs (expires) WHERE expires < '{NEVER}';
 CREATE INDEX docs_thread ON docs (thread, place) WHERE thread IS NOT NULL;
 CREATE INDEX terms_term ON terms (kind, term);
 INSERT INTO words (words) VALUES ('optimize');

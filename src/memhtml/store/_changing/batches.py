@@ -55,7 +55,10 @@ def written(
         content_hash=placed.item.record.content_hash,
         deduped=placed.deduped,
         commit_sha=sha
-        if placed.item.new or supersedes or placed.item.labels != labels_of(placed.item.record)
+        if placed.item.new
+        or supersedes
+        or placed.item.values
+        or placed.item.labels != labels_of(placed.item.record)
         else None,
         contradicts=tuple(contradicts),
         supersedes=tuple(supersedes),

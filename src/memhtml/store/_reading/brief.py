@@ -14,6 +14,7 @@ from memhtml._core.head.conditions import UNFILED, Condition, Conditions
 from memhtml._core.head.disputes import disputes
 from memhtml._core.head.outlines import Outline, outlines
 from memhtml._core.head.tasks import blockers_of
+from memhtml._core.head.view import is_narrowed
 from memhtml._core.os.clock import instant
 from memhtml.effect import Do
 from memhtml.failures import GitFailure
@@ -66,7 +67,7 @@ def write_brief(
     queues = _sections(root, view, _covered(view, workspace, conditions), local_time if local_times else str)
     owners = _owners(root, view, queues, budget)
     opening = f"# Memory\n\n{_FRAME}\n\nWorkspace: {_inert(workspace or 'none', 100)}\n"
-    if sync := last_sync(root):
+    if not is_narrowed(view) and (sync := last_sync(root)):
         opening += f"Sync {_inert(with_local_times(str(sync)) if local_times else str(sync), 400)}\n"
     room = budget - len(opening) - len(_left_out({name: len(queue) for name, queue in queues.items()}))
     shown: dict[str, dict[_Item, str]] = {name: {} for name in queues}

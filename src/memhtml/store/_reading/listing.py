@@ -32,6 +32,7 @@ class ListOptions(TypedDict, total=False):
     para: Literal["projects", "areas", "resources", "archive"] | None
     task_status: TaskStatus | None
     include_archived: bool
+    include_expired: bool
     limit: int
     cursor: str | None
 
@@ -62,6 +63,7 @@ class Listing:
             para=options.get("para"),
             task_status=options.get("task_status"),
             include_archived=options.get("include_archived", False),
+            include_expired=options.get("include_expired", False),
         )
         self._after = optional_string("cursor", options.get("cursor")) or ""
         self._limit = min(checked_limit(fx, whole_number("limit", options.get("limit", 50))), sys.maxsize - 1)

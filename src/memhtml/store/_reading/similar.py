@@ -31,19 +31,18 @@ async def similar_to(
     workspace, found = workspace_of(path), dict[str, Similar]()
     if not name or workspace not in workspace_folders(name):
         name = workspace
-    folders = workspace_folders(name) if name else (None,)
     with Do[SearchFailure | StoreFailure]() as fx:
         found |= await branch.look(fx, lambda view: _replacements(fx, branch, view, record, path))
         search = index.search(
             record.claim[:_QUERY_LENGTH].replace('"', " "),
             limit=_HITS,
-            workspace=name or _NO_WORKSPACE,
-            include_unfiled=not name,
+            workspace=_NO_WORKSPACE if name is None else name,
+            include_unfiled=name is None,
             memory_types=["task"] if record.memory_type == "task" else [],
         )
         for hit in (await fx(search)).hits:
             close = hit.record
-            wanted = len(found) < _MOST and close.path != path and workspace_of(close.path) in folders
+            wanted = len(found) < _MOST and close.path != path
             if wanted and hit.is_about(record.claim):
                 found.setdefault(close.path, Similar(path=close.path, claim=close.claim, id=close.id))
         return tuple(found.values())[:_MOST]
@@ -59,7 +58,8 @@ def _replacements(
     for path in filter(is_archived_path, by_key(view, "text", workspace_of(own), text_key(record))):
         if (
             (latest := Tracer(fx, branch.root, view).latest(path))
-            and not latest.archived
+            and not (latest.archived or latest.expired)
+            and workspace_of(latest.path) == workspace_of(own)
             and latest.path != own
         ):
             found[latest.path] = Similar(path=latest.path, claim=latest.claim, replaced=path, id=latest.id)

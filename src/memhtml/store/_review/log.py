@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, TypedDict, final
 
 import attrs
 
-from memhtml._core.format.paths import workspace_folders, workspace_of
+from memhtml._core.format.paths import folder_name, workspace_folders, workspace_of, workspace_problem
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Entry, next_commits
 from memhtml._core.git.history.queries import Step, changes_in
@@ -122,7 +122,10 @@ class Log:
             optional_string(name, options.get(name)) for name in ("author", "workspace", "cursor")
         )
         self._author = (author or "").casefold()
-        self._workspaces = workspace_folders(workspace) if workspace else ()
+        if workspace is not None and workspace_problem(workspace):
+            raise wrong_argument("workspace", "a name that is not blank", workspace)
+        self._own_folders = workspace_folders(workspace) if workspace else ()
+        self._workspaces = (*self._own_folders, folder_name(workspace)) if workspace else ()
         self._since = _instant(options.get("since"))
         self._limit = whole_number("limit", options.get("limit", 20))
         if self._limit < 1:
@@ -175,9 +178,11 @@ class Log:
             parsed(fx, root, record_files(change for some, _ in shown.values() for change in some))
         )
         events = {
-            entry.commit.sha: list(
-                filter(self._concerns, _events(entry, shown[entry.commit.sha][0], records))
-            )
+            entry.commit.sha: [
+                event
+                for event in _events(entry, shown[entry.commit.sha][0], records)
+                if self._concerns(entry, event)
+            ]
             for entry in new
         }
         if len(self._described) > _MOST_DESCRIBED:
@@ -221,8 +226,11 @@ class Log:
     def _holds(self, path: str | None) -> bool:
         return path is not None and workspace_of(path) in self._workspaces
 
-    def _concerns(self, event: LogEvent) -> bool:
-        return not self._workspaces or self._holds(event.path) or self._holds(event.other_path)
+    def _concerns(self, entry: Entry, event: LogEvent) -> bool:
+        # The folder where release 1.0 filed the name counts only in its commits, which name no device.
+        folders = self._own_folders if entry.commit.trailer("Device") else self._workspaces
+        paths = filter(None, (event.path, event.other_path))
+        return not folders or any(workspace_of(path) in folders for path in paths)
 
 
 def _name(path: str) -> str:
