@@ -226,12 +226,6 @@ async def test_an_earlier_version_that_the_remote_has_restored_stays(pair):
     await assert_converged(pair)
 
 
-async def test_a_later_push_names_what_it_takes_from_the_clone_that_restored_it(pair):
-    path = await restored_on_b(pair)
-    ok(await pair.b.sync()), ok(await pair.a.purge(path))
-    assert any(NOTE in it for it in ok(await pair.a.purge(push=True)).warnings)
-
-
 async def test_adopting_stops_before_it_drops_what_this_clone_has_restored(pair):
     ok(await pair.a.purge(await restored_on_b(pair), push=True))
     assert NOTE in failed(await pair.b.adopt()).reason and "Note holds." in await live(pair.b)

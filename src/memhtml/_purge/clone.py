@@ -28,6 +28,7 @@ from memhtml._core.lineage.purges import unfinished
 from memhtml._core.lineage.purges.marks import Mark
 from memhtml._core.lineage.purges.survey import Survey
 from memhtml._core.lineage.purges.unfinished import Unfinished, read_note, remove_note, write_note
+from memhtml._core.lineage.trails import Stay
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml._purge.failures import AdoptFailure, PurgeIncomplete
@@ -56,7 +57,10 @@ Decide: TypeAlias = Callable[[str, set[str]], Decision]
 
 @attrs.define
 class Clone:
-    """One clone during a purge or an adoption. ``rewrites`` are those that were carried out."""
+    """One clone during a purge or an adoption. ``rewrites`` are those that were carried out.
+
+    ``named`` has a stay of the record that this very call was asked to purge.
+    """
 
     fx: Raise[AdoptFailure]
     root: Path
@@ -66,6 +70,7 @@ class Clone:
     survey: Survey
     rewrites: list[Rewrite] = attrs.Factory(list)
     warnings: list[str] = attrs.Factory(list)
+    named: set[Stay] = attrs.Factory(set)
 
     async def run(self, work: Callable[[], T]) -> T:
         """Do blocking work in a thread."""
@@ -128,7 +133,7 @@ class Clone:
         earlier, ids = read_note(self.root), frozenset(mark.id for mark in marks)
         blobs = rewrite.blobs
         if earlier.among(marks):  # the same work, taken up again
-            ids, blobs = earlier.purges, blobs | earlier.blobs
+            ids, blobs = earlier.purges, blobs | (earlier.blobs - rewrite.staying)
         write_note(self.root, Unfinished(ids, earlier.tips.union(tips), blobs))
 
     async def erase(self, *, finished: bool = True) -> None:

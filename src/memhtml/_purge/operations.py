@@ -19,7 +19,7 @@ from memhtml._core.head.cache import no_commit
 from memhtml._core.landing.commits import branch_of
 from memhtml._core.lineage.ids import id_in
 from memhtml._core.lineage.purges.marks import Mark, mark_of, marks_in
-from memhtml._core.lineage.purges.standing import Standing, doomed, marked, stays_in
+from memhtml._core.lineage.purges.standing import Removal, Standing, doomed, marked, stays_in
 from memhtml._core.lineage.purges.survey import Outline, Survey, own_ids
 from memhtml._core.lineage.purges.unfinished import read_note
 from memhtml._core.lineage.trails import Stay
@@ -80,7 +80,7 @@ async def _preview(fx: Raise[PurgeFailure], clone: Clone, path: str | None) -> P
     (_, tips), tip = await clone.read(), await _tip(clone)
     if path is not None and await _is_new(clone, path):
         clone.rewrites.append(
-            (await clone.run(partial(_purging, fx, clone.survey, path, tip, tips, dry=True))).rewrite
+            (await clone.run(partial(_purging, fx, clone, path, tip, tips, dry=True))).rewrite
         )
 
     def check() -> None:
@@ -111,7 +111,7 @@ async def purge(
         await _finish(clone, always=not new)
         if new and path is not None:
             theirs = await _peek(there) if there else None
-            await clone.rewrite(partial(_purging, fx, clone.survey, path, dry=False, theirs=theirs))
+            await clone.rewrite(partial(_purging, fx, clone, path, dry=False, theirs=theirs))
         elif path is not None and clone.survey.file(await _surveyed_tip(clone), path):
             clone.warnings.append(
                 f"this only finished an earlier purge of {path}; the record that is there now stays"
@@ -198,7 +198,7 @@ def _named(fx: Raise[PathNotFound], survey: Survey, target: str, tip: str) -> St
 
 def _purging(
     fx: Raise[PathNotFound],
-    survey: Survey,
+    clone: Clone,
     path: str,
     tip: str,
     tips: set[str],
@@ -206,10 +206,15 @@ def _purging(
     dry: bool,
     theirs: str | None = None,
 ) -> Decision:
+    survey = clone.survey
     survey.read(sides := [tip, *filter(None, [theirs])])
-    stays = survey.with_corrected(_named(fx, survey, path, tip), sides)
+    named = _named(fx, survey, path, tip)
+    clone.named.add(named)
+    stays, branches = survey.with_corrected(named, sides), set(_branch_tips(survey)) - {tip}
+    if restoring := [sha for sha in branches if Removal(stays, tip).restores(survey, sha)]:
+        stays = survey.with_corrected(named, [*sides, *restoring])
     # A record of the same text and workspace that no branch has any more, such as one deleted by hand, goes too.
-    live = {stay for sha in {tip, *_branch_tips(survey)} for stay in survey.stays(sha)}
+    live = {stay for sha in {tip, *branches} for stay in survey.stays(sha)}
     stays = survey.with_twins(stays, survey.reached(tips), live)
     return Decision(Rewrite(survey, tips, stays, None, dry=dry), [Mark.new(path, stays)], new=True)
 
@@ -254,19 +259,30 @@ def _adopting(clone: Clone, theirs: str, marks: Collection[Mark], tip: str, tips
     return Decision(rewrite, marks)
 
 
+def _replacing(clone: Clone, theirs: str, removal: Removal, marks: Collection[Mark]) -> Rewrite:
+    """The remote's history without what was purged. A record that someone has restored since stays, unless named."""
+    survey, restores = clone.survey, removal.restores(clone.survey, theirs)
+    restored = set[Stay]().union(*restores.values())
+    spared = restored - survey.around(clone.named)
+    if paths := survey.active_paths(restored - spared, theirs):
+        clone.warnings.append(f"another clone had restored the record that you named, as {_some(paths)}")
+    if paths := sorted(stay.path for stay in spared & survey.stays(theirs)):
+        clone.warnings.append(
+            f"what another clone had restored stays, until you purge it too: {_some(paths)}"
+        )
+    sparing = {sha: marks for sha, stays in restores.items() if not spared.isdisjoint(stays)}
+    return Rewrite(survey, [theirs], removal.stays - spared, removal.onto, dry=False, sparing=sparing)
+
+
 async def _reconcile(clone: Clone, there: Remote, theirs: str, *, replace: bool) -> str:
     """Rid both sides of what the other has purged. Gives the commit that stands for the remote's."""
     fx, root, ours = clone.fx, clone.root, await _tip(clone)
-    standing = await clone.run(partial(Standing, clone.survey, ours, theirs))
+    standing = await clone.run(partial(Standing, clone.survey, ours, theirs, even_if_equal=True))
     marks = standing.our_marks | standing.their_marks
     if removal := await clone.run(standing.remote_removal):
         if not replace:
             fx.fail(there.rewritten(ours, purged="here"))
-        rewrite = await clone.run(partial(Rewrite, clone.survey, [theirs], *removal, dry=False))
-        if restored := await clone.run(
-            partial(clone.survey.restored, rewrite.stays, rewrite.revisions, theirs)
-        ):
-            clone.warnings.append(f"it also removed what another clone had restored: {_some(restored)}")
+        rewrite = await clone.run(partial(_replacing, clone, theirs, removal, marks))
         await clone.run(partial(clone.note, rewrite, marks))
         theirs = (await clone.run(partial(write_history, fx, root, rewrite.revisions, rewrite.known)))[theirs]
         clone.rewrites.append(rewrite)

@@ -15,7 +15,7 @@ from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.objects import Blob, Change, read_contents
 from memhtml._core.git.rewriting.new_history import NewBlobs, Revision
 from memhtml._core.lineage.ids import REPLACES
-from memhtml._core.lineage.purges.marks import as_successor, replacements
+from memhtml._core.lineage.purges.marks import Mark, as_successor, replacements
 from memhtml._core.lineage.purges.survey import Outline, Survey, targets_of
 from memhtml._core.lineage.trails import Stay
 from memhtml._purge.wording import Names, emptied, without_reason
@@ -40,11 +40,19 @@ class Rewrite:
     """The history of ``tips`` without ``stays``, set on that of ``onto`` where a purge has replaced its commits.
 
     ``known`` maps commits to those replacements, and ``revisions`` says how the others change. With ``dry``, the
-    blobs that the revisions name are not stored.
+    blobs that the revisions name are not stored. ``sparing`` gives, for a commit, the purges that leave what it
+    restores.
     """
 
     def __init__(
-        self, survey: Survey, tips: Iterable[str], stays: set[Stay], onto: str | None, *, dry: bool
+        self,
+        survey: Survey,
+        tips: Iterable[str],
+        stays: set[Stay],
+        onto: str | None,
+        *,
+        dry: bool,
+        sparing: Mapping[str, Collection[Mark]] | None = None,
     ) -> None:
         self.survey, self.stays, self.commits = survey, stays, survey.reached(tips)
         self.versions = [seen for seen in survey.sightings(self.commits) if seen.stay in stays]
@@ -56,6 +64,7 @@ class Rewrite:
         self._decided: dict[tuple[str, Blob], str | None] = {}
         self._blobs = NewBlobs(survey.fx, survey.root, dry=dry)
         self._kept = set(survey.reached([onto] if onto else []))
+        self._sparing = sparing or {}
         self._read_ahead: dict[str, bytes] = {}
         self._plan()
         self._blobs.flush()
@@ -74,11 +83,15 @@ class Rewrite:
         return {stay for seen in self.survey.sightings(self.commits) if (stay := seen.stay)} - self.stays
 
     @cached_property
+    def staying(self) -> set[str]:
+        """The blobs of the other records."""
+        sightings = self.survey.sightings([*self.commits, *self._kept])
+        return {seen.blob for seen in sightings if seen.stay not in self.stays}
+
+    @cached_property
     def blobs(self) -> frozenset[str]:
         """The blobs that must go. A record that stays may have had the very same bytes at another path."""
-        sightings = self.survey.sightings([*self.commits, *self._kept])
-        staying = {seen.blob for seen in sightings if seen.stay not in self.stays}
-        return frozenset(seen.blob for seen in self.versions) - staying
+        return frozenset(seen.blob for seen in self.versions) - self.staying
 
     @cached_property
     def ids(self) -> set[str]:
@@ -105,8 +118,9 @@ class Rewrite:
                 continue
             commit, text = commits[sha], self._message(sha, files)
             moved = any(parent in self.known or parent in self.revisions for parent in commit.parents)
-            if moved or files or text != commit.message:
-                self.revisions[sha] = Revision(commit.parents, as_successor(text, sha), files)
+            sparing = self._sparing.get(sha, ())
+            if moved or files or sparing or text != commit.message:
+                self.revisions[sha] = Revision(commit.parents, as_successor(text, sha, sparing), files)
 
     def _note_taken(self, sha: str) -> None:
         taken = self._taken.get(next(iter(self.survey.commits[sha].parents), ""), frozenset())

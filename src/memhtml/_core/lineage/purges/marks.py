@@ -94,8 +94,14 @@ def replacements(commits: Mapping[str, Commit], old: Iterable[str], kept: Collec
     return found
 
 
-def as_successor(text: str, sha: str) -> str:
-    """The message of a commit that replaces ``sha``."""
+def spared_from(commit: Commit) -> list[str]:
+    """The ids of the purges that left the records which this commit restored."""
+    return re.findall(r"(?m)^Memhtml-Spared: (\w+)$", commit.message)
+
+
+def as_successor(text: str, sha: str, sparing: Iterable[Mark] = ()) -> str:
+    """The message of a commit that replaces ``sha``. The purges in ``sparing`` leave what it restores."""
     text = text.rstrip("\n")
     in_trailers = "\n\n" in text and re.match(r"[\w-]+: ", text.rpartition("\n")[2])
-    return text + ("\n" if in_trailers else "\n\n") + f"Memhtml-Was: {name_of(sha)}\n"
+    spared = "".join(sorted(f"Memhtml-Spared: {mark.id}\n" for mark in sparing))
+    return text + ("\n" if in_trailers else "\n\n") + f"{spared}Memhtml-Was: {name_of(sha)}\n"

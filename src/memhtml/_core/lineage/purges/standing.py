@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 from memhtml._core.git.history.queries import commits_beyond
 from memhtml._core.git.rewriting.new_history import list_refs
-from memhtml._core.lineage.purges.marks import Mark, former_names, mark_of, marks_in, name_of, replacements
+from memhtml._core.lineage.purges.marks import (
+    Mark,
+    former_names,
+    mark_of,
+    marks_in,
+    name_of,
+    replacements,
+    spared_from,
+)
 from memhtml._core.lineage.purges.survey import Survey, reached
 from memhtml._core.lineage.purges.unfinished import read_note
 from memhtml._core.lineage.trails import Stay
@@ -16,8 +24,14 @@ def stays_in(survey: Survey, tips: Iterable[str]) -> set[Stay]:
 
 
 def marked(survey: Survey, tips: Iterable[str], marks: Collection[Mark]) -> set[Stay]:
-    """The stays, in the history of ``tips``, of the records that these purges removed."""
-    return survey.around(stay for stay in stays_in(survey, tips) if any(mark.covers(stay) for mark in marks))
+    """The stays, in the history of ``tips``, of the records that these purges removed and did not spare."""
+    stays, found = stays_in(survey, tips), set[Stay]()
+    restores = [(purge, sha) for sha, commit in survey.commits.items() for purge in spared_from(commit)]
+    for mark in marks:
+        restored = survey.sightings(sha for purge, sha in restores if purge == mark.id)
+        spared = survey.around(seen.stay for seen in restored if seen.stay)
+        found |= survey.around(filter(mark.covers, stays)) - spared
+    return found
 
 
 def doomed(survey: Survey, tips: Collection[str], marks: Collection[Mark], spared: set[Stay]) -> set[Stay]:
@@ -31,6 +45,12 @@ class Removal(NamedTuple):
     stays: set[Stay]
     onto: str | None
 
+    def restores(self, survey: Survey, tip: str) -> dict[str, set[Stay]]:
+        """`Survey.restores`, by those commits of ``tip`` that the purge had not seen."""
+        kept, history = set(survey.reached([self.onto] if self.onto else [])), survey.reached([tip])
+        seen = kept.union(replacements(survey.commits, history, kept))
+        return survey.restores(self.stays, [sha for sha in history if sha not in seen], tip)
+
     def changes(self, survey: Survey, tips: Collection[str]) -> bool:
         """Whether the history of ``tips`` has any of the stays, or a commit that was replaced."""
         if not self.stays.isdisjoint(stays_in(survey, tips)):
@@ -42,14 +62,15 @@ class Removal(NamedTuple):
 class Standing:
     """How the purges in our commit and in the remote's compare. Without any, it costs one walk of the log.
 
-    ``behind`` says that this clone holds what the remote has purged.
+    ``behind`` says that this clone holds what the remote has purged. Two equal commits have nothing to
+    exchange, but ``even_if_equal`` finds an old history that a plain pull and push have brought back to both.
     """
 
-    def __init__(self, survey: Survey, ours: str, theirs: str) -> None:
+    def __init__(self, survey: Survey, ours: str, theirs: str, *, even_if_equal: bool = False) -> None:
         self._survey, self._ours, self._theirs = survey, ours, theirs
         self.our_marks, self.their_marks = set[Mark](), set[Mark]()
         self.behind = self._they_hold_replaced = False
-        if ours != theirs and marks_in(survey.fx, survey.root, ours, theirs):
+        if (even_if_equal or ours != theirs) and marks_in(survey.fx, survey.root, ours, theirs):
             self._compare()
 
     def _compare(self) -> None:

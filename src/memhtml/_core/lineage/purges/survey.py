@@ -295,14 +295,34 @@ class Survey:
                 found.add(commit.sha)
         return found
 
+    def restores(self, stays: Collection[Stay], commits: Iterable[str], tip: str) -> dict[str, set[Stay]]:
+        """For each of the commits that took any of these records out of the archive, every stay of those records.
+
+        A restore does not count if ``tip`` no longer has the record, or has it archived again and uncorrected.
+        """
+        found: dict[str, set[Stay]] = defaultdict(set)
+        files = cache(partial(self.files, tip))
+        for sha in (sha for sha in commits if len(self.commits[sha].parents) == 1):
+            for path, old, new in self.changes[sha].values():
+                was = self.outline(old) if is_archived_path(path) and not new else None
+                if was and (stay := was.at(path)) and stay in stays:
+                    life = self.around([stay])
+                    now = [(at, outline) for at, outline in files().items() if outline.at(at) in life]
+                    if any(
+                        not is_archived_path(at) or outline.superseded_by not in (None, was.superseded_by)
+                        for at, outline in now
+                    ):
+                        found[sha] |= life
+        return found
+
+    def active_paths(self, stays: set[Stay], tip: str) -> list[str]:
+        """The paths of those of these stays that ``tip`` has outside the archive."""
+        present = stays & self.stays(tip) if stays else ()
+        return sorted(stay.path for stay in present if not is_archived_path(stay.path))
+
     def restored(self, stays: Collection[Stay], commits: Iterable[str], tip: str) -> list[str]:
         """The paths at which ``tip`` has those of the records active that these commits took out of the archive."""
-        plain = (sha for sha in commits if len(self.commits[sha].parents) == 1)
-        changes = (change for sha in plain for change in self.changes[sha].values())
-        left = (self.stay(path, old) for path, old, new in changes if is_archived_path(path) and not new)
-        revived = self.around(stay for stay in left if stay and stay in stays)
-        present = revived & self.stays(tip) if revived else ()
-        return sorted(stay.path for stay in present if not is_archived_path(stay.path))
+        return self.active_paths(set[Stay]().union(*self.restores(stays, commits, tip).values()), tip)
 
     def with_twins(self, stays: set[Stay], commits: Collection[str], spared: Collection[Stay]) -> set[Stay]:
         """Add the records that have had the same text and workspace, unless one of their stays is ``spared``."""
