@@ -82,6 +82,12 @@ def test_tags_in_each_form(read, tags, broken):
         ("2031-03-01 (revised in May)", "2031-03-01"),
         ("Saturday, March 1st 2031, 9:00:00 am", "2031-03-01"),
         ("1 Mar 2031", "2031-03-01"),
+        ("14/03/2024", "2024-03-14"),
+        ("3/14/2024 9:00", "2024-03-14"),
+        ("14.03.2024", "2024-03-14"),
+        ("14-3-2024", "2024-03-14"),
+        ("03/03/2024", "2024-03-03"),
+        ("31/04/2024", None),
         ("01/03/2031", None),
         ("2031-02-30", None),
         ("{{date}}", None),
@@ -154,7 +160,7 @@ def test_an_index_gives_titles_and_loses_no_fact(read):
 def test_each_item_of_an_instruction_file_is_a_note(read, text, expected):
     reading = read({"AGENTS.md": text})
     assert texts(reading) == expected
-    assert reading.sources[0].problems == ()
+    assert reading.sources[0].problems == []
 
 
 def test_what_gemini_remembered_is_a_preference(read):
@@ -283,7 +289,7 @@ def test_a_note_without_prose_is_told_by_its_title(read):
     }
     reading = read(VAULT | files)
     assert [facts(note)["claim"] for note in reading.notes] == ["A (rating: 5)", "B", "C"]
-    assert reading.sources[3].problems == ("it is empty",)
+    assert reading.sources[3].problems == ["it is empty"]
 
 
 def test_observations_and_relations_of_basic_memory(read):
@@ -503,4 +509,52 @@ def test_a_changelog_stays_whole_and_an_observation_keeps_its_children(read):
     assert texts(read({"CHANGELOG.md": changelog, "kiln.md": kiln})) == [
         *(changelog, "A kiln."),
         *("kiln: Stops at 1240 C\n- with the fan on", "kiln: Vent it"),
+    ]
+
+
+@pytest.mark.parametrize("broken", ["", "a: b: c\n"])
+@pytest.mark.parametrize(
+    ("written", "title"),
+    [
+        ("Kiln firing # checked", "Kiln firing"),
+        ("Kiln firing #checked", "Kiln firing"),
+        ("Kiln firing # see #4", "Kiln firing"),
+        ('"Kiln # two" # checked', "Kiln # two"),
+        ("Bug #4 # checked", "Bug #4"),
+        ("C# tips", "C# tips"),
+    ],
+)
+def test_a_comment_is_no_part_of_a_property(read, broken, written, title):
+    head = f"{broken}title: {written}\ntags: # mine\n  - a # first\n  - #b\ncolour: #fff"
+    (note,) = read({"a.md": f"---\n{head}\n---\nText."}).notes
+    assert_has(note, title=title, tags=("a", "b"))
+    assert (note.facets[-1].name, note.facets[-1].value) == ("colour", "#fff")
+
+
+@pytest.mark.parametrize("gap", ["", "\n", "\n\n"])
+def test_a_second_block_of_properties_is_read_too(read, gap):
+    upper, lower = "title: dbl\npermalink: notes/dbl\ntags: x", "title: Kiln firing\ntags: [pottery]"
+    blocks = f"---\n{upper}\n---\n{gap}---\n{lower}\n---\n"
+    (note,) = read({"dbl.md": f"{blocks}\nFire it."}).notes
+    assert_has(note, title="Kiln firing", tags=("pottery", "x"), text="Fire it.")
+
+
+def test_prose_between_rules_is_no_second_block(read):
+    body = "---\nNote: it is hot.\nSo wear gloves.\n---\nFire it."
+    assert texts(read({"a.md": f"---\ntitle: Kiln\n---\n{body}"})) == [body]
+
+
+@pytest.mark.parametrize(
+    "coloured",
+    [
+        "\x1b[1;31mIt is hot.\x1b[0m",
+        "\x1b[38:5:9mIt is\x1b(B\x1b[m hot.\x1b[K",
+        "\x1b]8;;file:a\x1b\\It\x1b]8;;\x07 is hot.",
+    ],
+)
+def test_the_codes_of_a_terminal_are_removed(read, coloured):
+    files = {"AGENTS.md": f"- {coloured}", "a.md": f"---\ntitle: {coloured}\n---\n{coloured}"}
+    reading = read(files | {"mem0.json": json.dumps([{"memory": coloured}])})
+    assert [(found["title"], found["claim"]) for found in map(facts, reading.notes)] == 3 * [
+        ("It is hot.",) * 2
     ]

@@ -1,34 +1,45 @@
-"""Pairs each note with the record that an earlier import made of it, and each link with its target."""
+"""Pairs each note with the record that an earlier import made of it, and each link with its target.
 
-import difflib
+An import acts once on each change of a note, and never against what a person has done since. So a note is paired
+with the version of its record that an import last made, even if that has been archived or undone.
+"""
+
 import itertools
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Literal, NamedTuple, TypeAlias
 
 import attrs
 
-from memhtml._core.head.view import HeadView
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import workspace_of
+from memhtml._core.head.view import HeadView, by_prefix
+from memhtml._core.lineage.deeds import superseded_paths
+from memhtml._core.lineage.ids import id_of
+from memhtml._notes.likeness import most_alike
 from memhtml._notes.model import Note, Source, short_digest
-from memhtml._notes.stamps import Stamp, digest_of, stamp_of
+from memhtml._notes.past import versions_before
+from memhtml._notes.stamps import Stamp, digest_of, sharers_of, stamp_of
 from memhtml._notes.targets import Targets
-
-_LEAST_LIKENESS = 0.5
-_MOST_COMPARISONS = 10_000
-_COMPARED_LENGTH = 1000
 
 Outcome: TypeAlias = Literal["new", "corrected", "unchanged", "skipped"]
 
 
 @attrs.define(eq=False)
 class Earlier:
-    """A record of an earlier import. ``file`` is where its note should be, if its folder is known here."""
+    """A record of an earlier import. ``file`` is where its note should be, if its folder is known here.
+
+    It ``is_rejected`` if someone archived it in favour of the version before, whose path is ``restored``.
+    """
 
     path: str
     stamp: Stamp
     file: str = ""
     is_paired: bool = False
+    is_rejected: bool = False
+    restored: str = ""
 
     @property
     def is_archived(self) -> bool:
@@ -48,7 +59,11 @@ class Link(NamedTuple):
 
 @attrs.define(eq=False)
 class Job:
-    """A note on its way into the store. ``path`` is its record's, and ``linked`` the labels that have an edge."""
+    """A note on its way into the store. ``path`` is its record's, and ``linked`` the labels that have an edge.
+
+    ``former`` is the path of a record that the note has shared. ``undone`` is the stamp of an edit in place that
+    was taken back.
+    """
 
     note: Note
     digest: str
@@ -57,6 +72,12 @@ class Job:
     path: str = ""
     linked: Sequence[str] = ()
     outcome: Outcome | None = None
+    former: str = ""
+    undone: Stamp | None = None
+
+    @property
+    def text_digest(self) -> str:
+        return self.digest.partition(".")[0]
 
 
 class Matching:
@@ -70,16 +91,63 @@ class Matching:
         self.unresolved: list[tuple[Source, str]] = []
         self.targets = Targets[Job | str]()
         self._view = view
-        # A note that an import has since corrected lives on in the correction.
-        self.earlier = [
-            Earlier(record.path, stamp._replace(fields=""))
-            for record in view.records()
-            if (stamp := stamp_of(record)) and stamp.workspace == workspace and not stamp.ended
-        ]
-        self.earlier.sort(key=lambda earlier: not earlier.is_archived)
+        self._workspace, self._sharers = workspace, dict[str, str]()
+        self._earlier = {
+            earlier.path: earlier for earlier in filter(None, map(self._remembered, view.records()))
+        }
+        # Of several with one key, the last counts.
+        self.earlier = sorted(
+            self._earlier.values(), key=lambda old: (not old.is_archived, not old.stamp.ended)
+        )
         self._place_folders()
         self._pair()
         self._resolve()
+
+    def _remembered(self, record: Record) -> Earlier | None:
+        """The record, if a note may be paired with it. It also notes the notes that share it."""
+        stamp = stamp_of(record)
+        if stamp and stamp.workspace != self._workspace:
+            return None
+        if stamp or (workspace_of(record.path) or "") == self._workspace:
+            for name in sharers_of(record):
+                if not record.archived or name not in self._sharers:
+                    self._sharers[name] = record.path
+        # A note that an import has since corrected lives on in the correction.
+        if not stamp or (stamp.ended and record.archived):
+            return None
+        earlier = Earlier(record.path, stamp._replace(fields=""))
+        if record.archived and not record.superseded_by:
+            version = record
+            for older in versions_before(self._view, record):
+                if not older.archived:
+                    earlier.is_rejected, earlier.restored = True, older.path
+                    break
+                if self._was_passed_over(version, older):
+                    return None
+                if older.path in superseded_paths(version):
+                    break
+                version = older
+            # An undo by release 1.1 left no id to follow.
+            earlier.is_rejected |= not record.id
+        return earlier
+
+    def _was_passed_over(self, version: Record, older: Record) -> bool:
+        """Whether ``version`` was taken back, and an import has since made another edit of the one before it."""
+        if not (stamp_of(older) or Stamp()).ended:
+            return False
+        rivals = filter(None, map(self._view.get, by_prefix(self._view, "replaces", id_of(older))))
+        return older.path not in superseded_paths(version) or any(
+            (stamp := stamp_of(rival)) and (stamp.ended or not rival.archived) for rival in rivals
+        )
+
+    def source_of(self, name: str) -> Source | None:
+        """The file of the note with this `Stamp.name`, if its folder is known here."""
+        folder, _, path = name.rpartition("\n")[0].partition("/")
+        root = self.folders.get(folder)
+        return Source(os.path.normpath(f"{root}/{path}"), root) if root else None
+
+    def name_of(self, note: Note) -> str:
+        return Stamp(note.source.relative, note.key, folder=self.ids[note.source.root]).name
 
     def _place_folders(self) -> None:
         roots = {job.note.source.root for job in self.jobs}
@@ -100,30 +168,40 @@ class Matching:
 
     def _moved(self, lost: Sequence[Earlier]) -> dict[str, str]:
         """Where folders have gone: to the place at which more than half of the notes found again are unedited."""
-        files = defaultdict(list)
+        places = defaultdict(list)
         for job in self.jobs:
-            files[job.digest.partition(".")[0], os.path.basename(job.note.source.path)].append(
-                job.note.source.path
+            path = job.note.source.path
+            for above in PurePath(path).parents:
+                root = str(above).rstrip("/")
+                places[job.text_digest, path[len(root) + 1 :]].append(root)
+        votes: dict[str, Counter[str]] = defaultdict(Counter)
+        paths = defaultdict(list)
+        for earlier in lost:
+            votes[earlier.stamp.folder].update(
+                places.get((earlier.stamp.text_digest, earlier.stamp.path), ())
             )
-        votes = Counter(
-            (earlier.stamp.folder, file.removesuffix(f"/{earlier.stamp.path}"))
-            for earlier in lost
-            for file in files.get((earlier.stamp.text_digest, os.path.basename(earlier.stamp.path)), ())
-            if file.endswith(f"/{earlier.stamp.path}")
-        )
+            paths[earlier.stamp.folder].append(earlier.stamp.path)
         found, moved = {job.note.source.path for job in self.jobs}, dict[str, str]()
-        for folder in {folder for folder, _ in votes}:
-            count, root = max((count, root) for (voter, root), count in votes.items() if voter == folder)
-            if 2 * count > sum(
-                earlier.stamp.folder == folder and f"{root}/{earlier.stamp.path}" in found for earlier in lost
-            ):
+        for folder, roots in votes.items():
+            count, root = max(((count, root) for root, count in roots.items()), default=(0, ""))
+            if 2 * count > sum(f"{root}/{path}" in found for path in paths[folder]):
                 moved[folder] = root
         return moved
 
     def _pair(self) -> None:
         by_key = {(earlier.file, earlier.stamp.key): earlier for earlier in self.earlier}
+        rejected = {
+            (earlier.file, earlier.stamp.key, earlier.stamp.text_digest): earlier
+            for earlier in self.earlier
+            if earlier.is_rejected
+        }
         for job in self.jobs:
-            _join(job, by_key.get((job.note.source.path, job.note.key)))
+            place = job.note.source.path, job.note.key
+            latest = by_key.get(place)
+            is_current = latest and latest.stamp.text_digest == job.text_digest
+            self._join(job, latest if is_current else rejected.get((*place, job.text_digest), latest))
+            if latest and not latest.is_archived:
+                latest.is_paired = True
         read = {job.note.source.path for job in self.jobs}
         left = [earlier for earlier in self.earlier if earlier.file and not earlier.is_paired]
         moved = {
@@ -131,32 +209,38 @@ class Matching:
             for earlier in left
             if earlier.file in read or not os.path.lexists(earlier.file)
         }
+        texts = {
+            earlier.stamp.text_digest: earlier.path for earlier in self.earlier if not earlier.is_archived
+        }
         for job in self.jobs:
             if not job.earlier and not job.note.original:
-                _join(job, moved.pop(job.digest.partition(".")[0], None))
-        groups: dict[tuple[str, str], tuple[list[Job], list[Earlier]]] = defaultdict(lambda: ([], []))
-        for earlier in left:
-            if "#" in earlier.stamp.key and not earlier.is_paired:
-                groups[earlier.file, earlier.stamp.key.rpartition("#")[0]][1].append(earlier)
-        for job in self.jobs:
-            if (
-                not job.earlier
-                and (group := (job.note.source.path, job.note.key.rpartition("#")[0])) in groups
-            ):
-                groups[group][0].append(job)
-        for (_, name), (jobs, olds) in groups.items():
-            if len(jobs) * len(olds) <= _MOST_COMPARISONS:
-                self._pair_edited(name, jobs, olds)
+                self._join(job, moved.pop(job.text_digest, None))
+            if not job.earlier:
+                job.former = self._sharers.get(self.name_of(job.note)) or texts.get(job.text_digest, "")
+        self._pair_edited(left)
 
-    def _pair_edited(self, name: str, jobs: Sequence[Job], earlier: Sequence[Earlier]) -> None:
-        """Pair the items of one group that have no key but their text, the most alike first."""
-        texts = {old: record.text for old in earlier if (record := self._view.get(old.path))}
-        scored = [
-            (_likeness(name, job.note.draft.body, texts[old]), job, old) for job in jobs for old in texts
-        ]
-        for likeness, job, old in sorted(scored, key=lambda pair: -pair[0]):
-            if likeness >= _LEAST_LIKENESS and not job.earlier and not old.is_paired:
-                _join(job, old)
+    def _pair_edited(self, left: Sequence[Earlier]) -> None:
+        """Pair the items that have no key but their text, within each group of a file."""
+        edited: dict[tuple[str, str], dict[Job, str]] = defaultdict(dict)
+        for job in self.jobs:
+            if not job.earlier and "#" in job.note.key:
+                group = job.note.key.rpartition("#")[0]
+                edited[job.note.source.path, group][job] = job.note.draft.body.removeprefix(f"{group}: ")
+        before: dict[tuple[str, str], dict[Earlier, str]] = defaultdict(dict)
+        for earlier in reversed(left):
+            group = earlier.stamp.key.rpartition("#")[0]
+            is_free = "#" in earlier.stamp.key and not earlier.is_paired and not earlier.restored
+            if is_free and (earlier.file, group) in edited and (record := self._view.get(earlier.path)):
+                before[earlier.file, group][earlier] = record.text.removeprefix(f"{group}: ")
+        for place, olds in before.items():
+            for job, earlier in most_alike(edited[place], olds):
+                self._join(job, earlier)
+
+    def _join(self, job: Job, earlier: Earlier | None) -> None:
+        if earlier:
+            job.earlier, earlier.is_paired = earlier, True
+            if restored := self._earlier.get(earlier.restored):
+                restored.is_paired = True
 
     def _resolve(self) -> None:
         for job in self.jobs:
@@ -177,26 +261,26 @@ class Matching:
                 elif not is_backwards and target is not job:
                     job.links += (Link(f"{rel} {name}", target),)
 
-    def gone(self, paths: Sequence[str], unread: Iterable[str]) -> Iterator[Earlier]:
-        """The active records whose notes were under ``paths`` and are no more, leaving out what was not read."""
-        within, unknown = (tuple(f"{path.rstrip('/')}/" for path in group) for group in (paths, unread))
+    def gone(self, paths: Iterable[str], sources: Sequence[Source]) -> Iterator[Earlier]:
+        """The active records whose notes were in ``sources`` or under ``paths``, and are no more."""
+        within, read = set(paths), {source.path for source in sources if not source.problems}
+        unread = {source.path for source in sources} - read
         for earlier in self.earlier:
-            file = f"{earlier.file}/"
-            if (
-                earlier.file
-                and not (earlier.is_paired or earlier.is_archived)
-                and file.startswith(within)
-                and not file.startswith(unknown)
+            if not earlier.file or earlier.is_paired or earlier.is_archived:
+                continue
+            above = {earlier.file, *map(str, PurePath(earlier.file).parents)}
+            if earlier.file in read or (
+                above & within and not above & unread and not os.path.lexists(earlier.file)
             ):
                 yield earlier
 
-
-def _join(job: Job, earlier: Earlier | None) -> None:
-    if earlier:
-        job.earlier, earlier.is_paired = earlier, True
-
-
-def _likeness(group: str, one: str, other: str) -> float:
-    words = (text.removeprefix(f"{group}: ")[:_COMPARED_LENGTH].lower() for text in (one, other))
-    matcher = difflib.SequenceMatcher(None, next(words), next(words))
-    return matcher.ratio() if matcher.quick_ratio() >= _LEAST_LIKENESS else 0
+    def deleted(self, gone: Iterable[Earlier], sources: Sequence[Source]) -> Iterator[Record]:
+        """The records of those that are missing from a file which was read whole, unless another note may need them."""
+        whole = {source.path for source in sources if not source.problems and not source.is_partial}
+        for earlier in gone:
+            if earlier.file in whole and (record := self._view.get(earlier.path)):
+                others = map(self.source_of, sharers_of(record))
+                if all(
+                    other and (other.path in whole or not os.path.lexists(other.path)) for other in others
+                ):
+                    yield record

@@ -1,8 +1,9 @@
 """What a reader is given, and the notes that it returns."""
 
 import os
+import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -10,13 +11,16 @@ import attrs
 from memhtml._core.format.claims.prose import lay_out
 from memhtml._core.format.claims.sentences import shortened
 from memhtml._core.format.html.checks import shown_block_tag
-from memhtml._core.format.html.dom import digest
-from memhtml._core.format.markup import write_layout
-from memhtml._core.format.model import Draft
+from memhtml._core.format.html.dom import digest, parse_document
+from memhtml._core.format.html.markdown import OMITTED
+from memhtml._core.format.markup import escape_text, write_layout
+from memhtml._core.format.model import Draft, Facet
 from memhtml._core.format.secrets import redacted
 from memhtml._core.format.text import flatten, trim
 
 _TITLE_LENGTH = 70
+# A terminal's codes for colour and the cursor, for titles and links, and its short ones.
+_ESCAPE = r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-~]|[78=>cM])?"
 
 
 class UnreadableError(Exception):
@@ -25,14 +29,18 @@ class UnreadableError(Exception):
 
 @attrs.define(eq=False)
 class Source:
-    """A file to read. ``path`` and ``root`` are absolute, and ``root`` is the folder that it is named from."""
+    """A file to read. ``path`` and ``root`` are absolute, and ``root`` is the folder that it is named from.
+
+    It ``is_partial`` if it says that it holds only some of its notes.
+    """
 
     path: str
     root: str
     in_vault: bool = False
     is_instructions: bool = False
-    problems: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    is_partial: bool = False
+    problems: list[str] = attrs.Factory(list)
+    warnings: list[str] = attrs.Factory(list)
 
     @property
     def stem(self) -> str:
@@ -67,7 +75,8 @@ class Original(NamedTuple):
 class Note:
     """One future record. ``key`` tells it from the others of its file, and is empty for a whole file.
 
-    ``names`` are what links may call it besides its file's name.
+    ``names`` are what links may call it besides its file's name. ``facets`` are the properties that fill no field,
+    which the draft's article holds.
     """
 
     source: Source
@@ -76,6 +85,12 @@ class Note:
     refs: tuple[Ref, ...] = ()
     names: tuple[str, ...] = ()
     original: Original | None = None
+    facets: tuple[Facet, ...] = ()
+
+
+def without_escapes(text: str) -> str:
+    """``text`` without the codes that come along when a terminal's output is saved."""
+    return re.sub(_ESCAPE, "", text) if "\x1b" in text else text
 
 
 def storable(text: str) -> str:
@@ -119,3 +134,27 @@ def draft_of(title: str, text: str, claim: str | None = None, **fields: Any) -> 
     if claim and claim != text and not shown_block_tag(claim):
         fields["article_html"] = write_layout(lay_out(title, text, None, literal=True)._replace(claim=claim))
     return Draft(title=flatten(title), body=text, literal=True, **fields)
+
+
+def draft_with_facets(draft: Draft, facets: Sequence[Facet]) -> Draft:
+    """A draft of `draft_of` with these facets, which a search finds though they are no part of its `text`."""
+    if not facets:
+        return draft
+    article = draft.article_html or write_layout(lay_out(draft.title, draft.body, None, literal=True))
+    terms = "".join(
+        f"<dt>{escape_text(facet.name)}</dt> <dd>{escape_text(facet.value)}</dd>\n" for facet in facets
+    )
+    return attrs.evolve(draft, article_html=f"{article}\n<section {OMITTED}><dl>\n{terms}</dl></section>")
+
+
+def added_facets(html: str) -> list[Facet]:
+    """The facets of a record that are no part of its `text`, apart from the one that names its workspace."""
+    terms = parse_document(html).css(f"section[{OMITTED}] dd") if f"<section {OMITTED}>" in html else []
+    facets = []
+    for definition in terms:
+        term = definition.prev
+        while term is not None and term.tag != "dt":
+            term = term.prev
+        if term is not None:
+            facets.append(Facet(flatten(term.text()), flatten(definition.text())))
+    return facets

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import attrs
@@ -10,7 +11,7 @@ from memhtml._core.format.editors import set_data
 from memhtml._core.format.fields import BY_KEY, LISTS
 from memhtml._core.format.identity import article_data
 from memhtml._core.format.model import Record
-from memhtml._notes.model import Note, short_digest
+from memhtml._notes.model import Note, short_digest, storable
 
 
 class Stamp(NamedTuple):
@@ -18,6 +19,7 @@ class Stamp(NamedTuple):
 
     ``fields`` has the metadata that the note gave, so that a change in the note can be told from one made in the
     store. ``links`` has those of its links that became edges. ``ended`` is set when an import retires the record.
+    ``facets`` has the names of the note's own properties.
     """
 
     path: str = ""
@@ -28,6 +30,12 @@ class Stamp(NamedTuple):
     fields: str = ""
     links: str = ""
     ended: str = ""
+    facets: str = ""
+
+    @property
+    def name(self) -> str:
+        """What tells the note from every other of its workspace."""
+        return f"{self.folder}/{self.path}\n{self.key}"
 
     @property
     def text_digest(self) -> str:
@@ -83,9 +91,19 @@ def shared_of(record: Record) -> list[str]:
     return shared.split("\n") if shared else []
 
 
-def with_shared(record: Record, lines: Iterable[str]) -> Record:
-    """The record with ``lines`` as its `shared_of`."""
-    return _with_data(record, {"shared": "\n".join(lines)})
+def sharers_of(record: Record) -> dict[str, list[str]]:
+    """By its `Stamp.name`, each note that shares the record, with the lines of `shared_of` that it gave."""
+    if "data-import-sharers" in record.html:
+        with suppress(ValueError, AttributeError, TypeError, RecursionError):
+            stated = json.loads(article_data(record).get("import-sharers", ""))
+            return {name: [line for line in lines if isinstance(line, str)] for name, lines in stated.items()}
+    return {}
+
+
+def with_shared(record: Record, lines: Iterable[str], sharers: Mapping[str, list[str]]) -> Record:
+    """The record with ``lines`` as its `shared_of`, and with these `sharers_of`."""
+    stated = storable(json.dumps(sharers, ensure_ascii=False)) if sharers else None
+    return _with_data(record, {"shared": "\n".join(lines) or None, "import-sharers": stated})
 
 
 def restamped(record: Record, stamp: Stamp) -> Record:

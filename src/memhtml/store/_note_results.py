@@ -18,10 +18,14 @@ class FileRemark:
 @final
 @attrs.frozen(kw_only=True)
 class GoneNote:
-    """The file at ``path`` no longer has the note from which ``record`` came. The record stays active."""
+    """The file at ``path`` no longer has the note from which ``record`` came.
+
+    The record was ``archived`` if its file is still there and nobody has changed the record. Otherwise it stays.
+    """
 
     path: str
     record: str
+    archived: bool = False
 
 
 @final

@@ -11,6 +11,7 @@ from memhtml import Store
 from memhtml.record import Draft
 from memhtml.store._changing import importing as _import
 from memhtml.testing import Fail, inject
+from tests.notes.kit import active, edges, save
 from tests.support import assert_clean, cli, failed, ok
 
 SOURCES = {
@@ -38,23 +39,8 @@ SOURCES = {
 }
 
 
-def save(folder, files, spell=lambda text: text):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(spell(text).encode())
-    return folder
-
-
-async def active(store):
-    return {record.title: record for record in ok(await store.head()).records() if not record.archived}
-
-
 async def contents(store):
     return [(it.text, attrs.evolve(it, html="", blob_sha="")) for it in ok(await store.head()).records()]
-
-
-def edges(record):
-    return {(edge.rel, edge.href.rpartition("/")[2]) for edge in record.links}
 
 
 @pytest.mark.parametrize("spell", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
@@ -260,8 +246,8 @@ async def test_an_exported_note_that_is_edited_corrects_its_record(store, tmp_pa
     assert ok(await other.import_files(tmp_path / "out")).commit_shas == ()
     # The store that wrote the export never imported it, so its own record is not the note's to correct.
     done = ok(await store.import_files(tmp_path / "out"))
-    assert (done.imported, done.corrected) == (1, 0)
-    assert f"{first} has another text and stays active" in done.warnings[0].reason
+    assert (done.imported, done.commit_shas) == (0, ())
+    assert f"its record is {first}, which has another text" in done.skipped[0].reason
 
 
 async def test_notes_that_shared_a_record_part_when_one_is_edited(store, tmp_path):
@@ -277,7 +263,7 @@ async def test_notes_that_shared_a_record_part_when_one_is_edited(store, tmp_pat
     ok(await store.import_files(save(notes, {"Ann.md": person("a", "Is at Globex.")})))
     found = await active(store)
     assert (found["Ann"].tags, found["Bob"].tags) == (("a",), ("b",))
-    assert f"/{found['Bob'].path}" in {edge.href for edge in found["Team"].links}
+    assert [edge.href for edge in found["Team"].links] == [f"/{found['Bob'].path}"]
     assert ok(await store.import_files(notes)).commit_shas == ()
 
 

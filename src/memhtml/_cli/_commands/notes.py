@@ -21,7 +21,7 @@ async def import_files(fx: Fx, call: Invocation, request: notes.Import) -> Reply
 
     It reads Markdown, Obsidian vaults, ADRs, CLAUDE.md, AGENTS.md, GEMINI.md, Claude Code's memory, basic-memory,
     the MCP memory server's file, mem0's JSON, and what `memhtml export` wrote. Run it again at any time: an edited
-    note corrects its record, and nothing else changes.
+    note corrects its record, and a rule that you deleted from its file is archived.
 
     \b
     Example:
@@ -39,9 +39,11 @@ def _show_imported(done: FilesImported) -> Lines:
     )
     yield from _section("Skipped", [f"{file.path}: {file.reason}" for file in done.skipped])
     yield from _section("Warnings", [f"{file.path}: {file.reason}" for file in done.warnings])
-    yield from _section(
-        "Notes that have gone; their records stay", [f"{note.path}: {note.record}" for note in done.gone]
-    )
+    archived = [f"{note.path}: {note.record}" for note in done.gone if note.archived]
+    kept = [f"{note.path}: {note.record}" for note in done.gone if not note.archived]
+    verb = "would be" if done.dry_run else "were"
+    yield from _section(f"Notes that were deleted; their records {verb} archived", archived)
+    yield from _section("Notes that have gone; their records stay", kept)
     yield from _section("Links with no target", [f"{link.path}: {link.target}" for link in done.unresolved])
 
 

@@ -4,7 +4,16 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from memhtml._notes.model import Note, Source, UnreadableError, distinct, draft_of, first_words, item_key
+from memhtml._notes.model import (
+    Note,
+    Source,
+    UnreadableError,
+    distinct,
+    draft_of,
+    first_words,
+    item_key,
+    without_escapes,
+)
 from memhtml._notes.readers.frontmatter import time_in
 
 _UNKNOWN = "it is JSON, but neither the MCP memory server's nor mem0's"
@@ -17,8 +26,10 @@ def read_json(source: Source, text: str) -> list[Note]:
     try:
         document = json.loads(text, parse_int=str, parse_float=str)
         entries, unit = _entries(document), "item"
-        if isinstance(document, dict) and _text(document, "next"):
-            source.warnings += ("it is one page of several; save the next page too, and import that",)
+        if isinstance(document, dict):
+            source.is_partial = bool(_text(document, "next") or _text(document, "previous"))
+            if _text(document, "next"):
+                source.warnings.append("it is one page of several; save the next page too, and import that")
     except (ValueError, RecursionError) as error:
         entries, unit = [_line(line) for line in text.split("\n")], "line"
         if not any(map(_kind, entries)):
@@ -47,7 +58,7 @@ def read_json(source: Source, text: str) -> list[Note]:
                     if isinstance(entry, Exception)
                     else "no entity, relation or memory"
                 )
-                source.problems += (f"{unit} {number} is {why}",)
+                source.problems.append(f"{unit} {number} is {why}")
     return notes
 
 
@@ -73,7 +84,7 @@ def _entries(document: object) -> list[Any]:
 
 def _text(entry: dict[str, Any], key: str) -> str:
     value = entry.get(key)
-    return value.strip() if isinstance(value, str) else ""
+    return without_escapes(value).strip() if isinstance(value, str) else ""
 
 
 def _texts(entry: dict[str, Any], key: str) -> list[str]:
@@ -81,7 +92,7 @@ def _texts(entry: dict[str, Any], key: str) -> list[str]:
     texts = (
         item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in values if item
     )
-    return [text.strip() for text in texts if text.strip()]
+    return [text.strip() for text in map(without_escapes, texts) if text.strip()]
 
 
 def _kind(entry: object) -> str | None:

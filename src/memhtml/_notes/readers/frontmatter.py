@@ -18,13 +18,18 @@ Properties: TypeAlias = dict[str, list[str]]
 _BLOCK = re.compile(r"\s*+---[ \t]*+\n((?:.*+\n)*?)(?:---|\.\.\.)[ \t]*+(?:\n|\Z)")
 _LINE = re.compile(r"([ \t]*+)(?:- ++(.*)|([^\s:#][^:]*+):(?:[ \t]++(.*))?)")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-# YAML takes the # of "title: bug #4" or "- #kiln" for a comment.
+# YAML takes the # of "title: bug #4" or "- #kiln" for a comment. We keep it before a number, at the start of a value,
+# and before a word in the keys that hold tags or a sentence.
 _CUT_AT_HASH = (
-    r"(?mi)^(title|name|description|tags?|alias(?:es)?):"
-    r"(?:[ \t]*+(?:\n *+- .*+)*?\n *+-)? ++(?![\"'\[|>])(?:.* )?#"
+    r"(?mi)^((name|description|tags?|alias(?:es)?)|[^\s:#][^:\n]*+):"
+    r"(?:[ \t]*+(?:#++ .*+)?(?:\n *+- .*+)*?\n *+-)? ++(?![\"'\[|>])"
+    r"(?:#++\S|(?:(?! #++\s).)* #++(?(2)\S|\d))"
 )
+_COMMENTED = r"(\"[^\"]*+\"|'[^']*+'|(?![\"']).*?)(?:^|(?<![ \t])[ \t]++)#++(?:[ \t].*)?"
+_ONLY_ENTRIES = r"(?:(?:[ \t-].*+|[\w-][\w -]*+:(?:[ \t].*+)?)?\n)++"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MAX_DEPTH = 20
+_MAX_BLOCKS = 10
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH, _DAY = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*+\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _DAYS = (
@@ -32,6 +37,7 @@ _DAYS = (
     rf"{_MONTH} {_DAY},? (?P<year>\d{{4}})",
     rf"{_DAY}[- ]{_MONTH},?[- ](?P<year>\d{{4}})",
 )
+_YEAR_LAST = r"(?a)(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?!\d)"
 
 
 @attrs.define
@@ -55,9 +61,25 @@ def split_note(text: str) -> tuple[Properties, str]:
         properties = {}
         for entry in re.split(r"(?m)^(?=[^\s#-][^:\n]*+:(?:\s|$))", block):
             properties |= _from_entry(entry)
-    for key in dict.fromkeys(map(str.lower, re.findall(_CUT_AT_HASH, block))):
-        properties[key] = _from_lines(block).get(key, [])
+    if cut := {key.strip().lower() for key, _ in re.findall(_CUT_AT_HASH, block)}:
+        properties |= {key: values for key, values in _from_lines(block).items() if key in cut}
     return properties, text[found.end() :]
+
+
+def with_further_blocks(properties: Properties, body: str) -> tuple[Properties, str]:
+    """Take in the blocks of properties that directly follow the first, as when a tool has put its own on top.
+
+    The lower block is the writer's, so its values come first.
+    """
+    for _ in range(_MAX_BLOCKS):
+        found = _BLOCK.match(body) if properties else None
+        if not found or not re.fullmatch(_ONLY_ENTRIES, _spaced(found[1])):
+            break
+        further, body = split_note(body)
+        properties = properties | {
+            key: list(dict.fromkeys([*values, *properties.get(key, ())])) for key, values in further.items()
+        }
+    return properties, body
 
 
 def _spaced(block: str) -> str:
@@ -106,7 +128,7 @@ def _from_lines(block: str) -> Properties:
     name = parent = ""
     # A value goes on in the indented lines under it.
     unfolded = re.sub(
-        r"(?m)^([^\s:#][^:\n]*+:) ++(?:[|>][-+]?$|(\S.*+))((?:\n++[ \t]++[^\s#].*+)++)",
+        r"(?m)^([^\s:#][^:\n]*+:) ++(?:[|>][-+]?$|(?!#++\s)(\S.*+))((?:\n++[ \t]++[^\s#].*+)++)",
         lambda found: " ".join([found[1], found[2] or "", *found[3].split()]),
         block,
     )
@@ -116,6 +138,8 @@ def _from_lines(block: str) -> Properties:
             name = f"{parent}.{key.strip().lower()}" if indent else key.strip().lower()
             parent = parent if indent else name
         value = (item or rest).strip()
+        if "#" in value and (commented := re.fullmatch(_COMMENTED, value)):
+            value = commented[1]
         is_list = re.fullmatch(r"\[[^\[\]]*\]", value)
         for part in map(str.strip, value[1:-1].split(",") if is_list else [value]):
             if part not in _NULLS:
@@ -138,8 +162,8 @@ def time_in(source: Source, value: str) -> str | None:
     text = value.strip("[]*_` ")
     when = utc_time(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text)) or _unix_time(text) or _day_in(text)
     if value and not when:
-        source.warnings += (
-            f"the date {redacted(value)[:60]!r} was left out, since it is not written {TIME_FORMS}",
+        source.warnings.append(
+            f"the date {redacted(value)[:60]!r} was not used, since it may mean two days or none; write it {TIME_FORMS}"
         )
     return when
 
@@ -151,10 +175,14 @@ def _unix_time(text: str) -> str | None:
 
 
 def _day_in(text: str) -> str | None:
-    """The day that ``text`` starts with, if its year comes first or its month is named in English."""
+    """The day that ``text`` starts with, if it can mean only one."""
     for form in _DAYS:
         if found := re.match(rf"(?ai)(?:[a-z]+day,? |[a-z]{{3}}, )?{form}", text):
             month = found["month"].lower()
             number = _MONTHS.index(month) + 1 if month in _MONTHS else int(month)
             return utc_time(f"{found['year']}-{number:02}-{int(found['day']):02}")
+    if found := re.match(_YEAR_LAST, text):
+        orders = ((int(found[1]), int(found[3])), (int(found[3]), int(found[1])))
+        days = {utc_time(f"{found[4]}-{month:02}-{day:02}") for month, day in orders} - {None}
+        return days.pop() if len(days) == 1 else None
     return None

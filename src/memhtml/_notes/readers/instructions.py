@@ -183,7 +183,7 @@ def read_instructions(source: Source, properties: Properties, body: str) -> Iter
     entities = tuple(f"path:{pattern}" for pattern in distinct(patterns))
     items = _items(body)
     if body.strip() and not items:
-        source.warnings += ("it holds only headings, so it gave no notes",)
+        source.warnings.append("it holds only headings, so it gave no notes")
     for item in items:
         heading, text = item.heading, item.text
         if _is_pointer(source, text):

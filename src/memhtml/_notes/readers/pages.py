@@ -5,16 +5,23 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
-from memhtml._core.format.model import Draft
+from memhtml._core.format.claims.sentences import shortened
+from memhtml._core.format.model import Draft, Facet
+from memhtml._core.format.text import flatten
 from memhtml._core.format.times import utc_time
 from memhtml._core.format.vocabulary import MEMORY_RELS, MEMORY_TYPES
-from memhtml._notes.model import Note, Ref, Source, UnreadableError, distinct, draft_of
+from memhtml._notes.model import Note, Ref, Source, UnreadableError, distinct, draft_of, draft_with_facets
 from memhtml._notes.readers import syntax
 from memhtml._notes.readers.frontmatter import Properties, first, listed, time_in
 
 _TOPIC_TYPES = ("user", "feedback", "project", "reference")
+_TOPIC_KEYS = (
+    *("name", "description", "type", "originsessionid"),
+    *("metadata.type", "metadata.node_type", "metadata.originsessionid"),
+)
 DATE_KEYS = ("created", "date", "created_at", "date created", "date_created", "date-created")
 _NOT_FACTS = ("title", "tags", "tag", "aliases", "alias", "permalink", "cssclasses")
+_TIME_KEYS = ("modified", "metadata.modified", *DATE_KEYS)
 
 
 def rel_named(label: str) -> str:
@@ -69,13 +76,22 @@ def whole_file(
     # A lone value may be one name with a comma in it, or an old note's list.
     aliases = given if len(given) > 1 else distinct(listed(properties, "aliases", "alias"))
     named = (*aliases, *given, draft.title, *properties.get("title", ()), *properties.get("permalink", ()))
-    return Note(
-        source,
-        "",
-        attrs.evolve(draft, aliases=aliases) if aliases else draft,
-        tuple(refs),
-        distinct([*names, *named]),
-    )
+    facets = tuple(dict.fromkeys(_own_properties(source, properties, draft)))
+    draft = draft_with_facets(attrs.evolve(draft, aliases=aliases) if aliases else draft, facets)
+    return Note(source, "", draft, tuple(refs), distinct([*names, *named]), facets=facets)
+
+
+def _own_properties(source: Source, properties: Properties, draft: Draft) -> Iterator[Facet]:
+    """The properties that no field of the draft states."""
+    unwarned = Source(source.path, source.root)
+    stated = {"title": draft.title, "name": draft.title, "type": draft.memory_type}
+    for key, values in properties.items():
+        for value in filter(None, map(flatten, values)):
+            is_stated = value.casefold() == (stated.get(key) or "").casefold() or (
+                key in _TIME_KEYS and draft.valid_from and time_in(unwarned, value) == draft.valid_from
+            )
+            if flatten(key) and not is_stated and (key == "title" or key not in _NOT_FACTS):
+                yield Facet(flatten(key), value)
 
 
 def is_topic(source: Source, properties: Properties, labels: Mapping[str, str] | None) -> bool:
@@ -99,7 +115,10 @@ def read_topic(source: Source, properties: Properties, body: str, labels: Mappin
         description,
         memory_type="user_preference" if kind in ("user", "feedback") else "semantic",
         tags=distinct([kind, *tags_of(properties), *(syntax.inline_tags(body) if source.in_vault else ())]),
-        valid_from=time_in(source, first(properties, "modified", "metadata.modified", *DATE_KEYS)),
+        valid_from=time_in(source, first(properties, *_TIME_KEYS)),
         session_id=first(properties, "originsessionid", "metadata.originsessionid") or None,
     )
-    return whole_file(source, properties, draft, refs_in(properties if source.in_vault else {}, body), name)
+    others = {key: values for key, values in properties.items() if key not in _TOPIC_KEYS}
+    if shortened(flatten(description)) != flatten(description):
+        others["description"] = [description]  # the claim holds only its start
+    return whole_file(source, others, draft, refs_in(properties if source.in_vault else {}, body), name)

@@ -1,6 +1,8 @@
 """`Batch`: the plan for one commit of an import."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
@@ -12,28 +14,29 @@ from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.head.view import by_key, map_over
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.corrections import kept_facets
-from memhtml._core.planning.edits import RecordEdit, labels_of
+from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.screening import texts_of
 from memhtml._notes.matching import Job, Link, Matching, Outcome
-from memhtml._notes.model import text_key_of
+from memhtml._notes.model import Note, added_facets, draft_of, draft_with_facets, text_key_of
+from memhtml._notes.readers.syntax import WIKILINK
 from memhtml._notes.stamps import (
     Stamp,
     field_pairs,
     fields_of,
     restamped,
     shared_of,
+    sharers_of,
     stamp_of,
     with_shared,
 )
 from memhtml.effect import Do, Raise
 from memhtml.failures import CredentialRefused, InvalidMemory
-from memhtml.record import Draft, Edge, parse_record
+from memhtml.record import Draft, Facet, parse_record
+from memhtml.store._changing.import_sharing import LABELS, Parting, Shared, remove_edge
 from memhtml.store._changing.originals import Originals
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import DraftFailure, DuplicateContent
-
-_LABELS = tuple(field.key for field in LISTS)
 
 
 @attrs.define
@@ -45,26 +48,6 @@ class Step:
     stamp: Stamp | None = None  # None unless the record is this note's own
     reason: str = ""
     warnings: tuple[str, ...] = ()
-
-
-class _Shared:
-    """What notes have given to a record that is not their own. Each thing is given once, so it can be removed."""
-
-    def __init__(self, item: Item) -> None:
-        record = item.record
-        stamp = stamp_of(record) or Stamp()
-        self._before, self._added = shared_of(record), list[str]()
-        self.given = {*self._before, *stamp.fields.split("\n"), *stamp.linked}
-        self.removed = set() if item.new else self.given - set(map(" ".join, labels_of(record)))
-
-    def add(self, lines: Iterable[str]) -> None:
-        fresh = [line for line in lines if line not in self.given]
-        self._added += fresh
-        self.given.update(fresh)
-
-    def save(self, item: Item) -> None:
-        if self._added:
-            item.requalify(with_shared(item.record, [*self._before, *self._added]))
 
 
 class Context(NamedTuple):
@@ -88,9 +71,11 @@ class Batch:
     def __init__(self, context: Context, plan: Plan, jobs: Sequence[Job], planner: Planner) -> None:
         self._context, self._plan, self._jobs = context, plan, set(jobs)
         self.files: dict[str, bytes] = {}
-        self._shared: dict[Item, _Shared] = {}
+        self._shared: dict[Item, Shared] = {}
+        self._corrected: dict[Job, Item] = {}  # the old record of each note that got a new one
         steps = map_over(plan.view, lambda job: self._attempt(planner, job), jobs)
         self.steps = dict(zip(jobs, steps, strict=True))
+        self._part()
         map_over(plan.view, self._link, [job for job in jobs if job.links or job.earlier])
         for item, shared in self._shared.items():
             shared.save(item)
@@ -111,9 +96,9 @@ class Batch:
     def _stamp(self, job: Job, linked: Sequence[str]) -> Stamp:
         source, context = job.note.source, self._context
         folder, fields = context.matching.ids[source.root], fields_of(job.note)
-        return Stamp(
-            source.relative, job.note.key, job.digest, folder, context.folder, fields, "\n".join(linked)
-        )
+        facets = "\n".join(dict.fromkeys(facet.name for facet in job.note.facets))
+        stamp = Stamp(source.relative, job.note.key, job.digest, folder, context.folder, fields)
+        return stamp._replace(links="\n".join(linked), facets=facets)
 
     def write(self, fx: Raise[DraftFailure], job: Job) -> Step:
         """Plan a note that no record remembers."""
@@ -124,22 +109,59 @@ class Batch:
         # The links that will get edges are foreseen, so that the record is rendered once.
         foreseen = [link.label for link in job.links if link.target in self._jobs or _path_of(link)]
         stamp = self._stamp(job, foreseen)
-        draft = attrs.evolve(job.note.draft, workspace=self._context.workspace, article_data=stamp.as_data())
+        for draft in _wordings(job.note):
+            if not _plain_facets(job.note) or self._may_stand(fx, job.note, draft):
+                break
+        draft = attrs.evolve(draft, workspace=self._context.workspace, article_data=stamp.as_data())
         item, deduped, _ = self._plan.write(fx, draft)
         if not deduped:
             return Step("new", item, stamp)
-        labels = [pair for pair in field_pairs(stamp.fields) if pair[0] in _LABELS]
+        labels = [pair for pair in field_pairs(stamp.fields) if pair[0] in LABELS]
         shared = self._shared_by(item)
         for label in labels:
             if " ".join(label) in shared.removed:
                 item.labels.pop(label, None)
-        shared.add(map(" ".join, labels))
+        shared.add(self._sharer(job, item), map(" ".join, labels))
         return Step("unchanged", item)
 
-    def _shared_by(self, item: Item) -> _Shared:
+    def _may_stand(self, fx: Raise[DraftFailure], note: Note, draft: Draft) -> bool:
+        """Whether no record has this wording of the note, or one has that also has its properties."""
+        key, workspace = text_key_of(attrs.evolve(note, draft=draft)), self._context.folder or None
+        if not (self._plan._texts.get(key) or by_key(self._plan.view, "text", workspace, key)):
+            return True
+        copy = self._plan._copy_in(workspace, self._plan._render(fx, draft))
+        return not copy or _plain_facets(note) <= set(copy.record.facets)
+
+    def _sharer(self, job: Job, item: Item) -> str:
+        """The note's name, unless it is a mere item that restates a record which no import made."""
+        is_noted = not job.note.key or job.links or "data-import-" in item.record.html
+        return self._context.matching.name_of(job.note) if is_noted else ""
+
+    def _shared_by(self, item: Item) -> Shared:
         if item not in self._shared:
-            self._shared[item] = _Shared(item)
+            self._shared[item] = Shared(item)
         return self._shared[item]
+
+    def _part(self) -> None:
+        """Where a note has left a record that it shared, its labels and the edges from and to it go with it."""
+        matching = self._context.matching
+        parting = Parting(self._plan, matching, {job: step.item for job, step in self.steps.items()})
+        for job, old in self._corrected.items():
+            new, own = self.steps[job].item, {link.label for link in job.links}
+            givers = {line: sharer for sharer, lines in sharers_of(old.record).items() for line in lines}
+            links = [line for line in shared_of(old.record) if line.partition(" ")[0] not in LABELS]
+            if new and (lost := [(givers.get(line, ""), line) for line in links if line not in own]):
+                parting.take_back(new, Shared(new), lost, job.note.source)
+        homes, leavers = dict[Job, Item](), defaultdict(list)
+        for job, step in self.steps.items():
+            home = self._plan.latest(job.former) if job.former and step.item and not job.outcome else None
+            if home and home is not step.item and not home.archived:
+                homes[job] = home
+                leavers[home].append(matching.name_of(job.note))
+        parting.repoint(homes)
+        for home, names in leavers.items():
+            shared = self._shared_by(home)
+            parting.take_back(home, shared, shared.leave(names), None)
 
     def _retired_copy(self, job: Job) -> str | None:
         view = self._plan.view
@@ -162,10 +184,10 @@ class Batch:
         if not before or before.digest != job.earlier.stamp.digest:
             fx.fail(InvalidMemory(path=old.path, reasons=("it changed during the import; run that again",)))
         stamp = self._stamp(job, before.linked)
-        had, has = field_pairs(before.fields), field_pairs(stamp.fields)
+        had, has = field_pairs((job.undone or before).fields), field_pairs(stamp.fields)
         draft = attrs.evolve(job.note.draft, article_data=stamp.as_data())
         if stamp.text_digest == before.text_digest:
-            self._rewrite(fx, old, draft, stamp)
+            self._rewrite(fx, old, job.note, stamp, before)
             _carry(old, had, has)
             if old.values or job.digest != before.digest:
                 old.values["updated"] = instant(plan.now)
@@ -177,8 +199,11 @@ class Batch:
             emptied: dict[str, Any] = {field.name: () for field in LISTS if field.given}
             draft = attrs.evolve(draft, title=title, valid_from=since, **emptied)
             new = plan.correct(correcting, old, draft).item
+            if before.facets and before.facets != stamp.facets:
+                self._rewrite(fx, new, job.note, stamp, before)
+            self._corrected[job] = old
             # What other notes gave to the old text does not belong to the new.
-            given = [pair for pair in field_pairs("\n".join(shared_of(old.record))) if pair[0] in _LABELS]
+            given = [pair for pair in field_pairs("\n".join(shared_of(old.record))) if pair[0] in LABELS]
             _carry(new, [*had, *given], has)
             old.requalify(restamped(old.record, before._replace(ended="true")))
             return Step("corrected", new, stamp)
@@ -188,11 +213,16 @@ class Batch:
         plan.archive(fx, old).requalify(restamped(old.record, before._replace(ended="true")))
         return Step(None)
 
-    def _rewrite(self, fx: Raise[InvalidMemory], item: Item, draft: Draft, stamp: Stamp) -> None:
-        """Restamp a record whose text stays. If the note gives it another claim, its article is made anew."""
-        record, fresh = restamped(item.record, stamp), self._plan._render(fx, draft)
-        if fresh.claim != record.claim and fresh.text == record.text:
-            edit = RecordEdit(record).carried_to(fx.bind(with_facets(fresh, kept_facets(record, fresh))))
+    def _rewrite(self, fx: Raise[InvalidMemory], item: Item, note: Note, stamp: Stamp, before: Stamp) -> None:
+        """Restamp a record whose text stays. If the note has another claim or properties, its article is made anew."""
+        record, names = restamped(item.record, stamp), {*before.facets.split("\n"), *stamp.facets.split("\n")}
+        draft = next((draft for draft in _wordings(note) if draft.body == record.text), note.draft)
+        fresh = self._plan._render(fx, attrs.evolve(draft, article_data=stamp.as_data()))
+        facets = tuple(facet for facet in added_facets(record.html) if facet.name in names)
+        if (fresh.claim, note.facets) != (record.claim, facets) and fresh.text == record.text:
+            others = [facet for facet in kept_facets(record, fresh) if facet.name not in names]
+            fresh = fx.bind(with_facets(with_shared(fresh, shared_of(record), sharers_of(record)), others))
+            edit = RecordEdit(record).carried_to(fresh)
             edit.values.pop("content-hash", None)
             record = self._plan._distinct(fx, fx.bind(parse_record(edit.text())), item.path, item)
         item.requalify(record)
@@ -211,8 +241,13 @@ class Batch:
         # An edge that was made once is never made again, since it may have been removed on purpose.
         if not step.stamp:
             shared = self._shared_by(item := step.item)
-            fresh = [link for link in job.links if link.label not in shared.given]
-            shared.add([link.label for link in fresh if self._add_edge(item, link)])
+            sharer, edges = self._sharer(job, item), len(item.edges)
+            repeated = [link.label for link in job.links if link.label in shared.lines]
+            shared.add(sharer, repeated, is_ours=not shared.has_noted(sharer))
+            for link in job.links:
+                if not shared.was_given(link.label) and self._add_edge(item, link):
+                    shared.add(sharer, [link.label], is_ours=len(item.edges) > edges)
+                    edges = len(item.edges)
             return
         made = list(job.linked)
         if job.earlier and not job.outcome:
@@ -234,8 +269,7 @@ class Batch:
         for rel, _, name in (label.partition(" ") for label in made if label not in labels):
             target = self._item_for(self._context.matching.targets.find(job.note.source, name) or "")
             if target and (rel, target) not in wanted:
-                for version in (target, *target.predecessors):
-                    item.edges.pop(Edge(rel, f"/{version.origin}"), None)
+                remove_edge(item, rel, target)
         return [label for label in made if label in labels]
 
     def _add_edge(self, item: Item, link: Link) -> bool:
@@ -254,20 +288,34 @@ class Batch:
         return self._plan.latest(path) if path else None
 
 
+def _plain_facets(note: Note) -> set[Facet]:
+    """The note's properties, less those that are only a link, and so become an edge."""
+    return {facet for facet in note.facets if not re.fullmatch(WIKILINK, facet.value)}
+
+
+def _wordings(note: Note) -> Iterator[Draft]:
+    """The note's draft, and then the same under its title and its path, for when another note has its text.
+
+    Notes with different properties are about different things, so they must not share a record.
+    """
+    yield (draft := note.draft)
+    for lead in (draft.title, note.source.relative) if _plain_facets(note) and not note.original else ():
+        led = draft_with_facets(draft_of(draft.title, f"{lead}\n\n{draft.body}"), note.facets)
+        yield attrs.evolve(draft, body=led.body, article_html=led.article_html)
+
+
 def _path_of(link: Link) -> str:
     return link.target if isinstance(link.target, str) else link.target.path
 
 
 def _carry(item: Item, had: Sequence[tuple[str, str]], has: Sequence[tuple[str, str]]) -> None:
     """Make in a record the changes between two versions of its note's metadata, and no others."""
-    present = item.all_values()
-    for name, value in had:
-        if (name, value) not in has and name in _LABELS:
+    present, before, after, stated = item.all_values(), set(had), set(has), dict(has)
+    for name, value in before - after:
+        if name in LABELS:
             item.labels.pop((name, value), None)
-        elif (name, value) not in has and name in present and name not in dict(has):
+        elif name in present and name not in stated:
             item.values[name] = None
-    added = [pair for pair in has if pair not in had]
-    item.add_labels(pair for pair in added if pair[0] in _LABELS)
-    item.values |= {
-        name: value for name, value in added if name not in _LABELS and value != present.get(name)
-    }
+    added = [pair for pair in has if pair not in before]
+    item.add_labels(pair for pair in added if pair[0] in LABELS)
+    item.values |= {name: value for name, value in added if name not in LABELS and value != present.get(name)}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from memhtml._core.format.paths import is_archived_path, workspace_folder
 from memhtml._core.format.secrets import redacted
+from memhtml._core.git.process import attempt
 from memhtml._core.head.cache import Progress
 from memhtml._core.landing.commits import Tip, message
 from memhtml._core.os.files import failing_as, ignored_directory, write_atomically
@@ -19,14 +20,19 @@ from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml._core.planning.config import load_write_bar
 from memhtml._notes.files import Reading
-from memhtml._notes.matching import Job, Matching
+from memhtml._notes.matching import Earlier, Job, Matching
 from memhtml._notes.model import first_words, storable
-from memhtml.effect import Do, Raise
-from memhtml.failures import InvalidMemory
+from memhtml._notes.past import last_stamps, untouched
+from memhtml._notes.stamps import restamped, stamp_of
+from memhtml._notes.walk import IGNORED
+from memhtml.effect import Do, Raise, split
+from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
+from memhtml.record import Record
 from memhtml.store._branch import Branch
 from memhtml.store._changing.import_batch import Batch, Context, Planner
 from memhtml.store._changing.originals import Originals
+from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, ImportFilesFailure, NotesNotFound
 from memhtml.store._note_results import FileRemark, FilesImported, GoneNote, UnresolvedLink
 
@@ -51,26 +57,33 @@ async def import_files(
         fx.fail(NotesNotFound(reason=reason, advice="Check the path."))
     await branch.warm(fx)
     reading = await in_abandonable_thread(Reading, list(filter(None, paths)), progress)
-    unread = [source.path for source in reading.sources if source.problems]
     folder = workspace_folder(workspace) if workspace else ""
 
-    def match(view: HeadView) -> Context:
+    def match(view: HeadView) -> tuple[Context, list[Earlier], list[Record]]:
         matching = Matching(view, reading.notes, folder, _known_folders(branch.root))
         for job in matching.jobs:
             if job.earlier:
                 job.path, job.linked = job.earlier.path, job.earlier.stamp.linked
-        return Context(matching, Originals(branch.root, view, matching.jobs, folder), workspace, folder)
+        _note_undone_edits(branch.root, view, matching.jobs)
+        gone = list(matching.gone(reading.paths, reading.sources))
+        if deleted := list(matching.deleted(gone, reading.sources)):
+            # If git cannot read the history, nothing shows that nobody changed them.
+            deleted = split(attempt("log", untouched, branch.root, view, deleted)).value_or([])
+        originals = Originals(branch.root, view, matching.jobs, folder)
+        return Context(matching, originals, workspace, folder), gone, deleted
 
-    context = await branch.look(fx, match)
+    context, gone, deleted = await branch.look(fx, match)
     if not dry_run:
         with failing_as(fx, "import"):
             await in_thread(_keep_folders, branch.root, context.matching.folders)
     run = _Run(fx, branch, context, dry_run, progress)
+    archived = await run.archive(deleted)
     await run.all()
     counts, sources = Counter(job.outcome for job in context.matching.jobs), reading.sources
     skipped = [(name, "no such file or folder") for name in missing]
     skipped += [(source.path, why) for source in sources for why in source.problems]
     warnings = [(folder, "no notes were found in this folder") for folder in reading.empty_folders]
+    warnings += [(path, IGNORED) for path in reading.ignored]
     warnings += [(source.path, why) for source in sources for why in source.warnings]
     unresolved = dict.fromkeys((source.path, target) for source, target in context.matching.unresolved)
     return FilesImported(
@@ -79,8 +92,10 @@ async def import_files(
         unchanged=counts["unchanged"],
         skipped=tuple(FileRemark(path=storable(path), reason=why) for path, why in skipped),
         gone=tuple(
-            GoneNote(path=gone.file, record=gone.path)
-            for gone in context.matching.gone(reading.paths, unread)
+            GoneNote(
+                path=note.file, record=archived.get(note.path, note.path), archived=note.path in archived
+            )
+            for note in gone
         ),
         unresolved=tuple(
             UnresolvedLink(path=storable(path), target=redacted(target)) for path, target in unresolved
@@ -89,6 +104,22 @@ async def import_files(
         commit_shas=tuple(run.shas),
         dry_run=dry_run,
     )
+
+
+def _note_undone_edits(root: Path, view: HeadView, jobs: Sequence[Job]) -> None:
+    """Find the notes whose last edit in place was undone. That put the old stamp back, so only history shows it."""
+    edited = {
+        job: record
+        for job in jobs
+        if job.earlier
+        and job.earlier.stamp.digest != job.digest
+        and job.earlier.stamp.text_digest == job.text_digest
+        and (record := view.get(job.earlier.path))
+    }
+    if edited:
+        stamps = split(attempt("log", last_stamps, root, view, list(edited.values()))).value_or({})
+        for job, record in edited.items():
+            job.undone = stamps.get(record.path)
 
 
 def _resolved(given: Sequence[str]) -> list[str]:
@@ -122,10 +153,36 @@ class _Run:
         self._dry_run, self._progress = dry_run, progress
         self.shas: list[str] = []
 
+    async def archive(self, records: Sequence[Record]) -> dict[str, str]:
+        """Archive those of the records that are still as they were read. Gives each one's new path by its old."""
+        archived: dict[str, str] = {}
+        for start in range(0, len(records), BATCH_NOTES):
+            archived |= await self._archive(records[start : start + BATCH_NOTES])
+        return archived
+
+    async def _archive(self, records: Sequence[Record]) -> dict[str, str]:
+        fx, branch = self._fx, self._branch
+        if self._dry_run:
+            bar = await fx(load_write_bar(branch.root))
+            return await branch.look(fx, lambda view: _plan_archiving(branch.plan(view, bar), records))
+
+        async def work(tip: Tip) -> dict[str, str]:
+            archived, staged = await branch.prepare(fx, tip, lambda plan: _plan_archiving(plan, records))
+            if staged.files:
+                summary = records[0].title if len(records) == 1 else f"{len(archived)} notes"
+                self.shas.append(await tip.commit(staged.files, message("import", f"deletion of {summary}")))
+            return archived
+
+        return await branch.at_tip(fx, work)
+
     async def all(self) -> None:
         """Corrections go first, so that a text which one note gave up is free for another."""
         jobs = self._context.matching.jobs
-        await self._in_batches([job for job in jobs if _needs_revision(job)], Batch.revise)
+        revised = {job: job.path for job in jobs if _needs_revision(job)}
+        await self._in_batches(list(revised), Batch.revise)
+        corrections = {path: job.path for job, path in revised.items()}
+        for job in jobs:
+            job.former = corrections.get(job.former, job.former)
         await self._in_batches(self._context.originals.jobs, Batch.put_back)
         await self._in_batches([job for job in jobs if not job.outcome], Batch.write)
         if not self._dry_run:
@@ -153,10 +210,10 @@ class _Run:
                     continue
                 if planner is Batch.write and step.item and not step.stamp and not job.note.key:
                     remark = f"it has the same text as {step.item.path}, so the two share that record"
-                    job.note.source.warnings += (remark,)
+                    job.note.source.warnings.append(remark)
                 job.outcome = step.outcome
                 if step.outcome:
-                    job.note.source.warnings += tuple(_about(job, warning) for warning in step.warnings)
+                    job.note.source.warnings += [_about(job, warning) for warning in step.warnings]
                 job.linked = step.stamp.linked if step.stamp else ()
                 if step.item or not step.outcome:
                     job.path = step.item.path if step.item else ""
@@ -193,12 +250,25 @@ class _Run:
         return await self._branch.at_tip(fx, work)
 
 
+def _plan_archiving(plan: Plan, records: Sequence[Record]) -> dict[str, str]:
+    archived = {}
+    for record in records:
+        item = plan.get(record.path)
+        if item and item.record.blob_sha == record.blob_sha and (stamp := stamp_of(record)):
+            with Do[InvalidMemory | PathNotFound]() as fx:
+                plan.archive(fx, item).requalify(restamped(item.record, stamp._replace(ended="true")))
+                archived[record.path] = item.path
+                continue
+            _ = fx.failure  # the record stays, and the report says so
+    return archived
+
+
 def _needs_revision(job: Job) -> bool:
     """Whether the note's earlier record is to be changed. If there is one and it is not, the job is settled."""
     if not (earlier := job.earlier):
         return False
-    is_same = earlier.stamp.digest == job.digest
-    if earlier.is_archived and not is_same:
+    is_same = (job.undone or earlier.stamp).digest == job.digest
+    if earlier.is_archived and earlier.stamp.text_digest != job.text_digest:
         _skip(job, f"it has changed, but its record {earlier.path} was archived or corrected here")
     elif earlier.is_archived or (
         is_same and (earlier.file, earlier.stamp.key) == (job.note.source.path, job.note.key)
@@ -208,10 +278,12 @@ def _needs_revision(job: Job) -> bool:
 
 
 def _forget_outdated_links(job: Job) -> None:
-    """Have a link made again if its target, which shared another note's record, now has its own."""
+    """Have a link made again if its target has left a record that does not say who shared it, as in release 1.1."""
     if job.earlier and job.linked:
         outdated = {
-            link.label for link in job.links if isinstance(link.target, Job) and link.target.outcome == "new"
+            link.label
+            for link in job.links
+            if isinstance(link.target, Job) and link.target.outcome == "new" and not link.target.former
         }
         outdated &= set(job.earlier.stamp.linked)
         job.linked = [label for label in job.linked if label not in outdated]
@@ -232,9 +304,10 @@ def _skip(job: Job, reason: str) -> None:
     """Leave a note out. If it has its record by now, only its links failed."""
     source, reason = job.note.source, _about(job, reason)
     if job.outcome:
-        source.warnings += (f"some links became no edges: {reason}",)
+        source.warnings.append(f"some links became no edges: {reason}")
     else:
-        job.outcome, source.problems = "skipped", (*source.problems, reason)
+        job.outcome = "skipped"
+        source.problems.append(reason)
         job.path = job.earlier.path if job.earlier else ""
 
 

@@ -14,12 +14,13 @@ from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, holders, id_of, new_ids
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.places import Places
+from memhtml._notes.exported import with_exact_article
 from memhtml._notes.matching import Job
 from memhtml._notes.model import text_key_of
-from memhtml.effect import Raise
+from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory
 from memhtml.head import HeadView
-from memhtml.record import Draft, Edge, parse_record
+from memhtml.record import Draft, Edge, Record, parse_record, render_record
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import DraftFailure
 
@@ -39,6 +40,12 @@ class Originals:
             assert job.note.original
             if not job.earlier and (held := _held_at(view, job, path, claimed, workspace)):
                 job.path, job.outcome = held, "unchanged"
+            elif not job.earlier and (same := _same_record(view, job, workspace)):
+                job.path, job.outcome = same.path, "skipped"
+                reason = (
+                    f"its record is {same.path}, which has another text; use `memhtml correct` to change that"
+                )
+                job.note.source.problems.append(reason)
             elif not job.earlier:
                 paths = itertools.chain([path], suffixed_paths(path))
                 free = (
@@ -49,7 +56,7 @@ class Originals:
                 self.jobs.append(job)
                 if job.path != path and not is_archived_path(path) and view.get(path):
                     remark = f"{path} has another text and stays active, so the note is added as {job.path}"
-                    job.note.source.warnings += (remark,)
+                    job.note.source.warnings.append(remark)
             self._hrefs[f"/{job.note.original.path}"] = f"/{job.path}"
         self._choose_ids(view)
 
@@ -67,7 +74,7 @@ class Originals:
     def write(self, fx: Raise[DraftFailure], plan: Plan, job: Job, draft: Draft) -> str:
         """Check the job's record and reserve its path. Gives the file, which staging must not change."""
         assert job.note.original
-        edit = RecordEdit(plan._render(fx, draft))
+        edit = RecordEdit(with_exact_article(plan._render(fx, draft), draft.article_html))
         edit.values |= {"author": None, **job.note.original.values}  # never the importer
         if successor := edit.values.get("superseded-by"):
             edit.values["superseded-by"] = self._hrefs.get(successor, successor)
@@ -114,15 +121,29 @@ def _in_workspace(path: str, workspace: str) -> str:
     return f"{archive}projects/{workspace}/{path.rpartition('/')[2]}"
 
 
+def _same_record(view: HeadView, job: Job, workspace: str) -> Record | None:
+    """The record from which the note was exported, wherever it is now, unless a copy in ``workspace`` is wanted."""
+    assert job.note.original
+    path, values = job.note.original.path, job.note.original.values
+    found = holders(view, stated) if (stated := values.get(ID)) else []
+    if not stated and view.size and (rendered := split(render_record(job.note.draft)).value_or(None)):
+        # The record had no id then. It has since gained the usual one, or else still has its article.
+        then = attrs.evolve(rendered, path=path, created_at=values.get("created") or "")
+        twin = view.get(view.by_content_hash(then.content_hash) or "")
+        is_twin = twin and not twin.id and twin.created_at == then.created_at and not view.get(path)
+        found = holders(view, id_of(then)) or ([twin] if twin and is_twin else [])
+    wanted = (record for record in found if workspace in ("", workspace_of(path), workspace_of(record.path)))
+    return min(wanted, key=lambda record: text_key(record) != text_key_of(job.note), default=None)
+
+
 def _held_at(view: HeadView, job: Job, path: str, claimed: set[str], workspace: str) -> str | None:
     """Where the store has this record already, if it does, even if it has since been archived."""
     assert job.note.original
     copies = by_key(view, "text", workspace_of(path), text_key_of(job.note))
     if path in copies:
         return path
-    for holder in holders(view, job.note.original.values.get(ID) or ""):
-        if text_key(holder) == text_key_of(job.note) and workspace in ("", workspace_of(holder.path)):
-            return holder.path
+    if (same := _same_record(view, job, workspace)) and text_key(same) == text_key_of(job.note):
+        return same.path
     created = job.note.original.values.get("created")
     for copy in sorted(copies, key=is_archived_path):
         is_active_twin = not is_archived_path(copy) and not is_archived_path(path)

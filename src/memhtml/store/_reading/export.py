@@ -1,7 +1,10 @@
 """Write the records of a commit as Markdown files."""
 
 import os
-from collections.abc import Container
+import shutil
+import tempfile
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import attrs
@@ -33,11 +36,10 @@ async def export_files(
         names = note_names(selected_paths(view, conditions))
         for name in names.values():
             require_nameable(fx, name)
-        with failing_as(fx, "export"):
-            directory.mkdir(parents=True, exist_ok=True)
+        with failing_as(fx, "export"), _filled_at_once(directory) as staging:
             for done, record in enumerate(selected_records(view, conditions), 1):
                 stop_if_abandoned()
-                file = directory / f"{names[record.path]}.md"
+                file = staging / f"{names[record.path]}.md"
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with file.open("wb") as opened:
                     write_all(opened, write_note(_within(view, names, record), names).encode())
@@ -54,6 +56,27 @@ async def export_files(
         advice = "Choose a new or empty folder outside the store."
         fx.fail(ExportRefused(reason=f"{directory} {problem}", advice=advice))
     return await branch.look(fx, write_notes, sha)
+
+
+@contextmanager
+def _filled_at_once(directory: Path) -> Iterator[Path]:
+    """A hidden folder whose contents go into ``directory`` when the block ends. If it fails, nothing is left."""
+    made = [folder for folder in (directory, *directory.parents) if not os.path.lexists(folder)]
+    written: list[Path] = []
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        written.append(staging := Path(tempfile.mkdtemp(prefix=".memhtml-export-", dir=directory)))
+        yield staging
+        for entry in sorted(staging.iterdir()):
+            written.append(entry.rename(directory / entry.name))
+        staging.rmdir()
+    except BaseException:
+        for folder in written:
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder in made:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
 
 
 def _within(view: HeadView, exported: Container[str], record: Record) -> Record:

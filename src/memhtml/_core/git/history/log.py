@@ -63,6 +63,12 @@ def commits_touching(fx: GitFx, root: Path, since: str, tip: str, paths: Iterabl
     return [commit for commit in found if len(commit.parents) < 2] or found
 
 
+def has_message(fx: GitFx, root: Path, tip: str, texts: Iterable[str]) -> bool:
+    """Whether ``tip`` reaches a commit whose message holds one of ``texts``."""
+    options = ["--max-count=1", "--fixed-strings", *(f"--grep={text}" for text in texts)]
+    return bool(_entries(fx, root, options, [tip]))
+
+
 def _entries(fx: GitFx, root: Path, options: list[str], revisions: Iterable[str]) -> list[Entry]:
     shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%an%n%ae%n%B%x00")
     asked = encode("".join(f"{line}\n" for line in revisions))
