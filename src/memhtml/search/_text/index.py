@@ -83,7 +83,11 @@ _NUMBER = re.compile("[0-9]+")
 
 def _words_of(record: Record) -> str:
     """The article's text, without the ``workspace`` facet that tells two copies of one fact apart."""
-    return record.body_text if qualifier_of(record) is None else record.text
+    if qualifier_of(record) is None:
+        return record.body_text
+    text = record.text
+    unshown = (facet for facet in record.facets if facet.name != "workspace" and facet.value not in text)
+    return " ".join([text, *(f"{facet.name} {facet.value}" for facet in unshown)])
 
 
 def passage_of(record: Record) -> str:
