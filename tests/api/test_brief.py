@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from memhtml._core.git.project import project_name
 from memhtml._core.os.files import ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml.journal import JournalEntry, open_journal, parse_refs
@@ -78,27 +77,6 @@ async def test_a_change_names_its_client_and_a_new_record_its_author(store):
     cli("archive", mine, "--reason", "old", "--repo", store.root)
     clients = git(store.root, "log", "-4", "--format=%(trailers:key=Memhtml-Client,valueonly,separator=)")
     assert clients.splitlines() == ["cli", "my agent", "my agent", "python"]
-
-
-def test_the_project_is_named_by_its_setting_its_origin_or_its_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    shop, linked = tmp_path / "shop", tmp_path / "linked"
-    (shop / "src").mkdir(parents=True)
-    git(tmp_path, "init", "-q")  # a repository of dotfiles
-    assert (project_name(tmp_path), project_name(shop / "src")) == (None, "src")
-    git(shop, "init", "-q")
-    git(shop, "commit", "-q", "--allow-empty", "-m", "first")
-    git(shop, "worktree", "add", "-q", linked)
-    assert project_name(shop / "src") == project_name(linked) == "shop"
-    for url in (
-        "git@example.com:acme/store.git",
-        "https://ana:word@example.com/acme/store/",
-        "ssh://git@example.com:22/group/acme/store.git",
-    ):
-        git(shop, "config", "remote.origin.url", url)
-        assert project_name(linked) == "acme/store"
-    git(shop, "config", "memhtml.workspace", "Склад")
-    assert project_name(linked) == "Склад"
 
 
 async def test_a_journal_follows_its_repository_and_not_a_copy_of_it(tmp_path):

@@ -34,7 +34,11 @@ COMMANDS = {
         "sync": "upkeep",
         "serve": "clients",
     },
-    "Look after the store": {**dict.fromkeys(("status", "doctor", "state"), "upkeep"), "index": "search"},
+    "Look after the store": {
+        **dict.fromkeys(("status", "doctor", "state"), "upkeep"),
+        "index": "search",
+        "workspace": "workspaces",
+    },
     "More": {"session": "session", "journal": "journal", "durable": "durable", "completion": "clients"},
 }
 _MODULES = {name: module for task in COMMANDS.values() for name, module in task.items()}

@@ -11,14 +11,17 @@ from mcp.server.context import ServerRequestContext
 
 from memhtml._api.background import BackgroundSync
 from memhtml._api.operation import Effect, Tool
-from memhtml._api.operations import changes
+from memhtml._api.operations import changes, journal
 from memhtml._api.operations.workspaces import is_auto
 from memhtml._api.problems import Json
 from memhtml._api.setup.activity import note_use
+from memhtml._api.tools.following import ProjectFollower
 from memhtml._api.tools.pages import Pages, as_text
 from memhtml._api.tools.registry import ToolResult, call, offered, schema_of
 from memhtml._api.tools.setting import Setting
 from memhtml.store import Store, acting_as
+
+_FILLING = (changes.write, changes.apply, journal.promote)
 
 
 def hints(effect: Effect) -> dict[str, bool]:
@@ -47,6 +50,7 @@ class Tools:
     def __init__(self, root: Path, setting: Setting) -> None:
         self.store, self._setting = Store(root), setting
         self.syncing = BackgroundSync(self.store)
+        self._project = ProjectFollower(self.store, setting.workspace) if setting.follows else None
         self._turn, self._called = anyio.Lock(), False
         self._writes: set[anyio.Event] = set()
 
@@ -65,9 +69,12 @@ class Tools:
             note_use(self._setting.client, "server")
         if self._setting.sync and tool.effect != "reads":
             self.syncing.expect_change()
-        async with self._in_order(tool, arguments):
-            with acting_as(hello.client_info.name if hello else "mcp"):
-                result = await call(tool, self.store, arguments, self._setting)
+        with acting_as(hello.client_info.name if hello else "mcp"):
+            setting = self._setting
+            if self._project:
+                setting = setting._replace(workspace=await self._project.workspace(adding=tool in _FILLING))
+            async with self._in_order(tool, arguments):
+                result = await call(tool, self.store, arguments, setting)
         if result.data.get("commit_sha"):
             self.syncing.note_change()
         return _result(result, self._setting.pages)

@@ -102,6 +102,11 @@ class SearchIndex:
     def __repr__(self) -> str:
         return f"SearchIndex({self._root!r}, ref={self._ref!r})"
 
+    @property
+    def root(self) -> Path:
+        """The store's directory, absolute."""
+        return self._root
+
     def confined_to(self, workspaces: str | Iterable[str]) -> SearchIndex:
         """The index of `Store.confined_to`, which has only `search` and `near_duplicates`. The models are shared."""
         index = copy.copy(self)

@@ -73,6 +73,14 @@ if TYPE_CHECKING:
     )
     from memhtml.store._upkeep.purge import Purged
     from memhtml.store._upkeep.remotes import SyncState
+    from memhtml.store._upkeep.workspaces import (
+        ProjectWorkspace,
+        RenameFailure,
+        Workspace,
+        WorkspaceExists,
+        WorkspaceNotFound,
+        WorkspaceRenamed,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -88,6 +96,7 @@ else:
             "_reading.overview",
             "_review.revisions",
             "_upkeep.remotes",
+            "_upkeep.workspaces",
         )
         for module in late if name in __all__ else ():
             if found := vars(importlib.import_module(f"memhtml.store.{module}")).get(name):
@@ -143,6 +152,7 @@ __all__ = [
     "NotesNotFound",
     "Page",
     "PreviewFailure",
+    "ProjectWorkspace",
     "PurgeFailure",
     "PurgeIncomplete",
     "Purged",
@@ -150,6 +160,7 @@ __all__ = [
     "PurgedRecordRestored",
     "ReadFailure",
     "RecordChanged",
+    "RenameFailure",
     "Repair",
     "Revision",
     "SettleFailure",
@@ -171,6 +182,10 @@ __all__ = [
     "UpdateFailure",
     "UpdateOptions",
     "Updated",
+    "Workspace",
+    "WorkspaceExists",
+    "WorkspaceNotFound",
+    "WorkspaceRenamed",
     "WriteConflict",
     "WriteFailure",
     "Written",

@@ -91,6 +91,7 @@ if TYPE_CHECKING:
     from memhtml.store._upkeep.health import DoctorReport, Status
     from memhtml.store._upkeep.purge import AdoptFailure, Purged, PurgeFailure
     from memhtml.store._upkeep.remotes import SyncState
+    from memhtml.store._upkeep.workspaces import ProjectWorkspace, RenameFailure, Workspace, WorkspaceRenamed
     from memhtml.sync import Synced, SyncFailure
 
 T = TypeVar("T")
@@ -477,6 +478,46 @@ class Store:
             raise wrong_argument("most", "a count from 0", most)
         with Do[StoreFailure]() as fx:
             return IOSuccess(await self._branch.look(fx, lambda view: counts_in(view, most)))
+        return IOFailure(fx.failure)
+
+    async def workspaces(self) -> IOResult[tuple[Workspace, ...], StoreFailure]:
+        """Every workspace that has a record or a project, in the order of their folders."""
+        from memhtml.store._upkeep.workspaces import workspaces_of
+
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await workspaces_of(fx, self._branch))
+        return IOFailure(fx.failure)
+
+    async def workspace_for(
+        self, folder: str | os.PathLike[str], *, remember: Literal["never", "if-used", "always"] = "never"
+    ) -> IOResult[ProjectWorkspace, StoreFailure]:
+        """The workspace of the project in ``folder``, which the commands call ``auto``.
+
+        ``remember`` enters a new or changed project in the store's register, with a commit, so that it is known again
+        under another name. Pass ``always`` before you write there. ``if-used`` enters it only if its workspace has
+        records, and does not wait long for the lock. A failure of that commit is only logged.
+        """
+        from memhtml.store._upkeep.workspaces import workspace_for
+
+        one_of("remember", remember, ["never", "if-used", "always"])
+        place = Path(os.path.expanduser(folder))
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await workspace_for(fx, self._branch, place, remember))
+        return IOFailure(fx.failure)
+
+    async def rename_workspace(
+        self, old: str, new: str, *, merge: bool = False
+    ) -> IOResult[WorkspaceRenamed, RenameFailure]:
+        """Move all of a workspace's records, archived ones too, in one commit. Ids stay; edges and projects follow.
+
+        It fails if ``new`` exists, unless ``merge`` is set. Then a taken file name gets a suffix, a fact that both
+        have is kept once, and records that surely contradict each other become a conflict.
+        """
+        from memhtml.store._upkeep.workspaces import RenameFailure, rename
+
+        old, new, merge = string("old", old), string("new", new), flag("merge", merge)
+        with Do[RenameFailure]() as fx:
+            return IOSuccess(await rename(fx, self._branch, old, new, merge))
         return IOFailure(fx.failure)
 
     async def list(

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from returns.result import Failure
 
 from memhtml._api.operation import Answer, tool
-from memhtml._api.operations.workspaces import workspace_named
+from memhtml._api.operations.workspaces import is_auto, workspace_in
 from memhtml._api.problems import Fx
 from memhtml._api.requests import Argument, Between, Flag
+from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
-from memhtml._core.git.project import project_name
 from memhtml._core.git.submodules import superproject
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.journal import MIN_BUDGET as MIN_JOURNAL_BUDGET
 from memhtml.journal import RepositoryNotFound, open_journal
-from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, ProjectWorkspace
 
 if TYPE_CHECKING:
     from memhtml.store import Store
@@ -43,20 +43,36 @@ class Brief(NamedTuple):
 async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> Answer[str]:
     """Call at the start of a run, unless you were shown it: the user's preferences, and this project's main facts,
     open tasks, conflicts and journal."""
-    name, budget = await workspace_named(fx, request.workspace, folder), request.budget
+    name, budget = request.workspace or None, request.budget
+    if is_auto(name):
+        here = await fx(store.workspace_for(folder, remember="if-used"))
+        name = here.name
+    else:
+        here = split(await store.workspace_for(folder)).value_or(ProjectWorkspace(name=None))
     journal = await _journal_part(folder, max(budget // 3, MIN_JOURNAL_BUDGET))
-    outer = await in_thread(_outer_part, folder, name)
-    made = await fx(store.brief(workspace=name, budget=budget - len(outer + journal), local_times=True))
-    markdown = made.markdown + outer + journal
+    nearby = ""
+    if name and name == here.name:
+        for line in (await in_thread(_outer_part, store.root, folder), *map(_other_part, here.others[:3])):
+            if len(nearby + line + journal) <= budget - MIN_BRIEF_BUDGET:
+                nearby += line
+    made = await fx(store.brief(workspace=name, budget=budget - len(nearby + journal), local_times=True))
+    markdown = made.markdown + nearby + journal
     data = {"markdown": markdown, "workspace": name, "shown": len(made.paths), "omitted": made.omitted}
     return Answer("memory.brief", markdown, data)
 
 
-def _outer_part(folder: Path, workspace: str | None) -> str:
+def _other_part(other: str) -> str:
+    return (
+        f"\nThe workspace {quoted(other)} has records that may be this project's. Tell the user: if they are, "
+        f"`memhtml workspace rename {workspace_folder(other)} auto --merge` brings them here.\n"
+    )
+
+
+def _outer_part(root: Path, folder: Path) -> str:
     """In the brief of a submodule, a line that names the workspace of the project around it. It blocks."""
     with suppress(OSError):
         outer = superproject(folder)
-        if outer and workspace == project_name(folder) and (name := project_name(outer)):
+        if outer and (name := workspace_in(root, outer)):
             return f"\nThis is a submodule. The project around it has the workspace {quoted(name)}.\n"
     return ""
 

@@ -48,7 +48,7 @@ class Write(NamedTuple):
 async def write(fx: Fx, store: Store, request: Write) -> Answer[Written]:
     """Save one fact for later runs. Safe to retry: a fact that is already there comes back deduped. To change a
     fact, use memory_correct. Check similar for a record that this one outdates."""
-    [draft] = await filed(fx, [request.draft])
+    [draft] = await filed(fx, store, [request.draft])
     done = await fx(store.write(draft, similar=request.similar))
     data = {
         "path": done.path,
@@ -92,7 +92,7 @@ class Apply(NamedTuple):
 @tool("memory_write_batch", "replaces")
 async def apply(fx: Fx, store: Store, request: Apply) -> Answer[Applied | BatchRejected]:
     """Save many facts in one commit, all or none."""
-    drafts = await filed(fx, request.ops)
+    drafts = await filed(fx, store, request.ops)
     if origin := {name: value for name, value in request.origin.items() if value}:
         drafts = [
             attrs.evolve(draft, **{name: getattr(draft, name) or origin[name] for name in origin})
@@ -196,7 +196,7 @@ class Correct(NamedTuple):
 async def correct(fx: Fx, store: Store, request: Correct) -> Answer[Corrected]:
     """Replace a wrong or outdated fact. The old record is archived; its workspace, tags, entities and links pass
     to the new one."""
-    [draft] = await filed(fx, [request.draft])
+    [draft] = await filed(fx, store, [request.draft])
     corrected = store.correct(
         request.target_path, draft, reason=request.reason, if_unchanged=request.if_unchanged
     )

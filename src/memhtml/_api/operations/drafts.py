@@ -1,16 +1,19 @@
 """How a caller gives a record's fields. The parameters follow from the table of fields."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import attrs
 
-from memhtml._api.operations.workspaces import is_auto, workspace_named
+from memhtml._api.operations.workspaces import is_auto, workspace_named, workspace_to_fill
 from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag, Operand, Parameter, Shape, one_of, several
 from memhtml._core.format.fields import BY_NAME, GIVEN, UPDATABLE, Field
 from memhtml.failures import InvalidMemory
 from memhtml.record import MEMORY_TYPES, Draft
+
+if TYPE_CHECKING:
+    from memhtml.store import Store
 
 RecordPath = Annotated[str, Operand(completes="records"), Argument()]
 AGENTS_TYPE = one_of(kind for kind in MEMORY_TYPES if kind != "arc")
@@ -132,12 +135,17 @@ def check_content(fx: Fx, draft: Draft) -> Draft:
     return draft
 
 
-async def filed(fx: Fx, drafts: Sequence[Draft]) -> list[Draft]:
-    """The drafts, checked by `check_content`, with the current project in place of the workspace ``auto``."""
+async def filed(fx: Fx, store: "Store", drafts: Sequence[Draft], *, commits: bool = True) -> list[Draft]:
+    """The drafts, checked by `check_content`, with the current project in place of the workspace ``auto``.
+
+    Only a caller that ``commits`` may move the branch, which the store does to remember a new project.
+    """
     drafts = [check_content(fx, draft) for draft in drafts]
     if not any(is_auto(draft.workspace) for draft in drafts):
         return drafts
-    project = await workspace_named(fx, "auto")
+    project = await (
+        workspace_to_fill(fx, store, "auto") if commits else workspace_named(fx, store.root, "auto")
+    )
     return [attrs.evolve(draft, workspace=project) if is_auto(draft.workspace) else draft for draft in drafts]
 
 

@@ -1,6 +1,7 @@
 """How a caller gives a `Filter`. Every command that takes one has the same flags."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import attrs
 
@@ -90,10 +91,10 @@ def _facets(fx: Fx, pairs: Iterable[str]) -> dict[str, list[str]]:
 FILTER = filter_shape()
 
 
-async def resolved(fx: Fx, where: Filter) -> Filter:
+async def resolved(fx: Fx, root: Path, where: Filter) -> Filter:
     """The filter, with the current project in place of the workspace ``auto``."""
     return (
-        attrs.evolve(where, workspace=await workspace_named(fx, "auto"))
+        attrs.evolve(where, workspace=await workspace_named(fx, root, "auto"))
         if is_auto(where.workspace)
         else where
     )

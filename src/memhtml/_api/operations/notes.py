@@ -9,7 +9,7 @@ import attrs
 
 from memhtml._api.encoding import answer
 from memhtml._api.operations.filters import FILTER, resolved
-from memhtml._api.operations.workspaces import other_workspace, workspace_named
+from memhtml._api.operations.workspaces import other_workspace, workspace_named, workspace_to_fill
 from memhtml._api.requests import Flag, Operand
 from memhtml._core.os.threads import in_thread
 from memhtml.head import Filter
@@ -36,9 +36,12 @@ async def import_files(
     fx: Fx, store: Store, request: Import, progress: Callable[[int, int], None]
 ) -> Answer[FilesImported]:
     """Import, and warn if a project's own notes go to a workspace in which its agent does not look."""
-    name, paths = await workspace_named(fx, request.workspace), request.paths
+    paths, name = request.paths, request.workspace
+    name = await (
+        workspace_named(fx, store.root, name) if request.dry_run else workspace_to_fill(fx, store, name)
+    )
     done = await fx(store.import_files(paths, workspace=name, dry_run=request.dry_run, progress=progress))
-    if name and done.imported and (other := await in_thread(other_workspace, paths, name)):
+    if name and done.imported and (other := await in_thread(other_workspace, store.root, paths, name)):
         path, usual = other
         reason = (
             f"an agent in this repository uses the workspace {usual}, so it will not see notes in {name}. "
@@ -58,5 +61,5 @@ class Export(NamedTuple):
 async def export_files(
     fx: Fx, store: Store, request: Export, progress: Callable[[int, int], None]
 ) -> Answer[FilesExported]:
-    where = None if request.where == Filter() else await resolved(fx, request.where)
+    where = None if request.where == Filter() else await resolved(fx, store.root, request.where)
     return answer("notes.export", await fx(store.export_files(request.directory, where, progress=progress)))

@@ -115,7 +115,7 @@ class Listed(NamedTuple):
 @tool("memory_list", "reads")
 async def list_records(fx: Fx, store: Store, request: List) -> Answer[Listed]:
     """Page through records in the order of their paths."""
-    where, limit = await resolved(fx, request.where), min(request.limit, _MOST_LISTED)
+    where, limit = await resolved(fx, store.root, request.where), min(request.limit, _MOST_LISTED)
     page = await fx(store.list(where, limit=limit, cursor=request.cursor))
     blockers = await blockers_of(fx, store, page.records)
     files = [

@@ -34,7 +34,7 @@ class Log(NamedTuple):
 
 
 async def log(fx: Fx, store: Store, request: Log) -> Answer[LogPage]:
-    workspace = await workspace_named(fx, request.workspace)
+    workspace = await workspace_named(fx, store.root, request.workspace)
     try:
         page = await fx(
             store.log(
@@ -64,7 +64,7 @@ class Conflicts(NamedTuple):
 
 
 async def conflicts(fx: Fx, store: Store, request: Conflicts) -> Answer[tuple[Conflict, ...]]:
-    found = await fx(store.conflicts(workspace=await workspace_named(fx, request.workspace)))
+    found = await fx(store.conflicts(workspace=await workspace_named(fx, store.root, request.workspace)))
     return Answer("memory.conflicts", found, {"conflicts": list(map(_conflict, found))})
 
 

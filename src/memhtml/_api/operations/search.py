@@ -44,7 +44,9 @@ async def search(
     """Find the records that best match a query. Search before you start work and before you write. A hit's
     contradicted_by lists live records that disagree with it; a weak hit is probably irrelevant."""
     where = await resolved(
-        fx, attrs.evolve(request.where, workspace=None) if request.all_workspaces else request.where
+        fx,
+        index.root,
+        attrs.evolve(request.where, workspace=None) if request.all_workspaces else request.where,
     )
     found = await fx(
         index.search(

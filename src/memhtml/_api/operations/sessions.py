@@ -99,7 +99,7 @@ class Append(NamedTuple):
 async def put(
     fx: Fx, store: Store, request: Append, progress: Callable[[int, int], None]
 ) -> Answer[Appended]:
-    drafts = iter(await filed(fx, [op for op in request.ops if isinstance(op, Draft)]))
+    drafts = iter(await filed(fx, store, [op for op in request.ops if isinstance(op, Draft)], commits=False))
     ops = [next(drafts) if isinstance(op, Draft) else op for op in request.ops]
     done = await fx(
         append_requests(

@@ -1,17 +1,24 @@
 """The workspace of the project in which the user, or an agent, works."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from memhtml._api.problems import Fx
 from memhtml._api.requests import Flag
 from memhtml._core.format.paths import workspace_folder
-from memhtml._core.git.project import project_name, top_level
+from memhtml._core.git.process import attempt
+from memhtml._core.git.project import project_in, top_level
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
+from memhtml.effect import split
+
+if TYPE_CHECKING:
+    from memhtml.store import Store
 
 OnlyWorkspace = Annotated[
     str | None, Flag("Only this workspace. auto is the current project.", "NAME|auto", once=True)
@@ -23,18 +30,41 @@ def is_auto(name: str | None) -> bool:
     return name is not None and name.strip().lower() == "auto"
 
 
-async def workspace_named(fx: Fx, name: str | None, folder: Path = Path()) -> str | None:
-    """The workspace that an option names. ``auto`` is the project in ``folder``, which may be none."""
+async def workspace_named(fx: Fx, root: Path, name: str | None, folder: Path = Path()) -> str | None:
+    """The workspace that an option names. ``auto`` is that of the project in ``folder``, which may be none.
+
+    It only reads the store at ``root``. Before a write, ask `workspace_to_fill`.
+    """
     if not is_auto(name):
         return name or None
     with failing_as(fx, "workspace.find"):
-        return await in_thread(project_name, folder)
+        return await in_thread(workspace_in, root, folder)
 
 
-def other_workspace(paths: Iterable[str], workspace: str) -> tuple[str, str] | None:
+async def workspace_to_fill(fx: Fx, store: Store, name: str | None) -> str | None:
+    """`workspace_named`, for new records. The store remembers the project, so that no other takes its workspace."""
+    if is_auto(name):
+        return (await fx(store.workspace_for(Path(), remember="always"))).name
+    return await workspace_named(fx, store.root, name)
+
+
+def workspace_in(root: Path, folder: Path) -> str | None:
+    """The workspace of the project in ``folder``. It blocks, and raises ``OSError``.
+
+    A store that cannot be read knows no project. Whatever is asked of it next says what is wrong.
+    """
+    from memhtml._core.lineage.projects import Recognition, Register, register_at  # only `auto` needs these
+
+    if not (project := project_in(folder)):
+        return None
+    register = split(attempt("ls-tree", register_at, root, "HEAD")).value_or(Register())
+    return Recognition(project, register).workspace
+
+
+def other_workspace(root: Path, paths: Iterable[str], workspace: str) -> tuple[str, str] | None:
     """The first path in the current repository, with that project's workspace, if it is not this one. It blocks."""
     with suppress(OSError):
-        top, name = top_level(Path()), project_name(Path())
+        top, name = top_level(Path()), workspace_in(root, Path())
         if top and name and workspace_folder(name) != workspace_folder(workspace):
             inside = (path for path in paths if os.path.exists(path) and top_level(Path(path)) == top)
             return next(((path, name) for path in inside), None)

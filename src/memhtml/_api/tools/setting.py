@@ -9,6 +9,7 @@ class Setting(NamedTuple):
     """A server's default workspace, and its pages. ``scoped`` says that it has the option, even if that gave none.
 
     ``daily`` offers only the everyday tools. ``client`` is the one that `setup` registered the server with.
+    ``follows`` says that the workspace is the current project's, whatever that comes to be called.
     """
 
     scoped: bool = False
@@ -17,3 +18,4 @@ class Setting(NamedTuple):
     daily: bool = False
     sync: bool = False
     client: str | None = None
+    follows: bool = False

@@ -12,7 +12,7 @@ from contextlib import redirect_stdout
 import click
 
 from memhtml._api.operation import Answer
-from memhtml._api.operations.workspaces import workspace_named
+from memhtml._api.operations.workspaces import is_auto, workspace_named
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.setup.activity import CLIENTS
 from memhtml._api.tools.pages import MIN_PAGE_SIZE, Pages
@@ -98,8 +98,16 @@ async def mcp(
         with failing_as(fx, "serve.project"):
             # An editor with no folder open gives none, and the home folder is no project.
             os.chdir(project if os.path.isdir(project) else os.path.expanduser("~"))
-    name = await workspace_named(fx, workspace)
-    setting = Setting(bool(workspace), name, pages, daily=tools == "daily", sync=sync, client=client)
+    name = await workspace_named(fx, root, workspace)
+    setting = Setting(
+        bool(workspace),
+        name,
+        pages,
+        daily=tools == "daily",
+        sync=sync,
+        client=client,
+        follows=is_auto(workspace),
+    )
     # The SDK reads its input in a thread that cancellation cannot end. Dying is safe at any moment.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     await serve(root, setting)

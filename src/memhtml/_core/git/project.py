@@ -1,11 +1,22 @@
-"""The repository in which a user works, and the name of its project. All of it blocks."""
+"""The repository in which a user works, and the marks by which its project is known. All of it blocks."""
 
+import hashlib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+from memhtml._core.format.secrets import redacted
 from memhtml._core.git.process import attempt, run_git
+from memhtml._core.os.authorship import device_name
 from memhtml.effect import split
+
+_MOST_COMMITS = "--max-count=20000"
+# The start of a path that says where a server keeps its repositories, and nothing about a project.
+_SERVERS_OWN = r"/?(?:~|(?:home|Users|root|srv|var|opt|mnt|tmp|data|volume\d)/)"
+# Azure DevOps and Bitbucket put these in only one of a repository's addresses.
+_ROUTING = r"^/?(?:v3|scm)/(?=[^/]+/.)|(?<=/)_git/"
 
 
 def top_level(inside: Path) -> Path | None:
@@ -42,32 +53,91 @@ def _pointer(base: Path, file: Path, label: str = "") -> str | None:
     return os.path.normpath(base / text) if text and "\0" not in text else None
 
 
-def project_name(folder: Path) -> str | None:
-    """The workspace for work in ``folder``, or ``None`` in the home folder. Raises ``OSError``.
+class Project(NamedTuple):
+    """What a folder shows of its project. The marks are digests, so that a store may keep them.
 
-    It is the repository's ``memhtml.workspace`` setting, else the owner and name in its origin's URL, else the
-    name of its main worktree, else that of the folder.
+    ``name`` is its usual workspace, ``old_name`` the one that release 1.1 gave it, and ``chosen`` says that both are
+    its ``memhtml.workspace`` setting. ``origin`` and ``remotes`` mark its remotes, and ``clone`` this one copy of
+    the repository at ``top``, wherever it is moved. ``places`` mark the folder: by its inode, and by its path.
     """
-    folder, home = (
-        Path(os.path.realpath(folder, strict=True)),
-        Path(os.path.realpath(os.path.expanduser("~"))),
-    )
+
+    name: str
+    old_name: str
+    chosen: bool = False
+    top: Path | None = None
+    origin: str = ""
+    remotes: tuple[str, ...] = ()
+    clone: str = ""
+    places: tuple[str, ...] = ()
+
+
+def mark(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
+
+
+def project_in(folder: Path) -> Project | None:
+    """The project for work in ``folder``, or ``None`` in the home folder. Raises ``OSError``.
+
+    It is named by the repository's ``memhtml.workspace`` setting, else by the path in its origin's URL, else by its
+    main worktree, else by the folder.
+    """
+    folder = Path(os.path.realpath(folder, strict=True))
+    home = Path(os.path.realpath(os.path.expanduser("~")))
     if folder == home:
         return None
     top = top_level(folder)
-    if top in (None, home):  # a repository of dotfiles is not the project of every folder under it
-        return _readable(folder.name)
-    asked = ("config", "-z", "--get-regexp", r"^(memhtml\.workspace|remote\.origin\.url)$")
-    found = split(attempt("config", run_git, top, *asked, accept=(0, 1), time_limit=5))
-    pairs = [field.partition("\n")[::2] for field in found.map(lambda output: output.fields).value_or([])]
-    url = next((value for key, value in pairs if key == "remote.origin.url"), "")
-    named = dict(pairs).get("memhtml.workspace", "").strip()
-    return _readable(named or _owner_and_name(url) or main_folder(top).name.removesuffix(".git"))
+    if top is None or top == home:  # a repository of dotfiles is not the project of every folder under it
+        name = _readable(folder.name)
+        return Project(name, name, places=_places(folder)) if name else None
+    fields = _asked(top, "config", "-z", "--get-regexp", r"^(memhtml\.workspace|remote\..*\.url)$").split(
+        "\0"
+    )
+    pairs = [field.partition("\n")[::2] for field in fields if field]
+    if chosen := _readable(dict(pairs).get("memhtml.workspace", "").strip()):
+        return Project(chosen, chosen, chosen=True)
+    urls = {key: value.strip() for key, value in reversed(pairs) if key != "memhtml.workspace"}
+    url, main = urls.get("remote.origin.url", ""), main_folder(top)
+    # A hidden git directory, such as `.bare`, lies in the folder of its project.
+    own = main.parent if main.name.startswith(".") and not os.path.exists(main / ".git") else main
+    name = _readable(_name_in(url) or own.name.removesuffix(".git"))
+    old_name = _readable(_owner_and_name(url) or main.name.removesuffix(".git"))
+    origin, remotes = _remote_mark(url) if url else "", tuple(map(_remote_mark, urls.values()))
+    project = Project(name, old_name, False, top, origin, remotes, _clone_mark(main), _places(own))
+    return project if name else None
+
+
+def _asked(top: Path, *arguments: str) -> str:
+    """What git prints, or nothing if it fails, since any folder must have a workspace."""
+    answer = split(attempt(arguments[0], run_git, top, *arguments, accept=(0, 1), time_limit=5))
+    return answer.map(lambda output: output.line).value_or("")
+
+
+def _host_and_path(url: str) -> tuple[str, str]:
+    """A remote's address without its scheme, user, password, port and query. A folder has no host."""
+    url = re.sub(r"(?<=://).*[^/]@", "", url)
+    found = re.match(r"\w[\w+.-]*://([^/]*?)(?::\d*)?(/|$)|(?:[^/]*@)?([^/]*):", url)
+    host, path = (found[1] or found[3] or "", url[found.end() :]) if found else ("", url)
+    path = re.sub(_ROUTING, "", re.sub(r"[?#].*", "", path))
+    return host.lower().removeprefix("ssh."), path.rstrip("/").removesuffix(".git")
+
+
+def _remote_mark(url: str) -> str:
+    host, path = _host_and_path(url)
+    return mark(host, path.strip("/").casefold())
+
+
+def _name_in(url: str) -> str:
+    """A remote's path, which its HTTPS and SSH addresses share. Of a path on some machine, only the end."""
+    host, path = _host_and_path(url)
+    segments = [part for part in path.split("/") if part not in ("", ".", "..")]
+    is_on_a_disk = not host or path.startswith("/") or re.match(_SERVERS_OWN, path)
+    name = "/".join(segments[-2:] if is_on_a_disk else segments)
+    return name if redacted(name) == name else redacted("/".join(segments[-2:]))
 
 
 def _owner_and_name(url: str) -> str:
-    """The last two segments of a remote's path, which its HTTPS and SSH addresses share."""
-    path = re.sub(r"^\w[\w+.-]*://[^/]*|^[^/]*:|[?#].*", "", url.strip())
+    """The last two segments of a remote's path."""
+    path = re.sub(r"^\w[\w+.-]*://[^/]*|^[^/]*:|[?#].*", "", url)
     segments = [
         part
         for part in path.rstrip("/").removesuffix(".git").split("/")
@@ -76,5 +146,44 @@ def _owner_and_name(url: str) -> str:
     return "/".join(segments[-2:])
 
 
-def _readable(name: str) -> str | None:
-    return name.encode(errors="replace").decode() or None
+def _readable(name: str) -> str:
+    return name.encode(errors="replace").decode()
+
+
+def _clone_mark(main: Path) -> str:
+    """A copy has another inode. One that reuses a deleted repository's has a newer ``description``."""
+    directory = main / ".git" if os.path.isdir(main / ".git") else main
+    made: object = main
+    with suppress(OSError):
+        made = (directory / "description").stat().st_mtime_ns  # git writes it once, and never again
+    return mark(_inode(directory), made)
+
+
+def _places(folder: Path) -> tuple[str, str]:
+    return mark(_inode(folder), folder.name), mark(device_name(), folder)
+
+
+def _inode(path: Path) -> object:
+    with suppress(OSError):
+        return path.stat().st_ino
+    return path
+
+
+def tips_of(project: Project) -> tuple[str, ...]:
+    """The marks of the commits at which the project stands: its ``HEAD``, and its main branch."""
+    return _commits(project, "--no-walk", "--ignore-missing", "HEAD", "refs/heads/main", "refs/heads/master")
+
+
+def oldest_of(project: Project) -> str:
+    """The mark of its first commit, or of the oldest within reach in a shallow or very long history."""
+    return "".join(_commits(project, "--first-parent", _MOST_COMMITS, "HEAD")[-1:])
+
+
+def history_of(project: Project) -> frozenset[str]:
+    """The marks of the commits that its remotes gave it or, if it has no origin or is bare, of all its commits."""
+    tracks = project.top and project.origin and os.path.exists(main_folder(project.top) / ".git")
+    return frozenset(_commits(project, _MOST_COMMITS, "--remotes", *(() if tracks else ("--branches",))))
+
+
+def _commits(project: Project, *options: str) -> tuple[str, ...]:
+    return tuple(map(mark, _asked(project.top, "rev-list", *options, "--").split())) if project.top else ()
