@@ -45,3 +45,11 @@ async def test_a_bad_config_names_its_fault(tmp_path, text, named):
     failure = failed(await load_write_bar(tmp_path))
     assert failure.code == "ERR_STORE_CONFIG"
     assert named in str(failure)
+
+
+async def test_a_refused_type_may_be_in_any_letter_case(tmp_path):
+    listed = '["EPISODIC", {"type": "Task", "reason": "Use the tracker."}]'
+    (tmp_path / "memhtml.config.json").write_text(f'{{"writeBar": {{"refusedTypes": {listed}}}}}')
+    assert list(ok(await load_write_bar(tmp_path)).refused_types) == ["episodic", "task"]
+    (tmp_path / "memhtml.config.json").write_text('{"writeBar": {"refusedTypes": ["task", "TASK"]}}')
+    assert "task is listed twice" in str(failed(await load_write_bar(tmp_path)))

@@ -164,6 +164,28 @@ async def test_last_wins_archives_the_losers_and_keeps_them(store):
     assert len(winner.supersedes) == 2 and ok(await store.resolve(old)).path == winner.path
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "fields", "replaced"),
+    [
+        ("Ana is allergic to peanuts.", "Ana is allergic to shellfish.", {}, False),
+        ("The service depends on a call to billing.", "The service depends on a call to search.", {}, False),
+        ("The port of billing is 1.", "The port of billing is 2.", {"memory_type": "task"}, False),
+        ("The port of billing is 1.", "The port of billing is 2.", {"valid_until": "2001-01-01"}, False),
+        ("The owner of billing is Team Red.", "The owner of billing is Team Blue.", {}, True),
+        ("We deploy on Fridays.", "We never deploy on Fridays.", {}, True),
+    ],
+)
+@pytest.mark.parametrize("together", [True, False])
+async def test_last_wins_replaces_only_a_claim_that_surely_conflicts(
+    store, old, new, fields, replaced, together
+):
+    drafts = [fact("Old", old), fact("New", new, **fields)]
+    for batch in [drafts] if together else [drafts[:1], drafts[1:]]:
+        last = ok(await store.apply(batch, consolidate="last-wins")).results[-1]
+    assert (len(last.supersedes), ok(await store.conflicts())) == (int(replaced), ())
+    assert (old in [record.claim for record in ok(await store.list()).records]) is not replaced
+
+
 async def test_last_wins_links_a_rival_that_it_cannot_archive(store):
     commit_by_hand(store, {"notes/old.html": html_of("Old", "The port of billing is 1.")})
     [written] = ok(

@@ -5,9 +5,10 @@ import re
 import pytest
 
 from memhtml._api.tools.registry import TOOLS, call
+from memhtml.failures import InvalidMemory
 from memhtml.record import Edge
-from tests.store.facts import commit_by_hand, html_of, write
-from tests.support import cli, cli_process, git, ok
+from tests.store.facts import commit_by_hand, fact, html_of, write
+from tests.support import cli, cli_process, failed, git, ok
 
 
 async def task(store, title, blocks=None, **fields):
@@ -55,6 +56,25 @@ async def test_the_brief_of_a_command_has_local_deadlines_and_that_of_the_librar
     ran = cli_process("brief", "--workspace", "shop", "--repo", store.root, env={"TZ": "PST8"})
     assert "due 2027-03-01 20:00 -08:00" in ran.data["markdown"]
     assert "due 2027-03-02T04:00:00Z" in ok(await store.brief(workspace="shop")).markdown
+
+
+async def test_no_change_closes_a_ring_of_blocks(store):
+    paint = await task(store, "Paint")
+    sand = await task(store, "Sand", paint)
+    strip = await task(store, "Strip", sand)
+    ok(await store.link(strip, "blocks", paint))  # two ways to one task are no ring
+    tip = ok(await store.tip())
+    refusal = failed(await store.link(paint, "blocks", sand))
+    assert isinstance(refusal, InvalidMemory) and f"{paint} blocks {sand} blocks {paint}" in str(refusal)
+    again = fact("Paint", "Paint twice.", memory_type="task", links=[Edge("blocks", f"/{strip}")])
+    assert "ring" in str(failed(await store.correct(paint, again)))
+    assert ok(await store.tip()) == tip
+    unlinked = ok(await store.unlink(strip, "blocks", paint)).commit_sha
+    archived = ok(await store.archive(sand)).to
+    ok(await store.link(paint, "blocks", strip))
+    assert "ring" in str(failed(await store.restore(archived)))
+    assert "ring" in str(failed(await store.undo(unlinked)))
+    assert ok(await store.doctor()).task_rings == ()
 
 
 async def test_doctor_finds_each_ring_that_came_in_through_git(store):

@@ -81,11 +81,8 @@ class Apply(NamedTuple):
     ] = False
     consolidate: Annotated[
         Literal["last-wins"] | None,
-        Flag(
-            "Archive the claims that a later one rivals. "
-            'Beware: "allergic to shellfish" then replaces "allergic to peanuts".'
-        ),
-        Argument("Archive the claims that a later one rivals."),
+        Flag("Archive the claims that a later one surely contradicts."),
+        Argument("Archive the claims that a later one contradicts."),
     ] = None
 
 

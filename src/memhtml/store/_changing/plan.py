@@ -1,6 +1,7 @@
 """`Plan`: the changes that one commit can make, and the rules that each must meet."""
 
 import os
+from collections import deque
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple, NoReturn, TypeAlias
 
 import attrs
 
-from memhtml._core.format.claims.frames import agree
+from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
 from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml._core.format.identity import (
     is_legacy_copy,
@@ -45,11 +46,13 @@ from memhtml._core.planning.ops import (
 )
 from memhtml._core.planning.places import is_active_path
 from memhtml._core.planning.screening import Screen, texts_of
+from memhtml._core.planning.staging import MOST_RIVALS
 from memhtml.effect import Raise
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import RELS, Draft, Edge, Record, normalize_path
 from memhtml.store._changing.overlay import Item, Overlay, Target
+from memhtml.store._changing.rings import ring_in_plan
 from memhtml.store._changing.rivalry import Rivalry
 from memhtml.store._changing.updates import Changes
 from memhtml.store._failures import DraftFailure, DuplicateContent, RecordChanged, WriteConflict
@@ -202,6 +205,10 @@ class Plan(Overlay):
         home = explicit_path(draft) or (old.path if stays_put else next(candidate_paths(draft, self.now)))
         if same := self._copy_in(workspace_of(home), record, draft):
             fx.fail(DuplicateContent(existing=same.live_path))
+        blocked = (
+            self._edge(fx, record, edge.rel, edge.href) for edge in draft.links if edge.rel == "blocks"
+        )
+        self._refuse_ring(fx, old, [edge for edge in blocked if edge not in old.edges])
         record = fx.bind(with_facets(record, kept_facets(was, record)))
         new = self._add(fx, draft, record, old.path.rpartition("/")[0] if stays_put else None)
         for edge in old.edges:
@@ -273,6 +280,8 @@ class Plan(Overlay):
         edge = self._edge(fx, source.record, rel, dst)
         if edge == source.edge_to(rel):
             _refuse(fx, "a record cannot link to itself", source.path)
+        if edge not in source.edges:
+            self._refuse_ring(fx, source, [edge])
         source.edges[edge] = None
 
     def unlink(self, fx: _EditFx, src: Target, rel: str, dst: Target) -> None:
@@ -316,6 +325,9 @@ class Plan(Overlay):
             _refuse(fx, "one commit cannot archive a record and restore it", item.path)
         if same := self._copy_in(workspace_of(item.path), item.record):
             fx.fail(DuplicateContent(existing=same.live_path, restoring=True))
+        if any(edge.rel == "blocks" for edge in item.record.links):
+            edges = self.rivalry.trace(lambda tracer, _: tracer.edges_now(item.record))
+            self._refuse_ring(fx, item, edges or item.record.links)
         paths = (slot.original, *suffixed_paths(slot.original))
         free = (
             path for path in paths if not self.places.holder(path) and not os.path.lexists(self._root / path)
@@ -333,21 +345,34 @@ class Plan(Overlay):
         return item
 
     def consolidate(self, written: Iterable[Item]) -> None:
-        """The last claim written in each frame supersedes every live record of its workspace that disagrees with it."""
-        frames: dict[tuple[str | None, str], list[Item]] = {}
-        for item in written:
-            if item.record.frame_key:
-                frames.setdefault((workspace_of(item.path), item.record.frame_key), []).append(item)
-        for (workspace, frame), items in frames.items():
-            for rival in (*map(self.get, self.view.by_frame_key(frame)), *items):
-                if (
-                    rival
-                    and is_active_path(rival.path)
-                    and workspace_of(rival.path) == workspace
-                    and not agree(rival.record, items[-1].record)
-                ):
-                    self._retire(rival, items[-1])
-                    self.rivalry.hand_over(rival, items[-1])
+        """Each claim written supersedes the earlier ones of its workspace that it surely contradicts."""
+        subjects: dict[tuple[str | None, str], dict[Item, None]] = {}  # the last written comes first
+        for item in reversed(list(written)):
+            subjects.setdefault((workspace_of(item.path), subject_key(item.record.claim)), {})[item] = None
+        for (workspace, subject), items in subjects.items():
+            held = filter(
+                None, map(self.get, by_key(self.view, "subject", workspace, subject)[-MOST_RIVALS:])
+            )
+            winners: deque[Item] = deque(maxlen=MOST_RIVALS)
+            for item in filter(self._holds_now, items | dict.fromkeys(held)):
+                claim = item.record.claim
+                winner = next(
+                    (later for later in winners if surely_contradict(later.record.claim, claim)), None
+                )
+                if winner and is_active_path(item.path):
+                    self._retire(item, winner)
+                    self.rivalry.hand_over(item, winner)
+                elif item in items:
+                    winners.append(item)
+
+    def _holds_now(self, item: Item) -> bool:
+        """Whether the record states something about the present, which a task or an expired memory does not."""
+        until = item.record.valid_until
+        return item.memory_type != "task" and (not until or until > instant(self.now))
+
+    def _refuse_ring(self, fx: Raise[InvalidMemory], task: Item, edges: Iterable[Edge]) -> None:
+        if reason := ring_in_plan(self, task, edges):
+            _refuse(fx, reason, task.path)
 
 
 def _unlike(same: Item, draft: Record) -> tuple[str, ...]:

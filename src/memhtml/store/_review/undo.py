@@ -20,6 +20,7 @@ from memhtml.failures import GitFailure, TaggedFailure
 from memhtml.failures.advice import Advice, operation
 from memhtml.head import HeadView
 from memhtml.store._branch import Branch
+from memhtml.store._changing.rings import ring_in_files
 from memhtml.store._failures import ChangeFailure
 from memhtml.store._review.reversal import Reversal
 
@@ -96,6 +97,8 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
             found = commits_touching(fx, root, commit.sha, view.sha or "", paths)
             later = {other.sha: other.message.partition("\n")[0] for other in found}
             fx.fail(UndoBlocked(commit_sha=commit.sha, later=later, paths=paths))
+        if ring := ring_in_files(view, reversal.files):
+            fx.fail(NotUndoable(commit=name, reason=ring))
         return reversal
 
     async def work(tip: Tip) -> Undone:
