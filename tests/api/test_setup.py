@@ -1,4 +1,7 @@
 import json
+import re
+import shutil
+import sys
 import tomllib
 
 import pytest
@@ -15,25 +18,37 @@ THEIRS = {
     ".codex/config.toml": '# mine\nmodel = "m"  # why\n\n[mcp_servers.other]\ncommand = "x"\n\n[tui]\na = 1\n',
     ".codex/hooks.json": '{\n\t"hooks": {\n\t\t"Stop": []\n\t}\n}\n',
     ".gemini/settings.json": '// mine\n{\n  "url": "http://x/*y*/", /* a } */\n  "theme": "dark" // why\n}\n',
+    ".config/opencode/opencode.jsonc": '{\n  "mcp": {},\n  "permission": {\n    "bash": "ask", // mine\n  },\n}\n',
+    ".cursor/mcp.json": '{\n  "mcpServers": {}\n}\n',
+    ".cursor/hooks.json": '{\n  "version": 1,\n  "hooks": {\n    "sessionStart": []\n  }\n}\n',
+    ".config/Code/User/mcp.json": '{\n\t"servers": {\n\t\t"other": {"args": ["x",],},\n\t},\n\t"inputs": []\n}',
 }
-CLIENTS = ("claude", "codex", "gemini")
+CLIENTS = ("claude", "codex", "gemini", "opencode", "cursor", "vscode")
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "MEMHTML_ROOT"):
-        monkeypatch.delenv(name)
+def home(tmp_path, tmp_path_factory, monkeypatch):
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "MEMHTML_ROOT", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setattr(sys, "platform", "linux")  # VS Code's folder is elsewhere on a Mac
     monkeypatch.setenv("HOME", str(tmp_path))
     return tmp_path
 
 
 def save(file, text):
-    file.parent.mkdir(exist_ok=True)
+    file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(text.encode() if isinstance(text, str) else text)
 
 
 def contents(home):
-    return {name: (home / name).read_bytes() for name in THEIRS}
+    """The clients' files, and their folders as ``None``."""
+    found = (path for top in home.glob(".*") for path in (top, *top.rglob("*")))
+    return {str(path.relative_to(home)): path.read_bytes() if path.is_file() else None for path in found}
+
+
+def settings_in(file):
+    return tomllib.loads(file.read_text()) if file.suffix == ".toml" else jsonc.load(file.read_text())
 
 
 @pytest.mark.parametrize(
@@ -47,16 +62,16 @@ def test_setup_changes_once_and_removal_gives_back_each_byte(home, saved):
     assert contents(home) == before and not (home / "memhtml").exists()
     done = [cli("setup", client).data for client in CLIENTS]
     assert done[0]["changes"] == planned
-    assert [it["what"] for it in planned] == ["store", "server", "hook"]
+    assert [change["what"] for change in planned] == ["store", "server", "hook", "permission"]
     assert "/hooks" in done[1]["steps"][0]
     after = contents(home)
     assert all(after[name] != before[name] for name in THEIRS)
     assert json.loads(after[".claude/settings.json"])["hooks"]["SessionStart"][0]["hooks"] == [
         {"command": "date"}
     ]
-    assert [cli("setup", client).data["changes"] for client in CLIENTS] == [[]] * 3
+    assert [cli("setup", client).data["changes"] for client in CLIENTS] == [[]] * 6
     assert contents(home) == after
-    assert [len(cli("setup", client, "--remove").data["changes"]) for client in CLIENTS] == [2] * 3
+    assert [len(cli("setup", client, "--remove").data["changes"]) for client in CLIENTS] == [3, 3, 3, 3, 2, 2]
     assert contents(home) == before
 
 
@@ -74,7 +89,11 @@ def test_an_entry_made_by_hand_is_updated_and_keeps_what_the_user_added(home, te
     assert "remote add origin" in cli("setup", "codex", "--sync").data["steps"][-1]
     entry = tomllib.loads(file.read_text())["mcp_servers"]["memhtml"]
     assert (entry["tool_timeout_sec"], entry["env"]["A"], entry["env_vars"]) == (5, "b", ["SSH_AUTH_SOCK"])
-    assert entry["args"][-5:] == ["--workspace", "auto", "--page-size", "30000", "--sync"]
+    assert (
+        " ".join(entry["args"][4:])
+        == "--workspace auto --page-size 30000 --tools daily --client codex --sync"
+    )
+    assert entry["required"] and entry["tools"]["memory_correct"] == {"approval_mode": "approve"}
     cli("setup", "codex", "--remove")
     assert "memhtml" not in file.read_text() and file.read_text().count("# about the next table\n") == 1
 
@@ -107,7 +126,8 @@ def test_a_link_permissions_and_a_chosen_setting_stay(home):
     assert (home / ".claude.json").is_symlink() and (home / ".claude.json").stat().st_mode & 0o777 == 0o640
     assert git(home / "memhtml", "config", "memhtml.secrets") == "warn"
     entry = json.loads((home / "dotfiles/claude.json").read_text())["mcpServers"]["memhtml"]
-    assert cli("setup", "print").envelope == {"mcpServers": {"memhtml": entry | {"type": "stdio"}}}
+    generic = {"type": "stdio", "command": entry["command"], "args": entry["args"][:-2], "env": entry["env"]}
+    assert cli("setup", "print").envelope == {"mcpServers": {"memhtml": generic}}
 
 
 def test_doctor_names_a_registered_path_that_is_gone_and_setup_mends_it(home):
@@ -130,14 +150,16 @@ _VALUES = st.recursive(st.text('a/*"\\,}', max_size=4) | st.integers(), st.lists
     st.dictionaries(st.sampled_from("abc"), _VALUES),
     st.sampled_from("abc"),
     st.sampled_from(["", " // ,}\n", "/*,*/"]),
+    st.sampled_from(["", ","]),
 )
-def test_an_edit_changes_one_value_and_keeps_the_comments(data, key, gap):
+def test_an_edit_changes_one_value_and_keeps_the_comments(data, key, gap, trailing):
     members = ",".join(f"{gap}{json.dumps(name)}:{json.dumps(value)}{gap}" for name, value in data.items())
-    text = f"{{{members}{gap}}}"
+    text = f"{{{members}{trailing if data else ''}{gap}}}"
     added = jsonc.put(text, [key], [1])
-    assert jsonc.load(added) == data | {key: [1]}
+    assert jsonc.load(added, trailing_commas=bool(trailing)) == data | {key: [1]}
     removed = jsonc.remove(added, [key])
-    assert jsonc.load(removed) == {name: value for name, value in data.items() if name != key}
+    others = {name: value for name, value in data.items() if name != key}
+    assert jsonc.load(removed, trailing_commas=bool(trailing)) == others
     assert not gap or removed.count(gap.strip()) == text.count(gap.strip())
 
 
@@ -160,8 +182,8 @@ def test_the_registered_store_is_kept_unless_another_is_named(home):
 @pytest.mark.parametrize("flags", [[], ["--remove"]], ids=str)
 def test_a_hook_that_also_runs_the_users_commands_stays(home, flags):
     text = json.dumps({"hooks": {"SessionStart": [{"hooks": [{"command": "date; memhtml brief --hook"}]}]}})
-    save(file := home / ".claude/settings.json", text)
-    assert cli("setup", "claude", *flags).status == 0 and file.read_text() == text
+    save(file := home / ".codex/hooks.json", text)
+    assert cli("setup", "codex", *flags).status == 0 and file.read_text() == text
 
 
 def test_making_a_store_of_an_existing_repository_is_shown(home):
@@ -169,3 +191,124 @@ def test_making_a_store_of_an_existing_repository_is_shown(home):
     assert (
         "commit" in cli("setup", "claude", "--repo", home / "code", "--dry-run").data["changes"][0]["value"]
     )
+
+
+def test_a_plain_setup_finds_the_installed_clients_and_removal_leaves_no_file(home, monkeypatch):
+    (programs := home / "bin").mkdir()
+    (programs / "git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(programs))
+    assert "no client was found" in cli("setup").envelope["error"] and not (home / "memhtml").exists()
+    (home / ".cursor").mkdir()
+    (home / ".config").mkdir()
+    for program in ("gemini", "opencode", "code"):
+        (programs / program).symlink_to(sys.executable)
+    assert cli("setup").data["clients"] == ["gemini", "opencode", "cursor", "vscode"]
+    [hook] = (hooks := settings_in(home / ".cursor/hooks.json"))["hooks"]["sessionStart"]
+    assert hooks["version"] == 1 and hook["command"].endswith("--client cursor")
+    entry = settings_in(home / ".config/Code/User/mcp.json")["servers"]["memhtml"]
+    assert entry["type"] == "stdio" and entry["args"][-2:] == ["--project", "${workspaceFolder}"]
+    cli("setup", "claude", "--repo", home / "other")
+    assert "different stores" in cli("setup").envelope["error"]
+    cli("setup", "--remove")
+    assert contents(home) == {".cursor": None, ".config": None}
+
+
+@pytest.mark.parametrize(
+    ("client", "name"),
+    [
+        ("claude", ".claude/settings.json"),
+        ("codex", ".codex/config.toml"),
+        ("gemini", ".gemini/policies/memhtml.toml"),
+        ("opencode", ".config/opencode/opencode.json"),
+    ],
+)
+def test_only_what_can_be_undone_is_allowed_and_nothing_with_ask(home, client, name):
+    def allowed():
+        text = json.dumps(settings_in(home / name)) if (home / name).exists() else ""
+        return set(re.findall(r"(?:memory|journal)_[a-z_]+", text))
+
+    said = cli("setup", client, terminal=True).stdout
+    assert "Allowed tools to run unasked" in said and "Still to do" in said
+    daily = allowed()
+    assert "memory_correct" in daily and ("memory_search" in daily or client == "codex")
+    assert not re.search("trust", str(contents(home)), re.IGNORECASE)
+    cli("setup", client, "--tools", "all")
+    assert daily < allowed() and allowed().isdisjoint({"memory_sync", "journal_put", "journal_delete"})
+    cli("setup", client)
+    assert allowed() == daily
+    cli("setup", client, "--ask")
+    assert allowed() == set()
+
+
+def test_what_the_user_set_for_a_tool_stays_through_setup_and_removal(home):
+    mine = {"permissions": {"allow": ["mcp__memhtml__memory_search"]}, "autoMemoryEnabled": True}
+    save(claude := home / ".claude/settings.json", json.dumps(mine))
+    cli("setup", "claude", "--disable-own-memory")
+    assert "still allows memory_search," in cli("setup", "claude", "--remove").data["notes"][0]
+    assert settings_in(claude) == mine
+
+    save(
+        codex := home / ".codex/config.toml",
+        '[mcp_servers.memhtml.tools.memory_archive]\napproval_mode = "prompt"\n',
+    )
+    cli("setup", "codex")
+    entry = settings_in(codex)["mcp_servers"]["memhtml"]
+    assert entry["command"] and entry["tools"]["memory_correct"] == {"approval_mode": "approve"}
+    cli("setup", "codex", "--ask")
+    assert settings_in(codex)["mcp_servers"]["memhtml"]["tools"] == {
+        "memory_archive": {"approval_mode": "prompt"}
+    }
+
+    save(opencode := home / ".config/opencode/opencode.json", '{"permission": {"memhtml_*": "ask"}}')
+    save(plugin := home / ".config/opencode/plugins/memhtml.js", "// mine")
+    assert "is your own" in cli("setup", "opencode").data["notes"][0]
+    assert settings_in(opencode)["permission"] == {"memhtml_*": "ask"}
+    cli("setup", "opencode", "--remove")
+    assert plugin.read_text() == "// mine"
+
+
+@pytest.mark.parametrize("client", ["codex", "opencode", "cursor"])
+def test_doctor_says_that_a_hook_has_never_run_until_it_has_and_again_once_it_changes(home, client):
+    def unused():
+        return [(found["client"], found["part"]) for found in cli("doctor").data["unusedRegistrations"]]
+
+    cli("setup", client)
+    assert unused() == [(client, "server"), (client, "hook")]
+    assert "has never run the hook" in cli("doctor", terminal=True).stdout
+    cli("brief", "--hook", "--client", client, stdin="{}")
+    assert cli("setup", client).data["steps"] == [] and unused() == [(client, "server")]
+    cli("setup", client, "--sync")
+    assert (client, "hook") in unused()
+
+
+def test_a_clients_own_memory_is_imported_and_turned_off_only_when_asked(home):
+    def records():
+        return sorted(path.parent.name for path in (home / "memhtml").glob("*/*/*.html"))
+
+    shop, blog = home / "my shop", home / "blog"
+    for project in (shop, blog):
+        git(home, "init", "-q", project)
+    save(home / ".claude.json", json.dumps({"projects": {str(shop): {}}}))
+    folder = re.sub("[^a-zA-Z0-9]", "-", str(shop))
+    save(home / ".claude/projects" / folder / "memory/MEMORY.md", "- The shop deploys on Mondays.\n")
+    save(home / ".claude/projects/-gone/memory/MEMORY.md", "- The gone project used tabs.\n")
+    save(home / ".gemini/GEMINI.md", "## Gemini Added Memories\n- Ana likes short answers.\n")
+    save(home / ".gemini/tmp/blog/.project_root", str(blog))
+    save(home / ".gemini/tmp/blog/memory/MEMORY.md", "- The blog is built with Hugo.\n")
+    settings = home / ".claude/settings.json"
+
+    claude, gemini = (" ".join(cli("setup", client).data["notes"]) for client in ("claude", "gemini"))
+    assert "--import-own-memory" in claude and "--disable-own-memory" in claude
+    assert "--import-own-memory" in gemini and "--disable-own-memory" not in gemini
+    assert cli("setup", "gemini", "--disable-own-memory").status == 2
+    assert cli("setup", "claude", "--import-own-memory", "--disable-own-memory", "--dry-run").data["changes"]
+    assert records() == [] and "autoMemoryEnabled" not in settings_in(settings)
+
+    assert "-gone/memory is not known" in cli("setup", "claude", "--import-own-memory").data["steps"][-1]
+    cli("setup", "gemini", "--import-own-memory")
+    assert records() == ["blog", "inbox", "my-shop"] and "autoMemoryEnabled" not in settings_in(settings)
+    assert cli("setup", "gemini", "--import-own-memory").data["changes"] == []
+
+    cli("setup", "claude", "--disable-own-memory")
+    assert "remember this" not in " ".join(cli("setup", "claude").data["notes"])
+    assert settings_in(settings)["autoMemoryEnabled"] is False

@@ -51,10 +51,15 @@ async def test_the_registered_server_and_hook_run(files, client):
 
 async def test_setup_replaces_and_removes_what_it_registered(stored, files, client):
     assert await stored.losses() == []
-    assert cli("doctor", "--repo", "store").status == 0
+    checked = cli("doctor", "--repo", "store")
+    assert checked.status == 0 and checked.data["unusedRegistrations"] == []
     assert cli("setup", client).status == 0
     servers, hooks = (file.read_text() for file in files)
-    assert str(Path("store").absolute()) in servers and hooks.count("brief --hook") == 1
+    assert str(Path("store").absolute()) in servers and '"daily"' in servers
+    # Claude Code has it for its subagents too.
+    assert (
+        hooks.count("brief --hook") == hooks.count(f"--client {client}") == (2 if client == "claude" else 1)
+    )
 
     assert cli("setup", client, "--remove").status == 0
     assert not any(file.exists() and "memhtml" in file.read_text() for file in files)

@@ -35,7 +35,7 @@ async def test_a_fact_reaches_the_next_brief_of_its_own_project_only(name, tmp_p
     git(shop, "remote", "add", "origin", "git@example.com:acme/shop.git")
     moved = dict.fromkeys(("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"), "")
     env = moved | {"HOME": str(home), "XDG_STATE_HOME": str(home / "state"), "MEMHTML_ROOT": str(root)}
-    assert cli("setup", name, env=env).status == 0
+    assert cli("setup", name, "--tools", "all", env=env).status == 0
 
     servers, hooks = ((home / file).read_text() for file in FILES[name])
     entry = (tomllib.loads(servers)["mcp_servers"] if name == "codex" else json.loads(servers)["mcpServers"])[
@@ -93,6 +93,7 @@ async def test_a_fact_reaches_the_next_brief_of_its_own_project_only(name, tmp_p
     assert f"Memhtml-Client: {name}-client\nMemhtml-Device: desk\n" in git(root, "log", "-1", "--format=%B")
     assert list((home / "state/memhtml/journal").iterdir())
     assert_clean(root)
+    assert cli("doctor", env=env).data["unusedRegistrations"] == []
 
 
 def eventually(condition):

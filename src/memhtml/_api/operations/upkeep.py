@@ -9,7 +9,6 @@ from memhtml._api.encoding import answer, plain
 from memhtml._api.operation import Answer, tool
 from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.requests import Argument, Between, Flag, Operand
-from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 
 if TYPE_CHECKING:
@@ -56,8 +55,6 @@ class Doctor(NamedTuple):
 
 async def doctor(fx: Fx, store: Store, request: Doctor) -> Answer[DoctorReport]:
     """Check the store. A damaged file or a dangling edge is the answer's problem."""
-    from memhtml._api.setup.registration import stale_registrations
-
     report = await fx(store.doctor(fix=request.fix))
     data = {
         "root": str(report.root),
@@ -83,7 +80,6 @@ async def doctor(fx: Fx, store: Store, request: Doctor) -> Answer[DoctorReport]:
         "sharedIds": [{"id": shared, "paths": list(paths)} for shared, paths in report.shared_ids.items()],
         "damagedCaches": list(report.damaged_caches),
         "secrets": [plain(found) | {"advice": _PURGE_ADVICE} for found in report.secrets],
-        "staleRegistrations": plain(await in_thread(stale_registrations)),
         "headSha": report.head_sha,
         **await _index(store),
         "dirty": list(report.dirty_paths),

@@ -1,6 +1,6 @@
 """A client's settings file, read, edited in memory and written back with all else unchanged. It blocks."""
 
-import difflib
+import itertools
 import json
 import os
 import stat
@@ -10,96 +10,36 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from memhtml._api.problems import Fx, Json, Problem
-from memhtml._api.setup import jsonc
-from memhtml._api.setup.clients import SERVER, is_one_command, is_our_hook
+import attrs
+
+from memhtml._api.problems import Fx, Problem
+from memhtml._api.setup import jsonc, toml
+from memhtml._api.setup.receipts import Addition, Receipt, read_receipt, write_receipt
 from memhtml._core.os.files import failing_as, write_atomically
 
 _BOM = "\ufeff"
-_HOOKS = ("hooks", "SessionStart")
 
 
 class ClientFile:
-    """A JSON or TOML file, which need not exist. One that cannot be understood fails, and is left alone."""
+    """A file that need not exist. One that cannot be understood fails, and is left alone.
 
-    def __init__(self, fx: Fx, path: Path) -> None:
-        self._fx, self.path, self._is_toml = fx, path, path.suffix == ".toml"
-        self._servers = "mcp_servers" if self._is_toml else "mcpServers"
+    ``blank`` is what a new JSON file starts as. ``trailing_commas`` says that the client accepts those.
+    """
+
+    def __init__(self, fx: Fx, path: Path, *, blank: str = "{}\n", trailing_commas: bool = False) -> None:
+        self._fx, self.path, self._trailing_commas = fx, path, trailing_commas
+        self._is_json = path.suffix in (".json", ".jsonc")
+        self._blank = blank if self._is_json else ""
         found = ""
         with failing_as(fx, "setup.read"), self._understanding(), suppress(FileNotFoundError):
             found = path.read_bytes().decode()
-        self._bom = _BOM * found.startswith(_BOM)
+        self._bom = _BOM if found.startswith(_BOM) else ""
         self._newline = "\r\n" if found.count("\r\n") == found.count("\n") > 0 else "\n"
         text = found.removeprefix(_BOM).replace(self._newline, "\n")
-        self._text = self._original = text if text.strip() or self._is_toml else "{}\n"
+        self.text = self._original = text if text.strip() or not self._is_json else self._blank
+        self.receipt = read_receipt(path)
 
-    def server(self) -> Json | None:
-        """Our server's entry."""
-        found: Json | None = self._get(dict, self._servers, SERVER)
-        return found
-
-    def hooks(self) -> dict[tuple[str | int, ...], Json]:
-        """Our session-start hooks, by their paths in the file."""
-        return {
-            (*_HOOKS, group, "hooks", at): hook
-            for group, held in enumerate(self._get(list, *_HOOKS) or ())
-            if isinstance(held, dict) and isinstance(held.get("hooks"), list)
-            for at, hook in enumerate(held["hooks"])
-            if is_our_hook(hook)
-        }
-
-    def set_server(self, entry: Json | None) -> bool:
-        """Register the server, or with ``None`` remove it, and say whether that is a change.
-
-        The keys and variables that the user added to the entry stay.
-        """
-        old, path = self.server(), (self._servers, SERVER)
-        if entry is None:
-            if old is not None:
-                self._edit(path, None)
-            return old is not None
-        wanted = entry | {"env": (self._get(dict, *path, "env") or {}) | entry["env"]}
-        if "env_vars" in entry:
-            passed = self._get(list, *path, "env_vars") or []
-            wanted["env_vars"] = passed + [name for name in entry["env_vars"] if name not in passed]
-        changes = {key: value for key, value in wanted.items() if ((old or {}).get(key) or {}) != value}
-        for key, value in changes.items():
-            self._edit((*path, key), value)
-        return bool(changes)
-
-    def set_hook(self, command: str | None, timeout: int) -> bool:
-        """Register the hook, or with ``None`` remove it, and say whether that is a change.
-
-        A hook in which the user runs other commands besides ours stays as it is.
-        """
-        before, found = self._text, self.hooks()
-        ours = {path: hook for path, hook in found.items() if is_one_command(str(hook["command"]))}
-        if command is None:
-            for path in reversed(ours):
-                alone = len(self._get(list, *path[:-1])) == 1
-                self._edit(path[:-2] if alone else path, None)
-        elif found:
-            for path in (path for path, hook in ours.items() if hook["command"] != command):
-                self._edit((*path, "command"), command)
-        else:
-            # Codex trusts a hook by its position, so ours goes last.
-            hook = {"type": "command", "command": command, "timeout": timeout}
-            self._edit((*_HOOKS, len(self._get(list, *_HOOKS) or ())), {"hooks": [hook]})
-        return self._text != before
-
-    def save(self) -> None:
-        """Write the file if it has changed. A symbolic link stays one, and the file keeps its permissions."""
-        if self._text == self._original:
-            return
-        with failing_as(self._fx, "setup.write"), self._understanding():
-            data = (self._bom + self._text.replace("\n", self._newline)).encode()
-            real = Path(os.path.realpath(self.path))
-            mode = stat.S_IMODE(real.stat().st_mode) if real.exists() else 0o600
-            real.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(real, data, mode=mode)
-            real.chmod(mode)  # whatever the umask
-
-    def _get(self, kind: type, *path: str | int) -> Any:
+    def get(self, kind: type, *path: str | int) -> Any:
         """The value at ``path``, which must be of this kind, or ``None`` if there is none."""
         with self._understanding():
             value = self._load()
@@ -112,19 +52,95 @@ class ClientFile:
             _require(kind, value, path)
             return value
 
-    def _load(self) -> Any:
-        return tomllib.loads(self._text) if self._is_toml else jsonc.load(self._text)
-
-    def _edit(self, path: jsonc.Keys, value: object) -> None:
-        """Set a value, or with ``None`` remove it."""
+    def put(self, path: tuple[str | int, ...], value: object) -> None:
+        """Set a value, and make the containers that are missing. A list grows by the position after its last."""
+        for depth in range(1, len(path)):
+            if (container := self.get(object, *path[:depth])) is None:
+                break
+            if container in ({}, []):
+                self.receipt.empty.append(path[:depth])
+                break
         with self._understanding():
-            if self._is_toml:
-                self._text = _safely_edited_toml(self._text, path, value)
-            else:
-                self._text = (
-                    jsonc.remove(self._text, path) if value is None else jsonc.put(self._text, path, value)
-                )
+            self.text = (jsonc.put if self._is_json else toml.edit)(self.text, path, value)
             self._load()  # a file that the client could not read is never written
+
+    def remove(self, path: tuple[str | int, ...]) -> None:
+        """Remove a value, and the containers that were made for it."""
+        with self._understanding():
+            if self._is_json:
+                self.text = jsonc.remove(self.text, path, self.receipt.empty)
+            else:
+                self.text = toml.edit(self.text, path, None)
+            self._load()
+
+    def add(self, addition: Addition) -> bool:
+        """Make the addition unless the file has it already, and say whether that is a change."""
+        if self.has(addition):
+            return False
+        was = self.get(list if addition.listed else object, *addition.keys)
+        self.put((*addition.keys, len(was or ())) if addition.listed else addition.keys, addition.value)
+        others = [added for added in self.receipt.added if added != addition]
+        self.receipt.added = [*others, attrs.evolve(addition, was=None if addition.listed else was)]
+        return True
+
+    def take_back(self, added: Addition) -> bool:
+        """Undo an addition of the receipt, unless the user has changed it since, and say whether that is a change."""
+        self.receipt.added.remove(added)
+        if not self.has(added):
+            return False
+        if added.listed:
+            self.remove((*added.keys, self.get(list, *added.keys).index(added.value)))
+        elif added.was is None:
+            self.remove(added.keys)
+        else:
+            self.put(added.keys, added.was)
+        return True
+
+    def has(self, addition: Addition) -> bool:
+        if addition.listed:
+            return addition.value in (self.get(list, *addition.keys) or ())
+        return bool(self.get(object, *addition.keys) == addition.value)
+
+    def save(self) -> None:
+        """Write the file if it has changed. If setup made it, and nothing is left in it, it goes."""
+        if self.text == self._original:
+            return
+        with failing_as(self._fx, "setup.write"), self._understanding():
+            made = itertools.takewhile(
+                lambda path: not os.path.lexists(path), (self.path, *self.path.parents)
+            )
+            self.receipt.created = list(dict.fromkeys([*self.receipt.created, *map(str, made)]))
+            # If we die between the two writes, the receipt covers the file both as it was and as it will be.
+            earlier = [added for added in read_receipt(self.path).added if added not in self.receipt.added]
+            write_receipt(self.path, attrs.evolve(self.receipt, added=self.receipt.added + earlier))
+            is_blank = self.text.split() == self._blank.split()
+            if is_blank and str(self.path) in self.receipt.created and not self.path.is_symlink():
+                self.path.unlink()
+            else:
+                self._write()
+            write_receipt(self.path, self.receipt)
+
+    def forget(self) -> None:
+        """Once all of ours is out, remove the folders that setup made, if they are empty, and the receipt."""
+        for folder in self.receipt.created:
+            with suppress(OSError):
+                Path(folder).rmdir()
+        with failing_as(self._fx, "setup.write"):
+            write_receipt(self.path, Receipt())
+
+    def _write(self) -> None:
+        """A symbolic link stays one, and the file keeps its permissions."""
+        data = (self._bom + self.text.replace("\n", self._newline)).encode()
+        real = Path(os.path.realpath(self.path))
+        mode = stat.S_IMODE(real.stat().st_mode) if real.exists() else 0o600
+        real.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(real, data, mode=mode)
+        real.chmod(mode)  # whatever the umask
+
+    def _load(self) -> Any:
+        if self._is_json:
+            return jsonc.load(self.text, trailing_commas=self._trailing_commas)
+        return tomllib.loads(self.text)
 
     @contextmanager
     def _understanding(self) -> Iterator[None]:
@@ -140,51 +156,3 @@ def _require(kind: type, value: object, path: jsonc.Keys) -> None:
     if not isinstance(value, kind):
         where = json.dumps(".".join(map(str, path))) if path else "its content"
         raise ValueError(f"{where} is not {'a list' if kind is list else 'an object'}")
-
-
-def _safely_edited_toml(text: str, path: jsonc.Keys, value: object) -> str:
-    """Edit our server's table. Among dotted keys, tomlkit may put its header where it takes in the keys after it."""
-
-    def others(text: str) -> object:
-        data = tomllib.loads(text)
-        return data | {
-            path[0]: {name: entry for name, entry in data.get(str(path[0]), {}).items() if name != SERVER}
-        }
-
-    for start in (text, f"{text.rstrip()}\n\n[{path[0]}.{SERVER}]\n"):
-        if others(edited := _edited_toml(start, path, value)) == others(text):
-            return edited
-    raise ValueError("an edit would change other settings")
-
-
-def _edited_toml(text: str, path: jsonc.Keys, value: object) -> str:
-    import tomlkit
-    from tomlkit.items import InlineTable
-
-    document = tomlkit.parse(text)
-    table: Any = document
-    for depth, key in enumerate(path[:-1]):
-        if key not in table:
-            table[key] = (
-                tomlkit.inline_table() if isinstance(table, InlineTable) else tomlkit.table(depth == 0)
-            )
-        table = table[key]
-    if value is None:
-        del table[path[-1]]
-        return _with_comments(text, tomlkit.dumps(document))
-    if isinstance(value, dict):
-        inner = table.setdefault(path[-1], tomlkit.inline_table())
-        table[path[-1]].update({key: item for key, item in value.items() if inner.get(key) != item})
-    else:
-        table[path[-1]] = value
-    return tomlkit.dumps(document)
-
-
-def _with_comments(before: str, after: str) -> str:
-    """Put back the comments of a removed table. tomlkit drops them, though they may be about the next one."""
-    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    changes = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    for change, start, end, _, at in reversed(changes):
-        if change != "equal":
-            new[at:at] = [line for line in old[start:end] if line.lstrip().startswith("#")]
-    return "".join(new)

@@ -1,88 +1,179 @@
-"""The agent clients that `setup` knows: where their settings are, and what we put in them."""
+"""The agent clients that `setup` knows: where their settings are, and what form those have."""
 
 import os
-import re
-import shlex
+import shutil
 import sys
-import sysconfig
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from memhtml._api.problems import Json
+import attrs
 
-NAMES = ("claude", "codex", "gemini")
+from memhtml._api.problems import Fx
+from memhtml._api.setup.client_files import ClientFile
+
 SERVER = "memhtml"
-PAGE_SIZE = 30_000
-
-# These say where the journal, git's settings and the model are, and who we are. A client may not pass them on.
-_PINNED = ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME", "MEMHTML_DEVICE")
-_OUR_HOOK = re.compile(r"memhtml'? brief --hook\b")
 
 
-class Client(NamedTuple):
-    """``hook_timeout`` is in the client's own unit. ``steps`` are what the user must still do in the client."""
+@attrs.frozen(kw_only=True)
+class Client:
+    """``home`` is its folder, and ``step`` is what a person must do in it before it runs what we register."""
 
+    name: str
+    title: str
+    programs: tuple[str, ...]
+    home: Path
+    step: str
     servers_file: Path
+    servers_key: str = "mcpServers"
+    environment_key: str = "env"
+    server_defaults: Mapping[str, object] = attrs.Factory(dict)
+    """Keys of our server's entry, which the user may give other values."""
     hooks_file: Path
-    hook_timeout: int
-    steps: tuple[str, ...]
+    hook_events: tuple[str, ...] = ("SessionStart",)
+    """With none, ``hooks_file`` is a plugin that is all ours."""
+    hooks_are_grouped: bool = True
+    hook_defaults: Mapping[str, object] = {"type": "command", "timeout": 30}
+    blank_hooks: str = "{}\n"
+    permissions_file: Path | None = None
+    trailing_commas: bool = False
+
+    def is_installed(self) -> bool:
+        return self.home.is_dir() or any(map(shutil.which, self.programs))
+
+    def open(self, fx: Fx, path: Path) -> ClientFile:
+        blank = self.blank_hooks if path == self.hooks_file else "{}\n"
+        return ClientFile(fx, path, blank=blank, trailing_commas=self.trailing_commas)
 
 
 def client_named(name: str) -> Client:
-    if name == "claude":
-        home = _folder("CLAUDE_CONFIG_DIR", "~/.claude")
-        trust = "Start Claude Code again. It runs the hook only in folders that you have trusted."
-        return Client(
-            _folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json", home / "settings.json", 30, (trust,)
-        )
-    if name == "codex":
-        home = _folder("CODEX_HOME", "~/.codex")
-        trust = "Start Codex again, and trust the hook with /hooks. Until then Codex skips it."
-        return Client(home / "config.toml", home / "hooks.json", 30, (trust,))
-    file = _folder("GEMINI_CLI_HOME", "~") / ".gemini" / "settings.json"
-    trust = "Start Gemini CLI again. It starts the server and the hook only in folders that you have trusted."
-    return Client(file, file, 30_000, (trust,))
+    """One of `memhtml._api.setup.activity.CLIENTS`, with its files where the environment now puts them."""
+    return _CLIENTS[name]()
+
+
+def _claude() -> Client:
+    home = _folder("CLAUDE_CONFIG_DIR", "~/.claude")
+    return Client(
+        name="claude",
+        title="Claude Code",
+        programs=("claude",),
+        home=home,
+        step="Start Claude Code again, and trust the project's folder. It runs the hook only in such folders.",
+        servers_file=_folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json",
+        server_defaults={"alwaysLoad": True},  # or the model sees only the tools' names
+        hooks_file=home / "settings.json",
+        hook_events=("SessionStart", "SubagentStart"),
+        permissions_file=home / "settings.json",
+    )
+
+
+def _codex() -> Client:
+    home = _folder("CODEX_HOME", "~/.codex")
+    return Client(
+        name="codex",
+        title="Codex",
+        programs=("codex",),
+        home=home,
+        step="Start Codex again, and trust the hook with /hooks. Until then Codex skips it, and says nothing.",
+        servers_file=home / "config.toml",
+        servers_key="mcp_servers",
+        # Codex waits only for a server that is required. Ours starts whatever is wrong with its store.
+        server_defaults={"required": True, "startup_timeout_sec": 60},
+        hooks_file=home / "hooks.json",
+        permissions_file=home / "config.toml",
+    )
+
+
+def _gemini() -> Client:
+    home = _folder("GEMINI_CLI_HOME", "~") / ".gemini"
+    return Client(
+        name="gemini",
+        title="Gemini CLI",
+        programs=("gemini",),
+        home=home,
+        step="Start Gemini CLI again, and trust the project's folder. It starts the server and the hook only there.",
+        servers_file=home / "settings.json",
+        hooks_file=home / "settings.json",
+        hook_defaults={"type": "command", "timeout": 30_000},
+        permissions_file=home / "policies" / "memhtml.toml",
+    )
+
+
+def _opencode() -> Client:
+    home = _folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
+    # It reads both files, so ours is the one that has our server already, or else one that exists.
+    file = max((home / "opencode.json", home / "opencode.jsonc"), key=_preference)
+    return Client(
+        name="opencode",
+        title="opencode",
+        programs=("opencode",),
+        home=home,
+        step="Start opencode again.",
+        servers_file=file,
+        servers_key="mcp",
+        environment_key="environment",
+        hooks_file=home / "plugins" / "memhtml.js",
+        hook_events=(),
+        permissions_file=file,
+        trailing_commas=True,
+    )
+
+
+def _preference(file: Path) -> int:
+    with suppress(OSError):
+        return 2 if f'"{SERVER}"'.encode() in file.read_bytes() else 1
+    return 0
+
+
+def _cursor() -> Client:
+    home = _absolute("~/.cursor")
+    return Client(
+        name="cursor",
+        title="Cursor",
+        programs=("cursor", "cursor-agent"),
+        home=home,
+        step="Start Cursor again, and check in its settings that the server memhtml is on. Allow its tools there.",
+        servers_file=home / "mcp.json",
+        hooks_file=home / "hooks.json",
+        hook_events=("sessionStart",),
+        hooks_are_grouped=False,
+        hook_defaults={"timeout": 30},
+        blank_hooks='{\n  "version": 1\n}\n',
+    )
+
+
+def _vscode() -> Client:
+    on_a_mac = sys.platform == "darwin"
+    settings = (
+        _absolute("~/Library/Application Support") if on_a_mac else _folder("XDG_CONFIG_HOME", "~/.config")
+    )
+    return Client(
+        name="vscode",
+        title="VS Code",
+        programs=("code",),
+        home=settings / "Code",
+        step="Start VS Code again, trust the server memhtml when it asks, and allow its tools in the chat.",
+        servers_file=settings / "Code" / "User" / "mcp.json",
+        servers_key="servers",
+        hooks_file=_absolute("~/.copilot/hooks/memhtml.json"),
+        hooks_are_grouped=False,
+        trailing_commas=True,
+    )
+
+
+_CLIENTS = {
+    "claude": _claude,
+    "codex": _codex,
+    "gemini": _gemini,
+    "opencode": _opencode,
+    "cursor": _cursor,
+    "vscode": _vscode,
+}
 
 
 def _folder(variable: str, default: str) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(os.environ.get(variable) or default)))
+    return _absolute(os.environ.get(variable) or default)
 
 
-def server_entry(client: str | None, root: Path, *, sync: bool) -> Json:
-    """How a client starts the server. ``None`` is any other client."""
-    command, *arguments = _program()
-    arguments += ["serve", "mcp", "--repo", str(root), "--workspace", "auto", "--page-size", str(PAGE_SIZE)]
-    if sync:
-        arguments.append("--sync")
-    entry: Json = {"command": command, "args": arguments, "env": _environment()}
-    # The SSH agent's socket changes with each login, so it is passed on by name.
-    if client == "codex":
-        entry["env_vars"] = ["SSH_AUTH_SOCK"]
-    elif client == "gemini":
-        entry["env"]["SSH_AUTH_SOCK"] = "$SSH_AUTH_SOCK"
-    return entry
-
-
-def hook_command(root: Path) -> str:
-    """The line that a client's shell runs at the start of a session."""
-    variables = [f"{name}={shlex.quote(value)}" for name, value in _environment().items()]
-    return " ".join([*variables, shlex.join([*_program(), "brief", "--hook", "--repo", str(root)])])
-
-
-def is_our_hook(hook: object) -> bool:
-    return isinstance(hook, dict) and bool(_OUR_HOOK.search(str(hook.get("command"))))
-
-
-def is_one_command(line: str) -> bool:
-    """Whether a shell's line has nothing outside quotes that joins commands or redirects them."""
-    return not re.search(r"[;&|<>()`\n]", re.sub("'[^']*'|\"[^\"]*\"", "", line.strip()))
-
-
-def _program() -> list[str]:
-    script = Path(sysconfig.get_path("scripts"), "memhtml")
-    # Without -P, a module in the project's folder would be imported in place of one of ours.
-    return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "memhtml"]
-
-
-def _environment() -> dict[str, str]:
-    return {name: value for name in _PINNED if (value := os.environ.get(name))}
+def _absolute(path: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))

@@ -1,16 +1,17 @@
-"""Change one value of a JSON file that may have comments, and leave every other character as it is.
+"""Change one value of a JSON file that may have comments and trailing commas, and leave every other character as it is.
 
 A path is a sequence of keys and list positions. Text that is not JSON raises ``ValueError``.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 Keys: TypeAlias = Sequence[str | int]
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_TRAILING_COMMA = re.compile(r'"(?:[^"\\]|\\.)*"|,(?=\s*[}\]])')
 _GAP = re.compile(r"[\s,:]*")
 _decode = json.JSONDecoder().raw_decode
 
@@ -24,13 +25,13 @@ class _Member(NamedTuple):
     end: int
 
 
-def load(text: str) -> Any:
-    return json.loads(_without_comments(text))
+def load(text: str, *, trailing_commas: bool = False) -> Any:
+    return json.loads(_bare(text) if trailing_commas else _without_comments(text))
 
 
 def put(text: str, path: Keys, value: object) -> str:
     """Set the value at ``path``, creating the containers that are missing. A new member goes last."""
-    bare = _without_comments(text)
+    bare = _bare(text)
     at = _skip(bare, 0)
     unit = found[1] if (found := re.search(r'\n([ \t]+)"', bare)) else "  "
     for depth, key in enumerate(path, 1):
@@ -40,26 +41,30 @@ def put(text: str, path: Keys, value: object) -> str:
                 value = {inner: value} if isinstance(inner, str) else [value]
             label = f"{json.dumps(key)}: " if isinstance(key, str) else ""
             end = len(text[:close].rstrip())  # after any comment
-            before = f"{text[: members[-1].end]},{text[members[-1].end : end]}" if members else text[:end]
+            before, comma = text[:end], ""
+            if members and _comma_after(text, members[-1].end) is not None:
+                comma = ","
+            elif members:
+                before = f"{text[: members[-1].end]},{text[members[-1].end : end]}"
             after = text[end:] if "\n" in text[end:close] else f"\n{unit * (depth - 1)}{text[close:]}"
-            return f"{before}\n{unit * depth}{label}{_written(value, unit, depth)}{after}"
+            return f"{before}\n{unit * depth}{label}{_written(value, unit, depth)}{comma}{after}"
         at = member.value
     return text[:at] + _written(value, unit, len(path)) + text[_decode(bare, at)[1] :]
 
 
-def remove(text: str, path: Keys) -> str:
-    """Remove the value at ``path``, which must exist, and each container that this leaves with nothing in it."""
-    bare = _without_comments(text)
+def remove(text: str, path: Keys, kept: Collection[Keys] = ()) -> str:
+    """Remove the value at ``path``, which must exist, and each container that this empties, unless it is ``kept``."""
+    bare = _bare(text)
     at = _skip(bare, 0)
     for key in path:
         opening, (members, close) = at, _members(bare, at)
         member = _last(members, key)
         assert member
         at, start, end = member.value, member.start, member.end
-    if not (text[opening + 1 : start] + text[end:close]).strip():
-        return remove(text, path[:-1]) if path[1:] else text[: opening + 1] + text[close:]
-    if member is not members[-1]:
-        comma = bare.index(",", end)
+    if (text[opening + 1 : start] + text[end:close]).strip() in ("", ","):
+        stays = not path[1:] or path[:-1] in kept
+        return text[: opening + 1] + text[close:] if stays else remove(text, path[:-1], kept)
+    if (comma := _comma_after(text, end)) is not None:
         text = text[:comma] + text[comma + 1 :]
     elif members[1:]:
         comma = bare.index(",", members[-2].end)
@@ -70,9 +75,22 @@ def remove(text: str, path: Keys) -> str:
 
 def _without_comments(text: str) -> str:
     """The text with spaces for its comments, so that every position stays."""
-    return _STRING_OR_COMMENT.sub(
-        lambda found: found[0] if found[0][0] == '"' else re.sub(".", " ", found[0]), text
-    )
+    return _STRING_OR_COMMENT.sub(_blank_unless_string, text)
+
+
+def _bare(text: str) -> str:
+    """The same, with spaces for its trailing commas too."""
+    return _STRING_OR_TRAILING_COMMA.sub(_blank_unless_string, _without_comments(text))
+
+
+def _blank_unless_string(found: re.Match[str]) -> str:
+    return found[0] if found[0][0] == '"' else re.sub(".", " ", found[0])
+
+
+def _comma_after(text: str, end: int) -> int | None:
+    """The position of the comma that follows the value which ends here, if one does."""
+    found = re.match(r"\s*,", _without_comments(text)[end:])
+    return end + found.end() - 1 if found else None
 
 
 def _skip(bare: str, at: int) -> int:

@@ -1,122 +1,118 @@
-"""Register the server and the session-start hook with an agent's client, and check what is registered."""
+"""Give agents' clients their memory: a store, the server, the hook, and leave to call the tools."""
 
 from __future__ import annotations
 
-import itertools
 import os
-import re
 import shlex
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, final
+from typing import TYPE_CHECKING, final
 
 import attrs
 
 from memhtml._api.encoding import answer
 from memhtml._api.operation import Answer
-from memhtml._api.problems import Fx, Json, Problem
-from memhtml._api.requests import Flag, Operand, one_of
-from memhtml._api.setup import clients
-from memhtml._api.setup.client_files import ClientFile
-from memhtml._core.git.process import off_loop, run_git
+from memhtml._api.operations.workspaces import workspace_named
+from memhtml._api.problems import Fx, Json, Problem, refuse
+from memhtml._api.setup.activity import CLIENTS
+from memhtml._api.setup.checks import registered_store
+from memhtml._api.setup.clients import SERVER, Client, client_named
+from memhtml._api.setup.commands import server_entry
+from memhtml._api.setup.own_memory import KEEPERS, SWITCHES, own_memories
+from memhtml._api.setup.plan import Change, Plan, Registration
+from memhtml._api.syncing import has_remote
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Do
-from memhtml.failures import TaggedFailure
 
 if TYPE_CHECKING:
     from memhtml.store import Store
 
 
 @final
-@attrs.frozen
-class Change:
-    """One thing that setup changes in ``path``. ``value`` is what it sets, or ``None`` for a removal."""
-
-    path: Path
-    what: Literal["store", "server", "hook"]
-    value: str | None
-
-
-@final
 @attrs.frozen(kw_only=True)
 class SetUp:
-    """What was changed, or with ``dry_run`` would be, and the ``steps`` that are left to the user."""
+    """What was changed, or with ``dry_run`` would be, what the user should know, and the ``steps`` left to them.
 
-    client: str
+    ``client`` is the one that was named, if any, and ``clients`` are those that were set up.
+    """
+
+    client: str | None
+    clients: tuple[str, ...]
     root: Path
     dry_run: bool
     changes: tuple[Change, ...]
+    notes: tuple[str, ...]
     steps: tuple[str, ...]
 
 
-@final
-@attrs.frozen
-class StaleRegistration:
-    """A client's ``file`` names a program or a store that is ``missing``."""
+def chosen_clients(fx: Fx, request: Registration) -> list[Client]:
+    """The client that is named, or else those that are installed. It fails if they cannot do as asked. It blocks."""
+    if request.client:
+        clients = [client_named(request.client)]
+    else:
+        clients = [client for client in map(client_named, CLIENTS) if request.remove or client.is_installed()]
+    if not clients:
+        advice = f"Name one of {', '.join(CLIENTS)}, or run `memhtml setup print` for any other."
+        fx.fail(Problem("ERR_MISSING_ARGUMENT", "no client was found on this machine", (advice,), 2))
+    names = {client.name for client in clients}
+    if request.remove and (request.import_own_memory or request.disable_own_memory):
+        refuse(fx, "--remove cannot be given with --import-own-memory or --disable-own-memory")
+    if request.import_own_memory and names.isdisjoint(KEEPERS):
+        refuse(fx, f"--import-own-memory is only for {' and '.join(KEEPERS)}")
+    if request.disable_own_memory and names.isdisjoint(SWITCHES):
+        refuse(fx, f"--disable-own-memory is only for {' and '.join(SWITCHES)}")
+    return clients
 
-    client: str
-    file: Path
-    missing: str
+
+def store_in_use(fx: Fx, clients: Sequence[Client]) -> Path | None:
+    """The store that is registered with these clients. It fails if they have different ones. It blocks."""
+    stores = {client.name: store for client in clients if (store := registered_store(fx, client))}
+    if len(set(stores.values())) > 1:
+        listed = ", ".join(f"{name} has {store}" for name, store in stores.items())
+        advice = "Set them up one by one, or give --repo DIR to have them share that store."
+        fx.fail(Problem("ERR_REPO_REQUIRED", f"the clients use different stores: {listed}", (advice,), 2))
+    return next(iter(stores.values()), None)
 
 
-class Registration(NamedTuple):
-    client: Annotated[str, Operand(kind=one_of((*clients.NAMES, "print")))]
-    sync: Annotated[bool, Flag("Have the server sync with the store's git remote by itself.")] = False
-    dry_run: Annotated[bool, Flag("Show the changes, and make none.")] = False
-    remove: Annotated[bool, Flag("Take the server and the hook out again. The store stays.")] = False
+async def setup(fx: Fx, store: Store, request: Registration, clients: Sequence[Client]) -> Answer[SetUp]:
+    """Prepare the store and edit the clients' files. If one of those cannot be understood, nothing is changed."""
+    root = store.root
 
+    def planned() -> list[Plan]:
+        return [Plan(fx, client, root, request) for client in clients]
 
-async def setup(fx: Fx, store: Store, request: Registration) -> Answer[SetUp]:
-    """Prepare the store and edit the client's files. If one of those cannot be understood, nothing is changed."""
-    root, (client, sync, dry_run, remove) = store.root, request
-    _, changes = await in_thread(_plan, fx, client, root, sync, remove)
-    steps = clients.client_named(client).steps if changes and not remove else ()
-    if not remove and (was := await in_thread(registered_store, fx, client)) not in (None, root):
-        steps += (f"The server used the store at {was} until now. Its records stay there.",)
-    prepared = [] if remove else await _prepare_store(fx, store, dry_run)
-    if sync and not remove and not await _is_set(fx, root, r"remote\..*\.url"):
-        steps += (
-            f"Give the store a remote to sync with: git -C {shlex.quote(str(root))} remote add origin URL",
-        )
-    if not dry_run:
+    plans = await in_thread(planned)
+    changes, notes, steps = list[Change](), list[str](), list[str]()
+    if not request.remove:
+        changes += await _prepare_store(fx, store, request.dry_run)
+        remote = await in_thread(has_remote, root)
+        if request.sync and not remote:
+            add = f"git -C {shlex.quote(str(root))} remote add origin URL"
+            steps.append(f"Give the store a remote to sync with: {add}")
+        elif remote and not request.sync:
+            notes.append("The store has a remote. Run this again with --sync to keep the two in step.")
+    for client in clients:
+        if request.import_own_memory and client.name in KEEPERS:
+            changes += await _import_own_memory(fx, store, client, request.dry_run, steps)
+    if not request.dry_run:
         # The files are read again, since a running client may have written to them meanwhile.
-        files, changes = await in_thread(_plan, fx, client, root, sync, remove)
-        for file in files:
-            await in_thread(file.save)
-    done = SetUp(client=client, root=root, dry_run=dry_run, changes=(*prepared, *changes), steps=steps)
+        plans = await in_thread(planned)
+        for plan in plans:
+            await in_thread(plan.save)
+    done = SetUp(
+        client=request.client,
+        clients=tuple(client.name for client in clients),
+        root=root,
+        dry_run=request.dry_run,
+        changes=(*changes, *(change for plan in plans for change in plan.changes)),
+        notes=(*notes, *(note for plan in plans for note in plan.notes)),
+        steps=(*(step for plan in plans for step in plan.steps), *steps),
+    )
     return answer("setup.report", done)
 
 
-def registered_store(fx: Fx, client: str) -> Path | None:
-    """The store that the client's entry for our server names by an absolute path, if it exists. It blocks."""
-    entry = ClientFile(fx, clients.client_named(client).servers_file).server() or {}
-    words = [str(word) for word in entry["args"]] if isinstance(entry.get("args"), list) else []
-    named = [word for flag, word in itertools.pairwise(words) if flag == "--repo"]
-    named += [word.removeprefix("--repo=") for word in words if word.startswith("--repo=")]
-    named += [str(entry["env"].get("MEMHTML_ROOT", ""))] if isinstance(entry.get("env"), dict) else []
-    paths = map(os.path.expanduser, named)
-    return next((Path(path) for path in paths if os.path.isabs(path) and os.path.isdir(path)), None)
-
-
-def generic_entry(root: Path, *, sync: bool) -> Json:
+def generic_entry(root: Path, request: Registration) -> Json:
     """The JSON with which most other clients register a server."""
-    return {"mcpServers": {clients.SERVER: {"type": "stdio"} | clients.server_entry(None, root, sync=sync)}}
-
-
-def _plan(fx: Fx, name: str, root: Path, sync: bool, remove: bool) -> tuple[list[ClientFile], list[Change]]:
-    """The client's files, edited in memory, and what is different in them."""
-    client = clients.client_named(name)
-    files = {path: ClientFile(fx, path) for path in dict.fromkeys((client.servers_file, client.hooks_file))}
-    entry = None if remove else clients.server_entry(name, root, sync=sync)
-    hook = None if remove else clients.hook_command(root)
-    changes = []
-    if files[client.servers_file].set_server(entry):
-        shown = shlex.join([entry["command"], *entry["args"]]) if entry else None
-        changes.append(Change(client.servers_file, "server", shown))
-    if files[client.hooks_file].set_hook(hook, client.hook_timeout):
-        changes.append(Change(client.hooks_file, "hook", hook))
-    return list(files.values()), changes
+    return {"mcpServers": {SERVER: server_entry(None, root, sync=request.sync, tools=request.tools)}}
 
 
 async def _prepare_store(fx: Fx, store: Store, dry_run: bool) -> list[Change]:
@@ -131,35 +127,25 @@ async def _prepare_store(fx: Fx, store: Store, dry_run: bool) -> list[Change]:
     return changes
 
 
-async def _is_set(fx: Fx, root: Path, pattern: str) -> bool:
-    """Whether the store exists, and has a git setting whose name matches."""
-    asked = ("config", "--get-regexp", f"^{pattern}$")
-    exists = os.path.lexists(root / ".git")
-    return exists and (await fx(off_loop("config", run_git, root, *asked, accept=(0, 1)))).code == 0
-
-
-def stale_registrations() -> list[StaleRegistration]:
-    """The registered paths that no longer exist. A file that cannot be read is passed over. It blocks."""
-    found = []
-    for name in clients.NAMES:
-        client = clients.client_named(name)
-        with Do[TaggedFailure | Problem]() as fx:
-            entry = ClientFile(fx, client.servers_file).server() or {}
-            arguments = entry["args"] if isinstance(entry.get("args"), list) else []
-            lines = [(client.servers_file, [str(word) for word in (entry.get("command"), *arguments)])]
-            for hook in ClientFile(fx, client.hooks_file).hooks().values():
-                with suppress(ValueError):  # its quotes do not match
-                    lines.append((client.hooks_file, shlex.split(str(hook["command"]))))
-            found += [
-                StaleRegistration(name, file, path) for file, words in lines for path in _missing(words)
-            ]
+async def _import_own_memory(
+    fx: Fx, store: Store, client: Client, dry_run: bool, steps: list[str]
+) -> list[Change]:
+    """Import each project's notes into its workspace. What is left for the user is added to ``steps``."""
+    changes = []
+    for place, notes, project in await in_thread(own_memories, fx, client):
+        if project is None:
+            command = shlex.join(["memhtml", "import", str(place), "--repo", str(store.root)])
+            steps.append(
+                f"The project of {place} is not known. In its folder, run: {command} --workspace auto"
+            )
             continue
-        _ = fx.failure
-    return list(dict.fromkeys(found))
-
-
-def _missing(words: list[str]) -> Iterator[str]:
-    """The program and the store of a command line, if they are absolute paths to nothing."""
-    program = [word for word in words if not re.match(r"\w+=", word)][:1]
-    stores = [word for flag, word in itertools.pairwise(words) if flag == "--repo"]
-    return (path for path in program + stores if os.path.isabs(path) and not os.path.exists(path))
+        workspace = await workspace_named(fx, "auto", project)
+        where = f"into the workspace {workspace}" if workspace else "with no workspace"
+        if dry_run:  # there may be no store yet to compare with
+            changes.append(Change(place, "import", where))
+            continue
+        done = await fx(store.import_files(notes, workspace=workspace))
+        steps += [f"{file.path} was not imported: {file.reason}" for file in done.skipped]
+        if done.imported:
+            changes.append(Change(place, "import", f"{done.imported} new or edited, {where}"))
+    return changes

@@ -93,13 +93,16 @@ async def doctor(fx: Fx, call: Invocation, request: upkeep.Doctor) -> Reply:
     Example:
       memhtml doctor --fix
     """
-    answer = await upkeep.doctor(fx, call.store(fx), request)
+    from memhtml._api.setup.checks import with_registrations
+
+    answer = await with_registrations(await upkeep.doctor(fx, call.store(fx), request))
     stale = (
         f"{entry['file']} names {entry['missing']}, which no longer exists. "
         f"Run `memhtml setup {entry['client']}` again."
         for entry in answer.data["staleRegistrations"]
     )
-    return answer, warned(_show_report(answer.result), stale)
+    unused = (entry["advice"] for entry in answer.data["unusedRegistrations"])
+    return answer, warned(_show_report(answer.result), (*stale, *unused))
 
 
 def _show_report(report: DoctorReport) -> Lines:
