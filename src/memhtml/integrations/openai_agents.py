@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, Final, final
 
@@ -15,7 +15,7 @@ from memhtml.durable import ConversationId, Entry, EntryId, StateStore, Tx
 from memhtml.effect import Do
 from memhtml.failures.advice import install_extra
 from memhtml.integrations._conversations import Conversations, Durability, Location, open_state
-from memhtml.integrations._tools import OFFERED, answer
+from memhtml.integrations._tools import OFFERED, Answering, answering
 from memhtml.store import Store
 
 try:
@@ -137,21 +137,23 @@ class _Newest:
         self._ended = len(entries) != self.page
 
 
-def memory_tools(store: Store) -> list[AgentTool]:
+def memory_tools(store: Store, *, workspace: str | Iterable[str] | None = None) -> list[AgentTool]:
     """``memory_search``, ``memory_write`` and ``memory_correct``, for an ``Agent``.
 
     A call that fails does not end the run: the model is told the cause and what to do.
+    With a ``workspace``, or several, the model reaches nothing else in the store: see `Store.confined_to`.
     """
-    return [_wrapped(tool, store) for tool in OFFERED]
+    answer = answering(store, workspace)
+    return [_wrapped(tool, answer) for tool in OFFERED]
 
 
-def _wrapped(tool: Tool[..., Any], store: Store) -> FunctionTool:
+def _wrapped(tool: Tool[..., Any], answer: Answering) -> FunctionTool:
     async def run(context: object, arguments: str) -> str:
         try:
             parsed = json.loads(arguments or "{}")
         except ValueError as error:
             return f"{tool.name}: the arguments are not JSON: {error}"
-        return (await answer(tool, store, parsed))[0]
+        return (await answer(tool, parsed))[0]
 
     # Strict mode would make the model spell out every optional parameter.
     return FunctionTool(

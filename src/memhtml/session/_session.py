@@ -11,7 +11,7 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
-from memhtml._core.format.paths import explicit_path
+from memhtml._core.format.paths import explicit_path, filing_problem
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.refs import DEFAULT_REF, full_ref
 from memhtml._core.head.cache import Progress, consult, no_commit
@@ -420,6 +420,8 @@ def _as_ops(
 def _as_put(
     fx: Raise[InvalidMemory | StorageFailure], draft: Draft, number: int, places: Places, now: datetime
 ) -> Put:
+    if problem := filing_problem(draft):
+        fx.fail(InvalidMemory(path=f"op {number}", reasons=(problem,)))
     rendered = render_record(draft, at=now)
     html = fx.bind(rendered.alt(lambda bad: attrs.evolve(bad, path=f"op {number}"))).html
     path = explicit_path(draft) or places.free_path(draft, now)

@@ -102,6 +102,7 @@ def random_criteria(rng):
         "para": rng.choice(["projects", "areas", "resources", "archive"]),
         "task_status": rng.choice(["todo", "doing"]),
         "include_archived": True,
+        "include_expired": True,
         "as_of": rng.choice(DAYS),
     }
     assert criteria.keys() == attrs.fields_dict(Filter).keys()
@@ -141,6 +142,9 @@ def meets(record, criteria):
     }
     if record.path.startswith("archive/") and not criteria.keys() & {"include_archived", "as_of", "para"}:
         return False
+    is_expired = record.valid_until and not record.path.startswith("archive/")
+    if is_expired and not criteria.keys() & {"include_expired", "as_of"}:
+        return False
     return all(tests[name](value) for name, value in criteria.items() if value and name in tests)
 
 
@@ -179,7 +183,8 @@ async def test_export_and_brief_take_the_records_that_list_gives(stocked, tmp_pa
         where, folder = as_typed(rng, criteria), tmp_path / str(number)
         exported = ok(await store.export_files(folder, where)).exported
         names = sorted(note.stem.split()[0] for note in folder.rglob("*.md"))
-        assert names == sorted(path.rpartition("/")[2][:-5] for path in await listed(store, where)), where
+        meant = await listed(store, where, include_expired=True)
+        assert names == sorted(path.rpartition("/")[2][:-5] for path in meant), where
         assert exported == len(names)
         anywhere = criteria | {"workspace": None}
         briefed = {
@@ -242,10 +247,11 @@ async def test_an_export_of_some_records_keeps_only_the_edges_among_them(tmp_pat
     [
         ({"memory_types": "note"}, "the type 'note'"),
         ({"para": "project"}, "the top folder 'project'"),
-        ({"task_status": "open"}, "the task status 'open'"),
+        ({"task_status": "shut"}, "the task status 'shut'"),
         ({"as_of": "2026-02-30"}, "'2026-02-30'"),
         ({"tags": "\udcff"}, "UTF-8"),
         ({"workspace": "\udcff"}, "UTF-8"),
+        *(({"workspace": blank}, "is blank") for blank in ("", " \t", "\u3000", "/")),
         ({"facets": {"\udcff": "a"}}, "UTF-8"),
         ({"tags": list(map(str, range(501)))}, "limit of 500"),
     ],

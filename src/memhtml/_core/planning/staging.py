@@ -92,7 +92,9 @@ class Rivals:
                 reason = RESTATEMENT_REASONS[holds.index(True)]
                 self.restatements.append(Restatement(path=path, against=against, reason=reason))
             else:
-                self.contradictions.append(Contradiction(path=path, against=against))
+                # An expired rival still gets its edge, so that the two are a conflict if it is renewed.
+                if not (self._within_batch and (rival.expired or put.expired)):
+                    self.contradictions.append(Contradiction(path=path, against=against))
                 added.append(Edge("contradicts", f"/{against}"))
         if self._within_batch:
             rivals[:] = [*rivals, (path, put)][-MOST_RIVALS:]

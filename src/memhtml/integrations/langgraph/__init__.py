@@ -1,13 +1,14 @@
 """A checkpointer and memory tools for LangGraph. It needs the ``langgraph`` extra."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 from anyio.from_thread import start_blocking_portal
 
 from memhtml._api.operation import Tool
 from memhtml.failures.advice import install_extra
-from memhtml.integrations._tools import OFFERED, answer
+from memhtml.integrations._tools import OFFERED, Answering, answering
 from memhtml.store import Store
 
 try:
@@ -21,17 +22,19 @@ except ImportError as error:
 __all__ = ["MemhtmlSaver", "MemoryState", "memory_tools", "remember"]
 
 
-def memory_tools(store: Store) -> list[BaseTool]:
+def memory_tools(store: Store, *, workspace: str | Iterable[str] | None = None) -> list[BaseTool]:
     """``memory_search``, ``memory_write`` and ``memory_correct``, for a ``ToolNode`` or a model's ``bind_tools``.
 
     A call that fails gives the model a tool message with the status ``error``, the cause and what to do.
+    With a ``workspace``, or several, the model reaches nothing else in the store: see `Store.confined_to`.
     """
-    return [_wrapped(tool, store) for tool in OFFERED]
+    answer = answering(store, workspace)
+    return [_wrapped(tool, answer) for tool in OFFERED]
 
 
-def _wrapped(tool: Tool[..., Any], store: Store) -> BaseTool:
+def _wrapped(tool: Tool[..., Any], answer: Answering) -> BaseTool:
     async def run(**arguments: Any) -> str:
-        text, done = await answer(tool, store, arguments)
+        text, done = await answer(tool, arguments)
         if not done:
             raise ToolException(text)
         return text

@@ -14,6 +14,7 @@ from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml._core.format.identity import (
     is_legacy_copy,
     legacy_hash,
+    predates_ids,
     qualified,
     qualifier_of,
     text_key,
@@ -24,6 +25,7 @@ from memhtml._core.format.paths import (
     UNTITLED,
     candidate_paths,
     explicit_path,
+    filing_problem,
     is_archived_path,
     parse_slot,
     path_problem,
@@ -134,7 +136,8 @@ class Plan(Overlay):
         """
         name = draft.workspace
         if name and slugify(name) == UNTITLED and workspace == workspace_folder(name) != UNTITLED:
-            return self._copy_in(UNTITLED, record, draft)
+            copy = self._copy_in(UNTITLED, record, draft)
+            return copy if copy and predates_ids(copy.record, UNTITLED) else None
         return None
 
     def _distinct(
@@ -183,6 +186,7 @@ class Plan(Overlay):
 
     def write(self, fx: Raise[DraftFailure], draft: Draft) -> Placed:
         warnings = self.screen.check(fx, texts_of(draft))
+        _require_filing(fx, draft)
         record = self._render(fx, draft)
         workspace = workspace_of(next(candidate_paths(draft, self.now)))
         if same := self._copy_in(workspace, record, draft) or self._unnamed_copy(workspace, record, draft):
@@ -190,11 +194,23 @@ class Plan(Overlay):
                 reason = "one commit cannot archive an article and write it again"
                 _refuse(fx, reason, same.live_path)
             same.add_labels(labels_of(record))
+            self._renew(same, record)
             return Placed(same, True, (*warnings, *_unlike(same, record)))
         return Placed(self._add(fx, draft, record), False, warnings)
 
+    def _renew(self, copy: Item, draft: Record) -> None:
+        """If the record that has a draft's text has expired and the draft has not, give it the draft's period."""
+        now, until = instant(self.now), copy.values.get("valid-until", copy.record.valid_until)
+        if until and until <= now < (draft.valid_until or "~"):
+            copy.values |= {
+                "valid-from": draft.valid_from or now,
+                "valid-until": draft.valid_until,
+                "updated": now,
+            }
+
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
         warnings = self.screen.check(fx, texts_of(draft))
+        _require_filing(fx, draft)
         old = self._find_active(fx, target)
         was = attrs.evolve(self.preview(fx, old), id=self.lasting_id(old))
         draft = corrected_draft(was, draft)
@@ -384,6 +400,11 @@ def _unlike(same: Item, draft: Record) -> tuple[str, ...]:
     if same.all_values().get("task-status") == "done" != draft.task_status:
         return ("the task that has this text is done; update its status to open it again",)
     return ()
+
+
+def _require_filing(fx: Raise[InvalidMemory], draft: Draft) -> None:
+    if problem := filing_problem(draft):
+        _refuse(fx, problem)
 
 
 def _require_rel(fx: Raise[InvalidMemory], rel: str) -> None:

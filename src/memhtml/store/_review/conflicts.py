@@ -6,7 +6,7 @@ import attrs
 
 from memhtml._core.head.conditions import Conditions, all_hold
 from memhtml._core.head.disputes import disputes
-from memhtml._core.os.clock import instant
+from memhtml._core.head.filter import live_at
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
@@ -40,7 +40,7 @@ def conflicts_in(view: HeadView, conditions: Conditions) -> tuple[Conflict, ...]
     """The conflicts with a record for which the conditions hold, newest first."""
     found = [
         Conflict(newer=a, older=b) if a.created_at >= b.created_at else Conflict(newer=b, older=a)
-        for a, b in disputes(view, instant())
+        for a, b in disputes(view, live_at(conditions))
         if all_hold(conditions, a) or all_hold(conditions, b)
     ]
     return tuple(sorted(found, key=lambda conflict: conflict.newer.created_at, reverse=True))
