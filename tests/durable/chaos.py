@@ -118,7 +118,9 @@ async def check(state, ids, store, ledger):
     assert len(names) == len(entries), "a commit was stored twice"
     assert answers["stored"] <= names, "an acknowledged commit was lost"
     assert not answers["failed"] & names, "a commit that failed was stored"
-    assert sorted(it.draft.title for it in deliveries) == sorted(it.kind for it in entries if it.data[1])
+    assert sorted(delivery.seq for delivery in deliveries) == sorted(
+        entry.seq for entry in entries if entry.data[1]
+    )
     assert {it.status for it in deliveries} == {"delivered"}
     landed = git(store.root, "log", "--format=%(trailers:key=Memhtml-Delivery,valueonly)").split()
     assert sorted(landed) == sorted(it.id for it in deliveries), "a memory was not delivered exactly once"

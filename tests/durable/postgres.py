@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the tests' own, on loopback, and a proxy that cuts connections to it."""
+"""PostgreSQL servers and a PgBouncer of the tests' own, on loopback, and a proxy that cuts connections."""
 
 import glob
 import os
@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -23,29 +24,36 @@ def programs():
     return next((Path(it).resolve().parent for it in found if it), None)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def url_of(*ports):
+    return f"postgresql://tester:{PASSWORD}@{','.join(f'127.0.0.1:{port}' for port in ports)}/postgres"
+
+
+def unprivileged(folder):
+    """The options of a process that works in ``folder``. PostgreSQL and PgBouncer refuse to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    shutil.chown(folder, "nobody")
+    return {"user": "nobody", "extra_groups": []}
+
+
 class Server:
-    def __init__(self, folder, settings):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.url = f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/postgres"
-        self._folder = folder
-        # PostgreSQL refuses to run as root.
-        self._user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+    """A new server, or a standby of ``primary``."""
+
+    def __init__(self, folder, settings, primary=None):
+        self.port = free_port()
+        self.url = url_of(self.port)
+        self._folder, self._user = folder, unprivileged(folder)
         (folder / "password").write_text(PASSWORD)
-        if self._user:
-            shutil.chown(folder, "nobody")
-        self._run(
-            "initdb",
-            "--no-sync",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "-A",
-            "password",
-            "-U",
-            "tester",
-            "--pwfile=password",
-        )
+        if primary:
+            self._run("pg_basebackup", "--no-sync", "-R", "--checkpoint=fast", "-d", primary.url)
+        else:
+            login = "-A", "password", "-U", "tester", "--pwfile=password"
+            self._run("initdb", "--no-sync", "-E", "UTF8", "--no-locale", *login)
         fixed = {
             "port": self.port,
             "listen_addresses": "127.0.0.1",
@@ -67,20 +75,61 @@ class Server:
         """An immediate stop: no checkpoint, and recovery from the log at the next start."""
         self._run("pg_ctl", "stop", "--wait", "--mode", "immediate")
 
+    def is_running(self):
+        return (self._folder / "data/postmaster.pid").exists()
+
+    def take_data_of(self, other):
+        """Becomes the other server at this one's address. Both must be stopped."""
+        shutil.move(self._folder / "data/postgresql.conf", other._folder / "data/postgresql.conf")
+        shutil.rmtree(self._folder / "data")
+        shutil.move(other._folder / "data", self._folder / "data")
+
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
+
     def schema(self):
         """A place for one store, as ``URL#SCHEMA``."""
         return f"{self.url}#test_{secrets.token_hex(6)}"
 
 
 @contextmanager
-def running_server(**settings):
+def running_server(primary=None, **settings):
     with tempfile.TemporaryDirectory(prefix="memhtml-postgres-") as folder:
-        server = Server(Path(folder), settings)
+        server = Server(Path(folder), settings, primary)
         server.start()
         try:
             yield server
         finally:
-            server.crash()
+            if server.is_running():
+                server.crash()
+
+
+@contextmanager
+def running_pooler(port):
+    """PgBouncer in transaction mode, before whatever server listens on ``port``. Gives its URL."""
+    if not (program := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")):
+        pytest.skip("PgBouncer is not installed")
+    with tempfile.TemporaryDirectory(prefix="memhtml-pgbouncer-") as name:
+        folder, own_port = Path(name), free_port()
+        (folder / "users").write_text(f'"tester" "{PASSWORD}"\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {own_port}\nunix_socket_dir =\n"
+            "auth_type = plain\nauth_file = users\npool_mode = transaction\nserver_login_retry = 1\n"
+        )
+        with subprocess.Popen([program, "-q", "pgbouncer.ini"], cwd=folder, **unprivileged(folder)) as pooler:
+            try:
+                while not _listens(own_port):
+                    assert pooler.poll() is None
+                    time.sleep(0.02)
+                yield url_of(own_port)
+            finally:
+                pooler.kill()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture(scope="session")
@@ -106,10 +155,12 @@ class Proxy:
     side open, as a broken network would.
     """
 
-    def __init__(self, server, cut):
+    def __init__(self, server, cut, on_cut=lambda: None):
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._port, self._cut, self._sockets = server.port, cut, []
-        self.url = server.url.replace(f":{server.port}/", f":{self._listener.getsockname()[1]}/")
+        self._on_cut = on_cut
+        self.port = self._listener.getsockname()[1]
+        self.url = url_of(self.port)
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -145,6 +196,8 @@ class Proxy:
         with suppress(OSError):
             while (data := server.recv(1 << 16)) and not how:
                 client.sendall(data)
+            if how == ["after"]:
+                self._on_cut()
         _drop(client, server)
 
 

@@ -7,6 +7,7 @@ import sys
 from datetime import timedelta
 
 import anyio
+import attrs
 import pytest
 
 from memhtml import Store, durable
@@ -38,6 +39,10 @@ def landed(store):
     return git(store.root, "log", "--reverse", "--format=%(trailers:key=Memhtml-Delivery,valueonly)").split()
 
 
+def without_text(deliveries):
+    return tuple(attrs.evolve(delivery, draft=Draft(title="")) for delivery in deliveries)
+
+
 def active(store):
     return git(store.root, "ls-files", "areas/inbox/*.html").split()
 
@@ -60,7 +65,8 @@ async def test_memories_land_in_order_and_only_if_their_commit_did(state, store)
     assert [(it.id, it.draft, it.seq) for it in done] == list(zip(ids, drafts, (1, 2), strict=True))
     assert landed(store) == ids
     assert ok(await store.read(done[0].path)).tags == ("a", "b")
-    assert (ok(await state.deliver(store)), ok(await state.deliveries(status="delivered"))) == ((), done)
+    assert ok(await state.deliver(store)) == ()
+    assert ok(await state.deliveries(status="delivered")) == without_text(done)
     assert ok(await state.commit(lambda tx: tx.append(A, "message"))).seq == 3
     assert_clean(store.root)
 
@@ -92,7 +98,8 @@ async def test_a_duplicate_does_not_come_back_once_the_original_is_archived(stat
 async def test_two_deliverers_at_once_land_each_memory_once(state, rival, store):
     ids = await queue(state, fact("one"), fact("two"), fact("one"))
     first, second = await asyncio.gather(state.deliver(store), rival.deliver(Store(store.root)))
-    assert ok(first) == ok(second) == ok(await state.deliveries(status="delivered"))
+    assert ok(first) == ok(second)
+    assert ok(await state.deliveries(status="delivered")) == without_text(ok(first))
     assert landed(store) == ids and len(active(store)) == 2
 
 

@@ -179,7 +179,7 @@ async def test_format_1_opens_whole(path):
         )
         assert (ok(await state.tasks()), await read(state, OF_TASK.of(7))) == ((task,), 7)
         assert [(it.draft, it.status, it.path, it.reason) for it in ok(await state.deliveries())] == [
-            (Draft(title="Kept", body="It landed."), "delivered", "areas/inbox/kept.html", None),
+            (Draft(title=""), "delivered", "areas/inbox/kept.html", None),
             (Draft(title=" ", body="No title."), "refused", None, "the title is blank"),
             (
                 Draft(title="Next", body="It waits.", tags="a", links=[Edge("relates_to", "/a.html")]),

@@ -164,6 +164,44 @@ async def test_a_schemas_name_stays_text_and_stores_stay_apart(postgres, state):
     assert await read(state) == 1
 
 
+@pytest.mark.parametrize("made_by", ["1.1", "now"])
+async def test_commits_work_when_all_tables_are_published(path, made_by):
+    if made_by == "1.1":
+        await (await opened(path)).close()
+        sql(path, "ALTER TABLE memhtml_meta REPLICA IDENTITY DEFAULT")
+    sql(path, "CREATE PUBLICATION everything FOR ALL TABLES")
+    try:
+        async with await opened(path) as state:
+            made = ok(await state.commit(lambda tx: tx.create_conversation()))
+            await put(state, 1, 2)
+            ok(await state.delete_conversation(made.id))
+    finally:
+        sql(path, "DROP PUBLICATION everything")
+
+
+async def test_a_role_that_lacks_a_grant_is_told_which(state, path):
+    url, _, schema = path.partition("#")
+    sql(path, f"CREATE ROLE {schema} LOGIN PASSWORD '{PASSWORD}'")
+    sql(path, "ALTER TABLE memhtml_meta REPLICA IDENTITY DEFAULT")  # which this role may not mend
+    theirs = path.replace("tester", schema)
+
+    def assert_names_the_grant(result):
+        assert isinstance(failure := failed(result), StorageFailure) and "permission denied" in str(failure)
+        assert f'GRANT USAGE ON SCHEMA "{schema}"' in failure.suggestions[0]
+
+    assert_names_the_grant(await StateStore.connect(url.replace("tester", schema), schema=schema))
+    assert_names_the_grant(await inspector(theirs).states())
+    for what in ("TABLES", "SEQUENCES"):
+        sql(path, f"GRANT ALL ON ALL {what} IN SCHEMA {schema} TO {schema}")
+    sql(path, grant := f"GRANT USAGE ON SCHEMA {schema} TO {schema}")
+    async with await opened(theirs) as limited:
+        sql(path, f"REVOKE USAGE ON SCHEMA {schema} FROM {schema}")
+        assert_names_the_grant(await limited.commit(add_one))
+        assert_names_the_grant(await limited.snapshot(N))
+        sql(path, grant)
+        assert ok(await limited.commit(add_one)).n == 1
+
+
 @pytest.mark.long
 def test_kills_crashes_and_cut_connections_lose_and_double_nothing(postgres):
     report = chaos.run_chaos(writers=3, kills=4, crashes=1)

@@ -75,7 +75,8 @@ async def test_a_killed_graph_resumes_and_each_memory_is_delivered_once(path, st
     assert sorted(diary.read_text().split()) == ["compile", "plan", "test"]
 
     async def delivered():
-        return [it.draft.title for it in ok(await saver.state.deliveries(status="delivered"))]
+        deliveries = ok(await saver.state.deliveries(status="delivered"))
+        return [ok(await store.read(delivery.path)).title for delivery in deliveries]
 
     async with MemhtmlSaver.open(**located(path), store=store) as saver:
         # The branch "test" has finished, but the step that it belongs to has not.
@@ -186,12 +187,19 @@ class Replayed(TypedDict):
 
 
 @only_on("sqlite")
-def test_pruning_keeps_what_a_delta_channel_is_rebuilt_from(saver):
+@pytest.mark.parametrize("with_counters", [True, False])
+def test_pruning_keeps_what_a_delta_channel_is_rebuilt_from(saver, with_counters, monkeypatch):
+    def renamed(config, metadata):
+        return {key.replace("counters_since", "counts_since"): value for key, value in metadata.items()}
+
+    if not with_counters:
+        monkeypatch.setattr("memhtml.integrations.langgraph._saver.get_checkpoint_metadata", renamed)
     graph = one_node(saver, state=Replayed)
     for turn in range(3):
         final = graph.invoke({"notes": [str(turn)]}, THREAD)
     saver.prune(["a-secret-name"])
-    assert graph.get_state(THREAD).values == final and 1 < len(list(saver.list(THREAD))) < 9
+    assert graph.get_state(THREAD).values == final
+    assert 1 < len(list(saver.list(THREAD))) < 9 or not with_counters
 
 
 def test_deleting_a_run_keeps_what_a_later_runs_delta_channel_is_rebuilt_from(saver):

@@ -1,10 +1,12 @@
-"""`remember` relies on this private name of LangGraph. If the test fails, adapt langgraph/_memories.py."""
+"""`remember` relies on these private names of LangGraph. If a test fails, adapt langgraph/_memories.py."""
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 
 from memhtml.integrations.langgraph import MemoryState
-from memhtml.integrations.langgraph._memories import CHANNEL, READ_CHANNELS
+from memhtml.integrations.langgraph._memories import CHECKPOINTER, READ_CHANNELS
+from memhtml.integrations.langgraph._promises import CHANNEL, ERROR
 
 
 def test_a_node_can_read_channels_by_name_and_an_unknown_one_is_a_key_error():
@@ -18,3 +20,18 @@ def test_a_node_can_read_channels_by_name_and_an_unknown_one_is_a_key_error():
 
     StateGraph(MemoryState).add_node(node).add_edge(START, "node").compile().invoke({CHANNEL: {"id": 1}})
     assert seen == [{CHANNEL: {"id": 1}}]
+
+
+def test_a_node_can_find_its_checkpointer_and_the_list_that_gets_its_writes():
+    saver, found = InMemorySaver(), []
+
+    def node(state, config):
+        assert config["configurable"][CHECKPOINTER] is saver
+        found.append(config["configurable"][READ_CHANNELS].args[-1].writes)
+        return {CHANNEL: {"id": 1 / (2 - len(found))}}
+
+    graph = StateGraph(MemoryState).add_node(node).add_edge(START, "node").compile(checkpointer=saver)
+    graph.invoke({}, {"configurable": {"thread_id": "t"}})
+    with pytest.raises(ZeroDivisionError):
+        graph.invoke({}, {"configurable": {"thread_id": "t"}})
+    assert list(found[0]) == [(CHANNEL, {"id": 1})] and [channel for channel, _ in found[1]] == [ERROR]

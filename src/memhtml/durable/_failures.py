@@ -79,6 +79,11 @@ class StateCorrupt(_Advised):
     path: Path
     reason: str
 
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        on_server = str(self.path).startswith("postgresql:")
+        return ("Restore the schema from a backup." if on_server else self._advice,)
+
 
 @final
 @attrs.frozen(kw_only=True)

@@ -15,7 +15,7 @@ import attrs
 from returns.result import Failure
 
 from memhtml._core.os.points import reach
-from memhtml.durable._backends.sql import Database, Queued
+from memhtml.durable._backends.sql import DISCARDED, Database, Queued
 from memhtml.durable._backends.storage import Storage
 from memhtml.durable._failures import DeliveryFailure
 from memhtml.durable._model import DeliveryStatus, Json
@@ -35,6 +35,8 @@ class Delivery:
 
     Once delivered it has the ``path`` at which it landed, or that of the active record that already said the
     same. ``reason`` says why the store refused it, or why the last attempt left it pending.
+
+    The database keeps no text of a delivered memory, so its ``draft`` is blank except in the result of `deliver`.
     """
 
     id: str
@@ -103,9 +105,12 @@ async def deliver(
 
     def due(db: Database) -> list[tuple[Queued, Delivery]]:
         rows = db.outbox("pending") + (db.outbox("refused") if retry_refused else [])
-        return [(row, delivery_of(row)) for row in sorted(rows)]
+        return [(row, delivery_of(row)) for row in sorted(rows) if row.reason != DISCARDED]
 
-    return tuple([await _in_turn(fx, storage, store, *memory) for memory in await storage.read(fx, due)])
+    outcomes = [await _in_turn(fx, storage, store, *memory) for memory in await storage.read(fx, due)]
+    if any(outcome.status == "delivered" for outcome in outcomes):
+        await storage.erase_log(fx)
+    return tuple(outcomes)
 
 
 async def _in_turn(
@@ -120,7 +125,7 @@ async def _in_turn(
     if row.status == listed.status:
         async with storage.delivering(fx):
             row = await storage.read(fx, lambda db: db.queued(listed.number))
-            if row.status == listed.status:
+            if row.status == listed.status and row.reason != DISCARDED:
                 row = await _offer(fx, storage, store, row, queued, since)
     return attrs.evolve(queued, status=row.status, path=row.path, reason=row.reason)
 

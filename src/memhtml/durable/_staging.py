@@ -276,7 +276,9 @@ class Staging:
         self.db.add_delta(incarnation.id, self.seq, before.number + 1, text)
         self.written += size
         sizes = before.base_size, before.deltas + 1, before.delta_size + size
-        after = Stored(incarnation, before.number + 1, self.seq, slot.version, tree, *sizes, held)
+        after = Stored(
+            incarnation, before.number + 1, self.seq, slot.version, tree, *sizes, held, life=before.life
+        )
         return Change(incarnation, after, diff.patch)
 
     def _base_is_due(self, fx: Raise[TxFailure], slot: _Slot, before: Stored, patch: Patch) -> bool:
@@ -292,5 +294,7 @@ class Staging:
         self.db.add_base(incarnation.id, self.seq, number, slot.version, text)
         size = size_of(text)
         self.written += size
-        after = Stored(incarnation, number, self.seq, slot.version, slot.tree, size, held=slot.held)
+        after = Stored(
+            incarnation, number, self.seq, slot.version, slot.tree, size, held=slot.held, life=self.db.life()
+        )
         return Change(incarnation, after, patch)

@@ -70,6 +70,8 @@ E = TypeVar("E")
 
 _Answer: TypeAlias = Result[T, E] | IOResult[T, E]
 
+# How the URIs of SQLite and SQLAlchemy begin, as in "file::memory:".
+_NOT_PATHS: Final = ("file:", "sqlite:", "sqlite+")
 _BUFFER: Final = 100
 _POLL: Final = timedelta(milliseconds=50)
 
@@ -105,6 +107,10 @@ class StateStore:
         if is_url(path):
             advice = "Use `StateStore.connect` for PostgreSQL."
             return IOFailure(InvalidLocation(reason="that is a URL", advice=advice))
+        if os.fspath(path) in ("", ":memory:") or os.fspath(path).startswith(_NOT_PATHS):
+            reason = f"{os.fspath(path)!r} is not the path of a file, and there is no in-memory mode"
+            advice = "Give a path such as 'agent.db'. In a test, use a temporary folder."
+            return IOFailure(InvalidLocation(reason=reason, advice=advice))
         path = Path(os.path.realpath(os.path.expanduser(path)))
         with Do[OpenFailure]() as fx:
             try:
@@ -150,6 +156,14 @@ class StateStore:
     def path(self) -> Path:
         """The absolute path of the state file. For PostgreSQL, it names the server, the database and the schema."""
         return self._storage.path
+
+    @property
+    def generation(self) -> int:
+        """A number that rises when a call finds that PostgreSQL has restarted or failed over. For SQLite it is 0.
+
+        A server that took over may lack the last commits and use their ids again, so drop what you cached earlier.
+        """
+        return self._storage.generation
 
     async def close(self) -> None:
         """Refuses new work, lets accepted commits finish and ends every watch. Closing twice is harmless."""
@@ -313,9 +327,21 @@ class StateStore:
     async def deliveries(
         self, *, status: DeliveryStatus | None = None
     ) -> IOResult[tuple[Delivery, ...], FileFailure]:
-        """Every memory that was ever queued, or those with one status, oldest first."""
+        """Every memory that was ever queued, or those with one status, oldest first. A delivered one has no text."""
         status = one_of("status", status, get_args(DeliveryStatus)) if status else None
         return await self._read(lambda db: tuple(map(delivery_of, db.outbox(status))))
+
+    async def discard(self, delivery_id: str) -> IOResult[bool, FileFailure | NestedCommit]:
+        """Erases the text of a refused memory, which is never offered again. False if no refused one has this id."""
+        delivery_id = string("delivery_id", delivery_id)
+        with Do[FileFailure | NestedCommit]() as fx:
+            if self._committer.is_nested():
+                fx.fail(NestedCommit())
+            async with self._storage.delivering(fx):
+                found = await self._storage.write(fx, lambda db: db.discard(delivery_id))
+            await self._storage.erase_log(fx)
+            return IOSuccess(found)
+        return IOFailure(fx.failure)
 
     async def _read(self, query: Callable[[Database], T]) -> IOResult[T, FileFailure]:
         with Do[FileFailure]() as fx:

@@ -33,6 +33,9 @@ from memhtml.durable._staging import Change
 from memhtml.durable._values.strict_json import Diff, Misfit, clone, load, replacement, same
 from memhtml.effect import Do, Raise
 
+# A number that no revision has or follows.
+_BEFORE_ALL = -2
+
 
 class Step(NamedTuple):
     """A revision, and the patch from the previous revision if that is known."""
@@ -63,10 +66,11 @@ class Follower:
     def offer(self, change: Change, seq: int) -> None:
         """Receives a change that was committed through the same store."""
         with self._lock:
-            if change.stored:
+            if change.stored is None:
+                if change.incarnation.address == self._at.incarnation.address:
+                    self._retire(seq)
+            elif change.stored.life == self._at.life:
                 self._add(Step(change.stored, change.patch))
-            else:
-                self._retire(seq)
         self._wake()
 
     def stop(self) -> None:
@@ -150,8 +154,16 @@ class Follower:
     async def _fetch(self, fx: Raise[FileFailure]) -> bool:
         """Reads later revisions from the file into the buffer, and returns whether there were any."""
         at = self._at
-        retired_at, steps = await self._storage.read(fx, lambda db: _steps_after(db, at, self._buffer))
+
+        def read(db: Database) -> tuple[Stored, int | None, list[Step]]:
+            start = at if at.life == db.life() else _found_again(db, at)
+            return start, *_steps_after(db, start, self._buffer)
+
+        start, retired_at, steps = await self._storage.read(fx, read)
         with self._lock:
+            if start is not at and self._at is at:
+                self._at = self.newest = start
+                self._waiting, self._floor = {}, start.number
             for step in steps:
                 self._add(step)
             if retired_at is not None:
@@ -171,14 +183,28 @@ class Follower:
         if not (self.stopped or self._storage.closed):
             found = await self._storage.read(fx, read)
             with self._lock:
-                if found.number > self.newest.number:
+                if found.number > self.newest.number or found.life != self.newest.life:
                     self.newest = found
         return self.newest
 
 
 def _reread(db: Database, incarnation: Incarnation) -> Incarnation:
     """The incarnation as it is now. One that went with its conversation counts as retired, with no history."""
-    return db.incarnation(incarnation.id) or incarnation._replace(history="latest", retired_at=db.last_seq())
+    found = db.incarnation(incarnation.id)
+    # After a failover, its id may have been given to another.
+    if found and found.address == incarnation.address:
+        return found
+    return incarnation._replace(history="latest", retired_at=db.last_seq())
+
+
+def _found_again(db: Database, at: Stored) -> Stored:
+    """The revision ``at`` on a server that restarted or took over. If that lacks it, one that precedes all others."""
+    incarnation = _reread(db, at.incarnation)
+    if db.base_seq(incarnation.id, at.seq) is not None:
+        found = rebuild(db, incarnation, at.seq)
+        if (found.number, found.version) == (at.number, at.version) and same(found.tree, at.tree):
+            return found
+    return attrs.evolve(at, number=_BEFORE_ALL, life=db.life())
 
 
 def _steps_after(db: Database, at: Stored, limit: int) -> tuple[int | None, list[Step]]:
@@ -187,6 +213,9 @@ def _steps_after(db: Database, at: Stored, limit: int) -> tuple[int | None, list
     If there are more than ``limit`` revisions, only the last is returned.
     """
     incarnation = _reread(db, at.incarnation)
+    if at.number == _BEFORE_ALL:
+        ended = incarnation.retired_at
+        return ended, [] if ended else [Step(rebuild(db, incarnation), None)]
     revisions = db.revisions(incarnation.id, at.seq, NO_LIMIT, limit + 1)
     steps = []
     if len(revisions) > limit:
@@ -196,7 +225,7 @@ def _steps_after(db: Database, at: Stored, limit: int) -> tuple[int | None, list
             if revision.version is None:
                 step = Step(advance(at, [revision]), load(revision.content))
             else:
-                base = from_base(incarnation, revision)
+                base = from_base(db, incarnation, revision)
                 follows = (base.number, base.version) == (at.number + 1, at.version)
                 step = Step(base, Diff(at.tree, base.tree).patch if follows else None)
             steps.append(step)

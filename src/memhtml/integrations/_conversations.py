@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Awaitable, Callable
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 from returns.io import IOResult
@@ -39,16 +39,22 @@ class _Binding:
     conversation: int = 0
 
 
+class _Found(NamedTuple):
+    id: ConversationId
+    generation: int
+
+
 class Conversations:
     """The named conversations of one ``kind``. Methods raise `FailureError`, or what a function of the caller's raised.
 
     Any process may delete or replace a name's conversation. Ids are never used again, so a stale one is found out.
+    The exception is a failover, so an id is trusted only in the `StateStore.generation` in which it was read.
     """
 
     def __init__(self, state: StateStore, kind: str) -> None:
         self._state = state
         self._family = durable.session_family(kind, version=1, schema=_Binding, initial=lambda _: _Binding())
-        self._known: dict[str, ConversationId] = {}
+        self._known: dict[str, _Found] = {}
 
     def _ref(self, name: str) -> Ref[_Binding]:
         # The key of a retired value stays in the database, and a deleted conversation's name should not.
@@ -63,38 +69,55 @@ class Conversations:
         self, name: str, operation: Callable[[ConversationId], Awaitable[IOResult[T, object]]]
     ) -> T | None:
         """The result of ``operation`` on the name's conversation, or ``None`` if there is no such conversation."""
+
+        async def attempt(found: _Found) -> Result[T, object]:
+            result = split(await operation(found.id))
+            return result if self._holds(found) else Failure(ConversationNotFound(id=found.id))
+
+        return await self._on(name, attempt)
+
+    def _holds(self, found: _Found) -> bool:
+        return found.generation == self._state.generation
+
+    async def _on(self, name: str, attempt: Callable[[_Found], Awaitable[Result[T, object]]]) -> T | None:
         stale = None
-        while id := self._known.get(name) or await self._look_up(name):
-            result: Result[T, object] = split(await operation(id))
+        while found := self._known.get(name) or await self._look_up(name):
+            result = await attempt(found)
             if not (isinstance(result, Failure) and isinstance(result.failure(), ConversationNotFound)):
                 return _value(result)
             self._known.pop(name, None)
-            if id == stale:
+            if found == stale and self._holds(found):
                 # It was deleted through `StateStore` itself, which leaves the name behind.
                 break
-            stale = id
+            stale = found
         return None
 
-    async def _look_up(self, name: str) -> ConversationId | None:
+    async def _look_up(self, name: str) -> _Found | None:
+        generation = self._state.generation
         binding = unwrap(await self._state.snapshot(self._ref(name))).value_or(None)
         if binding is None:
             return None
         if len(self._known) >= _REMEMBERED:
             self._known.clear()
-        id = self._known[name] = ConversationId(binding.conversation)
-        return id
+        found = self._known[name] = _Found(ConversationId(binding.conversation), generation)
+        return found
 
     async def commit(self, name: str, body: Callable[[Tx, ConversationId], T]) -> T:
         """Commits ``body`` under the lock of the name's conversation, which is created if there is none."""
 
-        def attempt(id: ConversationId) -> Awaitable[IOResult[tuple[T], object]]:
-            return self._state.commit(lambda tx: Success((body(tx, id),)), conversation=id)
+        async def attempt(found: _Found) -> Result[tuple[T], object]:
+            def checked(tx: Tx) -> Result[tuple[T], ConversationNotFound]:
+                if not self._holds(found):
+                    return Failure(ConversationNotFound(id=found.id))
+                return Success((body(tx, found.id),))
+
+            return split(await self._state.commit(checked, conversation=found.id))
 
         def create(tx: Tx) -> None:
             if self.find(tx, name) is None:
                 self.replace(tx, name)
 
-        while (answer := await self.read(name, attempt)) is None:
+        while (answer := await self._on(name, attempt)) is None:
             await self.rearrange(create)
         return answer[0]
 

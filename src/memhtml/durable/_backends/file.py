@@ -48,6 +48,9 @@ _STREAK = 0.5
 _SLICE = 0.001
 # How long a fork waits for a transaction in another thread, in seconds.
 _FORK_WAIT = 5
+# The log is emptied only while no one reads from it, so that is tried this often. It then holds a single page.
+_ERASE_ATTEMPTS = 5
+_EMPTY_LOG_BYTES = 5000
 
 
 class StateFile(Storage):
@@ -75,11 +78,21 @@ class StateFile(Storage):
         self._log_bytes = 0
         self._streak_began = self._began = self._ended = self._yielded = 0.0
         self._connect(fx, create=True)
+        self._erase_old_drafts()
         fork_aware.add(self)
 
     def _connect(self, fx: Raise[ConnectFailure], *, create: bool) -> None:
         self.db, self._reader = connect(fx, self.path, self._durability, self.timeout, create=create)
         self._connected, self._data_version, self._syncs = True, None, self._always_syncs
+
+    def _erase_old_drafts(self) -> None:
+        """Erases what earlier releases kept of delivered memories. If it cannot now, the next opening does."""
+        with suppress(*FAULTS):
+            if self.db.keeps_delivered_drafts():
+                # Release 1.0 left copies in free space. This comes first, since the rows mark the work as not done.
+                self.db.vacuum()
+                self.db.erase_delivered_drafts()
+                self._erase_log()
 
     def _reconnect(self, fx: Raise[FileFailure]) -> None:
         """Connects again after a fork. The caller holds ``_reading``."""
@@ -227,6 +240,34 @@ class StateFile(Storage):
             self.db.begin()
             self._reader.checkpoint()
         self._log_bytes = 0
+
+    async def erase_log(self, fx: Raise[FileFailure]) -> None:
+        await self.begin(fx, None)
+        try:
+            with uninterruptible():
+                await in_thread(self._erase_log)
+        except FAULTS as error:
+            fx.fail(self.fail("durable.commit", error))
+        finally:
+            await self.end()
+
+    def _erase_log(self) -> None:
+        log = self.path.with_name(f"{self.path.name}-wal")
+        # The lock is let go in between, so another process may commit.
+        self._data_version = None
+        for _ in range(_ERASE_ATTEMPTS):
+            try:
+                self.db.rollback()
+                self._checkpoint()
+                self.db.rollback()
+                self.db.restart_log()
+            except sqlite3.Error as error:
+                self.db.rollback()
+                if not is_busy(error):
+                    raise
+            if log.stat().st_size <= _EMPTY_LOG_BYTES:
+                return
+            time.sleep(pause())
 
     async def end(self) -> None:
         try:

@@ -9,13 +9,14 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.sql import Identifier
+from psycopg.sql import Identifier, Literal
 
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.storage import Unavailable
@@ -24,7 +25,7 @@ from memhtml.durable._model import NO_LIMIT
 from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Raise
 
-Connection = psycopg.Connection[Any]
+T = TypeVar("T")
 
 FORMAT: Final = 1
 _OLDEST_SERVER: Final = 130_000
@@ -33,6 +34,7 @@ _OLDEST_SERVER: Final = 130_000
 # to about 2,700 bytes, so only the start of a key is indexed.
 _SCHEMA = f"""
 CREATE TABLE memhtml_meta (format integer NOT NULL, seq bigint NOT NULL);
+ALTER TABLE memhtml_meta REPLICA IDENTITY FULL;
 CREATE SEQUENCE seqs MINVALUE 0;
 CREATE SEQUENCE ids;
 CREATE TABLE conversations (id bigint PRIMARY KEY, parent bigint, at bigint, seq bigint);
@@ -65,15 +67,26 @@ INSERT INTO memhtml_meta VALUES ({FORMAT}, 0);
 INSERT INTO conversations VALUES (1, NULL, NULL);
 SELECT setval('seqs', 0), setval('ids', 1)
 """
+# A table with no key cannot be updated once it is published, and release 1.1 made this one so. Only its owner can
+# mend it. If a backup holds the table, that is left to the next client that connects.
+_ADD_REPLICA_IDENTITY = """
+DO $$ BEGIN
+    IF (SELECT relreplident = 'd' FROM pg_class WHERE oid = 'memhtml_meta'::regclass) THEN
+        SET LOCAL lock_timeout = '2s';
+        ALTER TABLE memhtml_meta REPLICA IDENTITY FULL;
+    END IF;
+EXCEPTION WHEN insufficient_privilege OR lock_not_available OR deadlock_detected THEN NULL;
+END $$
+"""
 # Without these, a client whose server has vanished would wait for the kernel's default of many minutes.
 _DEFAULTS: Final = {
-    "connect_timeout": "10",
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "keepalives_count": "3",
     "tcp_user_timeout": "30000",
     "application_name": "memhtml",
 }
+_CONNECT_TIMEOUT: Final = 10
 _ADVICE = "Check that the server is running, and that the URL works with psql. Then try again."
 
 
@@ -85,10 +98,38 @@ class LockTimedOut(Unavailable):
     """The wait for a lock ran out."""
 
 
+class Connection(psycopg.Connection[Any]):
+    """A connection that can give up. A pooler whose server is away answers the kernel's probes, but not a query."""
+
+    patience: float | None = None
+    """How many seconds of silence end the wait for an answer."""
+
+    def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
+        return super().wait(self._impatient(gen, self.patience) if self.patience else gen, *args, **kwargs)
+
+    def _impatient(self, exchange: Generator[Any, Any, T], patience: float) -> Generator[Any, Any, T]:
+        """psycopg resumes an exchange when the socket is ready, and several times a second when it is not."""
+        heard = time.monotonic()
+        try:
+            awaited = next(exchange)
+            while True:
+                if ready := (yield awaited):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > patience:
+                    self.close()
+                    raise psycopg.OperationalError("the server did not answer in time")
+                awaited = exchange.send(ready)
+        except StopIteration as done:
+            answer: T = done.value
+            return answer
+
+
 class Location:
     """A schema on a server. ``path`` names it in failures, with no user or password."""
 
-    def __init__(self, fx: Raise[InvalidLocation], url: str, schema: str) -> None:
+    def __init__(
+        self, fx: Raise[InvalidLocation], url: str, schema: str, *, wait: float, writes: bool
+    ) -> None:
         if not 0 < len(schema.encode(errors="replace")) < 64 or not schema.isprintable():
             reason = "a schema's name must be 1 to 63 bytes of printable text"
             fx.fail(InvalidLocation(reason=reason, advice="Choose another name."))
@@ -105,8 +146,17 @@ class Location:
             fx.fail(InvalidLocation(reason="the URL is malformed", advice=advice))
         self.schema = schema
         self.path = Path(f"postgresql:{host or 'localhost'}:{port or 5432}", database, schema.lstrip("/"))
-        self._given = given
-        self.search_path = f"SET LOCAL search_path = {Identifier(schema).as_string()}"
+        # A standby may lag, so a client that writes must not even read there.
+        role = {"target_session_attrs": "read-write"} if writes else {}
+        self._given = {"connect_timeout": str(int(min(wait, _CONNECT_TIMEOUT))), **role, **given}
+        self.quoted = Identifier(schema).as_string()
+        # `search_path` skips a schema that the role may not use, in silence. Naming a table in it gives the cause.
+        table = Literal(f"{self.quoted}.memhtml_meta").as_string()
+        self.opening = [
+            f"SELECT extract(epoch FROM pg_postmaster_start_time()), pg_is_in_recovery(), to_regclass({table})",
+            f"SET LOCAL search_path = {self.quoted}",
+        ]
+        """What each transaction begins with."""
         self.lock = self.lock_for("all")
 
     def options(self) -> dict[str, Any]:
@@ -125,10 +175,20 @@ class Location:
         for name in ("password", "sslpassword"):
             reason = reason.replace(self._given[name], "***") if self._given.get(name) else reason
         state = error.sqlstate or ""
+        if (
+            connection and state == "25006"
+        ):  # the server is read-only, and another connection may find the primary
+            connection.close()
         if connection is None or connection.closed:
             return ConnectionLost(reason, _ADVICE)
         if state in ("55P03", "57014"):  # lock_timeout or statement_timeout
             return LockTimedOut(reason, _ADVICE)
+        if state == "42501":
+            grants = (
+                f"`GRANT USAGE ON SCHEMA {self.quoted} TO role`, and `GRANT ALL ON ALL TABLES IN SCHEMA"
+                f" {self.quoted} TO role` and the same for `SEQUENCES`"
+            )
+            return Unavailable(reason, f"Have the owner run {grants}. A new schema or table needs `CREATE`.")
         if state in ("42P01", "42703", "XX001", "XX002") or state.startswith("23"):
             return Damage(reason)  # a table or column is missing, a page is bad, or an id is taken
         return Unavailable(reason, "Remove the cause on the server, then try again.")
@@ -136,7 +196,7 @@ class Location:
     def connect(self) -> "PostgresDatabase":
         """A connection of its own, outside any pool. Raises `ConnectionLost`."""
         try:
-            return PostgresDatabase(psycopg.connect(**self.options()), self)
+            return PostgresDatabase(Connection.connect(**self.options()), self)
         except psycopg.Error as error:
             raise self.error(error, None) from None
 
@@ -168,6 +228,10 @@ class PostgresDatabase(Database):
         self._cursor = psycopg.ClientCursor(connection)
         self._unsent: list[str] = []
         self._process = os.getpid()
+        self._life: object = None
+        self._opening = self._writes = False
+        self.patience: float | None = None
+        """How many seconds the server may take over its first answer in a transaction."""
 
     def _run(self, sql: str, parameters: Sequence[object] = ()) -> None:
         named = {
@@ -193,34 +257,49 @@ class PostgresDatabase(Database):
         statements, self._unsent = ";".join(self._unsent), []
         if self._process != os.getpid():
             raise Unavailable("a commit that was begun before a fork belongs to the parent", "Commit again.")
+        opening, self._opening = self._opening, False
+        self.connection.patience = self.patience if opening else None
         try:
             cursor = self._cursor.execute(statements.encode())
+            if opening:
+                cursor.nextset()
+                self._life, is_standby, _ = cursor.fetchall()[0]
+                if is_standby and self._writes:
+                    self.connection.close()
+                    raise ConnectionLost("the server is a standby", _ADVICE)
             while cursor.nextset():
                 pass
             return cursor.fetchall() if cursor.rownumber is not None else []
         except psycopg.Error as error:
             raise self._location.error(error, self.connection) from None
 
+    def life(self) -> object:
+        if self._opening:
+            self._send()
+        return self._life
+
     def last_seq(self) -> int:
         return int(self._rows("SELECT last_value FROM seqs")[0][0])
 
     def change_mark(self) -> object:
         # Seqs cannot serve, since a commit may become visible after one with a higher seq.
-        return self._rows("SELECT pg_current_snapshot()::text")[0][0]
+        return self._rows("SELECT pg_current_snapshot()::text")[0][0], self.life()
 
     # Transactions
 
     def begin_reading(self) -> None:
-        self._unsent = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", self._location.search_path]
+        self._unsent = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", *self._location.opening]
+        self._opening, self._writes = True, False
 
     def begin(self, wait: float, idle: float) -> None:
         """Begins a transaction in which each statement sees all that was committed before it."""
         self._unsent = [
             "BEGIN ISOLATION LEVEL READ COMMITTED",
-            self._location.search_path,
+            *self._location.opening,
             f"SET LOCAL lock_timeout = {_milliseconds(wait)}",
             f"SET LOCAL idle_in_transaction_session_timeout = {_milliseconds(idle)}",
         ]
+        self._opening = self._writes = True
 
     def commit(self) -> None:
         # A server may be set to answer before its log is on the disk. Its stricter settings are left alone.
@@ -233,7 +312,7 @@ class PostgresDatabase(Database):
     def rollback(self) -> None:
         """Never raises: a transaction that cannot be rolled back ends with its connection."""
         if self._process == os.getpid() and self.connection.pgconn.transaction_status:
-            self._unsent = ["ROLLBACK"]
+            self._unsent, self._opening = ["ROLLBACK"], False
             try:
                 self._send()
             except (Unavailable, Damage):
@@ -309,15 +388,18 @@ class PostgresDatabase(Database):
         raise Damage("the meta row is missing or malformed")
 
     def prepare(self, fx: Raise[OpenFailure]) -> None:
-        """Creates the schema and its tables if they are missing, and drops old receipts."""
+        """Creates the schema and its tables if they are missing, mends an earlier release's, and drops old receipts."""
         self.lock(self._location.lock_for("schema"))
         if not self.recognise(fx):
             # CREATE SCHEMA IF NOT EXISTS would need the right to create one even where it exists.
             if not self._rows("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._location.schema):
-                self._run(f"CREATE SCHEMA {Identifier(self._location.schema).as_string()}")
+                self._run(f"CREATE SCHEMA {self._location.quoted}")
             self._run(_SCHEMA)
+        elif self.keeps_delivered_drafts():
+            self.erase_delivered_drafts()
         old = "SELECT writer FROM receipts WHERE at < now() - interval '7 days' FOR UPDATE SKIP LOCKED"
         self._run(f"DELETE FROM receipts WHERE writer IN ({old})")
+        self._run(_ADD_REPLICA_IDENTITY)
 
 
 def _milliseconds(seconds: float) -> int:

@@ -28,7 +28,8 @@ T = TypeVar("T")
 class Stored:
     """The JSON of an incarnation at one revision. Only ``held``, which caches its last decoding, ever changes.
 
-    ``deltas`` counts the deltas since the newest base; the two sizes are in bytes.
+    ``deltas`` counts the deltas since the newest base; the two sizes are in bytes. ``life`` is the `Database.life`
+    of the server that held it.
     """
 
     incarnation: Incarnation
@@ -40,6 +41,7 @@ class Stored:
     deltas: int = 0
     delta_size: int = 0
     held: Held | None = None
+    life: object = attrs.field(kw_only=True)
 
 
 def rebuild(
@@ -49,16 +51,21 @@ def rebuild(
     base = db.base_seq(incarnation.id, upto)
     if base is None:
         raise Damage(f"{incarnation.address} has no base")
-    if known and known.incarnation.id == incarnation.id and base <= known.seq <= upto:
+    if (
+        known
+        and (known.incarnation.id, known.life) == (incarnation.id, db.life())
+        and base <= known.seq <= upto
+    ):
         return advance(known, db.revisions(incarnation.id, known.seq, upto))
     first, *deltas = db.revisions(incarnation.id, base - 1, upto)
-    return advance(from_base(incarnation, first), deltas)
+    return advance(from_base(db, incarnation, first), deltas)
 
 
-def from_base(incarnation: Incarnation, base: Revision) -> Stored:
+def from_base(db: Database, incarnation: Incarnation, base: Revision) -> Stored:
     if base.version is None:
         raise Damage(f"{incarnation.address} has no base")
-    return Stored(incarnation, base.number, base.seq, base.version, load(base.content), size_of(base.content))
+    tree, size = load(base.content), size_of(base.content)
+    return Stored(incarnation, base.number, base.seq, base.version, tree, size, life=db.life())
 
 
 def advance(stored: Stored, deltas: Sequence[Revision]) -> Stored:

@@ -29,7 +29,6 @@ from memhtml.durable._backends.postgres import (
     LockTimedOut,
     PostgresDatabase,
 )
-from memhtml.durable._backends.revisions import Cache
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.storage import FAULTS, Storage, Unavailable, fault
 from memhtml.durable._failures import FileFailure, NotAStateFile, OpenFailure
@@ -42,6 +41,8 @@ T = TypeVar("T")
 # All in seconds. Whatever ``wait`` is, a connection and the outcome of a commit are waited for at least this long.
 _CONNECT_WAIT: Final = 2
 _OUTCOME_WAIT: Final = 30
+# The server gets this much longer than ``wait`` to answer, so that it can say that a wait for a lock ran out.
+_GRACE: Final = 1
 _RETRY_PAUSE: Final = 0.05
 # The server does not say whether a lock was free, so anything slower than this is logged as a wait.
 _NOTABLE_WAIT: Final = 0.02
@@ -59,10 +60,13 @@ class StateServer(Storage):
     def __init__(
         self, fx: Raise[OpenFailure], url: str, schema: str, timeout: float, idle: float, connections: int
     ) -> None:
-        self.location, self.idle, self._size = Location(fx, url, schema), idle, connections
+        wait = max(timeout, _CONNECT_WAIT)
+        self.location = Location(fx, url, schema, wait=wait, writes=True)
+        self.idle, self._size = idle, connections
         super().__init__(self.location.path, timeout)
-        with _connected(fx, self.location, "durable.open") as db:
+        with _connected(fx, self.location, "durable.open", wait) as db:
             db.begin(max(timeout, _OUTCOME_WAIT), idle)
+            self._life = db.life()
             db.prepare(fx)
             db.commit()
         fork_aware.add(self)
@@ -70,8 +74,8 @@ class StateServer(Storage):
     @staticmethod
     def inspect(fx: Raise[OpenFailure], url: str, schema: str, query: Callable[[Database], T]) -> T:
         """Runs ``query`` on a connection of its own, in a schema that must exist. It blocks."""
-        location = Location(fx, url, schema)
-        with _connected(fx, location, "durable.read") as db:
+        location = Location(fx, url, schema, wait=_OUTCOME_WAIT, writes=False)
+        with _connected(fx, location, "durable.read", _OUTCOME_WAIT) as db:
             db.begin_reading()
             if not db.recognise(fx):
                 fx.fail(NotAStateFile(path=location.path, reason="the schema is empty or does not exist"))
@@ -105,6 +109,7 @@ class StateServer(Storage):
         with self._guard:
             # The pool soon gives up reconnecting, so each call tries at once and not after a growing pause.
             self._pool = self._pool or ConnectionPool(
+                connection_class=Connection,
                 kwargs=self.location.options(),
                 min_size=1,
                 max_size=2 * self._size + 1,
@@ -122,18 +127,26 @@ class StateServer(Storage):
         while True:
             try:
                 db = self._borrow(deadline)
+                db.patience = max(deadline - time.monotonic(), 0) + _GRACE
                 try:
                     return db, work(db)
                 except BaseException:
                     self.give_back(db)
                     raise
             except ConnectionLost:
-                # A server that took over may lack our last commits, and use their numbers again.
-                self.cache, self.epochs = Cache(), {}
                 if time.monotonic() >= deadline:
                     raise
             note("retry", "the connection to PostgreSQL was lost; trying again", tag="connection-lost")
             stop_if_abandoned()
+            time.sleep(_RETRY_PAUSE / 10)
+
+    def note_life(self, db: PostgresDatabase) -> object:
+        """Returns the `Database.life` of a transaction's server, and starts a new generation if it is another."""
+        life = db.life()
+        with self._guard:
+            if life != self._life:
+                self._life, self.generation = life, self.generation + 1
+        return life
 
     def _borrow(self, deadline: float) -> PostgresDatabase:
         try:
@@ -227,7 +240,12 @@ class StateServer(Storage):
     async def read(self, fx: Raise[FileFailure], query: Callable[[Database], T]) -> T:
         def attempt(db: PostgresDatabase) -> T:
             db.begin_reading()
-            return query(db)
+            try:
+                return query(db)
+            finally:
+                # Also when the query finds nothing and fails, since the caller may have asked for a stale id.
+                if not db.connection.closed:
+                    self.note_life(db)
 
         return await self._briefly(fx, "durable.read", attempt)
 
@@ -259,6 +277,9 @@ class StateServer(Storage):
         made = _Transaction(self, conversation)
         made.held, made.db, _ = await self._hold(fx, conversation, made.lock, self.idle)
         return made
+
+    async def erase_log(self, fx: Raise[FileFailure]) -> None:
+        """The server reuses its log and its dead rows in its own time."""
 
     @asynccontextmanager
     async def delivering(self, fx: Raise[FileFailure]) -> AsyncIterator[None]:
@@ -305,7 +326,7 @@ class _Transaction:
         self._ids: list[int] = []
         self._last_id = self._drawn = 0
         self._committed = False
-        self._stamp: tuple[int | None, ...] = ()
+        self._stamp: tuple[object, ...] = ()
 
     def lock(self, db: PostgresDatabase) -> None:
         """Takes the lock, and finds out whether what is cached is still current."""
@@ -318,6 +339,8 @@ class _Transaction:
             self.seq, self._stamp = last_seq + 1, (last_seq,)
         else:
             self.seq, self._ids, self._stamp = db.lock_conversation(self._writer, self._conversation)
+        # A pooler can hide a failover, after which the same numbers may stand for other commits.
+        self._stamp = server.note_life(db), *self._stamp
         stamp, epoch = server.epochs.get(self._conversation, (None, None))
         self.epoch = epoch if stamp == self._stamp else object()
         if len(server.epochs) > _MOST_EPOCHS:
@@ -387,10 +410,13 @@ class _Transaction:
 
 
 @contextmanager
-def _connected(fx: Raise[OpenFailure], location: Location, operation: str) -> Iterator[PostgresDatabase]:
+def _connected(
+    fx: Raise[OpenFailure], location: Location, operation: str, wait: float
+) -> Iterator[PostgresDatabase]:
     """A connection outside the pool, which fails at once and with the cause, such as a wrong password."""
     try:
         db = location.connect()
+        db.patience = wait + _GRACE
         with closing(db.connection):
             yield db
     except FAULTS as error:

@@ -29,6 +29,10 @@ _CONVERSATION = "SELECT id, parent, at FROM conversations"
 # kind, which no definition can have. That needs no new table, so release 1.0 can still open the file.
 _MARKER = "owner = conversations.id AND scope = 'conversation' AND kind = ''"
 _IS_DELETED = f"EXISTS (SELECT 1 FROM incarnations WHERE {_MARKER})"
+# What is left of a draft once it is delivered. Earlier releases can read it.
+_BLANK = """'{"title":""}'"""
+DISCARDED = "it was discarded"
+_KEEPS_TEXT = f"status = 'delivered' AND draft != {_BLANK}"
 
 
 class Queued(NamedTuple):
@@ -58,6 +62,10 @@ class Database(ABC):
     def _using(self, index: str) -> str:
         """The clause that makes a query use an index, for a database whose planner needs to be told."""
         return ""
+
+    def life(self) -> object:
+        """What tells this server from one that took its place, which may lack commits and reuse their numbers."""
+        return None
 
     @abstractmethod
     def last_seq(self) -> int:
@@ -263,10 +271,26 @@ class Database(ABC):
         return self.queued(number).since or since
 
     def settle(self, number: int, status: DeliveryStatus, path: str | None, reason: str | None) -> Queued:
-        """Records the outcome of a delivery and returns the row. A delivered row never changes again."""
+        """Records the outcome of a delivery and returns the row. A delivered row loses its draft, and is final."""
         sql = "UPDATE outbox SET status = ?, path = ?, reason = ? WHERE number = ? AND status != 'delivered'"
         self._run(sql, (status, path, reason, number))
+        self._run(f"UPDATE outbox SET draft = {_BLANK} WHERE number = ? AND {_KEEPS_TEXT}", (number,))
         return self.queued(number)
+
+    def discard(self, id: str) -> bool:
+        """Erases the text of a refused memory, and returns whether there is one with this id."""
+        where = "WHERE id = ? AND status = 'refused'"
+        found = bool(self._rows(f"SELECT 1 FROM outbox {where}", id))
+        if found:
+            self._run(f"UPDATE outbox SET draft = {_BLANK}, reason = ? {where}", (DISCARDED, id))
+        return found
+
+    def keeps_delivered_drafts(self) -> bool:
+        """Whether release 1.0 or 1.1 has left the text of a delivered memory."""
+        return bool(self._rows(f"SELECT 1 FROM outbox WHERE {_KEEPS_TEXT} LIMIT 1"))
+
+    def erase_delivered_drafts(self) -> None:
+        self._run(f"UPDATE outbox SET draft = {_BLANK} WHERE {_KEEPS_TEXT}")
 
     def queued(self, number: int) -> Queued:
         for row in self._rows("SELECT * FROM outbox WHERE number = ?", number):

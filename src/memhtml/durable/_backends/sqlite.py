@@ -24,6 +24,7 @@ MAX_PAUSE: Final = 0.008
 """The longest that a waiter sleeps between two tries for SQLite's lock, in seconds."""
 
 _SMALLEST_DATABASE = 512
+_LOG_LIMIT = 16 * 2**20
 
 APPLICATION_ID: Final = int.from_bytes(b"mhds")
 FORMAT: Final = 1
@@ -160,7 +161,7 @@ class SqliteDatabase(Database):
         # Even a small commit writes three whole pages to the log, so a new file gets half the usual page size.
         self._run("PRAGMA page_size = 2048")
         self._rows("PRAGMA wal_autocheckpoint = 0")
-        self._rows(f"PRAGMA journal_size_limit = {16 * 2**20}")
+        self._rows(f"PRAGMA journal_size_limit = {_LOG_LIMIT}")
         if self._rows("PRAGMA journal_mode = WAL") != [("wal",)]:
             raise OSError("this file system does not support SQLite's write-ahead log")
 
@@ -180,6 +181,20 @@ class SqliteDatabase(Database):
     def checkpoint(self) -> None:
         """Copies the write-ahead log into the database file, as far as open readers allow."""
         self._rows("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def restart_log(self) -> None:
+        """After a complete checkpoint, makes a commit that starts the log afresh and cuts off all that it held.
+
+        A TRUNCATE checkpoint is not used, because it goes on without the write lock if another connection has that.
+        """
+        self._rows("PRAGMA journal_size_limit = 0")
+        try:
+            self._run(f"PRAGMA user_version = {FORMAT}")
+        finally:
+            self._rows(f"PRAGMA journal_size_limit = {_LOG_LIMIT}")
+
+    def vacuum(self) -> None:
+        self._run("VACUUM")
 
     # Transactions
 

@@ -90,6 +90,8 @@ class Storage(ABC):
         self.path = path
         self.timeout = timeout
         self.closed = False
+        self.generation = 0
+        """How often the `Database.life` has been seen to change."""
         self.cause: StorageFailure | StateCorrupt | None = None
         self.forget_other_threads()
 
@@ -142,6 +144,10 @@ class Storage(ABC):
     @abstractmethod
     async def write(self, fx: Raise[FileFailure], statements: Callable[[Database], T]) -> T:
         """Commits changes to the outbox that are safe to repeat. They take no seq, and survive power loss."""
+
+    @abstractmethod
+    async def erase_log(self, fx: Raise[FileFailure]) -> None:
+        """Removes the copies of overwritten rows from the database's log, as far as a client can."""
 
     @abstractmethod
     def delivering(self, fx: Raise[FileFailure]) -> AbstractAsyncContextManager[None]:

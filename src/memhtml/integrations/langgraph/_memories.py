@@ -4,6 +4,9 @@ A channel is the one thing that LangGraph stores with a step however the graph i
 memory has an id, since the channel keeps it until the run ends, and a subgraph hands it on to its parent.
 """
 
+import copy
+import hashlib
+import json
 import operator
 import os
 from collections.abc import Mapping
@@ -11,13 +14,20 @@ from typing import Annotated, Any, Final
 
 import attrs
 from langgraph.config import get_config
+from langgraph.constants import START
+from langgraph.runtime import get_runtime
+from langgraph.types import Send
+from returns.result import Failure
 from typing_extensions import TypedDict
 
-from memhtml.effect import unwrap
+from memhtml._core.format.html.checks import block_tag_as_text
+from memhtml.durable import InvalidValue
+from memhtml.effect import FailureError, unwrap
+from memhtml.integrations.langgraph._promises import CHANNEL, Promise, Promises
 from memhtml.record import Draft, Edge, render_record
 
-CHANNEL: Final = "queued_memories"
 READ_CHANNELS: Final = "__pregel_read"
+CHECKPOINTER: Final = "__pregel_checkpointer"
 
 
 class MemoryState(TypedDict, total=False):
@@ -29,29 +39,70 @@ class MemoryState(TypedDict, total=False):
 def remember(*drafts: Draft) -> dict[str, Any]:
     """An update for a node to return. The memories are queued by the commit that stores the step's checkpoint.
 
+    The calls that a node makes in one attempt add up: the update of any of them has the drafts of all.
+
     Raises `FailureError` for a draft that no store would accept, and ``TypeError`` if the graph's state lacks the key
-    of `MemoryState`.
+    of `MemoryState` or its checkpointer is not a `MemhtmlSaver`.
     """
     for draft in drafts:
-        unwrap(render_record(draft))
-    _require_channel()
-    return {CHANNEL: {os.urandom(12).hex(): attrs.asdict(draft) for draft in drafts}}
+        if problem := block_tag_as_text(unwrap(render_record(draft)).html):
+            raise FailureError(
+                Failure(InvalidValue(subject="memory", reason=problem, advice="Correct the draft."))
+            )
+    promise = _promise()
+    memories, step = (promise.memories, promise.checkpoints.get("")) if promise else ({}, None)
+    for fields in map(attrs.asdict, drafts):
+        # The id is the same whenever this step of the top graph says the same, as it does if it retries a subgraph.
+        said = json.dumps([step or os.urandom(12).hex(), fields], default=repr)
+        memories[hashlib.blake2b(said.encode(), digest_size=12).hexdigest()] = fields
+    return {CHANNEL: memories}
 
 
-def _require_channel() -> None:
-    """LangGraph drops an update to an unknown key in silence, which would lose the memory.
+def _promise() -> Promise | None:
+    """The promise of the running attempt of a node, or ``None`` outside a graph.
 
-    It has no public way for a node to ask which keys there are, so this is the one place where we use its insides.
-    The ``langgraph`` extra bounds its version, and tests/integrations/test_private_names.py tests what we rely on.
+    LangGraph has no public way for a node to ask about its keys, its writes or its checkpointer, so this uses its
+    insides. The ``langgraph`` extra bounds its version, and tests/integrations/test_private_names.py tests them.
     """
     try:
-        read = get_config()["configurable"][READ_CHANNELS]
+        task = get_config()["configurable"]
+        read = task[READ_CHANNELS]
     except (RuntimeError, KeyError):
-        return
+        return None
     try:
         read([CHANNEL], False)
     except KeyError:
         raise TypeError("to call `remember`, derive the graph's state from `MemoryState`") from None
+    promises = getattr(task.get(CHECKPOINTER), "_promises", None)
+    if not isinstance(promises, Promises):
+        raise TypeError("to call `remember`, compile the top graph with a `MemhtmlSaver` as its checkpointer")
+    execution = get_runtime().execution_info
+    attempt = execution.node_attempt if execution else 1
+    promise = Promise(task["checkpoint_ns"], task["checkpoint_map"], attempt, read.args[-1].writes)
+    return promises.note(str(task["thread_id"]), promise)
+
+
+def memories_in(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The memories in a checkpoint's values: in their channel, and in the input of the run."""
+    given = values.get(START)
+    return {**(given.get(CHANNEL) or {} if isinstance(given, dict) else {}), **(values.get(CHANNEL) or {})}
+
+
+def without_memories(channel: str, value: Any) -> Any:
+    """A channel's value as it is stored. A subgraph's input and a ``Send`` are often copies of the whole state."""
+    if channel == CHANNEL:
+        return {}
+    return _emptied(value) if channel in (START, "__pregel_tasks") else value
+
+
+def _emptied(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(_emptied, value))
+    if isinstance(value, Send):
+        emptied = copy.copy(value)
+        emptied.arg = _emptied(value.arg)
+        return emptied
+    return value | {CHANNEL: {}} if isinstance(value, dict) and value.get(CHANNEL) else value
 
 
 def drafts_of(queued: Mapping[str, Any]) -> dict[str, Draft]:

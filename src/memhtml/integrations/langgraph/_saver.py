@@ -26,15 +26,19 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from memhtml.durable import StateStore
 from memhtml.integrations._conversations import Durability, Location, open_state
 from memhtml.integrations.langgraph._deltas import Serialised
-from memhtml.integrations.langgraph._memories import CHANNEL, drafts_of
+from memhtml.integrations.langgraph._memories import drafts_of, memories_in, without_memories
+from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, Promises, memories_due
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 from memhtml.integrations.langgraph._threads import Threads
+from memhtml.integrations.langgraph._waiting import IDS, as_ids
 from memhtml.integrations.langgraph._worker import Worker
 from memhtml.store import Store
 
 T = TypeVar("T")
 
 _VALUE = "channel:"
+# How the names of LangGraph's own channels begin.
+_CONTROL = ("__start__", "__pregel_", "branch:", "join:")
 
 
 @final
@@ -47,6 +51,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     def __init__(self, worker: Worker, serde: SerializerProtocol | None) -> None:
         super().__init__(serde=serde)
         self._worker = worker
+        self._promises = Promises()
 
     @classmethod
     def open(
@@ -178,10 +183,13 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
             checkpoint=checkpoint,
             metadata=self._load(saved, "metadata"),
             parent_config=_config(thread, saved.key[0], saved.parent) if saved.parent else None,
-            pending_writes=[
-                (write.task, write.channel, self.serde.loads_typed(write.value)) for write in writes
-            ],
+            pending_writes=[(write.task, write.channel, self._written(write)) for write in writes],
         )
+
+    def _written(self, write: Write) -> Any:
+        if write.value[0] == IDS:
+            return {id: self.serde.loads_typed(text) for id, text in (write.texts or {}).items()}
+        return self.serde.loads_typed(write.value)
 
     # Writing
 
@@ -212,11 +220,17 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new: ChannelVersions,
     ) -> Future[None]:
-        dump, values = self.serde.dumps_typed, dict(checkpoint["channel_values"])
-        memories = drafts_of(values.get(CHANNEL) or {})
-        if memories:
-            # From this commit on they are in the queue, so the state need not carry them.
-            values[CHANNEL] = {}
+        name, key = _thread_of(config), (_namespace_of(config), checkpoint["id"])
+        dump, given, parent_id = (
+            self.serde.dumps_typed,
+            checkpoint["channel_values"],
+            get_checkpoint_id(config),
+        )
+        ran = metadata.get("source") == "loop"
+        promised = self._promises.of_steps(name, key[0], parent_id or "", key[1]) if ran else []
+        memories = drafts_of(memories_in(given) | memories_due(promised))
+        # From this commit on they are in the queue, so the state need not carry them.
+        values = {channel: without_memories(channel, value) for channel, value in given.items()}
         # What has surely changed is serialised before the lock is taken.
         changed = {_VALUE + channel: dump(values[channel]) for channel in values if channel in new}
         changed["checkpoint"] = dump({**checkpoint, "channel_values": {}})
@@ -231,8 +245,13 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
                 made[part] = None if same else dump(values[channel])
             return made
 
-        place = _thread_of(config), (_namespace_of(config), checkpoint["id"]), get_checkpoint_id(config)
-        return self._worker.submit(lambda threads: threads.put(*place, parts, memories))
+        async def store(threads: Threads) -> None:
+            try:
+                await threads.put(name, key, parent_id, parts, memories)
+            finally:
+                self._promises.close(name, promised)
+
+        return self._worker.submit(store)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -249,10 +268,31 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     ) -> Future[None]:
         name, key = _thread_of(config), (_namespace_of(config), config["configurable"]["checkpoint_id"])
         rows = [
-            Write(path, task, WRITES_IDX_MAP.get(channel, slot), channel, self.serde.dumps_typed(value))
+            Write(path, task, WRITES_IDX_MAP.get(channel, slot), channel, *self._to_write(channel, value))
             for slot, (channel, value) in enumerate(writes)
         ]
-        return self._worker.submit(lambda threads: threads.put_writes(name, key, rows))
+        promised = self._promises.of_task(name, task)
+        if any(channel in (ERROR, INTERRUPT) for channel, _ in writes):
+            self._promises.close(name, promised)
+            promised = []
+        # The task's own memories wait for the rest of its step. Its subgraphs' steps have all ended.
+        memories = drafts_of(
+            memories_due([promise for promise in promised if not promise.namespace.endswith(task)])
+        )
+
+        async def store(threads: Threads) -> None:
+            # Once the writes are stored the task never runs again, so the memories go first.
+            if memories:
+                await threads.queue(name, memories)
+            await threads.put_writes(name, key, rows)
+
+        return self._worker.submit(store)
+
+    def _to_write(self, channel: str, value: Any) -> tuple[Serialised, dict[str, Serialised] | None]:
+        dump = self.serde.dumps_typed
+        if channel == CHANNEL and isinstance(value, dict):
+            return as_ids(value), {id: dump(fields) for id, fields in value.items()}
+        return dump(without_memories(channel, value)), None
 
     # Copying and deleting
 
@@ -333,13 +373,18 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         return self._with_sources(thread, thread.latest.items())
 
     def _with_sources(self, thread: Thread, keys: Iterable[Key]) -> set[Key]:
-        """These checkpoints, with the ancestors from which a ``DeltaChannel`` of theirs is rebuilt."""
+        """These checkpoints, with the ancestors from which a ``DeltaChannel`` of theirs may be rebuilt.
+
+        Such a channel has a version but no value. Any other that looks so is treated alike, which only keeps more.
+        """
         wanted = set(keys)
         kept = set(wanted)
+        sources = {_VALUE + channel for channel in thread.written_channels()}
+        sources.update(*(checkpoint.parts for checkpoint in thread.checkpoints.values()))
         for key in wanted:
             saved: Saved | None = thread.checkpoints[key]
-            counters = self._load(thread.checkpoints[key], "metadata").get("counters_since_delta_snapshot")
-            lacking = {_VALUE + channel for channel in counters or ()}
+            versions = self._load(thread.checkpoints[key], "checkpoint")["channel_versions"]
+            lacking = sources & {_VALUE + channel for channel in versions if not channel.startswith(_CONTROL)}
             while saved:
                 kept.add(saved.key)
                 lacking -= saved.parts.keys()

@@ -39,13 +39,16 @@ class Write(NamedTuple):
     slot: int
     channel: str
     value: Serialised
+    texts: Mapping[str, Serialised] | None = None
+    """Of a write that has only the ids of memories, the text of each that is not yet queued."""
 
 
 class Thread:
     """What has been read of a conversation, which is its entries up to ``last``. ``size`` is about their bytes."""
 
-    def __init__(self, conversation: ConversationId) -> None:
+    def __init__(self, conversation: ConversationId, generation: int = 0) -> None:
         self.conversation = conversation
+        self.generation = generation
         self.last = EntryId(0)
         self.size = 0
         self.checkpoints: dict[Key, Saved] = {}
@@ -57,6 +60,9 @@ class Thread:
 
     def writes(self, key: Key) -> list[Write]:
         return sorted(self._writes.get(key, {}).values())
+
+    def written_channels(self) -> set[str]:
+        return {write.channel for writes in self._writes.values() for write in writes.values()}
 
     # Reading
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Final
 from weakref import WeakValueDictionary
 
 from returns.io import IOResult
 from returns.result import Failure
 
-from memhtml.durable import ConversationId, Entry, StateStore, Tx
-from memhtml.effect import split
+from memhtml.durable import ConversationId, Entry, InvalidValue, StateStore, Tx
+from memhtml.effect import FailureError, split, unwrap
 from memhtml.integrations._conversations import Conversations
+from memhtml.integrations.langgraph import _waiting
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 
@@ -47,8 +48,12 @@ class Threads:
 
     def _cached(self, name: str, conversation: ConversationId) -> Thread:
         thread = self._cache.pop(name, None)
-        if thread is None or thread.conversation != conversation:
-            thread, size = Thread(conversation), sum(cached.size for cached in self._cache.values())
+        generation = self.state.generation
+        if thread is None or (thread.conversation, thread.generation) != (conversation, generation):
+            thread, size = (
+                Thread(conversation, generation),
+                sum(cached.size for cached in self._cache.values()),
+            )
             while len(self._cache) >= _CACHED_THREADS or size > _CACHED_BYTES:
                 size -= self._cache.pop(next(iter(self._cache))).size
         self._cache[name] = thread
@@ -63,7 +68,9 @@ class Threads:
         async def catch_up(conversation: ConversationId) -> IOResult[Thread, object]:
             thread = self._cached(name, conversation)
             entries = await self.state.entries(conversation, after=thread.last)
-            return entries.map(thread.absorb).map(lambda _: thread)
+            if thread.generation == self.state.generation:  # otherwise this is called again
+                entries.map(thread.absorb)
+            return entries.map(lambda _: thread)
 
         return await self._conversations.read(name, catch_up)
 
@@ -75,6 +82,9 @@ class Threads:
         def body(tx: Tx, conversation: ConversationId) -> tuple[Thread, list[object], list[Entry]]:
             thread = self._current(tx, name, conversation)
             entries = [entry for writes in queue.waiting.values() for entry in thread.add_writes(tx, *writes)]
+            for _, writes in queue.waiting.values():
+                for texts in filter(None, (write.texts for write in writes)):
+                    _waiting.hold(tx, conversation, {id: texts[id] for id in texts.keys() - thread.memories})
             return thread, list(queue.waiting), entries + write(tx, thread)
 
         thread, stored, entries = await self._conversations.commit(name, body)
@@ -83,12 +93,19 @@ class Threads:
         thread.absorb(entries)
         return entries
 
+    async def _writes(self, thread: Thread, key: Key) -> list[Write]:
+        writes = thread.writes(key)
+        for at, write in enumerate(writes):
+            if ids := [id for id in _waiting.ids_in(write.value) if id not in thread.memories]:
+                writes[at] = write._replace(texts=await _waiting.held(self.state, thread.conversation, ids))
+        return writes
+
     async def get(self, name: str, namespace: str, id: str | None) -> tuple[Saved, list[Write]] | None:
         """One checkpoint, by default the latest of the namespace, with the writes of its tasks."""
         if thread := await self._read(name):
             key = namespace, id or thread.latest.get(namespace, "")
             if key in thread.checkpoints:
-                return thread.checkpoints[key], thread.writes(key)
+                return thread.checkpoints[key], await self._writes(thread, key)
         return None
 
     async def history(self, name: str | None) -> list[tuple[str, Saved, list[Write]]]:
@@ -96,7 +113,8 @@ class Threads:
         found = []
         for each in await self._conversations.names() if name is None else [name]:
             if thread := await self._read(each):
-                found += [(each, saved, thread.writes(key)) for key, saved in thread.checkpoints.items()]
+                checkpoints = list(thread.checkpoints.values())
+                found += [(each, saved, await self._writes(thread, saved.key)) for saved in checkpoints]
         return sorted(found, key=lambda row: row[1].key[1], reverse=True)
 
     async def put(
@@ -111,17 +129,42 @@ class Threads:
 
         def write(tx: Tx, thread: Thread) -> list[Entry]:
             base = thread.checkpoints.get((key[0], parent or ""))
-            entries = thread.add_checkpoint(tx, key, parent, parts(base))
-            fresh = [id for id in memories if id not in thread.memories]
+            return thread.add_checkpoint(tx, key, parent, parts(base))
+
+        await self.queue(name, memories, write)
+
+    async def queue(
+        self,
+        name: str,
+        memories: Mapping[str, Draft],
+        also: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: [],
+    ) -> None:
+        """Queues the memories that are new and delivers them. Raises `FailureError` if the store refuses one."""
+        queued: list[str] = []
+
+        def write(tx: Tx, thread: Thread) -> list[Entry]:
+            entries, fresh = also(tx, thread), [id for id in memories if id not in thread.memories]
             for id in fresh:
-                tx.remember(memories[id])
+                queued.append(tx.remember(memories[id]).unwrap())
+                _waiting.release(tx, thread.conversation, id)
             return entries + (thread.add_memories(tx, fresh) if fresh else [])
 
         queue = self._queues.setdefault(name, _Queue())
         async with queue.lock:
-            entries = await self._append(name, queue, write)
-        if entries[-1].kind == "langgraph.memories":
+            await self._append(name, queue, write)
+        if queued and self._store:
             await self.deliver()
+            await self._raise_if_refused(queued)
+
+    async def _raise_if_refused(self, ids: Collection[str]) -> None:
+        # Another thread or process may have been the one to offer them.
+        for delivery in unwrap(await self.state.deliveries(status="refused")):
+            if delivery.id in ids:
+                advice = (
+                    f"The step is stored. `saver.state.discard({delivery.id!r})` erases the memory's text."
+                )
+                reason = f"the store refused it: {delivery.reason}"
+                raise FailureError(Failure(InvalidValue(subject="memory", reason=reason, advice=advice)))
 
     async def put_writes(self, name: str, key: Key, writes: list[Write]) -> None:
         queue, ticket = self._queues.setdefault(name, _Queue()), object()
@@ -157,9 +200,18 @@ class Threads:
                 raise ValueError(f"the thread {target!r} exists: delete it first, or copy to another id")
             if conversation := self._conversations.find(tx, source):
                 thread = self._current(tx, source, conversation)
-                thread.copy_to(tx, self._conversations.replace(tx, target), thread.checkpoints)
+                self._copy(tx, thread, target, thread.checkpoints.keys())
 
         await self._conversations.rearrange(body)
+
+    def _copy(self, tx: Tx, thread: Thread, name: str, keys: Collection[Key]) -> None:
+        texts = _waiting.all_held(tx, thread.conversation)
+        for key in thread.checkpoints.keys() - keys:
+            for write in thread.writes(key):
+                texts = {id: texts[id] for id in texts.keys() - _waiting.ids_in(write.value)}
+        conversation = self._conversations.replace(tx, name)
+        thread.copy_to(tx, conversation, keys)
+        _waiting.hold(tx, conversation, texts)
 
     async def keep_only(self, names: Iterable[str] | None, choose: Callable[[Thread], set[Key]]) -> None:
         """Rewrites each of these threads, or all, with only the checkpoints that ``choose`` picks."""
@@ -168,7 +220,7 @@ class Threads:
             def body(tx: Tx, name: str = name) -> None:
                 if conversation := self._conversations.find(tx, name):
                     thread = self._current(tx, name, conversation)
-                    thread.copy_to(tx, self._conversations.replace(tx, name), choose(thread))
+                    self._copy(tx, thread, name, choose(thread))
 
             # Looking first spares the lock of the whole database where there is nothing to remove.
             if (thread := await self._read(name)) and len(choose(thread)) < len(thread.checkpoints):
