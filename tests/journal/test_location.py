@@ -114,3 +114,15 @@ async def test_a_moved_repository_keeps_its_journal_beside_a_new_one_at_its_old_
     first, moved = await directory_of(repository), repository.rename(tmp_path / "moved")
     git(tmp_path, "init", "-q", repository)
     assert [await directory_of(it) for it in (repository, moved)] == [first, first]
+
+
+async def test_a_new_repository_at_the_old_path_does_not_get_the_journal_that_moved_away(
+    repository, tmp_path
+):
+    await put(ok(await open_journal(repository)), "plan")
+    first, moved = await directory_of(repository), repository.rename(tmp_path / "moved")
+    assert await directory_of(moved) == first
+    git(tmp_path, "init", "-q", repository)
+    await put(ok(await open_journal(repository)), "other")
+    for top, name in ((repository, "other"), (moved, "plan")):
+        assert [entry.name for entry in ok(await ok(await open_journal(top)).list())] == [name]

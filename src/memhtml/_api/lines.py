@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection
 from functools import cache
 from typing import TYPE_CHECKING, get_args
@@ -46,6 +47,8 @@ def _op_shape(op: type[OverlayOp]) -> Shape[OverlayOp]:
     names, optional = list(attrs.fields_dict(op)), _FILLED_IN.get(op.kind, ())
 
     def build(fx: Fx, values: Json) -> OverlayOp:
+        if op.kind == "label":  # an accent that was typed after its letter makes no other entity
+            values = values | {"entity": unicodedata.normalize("NFC", values["entity"])}
         return op(*(rel_of(values[name]) if name == "rel" else values.get(name, "") for name in names))
 
     return Shape((Parameter(name, str, required=name not in optional) for name in names), build)

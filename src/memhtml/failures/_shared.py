@@ -176,6 +176,7 @@ class PathNotFound(TaggedFailure):
     """The store holds no record at ``path``. ``moved_to`` is where it went, when that is known.
 
     ``path`` may be ``id:ID``. If copies that were made by hand share that id, ``shared_by`` has their paths.
+    If a file is there but is no valid record, ``damage`` says why.
     """
 
     tag: ClassVar[Literal["path.not-found"]] = "path.not-found"
@@ -183,11 +184,14 @@ class PathNotFound(TaggedFailure):
     path: str
     moved_to: str | None = None
     shared_by: tuple[str, ...] = ()
+    damage: str | None = None
 
     @property
     def suggestions(self) -> tuple[str, ...]:
         if self.shared_by:
             return ("Give one of those paths, or run `memhtml doctor --fix` to give each copy its own id.",)
+        if self.damage:
+            return ("Repair or remove the file, and commit that with git.",)
         if self.moved_to:
             return (f"The record is now at {self.moved_to}.",)
         return (Advice("Find the path with ", operation("list"), " or ", operation("search"), "."),)
@@ -195,7 +199,9 @@ class PathNotFound(TaggedFailure):
     def __str__(self) -> str:
         if self.shared_by:
             return f"{self.path} names no single record, since it is in {', '.join(self.shared_by[:10])}"
-        return f"no record at {self.path}"
+        return f"no record at {self.path}" + (
+            f", since the file is damaged: {self.damage}" if self.damage else ""
+        )
 
 
 @final

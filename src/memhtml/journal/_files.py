@@ -15,6 +15,7 @@ from memhtml._core.os.home import state_folder
 from memhtml.journal._format import MAX_BYTES
 
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENAMETOOLONG)
+_OWNER = "repository"  # the file in which a journal notes where its repository has moved
 _NAME = re.compile("[^/\0]*-[0-9a-f]{12}")
 
 
@@ -39,7 +40,18 @@ def journal_directory(top: Path) -> Path:
         # If the same note is still where it was written, this repository is a copy, and gets its own journal.
         if os.path.realpath(was) == str(repository) or _read_note(Path(was)) != note:
             return journals / name
-    return journals / directory_name(repository)
+    directory = journals / directory_name(repository)
+    while _has_moved_away(directory, repository):
+        directory = journals / directory_name(Path(directory, repository.name))
+    return directory
+
+
+def _has_moved_away(directory: Path, repository: Path) -> bool:
+    """Whether the journal belongs to another repository, which was once at this one's path."""
+    with suppress(OSError, ValueError):
+        if (owner := read_file(directory / _OWNER)) and (path := Path(os.fsdecode(owner))) != repository:
+            return (_read_note(path) or ("",))[0] == directory.name
+    return False
 
 
 def note_journal(top: Path, directory: Path) -> None:
@@ -53,6 +65,8 @@ def note_journal(top: Path, directory: Path) -> None:
         noted = (_read_note(repository) or ())[:2]
         if noted != note and directory == journal_directory(top) and directory.is_dir():
             write_atomically(_note_file(repository), json.dumps([*note, os.urandom(8).hex()]).encode())
+            if directory.name != directory_name(repository):
+                write_atomically(directory / _OWNER, os.fsencode(repository))
 
 
 def _note_file(repository: Path) -> Path:

@@ -861,7 +861,10 @@ class Store:
         if (inside := self._branch.inside) and not (id_in(path) or inside.holds(path)):
             fx.fail(PathNotFound(path=path))
         found = await self._branch.look(fx, lambda view: finder(view, path_of(fx, view, path)))
-        return found or fx.fail(PathNotFound(path=path))
+        if not found:
+            damaged = await self._branch.look(fx, lambda view: view.skipped_files())
+            fx.fail(PathNotFound(path=path, damage=damaged.get(path)))
+        return found
 
     async def _explained(self, failure: E) -> E:
         """Add to a `PathNotFound` where the record went. That reads git's log, so call it without the lock."""

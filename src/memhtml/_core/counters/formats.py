@@ -60,7 +60,9 @@ def is_counter_file(path: str) -> bool:
 
 def _objects(data: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
     """The number and fields of each line that is not blank. A line that is not a JSON object has no fields."""
-    for number, raw in enumerate(data.split(b"\n")):
+    # Lines are numbered as git blame numbers them, so those that end in CR alone share a number.
+    lines = ((number, part) for number, line in enumerate(data.split(b"\n")) for part in line.split(b"\r"))
+    for number, raw in lines:
         try:
             if not (text := raw.decode("utf-8-sig").strip()):
                 continue

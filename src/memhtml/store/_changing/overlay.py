@@ -117,7 +117,14 @@ class Overlay:
         path = self.path_of(fx, target)
         if item := self.get(path):
             return item
-        fx.fail(PathNotFound(path=path, moved_to=self.items[path].path if path in self.items else None))
+        moved_to = self.items[path].path if path in self.items else None
+        fx.fail(
+            PathNotFound(
+                path=path,
+                moved_to=moved_to,
+                damage=self.view.skipped_files().get(path) if self.view.occupant(path) else None,
+            )
+        )
 
     def _relocate(self, item: Item, to: str) -> None:
         if item.path != item.origin and not is_archived_path(to):
