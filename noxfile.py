@@ -107,6 +107,13 @@ def chaos(session):
 
 
 @nox.session(default=False)
+def failover(session):
+    """Durable state when a standby takes over, with two hosts in a URL, and behind PgBouncer."""
+    session.install("-e", ".[dev]")
+    session.run(*PYTEST, "tests/durable/test_failover.py", *session.posargs)
+
+
+@nox.session(default=False)
 def bench(session):
     """The benchmarks: ``nox -s bench -- [--peer COMMAND] [--retrieval FILE] [NAME ...]``."""
     parser = argparse.ArgumentParser("nox -s bench --")
