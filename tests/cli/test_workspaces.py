@@ -76,3 +76,14 @@ def test_a_terminal_shows_who_wrote_a_record_and_what_it_replaced(run):
     assert "(replaces archive/" in run("log", terminal=True)
     assert re.search("author .* cli", run("read", "areas/inbox/done.html", terminal=True))
     assert "Ranked without meaning: " in run("search", "oil", terminal=True)
+
+
+def test_a_promoted_entry_goes_where_the_projects_brief_looks(root, tmp_path, monkeypatch):
+    git(tmp_path, "init", "-q", "api")
+    git(tmp_path / "api", "remote", "add", "origin", "git@example.com:acme/shop.git")
+    monkeypatch.chdir(tmp_path / "api")
+    for name in ("lazy", "eager"):
+        cli("journal", "put", name, "--type", "decision", "--ref", "query: x", "--body", f"Parse it {name}.")
+    path = cli("journal", "promote", "lazy").data["path"]
+    assert path.startswith("projects/acme-shop/") and path in cli("brief").data["markdown"]
+    assert cli("journal", "promote", "eager", "--workspace", "b").data["path"].startswith("projects/b/")

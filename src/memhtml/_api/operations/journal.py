@@ -179,7 +179,9 @@ class Promote(NamedTuple):
             "TYPE",
         ),
     ] = None
-    workspace: str | None = None
+    workspace: Annotated[
+        str | None, Flag("File it here. [default: auto, the current project]", "NAME|auto")
+    ] = None
 
 
 @tool("journal_promote", "replaces")

@@ -13,6 +13,7 @@ import click
 
 from memhtml._api.operation import Answer
 from memhtml._api.operations import journal as api
+from memhtml._api.operations.workspaces import workspace_to_fill
 from memhtml._api.problems import Fx, Problem
 from memhtml._cli._frame import (
     ALLOW_SECRETS,
@@ -220,7 +221,12 @@ async def promote(fx: Fx, call: Invocation, book: Journal, request: api.Promote)
     Example:
       memhtml journal promote not-dns
     """
-    answer = await api.promote(fx, book, call.store(fx), request)
+    store, name = call.store(fx), request.workspace
+    if name is None and __name__ not in click.get_current_context().meta:  # --dir may be another project's
+        name = "auto"
+    answer = await api.promote(
+        fx, book, store, request._replace(workspace=await workspace_to_fill(fx, store, name))
+    )
     done = answer.result
 
     def show() -> Lines:
