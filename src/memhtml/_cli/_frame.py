@@ -192,8 +192,12 @@ def warned(lines: Lines, warnings: Iterable[str], style: str = "yellow") -> Line
 
 
 def cautioned(lines: Lines, warnings: Iterable[str]) -> Lines:
-    """The lines, and then a warning for each credential that was stored."""
-    return warned(lines, (f"Warning: {warning}. If it is real, rotate it." for warning in warnings))
+    """The lines, and then the warnings of a change. One about a credential says what to do."""
+    worded = (
+        f"Warning: {warning}." + (" If it is real, rotate it." if " seems to hold " in warning else "")
+        for warning in warnings
+    )
+    return warned(lines, worded)
 
 
 def _allow_secrets(ctx: click.Context, option: click.Parameter, allowed: bool) -> None:

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from memhtml._core.head.filter import Filter
+from memhtml._core.landing.recovery.doubts import DroppedWrite
 from memhtml._core.os.authorship import acting_as
 from memhtml.store._changing.batches import Handle, PreviewFailure, Transacted, Transaction
 from memhtml.store._changing.plan import MAX_OPS
@@ -123,6 +124,7 @@ __all__ = [
     "Delivered",
     "DoctorReport",
     "DraftFailure",
+    "DroppedWrite",
     "DuplicateContent",
     "EditFailure",
     "ExportFilesFailure",

@@ -68,6 +68,16 @@ def _raise(error: BaseException, _: str | None) -> NoReturn:
     raise error
 
 
+def _with_notices(planned: Planned, notices: tuple[str, ...]) -> Planned:
+    """The change, with what the repairs before it had to leave among its warnings."""
+
+    def answer(sha: str | None) -> Done[object]:
+        done: Done[object] = planned.answer(sha)
+        return done._replace(warnings=(*done.warnings, *notices))
+
+    return Planned(planned.commit, answer) if notices else planned
+
+
 @attrs.define
 class Branch:
     """The branch ``ref``, or with ``None`` whichever is checked out. Its last view is reused until the tip moves."""
@@ -207,7 +217,7 @@ class Branch:
             await in_thread(plan_the_rest)
         for step in steps:
             await self._carry_counts(step.new_hashes)
-        return [step.planned for step in steps]
+        return [_with_notices(step.planned, tip.notices) for step in steps]
 
     async def prepare(
         self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T]

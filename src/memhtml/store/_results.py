@@ -2,6 +2,7 @@
 
 ``id`` is the record's id. Only a record that another tool or an earlier release wrote, and that was left unchanged,
 has none. ``warnings`` name each place in the request that seems to hold a credential, which was stored all the same.
+They also name an earlier write that git has taken back, as `DroppedWrite` describes.
 """
 
 from pathlib import Path

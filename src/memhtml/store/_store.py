@@ -201,8 +201,10 @@ class Store:
         with Do[WriteFailure]() as fx:
             text = message("write", str(draft.title), session=draft.session_id)
             # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
-            placed, sha, rivals, _ = await self._branch.change(fx, lambda plan: plan.write(fx, draft), text)
-            done = batches.written(placed, sha, [rival.against for rival in rivals], ())
+            placed, sha, rivals, warnings = await self._branch.change(
+                fx, lambda plan: plan.write(fx, draft), text
+            )
+            done = batches.written(placed, sha, [rival.against for rival in rivals], (), warnings)
             if similar:
                 from memhtml.store._reading.similar import similar_to
 

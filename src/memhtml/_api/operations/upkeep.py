@@ -78,6 +78,7 @@ async def doctor(fx: Fx, store: Store, request: Doctor) -> Answer[DoctorReport]:
         "unparseable": list(report.unparseable),
         "unparseableReasons": dict(report.unparseable),
         "sharedIds": [{"id": shared, "paths": list(paths)} for shared, paths in report.shared_ids.items()],
+        "dropped": plain(report.dropped),
         "damagedCaches": list(report.damaged_caches),
         "secrets": [plain(found) | {"advice": _PURGE_ADVICE} for found in report.secrets],
         "headSha": report.head_sha,

@@ -141,6 +141,10 @@ def _show_report(report: DoctorReport) -> Lines:
         if lines:
             yield text(heading, f"bold {colour}")
             yield from (f"  {line}" for line in _first(lines))
+    for dropped in report.dropped:
+        yield text("Taken back by git", "bold yellow")
+        yield from (f"  {line}" for line in _first(list(dropped.paths)))
+        yield f"  Unless you meant that, run: {dropped.command}"
     if report.healthy:
         yield text("Healthy.", "green") + text(
             f" Records in the inbox: {report.inbox_depth + report.inbox_task_depth:,}"

@@ -46,9 +46,13 @@ T = TypeVar("T")
 
 
 def written(
-    placed: Placed, sha: str | None, contradicts: Sequence[str], supersedes: Sequence[str]
+    placed: Placed,
+    sha: str | None,
+    contradicts: Sequence[str],
+    supersedes: Sequence[str],
+    warnings: Sequence[str],
 ) -> Written:
-    """The result for one draft of the commit ``sha``."""
+    """The result for one draft of the commit ``sha``. ``warnings`` are added to its own."""
     return Written(
         path=placed.item.path,
         id=placed.item.id,
@@ -62,7 +66,7 @@ def written(
         else None,
         contradicts=tuple(contradicts),
         supersedes=tuple(supersedes),
-        warnings=placed.warnings,
+        warnings=tuple(dict.fromkeys((*placed.warnings, *warnings))),
     )
 
 
@@ -87,14 +91,20 @@ async def apply(
     sessions = {draft.session_id for draft in drafts}
     summary = str(drafts[0].title) if len(drafts) == 1 else f"{len(drafts)} memories"
     text = message("batch", summary, session=sessions.pop() if len(sessions) == 1 else None)
-    (plan, results), sha, contradictions, _ = await branch.change(fx, planning, text)
+    (plan, results), sha, contradictions, warnings = await branch.change(fx, planning, text)
+    # What is about no draft is said once, with the first that was written.
+    of_drafts = set(plan.screen.warnings)
+    general = [warning for warning in warnings if warning not in of_drafts]
+    first = next((result for result in results if isinstance(result, Placed)), None)
     against, retired = defaultdict(list), defaultdict(list)
     for found in contradictions:
         against[found.path].append(found.against)
     for item in plan.items.values():
         retired[item.successor].append(item.path)
     answers = (
-        written(result, sha, against[result.item.path], retired[result.item])
+        written(
+            result, sha, against[result.item.path], retired[result.item], general if result is first else ()
+        )
         if isinstance(result, Placed)
         else result
         for result in results

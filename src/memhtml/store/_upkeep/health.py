@@ -20,6 +20,8 @@ from memhtml._core.head.tasks import rings_among
 from memhtml._core.head.view import count_records
 from memhtml._core.landing.commits import message
 from memhtml._core.landing.locks import checkout_holder
+from memhtml._core.landing.recovery.doubts import DroppedWrite
+from memhtml._core.landing.recovery.races import dropped_writes
 from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.os.clock import utc_now
 from memhtml._core.os.files import storage_failure
@@ -124,6 +126,8 @@ class DoctorReport:
     damaged_caches: tuple[str, ...] = ()
     secrets: tuple[StoredSecret, ...] = ()
     shared_ids: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, hash=False)
+    dropped: tuple[DroppedWrite, ...] = ()
+    """The writes that git took back in the last 30 days, where a race looks like a deliberate ``git rm``."""
     task_rings: tuple[tuple[str, ...], ...] = ()
     """The paths of tasks that block each other. Each blocks the next, and the last blocks the first."""
 
@@ -176,7 +180,8 @@ async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> Doct
             fx, lambda view: _examine(Tracer(fx, branch.root, view), branch.root, view)
         )
         report = attrs.evolve(report, repaired=repaired)
-    return attrs.evolve(report, dirty_paths=await _dirty_paths(fx, branch))
+    dropped = await fx(off_loop("diff-tree", dropped_writes, branch.root))
+    return attrs.evolve(report, dirty_paths=await _dirty_paths(fx, branch), dropped=tuple(dropped))
 
 
 async def _audit(fx: Raise[StoreFailure], root: Path, sha: str) -> DoctorReport:
