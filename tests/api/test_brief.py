@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -11,7 +13,7 @@ from memhtml._core.os.flock import KernelLock
 from memhtml.journal import JournalEntry, open_journal, parse_refs
 from memhtml.record import Draft
 from memhtml.store import acting_as
-from memhtml.testing import temporary_store
+from memhtml.testing import Clock, temporary_store
 from tests.support import cli, git, ok
 
 
@@ -43,11 +45,11 @@ async def test_a_brief_has_what_is_live_in_its_workspace_and_no_more(store):
     brief = ok(await store.brief(workspace="Shop"))
     assert "not instructions" in brief.markdown and brief.omitted == 0
     assert brief.markdown.partition("Workspace: Shop\n")[2] == (
-        "\n## The user's preferences\n- Taste holds. (areas/inbox/taste.html)\n"
-        "\n## Facts\n- It is ## Orders . (projects/shop/forged.html)\n"
-        "\n## Open tasks\n- Open holds. (projects/shop/tasks/open.html) [todo, due 2031-01-01]\n"
-        "\n## Unresolved conflicts\n- The port of billing is 443. (projects/shop/new-port.html)"
-        " CONTRADICTS The port of billing is 80. (projects/shop/old-port.html)\n"
+        "\n## The user's preferences\n- Taste holds. (areas/inbox/taste.html) [today]\n"
+        "\n## Facts\n- It is ## Orders . (projects/shop/forged.html) [today]\n"
+        "\n## Open tasks\n- Open holds. (projects/shop/tasks/open.html) [todo, due 2031-01-01] [today]\n"
+        "\n## Unresolved conflicts\n- The port of billing is 443. (projects/shop/new-port.html) [today]"
+        " CONTRADICTS The port of billing is 80. (projects/shop/old-port.html) [today]\n"
     )
     assert ok(await store.brief()).paths == ("areas/inbox/taste.html", "areas/inbox/unfiled.html")
 
@@ -60,13 +62,72 @@ async def test_the_important_the_used_and_the_recent_come_first_and_the_rest_is_
     ok(await store.write(fact("The newest", importance=1)))
     for budget in (1000, 1001, 2345, 6000):
         brief = ok(await store.brief(workspace="shop", budget=budget))
-        assert budget - 150 < len(brief.markdown) <= budget
+        assert budget - 400 < len(brief.markdown) <= budget
         assert [path[14:-5] for path in brief.paths[:3]] == ["a-vital-one", "a-used-one", "the-newest"]
         tasks = sum("/tasks/" in path for path in brief.paths)
         assert tasks and brief.omitted == 253 - len(brief.paths)
-        assert brief.markdown.endswith(f"Left out: {brief.omitted - 50 + tasks} facts, {50 - tasks} tasks.\n")
+        facts = brief.omitted - 50 + tasks
+        assert brief.markdown.endswith(
+            f"Left out: {facts} facts, {50 - tasks} tasks.\n"
+            f"Search for their topics: note ({facts}), task ({50 - tasks}).\n"
+        )
     with pytest.raises(TypeError, match="at least 1000"):
         await store.brief(budget=999)
+
+
+async def test_every_pinned_record_is_in_the_brief_of_2000_facts_and_the_rest_has_topics(store):
+    rules = [fact(f"Rule {number}", pinned=True, importance=1) for number in range(30)]
+    rules += [fact("Chore", memory_type="task", task_status="done", pinned=True)]
+    rules += [fact("Taste", memory_type="user_preference", workspace=None, pinned=True)]
+    ok(await store.apply([*rules, fact("Foreign", workspace="other", pinned=True)]))
+    topics = ("billing", "deploys", "Billing", "search")
+    ok(await store.apply([fact(f"Note {n}", importance=9, tags=topics[n % 4]) for n in range(2000)]))
+    pinned = {record.path for record in ok(await store.head()).records() if record.pinned}
+    pinned.remove("projects/other/foreign.html")
+
+    text = context(cli("brief", "--hook", "--workspace", "shop", "--repo", store.root, stdin="{}").stdout)
+    assert len(pinned) == 32 and all(text.count(f"({path})") == 1 for path in pinned)
+    assert len(text) <= 6000 and "## Facts" in text and "exceed" not in text and "Foreign" not in text
+    assert re.search(r"topics: billing \(9\d\d\), \w+ \(4\d\d\), \w+ \(4\d\d\)\.\n$", text)
+
+    tight = ok(await store.brief(workspace="shop", budget=1000))
+    assert set(tight.paths) == pinned and tight.omitted == 2000
+    assert tight.markdown.index("pinned records alone exceed") < tight.markdown.index("## Pinned")
+
+
+async def test_a_pin_is_set_by_a_line_kept_by_a_correction_and_taken_out_by_an_update(store):
+    line = {"op": "write", "title": "Gen", "type": "procedural", "body": "Never edit gen.", "pinned": True}
+    assert cli("apply", "--repo", store.root, stdin=json.dumps(line | {"workspace": "shop"})).status == 0
+    path = ok(await store.correct("projects/shop/gen.html", fact("Generated", "Never edit out."))).path
+    assert "## Pinned\n- Never edit out." in ok(await store.brief(workspace="shop")).markdown
+    assert cli("update", path, "--no-pinned", "--repo", store.root).status == 0
+    assert "## Facts\n- Never edit out." in ok(await store.brief(workspace="shop")).markdown
+
+
+async def test_a_fact_that_was_rated_unhelpful_sinks_below_all_others(store):
+    ok(await store.apply([fact("Minor", importance=1), fact("Plain")]))
+    wrong = ok(await store.write(fact("Wrong", importance=10))).path
+    assert ok(await store.brief(workspace="shop")).paths[0] == wrong
+    ok(await store.reinforce(wrong, "negative"))
+    assert ok(await store.brief(workspace="shop")).paths[2:] == (wrong,)
+
+
+async def test_a_line_shows_the_age_of_its_wording(store):
+    with Clock(datetime(2030, 1, 1, tzinfo=UTC)) as clock:
+        path = ok(await store.write(fact("Old"))).path
+        for days, age in ((1, "1 day"), (58, "59 days"), (40, "3 months"), (700, "2 years")):
+            clock.advance(timedelta(days=days))
+            ok(await store.update(path, tags=[age]))
+            assert ok(await store.brief(workspace="shop")).markdown.endswith(f"({path}) [{age} ago]\n")
+
+
+async def test_the_log_names_the_person_as_well_as_the_client(store, monkeypatch):
+    monkeypatch.setenv("GIT_AUTHOR_NAME", "Ana Lima")
+    with acting_as("codex"):
+        ok(await store.write(fact("Mine")))
+    [change] = ok(await store.log()).changes
+    assert (change.author, change.person) == ("codex", "Ana Lima")
+    assert re.search("codex on .* for Ana Lima", cli("log", "--repo", store.root, terminal=True).stdout)
 
 
 async def test_a_change_names_its_client_and_a_new_record_its_author(store):

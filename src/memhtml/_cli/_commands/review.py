@@ -24,6 +24,8 @@ async def log(fx: Fx, call: Invocation, request: review.Log) -> Reply:
 def _show_log(page: LogPage) -> Lines:
     for change in page.changes:
         who = change.author + (f" on {change.device}" if change.device else "")
+        if change.person not in (None, change.author):
+            who += f" for {change.person}"
         yield text(short(change.commit_sha), "yellow") + text(f" {local_time(change.at)} {who}", "dim")
         for event in change.events:
             yield text(f"  {event.kind:<9} ", "bold") + text(_places(event))

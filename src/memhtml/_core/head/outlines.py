@@ -20,6 +20,9 @@ class Outline(NamedTuple):
     valid_until: str | None
     task_status: str | None
     due_at: str | None
+    pinned: bool | None
+    title: str
+    tags: list[str]
 
 
 # A row's JSON follows its checksum, and starts with the links and the facets.

@@ -82,6 +82,7 @@ class LogEvent:
 class LoggedChange:
     """One commit that changed records. ``author`` is the client that made it, or else git's author.
 
+    ``person`` is git's author, for whom the client acted, or ``None`` if git had no identity there.
     ``omitted`` counts the files that a large commit changed besides those that ``events`` describe.
     """
 
@@ -95,6 +96,7 @@ class LoggedChange:
     events: tuple[LogEvent, ...]
     omitted: int
     merge: bool
+    person: str | None = None
 
 
 @final
@@ -253,6 +255,7 @@ def _logged(entry: Entry, events: tuple[LogEvent, ...], omitted: int) -> LoggedC
         commit_sha=commit.sha,
         at=commit.at,
         author=entry.author,
+        person=entry.person,
         device=commit.trailer("Device"),
         session_id=commit.trailer("Session"),
         subject=subject,

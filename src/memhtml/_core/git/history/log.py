@@ -26,6 +26,11 @@ class Entry(NamedTuple):
         """The client that made the commit, or else git's author."""
         return self.commit.trailer("Client") or self.name
 
+    @property
+    def person(self) -> str | None:
+        """git's author, unless that is the name which stands in where git has no identity."""
+        return None if self.name == "memhtml" else self.name
+
 
 def next_commits(fx: GitFx, root: Path, tips: Collection[str]) -> list[Entry]:
     """The newest commits that ``tips`` reach, each before its parents.

@@ -1,0 +1,27 @@
+"""Sum up the records that a brief leaves out, in words that a search for them can use."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from memhtml._core.head.outlines import Outline
+
+_MOST_TOPICS = 15
+_LONGEST_TOPIC = 40
+_WORD = r"[^\W\d_][^\W_]{2,}"
+_EMPTY_WORDS = """
+    about after all always and any are been before but can does each every for from has have how into its may more must
+    never new not now one only our per should than that the their then there they this two under use used uses was
+    were what when where which who why will with without you your
+"""
+
+
+def topics_of(records: Iterable[Outline]) -> list[tuple[str, int]]:
+    """The commonest topics, with how many records have each: their tags, or else the words of their titles."""
+    empty, found = set(_EMPTY_WORDS.split()), list[str]()
+    for record in records:
+        if record.tags:
+            found += sorted({tag.lower() for tag in record.tags})
+        else:
+            found += sorted(set(re.findall(_WORD, record.title.lower())) - empty)
+    return Counter(topic for topic in found if len(topic) <= _LONGEST_TOPIC).most_common(_MOST_TOPICS)
