@@ -72,10 +72,10 @@ if TYPE_CHECKING:
         Status,
         StoredSecret,
     )
+    from memhtml.store._upkeep.projects import ProjectWorkspace
     from memhtml.store._upkeep.purge import Purged
     from memhtml.store._upkeep.remotes import SyncState
     from memhtml.store._upkeep.workspaces import (
-        ProjectWorkspace,
         RenameFailure,
         Workspace,
         WorkspaceExists,
@@ -97,6 +97,7 @@ else:
             "_reading.overview",
             "_review.revisions",
             "_upkeep.remotes",
+            "_upkeep.projects",
             "_upkeep.workspaces",
         )
         for module in late if name in __all__ else ():

@@ -89,9 +89,10 @@ if TYPE_CHECKING:
     from memhtml.store._review.revisions import Revision
     from memhtml.store._review.undo import UndoFailure, Undone
     from memhtml.store._upkeep.health import DoctorReport, Status
+    from memhtml.store._upkeep.projects import ProjectWorkspace
     from memhtml.store._upkeep.purge import AdoptFailure, Purged, PurgeFailure
     from memhtml.store._upkeep.remotes import SyncState
-    from memhtml.store._upkeep.workspaces import ProjectWorkspace, RenameFailure, Workspace, WorkspaceRenamed
+    from memhtml.store._upkeep.workspaces import RenameFailure, Workspace, WorkspaceRenamed
     from memhtml.sync import Synced, SyncFailure
 
 T = TypeVar("T")
@@ -499,7 +500,7 @@ class Store:
         under another name. Pass ``always`` before you write there. ``if-used`` enters it only if its workspace has
         records, and does not wait long for the lock. A failure of that commit is only logged.
         """
-        from memhtml.store._upkeep.workspaces import workspace_for
+        from memhtml.store._upkeep.projects import workspace_for
 
         one_of("remember", remember, ["never", "if-used", "always"])
         place = Path(os.path.expanduser(folder))

@@ -39,7 +39,7 @@ async def test_a_list_shows_the_state_of_tasks_and_filters_by_it(store):
 async def test_the_brief_marks_a_waiting_task_and_puts_its_blocker_first(store, ending):
     async def lines():
         markdown = ok(await store.brief(workspace="shop")).markdown
-        return re.findall(r"- (\w+)\. \S+ \[(.*)\]", markdown)
+        return re.findall(r"- (\w+)\. \S+ \[(.*?)\]", markdown)
 
     ship = await task(store, "Ship", due_at="2027-03-01")
     await task(store, "Sweep", due_at="2027-04-01")

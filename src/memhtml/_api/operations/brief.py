@@ -19,10 +19,10 @@ from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.journal import MIN_BUDGET as MIN_JOURNAL_BUDGET
 from memhtml.journal import RepositoryNotFound, open_journal
-from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, ProjectWorkspace
+from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
 
 if TYPE_CHECKING:
-    from memhtml.store import Store
+    from memhtml.store import ProjectWorkspace, Store
 
 MIN_BUDGET = 2 * MIN_BRIEF_BUDGET
 
@@ -44,14 +44,15 @@ async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> 
     """Call at the start of a run, unless you were shown it: the user's preferences, and this project's main facts,
     open tasks, conflicts and journal."""
     name, budget = request.workspace or None, request.budget
+    here: ProjectWorkspace | None
     if is_auto(name):
-        here = await fx(store.workspace_for(folder, remember="if-used"))
-        name = here.name
+        here = found = await fx(store.workspace_for(folder, remember="if-used"))
+        name = found.name
     else:
-        here = split(await store.workspace_for(folder)).value_or(ProjectWorkspace(name=None))
+        here = split(await store.workspace_for(folder)).value_or(None)
     journal = await _journal_part(folder, max(budget // 3, MIN_JOURNAL_BUDGET))
     nearby = ""
-    if name and name == here.name:
+    if name and here and name == here.name:
         for line in (await in_thread(_outer_part, store.root, folder), *map(_other_part, here.others[:3])):
             if len(nearby + line + journal) <= budget - MIN_BRIEF_BUDGET:
                 nearby += line

@@ -1,23 +1,18 @@
-"""List a store's workspaces, rename one, and find the one that belongs to a project."""
+"""List a store's workspaces, and rename one."""
 
-import logging
 from collections import Counter
-from datetime import timedelta
-from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
 from memhtml._core.format.paths import is_archived_path, workspace_folder, workspace_of
 from memhtml._core.format.text import quoted
-from memhtml._core.git.process import GitFx, off_loop
-from memhtml._core.git.project import Project, project_in
+from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import no_commit
-from memhtml._core.landing.commits import Tip, TipFailure, message
-from memhtml._core.lineage.projects import Recognition, Register, register_at, renamed_entries
-from memhtml._core.os.files import failing_as
+from memhtml._core.landing.commits import Tip, message
+from memhtml._core.lineage.projects import Register, register_at, renamed_entries
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Do, Raise
+from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory, TaggedFailure
 from memhtml.failures.advice import Advice, operation, option
 from memhtml.head import HeadView
@@ -25,8 +20,6 @@ from memhtml.store._branch import Branch
 from memhtml.store._changing.plan import Plan
 from memhtml.store._changing.renaming import Renaming, plan_renaming, with_the_archive
 from memhtml.store._failures import StoreFailure, WriteFailure
-
-_WAIT_OF_A_READER = timedelta(seconds=0.5)
 
 
 @final
@@ -39,18 +32,6 @@ class Workspace:
     active: int
     archived: int
     projects: tuple[str, ...]
-
-
-@final
-@attrs.frozen(kw_only=True)
-class ProjectWorkspace:
-    """A project's workspace, which is ``None`` in the home folder.
-
-    ``others`` have records that may be the project's too: it used them before, or it resembles their project.
-    """
-
-    name: str | None
-    others: tuple[str, ...] = ()
 
 
 @final
@@ -167,43 +148,4 @@ async def rename(
         )
 
     await branch.warm(fx)
-    return await branch.at_tip(fx, work)
-
-
-async def workspace_for(
-    fx: Raise[StoreFailure], branch: Branch, folder: Path, remember: Literal["never", "if-used", "always"]
-) -> ProjectWorkspace:
-    with failing_as(fx, "workspace.find"):
-        project = await in_thread(project_in, folder)
-    if project is None:
-        return ProjectWorkspace(name=None)
-
-    def look(git_fx: GitFx) -> tuple[ProjectWorkspace, bool]:
-        found = Recognition(project, register_at(git_fx, branch.root, branch.ref or "HEAD"))
-        is_wanted = remember == "always" or (remember == "if-used" and found.has_records)
-        answer = ProjectWorkspace(name=found.workspace, others=found.others())
-        return answer, is_wanted and found.new_entry() is not None
-
-    answer, is_new = await fx(off_loop("ls-tree", look))
-    if not is_new:
-        return answer
-    with Do[TipFailure]() as noting:
-        writer = branch if remember == "always" else attrs.evolve(branch, wait=_WAIT_OF_A_READER)
-        return attrs.evolve(answer, name=await _enter(noting, writer, project))
-    logging.getLogger("memhtml").info("the project was not entered in the register: %s", noting.failure)
-    return answer
-
-
-async def _enter(fx: Raise[TipFailure], branch: Branch, project: Project) -> str:
-    """Enter the project in the register. Its workspace is chosen again under the lock, where no other can take it."""
-
-    async def work(tip: Tip) -> str:
-        sha = tip.sha or fx.fail(no_commit(tip.ref))
-        found = Recognition(project, await fx(off_loop("ls-tree", register_at, branch.root, sha)))
-        if entry := await in_thread(found.new_entry):
-            await tip.commit(
-                dict([entry.as_file()]), message("project", f"{entry.name} uses {entry.workspace}")
-            )
-        return found.workspace
-
     return await branch.at_tip(fx, work)
