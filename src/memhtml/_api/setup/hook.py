@@ -86,9 +86,8 @@ def _read(fx: Fx, request: IO[bytes]) -> tuple[Path, bool]:
         sent = None
     if isinstance(sent, dict):
         folder = sent.get("cwd") or "."
-        if isinstance(
-            roots := sent.get("workspace_roots"), list
-        ):  # Cursor runs a hook in a folder of its own
+        # Cursor runs a hook in a folder of its own.
+        if isinstance(roots := sent.get("workspace_roots"), list):
             folder = roots[0] if roots else str(Path.home())
         if isinstance(folder, str):
             return Path(folder), sent.get("hook_event_name") == "SubagentStart"

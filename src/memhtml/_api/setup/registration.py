@@ -139,9 +139,12 @@ async def _import_own_memory(
                 f"The project of {place} is not known. In its folder, run: {command} --workspace auto"
             )
             continue
-        workspace = await workspace_named(fx, "auto", project)
+        if dry_run:  # there may be no store yet
+            workspace = await workspace_named(fx, store.root, "auto", project)
+        else:
+            workspace = (await fx(store.workspace_for(project, remember="always"))).name
         where = f"into the workspace {workspace}" if workspace else "with no workspace"
-        if dry_run:  # there may be no store yet to compare with
+        if dry_run:
             changes.append(Change(place, "import", where))
             continue
         done = await fx(store.import_files(notes, workspace=workspace))
