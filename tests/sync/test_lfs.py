@@ -49,6 +49,15 @@ async def test_nothing_is_pushed_if_the_file_cannot_be_uploaded(pair):
     assert git(pair.remote, "rev-parse", "main") == before
 
 
+async def test_a_pointer_that_was_pushed_alone_is_explained_and_the_advice_mends_it(pair):
+    commit_by_hand(pair.a, {IMAGE: PIXELS})
+    git(pair.a.root, "push", "-q", "--no-verify", "origin", "main")
+    assert "`git lfs push --all origin`" in failed(await pair.b.sync()).suggestions[0]
+    git(pair.a.root, "lfs", "push", "--all", "origin")
+    ok(await pair.b.sync())
+    assert (pair.b.root / IMAGE).read_bytes() == PIXELS
+
+
 async def test_without_the_program_only_a_push_that_needs_it_is_refused(pair, tmp_path, monkeypatch):
     commit_by_hand(pair.a, {IMAGE: PIXELS})
     (tmp_path / "bin").mkdir()

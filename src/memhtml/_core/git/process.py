@@ -150,6 +150,10 @@ class Output(NamedTuple):
             reason = "the store is a partial clone, and its remote did not supply an object that it lacks"
             advice = "When the remote can be reached, run `git fetch --refetch --no-filter` in the store."
             return GitFailure(command=self.command, exit_code=self.code, reason=reason, advice=advice)
+        if "smudge filter lfs failed" in self.stderr:
+            reason = "Git LFS could not download a file"
+            advice = "If the remote lacks it, run `git lfs push --all origin` in the clone that committed it."
+            return GitFailure(command=self.command, exit_code=self.code, reason=reason, advice=advice)
         said = self.stderr.lower()
         reason = next((cause for cause in _CAUSES if cause.lower() in said), "")
         if self.code < 0:
