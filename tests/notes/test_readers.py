@@ -375,6 +375,8 @@ def test_each_shape_of_mem0(read, shape):
         ("", "is empty"),
         ('{"results": []}', "no memories"),
         ('{"a": 1}', "neither"),
+        ('{"results": [{"id": "1", "memory": null}]}', "item 1 has no text for 'memory'"),
+        ('{"type": "relation", "from": "Ana", "to": ""}', "has no text for 'to'"),
         ('{"results": [', "not valid JSON"),
     ],
 )
@@ -479,6 +481,7 @@ def test_an_instruction_keeps_what_forbids_or_limits_it(read, body, expected):
 
 def test_instructions_that_are_only_headings_are_reported(read):
     assert "only headings" in read({"CLAUDE.md": "# Rules\n## Testing\n"}).sources[0].warnings[0]
+    assert "is empty" in read({"CLAUDE.md": ""}).sources[0].warnings[0]
 
 
 @pytest.mark.parametrize(

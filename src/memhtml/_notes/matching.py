@@ -97,7 +97,8 @@ class Matching:
         }
         # Of several with one key, the last counts.
         self.earlier = sorted(
-            self._earlier.values(), key=lambda old: (not old.is_archived, not old.stamp.ended)
+            self._earlier.values(),
+            key=lambda old: (not old.is_archived, not old.stamp.ended, old.stamp.workspace == workspace),
         )
         self._place_folders()
         self._pair()
@@ -106,12 +107,15 @@ class Matching:
     def _remembered(self, record: Record) -> Earlier | None:
         """The record, if a note may be paired with it. It also notes the notes that share it."""
         stamp = stamp_of(record)
-        if stamp and stamp.workspace != self._workspace:
+        # A record is also found in the workspace that it is in now, since its own may have been renamed.
+        is_here = (workspace_of(record.path) or "") == self._workspace
+        if not (stamp and stamp.workspace == self._workspace) and not (
+            is_here and (self._workspace or not stamp)
+        ):
             return None
-        if stamp or (workspace_of(record.path) or "") == self._workspace:
-            for name in sharers_of(record):
-                if not record.archived or name not in self._sharers:
-                    self._sharers[name] = record.path
+        for name in sharers_of(record):
+            if not record.archived or name not in self._sharers:
+                self._sharers[name] = record.path
         # A note that an import has since corrected lives on in the correction.
         if not stamp or (stamp.ended and record.archived):
             return None

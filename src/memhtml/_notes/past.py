@@ -14,7 +14,9 @@ from memhtml._core.lineage.files import Reader
 from memhtml._core.lineage.ids import holders, id_of, ids_of
 from memhtml._notes.stamps import Stamp, stamp_of
 
-_IMPORT, _SYNC = "memhtml(import)", "memhtml(sync)"
+_IMPORT = "memhtml(import)"
+# These say nothing of whether someone wants one record.
+_IMPERSONAL = (_IMPORT, "memhtml(sync)", "memhtml(rename)")
 _TAKING_BACK = ("memhtml(undo)", "This reverts commit")
 
 
@@ -56,7 +58,7 @@ def untouched(fx: GitFx, root: Path, view: HeadView, records: Sequence[Record]) 
 def _is_imports_alone(deeds: Sequence[tuple[Deed, str]]) -> bool:
     earlier = [deed.record for deed, _ in deeds[1:]]
     return bool(deeds) and all(
-        message.startswith((_IMPORT, _SYNC))
+        message.startswith(_IMPERSONAL)
         or (deed.kind == "edited" and before and _substance(before) == _substance(deed.record))
         for (deed, message), before in itertools.zip_longest(deeds, earlier)
     )

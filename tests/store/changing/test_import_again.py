@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 from memhtml import Store
+from memhtml._core.format import editors
 from memhtml.record import Draft
+from memhtml.store._changing import overlay
 from memhtml.testing import Fail, inject
 from tests.notes.kit import active, said, save
 from tests.support import assert_clean, failed, git, ok
@@ -245,3 +247,38 @@ async def test_a_failed_export_leaves_nothing(store, tmp_path, exists):
         assert failed(await store.export_files(place / "deep/out")).operation == "export"
     assert sorted(place.rglob("*")) == before
     assert ok(await store.export_files(place / "deep/out")).exported == 3
+
+
+async def test_notes_are_known_again_in_a_workspace_that_was_renamed(store, bring):
+    await bring(RULES, workspace="old")
+    ok(await store.rename_workspace("old", "new"))
+    assert (await bring({"AGENTS.md": "- Use spaces in every file."}, workspace="new")).corrected == 1
+    assert await said(store) == ["Use spaces in every file."]
+
+
+SHAPES = {
+    "tags": lambda numbers, edit: {
+        "a.md": f"---\ntags: {[f'{edit}{number}' for number in numbers]}\n---\nOne."
+    },
+    "sharers": lambda numbers, edit: {
+        "hub.md": " ".join(f"[[{number}]]" for number in numbers),
+        **{f"{number}.md": f"---\ntags: t{number}\n---\nSame {edit * number}." for number in numbers},
+    },
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+async def test_the_work_of_an_import_is_in_proportion(store, tmp_path, monkeypatch, shape):
+    """It counts the characters of the heads that are read and of the labels that are folded."""
+    work = []
+    for module, name in ((editors, "_read_head"), (overlay, "fold_path")):
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda text, real=real: work.append(len(text)) or real(text))
+    totals = []
+    for size in (20, 80):
+        work.clear()
+        for edit in (0, 1):
+            notes = save(tmp_path / str(size), SHAPES[shape](range(100, 100 + size), edit))
+            assert ok(await store.import_files(notes, workspace=str(size))).skipped == ()
+        totals.append(sum(work))
+    assert totals[1] < 4.5 * totals[0]

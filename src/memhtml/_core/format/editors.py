@@ -61,15 +61,26 @@ def set_meta(html: str, name: str, value: str) -> str:
 
 def add_meta(html: str, name: str, value: str) -> str:
     """Add a meta after the last one called ``name``, unless the name is unknown or the value is there."""
+    return add_metas(html, name, [value])
+
+
+def add_metas(html: str, name: str, values: Iterable[str]) -> str:
+    """Do `add_meta` for each value in order, reading the head only once."""
     if string("name", name) not in META_FIELDS:
         return html
     head = _read_head(html)
     same = [meta for meta in head.metas if meta.key == name]
-    if any(meta.value == value for meta in same):
-        return html
+    present = {meta.value for meta in same}
+    fresh = [value for value in dict.fromkeys(values) if value not in present]
     if same:
-        return _insert_after(html, same[-1], meta_tag(name, value))
-    return _insert_in_order(html, head, name, value)
+        return _insert_after(html, same[-1], *(meta_tag(name, value) for value in fresh))
+    return _insert_in_order(html, head, name, *fresh)
+
+
+def remove_metas(html: str, metas: Iterable[tuple[str, str]]) -> str:
+    """Do `remove_meta` for each ``(name, value)``, reading the head only once."""
+    unwanted = set(metas)
+    return _remove(html, (meta for meta in _read_head(html).metas if (meta.key, meta.value) in unwanted))
 
 
 def remove_meta(html: str, name: str, value: str | None = None) -> str:
@@ -186,12 +197,12 @@ def _decode(html: str, token: Token) -> _Element:
     return _Element(attributes.get(key) or "", attributes.get(value) or "", token.start, token.end)
 
 
-def _insert_in_order(html: str, head: _Head, name: str, value: str) -> str:
-    tag = meta_tag(name, value)
+def _insert_in_order(html: str, head: _Head, name: str, *values: str) -> str:
+    tags = [meta_tag(name, value) for value in values]
     for meta in head.metas:
         if meta.key not in META_FIELDS or META_FIELDS[meta.key].place.rank > META_FIELDS[name].place.rank:
-            return _insert_before(html, meta.start, tag)
-    return _insert_after(html, head.metas[-1], tag) if head.metas else _insert_before(html, head.end, tag)
+            return _insert_before(html, meta.start, *tags)
+    return _insert_after(html, head.metas[-1], *tags) if head.metas else _insert_before(html, head.end, *tags)
 
 
 def _insert_after(html: str, element: _Element, *tags: str) -> str:

@@ -6,7 +6,15 @@ from typing import NamedTuple, TypeAlias
 
 from returns.result import Failure
 
-from memhtml._core.format.editors import add_links, add_meta, remove_links, remove_meta, set_data, set_meta
+from memhtml._core.format.editors import (
+    add_links,
+    add_metas,
+    remove_links,
+    remove_meta,
+    remove_metas,
+    set_data,
+    set_meta,
+)
 from memhtml._core.format.fields import BY_KEY, LISTS, SINGLES
 from memhtml._core.format.fields.kinds import as_text
 from memhtml._core.format.markup import escape_text
@@ -165,10 +173,10 @@ def with_value(html: str, key: str, value: str | None) -> str:
 def _with_labels(html: str, had: Collection[tuple[str, str]], wanted: Labels) -> str:
     removed = [label for label in had if label not in wanted]
     added = [label for label in wanted if label not in had]
-    for edit, labels in ((remove_meta, removed), (add_meta, added)):
-        for key, item in labels:
-            if BY_KEY[key].place.where == "meta":
-                html = edit(html, PREFIX + key, item)
+    if metas := [(PREFIX + key, item) for key, item in removed if BY_KEY[key].place.where == "meta"]:
+        html = remove_metas(html, metas)
+    for key in dict.fromkeys(key for key, _ in added if BY_KEY[key].place.where == "meta"):
+        html = add_metas(html, PREFIX + key, (item for name, item in added if name == key))
     changed = {key for key, _ in (*removed, *added)}
     lists = [field.key for field in LISTS if field.place.where == "data" and field.key in changed]
     return set_data(

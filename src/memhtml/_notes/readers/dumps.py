@@ -35,7 +35,7 @@ def read_json(source: Source, text: str) -> list[Note]:
         if not any(map(_kind, entries)):
             is_lines = any(isinstance(entry, dict) for entry in entries[:1])
             raise UnreadableError(_UNKNOWN if is_lines else f"it is not valid JSON: {error}") from error
-    if not any(map(_kind, entries)):
+    if not any(map(_kind, entries)) and not any(map(_lack, entries)):
         raise UnreadableError(_UNKNOWN if entries else "it holds no memories")
     entities = [entry for entry in reversed(entries) if _kind(entry) == "entity"]
     described = {_text(entity, "name") for entity in entities if _texts(entity, "observations")}
@@ -53,12 +53,8 @@ def read_json(source: Source, text: str) -> list[Note]:
             case "memory":
                 notes.append(_memory(source, entry))
             case _ if entry is not None:
-                why = (
-                    f"not valid JSON: {entry}"
-                    if isinstance(entry, Exception)
-                    else "no entity, relation or memory"
-                )
-                source.problems.append(f"{unit} {number} is {why}")
+                why = f"is not valid JSON: {entry}" if isinstance(entry, Exception) else _lack(entry)
+                source.problems.append(f"{unit} {number} {why or 'is no entity, relation or memory'}")
     return notes
 
 
@@ -104,6 +100,18 @@ def _kind(entry: object) -> str | None:
     if kind == "relation" and all(_text(entry, key) for key in ("from", "to", "relationType")):
         return kind
     return "memory" if _text(entry, "memory") else None
+
+
+def _lack(entry: object) -> str:
+    """What an entry of no `_kind` is missing, if it shows which kind it was meant to be."""
+    if not isinstance(entry, dict):
+        return ""
+    needed = {"entity": ["name"], "relation": ["from", "to", "relationType"]}.get(
+        _text(entry, "type").lower()
+    )
+    is_memory = "memory" in entry or {"id", "user_id"} <= entry.keys()
+    missing = [key for key in needed or (["memory"] if is_memory else []) if not _text(entry, key)]
+    return f"has no text for {missing[0]!r}" if missing else ""
 
 
 def _entity(name: str, types: dict[str, str]) -> str:

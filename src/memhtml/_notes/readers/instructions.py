@@ -182,8 +182,10 @@ def read_instructions(source: Source, properties: Properties, body: str) -> Iter
     patterns = (glob for value in properties.get("paths", ()) for glob in re.split(r",(?![^{]*})", value))
     entities = tuple(f"path:{pattern}" for pattern in distinct(patterns))
     items = _items(body)
-    if body.strip() and not items:
-        source.warnings.append("it holds only headings, so it gave no notes")
+    if not items:
+        source.warnings.append(
+            f"it {'holds only headings' if body.strip() else 'is empty'}, so it gave no notes"
+        )
     for item in items:
         heading, text = item.heading, item.text
         if _is_pointer(source, text):

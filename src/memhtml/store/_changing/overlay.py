@@ -16,7 +16,7 @@ from memhtml._core.format.paths import (
 )
 from memhtml._core.lineage.ids import ID, gained_id, has_room_for_id, id_in, new_ids, path_of
 from memhtml._core.os.clock import instant
-from memhtml._core.planning.edits import RecordEdit, labels_of
+from memhtml._core.planning.edits import Labels, RecordEdit, labels_of
 from memhtml._core.planning.ops import (
     Amend,
     Archive,
@@ -46,6 +46,10 @@ class Item(RecordEdit):
         self.first_hash, self.rewritten = record.content_hash, False
         self.successor: Item | None = None
         self.predecessors: list[Item] = []
+        # An index of the labels, kept between calls of `add_labels`, since many drafts may restate one record.
+        self._folded: dict[tuple[str, str], tuple[str, str]] = {}
+        self._folded_from: Labels | None = None
+        self._folded_count = 0
 
     @property
     def source(self) -> str:
@@ -67,8 +71,13 @@ class Item(RecordEdit):
 
     def add_labels(self, labels: Iterable[tuple[str, str]]) -> None:
         """Add those of ``labels`` that the record has in no letter case or Unicode form."""
-        held = {(name, fold_path(value)) for name, value in self.labels}
-        self.labels |= {(name, value): None for name, value in labels if (name, fold_path(value)) not in held}
+        for name, value in labels:
+            if self._folded_from is not self.labels or self._folded_count != len(self.labels):
+                self._folded = {(key, fold_path(item)): (key, item) for key, item in self.labels}
+            if self._folded.get((name, fold_path(value))) not in self.labels:
+                self.labels[name, value] = None
+                self._folded[name, fold_path(value)] = name, value
+            self._folded_from, self._folded_count = self.labels, len(self.labels)
 
     @property
     def archived(self) -> bool:
