@@ -263,8 +263,11 @@ class PostgresDatabase(Database):
             cursor = self._cursor.execute(statements.encode())
             if opening:
                 cursor.nextset()
-                self._life, is_standby, _ = cursor.fetchall()[0]
-                if is_standby and self._writes:
+                # The raw bytes are used, since decoding them would slow every transaction.
+                opened = cursor.pgresult
+                assert opened
+                self._life = opened.get_value(0, 0)
+                if self._writes and opened.get_value(0, 1) == b"t":
                     self.connection.close()
                     raise ConnectionLost("the server is a standby", _ADVICE)
             while cursor.nextset():
