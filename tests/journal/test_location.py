@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from memhtml.journal import RepositoryNotFound, open_journal
-from memhtml.journal._files import directory_name
+from memhtml._core.git.journals import directory_name
 from tests.journal.entries import put
 from tests.support import failed, git, ok
 

@@ -15,6 +15,7 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Success
 
+from memhtml._core.git.journals import journal_directory, note_journal
 from memhtml._core.git.project import top_level
 from memhtml._core.os.arguments import (
     duration,
@@ -100,8 +101,8 @@ async def open_journal(
             return IOSuccess(named)
         if top is None:
             return IOFailure(RepositoryNotFound(path=Path(inside).absolute()))
-        found = _files.journal_directory(top)
-        _files.note_journal(top, found)
+        found = journal_directory(top)
+        note_journal(top, found)
         return IOSuccess(Journal(found, repository=top))
 
     try:
@@ -196,7 +197,7 @@ class Journal:
                 updated(None)  # An update that is going to be refused must not create the journal.
                 _files.create_journal(self.directory)
                 if self.repository:
-                    _files.note_journal(Path(self.repository), self.directory)
+                    note_journal(Path(self.repository), self.directory)
 
         def write() -> JournalEntry:
             entry, data = updated(_files.read_file(path))

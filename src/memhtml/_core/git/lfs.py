@@ -1,6 +1,5 @@
 """Upload the files that a person has committed with Git LFS. Its ``pre-push`` hook would, but we run no hooks."""
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,6 +16,8 @@ def upload(
     if not (_has_storage(fx, root) and _adds_a_pointer(fx, root, sha, seen)):
         return None
     start = "the commits hold files of Git LFS"
+    import shutil  # late, to keep a command's start-up short
+
     if not shutil.which("git-lfs"):
         return f"{start}, and git-lfs is not on PATH to upload them"
     output = run_git(fx, root, "lfs", "push", "--", remote, sha, accept=None, env=env, time_limit=limit)

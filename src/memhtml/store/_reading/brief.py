@@ -276,10 +276,10 @@ def _age(record: Record, now: datetime) -> str:
 
 def _inert(text: str, limit: int) -> str:
     """The text on one line, so that a record cannot pose as a heading or as the end of the brief."""
-    printable = "".join(
-        char if char.isprintable() or char in "\u200c\u200d" else " " for char in text[: limit + 1]
-    )
-    line = " ".join(printable[:limit].split())
+    start = text[:limit]
+    if not start.isprintable():
+        start = "".join(char if char.isprintable() or char in "\u200c\u200d" else " " for char in start)
+    line = " ".join(start.split())
     return f"{line}…" if len(text) > limit else line
 
 

@@ -18,10 +18,9 @@ _EMPTY_WORDS = """
 
 def topics_of(records: Iterable[Outline]) -> list[tuple[str, int]]:
     """The commonest topics, with how many records have each: their tags, or else the words of their titles."""
-    empty, found = set(_EMPTY_WORDS.split()), list[str]()
+    find_words, empty = re.compile(_WORD).findall, set(_EMPTY_WORDS.split())
+    found: list[str] = []
     for record in records:
-        if record.tags:
-            found += sorted({tag.lower() for tag in record.tags})
-        else:
-            found += sorted(set(re.findall(_WORD, record.title.lower())) - empty)
-    return Counter(topic for topic in found if len(topic) <= _LONGEST_TOPIC).most_common(_MOST_TOPICS)
+        found += set(map(str.lower, record.tags)) or set(find_words(record.title.lower())) - empty
+    counts = [(topic, count) for topic, count in Counter(found).items() if len(topic) <= _LONGEST_TOPIC]
+    return sorted(counts, key=lambda entry: (-entry[1], entry[0]))[:_MOST_TOPICS]
