@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from memhtml.journal import RepositoryNotFound, open_journal
 from memhtml._core.git.journals import directory_name
+from memhtml.journal import RepositoryNotFound, open_journal
 from tests.journal.entries import put
 from tests.support import failed, git, ok
 

@@ -1,17 +1,13 @@
 """A journal's files. The functions here block, and raise ``OSError``."""
 
 import errno
-import hashlib
-import json
 import os
-import re
 import stat
 from contextlib import suppress
 from pathlib import Path
 
 from memhtml._core.git.journals import JOURNAL_NAME, directory_name
-from memhtml._core.os.files import sync_directory, write_atomically
-from memhtml._core.os.home import state_folder
+from memhtml._core.os.files import sync_directory
 from memhtml.journal._format import MAX_BYTES
 
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENAMETOOLONG)

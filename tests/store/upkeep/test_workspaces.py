@@ -211,6 +211,8 @@ async def test_a_project_and_a_setting_follow_a_renamed_workspace(store, tmp_pat
     names = [(await found(store, each)).name for each in (known, unknown, chosen)]
     assert names == ["New/my-app", "New/legacy", "New/mine"]
     assert (await found(store, repository(tmp_path / "my_app"))).name == "my_app"
+    ok(await store.undo(ok(await store.log(workspace="New/my-app")).changes[0].commit_sha))
+    assert (await found(store, known)).name == "my-app"
 
 
 async def records(store):

@@ -42,7 +42,9 @@ def journal_directory(top: Path) -> Path:
 def _has_moved_away(directory: Path, repository: Path) -> bool:
     """Whether the journal belongs to another repository, which was once at this one's path."""
     with suppress(OSError, ValueError):
-        if (owner := read_file(directory, _OWNER, _MAX_NOTE_BYTES)) and (path := Path(os.fsdecode(owner))) != repository:
+        if (owner := read_file(directory, _OWNER, _MAX_NOTE_BYTES)) and (
+            path := Path(os.fsdecode(owner))
+        ) != repository:
             return (_read_note(path) or ("",))[0] == directory.name
     return False
 

@@ -13,6 +13,7 @@ from memhtml._core.git.objects import diff_trees, resolve_commit
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import no_commit
 from memhtml._core.landing.commits import Tip, message
+from memhtml._core.lineage.projects import register_at, register_before
 from memhtml._core.os.clock import utc_now
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
@@ -103,6 +104,8 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
 
     async def work(tip: Tip) -> Undone:
         files = (await branch.look(fx, reverse, tip.sha or fx.fail(no_commit(tip.ref)))).files
+        if subject.startswith("memhtml(rename):"):
+            files |= register_before(changes, await fx(off_loop("ls-tree", register_at, root, tip.sha or "")))
         if not files:
             fx.fail(NotUndoable(commit=name, reason="no record differs from what it was before that commit"))
         summary = f"{commit.sha[:10]} {re.sub(r'^memhtml[(](.*?)[)]:', lambda verb: verb[1], subject)}"
