@@ -134,9 +134,7 @@ async def test_mangled_arguments_are_read_as_meant_or_refused(store):
             }
             sent = note(number) | {name: disguised(rng, value) for name, value in meant.items()}
             sent |= {"memory_type": rng.choice(["Error-Pattern", "ERROR_PATTERN", "error pattern"])}
-            sent |= {
-                name: rng.choice(["", None]) for name in ("path", "workspace", "strict_path", "entities")
-            }
+            sent |= {name: rng.choice(["", None]) for name in ("path", "strict_path", "entities")}
             if misspelt := rng.choice([None, None, None, *meant]):
                 sent[misspelt + misspelt[-1]] = sent.pop(misspelt)
             before, result = ok(await store.tip()), await client.call_tool("memory_write", sent)

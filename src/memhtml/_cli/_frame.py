@@ -209,7 +209,7 @@ ALLOW_SECRETS = click.option(
     is_flag=True,
     expose_value=False,
     callback=_allow_secrets,
-    help="Only warn of what looks like a credential, even if memhtml.secrets is refuse.",
+    help="Store what looks like a credential, with a warning. Otherwise it is refused.",
 )
 
 

@@ -40,7 +40,7 @@ def instructions(workspace: str | None) -> str:
     if workspace:
         text += (
             f"\n\nThis project's workspace is {quoted(workspace)}. Writes go there, except a user_preference, which "
-            "holds everywhere. A search covers it and the records of no project, unless you set all_workspaces."
+            "holds everywhere. A search or list covers it and the records of no project, unless you set all_workspaces."
         )
     return text
 

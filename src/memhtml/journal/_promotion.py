@@ -180,7 +180,10 @@ class _Promoter:
             return "unchanged", memory.path, memory
         if live:
             fx.fail(MemoryCorrected(name=entry.name, path=live.path))
-        kind, workspace = kind or _MEMORY_TYPES[entry.type], self.workspace or self.project
+        kind, workspace = (
+            kind or _MEMORY_TYPES[entry.type],
+            self.project if self.workspace is None else self.workspace,
+        )
         handle = tx.write(attrs.evolve(draft, memory_type=kind, workspace=workspace))
         memory = await fx(tx.read(handle))
         was_there = await self._consult(lambda view: view.get(memory.path))

@@ -59,9 +59,20 @@ class Searcher:
         return self._mask_of(tuple(_steady(condition, text) for condition in scope)).at(text)
 
     def rank(
-        self, query: str, scope: Conditions, limit: int, meaning: Meaning | str, text: Snapshot
+        self,
+        query: str,
+        scope: Conditions,
+        corpus: Conditions,
+        limit: int,
+        meaning: Meaning | str,
+        text: Snapshot,
     ) -> Ranking:
-        """Rank the records in scope. If there are no vectors, ``meaning`` is a string that gives the reason."""
+        """Rank the records in scope. If there are no vectors, ``meaning`` is a string that gives the reason.
+
+        A word's rarity is measured among the records for which ``corpus`` holds.
+        """
+        if corpus:
+            text = text.among(self._in_scope(corpus, text))
         terms, in_scope = terms_of(query), self._in_scope(scope, text)
         dropped: dict[Arm, str] = {} if terms else {"fts": "the query is blank"}
         cosines, floor, coverage = None, math.inf, 0.0

@@ -185,7 +185,8 @@ class SearchIndex:
         self, request: _Request, query: str, scope: Conditions, limit: int, meaning: Meaning | str
     ) -> SearchAnswer:
         head, reranker = request.head, request.reranker
-        rank = partial(self._searcher.rank, query, scope, max(limit, POOL) if reranker else limit, meaning)
+        most = max(limit, POOL) if reranker else limit
+        rank = partial(self._searcher.rank, query, scope, self._narrowed(()), most, meaning)
         answer = partial(self._searcher.answer, head, scope, limit)
         if reranker is None:
             return await self._read(request, lambda text: answer(rank(text), text))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from returns.result import Failure
 
 from memhtml._api.operation import Answer, tool
-from memhtml._api.operations.workspaces import is_auto, workspace_in
+from memhtml._api.operations.workspaces import checked_workspace, is_auto, workspace_in
 from memhtml._api.problems import Fx
 from memhtml._api.requests import Argument, Between, Flag
 from memhtml._core.format.paths import workspace_folder
@@ -29,7 +29,9 @@ MIN_BUDGET = 2 * MIN_BRIEF_BUDGET
 
 class Brief(NamedTuple):
     workspace: Annotated[
-        str | None, Flag("The project. [default: auto, the current one]", "NAME|auto"), Argument()
+        str | None,
+        Flag("The project. [default: auto, the current one]", "NAME|auto"),
+        Argument(may_be_empty=True),
     ] = None
     budget: Annotated[
         int,
@@ -43,7 +45,7 @@ class Brief(NamedTuple):
 async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> Answer[str]:
     """Call at the start of a run, unless you were shown it: the user's preferences, and this project's main facts,
     open tasks, conflicts and journal."""
-    name, budget = request.workspace or None, request.budget
+    name, budget = checked_workspace(fx, request.workspace), request.budget
     here: ProjectWorkspace | None
     if is_auto(name):
         here = found = await fx(store.workspace_for(folder, remember="if-used"))
@@ -58,7 +60,12 @@ async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> 
                 nearby += line
     made = await fx(store.brief(workspace=name, budget=budget - len(nearby + journal), local_times=True))
     markdown = made.markdown + nearby + journal
-    data = {"markdown": markdown, "workspace": name, "shown": len(made.paths), "omitted": made.omitted}
+    data = {
+        "markdown": markdown,
+        "workspace": made.workspace,
+        "shown": len(made.paths),
+        "omitted": made.omitted,
+    }
     return Answer("memory.brief", markdown, data)
 
 

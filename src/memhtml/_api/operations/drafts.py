@@ -77,7 +77,7 @@ _PLACE = (
         "workspace",
         str,
         Flag("File it under projects/NAME/. auto is the current project.", "NAME|auto"),
-        Argument("The project."),
+        Argument("The project.", may_be_empty=True),
     ),
     Parameter(
         "path",
@@ -96,8 +96,8 @@ _OTHERS = [parameter_of(field) for field in GIVEN if not field.required and fiel
 
 
 def _draft(fx: Fx, values: Json) -> Draft:
-    """An empty value, or an empty item of a list, counts as left out."""
-    stated = {name: value for name, value in values.items() if value != "" or name == "title"}
+    """An empty value, or an empty item of a list, counts as left out. An empty title or workspace is refused later."""
+    stated = {name: value for name, value in values.items() if value != "" or name in ("title", "workspace")}
     stated.update(
         {name: tuple(filter(None, value)) for name, value in stated.items() if isinstance(value, tuple)}
     )

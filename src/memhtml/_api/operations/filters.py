@@ -26,7 +26,7 @@ _PARAMETERS = (
         "workspace",
         str,
         Flag("Only under projects/NAME/. auto is the current project.", "NAME|auto"),
-        Argument(),
+        Argument(may_be_empty=True),  # so that it is refused, and not taken for the whole store
     ),
     Parameter(
         "tags", several(str), Flag("Only with this tag; repeat for any of several.", "TAG", "tag"), Argument()
@@ -51,6 +51,7 @@ _PARAMETERS = (
         Argument(),
     ),
     Parameter("include_archived", bool, Flag("Archived records too."), Argument()),
+    Parameter("include_expired", bool, Flag("Records whose valid-until has passed, too."), Argument()),
     Parameter(
         "as_of",
         str,

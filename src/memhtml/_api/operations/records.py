@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
+import attrs
+
 from memhtml._api.encoding import answer, camel_case, plain
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
@@ -29,7 +31,17 @@ _METAS = (
     *(field.name for field in SINGLES if field.name not in ("title", "stated_hash", "id")),
     "content_hash",
 )
-_FILTER = filter_shape("memory_type", "workspace", "tag", "entity", "facets", "para", "task_status")
+_FILTER = filter_shape(
+    "memory_type",
+    "workspace",
+    "tag",
+    "entity",
+    "facets",
+    "para",
+    "task_status",
+    "include_archived",
+    "include_expired",
+)
 
 
 class Read(NamedTuple):
@@ -78,6 +90,7 @@ async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
         "text": record.text,
         "html": trim(write_children(article)) if article else "",
         "archived": record.archived,
+        "expired": record.expired,
         "warnings": list(record.warnings),
     }
     blockers = (await blockers_of(fx, store, [record])).get(record.path, ())
@@ -102,6 +115,7 @@ class List(NamedTuple):
         Flag("Go on after this path, the last of the page before.", "PATH"),
         Argument("A next_cursor."),
     ] = None
+    all_workspaces: Annotated[bool, Argument()] = False
 
 
 class Listed(NamedTuple):
@@ -115,7 +129,8 @@ class Listed(NamedTuple):
 @tool("memory_list", "reads")
 async def list_records(fx: Fx, store: Store, request: List) -> Answer[Listed]:
     """Page through records in the order of their paths."""
-    where, limit = await resolved(fx, store.root, request.where), min(request.limit, _MOST_LISTED)
+    where = attrs.evolve(request.where, workspace=None) if request.all_workspaces else request.where
+    where, limit = await resolved(fx, store.root, where), min(request.limit, _MOST_LISTED)
     page = await fx(store.list(where, limit=limit, cursor=request.cursor))
     blockers = await blockers_of(fx, store, page.records)
     files = [
@@ -130,6 +145,7 @@ async def list_records(fx: Fx, store: Store, request: List) -> Answer[Listed]:
             "confidence": 1 if record.confidence is None else record.confidence,
             "importance": 5 if record.importance is None else record.importance,
             "archived": record.archived,
+            "expired": record.expired,
             "updatedAt": record.updated_at,
             **task_state(record, blockers.get(record.path, ())),
         }

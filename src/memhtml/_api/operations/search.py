@@ -17,7 +17,9 @@ from memhtml.search import COVERAGE_FLOOR, Hit, IndexStatus, MiniLM, ModelName, 
 
 # Bytes follow the cost in tokens more closely than characters do, whatever the script.
 _GIST_BYTES = 120
-_FILTER = filter_shape("memory_types", "workspace", "tags", "entity", "facets", "include_archived", "as_of")
+_FILTER = filter_shape(
+    "memory_types", "workspace", "tags", "entity", "facets", "include_archived", "include_expired", "as_of"
+)
 _Progress: TypeAlias = Callable[[int, int], None] | None
 
 
@@ -90,6 +92,7 @@ def _hit(hit: Hit) -> Json:
         "supersededBy": successor(record),
         "contradictedBy": list(hit.contradicted_by),
         "weak": hit.weak,
+        "expired": record.expired,
         **task_state(record),
     }
 
@@ -105,6 +108,7 @@ def _compact_data(answer: SearchAnswer) -> Json:
         | only_set(
             {
                 "weak": hit.weak,
+                "expired": hit.record.expired,
                 "supersededBy": successor(hit.record),
                 "contradictedBy": list(hit.contradicted_by),
             }

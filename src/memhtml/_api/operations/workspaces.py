@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from memhtml._api.problems import Fx
+from memhtml._api.problems import Fx, refuse
 from memhtml._api.requests import Flag
-from memhtml._core.format.paths import workspace_folder
+from memhtml._core.format.paths import workspace_folder, workspace_problem
 from memhtml._core.git.process import attempt
 from memhtml._core.git.project import project_in, top_level
 from memhtml._core.os.files import failing_as
@@ -30,13 +30,20 @@ def is_auto(name: str | None) -> bool:
     return name is not None and name.strip().lower() == "auto"
 
 
+def checked_workspace(fx: Fx, name: str | None) -> str | None:
+    """The name, unless it is blank. An unset shell variable must not stand for the whole store."""
+    if name is not None and (problem := workspace_problem(name)):
+        refuse(fx, problem)
+    return name
+
+
 async def workspace_named(fx: Fx, root: Path, name: str | None, folder: Path = Path()) -> str | None:
     """The workspace that an option names. ``auto`` is that of the project in ``folder``, which may be none.
 
     It only reads the store at ``root``. Before a write, ask `workspace_to_fill`.
     """
     if not is_auto(name):
-        return name or None
+        return checked_workspace(fx, name)
     with failing_as(fx, "workspace.find"):
         return await in_thread(workspace_in, root, folder)
 

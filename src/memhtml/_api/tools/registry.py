@@ -15,6 +15,13 @@ from memhtml._api.operations.workspaces import is_auto
 from memhtml._api.problems import Json, Problem
 from memhtml._api.tools.pages import more
 from memhtml._api.tools.setting import Setting
+from memhtml._core.format.paths import (
+    explicit_path,
+    folder_name,
+    normalize_path,
+    workspace_folder,
+    workspace_of,
+)
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.failures.advice import Mention, worded
@@ -81,10 +88,14 @@ def _in_workspace(request: object, setting: Setting) -> object:
 
     def named(workspace: str | None, default: str | None = setting.workspace) -> str | None:
         # A model may repeat the word ``auto`` with which the server was started.
-        return setting.workspace if setting.scoped and is_auto(workspace) else workspace or default
+        if setting.scoped and is_auto(workspace):
+            return setting.workspace
+        return default if workspace is None else workspace
 
     def filed(draft: Draft) -> Draft:
-        default = None if draft.memory_type == "user_preference" else setting.workspace
+        default = (
+            None if draft.memory_type == "user_preference" or explicit_path(draft) else setting.workspace
+        )
         return attrs.evolve(draft, workspace=named(draft.workspace, default))
 
     match request:
@@ -92,12 +103,14 @@ def _in_workspace(request: object, setting: Setting) -> object:
             return request._replace(draft=filed(draft))
         case changes.Apply(ops=drafts):
             return request._replace(ops=tuple(map(filed, drafts)))
-        case search.Search(where=where) if setting.scoped:
+        case search.Search(where=where) | records.List(where=where) if setting.scoped:
             return request._replace(
                 where=attrs.evolve(where, workspace=named(where.workspace), include_unfiled=True)
             )
-        case records.List(where=where):
-            return request._replace(where=attrs.evolve(where, workspace=named(where.workspace, None)))
+        case changes.Correct(target_path=path, draft=draft) if name := setting.workspace:
+            # In the folder where release 1.0 filed this name, the correction would be another workspace's record.
+            if workspace_of(normalize_path(path)) == folder_name(name) != workspace_folder(name):
+                return request._replace(draft=attrs.evolve(draft, workspace=name))
         case brief.Brief() | journal.Promote():
             return request._replace(workspace=named(request.workspace))
     return request

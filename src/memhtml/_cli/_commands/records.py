@@ -33,7 +33,8 @@ async def read(fx: Fx, call: Invocation, request: records.Read) -> Reply:
 
 def _show_record(detail: records.Detail) -> Lines:
     record = detail.record
-    yield text(record.title, "bold") + text("  (archived)" if record.archived else "", "yellow")
+    state = "  (archived)" if record.archived else "  (expired)" if record.expired else ""
+    yield text(record.title, "bold") + text(state, "yellow")
     rows = [("path", record.path)]
     for field in FIELDS:
         if field.name not in ("title", "status", "stated_hash"):
@@ -79,9 +80,10 @@ def _show_page(page: records.Listed) -> Lines:
 
 
 def _kind(record: Record) -> str:
-    """The record's type, with a task's status and deadline."""
+    """The record's type, with a task's status and deadline, and whether it has expired."""
     due = record.due_at and f"due {local_time(record.due_at)}"
-    return ", ".join(filter(None, (record.memory_type, record.task_status, due)))
+    expired = "expired" if record.expired else None
+    return ", ".join(filter(None, (record.memory_type, record.task_status, due, expired)))
 
 
 def _waiting(blockers: tuple[Record, ...]) -> str:

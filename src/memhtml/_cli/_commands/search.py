@@ -60,6 +60,8 @@ def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
         )
         yield text(f"  {record.path}", "cyan")
         yield from (f"    {line}" for line in shown.splitlines() if line.strip())
+    if record.expired and record.valid_until:
+        yield text(f"  expired {local_time(record.valid_until)}", "yellow")
     if newer := api.successor(record):
         yield text(f"  superseded by {newer}", "yellow")
     for rival in hit.contradicted_by:

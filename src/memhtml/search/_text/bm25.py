@@ -30,6 +30,7 @@ _AS_TYPED = "' ' || title || ' ' || body || ' ' || names || ' ' GLOB '*[^a-z0-9]
 _RANK = "bm25(words, 2.0)"  # a word of the title counts twice
 _HOLDERS = "FROM words WHERE words MATCH :phrase"
 _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
+_IN_CORPUS = "substr(:corpus, words.rowid + 1, 1) = x'01'"
 _NEEDED = "+words.rowid IN (SELECT rowid FROM words WHERE words MATCH :needed)"
 
 # Past this many matches, reading each into Python would take longer than FTS5 takes to rank them all.
@@ -50,7 +51,7 @@ class _Variants(NamedTuple):
 
 def rarity(text: Snapshot, holders: int) -> float:
     """The inverse document frequency (IDF) of a term that this many records hold. It is always positive."""
-    return math.log(1 + (text.size - holders + 0.5) / (holders + 0.5))
+    return math.log(1 + (text.corpus_size - holders + 0.5) / (holders + 0.5))
 
 
 class Matches:
@@ -73,6 +74,7 @@ class Matches:
         self._text, self._in_scope, self.neighbours = text, in_scope, Neighbours(text)
         self.holding = _HOLDING * _SHORT_QUERY / max(sum(term.times for term in terms), _SHORT_QUERY)
         self._counts: dict[str, int] = {}
+        self._in_corpus = "" if text.corpus is None else f"AND {_IN_CORPUS}"
         words = dict.fromkeys([*terms, *(part for term in terms for part in term.parts)])
         self._variants = {word: self._variants_of(word, at < _MOST_VARIED) for at, word in enumerate(words)}
         self._wanted: set[int] | None = None
@@ -102,20 +104,24 @@ class Matches:
 
     def _select(self, query: str, *phrases: str, **named: object) -> list[Any]:
         stop_if_abandoned()
-        values = {"phrase": any_of(phrases), "mask": self._in_scope} | named
+        values = {"phrase": any_of(phrases), "mask": self._in_scope, "corpus": self._text.corpus} | named
         return self._text.db.execute(f"SELECT {query}", values).fetchall()
 
     def _count(self, phrase: str) -> int:
         if phrase not in self._counts:
-            self._counts[phrase] = self._select(f"count(*) {_HOLDERS}", phrase)[0][0]
+            self._counts[phrase] = self._select(f"count(*) {_HOLDERS} {self._in_corpus}", phrase)[0][0]
         return self._counts[phrase]
+
+    def _count_in_all(self, phrase: str) -> int:
+        """The number of holders with which FTS5 reckons, which knows nothing of a corpus."""
+        return self._select(f"count(*) {_HOLDERS}", phrase)[0][0] if self._in_corpus else self._count(phrase)
 
     def _held(self, phrases: Iterable[str], most: int | None = None) -> tuple[str, ...]:
         return tuple(itertools.islice(filter(self._count, dict.fromkeys(phrases)), most))
 
     def _is_in_foreign_record(self, phrase: str) -> bool:
         holders = "FROM words CROSS JOIN docs ON id = words.rowid WHERE words MATCH :phrase"
-        return bool(self._select(f"1 {holders} AND NOT english LIMIT 1", phrase))
+        return bool(self._select(f"1 {holders} {self._in_corpus} AND NOT english LIMIT 1", phrase))
 
     def _variants_of(self, term: Term, look_up: bool) -> list[_Variants]:
         holders, db = sum(map(self._count, term.forms)), self._text.db
@@ -239,7 +245,8 @@ class Matches:
             scores = self._as_typed_first(term, scores)
         repunctuated: Scores = {}
         if term.literal and scores:
-            found = self._select(f"rowid {_HOLDERS} AND {_SPELLED}", *term.forms, literal=term.literal)
+            spelling = f"rowid {_HOLDERS} {self._in_corpus} AND {_SPELLED}"
+            found = self._select(spelling, *term.forms, literal=term.literal)
             if (spelled := scores.keys() & {id for (id,) in found}) or self._variants[term]:
                 rarer = rarity(self._text, len(found)) / self._rarity(term.forms)
                 repunctuated = {id: score * _LOOSE for id, score in scores.items()}
@@ -289,14 +296,15 @@ class Matches:
         scores: Scores = {}
         for phrase in self._held(phrases):
             # FTS5's IDF is divided out. It is zero for a term in half of the records, which small stores have.
-            theirs = math.log((size - self._counts[phrase] + 0.5) / (self._counts[phrase] + 0.5))
+            holders = self._count_in_all(phrase)
+            theirs = math.log((size - holders + 0.5) / (holders + 0.5))
             best_rank = -(theirs if theirs > 0 else 1e-6) * (_FTS5_K1 + 1)
             for id, rank in self._ranks(phrase).items():
                 scores[id] = max(scores.get(id, 0.0), weight * (holding + (1 - holding) * rank / best_rank))
         return scores
 
     def _rarity(self, phrases: Iterable[str]) -> float:
-        return rarity(self._text, min(sum(map(self._count, phrases)), self._text.size))
+        return rarity(self._text, min(sum(map(self._count, phrases)), self._text.corpus_size))
 
 
 def _scaled(scores: Scores, worth: float, least: float) -> Scores:

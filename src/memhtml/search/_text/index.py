@@ -197,6 +197,15 @@ class Snapshot:
         self, db: sqlite3.Connection, state: tuple[str, int], sha: str, span: int, size: int
     ) -> None:
         self.db, self.state, self.sha, self.span, self.size = db, state, sha, span, size
+        self.corpus: bytearray | None = None
+        """The mask of the records among which a word's rarity is measured, unless that is all of them."""
+        self.corpus_size = size
+
+    def among(self, corpus: bytearray) -> "Snapshot":
+        """The same snapshot, for a caller whose scores must not tell which words the other records hold."""
+        narrow = Snapshot(self.db, self.state, self.sha, self.span, self.size)
+        narrow.corpus, narrow.corpus_size = corpus, corpus.count(1)
+        return narrow
 
     def rows(self, columns: str, ids: Iterable[int], rest: str = "") -> list[Any]:
         """Select ``columns`` from the rows of ``docs`` with these ids. ``rest`` is appended to the query."""
