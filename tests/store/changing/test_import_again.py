@@ -268,7 +268,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-async def test_the_work_of_an_import_is_in_proportion(store, tmp_path, monkeypatch, shape):
+async def test_the_work_of_an_import_is_in_proportion(tmp_path, monkeypatch, shape):
     """It counts the characters of the heads that are read and of the labels that are folded."""
     work = []
     for module, name in ((editors, "_read_head"), (overlay, "fold_path")):
@@ -276,9 +276,11 @@ async def test_the_work_of_an_import_is_in_proportion(store, tmp_path, monkeypat
         monkeypatch.setattr(module, name, lambda text, real=real: work.append(len(text)) or real(text))
     totals = []
     for size in (20, 80):
+        store = Store(tmp_path / f"store-{size}")
+        ok(await store.init())
         work.clear()
         for edit in (0, 1):
             notes = save(tmp_path / str(size), SHAPES[shape](range(100, 100 + size), edit))
-            assert ok(await store.import_files(notes, workspace=str(size))).skipped == ()
+            assert ok(await store.import_files(notes)).skipped == ()
         totals.append(sum(work))
     assert totals[1] < 4.5 * totals[0]
