@@ -58,7 +58,9 @@ class Reading:
                 self._walker.check_target(real, source.root)
             except (UnreadableError, OSError) as error:
                 source.problems.append(str(error))
-        self._seen.setdefault(real, source).is_instructions |= source.is_instructions
+        first = self._seen.setdefault(real, source)
+        first.is_instructions |= source.is_instructions
+        first.read_by |= source.read_by | instructions.readers_of(source.path)
 
     def _find(self, given: str) -> list[Source]:
         self.paths.add(path := os.path.realpath(given))
@@ -108,7 +110,9 @@ class Reading:
                     os.path.join(folder, os.path.expanduser(include.replace("\0", "")))
                 )
                 path = os.path.join(os.path.realpath(parent), file)
-                self._add(Source(path, source.root, is_instructions=True), is_followed=True)
+                self._add(
+                    Source(path, source.root, is_instructions=True, read_by=source.read_by), is_followed=True
+                )
             yield from instructions.read_instructions(source, properties, body)
             return
         body = syntax.without_comments(body, syntax.OBSIDIAN_COMMENT) if source.in_vault else body

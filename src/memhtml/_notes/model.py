@@ -31,7 +31,8 @@ class UnreadableError(Exception):
 class Source:
     """A file to read. ``path`` and ``root`` are absolute, and ``root`` is the folder that it is named from.
 
-    It ``is_partial`` if it says that it holds only some of its notes.
+    It ``is_partial`` if it says that it holds only some of its notes. ``read_by`` has the clients that load an
+    instructions file by themselves, directly or through another that includes it.
     """
 
     path: str
@@ -39,6 +40,7 @@ class Source:
     in_vault: bool = False
     is_instructions: bool = False
     is_partial: bool = False
+    read_by: frozenset[str] = frozenset()
     problems: list[str] = attrs.Factory(list)
     warnings: list[str] = attrs.Factory(list)
 

@@ -795,21 +795,26 @@ class Store:
         *,
         workspace: str | None = None,
         dry_run: bool = False,
+        clients: Iterable[str] = (),
         progress: Callable[[int, int], None] | None = None,
     ) -> IOResult[FilesImported, ImportFilesFailure]:
         """Make records of the notes in these files and folders, in commits of up to 10,000.
 
         It is safe to repeat: an edited note corrects its record, unless that was archived or corrected here. A bad
-        file is ``skipped``. It fails if none of the paths exists.
+        file is ``skipped``. It fails if none of the paths exists. The rules of an instructions file start pinned,
+        unless each of the ``clients`` that use the store, such as ``claude``, reads that file itself.
         """
         from memhtml.store._changing.importing import import_files
 
         given = [os.fsdecode(it) for it in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         workspace, dry_run = optional_string("workspace", workspace), flag("dry_run", dry_run)
+        readers = strings("clients", clients)
         with Do[ImportFilesFailure]() as fx:
             if workspace is not None and (problem := workspace_problem(workspace)):
                 fx.fail(InvalidMemory(reasons=(problem,)))
-            return IOSuccess(await import_files(fx, self._branch, given, workspace, dry_run, progress))
+            return IOSuccess(
+                await import_files(fx, self._branch, given, workspace, dry_run, progress, readers)
+            )
         return IOFailure(fx.failure)
 
     async def export_files(

@@ -11,6 +11,7 @@ from memhtml._api.encoding import answer
 from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.operations.workspaces import other_workspace, workspace_named, workspace_to_fill
 from memhtml._api.requests import Flag, Operand
+from memhtml._api.setup.checks import clients_using
 from memhtml._core.os.threads import in_thread
 from memhtml.head import Filter
 from memhtml.store import FileRemark
@@ -40,7 +41,10 @@ async def import_files(
     name = await (
         workspace_named(fx, store.root, name) if request.dry_run else workspace_to_fill(fx, store, name)
     )
-    done = await fx(store.import_files(paths, workspace=name, dry_run=request.dry_run, progress=progress))
+    clients = await in_thread(clients_using, store.root)
+    done = await fx(
+        store.import_files(paths, workspace=name, dry_run=request.dry_run, clients=clients, progress=progress)
+    )
     if name and done.imported and (other := await in_thread(other_workspace, store.root, paths, name)):
         path, usual = other
         reason = (

@@ -87,6 +87,16 @@ def _check() -> tuple[list[StaleRegistration], list[UnusedRegistration]]:
     return list(dict.fromkeys(stale)), list(dict.fromkeys(unused))
 
 
+def clients_using(root: Path) -> list[str]:
+    """The clients with which the store at ``root`` is registered. It blocks."""
+    real = os.path.realpath(root)
+    return [
+        name
+        for name in CLIENTS
+        if any(real in map(os.path.realpath, _stores(entry.words)) for entry in _registered(name))
+    ]
+
+
 def _registered(name: str) -> list[_Registered]:
     client, found = client_named(name), []
     with Do[TaggedFailure | Problem]() as fx:

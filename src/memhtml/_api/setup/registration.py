@@ -15,7 +15,7 @@ from memhtml._api.operation import Answer
 from memhtml._api.operations.workspaces import workspace_named
 from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.setup.activity import CLIENTS
-from memhtml._api.setup.checks import registered_store
+from memhtml._api.setup.checks import clients_using, registered_store
 from memhtml._api.setup.clients import SERVER, Client, client_named
 from memhtml._api.setup.commands import server_entry
 from memhtml._api.setup.own_memory import KEEPERS, SWITCHES, own_memories
@@ -92,7 +92,7 @@ async def setup(fx: Fx, store: Store, request: Registration, clients: Sequence[C
             notes.append("The store has a remote. Run this again with --sync to keep the two in step.")
     for client in clients:
         if request.import_own_memory and client.name in KEEPERS:
-            changes += await _import_own_memory(fx, store, client, request.dry_run, steps)
+            changes += await _import_own_memory(fx, store, client, clients, request.dry_run, steps)
     if not request.dry_run:
         # The files are read again, since a running client may have written to them meanwhile.
         plans = await in_thread(planned)
@@ -128,7 +128,7 @@ async def _prepare_store(fx: Fx, store: Store, dry_run: bool) -> list[Change]:
 
 
 async def _import_own_memory(
-    fx: Fx, store: Store, client: Client, dry_run: bool, steps: list[str]
+    fx: Fx, store: Store, client: Client, chosen: Sequence[Client], dry_run: bool, steps: list[str]
 ) -> list[Change]:
     """Import each project's notes into its workspace. What is left for the user is added to ``steps``."""
     changes = []
@@ -147,7 +147,8 @@ async def _import_own_memory(
         if dry_run:
             changes.append(Change(place, "import", where))
             continue
-        done = await fx(store.import_files(notes, workspace=workspace))
+        readers = [*(each.name for each in chosen), *await in_thread(clients_using, store.root)]
+        done = await fx(store.import_files(notes, workspace=workspace, clients=readers))
         steps += [f"{file.path} was not imported: {file.reason}" for file in done.skipped]
         if done.imported:
             changes.append(Change(place, "import", f"{done.imported} new or edited, {where}"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -36,6 +36,12 @@ _DOS_AND = r"(?i)\W*+do['’]?s? ?(?:and|&|/)"
 _UNMISTAKABLE = r"(?i)[*_]*+(?:always|never|no|avoid|do not|don['’]t)[*_]*+\s"
 _TOPIC = r"(?i)(?:\w+ing|how|what|why|where|about|notes)\b"
 _CONDITIONAL = r"(?i)\W*+(?:if|when|whenever|unless|before|after|only)\b"
+_READERS = {
+    r"/(?:CLAUDE(?:\.local)?|\.claude/rules/.*)\.md$": ("claude",),
+    r"/AGENTS\.md$": ("codex", "opencode", "cursor", "vscode"),
+    r"/AGENTS\.override\.md$": ("codex",),
+    r"/GEMINI\.md$": ("gemini",),
+}
 
 
 @attrs.define
@@ -45,6 +51,21 @@ class _Item:
     heading: str
     text: str
     context: str = ""
+
+
+def readers_of(path: str) -> set[str]:
+    """The clients that load the file at ``path`` by themselves."""
+    return {client for name, clients in _READERS.items() if re.search(name, path) for client in clients}
+
+
+def starts_pinned(note: Note, clients: Collection[str]) -> bool:
+    """Whether the note is a rule that one of the ``clients`` would not see, or may not if there are none.
+
+    A rule for only some paths is not pinned, since its line in a brief would not say so.
+    """
+    source, draft = note.source, note.draft
+    is_rule = source.is_instructions and note.key and draft.memory_type == "procedural" and not draft.entities
+    return bool(is_rule) and not (clients and source.read_by.issuperset(clients))
 
 
 def includes(body: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
@@ -18,6 +18,7 @@ from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.screening import texts_of
 from memhtml._notes.matching import Job, Link, Matching, Outcome
 from memhtml._notes.model import Note, added_facets, draft_of, draft_with_facets, text_key_of
+from memhtml._notes.readers.instructions import starts_pinned
 from memhtml._notes.readers.syntax import WIKILINK
 from memhtml._notes.stamps import (
     Stamp,
@@ -57,6 +58,7 @@ class Context(NamedTuple):
     originals: Originals
     workspace: str | None
     folder: str
+    clients: Collection[str]
 
 
 Planner: TypeAlias = Callable[["Batch", Raise[DraftFailure], Job], Step]
@@ -113,6 +115,9 @@ class Batch:
             if not _plain_facets(job.note) or self._may_stand(fx, job.note, draft):
                 break
         draft = attrs.evolve(draft, workspace=self._context.workspace, article_data=stamp.as_data())
+        # The pin is no part of the stamp, so a later import neither sets it again nor takes it out.
+        if starts_pinned(job.note, self._context.clients):
+            draft = attrs.evolve(draft, pinned=True)
         item, deduped, _ = self._plan.write(fx, draft)
         if not deduped:
             return Step("new", item, stamp)

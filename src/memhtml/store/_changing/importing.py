@@ -49,6 +49,7 @@ async def import_files(
     workspace: str | None,
     dry_run: bool,
     progress: Progress | None,
+    clients: Sequence[str],
 ) -> FilesImported:
     paths = await in_thread(_resolved, given)
     missing = [name for name, path in zip(given, paths, strict=True) if not path]
@@ -70,7 +71,7 @@ async def import_files(
             # If git cannot read the history, nothing shows that nobody changed them.
             deleted = split(attempt("log", untouched, branch.root, view, deleted)).value_or([])
         originals = Originals(branch.root, view, matching.jobs, folder)
-        return Context(matching, originals, workspace, folder), gone, deleted
+        return Context(matching, originals, workspace, folder, clients), gone, deleted
 
     context, gone, deleted = await branch.look(fx, match)
     if not dry_run:
