@@ -14,11 +14,10 @@ from memhtml._api.problems import Fx
 from memhtml._api.requests import Argument, Between, Flag
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
+from memhtml._core.git.journals import may_have_journal
 from memhtml._core.git.submodules import superproject
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
-from memhtml.journal import MIN_BUDGET as MIN_JOURNAL_BUDGET
-from memhtml.journal import RepositoryNotFound, open_journal
 from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> 
         name = found.name
     else:
         here = split(await store.workspace_for(folder)).value_or(None)
-    journal = await _journal_part(folder, max(budget // 3, MIN_JOURNAL_BUDGET))
+    journal = await _journal_part(folder, budget // 3)
     nearby = ""
     if name and here and name == here.name:
         for line in (await in_thread(_outer_part, store.root, folder), *map(_other_part, here.others[:3])):
@@ -87,10 +86,14 @@ def _outer_part(root: Path, folder: Path) -> str:
 
 async def _journal_part(folder: Path, budget: int) -> str:
     """The journal's brief, if it has open entries. A journal that cannot be read costs the brief one line."""
-    opened = split(await open_journal(folder))
+    if not await in_thread(may_have_journal, folder):
+        return ""
+    from memhtml import journal  # late, since it would add a tenth to the hook of a project that has none
+
+    opened, budget = split(await journal.open_journal(folder)), max(budget, journal.MIN_BUDGET)
     made = opened if isinstance(opened, Failure) else split(await opened.unwrap().brief(budget=budget))
     if isinstance(made, Failure):
         trouble = " ".join(str(made.failure()).split())[:300]
-        return "" if isinstance(made.failure(), RepositoryNotFound) else f"\nNo journal: {trouble}\n"
+        return "" if isinstance(made.failure(), journal.RepositoryNotFound) else f"\nNo journal: {trouble}\n"
     found = made.unwrap()
     return f"\n{found.markdown}" if found.whole or found.shortened or found.omitted else ""
