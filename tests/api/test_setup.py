@@ -76,6 +76,23 @@ def test_setup_changes_once_and_removal_gives_back_each_byte(home, saved):
 
 
 @pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".claude/settings.json", '{\n  "permissions": {\n    "allow": ["Bash(ls)"]\n  }\n}\n'),
+        (".claude/settings.json", '{"permissions":{"allow":[]},"hooks":{}}'),
+        *((".codex/config.toml", f'[mcp_servers.other]\ncommand = "x"{end}') for end in ("", "\n", "\n\n\n")),
+    ],
+)
+def test_removal_gives_back_short_lines_and_the_end_of_a_file(home, name, text):
+    save(home / name, text)
+    client = name[1:].partition("/")[0]
+    cli("setup", client)
+    assert "memory_correct" in str(settings_in(home / name))
+    cli("setup", client, "--remove")
+    assert (home / name).read_text() == text
+
+
+@pytest.mark.parametrize(
     "text",
     [
         '[mcp_servers.memhtml]\ncommand = "memhtml"\ntool_timeout_sec = 5\n[mcp_servers.memhtml.env]\nA = "b"\n',

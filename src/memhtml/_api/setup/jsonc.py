@@ -40,6 +40,9 @@ def put(text: str, path: Keys, value: object) -> str:
             for inner in reversed(path[depth:]):
                 value = {inner: value} if isinstance(inner, str) else [value]
             label = f"{json.dumps(key)}: " if isinstance(key, str) else ""
+            if members and "\n" not in text[at:close]:  # what is on one line stays so
+                end = members[-1].end
+                return f"{text[:end]}, {label}{json.dumps(value, ensure_ascii=False)}{text[end:]}"
             end = len(text[:close].rstrip())  # after any comment
             before, comma = text[:end], ""
             if members and _comma_after(text, members[-1].end) is not None:
@@ -70,7 +73,7 @@ def remove(text: str, path: Keys, kept: Collection[Keys] = ()) -> str:
         comma = bare.index(",", members[-2].end)
         text, start, end = text[:comma] + text[comma + 1 :], start - 1, end - 1
     # The line goes too, unless what follows would then join a comment.
-    return (text[:start].rstrip() if text[end] == "\n" else text[:start]) + text[end:]
+    return text[:start].rstrip(None if text[end] == "\n" else " ") + text[end:]
 
 
 def _without_comments(text: str) -> str:

@@ -20,7 +20,9 @@ def edit(text: str, path: Keys, value: object) -> str:
     # Among dotted keys, tomlkit may put our header where it takes in the keys after it.
     for start in (text, f"{text.rstrip()}\n\n[{servers}.{ours}]\n"):
         if others(edited := _edited(start, path, value)) == others(text):
-            return edited
+            # The file ends as it did, so that no blank line is left behind when our table goes.
+            ending = text[len(text.rstrip("\n")) :] if text else "\n"
+            return edited.rstrip("\n") + ending if edited.strip() else ""
     raise ValueError("an edit would change other settings")
 
 
