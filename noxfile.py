@@ -114,6 +114,17 @@ def failover(session):
 
 
 @nox.session(default=False)
+def clients(session):
+    """The newest real clients, cut off from the network: ``nox -s clients -- [--runs N] [CLIENT ...]``."""
+    packages = ("@anthropic-ai/claude-code", "@openai/codex", "@google/gemini-cli", "opencode-ai")
+    session.install(".[mcp]")
+    with tempfile.TemporaryDirectory() as outside:
+        options = ("--prefix", outside, "--ignore-scripts", "--no-audit", "--no-fund")
+        session.run("npm", "install", *options, *packages, external=True)
+        session.run("python", "-m", "tests.real_clients", f"{outside}/node_modules", *session.posargs)
+
+
+@nox.session(default=False)
 def bench(session):
     """The benchmarks: ``nox -s bench -- [--peer COMMAND] [--retrieval FILE] [NAME ...]``."""
     parser = argparse.ArgumentParser("nox -s bench --")

@@ -14,7 +14,6 @@ def save(file, text):
 class Driver:
     """``program`` is a pattern under node_modules, since the packages are installed without running their scripts."""
 
-    package: str
     program: str
     arguments: tuple[str, ...]
     tool_prefix: str
@@ -30,7 +29,7 @@ class Driver:
 
 
 class Claude(Driver):
-    package, program = "@anthropic-ai/claude-code", "@anthropic-ai/claude-code-linux-*/claude"
+    program = "@anthropic-ai/claude-code-linux-*/claude"
     arguments, tool_prefix = ("-p", "hello"), "mcp__memhtml__"
 
     def configure(self):
@@ -47,7 +46,7 @@ class Claude(Driver):
 
 
 class Codex(Driver):
-    package, program = "@openai/codex", ".bin/codex"
+    program = ".bin/codex"
     arguments, tool_prefix = ("exec", "hello"), "mcp__memhtml."
 
     def configure(self):
@@ -81,7 +80,7 @@ class Codex(Driver):
 
 
 class Gemini(Driver):
-    package, program = "@google/gemini-cli", ".bin/gemini"
+    program = ".bin/gemini"
     arguments, tool_prefix = ("-p", "hello", "-m", "gemini-2.5-pro"), "mcp_memhtml_"
 
     def configure(self):
@@ -97,7 +96,7 @@ class Gemini(Driver):
 
 
 class Opencode(Driver):
-    package, program = "opencode-ai", "opencode-linux-*/bin/opencode"
+    program = "opencode-linux-*/bin/opencode"
     arguments, tool_prefix = ("run", "hello"), "memhtml_"
 
     def configure(self):

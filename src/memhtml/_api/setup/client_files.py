@@ -7,6 +7,7 @@ import stat
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ class ClientFile:
         text = found.removeprefix(_BOM).replace(self._newline, "\n")
         self.text = self._original = text if text.strip() or not self._is_json else self._blank
         self.receipt = read_receipt(path)
+        self._loaded: dict[str, Any] = {}
 
     def get(self, kind: type, *path: str | int) -> Any:
         """The value at ``path``, which must be of this kind, or ``None`` if there is none."""
@@ -138,9 +140,13 @@ class ClientFile:
         real.chmod(mode)  # whatever the umask
 
     def _load(self) -> Any:
-        if self._is_json:
-            return jsonc.load(self.text, trailing_commas=self._trailing_commas)
-        return tomllib.loads(self.text)
+        """The text's data, which is kept, since Claude Code's file may have megabytes."""
+        if self.text not in self._loaded:
+            load = (
+                partial(jsonc.load, trailing_commas=self._trailing_commas) if self._is_json else tomllib.loads
+            )
+            self._loaded = {self.text: load(self.text)}
+        return self._loaded[self.text]
 
     @contextmanager
     def _understanding(self) -> Iterator[None]:

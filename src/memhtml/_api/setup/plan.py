@@ -128,7 +128,7 @@ class Plan:
             way = (
                 "Run this again with --disable-own-memory to turn that off."
                 if switch
-                else "It cannot be told not to."
+                else "It has no setting to turn that off."
             )
             self.notes.append(f'{client.title} also saves "remember this" in files of its own. {way}')
         if not request.import_own_memory and (found := own_memories(self._fx, client)):
