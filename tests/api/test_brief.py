@@ -95,6 +95,19 @@ async def test_every_pinned_record_is_in_the_brief_of_2000_facts_and_the_rest_ha
     assert tight.markdown.index("pinned records alone exceed") < tight.markdown.index("## Pinned")
 
 
+async def test_pinned_records_that_fit_the_budget_come_before_the_journal(store, tmp_path, monkeypatch):
+    git(tmp_path, "init", "-q", "shop")
+    monkeypatch.chdir(tmp_path / "shop")
+    book, refs = ok(await open_journal()), ok(parse_refs("doc: x.md"))
+    for number in range(9):
+        entry = JournalEntry(name=f"plan-{number}", type="plan", body="Finish it. " * 9, refs=refs)
+        ok(await book.update(entry, allow_missing=True))
+    ok(await store.apply([fact(f"Rule {number}", pinned=True) for number in range(27)]))
+    text = json.loads(cli("brief", "--budget", "2000", "--repo", store.root).stdout)["data"]["markdown"]
+    assert text.count("- Rule") == 27 and len(text) <= 2000
+    assert "journal did not fit" in text and "exceed" not in text
+
+
 async def test_a_pin_is_set_by_a_line_kept_by_a_correction_and_taken_out_by_an_update(store):
     line = {"op": "write", "title": "Gen", "type": "procedural", "body": "Never edit gen.", "pinned": True}
     assert cli("apply", "--repo", store.root, stdin=json.dumps(line | {"workspace": "shop"})).status == 0

@@ -87,3 +87,17 @@ def test_a_promoted_entry_goes_where_the_projects_brief_looks(root, tmp_path, mo
     path = cli("journal", "promote", "lazy").data["path"]
     assert path.startswith("projects/acme-shop/") and path in cli("brief").data["markdown"]
     assert cli("journal", "promote", "eager", "--workspace", "b").data["path"].startswith("projects/b/")
+
+
+def test_the_brief_names_a_workspace_that_may_be_the_projects_and_the_command_that_merges_it(run):
+    run("write", "--title", "Oil", "--type", "semantic", "--claim", "Oil is due.", "--workspace", "shop")
+    brief = data(run("brief"))["markdown"]
+    assert "Oil is due." not in brief
+    assert data(run(*re.search("`memhtml (.*?)`", brief)[1].split()))["moved"] == 1
+    assert "Oil is due." in (brief := data(run("brief"))["markdown"]) and "--merge" not in brief
+    [listed] = data(run("workspace", "list"))["workspaces"]
+    assert (listed["name"], listed["active"], listed["current"]) == ("acme/shop", 1, True)
+    assert re.search(r"\* +acme/shop +1 +0 +acme/shop", run("workspace", "list", terminal=True))
+    run("write", "--title", "Gas", "--type", "semantic", "--claim", "Gas is dear.", "--workspace", "other")
+    refused = json.loads(run("workspace", "rename", "other", "auto"))
+    assert refused["code"] == "ERR_WORKSPACE_EXISTS" and "--merge" in refused["suggestions"][0]

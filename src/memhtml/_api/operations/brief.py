@@ -58,6 +58,9 @@ async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> 
             if len(nearby + line + journal) <= budget - MIN_BRIEF_BUDGET:
                 nearby += line
     made = await fx(store.brief(workspace=name, budget=budget - len(nearby + journal), local_times=True))
+    if journal and len(made.markdown + nearby + journal) > budget:  # pinned records come before the journal
+        journal = "\nThe journal did not fit. Read it with `memhtml journal brief`.\n"
+        made = await fx(store.brief(workspace=name, budget=budget - len(nearby + journal), local_times=True))
     markdown = made.markdown + nearby + journal
     data = {
         "markdown": markdown,
