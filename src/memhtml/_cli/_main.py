@@ -1,12 +1,9 @@
-"""The entry point and the table of commands."""
+"""The table of commands, and how one is run."""
 
-import gc
 import importlib
 import logging
 import os
-import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 import click
 
@@ -107,12 +104,7 @@ def invoke(arguments: Sequence[str]) -> int:
         return call.finish(Problem("ERR_UNKNOWN", f"{type(error).__name__}: {error}", (advice,)))
 
 
-def main() -> NoReturn:
-    """The ``memhtml`` script."""
+def start_logging() -> None:
+    """Send the log to stderr, at the level that ``MEMHTML_LOG`` names."""
     level = logging.getLevelNamesMapping().get(os.environ.get("MEMHTML_LOG", "").upper(), logging.WARNING)
     logging.basicConfig(level=level, format="memhtml: %(message)s")
-    # Start-up allocates much and frees little. At this rate a short command ends before the first collection.
-    gc.set_threshold(200_000)
-    status = invoke(sys.argv[1:])
-    gc.freeze()
-    sys.exit(status)
