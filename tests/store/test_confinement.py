@@ -9,7 +9,8 @@ import pytest
 
 from memhtml import Store
 from memhtml._api.tools.registry import TOOLS, call
-from memhtml.failures import DirtyTree, InvalidMemory, StoreConfined
+from memhtml.effect import Do
+from memhtml.failures import DirtyTree, InvalidMemory, PathNotFound, StoreConfined
 from memhtml.record import Edge
 from memhtml.testing import Clock
 from tests.store.facts import fact, write
@@ -84,7 +85,7 @@ def calls(their_id):
     yield "memory_correct", {"target_path": MINE, **fix}
     yield "journal_put", {"name": "plan", "type": "plan", "refs": [f"node: memory:{THEIRS}"], "body": "Ask."}
     yield "journal_verify", {}
-    yield "journal_promote", {"name": "plan"}
+    yield from ((name, {"name": "plan"}) for name in ("journal_promote", "journal_delete"))
     yield "memory_search", {"query": "salary euros zebra", "limit": 1, "compact": True}
 
 
@@ -95,12 +96,12 @@ def without_chance(data, their_id):
 
 
 async def test_every_tool_answers_as_if_there_were_no_other_workspace(tmp_path, monkeypatch):
+    git(tmp_path, "init", "-q", "project")
+    monkeypatch.chdir(tmp_path / "project")
     crowded, alone = Store(tmp_path / "crowded"), Store(tmp_path / "alone")
     answers = []
     for store in (crowded, alone):
         ok(await store.init())
-        git(tmp_path, "init", "-q", project := f"{store.root}-project")
-        monkeypatch.chdir(project)
         with Clock(datetime(2031, 1, 1, tzinfo=UTC)):
             their_id, bob = await stock(store, others=store is crowded), store.confined_to("Bob")
             results = [await call(TOOLS[name], bob, arguments) for name, arguments in calls(their_id)]
@@ -166,3 +167,13 @@ async def test_several_workspaces_can_be_narrowed_but_not_widened(store):
     for names in ("", " ", [], ["bob", "carol"]):
         with pytest.raises(TypeError):
             both.confined_to(names)
+
+
+async def test_a_transaction_is_confined_too(store):
+    await stock(store, others=True)
+    with Do() as fx:
+        async with store.confined_to("bob").transaction(fx) as tx:
+            assert isinstance(failed(await tx.read(THEIRS)), PathNotFound)
+            assert not TRACES.search(repr([ok(await tx.read(MINE)), ok(await tx.list())]))
+            tx.update(MINE, importance=2)
+    assert tx.result.commit_sha and len(ok(await store.read(MINE)).links) == 1

@@ -21,10 +21,20 @@ HOSTILE = (
 
 
 @pytest.fixture
-def refusing(site):
-    git(site.store.root, "config", "memhtml.secrets", "refuse")
+def warning(site):
+    git(site.store.root, "config", "memhtml.secrets", "warn")
     yield
     git(site.store.root, "config", "--unset", "memhtml.secrets")
+
+
+def test_an_expired_record_is_listed_only_on_request_and_is_marked(site, tab):
+    site.write("lapsed", "Sale", "Deploys are frozen.", valid_from="2025-01-01", valid_until="2025-02-01")
+    tab.open("/", workspace="lapsed")
+    assert tab.texts(".rows h2 a") == []
+    tab.page.check("[name=include_expired]")
+    with tab.page.expect_navigation():
+        tab.page.press("[name=workspace]", "Enter")
+    assert (tab.texts(".rows h2 a"), tab.texts(".rows .badge.warn")) == (["Sale"], ["expired"])
 
 
 def test_search_and_each_filter_narrow_the_records(site, tab):
@@ -267,7 +277,7 @@ def test_a_correction_of_a_deleted_record_keeps_what_was_typed(site, tab):
     assert tab.typed("title", "body") == {"title": "Doomed", "body": "Long work."}
 
 
-def test_each_form_that_is_refused_for_a_credential_keeps_what_was_typed(site, tab, refusing):
+def test_each_form_that_is_refused_for_a_credential_keeps_what_was_typed(site, tab):
     older = site.write("secret", "One", "The colour of the door is red.")
     newer = site.write("secret", "Two", "The colour of the door is blue.")
     tip = site.tip()
@@ -285,7 +295,7 @@ def test_each_form_that_is_refused_for_a_credential_keeps_what_was_typed(site, t
         assert (tab.typed(field), site.tip()) == ({field: f"Use {TOKEN} here."}, tip)
 
 
-def test_a_credential_that_is_stored_gets_a_warning(site, tab):
+def test_a_credential_that_is_stored_gets_a_warning(site, tab, warning):
     tab.open("/correct", path=site.write("warned", "Key", "It is in the vault."))
     tab.fill(body=f"It is {TOKEN}.")
     tab.press("Save")

@@ -15,7 +15,7 @@ from memhtml._core.git.objects import Change, diff_trees, read_blobs, resolve_co
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, should_be_record
-from memhtml._core.head.view import HeadCacheError, HeadView, stored_rows
+from memhtml._core.head.view import HeadCacheError, HeadView, is_narrowed, stored_rows
 from memhtml._core.os.arguments import flag, optional_callable, optional_string, string, wrong_argument
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache, connect
 from memhtml._core.os.files import storage_failure
@@ -166,8 +166,11 @@ async def consult(fx: Raise[HeadFailure], root: Path, head: HeadView, reader: Ca
     """
     try:
         return await in_abandonable_thread(reader, head)
-    except HeadCacheError:
-        head = await fx(load_head(root, head.sha or "HEAD", rebuild=True))
+    except HeadCacheError as error:
+        rebuilt = await fx(load_head(root, head.sha or "HEAD", rebuild=True))
+        if is_narrowed(head):  # the new view has records that this reader must not see
+            fx.fail(storage_failure("head.cache", error, "It has been rebuilt, so try again."))
+        head = rebuilt
     try:
         return await in_abandonable_thread(reader, head)
     except HeadCacheError as error:

@@ -385,7 +385,7 @@ async def _land(
 
     def planning(plan: Plan) -> _Replay:
         if tx._intents:  # reads alone saw one commit, and can lose nothing
-            tx._reads.check(fx, plan.view)
+            tx._reads.check(fx, plan.visible)
         return tx._replay(plan).catch_up(fx, tx._intents)
 
     done = await commit(fx, planning, text, said)

@@ -35,10 +35,14 @@ class ConfinedPlan(Plan):
         super().__init__(root, view, now, bar, screen)
         self._inside = inside
 
+    @property
+    def visible(self) -> HeadView:
+        return self._inside.view(self.view)
+
     def path_of(self, fx: Raise[PathNotFound], target: Target) -> str:
         path = target.path if isinstance(target, Item) else normalize_path(target)
         if record_id := id_in(path):
-            is_inside = record_id in self._written or bool(holders(self._inside.view(self.view), record_id))
+            is_inside = record_id in self._written or bool(holders(self.visible, record_id))
         else:
             is_inside = self._inside.holds(path)
         return super().path_of(fx, target) if is_inside else fx.fail(PathNotFound(path=path))

@@ -89,6 +89,11 @@ class Plan(Overlay):
         self._articles: dict[str, Item] = {}
         self._texts: dict[str, list[Item]] = {}  # records that the plan wrote, moved or restored, by text_key
 
+    @property
+    def visible(self) -> HeadView:
+        """The records of ``view`` that the plan's caller can read."""
+        return self.view
+
     def _find_active(self, fx: _EditFx, target: Target) -> Item:
         item = self.find(fx, target)
         if item.archived:
