@@ -7,6 +7,7 @@ import pytest
 from memhtml import Store
 from memhtml._api.tools.registry import TOOLS, call
 from memhtml._api.tools.setting import Setting
+from memhtml.durable import StateStore
 from memhtml.failures import InvalidMemory
 from memhtml.session import append_requests
 from tests.store.facts import commit_by_hand, commits, fact, html_of, write
@@ -61,6 +62,12 @@ async def test_a_draft_that_would_not_land_in_its_workspace_is_refused(store, pl
     ):
         assert isinstance(refusal := failed(await change), InvalidMemory) and "workspace" in str(refusal)
     ok(await store.write(fact(workspace="SHOP", path="projects/shop/deep/x.html")))
+
+
+async def test_a_queued_memory_with_a_blank_workspace_is_noticed_when_it_is_queued(tmp_path):
+    async with ok(await StateStore.open(tmp_path / "state.db")) as state:
+        refusal = failed(await state.commit(lambda tx: tx.remember(fact(workspace=""), check=True)))
+    assert "is blank" in str(refusal)
 
 
 async def test_every_command_and_tool_refuses_an_empty_workspace(store, tmp_path):

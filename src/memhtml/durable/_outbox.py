@@ -67,12 +67,13 @@ def draft_json(draft: Draft) -> Json:
 def draft_problem(draft: Draft) -> str | None:
     """Why every store would refuse this draft, if it would."""
     from memhtml._core.format.html.checks import block_tag_as_text
+    from memhtml._core.format.paths import filing_problem
     from memhtml.record import render_record
 
     rendered = split(render_record(_as_delivered(draft)))
     if isinstance(rendered, Failure):
         return str(rendered.failure())
-    return block_tag_as_text(rendered.unwrap().html)
+    return filing_problem(draft) or block_tag_as_text(rendered.unwrap().html)
 
 
 def _as_delivered(draft: Draft) -> Draft:
