@@ -57,22 +57,28 @@ class Versions:
         return self._superseded[record.path]
 
     def superseders(self, record: Record) -> list[Record]:
-        linking = filter(None, map(self._view.get, self._view.inbound(f"/{record.path}")))
-        return [
-            holder
-            for holder in linking
-            if record.path in superseded_paths(holder) and record.path in _paths(self.superseded(holder))
-        ]
+        return [holder for holder in self._linking(record) if record.path in _paths(self.superseded(holder))]
 
     def earlier(self, record: Record) -> list[Record]:
         """The records that this one superseded or corrected, even if they have been restored since."""
         return [*self.superseded(record), *(holders(self._view, record.replaces) if record.replaces else ())]
 
     def later(self, record: Record) -> list[Record]:
+        return [*self.superseders(record), *self._corrections(record)]
+
+    def naming(self, record: Record) -> list[Record]:
+        """The records that may have this one among their `earlier`. It may be as another commit had it."""
+        return [*self._linking(record), *self._corrections(record)]
+
+    def _linking(self, record: Record) -> list[Record]:
+        linking = filter(None, map(self._view.get, self._view.inbound(f"/{record.path}")))
+        return [holder for holder in linking if record.path in superseded_paths(holder)]
+
+    def _corrections(self, record: Record) -> list[Record]:
         paths = (
             path for known in sorted(ids_of(record)) for path in by_prefix(self._view, "replaces", known)
         )
-        return [*self.superseders(record), *filter(None, map(self._view.get, paths))]
+        return list(filter(None, map(self._view.get, paths)))
 
     def of(self, *records: Record) -> list[Record]:
         """These records, and every other version of their facts."""

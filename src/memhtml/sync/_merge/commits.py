@@ -14,6 +14,8 @@ from memhtml._core.lineage.files import Reader
 from memhtml._core.lineage.trails import Follower
 from memhtml._core.planning.places import Places
 from memhtml.head import HeadView
+from memhtml.sync._merge.aims import Surroundings
+from memhtml.sync._merge.copies import join_copies
 from memhtml.sync._merge.heads import merge_items
 from memhtml.sync._merge.lives import trace
 from memhtml.sync._merge.records import RecordMerge, Resolution
@@ -56,11 +58,11 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, 
     places = Places(ours)
     for path in was:
         places.take(path)
+    commits = (ours.sha, theirs, base)
     followers = [Follower(Reader(fx, root), base, sha) for sha in (ours.sha, theirs)]
-    lives = trace(changes, records, followers)
-    merging = RecordMerge(
-        lives, places, partial(merge_lines, fx, root), lambda path: None if path in was else ours.get(path)
-    )
+    lives = join_copies(trace(changes, records, followers))
+    around = Surroundings(Reader(fx, root), ours, commits, was.__contains__)
+    merging = RecordMerge(lives, places, partial(merge_lines, fx, root), around)
     result |= merging.run(result)
     conflicts |= merging.conflicts | files_in_the_way(result)
     files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}

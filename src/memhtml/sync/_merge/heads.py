@@ -6,6 +6,7 @@ from typing import TypeAlias, TypeVar
 from memhtml._core.format.editors import set_data
 from memhtml._core.format.fields import BY_KEY, DATA_FIELDS, META_FIELDS, UPDATABLE
 from memhtml._core.lineage.ids import FORMER_ID, ID, former_ids, id_of
+from memhtml._core.planning.corrections import keeps_edge
 from memhtml._core.planning.edits import RecordEdit, with_value
 from memhtml.record import RELS, Edge, Record, remove_link, remove_meta
 from memhtml.sync._merge.lives import Life
@@ -65,9 +66,9 @@ def identify(head: RecordEdit, life: Life, twin: Life | None = None) -> None:
     """Give an id to a record that the merge changes. Any other that it had, or that its twin had, still leads to it."""
     records = [version.record for version in life.versions]
     stated = head.all_values().get(ID) or min((record.id for record in records if record.id), default=None)
-    head.values[ID] = kept = stated or id_of(life.base.record if life.base else records[0])
+    head.values[ID] = kept = stated or id_of(life.base.record if life.base else head.record)
     known = [item for key, item in head.labels if key == FORMER_ID]
-    known += (record.id for record in records if record.id)
+    known += (id_of(record) for record in records if record.id or not life.base)
     known += (id_of(version.record) for version in twin.versions) if twin else ()
     head.labels = {label: None for label in head.labels if label[0] != FORMER_ID}
     head.labels |= {(FORMER_ID, former): None for former in former_ids(kept, known)}
@@ -90,10 +91,25 @@ def updatable_keys(*heads: RecordEdit) -> list[str]:
     return [key for key in keys if are_tasks or key != "task-status"]
 
 
-def pass_updates(was: RecordEdit, now: RecordEdit, heir: RecordEdit) -> None:
-    """Repeat on a correction what was updated or removed meanwhile, unless it states a value of its own."""
-    before, after, held = was.all_values(), now.all_values(), heir.all_values()
-    for name in updatable_keys(now, heir):
+def in_common(head: RecordEdit, other: RecordEdit) -> RecordEdit:
+    """``head`` without what ``other`` lacks. It stands in for the base that two copies of a fact never had."""
+    common = head.with_edges(edge for edge in head.edges if edge in other.edges)
+    common.labels = {label: None for label in head.labels if label in other.labels}
+    common.values |= dict.fromkeys(head.all_values().keys() - other.all_values().keys())
+    return common
+
+
+def pass_changes(was: RecordEdit, now: RecordEdit, head: RecordEdit, heir: Life) -> None:
+    """Repeat in the ``head`` of a correction what was changed meanwhile, unless it states a value of its own."""
+
+    def passing(edges: Iterable[Edge]) -> list[Edge]:
+        return [edge for edge in edges if keeps_edge(edge, now.record.memory_type, heir.memory_type)]
+
+    labels = (label for label in now.labels if label not in was.labels and label[0] != FORMER_ID)
+    add_to(head, labels, passing(edge for edge in now.edges if edge not in was.edges), heir.path)
+    remove_edges(head, passing(edge for edge in was.edges if edge not in now.edges))
+    before, after, held = was.all_values(), now.all_values(), head.all_values()
+    for name in updatable_keys(now, head):
         if after.get(name) != before.get(name) and held.get(name) in (None, before.get(name)):
-            heir.values[name] = after.get(name)
-    heir.labels = {label: None for label in heir.labels if label in now.labels or label not in was.labels}
+            head.values[name] = after.get(name)
+    head.labels = {label: None for label in head.labels if label in now.labels or label not in was.labels}

@@ -34,13 +34,23 @@ class Version(NamedTuple):
 class Life:
     """One changed record, as the merge base and each side have it. ``None`` stands where it is absent.
 
-    The merge fills in ``path``, where it ends up, and ``successor``, its correction if it has exactly one.
+    The merge fills in ``path``, where it ends up, and ``successor``, its correction if it has exactly one. It is
+    ``reopened`` if it stays active although one side retired it.
     """
 
     base: Version | None
     sides: list[Version | None]
     path: str = ""
     successor: "Life | None" = None
+    reopened: bool = False
+
+    @property
+    def by_side(self) -> list[tuple[int, Version]]:
+        return [(side, version) for side, version in enumerate(self.sides) if version]
+
+    @property
+    def active_on(self) -> set[int]:
+        return {side for side, version in self.by_side if not version.archived}
 
     @property
     def versions(self) -> list[Version]:
@@ -83,6 +93,8 @@ class Life:
     @property
     def authors(self) -> set[int]:
         """The sides on which its article is new, or was taken out of the archive."""
+        if self.reopened:
+            return self.active_on
         revived = self.base and self.base.archived and not self.archived
         was = self.base.record.content_hash if self.base and not revived else None
         return {

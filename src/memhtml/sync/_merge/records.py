@@ -1,11 +1,10 @@
 """Merge the records that either side of a sync changed: decide the path, the edges and the file of each."""
 
 import itertools
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from posixpath import basename, dirname
-from typing import Final, Literal, final
+from typing import Literal, final
 
 import attrs
 
@@ -14,20 +13,22 @@ from memhtml._core.format.identity import qualified, qualifier_of, text_key
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.objects import Blob
-from memhtml._core.planning.corrections import keeps_edge
+from memhtml._core.lineage.ids import id_of
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
 from memhtml._core.planning.staging import MOST_RIVALS
 from memhtml.record import Edge, Record, archive_slot, parse_record
+from memhtml.sync._merge.aims import BASE, SUPERSEDED_BY, Aims, Surroundings
+from memhtml.sync._merge.choices import Families, choices_in, crossed
 from memhtml.sync._merge.heads import (
     MergeLines,
     add_to,
     identify,
+    in_common,
     merge_heads,
-    merge_items,
     merge_rest,
-    pass_updates,
+    pass_changes,
     remove_edges,
     updatable_keys,
 )
@@ -41,58 +42,48 @@ class Resolution:
 
     ``merged``: both sides edited it. ``renamed``: another record took its path, ``other``. ``deduped``: it also
     stands for the same fact that was at ``other``. ``repointed``: its edges followed their targets.
-    ``contradicts``: it got that edge to ``other``.
+    ``contradicts``: it got that edge to ``other``. ``reopened``: one side retired it, but that choice crossed
+    the other side's, so it stays active.
     """
 
-    kind: Literal["merged", "renamed", "deduped", "repointed", "contradicts"]
+    kind: Literal["merged", "renamed", "deduped", "repointed", "contradicts", "reopened"]
     path: str
     other: str | None = None
 
 
-_SUPERSEDED_BY: Final = "superseded-by"
-
-_ARCHIVE_STAMPS = ("status", "archived", "valid-until", _SUPERSEDED_BY)
-
-
-_BASE = 2  # the index of the merge base, after the two sides
+_ARCHIVE_STAMPS = ("status", "archived", "valid-until", SUPERSEDED_BY)
 
 
 class RecordMerge:
     """Decides the path, head and edges of each changed record. ``places`` holds every path of either side.
 
-    ``unchanged`` gives the record at a path that neither side changed.
     Call `run`, then read ``conflicts`` and ``resolutions``.
     """
 
     def __init__(
-        self,
-        lives: Sequence[Life],
-        places: Places,
-        merge_lines: MergeLines,
-        unchanged: Callable[[str], Record | None],
+        self, lives: Sequence[Life], places: Places, merge_lines: MergeLines, around: Surroundings
     ) -> None:
         self.conflicts: dict[str, str] = {}
         self.resolutions: list[Resolution] = []
-        self._places, self._merge_lines, self._unchanged = places, merge_lines, unchanged
+        self._places, self._merge_lines, self._around = places, merge_lines, around
         self._lives = sorted(filter(self._survives, lives), key=lambda life: life.seniority)
-        self._at = {
-            (side, version.path): life
-            for life in self._lives
-            for side, version in enumerate([*life.sides, life.base])
-            if version
-        }
-        self._by_path: dict[str, Life] = {}
+        for life in self._lives:
+            _, life.path = min(
+                (not version.archived, version.path) for version in life.moved or life.versions
+            )
         self._twins: dict[Life, Life] = {}
-        self._heirs: dict[Life, list[Life]] = {}
+        self._aims = Aims(self._lives, self._twins, around)
+        self._choices = list(choices_in(self._lives, self._aims))
+        self._overruled = crossed(self._choices)
+        self._by_path: dict[str, Life] = {}
         self._copies: set[Life] = set()
         self._relocated: set[Life] = set()
 
     def run(self, other_files: Iterable[str]) -> dict[str, bytes | Blob]:
         """The merged records, by path. ``other_files`` are changed files that keep their paths."""
-        for life in self._lives:
-            _, life.path = min(
-                (not version.archived, version.path) for version in life.moved or life.versions
-            )
+        for life in self._overruled:
+            life.reopened = True
+            life.path = next(version.path for version in life.versions if not version.archived)
         self._move_corrections()
         self._find_twins()
         kept = [life for life in self._lives if life not in self._twins]
@@ -100,12 +91,12 @@ class RecordMerge:
         self._by_path = {life.path: life for life in kept}
         self._find_copies(kept)
         self._find_heirs()
-        heads = {life: self._head(life) for life in self._lives}
-        self._pass_on(heads)
-        self._mark_rivals({life: heads[life] for life in kept if not life.archived})
-        for twin, life in self._twins.items():
-            if twin.versions != life.versions:
-                identify(heads[life], life, twin)
+        heads = self._heads()
+        if self._aims.read_history(self._outdated(heads)):
+            heads = self._heads()
+        live = {life: heads[life] for life in kept if not life.archived}
+        self._mark_rivals(live)
+        self._mark_versions(live)
         files = {life.path: self._file(life, heads[life]) for life in kept}
         return {path: content for path, content in files.items() if content}
 
@@ -196,55 +187,69 @@ class RecordMerge:
         for twin, life in self._twins.items():
             if twin.versions != life.versions:
                 self.resolutions.append(Resolution(kind="deduped", path=life.path, other=twin.path))
-
-    def _target(self, side: int, holder: Version, path: str) -> Life | None:
-        """The changed record that a path meant on one side."""
-        life = self._at.get((side, path))
-        if life is None and not holder.archived:
-            life = self._at.get((_BASE, path))  # moved by a program that does not repoint
-        return life and self._twins.get(life, life)
+        for life in lives:
+            if life.reopened:
+                self.resolutions.append(Resolution(kind="reopened", path=life.path))
+            elif not life.base and len({id_of(version.record) for version in life.versions}) == 2:
+                dropped = _leading_first(life)[1][1]
+                self.resolutions.append(Resolution(kind="deduped", path=life.path, other=dropped.path))
 
     def _find_heirs(self) -> None:
+        heirs: dict[Life, set[Life]] = {}
+        for _, winner, loser, _ in self._choices:
+            if loser.archived:
+                heirs.setdefault(self._twins.get(loser, loser), set()).add(self._twins.get(winner, winner))
+        for old, found in heirs.items():
+            old.successor = found.pop() if len(found) == 1 else None
+
+    def _heads(self) -> dict[Life, RecordEdit]:
+        heads = {life: self._head(life) for life in self._lives}
+        self._pass_on(heads)
+        for twin, life in self._twins.items():
+            if twin.versions != life.versions:
+                identify(heads[life], life, twin)
+        return heads
+
+    def _outdated(self, heads: Mapping[Life, RecordEdit]) -> Iterator[tuple[int, Version]]:
+        """The archived versions whose edges go into a file that the merge writes. They must be true of the merge."""
         for life in self._lives:
-            for side, version in enumerate(life.sides):
-                for edge in version.record.links if version else ():
-                    old = version and edge.rel == "supersedes" and self._target(side, version, edge.href[1:])
-                    heir = self._twins.get(life, life)
-                    if old and old.archived and heir not in self._heirs.setdefault(old, []):
-                        self._heirs[old].append(heir)
-        for old, heirs in self._heirs.items():
-            old.successor = heirs[0] if len(heirs) == 1 else None
-
-    def _side_head(self, life: Life, side: int, version: Version) -> RecordEdit:
-        """One version's head, with its edges aimed at where their targets end up."""
-
-        def aimed(href: str, rel: str) -> str:
-            path = re.split("[#?]", href[1:])[0] if (side, href[1:]) not in self._at else href[1:]
-            target = self._target(side, version, path)
-            if target and not is_archived_path(path):
-                target = follow(target, rel, life)
-            return f"/{target.path}{href[1 + len(path) :]}" if target else href
-
-        head = RecordEdit(version.record)
-        head.edges = dict.fromkeys(Edge(edge.rel, aimed(edge.href, edge.rel)) for edge in head.edges)
-        if version.record.superseded_by is not None:
-            head.values[_SUPERSEDED_BY] = aimed(version.record.superseded_by, "supersedes")
-        return head
+            changed = [(side, version) for side, version in life.by_side if version != life.base]
+            if len(changed) == 2 and life.base:
+                changed.append((BASE, life.base))
+            for side, version in changed:
+                if version.archived and version.record.links:
+                    is_alone = len(changed) == 1 and life not in self._twins and version.path == life.path
+                    if not is_alone or heads[life].carried_to(version.record).text() != version.record.html:
+                        yield side, version
 
     def _head(self, life: Life) -> RecordEdit:
-        sides = [(side, version) for side, version in enumerate(life.sides) if version]
-        sides.sort(key=lambda pair: pair[1].seniority)
-        heads = [self._side_head(life, side, version) for side, version in sides]
+        heads = [self._aims.head(life, side, version) for side, version in _leading_first(life)]
         if not life.base:
-            kept, *others = sorted(heads, key=lambda head: head.record.archived != life.archived)
+            kept, *others = heads
             for other in others:
                 add_to(kept, other.labels, other.edges, life.path)
+                if id_of(other.record) != id_of(kept.record):
+                    identify(kept, life)
             return kept
-        merged = merge_heads(self._side_head(life, _BASE, life.base), *heads)
-        stamped = [head.all_values() for head in heads if head.record.archived_at]
-        if life.archived and life.base.archived and len(stamped) == 1:  # the other side's restore lost
-            merged.values |= {name: stamped[0].get(name) for name in _ARCHIVE_STAMPS}
+        base = self._aims.head(life, BASE, life.base)
+        for head in heads if self._overruled else ():
+            self._take_back(base, head)
+        merged = merge_heads(base, *heads)
+        # Where one side's restore or retirement lost, so do the stamps that it set.
+        if len(life.active_on) == 1 and (life.reopened or (life.archived and life.base.archived)):
+            standing = next(head for head in heads if head.record.archived == life.archived).all_values()
+            merged.values |= {name: standing.get(name) for name in _ARCHIVE_STAMPS}
         return merged
+
+    def _take_back(self, base: RecordEdit, head: RecordEdit) -> None:
+        """Give back to a reopened record the edges that one side passed on to the record that it chose."""
+        for edge in [edge for edge in base.edges if edge not in head.edges]:
+            target = self._by_path.get(edge.href[1:])
+            for winner in self._overruled.get(target, ()) if target else ():
+                passed = Edge(edge.rel, f"/{winner.path}")
+                if passed in head.edges and passed not in base.edges:
+                    del head.edges[passed]
+                    head.edges[edge] = None
 
     def _pass_on(self, heads: Mapping[Life, RecordEdit]) -> None:
         """Copy from a twin to the kept record, and from a corrected record to its correction."""
@@ -256,18 +261,15 @@ class RecordMerge:
             for name in updatable_keys(heads[life], heads[twin]):
                 heads[life].values[name] = kept.get(name, dropped.get(name))
         for old in self._lives:
-            for side, version in enumerate(old.sides):
-                if old.base and version and not version.archived and (heir := follow(old)) is not old:
-                    was, now = self._side_head(old, _BASE, old.base), self._side_head(old, side, version)
-                    added = merge_items(was.edges, now.edges, ())
-                    edges = [edge for edge in added if keeps_edge(edge, old.memory_type, heir.memory_type)]
-                    add_to(heads[heir], merge_items(was.labels, now.labels, ()), edges, heir.path)
-                    removed = was.edges.keys() - now.edges.keys()
-                    remove_edges(
-                        heads[heir],
-                        [edge for edge in removed if keeps_edge(edge, old.memory_type, heir.memory_type)],
-                    )
-                    pass_updates(was, now, heads[heir])
+            for side, version in old.by_side:
+                if version.archived or (heir := follow(old)) is old:
+                    continue
+                now = self._aims.head(old, side, version)
+                if old.base:
+                    was = self._aims.head(old, BASE, old.base)
+                else:
+                    was = in_common(now, self._aims.head(old, *_leading_first(old)[0]))
+                pass_changes(was, now, heads[heir], heir)
 
     def _was_settled(self, life: Life, edge: Edge) -> bool:
         """Whether both sides' writes of a new fact must have got this edge, so that a side without it removed it."""
@@ -281,7 +283,7 @@ class RecordMerge:
         if changed := self._by_path.get(path):
             rival = changed.article if changed.base and not changed.authors else None
         else:
-            rival = self._unchanged(path)
+            rival = self._around.unchanged(path)
         return rival is not None and surely_contradict(life.article.claim, rival.claim)
 
     def _mark_rivals(self, live: Mapping[Life, RecordEdit]) -> None:
@@ -307,10 +309,22 @@ class RecordMerge:
                             )
                 seniors.setdefault(frozenset(life.authors), []).append(life)
 
+    def _mark_versions(self, live: Mapping[Life, RecordEdit]) -> None:
+        """Add ``contradicts`` edges between the active versions of one fact, whatever their claims say."""
+        families = Families(self._lives, self._twins, self._choices, self._aims, self._around)
+        for life, rival in families.rivals():
+            edge, held = Edge("contradicts", f"/{rival.path}"), live[life].edges
+            theirs = live[rival].edges if isinstance(rival, Life) else rival.links
+            if edge not in held and Edge("contradicts", f"/{life.path}") not in theirs:
+                held[edge] = None
+                self.resolutions.append(Resolution(kind="contradicts", path=life.path, other=rival.path))
+
     def _file(self, life: Life, head: RecordEdit) -> bytes | Blob | None:
         base = life.base
         edits = {version.blob: version for version in life.versions if not base or version.blob != base.blob}
         first, *second = sorted(edits.values() or life.versions[:1], key=lambda version: version.seniority)
+        if not base:
+            first = _leading_first(life)[0][1]
         source: Record | str | None = first.record
         if base and second:
             source = merge_rest(base.record, first.record, second[0].record, self._merge_lines)
@@ -332,6 +346,14 @@ class RecordMerge:
         else:
             return first.blob if edit.text() == first.record.html else edit.text().encode()
         return None
+
+
+def _leading_first(life: Life) -> list[tuple[int, Version]]:
+    """The sides' versions, the older first. Of two copies, the one whose state stands comes first."""
+    return sorted(
+        life.by_side,
+        key=lambda pair: (not life.base and pair[1].archived != life.archived, pair[1].seniority),
+    )
 
 
 def _moved_twice(life: Life) -> Record | None:

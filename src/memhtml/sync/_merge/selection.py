@@ -27,7 +27,8 @@ Sketches: TypeAlias = dict[str, Sketch]
 
 
 def _sketch(record: Record) -> Sketch:
-    keys = (record.content_hash, text_key(record), subject_key(record.claim), record.id, *record.former_ids)
+    ids = (record.id, record.replaces, *record.former_ids)
+    keys = (record.content_hash, text_key(record), subject_key(record.claim), *ids)
     hrefs = (record.superseded_by, *(edge.href for edge in record.links))
     return Sketch(tuple(hash(key) for key in keys if key), tuple(filter(None, hrefs)))
 
@@ -43,7 +44,15 @@ def select(fx: GitFx, root: Path, changes: Sequence[Sequence[Change]], sketches:
     if record_files(change for change in many if change.old):
         return dict(parsed(fx, root, record_files([*few, *many])))
     chosen = meeting(fx, root, few, record_files(many), sketches)
-    return dict(parsed(fx, root, chosen | record_files(few)))
+    records = dict(parsed(fx, root, chosen | record_files(few)))
+    # An archived record's edges are not kept up to date, so their targets may be any of the others.
+    if any(records[file].archived and _has_stated_edge(records[file]) for file in chosen):
+        records.update(parsed(fx, root, record_files(many) - chosen))
+    return records
+
+
+def _has_stated_edge(record: Record) -> bool:
+    return any(edge.rel != "supersedes" for edge in record.links)
 
 
 def meeting(
