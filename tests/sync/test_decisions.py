@@ -19,7 +19,7 @@ def three_clones(tmp_path_factory, isolated):
     return folder
 
 
-@pytest.mark.parametrize("seed", [0, 4, 5, 10, 13])
+@pytest.mark.parametrize("seed", [0, 5, 10, 13, 163])
 async def test_random_decisions_on_three_clones_keep_their_meaning(three_clones, tmp_path, seed):
     await soak.play(three_clones, tmp_path / "copy", seed)
 
@@ -60,6 +60,15 @@ async def test_a_choice_stands_against_the_correction_of_the_other_sides_choice(
     await correct(pair.b, rival, "Give up at once.")
     await pair.meet()
     assert await disputed(pair.b) == pairs((THREE, "Give up at once."))
+
+
+async def test_choices_that_one_side_made_in_turn_are_not_crossed(pair):
+    slot = ok(await pair.a.correct(LIMIT, fact("Next", FIVE))).archived_path
+    seven = await correct(pair.a, "areas/next.html", SEVEN)
+    ok(await pair.a.restore(slot)), ok(await pair.a.settle(LIMIT, seven)), ok(await pair.a.archive(LIMIT))
+    await write(pair.b, "Kiln")
+    await pair.meet()
+    assert set(await live(pair.b)) == {"Note holds.", "Kiln holds."}
 
 
 @pytest.mark.parametrize("longer", ["a", "b"])

@@ -79,6 +79,7 @@ async def doctor(fx: Fx, store: Store, request: Doctor) -> Answer[DoctorReport]:
         "unparseableReasons": dict(report.unparseable),
         "sharedIds": [{"id": shared, "paths": list(paths)} for shared, paths in report.shared_ids.items()],
         "dropped": plain(report.dropped),
+        "crossed": [list(paths) for paths in report.crossed],
         "damagedCaches": list(report.damaged_caches),
         "secrets": [plain(found) | {"advice": _PURGE_ADVICE} for found in report.secrets],
         "headSha": report.head_sha,
@@ -97,6 +98,10 @@ def _unhealthy(report: DoctorReport) -> Problem:
         ),
         "dangling edges": (report.dangling, "Run `memhtml doctor --fix` to mend the edges."),
         "shared ids": (report.shared_ids, "Run `memhtml doctor --fix` to give each copy its own id."),
+        "facts with no active record": (
+            report.crossed,
+            "Run `memhtml doctor --fix` to reopen their conflicts.",
+        ),
         "damaged caches": (report.damaged_caches, "Run `memhtml doctor --fix` to rebuild the caches."),
     }
     counts = ", ".join(f"{name}: {len(found)}" for name, (found, _) in faults.items() if found)

@@ -33,6 +33,7 @@ _RESOLUTIONS = {
     "deduped": "also stands for the same fact from {}",
     "repointed": "has edges that followed their targets",
     "contradicts": "contradicts {}",
+    "reopened": "stays active, since the two sides chose differently",
 }
 
 
@@ -110,10 +111,14 @@ def _show_report(report: DoctorReport) -> Lines:
         yield f"Edges rewritten: {report.repaired.rewritten}, removed: {report.repaired.dropped}"
         yield from (f"Rebuilt the {name} cache" for name in report.repaired.rebuilt_caches)
         yield from (f"Gave {path} an id of its own" for path in report.repaired.parted)
+        yield from (f"Restored {path}; see `memhtml conflicts`" for path in report.repaired.reopened)
     sections = {
         ("Caches that disagree with git", "red"): list(report.damaged_caches),
         ("Damaged files", "red"): [f"{path}: {why}" for path, why in report.unparseable.items()],
         ("Copies that share an id", "red"): [", ".join(paths) for paths in report.shared_ids.values()],
+        ("Facts that were archived by opposite choices", "red"): [
+            ", ".join(paths) for paths in report.crossed
+        ],
         ("Dangling edges", "red"): [
             f"{edge.src_path} {edge.rel} {edge.dst_path}"
             + (f" (now {edge.rewrite_to})" if edge.rewrite_to else "")

@@ -35,6 +35,7 @@ from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, StoreFailure
 from memhtml.store._last_sync import LastSync, last_sync
 from memhtml.store._upkeep.copies import part_copies
+from memhtml.store._upkeep.crossed import crossed_choices, reopen
 from memhtml.store._upkeep.secrets import masked_path, stored_findings
 
 
@@ -98,6 +99,8 @@ class Repair:
     """The caches that disagreed with git, and were built again."""
     parted: tuple[str, ...] = ()
     """The copies that were given ids of their own."""
+    reopened: tuple[str, ...] = ()
+    """The records of `DoctorReport.crossed` that are active again, and in conflict."""
 
 
 @final
@@ -107,8 +110,9 @@ class DoctorReport:
 
     ``unparseable`` gives the reason for each damaged file, and ``damaged_caches`` names the caches (``head``,
     ``text``) that disagree with git. ``shared_ids`` gives the paths of the files that share each id, as a copy
-    made by hand does. Only those three and ``dangling`` count against health. ``untyped_entities``
-    gives the number of records that name each entity with no ``type:`` before it.
+    made by hand does. ``crossed`` gives the paths of each group of archived records that all supersede each
+    other, so that their fact has no active record. Only those four and ``dangling`` count against health.
+    ``untyped_entities`` gives the number of records that name each entity with no ``type:`` before it.
     """
 
     root: Path
@@ -126,6 +130,7 @@ class DoctorReport:
     damaged_caches: tuple[str, ...] = ()
     secrets: tuple[StoredSecret, ...] = ()
     shared_ids: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict, hash=False)
+    crossed: tuple[tuple[str, ...], ...] = ()
     dropped: tuple[DroppedWrite, ...] = ()
     """The writes that git took back in the last 30 days, where a race looks like a deliberate ``git rm``."""
     task_rings: tuple[tuple[str, ...], ...] = ()
@@ -133,8 +138,10 @@ class DoctorReport:
 
     @property
     def healthy(self) -> bool:
-        """Whether every record can be read, every edge and id followed and every cache believed."""
-        return not (self.dangling or self.unparseable or self.damaged_caches or self.shared_ids)
+        """Whether every record can be read, every edge and id followed and every cache believed, with no fact lost."""
+        return not (
+            self.dangling or self.unparseable or self.damaged_caches or self.shared_ids or self.crossed
+        )
 
 
 async def status(fx: Raise[StoreFailure], branch: Branch) -> Status:
@@ -160,7 +167,7 @@ async def _dirty_paths(fx: Raise[StoreFailure], branch: Branch) -> tuple[str, ..
 
 
 async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> DoctorReport:
-    """Examine the records as git has them, and the caches. ``fix`` rebuilds those, parts copies and mends edges."""
+    """Examine the records as git has them, and the caches. ``fix`` mends all that it finds but damaged files."""
     report = await _audit(fx, branch.root, await branch.tip(fx))
     if fix:
         if report.damaged_caches:
@@ -169,12 +176,14 @@ async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> Doct
             await fx(SearchIndex(branch.root, ref=report.head_sha).rebuild(progress=branch.progress))
             branch.forget()
         parted, sha = await part_copies(fx, branch, report.shared_ids) if report.shared_ids else ((), None)
+        reopened, reopening = await reopen(fx, branch, report.crossed) if report.crossed else ((), None)
         repaired = await _repair(fx, branch, report.dangling)
         repaired = attrs.evolve(
             repaired,
-            commit_sha=repaired.commit_sha or sha,
+            commit_sha=repaired.commit_sha or reopening or sha,
             rebuilt_caches=report.damaged_caches,
             parted=parted,
+            reopened=reopened,
         )
         report = await branch.look(
             fx, lambda view: _examine(Tracer(fx, branch.root, view), branch.root, view)
@@ -203,6 +212,7 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     inbox: Counter[str] = Counter()
     untyped: Counter[str] = Counter()
     by_id: dict[str, list[str]] = {}
+    superseding = []
     for record in view.records():
         if record.id:
             by_id.setdefault(record.id, []).append(record.path)
@@ -215,6 +225,8 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
         if record.memory_type == "task":
             tasks[record.path] = record
         if record.archived:
+            if any(edge.rel == "supersedes" for edge in record.links):
+                superseding.append(record.path)
             continue
         if record.warnings:
             warnings[record.path] = record.warnings
@@ -255,6 +267,7 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
         untyped_entities={redacted(name): count for name, count in untyped.most_common()},
         secrets=tuple(secrets),
         shared_ids={record_id: tuple(paths) for record_id, paths in by_id.items() if len(paths) > 1},
+        crossed=crossed_choices(tracer, view, superseding),
     )
 
 

@@ -1,23 +1,24 @@
 """Find the record that each edge of a version meant, and aim the edge at where the merge puts that record."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Final
+from typing import Final, TypeAlias
 
 from memhtml._core.format.paths import is_archived_path
-from memhtml._core.lineage.deeds import Past
+from memhtml._core.lineage.deeds import Past, superseded_paths
 from memhtml._core.lineage.files import Reader, records_at
 from memhtml._core.lineage.ids import holders, id_of, ids_of
 from memhtml._core.lineage.tracer import Tracer
+from memhtml._core.lineage.versions import is_plainly_aimed
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.repoints import follow
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record
-from memhtml.sync._merge.lives import Life, Version
+from memhtml.sync._merge.lives import BASE, Life, Version
 
-BASE: Final = 2
-"""The index of the merge base, after those of the two sides."""
+Node: TypeAlias = Life | Record
+"""A changed record, or one that neither side changed."""
 
 SUPERSEDED_BY: Final = "superseded-by"
 
@@ -70,51 +71,67 @@ class Aims:
 
     def __init__(self, lives: Sequence[Life], twins: Mapping[Life, Life], around: Surroundings) -> None:
         self._lives, self._twins, self._around = lives, twins, around
-        self._at = {
-            (side, version.path): life
-            for life in lives
-            for side, version in enumerate([*life.sides, life.base])
-            if version
-        }
-        self._meant: dict[tuple[int, str, str], Life | str] = {}
+        self._at = {(side, version.path): life for life in lives for side, version in life.everywhere}
+        self._meant: dict[tuple[int, str, str], Node] = {}
 
     def at(self, side: int, path: str) -> Life | None:
         return self._at.get((side, path))
 
     @cached_property
     def _by_id(self) -> dict[str, Life]:
-        versions = [
-            (life, version) for life in self._lives for version in filter(None, (life.base, *life.sides))
-        ]
+        versions = [(life, version) for life in self._lives for _, version in life.everywhere]
         formers = {known: life for life, version in versions for known in ids_of(version.record)}
         return formers | {id_of(version.record): life for life, version in versions}
 
-    def with_id(self, record_id: str) -> Life | Record | None:
+    def with_id(self, record_id: str) -> Node | None:
         """The changed record that has this id, or else the unchanged one."""
         if life := self._by_id.get(record_id):
             return life
         return next(filter(None, map(self.known_as, holders(self._around.view, record_id))), None)
 
-    def known_as(self, record: Record) -> Life | Record | None:
+    def known_as(self, record: Record) -> Node | None:
         """A record of our side as the merge knows it: its life if it is changed, or else itself."""
         return self.at(0, record.path) or self._around.unchanged(record.path)
 
-    def read_history(self, archived: Iterable[tuple[int, Version]]) -> bool:
-        """Learn what the edges of these versions meant, since nothing keeps them up to date. Says if any was found."""
+    def _by_history(self, archived: Iterable[tuple[int, Version]]) -> dict[tuple[int, str, str], Node]:
+        """By side, holder and path, the records that the edges of these versions meant."""
         by_side: dict[int, list[Record]] = {}
         for side, version in archived:
             by_side.setdefault(side, []).append(version.record)
+        meant = {}
         for side, records in by_side.items():
             for (holder, path), (was, sha) in self._around.targets_then(side, records).items():
-                target: Life | Record | None = self._by_id.get(id_of(was))
+                target: Node | None = self._by_id.get(id_of(was))
                 if not target and (now := self._around.tracer.at_tip(was, sha)):
                     target = self.known_as(now)
                 if target:
-                    self._meant[side, holder, path] = target if isinstance(target, Life) else target.path
+                    meant[side, holder, path] = target
+        return meant
+
+    def read_history(self, archived: Iterable[tuple[int, Version]]) -> bool:
+        """Learn what the edges of these versions meant, since nothing keeps them up to date. Says if any was found."""
+        self._meant = self._by_history(archived)
         return bool(self._meant)
 
-    def _target(self, side: int, holder: Version, path: str) -> Life | str | None:
-        """The changed record that a path meant on one side, or the path that an unchanged one has now."""
+    def supersessions(self) -> Iterator[tuple[int, Life, Node]]:
+        """Each side, or the base, with a changed record and one that it says was retired in its favour."""
+        doubtful = []
+        for life in self._lives:
+            for side, version in life.everywhere:
+                for path in filter(is_archived_path, superseded_paths(version.record)):
+                    older = self.at(side, path) or self._around.unchanged(path)
+                    there = dict(older.everywhere)[side].record if isinstance(older, Life) else older
+                    if older and there and is_plainly_aimed(version.record, there):
+                        yield side, life, older
+                    elif version.archived:
+                        doubtful.append((side, life, version, path))
+        meant = self._by_history((side, version) for side, _, version, _ in doubtful)
+        for side, life, version, path in doubtful:
+            if older := meant.get((side, version.path, path)):
+                yield side, life, older
+
+    def _target(self, side: int, holder: Version, path: str) -> Node | None:
+        """The changed record that a path meant on one side, or an unchanged one that history has shown it to mean."""
         target = self._meant.get((side, holder.path, path)) or self.at(side, path)
         if target is None and not holder.archived:
             target = self.at(BASE, path)  # moved by a program that does not repoint
@@ -128,9 +145,9 @@ class Aims:
         def aimed(href: str, rel: str) -> str:
             path = href[1:] if self._target(side, version, href[1:]) else _without_fragment(href)
             target = self._target(side, version, path)
-            if isinstance(target, Life):
-                target = (target if is_archived_path(path) else follow(target, rel, life)).path
-            return f"/{target}{href[1 + len(path) :]}" if target else href
+            if isinstance(target, Life) and not is_archived_path(path):
+                target = follow(target, rel, life)
+            return f"/{target.path}{href[1 + len(path) :]}" if target else href
 
         head = RecordEdit(version.record)
         moves = ((edge, Edge(edge.rel, aimed(edge.href, edge.rel))) for edge in head.edges)

@@ -7,19 +7,14 @@ Every choice holds, unless the choices of the two sides cannot all hold. Version
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from memhtml._core.lineage.deeds import superseded_paths
-from memhtml._core.lineage.ids import ids_of
 from memhtml._core.lineage.trails import spread
-from memhtml._core.lineage.versions import Versions, are_joined, is_plainly_aimed
+from memhtml._core.lineage.versions import Versions, are_joined
 from memhtml._core.planning.staging import MOST_RIVALS, can_conflict
 from memhtml.record import Record
-from memhtml.sync._merge.aims import BASE, Aims, Surroundings
-from memhtml.sync._merge.lives import Life
-
-Node: TypeAlias = Life | Record
-"""A changed record, or one that neither side changed."""
+from memhtml.sync._merge.aims import Aims, Node, Surroundings
+from memhtml.sync._merge.lives import BASE, Life
 
 
 class Choice(NamedTuple):
@@ -31,16 +26,11 @@ class Choice(NamedTuple):
     is_new: bool
 
 
-def choices_in(lives: Sequence[Life], aims: Aims) -> Iterator[Choice]:
-    for life in lives:
-        for side, version in life.by_side:
-            for path in superseded_paths(version.record):
-                if not (loser := aims.at(side, path)) or not (lost := loser.sides[side]) or not lost.archived:
-                    continue
-                if is_plainly_aimed(version.record, lost.record) or version.record.replaces in ids_of(
-                    lost.record
-                ):
-                    yield Choice(side, life, loser, lost in loser.moved)
+def choices_in(supersessions: Iterable[tuple[int, Life, Node]]) -> Iterator[Choice]:
+    """Those among changed records that still hold on their side."""
+    for side, winner, loser in supersessions:
+        if side != BASE and isinstance(loser, Life) and (lost := loser.sides[side]) and lost.archived:
+            yield Choice(side, winner, loser, lost in loser.moved)
 
 
 def crossed(choices: Iterable[Choice]) -> dict[Life, list[Life]]:
@@ -50,8 +40,11 @@ def crossed(choices: Iterable[Choice]) -> dict[Life, list[Life]]:
     leave no version of a fact of which each side has one.
     """
     losers, winners = defaultdict[Life, list[Life]](list), defaultdict[Life, list[Life]](list)
+    beaten = defaultdict[Life, list[Life]](list)  # by each record, on a side that still has it active
     for choice in choices:
         if choice.is_new:
+            if choice.side in choice.winner.active_on:
+                beaten[choice.winner].append(choice.loser)
             losers[choice.winner].append(choice.loser)
             winners[choice.loser].append(choice.winner)
     staying, seen = list[Life](), set[Life]()
@@ -67,18 +60,18 @@ def crossed(choices: Iterable[Choice]) -> dict[Life, list[Life]]:
         ):
             staying += wanted
         else:
-            staying += (life for life in wanted if life in spread(losers[life], losers.__getitem__))
+            staying += (life for life in wanted if life in spread(beaten[life], losers.__getitem__))
     return {life: spread(winners[life], winners.__getitem__) for life in staying}
 
 
 class Families:
-    """Which records are versions of one fact: in the merge, and as each side knew by itself."""
+    """Which records are versions of one fact: in the merge, and as each side knew by itself or from the base."""
 
     def __init__(
         self,
         lives: Sequence[Life],
         twins: Mapping[Life, Life],
-        choices: Sequence[Choice],
+        supersessions: Sequence[tuple[int, Life, Node]],
         aims: Aims,
         around: Surroundings,
     ) -> None:
@@ -86,11 +79,14 @@ class Families:
         self._dropped = {life: twin for twin, life in twins.items()}
         self._kin: dict[Node, list[tuple[int, Node]]] = defaultdict(list)
         self._losers: dict[tuple[int, Node], list[Node]] = defaultdict(list)
-        for side, winner, loser, _ in choices:
-            self._relate(side, winner, loser)
+        for side, winner, older in supersessions:
+            self._relate(side, winner, older)
+        for side, winner, loser, _ in choices_in(supersessions):
             self._losers[side, self._kept(winner)].append(self._kept(loser))
         for life in lives:
-            self._add_stated(life)
+            for side, version in life.everywhere:
+                if version.record.replaces:
+                    self._relate(side, life, aims.with_id(version.record.replaces))
         self._add_unchanged(lives)
 
     def _kept(self, node: Node) -> Node:
@@ -101,17 +97,6 @@ class Families:
             one, other = self._kept(one), self._kept(other)
             self._kin[one].append((side, other))
             self._kin[other].append((side, one))
-
-    def _add_stated(self, life: Life) -> None:
-        """Add what a changed record says of its past. What it said in the merge base, both sides know."""
-        for side, version in (*life.by_side, *([(BASE, life.base)] if life.base else ())):
-            if version.record.replaces:
-                self._relate(side, life, self._aims.with_id(version.record.replaces))
-            for path in superseded_paths(version.record):
-                older = self._aims.at(side, path) if side == BASE else None
-                record = older.base.record if older and older.base else self._around.unchanged(path)
-                if record and is_plainly_aimed(version.record, record):
-                    self._relate(side, life, older or record)
 
     def _add_unchanged(self, lives: Sequence[Life]) -> None:
         versions, unchanged = Versions(self._around.view, self._around.tracer), self._around.unchanged

@@ -1,7 +1,7 @@
 """Match the versions that a changed record has in the merge base and on each side of a sync."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import attrs
 
@@ -11,6 +11,9 @@ from memhtml._core.lineage.files import Records
 from memhtml._core.lineage.pairing import same_records
 from memhtml._core.lineage.trails import Follower, fates
 from memhtml.record import Record
+
+BASE: Final = 2
+"""The index of the merge base, after those of the two sides."""
 
 
 class Version(NamedTuple):
@@ -47,6 +50,11 @@ class Life:
     @property
     def by_side(self) -> list[tuple[int, Version]]:
         return [(side, version) for side, version in enumerate(self.sides) if version]
+
+    @property
+    def everywhere(self) -> list[tuple[int, Version]]:
+        """`by_side`, and the merge base."""
+        return [(side, version) for side, version in enumerate([*self.sides, self.base]) if version]
 
     @property
     def active_on(self) -> set[int]:

@@ -19,7 +19,7 @@ from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
 from memhtml._core.planning.staging import MOST_RIVALS
 from memhtml.record import Edge, Record, archive_slot, parse_record
-from memhtml.sync._merge.aims import BASE, SUPERSEDED_BY, Aims, Surroundings
+from memhtml.sync._merge.aims import SUPERSEDED_BY, Aims, Surroundings
 from memhtml.sync._merge.choices import Families, choices_in, crossed
 from memhtml.sync._merge.heads import (
     MergeLines,
@@ -32,7 +32,7 @@ from memhtml.sync._merge.heads import (
     remove_edges,
     updatable_keys,
 )
-from memhtml.sync._merge.lives import Life, Version
+from memhtml.sync._merge.lives import BASE, Life, Version
 
 
 @final
@@ -73,7 +73,8 @@ class RecordMerge:
             )
         self._twins: dict[Life, Life] = {}
         self._aims = Aims(self._lives, self._twins, around)
-        self._choices = list(choices_in(self._lives, self._aims))
+        self._supersessions = list(self._aims.supersessions())
+        self._choices = list(choices_in(self._supersessions))
         self._overruled = crossed(self._choices)
         self._by_path: dict[str, Life] = {}
         self._copies: set[Life] = set()
@@ -311,7 +312,7 @@ class RecordMerge:
 
     def _mark_versions(self, live: Mapping[Life, RecordEdit]) -> None:
         """Add ``contradicts`` edges between the active versions of one fact, whatever their claims say."""
-        families = Families(self._lives, self._twins, self._choices, self._aims, self._around)
+        families = Families(self._lives, self._twins, self._supersessions, self._aims, self._around)
         for life, rival in families.rivals():
             edge, held = Edge("contradicts", f"/{rival.path}"), live[life].edges
             theirs = live[rival].edges if isinstance(rival, Life) else rival.links
