@@ -191,7 +191,8 @@ def test_pipelined_changes_keep_their_order_and_writes_land_in_groups(root):
     done = subprocess.run(command, input=HANDSHAKE + b"".join(sent), capture_output=True, timeout=120)
     results = {answer["id"]: answer["result"] for answer in map(json.loads, done.stdout.splitlines())}
     commits = [results[at]["structuredContent"]["commit_sha"] for at in range(len(calls))]
-    assert git(root, "rev-list", "--reverse", "HEAD").split()[1:] == commits
+    changes = git(root, "rev-list", "--reverse", "--invert-grep", "--grep=^memhtml(project)", "HEAD")
+    assert changes.split()[1:] == commits
     moves = set(git(root, "rev-list", "--walk-reflogs", "main").split()) & set(commits)
     assert commits[-1] in moves and len(moves) <= 10
     assert_clean(root)

@@ -215,6 +215,21 @@ async def test_a_project_and_a_setting_follow_a_renamed_workspace(store, tmp_pat
     assert (await found(store, known)).name == "my-app"
 
 
+async def test_what_another_machine_wrote_under_the_old_name_is_pointed_out(store, tmp_path):
+    await work_in(store, shop := repository(tmp_path / "shop"))
+    second = await second_machine(store, tmp_path)
+    ok(await store.rename_workspace("shop", "boutique"))
+    ok(await second.write(fact("Late", "shop")))
+    for each in (second, store):
+        ok(await each.sync())
+    here = await found(store, shop)
+    assert (here.name, here.others) == ("boutique", ("shop",))
+
+
+async def test_a_folder_whose_name_is_only_separators_has_a_workspace(store, tmp_path):
+    assert await work_in(store, repository(tmp_path / "_")) == "untitled"
+
+
 async def records(store):
     return {record.id: record for record in ok(await store.head()).records()}
 

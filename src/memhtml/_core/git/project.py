@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from memhtml._core.format.paths import UNTITLED, workspace_problem
 from memhtml._core.format.secrets import redacted
 from memhtml._core.git.process import attempt, run_git
 from memhtml._core.os.authorship import device_name
@@ -147,7 +148,8 @@ def _owner_and_name(url: str) -> str:
 
 
 def _readable(name: str) -> str:
-    return name.encode(errors="replace").decode()
+    """The name in a form that a workspace can have. One of nothing but separators has the folder ``untitled``."""
+    return UNTITLED if name and workspace_problem(name) else name.encode(errors="replace").decode()
 
 
 def _clone_mark(main: Path) -> str:

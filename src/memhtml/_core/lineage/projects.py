@@ -204,6 +204,14 @@ class Recognition:
         """The other workspaces with records that it has used or, while its own has none, that may be its own."""
         project = self._project
         names = [entry.workspace for entry in self._known]
+        # A machine that had not yet seen a rename may have written more records under the old name.
+        own = workspace_folder(self.workspace)
+        names += (entry.workspace for entry in self._renames if project.chosen and entry.former == own)
+        names += (
+            entry.former
+            for entry in self._renames
+            if entry.folder == own and not self._is_taken(entry.former)
+        )
         if not self.has_records and not project.chosen:
             names += (entry.workspace for entry in self._namesakes())
             names += (
@@ -219,7 +227,7 @@ class Recognition:
             )
             names += (name for name in usual if name and not self._is_taken(name))
         by_folder = {workspace_folder(name): name for name in reversed(names)}
-        others = (by_folder.keys() & self._filled) - {workspace_folder(self.workspace)}
+        others = (by_folder.keys() & self._filled) - {own}
         return tuple(sorted(by_folder[folder] for folder in others))
 
     def new_entry(self) -> Entry | None:

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
-from memhtml._core.format.paths import is_archived_path, workspace_folder, workspace_of
+from memhtml._core.format.paths import is_archived_path, workspace_folder, workspace_of, workspace_problem
 from memhtml._core.format.text import quoted
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import no_commit
@@ -115,8 +115,10 @@ def _by_folder(view: HeadView, register: Register) -> dict[str, Workspace]:
 async def rename(
     fx: Raise[RenameFailure], branch: Branch, old: str, new: str, merge: bool
 ) -> WorkspaceRenamed:
-    if not new.strip() or not new.isprintable() or len(new) > 200:
-        fx.fail(InvalidMemory(reasons=("a workspace's name is one line of 1 to 200 characters",)))
+    if workspace_problem(new) or not new.isprintable() or len(new) > 200:
+        fx.fail(
+            InvalidMemory(reasons=("a workspace's name is one line of up to 200 characters, and not blank",))
+        )
 
     async def work(tip: Tip) -> WorkspaceRenamed:
         sha = tip.sha or fx.fail(no_commit(tip.ref))
