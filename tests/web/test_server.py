@@ -204,3 +204,14 @@ def test_a_waiting_task_is_marked_and_times_are_typed_and_shown_in_the_local_zon
             assert "1 Mar 2090, 20:00" in text, page
         site.write("sale", "Sale", "It is on.", valid_from="2090-03-01T07:00:00Z")
         assert "It is on." in ask(site, "/?as_of=2090-03-01").text
+
+
+def test_the_update_form_pins_a_record_and_unpins_it(tmp_path):
+    with Site.started(tmp_path / "store") as site:
+        path = site.write("shop", "Generated", "Never edit gen.")
+        assert '<select name="pinned">' in ask(site, f"/update?path={path}").text
+        for choice, is_pinned in (("True", True), ("False", False)):
+            form = {"path": path, "seen": site.do(site.store.read(path)).blob_sha, "pinned": choice}
+            assert ask(site, "/update", urlencode(form)).status == 303
+            assert site.do(site.store.read(path)).pinned is is_pinned
+            assert ('"badge">pinned<' in ask(site, "/?workspace=shop").text) is is_pinned
