@@ -11,13 +11,12 @@ from memhtml._api.encoding import answer
 from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.operations.workspaces import other_workspace, workspace_named, workspace_to_fill
 from memhtml._api.requests import Flag, Operand
-from memhtml._api.setup.checks import clients_using
 from memhtml._core.os.threads import in_thread
 from memhtml.head import Filter
 from memhtml.store import FileRemark
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from memhtml._api.operation import Answer
     from memhtml._api.problems import Fx
@@ -34,14 +33,13 @@ class Import(NamedTuple):
 
 
 async def import_files(
-    fx: Fx, store: Store, request: Import, progress: Callable[[int, int], None]
+    fx: Fx, store: Store, request: Import, clients: Sequence[str], progress: Callable[[int, int], None]
 ) -> Answer[FilesImported]:
     """Import, and warn if a project's own notes go to a workspace in which its agent does not look."""
     paths, name = request.paths, request.workspace
     name = await (
         workspace_named(fx, store.root, name) if request.dry_run else workspace_to_fill(fx, store, name)
     )
-    clients = await in_thread(clients_using, store.root)
     done = await fx(
         store.import_files(paths, workspace=name, dry_run=request.dry_run, clients=clients, progress=progress)
     )

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from memhtml._api.operations import notes
 from memhtml._api.problems import Fx
+from memhtml._api.setup.checks import clients_using
 from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Reply, command, text
+from memhtml._core.os.threads import in_thread
 
 if TYPE_CHECKING:
     from memhtml.store import FilesImported
@@ -27,7 +29,9 @@ async def import_files(fx: Fx, call: Invocation, request: notes.Import) -> Reply
     Example:
       memhtml import CLAUDE.md docs/adr --workspace auto
     """
-    answer = await notes.import_files(fx, call.store(fx), request, call.progress("Importing"))
+    store = call.store(fx)
+    clients = await in_thread(clients_using, store.root)
+    answer = await notes.import_files(fx, store, request, clients, call.progress("Importing"))
     return answer, _show_imported(answer.result)
 
 
