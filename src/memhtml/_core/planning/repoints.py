@@ -4,7 +4,7 @@ A session repoints the `inbound_edges` of each record that it moves or archives.
 corrections, and ask `follow` where an edge should now lead.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Protocol, Self, TypeVar, final
 
 import attrs
@@ -61,11 +61,12 @@ def follow(target: R, rel: str | None = None, holder: R | None = None) -> R:
     return target
 
 
-def inbound_edges(view: HeadView, path: str) -> Iterator[tuple[str, str]]:
-    """The holder's path and the rel of each edge from an active record to ``path``."""
+def inbound_edges(view: HeadView, path: str, *ignored: Container[str]) -> Iterator[tuple[str, str]]:
+    """The holder's path and the rel of each edge from an active record to ``path``, but for ``ignored`` ones."""
     href = f"/{path}"
     for holder in view.inbound(href):
-        if not is_archived_path(holder) and (record := view.get(holder)):
+        is_wanted = not is_archived_path(holder) and not any(holder in paths for paths in ignored)
+        if is_wanted and (record := view.get(holder)):
             yield from ((holder, edge.rel) for edge in dict.fromkeys(record.links) if edge.href == href)
 
 

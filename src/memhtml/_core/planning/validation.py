@@ -319,11 +319,7 @@ class Judgement:
             self._find(WriteBarViolation(path=path, reasons=(UNANCHORED_REASON,)), *culprits)
 
     def _judge_dangling(self, at: int, op: Vacate, edited: list[tuple[str, str]]) -> None:
-        untouched = [
-            (holder, rel)
-            for holder, rel in inbound_edges(self._view, op.path)
-            if holder not in self._edits and holder not in self._left
-        ]
+        untouched = inbound_edges(self._view, op.path, self._edits, self._left)
         for holder, rel in sorted([*untouched, *edited], key=lambda found: utf16_key(found[0])):
             retired = is_archived_path(holder) or holder in self._archived
             if not retired and not (isinstance(op, Archive) and is_reserved_path(holder, self._scope)):

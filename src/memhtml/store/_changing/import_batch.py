@@ -132,7 +132,7 @@ class Batch:
     def _may_stand(self, fx: Raise[DraftFailure], note: Note, draft: Draft) -> bool:
         """Whether no record has this wording of the note, or one has that also has its properties."""
         key, workspace = text_key_of(attrs.evolve(note, draft=draft)), self._context.folder or None
-        if not (self._plan._texts.get(key) or by_key(self._plan.view, "text", workspace, key)):
+        if not (self._plan._texts.get((workspace, key)) or by_key(self._plan.view, "text", workspace, key)):
             return True
         copy = self._plan._copy_in(workspace, self._plan._render(fx, draft))
         return not copy or _plain_facets(note) <= set(copy.record.facets)

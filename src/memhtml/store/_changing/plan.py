@@ -87,7 +87,8 @@ class Plan(Overlay):
         self._root, self.bar, self.screen = root, bar, screen
         self.rivalry = Rivalry(root, self)
         self._articles: dict[str, Item] = {}
-        self._texts: dict[str, list[Item]] = {}  # records that the plan wrote, moved or restored, by text_key
+        # The records that the plan wrote, moved or restored, by workspace and `text_key`.
+        self._texts: dict[tuple[str | None, str], list[Item]] = {}
 
     @property
     def visible(self) -> HeadView:
@@ -123,7 +124,10 @@ class Plan(Overlay):
         """The record of that workspace which says the same, and was active at the tip or in the plan."""
         key = text_key(record)
         paths = (path for path in by_key(self.view, "text", workspace, key) if not is_archived_path(path))
-        copies = [*(self.items.get(path) or self.get(path) for path in paths), *self._texts.get(key, ())]
+        copies = [
+            *(self.items.get(path) or self.get(path) for path in paths),
+            *self._texts.get((workspace, key), ()),
+        ]
         copies.append(holder := self._with_article(record.content_hash))
         if (holder and workspace_of(holder.live_path) != workspace) or qualifier_of(record) is not None:
             # A copy that differs only in blank space has another key, and the hash that this one would be given.
@@ -174,7 +178,7 @@ class Plan(Overlay):
 
     def _note_article(self, item: Item) -> None:
         self._articles[item.record.content_hash] = item
-        self._texts.setdefault(text_key(item.record), []).append(item)
+        self._texts.setdefault((workspace_of(item.live_path), text_key(item.record)), []).append(item)
 
     def _free_path(self, draft: Draft, record: Record, folder: str | None) -> str | None:
         """A path for a new record that is free at the tip, in the plan and in the working tree."""
