@@ -1,5 +1,6 @@
-"""How this clone's last sync went, kept in a file that git ignores. The functions block, and never fail."""
+"""How this clone's last sync went, kept in files that git ignores. The functions block, and never fail."""
 
+import hashlib
 import json
 import logging
 import os
@@ -10,12 +11,17 @@ from typing import final
 import attrs
 
 from memhtml._core.git.private import private_path
+from memhtml._core.git.process import attempt
+from memhtml._core.git.remote import upstream_of
 from memhtml._core.os.clock import instant
 from memhtml._core.os.files import ignored_directory, write_atomically
 from memhtml._core.os.links import read_file
+from memhtml.effect import split
 from memhtml.failures import TaggedFailure
 
 _FILE = ".memhtml/run/last-sync.json"
+# By remote, a digest of the address that it had when a sync with it last worked. An address may hold a token.
+_ADDRESSES = ".memhtml/run/synced-with.json"
 _MAX_REASON = 1000
 
 
@@ -43,17 +49,43 @@ def last_sync(root: Path) -> LastSync | None:
     return None
 
 
-def keep_result(root: Path, failure: TaggedFailure | None) -> None:
-    """Note that a sync has just worked, or has failed like this."""
+def has_moved(root: Path, remote: str, address: str) -> bool:
+    """Whether the remote is known to have had another address when a sync with it last worked."""
+    return _addresses(root).get(remote, _digest(address)) != _digest(address)
+
+
+def _addresses(root: Path) -> dict[str, object]:
+    with suppress(OSError, ValueError):
+        if isinstance(found := json.loads(read_file(root, _ADDRESSES, 1 << 16)), dict):
+            return found
+    return {}
+
+
+def _digest(address: str) -> str:
+    return hashlib.sha256(address.encode(errors="replace")).hexdigest()[:16]
+
+
+def _keep_address(root: Path, remote: str) -> None:
+    upstream = split(attempt("config", upstream_of, root, "")).value_or(None)
+    known = _addresses(root)
+    if upstream and (address := upstream.remotes.get(remote)) and known.get(remote) != _digest(address):
+        content = json.dumps(known | {remote: _digest(address)}).encode()
+        write_atomically(private_path(root, _ADDRESSES), content, sync=False)
+
+
+def keep_result(root: Path, outcome: TaggedFailure | str) -> None:
+    """Note that a sync has just failed like this, or has worked with the remote of this name."""
     if not os.path.lexists(root / ".git"):
         return
     now, before = instant(), last_sync(root)
     result: tuple[str, str | None, str | None] = now, now, None
-    if failure:
-        reason = " ".join((f"{str(failure)[:_MAX_REASON].rstrip('.')}.", *failure.suggestions[:1]))
+    if not isinstance(outcome, str):
+        reason = " ".join((f"{str(outcome)[:_MAX_REASON].rstrip('.')}.", *outcome.suggestions))
         result = now, before.worked_at if before else None, reason
     try:
         ignored_directory(root, "run")
         write_atomically(private_path(root, _FILE), json.dumps(result).encode(), sync=False)
+        if isinstance(outcome, str):
+            _keep_address(root, outcome)
     except OSError as error:
         logging.getLogger("memhtml").info("the result of the sync was not kept: %s", error)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -82,6 +83,7 @@ if TYPE_CHECKING:
     )
     from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
     from memhtml.store._note_results import FilesExported, FilesImported
+    from memhtml.store._reading.names import NameKind
     from memhtml.store._reading.overview import Counts, Surroundings
     from memhtml.store._review.conflicts import Conflict, Settled
     from memhtml.store._review.history import HistoryEvent
@@ -344,19 +346,22 @@ class Store:
 
     @typed_as(UpdateArguments)
     async def update(
-        self, path: str, *, if_unchanged: str | None = None, **fields: object
+        self, path: str, *, reason: str = "", if_unchanged: str | None = None, **fields: object
     ) -> IOResult[Updated, UpdateFailure]:
         """Change an active record's `UpdateOptions` in place. Its path and text stay.
 
         A field that is left out stays, ``None`` removes one, and a list replaces the record's. An unknown keyword
-        raises ``TypeError``. ``if_unchanged`` is as for `correct`.
+        raises ``TypeError``. ``reason`` and ``if_unchanged`` are as for `correct`.
         """
         path, changes = string("path", path), Changes("Store.update", fields)
         seen = optional_string("if_unchanged", if_unchanged)
         with Do[UpdateFailure]() as fx:
-            text = message("update", path)
+            text = message("update", path, reason=string("reason", reason))
             done = await self._branch.change(
-                fx, lambda plan: plan.update(fx, plan.as_read(fx, path, seen), changes), text
+                fx,
+                lambda plan: plan.update(fx, plan.as_read(fx, path, seen), changes),
+                text,
+                {"the reason": reason},
             )
             return IOSuccess(
                 Updated(
@@ -465,13 +470,39 @@ class Store:
             return IOSuccess(await revisions_of(fx, self._branch, await fx(self.history(path))))
         return IOFailure(fx.failure)
 
-    async def surroundings(self, path: str) -> IOResult[Surroundings, ReadFailure]:
-        """The record at ``path``, with the records at the far ends of its edges. Unlike `read`, it counts nothing."""
+    async def surroundings(
+        self, path: str, *, since: str | None = None
+    ) -> IOResult[Surroundings, ReadFailure]:
+        """The record at ``path``, with the records at the far ends of its edges. Unlike `read`, it counts nothing.
+
+        With ``since``, a commit's full id, it is the record that was at ``path`` then, wherever it is now.
+        """
+        from memhtml._core.lineage.files import records_in
+        from memhtml._core.lineage.tracer import Tracer
         from memhtml.store._reading.overview import surroundings_in
 
+        sha = optional_string("since", since) or ""
         with Do[ReadFailure]() as fx:
-            return IOSuccess(await self._find(fx, path, surroundings_in))
-        return IOFailure(await self._explained(fx.failure))
+
+            def traced(view: HeadView, path: str) -> Surroundings | None:
+                was = records_in(fx, self.root, sha, [path]) if re.fullmatch("[0-9a-f]{40,64}", sha) else []
+                now = Tracer(fx, self.root, view).at_tip(was[0], sha) if was else None
+                return surroundings_in(view, now.path) if now else None
+
+            return IOSuccess(await self._find(fx, path, traced if sha else surroundings_in))
+        return IOFailure(fx.failure if sha else await self._explained(fx.failure))
+
+    async def names_like(self, kind: NameKind, text: str) -> IOResult[tuple[str, ...], StoreFailure]:
+        """Up to eight workspaces, tags, entities or authors whose names hold ``text``, or else are close to it."""
+        from memhtml.store._reading.names import names_like
+
+        one_of("kind", kind, ["workspace", "tag", "entity", "author"])
+        text = string("text", text)
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(
+                await self._branch.look(fx, lambda view: names_like(fx, self.root, view, kind, text))
+            )
+        return IOFailure(fx.failure)
 
     async def counts(self, *, most: int = 100) -> IOResult[Counts, StoreFailure]:
         """The number of records of each type and task status, and of the ``most`` largest workspaces and tags."""
@@ -581,20 +612,22 @@ class Store:
             return IOSuccess(await fx(off_loop("rev-list", log.page, self.root, await self._branch.tip(fx))))
         return IOFailure(fx.failure)
 
-    async def logged_change(self, commit: str) -> IOResult[LoggedChange | None, StoreFailure]:
-        """The commit that `undo` would take this name for, as `log` shows it, or ``None`` if it changed no record."""
+    async def logged_change(
+        self, commit: str, *, whole: bool = False
+    ) -> IOResult[LoggedChange | None, StoreFailure]:
+        """The commit that `undo` would take this name for, as `log` shows it, or ``None`` if it changed no record.
+
+        With ``whole``, none of its events is omitted.
+        """
+        from memhtml.store._review.log import Log
         from memhtml.store._review.undo import commit_named
 
-        commit = string("commit", commit)
+        commit, log = string("commit", commit), Log({}, self._described, whole=flag("whole", whole))
         with Do[StoreFailure]() as fx:
-            named = await fx(
-                off_loop("rev-list", commit_named, self.root, commit, await self._branch.tip(fx))
-            )
-            if named is None:
-                return IOSuccess(None)
-            page = await fx(self.log(cursor=named.sha, limit=1))
+            tip = await self._branch.tip(fx)
+            named = await fx(off_loop("rev-list", commit_named, self.root, commit, tip))
             return IOSuccess(
-                next((change for change in page.changes if change.commit_sha == named.sha), None)
+                await fx(off_loop("rev-list", log.only, self.root, tip, named.sha)) if named else None
             )
         return IOFailure(fx.failure)
 
@@ -760,7 +793,11 @@ class Store:
             wait=branch.wait,
         )
         outcome = split(result)
-        await in_thread(keep_result, self.root, outcome.failure() if isinstance(outcome, Failure) else None)
+        await in_thread(
+            keep_result,
+            self.root,
+            outcome.failure() if isinstance(outcome, Failure) else outcome.unwrap().remote,
+        )
         return result
 
     async def purge(

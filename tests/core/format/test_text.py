@@ -68,7 +68,8 @@ PROSE = st.lists(st.one_of(*[st.sampled_from(PIECES)] * 4, ANY), max_size=25).ma
 @given(PROSE, st.booleans())
 def test_any_prose_reads_back(body, literal):
     record = written(body, literal=literal)
-    assert record.text == trim(body.replace("\r\n", "\n"))
+    typed = body.replace("\r\n", "\n")
+    assert record.text in typed and (record.text.lstrip(" \t") if literal else record.text) == trim(typed)
     assert 0 < len(record.claim) <= 300
     assert not record.warnings
     assert ok(parse_record(record.html.replace("\n", "\r\n"))).text == record.text

@@ -253,6 +253,7 @@ class Update(NamedTuple):
         Argument("Fields to empty.", kind=_CLEARED),
     ] = ()
     if_unchanged: str | None = None
+    reason: str = ""
 
 
 @tool("memory_update", "replaces")
@@ -262,9 +263,8 @@ async def update(fx: Fx, store: Store, request: Update) -> Answer[Updated]:
         if name in request.changes:
             refuse(fx, f"{name} is both given and cleared")
     changes: Json = request.changes | {name: () if BY_NAME[name].is_list else None for name in request.clear}
-    return answer(
-        "memory.updated", await fx(store.update(request.path, if_unchanged=request.if_unchanged, **changes))
-    )
+    updated = store.update(request.path, reason=request.reason, if_unchanged=request.if_unchanged, **changes)
+    return answer("memory.updated", await fx(updated))
 
 
 class Restore(NamedTuple):

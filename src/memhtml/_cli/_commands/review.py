@@ -26,12 +26,14 @@ def _show_log(page: LogPage) -> Lines:
         who = change.author + (f" on {change.device}" if change.device else "")
         if change.person not in (None, change.author):
             who += f" for {change.person}"
+        if change.undone_by:
+            who += f" (undone by {short(change.undone_by)})"
         yield text(short(change.commit_sha), "yellow") + text(f" {local_time(change.at)} {who}", "dim")
         for event in change.events:
             yield text(f"  {event.kind:<9} ", "bold") + text(_places(event))
             yield text(f"    {event.claim}", "cyan")
         if change.omitted:
-            yield f"  and {change.omitted:,} more files"
+            yield f"  and {change.omitted:,} more" + ("" if change.is_counted else " files")
         if change.reason or not change.subject.startswith(("memhtml(write)", "memhtml(link)")):
             yield text(f"  because: {change.reason}" if change.reason else f"  {change.subject}", "dim")
     if page.next_cursor:

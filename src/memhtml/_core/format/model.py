@@ -85,6 +85,7 @@ class Draft(Given):
     refused if ``strict_path`` is set. A time may be in any form of ISO 8601, and is stored as UTC.
 
     A store refuses prose that shows a block tag such as ``<p>``, unless ``literal`` says that it is meant.
+    ``literal`` also keeps the indentation of a first line that looks like code.
     ``article_data`` has ``(name, value)`` pairs, each of which becomes a ``data-`` attribute of the ``<article>``.
     """
 

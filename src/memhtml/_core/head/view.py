@@ -243,6 +243,12 @@ def counts_by(
     return dict(view._select("name, total FROM counts", largest, kind))
 
 
+def folded_entities(view: HeadView) -> list[str]:
+    """Every entity that a record names, in the form in which names are compared."""
+    rows = view._select("DISTINCT term FROM terms JOIN files USING (id)", "kind = 'folded entity'")
+    return [term for (term,) in rows]
+
+
 def count_records(view: HeadView) -> tuple[dict[str, int], int, int]:
     """The numbers of active records by type, of archived records, and of edges."""
     by_type = dict(sorted(counts_by(view, "type").items()))

@@ -37,6 +37,7 @@ class UpdateArguments(Updatable):
 
     path: str
     title: str = attrs.field(default="", kw_only=True)
+    reason: str = attrs.field(default="", kw_only=True)
     if_unchanged: str | None = attrs.field(default=None, kw_only=True)
 
 

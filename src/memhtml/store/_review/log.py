@@ -1,17 +1,17 @@
 """The recent changes to a store, read from the diffs of its commits."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, TypeAlias, TypedDict, final
+from typing import Literal, NamedTuple, TypeAlias, TypedDict, final
 
 import attrs
 
 from memhtml._core.format.paths import folder_name, workspace_folders, workspace_of, workspace_problem
 from memhtml._core.format.times import TIME_FORMS, utc_time
-from memhtml._core.git.history.log import Entry, next_commits
-from memhtml._core.git.history.queries import Step, changes_in
+from memhtml._core.git.history.log import Entry, entries_named, next_commits
+from memhtml._core.git.history.queries import Commit, Step, changes_in
 from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
@@ -23,6 +23,7 @@ from memhtml._core.os.arguments import known_keywords, optional_string, whole_nu
 from memhtml._core.planning.edits import RecordEdit
 from memhtml.failures import GitFailure, RevisionNotFound
 from memhtml.record import Record
+from memhtml.store._review.undos import undone_by, undos_after
 
 LogKind: TypeAlias = Literal[
     "written",
@@ -38,8 +39,10 @@ LogKind: TypeAlias = Literal[
     "merged",
 ]
 
-MOST_FILES = 40
-"""How many files of one commit are described, so that a batch of 10,000 does not fill a page."""
+MOST_EVENTS = 40
+"""How many events of one commit are given, so that a batch of 10,000 does not fill a page."""
+# Up to this many files of a commit are all read, since only then can its events be told apart and counted.
+_MOST_READ = 1000
 
 
 class LogOptions(TypedDict, total=False):
@@ -83,7 +86,9 @@ class LoggedChange:
     """One commit that changed records. ``author`` is the client that made it, or else git's author.
 
     ``person`` is git's author, for whom the client acted, or ``None`` if git had no identity there.
-    ``omitted`` counts the files that a large commit changed besides those that ``events`` describe.
+    ``omitted`` counts the events of a large commit that are not in ``events``. If it changed more than 1,000 files and
+    did not only add them, that is a count of files, and ``is_counted`` is false.
+    ``undoes`` is the commit that this one undid. ``undone_by`` is the undo of this one, unless that was undone too.
     """
 
     commit_sha: str
@@ -97,6 +102,9 @@ class LoggedChange:
     omitted: int
     merge: bool
     person: str | None = None
+    is_counted: bool = True
+    undoes: str | None = None
+    undone_by: str | None = None
 
 
 @final
@@ -108,17 +116,30 @@ class LogPage:
     next_cursor: str | None
 
 
-_Description: TypeAlias = tuple[tuple[LogEvent, ...], int]
+class _Description(NamedTuple):
+    events: tuple[LogEvent, ...] = ()
+    omitted: int = 0
+    is_counted: bool = True
+
+
+class _Sample(NamedTuple):
+    """The changes of a commit that are read. ``is_counted`` says that each of the ``unread`` is one event."""
+
+    changes: list[Change]
+    unread: int = 0
+    is_counted: bool = True
+
+
 Described: TypeAlias = dict[tuple[str, ...], _Description]
-"""The events of commits and their omitted files, kept between calls because a diff of a large tree is slow."""
+"""The events of commits and the number omitted, kept between calls because a diff of a large tree is slow."""
 _MOST_DESCRIBED = 2000
 
 
 class Log:
-    """The checked `LogOptions` of one call."""
+    """The checked `LogOptions` of one call. With ``whole``, no event is omitted."""
 
-    def __init__(self, options: LogOptions, described: Described) -> None:
-        self._described = described
+    def __init__(self, options: LogOptions, described: Described, *, whole: bool = False) -> None:
+        self._described, self._whole = described, whole
         known_keywords("Store.log", options, LogOptions.__annotations__)
         author, workspace, cursor = (
             optional_string(name, options.get(name)) for name in ("author", "workspace", "cursor")
@@ -154,10 +175,20 @@ class Log:
             cursor = rest
         return LogPage(changes=tuple(found), next_cursor=None)
 
+    def only(self, fx: GitFx, root: Path, tip: str, sha: str) -> LoggedChange | None:
+        """The change that this commit of the branch made, if it made one. It runs git."""
+        entry = entries_named(fx, root, [sha])[sha]
+        description = self._describe(fx, root, [entry])[sha]
+        undos = undone_by(undos_after(fx, root, [sha], tip)) if sha != tip else {}
+        return _logged(entry, description, undos) if description.events else None
+
     def _changes(self, fx: GitFx, root: Path, tip: str) -> Iterator[tuple[LoggedChange, str]]:
         """Each change that meets the filters, with the cursor that follows it."""
         tips, size = set(self._tips or [tip]), self._limit + 1
+        newer: list[Commit] = undos_after(fx, root, tips, tip) if tips != {tip} else []
         while tips and (entries := next_commits(fx, root, sorted(tips))):
+            newer += (entry.commit for entry in entries if entry.commit.trailer("Undoes"))
+            undos = undone_by(newer)
             if self._since and all(entry.commit.at < self._since for entry in entries):
                 return
             while chunk := entries[:size]:
@@ -165,32 +196,33 @@ class Log:
                 described = self._describe(fx, root, list(filter(self._admits, chunk)))
                 for entry in chunk:
                     tips = tips.union(entry.commit.parents) - {entry.commit.sha}
-                    events, omitted = described.get(entry.commit.sha, ((), 0))
-                    if events:
-                        yield _logged(entry, events, omitted), ".".join(sorted(tips))
+                    if (description := described.get(entry.commit.sha, _Description())).events:
+                        yield _logged(entry, description, undos), ".".join(sorted(tips))
                 size *= 2 if self._author or self._workspaces else 1
 
     def _describe(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> dict[str, _Description]:
         # A shallow clone hides a commit's parents until it is deepened.
-        keys = {commit.sha: (commit.sha, *commit.parents, *self._workspaces) for commit, *_ in entries}
+        asked = ("/whole",) if self._whole else self._workspaces
+        keys = {commit.sha: (commit.sha, *commit.parents, *asked) for commit, *_ in entries}
         found = {sha: known for sha, key in keys.items() if (known := self._described.get(key))}
         new = [entry for entry in entries if entry.commit.sha not in found]
         shown = {sha: self._shown(changes) for sha, changes in self._diffs(fx, root, new).items()}
-        records = dict(
-            parsed(fx, root, record_files(change for some, _ in shown.values() for change in some))
-        )
+        files = record_files(change for sample in shown.values() for change in sample.changes)
+        records = dict(parsed(fx, root, files))
         events = {
             entry.commit.sha: [
                 event
-                for event in _events(entry, shown[entry.commit.sha][0], records)
+                for event in _events(entry, shown[entry.commit.sha].changes, records)
                 if self._concerns(entry, event)
             ]
             for entry in new
         }
         if len(self._described) > _MOST_DESCRIBED:
             self._described.clear()
-        for sha, complete in _with_targets(fx, root, events).items():
-            found[sha] = self._described[keys[sha]] = complete, shown[sha][1]
+        first = {sha: some if self._whole else some[:MOST_EVENTS] for sha, some in events.items()}
+        for sha, complete in _with_targets(fx, root, first).items():
+            omitted = len(events[sha]) - len(complete) + shown[sha].unread
+            found[sha] = self._described[keys[sha]] = _Description(complete, omitted, shown[sha].is_counted)
         return found
 
     def _admits(self, entry: Entry) -> bool:
@@ -210,20 +242,21 @@ class Log:
             )
         return own
 
-    def _shown(self, changes: list[Change]) -> tuple[list[Change], int]:
-        """The changes to describe, and how many others there are."""
+    def _shown(self, changes: list[Change]) -> _Sample:
+        changes = record_changes(changes)
         ours = [change for change in changes if self._holds(change.path)] if self._workspaces else changes
-        if len(changes) <= MOST_FILES:
-            return record_changes(changes) if ours else [], 0
+        only_adds = not any(change.old for change in changes)
+        if self._whole or len(changes) <= (MOST_EVENTS if only_adds else _MOST_READ):
+            return _Sample(changes if ours else [])
         # A moved or archived record keeps its file's name, so both of its ends are taken together.
-        names = {_name(change.path) for change in ours[:MOST_FILES]}
-        first, rest = ours[:MOST_FILES], ours[MOST_FILES:]
+        names = {_name(change.path) for change in ours[:MOST_EVENTS]}
+        first, rest = ours[:MOST_EVENTS], ours[MOST_EVENTS:]
         if any(not change.new for change in changes):
             taken = {change.path for change in first}
             others = (change for change in changes if change.path not in taken)
-            first += [change for change in others if _name(change.path) in names][:MOST_FILES]
+            first += [change for change in others if _name(change.path) in names][:MOST_EVENTS]
             rest = list(set(rest).difference(first))
-        return record_changes(first), len(rest)
+        return _Sample(first, len(rest), only_adds)
 
     def _holds(self, path: str | None) -> bool:
         return path is not None and workspace_of(path) in self._workspaces
@@ -247,7 +280,7 @@ def _instant(since: object) -> datetime | None:
     return since and since.replace(tzinfo=since.tzinfo or UTC)
 
 
-def _logged(entry: Entry, events: tuple[LogEvent, ...], omitted: int) -> LoggedChange:
+def _logged(entry: Entry, description: _Description, undos: Mapping[str, str]) -> LoggedChange:
     commit = entry.commit
     subject, _, body = commit.message.partition("\n")
     prose = " ".join(line for line in body.split("\n") if line and not line.startswith("Memhtml-"))
@@ -260,8 +293,11 @@ def _logged(entry: Entry, events: tuple[LogEvent, ...], omitted: int) -> LoggedC
         session_id=commit.trailer("Session"),
         subject=subject,
         reason=commit.trailer("Reason") or prose or None,
-        events=events,
-        omitted=omitted,
+        events=description.events,
+        omitted=description.omitted,
+        is_counted=description.is_counted,
+        undoes=commit.trailer("Undoes"),
+        undone_by=undos.get(commit.sha),
         merge=len(commit.parents) > 1,
     )
 

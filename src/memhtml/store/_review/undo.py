@@ -24,12 +24,13 @@ from memhtml.store._branch import Branch
 from memhtml.store._changing.rings import ring_in_files
 from memhtml.store._failures import ChangeFailure
 from memhtml.store._review.reversal import Reversal
+from memhtml.store._review.undos import in_effect, undone_by, undos_after
 
 
 @final
 @attrs.frozen(kw_only=True)
 class NotUndoable(TaggedFailure):
-    """``commit`` names no change to records on this branch: it is unknown, a merge, or about other files."""
+    """``commit`` names no change to records on this branch: it is unknown, undone, a merge, or about other files."""
 
     tag: ClassVar[Literal["undo.not-undoable"]] = "undo.not-undoable"
     code: ClassVar[str] = "ERR_NOT_UNDOABLE"
@@ -95,7 +96,10 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
     def reverse(view: HeadView) -> Reversal:
         reversal = Reversal(fx, root, view, commit, changes, utc_now())
         if paths := tuple(sorted(reversal.obstacles)):
-            found = commits_touching(fx, root, commit.sha, view.sha or "", paths)
+            tip = view.sha or ""
+            if undoing := undone_by(undos_after(fx, root, [commit.sha], tip)).get(commit.sha):
+                fx.fail(NotUndoable(commit=name, reason=f"it was undone already, by {undoing[:10]}"))
+            found = in_effect(commits_touching(fx, root, commit.sha, tip, paths))
             later = {other.sha: other.message.partition("\n")[0] for other in found}
             fx.fail(UndoBlocked(commit_sha=commit.sha, later=later, paths=paths))
         if ring := ring_in_files(view, reversal.files):

@@ -55,5 +55,5 @@ async def adopt(branch: Branch, remote: str | None, timeout: timedelta) -> IORes
 async def _noted(branch: Branch, done: Purged) -> Purged:
     branch.forget()
     if done.synced:
-        await in_thread(keep_result, branch.root, None)
+        await in_thread(keep_result, branch.root, done.synced.remote)
     return done

@@ -8,6 +8,7 @@ from memhtml._core.git.history.ancestry import count_beyond
 from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx
 from memhtml._core.git.remote import upstream_of
+from memhtml.store._last_sync import has_moved
 from memhtml.store._upkeep.health import Status
 
 
@@ -16,6 +17,7 @@ from memhtml.store._upkeep.health import Status
 class SyncState:
     """How a store stands with its remotes. ``unsent`` counts the commits that ``upstream`` lacked when last seen.
 
+    If the remote was ``readdressed`` since the last sync, nothing is known to be there, and every commit counts.
     Remotes are only named, since an address may hold a token.
     """
 
@@ -23,6 +25,7 @@ class SyncState:
     remotes: tuple[str, ...]
     upstream: str | None = None
     unsent: int | None = None
+    readdressed: bool = False
 
 
 def sync_state_of(fx: GitFx, status: Status) -> SyncState:
@@ -30,6 +33,9 @@ def sync_state_of(fx: GitFx, status: Status) -> SyncState:
     if remote not in remotes or not ref:
         return SyncState(status=status, remotes=tuple(remotes))
     upstream = f"{remote}/{ref.removeprefix('refs/heads/')}"
-    seen = resolve_commit(fx, status.root, f"refs/remotes/{upstream}")
+    moved = has_moved(status.root, remote, remotes[remote])
+    seen = None if moved else resolve_commit(fx, status.root, f"refs/remotes/{upstream}")
     unsent = count_beyond(fx, status.root, status.head_sha, seen)
-    return SyncState(status=status, remotes=tuple(remotes), upstream=upstream, unsent=unsent)
+    return SyncState(
+        status=status, remotes=tuple(remotes), upstream=upstream, unsent=unsent, readdressed=moved
+    )

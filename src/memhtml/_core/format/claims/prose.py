@@ -47,9 +47,14 @@ class Layout(NamedTuple):
 
 
 def lay_out(title: str, body: str, claim: str | None, *, literal: bool = False) -> Layout:
-    """Lay out a draft's prose. With ``literal``, a paragraph that shows a block tag is kept as lines."""
-    claim = trim((claim or "").replace("\r\n", "\n"))
-    text = _joined(claim, body.replace("\r\n", "\n"))
+    """Lay out a draft's prose. With ``literal``, a paragraph that shows a block tag is kept as lines.
+
+    So is the indentation of a first line that looks like code.
+    """
+    claim, body = trim((claim or "").replace("\r\n", "\n")), body.replace("\r\n", "\n")
+    text = _joined(claim, body)
+    if literal and not claim and re.fullmatch("[ \t]+", indent := _code_indent(body)):
+        text = indent + text
     if not claim and _is_one_sentence(text):
         return Layout(text, (0, len(text)), [Block("prose", 0, len(text))])
     shape = text.replace("\r", "\n")
@@ -97,10 +102,16 @@ def _joined(claim: str, body: str) -> str:
     trimmed = trim(body)
     if not claim or not trimmed:
         return claim or trimmed
-    indent = body[: len(body) - len(body.lstrip(WIDE_SPACE))].rpartition("\n")[2]
-    if indent and ("\n" in trimmed or indent.startswith(("\t", "    "))):
+    if indent := _code_indent(body):
         return f"{claim}\n\n{indent}{trimmed}"
     return claim + ("\n\n" if re.match(_STARTS_BLOCK, trimmed.replace("\r", "\n")) else " ") + trimmed
+
+
+def _code_indent(body: str) -> str:
+    """The blank space before the first line, if it is that of code or other lines may be aligned with it."""
+    trimmed = trim(body)
+    indent = body[: len(body) - len(body.lstrip(WIDE_SPACE))].rpartition("\n")[2]
+    return indent if trimmed and ("\n" in trimmed or indent.startswith(("\t", "    "))) else ""
 
 
 def _as_claim(text: str) -> str:

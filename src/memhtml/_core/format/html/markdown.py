@@ -45,6 +45,7 @@ def article_text(html: str) -> str:
         return ""
     pieces: list[str] = []
     others: list[LexborNode] = []
+    indent = ""
     for node in article.iter(include_text=True):
         attributes = node.attributes if node.is_element_node else {}
         if attributes.get("data-text") == "omit":
@@ -53,9 +54,11 @@ def article_text(html: str) -> str:
             others.append(node)
             continue
         pieces += (GAP + block for block in _blocks(others, 0))
+        if not pieces and node.tag == "pre":
+            indent = typed[: len(typed) - len(typed.lstrip(" \t"))]
         pieces += attributes.get("data-before") or GAP, typed
         others = []
-    return trim("".join((*pieces, *(GAP + block for block in _blocks(others, 0)))))
+    return indent + trim("".join((*pieces, *(GAP + block for block in _blocks(others, 0)))))
 
 
 def fenced(code: str, language: str) -> str:

@@ -68,6 +68,12 @@ def commits_touching(fx: GitFx, root: Path, since: str, tip: str, paths: Iterabl
     return [commit for commit in found if len(commit.parents) < 2] or found
 
 
+def commits_with_trailer(fx: GitFx, root: Path, name: str, tip: str, beyond: Iterable[str]) -> list[Commit]:
+    """The commits with a ``Memhtml-<name>`` trailer that ``tip`` reaches and none of ``beyond`` does, newest first."""
+    options = ["--date-order", "--fixed-strings", f"--grep=Memhtml-{name}: "]
+    return [entry.commit for entry in _entries(fx, root, options, [tip, *(f"^{sha}" for sha in beyond)])]
+
+
 def has_message(fx: GitFx, root: Path, tip: str, texts: Iterable[str]) -> bool:
     """Whether ``tip`` reaches a commit whose message holds one of ``texts``."""
     options = ["--max-count=1", "--fixed-strings", *(f"--grep={text}" for text in texts)]
