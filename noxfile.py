@@ -90,10 +90,11 @@ def recipes(session):
 
 @nox.session(default=False)
 def soak(session):
-    """3,000 kills beside other git commands and power cuts, and longer runs of the crash and sync tests."""
+    """3,000 kills beside other git commands and power cuts, 2,000 runs on three clones, and the longer tests."""
     session.install("-e", ".[dev]")
     session.run("python", "-m", "tests.crashes.soak", *session.posargs)
     session.run("python", "-m", "tests.purge.killed_purge")
+    session.run("python", "-m", "tests.sync.soak")
     session.run(
         *PYTEST, "tests/crashes", "tests/sync", "tests/purge", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"}
     )

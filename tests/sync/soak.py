@@ -99,7 +99,7 @@ FIRST_EVENTS = [
     *(("wrote", text) for text in (*PORTS[:2], *SAYINGS[:2])),
     ("linked", SAYINGS[0], PORTS[0]),
     ("linked", PORTS[1], SAYINGS[0]),
-    ("outvoted", *SAYINGS[:2]),  # with no ids, nothing ties the two together once the first is back
+    ("corrected", *SAYINGS[:2]),
 ]
 
 
@@ -226,7 +226,7 @@ class Clone:
         for holder, rel, target in sorted(was - now) if texts[0] == texts[1] else ():
             self.note("unlinked" if rel == "supports" else "reconciled", holder, target)
         for holder, rel, target in sorted(now - was):
-            if rel == "supersedes" and target in texts[0]:
+            if rel == "supersedes" and target in texts[0] - texts[1]:
                 self.note("outvoted", target, holder)
 
     async def sync(self):
@@ -299,8 +299,7 @@ class Clone:
 
     async def link(self):
         holder, target = self.pick(), self.pick()
-        if holder != target:
-            await self.call("link", holder.path, "supports", target.path)
+        if holder != target and (await self.call("link", holder.path, "supports", target.path)).commit_sha:
             self.note("linked", holder.text, target.text)
 
     async def unlink(self):

@@ -69,6 +69,18 @@ async def test_an_old_version_comes_back_in_conflict_with_the_latest_and_its_cor
     assert await disputed(store) == pairs(("Fridays are fine.", NEWER))
 
 
+@pytest.mark.parametrize("how", ["undo", "restore"])
+async def test_versions_without_ids_are_known_as_such_once_the_edge_between_them_is_gone(store, how):
+    path = await write(store, "Rule", OLD)
+    strip_ids(store)
+    done = ok(await store.correct(path, fact("Second", NEW)))
+    strip_ids(store)
+    slot = ok(await store.undo("HEAD")).paths[1] if how == "undo" else done.archived_path
+    ok(await store.restore(slot))
+    ok(await store.correct(done.path, fact("Third", NEWER)))
+    assert await disputed(store) == pairs((OLD, NEWER))
+
+
 async def test_two_versions_that_were_both_kept_stay_settled_through_corrections(store):
     done = ok(await store.correct(await write(store, "Rule", OLD), fact("Second", NEW)))
     back = ok(await store.restore(done.archived_path)).to

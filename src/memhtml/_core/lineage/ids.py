@@ -77,6 +77,12 @@ def has_room_for_id(record: Record) -> bool:
     return len(record.html.encode()) + len(data_attribute(ID, id_of(record))) <= MAX_RECORD_BYTES
 
 
+def is_unnoted_correction(heir: Record, archived: Record) -> bool:
+    """Whether ``heir``, which supersedes ``archived``, was written to replace it, and does not name its id."""
+    was_born_then = heir.created_at == archived.archived_at
+    return was_born_then and bool(archived.superseded_by) and not heir.replaces
+
+
 def stem_of(record_id: str) -> str:
     """The part of an id that a file shares with the copies that were parted from it."""
     return record_id.partition("-")[0]

@@ -48,12 +48,16 @@ class Tracer:
 
     def __init__(self, fx: GitFx, root: Path, view: HeadView, horizon: int | None = None) -> None:
         assert view.sha
-        self._fx, self._root, self._view, self._tip, self._horizon = fx, root, view, view.sha, horizon
+        self._root, self._view, self._tip, self._horizon = root, view, view.sha, horizon
         self._reader = Reader(fx, root)
         self._past = Past(self._reader, view.sha)
         self._surveyed: dict[str, list[_Departure]] | None = None
         self._followers: dict[str | None, Follower] = {}
         self._targets: dict[str, tuple[str, dict[str, Record]]] = {}
+
+    def fail_through(self, fx: GitFx) -> None:
+        """Report failures to another block from now on, and keep what has been read."""
+        self._reader.fx = fx
 
     @cached_property
     def _steps(self) -> list[Step]:
@@ -72,7 +76,7 @@ class Tracer:
 
     def _deletions(self, *paths: str) -> Iterator[tuple[str, _Departure]]:
         for steps in chunks(self._steps):
-            for step, diff in zip(steps, changes_in(self._fx, self._root, steps, *paths), strict=True):
+            for step, diff in zip(steps, changes_in(self._reader.fx, self._root, steps, *paths), strict=True):
                 for path, old, new in diff.values():
                     if old and not new and old.mode.startswith("100"):
                         yield path, _Departure(step, old)
@@ -188,7 +192,7 @@ class Tracer:
         if archived.path not in self._targets:
             sha = self._past.last_written([archived])[archived.path]
             paths = (href_to_path(edge.href) for edge in archived.links)
-            then = records_in(self._fx, self._root, sha, paths)
+            then = records_in(self._reader.fx, self._root, sha, paths)
             self._targets[archived.path] = sha, {target.path: target for target in then}
         return self._targets[archived.path]
 
@@ -221,7 +225,7 @@ class Tracer:
         for deed in self._past.deeds([archived]):
             steps = self._past.commits[deed.sha]
             if deed.kind == "archived" and deed.from_path and len(steps) == 1:
-                [record] = records_in(self._fx, self._root, steps[0].parent, [deed.from_path])
+                [record] = records_in(self._reader.fx, self._root, steps[0].parent, [deed.from_path])
                 return record, steps[0].parent
         return None
 
@@ -230,7 +234,7 @@ class Tracer:
         records = list(dict.fromkeys(records))
         wanted = {record.path for record in records}
         paths = wanted | {deed.record.path for deed in self._past.deeds(records)}
-        pairs = ((self.at_tip(was, sha), was) for was in records_in(self._fx, self._root, sha, paths))
+        pairs = ((self.at_tip(was, sha), was) for was in records_in(self._reader.fx, self._root, sha, paths))
         return {now.path: was for now, was in pairs if now and now.path in wanted}
 
     def first_written(self, copies: Sequence[Record]) -> Record:
@@ -271,7 +275,7 @@ class Tracer:
         searched: set[str] = set()
         while starts:
             deeds += (found := list(self._past.deeds(starts)))
-            commits |= entries_named(self._fx, self._root, {deed.sha for deed in found})
+            commits |= entries_named(self._reader.fx, self._root, {deed.sha for deed in found})
             returned = {deed.record.id for deed in found if _may_be_a_return(deed, commits[deed.sha])}
             unsearched = {record_id for record_id in returned - searched if record_id}
             starts = [

@@ -43,6 +43,7 @@ class Versions:
     def __init__(self, view: HeadView, tracer: Tracer) -> None:
         self._view, self._tracer = view, tracer
         self._superseded: dict[str, list[Record]] = {}
+        self._holders: dict[str, tuple[Record | None, set[str]]] = {}
 
     def superseded(self, record: Record) -> list[Record]:
         """The records that were retired in favour of this one, as its edges tell."""
@@ -71,8 +72,13 @@ class Versions:
         return [*self._linking(record), *self._corrections(record)]
 
     def _linking(self, record: Record) -> list[Record]:
-        linking = filter(None, map(self._view.get, self._view.inbound(f"/{record.path}")))
-        return [holder for holder in linking if record.path in superseded_paths(holder)]
+        paths = self._view.inbound(f"/{record.path}")
+        for path in paths:
+            if path not in self._holders:  # one record may link to thousands, so it is read once
+                holder = self._view.get(path)
+                self._holders[path] = holder, set(superseded_paths(holder) if holder else ())
+        linking = map(self._holders.__getitem__, paths)
+        return [holder for holder, targets in linking if holder and record.path in targets]
 
     def _corrections(self, record: Record) -> list[Record]:
         paths = (

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from memhtml._core.format.claims.contradictions import subject_key
-from memhtml._core.git.process import attempt
+from memhtml._core.git.process import GitFx, attempt
+from memhtml._core.lineage.ids import REPLACES, is_unnoted_correction
 from memhtml._core.planning.repoints import follow
 from memhtml._core.planning.staging import MOST_RIVALS, can_conflict, opposed_to
 from memhtml.effect import split
@@ -34,6 +35,7 @@ class Rivalry:
 
     def __init__(self, root: Path, plan: Overlay) -> None:
         self._root, self._plan = root, plan
+        self._readers: tuple[Tracer, Versions] | None = None
         self._opened: dict[Item, list[Item]] = defaultdict(list)
         self._returned: dict[str, list[Record]] = defaultdict(list)  # by `subject_key`
 
@@ -43,11 +45,14 @@ class Rivalry:
         from memhtml._core.lineage.tracer import Tracer
         from memhtml._core.lineage.versions import Versions
 
-        view = self._plan.view
-        answer = attempt(
-            "log", lambda fx: question(tracer := Tracer(fx, self._root, view), Versions(view, tracer))
-        )
-        return split(answer).value_or(None)
+        def ask(fx: GitFx) -> T:
+            if not self._readers:
+                tracer = Tracer(fx, self._root, self._plan.view)
+                self._readers = tracer, Versions(self._plan.view, tracer)
+            self._readers[0].fail_through(fx)
+            return question(*self._readers)
+
+        return split(attempt("log", ask)).value_or(None)
 
     def bring_back(self, item: Item) -> None:
         """Give a record that is restored its edges as they would be today, and a conflict with each of its rivals."""
@@ -58,7 +63,10 @@ class Rivalry:
         returned.append(record)
 
         def ask(tracer: "Tracer", versions: "Versions") -> _Comeback:
-            left = tracer.last_active(record)
+            is_alone = not (opposed or record.links or record.superseded_by) and versions.of(record) == [
+                record
+            ]
+            left = None if is_alone else tracer.last_active(record)
             ends = left[0].valid_until if left else None
             return _Comeback(tracer.edges_now(record), ends, *versions.on_return(record, left, opposed))
 
@@ -68,6 +76,9 @@ class Rivalry:
             item.values["valid-until"] = found.valid_until
         for winner in self._items(found.winners):
             winner.edges.pop(Edge("supersedes", f"/{record.path}"), None)
+            # That edge was all that showed the two to be versions of one fact.
+            if not winner.archived and is_unnoted_correction(winner.record, record):
+                winner.values[REPLACES] = plan.lasting_id(item)
         for rival in self._items(found.rivals):
             if rival.restored:
                 item.edges.pop(Edge("supersedes", f"/{rival.origin}"), None)

@@ -15,7 +15,14 @@ from memhtml._core.git.process import GitFx
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.deeds import superseded_paths
 from memhtml._core.lineage.files import parsed, record_changes, record_files, records_in
-from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, gained_id, has_room_for_id
+from memhtml._core.lineage.ids import (
+    FORMER_ID,
+    ID,
+    REPLACES,
+    gained_id,
+    has_room_for_id,
+    is_unnoted_correction,
+)
 from memhtml._core.lineage.pairing import paired
 from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.lineage.versions import Versions
@@ -88,7 +95,9 @@ class Reversal:
         }
         self._retired = {f"/{life.path}" for life in self._lives if life.retires}
         self._revived = {
-            f"/{life.path}" for life in self._lives if _is_active(life.before) and not _is_active(life.after)
+            f"/{life.path}": life.now
+            for life in self._lives
+            if _is_active(life.before) and not _is_active(life.after)
         }
         self.files = {life.now.path: None for life in self._lives if life.now}
         edits = {life.path: self._reverse(life) for life in self._lives}
@@ -192,9 +201,11 @@ class Reversal:
             return RecordEdit(life.before).with_edges(
                 edge for edge in edit.edges if disputed or _is_chosen(edge)
             )
-        edit.edges = {
-            edge: None for edge in edit.edges if edge.rel != "supersedes" or edge.href not in self._revived
-        }
+        for edge in [edge for edge in edit.edges if edge.rel == "supersedes" and edge.href in self._revived]:
+            del edit.edges[edge]
+            # That edge may be all that shows the two to be versions of one fact.
+            if (old := self._revived[edge.href]) and is_unnoted_correction(now, old) and has_room_for_id(old):
+                edit.values[REPLACES] = gained_id(self._view, old)
         edit.stamp_archived(instant(self._now))
         edit.values["updated"] = instant(self._now)
         return edit
@@ -227,8 +238,7 @@ class Reversal:
             (holder, Edge(rel, href))
             for href, to in self._moves.items()
             if href != to
-            for holder, rel in inbound_edges(self._view, href[1:])
-            if holder not in ours
+            for holder, rel in inbound_edges(self._view, href[1:], ours)
         ]
         # An edge that dangled until the commit put a record at its end is left as it was.
         holders = records_in(self._fx, self._root, self._sha, (holder for holder, _ in inbound))

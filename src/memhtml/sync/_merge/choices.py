@@ -81,8 +81,9 @@ class Families:
         self._losers: dict[tuple[int, Node], list[Node]] = defaultdict(list)
         for side, winner, older in supersessions:
             self._relate(side, winner, older)
-        for side, winner, loser, _ in choices_in(supersessions):
-            self._losers[side, self._kept(winner)].append(self._kept(loser))
+        for side, winner, loser, is_new in choices_in(supersessions):
+            if is_new:
+                self._losers[side, self._kept(winner)].append(self._kept(loser))
         for life in lives:
             for side, version in life.everywhere:
                 if version.record.replaces:
