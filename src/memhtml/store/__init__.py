@@ -4,11 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from memhtml._core.head.filter import Filter
-from memhtml._core.landing.recovery.doubts import DroppedWrite
 from memhtml._core.os.authorship import acting_as
-from memhtml.store._changing.batches import Handle, PreviewFailure, Transacted, Transaction
-from memhtml.store._changing.plan import MAX_OPS
-from memhtml.store._changing.updates import UpdateOptions
 from memhtml.store._failures import (
     ApplyFailure,
     BareRepository,
@@ -33,23 +29,11 @@ from memhtml.store._failures import (
     WriteConflict,
     WriteFailure,
 )
-from memhtml.store._last_sync import LastSync
-from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief
-from memhtml.store._reading.listing import ListOptions, Page
-from memhtml.store._results import (
-    Applied,
-    Corrected,
-    Delivered,
-    Initialized,
-    Linked,
-    Moved,
-    Similar,
-    Updated,
-    Written,
-)
-from memhtml.store._store import Store
+from memhtml.store._store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Store
+from memhtml.store._update_options import UpdateOptions
 
 if TYPE_CHECKING:
+    from memhtml._core.landing.recovery.doubts import DroppedWrite
     from memhtml._purge.failures import (
         AdoptFailure,
         PurgedCredentialRepeated,
@@ -57,8 +41,16 @@ if TYPE_CHECKING:
         PurgeFailure,
         PurgeIncomplete,
     )
+    from memhtml.store._changing.delivery import Delivered
+    from memhtml.store._changing.plan import MAX_OPS
+    from memhtml.store._changing.transactions import Handle, PreviewFailure, Transacted, Transaction
+    from memhtml.store._edit_results import Corrected, Linked, Moved, Updated
+    from memhtml.store._last_sync import LastSync
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
+    from memhtml.store._reading.brief import Brief
+    from memhtml.store._reading.listing import ListOptions, Page
     from memhtml.store._reading.overview import Counts, Neighbour, Surroundings
+    from memhtml.store._results import Applied, Similar, Written
     from memhtml.store._review.conflicts import Conflict, Settled
     from memhtml.store._review.history import HistoryEvent
     from memhtml.store._review.log import LogEvent, LoggedChange, LogOptions, LogPage
@@ -75,6 +67,7 @@ if TYPE_CHECKING:
     from memhtml.store._upkeep.projects import ProjectWorkspace
     from memhtml.store._upkeep.purge import Purged
     from memhtml.store._upkeep.remotes import SyncState
+    from memhtml.store._upkeep.scaffold import Initialized
     from memhtml.store._upkeep.workspaces import (
         RenameFailure,
         Workspace,
@@ -83,26 +76,38 @@ if TYPE_CHECKING:
         WorkspaceRenamed,
     )
 else:
+    # The names above, by their modules. They are imported at their first use, so that a command makes only the classes
+    # of its own operation.
+    _LATE = {
+        "_core.landing.recovery.doubts": "DroppedWrite",
+        "_purge.failures": "AdoptFailure PurgedCredentialRepeated PurgedRecordRestored PurgeFailure PurgeIncomplete",
+        "store._changing.delivery": "Delivered",
+        "store._changing.plan": "MAX_OPS",
+        "store._changing.transactions": "Handle PreviewFailure Transacted Transaction",
+        "store._edit_results": "Corrected Linked Moved Updated",
+        "store._last_sync": "LastSync",
+        "store._note_results": "FileRemark FilesExported FilesImported GoneNote UnresolvedLink",
+        "store._reading.brief": "Brief",
+        "store._reading.listing": "ListOptions Page",
+        "store._reading.overview": "Counts Neighbour Surroundings",
+        "store._results": "Applied Similar Written",
+        "store._review.conflicts": "Conflict Settled",
+        "store._review.history": "HistoryEvent",
+        "store._review.log": "LogEvent LoggedChange LogOptions LogPage",
+        "store._review.revisions": "Revision",
+        "store._review.undo": "NotUndoable UndoBlocked UndoFailure Undone",
+        "store._upkeep.health": "DanglingEdge DoctorReport Repair StaleBlocker Status StoredSecret",
+        "store._upkeep.projects": "ProjectWorkspace",
+        "store._upkeep.purge": "Purged",
+        "store._upkeep.remotes": "SyncState",
+        "store._upkeep.scaffold": "Initialized",
+        "store._upkeep.workspaces": "RenameFailure Workspace WorkspaceExists WorkspaceNotFound WorkspaceRenamed",
+    }
 
     def __getattr__(name: str) -> object:
-        # Late, so that a write or a listing does not pay for making the classes of these rarer operations.
-        late = (
-            "_upkeep.health",
-            "_review.conflicts",
-            "_review.history",
-            "_review.log",
-            "_note_results",
-            "_review.undo",
-            "_upkeep.purge",
-            "_reading.overview",
-            "_review.revisions",
-            "_upkeep.remotes",
-            "_upkeep.projects",
-            "_upkeep.workspaces",
-        )
-        for module in late if name in __all__ else ():
-            if found := vars(importlib.import_module(f"memhtml.store.{module}")).get(name):
-                return found
+        for module, names in _LATE.items():
+            if name in names.split():
+                return getattr(importlib.import_module(f"memhtml.{module}"), name)
         raise AttributeError(f"module 'memhtml.store' has no attribute {name!r}")
 
 

@@ -1,37 +1,43 @@
-"""`Branch`: read the tip of a store's branch, or plan a commit on it and land that."""
+"""`Branch`: read the tip of a store's branch, or plan a commit on it and land that.
+
+The methods that change it import planning and landing, which would cost a command that only reads a sixth of its time.
+"""
+
+from __future__ import annotations
 
 import contextvars
+import importlib
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Generic, NamedTuple, NoReturn, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import attrs
 
-from memhtml._core.format.secrets import Texts
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import NewCommit
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
 from memhtml._core.head.confinement import Confinement
-from memhtml._core.head.preview import previewing
-from memhtml._core.landing.commits import Tip, TipFailure, at_tip
-from memhtml._core.landing.groups import Planned, land_in_a_group
 from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.kept import Kept
 from memhtml._core.os.threads import in_thread
-from memhtml._core.planning.config import WriteBarPolicy, load_write_bar
-from memhtml._core.planning.screening import Screen
-from memhtml._core.planning.staging import Contradiction, Staged, stage
-from memhtml._core.planning.validation import Judgement
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory
 from memhtml.git import PlumbingFactory, make_plumbing
 from memhtml.head import HeadCacheError, HeadView
-from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, StoreFailure
+
+if TYPE_CHECKING:
+    from memhtml._core.format.secrets import Texts
+    from memhtml._core.landing.commits import Tip, TipFailure
+    from memhtml._core.landing.groups import Planned
+    from memhtml._core.planning.config import WriteBarPolicy
+    from memhtml._core.planning.screening import Screen
+    from memhtml._core.planning.staging import Contradiction, Staged
+    from memhtml.store._changing.plan import Plan
 
 T = TypeVar("T")
 
@@ -61,7 +67,7 @@ class _Step(NamedTuple):
         return commit is not None and len(commit.files) > _MOST_FILES_TO_PREVIEW
 
 
-_Change: TypeAlias = Callable[[HeadView, WriteBarPolicy], _Step]
+_Change: TypeAlias = "Callable[[HeadView, WriteBarPolicy], _Step]"
 
 
 def _raise(error: BaseException, _: str | None) -> NoReturn:
@@ -75,7 +81,7 @@ def _with_notices(planned: Planned, notices: tuple[str, ...]) -> Planned:
         done: Done[object] = planned.answer(sha)
         return done._replace(warnings=(*done.warnings, *notices))
 
-    return Planned(planned.commit, answer) if notices else planned
+    return planned._replace(answer=answer) if notices else planned
 
 
 @attrs.define
@@ -89,7 +95,7 @@ class Branch:
     progress: Progress | None
     allow_secrets: bool = False
     inside: Confinement | None = None
-    new_plan: Callable[[Path, HeadView, datetime, WriteBarPolicy, Screen], Plan] = Plan
+    new_plan: Callable[[Path, HeadView, datetime, WriteBarPolicy, Screen], Plan] | None = None
     _last: Kept[HeadView] = attrs.field(factory=Kept, init=False)
 
     async def tip(self, fx: Raise[StoreFailure]) -> str:
@@ -120,10 +126,14 @@ class Branch:
 
     def screen(self) -> Screen:
         """A check for credentials, to be used for one change."""
+        from memhtml._core.planning.screening import Screen
+
         return Screen(self.root, self.allow_secrets)
 
     def plan(self, view: HeadView, bar: WriteBarPolicy) -> Plan:
-        return self.new_plan(self.root, view, utc_now(), bar, self.screen())
+        from memhtml.store._changing.plan import Plan
+
+        return (self.new_plan or Plan)(self.root, view, utc_now(), bar, self.screen())
 
     def forget(self) -> None:
         """Drop the last view, whose cache has been replaced."""
@@ -131,6 +141,7 @@ class Branch:
 
     async def warm(self, fx: Raise[StoreFailure]) -> None:
         """Load the tip once before the lock is taken. A first load can be slow, and would delay other writers."""
+        importlib.import_module("memhtml.store._changing.plan")  # so would the import of the planning
         # One task loads for all, since each load costs a thread and descriptors, and any number may call at once.
         if self._last.value is None and self.root not in _warming:
             _warming.add(self.root)
@@ -148,6 +159,8 @@ class Branch:
             split(await load_commit(self.root, sha)).map(self._last.keep)
 
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
+        from memhtml._core.landing.commits import at_tip
+
         return await at_tip(fx, self.root, work, ref=self.ref, plumbing=self.plumbing, wait=self.wait)
 
     async def change(
@@ -158,6 +171,8 @@ class Branch:
         ``said`` is the caller's own text in that message, which is checked for credentials as the plan is. Changes
         that wait at the same time land in their order, as a group.
         """
+        from memhtml._core.landing.groups import land_in_a_group
+
         done: Done[T] = await land_in_a_group(fx, self, self._change(fx, planning, text, said))
         return done
 
@@ -178,6 +193,8 @@ class Branch:
         self, fx: Raise[ChangeFailure], planning: Callable[[Plan], T], text: str, said: Texts | None
     ) -> _Change:
         """A change that any task can plan. It keeps its caller's clock and client, and its caller gets its failure."""
+        from memhtml._core.landing.groups import Planned
+
         context = contextvars.copy_context()
 
         def screened(plan: Plan) -> tuple[T, Screen]:
@@ -200,9 +217,13 @@ class Branch:
         self, fx: Raise[ChangeFailure], tip: Tip, changes: Sequence[_Change]
     ) -> Sequence[Planned]:
         """Plan the first change over the tip, and the next ones over a preview of those before."""
+        from memhtml._core.planning.config import load_write_bar
+
         sha, bar = tip.sha or fx.fail(no_commit(tip.ref)), await fx(load_write_bar(self.root))
         steps = [await self._look_at_all(fx, lambda view: changes[0](view, bar), sha)]
         if len(changes) > 1 and not steps[0].is_large:
+            from memhtml._core.head.preview import previewing
+
             view = await fx(load_commit(self.root, sha, self.progress))  # a preview needs a view of its own
             layout = await fx(off_loop("rev-parse", layout_of, self.root))
 
@@ -223,6 +244,8 @@ class Branch:
         self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T]
     ) -> tuple[T, Staged]:
         """Plan over the tip, then validate and stage the plan's ops as a session's would be."""
+        from memhtml._core.planning.config import load_write_bar
+
         if tip.sha is None:
             fx.fail(no_commit(tip.ref))
         bar = await fx(load_write_bar(self.root))
@@ -245,6 +268,9 @@ class Branch:
         self, fx: Raise[InvalidMemory], view: HeadView, bar: WriteBarPolicy, planning: Callable[[Plan], T]
     ) -> tuple[T, Staged, dict[str, str]]:
         """The part of `prepare` that blocks. It also gives the content hashes that the plan changes."""
+        from memhtml._core.planning.staging import stage
+        from memhtml._core.planning.validation import Judgement
+
         plan = self.plan(view, bar)
         value, ops = planning(plan), plan.ops()
         rendered = (item.record for item in plan.items.values() if item.new)

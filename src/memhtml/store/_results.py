@@ -1,27 +1,15 @@
-"""The results of changes. A ``commit_sha`` of ``None`` means that the store already was as asked.
+"""The results of writes. A ``commit_sha`` of ``None`` means that the store already was as asked.
 
 ``id`` is the record's id. Only a record that another tool or an earlier release wrote, and that was left unchanged,
 has none. ``warnings`` name each place in the request that seems to hold a credential, which was stored all the same.
 They also name an earlier write that git has taken back, as `DroppedWrite` describes.
 """
 
-from pathlib import Path
 from typing import final
 
 import attrs
 
 from memhtml.store._failures import DraftFailure
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Initialized:
-    """``created`` says that there was no repository. ``wrote`` lists the scaffold's files that were missing."""
-
-    root: Path
-    created: bool
-    head_sha: str
-    wrote: tuple[str, ...]
 
 
 @final
@@ -66,60 +54,3 @@ class Applied:
 
     results: tuple[Written | DraftFailure, ...]
     commit_sha: str | None
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Corrected:
-    """The new record is at ``path``, and the one whose id it ``replaces`` at ``archived_path``."""
-
-    path: str
-    id: str | None
-    archived_path: str
-    replaces: str | None
-    content_hash: str
-    commit_sha: str
-    warnings: tuple[str, ...] = ()
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Linked:
-    """The edge that `Store.link` added or `Store.unlink` removed."""
-
-    src_path: str
-    rel: str
-    dst_path: str
-    commit_sha: str | None
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Updated:
-    """The record at ``path`` has the fields that `Store.update` was given."""
-
-    path: str
-    id: str | None
-    commit_sha: str | None
-    warnings: tuple[str, ...] = ()
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Moved:
-    """The record that was at ``path`` is at ``to``, which for `Store.archive` lies under ``archive/``."""
-
-    path: str
-    to: str
-    id: str | None
-    commit_sha: str | None
-    warnings: tuple[str, ...] = ()
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Delivered:
-    """``commit_sha`` is the commit that took a delivery, and ``path`` is where the record was then."""
-
-    path: str
-    commit_sha: str

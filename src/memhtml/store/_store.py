@@ -1,4 +1,7 @@
-"""`Store`: the everyday operations."""
+"""`Store`: the everyday operations.
+
+Each method imports what only it needs, so that a command does not pay for the others as it starts.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ from memhtml._core.git.refs import full_ref
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
 from memhtml._core.head.tasks import blockers_of
-from memhtml._core.landing.commits import TIP_WAIT, message
+from memhtml._core.landing.waits import QUEUE_WAIT
 from memhtml._core.lineage.ids import id_in, path_of
 from memhtml._core.os.arguments import (
     duration,
@@ -46,11 +49,6 @@ from memhtml.git import PlumbingFactory
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, Rel, normalize_path
 from memhtml.store._branch import Branch, Done
-from memhtml.store._changing import batches, delivery
-from memhtml.store._changing.batches import Transacted, Transaction
-from memhtml.store._changing.overlay import Item
-from memhtml.store._changing.plan import Plan
-from memhtml.store._changing.updates import Changes, UpdateArguments, typed_as
 from memhtml.store._failures import (
     ApplyFailure,
     ChangeFailure,
@@ -66,10 +64,7 @@ from memhtml.store._failures import (
     UpdateFailure,
     WriteFailure,
 )
-from memhtml.store._last_sync import keep_result
-from memhtml.store._reading.brief import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Brief, write_brief
-from memhtml.store._reading.listing import Listing, ListOptions, Page
-from memhtml.store._results import Applied, Corrected, Delivered, Initialized, Linked, Moved, Updated, Written
+from memhtml.store._update_options import UpdateArguments, typed_as
 
 if TYPE_CHECKING:
     from memhtml.access import (
@@ -82,9 +77,17 @@ if TYPE_CHECKING:
         Signal,
     )
     from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
+    from memhtml.store._changing.delivery import Delivered
+    from memhtml.store._changing.overlay import Item
+    from memhtml.store._changing.plan import Plan
+    from memhtml.store._changing.transactions import Transacted, Transaction
+    from memhtml.store._edit_results import Corrected, Linked, Moved, Updated
     from memhtml.store._note_results import FilesExported, FilesImported
+    from memhtml.store._reading.brief import Brief
+    from memhtml.store._reading.listing import ListOptions, Page
     from memhtml.store._reading.names import NameKind
     from memhtml.store._reading.overview import Counts, Surroundings
+    from memhtml.store._results import Applied, Written
     from memhtml.store._review.conflicts import Conflict, Settled
     from memhtml.store._review.history import HistoryEvent
     from memhtml.store._review.log import Described, LoggedChange, LogOptions, LogPage
@@ -94,17 +97,25 @@ if TYPE_CHECKING:
     from memhtml.store._upkeep.projects import ProjectWorkspace
     from memhtml.store._upkeep.purge import AdoptFailure, Purged, PurgeFailure
     from memhtml.store._upkeep.remotes import SyncState
+    from memhtml.store._upkeep.scaffold import Initialized
     from memhtml.store._upkeep.workspaces import RenameFailure, Workspace, WorkspaceRenamed
     from memhtml.sync import Synced, SyncFailure
 
 T = TypeVar("T")
 E = TypeVar("E")
 
+DEFAULT_BRIEF_BUDGET = 6000
+"""How long `Store.brief` may be, in characters, unless it is told otherwise."""
+MIN_BRIEF_BUDGET = 1000
+"""The smallest budget that `Store.brief` takes."""
+
 # How many commits are searched to explain a missing path, so that a typo never costs the whole log.
 _RECENT = 500
 
 
 def _moved(done: Done[Item]) -> Moved:
+    from memhtml.store._edit_results import Moved
+
     return Moved(
         path=done.value.origin,
         to=done.value.path,
@@ -137,7 +148,7 @@ class Store:
         plumbing: PlumbingFactory | None = None,
         embedder: Embedder | None = None,
         reranker: Reranker | None = None,
-        wait: timedelta = TIP_WAIT,
+        wait: timedelta = QUEUE_WAIT,
         progress: Callable[[int, int], None] | None = None,
         allow_secrets: bool = False,
     ) -> None:
@@ -199,6 +210,9 @@ class Store:
         that it surely contradicts gets a ``contradicts`` edge from the new one. ``similar`` asks for up to three
         close records of that workspace, which are looked up after the lock is released.
         """
+        from memhtml._core.landing.commits import message
+        from memhtml.store._changing import batches
+
         instance_of("draft", draft, Draft)
         similar = flag("similar", similar)
         with Do[WriteFailure]() as fx:
@@ -226,11 +240,13 @@ class Store:
         ``delivery_id`` is up to 200 letters, digits and ``._:-``, and goes in the commit. ``since`` is a `tip` from
         before the first attempt, which saves searching all of history for it.
         """
+        from memhtml.store._changing.delivery import deliver
+
         instance_of("draft", draft, Draft)
         matching("delivery_id", delivery_id, r"[\w.:-]{1,200}", "up to 200 letters, digits and ._:-")
         since = optional_string("since", since)
         with Do[WriteFailure]() as fx:
-            return IOSuccess(await delivery.deliver(fx, self._branch, draft, delivery_id, since))
+            return IOSuccess(await deliver(fx, self._branch, draft, delivery_id, since))
         return IOFailure(await self._explained(fx.failure))
 
     async def apply(
@@ -244,6 +260,8 @@ class Store:
 
         With ``consolidate``, each claim supersedes the earlier ones that it surely contradicts, which are archived.
         """
+        from memhtml.store._changing import batches
+
         drafts = [instance_of("each draft", draft, Draft) for draft in drafts]
         continue_on_error = flag("continue_on_error", continue_on_error)
         if consolidate is not None:
@@ -263,6 +281,9 @@ class Store:
         its hash, who wrote it, and ``contradicts``. Edges to the old record pass to the new one.
         ``if_unchanged`` is the ``blob_sha`` that the record had when it was read; any other is an `InvalidMemory`.
         """
+        from memhtml._core.landing.commits import message
+        from memhtml.store._edit_results import Corrected
+
         path, reason = string("path", path), string("reason", reason)
         seen = optional_string("if_unchanged", if_unchanged)
         instance_of("draft", draft, Draft)
@@ -292,26 +313,25 @@ class Store:
 
     async def link(self, src: str, rel: Rel, dst: str) -> IOResult[Linked, EditFailure]:
         """Add an edge from an active record to another record. Tasks join only tasks."""
-        return await self._relink(Plan.link, "link", src, rel, dst)
+        return await self._relink("link", src, rel, dst)
 
     async def unlink(self, src: str, rel: Rel, dst: str) -> IOResult[Linked, EditFailure]:
         """Remove an edge, if it is there. Its target need not exist."""
-        return await self._relink(Plan.unlink, "unlink", src, rel, dst)
+        return await self._relink("unlink", src, rel, dst)
 
     async def _relink(
-        self,
-        change: Callable[[Plan, Raise[EditFailure], str, str, str], None],
-        verb: str,
-        src: str,
-        rel: str,
-        dst: str,
+        self, verb: Literal["link", "unlink"], src: str, rel: str, dst: str
     ) -> IOResult[Linked, EditFailure]:
+        from memhtml._core.landing.commits import message
+        from memhtml.store._edit_results import Linked
+
         with Do[EditFailure]() as fx:
             src, dst = normalize_path(string("src", src)), normalize_path(string("dst", dst))
             text = message(verb, f"{rel} {src} -> {dst}")
 
             def planning(plan: Plan) -> tuple[str, str]:
-                change(plan, fx, src, rel, dst)
+                change = plan.link if verb == "link" else plan.unlink
+                change(fx, src, rel, dst)
                 return plan.path_of(fx, src), plan.path_of(fx, dst)
 
             (source, target), sha, *_ = await self._branch.change(fx, planning, text)
@@ -320,6 +340,8 @@ class Store:
 
     async def move(self, path: str, to: str) -> IOResult[Moved, WriteFailure]:
         """Give a record a new path, or a new folder if ``to`` ends in ``/``. Edges to it follow."""
+        from memhtml._core.landing.commits import message
+
         path, to = string("path", path), string("to", to)
         with Do[WriteFailure]() as fx:
             text = message("move", f"{path} -> {to}")
@@ -334,6 +356,8 @@ class Store:
 
         ``if_unchanged`` is as for `correct`.
         """
+        from memhtml._core.landing.commits import message
+
         path, reason = string("path", path), string("reason", reason)
         seen = optional_string("if_unchanged", if_unchanged)
         with Do[UpdateFailure]() as fx:
@@ -353,6 +377,10 @@ class Store:
         A field that is left out stays, ``None`` removes one, and a list replaces the record's. An unknown keyword
         raises ``TypeError``. ``reason`` and ``if_unchanged`` are as for `correct`.
         """
+        from memhtml._core.landing.commits import message
+        from memhtml.store._changing.updates import Changes
+        from memhtml.store._edit_results import Updated
+
         path, changes = string("path", path), Changes("Store.update", fields)
         seen = optional_string("if_unchanged", if_unchanged)
         with Do[UpdateFailure]() as fx:
@@ -376,6 +404,8 @@ class Store:
         Its own edges are aimed at where their targets are now. A correction that replaced it stays active. It fails if
         its workspace has the same fact active. ``if_unchanged`` is as for `correct`.
         """
+        from memhtml._core.landing.commits import message
+
         path, seen = string("path", path), optional_string("if_unchanged", if_unchanged)
         with Do[CorrectFailure]() as fx:
             done = await self._branch.change(
@@ -392,9 +422,11 @@ class Store:
         No lock is held meanwhile. If the block is left by a failure, an exception or a cancellation, nothing
         lands; if a change is refused, none lands, and the failure leaves through ``fx``.
         """
+        from memhtml.store._changing import transactions
+
         if not isinstance(fx, Raise):
             raise wrong_argument("fx", "the fx of a Do block", fx)
-        return batches.transaction(fx, self._branch, string("message", message))
+        return transactions.transaction(fx, self._branch, string("message", message))
 
     async def transact(
         self,
@@ -409,11 +441,15 @@ class Store:
         the store in no other way, and be safe to repeat, since it runs again if git itself moves the branch. If it
         fails, nothing lands. ``operation`` is the word by which the `log` names the commit.
         """
+        from memhtml.store._changing import transactions
+
         summary = string("message", message)
         matching("operation", operation, "[a-z][a-z-]{0,29}", "one word in lower case")
         with Do[E | CorrectFailure]() as fx:
             return IOSuccess(
-                await batches.transact(fx, self._branch, lambda *given: fx(body(*given)), operation, summary)
+                await transactions.transact(
+                    fx, self._branch, lambda *given: fx(body(*given)), operation, summary
+                )
             )
         return IOFailure(fx.failure)
 
@@ -558,6 +594,8 @@ class Store:
         self, where: Filter | None = None, **options: Unpack[ListOptions]
     ) -> IOResult[Page, FilterFailure]:
         """One page of the records that ``where`` means, in the order of their paths. See `ListOptions`."""
+        from memhtml.store._reading.listing import Listing
+
         with Do[FilterFailure]() as fx:
             listing = Listing(fx, "Store.list", where, options)
             return IOSuccess(await self._branch.look(fx, lambda view: listing.page(listing.committed(view))))
@@ -591,6 +629,8 @@ class Store:
         one of the records that have none. ``where`` narrows them, and may name the workspace. Only live records are
         shown, and nothing is counted as read. Times are in UTC, or with ``local_times`` in this machine's zone.
         """
+        from memhtml.store._reading.brief import write_brief
+
         where, budget = amended(where, Filter(workspace=workspace)), whole_number("budget", budget)
         if budget < MIN_BRIEF_BUDGET:
             raise wrong_argument("budget", f"at least {MIN_BRIEF_BUDGET}", budget)
@@ -677,6 +717,7 @@ class Store:
 
         ``if_unchanged`` is as for `correct`, with a ``blob_sha`` for each of the two.
         """
+        from memhtml._core.landing.commits import message
         from memhtml.store._review.conflicts import Settled, settle
 
         keep, other, both = string("keep", keep), string("other", other), flag("keep_both", keep_both)
@@ -780,6 +821,7 @@ class Store:
 
         How it went is kept, for `status` and `brief`.
         """
+        from memhtml.store._last_sync import keep_result
         from memhtml.sync import sync
 
         branch = self._branch

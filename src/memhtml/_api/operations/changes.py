@@ -1,7 +1,7 @@
 """The operations that change records. Each makes at most one commit."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import attrs
 from returns.result import Failure
@@ -24,17 +24,10 @@ from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml.effect import split
 from memhtml.record import Draft
-from memhtml.store import (
-    Applied,
-    BatchRejected,
-    Corrected,
-    DraftFailure,
-    Linked,
-    Moved,
-    Store,
-    Updated,
-    Written,
-)
+from memhtml.store import Applied, BatchRejected, DraftFailure, Store, Written
+
+if TYPE_CHECKING:
+    from memhtml.store import Corrected, Linked, Moved, Updated
 
 _CLEARED = several(one_of(CLEARABLE))
 
@@ -190,7 +183,7 @@ class Correct(NamedTuple):
 
 
 @tool("memory_correct", "replaces")
-async def correct(fx: Fx, store: Store, request: Correct) -> Answer[Corrected]:
+async def correct(fx: Fx, store: Store, request: Correct) -> "Answer[Corrected]":
     """Replace a wrong or outdated fact. The old record is archived; its workspace, tags, entities and links pass
     to the new one."""
     [draft] = await filed(fx, store, [request.draft])
@@ -208,14 +201,14 @@ class Link(NamedTuple):
 
 
 @tool("memory_link", "adds")
-async def link(fx: Fx, store: Store, request: Link) -> Answer[Linked]:
+async def link(fx: Fx, store: Store, request: Link) -> "Answer[Linked]":
     """Add an edge between two records. blocks and subtask_of join tasks; the others join memories."""
     return answer(
         "memory.linked", await fx(store.link(request.src_path, rel_of(request.rel), request.dst_path))
     )
 
 
-async def unlink(fx: Fx, store: Store, request: Link) -> Answer[Linked]:
+async def unlink(fx: Fx, store: Store, request: Link) -> "Answer[Linked]":
     return answer(
         "memory.unlinked", await fx(store.unlink(request.src_path, rel_of(request.rel), request.dst_path))
     )
@@ -226,7 +219,7 @@ class Move(NamedTuple):
     to: RecordPath
 
 
-async def move(fx: Fx, store: Store, request: Move) -> Answer[Moved]:
+async def move(fx: Fx, store: Store, request: Move) -> "Answer[Moved]":
     return answer("memory.moved", await fx(store.move(request.path, request.to)))
 
 
@@ -237,7 +230,7 @@ class Archive(NamedTuple):
 
 
 @tool("memory_archive", "replaces")
-async def archive(fx: Fx, store: Store, request: Archive) -> Answer[Moved]:
+async def archive(fx: Fx, store: Store, request: Archive) -> "Answer[Moved]":
     """Retire a record that no longer holds. It leaves search, and stays readable."""
     done = await fx(store.archive(request.path, reason=request.reason, if_unchanged=request.if_unchanged))
     data = {"archivePath" if key == "to" else key: value for key, value in plain(done).items()}
@@ -257,7 +250,7 @@ class Update(NamedTuple):
 
 
 @tool("memory_update", "replaces")
-async def update(fx: Fx, store: Store, request: Update) -> Answer[Updated]:
+async def update(fx: Fx, store: Store, request: Update) -> "Answer[Updated]":
     """Change a record's metadata in place. A list replaces the old one."""
     for name in request.clear:
         if name in request.changes:
@@ -273,6 +266,6 @@ class Restore(NamedTuple):
 
 
 @tool("memory_restore", "adds")
-async def restore(fx: Fx, store: Store, request: Restore) -> Answer[Moved]:
+async def restore(fx: Fx, store: Store, request: Restore) -> "Answer[Moved]":
     """Bring back a record from its path under archive/."""
     return answer("memory.restored", await fx(store.restore(request.path, if_unchanged=request.if_unchanged)))

@@ -19,9 +19,9 @@ from memhtml._core.git.objects import Files, NewCommit
 from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, plumbing_for
 from memhtml._core.git.process import off_loop
 from memhtml._core.landing.checkout import Checkout, Raced, RefMove, WorktreeDirty, open_checkout, require_ref
-from memhtml._core.landing.locks import QUEUE_WAIT
 from memhtml._core.landing.phases import build_commits, hold_index, without_a_log
 from memhtml._core.landing.recovery.repairs import recover
+from memhtml._core.landing.waits import QUEUE_WAIT
 from memhtml._core.os.arguments import one_of, string
 from memhtml._core.os.authorship import client_name, device_name
 from memhtml._core.planning.ops import SCOPES, CommitScope

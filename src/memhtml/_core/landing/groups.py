@@ -21,7 +21,8 @@ from memhtml._core.git.lease import LEASES, STALLED
 from memhtml._core.git.objects import NewCommit
 from memhtml._core.git.plumbing import PlumbingFactory, make_plumbing
 from memhtml._core.landing.commits import Tip, TipFailure, at_tip
-from memhtml._core.landing.locks import QUEUE_WAIT, QUEUED
+from memhtml._core.landing.locks import QUEUED
+from memhtml._core.landing.waits import QUEUE_WAIT
 from memhtml._core.os.forks import in_forked_child
 from memhtml._core.os.points import ACTIVE
 from memhtml._core.os.queue import Queue, Waiter

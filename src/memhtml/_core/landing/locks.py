@@ -24,6 +24,7 @@ from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES, STALLED, Lease
 from memhtml._core.landing.recovery.note import run_claiming
+from memhtml._core.landing.waits import QUEUE_WAIT
 from memhtml._core.os.arguments import duration
 from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import failing_as, ignored_directory
@@ -191,9 +192,6 @@ E = TypeVar("E")
 F = TypeVar("F")
 
 CHECKOUT_WAIT = timedelta(seconds=15)
-QUEUE_WAIT = timedelta(seconds=60)
-"""The default of `Store`. Unlike a wait that a caller gives, it starts again whenever a task of this process gets the
-lock, so that a queue of any length is served while it moves."""
 
 QUEUED: ContextVar[float] = ContextVar("memhtml.queued", default=0)
 """For how many seconds the caller stood behind other writes before it asked for the checkout lock."""

@@ -1,5 +1,9 @@
 """Write a draft exactly once, however often it is offered. The commit's trailer is the receipt."""
 
+from typing import final
+
+import attrs
+
 from memhtml._core.git.history.queries import commit_with_trailer
 from memhtml._core.git.process import off_loop
 from memhtml._core.landing.commits import Tip, message
@@ -7,7 +11,15 @@ from memhtml.effect import Raise
 from memhtml.record import Draft
 from memhtml.store._branch import Branch
 from memhtml.store._failures import WriteFailure
-from memhtml.store._results import Delivered
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Delivered:
+    """``commit_sha`` is the commit that took a delivery, and ``path`` is where the record was then."""
+
+    path: str
+    commit_sha: str
 
 
 async def deliver(

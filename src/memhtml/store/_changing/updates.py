@@ -1,54 +1,16 @@
 """The fields that `Store.update` changes, checked by the rules for a draft."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypedDict, TypeVar
+from typing import Any
 
-import attrs
-
-from memhtml._core.format.fields import UPDATABLE, Updatable
+from memhtml._core.format.fields import UPDATABLE
 from memhtml._core.format.secrets import Texts
 from memhtml._core.os.arguments import known_keywords
 from memhtml._core.planning.edits import Labels, RecordEdit, labels_of
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 from memhtml.record import Draft, Record, render_record
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-if TYPE_CHECKING:
-    UpdateOptions: TypeAlias = dict[str, Any]
-    """The fields that `Store.update` takes as keywords, as a ``TypedDict`` that is made from the table of fields.
-
-    The manual's page on fields lists them. A type checker checks their names and types in the call itself.
-    """
-else:
-    UpdateOptions = TypedDict(
-        "UpdateOptions",
-        {field.name: Sequence[str] if field.is_list else field.type for field in UPDATABLE},
-        total=False,
-    )
-
-
-@attrs.frozen
-class UpdateArguments(Updatable):
-    """The arguments of `Store.update`, for `typed_as`."""
-
-    path: str
-    title: str = attrs.field(default="", kw_only=True)
-    reason: str = attrs.field(default="", kw_only=True)
-    if_unchanged: str | None = attrs.field(default=None, kw_only=True)
-
-
-def typed_as(
-    arguments: Callable[P, object],
-) -> Callable[[Callable[..., R]], Callable[Concatenate[Any, P], R]]:
-    """Tell type checkers that a method takes the arguments of this class. The method itself is not changed.
-
-    No ``TypedDict`` can be derived from the table of fields in a way that they follow, but a signature can.
-    """
-    return lambda method: method
 
 
 class Changes:

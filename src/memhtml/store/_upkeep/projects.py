@@ -1,22 +1,26 @@
 """Find the workspace that belongs to a project, and enter the project in the register."""
 
+from __future__ import annotations
+
 import logging
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, final
+from typing import TYPE_CHECKING, Literal, final
 
 import attrs
 
 from memhtml._core.git.process import GitFx, off_loop
 from memhtml._core.git.project import Project, project_in
 from memhtml._core.head.cache import no_commit
-from memhtml._core.landing.commits import Tip, TipFailure, message
 from memhtml._core.lineage.projects import Recognition, register_at
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
+
+if TYPE_CHECKING:
+    from memhtml._core.landing.commits import Tip, TipFailure
 
 _WAIT_OF_A_READER = timedelta(seconds=0.5)
 
@@ -50,7 +54,7 @@ async def workspace_for(
     answer, is_new = await fx(off_loop("ls-tree", look))
     if not is_new:
         return answer
-    with Do[TipFailure]() as noting:
+    with Do["TipFailure"]() as noting:
         writer = branch if remember == "always" else attrs.evolve(branch, wait=_WAIT_OF_A_READER)
         return attrs.evolve(answer, name=await _enter(noting, writer, project))
     logging.getLogger("memhtml").info("the project was not entered in the register: %s", noting.failure)
@@ -59,6 +63,7 @@ async def workspace_for(
 
 async def _enter(fx: Raise[TipFailure], branch: Branch, project: Project) -> str:
     """Enter the project in the register. Its workspace is chosen again under the lock, where no other can take it."""
+    from memhtml._core.landing.commits import message  # late, since the hook mostly finds its project entered
 
     async def work(tip: Tip) -> str:
         sha = tip.sha or fx.fail(no_commit(tip.ref))

@@ -2,6 +2,9 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import final
+
+import attrs
 
 from memhtml._core.git.checkout import configure_repository, ensure_repository
 from memhtml._core.git.objects import MAX_FILE_BYTES, read_objects
@@ -17,7 +20,6 @@ from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 from memhtml.store._branch import Branch
 from memhtml.store._failures import BareRepository, InitFailure
-from memhtml.store._results import Initialized
 
 _FOLDERS = ("projects", "areas", "resources", "archive", "areas/arcs", "resources/people", "areas/inbox")
 _IGNORED = (
@@ -52,6 +54,17 @@ _SCAFFOLD = {
     ".gitattributes": "index.html merge=ours\nsitemap.xml merge=ours\n*.html diff=html\n",
     "README.html": _README,
 }
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Initialized:
+    """``created`` says that there was no repository. ``wrote`` lists the scaffold's files that were missing."""
+
+    root: Path
+    created: bool
+    head_sha: str
+    wrote: tuple[str, ...]
 
 
 async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
