@@ -103,7 +103,7 @@ async def test_a_lost_push_is_merged_and_tried_again(pair):
 
 
 async def test_a_push_that_always_loses_says_to_sync_again(pair, monkeypatch):
-    monkeypatch.setattr("memhtml.sync._sync._PUSHES", 1)
+    monkeypatch.setattr("memhtml.sync.exchange._PUSHES", 1)
     a, b, _ = pair
     await write(a, "First"), ok(await a.sync()), await write(a, "Rival"), await write(b, "Second")
     injector = Injector(b.root, Call(a.sync, after="swap"))
@@ -340,7 +340,7 @@ async def test_a_write_can_land_while_the_merge_is_built(pair):
 
 
 async def test_the_lock_that_a_killed_push_left_on_the_remote_is_named(pair, monkeypatch):
-    monkeypatch.setattr("memhtml.sync._sync._PUSHES", 2)
+    monkeypatch.setattr("memhtml.sync.exchange._PUSHES", 2)
     name = "reftable/tables.list.lock" if (pair.remote / "reftable").exists() else "refs/heads/main.lock"
     (pair.remote / name).touch()
     await write(pair.a)

@@ -29,7 +29,8 @@ from memhtml._purge.rewrite import Rewrite
 from memhtml.effect import Do, Raise
 from memhtml.failures import GitFailure, MissingExtra, PathNotFound, PurgeBlocked
 from memhtml.git import PlumbingFactory, make_plumbing
-from memhtml.sync import Remote, Synced, exchange, sync_lock
+from memhtml.sync.exchange import Synced, exchange, sync_lock
+from memhtml.sync.remote import Remote
 
 __all__ = ["AdoptFailure", "PurgeFailure", "Purged", "Where", "adopt", "purge"]
 

@@ -1,7 +1,4 @@
-"""Exchange records and counters with a git remote, unattended. git moves the commits; the merge knows records.
-
-Most programs need only `sync`. It is made of `Remote`, `sync_lock` and `exchange`, and so is a purge's push.
-"""
+"""Exchange records and counters with a git remote, unattended. git moves the commits; the merge knows records."""
 
 from memhtml.sync._failures import (
     NoRemote,
@@ -17,8 +14,8 @@ from memhtml.sync._failures import (
     SyncLocked,
 )
 from memhtml.sync._merge.records import Resolution
-from memhtml.sync._remote import Remote
-from memhtml.sync._sync import Synced, exchange, sync, sync_lock
+from memhtml.sync._sync import sync
+from memhtml.sync.exchange import Synced
 
 __all__ = [
     "NoRemote",
@@ -26,7 +23,6 @@ __all__ = [
     "PurgeUnfinished",
     "PushOutrun",
     "PushRejected",
-    "Remote",
     "RemoteRewritten",
     "RemoteUnreachable",
     "RemoteUnrelated",
@@ -35,7 +31,5 @@ __all__ = [
     "SyncFailure",
     "SyncLocked",
     "Synced",
-    "exchange",
     "sync",
-    "sync_lock",
 ]

@@ -33,7 +33,7 @@ from memhtml.sync._merge.commits import files_in_the_way
 from memhtml.sync._merge.join import Joined, Joiner
 from memhtml.sync._merge.records import Resolution
 from memhtml.sync._merge.selection import Sketches, meeting
-from memhtml.sync._remote import Remote
+from memhtml.sync.remote import Remote
 
 PART_SIZE = 1000
 
