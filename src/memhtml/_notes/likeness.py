@@ -13,6 +13,7 @@ New = TypeVar("New")
 Old = TypeVar("Old")
 
 _LEAST_LIKENESS = 0.5
+_MOST_WORDS = 0.7
 _COMPARED_LENGTH = 1000
 _FEW = 24
 _CANDIDATES = 3
@@ -72,3 +73,9 @@ def _likeness(one: str, other: str) -> float:
         return matcher.ratio()
     # In a longer text, difflib passes over the common letters, and so finds little that is alike.
     return max(matcher.ratio(), difflib.SequenceMatcher(None, one.split(), other.split()).ratio())
+
+
+def share_most_words(one: str, other: str) -> bool:
+    """A stricter test than that of `most_alike`, for short texts that nothing else ties together."""
+    words = (re.findall(_WORD, text[:_COMPARED_LENGTH].lower()) for text in (one, other))
+    return difflib.SequenceMatcher(None, next(words), next(words)).quick_ratio() >= _MOST_WORDS

@@ -6,7 +6,7 @@ with the version of its record that an import last made, even if that has been a
 
 import itertools
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Literal, NamedTuple, TypeAlias
@@ -20,6 +20,7 @@ from memhtml._core.lineage.deeds import superseded_paths
 from memhtml._core.lineage.ids import id_of
 from memhtml._notes.likeness import most_alike
 from memhtml._notes.model import Note, Source, short_digest
+from memhtml._notes.moved_folders import new_places
 from memhtml._notes.past import versions_before
 from memhtml._notes.stamps import Stamp, digest_of, sharers_of, stamp_of
 from memhtml._notes.targets import Targets
@@ -160,7 +161,8 @@ class Matching:
             short_digest(root): root for root in roots if short_digest(root) in ids
         } | self.folders
         if lost := {folder for folder in ids if not os.path.isdir(self.folders.get(folder, ""))}:
-            self.folders |= self._moved([earlier for earlier in self.earlier if earlier.stamp.folder in lost])
+            stamps = {earlier.path: earlier.stamp for earlier in self.earlier if earlier.stamp.folder in lost}
+            self.folders |= new_places(self._view, stamps, [job.note for job in self.jobs], self.folders)
         self.ids = {root: folder for folder, root in self.folders.items()}
         for root in roots - self.ids.keys():
             candidates = (short_digest(root + "/" * number) for number in itertools.count())
@@ -169,28 +171,6 @@ class Matching:
         for earlier in self.earlier:
             if root := self.folders.get(earlier.stamp.folder, ""):
                 earlier.file = os.path.normpath(f"{root}/{earlier.stamp.path}")
-
-    def _moved(self, lost: Sequence[Earlier]) -> dict[str, str]:
-        """Where folders have gone: to the place at which more than half of the notes found again are unedited."""
-        places = defaultdict(list)
-        for job in self.jobs:
-            path = job.note.source.path
-            for above in PurePath(path).parents:
-                root = str(above).rstrip("/")
-                places[job.text_digest, path[len(root) + 1 :]].append(root)
-        votes: dict[str, Counter[str]] = defaultdict(Counter)
-        paths = defaultdict(list)
-        for earlier in lost:
-            votes[earlier.stamp.folder].update(
-                places.get((earlier.stamp.text_digest, earlier.stamp.path), ())
-            )
-            paths[earlier.stamp.folder].append(earlier.stamp.path)
-        found, moved = {job.note.source.path for job in self.jobs}, dict[str, str]()
-        for folder, roots in votes.items():
-            count, root = max(((count, root) for root, count in roots.items()), default=(0, ""))
-            if 2 * count > sum(f"{root}/{path}" in found for path in paths[folder]):
-                moved[folder] = root
-        return moved
 
     def _pair(self) -> None:
         by_key = {(earlier.file, earlier.stamp.key): earlier for earlier in self.earlier}

@@ -284,3 +284,35 @@ async def test_the_work_of_an_import_is_in_proportion(tmp_path, monkeypatch, sha
             assert ok(await store.import_files(notes)).skipped == ()
         totals.append(sum(work))
     assert totals[1] < 4.5 * totals[0]
+
+
+@pytest.mark.parametrize("edited", [2, 3, 4])
+@pytest.mark.parametrize("as_items", [False, True])
+async def test_a_renamed_folder_is_known_however_many_notes_were_edited(store, tmp_path, edited, as_items):
+    def files(edited):
+        names = ("kiln", "wheel", "glaze", "clay")
+        lines = [f"The limit of the {name} is {5 if at < edited else 3}." for at, name in enumerate(names)]
+        if as_items:
+            return {f"{at % 3}/AGENTS.md": "- " + "\n- ".join(lines[at % 3 :: 3]) for at in range(3)}
+        return {f"{name}.md": line for name, line in zip(names, lines, strict=True)}
+
+    ok(await store.import_files(save(tmp_path / "old", files(0))))
+    (tmp_path / "old").rename(tmp_path / "new")
+    done = ok(await store.import_files(save(tmp_path / "new", files(edited))))
+    assert (done.imported, done.corrected, len(await active(store))) == (edited, edited, 4)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"profile.md": "Ana is allergic to nuts."}, {"profile.md": "Bo is allergic to fish."}),
+        (
+            {"a.md": "Same.", "b.md": "Fire to cone six.", "c.md": "Wedge it twice."},
+            {"a.md": "Same.", "b.md": "Payroll runs monthly.", "c.md": "Ask Mirela about holidays."},
+        ),
+    ],
+)
+async def test_a_folder_with_the_file_names_of_a_deleted_one_corrects_nothing(store, tmp_path, first, second):
+    ok(await store.import_files(save(tmp_path / "first", first)))
+    (tmp_path / "first").rename(tmp_path / "away")
+    assert ok(await store.import_files(save(tmp_path / "second", second))).corrected == 0
