@@ -296,3 +296,12 @@ async def test_a_branch_that_is_not_checked_out_can_be_exported(store, path):
     assert git(store.root, "rev-parse", "side") == done.commit_sha != tip(store)
     assert ok(await Store(store.root, ref="side").import_state()).rows == 1
     assert_clean(store.root)
+
+
+@pytest.mark.parametrize("score", [None, "n/a"])
+@pytest.mark.parametrize("transfer", ["import_state", "export_state"])
+async def test_a_score_that_is_no_number_is_named_and_costs_no_count(store, path, caplog, score, transfer):
+    (store.root / SIDECAR).write_text("\n" + line(path, 4, 1, score))
+    ok(await getattr(store, transfer)())
+    assert "not a number, so read as 0: outcomeScore on line 2" in caplog.text
+    assert await count(store, path) == 4

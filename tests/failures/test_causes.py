@@ -1,33 +1,41 @@
 """Each cause, brought about for real, gives its own failure."""
 
 import json
+import sys
 from datetime import timedelta
 
 import pytest
 
 from memhtml import Store
+from memhtml._core.git.process import run_git
 from memhtml.access import export_state
 from memhtml.durable import InvalidLocation, StateStore
 from memhtml.effect import Do, retry
 from memhtml.failures import (
+    BranchMoved,
     BranchUnusable,
     CredentialRefused,
     FormatTooNew,
     GitFailure,
     GitLocked,
+    GitTimedOut,
     GitUnavailable,
     InvalidMemory,
+    MissingExtra,
     PurgeBlocked,
     RevisionNotFound,
     StoreDamaged,
     StoreNotFound,
+    StoreUntrusted,
     TransientFailure,
 )
 from memhtml.head import load_head
 from memhtml.record import Draft
 from memhtml.session import git_path_of, make_plumbing, start_at_tip
 from memhtml.store import BareRepository, ExportRefused, NoConflict, NotesNotFound, RecordChanged
-from memhtml.sync import sync
+from memhtml.sync import PurgeUnfinished, SyncLocked, sync
+from memhtml.sync.exchange import sync_lock
+from memhtml.testing import Call, inject
 from tests.support import cli, failed, git, ok
 
 DRAFT = Draft(title="Kiln", body="Vent the kiln.")
@@ -134,3 +142,57 @@ async def test_counters_of_a_later_release_ask_for_an_upgrade(store):
     file.write_text(json.dumps(json.loads(header) | {"version": 99}) + "\n" + rows)
     git(store.root, "commit", "-qam", "Write a later format")
     assert type(failed(await store.import_state())) is FormatTooNew
+
+
+async def test_a_recovery_note_of_a_later_release_asks_for_an_upgrade(store):
+    (store.root / ".memhtml/run/recovery.json").write_text('{"version": 99}')
+    refusal = failed(await store.write(DRAFT))
+    assert type(refusal) is FormatTooNew and refusal.suggestions == ("Upgrade memhtml.",)
+
+
+async def test_another_users_store_is_untrusted(store, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    for step in (store.write(DRAFT), store.list()):
+        assert type(failed(await step)) is StoreUntrusted
+
+
+async def test_a_branch_that_always_moves_first_is_named(store):
+    def rival():
+        moved = git(store.root, "commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "Get in first")
+        git(store.root, "update-ref", "HEAD", moved)
+
+    with inject(Call(rival, after="built", times=100)):
+        refusal = failed(await store.write(DRAFT))
+    assert type(refusal) is BranchMoved and isinstance(refusal, TransientFailure)
+
+
+async def test_a_second_sync_is_told_of_the_first(store, tmp_path):
+    git(tmp_path, "init", "-q", "--bare", "remote")
+    git(store.root, "remote", "add", "origin", str(tmp_path / "remote"))
+    with Do() as fx:
+        async with sync_lock(fx, store.root, timedelta(0)):
+            refusal = failed(await store.sync())
+    assert type(refusal) is SyncLocked and ok(await store.sync()).pushed
+
+
+async def test_a_missing_extra_says_how_to_install_it(store, monkeypatch):
+    path = ok(await store.write(DRAFT)).path
+    monkeypatch.setitem(sys.modules, "git_filter_repo", None)
+    refusal = failed(await store.purge(path))
+    assert type(refusal) is MissingExtra and "purge extra" in refusal.suggestions[0]
+
+
+async def test_git_that_gives_no_answer_in_time_is_named(store, monkeypatch):
+    monkeypatch.setitem(run_git.__kwdefaults__, "time_limit", 0)
+    refusal = failed(await store.log())
+    assert type(refusal) is GitTimedOut and isinstance(refusal, TransientFailure)
+
+
+async def test_a_purge_that_did_not_finish_stops_a_sync(store, tmp_path):
+    git(tmp_path, "init", "-q", "--bare", "remote")
+    git(store.root, "remote", "add", "origin", str(tmp_path / "remote"))
+    ok(await store.sync())
+    path = ok(await store.write(DRAFT)).path
+    git(store.root, "tag", "kept", f"HEAD:{path}")
+    failed(await store.purge(path))
+    assert type(failed(await store.sync())) is PurgeUnfinished

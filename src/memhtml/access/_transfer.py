@@ -8,7 +8,7 @@ from typing import TypeAlias, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.counters.formats import SIDECAR, is_counter_file, parse_sidecar
+from memhtml._core.counters.formats import SIDECAR, is_counter_file, mistyped_numbers, parse_sidecar
 from memhtml._core.counters.plane import Plane, restore_sidecar
 from memhtml._core.git.plumbing import PlumbingFactory, plumbing_for
 from memhtml._core.git.refs import full_ref
@@ -80,6 +80,8 @@ async def export_state(
             written = bool(files) or (checked_out and await restore_sidecar(fx, tip))
             if written and (bad := (await in_thread(parse_sidecar, checkout.sidecar))[1]):
                 logging.getLogger("memhtml").warning("%s: unreadable lines were dropped: %d", SIDECAR, bad)
+            if written:
+                await in_thread(_warn_of_mistyped, checkout.sidecar)
             return Exported(path=SIDECAR, rows=rows, bytes=size, written=written, commit_sha=commit)
 
         return IOSuccess(
@@ -106,9 +108,17 @@ async def import_state(
             sha = await fx(git.rev_parse(rev)) or fx.fail(no_commit(rev))
             checkout = await plane.open(sha, checked_out=checked_out)
             lines, skipped = await in_thread(parse_sidecar, checkout.sidecar)
+            await in_thread(_warn_of_mistyped, checkout.sidecar)
             restored = await plane.restored(sha, lines)
             await plane.save()
         return IOSuccess(
             Imported(path=SIDECAR, rows=len(lines), restored=restored, skipped=skipped + checkout.skipped)
         )
     return IOFailure(fx.failure)
+
+
+def _warn_of_mistyped(sidecar: bytes) -> None:
+    if places := mistyped_numbers(sidecar):
+        more = f", and {len(places) - 3} more" if len(places) > 3 else ""
+        named = ", ".join(places[:3]) + more
+        logging.getLogger("memhtml").warning("%s: not a number, so read as 0: %s", SIDECAR, named)

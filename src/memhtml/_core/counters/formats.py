@@ -121,6 +121,16 @@ def parse_sidecar(data: bytes) -> tuple[list[Line], int]:
     return lines, len(rows) - len(lines)
 
 
+def mistyped_numbers(data: bytes) -> list[str]:
+    """The places in the sidecar where something else stands for a number, and so is read as zero."""
+    return [
+        f"{key} on line {number + 1}"
+        for number, fields in _objects(data)
+        for key in _KEYS[:3]
+        if type(fields.get(key, 0)) not in (int, float)
+    ]
+
+
 def render_sidecar(rows: Mapping[str, Counts]) -> bytes:
     # Code points sort as their UTF-8 bytes do.
     return _lines([{"path": path} | _fields(rows[path], rounded(rows[path].score)) for path in sorted(rows)])

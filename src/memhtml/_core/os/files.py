@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from memhtml._core.os.links import UntrustedFile, read_file, unlinked_folder
+from memhtml._core.os.links import NewerFile, UntrustedFile, read_file, unlinked_folder
 from memhtml._core.os.points import reach_file
 from memhtml.effect import Raise
-from memhtml.failures import StorageFailure
+from memhtml.failures import FormatTooNew, StorageFailure
 
 
 def storage_failure(operation: str, error: Exception, advice: str = "") -> StorageFailure:
@@ -20,7 +20,8 @@ def storage_failure(operation: str, error: Exception, advice: str = "") -> Stora
         reason = error.strerror + (f": {os.fsdecode(error.filename)}" if error.filename else "")
     if isinstance(error, UntrustedFile):
         advice = error.advice
-    return StorageFailure(operation=operation, reason=reason, advice=advice)
+    kind = FormatTooNew if isinstance(error, NewerFile) else StorageFailure
+    return kind(operation=operation, reason=reason, advice=advice)
 
 
 @contextmanager

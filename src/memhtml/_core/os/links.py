@@ -15,6 +15,10 @@ class UntrustedFile(OSError):
         self.advice = advice
 
 
+class NewerFile(UntrustedFile):
+    """A file that a later release of memhtml wrote."""
+
+
 def _link(path: Path) -> UntrustedFile:
     advice = "Delete the link. If it is committed, remove it with `git rm` and commit that."
     return UntrustedFile(path, "memhtml follows no symbolic link in a store", advice)

@@ -17,7 +17,7 @@ from memhtml._core.git.process import Output
 from memhtml._core.git.refs import is_ref_name
 from memhtml._core.os.arguments import string, strings
 from memhtml._core.os.files import ignored_directory, write_atomically
-from memhtml._core.os.links import UntrustedFile
+from memhtml._core.os.links import NewerFile
 
 T = TypeVar("T")
 
@@ -131,7 +131,7 @@ def read_note(root: Path) -> Note:
 def require_version(file: Path, version: int) -> None:
     if version > _VERSION:
         reason = f"the note has format version {version}, and this memhtml knows {_VERSION}"
-        raise UntrustedFile(file, reason, "Upgrade memhtml.")
+        raise NewerFile(file, reason, "Upgrade memhtml.")
 
 
 def checked_move(**fields: Any) -> Move:
