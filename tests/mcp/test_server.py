@@ -82,7 +82,7 @@ async def test_the_sdks_client_drives_every_tool(root, tmp_path):
         listed = await client.list_tools()
     tools = {tool.name: tool for tool in listed.tools}
     assert set(tools) == used
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 14_000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) < 18_000
     assert (
         tools["memory_search"].annotations.read_only_hint
         and tools["memory_archive"].annotations.destructive_hint

@@ -17,7 +17,7 @@ from memhtml._core.os.system import UnsupportedSystem, require_posix
 COMMANDS = {
     "Get started": {"init": "upkeep", "setup": "setup", "quickstart": "quickstart"},
     "Write and change": {
-        **dict.fromkeys(("write", "apply", "correct", "update", "link", "unlink"), "changes"),
+        **dict.fromkeys(("write", "apply", "correct", "edit", "update", "link", "unlink"), "changes"),
         **dict.fromkeys(("move", "archive", "restore"), "changes"),
     },
     "Find and read": {

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         PurgeIncomplete,
     )
     from memhtml.store._changing.delivery import Delivered
+    from memhtml.store._changing.editing import Edited, PieceNotFound, PieceRepeated, Place, TextEditFailure
     from memhtml.store._changing.plan import MAX_OPS
     from memhtml.store._changing.transactions import Handle, PreviewFailure, Transacted, Transaction
     from memhtml.store._edit_results import Corrected, Linked, Moved, Updated
@@ -82,6 +83,7 @@ else:
         "_core.landing.recovery.doubts": "DroppedWrite",
         "_purge.failures": "AdoptFailure PurgedCredentialRepeated PurgedRecordRestored PurgeFailure PurgeIncomplete",
         "store._changing.delivery": "Delivered",
+        "store._changing.editing": "Edited PieceNotFound PieceRepeated Place TextEditFailure",
         "store._changing.plan": "MAX_OPS",
         "store._changing.transactions": "Handle PreviewFailure Transacted Transaction",
         "store._edit_results": "Corrected Linked Moved Updated",
@@ -133,6 +135,7 @@ __all__ = [
     "DroppedWrite",
     "DuplicateContent",
     "EditFailure",
+    "Edited",
     "ExportFilesFailure",
     "ExportRefused",
     "FileRemark",
@@ -159,6 +162,9 @@ __all__ = [
     "NotUndoable",
     "NotesNotFound",
     "Page",
+    "PieceNotFound",
+    "PieceRepeated",
+    "Place",
     "PreviewFailure",
     "ProjectWorkspace",
     "PurgeFailure",
@@ -181,6 +187,7 @@ __all__ = [
     "StoredSecret",
     "Surroundings",
     "SyncState",
+    "TextEditFailure",
     "Transacted",
     "Transaction",
     "UndoBlocked",

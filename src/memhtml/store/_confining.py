@@ -41,6 +41,7 @@ _CHANGES = (
     "deliver",
     "apply",
     "correct",
+    "edit",
     "update",
     "link",
     "unlink",
@@ -53,6 +54,7 @@ _CHANGES = (
 _OWN_COMMITS = {
     "written": "write",
     "corrected": "correct",
+    "edited": "edit",
     "updated": "update",
     "archived": "archive",
     "restored": "restore",

@@ -44,7 +44,7 @@ class WriteConflict(TaggedFailure):
 @final
 @attrs.frozen(kw_only=True)
 class DuplicateContent(TaggedFailure):
-    """A correction or, with ``restoring``, an archived record says exactly what the record at ``existing`` says."""
+    """A correction, an edit or, with ``restoring``, an archived record repeats the record at ``existing``."""
 
     tag: ClassVar[Literal["content.duplicate"]] = "content.duplicate"
     code: ClassVar[str] = "ERR_DUPLICATE_CONTENT"
@@ -58,7 +58,7 @@ class DuplicateContent(TaggedFailure):
         return ("Change the text. If another record has it right already, archive the wrong one.",)
 
     def __str__(self) -> str:
-        return f"the {'archived record' if self.restoring else 'correction'} says exactly what {self.existing} says"
+        return f"the {'archived record' if self.restoring else 'new text'} says exactly what {self.existing} says"
 
 
 @final

@@ -78,6 +78,7 @@ if TYPE_CHECKING:
     )
     from memhtml.search import Embedder, Reranker, SearchAnswer, SearchFailure, SearchIndex
     from memhtml.store._changing.delivery import Delivered
+    from memhtml.store._changing.editing import Edited, TextEditFailure
     from memhtml.store._changing.overlay import Item
     from memhtml.store._changing.plan import Plan
     from memhtml.store._changing.transactions import Transacted, Transaction
@@ -311,6 +312,40 @@ class Store:
             )
         return IOFailure(await self._explained(fx.failure))
 
+    async def edit(
+        self,
+        path: str,
+        old: str | None = None,
+        new: str | None = None,
+        *,
+        append: str | None = None,
+        reason: str = "",
+        similar: bool = False,
+        if_unchanged: str | None = None,
+    ) -> IOResult[Edited, TextEditFailure]:
+        """Replace the one piece ``old`` of an active record's `text` by ``new``, or ``append`` a paragraph or an item.
+
+        It is for wording that was wrong; if the world changed, use `correct`. The id, the path, the counters and the
+        other markup stay. A changed claim is checked for conflicts, and with ``similar`` looked up, as in `write`.
+        ``if_unchanged`` is as for `correct`.
+        """
+        from memhtml.store._changing.editing import Edit, TextEditFailure, edit
+
+        path, reason, similar = string("path", path), string("reason", reason), flag("similar", similar)
+        change = Edit(
+            optional_string("old", old), optional_string("new", new), optional_string("append", append)
+        )
+        seen = optional_string("if_unchanged", if_unchanged)
+        with Do[TextEditFailure]() as fx:
+            done, reclaimed = await edit(fx, self._branch, path, change, reason, seen)
+            if similar and reclaimed:
+                from memhtml.store._reading.similar import similar_to
+
+                close = await similar_to(self._branch, self.index, reclaimed, done.path, None)
+                done = attrs.evolve(done, similar=close)
+            return IOSuccess(done)
+        return IOFailure(await self._explained(fx.failure))
+
     async def link(self, src: str, rel: Rel, dst: str) -> IOResult[Linked, EditFailure]:
         """Add an edge from an active record to another record. Tasks join only tasks."""
         return await self._relink("link", src, rel, dst)
@@ -374,8 +409,8 @@ class Store:
     ) -> IOResult[Updated, UpdateFailure]:
         """Change an active record's `UpdateOptions` in place. Its path and text stay.
 
-        A field that is left out stays, ``None`` removes one, and a list replaces the record's. An unknown keyword
-        raises ``TypeError``. ``reason`` and ``if_unchanged`` are as for `correct`.
+        A field that is left out stays, ``None`` removes one, and a list replaces the record's. ``expires`` is as
+        in a `Draft`. An unknown keyword raises ``TypeError``. ``reason`` and ``if_unchanged`` are as for `correct`.
         """
         from memhtml._core.landing.commits import message
         from memhtml.store._changing.updates import Changes

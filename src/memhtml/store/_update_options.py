@@ -1,6 +1,7 @@
 """The keywords of `Store.update`, which follow from the table of fields."""
 
 from collections.abc import Callable, Sequence
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypedDict, TypeVar
 
 import attrs
@@ -9,6 +10,7 @@ from memhtml._core.format.fields import UPDATABLE, Updatable
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Expiry: TypeAlias = str | date | timedelta | None
 
 if TYPE_CHECKING:
     UpdateOptions: TypeAlias = dict[str, Any]
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
         path: str
         title: str = attrs.field(default="", kw_only=True)
+        expires: Expiry = attrs.field(default=None, kw_only=True)
         reason: str = attrs.field(default="", kw_only=True)
         if_unchanged: str | None = attrs.field(default=None, kw_only=True)
 
@@ -30,7 +33,8 @@ else:
     UpdateArguments = object  # only type checkers look at it
     UpdateOptions = TypedDict(
         "UpdateOptions",
-        {field.name: Sequence[str] if field.is_list else field.type for field in UPDATABLE},
+        {field.name: Sequence[str] if field.is_list else field.type for field in UPDATABLE}
+        | {"expires": Expiry},
         total=False,
     )
 

@@ -20,14 +20,15 @@ from memhtml._api.operations.drafts import (
 )
 from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.requests import Argument, Flag, Operand, one_of, several
-from memhtml._core.format.fields import BY_NAME
+from memhtml._core.format.fields import LISTS
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml.effect import split
 from memhtml.record import Draft
 from memhtml.store import Applied, BatchRejected, DraftFailure, Store, Written
 
 if TYPE_CHECKING:
-    from memhtml.store import Corrected, Linked, Moved, Updated
+    from memhtml.store import Corrected, Edited, Linked, Moved, Updated
+
 
 _CLEARED = several(one_of(CLEARABLE))
 
@@ -193,6 +194,47 @@ async def correct(fx: Fx, store: Store, request: Correct) -> "Answer[Corrected]"
     return answer("memory.corrected", await fx(corrected))
 
 
+class Edit(NamedTuple):
+    path: RecordPath
+    old: Annotated[
+        str | None,
+        Flag(
+            "The piece to replace, exactly as `memhtml read` shows it. It must be there once.",
+            "TEXT",
+            once=True,
+        ),
+        Argument("Must be in the text exactly once."),
+    ] = None
+    new: Annotated[
+        str | None,
+        Flag("What to put in its place. It may be empty.", "TEXT", once=True),
+        Argument(may_be_empty=True),
+    ] = None
+    append: Annotated[
+        str | None,
+        Flag("A paragraph or list item to add, instead of those two. Repeatable.", "TEXT", join="\n\n"),
+        Argument(),
+    ] = None
+    reason: Annotated[str, Flag("What was wrong. It goes in the commit."), Argument()] = ""
+    if_unchanged: str | None = None
+
+
+@tool("memory_edit", "replaces")
+async def edit(fx: Fx, store: Store, request: Edit) -> "Answer[Edited]":
+    """Fix a record's wording in place: replace old with new, or append. If the world changed, use memory_correct."""
+    edited = store.edit(
+        request.path,
+        request.old,
+        # A model may fill in every argument.
+        request.new if request.old or request.new else None,
+        append=request.append,
+        reason=request.reason,
+        similar=True,
+        if_unchanged=request.if_unchanged,
+    )
+    return answer("memory.edited", await fx(edited))
+
+
 class Link(NamedTuple):
     src_path: Annotated[str, Operand("SRC", "records"), Argument()]
     rel: Annotated[str, Operand(), Argument(kind=one_of((*MEMORY_RELS, *TASK_RELS)))]
@@ -255,7 +297,8 @@ async def update(fx: Fx, store: Store, request: Update) -> "Answer[Updated]":
     for name in request.clear:
         if name in request.changes:
             refuse(fx, f"{name} is both given and cleared")
-    changes: Json = request.changes | {name: () if BY_NAME[name].is_list else None for name in request.clear}
+    lists = {field.name for field in LISTS}
+    changes: Json = request.changes | {name: () if name in lists else None for name in request.clear}
     updated = store.update(request.path, reason=request.reason, if_unchanged=request.if_unchanged, **changes)
     return answer("memory.updated", await fx(updated))
 

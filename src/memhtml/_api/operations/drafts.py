@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 RecordPath = Annotated[str, Operand(completes="records"), Argument()]
 AGENTS_TYPE = one_of(kind for kind in MEMORY_TYPES if kind != "arc")
 PROVENANCE = ("session_id", "prompt_id", "turn_uuid")
-CLEARABLE = tuple(field.name for field in UPDATABLE if not field.required and field.name != "task_status")
+CLEARABLE = (
+    *(field.name for field in UPDATABLE if not field.required and field.name != "task_status"),
+    "expires",
+)
 
 _TYPES = {"list": several(str), "integer": int, "number": float, "flag": bool}
 _METAVARS = {"time": "DATE", "integer": "N", "number": "X"}
@@ -87,6 +90,14 @@ _PLACE = (
     ),
     Parameter("strict_path", bool, Flag("Refuse an unusable --path, rather than ignore it."), Argument()),
 )
+_EXPIRES = Parameter(
+    "expires",
+    str,
+    Flag(
+        "When it ceases to hold: a span such as 12h, 14d or 3mo, or a time.", "WHEN", once=True, time="moment"
+    ),
+    Argument("A time, or a span such as 14d."),
+)
 _TITLE = parameter_of(BY_NAME["title"])
 _TYPE = parameter_of(BY_NAME["memory_type"])._replace(
     flag=Flag("See above.", "TYPE", "type"), argument=Argument(kind=AGENTS_TYPE)
@@ -105,18 +116,17 @@ def _draft(fx: Fx, values: Json) -> Draft:
 
 
 def _draft_shape(memory_type: Parameter, not_in_the_tool: Collection[str]) -> Shape[Draft]:
-    parameters = (_TITLE, memory_type, *_CONTENT, *_PLACE, *_OTHERS)
+    parameters = (_TITLE, memory_type, *_CONTENT, *_PLACE, *_OTHERS, _EXPIRES)
     return Shape(
         (each._replace(argument=None) if each.name in not_in_the_tool else each for each in parameters),
         _draft,
     )
 
 
-def _values_of(fields: Iterable[Field]) -> Shape[Json]:
-    """Any of these fields, by name."""
-    return Shape(
-        (parameter_of(field)._replace(required=False) for field in fields), lambda fx, values: values
-    )
+def _values_of(fields: Iterable[Field], *others: Parameter) -> Shape[Json]:
+    """Any of these fields and other parameters, by name."""
+    optional = (parameter_of(field)._replace(required=False) for field in fields)
+    return Shape((*optional, *others), lambda fx, values: values)
 
 
 NEW_RECORD = _draft_shape(_TYPE, _NOT_IN_THE_WRITE_TOOL)
@@ -124,7 +134,7 @@ CORRECTION = _draft_shape(
     _TYPE._replace(required=False, flag=Flag("[default: the old record's]", "TYPE", "type")),
     _NOT_IN_THE_CORRECT_TOOL,
 )
-CHANGES = _values_of(UPDATABLE)
+CHANGES = _values_of(UPDATABLE, _EXPIRES)
 ORIGIN = _values_of(BY_NAME[name] for name in PROVENANCE)
 
 

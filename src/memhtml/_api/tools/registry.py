@@ -37,7 +37,7 @@ TOOLS: dict[str, Tool[..., Any]] = {
 }
 DAILY = (
     *("memory_search", "memory_write", "memory_correct", "memory_read", "memory_brief"),
-    *("memory_update", "memory_archive", "memory_reinforce", "journal_put", "journal_get"),
+    *("memory_edit", "memory_update", "memory_archive", "memory_reinforce", "journal_put", "journal_get"),
 )
 """What an agent needs every day. A model pays for these in every conversation, so a test limits their size."""
 _RARE_ARGUMENTS = ("session_id", "prompt_id", "turn_uuid", "strict_path", "article_html")

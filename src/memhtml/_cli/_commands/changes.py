@@ -124,6 +124,32 @@ async def correct(fx: Fx, call: Invocation, request: changes.Correct) -> Reply:
     return answer, cautioned(said, done.warnings)
 
 
+@command("edit", waits=False)
+@ALLOW_SECRETS
+async def edit(fx: Fx, call: Invocation, request: changes.Edit) -> Reply:
+    """Replace one piece of a record's text, or append to it.
+
+    The record keeps its id and path. Use this when the wording was wrong, and `memhtml correct` when the world changed.
+
+    \b
+    Example:
+      memhtml edit projects/billing/runbook.html --old "restrat the worker" --new "restart the worker"
+    """
+    advice = ("Give --old with --new; or give --append alone.",)
+    if request.append is None and None in (request.old, request.new):
+        fx.fail(Problem("ERR_MISSING_ARGUMENT", "an edit needs both --old and --new, or --append", advice, 2))
+    if request.append is not None and (request.old, request.new) != (None, None):
+        fx.fail(Problem("ERR_INVALID_FLAG", "--append cannot be given with --old or --new", advice, 2))
+    answer = await changes.edit(fx, call.store(fx), request)
+    done = answer.result
+    said = (
+        f"Edited {done.path} ({short(done.commit_sha)})" if done.commit_sha else "It already has this text."
+    )
+    close = (f"  Similar to {near.path}: {near.claim}" for near in done.similar)
+    lines = warned([said, *close], (f"  It contradicts {path}" for path in done.contradicts))
+    return answer, cautioned(lines, done.warnings)
+
+
 @command("link", waits=False)
 async def link(fx: Fx, call: Invocation, request: changes.Link) -> Reply:
     """Add an edge from one record to another.
@@ -190,7 +216,7 @@ async def update(fx: Fx, call: Invocation, request: changes.Update) -> Reply:
     """Change a record's metadata in place.
 
     A list that you give replaces the record's, and the file keeps its name. To change what it says, use
-    `memhtml correct`.
+    `memhtml edit` or `memhtml correct`.
 
     \b
     Example:

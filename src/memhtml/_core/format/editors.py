@@ -127,7 +127,7 @@ def set_data(html: str, values: Mapping[str, str | None]) -> str:
 
     An attribute that is there keeps its place, and a new one comes last. The content hash covers no attribute.
     """
-    article = _article_tag(html) if values else None
+    article = article_tag(html) if values else None
     if article is None:
         return html
     pending = {
@@ -143,7 +143,8 @@ def set_data(html: str, values: Mapping[str, str | None]) -> str:
     return "".join((*kept, html[position:close], *pending.values(), html[close:]))
 
 
-def _article_tag(html: str) -> Token | None:
+def article_tag(html: str) -> Token | None:
+    """The start tag of the record's article."""
     templates = 0
     for token in tokens(html):
         if token.name == "template":

@@ -8,6 +8,7 @@ from datetime import datetime
 from itertools import chain, starmap
 from typing import TYPE_CHECKING, Final, TypeAlias
 
+import attrs
 from returns.result import Failure, Result, Success
 
 from memhtml._core.format.claims.prose import Layout, compacted, lay_out
@@ -23,7 +24,7 @@ from memhtml._core.format.model import Draft, Record
 from memhtml._core.format.parser import invalid, read_fields
 from memhtml._core.format.paths import USABLE_PATH_RULE, is_usable_path
 from memhtml._core.format.text import is_blank, quoted, trim, utf16_key, with_lf
-from memhtml._core.format.times import utc_time
+from memhtml._core.format.times import EXPIRY_FORMS, expiry_time, utc_time
 from memhtml._core.format.vocabulary import RELS, TASK_STATUSES, rel_token
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.clock import instant
@@ -164,6 +165,12 @@ def render_with(
 
     Prose that is given no claim keeps the one that was chosen for the record it is ``correcting``, if that stands.
     """
+    if draft.expires is not None:
+        if draft.valid_until is not None:
+            return Failure(invalid("expires sets valid_until, so give only one of them"))
+        if not (until := isinstance(draft.expires, str) and expiry_time(draft.expires, now)):
+            return Failure(invalid(f"expires is {quoted(draft.expires)}, not {EXPIRY_FORMS}"))
+        draft = attrs.evolve(draft, valid_until=until, expires=None)
     stated = [(field, values) for field in GIVEN if (values := field.stated_by(draft))]
     if reasons := tuple(_text_problems(draft, stated)) or tuple(_value_problems(draft, stated)):
         return Failure(invalid(*reasons))

@@ -1,6 +1,7 @@
 """A parsed record, and the draft from which a new one is made."""
 
 from collections.abc import Iterable
+from datetime import date, datetime, timedelta
 from typing import final
 
 import attrs
@@ -70,6 +71,14 @@ def _memory_type(value: MemoryType | None) -> MemoryType | None:
     return in_listed_case(value, MEMORY_TYPES)
 
 
+def _expiry(value: str | date | timedelta | None) -> str | None:
+    if isinstance(value, timedelta):
+        return f"{int(value.total_seconds())}s"
+    if isinstance(value, date):
+        return instant(value) if isinstance(value, datetime) else value.isoformat()
+    return value
+
+
 def _edges(values: Iterable[Edge]) -> tuple[Edge, ...]:
     return tuple(values)
 
@@ -83,6 +92,8 @@ class Draft(Given):
     or ``body`` alone, whose first sentence is then the claim. ``memory_type`` may be in any letter case. Without
     it a new record is ``semantic``, and a correction keeps the old type. An unusable ``path`` is ignored, or
     refused if ``strict_path`` is set. A time may be in any form of ISO 8601, and is stored as UTC.
+
+    ``expires`` sets ``valid_until``. It is a time, or a span from the moment of writing: ``14d``, or a ``timedelta``.
 
     A store refuses prose that shows a block tag such as ``<p>``, unless ``literal`` says that it is meant.
     ``literal`` also keeps the indentation of a first line that looks like code.
@@ -98,4 +109,5 @@ class Draft(Given):
     workspace: str | None = None
     links: tuple[Edge, ...] = attrs.field(default=(), converter=_edges)
     literal: bool = False
+    expires: str | None = attrs.field(default=None, converter=_expiry)
     article_data: tuple[tuple[str, str], ...] = ()

@@ -14,6 +14,19 @@ _TIME = (
     r"(?:[.,](?P<fraction>\d+))?"
     r"(?P<zone>Z| ?(?P<sign>[-+\u2212])(?P<zone_hours>[01]\d|2[0-3])(?::?(?P<zone_minutes>[0-5]\d))?)?)?"
 )
+EXPIRY_FORMS: Final = f"a span such as 90min, 12h, 14d, 6w, 3mo or 1y, or a real date written {TIME_FORMS}"
+
+_DAY = 24 * 3600
+# A bare "m" is left out, since it could mean minutes or months.
+_UNITS = {
+    "s|secs?|seconds?": 1,
+    "mins?|minutes?": 60,
+    "h|hours?": 3600,
+    "d|days?": _DAY,
+    "w|weeks?": 7 * _DAY,
+    "mo|months?": 30 * _DAY,
+    "y|years?": 365 * _DAY,
+}
 _IN_A_MESSAGE = r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:Z| UTC)"
 # The format allows a 60th second, and years for which the system knows no local time.
 _NO_LOCAL_TIME = (ValueError, OverflowError, OSError)
@@ -35,6 +48,19 @@ def utc_time(text: str) -> str | None:
     except (ValueError, OverflowError):
         return None
     return stored if is_datetime(stored) else None
+
+
+def expiry_time(text: str, now: str) -> str | None:
+    """The end of a span that starts at the instant ``now``, or else `utc_time`. ``None`` if it is neither."""
+    span = re.fullmatch(r"(?a)(\d{1,12}) ?([a-z]+)", text.strip().lower())
+    for names, seconds in _UNITS.items():
+        if span and re.fullmatch(names, span[2]):
+            try:
+                end = datetime.fromisoformat(now) + timedelta(seconds=int(span[1]) * seconds)
+            except OverflowError:
+                return None
+            return utc_time(end.isoformat())
+    return utc_time(text)
 
 
 def _day(found: re.Match[str]) -> date:

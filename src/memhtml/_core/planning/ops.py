@@ -112,7 +112,7 @@ class Restore:
 @final
 @attrs.frozen
 class Rewrite:
-    """Replace an active record's file with ``html``, which has the same `text`, as when its facet changes."""
+    """Replace an active record's file with ``html``, as when its text is edited or its facet changes."""
 
     path: str
     html: str

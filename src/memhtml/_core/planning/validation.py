@@ -116,9 +116,7 @@ class Judgement:
         self._edits: dict[str, RecordEdit] = {}  # live records that the batch has looked at, by present path
         self._put: set[str] = set()
         self._articles: dict[str, str] = {}
-        self._given_up: set[str] = (
-            set()
-        )  # hashes that a record of the head had before its facet was rewritten
+        self._given_up: set[str] = set()  # hashes that a record of the head had before it was rewritten
         self._restored: dict[str, int] = {}  # records that come back with their article unchanged
         self._moved_in: dict[str, RecordEdit] = {}
         self._left: set[str] = set()  # paths vacated by a valid move or archive
@@ -203,8 +201,8 @@ class Judgement:
         if isinstance(parsed, Failure):
             return list(parsed.failure().reasons)
         record = self.parsed[at] = parsed.unwrap()
-        if not old or old.record.text != record.text:
-            return ["there is no active record with this text at this path"]
+        if not old:
+            return ["there is no active record at this path"]
         if (
             self._restored.pop(op.path, None) is None
             and self._view.by_content_hash(old.record.content_hash) == op.path

@@ -66,7 +66,7 @@ class Item(RecordEdit):
         return is_archived_path(self.origin) and not is_archived_path(self.live_path)
 
     def requalify(self, record: Record) -> None:
-        """Put the same record with another ``workspace`` facet under this edit."""
+        """Put the same record with another text or ``workspace`` facet under this edit."""
         self.record, self._article, self._text, self.rewritten = record, record.content_hash, None, True
 
     def add_labels(self, labels: Iterable[tuple[str, str]]) -> None:
@@ -228,7 +228,7 @@ class Overlay:
         return ops
 
     def new_hashes(self) -> dict[str, str]:
-        """The old content hash to the new, for each record of the tip whose ``workspace`` facet has changed."""
+        """The old content hash to the new, for each record of the tip that was rewritten."""
         changed = (item for item in self.items.values() if item.rewritten and not item.new)
         return {item.first_hash: item.record.content_hash for item in changed}
 

@@ -208,7 +208,10 @@ class Plan(Overlay):
         return Placed(self._add(fx, draft, record), False, warnings)
 
     def _renew(self, copy: Item, draft: Record) -> None:
-        """If the record that has a draft's text has expired and the draft has not, give it the draft's period."""
+        """If the record that has a draft's text has expired and the draft has not, give it the draft's period.
+
+        One that has yet to expire is prolonged by a draft that states a later end.
+        """
         now, until = instant(self.now), copy.values.get("valid-until", copy.record.valid_until)
         if until and until <= now < (draft.valid_until or "~"):
             copy.values |= {
@@ -216,6 +219,8 @@ class Plan(Overlay):
                 "valid-until": draft.valid_until,
                 "updated": now,
             }
+        elif until and now < until < (draft.valid_until or ""):
+            copy.values |= {"valid-until": draft.valid_until, "updated": now}
 
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
         warnings = self.screen.check(fx, texts_of(draft))
@@ -341,6 +346,17 @@ class Plan(Overlay):
             item.values["updated"] = instant(self.now)
         return item
 
+    def reword(
+        self, fx: Raise[InvalidMemory | PathNotFound | DuplicateContent], item: Item, record: Record
+    ) -> None:
+        """Put ``record``, which is the item's own with another text, in its place."""
+        self._find_active(fx, item)
+        if record is not item.record:
+            if (same := self._copy_in(workspace_of(item.path), record)) and same is not item:
+                fx.fail(DuplicateContent(existing=same.live_path))
+            item.requalify(self._distinct(fx, record, item.path, item))
+            item.values["updated"] = instant(self.now)
+
     def restore(self, fx: Raise[InvalidMemory | PathNotFound | DuplicateContent], target: Target) -> Item:
         item = self.find(fx, target)
         slot = parse_slot(item.path)
@@ -408,6 +424,10 @@ def _unlike(same: Item, draft: Record) -> tuple[str, ...]:
         )
     if same.all_values().get("task-status") == "done" != draft.task_status:
         return ("the task that has this text is done; update its status to open it again",)
+    until = same.all_values().get("valid-until")
+    if until != draft.valid_until and not draft.expired:
+        end = f"expires at {until}" if until else "does not expire"
+        return (f"the record that has this text {end}; update it to change that",)
     return ()
 
 

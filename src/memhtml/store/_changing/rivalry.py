@@ -97,7 +97,7 @@ class Rivalry:
             new.edges.pop(Edge("contradicts", f"/{old.origin}"), None)
         for rival in list(self._opened[old]):
             self.oppose(new, rival)
-        if old.new or not (rivals := [rival for rival in self._in_conflict_with(old) if rival is not new]):
+        if old.new or not (rivals := [rival for rival in self.in_conflict_with(old) if rival is not new]):
             return
         record = self._plan.view.get(old.origin)
         assert record
@@ -123,7 +123,8 @@ class Rivalry:
         self._opened[item].append(rival)
         self._opened[rival].append(item)
 
-    def _in_conflict_with(self, item: Item) -> Iterator[Item]:
+    def in_conflict_with(self, item: Item) -> Iterator[Item]:
+        """The active records that a ``contradicts`` edge joins to this one."""
         inbound = Edge("contradicts", f"/{item.origin}")
         paths = [edge.href[1:] for edge in item.edges if edge.rel == "contradicts"]
         paths += (

@@ -36,7 +36,7 @@ from memhtml.store._failures import (
     StoreFailure,
 )
 from memhtml.store._reading.listing import Listing, ListOptions, Page
-from memhtml.store._update_options import typed_as
+from memhtml.store._update_options import Expiry, typed_as
 
 T = TypeVar("T")
 
@@ -92,6 +92,7 @@ class _UpdateArguments(Updatable):
 
     path: str | Handle
     title: str = attrs.field(default="", kw_only=True)
+    expires: Expiry = attrs.field(default=None, kw_only=True)
 
 
 @final

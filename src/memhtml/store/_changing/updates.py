@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from memhtml._core.format.fields import UPDATABLE
+from memhtml._core.format.fields import BY_NAME, UPDATABLE
 from memhtml._core.format.secrets import Texts
 from memhtml._core.os.arguments import known_keywords
 from memhtml._core.planning.edits import Labels, RecordEdit, labels_of
@@ -17,7 +17,7 @@ class Changes:
     """The fields that one call to ``function`` gives."""
 
     def __init__(self, function: str, given: Mapping[str, object]) -> None:
-        known_keywords(function, given, [field.name for field in UPDATABLE])
+        known_keywords(function, given, ["expires", *(field.name for field in UPDATABLE)])
         self._given: dict[str, Any] = dict(given)
         self._fields = [field for field in UPDATABLE if field.name in given]
         for field in self._fields:
@@ -25,6 +25,8 @@ class Changes:
             # A draft takes any iterable, and these are read more than once.
             if field.is_list and isinstance(value, Iterable) and not isinstance(value, str):
                 self._given[field.name] = tuple(value)
+        if "expires" in given:
+            self._fields.append(BY_NAME["valid_until"])
 
     def texts(self) -> Texts:
         """The free text among the changes."""

@@ -13,15 +13,20 @@ _STOP = "[.!?\u2026\u3002\uff01\uff1f][\"')\u201d\u2019]*+"
 _NEAR = 80
 
 
+def is_chosen(record: Record) -> bool:
+    """Whether the record's claim is not the one that its text would get by itself."""
+    return flatten(_claim_of(lay_out(record.title, record.text, None))) != flatten(record.claim)
+
+
 def keeping_claim(layout: Layout, old: Record) -> Layout:
     """``layout`` with the claim of ``old``, if that was chosen and the text still states it.
 
-    A claim was chosen if it is not the one that the old text would get by itself. The new text must have it outside
-    code, and on each side of it either the edge of a sentence or the word that was there before.
+    The new text must have it outside code, and on each side of it either the edge of a sentence or the word that
+    was there before.
     """
-    old_text, claim = old.text, old.claim
-    if flatten(_claim_of(lay_out(old.title, old_text, None))) == flatten(claim):
+    if not is_chosen(old):
         return layout
+    old_text, claim = old.text, old.claim
     was_at = _on_one_line(old_text).find(claim)
     was = _neighbours(old_text, was_at, was_at + len(claim)) if was_at >= 0 else (None, None)
     first_prose = next((block for block in layout.blocks if block.kind == "prose"), None)
