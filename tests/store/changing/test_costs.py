@@ -14,7 +14,7 @@ from tests.support import ok
 
 async def many(store, count):
     return [
-        written.path for written in ok(await store.apply(fact(f"Fact {n}") for n in range(count))).results
+        written.path for written in ok(await store.apply(fact(f"Fact n{n}") for n in range(count))).results
     ]
 
 
@@ -50,7 +50,7 @@ async def restore_many(store, count):
 @pytest.mark.parametrize(
     ("change", "count"),
     [
-        (replace_labels, 30),
+        (replace_labels, 150),
         (write_to_every_workspace, 100),
         (move_all_that_one_record_links_to, 40),
         (restore_many, 10),
