@@ -34,6 +34,35 @@ def test_everyday_commands_import_nothing_heavy(tmp_path, command):
     assert "asyncio" not in loaded
 
 
+_CHANGING = ("_core.landing.commits", "_core.planning", "store._changing", "store._results")
+_RARE = ("store._changing.transactions", "store._edit_results", "store._review", "session", "sync", "journal")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "needed", "unneeded"),
+    [
+        (
+            ["write", "--title", "T", "--type", "task", "--claim", "It holds."],
+            "store._results",
+            ["store._reading.brief"],
+        ),
+        (["search", "holds"], "search", ["store", "git", *_CHANGING]),
+        (["list"], "store._reading.listing", ["store._reading.brief", *_CHANGING]),
+        (["brief", "--hook"], "store._reading.brief", ["store._reading.listing", *_CHANGING]),
+    ],
+    ids=["write", "search", "list", "hook"],
+)
+def test_everyday_commands_leave_out_the_code_of_other_operations(
+    memhtml_store, tmp_path, arguments, needed, unneeded
+):
+    # Unlike -X importtime, -v also names what importlib.import_module loads.
+    line = [sys.executable, "-v", "-m", "memhtml", *arguments, "--repo", memhtml_store.root]
+    done = subprocess.run(line, input="", cwd=tmp_path, capture_output=True, text=True, check=True)
+    loaded = set(re.findall(r"^import 'memhtml\.([\w.]+)'", done.stderr, re.MULTILINE))
+    assert needed in loaded
+    assert not loaded & {*unneeded, *_RARE}
+
+
 _WITHOUT_EXTRAS = """
 import sys
 sys.modules.update(dict.fromkeys("mcp jsonschema numpy onnxruntime tokenizers huggingface_hub hypothesis".split()))

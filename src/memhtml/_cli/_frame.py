@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from memhtml.store import Store
 
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 Lines: TypeAlias = "Iterable[RenderableType]"
@@ -115,7 +115,9 @@ class Invocation:
             text = json.dumps(_without_nulls(envelope), ensure_ascii=False, separators=(",", ":"))
         else:
             text = json.dumps(envelope, ensure_ascii=False, indent=2)
-        click.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+        if not text.isascii() or "\x7f" in text:  # JSON has escaped the other controls of ASCII
+            text = re.sub(_CONTROL, lambda found: f"\\u{ord(found[0]):04x}", text)
+        click.echo(text.encode())
 
 
 def _without_nulls(value: object) -> object:
@@ -150,7 +152,7 @@ def text(value: object, style: str = "") -> Text:
     """Anything as one line of terminal text. Line breaks and control characters are spelled out, and cannot act."""
     from rich.text import Text
 
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value)).replace("\n", "\\n"), style)
+    return Text(re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], str(value)).replace("\n", "\\n"), style)
 
 
 def text_block(value: str, indent: str = "  ") -> Text:

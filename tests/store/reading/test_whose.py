@@ -1,5 +1,7 @@
 """The brief says whose a preference is, and which project lies around a submodule."""
 
+from collections import Counter
+
 import pytest
 
 from memhtml import Store
@@ -34,6 +36,20 @@ async def test_a_teammates_preference_carries_their_name(store, tmp_path, how):
         theirs, mine = sorted(lines, key=lambda line: own in line)
         assert theirs.startswith(f"- [the preference of {other}, not of this user] The user")
         assert mine.startswith(f"- The user wants answers in {own}.")
+
+
+async def test_many_preferences_are_traced_in_one_pass_over_the_log(store, tmp_path, monkeypatch):
+    for person, kind in (("Ana", "short"), ("Ben", "long"), ("Ana", "plain"), ("Cy", "dated")):
+        git(store.root, "config", "user.name", person)
+        git(store.root, "config", "user.email", f"{person}@example.com")
+        wishes = (f"{person} wants {kind} {thing}." for thing in ("notes", "names", "mails"))
+        ok(await store.apply(fact(wish, wish, memory_type="user_preference") for wish in wishes))
+    monkeypatch.setenv("GIT_TRACE", str(trace := tmp_path / "trace"))
+    lines = [line for line in ok(await store.brief()).markdown.splitlines() if " wants " in line]
+    said = Counter(line.partition(" wants")[0] for line in lines)
+    mark = "- [the preference of {0}, not of this user] {0}"
+    assert said == {mark.format("Ana"): 6, mark.format("Ben"): 3, "- Cy": 3}
+    assert trace.read_text().count("git diff-tree --stdin") == 1
 
 
 async def test_one_person_with_two_addresses_is_not_a_stranger(store):

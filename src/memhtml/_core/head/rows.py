@@ -157,7 +157,8 @@ class Generation:
                 rows.append((*common, None, None, record, *[None] * len(COLUMNS)))
                 self._skipped += record is not None
                 continue
-            keys = (None, None) if is_archived_path(path) else (record.content_hash, record.frame_key)
+            is_active = not is_archived_path(path)
+            keys = (record.content_hash, record.frame_key) if is_active else (None, None)
             rows.append((*common, *keys, None, *columns_of(record, path)))
             links = [(edge.rel, edge.href) for edge in record.links]
             facets = [(facet.name, facet.value) for facet in record.facets]
@@ -172,7 +173,7 @@ class Generation:
             terms += [(kind, term, row) for kind, term in terms_of(record)]
             workspace = workspace_of(path)
             terms.append(("text", term_in(workspace, text_key(record)), row))
-            if not is_archived_path(path):
+            if is_active:
                 terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
                 counted += counted_under(record, workspace)
         self._size += len(records)

@@ -88,24 +88,38 @@ class Past:
         return {sha: [Step(sha, parent) for parent in parents or [""]] for sha, parents in log.items()}
 
     def deeds(self, starts: Sequence[Record | Removal]) -> Iterator[Deed]:
-        """What each commit did to these records of the tip and these removed ones, newest first, back to their births.
+        """What each commit did to these records, of the tip or removed, newest first and back to their births."""
+        return (deed for _, deed in self._numbered_deeds(starts))
 
-        Each commit hands to its parents the paths that are sought there, each with its record's index in ``starts``.
+    def writings(self, records: Sequence[Record]) -> dict[str, str]:
+        """By path, the commit that wrote each of these records of the tip, as a new one or as a correction."""
+        found: dict[str, str] = {}
+        for index, deed in self._numbered_deeds(records) if records else ():
+            if deed.kind in ("written", "corrected"):
+                found.setdefault(records[index].path, deed.sha)
+        return found
+
+    def _numbered_deeds(self, starts: Sequence[Record | Removal]) -> Iterator[tuple[int, Deed]]:
+        """`deeds`, each with its record's index in ``starts``.
+
+        Each commit hands to its parents the paths that are sought there, each with that index.
         """
         changes = _Changes(self._reader, [step for steps in self.commits.values() for step in steps])
         sought: dict[str, dict[str, int]] = {}
-        removed: dict[str, list[Record]] = {}
+        removed: dict[str, dict[int, Record]] = {}
         ids = []
         for index, start in enumerate(starts):
             if isinstance(start, Removal):
-                removed.setdefault(start.step.sha, []).append(start.record)
+                removed.setdefault(start.step.sha, {})[index] = start.record
                 sha, record = start.step.parent, start.record
             else:
                 sha, record = self._tip, start
             sought.setdefault(sha, {})[record.path] = index
             ids.append(record.id)
         for sha, steps in self.commits.items():
-            yield from (Deed(sha, "removed", record) for record in removed.get(sha, ()))
+            yield from (
+                (index, Deed(sha, "removed", record)) for index, record in removed.get(sha, {}).items()
+            )
             if not (here := sought.pop(sha, None)):
                 continue
             diffs = {step: changes.of(step, here) for step in steps}
@@ -120,7 +134,7 @@ class Past:
             for index, path in touched:
                 deed, earlier = self._deed(sha, path, ids[index], diffs)
                 if deed:
-                    yield deed
+                    yield index, deed
                 for step, source in earlier.items():
                     sought.setdefault(step.parent, {})[source] = index
 

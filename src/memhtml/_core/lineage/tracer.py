@@ -246,6 +246,12 @@ class Tracer:
 
         return max(copies, key=age)
 
+    def writings(self, records: Sequence[Record]) -> dict[str, Entry]:
+        """By path, the commit that wrote each of these records of the tip. One pass over the log serves them all."""
+        shas = self._past.writings(records)
+        commits = entries_named(self._reader.fx, self._root, set(shas.values()))
+        return {path: commits[sha] for path, sha in shas.items()}
+
     def _removals_of(self, target: str) -> list[Removal]:
         """How the record that this target once named, and that the tip lacks, was removed."""
         if record_id := id_in(target):

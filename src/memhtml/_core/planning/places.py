@@ -28,7 +28,8 @@ class Places:
     """The paths in use. Two collide if any filesystem confuses them: by case, Unicode form, or file and folder."""
 
     def __init__(self, view: HeadView) -> None:
-        self._view = view
+        # A path is checked again just after it was chosen.
+        self._occupant = functools.lru_cache(1)(view.occupant)
         self._files: dict[str, str] = {}
         self._folders: dict[str, str] = {}
         self._untried: dict[str, Iterator[str]] = {}
@@ -38,7 +39,7 @@ class Places:
         fold = fold_path(path)
         above = map(self._files.get, _with_parents(fold.rpartition("/")[0]))
         held = self._files.get(fold) or self._folders.get(fold) or next(filter(None, above), None)
-        return held or self._view.occupant(path)
+        return held or self._occupant(path)
 
     def take(self, path: str) -> None:
         fold = fold_path(path)

@@ -148,7 +148,7 @@ def _sections(
     tasks = [record for record in settled if record.memory_type == "task" and record.task_status != "done"]
     sound = [fact for fact in facts if fact.path not in unhelpful]
     most_used = sorted((fact for fact in sound if fact.path in uses), key=lambda fact: -uses[fact.path])
-    sunk = (fact.path for fact in _by_importance(facts) if fact.path in unhelpful)
+    sunk = (fact.path for fact in _by_importance(fact for fact in facts if fact.path in unhelpful))
     preferences = sorted(_by_importance(preferences), key=lambda record: record.path in unhelpful)
     pinned = _by_importance(record for record in recent if record.pinned)
     pinned_tasks = [record for record in pinned if record.memory_type == "task"]
@@ -217,8 +217,7 @@ def _owners(root: Path, view: HeadView, queues: Mapping[str, Sequence[_Item]], b
     from memhtml.store._reading.writers import Writers  # late, since few operations read history
 
     with Do[GitFailure]() as fx:
-        writers = Writers(fx, root, view)
-        return {record.path: name for record in preferences if (name := writers.other_person(record))}
+        return Writers(fx, root, view).other_people(preferences)
     _ = fx.failure  # a history that cannot be read is no reason to start with no brief
     return {}
 

@@ -1,6 +1,7 @@
 """Find out whether another person wrote a record. A record names its agent, so only git's history can tell."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -25,10 +26,15 @@ class Writers:
         self._fx, self._root, self._tip = fx, root, view.sha
         self._tracer = Tracer(fx, root, view)
 
-    def other_person(self, record: Record) -> str | None:
-        """The name of whoever wrote the record's text, unless that is this clone's user or is not known."""
-        entry = self._writing(record) if self._is_shared else None
-        return entry.name if entry and self._is_another(entry.name, entry.email) else None
+    def other_people(self, records: Sequence[Record]) -> dict[str, str]:
+        """By path, the name of whoever wrote each record's text, unless that is this clone's user or is not known."""
+        if not self._is_shared:
+            return {}
+        writings = {record.path: entry for record in records if (entry := self._plain_writing(record))}
+        writings |= self._tracer.writings([record for record in records if record.path not in writings])
+        return {
+            path: entry.name for path, entry in writings.items() if self._is_another(entry.name, entry.email)
+        }
 
     @cached_property
     def _user(self) -> tuple[str, str]:
@@ -56,13 +62,10 @@ class Writers:
                 by_title.setdefault(found[1], []).append(entry)
         return by_title
 
-    def _writing(self, record: Record) -> Entry | None:
-        """The commit that wrote the record. Tracing is slow, and mostly the title and the time leave no doubt."""
+    def _plain_writing(self, record: Record) -> Entry | None:
+        """The commit that wrote the record, if its title and its time leave no doubt. That saves tracing it."""
         created = datetime.fromisoformat(record.created_at[:19].replace(":60", ":59")).replace(tzinfo=UTC)
         near = [
             entry for entry in self._writes.get(record.title, ()) if abs(entry.commit.at - created) < _MOMENT
         ]
-        if len(near) == 1:
-            return near[0]
-        life = self._tracer.life(record.path)
-        return next((entry for deed, entry in reversed(life) if deed.kind in ("written", "corrected")), None)
+        return near[0] if len(near) == 1 else None

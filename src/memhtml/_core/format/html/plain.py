@@ -4,7 +4,9 @@ Most articles are of that kind. The patterns match no character that an HTML par
 the few references that `markup` writes, so a tree gives the same text.
 """
 
+import functools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from memhtml._core.format.html.checks import LANGUAGE
@@ -29,7 +31,7 @@ class Plain(NamedTuple):
     """
 
     claim: str
-    blocks: list[tuple[str | None, str]]
+    blocks: Sequence[tuple[str | None, str]]
     data: str
 
     def attributes(self) -> dict[str, str]:
@@ -50,6 +52,8 @@ class Plain(NamedTuple):
         return Text(pieces, verbatim)
 
 
+# A record's text is mostly asked for just after it was parsed.
+@functools.lru_cache(1)
 def plain_article(html: str, start: int) -> Plain | None:
     """The article that runs from ``start`` to the end of the file, or ``None`` if it needs a tree."""
     found = _ARTICLE.fullmatch(html, start)
