@@ -39,8 +39,11 @@ def landed(store):
     return git(store.root, "log", "--reverse", "--format=%(trailers:key=Memhtml-Delivery,valueonly)").split()
 
 
-def without_text(deliveries):
-    return tuple(attrs.evolve(delivery, draft=Draft(title="")) for delivery in deliveries)
+async def without_text(store, deliveries):
+    ids = {record.path: record.id for record in ok(await store.head()).records()}
+    return tuple(
+        attrs.evolve(each, draft=Draft(title=""), path=f"id:{ids[each.path]}") for each in deliveries
+    )
 
 
 def active(store):
@@ -66,7 +69,7 @@ async def test_memories_land_in_order_and_only_if_their_commit_did(state, store)
     assert landed(store) == ids
     assert ok(await store.read(done[0].path)).tags == ("a", "b")
     assert ok(await state.deliver(store)) == ()
-    assert ok(await state.deliveries(status="delivered")) == without_text(done)
+    assert ok(await state.deliveries(status="delivered")) == await without_text(store, done)
     assert ok(await state.commit(lambda tx: tx.append(A, "message"))).seq == 3
     assert_clean(store.root)
 
@@ -99,7 +102,7 @@ async def test_two_deliverers_at_once_land_each_memory_once(state, rival, store)
     ids = await queue(state, fact("one"), fact("two"), fact("one"))
     first, second = await asyncio.gather(state.deliver(store), rival.deliver(Store(store.root)))
     assert ok(first) == ok(second)
-    assert ok(await state.deliveries(status="delivered")) == without_text(ok(first))
+    assert ok(await state.deliveries(status="delivered")) == await without_text(store, ok(first))
     assert landed(store) == ids and len(active(store)) == 2
 
 

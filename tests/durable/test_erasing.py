@@ -41,6 +41,14 @@ async def test_a_delivered_memory_is_nowhere_in_the_open_database(state, rival, 
     assert await read(state) == 10 and ok(await state.deliver(store)) == ()
 
 
+async def test_a_delivered_row_names_its_record_without_the_title(state, path, store):
+    await queue(state, Draft(title="Alice has zebrapox", body="She is ill."))
+    (delivered,) = ok(await state.deliver(store))
+    (kept,) = ok(await state.deliveries())
+    assert ok(await store.read(kept.path)).path == delivered.path == "areas/inbox/alice-has-zebrapox.html"
+    assert not holds_text(path)
+
+
 async def test_what_earlier_releases_kept_is_erased_on_opening(path):
     await (await opened(path)).close()
     draft = json.dumps({"title": "Health", "body": "Alice has zebrapox. " * 500})

@@ -36,7 +36,8 @@ class Delivery:
     Once delivered it has the ``path`` at which it landed, or that of the active record that already said the
     same. ``reason`` says why the store refused it, or why the last attempt left it pending.
 
-    The database keeps no text of a delivered memory, so its ``draft`` is blank except in the result of `deliver`.
+    The database keeps no text of a delivered memory, and so no title. Except in the result of `deliver`,
+    its ``draft`` is blank and its ``path`` is ``id:ID``, which a `Store` takes wherever it takes a path.
     """
 
     id: str
@@ -128,7 +129,10 @@ async def _in_turn(
             row = await storage.read(fx, lambda db: db.queued(listed.number))
             if row.status == listed.status and row.reason != DISCARDED:
                 row = await _offer(fx, storage, store, row, queued, since)
-    return attrs.evolve(queued, status=row.status, path=row.path, reason=row.reason)
+    path = row.path
+    if path and path.startswith("id:"):  # another process delivered it
+        path = split(await store.resolve(path)).map(lambda record: record.path).value_or(path)
+    return attrs.evolve(queued, status=row.status, path=path, reason=row.reason)
 
 
 async def _offer(
@@ -144,7 +148,10 @@ async def _offer(
     )
     if not isinstance(result, Failure):
         await reach(fx, "after", "delivery")
-        return await settle("delivered", result.unwrap().path, None)
+        # A path is made of the title, and a purge of the record does not reach this database.
+        landed = result.unwrap()
+        row = await settle("delivered", f"id:{landed.id}" if landed.id else landed.path, None)
+        return row._replace(path=landed.path)
     failure = result.failure()
     if isinstance(failure, (*_OF_THE_STORE, StoreConfigInvalid)):
         fx.fail(failure)
