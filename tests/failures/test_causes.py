@@ -22,6 +22,7 @@ from memhtml.failures import (
     GitUnavailable,
     InvalidMemory,
     MissingExtra,
+    PathNotFound,
     PurgeBlocked,
     RevisionNotFound,
     StoreDamaged,
@@ -196,3 +197,14 @@ async def test_a_purge_that_did_not_finish_stops_a_sync(store, tmp_path):
     git(store.root, "tag", "kept", f"HEAD:{path}")
     failed(await store.purge(path))
     assert type(failed(await store.sync())) is PurgeUnfinished
+
+
+async def test_a_change_to_a_record_that_was_retired_meanwhile_says_where_to_read(store):
+    named = f"id:{ok(await store.write(DRAFT)).id}"
+    corrected = ok(await store.correct(named, Draft(title="Kiln", body="Seal the kiln.")))
+    for step in (store.update(named, importance=3), store.correct(named, DRAFT), store.archive(named)):
+        stale = failed(await step)
+        assert stale == PathNotFound(path=corrected.archived_path, moved_to=corrected.path, archived=True)
+    gone = ok(await store.archive(corrected.path)).path
+    stale = failed(await store.move(gone, "areas/kiln.html"))
+    assert "is archived" in str(stale) and "restore" in stale.suggestions[0]

@@ -9,6 +9,7 @@ from memhtml._api.tools.registry import TOOLS, call
 from memhtml._api.tools.setting import Setting
 from memhtml.durable import StateStore
 from memhtml.failures import InvalidMemory
+from memhtml.record import Edge, render_record
 from memhtml.session import append_requests
 from tests.store.facts import commit_by_hand, commits, fact, html_of, write
 from tests.support import cli, failed, git, ok
@@ -136,3 +137,39 @@ async def test_auto_is_the_project_in_every_command(store, tmp_path, monkeypatch
     for command in (["list"], ["search", "tea"], ["log"], ["brief"]):
         shown = cli(*command, *auto).stdout
         assert "projects/shop/" in shown and other not in shown, command
+
+
+async def test_auto_with_no_project_means_the_records_that_have_none(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    mine = await write(store, "Tea", "Tea is drunk at home.")
+    for price in (3, 5):
+        await write(store, "Tea", f"The price of tea is {price}.", workspace="shop")
+    assert ok(await store.conflicts())
+    auto = ("--workspace", "auto", "--repo", store.root)
+    for command in (["list"], ["search", "tea"], ["brief"]):
+        shown = cli(*command, *auto).stdout
+        assert mine in shown and "projects/shop" not in shown, command
+    assert cli("conflicts", *auto).data["conflicts"] == []
+    assert cli("export", tmp_path / "out", *auto).data["exported"] == 1
+    assert "in no project" in cli("log", *auto).envelope["error"]
+    for everywhere, expected in ((False, 1), (True, 3)):
+        asked = {"query": "tea", "all_workspaces": everywhere}
+        assert len((await call(TOOLS["memory_search"], store, asked, Setting(True))).data["hits"]) == expected
+
+
+async def test_what_shows_that_release_1_1_wrote_it_stays_in_its_own_workspace(store):
+    marks = {
+        "old": {},
+        "promoted": {"author": "memhtml journal promote"},
+        "corrected": {"author": "cli", "links": [Edge("supersedes", "/projects/c/old.html")]},
+        "typed": {"author": "cli"},
+        "agents": {"author": "claude-code"},
+        "imported": {"article_data": {"import-digest": "a.b"}},
+    }
+    drafts = {name: fact(name, f"Tea is {name}.", **fields) for name, fields in marks.items()}
+    commit_by_hand(
+        store, {f"projects/c/{name}.html": ok(render_record(draft)).html for name, draft in drafts.items()}
+    )
+    assert await seen_by(store, "C++") == {f"projects/c/{name}.html" for name in list(marks)[:3]}
+    assert len(await seen_by(store, "c")) == len(marks)

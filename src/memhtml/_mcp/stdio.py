@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _Incoming: TypeAlias = SessionMessage | Exception
 
 
-def instructions(workspace: str | None) -> str:
+def instructions(workspace: str | None, *, scoped: bool = False) -> str:
     """What a client tells its model about this server. Codex may show only 250 characters: the first paragraph."""
     text = (
         "memhtml is your memory across sessions. Before a task, call memory_search. Save what later sessions will "
@@ -42,6 +42,8 @@ def instructions(workspace: str | None) -> str:
             f"\n\nThis project's workspace is {quoted(workspace)}. Writes go there, except a user_preference, which "
             "holds everywhere. A search or list covers it and the records of no project, unless you set all_workspaces."
         )
+    elif scoped:
+        text += "\n\nThere is no project here. To search the records of projects too, set all_workspaces."
     return text
 
 
@@ -65,7 +67,7 @@ async def serve(root: Path, setting: Setting) -> None:
     server: Server[Any] = Server(
         "memhtml",
         version=__version__,
-        instructions=instructions(setting.workspace),
+        instructions=instructions(setting.workspace, scoped=setting.scoped),
         on_list_tools=lambda context, params: tools().list(),
         on_call_tool=lambda context, params: tools().call(context, params),
     )

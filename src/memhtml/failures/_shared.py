@@ -176,7 +176,8 @@ class PathNotFound(TaggedFailure):
     """The store holds no record at ``path``. ``moved_to`` is where it went, when that is known.
 
     ``path`` may be ``id:ID``. If copies that were made by hand share that id, ``shared_by`` has their paths.
-    If a file is there but is no valid record, ``damage`` says why.
+    If a file is there but is no valid record, ``damage`` says why. ``archived`` says that a change needs an active
+    record, and the one at ``path`` is archived.
     """
 
     tag: ClassVar[Literal["path.not-found"]] = "path.not-found"
@@ -185,6 +186,7 @@ class PathNotFound(TaggedFailure):
     moved_to: str | None = None
     shared_by: tuple[str, ...] = ()
     damage: str | None = None
+    archived: bool = False
 
     @property
     def suggestions(self) -> tuple[str, ...]:
@@ -192,6 +194,8 @@ class PathNotFound(TaggedFailure):
             return ("Give one of those paths, or run `memhtml doctor --fix` to give each copy its own id.",)
         if self.damage:
             return ("Repair or remove the file, and commit that with git.",)
+        if self.archived and self.moved_to in (None, self.path):
+            return (Advice("To change it, first bring it back with ", operation("restore"), "."),)
         if self.moved_to:
             return (f"The record is now at {self.moved_to}.",)
         return (Advice("Find the path with ", operation("list"), " or ", operation("search"), "."),)
@@ -199,6 +203,8 @@ class PathNotFound(TaggedFailure):
     def __str__(self) -> str:
         if self.shared_by:
             return f"{self.path} names no single record, since it is in {', '.join(self.shared_by[:10])}"
+        if self.archived:
+            return f"{self.path}: it is archived, and the archive is never changed"
         return f"no record at {self.path}" + (
             f", since the file is damaged: {self.damage}" if self.damage else ""
         )

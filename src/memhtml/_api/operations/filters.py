@@ -12,6 +12,7 @@ from memhtml._api.requests import Argument, Flag, Parameter, Shape, one_of, seve
 from memhtml._core.format.paths import BUCKETS
 from memhtml._core.format.text import quoted
 from memhtml._core.format.vocabulary import MEMORY_TYPES, TASK_FILTERS
+from memhtml._core.head.filter import outside_workspaces
 from memhtml.head import Filter
 
 _PARAMETERS = (
@@ -93,9 +94,11 @@ FILTER = filter_shape()
 
 
 async def resolved(fx: Fx, root: Path, where: Filter) -> Filter:
-    """The filter, with the current project in place of the workspace ``auto``."""
-    return (
-        attrs.evolve(where, workspace=await workspace_named(fx, root, "auto"))
-        if is_auto(where.workspace)
-        else where
-    )
+    """The filter, with the current project in place of the workspace ``auto``.
+
+    Where there is no project, that means the records that have none, as it does in a write and in the brief.
+    """
+    if not is_auto(where.workspace):
+        return where
+    name = await workspace_named(fx, root, "auto")
+    return attrs.evolve(where, workspace=name) if name else outside_workspaces(where)

@@ -6,9 +6,11 @@ from typing import Annotated, NamedTuple
 from memhtml._api.encoding import answer
 from memhtml._api.operation import Answer
 from memhtml._api.operations.drafts import RecordPath
-from memhtml._api.operations.workspaces import OnlyWorkspace, workspace_named
+from memhtml._api.operations.filters import resolved
+from memhtml._api.operations.workspaces import OnlyWorkspace, checked_workspace, workspace_named
 from memhtml._api.problems import Fx, Json, refuse
 from memhtml._api.requests import Between, Flag, Operand
+from memhtml.head import Filter
 from memhtml.record import Record
 from memhtml.store import Conflict, LogPage, Settled, Store, Undone
 
@@ -35,6 +37,8 @@ class Log(NamedTuple):
 
 async def log(fx: Fx, store: Store, request: Log) -> Answer[LogPage]:
     workspace = await workspace_named(fx, store.root, request.workspace)
+    if request.workspace and not workspace:
+        refuse(fx, "this folder is in no project, so auto names no workspace; give a name, or leave it out")
     try:
         page = await fx(
             store.log(
@@ -64,7 +68,8 @@ class Conflicts(NamedTuple):
 
 
 async def conflicts(fx: Fx, store: Store, request: Conflicts) -> Answer[tuple[Conflict, ...]]:
-    found = await fx(store.conflicts(workspace=await workspace_named(fx, store.root, request.workspace)))
+    where = await resolved(fx, store.root, Filter(workspace=checked_workspace(fx, request.workspace)))
+    found = await fx(store.conflicts(where))
     return Answer("memory.conflicts", found, {"conflicts": list(map(_conflict, found))})
 
 

@@ -22,6 +22,7 @@ from memhtml._core.format.paths import (
     workspace_folder,
     workspace_of,
 )
+from memhtml._core.head.filter import outside_workspaces
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.failures.advice import Mention, worded
@@ -104,9 +105,9 @@ def _in_workspace(request: object, setting: Setting) -> object:
         case changes.Apply(ops=drafts):
             return request._replace(ops=tuple(map(filed, drafts)))
         case search.Search(where=where) | records.List(where=where) if setting.scoped:
-            return request._replace(
-                where=attrs.evolve(where, workspace=named(where.workspace), include_unfiled=True)
-            )
+            if (name := named(where.workspace)) is None:
+                return request._replace(where=outside_workspaces(where))
+            return request._replace(where=attrs.evolve(where, workspace=name, include_unfiled=True))
         case changes.Correct(target_path=path, draft=draft) if name := setting.workspace:
             # In the folder where release 1.0 filed this name, the correction would be another workspace's record.
             if workspace_of(normalize_path(path)) == folder_name(name) != workspace_folder(name):

@@ -21,6 +21,8 @@ from memhtml._core.format.text import BOM, is_blank
 from memhtml.failures import InvalidMemory
 
 _QUALIFIER = rf"<dl {OMITTED}>\s*<dt>workspace</dt>\s*<dd>([^<]*)</dd>\s*</dl>(?:\r?\n)?"
+# The authors that release 1.1 gave by itself: its own front ends, and the agents that it set up.
+_CLIENTS = frozenset(("cli", "web", "mcp", "claude-code", "codex-mcp-client", "gemini-cli-mcp-client"))
 
 
 def text_key(record: Record) -> str:
@@ -34,9 +36,17 @@ def derived_id(workspace: str | None, created_at: str, content_hash: str) -> str
     return hashlib.sha256(parts.encode(errors="replace")).hexdigest()[:16]
 
 
-def predates_ids(record: Record, workspace: str | None) -> bool:
-    """Whether the record was written without an id, as by release 1.0, even if it has gained one since."""
-    return not record.id or record.id == derived_id(workspace, record.created_at, record.content_hash)
+def may_be_from_1_0(record: Record, workspace: str | None) -> bool:
+    """Whether release 1.0 can have filed the record, or the one that it corrects, in the folder ``workspace``.
+
+    1.0 gave no id, though the record may have gained one since. It had no import, and named no client as the author.
+    """
+    if record.id and record.id != derived_id(workspace, record.created_at, record.content_hash):
+        return False
+    is_later = record.author in _CLIENTS or (
+        "data-import-digest" in record.html and "import-digest" in article_data(record)
+    )
+    return not is_later or any(edge.rel == "supersedes" for edge in record.links)
 
 
 def legacy_hash(draft: Draft) -> str | None:

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
-from memhtml._core.format.identity import predates_ids
+from memhtml._core.format.identity import may_be_from_1_0
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
 
@@ -33,7 +33,7 @@ def facet_term(name: str, value: str) -> str:
 def _workspace_key(record: Record, path: str) -> str:
     if not (folder := workspace_of(path)):
         return UNFILED
-    return fold(folder) + (_EARLY if predates_ids(record, folder) else "")
+    return fold(folder) + (_EARLY if may_be_from_1_0(record, folder) else "")
 
 
 COLUMNS: Final[Mapping[str, Callable[[Record, str], str]]] = {

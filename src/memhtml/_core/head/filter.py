@@ -93,6 +93,11 @@ EVERY_RECORD: Final = Filter(include_archived=True, include_expired=True)
 _NO_CRITERIA = Filter()
 
 
+def outside_workspaces(where: Filter = _NO_CRITERIA) -> Filter:
+    """``where``, for just the records that have no workspace."""
+    return attrs.evolve(where, workspace="memhtml has no such workspace", include_unfiled=True)
+
+
 def amended(where: Filter | None, keywords: Filter = _NO_CRITERIA) -> Filter:
     """``where`` with the criteria that an operation was given as keywords, which replace its own of the same name."""
     if where is None:

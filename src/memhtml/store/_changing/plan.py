@@ -14,7 +14,7 @@ from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml._core.format.identity import (
     is_legacy_copy,
     legacy_hash,
-    predates_ids,
+    may_be_from_1_0,
     qualified,
     qualifier_of,
     text_key,
@@ -98,7 +98,7 @@ class Plan(Overlay):
     def _find_active(self, fx: _EditFx, target: Target) -> Item:
         item = self.find(fx, target)
         if item.archived:
-            _refuse(fx, "it is archived, and the archive is never changed", item.path)
+            fx.fail(PathNotFound(path=item.path, archived=True))
         return item
 
     def as_read(self, fx: Raise[PathNotFound | RecordChanged], path: str, blob_sha: str | None) -> Item:
@@ -146,7 +146,7 @@ class Plan(Overlay):
         name = draft.workspace
         if name and slugify(name) == UNTITLED and workspace == workspace_folder(name) != UNTITLED:
             copy = self._copy_in(UNTITLED, record, draft)
-            return copy if copy and predates_ids(copy.record, UNTITLED) else None
+            return copy if copy and may_be_from_1_0(copy.record, UNTITLED) else None
         return None
 
     def _distinct(

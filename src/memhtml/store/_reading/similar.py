@@ -4,6 +4,7 @@ import logging
 
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, workspace_folders, workspace_of
+from memhtml._core.head.filter import Filter, outside_workspaces
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.tracer import Tracer
 from memhtml.effect import Do, Raise
@@ -17,8 +18,6 @@ from memhtml.store._results import Similar
 _MOST = 3
 _HITS = 20
 _QUERY_LENGTH = 1000
-# A search of a workspace that has no records, with `include_unfiled`, covers just those outside every workspace.
-_NO_WORKSPACE = "memhtml has no such workspace"
 
 
 async def similar_to(
@@ -35,9 +34,8 @@ async def similar_to(
         found |= await branch.look(fx, lambda view: _replacements(fx, branch, view, record, path))
         search = index.search(
             record.claim[:_QUERY_LENGTH].replace('"', " "),
+            outside_workspaces() if name is None else Filter(workspace=name),
             limit=_HITS,
-            workspace=_NO_WORKSPACE if name is None else name,
-            include_unfiled=name is None,
             memory_types=["task"] if record.memory_type == "task" else [],
         )
         for hit in (await fx(search)).hits:
