@@ -29,6 +29,7 @@ async def _through_a_session(root, puts, samples, plumbing=None):
 
 def _with_git(root, puts, samples):
     for put in puts:
+        (root / put.path).parent.mkdir(parents=True, exist_ok=True)
         (root / put.path).write_text(put.html)
     with timing(samples):
         git(root, "add", "--", *(put.path for put in puts))

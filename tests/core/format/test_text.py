@@ -7,6 +7,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from memhtml._core.format.html.checks import block_tag_as_text
+from memhtml._core.format.html.dom import content_hash
 from memhtml._core.format.identity import (
     article_data,
     is_legacy_copy,
@@ -141,6 +142,14 @@ def test_indentation_makes_another_fact_and_composition_does_not():
     assert nested.content_hash != flat.content_hash
     assert text_key(nested) != text_key(flat)
     assert text_key(written("Café opens.")) == text_key(written(unicodedata.normalize("NFD", "Café opens.")))
+
+
+@seed(1)
+@settings(max_examples=300)
+@given(PROSE, st.none() | PROSE)
+def test_the_hash_of_1_0_is_the_same_with_and_without_a_tree(body, claim):
+    by_tree = content_hash(f"<article>{legacy_article(body, claim)}</article>")
+    assert legacy_hash(Draft(title="T", body=body, claim=claim)) == by_tree
 
 
 def test_a_record_of_1_0_is_known_by_its_draft_alone():

@@ -1,7 +1,7 @@
 """The operations by which a person checks what agents have remembered, and takes it back."""
 
 import shlex
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from memhtml._api.encoding import answer
 from memhtml._api.operation import Answer
@@ -12,7 +12,10 @@ from memhtml._api.problems import Fx, Json, refuse
 from memhtml._api.requests import Between, Flag, Operand
 from memhtml.head import Filter
 from memhtml.record import Record
-from memhtml.store import Conflict, LogPage, Settled, Store, Undone
+from memhtml.store import LogPage, Store
+
+if TYPE_CHECKING:
+    from memhtml.store import Conflict, Settled, Undone
 
 _Reason = Annotated[str, Flag("Why. It goes in the commit.")]
 
@@ -59,7 +62,7 @@ class Undo(NamedTuple):
     reason: _Reason = ""
 
 
-async def undo(fx: Fx, store: Store, request: Undo) -> Answer[Undone]:
+async def undo(fx: Fx, store: Store, request: Undo) -> "Answer[Undone]":
     return answer("memory.undone", await fx(store.undo(request.commit, reason=request.reason)))
 
 
@@ -67,13 +70,13 @@ class Conflicts(NamedTuple):
     workspace: OnlyWorkspace = None
 
 
-async def conflicts(fx: Fx, store: Store, request: Conflicts) -> Answer[tuple[Conflict, ...]]:
+async def conflicts(fx: Fx, store: Store, request: Conflicts) -> "Answer[tuple[Conflict, ...]]":
     where = await resolved(fx, store.root, Filter(workspace=checked_workspace(fx, request.workspace)))
     found = await fx(store.conflicts(where))
     return Answer("memory.conflicts", found, {"conflicts": list(map(_conflict, found))})
 
 
-def _conflict(conflict: Conflict) -> Json:
+def _conflict(conflict: "Conflict") -> Json:
     newer, older = conflict.newer, conflict.older
     commands = {
         "keepNewer": _settling(newer.path, older.path),
@@ -100,7 +103,7 @@ class Settle(NamedTuple):
     if_unchanged: tuple[str, str] | None = None
 
 
-async def settle(fx: Fx, store: Store, request: Settle) -> Answer[Settled]:
+async def settle(fx: Fx, store: Store, request: Settle) -> "Answer[Settled]":
     settled = store.settle(
         request.keep,
         request.other,

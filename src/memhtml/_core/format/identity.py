@@ -12,6 +12,7 @@ from memhtml._core.format.claims.prose import lay_out
 from memhtml._core.format.editors import set_meta
 from memhtml._core.format.html.dom import content_hash, digest, parse_document
 from memhtml._core.format.html.markdown import OMITTED, article_text
+from memhtml._core.format.html.plain import plain_article
 from memhtml._core.format.html.tokens import tokens
 from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_text
@@ -57,6 +58,8 @@ def legacy_hash(draft: Draft) -> str | None:
     if not is_blank(draft.article_html or ""):
         return None
     article = legacy_article(draft.body, draft.claim)
+    if plain := plain_article(f"<article>\n{article}\n</article>\n</body>\n</html>\n", 0):
+        return digest(plain.text().canonical())
     return content_hash(f"<article>{article}</article>")
 
 
