@@ -1,0 +1,150 @@
+"""`Checker`: compare the citations of records with the project in a folder. It blocks."""
+
+import math
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from memhtml._citations.evidence import Evidence, evidence_of
+from memhtml._citations.finding import Finder, Finding, OutOfTime
+from memhtml._citations.memo import Memo
+from memhtml._citations.results import CitationCheck, RecordCheck
+from memhtml._citations.tree import Tree
+from memhtml._core.format.citations import has_citations
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import workspace_folder, workspace_of
+from memhtml._core.git.process import attempt
+from memhtml._core.git.project import project_in
+from memhtml.effect import split
+
+_PATIENCE_SECONDS = 1.0
+_BEST_FIRST = ("holds", "changed", "unknown", "gone")
+_ELSEWHERE: Final = Finding("unknown", reason="this is not the project that it cites")
+
+
+class Judged(NamedTuple):
+    evidence: Evidence
+    finding: Finding
+
+    def as_result(self, diff: str | None = None) -> CitationCheck:
+        evidence, finding = self
+        return CitationCheck(
+            cite=evidence.cite,
+            state=finding.state,
+            now=finding.now,
+            reason=finding.reason or None,
+            unmerged=finding.unmerged,
+            watched=evidence.is_watched,
+            commit=evidence.commit or None,
+            branch=evidence.branch or None,
+            diff=diff,
+        )
+
+
+def result_of(record: Record, cites: Iterable[CitationCheck]) -> RecordCheck:
+    return RecordCheck(path=record.path, id=record.id, title=record.title, cites=tuple(cites))
+
+
+class Checker:
+    """One look at the project around ``folder``, if there is one, for the store at ``root``.
+
+    With ``hurried``, nobody asked for the check. It then gives the search of other files about a second.
+    """
+
+    def __init__(self, root: Path, folder: Path | None, *, hurried: bool = False) -> None:
+        tree = Tree.around(folder)
+        self.tree, self._root, self._hurried = tree, root, hurried
+        deadline = time.monotonic() + _PATIENCE_SECONDS if hurried else math.inf
+        self._work = (Finder(tree, deadline), Memo(root, tree)) if tree else None
+        self._has_commit = cache(lambda commit: bool(tree and commit and tree.git.resolve(commit)))
+
+    @cached_property
+    def _workspace(self) -> str | None:
+        """The folder of this project's workspace."""
+        from memhtml._core.lineage.projects import Recognition, Register, register_at  # rarely needed
+
+        with suppress(OSError):
+            if self.tree and (project := project_in(self.tree.top)):
+                register = split(attempt("ls-tree", register_at, self._root, "HEAD")).value_or(Register())
+                return workspace_folder(Recognition(project, register).workspace)
+        return None
+
+    def is_ours(self, evidence: Evidence) -> bool:
+        """Whether the citation was made in this project: in this clone, one of the same remote, or on its commits."""
+        if not self.tree:
+            return False
+        return not set(evidence.marks).isdisjoint(self.tree.marks[1]) or self._has_commit(evidence.commit)
+
+    def is_filed_here(self, record: Record) -> bool:
+        workspace = workspace_of(record.path)
+        return workspace is not None and workspace == self._workspace
+
+    def concerns(self, record: Record) -> bool:
+        """Whether the record cites this project, or is in its workspace. One that was never fingerprinted may."""
+        lines = [line for lines in evidence_of(record).values() for line in lines]
+        if any(map(self.is_ours, lines)) or self.is_filed_here(record):
+            return True
+        return not workspace_of(record.path) and not any(line.marks for line in lines)
+
+    def judge(self, records: Sequence[Record]) -> list[list[Judged]]:
+        """For each record, what has become of each of its citations."""
+        cited = [evidence_of(record).values() for record in records]
+        wanted = [
+            line
+            for record, citations in zip(records, cited, strict=True)
+            for lines in citations
+            for line in lines
+            if self.is_ours(line) or not line.marks or self.is_filed_here(record)
+        ]
+        findings = self._findings(wanted)
+
+        def judged(line: Evidence) -> Judged:
+            finding = findings.get(line, _ELSEWHERE)
+            # Several repositories may share a workspace, so with no other sign only the code itself is proof.
+            is_proof = finding.path == line.place.path and finding.state == "holds"
+            is_like = finding.state == "changed" and finding.local and bool(line.place.first)
+            is_known = self.is_ours(line) or is_proof or is_like or finding.state == "unknown"
+            return Judged(line, finding if is_known else _ELSEWHERE)
+
+        return [
+            [
+                min(map(judged, lines), key=lambda one: _BEST_FIRST.index(one.finding.state))
+                for lines in citations
+            ]
+            for citations in cited
+        ]
+
+    def _findings(self, wanted: Sequence[Evidence]) -> dict[Evidence, Finding]:
+        if not self._work:
+            return {}
+        finder, memo = self._work
+        recalled = {line: memo.recall(line) for line in wanted}
+        findings = {line: old.finding for line, old in recalled.items() if old and old.current}
+        missing = sorted((line for line in recalled if line not in findings), key=lambda line: line.cite)
+        finder.expect(missing)
+        for line in missing:
+            old = recalled[line]
+            # In a hurry, code that was nowhere is looked for only in the files that have changed since.
+            since = old.commit if self._hurried and old and old.finding.state == "gone" else ""
+            try:
+                findings[line] = finder.find(line, since)
+            except OutOfTime:
+                reason = "it is no longer at its place; `memhtml check` looks further"
+                findings[line] = old.finding if old else Finding("unknown", reason=reason)
+            else:
+                if not since:
+                    memo.keep(line, findings[line])
+        memo.save()
+        return findings
+
+    def states(self, records: Iterable[Record]) -> dict[str, RecordCheck]:
+        """The state of each active record that has citations, by its path."""
+        citing = [record for record in records if has_citations(record) and not record.archived]
+        return {
+            record.path: result_of(record, (one.as_result() for one in judged))
+            for record, judged in zip(citing, self.judge(citing), strict=True)
+            if judged
+        }
