@@ -22,7 +22,11 @@ from tests.support import cli, git, ok
 from tests.sync.pairs import Pair
 
 # Two values for a field that those of its kind do not suit, such as one with a pattern.
-SAMPLES = {"memory_type": ("task", "task"), "title": ("Order clay", "Order more clay")}
+SAMPLES = {
+    "cites": (("clay.txt:1-2", "a b.txt"), ("clay.txt:3",)),
+    "memory_type": ("task", "task"),
+    "title": ("Order clay", "Order more clay"),
+}
 BY_SHAPE = {
     "text": ('first "one" & <b>', "second: é"),
     "list": (("red", 'a "b" & c'), ("blue",)),
@@ -50,6 +54,15 @@ def held(record, fields):
 
 def named(fields):
     return pytest.mark.parametrize("field", fields, ids=lambda field: field.name)
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """The current folder, with the files that the samples cite."""
+    (folder := tmp_path / "project").mkdir()
+    for name in ("clay.txt", "a b.txt"):
+        (folder / name).write_text("red\nwhite\nblue\n")
+    monkeypatch.chdir(folder)
 
 
 @pytest.fixture
@@ -156,7 +169,9 @@ async def test_the_commands_take_and_show_each_field(store):
     assert shown(run("read", path), UPDATABLE) == samples(UPDATABLE, 1)
     singles = [field for field in OFFERED if not field.is_list]
     path = run("correct", path, "--body=Mop the floor.", *flags(singles, 0))["path"]
-    assert shown(run("read", path), OFFERED) == samples(OFFERED, 1) | samples(singles, 0)
+    assert shown(run("read", path), OFFERED) == samples(OFFERED, 0) | samples(UPDATABLE, 1) | samples(
+        singles, 0
+    )
 
 
 async def test_the_tools_take_and_show_each_field(store):

@@ -3,18 +3,16 @@
     python -m tests.benchmarks.citations [CORPUS ...]
 
 Every function of the earlier version is cited, and checked in the later one, which is a folder with no git history.
-The releases come from npm and crates.io through their own clients, into a temporary folder. It needs npm for
-JavaScript, and cargo and rustfmt for Rust.
+The releases come from npm and PyPI through their own clients, into a temporary folder. It needs npm, and the
+parsers and formatters that `nox -s bench` installs.
 """
 
 import argparse
 import ast
-import io
-import json
 import shutil
 import subprocess
 import sys
-import tarfile
+import sysconfig
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -32,12 +30,12 @@ CORPORA = {
     "memhtml-1.1": ("python", "", "ff64c7fcde0c", "HEAD", "src"),
     "axios": ("javascript", "axios", "1.2.0", "1.7.9", "lib"),
     "undici": ("javascript", "undici", "5.28.4", "6.19.8", "lib"),
-    "rayon": ("rust", "rayon", "1.5.3", "1.10.0", "src"),
-    "tokio-util": ("rust", "tokio-util", "0.6.9", "0.7.12", "src"),
+    "psutil": ("c", "psutil", "5.9.0", "6.1.1", "psutil"),
+    "bitarray": ("c", "bitarray", "2.7.0", "3.0.0", "bitarray"),
 }
 GRAMMARS = {
     "javascript": ({"function_declaration", "generator_function_declaration", "method_definition"}, "*.js"),
-    "rust": ({"function_item"}, "*.rs"),
+    "c": ({"function_definition"}, "*.c"),
     "python": (set(), "*.py"),
 }
 
@@ -58,22 +56,26 @@ def run(*command, cwd=None):
 
 
 def fetch(language, package, version, folder, into):
-    if language == "python":
-        tarfile.open(fileobj=io.BytesIO(run("git", "archive", version, folder, cwd=HERE))).extractall(
-            into, filter="data"
-        )
-        return
     with tempfile.TemporaryDirectory() as scratch:
-        if language == "javascript":
-            packed = run("npm", "pack", "--silent", f"{package}@{version}", cwd=scratch).decode().strip()
-            tarfile.open(Path(scratch, packed)).extractall(scratch, filter="data")
-            source = Path(scratch, "package")
+        if language == "python":
+            run(
+                "git",
+                "archive",
+                "--prefix=package/",
+                "-o",
+                f"{scratch}/source.tar",
+                version,
+                folder,
+                cwd=HERE,
+            )
+        elif language == "javascript":
+            run("npm", "pack", "--silent", f"{package}@{version}", cwd=scratch)
         else:
-            run("cargo", "init", "--name", "scratch", "--vcs", "none", cwd=scratch)
-            run("cargo", "add", f"{package}@={version}", cwd=scratch)
-            packages = json.loads(run("cargo", "metadata", "--format-version", "1", cwd=scratch))["packages"]
-            source = next(Path(each["manifest_path"]).parent for each in packages if each["name"] == package)
-        shutil.copytree(source / folder, into / folder)
+            asked = ("--no-deps", "--no-binary", package, f"{package}=={version}")
+            run(sys.executable, "-m", "pip", "download", *asked, cwd=scratch)
+        [archive] = Path(scratch).iterdir()
+        run("tar", "-xf", archive, "--strip-components=1", cwd=scratch)
+        shutil.copytree(Path(scratch, folder), into / folder)
 
 
 def reformat(language, top):
@@ -94,7 +96,8 @@ def reformat(language, top):
     elif language == "javascript":
         run("npx", "--yes", "prettier@3", "--write", "--use-tabs", "--print-width=70", ".", cwd=top)
     else:
-        run("rustfmt", "--edition=2021", "--config=max_width=76,hard_tabs=true", *top.rglob("*.rs"))
+        style = "--style={BasedOnStyle: Google, ColumnLimit: 100, UseTab: Always, SortIncludes: false}"
+        run(shutil.which("clang-format", path=sysconfig.get_path("scripts")), "-i", style, *top.rglob("*.c"))
 
 
 def python_functions(text):
@@ -127,12 +130,17 @@ def grammar_functions(language, text):
         is_layout = node.type in ("parenthesized_expression", "formal_parameters") and len(parts) == 1
         return parts[0] if is_layout else f"{node.type}[{' '.join(parts)}]"
 
+    def name_of(node):
+        if node.type == "function_definition":
+            while inner := node.child_by_field_name("declarator"):
+                node = inner
+            return [node.text.decode()]
+        return [name.text.decode()] if (name := node.child_by_field_name("name")) else []
+
     def below(node, names):
         for child in node.named_children:
-            fields = ("trait", "type") if child.type == "impl_item" else ("name",)
-            named = [part.text.decode() for field in fields if (part := child.child_by_field_name(field))]
-            inner = (*names, *named)
-            if child.type in GRAMMARS[language][0]:
+            inner = (*names, *name_of(child))
+            if child.type in GRAMMARS[language][0] and not child.has_error:
                 yield inner, child.start_point[0] + 1, child.end_point[0] + 1, syntax(child)
             yield from below(child, inner)
 

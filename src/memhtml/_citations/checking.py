@@ -11,11 +11,11 @@ from typing import Final, NamedTuple
 from memhtml._citations.evidence import Evidence, evidence_of
 from memhtml._citations.finding import Finder, Finding, OutOfTime
 from memhtml._citations.memo import Memo
-from memhtml._citations.results import CitationCheck, RecordCheck
 from memhtml._citations.tree import Tree
 from memhtml._core.format.citations import has_citations
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import workspace_folder, workspace_of
+from memhtml._core.format.staleness import CitationCheck, RecordCheck
 from memhtml._core.git.process import attempt
 from memhtml._core.git.project import project_in
 from memhtml.effect import split

@@ -12,8 +12,8 @@ from memhtml._citations.matching.canonical import digest_of
 from memhtml._citations.matching.fingerprint import Fingerprint, read_fingerprint
 from memhtml._citations.matching.locating import SURE, Match, locate
 from memhtml._citations.matching.source import Source, Span, short_hash, words_in
-from memhtml._citations.results import CitationState
 from memhtml._citations.tree import MAX_TEXT_BYTES, Missing, Opaque, Tree, Unreadable, text_in
+from memhtml._core.format.staleness import CitationState
 
 _MOST_FILES = 30
 _MOST_COMMITS = 8

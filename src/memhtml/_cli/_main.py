@@ -25,6 +25,7 @@ COMMANDS = {
         **dict.fromkeys(("read", "list", "history", "reinforce"), "records"),
         "brief": "brief",
     },
+    "Check facts against code": dict.fromkeys(("check", "confirm"), "citations"),
     "Review": {**dict.fromkeys(("log", "undo", "conflicts", "settle"), "review"), "purge": "purge"},
     "Bring in, take out and share": {
         **dict.fromkeys(("import", "export"), "notes"),

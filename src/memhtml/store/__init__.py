@@ -33,6 +33,8 @@ from memhtml.store._store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Store
 from memhtml.store._update_options import UpdateOptions
 
 if TYPE_CHECKING:
+    from memhtml._citations.results import Checked, Confirmed
+    from memhtml._core.format.staleness import CitationCheck, CitationState, RecordCheck
     from memhtml._core.landing.recovery.doubts import DroppedWrite
     from memhtml._purge.failures import (
         AdoptFailure,
@@ -80,6 +82,8 @@ else:
     # The names above, by their modules. They are imported at their first use, so that a command makes only the classes
     # of its own operation.
     _LATE = {
+        "_citations.results": "Checked Confirmed",
+        "_core.format.staleness": "CitationCheck CitationState RecordCheck",
         "_core.landing.recovery.doubts": "DroppedWrite",
         "_purge.failures": "AdoptFailure PurgedCredentialRepeated PurgedRecordRestored PurgeFailure PurgeIncomplete",
         "store._changing.delivery": "Delivered",
@@ -124,6 +128,10 @@ __all__ = [
     "BatchRejected",
     "Brief",
     "ChangeFailure",
+    "Checked",
+    "CitationCheck",
+    "CitationState",
+    "Confirmed",
     "Conflict",
     "CorrectFailure",
     "Corrected",
@@ -174,6 +182,7 @@ __all__ = [
     "PurgedRecordRestored",
     "ReadFailure",
     "RecordChanged",
+    "RecordCheck",
     "RenameFailure",
     "Repair",
     "Revision",

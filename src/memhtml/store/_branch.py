@@ -96,6 +96,7 @@ class Branch:
     allow_secrets: bool = False
     inside: Confinement | None = None
     new_plan: Callable[[Path, HeadView, datetime, WriteBarPolicy, Screen], Plan] | None = None
+    project: Path | None = None
     _last: Kept[HeadView] = attrs.field(factory=Kept, init=False)
 
     async def tip(self, fx: Raise[StoreFailure]) -> str:
@@ -133,7 +134,9 @@ class Branch:
     def plan(self, view: HeadView, bar: WriteBarPolicy) -> Plan:
         from memhtml.store._changing.plan import Plan
 
-        return (self.new_plan or Plan)(self.root, view, utc_now(), bar, self.screen())
+        plan = (self.new_plan or Plan)(self.root, view, utc_now(), bar, self.screen())
+        plan.cite_in(self.project)
+        return plan
 
     def forget(self) -> None:
         """Drop the last view, whose cache has been replaced."""

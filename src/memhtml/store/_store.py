@@ -14,12 +14,13 @@ from contextlib import AbstractAsyncContextManager
 from datetime import date, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar, Unpack, cast, final
+from typing import TYPE_CHECKING, Literal, Never, TypeVar, Unpack, cast, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
+from memhtml._core.format.citations import has_citations
 from memhtml._core.format.paths import workspace_problem
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
@@ -67,6 +68,8 @@ from memhtml.store._failures import (
 from memhtml.store._update_options import UpdateArguments, typed_as
 
 if TYPE_CHECKING:
+    from memhtml._citations.results import Checked, Confirmed
+    from memhtml._core.format.staleness import RecordCheck
     from memhtml.access import (
         Exported,
         ExportFailure,
@@ -139,6 +142,8 @@ class Store:
 
     A change that seems to hold a credential is a `CredentialRefused`. With ``allow_secrets``, or where
     ``git config memhtml.secrets`` is ``warn``, it is made, and has ``warnings`` in its result.
+
+    Citations lead into the project that holds the folder ``project``, which by default is the current one.
     """
 
     def __init__(
@@ -152,6 +157,7 @@ class Store:
         wait: timedelta = QUEUE_WAIT,
         progress: Callable[[int, int], None] | None = None,
         allow_secrets: bool = False,
+        project: str | os.PathLike[str] | None = None,
     ) -> None:
         root = Path(os.path.abspath(os.path.expanduser(root)))
         for name, function in (("plumbing", plumbing), ("progress", progress)):
@@ -161,6 +167,7 @@ class Store:
         self._branch = Branch(
             root, ref, plumbing, duration("wait", wait), progress, flag("allow_secrets", allow_secrets)
         )
+        self._branch.project = Path(os.path.abspath(os.path.expanduser(project))) if project else Path()
         self._embedder, self._reranker = embedder, reranker
         self._described: Described = {}
 
@@ -177,6 +184,11 @@ class Store:
         """The ``progress`` callback that the store was made with, to pass on to its `index`."""
         return self._branch.progress
 
+    @property
+    def project(self) -> Path | None:
+        """The folder of the project that citations lead into. A confined store has one only if it was given."""
+        return self._branch.project
+
     def confined_to(self, workspaces: str | Iterable[str]) -> Store:
         """This store for a caller that may reach only these workspaces. A draft that names none goes to the first.
 
@@ -192,6 +204,8 @@ class Store:
         store._branch = attrs.evolve(
             self._branch, inside=inside, new_plan=partial(ConfinedPlan, inside=inside)
         )
+        if self.project == Path():  # its caller must not learn of the files where this program happens to run
+            store._branch.project = None
         store.index = self.index.confined_to(inside.names)
         confine(store, inside)
         return store
@@ -665,6 +679,7 @@ class Store:
         shown, and nothing is counted as read. Times are in UTC, or with ``local_times`` in this machine's zone.
         """
         from memhtml.store._reading.brief import write_brief
+        from memhtml.store._reading.states import States
 
         where, budget = amended(where, Filter(workspace=workspace)), whole_number("budget", budget)
         if budget < MIN_BRIEF_BUDGET:
@@ -673,7 +688,16 @@ class Store:
             name, conditions = where.workspace, conditions_of(fx, where)
             return IOSuccess(
                 await self._branch.look(
-                    fx, lambda view: write_brief(self.root, view, name, conditions, budget, local_times)
+                    fx,
+                    lambda view: write_brief(
+                        self.root,
+                        view,
+                        name,
+                        conditions,
+                        budget,
+                        local_times,
+                        States(self.root, self.project),
+                    ),
                 )
             )
         return IOFailure(fx.failure)
@@ -821,6 +845,61 @@ class Store:
             rerank=rerank,
             progress=self._branch.progress,
         )
+
+    async def check(
+        self, where: Filter | None = None, *, since: str | None = None, everything: bool = False
+    ) -> IOResult[Checked, FilterFailure]:
+        """Compare citations with the working tree of the `project`. It makes no commit.
+
+        It checks the active records that cite this project or are in its workspace, or those of the workspace that
+        ``where`` names. It gives those that do not hold, or ``everything``. ``since`` is a commit of the project, or a
+        range ``A..B``, and limits the check to what changed there. One that this clone lacks is an `InvalidQuery`.
+        """
+        from memhtml.store._reading.checks import check
+
+        since, everything = optional_string("since", since), flag("everything", everything)
+        with Do[FilterFailure]() as fx:
+            conditions = conditions_of(fx, amended(where))
+            return IOSuccess(
+                await self._branch.look(
+                    fx, lambda view: check(fx, self.root, self.project, view, conditions, since, everything)
+                )
+            )
+        return IOFailure(fx.failure)
+
+    async def states(self, records: Iterable[Record]) -> IOResult[Mapping[str, RecordCheck], Never]:
+        """The check of each of these active records that has citations, by its path, as a search makes it.
+
+        Unlike `check`, it gives no diffs, and looks in other files for only about a second.
+        """
+        from memhtml.store._reading.states import States
+
+        citing = [record for record in records if has_citations(instance_of("each record", record, Record))]
+        return IOSuccess(await in_thread(States(self.root, self.project).of, citing) if citing else {})
+
+    async def confirm(
+        self, path: str, *, cites: str | Iterable[str] | None = None, if_unchanged: str | None = None
+    ) -> IOResult[Confirmed, UpdateFailure]:
+        """Say that a fact is still true, and take new fingerprints of its code where that now is.
+
+        A citation that is gone is dropped, and one that is unknown stays as it is. If all are unknown, or there are
+        none, it is an `InvalidMemory`. ``cites`` replaces them all. ``if_unchanged`` is as for `correct`.
+        """
+        from memhtml._citations.results import Confirmed
+        from memhtml._core.landing.commits import message
+
+        path, seen = string("path", path), optional_string("if_unchanged", if_unchanged)
+        given = None if cites is None else strings("cites", cites)
+        with Do[UpdateFailure]() as fx:
+            (item, kept, dropped), sha, *_ = await self._branch.change(
+                fx,
+                lambda plan: plan.confirm(fx, plan.as_read(fx, path, seen), given),
+                message("confirm", path),
+            )
+            return IOSuccess(
+                Confirmed(path=item.path, id=item.id, cites=kept, dropped=dropped, commit_sha=sha)
+            )
+        return IOFailure(await self._explained(fx.failure))
 
     async def reinforce(
         self, paths: str | Iterable[str], signal: Signal

@@ -9,6 +9,7 @@ from memhtml._api.operations.drafts import AGENTS_TYPE
 from memhtml._api.operations.workspaces import is_auto, workspace_named
 from memhtml._api.problems import Fx, Json, refuse
 from memhtml._api.requests import Argument, Flag, Parameter, Shape, one_of, several
+from memhtml._core.format.citations import place_in
 from memhtml._core.format.paths import BUCKETS
 from memhtml._core.format.text import quoted
 from memhtml._core.format.vocabulary import MEMORY_TYPES, TASK_FILTERS
@@ -44,6 +45,12 @@ _PARAMETERS = (
         ),
         Argument("name=value"),
     ),
+    Parameter(
+        "about",
+        str,
+        Flag("Only what cites this file, or one in this folder.", "FILE", once=True),
+        Argument("A file or folder that it cites."),
+    ),
     Parameter("para", one_of(BUCKETS), Flag("Only in this top folder."), Argument("The top folder.")),
     Parameter(
         "task_status",
@@ -77,7 +84,17 @@ def filter_shape(*tool_arguments: str) -> Shape[Filter]:
 def _filter(fx: Fx, values: Json) -> Filter:
     criteria = {_PLURALS.get(name, name): value for name, value in values.items()}
     criteria["facets"] = _facets(fx, values.get("facets", ()))
+    if about := values.get("about"):
+        criteria["about"] = _from_the_root(about)
     return Filter(**criteria)
+
+
+def _from_the_root(about: str) -> str:
+    """A file or folder as a citation names it, if it was given as absolute or from the current folder."""
+    from memhtml._core.git.project_files import path_from_root, project_root  # few commands need it
+
+    top = project_root(Path())
+    return path_from_root(top, Path(), place_in(about).path) if top else about
 
 
 def _facets(fx: Fx, pairs: Iterable[str]) -> dict[str, list[str]]:

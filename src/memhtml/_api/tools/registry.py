@@ -10,7 +10,7 @@ from returns.result import Failure, Result, Success
 from memhtml._api.decoding import decode_arguments
 from memhtml._api.encoding import in_snake_case
 from memhtml._api.operation import Tool
-from memhtml._api.operations import brief, changes, journal, records, search, upkeep
+from memhtml._api.operations import brief, changes, citations, journal, records, search, upkeep
 from memhtml._api.operations.workspaces import is_auto
 from memhtml._api.problems import Json, Problem
 from memhtml._api.tools.pages import more
@@ -32,13 +32,21 @@ from memhtml.store import Store
 
 TOOLS: dict[str, Tool[..., Any]] = {
     member.name: member
-    for module in (brief, changes, search, records, upkeep, journal)
+    for module in (brief, changes, citations, search, records, upkeep, journal)
     for member in vars(module).values()
     if isinstance(member, Tool)
 }
 DAILY = (
     *("memory_search", "memory_write", "memory_correct", "memory_read", "memory_brief"),
-    *("memory_edit", "memory_update", "memory_archive", "memory_reinforce", "journal_put", "journal_get"),
+    *(
+        "memory_edit",
+        "memory_update",
+        "memory_archive",
+        "memory_reinforce",
+        "memory_confirm",
+        "journal_put",
+        "journal_get",
+    ),
 )
 """What an agent needs every day. A model pays for these in every conversation, so a test limits their size."""
 _RARE_ARGUMENTS = ("session_id", "prompt_id", "turn_uuid", "strict_path", "article_html")
@@ -126,7 +134,7 @@ async def call(
         request = _in_workspace(fx.bind(decoded(tool, arguments)), setting)
         known: Json = {"request": request, "store": store, "store_root": store.root, "pages": setting.pages}
         if "index" in takes:
-            known["index"] = store.index
+            known |= {"index": store.index, "project": store.project}
         if "book" in takes:
             known["book"] = await fx(open_journal())
         answer = await tool(fx, **{name: known[name] for name in known.keys() & takes})

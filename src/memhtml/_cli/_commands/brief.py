@@ -41,7 +41,7 @@ async def brief(
         return answer, answer.result.splitlines()
     output, late = answer_hook(
         sys.stdin.buffer,
-        lambda fx, folder: operation.brief(fx, Store(call.root(fx)), request, folder),
+        lambda fx, folder: operation.brief(fx, Store(call.root(fx), project=folder), request, folder),
         client=client,
         pull=call.named_root if sync else None,
     )

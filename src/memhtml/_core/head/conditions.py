@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
+from memhtml._core.format.citations import subjects_of
 from memhtml._core.format.identity import may_be_from_1_0
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
@@ -50,6 +51,7 @@ TERMS: Final[Mapping[str, Callable[[Record], Iterable[str]]]] = {
     "tag": lambda record: map(fold, record.tags),
     "folded entity": lambda record: map(fold, record.entities),
     "facet": lambda record: (facet_term(facet.name, facet.value) for facet in record.facets),
+    "about": lambda record: set(map(fold, subjects_of(record))),
     "task": lambda record: (record.task_status,) if record.task_status else (),
 }
 """The keys of which a record has any number of values. Each value is a row of the table ``terms(id, kind, term)``."""
@@ -106,6 +108,7 @@ class Condition(NamedTuple):
 Conditions: TypeAlias = tuple[Condition, ...]
 
 ACTIVE: Final = Condition("para", "NOT IN", ("archive",))
+CITING: Final = Condition("about", ">", ("",))
 
 
 def in_workspaces(

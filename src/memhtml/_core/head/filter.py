@@ -1,17 +1,20 @@
 """`Filter`, which says which records are meant, and the one place where it is checked and interpreted."""
 
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Final, final
 
 import attrs
 
+from memhtml._core.format.citations import place_in
 from memhtml._core.format.paths import BUCKETS, folder_name, workspace_folders, workspace_problem
 from memhtml._core.format.text import is_encodable, quoted
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.format.vocabulary import MEMORY_TYPES, OPEN_STATUSES, TASK_FILTERS
 from memhtml._core.head.conditions import (
     ACTIVE,
+    CITING,
     Condition,
     Conditions,
     facet_term,
@@ -69,7 +72,8 @@ class Filter:
     ``include_archived`` is set or ``para`` is ``archive``. Active ones whose ``valid_until`` has passed are left
     out unless ``include_expired`` is set. ``as_of`` takes instead the records that were valid at that time, archived
     or not.
-    The ``task_status`` ``open`` is any but ``done``.
+    The ``task_status`` ``open`` is any but ``done``. ``about`` is a file or folder, from the root of a project, which
+    the record cites or watches.
 
     An argument of the wrong Python type raises ``TypeError``. An unknown type, ``para`` or ``task_status``, a
     blank ``workspace``, a malformed time, or more than 500 values in all, is an `InvalidQuery` from the operation that
@@ -82,6 +86,7 @@ class Filter:
     tags: tuple[str, ...] = attrs.field(default=(), converter=_tags)
     entity: str | None = attrs.field(default=None, validator=_is_text)
     facets: Mapping[str, tuple[str, ...]] = attrs.field(default=None, converter=_facets, hash=False)
+    about: str | None = attrs.field(default=None, validator=_is_text)
     para: str | None = attrs.field(default=None, validator=_is_text)
     task_status: str | None = attrs.field(default=None, validator=_is_text)
     include_archived: bool = attrs.field(default=False, validator=_is_flag)
@@ -109,7 +114,7 @@ def amended(where: Filter | None, keywords: Filter = _NO_CRITERIA) -> Filter:
 
 def conditions_of(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
     """Check the filter's values, and give the conditions that hold for just the records that it means."""
-    values = [*where.memory_types, *where.tags, *filter(None, (where.workspace, where.entity))]
+    values = [*where.memory_types, *where.tags, *filter(None, (where.workspace, where.entity, where.about))]
     values += [f"{name}={value}" for name, accepted in where.facets.items() for value in accepted]
     if len(values) > MAX_FILTER_VALUES:
         fx.fail(InvalidQuery(reason=f"the filters have more values than the limit of {MAX_FILTER_VALUES}"))
@@ -130,6 +135,9 @@ def _conditions(fx: Raise[InvalidQuery], where: Filter) -> Iterator[Condition]:
     yield _any_of("tag", map(fold, where.tags))
     if where.entity:
         yield _any_of("folded entity", [fold(where.entity)])
+    if where.about:
+        path = posixpath.normpath(place_in(where.about.strip()).path)
+        yield CITING if path == "." else _any_of("about", [fold(path)])
     for name, accepted in where.facets.items():
         yield _any_of("facet", (facet_term(name, value) for value in accepted))
     if where.task_status:

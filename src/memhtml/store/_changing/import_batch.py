@@ -72,6 +72,9 @@ class Batch:
 
     def __init__(self, context: Context, plan: Plan, jobs: Sequence[Job], planner: Planner) -> None:
         self._context, self._plan, self._jobs = context, plan, set(jobs)
+        plan.citing = (
+            None  # a note was written elsewhere, so the project in this folder is no evidence for it
+        )
         self.files: dict[str, bytes] = {}
         self._shared: dict[Item, Shared] = {}
         self._corrected: dict[Job, Item] = {}  # the old record of each note that got a new one

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeAlias
@@ -53,6 +53,7 @@ from memhtml.effect import Raise
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import RELS, Draft, Edge, Record, normalize_path
+from memhtml.store._changing.citing import Citing, set_citations
 from memhtml.store._changing.overlay import Item, Overlay, Target
 from memhtml.store._changing.rings import ring_in_plan
 from memhtml.store._changing.rivalry import Rivalry
@@ -86,6 +87,7 @@ class Plan(Overlay):
         super().__init__(view, now)
         self._root, self.bar, self.screen = root, bar, screen
         self.rivalry = Rivalry(root, self)
+        self.citing: Citing | None = None  # without it, citations are stored as they are given
         self._articles: dict[str, Item] = {}
         # The records that the plan wrote, moved or restored, by workspace and `text_key`.
         self._texts: dict[tuple[str | None, str], list[Item]] = {}
@@ -94,6 +96,10 @@ class Plan(Overlay):
     def visible(self) -> HeadView:
         """The records of ``view`` that the plan's caller can read."""
         return self.view
+
+    def cite_in(self, folder: Path | None) -> None:
+        """Take the evidence for citations from the project around this folder. With none, they are refused."""
+        self.citing = Citing(self._root, folder)
 
     def _find_active(self, fx: _EditFx, target: Target) -> Item:
         item = self.find(fx, target)
@@ -197,15 +203,23 @@ class Plan(Overlay):
         warnings = self.screen.check(fx, texts_of(draft))
         _require_filing(fx, draft)
         record = self._render(fx, draft)
+        evidence = self.citing.evidence_for(fx, draft) if self.citing else []
         workspace = workspace_of(next(candidate_paths(draft, self.now)))
         if same := self._copy_in(workspace, record, draft) or self._unnamed_copy(workspace, record, draft):
             if same.archived:
                 reason = "one commit cannot archive an article and write it again"
                 _refuse(fx, reason, same.live_path)
+            if self.citing and draft.cites:
+                evidence = self.citing.with_inherited(evidence, self.preview(fx, same), watched=True)
             same.add_labels(labels_of(record))
+            if evidence and draft.cites:
+                set_citations(same, evidence)
             self._renew(same, record)
             return Placed(same, True, (*warnings, *_unlike(same, record)))
-        return Placed(self._add(fx, draft, record), False, warnings)
+        new = self._add(fx, draft, record)
+        if evidence:
+            set_citations(new, evidence)
+        return Placed(new, False, warnings)
 
     def _renew(self, copy: Item, draft: Record) -> None:
         """If the record that has a draft's text has expired and the draft has not, give it the draft's period.
@@ -227,7 +241,7 @@ class Plan(Overlay):
         _require_filing(fx, draft)
         old = self._find_active(fx, target)
         was = attrs.evolve(self.preview(fx, old), id=self.lasting_id(old))
-        draft = corrected_draft(was, draft)
+        own, draft = draft, corrected_draft(was, draft)
         stays_put = not draft.workspace and (draft.memory_type == "task") == (was.memory_type == "task")
         workspace, since = draft.workspace or workspace_of(old.path), draft.valid_from or instant(self.now)
         draft = attrs.evolve(draft, workspace=workspace, valid_from=since)
@@ -240,7 +254,10 @@ class Plan(Overlay):
         )
         self._refuse_ring(fx, old, [edge for edge in blocked if edge not in old.edges])
         record = fx.bind(with_facets(record, kept_facets(was, record)))
+        evidence = self.citing.evidence_for(fx, own) if self.citing else []
         new = self._add(fx, draft, record, old.path.rpartition("/")[0] if stays_put else None)
+        if self.citing:
+            set_citations(new, self.citing.with_inherited(evidence, was, watched=False))
         for edge in old.edges:
             if keeps_edge(self._final_edge(old, edge), old.memory_type, new.memory_type):
                 new.edges[edge] = None
@@ -356,6 +373,22 @@ class Plan(Overlay):
                 fx.fail(DuplicateContent(existing=same.live_path))
             item.requalify(self._distinct(fx, record, item.path, item))
             item.values["updated"] = instant(self.now)
+
+    def confirm(
+        self,
+        fx: Raise[InvalidMemory | CredentialRefused | PathNotFound],
+        target: Target,
+        cites: Sequence[str] | None,
+    ) -> tuple[Item, tuple[str, ...], tuple[str, ...]]:
+        """Also gives the citations that the record then has, and those that it lost."""
+        self.screen.check(fx, {"a citation": cites})
+        item = self._find_active(fx, target)
+        assert self.citing
+        before = set(item.labels)
+        kept, dropped = self.citing.confirm(fx, item, self.preview(fx, item), cites)
+        if before != set(item.labels):
+            item.values["updated"] = instant(self.now)
+        return item, kept, dropped
 
     def restore(self, fx: Raise[InvalidMemory | PathNotFound | DuplicateContent], target: Target) -> Item:
         item = self.find(fx, target)

@@ -12,7 +12,7 @@ from memhtml.record import Record
 
 if TYPE_CHECKING:
     from memhtml._citations.checking import Checker
-    from memhtml._citations.results import RecordCheck
+    from memhtml._core.format.staleness import RecordCheck
 
 
 class States:

@@ -77,6 +77,17 @@ class Given(Updatable):
     """Adds the fields that only a draft may give. The type is one too, though a draft may leave it out."""
 
     title: str = field(metadata=row(TITLE, TEXT, "A few words; they also name the file.", required=True))
+    cites: tuple[str, ...] = field(
+        default=(),
+        converter=strings,
+        metadata=row(
+            data("memhtml-cites"),
+            LIST,
+            "The code that it rests on, as path or path:10-24 from the project's root.",
+            flag="cite",
+            noun="a citation",
+        ),
+    )
     author: str | None = field(
         default=None, metadata=row(meta("author", 8), TEXT, "Who wrote this wording.", correction="left")
     )
@@ -196,6 +207,13 @@ class Stored(Given):
             "The id of the record that it corrected.",
             correction="left",
             transfer="once",
+        ),
+    )
+    evidence: tuple[str, ...] = field(
+        default=(),
+        converter=strings,
+        metadata=row(
+            data("memhtml-evidence"), LIST, "The fingerprints of the code that it cites or watches."
         ),
     )
     former_ids: tuple[str, ...] = field(
