@@ -13,6 +13,7 @@ class Event(NamedTuple):
     ``wrote``, ``revived`` (by someone who knew that it was archived) and ``retired`` have only a ``text``.
     ``corrected``, ``outvoted`` and ``withdrawn`` (by an undo) retire ``text`` in favour of ``other``.
     ``linked``, ``unlinked`` and ``reconciled`` (both were kept) are about the two.
+    ``edited`` put the step ``text`` in a runbook, in place of the step ``other`` if there is one.
     """
 
     number: int
@@ -40,6 +41,19 @@ def reach(text, steps):
 def family(text, events):
     steps = [(event.text, event.other) for event in events]
     return {text} | reach(text, steps + [step[::-1] for step in steps])
+
+
+def check_edits(events, runbooks, conflicts):
+    """No edit is lost or doubled. There is one runbook, with no replaced step, until two edit the same step."""
+    edits = [event for event in events if event.kind == "edited"]
+    replaced = Counter(event.other for event in edits if event.other)
+    for step in {event.text for event in edits} - replaced.keys():
+        assert max(text.count(step) for text in runbooks) == 1, f"{step} was lost or doubled"
+    if max(replaced.values(), default=0) < 2:
+        [text] = runbooks
+        assert not any(step in text for step in replaced), "a step that was replaced is back"
+    for text in runbooks if len(runbooks) > 1 else ():
+        assert any(text in pair for pair in conflicts), "a copy of the runbook is in no conflict"
 
 
 class Verdict:

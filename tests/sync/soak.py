@@ -30,7 +30,7 @@ from memhtml.effect import Do, run, split, unwrap
 from memhtml.record import Draft, render_record
 from memhtml.sync._merge.join import Joiner
 from memhtml.testing import Clock
-from tests.sync.model import Event, Verdict
+from tests.sync.model import Event, Verdict, check_edits
 
 # Few titles and texts, so that paths collide and clones repeat each other. Only the ports contradict by their wording.
 TITLES = ("Kiln", "Glaze")
@@ -40,6 +40,7 @@ RULES = ("Deploy the shop on {} only.", "Water the office plants on {} at noon."
 DAYS = ("Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays")
 START = datetime(2030, 6, 1, tzinfo=UTC)
 STEPS, SYNCS = 9, 2
+RUNBOOK = Draft(title="Runbook", body="Open the shop.\n\n- step0.\n- step1.\n- step2.", workspace="runbooks")
 
 ACTIONS = ("write", "write_without_id", "correct", "archive", "restore", "move", "link", "unlink", "update")
 ACTIONS += ("settle", "keep_both", "last_wins", "undo", "import_rules", "transaction")
@@ -82,6 +83,7 @@ async def make_template(folder):
         without_ids()
         unwrap(await store.correct(written[2].path, draft(TITLES[1], SAYINGS[1])))
         without_ids()
+        unwrap(await store.write(RUNBOOK))
     git(store.root, "remote", "add", "origin", "../remote.git")
     unwrap(await store.sync())
     for name in "bc":
@@ -100,6 +102,7 @@ FIRST_EVENTS = [
     ("linked", SAYINGS[0], PORTS[0]),
     ("linked", PORTS[1], SAYINGS[0]),
     ("corrected", *SAYINGS[:2]),
+    *(("edited", f"step{number}.") for number in range(3)),
 ]
 
 
@@ -108,6 +111,7 @@ class Run:
 
     def __init__(self, folder, seed):
         self.dice, self.file, self.days = random.Random(seed), folder / "shop/CLAUDE.md", [0, 0]
+        self.editing_dice = random.Random(-seed)
         self.events, self.steps, self.has_remote, self.shared_tip = [], [], seed % 10 == 0, None
         for name in () if self.has_remote else "abc":
             others = "".join(f"{folder}/{other}/.git/objects\n" for other in "abc" if other != name)
@@ -127,6 +131,8 @@ class Run:
             for action in plan:
                 clock.advance(tick)
                 await dice.choices(self.clones, (3, 3, 1))[0].act(action)
+                if self.editing_dice.random() < 0.5:
+                    await self.editing_dice.choice(self.clones).edit(self.editing_dice)
             order = dice.sample(self.clones, 3)
             for clone in order:
                 if not clone.known <= self.pushed:
@@ -135,6 +141,9 @@ class Run:
                 for clone in order:
                     await clone.act("sync")
                 assert order[0].records == order[1].records == order[2].records, "the clones did not converge"
+                assert order[0].runbooks == order[1].runbooks == order[2].runbooks, (
+                    "the edits did not converge"
+                )
 
 
 class Clone:
@@ -145,8 +154,23 @@ class Clone:
         self.known, self.records, self.commits = set(world.pushed), None, []
 
     async def look(self):
-        self.records = {record.path: record for record in unwrap(await self.store.head()).records()}
+        """The records of the shop. The runbook, and any copy that a clash of edits has made, are kept apart."""
+        records = list(unwrap(await self.store.head()).records())
+        self.runbooks = [record for record in records if record.title == RUNBOOK.title]
+        self.records = {record.path: record for record in records if record.title != RUNBOOK.title}
         return self.records
+
+    async def edit(self, dice):
+        """Replace a step of a runbook by one that nobody else writes, or append one."""
+        await self.look()
+        record, new = dice.choice(self.runbooks), f"step{len(self.world.events)}."
+        old = dice.choice([None, *re.findall(r"step\d+\.", record.text)])
+        self.world.steps.append(f"{self.store.root.name} edits {record.path}: {old} becomes {new}")
+        edited = (
+            self.store.edit(record.path, old, new) if old else self.store.edit(record.path, append=f"- {new}")
+        )
+        unwrap(await edited)
+        self.note("edited", new, old)
 
     def note(self, *event):
         self.world.events.append(Event(len(self.world.events), frozenset(self.known), *event))
@@ -187,7 +211,9 @@ class Clone:
         if action != "sync":
             self.note_changes(action, before, after, choice)
         conflicts = [{pair.newer.text, pair.older.text} for pair in unwrap(await self.store.conflicts())]
-        Verdict([self.world.events[number] for number in sorted(self.known)], after, conflicts).check()
+        events = [self.world.events[number] for number in sorted(self.known)]
+        Verdict(events, after, conflicts).check()
+        check_edits(events, [record.text for record in self.runbooks], conflicts)
 
     def note_changes(self, action, before, after, winner):
         """Tell the model of the texts that came and went. ``winner`` is the text for which the others went."""
@@ -309,7 +335,7 @@ class Clone:
             self.note("unlinked", holder.text, self.records[edge.href[1:]].text)
 
     async def settle(self, keep_both=False):
-        pairs = [(pair.newer, pair.older) for pair in unwrap(await self.store.conflicts())]
+        pairs = [(pair.newer, pair.older) for pair in unwrap(await self.store.conflicts(workspace="shop"))]
         if not pairs:
             return None
         kept, other = self.dice.sample(self.dice.choice(pairs), 2)

@@ -215,7 +215,7 @@ async def test_a_damaged_file_passes_through_and_keeps_its_path(pair):
 
 async def test_what_cannot_be_merged_is_reported_with_the_store_as_it_was(pair):
     a, b, remote = pair
-    edit(a, LIMIT, "is 3.", "is 4."), edit(b, LIMIT, "is 3.", "is 5.")
+    edit(a, LIMIT, "<p>", '<p lang="en">'), edit(b, LIMIT, "<p>", '<p lang="de">')
     git(a.root, "rm", "-q", NOTE), ok(await b.link(NOTE, "supports", LIMIT))
     commit_by_hand(a, {"notes.txt": "a\n", "areas/x.html": html_of("X")})
     commit_by_hand(b, {"notes.txt": "b\n", "areas/x.html/y.txt": ""})
@@ -232,7 +232,7 @@ async def test_what_cannot_be_merged_is_reported_with_the_store_as_it_was(pair):
         b, {path: git(b.root, "show", f"origin/main:{path}") + "\n" for path in (LIMIT, "notes.txt")}
     )
     await pair.meet()
-    assert await count(b, LIMIT) == 1
+    assert await count(b, LIMIT) == 2
 
 
 async def test_edges_that_do_not_fit_a_task_stay_with_the_memory_that_it_corrects(pair):

@@ -1,141 +1,159 @@
-import re
-from datetime import UTC, datetime
+"""`Store.edit` changes a piece of a record's text under the same id and path."""
 
 import pytest
 
-from memhtml.failures import DirtyTree, InvalidMemory, PathNotFound
-from memhtml.record import Edge, parse_record
-from memhtml.store import DuplicateContent, WriteConflict
-from tests.store.facts import commit_by_hand, commits, edges, fact, html_of, write
-from tests.support import assert_clean, failed, git, ok
+from memhtml._api.tools.registry import TOOLS, call
+from memhtml._core.counters.usage import usage_of
+from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
+from memhtml.record import Draft
+from memhtml.store import DuplicateContent, PieceNotFound, PieceRepeated, RecordChanged, Store, UndoBlocked
+from tests.access.machines import new_store
+from tests.store.facts import commit_by_hand
+from tests.support import assert_clean, cli, failed, git, ok
 
-YEAR = datetime.now(UTC).year
+PATH = "projects/billing/runbook.html"
+TEXT = "The retry limit is 3.\n\n- drain the queue\n- restrat the worker"
+TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xY1zA2"
 
 
-async def test_a_correction_carries_everything_over(store):
-    cause = await write(store, "Cause")
-    old = await write(
-        store,
-        "Limit",
-        "The limit of billing is 3.",
-        memory_type="procedural",
-        workspace="billing",
-        tags=["retry"],
-        entities=["system:billing"],
-        importance=8,
-        links=[Edge("caused_by", f"/{cause}")],
-    )
-    holder = await write(store, "Holder", links=[Edge("part_of", f"/{old}")])
-    rival = await write(store, "Rival", "The limit of billing is 4.", workspace="billing")
-    reason = "the outage showed that three tries are too few, " * 3 + "so it was raised"
-    done = ok(
-        await store.correct(old, fact("Raised", "The limit of billing is 5.", tags=["new"]), reason=reason)
-    )
+@pytest.fixture
+async def store(tmp_path):
+    made = await new_store(tmp_path / "store")
+    ok(await made.write(Draft(title="Runbook", body=TEXT, path=PATH, tags=["ops"])))
+    return made
 
-    new, was = ok(await store.read(done.path)), ok(await store.read(done.archived_path))
-    assert (new.path, was.path) == ("projects/billing/raised.html", f"archive/{YEAR}/{old}")
-    carried = (new.memory_type, new.tags, new.entities, new.importance)
-    assert carried == ("procedural", ("retry", "new"), ("system:billing",), 8)
-    assert await edges(store, new.path) == [
-        ("caused_by", cause),
-        ("supersedes", was.path),
-        ("contradicts", rival),
-    ]
-    assert await edges(store, holder) == [("part_of", new.path)]
-    assert await edges(store, rival) == [("contradicts", was.path)]
-    assert (was.status, was.superseded_by, was.valid_until) == ("archived", f"/{new.path}", new.valid_from)
-    assert reason in git(store.root, "log", "-1", "--format=%B")
+
+async def text_of(store, path=PATH):
+    return ok(await store.head()).get(path).text
+
+
+def uses(store, record):
+    return usage_of(store.root, [(PATH, record.content_hash)])[PATH].reinforcement_count
+
+
+async def test_the_id_the_head_and_the_counts_stay_and_search_follows(store):
+    before = ok(await store.read(PATH))
+    ok(await store.reinforce(PATH, "positive"))
+    assert ok(await store.search("restrat")).hits
+    done = ok(await store.edit(f"id:{before.id}", "restrat", "reboot", reason="a typo"))
+    after = ok(await store.read(PATH))
+    assert (after.text, after.id, after.tags) == (TEXT.replace("restrat", "reboot"), before.id, ("ops",))
+    assert (done.path, done.content_hash, uses(store, after)) == (PATH, after.stated_hash, 1)
+    assert [hit.path for hit in ok(await store.search("reboot")).hits] == [PATH]
+    assert not ok(await store.search('"restrat"')).hits
+    last = ok(await store.history(PATH))[-1]
+    assert (last.kind, last.reason, ok(await store.head()).size) == ("edited", "a typo", 1)
     assert ok(await store.doctor()).healthy
     assert_clean(store.root)
 
 
-async def test_a_correction_must_say_something_new_about_an_active_record(store):
-    path, other = await write(store, "One"), await write(store, "Two")
-    assert failed(await store.correct(path, fact("One"))) == DuplicateContent(existing=path)
-    assert failed(await store.correct(path, fact("Two"))) == DuplicateContent(existing=other)
-    done = ok(await store.correct(path, fact("Three")))
-    assert failed(await store.correct(path, fact("Four"))) == PathNotFound(path=path, moved_to=done.path)
-    assert "archived" in str(failed(await store.correct(done.archived_path, fact("Four"))))
+async def test_an_append_continues_a_list_or_starts_a_paragraph(store):
+    ok(await store.edit(PATH, append="- check\r\n- leave\r\n"))
+    ok(await store.edit(PATH, append="Then close the </p> tag."))
+    assert await text_of(store) == TEXT + "\n- check\n- leave\n\nThen close the </p> tag."
 
 
-async def test_a_record_with_more_inbound_edges_than_a_session_takes_can_be_archived(store):
-    hub = await write(store, "Hub")
-    ok(await store.apply(fact(f"Spoke {n}", links=[Edge("part_of", f"/{hub}")]) for n in range(120)))
-    slot = ok(await store.archive(hub, reason="done")).to
-    assert len(ok(await store.head()).inbound(f"/{slot}")) == 120
+async def test_a_piece_that_is_missing_or_repeated_is_refused_with_the_places(store):
+    tip = ok(await store.tip())
+    repeated = failed(await store.edit(PATH, "the ", "a "))
+    assert isinstance(repeated, PieceRepeated)
+    assert [(place.line, place.column) for place in repeated.places] == [(3, 9), (4, 11)]
+    for piece in ("restart the worker", "Restrat  the"):
+        missing = failed(await store.edit(PATH, piece, "x"))
+        assert isinstance(missing, PieceNotFound) and missing.places[0].line == 4
+        assert "- restrat the worker" in str(missing)
+    assert ok(await store.edit(PATH, "drain", "drain")).commit_sha is None
+    assert ok(await store.tip()) == tip
 
 
-async def test_a_path_that_is_archived_twice_takes_the_next_slot(store):
-    slots = [ok(await store.archive(await write(store, "Same", f"Fact {n}."))).to for n in range(2)]
-    assert slots == [f"archive/{year}/areas/inbox/same.html" for year in (YEAR, f"{YEAR}.2")]
+async def test_what_cannot_be_an_edit_is_refused(store):
+    for given in (
+        {},
+        {"old": "3"},
+        {"old": "", "new": "x"},
+        {"append": " "},
+        {"old": "3", "new": "5", "append": "x"},
+        {"old": TEXT, "new": ""},
+        {"append": "a\0b"},
+        {"append": "word " * 300_000},
+    ):
+        assert isinstance(failed(await store.edit(PATH, **given)), InvalidMemory), str(given)[:50]
+    assert isinstance(failed(await store.edit(PATH, "3", "5", if_unchanged="0" * 40)), RecordChanged)
+    assert failed(await store.edit(ok(await store.archive(PATH)).to, "3", "5")).archived
 
 
-async def test_linking_and_unlinking_are_idempotent(store):
-    a, b = await write(store, "A"), await write(store, "B")
-    before = (store.root / a).read_bytes()
-    assert ok(await store.link(a, "supports", f"/{b}")).commit_sha
-    assert ok(await store.link(a, "supports", b)).commit_sha is None
-    assert await edges(store, a) == [("supports", b)]
-    assert ok(await store.unlink(a, "supports", b)).commit_sha
-    assert ok(await store.unlink(a, "supports", b)).commit_sha is None
-    assert (store.root / a).read_bytes() == before
+async def test_a_credential_is_refused_even_in_parts_and_can_be_edited_out(store):
+    assert isinstance(failed(await store.edit(PATH, append=TOKEN)), CredentialRefused)
+    ok(await store.edit(PATH, append=f"Use {TOKEN[:10]}@"))
+    assert isinstance(failed(await store.edit(PATH, "@", TOKEN[10:])), CredentialRefused)
+    assert ok(await Store(store.root, allow_secrets=True).edit(PATH, "@", TOKEN[10:])).warnings
+    assert TOKEN not in str(failed(await store.edit(PATH, "use", "x")))
+    ok(await store.edit(PATH, TOKEN, "the vault"))
+    ok(await store.purge(PATH))
+    assert TOKEN not in git(store.root, "log", "-p", "--all")
 
 
-async def test_a_link_needs_two_fitting_ends(store):
-    a, b = await write(store, "A"), await write(store, "B")
-    task, other = [await write(store, title, memory_type="task") for title in "TU"]
-    for src, rel, dst in ((a, "likes", b), (a, "supports", a), (a, "blocks", task), (task, "supports", a)):
-        assert isinstance(failed(await store.link(src, rel, dst)), InvalidMemory)
-    assert failed(await store.link(a, "supports", "areas/no.html")) == PathNotFound(path="areas/no.html")
-    ok(await store.link(task, "blocks", other))
-    assert commits(store) == 6
+async def test_a_changed_claim_opens_and_ends_conflicts_and_cannot_repeat_a_record(store):
+    other = ok(
+        await store.write(Draft(title="Queue", body="The queue limit is 9.", workspace="billing"))
+    ).path
+    done = ok(await store.edit(PATH, "retry", "queue", similar=True))
+    assert done.contradicts == (other,) == tuple(near.path for near in done.similar)
+    assert len(ok(await store.conflicts())) == 1
+    ok(await store.edit(other, "9", "3"))
+    assert not ok(await store.conflicts())
+    assert failed(await store.edit(PATH, TEXT.partition(".")[2], "")) == DuplicateContent(existing=other)
 
 
-async def test_a_move_keeps_the_bytes_and_takes_edges_along_even_from_reserved_folders(store):
-    path = await write(store, "A")
-    person = "resources/people/p.html"
-    commit_by_hand(store, {person: html_of("P", links=[Edge("supports", f"/{path}")])})
-    before = (store.root / path).read_bytes()
-    moved = ok(await store.move(path, "projects/x/"))
-    assert (moved.path, moved.to) == (path, "projects/x/a.html")
-    assert (store.root / moved.to).read_bytes() == before
-    assert await edges(store, person) == [("supports", moved.to)]
-    assert ok(await store.move(moved.to, moved.to)).commit_sha is None
-    assert isinstance(failed(await store.move(person, moved.to)), WriteConflict)
-    for bad in ("../x.html", "archive/x.html", "areas/x.txt", "resources/people/q.html"):
-        assert isinstance(failed(await store.move(moved.to, bad)), InvalidMemory)
-    assert_clean(store.root)
+async def test_another_workspace_may_have_the_same_text_and_a_confined_store_cannot_reach_it(store):
+    inside = store.confined_to("shop")
+    path = ok(await inside.write(Draft(title="Runbook", body=TEXT.replace("3", "5")))).path
+    assert not ok(await inside.edit(path, "5", "3")).contradicts
+    assert await text_of(store, path) == TEXT
+    assert isinstance(failed(await inside.edit(PATH, "3", "4")), PathNotFound)
+    ok(await store.edit(path, "3", "6"))
+    ok(await store.edit(path, "6", "3"))
+    assert ok(await store.doctor()).healthy
 
 
-async def test_an_uncommitted_edit_stops_a_change_to_that_record(store):
-    path = await write(store)
-    (store.root / path).write_text("my edit")
-    assert failed(await store.archive(path)) == DirtyTree(paths=(path,))
-    assert (store.root / path).read_text() == "my edit"
+async def test_a_record_without_an_id_keeps_its_history(store):
+    record = ok(await store.read(PATH))
+    commit_by_hand(store, {PATH: record.html.replace(f' data-memhtml-id="{record.id}"', "")})
+    assert ok(await store.edit(PATH, TEXT, "Something else entirely.")).id
+    assert ok(await store.history(PATH))[0].kind == "written"
 
 
-@pytest.mark.parametrize(
-    "save",
-    [
-        lambda html: "\ufeff" + html,
-        lambda html: html.replace("\n", "\r\n"),
-        lambda html: html.replace("\n", "\n\n").rstrip(),
-        lambda html: html.replace("\n<", "\n    <"),
-        lambda html: html.replace("\n", ""),
-        lambda html: re.sub(r"</?\w+", lambda tag: tag[0].upper(), html),
-    ],
-    ids=["bom", "crlf", "blank-lines", "indented", "minified", "upper-case"],
-)
-async def test_a_reformatted_record_keeps_its_hash_and_its_other_bytes(store, save):
-    clean, path = html_of("Saved"), "areas/saved.html"
-    commit_by_hand(store, {path: save(clean)})
-    assert ok(await store.write(fact("Saved"))).path == path
-    other = await write(store, "Other")
-    ok(await store.link(path, "supports", other))
-    assert ok(parse_record((store.root / path).read_bytes())).links == (Edge("supports", f"/{other}"),)
-    ok(await store.unlink(path, "supports", other))
-    gained = f' data-memhtml-id="{ok(await store.read(path)).id}"'.encode()
-    assert (store.root / path).read_bytes().replace(gained, b"", 1) == save(clean).encode()
-    archived = ok(await store.read(ok(await store.archive(path)).to))
-    assert (archived.status, archived.content_hash) == ("archived", ok(parse_record(clean)).content_hash)
-    assert_clean(store.root)
+async def test_an_undo_reverses_an_edit_around_later_ones_and_the_counts_follow(store):
+    first = ok(await store.edit(PATH, "restrat", "reboot"))
+    second = ok(await store.edit(PATH, "drain the", "drain  the"))
+    third = ok(await store.edit(PATH, "reboot", "kill"))
+    ok(await store.update(PATH, tags=["new"]))
+    ok(await store.reinforce(PATH, "positive"))
+    assert isinstance(failed(await store.undo(first.commit_sha)), UndoBlocked)
+    for done in (second, third, first):
+        ok(await store.undo(done.commit_sha))
+    record = ok(await store.read(PATH))
+    assert (record.text, record.tags, record.stated_hash) == (TEXT, ("new",), record.content_hash)
+    assert uses(store, record) == 1
+
+
+async def test_an_edit_is_exported_and_an_unchanged_note_does_not_take_it_back(store, tmp_path):
+    other = await new_store(tmp_path / "other")
+    ok(await store.edit(PATH, "restrat", "reboot"))
+    ok(await store.export_files(tmp_path / "vault"))
+    ok(await other.import_files(tmp_path / "vault"))
+    ok(await other.edit(PATH, append="Mine."))
+    assert not ok(await other.import_files(tmp_path / "vault")).commit_shas
+    assert await text_of(other) == TEXT.replace("restrat", "reboot") + "\n\nMine."
+
+
+async def test_the_command_and_the_tool_edit_and_history_shows_the_diff(store):
+    def run(*arguments, **options):
+        return cli(*arguments, "--repo", store.root, **options)
+
+    assert run("edit", PATH, "--old", " the queue", "--new", "").data["path"] == PATH
+    assert run("edit", PATH, "--old", "drain").status == 2
+    assert run("edit", PATH, "--old", "e", "--new", "").envelope["code"] == "ERR_PIECE_REPEATED"
+    for given in ({"old": " the worker", "new": ""}, {"old": "", "new": "", "append": "Done."}):
+        assert not (await call(TOOLS["memory_edit"], store, {"path": PATH, **given})).problem
+    assert await text_of(store) == "The retry limit is 3.\n\n- drain\n- restrat\n\nDone."

@@ -329,7 +329,7 @@ def _edits(before: Record, after: Record, left: set[str]) -> Iterator[LogEvent]:
         yield _event(change_kind(before, after), after, before.path)
         return
     old, new = RecordEdit(before), RecordEdit(after)
-    if before.content_hash != after.content_hash:
+    if before.content_hash != after.content_hash or before.text != after.text:
         yield _event("edited", after)
     elif stated(old) != stated(new) or old.edges == new.edges:
         yield _event("updated", after)

@@ -8,7 +8,9 @@ from datetime import datetime
 from pathlib import Path
 
 from memhtml._core.format.identity import text_key
+from memhtml._core.format.lines import merged_lines
 from memhtml._core.format.paths import is_archived_path, path_problem, workspace_of
+from memhtml._core.format.rewording import reworded
 from memhtml._core.git.history.queries import Commit
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
 from memhtml._core.git.process import GitFx
@@ -42,6 +44,8 @@ class _Life:
     """A record before the commit, after it and ``now``, with the path that the reversal gives it."""
 
     def __init__(self, before: Record | None, after: Record | None, now: Record | None) -> None:
+        if before and after and now and _is_active(before) and _is_active(after) and _is_active(now):
+            before, after = _with_later_edits(before, after, now)
         self.before, self.after, self.now = before, after, now
         moved = before and (not after or before.path != after.path)
         self.path = before.path if before and (moved or not now) else now.path if now else ""
@@ -54,6 +58,17 @@ class _Life:
     @property
     def paths(self) -> set[str]:
         return {record.path for record in (self.before, self.after, self.now) if record}
+
+
+def _with_later_edits(before: Record, after: Record, now: Record) -> tuple[Record, Record]:
+    """Both versions of an edited text as if the later edits had come first, if those were to other lines."""
+    if after.text in (before.text, now.text):
+        return before, after
+    texts = merged_lines(after.text, now.text, before.text)
+    if texts.clash or texts.first == now.text:
+        return before, after
+    earlier, later = reworded(before, texts.first).value_or(None), reworded(after, now.text).value_or(None)
+    return (earlier, later) if earlier and later else (before, after)
 
 
 class Reversal:
@@ -106,6 +121,14 @@ class Reversal:
                 self._face_rivals(life, life.before, edits)
             self._put(life.path, edits[life.path], life.now)
         self._repoint_others()
+
+    def new_hashes(self) -> dict[str, str]:
+        """The present content hash to the one that it gets back, for each record whose edit is reversed."""
+        return {
+            life.now.content_hash: life.before.content_hash
+            for life in self._lives
+            if life.before and life.after and life.now and life.before.content_hash != life.after.content_hash
+        }
 
     def _retired_copy(self, deleted: Record | None) -> Record | None:
         """A deleted record that has since come back and been archived. It must not return as a second copy."""
@@ -228,7 +251,7 @@ class Reversal:
             self.obstacles |= life.paths
         edit.labels = labels | {label: None for label in edit.labels if label not in new.labels}
         # Starting from the old file brings back its markup too, which a hand may have changed.
-        same_markup = before.content_hash == after.content_hash and now.blob_sha != after.blob_sha
+        same_markup = not _is_rewritten(before, after) and now.blob_sha != after.blob_sha
         return edit if same_markup else edit.carried_to(before)
 
     def _repoint_others(self) -> None:
@@ -266,7 +289,9 @@ class Reversal:
             self.files.pop(path, None)
         else:
             self.files[path] = (
-                Blob(FILE_MODE, edit.record.blob_sha) if html == edit.record.html else html.encode()
+                Blob(FILE_MODE, edit.record.blob_sha)
+                if edit.record.blob_sha and html == edit.record.html
+                else html.encode()
             )
 
 
@@ -284,15 +309,18 @@ def _is_active(record: Record | None) -> bool:
     return record is not None and not record.archived
 
 
+def _is_rewritten(before: Record, after: Record) -> bool:
+    """The hash alone would miss an edit of blank space."""
+    return (before.content_hash, before.text) != (after.content_hash, after.text)
+
+
 def _is_as_left(life: _Life) -> bool:
     """Whether the record still has the state that the commit gave it, and its place and text if it gave those."""
     before, after, now = life.before, life.after, life.now
     if not after or not now:
         return not after
     moved = before and not before.archived and not after.archived and before.path != after.path
-    rewritten = (
-        not _is_active(before) or after.archived or (before and before.content_hash != after.content_hash)
-    )
+    rewritten = not _is_active(before) or after.archived or (before and _is_rewritten(before, after))
     same_text = not rewritten or now.text == after.text
     return now.archived == after.archived and (not moved or now.path == after.path) and same_text
 

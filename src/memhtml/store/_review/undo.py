@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
+from memhtml._core.counters.usage import carry_counts
 from memhtml._core.git.history.log import commits_touching
 from memhtml._core.git.history.queries import Commit, commits_named, merge_bases
 from memhtml._core.git.objects import diff_trees, resolve_commit
@@ -107,12 +108,15 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
         return reversal
 
     async def work(tip: Tip) -> Undone:
-        files = (await branch.look(fx, reverse, tip.sha or fx.fail(no_commit(tip.ref)))).files
+        reversal = await branch.look(fx, reverse, tip.sha or fx.fail(no_commit(tip.ref)))
+        files = reversal.files
         if subject.startswith("memhtml(rename):"):
             files |= register_before(changes, await fx(off_loop("ls-tree", register_at, root, tip.sha or "")))
         if not files:
             fx.fail(NotUndoable(commit=name, reason="no record differs from what it was before that commit"))
         summary = f"{commit.sha[:10]} {re.sub(r'^memhtml[(](.*?)[)]:', lambda verb: verb[1], subject)}"
+        if new_hashes := reversal.new_hashes():
+            await carry_counts(root, new_hashes)
         sha = await tip.commit(files, message("undo", summary, undoes=commit.sha, reason=reason))
         return Undone(
             undone_sha=commit.sha,

@@ -33,6 +33,17 @@ class Version(NamedTuple):
         return self.record.created_at, self.path, self.blob.sha
 
 
+class Wording(NamedTuple):
+    """A record with a text that the merge has put together.
+
+    Where two edits clashed, it either ``has_both``, or ``other_text`` is the same with the edit that it lacks.
+    """
+
+    record: Record
+    other_text: str | None = None
+    has_both: bool = False
+
+
 @attrs.define(eq=False)
 class Life:
     """One changed record, as the merge base and each side have it. ``None`` stands where it is absent.
@@ -46,6 +57,7 @@ class Life:
     path: str = ""
     successor: "Life | None" = None
     reopened: bool = False
+    wording: Wording | None = None
 
     @property
     def by_side(self) -> list[tuple[int, Version]]:
@@ -74,7 +86,9 @@ class Life:
 
     @property
     def article(self) -> Record:
-        """A version with the article that the merge will have, unless both sides edited that."""
+        """A version with the article that the merge will have."""
+        if self.wording:
+            return self.wording.record
         was = self.base.record.content_hash if self.base else None
         records = (version.record for version in self.versions)
         return min(records, key=lambda record: (record.content_hash == was, record.content_hash))
@@ -110,6 +124,14 @@ class Life:
             for side, version in enumerate(self.sides)
             if version and version != self.base and version.record.content_hash != was
         }
+
+    @property
+    def claimants(self) -> set[int]:
+        """Its `authors`, without those that edited it and left its claim as it was."""
+        if self.reopened or not self.base or self.base.archived:
+            return self.authors
+        was = self.base.record.claim
+        return {side for side, version in self.by_side if version.record.claim != was}
 
     @property
     def newcomers(self) -> set[int]:

@@ -33,6 +33,7 @@ from memhtml.sync._merge.heads import (
     updatable_keys,
 )
 from memhtml.sync._merge.lives import BASE, Life, Version
+from memhtml.sync._merge.wording import file_with, merged_wording, passed_wording, second_record
 
 
 @final
@@ -86,12 +87,17 @@ class RecordMerge:
             life.reopened = True
             life.path = next(version.path for version in life.versions if not version.archived)
         self._move_corrections()
+        for life in self._lives:
+            life.wording = merged_wording(life)
         self._find_twins()
         kept = [life for life in self._lives if life not in self._twins]
         self._settle_paths(kept, other_files)
         self._by_path = {life.path: life for life in kept}
         self._find_copies(kept)
         self._find_heirs()
+        for old in kept:
+            if (heir := follow(old)) is not old and not heir.archived:
+                heir.wording = passed_wording(old, heir) or heir.wording
         heads = self._heads()
         if self._aims.read_history(self._outdated(heads)):
             heads = self._heads()
@@ -99,7 +105,34 @@ class RecordMerge:
         self._mark_rivals(live)
         self._mark_versions(live)
         files = {life.path: self._file(life, heads[life]) for life in kept}
+        files |= self._second_records(kept, files)
         return {path: content for path, content in files.items() if content}
+
+    def _second_records(
+        self, lives: Sequence[Life], files: Mapping[str, bytes | Blob | None]
+    ) -> dict[str, bytes]:
+        """A record for each edit that clashed with another, unless an active one has its text already."""
+        added = {}
+        held = {life.article.content_hash for life in lives if not life.archived}
+        for life in lives:
+            if not (life.wording and life.wording.other_text and (content := files[life.path])):
+                continue
+            html = content.decode() if isinstance(content, bytes) else life.article.html
+            record = second_record(life, html, life.wording.other_text)
+            path = next((path for path in suffixed_paths(life.path) if not self._places.holder(path)), None)
+            if not (record and path):
+                self.conflicts[life.path] = (
+                    "both sides edited its text, and no second record can hold the other"
+                )
+                continue
+            copy = self._around.view.by_content_hash(record.content_hash)
+            if record.content_hash in held or (copy and self._around.unchanged(copy)):
+                continue
+            held.add(record.content_hash)
+            self._places.take(path)
+            added[path] = record.html.encode()
+            self.resolutions.append(Resolution(kind="contradicts", path=path, other=life.path))
+        return added
 
     def _survives(self, life: Life) -> bool:
         if life.base and None in life.sides:
@@ -295,20 +328,20 @@ class RecordMerge:
         met = set(self._twins.values())
         groups: dict[tuple[str | None, str], list[Life]] = {}
         for life in live:
-            if len(life.authors) == 1 and life not in met and life.memory_type != "task":
+            if len(life.claimants) == 1 and life not in met and life.memory_type != "task":
                 groups.setdefault((workspace_of(life.path), subject_key(life.article.claim)), []).append(life)
         for group in groups.values():
             seniors: dict[frozenset[int], list[Life]] = {}
             for life in group:
                 for authors, rivals in seniors.items():
-                    for rival in rivals[-MOST_RIVALS:] if authors.isdisjoint(life.authors) else ():
+                    for rival in rivals[-MOST_RIVALS:] if authors.isdisjoint(life.claimants) else ():
                         sure = surely_contradict(life.article.claim, rival.article.claim)
                         if sure and not _joined(life, rival, live):
                             live[life].edges[Edge("contradicts", f"/{rival.path}")] = None
                             self.resolutions.append(
                                 Resolution(kind="contradicts", path=life.path, other=rival.path)
                             )
-                seniors.setdefault(frozenset(life.authors), []).append(life)
+                seniors.setdefault(frozenset(life.claimants), []).append(life)
 
     def _mark_versions(self, live: Mapping[Life, RecordEdit]) -> None:
         """Add ``contradicts`` edges between the active versions of one fact, whatever their claims say."""
@@ -334,10 +367,12 @@ class RecordMerge:
             self.resolutions.append(Resolution(kind="merged", path=life.path))
         elif not set(first.record.links) <= set(head.edges):
             self.resolutions.append(Resolution(kind="repointed", path=life.path))
+        if life.wording:
+            source = file_with(life.wording, source, head)
         if source and (life in self._copies or head.carried_to(source).text() != first.record.html):
             identify(head, life)
         if source is None:
-            self.conflicts[life.path] = "both sides edited its text"
+            self.conflicts[life.path] = "both sides edited its markup, or its text would be too large"
         elif (edit := head.carried_to(source)).problems():
             self.conflicts[life.path] = "the edits to its head do not make a valid record together"
         elif life in self._copies:
