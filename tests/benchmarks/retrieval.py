@@ -8,13 +8,19 @@ A file is one of two kinds.
 - A test collection, such as CACM or CISI (Fox, 1983), as ``{"documents": [{"id", "title", "text"}], "queries":
   [{"text", "relevant": [id]}]}``. It becomes one store of semantic records.
 
+With ``--long``, the same files make long notes. A conversation has one record for each day, with a paragraph for each
+turn. A collection has one for every twelve documents, each under its title as a heading. A relevant turn or
+document is found if its note is in the top three, and shown if that note's snippet also holds half of its text.
+
 Plain FTS5 is ``bm25`` over title and text, with Porter stems, stop words dropped and terms ORed. The mark `weak` is
 judged on each store's own questions and on a sample of the other files' questions, which it cannot answer.
 """
 
 import argparse
+import difflib
 import itertools
 import json
+import random
 import re
 import sqlite3
 import statistics
@@ -34,6 +40,7 @@ from tests.support import ok
 
 SEARCHES = ("text", "vectors", "reranker")
 STRANGERS = 10
+SECTIONS = 12
 
 
 class Collection(NamedTuple):
@@ -102,8 +109,8 @@ def marks_of(found, relevant):
     return len(ranks) / len(relevant), 1 / ranks[0] if ranks else 0
 
 
-async def hits_of(store, question, search):
-    answer = ok(await store.index.search(question, rerank=search == "reranker"))
+async def hits_of(store, question, search, limit=10):
+    answer = ok(await store.index.search(question, limit=limit, rerank=search == "reranker"))
     assert ("vector" in answer.arms) == (search != "text"), answer.dropped
     assert ("reranker" in answer.arms) == (search == "reranker"), answer.dropped
     return answer.hits
@@ -151,6 +158,62 @@ async def main(files, searches, scratch):
     )
 
 
+def long_notes(collection):
+    """The same collection as long notes, and the note that holds each of its ids."""
+    drafts, groups = collection.drafts, defaultdict(list)
+    if next(iter(drafts.values())).memory_type == "episodic":
+        for id, turn in drafts.items():
+            groups[turn.valid_from].append(id)
+        notes = {
+            day: Draft(
+                title=f"Chat {number}",
+                memory_type="episodic",
+                body="\n\n".join(drafts[id].body for id in ids),
+                valid_from=day,
+            )
+            for number, (day, ids) in enumerate(groups.items(), 1)
+        }
+    else:
+        for place, id in enumerate(random.Random(0).sample(list(drafts), len(drafts))):
+            groups[place // SECTIONS].append(id)
+        notes = {
+            number: Draft(
+                title=f"Reading notes {number}",
+                body="\n\n".join(f"## {drafts[id].title}\n\n{drafts[id].body}" for id in ids),
+                literal=True,
+            )
+            for number, ids in groups.items()
+        }
+    return Collection(notes, collection.questions), {id: note for note, ids in groups.items() for id in ids}
+
+
+def shows(snippet, text):
+    shared = difflib.SequenceMatcher(None, snippet, text, autojunk=False).find_longest_match()
+    return 2 * shared.size >= len(text)
+
+
+async def main_long(files, searches, scratch, every):
+    marks = defaultdict(list)
+    for file in files:
+        for number, short in enumerate(collections_in(file)):
+            collection, notes = long_notes(short)
+            store, paths = await stocked(scratch / f"{file.stem}-long-{number}", collection)
+            (store.root / ".memhtml/embed/model.json").unlink(missing_ok=True)
+            for search in searches:
+                if search != "text":
+                    ok(await store.index.embed(rerank=search == "reranker"))
+                for question, ids in collection.questions[::every]:
+                    hits = await hits_of(store, question, search, limit=3)
+                    right = [(hit, id) for hit in hits for id in ids if paths[notes[id]] == hit.path]
+                    shown = sum(shows(hit.snippet, short.drafts[id].body) for hit, id in right)
+                    counts = len(right) > 0, shown > 0, len(right) / len(ids), shown / len(ids)
+                    marks[file.stem, search].append(counts)
+    print_table(
+        ("Set", "Search", "Queries", "One found", "One shown", "Share found", "Share shown"),
+        [(*key, str(len(rows)), *map(mean, zip(*rows, strict=True))) for key, rows in marks.items()],
+    )
+
+
 def weak_figures(relevant, other, stranger=()):
     """The share of weak hits that are irrelevant, then the share that is weak of three kinds of hit."""
     irrelevant = [*other, *stranger]
@@ -171,6 +234,9 @@ if __name__ == "__main__":
     parser.add_argument(
         "--keep", type=Path, help="a folder that keeps the stores and vectors for the next run"
     )
+    parser.add_argument("--long", action="store_true", help="measure on long notes")
+    parser.add_argument("--every", type=int, default=1, help="with --long, ask only every nth question")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        run(main(given.files, sorted(given.searches, key=SEARCHES.index), given.keep or Path(folder)))
+        asked = given.files, sorted(given.searches, key=SEARCHES.index), given.keep or Path(folder)
+        run(main_long(*asked, given.every) if given.long else main(*asked))

@@ -37,10 +37,13 @@ def test_search_prints_the_envelope(memhtml):
         "confidence": 1,
         "updatedAt": "2026-06-01T12:00:00Z",
         "snippet": "The retry limit is 5. It was raised.",
+        "matches": [[4, 9], [10, 15]],
+        "passages": [{"lines": "1", "headings": []}],
         "entities": ["service:api"],
         "supersededBy": None,
         "contradictedBy": ["areas/old.html"],
         "weak": False,
+        "expired": False,
     }
     assert (ran.data["degraded"], ran.data["arms"]) == (True, ["fts", "recency"])
     assert ran.data["entityScope"] == "service:api"
@@ -112,3 +115,26 @@ def test_a_search_without_vectors_imports_nothing_heavy(memhtml, shelf):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "memhtml.search" in imported
     assert not imported & {"numpy", "cattrs", "rich", "huggingface_hub", "onnxruntime"}
+
+
+def test_a_hit_names_lines_that_read_gives_and_a_terminal_marks(memhtml, shelf):
+    steps = [
+        f"Step {number} is dull, and nobody has anything at all to say about it." for number in range(60)
+    ]
+    shelf.put("long", "\n\n".join([*steps, "## Keys", "The spare key lies under the flowerpot."]))
+    [hit] = memhtml("search", "flowerpot").data["hits"]
+    assert hit["passages"][-1] == {"lines": "121-123", "headings": ["Keys"]}
+    part = memhtml("read", hit["path"], "--lines", "121-999").data
+    assert (part["text"], part["lines"]) == ("## Keys\n\nThe spare key lies under the flowerpot.", "121-123")
+    assert "dull" not in str(part | {"gist": ""})
+    assert "Step 7" not in memhtml("read", hit["path"], "--lines", "123", terminal=True).stdout
+    colours = {"FORCE_COLOR": "1", "NO_COLOR": "", "TERM": "xterm"}
+    shown = memhtml("search", "flowerpot", terminal=True, env=colours).stdout
+    assert "121-123" in shown
+    assert "under the \x1b[1;33mflowerpot\x1b[0m." in shown
+
+
+@pytest.mark.parametrize("lines", ["0-1", "2", "3-1", "first", "-1"])
+def test_a_range_that_holds_no_line_is_a_usage_error(memhtml, lines):
+    ran = memhtml("read", "areas/old.html", f"--lines={lines}")
+    assert (ran.status, ran.envelope["code"]) == (2, "ERR_INVALID_FLAG")

@@ -5,7 +5,15 @@ from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, SearchFa
 from memhtml.search._index import SearchIndex
 from memhtml.search._models.minilm import MiniLM, ModelName
 from memhtml.search._models.reranker import CrossEncoder, Reranker
-from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, IndexStatus, NearDuplicate, SearchAnswer
+from memhtml.search._results import (
+    COVERAGE_FLOOR,
+    Arm,
+    Hit,
+    IndexStatus,
+    NearDuplicate,
+    Passage,
+    SearchAnswer,
+)
 from memhtml.search._text.query import MAX_QUERY_LENGTH
 from memhtml.search._vectors.embedding import Embedder
 
@@ -23,6 +31,7 @@ __all__ = [
     "MiniLM",
     "ModelName",
     "NearDuplicate",
+    "Passage",
     "Reranker",
     "SearchAnswer",
     "SearchFailure",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,11 +15,11 @@ from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
 from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._ranking import Ranked, relevance, reorder
-from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, SearchAnswer
+from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, Passage, SearchAnswer
 from memhtml.search._text.index import Snapshot, record_at
 from memhtml.search._text.masks import Mask
 from memhtml.search._text.query import Term, terms_of
-from memhtml.search._text.snippets import snippets_of
+from memhtml.search._text.snippets import UNITS, Excerpt, excerpt_of
 
 if TYPE_CHECKING:
     from memhtml.search._vectors.matrix import Matrix, Vectors
@@ -39,13 +39,21 @@ class Meaning(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """The best records in order, with the terms that found them and the state of each arm."""
+    """The best records in order, with the terms that found them and the state of each arm.
+
+    ``nearness`` has the cosines of the passages of the long ones, by path.
+    """
 
     ranked: list[Ranked]
     terms: Sequence[Term]
     dropped: dict[Arm, str]
     coverage: float
+    nearness: Mapping[str, Sequence[float]]
     arms: tuple[Arm, ...] = ("fts", "vector", "recency", "salience")
+
+    def excerpt(self, record: Record, units: int = UNITS) -> Excerpt:
+        """The passages of a record that best match the query."""
+        return excerpt_of(record.text, self.terms, self.nearness.get(record.path, ()), units)
 
 
 class Searcher:
@@ -91,20 +99,22 @@ class Searcher:
         ranked, has_salience = reorder(self._root, text, relevant, limit)
         if not has_salience:
             dropped["salience"] = "no reads are on record"
-        return Ranking(ranked, terms, dropped, coverage)
+        passages = {} if cosines is None or "vector" in dropped else cosines.passages
+        nearness = {hit.path: passages[hit.id].round(4).tolist() for hit in ranked if hit.id in passages}
+        return Ranking(ranked, terms, dropped, coverage, nearness)
 
     def answer(
         self, head: HeadView, scope: Conditions, limit: int, ranking: Ranking, text: Snapshot
     ) -> SearchAnswer:
         """Read the best ``limit`` records of a ranking."""
-        ranked, terms, dropped, coverage, arms = ranking
+        ranked, _, dropped, coverage, _, arms = ranking
         in_scope = self._in_scope(scope, text)
         if ACTIVE not in scope:
             ranked = list(_successors_first(head, text, in_scope, ranked))
         scope_empty = 1 not in in_scope
         archived = _archived_matches(text, scope) if scope_empty and ACTIVE in scope else []
         return SearchAnswer(
-            hits=_hits(head, text, ranked[:limit], terms, live_at(scope)),
+            hits=_hits(head, text, ranked[:limit], ranking, live_at(scope)),
             head_sha=text.sha,
             arms=tuple(arm for arm in arms if arm not in dropped),
             dropped=dropped,
@@ -118,7 +128,7 @@ class Searcher:
         self, path: str, scope: Conditions, meaning: Meaning, text: Snapshot
     ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
         """The records in scope nearest to the one at ``path``, whose vector is the query of ``meaning``."""
-        cosines = meaning.matrix.cosines(text, meaning.query, self._in_scope(scope, text))
+        cosines = meaning.matrix.cosines(text, meaning.query, self._in_scope(scope, text), either=True)
         if cosines.coverage < COVERAGE_FLOOR:
             reason = f"only {int(cosines.coverage * 100)}% of the records have a vector"
             return EmbedderUnavailable(reason=reason, advice=_RUN_EMBED)
@@ -177,7 +187,7 @@ def _successors(head: HeadView, text: Snapshot, path: str) -> list[str]:
 
 
 def _hits(
-    head: HeadView, text: Snapshot, ranked: Sequence[Ranked], terms: Sequence[Term], now: str
+    head: HeadView, text: Snapshot, ranked: Sequence[Ranked], ranking: Ranking, now: str
 ) -> tuple[Hit, ...]:
     records = map_over(head, lambda found: record_at(head, found.path), ranked)
     return tuple(
@@ -185,11 +195,16 @@ def _hits(
             record=record,
             score=found.score,
             shares={arm: round(share, 6) for arm, share in found.shares.items()},
-            snippet=snippet,
+            snippet=excerpt.text,
+            passages=tuple(
+                Passage(first_line=first, last_line=last, headings=headings)
+                for first, last, headings in excerpt.parts
+            ),
+            terms=ranking.terms,
             weak=found.weak,
             contradicted_by=_contradicted_by(text, record, now),
         )
-        for found, record, snippet in zip(ranked, records, snippets_of(records, terms), strict=True)
+        for found, record, excerpt in zip(ranked, records, map(ranking.excerpt, records), strict=True)
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import sqlite3
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -47,7 +47,14 @@ from memhtml.search._models.minilm import ModelName
 from memhtml.search._models.reranker import POOL, Reranker, readings_of, reranked
 from memhtml.search._results import IndexStatus, NearDuplicate, SearchAnswer
 from memhtml.search._text.audit import audit_text
-from memhtml.search._text.index import IdleConnection, IndexUnusable, Snapshot, TextIndex, passage_of
+from memhtml.search._text.index import (
+    IdleConnection,
+    IndexUnusable,
+    Snapshot,
+    TextIndex,
+    embedded_texts,
+    keys_in,
+)
 from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub
 from memhtml.search._vectors.cache import VectorFile, forget_vectors
 from memhtml.search._vectors.embedding import Embedder, fill, vectors_of
@@ -193,7 +200,7 @@ class SearchIndex:
 
         def first_stage(text: Snapshot) -> tuple[Ranking, list[list[str]]]:
             ranking = rank(text)
-            return ranking, readings_of(head, text, ranking.ranked)
+            return ranking, readings_of(head, text, ranking)
 
         ranking, readings = await self._read(request, first_stage)
         with Do[EmbedderUnavailable]() as fx:
@@ -222,7 +229,7 @@ class SearchIndex:
                 visible = self._inside.view(request.head) if self._inside else request.head
                 for path in wanted:
                     if record := record_named(visible, normalize_path(path)):
-                        meaning = await self._meaning(fx, request, passage_of(record))
+                        meaning = await self._meaning(fx, request, embedded_texts(record))
                         nearest = partial(self._searcher.near_duplicates, record.path, scope, meaning)
                         found = await self._read(request, nearest)
                         near[path] = fx.fail(found) if isinstance(found, EmbedderUnavailable) else found
@@ -327,15 +334,16 @@ class SearchIndex:
             return await self._at_tip(fx, work, progress, rebuild=True)
 
     async def _meaning(
-        self, fx: Raise[EmbedderUnavailable | StorageFailure], request: _Request, query: str
+        self, fx: Raise[EmbedderUnavailable | StorageFailure], request: _Request, query: Sequence[str]
     ) -> Meaning:
-        """Embed the query, and as many of the records that lack a vector as two seconds allow."""
+        """Embed the passages of the query, and as many of those that lack a vector as two seconds allow."""
         head, embedder, *_ = request
         if isinstance(embedder, EmbedderUnavailable):
             fx.fail(embedder)
-        [vector] = await vectors_of(fx, embedder, [query], is_query=True)
-        from memhtml.search._vectors.matrix import Matrix
+        vectors = await vectors_of(fx, embedder, query, is_query=True)
+        from memhtml.search._vectors.matrix import Matrix, centre_of
 
+        vector = centre_of(vectors) if len(vectors) > 1 else vectors[0]
         matrix, model = self._matrix, embedder.name
         if matrix is None or matrix.kind != (model, len(vector)):
             matrix = self._matrix = Matrix(VectorFile(self._root, model), model, len(vector))
@@ -346,13 +354,13 @@ class SearchIndex:
 
     async def _meaning_or_reason(self, request: _Request, query: str) -> Meaning | str:
         with Do[EmbedderUnavailable | StorageFailure]() as fx:
-            return await self._meaning(fx, request, query)
+            return await self._meaning(fx, request, [query])
         return _explained(fx.failure)
 
     async def _survey(
         self, request: _Request, size: int | None = None
     ) -> tuple[IndexStatus, dict[bytes, str]]:
-        """The index's status, and the records that lack a vector of ``size`` bytes, as paths by passage key."""
+        """The index's status, and the texts that lack a vector of ``size`` bytes, as their records' paths by key."""
         head, embedder, reranker, _ = request
 
         def survey(text: Snapshot) -> tuple[IndexStatus, dict[bytes, str]]:
@@ -363,8 +371,9 @@ class SearchIndex:
                 return attrs.evolve(status, why_no_model=_explained(embedder)), {}
             held = VectorFile(self._root, embedder.name).passages(size)
             rows = text.db.execute("SELECT passage, path FROM docs ORDER BY updated DESC")
-            lacking = [row for row in rows if row[0] not in held]
-            return attrs.evolve(status, model=embedder.name, embedded=text.size - len(lacking)), dict(lacking)
+            lacking = [row for row in rows if row[0] not in held and not held.issuperset(keys_in(row[0]))]
+            missing = {key: path for passage, path in lacking for key in keys_in(passage) if key not in held}
+            return attrs.evolve(status, model=embedder.name, embedded=text.size - len(lacking)), missing
 
         return await self._read(request, survey)
 

@@ -14,6 +14,7 @@ from memhtml._core.os.clock import instant
 from memhtml.search._results import Arm
 from memhtml.search._text.bm25 import Matches, rarity
 from memhtml.search._text.context import Scores, in_context, previous_of
+from memhtml.search._text.gathering import by_passages, has_long_records, passage_leaders
 from memhtml.search._text.index import Snapshot, seconds
 from memhtml.search._text.periods import Period, periods_of
 from memhtml.search._text.query import Term, fold, stop_words_of, terms_of, words_of
@@ -135,10 +136,16 @@ def _by_text(
         during, mask = [id for (id,) in dated if in_scope[id]], bytearray(text.span)
         for id in during:
             mask[id] = 1
+    # One term cannot be scattered, so passages would say no more than the whole does.
+    gathers = len(terms) > 1 and has_long_records(text)
+    if gathers:
+        also = also | passage_leaders(text, terms, in_scope, size)
     matches = Matches(text, terms, in_scope, size, also, mask if during else None)
     own = matches.own
     seeds = also | _best(text, own, size) | _best(text, {id: own[id] for id in during if id in own}, size)
     scores = by_words = in_context(matches.neighbours, own, matches.by_term, seeds)
+    if gathers:
+        scores.update(by_passages(text, matches, scores))
     if mask and during:
         # A lone year may be any number, so only a month or a day makes a hit of a record without the words.
         if len(scores) < size and not all(period.is_year for period in periods):

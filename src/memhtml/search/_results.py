@@ -1,6 +1,6 @@
 """The results of searches and of the other methods of `SearchIndex`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias, final
 
 import attrs
@@ -8,6 +8,8 @@ import attrs
 from memhtml._core.os.arguments import string
 from memhtml.record import Record
 from memhtml.search._text.closeness import is_close
+from memhtml.search._text.marks import joined, marks_in
+from memhtml.search._text.query import Term
 
 Arm: TypeAlias = Literal["fts", "vector", "recency", "salience", "reranker"]
 """One source of a hit's score: words, meaning, age, use, or the reranker if it is on."""
@@ -19,12 +21,26 @@ COVERAGE_FLOOR = 0.95
 
 @final
 @attrs.frozen(kw_only=True)
+class Passage:
+    """The lines of a record's ``text`` from which a part of a snippet comes. They count from 1, and include the last.
+
+    ``headings`` are those that it is under, outermost first.
+    """
+
+    first_line: int
+    last_line: int
+    headings: tuple[str, ...] = ()
+
+
+@final
+@attrs.frozen(kw_only=True)
 class Hit:
     """One record found. ``score`` lies between 0 and 1, and compares only with others of the same answer.
 
     ``shares`` splits the score among the arms used. ``contradicted_by`` holds the paths of the live records
     that are joined to this one by a ``contradicts`` edge, whichever of the two carries it. A ``weak`` hit
-    has little in common with the query, whatever its rank.
+    has little in common with the query, whatever its rank. ``snippet`` is the text of a short record, or the best
+    ``passages`` of a long one.
     """
 
     record: Record
@@ -33,11 +49,18 @@ class Hit:
     snippet: str
     contradicted_by: tuple[str, ...] = ()
     weak: bool = False
+    passages: tuple[Passage, ...] = ()
+    _terms: Sequence[Term] = attrs.field(default=(), eq=False, repr=False)
 
     @property
     def path(self) -> str:
         """The record's path."""
         return self.record.path
+
+    @property
+    def matches(self) -> tuple[tuple[int, int], ...]:
+        """Where the snippet holds the query's terms, in order. Each is ``snippet[start:end]``."""
+        return joined(marks_in(self.snippet, self._terms))
 
     def is_about(self, claim: str) -> bool:
         """Whether the record has the subject of ``claim``, or most of its words. The score cannot say that."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
@@ -11,13 +12,13 @@ from memhtml._api.encoding import answer, camel_case, plain
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import filter_shape, resolved
-from memhtml._api.problems import Fx, Json
+from memhtml._api.problems import Fx, Json, refuse
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml._core.format.fields import LISTS, SINGLES
 from memhtml._core.format.html.dom import parse_document
 from memhtml._core.format.markup import write_children
 from memhtml._core.format.paths import workspace_of
-from memhtml._core.format.text import trim
+from memhtml._core.format.text import quoted, trim
 from memhtml.effect import split
 from memhtml.head import Filter
 
@@ -47,14 +48,23 @@ _FILTER = filter_shape(
 class Read(NamedTuple):
     path: RecordPath
     session_id: Annotated[str, Argument("Unused.")] = ""
+    lines: Annotated[
+        str | None,
+        Flag("Give only these lines of the text, such as 12-30, 12- or 12. A hit names its lines.", "RANGE"),
+        Argument("Only these, as 12-30. See a hit's passages."),
+    ] = None
 
 
 class Detail(NamedTuple):
-    """A record, the relation and the source of each edge to it, and the open tasks for which it waits."""
+    """A record, the relation and the source of each edge to it, and the open tasks for which it waits.
+
+    ``text`` is the record's text, or the lines of it that were asked for.
+    """
 
     record: Record
     incoming: list[tuple[str, str]]
     blockers: tuple[Record, ...]
+    text: str
 
 
 async def blockers_of(fx: Fx, store: Store, records: Iterable[Record]) -> Mapping[str, tuple[Record, ...]]:
@@ -69,6 +79,18 @@ def task_state(record: Record, blockers: Iterable[Record] | None = None) -> Json
         return {}
     state: Json = {"taskStatus": record.task_status, "dueAt": record.due_at}
     return state if blockers is None else state | {"waitingFor": [task.path for task in blockers]}
+
+
+def _lines(fx: Fx, text: str, wanted: str) -> Json:
+    """The lines of the text in the range ``wanted``, which may run past its end."""
+    lines = text.split("\n")
+    if not (found := re.fullmatch(r"([0-9]{1,9})( ?[-–:] ?([0-9]{1,9})?)?", wanted.strip())):
+        refuse(fx, f"lines must be a range such as 12-30, not {quoted(wanted)}")
+    first = int(found[1])
+    last = min(int(found[3] or len(lines)) if found[2] else first, len(lines))
+    if not 1 <= first <= last:
+        refuse(fx, f"the text has the lines 1-{len(lines)}, so {quoted(wanted)} is no range of them")
+    return {"text": "\n".join(lines[first - 1 : last]), "lines": f"{first}-{last}", "lineCount": len(lines)}
 
 
 async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
@@ -93,10 +115,15 @@ async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
         "expired": record.expired,
         "warnings": list(record.warnings),
     }
+    shown = record.text
+    if request.lines is not None:
+        part = _lines(fx, shown, request.lines)
+        data = {key: value for key, value in data.items() if key not in ("body", "html")} | part
+        shown = str(part["text"])
     blockers = (await blockers_of(fx, store, [record])).get(record.path, ())
     if record.memory_type == "task":
         data["waitingFor"] = [task.path for task in blockers]
-    return Answer("memory.detail", Detail(record, incoming, blockers), data)
+    return Answer("memory.detail", Detail(record, incoming, blockers, shown), data)
 
 
 @tool("memory_read", "reads")

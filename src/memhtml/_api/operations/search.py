@@ -13,7 +13,16 @@ from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml.head import Filter
 from memhtml.record import Record, href_to_path
-from memhtml.search import COVERAGE_FLOOR, Hit, IndexStatus, MiniLM, ModelName, SearchAnswer, SearchIndex
+from memhtml.search import (
+    COVERAGE_FLOOR,
+    Hit,
+    IndexStatus,
+    MiniLM,
+    ModelName,
+    Passage,
+    SearchAnswer,
+    SearchIndex,
+)
 
 # Bytes follow the cost in tokens more closely than characters do, whatever the script.
 _GIST_BYTES = 120
@@ -88,6 +97,8 @@ def _hit(hit: Hit) -> Json:
         "confidence": 1 if record.confidence is None else record.confidence,
         "updatedAt": record.updated_at,
         "snippet": hit.snippet,
+        "matches": [list(match) for match in hit.matches],
+        "passages": [{"lines": lines_of(shown), "headings": list(shown.headings)} for shown in hit.passages],
         "entities": list(record.entities),
         "supersededBy": successor(record),
         "contradictedBy": list(hit.contradicted_by),
@@ -118,6 +129,12 @@ def _compact_data(answer: SearchAnswer) -> Json:
     return {"hits": hits} | only_set(
         {"scopeEmpty": answer.scope_empty, "archivedMatches": answer.archived_matches}
     )
+
+
+def lines_of(passage: Passage) -> str:
+    """The passage's lines, as ``read`` takes them."""
+    first, last = passage.first_line, passage.last_line
+    return f"{first}-{last}" if last > first else str(first)
 
 
 def gist(record: Record) -> str:

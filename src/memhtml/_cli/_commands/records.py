@@ -48,7 +48,7 @@ def _show_record(detail: records.Detail) -> Lines:
     rows += [("warning", warning) for warning in record.warnings]
     yield from (details(rows), text("─" * 40, "dim"))
     # The text keeps its lines and can be copied, so it comes last, where it cannot pose as a detail.
-    body = text_block(record.text, indent="")
+    body = text_block(detail.text, indent="")
     body.highlight_words([record.claim], "cyan")
     yield body
 

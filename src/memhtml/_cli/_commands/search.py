@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from memhtml._api.operation import Answer
 from memhtml._api.operations import search as api
 from memhtml._api.problems import Fx
@@ -54,12 +56,13 @@ def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
     if compact:
         yield text("") + text(record.path, "cyan") + text(weak, "dim") + text(f"  {api.gist(record)}")
     else:
-        shown = hit.snippet if len(hit.snippet) <= _SHOWN_LENGTH else hit.snippet[:_SHOWN_LENGTH] + "…"
+        is_whole = hit.snippet == record.text
+        lines = "" if is_whole else f"  lines {', '.join(map(api.lines_of, hit.passages))}"
         yield text(record.title, "bold") + text(
             f"  {record.memory_type}, {local_time(record.updated_at)[:10]}, {hit.score:.2f}{weak}", "dim"
         )
-        yield text(f"  {record.path}", "cyan")
-        yield from (f"    {line}" for line in shown.splitlines() if line.strip())
+        yield text("") + text(f"  {record.path}", "cyan") + text(lines, "dim")
+        yield from _show_snippet(hit, is_whole)
     if record.expired and record.valid_until:
         yield text(f"  expired {local_time(record.valid_until)}", "yellow")
     if newer := api.successor(record):
@@ -68,6 +71,20 @@ def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
         yield text(f"  contradicted by {rival}", "red")
     if explain:
         yield text("  " + " + ".join(f"{arm} {share:.3f}" for arm, share in hit.shares.items()), "dim")
+
+
+def _show_snippet(hit: Hit, is_whole: bool) -> Lines:
+    """The snippet's lines, with the matches marked. A short record is cut, unless that would hide a match."""
+    shown, matches = hit.snippet, hit.matches
+    if is_whole and len(shown) > _SHOWN_LENGTH and all(end <= _SHOWN_LENGTH for _, end in matches):
+        shown = shown[:_SHOWN_LENGTH] + "…"
+    edges = itertools.pairwise([0, *itertools.chain(*matches), len(shown)])
+    lines = [text("")]
+    for (start, end), style in zip(edges, itertools.cycle(("", "bold yellow"))):
+        first, *rest = shown[start:end].split("\n")
+        lines[-1] += text(first, style)
+        lines += (text("") + text(line, style) for line in rest)
+    yield from (text("    ") + line for line in lines if line.plain.strip())
 
 
 index = group(

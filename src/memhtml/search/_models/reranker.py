@@ -12,11 +12,12 @@ from returns.io import IOResult
 from memhtml._core.os.arguments import string, strings
 from memhtml.effect import Raise
 from memhtml.head import HeadView
+from memhtml.search._answer import Ranking
 from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._models.hub import SAFETENSORS, LocalModel, Published
 from memhtml.search._ranking import Ranked
 from memhtml.search._text.context import previous_of
-from memhtml.search._text.index import Snapshot, passage_of, record_at
+from memhtml.search._text.index import IS_LONG, Snapshot, passage_of, record_at
 from memhtml.search._text.query import terms_of
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _WEIGHT, _SHORT_QUERY = 0.3, 5
 # A reranker is right about its favourites, but orders the rest worse than the first ranking does. So its scores,
 # scaled from 0 to 1, are raised to this power. Any from 4 to 12 does about as well.
 _SHARPNESS = 6
-_PREVIOUS_LENGTH = 500
+_PREVIOUS_LENGTH = _LONG_READING = 500
 _PUBLISHED = Published(
     "cross-encoder/ms-marco-MiniLM-L6-v2",
     "233902d25c440f23af6f7d6e94d2946bac0bee0a",
@@ -77,16 +78,21 @@ def _load(folder: Path) -> Bert:
     return Bert(folder, 256)
 
 
-def readings_of(head: HeadView, text: Snapshot, ranked: Sequence[Ranked]) -> list[list[str]]:
-    """What the reranker reads of each of the best records: a turn alone and after the one before, or a note."""
+def readings_of(head: HeadView, text: Snapshot, ranking: Ranking) -> list[list[str]]:
+    """What the reranker reads of each of the best records: a turn alone and after the one before, or a note.
+
+    Of a long record it reads the best passages.
+    """
+    ranked = ranking.ranked
     ids = {hit.id for hit in ranked[:POOL]}
     previous = previous_of(text, ids)
     paths = dict(text.rows("id, path", previous.values()))
     turns = {id for (id,) in text.rows("id", ids, "AND thread IS NOT NULL")}
+    long = {id for (id,) in text.rows("id", ids, f"AND {IS_LONG}")}
     readings = []
     for hit in ranked[:POOL]:
         record = record_at(head, hit.path)
-        passage = passage_of(record)
+        passage = ranking.excerpt(record, _LONG_READING).text if hit.id in long else passage_of(record)
         untitled = hit.id in turns or passage.startswith(record.title)
         readings.append([passage if untitled else f"{record.title}. {passage}"])
         if hit.id in previous:

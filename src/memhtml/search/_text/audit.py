@@ -7,9 +7,9 @@ from itertools import zip_longest
 from pathlib import Path
 
 from memhtml.head import HeadView
-from memhtml.search._text.index import IdleConnection, IndexUnusable, Snapshot, TextIndex
+from memhtml.search._text.index import PLACE_BITS, IdleConnection, IndexUnusable, Snapshot, TextIndex
 
-_TABLES = {"docs": "id", "terms": "id", "words": "rowid"}
+_TABLES = {"docs": "id", "terms": "id", "words": "rowid", "passages": f"rowid >> {PLACE_BITS}"}
 
 
 def audit_text(root: Path, head: HeadView) -> bool:
@@ -25,7 +25,8 @@ def audit_text(root: Path, head: HeadView) -> bool:
         with closing(index.connect("")) as copy:
             cached.db.backup(copy)
             cached.db.rollback()
-            copy.execute("INSERT INTO words (words) VALUES ('integrity-check')")
+            for table in ("words", "passages"):
+                copy.execute(f"INSERT INTO {table} ({table}) VALUES ('integrity-check')")
             # The vocabulary may also keep words of records that are gone.
             listed = "SELECT * FROM vocabulary"
             has_words = set(copy.execute(listed)).issuperset(fresh.db.execute(listed))

@@ -20,7 +20,7 @@ _CLOSE, _LOOSE = 0.8, 0.5
 # A word that this many records hold is not the start of another, and is not worth the time to inflect in 24 languages.
 _WHOLE_WORD, _COMMON_WORD = 50, 500
 _MOST_VARIED, _MOST_VARIANTS = 32, 16
-_FTS5_K1 = 1.2
+FTS5_K1 = 1.2
 _SPELLED = "({})".format(
     " OR ".join(
         f"instr({text}, :literal) AND spells({text}, :literal)" for text in ("title", "body", "names")
@@ -87,8 +87,10 @@ class Matches:
                 self._wanted.update(*self.neighbours.of(self._wanted).values())
         self.by_term = [scores for term in terms if (scores := self._term(term))]
         self.weights = {term: term.times * self._rarity(term.forms) for term in terms}
-        self.terms = [term._replace(respellings=self._respellings(term)) for term in terms]
-        """The terms, each with the variants that the store has as its ``respellings``."""
+        self.terms = [
+            term._replace(respellings=self._respellings(term), weight=self.weights[term]) for term in terms
+        ]
+        """The terms, each with its ``weight``, and with the variants that the store has as its ``respellings``."""
         self.own: Scores = {}
         for scores in self.by_term:
             for id, score in scores.items():
@@ -298,7 +300,7 @@ class Matches:
             # FTS5's IDF is divided out. It is zero for a term in half of the records, which small stores have.
             holders = self._count_in_all(phrase)
             theirs = math.log((size - holders + 0.5) / (holders + 0.5))
-            best_rank = -(theirs if theirs > 0 else 1e-6) * (_FTS5_K1 + 1)
+            best_rank = -(theirs if theirs > 0 else 1e-6) * (FTS5_K1 + 1)
             for id, rank in self._ranks(phrase).items():
                 scores[id] = max(scores.get(id, 0.0), weight * (holding + (1 - holding) * rank / best_rank))
         return scores

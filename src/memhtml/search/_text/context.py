@@ -1,4 +1,4 @@
-"""The records written just before and after a record, and the terms that it borrows from them."""
+"""The records or passages just before and after one, and the terms that it borrows from them."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -8,8 +8,12 @@ from memhtml.search._text.index import Snapshot
 
 Scores: TypeAlias = dict[int, float]
 
+SPEAKER_LIFT = 0.4
+"""What a passage gains if the query names its speaker, as a fraction of its score."""
+
 # The share of a term's score that a record borrows from each of the two before it, then the two after it.
 _LENT = (0.7, 0.55, 0.5, 0.35)
+_STEPS = (-1, -2, 1, 2)
 _BELOW_LENDER = 0.98
 _PAUSE_SECONDS = 3600
 _NEIGHBOURS = tuple(
@@ -49,6 +53,20 @@ def previous_of(text: Snapshot, ids: Iterable[int]) -> dict[int, int]:
     """The record just before each of these that has one."""
     rows = text.rows(f"id, {_NEIGHBOURS[0]}", ids, "AND thread IS NOT NULL")
     return {id: before for id, before in rows if before}
+
+
+def with_loans(by_term: Sequence[Scores]) -> Scores:
+    """The score of each passage that holds a term, with the terms that it borrows. Neighbours have adjacent keys."""
+    scores = {key: 0.0 for held in by_term for key in held}
+    for held in by_term:
+        offers: Scores = {}
+        for step, share in zip(_STEPS, _LENT, strict=True):
+            for lender, score in held.items():
+                if (key := lender - step) in scores and share * score > offers.get(key, 0.0):
+                    offers[key] = share * score
+        for key, score in (offers | held).items():
+            scores[key] += score
+    return scores
 
 
 def in_context(

@@ -27,6 +27,7 @@ from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.effect import split
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.record import Record, href_to_path
+from memhtml.search._text.passages import speakers_of, split_text
 from memhtml.search._text.query import as_words, camel_parts, fold, prepare, spells
 from memhtml.search._text.vocabulary import is_english, list_words
 
@@ -34,10 +35,16 @@ T = TypeVar("T")
 
 TOKENIZER = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
 
-_LAYOUT = 7
+PLACE_BITS = 24
+KEY_BYTES = 16
+IS_LONG = f"length(passage) > {KEY_BYTES}"
+"""The condition on ``docs`` for a record that is split into passages."""
+
+_LAYOUT = 8
 _TABLES = f"""
 -- One row: the indexed commit, the file's token, and a count of its updates. A file never uses an id twice.
 CREATE TABLE tip (sha TEXT, file TEXT, revision INTEGER, last_id INTEGER, size INTEGER);
+-- `passage` has the key of each text that is embedded for the record, one after the other.
 CREATE TABLE docs (
     id INTEGER PRIMARY KEY, path TEXT, hash TEXT, passage BLOB, archived INTEGER, updated INTEGER, moment INTEGER,
     {COLUMN_DEFINITIONS},
@@ -52,16 +59,19 @@ CREATE TABLE removed (revision INTEGER, id INTEGER, PRIMARY KEY (revision, id)) 
 CREATE TABLE vocabulary (inflected INTEGER, key TEXT, word TEXT, PRIMARY KEY (inflected, key, word)) WITHOUT ROWID;
 CREATE VIRTUAL TABLE words USING fts5(title, body, names, tokenize = "{TOKENIZER}");
 INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
+-- The passages of long records. A rowid is the record's id, followed by {PLACE_BITS} bits for the passage's number.
+CREATE VIRTUAL TABLE passages USING fts5(body, headings, speakers, tokenize = "{TOKENIZER}");
 """
 _INDEXES = f"""
 CREATE UNIQUE INDEX docs_path ON docs (path);
 CREATE INDEX docs_updated ON docs (updated);
 CREATE INDEX docs_expires ON docs (expires) WHERE expires < '{NEVER}';
 CREATE INDEX docs_thread ON docs (thread, place) WHERE thread IS NOT NULL;
+CREATE INDEX docs_long ON docs (id, length(passage)) WHERE {IS_LONG};
 CREATE INDEX terms_term ON terms (kind, term);
 INSERT INTO words (words) VALUES ('optimize');
 """
-_IMPOSSIBLE_ROWS = """
+_IMPOSSIBLE_ROWS = f"""
 SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 'text' OR typeof(hash) != 'text'
     OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
     OR typeof(valid_from) != 'text' OR typeof(opening) != 'text'
@@ -69,6 +79,7 @@ UNION ALL SELECT 1 FROM removed, tip WHERE id NOT BETWEEN 1 AND last_id
 UNION ALL SELECT 1 FROM terms WHERE typeof(term) != 'text'
 UNION ALL SELECT 1 FROM vocabulary WHERE typeof(word) != 'text'
 UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
+UNION ALL SELECT 1 FROM passages, tip WHERE passages.rowid >> {PLACE_BITS} NOT BETWEEN 1 AND last_id
 UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
 """
 
@@ -77,6 +88,8 @@ PAGE_CACHE = "PRAGMA cache_size = -16000"
 
 _CHUNK = 1000
 _PASSAGE_LENGTH = 4000
+# A record is long if the built-in model cannot read all of it. A lone paragraph has one topic, so it may be longer.
+_LONG, _LONG_PARAGRAPH = 1200, 2400
 _OPENING = re.compile(r"\w{1,30}(?:(?:(?:\.? |[-'’])\w{1,30}){0,2}:(?= ))?")
 _NUMBER = re.compile("[0-9]+")
 
@@ -91,8 +104,36 @@ def _words_of(record: Record) -> str:
 
 
 def passage_of(record: Record) -> str:
-    """The text that is embedded for a record. The title is left out, because it makes the matches worse."""
+    """The text that is embedded for a short record. The title is left out, because it makes the matches worse."""
     return _words_of(record)[:_PASSAGE_LENGTH]
+
+
+def _passages(record: Record) -> list[tuple[str, str]]:
+    """The headings and the text of each passage of a long record. A short record has none."""
+    if len(record.body_text) <= _LONG:
+        return []
+    text = record.text
+    spans = split_text(text) if len(text) > _LONG_PARAGRAPH or "\n" in text else []
+    return [(" > ".join(span.titles), text[span.start : span.end]) for span in spans if len(spans) > 1]
+
+
+def _embedded(passages: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"{headings}\n{passage}" if headings else passage for headings, passage in passages]
+
+
+def embedded_texts(record: Record) -> list[str]:
+    """The texts that are embedded for a record: all of a short one, or each passage under its headings."""
+    return _embedded(_passages(record)) or [passage_of(record)]
+
+
+def key_of(text: str) -> bytes:
+    """The key under which a text's vector is cached."""
+    return hashlib.sha256(text.encode()).digest()[:KEY_BYTES]
+
+
+def keys_in(passage: bytes) -> list[bytes]:
+    """The keys in a value of the column ``passage``."""
+    return [passage[start : start + KEY_BYTES] for start in range(0, len(passage), KEY_BYTES)]
 
 
 def seconds(when: str) -> int:
@@ -110,17 +151,19 @@ def _position(record: Record) -> tuple[str | None, str | None]:
     return thread, f"{seconds(record.created_at):012d}{name} {record.path}"
 
 
-def _doc(record: Record, body: str) -> tuple[object, ...]:
+def _doc(record: Record, body: str, passages: list[tuple[str, str]]) -> tuple[object, ...]:
+    # Who speaks first says little about a long record, and it needs no context from others.
+    opening = None if passages else _OPENING.match(record.body_text)
     return (
         record.path,
         record.content_hash,
-        hashlib.sha256(body[:_PASSAGE_LENGTH].encode()).digest()[:16],
+        b"".join(map(key_of, _embedded(passages))) if passages else key_of(body[:_PASSAGE_LENGTH]),
         record.archived,
         seconds(record.updated_at),
         seconds(record.event_at or record.updated_at),
         *columns_of(record, record.path),
-        *_position(record),
-        fold(opening[0]) if (opening := _OPENING.match(record.body_text)) else "",
+        *((None, None) if passages else _position(record)),
+        fold(opening[0]) if opening else "",
     )
 
 
@@ -138,6 +181,8 @@ def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
     found = [row for path in paths for row in db.execute("SELECT id FROM docs WHERE path = ?", (path,))]
     for table, key in (("docs", "id"), ("terms", "id"), ("words", "rowid")):
         db.executemany(f"DELETE FROM {table} WHERE {key} = ?", sorted(found))
+    ranges = [(id << PLACE_BITS, (id + 1) << PLACE_BITS) for (id,) in sorted(found)]
+    db.executemany("DELETE FROM passages WHERE rowid >= ? AND rowid < ?", ranges)
     db.executemany("INSERT INTO removed SELECT revision, ? FROM tip", found)
     db.execute("UPDATE tip SET size = size - ?", (len(found),))
 
@@ -153,19 +198,24 @@ def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress
         stop_if_abandoned()
         if report:
             report(done, total)
-        docs, words = [], []
+        docs, words, pieces = [], [], list[tuple[int, str, str, str]]()
         for id, record in chunk:
             title, body, names = _texts(record)
             whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
             (english if in_english else foreign).update(whole.split())
             if parts := camel_parts(whole):
                 english.update(as_words(parts))
-            docs.append((id, *_doc(record, body), in_english))
+            passages = _passages(record)
+            docs.append((id, *_doc(record, body, passages), in_english))
+            for key, (headings, passage) in enumerate(passages, id << PLACE_BITS):
+                indexed = f"{prepare(passage)} {camel_parts(passage)}"
+                pieces.append((key, indexed, prepare(headings), prepare(speakers_of(passage))))
             words.append((id, prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()))
         db.executemany(f"INSERT INTO docs VALUES (?{',?' * (10 + len(COLUMNS))})", docs)
         terms = [(id, *term) for id, record in chunk for term in _terms(record)]
         db.executemany("INSERT OR IGNORE INTO terms VALUES (?, ?, ?)", terms)
         db.executemany("INSERT INTO words (rowid, title, body, names) VALUES (?, ?, ?, ?)", words)
+        db.executemany("INSERT INTO passages (rowid, body, headings, speakers) VALUES (?, ?, ?, ?)", pieces)
         done += len(chunk)
     list_words(db, english | foreign, inflected=False)
     list_words(db, foreign, inflected=True)

@@ -1,74 +1,143 @@
-"""The part of an article that a hit shows."""
+"""The passages of an article that a hit shows."""
 
-import itertools
-import re
-import sqlite3
+import bisect
+import math
 from collections.abc import Sequence
-from contextlib import closing
+from typing import NamedTuple
 
-from memhtml._core.format.text import utf16_key, utf16_len
+from memhtml._core.format.text import utf16_len
 from memhtml._core.os.threads import stop_if_abandoned
-from memhtml.record import Record
-from memhtml.search._text.index import TOKENIZER
-from memhtml.search._text.query import Term, any_of, camel_parts, prepare, spells
+from memhtml.search._text.context import SPEAKER_LIFT, Scores, with_loans
+from memhtml.search._text.marks import Mark, marks_in
+from memhtml.search._text.passages import Span, speakers_of, split_text
+from memhtml.search._text.query import Term, fold
 
-_UNITS = 700
-# A piece is about 120 characters, extended to the end of a word if that is near.
-_PIECE = re.compile(r".{1,120}\S{0,40}\s?", re.DOTALL)
-_MOST_TERMS = 32
-
-
-def snippets_of(records: Sequence[Record], terms: Sequence[Term]) -> list[str]:
-    """A snippet for each record: the whole article if it is short, or else the part around its first match."""
-    bodies = [record.text for record in records]
-    if all(utf16_len(body) <= _UNITS for body in bodies):
-        return bodies
-    # Matches are found with the index's tokenizer, in a scratch table. FTS5's highlight() takes quadratic time.
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.execute(
-            f'CREATE VIRTUAL TABLE pieces USING fts5(text, camels, content = "", tokenize = "{TOKENIZER}")'
-        )
-        return [
-            body if utf16_len(body) <= _UNITS else _cut(_from_first_match(db, body, terms[:_MOST_TERMS]))
-            for body in bodies
-        ]
+UNITS = 700
+# A passage that does not fit is cut if this much of it does. So much is kept before a match at which it is cut.
+_LEAST_PART, _LEAD = 60, 30
+_MOST_TRIED = 24
+_VECTOR_WEIGHT = 0.4
+# What follows a match is often its answer, so without any of the words it still gets this share of that score.
+_SPREAD = 0.6
 
 
-def _from_first_match(db: sqlite3.Connection, body: str, terms: Sequence[Term]) -> str:
+class Excerpt(NamedTuple):
+    """What is shown of a text, and for each unbroken part of it the first line, the last line and the headings."""
+
+    text: str
+    parts: tuple[tuple[int, int, tuple[str, ...]], ...]
+
+
+def excerpt_of(text: str, terms: Sequence[Term], cosines: Sequence[float], units: int) -> Excerpt:
+    """The whole text if it has at most so many UTF-16 ``units``, or else its best passages, in their order.
+
+    ``cosines`` are those of the passages to the query, if they are known.
+    """
+    if utf16_len(text) <= units:
+        return Excerpt(text, ((1, text.count("\n") + 1, ()),))
     stop_if_abandoned()
-    pieces = _PIECE.findall(body)
-    # Pieces are searched in overlapping pairs, so that no phrase is cut, and a match has some text before it.
-    pairs = list(map("".join, itertools.pairwise(map(prepare, pieces))))
-    first = _first_holder(db, pairs, list(map(camel_parts, pieces[1:])), terms)
-    if utf16_len("".join(pieces[: first + 2])) < _UNITS:
-        return body
-    return "…" + "".join(pieces[first:])
-
-
-def _first_holder(
-    db: sqlite3.Connection, texts: Sequence[str], camels: Sequence[str], terms: Sequence[Term]
-) -> int:
-    """The index of the first text with an exact spelling, else with a term, else with a variant or a part, else 0."""
-    literals = [term.literal for term in terms if term.literal]
-    for place, text in enumerate(texts if literals else ()):
-        if any(literal in text and spells(text, literal) for literal in literals):
-            return place
-    db.execute("INSERT INTO pieces (pieces) VALUES ('delete-all')")
-    db.executemany(
-        "INSERT INTO pieces (rowid, text, camels) VALUES (?, ?, ?)", zip(itertools.count(), texts, camels)
+    spans, marks = split_text(text), marks_in(text, terms)
+    scores = _scores(text, spans, marks, terms, cosines)
+    best = max(range(len(spans)), key=scores.__getitem__)
+    # Of equals, those that follow the best passage come first, and then those just before it.
+    order = sorted(range(len(spans)), key=lambda at: (-scores[at], at < best, abs(at - best)))
+    chosen: list[Span] = []
+    for span in (spans[at] for at in order[:_MOST_TRIED]):
+        if utf16_len(_shown(text, [*chosen, span])) <= units:
+            chosen.append(span)
+        elif part := _part_that_fits(text, chosen, span, marks, units):
+            chosen.append(part)
+            break
+    parts = tuple(
+        (text.count("\n", 0, run.start) + 1, text.count("\n", 0, run.end - 1) + 1, run.titles)
+        for run in _runs(text, chosen)
     )
-    query = "SELECT rowid FROM pieces WHERE pieces MATCH ? ORDER BY rowid LIMIT 1"
-    for phrases in (
-        [term.forms for term in terms],
-        [term.respellings for term in terms],
-        [part.forms for term in terms for part in term.parts],
-    ):
-        if any(phrases) and (row := db.execute(query, (any_of(itertools.chain(*phrases)),)).fetchone()):
-            return int(row[0])
-    return 0
+    return Excerpt(_shown(text, chosen), parts)
 
 
-def _cut(text: str) -> str:
-    if utf16_len(text) <= _UNITS:
-        return text
-    return utf16_key(text[:_UNITS])[: 2 * (_UNITS - 1)].decode("utf-16-be", "ignore") + "…"
+def _scores(
+    text: str, spans: Sequence[Span], marks: Sequence[Mark], terms: Sequence[Term], cosines: Sequence[float]
+) -> list[float]:
+    """A score for each passage. A term weighs more if it is rare in the store, and if it is rare in this text."""
+    starts = [span.start for span in spans]
+    held: dict[int, Scores] = {}
+    for mark in marks:
+        worths, at = held.setdefault(mark.term, {}), bisect.bisect(starts, mark.start) - 1
+        worths[at] = max(worths.get(at, 0.0), mark.worth)
+    # A heading's terms count for all that is under it.
+    above = {
+        heading: marks_in(heading, terms) for heading in {line for span in spans for line in span.headings}
+    }
+    for at, span in enumerate(spans):
+        for mark in (mark for heading in span.headings for mark in above[heading]):
+            held.setdefault(mark.term, {}).setdefault(at, mark.worth)
+    by_term = []
+    for number, worths in held.items():
+        weight = terms[number].weight + math.log((len(spans) + 1) / len(worths))
+        by_term.append({at: weight * worth for at, worth in worths.items()})
+    by_words, named = with_loans(by_term), {form for term in terms for form in term.forms}
+    scores = [by_words.get(at, _SPREAD * by_words.get(at - 1, 0.0)) for at in range(len(spans))]
+    for at, span in enumerate(spans):
+        if scores[at] and not named.isdisjoint(fold(speakers_of(text[span.start : span.end])).split()):
+            scores[at] *= 1 + SPEAKER_LIFT
+    if len(cosines) != len(spans):
+        return scores
+    top, top_cosine = max(scores) or 1.0, max(1e-6, *cosines)
+    return [
+        (1 - _VECTOR_WEIGHT) * score / top + _VECTOR_WEIGHT * cosine / top_cosine
+        for score, cosine in zip(scores, cosines, strict=True)
+    ]
+
+
+def _part_that_fits(
+    text: str, chosen: Sequence[Span], span: Span, marks: Sequence[Mark], units: int
+) -> Span | None:
+    """As much of the passage as there is room for: its start, or else the part from its best match on."""
+    inside = [mark for mark in marks if span.start <= mark.start < span.end]
+    match = max(inside, key=lambda mark: mark.worth, default=None)
+
+    def longest_from(start: int) -> Span:
+        def size(end: int) -> int:
+            return utf16_len(_shown(text, [*chosen, span._replace(start=start, end=end)]))
+
+        end = start + bisect.bisect(range(start + 1, span.end + 1), units, key=size)
+        space = text.rfind(" ", max(start + 1, end - _LEAD), end + 1) if end < span.end else -1
+        return span._replace(start=start, end=end if space < 0 else space)
+
+    part = longest_from(span.start)
+    if match and match.end > part.end:
+        space = text.find(" ", max(span.start, match.start - _LEAD), match.start)
+        part = longest_from(match.start if space < 0 else space + 1)
+    return part if part.end - part.start >= _LEAST_PART or not chosen else None
+
+
+def _runs(text: str, spans: Sequence[Span]) -> list[Span]:
+    """The spans in order, with those of one section that only a little space parts made one."""
+    runs: list[Span] = []
+    for span in sorted(spans):
+        if runs and runs[-1].headings == span.headings and _adjoin(text, runs[-1].end, span.start):
+            runs[-1] = runs[-1]._replace(end=span.end)
+        else:
+            runs.append(span)
+    return runs
+
+
+def _adjoin(text: str, end: int, start: int) -> bool:
+    return start - end <= _LEAD and not text[end:start].strip()
+
+
+def _shown(text: str, spans: Sequence[Span]) -> str:
+    """The spans under their headings, with an ellipsis wherever text is left out."""
+    shown, end, headings = "", 0, tuple[str, ...]()
+    for run in _runs(text, spans):
+        passage = text[run.start : run.end]
+        is_next = _adjoin(text, end, run.start)
+        heading = run.headings[-1] if run.headings and run.headings != headings else ""
+        if shown:
+            shown += "\n\n" if is_next else "…\n\n"
+        if not passage.lstrip().startswith(heading):
+            shown += f"{heading}\n…"
+        elif not (shown or is_next or heading):
+            shown += "…"
+        shown, end, headings = shown + passage, run.end, run.headings
+    return shown if end >= len(text) else f"{shown}…"

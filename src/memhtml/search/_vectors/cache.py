@@ -13,7 +13,7 @@ from memhtml._core.os.files import create_if_absent, ignored_directory
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.links import unlinked_folder
 from memhtml.record import Record
-from memhtml.search._text.index import passage_of
+from memhtml.search._text.index import embedded_texts, key_of, passage_of
 
 _VERSION = 1
 _KEYS_PER_QUERY = 500
@@ -90,7 +90,8 @@ def forget_vectors(root: Path, records: Iterable[Record]) -> None:
 
     The others stay, since making them again can take hours.
     """
-    keys = {(hashlib.sha256(passage_of(record).encode()).digest()[:16],) for record in records}
+    # Release 1.1 embedded the start of a long record as one text, and that vector may still be there.
+    keys = {(key_of(text),) for record in records for text in (passage_of(record), *embedded_texts(record))}
     for file in private_path(root, DIRECTORY).glob("vectors-*.db") if keys else ():
         try:
             with no_fork, closing(connect(f"{file.as_uri()}?mode=rw")) as db:

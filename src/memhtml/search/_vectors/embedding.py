@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import sqlite3
@@ -16,9 +17,9 @@ from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
-from memhtml.head import HeadView
+from memhtml.head import HeadCacheError, HeadView
 from memhtml.search._failures import EmbedderUnavailable, extra_missing
-from memhtml.search._text.index import passage_of, record_at
+from memhtml.search._text.index import embedded_texts, key_of, record_at
 from memhtml.search._vectors.cache import VectorFile
 
 if TYPE_CHECKING:
@@ -81,19 +82,27 @@ async def fill(
     progress: Progress | None,
     seconds: float = math.inf,
 ) -> None:
-    """Embed the records in ``missing``, which maps keys to paths, in order. No batch starts after ``seconds``.
+    """Embed the texts in ``missing``, which maps their keys to their records' paths, in order.
 
-    Each batch is stored as it is made, so an interruption loses little. Raises `HeadCacheError`.
+    No batch starts after ``seconds``. Each batch is stored as it is made, so an interruption loses little.
+    Raises `HeadCacheError`.
     """
     deadline, waiting, done = time.monotonic() + seconds, iter(missing.items()), 0
 
-    def passages(paths: list[str]) -> list[str]:
-        return [passage_of(record_at(head, path)) for path in paths]
+    @functools.lru_cache(_TEXTS_PER_CALL)
+    def texts_at(path: str) -> dict[bytes, str]:
+        return {key_of(text): text for text in embedded_texts(record_at(head, path))}
+
+    def passages(paths: Mapping[bytes, str]) -> list[str]:
+        try:
+            return [texts_at(path)[key] for key, path in paths.items()]
+        except KeyError:
+            raise HeadCacheError("the head cache and the text index disagree about a passage") from None
 
     while batch := dict(itertools.islice(waiting, _TEXTS_PER_CALL)):
         if progress:
             progress(done, len(missing))
-        texts = await in_thread(passages, list(batch.values()))
+        texts = await in_thread(passages, batch)
         vectors = await vectors_of(fx, embedder, texts, is_query=False)
         try:
             await in_thread(file.store, zip(batch, (vector.tobytes() for vector in vectors), strict=True))

@@ -1,14 +1,14 @@
 """The vector arm: a model's vectors in memory, one row for each id of the text index. It needs numpy."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memhtml._core.os.threads import stop_if_abandoned
-from memhtml.search._text.index import Snapshot
+from memhtml.search._text.index import KEY_BYTES, Snapshot, keys_in
 from memhtml.search._text.masks import Mask
 from memhtml.search._vectors.cache import VectorFile
 
@@ -16,6 +16,8 @@ Vectors: TypeAlias = NDArray[np.float32]
 
 # Cosines are rounded, because the last bits of a product depend on the row's position in the matrix.
 _DIGITS = 4
+# The share of a long record's cosine that comes from its nearest passage. The rest comes from the mean of them all.
+_NEAREST = 0.7
 
 
 def unit_vectors(given: Sequence[Sequence[float]], count: int) -> Vectors | None:
@@ -30,11 +32,23 @@ def unit_vectors(given: Sequence[Sequence[float]], count: int) -> Vectors | None
     return unit
 
 
-class Cosines:
-    """A query's cosine to every record. ``coverage`` is the share of the store's records that have a vector."""
+def centre_of(vectors: Vectors) -> Vectors:
+    """The unit vector that stands for all of a record's passages."""
+    total = vectors.sum(axis=0)
+    centre: Vectors = total / max(np.linalg.norm(total), np.float32(1e-12))
+    return centre
 
-    def __init__(self, values: Vectors, usable: NDArray[np.bool_], coverage: float) -> None:
-        self._values, self._usable, self.coverage = values, usable, coverage
+
+class Cosines:
+    """A query's cosine to every record. ``coverage`` is the share of the store's records that have a vector.
+
+    ``passages`` has the cosines of the passages of each long record in scope.
+    """
+
+    def __init__(
+        self, values: Vectors, usable: NDArray[np.bool_], coverage: float, passages: Mapping[int, Vectors]
+    ) -> None:
+        self._values, self._usable, self.coverage, self.passages = values, usable, coverage, passages
 
     def best(self, count: int) -> dict[int, float]:
         """At least the ``count`` nearest records in scope, with every record that ties with the last."""
@@ -65,22 +79,40 @@ class Matrix:
         self._turn = threading.Lock()
         self._rows: Vectors = np.zeros((0, width), np.float32)
         self._loaded = self._alive = np.zeros(0, np.bool_)
+        self._passages: dict[int, Vectors] = {}
         self._indexed = Mask(())
         self._state = ("", -1)
 
     def missing(self, text: Snapshot) -> dict[bytes, str]:
-        """The records that have no vector, as paths by passage key, newest first."""
+        """The texts that have no vector, as their records' paths by key, newest first."""
         with self._turn:
-            return dict(text.rows("passage, path", self._align(text), "ORDER BY updated DESC, path"))
+            rows = text.rows("passage, path", self._align(text), "ORDER BY updated DESC, path")
+        wanted = {key: path for passage, path in rows for key in keys_in(passage)}
+        held = self._stored(list(wanted))
+        return {key: path for key, path in wanted.items() if key not in held}
 
-    def cosines(self, text: Snapshot, query: Vectors, in_scope: bytearray) -> Cosines:
+    def _stored(self, keys: Sequence[bytes]) -> dict[bytes, Vectors]:
+        size = self._rows.itemsize * self._rows.shape[1]
+        found = (row for batch in self.file.load(keys) for row in batch if len(row[1]) == size)
+        vectors = {key: np.frombuffer(vector, np.float32) for key, vector in found}
+        return {key: vector for key, vector in vectors.items() if np.isfinite(vector).all()}
+
+    def cosines(
+        self, text: Snapshot, query: Vectors, in_scope: bytearray, *, either: bool = False
+    ) -> Cosines:
+        """With ``either``, a long record has the cosine of its nearest passage or of its whole, whichever is higher."""
         with self._turn:
             lacking = len(self._align(text))
             rows, usable = (
                 self._rows[: text.span],
                 self._loaded[: text.span] & np.frombuffer(in_scope, np.bool_),
             )
-        return Cosines(rows @ query, usable, 1 - lacking / max(text.size, 1))
+            long = [(id, vectors) for id, vectors in self._passages.items() if usable[id]]
+        values, passages = rows @ query, {id: vectors @ query for id, vectors in long}
+        for id, cosines in passages.items():
+            gain = cosines.max() - values[id]
+            values[id] += max(gain, 0) if either else _NEAREST * gain
+        return Cosines(values, usable, 1 - lacking / max(text.size, 1), passages)
 
     def _align(self, text: Snapshot) -> list[int]:
         """Load what the snapshot needs, and give the ids that still have no vector."""
@@ -91,9 +123,14 @@ class Matrix:
             self._alive = np.zeros_like(self._loaded)
             self._alive[: text.span] = np.frombuffer(self._indexed.at(text), np.bool_)
             self._state, self.complete_at = text.state, None
+            for id in [id for id in self._passages if not self._alive[id]]:
+                del self._passages[id]
+                self._loaded[id] = False
         wanted: dict[bytes, list[int]] = {}
         for id, passage in text.rows("id, passage", self._lacking()):
             wanted.setdefault(passage, []).append(id)
+        for passage in [passage for passage in wanted if len(passage) > KEY_BYTES]:
+            self._load_long(wanted.pop(passage), keys_in(passage))
         size = self._rows.itemsize * self._rows.shape[1]
         for batch in self.file.load(list(wanted)):
             stop_if_abandoned()
@@ -104,6 +141,14 @@ class Matrix:
         lacking = self._lacking()
         self.complete_at = None if lacking else text.sha
         return lacking
+
+    def _load_long(self, ids: Sequence[int], keys: Sequence[bytes]) -> None:
+        """Load records that have these passages, if every one of them has a vector."""
+        stop_if_abandoned()
+        if (held := self._stored(keys)).keys() == set(keys):
+            vectors = np.stack([held[key] for key in keys])
+            for id in ids:
+                self._passages[id], self._rows[id], self._loaded[id] = vectors, centre_of(vectors), True
 
     def _lacking(self) -> list[int]:
         ids: list[int] = np.flatnonzero(self._alive & ~self._loaded).tolist()
@@ -117,4 +162,6 @@ class Matrix:
         loaded = np.zeros(len(rows), np.bool_)
         if keep:
             rows[: len(self._rows)], loaded[: len(self._rows)] = self._rows, self._loaded
+        else:
+            self._passages = {}
         self._rows, self._loaded, self._state = rows, loaded, ("", -1)

@@ -1,0 +1,96 @@
+"""Find where a text holds the terms of a query. FTS5 could only say where they are in the text as it is indexed."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import Stemmer
+
+from memhtml.search._text.query import Term, as_part, camel_parts, fold, spells, words_in
+
+VARIANT = 0.5
+"""What another spelling or a part of a term is worth in a passage."""
+
+MOST_TERMS = 64
+"""How many terms of a query are looked for in passages."""
+
+
+class Mark(NamedTuple):
+    """The characters from ``start`` to ``end`` are the term of this number, or a variant that has less ``worth``."""
+
+    start: int
+    end: int
+    term: int
+    worth: float
+
+
+def phrases_of(term: Term) -> Iterator[tuple[str, float]]:
+    """Each run of words that stands for the term, with its worth."""
+    yield from ((form, 1.0) for form in term.forms)
+    others = (*term.respellings, *(form for part in term.parts for form in part.forms))
+    yield from ((phrase, VARIANT) for phrase in dict.fromkeys(others) if phrase not in term.forms)
+
+
+def marks_in(text: str, terms: Sequence[Term]) -> list[Mark]:
+    """Every match of the terms, in the order of the text. Matches may overlap."""
+    words = _Words(text)
+    marks: list[Mark] = []
+    for number, term in enumerate(terms[:MOST_TERMS]):
+        spelling = re.compile(re.escape(term.literal), re.IGNORECASE) if term.literal else None
+        if spelling and not term.forms:
+            marks += (Mark(*found.span(), number, 1.0) for found in spelling.finditer(text))
+        for phrase, worth in phrases_of(term):
+            for start, end in words.places_of(phrase):
+                mark = Mark(start, end, number, worth)
+                marks.append(_spelled(text, mark, term.literal, spelling) if spelling else mark)
+    return sorted(marks)
+
+
+def joined(marks: Iterable[Mark]) -> tuple[tuple[int, int], ...]:
+    """The places of sorted marks, with those that overlap or touch made one."""
+    places: list[tuple[int, int]] = []
+    for start, end, _, _ in marks:
+        if places and start <= places[-1][1]:
+            places[-1] = places[-1][0], max(end, places[-1][1])
+        else:
+            places.append((start, end))
+    return tuple(places)
+
+
+def _spelled(text: str, mark: Mark, literal: str, spelling: re.Pattern[str]) -> Mark:
+    """The mark with the punctuation of its term, or as a variant if the text has other punctuation."""
+    slack = max(len(literal) - (mark.end - mark.start), 0)
+    start, end = max(mark.start - slack, 0), mark.end + slack
+    if not spells(fold(text[max(start - 2, 0) : end + 2]), literal):
+        return mark._replace(worth=VARIANT)
+    if found := spelling.search(text, start, end):
+        return mark._replace(start=min(mark.start, found.start()), end=max(mark.end, found.end()))
+    return mark
+
+
+class _Words:
+    """The words of one text, by their English stems."""
+
+    def __init__(self, text: str) -> None:
+        self._stem = Stemmer.Stemmer("porter", 0).stemWord
+        self._found = list(words_in(text))
+        self._numbers: dict[str, list[int]] = {}
+        for number, found in enumerate(self._found):
+            self._numbers.setdefault(found[0], []).append(number)
+        self._spellings: dict[str, set[str]] = {}
+        for word in self._numbers:
+            for form in (fold(word), *camel_parts(word).split()):
+                self._spellings.setdefault(self._key(form), set()).add(word)
+
+    def _key(self, word: str) -> str:
+        # SQLite's stemmer leaves the shortest words alone too.
+        return self._stem(word) if len(word) > 2 else word
+
+    def places_of(self, phrase: str) -> Iterator[tuple[int, int]]:
+        first, *rest = (self._spellings.get(self._key(word), set()) for word in phrase.split())
+        if phrase.startswith(as_part("")):
+            first, rest = first.intersection(*rest), []
+        for number in (number for word in first for number in self._numbers[word]):
+            run = self._found[number : number + 1 + len(rest)]
+            if sum(found[0] in words for found, words in zip(run[1:], rest, strict=False)) == len(rest):
+                yield run[0].start(), run[-1].end()

@@ -1,0 +1,87 @@
+"""Split a long text into passages, at its headings and paragraphs."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+# A passage under the first length is joined to the next. A paragraph over the second is cut, to fit in a snippet.
+_SHORTEST, _LONGEST = 60, 500
+_LONGEST_HEADING = 120
+_LINE = re.compile(r"^[^\n]*\S", re.MULTILINE)
+_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+\S")
+_FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
+_SPEAKER = r"\w{1,30}(?:(?:\.? |[-'’])\w{1,30}){0,2}(?=: )"
+_SPOKEN = re.compile(rf"^{_SPEAKER}", re.MULTILINE)
+# A line that is no continuation of the one before: an item of a list, a row of a table, or a turn of a chat.
+_ITEM = re.compile(rf"[ \t]*(?:[-*+] |\d+[.)] |\|)|{_SPEAKER}")
+# The longest start of a text that ends with a sentence, else with a line, else with a word.
+_ENDS = tuple(re.compile(f"(?s).+{end}") for end in (r"(?:[.!?](?=\s)|[。！？])", r"\S(?=\n)", r"\S(?=\s)"))
+_FILLED = re.compile(r"\S")
+
+
+class Span(NamedTuple):
+    """A passage, as offsets into its text. ``headings`` are the lines of those that it is under, outermost first."""
+
+    start: int
+    end: int
+    headings: tuple[str, ...]
+
+    @property
+    def titles(self) -> tuple[str, ...]:
+        """The headings without their marks."""
+        return tuple(heading.lstrip("# \t") for heading in self.headings)
+
+
+def split_text(text: str) -> list[Span]:
+    """The passages of a Markdown or plain text, which hold all of it but the space between them.
+
+    Where one ends depends only on the text near it, so an edit leaves the others as they were.
+    """
+    spans: list[Span] = []
+    is_open = False
+    for block, is_heading in _blocks(text):
+        for span in _pieces(text, block):
+            if is_open and not is_heading and span.end - spans[-1].start <= _LONGEST + _SHORTEST:
+                spans[-1] = spans[-1]._replace(end=span.end)
+            else:
+                spans.append(span)
+            is_open = is_heading or spans[-1].end - spans[-1].start < _SHORTEST
+    return spans
+
+
+def speakers_of(passage: str) -> str:
+    """The names with which the passage's lines start, as in ``Maria: …``."""
+    return " ".join(_SPOKEN.findall(passage))
+
+
+def _blocks(text: str) -> Iterator[tuple[Span, bool]]:
+    """Each paragraph, item or heading, and whether it is a heading."""
+    above: dict[int, str] = {}
+    block, fence = None, ""
+    for line in _LINE.finditer(text):
+        heading = None if fence else _HEADING.match(line[0])
+        is_item = not fence and _ITEM.match(line[0])
+        if block and (heading or is_item or text.count("\n", block.end, line.start()) > 1):
+            yield block, False
+            block = None
+        if marks := _FENCE.match(line[0]):
+            is_closing = line[0].strip() == marks[1] and marks[1].startswith(fence)
+            fence = marks[1] if not fence else "" if is_closing else fence
+        if heading:
+            above = {level: outer for level, outer in above.items() if level < len(heading[1])}
+            above[len(heading[1])] = line[0].strip()[:_LONGEST_HEADING]
+            yield Span(*line.span(), tuple(above.values())), True
+        else:
+            block = Span(block.start if block else line.start(), line.end(), tuple(above.values()))
+    if block:
+        yield block, False
+
+
+def _pieces(text: str, block: Span) -> Iterator[Span]:
+    start = block.start
+    while block.end - start > _LONGEST:
+        ends = (end.match(text, start + _SHORTEST, start + _LONGEST) for end in _ENDS)
+        end = next((found.end() for found in ends if found), start + _LONGEST)
+        yield block._replace(start=start, end=end)
+        start = following.start() if (following := _FILLED.search(text, end)) else block.end
+    yield block._replace(start=start)
