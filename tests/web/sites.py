@@ -9,7 +9,7 @@ from memhtml import Store
 from memhtml.effect import run
 from memhtml.record import Draft
 from memhtml.store import acting_as
-from tests.support import ok
+from tests.support import failed, ok
 from tests.web.serving import serving
 
 CHROMIUM = shutil.which("chromium")
@@ -28,13 +28,22 @@ class Site:
         with serving(root) as url:
             yield cls(store, url)
 
+    @classmethod
+    def do(cls, operation, agent="agent"):
+        return ok(cls._run(operation, agent))
+
+    @classmethod
+    def attempt(cls, operation):
+        """The failure of an operation."""
+        return failed(cls._run(operation, "agent"))
+
     @staticmethod
-    def do(operation, agent="agent"):
+    def _run(operation, agent):
         """Run an operation as an agent, in another thread, since Playwright's loop has this one."""
 
         def work():
             with acting_as(agent):
-                return ok(run(operation))
+                return run(operation)
 
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(work).result()

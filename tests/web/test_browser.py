@@ -270,11 +270,14 @@ def test_a_correction_of_a_deleted_record_keeps_what_was_typed(site, tab):
     path = site.write("deleted", "Doomed", "It will be deleted.")
     tab.open("/correct", path=path)
     tab.fill(body="Long work.")
+    site.write(None, "Later", "It came later.")  # git's removal of the very last write would get a warning
     git(site.store.root, "rm", "-q", path)
     git(site.store.root, "commit", "-qm", "Delete it")
     tab.press("Save the correction")
     assert "no longer in the store" in tab.text("[role=alert]")
     assert tab.typed("title", "body") == {"title": "Doomed", "body": "Long work."}
+    tab.press("Save as a new record")
+    assert [record.text for record in site.active("deleted")] == ["Long work."]
 
 
 def test_each_form_that_is_refused_for_a_credential_keeps_what_was_typed(site, tab):
@@ -310,15 +313,9 @@ def test_an_update_refuses_bad_values_and_never_undoes_anothers_change(site, tab
         typed = {"title": "Renamed", "importance": importance, "confidence": ""}
         tab.fill(**typed)
         tab.press("Save")
-        assert "importance" in tab.text("[role=alert]") and tab.typed(*typed) == typed
+        assert "Importance" in tab.text("[role=alert]") and tab.typed(*typed) == typed
     tab.fill(importance="7")
     site.do(site.store.update(path, tags=["a, b", "theirs"]))
-    tab.press("Save")
-    assert tab.typed("title", "importance", "tags") == {
-        "title": "Renamed",
-        "importance": "7",
-        "tags": "a, b\ntheirs",
-    }
     tab.press("Save")
     [now] = site.active("labels")
     assert (now.title, now.importance, now.confidence, now.tags) == ("Renamed", 7, None, ("a, b", "theirs"))
@@ -352,7 +349,7 @@ def test_an_undo_that_is_blocked_leads_to_the_later_change(site, tab):
     tab.fill(reason="wrong")
     tab.press("Undo the change")
     assert tab.typed("reason", "commit") == {"reason": "wrong", "commit": first}
-    tab.press("memhtml(update)", "[role=alert]")
+    tab.press("Undo", ".blockers")
     tab.press("Undo the change")
     assert [it.importance for it in site.active("blocked")] == [None]
 

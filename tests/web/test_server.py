@@ -1,6 +1,5 @@
 """What the server admits, and what its pages cost a store. These need no browser."""
 
-import http.client
 import re
 import socket
 from urllib.parse import urlencode, urlsplit
@@ -17,20 +16,7 @@ from memhtml.record import Edge
 from tests.store.facts import commit_by_hand
 from tests.support import assert_clean, cli
 from tests.web.sites import Site
-
-
-def ask(site, target, body=None, *, prefix=None, **headers):
-    """A request with the headers that our own pages would send, except those given. ``None`` leaves one out."""
-    address = urlsplit(site.url)
-    prefix = f"/{site.key}" if prefix is None else prefix
-    usual = {"Origin": site.origin} if body is not None else {}
-    connection = http.client.HTTPConnection(address.hostname, address.port)
-    sent = {name: value for name, value in (usual | headers).items() if value is not None}
-    connection.request("GET" if body is None else "POST", prefix + target, body, sent)
-    response = connection.getresponse()
-    response.text = response.read().decode()
-    connection.close()
-    return response
+from tests.web.visitors import ask
 
 
 def test_nothing_is_shown_without_the_printed_key_and_no_cookie_is_set(site):
@@ -98,7 +84,7 @@ def test_looking_changes_nothing_and_counts_as_no_read(site):
     tip = site.tip()
     query = urlencode({"q": "looked", "path": path, "newer": path, "older": path, "commit": tip})
     for route in (*PAGES, *FORMS):
-        assert ask(site, f"{route}?{query}").status == 200, route
+        assert ask(site, f"{route}?{query}").status == (303 if route == "/follow" else 200), route
     assert site.tip() == tip and not (site.store.root / ".memhtml" / "state.db").exists()
     assert_clean(site.store.root)
 
@@ -131,7 +117,7 @@ def test_odd_values_get_a_page_and_never_an_error_of_the_server(site, odd):
     for route, names in filters.items():
         for name in names.split():
             assert ask(site, f"{route}?{name}={odd}").status in (200, 400), (route, name)
-    fields = "q limit path commit newer older keep title body reason importance seen"
+    fields = "q limit name since back page id finish path commit newer older keep title body reason importance seen"
     query = "&".join(f"{name}={odd}" for name in fields.split())
     for route in (*PAGES, *FORMS):
         assert ask(site, f"{route}?{query}").status < 500, route

@@ -1,7 +1,6 @@
 """The routes, and what happens around each page and each form."""
 
 from collections.abc import Awaitable, Callable
-from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -12,24 +11,26 @@ from starlette.staticfiles import StaticFiles
 
 from memhtml._api.problems import Fx, Problem
 from memhtml._web._forms import FORMS, Form
+from memhtml._web._guard import form_fields
 from memhtml._web._pages import PAGES
 from memhtml._web._rendering import address, compile_templates
+from memhtml._web._repeats import Repeats
 from memhtml._web._visit import Failure, Notices, Visit
 from memhtml.effect import Do
 from memhtml.store import Store, acting_as
 
-# A record holds up to 1 MiB, and a browser sends at most six bytes for one.
-_LARGEST_FORM = 8 << 20
 _STATUSES = {"ERR_PATH_NOT_FOUND": 404, "ERR_NOT_UNDOABLE": 404, "ERR_INVALID_FLAG": 400}
 
 
 def application(store: Store) -> Starlette:
     compile_templates()
-    notices = Notices()
+    notices, repeats = Notices(), Repeats()
 
     def visit_of(request: Request, given: dict[str, str]) -> Visit:
-        route = request.scope["path"].removeprefix(request.scope["root_path"])
-        return Visit(store, route, given, notices.get(given.get("done", "")))
+        key = request.scope["root_path"]
+        referrer = request.headers.get("referer", "").partition(key)[2]
+        route = request.scope["path"].removeprefix(key)
+        return Visit(store, route, given, notices.get(given.get("done", "")), referrer)
 
     def page(path: str, show: Callable[[Fx, Visit], Awaitable[Response]]) -> Route:
         async def get(request: Request) -> Response:
@@ -43,10 +44,14 @@ def application(store: Store) -> Starlette:
 
     def action(path: str, form: Form) -> Route:
         async def post(request: Request) -> Response:
-            visit = visit_of(request, await _fields(request))
+            visit = visit_of(request, await form_fields(request))
             with Do[Failure]() as fx, acting_as("web"):
-                notice, page, query = await form.submit(fx, visit)
-                return RedirectResponse(address(page, **query, done=notices.add(notice)), 303)
+
+                async def submit() -> str:
+                    notice, (route, query) = await form.submit(fx, visit)
+                    return address(route, **query, done=notices.add(notice))
+
+                return RedirectResponse(await repeats.once(path, visit.given, submit), 303)
             return await form.show_again(visit, fx.failure)
 
         return Route(path, post, methods=["POST"])
@@ -60,17 +65,7 @@ def application(store: Store) -> Starlette:
         *(page(path, show) for path, show in PAGES.items()),
         *(page(path, form.show) for path, form in FORMS.items()),
         *(action(path, form) for path, form in FORMS.items()),
+        Route("/running", Response(status_code=204, headers={"Cache-Control": "no-store"})),
         Mount("/static", StaticFiles(packages=[("memhtml._web", "static")])),
     ]
     return Starlette(routes=routes, exception_handlers={HTTPException: http_error})
-
-
-async def _fields(request: Request) -> dict[str, str]:
-    """The fields of a form, whose lines a browser ends with CRLF."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LARGEST_FORM:
-            raise HTTPException(413, "The form is larger than 8 MiB. Go back, and shorten the text.")
-    pairs = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
-    return {name: value.replace("\r\n", "\n") for name, value in pairs}

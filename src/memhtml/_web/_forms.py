@@ -1,9 +1,10 @@
 """The forms that change a store. One that is refused or stale is shown again with what was typed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
+import attrs
 from starlette.responses import Response
 
 from memhtml._api.decoding import decode
@@ -11,21 +12,35 @@ from memhtml._api.operations import changes, overview, review
 from memhtml._api.operations.drafts import CHANGES, CLEARABLE
 from memhtml._api.problems import Fx, Problem, refuse
 from memhtml._core.format.fields import BY_NAME, UPDATABLE
+from memhtml._core.format.paths import workspace_of
+from memhtml._core.lineage.ids import target_of
+from memhtml._core.planning.corrections import corrected_draft
 from memhtml._web._diff import shown_values
-from memhtml._web._visit import Failure, Notice, Visit
+from memhtml._web._rendering import record_address
+from memhtml._web._visit import Failure, Notice, Place, Visit
 from memhtml.effect import Do
 from memhtml.record import Draft, Record
-from memhtml.store import NoConflict, RecordChanged, UndoBlocked
+from memhtml.store import (
+    Corrected,
+    LoggedChange,
+    Moved,
+    NoConflict,
+    RecordChanged,
+    UndoBlocked,
+    Updated,
+    Written,
+)
 
 T = TypeVar("T")
 
+_BLOCKERS_SHOWN = 10
+
 
 class Outcome(NamedTuple):
-    """What a form did, and the page to go to next, with its query."""
+    """What a form did, and the page to go to next."""
 
     notice: Notice
-    page: str
-    query: Mapping[str, str]
+    place: Place
 
 
 class Form(ABC):
@@ -44,6 +59,11 @@ async def _record_at(fx: Fx, visit: Visit, field: str) -> Record:
     return (await overview.surroundings(fx, visit.store, visit.value(field))).record
 
 
+def _target(visit: Visit) -> str:
+    """The form's record, even if another has taken its path."""
+    return target_of(visit.value("path"), visit.value("id"))
+
+
 async def _or_none(read: Callable[[Fx], Awaitable[T]]) -> T | None:
     with Do[Failure]() as fx:
         return await read(fx)
@@ -52,7 +72,7 @@ async def _or_none(read: Callable[[Fx], Awaitable[T]]) -> T | None:
 
 
 class _RecordForm(Form):
-    """A form about the record at ``path``. It sends back as ``seen`` the blob that it showed."""
+    """A form about the record at ``path``. It sends back its ``id``, and as ``seen`` the blob that it showed."""
 
     template: str
 
@@ -69,7 +89,7 @@ class _RecordForm(Form):
             self.template,
             409 if stale else 422,
             record=record,
-            fields=was | self.typed(visit),
+            fields=was | self.typed(visit, was),
             was=was,
             updatable=UPDATABLE,
             stale=stale,
@@ -78,22 +98,36 @@ class _RecordForm(Form):
 
     async def current(self, visit: Visit) -> Record | None:
         """What the form's record has become."""
-        return await _or_none(lambda fx: overview.latest(fx, visit.store, visit.value("path")))
+        return await _or_none(lambda fx: overview.latest(fx, visit.store, _target(visit)))
 
     def fields_of(self, record: Record) -> dict[str, str]:
         """The fields as the form starts."""
         return {}
 
-    def typed(self, visit: Visit) -> dict[str, str]:
-        """The fields to keep when the form is shown again."""
+    def typed(self, visit: Visit, now: dict[str, str]) -> dict[str, str]:
+        """The fields to keep when the form is shown again, for a record whose fields are ``now`` these."""
         return dict(visit.given)
 
 
-def _at_record(path: str, text: str, commit_sha: str | None, warnings: tuple[str, ...]) -> Outcome:
-    return Outcome(Notice(text, commit_sha, warnings), "/record", {"path": path})
+def _finished(visit: Visit, text: str, path: str, done: Corrected | Moved | Updated | Written) -> Outcome:
+    """Go back to the list that the visitor came from, or else to the record, which is now at ``path``."""
+    if place := visit.last_list:
+        return Outcome(
+            Notice(text, done.commit_sha, done.warnings, record_address(path, done.id), path), place
+        )
+    record = Place("/record", {"path": target_of(path, done.id)})
+    return Outcome(Notice(text, done.commit_sha, done.warnings, path=path), record)
+
+
+async def _update(fx: Fx, visit: Visit, request: changes.Update) -> Outcome:
+    done = (await changes.update(fx, visit.store, request)).result
+    text = "Updated." if done.commit_sha else "Nothing was different, so nothing was saved."
+    return _finished(visit, text, done.path, done)
 
 
 class _Correct(_RecordForm):
+    """If the record has gone, ``finish`` is ``restore`` to bring it back first, or ``new`` to write another."""
+
     template = "correct"
 
     def fields_of(self, record: Record) -> dict[str, str]:
@@ -102,47 +136,73 @@ class _Correct(_RecordForm):
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         path, seen, reason, title, body = map(visit.value, ("path", "seen", "reason", "title", "body"))
         # The field is for Markdown, so a tag in it is meant as text.
-        request = changes.Correct(
-            path, Draft(title=title, body=body, literal=True), reason, if_unchanged=seen
-        )
-        done = (await changes.correct(fx, visit.store, request)).result
-        return _at_record(
-            done.path, "Corrected. The old version is archived.", done.commit_sha, done.warnings
-        )
+        draft = Draft(title=title, body=body, literal=True)
+        if visit.value("finish") == "new":
+            return await self._write(fx, visit, draft)
+        if visit.value("finish") == "restore":
+            path = (await changes.restore(fx, visit.store, changes.Restore(path, seen))).result.to
+        record = (await overview.surroundings(fx, visit.store, path)).record
+        seen = record.blob_sha if visit.value("finish") else seen
+        if body.rstrip() == record.text.replace("\r", "\n"):
+            return await _update(fx, visit, changes.Update(path, {"title": title}, (), seen, reason))
+        done = (await changes.correct(fx, visit.store, changes.Correct(path, draft, reason, seen))).result
+        return _finished(visit, "Corrected. The old version is archived.", done.path, done)
+
+    async def _write(self, fx: Fx, visit: Visit, draft: Draft) -> Outcome:
+        draft = attrs.evolve(draft, workspace=workspace_of(visit.value("path")))
+        if old := await self.current(visit):
+            draft = corrected_draft(old, draft)
+        done = (await changes.write(fx, visit.store, changes.Write(draft, similar=False))).result
+        text = "Another record says this already." if done.deduped else "Saved as a new record."
+        return _finished(visit, text, done.path, done)
 
 
 class _Update(_RecordForm):
-    """Each field comes with a ``was-`` field, so that one which was left alone never undoes another's change."""
+    """Each field comes with a ``was-`` field, so that only what was edited is changed, down to a list's items."""
 
     template = "update"
 
     def fields_of(self, record: Record) -> dict[str, str]:
         return {field.name: "\n".join(shown_values(field, record)) for field in UPDATABLE}
 
-    def typed(self, visit: Visit) -> dict[str, str]:
-        sent = (field.name for field in UPDATABLE if field.name in visit.given)
-        return {name: visit.value(name) for name in sent if visit.value(name) != visit.value(f"was-{name}")}
+    def typed(self, visit: Visit, now: dict[str, str]) -> dict[str, str]:
+        sent = {field.name: visit.value(field.name) for field in UPDATABLE if field.name in visit.given}
+        return {
+            name: _merged(was, text, now.get(name, was)) if BY_NAME[name].is_list else text
+            for name, text in sent.items()
+            if text != (was := visit.value(f"was-{name}"))
+        }
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
-        typed = {name: text.strip() for name, text in self.typed(visit).items()}
+        record = await _record_at(fx, visit, "path")
+        now = self.fields_of(record)
+        typed = {name: text.strip() for name, text in self.typed(visit, now).items()}
+        # Another's change is in the way only if it set a single value that this form also sets.
+        singles = (name for name in typed if not BY_NAME[name].is_list)
+        is_apart = record.id == visit.value("id") and all(
+            now[name] == visit.value(f"was-{name}") for name in singles
+        )
         cleared = tuple(name for name in CLEARABLE if typed.get(name) == "")
         given = {
-            name: list(map(str.strip, text.split("\n"))) if BY_NAME[name].is_list else text
+            name: _items(text) if BY_NAME[name].is_list else text
             for name, text in typed.items()
             if name not in cleared
         }
-        request = changes.Update(
-            visit.value("path"),
-            decode(fx, CHANGES, CHANGES.typed(given)),
-            cleared,
-            if_unchanged=visit.value("seen"),
-        )
-        done = (await changes.update(fx, visit.store, request)).result
-        text = "Updated." if done.commit_sha else "Nothing was different, so nothing was saved."
-        outcome = _at_record(done.path, text, done.commit_sha, done.warnings)
-        if visit.value("back") == "tasks":
-            return Outcome(outcome.notice, "/tasks", visit.values("workspace"))
-        return outcome
+        seen = record.blob_sha if is_apart else visit.value("seen")
+        request = changes.Update(record.path, decode(fx, CHANGES, CHANGES.typed(given)), cleared, seen)
+        return await _update(fx, visit, request)
+
+
+def _items(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, text.split("\n"))))
+
+
+def _merged(was: str, typed: str, now: str) -> str:
+    """The list that was typed, with the items that others have added and removed since it ``was`` shown."""
+    shown, held = set(_items(was)), _items(now)
+    removed = shown.difference(held)
+    kept = [item for item in _items(typed) if item not in removed]
+    return "\n".join(dict.fromkeys([*kept, *(item for item in held if item not in shown)]))
 
 
 class _Archive(_RecordForm):
@@ -153,7 +213,7 @@ class _Archive(_RecordForm):
         done = (
             await changes.archive(fx, visit.store, changes.Archive(path, reason, if_unchanged=seen))
         ).result
-        return _at_record(done.to, "Archived.", done.commit_sha, done.warnings)
+        return _finished(visit, "Archived.", done.to, done)
 
 
 class _Restore(_RecordForm):
@@ -166,7 +226,7 @@ class _Restore(_RecordForm):
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         request = changes.Restore(visit.value("path"), if_unchanged=visit.value("seen"))
         done = (await changes.restore(fx, visit.store, request)).result
-        return _at_record(done.to, "Restored.", done.commit_sha, done.warnings)
+        return _finished(visit, "Restored.", done.to, done)
 
 
 class _Undo(Form):
@@ -177,13 +237,22 @@ class _Undo(Form):
         done = (
             await review.undo(fx, visit.store, review.Undo(visit.value("commit"), visit.value("reason")))
         ).result
-        return Outcome(Notice("Undone.", done.commit_sha, done.warnings), "/activity", {})
+        return Outcome(
+            Notice("Undone.", done.commit_sha, done.warnings), visit.back or Place("/activity", {})
+        )
 
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
-        change = await _or_none(lambda fx: overview.change(fx, visit.store, visit.value("commit")))
-        later = failure.later if isinstance(failure, UndoBlocked) else {}
+        async def logged(commit: str) -> LoggedChange | None:
+            return await _or_none(lambda fx: overview.change(fx, visit.store, commit))
+
+        later = list(failure.later) if isinstance(failure, UndoBlocked) else []
         return await visit.page(
-            "undo", 409 if later else 422, change=change, later=later, problem=Problem.of(failure)
+            "undo",
+            409 if later else 422,
+            change=await logged(visit.value("commit")),
+            later=later,
+            blockers=list(filter(None, [await logged(sha) for sha in later[:_BLOCKERS_SHOWN]])),
+            problem=Problem.of(failure),
         )
 
 
@@ -205,7 +274,7 @@ class _Settle(Form):
         )
         done = (await review.settle(fx, visit.store, request)).result
         text = "Settled. Both records stay." if keep == "both" else "Settled. The other record is archived."
-        return Outcome(Notice(text, done.commit_sha, done.warnings), "/conflicts", visit.values("workspace"))
+        return Outcome(Notice(text, done.commit_sha, done.warnings), visit.back or Place("/conflicts", {}))
 
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
         newer = await _or_none(lambda fx: _record_at(fx, visit, "newer"))

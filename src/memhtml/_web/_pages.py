@@ -1,5 +1,8 @@
 """The pages that only show. Those that read git's history or status are also loaded as parts of the others."""
 
+import math
+from typing import NamedTuple
+
 import attrs
 from starlette.responses import RedirectResponse, Response
 
@@ -10,8 +13,9 @@ from memhtml._api.operations.search import Search, search
 from memhtml._api.problems import Fx, refuse
 from memhtml._api.requests import shape_of
 from memhtml._core.format.fields import FIELDS
+from memhtml._core.format.vocabulary import TASK_STATUSES
 from memhtml._web._chart import DAYS, chart
-from memhtml._web._rendering import address
+from memhtml._web._rendering import address, record_address
 from memhtml._web._visit import Failure, Visit
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound
@@ -19,6 +23,7 @@ from memhtml.head import Filter
 from memhtml.record import MEMORY_TYPES
 
 _PAGE = 20
+_EVENTS = 50
 _MOST_HITS = 200
 _MOST_NAMES = 300
 _NAMES_BESIDE_A_LIST = 12
@@ -31,6 +36,7 @@ _SHOWN_ELSEWHERE = (
         "task_status",
         "tags",
         "author",
+        "created_at",
         "updated_at",
         "superseded_by",
         "stated_hash",
@@ -47,18 +53,37 @@ def _whole_number(fx: Fx, visit: Visit, name: str, default: int) -> int:
     return int(given)
 
 
+class _Pages(NamedTuple):
+    """Page ``number`` of ``last``, which has the items from ``start`` to ``end``."""
+
+    number: int
+    last: int
+    start: int
+    end: int
+
+
+def _pages(fx: Fx, visit: Visit, total: int, size: int) -> _Pages:
+    """The page that was asked for, or the last if the list has shrunk."""
+    last = max(math.ceil(total / size), 1)
+    number = min(_whole_number(fx, visit, "page", 1), last)
+    return _Pages(number, last, size * (number - 1), min(size * number, total))
+
+
 async def records(fx: Fx, visit: Visit) -> Response:
     """The hits for a query or, without one, the records that meet the filters."""
     given = visit.values("q", "archived", *FILTER.parameters, *FILTER.by_flag)
     where = visit.decoded(fx, FILTER)
     if "archived" in given:
         where = attrs.evolve(where, include_archived=True)
+    # The pages show a tag with a "#" before it, so it may be typed with one.
+    where = attrs.evolve(where, tags=[form for tag in where.tags for form in (tag, tag.lstrip("#") or tag)])
     if query := given.get("q"):
+        where = attrs.evolve(where, memory_types=where.memory_types or MEMORY_TYPES)  # tasks too
         limit = min(_whole_number(fx, visit, "limit", _PAGE), _MOST_HITS)
         hits = (await search(fx, visit.store.index, Search(query, where, limit))).result.hits
         rows = [(hit.record, hit) for hit in hits]
         blockers = await blockers_of(fx, visit.store, (hit.record for hit in hits))
-        more = len(hits) == limit < _MOST_HITS and address("/", **given, limit=2 * limit)
+        more = len(hits) == limit < _MOST_HITS and f"{address('/', **given, limit=2 * limit)}#row-{limit}"
         found: dict[str, object] = {"rows": rows, "more": more, "blockers": blockers}
     else:
         page = (await list_records(fx, visit.store, List(where, _PAGE, visit.value("cursor")))).result
@@ -67,6 +92,8 @@ async def records(fx: Fx, visit: Visit) -> Response:
             "blockers": page.blockers,
             "more": page.next_cursor and address("/", **given, cursor=page.next_cursor),
         }
+    if not found["rows"]:
+        found["meant"] = await overview.names_like(fx, visit.store, given, "workspace", "tag", "entity")
     counts = await overview.counts(fx, visit.store, _NAMES_BESIDE_A_LIST)
     return await visit.page("records", given=given, counts=counts, types=MEMORY_TYPES, **found)
 
@@ -80,16 +107,26 @@ async def record(fx: Fx, visit: Visit) -> Response:
     """A record. A path that it had earlier leads to where it is now."""
     path = visit.value("path")
     with Do[Failure]() as finding:
-        around = await overview.surroundings(finding, visit.store, path)
+        around = await overview.surroundings(finding, visit.store, path, visit.value("since"))
         blockers = await blockers_of(finding, visit.store, [around.record])
         return await visit.page(
             "record", around=around, blockers=blockers, record=around.record, details=_DETAILS
         )
     if isinstance(failure := finding.failure, PathNotFound) and failure.moved_to:
-        return RedirectResponse(address("/record", path=failure.moved_to, moved="1"), 303)
+        return RedirectResponse(
+            address("/record", path=failure.moved_to, moved="1", back=visit.last_list), 303
+        )
     if isinstance(failure, PathNotFound) and failure.shared_by:
         return await visit.page("copies", paths=failure.shared_by)
     fx.fail(failure)
+
+
+async def follow(fx: Fx, visit: Visit) -> Response:
+    """Go to the record that a link in a text names or, if no edge leads to one, to a search for that name."""
+    path, name = visit.value("path"), visit.value("name")
+    if found := await overview.linked_record(fx, visit.store, path, name) if path else None:
+        return RedirectResponse(record_address(found.path, found.id), 303)
+    return RedirectResponse(address("/", q=name.removesuffix(".md"), unlinked="1"), 303)
 
 
 async def history(fx: Fx, visit: Visit) -> Response:
@@ -108,33 +145,38 @@ async def activity_chart(fx: Fx, visit: Visit) -> Response:
 async def log(fx: Fx, visit: Visit) -> Response:
     given = visit.values("author", "workspace", "since")
     page = (await review.log(fx, visit.store, visit.decoded(fx, shape_of(review.Log)))).result
-    return await visit.page("log", page=page, given=given)
+    meant = [] if page.changes else await overview.names_like(fx, visit.store, given, "author", "workspace")
+    return await visit.page("log", page=page, given=given, meant=meant)
+
+
+async def change(fx: Fx, visit: Visit) -> Response:
+    """All the events of one change, by pages."""
+    found = await overview.change(fx, visit.store, visit.value("commit"), whole=True)
+    pages = _pages(fx, visit, len(found.events), _EVENTS)
+    return await visit.page("change", change=found, pages=pages)
 
 
 async def conflicts(fx: Fx, visit: Visit) -> Response:
-    given, number = visit.values("workspace"), _whole_number(fx, visit, "page", 1)
+    given = visit.values("workspace")
     found = (await review.conflicts(fx, visit.store, visit.decoded(fx, shape_of(review.Conflicts)))).result
-    size = _PAGE // 2
-    return await visit.page(
-        "conflicts",
-        conflicts=found[size * (number - 1) : size * number],
-        total=len(found),
-        given=given,
-        more=len(found) > size * number and address("/conflicts", **given, page=number + 1),
-    )
+    pages = _pages(fx, visit, len(found), _PAGE // 2)
+    meant = [] if found else await overview.names_like(fx, visit.store, given, "workspace")
+    return await visit.page("conflicts", conflicts=found, pages=pages, given=given, meant=meant)
 
 
 async def tasks(fx: Fx, visit: Visit) -> Response:
-    """The open tasks by status, or one status's from a cursor."""
+    """The open tasks by status, or those of one status, which may be done, from a cursor."""
     given, only = visit.values("workspace"), visit.value("status")
     columns = {}
-    for status in [only] if only in _OPEN else _OPEN:
+    for status in [only] if only in TASK_STATUSES else _OPEN:
         request = List(
             Filter(workspace=given.get("workspace"), task_status=status), _PAGE, visit.value("cursor")
         )
         columns[status] = (await list_records(fx, visit.store, request)).result
     counts = await overview.counts(fx, visit.store, 0)
-    return await visit.page("tasks", columns=columns, counts=counts, given=given)
+    is_empty = not any(page.records for page in columns.values())
+    meant = await overview.names_like(fx, visit.store, given, "workspace") if is_empty else []
+    return await visit.page("tasks", columns=columns, counts=counts, given=given, meant=meant)
 
 
 async def sync(fx: Fx, visit: Visit) -> Response:
@@ -149,10 +191,12 @@ PAGES = {
     "/": records,
     "/browse": browse,
     "/record": record,
+    "/follow": follow,
     "/record-history": history,
     "/activity": activity,
     "/activity-chart": activity_chart,
     "/activity-log": log,
+    "/change": change,
     "/conflicts": conflicts,
     "/tasks": tasks,
     "/sync": sync,

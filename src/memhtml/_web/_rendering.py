@@ -1,5 +1,7 @@
-"""Turn a template and its values into a response. Every value is escaped, unless `_markdown` made it."""
+"""Turn a template and its values into a response. Every value is escaped, unless `_markdown` or `_advice` made it."""
 
+import os
+import shlex
 from datetime import datetime
 from urllib.parse import urlencode
 
@@ -11,6 +13,7 @@ from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.times import is_overdue
 from memhtml._core.lineage.ids import target_of
 from memhtml._core.os.clock import utc_now
+from memhtml._web._advice import command, in_words, label_of
 from memhtml._web._diff import differences
 from memhtml._web._markdown import markdown, markdown_line
 
@@ -28,12 +31,20 @@ def address(page: str, /, **query: object) -> str:
     return f".{page}?{given}" if given else f".{page}"
 
 
-def _record_address(path: str, record_id: str | None) -> str:
-    """A record's page. By its id, the address outlasts a move, and never leads to a later record at that path."""
-    return address("/record", path=target_of(path, record_id))
+def record_address(path: str, record_id: str | None, since: str | None = None) -> str:
+    """A record's page. By its id, the address outlasts a move, and never leads to a later record at that path.
+
+    For a record with no id, ``since`` does the same. It is a commit in which the record was at ``path``.
+    """
+    return address("/record", path=target_of(path, record_id), since=None if record_id else since)
 
 
-def _when(moment: datetime | str) -> str:
+def _zone() -> str:
+    now = utc_now().astimezone()
+    return f"{now:%Z} (UTC{now.isoformat(timespec='seconds')[19:]})" if now.utcoffset() else "UTC"
+
+
+def _when(moment: datetime | str, clock: str = "%H:%M") -> str:
     """A date as it is, or an instant in this machine's time zone."""
     try:
         at = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
@@ -41,7 +52,7 @@ def _when(moment: datetime | str) -> str:
         at = at.astimezone() if has_time else at
     except (ValueError, OverflowError):  # the format allows a 60th second, and years that have no local time
         return str(moment)
-    return f"{at.day} {at:%b %Y}" + (f", {at:%H:%M}" if has_time else "")
+    return f"{at.day} {at:%b %Y}" + (f", {at:{clock}}" if has_time else "")
 
 
 def _counted(number: int, noun: str) -> str:
@@ -55,13 +66,24 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(address=address, record_address=_record_address, differences=differences)
+_templates.globals.update(
+    address=address,
+    record_address=record_address,
+    target_of=target_of,
+    differences=differences,
+    zone=_zone,
+    nonce=lambda: os.urandom(8).hex(),
+)
 _templates.tests.update(past=lambda due: is_overdue(due, utc_now()))
 _templates.filters.update(
+    command=command,
     counted=_counted,
+    in_words=in_words,
+    label=label_of,
     markdown=markdown,
     markdown_line=markdown_line,
     number="{:,}".format,
+    shell=shlex.join,
     when=_when,
     words=lambda name: name.replace("_", " "),
     workspace=workspace_of,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
+from urllib.parse import parse_qsl
 
 from starlette.responses import Response
 
@@ -10,22 +11,30 @@ from memhtml._api.decoding import decode
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.requests import Shape
 from memhtml._core.os.threads import in_thread
-from memhtml._web._rendering import html_page
+from memhtml._web._rendering import address, html_page
 from memhtml.failures import TaggedFailure
 from memhtml.store import Store
 
 T = TypeVar("T")
 Failure: TypeAlias = TaggedFailure | Problem
 
+LISTS = ("/", "/activity", "/change", "/conflicts", "/tasks")
+"""The pages that list records, to which a change returns."""
+
 _KEPT_NOTICES = 50
 
 
 class Notice(NamedTuple):
-    """What a change did. Without a ``commit_sha``, the store already was as asked."""
+    """What a change did. Without a ``commit_sha``, the store already was as asked.
+
+    ``record`` is the address of the record that it changed, and ``path`` its path.
+    """
 
     text: str
     commit_sha: str | None
-    warnings: Sequence[str]
+    warnings: Sequence[str] = ()
+    record: str = ""
+    path: str = ""
 
 
 class Notices:
@@ -45,13 +54,49 @@ class Notices:
         return self._by_key.get(key)
 
 
+class Place(NamedTuple):
+    """One of our pages, with its query. As a string it is the address."""
+
+    route: str
+    query: Mapping[str, str]
+
+    @classmethod
+    def named(cls, link: str) -> "Place | None":
+        """The list, record or undo to which a link of ours leads. Nothing else can be gone back to."""
+        page, _, query = link.partition("?")
+        route = page.removeprefix(".")
+        given = {name: value for name, value in parse_qsl(query) if name != "done"}
+        return cls(route, given) if route in (*LISTS, "/record", "/undo") else None
+
+    def __str__(self) -> str:
+        return address(self.route, **self.query)
+
+
 class Visit(NamedTuple):
-    """A request for the page at ``route``. ``given`` is its query, or the fields of its form."""
+    """A request for the page at ``route``. ``given`` is its query, or the fields of its form.
+
+    ``referrer`` is the link to the page of ours from which it came, if it did.
+    """
 
     store: Store
     route: str
     given: Mapping[str, str]
     notice: Notice | None
+    referrer: str = ""
+
+    @property
+    def here(self) -> Place | None:
+        return Place.named(address(self.route, **self.given))
+
+    @property
+    def back(self) -> Place | None:
+        """Where to go when a form is finished or cancelled."""
+        return Place.named(self.value("back") or self.referrer)
+
+    @property
+    def last_list(self) -> Place | None:
+        """The list from which the visitor came, if that is where `back` leads."""
+        return self.back if self.back and self.back.route in LISTS else None
 
     def value(self, name: str) -> str:
         return self.given.get(name, "")
