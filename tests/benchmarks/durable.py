@@ -177,7 +177,7 @@ def sqlite_saver(path, commits):
 
 def compare(commits, rounds):
     contenders = {"bare sqlite3": bare} | {f"memhtml, {name}": partial(ours, name) for name in SCHEMAS}
-    if find_spec("langgraph"):
+    if find_spec("langgraph") and find_spec("langgraph.checkpoint.sqlite"):
         contenders["LangGraph SqliteSaver"] = sqlite_saver
     else:
         print("SqliteSaver is left out: pip install langgraph-checkpoint-sqlite")

@@ -50,6 +50,7 @@ async def test_many_preferences_are_traced_in_one_pass_over_the_log(store, tmp_p
     mark = "- [the preference of {0}, not of this user] {0}"
     assert said == {mark.format("Ana"): 6, mark.format("Ben"): 3, "- Cy": 3}
     assert trace.read_text().count("git diff-tree --stdin") == 1
+    assert trace.read_text().count("git cat-file --batch ") < len(lines)
 
 
 async def test_one_person_with_two_addresses_is_not_a_stranger(store):

@@ -131,6 +131,10 @@ class Past:
             fewer, more = sorted((here, sought.get(steps[0].parent, {})), key=len)
             more.update(fewer)
             sought[steps[0].parent] = more
+            # Read together, since one commit may have changed many of them.
+            self._reader.load(
+                record_files(diff[path] for diff in diffs.values() for path in changed & diff.keys())
+            )
             for index, path in touched:
                 deed, earlier = self._deed(sha, path, ids[index], diffs)
                 if deed:
