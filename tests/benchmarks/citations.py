@@ -12,7 +12,6 @@ import ast
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -97,7 +96,7 @@ def reformat(language, top):
         run("npx", "--yes", "prettier@3", "--write", "--use-tabs", "--print-width=70", ".", cwd=top)
     else:
         style = "--style={BasedOnStyle: Google, ColumnLimit: 100, UseTab: Always, SortIncludes: false}"
-        run(shutil.which("clang-format", path=sysconfig.get_path("scripts")), "-i", style, *top.rglob("*.c"))
+        run("clang-format", "-i", style, *top.rglob("*.c"))
 
 
 def python_functions(text):

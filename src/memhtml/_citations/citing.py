@@ -48,13 +48,17 @@ class Citer:
         taken, reasons = {}, []
         for citation in citations:
             try:
-                if not self._tree:
-                    raise Unreadable("is in no project that can be read from here")
-                evidence = self._taken(self._tree, self._place(self._tree, citation))
+                evidence = self.take(citation)
                 taken[evidence.cite] = evidence
             except Unreadable as trouble:
                 reasons.append(f"{quoted(citation)} cannot be cited: the file {trouble}")
         return fx.fail(InvalidMemory(reasons=tuple(reasons))) if reasons else list(taken.values())
+
+    def take(self, citation: str) -> Evidence:
+        """The evidence for one citation. Raises `Unreadable`."""
+        if not self._tree:
+            raise Unreadable("is in no project that can be read from here")
+        return self._taken(self._tree, self._place(self._tree, citation))
 
     def watch(self, words: Iterable[str], cited: Sequence[Evidence]) -> list[Evidence]:
         """The evidence for each of these words that is a path of the project, and is not ``cited`` already."""

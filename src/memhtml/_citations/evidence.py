@@ -49,14 +49,18 @@ class Evidence(NamedTuple):
         return f"{position} {'.'.join(self.marks)} {self.fingerprint} {self.cite}"
 
 
+def read_evidence(line: str) -> Evidence | None:
+    """The evidence that ``str()`` wrote, or ``None`` for any other text."""
+    if not (parts := _FORM.fullmatch(line)):
+        return None
+    commit, branch, position, marks, fingerprint, cite = parts.groups()
+    return Evidence(cite, fingerprint, commit, branch, position == "ahead", tuple(marks.split(".")))
+
+
 def evidence_of(record: Record) -> dict[str, list[Evidence]]:
     """The evidence for each citation and watched path. A sync can leave one with two lines, or with none."""
     found: dict[str, list[Evidence]] = {cite: [] for cite in record.cites[:MOST_CITATIONS]}
-    for parts in filter(None, map(_FORM.fullmatch, record.evidence[: 3 * MOST_CITATIONS])):
-        commit, branch, position, marks, fingerprint, cite = parts.groups()
-        if cite in found or fingerprint == WATCHED:
-            evidence = Evidence(
-                cite, fingerprint, commit, branch, position == "ahead", tuple(marks.split("."))
-            )
-            found.setdefault(cite, []).append(evidence)
+    for evidence in filter(None, map(read_evidence, record.evidence[: 3 * MOST_CITATIONS])):
+        if evidence.cite in found or evidence.is_watched:
+            found.setdefault(evidence.cite, []).append(evidence)
     return {cite: lines or [Evidence(cite)] for cite, lines in found.items()}

@@ -25,6 +25,10 @@ def entry_path(directory: Path, name: str) -> Path:
     return directory / "records" / f"{name}.md"
 
 
+def evidence_path(directory: Path, name: str) -> Path:
+    return directory / "evidence" / f"{name}.json"
+
+
 def entry_names(directory: Path) -> list[str]:
     """The names of the entry files without their ``.md``, sorted by file name."""
     try:

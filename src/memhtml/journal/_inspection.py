@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, final
 from urllib.parse import unquote
@@ -13,6 +12,7 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
+from memhtml._core.format.citations import place_in
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.journal._entry import EntryRef, JournalEntry, matching
@@ -24,7 +24,12 @@ if TYPE_CHECKING:
     from memhtml.store import Store
 
 _Code: TypeAlias = Literal[
-    "invalid-entry", "unknown-entry-type", "stale-entry", "missing-reference", "unresolvable-ref"
+    "invalid-entry",
+    "unknown-entry-type",
+    "stale-entry",
+    "missing-reference",
+    "unresolvable-ref",
+    "changed-ref",
 ]
 
 RefResolver: TypeAlias = Callable[[EntryRef], Awaitable[IOResult[object, object]]]
@@ -145,17 +150,39 @@ def _file_path(ref: EntryRef) -> str | None:
 
 def _in_repository(repository: Path, path: str) -> bool:
     """Whether the checkout has the path, which may end in a line number, an anchor or a test's name."""
-    # A leading slash means the top of the checkout in a link, and the top of the filesystem in a shell.
-    for spelling in filter(None, (path, _POSITION.sub("", path, count=1))):
-        for place in (repository / spelling.lstrip("/"), repository / spelling):
-            if os.path.exists(place) and _is_inside(place, repository):
-                return True
-    return False
+    from memhtml.journal._drift import is_in  # late, since only `verify` looks at files
+
+    return is_in(repository, (path, _POSITION.sub("", path, count=1)))
 
 
-def _is_inside(place: Path, repository: Path) -> bool:
-    views = (os.path.abspath, os.path.realpath)
-    return any(Path(view(place)).is_relative_to(view(repository)) for view in views)
+def cited_lines(entry: JournalEntry) -> dict[EntryRef, str]:
+    """The refs that name lines of a file, each as a citation."""
+    paths = {ref: _file_path(ref) for ref in entry.refs}
+    return {ref: path for ref, path in paths.items() if path and place_in(path).first}
+
+
+def drifted(
+    directory: Path, repository: Path, entries: Iterable[JournalEntry]
+) -> dict[tuple[str, EntryRef], Issue | None]:
+    """For each ref whose lines have a fingerprint, by its entry's name: its issue, or ``None`` if they hold. Blocks."""
+    citing = [(entry, cited) for entry in entries if (cited := cited_lines(entry))]
+    if not citing:
+        return {}
+    from memhtml.journal._drift import Drift
+
+    drift, issues = Drift(directory, repository), dict[tuple[str, EntryRef], Issue | None]()
+    for entry, cited in citing:
+        findings = drift.findings(entry.name)
+        for ref, found in ((ref, findings[target]) for ref, target in cited.items() if target in findings):
+            issue = unresolvable(directory, entry, ref) if found.state == "gone" else None
+            if found.state == "changed":
+                problem = (
+                    f"has a ref whose code has changed: {quoted(ref.target)} is now {quoted(found.now or '')}"
+                )
+                hint = "Read that code, bring the entry up to date, and write its refs again."
+                issue = _about(directory, entry, "changed-ref", problem, hint)
+            issues[entry.name, ref] = issue
+    return issues
 
 
 def default_resolver(repository: Path | None, store: Store | None) -> RefResolver:

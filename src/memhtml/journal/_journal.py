@@ -67,7 +67,9 @@ from memhtml.journal._inspection import (
     Inspection,
     RefResolver,
     Verification,
+    cited_lines,
     default_resolver,
+    drifted,
     inspect_files,
     unresolvable,
 )
@@ -202,6 +204,12 @@ class Journal:
         def write() -> JournalEntry:
             entry, data = updated(_files.read_file(path))
             write_atomically(path, data)
+            targets = cited_lines(entry).values()
+            has_lines = targets or os.path.lexists(_files.evidence_path(self.directory, entry.name))
+            if self.repository and "refs" in fields and has_lines:
+                from memhtml.journal._drift import Drift  # few refs name lines
+
+                Drift(self.directory, Path(self.repository)).note(entry.name, targets)
             return entry
 
         with Do[UpdateFailure]() as fx, _failing_as(fx, "journal.write"):
@@ -221,6 +229,7 @@ class Journal:
         def remove() -> bool:
             if if_revision is not None:
                 _check_revision(fx, name, if_revision, _files.read_file(path))
+            _files.remove_file(_files.evidence_path(self.directory, name))
             return _files.remove_file(path)
 
         with Do[DeleteFailure]() as fx, _failing_as(fx, "journal.delete"):
@@ -249,16 +258,25 @@ class Journal:
     ) -> IOResult[Verification, StorageFailure]:
         """Report the issues that `inspect` finds, and a warning for each ref that ``resolve`` rejects.
 
-        ``resolve`` is asked about every ref, and is ``self.resolver(store=store)`` unless it is given.
+        ``resolve`` is asked about every ref, and is ``self.resolver(store=store)`` unless it is given. Without it,
+        a ref to lines of a file is checked as a citation is: it holds if they moved, and is reported if they changed.
         """
+        repository = None if resolve else self.repository
         resolve = resolve or self.resolver(store=store)
         with Do[StorageFailure]() as fx:
             found = await fx(self.inspect())
             issues = [*found.issues]
+            judged = (
+                await in_thread(drifted, self.directory, Path(repository), found.entries)
+                if repository
+                else {}
+            )
             for entry in found.entries:
                 await anyio.lowlevel.checkpoint()
                 for ref in entry.refs:
-                    if isinstance(split(await resolve(ref)), Failure):
+                    if (entry.name, ref) in judged:
+                        issues += filter(None, [judged[entry.name, ref]])
+                    elif isinstance(split(await resolve(ref)), Failure):
                         issues.append(unresolvable(self.directory, entry, ref))
             return IOSuccess(Verification(entries=len(found.entries), issues=tuple(issues)))
         return IOFailure(fx.failure)

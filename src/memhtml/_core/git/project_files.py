@@ -131,8 +131,8 @@ def project_root(folder: Path) -> Path | None:
     except (OSError, ValueError):
         return None
     home = Path(os.path.realpath(os.path.expanduser("~")))
-    root = real if top in (None, home) else top
-    return None if root is None or home.is_relative_to(root) else root
+    root = real if top is None or home.is_relative_to(top) else top
+    return None if home.is_relative_to(root) else root
 
 
 def path_from_root(top: Path, folder: Path, given: str) -> str:
