@@ -15,7 +15,7 @@ from memhtml._core.format.html.dom import content_hash, parse_document
 from memhtml._core.format.html.markdown import article_text
 from memhtml._core.format.html.tokens import tokens
 from memhtml._core.format.markup import render_record, write_children
-from memhtml._core.format.model import Facet, Record
+from memhtml._core.format.model import Draft, Facet, Record
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import fold_path, path_problem, workspace_of
 from memhtml._core.format.text import flatten, trim
@@ -102,13 +102,22 @@ def _markup(record: Record, text: str, facets: Sequence[Facet]) -> dict[str, str
     """The property that is needed, besides the text and the facets, to make the same article again."""
     for claim in (None, record.claim):
         draft = draft_with_facets(draft_of(record.title, text, claim), facets)
-        again = split(render_record(draft)).value_or(None)
-        if again and _substance(again) == _substance(record):
+        if _renders_as(draft, record):
             return {"claim": claim} if claim else {}
     if "\r" in text:  # which markup that is written anew would lose
         return {"article": trim(record.html[_article_span(record.html)])}
     article = parse_document(record.html).css_first("article")
     return {"article": trim(write_children(article))} if article else {}
+
+
+def _renders_as(draft: Draft, record: Record) -> bool:
+    """Whether the draft gives the record's article. If it has the very markup, that saves rendering and parsing it."""
+    if draft.article_html and "\r" not in record.html:
+        before, found, _ = record.html.partition(f">\n{draft.article_html}\n</article>")
+        if found and before.rpartition("<")[2].startswith("article"):
+            return True
+    again = split(render_record(draft)).value_or(None)
+    return again is not None and _substance(again) == _substance(record)
 
 
 def _article_span(html: str) -> slice:

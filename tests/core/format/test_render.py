@@ -207,3 +207,8 @@ def test_text_reads_back_as_typed(words, gap):
     assert record.title == record.claim == " ".join(words)
     assert (record.tags, record.author) == ((typed,), typed)
     assert ok(parse_record(record.html)) == record
+
+
+@pytest.mark.parametrize("data", [{"source": "wiki"}, {"id": "7"}, ("id", "ab"), [("a", "b", "c")]])
+def test_article_data_that_is_not_in_pairs_is_refused(data):
+    assert "takes pairs" in str(failed(render_record(Draft(title="T", body="It holds.", article_data=data))))

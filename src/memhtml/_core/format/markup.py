@@ -204,7 +204,10 @@ def _text_problems(draft: Draft, stated: _Stated) -> Iterator[str]:
     for edge in draft.links:
         yield from text_problems("links", edge.href)
     for pair in draft.article_data:
-        yield from text_problems("article_data", *pair)
+        if isinstance(pair, str) or len(pair) != 2:
+            yield "article_data takes pairs of a name and a value, such as the items of a dict"
+        else:
+            yield from text_problems("article_data", *pair)
     for name in ("claim", "article_html"):
         if (value := getattr(draft, name)) is not None:
             yield from text_problems(name, value)
