@@ -32,7 +32,7 @@ def corrected_draft(old: Record, draft: Draft) -> Draft:
         for field in _KEPT
         if field.is_list and field.given
     }
-    replaced = {name for name, _ in draft.article_data}
+    replaced = {name for name, *_ in draft.article_data}  # rendering refuses what is no pair
     data = [pair for pair in article_data(old).items() if _is_callers(pair[0]) and pair[0] not in replaced]
     kept: dict[str, Any] = {"article_data": (*draft.article_data, *data), **lists}
     return attrs.evolve(draft, memory_type=draft.memory_type or old.memory_type, **kept)
