@@ -26,7 +26,12 @@ COMMANDS = {
         "brief": "brief",
     },
     "Check facts against code": dict.fromkeys(("check", "confirm"), "citations"),
-    "Review": {**dict.fromkeys(("log", "undo", "conflicts", "settle"), "review"), "purge": "purge"},
+    "Review": {
+        **dict.fromkeys(("log", "undo", "conflicts", "settle"), "review"),
+        "tidy": "tidying",
+        "keep": "tidying",
+        "purge": "purge",
+    },
     "Bring in, take out and share": {
         **dict.fromkeys(("import", "export"), "notes"),
         "sync": "upkeep",

@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from memhtml.store._last_sync import LastSync
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
     from memhtml.store._reading.brief import Brief
+    from memhtml.store._reading.chores import TidyKind
     from memhtml.store._reading.listing import ListOptions, Page
     from memhtml.store._reading.overview import Counts, Neighbour, Surroundings
     from memhtml.store._results import Applied, Similar, Written
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from memhtml.store._review.history import HistoryEvent
     from memhtml.store._review.log import LogEvent, LoggedChange, LogOptions, LogPage
     from memhtml.store._review.revisions import Revision
+    from memhtml.store._review.tidy import TidyCall, Tidying, TidyItem
     from memhtml.store._review.undo import NotUndoable, UndoBlocked, UndoFailure, Undone
     from memhtml.store._upkeep.health import (
         DanglingEdge,
@@ -97,6 +99,8 @@ else:
         "store._reading.listing": "ListOptions Page",
         "store._reading.overview": "Counts Neighbour Surroundings",
         "store._results": "Applied Similar Written",
+        "store._reading.chores": "TidyKind",
+        "store._review.tidy": "TidyCall TidyItem Tidying",
         "store._review.conflicts": "Conflict Settled",
         "store._review.history": "HistoryEvent",
         "store._review.log": "LogEvent LoggedChange LogOptions LogPage",
@@ -197,6 +201,10 @@ __all__ = [
     "Surroundings",
     "SyncState",
     "TextEditFailure",
+    "TidyCall",
+    "TidyItem",
+    "TidyKind",
+    "Tidying",
     "Transacted",
     "Transaction",
     "UndoBlocked",

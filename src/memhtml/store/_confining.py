@@ -35,6 +35,8 @@ _READS = (
     "states",
     "list",
     "conflicts",
+    "tidy",
+    "revisions",
     "search",
     "export_files",
 )
@@ -52,6 +54,7 @@ _CHANGES = (
     "archive",
     "restore",
     "settle",
+    "keep",
 )
 # The commits whose message is about nothing but the record to which they did this.
 _OWN_COMMITS = {

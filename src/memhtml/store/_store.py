@@ -25,7 +25,7 @@ from memhtml._core.format.paths import workspace_problem
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.refs import full_ref
 from memhtml._core.head.confinement import Confinement
-from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
+from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, checked_limit, conditions_of
 from memhtml._core.head.tasks import blockers_of
 from memhtml._core.landing.waits import QUEUE_WAIT
 from memhtml._core.lineage.ids import id_in, path_of
@@ -88,6 +88,7 @@ if TYPE_CHECKING:
     from memhtml.store._edit_results import Corrected, Linked, Moved, Updated
     from memhtml.store._note_results import FilesExported, FilesImported
     from memhtml.store._reading.brief import Brief
+    from memhtml.store._reading.chores import TidyKind
     from memhtml.store._reading.listing import ListOptions, Page
     from memhtml.store._reading.names import NameKind
     from memhtml.store._reading.overview import Counts, Surroundings
@@ -96,6 +97,7 @@ if TYPE_CHECKING:
     from memhtml.store._review.history import HistoryEvent
     from memhtml.store._review.log import Described, LoggedChange, LogOptions, LogPage
     from memhtml.store._review.revisions import Revision
+    from memhtml.store._review.tidy import Tidying
     from memhtml.store._review.undo import UndoFailure, Undone
     from memhtml.store._upkeep.health import DoctorReport, Status
     from memhtml.store._upkeep.projects import ProjectWorkspace
@@ -799,6 +801,43 @@ class Store:
                 Settled(
                     kept=paths, archived_path=archived, commit_sha=done.commit_sha, warnings=done.warnings
                 )
+            )
+        return IOFailure(await self._explained(fx.failure))
+
+    async def tidy(
+        self, where: Filter | None = None, *, kinds: Iterable[TidyKind] = (), limit: int = 20
+    ) -> IOResult[Tidying, FilterFailure]:
+        """What most needs a look among the active records that ``where`` means, best first. It changes nothing.
+
+        Each item has its reason and the calls that would settle it. ``kinds`` lists only items of those kinds.
+        """
+        from memhtml.store._review.tidy import KINDS, tidy
+
+        wanted = [one_of("kinds", kind, KINDS) for kind in strings("kinds", kinds)] or KINDS
+        with Do[FilterFailure]() as fx:
+            most = checked_limit(fx, whole_number("limit", limit))
+            conditions = conditions_of(fx, amended(where, Filter(include_expired=True)))
+            checks = (await fx(self.check(where))).records if "stale" in wanted else ()
+            return IOSuccess(await tidy(fx, self._branch, self.index, conditions, checks, wanted, most))
+        return IOFailure(fx.failure)
+
+    async def keep(
+        self, path: str, item: str | None = None
+    ) -> IOResult[Updated, EditFailure | FilterFailure]:
+        """Note in a record that an item of `tidy` was looked at, so that it stays off the list until something changes.
+
+        ``item`` is from the item's calls. Without it, every item about the record that has such a call is kept.
+        """
+        from memhtml.store._review.tidy import keep, marks_about
+
+        path, item = string("path", path), optional_string("item", item)
+        with Do[EditFailure | FilterFailure]() as fx:
+            if item is not None:
+                return IOSuccess(await keep(fx, self._branch, path, [item]))
+            record = await self._find(fx, path, lambda view, path: view.get(path))
+            listed = await fx(self.tidy(limit=2**31))
+            return IOSuccess(
+                await keep(fx, self._branch, record.path, marks_about(record.path, listed.items))
             )
         return IOFailure(await self._explained(fx.failure))
 

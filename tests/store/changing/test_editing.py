@@ -157,3 +157,5 @@ async def test_the_command_and_the_tool_edit_and_history_shows_the_diff(store):
     for given in ({"old": " the worker", "new": ""}, {"old": "", "new": "", "append": "Done."}):
         assert not (await call(TOOLS["memory_edit"], store, {"path": PATH, **given})).problem
     assert await text_of(store) == "The retry limit is 3.\n\n- drain\n- restrat\n\nDone."
+    assert "-- drain the queue\n+- drain\n" in run("history", PATH).data["events"][1]["diff"]
+    assert "+- drain" in run("history", PATH, terminal=True).stdout

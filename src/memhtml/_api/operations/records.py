@@ -197,7 +197,21 @@ async def history(fx: Fx, store: Store, request: History) -> Answer[tuple[Histor
     events = await fx(store.history(request.path))
     # The last event may be about an earlier version, whose edges a merge has mended.
     latest = split(await store.resolve(request.path)).value_or(None) or events[-1]
-    return Answer("memory.history", events, {"path": latest.path, "id": latest.id, "events": plain(events)})
+    diffs = await _diffs(store, request.path) if any(event.kind == "edited" for event in events) else {}
+    rows = [plain(event) | {"diff": diffs.get(event)} for event in events]
+    return Answer("memory.history", events, {"path": latest.path, "id": latest.id, "events": rows})
+
+
+async def _diffs(store: Store, path: str) -> dict[HistoryEvent, str | None]:
+    """The unified diff of each edit's text. It is empty if the versions cannot be read, as in a confined store."""
+    from difflib import unified_diff
+
+    diffs = {}
+    for event, before, after in split(await store.revisions(path)).value_or(()):
+        if event.kind == "edited" and before and after:
+            lines = unified_diff(before.text.split("\n"), after.text.split("\n"), n=1, lineterm="")
+            diffs[event] = "".join(f"{line}\n" for line in list(lines)[2:]) or None
+    return diffs
 
 
 class Reinforce(NamedTuple):

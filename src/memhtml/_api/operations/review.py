@@ -4,12 +4,12 @@ import shlex
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from memhtml._api.encoding import answer
-from memhtml._api.operation import Answer
+from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import resolved
 from memhtml._api.operations.workspaces import OnlyWorkspace, checked_workspace, workspace_named
 from memhtml._api.problems import Fx, Json, refuse
-from memhtml._api.requests import Between, Flag, Operand
+from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml.head import Filter
 from memhtml.record import Record
 from memhtml.store import LogPage, Store
@@ -98,12 +98,14 @@ def _side(record: Record) -> Json:
 class Settle(NamedTuple):
     keep: RecordPath
     other: RecordPath
-    keep_both: Annotated[bool, Flag("Both hold, so only remove the edge between them.")] = False
+    keep_both: Annotated[bool, Flag("Both hold, so only remove the edge between them."), Argument()] = False
     reason: _Reason = ""
     if_unchanged: tuple[str, str] | None = None
 
 
+@tool("memory_settle", "replaces")
 async def settle(fx: Fx, store: Store, request: Settle) -> "Answer[Settled]":
+    """End a conflict: keep stays and other is archived, unless both hold."""
     settled = store.settle(
         request.keep,
         request.other,

@@ -10,7 +10,17 @@ from returns.result import Failure, Result, Success
 from memhtml._api.decoding import decode_arguments
 from memhtml._api.encoding import in_snake_case
 from memhtml._api.operation import Tool
-from memhtml._api.operations import brief, changes, citations, journal, records, search, upkeep
+from memhtml._api.operations import (
+    brief,
+    changes,
+    citations,
+    journal,
+    records,
+    review,
+    search,
+    tidying,
+    upkeep,
+)
 from memhtml._api.operations.workspaces import is_auto
 from memhtml._api.problems import Json, Problem
 from memhtml._api.tools.pages import more
@@ -32,7 +42,7 @@ from memhtml.store import Store
 
 TOOLS: dict[str, Tool[..., Any]] = {
     member.name: member
-    for module in (brief, changes, citations, search, records, upkeep, journal)
+    for module in (brief, changes, citations, search, records, review, tidying, upkeep, journal)
     for member in vars(module).values()
     if isinstance(member, Tool)
 }
@@ -112,7 +122,9 @@ def _in_workspace(request: object, setting: Setting) -> object:
             return request._replace(draft=filed(draft))
         case changes.Apply(ops=drafts):
             return request._replace(ops=tuple(map(filed, drafts)))
-        case search.Search(where=where) | records.List(where=where) if setting.scoped:
+        case search.Search(where=where) | tidying.Tidy(where=where) | records.List(where=where) if (
+            setting.scoped
+        ):
             if (name := named(where.workspace)) is None:
                 return request._replace(where=outside_workspaces(where))
             return request._replace(where=attrs.evolve(where, workspace=name, include_unfiled=True))

@@ -102,17 +102,22 @@ async def history(fx: Fx, call: Invocation, request: records.History) -> Reply:
       memhtml history areas/inbox/retry-limit.html
     """
     answer = await records.history(fx, call.store(fx), request)
-    return answer, _show_events(answer.result)
+    return answer, _show_events(answer.result, [row["diff"] for row in answer.data["events"]])
 
 
-def _show_events(events: tuple[HistoryEvent, ...]) -> Lines:
-    for event in events:
+def _show_events(events: tuple[HistoryEvent, ...], diffs: list[str | None]) -> Lines:
+    for event, diff in zip(events, diffs, strict=True):
         when = text(f"{local_time(event.at)} {short(event.commit_sha)}  ", "dim")
         yield (
             when + text(f"{event.kind:<9} ", "bold") + text(event.path) + text(f"  by {event.author}", "dim")
         )
         if event.kind in ("written", "corrected"):
             yield text(f"    {event.claim}", "cyan")
+        elif diff:
+            if event.reason:
+                yield f"    because: {event.reason}"
+            colours = {"+": "green", "-": "red"}
+            yield from (text(f"    {line}", colours.get(line[0], "dim")) for line in diff.split("\n") if line)
         elif event.kind == "edited":
             yield f"    {event.subject}"
         elif event.reason:

@@ -21,6 +21,8 @@ class Outline(NamedTuple):
     task_status: str | None
     due_at: str | None
     pinned: bool | None
+    needs_revision: bool | None
+    kept: list[str]
     title: str
     tags: list[str]
 

@@ -19,7 +19,7 @@ EventKind: TypeAlias = Literal[
     "written", "corrected", "edited", "moved", "archived", "removed", "updated", "restored"
 ]
 
-_updatable = attrgetter("valid_until", "cites", "evidence", *(field.name for field in UPDATABLE))
+_updatable = attrgetter("valid_until", "kept", "cites", "evidence", *(field.name for field in UPDATABLE))
 
 
 class Deed(NamedTuple):

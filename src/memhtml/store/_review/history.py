@@ -14,7 +14,9 @@ from memhtml.head import HeadView
 
 # Only our own operations update or restore. The same change by hand is an edit or a move.
 _BY_HAND: dict[EventKind, EventKind] = {"updated": "edited", "restored": "moved"}
-_OUR_CHANGES = tuple(f"memhtml({verb}):" for verb in ("update", "confirm", "restore", "transaction", "undo"))
+_OUR_CHANGES = tuple(
+    f"memhtml({verb}):" for verb in ("update", "keep", "confirm", "restore", "transaction", "undo")
+)
 
 
 @final

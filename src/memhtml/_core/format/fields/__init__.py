@@ -227,6 +227,17 @@ class Stored(Given):
             transfer="once",
         ),
     )
+    kept: tuple[str, ...] = field(
+        default=(),
+        converter=strings,
+        metadata=row(
+            data("memhtml-kept"),
+            Kind("list", pattern="[a-z]{1,20}-[0-9a-f]{8}", form="an item as tidy names it"),
+            "The items of tidy that were looked at and kept.",
+            correction="left",
+            transfer="once",
+        ),
+    )
 
 
 def _field(attribute: "attrs.Attribute[Any]") -> Field:

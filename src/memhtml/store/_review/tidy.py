@@ -1,0 +1,269 @@
+"""List what most needs a look, and remember the items that someone looked at and kept."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, final, get_args
+
+import attrs
+
+from memhtml._core.counters.usage import Usage, usage_of
+from memhtml._core.format.claims.contradictions import surely_contradict
+from memhtml._core.format.fields import BY_NAME
+from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.text import quoted
+from memhtml._core.head.conditions import ACTIVE, Conditions, unexpired
+from memhtml._core.head.outlines import outlines
+from memhtml._core.head.selection import selected_records
+from memhtml._core.landing.commits import message
+from memhtml._core.os.clock import instant, utc_now
+from memhtml.effect import Raise, split
+from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.head import HeadView
+from memhtml.record import Record
+from memhtml.store._branch import Branch
+from memhtml.store._changing.overlay import Item
+from memhtml.store._changing.plan import Plan
+from memhtml.store._edit_results import Updated
+from memhtml.store._failures import EditFailure, StoreFailure
+from memhtml.store._reading.chores import Chore, TidyKind, chores, mark_of
+from memhtml.store._review.conflicts import conflicts_in
+from memhtml.store._review.duplicates import alike_in_words, state_the_same_values
+
+if TYPE_CHECKING:
+    from memhtml._core.format.staleness import RecordCheck
+    from memhtml.search import SearchIndex
+
+KINDS: tuple[TidyKind, ...] = get_args(TidyKind)
+# Each is compared with every vector, so only the latest records are looked up by meaning.
+_MOST_LOOKED_UP = 50
+_MOST_MARKS = 50
+_KEPT = BY_NAME["kept"]
+
+
+@final
+@attrs.frozen(kw_only=True)
+class TidyCall:
+    """One way to settle an item: the ``method`` of `Store` with these keyword ``arguments``, and ``when`` it is right.
+
+    ``correct`` and ``edit`` also need the new text.
+    """
+
+    method: str
+    arguments: Mapping[str, str | bool] = attrs.field(hash=False)
+    when: str
+
+
+@final
+@attrs.frozen(kw_only=True)
+class TidyItem:
+    """A record that needs a look or, for a conflict and a duplicate, two of them, with the newer first."""
+
+    kind: TidyKind
+    records: tuple[Record, ...]
+    reason: str
+    calls: tuple[TidyCall, ...]
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Tidying:
+    """The first ``items``, best first, and the ``counts`` of all of them by kind."""
+
+    items: tuple[TidyItem, ...]
+    counts: Mapping[TidyKind, int] = attrs.field(hash=False)
+
+
+class _Survey(NamedTuple):
+    items: list[TidyItem]
+    live: dict[str, Record]
+    usage: Mapping[str, Usage]
+
+
+async def tidy(
+    fx: Raise[StoreFailure],
+    branch: Branch,
+    index: "SearchIndex",
+    conditions: Conditions,
+    checks: Sequence["RecordCheck"],
+    kinds: Sequence[TidyKind],
+    limit: int,
+) -> Tidying:
+    """``conditions`` must let expired records through. ``checks`` are those of the records' citations."""
+    items, live, usage = await branch.look(fx, lambda view: _survey(branch.root, view, conditions, checks))
+    if "duplicate" in kinds:
+        paired = {frozenset(record.path for record in item.records) for item in items}
+        items += _duplicates(await _alike_in_meaning(index, live), paired)
+
+    def rank(item: TidyItem) -> tuple[object, ...]:
+        """Within a kind, what misleads most comes first: what is pinned, important, much used, and then old."""
+        pinned = any(record.pinned for record in item.records)
+        importance = max(record.importance or 5 for record in item.records)
+        uses = sum(usage[record.path].access_count for record in item.records if record.path in usage)
+        first = item.records[0]
+        # Of the records that nobody has read, the least important is the best to part with.
+        weight = importance if item.kind == "unread" else -importance
+        return KINDS.index(item.kind), not pinned, weight, -uses, first.due_at or first.updated_at, first.path
+
+    wanted = [item for item in items if item.kind in kinds]
+    counts = Counter(item.kind for item in wanted)
+    return Tidying(
+        items=tuple(heapq.nsmallest(limit, wanted, key=rank)),
+        counts={kind: counts[kind] for kind in KINDS if counts[kind]},
+    )
+
+
+def _survey(root: Path, view: HeadView, conditions: Conditions, checks: Sequence["RecordCheck"]) -> _Survey:
+    now = utc_now()
+    records = {record.path: record for record in selected_records(view, (*conditions, ACTIVE))}
+    live = {path: record for path, record in records.items() if not record.expired}
+    usage = usage_of(root, ((path, record.content_hash) for path, record in records.items())) or {}
+    items = [item for check in checks if check.path in live for item in _stale(live[check.path], check)]
+    conflicts = conflicts_in(view, (*conditions, unexpired(instant(now))))
+    items += (_conflict(conflict.newer, conflict.older) for conflict in conflicts)
+    by_age = sorted(filter(_can_repeat, live.values()), key=attrgetter("created_at", "path"))
+    alike = (
+        (one, other, f"They share {share:.0%} of their words.")
+        for one, other, share in alike_in_words(by_age)
+    )
+    items += _duplicates(alike, {frozenset((pair.newer.path, pair.older.path)) for pair in conflicts})
+    items += (
+        _chore(chore, records[chore.record.path], now)
+        for chore in chores(outlines(view, conditions), usage, now)
+    )
+    return _Survey(items, live, usage)
+
+
+def _call(method: str, when: str, **arguments: str | bool) -> TidyCall:
+    return TidyCall(method=method, arguments=arguments, when=when)
+
+
+def _stale(record: Record, check: "RecordCheck") -> Iterator[TidyItem]:
+    path, mark = record.path, mark_of("stale", record.content_hash, check.remark)
+    if check.stale and mark not in record.kept:
+        stands = (
+            _call("confirm", "it is still true", path=path)
+            if check.state in ("changed", "gone")
+            else _call("keep", "its code is yet to be merged", path=path, item=mark)
+        )
+        changed = _call("correct", "it has changed", path=path)
+        over = _call("archive", "it no longer applies", path=path, reason="its code has changed")
+        yield TidyItem(
+            kind="stale", records=(record,), reason=f"{check.remark}.", calls=(stands, changed, over)
+        )
+
+
+def _conflict(newer: Record, older: Record) -> TidyItem:
+    calls = (
+        _call("settle", "the first is right", keep=newer.path, other=older.path),
+        _call("settle", "the second is right", keep=older.path, other=newer.path),
+        _call("settle", "both hold", keep=newer.path, other=older.path, keep_both=True),
+    )
+    return TidyItem(
+        kind="conflict", records=(newer, older), reason="They contradict each other.", calls=calls
+    )
+
+
+def _can_repeat(record: Record) -> bool:
+    """A task that is done may well be set again in the same words."""
+    return record.task_status != "done"
+
+
+async def _alike_in_meaning(
+    index: "SearchIndex", live: Mapping[str, Record]
+) -> list[tuple[Record, Record, str]]:
+    """The near duplicates of the latest records by their vectors, if the store has vectors."""
+    latest = heapq.nlargest(
+        _MOST_LOOKED_UP, filter(_can_repeat, live.values()), key=attrgetter("updated_at", "path")
+    )
+    found = split(await index.near_duplicates(record.path for record in latest)).value_or(None) or {}
+    pairs = (
+        (live[path], live[twin.path]) for path, twins in found.items() for twin in twins if twin.path in live
+    )
+    return [
+        (one, other, "They mean nearly the same.")
+        for one, other in pairs
+        if workspace_of(one.path) == workspace_of(other.path)
+        and (one.task_status is None) == (other.task_status is None)
+        and _can_repeat(other)
+        and state_the_same_values(one, other)
+    ]
+
+
+def _duplicates(
+    alike: Iterable[tuple[Record, Record, str]], listed: set[frozenset[str]]
+) -> Iterator[TidyItem]:
+    """An item for each pair that is not yet ``listed``, was not kept, and does not disagree."""
+    for one, other, reason in alike:
+        older, newer = sorted((one, other), key=attrgetter("created_at", "path"))
+        mark, pair = (
+            mark_of("duplicate", *sorted((one.content_hash, other.content_hash))),
+            frozenset((one.path, other.path)),
+        )
+        if pair in listed or mark in (*one.kept, *other.kept) or surely_contradict(one.claim, other.claim):
+            continue
+        listed.add(pair)
+        calls = (
+            _call("archive", "the first says it all", path=older.path, reason=f"it repeats {newer.path}"),
+            _call("archive", "the second says it all", path=newer.path, reason=f"it repeats {older.path}"),
+            _call("keep", "both are needed", path=newer.path, item=mark),
+        )
+        yield TidyItem(kind="duplicate", records=(newer, older), reason=reason, calls=calls)
+
+
+def _chore(chore: Chore, record: Record, now: datetime) -> TidyItem:
+    path = record.path
+    match chore.kind:
+        case "expired":
+            reason = f"It expired at {record.valid_until}."
+            mends = [_call("update", "it holds for longer", path=path, expires="30d")]
+        case "overdue":
+            reason, next_week = (
+                f"It was due at {record.due_at}.",
+                (now + timedelta(weeks=1)).date().isoformat(),
+            )
+            mends = [
+                _call("update", "it is done", path=path, task_status="done"),
+                _call("update", "it needs another week", path=path, due_at=next_week),
+            ]
+        case "reworded":
+            reason = "It is marked for revision, as when a sync has kept two wordings of a line."
+            mends = [_call("edit", "its wording needs work", path=path)]
+        case "unhelpful":
+            reason, mends = "It was rated unhelpful.", [_call("correct", "it is wrong", path=path)]
+        case _:
+            reason, mends = f"It was never read, and last changed at {record.updated_at}.", []
+    calls = (
+        *mends,
+        _call("archive", "it is of no more use", path=path, reason=f"tidied away: {chore.kind}"),
+        _call("keep", "it should stay as it is", path=path, item=chore.mark),
+    )
+    return TidyItem(kind=chore.kind, records=(record,), reason=reason, calls=calls)
+
+
+def marks_about(path: str, items: Iterable[TidyItem]) -> list[str]:
+    """The marks of those items about a record that can be kept."""
+    about = (item for item in items if any(record.path == path for record in item.records))
+    return [str(call.arguments["item"]) for item in about for call in item.calls if call.method == "keep"]
+
+
+async def keep(fx: Raise[EditFailure], branch: Branch, path: str, marks: Sequence[str]) -> Updated:
+    """Add the marks to a record. Its ``updated_at`` stays, since nothing that it says has changed."""
+    for mark in marks:
+        if _KEPT.problem(mark) or mark.partition("-")[0] not in KINDS:
+            fx.fail(InvalidMemory(reasons=(f"{quoted(mark)} is not {_KEPT.kind.form}",)))
+
+    def planning(plan: Plan) -> Item:
+        item = plan.find(fx, path)
+        if item.archived:
+            fx.fail(PathNotFound(path=item.path, archived=True))
+        held = list(dict.fromkeys((*item.record.kept, *marks)))[-max(_MOST_MARKS, len(marks)) :]
+        others = [label for label in item.labels if label[0] != _KEPT.key]
+        item.labels = dict.fromkeys((*others, *((_KEPT.key, mark) for mark in held)))
+        return item
+
+    done = await branch.change(fx, planning, message("keep", path))
+    return Updated(path=done.value.path, id=done.value.id, commit_sha=done.commit_sha, warnings=done.warnings)
