@@ -56,6 +56,9 @@ def calls(their_id):
         yield from ((name, {"path": target}) for name in ("memory_read", "memory_history", "memory_restore"))
         yield "memory_archive", {"path": target, "reason": "gone"}
         yield "memory_update", {"path": target, "importance": 1}
+        yield "memory_edit", {"path": target, "old": "salary", "new": "pay"}
+        yield from (("memory_keep", {"path": target, **item}) for item in ({}, {"item": "unread-0123abcd"}))
+        yield "memory_settle", {"keep": MINE, "other": target}
         yield "memory_correct", {"target_path": target, **fix}
         yield "memory_link", {"src_path": MINE, "rel": "supports", "dst_path": target}
         yield "memory_link", {"src_path": target, "rel": "supports", "dst_path": MINE}
@@ -78,6 +81,9 @@ def calls(their_id):
     for scope in ({}, {"workspace": "alice"}, {"para": "archive"}, {"para": "areas"}):
         yield "memory_list", scope
     yield from (("memory_brief", scope) for scope in ({}, {"workspace": "alice"}))
+    yield from (("memory_tidy", scope) for scope in ({}, {"workspace": "alice"}))
+    yield "memory_edit", {"path": MINE, "append": "Ask about the salary."}
+    yield "memory_history", {"path": MINE}
     yield from (("memory_read", {"path": path}) for path in (MINE, CHORE))
     yield from ((name, {}) for name in ("memory_status", "memory_sync"))
     yield "memory_write", new

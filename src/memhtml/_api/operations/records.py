@@ -203,11 +203,12 @@ async def history(fx: Fx, store: Store, request: History) -> Answer[tuple[Histor
 
 
 async def _diffs(store: Store, path: str) -> dict[HistoryEvent, str | None]:
-    """The unified diff of each edit's text. It is empty if the versions cannot be read, as in a confined store."""
+    """The unified diff of each edit's text. There are none if the versions cannot be read."""
     from difflib import unified_diff
 
     diffs = {}
-    for event, before, after in split(await store.revisions(path)).value_or(()):
+    for revision in split(await store.revisions(path)).value_or(()):
+        event, before, after = revision.event, revision.before, revision.after
         if event.kind == "edited" and before and after:
             lines = unified_diff(before.text.split("\n"), after.text.split("\n"), n=1, lineterm="")
             diffs[event] = "".join(f"{line}\n" for line in list(lines)[2:]) or None
