@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from memhtml.record import Draft
 from tests.web.sites import Site
 from tests.web.visitors import visit
 
@@ -12,6 +13,18 @@ from tests.web.visitors import visit
 def test_a_search_of_any_type_finds_a_task(site):
     site.write("errands", "Descale", "Descale the samovar.", memory_type="task")
     assert visit(site, "/", q="samovar").texts(".rows h2 a") == ["Descale"]
+
+
+def test_a_search_shows_its_matches_marked_and_their_total(site):
+    filler = "This template was filled in as usual. " * 60
+    site.write("pond", "Template", f"{filler}\n\nThe <b> axolotls need cold water.\n\n{filler}")
+    page = visit(site, "/", q="axolotl water")
+    assert (page.texts(".claim mark"), page.text(".total")) == (["axolotls", "water"], "1 record matches.")
+    assert "The <b> axolotls" in page.text(".claim")[:70]
+    site.do(site.store.apply(Draft(title=f"Newt {n}", body=f"Newt {n} swims.") for n in range(27)))
+    page = visit(site, "/", q="newt")
+    assert len(page.texts(".claim")) == 20
+    assert page.text("#part") == page.follow("Show more").text(".total") == "27 records match."
 
 
 def test_a_finished_task_is_found_from_tasks_and_can_be_reopened(site):

@@ -19,4 +19,4 @@ def test_the_pages_find_by_meaning_and_follow_a_correction(tmp_path):
         found = visit(site, "/", q="broken car")
         assert (found.texts(".rows h2 a")[0], found.texts(".rows .claim")[0]) == ("Garage", facts["Garage"])
         found.follow("Garage").follow("Correct").press("Save", body="The puppy chewed my shoes.")
-        assert visit(site, "/", q="a young dog").texts(".rows .claim")[0] == "The puppy chewed my shoes."
+        assert visit(site, "/", q="dog ate footwear").texts(".rows .claim")[0] == "The puppy chewed my shoes."

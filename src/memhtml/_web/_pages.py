@@ -69,22 +69,28 @@ def _pages(fx: Fx, visit: Visit, total: int, size: int) -> _Pages:
     return _Pages(number, last, size * (number - 1), min(size * number, total))
 
 
+def _filter(fx: Fx, visit: Visit) -> Filter:
+    """The filters of the Records page. A search of any type takes tasks too."""
+    where = visit.decoded(fx, FILTER)
+    return attrs.evolve(
+        where,
+        include_archived=where.include_archived or bool(visit.values("archived")),
+        memory_types=where.memory_types or (MEMORY_TYPES if visit.values("q") else ()),
+        # The pages show a tag with a "#" before it, so it may be typed with one.
+        tags=[form for tag in where.tags for form in (tag, tag.lstrip("#") or tag)],
+    )
+
+
 async def records(fx: Fx, visit: Visit) -> Response:
     """The hits for a query or, without one, the records that meet the filters."""
-    given = visit.values("q", "archived", *FILTER.parameters, *FILTER.by_flag)
-    where = visit.decoded(fx, FILTER)
-    if "archived" in given:
-        where = attrs.evolve(where, include_archived=True)
-    # The pages show a tag with a "#" before it, so it may be typed with one.
-    where = attrs.evolve(where, tags=[form for tag in where.tags for form in (tag, tag.lstrip("#") or tag)])
+    given, where = visit.values("q", "archived", *FILTER.parameters, *FILTER.by_flag), _filter(fx, visit)
     if query := given.get("q"):
-        where = attrs.evolve(where, memory_types=where.memory_types or MEMORY_TYPES)  # tasks too
         limit = min(_whole_number(fx, visit, "limit", _PAGE), _MOST_HITS)
         hits = (await search(fx, visit.store.index, Search(query, where, limit))).result.hits
         rows = [(hit.record, hit) for hit in hits]
         blockers = await blockers_of(fx, visit.store, (hit.record for hit in hits))
         more = len(hits) == limit < _MOST_HITS and f"{address('/', **given, limit=2 * limit)}#row-{limit}"
-        found: dict[str, object] = {"rows": rows, "more": more, "blockers": blockers}
+        found: dict[str, object] = {"rows": rows, "more": more, "blockers": blockers, "limit": limit}
     else:
         page = (await list_records(fx, visit.store, List(where, _PAGE, visit.value("cursor")))).result
         found = {
@@ -96,6 +102,13 @@ async def records(fx: Fx, visit: Visit) -> Response:
         found["meant"] = await overview.names_like(fx, visit.store, given, "workspace", "tag", "entity")
     counts = await overview.counts(fx, visit.store, _NAMES_BESIDE_A_LIST)
     return await visit.page("records", given=given, counts=counts, types=MEMORY_TYPES, **found)
+
+
+async def total(fx: Fx, visit: Visit) -> Response:
+    """How many hits a search has. That takes a longer search than its page does."""
+    request = Search(visit.value("q"), _filter(fx, visit), _MOST_HITS + 1, no_rerank=True)
+    hits = (await search(fx, visit.store.index, request)).result.hits
+    return await visit.page("total", total=len(hits), most=_MOST_HITS)
 
 
 async def browse(fx: Fx, visit: Visit) -> Response:
@@ -189,6 +202,7 @@ async def status(fx: Fx, visit: Visit) -> Response:
 
 PAGES = {
     "/": records,
+    "/search-total": total,
     "/browse": browse,
     "/record": record,
     "/follow": follow,

@@ -1,4 +1,4 @@
-"""Turn a template and its values into a response. Every value is escaped, unless `_markdown` or `_advice` made it."""
+"""Turn a template and its values into a response. Every value is escaped, unless one of our filters made it markup."""
 
 import os
 import shlex
@@ -16,6 +16,7 @@ from memhtml._core.os.clock import utc_now
 from memhtml._web._advice import command, in_words, label_of
 from memhtml._web._diff import differences
 from memhtml._web._markdown import markdown, markdown_line
+from memhtml._web._snippets import excerpt
 
 
 def address(page: str, /, **query: object) -> str:
@@ -78,6 +79,7 @@ _templates.tests.update(past=lambda due: is_overdue(due, utc_now()))
 _templates.filters.update(
     command=command,
     counted=_counted,
+    excerpt=excerpt,
     in_words=in_words,
     label=label_of,
     markdown=markdown,

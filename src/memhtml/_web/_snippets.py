@@ -1,0 +1,29 @@
+"""The few lines of a hit's snippet that a list has room for, with the matches marked."""
+
+from markupsafe import Markup
+
+from memhtml.search import Hit
+
+_BEFORE = 40
+# About what a phone shows of a row, and what a desktop does.
+_SURELY_SEEN = 100
+_LONGEST = 320
+
+
+def excerpt(hit: Hit) -> Markup:
+    """The snippet as plain text, from just before the place where most of the query's words match."""
+    text, matches = hit.snippet, hit.matches
+
+    def words_seen(match: tuple[int, int]) -> int:
+        near = (span for span in matches if match[0] <= span[0] < match[0] + _SURELY_SEEN)
+        return len({text[start:end].casefold() for start, end in near})
+
+    first, _ = max(matches, key=words_seen, default=(0, 0))
+    position = 0 if first <= _BEFORE else text.find(" ", first - _BEFORE, first) + 1 or first
+    limit = position + _LONGEST
+    parts = ["…"] if position else []
+    for start, end in matches:
+        if position <= start and end <= limit:
+            parts += text[position:start], Markup("<mark>{}</mark>").format(text[start:end])
+            position = end
+    return Markup().join([*parts, text[position:limit], "…" if text[limit:] else ""])
