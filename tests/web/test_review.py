@@ -118,6 +118,8 @@ def test_a_history_says_who_changed_which_edge_or_field_of_which_record_and_why(
     other = site.write("told", "Frame", "It holds the door.")
     site.do(site.store.link(newer, "part_of", other), "linker")
     site.do(site.store.update(newer, aliases=["portal"]), "labeller")
+    week = visit(site, "/activity", workspace="told").follow("Last 7 days")
+    assert "since=" in week.target and week.text(".changed") == "Changed: aliases"
     visit(site, "/conflicts", workspace="told").press("Keep the newer", reason="I looked")
     page = visit(site, "/record", path=newer)
     events = page.texts(".timeline > li")

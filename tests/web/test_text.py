@@ -117,6 +117,18 @@ def test_lines_keep_their_breaks_and_indentation(text):
     assert block.tag in ("p", "pre") and block.text().rstrip() == text
 
 
+def test_only_prose_that_was_wrapped_is_wrapped_anew():
+    start = "The worker retries a failed webhook eight times, and then it puts"
+    assert f"{start} the event aside." in markdown(f"{start}\nthe event aside.")
+    for lines in (
+        f"{start}\n$ run it.",
+        f"{start}\na) this.",
+        f"{start}.\nSo it goes.",
+        f"{start}\ngit push",
+    ):
+        assert lines in markdown(lines)
+
+
 def test_markup_still_adds_style():
     page = LexborHTMLParser(str(markdown("It is **bold**, not 2*3*4.\n\n3. `a`\n3. [b](https://b.example)")))
     found = {

@@ -13,6 +13,9 @@ from markdown_it.token import Token
 
 # markdown-it drops whatever lies more than 20 levels deep, and each list takes two.
 _DEEPEST = 12
+_FULL_LINE = 55
+# How an indented line, an item, a prompt, a setting or a line of a log starts.
+_OWN_LINE = re.compile(r"\s|[^\w\s]+\s|\w{1,3}[.)]\s|[\w.-]+ ?=|\[?\d+[-:/]\d")
 _UNDERLINE = re.compile(r"(?:={3,}|-{3,})[ \t]*")
 
 
@@ -68,10 +71,19 @@ def _as_typed(state: StateCore) -> None:
             token = _verbatim([opening, *closing, token.content.removesuffix("\n")], token)
         elif token.type == "inline" and kept[-1].type in ("th_open", "td_open"):
             token.content = token.content.replace("|", "\\|")
-        elif token.type == "inline" and kept[-1].type == "paragraph_open" and token.level == 1:
-            token.content = "\n".join(source).rstrip()
+        elif token.type == "inline" and kept[-1].type == "paragraph_open":
+            token.content = _unwrapped("\n".join(source).rstrip() if token.level == 1 else token.content)
         kept.append(token)
     state.tokens = kept
+
+
+def _unwrapped(paragraph: str) -> str:
+    """Prose whose lines an editor wrapped is wrapped anew, since it would be ragged at any other width."""
+    lines = paragraph.split("\n")
+    is_prose = all(len(line) >= _FULL_LINE and line.count(" ") >= 3 for line in lines[:-1])
+    is_one_block = not any(map(_OWN_LINE.match, lines)) and paragraph.endswith(tuple(".:!?"))
+    is_run_on = not all(line.endswith(tuple(".:;!?")) for line in lines[:-1])
+    return " ".join(lines) if is_prose and is_one_block and is_run_on else paragraph
 
 
 def _has_spare_cells(rows: list[str]) -> bool:

@@ -2,13 +2,14 @@
 
 import os
 import shlex
-from datetime import datetime
+from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
 import jinja2
 from starlette.responses import Response
 
 from memhtml._api.operations.workspaces import is_auto
+from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.times import is_overdue
 from memhtml._core.lineage.ids import target_of
@@ -72,6 +73,7 @@ _templates.globals.update(
     record_address=record_address,
     target_of=target_of,
     differences=differences,
+    days_ago=lambda days: utc_now().astimezone().date() - timedelta(days=days),
     zone=_zone,
     nonce=lambda: os.urandom(8).hex(),
 )
@@ -82,6 +84,7 @@ _templates.filters.update(
     excerpt=excerpt,
     in_words=in_words,
     label=label_of,
+    field_label=lambda name: label_of(BY_NAME[name]).lower(),
     markdown=markdown,
     markdown_line=markdown_line,
     number="{:,}".format,

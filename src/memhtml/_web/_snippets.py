@@ -19,7 +19,9 @@ def excerpt(hit: Hit) -> Markup:
         return len({text[start:end].casefold() for start, end in near})
 
     first, _ = max(matches, key=words_seen, default=(0, 0))
-    position = 0 if first <= _BEFORE else text.find(" ", first - _BEFORE, first) + 1 or first
+    position = text.rfind("\n", 0, first) + 1
+    if first - position > _BEFORE:
+        position = text.find(" ", first - _BEFORE, first) + 1 or first
     limit = position + _LONGEST
     parts = ["…"] if position else []
     for start, end in matches:

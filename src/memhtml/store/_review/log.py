@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict, final
 
 import attrs
 
+from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.paths import folder_name, workspace_folders, workspace_of, workspace_problem
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Entry, entries_named, next_commits
@@ -43,6 +44,7 @@ MOST_EVENTS = 40
 """How many events of one commit are given, so that a batch of 10,000 does not fill a page."""
 # Up to this many files of a commit are all read, since only then can its events be told apart and counted.
 _MOST_READ = 1000
+_CHOSEN = [field for field in FIELDS if field.given or field.updatable]
 
 
 class LogOptions(TypedDict, total=False):
@@ -66,7 +68,7 @@ class LogEvent:
     """What a change did to the record that afterwards was at ``path``, had this ``id`` and said ``claim``.
 
     ``other_path`` is where the record came from, the record that it corrected, or the target of the edge ``rel``.
-    ``other_id`` is the id of the last two.
+    ``other_id`` is the id of the last two. ``fields`` names those that an update changed.
     ``updated`` is for metadata, ``edited`` for text changed by hand, and ``merged`` for what a merge decided.
     """
 
@@ -78,6 +80,7 @@ class LogEvent:
     rel: str | None = None
     id: str | None = None
     other_id: str | None = None
+    fields: tuple[str, ...] = ()
 
 
 @final
@@ -332,7 +335,8 @@ def _edits(before: Record, after: Record, left: set[str]) -> Iterator[LogEvent]:
     if before.content_hash != after.content_hash or before.text != after.text:
         yield _event("edited", after)
     elif stated(old) != stated(new) or old.edges == new.edges:
-        yield _event("updated", after)
+        changed = (field.name for field in _CHOSEN if field.stated_by(before) != field.stated_by(after))
+        yield attrs.evolve(_event("updated", after), fields=tuple(changed))
     added = [edge for edge in new.edges if edge not in old.edges]
     for edge in (edge for edge in old.edges if edge not in new.edges):
         if edge.href in left and (heir := next((other for other in added if other.rel == edge.rel), None)):
