@@ -7,7 +7,7 @@ import attrs
 
 from memhtml._core.os.arguments import string
 from memhtml.record import Record
-from memhtml.search._text.closeness import is_close
+from memhtml.search._text.closeness import close_claim
 from memhtml.search._text.marks import joined, marks_in
 from memhtml.search._text.query import Term
 
@@ -64,7 +64,11 @@ class Hit:
 
     def is_about(self, claim: str) -> bool:
         """Whether the record has the subject of ``claim``, or most of its words. The score cannot say that."""
-        return is_close(string("claim", claim), self.record)
+        return self.claim_about(claim) is not None
+
+    def claim_about(self, claim: str) -> str | None:
+        """What the record says about ``claim``: its own claim or, if it is long, a sentence of the snippet."""
+        return close_claim(string("claim", claim), self.record, self.snippet)
 
 
 @final

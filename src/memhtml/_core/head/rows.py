@@ -18,6 +18,7 @@ import attrs
 from returns.result import Failure
 
 from memhtml._core.format.claims.contradictions import subject_key
+from memhtml._core.format.claims.deep import deep_claims
 from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.html.limits import too_large
 from memhtml._core.format.identity import text_key
@@ -29,7 +30,7 @@ from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES
 from memhtml.effect import split
 from memhtml.failures import InvalidMemory
 
-_LAYOUT = 6
+_LAYOUT = 7
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
 TABLES = f"""
@@ -175,6 +176,7 @@ class Generation:
             terms.append(("text", term_in(workspace, text_key(record)), row))
             if is_active:
                 terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
+                terms += [("deep subject", term_in(workspace, key), row) for key in deep_claims(record)]
                 counted += counted_under(record, workspace)
         self._size += len(records)
         self._count_changes.update(counted)

@@ -206,9 +206,12 @@ def stored_rows(view: HeadView) -> Iterator[object]:
 
 
 def by_key(
-    view: HeadView, kind: Literal["text", "subject"], workspace: str | None, key: str
+    view: HeadView, kind: Literal["text", "subject", "deep subject"], workspace: str | None, key: str
 ) -> tuple[str, ...]:
-    """A workspace's records with this `text_key`, archived or not, or its active ones with this `subject_key`."""
+    """A workspace's records with this `text_key`, archived or not, or its active ones with this `subject_key`.
+
+    A ``deep subject`` is that of one of a record's `deep_claims`.
+    """
     rows = view._select(
         "path FROM terms JOIN files USING (id)", "kind = ? AND term = ?", kind, term_in(workspace, key)
     )

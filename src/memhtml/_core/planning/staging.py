@@ -6,7 +6,8 @@ from typing import Final, Literal, NamedTuple, TypeAlias, final, get_args
 
 import attrs
 
-from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
+from memhtml._core.format.claims.contradictions import subject_key
+from memhtml._core.format.claims.deep import deep_claims, opposed_claims
 from memhtml._core.format.claims.frames import agree
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.paths import parse_slot, workspace_of
@@ -67,6 +68,7 @@ class Rivals:
         self._moved = {op.path: op.to for op in ops if isinstance(op, Move)}
         self._archived = {op.path for op in ops if isinstance(op, Archive)}
         self._frames: dict[tuple[str | None, str], list[tuple[str, Record]]] = {}
+        self._new_notes: dict[tuple[str | None, str], list[tuple[str, Record]]] = defaultdict(list)
         for op in ops:
             if isinstance(op, Restore) and (back := view.get(op.path)) and (key := subject_key(back.claim)):
                 self._rivals(workspace_of(op.to), key).append((op.to, back))
@@ -79,7 +81,8 @@ class Rivals:
         superseded = {edge.href[1:] for edge in edges if edge.rel == "supersedes"}
         superseded |= {slot.original for target in superseded if (slot := parse_slot(target))}
         rivals, added = self._rivals(workspace_of(path) if self._within_batch else None, key), []
-        for held_at, rival in rivals:
+        deep = self._deep_rivals(path, put, key) if self._within_batch else []
+        for held_at, rival in dict([*rivals, *deep]).items() if deep else rivals:
             against = self._moved.get(held_at, held_at)
             if self._within_batch and not _are_rivals(path, put, against, rival):
                 continue
@@ -100,6 +103,20 @@ class Rivals:
             rivals[:] = [*rivals, (path, put)][-MOST_RIVALS:]
         return added
 
+    def _deep_rivals(self, path: str, put: Record, key: str) -> list[tuple[str, Record]]:
+        """The long records that speak of the put's subject, and the records on whose subjects a long put speaks."""
+        workspace, subjects = workspace_of(path), deep_claims(put)
+        found = self._notes_on(workspace, key)
+        for subject in subjects:
+            found += self._rivals(workspace, subject)
+            self._new_notes[workspace, subject].append((path, put))
+        return found
+
+    def _notes_on(self, workspace: str | None, key: str) -> list[tuple[str, Record]]:
+        paths = by_key(self._view, "deep subject", workspace, key)[-MOST_RIVALS:]
+        stored = [(path, record) for path in paths if (record := self._view.get(path))]
+        return [*stored, *self._new_notes.get((workspace, key), ())][-MOST_RIVALS:]
+
     def _rivals(self, workspace: str | None, key: str) -> list[tuple[str, Record]]:
         if (workspace, key) not in self._frames:
             view = self._view
@@ -119,8 +136,12 @@ def can_conflict(one: Record, other: Record) -> bool:
 
 def opposed_to(view: HeadView, record: Record, others: Iterable[Record] = ()) -> list[Record]:
     """The active records, and those of ``others``, that `Store` would mark as contradicted if ``record`` were new."""
-    key = subject_key(record.claim)
-    paths = by_key(view, "subject", workspace_of(record.path), key)[-MOST_RIVALS:] if key else ()
+    key, workspace = subject_key(record.claim), workspace_of(record.path)
+    found = [
+        by_key(view, "subject", workspace, subject) for subject in (key, *deep_claims(record)) if subject
+    ]
+    found.append(by_key(view, "deep subject", workspace, key))
+    paths = dict.fromkeys(path for holders in found for path in holders[-MOST_RIVALS:])
     rivals = (*filter(None, map(view.get, paths)), *others)
     return [rival for rival in rivals if _are_rivals(record.path, record, rival.path, rival)]
 
@@ -128,7 +149,7 @@ def opposed_to(view: HeadView, record: Record, others: Iterable[Record] = ()) ->
 def _are_rivals(path: str, put: Record, against: str, rival: Record) -> bool:
     return (
         can_conflict(put, rival)
-        and surely_contradict(put.claim, rival.claim)
+        and opposed_claims(put, rival) is not None
         and workspace_of(path) == workspace_of(against)
     )
 

@@ -2,6 +2,7 @@
 
 import re
 
+from memhtml._core.format.claims.deep import LONG_TEXT, sentences_in
 from memhtml.record import Record
 from memhtml.search._text.query import STOP_WORDS, prepare
 
@@ -10,7 +11,20 @@ _STEM = 5
 _MOST_CHARACTERS = 2000
 
 
-def is_close(claim: str, record: Record) -> bool:
+def close_claim(claim: str, record: Record, snippet: str) -> str | None:
+    """The sentence of a long record's snippet that has half of ``claim``, or else the record's claim if it is close."""
+    if len(record.body_text) > LONG_TEXT:
+        ours = set(_stems(claim))
+        sentences = (sentence.strip("…") for sentence in sentences_in(snippet))
+        shared = {
+            sentence: len(ours.intersection(_stems(sentence))) for sentence in (record.claim, *sentences)
+        }
+        if shared[best := max(shared, key=shared.__getitem__)] >= max(2, len(ours) / 2):
+            return best
+    return record.claim if _is_close(claim, record) else None
+
+
+def _is_close(claim: str, record: Record) -> bool:
     """Whether the record's claim shares the subject or much of ``claim``, or its text has most of it.
 
     Only telling words count, and the first of them stands for the subject.

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from returns.result import Success
 
+from memhtml._core.format.claims.deep import LONG_TEXT
 from memhtml._core.format.identity import qualifier_of
 from memhtml._core.format.text import is_encodable
 from memhtml._core.git.objects import diff_trees
@@ -88,8 +89,8 @@ PAGE_CACHE = "PRAGMA cache_size = -16000"
 
 _CHUNK = 1000
 _PASSAGE_LENGTH = 4000
-# A record is long if the built-in model cannot read all of it. A lone paragraph has one topic, so it may be longer.
-_LONG, _LONG_PARAGRAPH = 1200, 2400
+# A lone paragraph has one topic, so it is split only if it is far longer than the built-in model can read.
+_LONG_PARAGRAPH = 2 * LONG_TEXT
 _OPENING = re.compile(r"\w{1,30}(?:(?:(?:\.? |[-'’])\w{1,30}){0,2}:(?= ))?")
 _NUMBER = re.compile("[0-9]+")
 
@@ -110,7 +111,7 @@ def passage_of(record: Record) -> str:
 
 def _passages(record: Record) -> list[tuple[str, str]]:
     """The headings and the text of each passage of a long record. A short record has none."""
-    if len(record.body_text) <= _LONG:
+    if len(record.body_text) <= LONG_TEXT:
         return []
     text = record.text
     spans = split_text(text) if len(text) > _LONG_PARAGRAPH or "\n" in text else []

@@ -41,8 +41,8 @@ async def similar_to(
         for hit in (await fx(search)).hits:
             close = hit.record
             wanted = len(found) < _MOST and close.path != path
-            if wanted and hit.is_about(record.claim):
-                found.setdefault(close.path, Similar(path=close.path, claim=close.claim, id=close.id))
+            if wanted and (claim := hit.claim_about(record.claim)):
+                found.setdefault(close.path, Similar(path=close.path, claim=claim, id=close.id))
         return tuple(found.values())[:_MOST]
     logging.getLogger("memhtml").warning("similar records were not looked up: %s", fx.failure)
     return tuple(found.values())[:_MOST]

@@ -4,6 +4,7 @@ from typing import final
 
 import attrs
 
+from memhtml._core.format.claims.deep import opposed_claims
 from memhtml._core.head.conditions import Conditions, all_hold
 from memhtml._core.head.disputes import disputes
 from memhtml._core.head.filter import live_at
@@ -23,6 +24,11 @@ class Conflict:
 
     newer: Record
     older: Record
+
+    @property
+    def claims(self) -> tuple[str, str]:
+        """What the newer and the older record say. For a long note, that is the sentence which is contradicted."""
+        return opposed_claims(self.newer, self.older) or (self.newer.claim, self.older.claim)
 
 
 @final

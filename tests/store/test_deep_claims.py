@@ -1,0 +1,62 @@
+"""A claim deep inside a long note is seen by conflicts and by ``similar``."""
+
+import pytest
+
+from memhtml import Store
+from memhtml.record import Draft
+from tests.support import cli, ok
+
+OLD, NEW = "The port of billing is 80.", "The port of billing is 443."
+FACT = Draft(title="Port", body=NEW)
+
+
+def note(*ending):
+    routine = (
+        f"Item {number} of the meeting covered routine matters and nothing else." for number in range(60)
+    )
+    return Draft(title="Minutes", body="\n\n".join(["We met on Monday.", *routine, *ending]))
+
+
+@pytest.fixture
+async def store(tmp_path):
+    store = Store(tmp_path / "store")
+    ok(await store.init())
+    return store
+
+
+async def claims(store):
+    return [set(conflict.claims) for conflict in ok(await store.conflicts())]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("together", [True, False])
+async def test_a_deep_claim_conflicts_whichever_comes_first(store, order, together):
+    drafts = [note(f"Ana spoke last. {OLD} Nobody minded."), FACT][::order]
+    for batch in [drafts] if together else [[draft] for draft in drafts]:
+        ok(await store.apply(batch))
+    assert await claims(store) == [{OLD, NEW}]
+
+
+@pytest.mark.parametrize(
+    "ending", [NEW, f"```\n{OLD}\n```", f"> {OLD}", f"## Test\n\n{OLD}\n\n## Live\n\n{NEW}"]
+)
+async def test_agreement_code_quotations_and_what_depends_on_a_section_are_no_conflict(store, ending):
+    ok(await store.apply([note(ending), FACT]))
+    assert await claims(store) == []
+
+
+async def test_last_wins_keeps_the_note_and_an_edit_of_the_sentence_ends_the_conflict(store):
+    long = ok(await store.write(note(f"- {OLD}")))
+    ok(await store.apply([FACT], consolidate="last-wins"))
+    assert await claims(store) == [{OLD, NEW}]
+    assert OLD in cli("conflicts", "--repo", store.root, terminal=True).stdout
+    assert OLD in cli("conflicts", "--repo", store.root).stdout
+    ok(await store.correct(long.path, note(f"- {NEW}")))
+    assert await claims(store) == []
+
+
+async def test_similar_gives_the_deep_sentence(store):
+    price = "The team plan pricing is 9 dollars a seat."
+    long = ok(await store.write(note(price)))
+    written = ok(await store.write(Draft(title="Price", body="A seat costs 12 dollars."), similar=True))
+    assert [(similar.path, similar.claim) for similar in written.similar] == [(long.path, price)]
