@@ -83,16 +83,18 @@ def _conflict(conflict: "Conflict") -> Json:
         "keepOlder": _settling(older.path, newer.path),
         "keepBoth": _settling(newer.path, older.path, "--keep-both"),
     }
-    return {"newer": _side(newer), "older": _side(older), "commands": commands}
+    said = conflict.claims
+    return {"newer": _side(newer, said[0]), "older": _side(older, said[1]), "commands": commands}
 
 
 def _settling(*arguments: str) -> str:
     return shlex.join(["memhtml", "settle", *arguments])
 
 
-def _side(record: Record) -> Json:
+def _side(record: Record, claim: str) -> Json:
+    deep: Json = {} if claim == record.claim else {"claim": claim, "inLongNote": True}
     fields = ("path", "id", "title", "claim", "author")
-    return {name: getattr(record, name) for name in fields} | {"createdAt": record.created_at}
+    return {name: getattr(record, name) for name in fields} | {"createdAt": record.created_at} | deep
 
 
 class Settle(NamedTuple):

@@ -91,6 +91,8 @@ def _show_conflicts(conflicts: list[Json]) -> Lines:
                 f"  {local_time(record['createdAt'])} {record['author'] or ''}", "dim"
             )
             yield f"  keep this: {conflict['commands'][choice]}"
+            if record.get("inLongNote"):
+                yield f"  It is one sentence of {record['path']}. If it is wrong, edit it, and keep the note."
         yield from (f"  keep both: {conflict['commands']['keepBoth']}", "")
     if not conflicts:
         yield "No conflicts."
