@@ -77,6 +77,20 @@ async def test_no_change_closes_a_ring_of_blocks(store):
     assert ok(await store.doctor()).task_rings == ()
 
 
+@pytest.mark.parametrize("change", ["unlink", "archive"])
+async def test_an_undo_that_gives_a_file_its_very_bytes_back_closes_no_ring(store, change):
+    paint = await task(store, "Paint")
+    sand = await task(store, "Sand", paint)
+    ok(await (store.unlink(sand, "blocks", paint) if change == "unlink" else store.archive(sand)))
+    undone, now = ok(await store.tip()), ok(await store.resolve(sand)).path
+    if change == "unlink":
+        ok(await store.link(paint, "blocks", sand))
+    else:
+        strip = await task(store, "Strip", now)
+        ok(await store.link(paint, "blocks", strip))
+    assert "ring" in str(failed(await store.undo(undone)))
+
+
 async def test_doctor_finds_each_ring_that_came_in_through_git(store):
     blocks = {"a": "b", "b": "c", "c": "a", "d": "e", "e": "d", "f": "a"}
     commit_by_hand(

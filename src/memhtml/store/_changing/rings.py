@@ -1,10 +1,9 @@
 """Find the ring of ``blocks`` that a change would close. None of the tasks in one could ever start."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import is_archived_path
-from memhtml._core.git.objects import Files
 from memhtml._core.head.tasks import blocked_paths, ring_from, ring_in_words
 from memhtml._core.planning.repoints import follow
 from memhtml.effect import split
@@ -23,12 +22,12 @@ def ring_in_plan(plan: Overlay, task: Item, edges: Iterable[Edge]) -> str | None
     return _reason([item.path for item in ring_from(task, targets(edges), lambda item: targets(item.edges))])
 
 
-def ring_in_files(view: HeadView, files: Files) -> str | None:
-    """Why these files may not be committed on top of ``view``. ``None`` if they may."""
+def ring_in_files(view: HeadView, files: Mapping[str, str | None]) -> str | None:
+    """Why these files, given by their HTML, may not be committed on top of ``view``. ``None`` if they may."""
     changed: dict[str, list[str]] = {path: [] for path in files}
-    for path, content in files.items():
-        if isinstance(content, bytes) and b"blocks" in content and not is_archived_path(path):
-            record = split(parse_record(content.decode(errors="replace"))).value_or(None)
+    for path, html in files.items():
+        if html and "blocks" in html and not is_archived_path(path):
+            record = split(parse_record(html)).value_or(None)
             changed[path] = blocked_paths(record.links if record else ())
 
     def before(path: str) -> list[str]:

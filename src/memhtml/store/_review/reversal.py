@@ -82,6 +82,7 @@ class Reversal:
     ) -> None:
         sha = commit.sha
         self.files: dict[str, bytes | Blob | None] = {}
+        self._html: dict[str, str] = {}
         self.obstacles: set[str] = set()
         self._fx, self._root, self._view, self._sha, self._now = fx, root, view, sha, now
         self._tracer, self._parent = Tracer(fx, root, view), next(iter(commit.parents), None)
@@ -121,6 +122,10 @@ class Reversal:
                 self._face_rivals(life, life.before, edits)
             self._put(life.path, edits[life.path], life.now)
         self._repoint_others()
+
+    def as_html(self) -> dict[str, str | None]:
+        """The ``files`` as text, including those that go back to a blob which git already has."""
+        return {path: self._html.get(path) for path in self.files}
 
     def new_hashes(self) -> dict[str, str]:
         """The present content hash to the one that it gets back, for each record whose edit is reversed."""
@@ -285,6 +290,7 @@ class Reversal:
         if edit.problems():
             self.obstacles.add(path)
         html, there = edit.text(), self._view.get(path)
+        self._html[path] = html
         if there and there.html == html:
             self.files.pop(path, None)
         else:

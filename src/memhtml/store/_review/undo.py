@@ -103,7 +103,7 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
             found = in_effect(commits_touching(fx, root, commit.sha, tip, paths))
             later = {other.sha: other.message.partition("\n")[0] for other in found}
             fx.fail(UndoBlocked(commit_sha=commit.sha, later=later, paths=paths))
-        if ring := ring_in_files(view, reversal.files):
+        if ring := ring_in_files(view, reversal.as_html()):
             fx.fail(NotUndoable(commit=name, reason=ring))
         return reversal
 
