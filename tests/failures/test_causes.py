@@ -205,6 +205,6 @@ async def test_a_change_to_a_record_that_was_retired_meanwhile_says_where_to_rea
     for step in (store.update(named, importance=3), store.correct(named, DRAFT), store.archive(named)):
         stale = failed(await step)
         assert stale == PathNotFound(path=corrected.archived_path, moved_to=corrected.path, archived=True)
-    gone = ok(await store.archive(corrected.path)).path
+    gone = ok(await store.archive(corrected.path)).to
     stale = failed(await store.move(gone, "areas/kiln.html"))
     assert "is archived" in str(stale) and "restore" in stale.suggestions[0]

@@ -183,3 +183,8 @@ async def test_a_transaction_is_confined_too(store):
             assert not TRACES.search(repr([ok(await tx.read(MINE)), ok(await tx.list())]))
             tx.update(MINE, importance=2)
     assert tx.result.commit_sha and len(ok(await store.read(MINE)).links) == 1
+
+
+async def test_a_confined_brief_names_an_argument_of_the_wrong_type(store):
+    with pytest.raises(TypeError, match="where"):
+        await store.confined_to("shop").brief("shop")

@@ -165,7 +165,7 @@ async def test_what_shows_that_release_1_1_wrote_it_stays_in_its_own_workspace(s
         "corrected": {"author": "cli", "links": [Edge("supersedes", "/projects/c/old.html")]},
         "typed": {"author": "cli"},
         "agents": {"author": "claude-code"},
-        "imported": {"article_data": {"import-digest": "a.b"}},
+        "imported": {"article_data": [("import-digest", "a.b")]},
     }
     drafts = {name: fact(name, f"Tea is {name}.", **fields) for name, fields in marks.items()}
     commit_by_hand(

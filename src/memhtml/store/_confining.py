@@ -10,6 +10,7 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.head.confinement import Confinement, refuse_all_but
+from memhtml._core.head.filter import amended
 from memhtml._core.os.arguments import strings
 from memhtml.effect import Do
 from memhtml.failures import DirtyTree, InvalidMemory, PathNotFound
@@ -84,7 +85,7 @@ def confine(store: object, inside: Confinement) -> None:
     async def brief(
         where: Filter | None = None, *, workspace: str | None = None, **options: object
     ) -> _Result:
-        if workspace is None and (where is None or where.workspace is None):
+        if workspace is None and amended(where).workspace is None:
             workspace = inside.names[0]
         return await plain["brief"](where, workspace=workspace, **options)
 
