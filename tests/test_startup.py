@@ -60,7 +60,7 @@ def test_everyday_commands_leave_out_the_code_of_other_operations(
     done = subprocess.run(line, input="", cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = set(re.findall(r"^import 'memhtml\.([\w.]+)'", done.stderr, re.MULTILINE))
     assert needed in loaded
-    assert not loaded & {*unneeded, *_RARE}
+    assert not loaded & {*unneeded, *_RARE, "effect._retry", "effect._timeout"}
 
 
 _WITHOUT_EXTRAS = """

@@ -1,15 +1,21 @@
 """The library's values as JSON data: keys are in camel case in an envelope, and in snake case for a tool."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
 from memhtml._api.operation import Answer
+from memhtml._api.problems import Json
 from memhtml._core.os.clock import precise_instant
+
+if TYPE_CHECKING:
+    from memhtml.record import Record
 
 T = TypeVar("T")
 
@@ -50,3 +56,11 @@ def in_snake_case(value: Any) -> Any:
             snake_case(key): item if key == "meta" else in_snake_case(item) for key, item in value.items()
         }
     return list(map(in_snake_case, value)) if isinstance(value, list) else value
+
+
+def task_state(record: Record, blockers: Iterable[Record] | None = None) -> Json:
+    """What is said of a task beside what is said of any record."""
+    if record.memory_type != "task":
+        return {}
+    state: Json = {"taskStatus": record.task_status, "dueAt": record.due_at}
+    return state if blockers is None else state | {"waitingFor": [task.path for task in blockers]}

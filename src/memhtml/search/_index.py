@@ -46,7 +46,6 @@ from memhtml.search._models.choice import Models
 from memhtml.search._models.minilm import ModelName
 from memhtml.search._models.reranker import POOL, Reranker, readings_of, reranked
 from memhtml.search._results import IndexStatus, NearDuplicate, SearchAnswer
-from memhtml.search._text.audit import audit_text
 from memhtml.search._text.index import (
     IdleConnection,
     IndexUnusable,
@@ -285,6 +284,8 @@ class SearchIndex:
 
         It takes as long as a first build.
         """
+        from memhtml.search._text.audit import audit_text  # late, since no search needs it
+
         instance_of("head", head, HeadView)
         try:
             return IOSuccess(await in_abandonable_thread(audit_text, self._root, head))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import attrs
 
-from memhtml._api.encoding import answer, camel_case, plain
+from memhtml._api.encoding import answer, camel_case, plain, task_state
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import filter_shape, resolved
@@ -71,14 +71,6 @@ async def blockers_of(fx: Fx, store: Store, records: Iterable[Record]) -> Mappin
     """The open tasks for which each of the records waits, by its path."""
     tasks = [record.path for record in records if record.memory_type == "task"]
     return await fx(store.blockers(tasks)) if tasks else {}
-
-
-def task_state(record: Record, blockers: Iterable[Record] | None = None) -> Json:
-    """What is said of a task beside what is said of any record."""
-    if record.memory_type != "task":
-        return {}
-    state: Json = {"taskStatus": record.task_status, "dueAt": record.due_at}
-    return state if blockers is None else state | {"waitingFor": [task.path for task in blockers]}
 
 
 def _lines(fx: Fx, text: str, wanted: str) -> Json:

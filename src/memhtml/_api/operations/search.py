@@ -6,9 +6,9 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import attrs
 
+from memhtml._api.encoding import task_state
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.filters import filter_shape, resolved
-from memhtml._api.operations.records import task_state
 from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml.head import Filter

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import ClassVar, Literal, TypeAlias, final
+from typing import ClassVar, Literal, NamedTuple, TypeAlias, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -66,8 +66,7 @@ Landing: TypeAlias = Landed | Raced | WorktreeDirty
 """What `land_on_ref` did."""
 
 
-@attrs.frozen(kw_only=True)
-class RefMove:
+class RefMove(NamedTuple):
     """A move of ``ref`` from ``expected`` to ``to_sha``, while its checkout holds ``from_sha``.
 
     ``adopted`` are untracked files that the commit adds as they are, so they do not count as uncommitted work.
@@ -125,8 +124,7 @@ async def open_checkout(
         yield Checkout(root, git, lock, wait, await recover(fx, root, git))
 
 
-@attrs.frozen
-class Checkout:
+class Checkout(NamedTuple):
     """A work tree that `open_checkout` has locked and repaired."""
 
     root: Path

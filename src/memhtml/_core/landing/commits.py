@@ -41,7 +41,7 @@ _SUBJECT_UNITS = 72
 
 def one_line(text: str) -> str:
     """The text on one line, without control characters, which would act on the terminal in ``git log``."""
-    return flatten(re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text))
+    return flatten(text if text.isprintable() else re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text))
 
 
 def subject(operation: str, summary: str) -> str:
@@ -107,7 +107,7 @@ async def branch_of(fx: Raise[GitFailure | StorageFailure], git: Plumbing, ref: 
     return branch
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Tip:
     """The tip of a branch while the checkout lock is held. ``sha`` is ``None`` until its first commit."""
 

@@ -72,7 +72,7 @@ class Planner(Protocol[C_contra, E_co]):
         """Is told of a commit that has landed by itself, once the lock is free. It cannot fail."""
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class _Call(Generic[C]):
     """A change, from when it is asked for until it has an ``answer``."""
 
@@ -87,7 +87,7 @@ class _Call(Generic[C]):
     answer: Callable[[], Any] | None = None
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class _Line:
     """The changes of one event loop to one branch. Only the one whose turn it is waits for the lock."""
 
@@ -180,7 +180,7 @@ async def _lead(fx: Raise[TipFailure | E], planner: Planner[C, E], call: _Call[C
         group.disband()
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class _Group(Generic[C, E]):
     """The call that leads, and those that it has taken. ``planned`` and ``built`` are those of the last try."""
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:3]: number for number, name in enumerate(_NAMES.split(), 1)}
-_MONTH = f"(?P<month>{'|'.join([*_NAMES.split(), 'sept', *_MONTHS])})"
+_SPELLINGS = [*_NAMES.split(), "sept", *_MONTHS]
+_MONTH = f"(?P<month>{'|'.join(_SPELLINGS)})"
 _NUMBERED = "(?P<month>[01]?[0-9])"
 _DAY = "(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
 _YEAR = "(?P<year>(?:19|20)[0-9][0-9])"
@@ -50,7 +51,11 @@ class Period(NamedTuple):
 
 def periods_of(query: str) -> tuple[list[Period], str]:
     """The periods that the query names in English or in digits, and its other words. An impossible date names none."""
-    rest, periods = " ".join(query.lower().split()), []
+    rest = " ".join(query.lower().split())
+    # Every form has a digit or a month. Most queries have neither, and the forms are slow to compile.
+    if not any(word in _SPELLINGS or word.isdigit() for word in re.findall("[a-z]+|[0-9]", rest)):
+        return [], rest
+    periods = []
     for form in _FORMS:
         pattern = re.compile(rf"(?<![\w.-]){form}(?![\w-]|\.[0-9])")
         for found in pattern.finditer(rest):

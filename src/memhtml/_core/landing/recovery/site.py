@@ -19,7 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Site:
     """A work tree whose checkout lock is held. ``async with site.held`` bounds `lock_index`."""
 
