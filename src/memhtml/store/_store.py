@@ -452,8 +452,8 @@ class Store:
     async def restore(self, path: str, *, if_unchanged: str | None = None) -> IOResult[Moved, CorrectFailure]:
         """Bring back the archived record at ``path``, with a suffix if its old path is held. Edges to it follow.
 
-        Its own edges are aimed at where their targets are now. A correction that replaced it stays active. It fails if
-        its workspace has the same fact active. ``if_unchanged`` is as for `correct`.
+        Its own edges are aimed at where their targets are now. A correction that replaced it stays active, and the two
+        are in conflict. It fails if its workspace has the same fact active. ``if_unchanged`` is as for `correct`.
         """
         from memhtml._core.landing.commits import message
 
@@ -1086,7 +1086,7 @@ class Store:
         return IOFailure(fx.failure)
 
     async def doctor(self, *, fix: bool = False) -> IOResult[DoctorReport, ChangeFailure]:
-        """Check every record, edge and cache. ``fix`` mends edges and caches, and touches no damaged file."""
+        """Check every record, edge and cache. ``fix`` mends what it can, and touches no damaged file."""
         from memhtml.store._upkeep.health import doctor
 
         fix = flag("fix", fix)
