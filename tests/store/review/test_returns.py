@@ -7,7 +7,7 @@ import pytest
 from memhtml.effect import Do
 from tests.access.machines import tip
 from tests.store.facts import commit_by_hand, edges, fact, write
-from tests.support import git, ok
+from tests.support import failed, git, ok
 
 # No rule on wording finds these to contradict each other. Only their lineage does.
 OLD, NEW, NEWER = "Deploy on Tuesdays.", "Ship whenever the build is green.", "Releases wait for Ana."
@@ -145,6 +145,15 @@ async def test_an_edge_to_a_deleted_record_does_not_pass_to_the_one_at_its_path(
     (store.root / target).unlink(), commit_by_hand(store, {})
     await write(store, "Target", "A stranger has its path.")
     assert await edges(store, ok(await store.restore(slot)).to) == []
+
+
+async def test_a_record_does_not_come_back_over_one_that_linked_to_it(store):
+    target, holder = await write(store, "Target"), await write(store, "Holder")
+    ok(await store.link(holder, "supports", target))
+    moved = ok(await store.move(target, "areas/x/"))
+    ok(await store.move(holder, target))
+    assert failed(await store.undo(moved.commit_sha)).paths == (target,)
+    assert ok(await store.head()).size == 2
 
 
 async def test_a_corrected_record_comes_back_with_its_own_end(store):

@@ -144,9 +144,13 @@ class Reversal:
         """Give each record its place, and find those whose path or fact another record has taken since."""
         view, places = self._view, Places(self._view)
         ours = {life.now.path for life in self._lives if life.now} | self._still_damaged(changes)
+        # A record that stays where it is keeps its path, even from another of these.
+        staying = {
+            life.path: life for life in self._lives if life.now and life.before and life.path == life.now.path
+        }
         for life in sorted(self._lives, key=lambda life: life.before is None):
             holder = places.holder(life.path)
-            taken = holder is not None and holder not in ours
+            taken = holder is not None and (holder not in ours or staying.get(holder, life) is not life)
             if life.now and life.retires and (taken or not life.before):
                 life.path = places.free_slot(life.now.path, self._now.year)
             elif taken or (life.path not in ours and path_problem(life.path)):
