@@ -13,7 +13,7 @@ from memhtml.effect import Do
 from memhtml.failures import CredentialRefused
 from memhtml.journal import EntryRef, Journal, JournalEntry
 from memhtml.session import Put, append_ops, commit_session, start_at_tip
-from memhtml.store import StoredSecret
+from memhtml.store import StoredSecret, acting_as
 from tests.store.facts import commit_by_hand, commits, fact, html_of, write
 from tests.support import assert_clean, cli, failed, git, ok
 
@@ -93,6 +93,16 @@ async def test_only_the_setting_warn_lets_one_through_and_a_clone_refuses_again(
     setting(store.root, value)
     for refusing in (store, Store(tmp_path / "clone")):
         assert isinstance(failed(await refusing.write(draft)), CredentialRefused)
+
+
+async def test_a_clients_name_a_device_and_a_delivery_id_bring_none_into_git(store, monkeypatch):
+    monkeypatch.setenv("MEMHTML_DEVICE", TOKEN)
+    with acting_as(f"agent {TOKEN}"):
+        await write(store, "Port", "The port of billing is 80.")
+    refused = await store.deliver(fact("Host", "The host is alpha."), delivery_id=TOKEN)
+    assert isinstance(failed(refused), CredentialRefused)
+    assert ok(await store.read(PATH)).author == "agent REDACTED"
+    assert VALUE not in git(store.root, "log", "--patch")
 
 
 async def test_a_session_whose_message_holds_one_keeps_its_log(store):

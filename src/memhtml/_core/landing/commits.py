@@ -54,7 +54,7 @@ def subject(operation: str, summary: str) -> str:
 
 def message(operation: str, summary: str, **trailers: str | None) -> str:
     """A subject, then a ``Memhtml-<Name>`` trailer for each value given, for the client and for the device."""
-    trailers |= {"client": client_name() or "python", "device": device_name()}
+    trailers |= {"client": redacted(client_name() or "python"), "device": redacted(device_name())}
     return _worded(operation, redacted(summary), trailers)
 
 

@@ -31,6 +31,7 @@ async def deliver(
     fx: Raise[WriteFailure], branch: Branch, draft: Draft, delivery_id: str, since: str | None
 ) -> Delivered:
     def write(plan: Plan) -> tuple[str, str | None]:
+        plan.screen.check(fx, {"the delivery id": delivery_id})
         item = plan.write(fx, draft).item
         return item.path, plan.lasting_id(item)
 

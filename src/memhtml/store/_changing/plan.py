@@ -35,6 +35,7 @@ from memhtml._core.format.paths import (
     workspace_folder,
     workspace_of,
 )
+from memhtml._core.format.secrets import redacted
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID, REPLACES, id_in
@@ -267,7 +268,7 @@ class Plan(Overlay):
 
     def _render(self, fx: Raise[InvalidMemory], draft: Draft, correcting: Record | None = None) -> Record:
         if not draft.author and (client := client_name()):
-            draft = attrs.evolve(draft, author=client)
+            draft = attrs.evolve(draft, author=redacted(client))
         if any(id_in(str(edge.href)) for edge in draft.links):  # `_add` aims each edge at its target's path
             links = [
                 Edge(edge.rel, path_to_href(edge.href) if id_in(str(edge.href)) else edge.href)
