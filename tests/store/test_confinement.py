@@ -83,7 +83,6 @@ def calls(their_id):
     yield from (("memory_brief", scope) for scope in ({}, {"workspace": "alice"}))
     yield from (("memory_tidy", scope) for scope in ({}, {"workspace": "alice"}))
     yield "memory_edit", {"path": MINE, "append": "Ask about the salary."}
-    yield "memory_history", {"path": MINE}
     yield from (("memory_read", {"path": path}) for path in (MINE, CHORE))
     yield from ((name, {}) for name in ("memory_status", "memory_sync"))
     yield "memory_write", new

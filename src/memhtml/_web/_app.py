@@ -15,6 +15,7 @@ from memhtml._web._guard import form_fields
 from memhtml._web._pages import PAGES
 from memhtml._web._rendering import address, compile_templates
 from memhtml._web._repeats import Repeats
+from memhtml._web._tidying import Tidy
 from memhtml._web._visit import Failure, Notices, Visit
 from memhtml.effect import Do
 from memhtml.store import Store, acting_as
@@ -61,10 +62,11 @@ def application(store: Store) -> Starlette:
         problem = Problem("ERR_INVALID_FLAG", error.detail)
         return await visit_of(request, {}).page("problem", error.status_code, problem=problem)
 
+    forms = FORMS | {"/tidy": Tidy()}
     routes = [
         *(page(path, show) for path, show in PAGES.items()),
-        *(page(path, form.show) for path, form in FORMS.items()),
-        *(action(path, form) for path, form in FORMS.items()),
+        *(page(path, form.show) for path, form in forms.items()),
+        *(action(path, form) for path, form in forms.items()),
         Route("/running", Response(status_code=204, headers={"Cache-Control": "no-store"})),
         Mount("/static", StaticFiles(packages=[("memhtml._web", "static")])),
     ]

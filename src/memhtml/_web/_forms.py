@@ -22,6 +22,7 @@ from memhtml.effect import Do
 from memhtml.record import Draft, Record
 from memhtml.store import (
     Corrected,
+    Edited,
     LoggedChange,
     Moved,
     NoConflict,
@@ -34,6 +35,7 @@ from memhtml.store import (
 T = TypeVar("T")
 
 _BLOCKERS_SHOWN = 10
+_UPDATED = {field.name: field for field in UPDATABLE} | {"expires": BY_NAME["valid_until"]}
 
 
 class Outcome(NamedTuple):
@@ -109,7 +111,9 @@ class _RecordForm(Form):
         return dict(visit.given)
 
 
-def _finished(visit: Visit, text: str, path: str, done: Corrected | Moved | Updated | Written) -> Outcome:
+def _finished(
+    visit: Visit, text: str, path: str, done: Corrected | Edited | Moved | Updated | Written
+) -> Outcome:
     """Go back to the list that the visitor came from, or else to the record, which is now at ``path``."""
     if place := visit.last_list:
         return Outcome(
@@ -157,18 +161,38 @@ class _Correct(_RecordForm):
         return _finished(visit, text, done.path, done)
 
 
+class _Edit(_RecordForm):
+    template = "edit"
+
+    def fields_of(self, record: Record) -> dict[str, str]:
+        return {"body": record.text}
+
+    async def submit(self, fx: Fx, visit: Visit) -> Outcome:
+        record, body = await _record_at(fx, visit, "path"), visit.value("body")
+        # A browser has no way to send back a lone CR.
+        new = record.text if body.rstrip() == record.text.replace("\r", "\n") else body
+        request = changes.Edit(
+            record.path, record.text, new, None, visit.value("reason"), visit.value("seen")
+        )
+        done = (await changes.edit(fx, visit.store, request)).result
+        text = "Edited." if done.commit_sha else "Nothing was different, so nothing was saved."
+        return _finished(
+            visit, f"{text} It now contradicts another record." if done.contradicts else text, done.path, done
+        )
+
+
 class _Update(_RecordForm):
     """Each field comes with a ``was-`` field, so that only what was edited is changed, down to a list's items."""
 
     template = "update"
 
     def fields_of(self, record: Record) -> dict[str, str]:
-        return {field.name: "\n".join(shown_values(field, record)) for field in UPDATABLE}
+        return {name: "\n".join(shown_values(field, record)) for name, field in _UPDATED.items()}
 
     def typed(self, visit: Visit, now: dict[str, str]) -> dict[str, str]:
-        sent = {field.name: visit.value(field.name) for field in UPDATABLE if field.name in visit.given}
+        sent = {name: visit.value(name) for name in _UPDATED if name in visit.given}
         return {
-            name: _merged(was, text, now.get(name, was)) if BY_NAME[name].is_list else text
+            name: _merged(was, text, now.get(name, was)) if _UPDATED[name].is_list else text
             for name, text in sent.items()
             if text != (was := visit.value(f"was-{name}"))
         }
@@ -178,13 +202,13 @@ class _Update(_RecordForm):
         now = self.fields_of(record)
         typed = {name: text.strip() for name, text in self.typed(visit, now).items()}
         # Another's change is in the way only if it set a single value that this form also sets.
-        singles = (name for name in typed if not BY_NAME[name].is_list)
+        singles = (name for name in typed if not _UPDATED[name].is_list)
         is_apart = record.id == visit.value("id") and all(
             now[name] == visit.value(f"was-{name}") for name in singles
         )
         cleared = tuple(name for name in CLEARABLE if typed.get(name) == "")
         given = {
-            name: _items(text) if BY_NAME[name].is_list else text
+            name: _items(text) if _UPDATED[name].is_list else text
             for name, text in typed.items()
             if name not in cleared
         }
@@ -285,6 +309,7 @@ class _Settle(Form):
 
 FORMS: dict[str, Form] = {
     "/correct": _Correct(),
+    "/edit": _Edit(),
     "/update": _Update(),
     "/archive": _Archive(),
     "/restore": _Restore(),

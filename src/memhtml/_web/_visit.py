@@ -18,7 +18,7 @@ from memhtml.store import Store
 T = TypeVar("T")
 Failure: TypeAlias = TaggedFailure | Problem
 
-LISTS = ("/", "/activity", "/change", "/conflicts", "/tasks")
+LISTS = ("/", "/activity", "/change", "/conflicts", "/tasks", "/tidy")
 """The pages that list records, to which a change returns."""
 
 _KEPT_NOTICES = 50

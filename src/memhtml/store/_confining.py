@@ -37,7 +37,6 @@ _READS = (
     "list",
     "conflicts",
     "tidy",
-    "revisions",
     "search",
     "export_files",
 )

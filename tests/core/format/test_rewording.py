@@ -124,3 +124,14 @@ def test_any_change_gives_exactly_the_wanted_text(content):
 )
 def test_a_text_that_no_record_can_have_is_refused(text, said):
     assert said in str(reworded(made(body=PROSE), text).failure())
+
+
+def test_changes_that_lie_far_apart_leave_the_markup_between_them():
+    steps = "".join(f"<li>Do <em>step</em> number {number} of the list</li>" for number in range(200))
+    record = made(article_html=f"<p><mark>First.</mark></p><ul>{steps}</ul>")
+    edited = reworded(
+        record, record.text.replace("number 2 ", "number two ").replace("number 150 ", "no. 150 ")
+    ).unwrap()
+    assert article(edited) == article(record).replace("number 2 ", "number two ").replace(
+        "number 150 ", "no. 150 "
+    )

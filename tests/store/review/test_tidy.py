@@ -172,3 +172,19 @@ def test_each_record_is_compared_with_only_a_few(monkeypatch):
     texts = [f"The nightly job of host {number % 300} writes its log to disk." for number in range(600)]
     assert len(list(duplicates.alike_in_words(records(*texts)))) == 300
     assert len(compared) <= 24 * len(texts)
+
+
+async def test_a_fact_that_a_long_note_repeats_is_found_and_the_note_is_never_the_one_to_archive(tmp_path):
+    store = await new_store(tmp_path / "store")
+    filler = " ".join(f"Kiln {number} fires on day {number + 1}." for number in range(60))
+    note = fact("note", f"{filler} Glaze orders go to the Leeds depot.\n\nThe retry limit is 3.")
+    ok(
+        await store.apply(
+            [note, fact("glaze", "Glaze orders go to Leeds depot!"), fact("limit", "The retry limit is 5.")]
+        )
+    )
+    assert "against" in ok(await store.tidy()).items[0].reason
+    ok(await store.edit(at("note"), "limit is 3", "limit is 5"))
+    items = ok(await store.tidy()).items
+    archived = {way.arguments["path"] for item in items for way in item.calls if way.method == "archive"}
+    assert ([item.kind for item in items], archived) == (["duplicate"] * 2, {at("glaze"), at("limit")})

@@ -189,22 +189,7 @@ async def history(fx: Fx, store: Store, request: History) -> Answer[tuple[Histor
     events = await fx(store.history(request.path))
     # The last event may be about an earlier version, whose edges a merge has mended.
     latest = split(await store.resolve(request.path)).value_or(None) or events[-1]
-    diffs = await _diffs(store, request.path) if any(event.kind == "edited" for event in events) else {}
-    rows = [plain(event) | {"diff": diffs.get(event)} for event in events]
-    return Answer("memory.history", events, {"path": latest.path, "id": latest.id, "events": rows})
-
-
-async def _diffs(store: Store, path: str) -> dict[HistoryEvent, str | None]:
-    """The unified diff of each edit's text. There are none if the versions cannot be read."""
-    from difflib import unified_diff
-
-    diffs = {}
-    for revision in split(await store.revisions(path)).value_or(()):
-        event, before, after = revision.event, revision.before, revision.after
-        if event.kind == "edited" and before and after:
-            lines = unified_diff(before.text.split("\n"), after.text.split("\n"), n=1, lineterm="")
-            diffs[event] = "".join(f"{line}\n" for line in list(lines)[2:]) or None
-    return diffs
+    return Answer("memory.history", events, {"path": latest.path, "id": latest.id, "events": plain(events)})
 
 
 class Reinforce(NamedTuple):

@@ -102,18 +102,18 @@ async def history(fx: Fx, call: Invocation, request: records.History) -> Reply:
       memhtml history areas/inbox/retry-limit.html
     """
     answer = await records.history(fx, call.store(fx), request)
-    return answer, _show_events(answer.result, [row["diff"] for row in answer.data["events"]])
+    return answer, _show_events(answer.result)
 
 
-def _show_events(events: tuple[HistoryEvent, ...], diffs: list[str | None]) -> Lines:
-    for event, diff in zip(events, diffs, strict=True):
+def _show_events(events: tuple[HistoryEvent, ...]) -> Lines:
+    for event in events:
         when = text(f"{local_time(event.at)} {short(event.commit_sha)}  ", "dim")
         yield (
             when + text(f"{event.kind:<9} ", "bold") + text(event.path) + text(f"  by {event.author}", "dim")
         )
         if event.kind in ("written", "corrected"):
             yield text(f"    {event.claim}", "cyan")
-        elif diff:
+        elif diff := event.diff:
             if event.reason:
                 yield f"    because: {event.reason}"
             colours = {"+": "green", "-": "red"}

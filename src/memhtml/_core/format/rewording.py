@@ -41,7 +41,7 @@ _TAG = "<[^<>]*+>"
 _BREAKS = r"</?(?:p|li|br|tr|td|dt|dd)\b[^<>]*+>"
 # These bound the work, since each candidate is parsed whole.
 _MOST_PLACES = 3
-_MOST_WORDS = 400
+_MOST_UNITS = 600
 _MOST_STEPS = 12
 _LONGEST_STRETCH = 4000
 
@@ -140,7 +140,7 @@ def _shared(old: str, new: str) -> int:
 
 def _spliced(content: str, old: str, new: str) -> Iterator[str]:
     """The content with the changed words replaced where they stand: one stretch after another, or all at once."""
-    for steps in (_steps(old, new), [new]):
+    for steps in (_steps(old, new, rf"(?s){_WORD}|."), [new], _steps(old, new, r".*+\n|.++")):
         edited: str | None = content
         for before, after in zip([old, *steps], steps, strict=False):
             edited = edited and _with_stretch(edited, before, after)
@@ -148,11 +148,11 @@ def _spliced(content: str, old: str, new: str) -> Iterator[str]:
             yield edited
 
 
-def _steps(old: str, new: str) -> list[str]:
-    """The texts that lead from one to the other by a run of words each. Empty unless there are a few."""
+def _steps(old: str, new: str, unit: str) -> list[str]:
+    """The texts that lead from one to the other by a run of words or lines each. Empty unless there are a few."""
     start, old_end, new_end = _differing(old, new)
-    was, now = (re.findall(rf"(?s){_WORD}|.", part) for part in (old[start:old_end], new[start:new_end]))
-    if max(len(was), len(now)) > _MOST_WORDS:
+    was, now = (re.findall(unit, part) for part in (old[start:old_end], new[start:new_end]))
+    if max(len(was), len(now)) > _MOST_UNITS:
         return []
     changes = [
         code for code in SequenceMatcher(None, was, now, autojunk=False).get_opcodes() if code[0] != "equal"

@@ -8,7 +8,8 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
-from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
+from memhtml._core.format.claims.contradictions import subject_key
+from memhtml._core.format.claims.deep import deep_claims, opposed_claims
 from memhtml._core.format.fields.kinds import text_problems
 from memhtml._core.format.html.markdown import GAP
 from memhtml._core.format.identity import with_facets
@@ -93,7 +94,7 @@ TextEditFailure: TypeAlias = PieceNotFound | PieceRepeated | DuplicateContent | 
 class Edited:
     """The record at ``path`` has the new text, and this ``claim``.
 
-    If the claim changed, ``contradicts`` are the live records that it disagrees with, and ``similar`` the close ones.
+    ``contradicts`` are the live records that it has come to disagree with, and ``similar`` those close to a new claim.
     """
 
     path: str
@@ -187,7 +188,7 @@ async def edit(
         plan.reword(fx, item, record)
         if was.needs_revision and record is not was:
             item.values["needs-revision"] = None
-        return item, was, _face_rivals(plan, item, was) if record.claim != was.claim else []
+        return item, was, _face_rivals(plan, item, was)
 
     text = message("edit", path, reason=reason)
     (item, was, rivals), sha, _, warnings = await branch.change(fx, planning, text, {"the reason": reason})
@@ -204,15 +205,20 @@ async def edit(
 
 
 def _face_rivals(plan: Plan, item: Item, was: Record) -> list[Record]:
-    """Open the conflicts that the new claim has, and end those in which it now gives the other's answer."""
-    claim = item.record.claim
+    """Open the conflicts that are new with this text, and end those in which it now gives the other's answer."""
+    record = item.record
+    subjects = {subject_key(record.claim), *deep_claims(record)}
     for rival in list(plan.rivalry.in_conflict_with(item)):
-        theirs = rival.record.claim
-        agrees = subject_key(claim) == subject_key(theirs) and not surely_contradict(claim, theirs)
-        if agrees and surely_contradict(was.claim, theirs):
+        before = opposed_claims(was, rival.record)
+        if before and subject_key(before[0]) in subjects and not opposed_claims(record, rival.record):
             item.edges.pop(rival.edge_to("contradicts"), None)
             rival.edges.pop(item.edge_to("contradicts"), None)
-    rivals = [rival for rival in opposed_to(plan.view, item.record) if rival.path != item.path]
+    # Two records that disagreed in the same words before may have been settled by keeping both.
+    rivals = [
+        rival
+        for rival in opposed_to(plan.view, record)
+        if rival.path != item.path and opposed_claims(record, rival) != opposed_claims(was, rival)
+    ]
     for opposed in filter(None, (plan.get(rival.path) for rival in rivals)):
         plan.rivalry.oppose(item, opposed)
     return rivals

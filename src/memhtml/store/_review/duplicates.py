@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 
+from memhtml._core.format.claims.deep import LONG_TEXT, sentences_in
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.vocabulary import names
 from memhtml.record import Record
@@ -21,24 +22,33 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 
 
 def alike_in_words(records: Sequence[Record]) -> Iterator[tuple[Record, Record, float]]:
-    """Each record with the earlier one of its workspace that shares most of its words, and the share.
+    """Each record with an earlier one of its workspace, or a long note, that shares most of its words, and the share.
 
-    Two texts that share most words also share one of their rarest, so only records that do are compared.
+    A long note counts as a whole and by each sentence. Two texts that share most words also share one of their
+    rarest, so only those that do are compared.
     """
-    words = [_words(record.body_text) for record in records]
+    notes = (record for record in records if len(record.body_text) > LONG_TEXT)
+    sentences = [(note, sentence) for note in notes for sentence in sentences_in(note.text)]
+    texts = [*sentences, *((record, record.body_text) for record in records)]
+    words = [_words(text) for _, text in texts]
     frequency = Counter(word for found in words for word in found)
     holders: dict[object, deque[int]] = defaultdict(lambda: deque(maxlen=_HOLDERS))
-    for at, (record, ours) in enumerate(zip(records, words, strict=True)):
+    for at, ((record, _), ours) in enumerate(zip(texts, words, strict=True)):
         # Of the words that make the first quarter, a text that is alike enough cannot lack them all.
         rarest = sorted(ours, key=lambda word: (frequency[word], word))[: len(ours) // 4 + 1]
         place = workspace_of(record.path), record.memory_type == "task"
         groups = [
             holders[place, word] for word in [word for word in rarest if frequency[word] > 1][:_RAREST_WORDS]
         ]
-        others = {other for group in groups for other in group}
+        others = {
+            other
+            for group in groups
+            for other in group
+            if at >= len(sentences) and texts[other][0] is not record
+        }
         share, best = max(((_share(ours, words[other]), other) for other in others), default=(0.0, 0))
         if share >= _ALIKE:
-            yield record, records[best], share
+            yield record, texts[best][0], share
         for group in groups:
             group.append(at)
 

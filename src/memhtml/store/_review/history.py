@@ -1,15 +1,20 @@
 """The events of a record's history."""
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from difflib import unified_diff
 from pathlib import Path
 from typing import final
 
 import attrs
 
 from memhtml._core.git.history.log import Entry
+from memhtml._core.git.history.queries import Step, changes_in
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.deeds import Deed, EventKind
+from memhtml._core.lineage.files import parsed
 from memhtml._core.lineage.tracer import Tracer
+from memhtml._core.lineage.trails import can_be_named
 from memhtml.head import HeadView
 
 # Only our own operations update or restore. The same change by hand is an edit or a move.
@@ -25,7 +30,7 @@ class HistoryEvent:
     """What one commit did to a record, which afterwards was at ``path``, had this ``id`` and said ``claim``.
 
     ``from_path`` is where a moved, archived or restored record came from, or the record that a correction supersedes.
-    ``author`` is the client that made the commit, or else git's author.
+    ``author`` is the client that made the commit, or else git's author. An edit of the text has a unified ``diff``.
     """
 
     kind: EventKind
@@ -38,14 +43,41 @@ class HistoryEvent:
     author: str
     subject: str
     reason: str | None
+    diff: str | None = None
 
 
 def history(fx: GitFx, root: Path, view: HeadView, target: str) -> tuple[HistoryEvent, ...]:
     """The events of `Store.history`. It runs git, so use it in a worker thread."""
-    return tuple(_event(deed, entry) for deed, entry in Tracer(fx, root, view).life(target))
+    life = list(Tracer(fx, root, view).life(target))
+    diffs = dict(_diffs(fx, root, life))
+    return tuple(_event(deed, entry, diffs.get((deed.sha, deed.record.path))) for deed, entry in life)
 
 
-def _event(deed: Deed, entry: Entry) -> HistoryEvent:
+def _diffs(
+    fx: GitFx, root: Path, life: Sequence[tuple[Deed, Entry]]
+) -> Iterator[tuple[tuple[str, str], str]]:
+    """What each edit did to the text, by commit and path. git is asked only about one that follows another text."""
+    texts: dict[str, set[str]] = {}
+    edits = []
+    for deed, entry in life:
+        (had := texts.setdefault(deed.record.created_at, set())).add(deed.record.text)
+        if deed.kind == "edited" and len(had) > 1:
+            edits.append((Step(deed.sha, entry.commit.parents[0]), deed.record))
+    paths = {record.path for _, record in edits}
+    steps = [step for step, _ in edits]
+    changes = changes_in(fx, root, steps, *paths if can_be_named(paths) else ()) if edits else []
+    olds = [
+        (record.path, change.old) if (change := diff.get(record.path)) and change.old else None
+        for (_, record), diff in zip(edits, changes, strict=True)
+    ]
+    before = dict(parsed(fx, root, list(filter(None, olds)))) if edits else {}
+    for (step, record), old in zip(edits, olds, strict=True):
+        if old in before and before[old].text != record.text:
+            lines = unified_diff(before[old].text.split("\n"), record.text.split("\n"), n=1, lineterm="")
+            yield (step.sha, record.path), "".join(f"{line}\n" for line in list(lines)[2:])
+
+
+def _event(deed: Deed, entry: Entry, diff: str | None) -> HistoryEvent:
     commit = entry.commit
     return HistoryEvent(
         kind=deed.kind if commit.message.startswith(_OUR_CHANGES) else _BY_HAND.get(deed.kind, deed.kind),
@@ -58,4 +90,5 @@ def _event(deed: Deed, entry: Entry) -> HistoryEvent:
         author=entry.author,
         subject=commit.message.partition("\n")[0],
         reason=commit.trailer("Reason"),
+        diff=diff,
     )

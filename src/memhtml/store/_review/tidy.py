@@ -30,7 +30,7 @@ from memhtml.store._changing.plan import Plan
 from memhtml.store._edit_results import Updated
 from memhtml.store._failures import EditFailure, StoreFailure
 from memhtml.store._reading.chores import Chore, TidyKind, chores, mark_of
-from memhtml.store._review.conflicts import conflicts_in
+from memhtml.store._review.conflicts import Conflict, conflicts_in
 from memhtml.store._review.duplicates import alike_in_words, state_the_same_values
 
 if TYPE_CHECKING:
@@ -123,10 +123,10 @@ def _survey(root: Path, view: HeadView, conditions: Conditions, checks: Sequence
     usage = usage_of(root, ((path, record.content_hash) for path, record in records.items())) or {}
     items = [item for check in checks if check.path in live for item in _stale(live[check.path], check)]
     conflicts = conflicts_in(view, (*conditions, unexpired(instant(now))))
-    items += (_conflict(conflict.newer, conflict.older) for conflict in conflicts)
+    items += map(_conflict, conflicts)
     by_age = sorted(filter(_can_repeat, live.values()), key=attrgetter("created_at", "path"))
     alike = (
-        (one, other, f"They share {share:.0%} of their words.")
+        (one, other, f"One repeats the other, with {share:.0%} of the words in common.")
         for one, other, share in alike_in_words(by_age)
     )
     items += _duplicates(alike, {frozenset((pair.newer.path, pair.older.path)) for pair in conflicts})
@@ -156,15 +156,16 @@ def _stale(record: Record, check: "RecordCheck") -> Iterator[TidyItem]:
         )
 
 
-def _conflict(newer: Record, older: Record) -> TidyItem:
+def _conflict(conflict: Conflict) -> TidyItem:
+    newer, older, claims = conflict.newer, conflict.older, conflict.claims
+    is_deep = claims != (newer.claim, older.claim)
+    reason = f"They contradict each other{f': {claims[0]!r} against {claims[1]!r}' if is_deep else ''}."
     calls = (
         _call("settle", "the first is right", keep=newer.path, other=older.path),
         _call("settle", "the second is right", keep=older.path, other=newer.path),
         _call("settle", "both hold", keep=newer.path, other=older.path, keep_both=True),
     )
-    return TidyItem(
-        kind="conflict", records=(newer, older), reason="They contradict each other.", calls=calls
-    )
+    return TidyItem(kind="conflict", records=(newer, older), reason=reason, calls=calls)
 
 
 def _can_repeat(record: Record) -> bool:
@@ -206,11 +207,12 @@ def _duplicates(
         if pair in listed or mark in (*one.kept, *other.kept) or surely_contradict(one.claim, other.claim):
             continue
         listed.add(pair)
-        calls = (
-            _call("archive", "the first says it all", path=older.path, reason=f"it repeats {newer.path}"),
-            _call("archive", "the second says it all", path=newer.path, reason=f"it repeats {older.path}"),
-            _call("keep", "both are needed", path=newer.path, item=mark),
+        archiving = (
+            _call("archive", f"the {place} says it all", path=spare.path, reason=f"it repeats {kept.path}")
+            for place, kept, spare in (("first", newer, older), ("second", older, newer))
+            if len(spare.body_text) <= 2 * len(kept.body_text)  # a long note says more than what is repeated
         )
+        calls = (*archiving, _call("keep", "both are needed", path=newer.path, item=mark))
         yield TidyItem(kind="duplicate", records=(newer, older), reason=reason, calls=calls)
 
 
