@@ -129,6 +129,11 @@ def test_only_prose_that_was_wrapped_is_wrapped_anew():
         assert lines in markdown(lines)
 
 
+def test_the_search_for_a_wikilinks_end_is_bounded():
+    assert "<a" in markdown(f"[[{'1' * 299}a]]") and "<a" not in markdown(f"[[{'1' * 300}a]]")
+    assert shown(markdown("[" * 20_000)) == "[" * 20_000
+
+
 def test_markup_still_adds_style():
     page = LexborHTMLParser(str(markdown("It is **bold**, not 2*3*4.\n\n3. `a`\n3. [b](https://b.example)")))
     found = {

@@ -6,6 +6,7 @@ anchor, a rule, a table's rules, and the brackets and target of a link that work
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote, urlencode
@@ -22,10 +23,12 @@ from memhtml._web._blocks import keep_characters
 
 _LONGEST = 100_000
 _LONGEST_LINE = 400
+_MARKUP = re.compile(r"[*_~`\[]")
+_RUN = re.compile(r"[^*_~`\[\]!]+")
 _ELSEWHERE = re.compile("https?://|mailto:", re.IGNORECASE)
 _RECORD = re.compile(r"/?((?:projects|areas|resources|archive)/[^?#]+\.html)")
 _NOTE = re.compile(r"(?i)(?!//)([^:?#]+\.(?:md|markdown))?(?:#(.+))?")
-_WIKILINK = re.compile(r"\[\[(?=[^\]\n]*?[^\W\d])(?!\s)([^\[\]\n]{1,300})(?<!\s)\]\]")
+_WIKILINK = re.compile(r"\[\[(?=[^\[\]\n]{0,300}?[^\W\d])(?!\s)([^\[\]\n]{1,300})(?<!\s)\]\]")
 _EMPTY_TAG = r"""<a (?:id|name)=["']([^"'<>]+)["']></a>"""
 _IN_TEXT = re.compile(rf"""(https?://[^\s<>"`]*[^\s<>"`.,;:!?'*)\]])|{_EMPTY_TAG}""")
 _ANCHOR = re.compile(rf"\{{#([\w:.-]+)\}}$|{_EMPTY_TAG}")
@@ -46,6 +49,7 @@ def _html(template: str, *values: object) -> Token:
     return Token("html_inline", "", 0, content=Markup(template).format(*values))
 
 
+@lru_cache(32)
 def _mark(characters: str) -> Token:
     """Characters that may be markup or may be meant. They are shown, in a quieter colour."""
     return _html('<span class="mark">{}</span>', characters)
@@ -56,12 +60,31 @@ def _anchor(heading: str) -> str:
     return "at-" + "".join(filter(str.isalnum, heading.casefold()))
 
 
+def _plain_run(state: StateInline, silent: bool) -> bool:
+    found = _RUN.match(state.src, state.pos, state.posMax)
+    if found:
+        state.pending += "" if silent else found[0]
+        state.pos = found.end()
+    return bool(found)
+
+
 def _wikilink(state: StateInline, silent: bool) -> bool:
     if silent or state.linkLevel or not (found := _WIKILINK.match(state.src, state.pos, state.posMax)):
         return False
     state.push("wikilink", "", 0).content = found[1]
     state.pos = found.end()
     return True
+
+
+def _inline(state: StateCore) -> None:
+    """Parse the text of each block, unless it has no markup, as most have none."""
+    for token in state.tokens:
+        if token.type == "inline":
+            token.children = []
+            if _MARKUP.search(token.content):
+                state.md.inline.parse(token.content, state.md, state.env, token.children)
+            else:
+                token.children.append(_text(token.content))
 
 
 def _fit_to_page(state: StateCore) -> None:
@@ -105,7 +128,7 @@ def _styled(tokens: Sequence[Token], path: str) -> Iterator[Token]:
             yield _link(str(token.attrs["href"]), path, token.attrs.get("title"))
             if tokens[place + 1].type == "link_close":
                 yield _text(str(token.attrs["href"]))
-        elif token.type == "text" and not in_link:
+        elif token.type == "text" and not in_link and ("://" in token.content or "<a " in token.content):
             yield from _with_addresses(token.content)
         else:
             in_link = in_link and token.type != "link_close"
@@ -157,7 +180,7 @@ def _name_headings(state: StateCore) -> None:
 
 
 def _render_heading(renderer: Any, tokens: Sequence[Token], at: int, *_: object) -> str:
-    anchors = Markup().join(Markup(_SPOT).format(name) for name in tokens[at].meta["ids"])
+    anchors = "".join(map(_SPOT.format, tokens[at].meta["ids"]))  # an id has only letters and digits
     return f'<{tokens[at].tag} dir="auto">{anchors}'
 
 
@@ -172,9 +195,12 @@ def _render_code(renderer: Any, tokens: Sequence[Token], at: int, *_: object) ->
 
 
 _parser = _Markdown("commonmark", {"html": False}).enable(["table", "strikethrough"])
-_parser.disable(["escape", "entity", "newline", "autolink"])
+_parser.disable(["escape", "entity", "newline", "autolink", "html_inline", "html_block", "text_join"])
+# The usual rule for text stops at many characters that start no markup here, and every rule is then tried.
+_parser.inline.ruler.at("text", _plain_run)
 keep_characters(_parser)
 _parser.inline.ruler.before("link", "wikilink", _wikilink)
+_parser.core.ruler.at("inline", _inline)
 _parser.core.ruler.before("inline", "name_headings", _name_headings)
 _parser.core.ruler.push("fit_to_page", _fit_to_page)
 _parser.add_render_rule("heading_open", _render_heading)
@@ -201,4 +227,6 @@ def markdown(text: str, record: Record | None = None) -> Markup:
 def markdown_line(text: str, target: str = "") -> Markup:
     """The start of a text of the record ``target``, with its code spans, emphasis and links but no blocks."""
     start = text[:_LONGEST_LINE] + ("…" if len(text) > _LONGEST_LINE else "")
+    if not (_MARKUP.search(start) or _IN_TEXT.search(start)):
+        return escape(start.replace("\0", "\ufffd"))
     return Markup(_parser.renderInline(start, {"path": target}))
