@@ -138,3 +138,15 @@ async def test_records_with_only_a_common_word_are_passed_over_only_if_enough_in
     found = await shelf.find("common rare")
     assert found[0] == "both"
     assert [name[:4] for name in found[1:]] == ["comm" if memory_type == "task" else "rare"] * 9
+
+
+async def test_in_a_long_query_a_hyphen_does_not_hide_the_same_words_written_apart(shelf):
+    shelf.put_all(
+        apart="Transition of the layer at the boundary of a heated wing.",
+        joined="Boundary-layer notes, " + "and more notes, " * 9,
+        other="Transition of a heated wing.",
+        neither="Transition of a heated wing at speed.",
+        **{f"n{number}": f"Speed {number}." for number in range(2)},
+    )
+    assert (await shelf.find("boundary-layer transition on a heated wing at speed"))[0] == "apart"
+    assert (await shelf.find("boundary-layer"))[0] == "joined"

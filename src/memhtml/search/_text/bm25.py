@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ _HOLDING, _SHORT_QUERY = 0.5, 3
 _CLOSE, _LOOSE = 0.8, 0.5
 # A word that this many records hold is not the start of another, and is not worth the time to inflect in 24 languages.
 _WHOLE_WORD, _COMMON_WORD = 50, 500
+# Prose writes "boundary-layer" and "boundary layer" alike. So in a long query such words count in full, each by
+# itself, and standing together adds only this share of their worth as a phrase.
+_COMPOUND, _JOINED = re.compile("[a-z]+(?:[-/][a-z]+)+"), 0.5
 _MOST_VARIED, _MOST_VARIANTS = 32, 16
 FTS5_K1 = 1.2
 _SPELLED = "({})".format(
@@ -264,7 +268,10 @@ class Matches:
         for part in term.parts:
             for id, score in self._term(part).items():
                 loose[id] = loose.get(id, 0.0) + score
-        scores = _scaled(loose, _LOOSE, min(scores.values(), default=math.inf)) | scores
+        if self.holding < _HOLDING and len(term.parts) > 1 and _COMPOUND.fullmatch(term.literal):
+            scores = loose | {id: loose.get(id, 0.0) + _JOINED * score for id, score in scores.items()}
+        else:
+            scores = _scaled(loose, _LOOSE, min(scores.values(), default=math.inf)) | scores
         return {id: term.times * score for id, score in scores.items()} if term.times > 1 else scores
 
     def _as_typed_first(self, term: Term, scores: Scores) -> Scores:
