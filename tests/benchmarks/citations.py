@@ -32,6 +32,7 @@ CORPORA = {
     "psutil": ("c", "psutil", "5.9.0", "6.1.1", "psutil"),
     "bitarray": ("c", "bitarray", "2.7.0", "3.0.0", "bitarray"),
 }
+KINDS = ("untouched", "reformatted", "flagged", "located")
 GRAMMARS = {
     "javascript": ({"function_declaration", "generator_function_declaration", "method_definition"}, "*.js"),
     "c": ({"function_definition"}, "*.c"),
@@ -179,7 +180,7 @@ def is_at(finding, function, least):
     return finding.path == function.path and common / union >= least
 
 
-def score(functions, evidence, later, top, show):
+def score(functions, evidence, later, top, show, counted):
     by_name, earlier = {}, Counter((old.path, old.name) for old in functions)
     for new in later:
         by_name.setdefault(new.name, []).append(new)
@@ -203,6 +204,8 @@ def score(functions, evidence, later, top, show):
             if kind == "edited":
                 tests["located"] = found.state == "changed" and is_at(found, places[0], 0.5)
         for name, passed in tests.items():
+            if name not in counted:
+                continue
             total[name] += 1
             right[name] += passed
             if show and not passed:
@@ -229,12 +232,12 @@ def measure(name, scratch, show):
     functions, citer = functions_in(language, old), Citer(scratch, old)
     with Do() as fx:
         evidence = [citer.cite(fx, [f"{each.path}:{each.first}-{each.last}"])[0] for each in functions]
-    right, total = score(functions, evidence, functions_in(language, new), new, show)
-    more_right, more = score(functions, evidence, functions_in(language, formatted), formatted, show)
-    right["reformatted"] += more_right["reformatted"]
-    total["reformatted"] += more["reformatted"]
-    kinds = ("untouched", "reformatted", "flagged", "located")
-    shares = (f"{kind} {100 * right[kind] / max(total[kind], 1):.1f}% of {total[kind]:,}" for kind in kinds)
+    right, total = score(functions, evidence, functions_in(language, new), new, show, KINDS)
+    more_right, more = score(
+        functions, evidence, functions_in(language, formatted), formatted, show, ["reformatted"]
+    )
+    right, total = right + more_right, total + more
+    shares = (f"{kind} {100 * right[kind] / max(total[kind], 1):.1f}% of {total[kind]:,}" for kind in KINDS)
     print(f"{name:12} {language:11}", ", ".join(shares), flush=True)
 
 

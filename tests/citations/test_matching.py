@@ -93,5 +93,16 @@ def test_what_prettier_does_to_javascript_holds():
     assert became("a.js", old, 1, 3, new) == ("holds", 1, 6)
 
 
+def test_a_c_function_is_followed_past_its_type_and_its_labels():
+    old = "static int\nopen_all(int n) {\n    if (n < 0)\n        goto error;\nerror:\n    return -1;\n}\n"
+    joined = old.replace("int\n", "int ").replace("0)\n       ", "0)")
+    assert became("a.c", old, 1, 7, joined) == ("holds", 1, 5)
+    assert became("a.c", old, 1, 7, old.replace("error:", "    close_all();\n" * 9 + "error:")) == (
+        "changed",
+        1,
+        16,
+    )
+
+
 def test_blank_lines_at_the_ends_stay_part_of_the_place():
     assert became("a.py", RETRY, 5, 12, "\n" + RETRY) == ("holds", 6, 13)

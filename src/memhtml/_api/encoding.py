@@ -15,6 +15,7 @@ from memhtml._api.problems import Json
 from memhtml._core.os.clock import precise_instant
 
 if TYPE_CHECKING:
+    from memhtml._core.format.staleness import RecordCheck
     from memhtml.record import Record
 
 T = TypeVar("T")
@@ -56,6 +57,13 @@ def in_snake_case(value: Any) -> Any:
             snake_case(key): item if key == "meta" else in_snake_case(item) for key, item in value.items()
         }
     return list(map(in_snake_case, value)) if isinstance(value, list) else value
+
+
+def citation_state(check: RecordCheck | None) -> Json:
+    """What is said of a record that has citations: their state and, if it is stale, where to look."""
+    if not check:
+        return {}
+    return {"state": check.state} | ({"stale": check.remark} if check.stale else {})
 
 
 def task_state(record: Record, blockers: Iterable[Record] | None = None) -> Json:

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -51,7 +51,7 @@ def result_of(record: Record, cites: Iterable[CitationCheck]) -> RecordCheck:
 class Checker:
     """One look at the project around ``folder``, if there is one, for the store at ``root``.
 
-    With ``hurried``, nobody asked for the check. It then gives the search of other files about a second.
+    With ``hurried``, nobody asked for the check. It then takes about a second at most.
     """
 
     def __init__(self, root: Path, folder: Path | None, *, hurried: bool = False) -> None:
@@ -59,7 +59,7 @@ class Checker:
         self.tree, self._root, self._hurried = tree, root, hurried
         deadline = time.monotonic() + _PATIENCE_SECONDS if hurried else math.inf
         self._work = (Finder(tree, deadline), Memo(root, tree)) if tree else None
-        self._has_commit = cache(lambda commit: bool(tree and commit and tree.git.resolve(commit)))
+        self._has_commit: dict[str, bool] = {}
 
     @cached_property
     def _workspace(self) -> str | None:
@@ -72,32 +72,43 @@ class Checker:
                 return workspace_folder(Recognition(project, register).workspace)
         return None
 
-    def is_ours(self, evidence: Evidence) -> bool:
-        """Whether the citation was made in this project: in this clone, one of the same remote, or on its commits."""
-        if not self.tree:
-            return False
-        return not set(evidence.marks).isdisjoint(self.tree.marks[1]) or self._has_commit(evidence.commit)
+    def _evidence(self, records: Sequence[Record]) -> list[list[list[Evidence]]]:
+        """For each record, the lines for each citation. git is asked once about the commits of other projects."""
+        cited = [list(evidence_of(record).values()) for record in records]
+        commits = {
+            line.commit for each in cited for lines in each for line in lines if not self._is_ours(line)
+        }
+        if self.tree and (asked := commits - self._has_commit.keys()):
+            held = self.tree.git.held(asked)
+            self._has_commit |= {commit: commit in held for commit in asked}
+        return cited
 
-    def is_filed_here(self, record: Record) -> bool:
+    def _is_ours(self, evidence: Evidence) -> bool:
+        """Whether the citation was made in this project: in this clone, one of the same remote, or on its commits."""
+        is_marked = self.tree is not None and not set(evidence.marks).isdisjoint(self.tree.marks[1])
+        return is_marked or self._has_commit.get(evidence.commit, False)
+
+    def _is_filed_here(self, record: Record) -> bool:
         workspace = workspace_of(record.path)
         return workspace is not None and workspace == self._workspace
 
-    def concerns(self, record: Record) -> bool:
-        """Whether the record cites this project, or is in its workspace. One that was never fingerprinted may."""
-        lines = [line for lines in evidence_of(record).values() for line in lines]
-        if any(map(self.is_ours, lines)) or self.is_filed_here(record):
-            return True
-        return not workspace_of(record.path) and not any(line.marks for line in lines)
+    def concerned(self, records: Sequence[Record]) -> Iterator[Record]:
+        """The records that cite this project or are in its workspace, and those with no sign of any project."""
+        for record, citations in zip(records, self._evidence(records), strict=True):
+            lines = [line for lines in citations for line in lines]
+            is_unplaced = not workspace_of(record.path) and not any(line.marks for line in lines)
+            if is_unplaced or any(map(self._is_ours, lines)) or self._is_filed_here(record):
+                yield record
 
     def judge(self, records: Sequence[Record]) -> list[list[Judged]]:
         """For each record, what has become of each of its citations."""
-        cited = [evidence_of(record).values() for record in records]
+        cited = self._evidence(records)
         wanted = [
             line
             for record, citations in zip(records, cited, strict=True)
             for lines in citations
             for line in lines
-            if self.is_ours(line) or not line.marks or self.is_filed_here(record)
+            if self._is_ours(line) or not line.marks or self._is_filed_here(record)
         ]
         findings = self._findings(wanted)
 
@@ -106,7 +117,7 @@ class Checker:
             # Several repositories may share a workspace, so with no other sign only the code itself is proof.
             is_proof = finding.path == line.place.path and finding.state == "holds"
             is_like = finding.state == "changed" and finding.local and bool(line.place.first)
-            is_known = self.is_ours(line) or is_proof or is_like or finding.state == "unknown"
+            is_known = self._is_ours(line) or is_proof or is_like or finding.state == "unknown"
             return Judged(line, finding if is_known else _ELSEWHERE)
 
         return [
@@ -132,7 +143,7 @@ class Checker:
             try:
                 findings[line] = finder.find(line, since)
             except OutOfTime:
-                reason = "it is no longer at its place; `memhtml check` looks further"
+                reason = "there was no time for it; `memhtml check` takes as long as it needs"
                 findings[line] = old.finding if old else Finding("unknown", reason=reason)
             else:
                 if not since:

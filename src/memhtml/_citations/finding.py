@@ -84,7 +84,7 @@ def _found(path: str, match: Match, *, local: bool) -> Finding:
 
 
 class Finder:
-    """Finds citations in one tree. Past the monotonic ``deadline``, a search of other files raises `OutOfTime`."""
+    """Finds citations in one tree. Past the monotonic ``deadline``, it raises `OutOfTime`."""
 
     def __init__(self, tree: Tree, deadline: float) -> None:
         self._tree, self._deadline = tree, deadline
@@ -103,11 +103,12 @@ class Finder:
 
     def find(self, evidence: Evidence, unchanged_since: str = "") -> Finding:
         """The citation's state. Files that are as in the commit ``unchanged_since`` are known not to have it."""
+        self._require_time()
         try:
             found = self._anywhere(evidence, unchanged_since or evidence.commit)
         except Unreadable as trouble:
             return Finding("unknown", reason=f"the file {trouble}")
-        if found.state == "holds" or found.state == "unknown":
+        if found.state in ("holds", "unknown"):
             return found
         if self._is_unmerged(evidence):
             where = (
@@ -116,6 +117,10 @@ class Finder:
             reason = f"it was written on {where}, and has not reached this branch"
             return found._replace(state="unknown", reason=reason, unmerged=True, local=False)
         return found
+
+    def _require_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
 
     def _anywhere(self, evidence: Evidence, base: str) -> Finding:
         tree, path, mark = self._tree, evidence.place.path, read_fingerprint(evidence.fingerprint)
@@ -156,8 +161,7 @@ class Finder:
 
     def _clues_in(self, path: str) -> set[int]:
         if path not in self._clues_by_file:
-            if time.monotonic() > self._deadline:
-                raise OutOfTime
+            self._require_time()
             text = None
             with suppress(Unreadable):
                 text = text_in(self._tree.read(path, MAX_TEXT_BYTES) or b"")

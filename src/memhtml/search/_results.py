@@ -1,7 +1,7 @@
 """The results of searches and of the other methods of `SearchIndex`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias, final
+from typing import TYPE_CHECKING, Literal, TypeAlias, final
 
 import attrs
 
@@ -10,6 +10,9 @@ from memhtml.record import Record
 from memhtml.search._text.closeness import close_claim
 from memhtml.search._text.marks import joined, marks_in
 from memhtml.search._text.query import Term
+
+if TYPE_CHECKING:
+    from memhtml._core.format.staleness import RecordCheck
 
 Arm: TypeAlias = Literal["fts", "vector", "recency", "salience", "reranker"]
 """One source of a hit's score: words, meaning, age, use, or the reranker if it is on."""
@@ -40,7 +43,7 @@ class Hit:
     ``shares`` splits the score among the arms used. ``contradicted_by`` holds the paths of the live records
     that are joined to this one by a ``contradicts`` edge, whichever of the two carries it. A ``weak`` hit
     has little in common with the query, whatever its rank. ``snippet`` is the text of a short record, or the best
-    ``passages`` of a long one.
+    ``passages`` of a long one. `Store.search` sets ``check`` if the record has citations.
     """
 
     record: Record
@@ -49,6 +52,7 @@ class Hit:
     snippet: str
     contradicted_by: tuple[str, ...] = ()
     weak: bool = False
+    check: "RecordCheck | None" = None
     passages: tuple[Passage, ...] = ()
     _terms: Sequence[Term] = attrs.field(default=(), eq=False, repr=False)
 

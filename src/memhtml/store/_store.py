@@ -867,8 +867,11 @@ class Store:
         as_of: str | datetime | None = None,
         rerank: bool = True,
     ) -> IOResult[SearchAnswer, SearchFailure]:
-        """The records that best match ``query``. `SearchIndex.search` explains the filters."""
-        return await self.index.search(
+        """The records that best match ``query``. `SearchIndex.search` explains the filters.
+
+        A hit with citations has their ``check``, and one that is stale comes after those that are not.
+        """
+        result = await self.index.search(
             query,
             where,
             limit=limit,
@@ -884,6 +887,11 @@ class Store:
             rerank=rerank,
             progress=self._branch.progress,
         )
+        if (found := split(result).value_or(None)) and any(has_citations(hit.record) for hit in found.hits):
+            from memhtml._citations.hits import with_states
+
+            return IOSuccess(await with_states(found, self.root, self.project))
+        return result
 
     async def check(
         self, where: Filter | None = None, *, since: str | None = None, everything: bool = False
@@ -909,7 +917,7 @@ class Store:
     async def states(self, records: Iterable[Record]) -> IOResult[Mapping[str, RecordCheck], Never]:
         """The check of each of these active records that has citations, by its path, as a search makes it.
 
-        Unlike `check`, it gives no diffs, and looks in other files for only about a second.
+        Unlike `check`, it gives no diffs, and what it cannot check in about a second is ``unknown``.
         """
         from memhtml.store._reading.states import States
 

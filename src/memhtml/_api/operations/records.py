@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import attrs
 
-from memhtml._api.encoding import answer, camel_case, plain, task_state
+from memhtml._api.encoding import answer, camel_case, citation_state, plain, task_state
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import filter_shape, resolved
@@ -25,7 +25,7 @@ from memhtml.head import Filter
 if TYPE_CHECKING:
     from memhtml.access import Reinforced
     from memhtml.record import Record
-    from memhtml.store import HistoryEvent, Store
+    from memhtml.store import HistoryEvent, RecordCheck, Store
 
 _MOST_LISTED = 500
 _METAS = (
@@ -38,6 +38,7 @@ _FILTER = filter_shape(
     "tag",
     "entity",
     "facets",
+    "about",
     "para",
     "task_status",
     "include_archived",
@@ -56,7 +57,7 @@ class Read(NamedTuple):
 
 
 class Detail(NamedTuple):
-    """A record, the relation and the source of each edge to it, and the open tasks for which it waits.
+    """A record, the relation and the source of each edge to it, the open tasks for which it waits, and its check.
 
     ``text`` is the record's text, or the lines of it that were asked for.
     """
@@ -64,6 +65,7 @@ class Detail(NamedTuple):
     record: Record
     incoming: list[tuple[str, str]]
     blockers: tuple[Record, ...]
+    check: RecordCheck | None
     text: str
 
 
@@ -96,7 +98,11 @@ async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
         "id": record.id,
         "title": record.title,
         "metas": {camel_case(name): value for name in _METAS if (value := getattr(record, name)) is not None},
-        **{camel_case(field.name): list(field.stated_by(record)) for field in LISTS},
+        **{
+            camel_case(field.name): list(field.stated_by(record))
+            for field in LISTS
+            if field.name != "evidence"
+        },
         "links": plain(record.links),
         "incoming": [{"rel": rel, "path": path} for rel, path in incoming],
         "gist": record.claim,
@@ -115,7 +121,9 @@ async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
     blockers = (await blockers_of(fx, store, [record])).get(record.path, ())
     if record.memory_type == "task":
         data["waitingFor"] = [task.path for task in blockers]
-    return Answer("memory.detail", Detail(record, incoming, blockers, shown), data)
+    check = (await fx(store.states([record]))).get(record.path)
+    data |= citation_state(check) | ({"checks": plain(check.cites)} if check else {})
+    return Answer("memory.detail", Detail(record, incoming, blockers, check, shown), data)
 
 
 @tool("memory_read", "reads")

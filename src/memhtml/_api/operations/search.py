@@ -6,11 +6,12 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import attrs
 
-from memhtml._api.encoding import task_state
+from memhtml._api.encoding import citation_state, task_state
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.filters import filter_shape, resolved
 from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag, Operand
+from memhtml._core.format.citations import has_citations
 from memhtml.head import Filter
 from memhtml.record import Record, href_to_path
 from memhtml.search import (
@@ -27,7 +28,15 @@ from memhtml.search import (
 # Bytes follow the cost in tokens more closely than characters do, whatever the script.
 _GIST_BYTES = 120
 _FILTER = filter_shape(
-    "memory_types", "workspace", "tags", "entity", "facets", "include_archived", "include_expired", "as_of"
+    "memory_types",
+    "workspace",
+    "tags",
+    "entity",
+    "facets",
+    "about",
+    "include_archived",
+    "include_expired",
+    "as_of",
 )
 _Progress: TypeAlias = Callable[[int, int], None] | None
 
@@ -50,7 +59,7 @@ class Search(NamedTuple):
 
 @tool("memory_search", "reads")
 async def search(
-    fx: Fx, index: SearchIndex, request: Search, progress: _Progress = None
+    fx: Fx, index: SearchIndex, request: Search, progress: _Progress = None, project: Path | None = Path()
 ) -> Answer[SearchAnswer]:
     """Find the records that best match a query. Search before you start work and before you write. A hit's
     contradicted_by lists live records that disagree with it; a weak hit is probably irrelevant."""
@@ -64,6 +73,10 @@ async def search(
             request.query, where, limit=request.limit, rerank=not request.no_rerank, progress=progress
         )
     )
+    if any(has_citations(hit.record) for hit in found.hits):
+        from memhtml._citations.hits import with_states
+
+        found = await with_states(found, index.root, project)
     if request.compact:
         return Answer("memory.hits", found, _compact_data(found))
     return Answer("memory.hits", found, answer_data(found, entity=where.entity, explain=request.explain))
@@ -105,6 +118,7 @@ def _hit(hit: Hit) -> Json:
         "weak": hit.weak,
         "expired": record.expired,
         **task_state(record),
+        **citation_state(hit.check),
     }
 
 
@@ -119,6 +133,7 @@ def _compact_data(answer: SearchAnswer) -> Json:
         | only_set(
             {
                 "weak": hit.weak,
+                **citation_state(hit.check),
                 "expired": hit.record.expired,
                 "supersededBy": successor(hit.record),
                 "contradictedBy": list(hit.contradicted_by),

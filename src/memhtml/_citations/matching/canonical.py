@@ -25,6 +25,7 @@ _STARTS = {
         "throw",
     ),
 }
+_OPERATORS = {"and", "or", "not", "is", "if", "else", "as"}
 _ENDS = {"", ";", ",", ":", "=", "{", "in", "for", *_CLOSERS}
 
 
@@ -74,6 +75,12 @@ def _needless_parentheses(tokens: list[str], line_ends: set[int]) -> Iterator[in
             is_lone_parameter = at - start == 2 and tokens[at + 1 : at + 3] == ["=", ">"]
             is_tuple = start in lists and before in ("(", "[", "{", ",")
             is_whole = before in _STARTS and (tokens[at + 1] in _ENDS or at in line_ends)
+            # C and its heirs need these, whether or not the statement that follows starts a line.
+            is_whole |= (
+                before in ("if", "while", "for")
+                and tokens[at + 1].isidentifier()
+                and tokens[at + 1] not in _OPERATORS
+            )
             if is_lone_parameter or (is_whole and not is_tuple and at - start > 1):
                 yield from (start, at)
         elif token == ")" and not opened:

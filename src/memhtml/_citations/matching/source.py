@@ -18,7 +18,8 @@ _WORD = re.compile(r"\w+")
 _LAYOUT = frozenset("(),;")
 _KEY = re.compile(r"\W*+[^=:({<]*+(?:\([^()]*\) \w+ ?(?=\())?")
 _CLOSES = re.compile(r"[)\]}>]|</|(?:end|fi|done|esac)\b")
-_PREAMBLE = ("@", "#[", "//", "/*", "*", "#")
+_TYPE_THEN_NAME = re.compile(r"\w[\w *&]*+\n[\w:~]++ ?\([^;\n]*[,{)]$")
+_PREAMBLE = ("@", "#", "//", "/*", "*")
 _INDENTED = (".py", ".pyi", ".pyx", ".yaml", ".yml", ".coffee", ".nim", ".sass", ".pug", ".haml", ".gd")
 _LONG_STRINGS = (
     ".py",
@@ -168,7 +169,11 @@ class Source:
     def _is_statement(self, at: int, level_with: int) -> bool:
         text, indent = self.lines[at].lstrip(), self.indents[at]
         is_level = indent is not None and indent <= (self.indents[level_with] or 0)
-        return is_level and not text.startswith(_PREAMBLE) and not _CLOSES.match(text)
+        return (
+            is_level
+            and not text.startswith(_PREAMBLE)
+            and not (_CLOSES.match(text) or self._is_return_type(at))
+        )
 
     def with_decorators(self, head: int) -> int:
         """The first line of the decorators above ``head``, or else ``head``."""
@@ -176,24 +181,42 @@ class Source:
         for at in range(head - 1, max(head - 60, -1), -1):
             if not self.tokens[at] or self._is_statement(at, head):
                 break
-            if self.indents[at] == self.indents[head] and self.lines[at].lstrip().startswith(("@", "#[")):
+            is_decorator = self.lines[at].lstrip().startswith(("@", "#[")) or self._is_return_type(at)
+            if is_decorator and self.indents[at] == self.indents[head]:
                 start = at
         return start
 
     def block_stop(self, head: int) -> int:
         """Where the lines end that are indented under ``head``, with the one that closes them."""
-        level, stop = self.indents[head] or 0, head + 1
+        level, stop, is_in_braces = self.indents[head] or 0, head + 1, self._opens_braces(head)
         for at in range(head + 1, len(self.lines)):
             indent, text = self.indents[at], self.lines[at].strip()
             if indent is None or indent > level:
                 stop = at + 1 if text else stop
             elif indent == level and (_CLOSES.match(text) or text in ("{", "where")):
-                stop = at + 1
+                stop, is_in_braces = at + 1, self._opens_braces(at)
                 if text.startswith("}") and not text.endswith(("{", "(", "[")):
                     break
-            elif not (indent < level and text.startswith(("#", "//"))):
+            # A label, a line for the preprocessor or a comment may stand further left than the block that it is in.
+            elif text.startswith("}") or not (
+                is_in_braces or (indent < level and text.startswith(("#", "//")))
+            ):
                 break
+            # The brace may follow parameters that take several lines.
+            is_in_braces |= self.tokens[at][-2:] == [")", "{"] and not self.is_indented
         return stop
+
+    def _opens_braces(self, at: int) -> bool:
+        return self.tokens[at][-1:] == ["{"] and not self.is_indented
+
+    def _is_return_type(self, at: int) -> bool:
+        """Whether the line has only the type of a C function, whose name starts the next."""
+        text = "\n".join(line[:200].strip() for line in self.lines[at : at + 2])
+        return (
+            not self.is_indented
+            and bool(_TYPE_THEN_NAME.match(text))
+            and self.indents[at] == self.indents[at + 1]
+        )
 
     def surroundings(self, span: Span) -> tuple[int, int, int]:
         """Hashes of the blocks that hold the span, and of the statements before and after it."""

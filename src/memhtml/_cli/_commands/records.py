@@ -34,10 +34,11 @@ async def read(fx: Fx, call: Invocation, request: records.Read) -> Reply:
 def _show_record(detail: records.Detail) -> Lines:
     record = detail.record
     state = "  (archived)" if record.archived else "  (expired)" if record.expired else ""
+    state += "  (stale)" if detail.check and detail.check.stale else ""
     yield text(record.title, "bold") + text(state, "yellow")
     rows = [("path", record.path)]
     for field in FIELDS:
-        if field.name not in ("title", "status", "stated_hash"):
+        if field.name not in ("title", "status", "stated_hash", "evidence"):
             label = field.name if field.is_list else field.flag.removesuffix("-at")
             values = map(str, field.stated_by(record))
             shown = map(local_time, values) if field.kind.shape == "time" else values
@@ -45,6 +46,7 @@ def _show_record(detail: records.Detail) -> Lines:
     rows += [(edge.rel, edge.href[1:]) for edge in record.links]
     rows += [(f"{rel} from", path) for rel, path in detail.incoming]
     rows += [("waiting for", task.path) for task in detail.blockers]
+    rows += [("code", str(cite)) for cite in detail.check.cites] if detail.check else []
     rows += [("warning", warning) for warning in record.warnings]
     yield from (details(rows), text("─" * 40, "dim"))
     # The text keeps its lines and can be copied, so it comes last, where it cannot pose as a detail.

@@ -65,6 +65,8 @@ def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
         yield from _show_snippet(hit, is_whole)
     if record.expired and record.valid_until:
         yield text(f"  expired {local_time(record.valid_until)}", "yellow")
+    if hit.check and hit.check.stale:
+        yield text(f"  stale: {hit.check.remark}", "yellow")
     if newer := api.successor(record):
         yield text(f"  superseded by {newer}", "yellow")
     for rival in hit.contradicted_by:

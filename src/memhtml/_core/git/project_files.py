@@ -64,6 +64,12 @@ class Repository:
         """The id of the commit that a name means, which is empty if there is none."""
         return self._line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
+    def held(self, commits: Iterable[str]) -> set[str]:
+        """Those of these ids whose commits this clone has."""
+        asked = list(filter(_COMMIT.fullmatch, commits))
+        kinds = self._batch("--batch-check=%(objecttype)", asked).split(b"\n")
+        return {commit for commit, kind in zip(asked, kinds, strict=False) if kind == b"commit"}
+
     def merge_base(self, one: str, other: str) -> str:
         """The last commit that two commits, given by their ids, have in common."""
         return self._line("merge-base", one, other) if _COMMIT.fullmatch(one) else ""

@@ -24,5 +24,5 @@ def check(
     """Check the records that meet the conditions. Unless those name a workspace, only this project's are."""
     checker, records = Checker(root, folder), list(selected_records(view, (*conditions, ACTIVE, CITING)))
     if not any(condition.key == "workspace" for condition in conditions):
-        records = list(filter(checker.concerns, records))
+        records = list(checker.concerned(records))
     return report(fx, checker, records, since, everything)
