@@ -101,7 +101,7 @@ async def test_a_clients_name_a_device_and_a_delivery_id_bring_none_into_git(sto
         await write(store, "Port", "The port of billing is 80.")
     refused = await store.deliver(fact("Host", "The host is alpha."), delivery_id=TOKEN)
     assert isinstance(failed(refused), CredentialRefused)
-    assert ok(await store.read(PATH)).author == "agent REDACTED"
+    assert ok(await store.read(PATH)).author == "agent ghp_REDACTED"
     assert VALUE not in git(store.root, "log", "--patch")
 
 
