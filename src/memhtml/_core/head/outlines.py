@@ -4,12 +4,15 @@ import json
 from typing import NamedTuple
 
 from memhtml._core.head.conditions import Conditions, operands_of, sql_of
-from memhtml._core.head.rows import _FIELDS
-from memhtml._core.head.view import HeadView
+from memhtml._core.head.rows import OUTLINE_JSON
+from memhtml._core.head.view import HeadCacheError, HeadView
 
 
 class Outline(NamedTuple):
-    """Part of an active record. ``disputes`` says that it may have a ``contradicts`` edge."""
+    """Part of an active record. ``disputes`` says that it has a ``contradicts`` edge.
+
+    The fields after it are those that `rows` stores first, in the same order.
+    """
 
     path: str
     content_hash: str
@@ -27,15 +30,16 @@ class Outline(NamedTuple):
     tags: list[str]
 
 
-# A row's JSON follows its checksum, and starts with the links and the facets.
-_PLACES = ", ".join(f"'$[{_FIELDS.index(name) + 2}]'" for name in Outline._fields[4:])
-_SOURCE = f"""path, hash, type, instr(fields, '["contradicts",'), json_extract(substr(fields, 9), {_PLACES})
-    FROM files CROSS JOIN records USING (id)"""
+_DISPUTES = "id IN (SELECT id FROM terms WHERE kind = 'rel' AND term = 'contradicts')"
+_SOURCE = f"path, hash, type, {_DISPUTES}, {OUTLINE_JSON} FROM files CROSS JOIN records USING (id)"
 
 
 def outlines(view: HeadView, conditions: Conditions) -> list[Outline]:
-    """The active records for which the conditions hold."""
+    """The active records for which the conditions hold. Raises `HeadCacheError` if a row is damaged."""
     rows = view._select(_SOURCE, f"{sql_of(conditions)} AND +hash IS NOT NULL", *operands_of(conditions))
-    # One call of each JSON parser is much quicker than one for each field, or for each row.
-    fields = json.loads(f"[{','.join(row[4] for row in rows)}]")
-    return [Outline._make((*row[:4], *more)) for row, more in zip(rows, fields, strict=True)]
+    try:
+        # One call of the JSON parser is much quicker than one for each row.
+        fields = json.loads(f"[{','.join(row[4] for row in rows)}]")
+        return [Outline._make((*row[:4], *more)) for row, more in zip(rows, fields, strict=True)]
+    except (ValueError, TypeError) as error:
+        raise HeadCacheError(f"a cached record cannot be read: {error}") from error

@@ -30,7 +30,7 @@ from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES
 from memhtml.effect import split
 from memhtml.failures import InvalidMemory
 
-_LAYOUT = 7
+_LAYOUT = 8
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
 TABLES = f"""
@@ -62,10 +62,20 @@ _END_COUNT = f"UPDATE counts SET died = :now WHERE died = {_ALIVE} AND kind = :k
 _NEXT_COUNT = f"""INSERT INTO counts SELECT {_ALIVE}, :kind, :name, :now, :change + coalesce(sum(total), 0)
     FROM counts WHERE died = :now AND kind = :kind AND name = :name"""
 
-_STORED_SEPARATELY = ("path", "blob_sha", "html", "links", "facets")
-_FIELDS = tuple(field.name for field in attrs.fields(Record) if field.name not in _STORED_SEPARATELY)
-_values = operator.attrgetter(*_FIELDS)
+# A row's JSON is an array: the fields of an `Outline`, the fence, the links, the facets and the other fields.
+_OUTLINED = (
+    *("importance", "updated_at", "valid_until", "task_status", "due_at"),
+    *("pinned", "needs_revision", "kept", "title", "tags"),
+)
+_FENCE = {"": 0}  # its text cannot occur in a string, where a quote is escaped
+_STORED_SEPARATELY = ("path", "blob_sha", "html", "links", "facets", *_OUTLINED)
+_OTHERS = tuple(field.name for field in attrs.fields(Record) if field.name not in _STORED_SEPARATELY)
+_FIELDS = (*_OUTLINED, "fence", "links", "facets", *_OTHERS)
+_outlined, _others = operator.attrgetter(*_OUTLINED), operator.attrgetter(*_OTHERS)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+OUTLINE_JSON = f"substr(fields, 9, instr(fields, ',{_encode(_FENCE)}') - 9) || ']'"
+"""SQL for the array of an outline's fields. It is cut from the row, which is much quicker than parsing that."""
 
 _READING = [(field.name, field.place, field.kind) for field in FIELDS]
 
@@ -163,7 +173,7 @@ class Generation:
             rows.append((*common, *keys, None, *columns_of(record, path)))
             links = [(edge.rel, edge.href) for edge in record.links]
             facets = [(facet.name, facet.value) for facet in record.facets]
-            fields = _encode((links, facets, *_values(record)))
+            fields = _encode((*_outlined(record), _FENCE, links, facets, *_others(record)))
             records.append((row, _checksum(path, file.blob_sha, fields, record.html) + fields, record.html))
             terms += [("href", href, row) for _, href in links]
             terms += [("entity", entity, row) for entity in record.entities]
@@ -209,14 +219,9 @@ def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
     """Decode a cached record. Raises ``ValueError`` or ``TypeError`` if the row is damaged."""
     if fields[:8] != _checksum(path, blob_sha, encoded := fields[8:], html):
         raise ValueError("its checksum is wrong")
-    links, facets, *values = json.loads(encoded)
-    plain: dict[str, Any] = dict(zip(_FIELDS, values, strict=True))
+    plain: dict[str, Any] = dict(zip(_FIELDS, json.loads(encoded), strict=True))
+    del plain["fence"]
     plain["warnings"] = tuple(plain["warnings"])
-    return Record(
-        path=path,
-        blob_sha=blob_sha,
-        html=html,
-        links=tuple(starmap(Edge, links)),
-        facets=tuple(starmap(Facet, facets)),
-        **plain,
-    )
+    plain["links"] = tuple(starmap(Edge, plain["links"]))
+    plain["facets"] = tuple(starmap(Facet, plain["facets"]))
+    return Record(path=path, blob_sha=blob_sha, html=html, **plain)
