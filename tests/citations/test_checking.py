@@ -128,6 +128,26 @@ async def test_old_code_that_was_cited_on_a_branch_goes_stale_on_main(store, pro
     assert await places(store) == [("changed", CITE)]
 
 
+async def test_code_that_was_cited_at_an_old_commit_goes_stale_in_a_shallow_clone(store, project, tmp_path):
+    project.commit({"src/retry.py": EDITED})
+    project.git("switch", "-q", "--detach", "HEAD^")
+    await remember(store, CITE)
+    project.git("switch", "-q", "main")
+    git(tmp_path, "clone", "-q", "--depth=1", f"file://{project.top}", "ci")
+    assert await places(store) == await places(store, tmp_path / "ci") == [("changed", CITE)]
+
+
+async def test_a_shallow_pull_request_into_another_branch_than_main_fails(store, project, tmp_path):
+    project.git("switch", "-qc", "develop")
+    project.commit({"src/retry.py": EDITED})
+    await remember(store, CITE)
+    project.git("switch", "-qc", "slower")
+    project.commit({"src/retry.py": RETRY.replace("30", "90")})
+    git(tmp_path, "clone", "-q", "--depth=1", "--no-single-branch", f"file://{project.top}", "ci")
+    [record] = ok(await Store(store.root, project=tmp_path / "ci").check(since="origin/develop")).records
+    assert record.state == "changed"
+
+
 async def test_since_fails_only_for_what_the_range_made_stale(store, project):
     retrying = await remember(store, CITE)
     await remember(store, "README.md", body="It is a shop.")

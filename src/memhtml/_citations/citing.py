@@ -3,7 +3,6 @@
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from memhtml._citations.tree import MAX_TEXT_BYTES, Missing, Tree, Unreadable
 from memhtml._core.format.citations import Place, place_in
 from memhtml._core.format.model import Record
 from memhtml._core.format.text import quoted
-from memhtml._core.git.project_files import path_from_root
+from memhtml._core.git.project_files import Repository, path_from_root
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 
@@ -33,12 +32,9 @@ class Citer:
 
     def __init__(self, root: Path, folder: Path | None) -> None:
         self._root, self._folder = root, folder
-        self._tree = tree = Tree.around(folder)
-        self._on_trunk = cache(
-            lambda path: (
-                tree and tree.git.read(((tip, path) for tip in tree.git.trunks.values()), MAX_TEXT_BYTES)
-            )
-        )
+        self._tree = Tree.around(folder)
+        self._trunk_commits: list[str] = []
+        self._trunk_versions: dict[str, list[bytes]] = {}
 
     def cite(self, fx: Raise[InvalidMemory], citations: Sequence[str]) -> list[Evidence]:
         """The evidence for each citation, in its usual spelling. It fails with every one that cannot be cited."""
@@ -87,12 +83,20 @@ class Citer:
         return self._stamped(tree, Evidence(str(place), str(mark) if mark else bytes_fingerprint(content)))
 
     def _stamped(self, tree: Tree, evidence: Evidence) -> Evidence:
-        git, path = tree.git, evidence.place.path
-        is_ahead = bool(git.commit and git.trunks and git.branch not in git.trunks) and not any(
-            is_in_version(data, path, evidence) for data in (self._on_trunk(path) or {}).values()
-        )
+        git = tree.git
+        is_off_trunk = bool(git.commit and git.trunks and git.branch not in git.trunks)
+        is_ahead = is_off_trunk and not self._was_on_trunk(git, evidence)
         branch = git.branch if git.branch.isprintable() and len(git.branch) <= 255 else ""
         return evidence._replace(commit=git.commit, branch=branch, ahead=is_ahead, marks=tree.marks[0])
+
+    def _was_on_trunk(self, git: Repository, evidence: Evidence) -> bool:
+        """Whether a main branch has the code, or had it when this branch left it."""
+        path, tips = evidence.place.path, git.trunks.values()
+        self._trunk_commits = self._trunk_commits or [*(git.merge_base(tip, "HEAD") for tip in tips), *tips]
+        if path not in self._trunk_versions:
+            files = ((commit, path) for commit in self._trunk_commits)
+            self._trunk_versions[path] = list(git.read(files, MAX_TEXT_BYTES).values())
+        return any(is_in_version(data, path, evidence) for data in self._trunk_versions[path])
 
     def judge(self, record: Record) -> list[Judged]:
         return Checker(self._root, self._folder).judge([record])[0]

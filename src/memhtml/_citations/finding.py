@@ -92,6 +92,7 @@ class Finder:
         self._hash = cache(short_hash)
         self._clues: set[int] = set()
         self._clues_by_file: dict[str, set[int]] = {}
+        self._versions = lru_cache(maxsize=4)(self._versions_here)
         self._in_line = cache(lambda commit: tree.git.is_ancestor(commit, "HEAD"))
 
     def expect(self, evidence: Sequence[Evidence]) -> None:
@@ -223,10 +224,13 @@ class Finder:
                 return False
         elif not evidence.ahead and (git.is_shallow or not git.resolve(evidence.commit)):
             return False
-        versions = git.read(
-            ((commit, path) for commit in git.commits_of(path, _MOST_VERSIONS)), MAX_TEXT_BYTES
-        )
-        return not any(is_in_version(data, path, evidence) for data in versions.values())
+        return not any(is_in_version(data, path, evidence) for data in self._versions(path, evidence.commit))
+
+    def _versions_here(self, path: str, cited: str) -> list[bytes]:
+        """The file as this branch has had it: in the ``cited`` commit, and in the last commits that changed it."""
+        git = self._tree.git
+        commits = [*([cited] if self._in_line(cited) else []), *git.commits_of(path, _MOST_VERSIONS)]
+        return list(git.read(((commit, path) for commit in commits), MAX_TEXT_BYTES).values())
 
 
 def bytes_fingerprint(content: Source | Opaque) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from memhtml._citations.checking import Checker, Judged, result_of
 from memhtml._citations.evidence import Evidence
-from memhtml._citations.finding import match_in_version
+from memhtml._citations.finding import is_in_version, match_in_version
 from memhtml._citations.matching.source import lines_of
 from memhtml._citations.results import Checked
 from memhtml._citations.tree import MAX_TEXT_BYTES, Tree, Unreadable, text_in
@@ -25,7 +25,9 @@ def report(
     tree, rows = checker.tree, list(zip(records, checker.judge(records), strict=True))
     if since is not None:
         touched = _Range(fx, tree, since)
-        rows = [(record, [one for one in judged if touched.includes(one)]) for record, judged in rows]
+        rows = [
+            (record, list(filter(touched.includes, map(touched.settled, judged)))) for record, judged in rows
+        ]
     rows = [(record, judged) for record, judged in rows if judged]
     shown = [row for row in rows if everything or any(one.finding.state != "holds" for one in row[1])]
     changed = [one for _, judged in shown for one in judged if one.finding.state == "changed"]
@@ -63,6 +65,18 @@ class _Range:
             return True
         return not self._tree.has(path) and any(other.startswith(f"{path}/") for other in self._paths)
 
+    def settled(self, one: Judged) -> Judged:
+        """Code that the range began with has reached this branch, though a shallow clone's history may not show it."""
+        evidence, finding = one
+        if not (
+            finding.unmerged
+            and is_in_version(self._before(evidence.place.path), evidence.place.path, evidence)
+        ):
+            return one
+        return Judged(
+            evidence, finding._replace(state="changed" if finding.path else "gone", reason="", unmerged=False)
+        )
+
     def includes(self, one: Judged) -> bool:
         """Whether the range touched the citation. It did not, if the code had gone just as stale before it."""
         evidence, finding = one
@@ -88,8 +102,7 @@ class _Range:
         return [path for path in self._paths if path.endswith(ending)]
 
     def _was_whole_in(self, path: str, evidence: Evidence) -> bool:
-        before = match_in_version(self._before(path), path, evidence)
-        return bool(before and before[1].same)
+        return bool(evidence.place.first) and is_in_version(self._before(path), path, evidence)
 
     def _before(self, path: str) -> bytes | None:
         if self._old is None:
