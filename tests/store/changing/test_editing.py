@@ -159,3 +159,20 @@ async def test_the_command_and_the_tool_edit_and_history_shows_the_diff(store):
     assert await text_of(store) == "The retry limit is 3.\n\n- drain\n- restrat\n\nDone."
     assert "-- drain the queue\n+- drain\n" in run("history", PATH).data["events"][1]["diff"]
     assert "+- drain" in run("history", PATH, terminal=True).stdout
+
+
+async def test_citations_stay_as_they_were_and_the_watched_paths_follow_the_text(store, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    git(project, "init", "-q")
+    for name in ("old.py", "new.py", "cited.py"):
+        (project / name).write_text(f"def {name[:-3]}(service):\n    return 3\n")
+    git(project, "add", "."), git(project, "commit", "-qm", "Start")
+    store = Store(store.root, project=project)
+    path = ok(await store.write(Draft(title="Where", body="Look in `old.py`.", cites=["cited.py:1-2"]))).path
+    (project / "cited.py").write_text("def cited(service):\n    return 5\n")
+    ok(await store.edit(path, "old", "new"))
+    [checked] = ok(await store.check()).records
+    assert [(cite.cite, cite.state) for cite in checked.cites] == [
+        ("cited.py:1-2", "changed"),
+        ("new.py", "holds"),
+    ]

@@ -1,6 +1,9 @@
 """`Store.tidy` lists what needs a look, its calls settle each item, and what was kept stays off the list."""
 
+import json
+import os
 import shlex
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,6 +15,7 @@ from memhtml.store import Filter, Store
 from memhtml.store._review import duplicates
 from memhtml.testing import Clock
 from tests.access.machines import clone, new_remote, new_store
+from tests.search.stores import Synonyms
 from tests.support import cli, failed, git, ok
 
 KINDS = ["conflict", "duplicate", "expired", "overdue", "unhelpful", "unread"]
@@ -112,6 +116,29 @@ async def test_a_kept_item_stays_away_on_every_clone_until_something_changes(sto
     assert await kinds(other) == KINDS
 
 
+async def test_what_was_kept_survives_export_and_import(store, tmp_path):
+    for name in ("expired", "twin"):
+        ok(await store.keep(at(name)))
+    ok(await store.export_files(tmp_path / "vault"))
+    other = await new_store(tmp_path / "other")
+    ok(await other.import_files(tmp_path / "vault"))
+    listed = await kinds(other)
+    assert "overdue" in listed and not {"expired", "duplicate"} & set(listed)
+
+
+@pytest.mark.skipif(
+    not os.environ.get("MEMHTML_TEST_PEER"), reason="MEMHTML_TEST_PEER names no TypeScript tool"
+)
+async def test_the_typescript_tool_reads_a_record_that_was_edited_and_kept(store):
+    ok(await store.edit(at("expired"), "Merges", "Deploys"))
+    assert ok(await store.keep(at("expired"))).commit_sha
+    command = [*shlex.split(os.environ["MEMHTML_TEST_PEER"]), "read", at("expired")]
+    done = subprocess.run(
+        command, env=os.environ | {"MEMHTML_ROOT": str(store.root)}, capture_output=True, check=True
+    )
+    assert json.loads(done.stdout)["data"]["gist"] == "Deploys are frozen."
+
+
 async def test_keep_refuses_what_is_no_item_and_a_confined_store_sees_only_its_own(store):
     assert isinstance(failed(await store.keep(at("unread"), 'x" onload="y')), InvalidMemory)
     assert await kinds(store.confined_to("shop")) == KINDS
@@ -138,6 +165,22 @@ async def test_the_brief_says_so_only_while_there_is_much_to_tidy(store):
     assert "At least 5 items need a look" in ok(await store.brief(workspace="shop")).markdown
     ok(await store.keep(at("expired")))
     assert "tidy" not in ok(await store.brief(workspace="shop")).markdown
+
+
+async def test_two_alike_records_that_were_settled_by_keeping_both_are_no_duplicates(store):
+    ok(await store.link(at("twin"), "contradicts", at("deploys")))
+    assert "duplicate" not in await kinds(store)
+    ok(await store.settle(at("twin"), at("deploys"), keep_both=True))
+    assert "duplicate" not in await kinds(store)
+
+
+async def test_vectors_follow_an_edit_and_find_a_duplicate_in_other_words(tmp_path):
+    store = Store((await new_store(tmp_path / "store")).root, embedder=Synonyms())
+    ok(await store.apply([fact("Ride", "The car is red."), fact("Ride", "The kiln is hot.")]))
+    ok(await store.index.embed())
+    assert not await kinds(store)
+    ok(await store.edit(at("ride-2"), "kiln is hot", "automobile is red"))
+    assert [item.reason for item in ok(await store.tidy()).items] == ["They mean nearly the same."]
 
 
 def records(*texts):

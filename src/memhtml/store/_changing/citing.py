@@ -48,6 +48,27 @@ class Citing:
         words = [word for word in quoted_words(draft) if self._may_be_path(place_in(word).path)]
         return cited + self._citer.watch(words, cited) if words else cited
 
+    def rewatch(self, item: Item, was: Record) -> None:
+        """After an edit, watch the paths that came into backticks, and no longer those that left. The rest stays."""
+        before, after = (
+            set(quoted_words(Draft(title="", body=record.text))) for record in (was, item.record)
+        )
+        if before == after:
+            return
+        from memhtml._citations.evidence import evidence_of
+
+        held = [line for lines in evidence_of(was).values() for line in lines]
+        left = {place_in(word).path.strip("./") for word in before} - {
+            place_in(word).path.strip("./") for word in after
+        }
+        kept = [line for line in held if not (line.is_watched and line.cite.strip("./") in left)]
+        words = [word for word in sorted(after - before) if self._may_be_path(place_in(word).path)]
+        added = self._citer.watch(words, kept) if words else []
+        for line in held:
+            if line not in kept:
+                item.labels.pop((_EVIDENCE, str(line)), None)
+        item.labels |= {(_EVIDENCE, str(line)): None for line in added}
+
     def _may_be_path(self, word: str) -> bool:
         return any(os.path.lexists(os.path.join(folder, word)) for folder in self._watched_roots)
 

@@ -186,6 +186,8 @@ async def edit(
             still_shown = [facet for facet in kept_facets(was, record) if f"{facet.name}:" in text]
             record = fx.bind(with_facets(record, still_shown))
         plan.reword(fx, item, record)
+        if plan.citing:
+            plan.citing.rewatch(item, was)
         if was.needs_revision and record is not was:
             item.values["needs-revision"] = None
         return item, was, _face_rivals(plan, item, was)

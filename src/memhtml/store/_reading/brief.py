@@ -45,7 +45,7 @@ _HEADINGS = {
     "tasks": "Open tasks",
     "conflicts": "Unresolved conflicts",
 }
-_MUCH_TO_TIDY = 5
+_MUCH_TO_TIDY, _MOST_COUNTED = 5, 100
 _MAX_CLAIM = 300
 _SHORTEST_LINE = 30
 _ROOM_FOR_TOPICS = 300
@@ -286,7 +286,9 @@ def _tidy_line(
     expired = _covered(view, workspace, ended) if ended != conditions else []
     stale = [records[path] for path, mark in marks.items() if mark.startswith(" [STALE")]
     count = conflicts + sum(not any(kept.startswith("stale") for kept in record.kept) for record in stale)
-    count += sum(1 for _ in chores((*records.values(), *expired), usage, utc_now()))
+    count += len(
+        list(itertools.islice(chores((*records.values(), *expired), usage, utc_now()), _MOST_COUNTED))
+    )
     if count < _MUCH_TO_TIDY:
         return ""
     return f"At least {count:,} items need a look: memory_tidy, or `memhtml tidy`, lists them.\n"

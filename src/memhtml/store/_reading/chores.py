@@ -44,7 +44,9 @@ def chores(records: Iterable[Outline], usage: Mapping[str, "Usage"], now: dateti
     """The chores that were not kept. An expired record has no other."""
     moment, long_ago = instant(now), instant(now - OLD)
     for record in records:
-        used = usage.get(record.path)
+        used, is_old = usage.get(record.path), record.updated_at < long_ago
+        if not (used or is_old or record.valid_until or record.due_at or record.needs_revision):
+            continue
         is_open = record.task_status not in (None, "done")
         # A brief shows these to every agent, which counts as no read.
         is_shown = is_open or record.pinned or record.memory_type == "user_preference"
@@ -58,6 +60,6 @@ def chores(records: Iterable[Outline], usage: Mapping[str, "Usage"], now: dateti
                 found.append(Chore("overdue", record, record.due_at))
             if used and used.outcome_score < 0:
                 found.append(Chore("unhelpful", record, used.reinforcement_count))
-            if record.updated_at < long_ago and not (is_shown or (used and used.access_count)):
+            if is_old and not (is_shown or (used and used.access_count)):
                 found.append(Chore("unread", record))
         yield from (chore for chore in found if not record.kept or chore.mark not in record.kept)

@@ -5,6 +5,7 @@ from typing import final
 import attrs
 
 from memhtml._core.format.claims.deep import opposed_claims
+from memhtml._core.format.fields import BY_NAME
 from memhtml._core.head.conditions import Conditions, all_hold
 from memhtml._core.head.disputes import disputes
 from memhtml._core.head.filter import live_at
@@ -15,6 +16,7 @@ from memhtml.record import Edge, Record
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import NoConflict
+from memhtml.store._review.duplicates import alike_in_words, duplicate_mark
 
 
 @final
@@ -66,4 +68,6 @@ def settle(
         plan.archive(fx, rival)
         kept.edges[rival.edge_to("supersedes")] = None
         plan.rivalry.hand_over(rival, kept)
+    elif any(alike_in_words([kept.record, rival.record])):  # or `tidy` would ask about the same two again
+        kept.labels[BY_NAME["kept"].key, duplicate_mark(kept.record, rival.record)] = None
     return kept, rival

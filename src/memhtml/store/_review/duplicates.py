@@ -9,6 +9,7 @@ from memhtml._core.format.claims.deep import LONG_TEXT, sentences_in
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.vocabulary import names
 from memhtml.record import Record
+from memhtml.store._reading.chores import mark_of
 
 _ALIKE = 0.75
 _FILLERS = names("a an the is are was were be of to in on at for by with and that this it its we our")
@@ -51,6 +52,11 @@ def alike_in_words(records: Sequence[Record]) -> Iterator[tuple[Record, Record, 
             yield record, texts[best][0], share
         for group in groups:
             group.append(at)
+
+
+def duplicate_mark(one: Record, other: Record) -> str:
+    """What either record's ``kept`` holds once someone has chosen to have both."""
+    return mark_of("duplicate", *sorted((one.content_hash, other.content_hash)))
 
 
 def state_the_same_values(one: Record, other: Record) -> bool:

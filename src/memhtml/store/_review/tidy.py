@@ -31,7 +31,7 @@ from memhtml.store._edit_results import Updated
 from memhtml.store._failures import EditFailure, StoreFailure
 from memhtml.store._reading.chores import Chore, TidyKind, chores, mark_of
 from memhtml.store._review.conflicts import Conflict, conflicts_in
-from memhtml.store._review.duplicates import alike_in_words, state_the_same_values
+from memhtml.store._review.duplicates import alike_in_words, duplicate_mark, state_the_same_values
 
 if TYPE_CHECKING:
     from memhtml._core.format.staleness import RecordCheck
@@ -201,7 +201,7 @@ def _duplicates(
     for one, other, reason in alike:
         older, newer = sorted((one, other), key=attrgetter("created_at", "path"))
         mark, pair = (
-            mark_of("duplicate", *sorted((one.content_hash, other.content_hash))),
+            duplicate_mark(one, other),
             frozenset((one.path, other.path)),
         )
         if pair in listed or mark in (*one.kept, *other.kept) or surely_contradict(one.claim, other.claim):
