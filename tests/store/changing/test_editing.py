@@ -5,7 +5,7 @@ import pytest
 from memhtml._api.tools.registry import TOOLS, call
 from memhtml._core.counters.usage import usage_of
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
-from memhtml.record import Draft
+from memhtml.record import Draft, render_record
 from memhtml.store import DuplicateContent, PieceNotFound, PieceRepeated, RecordChanged, Store, UndoBlocked
 from tests.access.machines import new_store
 from tests.store.facts import commit_by_hand
@@ -121,6 +121,14 @@ async def test_a_record_without_an_id_keeps_its_history(store):
     commit_by_hand(store, {PATH: record.html.replace(f' data-memhtml-id="{record.id}"', "")})
     assert ok(await store.edit(PATH, TEXT, "Something else entirely.")).id
     assert ok(await store.history(PATH))[0].kind == "written"
+
+
+async def test_an_edited_record_stays_in_the_workspace_that_release_1_0_filed_under_a_bare_name(store):
+    path = "projects/c/flags.html"
+    commit_by_hand(store, {path: render_record(Draft(title="Flags", body="Build with -O2.")).unwrap().html})
+    for old, new in (("O2", "O3"), ("O3", "Os")):
+        ok(await store.edit(path, old, new))
+        assert [record.path for record in ok(await store.list(workspace="C++")).records] == [path]
 
 
 async def test_an_undo_reverses_an_edit_around_later_ones_and_the_counts_follow(store):

@@ -12,7 +12,7 @@ from memhtml._core.format.claims.contradictions import subject_key
 from memhtml._core.format.claims.deep import deep_claims, opposed_claims
 from memhtml._core.format.fields.kinds import text_problems
 from memhtml._core.format.html.markdown import GAP
-from memhtml._core.format.identity import with_facets
+from memhtml._core.format.identity import with_facets, with_origin
 from memhtml._core.format.rewording import reworded
 from memhtml._core.format.secrets import findings, redacted
 from memhtml._core.format.text import is_blank, trim
@@ -181,7 +181,7 @@ async def edit(
         plan.screen.check(fx, {"the new text": change.new or change.append})
         if not findings({"the text": was.text}):  # the piece may complete one; and an edit may take one out
             plan.screen.check(fx, {"the new text": text})
-        record = was if text == was.text else fx.bind(reworded(was, text))
+        record = was if text == was.text else with_origin(fx.bind(reworded(was, text)), was)
         if len(record.facets) < len(was.facets):  # its list had to become prose
             still_shown = [facet for facet in kept_facets(was, record) if f"{facet.name}:" in text]
             record = fx.bind(with_facets(record, still_shown))
