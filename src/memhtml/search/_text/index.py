@@ -1,5 +1,6 @@
 """The text index: an SQLite cache with an FTS5 table of the records of one commit. All of it blocks."""
 
+import functools
 import hashlib
 import itertools
 import re
@@ -137,6 +138,7 @@ def keys_in(passage: bytes) -> list[bytes]:
     return [passage[start : start + KEY_BYTES] for start in range(0, len(passage), KEY_BYTES)]
 
 
+@functools.lru_cache(1)  # a record's dates are mostly the same
 def seconds(when: str) -> int:
     """A record's date, in seconds since the year 1. The format allows a 60th second, and Python does not."""
     return (datetime.fromisoformat(when[:16]) - datetime.min) // timedelta(seconds=1) + int(when[17:19] or 0)

@@ -62,4 +62,4 @@ def chores(records: Iterable[Outline], usage: Mapping[str, "Usage"], now: dateti
                 found.append(Chore("unhelpful", record, used.reinforcement_count))
             if is_old and not (is_shown or (used and used.access_count)):
                 found.append(Chore("unread", record))
-        yield from (chore for chore in found if not record.kept or chore.mark not in record.kept)
+        yield from (chore for chore in found if chore.mark not in record.kept) if record.kept else found
