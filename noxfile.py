@@ -143,6 +143,8 @@ def bench(session):
         "commands": [*stores, *peer],
         "server": [*stores, *peer],
         "hook": stores,
+        "citations": [],
+        "checks": [],
         "web": stores,
         "search": [*stores, *peer],
         **({"retrieval": given.retrieval} if given.retrieval else {}),
@@ -160,5 +162,6 @@ def bench(session):
     # Not editable, so that start-up is timed as a user's is.
     session.install("--compile-bytecode" if session.venv_backend == "uv" else "--compile", ".[dev]")
     session.install("langgraph-checkpoint-postgres", "langgraph-checkpoint-sqlite")
+    session.install("tree-sitter", "tree-sitter-c", "tree-sitter-javascript", "clang-format")
     for name in given.names or benchmarks:
         session.run("python", "-m", f"tests.benchmarks.{name}", *benchmarks[name])

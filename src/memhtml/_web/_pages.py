@@ -40,6 +40,7 @@ _SHOWN_ELSEWHERE = (
         "updated_at",
         "superseded_by",
         "stated_hash",
+        "evidence",
     ),
 )
 _DETAILS = [field for field in FIELDS if field.name not in _SHOWN_ELSEWHERE]
@@ -122,8 +123,9 @@ async def record(fx: Fx, visit: Visit) -> Response:
     with Do[Failure]() as finding:
         around = await overview.surroundings(finding, visit.store, path, visit.value("since"))
         blockers = await blockers_of(finding, visit.store, [around.record])
+        check = await overview.state_of(finding, visit.store, around.record)
         return await visit.page(
-            "record", around=around, blockers=blockers, record=around.record, details=_DETAILS
+            "record", around=around, blockers=blockers, check=check, record=around.record, details=_DETAILS
         )
     if isinstance(failure := finding.failure, PathNotFound) and failure.moved_to:
         return RedirectResponse(

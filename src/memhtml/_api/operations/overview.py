@@ -16,7 +16,16 @@ from memhtml._notes.model import Source
 from memhtml._notes.stamps import stamp_of
 from memhtml._notes.targets import Targets
 from memhtml.record import Record, href_to_path
-from memhtml.store import Counts, LoggedChange, NotUndoable, Revision, Store, Surroundings, SyncState
+from memhtml.store import (
+    Counts,
+    LoggedChange,
+    NotUndoable,
+    RecordCheck,
+    Revision,
+    Store,
+    Surroundings,
+    SyncState,
+)
 
 
 async def counts(fx: Fx, store: Store, most: int) -> Counts:
@@ -25,6 +34,10 @@ async def counts(fx: Fx, store: Store, most: int) -> Counts:
 
 async def surroundings(fx: Fx, store: Store, path: str, since: str | None = None) -> Surroundings:
     return await fx(store.surroundings(path, since=since))
+
+
+async def state_of(fx: Fx, store: Store, record: Record) -> RecordCheck | None:
+    return (await fx(store.states([record]))).get(record.path)
 
 
 async def names_like(
