@@ -22,7 +22,7 @@ from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import BOM, is_blank
 from memhtml.failures import InvalidMemory
 
-_ID_GAINED = "memhtml-id-gained"
+ID_GAINED = "memhtml-id-gained"
 _QUALIFIER = rf"<dl {OMITTED}>\s*<dt>workspace</dt>\s*<dd>([^<]*)</dd>\s*</dl>(?:\r?\n)?"
 # The authors that release 1.1 gave by itself: its own front ends, and the agents that it set up.
 _CLIENTS = frozenset(("cli", "web", "mcp", "claude-code", "codex-mcp-client", "gemini-cli-mcp-client"))
@@ -45,7 +45,7 @@ def may_be_from_1_0(record: Record, workspace: str | None) -> bool:
     1.0 gave no id, though the record may have gained one since. It had no import, and named no client as the author.
     """
     is_own_id = record.id and record.id != derived_id(workspace, record.created_at, record.content_hash)
-    if is_own_id and not (_ID_GAINED in record.html and _ID_GAINED in article_data(record)):
+    if is_own_id and not (ID_GAINED in record.html and ID_GAINED in article_data(record)):
         return False
     is_later = record.author in _CLIENTS or (
         "data-import-digest" in record.html and "import-digest" in article_data(record)
@@ -57,7 +57,7 @@ def with_origin(record: Record, was: Record) -> Record:
     """The edited record, noting if `may_be_from_1_0` held for it, which its id can no longer tell."""
     if not (workspace := workspace_of(was.path)) or not may_be_from_1_0(was, workspace):
         return record
-    return attrs.evolve(record, html=set_data(record.html, {_ID_GAINED: "true"}))
+    return attrs.evolve(record, html=set_data(record.html, {ID_GAINED: "true"}))
 
 
 def legacy_hash(draft: Draft) -> str | None:

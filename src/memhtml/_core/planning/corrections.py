@@ -11,7 +11,7 @@ import attrs
 
 from memhtml._core.format.fields import DATA_FIELDS, FIELDS
 from memhtml._core.format.fields.kinds import as_text
-from memhtml._core.format.identity import article_data, qualifier_of
+from memhtml._core.format.identity import ID_GAINED, article_data, qualifier_of
 from memhtml._core.format.markup import DATA_NAME
 from memhtml._core.format.model import Draft, Edge, Facet, Record
 from memhtml._core.format.paths import is_archived_path
@@ -39,7 +39,7 @@ def corrected_draft(old: Record, draft: Draft) -> Draft:
 
 
 def _is_callers(name: str) -> bool:
-    is_ours = f"data-{name}" in DATA_FIELDS or re.fullmatch(_IMPORT_DATA, name)
+    is_ours = f"data-{name}" in DATA_FIELDS or name == ID_GAINED or re.fullmatch(_IMPORT_DATA, name)
     return not is_ours and bool(re.fullmatch(DATA_NAME, name))
 
 
