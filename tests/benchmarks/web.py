@@ -80,6 +80,7 @@ async def measure(root, records):
         "Activity": ("/activity", {}, "Recent changes"),
         "Sync": ("/sync", {}, "active records"),
         "Part: the record's history": ("/record-history", hub, "<ins>"),
+        "Part: the total of a search": ("/search-total", {"q": WORDS[30]}, "match"),
         "Part: the chart": ("/activity-chart", {}, "<rect"),
         "Part: 20 changes of the log": ("/activity-log", {}, "Older changes"),
         "Part: git's status": ("/sync-status", {}, "Uncommitted"),

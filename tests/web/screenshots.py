@@ -102,6 +102,7 @@ def take(folder, root):
         "nothing": "/?q=zebra",
         "missing": "/record?path=areas/none.html",
         "undo": "/undo?commit=HEAD",
+        "change": "/change?commit=HEAD",
         "settle": "/settle?newer=projects/storefront/staging-uses-pgbouncer.html"
         "&older=projects/storefront/staging-database.html",
         "restore": f"/restore?path={corrected.archived_path}",

@@ -131,6 +131,13 @@ def test_a_history_says_who_changed_which_edge_or_field_of_which_record_and_why(
     assert page.follow("is red", ".about").text("h1") == "door red"
 
 
+def test_a_conflict_deep_in_a_long_note_shows_the_sentence(site):
+    filler = "\n\n".join(f"Step {number} is done by hand." for number in range(200))
+    site.write("deep", "Runbook", f"{filler}\n\nThe port of the proxy is 80.")
+    site.write("deep", "Proxy", "The port of the proxy is 443.")
+    assert visit(site, "/conflicts", workspace="deep").texts(".disputed") == ["The port of the proxy is 80."]
+
+
 async def test_a_byline_and_a_conflict_give_the_time_of_writing(site):
     for day, hue in ((1, "red"), (2, "blue")):
         with Clock(datetime(2020, 3, day, 12, tzinfo=UTC)):
