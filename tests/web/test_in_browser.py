@@ -106,6 +106,8 @@ def test_axe_core_finds_nothing_serious_on_any_page(browser, site, scheme, width
         *((route, {"path": fixed.path}) for route in ("/record", "/correct", "/update", "/archive")),
         *((route, {"commit": undone}) for route in ("/undo", "/change")),
         ("/", {"q": "door"}),
+        ("/tidy", {}),
+        ("/edit", {"path": fixed.path}),
         ("/", {"workspace": scheme[:3]}),
         ("/restore", {"path": fixed.archived_path}),
         ("/settle", {"newer": new, "older": old}),

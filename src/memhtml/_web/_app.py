@@ -29,7 +29,7 @@ def application(store: Store) -> Starlette:
 
     def visit_of(request: Request, given: dict[str, str]) -> Visit:
         key = request.scope["root_path"]
-        referrer = request.headers.get("referer", "").partition(key)[2]
+        referrer = request.headers.get("referer", "").partition(key)[2] if key else ""
         route = request.scope["path"].removeprefix(key)
         return Visit(store, route, given, notices.get(given.get("done", "")), referrer)
 
