@@ -76,6 +76,15 @@ async def test_the_sdks_client_drives_every_tool(root, tmp_path):
         assert (await use("journal_verify"))["issues"] == []
         assert (await use("journal_promote", name="port"))["commit_sha"]
         assert await use("journal_delete", name="port", if_revision=revision) == {"deleted": "port"}
+        assert (await use("memory_edit", path=new, old="It is", new="The port is"))[
+            "claim"
+        ] == "The port is 443."
+        await use("memory_link", src_path=c, rel="contradicts", dst_path=new)
+        assert (await use("memory_update", path=c, expires="1y"))["commit_sha"]
+        assert (await use("memory_tidy"))["counts"] == {"conflict": 1}
+        assert (await use("memory_settle", keep=c, other=new, keep_both=True))["kept"] == [c, new]
+        await use("memory_reinforce", paths=[c], signal="negative")
+        assert (await use("memory_keep", path=c))["commit_sha"]
         await use("memory_sync")
         assert git(tmp_path / "remote", "rev-parse", "main") == git(root, "rev-parse", "main")
 
