@@ -3,6 +3,7 @@
 import os
 import shlex
 from datetime import datetime, timedelta
+from functools import lru_cache
 from urllib.parse import urlencode
 
 import jinja2
@@ -25,12 +26,17 @@ def address(page: str, /, **query: object) -> str:
 
     It is relative, so that it keeps the key with which every page's path starts. No route has a second slash.
     """
-    if is_auto(
-        str(query.get("workspace"))
-    ):  # a link means the folder of that name, and not the current project
-        query["workspace"] = "auto/"
-    given = urlencode({name: value for name, value in query.items() if value}, safe="/:", errors="replace")
+    given = "&".join([_parameter(name, str(value)) for name, value in query.items() if value])
     return f".{page}?{given}" if given else f".{page}"
+
+
+@lru_cache(1024)
+def _parameter(name: str, value: str) -> str:
+    if name == "workspace" and is_auto(
+        value
+    ):  # a link means the folder of that name, and not the current project
+        value = "auto/"
+    return urlencode({name: value}, safe="/:", errors="replace")
 
 
 def record_address(path: str, record_id: str | None, since: str | None = None) -> str:
@@ -46,6 +52,7 @@ def _zone() -> str:
     return f"{now:%Z} (UTC{now.isoformat(timespec='seconds')[19:]})" if now.utcoffset() else "UTC"
 
 
+@lru_cache(1024)
 def _when(moment: datetime | str, clock: str = "%H:%M") -> str:
     """A date as it is, or an instant in this machine's time zone."""
     try:
