@@ -29,7 +29,8 @@ from memhtml.store._failures import (
     WriteConflict,
     WriteFailure,
 )
-from memhtml.store._store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Store
+from memhtml.store._methods.reading import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+from memhtml.store._store import Store
 from memhtml.store._update_options import UpdateOptions
 
 if TYPE_CHECKING:

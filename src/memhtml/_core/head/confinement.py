@@ -76,6 +76,6 @@ def refuse_all_but(target: object, allowed: Collection[str]) -> None:
 
         return refuse
 
-    for name, member in vars(type(target)).items():
-        if callable(member) and not name.startswith("_") and name not in allowed:
+    for name in dir(type(target)):
+        if callable(getattr(type(target), name)) and not name.startswith("_") and name not in allowed:
             setattr(target, name, refusing(name))
