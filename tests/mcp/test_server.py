@@ -60,6 +60,9 @@ async def test_the_sdks_client_drives_every_tool(root, tmp_path):
         assert (await use("memory_archive", path=b, reason="twice"))["archive_path"].startswith("archive/")
         assert (await use("memory_list", limit=1))["next_cursor"] == c
         assert (await use("memory_status"))["counts_by_type"] == {"semantic": 2}
+        (tmp_path / "code/port.ini").write_text("port = 443\n")
+        assert (await use("memory_confirm", path=new, cites=["port.ini:1"]))["commit_sha"]
+        assert [record["state"] for record in (await use("memory_check", all=True))["records"]] == ["holds"]
 
         entry = {
             "name": "port",

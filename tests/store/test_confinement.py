@@ -56,6 +56,7 @@ def calls(their_id):
         yield from ((name, {"path": target}) for name in ("memory_read", "memory_history", "memory_restore"))
         yield "memory_archive", {"path": target, "reason": "gone"}
         yield "memory_update", {"path": target, "importance": 1}
+        yield "memory_confirm", {"path": target}
         yield "memory_edit", {"path": target, "old": "salary", "new": "pay"}
         yield from (("memory_keep", {"path": target, **item}) for item in ({}, {"item": "unread-0123abcd"}))
         yield "memory_settle", {"keep": MINE, "other": target}
@@ -82,6 +83,7 @@ def calls(their_id):
         yield "memory_list", scope
     yield from (("memory_brief", scope) for scope in ({}, {"workspace": "alice"}))
     yield from (("memory_tidy", scope) for scope in ({}, {"workspace": "alice"}))
+    yield "memory_check", {"all": True}
     yield "memory_edit", {"path": MINE, "append": "Ask about the salary."}
     yield from (("memory_read", {"path": path}) for path in (MINE, CHORE))
     yield from ((name, {}) for name in ("memory_status", "memory_sync"))

@@ -28,6 +28,7 @@ DAYS = ["2020-01-01", "2021-01-01", "2022-01-01"]
 FOLDERS = {"api": ["api", "API"], "api-two": ["api-two"], "йод": spellings("йод")}
 TAGS = {"café": spellings("café"), "größe": spellings("größe"), "ops": ["ops", "Ops"]}
 ENTITIES = {"zoë": spellings("person:zoë"), "straße": spellings("place:straße")}
+FILES = {"src/é.py": spellings("src/é.py"), "src/a/b.py": ["src/a/b.py"], "src.txt": ["src.txt"]}
 FACET_NAMES = {"région": spellings("région"), "a": ["a"], "a=b": ["a=b"]}
 FACET_VALUES = {"c": ["c", "C"], "b=c": ["b=c"], "long é": spellings(f"{LONG}é"), "long e": [f"{LONG}e"]}
 
@@ -44,6 +45,7 @@ class Known(NamedTuple):
     task_status: str | None
     valid_from: str
     valid_until: str | None
+    cites: list[str]
 
 
 def some(rng, names, most=2):
@@ -65,6 +67,7 @@ def put_one(shelf, rng, number):
         task_status=rng.choice(["todo", "doing"]) if memory_type == "task" else None,
         valid_from=DAYS[start],
         valid_until=rng.choice([None, None, *DAYS[start + 1 :]]),
+        cites=some(rng, FILES),
     )
     pairs = "".join(
         f"<dt>{rng.choice(FACET_NAMES[facet])}</dt><dd>{rng.choice(FACET_VALUES[value])}</dd>"
@@ -79,6 +82,7 @@ def put_one(shelf, rng, number):
         task_status=known.task_status,
         valid_from=known.valid_from,
         valid_until=known.valid_until,
+        cites=[rng.choice(FILES[file]) + rng.choice(["", ":3-4"]) for file in known.cites],
     )
     return known
 
@@ -99,6 +103,7 @@ def random_criteria(rng):
         "tags": some(rng, TAGS),
         "entity": rng.choice(list(ENTITIES)),
         "facets": {name: some(rng, FACET_VALUES, 3) for name in some(rng, FACET_NAMES)},
+        "about": rng.choice([*FILES, "src", "src/a"]),
         "para": rng.choice(["projects", "areas", "resources", "archive"]),
         "task_status": rng.choice(["todo", "doing"]),
         "include_archived": True,
@@ -136,6 +141,7 @@ def meets(record, criteria):
             for name, values in facets.items()
             if values
         ),
+        "about": lambda place: any(f"{file}/".startswith(f"{place}/") for file in record.cites),
         "para": lambda name: record.path.startswith(f"{name}/"),
         "task_status": lambda status: record.task_status == status,
         "as_of": lambda day: record.valid_from <= day < (record.valid_until or "9999"),
