@@ -101,6 +101,13 @@ async def test_another_project_is_not_judged(store, tmp_path):
     assert await places(store, other.top) == [("unknown", None)]
 
 
+async def test_a_copy_with_no_common_remote_or_commit_is_known_by_its_workspace_and_its_code(store, tmp_path):
+    await remember(store, CITE, "README.md", workspace="shop")
+    copy = Project.new(tmp_path / "copy", {"src/retry.py": EDITED})
+    copy.git("config", "memhtml.workspace", "shop")
+    assert await places(store, copy.top) == [("changed", CITE), ("gone", None)]
+
+
 @pytest.mark.parametrize("committed", [True, False])
 @pytest.mark.parametrize("cite", ["src/new.py:1-6", CITE])
 async def test_code_that_has_not_reached_this_branch_is_shown_as_such(store, project, committed, cite):

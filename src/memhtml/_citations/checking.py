@@ -44,6 +44,12 @@ class Judged(NamedTuple):
         )
 
 
+def _is_in_place(evidence: Evidence, finding: Finding) -> bool:
+    """Whether cited lines were surely found in their own file. A whole file, such as a licence, proves nothing."""
+    path, first, _ = evidence.place
+    return bool(first) and finding.path == path and finding.local
+
+
 def result_of(record: Record, cites: Iterable[CitationCheck]) -> RecordCheck:
     return RecordCheck(path=record.path, id=record.id, title=record.title, cites=tuple(cites))
 
@@ -111,13 +117,12 @@ class Checker:
             if self._is_ours(line) or not line.marks or self._is_filed_here(record)
         ]
         findings = self._findings(wanted)
+        # Several repositories may share a workspace. With no other sign, the code itself must show which this is.
+        shown = {line.marks for line, finding in findings.items() if _is_in_place(line, finding)}
 
         def judged(line: Evidence) -> Judged:
             finding = findings.get(line, _ELSEWHERE)
-            # Several repositories may share a workspace, so with no other sign only the code itself is proof.
-            is_proof = finding.path == line.place.path and finding.state == "holds"
-            is_like = finding.state == "changed" and finding.local and bool(line.place.first)
-            is_known = self._is_ours(line) or is_proof or is_like or finding.state == "unknown"
+            is_known = self._is_ours(line) or line.marks in shown or finding.state == "unknown"
             return Judged(line, finding if is_known else _ELSEWHERE)
 
         return [
