@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import Stemmer
@@ -13,6 +14,8 @@ VARIANT = 0.5
 
 MOST_TERMS = 64
 """How many terms of a query are looked for in passages."""
+
+_KEPT_WORDS = 8192
 
 
 class Mark(NamedTuple):
@@ -68,26 +71,33 @@ def _spelled(text: str, mark: Mark, literal: str, spelling: re.Pattern[str]) -> 
     return mark
 
 
+@lru_cache(_KEPT_WORDS)
+def _key(word: str) -> str:
+    # SQLite's stemmer leaves the shortest words alone too. A stemmer is cheap to make, and not safe to share.
+    return Stemmer.Stemmer("porter", 0).stemWord(word) if len(word) > 2 else word
+
+
+@lru_cache(_KEPT_WORDS)
+def _keys(word: str) -> tuple[str, ...]:
+    """The stems by which a word of a text is found."""
+    return tuple(map(_key, (fold(word), *camel_parts(word).split())))
+
+
 class _Words:
     """The words of one text, by their English stems."""
 
     def __init__(self, text: str) -> None:
-        self._stem = Stemmer.Stemmer("porter", 0).stemWord
         self._found = list(words_in(text))
         self._numbers: dict[str, list[int]] = {}
         for number, found in enumerate(self._found):
             self._numbers.setdefault(found[0], []).append(number)
         self._spellings: dict[str, set[str]] = {}
         for word in self._numbers:
-            for form in (fold(word), *camel_parts(word).split()):
-                self._spellings.setdefault(self._key(form), set()).add(word)
-
-    def _key(self, word: str) -> str:
-        # SQLite's stemmer leaves the shortest words alone too.
-        return self._stem(word) if len(word) > 2 else word
+            for key in _keys(word):
+                self._spellings.setdefault(key, set()).add(word)
 
     def places_of(self, phrase: str) -> Iterator[tuple[int, int]]:
-        first, *rest = (self._spellings.get(self._key(word), set()) for word in phrase.split())
+        first, *rest = (self._spellings.get(_key(word), set()) for word in phrase.split())
         if phrase.startswith(as_part("")):
             first, rest = first.intersection(*rest), []
         for number in (number for word in first for number in self._numbers[word]):
