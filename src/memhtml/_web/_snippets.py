@@ -1,5 +1,7 @@
 """The few lines of a hit's snippet that a list has room for, with the matches marked."""
 
+from html import escape
+
 from markupsafe import Markup
 
 from memhtml.search import Hit
@@ -26,6 +28,6 @@ def excerpt(hit: Hit) -> Markup:
     parts = ["…"] if position else []
     for start, end in matches:
         if position <= start and end <= limit:
-            parts += text[position:start], Markup("<mark>{}</mark>").format(text[start:end])
+            parts += escape(text[position:start]), f"<mark>{escape(text[start:end])}</mark>"
             position = end
-    return Markup().join([*parts, text[position:limit], "…" if text[limit:] else ""])
+    return Markup("".join([*parts, escape(text[position:limit]), "…" if text[limit:] else ""]))
