@@ -66,7 +66,7 @@ def match_in_version(data: bytes | None, path: str, evidence: Evidence) -> tuple
     return (source, match) if match else None
 
 
-_version = lru_cache(maxsize=16)(Source)
+_version = lru_cache(maxsize=32)(Source)
 
 
 def is_in_version(data: bytes | None, path: str, evidence: Evidence) -> bool:
@@ -93,6 +93,9 @@ class Finder:
         self._clues: set[int] = set()
         self._clues_by_file: dict[str, set[int]] = {}
         self._versions = lru_cache(maxsize=4)(self._versions_here)
+        self._committed = lru_cache(maxsize=256)(
+            lambda *file: tree.git.read([file], MAX_TEXT_BYTES).get(file)
+        )
         self._in_line = cache(lambda commit: tree.git.is_ancestor(commit, "HEAD"))
 
     def expect(self, evidence: Sequence[Evidence]) -> None:
@@ -192,9 +195,8 @@ class Finder:
         matches = sorted(
             self._matches(evidence, mark, base), key=lambda pair: (not pair[1].same, -pair[1].score)
         )
-        old = self._tree.git.read(((evidence.commit, path) for path, _ in matches), MAX_TEXT_BYTES)
         for path, match in matches:
-            before = match_in_version(old.get((evidence.commit, path)), path, evidence)
+            before = match_in_version(self._committed(evidence.commit, path), path, evidence)
             if not (before and (before[1].same or not match.same)):
                 return _found(path, match, local=match.same)
         return None

@@ -48,7 +48,7 @@ class Tree:
         self._inside = os.path.join(top, "")
         self._folders: dict[str, str] = {}
         self._stamps: dict[str, str] = {}
-        self.content = lru_cache(maxsize=64)(self._content)
+        self.content = lru_cache(maxsize=256)(self._content)
 
     @staticmethod
     def around(folder: Path | None) -> "Tree | None":
