@@ -27,7 +27,7 @@ def filled(tmp_path_factory):
         ({"memory_types": ["TASK"]}, {"memory_types": ["task"]}),
         ({"memory_types": "Task"}, {"memory_types": ["task"]}),
         ({"tags": "tag-b"}, {"tags": ["tag-b"]}),
-        ({"include_archived": 1, "facets": (), "workspace": ""}, {"include_archived": True}),
+        ({"include_archived": 1, "facets": (), "workspace": None}, {"include_archived": True}),
     ],
 )
 async def test_another_spelling_of_an_argument_gives_the_same_hits_and_no_rebuild(filled, options, expected):
