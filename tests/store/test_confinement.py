@@ -142,7 +142,11 @@ async def test_nothing_that_the_library_returns_names_what_is_outside(store):
         ok(await bob.blockers([CHORE])),
     ]
     assert len(records) == 3 and not TRACES.search(repr(seen))
-    assert [event.kind for event in ok(await bob.history(MOVED))] == ["written"]
+    for path in (MINE, MOVED):
+        assert [event.kind for event in ok(await bob.history(path))] == ["written"]
+    ok(await bob.update(MINE, importance=9))
+    ok(await bob.link(MINE, "supports", MOVED))
+    assert [event.kind for event in ok(await bob.history(MINE))] == ["written", "updated", "edited"]
     for refused in (bob.log(), bob.undo("HEAD"), bob.purge(MINE), bob.doctor(), bob.index.status()):
         assert isinstance(failed(await refused), StoreConfined)
 

@@ -54,7 +54,9 @@ class Review(Base):
 
         with Do[ReadFailure]() as fx:
             return IOSuccess(
-                await self._find(fx, path, lambda view, path: history(fx, self.root, view, path))
+                await self._find(
+                    fx, path, lambda view, path: history(fx, self.root, view, path, self._branch.inside)
+                )
             )
         return IOFailure(fx.failure)
 

@@ -11,6 +11,7 @@ import attrs
 from memhtml._core.git.history.log import Entry
 from memhtml._core.git.history.queries import Step, changes_in
 from memhtml._core.git.process import GitFx
+from memhtml._core.head.confinement import Confinement
 from memhtml._core.lineage.deeds import Deed, EventKind
 from memhtml._core.lineage.files import parsed
 from memhtml._core.lineage.tracer import Tracer
@@ -46,11 +47,25 @@ class HistoryEvent:
     diff: str | None = None
 
 
-def history(fx: GitFx, root: Path, view: HeadView, target: str) -> tuple[HistoryEvent, ...]:
+def history(
+    fx: GitFx, root: Path, view: HeadView, target: str, inside: Confinement | None
+) -> tuple[HistoryEvent, ...]:
     """The events of `Store.history`. It runs git, so use it in a worker thread."""
     life = list(Tracer(fx, root, view).life(target))
+    if inside:
+        life = list(_visible(life, inside))
     diffs = dict(_diffs(fx, root, life))
     return tuple(_event(deed, entry, diffs.get((deed.sha, deed.record.path))) for deed, entry in life)
+
+
+def _visible(life: Sequence[tuple[Deed, Entry]], inside: Confinement) -> Iterator[tuple[Deed, Entry]]:
+    """The life without the edits that a confined caller cannot see, such as a new edge that leads out."""
+    latest: dict[str, str] = {}
+    for deed, entry in life:
+        shown = inside.shown(deed.record).html
+        if deed.kind != "edited" or latest.get(deed.record.path) != shown:
+            yield deed, entry
+        latest[deed.record.path] = shown
 
 
 def _diffs(
