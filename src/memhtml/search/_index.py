@@ -174,14 +174,14 @@ class SearchIndex:
             query = scrub(query)
 
             async def search(request: _Request) -> SearchAnswer:
-                head = request.head
-                was_complete = self._matrix is not None and self._matrix.complete_at == head.sha
-                meaning = await self._meaning_or_reason(request, query)
                 asked = request if rerank else request._replace(reranker=None)
-                answer = await self._answer(asked, query, scope, limit, meaning)
-                # Vectors are missing that the last search had, so the caches were deleted: embed them again.
-                lost = was_complete and isinstance(meaning, Meaning) and answer.vector_coverage < 1
-                return await search(request) if lost else answer
+                while True:
+                    was_complete = self._matrix is not None and self._matrix.complete_at == request.head.sha
+                    meaning = await self._meaning_or_reason(request, query)
+                    answer = await self._answer(asked, query, scope, limit, meaning)
+                    # If vectors are missing that the last search had, the caches were deleted: embed them again.
+                    if not (was_complete and isinstance(meaning, Meaning) and answer.vector_coverage < 1):
+                        return answer
 
             found = await self._at_tip(fx, search, progress)
             return IOSuccess(_shown(found, self._inside) if self._inside else found)

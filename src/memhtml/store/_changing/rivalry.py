@@ -1,5 +1,6 @@
 """Keep two active answers to one question in conflict, when a record comes back or is superseded."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -34,7 +35,9 @@ class Rivalry:
     """The conflicts that the changes of one plan open. ``root`` is the working tree."""
 
     def __init__(self, root: Path, plan: Overlay) -> None:
-        self._root, self._plan = root, plan
+        self._root = root
+        # The plan holds this object. A cycle would keep its view's descriptor open until the next collection.
+        self._plan: Overlay = weakref.proxy(plan)
         self._readers: tuple[Tracer, Versions] | None = None
         self._opened: dict[Item, list[Item]] = defaultdict(list)
         self._returned: dict[str, list[Record]] = defaultdict(list)  # by `subject_key`
