@@ -44,6 +44,7 @@ async def prepare(folder):
     """Both clones have the record, an unsynced change and an open session, and the remote is ahead of a."""
     remote, a = new_remote(folder / "remote.git", "-b", "main", "--template="), await new_store(folder / "a")
     git(a.root, "remote", "add", "origin", "../remote.git")
+    git(a.root, "config", "memhtml.secrets", "warn")
     await write(a, "Note", path=NOTE), await leak(a), ok(await a.link(NOTE, "supports", SECRET))
     await read(a, SECRET), ok(await a.sync())
     b = clone(remote, folder / "b")

@@ -102,6 +102,10 @@ def test_every_meta_has_its_field():
         "id": None,
         "replaces": None,
         "former_ids": (),
+        "pinned": None,
+        "cites": (),
+        "evidence": (),
+        "kept": (),
         "warnings": (),
         "html": html,
     }

@@ -9,7 +9,7 @@ from memhtml._core.lineage import trails as _trails
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound
 from memhtml.record import Edge
-from memhtml.store import _store
+from memhtml.store._methods import base
 from tests.store.facts import commit_by_hand, edges, fact, write
 from tests.support import assert_clean, failed, git, ok
 
@@ -44,7 +44,7 @@ async def test_a_record_is_followed_through_a_merge(store):
 
 
 async def test_explaining_a_missing_path_reads_only_recent_commits(store, monkeypatch):
-    monkeypatch.setattr(_store, "_RECENT", 1)
+    monkeypatch.setattr(base, "_RECENT", 1)
     path = await write(store)
     to = ok(await store.move(path, "projects/x/")).to
     assert failed(await store.read(path)).moved_to == to

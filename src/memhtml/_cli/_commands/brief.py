@@ -19,7 +19,9 @@ from memhtml.store import Store
 @click.option(
     "--sync", is_flag=True, help="With --hook, first wait a moment for a sync with the store's remote."
 )
-@click.option("--client", type=click.Choice(CLIENTS), help="With --hook, the client that runs it.")
+@click.option(
+    "--client", type=click.Choice(CLIENTS, case_sensitive=False), help="With --hook, the client that runs it."
+)
 async def brief(
     fx: Fx, call: Invocation, request: operation.Brief, *, hook: bool, sync: bool, client: str | None
 ) -> Reply:

@@ -62,7 +62,9 @@ def require_mcp(fx: Fx) -> None:
 )
 @click.option("--project", metavar="DIR", help="Work in this folder, wherever the client starts the server.")
 @click.option(
-    "--client", type=click.Choice(CLIENTS), help="Note for `doctor` that this client called a tool."
+    "--client",
+    type=click.Choice(CLIENTS, case_sensitive=False),
+    help="Note for `doctor` that this client called a tool.",
 )
 async def mcp(
     fx: Fx,

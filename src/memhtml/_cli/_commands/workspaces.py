@@ -17,7 +17,7 @@ workspace = group(
 
 @command("list", workspace, waits=False)
 async def list_workspaces(fx: Fx, call: Invocation) -> Reply:
-    """Show each workspace, with its numbers of records and the projects that use it.
+    """Show each workspace, its size and its projects.
 
     A star marks that of the current project.
 
