@@ -1,8 +1,11 @@
 """`doctor` finds the facts that release 1.1 archived whole when two clones had settled a conflict both ways."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from memhtml.record import add_link, remove_link
+from memhtml.testing import Clock
 from tests.store.facts import commit_by_hand, fact, write
 from tests.store.review.test_returns import HTTP, NEW, NEWER, OLD, TLS, disputed, pairs, strip_ids
 from tests.support import cli, ok
@@ -40,9 +43,10 @@ async def test_a_fact_that_someone_brought_back_is_left_alone(store, how):
 
 
 async def test_choices_that_were_made_in_turn_are_not_crossed(store):
-    first = ok(await store.correct(await write(store, "Rule", OLD), fact("Second", NEW)))
-    last = ok(await store.correct(first.path, fact("Third", NEWER))).path
-    back = ok(await store.restore(first.archived_path)).to
-    ok(await store.settle(back, last))
-    html = (store.root / ok(await store.archive(back)).to).read_text()
+    with Clock(datetime(2030, 6, 1, tzinfo=UTC)):  # all in one second, so that only history shows the order
+        first = ok(await store.correct(await write(store, "Rule", OLD), fact("Second", NEW)))
+        last = ok(await store.correct(first.path, fact("Third", NEWER))).path
+        back = ok(await store.restore(first.archived_path)).to
+        ok(await store.settle(back, last))
+        html = (store.root / ok(await store.archive(back)).to).read_text()
     assert "supersedes" in html and ok(await store.doctor()).healthy

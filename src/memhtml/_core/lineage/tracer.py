@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.format.model import Edge, Record
-from memhtml._core.format.paths import href_to_path, is_usable_path
+from memhtml._core.format.paths import href_to_path, is_archived_path, is_usable_path
 from memhtml._core.format.vocabulary import passes_to_correction
 from memhtml._core.git.history.log import Entry, entries_named
 from memhtml._core.git.history.queries import Step, changes_in
@@ -203,6 +203,11 @@ class Tracer:
         sha, targets = self._targets_of(archived)
         meant = [(edge, targets.get(href_to_path(edge.href))) for edge in edges]
         return [Aim(edge, was, was and self.at_tip(was, sha)) for edge, was in meant]
+
+    def has_returned(self, target: Record, holder: Record) -> bool:
+        """Whether the archived ``target``, as an `Aim` of ``holder`` has it, has been active at any time since."""
+        [trail] = self._follower(self._targets_of(holder)[0]).onward([Stay.of(target)])
+        return not all(is_archived_path(stay.path) for stay in trail)
 
     def edges_now(self, archived: Record) -> list[Edge]:
         """The edges that an archived record would have today if it had stayed active."""

@@ -142,7 +142,10 @@ class Versions:
                 path: {
                     aim.now.path
                     for aim in self._tracer.aims(by_path[path], "supersedes")
-                    if aim.was and aim.now and aim.retired and aim.was.archived_at == aim.now.archived_at
+                    if aim.was
+                    and aim.now
+                    and aim.retired
+                    and not self._tracer.has_returned(aim.was, by_path[path])
                 }
                 for path in ring
             }
