@@ -266,7 +266,7 @@ class Clone:
 
         async def pull(tip):
             joined = await Joiner(fx, root, tip.git, "merge").join(tip.sha, world.shared_tip or tip.sha)
-            assert not joined.conflicts
+            assert not joined.conflicts, joined.conflicts
             if joined.sha != tip.sha:
                 await tip.move_to(joined.sha)
             return joined.sha

@@ -1,13 +1,17 @@
 """What was decided on one clone stays decided after a sync, or becomes a conflict if the other decided otherwise."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from memhtml import Store
 from memhtml.effect import run
+from memhtml.testing import Clock
 from tests.store.facts import edges, fact, write
 from tests.store.review.test_returns import disputed, pairs, strip_ids
-from tests.support import ok
+from tests.support import git, ok
 from tests.sync import soak
-from tests.sync.pairs import LIMIT, NOTE, live
+from tests.sync.pairs import LIMIT, NOTE, Pair, live
 
 THREE, FIVE, SEVEN = (f"The retry limit is {limit}." for limit in (3, 5, 7))
 OTHERS = {THREE, "Note holds."}
@@ -60,6 +64,48 @@ async def test_a_choice_stands_against_the_correction_of_the_other_sides_choice(
     await correct(pair.b, rival, "Give up at once.")
     await pair.meet()
     assert await disputed(pair.b) == pairs((THREE, "Give up at once."))
+
+
+async def test_a_record_that_lost_to_one_of_two_crossed_choices_stays_superseded(pair):
+    five, seven = await write(pair.a, "Five", FIVE), await write(pair.a, "Seven", SEVEN)
+    await share(pair)
+    ok(await pair.a.settle(five, seven)), ok(await pair.a.settle(LIMIT, five))
+    ok(await pair.b.settle(five, LIMIT))
+    await pair.meet()
+    assert set(await live(pair.b)) == OTHERS | {FIVE}
+    assert await disputed(pair.b) == pairs((THREE, FIVE))
+
+
+async def test_a_text_that_was_written_again_does_not_settle_the_conflict_of_its_restored_record(pair):
+    done = ok(await pair.a.correct(LIMIT, fact("Second", "Fire slowly.")))
+    await share(pair)
+    ok(await pair.a.restore(done.archived_path))
+    await write(pair.b, "Again", THREE), await correct(pair.b, done.path, "Ask Ana.")
+    await pair.meet()
+    assert await disputed(pair.b) == pairs((THREE, "Ask Ana."))
+
+
+@pytest.mark.parametrize("then", ["correct", "link", "restore"])
+async def test_a_record_that_a_merge_folded_into_a_restored_one_was_not_deleted(pair, tmp_path, then):
+    a, b, remote = pair
+    with Clock(datetime.now(UTC) + timedelta(days=1)):
+        slot = ok(await a.archive(LIMIT)).to
+        await share(pair)
+        again = await write(a, "Again", THREE)
+        ok(await a.sync())
+        git(tmp_path, "clone", "-q", str(remote), "third")
+        third = Store(tmp_path / "third")
+        ok(await b.restore(slot)), ok(await b.sync())
+        if then == "link":
+            ok(await third.link(NOTE, "supports", again))
+        else:
+            await correct(third, again, "Ask Ana.")
+        if then == "restore":
+            ok(await third.restore(slot))
+        await Pair(b, third, remote).meet()
+    expected = {"correct": {"Ask Ana."}, "link": {THREE}, "restore": {THREE, "Ask Ana."}}[then]
+    assert set(await live(third)) == expected | {"Note holds."}
+    assert await edges(third, NOTE) == ([("supports", LIMIT)] if then == "link" else [])
 
 
 async def test_choices_that_one_side_made_in_turn_are_not_crossed(pair):

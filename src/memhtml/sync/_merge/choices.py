@@ -37,7 +37,8 @@ def crossed(choices: Iterable[Choice]) -> dict[Life, list[Life]]:
     """The records that one side retired and that must stay, each with those that were chosen over it.
 
     One stays if the other side has it active, and either the choices go round in a ring through it, or they would
-    leave no version of a fact of which each side has one.
+    leave no version of a fact of which each side has one. One that lost to a record of a ring, and is no part of it,
+    stays retired: that choice can hold.
     """
     losers, winners = defaultdict[Life, list[Life]](list), defaultdict[Life, list[Life]](list)
     beaten = defaultdict[Life, list[Life]](list)  # by each record, on a side that still has it active
@@ -54,13 +55,15 @@ def crossed(choices: Iterable[Choice]) -> dict[Life, list[Life]]:
         group = spread([first], lambda life: (*losers[life], *winners[life]))
         seen.update(group)
         wanted = [life for life in group if life.archived and life.active_on]
+        ring = [life for life in wanted if life in spread(beaten[life], losers.__getitem__)]
         if (
             all(life.archived for life in group)
             and len({side for life in wanted for side in life.active_on}) == 2
         ):
-            staying += wanted
+            settled = set(spread(ring, losers.__getitem__)) - set(spread(ring, winners.__getitem__))
+            staying += (life for life in wanted if life not in settled)
         else:
-            staying += (life for life in wanted if life in spread(beaten[life], losers.__getitem__))
+            staying += ring
     return {life: spread(winners[life], winners.__getitem__) for life in staying}
 
 
@@ -153,8 +156,10 @@ class Families:
     def _active_on(self, node: Node, side: int) -> Record | None:
         if isinstance(node, Record):
             return None if node.archived else node
-        copies = (life.sides[side] for life in (node, self._dropped.get(node)) if life)
-        return next((version.record for version in copies if version and not version.archived), None)
+        lives = filter(None, (node, self._dropped.get(node)))
+        copies = [version for life in lives if (version := life.sides[side])]
+        # A side that retired the record and wrote its text again has not chosen to keep that record.
+        return copies[0].record if copies and not any(copy.archived for copy in copies) else None
 
 
 def _article(node: Node) -> Record:

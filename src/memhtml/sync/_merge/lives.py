@@ -8,6 +8,7 @@ import attrs
 from memhtml._core.format.paths import is_archived_path, workspace_of
 from memhtml._core.git.objects import Blob, Change
 from memhtml._core.lineage.files import Records
+from memhtml._core.lineage.ids import id_of
 from memhtml._core.lineage.pairing import same_records
 from memhtml._core.lineage.trails import Follower, fates
 from memhtml.record import Record
@@ -154,7 +155,31 @@ def trace(changes: Sequence[Sequence[Change]], records: Records, followers: Sequ
         for path, base in before.items():
             old.setdefault(path, Life(base, [base, base])).sides[side] = became.get(path)
         added.append(list(after.values()))
+    for side in (0, 1):
+        _follow_folds(list(old.values()), side)
     return [*old.values(), *_new_lives(*added)]
+
+
+def _follow_folds(lives: Sequence[Life], side: int) -> None:
+    """Account for the records of the base that a merge on ``side`` folded into another of the base. None was deleted.
+
+    If the other was in the archive, and the other side left it there, the folded record is the one that lives on.
+    Otherwise one that the other side changed stays, as if that side had added it.
+    """
+    keepers = {
+        former: life
+        for life in lives
+        if (version := life.sides[side])
+        for former in version.record.former_ids
+    }
+    for life in lives:
+        if not life.base or life.sides[side] or not (keeper := keepers.pop(id_of(life.base.record), None)):
+            continue
+        is_left_archived = keeper.base and keeper.base.archived and keeper.sides[1 - side] == keeper.base
+        if is_left_archived and life.sides[1 - side]:
+            life.sides[side], keeper.sides[side] = keeper.sides[side], None
+        elif life.sides[1 - side] not in (None, life.base):
+            life.base = None
 
 
 def _versions(files: Sequence[tuple[str, Blob | None]], records: Records) -> dict[str, Version]:
