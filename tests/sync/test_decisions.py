@@ -180,6 +180,15 @@ async def test_a_restored_version_conflicts_with_the_other_sides_correction(pair
     assert await disputed(pair.b) == pairs((THREE, "Never retry."))
 
 
+async def test_an_undo_after_a_sync_reopens_what_the_other_side_superseded_too(pair):
+    await correct(pair.a, LIMIT, "Ask Ana.")
+    done = ok(await pair.b.correct(LIMIT, fact("Five", FIVE)))
+    await pair.meet()
+    ok(await pair.b.undo(done.commit_sha))
+    assert await disputed(pair.b) == pairs((THREE, "Ask Ana."))
+    assert all(edge.rel != "supersedes" for edge in (await live(pair.b))["Ask Ana."].links)
+
+
 async def test_two_versions_that_were_both_kept_stay_settled_while_each_side_corrects_one(pair):
     done = ok(await pair.a.correct(LIMIT, fact("Second", "Fire slowly.")))
     ok(await pair.a.restore(done.archived_path)), ok(await pair.a.settle(LIMIT, done.path, keep_both=True))

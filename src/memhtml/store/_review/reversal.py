@@ -233,14 +233,18 @@ class Reversal:
             return RecordEdit(life.before).with_edges(
                 edge for edge in edit.edges if disputed or _is_chosen(edge)
             )
-        for edge in [edge for edge in edit.edges if edge.rel == "supersedes" and edge.href in self._revived]:
+        self._overturn(edit, now, edit.edges)
+        edit.stamp_archived(instant(self._now))
+        edit.values["updated"] = instant(self._now)
+        return edit
+
+    def _overturn(self, edit: RecordEdit, now: Record, edges: Iterable[Edge]) -> None:
+        """Remove those of these edges which say that a record that comes back was retired in favour of this one."""
+        for edge in [edge for edge in edges if edge.rel == "supersedes" and edge.href in self._revived]:
             del edit.edges[edge]
             # That edge may be all that shows the two to be versions of one fact.
             if (old := self._revived[edge.href]) and is_unnoted_correction(now, old) and has_room_for_id(old):
                 edit.values[REPLACES] = gained_id(self._view, old)
-        edit.stamp_archived(instant(self._now))
-        edit.values["updated"] = instant(self._now)
-        return edit
 
     def _reverted(self, life: _Life, before: Record, after: Record, now: Record) -> RecordEdit:
         """The record as it is now, with each value, label and edge that the commit changed put back."""
@@ -253,6 +257,7 @@ class Reversal:
         edit.edges = {edge: None for edge in old.edges if edge in edges or edge not in new.edges}
         later = [edge for edge in edges if edge not in new.edges]
         edit.edges |= dict.fromkeys(later)
+        self._overturn(edit, now, later)
         labels = {label: None for label in old.labels if label in edit.labels or label not in new.labels}
         gone = new.edges.keys() - old.edges.keys() - edges.keys()
         is_built_on = any(edge.href in self._retired and _is_chosen(edge) for edge in later)
@@ -282,6 +287,7 @@ class Reversal:
         for record in filter(None, map(self._view.get, {holder for holder, _ in later})):
             edit = RecordEdit(record)
             edit.edges = _aimed(record.links, self._moves)
+            self._overturn(edit, record, edit.edges)
             self._put(record.path, edit, record)
 
     def _put(self, path: str, edit: RecordEdit, now: Record | None) -> None:
