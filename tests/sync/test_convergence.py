@@ -116,6 +116,8 @@ async def test_three_clones_converge_on_every_record_and_the_true_totals(pair, t
     records = list(ok(await pair.a.head()).records())
     for old, new in sorted(truth.edited, key=lambda pair: int(pair[1].split()[1])):
         truth.written.remove(old)
+        for counts in (truth.accesses, truth.ratings):  # they follow an edited text
+            counts[new] += counts.pop(old, 0)
         if old in truth.retired:
             truth.retired.add(new)
     assert truth.written <= {record.text for record in records} <= truth.written | FIRST
