@@ -189,6 +189,19 @@ async def test_an_undo_after_a_sync_reopens_what_the_other_side_superseded_too(p
     assert all(edge.rel != "supersedes" for edge in (await live(pair.b))["Ask Ana."].links)
 
 
+async def test_a_correction_takes_over_a_conflict_with_a_version_whose_predecessor_is_back(pair):
+    store = pair.a
+    first = ok(await store.correct(LIMIT, fact("Second", "Fire slowly.")))
+    strip_ids(store)
+    third = await correct(store, first.path, "Ask Ana.")
+    slot = ok(await store.correct(third, fact("Fourth", "Never retry."))).archived_path
+    ok(await store.restore(first.archived_path)), ok(await store.restore(slot))
+    await correct(store, LIMIT, FIVE)
+    assert await disputed(store) == pairs(
+        (FIVE, "Ask Ana."), (FIVE, "Never retry."), ("Ask Ana.", "Never retry.")
+    )
+
+
 async def test_two_versions_that_were_both_kept_stay_settled_while_each_side_corrects_one(pair):
     done = ok(await pair.a.correct(LIMIT, fact("Second", "Fire slowly.")))
     ok(await pair.a.restore(done.archived_path)), ok(await pair.a.settle(LIMIT, done.path, keep_both=True))

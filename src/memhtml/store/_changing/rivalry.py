@@ -112,7 +112,7 @@ class Rivalry:
 
     def _comes_from(self, later: Item, earlier: Item) -> bool:
         record = self._plan.view.get(later.origin)
-        if not record or all(edge.rel != "supersedes" for edge in record.links):
+        if not record or not (record.replaces or any(edge.rel == "supersedes" for edge in record.links)):
             return False
         family = self.trace(lambda _, versions: versions.of(record)) or ()
         return any(version.path == earlier.origin for version in family)
