@@ -1,5 +1,6 @@
 """The few lines of a hit's snippet that a list has room for, with the matches marked."""
 
+from bisect import bisect_left
 from html import escape
 
 from markupsafe import Markup
@@ -15,12 +16,13 @@ _LONGEST = 320
 def excerpt(hit: Hit) -> Markup:
     """The snippet as plain text, from just before the place where most of the query's words match."""
     text, matches = hit.snippet, hit.matches
+    starts = [start for start, _ in matches]
+    words = [text[start:end].casefold() for start, end in matches]
 
-    def words_seen(match: tuple[int, int]) -> int:
-        near = (span for span in matches if match[0] <= span[0] < match[0] + _SURELY_SEEN)
-        return len({text[start:end].casefold() for start, end in near})
+    def words_seen(number: int) -> int:
+        return len(set(words[number : bisect_left(starts, starts[number] + _SURELY_SEEN)]))
 
-    first, _ = max(matches, key=words_seen, default=(0, 0))
+    first = starts[max(range(len(starts)), key=words_seen)] if starts else 0
     position = text.rfind("\n", 0, first) + 1
     if first - position > _BEFORE:
         position = text.find(" ", first - _BEFORE, first) + 1 or first
