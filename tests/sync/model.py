@@ -12,6 +12,7 @@ class Event(NamedTuple):
 
     ``wrote``, ``revived`` (by someone who knew that it was archived) and ``retired`` have only a ``text``.
     ``corrected``, ``outvoted`` and ``withdrawn`` (by an undo) retire ``text`` in favour of ``other``.
+    ``annulled`` is the undo of the choice that retired ``text`` in favour of ``other``.
     ``linked``, ``unlinked`` and ``reconciled`` (both were kept) are about the two.
     ``edited`` put the step ``text`` in a runbook, in place of the step ``other`` if there is one.
     """
@@ -115,12 +116,21 @@ class Verdict:
         ]
         for text in self.active:
             lasting = [event for event in plain if event.kind == "corrected" or self.still_lost(event)]
-            versions = family(text, lasting)
+            # A vote that was undone leaves its two records in conflict, but chains neither to the other's versions.
+            undone = [event for event in lasting if self.was_annulled(event)]
+            versions = family(text, [event for event in lasting if event not in undone])
+            versions.update(*({vote.text, vote.other} for vote in undone if text in (vote.text, vote.other)))
             if not any(
                 {event.text, event.other} <= family(text, self.choices) for event in self.of("reconciled")
             ):
                 for other in versions & self.active.keys() - {text}:
                     assert {text, other} in self.conflicts, f"{text!r} and {other!r} are not in conflict"
+
+    def was_annulled(self, event):
+        return event.kind == "outvoted" and any(
+            (undo.text, undo.other) == (event.text, event.other) and event.number in undo.past
+            for undo in self.of("annulled")
+        )
 
     def still_lost(self, event):
         """Whether the loser of a vote has not come back, or nothing has been decided since it did."""

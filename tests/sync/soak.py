@@ -251,6 +251,9 @@ class Clone:
         ]
         for holder, rel, target in sorted(was - now) if texts[0] == texts[1] else ():
             self.note("unlinked" if rel == "supports" else "reconciled", holder, target)
+        for holder, rel, target in sorted(was - now):
+            if rel == "supersedes" and target in texts[1] - texts[0]:
+                self.note("annulled", target, holder)
         for holder, rel, target in sorted(now - was):
             if rel == "supersedes" and target in texts[0] - texts[1]:
                 self.note("outvoted", target, holder)

@@ -180,6 +180,34 @@ async def test_a_restored_version_conflicts_with_the_other_sides_correction(pair
     assert await disputed(pair.b) == pairs((THREE, "Never retry."))
 
 
+@pytest.mark.parametrize("older", ["correction of the limit", "correction of the note", "plain write"])
+@pytest.mark.parametrize("then", ["sync", "correct"])
+async def test_a_restored_record_stays_a_version_of_a_text_that_both_sides_came_to(pair, older, then):
+    a, b, _ = pair
+    with Clock(datetime.now(UTC) + timedelta(days=1 if older == "correction of the note" else 2)):
+        slot = ok(await b.correct(NOTE, fact("Same", "Fire slowly."))).archived_path
+    with Clock(datetime.now(UTC) + timedelta(days=1, hours=1)):
+        await (
+            write(a, "Next", "Fire slowly.") if older == "plain write" else correct(a, LIMIT, "Fire slowly.")
+        )
+    with Clock(datetime.now(UTC) + timedelta(days=3)):
+        await pair.meet(), await share(pair)
+        same = (await live(b))["Fire slowly."].path
+        ok(await a.restore(slot))
+        if then == "sync":
+            await correct(b, same, "Ask Ana.")
+        else:
+            await correct(a, same, "Ask Ana.")
+        await pair.meet(), await share(pair)
+        assert await disputed(b) == pairs(("Note holds.", "Ask Ana."))
+        (
+            await correct(a, NOTE, "Never retry."),
+            await correct(b, (await live(b))["Ask Ana."].path, "Keep lids."),
+        )
+        await pair.meet()
+    assert await disputed(b) == pairs(("Never retry.", "Keep lids."))
+
+
 async def test_an_undo_after_a_sync_reopens_what_the_other_side_superseded_too(pair):
     await correct(pair.a, LIMIT, "Ask Ana.")
     done = ok(await pair.b.correct(LIMIT, fact("Five", FIVE)))

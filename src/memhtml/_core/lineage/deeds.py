@@ -99,6 +99,17 @@ class Past:
                 found.setdefault(records[index].path, deed.sha)
         return found
 
+    def corrected_ids(self, records: Sequence[Record]) -> list[list[str]]:
+        """For each record of the tip, the ids of those that it corrected, or that a copy folded into it did.
+
+        A file names only one. So for a correction that has taken in a copy, the others are read from history.
+        """
+        found = [{record.replaces} for record in records]
+        folded = [at for at, record in enumerate(records) if record.replaces and record.former_ids]
+        for index, deed in self._numbered_deeds([records[at] for at in folded]) if folded else ():
+            found[folded[index]].add(deed.record.replaces)
+        return [sorted(filter(None, ids)) for ids in found]
+
     def _numbered_deeds(self, starts: Sequence[Record | Removal]) -> Iterator[tuple[int, Deed]]:
         """`deeds`, each with its record's index in ``starts``.
 

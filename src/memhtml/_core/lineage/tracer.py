@@ -242,6 +242,10 @@ class Tracer:
         pairs = ((self.at_tip(was, sha), was) for was in records_in(self._reader.fx, self._root, sha, paths))
         return {now.path: was for now, was in pairs if now and now.path in wanted}
 
+    def corrected_ids(self, record: Record) -> list[str]:
+        """`Past.corrected_ids` of one record of the tip."""
+        return self._past.corrected_ids([record])[0]
+
     def first_written(self, copies: Sequence[Record]) -> Record:
         """Of the files that share an id, the one from which the others were copied."""
         positions = {sha: position for position, sha in enumerate(self._past.commits)}

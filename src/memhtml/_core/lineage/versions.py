@@ -62,7 +62,10 @@ class Versions:
 
     def earlier(self, record: Record) -> list[Record]:
         """The records that this one superseded or corrected, even if they have been restored since."""
-        return [*self.superseded(record), *(holders(self._view, record.replaces) if record.replaces else ())]
+        corrected = (
+            old for known in self._tracer.corrected_ids(record) for old in holders(self._view, known)
+        )
+        return [*self.superseded(record), *corrected]
 
     def later(self, record: Record) -> list[Record]:
         return [*self.superseders(record), *self._corrections(record)]

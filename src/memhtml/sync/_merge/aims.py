@@ -33,7 +33,13 @@ class Surroundings:
         self, reader: Reader, view: HeadView, commits: Sequence[str | None], is_changed: Callable[[str], bool]
     ) -> None:
         self.view, self.tracer = view, Tracer(reader.fx, reader.root, view)
-        self._reader, self._commits, self._is_changed = reader, commits, is_changed
+        self._reader, self._is_changed = reader, is_changed
+        self._pasts = [Past(reader, commit) if commit else None for commit in commits]
+
+    def corrected_ids(self, side: int, records: Sequence[Record]) -> list[list[str]]:
+        """`Past.corrected_ids` of records of one side, or of the base."""
+        past = self._pasts[side]
+        return past.corrected_ids(records) if past else []
 
     def unchanged(self, path: str) -> Record | None:
         """The record at a path that neither side changed."""
@@ -43,8 +49,8 @@ class Surroundings:
         self, side: int, archived: Sequence[Record]
     ) -> dict[tuple[str, str], tuple[Record, str]]:
         """By holder and path, the record that a path meant when the holder was archived, and a commit that has it."""
-        commit = self._commits[side]
-        written = Past(self._reader, commit).last_written(archived) if commit else {}
+        past = self._pasts[side]
+        written = past.last_written(archived) if past else {}
         asked: dict[str, set[str]] = {}
         for holder in archived:
             asked.setdefault(written[holder.path], set()).update(_paths_in(holder))

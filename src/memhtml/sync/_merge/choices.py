@@ -87,10 +87,11 @@ class Families:
         for side, winner, loser, is_new in choices_in(supersessions):
             if is_new:
                 self._losers[side, self._kept(winner)].append(self._kept(loser))
-        for life in lives:
-            for side, version in life.everywhere:
-                if version.record.replaces:
-                    self._relate(side, life, aims.with_id(version.record.replaces))
+        for side in (0, 1, BASE):
+            held = {life: version.record for life in lives for at, version in life.everywhere if at == side}
+            for life, ids in zip(held, around.corrected_ids(side, list(held.values())), strict=True):
+                for known in ids:
+                    self._relate(side, life, aims.with_id(known))
         self._add_unchanged(lives)
 
     def _kept(self, node: Node) -> Node:

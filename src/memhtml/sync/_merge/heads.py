@@ -5,7 +5,7 @@ from typing import TypeAlias, TypeVar
 
 from memhtml._core.format.editors import set_data
 from memhtml._core.format.fields import BY_KEY, DATA_FIELDS, META_FIELDS, UPDATABLE
-from memhtml._core.lineage.ids import FORMER_ID, ID, former_ids, id_of
+from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, former_ids, id_of
 from memhtml._core.planning.corrections import keeps_edge
 from memhtml._core.planning.edits import RecordEdit, with_value
 from memhtml.record import RELS, Edge, Record, remove_link, remove_meta
@@ -72,6 +72,11 @@ def identify(head: RecordEdit, life: Life, twin: Life | None = None) -> None:
     known += (id_of(version.record) for version in twin.versions) if twin else ()
     head.labels = {label: None for label in head.labels if label[0] != FORMER_ID}
     head.labels |= {(FORMER_ID, former): None for former in former_ids(kept, known)}
+    # A record that takes in a correction is one too.
+    copies = [*records, *(version.record for version in (twin.versions if twin else ()))]
+    folded = {copy.replaces for copy in copies if copy.replaces and id_of(copy) != kept} - {kept, *known}
+    if folded and not head.all_values().get(REPLACES):
+        head.values[REPLACES] = min(folded)
 
 
 def add_to(head: RecordEdit, labels: Iterable[tuple[str, str]], edges: Iterable[Edge], path: str) -> None:
