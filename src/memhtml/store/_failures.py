@@ -130,7 +130,7 @@ class BatchRejected(TaggedFailure):
 
 @final
 class BareRepository(Explained):
-    """The folder is a bare git repository, and a store needs a working tree."""
+    """The folder is a bare git repository that holds no store, and `init` was not asked for a bare one."""
 
     __slots__ = ()
     tag: ClassVar[str] = "store.bare"

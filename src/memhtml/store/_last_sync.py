@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import final
@@ -11,7 +10,7 @@ from typing import final
 import attrs
 
 from memhtml._core.git.private import private_path
-from memhtml._core.git.process import attempt
+from memhtml._core.git.process import attempt, is_repository
 from memhtml._core.git.remote import upstream_of
 from memhtml._core.os.clock import instant
 from memhtml._core.os.files import ignored_directory, write_atomically
@@ -75,7 +74,7 @@ def _keep_address(root: Path, remote: str) -> None:
 
 def keep_result(root: Path, outcome: TaggedFailure | str) -> None:
     """Note that a sync has just failed like this, or has worked with the remote of this name."""
-    if not os.path.lexists(root / ".git"):
+    if not is_repository(root):
         return
     now, before = instant(), last_sync(root)
     result: tuple[str, str | None, str | None] = now, now, None

@@ -22,8 +22,12 @@ _PURGE_ADVICE = (
 _CROWDED, _CROWDED_WITH_TASKS = 20, 10
 
 
-async def init(fx: Fx, store: Store) -> Answer[Initialized]:
-    return answer("repo.init", await fx(store.init()))
+class Init(NamedTuple):
+    bare: Annotated[bool, Flag("Make a store with no working tree, as for a server.")] = False
+
+
+async def init(fx: Fx, store: Store, request: Init) -> Answer[Initialized]:
+    return answer("repo.init", await fx(store.init(bare=request.bare)))
 
 
 @tool("memory_status", "reads")

@@ -38,14 +38,15 @@ _RESOLUTIONS = {
 
 
 @command("init")
-async def init(fx: Fx, call: Invocation) -> Reply:
+async def init(fx: Fx, call: Invocation, request: upkeep.Init) -> Reply:
     """Create a store. It is safe to run again.
 
     \b
     Example:
       memhtml init --repo ~/team-memory
+      memhtml init --bare --repo /srv/memory.git
     """
-    answer = await upkeep.init(fx, call.store(fx))
+    answer = await upkeep.init(fx, call.store(fx), request)
     done = answer.result
     did = "Created a" if done.created else "Completed the" if done.wrote else "There is already a"
     return answer, [f"{did} store at {done.root}"]

@@ -17,7 +17,7 @@ from memhtml._core.git.objects import (
     read_contents,
     resolve_commit,
 )
-from memhtml._core.git.process import GitFx, nul_terminated, run_git
+from memhtml._core.git.process import GitFx, is_bare, nul_terminated, run_git
 from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure
 
@@ -63,7 +63,7 @@ def status_paths(fx: GitFx, root: Path, paths: Sequence[str] | None) -> list[str
     options = ("status", "--porcelain=v1", "-z", "--no-renames", "--untracked-files=all", "--")
     # In groups, to stay under the limit on a command line's length.
     groups = [()] if paths is None else [paths[at : at + 200] for at in range(0, len(paths), 200)]
-    if not groups:
+    if not groups or is_bare(root):
         return []
     with readable_index(fx, root) as env:
         fields = [field for group in groups for field in run_git(fx, root, *options, *group, env=env).fields]

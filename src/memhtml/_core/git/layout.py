@@ -1,4 +1,4 @@
-"""Where a work tree keeps its git files."""
+"""Where a store keeps its git files."""
 
 import hashlib
 import os
@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.process import GitFx, no_store, require_recent_git, run_git
+from memhtml._core.git.process import GitFx, is_bare, no_store, require_recent_git, run_git
 
 _PLAIN_BRANCH = r"refs/heads(?:/[\w-]+)+"
 
@@ -18,6 +18,8 @@ class Layout(NamedTuple):
     git_dir: Path
     common_dir: Path
     object_format: str
+    bare: bool = False
+    """Whether the store is the git directory itself, and so has no checkout."""
 
     @property
     def packs(self) -> Path:
@@ -63,7 +65,7 @@ _known: dict[Path, tuple[Layout, tuple[int, ...]]] = {}
 def _identity(root: Path, layout: Layout) -> tuple[int, ...]:
     """A value that changes when the repository at this path is replaced by another."""
     config = os.stat(f"{layout.common_dir}/config")
-    return os.stat(f"{root}/.git").st_ino, config.st_ino, config.st_ctime_ns
+    return os.stat(root if layout.bare else f"{root}/.git").st_ino, config.st_ino, config.st_ctime_ns
 
 
 def known_layout(root: Path) -> Layout | None:
@@ -76,17 +78,19 @@ def known_layout(root: Path) -> Layout | None:
 
 
 def layout_of(fx: GitFx, root: Path) -> Layout:
-    """The layout of the work tree whose top is ``root``. Asked of git once, then remembered."""
+    """The layout of the work tree or bare repository at ``root``. Asked of git once, then remembered."""
     if layout := known_layout(root):
         return layout
-    asked = ("--show-object-format", "--show-cdup", "--path-format=absolute", "--git-dir", "--git-common-dir")
+    bare = is_bare(root)
+    place, expected = ("--is-bare-repository", "true") if bare else ("--show-cdup", "")
+    asked = ("--show-object-format", place, "--path-format=absolute", "--git-dir", "--git-common-dir")
     output = run_git(fx, root, "rev-parse", *asked, accept=None, meanwhile=lambda: require_recent_git(fx))
     if output.code:
         fx.fail(output.failure())
     lines = os.fsdecode(output.stdout).removesuffix("\n").split("\n")
-    if len(lines) != 4 or lines[1]:
+    if len(lines) != 4 or lines[1] != expected or (bare and not root.samefile(lines[2])):
         fx.fail(no_store("rev-parse", root))
-    layout = Layout(Path(lines[2]), Path(lines[3]), lines[0])
+    layout = Layout(Path(lines[2]), Path(lines[3]), lines[0], bare)
     if len(_known) > 256:
         _known.clear()
     _known[root] = layout, _identity(root, layout)

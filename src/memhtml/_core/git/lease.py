@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.process import TIME_LIMIT, GitFx, Output, lock_in_the_way, run_git
+from memhtml._core.git.process import TIME_LIMIT, GitFx, Output, is_repository, lock_in_the_way, run_git
 from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.flock import KernelLock
 from memhtml.effect.events import note
@@ -42,7 +42,7 @@ STALLED: ContextVar[tuple[int | None, tuple[Lease, ...]]] = ContextVar("memhtml.
 def leases_in(fx: GitFx, root: Path) -> list[Lease]:
     """The checkout locks that the calling code holds in this repository."""
     common = layout_of(fx, root).common_dir
-    held = (lease for lease in LEASES.get() if lease.lock.fd >= 0 and os.path.lexists(lease.root / ".git"))
+    held = (lease for lease in LEASES.get() if lease.lock.fd >= 0 and is_repository(lease.root))
     return [lease for lease in held if layout_of(fx, lease.root).common_dir == common]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import recent_builds, resolve_commit
-from memhtml._core.git.process import GitFx, attempt, run_git
+from memhtml._core.git.process import GitFx, attempt, is_bare, run_git
 from memhtml._core.os.links import UntrustedFile, unlinked_path
 from memhtml.effect import split
 
@@ -26,6 +26,8 @@ def private_path(root: Path, relative: str) -> Path:
     SQLite's side files. If git cannot be asked, the caller's own next call of git reports that.
     """
     path = unlinked_path(root, relative)
+    if is_bare(root):  # nothing that is committed is checked out there
+        return path
     for held in split(attempt("ls-tree", _committed, Path(root).absolute())).value_or([]):
         if re.match(rf"{re.escape(relative)}($|/|-)", held.casefold()):
             advice = (

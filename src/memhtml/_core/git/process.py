@@ -89,6 +89,8 @@ _SETTINGS = (
     "core.fsyncMethod=fsync",
     "core.filesRefLockTimeout=1000",
     "i18n.commitEncoding=UTF-8",
+    # That guard is against a bare repository that git comes upon by searching, and a store is always named.
+    "safe.bareRepository=all",
 )
 # These load the index, and fail if a power cut has damaged it, though nothing that we ask of them depends on it.
 _NEED_NO_INDEX = {"blame", "diff-tree", "fetch", "log", "ls-tree", "push", "rev-list"}
@@ -197,6 +199,20 @@ def environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _REMOVED} | _PINNED
 
 
+def is_bare(root: Path) -> bool:
+    """Whether ``root`` is itself a git directory, by the names that git looks for. It starts no process."""
+    return (
+        not os.path.lexists(f"{root}/.git")
+        and os.path.isfile(f"{root}/HEAD")
+        and all(os.path.isdir(f"{root}/{name}") for name in ("objects", "refs"))
+    )
+
+
+def is_repository(root: Path) -> bool:
+    """Whether ``root`` is the top of a work tree, or a bare repository. It starts no process."""
+    return os.path.lexists(f"{root}/.git") or is_bare(root)
+
+
 def no_store(command: str, root: Path) -> GitFailure:
     return GitFailure(
         command=command,
@@ -225,7 +241,7 @@ def run_git(
     """
     command = arguments[0]
     # Without this, git would search upwards and work on whichever repository holds the directory.
-    if command not in ("init", "version") and not os.path.lexists(root / ".git"):
+    if command not in ("init", "version") and not is_repository(root):
         fx.fail(no_store(command, root))
     index = {"GIT_INDEX_FILE": ""} if command in _NEED_NO_INDEX else {}
     line, env = command_line(root, arguments, settings), index | dict(env or {})

@@ -13,7 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import Change
 from memhtml._core.git.plumbing import Plumbing, path_strings, plumbing_for
-from memhtml._core.git.process import off_loop
+from memhtml._core.git.process import is_bare, off_loop
 from memhtml._core.git.refs import head_ref, is_ref_name
 from memhtml._core.landing.locks import CHECKOUT_WAIT, DirectoryLock, hold_checkout
 from memhtml._core.landing.phases import advance, hold_index, release_pack
@@ -85,6 +85,11 @@ def require_ref(fx: Raise[StorageFailure], ref: str) -> None:
         fx.fail(StorageFailure(operation="session.ref", reason=f"{ref!r} is not a ref name", advice=advice))
 
 
+async def checked_out_ref(fx: Raise[GitFailure], root: Path, git: Plumbing) -> str | None:
+    """The branch whose files are in ``root``. A bare store has none, whichever its ``HEAD`` names."""
+    return None if is_bare(root) else await fx(git.head_ref())
+
+
 async def land_on_ref(
     root: Path,
     *,
@@ -140,7 +145,7 @@ class Checkout(NamedTuple):
         """
         git = self.git
         try:
-            if await fx(git.head_ref()) == move.ref:
+            if await checked_out_ref(fx, self.root, git) == move.ref:
                 return await self._land_checked_out(fx, move, paths, here=True)
             if (tip := await fx(git.rev_parse(move.ref))) != move.expected:
                 return Raced(tip=tip)

@@ -1,6 +1,5 @@
 """Decide whether text that holds a credential is refused, or written with a warning."""
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from memhtml._core.format.fields import GIVEN
 from memhtml._core.format.model import Draft
 from memhtml._core.format.secrets import Texts, findings
-from memhtml._core.git.process import attempt, run_git
+from memhtml._core.git.process import attempt, is_repository, run_git
 from memhtml._core.planning.ops import Label, Link, Move, OverlayOp, Put
 from memhtml.effect import Raise, split
 from memhtml.failures import CredentialRefused
@@ -37,7 +36,7 @@ def refuses_secrets(*roots: Path) -> bool:
 
 def _setting(root: Path) -> str:
     """The value of ``memhtml.secrets``, which is empty if it has none. If git cannot tell, it is ``refuse``."""
-    if not os.path.lexists(root / ".git"):
+    if not is_repository(root):
         return ""
     said = split(attempt("config", run_git, root, "config", "memhtml.secrets", accept=(0, 1)))
     return said.map(lambda output: output.line.strip().lower()).value_or("refuse")

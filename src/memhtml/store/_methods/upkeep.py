@@ -53,12 +53,16 @@ if TYPE_CHECKING:
 
 @observed_methods()
 class Upkeep(Base):
-    async def init(self) -> IOResult[Initialized, InitFailure]:
-        """Create the store, or add what its scaffold lacks. Safe to repeat, and to run in many processes."""
+    async def init(self, *, bare: bool = False) -> IOResult[Initialized, InitFailure]:
+        """Create the store, or add what its scaffold lacks. Safe to repeat, and to run in many processes.
+
+        A ``bare`` store has no working tree, and its folder must be new, empty or a bare repository. A store that
+        exists stays of its kind.
+        """
         from memhtml.store._upkeep.scaffold import init
 
         with Do[InitFailure]() as fx:
-            return IOSuccess(await init(fx, self._branch))
+            return IOSuccess(await init(fx, self._branch, bare=flag("bare", bare)))
         return IOFailure(fx.failure)
 
     async def workspaces(self) -> IOResult[tuple[Workspace, ...], StoreFailure]:

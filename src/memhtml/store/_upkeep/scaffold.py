@@ -6,9 +6,10 @@ from typing import final
 
 import attrs
 
+from memhtml._core.git.bare import ensure_bare_repository, strangers_in
 from memhtml._core.git.checkout import configure_repository, ensure_repository
 from memhtml._core.git.objects import MAX_FILE_BYTES, read_objects
-from memhtml._core.git.process import GitFx, off_loop, require_recent_git
+from memhtml._core.git.process import GitFx, is_bare, off_loop, require_recent_git
 from memhtml._core.git.refs import DEFAULT_REF
 from memhtml._core.landing.checkout import require_ref
 from memhtml._core.landing.commits import Tip, message
@@ -67,13 +68,14 @@ class Initialized:
     wrote: tuple[str, ...]
 
 
-async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
+async def init(fx: Raise[InitFailure], branch: Branch, *, bare: bool = False) -> Initialized:
     root, ref = branch.root, branch.ref or DEFAULT_REF
     require_ref(fx, ref)
 
     async def scaffold(tip: Tip) -> Initialized:
         # After the repairs, since a killed `init` may have left config.lock.
-        await fx(off_loop("config", configure_repository, root, created=created))
+        if not bare:
+            await fx(off_loop("config", configure_repository, root, created=created))
         missing, present = await fx(off_loop("cat-file", _survey, root, tip.sha))
         files = {path: present.get(path, _SCAFFOLD[path].encode()) for path in missing}
         text = message("init", "scaffold the memory repository")
@@ -82,18 +84,29 @@ async def init(fx: Raise[InitFailure], branch: Branch) -> Initialized:
         return Initialized(root=root, created=created, head_sha=sha, wrote=wrote)
 
     await fx(off_loop("init", require_recent_git))  # with no git, create nothing
-    await in_thread(_make_root, fx, root)
+    if not bare and is_bare(root):
+        bare = await fx(off_loop("cat-file", _holds_a_store, root, branch.ref or "HEAD"))
+        if not bare:
+            advice = "Pass --bare to make it a bare store, or clone it and use the clone."
+            fx.fail(BareRepository(reason=f"{root} is a bare repository, and holds no store", advice=advice))
+    await in_thread(_make_root, fx, root, bare)
+    ensure = ensure_bare_repository if bare else ensure_repository
     async with checkout_lock(fx, root, wait=branch.wait):
-        created = await fx(off_loop("init", ensure_repository, root, ref.removeprefix("refs/heads/")))
+        created = await fx(off_loop("init", ensure, root, ref.removeprefix("refs/heads/")))
         return await branch.at_tip(fx, scaffold)
 
 
-def _make_root(fx: Raise[BareRepository | StorageFailure], root: Path) -> None:
+def _holds_a_store(fx: GitFx, root: Path, rev: str) -> bool:
+    return any(read_objects(fx, root, [f"{rev}:.memhtml"], content=False))
+
+
+def _make_root(fx: Raise[StorageFailure], root: Path, bare: bool) -> None:
     try:
         root.mkdir(parents=True, exist_ok=True)
-        if (root / "HEAD").is_file() and (root / "objects").is_dir():
-            reason = f"{root} is a bare repository, and a store needs a working tree"
-            fx.fail(BareRepository(reason=reason, advice="Clone it, and use the clone."))
+        if bare and (found := strangers_in(root)):
+            reason = f"a bare store needs a folder of its own, and {root} holds {found[0]}"
+            advice = "Name a new folder. `git clone --bare` makes a bare copy of a store."
+            fx.fail(StorageFailure(operation="store.init", reason=reason, advice=advice))
     except (OSError, ValueError) as error:  # the second for a name that no file can have
         fx.fail(storage_failure("store.init", error))
 
@@ -109,7 +122,7 @@ def _survey(fx: GitFx, root: Path, sha: str | None) -> tuple[list[str], dict[str
         found = read_objects(fx, root, [f"{sha}:{path}" for path in missing], content=False)
         missing = [path for path, held in zip(missing, found, strict=True) if not held]
     present = {}
-    for path in missing:
+    for path in () if is_bare(root) else missing:
         with suppress(FileNotFoundError):
             present[path] = read_file(root, path, MAX_FILE_BYTES)
     return missing, present

@@ -6,7 +6,7 @@ from typing import Any, Final, Generic, NamedTuple, TypeVar
 
 from memhtml._core.git.plumbing import Plumbing
 from memhtml._core.git.private import private_path
-from memhtml._core.git.process import GitFx
+from memhtml._core.git.process import GitFx, is_bare
 from memhtml._core.landing.recovery import lock_files, moves, older_notes, power_cuts, races
 from memhtml._core.landing.recovery.note import FOLDER, Note, read_note
 from memhtml._core.landing.recovery.site import Site
@@ -28,13 +28,14 @@ class Repair(NamedTuple, Generic[T]):
     mend: Callable[[Site, T], Awaitable[None]]
 
 
+_CLAIM = Repair(lock_files.find_claim, lock_files.clear_claim)
 _POWER_CUT = Repair(power_cuts.find_power_cut, power_cuts.mend_after_power_cut)
 _DROPPED_LANDING = Repair(races.find_dropped_landing, races.put_back)
 
 REPAIRS: Final[Sequence[Repair[Any]]] = (
     Repair(older_notes.find_older_notes, older_notes.take_in_older_notes),
     # git's lock files come first, since they would stop the git commands of every other repair.
-    Repair(lock_files.find_claim, lock_files.clear_claim),
+    _CLAIM,
     Repair(lock_files.find_killed_move, lock_files.clear_locks_of_move),
     Repair(lock_files.find_index_to_lock, lock_files.take_over_index),
     # Then the index, which all that follow read.
@@ -48,6 +49,9 @@ REPAIRS: Final[Sequence[Repair[Any]]] = (
     _DROPPED_LANDING,
 )
 
+BARE_REPAIRS: Final[Sequence[Repair[Any]]] = (_CLAIM,)
+"""A bare store changes in one step, so a killed writer can leave only lock files."""
+
 
 async def recover(
     fx: Raise[GitFailure | StorageFailure], root: Path, git: Plumbing, *, torn: bool = True
@@ -59,7 +63,7 @@ async def recover(
     """
     with failing_as(fx, "checkout.record"):
         await in_thread(private_path, root, FOLDER)
-    await _go_through(REPAIRS, site := Site(fx, root, git, torn))
+    await _go_through(BARE_REPAIRS if is_bare(root) else REPAIRS, site := Site(fx, root, git, torn))
     return site.notices
 
 

@@ -1,0 +1,52 @@
+"""Create a bare repository that is safe to push to. All of it blocks."""
+
+import os
+import re
+from pathlib import Path
+from typing import Final
+
+from memhtml._core.git.lease import remove_if_idle
+from memhtml._core.git.process import GitFx, is_bare, run_git
+from memhtml._core.os.files import sync_directory, write_atomically
+
+PUSH_SETTINGS: Final = {
+    # A forced push, or the deletion of a branch, would drop writes that were acknowledged.
+    "receive.denyNonFastForwards": "true",
+    "receive.denyDeletes": "true",
+    # A tree that names a file `..` or `.git` would break every clone.
+    "receive.fsckObjects": "true",
+    # By default git syncs neither loose objects nor refs, and our commits build on those of a push.
+    "core.fsync": "objects,derived-metadata,reference",
+    # Each of our commits is a pack, and we gather those ourselves. They must not make a push start a full `git gc`.
+    "gc.autoPackLimit": "0",
+}
+"""What a bare store's configuration says, unless its owner has said otherwise."""
+
+# What `git init` makes or tries out, what a file system may have in a new folder, and our own.
+_EXPECTED = r"(HEAD|config)(\.lock|\.\d+)?|objects|refs|reftable|t\w{6}|lost\+found|\.DS_Store|\.memhtml"
+
+
+def strangers_in(root: Path) -> list[str]:
+    """The entries of a folder that keep it from becoming a bare repository. Raises ``OSError``."""
+    names = sorted(name for name in os.listdir(root) if not re.fullmatch(_EXPECTED, name))
+    return [] if is_bare(root) else names
+
+
+def ensure_bare_repository(fx: GitFx, root: Path, branch: str) -> bool:
+    """Run ``git init --bare``, or finish one that was killed, and say whether there was no repository.
+
+    The caller holds the checkout lock.
+    """
+    if is_bare(root):
+        return False
+    for name in ("HEAD.lock", "config.lock"):
+        remove_if_idle(root / name)
+    if not (root / "config").exists():
+        # git adds its own settings to these, so no push can come before them.
+        lines = ("[{}]\n\t{} = {}\n".format(*key.split("."), value) for key, value in PUSH_SETTINGS.items())
+        write_atomically(root / "config", "".join(lines).encode(), sync=False)
+    # The template's sample hooks would take more of the disk than all the rest of a small store.
+    run_git(fx, root, "init", "--quiet", "--bare", "--template=", f"--initial-branch={branch}")
+    for path in (root / "HEAD", root / "config", root, root.parent):
+        sync_directory(path)  # which syncs a plain file just as well
+    return True
