@@ -62,6 +62,8 @@ if TYPE_CHECKING:
     from memhtml.store._review.revisions import Revision
     from memhtml.store._review.tidy import TidyCall, Tidying, TidyItem
     from memhtml.store._review.undo import NotUndoable, UndoBlocked, UndoFailure, Undone
+    from memhtml.store._team.failures import NoTeam, TeamRefused
+    from memhtml.store._team.team import Team
     from memhtml.store._upkeep.health import (
         DanglingEdge,
         DoctorReport,
@@ -107,6 +109,8 @@ else:
         "store._review.log": "LogEvent LoggedChange LogOptions LogPage",
         "store._review.revisions": "Revision",
         "store._review.undo": "NotUndoable UndoBlocked UndoFailure Undone",
+        "store._team.failures": "NoTeam TeamRefused",
+        "store._team.team": "Team",
         "store._upkeep.health": "DanglingEdge DoctorReport Repair StaleBlocker Status StoredSecret",
         "store._upkeep.projects": "ProjectWorkspace",
         "store._upkeep.purge": "Purged",
@@ -172,6 +176,7 @@ __all__ = [
     "Moved",
     "Neighbour",
     "NoConflict",
+    "NoTeam",
     "NotUndoable",
     "NotesNotFound",
     "Page",
@@ -201,6 +206,8 @@ __all__ = [
     "StoredSecret",
     "Surroundings",
     "SyncState",
+    "Team",
+    "TeamRefused",
     "TextEditFailure",
     "TidyCall",
     "TidyItem",

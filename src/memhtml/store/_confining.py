@@ -103,7 +103,7 @@ def confine(store: object, inside: Confinement) -> None:
         return call
 
     own: dict[str, _Method] = {"history": history, "status": status, "brief": brief, "reinforce": reinforce}
-    refuse_all_but(store, (*names, "transaction", "confined_to"))
+    refuse_all_but(store, (*names, "transaction", "confined_to", "team"))
     for name, method in (plain | own).items():
         setattr(store, name, discreet(method))
 

@@ -13,11 +13,12 @@ from memhtml._core.head.confinement import Confinement
 from memhtml.store._methods.changing import Changing
 from memhtml.store._methods.reading import Reading
 from memhtml.store._methods.review import Review
+from memhtml.store._methods.teams import Teams
 from memhtml.store._methods.upkeep import Upkeep
 
 
 @final
-class Store(Changing, Reading, Review, Upkeep):
+class Store(Changing, Reading, Review, Teams, Upkeep):
     """The store at ``root``. Making one does no I/O, there is nothing to close, and tasks may share it.
 
     Each change is one commit, planned at the tip under the checkout lock and synced to disk before it is
@@ -51,4 +52,9 @@ class Store(Changing, Reading, Review, Upkeep):
             store._branch.project = None
         store.index = self.index.confined_to(inside.names)
         confine(store, inside)
+        return store
+
+    def _beside(self, root: Path, project: Path) -> Store:
+        store = Store(root, embedder=self._embedder, reranker=self._reranker)
+        store._branch = attrs.evolve(self._branch, root=root, ref=None, project=project)
         return store

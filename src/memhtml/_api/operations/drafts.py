@@ -35,7 +35,7 @@ _NOT_IN_THE_WRITE_TOOL = ("claim", "task_status", "due_at", "valid_from", "valid
 _NOT_IN_THE_CORRECT_TOOL = (
     *_NOT_IN_THE_WRITE_TOOL,
     *("memory_type", "path", "strict_path", "workspace", "prompt_id", "turn_uuid"),
-    *("tags", "entities", "aliases", "importance", "confidence", "pinned"),
+    *("tags", "entities", "aliases", "importance", "confidence", "pinned", "private"),
 )
 
 

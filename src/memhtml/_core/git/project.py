@@ -13,6 +13,8 @@ from memhtml._core.git.process import attempt, run_git
 from memhtml._core.os.authorship import device_name
 from memhtml.effect import split
 
+TEAM_FILE = ".memhtml.toml"
+
 _MOST_COMMITS = "--max-count=20000"
 # The start of a path that says where a server keeps its repositories, and nothing about a project.
 _SERVERS_OWN = r"/?(?:~|(?:home|Users|root|srv|var|opt|mnt|tmp|data|volume\d)/)"
@@ -31,6 +33,20 @@ def _is_top_level(directory: Path) -> bool:
         return True
     is_git_directory = all(os.path.exists(directory / name) for name in ("HEAD", "objects", "refs"))
     return is_git_directory and directory.name != ".git"
+
+
+def project_top(folder: Path) -> Path | None:
+    """`top_level`, unless the folder is missing, or its repository is the home folder, which is no project."""
+    with suppress(OSError, ValueError):
+        if (top := top_level(folder)) != Path(os.path.realpath(os.path.expanduser("~"))):
+            return top
+    return None
+
+
+def project_with_team(folder: Path) -> Path | None:
+    """The checkout that holds ``folder``, if it has a file that names a team's memory."""
+    top = project_top(folder)
+    return top if top and os.path.lexists(top / TEAM_FILE) else None
 
 
 def main_folder(top: Path) -> Path:
@@ -102,7 +118,7 @@ def project_in(folder: Path) -> Project | None:
     own = main.parent if main.name.startswith(".") and not os.path.exists(main / ".git") else main
     name = _readable(_name_in(url) or own.name.removesuffix(".git"))
     old_name = _readable(_owner_and_name(url) or main.name.removesuffix(".git"))
-    origin, remotes = _remote_mark(url) if url else "", tuple(map(_remote_mark, urls.values()))
+    origin, remotes = remote_mark(url) if url else "", tuple(map(remote_mark, urls.values()))
     project = Project(name, old_name, False, top, origin, remotes, _clone_mark(main), _places(own))
     return project if name else None
 
@@ -122,7 +138,8 @@ def _host_and_path(url: str) -> tuple[str, str]:
     return host.lower().removeprefix("ssh."), path.rstrip("/").removesuffix(".git")
 
 
-def _remote_mark(url: str) -> str:
+def remote_mark(url: str) -> str:
+    """A digest that the HTTPS and SSH addresses of one repository share."""
     host, path = _host_and_path(url)
     return mark(host, path.strip("/").casefold())
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from memhtml._core.git.process import Output, attempt, nul_terminated, run_git
-from memhtml._core.git.project import _clone_mark, _remote_mark, main_folder, top_level
+from memhtml._core.git.project import _clone_mark, main_folder, remote_mark, top_level
 from memhtml.effect import split
 
 _TRUNKS = ("refs/heads/main", "refs/heads/master", "refs/heads/trunk", "refs/remotes/origin/HEAD")
@@ -163,7 +163,7 @@ def marks_of(top: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
     settings = Repository(top)._paths("config", "-z", "--get-regexp", r"^remote\..*\.url$") or ()
     urls = dict(setting.partition("\n")[::2] for setting in settings)
     main, origin = main_folder(top), urls.get("remote.origin.url")
-    clone, path = _clone_mark(main), _remote_mark(str(main))
-    taken = (clone, path, *([_remote_mark(origin)] if origin else []))
-    own = (clone, *map(_remote_mark, urls.values()), *([] if origin else [path]))
+    clone, path = _clone_mark(main), remote_mark(str(main))
+    taken = (clone, path, *([remote_mark(origin)] if origin else []))
+    own = (clone, *map(remote_mark, urls.values()), *([] if origin else [path]))
     return tuple(mark[:8] for mark in taken), tuple(mark[:8] for mark in own)

@@ -70,6 +70,9 @@ class Updatable:
     pinned: bool | None = field(
         default=None, metadata=row(data("memhtml-pinned"), FLAG, "Keep it in every brief of its workspace.")
     )
+    private: bool | None = field(
+        default=None, metadata=row(data("memhtml-private"), FLAG, "Keep it from the team.")
+    )
 
 
 @attrs.frozen(kw_only=True, repr=False, eq=False)

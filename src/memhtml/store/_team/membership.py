@@ -1,0 +1,49 @@
+"""Which teams this person has joined, and where their clones are. It blocks, and writing raises ``OSError``.
+
+Both lie in the user's state folder, where no project and no remote can put a file.
+"""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from memhtml._core.git.project import main_folder, mark
+from memhtml._core.os.files import sync_directory, write_atomically
+from memhtml._core.os.home import state_folder
+from memhtml.store._team.terms import Terms
+
+
+def teams_folder() -> Path:
+    return state_folder() / "teams"
+
+
+def clone_of(personal: Path, terms: Terms) -> Path:
+    """The folder of a personal store's clone of a team's store. Every checkout of the project has the same."""
+    return teams_folder() / mark(os.path.realpath(personal), terms.remote, terms.branch)
+
+
+def _note_of(personal: Path, top: Path) -> Path:
+    # By project too, so that another one which has a copy of the file, as from a template, is not let in.
+    return teams_folder() / "joined" / f"{mark(os.path.realpath(personal), main_folder(top))}.json"
+
+
+def joined_terms(personal: Path, top: Path) -> Terms | None:
+    """The terms on which the person joined the team of the project at ``top``."""
+    with suppress(OSError, ValueError):
+        match json.loads(_note_of(personal, top).read_bytes()):
+            case {"remote": str(remote), "branch": str(branch), "workspace": str(name), "write": write}:
+                return Terms(remote, branch, name, "direct" if write == "direct" else "propose")
+    return None
+
+
+def note_joined(personal: Path, top: Path, terms: Terms) -> None:
+    note = _note_of(personal, top)
+    note.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(note, json.dumps(terms._asdict()).encode(), mode=0o600)
+
+
+def note_left(personal: Path, top: Path) -> None:
+    note = _note_of(personal, top)
+    note.unlink(missing_ok=True)
+    sync_directory(note.parent)
