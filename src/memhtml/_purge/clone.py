@@ -59,7 +59,7 @@ Decide: TypeAlias = Callable[[str, set[str]], Decision]
 class Clone:
     """One clone during a purge or an adoption. ``rewrites`` are those that were carried out.
 
-    ``named`` has a stay of the record that this very call was asked to purge.
+    ``named`` has a stay of each record that this very call was asked to purge.
     """
 
     fx: Raise[AdoptFailure]

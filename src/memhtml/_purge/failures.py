@@ -2,7 +2,7 @@
 
 from typing import ClassVar, TypeAlias, final
 
-from memhtml.failures import Explained, MissingExtra, PathNotFound, PurgeBlocked
+from memhtml.failures import Explained, InvalidQuery, MissingExtra, PathNotFound, PurgeBlocked
 from memhtml.session import SessionLocked
 from memhtml.sync import SyncFailure
 
@@ -44,5 +44,5 @@ AdoptFailure: TypeAlias = (
     | SyncFailure
 )
 """How `Store.adopt` can fail."""
-PurgeFailure: TypeAlias = PathNotFound | AdoptFailure
+PurgeFailure: TypeAlias = PathNotFound | InvalidQuery | AdoptFailure
 """How `Store.purge` can fail."""

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, final
+from typing import NamedTuple, TypeAlias, final
 
 import attrs
 
@@ -15,7 +15,9 @@ from memhtml._core.git.rewriting.new_history import (
     require_rewritable,
     write_history,
 )
-from memhtml._core.head.cache import no_commit
+from memhtml._core.head.cache import consult, load_commit, no_commit
+from memhtml._core.head.conditions import Conditions
+from memhtml._core.head.selection import selected_paths
 from memhtml._core.landing.commits import branch_of
 from memhtml._core.lineage.ids import id_in
 from memhtml._core.lineage.purges.marks import Mark, mark_of, marks_in
@@ -23,6 +25,7 @@ from memhtml._core.lineage.purges.standing import Removal, Standing, doomed, mar
 from memhtml._core.lineage.purges.survey import Outline, Survey, own_ids
 from memhtml._core.lineage.purges.unfinished import read_note
 from memhtml._core.lineage.trails import Stay
+from memhtml._core.os.threads import run_without_a_loop
 from memhtml._purge.clone import Clone, Decision
 from memhtml._purge.failures import AdoptFailure, PurgedCredentialRepeated, PurgedRecordRestored, PurgeFailure
 from memhtml._purge.rewrite import Rewrite
@@ -40,6 +43,9 @@ _ALWAYS = (
     "durable state files, journals, imported notes, exports and backups are not cleaned",
 )
 _MOST_NAMED = 10
+
+_Target: TypeAlias = str | Conditions
+"""The path or id of one record, or what holds for each of any number."""
 
 
 @final
@@ -76,12 +82,12 @@ async def _open(fx: Raise[AdoptFailure], where: Where) -> Clone:
     return Clone(fx, root, await branch_of(fx, make_plumbing(root), ref), plumbing, wait, Survey(fx, root))
 
 
-async def _preview(fx: Raise[PurgeFailure], clone: Clone, path: str | None) -> Purged:
+async def _preview(fx: Raise[PurgeFailure], clone: Clone, target: _Target | None) -> Purged:
     """What a purge would do to this clone. Whatever would stop it is a warning."""
     (_, tips), tip = await clone.read(), await _tip(clone)
-    if path is not None and await _is_new(clone, path):
+    if target is not None and await _is_new(clone, target):
         clone.rewrites.append(
-            (await clone.run(partial(_purging, fx, clone, path, tip, tips, dry=True))).rewrite
+            (await clone.run(partial(_purging, fx, clone, target, tip, tips, dry=True))).rewrite
         )
 
     def check() -> None:
@@ -99,23 +105,23 @@ async def _preview(fx: Raise[PurgeFailure], clone: Clone, path: str | None) -> P
 
 
 async def purge(
-    fx: Raise[PurgeFailure], where: Where, path: str | None, *, dry_run: bool, push: bool
+    fx: Raise[PurgeFailure], where: Where, target: _Target | None, *, dry_run: bool, push: bool
 ) -> Purged:
-    """Purge the record at ``path``, or else only finish earlier purges. ``push`` replaces the remote's branch."""
+    """Purge the ``target`` in one rewrite, or only finish earlier purges. ``push`` replaces the remote's branch."""
     clone = await _open(fx, where)
     there = await Remote.find(fx, clone.root, clone.branch, where.remote, where.timeout) if push else None
     if dry_run:
-        return await _preview(fx, clone, path)
+        return await _preview(fx, clone, target)
     await clone.run(partial(require_filter_repo, fx))
     async with sync_lock(fx, clone.root, clone.wait):
-        new = path is not None and await _is_new(clone, path)
+        new = target is not None and await _is_new(clone, target)
         await _finish(clone, always=not new)
-        if new and path is not None:
+        if new and target is not None:
             theirs = await _peek(there) if there else None
-            await clone.rewrite(partial(_purging, fx, clone, path, dry=False, theirs=theirs))
-        elif path is not None and clone.survey.file(await _surveyed_tip(clone), path):
+            await clone.rewrite(partial(_purging, fx, clone, target, dry=False, theirs=theirs))
+        elif isinstance(target, str) and clone.survey.file(await _surveyed_tip(clone), target):
             clone.warnings.append(
-                f"this only finished an earlier purge of {path}; the record that is there now stays"
+                f"this only finished an earlier purge of {target}; the record that is there now stays"
             )
         return await _conclude(clone, there, replace=True)
 
@@ -149,9 +155,17 @@ async def _surveyed_tip(clone: Clone) -> str:
     return tip
 
 
-async def _is_new(clone: Clone, path: str) -> bool:
+async def _selected(clone: Clone, conditions: Conditions, tip: str) -> list[str]:
+    view = await clone.fx(load_commit(clone.root, tip))
+    return await consult(clone.fx, clone.root, view, lambda view: selected_paths(view, conditions))
+
+
+async def _is_new(clone: Clone, target: _Target) -> bool:
     """False if the call repeats a purge. Another record may have had that path, or have taken it since."""
     tip, survey = await _tip(clone), clone.survey
+    if not isinstance(target, str):
+        return bool(await _selected(clone, target, tip))
+    path = target
 
     def is_new() -> bool:
         marks = [mark for mark in marks_in(clone.fx, clone.root, tip) if mark.names(path)]
@@ -200,7 +214,7 @@ def _named(fx: Raise[PathNotFound], survey: Survey, target: str, tip: str) -> St
 def _purging(
     fx: Raise[PathNotFound],
     clone: Clone,
-    path: str,
+    target: _Target,
     tip: str,
     tips: set[str],
     *,
@@ -209,8 +223,12 @@ def _purging(
 ) -> Decision:
     survey = clone.survey
     survey.read(sides := [tip, *filter(None, [theirs])])
-    named = _named(fx, survey, path, tip)
-    clone.named.add(named)
+    if isinstance(target, str):
+        path, named = target, [_named(fx, survey, target, tip)]
+    else:
+        files, paths = survey.files(tip), run_without_a_loop(_selected(clone, target, tip))
+        path, named = "", [stay for path in paths if path in files and (stay := files[path].at(path))]
+    clone.named.update(named)
     stays, branches = survey.with_corrected(named, sides), set(_branch_tips(survey)) - {tip}
     if restoring := [sha for sha in branches if Removal(stays, tip).restores(survey, sha)]:
         stays = survey.with_corrected(named, [*sides, *restoring])

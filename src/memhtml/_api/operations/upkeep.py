@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from memhtml._api.encoding import answer, plain
 from memhtml._api.operation import Answer, tool
+from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml.effect import split
+from memhtml.head import Filter
 
 if TYPE_CHECKING:
     from memhtml.access import Exported, Imported
@@ -157,6 +159,7 @@ async def adopt(fx: Fx, store: Store, request: Sync) -> Answer[Purged]:
 
 
 class Purge(NamedTuple):
+    where: Annotated[Filter, FILTER]
     path: Annotated[str | None, Operand(completes="records")] = None
     yes: Annotated[bool, Flag("Do it. Without this, it only shows what it would do.")] = False
     push: Annotated[bool, Flag("Also sync, and replace the remote's branch with the new history.")] = False
@@ -166,7 +169,14 @@ class Purge(NamedTuple):
 
 async def purge(fx: Fx, store: Store, request: Purge) -> Answer[Purged]:
     timeout = timedelta(seconds=request.timeout)
+    target: str | Filter | None = request.path
+    if request.where != Filter():
+        if request.path is not None:
+            refuse(fx, "give a PATH or the flags of a filter, but not both")
+        target = await resolved(fx, store.root, request.where)
+        if target.include_unfiled:
+            refuse(fx, "this folder is in no project, so auto names no workspace; give a name")
     purged = store.purge(
-        request.path, dry_run=not request.yes, push=request.push, remote=request.remote, timeout=timeout
+        target, dry_run=not request.yes, push=request.push, remote=request.remote, timeout=timeout
     )
     return answer("memory.purged", await fx(purged))

@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 async def purge(fx: Fx, call: Invocation, request: upkeep.Purge) -> Reply:
     """Remove a record, and those that it corrected, from all of history. This cannot be undone.
 
-    A credential in it must still be rotated. Every other clone then needs `memhtml sync --adopt`. Without PATH, it
-    finishes or pushes an earlier purge. It needs the purge extra.
+    A credential in it must still be rotated. Every other clone then needs `memhtml sync --adopt`. With the flags
+    of a filter in place of PATH, it removes every record that they mean, archived or not. With neither, it finishes
+    or pushes an earlier purge. It needs the purge extra.
 
     \b
     Example:
       memhtml purge areas/inbox/deploy-token.html
       memhtml purge areas/inbox/deploy-token.html --yes --push
+      memhtml purge --workspace billing --tag customer-data --yes
     """
     if request.yes and not find_spec("git_filter_repo"):
         fx.fail(Problem("ERR_MISSING_EXTRA", "a purge needs the purge extra", (install_extra("purge"),)))

@@ -152,7 +152,7 @@ class Upkeep(Base):
 
     async def purge(
         self,
-        path: str | None = None,
+        path: str | Filter | None = None,
         *,
         dry_run: bool = False,
         push: bool = False,
@@ -160,6 +160,9 @@ class Upkeep(Base):
         timeout: timedelta = timedelta(seconds=120),
     ) -> IOResult[Purged, PurgeFailure]:
         """Remove a record, and those that it corrected, from all of history and from this clone's files, for good.
+
+        With a `Filter` in place of the path, all the records that it means go in one rewrite, archived and expired
+        ones too. A filter with no criterion is an `InvalidQuery`.
 
         ``push`` also syncs, and replaces the remote's branch. Without ``path`` it only finishes or pushes an earlier
         purge. After a failure or a kill, call it again. It needs the ``purge`` extra. Still rotate the credential.

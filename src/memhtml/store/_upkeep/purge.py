@@ -2,14 +2,18 @@
 
 from datetime import timedelta
 
+import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.head.conditions import Conditions
+from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
 from memhtml._core.os.arguments import duration, flag, optional_string, wrong_argument
 from memhtml._core.os.threads import in_thread
 from memhtml._purge import operations
 from memhtml._purge.failures import PurgedCredentialRepeated, PurgedRecordRestored, PurgeIncomplete
 from memhtml._purge.operations import AdoptFailure, Purged, PurgeFailure
-from memhtml.effect import Do
+from memhtml.effect import Do, Raise
+from memhtml.failures import InvalidQuery
 from memhtml.record import normalize_path
 from memhtml.store._branch import Branch
 from memhtml.store._last_sync import keep_result
@@ -34,15 +38,35 @@ def _where(branch: Branch, remote: str | None, timeout: timedelta) -> operations
 
 
 async def purge(
-    branch: Branch, path: str | None, dry_run: bool, push: bool, remote: str | None, timeout: timedelta
+    branch: Branch,
+    path: str | Filter | None,
+    dry_run: bool,
+    push: bool,
+    remote: str | None,
+    timeout: timedelta,
 ) -> IOResult[Purged, PurgeFailure]:
-    path, where = optional_string("path", path), _where(branch, remote, timeout)
-    path, dry_run, push = path and normalize_path(path), flag("dry_run", dry_run), flag("push", push)
+    if not isinstance(path, str | Filter | None):
+        raise wrong_argument("path", "a string or a Filter", path)
+    where, dry_run, push = _where(branch, remote, timeout), flag("dry_run", dry_run), flag("push", push)
     with Do[PurgeFailure]() as fx:
+        target = _doomed_by(fx, path) if isinstance(path, Filter) else path and normalize_path(path)
         return IOSuccess(
-            await _noted(branch, await operations.purge(fx, where, path, dry_run=dry_run, push=push))
+            await _noted(branch, await operations.purge(fx, where, target, dry_run=dry_run, push=push))
         )
     return IOFailure(fx.failure)
+
+
+def _doomed_by(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
+    """What holds for the records to purge. An archived or expired one holds its text like any other."""
+    if "" in (where.entity, where.about, where.para, where.task_status) or () in where.facets.values():
+        fx.fail(
+            InvalidQuery(reason="a criterion of the filter is empty, so it would purge more than it names")
+        )
+    everywhere = amended(where, EVERY_RECORD)
+    if not conditions_of(fx, attrs.evolve(everywhere, as_of=None)):
+        reason = "the filter names no workspace, type, tag or the like, so it would purge the whole store"
+        fx.fail(InvalidQuery(reason=reason))
+    return conditions_of(fx, everywhere)
 
 
 async def adopt(branch: Branch, remote: str | None, timeout: timedelta) -> IOResult[Purged, AdoptFailure]:

@@ -83,6 +83,17 @@ class _Outlined:
         return self._read_text()
 
 
+@attrs.frozen
+class _AllBut:
+    """A set without one member. A copy for each of many records would cost the square of their number."""
+
+    members: set[Stay]
+    left_out: Stay
+
+    def __contains__(self, stay: object) -> bool:
+        return stay in self.members and stay != self.left_out
+
+
 def targets_of(href: str) -> set[str]:
     """The paths that an href may mean."""
     return {href.removeprefix("/"), re.split("[#?]", href)[0].removeprefix("/")}
@@ -236,7 +247,7 @@ class Survey:
     def life(self, stay: Stay, present: set[Stay]) -> set[Stay]:
         """Every stay of one record. Of ``present``, which are the stays of one commit, that is at most one."""
         own = [later for later in self._trails.onward(stay) if later in present]
-        others = present - {stay if stay in present else own[-1]} if own else set()
+        others = _AllBut(present, stay if stay in present else own[-1]) if own else ()
         life = self._trails.around([stay], others)
         # A file that was removed is the same record as one that has its id, whether that came before or after.
         ids = own_ids(life)
@@ -247,31 +258,40 @@ class Survey:
                     life |= earlier
         return life
 
-    def with_corrected(self, stay: Stay, tips: Sequence[str]) -> set[Stay]:
-        """Every stay of a record and of those that it corrected, but for any that has been restored since.
+    def with_corrected(self, stays: Iterable[Stay], tips: Sequence[str]) -> set[Stay]:
+        """Every stay of these records and of those that they corrected, but for any that has been restored since.
 
-        The first of ``tips`` has the record. A restore counts in the history of any of them.
+        The first of ``tips`` has the records. A restore counts in the history of any of them.
         """
         history, now, present = self.reached(tips[:1]), self.files(tips[0]), self.stays(tips[0])
-        sightings, everywhere = list(self.sightings(history)), list(self.sightings(self.reached(tips)))
+        own_commits, places = set(history), {sha: place for place, sha in enumerate(self.commits)}
+        by_stay: dict[Stay | None, list[tuple[int, Sighting]]] = defaultdict(list)
+        for numbered in enumerate(self.sightings(self.reached(tips))):
+            by_stay[numbered[1].stay].append(numbered)
+
+        def sightings_of(life: set[Stay]) -> list[Sighting]:
+            return [seen for _, seen in sorted(numbered for stay in life for numbered in by_stay[stay])]
+
+        def is_revived(life: set[Stay], since: str) -> bool:
+            active = {seen.sha for seen in sightings_of(life) if not seen.archived}
+            later = {sha for sha in active if places[sha] >= places[since]}
+            return bool(later and later & self._descendants(since))
+
         at_every_tip = set.intersection(*(set(self.files(tip).values()) for tip in tips))
-        lives = [self.life(stay, present)]
-        found = set(lives[0])
+        lives = [self.life(stay, present) for stay in stays]
+        found = set[Stay]().union(*lives)
         for life in lives:
-            versions = [seen for seen in sightings if seen.stay in life]
+            versions = [seen for seen in sightings_of(life) if seen.sha in own_commits]
             # A merge may show a version again when its edges are out of date.
             current = [seen for seen in versions if now.get(seen.path) is seen.outline]
             current.sort(key=lambda seen: len(self.commits[seen.sha].parents) < 2)
             for holder in [*versions[:1], *(current[-1:] or versions[1:])]:
-                replaced = list(self._replaced(holder))
-                later = self._descendants(holder.sha) if replaced else set()
-                revived = {seen.stay for seen in everywhere if seen.sha in later and not seen.archived}
-                for old_stay, old in replaced:
+                for old_stay, old in self._replaced(holder):
                     earlier = self.life(old_stay, present)
                     # A rival that lost to it, or that was linked by hand, is a record in its own right.
                     is_version = old.superseded_by or holder is versions[0]
                     # A restore that was undone leaves the record just as it was.
-                    is_retired = revived.isdisjoint(earlier) or old in at_every_tip
+                    is_retired = not is_revived(earlier, holder.sha) or old in at_every_tip
                     if is_version and is_retired and old_stay not in found:
                         found |= earlier
                         lives.append(earlier)
