@@ -18,7 +18,7 @@ def test_asking_for_the_version_imports_none_of_the_engine():
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     ours = {package_of(name.split(".")[1:]) for name in loaded if name.startswith("memhtml.")}
-    assert "_cli" in ours and ours <= {"_cli", "_api", "_core", "_core.os", "effect", "failures"}
+    assert "_cli" in ours and ours <= {"_cli", "_api", "_core", "_core.os", "effect", "failures", "_values"}
 
 
 @pytest.mark.parametrize("command", ["write", "search"])

@@ -41,7 +41,7 @@ Reply: TypeAlias = tuple[Answer[Any], Lines]
 """A command's answer, and the same for people. A plain string among the lines is printed as one line of inert text."""
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Invocation:
     """The global flags of one run, and the progress bars that it has started."""
 

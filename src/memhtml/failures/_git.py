@@ -6,10 +6,11 @@ from typing import ClassVar, final
 
 import attrs
 
+from memhtml._values import frozen
 from memhtml.failures._shared import TaggedFailure
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class GitFailure(TaggedFailure):
     """git failed, ran out of time or could not start; ``exit_code`` is ``None`` for the last two.
 

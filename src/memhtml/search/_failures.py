@@ -2,14 +2,13 @@
 
 from typing import ClassVar, Literal, TypeAlias, final
 
-import attrs
-
+from memhtml._values import frozen
 from memhtml.failures import GitFailure, InvalidQuery, StorageFailure, TaggedFailure
 from memhtml.failures.advice import install_extra
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class EmbedderUnavailable(TaggedFailure):
     """An embedder or a reranker cannot answer. A search goes on without it, and gives this as the reason."""
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, final
 import attrs
 
 from memhtml._core.os.arguments import string
+from memhtml._values import frozen
 from memhtml.record import Record
 from memhtml.search._text.closeness import close_claim
 from memhtml.search._text.marks import joined, marks_in
@@ -23,7 +24,7 @@ COVERAGE_FLOOR = 0.95
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Passage:
     """The lines of a record's ``text`` from which a part of a snippet comes. They count from 1, and include the last.
 
@@ -36,7 +37,7 @@ class Passage:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Hit:
     """One record found. ``score`` lies between 0 and 1, and compares only with others of the same answer.
 
@@ -76,7 +77,7 @@ class Hit:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class SearchAnswer:
     """The hits at one commit, best first, with the ``arms`` that ranked them and why any was ``dropped``.
 
@@ -96,7 +97,7 @@ class SearchAnswer:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class NearDuplicate:
     """An active record that says nearly the same as another. ``similarity`` is the cosine of their vectors."""
 
@@ -105,7 +106,7 @@ class NearDuplicate:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class IndexStatus:
     """The index at one commit. ``skipped`` maps each HTML file that is not a valid record to the reason.
 

@@ -84,7 +84,7 @@ def _with_notices(planned: Planned, notices: tuple[str, ...]) -> Planned:
     return planned._replace(answer=answer) if notices else planned
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Branch:
     """The branch ``ref``, or with ``None`` whichever is checked out. Its last view is reused until the tip moves."""
 

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, TypeAlias, final
 
 import attrs
 
+from memhtml._values import frozen
 from memhtml.failures import (
     CheckoutLocked,
     CredentialRefused,
@@ -22,7 +23,7 @@ from memhtml.failures.advice import Advice, operation, option
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class WriteConflict(TaggedFailure):
     """``path`` was asked for, but the file ``held_by`` has that name, or one that some filesystem takes for it."""
 
@@ -42,7 +43,7 @@ class WriteConflict(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class DuplicateContent(TaggedFailure):
     """A correction, an edit or, with ``restoring``, an archived record repeats the record at ``existing``."""
 
@@ -62,7 +63,7 @@ class DuplicateContent(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class RecordChanged(TaggedFailure):
     """The record at ``path`` is no longer the one that ``if_unchanged`` names, or that a transaction has read.
 
@@ -88,7 +89,7 @@ class RecordChanged(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class NoConflict(TaggedFailure):
     """No open conflict joins the records at ``path`` and ``other``. Someone may have settled it already."""
 
@@ -110,7 +111,7 @@ DraftFailure: TypeAlias = InvalidMemory | CredentialRefused | PathNotFound | Wri
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class BatchRejected(TaggedFailure):
     """Some drafts of a batch were refused, so none was written. ``failures`` is keyed by position."""
 

@@ -7,13 +7,12 @@ They also name an earlier write that git has taken back, as `DroppedWrite` descr
 
 from typing import final
 
-import attrs
-
+from memhtml._values import frozen
 from memhtml.store._failures import DraftFailure
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Similar:
     """An active record that is close to a written one.
 
@@ -27,7 +26,7 @@ class Similar:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Written:
     """The fact is at ``path``. If ``deduped``, it was there already, and gained the draft's tags and entities.
 
@@ -48,7 +47,7 @@ class Written:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Applied:
     """One result for each draft, in order. Only ``continue_on_error`` leaves failures among them."""
 

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import final
 
-import attrs
-
 from memhtml._core.counters.ledger import FILE, Counts, Database, read_rows, totals, with_database
 from memhtml._core.os.threads import in_thread
+from memhtml._values import frozen
 from memhtml.effect import Do, Raise
 from memhtml.failures import GitFailure, StorageFailure
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Usage:
     """How a record has been used, on this device and on all whose counters were imported.
 

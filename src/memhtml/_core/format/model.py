@@ -10,10 +10,11 @@ from memhtml._core.format.fields import Given, Stored
 from memhtml._core.format.html.markdown import article_text
 from memhtml._core.format.vocabulary import MEMORY_TYPES, MemoryType, in_listed_case
 from memhtml._core.os.clock import instant
+from memhtml._values import frozen
 
 
 @final
-@attrs.frozen
+@frozen
 class Edge:
     """A link from the record that holds it. ``rel`` is in underscore form, ``href`` as written."""
 
@@ -22,7 +23,7 @@ class Edge:
 
 
 @final
-@attrs.frozen
+@frozen
 class Facet:
     """A ``<dd>`` of the article, named by the ``<dt>`` before it."""
 
@@ -31,7 +32,7 @@ class Facet:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Record(Stored):
     """One valid memory file. Dates are kept as written, and what the file does not state is ``None``.
 
@@ -84,7 +85,7 @@ def _edges(values: Iterable[Edge]) -> tuple[Edge, ...]:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Draft(Given):
     """A record that is not yet written. It is checked when it is rendered, not when it is built.
 

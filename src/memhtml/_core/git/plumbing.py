@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias, cast, final
 
-import attrs
 from returns.io import IOResult, IOSuccess
 
 from memhtml._core.git import checkout as _checkout
@@ -18,6 +17,7 @@ from memhtml._core.git.objects import FILE_MODE, Blob, Change, NewCommit
 from memhtml._core.git.process import GitFx, Output, nul_terminated, off_loop, run_git
 from memhtml._core.os.arguments import strings
 from memhtml._core.os.points import ACTIVE
+from memhtml._values import frozen
 from memhtml.failures import GitFailure
 
 Phase: TypeAlias = Literal["built", "pending", "checkout", "swap", "cleared"]
@@ -25,7 +25,7 @@ Phase: TypeAlias = Literal["built", "pending", "checkout", "swap", "cleared"]
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class RefEntry:
     """A ref, its object, and that commit's committer time in epoch seconds (``None`` for no commit)."""
 
@@ -35,7 +35,7 @@ class RefEntry:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class IndexEntry:
     """A stored blob to stage at a path."""
 

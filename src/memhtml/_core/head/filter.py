@@ -24,6 +24,7 @@ from memhtml._core.head.conditions import (
 )
 from memhtml._core.os.arguments import flag, instance_of, optional_string, string, strings, wrong_argument
 from memhtml._core.os.clock import instant
+from memhtml._values import frozen
 from memhtml.effect import Raise
 from memhtml.failures import InvalidQuery
 
@@ -62,7 +63,7 @@ def _is_flag(_: object, field: "attrs.Attribute[bool]", value: object) -> None:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Filter:
     """Which records are meant. A record must meet every criterion given, and any one of a criterion's values.
 

@@ -7,7 +7,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, TypeAlias, final
 
-import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.git.layout import layout_of
@@ -24,6 +23,7 @@ from memhtml._core.landing.recovery.repairs import recover, review_last_landing
 from memhtml._core.landing.recovery.site import Site
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
+from memhtml._values import frozen
 from memhtml.effect import Do, Raise
 from memhtml.effect.guard import Guard
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
@@ -33,7 +33,7 @@ LandingFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Landed:
     """The ref moved. ``worktree_synced`` says that it is checked out here, and the checkout followed."""
 
@@ -42,7 +42,7 @@ class Landed:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Raced:
     """The branch was not moved, because someone else got there first.
 
@@ -54,7 +54,7 @@ class Raced:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class WorktreeDirty:
     """The checkout holds uncommitted work at ``paths``, which the commit changes. Nothing moved."""
 

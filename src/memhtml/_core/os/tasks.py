@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import anyio.lowlevel
-
 from memhtml.effect.asyncio_insides import woken_by
 from memhtml.effect.guard import asyncio_task
 
@@ -14,7 +12,9 @@ def from_any_thread(function: Callable[[], object]) -> Callable[[], object]:
     """A function that schedules ``function`` on this task's event loop, or raises ``RuntimeError`` if it has ended."""
     if task := asyncio_task():
         return partial(task.get_loop().call_soon_threadsafe, function)
-    token: Any = anyio.lowlevel.current_token()
+    from anyio.lowlevel import current_token  # only trio needs it
+
+    token: Any = current_token()
     return partial(getattr(token, "native_token", token).run_sync_soon, function)
 
 

@@ -8,9 +8,6 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
-import anyio
-import anyio.to_thread
-
 from memhtml.effect.guard import sheltered
 
 P = ParamSpec("P")
@@ -33,7 +30,15 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     work = partial(function, *args, **kwargs)
     if _no_loop.get():
         return work()
-    return await sheltered(anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1)))
+    return await _in_worker(work, abandon_on_cancel=False)
+
+
+async def _in_worker(work: Callable[[], T], *, abandon_on_cancel: bool) -> T:
+    from anyio import CapacityLimiter, to_thread  # a command without a loop starts without these
+
+    return await sheltered(
+        to_thread.run_sync(work, abandon_on_cancel=abandon_on_cancel, limiter=CapacityLimiter(1))
+    )
 
 
 async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -50,9 +55,7 @@ async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwarg
         return function(*args, **kwargs)
 
     try:
-        return await sheltered(
-            anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
-        )
+        return await _in_worker(work, abandon_on_cancel=True)
     finally:
         left.set()
 

@@ -17,6 +17,7 @@ from memhtml._core.format.vocabulary import MEMORY_TYPES
 from memhtml._core.os.arguments import one_of, wrong_argument
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
+from memhtml._values import frozen
 from memhtml.effect import split
 from memhtml.failures import StoreConfigInvalid
 
@@ -38,7 +39,7 @@ def _reasons_by_type(given: Mapping[str, str]) -> Mapping[str, str]:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class WriteBarPolicy:
     """What a store demands of new records.
 

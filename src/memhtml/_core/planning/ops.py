@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from typing import ClassVar, Final, Literal, TypeAlias, final, get_args
 
-import attrs
-
 from memhtml._core.format.paths import normalize_path
 from memhtml._core.os.arguments import one_of
 from memhtml._core.planning.config import CONFIG_FILE
+from memhtml._values import frozen
 
 
 @final
-@attrs.frozen
+@frozen
 class Put:
     """Add the record ``html`` at ``path``."""
 
@@ -21,7 +20,7 @@ class Put:
 
 
 @final
-@attrs.frozen
+@frozen
 class Archive:
     """Mark a record as archived, and move it to ``to``, the first of its `archive_slot` paths that is free.
 
@@ -35,7 +34,7 @@ class Archive:
 
 
 @final
-@attrs.frozen
+@frozen
 class Move:
     """Move a record to the path ``to``.
 
@@ -49,7 +48,7 @@ class Move:
 
 
 @final
-@attrs.frozen
+@frozen
 class Link:
     """Add an edge to a record. ``href`` is the target's path with a leading slash."""
 
@@ -60,7 +59,7 @@ class Link:
 
 
 @final
-@attrs.frozen
+@frozen
 class Unlink:
     """Remove an edge from a record."""
 
@@ -71,7 +70,7 @@ class Unlink:
 
 
 @final
-@attrs.frozen
+@frozen
 class Label:
     """Add an entity, ``type:name``, to a record."""
 
@@ -81,7 +80,7 @@ class Label:
 
 
 @final
-@attrs.frozen
+@frozen
 class Unlabel:
     """Remove an entity from a record."""
 
@@ -91,7 +90,7 @@ class Unlabel:
 
 
 @final
-@attrs.frozen
+@frozen
 class Amend:
     """Set a record's title and metas, as `RecordEdit` holds them: the changed ``values``, and all ``labels``."""
 
@@ -101,7 +100,7 @@ class Amend:
 
 
 @final
-@attrs.frozen
+@frozen
 class Restore:
     """Move the archived record at ``path`` to the active path ``to``. A later `Amend` clears its stamps."""
 
@@ -110,7 +109,7 @@ class Restore:
 
 
 @final
-@attrs.frozen
+@frozen
 class Rewrite:
     """Replace an active record's file with ``html``, as when its text is edited or its facet changes."""
 
@@ -164,7 +163,7 @@ def is_reserved_path(path: str, scope: CommitScope = "session") -> bool:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class FormatViolation:
     """The op or its record is malformed, or cannot be applied to this head."""
 
@@ -177,7 +176,7 @@ class FormatViolation:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class DuplicateViolation:
     """The record at ``existing``, which is active or was put earlier in the log, has the same content."""
 
@@ -190,7 +189,7 @@ class DuplicateViolation:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class ClaimEditViolation:
     """A put would overwrite a record that says something else. Put the correction at a new path instead."""
 
@@ -202,7 +201,7 @@ class ClaimEditViolation:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class ReservedPathViolation:
     """This scope may not write the path; see `is_reserved_path`."""
 
@@ -214,7 +213,7 @@ class ReservedPathViolation:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class BatchCapViolation:
     """The batch has more ops than the cap allows."""
 
@@ -227,7 +226,7 @@ class BatchCapViolation:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class WriteBarViolation:
     """The record breaks the store's own rules for new records, its `WriteBarPolicy`."""
 

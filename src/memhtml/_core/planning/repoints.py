@@ -32,6 +32,7 @@ from memhtml._core.planning.ops import (
     is_reserved_path,
 )
 from memhtml._core.planning.places import Places, is_active_path
+from memhtml._values import frozen
 from memhtml.effect import split
 
 
@@ -71,7 +72,7 @@ def inbound_edges(view: HeadView, path: str, *ignored: Container[str]) -> Iterat
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Repoints:
     """The ops to append to a log. If they would pass its cap there are none, and ``overflow`` says why."""
 

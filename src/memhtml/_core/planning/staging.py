@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias, final, get_args
 
-import attrs
-
 from memhtml._core.format.claims.contradictions import subject_key
 from memhtml._core.format.claims.deep import deep_claims, opposed_claims
 from memhtml._core.format.claims.frames import agree
@@ -25,6 +23,7 @@ from memhtml._core.planning.ops import (
     Violation,
 )
 from memhtml._core.planning.validation import Finding, Judgement
+from memhtml._values import frozen
 
 RestatementReason: TypeAlias = Literal["same-value", "superseded", "archived"]
 """Why a `Restatement` is no contradiction: the two agree, the new one supersedes the old, or the old is archived."""
@@ -35,7 +34,7 @@ MOST_RIVALS = 64
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Contradiction:
     """The new record at ``path`` got a ``contradicts`` edge to ``against``. Both stay live."""
 
@@ -44,7 +43,7 @@ class Contradiction:
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Restatement:
     """The new record at ``path`` gives a value to the same thing as ``against``, but does not contradict it."""
 

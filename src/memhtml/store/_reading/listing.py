@@ -5,12 +5,11 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypedDict, final
 
-import attrs
-
 from memhtml._core.head.conditions import all_hold
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
 from memhtml._core.head.selection import selected_records
 from memhtml._core.os.arguments import known_keywords, optional_string, whole_number
+from memhtml._values import frozen
 from memhtml.effect import Raise
 from memhtml.failures import InvalidQuery
 from memhtml.head import HeadView
@@ -38,7 +37,7 @@ class ListOptions(TypedDict, total=False):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Page:
     """Records in the order of their paths. ``next_cursor`` is ``None`` on the last page."""
 

@@ -9,8 +9,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import final
 
-import attrs
-
 from memhtml._core.git.checkout import blob_id, working_id
 from memhtml._core.git.history.reflog import reaches, subjects_changing
 from memhtml._core.git.index import staged_ids
@@ -18,6 +16,7 @@ from memhtml._core.git.objects import diff_trees, resolve_commit
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.rows import should_be_record
 from memhtml._core.landing.recovery.note import Doubt, read_note, write_note
+from memhtml._values import frozen
 
 _KEPT_SECONDS = 30 * 24 * 3600
 _MOST_KEPT = 50
@@ -25,7 +24,7 @@ _MOST_NAMED = 10
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class DroppedWrite:
     """git has taken back memhtml's changes to the records at ``paths``, by accident or because someone told it to.
 
