@@ -60,7 +60,8 @@ async def test_a_citation_of_what_is_not_there_is_refused_by_name(store, project
 
 async def test_a_confined_caller_cannot_cite_the_folder_in_which_the_program_runs(store, project):
     draft = Draft(title="Retries", body="See `README.md`.", cites=[CITE])
-    assert "no project" in str(failed(await store.confined_to("ann").write(draft)))
+    kept = ok(await store.read(ok(await store.confined_to("cy").write(draft)).path))
+    assert (kept.cites, kept.evidence) == ((CITE,), ())
     ok(await Store(store.root, project=project.top).confined_to("ann").write(draft))
     assert ok(await store.confined_to("bob").check(everything=True)).checked == 0
 

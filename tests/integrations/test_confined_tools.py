@@ -32,7 +32,8 @@ async def test_no_argument_of_the_model_reaches_another_workspace(tmp_path, tool
     for named in ({}, {"workspace": "auto"}):
         liking = {"title": "Tea", "memory_type": "user_preference", "body": "I like tea.", **named}
         assert json.loads(await tools["memory_write"](liking))["path"] == "projects/bob/tea.html"
-    found = json.loads(await tools["memory_search"]({"query": "salary tea", "all_workspaces": True}))
-    assert [hit["path"] for hit in found["hits"]] == ["projects/bob/tea.html"]
+    for scope in ({}, {"workspace": "auto"}, {"all_workspaces": True}):
+        found = json.loads(await tools["memory_search"]({"query": "salary tea", **scope}))
+        assert [hit["path"] for hit in found["hits"]] == ["projects/bob/tea.html"]
     correction = {"target_path": theirs, "title": "Salary", "body": "It is 5 euros.", "reason": "told"}
     assert json.loads(await tools["memory_correct"](correction))["code"] == "ERR_PATH_NOT_FOUND"

@@ -12,7 +12,7 @@ from mcp import MCPError
 from memhtml._api.tools.pages import Pages, as_text
 from memhtml._api.tools.registry import TOOLS, decoded
 from memhtml._api.tools.setting import Setting
-from memhtml._mcp.stdio import instructions
+from memhtml._mcp.instructions import instructions
 from memhtml._mcp.tools import listing
 from memhtml.record import Draft
 from memhtml.testing import temporary_store

@@ -1,5 +1,6 @@
 """`Citer`: take the evidence for new citations, and take it again for old ones. It blocks."""
 
+import os
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from memhtml._citations.evidence import MOST_CITATIONS, WATCHED, Evidence
 from memhtml._citations.finding import bytes_fingerprint, is_in_version
 from memhtml._citations.matching.fingerprint import fingerprint_of
 from memhtml._citations.matching.source import Source, Span
-from memhtml._citations.tree import MAX_TEXT_BYTES, Missing, Tree, Unreadable
+from memhtml._citations.tree import MAX_TEXT_BYTES, Missing, Tree, Unreadable, parts_of, require_order
 from memhtml._core.format.citations import Place, place_in
 from memhtml._core.format.model import Record
 from memhtml._core.format.text import quoted
@@ -51,7 +52,11 @@ class Citer:
         return fx.fail(InvalidMemory(reasons=tuple(reasons))) if reasons else list(taken.values())
 
     def take(self, citation: str) -> Evidence:
-        """The evidence for one citation. Raises `Unreadable`."""
+        """The evidence for one citation, which has no fingerprint if there is no folder. Raises `Unreadable`."""
+        if self._folder is None:
+            place = place_in(citation.strip())
+            require_order(place)
+            return Evidence(str(place._replace(path="/".join(parts_of(os.path.normpath(place.path))))))
         if not self._tree:
             raise Unreadable("is in no project that can be read from here")
         return self._taken(self._tree, self._place(self._tree, citation))

@@ -40,6 +40,20 @@ def text_in(data: bytes) -> str | None:
     return None if b"\0" in data else data.decode("utf-8-sig", errors="backslashreplace")
 
 
+def parts_of(path: str) -> list[str]:
+    """The names in a path from a project's root. Raises `Unreadable` if no project can have it."""
+    parts = path.split("/")
+    if not path.isprintable() or len(path) > 4096 or not {"", ".", ".."}.isdisjoint(parts):
+        raise Unreadable("leads out of the project" if parts[0] in ("", "..") else "has an unusable name")
+    return parts
+
+
+def require_order(place: Place) -> None:
+    """Raises `Missing` if no file can have the place's lines."""
+    if place.first is not None and place.last is not None and not 1 <= place.first <= place.last:
+        raise Missing("has no such lines: they count from 1, and the first comes first")
+
+
 class Tree:
     """The working tree at the real path ``top``, for the length of one operation."""
 
@@ -62,9 +76,7 @@ class Tree:
 
     def real(self, path: str) -> str:
         """The absolute path of a file or folder, with links followed. Raises `Unreadable` unless it is inside."""
-        parts = path.split("/")
-        if not path.isprintable() or len(path) > 4096 or not {"", ".", ".."}.isdisjoint(parts):
-            raise Unreadable("leads out of the project" if parts[0] in ("", "..") else "has an unusable name")
+        parts = parts_of(path)
         folder = "/".join(parts[:-1])
         if folder not in self._folders:
             self._folders[folder] = os.path.realpath(self._inside + folder)
@@ -129,11 +141,9 @@ class Tree:
     def require(self, place: Place) -> Source | Opaque:
         """The content of a file that has the place's lines. Raises `Missing` if it lacks them, or `Unreadable`."""
         content = self.content(place.path)
-        if place.first is not None and place.last is not None:
-            if not 1 <= place.first <= place.last:
-                raise Missing("has no such lines: they count from 1, and the first comes first")
-            if isinstance(content, Source) and place.last > len(content.lines):
-                raise Missing(f"ends at line {len(content.lines):,}")
+        require_order(place)
+        if place.last is not None and isinstance(content, Source) and place.last > len(content.lines):
+            raise Missing(f"ends at line {len(content.lines):,}")
         return content
 
     @cached_property

@@ -36,6 +36,7 @@ COMMANDS = {
         **dict.fromkeys(("import", "export"), "notes"),
         "sync": "upkeep",
         "serve": "clients",
+        "token": "tokens",
     },
     "Look after the store": {
         **dict.fromkeys(("status", "doctor", "state"), "upkeep"),

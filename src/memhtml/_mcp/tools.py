@@ -1,9 +1,9 @@
 """List and call the tools of `memhtml._api.tools.registry` in MCP's terms."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Container
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import anyio
 from mcp import MCPError, types
@@ -30,7 +30,8 @@ def hints(effect: Effect) -> dict[str, bool]:
     return {"readOnlyHint": effect == "reads", **destroys, "openWorldHint": effect == "exchanges"}
 
 
-def listing(setting: Setting) -> types.ListToolsResult:
+def listing(setting: Setting, effects: Container[Effect] = get_args(Effect)) -> types.ListToolsResult:
+    """The tools that are offered, and have one of these effects."""
     return types.ListToolsResult(
         tools=[
             types.Tool(
@@ -40,8 +41,16 @@ def listing(setting: Setting) -> types.ListToolsResult:
                 annotations=types.ToolAnnotations.model_validate(hints(tool.effect)),
             )
             for tool in offered(setting).values()
+            if tool.effect in effects
         ]
     )
+
+
+def tool_named(name: str, setting: Setting) -> Tool[..., Any]:
+    """Raises `MCPError` if none is offered."""
+    if (tool := offered(setting).get(name)) is None:
+        raise MCPError(types.INVALID_PARAMS, f"there is no tool {name!r}")
+    return tool
 
 
 class Tools:
@@ -61,8 +70,7 @@ class Tools:
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         """Run one tool. Only an unknown name raises, as `MCPError`. Any other failure is in the result."""
-        if (tool := offered(self._setting).get(params.name)) is None:
-            raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name!r}")
+        tool = tool_named(params.name, self._setting)
         hello, arguments = context.session.client_params, params.arguments or {}
         if not self._called:
             self._called = True
@@ -77,7 +85,7 @@ class Tools:
                 result = await call(tool, self.store, arguments, setting)
         if result.data.get("commit_sha"):
             self.syncing.note_change()
-        return _result(result, self._setting.pages)
+        return presented(result, self._setting.pages)
 
     @asynccontextmanager
     async def _in_order(self, tool: Tool[..., Any], arguments: Json) -> AsyncIterator[None]:
@@ -104,7 +112,7 @@ class Tools:
                 yield
 
 
-def _result(result: ToolResult, pages: Pages | None) -> types.CallToolResult:
+def presented(result: ToolResult, pages: Pages | None) -> types.CallToolResult:
     data = pages.first(result.data) if pages else result.data
     if problem := result.problem:
         text = "\n".join((f"{problem.code}: {problem.error}", *problem.suggestions))

@@ -91,7 +91,7 @@ class FormatTooNew(StorageFailure):
 
 @final
 class StoreConfined(StorageFailure):
-    """The operation is about the whole store, and this `Store` is confined to some of its workspaces."""
+    """The operation reaches beyond the workspaces to which this `Store` is confined, or it may only read."""
 
     __slots__ = ()
     tag: ClassVar[str] = "store.confined"

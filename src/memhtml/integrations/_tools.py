@@ -19,7 +19,7 @@ def answering(store: Store, workspace: str | Iterable[str] | None) -> Answering:
     """How calls are answered from the store or, with a ``workspace``, from `Store.confined_to` that."""
     reach = store if workspace is None else store.confined_to(workspace)
     # In a confined store, ``auto`` leaves the choice to the store, and does not mean the application's own folder.
-    setting = Setting(scoped=workspace is not None)
+    setting = Setting(remote=workspace is not None)
 
     async def answer(tool: Tool[..., Any], arguments: object) -> tuple[str, bool]:
         result = await call(tool, reach, arguments, setting)

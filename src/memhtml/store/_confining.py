@@ -1,22 +1,23 @@
-"""What a confined `Store` does beyond reading a narrowed view and planning with a `ConfinedPlan`."""
+"""What a confined `Store` does beyond its narrowed view and its `ConfinedPlan`, and what a read-only one refuses."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.head.confinement import Confinement, refuse_all_but
+from memhtml._core.head.confinement import Confinement, refusal, refuse_all_but
 from memhtml._core.head.filter import amended
 from memhtml._core.os.arguments import strings
-from memhtml.effect import Do
-from memhtml.failures import DirtyTree, InvalidMemory, PathNotFound
+from memhtml.effect import Do, Raise
+from memhtml.failures import DirtyTree, InvalidMemory, PathNotFound, StoreConfined
 from memhtml.head import Filter
 
 if TYPE_CHECKING:
+    from memhtml.store._methods.reading import Reading
     from memhtml.store._review.history import HistoryEvent
     from memhtml.store._upkeep.health import Status
 
@@ -24,6 +25,7 @@ _Result: TypeAlias = IOResult[Any, object]
 _Method: TypeAlias = Callable[..., Awaitable[_Result]]
 
 _PATH = re.compile(r"\b(?:archive|projects|areas|resources)/\S.*?\.html")
+_READ_ONLY = "this caller may only read"
 _READS = (
     "tip",
     "head",
@@ -103,9 +105,24 @@ def confine(store: object, inside: Confinement) -> None:
         return call
 
     own: dict[str, _Method] = {"history": history, "status": status, "brief": brief, "reinforce": reinforce}
-    refuse_all_but(store, (*names, "transaction", "confined_to", "team"))
+    refuse_all_but(store, (*names, "transaction", "confined_to", "for_remote_caller", "team"))
     for name, method in (plain | own).items():
         setattr(store, name, discreet(method))
+
+
+def forbid_changes(store: Reading) -> None:
+    """Make each public method of a store fail that is not known to leave its records and its counters alone."""
+    surroundings: _Method = store.surroundings
+
+    async def read(path: str) -> _Result:
+        return (await surroundings(path)).map(lambda around: around.record)
+
+    def transaction(fx: Raise[StoreConfined], message: str = "") -> NoReturn:
+        fx.fail(refusal(_READ_ONLY))
+
+    allowed = (*_READS, "history", "status", "brief", "log", "confined_to", "for_remote_caller")
+    refuse_all_but(store, allowed, _READ_ONLY)
+    vars(store).update(read=read, transaction=transaction)
 
 
 def _events_inside(events: Iterable[HistoryEvent], inside: Confinement) -> Iterator[HistoryEvent]:

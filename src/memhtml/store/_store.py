@@ -10,6 +10,7 @@ from typing import final
 import attrs
 
 from memhtml._core.head.confinement import Confinement
+from memhtml._core.os.arguments import flag
 from memhtml.store._methods.changing import Changing
 from memhtml.store._methods.reading import Reading
 from memhtml.store._methods.review import Review
@@ -33,6 +34,8 @@ class Store(Changing, Reading, Review, Teams, Upkeep):
     Citations lead into the project that holds the folder ``project``, which by default is the current one.
     """
 
+    _is_read_only = False
+
     def confined_to(self, workspaces: str | Iterable[str]) -> Store:
         """This store for a caller that may reach only these workspaces. A draft that names none goes to the first.
 
@@ -52,6 +55,24 @@ class Store(Changing, Reading, Review, Teams, Upkeep):
             store._branch.project = None
         store.index = self.index.confined_to(inside.names)
         confine(store, inside)
+        return store.for_remote_caller(read_only=True) if self._is_read_only else store
+
+    def for_remote_caller(self, *, read_only: bool = False) -> Store:
+        """This store for a caller on another machine. It has no `project`, so it reads no file outside the store.
+
+        A citation is then kept without a fingerprint, until someone with the project calls `confirm`. With
+        ``read_only``, whatever would change a record or a counter fails with `StoreConfined`, and `read` counts
+        nothing. A store that is confined, or read-only, stays so. It does no I/O.
+        """
+        from memhtml.store._confining import confine, forbid_changes
+
+        store = Store(self.root)
+        store._branch, store.index = attrs.evolve(self._branch, project=None), self.index
+        if inside := self._branch.inside:
+            confine(store, inside)
+        if flag("read_only", read_only) or self._is_read_only:
+            store._is_read_only = True
+            forbid_changes(store)
         return store
 
     def _beside(self, root: Path, project: Path) -> Store:

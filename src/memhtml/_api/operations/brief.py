@@ -46,12 +46,14 @@ async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> 
     open tasks, conflicts and journal."""
     name, budget = checked_workspace(fx, request.workspace), request.budget
     here: ProjectWorkspace | None
-    if is_auto(name):
+    if store.project is None:  # the folder is not its caller's
+        here, name = None, None if is_auto(name) else name
+    elif is_auto(name):
         here = found = await fx(store.workspace_for(folder, remember="if-used"))
         name = found.name
     else:
         here = split(await store.workspace_for(folder)).value_or(None)
-    journal = await _journal_part(folder, budget // 3)
+    journal = await _journal_part(folder, budget // 3) if store.project else ""
     nearby = ""
     if name and here and name == here.name:
         for line in (await in_thread(_outer_part, store.root, folder), *map(_other_part, here.others[:3])):

@@ -35,12 +35,17 @@ class Pages:
         page, rest = cut
         if rest is None:
             return page
-        cursor = os.urandom(4).hex()
+        self.keep(cursor := os.urandom(6).hex(), rest)
+        note = f"This is one page. Call memory_more with cursor {cursor} for the rest."
+        return page | {"more": note, "more_cursor": cursor}
+
+    def keep(self, cursor: str, rest: Json) -> None:
         self.remainders[cursor] = rest
         if len(self.remainders) > _KEPT:
             del self.remainders[next(iter(self.remainders))]
-        note = f"This is one page. Call memory_more with cursor {cursor} for the rest."
-        return page | {"more": note, "more_cursor": cursor}
+
+    def kept(self, cursor: str) -> Json | None:
+        return self.remainders.get(cursor)
 
 
 class More(NamedTuple):
@@ -50,9 +55,9 @@ class More(NamedTuple):
 @tool("memory_more", "reads")
 async def more(fx: Fx, pages: Pages, request: More) -> Answer[None]:
     """The next page of a long result. Its texts and lists continue those of the page before."""
-    if request.cursor not in pages.remainders:
+    if (rest := pages.kept(request.cursor)) is None:
         fx.fail(Problem("ERR_INVALID_FLAG", "that cursor is unknown or too old", ("Repeat the first call.",)))
-    return Answer("page", None, pages.remainders[request.cursor])
+    return Answer("page", None, rest)
 
 
 def _cut(value: Any, room: int, largest_whole: int) -> tuple[Any, Any]:

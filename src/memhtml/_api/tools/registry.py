@@ -59,6 +59,7 @@ DAILY = (
     ),
 )
 """What an agent needs every day. A model pays for these in every conversation, so a test limits their size."""
+_NEED_THE_DISK = ("memory_check", "memory_confirm", *(name for name in TOOLS if name.startswith("journal_")))
 _RARE_ARGUMENTS = ("session_id", "prompt_id", "turn_uuid", "strict_path", "article_html")
 _ADDED_BY_CLIENTS = ("wait_for_previous", "_meta")
 
@@ -76,6 +77,8 @@ _PLAIN = Setting()
 def offered(setting: Setting) -> dict[str, Tool[..., Any]]:
     """The tools of a server with this setting."""
     tools = {name: TOOLS[name] for name in DAILY} if setting.daily else TOOLS
+    if setting.remote:
+        tools = {name: tool for name, tool in tools.items() if name not in _NEED_THE_DISK}
     return tools | ({more.name: more} if setting.pages else {})
 
 
@@ -107,7 +110,7 @@ def _in_workspace(request: object, setting: Setting) -> object:
 
     def named(workspace: str | None, default: str | None = setting.workspace) -> str | None:
         # A model may repeat the word ``auto`` with which the server was started.
-        if setting.scoped and is_auto(workspace):
+        if (setting.scoped or setting.remote) and is_auto(workspace):
             return setting.workspace
         return default if workspace is None else workspace
 
@@ -123,8 +126,10 @@ def _in_workspace(request: object, setting: Setting) -> object:
         case changes.Apply(ops=drafts):
             return request._replace(ops=tuple(map(filed, drafts)))
         case search.Search(where=where) | tidying.Tidy(where=where) | records.List(where=where) if (
-            setting.scoped
+            setting.scoped or setting.remote
         ):
+            if not setting.scoped:
+                return request._replace(where=attrs.evolve(where, workspace=named(where.workspace)))
             if (name := named(where.workspace)) is None:
                 return request._replace(where=outside_workspaces(where))
             return request._replace(where=attrs.evolve(where, workspace=name, include_unfiled=True))

@@ -9,7 +9,8 @@ class Setting(NamedTuple):
     """A server's default workspace, and its pages. ``scoped`` says that it has the option, even if that gave none.
 
     ``daily`` offers only the everyday tools. ``client`` is the one that `setup` registered the server with.
-    ``follows`` says that the workspace is the current project's, whatever that comes to be called.
+    ``follows`` says that the workspace is the current project's, whatever that comes to be called. ``remote`` says that
+    the server's current folder is not its caller's, so that ``auto`` is ``workspace``, and no tool reads that folder.
     """
 
     scoped: bool = False
@@ -19,3 +20,4 @@ class Setting(NamedTuple):
     sync: bool = False
     client: str | None = None
     follows: bool = False
+    remote: bool = False

@@ -8,12 +8,13 @@ import os
 import signal
 import sys
 from contextlib import redirect_stdout
+from typing import Any, NoReturn
 
 import click
 
 from memhtml._api.operation import Answer
-from memhtml._api.operations.workspaces import is_auto, workspace_named
-from memhtml._api.problems import Fx, Problem
+from memhtml._api.operations.workspaces import checked_workspace, is_auto, workspace_named
+from memhtml._api.problems import Fx, Problem, refuse
 from memhtml._api.setup.activity import CLIENTS
 from memhtml._api.tools.pages import MIN_PAGE_SIZE, Pages
 from memhtml._api.tools.setting import Setting
@@ -66,6 +67,21 @@ def require_mcp(fx: Fx) -> None:
     type=click.Choice(CLIENTS, case_sensitive=False),
     help="Note for `doctor` that this client called a tool.",
 )
+@click.option("--http", is_flag=True, help="Serve many agents at an address. Each needs a token.")
+@click.option("--host", metavar="HOST", help="With --http, listen here. [default: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="PORT", help="By default, any free one.")
+@click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain, in PEM.")
+@click.option("--tls-key", metavar="FILE", help="Its private key, unless that is in the same file.")
+@click.option("--behind-proxy", is_flag=True, help="A proxy provides TLS, so any --host may do without.")
+@click.option(
+    "--allow-host", multiple=True, metavar="NAME", help="A name by which clients reach it. Repeatable."
+)
+@click.option(
+    "--max-connections", type=click.IntRange(1), metavar="N", help="Refuse any more. [default: 4096]"
+)
+@click.option(
+    "--max-queue", type=click.IntRange(1), metavar="N", help="The most unanswered requests. [default: 2048]"
+)
 async def mcp(
     fx: Fx,
     call: Invocation,
@@ -76,17 +92,29 @@ async def mcp(
     tools: str,
     project: str | None,
     client: str | None,
+    http: bool,
+    **listening: Any,
 ) -> Reply:
-    """Give an agent the store and the journal as MCP tools, over stdio.
+    """Give agents the store as MCP tools, over stdio or HTTP.
 
-    The agent's client starts this command, which `memhtml setup` registers. Any number may run at once. It needs
-    the mcp extra.
+    The agent's client starts this command, which `memhtml setup` registers. Any number may run at once. With
+    --http it prints an address, and serves whoever has a token from `memhtml token create` until it is stopped.
+    Beyond this machine that needs --tls-cert or --behind-proxy. It needs the mcp extra.
 
     \b
     Example:
       memhtml serve mcp --repo ~/memhtml --workspace auto --tools daily
+      memhtml serve mcp --repo /srv/memory --http --port 8351
     """
     require_mcp(fx)
+    given = {name: value for name, value in listening.items() if value not in (None, (), False)}
+    if http:
+        if project is not None or client or is_auto(workspace):
+            refuse(fx, "over HTTP there is no one project, so --project, --client and auto cannot be given")
+        name, pages = checked_workspace(fx, workspace), Pages(page_size) if page_size else None
+        await _serve_http(fx, call, Setting(bool(name), name, pages, tools == "daily", sync), given)
+    if given:
+        refuse(fx, f"--{next(iter(given)).replace('_', '-')} needs --http")
     # The SDK's import makes a great many objects that all stay, so no collection should ever walk them.
     gc.disable()
     with redirect_stdout(sys.stderr):
@@ -114,6 +142,23 @@ async def mcp(
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     await serve(root, setting)
     os.dup2(2, 1)  # whatever prints while the process ends is no message either
+    raise click.exceptions.Exit
+
+
+async def _serve_http(fx: Fx, call: Invocation, setting: Setting, listening: dict[str, Any]) -> NoReturn:
+    from memhtml._mcp.http.listening import Listening, listen
+    from memhtml._mcp.http.served import served_at
+    from memhtml._mcp.http.server import Server
+
+    root = call.root(fx)
+    with listen(fx, Listening(**listening)) as listener:
+        server = Server(await served_at(fx, root, call.progress("Reading records")), setting, listener)
+        lines = [f"Serving {root} at", "", f"  {listener.url}", ""]
+        lines.append("Each client needs a token from `memhtml token create`. Press Ctrl-C to stop.")
+        call.finish((Answer("mcp.serving", None, {"url": listener.url, "root": str(root)}), lines))
+        # What is loaded by now stays, so no collection should ever walk it.
+        gc.freeze()
+        await server.run()
     raise click.exceptions.Exit
 
 

@@ -31,6 +31,7 @@ _SHAPES: Final = (
     ("a Hugging Face token", ("hf_",), r"(?P<value>[A-Za-z0-9]{34,})"),
     ("an npm token", ("npm_",), r"(?P<value>[A-Za-z0-9]{36,})"),
     ("a PyPI token", ("pypi-",), r"(?P<value>[\w-]{85,})"),
+    ("a memhtml token", ("memhtml_",), r"(?P<value>[0-9a-f]{64}(?:_[0-9a-z]+)?)"),
     ("a SendGrid key", ("SG.",), r"(?P<value>[\w-]{20,24}\.[\w-]{39,})"),
     (
         "a JSON web token",

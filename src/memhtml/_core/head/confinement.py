@@ -64,15 +64,17 @@ class Confinement(NamedTuple):
         return record
 
 
-def refuse_all_but(target: object, allowed: Collection[str]) -> None:
+def refusal(reason: str) -> StoreConfined:
+    return StoreConfined(operation="store.confined", reason=reason, advice="Ask the store's owner.")
+
+
+def refuse_all_but(target: object, allowed: Collection[str], reason: str = "") -> None:
     """Make each other public method of this one object fail, so that a method that is added later leaks nothing."""
 
     def refusing(name: str) -> object:
         async def refuse(*arguments: object, **keywords: object) -> IOResult[object, StoreConfined]:
-            reason = f"{name} is about the whole store, and this caller is confined to some of its workspaces"
-            return IOFailure(
-                StoreConfined(operation="store.confined", reason=reason, advice="Ask the store's owner.")
-            )
+            usual = f"{name} is about the whole store, and this caller is confined to some of its workspaces"
+            return IOFailure(refusal(reason or usual))
 
         return refuse
 

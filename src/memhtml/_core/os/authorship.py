@@ -18,14 +18,17 @@ def acting_as(client: str) -> Iterator[None]:
     The name goes in each commit's ``Memhtml-Client`` trailer, and is the ``author`` of each new record whose
     draft has none. It is put on one line and cut to 100 characters.
     """
-    printable = "".join(
-        character if character.isprintable() else " " for character in string("client", client)[:_MAX_NAME]
-    )
-    token = _client.set(" ".join(printable.split()) or None)
+    token = _client.set(as_client_name(string("client", client)))
     try:
         yield
     finally:
         _client.reset(token)
+
+
+def as_client_name(text: str) -> str | None:
+    """The text as `acting_as` records it, or ``None`` if nothing is left."""
+    printable = "".join(character if character.isprintable() else " " for character in text[:_MAX_NAME])
+    return " ".join(printable.split()) or None
 
 
 def client_name() -> str | None:
