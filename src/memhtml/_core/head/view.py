@@ -226,6 +226,12 @@ def by_prefix(view: HeadView, kind: Literal["id", "replaces"], start: str) -> tu
     return tuple(sorted(row[0] for row in rows))
 
 
+def paths_between(view: HeadView, start: str, end: str, most: int, *, backwards: bool = False) -> list[str]:
+    """The first ``most`` files, records or not, from the path ``start`` to just before ``end``; or the last."""
+    within = f"path >= ? AND path < ? ORDER BY path {'DESC' if backwards else 'ASC'} LIMIT {most:d}"
+    return [path for (path,) in view._select("path FROM files", within, start, end)]
+
+
 def holders_of(view: HeadView, href: str, most: int) -> tuple[list[Record], int]:
     """Up to ``most`` records with an edge to ``href``, the active ones first, and the number of the others."""
     holding = "id IN (SELECT id FROM terms WHERE kind = 'href' AND term = ?) ORDER BY +hash IS NULL, +path"

@@ -1,6 +1,5 @@
 """Puts back the records of an export as they were: with their paths, times and edges, archived or not."""
 
-import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,10 +8,12 @@ import attrs
 
 from memhtml._core.format.fields import BY_KEY
 from memhtml._core.format.identity import text_key
-from memhtml._core.format.paths import is_archived_path, parse_slot, suffixed_paths, workspace_of
+from memhtml._core.format.paths import is_archived_path, parse_slot, workspace_of
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, holders, id_of, new_ids
+from memhtml._core.os.clock import utc_now
 from memhtml._core.planning.edits import RecordEdit
+from memhtml._core.planning.folders import home_folder
 from memhtml._core.planning.places import Places
 from memhtml._notes.exported import with_exact_article
 from memhtml._notes.matching import Job
@@ -33,7 +34,7 @@ class Originals:
         self._hrefs: dict[str, str] = {}
         self._ids: dict[Job, str] = {}
         self._renamed: dict[str | None, str] = {}  # from each id in the export to the one that is stored
-        places = Places(view)
+        places, year = Places(view), utc_now().year
         wanted = {job: _in_workspace(job.note.original.path, workspace) for job in jobs if job.note.original}
         claimed = {*wanted.values(), *(job.path for job in jobs)}
         for job, path in wanted.items():
@@ -47,10 +48,7 @@ class Originals:
                 )
                 job.note.source.problems.append(reason)
             elif not job.earlier:
-                paths = itertools.chain([path], suffixed_paths(path))
-                free = (
-                    name for name in paths if not places.holder(name) and not os.path.lexists(root / name)
-                )
+                free = (name for name in places.paths_for(path, year) if not os.path.lexists(root / name))
                 job.path = next(free, path)
                 places.take(job.path)
                 self.jobs.append(job)
@@ -92,7 +90,7 @@ class Originals:
             plan.places.take(job.path)
             return record.html
         # Naming the folder lets a record go back into one that is reserved for curation.
-        item = plan._add(fx, attrs.evolve(draft, path=job.path), record, job.path.rpartition("/")[0])
+        item = plan._add(fx, attrs.evolve(draft, path=job.path), record, home_folder(job.path))
         item.edges = edit.edges
         return item.record.html
 

@@ -44,6 +44,7 @@ from memhtml._core.os.clock import instant
 from memhtml._core.planning.config import WriteBarPolicy, reasons_below_bar
 from memhtml._core.planning.corrections import corrected_draft, keeps_edge, kept_facets, kept_values
 from memhtml._core.planning.edits import labels_of
+from memhtml._core.planning.folders import home_folder, split_folder
 from memhtml._core.planning.ops import (
     is_reserved_path,
 )
@@ -195,7 +196,7 @@ class Plan(Overlay):
         )
 
     def _first_free(self, draft: Draft, folder: str | None) -> str | None:
-        while path := self.places.free_path(draft, self.now, folder):
+        while path := self.places.new_path(draft, self.now, folder):
             if not os.path.lexists(f"{self._root}/{path}"):
                 return path
         return None
@@ -256,7 +257,7 @@ class Plan(Overlay):
         self._refuse_ring(fx, old, [edge for edge in blocked if edge not in old.edges])
         record = fx.bind(with_facets(record, kept_facets(was, record)))
         evidence = self.citing.evidence_for(fx, own) if self.citing else []
-        new = self._add(fx, draft, record, old.path.rpartition("/")[0] if stays_put else None)
+        new = self._add(fx, draft, record, home_folder(old.path) if stays_put else None)
         if self.citing:
             set_citations(new, self.citing.with_inherited(evidence, was, watched=False))
         for edge in old.edges:
@@ -289,7 +290,7 @@ class Plan(Overlay):
         if path is None:
             _refuse(fx, "a file stands where this record's folder should be")
         # A correction may stay in a folder that is reserved for curation, since it adds no new subject there.
-        self._require_free(fx, path, curating=path.rpartition("/")[0] == folder)
+        self._require_free(fx, path, curating=home_folder(path) == folder)
         if below := reasons_below_bar(path, record, self.bar):
             fx.fail(InvalidMemory(path=path, reasons=below))
         item = self._enter(self._distinct(fx, record, path), path, new=True)
@@ -340,7 +341,7 @@ class Plan(Overlay):
     def move(self, fx: Raise[DraftFailure], target: Target, to: str) -> Item:
         self.screen.check(fx, {"the path": to})
         item = self._find_active(fx, target)
-        to = normalize_path(to + item.path.rpartition("/")[2] if to.endswith("/") else to)
+        to = self._path_in(normalize_path(to), item) if to.endswith("/") else normalize_path(to)
         if to not in (item.path, item.origin):
             self._require_free(fx, to)
         if workspace_of(to) == workspace_of(item.path):
@@ -350,6 +351,16 @@ class Plan(Overlay):
             _refuse(fx, f"that workspace has the same fact at {same.path}", item.path)
         self._resettle(fx, item, to)
         return item
+
+    def _path_in(self, folder: str, item: Item) -> str:
+        """Where a record goes that is moved to ``folder`` with its name. It stays if it was filed there."""
+        if folder in (home_folder(item.path), item.path.rpartition("/")[0]):
+            return item.path
+        if folder == home_folder(item.origin) and not is_archived_path(item.origin):
+            folder = item.origin.rpartition("/")[0]
+        else:
+            folder = self.places.folder_for(split_folder(folder)[0], self.now.year)
+        return normalize_path(f"{folder}/{item.path.rpartition('/')[2]}")
 
     def update(
         self, fx: Raise[InvalidMemory | CredentialRefused | PathNotFound], target: Target, changes: Changes

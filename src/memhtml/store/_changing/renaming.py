@@ -1,13 +1,13 @@
 """Move all the records of one workspace into another."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain, count
+from itertools import count
 from typing import NamedTuple
 
 from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.identity import text_key
-from memhtml._core.format.paths import archive_slot, parse_slot, suffixed_paths, workspace_of
+from memhtml._core.format.paths import archive_slot, parse_slot, workspace_of
 from memhtml._core.git.objects import Blob, Files
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID
@@ -50,8 +50,7 @@ def plan_renaming(fx: Raise[DraftFailure], plan: Plan, old: str, new: str) -> Re
             continue
         arrived[key] = item
         wanted = _in_folder(item.path, new)
-        free = (path for path in chain([wanted], suffixed_paths(wanted)) if not plan.places.holder(path))
-        plan.move(fx, item, next(free, wanted))
+        plan.move(fx, item, next(plan.places.paths_for(wanted, plan.now.year), wanted))
         item.edges |= {rival.edge_to("contradicts"): None for rival in _rivals(plan, item, new)}
     for item in archived:
         for holder in plan.view.inbound(f"/{item.path}"):
@@ -133,7 +132,10 @@ def _repointed(record: Record, hrefs: Mapping[str, str]) -> RecordEdit:
 def _free_slot(plan: Plan, path: str, folder: str) -> str:
     slot = parse_slot(path)
     assert slot, "an archived record that has a workspace has a slot"
-    slots = (archive_slot(_in_folder(slot.original, folder), slot.year, n) for n in count(slot.generation))
+    original = _in_folder(slot.original, folder)
+    slots = (
+        plan.places.uncrowded(archive_slot(original, slot.year, n), slot.year) for n in count(slot.generation)
+    )
     free = next(candidate for candidate in slots if not plan.places.holder(candidate))
     plan.places.take(free)
     return free

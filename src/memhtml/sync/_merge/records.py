@@ -15,6 +15,7 @@ from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.objects import Blob
 from memhtml._core.lineage.ids import id_of
 from memhtml._core.planning.edits import RecordEdit
+from memhtml._core.planning.folders import home_folder, subfolder
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
 from memhtml._core.planning.staging import MOST_RIVALS
@@ -147,14 +148,10 @@ class RecordMerge:
             for side, moved in enumerate(old.sides):
                 if not (old.base and old.archived and moved) or moved.archived:
                     continue
-                heir, was, folder = (
-                    self._last_correction(old, 1 - side),
-                    dirname(old.base.path),
-                    dirname(moved.path),
-                )
-                if not heir or folder == was or dirname(heir.path) != was:
+                heir, was = self._last_correction(old, 1 - side), home_folder(old.base.path)
+                if not heir or home_folder(moved.path) == was or home_folder(heir.path) != was:
                     continue
-                wanted = f"{folder}/{basename(heir.path)}"
+                wanted = f"{dirname(moved.path)}/{basename(heir.path)}"
                 names = itertools.chain([wanted], suffixed_paths(wanted))
                 if free := next((path for path in names if not self._places.holder(path)), None):
                     heir.path = free
@@ -404,7 +401,9 @@ def _moved_twice(life: Life) -> Record | None:
 def _other_paths(path: str) -> Iterator[str]:
     if slot := parse_slot(path):
         return (archive_slot(slot.original, slot.year, generation) for generation in range(2, 1000))
-    return suffixed_paths(path)
+    # Two sides may each have given one title half of the suffixes that there are.
+    spare = (f"{subfolder(home_folder(path), number)}/{basename(path)}" for number in range(100))
+    return itertools.chain(suffixed_paths(path), spare)
 
 
 def _qualified(html: str, path: str) -> bytes | None:
