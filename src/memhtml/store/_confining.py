@@ -105,7 +105,10 @@ def confine(store: object, inside: Confinement) -> None:
         return call
 
     own: dict[str, _Method] = {"history": history, "status": status, "brief": brief, "reinforce": reinforce}
-    refuse_all_but(store, (*names, "transaction", "confined_to", "for_remote_caller", "team"))
+    refuse_all_but(
+        store, (*names, "transaction", "confined_to", "for_remote_caller", "team", "close", "watch")
+    )
+    vars(store)["_changes"] = vars(store)["changes"]  # so `watch` gives that refusal
     for name, method in (plain | own).items():
         setattr(store, name, discreet(method))
 
@@ -121,7 +124,7 @@ def forbid_changes(store: Reading) -> None:
         fx.fail(refusal(_READ_ONLY))
 
     allowed = (*_READS, "history", "status", "brief", "log", "confined_to", "for_remote_caller")
-    refuse_all_but(store, allowed, _READ_ONLY)
+    refuse_all_but(store, (*allowed, "changes", "watch", "close"), _READ_ONLY)
     vars(store).update(read=read, transaction=transaction)
 
 

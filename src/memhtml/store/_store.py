@@ -12,6 +12,7 @@ import attrs
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.os.arguments import flag
 from memhtml.store._methods.changing import Changing
+from memhtml.store._methods.following import Following
 from memhtml.store._methods.reading import Reading
 from memhtml.store._methods.review import Review
 from memhtml.store._methods.teams import Teams
@@ -19,8 +20,8 @@ from memhtml.store._methods.upkeep import Upkeep
 
 
 @final
-class Store(Changing, Reading, Review, Teams, Upkeep):
-    """The store at ``root``. Making one does no I/O, there is nothing to close, and tasks may share it.
+class Store(Changing, Following, Reading, Review, Teams, Upkeep):
+    """The store at ``root``. Making one does no I/O, and tasks may share it. To `close` it is optional.
 
     Each change is one commit, planned at the tip under the checkout lock and synced to disk before it is
     answered; ``wait`` bounds the wait for that lock. Reads take no lock, and see the last commit. ``ref`` is the
@@ -47,7 +48,7 @@ class Store(Changing, Reading, Review, Teams, Upkeep):
         from memhtml.store._confining import confine
 
         inside = Confinement.of(workspaces, self._branch.inside)
-        store = Store(self.root)
+        store = Store(self.root, embedder=self._embedder, reranker=self._reranker)
         store._branch = attrs.evolve(
             self._branch, inside=inside, new_plan=partial(ConfinedPlan, inside=inside)
         )
@@ -66,7 +67,7 @@ class Store(Changing, Reading, Review, Teams, Upkeep):
         """
         from memhtml.store._confining import confine, forbid_changes
 
-        store = Store(self.root)
+        store = Store(self.root, embedder=self._embedder, reranker=self._reranker)
         store._branch, store.index = attrs.evolve(self._branch, project=None), self.index
         if inside := self._branch.inside:
             confine(store, inside)

@@ -37,12 +37,18 @@ def _workspace_key(record: Record, path: str) -> str:
     return fold(folder) + (_EARLY if may_be_from_1_0(record, folder) else "")
 
 
+def created_key(record: Record) -> str:
+    """Sorts records by when they were written. Within one second, that is the order of their ids."""
+    return f"{record.created_at},{(record.id or '')[:5]}"
+
+
 COLUMNS: Final[Mapping[str, Callable[[Record, str], str]]] = {
     "type": lambda record, _: record.memory_type,
     "para": lambda _, path: path.partition("/")[0],
     "workspace": _workspace_key,
     "valid_from": lambda record, _: record.valid_from or record.event_at or record.created_at,
     "valid_until": lambda record, _: record.valid_until or NEVER,
+    "created": lambda record, _: created_key(record),
     "expires": lambda record, path: NEVER if is_archived_path(path) else record.valid_until or NEVER,
 }
 """The keys of which a record at a path has exactly one value. Each is a column of a cache's table of records."""

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 
 from memhtml._core.format.model import Record
-from memhtml._core.head.conditions import TERMS, Condition, Conditions, conjunction, operands_of, sql_of
+from memhtml._core.head.conditions import (
+    NEVER,
+    TERMS,
+    Condition,
+    Conditions,
+    conjunction,
+    created_key,
+    operands_of,
+    sql_of,
+)
 from memhtml._core.head.view import HeadView
 
 _LARGEST_PAGE = 500
@@ -39,6 +48,22 @@ def selected_records(
         if len(page) < size:
             return
         start = page[-1].path + "\0"
+
+
+def newest_records(
+    view: HeadView, conditions: Conditions, before: tuple[str, str] | None, wanted: int
+) -> Iterator[Record]:
+    """The records that precede a `created_key` and a path, lazily, the last first. ``wanted`` are read at a time."""
+    order, size = "ORDER BY created DESC, path DESC", min(wanted, _LARGEST_PAGE)
+    tests = f"{view._alive} AND (created, path) < (?, ?) AND created IS NOT NULL AND {sql_of(conditions)}"
+    chosen = f"id IN (SELECT id FROM files WHERE {tests} {order} LIMIT {size})"
+    while True:
+        page = view._records(chosen, *(before or (NEVER, "")), *operands_of(conditions))
+        page.sort(key=lambda record: (created_key(record), record.path), reverse=True)
+        yield from page
+        if len(page) < size:
+            return
+        before = created_key(page[-1]), page[-1].path
 
 
 def _is_rare(view: HeadView, condition: Condition) -> bool:

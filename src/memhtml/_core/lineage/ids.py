@@ -39,10 +39,15 @@ class Identified(Protocol):
     def content_hash(self) -> str: ...
 
 
-def new_ids(seed: bytes | None = None) -> Iterator[str]:
-    """Ids for new records. They are random, but a plan that is made again from one ``seed`` gets the same."""
+def new_ids(microsecond: int | None = None, seed: bytes | None = None) -> Iterator[str]:
+    """Ids for new records. They are random, but a plan that is made again from one ``seed`` gets the same.
+
+    A record's time has whole seconds. So its id starts with the ``microsecond``, and orders those of one second.
+    """
     seed = seed or os.urandom(16)
-    return (_digest(seed, number) for number in count())
+    for number in count():
+        digest = _digest(seed, number)
+        yield digest if microsecond is None else f"{min(microsecond + number, 0xFFFFF):05x}{digest[5:]}"
 
 
 def _digest(*parts: object) -> str:

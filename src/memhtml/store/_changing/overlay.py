@@ -98,7 +98,7 @@ class Overlay:
         self.view, self.now = view, now
         self.places = Places(view)
         self.items: dict[str, Item] = {}
-        self.new_ids = new_ids()
+        self.new_ids = new_ids(now.microsecond)
         self._at: dict[str, Item] = {}
         self._written: dict[str | None, Item] = {}  # the new records, by id
 

@@ -67,4 +67,6 @@ def _named(target: str, view: HeadView) -> Iterable[Record]:
 
 
 def _listed(listing: Listing, last: str | None, view: HeadView) -> Iterable[Record]:
-    return takewhile(lambda record: last is None or record.path <= last, listing.committed(view))
+    return takewhile(
+        lambda record: last is None or not listing.follows(record, last), listing.committed(view)
+    )

@@ -1,6 +1,5 @@
 """Gather changes of any kind, and land them as one commit."""
 
-import heapq
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -109,7 +108,7 @@ class Transaction:
         self._reasons: list[str] = []
         self._seen: str | None = None
         self._reads = Reads()
-        self._seed = os.urandom(16)
+        self._seed: tuple[int, bytes] | None = None
         self._preview: _Replay | None = None
         self._previewing = anyio.Lock()
         self._open = True
@@ -198,9 +197,9 @@ class Transaction:
         def page(fx: Raise[InvalidMemory], at: _Replay) -> Page:
             plan, by_path = at.plan, attrgetter("path")
             plan.gather_holders()
-            changed = (plan.preview(fx, item) for item in sorted(plan.items.values(), key=by_path))
+            changed = (plan.preview(fx, item) for item in plan.items.values())
             rest = (record for record in listing.committed(plan.view) if record.path not in plan.items)
-            found = listing.page(heapq.merge(filter(listing.matches, changed), rest, key=by_path))
+            found = listing.page(listing.merged(changed, rest))
             self._reads.note_page(plan.view, listing, found)
             shown = set(map(by_path, found.records))
             for item in plan.items.values():
@@ -214,9 +213,9 @@ class Transaction:
         return IOFailure(fx.failure)
 
     def _replay(self, plan: Plan) -> _Replay:
-        plan.new_ids = new_ids(
-            self._seed
-        )  # so that a read shows a new record with the id that it will land with
+        # A read must show a new record with the id that it will land with.
+        self._seed = self._seed or (plan.now.microsecond, os.urandom(16))
+        plan.new_ids = new_ids(*self._seed)
         return _Replay(plan)
 
     def _note(self, intent: _Intent, reason: str = "") -> None:

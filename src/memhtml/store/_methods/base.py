@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 import attrs
 
@@ -32,6 +32,7 @@ from memhtml.store._failures import (
 
 if TYPE_CHECKING:
     from memhtml.search import Embedder, Reranker, SearchIndex
+    from memhtml.store._review.feed import Feed
     from memhtml.store._review.log import Described
 
 T = TypeVar("T")
@@ -66,9 +67,36 @@ class Base:
         self._branch.project = Path(os.path.abspath(os.path.expanduser(project))) if project else Path()
         self._embedder, self._reranker = embedder, reranker
         self._described: Described = {}
+        self._feed: Feed | None = None
+        self._closings = 0
 
     def __repr__(self) -> str:
         return f"Store({str(self.root)!r})"
+
+    async def close(self) -> None:
+        """Give back the descriptors and the memory that are kept between calls, and end each `watch`.
+
+        Calls under way finish, and a later call opens what it needs. Leaving ``with`` or ``async with`` does the same.
+        """
+        self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._release()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._release()
+
+    def _release(self) -> None:
+        self._closings += 1
+        self._described, self._feed = {}, None
+        self._branch.forget()
+        vars(self).pop("index", None)
 
     @property
     def root(self) -> Path:
@@ -90,9 +118,9 @@ class Base:
         """The index behind `search`, for its ``embed``, ``rebuild`` and ``status``."""
         from memhtml.search import SearchIndex
 
-        return SearchIndex(
-            self.root, ref=self._branch.ref or "HEAD", embedder=self._embedder, reranker=self._reranker
-        )
+        ref, inside = self._branch.ref or "HEAD", self._branch.inside
+        index = SearchIndex(self.root, ref=ref, embedder=self._embedder, reranker=self._reranker)
+        return index.confined_to(inside.names) if inside else index
 
     async def _find(
         self, fx: Raise[ReadFailure], path: str, finder: Callable[[HeadView, str], T | None]

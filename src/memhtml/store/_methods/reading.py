@@ -140,7 +140,7 @@ class Reading(Base):
     async def list(
         self, where: Filter | None = None, **options: Unpack[ListOptions]
     ) -> IOResult[Page, FilterFailure]:
-        """One page of the records that ``where`` means, in the order of their paths. See `ListOptions`."""
+        """One page of the records that ``where`` means, by path or newest first. See `ListOptions`."""
         from memhtml.store._reading.listing import Listing
 
         with Do[FilterFailure]() as fx:

@@ -1,14 +1,16 @@
 """Cut the records that a filter means into pages."""
 
+import heapq
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypedDict, final
 
-from memhtml._core.head.conditions import all_hold
+from memhtml._core.head.conditions import all_hold, created_key
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
-from memhtml._core.head.selection import selected_records
-from memhtml._core.os.arguments import known_keywords, optional_string, whole_number
+from memhtml._core.head.selection import newest_records, selected_records
+from memhtml._core.os.arguments import known_keywords, one_of, optional_string, whole_number
 from memhtml._values import frozen
 from memhtml.effect import Raise
 from memhtml.failures import InvalidQuery
@@ -19,7 +21,8 @@ from memhtml.record import MemoryType, Record, TaskStatus
 class ListOptions(TypedDict, total=False):
     """The keyword arguments of `Store.list`.
 
-    ``limit`` is 50 by default, and ``cursor`` is the ``next_cursor`` of the page before. The others are criteria of
+    ``order`` is ``path`` by default, and ``newest`` gives first the record that was written last. ``limit`` is 50 by
+    default, and ``cursor`` is the ``next_cursor`` of the page before, in the same order. The others are criteria of
     `Filter`, and replace those in ``where``: ``memory_type`` stands for ``memory_types``, and ``tag`` for ``tags``.
     """
 
@@ -32,6 +35,7 @@ class ListOptions(TypedDict, total=False):
     task_status: TaskStatus | None
     include_archived: bool
     include_expired: bool
+    order: Literal["path", "newest"]
     limit: int
     cursor: str | None
 
@@ -39,7 +43,7 @@ class ListOptions(TypedDict, total=False):
 @final
 @frozen(kw_only=True)
 class Page:
-    """Records in the order of their paths. ``next_cursor`` is ``None`` on the last page."""
+    """Records in the order that was asked for. ``next_cursor`` is ``None`` on the last page."""
 
     records: tuple[Record, ...]
     next_cursor: str | None
@@ -65,19 +69,35 @@ class Listing:
             include_expired=options.get("include_expired", False),
         )
         self._after = optional_string("cursor", options.get("cursor")) or ""
+        self._newest = one_of("order", options.get("order", "path"), ["path", "newest"]) == "newest"
+        if self._after and self._newest != bool(re.match(r"\d{4}-\S*,\S* ", self._after)):
+            fx.fail(InvalidQuery(reason="the cursor is not that of a page in this order"))
         self._limit = min(checked_limit(fx, whole_number("limit", options.get("limit", 50))), sys.maxsize - 1)
         self._conditions = conditions_of(fx, amended(where, keywords))
 
     def committed(self, view: HeadView) -> Iterator[Record]:
-        """The view's matching records after the cursor, in the order of their paths."""
+        """The view's matching records after the cursor, in order."""
+        if self._newest:
+            before = self._after.partition(" ")[::2] if self._after else None
+            return newest_records(view, self._conditions, before, self._limit + 1)
         return selected_records(view, self._conditions, self._after, self._limit + 1)
 
     def page(self, records: Iterable[Record]) -> Page:
-        """The first page of ``records``, which all match and come in the order of their paths."""
+        """The first page of ``records``, which all match and come in order."""
         found = tuple(itertools.islice(records, self._limit + 1))
         more = len(found) > self._limit
-        return Page(records=found[: self._limit], next_cursor=found[-2].path if more else None)
+        return Page(records=found[: self._limit], next_cursor=self._place(found[-2]) if more else None)
 
-    def matches(self, record: Record) -> bool:
-        """The test that `committed` applies, for a record that no view holds yet."""
-        return record.path > self._after and all_hold(self._conditions, record)
+    def merged(self, others: Iterable[Record], committed: Iterable[Record]) -> Iterable[Record]:
+        """Records of `committed`, with those ``others`` that it would give if the view held them."""
+        matching = (record for record in others if all_hold(self._conditions, record))
+        due = [record for record in matching if not self._after or self.follows(record, self._after)]
+        due.sort(key=self._place, reverse=self._newest)
+        return heapq.merge(due, committed, key=self._place, reverse=self._newest)
+
+    def follows(self, record: Record, cursor: str) -> bool:
+        """Whether the record belongs after the page that ended with this cursor."""
+        return self._place(record) < cursor if self._newest else self._place(record) > cursor
+
+    def _place(self, record: Record) -> str:
+        return f"{created_key(record)} {record.path}" if self._newest else record.path

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import permutations
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias, TypedDict, final
 
@@ -12,7 +13,7 @@ from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.paths import folder_name, workspace_folders, workspace_of, workspace_problem
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Entry, entries_named, next_commits
-from memhtml._core.git.history.queries import Commit, Step, changes_in
+from memhtml._core.git.history.queries import Commit, Step, changes_in, merge_bases
 from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
@@ -185,6 +186,17 @@ class Log:
         undos = undone_by(undos_after(fx, root, [sha], tip)) if sha != tip else {}
         return _logged(entry, description, undos) if description.events else None
 
+    def of_all(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> Iterator[LoggedChange]:
+        """What each commit did, also where that is nothing, for a reader who follows them in order. It runs git."""
+        described = self._describe(fx, root, entries)
+        for entry in entries:
+            description = described[entry.commit.sha]
+            if len(entry.commit.parents) > 1:
+                told = {event.path for event in description.events}
+                others = (event for event in _overruled(fx, root, entry.commit) if event.path not in told)
+                description = description._replace(events=(*description.events, *others))
+            yield _logged(entry, description, {})
+
     def _changes(self, fx: GitFx, root: Path, tip: str) -> Iterator[tuple[LoggedChange, str]]:
         """Each change that meets the filters, with the cursor that follows it."""
         tips, size = set(self._tips or [tip]), self._limit + 1
@@ -324,6 +336,22 @@ def _events(entry: Entry, changes: Sequence[Change], records: Records) -> Iterat
             yield _event("removed", before)
         elif before and after and after.path not in corrected:
             yield from _edits(before, after, left)
+
+
+def _overruled(fx: GitFx, root: Path, merge: Commit) -> Iterator[LogEvent]:
+    """An event for each path at which a merge did not keep what one of its sides had done."""
+    overruled: dict[str, Change] = {}
+    for side, other in permutations(merge.parents, 2):
+        for base in merge_bases(fx, root, side, other) or [""]:
+            steps = [Step(merge.sha, side), Step(side, base), Step(other, base)]
+            merged, own, theirs = changes_in(fx, root, steps)
+            overruled |= {path: merged[path] for path in merged if path in own or path not in theirs}
+    changes = record_changes(list(overruled.values()))
+    for before, after in paired(changes, dict(parsed(fx, root, record_files(changes)))):
+        if before and not overruled[before.path].new:
+            yield _event("removed", before)
+        if after:
+            yield _event("merged", after)
 
 
 def _edits(before: Record, after: Record, left: set[str]) -> Iterator[LogEvent]:
