@@ -12,6 +12,7 @@ from unittest import mock
 
 from returns.result import Failure, Success
 
+from memhtml._core.git.process import is_bare
 from memhtml.effect import split
 
 
@@ -37,7 +38,7 @@ def git(root, *arguments, input=None):
 
 
 def assert_clean(root):
-    assert git(root, "status", "--porcelain", "--untracked-files=all") == ""
+    assert is_bare(root) or git(root, "status", "--porcelain", "--untracked-files=all") == ""
     git(root, "fsck", "--strict", "--no-dangling")
 
 

@@ -8,6 +8,7 @@ from returns.result import Failure
 
 from memhtml._api.syncing import detached_sync
 from memhtml._core.git.detached import Detached
+from memhtml._core.git.process import is_repository
 from memhtml._core.os.files import ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
@@ -70,5 +71,6 @@ class BackgroundSync:
             self._unsent = self._changed.is_set()
 
     def _lock(self) -> KernelLock:
-        (self._store.root / ".git").stat()  # nothing may be created in a folder that is no store
+        if not is_repository(self._store.root):  # nothing may be created in a folder that is no store
+            raise FileNotFoundError(f"there is no store at {self._store.root}")
         return KernelLock(ignored_directory(self._store.root, "run") / "background-sync.lock")

@@ -21,6 +21,7 @@ from memhtml._core.git.rewriting.new_history import (
     write_history,
 )
 from memhtml._core.head.cache import no_commit
+from memhtml._core.landing.checkout import checked_out_ref
 from memhtml._core.landing.commits import Tip, at_tip, message
 from memhtml._core.landing.phases import build_commit
 from memhtml._core.landing.recovery.races import forget_replaced_commit
@@ -120,7 +121,7 @@ class Clone:
         await self.run(partial(self.note, rewrite, marks, tips))
         if target != old:
             await tip.move_to(target)
-        checked_out = await fx(tip.git.head_ref())
+        checked_out = await checked_out_ref(fx, root, tip.git)
         for ref in refs:
             if ref.name == checked_out != tip.ref and ref.sha in new_ids:
                 await attrs.evolve(tip, ref=ref.name, sha=ref.sha).move_to(new_ids[ref.sha])

@@ -11,9 +11,10 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.counters.formats import SIDECAR, is_counter_file, mistyped_numbers, parse_sidecar
 from memhtml._core.counters.plane import Plane, restore_sidecar
 from memhtml._core.git.plumbing import PlumbingFactory, plumbing_for
+from memhtml._core.git.process import is_bare
 from memhtml._core.git.refs import full_ref
 from memhtml._core.head.cache import no_commit
-from memhtml._core.landing.checkout import open_checkout
+from memhtml._core.landing.checkout import checked_out_ref, open_checkout
 from memhtml._core.landing.commits import Tip, at_tip
 from memhtml._core.os.arguments import duration, optional_callable, string
 from memhtml._core.os.threads import in_thread
@@ -70,7 +71,7 @@ async def export_state(
 
         async def work(tip: Tip) -> Exported:
             sha, plane = tip.sha or fx.fail(no_commit(tip.ref)), Plane(fx, root)
-            checked_out = await fx(tip.git.head_ref()) == tip.ref
+            checked_out = await checked_out_ref(fx, root, tip.git) == tip.ref
             checkout = await plane.open(sha, checked_out=checked_out)
             await plane.save()
             files, text, rows, size = await plane.export(sha, even_if_empty=True)
@@ -102,7 +103,7 @@ async def import_state(
     with Do[ImportFailure]() as fx:
         root, rev = Path(root).absolute(), full_ref(ref) if ref else "HEAD"
         git, plane = plumbing_for(root, None), Plane(fx, root)
-        checked_out = rev in ("HEAD", await fx(git.head_ref()))
+        checked_out = rev in ("HEAD", await fx(git.head_ref())) and not is_bare(root)
         # Half of an export in the working tree would look like counts that no device explains.
         async with open_checkout(fx, root, git, wait):
             sha = await fx(git.rev_parse(rev)) or fx.fail(no_commit(rev))

@@ -18,6 +18,7 @@ from memhtml._core.landing.checkout import (
     Raced,
     RefMove,
     WorktreeDirty,
+    checked_out_ref,
     open_checkout,
     require_ref,
 )
@@ -168,7 +169,8 @@ class Committer:
         # git is asked before the log is cleared, because a retry after that could not report the commit.
         if session.pending is not None and (commit := await fx(git.rev_parse(session.pending))):
             changes = await fx(git.diff_trees(await fx(git.rev_parse(f"{commit}^")), commit))
-            paths, here = [change.path for change in changes], await fx(git.head_ref()) == session.ref
+            paths = [change.path for change in changes]
+            here = await checked_out_ref(fx, session.root, git) == session.ref
         if sha := await self.log.settle(fx, git, self.wait):
             return Committed(sha=sha, paths=_sorted(paths), recovered=True, worktree_synced=here)
         return None

@@ -13,7 +13,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Result, Success
 
 from memhtml._core.git.private import private_path
-from memhtml._core.landing.checkout import LandingFailure, open_checkout
+from memhtml._core.landing.checkout import LandingFailure, checked_out_ref, open_checkout
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.files import failing_as, storage_failure, write_atomically
 from memhtml._core.os.links import unlinked_path
@@ -224,7 +224,7 @@ class OpenLog:
             if commit and landed:
                 await self.save(fx, attrs.evolve(session, base_sha=commit, ops=(), pending=None))
                 return commit
-            if commit and await fx(git.head_ref()) == session.ref:
+            if commit and await checked_out_ref(fx, root, git) == session.ref:
                 # If the TypeScript tool died after moving the checkout, `pending` is the only trace.
                 parent = await fx(git.rev_parse(f"{commit}^"))
                 await fx(git.restore_checkout(root, parent, commit, torn=False))

@@ -127,6 +127,11 @@ class PushRejected(TaggedFailure):
 
     @property
     def suggestions(self) -> tuple[str, ...]:
+        if self.reason == "non-fast-forward":  # only a purge forces a push
+            return (
+                "The remote allows no forced push. If it is a bare store, run the same `memhtml purge` there, "
+                "and then `memhtml sync --adopt` here. Otherwise allow one, and run this again.",
+            )
         return (
             "Nothing is lost. The remote must be a bare repository that lets you push to this branch.",
             "The log has what it said.",

@@ -21,6 +21,7 @@ from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.remote import move_tracking_ref
 from memhtml._core.head.cache import no_commit
+from memhtml._core.landing.checkout import checked_out_ref
 from memhtml._core.landing.commits import Tip, at_tip
 from memhtml._core.landing.phases import build_commit
 from memhtml._core.lineage.hashes import new_hashes
@@ -123,7 +124,7 @@ async def _merge_fetched(
     """Under the checkout lock, export the counters, and land them together with the merge."""
     root, ours, theirs = tip.root, tip.sha, pull.theirs if pull else None
     await _admit(fx, tip, remote, theirs, republish)
-    checked_out = await fx(tip.git.head_ref()) == tip.ref
+    checked_out = await checked_out_ref(fx, root, tip.git) == tip.ref
     plane = Plane(fx, root, best_effort=True)
     await plane.open(ours, checked_out=checked_out)
     await plane.save()

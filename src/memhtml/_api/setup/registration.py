@@ -21,6 +21,7 @@ from memhtml._api.setup.commands import server_entry
 from memhtml._api.setup.own_memory import KEEPERS, SWITCHES, own_memories
 from memhtml._api.setup.plan import Change, Plan, Registration
 from memhtml._api.syncing import has_remote
+from memhtml._core.git.process import is_bare, is_repository
 from memhtml._core.os.threads import in_thread
 
 if TYPE_CHECKING:
@@ -118,9 +119,9 @@ def generic_entry(root: Path, request: Registration) -> Json:
 async def _prepare_store(fx: Fx, store: Store, dry_run: bool) -> list[Change]:
     """Create the store if there is none."""
     root, changes = store.root, []
-    if not os.path.lexists(root / ".git"):
+    if not is_repository(root):
         changes.append(Change(root, "store", "an empty store"))
-    elif not os.path.lexists(root / ".memhtml"):
+    elif not (is_bare(root) or os.path.lexists(root / ".memhtml")):
         changes.append(Change(root, "store", "a commit that adds a store's folders to this repository"))
     if not dry_run:
         await fx(store.init())

@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Final
 
-from memhtml._core.git.lease import remove_if_idle
+from memhtml._core.git.lease import remove_if_idle, run_writer
 from memhtml._core.git.process import GitFx, is_bare, run_git
 from memhtml._core.os.files import sync_directory, write_atomically
 
@@ -30,6 +31,25 @@ def strangers_in(root: Path) -> list[str]:
     """The entries of a folder that keep it from becoming a bare repository. Raises ``OSError``."""
     names = sorted(name for name in os.listdir(root) if not re.fullmatch(_EXPECTED, name))
     return [] if is_bare(root) else names
+
+
+def missing_push_settings(root: Path) -> list[str]:
+    """The keys of `PUSH_SETTINGS` that the repository's own configuration lacks. It starts no process."""
+    text = (root / "config").read_text(errors="replace")
+    named = {name.lower() for name in re.findall(r"(?m)(?:^|\])[ \t]*(\w+)", text)}
+    return [key for key in PUSH_SETTINGS if key.partition(".")[2].lower() not in named]
+
+
+def add_push_settings(fx: GitFx, root: Path, keys: Iterable[str]) -> None:
+    """The caller holds the checkout lock."""
+    for key in keys:
+        output = run_writer(
+            fx, root, "config", "--local", key, PUSH_SETTINGS[key], locks=[root / "config.lock"]
+        )
+        if output.code:
+            fx.fail(output.failure())
+    for path in (root / "config", root):
+        sync_directory(path)
 
 
 def ensure_bare_repository(fx: GitFx, root: Path, branch: str) -> bool:

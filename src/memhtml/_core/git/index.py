@@ -2,6 +2,8 @@
 
 While the lock is held, ``git add``, ``commit``, ``stash``, ``reset`` and ``switch`` refuse to start. Our own children
 work on a second name for the index, which then takes its place. See docs/architecture.md for the order of a landing.
+
+A bare store has no index. What keeps other programs from committing there is the lock that a push needs.
 """
 
 import hashlib
@@ -55,8 +57,9 @@ class _Move(NamedTuple):
 class IndexLock:
     """The ``index.lock`` of one work tree. ``waited`` says that another program had it first."""
 
-    def __init__(self, root: Path, git_dir: Path) -> None:
-        self.root, self.index, self._file = root, git_dir / "index", git_dir / "index.lock"
+    def __init__(self, root: Path, layout: Layout) -> None:
+        self.root, self.index, self._bare = root, layout.git_dir / "index", layout.bare
+        self._file = layout.git_dir / _lock_name(layout)
         self.waited = False
         self.move: _Move | None = None
         self._held: tuple[int, Stamp] | None = None
@@ -65,7 +68,7 @@ class IndexLock:
         """Take the lock, waiting for another program's. False if this object already holds it."""
         if self._held:
             return False
-        wait, leased = LockWait(fx, "update-index"), self._is_leased(fx)
+        wait, leased = LockWait(fx, "update-index", bare=self._bare), self._is_leased(fx)
         while not self.is_abandoned(fx):
             try:
                 # git makes no lock file executable, so the mode marks ours even if its text never reaches the disk.
@@ -92,7 +95,7 @@ class IndexLock:
         with suppress(FileNotFoundError, PermissionError), self._file.open("rb") as file:
             text = file.read(len(_MARK))
             # On a filesystem without modes, every file is executable.
-            modes = os.fstat(file.fileno()).st_mode & ~self._file.with_name("HEAD").stat().st_mode
+            modes = os.fstat(file.fileno()).st_mode & ~self.index.with_name("HEAD").stat().st_mode
             if text == _MARK or (modes & stat.S_IXUSR and not text.strip(b"\0")):
                 return self._is_leased(fx)
         return False
@@ -119,16 +122,22 @@ class IndexLock:
         self.move = _Move(commit, changes, stamp_of(self.index), list(filter(os.path.lexists, files)))
 
 
+def _lock_name(layout: Layout) -> str:
+    if not layout.bare:
+        return "index.lock"
+    # git takes the second to move any ref, and the first to move the branch that HEAD names.
+    return "reftable/tables.list.lock" if (layout.git_dir / "reftable").is_dir() else "HEAD.lock"
+
+
 _shared: ContextVar[tuple[IndexLock, ...]] = ContextVar("memhtml.index_locks", default=())
 in_forked_child(lambda: _shared.set(()))
 
 
 def index_lock_of(fx: GitFx, root: Path) -> IndexLock:
     """The lock that the calling code shares for this work tree, or else a new one."""
-    git_dir = layout_of(fx, root).git_dir
-    return next((lock for lock in _shared.get() if lock.index.parent == git_dir), None) or IndexLock(
-        root, git_dir
-    )
+    layout = layout_of(fx, root)
+    shared = (lock for lock in _shared.get() if lock.index.parent == layout.git_dir)
+    return next(shared, None) or IndexLock(root, layout)
 
 
 @contextmanager

@@ -21,6 +21,8 @@ from memhtml.effect.events import note
 
 _PATIENCE = 2.0
 """How long a file must stand still to count as idle. The waits for git's lock files are multiples of it."""
+_ABANDONED = 60.0
+"""The age at which a lock file in a bare store is taken for that of a killed push. No editor holds one there."""
 
 
 class Lease(NamedTuple):
@@ -68,8 +70,9 @@ def run_writer(
 
     The caller checks the exit status. ``commit`` is the id that the child will write into a ref's lock file.
     """
-    leases, wait = leases_in(fx, root), LockWait(fx, arguments[0])
-    names = [os.path.relpath(lock, layout_of(fx, root).common_dir) for lock in locks]
+    layout = layout_of(fx, root)
+    leases, wait = leases_in(fx, root), LockWait(fx, arguments[0], bare=layout.bare)
+    names = [os.path.relpath(lock, layout.common_dir) for lock in locks]
     inherit = [lease.lock.fd for lease in leases]
     child = partial(run_git, fx, root, *arguments, stdin=stdin, accept=None, inherit=inherit, env=env)
     while True:
@@ -87,9 +90,9 @@ def run_writer(
 class LockWait:
     """The wait of one git command for other programs' lock files."""
 
-    def __init__(self, fx: GitFx, command: str) -> None:
+    def __init__(self, fx: GitFx, command: str, *, bare: bool) -> None:
         self._fx, self._command, self._started = fx, command, time.monotonic()
-        self._noted = False
+        self._bare, self._noted = bare, False
 
     @property
     def seconds(self) -> float:
@@ -102,8 +105,10 @@ class LockWait:
             note("retry", f"another program holds a lock that git {self._command} needs", tag="git-locked")
         if lock:
             with suppress(FileNotFoundError):
-                old = epoch_seconds() - lock.lstat().st_mtime > 5 * _PATIENCE
-                if self.seconds > (_PATIENCE if old else 15 * _PATIENCE):
+                age = epoch_seconds() - lock.lstat().st_mtime
+                if self._bare and age > _ABANDONED:
+                    remove_if_idle(lock)
+                elif self.seconds > (_PATIENCE if age > 5 * _PATIENCE else 15 * _PATIENCE):
                     self._fx.fail(lock_in_the_way(self._command, lock, 128))
         time.sleep(min(0.001 + self.seconds / 100, 0.05))
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
-from memhtml._core.git.index import checkout_still_holds
+from memhtml._core.git.index import checkout_still_holds, index_lock_of
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import run_writer
 from memhtml._core.git.objects import resolve_commit
@@ -55,6 +55,8 @@ def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> 
     False if it names another commit, or if another program has undone the checkout that was just moved to ``to``.
     """
     arguments = ("-m", REFLOG_MESSAGE, "--", ref, to, expected or layout_of(fx, root).null_id)
+    if layout_of(fx, root).bare:
+        index_lock_of(fx, root).release()  # what kept pushes out would stop our own git too
     with checkout_still_holds(fx, to) as intact:
         if not intact:
             return False

@@ -1,6 +1,7 @@
 """Word a commit message, and land commits at the tip of a branch."""
 
 import logging
+import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -14,9 +15,10 @@ from returns.result import Failure
 from memhtml._core.format.secrets import redacted
 from memhtml._core.format.text import flatten, utf16_len
 from memhtml._core.git.formats.packs import repack_if_due
+from memhtml._core.git.layout import known_layout, layout_of
 from memhtml._core.git.objects import Files, NewCommit
 from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, plumbing_for
-from memhtml._core.git.process import is_bare, is_repository, off_loop
+from memhtml._core.git.process import off_loop
 from memhtml._core.landing.checkout import Checkout, Raced, RefMove, WorktreeDirty, open_checkout, require_ref
 from memhtml._core.landing.phases import build_commits, hold_index, without_a_log
 from memhtml._core.landing.recovery.repairs import recover
@@ -160,14 +162,16 @@ async def at_tip(
     """
     git = plumbing_for(root, plumbing)
     # Nothing before the lock may cost a thread or a child, since any number of calls can be here at once.
-    if not is_repository(root):
-        await fx(git.head_ref())  # fails before the lock creates directories in what is no store
+    if not os.path.lexists(root / ".git") and not known_layout(root):
+        await fx(
+            off_loop("rev-parse", layout_of, root)
+        )  # fails before the lock makes folders in what is no store
     async with open_checkout(fx, root, git, wait) as checkout:
         for tries in range(_TRIES):
             branch = await branch_of(fx, git, ref)
             # A program that keeps committing would win every race, so after two it is locked out of the work too.
             with Do[Raced]() as race:
-                async with hold_index(fx, root, git) if tries > 1 and not is_bare(root) else nullcontext():
+                async with hold_index(fx, root, git) if tries > 1 else nullcontext():
                     sha = await fx(git.rev_parse(branch))
                     answer = await work(Tip(root, branch, sha, git, fx, race, checkout))
                 break

@@ -14,6 +14,9 @@ from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import normalize_path, parse_slot
 from memhtml._core.format.text import is_blank
 from memhtml._core.format.vocabulary import MEMORY_TYPES
+from memhtml._core.git.formats.trees import top_file
+from memhtml._core.git.objects import read_blobs, resolve_commit
+from memhtml._core.git.process import GitFx, attempt, is_bare
 from memhtml._core.os.arguments import one_of, wrong_argument
 from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_thread
@@ -74,10 +77,13 @@ def write_bar_reasons(path: str, html: str, policy: WriteBarPolicy = DEFAULT_WRI
 
 
 async def load_write_bar(root: Path) -> IOResult[WriteBarPolicy, StoreConfigInvalid]:
-    """Read the store's rules for new records from ``memhtml.config.json``. Without that file, nothing is refused."""
+    """Read the store's rules for new records from ``memhtml.config.json``. Without that file, nothing is refused.
+
+    A bare store has the file that ``HEAD`` has.
+    """
     path = Path(root) / CONFIG_FILE
     try:
-        data = await in_thread(read_file, root, CONFIG_FILE, _MAX_BYTES)
+        data = await in_thread(_read_config, Path(root))
         return IOSuccess(_policy_from(json.loads(data.decode("utf-8-sig"))))
     except (FileNotFoundError, NotADirectoryError):
         return IOSuccess(DEFAULT_WRITE_BAR)
@@ -90,6 +96,28 @@ async def load_write_bar(root: Path) -> IOResult[WriteBarPolicy, StoreConfigInva
     except ValueError as error:
         reason = str(error)
     return IOFailure(StoreConfigInvalid(path=path, reason=reason))
+
+
+def _read_config(root: Path) -> bytes:
+    """Raises ``OSError``."""
+    if not is_bare(root):
+        return read_file(root, CONFIG_FILE, _MAX_BYTES)
+    found = split(attempt("cat-file", _committed_config, root.absolute()))
+    if not isinstance(found, Success):
+        raise OSError(str(found.failure()))
+    if (data := found.unwrap()) is None:
+        raise FileNotFoundError
+    return data
+
+
+def _committed_config(fx: GitFx, root: Path) -> bytes | None:
+    tip = resolve_commit(fx, root, "HEAD")
+    if not (tip and (blob := top_file(fx, root, tip, CONFIG_FILE))):
+        return None
+    [data] = read_blobs(fx, root, [blob.sha], limit=_MAX_BYTES) if blob.mode.startswith("100") else [None]
+    if not isinstance(data, bytes):
+        raise OSError(f"it is not a regular file of at most {_MAX_BYTES:,} bytes")
+    return data
 
 
 def _require(holds: object, complaint: str) -> None:

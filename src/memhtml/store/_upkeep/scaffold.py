@@ -8,6 +8,7 @@ import attrs
 
 from memhtml._core.git.bare import ensure_bare_repository, strangers_in
 from memhtml._core.git.checkout import configure_repository, ensure_repository
+from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import MAX_FILE_BYTES, read_objects
 from memhtml._core.git.process import GitFx, is_bare, off_loop, require_recent_git
 from memhtml._core.git.refs import DEFAULT_REF
@@ -84,8 +85,9 @@ async def init(fx: Raise[InitFailure], branch: Branch, *, bare: bool = False) ->
         return Initialized(root=root, created=created, head_sha=sha, wrote=wrote)
 
     await fx(off_loop("init", require_recent_git))  # with no git, create nothing
-    if not bare and is_bare(root):
-        bare = await fx(off_loop("cat-file", _holds_a_store, root, branch.ref or "HEAD"))
+    if is_bare(root):
+        await fx(off_loop("rev-parse", layout_of, root))  # fails for the git directory of a checkout
+        bare = bare or await fx(off_loop("cat-file", _holds_a_store, root, branch.ref or "HEAD"))
         if not bare:
             advice = "Pass --bare to make it a bare store, or clone it and use the clone."
             fx.fail(BareRepository(reason=f"{root} is a bare repository, and holds no store", advice=advice))

@@ -113,6 +113,17 @@ def read_folders(
     return dict.fromkeys(folders, ()) | trees
 
 
+def top_file(fx: GitFx, root: Path, commit: str, name: str) -> Blob | None:
+    """What a commit has under this name at its top, unless that is a folder."""
+    entries, id_size = read_folders(fx, root, commit, [""])[""], layout_of(fx, root).id_size
+    at, held = locate(entries, encode(name), id_size)
+    return _blob_of(entries[at], id_size) if held else None
+
+
+def _blob_of(entry: bytes, id_size: int) -> Blob:
+    return Blob(entry.partition(b" ")[0].decode(), entry[-id_size:].hex())
+
+
 def changes_in(
     folder: str, before: Mapping[bytes, Blob | None], after: Mapping[bytes, Blob | None]
 ) -> list[Change]:
@@ -155,6 +166,6 @@ def splice(
             reason = f"a file and a directory would share the name {decode(bare)!r}"
             fx.fail(GitFailure(command="write-tree", reason=reason))
         if held:
-            replaced[name] = Blob(entries[at].partition(b" ")[0].decode(), entries[at][-id_size:].hex())
+            replaced[name] = _blob_of(entries[at], id_size)
         entries[at : at + held] = [entry_for(name, entry)] if entry else []
     return replaced

@@ -1,11 +1,13 @@
 """Erase all that no ref reaches, and git's other traces of it. All of it blocks, and raises ``OSError``."""
 
 import shutil
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from memhtml._core.git.formats.packs import no_repack
-from memhtml._core.git.index import next_index
+from memhtml._core.git.index import index_locked, next_index
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import read_objects
 from memhtml._core.git.process import GitFx, nul_terminated
@@ -17,6 +19,7 @@ _TRACES = (
     *("FETCH_HEAD", "COMMIT_EDITMSG", "MERGE_MSG", "SQUASH_MSG", "TAG_EDITMSG", "fast_import_crash_*"),
     *("rr-cache/*", "lost-found", "objects/info/commit-graph*", "objects/pack/multi-pack-index*"),
 )
+_INCOMING = "tmp_objdir-incoming-*"
 _PSEUDO_REFS = ("ORIG_HEAD", "AUTO_MERGE", "REBASE_HEAD")
 
 
@@ -41,7 +44,7 @@ def erase_unreachable(fx: GitFx, root: Path, unpacked: Sequence[Path]) -> None:
     # This drops the old ids that packed refs keep, and with reftable the text of the reflogs.
     run_upkeep(fx, root, "pack-refs", "--all")
     _forget_resolved_conflicts(fx, root)
-    with no_repack(root) as lock:
+    with no_repack(root) as lock, _no_pushes(fx, root):
         _remove([trace for pattern in _TRACES for trace in layout.common_dir.glob(pattern)])
         _remove([file for file in unpacked if file.suffix == ".keep"])
         options = ("-a", "-d", "-q", "--no-write-bitmap-index", "--window=4")
@@ -50,6 +53,21 @@ def erase_unreachable(fx: GitFx, root: Path, unpacked: Sequence[Path]) -> None:
         _remove(
             [file for file in unpacked if file.suffix != ".pack" or not file.with_suffix(".idx").exists()]
         )
+
+
+@contextmanager
+def _no_pushes(fx: GitFx, root: Path) -> Iterator[None]:
+    """Make each push to a bare store fail that overlaps the block, since it may count on an object that goes."""
+    layout = layout_of(fx, root)
+    if not layout.bare:
+        yield
+        return
+    with index_locked(fx, root):
+        yield
+        # A push that still has its objects apart fails without them. One that is past that waits 0.1 s for the lock.
+        for incoming in layout.common_dir.glob(f"objects/{_INCOMING}"):
+            shutil.rmtree(incoming, ignore_errors=True)
+        time.sleep(0.5)
 
 
 def _forget_resolved_conflicts(fx: GitFx, root: Path) -> None:
@@ -63,7 +81,7 @@ def _forget_resolved_conflicts(fx: GitFx, root: Path) -> None:
 def _remove(files: Sequence[Path]) -> None:
     for file in files:
         if file.is_dir() and not file.is_symlink():
-            shutil.rmtree(file)
+            shutil.rmtree(file, ignore_errors=file.match(_INCOMING))  # its push may be under way
         else:
             file.unlink(missing_ok=True)
     for folder in {file.parent for file in files if file.parent.exists()}:

@@ -7,7 +7,7 @@ from typing import Any, Final, Generic, NamedTuple, TypeVar
 from memhtml._core.git.plumbing import Plumbing
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, is_bare
-from memhtml._core.landing.recovery import lock_files, moves, older_notes, power_cuts, races
+from memhtml._core.landing.recovery import lock_files, moves, older_notes, power_cuts, pushes, races
 from memhtml._core.landing.recovery.note import FOLDER, Note, read_note
 from memhtml._core.landing.recovery.site import Site
 from memhtml._core.os.files import failing_as
@@ -29,6 +29,7 @@ class Repair(NamedTuple, Generic[T]):
 
 
 _CLAIM = Repair(lock_files.find_claim, lock_files.clear_claim)
+_INDEX_LOCK = Repair(lock_files.find_index_to_lock, lock_files.take_over_index)
 _POWER_CUT = Repair(power_cuts.find_power_cut, power_cuts.mend_after_power_cut)
 _DROPPED_LANDING = Repair(races.find_dropped_landing, races.put_back)
 
@@ -37,7 +38,7 @@ REPAIRS: Final[Sequence[Repair[Any]]] = (
     # git's lock files come first, since they would stop the git commands of every other repair.
     _CLAIM,
     Repair(lock_files.find_killed_move, lock_files.clear_locks_of_move),
-    Repair(lock_files.find_index_to_lock, lock_files.take_over_index),
+    _INDEX_LOCK,
     # Then the index, which all that follow read.
     Repair(power_cuts.find_damaged_index, power_cuts.rebuild_index),
     # The branch is put right before the checkout is made to match it.
@@ -49,7 +50,11 @@ REPAIRS: Final[Sequence[Repair[Any]]] = (
     _DROPPED_LANDING,
 )
 
-BARE_REPAIRS: Final[Sequence[Repair[Any]]] = (_CLAIM,)
+BARE_REPAIRS: Final[Sequence[Repair[Any]]] = (
+    _CLAIM,
+    _INDEX_LOCK,
+    Repair(pushes.find_missing_settings, pushes.add_settings),
+)
 """A bare store changes in one step, so a killed writer can leave only lock files."""
 
 
