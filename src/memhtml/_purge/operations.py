@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias, final
 
 import attrs
 
+from memhtml._core.git.layout import layout_of
 from memhtml._core.git.rewriting.erasure import still_stored
 from memhtml._core.git.rewriting.new_history import (
     list_refs,
@@ -326,7 +327,8 @@ async def _conclude(clone: Clone, there: Remote | None, *, replace: bool) -> Pur
         await clone.erase(finished=not (failure and replace))
     if failure:
         clone.fx.fail(failure)
-    if there and replace:
+    # The other refs of a team's remote are the project's, and have no history in common with its store.
+    if there and replace and not (await clone.run(partial(layout_of, clone.fx, clone.root))).is_teams:
         refs = await there.other_refs()
         held = await clone.run(partial(still_stored, clone.fx, clone.root, list(refs.values())))
         if others := [ref for ref, sha in refs.items() if sha not in held]:

@@ -63,6 +63,9 @@ if TYPE_CHECKING:
     from memhtml.store._review.tidy import TidyCall, Tidying, TidyItem
     from memhtml.store._review.undo import NotUndoable, UndoBlocked, UndoFailure, Undone
     from memhtml.store._team.failures import NoTeam, TeamRefused
+    from memhtml.store._team.joining import Joined, JoinFailure, LeaveFailure, Left
+    from memhtml.store._team.sharing import Shared, SharedRecord, ShareFailure
+    from memhtml.store._team.status import TeamStatus, TeamStatusFailure
     from memhtml.store._team.team import Team
     from memhtml.store._upkeep.health import (
         DanglingEdge,
@@ -110,6 +113,9 @@ else:
         "store._review.revisions": "Revision",
         "store._review.undo": "NotUndoable UndoBlocked UndoFailure Undone",
         "store._team.failures": "NoTeam TeamRefused",
+        "store._team.joining": "Joined JoinFailure LeaveFailure Left",
+        "store._team.sharing": "Shared SharedRecord ShareFailure",
+        "store._team.status": "TeamStatus TeamStatusFailure",
         "store._team.team": "Team",
         "store._upkeep.health": "DanglingEdge DoctorReport Repair StaleBlocker Status StoredSecret",
         "store._upkeep.projects": "ProjectWorkspace",
@@ -166,7 +172,11 @@ __all__ = [
     "ImportFilesFailure",
     "InitFailure",
     "Initialized",
+    "JoinFailure",
+    "Joined",
     "LastSync",
+    "LeaveFailure",
+    "Left",
     "Linked",
     "ListOptions",
     "LogEvent",
@@ -198,6 +208,9 @@ __all__ = [
     "Revision",
     "SettleFailure",
     "Settled",
+    "ShareFailure",
+    "Shared",
+    "SharedRecord",
     "Similar",
     "StaleBlocker",
     "Status",
@@ -208,6 +221,8 @@ __all__ = [
     "SyncState",
     "Team",
     "TeamRefused",
+    "TeamStatus",
+    "TeamStatusFailure",
     "TextEditFailure",
     "TidyCall",
     "TidyItem",

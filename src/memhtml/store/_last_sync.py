@@ -5,10 +5,11 @@ import json
 import logging
 from contextlib import suppress
 from pathlib import Path
-from typing import final
+from typing import NamedTuple, final
 
 import attrs
 
+from memhtml._core.git.layout import layout_of
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import attempt, is_repository
 from memhtml._core.git.remote import upstream_of
@@ -21,6 +22,7 @@ from memhtml.failures import TaggedFailure
 _FILE = ".memhtml/run/last-sync.json"
 # By remote, a digest of the address that it had when a sync with it last worked. An address may hold a token.
 _ADDRESSES = ".memhtml/run/synced-with.json"
+_REFUSAL = ".memhtml/run/push-refused.json"
 _MAX_REASON = 1000
 
 
@@ -76,6 +78,8 @@ def keep_result(root: Path, outcome: TaggedFailure | str) -> None:
     """Note that a sync has just failed like this, or has worked with the remote of this name."""
     if not is_repository(root):
         return
+    if split(attempt("rev-parse", layout_of, root)).map(lambda layout: layout.is_teams).value_or(False):
+        outcome = _as_a_member(root, outcome)
     now, before = instant(), last_sync(root)
     result: tuple[str, str | None, str | None] = now, now, None
     if not isinstance(outcome, str):
@@ -88,3 +92,42 @@ def keep_result(root: Path, outcome: TaggedFailure | str) -> None:
             _keep_address(root, outcome)
     except OSError as error:
         logging.getLogger("memhtml").info("the result of the sync was not kept: %s", error)
+
+
+def _as_a_member(root: Path, outcome: TaggedFailure | str) -> TaggedFailure | str:
+    """A member who may read and not push is told that once, so a sync that pulled counts as one that worked."""
+    from memhtml.sync import PushRejected
+
+    if isinstance(outcome, PushRejected):
+        earlier = refusal_in(root)
+        keep_refusal(root, Refusal(outcome.reason[:_MAX_REASON], told=bool(earlier and earlier.told)))
+        return outcome.remote
+    if isinstance(outcome, str):
+        keep_refusal(root, None)
+    return outcome
+
+
+class Refusal(NamedTuple):
+    """Why the remote last refused a push, and whether the person has been told that it does."""
+
+    reason: str
+    told: bool = False
+
+
+def refusal_in(root: Path) -> Refusal | None:
+    with suppress(OSError, ValueError):
+        private_path(root, _REFUSAL)
+        match json.loads(read_file(root, _REFUSAL, 1 << 16)):
+            case [str(reason), bool(told)]:
+                return Refusal(reason, told)
+    return None
+
+
+def keep_refusal(root: Path, refusal: Refusal | None) -> None:
+    """Note the refusal, or with ``None`` that there is none. If that fails, the person is only told again."""
+    with suppress(OSError):
+        ignored_directory(root, "run")
+        if refusal:
+            write_atomically(private_path(root, _REFUSAL), json.dumps(refusal).encode(), sync=False)
+        else:
+            private_path(root, _REFUSAL).unlink(missing_ok=True)

@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from memhtml._core.git.process import GitFx, is_bare, no_store, require_recent_git, run_git
 
+TEAM_SETTINGS = "memhtml-team"
+"""The file in the git directory that only the clone of a team's store has."""
+
 _PLAIN_BRANCH = r"refs/heads(?:/[\w-]+)+"
 
 
@@ -44,6 +47,19 @@ class Layout(NamedTuple):
         """The branch that is checked out, if `loose_tip` can read it."""
         ref = _line_of(f"{self.git_dir}/HEAD").removeprefix("ref: ")
         return ref if ref != "HEAD" and self.loose_tip(ref) else None
+
+    @property
+    def is_teams(self) -> bool:
+        """Whether it is a team's store, whose remote is usually a project's own."""
+        return os.path.exists(f"{self.common_dir}/{TEAM_SETTINGS}")
+
+    def message_of(self, text: str) -> bytes:
+        """A commit's message as it is stored. In a team's store it tells the host to start no build."""
+        if self.is_teams:
+            # It is the first trailer, since some hosts read only the start of a message.
+            subject, _, rest = text.partition("\n\n")
+            text = f"{subject.rstrip()}\n\nMemhtml-Build: [skip ci]\n{rest}"
+        return text.encode(errors="replace")
 
     def object_id(self, kind: bytes, content: bytes) -> str:
         digest = hashlib.new(self.object_format, b"%s %d\0" % (kind, len(content)), usedforsecurity=False)

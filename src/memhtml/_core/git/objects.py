@@ -255,8 +255,8 @@ def run_as_someone(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -
 def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], message: str) -> str:
     """Write a commit object and sync it to disk."""
     arguments = ["commit-tree", "--no-gpg-sign", *(f"-p{parent}" for parent in parents), tree]
-    made = run_as_someone(fx, root, *arguments, stdin=message.encode(errors="replace"))
     layout = layout_of(fx, root)
+    made = run_as_someone(fx, root, *arguments, stdin=layout.message_of(message))
     # git syncs the file that it wrote, but not the directories that name it.
     with suppress(FileNotFoundError):  # the object is already in a pack
         sync_directory(layout.common_dir / "objects" / made.line[:2])

@@ -46,6 +46,13 @@ _CAUSES = {
 # A rival push that still holds the remote's lock has not moved the branch yet, so only these words show it.
 _LOCKED = r"failed to update ref|cannot lock|failed to lock"
 
+# How hosts turn away someone who may fetch and not push. On a public repository that is anyone without credentials.
+_DENIED = (
+    r"(?i)permission.*denied|access.*(denied|not granted)|not allowed to (push|upload)|error: 403|read[ -]only"
+    r"|not authorized|unauthorized|service not enabled|authentication failed|could not read username"
+    r"|unable to get password|need the git '\w+' permission"
+)
+
 
 class Upstream(NamedTuple):
     """The URL of each remote, and the remote and ref that a branch is set to pull from."""
@@ -129,16 +136,15 @@ def _require(fx: GitFx, output: Output) -> Output:
 
 def remote_branches(fx: GitFx, root: Path, remote: str, limit: float) -> dict[str, str]:
     """The commit of each of the remote's branches, by full ref name."""
-    listed = _require(fx, _call(fx, root, remote, limit, "ls-remote", "--heads", "--", remote)).line
-    branches = {ref: sha for sha, ref in re.findall(r"^(\w+)\t(.+)$", listed, re.MULTILINE)}
+    branches = remote_refs(fx, root, remote, limit, "--heads")
     if any(len(sha) != len(layout_of(fx, root).null_id) for sha in branches.values()):
         fx.fail(GitFailure(command="ls-remote", reason=_CAUSES["hash algorithm"]))
     return branches
 
 
-def remote_refs(fx: GitFx, root: Path, remote: str, limit: float) -> dict[str, str]:
-    """The commit of each of the remote's refs of any kind, by full name."""
-    listed = _require(fx, _call(fx, root, remote, limit, "ls-remote", "--", remote)).line
+def remote_refs(fx: GitFx, root: Path, remote: str, limit: float, *options: str) -> dict[str, str]:
+    """The commit of each of the remote's refs, by full name. ``options`` are those of ``git ls-remote``."""
+    listed = _require(fx, _call(fx, root, remote, limit, "ls-remote", *options, "--", remote)).line
     # An annotated tag is listed twice, the second time with what it names.
     return {ref: sha for sha, ref in re.findall(r"^(\w+)\t(refs/[^^\n]+)", listed, re.MULTILINE)}
 
@@ -182,5 +188,7 @@ def push(
                 f"{refused[1]}; a killed push may have left its lock, so {way_out}", raced=True, locked=True
             )
         return Refusal(refused[1], remote_branches(fx, root, remote, limit).get(ref) != seen)
+    if output.code and re.search(_DENIED, output.stderr):
+        return Refusal("permission to push was denied", raced=False)
     _require(fx, output)
     return None

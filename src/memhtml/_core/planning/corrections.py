@@ -33,12 +33,15 @@ def corrected_draft(old: Record, draft: Draft) -> Draft:
         if field.is_list and field.given
     }
     replaced = {name for name, *_ in draft.article_data}  # rendering refuses what is no pair
-    data = [pair for pair in article_data(old).items() if _is_callers(pair[0]) and pair[0] not in replaced]
+    data = [
+        pair for pair in article_data(old).items() if is_callers_data(pair[0]) and pair[0] not in replaced
+    ]
     kept: dict[str, Any] = {"article_data": (*draft.article_data, *data), **lists}
     return attrs.evolve(draft, memory_type=draft.memory_type or old.memory_type, **kept)
 
 
-def _is_callers(name: str) -> bool:
+def is_callers_data(name: str) -> bool:
+    """Whether this ``data-`` attribute of an article is one that a caller gave, and none of ours."""
     is_ours = f"data-{name}" in DATA_FIELDS or name == ID_GAINED or re.fullmatch(_IMPORT_DATA, name)
     return not is_ours and bool(re.fullmatch(DATA_NAME, name))
 

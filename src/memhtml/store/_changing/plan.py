@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn, TypeAlias
 import attrs
 
 from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
+from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml._core.format.identity import (
     is_legacy_copy,
@@ -217,6 +218,8 @@ class Plan(Overlay):
             if evidence and draft.cites:
                 set_citations(same, evidence)
             self._renew(same, record)
+            if record.private and not same.record.private:
+                same.values |= {BY_NAME["private"].key: "true", "updated": instant(self.now)}
             return Placed(same, True, (*warnings, *_unlike(same, record)))
         new = self._add(fx, draft, record)
         if evidence:

@@ -70,7 +70,7 @@ def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[NewCommit]) ->
     commits = [base]
     for tree, (_, message) in zip(ids, links, strict=True):  # the top folder came last
         header = f"tree {tree}\nparent {commits[-1]}\n".encode() + b"author %scommitter %s\n" % (*people,)
-        objects.append(pack_object(layout, b"commit", header + message.encode(errors="replace")))
+        objects.append(pack_object(layout, b"commit", header + layout.message_of(message)))
         commits.append(objects[-1].sha)
     builds = recent_builds(layout.common_dir)
     builds.keep_files.append((commits[-1], write_pack(fx, layout, objects)))

@@ -1,0 +1,323 @@
+"""Start a team's memory, join one, and leave it."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import shlex
+import shutil
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, final
+
+import attrs
+from returns.result import Failure
+
+from memhtml._core.format.paths import workspace_folder
+from memhtml._core.format.text import quoted
+from memhtml._core.git import team_clone
+from memhtml._core.git.process import GitFx, is_repository, off_loop
+from memhtml._core.git.project import TEAM_FILE, project_in, project_top
+from memhtml._core.git.remote import fetch_objects
+from memhtml._core.landing.commits import message
+from memhtml._core.os.files import failing_as, sync_directory, write_atomically
+from memhtml._core.os.flock import KernelLock
+from memhtml._core.os.threads import in_thread
+from memhtml.effect import Raise, split
+from memhtml.store._failures import InitFailure, WriteFailure
+from memhtml.store._team import membership
+from memhtml.store._team.failures import NoTeam, TeamRefused
+from memhtml.store._team.team import Team
+from memhtml.store._team.terms import (
+    Terms,
+    address_problem,
+    read_terms,
+    terms_problem,
+    without_credentials,
+)
+from memhtml.store._team.transfer import copy_records
+from memhtml.store._upkeep.workspaces import RenameFailure
+from memhtml.sync import RemoteUnreachable, SyncFailure
+
+if TYPE_CHECKING:
+    from memhtml.store import Store
+
+JoinFailure: TypeAlias = TeamRefused | NoTeam | InitFailure | SyncFailure | RenameFailure
+"""How `Store.init_team` and `Store.join_team` can fail."""
+LeaveFailure: TypeAlias = NoTeam | WriteFailure
+"""How `Store.leave_team` can fail."""
+
+_FILE = """\
+# This project's team memory. To use it, install memhtml and run `memhtml team join` here.
+remote = {remote}
+branch = {branch}
+workspace = {workspace}
+# With "propose", what agents learn stays personal until someone runs `memhtml share`.
+write = {write}
+"""
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Joined:
+    """The ``team`` that was joined. ``created`` says that this call made its store."""
+
+    team: Team
+    created: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Left:
+    """The clone stays at ``root``. ``kept`` are the personal copies of the records that it could not send."""
+
+    root: Path
+    kept: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+
+
+async def top_of(fx: Raise[NoTeam], folder: Path | None) -> Path:
+    top = await in_thread(project_top, folder) if folder else None
+    return top or fx.fail(
+        NoTeam(reason="this is not a git project", advice="Run it in the project's folder.")
+    )
+
+
+async def planned(
+    fx: Raise[JoinFailure], personal: Store, remote: str | None, branch: str, name: str | None, propose: bool
+) -> tuple[Team, str]:
+    """The team that `start` would make, and the address as the person gave it. Nothing is contacted or changed."""
+    top = await top_of(fx, personal.project)
+    remotes = await fx(off_loop("remote", team_clone.remotes_of, top))
+    if remote is None and "origin" not in remotes:
+        fx.fail(
+            TeamRefused(reason="the project has no origin", advice="Name a repository with --remote URL.")
+        )
+    given = "origin" if remote is None else remote
+    address = remotes.get(given) or (
+        given and team_clone.absolute(given, (personal.project or top).absolute())
+    )
+    name = await _own_workspace(fx, personal, top) if name is None else name
+    terms = Terms(without_credentials(address), branch, name, "propose" if propose else "direct")
+    await _require_sound(fx, personal, top, terms)
+    if os.path.lexists(top / TEAM_FILE) and await in_thread(read_terms, fx, top, personal.root) != terms:
+        advice = f"Run `memhtml team join`. To start another, delete {TEAM_FILE} first."
+        fx.fail(TeamRefused(reason="the project has a team memory already", advice=advice))
+    return Team(project=top, store=None, **terms._asdict()), address
+
+
+async def _own_workspace(fx: Raise[JoinFailure], personal: Store, top: Path) -> str:
+    if is_repository(personal.root):
+        return (await fx(personal.workspace_for(top))).name or ""
+    with failing_as(fx, "workspace.find"):
+        project = await in_thread(project_in, top)
+    return project.name if project else ""
+
+
+async def _require_sound(fx: Raise[JoinFailure], personal: Store, top: Path, terms: Terms) -> None:
+    problem = await in_thread(terms_problem, terms, top, personal.root)
+    if not problem and await fx(off_loop("rev-parse", team_clone.is_for_code, top, terms.branch)):
+        problem = "the branch is one of the project's own"
+    if problem:
+        fx.fail(TeamRefused(reason=problem, advice="Nothing was fetched or sent."))
+
+
+async def start(
+    fx: Raise[JoinFailure], personal: Store, team: Team, address: str, timeout: timedelta
+) -> Joined:
+    """Join, making the team's store if the remote has none, and then write the project's file."""
+    via = address if address != team.remote else None
+    joined = await join(fx, personal, team, via, timeout, create=True)
+    values = {key: json.dumps(value, ensure_ascii=False) for key, value in _terms_of(team)._asdict().items()}
+    if not (file := team.project / TEAM_FILE).exists():
+        with failing_as(fx, "team.file"):
+            await in_thread(write_atomically, file, _FILE.format(**values).encode())
+    return joined
+
+
+def _terms_of(team: Team) -> Terms:
+    return Terms(team.remote, team.branch, team.workspace, team.stated_write)
+
+
+async def join(
+    fx: Raise[JoinFailure],
+    personal: Store,
+    team: Team,
+    via: str | None,
+    timeout: timedelta,
+    *,
+    create: bool = False,
+) -> Joined:
+    top, terms = team.project, _terms_of(team)
+    await _require_sound(fx, personal, top, terms)
+    if via is not None and (problem := address_problem(without_credentials(via), top, personal.root)):
+        fx.fail(TeamRefused(reason=problem, advice="Nothing was fetched or sent."))
+    if not is_repository(personal.root):
+        await fx(personal.init())
+    own = await _own_workspace(fx, personal, top)
+    await _require_free_workspace(fx, personal, own, terms.workspace)
+    remotes = await fx(off_loop("remote", team_clone.remotes_of, top))
+    addresses = [via] if via else team_clone.ways_to(terms.remote, remotes)
+    with failing_as(fx, "team.join"):
+        root = membership.clone_of(personal.root, terms)
+        root.parent.mkdir(parents=True, exist_ok=True)
+        turn = KernelLock(root.with_suffix(".lock"))
+        await turn.acquire(math.inf)
+    try:
+        created = await _Cloning(fx, personal, top, terms, root, timeout).run(addresses, create=create)
+    finally:
+        turn.release()
+    store, warnings = personal._beside(root, personal.project or top), []
+    earlier = await in_thread(membership.joined_terms, personal.root, top)
+    has_moved = earlier and membership.clone_of(personal.root, earlier) != root
+    if earlier and has_moved and (kept := await _keep_unsent(fx, personal, top, earlier)):
+        warnings.append(
+            f"{len(kept):,} of your records never reached the earlier address, and are now in your personal "
+            "store; `memhtml share --workspace` sends them"
+        )
+    await fx(personal.workspace_for(top, remember="always"))
+    differs = workspace_folder(own) != workspace_folder(terms.workspace) and await _has_workspace(
+        fx, personal, own
+    )
+    if differs and (await fx(personal.rename_workspace(own, terms.workspace))).moved:
+        warnings.append(f"your personal records of {quoted(own)} are now in the team's workspace, unshared")
+    with failing_as(fx, "team.join"):
+        await in_thread(membership.note_joined, personal.root, top, terms)
+    return Joined(
+        team=attrs.evolve(team, store=store, write=terms.write), created=created, warnings=tuple(warnings)
+    )
+
+
+async def _has_workspace(fx: Raise[JoinFailure], personal: Store, name: str) -> bool:
+    return any(known.folder == workspace_folder(name) for known in await fx(personal.workspaces()))
+
+
+async def _require_free_workspace(fx: Raise[JoinFailure], personal: Store, own: str, name: str) -> None:
+    """Fail if the team's workspace is another project's here, whose facts would then go to this team."""
+    if workspace_folder(own) != workspace_folder(name) and await _has_workspace(fx, personal, name):
+        rename = f"memhtml workspace rename {shlex.quote(own)} {shlex.quote(name)} --merge"
+        fx.fail(
+            TeamRefused(
+                reason=f"you use the team's workspace, {quoted(name)}, for something other than this project",
+                advice=f"Rename that with `memhtml workspace rename`. If it is this project, run `{rename}`.",
+            )
+        )
+
+
+@attrs.frozen
+class _Cloning:
+    """Makes the clone at ``root``. It is built beside that, so that only one which was checked is ever there."""
+
+    fx: Raise[JoinFailure]
+    personal: Store
+    top: Path
+    terms: Terms
+    root: Path
+    timeout: timedelta
+
+    async def run(self, addresses: list[str], *, create: bool) -> bool:
+        """Clone, or sync the clone that is there. Says whether the team's store was made."""
+        fx, draft = self.fx, self.root.with_suffix(".new")
+        try:
+            address, sha = await self._reach(draft, addresses)
+            if sha:
+                await self._require_a_team(draft, sha)
+            elif not create:
+                advice = "Ask whoever started it to run `memhtml team init` again."
+                fx.fail(TeamRefused(reason="the remote has no such branch", advice=advice))
+            if is_repository(self.root):
+                await fx(
+                    off_loop("config", team_clone.configure, self.root, self.top, address, self.terms.branch)
+                )
+                store = self.personal._beside(self.root, self.top)
+                # If it only cannot be merged or pushed, `team status` says so.
+                synced = await store.sync(timeout=self.timeout, republish=not sha)
+                if not sha:
+                    fx.bind(split(synced))
+                return not sha
+            store = self.personal._beside(draft, self.top)
+            if not sha:
+                await fx(store.init())
+                text = message("init", "start the team's memory")
+                await store._branch.at_tip(fx, lambda tip: tip.commit(team_clone.OWN_FILES, text))
+            await fx(store.sync(timeout=self.timeout))
+            with failing_as(fx, "team.join"):
+                draft.rename(self.root)
+                await in_thread(sync_directory, self.root.parent)
+            return not sha
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    async def _reach(self, draft: Path, addresses: list[str]) -> tuple[str, str | None]:
+        """The first address that answers, and the branch's commit there. ``draft`` becomes an empty clone of it."""
+        branch, limit = self.terms.branch, self.timeout.total_seconds()
+
+        def prepare(fx: GitFx, address: str, object_format: str) -> None:
+            shutil.rmtree(draft, ignore_errors=True)
+            team_clone.create(fx, draft, branch, object_format)
+            team_clone.configure(fx, draft, self.top, address, branch)
+
+        usual, reasons = await self.fx(off_loop("rev-parse", team_clone.object_format_of, self.top)), []
+        for address in addresses:
+            await self.fx(off_loop("init", prepare, address, usual))
+            found = split(await off_loop("ls-remote", team_clone.probe, draft, branch, limit))
+            if isinstance(found, Failure):
+                reasons.append(found.failure().reason or str(found.failure()))
+                continue
+            sha, object_format = found.unwrap()
+            if object_format not in (None, usual):
+                await self.fx(off_loop("init", prepare, address, object_format or usual))
+            return address, sha
+        self.fx.fail(RemoteUnreachable(remote=self.terms.remote, reason=reasons[0]))
+
+    async def _require_a_team(self, draft: Path, sha: str) -> None:
+        ref, limit = f"refs/heads/{self.terms.branch}", self.timeout.total_seconds()
+        fetched = split(await off_loop("fetch", fetch_objects, draft, team_clone.REMOTE, ref, limit))
+        if isinstance(fetched, Failure):
+            reason = fetched.failure().reason or str(fetched.failure())
+            self.fx.fail(RemoteUnreachable(remote=self.terms.remote, reason=reason))
+        if not await self.fx(off_loop("rev-list", team_clone.holds_a_team, draft, sha, self.top)):
+            reason = "the branch holds code, or something else that is not a team's memory"
+            self.fx.fail(
+                TeamRefused(reason=reason, advice="Nothing was sent. A team needs a branch of its own.")
+            )
+
+
+async def leave(fx: Raise[LeaveFailure], personal: Store, timeout: timedelta) -> Left:
+    """Leave on the terms that were joined, whatever the project's file says by now."""
+    top = await top_of(fx, personal.project)
+    terms = await in_thread(membership.joined_terms, personal.root, top)
+    if terms is None:
+        fx.fail(NoTeam(reason="you have not joined a team's memory in this project"))
+    root, warnings = membership.clone_of(personal.root, terms), []
+    if is_repository(root):
+        synced = split(await personal._beside(root, top).sync(timeout=timeout))
+        if isinstance(synced, Failure):
+            warnings.append(f"the last sync failed ({synced.failure()}); joining again sends what is unsent")
+    kept = await _keep_unsent(fx, personal, top, terms)
+    with failing_as(fx, "team.leave"):
+        await in_thread(membership.note_left, personal.root, top)
+    return Left(root=root, kept=kept, warnings=tuple(warnings))
+
+
+async def _keep_unsent(fx: Raise[WriteFailure], personal: Store, top: Path, terms: Terms) -> tuple[str, ...]:
+    """Copy into the personal store the records of the workspace that the remote does not have as the clone does."""
+    root = membership.clone_of(personal.root, terms)
+    if not is_repository(root):
+        return ()
+    paths = await fx(off_loop("diff-tree", team_clone.unsent_paths, root, terms.branch))
+    own = [path for path in paths if path.startswith(f"projects/{workspace_folder(terms.workspace)}/")]
+    records = await personal._beside(root, top)._branch.look(
+        fx, lambda view: list(filter(None, map(view.get, own)))
+    )
+    if not records:
+        return ()
+    # They were accepted once, and a refusal now would keep the person from leaving.
+    branch = attrs.evolve(personal._branch, allow_secrets=True)
+    text = message("keep", "records that the team's remote never got")
+    done = await branch.change(
+        fx, lambda plan: copy_records(fx, plan, records, terms.workspace, revive=True), text
+    )
+    return tuple(copy.path for copy in done.value)
