@@ -122,7 +122,7 @@ def _in_workspace(request: object, setting: Setting) -> object:
 
     match request:
         case changes.Write(draft=draft):
-            return request._replace(draft=filed(draft))
+            return request._replace(draft=filed(draft), similar=not setting.busy)
         case changes.Apply(ops=drafts):
             return request._replace(ops=tuple(map(filed, drafts)))
         case search.Search(where=where) | tidying.Tidy(where=where) | records.List(where=where) if (
@@ -156,6 +156,8 @@ async def call(
             known["book"] = await fx(open_journal())
         answer = await tool(fx, **{name: known[name] for name in known.keys() & takes})
         data = in_snake_case(answer.data)
+        if isinstance(request, changes.Write) and not request.similar:
+            data["similar_skipped"] = True
         # A read that reports faults has still done its job.
         if answer.problem and tool.effect != "reads":
             return _failed(answer.problem, data, setting)

@@ -11,6 +11,7 @@ class Setting(NamedTuple):
     ``daily`` offers only the everyday tools. ``client`` is the one that `setup` registered the server with.
     ``follows`` says that the workspace is the current project's, whatever that comes to be called. ``remote`` says that
     the server's current folder is not its caller's, so that ``auto`` is ``workspace``, and no tool reads that folder.
+    ``busy`` has a write skip its search for similar records, which costs several times as much as its commit.
     """
 
     scoped: bool = False
@@ -21,3 +22,4 @@ class Setting(NamedTuple):
     client: str | None = None
     follows: bool = False
     remote: bool = False
+    busy: bool = False

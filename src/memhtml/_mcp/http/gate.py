@@ -31,8 +31,8 @@ class Gate:
             TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
         )
         self._most_queued, self._queued, self._bytes = listener.options.max_queue, 0, 0
-        # Enough for a whole group. Each call that runs may need a thread and descriptors.
-        self._running = anyio.Semaphore(LARGEST_GROUP, fast_acquire=True)
+        # One group that lands, and the next. Each call that runs may need a thread and descriptors.
+        self._running = anyio.Semaphore(2 * LARGEST_GROUP, fast_acquire=True)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:

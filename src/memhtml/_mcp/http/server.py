@@ -18,6 +18,7 @@ from memhtml._mcp.http.callers import Caller, Callers
 from memhtml._mcp.http.connections import IDLE_SECONDS, Connection, room_for
 from memhtml._mcp.http.gate import CALLER, LARGEST_BODY, Gate
 from memhtml._mcp.http.listening import Listener
+from memhtml._mcp.http.load import Load
 from memhtml._mcp.http.served import Served
 from memhtml._mcp.instructions import instructions
 from memhtml._mcp.tools import listing, presented, tool_named
@@ -34,7 +35,7 @@ class Server:
     """
 
     def __init__(self, served: Served, setting: Setting, listener: Listener) -> None:
-        self._listener, options = listener, listener.options
+        self._listener, options, self._load = listener, listener.options, Load()
         self._syncing = BackgroundSync(served.store) if setting.sync else None
         tools: lowlevel.Server[Any] = lowlevel.Server(
             "memhtml",
@@ -91,8 +92,10 @@ class Server:
         tool = tool_named(params.name, caller.setting)
         if self._syncing and tool.effect != "reads":
             self._syncing.expect_change()
-        with acting_as(caller.name):
-            result = await call(tool, caller.store, params.arguments or {}, caller.setting)
+        async with self._load.turn(tool.effect) as is_busy:
+            with acting_as(caller.name):
+                setting = caller.setting._replace(busy=is_busy)
+                result = await call(tool, caller.store, params.arguments or {}, setting)
         if self._syncing and result.data.get("commit_sha"):
             self._syncing.note_change()
         return presented(result, caller.setting.pages)
