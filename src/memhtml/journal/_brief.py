@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import final
 
 import attrs
@@ -44,10 +44,11 @@ def write_brief(journal: Inspection, budget: int) -> Brief:
     others = _not_open(journal)
     frame = _size(_TITLE + "".join(_heading(kind) for kind in {entry.type for entry in queue}))
     blocks: dict[str, str] = {}
-    _fill(blocks, queue, _whole, budget - frame - _size(_left_out(others)))
-    if len(blocks) < len(queue):
+    sizes = accumulate(_size(_whole(entry)) for entry in queue)
+    if all(size <= budget - frame - _size(_left_out(others)) for size in sizes):
+        blocks = {entry.name: _whole(entry) for entry in queue}
+    else:
         # Whole entries get two thirds of the room, and one-line summaries of the others get the rest.
-        blocks.clear()
         room = budget - frame - _size(_left_out(others, queue, queue))
         _fill(blocks, queue, _whole, room * 2 // 3)
         _fill(blocks, [entry for entry in queue if entry.name not in blocks], _short, room)
@@ -129,8 +130,10 @@ def _line(text: str) -> str:
 
 def _code(text: str) -> str:
     text = " ".join(text.strip().splitlines())
-    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"`{text}`" if ticks == "`" else f"{ticks} {text} {ticks}"
+    if "`" not in text:
+        return f"`{text}`"
+    ticks = "`" * (1 + max(map(len, re.findall("`+", text))))
+    return f"{ticks} {text} {ticks}"
 
 
 def _not_open(journal: Inspection) -> list[str]:

@@ -9,6 +9,7 @@ import attrs
 from returns.result import Failure, Result, Success
 
 from memhtml._core.format.secrets import findings
+from memhtml._core.format.text import is_encodable
 from memhtml._core.format.vocabulary import in_listed_case
 from memhtml._core.os.arguments import instance_of, strings
 from memhtml.journal._failures import InvalidEntry, UnknownEntryType, quoted
@@ -25,7 +26,6 @@ FIELDS: tuple[EntryField, ...] = get_args(EntryField)
 # A file name may have 255 bytes, and the temporary file of a write adds a suffix to the entry's name.
 _MAX_NAME = 230
 _NAME = re.compile("[a-z0-9]+(?:-[a-z0-9]+)*")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _NAME_RULE = "A name is lower-case letters and digits, joined by single hyphens, such as import-speed-2."
 _REF_RULE = (
     "A ref is `kind: target`, where kind is query, node, output, command or doc: "
@@ -96,6 +96,10 @@ def validate_entry(entry: JournalEntry) -> Result[JournalEntry, InvalidEntry | U
     return Failure(broken) if broken else Success(entry)
 
 
+def is_valid(entry: JournalEntry) -> bool:
+    return next(_broken_rules(entry), None) is None
+
+
 def _broken_rules(entry: JournalEntry) -> Iterator[InvalidEntry | UnknownEntryType]:
     if bad := bad_name(entry.name):
         yield bad
@@ -118,7 +122,7 @@ def _broken_rules(entry: JournalEntry) -> Iterator[InvalidEntry | UnknownEntryTy
     for name in entry.references:
         if bad := bad_name(name, "reference"):
             yield bad
-    if _SURROGATE.search(_all_text(entry)):
+    if not is_encodable(_all_text(entry)):
         yield InvalidEntry(
             reason="the entry holds text that is not valid Unicode", advice="Give it as UTF-8."
         )

@@ -11,6 +11,7 @@ from memhtml._core.os.files import sync_directory
 from memhtml.journal._format import MAX_BYTES
 
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENAMETOOLONG)
+_SLACK = 4096  # a file may grow while it is read
 
 
 def journal_key(directory: Path) -> tuple[str, str]:
@@ -33,21 +34,32 @@ def entry_names(directory: Path) -> list[str]:
     """The names of the entry files without their ``.md``, sorted by file name."""
     try:
         with os.scandir(directory / "records") as found:
-            files = [item.name for item in found if item.name.endswith(".md") and not os.path.isdir(item)]
+            files = [item.name for item in found if item.name.endswith(".md") and not _is_folder(item)]
     except FileNotFoundError:
         return []
     return [file.removesuffix(".md") for file in sorted(files, key=os.fsencode)]
 
 
-def read_file(path: Path) -> bytes | None:
+def _is_folder(item: os.DirEntry[str]) -> bool:
+    # The listing tells a plain file without a further call of the kernel.
+    return not item.is_file(follow_symlinks=False) and os.path.isdir(item)
+
+
+def read_file(path: Path | str) -> bytes | None:
     """The file's bytes, or ``None`` if it does not exist. Reading stops one byte past the size limit."""
     try:
         # Without O_NONBLOCK, opening a named pipe would wait for ever.
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            status = os.fstat(file.fileno())
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(errno.EINVAL, "Not a regular file", path)
-            return file.read() if status.st_size <= MAX_BYTES else file.read(MAX_BYTES + 1)
+            data = b""
+            while more := os.read(descriptor, min(status.st_size + _SLACK, MAX_BYTES + 1 - len(data))):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
     except OSError as error:
         if error.errno in _NO_SUCH_FILE and not os.path.islink(path):
             return None

@@ -4,6 +4,7 @@ PyYAML supplies only parser events, from which this module builds a tree of stri
 YAML tag constructs nothing. This module also writes the YAML, since PyYAML cannot indent lists as the format does.
 """
 
+import codecs
 import hashlib
 import json
 import re
@@ -18,6 +19,7 @@ from returns.result import Failure, Result, Success
 from memhtml.effect import split
 from memhtml.journal._entry import EntryRef, JournalEntry, validate_entry
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
+from memhtml.journal._usual import usual_entry
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -218,11 +220,11 @@ def decode(data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise Malformed("the file is larger than the limit of 1 MiB")
     try:
-        text = data.decode("utf-8-sig")
+        text = data.removeprefix(codecs.BOM_UTF8).decode()
     except UnicodeDecodeError as error:
         raise Malformed(f"the file is not UTF-8 (byte {error.start}); save it as UTF-8") from None
     # Only the kind of line end that the first line has is replaced, so a CR in the body of an LF file is kept.
-    first = re.search("\r\n?|\n", text)
+    first = re.search("\r\n?|\n", text) if "\r" in text else None
     return text.replace(first[0], "\n") if first else text
 
 
@@ -255,6 +257,9 @@ def read_document(path: Path, data: bytes) -> Result[Document, UnreadableEntry |
 def parse(name: str, data: bytes) -> Document:
     """Parse the file of the entry ``name``, without validating the entry. Raises `Malformed`."""
     text = decode(data)
+    revision = _digest(text.encode())
+    if usual := usual_entry(name, text, revision):
+        return Document(usual)
     opening = _OPENING.search(text)
     if not opening or text[: opening.start()].strip():
         raise Malformed("the file does not begin with a --- line" if text.strip() else "the file is empty")
@@ -277,7 +282,7 @@ def parse(name: str, data: bytes) -> Document:
         excerpt=_text(fields, "excerpt").rstrip("\n"),
         created=_seconds(fields, "created"),
         updated=_seconds(fields, "updated"),
-        revision=_digest(text.encode()),
+        revision=revision,
     )
     unknown_in_refs: dict[EntryRef, Fields] = {}
     for ref, given in zip(entry.refs, refs, strict=True):

@@ -15,10 +15,10 @@ from returns.result import Success
 from memhtml._core.format.citations import place_in
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
-from memhtml.journal._entry import EntryRef, JournalEntry, matching
+from memhtml.journal._entry import EntryRef, JournalEntry, is_valid, matching
 from memhtml.journal._failures import UnknownEntryType, UnreadableEntry, quoted
 from memhtml.journal._files import entry_names, entry_path, read_file
-from memhtml.journal._format import read_document
+from memhtml.journal._format import Malformed, parse, read_document
 
 if TYPE_CHECKING:
     from memhtml.store import Store
@@ -80,7 +80,7 @@ def inspect_files(directory: Path, grep: str) -> Inspection:
     entries: list[JournalEntry] = []
     issues: list[Issue] = []
     for name in entry_names(directory):
-        found = _read_entry(entry_path(directory, name))
+        found = _sound_entry(directory, name) or _read_entry(entry_path(directory, name))
         if isinstance(found, JournalEntry):
             entries.append(found)
         elif found:
@@ -92,6 +92,15 @@ def inspect_files(directory: Path, grep: str) -> Inspection:
             issues.append(_about(directory, entry, "stale-entry", "is marked stale", hint))
     issues += _missing_references(directory, entries)
     return Inspection(entries=matching(entries, grep), issues=tuple(issues))
+
+
+def _sound_entry(directory: Path, name: str) -> JournalEntry | None:
+    """The entry, if nothing is wrong with it. It takes half the time of `_read_entry`, which says what is."""
+    try:
+        entry = parse(name, read_file(f"{directory}/records/{name}.md") or b"").entry
+    except (OSError, Malformed):
+        return None
+    return entry if is_valid(entry) else None
 
 
 def _read_entry(path: Path) -> JournalEntry | Issue | None:
