@@ -1,19 +1,16 @@
 """Decode JSON, or the text of a form, into the values of a request.
 
 A value is read as its sender meant it, and refused if it could be read in two ways. A command needs none of this,
-because click has typed its flags.
+because click has typed its flags. cattrs would only choose among the functions here, and is slow to import.
 """
 
-import difflib
 import json
 import math
 import re
 import reprlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
-
-import cattrs
+from typing import Any, NamedTuple, TypeVar
 
 from memhtml._api.encoding import snake_case
 from memhtml._api.operation import arguments_of
@@ -93,28 +90,26 @@ def _list_as_meant(value: object) -> list[object]:
     return _list_or_item(meant)
 
 
-def _converter(
-    string: Callable[[object, Any], str],
-    choice: Callable[[object, Any], str],
-    listed: Callable[[object], list[object]],
-) -> cattrs.Converter:
-    converter = cattrs.Converter()
+class _Reader(NamedTuple):
+    """How one kind of sender's texts, choices and lists are read. Each function raises ``ValueError`` to refuse."""
 
-    def items(value: object, kind: Any) -> tuple[object, ...]:
-        present = (item for item in listed(value) if item not in (None, ""))
-        return tuple(converter.structure(item, item_of(kind)) for item in present)
+    string: Callable[[object, Any], str]
+    choice: Callable[[object, Any], str]
+    listed: Callable[[object], list[object]]
 
-    converter.register_structure_hook(str, string)
-    converter.register_structure_hook(bool, _boolean)
-    converter.register_structure_hook(int, _number)
-    converter.register_structure_hook(float, _number)
-    converter.register_structure_hook_func(lambda kind: bool(choices_of(kind)), choice)
-    converter.register_structure_hook_func(lambda kind: bool(item_of(kind)), items)
-    return converter
+    def read(self, value: object, kind: Any) -> Any:
+        plain = {str: self.string, bool: _boolean, int: _number, float: _number}
+        if kind in plain:
+            return plain[kind](value, kind)
+        if choices_of(kind):
+            return self.choice(value, kind)
+        if item_kind := item_of(kind):
+            return tuple(self.read(item, item_kind) for item in self.listed(value) if item not in (None, ""))
+        raise TypeError(f"a parameter of the type {kind} cannot be decoded")
 
 
-_FROM_AN_AGENT = _converter(_string_or_digits, _known_choice, _list_as_meant)
-_FROM_A_PERSON = _converter(_string, _choice, _list_or_item)
+_FROM_AN_AGENT = _Reader(_string_or_digits, _known_choice, _list_as_meant)
+_FROM_A_PERSON = _Reader(_string, _choice, _list_or_item)
 
 
 def decode(fx: Fx, shape: Shape[T], given: Json) -> T:
@@ -135,7 +130,7 @@ def decode(fx: Fx, shape: Shape[T], given: Json) -> T:
     for name, value in given.items():
         if value is not None:
             try:
-                values[name] = _FROM_A_PERSON.structure(value, shape.parameters[name].kind)
+                values[name] = _FROM_A_PERSON.read(value, shape.parameters[name].kind)
             except ValueError as error:
                 refuse(fx, f"{name}: {error}")
     for name in shape.required:
@@ -184,7 +179,7 @@ def _argument(fx: Fx, parameter: Parameter, given: object, where: str) -> object
             shape.build(fx, decode_arguments(fx, fields, item, f"{where}.{at}"))
             for at, item in enumerate(items)
         )
-    value, (minimum, maximum) = _FROM_AN_AGENT.structure(given, parameter.kind), parameter.between
+    value, (minimum, maximum) = _FROM_AN_AGENT.read(given, parameter.kind), parameter.between
     if minimum is not None and value < minimum:
         raise ValueError(f"{reprlib.repr(value)} is less than the minimum of {minimum}")
     if maximum is not None and value > maximum:
@@ -196,6 +191,8 @@ def _check_names(fx: Fx, known: Mapping[str, Parameter], given: Json, prefix: st
     """Refuse an unknown name: to ignore a ``dry_run`` or a ``project`` would do what nobody asked for."""
     for name in given:
         if name not in known:
+            import difflib  # only a refusal needs it
+
             spelled = name.lower() if name.isupper() else snake_case(name).strip("_")
             near = difflib.get_close_matches(spelled[:80], known, 1)
             near = near or [other for other in known if spelled in other.split("_")]
