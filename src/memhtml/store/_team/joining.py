@@ -25,7 +25,7 @@ from memhtml._core.os.files import failing_as, sync_directory, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise, split
-from memhtml.store._failures import InitFailure, WriteFailure
+from memhtml.store._failures import CorrectFailure, InitFailure
 from memhtml.store._team import membership
 from memhtml.store._team.failures import NoTeam, TeamRefused
 from memhtml.store._team.team import Team
@@ -43,9 +43,9 @@ from memhtml.sync import RemoteUnreachable, SyncFailure
 if TYPE_CHECKING:
     from memhtml.store import Store
 
-JoinFailure: TypeAlias = TeamRefused | NoTeam | InitFailure | SyncFailure | RenameFailure
+JoinFailure: TypeAlias = TeamRefused | NoTeam | InitFailure | SyncFailure | RenameFailure | CorrectFailure
 """How `Store.init_team` and `Store.join_team` can fail."""
-LeaveFailure: TypeAlias = NoTeam | WriteFailure
+LeaveFailure: TypeAlias = NoTeam | CorrectFailure
 """How `Store.leave_team` can fail."""
 
 _FILE = """\
@@ -302,7 +302,9 @@ async def leave(fx: Raise[LeaveFailure], personal: Store, timeout: timedelta) ->
     return Left(root=root, kept=kept, warnings=tuple(warnings))
 
 
-async def _keep_unsent(fx: Raise[WriteFailure], personal: Store, top: Path, terms: Terms) -> tuple[str, ...]:
+async def _keep_unsent(
+    fx: Raise[CorrectFailure], personal: Store, top: Path, terms: Terms
+) -> tuple[str, ...]:
     """Copy into the personal store the records of the workspace that the remote does not have as the clone does."""
     root = membership.clone_of(personal.root, terms)
     if not is_repository(root):

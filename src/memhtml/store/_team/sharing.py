@@ -27,13 +27,13 @@ from memhtml.record import Record, normalize_path
 from memhtml.store._branch import Branch
 from memhtml.store._changing.batches import require_within_cap
 from memhtml.store._changing.plan import Plan
-from memhtml.store._failures import RecordChanged, WriteFailure
+from memhtml.store._failures import CorrectFailure, RecordChanged
 from memhtml.store._team.failures import NoTeam, TeamRefused
 from memhtml.store._team.status import proposed_in
 from memhtml.store._team.team import PERSONAL_TYPES, Team
 from memhtml.store._team.transfer import Copy, copy_records
 
-ShareFailure: TypeAlias = NoTeam | TeamRefused | RecordChanged | WriteFailure
+ShareFailure: TypeAlias = NoTeam | TeamRefused | RecordChanged | CorrectFailure
 """How `Store.share` can fail."""
 
 _RECENT = 500

@@ -18,7 +18,7 @@ from memhtml.head import HeadView
 from memhtml.record import Draft, Edge, Record, parse_record
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
-from memhtml.store._failures import DraftFailure
+from memhtml.store._failures import DraftFailure, DuplicateContent
 
 # These are about the record's life in its own store, or name other records there. An agent may have set the pin.
 _LEFT_BEHIND = {
@@ -40,7 +40,7 @@ class Copy(NamedTuple):
 
 
 def copy_records(
-    fx: Raise[DraftFailure],
+    fx: Raise[DraftFailure | DuplicateContent],
     plan: Plan,
     records: Sequence[Record],
     workspace: str,
