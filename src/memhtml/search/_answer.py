@@ -1,28 +1,35 @@
-"""Answer one query from one snapshot of the text index: rank, then build the hits. All of it blocks."""
+"""Answer one query from a snapshot of each store's text index: rank, then build the hits. All of it blocks."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import attrs
+
+from memhtml._core.format.paths import workspace_of
 from memhtml._core.head.conditions import ACTIVE, NEVER, Condition, Conditions, operands_of, sql_of, unexpired
+from memhtml._core.head.confinement import Confinement
 from memhtml._core.head.filter import live_at
 from memhtml._core.head.view import map_over
 from memhtml.head import HeadView
 from memhtml.record import Record, href_to_path
 from memhtml.search._failures import EmbedderUnavailable
-from memhtml.search._ranking import Ranked, relevance, reorder
+from memhtml.search._ranking import Nearness, Ranked, relevance, reorder
 from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, Passage, SearchAnswer
-from memhtml.search._text.index import Snapshot, record_at
+from memhtml.search._text.corpus import Corpus, Part, Table
+from memhtml.search._text.index import PLACE_BITS, Snapshot, record_at
 from memhtml.search._text.masks import Mask
 from memhtml.search._text.query import Term, terms_of
 from memhtml.search._text.snippets import UNITS, Excerpt, excerpt_of
 
 if TYPE_CHECKING:
-    from memhtml.search._vectors.matrix import Matrix, Vectors
+    from memhtml.search._text.lengths import Lengths
+    from memhtml.search._vectors.matrix import Cosines, Matrix, Vectors
 
 _NEAR_SIMILARITY = 0.9
 _MAX_NEAR_DUPLICATES = 3
@@ -41,94 +48,55 @@ class Meaning(NamedTuple):
 class Ranking(NamedTuple):
     """The best records in order, with the terms that found them and the state of each arm.
 
-    ``nearness`` has the cosines of the passages of the long ones, by path.
+    ``nearness`` has the cosines of the passages of the long ones, by part and path.
     """
 
     ranked: list[Ranked]
     terms: Sequence[Term]
     dropped: dict[Arm, str]
     coverage: float
-    nearness: Mapping[str, Sequence[float]]
+    nearness: Mapping[tuple[int, str], Sequence[float]]
     arms: tuple[Arm, ...] = ("fts", "vector", "recency", "salience")
 
-    def excerpt(self, record: Record, units: int = UNITS) -> Excerpt:
+    def excerpt(self, hit: Ranked, record: Record, units: int = UNITS) -> Excerpt:
         """The passages of a record that best match the query."""
-        return excerpt_of(record.text, self.terms, self.nearness.get(record.path, ()), units)
+        return excerpt_of(record.text, self.terms, self.nearness.get((hit.part, hit.path), ()), units)
 
 
 class Searcher:
-    """Runs searches. It keeps the ids in the last few scopes, because most searches use the same filters."""
+    """What one index keeps between searches: above all the ids in the last few scopes, since filters seldom change."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._mask_of = functools.lru_cache(_KEPT_SCOPES)(Mask)
+        self._threads: tuple[object, dict[str, Any]] = None, {}
 
-    def _in_scope(self, scope: Conditions, text: Snapshot) -> bytearray:
+    def in_scope(self, scope: Conditions, text: Snapshot) -> bytearray:
         return self._mask_of(tuple(_steady(condition, text) for condition in scope)).at(text)
 
-    def rank(
-        self,
-        query: str,
-        scope: Conditions,
-        corpus: Conditions,
-        limit: int,
-        meaning: Meaning | str,
-        text: Snapshot,
-    ) -> Ranking:
-        """Rank the records in scope. If there are no vectors, ``meaning`` is a string that gives the reason.
+    @functools.cached_property
+    def _lengths(self) -> Mapping[Table, Lengths]:
+        from memhtml.search._text.lengths import Lengths  # late, since a whole store that is alone needs none
 
-        A word's rarity is measured among the records for which ``corpus`` holds.
-        """
-        if corpus:
-            text = text.among(self._in_scope(corpus, text))
-        terms, in_scope = terms_of(query), self._in_scope(scope, text)
-        dropped: dict[Arm, str] = {} if terms else {"fts": "the query is blank"}
-        cosines, floor, coverage = None, math.inf, 0.0
-        if isinstance(meaning, str):
-            dropped["vector"] = meaning
-        else:
-            cosines, floor = meaning.matrix.cosines(text, meaning.query, in_scope), meaning.floor
-            coverage = cosines.coverage
-            if coverage < COVERAGE_FLOOR:
-                dropped["vector"] = f"only {int(coverage * 100)}% of the records have one. {_RUN_EMBED}"
-            elif not any(term.forms for term in terms):
-                dropped["vector"] = "the query has no words"
-        relevant, terms = relevance(
-            text, query, terms, in_scope, None if "vector" in dropped else cosines, floor, limit
-        )
-        ranked, has_salience = reorder(self._root, text, relevant, limit)
-        if not has_salience:
-            dropped["salience"] = "no reads are on record"
-        passages = {} if cosines is None or "vector" in dropped else cosines.passages
-        nearness = {hit.path: passages[hit.id].round(4).tolist() for hit in ranked if hit.id in passages}
-        return Ranking(ranked, terms, dropped, coverage, nearness)
+        return {"words": Lengths("words"), "passages": Lengths("passages", PLACE_BITS)}
 
-    def answer(
-        self, head: HeadView, scope: Conditions, limit: int, ranking: Ranking, text: Snapshot
-    ) -> SearchAnswer:
-        """Read the best ``limit`` records of a ranking."""
-        ranked, _, dropped, coverage, _, arms = ranking
-        in_scope = self._in_scope(scope, text)
-        if ACTIVE not in scope:
-            ranked = list(_successors_first(head, text, in_scope, ranked))
-        scope_empty = 1 not in in_scope
-        archived = _archived_matches(text, scope) if scope_empty and ACTIVE in scope else []
-        return SearchAnswer(
-            hits=_hits(head, text, ranked[:limit], ranking, live_at(scope)),
-            head_sha=text.sha,
-            arms=tuple(arm for arm in arms if arm not in dropped),
-            dropped=dropped,
-            vector_coverage=coverage,
-            scope_empty=scope_empty,
-            archived_matches=len(archived),
-            archived=tuple(record_at(head, path) for path in archived[:limit]),
-        )
+    def part(self, text: Snapshot, start: int, inside: Confinement | None, *, alone: bool) -> Part:
+        counted = self.in_scope((inside.condition,), text) if inside else None
+        if counted is not None and counted.count(1) == text.size:
+            counted = None
+        return Part(self._root, text, start, counted, {} if alone and counted is None else self._lengths)
+
+    def threads_at(self, texts: Sequence[Snapshot]) -> dict[str, Any]:
+        states, kept = [text.state for text in texts], self._threads
+        if kept[0] != states:
+            kept = self._threads = states, {}
+        return kept[1]
 
     def near_duplicates(
         self, path: str, scope: Conditions, meaning: Meaning, text: Snapshot
     ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
         """The records in scope nearest to the one at ``path``, whose vector is the query of ``meaning``."""
-        cosines = meaning.matrix.cosines(text, meaning.query, self._in_scope(scope, text), either=True)
+        cosines = meaning.matrix.cosines(text, meaning.query, self.in_scope(scope, text), either=True)
         if cosines.coverage < COVERAGE_FLOOR:
             reason = f"only {int(cosines.coverage * 100)}% of the records have a vector"
             return EmbedderUnavailable(reason=reason, advice=_RUN_EMBED)
@@ -140,6 +108,128 @@ class Searcher:
         ]
         found.sort(key=lambda near: (-near.similarity, near.path))
         return tuple(found[:_MAX_NEAR_DUPLICATES])
+
+
+class Searched(NamedTuple):
+    """One store of a search. ``scope`` is already narrowed to ``inside``, and ``name`` is set if there are others."""
+
+    searcher: Searcher
+    head: HeadView
+    scope: Conditions
+    inside: Confinement | None
+    name: str | None
+
+    def shown(self, record: Record) -> Record:
+        """The record with its store's name, and without the edges that lead out of the workspaces."""
+        record = self.inside.shown(record) if self.inside else record
+        return record if self.name is None else attrs.evolve(record, store=self.name)
+
+
+def corpus_of(stores: Sequence[Searched], texts: Sequence[Snapshot]) -> Corpus:
+    starts = itertools.accumulate((text.span for text in texts), initial=0)
+    parts = [
+        store.searcher.part(text, start, store.inside, alone=len(stores) == 1)
+        for store, text, start in zip(stores, texts, starts, strict=False)
+    ]
+    return Corpus(parts, stores[0].searcher.threads_at(texts))
+
+
+def rank(
+    query: str, limit: int, stores: Sequence[Searched], meanings: Sequence[Meaning] | str, corpus: Corpus
+) -> Ranking:
+    """Rank the records in scope. If there are no vectors, ``meanings`` is a string that gives the reason."""
+    terms, texts = terms_of(query), [part.text for part in corpus.parts]
+    masks = [store.searcher.in_scope(store.scope, text) for store, text in zip(stores, texts, strict=True)]
+    dropped: dict[Arm, str] = {} if terms else {"fts": "the query is blank"}
+    cosines, floor, coverage = [], math.inf, 0.0
+    if isinstance(meanings, str):
+        dropped["vector"] = meanings
+    else:
+        each = zip(meanings, texts, masks, strict=True)
+        cosines = [meaning.matrix.cosines(text, meaning.query, mask) for meaning, text, mask in each]
+        floor, coverage = meanings[0].floor, _coverage(cosines, texts)
+        if coverage < COVERAGE_FLOOR:
+            dropped["vector"] = f"only {int(coverage * 100)}% of the records have one. {_RUN_EMBED}"
+        elif not any(term.forms for term in terms):
+            dropped["vector"] = "the query has no words"
+    near = None if "vector" in dropped else Nearness(corpus, cosines)
+    in_scope = masks[0] if len(masks) == 1 else bytearray().join(masks)
+    relevant, terms = relevance(corpus, query, terms, in_scope, near, floor, limit)
+    ranked, has_salience = reorder(corpus, relevant, limit * len(stores))
+    if len(stores) > 1:
+        ranked = _each_fact_once(stores, corpus, ranked)[:limit]
+    if not has_salience:
+        dropped["salience"] = "no reads are on record"
+    nearness = {}
+    for hit in ranked if near else ():
+        passages, id = cosines[hit.part].passages, hit.id - corpus.parts[hit.part].start
+        if id in passages:
+            nearness[hit.part, hit.path] = passages[id].round(4).tolist()
+    return Ranking(ranked, terms, dropped, coverage, nearness)
+
+
+def _coverage(cosines: Sequence[Cosines], texts: Sequence[Snapshot]) -> float:
+    if len(cosines) == 1:
+        return cosines[0].coverage
+    lacking = sum((1 - own.coverage) * text.size for own, text in zip(cosines, texts, strict=True))
+    return 1 - lacking / max(sum(text.size for text in texts), 1)
+
+
+def _each_fact_once(stores: Sequence[Searched], corpus: Corpus, ranked: Sequence[Ranked]) -> list[Ranked]:
+    """The ranking with one copy of each fact that several stores have, at the place of the best."""
+    from memhtml._core.head.copies import stays_own  # late, since one store needs none
+
+    said = {id: key for id, *key in corpus.rows("passage, archived", (hit.id for hit in ranked))}
+    kept: list[Ranked] = []
+    places: dict[tuple[object, ...], list[int]] = {}
+    for hit in ranked:
+        alike = places.setdefault(tuple(said[hit.id]), [])
+        at = next((at for at in alike if _are_copies(kept[at], hit)), None)
+        if at is None:
+            alike.append(len(kept))
+            kept.append(hit)
+        else:
+            earlier, later = sorted((kept[at], hit), key=lambda copy: copy.part)
+            shown = earlier if stays_own(record_at(stores[earlier.part].head, earlier.path)) else later
+            kept[at] = kept[at]._replace(id=shown.id, path=shown.path, part=shown.part)
+    return kept
+
+
+def _are_copies(one: Ranked, other: Ranked) -> bool:
+    """Whether two records with the same text are one fact. Those of two workspaces are not."""
+    return one.part != other.part and len({workspace_of(one.path), workspace_of(other.path)} - {None}) < 2
+
+
+def answer(
+    limit: int, stores: Sequence[Searched], ranking: Ranking, texts: Sequence[Snapshot]
+) -> SearchAnswer:
+    """Read the best ``limit`` records of a ranking."""
+    ranked, _, dropped, coverage, _, arms = ranking
+    masks = [store.searcher.in_scope(store.scope, text) for store, text in zip(stores, texts, strict=True)]
+    is_active = ACTIVE in stores[0].scope
+    if not is_active:
+        ranked = list(_successors_first([store.head for store in stores], texts, masks, ranked))
+    scope_empty = not any(1 in mask for mask in masks)
+    archived = [
+        (store, path)
+        for store, text in zip(stores, texts, strict=True)
+        for path in (_archived_matches(text, store.scope) if scope_empty and is_active else ())
+    ]
+    hits: dict[int, Hit] = {}
+    for part, (store, text) in enumerate(zip(stores, texts, strict=True)):
+        own = {place: hit for place, hit in enumerate(ranked[:limit]) if hit.part == part}
+        hits.update(zip(own, _hits(store, text, list(own.values()), ranking), strict=True))
+    return SearchAnswer(
+        hits=tuple(hits[place] for place in sorted(hits)),
+        head_sha=texts[0].sha,
+        arms=tuple(arm for arm in arms if arm not in dropped),
+        dropped=dropped,
+        vector_coverage=coverage,
+        scope_empty=scope_empty,
+        archived_matches=len(archived),
+        archived=tuple(store.shown(record_at(store.head, path)) for store, path in archived[:limit]),
+        head_shas={store.name: text.sha for store, text in zip(stores, texts, strict=True) if store.name},
+    )
 
 
 def _steady(condition: Condition, text: Snapshot) -> Condition:
@@ -158,15 +248,16 @@ def _archived_matches(text: Snapshot, scope: Conditions) -> list[str]:
 
 
 def _successors_first(
-    head: HeadView, text: Snapshot, in_scope: bytearray, ranked: Sequence[Ranked]
+    heads: Sequence[HeadView], texts: Sequence[Snapshot], masks: Sequence[bytearray], ranked: Sequence[Ranked]
 ) -> Iterator[Ranked]:
     """Put before each record those in scope that superseded it, latest first. They take its score."""
-    placed: set[str] = set()
+    placed: set[tuple[int, str]] = set()
     for hit in ranked:
+        head, text, in_scope = heads[hit.part], texts[hit.part], masks[hit.part]
         line, waiting = [], [hit.path]
         while waiting:
-            if (path := waiting.pop()) not in placed:
-                placed.add(path)
+            if (hit.part, path := waiting.pop()) not in placed:
+                placed.add((hit.part, path))
                 line.append(path)
                 waiting += _successors(head, text, path)
         for path in reversed(line):
@@ -186,13 +277,12 @@ def _successors(head: HeadView, text: Snapshot, path: str) -> list[str]:
     return [href_to_path(record.superseded_by)] if record and record.superseded_by else []
 
 
-def _hits(
-    head: HeadView, text: Snapshot, ranked: Sequence[Ranked], ranking: Ranking, now: str
-) -> tuple[Hit, ...]:
+def _hits(store: Searched, text: Snapshot, ranked: Sequence[Ranked], ranking: Ranking) -> tuple[Hit, ...]:
+    head, inside, now = store.head, store.inside, live_at(store.scope)
     records = map_over(head, lambda found: record_at(head, found.path), ranked)
     return tuple(
         Hit(
-            record=record,
+            record=store.shown(record),
             score=found.score,
             shares={arm: round(share, 6) for arm, share in found.shares.items()},
             snippet=excerpt.text,
@@ -202,9 +292,11 @@ def _hits(
             ),
             terms=ranking.terms,
             weak=found.weak,
-            contradicted_by=_contradicted_by(text, record, now),
+            contradicted_by=tuple(
+                filter(inside.holds if inside else None, _contradicted_by(text, record, now))
+            ),
         )
-        for found, record, excerpt in zip(ranked, records, map(ranking.excerpt, records), strict=True)
+        for found, record, excerpt in zip(ranked, records, map(ranking.excerpt, ranked, records), strict=True)
     )
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, final
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -40,9 +40,9 @@ from memhtml.effect.events import observed, observed_methods
 from memhtml.failures import InvalidQuery, StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
 from memhtml.record import Record, is_usable_path, normalize_path
-from memhtml.search._answer import Meaning, Ranking, Searcher
+from memhtml.search._answer import Meaning, Ranking, Searched, Searcher, answer, corpus_of, rank
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, SearchFailure
-from memhtml.search._models.choice import Models
+from memhtml.search._models.choice import Models, first_on
 from memhtml.search._models.minilm import ModelName
 from memhtml.search._models.reranker import POOL, Reranker, readings_of, reranked
 from memhtml.search._results import IndexStatus, NearDuplicate, SearchAnswer
@@ -104,6 +104,7 @@ class SearchIndex:
         self._head, self._idle = Kept[HeadView](), Kept[IdleConnection]()
         self._matrix: Matrix | None = None
         self._inside: Confinement | None = None
+        self._pool: Mapping[str | None, SearchIndex] = {}
 
     def __repr__(self) -> str:
         return f"SearchIndex({self._root!r}, ref={self._ref!r})"
@@ -117,7 +118,19 @@ class SearchIndex:
         """The index of `Store.confined_to`, which has only `search` and `near_duplicates`. The models are shared."""
         index = copy.copy(self)
         index._inside = Confinement.of(workspaces, self._inside)
+        index._pool = {name: member.confined_to(index._inside.names) for name, member in self._pool.items()}
         refuse_all_but(index, ("search", "near_duplicates", "confined_to"))
+        return index
+
+    @staticmethod
+    def pooled(indexes: Mapping[str, SearchIndex]) -> SearchIndex:
+        """The index of a `StoreGroup`, whose `search` ranks the records of all these as if they were one store's.
+
+        Each hit's ``store`` is its name here. The first embedder and reranker that are on serve for all. Its other
+        methods are those of the first index.
+        """
+        index = copy.copy(next(iter(indexes.values())))
+        index._pool = dict(indexes.items())
         return index
 
     def _narrowed(self, scope: Conditions) -> Conditions:
@@ -170,46 +183,27 @@ class SearchIndex:
             if len(query) > MAX_QUERY_LENGTH:
                 reason = f"the query has {len(query):,} characters, and the limit is {MAX_QUERY_LENGTH:,}"
                 fx.fail(InvalidQuery(reason=reason))
-            scope, limit = self._narrowed(_scope_of(fx, where)), checked_limit(fx, limit)
-            query = scrub(query)
+            scope, limit, query = _scope_of(fx, where), checked_limit(fx, limit), scrub(query)
+            pool = self._pool or {None: self}
 
-            async def search(request: _Request) -> SearchAnswer:
-                asked = request if rerank else request._replace(reranker=None)
+            async def search(requests: _Requests) -> SearchAnswer:
+                stores = [
+                    Searched(index._searcher, request.head, index._narrowed(scope), index._inside, name)
+                    for name, (index, request) in zip(pool, requests, strict=True)
+                ]
                 while True:
-                    was_complete = self._matrix is not None and self._matrix.complete_at == request.head.sha
-                    meaning = await self._meaning_or_reason(request, query)
-                    answer = await self._answer(asked, query, scope, limit, meaning)
+                    was_complete = all(
+                        index._matrix is not None and index._matrix.complete_at == request.head.sha
+                        for index, request in requests
+                    )
+                    meanings = await _meanings_or_reason(requests, query)
+                    found = await _answer(requests, stores, query, limit, meanings, rerank=rerank)
                     # If vectors are missing that the last search had, the caches were deleted: embed them again.
-                    if not (was_complete and isinstance(meaning, Meaning) and answer.vector_coverage < 1):
-                        return answer
+                    if not (was_complete and not isinstance(meanings, str) and found.vector_coverage < 1):
+                        return found
 
-            found = await self._at_tip(fx, search, progress)
-            return IOSuccess(_shown(found, self._inside) if self._inside else found)
+            return IOSuccess(await _at_tips(fx, list(pool.values()), search, progress))
         return IOFailure(fx.failure)
-
-    async def _answer(
-        self, request: _Request, query: str, scope: Conditions, limit: int, meaning: Meaning | str
-    ) -> SearchAnswer:
-        head, reranker = request.head, request.reranker
-        most = max(limit, POOL) if reranker else limit
-        rank = partial(self._searcher.rank, query, scope, self._narrowed(()), most, meaning)
-        answer = partial(self._searcher.answer, head, scope, limit)
-        if reranker is None:
-            return await self._read(request, lambda text: answer(rank(text), text))
-
-        def first_stage(text: Snapshot) -> tuple[Ranking, list[list[str]]]:
-            ranking = rank(text)
-            return ranking, readings_of(head, text, ranking)
-
-        ranking, readings = await self._read(request, first_stage)
-        with Do[EmbedderUnavailable]() as fx:
-            if isinstance(reranker, EmbedderUnavailable):
-                fx.fail(reranker)
-            ranked = await reranked(fx, reranker, query, ranking.ranked, readings)
-            blended = ranking._replace(ranked=ranked, arms=(*ranking.arms, "reranker"))
-            return await self._read(request, partial(answer, blended))
-        ranking.dropped["reranker"] = _explained(fx.failure)
-        return await self._read(request, partial(answer, ranking))
 
     async def near_duplicates(
         self, paths: str | Iterable[str], *, progress: Progress | None = None
@@ -309,39 +303,23 @@ class SearchIndex:
         *,
         rebuild: bool = False,
     ) -> T:
-        """Run ``work`` on the ref's commit. If a cache is damaged, rebuild both caches and run it again."""
-        optional_callable("progress", progress)
-        head = self._head.value
-        last = head.sha if head else None
-        tip, embedder, reranker = await in_thread(
-            lambda: (
-                attempt("rev-parse", _tip_of, self._root, self._ref, last),
-                self._models.embedder(),
-                self._models.reranker(),
-            )
-        )
-        sha = fx.bind(tip)
-        try:
-            if rebuild:
-                head = await fx(load_head(self._root, sha, rebuild=True, progress=progress))
-                await self._read(_Request(head, embedder, reranker, progress), id, rebuild=True)
-            elif head is None or sha != last:
-                head = await fx(load_commit(self._root, sha, progress))
-            self._head.keep(head)
-            return await work(_Request(head, embedder, reranker, progress))
-        except (HeadCacheError, IndexUnusable) as error:
-            if rebuild:
-                fx.fail(storage_failure("search.index", error, "Delete .memhtml/cache and check the disk."))
-            return await self._at_tip(fx, work, progress, rebuild=True)
+        return await _at_tips(fx, [self], lambda requests: work(requests[0][1]), progress, rebuild=rebuild)
 
     async def _meaning(
-        self, fx: Raise[EmbedderUnavailable | StorageFailure], request: _Request, query: Sequence[str]
+        self,
+        fx: Raise[EmbedderUnavailable | StorageFailure],
+        request: _Request,
+        query: Sequence[str],
+        like: Meaning | None = None,
     ) -> Meaning:
-        """Embed the passages of the query, and as many of those that lack a vector as two seconds allow."""
+        """Embed the passages of the query, and as many of those that lack a vector as two seconds allow.
+
+        ``like`` is another store's for the same query, whose vector is used again.
+        """
         head, embedder, *_ = request
         if isinstance(embedder, EmbedderUnavailable):
             fx.fail(embedder)
-        vectors = await vectors_of(fx, embedder, query, is_query=True)
+        vectors = like.query[None] if like else await vectors_of(fx, embedder, query, is_query=True)
         from memhtml.search._vectors.matrix import Matrix, centre_of
 
         vector = centre_of(vectors) if len(vectors) > 1 else vectors[0]
@@ -352,11 +330,6 @@ class SearchIndex:
             missing = await self._read(request, matrix.missing)
             await fill(fx, embedder, matrix.file, head, missing, None, _CATCH_UP_SECONDS)
         return Meaning(matrix, vector, number("embedder.floor", embedder.floor))
-
-    async def _meaning_or_reason(self, request: _Request, query: str) -> Meaning | str:
-        with Do[EmbedderUnavailable | StorageFailure]() as fx:
-            return await self._meaning(fx, request, [query])
-        return _explained(fx.failure)
 
     async def _survey(
         self, request: _Request, size: int | None = None
@@ -379,27 +352,106 @@ class SearchIndex:
         return await self._read(request, survey)
 
     async def _read(self, request: _Request, work: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
+        return await in_abandonable_thread(self._text(request).read, work, rebuild=rebuild)
+
+    def _text(self, request: _Request) -> TextIndex:
         idle = self._idle.keep(self._idle.value or IdleConnection())
-        index = TextIndex(self._root, request.head, idle, request.progress)
-        return await in_abandonable_thread(index.read, work, rebuild=rebuild)
+        return TextIndex(self._root, request.head, idle, request.progress)
+
+
+_Requests: TypeAlias = Sequence[tuple[SearchIndex, _Request]]
+
+
+async def _at_tips(
+    fx: Raise[HeadFailure],
+    indexes: Sequence[SearchIndex],
+    work: Callable[[_Requests], Awaitable[T]],
+    progress: Progress | None,
+    *,
+    rebuild: bool = False,
+) -> T:
+    """Run ``work`` on the commit of each index's ref. If a cache is damaged, rebuild them all and run it again."""
+    optional_callable("progress", progress)
+    heads = [index._head.value for index in indexes]
+    tips, (embedder, reranker) = await in_thread(
+        lambda: (
+            [
+                attempt("rev-parse", _tip_of, index._root, index._ref, head.sha if head else None)
+                for index, head in zip(indexes, heads, strict=True)
+            ],
+            first_on([index._models for index in indexes]),
+        )
+    )
+    try:
+        requests = []
+        for index, head, sha in zip(indexes, heads, map(fx.bind, tips), strict=True):
+            if rebuild:
+                head = await fx(load_head(index._root, sha, rebuild=True, progress=progress))
+                await index._read(_Request(head, embedder, reranker, progress), id, rebuild=True)
+            elif head is None or sha != head.sha:
+                head = await fx(load_commit(index._root, sha, progress))
+            requests.append((index, _Request(index._head.keep(head), embedder, reranker, progress)))
+        return await work(requests)
+    except (HeadCacheError, IndexUnusable) as error:
+        if rebuild:
+            fx.fail(storage_failure("search.index", error, "Delete .memhtml/cache and check the disk."))
+        return await _at_tips(fx, indexes, work, progress, rebuild=True)
+
+
+async def _read_all(requests: _Requests, work: Callable[[Sequence[Snapshot]], T]) -> T:
+    """Run ``work`` in a thread, with a snapshot of each text index."""
+    indexes = [index._text(request) for index, request in requests]
+
+    def read(*texts: Snapshot) -> T:
+        if len(texts) == len(indexes):
+            return work(texts)
+        return indexes[len(texts)].read(lambda text: read(*texts, text))
+
+    return await in_abandonable_thread(read)
+
+
+async def _meanings_or_reason(requests: _Requests, query: str) -> Sequence[Meaning] | str:
+    with Do[EmbedderUnavailable | StorageFailure]() as fx:
+        meanings: list[Meaning] = []
+        for index, request in requests:
+            meanings.append(await index._meaning(fx, request, [query], next(iter(meanings), None)))
+        return meanings
+    return _explained(fx.failure)
+
+
+async def _answer(
+    requests: _Requests,
+    stores: Sequence[Searched],
+    query: str,
+    limit: int,
+    meanings: Sequence[Meaning] | str,
+    *,
+    rerank: bool,
+) -> SearchAnswer:
+    reranker = requests[0][1].reranker if rerank else None
+    ranking_of = partial(rank, query, max(limit, POOL) if reranker else limit, stores, meanings)
+    answered = partial(answer, limit, stores)
+    if reranker is None:
+        return await _read_all(requests, lambda texts: answered(ranking_of(corpus_of(stores, texts)), texts))
+
+    def first_stage(texts: Sequence[Snapshot]) -> tuple[Ranking, list[list[str]]]:
+        ranking = ranking_of(corpus := corpus_of(stores, texts))
+        return ranking, readings_of([store.head for store in stores], corpus, ranking)
+
+    ranking, readings = await _read_all(requests, first_stage)
+    with Do[EmbedderUnavailable]() as fx:
+        if isinstance(reranker, EmbedderUnavailable):
+            fx.fail(reranker)
+        ranked = await reranked(fx, reranker, query, ranking.ranked, readings)
+        blended = ranking._replace(ranked=ranked, arms=(*ranking.arms, "reranker"))
+        return await _read_all(requests, partial(answered, blended))
+    ranking.dropped["reranker"] = _explained(fx.failure)
+    return await _read_all(requests, partial(answered, ranking))
 
 
 def _scope_of(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
     conditions = conditions_of(fx, where)
     return conditions if where.memory_types or where.task_status else (*conditions, _NOT_A_TASK)
-
-
-def _shown(answer: SearchAnswer, inside: Confinement) -> SearchAnswer:
-    """The answer without the edges that lead out of the workspaces."""
-    hits = tuple(
-        attrs.evolve(
-            hit,
-            record=inside.shown(hit.record),
-            contradicted_by=tuple(filter(inside.holds, hit.contradicted_by)),
-        )
-        for hit in answer.hits
-    )
-    return attrs.evolve(answer, hits=hits, archived=tuple(map(inside.shown, answer.archived)))
 
 
 def _explained(failure: TaggedFailure) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from memhtml._core.counters.usage import Usage, usage_of
@@ -14,8 +13,9 @@ from memhtml._core.os.clock import instant
 from memhtml.search._results import Arm
 from memhtml.search._text.bm25 import Matches, rarity
 from memhtml.search._text.context import Scores, in_context, previous_of
+from memhtml.search._text.corpus import Corpus
 from memhtml.search._text.gathering import by_passages, has_long_records, passage_leaders
-from memhtml.search._text.index import Snapshot, seconds
+from memhtml.search._text.index import seconds
 from memhtml.search._text.periods import Period, periods_of
 from memhtml.search._text.query import Term, fold, stop_words_of, terms_of, words_of
 
@@ -46,28 +46,49 @@ class Relevance(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    """A hit, before its record is read. Its ``id`` holds only in the snapshot that was ranked."""
+    """A hit, before its record is read. Its ``id`` holds only in the corpus that was ranked.
+
+    ``part`` is the place of its store among those that were searched.
+    """
 
     id: int
     moment: int
     path: str
     shares: dict[Arm, float]
     weak: bool
+    part: int = 0
 
     @property
     def score(self) -> float:
         return round(sum(self.shares.values()), 6)
 
-    def order(self) -> tuple[float, int, str]:
-        return -self.score, -self.moment, self.path
+    def order(self) -> tuple[float, int, str, int]:
+        return -self.score, -self.moment, self.path, self.part
+
+
+class Nearness(NamedTuple):
+    """The query's cosines to the records of each part of a corpus."""
+
+    text: Corpus
+    by_part: Sequence[Cosines]
+
+    def best(self, count: int) -> Scores:
+        """At least the ``count`` nearest records in scope, with every record that ties with the last."""
+        each = zip(self.text.parts, self.by_part, strict=True)
+        return {part.start + id: cosine for part, own in each for id, cosine in own.best(count).items()}
+
+    def of(self, ids: Collection[int]) -> Scores:
+        """The cosines of those of these records that have a vector."""
+        each = zip(self.text.parts, self.by_part, strict=True)
+        return {part.start + id: cosine for part, own in each for id, cosine in own.of(part.own(ids)).items()}
 
 
 def relevance(
-    text: Snapshot,
+    text: Corpus,
     query: str,
     terms: Sequence[Term],
     in_scope: bytearray,
-    cosines: Cosines | None,
+    cosines: Nearness | None,
     floor: float,
     limit: int,
 ) -> tuple[dict[int, Relevance], list[Term]]:
@@ -122,7 +143,7 @@ def _conviction(cosine: float, floor: float) -> float:
 
 
 def _by_text(
-    text: Snapshot,
+    text: Corpus,
     periods: Sequence[Period],
     terms: Sequence[Term],
     in_scope: bytearray,
@@ -132,8 +153,8 @@ def _by_text(
     """The text scores, in context, of the best records and of those ``also`` named: with their time, and without."""
     during, mask = [], None
     if periods:
-        dated = text.db.execute(f"SELECT id FROM docs WHERE {' OR '.join(period.sql for period in periods)}")
-        during, mask = [id for (id,) in dated if in_scope[id]], bytearray(text.span)
+        dated = text.ids_where(" OR ".join(period.sql for period in periods))
+        during, mask = [id for id in dated if in_scope[id]], bytearray(text.span)
         for id in during:
             mask[id] = 1
     # One term cannot be scattered, so passages would say no more than the whole does.
@@ -149,14 +170,13 @@ def _by_text(
     if mask and during:
         # A lone year may be any number, so only a month or a day makes a hit of a record without the words.
         if len(scores) < size and not all(period.is_year for period in periods):
-            newest = text.rows("id", during, f"ORDER BY valid_from DESC, path LIMIT {size}")
-            scores = {id: 0.0 for (id,) in newest} | scores
+            scores = dict.fromkeys(text.newest(during, "valid_from", size), 0.0) | scores
         bonus = _PERIOD_TERMS * rarity(text, len(during))
         scores = {id: score + bonus * mask[id] for id, score in scores.items()}
     return scores, by_words, matches
 
 
-def _by_vector(text: Snapshot, cosines: Cosines, ids: Collection[int]) -> Scores:
+def _by_vector(text: Corpus, cosines: Nearness, ids: Collection[int]) -> Scores:
     previous = previous_of(text, ids)
     near, before = cosines.of(ids), cosines.of(previous.values())
     for id, other in previous.items():
@@ -165,19 +185,22 @@ def _by_vector(text: Snapshot, cosines: Cosines, ids: Collection[int]) -> Scores
     return near
 
 
-def _name_lifts(text: Snapshot, query: str, ids: Collection[int]) -> Scores:
+def _name_lifts(text: Corpus, query: str, ids: Collection[int]) -> Scores:
     """A factor for each record whose speaker, entity or subject the query names. Part of a name earns part."""
     stop_words = stop_words_of(query)
     typed = [word for word in words_of(query) if fold(word) not in stop_words]
     words, capitalised = set(map(fold, typed)), {fold(word) for word in typed if word[0].isupper()}
-    openings = text.rows("id, opening", ids)
+    openings = text.rows("opening", ids)
     lifts = {id: 1 + _SUBJECT_LIFT for id, opening in openings if opening in capitalised}
     names = [(id, opening) for id, opening in openings if opening.endswith(":")]
-    # The unary plus keeps SQLite from going through every entity of the store.
-    entities = (
-        f"SELECT id, term FROM terms WHERE id IN ({','.join(map(str, ids))}) AND +kind = 'folded entity'"
-    )
-    names += [(id, fold(entity).partition(":")[2]) for id, entity in text.db.execute(entities)]
+    for part, own in text.spread(ids):
+        # The unary plus keeps SQLite from going through every entity of the store.
+        entities = (
+            f"SELECT id, term FROM terms WHERE id IN ({','.join(map(str, own))}) AND +kind = 'folded entity'"
+        )
+        names += [
+            (part.start + id, fold(entity).partition(":")[2]) for id, entity in part.text.db.execute(entities)
+        ]
     every_name = " ".join([name for _, name in names])
     named = [word for word in words if word in every_name]
     for id, name in names if named else ():
@@ -186,7 +209,7 @@ def _name_lifts(text: Snapshot, query: str, ids: Collection[int]) -> Scores:
     return lifts
 
 
-def _best(text: Snapshot, scores: Scores, count: int) -> set[int]:
+def _best(text: Corpus, scores: Scores, count: int) -> set[int]:
     """The ``count`` best ids and those tied with the last. Ids change on a rebuild, so they never break a tie."""
     if len(scores) <= count:
         return set(scores)
@@ -194,34 +217,38 @@ def _best(text: Snapshot, scores: Scores, count: int) -> set[int]:
     best = {id for id, score in scores.items() if score >= least}
     if len(best) > count + _MAX_POOL_TIES:
         tied = {id for id in best if scores[id] == least}
-        newest = text.rows("id", tied, f"ORDER BY moment DESC, path LIMIT {count + _MAX_POOL_TIES}")
-        return best - tied | {id for (id,) in newest}
+        return best - tied | set(text.newest(tied, "moment", count + _MAX_POOL_TIES))
     return best
 
 
-def reorder(
-    root: Path, text: Snapshot, relevant: Mapping[int, Relevance], limit: int
-) -> tuple[list[Ranked], bool]:
+def reorder(text: Corpus, relevant: Mapping[int, Relevance], limit: int) -> tuple[list[Ranked], bool]:
     """Add recency and salience, and return the best ``limit`` records and whether salience took part."""
     totals = {id: sum(found.shares.values()) for id, found in relevant.items()}
     last = min(heapq.nlargest(limit, totals.values()), default=0.0)
     contenders = [id for id, total in totals.items() if total * (1 + _RECENCY_LIFT + _SALIENCE_LIFT) >= last]
-    rows: Sequence[tuple[int, str, str, int, int]] = text.rows("id, path, hash, moment, archived", contenders)
-    usage = usage_of(root, [(path, content_hash) for _, path, content_hash, _, _ in rows])
+    rows, usages = [], []
+    for place, part in enumerate(text.parts):
+        own = part.text.rows(
+            f"id + {part.start}, path, hash, moment, archived, {place}", part.own(contenders)
+        )
+        usages.append(usage_of(part.root, [(path, content_hash) for _, path, content_hash, *_ in own]))
+        rows += own
+    has_salience = any(usage is not None for usage in usages)
     # Age counts from the store's last change, so that one commit gives the same answer on any day.
-    [latest] = text.db.execute("SELECT max(updated) FROM docs").fetchone()
+    latest = max(updated or 0 for (updated,) in text.execute("SELECT max(updated) FROM docs"))
     now, scale = seconds(instant()), 1 / (1 + _RECENCY_LIFT + _SALIENCE_LIFT)
     ranked = []
-    for id, path, _, moment, archived in rows:
+    for id, path, _, moment, archived, place in rows:
         shares = {arm: share * scale for arm, share in relevant[id].shares.items()}
         # Archiving sets the update time, which would make a record look as recent as its own correction.
         recency = 0 if archived else 1 / (1 + max(latest - moment, 0) / _HALF_RECENT_SECONDS)
         shares["recency"] = totals[id] * scale * _RECENCY_LIFT * recency
-        if usage is not None:
+        if has_salience:
+            usage = usages[place] or {}
             shares["salience"] = totals[id] * scale * _SALIENCE_LIFT * _salience(usage.get(path), now)
-        ranked.append(Ranked(id, moment, path, shares, relevant[id].weak))
+        ranked.append(Ranked(id, moment, path, shares, relevant[id].weak, place))
     ranked.sort(key=Ranked.order)
-    return ranked[:limit], usage is not None
+    return ranked[:limit], has_salience
 
 
 def _salience(usage: Usage | None, now: int) -> float:

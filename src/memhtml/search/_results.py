@@ -63,6 +63,11 @@ class Hit:
         return self.record.path
 
     @property
+    def store(self) -> str | None:
+        """The name of the record's store, if several were searched."""
+        return self.record.store
+
+    @property
     def matches(self) -> tuple[tuple[int, int], ...]:
         """Where the snippet holds the query's terms, in order. Each is ``snippet[start:end]``."""
         return joined(marks_in(self.snippet, self._terms))
@@ -84,6 +89,8 @@ class SearchAnswer:
     ``vector_coverage`` is the share of the store's records that had a vector. ``scope_empty`` says that the
     filters admit no record at all; ``archived_matches`` then counts the archived records that they would admit,
     and ``archived`` holds the first of those.
+
+    Where several stores were searched, ``head_shas`` has the commit of each by its name, and ``head_sha`` is the first.
     """
 
     hits: tuple[Hit, ...]
@@ -94,6 +101,7 @@ class SearchAnswer:
     scope_empty: bool = False
     archived_matches: int = 0
     archived: tuple[Record, ...] = ()
+    head_shas: Mapping[str, str] = attrs.field(factory=dict, hash=False)
 
 
 @final

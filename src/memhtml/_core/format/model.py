@@ -38,6 +38,9 @@ class Record(Stored):
 
     ``content_hash`` is computed from the article; ``stated_hash`` is what the file claims, and may be wrong.
     ``html`` is the whole text as given. ``path`` and ``blob_sha`` are empty unless a store gave the record.
+
+    A `StoreGroup` also sets ``store``, and ``shares_path`` if another of its stores has a record at that path. For a
+    shared store it sets ``person`` to git's name of whoever wrote the text.
     """
 
     path: str = ""
@@ -51,6 +54,14 @@ class Record(Stored):
     body_text: str = attrs.field(repr=False)
     warnings: tuple[str, ...] = ()
     html: str = attrs.field(repr=False)
+    store: str | None = None
+    shares_path: bool = False
+    person: str | None = None
+
+    @property
+    def name(self) -> str:
+        """What leads back to just this record: its path, or ``STORE:PATH`` if it ``shares_path``."""
+        return f"{self.store}:{self.path}" if self.shares_path else self.path
 
     @property
     def text(self) -> str:

@@ -1,6 +1,7 @@
 """The models that a clone has turned on, and the files in which it notes them."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -142,3 +143,17 @@ class Models:
             choice = _Choice(await fx(reranker._local.fetch()))
             await fx(reranker.score("probe", ["probe"]))
         await fx(in_thread(_choose, self._root, "reranker", choice))
+
+
+def first_on(
+    choices: Sequence[Models],
+) -> tuple[Embedder | EmbedderUnavailable, Reranker | EmbedderUnavailable | None]:
+    """The first embedder and the first reranker that any of these has, or else why the first has none. It blocks."""
+    embedders, rerankers = (
+        [models.embedder() for models in choices],
+        [models.reranker() for models in choices],
+    )
+    return (
+        next((found for found in embedders if not isinstance(found, EmbedderUnavailable)), embedders[0]),
+        next((found for found in rerankers if found is not None), None),
+    )

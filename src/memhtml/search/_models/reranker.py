@@ -17,7 +17,8 @@ from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._models.hub import SAFETENSORS, LocalModel, Published
 from memhtml.search._ranking import Ranked
 from memhtml.search._text.context import previous_of
-from memhtml.search._text.index import IS_LONG, Snapshot, passage_of, record_at
+from memhtml.search._text.corpus import Corpus
+from memhtml.search._text.index import IS_LONG, passage_of, record_at
 from memhtml.search._text.query import terms_of
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def _load(folder: Path) -> Bert:
     return Bert(folder, 256)
 
 
-def readings_of(head: HeadView, text: Snapshot, ranking: Ranking) -> list[list[str]]:
+def readings_of(heads: Sequence[HeadView], text: Corpus, ranking: Ranking) -> list[list[str]]:
     """What the reranker reads of each of the best records: a turn alone and after the one before, or a note.
 
     Of a long record it reads the best passages.
@@ -86,17 +87,17 @@ def readings_of(head: HeadView, text: Snapshot, ranking: Ranking) -> list[list[s
     ranked = ranking.ranked
     ids = {hit.id for hit in ranked[:POOL]}
     previous = previous_of(text, ids)
-    paths = dict(text.rows("id, path", previous.values()))
-    turns = {id for (id,) in text.rows("id", ids, "AND thread IS NOT NULL")}
-    long = {id for (id,) in text.rows("id", ids, f"AND {IS_LONG}")}
+    paths = dict(text.rows("path", previous.values()))
+    turns = {id for (id,) in text.rows("", ids, "AND thread IS NOT NULL")}
+    long = {id for (id,) in text.rows("", ids, f"AND {IS_LONG}")}
     readings = []
     for hit in ranked[:POOL]:
-        record = record_at(head, hit.path)
-        passage = ranking.excerpt(record, _LONG_READING).text if hit.id in long else passage_of(record)
+        record = record_at(heads[hit.part], hit.path)
+        passage = ranking.excerpt(hit, record, _LONG_READING).text if hit.id in long else passage_of(record)
         untitled = hit.id in turns or passage.startswith(record.title)
         readings.append([passage if untitled else f"{record.title}. {passage}"])
         if hit.id in previous:
-            before = passage_of(record_at(head, paths[previous[hit.id]]))
+            before = passage_of(record_at(heads[text.place_of(previous[hit.id])], paths[previous[hit.id]]))
             readings[-1].append(f"{before[-_PREVIOUS_LENGTH:]} {passage}")
     return readings
 

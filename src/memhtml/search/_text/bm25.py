@@ -3,12 +3,12 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.search._text.context import Neighbours, Scores
-from memhtml.search._text.index import Snapshot
+from memhtml.search._text.corpus import Corpus, Part
 from memhtml.search._text.query import MAX_PHRASE_WORDS, Term, any_of, as_part, fold, words_of
 from memhtml.search._text.vocabulary import completions, corrections, inflections
 
@@ -24,7 +24,6 @@ _WHOLE_WORD, _COMMON_WORD = 50, 500
 # itself, and standing together adds only this share of their worth as a phrase.
 _COMPOUND, _JOINED = re.compile("[a-z]+(?:[-/][a-z]+)+"), 0.5
 _MOST_VARIED, _MOST_VARIANTS = 32, 16
-FTS5_K1 = 1.2
 _SPELLED = "({})".format(
     " OR ".join(
         f"instr({text}, :literal) AND spells({text}, :literal)" for text in ("title", "body", "names")
@@ -34,7 +33,7 @@ _AS_TYPED = "' ' || title || ' ' || body || ' ' || names || ' ' GLOB '*[^a-z0-9]
 _RANK = "bm25(words, 2.0)"  # a word of the title counts twice
 _HOLDERS = "FROM words WHERE words MATCH :phrase"
 _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
-_IN_CORPUS = "substr(:corpus, words.rowid + 1, 1) = x'01'"
+_COUNTED = "(:counted IS NULL OR substr(:counted, words.rowid + 1, 1) = x'01')"
 _NEEDED = "+words.rowid IN (SELECT rowid FROM words WHERE words MATCH :needed)"
 
 # Past this many matches, reading each into Python would take longer than FTS5 takes to rank them all.
@@ -53,9 +52,9 @@ class _Variants(NamedTuple):
     foreign: bool = False
 
 
-def rarity(text: Snapshot, holders: int) -> float:
+def rarity(text: Corpus, holders: int) -> float:
     """The inverse document frequency (IDF) of a term that this many records hold. It is always positive."""
-    return math.log(1 + (text.corpus_size - holders + 0.5) / (holders + 0.5))
+    return math.log(1 + (text.size - holders + 0.5) / (holders + 0.5))
 
 
 class Matches:
@@ -68,7 +67,7 @@ class Matches:
 
     def __init__(
         self,
-        text: Snapshot,
+        text: Corpus,
         terms: Sequence[Term],
         in_scope: bytearray,
         size: int,
@@ -78,17 +77,21 @@ class Matches:
         self._text, self._in_scope, self.neighbours = text, in_scope, Neighbours(text)
         self.holding = _HOLDING * _SHORT_QUERY / max(sum(term.times for term in terms), _SHORT_QUERY)
         self._counts: dict[str, int] = {}
-        self._in_corpus = "" if text.corpus is None else f"AND {_IN_CORPUS}"
+        self._masks = {part.start: part.cut(in_scope) for part in text.parts}
+        # By a part's start and a phrase, the holders with which FTS5 reckons, whether they count or not.
+        self._holders: dict[tuple[int, str], int] = {}
         words = dict.fromkeys([*terms, *(part for term in terms for part in term.parts)])
         self._variants = {word: self._variants_of(word, at < _MOST_VARIED) for at, word in enumerate(words)}
-        self._wanted: set[int] | None = None
-        self._ranked: dict[tuple[str, ...], dict[int, float]] = {}
+        # These are by a part's start too, and have the ids of its index.
+        self._wanted: dict[int, set[int]] | None = None
+        self._ranked: dict[tuple[int, tuple[str, ...]], dict[int, float]] = {}
         # A single phrase's shortlist already holds its ranks, so it is worth making for fewer matches.
         held = [count for count in self._counts.values() if count]
         if sum(held) > _READ_ALL * (max(len(terms) / 4, 1) if len(held) > 1 else 1 / 4):
-            self._wanted = self._shortlist(terms, size, favoured).union(also)
+            wanted = self._shortlist(terms, size, favoured).union(also)
             if len(terms) > 1:
-                self._wanted.update(*self.neighbours.of(self._wanted).values())
+                wanted.update(*self.neighbours.of(wanted).values())
+            self._wanted = {part.start: set(own) for part, own in text.spread(wanted)}
         self.by_term = [scores for term in terms if (scores := self._term(term))]
         self.weights = {term: term.times * self._rarity(term.forms) for term in terms}
         self.terms = [
@@ -108,29 +111,38 @@ class Matches:
             for phrase in found.phrases
         )
 
-    def _select(self, query: str, *phrases: str, **named: object) -> list[Any]:
+    def _select(self, part: Part, query: str, *phrases: str, **named: object) -> list[Any]:
         stop_if_abandoned()
-        values = {"phrase": any_of(phrases), "mask": self._in_scope, "corpus": self._text.corpus} | named
-        return self._text.db.execute(f"SELECT {query}", values).fetchall()
+        values = {"phrase": any_of(phrases), "mask": self._masks[part.start], "counted": part.counted} | named
+        return part.text.db.execute(f"SELECT {query}", values).fetchall()
+
+    def _ids(self, source: str, *phrases: str, **named: object) -> list[int]:
+        """The records that a query of ``words``, from its ``FROM`` on, finds in any part."""
+        return [
+            part.start + id
+            for part in self._text.parts
+            for (id,) in self._select(part, f"words.rowid {source}", *phrases, **named)
+        ]
 
     def _count(self, phrase: str) -> int:
         if phrase not in self._counts:
-            self._counts[phrase] = self._select(f"count(*) {_HOLDERS} {self._in_corpus}", phrase)[0][0]
+            self._counts[phrase] = 0
+            for part in self._text.parts:
+                counted = "count(*)" if part.counted is None else f"count(*), total({_COUNTED})"
+                [counts] = self._select(part, f"{counted} {_HOLDERS}", phrase)
+                self._holders[part.start, phrase] = counts[0]
+                self._counts[phrase] += int(counts[-1])
         return self._counts[phrase]
-
-    def _count_in_all(self, phrase: str) -> int:
-        """The number of holders with which FTS5 reckons, which knows nothing of a corpus."""
-        return self._select(f"count(*) {_HOLDERS}", phrase)[0][0] if self._in_corpus else self._count(phrase)
 
     def _held(self, phrases: Iterable[str], most: int | None = None) -> tuple[str, ...]:
         return tuple(itertools.islice(filter(self._count, dict.fromkeys(phrases)), most))
 
     def _is_in_foreign_record(self, phrase: str) -> bool:
         holders = "FROM words CROSS JOIN docs ON id = words.rowid WHERE words MATCH :phrase"
-        return bool(self._select(f"1 {holders} {self._in_corpus} AND NOT english LIMIT 1", phrase))
+        return bool(self._ids(f"{holders} AND {_COUNTED} AND NOT english LIMIT 1", phrase))
 
     def _variants_of(self, term: Term, look_up: bool) -> list[_Variants]:
-        holders, db = sum(map(self._count, term.forms)), self._text.db
+        holders, db = sum(map(self._count, term.forms)), self._text
         variants = [_Variants(self._held(term.respellings), _CLOSE)]
 
         def add(words: Iterable[str], worth: float, *, foreign: bool = False) -> None:
@@ -150,7 +162,7 @@ class Matches:
                     *self._held(term.forms),
                     *(phrase for new in variants if not new.foreign for phrase in new.phrases),
                 ]
-                if not (known and self._select(f"1 {_HOLDERS} AND {_IN_SCOPE} LIMIT 1", *known)):
+                if not (known and self._ids(f"{_HOLDERS} AND {_IN_SCOPE} LIMIT 1", *known)):
                     add(corrections(db, word), _LOOSE)
         return [found for found in variants if found.phrases]
 
@@ -189,7 +201,7 @@ class Matches:
         forms: list[str] = []
         for term in ordered[:-1]:
             forms += self._held(term.forms)
-            if self._select(f"1 {_HOLDERS} AND {_IN_SCOPE} LIMIT 1 OFFSET {size - 1:d}", *forms):
+            if len(self._ids(f"{_HOLDERS} AND {_IN_SCOPE} LIMIT {size:d}", *forms)) >= size:
                 sums = itertools.accumulate(weights[common] for common in reversed(ordered))
                 spared = sum(most < self.holding * weights[term] for most in sums)
                 kept = ordered[:-spared] if spared else []
@@ -210,16 +222,32 @@ class Matches:
         needed: Sequence[str] = (),
     ) -> set[int]:
         """The records in scope that FTS5 ranks highest for the phrases: ``size`` or more, if there are as many."""
-        mask = mask or self._in_scope
-        most, holders = (
-            4 * size,
-            f"{_HOLDERS} AND {_SPELLED if literal else 1} AND {_NEEDED if needed else 1}",
-        )
-        named = {"literal": literal, "mask": mask, "needed": any_of(needed)}
+        holders = f"{_HOLDERS} AND {_SPELLED if literal else 1} AND {_NEEDED if needed else 1}"
+        named, found = {"literal": literal, "needed": any_of(needed)}, set[int]()
+        everything = max(sum(part.text.size for part in self._text.parts), 1)
+        for part in self._text.parts:
+            own = part.cut(mask) if mask else self._masks[part.start]
+            # Even the smallest part may have all of the best records.
+            most = max(4 * size * part.text.size // everything, 3 * size // 2)
+            ranks = self._leaders_in(part, holders, phrases, own, size, most, named)
+            self._ranked.setdefault((part.start, tuple(phrases)), {}).update(ranks)
+            found.update(part.start + id for id in ranks)
+        return found
+
+    def _leaders_in(
+        self,
+        part: Part,
+        holders: str,
+        phrases: Sequence[str],
+        mask: bytearray,
+        size: int,
+        most: int,
+        named: Mapping[str, object],
+    ) -> dict[int, float]:
         # Testing the scope in SQL adds a fifth to the time, so a scope of most records is applied afterwards.
-        narrow = _IN_SCOPE if 2 * mask.count(1) < self._text.size else 1
+        narrow = _IN_SCOPE if 2 * mask.count(1) < part.text.size else 1
         query = f"rowid, {_RANK} {holders} AND {narrow} ORDER BY 2 LIMIT {most:d}"
-        rows = self._select(query, *phrases, **named)
+        rows = self._select(part, query, *phrases, mask=mask, **named)
         # Ids change on a rebuild, so they must not decide which of the records tied for last place are cut.
         cut = rows[-1][1] if len(rows) == most else None
         clear = {id: rank for id, rank in rows if rank != cut and mask[id]}
@@ -228,32 +256,30 @@ class Matches:
                 f"(SELECT rowid AS id, {_RANK} AS merit {holders} AND {_IN_SCOPE}) CROSS JOIN docs USING (id)"
             )
             query = f"id, merit FROM {ranked} ORDER BY merit, moment DESC, path LIMIT {most:d}"
-            clear = dict(self._select(query, *phrases, **named))
-        self._ranked.setdefault(tuple(phrases), {}).update(clear)
-        return set(clear)
+            clear = dict(self._select(part, query, *phrases, mask=mask, **named))
+        return clear
 
-    def _ranks(self, phrase: str) -> dict[int, float]:
+    def _ranks(self, part: Part, phrase: str) -> dict[int, float]:
         """FTS5's rank of each wanted record that holds the phrase."""
-        known, among = self._ranked.get((phrase,), {}), ""
+        known, among = self._ranked.get((part.start, (phrase,)), {}), ""
         if self._wanted is not None:
-            if not (rest := self._wanted - known.keys()):
+            if not (rest := self._wanted.get(part.start, set()) - known.keys()):
                 return known
             # The unary plus hides the test from FTS5, which would otherwise run the query again for each id.
             among = f"AND +rowid IN ({','.join(map(str, rest))})"
-        return known | dict(self._select(f"rowid, {_RANK} {_HOLDERS} {among} AND {_IN_SCOPE}", phrase))
+        return known | dict(self._select(part, f"rowid, {_RANK} {_HOLDERS} {among} AND {_IN_SCOPE}", phrase))
 
     def _term(self, term: Term) -> Scores:
         if not term.forms:
-            found = self._select(f"rowid FROM words WHERE {_IN_SCOPE} AND {_SPELLED}", literal=term.literal)
-            return {id: 1.0 for (id,) in found}
+            found = self._ids(f"FROM words WHERE {_IN_SCOPE} AND {_SPELLED}", literal=term.literal)
+            return dict.fromkeys(found, 1.0)
         scores = self._any_of(term.forms)
         if term.exact:
             scores = self._as_typed_first(term, scores)
         repunctuated: Scores = {}
         if term.literal and scores:
-            spelling = f"rowid {_HOLDERS} {self._in_corpus} AND {_SPELLED}"
-            found = self._select(spelling, *term.forms, literal=term.literal)
-            if (spelled := scores.keys() & {id for (id,) in found}) or self._variants[term]:
+            found = self._ids(f"{_HOLDERS} AND {_COUNTED} AND {_SPELLED}", *term.forms, literal=term.literal)
+            if (spelled := scores.keys() & found) or self._variants[term]:
                 rarer = rarity(self._text, len(found)) / self._rarity(term.forms)
                 repunctuated = {id: score * _LOOSE for id, score in scores.items()}
                 scores = {id: scores[id] * rarer for id in spelled}
@@ -261,7 +287,7 @@ class Matches:
         for phrases, worth, foreign in self._variants[term]:
             varied = self._any_of(phrases, term.forms)
             if foreign:
-                varied = {id: varied[id] for (id,) in self._text.rows("id", varied, "AND NOT english")}
+                varied = {id: varied[id] for (id,) in self._text.rows("", varied, "AND NOT english")}
             scores = _scaled(varied, worth, least) | scores
         scores = repunctuated | scores
         loose: Scores = {}
@@ -278,11 +304,11 @@ class Matches:
         """The scores, with the records that have the word as typed put before those with only another of its stem."""
 
         def holding(ids: Iterable[int]) -> set[int]:
-            among = f"rowid IN ({','.join(map(str, ids))})"
-            return {
-                id
-                for (id,) in self._select(f"rowid FROM words WHERE {among} AND {_AS_TYPED}", word=term.typed)
-            }
+            found = set[int]()
+            for part, own in self._text.spread(ids):
+                typed = f"rowid FROM words WHERE rowid IN ({','.join(map(str, own))}) AND {_AS_TYPED}"
+                found.update(part.start + id for (id,) in self._select(part, typed, word=term.typed))
+            return found
 
         # Reading a record's text is slow, and needless for the rest if the best has the word.
         top = max(scores.values(), default=0.0)
@@ -296,24 +322,23 @@ class Matches:
         # Only one is lifted, or a record about "migrations" would be buried under mentions of a migration.
         most = max(typed.values())
         tied = (id for id, score in typed.items() if score == most)
-        [(leader,)] = self._text.rows("id", tied, "ORDER BY moment DESC, path LIMIT 1")
+        [leader] = self._text.newest(tied, "moment", 1)
         return scores | {leader: top / _CLOSE}
 
     def _any_of(self, phrases: Sequence[str], as_rare_as: Sequence[str] = ()) -> Scores:
-        size, holding = self._text.size, self.holding
+        text, holding = self._text, self.holding
         weight = self._rarity(as_rare_as if self._held(as_rare_as) else phrases)
         scores: Scores = {}
-        for phrase in self._held(phrases):
-            # FTS5's IDF is divided out. It is zero for a term in half of the records, which small stores have.
-            holders = self._count_in_all(phrase)
-            theirs = math.log((size - holders + 0.5) / (holders + 0.5))
-            best_rank = -(theirs if theirs > 0 else 1e-6) * (FTS5_K1 + 1)
-            for id, rank in self._ranks(phrase).items():
-                scores[id] = max(scores.get(id, 0.0), weight * (holding + (1 - holding) * rank / best_rank))
+        for phrase, part in itertools.product(self._held(phrases), text.parts):
+            if holders := self._holders[part.start, phrase]:
+                shares = text.saturations(part, "words", self._ranks(part, phrase), holders, part.text.size)
+                for own, share in shares.items():
+                    id = part.start + own
+                    scores[id] = max(scores.get(id, 0.0), weight * (holding + (1 - holding) * share))
         return scores
 
     def _rarity(self, phrases: Iterable[str]) -> float:
-        return rarity(self._text, min(sum(map(self._count, phrases)), self._text.corpus_size))
+        return rarity(self._text, min(sum(map(self._count, phrases)), self._text.size))
 
 
 def _scaled(scores: Scores, worth: float, least: float) -> Scores:

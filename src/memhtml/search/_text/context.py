@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from memhtml.search._text.index import Snapshot
+from memhtml.search._text.corpus import Corpus
 
 Scores: TypeAlias = dict[int, float]
 
@@ -18,7 +18,7 @@ _BELOW_LENDER = 0.98
 _PAUSE_SECONDS = 3600
 _NEIGHBOURS = tuple(
     f"""(
-        SELECT near.id FROM docs AS near WHERE near.thread = docs.thread AND near.place {side} docs.place
+        SELECT near.id + {{start}} FROM docs AS near WHERE near.thread = docs.thread AND near.place {side} docs.place
         AND near.place {far} printf('%012d', substr(docs.place, 1, 12) + {pause})
         ORDER BY near.place {order} LIMIT 1 OFFSET {step}
     )"""
@@ -37,22 +37,76 @@ class Neighbours:
     each search and never stored, so no change to the index can leave them stale.
     """
 
-    def __init__(self, text: Snapshot) -> None:
+    def __init__(self, text: Corpus) -> None:
         self._text = text
         self._known: dict[int, Scores] = {}
 
     def of(self, ids: Collection[int]) -> dict[int, Scores]:
         """Each record's neighbours, with the share that each lends to it."""
         unknown = [id for id in ids if id not in self._known]
-        for id, *near in self._text.rows(f"id, {', '.join(_NEIGHBOURS)}", unknown, "AND thread IS NOT NULL"):
+        for id, *near in _around(self._text, unknown, len(_STEPS)):
             self._known[id] = {other: share for other, share in zip(near, _LENT, strict=True) if other}
         return {id: self._known.setdefault(id, {}) for id in ids}
 
 
-def previous_of(text: Snapshot, ids: Iterable[int]) -> dict[int, int]:
+def previous_of(text: Corpus, ids: Iterable[int]) -> dict[int, int]:
     """The record just before each of these that has one."""
-    rows = text.rows(f"id, {_NEIGHBOURS[0]}", ids, "AND thread IS NOT NULL")
-    return {id: before for id, before in rows if before}
+    return {id: before for id, before in _around(text, ids, 1) if before}
+
+
+class _Thread(NamedTuple):
+    """A thread that runs through several stores: its records in order, their times, and the place of each."""
+
+    ids: list[int]
+    seconds: list[int]
+    places: dict[int, int]
+
+    def near(self, id: int, step: int) -> int | None:
+        here = self.places[id]
+        is_near = (
+            0 <= here + step < len(self.ids)
+            and abs(self.seconds[here + step] - self.seconds[here]) <= _PAUSE_SECONDS
+        )
+        return self.ids[here + step] if is_near else None
+
+
+def _around(text: Corpus, ids: Iterable[int], count: int) -> list[Any]:
+    """For each of these that is in a thread, its id and its neighbour, or ``None``, at the first ``count`` steps."""
+    found: list[Any] = []
+    if len(text.parts) > 1:
+        threaded, ids = text.rows("thread", ids, "AND thread IS NOT NULL"), []
+        for id, name in threaded:
+            if thread := _crossing(text, name):
+                found.append((id, *[thread.near(id, step) for step in _STEPS[:count]]))
+            else:
+                ids.append(id)
+    for part, own in text.spread(ids):
+        columns = ", ".join(_NEIGHBOURS[:count]).format(start=part.start)
+        found += part.text.rows(f"id + {part.start}, {columns}", own, "AND thread IS NOT NULL")
+    return found
+
+
+def _crossing(text: Corpus, name: str) -> _Thread | None:
+    """The thread, if more than one store has records of it."""
+    if name not in text.threads:
+        thread, held = None, "FROM docs WHERE thread = ?"
+        parts = [
+            part
+            for part in text.parts
+            if part.text.db.execute(f"SELECT 1 {held} LIMIT 1", (name,)).fetchone()
+        ]
+        if len(parts) > 1:
+            each = (
+                part.text.db.execute(f"SELECT place, id + {part.start} {held}", (name,)) for part in parts
+            )
+            rows = sorted(row for own in each for row in own)
+            ids = [id for _, id in rows]
+            thread = _Thread(
+                ids, [int(place[:12]) for place, _ in rows], {id: at for at, id in enumerate(ids)}
+            )
+        text.threads[name] = thread
+    found: _Thread | None = text.threads[name]
+    return found
 
 
 def with_loans(by_term: Sequence[Scores]) -> Scores:

@@ -10,7 +10,8 @@ import re
 import sqlite3
 import threading
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 import Stemmer
 
@@ -39,6 +40,12 @@ _LONG_TYPO, _LONGEST_ENDING = 7, 2
 _MOST_NEIGHBOURS = 2000
 # A stemmer has state, and must not be used by two threads at once.
 _stemmers = threading.local()
+
+
+class _Readable(Protocol):
+    """One index's connection, or a corpus of several."""
+
+    def execute(self, query: str, values: Sequence[object], /) -> Iterable[Any]: ...
 
 
 def is_english(text: str) -> bool:
@@ -76,13 +83,13 @@ def _rows(words: Iterable[str], inflected: bool) -> Iterator[tuple[str, str]]:
                 yield from ((stem, word) for stem in stems if not key.startswith(stem))
 
 
-def _starting_with(db: sqlite3.Connection, start: str, *, inflected: bool = False) -> list[str]:
+def _starting_with(db: _Readable, start: str, *, inflected: bool = False) -> list[str]:
     listed = "SELECT word FROM vocabulary WHERE inflected = ? AND key >= ? AND key < ?"
     values = inflected, start, start + "\U0010ffff", _MOST_NEIGHBOURS
     return [word for (word,) in db.execute(f"{listed} ORDER BY length(key), key LIMIT ?", values)]
 
 
-def inflections(db: sqlite3.Connection, typed: str) -> Iterator[str]:
+def inflections(db: _Readable, typed: str) -> Iterator[str]:
     """The words that have the same stem as this one in some language of its script."""
     key = fold(typed)
     starting_with = functools.cache(functools.partial(_starting_with, db, inflected=True))
@@ -95,13 +102,13 @@ def inflections(db: sqlite3.Connection, typed: str) -> Iterator[str]:
         yield from (fold(word) for word in starting_with(start) if _stem(language, word) == stem)
 
 
-def completions(db: sqlite3.Connection, word: str) -> Iterator[str]:
+def completions(db: _Readable, word: str) -> Iterator[str]:
     """The longer words that start with this one. A short number is not the start of anything."""
     if len(word) >= (SHORTEST_ID if word.isdigit() else _SHORTEST_START):
         yield from (key for key in map(fold, _starting_with(db, word)) if key.startswith(word))
 
 
-def corrections(db: sqlite3.Connection, word: str) -> Iterator[str]:
+def corrections(db: _Readable, word: str) -> Iterator[str]:
     """The words that differ by one letter added, dropped or changed, or by two swapped.
 
     A long word may also lack their ending, or have a plural's ``s`` that they lack.
