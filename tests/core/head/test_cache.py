@@ -36,8 +36,8 @@ def answers(head):
 
 @pytest.fixture
 def parsed(monkeypatch):
-    seen, parse = [], _rows.parse_record
-    monkeypatch.setattr(_rows, "parse_record", lambda content: seen.append(content) or parse(content))
+    seen, parse = [], _rows.read_fields
+    monkeypatch.setattr(_rows, "read_fields", lambda content: seen.append(content) or parse(content))
     return seen
 
 

@@ -15,7 +15,7 @@ from memhtml._core.git.process import GitFx, Output, encode, nul_terminated, run
 from memhtml._core.os.files import sync_directory
 from memhtml.failures import GitFailure, StoreDamaged
 
-_KEPT_CHANGES = 1000
+KEPT_CHANGES = 1000
 
 FILE_MODE = "100644"
 MAX_FILE_BYTES: Final = 64 * 1024 * 1024
@@ -164,7 +164,8 @@ def read_objects(
     return found
 
 
-def _sizes(fx: GitFx, root: Path, shas: Sequence[str]) -> dict[str, int]:
+def blob_sizes(fx: GitFx, root: Path, shas: Sequence[str]) -> dict[str, int]:
+    """The size of each of these blobs, which must exist."""
     if not shas:
         return {}
     options = ("--batch-check=%(objectsize)", "-z", "--buffer")
@@ -186,12 +187,14 @@ def read_blobs(
     meanwhile: Callable[[], object] | None = None,
     *,
     limit: int = MAX_RECORD_BYTES,
+    sizes: Mapping[str, int] | None = None,
 ) -> list[bytes | Oversize]:
-    """The content of blobs that must exist. Sizes are asked first, and a blob over ``limit`` is not read."""
+    """The content of blobs that must exist. ``sizes`` are asked first, and a blob over ``limit`` is not read."""
     recent = recent_builds(layout_of(fx, root).common_dir).blobs
     contents = {sha: recent[sha] for sha in shas if sha in recent and len(recent[sha]) <= limit}
-    sizes = _sizes(fx, root, [sha for sha in shas if sha not in contents])
-    small = [sha for sha, size in sizes.items() if size <= limit]
+    unread = [sha for sha in dict.fromkeys(shas) if sha not in contents]
+    sizes = sizes or blob_sizes(fx, root, unread)
+    small = [sha for sha in unread if sizes[sha] <= limit]
     found = zip(small, read_objects(fx, root, small, meanwhile=meanwhile), strict=True)
     contents |= {sha: (blob or fx.fail(_missing())).content for sha, blob in found}
     return [contents[sha] if sha in contents else Oversize(sizes[sha]) for sha in shas]
@@ -228,7 +231,7 @@ def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]
     options = ("-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--end-of-options")
     fields = run_git(fx, root, "diff-tree", *options, base, new, "--").fields
     changes = [change_from(header, path) for header, path in zip(fields[::2], fields[1::2], strict=True)]
-    if len(changes) <= _KEPT_CHANGES:
+    if len(changes) <= KEPT_CHANGES:
         builds.add_diff(old, new, changes)
     return changes
 

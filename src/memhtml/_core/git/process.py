@@ -234,10 +234,12 @@ def run_git(
     inherit: Sequence[int] = (),
     time_limit: float = TIME_LIMIT,
     meanwhile: Callable[[], object] | None = None,
+    into: Callable[[bytes], object] | None = None,
 ) -> Output:
     """Run ``git <arguments>`` in ``root``. An exit status outside ``accept`` fails; ``None`` accepts any.
 
-    ``meanwhile`` is called once git has its input, so that our work and git's overlap.
+    ``meanwhile`` is called once git has its input, so that our work and git's overlap. ``into`` is given git's
+    output piece by piece, which the result then lacks.
     """
     command = arguments[0]
     # Without this, git would search upwards and work on whichever repository holds the directory.
@@ -245,7 +247,7 @@ def run_git(
         fx.fail(no_store(command, root))
     index = {"GIT_INDEX_FILE": ""} if command in _NEED_NO_INDEX else {}
     line, env = command_line(root, arguments, settings), index | dict(env or {})
-    output = run_child(fx, command, line, stdin, env, inherit, time_limit, meanwhile)
+    output = run_child(fx, command, line, stdin, env, inherit, time_limit, meanwhile, into)
     if accept is not None and output.code not in accept:
         fx.fail(output.failure())
     return output
@@ -260,6 +262,7 @@ def run_child(
     inherit: Sequence[int],
     time_limit: float,
     meanwhile: Callable[[], object] | None = None,
+    into: Callable[[bytes], object] | None = None,
 ) -> Output:
     """Run git, or a program that runs git, whatever its exit status. ``command`` names it in a failure."""
     try:
@@ -284,7 +287,7 @@ def run_child(
         fx.fail(GitFailure(command=command, reason=f"git could not start: {error}"))
     with child:
         try:
-            stdout, stderr = _exchange(child, stdin, time.monotonic() + time_limit, meanwhile)
+            stdout, stderr = _exchange(child, stdin, time.monotonic() + time_limit, meanwhile, into)
         except BaseException as error:
             _stop(child)
             if isinstance(error, TimeoutError):
@@ -306,7 +309,11 @@ def require_recent_git(fx: GitFx) -> None:
 
 
 def _exchange(
-    child: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, meanwhile: Callable[[], object] | None
+    child: "subprocess.Popen[bytes]",
+    stdin: bytes,
+    deadline: float,
+    meanwhile: Callable[[], object] | None,
+    into: Callable[[bytes], object] | None,
 ) -> tuple[bytes, bytes]:
     """Like ``Popen.communicate``, but without its sleep at exit, which would cost a commit about 10 ms."""
     assert child.stdin and child.stdout and child.stderr
@@ -337,6 +344,8 @@ def _exchange(
             else:
                 received[fd].append(os.read(fd, 1 << 16))
                 finished = not received[fd][-1]
+                if into and fd == child.stdout.fileno():
+                    into(received[fd].pop())
             if finished:
                 poll.unregister(fd)
                 open_pipes -= 1

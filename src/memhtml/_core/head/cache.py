@@ -2,23 +2,26 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from itertools import zip_longest
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 
 from returns.io import IOFailure, IOResult, IOSuccess
-from returns.result import Success
 
-from memhtml._core.git.objects import Change, diff_trees, read_blobs, resolve_commit
+from memhtml._core.format.model import Record
+from memhtml._core.git.listing import Changes, changes_between, with_contents
+from memhtml._core.git.objects import Change, Oversize, resolve_commit
 from memhtml._core.git.private import private_path
-from memhtml._core.git.process import GitFx, attempt
-from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, should_be_record
+from memhtml._core.git.process import GitFx, attempt, encode
+from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, rows_of, should_be_record
 from memhtml._core.head.view import HeadCacheError, HeadView, is_narrowed, stored_rows
 from memhtml._core.os.arguments import flag, optional_callable, optional_string, string, wrong_argument
-from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache, connect
+from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache, connect
 from memhtml._core.os.files import storage_failure
+from memhtml._core.os.spreading import spread
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import GitFailure, RevisionNotFound, StorageFailure
@@ -28,7 +31,23 @@ T = TypeVar("T")
 Progress: TypeAlias = Callable[[int, int], None]
 """Called with the number of items done and their total."""
 
-_CHUNK = 500
+_CHUNK = 250
+_QUIET_CHUNKS = 2
+_MANY = 5000
+MOST_AT_ONCE: Final = 50_000
+"""A cache that lacks more than this, and more than it holds, is built anew, since only that work can be taken up."""
+
+
+class Rider(NamedTuple):
+    """Fills another cache while the head cache is built, so that no record is parsed or decoded twice.
+
+    ``make`` is given each chunk of records, perhaps in another process. ``take`` is given what it made, with the
+    positions after which that chunk starts and at which it ends. ``finish`` is called after the last.
+    """
+
+    make: Callable[[Sequence[Record]], object]
+    take: Callable[[bytes, bytes, Any], object]
+    finish: Callable[[], object]
 
 
 class _HeadCache(CommitCache[HeadView]):
@@ -39,9 +58,19 @@ class _HeadCache(CommitCache[HeadView]):
     tables = TABLES
     indexes = INDEXES
 
-    def __init__(self, fx: GitFx, root: Path, sha: str, progress: Progress | None) -> None:
+    def __init__(
+        self, fx: GitFx, root: Path, sha: str, progress: Progress | None, rider: Rider | None = None
+    ) -> None:
         super().__init__(root, sha)
-        self._fx, self._progress = fx, progress
+        self._fx, self._progress, self._rider = fx, progress, rider
+
+    @cached_property
+    def _files(self) -> Changes:
+        return changes_between(self._fx, self.root, None, self.sha)
+
+    def page_size(self) -> int:
+        # Many records take just over half of the usual page.
+        return 8192 if len(self._files) > _MANY else 4096
 
     def require_private(self) -> None:
         private_path(self.root, DIRECTORY)
@@ -59,36 +88,66 @@ class _HeadCache(CommitCache[HeadView]):
         [rows] = db.execute("SELECT coalesce(max(id), 0) FROM records").fetchone()
         match db.execute("SELECT sha, size, skipped FROM generations ORDER BY n DESC LIMIT 1").fetchone():
             case (str(last), int(size), int()) if rows <= 3 * size + 10_000:
-                changes = split(attempt("diff-tree", diff_trees, self.root, last, self.sha))
-                if isinstance(changes, Success):
-                    self._write_generation(db, changes.unwrap())
+                changes = self._changes_since(last)
+                if changes is not None and len(changes) <= max(size, MOST_AT_ONCE):
+                    generation = Generation(db)
+                    generation.remove(change.path for change in changes if change.old)
+                    self._add(generation, changes, sum(bool(change.new) for change in changes))
+                    generation.finish(self.sha)
                     return True
         return False
 
-    def fill(self, db: sqlite3.Connection, token: str) -> None:
-        self._write_generation(db, diff_trees(self._fx, self.root, None, self.sha))
+    def _changes_since(self, sha: str) -> Changes | None:
+        return split(attempt("diff-tree", changes_between, self.root, sha, self.sha)).value_or(None)
 
-    def _write_generation(self, db: sqlite3.Connection, changes: Sequence[Change]) -> None:
-        generation = Generation(db)
-        generation.remove(change.path for change in changes if change.old)
-        added = [(change.path, change.new) for change in changes if change.new]
-        progress = self._progress if len(added) > _CHUNK else None
-        files: list[File] = []
-        for start in range(0, len(added), _CHUNK):
-            if progress:
-                progress(start, len(added))
-            chunk = added[start : start + _CHUNK]
-            wanted = {
-                path: blob.sha for path, blob in chunk if should_be_record(path) and blob.mode[:3] == "100"
-            }
-            # The previous chunk is parsed while git reads the blobs of this one.
-            read = read_blobs(self._fx, self.root, list(wanted.values()), partial(generation.add, files))
-            contents = dict(zip(wanted, read, strict=True))
-            files = [File(path, blob.sha, contents.get(path)) for path, blob in chunk]
-        generation.add(files)
+    def fill(self, db: sqlite3.Connection, build: Build) -> None:
+        generation, after = Generation(db), build.after
+
+        def is_done(change: Change) -> bool:
+            return encode(change.path) <= after
+
+        if build.since:
+            if (changes := self._changes_since(build.since)) is None:
+                raise sqlite3.DatabaseError("the commit of the unfinished build is gone")
+            generation.remove(change.path for change in takewhile(is_done, changes) if change.old)
+            self._add(generation, takewhile(is_done, changes), 0)
+        done = sum(1 for _ in takewhile(is_done, self._files))
+        self._add(generation, islice(self._files, done, None), len(self._files), done, build)
         generation.finish(self.sha)
+        if self._rider:
+            self._rider.finish()
+
+    def _add(
+        self,
+        generation: Generation,
+        changes: Iterable[Change],
+        total: int,
+        done: int = 0,
+        build: Build | None = None,
+    ) -> None:
+        """Add the new side of the changes. They are the files from ``done`` to ``total``, for those who watch."""
+        progress = self._progress if total > _QUIET_CHUNKS * _CHUNK else None
+        rider, ends = self._rider if build else None, deque[bytes]()
+
+        def chunks() -> Iterator[list[tuple[str, str, bytes | Oversize | None]]]:
+            added = ((path, new) for path, _, new in changes if new)
+            files = ((path, new.sha, should_be_record(path) and new.mode[:3] == "100") for path, new in added)
+            for chunk in with_contents(self._fx, self.root, files, _CHUNK):
+                ends.append(encode(chunk[-1][0]))
+                yield chunk
+
         if progress:
-            progress(len(added), len(added))
+            progress(done, total)
+        with spread(partial(rows_of, extra=rider.make if rider else None), chunks(), total - done) as made:
+            for rows in made:
+                generation.insert(rows)
+                done, end = done + len(rows.files), ends.popleft()
+                if build:
+                    if rider:
+                        rider.take(build.after, end, rows.extra)
+                    build.reach(end, len(rows.files), partial(generation.finish, None))
+                if progress:
+                    progress(done, total)
 
 
 HeadFailure: TypeAlias = GitFailure | StorageFailure
@@ -144,6 +203,11 @@ def _load_commit(
         except (OSError, sqlite3.Error) as error:
             fx.fail(storage_failure("head.cache", error))
     return IOFailure(fx.failure)
+
+
+def rebuild_head(fx: GitFx, root: Path, sha: str, progress: Progress | None, rider: Rider) -> HeadView:
+    """Build the cache afresh with a `Rider`. It blocks, and raises ``sqlite3.Error`` or ``OSError``."""
+    return _HeadCache(fx, root, sha, progress, rider).load(rebuild=True)
 
 
 def audit_head(fx: GitFx, root: Path, sha: str) -> tuple[bool, HeadView]:

@@ -10,12 +10,11 @@ import operator
 import sqlite3
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
 import attrs
-from returns.result import Failure
 
 from memhtml._core.format.claims.contradictions import subject_key
 from memhtml._core.format.claims.deep import deep_claims
@@ -23,14 +22,13 @@ from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.html.limits import too_large
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.model import Edge, Facet, Record
-from memhtml._core.format.parser import parse_record
+from memhtml._core.format.parser import read_fields
 from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
 from memhtml._core.git.objects import Oversize
 from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, columns_of, fold, terms_of
-from memhtml.effect import split
 from memhtml.failures import InvalidMemory
 
-_LAYOUT = 8
+_LAYOUT = 9
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
 TABLES = f"""
@@ -48,10 +46,11 @@ CREATE TABLE terms (kind TEXT, term TEXT, id INTEGER);
 CREATE TABLE counts (
     died INTEGER, kind TEXT, name TEXT, born INTEGER, total INTEGER, PRIMARY KEY (died, kind, name)
 ) WITHOUT ROWID;
+CREATE INDEX files_path ON files (path, born, died, type, para, expires);
 """
 INDEXES = """
-CREATE INDEX files_path ON files (path, born, died, type, para, expires);
 CREATE INDEX files_workspace ON files (workspace, path, born, died, type, para, expires);
+CREATE INDEX files_created ON files (created, path) WHERE created IS NOT NULL;
 CREATE INDEX files_fold ON files (fold);
 CREATE INDEX files_hash ON files (hash) WHERE hash IS NOT NULL;
 CREATE INDEX files_frame ON files (frame) WHERE frame IS NOT NULL;
@@ -115,15 +114,68 @@ def _storable(path: str) -> str:
     return path if path.isascii() else path.encode(errors="backslashreplace").decode()
 
 
-def _read(file: File) -> Record | str | None:
-    if file.content is None:
-        return None
-    if isinstance(file.content, Oversize):
-        return str(InvalidMemory(reasons=(too_large(file.content.size),)))
-    if _storable(file.path) != file.path:
+def _read(path: str, blob_sha: str, content: bytes | Oversize) -> Record | str:
+    if isinstance(content, Oversize):
+        return str(InvalidMemory(reasons=(too_large(content.size),)))
+    if _storable(path) != path:
         return "the file's name is not UTF-8"
-    parsed = split(parse_record(file.content))
-    return str(parsed.failure()) if isinstance(parsed, Failure) else parsed.unwrap()
+    fields = read_fields(content)
+    return (
+        str(fields) if isinstance(fields, InvalidMemory) else Record(path=path, blob_sha=blob_sha, **fields)
+    )
+
+
+class Rows(NamedTuple):
+    """What some files add to each table, with ids that count from 1. ``extra`` is what `rows_of` made for another."""
+
+    files: list[tuple[object, ...]]
+    records: list[tuple[int, str, str]]
+    terms: list[tuple[str, str, int]]
+    counts: Counter[tuple[str, str]]
+    skipped: int
+    extra: Any
+
+
+def rows_of(
+    files: Iterable[tuple[str, str, bytes | Oversize | None]],
+    extra: Callable[[Sequence[Record]], object] | None = None,
+) -> Rows:
+    """Parse each `File`. It is pure, so another process can do it."""
+    rows: list[tuple[object, ...]] = []
+    records: list[tuple[int, str, str]] = []
+    terms: list[tuple[str, str, int]] = []
+    counted: list[tuple[str, str]] = []
+    parsed: list[Record] = []
+    skipped = 0
+    for row, (name, blob_sha, content) in enumerate(files, 1):
+        path, record = _storable(name), None if content is None else _read(name, blob_sha, content)
+        common = (row, path, fold_path(path), blob_sha)
+        if not isinstance(record, Record):
+            rows.append((*common, None, None, record, *[None] * len(COLUMNS)))
+            skipped += record is not None
+            continue
+        parsed.append(record)
+        is_active = not is_archived_path(path)
+        keys = (record.content_hash, record.frame_key) if is_active else (None, None)
+        rows.append((*common, *keys, None, *columns_of(record, path)))
+        links = [(edge.rel, edge.href) for edge in record.links]
+        facets = [(facet.name, facet.value) for facet in record.facets]
+        fields = _encode((*_outlined(record), _FENCE, links, facets, *_others(record)))
+        records.append((row, _checksum(path, blob_sha, fields, record.html) + fields, record.html))
+        terms += [("href", href, row) for _, href in links]
+        terms += [("entity", entity, row) for entity in record.entities]
+        terms += [("id", known, row) for known in (record.id, *record.former_ids) if known]
+        if record.replaces:
+            terms.append(("replaces", record.replaces, row))
+        terms += [("rel", rel, row) for rel, _ in links if rel == "contradicts"]
+        terms += [(kind, term, row) for kind, term in terms_of(record)]
+        workspace = workspace_of(path)
+        terms.append(("text", term_in(workspace, text_key(record)), row))
+        if is_active:
+            terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
+            terms += [("deep subject", term_in(workspace, key), row) for key in deep_claims(record)]
+            counted += counted_under(record, workspace)
+    return Rows(rows, records, terms, Counter(counted), skipped, extra(parsed) if extra else None)
 
 
 class Generation:
@@ -156,48 +208,21 @@ class Generation:
             raise sqlite3.DatabaseError(f"a cached record cannot be read: {error}") from error
 
     def add(self, files: Iterable[File]) -> None:
-        rows: list[tuple[object, ...]] = []
-        records: list[tuple[int, str, str]] = []
-        terms: list[tuple[str, str, int]] = []
-        counted: list[tuple[str, str]] = []
-        for file in files:
-            row = self._last_id = self._last_id + 1
-            path, record = _storable(file.path), _read(file)
-            common = (row, path, self._number, _ALIVE, fold_path(path), file.blob_sha)
-            if not isinstance(record, Record):
-                rows.append((*common, None, None, record, *[None] * len(COLUMNS)))
-                self._skipped += record is not None
-                continue
-            is_active = not is_archived_path(path)
-            keys = (record.content_hash, record.frame_key) if is_active else (None, None)
-            rows.append((*common, *keys, None, *columns_of(record, path)))
-            links = [(edge.rel, edge.href) for edge in record.links]
-            facets = [(facet.name, facet.value) for facet in record.facets]
-            fields = _encode((*_outlined(record), _FENCE, links, facets, *_others(record)))
-            records.append((row, _checksum(path, file.blob_sha, fields, record.html) + fields, record.html))
-            terms += [("href", href, row) for _, href in links]
-            terms += [("entity", entity, row) for entity in record.entities]
-            terms += [("id", known, row) for known in (record.id, *record.former_ids) if known]
-            if record.replaces:
-                terms.append(("replaces", record.replaces, row))
-            terms += [("rel", rel, row) for rel, _ in links if rel == "contradicts"]
-            terms += [(kind, term, row) for kind, term in terms_of(record)]
-            workspace = workspace_of(path)
-            terms.append(("text", term_in(workspace, text_key(record)), row))
-            if is_active:
-                terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
-                terms += [("deep subject", term_in(workspace, key), row) for key in deep_claims(record)]
-                counted += counted_under(record, workspace)
-        self._size += len(records)
-        self._count_changes.update(counted)
-        self._db.executemany(
-            f"INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?{', ?' * len(COLUMNS)})", rows
-        )
-        self._db.executemany("INSERT INTO records VALUES (?, ?, ?)", records)
-        self._db.executemany("INSERT INTO terms VALUES (?, ?, ?)", terms)
+        self.insert(rows_of(files))
+
+    def insert(self, rows: Rows) -> None:
+        row = f"? + {self._last_id:d}"
+        file = f"{row}, ?, {self._number:d}, {_ALIVE}{', ?' * (5 + len(COLUMNS))}"
+        self._db.executemany(f"INSERT INTO files VALUES ({file})", rows.files)
+        self._db.executemany(f"INSERT INTO records VALUES ({row}, ?, ?)", rows.records)
+        self._db.executemany(f"INSERT INTO terms VALUES (?, ?, {row})", rows.terms)
+        self._last_id += len(rows.files)
+        self._size += len(rows.records)
+        self._skipped += rows.skipped
+        self._count_changes.update(rows.counts)
 
     def finish(self, sha: str | None) -> tuple[int, str | None, int, int]:
-        """Record the generation as that of the commit ``sha``, and return its row."""
+        """Record the generation as that of the commit ``sha``, and return its row. The next one begins."""
         changes = [
             {"now": self._number, "kind": kind, "name": name, "change": change}
             for (kind, name), change in self._count_changes.items()
@@ -207,6 +232,8 @@ class Generation:
         self._db.executemany(_NEXT_COUNT, changes)
         row = (self._number, sha, self._size, self._skipped)
         self._db.execute("INSERT INTO generations VALUES (?, ?, ?, ?)", row)
+        self._number += 1
+        self._count_changes.clear()
         return row
 
 

@@ -22,6 +22,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _PAGE = 500
+_TERMS_PER_PAGE = 5000
 _ITEMS_PER_TRANSACTION = 200
 
 
@@ -197,12 +198,36 @@ def stored_rows(view: HeadView) -> Iterator[object]:
     with no_fork, view._turn:
         soundness = view._db.execute("PRAGMA integrity_check").fetchall()
     yield soundness
-    yield from view._select(
-        f"path, fold, blob, hash, frame, problem, {', '.join(COLUMNS)} FROM files", "1 ORDER BY path"
-    )
-    yield from view._select("path, kind, term FROM terms JOIN files USING (id)", "1 ORDER BY 1, 2, 3")
+    start = ""
+    page = f"path >= ? ORDER BY path LIMIT {_PAGE}"
+    while files := view._select(
+        f"path, fold, blob, hash, frame, problem, {', '.join(COLUMNS)} FROM files", page, start
+    ):
+        yield from files
+        start = files[-1][0] + "\0"
+    yield _digest_of_terms(view)
     yield from view._select("kind, name, total FROM counts", "total != 0 ORDER BY 1, 2")
     yield from view.records()
+
+
+def _digest_of_terms(view: HeadView) -> int:
+    """A sum over the rows of ``terms``, which does not depend on their order. It holds only within one process."""
+    [(last,)] = view._query("SELECT coalesce(max(rowid), 0) FROM terms")
+    page = f"terms.rowid > ? + 0 AND terms.rowid <= ? + {_TERMS_PER_PAGE}"
+    pages = (
+        view._select("path, kind, term FROM terms CROSS JOIN files USING (id)", page, str(start), str(start))
+        for start in range(0, last, _TERMS_PER_PAGE)
+    )
+    return sum(hash(repr(row)) for rows in pages for row in rows)
+
+
+def undecoded(view: HeadView, after: bytes, size: int) -> Iterator[list[tuple[str, str, str, str]]]:
+    """The arguments of `record_from` for each record whose path comes after the given one, ``size`` at a time."""
+    source = "path, blob, fields, html FROM files CROSS JOIN records USING (id)"
+    # The position may be a file's whose name is not UTF-8.
+    while page := view._select(source, f"path > CAST(x'{after.hex()}' AS TEXT) ORDER BY path LIMIT {size:d}"):
+        yield page
+        after = page[-1][0].encode()
 
 
 def by_key(

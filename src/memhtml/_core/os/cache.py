@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar, Final, Generic, TypeVar
@@ -30,8 +30,10 @@ _BUSY_SECONDS = 5.0
 # Not WAL, which maps a file into memory: if that file were truncated, a long-lived reader would get SIGBUS.
 # A late spill keeps the writer from taking the exclusive lock, which blocks readers, before it commits.
 _ADVANCE_PRAGMAS = "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_spill = 16000;"
-# Nobody reads a new file until it is complete and synced, so it needs no journal.
-_BUILD_PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;"
+# Nobody reads a new file until it is complete and synced, so it needs no journal unless it is to be taken up.
+_BUILD_PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+_KEEPING_PRAGMAS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;"
+_ITEMS_PER_SAVE = 20_000
 
 
 def connect(uri: str) -> sqlite3.Connection:
@@ -76,11 +78,33 @@ def _last_pulse(path: Path) -> tuple[int, int] | None:
     return None
 
 
+class Build:
+    """The filling of one database, which a later process takes up if this one is stopped.
+
+    ``token`` tells the database from every other. In a build that was taken up, the tables hold the commit ``since``
+    as far as the position ``after``.
+    """
+
+    def __init__(self, token: str, save: Callable[[bytes], None] | None = None) -> None:
+        self.token, self._save, self._unsaved = token, save, 0
+        self.since: str | None = None
+        self.after = b""
+
+    def reach(self, position: bytes, items: int, before_saving: Callable[[], object] = bool) -> None:
+        """Note that ``items`` more have been added, up to ``position``. Now and then the tables are saved so."""
+        self.after, self._unsaved = position, self._unsaved + items
+        if self._save and self._unsaved >= _ITEMS_PER_SAVE:
+            before_saving()
+            self._save(position)
+            self._unsaved = 0
+
+
 class CommitCache(ABC, Generic[Reader]):
     """One request for a cache of the commit ``sha``. A subclass says how its tables are filled and read.
 
     The data is in ``<name>-<token>.db``, and ``<name>.current`` holds the token. A rebuild writes a file with a
-    new token, so connections to the old one keep working. Only writers take ``<name>.lock``.
+    new token, so connections to the old one keep working. Only writers take ``<name>.lock``. While a long
+    build is unfinished, ``<name>.unfinished`` holds its token.
     """
 
     name: ClassVar[str]
@@ -88,10 +112,12 @@ class CommitCache(ABC, Generic[Reader]):
     """Stored as SQLite's ``user_version``. A file of another version is replaced."""
     tables: ClassVar[str]
     indexes: ClassVar[str]
+    """The statements that end a build, with a semicolon after each and in none."""
 
     def __init__(self, root: Path, sha: str) -> None:
         self.root, self.sha = root, sha
         self._pointer = root / DIRECTORY / f"{self.name}.current"
+        self._unfinished = self._pointer.with_suffix(".unfinished")
 
     @abstractmethod
     def require_private(self) -> None:
@@ -106,8 +132,12 @@ class CommitCache(ABC, Generic[Reader]):
         """Update the tables from another commit to this one, or return false to have a new file built."""
 
     @abstractmethod
-    def fill(self, db: sqlite3.Connection, token: str) -> None:
-        """Write the commit into empty tables. ``token`` tells this database from every other."""
+    def fill(self, db: sqlite3.Connection, build: Build) -> None:
+        """Write the commit into the tables. They are empty, unless an earlier call used `Build.reach`."""
+
+    def page_size(self) -> int:
+        """The size of the pages of a new file."""
+        return 4096
 
     def connect(self, uri: str) -> sqlite3.Connection:
         """Open a connection. A subclass may register SQL functions on it."""
@@ -120,7 +150,7 @@ class CommitCache(ABC, Generic[Reader]):
     def load(self, *, rebuild: bool) -> Reader:
         """A reader of the commit. A file that is missing or damaged is rebuilt, and ``rebuild`` forces that.
 
-        If the store is read-only, the disk is full or the folder cannot be trusted, the cache is built in memory.
+        If the store is read-only, the disk is full or the folder cannot be trusted, the cache is a temporary one.
         Raises ``sqlite3.Error`` or ``OSError`` if that fails too.
         """
         try:
@@ -134,15 +164,23 @@ class CommitCache(ABC, Generic[Reader]):
         token = f"memory {self.sha}"
         with no_fork:
             db = None if rebuild else self.idle_connection(token)
-            if db is None:
-                self._create(db := self.connect(":memory:"), token)
-            return self._read_new(db)
+            # SQLite moves a database with no name to a temporary file once it is large, if there is room for that.
+            with suppress(sqlite3.OperationalError):
+                db = db or self._temporary("", token)
+            return self._read_new(db or self._temporary(":memory:", token))
 
     def load_afresh(self) -> Reader:
         """A reader of a temporary copy that is built from nothing, with which the cache can be compared."""
         with no_fork:
-            self._create(db := self.connect(""), f"temporary {self.sha}")
-            return self._read_new(db)
+            return self._read_new(self._temporary("", f"temporary {self.sha}"))
+
+    def _temporary(self, uri: str, token: str) -> sqlite3.Connection:
+        with ExitStack() as on_error:
+            db = on_error.enter_context(closing(self.connect(uri)))
+            self._create_tables(db)
+            self._complete(db, Build(token))
+            on_error.pop_all()
+        return db
 
     def _load_under_lock(self, rebuild: bool) -> Reader:
         with _turn_to_write(ignored_directory(self.root, "cache") / f"{self.name}.lock"):
@@ -175,29 +213,82 @@ class CommitCache(ABC, Generic[Reader]):
         return None
 
     def _build_file(self) -> Reader:
-        token = os.urandom(8).hex()
-        file = self._file(token)
+        file = self._file(token := self._take_up() or self._begin())
         try:
-            create_if_absent(file)
-            with closing(self.connect(file.as_uri())) as db:
-                db.executescript(_BUILD_PRAGMAS)
-                self._create(db, token)
             with file.open("rb") as built:
                 sync_descriptor(built.fileno())
             write_atomically(self._pointer, token.encode(), sync=False)
         except BaseException:
             file.unlink(missing_ok=True)
             raise
-        for old in file.parent.glob(f"{self.name}-*"):
+        for old in (self._unfinished, *file.parent.glob(f"{self.name}-*")):
             if not old.name.startswith(file.name):
                 old.unlink(missing_ok=True)
         return self._read_new(self.connect(f"{file.as_uri()}?mode=rw"))
 
-    def _create(self, db: sqlite3.Connection, token: str) -> None:
-        db.executescript(f"{self.tables} PRAGMA user_version = {self.version}; BEGIN")
-        self.fill(db, token)
+    def _begin(self) -> str:
+        token = os.urandom(8).hex()
+        create_if_absent(self._file(token))
+        with self._building(token) as (db, build):
+            self._create_tables(db)
+            self._complete(db, build)
+        return token
+
+    def _take_up(self) -> str | None:
+        """Finish a build that was stopped, and give its token, unless its file is in use or unusable."""
+        with suppress(OSError, *READ_ERRORS):
+            token = read_file(self._unfinished.parent, self._unfinished.name, 64).decode()
+            if not token.isalnum():
+                return None
+            with self._building(token) as (db, build):
+                db.executescript(f"{_KEEPING_PRAGMAS} BEGIN EXCLUSIVE")
+                match db.execute("SELECT * FROM pragma_user_version, unfinished").fetchone():
+                    case (self.version, str(since), bytes(after)):
+                        build.since, build.after = since, after
+                        self._complete(db, build)
+                        return token
+        return None
+
+    @contextmanager
+    def _building(self, token: str) -> Iterator[tuple[sqlite3.Connection, Build]]:
+        """A connection to a file that nobody reads yet. If the block fails, the file stays only if it was saved."""
+        file = self._file(token)
+
+        def save(position: bytes) -> None:
+            db.commit()
+            # From the first save on there is a journal. The commit below also syncs what was written without one.
+            db.executescript(f"{_KEEPING_PRAGMAS} BEGIN; CREATE TABLE IF NOT EXISTS unfinished (sha, after)")
+            db.execute("REPLACE INTO unfinished (rowid, sha, after) VALUES (1, ?, ?)", (self.sha, position))
+            db.commit()
+            db.execute("BEGIN")
+            build.since = self.sha
+            write_atomically(self._unfinished, token.encode(), sync=False)
+
+        build = Build(token, save)
+        with closing(self.connect(f"{file.as_uri()}?mode=rw")) as db:
+            try:
+                # The lock is kept between saves, so that nobody takes up the build of a process that is only slow.
+                db.executescript(
+                    "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -32000"
+                )
+                yield db, build
+            except BaseException as error:
+                is_in_use = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+                if not is_in_use and (not build.since or isinstance(error, (OSError, *READ_ERRORS))):
+                    file.unlink(missing_ok=True)
+                raise
+
+    def _create_tables(self, db: sqlite3.Connection) -> None:
+        db.executescript(
+            f"PRAGMA page_size = {self.page_size():d}; {_BUILD_PRAGMAS} BEGIN; {self.tables}"
+            f"PRAGMA user_version = {self.version};"
+        )
+
+    def _complete(self, db: sqlite3.Connection, build: Build) -> None:
+        self.fill(db, build)
+        for statement in (*self.indexes.split(";"), "DROP TABLE IF EXISTS unfinished"):
+            db.execute(statement)
         db.commit()
-        db.executescript(self.indexes)
 
     def _read_new(self, db: sqlite3.Connection) -> Reader:
         db.execute("BEGIN")

@@ -28,8 +28,10 @@ def audit_text(root: Path, head: HeadView) -> bool:
             for table in ("words", "passages"):
                 copy.execute(f"INSERT INTO {table} ({table}) VALUES ('integrity-check')")
             # The vocabulary may also keep words of records that are gone.
-            listed = "SELECT * FROM vocabulary"
-            has_words = set(copy.execute(listed)).issuperset(fresh.db.execute(listed))
+            listed = "SELECT * FROM vocabulary ORDER BY inflected, key, word"
+            held = copy.execute(listed)
+            # Both are in one order, so the search for each word goes on where the last one ended.
+            has_words = all(word in held for word in fresh.db.execute(listed))
             return (
                 has_words
                 and cached.size == fresh.size

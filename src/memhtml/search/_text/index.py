@@ -1,30 +1,32 @@
-"""The text index: an SQLite cache with an FTS5 table of the records of one commit. All of it blocks."""
+"""The text index: its tables, the rows that a record has in them, and `Snapshot`, which reads them."""
 
 import functools
 import hashlib
-import itertools
 import re
 import sqlite3
+import threading
 import weakref
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, TypeVar
-
-from returns.result import Success
+from typing import Any, NamedTuple, TypeVar
 
 from memhtml._core.format.claims.deep import LONG_TEXT
 from memhtml._core.format.identity import qualifier_of
 from memhtml._core.format.text import is_encodable
-from memhtml._core.git.objects import diff_trees
+from memhtml._core.git.listing import Changes, batched, changes_between
 from memhtml._core.git.private import private_path
-from memhtml._core.git.process import attempt
-from memhtml._core.head.cache import Progress
-from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, NEVER, columns_of, terms_of
-from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, CommitCache
+from memhtml._core.git.process import GitFx, attempt, encode
+from memhtml._core.head.cache import MOST_AT_ONCE, Progress, Rider, rebuild_head
+from memhtml._core.head.conditions import COLUMN_DEFINITIONS, KEY_NAMES, NEVER, columns_of, terms_of
+from memhtml._core.head.rows import record_from
+from memhtml._core.head.view import undecoded
+from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache
 from memhtml._core.os.forks import no_fork
+from memhtml._core.os.spreading import spread
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.effect import split
 from memhtml.head import HeadCacheError, HeadView
@@ -33,8 +35,6 @@ from memhtml.search._text.passages import speakers_of, split_text
 from memhtml.search._text.query import as_words, camel_parts, fold, prepare, spells
 from memhtml.search._text.vocabulary import is_english, list_words
 
-T = TypeVar("T")
-
 TOKENIZER = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
 
 PLACE_BITS = 24
@@ -42,8 +42,9 @@ KEY_BYTES = 16
 IS_LONG = f"length(passage) > {KEY_BYTES}"
 """The condition on ``docs`` for a record that is split into passages."""
 
-_LAYOUT = 8
-_TABLES = f"""
+_LAYOUT = 9
+VERSION = zlib.crc32(f"{_LAYOUT}:{KEY_NAMES}".encode()) >> 1
+TABLES = f"""
 -- One row: the indexed commit, the file's token, and a count of its updates. A file never uses an id twice.
 CREATE TABLE tip (sha TEXT, file TEXT, revision INTEGER, last_id INTEGER, size INTEGER);
 -- `passage` has the key of each text that is embedded for the record, one after the other.
@@ -55,6 +56,9 @@ CREATE TABLE docs (
     opening TEXT, -- the speaker and a colon, or else the first word
     english INTEGER
 );
+CREATE UNIQUE INDEX docs_path ON docs (path);
+-- How many passages each long record has or had. No row is ever removed, so each passage has a lasting number.
+CREATE TABLE lengths (id INTEGER PRIMARY KEY, passages INTEGER);
 CREATE TABLE terms (id INTEGER, kind TEXT, term TEXT, PRIMARY KEY (id, kind, term)) WITHOUT ROWID;
 -- The ids that each update removed, by the revision that it started from.
 CREATE TABLE removed (revision INTEGER, id INTEGER, PRIMARY KEY (revision, id)) WITHOUT ROWID;
@@ -64,31 +68,17 @@ INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
 -- The passages of long records. A rowid is the record's id, followed by {PLACE_BITS} bits for the passage's number.
 CREATE VIRTUAL TABLE passages USING fts5(body, headings, speakers, tokenize = "{TOKENIZER}");
 """
-_INDEXES = f"""
-CREATE UNIQUE INDEX docs_path ON docs (path);
+INDEXES = f"""
 CREATE INDEX docs_updated ON docs (updated);
 CREATE INDEX docs_expires ON docs (expires) WHERE expires < '{NEVER}';
 CREATE INDEX docs_thread ON docs (thread, place) WHERE thread IS NOT NULL;
 CREATE INDEX docs_long ON docs (id, length(passage)) WHERE {IS_LONG};
 CREATE INDEX terms_term ON terms (kind, term);
-INSERT INTO words (words) VALUES ('optimize');
-"""
-_IMPOSSIBLE_ROWS = f"""
-SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 'text' OR typeof(hash) != 'text'
-    OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
-    OR typeof(valid_from) != 'text' OR typeof(opening) != 'text'
-UNION ALL SELECT 1 FROM removed, tip WHERE id NOT BETWEEN 1 AND last_id
-UNION ALL SELECT 1 FROM terms WHERE typeof(term) != 'text'
-UNION ALL SELECT 1 FROM vocabulary WHERE typeof(word) != 'text'
-UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
-UNION ALL SELECT 1 FROM passages, tip WHERE passages.rowid >> {PLACE_BITS} NOT BETWEEN 1 AND last_id
-UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
 """
 
 PAGE_CACHE = "PRAGMA cache_size = -16000"
 """With SQLite's default of 2 MB, each search of a large store reads the lengths of its records from the file anew."""
 
-_CHUNK = 1000
 _PASSAGE_LENGTH = 4000
 # A lone paragraph has one topic, so it is split only if it is far longer than the built-in model can read.
 _LONG_PARAGRAPH = 2 * LONG_TEXT
@@ -180,51 +170,41 @@ def _texts(record: Record) -> tuple[str, str, str]:
     return record.title, _words_of(record), " ".join(names)
 
 
-def _remove(db: sqlite3.Connection, paths: Iterable[str]) -> None:
-    found = [row for path in paths for row in db.execute("SELECT id FROM docs WHERE path = ?", (path,))]
-    for table, key in (("docs", "id"), ("terms", "id"), ("words", "rowid")):
-        db.executemany(f"DELETE FROM {table} WHERE {key} = ?", sorted(found))
-    ranges = [(id << PLACE_BITS, (id + 1) << PLACE_BITS) for (id,) in sorted(found)]
-    db.executemany("DELETE FROM passages WHERE rowid >= ? AND rowid < ?", ranges)
-    db.executemany("INSERT INTO removed SELECT revision, ? FROM tip", found)
-    db.execute("UPDATE tip SET size = size - ?", (len(found),))
+class Rows(NamedTuple):
+    """What some records add to each table, with ids that count from 1.
+
+    The last two have the distinct pieces between the spaces of English and of other text, for the vocabulary.
+    """
+
+    docs: list[tuple[object, ...]]
+    terms: list[tuple[int, str, str]]
+    words: list[tuple[int, str, str, str]]
+    passages: list[tuple[int, str, str, str]]
+    lengths: list[tuple[int, int]]
+    english: str
+    foreign: str
 
 
-def _add(db: sqlite3.Connection, records: Iterable[Record], total: int, progress: Progress | None) -> None:
-    [first] = db.execute("SELECT last_id + 1 FROM tip").fetchone()
-    numbered, done = enumerate(records, first), 0
-    # The distinct pieces of text between spaces, so that the vocabulary handles each once.
+def rows_of(records: Iterable[Record]) -> Rows:
+    """It is pure, so another process can do it."""
+    rows = Rows([], [], [], [], [], "", "")
     english: set[str] = set()
     foreign: set[str] = set()
-    report = progress if total > _CHUNK else None
-    while chunk := list(itertools.islice(numbered, _CHUNK)):
-        stop_if_abandoned()
-        if report:
-            report(done, total)
-        docs, words, pieces = [], [], list[tuple[int, str, str, str]]()
-        for id, record in chunk:
-            title, body, names = _texts(record)
-            whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
-            (english if in_english else foreign).update(whole.split())
-            if parts := camel_parts(whole):
-                english.update(as_words(parts))
-            passages = _passages(record)
-            docs.append((id, *_doc(record, body, passages), in_english))
-            for key, (headings, passage) in enumerate(passages, id << PLACE_BITS):
-                indexed = f"{prepare(passage)} {camel_parts(passage)}"
-                pieces.append((key, indexed, prepare(headings), prepare(speakers_of(passage))))
-            words.append((id, prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()))
-        db.executemany(f"INSERT INTO docs VALUES (?{',?' * (10 + len(COLUMNS))})", docs)
-        terms = [(id, *term) for id, record in chunk for term in _terms(record)]
-        db.executemany("INSERT OR IGNORE INTO terms VALUES (?, ?, ?)", terms)
-        db.executemany("INSERT INTO words (rowid, title, body, names) VALUES (?, ?, ?, ?)", words)
-        db.executemany("INSERT INTO passages (rowid, body, headings, speakers) VALUES (?, ?, ?, ?)", pieces)
-        done += len(chunk)
-    list_words(db, english | foreign, inflected=False)
-    list_words(db, foreign, inflected=True)
-    db.execute("UPDATE tip SET last_id = last_id + ?, size = size + ?", (done, done))
-    if report:
-        report(total, total)
+    for id, record in enumerate(records, 1):
+        title, body, names = _texts(record)
+        whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
+        (english if in_english else foreign).update(whole.split())
+        if parts := camel_parts(whole):
+            english.update(as_words(parts))
+        if passages := _passages(record):
+            rows.lengths.append((id, len(passages)))
+        for key, (headings, passage) in enumerate(passages, id << PLACE_BITS):
+            indexed = f"{prepare(passage)} {camel_parts(passage)}"
+            rows.passages.append((key, indexed, prepare(headings), prepare(speakers_of(passage))))
+        rows.docs.append((id, *_doc(record, body, passages), in_english))
+        rows.terms.extend([(id, *term) for term in _terms(record)])
+        rows.words.append((id, prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()))
+    return rows._replace(english=" ".join(english), foreign=" ".join(foreign))
 
 
 def record_at(head: HeadView, path: str) -> Record:
@@ -233,10 +213,6 @@ def record_at(head: HeadView, path: str) -> Record:
     if record is None:
         raise HeadCacheError(f"the head cache and the text index disagree about {path}")
     return record
-
-
-class IndexUnusable(Exception):
-    """The text index was found to be damaged while it was read."""
 
 
 class Snapshot:
@@ -266,6 +242,88 @@ class Snapshot:
         return self.db.execute(f"SELECT {columns} FROM docs WHERE id IN ({listed}) {rest}").fetchall()
 
 
+T = TypeVar("T")
+
+_IMPOSSIBLE_ROWS = f"""
+SELECT 1 FROM docs, tip WHERE id NOT BETWEEN 1 AND last_id OR typeof(path) != 'text' OR typeof(hash) != 'text'
+    OR typeof(passage) != 'blob' OR typeof(updated) != 'integer' OR typeof(moment) != 'integer'
+    OR typeof(valid_from) != 'text' OR typeof(opening) != 'text'
+UNION ALL SELECT 1 FROM removed, tip WHERE id NOT BETWEEN 1 AND last_id
+UNION ALL SELECT 1 FROM terms WHERE typeof(term) != 'text'
+UNION ALL SELECT 1 FROM vocabulary WHERE typeof(word) != 'text'
+UNION ALL SELECT 1 FROM words, tip WHERE words.rowid NOT BETWEEN 1 AND last_id
+UNION ALL SELECT 1 FROM passages, tip WHERE passages.rowid >> {PLACE_BITS} NOT BETWEEN 1 AND last_id
+UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
+"""
+
+
+_CHUNK = 250
+_FEW = 1000
+_MOST_PIECES = 200_000
+
+
+class IndexUnusable(Exception):
+    """The text index was found to be damaged while it was read."""
+
+
+class _Writer:
+    """Adds rows to the tables. The vocabulary lacks their words until `flush`, so that it meets each one seldom."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._english: set[str] = set()
+        self._foreign: set[str] = set()
+
+    def add(self, rows: Rows) -> None:
+        if not rows.docs:
+            return
+        db = self._db
+        [last] = db.execute("SELECT last_id FROM tip").fetchone()
+        id, key = f"? + {last:d}", f"? + {last << PLACE_BITS:d}"
+        db.executemany(f"INSERT INTO docs VALUES ({id}{', ?' * (len(rows.docs[0]) - 1)})", rows.docs)
+        db.executemany(f"INSERT OR IGNORE INTO terms VALUES ({id}, ?, ?)", rows.terms)
+        db.executemany(f"INSERT INTO words (rowid, title, body, names) VALUES ({id}, ?, ?, ?)", rows.words)
+        if rows.passages:
+            columns = "rowid, body, headings, speakers"
+            db.executemany(f"INSERT INTO passages ({columns}) VALUES ({key}, ?, ?, ?)", rows.passages)
+            db.executemany(f"INSERT INTO lengths VALUES ({id}, ?)", rows.lengths)
+        db.execute(
+            "UPDATE tip SET last_id = last_id + :added, size = size + :added", {"added": len(rows.docs)}
+        )
+        self._english.update(rows.english.split())
+        self._foreign.update(rows.foreign.split())
+        if len(self._english) + len(self._foreign) > _MOST_PIECES:
+            self.flush()
+
+    def flush(self) -> None:
+        list_words(self._db, self._english | self._foreign, inflected=False)
+        list_words(self._db, self._foreign, inflected=True)
+        self._english, self._foreign = set(), set()
+
+    def remove(self, paths: Iterable[str]) -> None:
+        db = self._db
+        found = sorted(
+            row for path in paths for row in db.execute("SELECT id FROM docs WHERE path = ?", (path,))
+        )
+        for table, key in (("docs", "id"), ("terms", "id"), ("words", "rowid")):
+            db.executemany(f"DELETE FROM {table} WHERE {key} = ?", found)
+        ranges = [(id << PLACE_BITS, (id + 1) << PLACE_BITS) for (id,) in found]
+        db.executemany("DELETE FROM passages WHERE rowid >= ? AND rowid < ?", ranges)
+        db.executemany("INSERT INTO removed SELECT revision, ? FROM tip", found)
+        db.execute("UPDATE tip SET size = size - ?", (len(found),))
+
+    def optimize(self) -> None:
+        self._db.execute("INSERT INTO words (words) VALUES ('optimize')")
+
+
+def _rows_of_stored(stored: Sequence[tuple[str, str, str, str]]) -> Rows:
+    try:
+        records = [record_from(*row) for row in stored]
+    except (ValueError, TypeError) as error:
+        raise HeadCacheError(f"a cached record cannot be read: {error}") from error
+    return rows_of(records)
+
+
 class IdleConnection:
     """Keeps a connection between requests, so that its page cache and prepared statements are used again."""
 
@@ -291,9 +349,9 @@ class TextIndex(CommitCache[Snapshot]):
     """One request for the text index at the commit of ``head``."""
 
     name = "text"
-    version = zlib.crc32(f"{_LAYOUT}:{KEY_NAMES}".encode()) >> 1
-    tables = _TABLES
-    indexes = _INDEXES
+    version = VERSION
+    tables = TABLES
+    indexes = INDEXES
 
     def __init__(self, root: Path, head: HeadView, idle: IdleConnection, progress: Progress | None) -> None:
         super().__init__(root, str(head.sha))
@@ -339,17 +397,115 @@ class TextIndex(CommitCache[Snapshot]):
     def advance(self, db: sqlite3.Connection) -> bool:
         """Asks for a new file if git no longer has the indexed commit, or if many ids would be unused."""
         last, span = db.execute("SELECT sha, last_id + 1 FROM tip").fetchone()
-        changes = split(attempt("diff-tree", diff_trees, self.root, last, self.sha))
-        if not isinstance(changes, Success):
+        changes, size = self._changes_since(last), self._head.size
+        if (
+            changes is None
+            or span + len(changes) > 1.5 * size + _FEW
+            or len(changes) > max(span, MOST_AT_ONCE)
+        ):
             return False
-        paths = [change.path for change in changes.unwrap() if is_encodable(change.path)]
-        if span + len(paths) > 1.5 * self._head.size + _CHUNK:
-            return False
-        _remove(db, paths)
-        _add(db, filter(None, map(self._head.get, paths)), len(paths), self._progress)
+        writer = _Writer(db)
+        self._renew(writer, (change.path for change in changes), len(changes))
+        writer.flush()
         db.execute("UPDATE tip SET sha = ?, revision = revision + 1", (self.sha,))
         return True
 
-    def fill(self, db: sqlite3.Connection, token: str) -> None:
-        db.execute("INSERT INTO tip VALUES (?, ?, 0, 0, 0)", (self.sha, token))
-        _add(db, self._head.records(), self._head.size, self._progress)
+    def _changes_since(self, sha: str) -> Changes | None:
+        return split(attempt("diff-tree", changes_between, self.root, sha, self.sha)).value_or(None)
+
+    def _renew(self, writer: _Writer, paths: Iterable[str], total: int) -> None:
+        """Make the rows of these paths again."""
+        done = 0
+        for batch in batched(filter(is_encodable, paths), _FEW):
+            stop_if_abandoned()
+            self._report(done, total)
+            writer.remove(batch)
+            writer.add(rows_of(filter(None, map(self._head.get, batch))))
+            done += len(batch)
+        self._report(total, total)
+
+    def _report(self, done: int, total: int) -> None:
+        if self._progress and total > _FEW:
+            self._progress(done, total)
+
+    def fill(self, db: sqlite3.Connection, build: Build) -> None:
+        writer = _Writer(db)
+        if not build.since:
+            db.execute("INSERT INTO tip VALUES (?, ?, 0, 0, 0)", (self.sha, build.token))
+        self._get_ahead(writer, build)
+        self._add_the_rest(db, writer, build)
+        writer.flush()
+        writer.optimize()
+
+    def _get_ahead(self, writer: _Writer, build: Build) -> None:
+        """Add some or all of the records in a quicker way, if there is one."""
+
+    def _add_the_rest(self, db: sqlite3.Connection, writer: _Writer, build: Build) -> None:
+        if build.since not in (None, self.sha):
+            if (changes := self._changes_since(str(build.since))) is None:
+                raise sqlite3.DatabaseError("the commit of the unfinished build is gone")
+            paths = takewhile(lambda path: encode(path) <= build.after, (change.path for change in changes))
+            self._renew(writer, paths, 0)
+            db.execute("UPDATE tip SET sha = ?, revision = revision + 1", (self.sha,))
+        [done], total = db.execute("SELECT size FROM tip").fetchone(), self._head.size
+        if done == total:
+            return
+        self._report(done, total)
+        pages = undecoded(self._head, build.after, _CHUNK)
+        with spread(_rows_of_stored, pages, total - done) as made:
+            for rows in made:
+                writer.add(rows)
+                build.reach(str(rows.docs[-1][1]).encode(), len(rows.docs), writer.flush)
+                self._report(done := done + len(rows.docs), total)
+
+
+class BothCaches(TextIndex):
+    """A request that builds the head cache and the text index afresh, in one pass over the records."""
+
+    def __init__(
+        self, fx: GitFx, root: Path, sha: str, idle: IdleConnection, progress: Progress | None
+    ) -> None:
+        CommitCache.__init__(self, root, sha)
+        self._fx, self._idle, self._progress = fx, idle, progress
+
+    def rebuild(self) -> HeadView:
+        """Raises as `read` does, and ``OSError``."""
+        self.read(id, rebuild=True)
+        return self._head
+
+    def _get_ahead(self, writer: _Writer, build: Build) -> None:
+        # The head cache would take an error of this file for one of its own, so it is kept until that is built.
+        errors: list[Exception] = []
+        ending: list[threading.Thread] = []
+
+        def take(after: bytes, end: bytes, rows: Rows) -> None:
+            # Two builds that were taken up may be at different places, and then the rest is added afterwards.
+            if after == build.after and build.since in (None, self.sha) and not errors and not ending:
+                try:
+                    writer.add(rows)
+                    build.reach(end, len(rows.docs), writer.flush)
+                except (OSError, *READ_ERRORS) as error:
+                    errors.append(error)
+
+        def end() -> None:
+            try:
+                writer.flush()
+                writer.optimize()
+            except READ_ERRORS as error:
+                errors.append(error)
+
+        def finish() -> None:
+            """End this index's work in a thread, while SQLite sorts and syncs the head cache's."""
+            if not ending:
+                ending.append(threading.Thread(target=end, name="memhtml text index"))
+                ending[0].start()
+
+        try:
+            self._head = rebuild_head(
+                self._fx, self.root, self.sha, self._progress, Rider(rows_of, take, finish)
+            )
+        finally:
+            for thread in ending:
+                thread.join()
+        if errors:
+            raise errors[0]
