@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +9,11 @@ import attrs
 
 from memhtml._core.format.claims.prose import lay_out
 from memhtml._core.format.claims.sentences import shortened
+from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.html.checks import shown_block_tag
 from memhtml._core.format.html.dom import digest, parse_document
 from memhtml._core.format.html.markdown import OMITTED
+from memhtml._core.format.identity import digest_of_text
 from memhtml._core.format.markup import escape_text, write_layout
 from memhtml._core.format.model import Draft, Facet
 from memhtml._core.format.secrets import redacted
@@ -106,7 +107,8 @@ def short_digest(text: str) -> str:
 
 def text_key_of(note: Note) -> str:
     """The `text_key` that the note's record will have."""
-    return digest(unicodedata.normalize("NFC", storable(note.draft.body)))
+    key = note.original.values.get(BY_NAME["key"].key) if note.original else None
+    return digest_of_text(storable(note.draft.body), key and storable(key))
 
 
 def item_key(group: str, text: str) -> str:

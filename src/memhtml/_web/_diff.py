@@ -12,7 +12,7 @@ from memhtml._core.format.times import local_time
 from memhtml._web._advice import label_of
 from memhtml.record import Record
 
-_UNCOMPARED = ("updated_at", "stated_hash", "id", "former_ids", "evidence")
+_UNCOMPARED = ("updated_at", "stated_hash", "id", "former_ids", "evidence", "value_options")
 _COMPARED = [field for field in FIELDS if field.name not in _UNCOMPARED]
 # difflib takes quadratic time. So the texts are cut wherever they share a run of this many words and spaces, and it
 # compares only what lies between. A stretch that is longer still is shown as replaced whole.

@@ -40,6 +40,7 @@ _SHOWN_ELSEWHERE = (
         "updated_at",
         "superseded_by",
         "stated_hash",
+        "value_options",
         "evidence",
     ),
 )

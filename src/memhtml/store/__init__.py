@@ -86,6 +86,8 @@ if TYPE_CHECKING:
         WorkspaceNotFound,
         WorkspaceRenamed,
     )
+    from memhtml.store._values.changing import ValueChanges
+    from memhtml.store._values.reading import KeyedValue, Values
 else:
     # The names above, by their modules. They are imported at their first use, so that a command makes only the classes
     # of its own operation.
@@ -122,6 +124,8 @@ else:
         "store._upkeep.purge": "Purged",
         "store._upkeep.remotes": "SyncState",
         "store._upkeep.scaffold": "Initialized",
+        "store._values.changing": "ValueChanges",
+        "store._values.reading": "KeyedValue Values",
         "store._upkeep.workspaces": "RenameFailure Workspace WorkspaceExists WorkspaceNotFound WorkspaceRenamed",
     }
 
@@ -174,6 +178,7 @@ __all__ = [
     "Initialized",
     "JoinFailure",
     "Joined",
+    "KeyedValue",
     "LastSync",
     "LeaveFailure",
     "Left",
@@ -237,6 +242,8 @@ __all__ = [
     "UpdateFailure",
     "UpdateOptions",
     "Updated",
+    "ValueChanges",
+    "Values",
     "Workspace",
     "WorkspaceExists",
     "WorkspaceNotFound",

@@ -123,7 +123,16 @@ def forbid_changes(store: Reading) -> None:
     def transaction(fx: Raise[StoreConfined], message: str = "") -> NoReturn:
         fx.fail(refusal(_READ_ONLY))
 
-    allowed = (*_READS, "history", "status", "brief", "log", "confined_to", "for_remote_caller")
+    allowed = (
+        *_READS,
+        "history",
+        "status",
+        "brief",
+        "log",
+        "read_values",
+        "confined_to",
+        "for_remote_caller",
+    )
     refuse_all_but(store, (*allowed, "changes", "watch", "close"), _READ_ONLY)
     vars(store).update(read=read, transaction=transaction)
 

@@ -17,10 +17,11 @@ from memhtml.store._methods.reading import Reading
 from memhtml.store._methods.review import Review
 from memhtml.store._methods.teams import Teams
 from memhtml.store._methods.upkeep import Upkeep
+from memhtml.store._methods.values import Keyed
 
 
 @final
-class Store(Changing, Following, Reading, Review, Teams, Upkeep):
+class Store(Changing, Keyed, Following, Reading, Review, Teams, Upkeep):
     """The store at ``root``. Making one does no I/O, and tasks may share it. To `close` it is optional.
 
     Each change is one commit, planned at the tip under the checkout lock and synced to disk before it is

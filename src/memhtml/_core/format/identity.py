@@ -30,7 +30,12 @@ _CLIENTS = frozenset(("cli", "web", "mcp", "claude-code", "codex-mcp-client", "g
 
 def text_key(record: Record) -> str:
     """A digest of the record's `text` in NFC. Records with the same key say the same thing."""
-    return digest(unicodedata.normalize("NFC", record.text))
+    return digest_of_text(record.text, record.key)
+
+
+def digest_of_text(text: str, key: str | None) -> str:
+    """The `text_key` of a text. A value under a key is exact, and says the same as no value under another key."""
+    return digest(f"{key}\0{text}" if key else unicodedata.normalize("NFC", text))
 
 
 def derived_id(workspace: str | None, created_at: str, content_hash: str) -> str:

@@ -26,6 +26,7 @@ from memhtml._core.format.markup import escape_text, write_layout
 from memhtml._core.format.model import Record
 from memhtml._core.format.parser import invalid, read_fields
 from memhtml._core.format.text import flatten, is_blank
+from memhtml._core.format.values import with_edited_value
 from memhtml.failures import InvalidMemory
 
 _BEFORE = r'(?: data-before="[^"]*+")?'
@@ -55,6 +56,8 @@ def reworded(record: Record, text: str) -> Result[Record, InvalidMemory]:
         return Failure(invalid("the edit would leave no text; archive the record instead"))
     if (size := len(text.encode())) > MAX_RECORD_BYTES:
         return Failure(invalid(too_large(size)))
+    if record.key:
+        return with_edited_value(record, text)
     failure = invalid("its markup has no place for this text; correct the record instead")
     for html in _candidates(record, text):
         if record.stated_hash == record.content_hash:

@@ -59,6 +59,7 @@ TERMS: Final[Mapping[str, Callable[[Record], Iterable[str]]]] = {
     "facet": lambda record: (facet_term(facet.name, facet.value) for facet in record.facets),
     "about": lambda record: set(map(fold, subjects_of(record))),
     "task": lambda record: (record.task_status,) if record.task_status else (),
+    "key": lambda record: (record.key,) if record.key else (),
 }
 """The keys of which a record has any number of values. Each value is a row of the table ``terms(id, kind, term)``."""
 
@@ -115,6 +116,7 @@ Conditions: TypeAlias = tuple[Condition, ...]
 
 ACTIVE: Final = Condition("para", "NOT IN", ("archive",))
 CITING: Final = Condition("about", ">", ("",))
+KEYED: Final = Condition("key", ">", ("",))
 
 
 def in_workspaces(

@@ -129,8 +129,8 @@ class Rivals:
 
 
 def can_conflict(one: Record, other: Record) -> bool:
-    """Whether ``contradicts`` may join two records. It never joins a task."""
-    return "task" not in (one.memory_type, other.memory_type)
+    """Whether ``contradicts`` may join two records. It never joins a task, or a value under a key."""
+    return "task" not in (one.memory_type, other.memory_type) and not (one.key or other.key)
 
 
 def opposed_to(view: HeadView, record: Record, others: Iterable[Record] = ()) -> list[Record]:

@@ -1,4 +1,4 @@
-"""A checkpointer and memory tools for LangGraph. It needs the ``langgraph`` extra."""
+"""A checkpointer, a store and memory tools for LangGraph. It needs the ``langgraph`` extra."""
 
 import copy
 from collections.abc import Iterable
@@ -16,10 +16,11 @@ try:
 
     from memhtml.integrations.langgraph._memories import MemoryState, remember
     from memhtml.integrations.langgraph._saver import MemhtmlSaver
+    from memhtml.integrations.langgraph._store import MemhtmlStore
 except ImportError as error:
     raise ImportError(f"{error}. {install_extra('langgraph')}") from error
 
-__all__ = ["MemhtmlSaver", "MemoryState", "memory_tools", "remember"]
+__all__ = ["MemhtmlSaver", "MemhtmlStore", "MemoryState", "memory_tools", "remember"]
 
 
 def memory_tools(store: Store, *, workspace: str | Iterable[str] | None = None) -> list[BaseTool]:

@@ -9,6 +9,7 @@ import attrs
 from memhtml._core.format.fields import BY_KEY
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, parse_slot, workspace_of
+from memhtml._core.head.keys import holders_of_key
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, holders, id_of, new_ids
 from memhtml._core.os.clock import utc_now
@@ -89,6 +90,8 @@ class Originals:
                 fx.fail(InvalidMemory(path=job.path, reasons=("the path is held",)))
             plan.places.take(job.path)
             return record.html
+        if record.key and (held := holders_of_key(plan.view, record.key)):
+            fx.fail(InvalidMemory(path=job.path, reasons=(f"its key has another value, at {held[0].path}",)))
         # Naming the folder lets a record go back into one that is reserved for curation.
         item = plan._add(fx, attrs.evolve(draft, path=job.path), record, home_folder(job.path))
         item.edges = edit.edges

@@ -37,7 +37,9 @@ from memhtml._core.format.paths import (
     workspace_of,
 )
 from memhtml._core.format.secrets import redacted
+from memhtml._core.format.values import with_edited_value
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
+from memhtml._core.head.keys import holders_of_key
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID, REPLACES, id_in
 from memhtml._core.os.authorship import client_name
@@ -51,7 +53,7 @@ from memhtml._core.planning.ops import (
 )
 from memhtml._core.planning.places import is_active_path
 from memhtml._core.planning.screening import Screen, texts_of
-from memhtml._core.planning.staging import MOST_RIVALS
+from memhtml._core.planning.staging import MOST_RIVALS, can_conflict
 from memhtml.effect import Raise
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.head import HeadView
@@ -146,6 +148,16 @@ class Plan(Overlay):
         if draft and (digest := legacy_hash(draft)) and (old := self._with_article(digest)):
             copies.append(old if is_legacy_copy(old.record, draft) else None)
         return next((copy for copy in copies if copy and workspace_of(copy.live_path) == workspace), None)
+
+    def holder_of_key(self, key: str | None) -> Item | None:
+        """The record that has a value under this key, and is active at this point of the plan."""
+        if not key:
+            return None
+        for record in holders_of_key(self.view, key):
+            self.get(record.path)
+        return next(
+            (item for item in self.items.values() if item.record.key == key and not item.archived), None
+        )
 
     def _unnamed_copy(self, workspace: str | None, record: Record, draft: Draft) -> Item | None:
         """The copy that release 1.0 filed under ``untitled``, if the draft's workspace has no slug.
@@ -251,6 +263,8 @@ class Plan(Overlay):
         workspace, since = draft.workspace or workspace_of(old.path), draft.valid_from or instant(self.now)
         draft = attrs.evolve(draft, workspace=workspace, valid_from=since)
         record = self._render(fx, draft, correcting=was)
+        if record.key:
+            record = fx.bind(with_edited_value(record, record.text))
         home = explicit_path(draft) or (old.path if stays_put else next(candidate_paths(draft, self.now)))
         if same := self._copy_in(workspace_of(home), record, draft):
             fx.fail(DuplicateContent(existing=same.live_path))
@@ -414,6 +428,8 @@ class Plan(Overlay):
             _refuse(fx, "one commit cannot archive a record and restore it", item.path)
         if same := self._copy_in(workspace_of(item.path), item.record):
             fx.fail(DuplicateContent(existing=same.live_path, restoring=True))
+        if holder := self.holder_of_key(item.record.key):
+            _refuse(fx, f"its key now has the value at {holder.path}; archive that record first", item.path)
         if any(edge.rel == "blocks" for edge in item.record.links):
             edges = self.rivalry.trace(lambda tracer, _: tracer.edges_now(item.record))
             self._refuse_ring(fx, item, edges or item.record.links)
@@ -455,9 +471,9 @@ class Plan(Overlay):
                     winners.append(item)
 
     def _holds_now(self, item: Item) -> bool:
-        """Whether the record states something about the present, which a task or an expired memory does not."""
+        """Whether the record states something about the present, as no task, keyed value or expired memory does."""
         until = item.record.valid_until
-        return item.memory_type != "task" and (not until or until > instant(self.now))
+        return can_conflict(item.record, item.record) and (not until or until > instant(self.now))
 
     def _refuse_ring(self, fx: Raise[InvalidMemory], task: Item, edges: Iterable[Edge]) -> None:
         if reason := ring_in_plan(self, task, edges):

@@ -12,7 +12,7 @@ import attrs
 
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.times import local_time, with_local_times
-from memhtml._core.head.conditions import CITING, UNFILED, Condition, Conditions
+from memhtml._core.head.conditions import CITING, KEYED, UNFILED, Condition, Conditions
 from memhtml._core.head.disputes import disputes
 from memhtml._core.head.outlines import Outline, outlines
 from memhtml._core.head.selection import selected_paths
@@ -81,7 +81,9 @@ def write_brief(
     states: States,
 ) -> Brief:
     """The brief, which only pins can take past ``budget``. ``conditions`` include the workspace. It blocks."""
-    records = {record.path: record for record in _covered(view, workspace, conditions)}
+    keyed = set(selected_paths(view, (KEYED,)))  # these are for the program that put them
+    covered = _covered(view, workspace, conditions)
+    records = {record.path: record for record in covered if record.pinned or record.path not in keyed}
     usage = _usage(root, records.values())
     queues = _sections(view, records.values(), usage, local_time if local_times else str)
     marks = _demote_stale(view, states, queues, budget)

@@ -11,9 +11,11 @@ from memhtml._core.format.identity import text_key
 from memhtml._core.format.lines import merged_lines
 from memhtml._core.format.paths import is_archived_path, path_problem, workspace_of
 from memhtml._core.format.rewording import reworded
+from memhtml._core.format.values import options_of
 from memhtml._core.git.history.queries import Commit
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
 from memhtml._core.git.process import GitFx
+from memhtml._core.head.keys import holders_of_key
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.deeds import superseded_paths
 from memhtml._core.lineage.files import parsed, record_changes, record_files, records_in
@@ -62,7 +64,7 @@ class _Life:
 
 def _with_later_edits(before: Record, after: Record, now: Record) -> tuple[Record, Record]:
     """Both versions of an edited text as if the later edits had come first, if those were to other lines."""
-    if after.text in (before.text, now.text):
+    if after.text in (before.text, now.text) or options_of(now).is_json:
         return before, after
     texts = merged_lines(after.text, now.text, before.text)
     if texts.clash or texts.first == now.text:
@@ -159,6 +161,8 @@ class Reversal:
             if life.before and not life.before.archived:
                 copies = by_key(view, "text", workspace_of(life.path), text_key(life.before))
                 rivals = {*copies, view.by_content_hash(life.before.content_hash) or life.path} - {life.path}
+                if key := life.before.key:
+                    rivals |= {holder.path for holder in holders_of_key(view, key)} - {life.path}
                 if not (
                     life.now
                     and (life.now.path, life.now.content_hash) == (life.path, life.before.content_hash)

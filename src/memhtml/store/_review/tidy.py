@@ -133,6 +133,7 @@ def _survey(root: Path, view: HeadView, conditions: Conditions, checks: Sequence
     items += (
         _chore(chore, records[chore.record.path], now)
         for chore in chores(outlines(view, conditions), usage, now)
+        if not (chore.kind == "unread" and records[chore.record.path].key)  # a read by key is not counted
     )
     return _Survey(items, live, usage)
 
@@ -169,8 +170,8 @@ def _conflict(conflict: Conflict) -> TidyItem:
 
 
 def _can_repeat(record: Record) -> bool:
-    """A task that is done may well be set again in the same words."""
-    return record.task_status != "done"
+    """A task that is done may well be set again in the same words, and two keys may well have one value."""
+    return record.task_status != "done" and not record.key
 
 
 async def _alike_in_meaning(

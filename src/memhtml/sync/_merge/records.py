@@ -18,7 +18,7 @@ from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.folders import home_folder, subfolder
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
-from memhtml._core.planning.staging import MOST_RIVALS
+from memhtml._core.planning.staging import MOST_RIVALS, can_conflict
 from memhtml.record import Edge, Record, archive_slot, parse_record
 from memhtml.sync._merge.aims import SUPERSEDED_BY, Aims, Surroundings
 from memhtml.sync._merge.choices import Families, choices_in, crossed
@@ -34,6 +34,7 @@ from memhtml.sync._merge.heads import (
     updatable_keys,
 )
 from memhtml.sync._merge.lives import BASE, Life, Version
+from memhtml.sync._merge.values import joined_value, outlasting
 from memhtml.sync._merge.wording import file_with, merged_wording, passed_wording, second_record
 
 
@@ -77,7 +78,7 @@ class RecordMerge:
         self._aims = Aims(self._lives, self._twins, around)
         self._supersessions = list(self._aims.supersessions())
         self._choices = list(choices_in(self._supersessions))
-        self._overruled = crossed(self._choices)
+        self._overruled = {life: list[Life]() for life in outlasting(self._lives)} | crossed(self._choices)
         self._by_path: dict[str, Life] = {}
         self._copies: set[Life] = set()
         self._relocated: set[Life] = set()
@@ -182,14 +183,20 @@ class RecordMerge:
         }
 
     def _find_twins(self) -> None:
-        """Find each fact that both sides brought to one workspace. The older is kept, and the other is its twin."""
+        """Find each fact that both sides brought to one workspace or key. The older is kept, the other is its twin."""
         firsts: dict[tuple[str, str | None], Life] = {}
-        for life in (life for life in self._lives if life.newcomers):
-            first = firsts.setdefault(
-                (text_key(life.article), life.path if life.archived else workspace_of(life.path)), life
-            )
-            if first.newcomers.isdisjoint(life.newcomers):
-                self._twins[life] = first
+        holders: dict[str, Life] = {}
+        for life in self._lives:
+            if (key := life.article.key) and not life.archived:
+                if (first := holders.setdefault(key, life)) is not life:
+                    self._twins[life] = first
+                    first.wording = joined_value(first.article, life.article)
+            elif life.newcomers:
+                first = firsts.setdefault(
+                    (text_key(life.article), life.path if life.archived else workspace_of(life.path)), life
+                )
+                if first.newcomers.isdisjoint(life.newcomers):
+                    self._twins[life] = first
 
     def _find_copies(self, lives: Sequence[Life]) -> None:
         """Find the active records that need a ``workspace`` facet, because an older one has their hash."""
@@ -325,7 +332,7 @@ class RecordMerge:
         met = set(self._twins.values())
         groups: dict[tuple[str | None, str], list[Life]] = {}
         for life in live:
-            if len(life.claimants) == 1 and life not in met and life.memory_type != "task":
+            if len(life.claimants) == 1 and life not in met and can_conflict(life.article, life.article):
                 groups.setdefault((workspace_of(life.path), subject_key(life.article.claim)), []).append(life)
         for group in groups.values():
             seniors: dict[frozenset[int], list[Life]] = {}

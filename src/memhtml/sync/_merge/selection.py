@@ -28,7 +28,7 @@ Sketches: TypeAlias = dict[str, Sketch]
 
 def _sketch(record: Record) -> Sketch:
     ids = (record.id, record.replaces, *record.former_ids)
-    keys = (record.content_hash, text_key(record), subject_key(record.claim), *ids)
+    keys = (record.content_hash, text_key(record), subject_key(record.claim), record.key, *ids)
     hrefs = (record.superseded_by, *(edge.href for edge in record.links))
     return Sketch(tuple(hash(key) for key in keys if key), tuple(filter(None, hrefs)))
 

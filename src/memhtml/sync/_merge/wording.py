@@ -11,6 +11,7 @@ from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, id_of, stem_of
 from memhtml._core.planning.edits import RecordEdit
 from memhtml.record import Edge, Record, parse_record
 from memhtml.sync._merge.lives import Life, Wording
+from memhtml.sync._merge.values import merged_value, state_value
 
 
 def merged_wording(life: Life) -> Wording | None:
@@ -26,6 +27,8 @@ def merged_wording(life: Life) -> Wording | None:
         life.versions, key=lambda version: (version.record.updated_at, version.seniority), reverse=True
     )
     first, second = (version.record for version in latest_first)
+    if base.key and first.key and second.key:
+        return merged_value(base, first, second)
     if first.text == second.text:
         return None
     # A side that only changed the markup, as a move may, has the file to put the other's text in.
@@ -90,7 +93,9 @@ def file_with(wording: Wording, merged: Record | str | None, head: RecordEdit) -
     """
     record = wording.record
     fits = merged and parse_record(head.carried_to(merged).text()).value_or(None)
-    source = merged if merged and fits and fits.text == record.text else record
+    source = merged if merged and fits and fits.text == record.text and not record.key else record
+    if record.key:
+        state_value(head, record)
     if record.stated_hash == record.content_hash:
         head.values["content-hash"] = fits.content_hash if fits and source is merged else record.content_hash
     if wording.has_both and head.all_values()["status"] == "active":

@@ -241,6 +241,18 @@ class Stored(Given):
             transfer="once",
         ),
     )
+    key: str | None = field(
+        default=None,
+        metadata=row(
+            data("memhtml-key"), TEXT, "The key under which a program reads its text.", transfer="once"
+        ),
+    )
+    value_options: str | None = field(
+        default=None,
+        metadata=row(
+            data("memhtml-value-options"), TEXT, "How the value under its key was put.", transfer="once"
+        ),
+    )
 
 
 def _field(attribute: "attrs.Attribute[Any]") -> Field:

@@ -1,0 +1,1 @@
+"""Exact values under exact keys, each in a record of its own."""
