@@ -16,6 +16,7 @@ from memhtml._core.format.citations import has_citations
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import workspace_folder, workspace_of
 from memhtml._core.format.staleness import CitationCheck, RecordCheck
+from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import attempt
 from memhtml._core.git.project import project_in
 from memhtml.effect import split
@@ -96,7 +97,16 @@ class Checker:
 
     def _is_filed_here(self, record: Record) -> bool:
         workspace = workspace_of(record.path)
-        return workspace is not None and workspace == self._workspace
+        return workspace is not None and (self._is_teams or workspace == self._workspace)
+
+    @cached_property
+    def _is_teams(self) -> bool:
+        """A team's store keeps no register, and is only ever opened for its own project, or a fork of it."""
+        return (
+            split(attempt("rev-parse", layout_of, self._root))
+            .map(lambda layout: layout.is_teams)
+            .value_or(False)
+        )
 
     def concerned(self, records: Sequence[Record]) -> Iterator[Record]:
         """The records that cite this project or are in its workspace, and those with no sign of any project."""

@@ -100,7 +100,7 @@ class Invocation:
         answer, lines = (None, ()) if isinstance(reply, Problem) else reply
         problem = reply if isinstance(reply, Problem) else reply[0].problem
         if self.for_people:
-            _show(lines, problem)
+            show(lines, problem)
         else:
             self._print_envelope(answer, problem)
         return problem.status if problem else 0
@@ -132,7 +132,8 @@ def _console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def _show(lines: Lines, problem: Problem | None) -> None:
+def show(lines: Lines, problem: Problem | None = None) -> None:
+    """Print lines for a person. Only a command that asks a question calls this itself."""
     from rich.text import Text
 
     from memhtml._core.format.times import with_local_times

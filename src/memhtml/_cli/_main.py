@@ -35,6 +35,7 @@ COMMANDS = {
     "Bring in, take out and share": {
         **dict.fromkeys(("import", "export"), "notes"),
         "sync": "upkeep",
+        **dict.fromkeys(("team", "share"), "teams"),
         "serve": "clients",
         "token": "tokens",
     },

@@ -38,8 +38,8 @@ async def serve(root: Path, setting: Setting) -> None:
     async def warm_and_sync() -> None:
         await greeted.wait()  # the load would otherwise compete with the handshake for the interpreter
         background.start_soon(tools().store.head)
-        if setting.sync:
-            await tools().syncing.run()
+        for syncing in tools().syncing:
+            background.start_soon(syncing.run)
 
     server: Server[Any] = Server(
         "memhtml",
@@ -58,8 +58,9 @@ async def serve(root: Path, setting: Setting) -> None:
         background.start_soon(warm_and_sync)
         await server.run(*streams, server.create_initialization_options())
         background.cancel_scope.cancel()
-    if setting.sync:
-        await tools().syncing.finish()
+    async with anyio.create_task_group() as finishing:
+        for syncing in tools().syncing if greeted.is_set() else ():
+            finishing.start_soon(syncing.finish)
 
 
 class _Outgoing(Protocol):

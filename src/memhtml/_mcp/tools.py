@@ -9,7 +9,7 @@ import anyio
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 
-from memhtml._api.background import BackgroundSync
+from memhtml._api.background import BackgroundSync, TeamSync
 from memhtml._api.operation import Effect, Tool
 from memhtml._api.operations import changes, journal
 from memhtml._api.operations.workspaces import is_auto
@@ -58,7 +58,8 @@ class Tools:
 
     def __init__(self, root: Path, setting: Setting) -> None:
         self.store, self._setting = Store(root), setting
-        self.syncing = BackgroundSync(self.store)
+        self._team_sync = TeamSync(self.store)
+        self.syncing = [self._team_sync, *([BackgroundSync(self.store)] if setting.sync else [])]
         self._project = ProjectFollower(self.store, setting.workspace) if setting.follows else None
         self._turn, self._called = anyio.Lock(), False
         self._writes: set[anyio.Event] = set()
@@ -75,16 +76,18 @@ class Tools:
         if not self._called:
             self._called = True
             note_use(self._setting.client, "server")
-        if self._setting.sync and tool.effect != "reads":
-            self.syncing.expect_change()
+        if tool.effect != "reads":
+            await self._team_sync.follow()
+            for syncing in self.syncing:
+                syncing.expect_change()
         with acting_as(hello.client_info.name if hello else "mcp"):
             setting = self._setting
             if self._project:
                 setting = setting._replace(workspace=await self._project.workspace(adding=tool in _FILLING))
             async with self._in_order(tool, arguments):
                 result = await call(tool, self.store, arguments, setting)
-        if result.data.get("commit_sha"):
-            self.syncing.note_change()
+        for syncing in self.syncing if result.data.get("commit_sha") else ():
+            syncing.note_change()
         return presented(result, self._setting.pages)
 
     @asynccontextmanager

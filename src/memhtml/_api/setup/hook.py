@@ -12,8 +12,9 @@ from memhtml._api.problems import Fx, Json, Problem
 from memhtml._api.setup.activity import note_use
 from memhtml._api.syncing import detached_sync, has_remote
 from memhtml._core.os.threads import run_without_a_loop
-from memhtml.effect import Do
+from memhtml.effect import Do, split
 from memhtml.failures import TaggedFailure
+from memhtml.store import Store
 
 PATIENCE_SECONDS = 3.0
 _PULL_SECONDS = 2.0
@@ -28,14 +29,15 @@ class HookAnswer(NamedTuple):
 
 
 def answer_hook(
-    request: IO[bytes], briefing: _Briefing, *, client: str | None = None, pull: Path | None = None
+    request: IO[bytes], briefing: _Briefing, root: Path, *, client: str | None = None, pull: bool = False
 ) -> HookAnswer:
     """Read the client's JSON, and give ``briefing`` of the folder that it names, or one line about the trouble.
 
-    The store at ``pull`` is synced first. A sync that takes too long goes on without us.
+    The folder's team store is synced first, and with ``pull`` so is the personal one at ``root``. A sync that takes too
+    long goes on without us.
     """
     note_use(client, "hook")
-    work = _Work(request, briefing, pull)
+    work = _Work(request, briefing, root, pull)
     work.start()
     work.join(PATIENCE_SECONDS)
     late = not work.finished
@@ -48,9 +50,9 @@ def answer_hook(
 class _Work(threading.Thread):
     """Makes the brief. At any moment, ``text`` is the best answer so far."""
 
-    def __init__(self, request: IO[bytes], briefing: _Briefing, pull: Path | None) -> None:
+    def __init__(self, request: IO[bytes], briefing: _Briefing, root: Path, pull: bool) -> None:
         super().__init__(daemon=True)
-        self._request, self._briefing, self._pull = request, briefing, pull
+        self._request, self._briefing, self._root, self._pull = request, briefing, root, pull
         self._pull_by = time.monotonic() + _PULL_SECONDS
         self.text = _trouble("it was not ready in time. Call memory_brief to get it.")
         self.for_subagent = self.finished = False
@@ -66,16 +68,23 @@ class _Work(threading.Thread):
         with Do[TaggedFailure | Problem]() as fx:
             folder, self.for_subagent = _read(fx, self._request)
             # A subagent's session has pulled already.
-            root = None if self.for_subagent else self._pull
-            if sync := detached_sync(root) if root and has_remote(root) else None:
+            roots = [] if self.for_subagent else await self._stores_to_pull(folder)
+            syncs = list(filter(None, map(detached_sync, roots)))
+            for sync in syncs:
                 sync.start()
             self.text = (await self._briefing(fx, folder)).result
-            if sync:
+            for sync in syncs:
                 sync.wait(self._pull_by - time.monotonic())
+            if syncs:
                 self.text = (await self._briefing(fx, folder)).result
             return
         problem = Problem.of(fx.failure)
         self.text = _trouble(" ".join((f"{problem.error.rstrip('.')}.", *problem.suggestions)))
+
+    async def _stores_to_pull(self, folder: Path) -> list[Path]:
+        team = split(await Store(self._root).team(folder)).value_or(None)
+        personal = [self._root] if self._pull and has_remote(self._root) else []
+        return [*personal, team.store.root] if team and team.store else personal
 
 
 def _read(fx: Fx, request: IO[bytes]) -> tuple[Path, bool]:

@@ -44,8 +44,9 @@ async def brief(
     output, late = answer_hook(
         sys.stdin.buffer,
         lambda fx, folder: operation.brief(fx, Store(call.root(fx), project=folder), request, folder),
+        call.named_root,
         client=client,
-        pull=call.named_root if sync else None,
+        pull=sync,
     )
     click.echo(json.dumps(output))
     if late:
