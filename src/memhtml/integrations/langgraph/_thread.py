@@ -3,10 +3,13 @@
 A ``checkpoint`` entry holds each of its parts as a delta on the same part of the entry that ``base`` names, or as
 ``null`` if that is unchanged. A ``writes`` entry holds what one task wrote, and a ``memories`` entry the ids of
 memories that have been queued. An entry that would be too large has its JSON cut into ``piece`` entries.
+
+So that a long thread need not be read from its start, a summary of its latest checkpoints is stored now and then.
 """
 
 from __future__ import annotations
 
+import io
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
@@ -20,6 +23,9 @@ Key: TypeAlias = tuple[str, str]
 
 # Escaping may double a piece, and an entry is limited to 16 MiB.
 _PIECE: Final = 7 * 2**20
+# A summary is due after so many entries, or for a large state, one entry for so many of its bytes.
+_SUMMARY_ENTRIES: Final = 128
+_SUMMARY_BYTES_AN_ENTRY: Final = 2048
 
 
 class Saved(NamedTuple):
@@ -44,7 +50,10 @@ class Write(NamedTuple):
 
 
 class Thread:
-    """What has been read of a conversation, which is its entries up to ``last``. ``size`` is about their bytes."""
+    """What has been read of a conversation, which is its entries up to ``last``. ``size`` is about their bytes.
+
+    One that was resumed from a summary lacks the older checkpoints, so ask whether it `covers` what you need.
+    """
 
     def __init__(self, conversation: ConversationId, generation: int = 0) -> None:
         self.conversation = conversation
@@ -54,6 +63,9 @@ class Thread:
         self.checkpoints: dict[Key, Saved] = {}
         self.latest: dict[str, str] = {}
         self.memories: set[str] = set()
+        self.is_whole = True
+        self.since_summary = 0
+        self._has_gap = False
         self._writes: dict[Key, dict[tuple[str, int], Write]] = {}
         self._by_entry: dict[int, Saved] = {}
         self._pieces: list[str] = []
@@ -64,6 +76,65 @@ class Thread:
     def written_channels(self) -> set[str]:
         return {write.channel for writes in self._writes.values() for write in writes.values()}
 
+    def covers(self, places: Iterable[tuple[str, str | None]]) -> bool:
+        """Whether it has all that is stored about these checkpoints. Without an id, the namespace's latest is meant."""
+        return not self._has_gap and all(self._knows(*place) for place in places)
+
+    def _knows(self, namespace: str, id: str | None) -> bool:
+        latest = self.latest.get(namespace)
+        if self.is_whole or latest is None:
+            return True
+        return (namespace, id or latest) in self.checkpoints or (id or "") > latest
+
+    # Summaries
+
+    def summary_if_due(self) -> tuple[object, bytes] | None:
+        """An index, and the bytes of each value that it lists, from which `resume` makes this thread's latest state."""
+        if self.since_summary < _SUMMARY_ENTRIES:
+            return None
+        # A subgraph has ended once its graph has gone on, unless it keeps its state, and so has no task in its name.
+        current = [
+            key for key in self.latest.items() if ":" not in key[0] or key[1] > self.latest.get("", "")
+        ]
+        saved = [self.checkpoints[key] for key in current if key in self.checkpoints]
+        cost = sum(value.cost for checkpoint in saved for value in checkpoint.parts.values())
+        if self.since_summary * _SUMMARY_BYTES_AN_ENTRY < cost:
+            return None
+        values = io.BytesIO()
+
+        def listed(value: Serialised) -> tuple[str, int]:
+            return value[0], values.write(value[1])
+
+        checkpoints = [
+            (
+                entry,
+                key,
+                parent,
+                [(name, part.cost, *listed(part.serialised())) for name, part in parts.items()],
+            )
+            for entry, key, parent, parts in saved
+        ]
+        # A task's writes may be stored before their checkpoint is.
+        pending = (key for key in self._writes if key in current or key[1] > self.latest.get(key[0], ""))
+        writes = [(key, *write[:4], *listed(write.value)) for key in pending for write in self.writes(key)]
+        return (self.last, self.latest, sorted(self.memories), checkpoints, writes), values.getvalue()
+
+    def resume(self, index: Any, values: bytes) -> None:
+        """Starts a new thread from a summary."""
+        self.last, self.latest, memories, checkpoints, writes = index
+        self.is_whole, self.memories, self.size = False, set(memories), len(values)
+        take = io.BytesIO(values).read
+        for entry, (namespace, id), parent, listed in checkpoints:
+            parts = {
+                name: Value(format, None, [(0, 0, take(size))], cost) for name, cost, format, size in listed
+            }
+            self.checkpoints[namespace, id] = self._by_entry[entry] = Saved(
+                entry, (namespace, id), parent, parts
+            )
+        for (namespace, id), path, task, slot, channel, format, size in writes:
+            write = Write(path, task, slot, channel, (format, take(size)))
+            self._writes.setdefault((namespace, id), {})[task, slot] = write
+
     # Reading
 
     def absorb(self, entries: Iterable[Entry]) -> None:
@@ -72,6 +143,7 @@ class Thread:
             if entry.id > self.last:
                 self._index(entry.id, entry.kind, entry.data)
                 self.last = entry.id
+                self.since_summary += 1
 
     def _index(self, id: EntryId, kind: str, data: Any) -> None:
         if kind == "langgraph.piece":
@@ -92,6 +164,10 @@ class Thread:
                     known[task, slot] = Write(path, task, slot, channel, (format, b64decode(text)))
 
     def _index_checkpoint(self, entry: EntryId, data: Any) -> None:
+        lacks_base = not self.is_whole and data["base"] and data["base"] not in self._by_entry
+        if lacks_base or not self._knows(data["ns"], data["id"]):
+            self._has_gap = True
+            return
         inherited = self._by_entry[data["base"]].parts if data["base"] else {}
         parts = {}
         for name, part in data["parts"].items():

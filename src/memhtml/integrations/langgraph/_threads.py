@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, TypeAlias
 from weakref import WeakValueDictionary
 
 from returns.io import IOResult
@@ -14,7 +14,7 @@ from returns.result import Failure
 from memhtml.durable import ConversationId, Entry, InvalidValue, StateStore, Tx
 from memhtml.effect import FailureError, split, unwrap
 from memhtml.integrations._conversations import Conversations
-from memhtml.integrations.langgraph import _waiting
+from memhtml.integrations.langgraph import _summary, _waiting
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 _CACHED_THREADS: Final = 1024
 _CACHED_BYTES: Final = 64 * 2**20
+
+_Needs: TypeAlias = Collection[tuple[str, str | None]] | None
+"""The checkpoints that a call will look at, as `Thread.covers` takes them. ``None`` stands for all."""
 
 _log = logging.getLogger("memhtml")
 
@@ -36,6 +39,10 @@ class _Queue:
         self.waiting: dict[object, tuple[Key, list[Write]]] = {}
 
 
+def _meets(thread: Thread, needs: _Needs) -> bool:
+    return thread.is_whole if needs is None else thread.covers(needs)
+
+
 class Threads:
     """Each call first reads the entries that are new to it, so any number of processes may share a thread."""
 
@@ -46,41 +53,66 @@ class Threads:
         self._cache: dict[str, Thread] = {}
         self._queues: WeakValueDictionary[str, _Queue] = WeakValueDictionary()
 
-    def _cached(self, name: str, conversation: ConversationId) -> Thread:
+    def _cached(self, name: str, conversation: ConversationId) -> Thread | None:
         thread = self._cache.pop(name, None)
-        generation = self.state.generation
-        if thread is None or (thread.conversation, thread.generation) != (conversation, generation):
-            thread, size = (
-                Thread(conversation, generation),
-                sum(cached.size for cached in self._cache.values()),
-            )
-            while len(self._cache) >= _CACHED_THREADS or size > _CACHED_BYTES:
-                size -= self._cache.pop(next(iter(self._cache))).size
+        if thread is None or (thread.conversation, thread.generation) != (
+            conversation,
+            self.state.generation,
+        ):
+            return None
         self._cache[name] = thread
         return thread
 
-    def _current(self, tx: Tx, name: str, conversation: ConversationId) -> Thread:
-        thread = self._cached(name, conversation)
-        thread.absorb(tx.entries(conversation, after=thread.last).unwrap())
+    def _keep(self, name: str, thread: Thread) -> Thread:
+        self._cache.pop(name, None)
+        size = sum(cached.size for cached in self._cache.values())
+        while len(self._cache) >= _CACHED_THREADS or size > _CACHED_BYTES:
+            size -= self._cache.pop(next(iter(self._cache))).size
+        self._cache[name] = thread
         return thread
 
-    async def _read(self, name: str) -> Thread | None:
-        async def catch_up(conversation: ConversationId) -> IOResult[Thread, object]:
-            thread = self._cached(name, conversation)
-            entries = await self.state.entries(conversation, after=thread.last)
-            if thread.generation == self.state.generation:  # otherwise this is called again
+    def _current(self, tx: Tx, name: str, conversation: ConversationId, needs: _Needs = None) -> Thread:
+        if thread := self._cached(name, conversation):
+            thread.absorb(tx.entries(conversation, after=thread.last).unwrap())
+        if not (thread and _meets(thread, needs)):
+            thread = self._keep(name, Thread(conversation, self.state.generation))
+            thread.absorb(tx.entries(conversation).unwrap())
+        return thread
+
+    async def _read(self, name: str, needs: _Needs = None) -> Thread | None:
+        async def catch_up(thread: Thread) -> IOResult[Thread, object]:
+            entries = await self.state.entries(thread.conversation, after=thread.last)
+            if thread.generation == self.state.generation:  # otherwise `read` is called again
                 entries.map(thread.absorb)
             return entries.map(lambda _: thread)
 
-        return await self._conversations.read(name, catch_up)
+        async def read(conversation: ConversationId) -> IOResult[Thread, object]:
+            if (thread := self._cached(name, conversation)) is None:
+                thread = Thread(conversation, self.state.generation)
+                if needs is not None and (summary := await _summary.kept(self.state, conversation)):
+                    thread.resume(*summary)
+                self._keep(name, thread)
+            caught_up = await catch_up(thread)
+            if _meets(thread, needs):
+                return caught_up
+            return await catch_up(self._keep(name, Thread(conversation, self.state.generation)))
+
+        return await self._conversations.read(name, read)
 
     async def _append(
-        self, name: str, queue: _Queue, write: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: []
+        self,
+        name: str,
+        queue: _Queue,
+        write: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: [],
+        needs: _Needs = (),
     ) -> list[Entry]:
         """Commits the writes that wait in the queue, whose lock the caller holds, and then what ``write`` adds."""
 
         def body(tx: Tx, conversation: ConversationId) -> tuple[Thread, list[object], list[Entry]]:
-            thread = self._current(tx, name, conversation)
+            thread = self._current(tx, name, conversation, needs)
+            if summary := thread.summary_if_due():
+                _summary.keep(tx, conversation, *summary)
+                thread.since_summary = 0
             entries = [entry for writes in queue.waiting.values() for entry in thread.add_writes(tx, *writes)]
             for _, writes in queue.waiting.values():
                 for texts in filter(None, (write.texts for write in writes)):
@@ -102,7 +134,7 @@ class Threads:
 
     async def get(self, name: str, namespace: str, id: str | None) -> tuple[Saved, list[Write]] | None:
         """One checkpoint, by default the latest of the namespace, with the writes of its tasks."""
-        if thread := await self._read(name):
+        if thread := await self._read(name, [(namespace, id)]):
             key = namespace, id or thread.latest.get(namespace, "")
             if key in thread.checkpoints:
                 return thread.checkpoints[key], await self._writes(thread, key)
@@ -131,13 +163,14 @@ class Threads:
             base = thread.checkpoints.get((key[0], parent or ""))
             return thread.add_checkpoint(tx, key, parent, parts(base))
 
-        await self.queue(name, memories, write)
+        await self.queue(name, memories, write, [key, (key[0], parent)] if parent else [key])
 
     async def queue(
         self,
         name: str,
         memories: Mapping[str, Draft],
         also: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: [],
+        needs: _Needs = (),
     ) -> None:
         """Queues the memories that are new and delivers them. Raises `FailureError` if the store refuses one."""
         queued: list[str] = []
@@ -151,7 +184,7 @@ class Threads:
 
         queue = self._queues.setdefault(name, _Queue())
         async with queue.lock:
-            await self._append(name, queue, write)
+            await self._append(name, queue, write, needs)
         if queued and self._store:
             await self.deliver()
             await self._raise_if_refused(queued)
