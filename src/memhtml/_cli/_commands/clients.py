@@ -107,7 +107,9 @@ async def mcp(
       memhtml serve mcp --repo /srv/memory --http --port 8351
     """
     require_mcp(fx)
-    given = {name: value for name, value in listening.items() if value not in (None, (), False)}
+    given = {
+        name: value for name, value in listening.items() if value not in (None, ()) and value is not False
+    }
     if http:
         if project is not None or client or is_auto(workspace):
             refuse(fx, "over HTTP there is no one project, so --project, --client and auto cannot be given")
@@ -158,6 +160,9 @@ async def _serve_http(fx: Fx, call: Invocation, setting: Setting, listening: dic
         call.finish((Answer("mcp.serving", None, {"url": listener.url, "root": str(root)}), lines))
         # What is loaded by now stays, so no collection should ever walk it.
         gc.freeze()
+        gc.set_threshold(
+            20_000
+        )  # and by the usual 700, each request would be walked several times as it waits
         await server.run()
     raise click.exceptions.Exit
 
