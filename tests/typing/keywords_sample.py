@@ -1,6 +1,6 @@
 """A misspelt keyword, or a value of the wrong type, is caught in the library and in a front end's request."""
 
-from memhtml._api.operations import changes, records, review, search, upkeep
+from memhtml._api.operations import changes, exchange, records, review, search
 from memhtml._api.problems import Fx
 from memhtml.record import Draft
 from memhtml.store import Filter, Store, Transaction
@@ -27,4 +27,4 @@ async def front_end(fx: Fx, store: Store) -> None:
     records.List(Filter(), limt=5)  # rejected
     review.Log(limit="5")  # rejected
     search.Search("deploy", Filter(), rerank=False)  # rejected
-    upkeep.Sync(remot="origin")  # rejected
+    exchange.Sync(remot="origin")  # rejected

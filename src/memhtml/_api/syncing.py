@@ -18,8 +18,11 @@ def has_remote(root: Path) -> bool:
 def detached_sync(root: Path) -> Detached | None:
     """A `memhtml sync` that has not started yet. How it went is kept for `Store.status`, as for any sync."""
     try:
+        # Whatever store --repo names counts as the personal one.
         # Without -P, a module in the project's folder would be imported in place of one of ours.
-        return Detached([sys.executable, "-P", "-m", "memhtml", "sync", "--repo", str(root)])
+        return Detached(
+            [sys.executable, "-P", "-m", "memhtml", "sync", "--only=personal", "--repo", str(root)]
+        )
     except OSError as error:
         logging.getLogger("memhtml").info("a sync cannot be started: %s", error)
         return None

@@ -10,8 +10,9 @@ from returns.result import Failure
 
 from memhtml._api.encoding import plain
 from memhtml._api.operation import Answer
+from memhtml._api.operations.upkeep import Seconds
 from memhtml._api.problems import Fx, Json, refuse
-from memhtml._api.requests import Between, Flag, Operand
+from memhtml._api.requests import Flag, Operand
 from memhtml.effect import split
 from memhtml.store import NoTeam
 from memhtml.sync import PushRejected
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from memhtml.store import Joined, Left, Shared, Store, Team, TeamStatus
 
 _Yes = Annotated[bool, Flag("Go ahead without asking.")]
-_Seconds = Annotated[int, Between(1, 86_400), Flag("The limit on each call to the remote.", "SECONDS")]
 _SENDING = timedelta(seconds=10)
 
 
@@ -65,7 +65,7 @@ class Init(NamedTuple):
     ] = None
     propose: Annotated[bool, Flag("Keep new facts personal until someone shares them.")] = False
     yes: _Yes = False
-    timeout: _Seconds = 120
+    timeout: Seconds = 120
 
 
 async def init(fx: Fx, store: Store, request: Init) -> Answer[Joined]:
@@ -87,7 +87,7 @@ class Join(NamedTuple):
         Flag("Your own address for the same repository, such as one with an ssh alias.", "URL", once=True),
     ] = None
     yes: _Yes = False
-    timeout: _Seconds = 120
+    timeout: Seconds = 120
 
 
 async def offer(fx: Fx, store: Store) -> Answer[Team]:
@@ -115,7 +115,7 @@ async def status(fx: Fx, store: Store) -> Answer[TeamStatus]:
 
 
 class Leave(NamedTuple):
-    timeout: _Seconds = 120
+    timeout: Seconds = 120
 
 
 async def leave(fx: Fx, store: Store, request: Leave) -> Answer[Left]:

@@ -1,4 +1,4 @@
-"""The operations that create a store, look after it, and exchange it with other machines."""
+"""The operations that create a store, look after it, and purge it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from memhtml.head import Filter
 if TYPE_CHECKING:
     from memhtml.access import Exported, Imported
     from memhtml.store import DoctorReport, Initialized, Purged, Status, Store
-    from memhtml.sync import Synced
 
 _PURGE_ADVICE = (
     "If it is real, rotate it. Then remove the record from all of history with `memhtml purge PATH`."
@@ -124,38 +123,12 @@ async def import_state(fx: Fx, store: Store) -> Answer[Imported]:
     return Answer("state.import", done, plain(done) | {"hasState": True})
 
 
-_Remote = Annotated[
+RemoteName = Annotated[
     str | None,
     Flag("The git remote. [default: the branch's upstream, or origin]", "NAME"),
     Argument("The name of a git remote."),
 ]
-_Seconds = Annotated[int, Between(1, 86_400), Flag("The limit on each call to the remote.", "SECONDS")]
-
-
-class Sync(NamedTuple):
-    remote: _Remote = None
-    republish: Annotated[bool, Flag("Push even the commits that the remote has had and dropped.")] = False
-    adopt: Annotated[bool, Flag("After a purge elsewhere, keep your changes and drop the old history.")] = (
-        False
-    )
-    timeout: _Seconds = 120
-
-
-@tool("memory_sync", "exchanges")
-async def sync(fx: Fx, store: Store, request: Sync) -> Answer[Synced]:
-    """Exchange records and usage counts with other machines, through the store's git remote."""
-    timeout = timedelta(seconds=request.timeout)
-    return answer(
-        "sync.report",
-        await fx(store.sync(remote=request.remote, republish=request.republish, timeout=timeout)),
-    )
-
-
-async def adopt(fx: Fx, store: Store, request: Sync) -> Answer[Purged]:
-    if request.republish:
-        refuse(fx, "--adopt drops the old history and --republish pushes it; give only one")
-    timeout = timedelta(seconds=request.timeout)
-    return answer("sync.adopted", await fx(store.adopt(remote=request.remote, timeout=timeout)))
+Seconds = Annotated[int, Between(1, 86_400), Flag("The limit on each call to the remote.", "SECONDS")]
 
 
 class Purge(NamedTuple):
@@ -163,8 +136,8 @@ class Purge(NamedTuple):
     path: Annotated[str | None, Operand(completes="records")] = None
     yes: Annotated[bool, Flag("Do it. Without this, it only shows what it would do.")] = False
     push: Annotated[bool, Flag("Also sync, and replace the remote's branch with the new history.")] = False
-    remote: _Remote = None
-    timeout: _Seconds = 120
+    remote: RemoteName = None
+    timeout: Seconds = 120
 
 
 async def purge(fx: Fx, store: Store, request: Purge) -> Answer[Purged]:

@@ -14,6 +14,7 @@ from memhtml._api.operations import (
     brief,
     changes,
     citations,
+    exchange,
     journal,
     records,
     review,
@@ -42,7 +43,7 @@ from memhtml.store import Store
 
 TOOLS: dict[str, Tool[..., Any]] = {
     member.name: member
-    for module in (brief, changes, citations, search, records, review, tidying, upkeep, journal)
+    for module in (brief, changes, citations, search, records, review, tidying, upkeep, exchange, journal)
     for member in vars(module).values()
     if isinstance(member, Tool)
 }

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from memhtml._api.operations import upkeep
+from memhtml._api.operations import exchange, upkeep
 from memhtml._api.problems import Fx
 from memhtml._cli._frame import (
     Invocation,
     Lines,
     Reply,
+    cautioned,
     command,
     counted,
     details,
@@ -203,11 +204,11 @@ async def import_state(fx: Fx, call: Invocation) -> Reply:
 
 
 @command("sync")
-async def sync(fx: Fx, call: Invocation, request: upkeep.Sync) -> Reply:
+async def sync(fx: Fx, call: Invocation, request: exchange.Sync) -> Reply:
     """Exchange records and counters with a git remote.
 
     It fetches, merges and pushes, and never prompts or forces a push. What it cannot merge it reports, and leaves
-    the store as it was.
+    the store as it was. In a team's project it syncs both stores, and the personal one needs no remote.
 
     \b
     Example:
@@ -215,11 +216,19 @@ async def sync(fx: Fx, call: Invocation, request: upkeep.Sync) -> Reply:
       memhtml sync
       git clone -b main git@example.com:me/memory.git ~/memhtml    # elsewhere
     """
-    if request.adopt:
-        adopted = await upkeep.adopt(fx, call.store(fx), request)
-        return adopted, show_purged(adopted.result)
-    answer = await upkeep.sync(fx, call.store(fx), request)
-    return answer, _show_synced(answer.result)
+    answer = await exchange.sync(fx, call.store(fx), request)
+    return answer, cautioned(_show_exchanged(answer.result), answer.result.warnings)
+
+
+def _show_exchanged(exchanged: exchange.Exchanged) -> Lines:
+    from memhtml.sync import Synced
+
+    for name, done in exchanged.done.items():
+        if "team" in exchanged.done:
+            yield text(f"The {name} store", "bold")
+        yield from _show_synced(done) if isinstance(done, Synced) else show_purged(done)
+    if not exchanged.done:
+        yield "Pulled the team's memory. Your own changes stay on this machine."
 
 
 def _show_synced(done: Synced) -> Lines:

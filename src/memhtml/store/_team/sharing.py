@@ -157,6 +157,8 @@ class Sharing:
     def _require_shareable(self, record: Record) -> None:
         if self.seen.get(record.path, record.blob_sha) != record.blob_sha:
             self.fx.fail(RecordChanged(path=record.path, blob_sha=record.blob_sha))
+        if record.key:
+            self.fx.fail(InvalidMemory(path=record.path, reasons=("it is a program's value, and no fact",)))
         if record.memory_type in PERSONAL_TYPES:
             reason = f"a record of the type {record.memory_type} is about one person, and stays personal"
             self.fx.fail(InvalidMemory(path=record.path, reasons=(reason,)))

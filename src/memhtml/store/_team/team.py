@@ -54,7 +54,9 @@ class Team:
             folder = workspace_of(path)
         else:
             folder = workspace_folder(fact.workspace) if fact.workspace else None
-        is_personal = fact.private or fact.memory_type in PERSONAL_TYPES
+        is_personal = (
+            fact.private or fact.memory_type in PERSONAL_TYPES or (isinstance(fact, Record) and fact.key)
+        )
         return folder == workspace_folder(self.workspace) and not is_personal
 
     async def notice(self) -> str | None:
