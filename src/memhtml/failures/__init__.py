@@ -31,6 +31,8 @@ from memhtml.failures._shared import (
     StoreConfigInvalid,
     StoreConfined,
     TaggedFailure,
+    UserLocked,
+    UserNotFound,
 )
 
 TransientFailure: TypeAlias = CheckoutLocked | CountersLocked | GitLocked | GitTimedOut | BranchMoved
@@ -64,4 +66,6 @@ __all__ = [
     "StoreUntrusted",
     "TaggedFailure",
     "TransientFailure",
+    "UserLocked",
+    "UserNotFound",
 ]

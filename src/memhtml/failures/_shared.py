@@ -99,6 +99,24 @@ class StoreConfined(StorageFailure):
 
 
 @final
+class UserNotFound(StorageFailure):
+    """The user has no store and the call may not make one, or has been forgotten since the work was queued."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "users.not-found"
+    code: ClassVar[str] = "ERR_USER_NOT_FOUND"
+
+
+@final
+class UserLocked(StorageFailure):
+    """Another call kept a user's store from being erased or made, for the whole wait. Try again."""
+
+    __slots__ = ()
+    tag: ClassVar[str] = "users.locked"
+    code: ClassVar[str] = "ERR_USER_LOCKED"
+
+
+@final
 class CountersLocked(StorageFailure):
     """Another program held the database of counters for the whole wait. Try again."""
 

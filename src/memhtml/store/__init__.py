@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from memhtml.store._reading.overview import Counts, Neighbour, Surroundings
     from memhtml.store._results import Applied, Similar, Written
     from memhtml.store._review.conflicts import Conflict, Settled
+    from memhtml.store._review.feed import ChangePage
     from memhtml.store._review.history import HistoryEvent
     from memhtml.store._review.log import LogEvent, LoggedChange, LogOptions, LogPage
     from memhtml.store._review.revisions import Revision
@@ -86,6 +87,7 @@ if TYPE_CHECKING:
         WorkspaceNotFound,
         WorkspaceRenamed,
     )
+    from memhtml.store._users.stores import Stores
     from memhtml.store._values.changing import ValueChanges
     from memhtml.store._values.reading import KeyedValue, Values
 else:
@@ -110,6 +112,7 @@ else:
         "store._reading.chores": "TidyKind",
         "store._review.tidy": "TidyCall TidyItem Tidying",
         "store._review.conflicts": "Conflict Settled",
+        "store._review.feed": "ChangePage",
         "store._review.history": "HistoryEvent",
         "store._review.log": "LogEvent LoggedChange LogOptions LogPage",
         "store._review.revisions": "Revision",
@@ -122,6 +125,7 @@ else:
         "store._upkeep.health": "DanglingEdge DoctorReport Repair StaleBlocker Status StoredSecret",
         "store._upkeep.projects": "ProjectWorkspace",
         "store._upkeep.purge": "Purged",
+        "store._users.stores": "Stores",
         "store._upkeep.remotes": "SyncState",
         "store._upkeep.scaffold": "Initialized",
         "store._values.changing": "ValueChanges",
@@ -147,6 +151,7 @@ __all__ = [
     "BatchRejected",
     "Brief",
     "ChangeFailure",
+    "ChangePage",
     "Checked",
     "CitationCheck",
     "CitationState",
@@ -222,6 +227,7 @@ __all__ = [
     "Store",
     "StoreFailure",
     "StoredSecret",
+    "Stores",
     "Surroundings",
     "SyncState",
     "Team",

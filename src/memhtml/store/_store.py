@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import final
 
 import attrs
 
@@ -20,7 +19,6 @@ from memhtml.store._methods.upkeep import Upkeep
 from memhtml.store._methods.values import Keyed
 
 
-@final
 class Store(Changing, Keyed, Following, Reading, Review, Teams, Upkeep):
     """The store at ``root``. Making one does no I/O, and tasks may share it. To `close` it is optional.
 

@@ -30,10 +30,11 @@ class KernelLock:
         file = self._file
         return file.fd if file and file.pid == os.getpid() else -1
 
-    def try_acquire(self) -> bool:
-        """Take the lock if it is free, and no task of this process is waiting for it."""
+    def try_acquire(self, *, shared: bool = False) -> bool:
+        """Take the lock if it is free, and no task of this process is waiting for it. Many may hold it ``shared``."""
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         queue = _queues.get(self.path)
-        return not (queue and queue.waiting) and self._acquire(fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return not (queue and queue.waiting) and self._acquire(kind | fcntl.LOCK_NB)
 
     def acquire_blocking(self) -> None:
         """Take the lock, however long that takes. For worker threads."""

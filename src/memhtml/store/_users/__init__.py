@@ -1,0 +1,1 @@
+"""A store for each user of a product."""

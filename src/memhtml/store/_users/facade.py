@@ -1,0 +1,167 @@
+"""The `Store` that `Stores.of` gives. It holds nothing, and hands each call to the user's present store."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import attrs
+from returns.io import IOFailure, IOResult
+
+from memhtml._core.os.users import USERS
+from memhtml.effect import Do, Raise
+from memhtml.effect.causes import fails_by_cause
+from memhtml.store._failures import CorrectFailure, StoreFailure
+from memhtml.store._store import Store
+from memhtml.store._users.visits import Absent, Caller, Limit, Visits, is_empty_store, limited
+
+if TYPE_CHECKING:
+    from memhtml.search import SearchIndex
+    from memhtml.store._changing.transactions import Transaction
+    from memhtml.store._review.feed import ChangePage
+
+# All unknown users share one empty store, so these must leave an empty store as it is. Any other method makes the
+# user's own first.
+_READS = (
+    *("tip", "head", "read", "resolve", "surroundings", "names_like", "counts", "list", "blockers", "brief"),
+    *("search", "states", "history", "revisions", "log", "logged_change", "activity", "conflicts", "tidy"),
+    *("check", "team", "team_status", "workspaces", "export_files", "status", "sync_state", "doctor"),
+    *(f"index.{name}" for name in ("search", "near_duplicates", "status", "verify", "rebuild", "forget")),
+)
+_NEED_A_RECORD = (
+    *("correct", "edit", "update", "confirm", "link", "unlink", "move", "archive", "restore", "settle"),
+    *("keep", "undo", "reinforce", "purge", "rename_workspace", "import_state"),
+)
+
+
+class UserStore(Store):
+    def __init__(self, visits: Visits, caller: Caller, *, create: bool) -> None:
+        self._visits, self._caller, self._create = visits, caller, create
+        self._closings = 0
+
+    def __repr__(self) -> str:
+        return f"<Store of a user in {str(self._visits.root)!r}>"
+
+    @property
+    def root(self) -> Path:
+        """The folder of the user's store. If there is none, a path at which nothing exists."""
+        with suppress(OSError):  # any call says what is wrong
+            if (place := self._visits.place_of(self._caller.user_id)) and (user := place.user()):
+                return user.store
+        return self._visits.root / USERS / "unknown" / "user"
+
+    @property
+    def progress(self) -> Callable[[int, int], None] | None:
+        return self._stand_in.progress
+
+    @property
+    def project(self) -> Path | None:
+        return self._stand_in.project
+
+    @functools.cached_property
+    def _stand_in(self) -> Store:
+        """A store with the same settings and limits, which is never opened."""
+        return functools.reduce(limited, self._caller.limits, self._visits.new_store(self._visits.root))
+
+    @functools.cached_property
+    def index(self) -> SearchIndex:
+        return cast("SearchIndex", _UserIndex(self))
+
+    def confined_to(self, workspaces: str | Iterable[str]) -> Store:
+        inside = self._stand_in.confined_to(workspaces)._branch.inside
+        return self._limited(inside.names if inside else ())
+
+    def for_remote_caller(self, *, read_only: bool = False) -> Store:
+        return self._limited(self._stand_in.for_remote_caller(read_only=read_only)._is_read_only)
+
+    def _limited(self, limit: Limit) -> Store:
+        caller = self._caller._replace(limits=(*self._caller.limits, limit))
+        return UserStore(self._visits, caller, create=self._create and limit is not True)
+
+    def _release(self) -> None:
+        self._closings += 1
+        with suppress(OSError):
+            if place := self._visits.place_of(self._caller.user_id):
+                self._visits.release(place)
+
+    @property
+    def _to_write(self) -> Absent:
+        return "make" if self._create else "fail"
+
+    @fails_by_cause
+    async def _call(
+        self, name: str, call: Callable[[Store], Awaitable[IOResult[Any, Any]]], *, reads: bool = False
+    ) -> IOResult[Any, Any]:
+        absent: Absent = "empty" if reads or name in _READS or name in _NEED_A_RECORD else self._to_write
+        with Do[StoreFailure]() as fx:
+            async with self._visits.visit(fx, self._caller, absent) as store:
+                return await call(store)
+        return IOFailure(fx.failure)
+
+    async def _changes(self, after: str | None, limit: int) -> IOResult[ChangePage, StoreFailure]:
+        from memhtml.store._review.feed import NOW, START
+
+        async def page(store: Store) -> IOResult[ChangePage, StoreFailure]:
+            if not is_empty_store(store):
+                return await store._changes(after, limit)
+            # The empty store's commit is none of the user's, so it must not become a cursor.
+            found = await store._changes(NOW if after in (None, START) else after, limit)
+            return found.map(lambda empty: attrs.evolve(empty, cursor=START))
+
+        return await self._call("changes", page, reads=True)
+
+    @asynccontextmanager
+    async def transaction(self, fx: Raise[CorrectFailure], message: str = "") -> AsyncIterator[Transaction]:
+        """The caller's block may be long, so `Stores.forget` does not wait for it. It then fails to land."""
+        async with self._visits.visit(fx, self._caller, self._to_write) as store:
+            gathering = store.transaction(fx, message)
+        async with AsyncExitStack() as landing, gathering as tx:
+            yield tx
+            await landing.enter_async_context(self._visits.visit(fx, self._caller, "fail"))
+
+
+class _UserIndex:
+    """Stands for the `SearchIndex` of a `UserStore`."""
+
+    def __init__(self, store: UserStore) -> None:
+        self._store = store
+
+    @property
+    def root(self) -> Path:
+        return self._store.root
+
+    def confined_to(self, workspaces: str | Iterable[str]) -> SearchIndex:
+        return self._store.confined_to(workspaces).index
+
+    def __getattr__(self, name: str) -> Callable[..., Awaitable[object]]:
+        from memhtml.search import SearchIndex
+
+        if name.startswith("_") or not inspect.iscoroutinefunction(getattr(SearchIndex, name)):
+            raise AttributeError(name)
+
+        async def forward(*arguments: object, **keywords: object) -> object:
+            return await self._store._call(
+                f"index.{name}", lambda store: getattr(store.index, name)(*arguments, **keywords)
+            )
+
+        return forward
+
+
+def _forwarding(name: str, method: Callable[..., object]) -> Callable[..., Awaitable[object]]:
+    @functools.wraps(method)
+    async def forward(self: UserStore, /, *arguments: object, **keywords: object) -> object:
+        reads = keywords.get("dry_run") is True or (
+            name == "workspace_for" and keywords.get("remember") != "always"
+        )
+        return await self._call(name, lambda store: getattr(store, name)(*arguments, **keywords), reads=reads)
+
+    return forward
+
+
+for _name, _method in inspect.getmembers(Store, inspect.iscoroutinefunction):
+    if not _name.startswith("_") and _name not in ("changes", "close"):
+        setattr(UserStore, _name, _forwarding(_name, _method))
