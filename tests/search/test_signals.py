@@ -126,3 +126,37 @@ async def test_being_from_the_right_time_makes_a_hit_strong_only_if_nothing_else
         shelf.put(f"n{day}", f"Lunch order x{day} was pizza.", days_ago=day)
     for query, weak in (("kafka outage on 3 May 2026", True), ("3 May 2026", False), ("pizza in May", False)):
         assert {hit.weak for hit in (await shelf.ask(query)).hits} == {weak}, query
+
+
+class Listener(Synonyms):
+    async def embed(self, texts, *, is_query):
+        self.query = texts[0] if is_query else self.query
+        return await super().embed(texts, is_query=is_query)
+
+
+@pytest.mark.parametrize("as_one_note", [False, True])
+async def test_a_speakers_name_is_left_out_of_the_querys_vector(shelf, as_one_note):
+    turns = [f"María: Turn {number} of the talk. {'It goes on. ' * 30}" for number in range(6)]
+    for number, body in enumerate(["\n\n".join(turns)] if as_one_note else turns):
+        shelf.put(f"turn{number}", body, memory_type="episodic")
+    for number in range(6):
+        shelf.put(f"fact{number}", f"Postgres: it has {number} replicas.")
+    shelf.put("once", "Bob: Hello.", memory_type="episodic")
+    shelf.use(embedder := Listener())
+    for query, scope, embedded in (
+        ("What is Maria's car?", {}, "What is car?"),
+        ("Does Bob run Postgres?", {}, "Does Bob run Postgres?"),
+        ("Who is Maria?", {}, "Who is Maria?"),
+        ("What is Maria's car?", {"memory_types": ["semantic"]}, "What is Maria's car?"),
+    ):
+        await shelf.ask(query, **scope)
+        assert embedder.query == embedded
+
+
+async def test_with_vectors_a_record_gains_from_a_better_neighbour_and_stays_behind_it(shelf):
+    shelf.put("a1", "The car, in blue.", session_id="talk")
+    shelf.put("a2", "A red car.", session_id="talk")
+    shelf.put("b", "The car, in gold.", session_id="other")
+    shelf.use(Synonyms())
+    hits = {hit.path[6:-5]: hit.shares["vector"] for hit in (await shelf.ask("car")).hits}
+    assert list(hits) == ["a2", "a1", "b"] and hits["a1"] > 1.02 * hits["b"]

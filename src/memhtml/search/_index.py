@@ -196,7 +196,7 @@ class SearchIndex:
                         index._matrix is not None and index._matrix.complete_at == request.head.sha
                         for index, request in requests
                     )
-                    meanings = await _meanings_or_reason(requests, query)
+                    meanings = await _meanings_or_reason(requests, stores, query)
                     found = await _answer(requests, stores, query, limit, meanings, rerank=rerank)
                     # If vectors are missing that the last search had, the caches were deleted: embed them again.
                     if not (was_complete and not isinstance(meanings, str) and found.vector_coverage < 1):
@@ -410,13 +410,28 @@ async def _read_all(requests: _Requests, work: Callable[[Sequence[Snapshot]], T]
     return await in_abandonable_thread(read)
 
 
-async def _meanings_or_reason(requests: _Requests, query: str) -> Sequence[Meaning] | str:
+async def _meanings_or_reason(
+    requests: _Requests, stores: Sequence[Searched], query: str
+) -> Sequence[Meaning] | str:
+    if not isinstance(requests[0][1].embedder, EmbedderUnavailable):
+        query = await _without_speakers(requests, stores, query)
     with Do[EmbedderUnavailable | StorageFailure]() as fx:
         meanings: list[Meaning] = []
         for index, request in requests:
             meanings.append(await index._meaning(fx, request, [query], next(iter(meanings), None)))
         return meanings
     return _explained(fx.failure)
+
+
+async def _without_speakers(requests: _Requests, stores: Sequence[Searched], query: str) -> str:
+    from memhtml.search._text.speakers import names_in, speakers_among, without  # late: only vectors need it
+
+    def unnamed(texts: Sequence[Snapshot]) -> str:
+        each = zip(stores, texts, strict=True)
+        scopes = [(text, store.searcher.in_scope(store.scope, text)) for store, text in each]
+        return without(query, speakers_among(names, scopes))
+
+    return await _read_all(requests, unnamed) if (names := names_in(query)) else query
 
 
 async def _answer(

@@ -28,6 +28,9 @@ _MAX_POOL_TIES = 500
 _VECTOR_WEIGHT = 0.4
 # How far a record's cosine moves towards a higher one of the record before it, to which it may be the reply.
 _VECTOR_LENT = 0.4
+# What a record gains, as a fraction of its score, from a neighbour that is ahead of it by the whole top score.
+# It is under 1, so that no record passes the neighbour that lifted it.
+_NEIGHBOUR_LIFT = 0.6
 # A period that the query names counts as this many terms, each held by the records of that time.
 _PERIOD_TERMS = 2
 # The most that each of these adds to a record's relevance, as a fraction of it.
@@ -43,6 +46,7 @@ class Relevance(NamedTuple):
 
     shares: dict[Arm, float]
     weak: bool
+    neighbours: Collection[int] = ()
 
 
 class Ranked(NamedTuple):
@@ -57,6 +61,7 @@ class Ranked(NamedTuple):
     shares: dict[Arm, float]
     weak: bool
     part: int = 0
+    neighbours: Collection[int] = ()
 
     @property
     def score(self) -> float:
@@ -134,7 +139,24 @@ def relevance(
                 strength += _conviction(near[id], floor)
         if any(shares.values()):
             fused[id] = Relevance(shares, weak=strength < 1)
+    if cosines is not None:
+        around = matches.neighbours.of(fused)
+        lifted = beside_better({id: found.shares for id, found in fused.items()}, around)
+        fused = {id: Relevance(lifted[id], found.weak, around[id]) for id, found in fused.items()}
     return fused, matches.terms
+
+
+def beside_better(
+    shares: Mapping[int, dict[Arm, float]], neighbours: Mapping[int, Collection[int]]
+) -> dict[int, dict[Arm, float]]:
+    """The shares, raised for each record that has a better neighbour, since a subject lasts for several turns."""
+    lifted, totals = dict(shares), {id: sum(own.values()) for id, own in shares.items()}
+    top = max(totals.values(), default=0.0)
+    for id, around in neighbours.items():
+        if around and (lead := max(totals.get(other, 0.0) for other in around) - totals[id]) > 0:
+            factor = 1 + _NEIGHBOUR_LIFT * lead / top
+            lifted[id] = {arm: share * factor for arm, share in shares[id].items()}
+    return lifted
 
 
 def _conviction(cosine: float, floor: float) -> float:
@@ -246,7 +268,7 @@ def reorder(text: Corpus, relevant: Mapping[int, Relevance], limit: int) -> tupl
         if has_salience:
             usage = usages[place] or {}
             shares["salience"] = totals[id] * scale * _SALIENCE_LIFT * _salience(usage.get(path), now)
-        ranked.append(Ranked(id, moment, path, shares, relevant[id].weak, place))
+        ranked.append(Ranked(id, moment, path, shares, relevant[id].weak, place, relevant[id].neighbours))
     ranked.sort(key=Ranked.order)
     return ranked[:limit], has_salience
 

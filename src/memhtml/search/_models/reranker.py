@@ -15,7 +15,7 @@ from memhtml.head import HeadView
 from memhtml.search._answer import Ranking
 from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._models.hub import SAFETENSORS, LocalModel, Published
-from memhtml.search._ranking import Ranked
+from memhtml.search._ranking import Ranked, beside_better
 from memhtml.search._text.context import previous_of
 from memhtml.search._text.corpus import Corpus
 from memhtml.search._text.index import IS_LONG, passage_of, record_at
@@ -119,10 +119,11 @@ async def reranked(
     least, most = min(merits, default=0.0), max(merits, default=0.0)
     merits += [least] * (len(ranked) - len(merits))
     length = sum(term.times for term in terms_of(query))
-    weight, blended = _WEIGHT * _SHORT_QUERY / max(length, _SHORT_QUERY), []
+    weight, blended = _WEIGHT * _SHORT_QUERY / max(length, _SHORT_QUERY), {}
     for hit, merit in zip(ranked, merits, strict=True):
         shares = {arm: (1 - weight) * share for arm, share in hit.shares.items()}
         scaled = (merit - least) / (most - least) if most > least else 1
         shares["reranker"] = weight * scaled**_SHARPNESS
-        blended.append(hit._replace(shares=shares))
-    return sorted(blended, key=Ranked.order)
+        blended[hit.id] = shares
+    blended = beside_better(blended, {hit.id: hit.neighbours for hit in ranked})
+    return sorted((hit._replace(shares=blended[hit.id]) for hit in ranked), key=Ranked.order)
