@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+from tests.mcp.http.serving import serving
 from tests.real_clients.drivers import DRIVERS
 from tests.real_clients.model import Call, Model
 
@@ -91,6 +92,22 @@ class Trial:
         _, answered = self.session(self.call("memory_search", query="gate"))
         assert "ERR_" in answered
 
+    def uses_a_server_at_a_url(self):
+        """The token comes from the variable that setup named, and the client still starts when the server is down."""
+        root = self.store.with_name("served")
+        memhtml("init", "--bare", "--repo", root)
+        os.environ["MEMHTML_TOKEN"] = memhtml("token", "create", "far", "--repo", root)["token"]
+        with serving(root) as server:
+            memhtml("setup", "--url", f"{server.url}?workspace=shop")
+            fix = {"target_path": "projects/shop/far.html", "title": "Far", "reason": "It moved."}
+            self.session(
+                self.call("memory_write", title="Far", memory_type="semantic", body="It is far."),
+                self.call("memory_correct", body="It is near.", **fix),
+            )
+        assert [change["author"] for change in memhtml("log", "--repo", root)["changes"]] == ["far", "far"]
+        self.session()
+        memhtml("setup", "--sync")
+
     def refuses_a_correction_with_ask(self):
         """This shows that the runs above owe their success to what setup allowed."""
         memhtml("setup", "--sync", "--ask")
@@ -118,7 +135,7 @@ def main(name, runs):
         "gemini": (trial.refuses_a_correction_with_ask,),
         "opencode": (),  # it asks for no tool unless it is told to
     }
-    for check in more[name]:
+    for check in (trial.uses_a_server_at_a_url, *more[name]):
         check()
         print(f"  {check.__name__.replace('_', ' ')}", flush=True)
 

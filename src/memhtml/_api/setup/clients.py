@@ -29,6 +29,8 @@ class Client:
     environment_key: str = "env"
     server_defaults: Mapping[str, object] = attrs.Factory(dict)
     """Keys of our server's entry, which the user may give other values."""
+    local_defaults: Mapping[str, object] = attrs.Factory(dict)
+    """More of them, for a server that the client starts."""
     hooks_file: Path
     hook_events: tuple[str, ...] = ("SessionStart",)
     """With none, ``hooks_file`` is a plugin that is all ours."""
@@ -77,8 +79,9 @@ def _codex() -> Client:
         step="Start Codex again, and trust the hook with /hooks. Until then Codex skips it, and says nothing.",
         servers_file=home / "config.toml",
         servers_key="mcp_servers",
-        # Codex waits only for a server that is required. Ours starts whatever is wrong with its store.
-        server_defaults={"required": True, "startup_timeout_sec": 60},
+        # Codex waits only for a server that is required, and fails without it. Ours starts whatever is wrong with its
+        # store, but one at a URL may be down.
+        local_defaults={"required": True, "startup_timeout_sec": 60},
         hooks_file=home / "hooks.json",
         permissions_file=home / "config.toml",
     )

@@ -52,20 +52,26 @@ def server_in(file: ClientFile, client: Client) -> Json | None:
 def set_server(file: ClientFile, client: Client, entry: Json | None) -> bool:
     """Register the server, or with ``None`` remove it, and say whether that is a change.
 
-    The keys and variables that the user added to the entry stay.
+    The keys and variables that the user added to the entry stay, unless it changes between a command and a URL.
     """
     old, path = server_in(file, client), (client.servers_key, SERVER)
     if entry is None:
         if old is not None:
             file.remove(path)
         return old is not None
-    old, variables = old or {}, client.environment_key
-    wanted = entry | {variables: (file.get(dict, *path, variables) or {}) | entry[variables]}
+    is_remote = "url" in entry
+    if old and (("command" in old) if is_remote else not old.keys().isdisjoint(("url", "httpUrl"))):
+        file.remove(path)
+        old = None
+    old, wanted = old or {}, entry.copy()
+    for key in entry.keys() & {client.environment_key, "headers"}:
+        wanted[key] = (file.get(dict, *path, key) or {}) | entry[key]
     if "env_vars" in entry:
         passed = file.get(list, *path, "env_vars") or []
         wanted["env_vars"] = passed + [name for name in entry["env_vars"] if name not in passed]
     changes = {key: value for key, value in wanted.items() if (old.get(key) or {}) != value}
-    changes |= {key: value for key, value in client.server_defaults.items() if key not in old}
+    defaults = {**client.server_defaults, **({} if is_remote else client.local_defaults)}
+    changes |= {key: value for key, value in defaults.items() if key not in old}
     for key, value in changes.items():
         file.put((*path, key), value)
     return bool(changes)

@@ -10,6 +10,7 @@ from memhtml._api.problems import Fx
 from memhtml._api.requests import Flag, Operand, one_of
 from memhtml._api.setup import commands, entries
 from memhtml._api.setup.activity import CLIENTS, forget_use, was_used
+from memhtml._api.setup.address import TOKEN_VARIABLE, full_url, remote_entry
 from memhtml._api.setup.checks import registered_store
 from memhtml._api.setup.clients import Client
 from memhtml._api.setup.own_memory import KEEPERS, SWITCHES, own_memories
@@ -22,6 +23,12 @@ from memhtml._api.tools.setting import Setting
 class Registration(NamedTuple):
     client: Annotated[str | None, Operand(kind=one_of((*CLIENTS, "print")))] = None
     sync: Annotated[bool, Flag("Have the server sync with the store's git remote by itself.")] = False
+    url: Annotated[
+        str | None, Flag("Register the server at this address, in place of a local one.", "URL", once=True)
+    ] = None
+    token_variable: Annotated[str, Flag("With --url, the variable that holds the token.", "NAME")] = (
+        TOKEN_VARIABLE
+    )
     ask: Annotated[bool, Flag("Allow no tool, so that the client's prompts stay on.")] = False
     tools: Annotated[Literal["daily", "all"], Flag("The tools that the agent gets.")] = "daily"
     import_own_memory: Annotated[bool, Flag("Import what the client has remembered in its own files.")] = (
@@ -54,6 +61,8 @@ class Plan:
         self.steps: list[str] = []
         if request.remove:
             self._remove()
+        elif request.url is not None:
+            self._register_url(full_url(request.url, request.tools))
         else:
             self._register()
 
@@ -72,6 +81,10 @@ class Plan:
         client, root, request = self._client, self._root, self._request
         if (was := registered_store(self._fx, client)) not in (None, root):
             self.steps.append(f"{client.title} used the store at {was} until now. Its records stay there.")
+        if url := (entries.server_in(self._files[client.servers_file], client) or {}).get("url"):
+            self.steps.append(
+                f"{client.title} used the server at {url} until now. Give --url to go back to it."
+            )
         entry = commands.server_entry(client.name, root, sync=request.sync, tools=request.tools)
         if entries.set_server(self._files[client.servers_file], client, entry):
             self.changes.append(Change(client.servers_file, "server", shlex.join(commands.words_of(entry))))
@@ -89,6 +102,24 @@ class Plan:
         if self.changes or not was_used(client.name, "hook"):
             self.steps.append(client.step)
 
+    def _register_url(self, url: str) -> None:
+        client, request = self._client, self._request
+        if was := registered_store(self._fx, client):
+            self.steps.append(f"{client.title} used the store at {was} until now. Its records stay there.")
+        entry = remote_entry(client.name, url, request.token_variable)
+        if entries.set_server(self._files[client.servers_file], client, entry):
+            self.changes.append(Change(client.servers_file, "server", url))
+        # The hook would brief the agent from a local store. It calls memory_brief instead.
+        if entries.set_hook(self._files[client.hooks_file], client, None):
+            self.changes.append(Change(client.hooks_file, "hook", None))
+        self._allow(not request.ask)
+        if client.name in KEEPERS:
+            self._offer_one_memory()
+        self.steps.append(
+            f"Set {request.token_variable} to a token from `memhtml token create`, and start {client.title} again "
+            "where it has that variable."
+        )
+
     def _remove(self) -> None:
         client, hooks = self._client, self._files[self._client.hooks_file]
         self._allow(False)
@@ -105,8 +136,9 @@ class Plan:
         if client.permissions_file is None:
             return
         file = self._files[client.permissions_file]
-        served = offered(Setting(pages=Pages(commands.PAGE_SIZE), daily=request.tools == "daily")).values()
-        tools = list(filter(can_be_undone, served))
+        is_daily, is_remote = request.tools == "daily", request.url is not None
+        served = offered(Setting(pages=Pages(commands.PAGE_SIZE), daily=is_daily, remote=is_remote))
+        tools = list(filter(can_be_undone, served.values()))
         changed = set_allowed(file, client, tools if wanted else [])
         allowed = ", ".join(allowed_in(file, client, tools))
         if changed:
@@ -131,7 +163,7 @@ class Plan:
                 else "It has no setting to turn that off."
             )
             self.notes.append(f'{client.title} also saves "remember this" in files of its own. {way}')
-        if not request.import_own_memory and (found := own_memories(self._fx, client)):
+        if not (request.import_own_memory or request.url) and (found := own_memories(self._fx, client)):
             places = f"{found[0].place} and {len(found) - 1} more" if found[1:] else found[0].place
             self.notes.append(
                 f"{client.title} has memories in {places}. Run this again with --import-own-memory to import them."

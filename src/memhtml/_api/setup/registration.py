@@ -15,6 +15,7 @@ from memhtml._api.operation import Answer
 from memhtml._api.operations.workspaces import workspace_named
 from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.setup.activity import CLIENTS
+from memhtml._api.setup.address import TOKEN_VARIABLE, check_address, full_url, remote_entry
 from memhtml._api.setup.checks import clients_using, registered_store
 from memhtml._api.setup.clients import SERVER, Client, client_named
 from memhtml._api.setup.commands import server_entry
@@ -43,6 +44,17 @@ class SetUp:
     changes: tuple[Change, ...]
     notes: tuple[str, ...]
     steps: tuple[str, ...]
+
+
+def check_url(fx: Fx, request: Registration) -> None:
+    """It fails if the options about a server at a URL cannot be used, or not with the others."""
+    if request.url is None:
+        if request.token_variable != TOKEN_VARIABLE:
+            refuse(fx, "--token-variable needs --url")
+    elif request.sync or request.import_own_memory:
+        refuse(fx, "--sync and --import-own-memory need a local store, so they cannot be given with --url")
+    else:
+        check_address(fx, request.url, request.token_variable)
 
 
 def chosen_clients(fx: Fx, request: Registration) -> list[Client]:
@@ -83,7 +95,7 @@ async def setup(fx: Fx, store: Store, request: Registration, clients: Sequence[C
 
     plans = await in_thread(planned)
     changes, notes, steps = list[Change](), list[str](), list[str]()
-    if not request.remove:
+    if not request.remove and request.url is None:
         changes += await _prepare_store(fx, store, request.dry_run)
         remote = await in_thread(has_remote, root)
         if request.sync and not remote:
@@ -113,6 +125,9 @@ async def setup(fx: Fx, store: Store, request: Registration, clients: Sequence[C
 
 def generic_entry(root: Path, request: Registration) -> Json:
     """The JSON with which most other clients register a server."""
+    if request.url is not None:
+        entry = remote_entry(None, full_url(request.url, request.tools), request.token_variable)
+        return {"mcpServers": {SERVER: entry}}
     return {"mcpServers": {SERVER: server_entry(None, root, sync=request.sync, tools=request.tools)}}
 
 

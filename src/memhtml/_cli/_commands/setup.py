@@ -34,20 +34,23 @@ async def setup(fx: Fx, call: Invocation, request: Registration) -> Reply:
 
     It creates the store if there is none. With each client that is installed, or the one that you name, it registers
     the MCP server and a session-start hook, and allows the tools whose effects can be undone. All else in the
-    client's files stays. `print` changes nothing, and gives the JSON for any other client.
+    client's files stays. `print` changes nothing, and gives the JSON for any other client. With --url it registers
+    a server that runs elsewhere, and makes no store and no hook.
 
     \b
     Example:
       memhtml setup
       memhtml setup codex --sync --dry-run
+      memhtml setup --url https://memory.example.com/mcp
     """
+    operation.check_url(fx, request)
     if request.client == "print":
         if request.remove or request.import_own_memory or request.disable_own_memory:
             refuse(fx, "print only shows the server's entry, so it cannot remove, import or disable anything")
         click.echo(json.dumps(operation.generic_entry(call.root(fx), request), indent=2))
         raise click.exceptions.Exit
     clients = await in_thread(operation.chosen_clients, fx, request)
-    if not request.remove:
+    if not request.remove and request.url is None:
         require_mcp(fx)
         if not (call.repo or os.environ.get("MEMHTML_ROOT", "").strip()):
             call.repo = str(await in_thread(operation.store_in_use, fx, clients) or "") or None
