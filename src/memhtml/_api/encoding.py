@@ -30,11 +30,16 @@ def snake_case(name: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """JSON data for a value. An attrs instance gives its ``kind``, if any, then its fields in camel case."""
+    """JSON data for a value. An attrs instance gives its ``kind``, if any, then its fields in camel case.
+
+    A ``store`` is left out where there is only one.
+    """
     if attrs.has(type(value)):
         kind = {"kind": value.kind} if hasattr(value, "kind") else {}
         return kind | {
-            camel_case(name): plain(item) for name, item in attrs.asdict(value, recurse=False).items()
+            camel_case(name): plain(item)
+            for name, item in attrs.asdict(value, recurse=False).items()
+            if name != "store" or item is not None
         }
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}

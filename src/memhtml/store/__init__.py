@@ -49,6 +49,8 @@ if TYPE_CHECKING:
     from memhtml.store._changing.plan import MAX_OPS
     from memhtml.store._changing.transactions import Handle, PreviewFailure, Transacted, Transaction
     from memhtml.store._edit_results import Corrected, Linked, Moved, Updated
+    from memhtml.store._group.group import StoreGroup
+    from memhtml.store._group.naming import Location
     from memhtml.store._last_sync import LastSync
     from memhtml.store._note_results import FileRemark, FilesExported, FilesImported, GoneNote, UnresolvedLink
     from memhtml.store._reading.brief import Brief
@@ -103,6 +105,8 @@ else:
         "store._changing.plan": "MAX_OPS",
         "store._changing.transactions": "Handle PreviewFailure Transacted Transaction",
         "store._edit_results": "Corrected Linked Moved Updated",
+        "store._group.group": "StoreGroup",
+        "store._group.naming": "Location",
         "store._last_sync": "LastSync",
         "store._note_results": "FileRemark FilesExported FilesImported GoneNote UnresolvedLink",
         "store._reading.brief": "Brief",
@@ -189,6 +193,7 @@ __all__ = [
     "Left",
     "Linked",
     "ListOptions",
+    "Location",
     "LogEvent",
     "LogOptions",
     "LogPage",
@@ -226,6 +231,7 @@ __all__ = [
     "Status",
     "Store",
     "StoreFailure",
+    "StoreGroup",
     "StoredSecret",
     "Stores",
     "Surroundings",

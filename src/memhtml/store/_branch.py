@@ -97,6 +97,8 @@ class Branch:
     inside: Confinement | None = None
     new_plan: Callable[[Path, HeadView, datetime, WriteBarPolicy, Screen], Plan] | None = None
     project: Path | None = None
+    rules: Callable[[Raise[InvalidMemory], Plan], None] | None = None
+    """Refuses a finished plan that this caller may not land."""
     _last: Kept[HeadView] = attrs.field(factory=Kept, init=False)
 
     async def tip(self, fx: Raise[StoreFailure]) -> str:
@@ -116,14 +118,17 @@ class Branch:
     async def _look_at_all(
         self, fx: Raise[StoreFailure], reader: Callable[[HeadView], T], sha: str | None
     ) -> T:
-        sha, view = sha or await self.tip(fx), self._last.value
-        if view is None or view.sha != sha:
-            view = await fx(load_commit(self.root, sha, self.progress))
-
         def keep_and_read(view: HeadView) -> T:
             return reader(self._last.keep(view))
 
-        return await consult(fx, self.root, view, keep_and_read)
+        return await consult(fx, self.root, await self.view(fx, sha), keep_and_read)
+
+    async def view(self, fx: Raise[StoreFailure], sha: str | None = None) -> HeadView:
+        """All the records of the tip, or of ``sha``, for a caller that confines them and mends the cache itself."""
+        sha, view = sha or await self.tip(fx), self._last.value
+        if view is None or view.sha != sha:
+            view = await fx(load_commit(self.root, sha, self.progress))
+        return self._last.keep(view)
 
     def screen(self) -> Screen:
         """A check for credentials, to be used for one change."""
@@ -275,7 +280,10 @@ class Branch:
         from memhtml._core.planning.validation import Judgement
 
         plan = self.plan(view, bar)
-        value, ops = planning(plan), plan.ops()
+        value = planning(plan)
+        if self.rules:
+            self.rules(fx, plan)
+        ops = plan.ops()
         rendered = (item.record for item in plan.items.values() if item.new)
         # The curate scope lets edges in reserved folders be repointed. `Plan` keeps new records out of those.
         judgement = Judgement(view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered)

@@ -17,12 +17,14 @@ class Similar:
     """An active record that is close to a written one.
 
     ``replaced`` is set if the written text is that of a record which this one corrected, and is that record's path.
+    From a `StoreGroup` it has ``store``, and ``path`` is the record's `Record.name`.
     """
 
     path: str
     claim: str
     replaced: str | None = None
     id: str | None = None
+    store: str | None = None
 
 
 @final

@@ -41,13 +41,17 @@ class CitationCheck:
 @final
 @attrs.frozen(kw_only=True)
 class RecordCheck:
-    """A record's citations. Its ``state`` is the worst of theirs: gone, then changed, then unknown."""
+    """A record's citations. Its ``state`` is the worst of theirs: gone, then changed, then unknown.
+
+    From a `StoreGroup` it has ``store``, and ``path`` is the record's `Record.name`.
+    """
 
     path: str
     id: str | None
     title: str
     state: CitationState = attrs.field(init=False)
     cites: tuple[CitationCheck, ...]
+    store: str | None = None
 
     def __attrs_post_init__(self) -> None:
         worst = min((cite.state for cite in self.cites), key=_WORST_FIRST.index, default="unknown")

@@ -177,27 +177,14 @@ class Reading(Base):
         shown, and nothing is counted as read. Times are in UTC, or with ``local_times`` in this machine's zone.
         """
         from memhtml.store._reading.brief import write_brief
-        from memhtml.store._reading.states import States
+        from memhtml.store._reading.sources import consult
 
         where, budget = amended(where, Filter(workspace=workspace)), whole_number("budget", budget)
         if budget < MIN_BRIEF_BUDGET:
             raise wrong_argument("budget", f"at least {MIN_BRIEF_BUDGET}", budget)
         with Do[FilterFailure]() as fx:
-            name, conditions = where.workspace, conditions_of(fx, where)
-            return IOSuccess(
-                await self._branch.look(
-                    fx,
-                    lambda view: write_brief(
-                        self.root,
-                        view,
-                        name,
-                        conditions,
-                        budget,
-                        local_times,
-                        States(self.root, self.project),
-                    ),
-                )
-            )
+            asked = where.workspace, conditions_of(fx, where), budget, local_times
+            return IOSuccess(await consult(fx, self._branch, lambda sources: write_brief(sources, *asked)))
         return IOFailure(fx.failure)
 
     async def search(

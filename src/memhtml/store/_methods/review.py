@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -122,11 +123,14 @@ class Review(Base):
         self, where: Filter | None = None, *, workspace: str | None = None
     ) -> IOResult[tuple[Conflict, ...], FilterFailure]:
         """The pairs of live records that contradict each other, newest first. One of each pair meets the filter."""
+        from memhtml.store._reading.sources import consult
         from memhtml.store._review.conflicts import conflicts_in
 
         with Do[FilterFailure]() as fx:
             conditions = conditions_of(fx, amended(where, Filter(workspace=workspace)))
-            return IOSuccess(await self._branch.look(fx, lambda view: conflicts_in(view, conditions)))
+            return IOSuccess(
+                await consult(fx, self._branch, lambda sources: conflicts_in(sources, conditions))
+            )
         return IOFailure(fx.failure)
 
     async def settle(
@@ -175,6 +179,7 @@ class Review(Base):
 
         Each item has its reason and the calls that would settle it. ``kinds`` lists only items of those kinds.
         """
+        from memhtml.store._reading.sources import consult
         from memhtml.store._review.tidy import KINDS, tidy
 
         wanted = [one_of("kinds", kind, KINDS) for kind in strings("kinds", kinds)] or KINDS
@@ -182,7 +187,8 @@ class Review(Base):
             most = checked_limit(fx, whole_number("limit", limit))
             conditions = conditions_of(fx, amended(where, Filter(include_expired=True)))
             checks = (await fx(self.check(where))).records if "stale" in wanted else ()
-            return IOSuccess(await tidy(fx, self._branch, self.index, conditions, checks, wanted, most))
+            consulting = partial(consult, fx, self._branch)
+            return IOSuccess(await tidy(consulting, {None: self.index}, conditions, checks, wanted, most))
         return IOFailure(fx.failure)
 
     async def keep(
@@ -200,9 +206,7 @@ class Review(Base):
                 return IOSuccess(await keep(fx, self._branch, path, [item]))
             record = await self._find(fx, path, lambda view, path: view.get(path))
             listed = await fx(self.tidy(limit=2**31))
-            return IOSuccess(
-                await keep(fx, self._branch, record.path, marks_about(record.path, listed.items))
-            )
+            return IOSuccess(await keep(fx, self._branch, record.path, marks_about(record, listed.items)))
         return IOFailure(await self._explained(fx.failure))
 
     async def check(
@@ -215,13 +219,14 @@ class Review(Base):
         range ``A..B``, and limits the check to what changed there. One that this clone lacks is an `InvalidQuery`.
         """
         from memhtml.store._reading.checks import check
+        from memhtml.store._reading.sources import consult
 
         since, everything = optional_string("since", since), flag("everything", everything)
         with Do[FilterFailure]() as fx:
             conditions = conditions_of(fx, amended(where))
             return IOSuccess(
-                await self._branch.look(
-                    fx, lambda view: check(fx, self.root, self.project, view, conditions, since, everything)
+                await consult(
+                    fx, self._branch, lambda sources: check(fx, sources, conditions, since, everything)
                 )
             )
         return IOFailure(fx.failure)

@@ -69,15 +69,15 @@ class Listing:
             include_expired=options.get("include_expired", False),
         )
         self._after = optional_string("cursor", options.get("cursor")) or ""
-        self._newest = one_of("order", options.get("order", "path"), ["path", "newest"]) == "newest"
-        if self._after and self._newest != bool(re.match(r"\d{4}-\S*,\S* ", self._after)):
+        self.newest = one_of("order", options.get("order", "path"), ["path", "newest"]) == "newest"
+        if self._after and self.newest != bool(re.match(r"\d{4}-\S*,\S* ", self._after)):
             fx.fail(InvalidQuery(reason="the cursor is not that of a page in this order"))
         self._limit = min(checked_limit(fx, whole_number("limit", options.get("limit", 50))), sys.maxsize - 1)
         self._conditions = conditions_of(fx, amended(where, keywords))
 
     def committed(self, view: HeadView) -> Iterator[Record]:
         """The view's matching records after the cursor, in order."""
-        if self._newest:
+        if self.newest:
             before = self._after.partition(" ")[::2] if self._after else None
             return newest_records(view, self._conditions, before, self._limit + 1)
         return selected_records(view, self._conditions, self._after, self._limit + 1)
@@ -86,18 +86,23 @@ class Listing:
         """The first page of ``records``, which all match and come in order."""
         found = tuple(itertools.islice(records, self._limit + 1))
         more = len(found) > self._limit
-        return Page(records=found[: self._limit], next_cursor=self._place(found[-2]) if more else None)
+        return Page(records=found[: self._limit], next_cursor=self.place(found[-2]) if more else None)
 
     def merged(self, others: Iterable[Record], committed: Iterable[Record]) -> Iterable[Record]:
         """Records of `committed`, with those ``others`` that it would give if the view held them."""
-        matching = (record for record in others if all_hold(self._conditions, record))
+        matching = filter(self.means, others)
         due = [record for record in matching if not self._after or self.follows(record, self._after)]
-        due.sort(key=self._place, reverse=self._newest)
-        return heapq.merge(due, committed, key=self._place, reverse=self._newest)
+        due.sort(key=self.place, reverse=self.newest)
+        return heapq.merge(due, committed, key=self.place, reverse=self.newest)
 
     def follows(self, record: Record, cursor: str) -> bool:
         """Whether the record belongs after the page that ended with this cursor."""
-        return self._place(record) < cursor if self._newest else self._place(record) > cursor
+        return self.place(record) < cursor if self.newest else self.place(record) > cursor
 
-    def _place(self, record: Record) -> str:
-        return f"{created_key(record)} {record.path}" if self._newest else record.path
+    def means(self, record: Record) -> bool:
+        """Whether the record meets the filter."""
+        return all_hold(self._conditions, record)
+
+    def place(self, record: Record) -> str:
+        """The record's key in this order, which is also the cursor that follows it."""
+        return f"{created_key(record)} {record.path}" if self.newest else record.path

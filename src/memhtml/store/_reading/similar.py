@@ -1,6 +1,12 @@
 """Find the records that a writer should compare with the one that it has just written."""
 
+import itertools
 import logging
+from collections.abc import Awaitable
+from typing import Protocol
+
+import attrs
+from returns.io import IOResult
 
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, workspace_folders, workspace_of
@@ -10,7 +16,7 @@ from memhtml._core.lineage.tracer import Tracer
 from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
 from memhtml.record import Record
-from memhtml.search import SearchFailure, SearchIndex
+from memhtml.search import SearchAnswer, SearchFailure, SearchIndex
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
 from memhtml.store._results import Similar
@@ -27,25 +33,38 @@ async def similar_to(
 
     The write has landed, so a failure here is logged and gives a shorter answer.
     """
-    workspace, found = workspace_of(path), dict[str, Similar]()
-    if not name or workspace not in workspace_folders(name):
-        name = workspace
+    found: dict[str, Similar] = {}
     with Do[SearchFailure | StoreFailure]() as fx:
         found |= await branch.look(fx, lambda view: _replacements(fx, branch, view, record, path))
-        search = index.search(
-            record.claim[:_QUERY_LENGTH].replace('"', " "),
-            outside_workspaces() if name is None else Filter(workspace=name),
-            limit=_HITS,
-            memory_types=["task"] if record.memory_type == "task" else [],
-        )
-        for hit in (await fx(search)).hits:
-            close = hit.record
-            wanted = len(found) < _MOST and close.path != path
-            if wanted and (claim := hit.claim_about(record.claim)):
-                found.setdefault(close.path, Similar(path=close.path, claim=claim, id=close.id))
+        for close in await close_to(fx, index.search, attrs.evolve(record, path=path), name):
+            found.setdefault(close.path, close)
         return tuple(found.values())[:_MOST]
     logging.getLogger("memhtml").warning("similar records were not looked up: %s", fx.failure)
     return tuple(found.values())[:_MOST]
+
+
+class _Search(Protocol):
+    def __call__(
+        self, query: str, where: Filter, /, *, limit: int
+    ) -> Awaitable[IOResult[SearchAnswer, SearchFailure]]: ...
+
+
+async def close_to(
+    fx: Raise[SearchFailure], search: _Search, record: Record, name: str | None = None
+) -> tuple[Similar, ...]:
+    """The closest other records of the record's workspace that ``search`` finds. ``name`` is a draft's for it."""
+    workspace = workspace_of(record.path)
+    if not name or workspace not in workspace_folders(name):
+        name = workspace
+    where = Filter(workspace=name, memory_types=["task"] if record.memory_type == "task" else [])
+    query = record.claim[:_QUERY_LENGTH].replace('"', " ")
+    answer = await fx(search(query, outside_workspaces(where) if name is None else where, limit=_HITS))
+    close = (
+        Similar(path=hit.record.name, claim=claim, id=hit.record.id, store=hit.record.store)
+        for hit in answer.hits
+        if hit.record.name != record.name and (claim := hit.claim_about(record.claim))
+    )
+    return tuple(itertools.islice(close, _MOST))
 
 
 def _replacements(

@@ -11,18 +11,22 @@ from memhtml._core.head.disputes import disputes
 from memhtml._core.head.filter import live_at
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory, PathNotFound
-from memhtml.head import HeadView
 from memhtml.record import Edge, Record
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import NoConflict
+from memhtml.store._reading.crossings import disputes_across
+from memhtml.store._reading.sources import Sources
 from memhtml.store._review.duplicates import alike_in_words, duplicate_mark
 
 
 @final
 @attrs.frozen(kw_only=True)
 class Conflict:
-    """Two live records that a ``contradicts`` edge joins. ``newer`` was created last."""
+    """Two live records that a ``contradicts`` edge joins. ``newer`` was created last.
+
+    No edge joins two stores of a `StoreGroup`. There it is two records whose claims surely cannot both hold.
+    """
 
     newer: Record
     older: Record
@@ -44,11 +48,14 @@ class Settled:
     warnings: tuple[str, ...] = ()
 
 
-def conflicts_in(view: HeadView, conditions: Conditions) -> tuple[Conflict, ...]:
+def conflicts_in(sources: Sources, conditions: Conditions) -> tuple[Conflict, ...]:
     """The conflicts with a record for which the conditions hold, newest first."""
+    now = live_at(conditions)
+    pairs = [sources.named(source, pair) for source in sources.members for pair in disputes(source.view, now)]
+    pairs += map(list, disputes_across(sources, now))
     found = [
         Conflict(newer=a, older=b) if a.created_at >= b.created_at else Conflict(newer=b, older=a)
-        for a, b in disputes(view, live_at(conditions))
+        for a, b in map(sources.signed, pairs)
         if all_hold(conditions, a) or all_hold(conditions, b)
     ]
     return tuple(sorted(found, key=lambda conflict: conflict.newer.created_at, reverse=True))

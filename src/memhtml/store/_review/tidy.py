@@ -2,34 +2,32 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from operator import attrgetter
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, final, get_args
 
 import attrs
 
-from memhtml._core.counters.usage import Usage, usage_of
+from memhtml._core.counters.usage import Usage
 from memhtml._core.format.claims.contradictions import surely_contradict
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import quoted
 from memhtml._core.head.conditions import ACTIVE, Conditions, unexpired
-from memhtml._core.head.outlines import outlines
 from memhtml._core.head.selection import selected_records
 from memhtml._core.landing.commits import message
 from memhtml._core.os.clock import instant, utc_now
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory, PathNotFound
-from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.store._branch import Branch
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._edit_results import Updated
-from memhtml.store._failures import EditFailure, StoreFailure
+from memhtml.store._failures import EditFailure
 from memhtml.store._reading.chores import Chore, TidyKind, chores, mark_of
+from memhtml.store._reading.sources import Sources
 from memhtml.store._review.conflicts import Conflict, conflicts_in
 from memhtml.store._review.duplicates import alike_in_words, duplicate_mark, state_the_same_values
 
@@ -79,30 +77,34 @@ class Tidying:
 
 class _Survey(NamedTuple):
     items: list[TidyItem]
-    live: dict[str, Record]
+    live: list[Record]
     usage: Mapping[str, Usage]
+    shared: set[str | None]
 
 
 async def tidy(
-    fx: Raise[StoreFailure],
-    branch: Branch,
-    index: "SearchIndex",
+    consult: Callable[[Callable[[Sources], _Survey]], Awaitable[_Survey]],
+    indexes: Mapping[str | None, "SearchIndex"],
     conditions: Conditions,
     checks: Sequence["RecordCheck"],
     kinds: Sequence[TidyKind],
     limit: int,
 ) -> Tidying:
-    """``conditions`` must let expired records through. ``checks`` are those of the records' citations."""
-    items, live, usage = await branch.look(fx, lambda view: _survey(branch.root, view, conditions, checks))
-    if "duplicate" in kinds:
-        paired = {frozenset(record.path for record in item.records) for item in items}
-        items += _duplicates(await _alike_in_meaning(index, live), paired)
+    """``conditions`` must let expired records through. ``checks`` are those of the records' citations.
+
+    ``consult`` runs a reader of the stores, and ``indexes`` has the index of each by its name.
+    """
+    items, live, usage, shared = await consult(lambda sources: _survey(sources, conditions, checks))
+    for store, index in indexes.items() if "duplicate" in kinds else ():
+        paired = {frozenset(record.name for record in item.records) for item in items}
+        own = {record.path: record for record in live if record.store == store}
+        items += _duplicates(await _alike_in_meaning(index, own), paired, shared)
 
     def rank(item: TidyItem) -> tuple[object, ...]:
         """Within a kind, what misleads most comes first: what is pinned, important, much used, and then old."""
         pinned = any(record.pinned for record in item.records)
         importance = max(record.importance or 5 for record in item.records)
-        uses = sum(usage[record.path].access_count for record in item.records if record.path in usage)
+        uses = sum(usage[record.name].access_count for record in item.records if record.name in usage)
         first = item.records[0]
         # Of the records that nobody has read, the least important is the best to part with.
         weight = importance if item.kind == "unread" else -importance
@@ -116,26 +118,31 @@ async def tidy(
     )
 
 
-def _survey(root: Path, view: HeadView, conditions: Conditions, checks: Sequence["RecordCheck"]) -> _Survey:
+def _survey(sources: Sources, conditions: Conditions, checks: Sequence["RecordCheck"]) -> _Survey:
     now = utc_now()
-    records = {record.path: record for record in selected_records(view, (*conditions, ACTIVE))}
-    live = {path: record for path, record in records.items() if not record.expired}
-    usage = usage_of(root, ((path, record.content_hash) for path, record in records.items())) or {}
+    records = {
+        record.name: record
+        for source in sources.members
+        for record in sources.named(source, selected_records(source.view, (*conditions, ACTIVE)))
+    }
+    live = {name: record for name, record in records.items() if not record.expired}
+    usage = sources.usage((name, record.content_hash) for name, record in records.items())
     items = [item for check in checks if check.path in live for item in _stale(live[check.path], check)]
-    conflicts = conflicts_in(view, (*conditions, unexpired(instant(now))))
+    conflicts = conflicts_in(sources, (*conditions, unexpired(instant(now))))
     items += map(_conflict, conflicts)
     by_age = sorted(filter(_can_repeat, live.values()), key=attrgetter("created_at", "path"))
     alike = (
         (one, other, f"One repeats the other, with {share:.0%} of the words in common.")
         for one, other, share in alike_in_words(by_age)
     )
-    items += _duplicates(alike, {frozenset((pair.newer.path, pair.older.path)) for pair in conflicts})
+    shared = {source.name for source in sources.members if source.is_shared}
+    items += _duplicates(alike, {frozenset((pair.newer.name, pair.older.name)) for pair in conflicts}, shared)
     items += (
         _chore(chore, records[chore.record.path], now)
-        for chore in chores(outlines(view, conditions), usage, now)
+        for chore in chores(sources.outlines(conditions), usage, now)
         if not (chore.kind == "unread" and records[chore.record.path].key)  # a read by key is not counted
     )
-    return _Survey(items, live, usage)
+    return _Survey(items, list(live.values()), usage, shared)
 
 
 def _call(method: str, when: str, **arguments: str | bool) -> TidyCall:
@@ -143,7 +150,7 @@ def _call(method: str, when: str, **arguments: str | bool) -> TidyCall:
 
 
 def _stale(record: Record, check: "RecordCheck") -> Iterator[TidyItem]:
-    path, mark = record.path, mark_of("stale", record.content_hash, check.remark)
+    path, mark = record.name, mark_of("stale", record.content_hash, check.remark)
     if check.stale and mark not in record.kept:
         stands = (
             _call("confirm", "it is still true", path=path)
@@ -162,9 +169,9 @@ def _conflict(conflict: Conflict) -> TidyItem:
     is_deep = claims != (newer.claim, older.claim)
     reason = f"They contradict each other{f': {claims[0]!r} against {claims[1]!r}' if is_deep else ''}."
     calls = (
-        _call("settle", "the first is right", keep=newer.path, other=older.path),
-        _call("settle", "the second is right", keep=older.path, other=newer.path),
-        _call("settle", "both hold", keep=newer.path, other=older.path, keep_both=True),
+        _call("settle", "the first is right", keep=newer.name, other=older.name),
+        _call("settle", "the second is right", keep=older.name, other=newer.name),
+        _call("settle", "both hold", keep=newer.name, other=older.name, keep_both=True),
     )
     return TidyItem(kind="conflict", records=(newer, older), reason=reason, calls=calls)
 
@@ -196,29 +203,31 @@ async def _alike_in_meaning(
 
 
 def _duplicates(
-    alike: Iterable[tuple[Record, Record, str]], listed: set[frozenset[str]]
+    alike: Iterable[tuple[Record, Record, str]], listed: set[frozenset[str]], shared: set[str | None]
 ) -> Iterator[TidyItem]:
-    """An item for each pair that is not yet ``listed``, was not kept, and does not disagree."""
+    """An item for each pair that is not yet ``listed``, was not kept, and does not disagree.
+
+    Of two stores, one that is ``shared`` neither gives up its record nor learns of the other's.
+    """
     for one, other, reason in alike:
         older, newer = sorted((one, other), key=attrgetter("created_at", "path"))
-        mark, pair = (
-            duplicate_mark(one, other),
-            frozenset((one.path, other.path)),
-        )
+        mark, pair = duplicate_mark(one, other), frozenset((one.name, other.name))
         if pair in listed or mark in (*one.kept, *other.kept) or surely_contradict(one.claim, other.claim):
             continue
         listed.add(pair)
+        own = [record for record in (newer, older) if one.store == other.store or record.store not in shared]
         archiving = (
-            _call("archive", f"the {place} says it all", path=spare.path, reason=f"it repeats {kept.path}")
+            _call("archive", f"the {place} says it all", path=spare.name, reason=f"it repeats {kept.path}")
             for place, kept, spare in (("first", newer, older), ("second", older, newer))
-            if len(spare.body_text) <= 2 * len(kept.body_text)  # a long note says more than what is repeated
+            # A long note says more than what is repeated.
+            if spare in own and len(spare.body_text) <= 2 * len(kept.body_text)
         )
-        calls = (*archiving, _call("keep", "both are needed", path=newer.path, item=mark))
+        calls = (*archiving, _call("keep", "both are needed", path=(own or [newer])[0].name, item=mark))
         yield TidyItem(kind="duplicate", records=(newer, older), reason=reason, calls=calls)
 
 
 def _chore(chore: Chore, record: Record, now: datetime) -> TidyItem:
-    path = record.path
+    path = record.name
     match chore.kind:
         case "expired":
             reason = f"It expired at {record.valid_until}."
@@ -247,10 +256,16 @@ def _chore(chore: Chore, record: Record, now: datetime) -> TidyItem:
     return TidyItem(kind=chore.kind, records=(record,), reason=reason, calls=calls)
 
 
-def marks_about(path: str, items: Iterable[TidyItem]) -> list[str]:
-    """The marks of those items about a record that can be kept."""
-    about = (item for item in items if any(record.path == path for record in item.records))
-    return [str(call.arguments["item"]) for item in about for call in item.calls if call.method == "keep"]
+def marks_about(record: Record, items: Iterable[TidyItem]) -> list[str]:
+    """The marks of those items about a record that can be kept. One about two stores goes where its call says."""
+    return [
+        str(call.arguments["item"])
+        for item in items
+        if any(listed.name == record.name for listed in item.records)
+        for call in item.calls
+        if call.method == "keep"
+        and (call.arguments["path"] == record.name or item.records[0].store == item.records[-1].store)
+    ]
 
 
 async def keep(fx: Raise[EditFailure], branch: Branch, path: str, marks: Sequence[str]) -> Updated:

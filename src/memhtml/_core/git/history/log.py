@@ -61,6 +61,11 @@ def commits_since(fx: GitFx, root: Path, tip: str, since: datetime) -> list[Entr
     return _entries(fx, root, [f"--max-age={since.timestamp():.0f}"], [tip])
 
 
+def commits_after(fx: GitFx, root: Path, since: str | None, tip: str) -> list[Entry]:
+    """The commits that ``tip`` reaches and ``since`` does not, each before its parents."""
+    return _entries(fx, root, ["--date-order"], [tip, f"^{since}"] if since else [tip])
+
+
 def commits_touching(fx: GitFx, root: Path, since: str, tip: str, paths: Iterable[str]) -> list[Commit]:
     """The commits in ``since..tip`` that changed one of these paths, newest first; merges only if no other did."""
     asked = [tip, f"^{since}", "--", *filter(str.isprintable, paths)]

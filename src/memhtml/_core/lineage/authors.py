@@ -1,0 +1,130 @@
+"""Who first committed each wording of each record, in a cache that follows the branch. All of it blocks.
+
+A wording is a record's id with its content hash. So a move or a new tag keeps the person, and an edit changes it.
+"""
+
+import logging
+import sqlite3
+import weakref
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from memhtml._core.format.model import Record
+from memhtml._core.git.history.log import commits_after
+from memhtml._core.git.history.queries import Step, changes_in
+from memhtml._core.git.private import private_path
+from memhtml._core.git.process import GitFx, attempt
+from memhtml._core.lineage.files import parsed, record_files
+from memhtml._core.lineage.ids import id_of
+from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache
+from memhtml._core.os.forks import no_fork
+from memhtml._core.os.kept import Kept
+from memhtml.effect import split
+
+_COMMITS_AT_ONCE = 2000
+
+
+class _Open:
+    """A connection to the cache, which holds every wording up to the commit ``sha``."""
+
+    def __init__(self, db: sqlite3.Connection, sha: str) -> None:
+        self.db, self.sha = db, sha
+        weakref.finalize(self, db.close).atexit = False
+
+
+class Authors:
+    """The people who wrote the records of the store at ``root``. If git or the cache fails, nobody is named."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._open = root, Kept[_Open]()
+
+    def people(self, tip: str, records: Sequence[Record]) -> list[str | None]:
+        """For each record of the commit ``tip``, the ``person`` of the commit that gave it its wording."""
+        hashes = [record.content_hash for record in records]
+        rows = self._select(tip, "hash, id, person", "hash", hashes)
+        known = {(content_hash, record_id): person for content_hash, record_id, person in rows}
+        return [known.get((record.content_hash, id_of(record))) for record in records]
+
+    def worded_since(self, tip: str, since: str) -> set[str]:
+        """The content hashes that came after the commit ``since``. There are none if git does not have it."""
+        entries = split(attempt("rev-list", commits_after, self._root, since, tip)).value_or([])
+        commits = [entry.commit.sha for entry in entries]
+        return {content_hash for (content_hash,) in self._select(tip, "hash", "sha", commits)}
+
+    def _select(self, tip: str, columns: str, key: str, values: Sequence[str]) -> list[Any]:
+        # The values are digests that were computed here or by git.
+        listed = ", ".join(f"'{value}'" for value in values)
+        for rebuild in (False, True) if values else ():
+            try:
+                opened = self._open.value
+                if rebuild or opened is None or opened.sha != tip:
+                    opened = self._open.keep(_Cache(self._root, tip).load(rebuild=rebuild))
+                with no_fork:
+                    return opened.db.execute(
+                        f"SELECT {columns} FROM wordings WHERE {key} IN ({listed})"
+                    ).fetchall()
+            except (OSError, *READ_ERRORS) as error:
+                logging.getLogger("memhtml").info("the authors of the records cannot be read: %s", error)
+        return []
+
+
+class _Cache(CommitCache[_Open]):
+    """Rows are only added, so a connection keeps answering for its commit while later ones are loaded."""
+
+    name = "authors"
+    version = 1
+    tables = """
+    CREATE TABLE tip (sha TEXT);
+    CREATE TABLE wordings (hash TEXT, id TEXT, person TEXT, sha TEXT, PRIMARY KEY (hash, id)) WITHOUT ROWID;
+    """
+    indexes = "CREATE INDEX wordings_sha ON wordings (sha);"
+
+    def require_private(self) -> None:
+        private_path(self.root, DIRECTORY)
+
+    def reader(self, db: sqlite3.Connection) -> _Open | None:
+        if db.execute("SELECT sha FROM tip").fetchone() != (self.sha,):
+            return None
+        db.rollback()
+        return _Open(db, self.sha)
+
+    def advance(self, db: sqlite3.Connection) -> bool:
+        last = db.execute("SELECT sha FROM tip").fetchone()
+        db.execute("UPDATE tip SET sha = ?", (self.sha,))
+        return last is not None and self._add(db, last[0])
+
+    def fill(self, db: sqlite3.Connection, build: Build) -> None:
+        db.execute("INSERT INTO tip VALUES (?)", (self.sha,))
+        if not self._add(db, None):
+            raise OSError("git cannot read the history")
+
+    def _add(self, db: sqlite3.Connection, since: str | None) -> bool:
+        def add(fx: GitFx) -> bool:
+            rows = _wordings(fx, self.root, since, self.sha)
+            db.executemany("INSERT OR IGNORE INTO wordings VALUES (?, ?, ?, ?)", list(rows))
+            return True
+
+        return split(attempt("rev-list", add)).value_or(False)
+
+
+def _wordings(
+    fx: GitFx, root: Path, since: str | None, tip: str
+) -> Iterable[tuple[str, str, str | None, str]]:
+    """The rows for the commits after ``since``, oldest first. Whoever merges two wordings wrote neither."""
+    entries = [
+        entry for entry in reversed(commits_after(fx, root, since, tip)) if len(entry.commit.parents) < 2
+    ]
+    for start in range(0, len(entries), _COMMITS_AT_ONCE):
+        batch = entries[start : start + _COMMITS_AT_ONCE]
+        steps = [Step(entry.commit.sha, "".join(entry.commit.parents)) for entry in batch]
+        added = [
+            record_files(change._replace(old=None) for change in changes.values())
+            for changes in changes_in(fx, root, steps)
+        ]
+        keys = {
+            file: (record.content_hash, id_of(record))
+            for file, record in parsed(fx, root, set().union(*added))
+        }
+        for entry, files in zip(batch, added, strict=True):
+            yield from ((*keys[file], entry.person, entry.commit.sha) for file in files if file in keys)

@@ -1,0 +1,1 @@
+"""Several stores that are read as one."""

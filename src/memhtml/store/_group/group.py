@@ -1,0 +1,351 @@
+"""`StoreGroup`: several stores that are read as one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from types import MappingProxyType
+from typing import TYPE_CHECKING, TypeVar, Unpack, final
+
+import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
+
+from memhtml._core.format.paths import workspace_folder
+from memhtml._core.head.confinement import Confinement
+from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of, live_at
+from memhtml._core.lineage.authors import Authors
+from memhtml._core.os.arguments import (
+    flag,
+    instance_of,
+    one_of,
+    optional_string,
+    string,
+    strings,
+    whole_number,
+    wrong_argument,
+)
+from memhtml._core.os.clock import instant
+from memhtml._core.os.files import storage_failure
+from memhtml._core.os.threads import in_abandonable_thread
+from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import observed_methods
+from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.head import HeadCacheError, HeadView, load_head
+from memhtml.record import Record
+from memhtml.store._failures import FilterFailure, NoConflict, ReadFailure, SettleFailure, StoreFailure
+from memhtml.store._group.naming import Location, holders_in, split_name
+from memhtml.store._methods.reading import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+from memhtml.store._reading.sources import Source, Sources
+from memhtml.store._store import Store
+
+if TYPE_CHECKING:
+    from memhtml._citations.results import Checked
+    from memhtml.search import SearchAnswer, SearchFailure, SearchIndex
+    from memhtml.store._changing.plan import Plan
+    from memhtml.store._reading.brief import Brief
+    from memhtml.store._reading.chores import TidyKind
+    from memhtml.store._reading.listing import ListOptions, Page
+    from memhtml.store._results import Similar
+    from memhtml.store._review.conflicts import Conflict, Settled
+    from memhtml.store._review.tidy import Tidying
+
+T = TypeVar("T")
+
+
+@final
+@observed_methods("group.")
+class StoreGroup:
+    """Reads the named ``stores`` as one. Making one does no I/O, and the methods mean what those of `Store` do.
+
+    Each record in a result has its ``store``, and a `Record.name` that leads back to it. A fact that several stores
+    have is given once: from the last of them, unless an earlier copy is pinned or a preference. To change a record,
+    `locate` it.
+
+    ``shared`` maps each store that other people write to the one workspace that is read of it. Its records have their
+    ``person``, and the brief quotes them. Through `stores` it takes nothing private, no preference and no other
+    workspace, and for an ``agent`` no change to a pin. Raises ``TypeError`` unless each name is a word in lower case.
+    """
+
+    def __init__(
+        self, stores: Mapping[str, Store], *, shared: Mapping[str, str] | None = None, agent: bool = False
+    ) -> None:
+        given, self._shared = dict(stores), dict(shared or {})
+        if not given or not all(
+            re.fullmatch("(?!id$)[a-z][a-z0-9-]*", string("a name", name)) for name in given
+        ):
+            raise wrong_argument("stores", "one or more stores by names in lower case, other than id", stores)
+        if not self._shared.keys() <= given.keys():
+            raise wrong_argument("shared", "about the stores of the group", shared)
+        self._stores = {name: instance_of("each store", store, Store) for name, store in given.items()}
+        self._visible = dict(self._stores)
+        self._authors = {name: Authors(given[name].root) for name in self._shared}
+        for name, workspace in self._shared.items():
+            self._visible[name] = given[name].confined_to(workspace)
+            # That call gives a store with a branch of its own, which is as confined as the one given.
+            self._stores[name] = guarded = given[name].for_remote_caller()
+            guarded._branch.project = given[name].project
+            guarded._branch.rules = partial(_obey, name, Confinement.of(workspace), flag("agent", agent))
+
+    def __repr__(self) -> str:
+        return f"StoreGroup({self._stores!r})"
+
+    @property
+    def stores(self) -> Mapping[str, Store]:
+        """The stores by their names, in order."""
+        return MappingProxyType(self._stores)
+
+    @property
+    def shared(self) -> Mapping[str, str]:
+        """The workspace of each shared store, by its name."""
+        return MappingProxyType(self._shared)
+
+    async def locate(self, name: str) -> IOResult[Location, ReadFailure]:
+        """The store that a path, an ``id:ID`` or either after ``STORE:`` means.
+
+        A name that no store has now means the one that had it before, or else the first. If it could mean several
+        records, it fails with a `PathNotFound` whose ``shared_by`` has their names.
+        """
+        store, path = split_name(self._stores, string("name", name))
+        with Do[ReadFailure]() as fx:
+            found = (
+                [(store, path)]
+                if store
+                else await self._consult(fx, lambda sources: holders_in(sources, path))
+            )
+            for former, visible in self._visible.items() if not found else ():
+                found += [(former, path)] if split(await visible.history(path)).value_or(None) else []
+            if len({holder for holder, _ in found}) > 1:
+                fx.fail(PathNotFound(path=name, shared_by=tuple(f"{holder}:{at}" for holder, at in found)))
+            store = found[0][0] if found else next(iter(self._stores))
+            return IOSuccess(Location(name=store, store=self._stores[store], path=path))
+        return IOFailure(fx.failure)
+
+    async def names(self, store: str, paths: Iterable[str]) -> IOResult[tuple[str, ...], StoreFailure]:
+        """The name in this group for each of these paths of one store, such as those in the result of a change."""
+        place, asked = [*self._stores].index(one_of("store", store, [*self._stores])), strings("paths", paths)
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(
+                await self._consult(fx, lambda sources: tuple(sources.names(sources.members[place], asked)))
+            )
+        return IOFailure(fx.failure)
+
+    async def read(self, name: str) -> IOResult[Record, ReadFailure]:
+        """The record of this name. It counts as a use, in that record's store."""
+        with Do[ReadFailure]() as fx:
+            where = await fx(self.locate(name))
+            record = attrs.evolve(await fx(self._visible[where.name].read(where.path)), store=where.name)
+            return IOSuccess(
+                await self._consult(
+                    fx, lambda sources: sources.signed(sources.named(sources.of(record), [record]))[0]
+                )
+            )
+        return IOFailure(fx.failure)
+
+    async def list(
+        self, where: Filter | None = None, **options: Unpack[ListOptions]
+    ) -> IOResult[Page, FilterFailure]:
+        """One page of the records that ``where`` means. Those with the same path are in the order of their stores."""
+        from memhtml.store._group.paging import Paging
+
+        with Do[FilterFailure]() as fx:
+            return IOSuccess(await self._consult(fx, Paging(fx, [*self._stores], where, options).page))
+        return IOFailure(fx.failure)
+
+    async def search(
+        self, query: str, where: Filter | None = None, *, limit: int = 10, rerank: bool = True
+    ) -> IOResult[SearchAnswer, SearchFailure]:
+        """The records that best match ``query``, ranked as if one store had them all.
+
+        If any store has vectors or a reranker on, all are ranked with them. A hit's ``contradicted_by`` has names.
+        """
+        from memhtml.store._group.hits import completed
+
+        with Do["SearchFailure"]() as fx:
+            progress = next(iter(self._stores.values())).progress
+            found = await fx(self._index.search(query, where, limit=limit, rerank=rerank, progress=progress))
+            now = live_at(conditions_of(fx, amended(where)))
+            return IOSuccess(
+                await self._consult(fx, lambda sources: completed(sources, found, now), found.head_shas)
+            )
+        return IOFailure(fx.failure)
+
+    async def similar(self, name: str) -> IOResult[tuple[Similar, ...], ReadFailure | SearchFailure]:
+        """Up to three records, of any store, that are close to this one and in its workspace."""
+        from memhtml.store._reading.similar import close_to
+
+        with Do["ReadFailure | SearchFailure"]() as fx:
+            record = await self._record(fx, name)
+            return IOSuccess(await close_to(fx, self.search, record))
+        return IOFailure(fx.failure)
+
+    async def rivals(self, name: str) -> IOResult[tuple[Record, ...], ReadFailure]:
+        """The live records of the other stores that this one surely contradicts."""
+        from memhtml.store._reading.crossings import rivals_of
+
+        with Do[ReadFailure]() as fx:
+            record = await self._record(fx, name)
+            return IOSuccess(
+                await self._consult(fx, lambda sources: tuple(rivals_of(sources, record, instant())))
+            )
+        return IOFailure(fx.failure)
+
+    async def brief(
+        self,
+        where: Filter | None = None,
+        *,
+        workspace: str | None = None,
+        budget: int = DEFAULT_BRIEF_BUDGET,
+        local_times: bool = False,
+        since: Mapping[str, str] | None = None,
+    ) -> IOResult[Brief, FilterFailure]:
+        """One brief of all the stores. Give the last one's ``tips`` as ``since``, and it marks what is new."""
+        from memhtml.store._reading.brief import write_brief
+
+        where, budget = amended(where, Filter(workspace=workspace)), whole_number("budget", budget)
+        if budget < MIN_BRIEF_BUDGET:
+            raise wrong_argument("budget", f"at least {MIN_BRIEF_BUDGET}", budget)
+        if not all(
+            re.fullmatch("[0-9a-f]{40,64}", string("since", sha)) for sha in dict(since or {}).values()
+        ):
+            raise wrong_argument("since", "the tips of a brief", since)
+        with Do[FilterFailure]() as fx:
+            asked = where.workspace, conditions_of(fx, where), budget, local_times, since
+            return IOSuccess(await self._consult(fx, lambda sources: write_brief(sources, *asked)))
+        return IOFailure(fx.failure)
+
+    async def conflicts(self, where: Filter | None = None) -> IOResult[tuple[Conflict, ...], FilterFailure]:
+        """The conflicts in each store, and those between two. Nothing is written to find them."""
+        from memhtml.store._review.conflicts import conflicts_in
+
+        with Do[FilterFailure]() as fx:
+            conditions = conditions_of(fx, amended(where))
+            return IOSuccess(await self._consult(fx, lambda sources: conflicts_in(sources, conditions)))
+        return IOFailure(fx.failure)
+
+    async def settle(
+        self,
+        keep: str,
+        other: str,
+        *,
+        keep_both: bool = False,
+        reason: str = "",
+        if_unchanged: tuple[str, str] | None = None,
+    ) -> IOResult[Settled, SettleFailure | FilterFailure]:
+        """End a conflict. Between two stores it makes a commit in one, which does not name the other's record.
+
+        ``other`` is archived or, with ``keep_both``, the record that is not shared notes that both hold.
+        """
+        from memhtml.store._group.settling import settle_across
+
+        both, reason = flag("keep_both", keep_both), string("reason", reason)
+        with Do[SettleFailure | FilterFailure]() as fx:
+            kept, rival = records = await self._record(fx, keep), await self._record(fx, other)
+            store = str(rival.store)
+            if kept.store == store:
+                settling = self._stores[store].settle(
+                    kept.path, rival.path, keep_both=both, reason=reason, if_unchanged=if_unchanged
+                )
+                done = await fx(settling)
+                done = attrs.evolve(done, kept=await fx(self.names(store, done.kept)))
+            elif rival.name in [found.name for found in await fx(self.rivals(kept.name))]:
+                done = await settle_across(
+                    fx, self._stores, self._shared, records, keep_both=both, reason=reason, seen=if_unchanged
+                )
+            else:
+                fx.fail(NoConflict(path=kept.name, other=rival.name))
+            if done.archived_path:
+                done = attrs.evolve(
+                    done, archived_path=(await fx(self.names(store, [done.archived_path])))[0]
+                )
+            return IOSuccess(done)
+        return IOFailure(fx.failure)
+
+    async def check(
+        self, where: Filter | None = None, *, since: str | None = None, everything: bool = False
+    ) -> IOResult[Checked, FilterFailure]:
+        """Compare the citations of each store's records with its ``project``. Each copy of a fact has its own."""
+        from memhtml.store._reading.checks import check
+
+        since, everything = optional_string("since", since), flag("everything", everything)
+        with Do[FilterFailure]() as fx:
+            conditions = conditions_of(fx, amended(where))
+            return IOSuccess(
+                await self._consult(fx, lambda sources: check(fx, sources, conditions, since, everything))
+            )
+        return IOFailure(fx.failure)
+
+    async def tidy(
+        self, where: Filter | None = None, *, kinds: Iterable[TidyKind] = (), limit: int = 20
+    ) -> IOResult[Tidying, FilterFailure]:
+        """What most needs a look in any store, or between two. The calls of its items take names."""
+        from memhtml.store._review.tidy import KINDS, tidy
+
+        wanted = [one_of("kinds", kind, KINDS) for kind in strings("kinds", kinds)] or KINDS
+        with Do[FilterFailure]() as fx:
+            most = checked_limit(fx, whole_number("limit", limit))
+            conditions = conditions_of(fx, amended(where, Filter(include_expired=True)))
+            checks = (await fx(self.check(where))).records if "stale" in wanted else ()
+            indexes: dict[str | None, SearchIndex] = {
+                name: store.index for name, store in self._visible.items()
+            }
+            return IOSuccess(
+                await tidy(partial(self._consult, fx), indexes, conditions, checks, wanted, most)
+            )
+        return IOFailure(fx.failure)
+
+    @cached_property
+    def _index(self) -> SearchIndex:
+        from memhtml.search import SearchIndex
+
+        return SearchIndex.pooled({name: store.index for name, store in self._visible.items()})
+
+    async def _record(self, fx: Raise[ReadFailure], name: str) -> Record:
+        """As `read`, but it counts nothing."""
+        where = await fx(self.locate(name))
+        record = attrs.evolve(
+            (await fx(self._visible[where.name].surroundings(where.path))).record, store=where.name
+        )
+        return await self._consult(fx, lambda sources: sources.named(sources.of(record), [record])[0])
+
+    async def _consult(
+        self, fx: Raise[StoreFailure], reader: Callable[[Sources], T], shas: Mapping[str, str] | None = None
+    ) -> T:
+        """Run a reader of the tips, or of ``shas``, in a thread. It runs again if a cache proves damaged."""
+        views = {
+            name: await store._branch.view(fx, (shas or {}).get(name))
+            for name, store in self._visible.items()
+        }
+        try:
+            return await in_abandonable_thread(reader, Sources(*self._sources(views)))
+        except HeadCacheError:
+            for name, store in self._visible.items():
+                store._branch.forget()
+                views[name] = await fx(load_head(store.root, str(views[name].sha), rebuild=True))
+        try:
+            return await in_abandonable_thread(reader, Sources(*self._sources(views)))
+        except HeadCacheError as error:
+            fx.fail(storage_failure("head.cache", error, "Delete .memhtml/cache and check the disk."))
+
+    def _sources(self, views: Mapping[str, HeadView]) -> Iterator[Source]:
+        for name, view in views.items():
+            store, inside, workspace = (
+                self._stores[name],
+                self._visible[name]._branch.inside,
+                self._shared.get(name),
+            )
+            folder = workspace and workspace_folder(workspace)
+            yield Source(
+                store.root,
+                inside.view(view) if inside else view,
+                store.project,
+                name,
+                folder,
+                self._authors.get(name),
+            )
+
+
+def _obey(name: str, inside: Confinement, agent: bool, fx: Raise[InvalidMemory], plan: Plan) -> None:
+    from memhtml.store._group.rules import obey_shared_rules  # late, since a read needs no planning
+
+    obey_shared_rules(name, inside, agent, fx, plan)
