@@ -3,7 +3,7 @@
 Each actor is a forked process. Half of the kills aim at the writer that is in a commit, and half also
 kill the victim's git children. Unless ``--alone`` is given, a person runs ``git add -A; git commit`` and ``git stash``
 in a loop, the store syncs with a clone in which records are edited by hand, and the power is cut now and then: every
-process dies, and the files that were not synced are emptied or zeroed.
+process dies, and the files that were not synced are emptied or zeroed. One more actor then shares records with a team.
 """
 
 import argparse
@@ -31,6 +31,7 @@ from memhtml.effect import run
 from memhtml.record import Draft, parse_record
 from memhtml.session import land_session, resume_session
 from tests.crashes.actors import OtherMachine, Person, Syncer, Writer, outside_kills
+from tests.crashes.sharer import Sharer, audit_team, start_team
 from tests.support import assert_clean, git, ok
 
 KILLS_FOR_EACH_CUT = 50
@@ -114,6 +115,7 @@ def _kill(pid, with_children):
 def _prepare(root, alone):
     subprocess.run([sys.executable, "-m", "memhtml", "init", "--repo", root], check=True, capture_output=True)
     if not alone:
+        run(start_team(root))
         git(root.parent, "init", "--quiet", "--bare", "--initial-branch=main", "remote.git")
         git(root, "remote", "add", "origin", root.with_name("remote.git"))
         git(root, "push", "--quiet", "origin", "HEAD:main")
@@ -131,7 +133,7 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
     root.with_name("synced").touch()
     _prepare(root, alone)
     busy, lives = multiprocessing.RawValue("i", 0) if alone else None, itertools.count(seed * 1_000_000)
-    kinds = [Writer] * writers + ([] if alone else [Syncer, OtherMachine, Person])
+    kinds = [Writer] * writers + ([] if alone else [Sharer, Syncer, OtherMachine, Person])
     pids, groups, killed_at, cuts, since = {}, [], [], 0, time.time()
 
     def start(slot):
@@ -188,7 +190,7 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
                 )
                 with outside_kills(folder, fcntl.LOCK_EX) if kinds[slot] is OtherMachine else nullcontext():
                     # A push to a local path runs the remote's side as a child, which a real server's is not.
-                    with_children = rng.random() < 0.5 and kinds[slot] is Writer
+                    with_children = rng.random() < 0.5 and kinds[slot] in (Writer, Sharer)
                     _kill(pids[slot], with_children)
                 groups = [group for group in (*groups, pids[slot]) if _has_members(group)]
                 start(slot)
@@ -196,7 +198,8 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
     finally:
         stop_all()
     notes = [line.split(" ", 2) for line in ledger.read_text().splitlines()]
-    return run(_audit(root, notes, killed_at, alone)) | {"Power cuts among the kills": str(cuts)}
+    shared = {} if alone else run(audit_team(root))
+    return run(_audit(root, notes, killed_at, alone)) | shared | {"Power cuts among the kills": str(cuts)}
 
 
 def _has_members(group):
