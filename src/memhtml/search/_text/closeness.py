@@ -6,8 +6,9 @@ from memhtml._core.format.claims.deep import LONG_TEXT, sentences_in
 from memhtml.record import Record
 from memhtml.search._text.query import STOP_WORDS, prepare
 
-# Words are compared by their first letters, which ignores most endings in most languages.
-_STEM = 5
+STEM = 5
+"""Words are compared by so many of their first letters, which ignores most endings in most languages."""
+
 _MOST_CHARACTERS = 2000
 
 
@@ -41,4 +42,4 @@ def _is_close(claim: str, record: Record) -> bool:
 def _stems(text: str) -> list[str]:
     words = re.findall(r"[^\W_]+(?:'\w+)?", prepare(text[:_MOST_CHARACTERS]))
     telling = (word.partition("'")[0] for word in words if word not in STOP_WORDS)
-    return list(dict.fromkeys(word.removesuffix("s")[:_STEM] for word in telling))
+    return list(dict.fromkeys(word.removesuffix("s")[:STEM] for word in telling))

@@ -42,7 +42,10 @@ KEY_BYTES = 16
 IS_LONG = f"length(passage) > {KEY_BYTES}"
 """The condition on ``docs`` for a record that is split into passages."""
 
-_LAYOUT = 9
+IS_UNUSUAL = f"(type = 'task' OR para = 'archive' OR expires < '{NEVER}')"
+"""The condition on ``docs`` for a record that a search without filters may leave out."""
+
+_LAYOUT = 10
 VERSION = zlib.crc32(f"{_LAYOUT}:{KEY_NAMES}".encode()) >> 1
 TABLES = f"""
 -- One row: the indexed commit, the file's token, and a count of its updates. A file never uses an id twice.
@@ -73,6 +76,7 @@ CREATE INDEX docs_updated ON docs (updated);
 CREATE INDEX docs_expires ON docs (expires) WHERE expires < '{NEVER}';
 CREATE INDEX docs_thread ON docs (thread, place) WHERE thread IS NOT NULL;
 CREATE INDEX docs_long ON docs (id, length(passage)) WHERE {IS_LONG};
+CREATE INDEX docs_unusual ON docs (id, type, para, expires) WHERE {IS_UNUSUAL};
 CREATE INDEX terms_term ON terms (kind, term);
 """
 

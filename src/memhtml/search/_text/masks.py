@@ -1,7 +1,9 @@
 """Which records of the text index are in a scope, kept from one snapshot to the next."""
 
-from memhtml._core.head.conditions import Conditions, operands_of, sql_of
-from memhtml.search._text.index import Snapshot
+from memhtml._core.head.conditions import ACTIVE, NEVER, Condition, Conditions, operands_of, sql_of
+from memhtml.search._text.index import IS_UNUSUAL, Snapshot
+
+_NOT_A_TASK = Condition("type", "NOT IN", ("task",))
 
 
 class Mask:
@@ -18,11 +20,30 @@ class Mask:
             return known
         if token != text.state[0] or revision > text.state[1] or len(known) > text.span:
             revision, known = text.state[1], bytearray()
-        mask = known + bytes(text.span - len(known))
-        for (id,) in text.db.execute("SELECT id FROM removed WHERE revision >= ?", (revision,)):
-            mask[id] = 0
-        added = f"SELECT id FROM docs WHERE id >= {len(known)} AND {sql_of(self._scope)}"
-        for (id,) in text.db.execute(added, operands_of(self._scope)):
-            mask[id] = 1
+        if not known and all(map(_admits_usual_records, self._scope)):
+            mask = self._all_but_a_few(text)
+        else:
+            mask = known + bytes(text.span - len(known))
+            for (id,) in text.db.execute("SELECT id FROM removed WHERE revision >= ?", (revision,)):
+                mask[id] = 0
+            added = f"SELECT id FROM docs WHERE id >= {len(known)} AND {sql_of(self._scope)}"
+            for (id,) in text.db.execute(added, operands_of(self._scope)):
+                mask[id] = 1
         self._last = text.state, mask
         return mask
+
+    def _all_but_a_few(self, text: Snapshot) -> bytearray:
+        """The mask, without reading every row. Each id from 1 is that of a record, or has been removed."""
+        mask = bytearray([1]) * text.span
+        mask[0] = 0
+        left_out = f"SELECT id FROM docs WHERE {IS_UNUSUAL} AND NOT {sql_of(self._scope)}"
+        for (id,) in text.db.execute(
+            f"SELECT id FROM removed UNION ALL {left_out}", operands_of(self._scope)
+        ):
+            mask[id] = 0
+        return mask
+
+
+def _admits_usual_records(condition: Condition) -> bool:
+    is_expiry = condition[:2] == ("expires", ">") and condition.operands[0] < NEVER
+    return is_expiry or condition in (ACTIVE, _NOT_A_TASK)

@@ -220,7 +220,9 @@ def words_of(text: str) -> list[str]:
 
 def words_in(text: str) -> Iterator[re.Match[str]]:
     """The words of a text that is not prepared, with their places. Each character of an unspaced script is one."""
-    if text.isascii():
+    if text.replace(
+        "…", ""
+    ).isascii():  # a snippet that was cut has an ellipsis, and needs no slow pattern for it
         return re.finditer("[A-Za-z0-9]+", text)
     alone = f"[{_UNSPACED}{_EMOJI}]"
     return _pattern(rf"{alone}|(?:(?!{alone})[^\W_]|[{_ACCENTS}{_INDIC}])+").finditer(text)

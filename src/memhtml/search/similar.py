@@ -1,0 +1,75 @@
+"""Find the records that are about a claim, for `Store.write`. It is no part of the public surface."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TypeAlias
+
+from memhtml._core.format.claims.deep import LONG_TEXT
+from memhtml._core.format.model import Record
+from memhtml._core.head.filter import Filter
+from memhtml._core.head.view import HeadView
+from memhtml.effect import Raise
+from memhtml.search._failures import EmbedderUnavailable, SearchFailure
+from memhtml.search._index import SearchIndex, _Request, _scope_of
+from memhtml.search._text.closeness import STEM, close_claim
+from memhtml.search._text.index import Snapshot, record_at
+from memhtml.search._text.marks import MOST_TERMS, phrases_of
+from memhtml.search._text.query import any_of, scrub, terms_of
+from memhtml.search._text.snippets import UNITS, excerpt_of
+
+_Found: TypeAlias = Iterator[tuple[Record, str]]
+
+_CANDIDATES = 20
+_QUERY_LENGTH = 1000
+_BEST = f"""
+SELECT path FROM (
+    SELECT rowid AS id, bm25(words, 2.0) AS merit FROM words
+    WHERE words MATCH ? AND substr(?, rowid + 1, 1) = x'01' ORDER BY merit, id DESC LIMIT {4 * _CANDIDATES}
+) CROSS JOIN docs USING (id) ORDER BY merit, moment DESC, path LIMIT {_CANDIDATES}
+"""
+
+
+async def records_about(
+    fx: Raise[SearchFailure], index: SearchIndex, claim: str, where: Filter, most: int, other_than: str
+) -> list[tuple[Record, str]]:
+    """Up to ``most`` records that are about the claim, best first, each with what it says of it."""
+    scope = _scope_of(fx, where)
+
+    def first(found: _Found) -> list[tuple[Record, str]]:
+        return list(islice(((record, said) for record, said in found if record.path != other_than), most))
+
+    async def by_words_alone(request: _Request) -> list[tuple[Record, str]] | None:
+        if not isinstance(request.embedder, EmbedderUnavailable):
+            return None
+        return await index._read(
+            request,
+            lambda text: first(_by_words(request.head, text, index._searcher.in_scope(scope, text), claim)),
+        )
+
+    # FTS5 weighs a word by the whole of one store, which a confined caller must learn nothing of.
+    if (
+        not (index._inside or index._pool)
+        and (found := await index._at_tip(fx, by_words_alone, None)) is not None
+    ):
+        return found
+    hits = (await fx(index.search(_query_for(claim), where, limit=_CANDIDATES))).hits
+    return first((hit.record, said) for hit in hits if (said := hit.claim_about(claim)))
+
+
+def _query_for(claim: str) -> str:
+    return scrub(claim[:_QUERY_LENGTH].replace('"', " "))
+
+
+def _by_words(head: HeadView, text: Snapshot, in_scope: bytearray, claim: str) -> _Found:
+    """One FTS5 query, whose records are read only until enough are found. It takes a third of the time of a search."""
+    terms = terms_of(_query_for(claim))[:MOST_TERMS]
+    phrases = dict.fromkeys(phrase for term in terms for phrase, _ in phrases_of(term))
+    if not phrases:
+        return
+    # `close_claim` compares the starts of words, so a word with another ending must be found too.
+    starts = dict.fromkeys(f'"{word[:STEM]}"*' for word in phrases if len(word) >= STEM and word.isalpha())
+    for (path,) in text.db.execute(_BEST, (" OR ".join((any_of(phrases), *starts)), in_scope)).fetchall():
+        record = record_at(head, path)
+        snippet = excerpt_of(record.text, terms, (), UNITS).text if len(record.body_text) > LONG_TEXT else ""
+        if said := close_claim(claim, record, snippet):
+            yield record, said
