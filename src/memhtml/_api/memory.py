@@ -1,0 +1,156 @@
+"""`Memory`: the store that an operation works on, or that store with its project's team's beside it.
+
+An operation with a parameter ``memory`` covers both. One with a parameter ``store`` gets the personal store alone.
+Only a front end asks `memory_of`, so a server that has a store for each caller never meets a team.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar, cast
+
+import attrs
+
+from memhtml._api.encoding import plain, snake_case
+from memhtml._api.operation import Answer
+from memhtml._api.problems import Fx, Json
+from memhtml.effect import split
+from memhtml.store import Store
+
+if TYPE_CHECKING:
+    from memhtml.record import Record
+    from memhtml.store import StoreGroup, Team
+
+T = TypeVar("T")
+R = TypeVar("R")
+Memory: TypeAlias = "Store | StoreGroup"
+
+PERSONAL: Final = "personal"
+TEAM: Final = "team"
+# The fields of results that hold the path of a record, or several.
+_PATHS = frozenset(
+    (
+        *("path", "to", "existing_path", "archived_path", "archive_path", "src_path", "dst_path", "from_path"),
+        *("other_path", "superseded_path", "contradicts", "waiting_for", "bumped", "cooled_down"),
+    )
+)
+
+
+async def memory_of(store: Store, *, agent: bool = False) -> Memory:
+    """The store, with the team's if its project has one that was joined. An ``agent`` cannot touch the team's pins."""
+    return _together(store, split(await store.team()).value_or(None), agent)
+
+
+def _together(store: Store, team: Team | None, agent: bool) -> Memory:
+    if not (team and team.store):
+        return store
+    from memhtml.store import StoreGroup
+
+    return StoreGroup({PERSONAL: store, TEAM: team.store}, shared={TEAM: team.workspace}, agent=agent)
+
+
+class KeptMemory:
+    """`memory_of` for a server. It notices a join or a leave, and otherwise keeps what it has opened."""
+
+    def __init__(self, store: Store, *, agent: bool) -> None:
+        self._store, self._agent = store, agent
+        self._joined: tuple[Path, str] | None = None
+        self._memory: Memory = store
+
+    async def now(self) -> Memory:
+        team = split(await self._store.team()).value_or(None)
+        joined = (team.store.root, team.workspace) if team and team.store else None
+        if joined != self._joined:
+            self._joined, self._memory = joined, _together(self._store, team, self._agent)
+        return self._memory
+
+
+def own(memory: Memory) -> Store:
+    """The personal store."""
+    return memory if isinstance(memory, Store) else memory.stores[PERSONAL]
+
+
+def stores_of(memory: Memory) -> Mapping[str | None, Store]:
+    """Each store by the ``store`` that its records have."""
+    return {None: memory} if isinstance(memory, Store) else dict(memory.stores.items())
+
+
+def whose(record: Record) -> Json:
+    """What is said of a record where there are several stores."""
+    return {"store": record.store, "person": record.person} if record.store else {}
+
+
+async def home_of(fx: Fx, memory: Memory, name: str) -> tuple[str | None, Store, str]:
+    """The name of the store that a record's name means, that store, and what it calls the record."""
+    if isinstance(memory, Store):
+        return None, memory, name
+    found = await fx(memory.locate(name))
+    return found.name, found.store, found.path
+
+
+def routed(
+    field: str = "path",
+) -> Callable[[Callable[[Fx, Store, R], Awaitable[Answer[T]]]], Callable[[Fx, Memory, R], Awaitable[Answer[T]]]]:
+    """Make an operation on one record run in the store that this field of its request means."""
+
+    def decorate(
+        operation: Callable[[Fx, Store, R], Awaitable[Answer[T]]],
+    ) -> Callable[[Fx, Memory, R], Awaitable[Answer[T]]]:
+        @functools.wraps(operation)
+        async def run(fx: Fx, memory: Memory, request: R) -> Answer[T]:
+            name, store, path = await home_of(fx, memory, getattr(request, field))
+            answer = await operation(fx, store, cast("Any", request)._replace(**{field: path}))
+            return await labelled(memory, name, answer)
+
+        return run
+
+    return decorate
+
+
+async def labelled(memory: Memory, store: str | None, answer: Answer[T]) -> Answer[T]:
+    """One store's answer with its ``store``, and with names for its paths. It cannot fail, since a change has landed."""
+    if isinstance(memory, Store) or store is None:
+        return answer
+    paths = list(dict.fromkeys(_paths_in(answer.data)))
+    found = split(await memory.names(store, paths)).value_or(None) or [f"{store}:{path}" for path in paths]
+    names, result = dict(zip(paths, found, strict=True)), answer.result
+    if attrs.has(type(result)):
+        fields = {name: value for name, value in attrs.asdict(cast("Any", result), recurse=False).items() if name in _PATHS}
+        result = attrs.evolve(cast("Any", result), **_renamed(fields, names))
+    return answer._replace(result=result, data=_renamed(answer.data, names) | {"store": store})
+
+
+async def compared(memory: Memory, answer: Answer[T], *, similar: bool) -> Answer[T]:
+    """The `labelled` answer of a write or an edit, with what it contradicts in the other store.
+
+    With ``similar`` it gets the close records of both, so the store need not be asked for its own.
+    """
+    if isinstance(memory, Store):
+        return answer
+    name, done = answer.data["path"], cast("Any", answer.result)
+    rivals = split(await memory.rivals(name)).value_or(())
+    changed: Json = {"contradicts": (*done.contradicts, *(rival.name for rival in rivals))}
+    if similar:
+        changed["similar"] = split(await memory.similar(name)).value_or(())
+    return answer._replace(result=attrs.evolve(done, **changed), data=answer.data | plain(changed))
+
+
+def _paths_in(value: object, key: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _paths_in(item, name)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _paths_in(item, key)
+    elif isinstance(value, str) and snake_case(key) in _PATHS:
+        yield value
+
+
+def _renamed(value: Any, names: Mapping[str, str], key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _renamed(item, names, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_renamed(item, names, key) for item in value)
+    return names.get(value, value) if isinstance(value, str) and snake_case(key) in _PATHS else value
