@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar, cast
 
 import attrs
+from returns.result import Failure
 
 from memhtml._api.encoding import plain, snake_case
 from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Json
+from memhtml._core.git.project import project_with_team
 from memhtml.effect import split
 from memhtml.store import Store
 
@@ -32,7 +33,16 @@ TEAM: Final = "team"
 # The fields of results that hold the path of a record, or several.
 _PATHS = frozenset(
     (
-        *("path", "to", "existing_path", "archived_path", "archive_path", "src_path", "dst_path", "from_path"),
+        *(
+            "path",
+            "to",
+            "existing_path",
+            "archived_path",
+            "archive_path",
+            "src_path",
+            "dst_path",
+            "from_path",
+        ),
         *("other_path", "superseded_path", "contradicts", "waiting_for", "bumped", "cooled_down"),
     )
 )
@@ -40,31 +50,24 @@ _PATHS = frozenset(
 
 async def memory_of(store: Store, *, agent: bool = False) -> Memory:
     """The store, with the team's if its project has one that was joined. An ``agent`` cannot touch the team's pins."""
-    return _together(store, split(await store.team()).value_or(None), agent)
+    return together(store, await team_of(store), agent)
 
 
-def _together(store: Store, team: Team | None, agent: bool) -> Memory:
+async def team_of(store: Store) -> Team | None:
+    """The team of the store's project, unless its file is refused. Most have none, which takes no thread to see."""
+    if store.project is None or not project_with_team(store.project):
+        return None
+    found = split(await store.team())
+    return None if isinstance(found, Failure) else found.unwrap()
+
+
+def together(store: Store, team: Team | None, agent: bool) -> Memory:
+    """`memory_of`, for a caller that has found the team."""
     if not (team and team.store):
         return store
     from memhtml.store import StoreGroup
 
     return StoreGroup({PERSONAL: store, TEAM: team.store}, shared={TEAM: team.workspace}, agent=agent)
-
-
-class KeptMemory:
-    """`memory_of` for a server. It notices a join or a leave, and otherwise keeps what it has opened."""
-
-    def __init__(self, store: Store, *, agent: bool) -> None:
-        self._store, self._agent = store, agent
-        self._joined: tuple[Path, str] | None = None
-        self._memory: Memory = store
-
-    async def now(self) -> Memory:
-        team = split(await self._store.team()).value_or(None)
-        joined = (team.store.root, team.workspace) if team and team.store else None
-        if joined != self._joined:
-            self._joined, self._memory = joined, _together(self._store, team, self._agent)
-        return self._memory
 
 
 def own(memory: Memory) -> Store:
@@ -92,7 +95,9 @@ async def home_of(fx: Fx, memory: Memory, name: str) -> tuple[str | None, Store,
 
 def routed(
     field: str = "path",
-) -> Callable[[Callable[[Fx, Store, R], Awaitable[Answer[T]]]], Callable[[Fx, Memory, R], Awaitable[Answer[T]]]]:
+) -> Callable[
+    [Callable[[Fx, Store, R], Awaitable[Answer[T]]]], Callable[[Fx, Memory, R], Awaitable[Answer[T]]]
+]:
     """Make an operation on one record run in the store that this field of its request means."""
 
     def decorate(
@@ -110,14 +115,18 @@ def routed(
 
 
 async def labelled(memory: Memory, store: str | None, answer: Answer[T]) -> Answer[T]:
-    """One store's answer with its ``store``, and with names for its paths. It cannot fail, since a change has landed."""
+    """One store's answer with its ``store``, and with names for its paths. It cannot fail, as a change has landed."""
     if isinstance(memory, Store) or store is None:
         return answer
     paths = list(dict.fromkeys(_paths_in(answer.data)))
     found = split(await memory.names(store, paths)).value_or(None) or [f"{store}:{path}" for path in paths]
     names, result = dict(zip(paths, found, strict=True)), answer.result
     if attrs.has(type(result)):
-        fields = {name: value for name, value in attrs.asdict(cast("Any", result), recurse=False).items() if name in _PATHS}
+        fields = {
+            name: value
+            for name, value in attrs.asdict(cast("Any", result), recurse=False).items()
+            if name in _PATHS
+        }
         result = attrs.evolve(cast("Any", result), **_renamed(fields, names))
     return answer._replace(result=result, data=_renamed(answer.data, names) | {"store": store})
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
+    from memhtml._api.memory import Memory
     from memhtml.store import Store
 
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -73,6 +74,12 @@ class Invocation:
         return Store(
             self.root(fx), progress=self.progress("Reading records"), allow_secrets=self.allow_secrets
         )
+
+    async def memory(self, fx: Fx) -> Memory:
+        """The `store`, with the team's if the current project has one that was joined."""
+        from memhtml._api.memory import memory_of
+
+        return await memory_of(self.store(fx))
 
     def progress(self, label: str) -> Callable[[int, int], None]:
         """A ``(done, total)`` callback. On a terminal its first call starts a bar on stderr."""

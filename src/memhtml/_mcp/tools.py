@@ -10,6 +10,7 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 
 from memhtml._api.background import BackgroundSync, TeamSync
+from memhtml._api.kept_memory import KeptMemory
 from memhtml._api.operation import Effect, Tool
 from memhtml._api.operations import changes, journal
 from memhtml._api.operations.workspaces import is_auto
@@ -58,6 +59,7 @@ class Tools:
 
     def __init__(self, root: Path, setting: Setting) -> None:
         self.store, self._setting = Store(root), setting
+        self._memory = KeptMemory(self.store, agent=True)
         self._team_sync = TeamSync(self.store)
         self.syncing = [self._team_sync, *([BackgroundSync(self.store)] if setting.sync else [])]
         self._project = ProjectFollower(self.store, setting.workspace) if setting.follows else None
@@ -84,8 +86,9 @@ class Tools:
             setting = self._setting
             if self._project:
                 setting = setting._replace(workspace=await self._project.workspace(adding=tool in _FILLING))
+            memory = await self._memory.now()
             async with self._in_order(tool, arguments):
-                result = await call(tool, self.store, arguments, setting)
+                result = await call(tool, memory, arguments, setting)
         for syncing in self.syncing if result.data.get("commit_sha") else ():
             syncing.note_change()
         return presented(result, self._setting.pages)

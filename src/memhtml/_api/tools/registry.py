@@ -9,6 +9,7 @@ from returns.result import Failure, Result, Success
 
 from memhtml._api.decoding import decode_arguments
 from memhtml._api.encoding import in_snake_case
+from memhtml._api.memory import Memory, own
 from memhtml._api.operation import Tool
 from memhtml._api.operations import (
     brief,
@@ -39,7 +40,6 @@ from memhtml.failures import TaggedFailure
 from memhtml.failures.advice import Mention, worded
 from memhtml.journal import RepositoryNotFound, open_journal
 from memhtml.record import Draft
-from memhtml.store import Store
 
 TOOLS: dict[str, Tool[..., Any]] = {
     member.name: member
@@ -144,13 +144,14 @@ def _in_workspace(request: object, setting: Setting) -> object:
 
 
 async def call(
-    tool: Tool[..., Any], store: Store, arguments: object, setting: Setting = _PLAIN
+    tool: Tool[..., Any], memory: Memory, arguments: object, setting: Setting = _PLAIN
 ) -> ToolResult:
     """Run a tool with the JSON that an agent sent. The journal is that of the current directory."""
-    takes = inspect.signature(tool.run).parameters
+    takes, store = inspect.signature(tool.run, follow_wrapped=False).parameters, own(memory)
     with Do[TaggedFailure | Problem]() as fx:
         request = _in_workspace(fx.bind(decoded(tool, arguments)), setting)
         known: Json = {"request": request, "store": store, "store_root": store.root, "pages": setting.pages}
+        known["memory"] = memory
         if "index" in takes:
             known |= {"index": store.index, "project": store.project}
         if "book" in takes:
