@@ -118,9 +118,13 @@ class Trial:
         assert "Edit gen." not in [file["gist"] for file in memhtml("list")["files"]]
 
 
-def main(name, runs):
+def cut_off():
     assert os.getpid() == 1 and [name for _, name in socket.if_nameindex()] == ["lo"], "it is not cut off"
     run("ip", "link", "set", "lo", "up")
+
+
+def main(name, runs):
+    cut_off()
     os.chdir(Path.home().with_name("shop"))
     trial = Trial(name)
     trial.set_up()

@@ -67,6 +67,7 @@ if TYPE_CHECKING:
     from memhtml.store._review.undo import NotUndoable, UndoBlocked, UndoFailure, Undone
     from memhtml.store._team.failures import NoTeam, TeamRefused
     from memhtml.store._team.joining import Joined, JoinFailure, LeaveFailure, Left
+    from memhtml.store._team.routing import Routed
     from memhtml.store._team.sharing import Shared, SharedRecord, ShareFailure
     from memhtml.store._team.status import TeamStatus, TeamStatusFailure
     from memhtml.store._team.team import Team
@@ -123,6 +124,7 @@ else:
         "store._review.undo": "NotUndoable UndoBlocked UndoFailure Undone",
         "store._team.failures": "NoTeam TeamRefused",
         "store._team.joining": "Joined JoinFailure LeaveFailure Left",
+        "store._team.routing": "Routed",
         "store._team.sharing": "Shared SharedRecord ShareFailure",
         "store._team.status": "TeamStatus TeamStatusFailure",
         "store._team.team": "Team",
@@ -221,6 +223,7 @@ __all__ = [
     "RenameFailure",
     "Repair",
     "Revision",
+    "Routed",
     "SettleFailure",
     "Settled",
     "ShareFailure",

@@ -1,10 +1,12 @@
 """Land a batch of drafts as one commit, and word the result of each."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from memhtml._core.head.view import map_over
 from memhtml._core.landing.commits import message
+from memhtml._core.planning.config import load_write_bar
 from memhtml._core.planning.edits import labels_of
 from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory
@@ -14,9 +16,12 @@ from memhtml.store._changing.plan import MAX_OPS, Placed, Plan
 from memhtml.store._failures import (
     ApplyFailure,
     BatchRejected,
+    ChangeFailure,
     DraftFailure,
 )
 from memhtml.store._results import Applied, Written
+
+T = TypeVar("T")
 
 
 def written(
@@ -84,6 +89,24 @@ async def apply(
         for result in results
     )
     return Applied(results=tuple(answers), commit_sha=sha)
+
+
+async def rehearse(fx: Raise[ChangeFailure], branch: Branch, planning: Callable[[Plan], T]) -> T:
+    """Plan and check a change over the tip, without the lock, and land nothing."""
+    bar = await fx(load_write_bar(branch.root))
+    return (await branch.look(fx, lambda view: branch.stage(fx, view, bar, planning)))[0]
+
+
+async def refusals(
+    fx: Raise[ApplyFailure], branch: Branch, drafts: Sequence[Draft]
+) -> dict[int, DraftFailure]:
+    """The drafts that `apply` would refuse as the store is now, by position. Nothing is written."""
+
+    def planning(plan: Plan) -> list[Placed | DraftFailure]:
+        return [_try_to_write(plan, draft) for draft in drafts]
+
+    results = await rehearse(fx, branch, planning)
+    return {at: result for at, result in enumerate(results) if not isinstance(result, Placed)}
 
 
 def _try_to_write(plan: Plan, draft: Draft) -> Placed | DraftFailure:

@@ -6,7 +6,6 @@ both stores, where they show once, and the same call then finishes the move.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias, final
 
@@ -19,16 +18,16 @@ from memhtml._core.head.view import by_key
 from memhtml._core.landing.commits import Tip, message
 from memhtml._core.lineage.ids import holders, id_of, record_named
 from memhtml._core.lineage.tracer import Tracer
-from memhtml._core.planning.config import load_write_bar
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import Record, normalize_path
 from memhtml.store._branch import Branch
-from memhtml.store._changing.batches import require_within_cap
+from memhtml.store._changing.batches import rehearse, require_within_cap
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import CorrectFailure, RecordChanged
 from memhtml.store._team.failures import NoTeam, TeamRefused
+from memhtml.store._team.routing import RECORD_NAME
 from memhtml.store._team.status import proposed_in
 from memhtml.store._team.team import PERSONAL_TYPES, Team
 from memhtml.store._team.transfer import Copy, copy_records
@@ -118,8 +117,7 @@ class Sharing:
             )
 
         if dry_run:
-            bar = await fx(load_write_bar(self.shared.root))
-            copies, *_ = await self.shared.look(fx, lambda view: self.shared.stage(fx, view, bar, planning))
+            copies = await rehearse(fx, self.shared, planning)
             commit_sha, warnings = None, tuple[str, ...]()
         else:
             text = message("share", _summary([record.title for record in records]))
@@ -204,9 +202,6 @@ def _around(view: HeadView, records: Sequence[Record]) -> tuple[dict[str, Record
         names = dict.fromkeys(RECORD_NAME.findall(record.html.partition("<article")[2]))
         mentions[record.path] = [name for name in names if name not in moving and record_named(view, name)]
     return targets, mentions
-
-
-RECORD_NAME = re.compile(r"\b(?:(?:archive|projects|areas|resources)/[^\s\"'<>]+?\.html|id:[0-9a-f]{16}\b)")
 
 
 def _summary(names: Sequence[str]) -> str:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, final
 
 import attrs
+from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.format.paths import explicit_path, workspace_folder, workspace_of
 from memhtml._core.git.process import is_repository
+from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import Raise
+from memhtml.effect import Do, Raise
 from memhtml.record import Draft, Record
+from memhtml.store._failures import ApplyFailure, StoreFailure
 from memhtml.store._last_sync import keep_refusal, refusal_in
 from memhtml.store._team.failures import TeamRefused
 from memhtml.store._team.membership import clone_of, joined_terms
@@ -20,6 +23,7 @@ from memhtml.store._team.terms import read_terms
 
 if TYPE_CHECKING:
     from memhtml.store import Store
+    from memhtml.store._team.routing import Destination, Routed
 
 PERSONAL_TYPES = ("user_preference", "arc")
 
@@ -58,6 +62,62 @@ class Team:
             fact.private or fact.memory_type in PERSONAL_TYPES or (isinstance(fact, Record) and fact.key)
         )
         return folder == workspace_folder(self.workspace) and not is_personal
+
+    async def destinations(
+        self, personal: Store, drafts: Iterable[Draft]
+    ) -> IOResult[tuple[Destination, ...], StoreFailure]:
+        """Where each new record goes. One that the team `takes` stays ``personal`` if it would give a record of that
+        store away: by its path or id, or by repeating the text of a private one.
+        """
+        from memhtml.store._team.routing import held_back
+
+        given = [instance_of("each draft", draft, Draft) for draft in drafts]
+        taken = {at: draft for at, draft in enumerate(given) if self.takes(draft)}
+        with Do[StoreFailure]() as fx:
+            sent = set(taken)
+            if self.store and taken:
+                sent -= await held_back(fx, personal._branch, self.store._branch, self.workspace, taken)
+            return IOSuccess(tuple("team" if at in sent else "personal" for at in range(len(given))))
+        return IOFailure(fx.failure)
+
+    async def apply(
+        self,
+        stores: Mapping[str, Store],
+        drafts: Iterable[Draft],
+        *,
+        continue_on_error: bool = False,
+        consolidate: Literal["last-wins"] | None = None,
+    ) -> IOResult[Routed, ApplyFailure]:
+        """`Store.apply`, with each draft in its one of the ``stores`` called ``personal`` and ``team``.
+
+        Both stores check their drafts before either commits. After a failure or a kill between the two commits, the
+        personal drafts are stored, and the same call stores the rest.
+        """
+        from memhtml.store._team.routing import apply_across
+
+        given = list(drafts)
+        with Do[ApplyFailure]() as fx:
+            places = await fx(self.destinations(stores["personal"], given))
+            return IOSuccess(await apply_across(fx, stores, given, places, continue_on_error, consolidate))
+        return IOFailure(fx.failure)
+
+    async def discreet(self, personal: Store, text: str) -> IOResult[str, StoreFailure]:
+        """A text for the team, such as a reason, without the paths and ids of the ``personal`` store's records."""
+        from memhtml.store._team.routing import RECORD_NAME, personal_names
+
+        with Do[StoreFailure]() as fx:
+            names = (
+                await personal_names(fx, personal._branch, self.store._branch, text) if self.store else set()
+            )
+            return IOSuccess(
+                RECORD_NAME.sub(
+                    lambda found: (
+                        "(a personal record)" if found[1] in names or found[0] != found[1] else found[0]
+                    ),
+                    text,
+                )
+            )
+        return IOFailure(fx.failure)
 
     async def notice(self) -> str | None:
         """What the person must be told about the team's store, if they have not been. Each notice is given once."""

@@ -92,6 +92,10 @@ def _bare(fx: Raise[DraftFailure], record: Record, folder: str, now: str) -> Rec
     edit = RecordEdit(record if qualifier_of(record) is None else fx.bind(qualified(record, None)))
     edit.edges = {}
     edit.labels = {label: None for label in edit.labels if label[0] not in unwanted}
+    # By this entity a journal knows the record to which it promoted an entry.
+    edit.labels = {
+        (key, item): None for key, item in edit.labels if key != "entity" or not item.startswith("journal:")
+    }
     edit.values = {key: None for key in edit.all_values() if key in unwanted}
     edit.values |= {ID: id_of(record), "updated": now}
     ours = (name for name in article_data(record) if f"data-{name}" not in DATA_FIELDS)
