@@ -15,7 +15,7 @@ from memhtml._core.format.fields import FIELDS
 
 PACKAGES = ("store", "record", "search", "access", "sync", "session", "head", "git")
 PACKAGES += ("effect", "failures", "durable", "journal", "testing")
-PACKAGES += ("integrations.langgraph", "integrations.openai_agents")
+PACKAGES += ("integrations.anthropic", "integrations.langgraph", "integrations.openai_agents")
 # The public module that shows each package of the core.
 _FACES = {"format": "record", "git": "git", "head": "head"}
 NOTICE = "Generated from the source by `nox -s docs`."

@@ -51,6 +51,14 @@ def mcp(store):
         assert "serverInfo" in answer, answer
 
 
+def anthropic(store):
+    from memhtml.integrations.anthropic import MemoryTool
+
+    tool = MemoryTool(store)
+    tool.call({"command": "create", "path": "/memories/car.md", "file_text": "It is red."})
+    assert "It is red." in tool.call({"command": "view", "path": "/memories/car.md"})
+
+
 def openai_agents(store):
     from memhtml.integrations.openai_agents import MemhtmlSession, memory_tools
 

@@ -69,7 +69,7 @@ def _public_modules():
     names = (
         module.name for module in pkgutil.iter_modules(memhtml.__path__) if not module.name.startswith("_")
     )
-    adapters = ("integrations.langgraph", "integrations.openai_agents")
+    adapters = ("integrations.anthropic", "integrations.langgraph", "integrations.openai_agents")
     return [importlib.import_module(f"memhtml.{name}") for name in (*names, *adapters)]
 
 

@@ -13,6 +13,7 @@ from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
 from memhtml import Store
 from memhtml.effect import run
 from memhtml.integrations.anthropic import AsyncMemoryTool, MemoryTool
+from memhtml.store import Stores
 from tests.integrations.model import scripted_model
 from tests.integrations.stores import commits, made
 from tests.store.values import everything
@@ -82,7 +83,7 @@ def in_store(store):
     ("seed", "kind"),
     [
         (0, "checkout"),
-        (1, "bare"),
+        (1, "user"),
         *(pytest.param(seed, "bare", marks=pytest.mark.long) for seed in range(2, 6)),
     ],
 )
@@ -172,6 +173,18 @@ def test_tools_that_race_in_threads_and_processes_lose_nothing(store):
         list(threads.map(insert, range(12)))
     os.waitpid(child, 0)
     assert sorted(map(int, in_store(store)["memories", "log"].split())) == list(range(16))
+
+
+def test_only_a_new_file_makes_a_users_store(tmp_path):
+    stores = Stores(tmp_path / "users")
+    tool = MemoryTool(stores.of("ann"))
+    assert (
+        tool.call({"command": "view", "path": "/memories"}).endswith("0B\t/memories")
+        and tool.clear_all_memory()
+    )
+    with pytest.raises(ToolError, match="does not exist"):
+        tool.call({"command": "delete", "path": "/memories/a"})
+    assert ok(run(stores.ids())) == ()
 
 
 def test_the_async_tool_runs_on_trio(store):

@@ -3,9 +3,9 @@ import sys
 
 SCRIPT = """
 import importlib, sys
-sys.modules.update(dict.fromkeys(["langgraph", "langchain_core", "agents"]))
+sys.modules.update(dict.fromkeys(["anthropic", "langgraph", "langchain_core", "agents"]))
 import memhtml.integrations
-for name in ("langgraph", "openai_agents"):
+for name in ("anthropic", "langgraph", "openai_agents"):
     try:
         importlib.import_module(f"memhtml.integrations.{name}")
     except ImportError as error:
@@ -15,4 +15,5 @@ for name in ("langgraph", "openai_agents"):
 
 def test_without_its_framework_an_adapter_names_its_extra():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=True)
-    assert "Install the langgraph extra" in done.stdout and "Install the openai-agents extra" in done.stdout
+    for extra in ("anthropic", "langgraph", "openai-agents"):
+        assert f"Install the {extra} extra" in done.stdout

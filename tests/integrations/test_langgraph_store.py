@@ -106,7 +106,7 @@ def outcome(items, name, arguments):
     ("seed", "kind"),
     [
         (0, "checkout"),
-        (1, "bare"),
+        (1, "user"),
         *(pytest.param(seed, "bare", marks=pytest.mark.long) for seed in range(2, 6)),
     ],
 )

@@ -314,8 +314,46 @@ class InvalidLocation(Explained):
     code: ClassVar[str] = "ERR_DURABLE_INVALID_LOCATION"
 
 
+@final
+@attrs.frozen(kw_only=True)
+class CopyUnfinished(_Advised):
+    """A copy from ``source`` into this database has not ended, so it lacks some of the state."""
+
+    tag: ClassVar[Literal["durable.copy-unfinished"]] = "durable.copy-unfinished"
+    code: ClassVar[str] = "ERR_DURABLE_COPY_UNFINISHED"
+    _message = "{path} is an unfinished copy of {source}"
+    _advice = "Run `memhtml durable copy` again, with the same source and target."
+    path: Path
+    source: str
+
+
+@final
+@attrs.frozen(kw_only=True)
+class TargetInUse(_Advised):
+    """The target of a copy holds other state. It was left as it was."""
+
+    tag: ClassVar[Literal["durable.target-in-use"]] = "durable.target-in-use"
+    code: ClassVar[str] = "ERR_DURABLE_TARGET_IN_USE"
+    _message = "{path} already holds other state"
+    _advice = "Copy into a new file or schema."
+    path: Path
+
+
+@final
+@attrs.frozen(kw_only=True)
+class SourceChanged(_Advised):
+    """Something committed to the source during a copy. The target is left unfinished."""
+
+    tag: ClassVar[Literal["durable.source-changed"]] = "durable.source-changed"
+    code: ClassVar[str] = "ERR_DURABLE_SOURCE_CHANGED"
+    _message = "{path} was changed while it was being copied"
+    _advice = "Stop the programs that write to it, and run the copy again."
+    path: Path
+
+
 ConnectFailure: TypeAlias = StorageFailure | StateCorrupt | StateLocked | NotAStateFile | NewerFormat
-OpenFailure: TypeAlias = InvalidLocation | MissingExtra | ConnectFailure
+OpenFailure: TypeAlias = InvalidLocation | MissingExtra | CopyUnfinished | ConnectFailure
+CopyFailure: TypeAlias = TargetInUse | SourceChanged | OpenFailure
 FileFailure: TypeAlias = StorageFailure | StateCorrupt | StateLocked | StateStoreClosed | StateStoreFailed
 ValueFailure: TypeAlias = SemanticsMismatch | NewerVersion | MigrationMissing | InvalidValue | CallbackFailed
 ReadFailure: TypeAlias = FileFailure | ValueFailure

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import timedelta
@@ -15,7 +14,7 @@ from returns.result import Result
 
 from memhtml._core.os.arguments import duration, flag, number, one_of, string, whole_number
 from memhtml._core.os.threads import in_thread
-from memhtml.durable._backends.choice import is_url, load_server
+from memhtml.durable._backends.choice import file_of, load_server
 from memhtml.durable._backends.file import StateFile
 from memhtml.durable._backends.revisions import Stored, check_semantics, rebuild, value_of
 from memhtml.durable._backends.sql import Database
@@ -36,7 +35,6 @@ from memhtml.durable._failures import (
     ConversationNotFound,
     DeliveryFailure,
     FileFailure,
-    InvalidLocation,
     NestedCommit,
     NotRewindable,
     OpenFailure,
@@ -70,8 +68,6 @@ E = TypeVar("E")
 
 _Answer: TypeAlias = Result[T, E] | IOResult[T, E]
 
-# How the URIs of SQLite and SQLAlchemy begin, as in "file::memory:".
-_NOT_PATHS: Final = ("file:", "sqlite:", "sqlite+")
 _BUFFER: Final = 100
 _POLL: Final = timedelta(milliseconds=50)
 
@@ -104,15 +100,8 @@ class StateStore:
         if durability not in ("full", "normal"):
             raise ValueError(f"durability must be 'full' or 'normal', not {durability!r}")
         timeout = duration("wait", wait).total_seconds()
-        if is_url(path):
-            advice = "Use `StateStore.connect` for PostgreSQL."
-            return IOFailure(InvalidLocation(reason="that is a URL", advice=advice))
-        if os.fspath(path) in ("", ":memory:") or os.fspath(path).startswith(_NOT_PATHS):
-            reason = f"{os.fspath(path)!r} is not the path of a file, and there is no in-memory mode"
-            advice = "Give a path such as 'agent.db'. In a test, use a temporary folder."
-            return IOFailure(InvalidLocation(reason=reason, advice=advice))
-        path = Path(os.path.realpath(os.path.expanduser(path)))
         with Do[OpenFailure]() as fx:
+            path = file_of(fx, path)
             try:
                 with uninterruptible():
                     return IOSuccess(cls(await in_thread(StateFile, fx, path, durability, timeout)))

@@ -4,13 +4,15 @@ import hashlib
 import os
 import re
 from collections.abc import Awaitable, Callable
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from datetime import timedelta
+from typing import Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 import attrs
 from returns.io import IOResult
 from returns.result import Failure, Result, Success
 
 from memhtml import durable
+from memhtml._core.os.arguments import known_keywords
 from memhtml.durable import CallbackFailed, ConversationId, ConversationNotFound, Ref, StateStore, Tx
 from memhtml.effect import split, unwrap
 
@@ -23,13 +25,31 @@ _REMEMBERED = 4096
 _SERVER = re.compile(r"://|(^|\s)(host|hostaddr|dbname|password|service)\s*=")
 
 
-async def open_state(location: Location, schema: str, durability: Durability) -> StateStore:
+class ConnectionOptions(TypedDict, total=False):
+    """Those of `StateStore.connect`. A SQLite file takes them all too, and has a use only for ``wait``."""
+
+    wait: timedelta
+    idle_timeout: timedelta
+    connections: int
+
+
+def checked(function: str, options: ConnectionOptions) -> ConnectionOptions:
+    """The options of a call to ``function``. An unknown keyword raises ``TypeError``."""
+    known_keywords(function, options, ConnectionOptions.__annotations__)
+    return options
+
+
+async def open_state(
+    location: Location, schema: str, durability: Durability, options: ConnectionOptions
+) -> StateStore:
     """Opens a SQLite file or connects to a PostgreSQL URL. Raises `FailureError`, or ``ValueError``."""
     place = os.fspath(location)
     if place == ":memory:" or place.startswith(("sqlite:", "sqlite+")):
         raise ValueError(f"give the path of a SQLite file, such as 'agent.db', not {place!r}")
     if isinstance(location, str) and _SERVER.search(place):
-        return unwrap(await StateStore.connect(place, schema=schema))
+        return unwrap(await StateStore.connect(place, schema=schema, **options))
+    if "wait" in options:
+        return unwrap(await StateStore.open(place, durability=durability, wait=options["wait"]))
     return unwrap(await StateStore.open(place, durability=durability))
 
 
@@ -106,12 +126,12 @@ class Conversations:
         """Commits ``body`` under the lock of the name's conversation, which is created if there is none."""
 
         async def attempt(found: _Found) -> Result[tuple[T], object]:
-            def checked(tx: Tx) -> Result[tuple[T], ConversationNotFound]:
+            def if_current(tx: Tx) -> Result[tuple[T], ConversationNotFound]:
                 if not self._holds(found):
                     return Failure(ConversationNotFound(id=found.id))
                 return Success((body(tx, found.id),))
 
-            return split(await self._state.commit(checked, conversation=found.id))
+            return split(await self._state.commit(if_current, conversation=found.id))
 
         def create(tx: Tx) -> None:
             if self.find(tx, name) is None:

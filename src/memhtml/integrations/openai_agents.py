@@ -6,7 +6,7 @@ import copy
 import json
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import Any, Final, final
+from typing import Any, Final, Unpack, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
@@ -14,7 +14,14 @@ from memhtml._api.operation import Tool
 from memhtml.durable import ConversationId, Entry, EntryId, StateStore, Tx
 from memhtml.effect import Do
 from memhtml.failures.advice import install_extra
-from memhtml.integrations._conversations import Conversations, Durability, Location, open_state
+from memhtml.integrations._conversations import (
+    ConnectionOptions,
+    Conversations,
+    Durability,
+    Location,
+    checked,
+    open_state,
+)
 from memhtml.integrations._tools import OFFERED, Answering, answering
 from memhtml.store import Store
 
@@ -58,9 +65,14 @@ class MemhtmlSession:
         schema: str = "memhtml",
         durability: Durability = "full",
         session_settings: SessionSettings | None = None,
+        **options: Unpack[ConnectionOptions],
     ) -> AsyncIterator[MemhtmlSession]:
-        """``async with`` gives a session with a `StateStore` of its own, on a SQLite file or a PostgreSQL URL."""
-        async with await open_state(location, schema, durability) as state:
+        """``async with`` gives a session with a `StateStore` of its own, on a SQLite file or a PostgreSQL URL.
+
+        The ``options`` are its ``wait``, and for PostgreSQL its ``idle_timeout`` and ``connections``.
+        """
+        checked("MemhtmlSession.open", options)
+        async with await open_state(location, schema, durability, options) as state:
             yield cls(session_id, state, session_settings=session_settings)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:

@@ -14,13 +14,15 @@ from memhtml._core.format.html.markdown import VERBATIM
 from memhtml._core.format.markup import escape_text
 from memhtml._core.format.text import collapse, trim
 from memhtml._core.os.forks import no_fork
+from memhtml.head import HeadView
 from memhtml.record import Record
-from memhtml.search._answer import Searcher
-from memhtml.search._text.index import Snapshot, TextIndex, _add, _remove
+from memhtml.search._answer import Searched, Searcher, corpus_of, rank
+from memhtml.search._text.index import INDEXES, TABLES, Snapshot, _Writer, rows_of
 from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub, spells
 
 _KEPT = 16
 _SPARE_IDS = 1000
+_CHUNK = 250
 
 
 class ScratchIndex:
@@ -32,17 +34,26 @@ class ScratchIndex:
         self._versions: Mapping[str, str] = {}
 
     def scores(
-        self, query: str, versions: Mapping[str, str], read: Callable[[str], tuple[Record, str]]
+        self,
+        view: HeadView,
+        query: str,
+        versions: Mapping[str, str],
+        read: Callable[[str], tuple[Record, str]],
     ) -> dict[str, float]:
         """The score of each name whose text matches, best first. Only the start of an overlong query counts.
 
         ``versions`` has for each name a string that changes whenever its text does. ``read`` gives that text, and
-        the record that has it.
+        the record of ``view`` that has it.
         """
         with no_fork, self._turn:
             text = self._snapshot_of(versions, read)
-            query = scrub(query[:MAX_QUERY_LENGTH])
-            ranking = self._searcher.rank(query, (), (), max(text.size, 1), "it has no vectors", text)
+            query, searched = (
+                scrub(query[:MAX_QUERY_LENGTH]),
+                [Searched(self._searcher, view, (), None, None)],
+            )
+            ranking = rank(
+                query, max(text.size, 1), searched, "it has no vectors", corpus_of(searched, [text])
+            )
             return {found.path: found.score for found in ranking.ranked}
 
     def _snapshot_of(
@@ -54,10 +65,15 @@ class ScratchIndex:
         if versions != self._versions:
             added = [name for name, version in versions.items() if self._versions.get(name) != version]
             with db:
-                _remove(
-                    db, (name for name, version in self._versions.items() if versions.get(name) != version)
+                writer = _Writer(db)
+                writer.remove(
+                    name for name, version in self._versions.items() if versions.get(name) != version
                 )
-                _add(db, (_with_text(name, *read(name)) for name in added), len(added), None)
+                for start in range(0, len(added), _CHUNK):
+                    writer.add(
+                        rows_of(_with_text(name, *read(name)) for name in added[start : start + _CHUNK])
+                    )
+                writer.flush()
                 db.execute("UPDATE tip SET revision = revision + 1")
         self._db, self._versions = db, versions
         token, revision, span, size = db.execute(
@@ -71,7 +87,7 @@ class ScratchIndex:
         db = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, db.close).atexit = False
         db.create_function("spells", 2, spells, deterministic=True)
-        db.executescript(TextIndex.tables + TextIndex.indexes)
+        db.executescript(TABLES + INDEXES)
         db.execute("INSERT INTO tip VALUES ('', ?, 0, 0, 0)", (os.urandom(8).hex(),))
         return db
 

@@ -1,8 +1,10 @@
-"""The operations that look inside durable state."""
+"""The operations that look inside durable state, and that copy it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, NamedTuple
 
+from memhtml import durable
+from memhtml._api.encoding import answer
 from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Json, Problem
 from memhtml._api.requests import Between, Flag, Operand, shape_of
@@ -40,6 +42,17 @@ class History(NamedTuple):
     owner: Annotated[int | None, Flag("The conversation or task, if several have this kind.", "ID")] = None
     key: Annotated[str | None, Flag("The member of a family.", "KEY")] = None
     limit: _Newest = 50
+
+
+class Copy(NamedTuple):
+    source: Annotated[str, Operand()]
+    target: Annotated[str, Operand()]
+    source_schema: Annotated[str, Flag("The schema to read, if SOURCE is a URL.", "NAME")] = "memhtml"
+    target_schema: Annotated[str, Flag("The schema to fill, if TARGET is a URL.", "NAME")] = "memhtml"
+
+
+async def copy(fx: Fx, request: Copy, progress: Callable[[int, int], None]) -> Answer[durable.Copied]:
+    return answer("durable.copy", await fx(durable.copy(**request._asdict(), progress=progress)))
 
 
 def _listing(name: str, rows: list[Json]) -> Answer[list[Json]]:

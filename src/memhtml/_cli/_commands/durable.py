@@ -1,4 +1,4 @@
-"""``memhtml durable``: look inside a state file."""
+"""``memhtml durable``: look inside a state file, or copy it."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from memhtml._cli._frame import Invocation, Lines, Reply, command, group, table,
 
 durable = group(
     "durable",
-    """Look inside the state that memhtml.durable wrote.
+    """Look inside the state that memhtml.durable wrote, or copy it.
 
     FILE is a state file or a postgresql:// URL. Give a password in PGPASSWORD, where other users cannot see it.
-    These commands never change the file, and are safe while programs are writing to it. Tables shorten long
+    Apart from copy, these commands change nothing, and are safe while programs write. Tables shorten long
     values; --json gives them whole. The memory store plays no part.
 
     \b
@@ -116,6 +116,27 @@ def _show_history(address: str, lives: list[Json]) -> Lines:
         if life["revisions"]:
             yield table(("revision", "seq", "stored", "content"), map(cells, life["revisions"]))
         yield f"retired at seq {life['retiredAt']}" if life["retiredAt"] else f"now {_value(life)}"
+
+
+@command("copy", durable)
+async def copy(fx: Fx, call: Invocation, request: api.Copy) -> Reply:
+    """Copy all the state, between SQLite and PostgreSQL or within either.
+
+    Stop the programs that write to SOURCE first. It is only read. TARGET is made if it is missing, and is refused
+    if it holds other state. If the copy is cut short, run it again: it goes on from where it was.
+
+    \b
+    Example:
+      memhtml durable copy agent.db moved.db
+    """
+    answer = await api.copy(fx, request, call.progress("Copying"))
+    done = answer.result
+    lines = [f"{done.target} has all {done.rows:,} rows of {done.source}."]
+    if done.undelivered:
+        lines.append(
+            f"Memories that are still to be delivered: {done.undelivered:,}. Deliver them from the copy."
+        )
+    return answer, lines
 
 
 @command("deliveries", durable)

@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,9 +25,11 @@ from memhtml.durable._backends.sqlite import MAX_PAUSE, connect, is_busy, pause,
 from memhtml.durable._backends.storage import FAULTS, Storage
 from memhtml.durable._failures import (
     ConnectFailure,
+    CopyUnfinished,
     FileFailure,
     NewerFormat,
     NotAStateFile,
+    OpenFailure,
     StateStoreClosed,
     StateStoreFailed,
 )
@@ -60,7 +62,7 @@ class StateFile(Storage):
     process forks, and each process opens them again when it next needs them.
     """
 
-    def __init__(self, fx: Raise[ConnectFailure], path: Path, durability: Durability, timeout: float) -> None:
+    def __init__(self, fx: Raise[OpenFailure], path: Path, durability: Durability, timeout: float) -> None:
         super().__init__(path, timeout)
         self.seq = self._last_id = 0
         self.epoch = object()
@@ -78,6 +80,11 @@ class StateFile(Storage):
         self._log_bytes = 0
         self._streak_began = self._began = self._ended = self._yielded = 0.0
         self._connect(fx, create=True)
+        with ExitStack() as on_failure:
+            on_failure.callback(self._close_connections)
+            if source := retry_while_busy(fx, self._reader.unfinished_copy_of, path, timeout):
+                fx.fail(CopyUnfinished(path=path, source=source))
+            on_failure.pop_all()
         self._erase_old_drafts()
         fork_aware.add(self)
 

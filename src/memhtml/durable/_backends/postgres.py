@@ -223,6 +223,8 @@ def _unescaped(value: Any) -> Any:
 class PostgresDatabase(Database):
     """One connection. Statements that return nothing wait, and are sent with the next query or the commit."""
 
+    OWN_NUMBERS = "OVERRIDING SYSTEM VALUE"
+
     def __init__(self, connection: Connection, location: Location) -> None:
         self.connection, self._location = connection, location
         self._cursor = psycopg.ClientCursor(connection)
@@ -288,6 +290,17 @@ class PostgresDatabase(Database):
         # Seqs cannot serve, since a commit may become visible after one with a higher seq.
         return self._rows("SELECT pg_current_snapshot()::text")[0][0], self.life()
 
+    def clock(self) -> tuple[int, int]:
+        seq, last_id = self._rows("SELECT seqs.last_value, ids.last_value FROM seqs, ids")[0]
+        return seq, last_id
+
+    def set_clock(self, seq: int, last_id: int) -> None:
+        self.note_commit(None, seq, last_id)
+        self._run("SELECT setval(pg_get_serial_sequence('outbox', 'number'), max(number)) FROM outbox")
+
+    def _has_table(self, name: str) -> bool:
+        return bool(self._rows("SELECT to_regclass(?)", name)[0][0])
+
     # Transactions
 
     def begin_reading(self) -> None:
@@ -327,8 +340,7 @@ class PostgresDatabase(Database):
     def lock_all(self, writer: int) -> tuple[int, int]:
         """Waits until no other commit is running, and returns the last seq and the last id."""
         self._run(f"SELECT pg_advisory_xact_lock({writer}), pg_advisory_xact_lock({self._location.lock})")
-        seq, last_id = self._rows("SELECT seqs.last_value, ids.last_value FROM seqs, ids")[0]
-        return seq, last_id
+        return self.clock()
 
     def lock_conversation(self, writer: int, id: int) -> tuple[int, list[int], tuple[int, int | None]]:
         """Waits for one conversation. Returns a seq, two ids, and the seqs of the last commits that covered it."""

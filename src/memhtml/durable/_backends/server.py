@@ -31,7 +31,7 @@ from memhtml.durable._backends.postgres import (
 )
 from memhtml.durable._backends.sql import Database
 from memhtml.durable._backends.storage import FAULTS, Storage, Unavailable, fault
-from memhtml.durable._failures import FileFailure, NotAStateFile, OpenFailure
+from memhtml.durable._failures import CopyUnfinished, FileFailure, NotAStateFile, OpenFailure
 from memhtml.durable._model import NO_LIMIT
 from memhtml.effect import Raise, uninterruptible
 from memhtml.effect.events import note, note_lock_wait
@@ -68,6 +68,8 @@ class StateServer(Storage):
             db.begin(max(timeout, _OUTCOME_WAIT), idle)
             self._life = db.life()
             db.prepare(fx)
+            if source := db.unfinished_copy_of():
+                fx.fail(CopyUnfinished(path=self.path, source=source))
             db.commit()
         fork_aware.add(self)
 

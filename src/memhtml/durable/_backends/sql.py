@@ -31,6 +31,8 @@ _MARKER = "owner = conversations.id AND scope = 'conversation' AND kind = ''"
 _IS_DELETED = f"EXISTS (SELECT 1 FROM incarnations WHERE {_MARKER})"
 # What is left of a draft once it is delivered. Earlier releases can read it.
 _BLANK = """'{"title":""}'"""
+UNFINISHED = "unfinished_copy"
+"""The table that a database has only while a copy into it is under way."""
 DISCARDED = "it was discarded"
 _KEEPS_TEXT = f"status = 'delivered' AND draft != {_BLANK}"
 
@@ -50,6 +52,9 @@ class Queued(NamedTuple):
 
 class Database(ABC):
     """One connection. Any thread may use it, but only one at a time."""
+
+    OWN_NUMBERS = ""
+    """The clause that lets an ``INSERT`` give the numbers that the database would otherwise choose."""
 
     @abstractmethod
     def _rows(self, sql: str, *parameters: object) -> list[Any]:
@@ -74,6 +79,23 @@ class Database(ABC):
     @abstractmethod
     def change_mark(self) -> object:
         """A value that is different after any later commit."""
+
+    @abstractmethod
+    def clock(self) -> tuple[int, int]:
+        """The last seq and the last id in use."""
+
+    @abstractmethod
+    def set_clock(self, seq: int, last_id: int) -> None:
+        """Makes the numbers that are given out next follow these, and those in the tables."""
+
+    @abstractmethod
+    def _has_table(self, name: str) -> bool: ...
+
+    def unfinished_copy_of(self) -> str | None:
+        """The name of the source, if a copy into this database has begun and not ended."""
+        if not self._has_table(UNFINISHED):
+            return None
+        return "".join(source for (source,) in self._rows(f"SELECT source FROM {UNFINISHED}"))
 
     # Conversations, entries and tasks
 
@@ -264,6 +286,9 @@ class Database(ABC):
     def outbox(self, status: DeliveryStatus | None) -> list[Queued]:
         where, wanted = ("WHERE status = ?", [status]) if status else ("", [])
         return [Queued(*row) for row in self._rows(f"SELECT * FROM outbox {where} ORDER BY number", *wanted)]
+
+    def count_pending(self) -> int:
+        return integer(self._rows("SELECT count(*) FROM outbox WHERE status = 'pending'")[0][0])
 
     def claim(self, number: int, since: str) -> str:
         """Sets the ``since`` of an outbox row unless it is already set, and returns the value that it then has."""

@@ -141,6 +141,9 @@ class SqliteDatabase(Database):
             raise Damage("a row holds bytes where text belongs")
         return rows
 
+    def _has_table(self, name: str) -> bool:
+        return bool(self._rows("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
     # The file
 
     def identify(self) -> tuple[int, int, int]:
@@ -201,11 +204,14 @@ class SqliteDatabase(Database):
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Runs the block in a read transaction, so that all its statements see one snapshot."""
-        self._run("BEGIN")
+        self.begin_reading()
         try:
             yield
         finally:
             self.rollback()
+
+    def begin_reading(self) -> None:
+        self._run("BEGIN")
 
     def begin(self) -> None:
         self._run("BEGIN IMMEDIATE")

@@ -139,14 +139,18 @@ class Commands:
 
         _answer(
             await self._store.change_values(
-                clear, "all of /memories", operation="delete", include_expired=True
+                clear, "all of /memories", operation="delete", include_expired=True, only_existing=True
             )
         )
         return "All memory cleared"
 
     async def _change(self, operation: str, changer: Callable[[ValueChanges], T], *paths: Path) -> T:
         summary = " -> ".join(name_of(key_text(path.key)) for path in paths)
-        return _answer(await self._store.change_values(changer, summary, operation=operation))
+        return _answer(
+            await self._store.change_values(
+                changer, summary, operation=operation, only_existing=operation != "create"
+            )
+        )
 
 
 def _answer(result: IOResult[T, TaggedFailure]) -> T:

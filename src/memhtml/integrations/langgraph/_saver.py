@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
-from typing import Any, Self, TypeVar, final
+from typing import Any, Self, TypeVar, Unpack, final
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -24,7 +24,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from memhtml.durable import StateStore
-from memhtml.integrations._conversations import Durability, Location, open_state
+from memhtml.integrations._conversations import ConnectionOptions, Durability, Location, checked, open_state
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._memories import drafts_of, memories_in, without_memories
 from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, Promises, memories_due
@@ -62,12 +62,15 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         schema: str = "memhtml",
         durability: Durability = "full",
         serde: SerializerProtocol | None = None,
+        **options: Unpack[ConnectionOptions],
     ) -> MemhtmlSaver:
         """A saver on a SQLite file or a PostgreSQL URL, to be entered by ``with`` or ``async with``.
 
         The memories that nodes queue are delivered to ``store``. ``schema`` is for PostgreSQL and ``durability`` for
-        SQLite, as in `StateStore`.
+        SQLite, as in `StateStore`. So are the ``options``: ``wait``, and for PostgreSQL ``idle_timeout`` and
+        ``connections``.
         """
+        checked("MemhtmlSaver.open", options)
         if not isinstance(store, Store | None):
             raise TypeError(
                 f"store must be a `memhtml.Store`, not {type(store).__name__}: write `Store(path)` for a folder,"
@@ -75,7 +78,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
             )
 
         async def connect() -> Threads:
-            return Threads(await open_state(location, schema, durability), store)
+            return Threads(await open_state(location, schema, durability, options), store)
 
         return cls(Worker(connect), serde)
 

@@ -85,9 +85,14 @@ class MemhtmlStore(BaseStore):
             reading = self._store.read_values(partial(_read, ops), include_expired=self._shows_expired)
             results, used = unwrap(await reading)
         if puts:
-            verb = "delete" if all(op.value is None for op in puts.values()) else "put"
+            only_deletes = all(op.value is None for op in puts.values())
+            verb = "delete" if only_deletes else "put"
             putting = partial(self._put, puts)
-            unwrap(await self._store.change_values(putting, _summary(list(puts)), operation=verb))
+            unwrap(
+                await self._store.change_values(
+                    putting, _summary(list(puts)), operation=verb, only_existing=only_deletes
+                )
+            )
         if renewed := sorted(used - puts.keys()):
             await self._renew(renewed)
         return results
@@ -107,7 +112,9 @@ class MemhtmlStore(BaseStore):
                 values.renew(key)
 
         # Whatever has expired since it was read was still in use.
-        renewing = self._store.change_values(renew, _summary(keys), operation="renew", include_expired=True)
+        renewing = self._store.change_values(
+            renew, _summary(keys), operation="renew", only_existing=True, include_expired=True
+        )
         if isinstance(renewed := split(await renewing), Failure):
             logging.getLogger("memhtml").warning(
                 "a read did not refresh its items' ttl: %s", renewed.failure()
@@ -135,7 +142,9 @@ class MemhtmlStore(BaseStore):
         swept = 0
         while keys := unwrap(await self._store.read_values(some_expired)):
             swept += unwrap(
-                await self._store.change_values(partial(delete, keys), _summary(keys), operation="sweep")
+                await self._store.change_values(
+                    partial(delete, keys), _summary(keys), operation="sweep", only_existing=True
+                )
             )
             if len(keys) < MAX_OPS:
                 break

@@ -30,6 +30,7 @@ _READS = (
     *("tip", "head", "read", "resolve", "surroundings", "names_like", "counts", "list", "blockers", "brief"),
     *("search", "states", "history", "revisions", "log", "logged_change", "activity", "conflicts", "tidy"),
     *("check", "team", "team_status", "workspaces", "export_files", "status", "sync_state", "doctor"),
+    "read_values",
     *(f"index.{name}" for name in ("search", "near_duplicates", "status", "verify", "rebuild", "forget")),
 )
 _NEED_A_RECORD = (
@@ -154,8 +155,10 @@ class _UserIndex:
 def _forwarding(name: str, method: Callable[..., object]) -> Callable[..., Awaitable[object]]:
     @functools.wraps(method)
     async def forward(self: UserStore, /, *arguments: object, **keywords: object) -> object:
-        reads = keywords.get("dry_run") is True or (
-            name == "workspace_for" and keywords.get("remember") != "always"
+        reads = (
+            keywords.get("dry_run") is True
+            or keywords.get("only_existing") is True
+            or (name == "workspace_for" and keywords.get("remember") != "always")
         )
         return await self._call(name, lambda store: getattr(store, name)(*arguments, **keywords), reads=reads)
 

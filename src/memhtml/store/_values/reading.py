@@ -125,7 +125,7 @@ class Values:
         listed = {holder.key: (key, holder.blob_sha) for key, holder in self._holders(*bounds)}
         versions = {text: blob_sha for text, (_, blob_sha) in listed.items()}
         index = scratch_index(self._root, (bounds, words))
-        scores = index.scores(string("query", query), versions, read) if listed else {}
+        scores = index.scores(self._view, string("query", query), versions, read) if listed else {}
         others = (text for text in listed if text not in scores)
         return ((listed[text][0], scores.get(text)) for text in itertools.chain(scores, others))
 
