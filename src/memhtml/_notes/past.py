@@ -10,8 +10,8 @@ from memhtml._core.git.history.log import entries_named, has_message
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.view import HeadView
 from memhtml._core.lineage.deeds import Deed, Past
-from memhtml._core.lineage.files import Reader
 from memhtml._core.lineage.ids import holders, id_of, ids_of
+from memhtml._core.lineage.reader import Reader
 from memhtml._notes.stamps import Stamp, stamp_of
 
 _IMPORT = "memhtml(import)"

@@ -4,7 +4,7 @@ import pytest
 
 from memhtml import Store
 from memhtml._core.format import editors as _editors
-from memhtml._core.lineage import tracer as _tracer
+from memhtml._core.lineage import log_index as _log_index
 from memhtml._core.lineage import trails as _trails
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound
@@ -86,7 +86,7 @@ async def test_the_edges_of_a_hub_are_traced_and_rewritten_together(store, monke
     paths = [it.path for it in ok(await store.apply(fact(f"F{n}") for n in range(40))).results]
     holder = await holder_of(store, *paths)
     scans, diffs = counted(monkeypatch, _editors, "_read_head"), counted(monkeypatch, _trails, "changes_in")
-    passes = counted(monkeypatch, _tracer, "changes_in")
+    passes = counted(monkeypatch, _log_index, "each_change")
     (store.root / "archive/2020").mkdir()
     git(store.root, "rm", "-q", paths[0])
     git(store.root, "mv", *paths[1:], "archive/2020")

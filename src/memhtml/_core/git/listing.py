@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Final, Protocol, TypeVar
 
 from memhtml._core.format.html.limits import MAX_RECORD_BYTES
 from memhtml._core.git.layout import layout_of
@@ -22,6 +22,9 @@ from memhtml._core.os.spool import Spool
 
 T = TypeVar("T")
 
+FRUGAL_READING: Final = ("core.packedGitLimit=128m", "core.packedGitWindowSize=16m")
+"""Settings for a child that reads much of a store. By default git keeps every pack that it has touched mapped."""
+
 _CHUNK_BYTES = 1 << 20
 _CHUNKS_PER_CALL = 8
 
@@ -37,7 +40,9 @@ class _Differences:
     def __init__(self, fx: GitFx, root: Path, old: str, new: str) -> None:
         self._said = Spool()
         options = ("-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--end-of-options")
-        run_git(fx, root, "diff-tree", *options, old, new, "--", into=self._said.write)
+        run_git(
+            fx, root, "diff-tree", *options, old, new, "--", settings=FRUGAL_READING, into=self._said.write
+        )
 
     def __len__(self) -> int:
         return self._said.count // 2
@@ -51,9 +56,8 @@ class _Files:
     def __init__(self, fx: GitFx, root: Path, sha: str) -> None:
         self._said = Spool()
         # diff-tree would gather every file before it printed one.
-        run_git(
-            fx, root, "ls-tree", "-r", "-z", "--full-tree", "--end-of-options", sha, into=self._said.write
-        )
+        options = ("-r", "-z", "--full-tree", "--end-of-options")
+        run_git(fx, root, "ls-tree", *options, sha, settings=FRUGAL_READING, into=self._said.write)
 
     def __len__(self) -> int:
         return self._said.count

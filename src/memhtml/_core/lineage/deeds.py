@@ -1,6 +1,7 @@
 """Follow records backwards through git's log, and say what each commit did to them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple, TypeAlias
@@ -8,12 +9,14 @@ from typing import Literal, NamedTuple, TypeAlias
 from memhtml._core.format.fields import UPDATABLE
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import href_to_path
-from memhtml._core.git.history.queries import Step, ancestry, changes_holding, changes_in
-from memhtml._core.git.objects import Change, diff_trees
-from memhtml._core.lineage.files import Reader, record_files
+from memhtml._core.git.history.queries import Step
+from memhtml._core.git.objects import diff_trees
+from memhtml._core.lineage.files import record_files
 from memhtml._core.lineage.ids import ids_of, stem_of
+from memhtml._core.lineage.log_index import Log
 from memhtml._core.lineage.pairing import Pairing, may_pair, pairing_of
-from memhtml._core.lineage.trails import Diffs, Follower, Stay, can_be_named
+from memhtml._core.lineage.reader import Reader
+from memhtml._core.lineage.trails import Diffs, Follower, Stay
 
 EventKind: TypeAlias = Literal[
     "written", "corrected", "edited", "moved", "archived", "removed", "updated", "restored"
@@ -42,50 +45,20 @@ class Removal(NamedTuple):
     record: Record
 
 
-def chunks(steps: Sequence[Step], start: int = 0) -> Iterator[Sequence[Step]]:
-    """The steps from ``start`` on, in runs that grow, so that a search which ends early reads little."""
-    while chunk := steps[start : start + min(32 + 3 * start, 2000)]:
-        yield chunk
-        start += len(chunk)
-
-
-class _Changes:
-    """The changes of a list of steps that is visited in order. They are read from git a chunk at a time."""
-
-    def __init__(self, reader: Reader, steps: Sequence[Step]) -> None:
-        self._reader, self._steps = reader, steps
-        self._positions = {step: position for position, step in enumerate(steps)}
-        self._chunk: dict[Step, dict[str, Change]] = {}
-        self._paths: set[str] | None = set()
-
-    def of(self, step: Step, paths: Collection[str]) -> dict[str, Change]:
-        """The step's changes to at least these paths."""
-        if self._paths is not None and not self._paths.issuperset(paths):
-            self._paths.update(paths)
-            self._chunk = {}
-            if not can_be_named(self._paths):
-                self._paths = None
-        if step not in self._chunk:
-            steps = next(chunks(self._steps, self._positions[step]))
-            found = changes_in(self._reader.fx, self._reader.root, steps, *self._paths or ())
-            self._chunk = dict(zip(steps, found, strict=True))
-        return self._chunk[step]
-
-
 class Past:
     """The history of the commit ``tip``. It runs git, so use it in a worker thread."""
 
     def __init__(self, reader: Reader, tip: str) -> None:
         self._reader, self._tip = reader, tip
-        self._diffs: dict[Step, list[Change]] = {}
         self._replaced: dict[Step, list[Record]] = {}
         self._pairings: dict[Step, tuple[Pairing[Record], dict[str, Record]]] = {}
 
     @cached_property
-    def commits(self) -> dict[str, list[Step]]:
-        """The steps of each commit, the newest first. A first commit has the parent ``""``."""
-        log = ancestry(self._reader.fx, self._reader.root, self._tip)
-        return {sha: [Step(sha, parent) for parent in parents or [""]] for sha, parents in log.items()}
+    def log(self) -> Log:
+        return self._reader.log(self._tip)
+
+    def is_merge(self, sha: str) -> bool:
+        return len(self.log.steps(sha)) > 1
 
     def deeds(self, starts: Sequence[Record | Removal]) -> Iterator[Deed]:
         """What each commit did to these records, of the tip or removed, newest first and back to their births."""
@@ -113,45 +86,47 @@ class Past:
     def _numbered_deeds(self, starts: Sequence[Record | Removal]) -> Iterator[tuple[int, Deed]]:
         """`deeds`, each with its record's index in ``starts``.
 
-        Each commit hands to its parents the paths that are sought there, each with that index.
+        A path that is sought in a commit is handed, with that index, to the last commits that changed it before.
         """
-        changes = _Changes(self._reader, [step for steps in self.commits.values() for step in steps])
         sought: dict[str, dict[str, int]] = {}
         removed: dict[str, dict[int, Record]] = {}
+        waiting: list[tuple[int, int, str]] = []
+
+        def visit(sha: str) -> dict[str, int]:
+            if sha not in sought:
+                at, number = self.log.place(sha)
+                heapq.heappush(waiting, (-at, -number, sha))
+            return sought.setdefault(sha, {})
+
+        def seek(sha: str, path: str, index: int) -> None:
+            for changer in self.log.last_changers(sha, path) if sha else ():
+                visit(changer)[path] = index
+
         ids = []
         for index, start in enumerate(starts):
             if isinstance(start, Removal):
+                visit(start.step.sha)
                 removed.setdefault(start.step.sha, {})[index] = start.record
                 sha, record = start.step.parent, start.record
             else:
                 sha, record = self._tip, start
-            sought.setdefault(sha, {})[record.path] = index
+            seek(sha, record.path, index)
             ids.append(record.id)
-        for sha, steps in self.commits.items():
+        while waiting:
+            sha = heapq.heappop(waiting)[-1]
             yield from (
                 (index, Deed(sha, "removed", record)) for index, record in removed.get(sha, {}).items()
             )
-            if not (here := sought.pop(sha, None)):
-                continue
-            diffs = {step: changes.of(step, here) for step in steps}
-            changed = {path for diff in diffs.values() for path in here.keys() & diff.keys()}
-            touched = sorted((here.pop(path), path) for path in changed)
-            for step in steps[1:]:
-                sought.setdefault(step.parent, {}).update(here)
-            # The smaller is added to the larger, so that a commit costs no more than what it changed.
-            fewer, more = sorted((here, sought.get(steps[0].parent, {})), key=len)
-            more.update(fewer)
-            sought[steps[0].parent] = more
+            here = sought.pop(sha)
+            diffs = self.log.changes_at(sha, here)
             # Read together, since one commit may have changed many of them.
-            self._reader.load(
-                record_files(diff[path] for diff in diffs.values() for path in changed & diff.keys())
-            )
-            for index, path in touched:
+            self._reader.load(record_files(change for diff in diffs.values() for change in diff.values()))
+            for index, path in sorted((index, path) for path, index in here.items()):
                 deed, earlier = self._deed(sha, path, ids[index], diffs)
                 if deed:
                     yield index, deed
                 for step, source in earlier.items():
-                    sought.setdefault(step.parent, {})[source] = index
+                    seek(step.parent, source, index)
 
     def _deed(
         self, sha: str, path: str, record_id: str | None, diffs: Diffs
@@ -195,20 +170,15 @@ class Past:
         if not step.parent or not any(may_pair(old, record) for old in self._replaced_by(step)):
             return None
         source = self._pairing(step)[1].get(record.path)
-        if source and len(self.commits[step.sha]) > 1 and not (source.id and source.id in ids_of(record)):
+        if source and self.is_merge(step.sha) and not (source.id and source.id in ids_of(record)):
             [trail] = Follower(self._reader, step.parent, step.sha).onward([Stay.of(source)])
             return source if Stay.of(record) in trail else None
         return source
 
-    def _diff(self, step: Step) -> list[Change]:
-        if step not in self._diffs:
-            self._diffs[step] = diff_trees(self._reader.fx, self._reader.root, step.parent, step.sha)
-        return self._diffs[step]
-
     def _replaced_by(self, step: Step) -> list[Record]:
         """The records that a step changed or took away. What it brought, which may be far more, is not read."""
         if step not in self._replaced:
-            files = record_files(change._replace(new=None) for change in self._diff(step))
+            files = record_files(change._replace(new=None) for change in self.log.losses_in(step))
             records = self._reader.load(files)
             self._replaced[step] = [records[file] for file in files if file in records]
         return self._replaced[step]
@@ -216,7 +186,7 @@ class Past:
     def _pairing(self, step: Step) -> tuple[Pairing[Record], dict[str, Record]]:
         """The step's pairing, and the old version of each record by its new path."""
         if step not in self._pairings:
-            changes = self._diff(step)
+            changes = diff_trees(self._reader.fx, self._reader.root, step.parent, step.sha)
             found = pairing_of(changes, self._reader.load_to_pair(changes)).by_one_commit()
             self._pairings[step] = found, {new.path: old for old, new in found.pairs}
         return self._pairings[step]
@@ -233,24 +203,20 @@ class Past:
         return {record.path: found.get(record.path, self._tip) for record in records}
 
     def removals(self, record_id: str) -> list[Removal]:
-        """Each time that a file with this id was removed and not moved, newest first. It searches all of history."""
-        steps = [steps[0] for steps in self.commits.values() if len(steps) == 1 and steps[0].parent]
-        diffs = changes_holding(self._reader.fx, self._reader.root, steps, record_id) if steps else []
+        """Each time that a file with this id was removed and not moved, newest first."""
         return [
             Removal(step, record)
-            for step, diff in zip(steps, diffs, strict=True)
-            if any(change.old for change in diff.values())
+            for step in self.log.departures(record_id, self._tip)
             for record in self._pairing(step)[0].gone.values()
             if record_id in (record.id, *record.former_ids)
         ]
 
     def in_order(self, deeds: Iterable[Deed]) -> list[Deed]:
         """The deeds, each once, with every commit after its ancestors."""
-        positions = {sha: position for position, sha in enumerate(self.commits)}
         unique = {(deed.sha, deed.kind, deed.record.path): deed for deed in deeds}
         ordered: list[Deed] = []
         last_at: dict[Stay, int] = {}
-        newest_first = sorted(unique.values(), key=lambda deed: positions[deed.sha])
+        newest_first = sorted(unique.values(), key=lambda deed: self.log.place(deed.sha), reverse=True)
         for deed in reversed(newest_first):
             stay = Stay.of(deed.record)
             # A merge's choice is news only if the last that was heard of the record is that it went the other way.

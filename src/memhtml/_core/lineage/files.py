@@ -61,24 +61,3 @@ def records_at(fx: GitFx, root: Path, paths: Mapping[str, Iterable[str]]) -> dic
     files = {(sha, path): (path, Blob(FILE_MODE, stored.sha)) for (sha, path), stored in found if stored}
     records = dict(parsed(fx, root, set(files.values())))
     return {place: records[file] for place, file in files.items() if file in records}
-
-
-class Reader:
-    """Parses each file once, for work that meets the same files again. It runs git."""
-
-    def __init__(self, fx: GitFx, root: Path) -> None:
-        self.fx, self.root = fx, root
-        self.records: dict[File, Record] = {}
-        self._read: set[File] = set()
-
-    def load(self, files: Iterable[File]) -> Records:
-        """Add those of the files that are records to ``records``, and give that."""
-        unread = set(files) - self._read
-        self.records.update(parsed(self.fx, self.root, unread))
-        self._read |= unread
-        return self.records
-
-    def load_to_pair(self, changes: Iterable[Change]) -> Records:
-        """`load` the files of a diff, unless it only adds files. Then there is nothing to pair."""
-        changes = record_changes(changes)
-        return self.load(record_files(changes) if any(change.old for change in changes) else ())

@@ -1,7 +1,6 @@
 """`Tracer`: what a path, an id or an old version of a record has become at the tip, and how it got there."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,14 +8,16 @@ from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.paths import href_to_path, is_archived_path, is_usable_path
 from memhtml._core.format.vocabulary import passes_to_correction
 from memhtml._core.git.history.log import Entry, entries_named
-from memhtml._core.git.history.queries import Step, changes_in
+from memhtml._core.git.history.queries import Step, each_change, recent_steps
 from memhtml._core.git.objects import Blob
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.view import HeadView, by_prefix
-from memhtml._core.lineage.deeds import Deed, Past, Removal, chunks, superseded_paths
-from memhtml._core.lineage.files import Reader, records_in
+from memhtml._core.lineage.deeds import Deed, Past, Removal, superseded_paths
+from memhtml._core.lineage.files import records_in
 from memhtml._core.lineage.ids import PREFIX, holders, id_in, id_of, ids_of, record_named, relatives
-from memhtml._core.lineage.trails import FEW_PATHS, Follower, Stay
+from memhtml._core.lineage.log_index import Place
+from memhtml._core.lineage.reader import Reader
+from memhtml._core.lineage.trails import Follower, Stay
 
 # Every other commit of ours gives a new file a new id, so it cannot bring back a record that was removed.
 _OUR_COMMITS, _OUR_UNDO = "memhtml(", "memhtml(undo)"
@@ -51,7 +52,7 @@ class Tracer:
         self._root, self._view, self._tip, self._horizon = root, view, view.sha, horizon
         self._reader = Reader(fx, root)
         self._past = Past(self._reader, view.sha)
-        self._surveyed: dict[str, list[_Departure]] | None = None
+        self._is_surveying = False
         self._followers: dict[str | None, Follower] = {}
         self._targets: dict[str, tuple[str, dict[str, Record]]] = {}
 
@@ -59,34 +60,25 @@ class Tracer:
         """Report failures to another block from now on, and keep what has been read."""
         self._reader.fx = fx
 
-    @cached_property
-    def _steps(self) -> list[Step]:
-        return [step for steps in self._past.commits.values() for step in steps if step.parent][
-            : self._horizon
-        ]
-
     def survey(self, paths: Collection[str]) -> None:
-        """Prepare to look for these paths. For more than a few, one pass over the log serves them all."""
-        if len(paths) > FEW_PATHS:
-            surveyed: dict[str, list[_Departure]] = {}
-            for path, departure in self._deletions():
-                surveyed.setdefault(path, []).append(departure)
-            self._surveyed = surveyed
-            self._reader.load((path, left.blob) for path in paths for left in surveyed.get(path, ()))
-
-    def _deletions(self, *paths: str) -> Iterator[tuple[str, _Departure]]:
-        for steps in chunks(self._steps):
-            for step, diff in zip(steps, changes_in(self._reader.fx, self._root, steps, *paths), strict=True):
-                for path, old, new in diff.values():
-                    if old and not new and old.mode.startswith("100"):
-                        yield path, _Departure(step, old)
+        """Prepare to look for these paths, so that each commit and file is read once for them all."""
+        self._is_surveying = True
+        self._reader.load((path, left.blob) for path in paths for left in self._departures(path))
 
     def _departures(self, path: str) -> Iterator[_Departure]:
         """Each time that a file left ``path``, newest first."""
-        if self._surveyed is not None:
-            yield from self._surveyed.get(path, ())
-        elif is_usable_path(path) and "\0" not in path:
-            yield from (departure for deleted, departure in self._deletions(path) if deleted == path)
+        if is_usable_path(path) and "\0" not in path and self._is_within_horizon(path):
+            for step, (_, old, new) in self._past.log.losses_at(path, self._tip):
+                if old and not new and old.mode.startswith("100"):
+                    yield _Departure(step, old)
+
+    def _is_within_horizon(self, path: str) -> bool:
+        """This asks git, so that a mistyped path never waits for a long log to be indexed."""
+        if self._horizon is None:
+            return True
+        fx, root = self._reader.fx, self._root
+        steps = recent_steps(fx, root, self._tip, self._horizon)
+        return bool(steps) and any(not change.new for _, change in each_change(fx, root, steps, path))
 
     def has_held(self, path: str) -> bool:
         """Whether the log shows a file leaving ``path``. That of a shallow clone may not."""
@@ -98,7 +90,7 @@ class Tracer:
         for step, blob in self._departures(path):
             if not (record := self._reader.load([(path, blob)]).get((path, blob))):
                 continue
-            if len(self._past.commits[step.sha]) > 1:
+            if self._past.is_merge(step.sha):
                 by_merge = by_merge or (None if newest else Removal(step, record))
                 continue
             newest = newest or Removal(step, record)
@@ -107,7 +99,7 @@ class Tracer:
         return by_merge
 
     def _follower(self, since: str) -> Follower:
-        start = since if self._surveyed is None else None
+        start = None if self._is_surveying else since
         if start not in self._followers:
             self._followers[start] = Follower(self._reader, start, self._tip)
         return self._followers[start]
@@ -228,7 +220,7 @@ class Tracer:
     def last_active(self, archived: Record) -> tuple[Record, str] | None:
         """An archived record as it was before it was last archived, and a commit that has it so."""
         for deed in self._past.deeds([archived]):
-            steps = self._past.commits[deed.sha]
+            steps = self._past.log.steps(deed.sha)
             if deed.kind == "archived" and deed.from_path and len(steps) == 1:
                 [record] = records_in(self._reader.fx, self._root, steps[0].parent, [deed.from_path])
                 return record, steps[0].parent
@@ -248,15 +240,15 @@ class Tracer:
 
     def first_written(self, copies: Sequence[Record]) -> Record:
         """Of the files that share an id, the one from which the others were copied."""
-        positions = {sha: position for position, sha in enumerate(self._past.commits)}
 
-        def age(copy: Record) -> int:
-            return max((positions[deed.sha] for deed in self._past.deeds([copy])), default=0)
+        def birth(copy: Record) -> Place:
+            places = (self._past.log.place(deed.sha) for deed in self._past.deeds([copy]))
+            return min(places, default=self._past.log.place(self._tip))
 
-        return max(copies, key=age)
+        return min(copies, key=birth)
 
     def writings(self, records: Sequence[Record]) -> dict[str, Entry]:
-        """By path, the commit that wrote each of these records of the tip. One pass over the log serves them all."""
+        """By path, the commit that wrote each of these records of the tip."""
         shas = self._past.writings(records)
         commits = entries_named(self._reader.fx, self._root, set(shas.values()))
         return {path: commits[sha] for path, sha in shas.items()}

@@ -1,21 +1,20 @@
 """Chain the pairings of many commits into the trail that each record has left."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from memhtml._core.format.model import Record
-from memhtml._core.git.history.queries import Step, ancestry, changes_in
+from memhtml._core.git.history.queries import Step, changes_in
 from memhtml._core.git.objects import Blob, Change
-from memhtml._core.lineage.files import File, Reader, Records, record_changes
+from memhtml._core.lineage.files import File, Records, record_changes
 from memhtml._core.lineage.ids import Identified, id_of, ids_of, stem_of
+from memhtml._core.lineage.log_index import Log
 from memhtml._core.lineage.pairing import Comparable, pairing_of
+from memhtml._core.lineage.reader import Reader
 
 T = TypeVar("T")
-
-FEW_PATHS = 4
-"""git is quicker when it is told which paths matter, if there are no more than this."""
 
 Diffs: TypeAlias = Mapping[Step, Mapping[str, Change]]
 """One commit's changes by path, from each of its parents."""
@@ -126,11 +125,6 @@ def spread(first: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> list[T
     return found
 
 
-def can_be_named(paths: Collection[str]) -> bool:
-    """Whether git should be told of these paths. Our arguments reach it in the locale's encoding, so only in ASCII."""
-    return len(paths) <= FEW_PATHS and all(map(str.isascii, paths))
-
-
 class Follower:
     """Follows records through the commits that ``tip`` has and ``since`` lacks. It parses only what touches them."""
 
@@ -139,24 +133,10 @@ class Follower:
         self._reader, self._since, self._tip = reader, since, tip
         self._searched: set[str] = set()
         self._added: set[str] = set()
-        self._diffs: dict[Step, dict[str, Change]] = {}
 
     @cached_property
-    def _steps(self) -> dict[str, list[Step]]:
-        """The steps of each commit, the oldest first."""
-        commits = ancestry(self._reader.fx, self._reader.root, self._tip, self._since)
-        return {sha: [Step(sha, parent) for parent in commits[sha]] for sha in reversed(commits)}
-
-    @cached_property
-    def _changers(self) -> dict[str, set[str]]:
-        """For each path, the commits that changed or removed a file there."""
-        self._read_diffs(self._steps)
-        changers = defaultdict(set)
-        for step, diff in self._diffs.items():
-            for change in diff.values():
-                if change.old:
-                    changers[change.path].add(step.sha)
-        return changers
+    def _log(self) -> Log:
+        return self._reader.log(self._tip, *filter(None, [self._since]))
 
     def onward(self, stays: Sequence[Stay]) -> list[list[Stay]]:
         """`Trails.onward` for each of these stays."""
@@ -166,25 +146,17 @@ class Follower:
             if not paths:
                 return trails
             self._searched |= paths
-            self._add(self._commits_changing(paths) - self._added)
-
-    def _commits_changing(self, paths: set[str]) -> set[str]:
-        if not self._since or not can_be_named(self._searched):
-            return {sha for path in paths for sha in self._changers.get(path, ())}
-        steps = [step for steps in self._steps.values() for step in steps]
-        diffs = changes_in(self._reader.fx, self._reader.root, steps, *paths) if steps else []
-        changed = zip(steps, diffs, strict=True)
-        return {step.sha for step, diff in changed if any(change.old for change in diff.values())}
-
-    def _read_diffs(self, commits: Iterable[str]) -> None:
-        if steps := [step for sha in commits for step in self._steps[sha] if step not in self._diffs]:
-            self._diffs.update(zip(steps, changes_in(self._reader.fx, self._reader.root, steps), strict=True))
+            losses = (loss for path in paths for loss in self._log.losses_at(path, self._tip, self._since))
+            if commits := {step.sha for step, _ in losses} - self._added:
+                self._add(commits)
 
     def _add(self, commits: set[str]) -> None:
         self._added |= commits
-        self._read_diffs(commits)
-        ordered = [sha for sha in self._steps if sha in commits] if commits else []
-        diffs = [{step: self._diffs[step] for step in self._steps[sha]} for sha in ordered]
+        ordered = [self._log.steps(sha) for sha in sorted(commits, key=self._log.place)]
+        found = iter(
+            changes_in(self._reader.fx, self._reader.root, [step for steps in ordered for step in steps])
+        )
+        diffs = [{step: next(found) for step in steps} for steps in ordered]
         changes = (change for commit in diffs for diff in commit.values() for change in diff.values())
         records = self._reader.load_to_pair(changes)
         for commit in diffs:

@@ -78,6 +78,12 @@ def _last_pulse(path: Path) -> tuple[int, int] | None:
     return None
 
 
+def discard(root: Path, name: str) -> None:
+    """Have the next request for this cache build it anew."""
+    with suppress(OSError):
+        (unlinked_folder(root, DIRECTORY) / f"{name}.current").unlink()
+
+
 class Build:
     """The filling of one database, which a later process takes up if this one is stopped.
 

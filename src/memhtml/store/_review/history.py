@@ -15,7 +15,6 @@ from memhtml._core.head.confinement import Confinement
 from memhtml._core.lineage.deeds import Deed, EventKind
 from memhtml._core.lineage.files import parsed
 from memhtml._core.lineage.tracer import Tracer
-from memhtml._core.lineage.trails import can_be_named
 from memhtml.head import HeadView
 
 # Only our own operations update or restore. The same change by hand is an edit or a move.
@@ -80,7 +79,8 @@ def _diffs(
             edits.append((Step(deed.sha, entry.commit.parents[0]), deed.record))
     paths = {record.path for _, record in edits}
     steps = [step for step, _ in edits]
-    changes = changes_in(fx, root, steps, *paths if can_be_named(paths) else ()) if edits else []
+    # Our arguments reach git in the locale's encoding, so it is told of the paths only if they are in ASCII.
+    changes = changes_in(fx, root, steps, *paths if all(map(str.isascii, paths)) else ()) if edits else []
     olds = [
         (record.path, change.old) if (change := diff.get(record.path)) and change.old else None
         for (_, record), diff in zip(edits, changes, strict=True)

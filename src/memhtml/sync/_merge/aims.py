@@ -7,8 +7,9 @@ from typing import Final, TypeAlias
 
 from memhtml._core.format.paths import is_archived_path
 from memhtml._core.lineage.deeds import Past, superseded_paths
-from memhtml._core.lineage.files import Reader, records_at
+from memhtml._core.lineage.files import records_at
 from memhtml._core.lineage.ids import holders, id_of, ids_of
+from memhtml._core.lineage.reader import Reader
 from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.lineage.versions import is_plainly_aimed
 from memhtml._core.planning.edits import RecordEdit

@@ -10,7 +10,7 @@ from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.history.queries import merge_lines
 from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, diff_trees, read_blobs
 from memhtml._core.git.process import GitFx
-from memhtml._core.lineage.files import Reader
+from memhtml._core.lineage.reader import Reader
 from memhtml._core.lineage.trails import Follower
 from memhtml._core.planning.places import Places
 from memhtml.head import HeadView

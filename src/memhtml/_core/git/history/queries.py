@@ -1,13 +1,15 @@
 """Questions about history: the log, merge bases, and where files and lines came from."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.objects import Change, change_from, diff_trees, read_objects
+from memhtml._core.git.listing import FRUGAL_READING, changes_between
+from memhtml._core.git.objects import Change, change_from, read_objects
 from memhtml._core.git.process import GitFx, decode, encode, run_git
+from memhtml._core.os.spool import Spool
 
 _REMOVED_FILES = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--diff-filter=D")
 
@@ -32,34 +34,48 @@ class Step(NamedTuple):
     parent: str
 
 
-def ancestry(fx: GitFx, root: Path, sha: str, since: str | None = None) -> dict[str, list[str]]:
-    """The parents of every commit in ``since..sha``. A commit comes before its parents, whatever the clocks said."""
-    revisions = [sha, f"^{since}"] if since else [sha]
-    lines = run_git(fx, root, "rev-list", "--date-order", "--parents", *revisions, "--").line.splitlines()
-    return {commit: parents for commit, *parents in map(str.split, lines)}
+def parents_beyond(
+    fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str]
+) -> Iterator[tuple[str, int, list[str]]]:
+    """The id, time and parents of each commit that ``tips`` reach, after its parents and otherwise oldest first.
+
+    Most of those that ``known`` reach are left out. A commit that git lacks is passed over.
+    """
+    asked, said = (
+        encode("".join([*(f"{sha}\n" for sha in tips), *(f"^{sha}\n" for sha in known)])),
+        Spool(b"\n"),
+    )
+    options = ("--date-order", "--reverse", "--parents", "--timestamp", "--ignore-missing", "--stdin")
+    run_git(fx, root, "rev-list", *options, stdin=asked, settings=FRUGAL_READING, into=said.write)
+    return ((sha, int(at), parents) for at, sha, *parents in (line.decode().split() for line in said))
+
+
+def recent_steps(fx: GitFx, root: Path, sha: str, most: int) -> list[Step]:
+    """The steps of the newest commits that ``sha`` reaches."""
+    lines = run_git(fx, root, "rev-list", f"--max-count={most}", "--parents", sha, "--").line.splitlines()
+    return [Step(commit, parent) for commit, *parents in map(str.split, lines) for parent in parents]
+
+
+def each_change(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> Iterator[tuple[int, Change]]:
+    """Each change, with the index of its step. A first commit has the parent ``""``. ``paths`` limits the search."""
+    asked, said = encode("".join(f"{sha} {parent}".rstrip() + "\n" for sha, parent in steps)), Spool()
+    options = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--root", "--always")
+    run_git(
+        fx, root, "diff-tree", *options, "--", *paths, stdin=asked, settings=FRUGAL_READING, into=said.write
+    )
+    fields, index = map(decode, said), -1
+    for field in fields:
+        if field.startswith(":"):
+            yield index, change_from(field, next(fields))
+        else:
+            index += 1
 
 
 def changes_in(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> list[dict[str, Change]]:
-    """For each step, its changes by path. A first commit has the parent ``""``. ``paths`` limits the search."""
-    return _changes(fx, root, steps, "--", *paths)
-
-
-def changes_holding(fx: GitFx, root: Path, steps: Sequence[Step], text: str) -> list[dict[str, Change]]:
-    """For each step, the changes that add ``text`` to a file or take it from one."""
-    return _changes(fx, root, steps, f"-S{text}", "--no-textconv", "--")
-
-
-def _changes(fx: GitFx, root: Path, steps: Sequence[Step], *limits: str) -> list[dict[str, Change]]:
-    asked = encode("".join(f"{sha} {parent}".rstrip() + "\n" for sha, parent in steps))
-    options = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--root", "--always")
-    fields = iter(run_git(fx, root, "diff-tree", *options, *limits, stdin=asked).fields)
-    found: list[dict[str, Change]] = []
-    for field in fields:
-        if field.startswith(":"):
-            path = next(fields)
-            found[-1][path] = change_from(field, path)
-        else:
-            found.append({})
+    """For each step, the changes of `each_change` by path."""
+    found: list[dict[str, Change]] = [{} for _ in steps]
+    for index, change in each_change(fx, root, steps, *paths):
+        found[index][change.path] = change
     return found
 
 
@@ -151,7 +167,7 @@ def blobs_at(fx: GitFx, root: Path, sha: str, paths: Collection[str]) -> dict[st
         return {path: f"{sha}:{path}" for path in paths}
     return {
         change.path: change.new.sha
-        for change in diff_trees(fx, root, None, sha)
+        for change in changes_between(fx, root, None, sha)
         if change.new and change.path in paths
     }
 
