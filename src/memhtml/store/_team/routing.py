@@ -17,7 +17,7 @@ from memhtml.effect import Raise, split
 from memhtml.head import HeadView
 from memhtml.record import Draft, render_record
 from memhtml.store._branch import Branch
-from memhtml.store._failures import ApplyFailure, BatchRejected, StoreFailure
+from memhtml.store._failures import ApplyFailure, BatchRejected, DraftFailure, StoreFailure
 from memhtml.store._results import Applied
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ async def apply_across(
     places = {name: [at for at, to in enumerate(destinations) if to == name] for name in names}
     parts = {name: [drafts[at] for at in places[name]] for name in names}
     if len(names) > 1:
-        failures = {}
+        failures: dict[int, DraftFailure] = {}
         for name in names:
             found = await refusals(fx, stores[name]._branch, parts[name])
             failures |= {places[name][at]: failure for at, failure in found.items()}
