@@ -2,14 +2,21 @@
 
 The three take turns, each in its own copy of one store, with the same files. Ours validates, writes its log
 twice and syncs to disk inside the timed part; git's files are written before its clock starts, and it syncs none.
-A second table has `Store.write`, which also renders the record and brings the head cache up to date.
+A second table has `Store.write`, which also renders the record and brings the head cache up to date, with a checkout
+and in a bare store. Its mean includes the writes that start a repack, or run beside one.
 """
 
 import asyncio
 import itertools
 import random
+import shutil
+import statistics
+
+import attrs
 
 from memhtml import Store
+from memhtml._core.format.paths import workspace_of
+from memhtml._core.git.formats.packs import wait_for_repack
 from memhtml.head import load_head
 from memhtml.record import render_record
 from memhtml.session import Committed, Put, append_ops, commit_session, start_session
@@ -56,25 +63,50 @@ def _rows(fresh, records, rounds):
         yield f"{records:,}", count, *times, f"{by_git / tuned:.2f}x", f"{by_recipe / tuned:.1f}x"
 
 
-def _write_row(fresh, records, rounds):
-    rng, store, plain, samples = random.Random(5), Store(fresh(records)), fresh(records), ([], [])
+def _write_rows(fresh, records, rounds):
+    rng, plain, samples = random.Random(5), fresh(records), ([], [], [])
+    stores = Store(fresh(records)), Store(_made_bare(fresh(records)))
 
     async def compare():
         for number in range(records, records + rounds + 1):
             made = draft(rng, number)
-            with timing(samples[0]):
-                assert ok(await store.write(made)).commit_sha
-            _with_git(plain, [Put(made.path, ok(render_record(made)).html)], samples[1])
+            workspace = workspace_of(
+                made.path
+            )  # it goes to the same folder, and the store finds its place there
+            unplaced = attrs.evolve(made, path=None, workspace=workspace, memory_type="agent_insight")
+            for store, taken in zip(stores, samples, strict=False):
+                with timing(taken):
+                    assert ok(await store.write(unplaced)).commit_sha
+            _with_git(plain, [Put(made.path, ok(render_record(made)).html)], samples[2])
 
     asyncio.run(compare())
-    ours, by_git = (median_ms(taken[1:]) for taken in samples)
-    return f"{records:,}", f"{ours:,.0f} ms", f"{by_git:,.0f} ms", f"{by_git / ours:.2f}x"
+    wait_for_repack(stores[1].root)
+    by_git = median_ms(samples[2][1:])
+    for kind, taken in zip(("With a checkout", "Bare"), samples, strict=False):
+        ours, mean = median_ms(taken[1:]), 1000 * statistics.mean(taken[1:])
+        yield (
+            f"{records:,}",
+            kind,
+            f"{ours:,.1f} ms",
+            f"{mean:,.1f} ms",
+            f"{by_git:,.1f} ms",
+            f"{by_git / ours:.2f}x",
+        )
+
+
+def _made_bare(root):
+    git(root, "config", "core.bare", "true")
+    git(root, "config", "--unset", "core.logAllRefUpdates")
+    shutil.rmtree(root / ".git/logs")
+    (root / ".git/index").unlink()
+    return (root / ".git").rename(root.with_suffix(".git"))
 
 
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--records", type=int, nargs="+", default=[10_000, 100_000])
     options.add_argument("--rounds", type=int, default=11)
+    options.add_argument("--writes", type=int, default=99, help="the rounds of Store.write")
     options.add_argument("--only-write", action="store_true", help="print only the table of Store.write")
     given = options.parse_args()
     with workshop(given.stores) as fresh:
@@ -82,5 +114,5 @@ if __name__ == "__main__":
             headings = ("`commit_session`", "git", "Literal recipe", "Against git", "Against the recipe")
             rows = (row for records in given.records for row in _rows(fresh, records, given.rounds))
             print_table(("Records", "Puts", *headings), rows)
-        writes = (_write_row(fresh, records, given.rounds) for records in given.records)
-        print_table(("Records", "`Store.write`", "git", "Against git"), writes)
+        writes = (row for records in given.records for row in _write_rows(fresh, records, given.writes))
+        print_table(("Records", "Store", "`Store.write`", "Its mean", "git", "Against git"), writes)

@@ -32,5 +32,22 @@ async def test_objects_are_synced_before_the_ref_moves_and_the_ref_before_the_an
     assert len(packs) == 2
     assert {*map(identity, (*packs, objects / "pack", objects / sha[:2], objects))} <= {*before}
     assert identity(root / ".git/refs/heads") in after
-    # git reports its own: one for the commit object, and one for the ref.
-    assert sum("hardware-flush" in line for line in trace.read_text().splitlines()) >= 2
+    # git reports its own: one for the ref, and one for the commit object if it wrote that.
+    by_git = sum("hardware-flush" in line for line in trace.read_text().splitlines())
+    assert by_git >= (1 if identity(objects / sha[:2] / sha[2:]) in before else 2)
+
+
+async def test_a_bare_store_syncs_its_pack_then_the_branchs_file_then_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "files")
+    ok(await (store := Store(tmp_path)).init(bare=True))
+    branch, old_packs, steps = tmp_path / "refs/heads/main", set(tmp_path.glob("objects/pack/*")), []
+    old_tip = branch.read_text()
+    monkeypatch.setattr(
+        os, "fsync", lambda fd: steps.append((os.fstat(fd).st_ino, branch.read_text() != old_tip))
+    )
+    monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
+    ok(await store.write(fact()))
+    packs = set(tmp_path.glob("objects/pack/*")) - old_packs
+    assert len(packs) == 2
+    assert {(path.stat().st_ino, False) for path in (*packs, tmp_path / "objects/pack", branch)} <= {*steps}
+    assert (branch.parent.stat().st_ino, True) in steps

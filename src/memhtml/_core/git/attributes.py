@@ -11,14 +11,15 @@ from pathlib import Path
 from memhtml._core.format.paths import is_usable_path
 from memhtml._core.format.secrets import redacted
 from memhtml._core.git.layout import Layout, layout_of
-from memhtml._core.git.process import GitFx, nul_terminated, run_git
+from memhtml._core.git.objects import read_blobs
+from memhtml._core.git.process import GitFx, attempt, nul_terminated, run_git
+from memhtml._core.git.settings import PREFIXES, config_texts, files_named, text_of, user_folder
+from memhtml.effect import split
 from memhtml.failures import CleanFilterApplies, GitFailure
 
 ATTRIBUTES = ".gitattributes"
 
-_NAMED_FILE = re.compile(rb"(?im)(?:^|\])[ \t]*(path|attributesfile)[ \t]*=[ \t]*(.*?)[ \t\r]*$")
-_PREFIXES = ("", "/usr/local", "/opt/homebrew", "/opt/local")
-_MOST_CONFIGS = 50
+_free_of_filters: set[str] = set()
 
 
 def require_unfiltered(fx: GitFx, root: Path, paths: Iterable[str], committed: Mapping[str, str]) -> None:
@@ -32,12 +33,18 @@ def require_unfiltered(fx: GitFx, root: Path, paths: Iterable[str], committed: M
         return
     layout = layout_of(fx, root)
     folders = {path[: slash.end()] for path in records for slash in re.finditer("^|/", path)}
-    working = {folder + ATTRIBUTES: _read(f"{root}/{folder}{ATTRIBUTES}") for folder in folders}
+    working = {folder + ATTRIBUTES: text_of(f"{root}/{folder}{ATTRIBUTES}") for folder in folders}
     drivers: dict[str, str] = {}
     if any(b"filter" in text for text in working.values()) or _may_be_set_elsewhere(root, layout):
         drivers |= _drivers(fx, root, records, "")
     # In a sparse checkout, or for a branch that is not checked out, the working files do not tell.
-    if any(sha not in _ids(layout, working[path]) for path, sha in committed.items() if path in working):
+    is_unseen = any(
+        sha not in _ids(layout, working[path]) for path, sha in committed.items() if path in working
+    )
+    if is_unseen and (
+        _may_be_set_elsewhere(root, layout)
+        or any(_may_name_a_filter(root, sha) for sha in committed.values())
+    ):
         drivers |= _committed_drivers(fx, root, records, committed)
     for name, path in drivers.items():
         if _may_clean(fx, root, name):
@@ -49,14 +56,6 @@ def require_unfiltered(fx: GitFx, root: Path, paths: Iterable[str], committed: M
             fx.fail(GitFailure(command="check-attr", reason=reason, advice=advice, cause=CleanFilterApplies))
 
 
-def _read(path: str) -> bytes:
-    try:
-        # A clone may hold a link to a device or a pipe.
-        return Path(path).read_bytes() if os.path.isfile(path) else b""
-    except OSError:
-        return b""
-
-
 def _ids(layout: Layout, text: bytes) -> Iterator[str]:
     """The blobs of which a working file may be the checkout."""
     return (layout.object_id(b"blob", form) for form in (text, text.replace(b"\r\n", b"\n")))
@@ -64,28 +63,31 @@ def _ids(layout: Layout, text: bytes) -> Iterator[str]:
 
 def _may_be_set_elsewhere(root: Path, layout: Layout) -> bool:
     """Whether a filter could come from outside the working tree. In doubt, it says that one could."""
-    env = os.environ
-    if any("GIT_CONFIG_" + name in env for name in ("COUNT", "PARAMETERS")):
+    if any("GIT_CONFIG_" + name in os.environ for name in ("COUNT", "PARAMETERS")):
         return True
-    user = f"{env.get('XDG_CONFIG_HOME') or os.path.expanduser('~/.config')}/git"
-    attributes = [f"{layout.common_dir}/info/attributes", f"{user}/attributes"]
-    attributes += [f"{prefix}/etc/gitattributes" for prefix in _PREFIXES]
-    configs = [f"{layout.common_dir}/config", f"{layout.git_dir}/config.worktree", f"{user}/config"]
-    configs += [env.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")]
-    configs += [env.get("GIT_CONFIG_SYSTEM") or f"{prefix}/etc/gitconfig" for prefix in _PREFIXES]
-    for config in configs:  # it grows by each file that one includes
-        text = _read(config)
-        if b"[attr]" in text.lower() or len(configs) > _MOST_CONFIGS:
+    texts = config_texts(layout)
+    settings = b"\n".join(texts or ())
+    named = files_named(settings, b"attributesfile")
+    if texts is None or named is None or b"[attr]" in settings.lower():
+        return True
+    attributes = [f"{layout.common_dir}/info/attributes", f"{user_folder()}/attributes"]
+    attributes += [f"{prefix}/etc/gitattributes" for prefix in PREFIXES]
+    attributes += [os.path.join(root, name) for name in named]
+    return any(b"filter" in text_of(path) for path in attributes)
+
+
+def _may_name_a_filter(root: Path, sha: str) -> bool:
+    """Whether a committed attributes file could. An id names its content, so the answer holds in any store."""
+    if sha not in _free_of_filters:
+        [text] = split(attempt("cat-file", read_blobs, root, [sha])).value_or(
+            [None]
+        )  # it may be yet to be stored
+        if not isinstance(text, bytes) or b"filter" in text:
             return True
-        for key, value in _NAMED_FILE.findall(text):
-            if re.search(rb'["\\#;%:]', value):
-                return True
-            name = os.path.expanduser(os.fsdecode(value))
-            if key.lower() == b"path":
-                configs.append(os.path.join(os.path.dirname(config), name))
-            else:
-                attributes.append(os.path.join(root, name))
-    return any(b"filter" in _read(path) for path in attributes)
+        if len(_free_of_filters) > 256:
+            _free_of_filters.clear()
+        _free_of_filters.add(sha)
+    return False
 
 
 def _drivers(fx: GitFx, root: Path, paths: Sequence[str], index: str, *options: str) -> dict[str, str]:

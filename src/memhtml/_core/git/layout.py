@@ -39,14 +39,25 @@ class Layout(NamedTuple):
 
     def loose_tip(self, rev: str) -> str | None:
         """The commit of ``HEAD`` or a branch, read from its loose ref file. ``None`` means that git must be asked."""
-        ref = _line_of(f"{self.git_dir}/HEAD").removeprefix("ref: ") if rev == "HEAD" else rev
-        sha = _line_of(f"{self.common_dir}/{ref}") if re.fullmatch(_PLAIN_BRANCH, ref) else ""
+        sha = _line_of(file) if (file := self._branch_file(rev)) else ""
         return sha if len(sha) == len(self.null_id) and re.fullmatch("[0-9a-f]+", sha) else None
 
+    def is_unborn(self, rev: str) -> bool:
+        """Whether ``HEAD`` or a branch surely has no commit yet. False means that git must be asked."""
+        if not (file := self._branch_file(rev)):
+            return False
+        # In this order, since git packs a ref before it removes its file.
+        places = (file, f"{self.common_dir}/packed-refs", f"{self.common_dir}/reftable")
+        return not any(map(os.path.lexists, places))
+
+    def _branch_file(self, rev: str) -> str | None:
+        ref = _line_of(f"{self.git_dir}/HEAD").removeprefix("ref: ") if rev == "HEAD" else rev
+        return f"{self.common_dir}/{ref}" if re.fullmatch(_PLAIN_BRANCH, ref) else None
+
     def loose_branch(self) -> str | None:
-        """The branch that is checked out, if `loose_tip` can read it."""
+        """The branch that is checked out, if `loose_tip` can read it or it is unborn."""
         ref = _line_of(f"{self.git_dir}/HEAD").removeprefix("ref: ")
-        return ref if ref != "HEAD" and self.loose_tip(ref) else None
+        return ref if ref != "HEAD" and (self.loose_tip(ref) or self.is_unborn(ref)) else None
 
     @property
     def is_teams(self) -> bool:
@@ -98,6 +109,29 @@ def layout_of(fx: GitFx, root: Path) -> Layout:
     if layout := known_layout(root):
         return layout
     bare = is_bare(root)
+    layout = (_plain_bare_layout(fx, root) if bare else None) or _asked_layout(fx, root, bare)
+    if len(_known) > 256:
+        _known.clear()
+    _known[root] = layout, _identity(root, layout)
+    return layout
+
+
+def _plain_bare_layout(fx: GitFx, root: Path) -> Layout | None:
+    """The layout of a bare repository of this user's in git's first format. A server may open thousands."""
+    config, head = _line_of(f"{root}/config").lower(), _line_of(f"{root}/HEAD")
+    if (
+        {"\tbare = true", "\trepositoryformatversion = 0"} <= set(config.split("\n"))
+        and not re.search(r"\[(extensions|include)|worktree|bare = false", config)
+        and head.startswith("ref: refs/")
+        and not os.path.lexists(f"{root}/commondir")
+        and root.stat().st_uid == os.geteuid()
+    ):
+        require_recent_git(fx)
+        return Layout(root.resolve(), root.resolve(), "sha1", bare=True)
+    return None
+
+
+def _asked_layout(fx: GitFx, root: Path, bare: bool) -> Layout:
     place, expected = ("--is-bare-repository", "true") if bare else ("--show-cdup", "")
     asked = ("--show-object-format", place, "--path-format=absolute", "--git-dir", "--git-common-dir")
     output = run_git(fx, root, "rev-parse", *asked, accept=None, meanwhile=lambda: require_recent_git(fx))
@@ -106,8 +140,4 @@ def layout_of(fx: GitFx, root: Path) -> Layout:
     lines = os.fsdecode(output.stdout).removesuffix("\n").split("\n")
     if len(lines) != 4 or lines[1] != expected or (bare and not root.samefile(lines[2])):
         fx.fail(no_store("rev-parse", root))
-    layout = Layout(Path(lines[2]), Path(lines[3]), lines[0], bare)
-    if len(_known) > 256:
-        _known.clear()
-    _known[root] = layout, _identity(root, layout)
-    return layout
+    return Layout(Path(lines[2]), Path(lines[3]), lines[0], bare)

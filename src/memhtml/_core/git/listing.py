@@ -14,6 +14,7 @@ from memhtml._core.git.objects import (
     Oversize,
     blob_sizes,
     change_from,
+    quick_diff,
     read_blobs,
     recent_builds,
 )
@@ -71,14 +72,14 @@ class _Files:
 
 def changes_between(fx: GitFx, root: Path, old: str | None, new: str) -> Changes:
     """What `diff_trees` gives, for commits that may differ in any number of files."""
+    layout = layout_of(fx, root)
+    if known := quick_diff(layout, old, new):
+        return known
     if old is None:
         return _Files(fx, root, new)
-    builds = recent_builds(layout_of(fx, root).common_dir)
-    if known := builds.diff(old, new):
-        return known
     if len(found := _Differences(fx, root, old, new)) > KEPT_CHANGES:
         return found
-    builds.add_diff(old, new, changes := list(found))
+    recent_builds(layout.common_dir).add_diff(old, new, changes := list(found))
     return changes
 
 

@@ -95,13 +95,15 @@ class Recipe:
             return IOSuccess(await fx(git.write_tree()))
         return IOFailure(fx.failure)
 
-    async def write_chain(self, base: str, commits: Sequence[NewCommit]) -> IOResult[list[str], GitFailure]:
-        shas = [base]
+    async def write_chain(
+        self, base: str | None, commits: Sequence[NewCommit]
+    ) -> IOResult[list[str], GitFailure]:
+        shas: list[str] = []
         with Do[GitFailure]() as fx:
             for files, message in commits:
-                tree = await fx(self.write_tree_with(shas[-1], files))
-                shas.append(await fx(self._git.commit_tree(tree, [shas[-1]], message)))
-            return IOSuccess(shas[1:])
+                tree = await fx(self.write_tree_with(base, files))
+                shas.append(base := await fx(self._git.commit_tree(tree, [base] if base else [], message)))
+            return IOSuccess(shas)
         return IOFailure(fx.failure)
 
     async def diff_trees(self, from_sha: str | None, to_sha: str) -> IOResult[list[Change], GitFailure]:

@@ -1,4 +1,4 @@
-"""Read git objects in batches, write commits, and remember what this process last wrote."""
+"""Read git objects in batches, and remember what this process last wrote."""
 
 import functools
 import os
@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Final, NamedTuple, TypeAlias
 
 from memhtml._core.format.html.limits import MAX_RECORD_BYTES
-from memhtml._core.git.layout import layout_of
-from memhtml._core.git.process import GitFx, Output, encode, nul_terminated, run_git
-from memhtml._core.os.files import sync_directory
+from memhtml._core.git.formats.reading import AskGit, Reader
+from memhtml._core.git.layout import Layout, layout_of
+from memhtml._core.git.process import GitFx, Output, decode, encode, nul_terminated, run_git
 from memhtml.failures import GitFailure, StoreDamaged
 
 KEPT_CHANGES = 1000
+
+_FEW_BLOBS = 8
+_SMALL_READ = 1 << 19
+"""The bytes past which git compares trees or reads blobs faster than we do, although it must first start."""
+_USUAL_MODES = (b"100644", b"100755", b"120000")
 
 FILE_MODE = "100644"
 MAX_FILE_BYTES: Final = 64 * 1024 * 1024
@@ -110,6 +115,10 @@ class RecentBuilds:
         if built == tree:
             self.folders = commit, folders
 
+    def holds_pack_of(self, commit: str) -> bool:
+        """Whether this process stored the commit, and still keeps any repack from dropping it."""
+        return any(sha == commit and file.exists() for sha, file in tuple(self.keep_files))
+
     def release_pack(self, commit: str) -> None:
         """Remove the ``.keep`` file of a commit that has landed, or will not."""
         for sha, file in tuple(self.keep_files):
@@ -190,7 +199,12 @@ def read_blobs(
     sizes: Mapping[str, int] | None = None,
 ) -> list[bytes | Oversize]:
     """The content of blobs that must exist. ``sizes`` are asked first, and a blob over ``limit`` is not read."""
-    recent = recent_builds(layout_of(fx, root).common_dir).blobs
+    layout = layout_of(fx, root)
+    recent = dict(recent_builds(layout.common_dir).blobs)
+    if len(unknown := [sha for sha in shas if sha not in recent]) <= _FEW_BLOBS:
+        with suppress(AskGit):
+            reader = Reader(layout, _SMALL_READ)
+            recent |= {sha: reader.read(sha, b"blob") for sha in unknown}
     contents = {sha: recent[sha] for sha in shas if sha in recent and len(recent[sha]) <= limit}
     unread = [sha for sha in dict.fromkeys(shas) if sha not in contents]
     sizes = sizes or blob_sizes(fx, root, unread)
@@ -215,7 +229,8 @@ def read_contents(
 
 
 def resolve_commit(fx: GitFx, root: Path, rev: str) -> str | None:
-    if sha := layout_of(fx, root).loose_tip(rev):
+    layout = layout_of(fx, root)
+    if (sha := layout.loose_tip(rev)) or layout.is_unborn(rev):
         return sha
     asked = ("--verify", "--quiet", "--end-of-options", f"{rev}^{{commit}}")
     return run_git(fx, root, "rev-parse", *asked, accept=(0, 1)).line or None
@@ -225,7 +240,7 @@ def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]
     """Every file that differs, in tree order. With no ``old``, every file of ``new``."""
     layout = layout_of(fx, root)
     builds = recent_builds(layout.common_dir)
-    if known := builds.diff(old, new):
+    if known := quick_diff(layout, old, new):
         return list(known)
     base = old or layout.object_id(b"tree", b"")
     options = ("-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--end-of-options")
@@ -233,6 +248,41 @@ def diff_trees(fx: GitFx, root: Path, old: str | None, new: str) -> list[Change]
     changes = [change_from(header, path) for header, path in zip(fields[::2], fields[1::2], strict=True)]
     if len(changes) <= KEPT_CHANGES:
         builds.add_diff(old, new, changes)
+    return changes
+
+
+def quick_diff(layout: Layout, old: str | None, new: str) -> Sequence[Change] | None:
+    """`diff_trees`, if it is remembered or so small that git need not be started."""
+    builds = recent_builds(layout.common_dir)
+    if known := builds.diff(old, new):
+        return known
+    with suppress(AskGit):
+        reader = Reader(layout, _SMALL_READ)
+        tops = [reader.entries(reader.top_tree(commit)) if commit else [] for commit in (old, new)]
+        builds.add_diff(old, new, changes := compare_entries(layout, reader, tops[0], tops[1]))
+        return changes
+    return None
+
+
+def compare_entries(
+    layout: Layout, reader: Reader, old: Iterable[bytes], new: Iterable[bytes], folder: str = ""
+) -> list[Change]:
+    """The files that differ between two versions of a folder, in tree order. Raises `AskGit`."""
+    before, after = set(old), set(new)
+    sides: dict[bytes, list[Blob | None]] = {}
+    for entry in before ^ after:
+        mode, _, name = entry[: -layout.id_size - 1].partition(b" ")
+        if (mode != b"40000" and mode not in _USUAL_MODES) or len(sides) > 200:
+            raise AskGit
+        blob = Blob(mode.decode(), entry[-layout.id_size :].hex())
+        sides.setdefault(name + b"/" if mode == b"40000" else name, [None, None])[entry in after] = blob
+    changes = []
+    for name, (was, now) in sorted(sides.items()):
+        if name.endswith(b"/"):
+            inner = [reader.entries(tree.sha) if tree else [] for tree in (was, now)]
+            changes += compare_entries(layout, reader, inner[0], inner[1], folder + decode(name))
+        else:
+            changes.append(Change(folder + decode(name), was, now))
     return changes
 
 
@@ -253,16 +303,3 @@ def run_as_someone(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -
     defaults = {"user.name": "memhtml", "user.email": os.environ.get("EMAIL") or "memhtml@localhost"}
     lacking = [f"{key}={value}" for key, value in defaults.items() if key not in given]
     return run_git(fx, root, *arguments, stdin=stdin, settings=lacking)
-
-
-def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], message: str) -> str:
-    """Write a commit object and sync it to disk."""
-    arguments = ["commit-tree", "--no-gpg-sign", *(f"-p{parent}" for parent in parents), tree]
-    layout = layout_of(fx, root)
-    made = run_as_someone(fx, root, *arguments, stdin=layout.message_of(message))
-    # git syncs the file that it wrote, but not the directories that name it.
-    with suppress(FileNotFoundError):  # the object is already in a pack
-        sync_directory(layout.common_dir / "objects" / made.line[:2])
-    sync_directory(layout.common_dir / "objects")
-    recent_builds(layout.common_dir).add_commit(made.line, tree, parents)
-    return made.line

@@ -122,7 +122,9 @@ class Plumbing(ReferencePlumbing, Protocol):
         """Store the tree of ``base`` with these paths set or removed, synced to disk, and give its id."""
         ...
 
-    async def write_chain(self, base: str, commits: Sequence[NewCommit]) -> IOResult[list[str], GitFailure]:
+    async def write_chain(
+        self, base: str | None, commits: Sequence[NewCommit]
+    ) -> IOResult[list[str], GitFailure]:
         """Store each commit of a group on the one before, synced to disk, and give their ids."""
         ...
 
@@ -231,8 +233,10 @@ class _Git:
         return await off_loop(arguments[0], stage)
 
     async def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> IOResult[str, GitFailure]:
+        from memhtml._core.git.commits import write_commit  # a reader does not need it
+
         parents = strings("parents", parents)
-        return await off_loop("commit-tree", _objects.write_commit, self._root, tree, parents, message)
+        return await off_loop("commit-tree", write_commit, self._root, tree, parents, message)
 
     async def delete_refs(self, refs: Sequence[str]) -> IOResult[None, GitFailure]:
         if not refs:
@@ -304,8 +308,10 @@ class _Git:
     ) -> IOResult[str, GitFailure]:
         return await off_loop("write-tree", _trees.write_tree_with, self._root, base, files)
 
-    async def write_chain(self, base: str, commits: Sequence[NewCommit]) -> IOResult[list[str], GitFailure]:
-        from memhtml._core.git.formats.chains import write_chain  # its thread pool is slow to import
+    async def write_chain(
+        self, base: str | None, commits: Sequence[NewCommit]
+    ) -> IOResult[list[str], GitFailure]:
+        from memhtml._core.git.formats.chains import write_chain  # a reader does not need it
 
         return await off_loop("commit-tree", write_chain, self._root, base, commits)
 

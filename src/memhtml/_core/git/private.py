@@ -2,10 +2,12 @@
 
 import itertools
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from memhtml._core.git.layout import layout_of
-from memhtml._core.git.objects import recent_builds, resolve_commit
+from memhtml._core.git.formats.reading import AskGit, Reader
+from memhtml._core.git.layout import Layout, layout_of
+from memhtml._core.git.objects import compare_entries, recent_builds, resolve_commit
 from memhtml._core.git.process import GitFx, attempt, is_bare, run_git
 from memhtml._core.os.links import UntrustedFile, unlinked_path
 from memhtml.effect import split
@@ -44,11 +46,19 @@ def _committed(fx: GitFx, root: Path) -> list[str]:
         return []
     last, paths = _known.get(root, (None, []))
     if tip != last:
-        changes = recent_builds(layout_of(fx, root).common_dir).diff(last, tip)
+        layout = layout_of(fx, root)
+        changes = recent_builds(layout.common_dir).diff(last, tip)
         if changes is None or any(change.path.lower().startswith(_FOLDER) for change in changes):
-            listed = run_git(fx, root, "ls-tree", "-r", "-z", "--name-only", tip, "--", *_SPELLINGS).fields
-            paths = [path for path in listed if not _HARMLESS.search(path)]
+            paths = [path for path in _listed(fx, root, layout, tip) if not _HARMLESS.search(path)]
         if len(_known) > 256:
             _known.clear()
         _known[root] = tip, paths
     return paths
+
+
+def _listed(fx: GitFx, root: Path, layout: Layout, tip: str) -> list[str]:
+    with suppress(AskGit):
+        reader, name = Reader(layout, 1 << 18), f" {_FOLDER}\0".encode()
+        ours = (entry for entry in reader.entries(reader.top_tree(tip)) if name in entry.lower())
+        return [change.path for change in compare_entries(layout, reader, (), ours)]
+    return run_git(fx, root, "ls-tree", "-r", "-z", "--name-only", tip, "--", *_SPELLINGS).fields

@@ -112,6 +112,7 @@ _CAUSES = (
     "Out of diskspace",
 )
 
+_paths_with_recent_git: set[str] = set()
 _log = logging.getLogger("memhtml")
 
 
@@ -299,6 +300,8 @@ def run_child(
 
 def require_recent_git(fx: GitFx) -> None:
     """Fail if git is missing or too old. An old one would silently ignore the settings that sync our commits."""
+    if (path := os.environ.get("PATH", "")) in _paths_with_recent_git:
+        return
     found = re.search(r"(\d+)\.(\d+)\S*", run_git(fx, Path("/"), "version").line)
     if found and (int(found[1]), int(found[2])) < _OLDEST:
         fx.fail(
@@ -306,6 +309,7 @@ def require_recent_git(fx: GitFx) -> None:
                 command="version", reason=f"git {found[0]} is too old", advice=_INSTALL, cause=GitUnavailable
             )
         )
+    _paths_with_recent_git.add(path)
 
 
 def _exchange(

@@ -1,22 +1,27 @@
 """Name, find and move refs."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
 from memhtml._core.git.index import checkout_still_holds, index_lock_of
-from memhtml._core.git.layout import layout_of
-from memhtml._core.git.lease import run_writer
-from memhtml._core.git.objects import resolve_commit
+from memhtml._core.git.layout import Layout, layout_of
+from memhtml._core.git.lease import leases_in, run_writer
+from memhtml._core.git.objects import recent_builds, resolve_commit
 from memhtml._core.git.process import GitFx, decode, run_git
-from memhtml._core.os.files import sync_directory
+from memhtml._core.git.settings import may_set
+from memhtml._core.os.files import sync_descriptor, sync_directory, write_all
 from memhtml.failures import BranchUnusable, GitFailure
 
 DEFAULT_REF: Final = "refs/heads/main"
 """Where a session lands unless told otherwise, whichever branch is checked out."""
 
 REFLOG_MESSAGE: Final = "memhtml: land"
+
+NEXT_TIP: Final = ".memhtml/run/next-tip"
+"""In a bare store, the new content of a branch's file while it is being moved."""
 
 
 def is_ref_name(ref: str) -> bool:
@@ -54,8 +59,11 @@ def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> 
 
     False if it names another commit, or if another program has undone the checkout that was just moved to ``to``.
     """
-    arguments = ("-m", REFLOG_MESSAGE, "--", ref, to, expected or layout_of(fx, root).null_id)
-    if layout_of(fx, root).bare:
+    layout = layout_of(fx, root)
+    arguments = ("-m", REFLOG_MESSAGE, "--", ref, to, expected or layout.null_id)
+    if layout.bare:
+        if _swap_branch_file(fx, root, layout, ref, to, expected):
+            return True
         index_lock_of(fx, root).release()  # what kept pushes out would stop our own git too
     with checkout_still_holds(fx, to) as intact:
         if not intact:
@@ -72,6 +80,58 @@ def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> 
     return True
 
 
+def _swap_branch_file(fx: GitFx, root: Path, layout: Layout, ref: str, to: str, expected: str | None) -> bool:
+    """Move a bare store's branch to a commit that we have just built, in git's own steps but without starting it.
+
+    False, with nothing changed, in any but the plainest case. The lock file is a second name of `NEXT_TIP`, which
+    tells it from a push's lock if we are killed, and stays until the move has been synced.
+    """
+
+    def is_as_expected() -> bool:
+        return layout.loose_tip(ref) == expected if expected else layout.is_unborn(ref)
+
+    if not (
+        any(lease.root == root for lease in leases_in(fx, root))
+        and recent_builds(layout.common_dir).holds_pack_of(to)
+        and is_as_expected()
+        and not os.path.lexists(root / "logs")
+        and not may_set(layout, b"logallrefupdates", b"sharedrepository")
+    ):
+        return False
+    ours, lock = root / NEXT_TIP, root / f"{ref}.lock"
+    clear_next_tip(fx, root)
+    try:
+        with ours.open("xb") as file:
+            write_all(file, f"{to}\n".encode())
+            sync_descriptor(file.fileno())
+        try:
+            os.link(ours, lock)
+        except OSError:  # a push has the lock, or the file system has no links
+            return False
+        if not is_as_expected():
+            return False
+        lock.replace(root / ref)
+        sync_ref(fx, root, ref)
+        ours.unlink()
+        return True
+    finally:
+        clear_next_tip(fx, root)
+
+
+def clear_next_tip(fx: GitFx, root: Path) -> None:
+    """Finish with `NEXT_TIP`, if it is there: remove the lock that it is, or sync the branch that it has become."""
+    ours = root / NEXT_TIP
+    if not os.path.lexists(ours):
+        return
+    for file in root.glob("refs/heads/**/*"):
+        with suppress(FileNotFoundError):
+            if file.samefile(ours) and file.suffix == ".lock":
+                file.unlink()
+            elif file.samefile(ours):
+                sync_ref(fx, root, file.relative_to(root).as_posix())
+    ours.unlink()
+
+
 def sync_ref(fx: GitFx, root: Path, ref: str) -> None:
     """Sync the directories that hold a ref. git syncs its new content, but not the rename that installs it."""
     common = layout_of(fx, root).common_dir
@@ -86,8 +146,9 @@ def other_checkout(fx: GitFx, root: Path, ref: str) -> Path | None:
     Fails while the ref is being rebased, since ``git rebase --abort`` would discard a commit landed on it. Also
     fails for a symbolic ref, since the checkout of the branch that it points to would not be updated.
     """
-    common = layout_of(fx, root).common_dir
-    if target := run_git(fx, root, "symbolic-ref", "-q", ref, accept=None).line:
+    layout = layout_of(fx, root)
+    common, is_plain = layout.common_dir, layout.loose_tip(ref) or layout.is_unborn(ref)
+    if not is_plain and (target := run_git(fx, root, "symbolic-ref", "-q", ref, accept=None).line):
         reason = f"{ref} is a symbolic ref"
         fx.fail(
             GitFailure(

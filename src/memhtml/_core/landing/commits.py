@@ -18,7 +18,7 @@ from memhtml._core.git.formats.packs import repack_if_due
 from memhtml._core.git.layout import known_layout, layout_of
 from memhtml._core.git.objects import Files, NewCommit
 from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, plumbing_for
-from memhtml._core.git.process import off_loop
+from memhtml._core.git.process import is_bare, off_loop
 from memhtml._core.landing.checkout import Checkout, Raced, RefMove, WorktreeDirty, open_checkout, require_ref
 from memhtml._core.landing.phases import build_commits, hold_index, without_a_log
 from memhtml._core.landing.recovery.repairs import recover
@@ -133,7 +133,8 @@ class Tip:
 
     async def build(self, commits: Sequence[NewCommit]) -> list[str]:
         """Store each commit on the one before, starting from the tip, and give their ids."""
-        return await build_commits(self._fx, self.git, [self.sha] if self.sha else [], commits)
+        parents = [self.sha] if self.sha else []
+        return await build_commits(self._fx, self.git, parents, commits, packed=is_bare(self.root))
 
     async def move_to(self, sha: str, *, adopted: Sequence[str] = ()) -> None:
         """Move the branch and its checkout to a commit that is already stored."""

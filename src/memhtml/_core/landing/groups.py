@@ -69,7 +69,7 @@ class Planner(Protocol[C_contra, E_co]):
         """Plan the first change, and as many of the next as it can, each on top of those before."""
 
     async def load_own(self, commit: NewCommit, sha: str) -> None:
-        """Is told of a commit that has landed by itself, once the lock is free. It cannot fail."""
+        """Is told of a commit that has landed by itself, before the next writer needs it. It cannot fail."""
 
 
 @attrs.define(eq=False, repr=False)
@@ -171,8 +171,6 @@ async def _lead(fx: Raise[TipFailure | E], planner: Planner[C, E], call: _Call[C
         with Do[TipFailure | E]() as shared:
             work = partial(group.land, shared)
             await at_tip(shared, planner.root, work, ref=planner.ref, plumbing=planner.plumbing, wait=wait)
-            if len(group.planned) == 1 and (commit := group.planned[0].commit):
-                await planner.load_own(commit, group.built[0])
             return
         await group.failed(shared.failure)
     finally:
@@ -208,6 +206,8 @@ class _Group(Generic[C, E]):
         shas = iter(self.built)
         for call, (commit, answer) in zip(self.calls, self.planned, strict=False):
             call.answer = partial(answer, next(shas) if commit else None)
+        if len(commits) == 1:
+            await self.planner.load_own(commits[0], *self.built)
 
     async def failed(self, failure: object) -> None:
         """Give a failure to the calls whose own it is, or that may have landed and so must not be made again."""

@@ -25,14 +25,20 @@ async def phase(fx: Raise[GitFailure], git: Plumbing, name: Phase) -> AsyncItera
 
 
 async def build_commits(
-    fx: Raise[GitFailure], git: Plumbing, parents: Sequence[str], commits: Sequence[NewCommit]
+    fx: Raise[GitFailure],
+    git: Plumbing,
+    parents: Sequence[str],
+    commits: Sequence[NewCommit],
+    *,
+    packed: bool = False,
 ) -> list[str]:
-    """The phase ``built``: store each commit on the one before, and give their ids. Only one may be a merge."""
+    """The phase ``built``: store each commit on the one before, and give their ids. Only one may be a merge.
+
+    ``packed`` has a single one stored as several are, in one pack with its trees, which saves three syncs.
+    """
     async with phase(fx, git, "built"):
-        if len(commits) > 1:
-            [base] = parents
-            return await fx(git.write_chain(base, commits))
-        # For one commit, git makes the commit object with fewer children than it takes to ask who its author is.
+        if packed or len(commits) > 1:
+            return await fx(git.write_chain(parents[0] if parents else None, commits))
         [(files, message)] = commits
         tree = await fx(git.write_tree_with(parents[0] if parents else None, files))
         return [await fx(git.commit_tree(tree, parents, message))]

@@ -101,15 +101,17 @@ def create_if_absent(path: Path) -> None:
 def ignored_directory(root: Path, name: str) -> Path:
     """``.memhtml/<name>`` of an existing root, created if need be. Raises ``OSError``.
 
-    It has its own ``.gitignore``, so ``git status`` stays clean whatever the store's ignore files say. Neither it
-    nor any entry of it is a symbolic link.
+    In a checkout it has its own ``.gitignore``, so ``git status`` stays clean whatever the store's ignore files say.
+    Neither it nor any entry of it is a symbolic link.
     """
     directory = unlinked_folder(root, f".memhtml/{name}")
+    is_bare = not os.path.lexists(root / ".git") and os.path.isdir(root / "objects")
     with suppress(FileNotFoundError, UntrustedFile):
-        if read_file(directory, ".gitignore", 2) == b"*\n":
+        if directory.is_dir() if is_bare else read_file(directory, ".gitignore", 2) == b"*\n":
             return directory
     directory.parent.mkdir(exist_ok=True)
     directory.mkdir(exist_ok=True)
-    # Synced, or after a power cut a person's `git add -A` would commit the folder.
-    write_atomically(directory / ".gitignore", b"*\n")
+    if not is_bare:
+        # Synced, or after a power cut a person's `git add -A` would commit the folder.
+        write_atomically(directory / ".gitignore", b"*\n")
     return directory

@@ -109,6 +109,8 @@ def _make_root(fx: Raise[StorageFailure], root: Path, bare: bool) -> None:
             reason = f"a bare store needs a folder of its own, and {root} holds {found[0]}"
             advice = "Name a new folder. `git clone --bare` makes a bare copy of a store."
             fx.fail(StorageFailure(operation="store.init", reason=reason, advice=advice))
+        if bare:  # this shows what is being made, before the lock makes our own folder
+            (root / "objects").mkdir(exist_ok=True)
     except (OSError, ValueError) as error:  # the second for a name that no file can have
         fx.fail(storage_failure("store.init", error))
 

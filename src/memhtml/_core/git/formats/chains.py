@@ -1,12 +1,13 @@
 """Store a chain of commits in one pack, with a number of git children that does not grow with its length."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
 from memhtml._core.git.attributes import require_unfiltered
+from memhtml._core.git.commits import commit_content, signature
 from memhtml._core.git.formats.packs import Packed, pack_delta, pack_object, write_pack
 from memhtml._core.git.formats.trees import (
     TREE_MODE,
@@ -19,7 +20,7 @@ from memhtml._core.git.formats.trees import (
     splice,
 )
 from memhtml._core.git.layout import Layout, layout_of
-from memhtml._core.git.objects import FILE_MODE, Blob, Change, NewCommit, recent_builds, run_as_someone
+from memhtml._core.git.objects import FILE_MODE, Blob, Change, NewCommit, recent_builds
 from memhtml._core.git.process import GitFx, encode
 
 _Edit: TypeAlias = dict[bytes, Blob | None]
@@ -28,7 +29,7 @@ _Edit: TypeAlias = dict[bytes, Blob | None]
 _HASHING_THREADS = 2
 
 
-def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[NewCommit]) -> list[str]:
+def write_chain(fx: GitFx, root: Path, base: str | None, links: Sequence[NewCommit]) -> list[str]:
     """Store each link as a commit on the one before, starting from ``base``, synced to disk. Gives their ids."""
     layout = layout_of(fx, root)
     objects: list[Packed] = []
@@ -52,11 +53,12 @@ def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[NewCommit]) ->
     require_unfiltered(fx, root, written, attribute_files(trees, layout.id_size))
     changes: list[Change] = []
     # Most of the work is to hash each version of a large folder, which threads can do side by side.
-    with ThreadPoolExecutor(_HASHING_THREADS, "memhtml hashing") as pool:
+    with ExitStack() as threads:
+        spread = _hashing_threads(threads) if len(links) > 1 else map
         for folder in sorted(edits, key=len, reverse=True):
             steps = edits[folder]
             versions = list(_versions(trees[folder], steps.values(), layout.id_size))
-            hashed = pool.map(lambda pieces: layout.object_id(b"tree", b"".join(pieces)), versions)
+            hashed = spread(lambda pieces: layout.object_id(b"tree", b"".join(pieces)), versions)
             trees[folder], changed = _edited(fx, folder, trees[folder], steps.values(), layout.id_size)
             changes += changed
             ids = list(hashed)
@@ -66,16 +68,21 @@ def write_chain(fx: GitFx, root: Path, base: str, links: Sequence[NewCommit]) ->
                 for at, sha, pieces in zip(steps, ids, versions, strict=True):
                     edits[parent][at][encode(name) + b"/"] = Blob(TREE_MODE, sha) if any(pieces) else None
 
-    people = [run_as_someone(fx, root, "var", f"GIT_{role}_IDENT").stdout for role in ("AUTHOR", "COMMITTER")]
-    commits = [base]
+    signed, commits = signature(fx, root), list[str]()
     for tree, (_, message) in zip(ids, links, strict=True):  # the top folder came last
-        header = f"tree {tree}\nparent {commits[-1]}\n".encode() + b"author %scommitter %s\n" % (*people,)
-        objects.append(pack_object(layout, b"commit", header + layout.message_of(message)))
+        parents = commits[-1:] or ([base] if base else [])
+        objects.append(pack_object(layout, b"commit", commit_content(layout, tree, parents, signed, message)))
         commits.append(objects[-1].sha)
     builds = recent_builds(layout.common_dir)
     builds.keep_files.append((commits[-1], write_pack(fx, layout, objects)))
     builds.add_tree(base, commits[-1], changes, blobs, trees)
-    return commits[1:]
+    return commits
+
+
+def _hashing_threads(stack: ExitStack) -> Callable[..., Iterator[str]]:
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, for a lone write
+
+    return stack.enter_context(ThreadPoolExecutor(_HASHING_THREADS, "memhtml hashing")).map
 
 
 def _versions(entries: Sequence[bytes], edits: Iterable[_Edit], id_size: int) -> Iterator[list[bytes]]:

@@ -103,7 +103,7 @@ def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> Path:
     keep.touch()
     # git sees a pack once its index is there, so that comes last.
     for suffix, parts in (("pack", pack), ("idx", index)):
-        _install(keep.with_suffix(f".{suffix}"), parts)
+        install(keep.with_suffix(f".{suffix}"), suffix, parts)
     sync_directory(layout.packs)
     return keep
 
@@ -125,9 +125,10 @@ def _checksum(algorithm: str, parts: Iterable[bytes]) -> bytes:
     return digest.digest()
 
 
-def _install(path: Path, parts: Iterable[bytes]) -> None:
+def install(path: Path, kind: str, parts: Iterable[bytes]) -> None:
+    """Write and sync a read-only file of the object database, but not its folder. Raises ``OSError``."""
     # Named as git names its own, so that `git gc` removes one that a kill leaves.
-    temporary = path.with_name(f"tmp_{path.suffix[1:]}_{os.urandom(6).hex()}")
+    temporary = path.with_name(f"tmp_{kind}_{os.urandom(6).hex()}")
     try:
         with temporary.open("xb") as file:
             # Copying the folder's read permissions honours core.sharedRepository.

@@ -1,20 +1,24 @@
 """Build trees without an index, by editing their entries as bytes."""
 
-import re
 import sys
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from memhtml._core.git.attributes import ATTRIBUTES, require_unfiltered
 from memhtml._core.git.formats.packs import Packed, pack_object, write_pack
+from memhtml._core.git.formats.reading import AskGit, Reader, entries_of
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects, recent_builds
 from memhtml._core.git.process import GitFx, decode, encode
 from memhtml.failures import GitFailure
 
 TREE_MODE = "40000"
+
+_FEW_FOLDERS = 24
+_MOST_BYTES = 16 << 20
 
 
 def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str, bytes | Blob | None]) -> str:
@@ -104,13 +108,35 @@ def read_folders(
     built, known = recent_builds(layout.common_dir).folders
     trees = dict(known) if built == base else {}
     unknown = [folder for folder in folders if folder not in trees] if base else []
+    with suppress(AskGit):
+        if base and 0 < len(unknown) <= _FEW_FOLDERS:
+            _walk_to(Reader(layout, _MOST_BYTES), base, unknown, trees, layout.id_size)
+            unknown = []
     found = read_objects(fx, root, [f"{base}:{folder}" for folder in unknown], meanwhile=meanwhile)
     for folder, old in zip(unknown, found, strict=True):
         if not (old or folder):
             fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
         if old and old.kind == b"tree":
-            trees[folder] = re.findall(rb"[^\0]++\0.{%d}" % layout.id_size, old.content, re.DOTALL)
+            trees[folder] = entries_of(old.content, layout.id_size)
     return dict.fromkeys(folders, ()) | trees
+
+
+def _walk_to(
+    reader: Reader, commit: str, folders: Iterable[str], trees: dict[str, Sequence[bytes]], id_size: int
+) -> None:
+    """Add a commit's folders to ``trees``, with those above them. Raises `AskGit`."""
+
+    def entries_in(folder: str) -> Sequence[bytes]:
+        if not folder and folder not in trees:
+            trees[folder] = reader.entries(reader.top_tree(commit))
+        elif folder not in trees:
+            parent, _, name = folder.rpartition("/")
+            at, held = locate(entries_in(parent), encode(name) + b"/", id_size)
+            trees[folder] = reader.entries(trees[parent][at][-id_size:].hex()) if held else ()
+        return trees[folder]
+
+    for folder in folders:
+        entries_in(folder)
 
 
 def top_file(fx: GitFx, root: Path, commit: str, name: str) -> Blob | None:

@@ -1,9 +1,11 @@
 """Repairs of the lock files of git's that a killed writer left."""
 
+import os
+
 from memhtml._core.git.index import index_lock_of
 from memhtml._core.git.lease import matching_locks, remove_locks
 from memhtml._core.git.process import TIME_LIMIT, GitFx
-from memhtml._core.git.refs import ref_locks
+from memhtml._core.git.refs import NEXT_TIP, clear_next_tip, ref_locks
 from memhtml._core.landing.recovery.note import Claim, Move, Note, sign_off
 from memhtml._core.landing.recovery.site import Site
 
@@ -23,6 +25,14 @@ async def clear_claim(site: Site, found: tuple[Claim, bool]) -> None:
         sign_off(site.root, lambda note: note._replace(claim=None))
 
     await site.run(clear)
+
+
+def find_killed_swap(fx: GitFx, site: Site, note: Note) -> bool:
+    return os.path.lexists(site.root / NEXT_TIP)
+
+
+async def clear_swap(site: Site, _: bool) -> None:
+    await site.run(clear_next_tip, site.root)
 
 
 def find_killed_move(fx: GitFx, site: Site, note: Note) -> Move | None:

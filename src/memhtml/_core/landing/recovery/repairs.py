@@ -52,6 +52,7 @@ REPAIRS: Final[Sequence[Repair[Any]]] = (
 
 BARE_REPAIRS: Final[Sequence[Repair[Any]]] = (
     _CLAIM,
+    Repair(lock_files.find_killed_swap, lock_files.clear_swap),
     _INDEX_LOCK,
     Repair(pushes.find_missing_settings, pushes.add_settings),
 )

@@ -1,0 +1,60 @@
+"""Look through git's configuration files without starting git, to tell whether it need be asked. It blocks."""
+
+import os
+import re
+from pathlib import Path
+from typing import Final
+
+from memhtml._core.git.layout import Layout
+
+PREFIXES: Final = ("", "/usr/local", "/opt/homebrew", "/opt/local")
+"""Where git is usually installed, and so has its ``etc`` folder."""
+
+_NAMED_FILE = rb"(?im)(?:^|\])[ \t]*%s[ \t]*=[ \t]*(.*?)[ \t\r]*$"
+_MOST_CONFIGS = 50
+
+
+def text_of(path: str) -> bytes:
+    """A file's content, which is empty if it cannot be read."""
+    try:
+        # A clone may hold a link to a device or a pipe.
+        return Path(path).read_bytes() if os.path.isfile(path) else b""
+    except OSError:
+        return b""
+
+
+def user_folder() -> str:
+    return f"{os.environ.get('XDG_CONFIG_HOME') or os.path.expanduser('~/.config')}/git"
+
+
+def files_named(config: bytes, key: bytes) -> list[str] | None:
+    """The paths that a configuration gives for a key of any section, or ``None`` if only git can read one."""
+    values = re.findall(_NAMED_FILE % key, config) if key in config.lower() else []
+    if any(re.search(rb'["\\#;%:]', value) for value in values):
+        return None
+    return [os.path.expanduser(os.fsdecode(value)) for value in values]
+
+
+def config_texts(layout: Layout) -> list[bytes] | None:
+    """The content of every file from which git may take a setting, or ``None`` if that cannot be told."""
+    env = os.environ
+    configs = [f"{layout.common_dir}/config", f"{layout.git_dir}/config.worktree", f"{user_folder()}/config"]
+    configs += [env.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")]
+    configs += {env.get("GIT_CONFIG_SYSTEM") or f"{prefix}/etc/gitconfig": None for prefix in PREFIXES}
+    texts = []
+    for config in configs:  # it grows by each file that one includes
+        texts.append(text_of(config))
+        included = files_named(texts[-1], b"path")
+        if included is None or len(configs) > _MOST_CONFIGS:
+            return None
+        configs += (os.path.join(os.path.dirname(config), name) for name in included)
+    return texts
+
+
+def may_set(layout: Layout, *keys: bytes) -> bool:
+    """Whether git may have a setting with one of these names, which are in lower case."""
+    texts = config_texts(layout)
+    if texts is None or any(f"GIT_CONFIG_{name}" in os.environ for name in ("COUNT", "PARAMETERS")):
+        return True
+    settings = b"".join(texts).lower()
+    return any(key in settings for key in keys)

@@ -1,0 +1,303 @@
+"""A store with no working tree: what is particular to it, and above all the people who push to it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from memhtml import Store
+from memhtml._core.git.rewriting import erasure
+from memhtml.failures import StorageFailure, StoreConfigInvalid, StoreNotFound
+from memhtml.record import Draft, render_record
+from memhtml.sync import PushRejected
+from memhtml.testing import Call, Injector
+from tests.purge.leaks import SECRET, leak, left_in
+from tests.support import assert_clean, cli, failed, git, ok
+
+
+def fact(name, **fields):
+    return Draft(title=name, claim=f"{name} holds.", **fields)
+
+
+@pytest.fixture
+async def store(tmp_path):
+    made = Store(tmp_path / "store.git", allow_secrets=True)
+    assert ok(await made.init(bare=True)).created
+    return made
+
+
+@pytest.fixture
+def clone(store, tmp_path):
+    git(tmp_path, "clone", "-q", str(store.root), "clone")
+    return tmp_path / "clone"
+
+
+def try_push(clone, *arguments):
+    return subprocess.run(["git", "-C", clone, "push", *arguments], capture_output=True).returncode == 0
+
+
+def push_file(clone, path, text):
+    """Commit a file by hand on the store's tip, and say whether the store took the push."""
+    git(clone, "pull", "-q", "--rebase")
+    (clone / path).write_text(text)
+    git(clone, "add", "-A")
+    git(clone, "commit", "-q", "--allow-empty", "-m", "By hand")
+    return try_push(clone)
+
+
+def push_fact(clone, name):
+    return push_file(clone, f"areas/inbox/{name}.html", ok(render_record(fact(name))).html)
+
+
+async def paths(store):
+    return {record.path.removeprefix("areas/inbox/") for record in ok(await store.list()).records}
+
+
+async def test_a_new_store_is_small_and_does_not_know_where_it_is(store, tmp_path):
+    ok(await store.write(fact("First")))
+    entries = [store.root, *store.root.rglob("*")]
+    blocks = (-(-entry.stat().st_size // 4096) if entry.is_file() else 1 for entry in entries)
+    assert sum(blocks) * 4096 <= 150_000
+    assert not left_in(store, [tmp_path.name])
+    store.root.rename(tmp_path / "elsewhere")
+    assert ok(await Store(tmp_path / "elsewhere").write(fact("First"))).deduped
+
+
+async def test_init_keeps_a_store_of_its_kind_and_litters_no_folder(store, clone, tmp_path):
+    for bare in (True, False):
+        again = ok(await store.init(bare=bare))
+        assert not again.created and not again.wrote and not (store.root / ".git").exists()
+    (tmp_path / "papers").mkdir()
+    (tmp_path / "papers/thesis.txt").touch()
+    for folder in (clone, tmp_path / "papers"):
+        before = sorted(folder.iterdir())
+        assert type(failed(await Store(folder).init(bare=True))) is StorageFailure
+        assert sorted(folder.iterdir()) == before
+    assert type(failed(await Store(clone / ".git").write(fact("Inside")))) is StoreNotFound
+    assert type(failed(await Store(clone / ".git").init(bare=True))) is StoreNotFound
+    assert not (clone / ".git/.memhtml").exists()
+
+
+async def test_it_opens_where_git_is_told_to_distrust_bare_repositories(store, tmp_path, monkeypatch):
+    (tmp_path / "config").write_text("[safe]\nbareRepository = explicit\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    assert len(ok(await store.history(ok(await store.write(fact("First"))).path))) == 1
+
+
+@pytest.mark.parametrize("made_by", ["init", "clone"])
+async def test_no_push_can_drop_an_acknowledged_write(store, clone, tmp_path, made_by):
+    if made_by == "clone":
+        git(tmp_path, "clone", "-q", "--bare", str(store.root), "copy.git")
+        store = Store(tmp_path / "copy.git")
+        git(clone, "remote", "set-url", "origin", str(store.root))
+    ok(await store.write(fact("Ours")))
+    git(clone, "commit", "-q", "--allow-empty", "-m", "Behind")
+    assert not try_push(clone, "--force") and not try_push(clone, "origin", ":main")
+    assert push_fact(clone, "theirs")
+    assert await paths(store) == {"ours.html", "theirs.html"}
+
+
+async def test_what_the_owner_has_set_stays(store):
+    git(store.root, "config", "receive.denyNonFastForwards", "false")
+    ok(await store.write(fact("Ours")))
+    assert git(store.root, "config", "receive.denyNonFastForwards") == "false"
+
+
+async def test_a_write_that_a_push_overtakes_is_planned_again(store, clone):
+    text = ok(render_record(Draft(title="Name", claim="Theirs came first."))).html
+    overtake = Call(lambda: push_file(clone, "areas/inbox/name.html", text), before="swap")
+    written = ok(await Store(store.root, plumbing=Injector(store.root, overtake)).write(fact("Name")))
+    assert written.path == "areas/inbox/name-2.html"
+    assert await paths(store) == {"name.html", "name-2.html"}
+
+
+async def test_someone_who_never_stops_pushing_cannot_starve_a_write(store, clone):
+    taken = []
+    pushing = Call(lambda: taken.append(push_fact(clone, f"p{len(taken)}")), after="built", times=30)
+    ok(await Store(store.root, plumbing=Injector(store.root, pushing)).write(fact("Ours")))
+    assert taken == [True, True, False]
+    assert push_fact(clone, "later")
+    assert await paths(store) == {"ours.html", "p0.html", "p1.html", "p2.html", "later.html"}
+
+
+_KILLED_WHILE_PUSHES_ARE_OUT = """
+import os, subprocess, sys
+from memhtml import Store
+from memhtml.effect import run
+from memhtml.record import Draft
+from memhtml.testing import Call, Injector
+
+def overtake():
+    subprocess.run(["git", "-C", sys.argv[2], "commit", "--allow-empty", "-m", "More"])
+    if subprocess.run(["git", "-C", sys.argv[2], "push"]).returncode:
+        os._exit(9)
+
+faults = Injector(sys.argv[1], Call(overtake, after="built", times=30))
+run(Store(sys.argv[1], plumbing=faults).write(Draft(title="Lost", claim="It is lost.")))
+"""
+
+
+async def test_the_next_write_lets_in_the_pushes_that_a_killed_one_kept_out(store, clone):
+    script = [sys.executable, "-c", _KILLED_WHILE_PUSHES_ARE_OUT, store.root, clone]
+    assert subprocess.run(script, capture_output=True).returncode == 9
+    ok(await store.write(fact("Next")))
+    assert push_fact(clone, "theirs")
+
+
+_KILLED_AT_A_CALL = """
+import itertools, os, sys
+from memhtml import Store
+from memhtml.effect import run
+from memhtml.record import Draft
+
+calls = itertools.count()
+
+def dying(function):
+    def call(*arguments, **options):
+        answer = function(*arguments, **options)
+        return os._exit(9) if next(calls) == last else answer
+    return call
+
+for last in itertools.count():
+    if not (child := os.fork()):
+        os.fsync, os.link, os.replace = map(dying, (os.fsync, os.link, os.replace))
+        store = Store(f"{sys.argv[1]}/{last}")
+        run(store.init(bare=True))
+        run(store.write(Draft(title="Cut", claim="Cut holds.")))
+        os._exit(0)
+    if not os.waitpid(child, 0)[1]:
+        break
+"""
+
+
+@pytest.mark.long
+async def test_a_kill_at_any_step_of_init_or_a_write_leaves_nothing_for_an_operator(tmp_path):
+    subprocess.run([sys.executable, "-c", _KILLED_AT_A_CALL, tmp_path], check=True)
+    repeats = []
+    for root in tmp_path.iterdir():
+        ok(await (store := Store(root)).init(bare=True))
+        repeats.append(ok(await store.write(fact("Cut"))).deduped)
+        assert await paths(store) == {"cut.html"}
+        assert not [*root.glob("*.lock"), *root.glob("refs/**/*.lock"), *root.glob(".memhtml/run/next-tip")]
+        assert git(root, "config", "receive.denyNonFastForwards") == "true"
+        assert_clean(root)
+    assert len(repeats) > 15 and set(repeats) == {True, False}
+
+
+async def test_the_lock_of_a_killed_push_needs_no_operator(store):
+    lock = store.root / (
+        "reftable/tables.list.lock" if (store.root / "reftable").exists() else "refs/heads/main.lock"
+    )
+    lock.touch()
+    os.utime(lock, (time.time() - 61,) * 2)
+    assert ok(await store.write(fact("Next"))).commit_sha and not lock.exists()
+
+
+async def test_a_pushed_file_that_is_no_record_stops_nothing_and_doctor_names_it(store, clone):
+    assert push_file(clone, "areas/inbox/torn.html", "<html>")
+    assert ok(await store.write(fact("Torn"))).path == "areas/inbox/torn-2.html"
+    assert list(ok(await store.doctor()).unparseable) == ["areas/inbox/torn.html"]
+
+
+async def test_pushed_files_cannot_pose_as_the_stores_own(store, clone):
+    (clone / ".memhtml/run").mkdir()
+    assert push_file(clone, ".memhtml/run/recovery.json", '{"version": 99}')
+    assert ok(await store.write(fact("Next"))).commit_sha
+
+
+async def test_the_rules_for_new_records_are_those_that_were_pushed(store, clone):
+    assert push_file(clone, "memhtml.config.json", json.dumps({"writeBar": {"requireAnchor": True}}))
+    assert "names no system" in str(failed(await store.write(fact("Loose"))))
+    ok(await store.write(fact("Anchored", workspace="atlas")))
+    assert push_file(clone, "memhtml.config.json", "{")
+    assert type(failed(await store.write(fact("Loose")))) is StoreConfigInvalid
+    assert push_file(clone, "memhtml.config.json", "{}")
+    ok(await store.write(fact("Loose")))
+
+
+async def test_a_purge_is_made_in_the_store_and_its_clones_adopt_it(store, clone):
+    await leak(store)
+    ok(await store.search("deploy"))
+    other = Store(clone)
+    ok(await other.sync())
+    ok(await other.write(fact("Unsent")))
+    refused = failed(await other.purge(SECRET, push=True))
+    assert type(refused) is PushRejected and "memhtml purge" in " ".join(refused.suggestions)
+    ok(await store.purge(SECRET))
+    ok(await other.adopt())
+    assert not left_in(store) and not left_in(other)
+    assert await paths(store) == {"unsent.html"}
+    assert_clean(store.root)
+
+
+async def test_a_push_during_the_erasure_fails_and_can_be_made_again(store, clone, monkeypatch):
+    await leak(store)
+    taken, run_upkeep = [], erasure.run_upkeep
+
+    def pushing(fx, root, *arguments, **options):
+        run_upkeep(fx, root, *arguments, **options)
+        if arguments[0] == "repack":
+            taken.append(push_fact(clone, "during"))
+
+    monkeypatch.setattr(erasure, "run_upkeep", pushing)
+    ok(await store.purge(SECRET))
+    assert taken == [False] and try_push(clone)
+    assert await paths(store) == {"during.html"}
+    assert_clean(store.root)
+
+
+@pytest.mark.long
+def test_every_command_answers_as_it_does_with_a_checkout(tmp_path):
+    assert walk(tmp_path / "bare", "--bare") == walk(tmp_path / "plain")
+
+
+def walk(folder, *kind):
+    """Run the commands in turn, and give what each said of the records."""
+    root, said = folder / "store", []
+
+    def run(*arguments, stdin=""):
+        ran = cli(*arguments, stdin=stdin, env={"MEMHTML_ROOT": str(root), "HOME": str(folder)})
+        assert ran.status == 0, (arguments, ran)
+        files = git(root, "ls-tree", "-r", "--name-only", "HEAD", "areas", "archive", "projects")
+        said.append((arguments[0], ran.envelope["type"], files))
+        return ran.data
+
+    def write(title, claim):
+        return run("write", "--title", title, "--claim", claim, "--type", "semantic")["path"]
+
+    run("init", *kind)
+    git(folder, "init", "-q", "--bare", "-b", "main", "remote")
+    git(root, "remote", "add", "origin", str(folder / "remote"))
+    port, owner = write("Port", "The port of billing is 1."), write("Owner", "The owner of billing is Ada.")
+    rival = write("Rival", "The port of billing is 2.")
+    line = json.dumps({"op": "write", "title": "Zone", "type": "semantic", "body": "Zones differ."})
+    run("apply", "-", stdin=line)
+    for command in (("read", port), ("search", "billing"), ("list",), ("brief",), ("conflicts",), ("tidy",)):
+        run(*command)
+    run("reinforce", port, "--signal", "positive")
+    run("link", port, "relates_to", owner)
+    run("unlink", port, "relates_to", owner)
+    run("update", owner, "--importance", "9")
+    run("edit", owner, "--old", "Ada", "--new", "Bea")
+    run("archive", rival, "--reason", "It is wrong")
+    run("undo", git(root, "rev-parse", "HEAD"))
+    run("correct", rival, "--title", "Third", "--claim", "The port of billing is 3.")
+    run("move", owner, "projects/billing/")
+    run("workspace", "rename", "billing", "invoices")
+    run("session", "start", "--id", "run")
+    run("session", "put", "--id", "run", stdin=line.replace("Zone", "Region"))
+    assert run("session", "commit", "--id", "run", "--message", "Regions")["worktreeSynced"] == (not kind)
+    said.append([run("state", "export")["rows"], run("state", "import")["rows"]])
+    run("export", str(folder / "notes"))
+    (folder / "notes/new.md").write_text("# New\n\nA note was added.\n")
+    run("import", str(folder / "notes"))
+    for command in (("history", port), ("log",), ("sync",), ("index", "rebuild"), ("check",)):
+        run(*command)
+    run("purge", port, "--yes", "--push")
+    assert git(root, "rev-parse", "HEAD") == git(folder / "remote", "rev-parse", "HEAD")
+    assert run("doctor", "--fix")["healthy"] and not run("status")["dirty"]
+    assert_clean(root)
+    return said
