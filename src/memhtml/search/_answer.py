@@ -29,7 +29,8 @@ from memhtml.search._text.snippets import UNITS, Excerpt, excerpt_of
 
 if TYPE_CHECKING:
     from memhtml.search._text.lengths import Lengths
-    from memhtml.search._vectors.matrix import Cosines, Matrix, Vectors
+    from memhtml.search._vectors.matrix import Cosines, Matrix
+    from memhtml.search._vectors.table import Vectors
 
 _NEAR_SIMILARITY = 0.9
 _MAX_NEAR_DUPLICATES = 3
@@ -162,9 +163,8 @@ def rank(
         dropped["salience"] = "no reads are on record"
     nearness = {}
     for hit in ranked if near else ():
-        passages, id = cosines[hit.part].passages, hit.id - corpus.parts[hit.part].start
-        if id in passages:
-            nearness[hit.part, hit.path] = passages[id].round(4).tolist()
+        if passages := cosines[hit.part].of_passages(hit.id - corpus.parts[hit.part].start):
+            nearness[hit.part, hit.path] = passages
     return Ranking(ranked, terms, dropped, coverage, nearness)
 
 

@@ -31,14 +31,14 @@ from memhtml._core.os.arguments import (
     whole_number,
 )
 from memhtml._core.os.clock import instant
-from memhtml._core.os.files import storage_failure
+from memhtml._core.os.files import failing_as, storage_failure
 from memhtml._core.os.kept import Kept
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
 from memhtml.effect.events import observed, observed_methods
 from memhtml.failures import InvalidQuery, StorageFailure, TaggedFailure
-from memhtml.head import HeadCacheError, HeadFailure, HeadView, load_head
+from memhtml.head import HeadCacheError, HeadFailure, HeadView
 from memhtml.record import Record, is_usable_path, normalize_path
 from memhtml.search._answer import Meaning, Ranking, Searched, Searcher, answer, corpus_of, rank
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, SearchFailure
@@ -46,17 +46,14 @@ from memhtml.search._models.choice import Models, first_on
 from memhtml.search._models.minilm import ModelName
 from memhtml.search._models.reranker import POOL, Reranker, readings_of, reranked
 from memhtml.search._results import IndexStatus, NearDuplicate, SearchAnswer
+from memhtml.search._text.building import BothCaches, IdleConnection, IndexUnusable, TextIndex
 from memhtml.search._text.index import (
-    IdleConnection,
-    IndexUnusable,
     Snapshot,
-    TextIndex,
     embedded_texts,
-    keys_in,
 )
 from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub
 from memhtml.search._vectors.cache import VectorFile, forget_vectors
-from memhtml.search._vectors.embedding import Embedder, fill, vectors_of
+from memhtml.search._vectors.embedding import NEWEST, Embedder, backlog, fill, vectors_of
 
 if TYPE_CHECKING:
     from memhtml._core.head.cache import Progress
@@ -102,7 +99,7 @@ class SearchIndex:
         self._models = Models(self._root, embedder, reranker)
         self._searcher = Searcher(self._root)
         self._head, self._idle = Kept[HeadView](), Kept[IdleConnection]()
-        self._matrix: Matrix | None = None
+        self._matrix: Kept[Matrix] = Kept()
         self._inside: Confinement | None = None
         self._pool: Mapping[str | None, SearchIndex] = {}
 
@@ -193,7 +190,7 @@ class SearchIndex:
                 ]
                 while True:
                     was_complete = all(
-                        index._matrix is not None and index._matrix.complete_at == request.head.sha
+                        (matrix := index._matrix.value) and matrix.complete_at == request.head.sha
                         for index, request in requests
                     )
                     meanings = await _meanings_or_reason(requests, stores, query)
@@ -261,11 +258,22 @@ class SearchIndex:
                 if rerank is not None:
                     await self._models.turn_reranker(fx, on=flag("rerank", rerank))
                 reranker = await in_thread(self._models.reranker)
-                before, missing = await self._survey(
+                before, total = await self._survey(
                     request._replace(embedder=embedder, reranker=reranker), size
                 )
                 file = VectorFile(self._root, str(before.model))
-                await fill(fx, embedder, file, request.head, missing, progress)
+                done, start = 0, NEWEST if total else None
+
+                def report(more: int) -> None:
+                    if progress:
+                        progress(done + more, total)
+
+                while start:
+                    _, missing, start = await self._read(request, partial(backlog, file, size, start))
+                    await fill(fx, embedder, file, request.head, missing, report)
+                    done += len(missing)
+                if progress and done:
+                    progress(done, done)
                 return attrs.evolve(
                     before, embedded=before.records, newly_embedded=before.records - before.embedded
                 )
@@ -323,36 +331,35 @@ class SearchIndex:
         from memhtml.search._vectors.matrix import Matrix, centre_of
 
         vector = centre_of(vectors) if len(vectors) > 1 else vectors[0]
-        matrix, model = self._matrix, embedder.name
+        matrix, model = self._matrix.value, embedder.name
         if matrix is None or matrix.kind != (model, len(vector)):
-            matrix = self._matrix = Matrix(VectorFile(self._root, model), model, len(vector))
-        if matrix.complete_at != head.sha:
+            matrix = Matrix(VectorFile(self._root, model), model, len(vector))
+        if self._matrix.keep(matrix).complete_at != head.sha:
             missing = await self._read(request, matrix.missing)
             await fill(fx, embedder, matrix.file, head, missing, None, _CATCH_UP_SECONDS)
         return Meaning(matrix, vector, number("embedder.floor", embedder.floor))
 
-    async def _survey(
-        self, request: _Request, size: int | None = None
-    ) -> tuple[IndexStatus, dict[bytes, str]]:
-        """The index's status, and the texts that lack a vector of ``size`` bytes, as their records' paths by key."""
+    async def _survey(self, request: _Request, size: int | None = None) -> tuple[IndexStatus, int]:
+        """The index's status, and about how many texts lack a vector of ``size`` bytes."""
         head, embedder, reranker, _ = request
 
-        def survey(text: Snapshot) -> tuple[IndexStatus, dict[bytes, str]]:
+        def survey(text: Snapshot) -> IndexStatus:
             skipped = {path: why for path, why in head.skipped_files().items() if is_usable_path(path)}
             reranks = not isinstance(reranker, EmbedderUnavailable | None)
-            status = IndexStatus(head_sha=text.sha, records=text.size, skipped=skipped, reranks=reranks)
-            if isinstance(embedder, EmbedderUnavailable):
-                return attrs.evolve(status, why_no_model=_explained(embedder)), {}
-            held = VectorFile(self._root, embedder.name).passages(size)
-            rows = text.db.execute("SELECT passage, path FROM docs ORDER BY updated DESC")
-            lacking = [row for row in rows if row[0] not in held and not held.issuperset(keys_in(row[0]))]
-            missing = {key: path for passage, path in lacking for key in keys_in(passage) if key not in held}
-            return attrs.evolve(status, model=embedder.name, embedded=text.size - len(lacking)), missing
+            return IndexStatus(head_sha=text.sha, records=text.size, skipped=skipped, reranks=reranks)
 
-        return await self._read(request, survey)
+        status = await self._read(request, survey)
+        if isinstance(embedder, EmbedderUnavailable):
+            return attrs.evolve(status, why_no_model=_explained(embedder)), 0
+        file, embedded, texts = VectorFile(self._root, embedder.name), status.records, 0
+        start: tuple[float, int] | None = NEWEST
+        while start:
+            lacking, missing, start = await self._read(request, partial(backlog, file, size, start))
+            embedded, texts = embedded - lacking, texts + len(missing)
+        return attrs.evolve(status, model=embedder.name, embedded=embedded), texts
 
-    async def _read(self, request: _Request, work: Callable[[Snapshot], T], *, rebuild: bool = False) -> T:
-        return await in_abandonable_thread(self._text(request).read, work, rebuild=rebuild)
+    async def _read(self, request: _Request, work: Callable[[Snapshot], T]) -> T:
+        return await in_abandonable_thread(self._text(request).read, work)
 
     def _text(self, request: _Request) -> TextIndex:
         idle = self._idle.keep(self._idle.value or IdleConnection())
@@ -386,8 +393,9 @@ async def _at_tips(
         requests = []
         for index, head, sha in zip(indexes, heads, map(fx.bind, tips), strict=True):
             if rebuild:
-                head = await fx(load_head(index._root, sha, rebuild=True, progress=progress))
-                await index._read(_Request(head, embedder, reranker, progress), id, rebuild=True)
+                both = BothCaches(fx, index._root, sha, index._idle.keep(IdleConnection()), progress)
+                with failing_as(fx, "search.index"):
+                    head = await in_abandonable_thread(both.rebuild)
             elif head is None or sha != head.sha:
                 head = await fx(load_commit(index._root, sha, progress))
             requests.append((index, _Request(index._head.keep(head), embedder, reranker, progress)))

@@ -17,7 +17,8 @@ from memhtml._core.os.forks import no_fork
 from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.search._answer import Searched, Searcher, corpus_of, rank
-from memhtml.search._text.index import INDEXES, TABLES, Snapshot, _Writer, rows_of
+from memhtml.search._text.building import Writer
+from memhtml.search._text.index import INDEXES, TABLES, Snapshot, rows_of
 from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub, spells
 
 _KEPT = 16
@@ -65,7 +66,7 @@ class ScratchIndex:
         if versions != self._versions:
             added = [name for name, version in versions.items() if self._versions.get(name) != version]
             with db:
-                writer = _Writer(db)
+                writer = Writer(db)
                 writer.remove(
                     name for name, version in self._versions.items() if versions.get(name) != version
                 )

@@ -67,8 +67,11 @@ _OUTLINED = (
     *("pinned", "needs_revision", "kept", "title", "tags"),
 )
 _FENCE = {"": 0}  # its text cannot occur in a string, where a quote is escaped
+_NOT_STORED = ("store", "shares_path", "person")
 _STORED_SEPARATELY = ("path", "blob_sha", "html", "links", "facets", *_OUTLINED)
-_OTHERS = tuple(field.name for field in attrs.fields(Record) if field.name not in _STORED_SEPARATELY)
+_OTHERS = tuple(
+    field.name for field in attrs.fields(Record) if field.name not in (*_STORED_SEPARATELY, *_NOT_STORED)
+)
 _FIELDS = (*_OUTLINED, "fence", "links", "facets", *_OTHERS)
 _outlined, _others = operator.attrgetter(*_OUTLINED), operator.attrgetter(*_OTHERS)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from memhtml.search._models.hub import SAFETENSORS, first_file
 from memhtml.search._models.runtime import session_of, tokenizer_of
-from memhtml.search._vectors.matrix import Vectors
+from memhtml.search._vectors.table import Vectors
 
 # Weights are rounded to seven bits, because x86 processors without VNNI overflow on eight.
 _LARGEST_WEIGHT = 63

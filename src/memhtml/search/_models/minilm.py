@@ -16,7 +16,7 @@ from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._models.hub import ONNX, SAFETENSORS, LocalModel, Published, first_file
 
 if TYPE_CHECKING:
-    from memhtml.search._vectors.matrix import Vectors
+    from memhtml.search._vectors.table import Vectors
 
 ModelName: TypeAlias = Literal["english", "multilingual"]
 """One of the built-in embedders."""

@@ -8,7 +8,7 @@ import numpy as np
 from tokenizers import Tokenizer, Truncation
 
 from memhtml.search._models.hub import ONNX, TOKENIZER, first_file
-from memhtml.search._vectors.matrix import Vectors
+from memhtml.search._vectors.table import Vectors
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession

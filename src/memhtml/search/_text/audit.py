@@ -7,7 +7,8 @@ from itertools import zip_longest
 from pathlib import Path
 
 from memhtml.head import HeadView
-from memhtml.search._text.index import PLACE_BITS, IdleConnection, IndexUnusable, Snapshot, TextIndex
+from memhtml.search._text.building import IdleConnection, IndexUnusable, TextIndex
+from memhtml.search._text.index import PLACE_BITS, Snapshot
 
 _TABLES = {"docs": "id", "terms": "id", "words": "rowid", "passages": f"rowid >> {PLACE_BITS}"}
 

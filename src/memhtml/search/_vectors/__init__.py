@@ -1,1 +1,1 @@
-"""Search by meaning: the vectors of the records, on disk and in memory."""
+"""Search by meaning: the vectors of the records, in SQLite and in mapped files."""

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from memhtml._core.git.listing import batched
 from memhtml._core.git.private import private_path
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, connect
 from memhtml._core.os.files import create_if_absent, ignored_directory
@@ -17,6 +18,7 @@ from memhtml.search._text.index import embedded_texts, key_of, passage_of
 
 _VERSION = 1
 _KEYS_PER_QUERY = 500
+_MAPPED = "mapped"
 
 
 class VectorFile:
@@ -27,23 +29,39 @@ class VectorFile:
 
     def __init__(self, root: Path, model: str) -> None:
         self._root = root
-        digest = hashlib.sha256(model.encode(errors="replace")).hexdigest()[:16]
+        self._digest = digest = hashlib.sha256(model.encode(errors="replace")).hexdigest()[:16]
         self._path = root / DIRECTORY / f"vectors-{_VERSION}-{digest}.db"
 
-    def passages(self, size: int | None = None) -> set[bytes]:
-        """The keys that have a vector, of ``size`` bytes if that is given."""
-        sized = "" if size is None else f" WHERE length(vector) = {size:d}"
-        return {
-            key for rows in self._select([(f"SELECT passage FROM vectors{sized}", ())]) for (key,) in rows
-        }
+    def held(self, passages: Sequence[bytes], size: int | None = None) -> set[bytes]:
+        """Those of the keys that have a vector, of ``size`` bytes if that is given."""
+        sized = "1" if size is None else f"length(vector) = {size:d}"
+        return {key for rows in self._among(passages, "passage", sized) for (key,) in rows}
 
     def load(self, passages: Sequence[bytes]) -> Iterator[list[tuple[bytes, bytes]]]:
         """Batches of ``(key, vector)`` pairs, for those of the keys that have a vector."""
-        batches = (
-            passages[start : start + _KEYS_PER_QUERY] for start in range(0, len(passages), _KEYS_PER_QUERY)
-        )
-        query = "SELECT passage, vector FROM vectors WHERE passage IN ({}) AND typeof(vector) = 'blob'"
-        return self._select((query.format(",".join("?" * len(batch))), batch) for batch in batches)
+        return self._among(passages, "passage, vector", "typeof(vector) = 'blob'")
+
+    def _among(self, passages: Sequence[bytes], columns: str, condition: str) -> Iterator[list[Any]]:
+        query = f"SELECT {columns} FROM vectors WHERE passage IN ({{}}) AND {condition}"
+        if passages:
+            batches = batched(passages, _KEYS_PER_QUERY)
+            yield from self._select((query.format(",".join("?" * len(batch))), batch) for batch in batches)
+
+    def mapped_stems(self, token: str) -> tuple[Path | None, Path | None]:
+        """How the mapped files of the records and the passages of one text index start. Older ones are deleted.
+
+        They are ``None`` if that index is temporary, or the folder cannot be used.
+        """
+        with suppress(OSError):
+            private_path(self._root, DIRECTORY)
+            folder = unlinked_folder(self._root, DIRECTORY)
+            if token.isalnum():
+                for old in folder.glob(f"{_MAPPED}-*"):
+                    if not old.name.startswith(f"{_MAPPED}-{token}-"):
+                        old.unlink(missing_ok=True)
+                start = f"{_MAPPED}-{token}-{self._digest}"
+                return folder / f"{start}-records", folder / f"{start}-passages"
+        return None, None
 
     def store(self, vectors: Iterable[tuple[bytes, bytes]]) -> None:
         """Add ``(key, vector)`` pairs. Raises ``OSError`` and ``sqlite3.Error``."""
@@ -100,3 +118,6 @@ def forget_vectors(root: Path, records: Iterable[Record]) -> None:
         except READ_ERRORS:
             for part in file.parent.glob(f"{file.name}*"):
                 part.unlink(missing_ok=True)
+    # Only now, or a search could copy the vectors into a new one.
+    for file in (root / DIRECTORY).glob(f"{_MAPPED}-*") if keys else ():
+        file.unlink(missing_ok=True)

@@ -7,23 +7,22 @@ import itertools
 import math
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Final, NamedTuple, Protocol
 
 from returns.io import IOResult
 
-from memhtml._core.head.cache import Progress
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.search._failures import EmbedderUnavailable, extra_missing
-from memhtml.search._text.index import embedded_texts, key_of, record_at
+from memhtml.search._text.index import Snapshot, embedded_texts, key_of, keys_in, record_at
 from memhtml.search._vectors.cache import VectorFile
 
 if TYPE_CHECKING:
-    from memhtml.search._vectors.matrix import Vectors
+    from memhtml.search._vectors.table import Vectors
 
 
 class Embedder(Protocol):
@@ -50,6 +49,8 @@ class Embedder(Protocol):
 
 
 _TEXTS_PER_CALL = 16
+_PAGE = 5000
+NEWEST: Final = (math.inf, 0)
 
 
 async def vectors_of(
@@ -79,13 +80,13 @@ async def fill(
     file: VectorFile,
     head: HeadView,
     missing: Mapping[bytes, str],
-    progress: Progress | None,
+    progress: Callable[[int], object] | None,
     seconds: float = math.inf,
 ) -> None:
     """Embed the texts in ``missing``, which maps their keys to their records' paths, in order.
 
-    No batch starts after ``seconds``. Each batch is stored as it is made, so an interruption loses little.
-    Raises `HeadCacheError`.
+    ``progress`` is told how many are done before each batch. No batch starts after ``seconds``. Each batch
+    is stored as it is made, so an interruption loses little. Raises `HeadCacheError`.
     """
     deadline, waiting, done = time.monotonic() + seconds, iter(missing.items()), 0
 
@@ -101,7 +102,7 @@ async def fill(
 
     while batch := dict(itertools.islice(waiting, _TEXTS_PER_CALL)):
         if progress:
-            progress(done, len(missing))
+            progress(done)
         texts = await in_thread(passages, batch)
         vectors = await vectors_of(fx, embedder, texts, is_query=False)
         try:
@@ -111,5 +112,27 @@ async def fill(
         done += len(batch)
         if time.monotonic() > deadline:
             break
-    if progress and done:
-        progress(done, done)
+
+
+class Backlog(NamedTuple):
+    """Of one page of the records, newest first: how many lack a vector, and their texts as `fill` takes them.
+
+    ``rest`` is where the next page starts, if there is one.
+    """
+
+    records: int
+    missing: dict[bytes, str]
+    rest: tuple[float, int] | None
+
+
+def backlog(file: VectorFile, size: int | None, start: tuple[float, int], text: Snapshot) -> Backlog:
+    """The page at ``start``, or the first for `NEWEST`. Only a vector of ``size`` bytes counts, if that is given."""
+    page = "(updated, id) < (?, ?) ORDER BY updated DESC, id DESC LIMIT ?"
+    rows = text.db.execute(
+        f"SELECT passage, path, updated, id FROM docs WHERE {page}", (*start, _PAGE)
+    ).fetchall()
+    keys = {path: keys_in(passage) for passage, path, *_ in rows}
+    held = file.held([key for own in keys.values() for key in own], size)
+    missing = {key: path for path, own in keys.items() for key in own if key not in held}
+    lacking = sum(not held.issuperset(own) for own in keys.values())
+    return Backlog(lacking, missing, rows[-1][2:] if len(rows) == _PAGE else None)
