@@ -4,28 +4,41 @@ The outbox row saves the store's tip before the first attempt. The store commits
 trailer, unless a commit since that tip already has the trailer. A delivery can therefore be repeated, after a crash
 or by another process. Processes that deliver at once take turns for each memory, so that each is offered once.
 
+A memory for one user has their id and its time in its JSON, under ``for``, which goes with its text. That time tells
+whether the user has been forgotten since.
+
 The record format is imported inside the functions, since it would add a quarter to the time to import this package.
 """
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, final
 
 import attrs
 from returns.result import Failure
 
+from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.points import reach
+from memhtml._core.os.users import user_id_of
 from memhtml.durable._backends.sql import DISCARDED, Database, Queued
 from memhtml.durable._backends.storage import Storage
-from memhtml.durable._failures import DeliveryFailure
+from memhtml.durable._failures import DeliveryFailure, FileFailure
 from memhtml.durable._model import DeliveryStatus, Json
 from memhtml.durable._values.strict_json import Damage, load
-from memhtml.effect import Raise, retry, split
-from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure, StoreConfigInvalid
+from memhtml.effect import Do, Raise, retry, split
+from memhtml.failures import (
+    CheckoutLocked,
+    DirtyTree,
+    GitFailure,
+    StorageFailure,
+    StoreConfigInvalid,
+    UserNotFound,
+)
 
 if TYPE_CHECKING:
     from memhtml.record import Draft
-    from memhtml.store import Store
+    from memhtml.store import Store, Stores
 
 
 @final
@@ -38,6 +51,8 @@ class Delivery:
 
     The database keeps no text of a delivered memory, and so no title. Except in the result of `deliver`,
     its ``draft`` is blank and its ``path`` is ``id:ID``, which a `Store` takes wherever it takes a path.
+
+    A memory for one of the users of `Stores` has ``user`` and ``queued_at`` for as long as it has its text.
     """
 
     id: str
@@ -46,6 +61,8 @@ class Delivery:
     status: DeliveryStatus
     path: str | None = None
     reason: str | None = None
+    user: str | None = None
+    queued_at: datetime | None = None
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -56,13 +73,19 @@ class Delivery:
         return findings(texts_of(self.draft))
 
 
-def draft_json(draft: Draft) -> Json:
+def draft_json(draft: Draft, user: str | None = None, at: datetime | None = None) -> Json:
     """The JSON of the fields that differ from their defaults. The store validates them at delivery."""
     from memhtml.record import Draft
 
     if not isinstance(draft, Draft):
         raise TypeError(f"expected a memhtml.record.Draft, got {type(draft).__name__}")
-    return attrs.asdict(draft, filter=lambda field, value: value != field.default)
+    fields = attrs.asdict(draft, filter=lambda field, value: value != field.default)
+    if user is None:
+        return fields
+    # Not the clock that a test can stop, since `Stores.forget` does not go by that either.
+    queued_at = datetime.now(UTC) if at is None else instance_of("at", at, datetime).astimezone(UTC)
+    encoded = user_id_of("user", user).encode(errors="surrogatepass").hex()  # JSON cannot hold every string
+    return fields | {"for": [encoded, queued_at.isoformat()]}
 
 
 def draft_problem(draft: Draft) -> str | None:
@@ -89,11 +112,25 @@ def delivery_of(row: Queued) -> Delivery:
     from memhtml.record import Draft, Edge
 
     fields = load(row.draft)
+    user = queued_at = None
     try:
+        if recipient := fields.pop("for", None):
+            encoded, at = recipient
+            user = bytes.fromhex(encoded).decode(errors="surrogatepass")
+            queued_at = datetime.fromisoformat(at).astimezone(UTC)
         draft = Draft(**fields | {"links": [Edge(**link) for link in fields.get("links", ())]})
-    except (TypeError, AttributeError):
+    except (TypeError, AttributeError, ValueError):
         raise Damage(f"the queued memory {row.id} is malformed") from None
-    return Delivery(id=row.id, seq=row.seq, draft=draft, status=row.status, path=row.path, reason=row.reason)
+    return Delivery(
+        id=row.id,
+        seq=row.seq,
+        draft=draft,
+        status=row.status,
+        path=row.path,
+        reason=row.reason,
+        user=user,
+        queued_at=queued_at,
+    )
 
 
 # These say nothing about the memory, so they leave it pending.
@@ -101,18 +138,79 @@ _OF_THE_STORE = (CheckoutLocked, GitFailure, StorageFailure)
 
 
 async def deliver(
-    fx: Raise[DeliveryFailure], storage: Storage, store: Store, *, retry_refused: bool
+    fx: Raise[DeliveryFailure], storage: Storage, store: Store | Stores, *, retry_refused: bool
 ) -> tuple[Delivery, ...]:
     """Offers each memory that is queued now to the store, oldest first."""
+    from memhtml.store import Stores
 
     def due(db: Database) -> list[tuple[Queued, Delivery]]:
         rows = db.outbox("pending") + (db.outbox("refused") if retry_refused else [])
         return [(row, delivery_of(row)) for row in sorted(rows) if row.reason != DISCARDED]
 
-    outcomes = [await _in_turn(fx, storage, store, *memory) for memory in await storage.read(fx, due)]
-    if any(outcome.status == "delivered" for outcome in outcomes):
+    outcomes: list[Delivery] = []
+    obstacles: dict[str, str] = {}
+    for row, queued in await storage.read(fx, due):
+        if isinstance(store, Stores) and queued.user is not None:
+            own = store.of(queued.user, unless_forgotten_since=queued.queued_at)
+            outcomes.append(await _to_user(fx, storage, own, row, queued, obstacles))
+        elif isinstance(store, Stores):
+            outcomes.append(attrs.evolve(queued, reason="it is for no user, so deliver it to a Store"))
+        elif queued.user is not None:
+            outcomes.append(attrs.evolve(queued, reason="it is for one user, so deliver it to Stores"))
+        else:
+            outcomes.append(await _in_turn(fx, storage, store, row, queued))
+    if any(outcome.status == "delivered" or outcome.reason == DISCARDED for outcome in outcomes):
         await storage.erase_log(fx)
     return tuple(outcomes)
+
+
+async def _to_user(
+    fx: Raise[DeliveryFailure],
+    storage: Storage,
+    store: Store,
+    row: Queued,
+    queued: Delivery,
+    obstacles: dict[str, str],
+) -> Delivery:
+    """Offers a memory to its user's store. A failure there is noted in ``obstacles``, and holds up only that user."""
+    user = queued.user or ""
+    if user not in obstacles:
+        with Do[DeliveryFailure]() as offering:
+            if isinstance(tip := split(await store.tip()), Failure) and isinstance(
+                tip.failure(), UserNotFound
+            ):
+                offering.fail(tip.failure())
+            return await _in_turn(offering, storage, store, row, queued)
+        if isinstance(offering.failure, UserNotFound):
+            return delivery_of(await storage.write(fx, lambda db: _erase(db, row)))
+        obstacles[user] = str(offering.failure)
+    # If it was the database that failed, this fails too.
+    row = await storage.write(fx, lambda db: _held_up(db, row.number, obstacles[user]))
+    return attrs.evolve(queued, status=row.status, path=row.path, reason=row.reason)
+
+
+def _held_up(db: Database, number: int, reason: str) -> Queued:
+    row = db.queued(number)
+    return db.settle(number, "pending", None, reason) if row.status == "pending" else row
+
+
+def _erase(db: Database, row: Queued) -> Queued:
+    db.settle(row.number, "refused", None, DISCARDED)
+    db.discard(row.id)
+    return db.queued(row.number)
+
+
+async def discard_all(fx: Raise[FileFailure], storage: Storage, user: str) -> int:
+    """Erases each memory for this user that has not been delivered, and gives their number."""
+
+    def erase(db: Database) -> int:
+        rows = [row for row in db.outbox("pending") + db.outbox("refused") if delivery_of(row).user == user]
+        return len([_erase(db, row) for row in rows])
+
+    async with storage.delivering(fx):
+        erased = await storage.write(fx, erase)
+    await storage.erase_log(fx)
+    return erased
 
 
 async def _in_turn(

@@ -14,6 +14,7 @@ from returns.result import Result
 
 from memhtml._core.os.arguments import duration, flag, number, one_of, string, whole_number
 from memhtml._core.os.threads import in_thread
+from memhtml._core.os.users import user_id_of
 from memhtml.durable._backends.choice import file_of, load_server
 from memhtml.durable._backends.file import StateFile
 from memhtml.durable._backends.revisions import Stored, check_semantics, rebuild, value_of
@@ -52,7 +53,7 @@ from memhtml.durable._model import (
     TaskId,
     as_id,
 )
-from memhtml.durable._outbox import Delivery, deliver, delivery_of
+from memhtml.durable._outbox import Delivery, deliver, delivery_of, discard_all
 from memhtml.durable._transaction import Committer, Tx
 from memhtml.durable._transcript import origin, page
 from memhtml.durable._watch import Follower, Live, Watch
@@ -60,7 +61,7 @@ from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.effect.events import observed_methods
 
 if TYPE_CHECKING:
-    from memhtml.store import Store
+    from memhtml.store import Store, Stores
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -299,12 +300,15 @@ class StateStore:
         return await self._read(lambda db: tuple(db.tasks(id, ended=flag("ended", ended))))
 
     async def deliver(
-        self, store: Store, *, retry_refused: bool = False
+        self, store: Store | Stores, *, retry_refused: bool = False
     ) -> IOResult[tuple[Delivery, ...], DeliveryFailure]:
         """Writes the memories that `Tx.remember` queued to ``store``, in order and each exactly once.
 
         Returns the outcome for each. A memory that the store refuses is kept, and is offered again only with
         ``retry_refused``. A lock or I/O failure is retried a few times; after that the rest wait for the next call.
+
+        A memory for a ``user`` goes only to that user's store of `Stores`, and any other only to a `Store`. It is
+        erased if the user has been forgotten. If one user's store fails, just that user's memories stay pending.
         """
         retry_refused = flag("retry_refused", retry_refused)
         with Do[DeliveryFailure]() as fx:
@@ -330,6 +334,15 @@ class StateStore:
                 found = await self._storage.write(fx, lambda db: db.discard(delivery_id))
             await self._storage.erase_log(fx)
             return IOSuccess(found)
+        return IOFailure(fx.failure)
+
+    async def discard_for(self, user: str) -> IOResult[int, FileFailure | NestedCommit]:
+        """Erases the text and the id in each of this user's memories that is not delivered, and counts them."""
+        user = user_id_of("user", user)
+        with Do[FileFailure | NestedCommit]() as fx:
+            if self._committer.is_nested():
+                fx.fail(NestedCommit())
+            return IOSuccess(await discard_all(fx, self._storage, user))
         return IOFailure(fx.failure)
 
     async def _read(self, query: Callable[[Database], T]) -> IOResult[T, FileFailure]:

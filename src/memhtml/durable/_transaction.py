@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, final, get_args, overload
 
 from returns.io import IOResult
@@ -137,13 +138,18 @@ class Tx:
         """
         return self._attempt(self._set_task, task_id, status, checkpoint, outcome, result)
 
-    def remember(self, draft: Draft, *, check: bool = False) -> Result[str, TxFailure]:
+    def remember(
+        self, draft: Draft, *, check: bool = False, user: str | None = None, at: datetime | None = None
+    ) -> Result[str, TxFailure]:
         """Queues a memory for `StateStore.deliver`, and returns the id of its `Delivery`.
 
         A draft that no store would accept is queued with a ``RuntimeWarning``, and refused on delivery. With
         ``check``, it fails the commit with `InvalidValue` instead.
+
+        With ``user``, it is for that user's store of `Stores`. It is dropped if they are forgotten after ``at``, which
+        by default is now.
         """
-        return self._attempt(self._remember, draft, flag("check", check))
+        return self._attempt(self._remember, draft, flag("check", check), user, at)
 
     def conversation(self, conversation_id: ConversationId) -> Result[Maybe[Conversation], TxFailure]:
         """Reads a conversation. Fails with `ReadAfterWrite` after a write of a conversation, entry or task."""
@@ -291,9 +297,11 @@ class Tx:
         assert task
         return task
 
-    def _remember(self, fx: Raise[TxFailure], draft: Draft, check: bool) -> str:
+    def _remember(
+        self, fx: Raise[TxFailure], draft: Draft, check: bool, user: str | None, at: datetime | None
+    ) -> str:
         id = os.urandom(16).hex()
-        _, text = self._json(fx, "memory", draft_json(draft))
+        _, text = self._json(fx, "memory", draft_json(draft, user, at))
         if problem := draft_problem(draft):
             if check:
                 fx.fail(InvalidValue(subject="memory", reason=problem, advice="Correct the draft."))

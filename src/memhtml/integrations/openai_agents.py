@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, Final, Unpack, final
 
@@ -23,10 +23,11 @@ from memhtml.integrations._conversations import (
     open_state,
 )
 from memhtml.integrations._tools import OFFERED, Answering, answering
-from memhtml.store import Store
+from memhtml.integrations._users import UserOption, required, user_in
+from memhtml.store import Store, Stores
 
 try:
-    from agents import FunctionTool, SessionSettings, TResponseInputItem
+    from agents import FunctionTool, RunContextWrapper, SessionSettings, TResponseInputItem
     from agents import Tool as AgentTool
 except ImportError as error:
     raise ImportError(f"{error}. {install_extra('openai-agents')}") from error
@@ -149,23 +150,34 @@ class _Newest:
         self._ended = len(entries) != self.page
 
 
-def memory_tools(store: Store, *, workspace: str | Iterable[str] | None = None) -> list[AgentTool]:
+def memory_tools(
+    store: Store | Stores,
+    *,
+    workspace: str | Iterable[str] | None = None,
+    user: str | Callable[[Any], str | None] | None = None,
+) -> list[AgentTool]:
     """``memory_search``, ``memory_write`` and ``memory_correct``, for an ``Agent``.
 
     A call that fails does not end the run: the model is told the cause and what to do.
     With a ``workspace``, or several, the model reaches nothing else in the store: see `Store.confined_to`.
+
+    With `Stores`, each call reaches only the store of the run's user. ``user`` is the name of that id in the run's
+    ``context``, by default ``user_id``, or a function that finds it there. A run with no user fails.
     """
-    answer = answering(store, workspace)
+    answer = answering(store, workspace, user)
     return [_wrapped(tool, answer) for tool in OFFERED]
 
 
 def _wrapped(tool: Tool[..., Any], answer: Answering) -> FunctionTool:
-    async def run(context: object, arguments: str) -> str:
+    async def run(wrapper: RunContextWrapper[Any], arguments: str) -> str:
+        def find_user(user: UserOption) -> str:
+            return required(user_in(user, wrapper.context, wrapper.context), user, "in its context")
+
         try:
             parsed = json.loads(arguments or "{}")
         except ValueError as error:
             return f"{tool.name}: the arguments are not JSON: {error}"
-        return (await answer(tool, parsed))[0]
+        return (await answer(tool, parsed, find_user))[0]
 
     # Strict mode would make the model spell out every optional parameter.
     return FunctionTool(

@@ -10,7 +10,8 @@ import json
 import operator
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Final
+from datetime import UTC, datetime
+from typing import Annotated, Any, Final, NamedTuple
 
 import attrs
 from langgraph.config import get_config
@@ -24,6 +25,7 @@ from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml.durable import InvalidValue
 from memhtml.effect import FailureError, unwrap
 from memhtml.integrations.langgraph._promises import CHANNEL, Promise, Promises
+from memhtml.integrations.langgraph._users import user_of_this_run
 from memhtml.record import Draft, Edge, render_record
 
 READ_CHANNELS: Final = "__pregel_read"
@@ -36,13 +38,22 @@ class MemoryState(TypedDict, total=False):
     queued_memories: Annotated[dict[str, Any], operator.or_]
 
 
+class Memory(NamedTuple):
+    """A draft, and if it is for one user, who that is and when the node asked for it."""
+
+    draft: Draft
+    user: str | None = None
+    at: datetime | None = None
+
+
 def remember(*drafts: Draft) -> dict[str, Any]:
     """An update for a node to return. The memories are queued by the commit that stores the step's checkpoint.
 
     The calls that a node makes in one attempt add up: the update of any of them has the drafts of all.
 
     Raises `FailureError` for a draft that no store would accept, and ``TypeError`` if the graph's state lacks the key
-    of `MemoryState` or its checkpointer is not a `MemhtmlSaver`.
+    of `MemoryState` or its checkpointer is not a `MemhtmlSaver`. If the saver serves users, the memories are for the
+    run's user, and a run that has none is a ``TypeError`` too.
     """
     for draft in drafts:
         if problem := block_tag_as_text(unwrap(render_record(draft)).html):
@@ -51,10 +62,16 @@ def remember(*drafts: Draft) -> dict[str, Any]:
             )
     promise = _promise()
     memories, step = (promise.memories, promise.checkpoints.get("")) if promise else ({}, None)
+    option = get_config()["configurable"][CHECKPOINTER]._user if promise else None
+    user = None if option is None else user_of_this_run(option)
+    # The step may be stored much later, when the user has been forgotten. A checkpoint cannot hold every string.
+    recipient = (
+        {"for": [user.encode(errors="surrogatepass").hex(), datetime.now(UTC).isoformat()]} if user else {}
+    )
     for fields in map(attrs.asdict, drafts):
         # The id is the same whenever this step of the top graph says the same, as it does if it retries a subgraph.
         said = json.dumps([step or os.urandom(12).hex(), fields], default=repr)
-        memories[hashlib.blake2b(said.encode(), digest_size=12).hexdigest()] = fields
+        memories[hashlib.blake2b(said.encode(), digest_size=12).hexdigest()] = fields | recipient
     return {CHANNEL: memories}
 
 
@@ -105,9 +122,15 @@ def _emptied(value: Any) -> Any:
     return value | {CHANNEL: {}} if isinstance(value, dict) and value.get(CHANNEL) else value
 
 
-def drafts_of(queued: Mapping[str, Any]) -> dict[str, Draft]:
+def drafts_of(queued: Mapping[str, Any]) -> dict[str, Memory]:
     """The drafts in a value of the channel, by their ids."""
-    return {
-        id: Draft(**fields | {"links": [Edge(**link) for link in fields["links"]]})
-        for id, fields in queued.items()
-    }
+    return {id: _memory(dict(fields)) for id, fields in queued.items()}
+
+
+def _memory(fields: Any) -> Memory:
+    recipient = fields.pop("for", None)
+    draft = Draft(**fields | {"links": [Edge(**link) for link in fields["links"]]})
+    if not recipient:
+        return Memory(draft)
+    user = bytes.fromhex(recipient[0]).decode(errors="surrogatepass")
+    return Memory(draft, user, datetime.fromisoformat(recipient[1]))

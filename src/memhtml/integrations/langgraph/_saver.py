@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
@@ -23,16 +23,19 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from memhtml._core.os.users import user_id_of
 from memhtml.durable import StateStore
 from memhtml.integrations._conversations import ConnectionOptions, Durability, Location, checked, open_state
+from memhtml.integrations._users import UserOption, checked_option
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._memories import drafts_of, memories_in, without_memories
 from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, Promises, memories_due
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 from memhtml.integrations.langgraph._threads import Threads
+from memhtml.integrations.langgraph._users import user_of_checkpoint
 from memhtml.integrations.langgraph._waiting import IDS, as_ids
 from memhtml.integrations.langgraph._worker import Worker
-from memhtml.store import Store
+from memhtml.store import Store, Stores
 
 T = TypeVar("T")
 
@@ -48,9 +51,11 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     It has the methods of ``BaseCheckpointSaver``. A failure of the database is raised as `FailureError`.
     """
 
-    def __init__(self, worker: Worker, serde: SerializerProtocol | None) -> None:
+    def __init__(
+        self, worker: Worker, serde: SerializerProtocol | None, user: UserOption | None = None
+    ) -> None:
         super().__init__(serde=serde)
-        self._worker = worker
+        self._worker, self._user = worker, user
         self._promises = Promises()
 
     @classmethod
@@ -58,7 +63,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         cls,
         location: Location,
         *,
-        store: Store | None = None,
+        store: Store | Stores | None = None,
+        user: str | Callable[[RunnableConfig], str | None] | None = None,
         schema: str = "memhtml",
         durability: Durability = "full",
         serde: SerializerProtocol | None = None,
@@ -69,9 +75,14 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         The memories that nodes queue are delivered to ``store``. ``schema`` is for PostgreSQL and ``durability`` for
         SQLite, as in `StateStore`. So are the ``options``: ``wait``, and for PostgreSQL ``idle_timeout`` and
         ``connections``.
+
+        With `Stores`, each memory goes to the store of the run's ``user``, which is found as in `memory_tools`. Give
+        ``user`` without a ``store`` if another process delivers.
         """
         checked("MemhtmlSaver.open", options)
-        if not isinstance(store, Store | None):
+        if isinstance(store, Store) and user is not None:
+            raise TypeError("to keep users apart, give `Stores` as the store")
+        if not isinstance(store, Store | Stores | None):
             raise TypeError(
                 f"store must be a `memhtml.Store`, not {type(store).__name__}: write `Store(path)` for a folder,"
                 " and give LangGraph's own kind of store to `compile`"
@@ -80,7 +91,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         async def connect() -> Threads:
             return Threads(await open_state(location, schema, durability, options), store)
 
-        return cls(Worker(connect), serde)
+        serves_users = isinstance(store, Stores) or user is not None
+        return cls(Worker(connect), serde, checked_option(user) if serves_users else None)
 
     @property
     def state(self) -> StateStore:
@@ -232,6 +244,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         ran = metadata.get("source") == "loop"
         promised = self._promises.of_steps(name, key[0], parent_id or "", key[1]) if ran else []
         memories = drafts_of(memories_in(given) | memories_due(promised))
+        user = self._user and user_of_checkpoint(self._user, config, metadata)
         # From this commit on they are in the queue, so the state need not carry them.
         values = {channel: without_memories(channel, value) for channel, value in given.items()}
         # What has surely changed is serialised before the lock is taken.
@@ -250,7 +263,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
         async def store(threads: Threads) -> None:
             try:
-                await threads.put(name, key, parent_id, parts, memories)
+                await threads.put(name, key, parent_id, parts, memories, user)
             finally:
                 self._promises.close(name, promised)
 
@@ -304,6 +317,20 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)
+
+    def forget(self, user_id: str) -> None:
+        """Erases a user: their store, as `Stores.forget` does, each thread that they ran, and their queued memories.
+
+        It looks at every thread. End the user's runs first. If it is cut short, call it again.
+        """
+        user_id = user_id_of("user_id", user_id)
+        if self._user is None:
+            raise TypeError("this saver knows no users: open it with `Stores` as its store, or with `user`")
+        self._worker.submit(lambda threads: threads.forget(user_id)).result()
+
+    async def aforget(self, user_id: str) -> None:
+        """`forget`, to be awaited."""
+        await asyncio.to_thread(self.forget, user_id)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         self._worker.submit(

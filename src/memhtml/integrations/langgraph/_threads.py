@@ -5,22 +5,23 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Final, TypeAlias
 from weakref import WeakValueDictionary
 
 from returns.io import IOResult
 from returns.result import Failure
 
-from memhtml.durable import ConversationId, Entry, InvalidValue, StateStore, Tx
+from memhtml.durable import ConversationId, Delivery, Entry, InvalidValue, StateStore, Tx
 from memhtml.effect import FailureError, split, unwrap
 from memhtml.integrations._conversations import Conversations
-from memhtml.integrations.langgraph import _summary, _waiting
+from memhtml.integrations.langgraph import _summary, _users, _waiting
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
+from memhtml.store import Store, Stores
 
 if TYPE_CHECKING:
-    from memhtml.record import Draft
-    from memhtml.store import Store
+    from memhtml.integrations.langgraph._memories import Memory
 
 _CACHED_THREADS: Final = 1024
 _CACHED_BYTES: Final = 64 * 2**20
@@ -43,10 +44,15 @@ def _meets(thread: Thread, needs: _Needs) -> bool:
     return thread.is_whole if needs is None else thread.covers(needs)
 
 
+def _is_dropped(delivery: Delivery) -> bool:
+    """Whether it was erased unsent, as it is when its user has been forgotten."""
+    return delivery.status == "refused" and not delivery.draft.title
+
+
 class Threads:
     """Each call first reads the entries that are new to it, so any number of processes may share a thread."""
 
-    def __init__(self, state: StateStore, store: Store | None) -> None:
+    def __init__(self, state: StateStore, store: Store | Stores | None) -> None:
         self.state = state
         self._store = store
         self._conversations = Conversations(state, "langgraph.thread")
@@ -155,11 +161,14 @@ class Threads:
         key: Key,
         parent: str | None,
         parts: Callable[[Saved | None], Mapping[str, Serialised | None]],
-        memories: Mapping[str, Draft],
+        memories: Mapping[str, Memory],
+        user: str | None,
     ) -> None:
         """Stores a checkpoint, whose ``parts`` are made given its parent, and queues the memories that are new."""
 
         def write(tx: Tx, thread: Thread) -> list[Entry]:
+            if user:
+                _users.mark(tx, thread.conversation, user)
             base = thread.checkpoints.get((key[0], parent or ""))
             return thread.add_checkpoint(tx, key, parent, parts(base))
 
@@ -168,7 +177,7 @@ class Threads:
     async def queue(
         self,
         name: str,
-        memories: Mapping[str, Draft],
+        memories: Mapping[str, Memory],
         also: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: [],
         needs: _Needs = (),
     ) -> None:
@@ -178,7 +187,8 @@ class Threads:
         def write(tx: Tx, thread: Thread) -> list[Entry]:
             entries, fresh = also(tx, thread), [id for id in memories if id not in thread.memories]
             for id in fresh:
-                queued.append(tx.remember(memories[id]).unwrap())
+                draft, user, at = memories[id]
+                queued.append(tx.remember(draft, user=user, at=at).unwrap())
                 _waiting.release(tx, thread.conversation, id)
             return entries + (thread.add_memories(tx, fresh) if fresh else [])
 
@@ -192,7 +202,7 @@ class Threads:
     async def _raise_if_refused(self, ids: Collection[str]) -> None:
         # Another thread or process may have been the one to offer them.
         for delivery in unwrap(await self.state.deliveries(status="refused")):
-            if delivery.id in ids:
+            if delivery.id in ids and not _is_dropped(delivery):
                 advice = (
                     f"The step is stored. `saver.state.discard({delivery.id!r})` erases the memory's text."
                 )
@@ -218,7 +228,7 @@ class Threads:
             _log.warning("queued memories wait for the next delivery: %s", result.failure())
             return
         for delivery in result.unwrap():
-            if delivery.status != "delivered":
+            if delivery.status != "delivered" and not _is_dropped(delivery):
                 _log.warning(
                     "the queued memory %s is %s: see `StateStore.deliveries`", delivery.id, delivery.status
                 )
@@ -226,6 +236,15 @@ class Threads:
     async def delete(self, name: str) -> None:
         await self._conversations.delete(name)
         self._cache.pop(name, None)
+
+    async def forget(self, user: str) -> None:
+        """Erases the user's store, threads and queued memories. The store goes first, so that nothing can reach it."""
+        if isinstance(self._store, Stores):
+            unwrap(await self._store.forget(user))
+        for name in await self._conversations.names():
+            if await self._conversations.read(name, partial(_users.is_marked, self.state, user)):
+                await self.delete(name)
+        unwrap(await self.state.discard_for(user))
 
     async def copy(self, source: str, target: str) -> None:
         def body(tx: Tx) -> None:
@@ -242,7 +261,9 @@ class Threads:
         for key in thread.checkpoints.keys() - keys:
             for write in thread.writes(key):
                 texts = {id: texts[id] for id in texts.keys() - _waiting.ids_in(write.value)}
+        marks = _users.marks_of(tx, thread.conversation)
         conversation = self._conversations.replace(tx, name)
+        _users.copy_marks(tx, marks, conversation)
         thread.copy_to(tx, conversation, keys)
         _waiting.hold(tx, conversation, texts)
 

@@ -31,6 +31,7 @@ _READS = (
     *("search", "states", "history", "revisions", "log", "logged_change", "activity", "conflicts", "tidy"),
     *("check", "team", "team_status", "workspaces", "export_files", "status", "sync_state", "doctor"),
     "read_values",
+    "read_values",
     *(f"index.{name}" for name in ("search", "near_duplicates", "status", "verify", "rebuild", "forget")),
 )
 _NEED_A_RECORD = (

@@ -1,0 +1,195 @@
+"""Tools and queued memories that are bound to the user of a run."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+pytest.importorskip("langgraph")
+pytest.importorskip("agents")
+
+from agents import Agent, Runner, UserError
+from agents.testing import ScriptedModel, assistant_message, function_call
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command, interrupt
+
+from memhtml import Store
+from memhtml.effect import run
+from memhtml.integrations import langgraph, openai_agents
+from memhtml.integrations.langgraph import MemhtmlSaver, MemoryState, remember
+from memhtml.store import Stores
+from tests.durable.kit import opened, sql
+from tests.integrations.kit import located
+from tests.store.facts import fact
+from tests.store.users.conftest import stores
+from tests.store.users.kit import claims
+from tests.support import ok
+
+__all__ = ["stores"]
+TEA = {"title": "Tea", "memory_type": "user_preference", "body": "I like tea."}
+
+
+class State(MessagesState, MemoryState):
+    pass
+
+
+def calling(name, arguments):
+    return {"messages": [AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": "call"}])]}
+
+
+def tool_graph(tools):
+    return StateGraph(MessagesState).add_node("tools", ToolNode(tools)).add_edge(START, "tools").compile()
+
+
+def answer_of(state):
+    return json.loads(state["messages"][-1].content)
+
+
+def as_user(user, thread=None):
+    return {"configurable": {"user_id": user, "thread_id": thread or user}}
+
+
+def note(state):
+    return remember(fact("Note", state["messages"][-1].content))
+
+
+def noting(saver):
+    return StateGraph(State).add_node(note).add_edge(START, "note").compile(checkpointer=saver)
+
+
+async def test_langgraphs_tools_take_the_user_from_the_run_and_never_from_the_model(stores):
+    graph, search = tool_graph(langgraph.memory_tools(stores)), calling("memory_search", {"query": "tea"})
+    written = graph.invoke(calling("memory_write", TEA | {"workspace": "auto"}), as_user("ann"))
+    assert answer_of(written)["path"] == "areas/inbox/tea.html"
+    assert answer_of(await graph.ainvoke(search, context=SimpleNamespace(user_id="ann")))["hits"]
+    assert not answer_of(await graph.ainvoke(search, context={"user_id": "Ann"}))["hits"]
+    for forged in ({"user_id": "ann"}, {"user": "ann"}, {"config": as_user("ann")}):
+        state = await graph.ainvoke(calling("memory_search", {"query": "tea", **forged}), as_user("bob"))
+        assert "I like tea" not in state["messages"][-1].content
+    for config, context in (
+        ({}, None),
+        (as_user(""), None),
+        (as_user(7), None),
+        (as_user("a"), {"user_id": "b"}),
+    ):
+        with pytest.raises(TypeError, match="user"):
+            await graph.ainvoke(calling("memory_write", TEA), config, context=context)
+    by_function = langgraph.memory_tools(stores, user=lambda config: config["metadata"]["who"], workspace="w")
+    state = await tool_graph(by_function).ainvoke(calling("memory_write", TEA), {"metadata": {"who": "cy"}})
+    assert answer_of(state)["path"] == "projects/w/tea.html"
+    assert ok(await stores.ids()) == ("ann", "cy")
+
+
+async def test_the_agents_sdks_tools_take_the_user_from_the_context(stores):
+    async def ask(tool, arguments, context):
+        model = ScriptedModel([[function_call(tool, arguments, call_id="c")], [assistant_message("Done.")]])
+        agent = Agent(name="A", model=model, tools=openai_agents.memory_tools(stores, user="customer"))
+        return json.loads((await Runner.run(agent, "Hi.", context=context)).new_items[1].output)
+
+    await ask("memory_write", TEA, SimpleNamespace(customer="ann"))
+    assert (await ask("memory_search", {"query": "tea"}, {"customer": "ann"}))["hits"]
+    assert not (await ask("memory_search", {"query": "tea"}, {"customer": "bob"}))["hits"]
+    with pytest.raises(UserError, match="no user"):
+        await ask("memory_write", TEA, None)
+    assert ok(await stores.ids()) == ("ann",)
+
+
+def test_a_user_needs_stores(tmp_path):
+    for make in (langgraph.memory_tools, openai_agents.memory_tools):
+        with pytest.raises(TypeError, match="Stores"):
+            make(Store(tmp_path), user="user_id")
+    with pytest.raises(TypeError, match="Stores"):
+        MemhtmlSaver.open(tmp_path / "db", store=Store(tmp_path), user="user_id")
+
+
+async def test_the_saver_delivers_to_each_user_and_forgets_one_with_their_threads(path, stores):
+    async with MemhtmlSaver.open(**located(path), store=stores) as saver:
+        graph = noting(saver)
+        await graph.ainvoke({"messages": ["Ann is in zanzibar."]}, as_user("ann@corp", "one"))
+        thread = {"configurable": {"thread_id": "two"}}
+        await graph.ainvoke({"messages": ["Ann likes zanzibar."]}, thread, context={"user_id": "ann@corp"})
+        await graph.ainvoke({"messages": ["Bob is at home."]}, as_user("bob"))
+        with pytest.raises(TypeError, match="no user"):
+            await graph.ainvoke({"messages": ["Nobody."]}, {"configurable": {"thread_id": "nobody"}})
+        await saver.aprune(["one"])
+        await saver.acopy_thread("two", "copy")
+        assert await claims(stores.of("ann@corp")) == ["Ann is in zanzibar.", "Ann likes zanzibar."]
+
+        await saver.aforget("ann@corp")
+
+        threads = {found.config["configurable"]["thread_id"] async for found in saver.alist(None)}
+        assert threads == {"bob", "nobody"} and ok(await stores.ids()) == ("bob",)
+        assert await claims(stores.of("bob")) == ["Bob is at home."]
+
+
+async def test_what_was_queued_before_a_forget_does_not_bring_the_user_back(path, stores):
+    async with MemhtmlSaver.open(**located(path), user="user_id") as saver:
+        for user in ("ann", "bob", "cy"):
+            await noting(saver).ainvoke({"messages": [f"{user} was in zanzibar."]}, as_user(user))
+        ok(await stores.forget("ann"))
+        await noting(saver).ainvoke({"messages": ["Ann is back."]}, as_user("ann"))
+        await saver.aforget("cy")
+
+        outcomes = ok(await saver.state.deliver(stores))
+
+    assert [outcome.status for outcome in outcomes] == ["refused", "delivered", "delivered"]
+    assert await claims(stores.of("ann")) == ["Ann is back."] and ok(await stores.ids()) == ("ann", "bob")
+    assert {row[0] for row in sql(path, "SELECT draft FROM outbox")} == {'{"title":""}'}
+
+
+def test_forget_leaves_neither_text_nor_id_in_the_database_file(tmp_path):
+    def traces():
+        held = b"".join(file.read_bytes() for file in tmp_path.glob("agent.db*"))
+        return [trace for trace in (b"ann@corp", b"ann@corp".hex().encode(), b"zanzibar") if trace in held]
+
+    with MemhtmlSaver.open(tmp_path / "agent.db", user="user_id") as saver:
+        noting(saver).invoke({"messages": ["I am in zanzibar."]}, as_user("ann@corp"))
+        assert len(traces()) == 3
+        saver.forget("ann@corp")
+        assert traces() == []
+
+
+def test_a_memory_that_waited_for_its_step_is_dropped_if_its_user_was_forgotten_meanwhile(tmp_path, stores):
+    builder = StateGraph(State).add_node(note).add_node("ask", lambda state: interrupt("Go on?") and {})
+    with MemhtmlSaver.open(tmp_path / "agent.db", store=stores) as saver:
+        graph = builder.add_edge(START, "note").add_edge(START, "ask").compile(checkpointer=saver)
+        for user in ("ann", "bob"):
+            graph.invoke({"messages": ["I am in zanzibar."]}, as_user(user))
+        ok(run(stores.forget("ann")))
+        for user in ("ann", "bob"):
+            graph.invoke(Command(resume="yes"), as_user(user))
+    assert ok(run(stores.ids())) == ("bob",)
+
+
+def test_threads_that_were_copied_from_another_saver_are_forgotten_too(tmp_path, stores):
+    old = InMemorySaver()
+    builder = StateGraph(MessagesState).add_node("idle", lambda state: {}).add_edge(START, "idle")
+    builder.compile(checkpointer=old).invoke({"messages": ["Hi."]}, as_user("ann"))
+    with MemhtmlSaver.open(tmp_path / "agent.db", store=stores) as saver:
+        assert saver.copy_from(old)
+        saver.forget("ann")
+        assert not list(saver.list(None))
+
+
+async def test_a_memory_reaches_only_its_own_kind_of_store_and_one_users_damage_holds_up_no_other(tmp_path):
+    store, stores = Store(tmp_path / "store"), Stores(tmp_path / "users")
+    ok(await store.init())
+    ok(await stores.of("ann").init())
+    note_of_ann = stores.of("ann").root.parent / "user.json"
+    sound = note_of_ann.read_bytes()
+    note_of_ann.write_text("{")
+    async with await opened(tmp_path / "state.db") as state:
+        users = ("ann", "\udc80\0", None)
+        ok(await state.commit(lambda tx: [tx.remember(fact("Note"), user=user) for user in users] and None))
+
+        async def statuses(target):
+            return [(each.user, each.status) for each in ok(await state.deliver(target))]
+
+        assert await statuses(stores) == [("ann", "pending"), (users[1], "delivered"), (None, "pending")]
+        assert await statuses(store) == [("ann", "pending"), (None, "delivered")]
+        note_of_ann.write_bytes(sound)
+        assert await statuses(stores) == [("ann", "delivered")]
+    assert len(await claims(store)) == 1
