@@ -67,7 +67,12 @@ def together(store: Store, team: Team | None, agent: bool) -> Memory:
         return store
     from memhtml.store import StoreGroup
 
-    return StoreGroup({PERSONAL: store, TEAM: team.store}, shared={TEAM: team.workspace}, agent=agent)
+    return StoreGroup(
+        {PERSONAL: store, TEAM: team.store},
+        shared={TEAM: team.workspace},
+        agent=agent,
+        reviewed=[TEAM] if team.write == "propose" else [],
+    )
 
 
 def own(memory: Memory) -> Store:
@@ -93,6 +98,12 @@ async def home_of(fx: Fx, memory: Memory, name: str) -> tuple[str | None, Store,
     return found.name, found.store, found.path
 
 
+async def for_the_team(fx: Fx, memory: Memory, reason: str) -> str:
+    """A reason that may go in a commit of the team's store, without the names of personal records."""
+    team = None if isinstance(memory, Store) else await team_of(own(memory))
+    return await fx(team.discreet(own(memory), reason)) if team else reason
+
+
 def routed(
     field: str = "path",
 ) -> Callable[
@@ -106,7 +117,10 @@ def routed(
         @functools.wraps(operation)
         async def run(fx: Fx, memory: Memory, request: R) -> Answer[T]:
             name, store, path = await home_of(fx, memory, getattr(request, field))
-            answer = await operation(fx, store, cast("Any", request)._replace(**{field: path}))
+            changed = {field: path}
+            if name == TEAM and (reason := getattr(request, "reason", "")):
+                changed["reason"] = await for_the_team(fx, memory, reason)
+            answer = await operation(fx, store, cast("Any", request)._replace(**changed))
             return await labelled(memory, name, answer)
 
         return run

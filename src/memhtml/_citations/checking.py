@@ -18,7 +18,6 @@ from memhtml._core.format.paths import workspace_folder, workspace_of
 from memhtml._core.format.staleness import CitationCheck, RecordCheck
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import attempt
-from memhtml._core.git.project import project_in
 from memhtml.effect import split
 
 _PATIENCE_SECONDS = 1.0
@@ -71,10 +70,15 @@ class Checker:
     @cached_property
     def _workspace(self) -> str | None:
         """The folder of this project's workspace."""
-        from memhtml._core.lineage.projects import Recognition, Register, register_at  # rarely needed
+        from memhtml._core.lineage.projects import (
+            Recognition,
+            Register,
+            project_for,
+            register_at,
+        )  # rarely needed
 
         with suppress(OSError):
-            if self.tree and (project := project_in(self.tree.top)):
+            if self.tree and (project := project_for(self._root, self.tree.top)):
                 register = split(attempt("ls-tree", register_at, self._root, "HEAD")).value_or(Register())
                 return workspace_folder(Recognition(project, register).workspace)
         return None

@@ -87,23 +87,23 @@ class Tools:
             if self._project:
                 setting = setting._replace(workspace=await self._project.workspace(adding=tool in _FILLING))
             memory = await self._memory.now()
-            async with self._in_order(tool, arguments):
+            async with self._in_order(tool, arguments, alone=memory is not self.store):
                 result = await call(tool, memory, arguments, setting)
         for syncing in self.syncing if result.data.get("commit_sha") else ():
             syncing.note_change()
         return presented(result, self._setting.pages)
 
     @asynccontextmanager
-    async def _in_order(self, tool: Tool[..., Any], arguments: Json) -> AsyncIterator[None]:
+    async def _in_order(self, tool: Tool[..., Any], arguments: Json, *, alone: bool) -> AsyncIterator[None]:
         """Let pipelined changes land in the order sent, with none timing out on the store's lock.
 
         Writes that follow one another run together, since the store queues them and lands them in groups. Any other
         change waits for all before it, and holds up all after it. So does a write that must first look up its
-        project, since the next one would reach the store's queue before it.
+        project, or go ``alone`` to find its store, since the next one would reach the store's queue before it.
         """
         if tool.effect not in ("adds", "replaces"):
             yield
-        elif tool is changes.write and not is_auto(str(arguments.get("workspace"))):
+        elif tool is changes.write and not alone and not is_auto(str(arguments.get("workspace"))):
             async with self._turn:
                 self._writes.add(finished := anyio.Event())
             try:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import attrs
-from returns.result import Failure
+from returns.result import Failure, Result
 
 from memhtml._api.encoding import answer, plain
+from memhtml._api.memory import PERSONAL, Memory, compared, labelled, own, stores_of, team_of
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import (
     CHANGES,
@@ -27,7 +28,7 @@ from memhtml.record import Draft
 from memhtml.store import Applied, BatchRejected, DraftFailure, Store, Written
 
 if TYPE_CHECKING:
-    from memhtml.store import Corrected, Edited, Linked, Moved, Updated
+    from memhtml.store import ApplyFailure, Corrected, Edited, Linked, Moved, Routed, StoreGroup, Updated
 
 
 _CLEARED = several(one_of(CLEARABLE))
@@ -39,11 +40,15 @@ class Write(NamedTuple):
 
 
 @tool("memory_write", "adds")
-async def write(fx: Fx, store: Store, request: Write) -> Answer[Written]:
+async def write(fx: Fx, memory: Memory, request: Write) -> Answer[Written]:
     """Save one fact for later runs. Safe to retry: a fact that is already there comes back deduped. To change a
     fact, use memory_correct. Check similar for a record that this one outdates."""
-    [draft] = await filed(fx, store, [request.draft])
-    done = await fx(store.write(draft, similar=request.similar))
+    [draft] = await filed(fx, own(memory), [request.draft])
+    name, stores = None, stores_of(memory)
+    if not isinstance(memory, Store):
+        team = await team_of(own(memory))
+        [name] = await fx(team.destinations(own(memory), [draft])) if team else (PERSONAL,)
+    done = await fx(stores[name].write(draft, similar=request.similar and name is None))
     data = {
         "path": done.path,
         "id": done.id,
@@ -56,7 +61,8 @@ async def write(fx: Fx, store: Store, request: Write) -> Answer[Written]:
         "similar": plain(done.similar),
         "warnings": list(done.warnings),
     }
-    return Answer("memory.written", done, data)
+    written = await labelled(memory, name, Answer("memory.written", done, data))
+    return await compared(memory, written, similar=request.similar)
 
 
 class Apply(NamedTuple):
@@ -81,32 +87,63 @@ class Apply(NamedTuple):
 
 
 @tool("memory_write_batch", "replaces")
-async def apply(fx: Fx, store: Store, request: Apply) -> Answer[Applied | BatchRejected]:
+async def apply(fx: Fx, memory: Memory, request: Apply) -> "Answer[Applied | Routed | BatchRejected]":
     """Save many facts in one commit, all or none."""
-    drafts = await filed(fx, store, request.ops)
+    drafts = await filed(fx, own(memory), request.ops)
     if origin := {name: value for name, value in request.origin.items() if value}:
         drafts = [
             attrs.evolve(draft, **{name: getattr(draft, name) or origin[name] for name in origin})
             for draft in drafts
         ]
-    result = split(
-        await store.apply(
-            drafts, continue_on_error=request.continue_on_error, consolidate=request.consolidate
-        )
-    )
+    result = await _land(memory, drafts, request)
     if isinstance(result, Failure) and isinstance(refusal := result.failure(), BatchRejected):
         rows = [_row(at, refusal.failures.get(at)) for at in range(len(drafts))]
         return Answer("batch.applied", refusal, _batch(rows, None), Problem.of(refusal))
     done = fx.bind(result)
-    data = await _applied(
-        store, done, conflicts=request.detect_conflicts, near=request.detect_near_duplicates
-    )
+    if not isinstance(done, Applied):
+        assert not isinstance(memory, Store)
+        return Answer("batch.applied", done, await _routed(memory, done, request))
+    data = await _applied(own(memory), done, range(len(drafts)), request)
     return Answer("batch.applied", done, data)
 
 
-async def _applied(store: Store, result: Applied, *, conflicts: bool, near: bool) -> Json:
-    """Report on a batch that has landed. If rivals or near duplicates cannot be looked up, the report lacks them."""
-    sound = {at: done for at, done in enumerate(result.results) if isinstance(done, Written)}
+async def _land(
+    memory: Memory, drafts: Sequence[Draft], request: Apply
+) -> "Result[Applied | Routed, ApplyFailure]":
+    lenient, consolidate = request.continue_on_error, request.consolidate
+    if not isinstance(memory, Store) and (team := await team_of(own(memory))):
+        return split(
+            await team.apply(memory.stores, drafts, continue_on_error=lenient, consolidate=consolidate)
+        )
+    return split(await own(memory).apply(drafts, continue_on_error=lenient, consolidate=consolidate))
+
+
+async def _routed(memory: "StoreGroup", done: "Routed", request: Apply) -> Json:
+    """Report on a batch that two stores took. Its ``commit_sha`` is the team's, if the team has a commit."""
+    rows, degraded = list[Json](), False
+    for name, applied in done.applied.items():
+        places = [at for at, destination in enumerate(done.destinations) if destination == name]
+        part = await _applied(memory.stores[name], applied, places, request)
+        part = (await labelled(memory, name, Answer("batch.applied", None, part))).data
+        rows += (row | {"store": name} for row in part["results"])
+        degraded |= part["near_duplicates_degraded"]
+    for row in rows if request.detect_conflicts else ():
+        if (
+            row["ok"]
+            and not row["conflict"]
+            and (rivals := split(await memory.rivals(row["path"])).value_or(()))
+        ):
+            row["conflict"] = {"path": rivals[0].name, "batch_index": None, "claim": rivals[0].claim}
+    shas = {name: applied.commit_sha for name, applied in done.applied.items()}
+    rows.sort(key=lambda row: row["index"])
+    return _batch(rows, shas.get("team") or shas.get("personal"), degraded=degraded) | {"commits": shas}
+
+
+async def _applied(store: Store, result: Applied, places: Sequence[int], request: Apply) -> Json:
+    """Report on the ops at ``places``, which have landed. What cannot be looked up about them is left out."""
+    conflicts, near = request.detect_conflicts, request.detect_near_duplicates
+    results = dict(zip(places, result.results, strict=True))
+    sound = {at: done for at, done in results.items() if isinstance(done, Written)}
     positions = {done.path: at for at, done in reversed(sound.items()) if not done.deduped}
     winners = {path: at for at, done in sound.items() for path in done.supersedes}
     head = split(await store.head()).value_or(None) if conflicts or near else None
@@ -116,7 +153,7 @@ async def _applied(store: Store, result: Applied, *, conflicts: bool, near: bool
         record = head.get(path) if head else None
         return {"path": path, "batch_index": positions.get(path), "claim": record and record.claim}
 
-    rows = [_row(at, None if isinstance(done, Written) else done) for at, done in enumerate(result.results)]
+    rows = {at: _row(at, None if isinstance(done, Written) else done) for at, done in results.items()}
     for at, done in sound.items():
         rivals = (*done.contradicts, *done.supersedes) if conflicts else ()
         twins = [
@@ -135,7 +172,7 @@ async def _applied(store: Store, result: Applied, *, conflicts: bool, near: bool
             "superseded_path": next(iter(done.supersedes), None),
             "warnings": list(done.warnings),
         }
-    return _batch(rows, result.commit_sha, degraded=near and alike is None)
+    return _batch(list(rows.values()), result.commit_sha, degraded=near and alike is None)
 
 
 def _row(index: int, failure: DraftFailure | None) -> Json:

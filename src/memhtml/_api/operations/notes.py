@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import attrs
 
-from memhtml._api.encoding import answer
+from memhtml._api.encoding import answer, plain
+from memhtml._api.memory import PERSONAL, team_of
+from memhtml._api.operation import Answer
 from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.operations.workspaces import other_workspace, workspace_named, workspace_to_fill
 from memhtml._api.requests import Flag, Operand
@@ -18,7 +20,6 @@ from memhtml.store import FileRemark
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from memhtml._api.operation import Answer
     from memhtml._api.problems import Fx
     from memhtml.store import FilesExported, FilesImported, Store
 
@@ -50,7 +51,10 @@ async def import_files(
             f"Import with --workspace auto, or run `git config memhtml.workspace {shlex.quote(name)}` here"
         )
         done = attrs.evolve(done, warnings=(*done.warnings, FileRemark(path=path, reason=reason)))
-    return answer("notes.import", done)
+    if not (team := await team_of(store)) or not team.store:
+        return answer("notes.import", done)
+    # Notes are often a person's own, and their records name the files that they came from.
+    return Answer("notes.import", done, plain(done) | {"store": PERSONAL})
 
 
 class Export(NamedTuple):

@@ -12,7 +12,7 @@ from memhtml._api.problems import Fx, refuse
 from memhtml._api.requests import Flag
 from memhtml._core.format.paths import workspace_folder, workspace_problem
 from memhtml._core.git.process import attempt
-from memhtml._core.git.project import project_in, top_level
+from memhtml._core.git.project import top_level
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
@@ -60,9 +60,14 @@ def workspace_in(root: Path, folder: Path) -> str | None:
 
     A store that cannot be read knows no project. Whatever is asked of it next says what is wrong.
     """
-    from memhtml._core.lineage.projects import Recognition, Register, register_at  # only `auto` needs these
+    from memhtml._core.lineage.projects import (
+        Recognition,
+        Register,
+        project_for,
+        register_at,
+    )  # only `auto` needs these
 
-    if not (project := project_in(folder)):
+    if not (project := project_for(root, folder)):
         return None
     register = split(attempt("ls-tree", register_at, root, "HEAD")).value_or(Register())
     return Recognition(project, register).workspace

@@ -46,9 +46,13 @@ async def write(fx: Fx, call: Invocation, request: changes.Write) -> Reply:
         --workspace billing --entity system:billing
     """
     _check_content(fx, request.draft)
-    answer = await changes.write(fx, call.store(fx), request)
+    answer = await changes.write(fx, await call.memory(fx), request)
     done = answer.result
     said = f"Already there: {done.path}" if done.deduped else f"Wrote {done.path} ({short(done.commit_sha)})"
+    if store := answer.data.get("store"):
+        said += ", in the team's store" if store == "team" else ", in your personal store"
+    if store == "personal" and not (request.draft.workspace or request.draft.private or request.draft.path):
+        said += ". A fact for the team needs --workspace auto"
     close = [
         f"  {'This text was corrected by' if near.replaced else 'Similar to'} {near.path}: {near.claim}"
         for near in done.similar
@@ -74,7 +78,7 @@ async def apply(fx: Fx, call: Invocation, request: changes.Apply, file: str | No
     from memhtml._api.lines import write_line  # the other commands start without cattrs
 
     drafts = tuple(read_ops(fx, file, write_line, MAX_OPS))
-    answer = await changes.apply(fx, call.store(fx), request._replace(ops=drafts))
+    answer = await changes.apply(fx, await call.memory(fx), request._replace(ops=drafts))
     warnings = (
         f"op {row['index']}: {warning}" for row in answer.data["results"] for warning in row["warnings"]
     )
@@ -87,7 +91,8 @@ def _show_batch(data: Json) -> Lines:
             return text(row["error"], "red")
         rival = f", against {row['conflict']['path']}" if row["conflict"] else ""
         twins = "".join(f", much like {twin['path']}" for twin in row["near_duplicates"] or ())
-        return f"{'already at ' if row['deduped'] else ''}{row['path']}{rival}{twins}"
+        store = f" ({row['store']})" if "store" in row else ""
+        return f"{'already at ' if row['deduped'] else ''}{row['path']}{store}{rival}{twins}"
 
     few = len(data["results"]) <= 20
     rows = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from memhtml._api.operations import notes
@@ -32,7 +33,10 @@ async def import_files(fx: Fx, call: Invocation, request: notes.Import) -> Reply
     store = call.store(fx)
     clients = await in_thread(clients_using, store.root)
     answer = await notes.import_files(fx, store, request, clients, call.progress("Importing"))
-    return answer, _show_imported(answer.result)
+    personal = (
+        ["They are personal. `memhtml share` gives them to the team."] if "store" in answer.data else []
+    )
+    return answer, chain(_show_imported(answer.result), personal)
 
 
 def _show_imported(done: FilesImported) -> Lines:

@@ -86,6 +86,8 @@ class Project(NamedTuple):
     remotes: tuple[str, ...] = ()
     clone: str = ""
     places: tuple[str, ...] = ()
+    fixed: bool = False
+    """Whether the name is a team's, which no rename in the person's own store changes."""
 
 
 def mark(*parts: object) -> str:

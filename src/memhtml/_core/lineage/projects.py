@@ -14,7 +14,15 @@ from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import is_encodable
 from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
-from memhtml._core.git.project import Project, history_of, mark, oldest_of, tips_of
+from memhtml._core.git.project import (
+    Project,
+    history_of,
+    mark,
+    oldest_of,
+    project_in,
+    project_with_team,
+    tips_of,
+)
 from memhtml._core.os.authorship import device_name
 
 FOLDER: Final = ".memhtml/projects"
@@ -94,6 +102,16 @@ def register_at(fx: GitFx, root: Path, rev: str) -> Register:
     return Register(entries, frozenset(filled))
 
 
+def project_for(root: Path, folder: Path) -> Project | None:
+    """`project_in`, under the team's name for it if the store at ``root`` has joined its team. Raises ``OSError``."""
+    if top := project_with_team(folder):
+        from memhtml._core.git.membership import joined_terms  # few projects have a team
+
+        if terms := joined_terms(root, top):
+            return Project(terms.workspace, terms.workspace, chosen=True, fixed=True)
+    return project_in(folder)
+
+
 def _last_part(name: str) -> str:
     return name.rpartition("/")[2].casefold()
 
@@ -109,6 +127,8 @@ class Recognition:
     @cached_property
     def workspace(self) -> str:
         project = self._project
+        if project.fixed:
+            return project.name
         if project.chosen:
             return self._renamed(project.name) or project.name
         found = self._best(self._known) or self._best(self._relatives()) or self._inherited()

@@ -64,13 +64,19 @@ class StoreGroup:
 
     ``shared`` maps each store that other people write to the one workspace that is read of it. Its records have their
     ``person``, and the brief quotes them. Through `stores` it takes nothing private, no preference and no other
-    workspace, and for an ``agent`` no change to a pin. Raises ``TypeError`` unless each name is a word in lower case.
+    workspace, and for an ``agent`` no change to a pin. Nor may an agent add or reword a record in a shared store
+    that is ``reviewed``. Raises ``TypeError`` unless each name is a word in lower case.
     """
 
     def __init__(
-        self, stores: Mapping[str, Store], *, shared: Mapping[str, str] | None = None, agent: bool = False
+        self,
+        stores: Mapping[str, Store],
+        *,
+        shared: Mapping[str, str] | None = None,
+        agent: bool = False,
+        reviewed: Iterable[str] = (),
     ) -> None:
-        given, self._shared = dict(stores), dict(shared or {})
+        given, self._shared, reviewed = dict(stores), dict(shared or {}), strings("reviewed", reviewed)
         if not given or not all(
             re.fullmatch("(?!id$)[a-z][a-z0-9-]*", string("a name", name)) for name in given
         ):
@@ -85,7 +91,9 @@ class StoreGroup:
             # That call gives a store with a branch of its own, which is as confined as the one given.
             self._stores[name] = guarded = given[name].for_remote_caller()
             guarded._branch.project = given[name].project
-            guarded._branch.rules = partial(_obey, name, Confinement.of(workspace), flag("agent", agent))
+            guarded._branch.rules = partial(
+                _obey, name, Confinement.of(workspace), flag("agent", agent), name in reviewed
+            )
 
     def __repr__(self) -> str:
         return f"StoreGroup({self._stores!r})"
@@ -345,7 +353,9 @@ class StoreGroup:
             )
 
 
-def _obey(name: str, inside: Confinement, agent: bool, fx: Raise[InvalidMemory], plan: Plan) -> None:
+def _obey(
+    name: str, inside: Confinement, agent: bool, reviewed: bool, fx: Raise[InvalidMemory], plan: Plan
+) -> None:
     from memhtml.store._group.rules import obey_shared_rules  # late, since a read needs no planning
 
-    obey_shared_rules(name, inside, agent, fx, plan)
+    obey_shared_rules(name, inside, agent, reviewed, fx, plan)

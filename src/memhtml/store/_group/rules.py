@@ -12,7 +12,7 @@ _PINNED, _PRIVATE = BY_NAME["pinned"].key, BY_NAME["private"].key
 
 
 def obey_shared_rules(
-    name: str, inside: Confinement, agent: bool, fx: Raise[InvalidMemory], plan: Plan
+    name: str, inside: Confinement, agent: bool, reviewed: bool, fx: Raise[InvalidMemory], plan: Plan
 ) -> None:
     """Fail if the plan puts in the store ``name`` what is not for everyone, or if an ``agent``'s touches a pin.
 
@@ -24,6 +24,11 @@ def obey_shared_rules(
             problem = (
                 f"only a person can pin a record in the {name} store, or change one that is pinned there. "
                 "Leave pinned out, or ask the user to do it with a command or in the pages"
+            )
+        elif agent and reviewed and (item.new or item.rewritten or "title" in item.values):
+            problem = (
+                f"only a person can change what the {name} store says in this project. "
+                "Write the right fact as a new record, which the user can then share"
             )
         elif not inside.holds(item.path):
             problem = f"the {name} store takes only the workspace {inside.names[0]!r}"

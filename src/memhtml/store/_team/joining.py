@@ -16,7 +16,8 @@ from returns.result import Failure
 
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
-from memhtml._core.git import team_clone
+from memhtml._core.git import membership, team_clone
+from memhtml._core.git.membership import Terms
 from memhtml._core.git.process import GitFx, is_repository, off_loop
 from memhtml._core.git.project import TEAM_FILE, project_in, project_top
 from memhtml._core.git.remote import fetch_objects
@@ -26,11 +27,9 @@ from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise, split
 from memhtml.store._failures import CorrectFailure, InitFailure
-from memhtml.store._team import membership
 from memhtml.store._team.failures import NoTeam, TeamRefused
 from memhtml.store._team.team import Team
 from memhtml.store._team.terms import (
-    Terms,
     address_problem,
     read_terms,
     terms_problem,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias, final
 import attrs
 
 from memhtml._core.format.paths import is_archived_path, workspace_folder
+from memhtml._core.git.membership import joined_terms
 from memhtml._core.git.process import off_loop
 from memhtml._core.git.team_clone import unsent_paths
 from memhtml._core.os.threads import in_thread
@@ -16,7 +17,6 @@ from memhtml.head import HeadView
 from memhtml.store._failures import StoreFailure
 from memhtml.store._last_sync import LastSync, last_sync, refusal_in
 from memhtml.store._team.failures import NoTeam, TeamRefused
-from memhtml.store._team.membership import joined_terms
 from memhtml.store._team.team import Team
 from memhtml.store._team.terms import read_terms
 

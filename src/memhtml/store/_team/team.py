@@ -10,6 +10,7 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.format.paths import explicit_path, workspace_folder, workspace_of
+from memhtml._core.git.membership import clone_of, joined_terms
 from memhtml._core.git.process import is_repository
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.threads import in_thread
@@ -18,7 +19,6 @@ from memhtml.record import Draft, Record
 from memhtml.store._failures import ApplyFailure, StoreFailure
 from memhtml.store._last_sync import keep_refusal, refusal_in
 from memhtml.store._team.failures import TeamRefused
-from memhtml.store._team.membership import clone_of, joined_terms
 from memhtml.store._team.terms import read_terms
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from memhtml._core.format.paths import workspace_problem
 from memhtml._core.format.secrets import redacted
+from memhtml._core.git.membership import Terms
 from memhtml._core.git.project import TEAM_FILE, main_folder
 from memhtml._core.os.links import read_file
 from memhtml.effect import Raise
@@ -24,15 +24,6 @@ _ON_A_HOST = (
 _BRANCH = r"[^\W_][\w-]*(?:[./][^\W_][\w-]*)*"
 # The names under which code is usually kept. A branch of any other name is judged by what it holds.
 _FOR_CODE = ("head", "main", "master", "trunk", "develop", "gh-pages")
-
-
-class Terms(NamedTuple):
-    """Where a team's store is, the workspace that it holds, and whether facts go there at once."""
-
-    remote: str
-    branch: str
-    workspace: str
-    write: Literal["direct", "propose"] = "direct"
 
 
 def read_terms(fx: Raise[TeamRefused], top: Path, personal: Path) -> Terms:

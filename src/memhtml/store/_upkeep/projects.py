@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Literal, final
 import attrs
 
 from memhtml._core.git.process import GitFx, off_loop
-from memhtml._core.git.project import Project, project_in
+from memhtml._core.git.project import Project
 from memhtml._core.head.cache import no_commit
-from memhtml._core.lineage.projects import Recognition, register_at
+from memhtml._core.lineage.projects import Recognition, project_for, register_at
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
@@ -41,7 +41,7 @@ async def workspace_for(
     fx: Raise[StoreFailure], branch: Branch, folder: Path, remember: Literal["never", "if-used", "always"]
 ) -> ProjectWorkspace:
     with failing_as(fx, "workspace.find"):
-        project = await in_thread(project_in, folder)
+        project = await in_thread(project_for, branch.root, folder)
     if project is None:
         return ProjectWorkspace(name=None)
 

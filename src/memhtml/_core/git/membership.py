@@ -7,11 +7,20 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from memhtml._core.git.project import main_folder, mark
 from memhtml._core.os.files import sync_directory, write_atomically
 from memhtml._core.os.home import state_folder
-from memhtml.store._team.terms import Terms
+
+
+class Terms(NamedTuple):
+    """Where a team's store is, the workspace that it holds, and whether facts go there at once."""
+
+    remote: str
+    branch: str
+    workspace: str
+    write: Literal["direct", "propose"] = "direct"
 
 
 def teams_folder() -> Path:
