@@ -1,8 +1,7 @@
-"""Find the records that are about a claim, for `Store.write`. It is no part of the public surface."""
+"""Find the records that are about a claim by its words alone, for `Store.write`. It is not public."""
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import TypeAlias
 
 from memhtml._core.format.claims.deep import LONG_TEXT
 from memhtml._core.format.model import Record
@@ -17,8 +16,6 @@ from memhtml.search._text.marks import MOST_TERMS, phrases_of
 from memhtml.search._text.query import any_of, scrub, terms_of
 from memhtml.search._text.snippets import UNITS, excerpt_of
 
-_Found: TypeAlias = Iterator[tuple[Record, str]]
-
 _CANDIDATES = 20
 _QUERY_LENGTH = 1000
 _BEST = f"""
@@ -30,39 +27,31 @@ SELECT path FROM (
 
 
 async def records_about(
-    fx: Raise[SearchFailure], index: SearchIndex, claim: str, where: Filter, most: int, other_than: str
-) -> list[tuple[Record, str]]:
-    """Up to ``most`` records that are about the claim, best first, each with what it says of it."""
+    fx: Raise[SearchFailure], index: SearchIndex, claim: str, where: Filter, most: int
+) -> list[tuple[Record, str]] | None:
+    """Up to ``most`` records that are about the claim, best first, each with what it says of it.
+
+    It gives ``None`` where only a search will do: if vectors are on, or the index is pooled. So it does if the index is
+    confined, because FTS5 weighs a word by the whole store, which such a caller must learn nothing of.
+    """
     scope = _scope_of(fx, where)
 
-    def first(found: _Found) -> list[tuple[Record, str]]:
-        return list(islice(((record, said) for record, said in found if record.path != other_than), most))
+    async def look_up(request: _Request) -> list[tuple[Record, str]] | None:
+        def read(text: Snapshot) -> list[tuple[Record, str]]:
+            return list(
+                islice(_by_words(request.head, text, index._searcher.in_scope(scope, text), claim), most)
+            )
 
-    async def by_words_alone(request: _Request) -> list[tuple[Record, str]] | None:
-        if not isinstance(request.embedder, EmbedderUnavailable):
-            return None
-        return await index._read(
-            request,
-            lambda text: first(_by_words(request.head, text, index._searcher.in_scope(scope, text), claim)),
-        )
+        return await index._read(request, read) if isinstance(request.embedder, EmbedderUnavailable) else None
 
-    # FTS5 weighs a word by the whole of one store, which a confined caller must learn nothing of.
-    if (
-        not (index._inside or index._pool)
-        and (found := await index._at_tip(fx, by_words_alone, None)) is not None
-    ):
-        return found
-    hits = (await fx(index.search(_query_for(claim), where, limit=_CANDIDATES))).hits
-    return first((hit.record, said) for hit in hits if (said := hit.claim_about(claim)))
+    return None if index._inside or index._pool else await index._at_tip(fx, look_up, None)
 
 
-def _query_for(claim: str) -> str:
-    return scrub(claim[:_QUERY_LENGTH].replace('"', " "))
-
-
-def _by_words(head: HeadView, text: Snapshot, in_scope: bytearray, claim: str) -> _Found:
+def _by_words(
+    head: HeadView, text: Snapshot, in_scope: bytearray, claim: str
+) -> Iterator[tuple[Record, str]]:
     """One FTS5 query, whose records are read only until enough are found. It takes a third of the time of a search."""
-    terms = terms_of(_query_for(claim))[:MOST_TERMS]
+    terms = terms_of(scrub(claim[:_QUERY_LENGTH].replace('"', " ")))[:MOST_TERMS]
     phrases = dict.fromkeys(phrase for term in terms for phrase, _ in phrases_of(term))
     if not phrases:
         return

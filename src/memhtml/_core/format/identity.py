@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import attrs
 from returns.result import Failure, Result, Success
@@ -17,7 +17,7 @@ from memhtml._core.format.html.tokens import tokens
 from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_text
 from memhtml._core.format.model import Draft, Facet, Record
-from memhtml._core.format.parser import Prose, invalid, lift, read_fields
+from memhtml._core.format.parser import article_attributes, invalid, read_fields
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import BOM, is_blank
 from memhtml.failures import InvalidMemory
@@ -76,6 +76,12 @@ def legacy_hash(draft: Draft) -> str | None:
     if plain := plain_article(f"<article>\n{article}\n</article>\n</body>\n</html>\n", 0):
         return digest(plain.text().canonical())
     return content_hash(f"<article>{article}</article>")
+
+
+def keeps_legacy_hash(record: Record, draft: Draft) -> bool:
+    """Whether the record of this draft surely has its `legacy_hash`: it is paragraphs of ASCII, with no code."""
+    is_prose = not any(sign in record.html for sign in ("<pre", OMITTED, "```"))
+    return is_prose and bool(re.fullmatch("[ -~\n]*+", draft.body + (draft.claim or "")))
 
 
 def is_legacy_copy(record: Record, draft: Draft) -> bool:
@@ -146,10 +152,5 @@ def _first_with_same_text(record: Record, candidates: Sequence[str]) -> Result[R
 
 def article_data(record: Record) -> dict[str, str]:
     """The ``data-`` attributes of the record's ``<article>``, named as in `Draft.article_data`."""
-    html = record.html.removeprefix(BOM)
-    attributes: Mapping[str, str | None] = {}
-    if isinstance(rest := lift(html).rest, Prose):
-        attributes = rest.article.attributes()
-    elif (article := parse_document(html).css_first("article")) is not None:
-        attributes = article.attributes
+    attributes = article_attributes(record.html.removeprefix(BOM))
     return {name[5:]: value or "" for name, value in attributes.items() if name.startswith("data-")}

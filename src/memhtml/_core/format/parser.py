@@ -25,7 +25,7 @@ from memhtml._core.format.html.dom import (
     read_text,
 )
 from memhtml._core.format.html.limits import MAX_DEPTH, MAX_RECORD_BYTES, TOO_DEEP, cost_problem, too_large
-from memhtml._core.format.html.plain import Plain, plain_article
+from memhtml._core.format.html.plain import Plain, plain_article, plain_attributes
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.paths import is_root_relative
 from memhtml._core.format.text import BOM, collapse, is_blank, quoted, trim
@@ -82,6 +82,17 @@ def lift(html: str) -> Lifted:
     if html.startswith(_BODY, head.end()) and (article := plain_article(html, head.end() + len(_BODY))):
         return Lifted(metas, links, Prose(head["title"], article))
     return Lifted(metas, links, html[: head.start("metas")] + html[head.end() :])
+
+
+def article_attributes(html: str) -> Mapping[str, str | None]:
+    """The attributes of the file's ``<article>``."""
+    head = _HEAD.match(html)
+    if head and html.startswith(_BODY, head.end()):
+        plain = plain_attributes(html, head.end() + len(_BODY))
+        if plain is not None:
+            return plain
+    article = parse_document(html).css_first("article")
+    return {} if article is None else article.attributes
 
 
 def _read_metas(metas: list[_Pair], violations: list[str]) -> dict[str, Any]:

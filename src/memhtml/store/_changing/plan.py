@@ -1,5 +1,6 @@
 """`Plan`: the changes that one commit can make, and the rules that each must meet."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml._core.format.identity import (
     is_legacy_copy,
+    keeps_legacy_hash,
     legacy_hash,
     may_be_from_1_0,
     qualified,
@@ -94,6 +96,7 @@ class Plan(Overlay):
         self.rivalry = Rivalry(root, self)
         self.citing: Citing | None = None  # without it, citations are stored as they are given
         self._articles: dict[str, Item] = {}
+        self._by_content_hash = functools.lru_cache(2)(view.by_content_hash)  # each write asks twice
         # The records that the plan wrote, moved or restored, by workspace and `text_key`.
         self._texts: dict[tuple[str | None, str], list[Item]] = {}
 
@@ -128,7 +131,7 @@ class Plan(Overlay):
 
     def _with_article(self, content_hash: str) -> Item | None:
         """The record that has this article and was active at the tip, or was written by the plan."""
-        path = self.view.by_content_hash(content_hash)
+        path = self._by_content_hash(content_hash)
         return (self.items.get(path) or self.get(path)) if path else self._articles.get(content_hash)
 
     def _copy_in(self, workspace: str | None, record: Record, draft: Draft | None = None) -> Item | None:
@@ -145,7 +148,8 @@ class Plan(Overlay):
             for facet in (workspace or "", None):
                 if twin := qualified(record, facet).value_or(None):
                     copies.append(self._with_article(twin.content_hash))
-        if draft and (digest := legacy_hash(draft)) and (old := self._with_article(digest)):
+        digest = legacy_hash(draft) if draft and not keeps_legacy_hash(record, draft) else None
+        if draft and digest and (old := self._with_article(digest)):
             copies.append(old if is_legacy_copy(old.record, draft) else None)
         return next((copy for copy in copies if copy and workspace_of(copy.live_path) == workspace), None)
 

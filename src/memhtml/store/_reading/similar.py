@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from typing import Protocol
 
 import attrs
@@ -17,6 +17,7 @@ from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.search import SearchAnswer, SearchFailure, SearchIndex
+from memhtml.search.similar import records_about
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
 from memhtml.store._results import Similar
@@ -36,11 +37,33 @@ async def similar_to(
     found: dict[str, Similar] = {}
     with Do[SearchFailure | StoreFailure]() as fx:
         found |= await branch.look(fx, lambda view: _replacements(fx, branch, view, record, path))
-        for close in await close_to(fx, index.search, attrs.evolve(record, path=path), name):
+        for close in await _close_in(fx, index, attrs.evolve(record, path=path), name):
             found.setdefault(close.path, close)
         return tuple(found.values())[:_MOST]
     logging.getLogger("memhtml").warning("similar records were not looked up: %s", fx.failure)
     return tuple(found.values())[:_MOST]
+
+
+async def _close_in(
+    fx: Raise[SearchFailure], index: SearchIndex, record: Record, name: str | None
+) -> Sequence[Similar]:
+    found = await records_about(fx, index, record.claim, _beside(record, name), _MOST + 1)
+    if found is None:
+        return await close_to(fx, index.search, record, name)
+    return [
+        Similar(path=close.path, claim=claim, id=close.id)
+        for close, claim in found
+        if close.path != record.path
+    ]
+
+
+def _beside(record: Record, name: str | None) -> Filter:
+    """The records with which this one is compared: those of its workspace, and tasks only if it is one."""
+    workspace = workspace_of(record.path)
+    if not name or workspace not in workspace_folders(name):
+        name = workspace
+    where = Filter(workspace=name, memory_types=["task"] if record.memory_type == "task" else [])
+    return outside_workspaces(where) if name is None else where
 
 
 class _Search(Protocol):
@@ -53,12 +76,8 @@ async def close_to(
     fx: Raise[SearchFailure], search: _Search, record: Record, name: str | None = None
 ) -> tuple[Similar, ...]:
     """The closest other records of the record's workspace that ``search`` finds. ``name`` is a draft's for it."""
-    workspace = workspace_of(record.path)
-    if not name or workspace not in workspace_folders(name):
-        name = workspace
-    where = Filter(workspace=name, memory_types=["task"] if record.memory_type == "task" else [])
     query = record.claim[:_QUERY_LENGTH].replace('"', " ")
-    answer = await fx(search(query, outside_workspaces(where) if name is None else where, limit=_HITS))
+    answer = await fx(search(query, _beside(record, name), limit=_HITS))
     close = (
         Similar(path=hit.record.name, claim=claim, id=hit.record.id, store=hit.record.store)
         for hit in answer.hits

@@ -20,6 +20,7 @@ _RULE = r"[-=*_:| \t]{3,}+$"
 _STARTS_BLOCK = rf"(?m)[ \t]*+(?:{_ITEM}|{_HEADING}|[>|]|```|~~~|{_RULE})"
 _INDENTED = r"(?m)^(?:>++ )?[ \t\f]"
 _FRONT_MATTER = r"---[ \t]*+\n(?=[\w-]++:)(?:.*+\n)+?---[ \t]*+(?=\n|\Z)"
+_PARAGRAPHS = r"[A-Z][a-z]*+ [^\n\r<`~]*+(?:\n\n[A-Za-z][^\n\r<`~]*+)*+"
 # A table's row, a shell prompt, JSON, a comment, a callout's label, or nothing but an address, an image or code.
 _NOT_PROSE = (
     r"\||\$ |#!|\{\s*+(?:\"|$)|\[\s*+[{\"]|\"[^\"]*+\":|<!--|\[!\w++\]\s*+$"
@@ -57,6 +58,8 @@ def lay_out(title: str, body: str, claim: str | None, *, literal: bool = False) 
         text = indent + text
     if not claim and _is_one_sentence(text):
         return Layout(text, (0, len(text)), [Block("prose", 0, len(text))])
+    if usual := _as_paragraphs(text, claim):
+        return usual
     shape = text.replace("\r", "\n")
     blocks = list(_blocks(shape, 0, len(shape), literal))
     span = (0, len(claim)) if claim else _first_sentence(shape, blocks)
@@ -95,6 +98,15 @@ def compacted(layout: Layout) -> Iterator[Layout]:
 def _is_one_sentence(text: str) -> bool:
     """A quick test for the commonest text, which needs none of the rules."""
     return len(text) <= MAX_CLAIM and bool(re.fullmatch(r"[A-Z][a-z]*+ [A-Za-z0-9 ,'-]*+\.?", text))
+
+
+def _as_paragraphs(text: str, claim: str) -> Layout | None:
+    """The layout of the next commonest text: unwrapped paragraphs without markup, which begin with their claim."""
+    if not re.fullmatch(_PARAGRAPHS, text):
+        return None
+    blocks = [Block("prose", start, start + len(line)) for start, line in _lines(text, 0, len(text)) if line]
+    end = len(claim) or sentence_end(text[: min(blocks[0].end, 2 * MAX_CLAIM)])
+    return Layout(text, (0, end), blocks) if end and end <= min(MAX_CLAIM, blocks[0].end) else None
 
 
 def _joined(claim: str, body: str) -> str:

@@ -21,6 +21,8 @@ _CANDIDATE = (
     rf"|(?P<sure>[{_SURE_STOPS}]++|\uff0e(?!\d)|(?<=[\u3041-\u9fff])[!?]++)[{_CLOSERS}]*+"
     rf"|(?P<stop>[.!?\u2026]++)(?P<closers>[{_CLOSERS}]*+)(?=\s|\Z)"
 )
+# The first candidate of most texts, which is far quicker to compile and to find.
+_USUAL = r"[A-Za-z0-9 ,'-]*+(?P<stop>\.)(?P<closers>)(?= |\Z)"
 
 # Abbreviations that lead into the next word, so never end a sentence.
 _LEADING = names(
@@ -56,6 +58,8 @@ _SENTENCE_STARTERS = names(
 
 def sentence_end(text: str) -> int | None:
     """The offset just past the first sentence of ``text``, or ``None`` if nothing in it ends one."""
+    if (usual := re.match(_USUAL, text)) and _ends_sentence(text, usual):
+        return usual.end()
     for found in re.finditer(_CANDIDATE, text):
         if found["sure"] or (found["stop"] and _ends_sentence(text, found)):
             return found.end()
@@ -63,7 +67,7 @@ def sentence_end(text: str) -> int | None:
 
 
 def _ends_sentence(text: str, found: re.Match[str]) -> bool:
-    before, after = text[: found.start()], text[found.end() :]
+    before, after = text[: found.start("stop")], text[found.end() :]
     following = after.lstrip().lstrip(_OPENERS)
     if not following:
         return True

@@ -6,6 +6,7 @@ and the ``<mark>``. Release 1.0 wrote paragraphs in that way too, so their lines
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Final
@@ -35,6 +36,8 @@ _BLOCKS = _HEADINGS | names(
 _DEEPEST = 32
 
 
+# A write asks twice for the text of its record.
+@functools.lru_cache(1)
 def article_text(html: str) -> str:
     """The text of the article in a valid record."""
     if "<!--" not in html and (plain := plain_article(html, max(html.find("<article"), 0))):

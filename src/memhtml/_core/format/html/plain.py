@@ -36,10 +36,7 @@ class Plain(NamedTuple):
 
     def attributes(self) -> dict[str, str]:
         """The article's attributes, decoded. As in a browser, the first of two with one name counts."""
-        attributes: dict[str, str] = {}
-        for name, value in _ATTRIBUTE.findall(self.data):
-            attributes.setdefault(name, _unescaped_value(value) if "&" in value else value)
-        return attributes
+        return _decoded(self.data)
 
     def text(self) -> Text:
         """What `read_text` gives for the article."""
@@ -66,6 +63,19 @@ def plain_article(html: str, start: int) -> Plain | None:
     if "&" in found[0]:
         return Plain(_unescaped(claim), [(language, _unescaped(block)) for language, block in blocks], data)
     return Plain(claim, blocks, data)
+
+
+def plain_attributes(html: str, start: int) -> dict[str, str] | None:
+    """The attributes of the article at ``start``, whatever it holds, or ``None`` if they need a tree."""
+    found = re.compile(f"<article({_DATA})>").match(html, start)
+    return _decoded(found[1]) if found else None
+
+
+def _decoded(data: str) -> dict[str, str]:
+    attributes: dict[str, str] = {}
+    for name, value in _ATTRIBUTE.findall(data):
+        attributes.setdefault(name, _unescaped_value(value) if "&" in value else value)
+    return attributes
 
 
 def _unescaped(text: str) -> str:
