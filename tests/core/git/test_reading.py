@@ -7,9 +7,9 @@ import pytest
 
 from memhtml import Store
 from memhtml._core.git import objects, process
-from memhtml._core.git.formats.reading import AskGit, Reader
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import attempt
+from memhtml._core.git.reading import AskGit, Reader
 from memhtml.record import Draft
 from tests.support import assert_clean, git, ok
 

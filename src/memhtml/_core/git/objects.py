@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Final, NamedTuple, TypeAlias
 
 from memhtml._core.format.html.limits import MAX_RECORD_BYTES
-from memhtml._core.git.formats.reading import AskGit, Reader
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.process import GitFx, Output, decode, encode, nul_terminated, run_git
+from memhtml._core.git.reading import AskGit, Reader
 from memhtml.failures import GitFailure, StoreDamaged
 
 KEPT_CHANGES = 1000

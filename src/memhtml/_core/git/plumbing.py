@@ -233,7 +233,7 @@ class _Git:
         return await off_loop(arguments[0], stage)
 
     async def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> IOResult[str, GitFailure]:
-        from memhtml._core.git.commits import write_commit  # a reader does not need it
+        from memhtml._core.git.formats.commits import write_commit  # a reader does not need it
 
         parents = strings("parents", parents)
         return await off_loop("commit-tree", write_commit, self._root, tree, parents, message)

@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from memhtml._core.git.formats.reading import AskGit, Reader
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.objects import compare_entries, recent_builds, resolve_commit
 from memhtml._core.git.process import GitFx, attempt, is_bare, run_git
+from memhtml._core.git.reading import AskGit, Reader
 from memhtml._core.os.links import UntrustedFile, unlinked_path
 from memhtml.effect import split
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from memhtml._core.git.attributes import require_unfiltered
-from memhtml._core.git.commits import commit_content, signature
+from memhtml._core.git.formats.commits import commit_content, signature
 from memhtml._core.git.formats.packs import Packed, pack_delta, pack_object, write_pack
 from memhtml._core.git.formats.trees import (
     TREE_MODE,

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from memhtml._core.git.attributes import ATTRIBUTES, require_unfiltered
 from memhtml._core.git.formats.packs import Packed, pack_object, write_pack
-from memhtml._core.git.formats.reading import AskGit, Reader, entries_of
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects, recent_builds
 from memhtml._core.git.process import GitFx, decode, encode
+from memhtml._core.git.reading import AskGit, Reader, entries_of
 from memhtml.failures import GitFailure
 
 TREE_MODE = "40000"

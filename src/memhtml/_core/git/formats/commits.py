@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from memhtml._core.git.formats.packs import install
-from memhtml._core.git.formats.reading import AskGit, Reader
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.objects import recent_builds, run_as_someone
 from memhtml._core.git.process import GitFx
+from memhtml._core.git.reading import AskGit, Reader
 from memhtml._core.git.settings import config_texts, may_set
 from memhtml._core.os.files import sync_directory
 
