@@ -16,7 +16,7 @@ from memhtml.failures import CredentialRefused, InvalidMemory
 from memhtml.record import Draft, parse_record, render_record
 from memhtml.store import Filter, UndoBlocked
 from memhtml.testing import Clock
-from tests.store.values import everything, put, record_of, value_of
+from tests.store.values import everything, put, record_of, rename, value_of
 from tests.support import assert_clean, failed, git, ok
 
 AWKWARD = st.text(
@@ -70,6 +70,30 @@ async def test_a_value_keeps_its_record_and_a_put_can_be_undone(store):
     assert isinstance(failed(await store.undo(second)), UndoBlocked)  # or it would be a value that nobody put
     ok(await store.undo(third))
     assert await value_of(store, KEY) == {"a": 2, "b": 1}
+
+
+async def test_neither_a_renewal_nor_an_edit_of_other_lines_blocks_an_undo(store):
+    with Clock() as clock:
+        commits = []
+        for text in ("a\nb\n", "A\nb\n", "A\nB\n"):
+            commits.append(await put(store, KEY, text, ttl=timedelta(hours=1)))
+            clock.advance(timedelta(minutes=1))
+            ok(await store.change_values(lambda values: values.renew(KEY), "used"))
+        for commit, left in zip(
+            (commits[1], commits[2], commits[0]), ("a\nB\n", "a\nb\n", None), strict=True
+        ):
+            ok(await store.undo(commit))
+            assert await value_of(store, KEY) == left
+
+
+async def test_a_rename_replaces_what_was_under_the_new_key_and_can_be_undone(store):
+    for key in ("a", "b", "c"):
+        await put(store, (key,), "same")
+    await rename(store, ("a",), ("b",))
+    await rename(store, ("c",), ("d",))
+    assert await everything(store) == {("b",): "same", ("d",): "same"}
+    ok(await store.undo(ok(await store.tip())))
+    assert (await record_of(store, ("c",))).title == "c"
 
 
 async def test_a_persons_edit_correction_and_archiving_are_what_the_program_reads(store):
@@ -162,6 +186,10 @@ async def test_a_refused_change_lands_nothing(store):
     for key, value in (("k", ""), (("k",), {1: 2}), (("k",), {"a": {1}}), (("k",), 7)):
         with pytest.raises(TypeError):
             await after_a_good_put(key, value)
+    endless = {}
+    endless["self"] = endless
+    with pytest.raises(ValueError, match="nested"):
+        await after_a_good_put(("k",), endless)
     assert ok(await store.tip()) == tip
 
 

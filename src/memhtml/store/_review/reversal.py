@@ -11,7 +11,7 @@ from memhtml._core.format.identity import text_key
 from memhtml._core.format.lines import merged_lines
 from memhtml._core.format.paths import is_archived_path, path_problem, workspace_of
 from memhtml._core.format.rewording import reworded
-from memhtml._core.format.values import options_of
+from memhtml._core.format.values import OPTIONS, options_of
 from memhtml._core.git.history.queries import Commit
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
 from memhtml._core.git.process import GitFx
@@ -229,7 +229,8 @@ class Reversal:
         edit, left = RecordEdit(now), RecordEdit(after)
         edit.edges = _aimed(now.links, self._moves)
         added = edit.edges.keys() - _aimed(after.links, self._from_after).keys()
-        if stated(edit, *_INCIDENTAL) != stated(left, *_INCIDENTAL) or any(map(_is_chosen, added)):
+        incidental = (*_INCIDENTAL, *_set_by_use(now))
+        if stated(edit, *incidental) != stated(left, *incidental) or any(map(_is_chosen, added)):
             self.obstacles |= life.paths
         if life.before:
             # An archived file's edges are read as of the commit that wrote it, so they must be true today.
@@ -265,7 +266,7 @@ class Reversal:
         labels = {label: None for label in old.labels if label in edit.labels or label not in new.labels}
         gone = new.edges.keys() - old.edges.keys() - edges.keys()
         is_built_on = any(edge.href in self._retired and _is_chosen(edge) for edge in later)
-        if {*changed} - {*edit.values, "updated"} or gone or is_built_on:
+        if {*changed} - {*edit.values, "updated", *_set_by_use(now)} or gone or is_built_on:
             self.obstacles |= life.paths
         edit.labels = labels | {label: None for label in edit.labels if label not in new.labels}
         # Starting from the old file brings back its markup too, which a hand may have changed.
@@ -313,6 +314,11 @@ class Reversal:
                 if edit.record.blob_sha and html == edit.record.html
                 else html.encode()
             )
+
+
+def _set_by_use(record: Record) -> tuple[str, ...]:
+    """The fields that each put or renewal of a value sets, on which nobody can be said to have built."""
+    return (OPTIONS, "valid-until") if record.key else ()
 
 
 def _keep_ids(edit: RecordEdit, now: Record) -> None:

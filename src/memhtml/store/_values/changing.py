@@ -23,6 +23,7 @@ _Fx: TypeAlias = Raise[CorrectFailure]
 
 _LONGEST_STEM = 60
 _LONGEST_TAG = 60
+_DEEPEST = 256
 
 
 @final
@@ -80,18 +81,20 @@ class ValueChanges(Values):
             self._plan.archive(self._fx, item)
 
     def rename(self, key: Sequence[str], to: Sequence[str]) -> None:
-        """Put the key's value, if it has one, under another key in place of any value there. Its record stays."""
+        """Put the key's value, if it has one, under another key. It keeps its record, unless that key has one."""
         stated = text_of("to", to)
         self._plan.screen.check(self._fx, {"the key": tuple(to)})
-        if item := self._take(text_of("key", key)):
-            self.delete(to)
-            was = item.record
-            options = options_of(was)._replace(put_at=self.now)
-            self._plan.reword(
-                self._fx, item, self._fx.bind(holding(was, stated, options, exact_text(was.text)))
-            )
-            if was.key and was.title == name_of(was.key):
-                item.values["title"] = name_of(stated)
+        if not (item := self._take(text_of("key", key))):
+            return
+        was, holder = item.record, self._take(stated) or item
+        if holder is not item:
+            self._plan.archive(self._fx, item)
+        elif was.key and was.title == name_of(was.key):
+            item.values["title"] = name_of(stated)
+        options = options_of(was)._replace(put_at=self.now)
+        moved = self._fx.bind(holding(holder.record, stated, options, exact_text(was.text)))
+        self._plan.reword(self._fx, holder, moved)
+        holder.values["valid-until"] = was.valid_until
 
     def renew(self, key: Sequence[str]) -> None:
         """Note a use of the key's value, by giving it the expiry of `KeyedValue.renewal`, if that has one."""
@@ -136,10 +139,12 @@ def _is_as_put(item: Item, options: Options, text: str) -> bool:
     )
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int = 0) -> Any:
     """The value in dictionaries and lists. JSON would turn a key that is no string into one, so that raises."""
+    if depth > _DEEPEST:
+        raise ValueError(f"the value is nested more than {_DEEPEST} deep, or contains itself")
     if isinstance(value, Mapping):
         if others := [name for name in value if not isinstance(name, str)]:
             raise wrong_argument("each key in a value", "a string", others[0])
-        return {name: _plain(part) for name, part in value.items()}
-    return [_plain(part) for part in value] if isinstance(value, list | tuple) else value
+        return {name: _plain(part, depth + 1) for name, part in value.items()}
+    return [_plain(part, depth + 1) for part in value] if isinstance(value, list | tuple) else value
