@@ -15,7 +15,7 @@ from memhtml._core.format.paths import workspace_folder, workspace_problem
 from memhtml._core.head.conditions import fold
 from memhtml._mcp.http.pages import OwnPages, Shelf
 from memhtml._mcp.http.refusals import Refusal
-from memhtml._mcp.http.served import Served
+from memhtml._mcp.http.served import OneStore, Served
 from memhtml.store import Store
 
 _MOST_STORES_KEPT = 256
@@ -45,7 +45,7 @@ class Callers:
         scheme, _, secret = (authorization or "").strip().partition(" ")
         if scheme.lower() != "bearer" or not (secret := secret.strip()):
             raise Refusal(401, "Send a token from `memhtml token create` as `Authorization: Bearer TOKEN`.")
-        store, token = await self._token(secret)
+        home, token = await self._token(secret)
         options = _options(query)
         workspace = options.get("workspace", None if token.workspaces else self._setting.workspace)
         if workspace and token.workspaces:
@@ -61,9 +61,9 @@ class Callers:
         # The first takes a record that names none.
         reach = tuple(sorted(token.workspaces, key=lambda name: name != workspace))
         effects = _READING if token.read_only else _WITHIN if reach else get_args(Effect)
-        return Caller(token.name, self._limited(store, reach, token.read_only), setting, effects)
+        return Caller(token.name, self._limited(home, reach, token.read_only), setting, effects)
 
-    async def _token(self, secret: str) -> tuple[Store, Token]:
+    async def _token(self, secret: str) -> tuple[OneStore, Token]:
         try:
             home = await self._served.home_of(secret)
             # One small file, which costs less to read here than to send to a thread.
@@ -75,11 +75,12 @@ class Callers:
             raise Refusal(401, "This token is unknown, or has been revoked.")
         if token.expired:
             raise Refusal(401, f"This token expired at {token.expires_at}.")
-        return home.store, token
+        return home, token
 
 
-def _limited(store: Store, workspaces: tuple[str, ...], read_only: bool) -> Store:
-    return (store.confined_to(workspaces) if workspaces else store).for_remote_caller(read_only=read_only)
+def _limited(home: OneStore, workspaces: tuple[str, ...], read_only: bool) -> Store:
+    store = home.store.confined_to(workspaces) if workspaces else home.store
+    return store.for_remote_caller(read_only=read_only)
 
 
 def _options(query: str) -> dict[str, str]:

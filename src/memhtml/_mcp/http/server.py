@@ -19,7 +19,7 @@ from memhtml._mcp.http.connections import IDLE_SECONDS, Connection, room_for
 from memhtml._mcp.http.gate import CALLER, LARGEST_BODY, Gate
 from memhtml._mcp.http.listening import Listener
 from memhtml._mcp.http.load import Load
-from memhtml._mcp.http.served import Served
+from memhtml._mcp.http.served import OneStore, Served
 from memhtml._mcp.instructions import instructions
 from memhtml._mcp.tools import listing, presented, tool_named
 from memhtml.store import acting_as
@@ -36,7 +36,9 @@ class Server:
 
     def __init__(self, served: Served, setting: Setting, listener: Listener) -> None:
         self._listener, options, self._load = listener, listener.options, Load()
-        self._syncing = BackgroundSync(served.store) if setting.sync else None
+        self._syncing = (
+            BackgroundSync(served.store) if setting.sync and isinstance(served, OneStore) else None
+        )
         tools: lowlevel.Server[Any] = lowlevel.Server(
             "memhtml",
             version=__version__,
