@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -95,6 +96,7 @@ def soak(session):
     session.run("python", "-m", "tests.crashes.soak", *session.posargs)
     session.run("python", "-m", "tests.purge.killed_purge")
     session.run("python", "-m", "tests.sync.soak")
+    session.run(*PYTEST, "tests/crashes/test_server_kills.py", env={"MEMHTML_TEST_SERVER_KILLS": "100"})
     session.run(
         *PYTEST, "tests/crashes", "tests/sync", "tests/purge", env={"MEMHTML_TEST_SYNC_EXAMPLES": "100"}
     )
@@ -126,6 +128,21 @@ def clients(session):
 
 
 @nox.session(default=False)
+def conformance(session):
+    """The server scenarios of MCP's conformance suite that apply to a server of tools, on a loopback port."""
+    session.install(".[mcp]")
+    with tempfile.TemporaryDirectory() as outside:
+        # The suite needs a newer Node than many systems have, and npm has that too.
+        options = ("--prefix", outside, "--no-audit", "--no-fund")
+        session.run("npm", "install", *options, "@modelcontextprotocol/conformance", "node@22", external=True)
+        programs = f"{outside}/node_modules/.bin"
+        path = os.pathsep.join((session.bin, programs, os.environ["PATH"]))
+        session.run(
+            "python", "-m", "tests.mcp.http.conformance", f"{programs}/conformance", env={"PATH": path}
+        )
+
+
+@nox.session(default=False)
 def bench(session):
     """The benchmarks: ``nox -s bench -- [--peer COMMAND] [--retrieval FILE] [NAME ...]``."""
     parser = argparse.ArgumentParser("nox -s bench --")
@@ -142,6 +159,7 @@ def bench(session):
         "sync": stores,
         "commands": [*stores, *peer],
         "server": [*stores, *peer],
+        "fleet": stores,
         "hook": stores,
         "citations": [],
         "checks": [],

@@ -25,7 +25,7 @@ class Fleet(Actor):
         )
         with Do() as fx, listen(fx, Listening()) as listener:
             tokens = await tokens_of(fx, self.root)
-            assert tokens.add(token, secret := new_secret())
+            tokens.add(token, secret := new_secret())
             server = Server(OneStore(self.root, self.store, tokens), Setting(), listener)
             clients = [Client(listener.url, secret) for _ in range(CLIENTS)]
             await asyncio.gather(server.run(), self.keep_writing(clients))

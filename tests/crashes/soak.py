@@ -1,9 +1,10 @@
 """Kill writers at random moments, then check the store against what they were told: ``python -m tests.crashes.soak``.
 
-Each actor is a forked process. Half of the kills aim at the writer that is in a commit, and half also
-kill the victim's git children. Unless ``--alone`` is given, a person runs ``git add -A; git commit`` and ``git stash``
-in a loop, the store syncs with a clone in which records are edited by hand, and the power is cut now and then: every
-process dies, and the files that were not synced are emptied or zeroed. One more actor then shares records with a team.
+Each actor is a forked process, and one is the HTTP server with its clients. Half of the kills aim at the writer that is
+in a commit, and half also kill the victim's git children. Unless ``--alone`` is given, a person runs ``git add -A; git
+commit`` and ``git stash`` in a loop, the store syncs with a clone in which records are edited by hand, and the power is
+cut now and then: every process dies, and the files that were not synced are emptied or zeroed. One more actor then
+shares records with a team.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from memhtml.effect import run
 from memhtml.record import Draft, parse_record
 from memhtml.session import land_session, resume_session
 from tests.crashes.actors import OtherMachine, Person, Syncer, Writer, outside_kills
+from tests.crashes.fleet import Fleet
 from tests.crashes.sharer import Sharer, audit_team, start_team
 from tests.support import assert_clean, git, ok
 
@@ -133,7 +135,7 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
     root.with_name("synced").touch()
     _prepare(root, alone)
     busy, lives = multiprocessing.RawValue("i", 0) if alone else None, itertools.count(seed * 1_000_000)
-    kinds = [Writer] * writers + ([] if alone else [Sharer, Syncer, OtherMachine, Person])
+    kinds = [Writer] * writers + [Fleet] + ([] if alone else [Sharer, Syncer, OtherMachine, Person])
     pids, groups, killed_at, cuts, since = {}, [], [], 0, time.time()
 
     def start(slot):
@@ -190,7 +192,7 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
                 )
                 with outside_kills(folder, fcntl.LOCK_EX) if kinds[slot] is OtherMachine else nullcontext():
                     # A push to a local path runs the remote's side as a child, which a real server's is not.
-                    with_children = rng.random() < 0.5 and kinds[slot] in (Writer, Sharer)
+                    with_children = rng.random() < 0.5 and kinds[slot] in (Writer, Fleet, Sharer)
                     _kill(pids[slot], with_children)
                 groups = [group for group in (*groups, pids[slot]) if _has_members(group)]
                 start(slot)

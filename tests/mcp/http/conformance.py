@@ -1,7 +1,7 @@
 """Run the server scenarios of MCP's conformance suite: ``python -m tests.mcp.http.conformance PROGRAM``.
 
 The suite sends no token, and calls tools by fixed names. So it talks to a relay on a loopback port, which adds the
-token, puts two of our tools in place of two of those names, and passes on all else as it is, ``Host`` and ``Origin`` too.
+token, puts two of our tools in place of two of those names, and passes on all else, ``Host`` and ``Origin`` too.
 """
 
 import fnmatch
@@ -77,7 +77,8 @@ def main(program, folder):
     listed = subprocess.run([program, "list", "--server"], capture_output=True, text=True, check=True).stdout
     scenarios = re.findall(r"(?m)^ *- (\S+)", listed)
     assert set(scenarios) >= set(APPLY), listed
-    assert cli("init", "--bare", "--repo", root := folder / "store").status == 0
+    root = folder / "store"
+    assert cli("init", "--bare", "--repo", root).status == 0
     with serving(root) as server, relay_to(server.port, new_token(root, "suite")) as relay:
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{relay.server_port}/mcp"
