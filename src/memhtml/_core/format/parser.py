@@ -35,8 +35,10 @@ from memhtml.failures import InvalidMemory
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
-_TEXT = r"[^<&\r\0]*+"
-_VALUE = r'[^"&\r\0]*+'
+# A class of one character is matched several times as quickly, so the head is cut at the first of the others.
+_UNPLAIN = "&\r\0"
+_TEXT = r"[^<]*+"
+_VALUE = r'[^"]*+'
 _META = re.compile(rf'<meta name="(memhtml-[a-z-]++)" content="({_VALUE})">\n')
 _LINK = re.compile(rf'<link rel="(memhtml-[a-z-]++)" href="(/{_VALUE})">\n')
 _HEAD = re.compile(
@@ -75,7 +77,10 @@ class Lifted(NamedTuple):
 
 def lift(html: str) -> Lifted:
     """Read the parts of a file that are exactly as the renderer writes them, without building a tree."""
-    head = _HEAD.match(html)
+    end = len(html)
+    for character in _UNPLAIN:
+        end = found if (found := html.find(character, 0, end)) >= 0 else end
+    head = _HEAD.match(html, 0, end)
     if head is None:
         return Lifted([], [], html)
     metas, links = _META.findall(head["metas"]), _LINK.findall(head["links"])

@@ -38,7 +38,9 @@ for line in sys.stdin.buffer if memhtml.__version__ == sys.argv[1] else ():
         slot.seek(0)
         work, task = pickle.load(slot)
         slot.seek(0)
-        pickle.dump(work(task), slot, pickle.HIGHEST_PROTOCOL)
+        pickler = pickle.Pickler(slot, pickle.HIGHEST_PROTOCOL)
+        pickler.fast = True
+        pickler.dump(work(task))
     os.write(1, b".")
 os._exit(0)
 """
@@ -133,7 +135,8 @@ class _Worker(Generic[T, U]):
 class Workers(Generic[T, U]):
     """A worker for each spare core, from the start of a ``with`` block to its end.
 
-    ``work`` and its tasks and answers must be fit for `pickle`. Starting a worker costs a tenth of a second.
+    ``work`` and its tasks and answers must be fit for `pickle`, with no cycle.
+    Starting a worker costs a tenth of a second.
     """
 
     def __init__(self, work: Callable[[T], U]) -> None:

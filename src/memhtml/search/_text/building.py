@@ -64,6 +64,7 @@ class Writer:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        # The distinct pieces of text between spaces.
         self._english: set[str] = set()
         self._foreign: set[str] = set()
 
@@ -105,8 +106,11 @@ class Writer:
         db.executemany("INSERT INTO removed SELECT revision, ? FROM tip", found)
         db.execute("UPDATE tip SET size = size - ?", (len(found),))
 
-    def optimize(self) -> None:
-        self._db.execute("INSERT INTO words (words) VALUES ('optimize')")
+    def finish(self) -> None:
+        """End a first build. To do that again costs nothing."""
+        self.flush()
+        for statement in ("INSERT INTO words (words) VALUES ('optimize')", *INDEXES.split(";")):
+            self._db.execute(statement)
 
 
 def _rows_of_stored(stored: Sequence[tuple[str, str, str, str]]) -> Rows:
@@ -144,7 +148,7 @@ class TextIndex(CommitCache[Snapshot]):
     name = "text"
     version = VERSION
     tables = TABLES
-    indexes = INDEXES
+    indexes = ""
 
     def __init__(self, root: Path, head: HeadView, idle: IdleConnection, progress: Progress | None) -> None:
         super().__init__(root, str(head.sha))
@@ -227,8 +231,7 @@ class TextIndex(CommitCache[Snapshot]):
             db.execute("INSERT INTO tip VALUES (?, ?, 0, 0, 0)", (self.sha, build.token))
         self._get_ahead(writer, build)
         self._add_the_rest(db, writer, build)
-        writer.flush()
-        writer.optimize()
+        writer.finish()
 
     def _get_ahead(self, writer: Writer, build: Build) -> None:
         """Add some or all of the records in a quicker way, if there is one."""
@@ -283,8 +286,7 @@ class BothCaches(TextIndex):
 
         def end() -> None:
             try:
-                writer.flush()
-                writer.optimize()
+                writer.finish()
             except READ_ERRORS as error:
                 errors.append(error)
 

@@ -6,7 +6,7 @@ import re
 import sqlite3
 import zlib
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from memhtml._core.format.claims.deep import LONG_TEXT
@@ -55,12 +55,12 @@ INSERT INTO words (words, rank) VALUES ('hashsize', 16000000);
 CREATE VIRTUAL TABLE passages USING fts5(body, headings, speakers, tokenize = "{TOKENIZER}");
 """
 INDEXES = f"""
-CREATE INDEX docs_updated ON docs (updated);
-CREATE INDEX docs_expires ON docs (expires) WHERE expires < '{NEVER}';
-CREATE INDEX docs_thread ON docs (thread, place) WHERE thread IS NOT NULL;
-CREATE INDEX docs_long ON docs (id, length(passage)) WHERE {IS_LONG};
-CREATE INDEX docs_unusual ON docs (id, type, para, expires) WHERE {IS_UNUSUAL};
-CREATE INDEX terms_term ON terms (kind, term);
+CREATE INDEX IF NOT EXISTS docs_updated ON docs (updated);
+CREATE INDEX IF NOT EXISTS docs_expires ON docs (expires) WHERE expires < '{NEVER}';
+CREATE INDEX IF NOT EXISTS docs_thread ON docs (thread, place) WHERE thread IS NOT NULL;
+CREATE INDEX IF NOT EXISTS docs_long ON docs (id, length(passage)) WHERE {IS_LONG};
+CREATE INDEX IF NOT EXISTS docs_unusual ON docs (id, type, para, expires) WHERE {IS_UNUSUAL};
+CREATE INDEX IF NOT EXISTS terms_term ON terms (kind, term);
 """
 
 PAGE_CACHE = "PRAGMA cache_size = -16000"
@@ -118,7 +118,8 @@ def keys_in(passage: bytes) -> list[bytes]:
 @functools.lru_cache(1)  # a record's dates are mostly the same
 def seconds(when: str) -> int:
     """A record's date, in seconds since the year 1. The format allows a 60th second, and Python does not."""
-    return (datetime.fromisoformat(when[:16]) - datetime.min) // timedelta(seconds=1) + int(when[17:19] or 0)
+    moment = datetime.fromisoformat(when[:16])
+    return (moment.toordinal() - 1) * 86400 + moment.hour * 3600 + moment.minute * 60 + int(when[17:19] or 0)
 
 
 def _position(record: Record) -> tuple[str | None, str | None]:
@@ -160,7 +161,7 @@ def _texts(record: Record) -> tuple[str, str, str]:
 class Rows(NamedTuple):
     """What some records add to each table, with ids that count from 1.
 
-    The last two have the distinct pieces between the spaces of English and of other text, for the vocabulary.
+    The last two have their English and their other text, for the vocabulary.
     """
 
     docs: list[tuple[object, ...]]
@@ -175,14 +176,14 @@ class Rows(NamedTuple):
 def rows_of(records: Iterable[Record]) -> Rows:
     """It is pure, so another process can do it."""
     rows = Rows([], [], [], [], [], "", "")
-    english: set[str] = set()
-    foreign: set[str] = set()
+    english: list[str] = []
+    foreign: list[str] = []
     for id, record in enumerate(records, 1):
         title, body, names = _texts(record)
         whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
-        (english if in_english else foreign).update(whole.split())
+        (english if in_english else foreign).append(whole)
         if parts := camel_parts(whole):
-            english.update(as_words(parts))
+            english += as_words(parts)
         if passages := _passages(record):
             rows.lengths.append((id, len(passages)))
         for key, (headings, passage) in enumerate(passages, id << PLACE_BITS):

@@ -41,7 +41,7 @@ _DROPPED = _FILLERS | _NEGATIONS
 _NEGATING = _NEGATIONS.union(_OPPOSITES)
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}\b)")
 # What does not change a value: the v of a version, and decimals that are zero.
-_SPELLING = re.compile(r"\bv(?=\d+\b)|\.(?<=\d\.)0++(?:\.0++)*+(?!\w|\.\d)")
+_SPELLING = re.compile(r"v(?<!\wv)(?=\d+\b)|\.(?<=\d\.)0++(?:\.0++)*+(?!\w|\.\d)")
 _UNIT = re.compile(r"(?<!\S)[\d.]++(?!st|nd|rd|th|[ap]m)([a-z]{1,3})(?!\S)")
 _MONTHS = _set("january february march april may june july august september october november december")
 _PRESENT = _set("is are has have must should will")
@@ -137,8 +137,13 @@ def _in_like_units(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
 
 @functools.lru_cache(4096)
 def _stance(claim: str) -> _Stance:
-    plain = _CONTRACTION.sub(lambda found: _CONTRACTIONS[found[0]], claim.lower().replace("\u2019", "'"))
-    tokens = _TOKEN.findall(_SPELLING.sub("", _THOUSANDS.sub("", plain)))
+    plain = claim.lower().replace("\u2019", "'")
+    # Every record's claim comes through here, and few have what these patterns replace.
+    if "n't" in plain or "cannot" in plain or "no longer" in plain:
+        plain = _CONTRACTION.sub(lambda found: _CONTRACTIONS[found[0]], plain)
+    if "," in plain:
+        plain = _THOUSANDS.sub("", plain)
+    tokens = _TOKEN.findall(_SPELLING.sub("", plain))
     negated = sum(map(_NEGATING.__contains__, tokens)) % 2 == 1
     words = tuple([_REPLACED.get(token, token) for token in tokens if token not in _DROPPED])
     value = _start_of_name(words) if tokens[:1] != ["a"] and tokens[:1] != ["an"] else None
@@ -147,7 +152,7 @@ def _stance(claim: str) -> _Stance:
 
 
 def _is_indefinite(tokens: list[str]) -> bool:
-    for at, token in enumerate(tokens):
+    for at, token in enumerate(tokens) if "a" in tokens or "an" in tokens else ():
         if at and token in ("a", "an"):
             is_measure = "of" in tokens[at : at + 4] or not _ATTRIBUTES.isdisjoint(
                 tokens[at:]

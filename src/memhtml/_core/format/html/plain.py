@@ -12,7 +12,9 @@ from typing import NamedTuple
 from memhtml._core.format.html.checks import LANGUAGE
 from memhtml._core.format.html.dom import Text
 
-_CHARACTERS = r"[^<&\r\0]*+(?:&(?:amp|lt|gt);[^<&\r\0]*+)*+"
+# A class of one character is matched several times as quickly, so what else the text must lack is sought apart.
+_CHARACTERS = r"[^<]*+"
+_OTHER_REFERENCE = re.compile("&(?!amp;|lt;|gt;)")
 _CODE = r'\n<figure><pre><code(?: data-lang="{}")?>{}</code></pre></figure>'
 _VALUE = r'[^"&\r\n\0]*+(?:&(?:amp|quot|nbsp|#10);[^"&\r\n\0]*+)*+'
 _DATA = rf'(?: data-(?!lang=)[a-z0-9-]++="{_VALUE}"){{0,64}}+'
@@ -54,13 +56,15 @@ class Plain(NamedTuple):
 def plain_article(html: str, start: int) -> Plain | None:
     """The article that runs from ``start`` to the end of the file, or ``None`` if it needs a tree."""
     found = _ARTICLE.fullmatch(html, start)
-    if found is None:
+    if found is None or html.find("\r", start) >= 0 or html.find("\0", start) >= 0:
         return None
     data, claim, lead, rest = found.groups()
     blocks: list[tuple[str | None, str]] = [(None, claim + lead)]
     for paragraph, language, code in _BLOCK.findall(rest):
         blocks.append((None, paragraph) if paragraph else (language, code))
-    if "&" in found[0]:
+    if html.find("&", found.end(1)) >= 0:
+        if _OTHER_REFERENCE.search(html, found.end(1)):
+            return None
         return Plain(_unescaped(claim), [(language, _unescaped(block)) for language, block in blocks], data)
     return Plain(claim, blocks, data)
 
