@@ -136,7 +136,9 @@ def relevance(
                 "vector": lift * _VECTOR_WEIGHT * by_vector,
             }
             if id in near:
-                strength += _conviction(near[id], floor)
+                # A speaker's name is left out of the query's vector, so a low cosine says less of a named record.
+                least = 0.0 if lifts.get(id, 1.0) == 1 + _NAME_LIFT else -math.inf
+                strength += max(_conviction(near[id], floor), least)
         if any(shares.values()):
             fused[id] = Relevance(shares, weak=strength < 1)
     if cosines is not None:
