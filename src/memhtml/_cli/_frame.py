@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from memhtml._api.memory import Memory
-    from memhtml.store import Store
+    from memhtml.store import Store, Stores
 
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -47,6 +47,7 @@ class Invocation:
     """The global flags of one run, and the progress bars that it has started."""
 
     repo: str | None = None
+    user: str | None = None
     json: bool = False
     dense: bool = False
     allow_secrets: bool = False
@@ -57,7 +58,21 @@ class Invocation:
         return sys.stdout.isatty() and not (self.json or self.dense)
 
     def root(self, fx: Fx) -> Path:
-        """The path of the store, refused if it comes from the environment and that is forbidden."""
+        """The path of the store. With ``--user`` that is the user's own, and it fails if they have none."""
+        from memhtml._core.git.process import holds_users
+
+        if self.user is not None:
+            if not (root := self.store(fx).root).exists():
+                advice = "Run `memhtml users` for the ids, which must be given exactly."
+                fx.fail(Problem("ERR_USER_NOT_FOUND", "this user has no store", (advice,)))
+            return root
+        if holds_users(root := self.allowed_root(fx)):
+            advice = "Pass --user ID. `memhtml users` lists the ids."
+            fx.fail(Problem("ERR_USER_REQUIRED", f"{root} has a store for each user", (advice,), 2))
+        return root
+
+    def allowed_root(self, fx: Fx) -> Path:
+        """`named_root`, refused if it comes from the environment and that is forbidden."""
         if not self.repo and os.environ.get("MEMHTML_REFUSE_ENV_ROOT") == "1":
             fx.fail(Problem("ERR_REPO_REQUIRED", "MEMHTML_REFUSE_ENV_ROOT is set", ("Pass --repo DIR.",), 2))
         return self.named_root
@@ -71,9 +86,21 @@ class Invocation:
         """The store, with a progress bar should its cache have to be built."""
         from memhtml.store import Store
 
+        if self.user is not None:
+            return self.stores(fx).of(self.user)
         return Store(
             self.root(fx), progress=self.progress("Reading records"), allow_secrets=self.allow_secrets
         )
+
+    def stores(self, fx: Fx) -> Stores:
+        """The users' stores. It fails if the root is one store."""
+        from memhtml._core.git.process import is_repository
+        from memhtml.store import Stores
+
+        if is_repository(root := self.allowed_root(fx)):
+            advice = "Leave out --user, or name the folder of the users' stores with --repo."
+            fx.fail(Problem("ERR_INVALID_FLAG", f"{root} is one store, and has no users", (advice,), 2))
+        return Stores(root, progress=self.progress("Reading records"), allow_secrets=self.allow_secrets)
 
     async def memory(self, fx: Fx) -> Memory:
         """The `store`, with the team's if the current project has one that was joined."""
@@ -250,6 +277,9 @@ def global_options() -> list[click.Parameter]:
     return [
         click.Option(
             ["--repo"], metavar="DIR", help="The store. [default: $MEMHTML_ROOT, ~/memhtml]", **shared
+        ),
+        click.Option(
+            ["--user"], metavar="ID", help="Whose store, where there is one for each user.", **shared
         ),
         click.Option(
             ["-v", "--verbose"],

@@ -27,7 +27,7 @@ COMMANDS = {
     },
     "Check facts against code": dict.fromkeys(("check", "confirm"), "citations"),
     "Review": {
-        **dict.fromkeys(("log", "undo", "conflicts", "settle"), "review"),
+        **dict.fromkeys(("log", "changes", "undo", "conflicts", "settle"), "review"),
         "tidy": "tidying",
         "keep": "tidying",
         "purge": "purge",
@@ -44,6 +44,7 @@ COMMANDS = {
         "index": "search",
         "workspace": "workspaces",
     },
+    "A store for each user": dict.fromkeys(("users", "forget"), "users"),
     "More": {"session": "session", "journal": "journal", "durable": "durable", "completion": "clients"},
 }
 _MODULES = {name: module for task in COMMANDS.values() for name, module in task.items()}

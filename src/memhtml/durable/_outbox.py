@@ -18,9 +18,8 @@ from typing import TYPE_CHECKING, final
 import attrs
 from returns.result import Failure
 
-from memhtml._core.os.arguments import instance_of
+from memhtml._core.os.arguments import instance_of, user_id_of
 from memhtml._core.os.points import reach
-from memhtml._core.os.users import user_id_of
 from memhtml.durable._backends.sql import DISCARDED, Database, Queued
 from memhtml.durable._backends.storage import Storage
 from memhtml.durable._failures import DeliveryFailure, FileFailure

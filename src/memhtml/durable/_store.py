@@ -12,9 +12,8 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.maybe import Maybe, Nothing, Some
 from returns.result import Result
 
-from memhtml._core.os.arguments import duration, flag, number, one_of, string, whole_number
+from memhtml._core.os.arguments import duration, flag, number, one_of, string, user_id_of, whole_number
 from memhtml._core.os.threads import in_thread
-from memhtml._core.os.users import user_id_of
 from memhtml.durable._backends.choice import file_of, load_server
 from memhtml.durable._backends.file import StateFile
 from memhtml.durable._backends.revisions import Stored, check_semantics, rebuild, value_of

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeAlias
 
-from memhtml._core.os.users import user_id_of
+from memhtml._core.os.arguments import user_id_of
 
 UserOption: TypeAlias = str | Callable[[Any], str | None]
 """The name under which a run has its user's id, or a function that finds it."""

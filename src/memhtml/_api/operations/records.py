@@ -139,10 +139,11 @@ class List(NamedTuple):
     limit: Annotated[int, Between(1), Flag("50 by default, 500 at most.", "N"), Argument("At most 500.")] = 50
     cursor: Annotated[
         str | None,
-        Flag("Go on after this path, the last of the page before.", "PATH"),
+        Flag("Go on where the page before ended.", "CURSOR"),
         Argument("A next_cursor."),
     ] = None
     all_workspaces: Annotated[bool, Argument()] = False
+    order: Annotated[Literal["path", "newest"], Flag("By path, or the last written first.")] = "path"
 
 
 class Listed(NamedTuple):
@@ -158,7 +159,7 @@ async def list_records(fx: Fx, store: Store, request: List) -> Answer[Listed]:
     """Page through records in the order of their paths."""
     where = attrs.evolve(request.where, workspace=None) if request.all_workspaces else request.where
     where, limit = await resolved(fx, store.root, where), min(request.limit, _MOST_LISTED)
-    page = await fx(store.list(where, limit=limit, cursor=request.cursor))
+    page = await fx(store.list(where, order=request.order, limit=limit, cursor=request.cursor))
     blockers = await blockers_of(fx, store, page.records)
     files = [
         {

@@ -1,6 +1,7 @@
 """The operations by which a person checks what agents have remembered, and takes it back."""
 
 import shlex
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from memhtml._api.encoding import answer
@@ -15,7 +16,7 @@ from memhtml.record import Record
 from memhtml.store import LogPage, Store
 
 if TYPE_CHECKING:
-    from memhtml.store import Conflict, Settled, Undone
+    from memhtml.store import ChangePage, Conflict, Settled, Undone
 
 _Reason = Annotated[str, Flag("Why. It goes in the commit.")]
 
@@ -55,6 +56,32 @@ async def log(fx: Fx, store: Store, request: Log) -> Answer[LogPage]:
     except TypeError as error:  # a time or a cursor that cannot be read
         refuse(fx, str(error))
     return answer("memory.log", page)
+
+
+class Changes(NamedTuple):
+    after: Annotated[
+        str | None,
+        Flag(
+            "The cursor of a page, a commit's full id, or now. By default, the beginning.",
+            "CURSOR",
+            once=True,
+        ),
+    ] = None
+    limit: Annotated[int, Between(1), Flag("100 events to a page by default.", "N")] = 100
+
+
+async def changes(fx: Fx, store: Store, request: Changes) -> "Answer[ChangePage]":
+    try:
+        return answer("memory.changes", await fx(store.changes(after=request.after, limit=request.limit)))
+    except TypeError as error:  # a cursor that cannot be read
+        refuse(fx, str(error))
+
+
+async def watch(fx: Fx, store: Store, request: Changes) -> "AsyncIterator[Answer[ChangePage]]":
+    """The first page, even if it is empty, and then each that has news. By default it starts now."""
+    yield (first := await changes(fx, store, request._replace(after=request.after or "now")))
+    async for result in store.watch(after=first.result.cursor, limit=request.limit):
+        yield answer("memory.changes", fx.bind(result))
 
 
 class Undo(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from typing import TYPE_CHECKING
 
 from memhtml._api.operations import records
@@ -57,7 +58,7 @@ def _show_record(detail: records.Detail) -> Lines:
 
 @command("list", waits=False)
 async def list_records(fx: Fx, call: Invocation, request: records.List) -> Reply:
-    """List records, in the order of their paths.
+    """List records, by path or newest first.
 
     \b
     Example:
@@ -76,7 +77,7 @@ def _show_page(page: records.Listed) -> Lines:
         )
         yield f"  {record.claim}"
     if page.next_cursor:
-        yield text(f"There are more: add --cursor {page.next_cursor}", "yellow")
+        yield text(f"There are more: add --cursor {shlex.quote(page.next_cursor)}", "yellow")
     elif not page.records:
         yield "No records."
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+import click
+
 from memhtml._api.operations import review
 from memhtml._api.problems import Fx, Json
 from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Reply, cautioned, command, short, text
 from memhtml._core.format.times import local_time
-from memhtml.store import LogEvent, LogPage
+from memhtml.store import ChangePage, LogEvent, LoggedChange, LogPage
 
 
 @command("log", waits=False)
@@ -22,7 +26,43 @@ async def log(fx: Fx, call: Invocation, request: review.Log) -> Reply:
 
 
 def _show_log(page: LogPage) -> Lines:
-    for change in page.changes:
+    yield from _show_each(page.changes)
+    if page.next_cursor:
+        yield text(f"There are more: add --cursor {page.next_cursor}", "yellow")
+    elif not page.changes:
+        yield "No changes."
+
+
+@command("changes")
+@click.option(
+    "--watch", is_flag=True, help="Go on until stopped, by default from now. A pipe gets a line a page."
+)
+async def changes(fx: Fx, call: Invocation, request: review.Changes, *, watch: bool) -> Reply:
+    """Show every change since a cursor, oldest first, with none left out.
+
+    \b
+    Example:
+      memhtml changes --limit 500
+      memhtml changes --watch --after start
+    """
+    if not watch:
+        answer = await review.changes(fx, call.store(fx), request)
+        return answer, _show_changes(answer.result)
+    call.dense |= not call.for_people
+    async for answer in review.watch(fx, call.store(fx), request):
+        call.finish((answer, _show_changes(answer.result)))
+    raise click.exceptions.Exit
+
+
+def _show_changes(page: ChangePage) -> Lines:
+    yield from _show_each(page.changes)
+    if page.purged:
+        yield text("A purge has erased records.", "bold")
+    yield text(f"{'There are more' if page.has_more else 'For later ones'}: --after {page.cursor}", "yellow")
+
+
+def _show_each(changes: Iterable[LoggedChange]) -> Lines:
+    for change in changes:
         who = change.author + (f" on {change.device}" if change.device else "")
         if change.person not in (None, change.author):
             who += f" for {change.person}"
@@ -36,10 +76,6 @@ def _show_log(page: LogPage) -> Lines:
             yield f"  and {change.omitted:,} more" + ("" if change.is_counted else " files")
         if change.reason or not change.subject.startswith(("memhtml(write)", "memhtml(link)")):
             yield text(f"  because: {change.reason}" if change.reason else f"  {change.subject}", "dim")
-    if page.next_cursor:
-        yield text(f"There are more: add --cursor {page.next_cursor}", "yellow")
-    elif not page.changes:
-        yield "No changes."
 
 
 def _places(event: LogEvent) -> str:

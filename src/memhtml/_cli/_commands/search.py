@@ -28,11 +28,15 @@ async def search(fx: Fx, call: Invocation, request: api.Search) -> Reply:
     Example:
       memhtml search "how often do we retry" --workspace checkout --limit 3
     """
-    searched, progress = SearchIndex(call.root(fx)), call.progress("Indexing")
+    searched, progress = _index_of(fx, call), call.progress("Indexing")
     # Indentation would cost an agent a third of what --compact leaves.
     call.dense |= request.compact and not call.for_people
     answer = await api.search(fx, searched, request, progress)
     return answer, _show(answer.result, request.explain, request.compact)
+
+
+def _index_of(fx: Fx, call: Invocation) -> SearchIndex:
+    return SearchIndex(call.root(fx)) if call.user is None else call.store(fx).index
 
 
 def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:
@@ -111,7 +115,7 @@ async def rebuild(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml index rebuild
     """
-    return _report(await api.rebuild(fx, SearchIndex(call.root(fx)), call.progress("Indexing")))
+    return _report(await api.rebuild(fx, _index_of(fx, call), call.progress("Indexing")))
 
 
 @command("embed", index)
@@ -139,7 +143,7 @@ async def status(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml index status
     """
-    return _report(await api.status(fx, SearchIndex(call.root(fx)), call.progress("Indexing")))
+    return _report(await api.status(fx, _index_of(fx, call), call.progress("Indexing")))
 
 
 def _report(answer: Answer[IndexStatus]) -> Reply:

@@ -200,6 +200,10 @@ def environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _REMOVED} | _PINNED
 
 
+USERS: Final = "memhtml-users"
+"""The folder that holds the stores, in a root that has one for each user."""
+
+
 def is_bare(root: Path) -> bool:
     """Whether ``root`` is itself a git directory, by the names that git looks for. It starts no process."""
     return (
@@ -212,6 +216,11 @@ def is_bare(root: Path) -> bool:
 def is_repository(root: Path) -> bool:
     """Whether ``root`` is the top of a work tree, or a bare repository. It starts no process."""
     return os.path.lexists(f"{root}/.git") or is_bare(root)
+
+
+def holds_users(root: Path) -> bool:
+    """Whether ``root`` is not a store, but has one for each user. It starts no process."""
+    return os.path.isdir(f"{root}/{USERS}") and not is_repository(root)
 
 
 def no_store(command: str, root: Path) -> GitFailure:

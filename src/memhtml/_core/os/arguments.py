@@ -107,3 +107,11 @@ def known_keywords(function: str, given: Iterable[str], known: Iterable[str]) ->
             raise TypeError(
                 f"{function}() got an unexpected keyword argument {keyword!r}; it takes {', '.join(allowed)}"
             )
+
+
+def user_id_of(name: str, given: object) -> str:
+    """The argument, if it is a user's id. The ``TypeError`` does not quote it."""
+    if not (isinstance(given, str) and given):
+        kind = "an empty one" if isinstance(given, str) else type(given).__name__
+        raise TypeError(f"{name} must be a string that is not empty, not {kind}")
+    return given

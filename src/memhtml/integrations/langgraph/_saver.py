@@ -23,7 +23,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from memhtml._core.os.users import user_id_of
+from memhtml._core.os.arguments import user_id_of
 from memhtml.durable import StateStore
 from memhtml.integrations._conversations import ConnectionOptions, Durability, Location, checked, open_state
 from memhtml.integrations._users import UserOption, checked_option

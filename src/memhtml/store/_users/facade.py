@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import attrs
 from returns.io import IOFailure, IOResult
 
-from memhtml._core.os.users import USERS
+from memhtml._core.git.process import USERS
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
 from memhtml.store._failures import CorrectFailure, StoreFailure

@@ -24,12 +24,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from memhtml._core.git.process import is_repository
+from memhtml._core.git.process import USERS, is_repository
 from memhtml._core.os.cache import DIRECTORY
 from memhtml._core.os.files import sync_directory, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.links import NewerFile
-from memhtml._core.os.users import USERS
 
 DIGEST: Final = "[0-9a-f]{32}"
 

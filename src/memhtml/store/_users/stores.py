@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Self, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.git.process import holds_users
 from memhtml._core.landing.waits import QUEUE_WAIT
-from memhtml._core.os.arguments import flag, instance_of, string, whole_number, wrong_argument
+from memhtml._core.os.arguments import flag, instance_of, string, user_id_of, whole_number, wrong_argument
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_abandonable_thread, in_thread, stop_if_abandoned
-from memhtml._core.os.users import holds_users, user_id_of
 from memhtml.effect import Do
 from memhtml.effect.events import observed_methods
 from memhtml.failures import StorageFailure

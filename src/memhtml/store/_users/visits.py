@@ -7,7 +7,7 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 from itertools import count
@@ -19,7 +19,7 @@ from memhtml._core.git.process import is_bare
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.queue import Queue
-from memhtml._core.os.threads import in_thread
+from memhtml._core.os.threads import has_loop, in_thread
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.failures import GitFailure, StorageFailure, UserLocked, UserNotFound
 from memhtml.store._failures import InitFailure, StoreFailure
@@ -148,7 +148,7 @@ class Visits:
         key = await in_thread(ensure_key, self.root)
         place = Place.of(self.root, digest_of(key, caller.user_id))
         lock = place.lock()
-        with uninterruptible():  # a thread must not outlive the lock
+        with uninterruptible() if has_loop() else nullcontext():  # a thread must not outlive the lock
             try:
                 try:
                     await in_thread(place.make)

@@ -1,0 +1,93 @@
+"""The commands on a root with a store for each user, and those that follow a store's changes."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.store.users.kit import everything_under, files_under
+from tests.support import cli
+
+ANN = "Ann Lee/ü@example.com"
+
+
+def problem(ran):
+    return ran.status, ran.envelope["code"]
+
+
+def write(title, *flags):
+    return cli("write", "--title", title, "--type", "semantic", "--claim", f"It is {title}.", *flags)
+
+
+@pytest.fixture
+def users(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMHTML_ROOT", str(tmp_path / "users"))
+    assert write("zanzibar", "--user", ANN).status == write("home", "--user", "bob").status == 0
+    return tmp_path / "users"
+
+
+def test_support_staff_can_list_look_export_and_forget(users, tmp_path):
+    assert cli("users").data["users"] == [ANN, "bob"]
+    assert [hit["title"] for hit in cli("--user", ANN, "search", "zanzibar home").data["hits"]] == [
+        "zanzibar"
+    ]
+    for look in (["list"], ["log"], ["brief"], ["read", "areas/inbox/zanzibar.html"]):
+        shown = cli(*look, "--user", ANN, terminal=True).stdout
+        assert "zanzibar" in shown and "It is home" not in shown
+    for check in (["status"], ["doctor"], ["index", "status"], ["tidy"], ["workspace", "list"]):
+        assert cli(*check, "--user", ANN).status == 0
+    assert cli("export", tmp_path / "out", "--user", ANN).data["exported"] == 1
+
+    assert cli("forget", "--user", ANN).data == {"existed": True, "dryRun": True, "records": 1}
+    assert b"zanzibar" in everything_under(users)
+    assert "Erased" in cli("forget", "--user", ANN, "--yes", terminal=True).stdout
+    assert cli("users").data["users"] == ["bob"] and b"zanzibar" not in everything_under(users)
+
+    before = files_under(users)
+    assert (
+        cli("search", "zanzibar", "--user", ANN).data["hits"]
+        == cli("list", "--user", ANN).data["files"]
+        == []
+    )
+    assert problem(cli("session", "list", "--user", ANN)) == (1, "ERR_USER_NOT_FOUND")
+    assert not cli("forget", "--user", ANN).data["existed"] and files_under(users) == before
+
+
+def test_a_root_needs_a_user_and_a_plain_store_takes_none(users, tmp_path):
+    for command in (["list"], ["search", "tea"], ["init"]):
+        assert problem(cli(*command)) == (2, "ERR_USER_REQUIRED")
+    assert problem(cli("forget", "--yes")) == (2, "ERR_MISSING_ARGUMENT")
+    assert problem(cli("list", "--user", "")) == (2, "ERR_INVALID_FLAG")
+    cli("init", "--repo", tmp_path / "plain")
+    for command in (["list"], ["search", "tea"], ["forget", "--yes"]):
+        assert problem(cli(*command, "--repo", tmp_path / "plain", "--user", ANN)) == (2, "ERR_INVALID_FLAG")
+    for command in (["users"], ["forget", "--yes", "--user", ANN]):
+        assert problem(cli(*command, "--repo", tmp_path / "typo")) == (1, "ERR_NO_STORE")
+    assert not (tmp_path / "typo").exists()
+
+
+def test_changes_come_by_pages_or_as_they_happen_and_a_list_can_be_newest_first(users):
+    def titles(page):
+        return [event["title"] for change in page["changes"] for event in change["events"]]
+
+    write("later", "--user", "bob")
+    first = cli("changes", "--limit", 1, "--user", "bob").data
+    assert (titles(first), first["hasMore"]) == (["home"], True)
+    assert "It is later" in cli("changes", "--after", first["cursor"], "--user", "bob", terminal=True).stdout
+    assert problem(cli("changes", "--after", "yesterday", "--user", "bob")) == (2, "ERR_INVALID_FLAG")
+    assert [file["title"] for file in cli("list", "--order", "newest", "--user", "bob").data["files"]] == [
+        "later",
+        "home",
+    ]
+
+    command = [sys.executable, "-m", "memhtml", "changes", "--watch", "--user", "bob"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as watching:
+        try:
+            assert titles(json.loads(watching.stdout.readline())["data"]) == []
+            write("last", "--user", "bob")
+            assert titles(json.loads(watching.stdout.readline())["data"]) == ["last"]
+            cli("forget", "--user", "bob", "--yes")
+            assert json.loads(watching.stdout.readline())["code"] == "ERR_REVISION_NOT_FOUND"
+        finally:
+            watching.kill()
