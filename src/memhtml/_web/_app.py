@@ -15,12 +15,13 @@ from memhtml._web._guard import form_fields
 from memhtml._web._pages import PAGES
 from memhtml._web._rendering import address, compile_templates
 from memhtml._web._repeats import Repeats
+from memhtml._web._sharing import Share
 from memhtml._web._tidying import Tidy
 from memhtml._web._visit import Failure, Notices, Visit
 from memhtml.effect import Do
 from memhtml.store import Store, acting_as
 
-_STATUSES = {"ERR_PATH_NOT_FOUND": 404, "ERR_NOT_UNDOABLE": 404, "ERR_INVALID_FLAG": 400}
+_STATUSES = {"ERR_PATH_NOT_FOUND": 404, "ERR_NOT_UNDOABLE": 404, "ERR_NO_TEAM": 404, "ERR_INVALID_FLAG": 400}
 
 
 def application(store: Store) -> Starlette:
@@ -62,7 +63,7 @@ def application(store: Store) -> Starlette:
         problem = Problem("ERR_INVALID_FLAG", error.detail)
         return await visit_of(request, {}).page("problem", error.status_code, problem=problem)
 
-    forms = FORMS | {"/tidy": Tidy()}
+    forms = FORMS | {"/tidy": Tidy(), "/share": Share()}
     routes = [
         *(page(path, show) for path, show in PAGES.items()),
         *(page(path, form.show) for path, form in forms.items()),

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from memhtml._api.decoding import decode
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.requests import Shape
+from memhtml._core.git.project import project_with_team
 from memhtml._core.os.threads import in_thread
 from memhtml._web._rendering import address, html_page
 from memhtml.failures import TaggedFailure
@@ -97,6 +98,11 @@ class Visit(NamedTuple):
     def last_list(self) -> Place | None:
         """The list from which the visitor came, if that is where `back` leads."""
         return self.back if self.back and self.back.route in LISTS else None
+
+    @property
+    def has_team(self) -> bool:
+        """Whether the project names a team's memory. It blocks for a moment, so only a template asks."""
+        return bool(self.store.project and project_with_team(self.store.project))
 
     def value(self, name: str) -> str:
         return self.given.get(name, "")

@@ -1,0 +1,46 @@
+"""The page of the personal records that concern the team, and the form that shares them or keeps one private."""
+
+from starlette.responses import Response
+
+from memhtml._api.operations import changes, teams
+from memhtml._api.problems import Fx, Problem, refuse
+from memhtml._api.syncing import detached_sync
+from memhtml._core.os.threads import in_thread
+from memhtml._web._forms import Form, Outcome
+from memhtml._web._visit import Failure, Notice, Place, Visit
+
+_MOST_SHOWN = 50
+_SEEN = "seen:"
+
+
+class Share(Form):
+    """The form has the blob of each record that was shown, so that nothing is shared which nobody has read."""
+
+    async def show(self, fx: Fx, visit: Visit) -> Response:
+        team = (await teams.offer(fx, visit.store)).result
+        preview = (await teams.share(fx, visit.store, teams.Share(workspace=True))).result
+        shown = preview.records[:_MOST_SHOWN]
+        return await visit.page("share", readers=teams.readers_of(team), preview=preview, shown=shown)
+
+    async def submit(self, fx: Fx, visit: Visit) -> Outcome:
+        seen = {
+            name.removeprefix(_SEEN): blob for name, blob in visit.given.items() if name.startswith(_SEEN)
+        }
+        place, private, chosen = Place("/share", {}), visit.value("private"), visit.value("share")
+        if private in seen:
+            update = changes.Update(private, {"private": True}, if_unchanged=seen[private])
+            kept = (await changes.update(fx, visit.store, update)).result
+            return Outcome(Notice("It is private now.", kept.commit_sha), place)
+        if not seen or chosen not in (*seen, "all"):
+            refuse(fx, "choose the records to share")
+        request = teams.Share(tuple(seen) if chosen == "all" else (chosen,), yes=True)
+        done = (await teams.share(fx, visit.store, request, seen)).result
+        team = (await teams.offer(fx, visit.store)).result
+        if team.store and (sync := await in_thread(detached_sync, team.store.root)):
+            sync.start()
+            await in_thread(sync.wait, 0)
+        # There is no link to undo it, since the team's history would keep the text.
+        return Outcome(Notice("Shared with the team.", None, done.warnings), place)
+
+    async def show_again(self, visit: Visit, failure: Failure) -> Response:
+        return await visit.page("problem", 409, problem=Problem.of(failure))
