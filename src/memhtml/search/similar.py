@@ -26,6 +26,11 @@ SELECT path FROM (
 """
 
 
+def is_warm(index: SearchIndex) -> bool:
+    """Whether the index has been read lately, so that its caches need little work."""
+    return index._head.value is not None
+
+
 async def records_about(
     fx: Raise[SearchFailure], index: SearchIndex, claim: str, where: Filter, most: int
 ) -> list[tuple[Record, str]] | None:

@@ -168,6 +168,10 @@ def narrowed(whole: HeadView, condition: Condition, shown: Callable[[Record], Re
     return view
 
 
+def is_preview(view: HeadView) -> bool:
+    return view._previewing
+
+
 def is_narrowed(view: HeadView) -> bool:
     return view._narrowing is not None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 import attrs
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from memhtml.store._changing.delivery import Delivered
     from memhtml.store._changing.editing import Edited, TextEditFailure
     from memhtml.store._changing.overlay import Item
-    from memhtml.store._changing.plan import Plan
+    from memhtml.store._changing.plan import Placed, Plan
     from memhtml.store._changing.transactions import Transacted, Transaction
     from memhtml.store._edit_results import Corrected, Linked, Moved, Updated
     from memhtml.store._results import Applied, Written
@@ -67,7 +68,7 @@ class Changing(Base):
 
         A taken file name gets a suffix, unless ``draft.path`` asked for it. A live record of the same workspace
         that it surely contradicts gets a ``contradicts`` edge from the new one. ``similar`` asks for up to three
-        close records of that workspace, which are looked up after the lock is released.
+        close records of that workspace. No other writer waits for that lookup.
         """
         from memhtml._core.landing.commits import message
         from memhtml.store._changing import batches
@@ -76,19 +77,23 @@ class Changing(Base):
         similar = flag("similar", similar)
         with Do[WriteFailure]() as fx:
             text = message("write", str(draft.title), session=draft.session_id)
-            # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
-            placed, sha, rivals, warnings = await self._branch.change(
-                fx, lambda plan: plan.write(fx, draft), text
-            )
-            done = batches.written(placed, sha, [rival.against for rival in rivals], (), warnings)
-            if similar:
-                from memhtml.store._reading.similar import similar_to
 
-                close = await similar_to(
-                    self._branch, self.index, placed.item.record, done.path, draft.workspace
+            def planning(plan: Plan) -> Placed:
+                return plan.write(fx, draft)
+
+            # Under the checkout lock: plan the record at the tip, validate and stage it, and land the commit.
+            change = partial(self._branch.change, fx, text=text)
+            if similar:
+                from memhtml.store._changing.beside import with_similar
+
+                changed, close = await with_similar(
+                    self._branch, self.index, draft.workspace, change, planning
                 )
-                done = attrs.evolve(done, similar=close)
-            return IOSuccess(done)
+            else:
+                changed, close = await change(planning), ()
+            placed, sha, rivals, warnings = changed
+            done = batches.written(placed, sha, [rival.against for rival in rivals], (), warnings)
+            return IOSuccess(attrs.evolve(done, similar=close) if close else done)
         return IOFailure(await self._explained(fx.failure))
 
     async def deliver(
