@@ -156,6 +156,7 @@ def bench(session):
     benchmarks = {
         "commit": stores,
         "writers": stores,
+        "values": [],
         "sync": stores,
         "commands": [*stores, *peer],
         "server": [*stores, *peer],

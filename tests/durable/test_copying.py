@@ -10,6 +10,7 @@ import pytest
 
 from memhtml import Store, durable
 from memhtml.durable import CopyUnfinished, SourceChanged, StateStore, TargetInUse
+from memhtml.durable._backends.tables import TABLES
 from memhtml.effect import run
 from memhtml.record import Draft
 from tests.durable.kit import (
@@ -22,6 +23,7 @@ from tests.durable.kit import (
     fork,
     inspector,
     is_postgres,
+    only_on,
     opened,
     put,
     read,
@@ -95,6 +97,16 @@ async def test_the_copy_holds_everything_and_goes_on_where_the_source_left_off(s
             ok(await each.commit(lambda tx: tx.remember(Draft(title="three", body="It is three."))))
         assert ok(await copied.entries(A)) == ok(await state.entries(A))
         assert [queued.draft.title for queued in ok(await copied.deliveries())] == ["one", "two", "three"]
+
+
+@only_on("sqlite")
+def test_no_table_or_column_is_left_out(state, path):
+    names = [
+        name
+        for (name,) in sql(path, "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'meta'")
+    ]
+    stored = {name: {column[1] for column in sql(path, f"PRAGMA table_info({name})")} for name in names}
+    assert stored == {table.name: set(table.columns.split(", ")) for table in TABLES}
 
 
 async def test_a_memory_arrives_once_even_if_the_source_delivers_it_after_the_copy(

@@ -16,6 +16,7 @@ from langgraph.store.memory import InMemoryStore
 from memhtml._core.head.view import HeadView
 from memhtml.effect import FailureError, run
 from memhtml.integrations.langgraph import MemhtmlSaver, MemhtmlStore
+from memhtml.store import Stores
 from memhtml.testing import Clock
 from tests.integrations.model import scripted_model
 from tests.integrations.stores import commits, made
@@ -152,6 +153,38 @@ def test_a_graph_gives_the_model_what_it_would_with_langgraphs_own_store(store, 
     results = results_with(MemhtmlStore(store))
     assert results == results_with(InMemoryStore()) and len(results) == len(script) + 1
     assert any("'odd'" in result for result in results) and not any("Error" in result for result in results)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_with_a_store_for_each_user_a_run_reaches_only_its_own(tmp_path, is_async):
+    stores = Stores(tmp_path / "users")
+    items = MemhtmlStore(stores, ttl={"default_ttl": 1})
+
+    def reply(state: MessagesState, *, store: BaseStore):
+        if said := state["messages"][-1].content:
+            store.put(("notes",), said, {})
+        return {"messages": [("ai", " ".join(item.key for item in store.search(())))]}
+
+    graph = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply").compile(store=items)
+
+    def turn(user_id, said):
+        asked = {"messages": [said]}, {"configurable": {"user_id": user_id}}
+        return (asyncio.run(graph.ainvoke(*asked)) if is_async else graph.invoke(*asked))["messages"][
+            -1
+        ].content
+
+    with Clock() as clock:
+        assert [turn("ann", "a"), turn("Ann", "b"), turn("ann", "c"), turn("bob", "")] == [
+            "a",
+            "b",
+            "a c",
+            "",
+        ]
+        assert ok(run(stores.ids())) == ("Ann", "ann")
+        with pytest.raises(TypeError, match="no user"):
+            turn(None, "d")
+        clock.advance(2 * MINUTE)
+        assert items.sweep_ttl() == 3
 
 
 def test_a_batch_reads_what_was_there_before_it_and_is_one_commit(store):

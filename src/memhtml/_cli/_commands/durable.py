@@ -120,7 +120,9 @@ def _show_history(address: str, lives: list[Json]) -> Lines:
 
 @command("copy", durable)
 async def copy(fx: Fx, call: Invocation, request: api.Copy) -> Reply:
-    """Copy all the state, between SQLite and PostgreSQL or within either.
+    """Copy all the state to another database.
+
+    Each of SOURCE and TARGET is a SQLite file or a PostgreSQL URL.
 
     Stop the programs that write to SOURCE first. It is only read. TARGET is made if it is missing, and is refused
     if it holds other state. If the copy is cut short, run it again: it goes on from where it was.

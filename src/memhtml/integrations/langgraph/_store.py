@@ -3,11 +3,12 @@
 import itertools
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any, Final, TypeAlias, final
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import (
     BaseStore,
     GetOp,
@@ -26,17 +27,20 @@ from langgraph.store.base import (
 from returns.result import Failure
 
 from memhtml._core.format.values import json_object, key_text, name_of
-from memhtml._core.os.arguments import instance_of, known_keywords
+from memhtml._core.os.arguments import known_keywords, wrong_argument
 from memhtml._core.os.clock import epoch_seconds
 from memhtml.effect import FailureError, split, unwrap
 from memhtml.integrations._loop import awaited, blocking
+from memhtml.integrations._users import checked_option
 from memhtml.integrations.langgraph._matching import check_filter, has_fields, meets
-from memhtml.store import MAX_OPS, KeyedValue, Store, ValueChanges, Values
+from memhtml.integrations.langgraph._users import user_of_this_run
+from memhtml.store import MAX_OPS, KeyedValue, Store, Stores, ValueChanges, Values
 
 _Key: TypeAlias = tuple[str, ...]
 
 _ROOT: Final = "langgraph"
 _WHOLE: Final = "$"
+_MOST_SWEPT: Final = 10_000
 
 
 @final
@@ -45,6 +49,8 @@ class MemhtmlStore(BaseStore):
 
     ``index["fields"]`` are the paths by which an item is ranked unless its ``put`` names others, and no embedding
     service is called. ``ttl`` is LangGraph's, except that ``omit_expired`` is true unless it says otherwise.
+    With `Stores`, each call reaches only the store of the run's ``user``, which is found as in `memory_tools`.
+
     There is nothing to open or close, and any thread may call any method. A failure of the store is raised as
     `FailureError`, and a value that is not JSON raises ``TypeError``.
     """
@@ -52,13 +58,23 @@ class MemhtmlStore(BaseStore):
     supports_ttl = True
 
     def __init__(
-        self, store: Store, *, index: IndexConfig | None = None, ttl: TTLConfig | None = None
+        self,
+        store: Store | Stores,
+        *,
+        user: str | Callable[[RunnableConfig], str | None] | None = None,
+        index: IndexConfig | None = None,
+        ttl: TTLConfig | None = None,
     ) -> None:
         known_keywords("MemhtmlStore's ttl", ttl or {}, TTLConfig.__annotations__)
-        self._store, self.ttl_config = instance_of("store", store, Store), ttl
+        if not isinstance(store, Store | Stores):
+            raise wrong_argument("store", "a memhtml Store or Stores", store)
+        if isinstance(store, Store) and user is not None:
+            raise TypeError("user is only for `Stores`, which has a store for each user")
+        self._store, self._user, self.ttl_config = store, checked_option(user), ttl
         self._fields = (index or {}).get("fields") or None
         self._shows_expired = not (ttl or {}).get("omit_expired", True)
-        self._next_sweep = 0.0
+        self._interval_ends = 0.0
+        self._swept: set[str] = set()  # the users whose items were swept in this interval
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads see the items as they were before the batch. Its puts are one commit, and the last for a key wins."""
@@ -69,32 +85,35 @@ class MemhtmlStore(BaseStore):
         return await awaited(self._batch(_checked(ops)))
 
     def sweep_ttl(self) -> int:
-        """Archive the items that have expired, and give their number."""
-        return blocking(self._sweep())
+        """Archive the items that have expired, and give their number. With `Stores`, it sweeps every user's."""
+        return blocking(self._sweep_all())
 
     async def asweep_ttl(self) -> int:
         """`sweep_ttl`, to be awaited."""
-        return await awaited(self._sweep())
+        return await awaited(self._sweep_all())
 
     async def _batch(self, ops: Sequence[Op]) -> list[Result]:
-        await self._sweep_if_due()
+        store, user_id = self._store, ""
+        if isinstance(store, Stores):
+            store = store.of(user_id := user_of_this_run(self._user))
+        await self._sweep_if_due(store, user_id)
         puts = {_key_of(op): op for op in ops if isinstance(op, PutOp)}
         results: list[Result] = [None] * len(ops)
         used: set[_Key] = set()
         if not all(isinstance(op, PutOp) for op in ops):
-            reading = self._store.read_values(partial(_read, ops), include_expired=self._shows_expired)
+            reading = store.read_values(partial(_read, ops), include_expired=self._shows_expired)
             results, used = unwrap(await reading)
         if puts:
             only_deletes = all(op.value is None for op in puts.values())
             verb = "delete" if only_deletes else "put"
             putting = partial(self._put, puts)
             unwrap(
-                await self._store.change_values(
+                await store.change_values(
                     putting, _summary(list(puts)), operation=verb, only_existing=only_deletes
                 )
             )
         if renewed := sorted(used - puts.keys()):
-            await self._renew(renewed)
+            await _renew(store, renewed)
         return results
 
     def _put(self, puts: dict[_Key, PutOp], values: ValueChanges) -> None:
@@ -106,49 +125,56 @@ class MemhtmlStore(BaseStore):
                 ttl = None if op.ttl is None else timedelta(minutes=op.ttl)
                 values.put(key, op.value, ranked_by=ranked_by, ttl=ttl)
 
-    async def _renew(self, keys: Sequence[_Key]) -> None:
-        def renew(values: ValueChanges) -> None:
-            for key in keys:
-                values.renew(key)
-
-        # Whatever has expired since it was read was still in use.
-        renewing = self._store.change_values(
-            renew, _summary(keys), operation="renew", only_existing=True, include_expired=True
-        )
-        if isinstance(renewed := split(await renewing), Failure):
-            logging.getLogger("memhtml").warning(
-                "a read did not refresh its items' ttl: %s", renewed.failure()
-            )
-
-    async def _sweep_if_due(self) -> None:
-        minutes = (self.ttl_config or {}).get("sweep_interval_minutes")
-        if minutes and (now := epoch_seconds()) >= self._next_sweep:
-            self._next_sweep = now + 60 * minutes
+    async def _sweep_if_due(self, store: Store, user_id: str) -> None:
+        if not (minutes := (self.ttl_config or {}).get("sweep_interval_minutes")):
+            return
+        if (now := epoch_seconds()) >= self._interval_ends or len(self._swept) > _MOST_SWEPT:
+            self._interval_ends, self._swept = now + 60 * minutes, set()
+        if user_id not in self._swept:
+            self._swept.add(user_id)
             try:
-                await self._sweep()
+                await _sweep(store)
             except FailureError as error:
                 logging.getLogger("memhtml").warning("expired items were not swept: %s", error)
 
-    async def _sweep(self) -> int:
-        def some_expired(values: Values) -> list[_Key]:
-            return list(itertools.islice(values.expired([_ROOT]), MAX_OPS))
+    async def _sweep_all(self) -> int:
+        if isinstance(stores := self._store, Store):
+            return await _sweep(stores)
+        return sum([await _sweep(stores.of(user_id)) for user_id in unwrap(await stores.ids())])
 
-        def delete(keys: Sequence[_Key], values: ValueChanges) -> int:
-            still_expired = [key for key in keys if values.get(key) is None]
-            for key in still_expired:
-                values.delete(key)
-            return len(still_expired)
 
-        swept = 0
-        while keys := unwrap(await self._store.read_values(some_expired)):
-            swept += unwrap(
-                await self._store.change_values(
-                    partial(delete, keys), _summary(keys), operation="sweep", only_existing=True
-                )
-            )
-            if len(keys) < MAX_OPS:
-                break
-        return swept
+async def _renew(store: Store, keys: Sequence[_Key]) -> None:
+    def renew(values: ValueChanges) -> None:
+        for key in keys:
+            values.renew(key)
+
+    # Whatever has expired since it was read was still in use.
+    renewing = store.change_values(
+        renew, _summary(keys), operation="renew", only_existing=True, include_expired=True
+    )
+    if isinstance(renewed := split(await renewing), Failure):
+        logging.getLogger("memhtml").warning("a read did not refresh its items' ttl: %s", renewed.failure())
+
+
+async def _sweep(store: Store) -> int:
+    def some_expired(values: Values) -> list[_Key]:
+        return list(itertools.islice(values.expired([_ROOT]), MAX_OPS))
+
+    def delete(keys: Sequence[_Key], values: ValueChanges) -> int:
+        still_expired = [key for key in keys if values.get(key) is None]
+        for key in still_expired:
+            values.delete(key)
+        return len(still_expired)
+
+    swept = 0
+    while keys := unwrap(await store.read_values(some_expired)):
+        sweeping = store.change_values(
+            partial(delete, keys), _summary(keys), operation="sweep", only_existing=True
+        )
+        swept += unwrap(await sweeping)
+        if len(keys) < MAX_OPS:
+            break
+    return swept
 
 
 def _checked(ops: Iterable[Op]) -> list[Op]:
