@@ -4,7 +4,7 @@ import pytest
 
 from memhtml import Store
 from memhtml.store import NoTeam, TeamRefused
-from memhtml.sync import PushRejected, RemoteUnreachable
+from memhtml.sync import PushRejected, RemoteRewritten, RemoteUnreachable
 from tests.support import assert_clean, failed, git, ok
 from tests.team_support import (
     FOLDER,
@@ -91,6 +91,7 @@ async def test_a_join_holds_for_one_project_with_its_worktrees_and_one_personal_
     assert ok(await ana.store.team(tmp_path)) is None
 
 
+@pytest.mark.long
 async def test_the_file_may_hold_more_back_than_was_agreed_but_never_less(ana):
     file = ana.project / ".memhtml.toml"
     direct = file.read_text()
@@ -157,6 +158,7 @@ async def test_a_password_reaches_the_clone_but_not_the_file(tmp_path, origin):
     assert joined.team.store.root.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.long
 async def test_a_remote_with_another_hash_algorithm(tmp_path, origin):
     (tmp_path / "other").mkdir()
     other = make_origin(tmp_path / "other", "--object-format=sha256")
@@ -168,6 +170,7 @@ async def test_a_remote_with_another_hash_algorithm(tmp_path, origin):
     assert await claims(ben.team.store) == ["Tests run with pytest."]
 
 
+@pytest.mark.long
 async def test_a_start_that_cannot_push_leaves_nothing_behind(tmp_path, origin):
     ana = Person(tmp_path, "ana", origin)
     with offline(origin):
@@ -207,6 +210,7 @@ async def test_someone_who_may_not_push_is_told_once_and_loses_nothing(tmp_path,
     assert (status.unsent, status.push_refused) == (0, None)
 
 
+@pytest.mark.long
 async def test_leaving_sends_what_it_can_and_keeps_the_rest(origin, ana):
     ok(await ana.team.store.write(fact("Tests run with pytest.")))
     assert ok(await ana.store.leave_team()).kept == ()
@@ -226,6 +230,7 @@ async def test_leaving_sends_what_it_can_and_keeps_the_rest(origin, ana):
     assert "retry limit" in everything_in(origin)
 
 
+@pytest.mark.long
 async def test_what_was_unsent_when_the_address_changed_is_kept(tmp_path, origin, ana):
     ok(await ana.team.store.write(fact("The retry limit is 3.")))
     git(tmp_path, "clone", "--quiet", "--bare", origin, tmp_path / "moved.git")
@@ -236,3 +241,12 @@ async def test_what_was_unsent_when_the_address_changed_is_kept(tmp_path, origin
     assert "never reached the earlier address" in joined.warnings[0]
     ok(await ana.store.share())
     assert await claims(joined.team.store) == ["The retry limit is 3."]
+
+
+@pytest.mark.long
+async def test_a_deleted_branch_is_not_put_back_unasked(origin, ana):
+    git(origin, "branch", "-D", "memhtml")
+
+    assert "no longer has the branch" in failed(await ana.store.init_team()).reason
+    assert isinstance(failed(await ana.team.store.sync()), RemoteRewritten)
+    assert git(origin, "branch", "--list", "memhtml") == ""

@@ -1,5 +1,7 @@
 """Moving personal records to the team."""
 
+import pytest
+
 from memhtml import Store
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.record import Edge
@@ -108,6 +110,7 @@ async def test_a_fact_that_the_team_has_or_disputes_and_an_edge_to_one_shared_ea
     }
 
 
+@pytest.mark.long
 async def test_either_commit_can_be_undone_and_the_share_repeated(ana):
     store, team = ana.store, ana.team.store
     path = ok(await store.write(fact("The retry limit is 3."))).path
@@ -135,6 +138,7 @@ async def test_either_commit_can_be_undone_and_the_share_repeated(ana):
     assert ok(await team.doctor()).healthy
 
 
+@pytest.mark.long
 async def test_the_personal_store_still_syncs_and_exports(tmp_path, ana):
     path = ok(await ana.store.write(fact("The retry limit is 3."))).path
     git(tmp_path, "init", "--quiet", "--bare", "--initial-branch=main", "mine.git")

@@ -131,11 +131,11 @@ class Output(NamedTuple):
         """NUL-terminated output."""
         return decode(self.stdout).split("\0")[:-1]
 
-    def log(self) -> None:
+    def log(self, level: int = logging.WARNING) -> None:
         """Log what git said about its failure."""
         said = re.sub(r"(?<=://)[^/@\s]*@", "", self.stderr)  # without the credentials of a URL
         text = f"git {self.command} exited {self.code}: {said!r}"
-        note("git", text, level=logging.WARNING, command=self.command, exit_code=self.code, stderr=said)
+        note("git", text, level=level, command=self.command, exit_code=self.code, stderr=said)
 
     def failure(self) -> GitFailure:
         """This output as a `GitFailure`. git's own text may hold paths, so only a recognised cause is quoted."""

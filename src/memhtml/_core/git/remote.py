@@ -1,5 +1,6 @@
 """Talk to a remote. No call to it moves a ref of this repository, takes a lock, or can ask a question."""
 
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -179,7 +180,8 @@ def push(
     arguments = ("push", *options, "--", _STAND_IN, f"{sha}:{ref}")
     output = _call(fx, root, _STAND_IN, limit, *arguments, env=_stand_in(fx, root, remote))
     if refused := re.search(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", output.line, re.MULTILINE):
-        output.log()
+        # A member of a team who may not push is told that once, and not by every sync.
+        output.log(logging.INFO if layout_of(fx, root).is_teams else logging.WARNING)
         if re.search(_LOCKED, f"{refused[1]} {output.stderr}"):
             way_out = (
                 f"if no push is running, delete any {ref}.lock, HEAD.lock or reftable/tables.list.lock there"

@@ -6,7 +6,6 @@ import json
 import math
 import os
 import shlex
-import shutil
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, final
@@ -18,15 +17,15 @@ from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
 from memhtml._core.git import membership, team_clone
 from memhtml._core.git.membership import Terms
-from memhtml._core.git.process import GitFx, is_repository, off_loop
+from memhtml._core.git.process import is_repository, off_loop
 from memhtml._core.git.project import TEAM_FILE, project_in, project_top
-from memhtml._core.git.remote import fetch_objects
 from memhtml._core.landing.commits import message
-from memhtml._core.os.files import failing_as, sync_directory, write_atomically
+from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise, split
 from memhtml.store._failures import CorrectFailure, InitFailure
+from memhtml.store._team.cloning import Cloning
 from memhtml.store._team.failures import NoTeam, TeamRefused
 from memhtml.store._team.team import Team
 from memhtml.store._team.terms import (
@@ -37,7 +36,7 @@ from memhtml.store._team.terms import (
 )
 from memhtml.store._team.transfer import copy_records
 from memhtml.store._upkeep.workspaces import RenameFailure
-from memhtml.sync import RemoteUnreachable, SyncFailure
+from memhtml.sync import SyncFailure
 
 if TYPE_CHECKING:
     from memhtml.store import Store
@@ -127,8 +126,7 @@ async def start(
     fx: Raise[JoinFailure], personal: Store, team: Team, address: str, timeout: timedelta
 ) -> Joined:
     """Join, making the team's store if the remote has none, and then write the project's file."""
-    via = address if address != team.remote else None
-    joined = await join(fx, personal, team, via, timeout, create=True)
+    joined = await join(fx, personal, team, address, timeout, create=True)
     values = {key: json.dumps(value, ensure_ascii=False) for key, value in _terms_of(team)._asdict().items()}
     if not (file := team.project / TEAM_FILE).exists():
         with failing_as(fx, "team.file"):
@@ -165,7 +163,7 @@ async def join(
         turn = KernelLock(root.with_suffix(".lock"))
         await turn.acquire(math.inf)
     try:
-        created = await _Cloning(fx, personal, top, terms, root, timeout).run(addresses, create=create)
+        created = await Cloning(fx, personal, top, terms, root, timeout).run(addresses, create=create)
     finally:
         turn.release()
     store, warnings = personal._beside(root, personal.project or top), []
@@ -203,85 +201,6 @@ async def _require_free_workspace(fx: Raise[JoinFailure], personal: Store, own: 
                 advice=f"Rename that with `memhtml workspace rename`. If it is this project, run `{rename}`.",
             )
         )
-
-
-@attrs.frozen
-class _Cloning:
-    """Makes the clone at ``root``. It is built beside that, so that only one which was checked is ever there."""
-
-    fx: Raise[JoinFailure]
-    personal: Store
-    top: Path
-    terms: Terms
-    root: Path
-    timeout: timedelta
-
-    async def run(self, addresses: list[str], *, create: bool) -> bool:
-        """Clone, or sync the clone that is there. Says whether the team's store was made."""
-        fx, draft = self.fx, self.root.with_suffix(".new")
-        try:
-            address, sha = await self._reach(draft, addresses)
-            if sha:
-                await self._require_a_team(draft, sha)
-            elif not create:
-                advice = "Ask whoever started it to run `memhtml team init` again."
-                fx.fail(TeamRefused(reason="the remote has no such branch", advice=advice))
-            if is_repository(self.root):
-                await fx(
-                    off_loop("config", team_clone.configure, self.root, self.top, address, self.terms.branch)
-                )
-                store = self.personal._beside(self.root, self.top)
-                # If it only cannot be merged or pushed, `team status` says so.
-                synced = await store.sync(timeout=self.timeout, republish=not sha)
-                if not sha:
-                    fx.bind(split(synced))
-                return not sha
-            store = self.personal._beside(draft, self.top)
-            if not sha:
-                await fx(store.init())
-                text = message("init", "start the team's memory")
-                await store._branch.at_tip(fx, lambda tip: tip.commit(team_clone.OWN_FILES, text))
-            await fx(store.sync(timeout=self.timeout))
-            with failing_as(fx, "team.join"):
-                draft.rename(self.root)
-                await in_thread(sync_directory, self.root.parent)
-            return not sha
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-    async def _reach(self, draft: Path, addresses: list[str]) -> tuple[str, str | None]:
-        """The first address that answers, and the branch's commit there. ``draft`` becomes an empty clone of it."""
-        branch, limit = self.terms.branch, self.timeout.total_seconds()
-
-        def prepare(fx: GitFx, address: str, object_format: str) -> None:
-            shutil.rmtree(draft, ignore_errors=True)
-            team_clone.create(fx, draft, branch, object_format)
-            team_clone.configure(fx, draft, self.top, address, branch)
-
-        usual, reasons = await self.fx(off_loop("rev-parse", team_clone.object_format_of, self.top)), []
-        for address in addresses:
-            await self.fx(off_loop("init", prepare, address, usual))
-            found = split(await off_loop("ls-remote", team_clone.probe, draft, branch, limit))
-            if isinstance(found, Failure):
-                reasons.append(found.failure().reason or str(found.failure()))
-                continue
-            sha, object_format = found.unwrap()
-            if object_format not in (None, usual):
-                await self.fx(off_loop("init", prepare, address, object_format or usual))
-            return address, sha
-        self.fx.fail(RemoteUnreachable(remote=self.terms.remote, reason=reasons[0]))
-
-    async def _require_a_team(self, draft: Path, sha: str) -> None:
-        ref, limit = f"refs/heads/{self.terms.branch}", self.timeout.total_seconds()
-        fetched = split(await off_loop("fetch", fetch_objects, draft, team_clone.REMOTE, ref, limit))
-        if isinstance(fetched, Failure):
-            reason = fetched.failure().reason or str(fetched.failure())
-            self.fx.fail(RemoteUnreachable(remote=self.terms.remote, reason=reason))
-        if not await self.fx(off_loop("rev-list", team_clone.holds_a_team, draft, sha, self.top)):
-            reason = "the branch holds code, or something else that is not a team's memory"
-            self.fx.fail(
-                TeamRefused(reason=reason, advice="Nothing was sent. A team needs a branch of its own.")
-            )
 
 
 async def leave(fx: Raise[LeaveFailure], personal: Store, timeout: timedelta) -> Left:

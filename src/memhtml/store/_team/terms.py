@@ -84,7 +84,10 @@ def address_problem(address: str, top: Path, personal: Path) -> str | None:
             None if is_on_a_host else "the remote must be an https, ssh or git address, or an absolute path"
         )
     # A push to a folder runs the hooks there, which a project could bring along among its own files.
-    places = (Path(os.path.normpath("/" + path.lstrip("/"))), Path(os.path.realpath(path)))
+    places = (
+        Path(os.path.normpath("/" + path.lstrip("/"))),
+        *(Path(os.path.realpath(path + end)) for end in ("", ".git")),
+    )
     ours = (top, main_folder(top), Path(os.path.realpath(personal)), Path("/proc"), Path("/dev/fd"))
     if any(place.is_relative_to(folder) for place in places for folder in ours):
         return "the remote lies inside the project, or your personal store"
