@@ -133,6 +133,14 @@ def test_text_is_inert_on_a_terminal(arguments):
     assert "\x1b[2J" not in ran.stdout
 
 
+def test_a_long_list_on_a_terminal_has_an_inert_line_for_each_entry():
+    book = own_journal()
+    for number in range(201):
+        save(book, f"a{number}", plan_file('  - {kind: doc, target: x}\nstatus: "\\e[2J"\n', "Next."))
+    shown = journal("ls", terminal=True).stdout
+    assert shown.count("Next.\n") == 201 and "\x1b[2J" not in shown
+
+
 @pytest.mark.parametrize("name", commands.commands)
 def test_every_help_has_an_example(name):
     assert f"memhtml journal {name}" in journal(name, "--help").stdout.partition("Example:")[2]

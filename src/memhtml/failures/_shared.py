@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, final
 
 import attrs
 
+from memhtml._values import frozen
 from memhtml.failures.advice import Advice, operation
 
 
@@ -25,7 +26,7 @@ class TaggedFailure:
         return ()
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Explained(TaggedFailure):
     """The base of the failures whose only fields are a ``reason`` and one piece of ``advice``."""
 
@@ -58,7 +59,7 @@ class PurgeBlocked(Explained):
     code: ClassVar[str] = "ERR_PURGE_BLOCKED"
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class StorageFailure(TaggedFailure):
     """Plain I/O or decoding failed. Its tag is ``operation``, such as ``session.write``."""
 
@@ -126,7 +127,7 @@ class CountersLocked(StorageFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class CheckoutLocked(TaggedFailure):
     """Another writer held the store's checkout lock for the whole wait of ``waited`` seconds. Nothing changed.
 
@@ -154,7 +155,7 @@ class CheckoutLocked(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class InvalidMemory(TaggedFailure):
     """A record, or a request to make or change one, breaks the rules. ``reasons`` lists each break."""
 
@@ -172,7 +173,7 @@ class InvalidMemory(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class CredentialRefused(TaggedFailure):
     """The text holds a credential, and was refused. ``findings`` say where, and never quote one."""
 
@@ -189,7 +190,7 @@ class CredentialRefused(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class PathNotFound(TaggedFailure):
     """The store holds no record at ``path``. ``moved_to`` is where it went, when that is known.
 
@@ -229,7 +230,7 @@ class PathNotFound(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class DirtyTree(TaggedFailure):
     """The checkout holds uncommitted work at ``paths``, which the commit would overwrite. Nothing changed."""
 
@@ -247,7 +248,7 @@ class DirtyTree(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class InvalidQuery(TaggedFailure):
     """A filter has a value that no record could have, or a query or a limit is out of range."""
 
@@ -264,7 +265,7 @@ class InvalidQuery(TaggedFailure):
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class StoreConfigInvalid(TaggedFailure):
     """``memhtml.config.json`` cannot be read, or breaks its schema."""
 

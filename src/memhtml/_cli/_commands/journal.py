@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
@@ -34,6 +34,11 @@ from memhtml._core.format.times import local_time
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure
 from memhtml.journal import Issue, Journal, JournalEntry, open_journal
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+_MOST_IN_A_TABLE, _WIDEST_COLUMN = 200, 40
 
 journal = group(
     "journal",
@@ -123,8 +128,11 @@ async def ls(fx: Fx, call: Invocation, book: Journal, request: api.List) -> _Rep
     found, grep = answer.result, request.grep
 
     def show() -> Lines:
-        if found.entries:
-            yield table(("name", "type", "status", "updated", "about"), map(_row, found.entries))
+        headings = "name", "type", "status", "updated", "about"
+        if len(found.entries) > _MOST_IN_A_TABLE:
+            yield _in_columns([headings, *map(_row, found.entries)])
+        elif found.entries:
+            yield table(headings, map(_row, found.entries))
         else:
             yield f"No entries{f' with {grep!r}' if grep else ''} in {book.directory}."
         yield from _show_issues(found.issues)
@@ -285,7 +293,13 @@ def _show_entry(entry: JournalEntry) -> Lines:
         yield from ("", text("excerpt", "dim"), text_block(entry.excerpt))
 
 
-def _row(entry: JournalEntry) -> Sequence[object]:
+def _in_columns(rows: Sequence[Sequence[str]]) -> Text:
+    """Plain lines, for more rows than rich can fit into a table in good time."""
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    return stacked("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _row(entry: JournalEntry) -> Sequence[str]:
     about = " ".join((entry.body or str(entry.refs[0])).split())
     about = about if len(about) <= 60 else about[:59] + "…"
     return entry.name, entry.type, entry.status, _when(entry.updated)[:10], about

@@ -73,6 +73,16 @@ _OTHERS = tuple(
     field.name for field in attrs.fields(Record) if field.name not in (*_STORED_SEPARATELY, *_NOT_STORED)
 )
 _FIELDS = (*_OUTLINED, "fence", "links", "facets", *_OTHERS)
+_LISTS = [
+    _FIELDS.index(field.name)
+    for field in attrs.fields(Record)
+    if field.default == () and field.name in (*_OUTLINED, *_OTHERS)
+]
+_UNSTORED = {field.name: field.default for field in attrs.fields(Record) if field.name in _NOT_STORED}
+_SETTERS = [
+    getattr(Record, name).__set__
+    for name in (*_OUTLINED, "links", "facets", *_OTHERS, "path", "blob_sha", "html", *_UNSTORED)
+]
 _outlined, _others = operator.attrgetter(*_OUTLINED), operator.attrgetter(*_OTHERS)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -249,9 +259,16 @@ def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
     """Decode a cached record. Raises ``ValueError`` or ``TypeError`` if the row is damaged."""
     if fields[:8] != _checksum(path, blob_sha, encoded := fields[8:], html):
         raise ValueError("its checksum is wrong")
-    plain: dict[str, Any] = dict(zip(_FIELDS, json.loads(encoded), strict=True))
-    del plain["fence"]
-    plain["warnings"] = tuple(plain["warnings"])
-    plain["links"] = tuple(starmap(Edge, plain["links"]))
-    plain["facets"] = tuple(starmap(Facet, plain["facets"]))
-    return Record(path=path, blob_sha=blob_sha, html=html, **plain)
+    values = json.loads(encoded)
+    if len(values) != len(_FIELDS):
+        raise ValueError("it has another number of fields")
+    for at in _LISTS:
+        values[at] = tuple(values[at])
+    fence = len(_OUTLINED)
+    _, links, facets = values[fence : fence + 3]
+    values[fence : fence + 3] = tuple(starmap(Edge, links)), tuple(starmap(Facet, facets))
+    # Filled as unpickling fills it, since to match forty keywords takes longer than all the rest.
+    record = object.__new__(Record)
+    for set_slot, value in zip(_SETTERS, (*values, path, blob_sha, html, *_UNSTORED.values()), strict=True):
+        set_slot(record, value)
+    return record

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, Final, Generic, NamedTuple, Protocol, TypeVar
 
 import anyio
-import anyio.lowlevel
 import attrs
 
 from memhtml._core.git.lease import LEASES, STALLED
@@ -26,6 +25,7 @@ from memhtml._core.landing.waits import QUEUE_WAIT
 from memhtml._core.os.forks import in_forked_child
 from memhtml._core.os.points import ACTIVE
 from memhtml._core.os.queue import Queue, Waiter
+from memhtml._core.os.tasks import stop_if_cancelled
 from memhtml._core.os.threads import has_loop
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import note, note_lock_wait, tag_of
@@ -107,7 +107,7 @@ async def land_in_a_group(fx: Raise[TipFailure | E], planner: Planner[C, E], cha
     call = _Call(change, fx.fail)
     # A caller that holds the lock, or whom its holder waits for, must not stand behind those that wait for it.
     if has_loop() and not (LEASES.get() or STALLED.get()[1]):
-        await anyio.lowlevel.checkpoint_if_cancelled()
+        await stop_if_cancelled()
         await _go_through_the_line(fx, planner, call)
     if not call.answer:
         await _lead(fx, planner, call, _Line())

@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import anyio
-import anyio.lowlevel
 from returns.io import IOFailure, IOResult
 
 from memhtml._core.git.lease import LEASES, STALLED, Lease
@@ -31,7 +30,7 @@ from memhtml._core.os.files import failing_as, ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.forks import in_forked_child
 from memhtml._core.os.links import UntrustedFile
-from memhtml._core.os.tasks import is_awaited_by
+from memhtml._core.os.tasks import is_awaited_by, stop_if_cancelled
 from memhtml._core.os.threads import ctrl_c_held, has_loop
 from memhtml.effect import Do, Raise, run
 from memhtml.effect.events import note, note_lock_wait
@@ -275,7 +274,7 @@ async def hold_checkout(
         yield _checkouts[key]
         return
     if has_loop():
-        await anyio.lowlevel.checkpoint_if_cancelled()
+        await stop_if_cancelled()
     lock, started = _checkout_lock(root), time.monotonic() - QUEUED.get()
     patience = duration("wait", wait).total_seconds()
     if (enclosing := _held_by_a_parent(key[0])) and is_awaited_by(enclosing.task):

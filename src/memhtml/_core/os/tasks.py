@@ -18,6 +18,13 @@ def from_any_thread(function: Callable[[], object]) -> Callable[[], object]:
     return partial(getattr(token, "native_token", token).run_sync_soon, function)
 
 
+async def stop_if_cancelled() -> None:
+    """anyio's ``checkpoint_if_cancelled``, whose module a command without a loop need not import."""
+    from anyio.lowlevel import checkpoint_if_cancelled
+
+    await checkpoint_if_cancelled()
+
+
 def is_awaited_by(waiter: object) -> bool:
     """Whether the asyncio task ``waiter`` awaits this one: directly, or through ``wait_for``, ``gather`` or the like.
 
