@@ -17,7 +17,7 @@ from memhtml.search._vectors.table import Numbers, Table, Vectors, is_too_large_
 # Cosines are rounded, because the last bits of a product depend on the row's position in the matrix.
 _DIGITS = 4
 # The share of a long record's cosine that comes from its nearest passage. The rest comes from the mean of them all.
-_NEAREST = 0.7
+_NEAREST = 0.85
 _BATCH = 2000
 
 
