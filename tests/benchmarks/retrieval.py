@@ -12,6 +12,9 @@ With ``--long``, the same files make long notes. A conversation has one record f
 turn. A collection has one for every twelve documents, each under its title as a heading. A relevant turn or
 document is found if its note is in the top three, and shown if that note's snippet also holds half of its text.
 
+With ``--split``, each store's records are also dealt at random to the two stores of a `StoreGroup`, evenly and 95 to
+5. The second is shared, as a team's is, and only the first has the models turned on. The time is the processor's.
+
 Plain FTS5 is ``bm25`` over title and text, with Porter stems, stop words dropped and terms ORed. The mark `weak` is
 judged on each store's own questions and on a sample of the other files' questions, which it cannot answer.
 """
@@ -22,25 +25,32 @@ import itertools
 import json
 import random
 import re
+import shutil
 import sqlite3
 import statistics
 import tempfile
+import time
 from collections import defaultdict
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import attrs
+
 from memhtml import Store
 from memhtml.effect import run
 from memhtml.record import Draft
 from memhtml.search._text.query import STOP_WORDS
+from memhtml.store import StoreGroup
 from tests.benchmarks.measure import print_table
-from tests.support import ok
+from tests.support import git, ok
 
 SEARCHES = ("text", "vectors", "reranker")
 STRANGERS = 10
 SECTIONS = 12
+SPLITS = {"one store": None, "50 to 50": 0.5, "95 to 5": 0.05, "5 to 95": 0.95}
+MOST_LOST, MOST_SLOWER = 0.02, 1.5
 
 
 class Collection(NamedTuple):
@@ -214,6 +224,71 @@ async def main_long(files, searches, scratch, every):
     )
 
 
+async def dealt(root, whole, share):
+    """A group with the very files of the store ``whole``, of which the second store has about this share."""
+    stores = {name: Store(root / name) for name in ("personal", "team")}
+    if not root.exists():
+        chance = random.Random(0)
+        for store in stores.values():
+            ok(await store.init())
+        for record in ok(await whole.head()).records():
+            file = stores["team" if chance.random() < share else "personal"].root / record.path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(record.html)
+        for store in stores.values():
+            git(store.root, "add", "--all")
+            git(store.root, "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-qm", "Deal")
+    return StoreGroup(stores, shared={"team": "work"})
+
+
+async def main_split(files, searches, scratch, every):
+    recalls, seconds = defaultdict(list), defaultdict(float)
+    for file in files:
+        for number, collection in enumerate(collections_in(file)):
+            drafts = {id: attrs.evolve(draft, workspace="work") for id, draft in collection.drafts.items()}
+            place = scratch / f"{file.stem}-split-{number}"
+            whole, paths = await stocked(place, collection._replace(drafts=drafts))
+            readers = {
+                split: await dealt(Path(f"{place}-{share * 100:.0f}"), whole, share) if share else whole
+                for split, share in SPLITS.items()
+            }
+            for reader in readers.values():
+                (reader.index.root / ".memhtml/embed/model.json").unlink(missing_ok=True)
+            for search in searches:
+                for reader in readers.values():
+                    if search != "text":
+                        share_vectors(whole, reader)
+                        ok(await reader.index.embed(rerank=search == "reranker"))
+                    ok(await reader.search("warm the caches and the models", rerank=search == "reranker"))
+                # The readers take turns, so that a busy machine slows them all alike.
+                for (question, ids), split in itertools.product(collection.questions[::every], readers):
+                    started = time.process_time()
+                    answer = ok(await readers[split].search(question, rerank=search == "reranker"))
+                    seconds[file.stem, search, split] += time.process_time() - started
+                    assert ("vector" in answer.arms) == (search != "text"), answer.dropped
+                    found = [hit.path for hit in answer.hits]
+                    recalls[file.stem, search, split].append(marks_of(found, {paths[id] for id in ids})[0])
+    rows = []
+    for key, each in recalls.items():
+        alone = (*key[:2], "one store")
+        lost, slower = statistics.mean(recalls[alone]) - statistics.mean(each), seconds[key] / seconds[alone]
+        met = "" if key == alone else "yes" if lost <= MOST_LOST and slower < MOST_SLOWER else "NO"
+        milliseconds = f"{1000 * seconds[key] / len(each):.1f}"
+        rows.append((*key, str(len(each)), mean(each), f"{lost:.3f}", milliseconds, f"{slower:.2f}", met))
+    print_table(
+        ("Set", "Search", "Split", "Queries", "Recall@10", "Lost", "ms", "Times one store", "Met"), rows
+    )
+
+
+def share_vectors(whole, reader):
+    """Spare the stores of a group from embedding what the whole store already has."""
+    for store in reader.stores.values() if reader is not whole else ():
+        cache = store.root / ".memhtml/cache"
+        for file in (whole.root / ".memhtml/cache").glob("vectors-*") if cache.exists() else ():
+            if not (cache / file.name).exists():
+                shutil.copy(file, cache)
+
+
 def weak_figures(relevant, other, stranger=()):
     """The share of weak hits that are irrelevant, then the share that is weak of three kinds of hit."""
     irrelevant = [*other, *stranger]
@@ -235,8 +310,12 @@ if __name__ == "__main__":
         "--keep", type=Path, help="a folder that keeps the stores and vectors for the next run"
     )
     parser.add_argument("--long", action="store_true", help="measure on long notes")
-    parser.add_argument("--every", type=int, default=1, help="with --long, ask only every nth question")
+    parser.add_argument("--split", action="store_true", help="compare one store with two")
+    parser.add_argument(
+        "--every", type=int, default=1, help="with --long or --split, ask only every nth question"
+    )
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         asked = given.files, sorted(given.searches, key=SEARCHES.index), given.keep or Path(folder)
-        run(main_long(*asked, given.every) if given.long else main(*asked))
+        measure = main_split if given.split else main_long if given.long else None
+        run(measure(*asked, given.every) if measure else main(*asked))

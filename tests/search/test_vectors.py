@@ -3,7 +3,7 @@ import math
 import pytest
 from returns.io import IOFailure, IOSuccess
 
-from memhtml.search import EmbedderUnavailable, NearDuplicate, _index
+from memhtml.search import EmbedderUnavailable, NearDuplicate, _caches
 from tests.search.stores import Synonyms
 from tests.support import failed, git, ok
 
@@ -58,7 +58,7 @@ async def test_a_model_that_changes_its_width_gets_new_vectors(shelf):
 
 
 async def test_a_backlog_is_embedded_a_part_at_a_time_newest_first(shelf, monkeypatch):
-    monkeypatch.setattr(_index, "_CATCH_UP_SECONDS", 0)
+    monkeypatch.setattr(_caches, "_CATCH_UP_SECONDS", 0)
     for number in range(33):
         shelf.put(f"n{number}", f"Topic {number}.", days_ago=number)
     shelf.use(embedder := Synonyms())
@@ -129,5 +129,5 @@ async def test_near_duplicates_are_the_three_nearest_other_active_records(shelf)
 async def test_near_duplicates_fail_without_enough_vectors(shelf, monkeypatch):
     shelf.put_all(**{f"n{number}": f"Car {number}." for number in range(40)})
     assert str(failed(await shelf.use(None).near_duplicates("areas/n1.html"))) == "vectors are off"
-    monkeypatch.setattr(_index, "_CATCH_UP_SECONDS", 0)
+    monkeypatch.setattr(_caches, "_CATCH_UP_SECONDS", 0)
     assert "only 40%" in str(failed(await shelf.use(Synonyms()).near_duplicates("areas/n1.html")))

@@ -71,9 +71,14 @@ def citation_state(check: RecordCheck | None) -> Json:
     return {"state": check.state} | ({"stale": check.remark} if check.stale else {})
 
 
+def whose(record: Record) -> Json:
+    """What is said of a record where there are several stores."""
+    return {"store": record.store, "person": record.person} if record.store else {}
+
+
 def task_state(record: Record, blockers: Iterable[Record] | None = None) -> Json:
     """What is said of a task beside what is said of any record."""
     if record.memory_type != "task":
         return {}
     state: Json = {"taskStatus": record.task_status, "dueAt": record.due_at}
-    return state if blockers is None else state | {"waitingFor": [task.path for task in blockers]}
+    return state if blockers is None else state | {"waitingFor": [task.name for task in blockers]}

@@ -8,20 +8,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias, TypeVar, cast
 
 import attrs
 from returns.result import Failure
 
 from memhtml._api.encoding import plain, snake_case
 from memhtml._api.operation import Answer
-from memhtml._api.problems import Fx, Json
+from memhtml._api.problems import Fx, Json, Problem
 from memhtml._core.git.project import project_with_team
 from memhtml.effect import split
 from memhtml.store import Store
 
 if TYPE_CHECKING:
-    from memhtml.record import Record
     from memhtml.store import StoreGroup, Team
 
 T = TypeVar("T")
@@ -30,6 +29,7 @@ Memory: TypeAlias = "Store | StoreGroup"
 
 PERSONAL: Final = "personal"
 TEAM: Final = "team"
+StoreName: TypeAlias = Literal["personal", "team"]
 # The fields of results that hold the path of a record, or several.
 _PATHS = frozenset(
     (
@@ -85,11 +85,6 @@ def stores_of(memory: Memory) -> Mapping[str | None, Store]:
     return {None: memory} if isinstance(memory, Store) else dict(memory.stores.items())
 
 
-def whose(record: Record) -> Json:
-    """What is said of a record where there are several stores."""
-    return {"store": record.store, "person": record.person} if record.store else {}
-
-
 async def home_of(fx: Fx, memory: Memory, name: str) -> tuple[str | None, Store, str]:
     """The name of the store that a record's name means, that store, and what it calls the record."""
     if isinstance(memory, Store):
@@ -98,10 +93,19 @@ async def home_of(fx: Fx, memory: Memory, name: str) -> tuple[str | None, Store,
     return found.name, found.store, found.path
 
 
-async def for_the_team(fx: Fx, memory: Memory, reason: str) -> str:
-    """A reason that may go in a commit of the team's store, without the names of personal records."""
-    team = None if isinstance(memory, Store) else await team_of(own(memory))
+async def reason_for(fx: Fx, memory: Memory, store: str | None, reason: str) -> str:
+    """The reason as it may go in a commit of that store. The team's must not get the names of personal records."""
+    team = await team_of(own(memory)) if store == TEAM and reason else None
     return await fx(team.discreet(own(memory), reason)) if team else reason
+
+
+def chosen(fx: Fx, memory: Memory, only: str | None) -> tuple[str | None, Store]:
+    """The name of the store that the flag ``--only`` chooses, by default the personal one, and that store."""
+    if not isinstance(memory, Store):
+        return only or PERSONAL, memory.stores[only or PERSONAL]
+    if only == TEAM:
+        fx.fail(Problem("ERR_NO_TEAM", "no team memory is joined here", ("Run `memhtml team status`.",)))
+    return None, memory
 
 
 def routed(
@@ -118,8 +122,8 @@ def routed(
         async def run(fx: Fx, memory: Memory, request: R) -> Answer[T]:
             name, store, path = await home_of(fx, memory, getattr(request, field))
             changed = {field: path}
-            if name == TEAM and (reason := getattr(request, "reason", "")):
-                changed["reason"] = await for_the_team(fx, memory, reason)
+            if reason := getattr(request, "reason", ""):
+                changed["reason"] = await reason_for(fx, memory, name, reason)
             answer = await operation(fx, store, cast("Any", request)._replace(**changed))
             return await labelled(memory, name, answer)
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from memhtml._api.memory import Memory
+    from memhtml.record import Record
     from memhtml.store import Store, Stores
 
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -134,6 +135,9 @@ class Invocation:
         answer, lines = (None, ()) if isinstance(reply, Problem) else reply
         problem = reply if isinstance(reply, Problem) else reply[0].problem
         if self.for_people:
+            # A write says in its own words where it went.
+            if answer and answer.type != "memory.written" and (store := answer.data.get("store")):
+                show([text(f"In the {store} store:", "dim")])
             show(lines, problem)
         else:
             self._print_envelope(answer, problem)
@@ -248,6 +252,12 @@ ALLOW_SECRETS = click.option(
     callback=_allow_secrets,
     help="Store what looks like a credential, with a warning. Otherwise it is refused.",
 )
+
+
+def origin(record: Record) -> str:
+    """What to add to a list of a record's details where there are several stores."""
+    person = f", by {record.person}" if record.person else ""
+    return f", {record.store}{person}" if record.store else ""
 
 
 def counted(number: int, noun: str) -> str:

@@ -8,8 +8,9 @@ from memhtml._core.format.model import Record
 from memhtml._core.head.filter import Filter
 from memhtml._core.head.view import HeadView
 from memhtml.effect import Raise
+from memhtml.search._caches import Requests, at_tips
 from memhtml.search._failures import EmbedderUnavailable, SearchFailure
-from memhtml.search._index import SearchIndex, _Request, _scope_of
+from memhtml.search._index import SearchIndex, _scope_of
 from memhtml.search._text.closeness import STEM, close_claim
 from memhtml.search._text.index import Snapshot, record_at
 from memhtml.search._text.marks import MOST_TERMS, phrases_of
@@ -41,7 +42,9 @@ async def records_about(
     """
     scope = _scope_of(fx, where)
 
-    async def look_up(request: _Request) -> list[tuple[Record, str]] | None:
+    async def look_up(requests: Requests) -> list[tuple[Record, str]] | None:
+        [(_, request)] = requests
+
         def read(text: Snapshot) -> list[tuple[Record, str]]:
             return list(
                 islice(_by_words(request.head, text, index._searcher.in_scope(scope, text), claim), most)
@@ -49,7 +52,7 @@ async def records_about(
 
         return await index._read(request, read) if isinstance(request.embedder, EmbedderUnavailable) else None
 
-    return None if index._inside or index._pool else await index._at_tip(fx, look_up, None)
+    return None if index._inside or index._pool else await at_tips(fx, [index], look_up, None)
 
 
 def _by_words(

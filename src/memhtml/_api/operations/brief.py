@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from returns.result import Failure
 
+from memhtml._api.memory import TEAM, Memory, own
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.workspaces import checked_workspace, is_auto, workspace_in
 from memhtml._api.problems import Fx
@@ -15,15 +16,20 @@ from memhtml._api.requests import Argument, Between, Flag
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
 from memhtml._core.git.journals import may_have_journal
+from memhtml._core.git.project import project_with_team
 from memhtml._core.git.submodules import superproject
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
-from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Filter, Store
 
 if TYPE_CHECKING:
-    from memhtml.store import ProjectWorkspace, Store
+    from memhtml.store import Brief as Made
+    from memhtml.store import ProjectWorkspace
 
 MIN_BUDGET = 2 * MIN_BRIEF_BUDGET
+# Nothing of a project's file is quoted, since it is not trusted.
+_TO_JOIN = "\nThis project has a team memory to join. Tell the user, who can run `memhtml team join`.\n"
+_REFUSED = "\nThis project's team memory cannot be used. Tell the user: `memhtml team status` says why.\n"
 
 
 class Brief(NamedTuple):
@@ -41,10 +47,12 @@ class Brief(NamedTuple):
 
 
 @tool("memory_brief", "reads")
-async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> Answer[str]:
+async def brief(
+    fx: Fx, memory: Memory, request: Brief, folder: Path = Path(), *, is_final: bool = True
+) -> Answer[str]:
     """Call at the start of a run, unless you were shown it: the user's preferences, and this project's main facts,
     open tasks, conflicts and journal."""
-    name, budget = checked_workspace(fx, request.workspace), request.budget
+    store, name, budget = own(memory), checked_workspace(fx, request.workspace), request.budget
     here: ProjectWorkspace | None
     if store.project is None:  # the folder is not its caller's
         here, name = None, None if is_auto(name) else name
@@ -54,16 +62,24 @@ async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> 
     else:
         here = split(await store.workspace_for(folder)).value_or(None)
     journal = await _journal_part(folder, budget // 3) if store.project else ""
-    nearby = ""
+    nearby = await _team_part(store, folder, is_final)
     if name and here and name == here.name:
         for line in (await in_thread(_outer_part, store.root, folder), *map(_other_part, here.others[:3])):
             if len(nearby + line + journal) <= budget - MIN_BRIEF_BUDGET:
                 nearby += line
-    made = await fx(store.brief(workspace=name, budget=budget - len(nearby + journal), local_times=True))
+    made = await _made(fx, memory, name, budget - len(nearby + journal))
     if journal and len(made.markdown + nearby + journal) > budget:  # pinned records come before the journal
         journal = "\nThe journal did not fit. Read it with `memhtml journal brief`.\n"
-        made = await fx(store.brief(workspace=name, budget=budget - len(nearby + journal), local_times=True))
+        made = await _made(fx, memory, name, budget - len(nearby + journal))
     markdown = made.markdown + nearby + journal
+    if (
+        is_final
+        and not isinstance(memory, Store)
+        and workspace_folder(made.workspace or "") == workspace_folder(memory.shared[TEAM])
+    ):
+        from memhtml._api.briefed import note_briefed
+
+        await in_thread(note_briefed, memory.stores[TEAM].root, made.tips[TEAM])
     data = {
         "markdown": markdown,
         "workspace": made.workspace,
@@ -71,6 +87,34 @@ async def brief(fx: Fx, store: Store, request: Brief, folder: Path = Path()) -> 
         "omitted": made.omitted,
     }
     return Answer("memory.brief", markdown, data)
+
+
+async def _made(fx: Fx, memory: Memory, workspace: str | None, budget: int) -> Made:
+    if isinstance(memory, Store):
+        return await fx(memory.brief(workspace=workspace, budget=budget, local_times=True))
+    from memhtml._api.briefed import last_briefed
+
+    last = await in_thread(last_briefed, memory.stores[TEAM].root)
+    # A server that was given no workspace still runs in the team's project.
+    where = Filter(workspace=workspace or memory.shared[TEAM], include_unfiled=not workspace)
+    return await fx(
+        memory.brief(where, budget=budget, local_times=True, since={TEAM: last} if last else None)
+    )
+
+
+async def _team_part(store: Store, folder: Path, is_final: bool) -> str:
+    """What the person must hear of the project's team. A brief that ``is_final`` is one that they will be given."""
+    if store.project is None or not project_with_team(folder):
+        return ""
+    found = split(await store.team(folder))
+    if isinstance(found, Failure):
+        return _REFUSED
+    if not (team := found.unwrap()):
+        return ""
+    if not team.store:
+        return _TO_JOIN
+    notice = await team.notice() if is_final else None
+    return f"\nTell the user: {notice}\n" if notice else ""
 
 
 def _other_part(other: str) -> str:

@@ -7,7 +7,18 @@ import attrs
 from returns.result import Failure, Result
 
 from memhtml._api.encoding import answer, plain
-from memhtml._api.memory import PERSONAL, Memory, compared, labelled, own, stores_of, team_of
+from memhtml._api.memory import (
+    PERSONAL,
+    Memory,
+    compared,
+    home_of,
+    labelled,
+    own,
+    reason_for,
+    routed,
+    stores_of,
+    team_of,
+)
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import (
     CHANGES,
@@ -24,6 +35,7 @@ from memhtml._api.requests import Argument, Flag, Operand, one_of, several
 from memhtml._core.format.fields import LISTS
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
 from memhtml.effect import split
+from memhtml.failures import InvalidMemory
 from memhtml.record import Draft
 from memhtml.store import Applied, BatchRejected, DraftFailure, Store, Written
 
@@ -221,14 +233,14 @@ class Correct(NamedTuple):
 
 
 @tool("memory_correct", "replaces")
-async def correct(fx: Fx, store: Store, request: Correct) -> "Answer[Corrected]":
+async def correct(fx: Fx, memory: Memory, request: Correct) -> "Answer[Corrected]":
     """Replace a wrong or outdated fact. The old record is archived; its workspace, tags, entities and links pass
     to the new one."""
-    [draft] = await filed(fx, store, [request.draft])
-    corrected = store.correct(
-        request.target_path, draft, reason=request.reason, if_unchanged=request.if_unchanged
-    )
-    return answer("memory.corrected", await fx(corrected))
+    name, store, path = await home_of(fx, memory, request.target_path)
+    [draft] = await filed(fx, own(memory), [request.draft])
+    reason = await reason_for(fx, memory, name, request.reason)
+    corrected = store.correct(path, draft, reason=reason, if_unchanged=request.if_unchanged)
+    return await labelled(memory, name, answer("memory.corrected", await fx(corrected)))
 
 
 class Edit(NamedTuple):
@@ -257,19 +269,22 @@ class Edit(NamedTuple):
 
 
 @tool("memory_edit", "replaces")
-async def edit(fx: Fx, store: Store, request: Edit) -> "Answer[Edited]":
+async def edit(fx: Fx, memory: Memory, request: Edit) -> "Answer[Edited]":
     """Fix a record's wording in place: replace old with new, or append. If the world changed, use memory_correct."""
+    name, store, path = await home_of(fx, memory, request.path)
     edited = store.edit(
-        request.path,
+        path,
         request.old,
         # A model may fill in every argument.
         request.new if request.old or request.new else None,
         append=request.append,
-        reason=request.reason,
-        similar=True,
+        reason=await reason_for(fx, memory, name, request.reason),
+        similar=name is None,
         if_unchanged=request.if_unchanged,
     )
-    return answer("memory.edited", await fx(edited))
+    return await compared(
+        memory, await labelled(memory, name, answer("memory.edited", await fx(edited))), similar=True
+    )
 
 
 class Link(NamedTuple):
@@ -280,17 +295,37 @@ class Link(NamedTuple):
 
 
 @tool("memory_link", "adds")
-async def link(fx: Fx, store: Store, request: Link) -> "Answer[Linked]":
+async def link(fx: Fx, memory: Memory, request: Link) -> "Answer[Linked]":
     """Add an edge between two records. blocks and subtask_of join tasks; the others join memories."""
-    return answer(
-        "memory.linked", await fx(store.link(request.src_path, rel_of(request.rel), request.dst_path))
+    name, store, src, dst = await _ends(fx, memory, request)
+    return await labelled(
+        memory, name, answer("memory.linked", await fx(store.link(src, rel_of(request.rel), dst)))
     )
 
 
-async def unlink(fx: Fx, store: Store, request: Link) -> "Answer[Linked]":
-    return answer(
-        "memory.unlinked", await fx(store.unlink(request.src_path, rel_of(request.rel), request.dst_path))
+async def unlink(fx: Fx, memory: Memory, request: Link) -> "Answer[Linked]":
+    name, store, src, dst = await _ends(fx, memory, request)
+    return await labelled(
+        memory, name, answer("memory.unlinked", await fx(store.unlink(src, rel_of(request.rel), dst)))
     )
+
+
+async def _ends(fx: Fx, memory: Memory, request: Link) -> tuple[str | None, Store, str, str]:
+    """The store of an edge's source, and the two ends as it calls them. A bare target is looked for there first."""
+    name, store, src = await home_of(fx, memory, request.src_path)
+    if name is None or await _has(store, request.dst_path):
+        return name, store, src, request.dst_path
+    other, its_store, dst = await home_of(fx, memory, request.dst_path)
+    if other != name and await _has(its_store, dst):
+        reason = (
+            f"no edge joins two stores: the source is in the {name} one, and the target in the {other} one"
+        )
+        fx.fail(InvalidMemory(reasons=(reason,)))
+    return name, store, src, dst
+
+
+async def _has(store: Store, path: str) -> bool:
+    return not isinstance(split(await store.surroundings(path)), Failure)
 
 
 class Move(NamedTuple):
@@ -298,6 +333,7 @@ class Move(NamedTuple):
     to: RecordPath
 
 
+@routed()
 async def move(fx: Fx, store: Store, request: Move) -> "Answer[Moved]":
     return answer("memory.moved", await fx(store.move(request.path, request.to)))
 
@@ -309,6 +345,7 @@ class Archive(NamedTuple):
 
 
 @tool("memory_archive", "replaces")
+@routed()
 async def archive(fx: Fx, store: Store, request: Archive) -> "Answer[Moved]":
     """Retire a record that no longer holds. It leaves search, and stays readable."""
     done = await fx(store.archive(request.path, reason=request.reason, if_unchanged=request.if_unchanged))
@@ -329,6 +366,7 @@ class Update(NamedTuple):
 
 
 @tool("memory_update", "replaces")
+@routed()
 async def update(fx: Fx, store: Store, request: Update) -> "Answer[Updated]":
     """Change a record's metadata in place. A list replaces the old one."""
     for name in request.clear:
@@ -346,6 +384,7 @@ class Restore(NamedTuple):
 
 
 @tool("memory_restore", "adds")
+@routed()
 async def restore(fx: Fx, store: Store, request: Restore) -> "Answer[Moved]":
     """Bring back a record from its path under archive/."""
     return answer("memory.restored", await fx(store.restore(request.path, if_unchanged=request.if_unchanged)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from memhtml._api.encoding import answer, plain
+from memhtml._api.memory import Memory, own, routed
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import filter_shape, resolved
@@ -29,10 +30,10 @@ class Check(NamedTuple):
 
 
 @tool("memory_check", "reads")
-async def check(fx: Fx, store: Store, request: Check) -> Answer[Checked]:
+async def check(fx: Fx, memory: Memory, request: Check) -> Answer[Checked]:
     """List the facts whose cited code has changed or is gone, with the diffs. Confirm, correct or archive each."""
-    where = await resolved(fx, store.root, request.where)
-    found = await fx(store.check(where, since=request.since, everything=request.all))
+    where = await resolved(fx, own(memory).root, request.where)
+    found = await fx(memory.check(where, since=request.since, everything=request.all))
     records = [plain(record) | {"stale": record.stale} for record in found.records]
     stale = sum(record.state in ("changed", "gone") for record in found.records)
     problem = None
@@ -53,6 +54,7 @@ class Confirm(NamedTuple):
 
 
 @tool("memory_confirm", "replaces")
+@routed()
 async def confirm(fx: Fx, store: Store, request: Confirm) -> Answer[Confirmed]:
     """Say that a stale fact is still true, once you have read its code."""
     done = store.confirm(request.path, cites=request.cites or None, if_unchanged=request.if_unchanged)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import attrs
 
-from memhtml._api.encoding import answer, camel_case, citation_state, plain, task_state
+from memhtml._api.encoding import answer, camel_case, citation_state, plain, task_state, whose
+from memhtml._api.memory import Memory, home_of, labelled, own, routed, stores_of
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import filter_shape, resolved
@@ -21,11 +22,12 @@ from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import quoted, trim
 from memhtml.effect import split
 from memhtml.head import Filter
+from memhtml.store import Store
 
 if TYPE_CHECKING:
     from memhtml.access import Reinforced
     from memhtml.record import Record
-    from memhtml.store import HistoryEvent, RecordCheck, Store
+    from memhtml.store import HistoryEvent, RecordCheck
 
 _MOST_LISTED = 500
 _METAS = (
@@ -59,7 +61,7 @@ class Read(NamedTuple):
 class Detail(NamedTuple):
     """A record, the relation and the source of each edge to it, the open tasks for which it waits, and its check.
 
-    ``text`` is the record's text, or the lines of it that were asked for.
+    ``text`` is the record's text, or the lines of it that were asked for. ``rivals`` are in another store.
     """
 
     record: Record
@@ -67,12 +69,18 @@ class Detail(NamedTuple):
     blockers: tuple[Record, ...]
     check: RecordCheck | None
     text: str
+    rivals: tuple[Record, ...] = ()
 
 
-async def blockers_of(fx: Fx, store: Store, records: Iterable[Record]) -> Mapping[str, tuple[Record, ...]]:
-    """The open tasks for which each of the records waits, by its path."""
-    tasks = [record.path for record in records if record.memory_type == "task"]
-    return await fx(store.blockers(tasks)) if tasks else {}
+async def blockers_of(fx: Fx, memory: Memory, records: Iterable[Record]) -> Mapping[str, tuple[Record, ...]]:
+    """The open tasks for which each of the records waits, by its name."""
+    tasks = [record.name for record in records if record.memory_type == "task"]
+    return await fx(memory.blockers(tasks)) if tasks else {}
+
+
+async def rivals_of(fx: Fx, memory: Memory, record: Record) -> tuple[Record, ...]:
+    """The records of another store that contradict this one."""
+    return () if isinstance(memory, Store) else await fx(memory.rivals(record.name))
 
 
 def _lines(fx: Fx, text: str, wanted: str) -> Json:
@@ -87,8 +95,9 @@ def _lines(fx: Fx, text: str, wanted: str) -> Json:
     return {"text": "\n".join(lines[first - 1 : last]), "lines": f"{first}-{last}", "lineCount": len(lines)}
 
 
-async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
-    record = await fx(store.read(request.path))
+async def read(fx: Fx, memory: Memory, request: Read) -> Answer[Detail]:
+    record = await fx(memory.read(request.path))
+    store = stores_of(memory)[record.store]
     head, href = await fx(store.head()), f"/{record.path}"
     holders = filter(None, map(head.get, head.inbound(href)))
     incoming = [(edge.rel, holder.path) for holder in holders for edge in holder.links if edge.href == href]
@@ -118,18 +127,21 @@ async def read(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
         part = _lines(fx, shown, request.lines)
         data = {key: value for key, value in data.items() if key not in ("body", "html")} | part
         shown = str(part["text"])
-    blockers = (await blockers_of(fx, store, [record])).get(record.path, ())
+    blockers = (await blockers_of(fx, memory, [record])).get(record.name, ())
     if record.memory_type == "task":
         data["waitingFor"] = [task.path for task in blockers]
     check = (await fx(store.states([record]))).get(record.path)
     data |= citation_state(check) | ({"checks": plain(check.cites)} if check else {})
-    return Answer("memory.detail", Detail(record, incoming, blockers, check, shown), data)
+    rivals = await rivals_of(fx, memory, record)
+    data |= whose(record) | ({"contradictedBy": [rival.name for rival in rivals]} if rivals else {})
+    detail = Detail(record, incoming, blockers, check, shown, rivals)
+    return await labelled(memory, record.store, Answer("memory.detail", detail, data))
 
 
 @tool("memory_read", "reads")
-async def read_without_markup(fx: Fx, store: Store, request: Read) -> Answer[Detail]:
+async def read_without_markup(fx: Fx, memory: Memory, request: Read) -> Answer[Detail]:
     """The whole text of one record, with its links. In every tool, a path may also be id:ID."""
-    found = await read(fx, store, request)
+    found = await read(fx, memory, request)
     data = {"meta" if key == "metas" else key: value for key, value in found.data.items() if key != "html"}
     return found._replace(data=data)
 
@@ -147,7 +159,7 @@ class List(NamedTuple):
 
 
 class Listed(NamedTuple):
-    """A page of records, and by path the open tasks for which each of its tasks waits."""
+    """A page of records, and by name the open tasks for which each of its tasks waits."""
 
     records: tuple[Record, ...]
     next_cursor: str | None
@@ -155,15 +167,16 @@ class Listed(NamedTuple):
 
 
 @tool("memory_list", "reads")
-async def list_records(fx: Fx, store: Store, request: List) -> Answer[Listed]:
+async def list_records(fx: Fx, memory: Memory, request: List) -> Answer[Listed]:
     """Page through records in the order of their paths."""
     where = attrs.evolve(request.where, workspace=None) if request.all_workspaces else request.where
-    where, limit = await resolved(fx, store.root, where), min(request.limit, _MOST_LISTED)
-    page = await fx(store.list(where, order=request.order, limit=limit, cursor=request.cursor))
-    blockers = await blockers_of(fx, store, page.records)
+    where, limit = await resolved(fx, own(memory).root, where), min(request.limit, _MOST_LISTED)
+    page = await fx(memory.list(where, order=request.order, limit=limit, cursor=request.cursor))
+    blockers = await blockers_of(fx, memory, page.records)
     files = [
         {
-            "path": record.path,
+            "path": record.name,
+            **whose(record),
             "id": record.id,
             "title": record.title,
             "memoryType": record.memory_type,
@@ -175,7 +188,7 @@ async def list_records(fx: Fx, store: Store, request: List) -> Answer[Listed]:
             "archived": record.archived,
             "expired": record.expired,
             "updatedAt": record.updated_at,
-            **task_state(record, blockers.get(record.path, ())),
+            **task_state(record, blockers.get(record.name, ())),
         }
         for record in page.records
     ]
@@ -193,6 +206,7 @@ class History(NamedTuple):
 
 
 @tool("memory_history", "reads")
+@routed()
 async def history(fx: Fx, store: Store, request: History) -> Answer[tuple[HistoryEvent, ...]]:
     """A record's life across moves and corrections, with the reasons, and where it is now."""
     events = await fx(store.history(request.path))
@@ -211,6 +225,19 @@ class Reinforce(NamedTuple):
 
 
 @tool("memory_reinforce", "adds")
-async def reinforce(fx: Fx, store: Store, request: Reinforce) -> Answer[Reinforced]:
+async def reinforce(fx: Fx, memory: Memory, request: Reinforce) -> Answer[Reinforced]:
     """Say whether records helped. Helpful ones rank higher among equal matches."""
-    return answer("memory.reinforced", await fx(store.reinforce(request.paths, request.signal)))
+    if isinstance(memory, Store) or not request.paths:
+        return answer("memory.reinforced", await fx(own(memory).reinforce(request.paths, request.signal)))
+    paths: dict[str | None, list[str]] = {}
+    for given in request.paths:
+        name, store, path = await home_of(fx, memory, given)
+        await fx(store.surroundings(path))  # if one is missing, none is rated
+        paths.setdefault(name, []).append(path)
+    each = []
+    for name, own_paths in paths.items():
+        done = await fx(stores_of(memory)[name].reinforce(own_paths, request.signal))
+        each.append((await labelled(memory, name, answer("memory.reinforced", done))).result)
+    bumped = tuple(path for done in each for path in done.bumped)
+    cooled_down = tuple(path for done in each for path in done.cooled_down)
+    return answer("memory.reinforced", attrs.evolve(each[0], bumped=bumped, cooled_down=cooled_down))

@@ -1,15 +1,17 @@
 """The operations by which a person checks what agents have remembered, and takes it back."""
 
+import re
 import shlex
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from memhtml._api.encoding import answer
+from memhtml._api.encoding import answer, whose
+from memhtml._api.memory import Memory, StoreName, chosen, home_of, labelled, own, reason_for, stores_of
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import resolved
 from memhtml._api.operations.workspaces import OnlyWorkspace, checked_workspace, workspace_named
-from memhtml._api.problems import Fx, Json, refuse
+from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml.head import Filter
 from memhtml.record import Record
@@ -37,12 +39,14 @@ class Log(NamedTuple):
     workspace: OnlyWorkspace = None
     limit: Annotated[int, Between(1), Flag("20 changes by default.", "N")] = 20
     cursor: Annotated[str | None, Flag("Go on where the page before ended.", "CURSOR")] = None
+    only: Annotated[StoreName | None, Flag("In a team's project, this store alone.")] = None
 
 
-async def log(fx: Fx, store: Store, request: Log) -> Answer[LogPage]:
-    workspace = await workspace_named(fx, store.root, request.workspace)
+async def log(fx: Fx, memory: Memory, request: Log) -> Answer[LogPage]:
+    workspace = await workspace_named(fx, own(memory).root, request.workspace)
     if request.workspace and not workspace:
         refuse(fx, "this folder is in no project, so auto names no workspace; give a name, or leave it out")
+    store = chosen(fx, memory, request.only)[1] if request.only else memory
     try:
         page = await fx(
             store.log(
@@ -89,26 +93,45 @@ class Undo(NamedTuple):
     reason: _Reason = ""
 
 
-async def undo(fx: Fx, store: Store, request: Undo) -> "Answer[Undone]":
-    return answer("memory.undone", await fx(store.undo(request.commit, reason=request.reason)))
+async def undo(fx: Fx, memory: Memory, request: Undo) -> "Answer[Undone]":
+    name, store, commit = await home_of_commit(fx, memory, request.commit)
+    reason = await reason_for(fx, memory, name, request.reason)
+    return await labelled(memory, name, answer("memory.undone", await fx(store.undo(commit, reason=reason))))
+
+
+async def home_of_commit(fx: Fx, memory: Memory, commit: str) -> tuple[str | None, Store, str]:
+    """`home_of` for a commit. ``HEAD`` means one in each store, so it needs ``STORE:`` before it."""
+    stores, (prefix, _, rest) = stores_of(memory), commit.partition(":")
+    if isinstance(memory, Store):
+        return None, memory, commit
+    if prefix.lower() in stores:
+        return prefix.lower(), stores[prefix.lower()], rest
+    is_id = re.fullmatch("[0-9a-fA-F]+", commit.strip())
+    changes = {name: await fx(store.logged_change(commit)) for name, store in stores.items() if is_id}
+    names = [name for name in stores if not is_id or changes[name]]
+    if names[1:]:
+        choices = " or ".join(f"{name}:{commit}" for name in names)
+        fx.fail(Problem("ERR_NOT_UNDOABLE", f"{commit} names no single commit", (f"Give {choices}.",)))
+    name = names[0] if names else next(iter(stores))
+    return name, stores[name], commit
 
 
 class Conflicts(NamedTuple):
     workspace: OnlyWorkspace = None
 
 
-async def conflicts(fx: Fx, store: Store, request: Conflicts) -> "Answer[tuple[Conflict, ...]]":
-    where = await resolved(fx, store.root, Filter(workspace=checked_workspace(fx, request.workspace)))
-    found = await fx(store.conflicts(where))
+async def conflicts(fx: Fx, memory: Memory, request: Conflicts) -> "Answer[tuple[Conflict, ...]]":
+    where = await resolved(fx, own(memory).root, Filter(workspace=checked_workspace(fx, request.workspace)))
+    found = await fx(memory.conflicts(where))
     return Answer("memory.conflicts", found, {"conflicts": list(map(_conflict, found))})
 
 
 def _conflict(conflict: "Conflict") -> Json:
     newer, older = conflict.newer, conflict.older
     commands = {
-        "keepNewer": _settling(newer.path, older.path),
-        "keepOlder": _settling(older.path, newer.path),
-        "keepBoth": _settling(newer.path, older.path, "--keep-both"),
+        "keepNewer": _settling(newer.name, older.name),
+        "keepOlder": _settling(older.name, newer.name),
+        "keepBoth": _settling(newer.name, older.name, "--keep-both"),
     }
     said = conflict.claims
     return {"newer": _side(newer, said[0]), "older": _side(older, said[1]), "commands": commands}
@@ -120,8 +143,9 @@ def _settling(*arguments: str) -> str:
 
 def _side(record: Record, claim: str) -> Json:
     deep: Json = {} if claim == record.claim else {"claim": claim, "inLongNote": True}
-    fields = ("path", "id", "title", "claim", "author")
-    return {name: getattr(record, name) for name in fields} | {"createdAt": record.created_at} | deep
+    fields = ("id", "title", "claim", "author")
+    said = {name: getattr(record, name) for name in fields}
+    return {"path": record.name, **said, "createdAt": record.created_at} | deep | whose(record)
 
 
 class Settle(NamedTuple):
@@ -133,13 +157,15 @@ class Settle(NamedTuple):
 
 
 @tool("memory_settle", "replaces")
-async def settle(fx: Fx, store: Store, request: Settle) -> "Answer[Settled]":
+async def settle(fx: Fx, memory: Memory, request: Settle) -> "Answer[Settled]":
     """End a conflict: keep stays and other is archived, unless both hold."""
-    settled = store.settle(
+    # The reason goes with the record that is archived, or with both if they are of one store.
+    name, _, _ = await home_of(fx, memory, request.other)
+    settled = memory.settle(
         request.keep,
         request.other,
         keep_both=request.keep_both,
-        reason=request.reason,
+        reason=await reason_for(fx, memory, name, request.reason),
         if_unchanged=request.if_unchanged,
     )
     return answer("memory.settled", await fx(settled))

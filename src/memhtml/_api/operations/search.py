@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias
 
 import attrs
 
-from memhtml._api.encoding import citation_state, task_state
+from memhtml._api.encoding import citation_state, task_state, whose
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.filters import filter_shape, resolved
 from memhtml._api.problems import Fx, Json
@@ -24,6 +24,9 @@ from memhtml.search import (
     SearchAnswer,
     SearchIndex,
 )
+
+if TYPE_CHECKING:
+    from memhtml.store import StoreGroup
 
 # Bytes follow the cost in tokens more closely than characters do, whatever the script.
 _GIST_BYTES = 120
@@ -59,24 +62,28 @@ class Search(NamedTuple):
 
 @tool("memory_search", "reads")
 async def search(
-    fx: Fx, index: SearchIndex, request: Search, progress: _Progress = None, project: Path | None = Path()
+    fx: Fx,
+    index: "SearchIndex | StoreGroup",
+    request: Search,
+    progress: _Progress = None,
+    project: Path | None = Path(),
 ) -> Answer[SearchAnswer]:
     """Find the records that best match a query. Search before you start work and before you write. A hit's
     contradicted_by lists live records that disagree with it; a weak hit is probably irrelevant."""
     where = await resolved(
         fx,
-        index.root,
+        (index if isinstance(index, SearchIndex) else index.index).root,
         attrs.evolve(request.where, workspace=None) if request.all_workspaces else request.where,
     )
-    found = await fx(
-        index.search(
-            request.query, where, limit=request.limit, rerank=not request.no_rerank, progress=progress
-        )
-    )
-    if any(has_citations(hit.record) for hit in found.hits):
-        from memhtml._citations.hits import with_states
+    query, limit, rerank = request.query, request.limit, not request.no_rerank
+    if not isinstance(index, SearchIndex):
+        found = await fx(index.search(query, where, limit=limit, rerank=rerank))
+    else:
+        found = await fx(index.search(query, where, limit=limit, rerank=rerank, progress=progress))
+        if any(has_citations(hit.record) for hit in found.hits):
+            from memhtml._citations.hits import with_states
 
-        found = await with_states(found, index.root, project)
+            found = await with_states(found, index.root, project)
     if request.compact:
         return Answer("memory.hits", found, _compact_data(found))
     return Answer("memory.hits", found, answer_data(found, entity=where.entity, explain=request.explain))
@@ -93,7 +100,7 @@ def answer_data(answer: SearchAnswer, *, entity: str | None = None, explain: boo
         "entityScope": entity,
         "scopeEmpty": answer.scope_empty,
         "archivedMatches": answer.archived_matches,
-        "archived": [{"path": old.path, "supersededBy": successor(old)} for old in answer.archived],
+        "archived": [{"path": old.name, "supersededBy": successor(old)} for old in answer.archived],
         "headSha": answer.head_sha,
     }
 
@@ -101,7 +108,8 @@ def answer_data(answer: SearchAnswer, *, entity: str | None = None, explain: boo
 def _hit(hit: Hit) -> Json:
     record = hit.record
     return {
-        "path": record.path,
+        "path": record.name,
+        **whose(record),
         "id": record.id,
         "title": record.title,
         "gist": record.claim,
@@ -129,9 +137,10 @@ def _compact_data(answer: SearchAnswer) -> Json:
         return {name: mark for name, mark in marks.items() if mark}
 
     hits = [
-        {"path": hit.path, "gist": gist(hit.record)}
+        {"path": hit.record.name, "gist": gist(hit.record)}
         | only_set(
             {
+                **whose(hit.record),
                 "weak": hit.weak,
                 **citation_state(hit.check),
                 "expired": hit.record.expired,
@@ -161,7 +170,9 @@ def gist(record: Record) -> str:
 
 
 def successor(record: Record) -> str | None:
-    return record.superseded_by and href_to_path(record.superseded_by)
+    """The name of the record that superseded this one. Another store may have its path, so it names its own."""
+    path = record.superseded_by and href_to_path(record.superseded_by)
+    return f"{record.store}:{path}" if path and record.store else path
 
 
 async def rebuild(fx: Fx, index: SearchIndex, progress: _Progress) -> Answer[IndexStatus]:
@@ -189,9 +200,12 @@ class Embed(NamedTuple):
     ] = None
 
 
-async def embed(fx: Fx, root: Path, request: Embed, progress: _Progress) -> Answer[IndexStatus]:
+async def embed(
+    fx: Fx, root: Path, request: Embed, progress: _Progress, team: SearchIndex | None = None
+) -> Answer[IndexStatus]:
     given = MiniLM(request.model_dir, model=request.model or "english") if request.model_dir else None
     index, model = SearchIndex(root, embedder=given), None if given else request.model
+    index = SearchIndex.pooled({"personal": index, "team": team}) if team else index
     return _report("embed", await fx(index.embed(model=model, rerank=request.rerank, progress=progress)))
 
 

@@ -3,14 +3,15 @@
 import shlex
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from memhtml._api.encoding import answer
+from memhtml._api.encoding import answer, whose
+from memhtml._api.memory import Memory, home_of, labelled, own
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import filter_shape, resolved
 from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag
 from memhtml._core.format.fields import BY_NAME
-from memhtml.store import Filter, Store, TidyKind
+from memhtml.store import Filter, TidyKind
 
 if TYPE_CHECKING:
     from memhtml.store import TidyCall, Tidying, TidyItem, Updated
@@ -26,10 +27,10 @@ class Tidy(NamedTuple):
 
 
 @tool("memory_tidy", "reads")
-async def tidy(fx: Fx, store: Store, request: Tidy) -> "Answer[Tidying]":
+async def tidy(fx: Fx, memory: Memory, request: Tidy) -> "Answer[Tidying]":
     """What most needs a look, best first, each with its reason and the calls that would settle it."""
-    where = await resolved(fx, store.root, request.where)
-    found = await fx(store.tidy(where, kinds=request.kinds, limit=request.limit))
+    where = await resolved(fx, own(memory).root, request.where)
+    found = await fx(memory.tidy(where, kinds=request.kinds, limit=request.limit))
     data = {
         "items": list(map(_item, found.items)),
         "counts": dict(found.counts),
@@ -40,11 +41,13 @@ async def tidy(fx: Fx, store: Store, request: Tidy) -> "Answer[Tidying]":
 
 def _item(item: "TidyItem") -> Json:
     records = [
-        {name: getattr(record, name) for name in ("path", "id", "title", "claim")} for record in item.records
+        {"path": record.name, "id": record.id, "title": record.title, "claim": record.claim, **whose(record)}
+        for record in item.records
     ]
     return {
         "kind": item.kind,
-        "path": item.records[0].path,
+        "path": item.records[0].name,
+        **({"store": store} if (store := item.records[0].store) else {}),
         "records": records,
         "reason": item.reason,
         "calls": list(map(_call, item.calls)),
@@ -76,6 +79,9 @@ class Keep(NamedTuple):
 
 
 @tool("memory_keep", "adds")
-async def keep(fx: Fx, store: Store, request: Keep) -> "Answer[Updated]":
+async def keep(fx: Fx, memory: Memory, request: Keep) -> "Answer[Updated]":
     """Leave an item of memory_tidy as it is. It stays off the list until something changes."""
-    return answer("memory.kept", await fx(store.keep(request.path, request.item)))
+    name, _, _ = await home_of(fx, memory, request.path)
+    return await labelled(
+        memory, name, answer("memory.kept", await fx(memory.keep(request.path, request.item)))
+    )

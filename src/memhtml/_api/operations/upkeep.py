@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from memhtml._api.encoding import answer, plain
+from memhtml._api.memory import Memory, StoreName, chosen, home_of, own, stores_of
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.problems import Fx, Json, Problem, refuse
@@ -56,10 +57,14 @@ async def _index(store: Store) -> Json:
 
 class Doctor(NamedTuple):
     fix: Annotated[bool, Flag("Aim each dangling edge at where its target went, or else remove it.")] = False
+    only: Annotated[
+        StoreName | None, Flag("In a team's project, the store to check. [default: personal]")
+    ] = None
 
 
-async def doctor(fx: Fx, store: Store, request: Doctor) -> Answer[DoctorReport]:
+async def doctor(fx: Fx, memory: Memory, request: Doctor) -> Answer[DoctorReport]:
     """Check the store. A damaged file or a dangling edge is the answer's problem."""
+    _, store = chosen(fx, memory, request.only)
     report = await fx(store.doctor(fix=request.fix))
     data = {
         "root": str(report.root),
@@ -138,18 +143,46 @@ class Purge(NamedTuple):
     push: Annotated[bool, Flag("Also sync, and replace the remote's branch with the new history.")] = False
     remote: RemoteName = None
     timeout: Seconds = 120
+    only: Annotated[
+        StoreName | None,
+        Flag("In a team's project, the store to purge. [default: that of PATH, or personal]"),
+    ] = None
 
 
-async def purge(fx: Fx, store: Store, request: Purge) -> Answer[Purged]:
+async def purge(fx: Fx, memory: Memory, request: Purge) -> Answer[Purged]:
     timeout = timedelta(seconds=request.timeout)
     target: str | Filter | None = request.path
+    name, store = chosen(fx, memory, request.only)
+    if name and request.path is not None:
+        is_bare = request.only and not request.path.startswith(f"{request.only}:")
+        name, store, target = await home_of(fx, memory, f"{name}:{request.path}" if is_bare else request.path)
     if request.where != Filter():
         if request.path is not None:
             refuse(fx, "give a PATH or the flags of a filter, but not both")
-        target = await resolved(fx, store.root, request.where)
+        target = await resolved(fx, own(memory).root, request.where)
         if target.include_unfiled:
             refuse(fx, "this folder is in no project, so auto names no workspace; give a name")
+    copies = await _copies(memory, name, target)
     purged = store.purge(
         target, dry_run=not request.yes, push=request.push, remote=request.remote, timeout=timeout
     )
-    return answer("memory.purged", await fx(purged))
+    done = await fx(purged)
+    return Answer("memory.purged", done, plain(done) | ({"store": name, "copies": copies} if name else {}))
+
+
+async def _copies(memory: Memory, name: str | None, target: object) -> list[str]:
+    """The names of the other store's records with the id of the one to be purged, as sharing leaves them."""
+    stores = stores_of(memory)
+    around = (
+        split(await stores[name].surroundings(target)).value_or(None)
+        if name and isinstance(target, str)
+        else None
+    )
+    ids = filter(None, (around.record.id, around.record.replaces) if around else ())
+    found = [
+        (other, split(await stores[other].surroundings(f"id:{record_id}")).value_or(None))
+        for record_id in ids
+        for other in stores
+        if other != name
+    ]
+    return [f"{other}:{copy.record.path}" for other, copy in found if copy]

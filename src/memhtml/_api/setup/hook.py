@@ -18,7 +18,8 @@ from memhtml.store import Store
 
 PATIENCE_SECONDS = 3.0
 _PULL_SECONDS = 2.0
-_Briefing: TypeAlias = Callable[[Fx, Path], Awaitable[Answer[str]]]
+_Briefing: TypeAlias = Callable[[Fx, Path, bool], Awaitable[Answer[str]]]
+"""Makes the brief of a folder. The flag says that it is the person's own and no draft, so its news has been told."""
 
 
 class HookAnswer(NamedTuple):
@@ -72,11 +73,11 @@ class _Work(threading.Thread):
             syncs = list(filter(None, map(detached_sync, roots)))
             for sync in syncs:
                 sync.start()
-            self.text = (await self._briefing(fx, folder)).result
+            self.text = (await self._briefing(fx, folder, not (syncs or self.for_subagent))).result
             for sync in syncs:
                 sync.wait(self._pull_by - time.monotonic())
             if syncs:
-                self.text = (await self._briefing(fx, folder)).result
+                self.text = (await self._briefing(fx, folder, True)).result
             return
         problem = Problem.of(fx.failure)
         self.text = _trouble(" ".join((f"{problem.error.rstrip('.')}.", *problem.suggestions)))

@@ -153,7 +153,7 @@ async def call(
         known: Json = {"request": request, "store": store, "store_root": store.root, "pages": setting.pages}
         known["memory"] = memory
         if "index" in takes:
-            known |= {"index": store.index, "project": store.project}
+            known |= {"index": store.index if memory is store else memory, "project": store.project}
         if "book" in takes:
             known["book"] = await fx(open_journal())
         answer = await tool(fx, **{name: known[name] for name in known.keys() & takes})

@@ -3,9 +3,12 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import click
 
+from memhtml._api.memory import memory_of
+from memhtml._api.operation import Answer
 from memhtml._api.operations import brief as operation
 from memhtml._api.problems import Fx, refuse
 from memhtml._api.setup.activity import CLIENTS
@@ -39,11 +42,16 @@ async def brief(
     if not hook:
         if sync or client:
             refuse(fx, "--sync and --client need --hook")
-        answer = await operation.brief(fx, call.store(fx), request)
+        answer = await operation.brief(fx, await call.memory(fx), request)
         return answer, answer.result.splitlines()
+
+    async def briefing(fx: Fx, folder: Path, is_final: bool) -> Answer[str]:
+        memory = await memory_of(Store(call.root(fx), project=folder))
+        return await operation.brief(fx, memory, request, folder, is_final=is_final)
+
     output, late = answer_hook(
         sys.stdin.buffer,
-        lambda fx, folder: operation.brief(fx, Store(call.root(fx), project=folder), request, folder),
+        briefing,
         call.named_root,
         client=client,
         pull=sync,

@@ -123,7 +123,7 @@ async def correct(fx: Fx, call: Invocation, request: changes.Correct) -> Reply:
         --claim "The retry limit of billing is 5." --reason "raised after the outage"
     """
     _check_content(fx, request.draft)
-    answer = await changes.correct(fx, call.store(fx), request)
+    answer = await changes.correct(fx, await call.memory(fx), request)
     done = answer.result
     said = [f"Wrote {done.path} ({short(done.commit_sha)})", f"  It supersedes {done.archived_path}"]
     return answer, cautioned(said, done.warnings)
@@ -145,7 +145,7 @@ async def edit(fx: Fx, call: Invocation, request: changes.Edit) -> Reply:
         fx.fail(Problem("ERR_MISSING_ARGUMENT", "an edit needs both --old and --new, or --append", advice, 2))
     if request.append is not None and (request.old, request.new) != (None, None):
         fx.fail(Problem("ERR_INVALID_FLAG", "--append cannot be given with --old or --new", advice, 2))
-    answer = await changes.edit(fx, call.store(fx), request)
+    answer = await changes.edit(fx, await call.memory(fx), request)
     done = answer.result
     said = (
         f"Edited {done.path} ({short(done.commit_sha)})" if done.commit_sha else "It already has this text."
@@ -166,7 +166,7 @@ async def link(fx: Fx, call: Invocation, request: changes.Link) -> Reply:
     Example:
       memhtml link projects/billing/retry-limit.html caused_by projects/billing/outage.html
     """
-    answer = await changes.link(fx, call.store(fx), request)
+    answer = await changes.link(fx, await call.memory(fx), request)
     sha = answer.result.commit_sha
     return answer, [f"Linked ({short(sha)})" if sha else "That edge was already there."]
 
@@ -179,7 +179,7 @@ async def unlink(fx: Fx, call: Invocation, request: changes.Link) -> Reply:
     Example:
       memhtml unlink projects/billing/retry-limit.html caused_by projects/billing/outage.html
     """
-    answer = await changes.unlink(fx, call.store(fx), request)
+    answer = await changes.unlink(fx, await call.memory(fx), request)
     sha = answer.result.commit_sha
     return answer, [f"Unlinked ({short(sha)})" if sha else "There was no such edge."]
 
@@ -195,7 +195,7 @@ async def move(fx: Fx, call: Invocation, request: changes.Move) -> Reply:
     Example:
       memhtml move areas/inbox/retry-limit.html projects/billing/
     """
-    answer = await changes.move(fx, call.store(fx), request)
+    answer = await changes.move(fx, await call.memory(fx), request)
     sha = answer.result.commit_sha
     said = f"Moved to {answer.result.to} ({short(sha)})" if sha else "It is already there."
     return answer, cautioned([said], answer.result.warnings)
@@ -210,7 +210,7 @@ async def archive(fx: Fx, call: Invocation, request: changes.Archive) -> Reply:
     Example:
       memhtml archive projects/billing/retry-limit.html --reason "billing no longer retries"
     """
-    answer = await changes.archive(fx, call.store(fx), request)
+    answer = await changes.archive(fx, await call.memory(fx), request)
     done = answer.result
     return answer, cautioned([f"Archived as {done.to} ({short(done.commit_sha)})"], done.warnings)
 
@@ -233,7 +233,7 @@ async def update(fx: Fx, call: Invocation, request: changes.Update) -> Reply:
                 "ERR_MISSING_ARGUMENT", "there is nothing to change", ("Give a field, such as --title.",), 2
             )
         )
-    answer = await changes.update(fx, call.store(fx), request)
+    answer = await changes.update(fx, await call.memory(fx), request)
     sha = answer.result.commit_sha
     said = f"Updated {answer.result.path} ({short(sha)})" if sha else "It already has these values."
     return answer, cautioned([said], answer.result.warnings)
@@ -247,5 +247,5 @@ async def restore(fx: Fx, call: Invocation, request: changes.Restore) -> Reply:
     Example:
       memhtml restore archive/2031/projects/billing/retry-limit.html
     """
-    answer = await changes.restore(fx, call.store(fx), request)
+    answer = await changes.restore(fx, await call.memory(fx), request)
     return answer, [f"Restored as {answer.result.to} ({short(answer.result.commit_sha)})"]

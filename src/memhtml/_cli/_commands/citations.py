@@ -25,7 +25,7 @@ async def check(fx: Fx, call: Invocation, request: citations.Check) -> Reply:
     Example:
       memhtml check --all
     """
-    answer = await citations.check(fx, call.store(fx), request)
+    answer = await citations.check(fx, await call.memory(fx), request)
     return answer, _show_checked(answer.result)
 
 
@@ -54,7 +54,7 @@ async def confirm(fx: Fx, call: Invocation, request: citations.Confirm) -> Reply
     Example:
       memhtml confirm projects/billing/retry-limit.html --cite README.md
     """
-    answer = await citations.confirm(fx, call.store(fx), request)
+    answer = await citations.confirm(fx, await call.memory(fx), request)
     return answer, _show_confirmed(answer.result)
 
 

@@ -69,12 +69,13 @@ async def export_files(fx: Fx, call: Invocation, request: notes.Export) -> Reply
 
     The folder must be new or empty. Obsidian opens it as a vault, and `memhtml import` reads it back whole.
     Without a filter, archived records are written too. With one, it writes those that `memhtml list` would show.
+    In a team's project, the team's records go in the folder team inside it.
 
     \b
     Example:
       memhtml export ~/memory-vault
     """
-    answer = await notes.export_files(fx, call.store(fx), request, call.progress("Exporting"))
+    answer = await notes.export_files(fx, await call.memory(fx), request, call.progress("Exporting"))
     done = answer.result
 
     def lines() -> Lines:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from memhtml._api.operations import upkeep
-from memhtml._api.problems import Fx, Problem
+from memhtml._api.problems import Fx, Json, Problem
 from memhtml._cli._commands.upkeep import show_purged
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
 from memhtml.failures.advice import install_extra
@@ -31,15 +31,18 @@ async def purge(fx: Fx, call: Invocation, request: upkeep.Purge) -> Reply:
     """
     if request.yes and not find_spec("git_filter_repo"):
         fx.fail(Problem("ERR_MISSING_EXTRA", "a purge needs the purge extra", (install_extra("purge"),)))
-    answer = await upkeep.purge(fx, call.store(fx), request)
-    return answer, _with_next_step(answer.result)
+    answer = await upkeep.purge(fx, await call.memory(fx), request)
+    return answer, _with_next_step(answer.result, answer.data)
 
 
-def _with_next_step(done: Purged) -> Lines:
+def _with_next_step(done: Purged, data: Json) -> Lines:
+    only = " --only team" if data.get("store") == "team" else ""
     yield from show_purged(done)
+    for copy in data.get("copies", ()):
+        yield text(f"The other store has a copy, which needs a purge of its own: {copy}", "yellow")
     if done.dry_run:
         yield text("Nothing was changed. Add --yes to do it; it cannot be undone.", "bold")
     elif done.synced:
-        yield "Now run `memhtml sync --adopt` in every other clone."
+        yield f"Now run `memhtml sync --adopt{only}` in every other clone."
     else:
-        yield "If the record was ever synced, the remote has it until you run `memhtml purge --yes --push`."
+        yield f"If the record was ever synced, the remote has it until you run `memhtml purge --yes --push{only}`."

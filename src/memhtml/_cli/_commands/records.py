@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from memhtml._api.operations import records
 from memhtml._api.problems import Fx
-from memhtml._cli._frame import Invocation, Lines, Reply, command, details, short, text, text_block
+from memhtml._cli._frame import Invocation, Lines, Reply, command, details, origin, short, text, text_block
 from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.times import local_time
 
@@ -28,7 +28,7 @@ async def read(fx: Fx, call: Invocation, request: records.Read) -> Reply:
     Example:
       memhtml read projects/billing/retry-limit.html
     """
-    answer = await records.read(fx, call.store(fx), request)
+    answer = await records.read(fx, await call.memory(fx), request)
     return answer, _show_record(answer.result)
 
 
@@ -37,7 +37,7 @@ def _show_record(detail: records.Detail) -> Lines:
     state = "  (archived)" if record.archived else "  (expired)" if record.expired else ""
     state += "  (stale)" if detail.check and detail.check.stale else ""
     yield text(record.title, "bold") + text(state, "yellow")
-    rows = [("path", record.path)]
+    rows = [("path", record.name), ("person", record.person or "")]
     for field in FIELDS:
         if field.name not in ("title", "status", "stated_hash", "evidence"):
             label = field.name if field.is_list else field.flag.removesuffix("-at")
@@ -46,7 +46,8 @@ def _show_record(detail: records.Detail) -> Lines:
             rows.append((re.sub("[-_]", " ", label), ", ".join(shown)))
     rows += [(edge.rel, edge.href[1:]) for edge in record.links]
     rows += [(f"{rel} from", path) for rel, path in detail.incoming]
-    rows += [("waiting for", task.path) for task in detail.blockers]
+    rows += [("waiting for", task.name) for task in detail.blockers]
+    rows += [("contradicted by", rival.name) for rival in detail.rivals]
     rows += [("code", str(cite)) for cite in detail.check.cites] if detail.check else []
     rows += [("warning", warning) for warning in record.warnings]
     yield from (details(rows), text("─" * 40, "dim"))
@@ -64,16 +65,16 @@ async def list_records(fx: Fx, call: Invocation, request: records.List) -> Reply
     Example:
       memhtml list --workspace billing --status open
     """
-    answer = await records.list_records(fx, call.store(fx), request)
+    answer = await records.list_records(fx, await call.memory(fx), request)
     return answer, _show_page(answer.result)
 
 
 def _show_page(page: records.Listed) -> Lines:
     for record in page.records:
         yield (
-            text(record.path, "bold")
-            + text(f"  {_kind(record)}", "dim")
-            + text(_waiting(page.blockers.get(record.path, ())), "yellow")
+            text(record.name, "bold")
+            + text(f"  {_kind(record)}{origin(record)}", "dim")
+            + text(_waiting(page.blockers.get(record.name, ())), "yellow")
         )
         yield f"  {record.claim}"
     if page.next_cursor:
@@ -91,7 +92,7 @@ def _kind(record: Record) -> str:
 
 def _waiting(blockers: tuple[Record, ...]) -> str:
     more = f" and {len(blockers) - 1:,} more" if len(blockers) > 1 else ""
-    return f", waiting for {blockers[0].path}{more}" if blockers else ""
+    return f", waiting for {blockers[0].name}{more}" if blockers else ""
 
 
 @command("history", waits=False)
@@ -104,7 +105,7 @@ async def history(fx: Fx, call: Invocation, request: records.History) -> Reply:
     Example:
       memhtml history areas/inbox/retry-limit.html
     """
-    answer = await records.history(fx, call.store(fx), request)
+    answer = await records.history(fx, await call.memory(fx), request)
     return answer, _show_events(answer.result)
 
 
@@ -137,7 +138,7 @@ async def reinforce(fx: Fx, call: Invocation, request: records.Reinforce) -> Rep
     Example:
       memhtml reinforce projects/billing/retry-limit.html --signal positive
     """
-    answer = await records.reinforce(fx, call.store(fx), request)
+    answer = await records.reinforce(fx, await call.memory(fx), request)
     return answer, _show_reinforced(answer.result)
 
 

@@ -21,7 +21,7 @@ async def log(fx: Fx, call: Invocation, request: review.Log) -> Reply:
     Example:
       memhtml log --since 2031-01-01 --workspace billing
     """
-    answer = await review.log(fx, call.store(fx), request)
+    answer = await review.log(fx, await call.memory(fx), request)
     return answer, _show_log(answer.result)
 
 
@@ -66,6 +66,8 @@ def _show_each(changes: Iterable[LoggedChange]) -> Lines:
         who = change.author + (f" on {change.device}" if change.device else "")
         if change.person not in (None, change.author):
             who += f" for {change.person}"
+        if change.store:
+            who += f", in the {change.store} store"
         if change.undone_by:
             who += f" (undone by {short(change.undone_by)})"
         yield text(short(change.commit_sha), "yellow") + text(f" {local_time(change.at)} {who}", "dim")
@@ -91,13 +93,14 @@ async def undo(fx: Fx, call: Invocation, request: review.Undo) -> Reply:
     """Take one change back, as a new commit.
 
     What it wrote is archived, and all else goes back to how it was. If later changes depend on it, they are named
-    and nothing is done. COMMIT is an id from `memhtml log`, or HEAD for the last commit.
+    and nothing is done. COMMIT is an id from `memhtml log`, or HEAD for the last commit. In a team's project,
+    that is personal:HEAD or team:HEAD.
 
     \b
     Example:
       memhtml undo 3f2a9c41d0 --reason "the agent misread the ticket"
     """
-    answer = await review.undo(fx, call.store(fx), request)
+    answer = await review.undo(fx, await call.memory(fx), request)
     done = answer.result
     said = f"Undid {short(done.undone_sha)} {done.subject} ({short(done.commit_sha)})"
     return answer, cautioned(
@@ -115,7 +118,7 @@ async def conflicts(fx: Fx, call: Invocation, request: review.Conflicts) -> Repl
     Example:
       memhtml conflicts --workspace billing
     """
-    answer = await review.conflicts(fx, call.store(fx), request)
+    answer = await review.conflicts(fx, await call.memory(fx), request)
     return answer, _show_conflicts(answer.data["conflicts"])
 
 
@@ -123,8 +126,10 @@ def _show_conflicts(conflicts: list[Json]) -> Lines:
     for conflict in conflicts:
         for side, choice in (("newer", "keepNewer"), ("older", "keepOlder")):
             record = conflict[side]
+            who = ", ".join(filter(None, map(record.get, ("store", "person", "author"))))
             yield text(record["claim"], "cyan") + text(
-                f"  {local_time(record['createdAt'])} {record['author'] or ''}", "dim"
+                f"  {local_time(record['createdAt'])} {who}",
+                "dim",
             )
             yield f"  keep this: {conflict['commands'][choice]}"
             if record.get("inLongNote"):
@@ -145,7 +150,7 @@ async def settle(fx: Fx, call: Invocation, request: review.Settle) -> Reply:
     Example:
       memhtml settle projects/billing/retry-limit-2.html projects/billing/retry-limit.html
     """
-    answer = await review.settle(fx, call.store(fx), request)
+    answer = await review.settle(fx, await call.memory(fx), request)
     done = answer.result
     archived = [f"  The other is archived as {done.archived_path}"] if done.archived_path else []
     said = f"Kept {' and '.join(done.kept)} ({short(done.commit_sha)})"

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import itertools
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memhtml._api.operation import Answer
 from memhtml._api.operations import search as api
 from memhtml._api.problems import Fx
-from memhtml._cli._frame import Invocation, Lines, Reply, command, counted, group, text
+from memhtml._cli._frame import Invocation, Lines, Reply, command, counted, group, origin, text
 from memhtml._core.format.times import local_time
+from memhtml._core.git.project import project_with_team
 from memhtml.search import Hit, IndexStatus, SearchAnswer, SearchIndex
+
+if TYPE_CHECKING:
+    from memhtml.store import StoreGroup
 
 _ARMS = {"fts": "words", "vector": "meaning", "salience": "usage", "reranker": "the reranker"}
 _SHOWN_LENGTH = 240
@@ -28,7 +34,7 @@ async def search(fx: Fx, call: Invocation, request: api.Search) -> Reply:
     Example:
       memhtml search "how often do we retry" --workspace checkout --limit 3
     """
-    searched, progress = _index_of(fx, call), call.progress("Indexing")
+    searched, progress = await _group(fx, call) or _index_of(fx, call), call.progress("Indexing")
     # Indentation would cost an agent a third of what --compact leaves.
     call.dense |= request.compact and not call.for_people
     answer = await api.search(fx, searched, request, progress)
@@ -37,6 +43,19 @@ async def search(fx: Fx, call: Invocation, request: api.Search) -> Reply:
 
 def _index_of(fx: Fx, call: Invocation) -> SearchIndex:
     return SearchIndex(call.root(fx)) if call.user is None else call.store(fx).index
+
+
+async def _group(fx: Fx, call: Invocation) -> StoreGroup | None:
+    """Both stores, if this is a team's project. Elsewhere a search imports none of the store's code."""
+    if not project_with_team(Path()):
+        return None
+    from memhtml.store import Store
+
+    return None if isinstance(memory := await call.memory(fx), Store) else memory
+
+
+async def _whole_index(fx: Fx, call: Invocation) -> SearchIndex:
+    return both.index if (both := await _group(fx, call)) else _index_of(fx, call)
 
 
 def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:
@@ -58,14 +77,20 @@ def _show(answer: SearchAnswer, explain: bool, compact: bool) -> Lines:
 def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
     record, weak = hit.record, ", weak" if hit.weak else ""
     if compact:
-        yield text("") + text(record.path, "cyan") + text(weak, "dim") + text(f"  {api.gist(record)}")
+        yield (
+            text("")
+            + text(record.name, "cyan")
+            + text(origin(record) + weak, "dim")
+            + text(f"  {api.gist(record)}")
+        )
     else:
         is_whole = hit.snippet == record.text
         lines = "" if is_whole else f"  lines {', '.join(map(api.lines_of, hit.passages))}"
         yield text(record.title, "bold") + text(
-            f"  {record.memory_type}, {local_time(record.updated_at)[:10]}, {hit.score:.2f}{weak}", "dim"
+            f"  {record.memory_type}, {local_time(record.updated_at)[:10]}, {hit.score:.2f}{origin(record)}{weak}",
+            "dim",
         )
-        yield text("") + text(f"  {record.path}", "cyan") + text(lines, "dim")
+        yield text("") + text(f"  {record.name}", "cyan") + text(lines, "dim")
         yield from _show_snippet(hit, is_whole)
     if record.expired and record.valid_until:
         yield text(f"  expired {local_time(record.valid_until)}", "yellow")
@@ -115,7 +140,7 @@ async def rebuild(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml index rebuild
     """
-    return _report(await api.rebuild(fx, _index_of(fx, call), call.progress("Indexing")))
+    return _report(await api.rebuild(fx, await _whole_index(fx, call), call.progress("Indexing")))
 
 
 @command("embed", index)
@@ -132,7 +157,8 @@ async def embed(fx: Fx, call: Invocation, request: api.Embed) -> Reply:
     Example:
       memhtml index embed
     """
-    return _report(await api.embed(fx, call.root(fx), request, call.progress("Embedding")))
+    team = both.stores["team"].index if (both := await _group(fx, call)) else None
+    return _report(await api.embed(fx, call.root(fx), request, call.progress("Embedding"), team))
 
 
 @command("status", index)
@@ -143,7 +169,7 @@ async def status(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml index status
     """
-    return _report(await api.status(fx, _index_of(fx, call), call.progress("Indexing")))
+    return _report(await api.status(fx, await _whole_index(fx, call), call.progress("Indexing")))
 
 
 def _report(answer: Answer[IndexStatus]) -> Reply:

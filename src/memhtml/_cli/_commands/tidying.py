@@ -19,7 +19,7 @@ async def tidy(fx: Fx, call: Invocation, request: tidying.Tidy) -> Reply:
     Example:
       memhtml tidy --workspace billing
     """
-    answer = await tidying.tidy(fx, call.store(fx), request)
+    answer = await tidying.tidy(fx, await call.memory(fx), request)
     return answer, _show(answer.data)
 
 
@@ -49,7 +49,7 @@ async def keep(fx: Fx, call: Invocation, request: tidying.Keep) -> Reply:
     Example:
       memhtml keep projects/billing/retry-limit.html
     """
-    answer = await tidying.keep(fx, call.store(fx), request)
+    answer = await tidying.keep(fx, await call.memory(fx), request)
     done = answer.result
     said = f"Kept {done.path} ({short(done.commit_sha)})" if done.commit_sha else "There was nothing to keep."
     return answer, cautioned([said], done.warnings)

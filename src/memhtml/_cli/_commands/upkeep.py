@@ -98,7 +98,7 @@ async def doctor(fx: Fx, call: Invocation, request: upkeep.Doctor) -> Reply:
     """
     from memhtml._api.setup.checks import with_registrations
 
-    answer = await with_registrations(await upkeep.doctor(fx, call.store(fx), request))
+    answer = await with_registrations(await upkeep.doctor(fx, await call.memory(fx), request))
     stale = (
         f"{entry['file']} names {entry['missing']}, which no longer exists. "
         f"Run `memhtml setup {entry['client']}` again."

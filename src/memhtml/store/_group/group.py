@@ -14,6 +14,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of, live_at
+from memhtml._core.head.tasks import blockers_of
 from memhtml._core.lineage.authors import Authors
 from memhtml._core.os.arguments import (
     flag,
@@ -33,7 +34,14 @@ from memhtml.effect.events import observed_methods
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadCacheError, HeadView, load_head
 from memhtml.record import Record
-from memhtml.store._failures import FilterFailure, NoConflict, ReadFailure, SettleFailure, StoreFailure
+from memhtml.store._failures import (
+    EditFailure,
+    FilterFailure,
+    NoConflict,
+    ReadFailure,
+    SettleFailure,
+    StoreFailure,
+)
 from memhtml.store._group.naming import Location, holders_in, split_name
 from memhtml.store._methods.reading import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
 from memhtml.store._reading.sources import Source, Sources
@@ -43,11 +51,13 @@ if TYPE_CHECKING:
     from memhtml._citations.results import Checked
     from memhtml.search import SearchAnswer, SearchFailure, SearchIndex
     from memhtml.store._changing.plan import Plan
+    from memhtml.store._edit_results import Updated
     from memhtml.store._reading.brief import Brief
     from memhtml.store._reading.chores import TidyKind
     from memhtml.store._reading.listing import ListOptions, Page
     from memhtml.store._results import Similar
     from memhtml.store._review.conflicts import Conflict, Settled
+    from memhtml.store._review.log import LogOptions, LogPage
     from memhtml.store._review.tidy import Tidying
 
 T = TypeVar("T")
@@ -171,7 +181,7 @@ class StoreGroup:
 
         with Do["SearchFailure"]() as fx:
             progress = next(iter(self._stores.values())).progress
-            found = await fx(self._index.search(query, where, limit=limit, rerank=rerank, progress=progress))
+            found = await fx(self.index.search(query, where, limit=limit, rerank=rerank, progress=progress))
             now = live_at(conditions_of(fx, amended(where)))
             return IOSuccess(
                 await self._consult(fx, lambda sources: completed(sources, found, now), found.head_shas)
@@ -302,8 +312,51 @@ class StoreGroup:
             )
         return IOFailure(fx.failure)
 
+    async def keep(
+        self, name: str, item: str | None = None
+    ) -> IOResult[Updated, EditFailure | FilterFailure]:
+        """`Store.keep` in the record's store. Without ``item`` it also keeps its items with another store."""
+        from memhtml.store._review.tidy import marks_about
+
+        with Do[EditFailure | FilterFailure]() as fx:
+            record = await self._record(fx, name)
+            store, marks = self._stores[str(record.store)], [item]
+            if item is None:
+                marks = [*marks_about(record, (await fx(self.tidy(limit=2**31))).items)] or marks
+            each = [await fx(store.keep(record.path, mark)) for mark in marks]
+            return IOSuccess(each[-1])
+        return IOFailure(fx.failure)
+
+    async def blockers(
+        self, names: Iterable[str]
+    ) -> IOResult[Mapping[str, tuple[Record, ...]], StoreFailure]:
+        """For each open task of these names that has to wait, the open tasks of its store that block it."""
+        asked, now = {name: split_name(self._stores, name) for name in strings("names", names)}, instant()
+
+        def waiting(sources: Sources) -> dict[str, tuple[Record, ...]]:
+            return {
+                name: tuple(sources.named(source, found))
+                for name, (store, path) in asked.items()
+                for source in sources.members
+                if store in (None, source.name) and (found := blockers_of(source.view, path, now))
+            }
+
+        with Do[StoreFailure]() as fx:
+            return IOSuccess(await self._consult(fx, waiting))
+        return IOFailure(fx.failure)
+
+    async def log(self, **options: Unpack[LogOptions]) -> IOResult[LogPage, StoreFailure]:
+        """One page of the changes to all the stores, by their times. The paths of its events are names."""
+        from memhtml.store._group.logs import merged_log, with_names
+
+        with Do[StoreFailure]() as fx:
+            page = await merged_log(fx, self._stores, options)
+            return IOSuccess(await self._consult(fx, lambda sources: with_names(sources, page)))
+        return IOFailure(fx.failure)
+
     @cached_property
-    def _index(self) -> SearchIndex:
+    def index(self) -> SearchIndex:
+        """The index behind `search`, whose ``embed``, ``rebuild`` and ``status`` cover every store."""
         from memhtml.search import SearchIndex
 
         return SearchIndex.pooled({name: store.index for name, store in self._visible.items()})

@@ -93,6 +93,7 @@ class LoggedChange:
     ``omitted`` counts the events of a large commit that are not in ``events``. If it changed more than 1,000 files and
     did not only add them, that is a count of files, and ``is_counted`` is false.
     ``undoes`` is the commit that this one undid. ``undone_by`` is the undo of this one, unless that was undone too.
+    From a `StoreGroup` it has ``store``.
     """
 
     commit_sha: str
@@ -109,6 +110,7 @@ class LoggedChange:
     is_counted: bool = True
     undoes: str | None = None
     undone_by: str | None = None
+    store: str | None = None
 
 
 @final
