@@ -164,7 +164,7 @@ class Branch:
         It still has the file, for which the next writer would start git three times while it holds the lock.
         """
         if len(commit.files) == 1:
-            split(await load_commit(self.root, sha)).map(self._last.keep)
+            split(await load_commit(self.root, sha, is_new=True)).map(self._last.keep)
 
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
         from memhtml._core.landing.commits import at_tip
@@ -225,10 +225,14 @@ class Branch:
         self, fx: Raise[ChangeFailure], tip: Tip, changes: Sequence[_Change]
     ) -> Sequence[Planned]:
         """Plan the first change over the tip, and the next ones over a preview of those before."""
-        from memhtml._core.planning.config import load_write_bar
+        from memhtml._core.planning.config import read_write_bar
 
-        sha, bar = tip.sha or fx.fail(no_commit(tip.ref)), await fx(load_write_bar(self.root))
-        steps = [await self._look_at_all(fx, lambda view: changes[0](view, bar), sha)]
+        def plan_the_first(view: HeadView) -> tuple[WriteBarPolicy, list[_Step]]:
+            bar = fx.bind(read_write_bar(self.root))
+            return bar, [changes[0](view, bar)]
+
+        sha = tip.sha or fx.fail(no_commit(tip.ref))
+        bar, steps = await self._look_at_all(fx, plan_the_first, sha)
         if len(changes) > 1 and not steps[0].is_large:
             from memhtml._core.head.preview import previewing
 

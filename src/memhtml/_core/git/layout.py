@@ -72,9 +72,12 @@ class Layout(NamedTuple):
             text = f"{subject.rstrip()}\n\nMemhtml-Build: [skip ci]\n{rest}"
         return text.encode(errors="replace")
 
-    def object_id(self, kind: bytes, content: bytes) -> str:
-        digest = hashlib.new(self.object_format, b"%s %d\0" % (kind, len(content)), usedforsecurity=False)
-        digest.update(content)
+    def object_id(self, kind: bytes, *content: bytes) -> str:
+        """The id of an object, whose content may be given in pieces."""
+        header = b"%s %d\0" % (kind, sum(map(len, content)))
+        digest = hashlib.new(self.object_format, header, usedforsecurity=False)
+        for piece in content:
+            digest.update(piece)
         return digest.hexdigest()
 
 

@@ -322,6 +322,9 @@ class _Git:
         return await off_loop("diff-tree", _objects.diff_trees, self._root, from_sha, to_sha)
 
     async def other_checkout(self, ref: str) -> IOResult[Path | None, GitFailure]:
+        layout = self._layout_under_lock()
+        if layout and layout.bare and layout.loose_tip(ref) and not (self._root / "worktrees").exists():
+            return IOSuccess(None)
         return await off_loop("worktree", _refs.other_checkout, self._root, ref)
 
     async def obstructions(

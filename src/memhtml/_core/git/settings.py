@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path
+from contextlib import suppress
 from typing import Final
 
 from memhtml._core.git.layout import Layout
@@ -16,11 +16,11 @@ _MOST_CONFIGS = 50
 
 def text_of(path: str) -> bytes:
     """A file's content, which is empty if it cannot be read."""
-    try:
-        # A clone may hold a link to a device or a pipe.
-        return Path(path).read_bytes() if os.path.isfile(path) else b""
-    except OSError:
-        return b""
+    # Most of those that are asked for do not exist. A clone may hold a link to a device or a pipe.
+    if "\0" not in path and os.access(path, os.F_OK) and os.path.isfile(path):
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            return file.readall()
+    return b""
 
 
 def user_folder() -> str:

@@ -176,10 +176,10 @@ async def load_head(
 
 
 async def load_commit(
-    root: Path, sha: str, progress: Progress | None = None
+    root: Path, sha: str, progress: Progress | None = None, *, is_new: bool = False
 ) -> IOResult[HeadView, HeadFailure]:
     """Like `load_head`, for a full commit id that is known to exist. It saves running ``git rev-parse``."""
-    return await in_abandonable_thread(_load_commit, root, sha, False, progress)
+    return await in_abandonable_thread(_load_commit, root, sha, False, progress, is_new)
 
 
 def no_commit(rev: str) -> GitFailure:
@@ -195,11 +195,11 @@ def no_commit(rev: str) -> GitFailure:
 
 
 def _load_commit(
-    root: Path, sha: str, rebuild: bool, progress: Progress | None
+    root: Path, sha: str, rebuild: bool, progress: Progress | None, is_new: bool = False
 ) -> IOResult[HeadView, HeadFailure]:
     with Do[HeadFailure]() as fx:
         try:
-            return IOSuccess(_HeadCache(fx, root, sha, progress).load(rebuild=rebuild))
+            return IOSuccess(_HeadCache(fx, root, sha, progress).load(rebuild=rebuild, is_new=is_new))
         except (OSError, sqlite3.Error) as error:
             fx.fail(storage_failure("head.cache", error))
     return IOFailure(fx.failure)

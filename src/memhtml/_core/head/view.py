@@ -261,6 +261,12 @@ def paths_between(view: HeadView, start: str, end: str, most: int, *, backwards:
     return [path for (path,) in view._select("path FROM files", within, start, end)]
 
 
+def count_within(view: HeadView, folder: str, most: int) -> int:
+    """The number of files in a folder, at any depth, up to ``most``."""
+    within = f"SELECT 1 FROM files WHERE {view._alive} AND path >= ? AND path < ? LIMIT {most:d}"
+    return int(view._query(f"SELECT count(*) FROM ({within})", f"{folder}/", f"{folder}0")[0][0])
+
+
 def holders_of(view: HeadView, href: str, most: int) -> tuple[list[Record], int]:
     """Up to ``most`` records with an edge to ``href``, the active ones first, and the number of the others."""
     holding = "id IN (SELECT id FROM terms WHERE kind = 'href' AND term = ?) ORDER BY +hash IS NULL, +path"

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -14,7 +14,7 @@ from returns.result import Failure
 
 from memhtml._core.format.secrets import redacted
 from memhtml._core.format.text import flatten, utf16_len
-from memhtml._core.git.formats.packs import repack_if_due
+from memhtml._core.git.formats.packs import has_many, repack_if_due
 from memhtml._core.git.layout import known_layout, layout_of
 from memhtml._core.git.objects import Files, NewCommit
 from memhtml._core.git.plumbing import Plumbing, PlumbingFactory, plumbing_for
@@ -86,6 +86,9 @@ _TRIES = 20
 
 async def tidy_packs(root: Path) -> None:
     """Start a repack if one is due, once the locks are released. A failure is only logged."""
+    with suppress(OSError):
+        if (layout := known_layout(root)) and not has_many(layout.packs):  # quicker than a visit to a thread
+            return
     if isinstance(result := split(await off_loop("repack", repack_if_due, root)), Failure):
         logging.getLogger("memhtml").info("%s", result.failure())
 

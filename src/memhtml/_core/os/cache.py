@@ -153,9 +153,10 @@ class CommitCache(ABC, Generic[Reader]):
         """A connection to this database that a subclass kept from an earlier request."""
         return None
 
-    def load(self, *, rebuild: bool) -> Reader:
+    def load(self, *, rebuild: bool, is_new: bool = False) -> Reader:
         """A reader of the commit. A file that is missing or damaged is rebuilt, and ``rebuild`` forces that.
 
+        ``is_new`` says that the commit was just made, so it is not sought before the lock is taken.
         If the store is read-only, the disk is full or the folder cannot be trusted, the cache is a temporary one.
         Raises ``sqlite3.Error`` or ``OSError`` if that fails too.
         """
@@ -163,7 +164,8 @@ class CommitCache(ABC, Generic[Reader]):
             self.require_private()
             unlinked_folder(self.root, DIRECTORY)
             with no_fork:
-                return (None if rebuild else self._reuse(advance=False)) or self._load_under_lock(rebuild)
+                held = None if rebuild or is_new else self._reuse(advance=False)
+                return held or self._load_under_lock(rebuild)
         except (OSError, sqlite3.Error) as error:
             warning = "the %s cache cannot be written, so it is not kept: %s"
             logging.getLogger("memhtml").warning(warning, self.name, error)

@@ -57,7 +57,7 @@ def sync_directory(directory: Path) -> None:
         os.close(fd)
 
 
-def write_all(file: IO[bytes], *parts: bytes) -> None:
+def write_all(file: IO[bytes], *parts: bytes | memoryview) -> None:
     """Write to one of our own files, and hand the bytes to the kernel. Raises ``OSError``."""
     reach_file("before", "file.write")
     file.writelines(parts)

@@ -81,9 +81,14 @@ async def load_write_bar(root: Path) -> IOResult[WriteBarPolicy, StoreConfigInva
 
     A bare store has the file that ``HEAD`` has.
     """
+    return await in_thread(read_write_bar, root)
+
+
+def read_write_bar(root: Path) -> IOResult[WriteBarPolicy, StoreConfigInvalid]:
+    """`load_write_bar`, for a caller that is in a thread already."""
     path = Path(root) / CONFIG_FILE
     try:
-        data = await in_thread(_read_config, Path(root))
+        data = _read_config(Path(root))
         return IOSuccess(_policy_from(json.loads(data.decode("utf-8-sig"))))
     except (FileNotFoundError, NotADirectoryError):
         return IOSuccess(DEFAULT_WRITE_BAR)

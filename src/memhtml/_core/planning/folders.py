@@ -4,13 +4,14 @@ The sub-folders are filled in order, so that records written together change few
 first, then ``_2/00/00`` to ``_2/99/99``, and so on: one more level holds a hundred times as many records.
 """
 
+import functools
 import re
 from collections import Counter
 from itertools import count
 from typing import Final
 
 from memhtml._core.format.paths import archive_slot, is_archived_path
-from memhtml._core.head.view import HeadView, paths_between
+from memhtml._core.head.view import HeadView, count_within, paths_between
 
 LARGE: Final = 1000
 """The entries with which a folder takes no more new records itself."""
@@ -58,6 +59,7 @@ class Folders:
     def __init__(self, view: HeadView) -> None:
         self._view = view
         self._counted: dict[str, int] = {}
+        self._at_most: dict[str, int] = {}
         self._added: Counter[str] = Counter()
         self._open: dict[str, int | None] = {}
 
@@ -80,18 +82,30 @@ class Folders:
         if home not in self._open:
             used = (_last_number(self._view, folder) for folder in _with_archive(home, year))
             self._open[home] = max((number for number in used if number is not None), default=None)
-        if self._open[home] is None and self.load(home, year) < LARGE:
+        if self._open[home] is None and not self._is_large(home, year):
             return home
         numbers = count(self._open[home] or 0)
         self._open[home] = number = next(n for n in numbers if self.load(subfolder(home, n), year) < FULL)
         return subfolder(home, number)
 
+    def _is_large(self, home: str, year: int) -> bool:
+        # The files at any depth are no fewer than the entries, and far quicker to count.
+        if home not in self._at_most:
+            self._at_most[home] = sum(
+                count_within(self._view, folder, LARGE) for folder in _with_archive(home, year)
+            )
+        added = sum(self._added[folder] for folder in _with_archive(home, year))
+        return self._at_most[home] + added >= LARGE and self.load(home, year) >= LARGE
 
+
+@functools.lru_cache(256)
 def _with_archive(folder: str, year: int) -> tuple[str, ...]:
     return (folder,) if is_archived_path(folder) else (folder, archive_slot(folder, year))
 
 
 def _count_entries(view: HeadView, folder: str) -> int:
+    if split_folder(folder)[1] is not None:  # it holds only files
+        return count_within(view, folder, CROWDED)
     # "0" follows "/" in ASCII, so a name with "0" after it sorts just past all that is in the folder of that name.
     found, start, page = 0, f"{folder}/", FULL + 1
     while found < CROWDED:

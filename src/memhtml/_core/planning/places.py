@@ -18,7 +18,7 @@ from memhtml._core.format.paths import (
     suffixed_paths,
 )
 from memhtml._core.format.secrets import findings, redacted
-from memhtml._core.head.view import HeadView
+from memhtml._core.head.view import HeadView, count_within
 from memhtml._core.planning.folders import CROWDED, Folders, home_folder
 
 _MOST_GENERATIONS = 20
@@ -35,7 +35,7 @@ class Places:
     def __init__(self, view: HeadView) -> None:
         # A path is checked again just after it was chosen.
         self._occupant = functools.lru_cache(1)(view.occupant)
-        self._fullness = Folders(view)
+        self._view, self._fullness = view, Folders(view)
         self._topics: dict[str, str] = {}
         self._worn_years: dict[int, bool] = {}
         self._files: dict[str, str] = {}
@@ -102,7 +102,9 @@ class Places:
 
     def _is_worn(self, path: str, year: int) -> bool:
         if year not in self._worn_years:  # seldom, so one question answers for a whole batch
-            self._worn_years[year] = bool(self.holder(archive_slot("", year, _MOST_GENERATIONS).rstrip("/")))
+            self._worn_years[year] = bool(
+                count_within(self._view, archive_slot("", year, _MOST_GENERATIONS).rstrip("/"), 1)
+            )
         return (
             self._worn_years[year]
             and self.holder(slot := archive_slot(path, year, _MOST_GENERATIONS)) == slot

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from memhtml._core.git.attributes import require_unfiltered
 from memhtml._core.git.formats.commits import commit_content, signature
-from memhtml._core.git.formats.packs import Packed, pack_delta, pack_object, write_pack
+from memhtml._core.git.formats.packs import Packed, pack_delta, pack_object, pack_tree, write_pack
 from memhtml._core.git.formats.trees import (
     TREE_MODE,
     attribute_files,
@@ -19,7 +19,7 @@ from memhtml._core.git.formats.trees import (
     read_folders,
     splice,
 )
-from memhtml._core.git.layout import Layout, layout_of
+from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, NewCommit, recent_builds
 from memhtml._core.git.process import GitFx, encode
 
@@ -58,11 +58,11 @@ def write_chain(fx: GitFx, root: Path, base: str | None, links: Sequence[NewComm
         for folder in sorted(edits, key=len, reverse=True):
             steps = edits[folder]
             versions = list(_versions(trees[folder], steps.values(), layout.id_size))
-            hashed = spread(lambda pieces: layout.object_id(b"tree", b"".join(pieces)), versions)
+            hashed = spread(lambda pieces: layout.object_id(b"tree", *pieces), versions)
             trees[folder], changed = _edited(fx, folder, trees[folder], steps.values(), layout.id_size)
             changes += changed
             ids = list(hashed)
-            objects += _packed(layout, ids, versions)
+            objects += _packed(ids, versions)
             if folder:
                 parent, _, name = folder.rpartition("/")
                 for at, sha, pieces in zip(steps, ids, versions, strict=True):
@@ -111,14 +111,14 @@ def _edited(
     return entries, changes_in(folder, before, after)
 
 
-def _packed(layout: Layout, ids: Sequence[str], versions: Sequence[Sequence[bytes]]) -> Iterator[Packed]:
+def _packed(ids: Sequence[str], versions: Sequence[Sequence[bytes]]) -> Iterator[Packed]:
     """The last version whole and each other as a delta from the next, as a tree can be as long as a thousand records.
 
     Of two forms of one object, a pack keeps the later. So every delta leads on to a whole tree, in no circle.
     """
     for (sha, pieces), (next_sha, next_pieces) in pairwise(zip(ids, versions, strict=True)):
         if not any(pieces):
-            yield pack_object(layout, b"tree", b"")  # git takes no delta that is shorter than four bytes
+            yield pack_tree(sha, [])  # git takes no delta that is shorter than four bytes
         elif sha != next_sha:
             yield pack_delta(sha, pieces, next_sha, next_pieces)
-    yield pack_object(layout, b"tree", b"".join(versions[-1]))
+    yield pack_tree(ids[-1], versions[-1])

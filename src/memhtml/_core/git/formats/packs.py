@@ -11,10 +11,10 @@ import subprocess
 import threading
 import time
 import zlib
-from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate
+from itertools import accumulate, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,13 +38,30 @@ class Packed(NamedTuple):
 
     sha: str
     header: bytes
-    data: bytes
+    data: Sequence[bytes | memoryview]
 
 
 def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
-    # A tree is mostly hashes, so compressing it is slow and saves little; a repack makes it a delta.
-    data = zlib.compress(content, 0 if kind == b"tree" else 1)
-    return Packed(layout.object_id(kind, content), _header(kind, len(content)), data)
+    sha = layout.object_id(kind, content)
+    if kind == b"tree":
+        return pack_tree(sha, [content])
+    return Packed(sha, _header(kind, len(content)), [zlib.compress(content, 1)])
+
+
+def pack_tree(sha: str, pieces: Sequence[bytes]) -> Packed:
+    """A tree, in deflate's blocks that are not compressed. It is mostly hashes, and a repack makes it a delta.
+
+    zlib would copy it several times, which for a large folder costs more than to write it.
+    """
+    data: list[bytes | memoryview] = [b"\x78\x01"]
+    checksum = 1
+    for piece in pieces:
+        checksum = zlib.adler32(piece, checksum)
+        for start in range(0, len(piece), 0xFFFF):
+            block = memoryview(piece)[start : start + 0xFFFF]
+            data += struct.pack("<BHH", 0, len(block), len(block) ^ 0xFFFF), block
+    data.append(b"\x01\0\0\xff\xff" + checksum.to_bytes(4))
+    return Packed(sha, _header(b"tree", sum(map(len, pieces))), data)
 
 
 def pack_delta(sha: str, pieces: Sequence[bytes], base_sha: str, base: Sequence[bytes]) -> Packed:
@@ -58,7 +75,7 @@ def pack_delta(sha: str, pieces: Sequence[bytes], base_sha: str, base: Sequence[
             delta += (bytes([len(insert)]) + insert for insert in inserts)
             copied = at + 1
     data = b"".join([*delta, *_copies(offsets[copied], offsets[-1])])
-    return Packed(sha, _header(b"delta", len(data)) + bytes.fromhex(base_sha), zlib.compress(data, 1))
+    return Packed(sha, _header(b"delta", len(data)) + bytes.fromhex(base_sha), [zlib.compress(data, 1)])
 
 
 def _copies(start: int, end: int) -> list[bytes]:
@@ -77,21 +94,24 @@ def write_pack(fx: GitFx, layout: Layout, objects: Sequence[Packed]) -> Path:
     Returns the pack's ``.keep`` file, which the caller removes once a ref reaches the objects.
     """
     distinct = {bytes.fromhex(found.sha): found for found in objects}
-    pack = [struct.pack(">4sII", b"PACK", 2, len(distinct))]
+    pack: list[bytes | memoryview] = [struct.pack(">4sII", b"PACK", 2, len(distinct))]
     places: dict[bytes, tuple[int, int]] = {}
     offset = len(pack[0])
     for name, (_, header, data) in distinct.items():
-        places[name] = zlib.crc32(data, zlib.crc32(header)), offset
-        pack += header, data
-        offset += len(header) + len(data)
+        crc = zlib.crc32(header)
+        for piece in data:
+            crc = zlib.crc32(piece, crc)
+        places[name] = crc, offset
+        pack += header, *data
+        offset += len(header) + sum(map(len, data))
     if offset > _LARGEST:
         fx.fail(GitFailure(command="write-tree", reason="one commit holds at most 2 GiB", advice="Split it."))
     pack.append(_checksum(layout.object_format, pack))
 
     names = sorted(places)
-    firsts = [name[0] for name in names]
+    firsts = Counter(name[0] for name in names)
     index = [
-        struct.pack(">4s257I", b"\xfftOc", 2, *(bisect_right(firsts, byte) for byte in range(256))),
+        struct.pack(">4s257I", b"\xfftOc", 2, *accumulate(map(firsts.get, range(256), repeat(0)))),
         b"".join(names),
         *(struct.pack(f">{len(names)}I", *(places[name][column] for name in names)) for column in (0, 1)),
         pack[-1],
@@ -118,14 +138,14 @@ def _header(kind: bytes, size: int) -> bytes:
     return bytes(header)
 
 
-def _checksum(algorithm: str, parts: Iterable[bytes]) -> bytes:
+def _checksum(algorithm: str, parts: Iterable[bytes | memoryview]) -> bytes:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     for part in parts:
         digest.update(part)
     return digest.digest()
 
 
-def install(path: Path, kind: str, parts: Iterable[bytes]) -> None:
+def install(path: Path, kind: str, parts: Iterable[bytes | memoryview]) -> None:
     """Write and sync a read-only file of the object database, but not its folder. Raises ``OSError``."""
     # Named as git names its own, so that `git gc` removes one that a kill leaves.
     temporary = path.with_name(f"tmp_{kind}_{os.urandom(6).hex()}")
@@ -156,13 +176,18 @@ _EVERY = 32
 _LOCK = "repack.lock"
 
 
+def has_many(packs: Path) -> bool:
+    """Whether a repack could be due. It only lists the folder. Raises ``OSError``."""
+    return sum(name.endswith(".pack") for name in os.listdir(packs)) >= _EVERY
+
+
 def repack_if_due(fx: GitFx, root: Path) -> None:
     """Start a repack in the background once enough packs have arrived since the last one began.
 
     A geometric repack rewrites only small packs and drops no object, so it is safe beside any writer.
     """
     packs = layout_of(fx, root).packs
-    if sum(name.endswith(".pack") for name in os.listdir(packs)) < _EVERY:
+    if not has_many(packs):
         return
     lock = KernelLock(ignored_directory(root, "run") / _LOCK)
     if not lock.try_acquire():

@@ -113,7 +113,7 @@ class NewBlobs:
     def add(self, content: bytes) -> str:
         if not self._dry:
             self._waiting.append(pack_object(self._layout, b"blob", content))
-            self._size += len(self._waiting[-1].data)
+            self._size += sum(map(len, self._waiting[-1].data))
             if self._size > _PACK_BYTES:
                 self.flush()
         return self._layout.object_id(b"blob", content)

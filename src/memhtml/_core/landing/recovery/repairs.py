@@ -11,7 +11,6 @@ from memhtml._core.landing.recovery import lock_files, moves, older_notes, power
 from memhtml._core.landing.recovery.note import FOLDER, Note, read_note
 from memhtml._core.landing.recovery.site import Site
 from memhtml._core.os.files import failing_as
-from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 
@@ -67,9 +66,8 @@ async def recover(
     ``torn`` is false only if the caller knows that the interrupted move wrote its files whole. It gives the
     `Site.notices`.
     """
-    with failing_as(fx, "checkout.record"):
-        await in_thread(private_path, root, FOLDER)
-    await _go_through(BARE_REPAIRS if is_bare(root) else REPAIRS, site := Site(fx, root, git, torn))
+    repairs = BARE_REPAIRS if is_bare(root) else REPAIRS
+    await _go_through(repairs, site := Site(fx, root, git, torn), trusted=False)
     return site.notices
 
 
@@ -78,12 +76,17 @@ async def review_last_landing(site: Site) -> None:
     await _go_through((_POWER_CUT, _DROPPED_LANDING), site)
 
 
-async def _go_through(repairs: Sequence[Repair[Any]], site: Site) -> None:
-    """Make each repair that is due, in order. If none is, that costs one visit to a thread."""
+async def _go_through(repairs: Sequence[Repair[Any]], site: Site, *, trusted: bool = True) -> None:
+    """Make each repair that is due, in order. If none is, that costs one visit to a thread.
+
+    Unless the note's folder is ``trusted``, it is checked that git did not bring it.
+    """
     remaining = iter(repairs)
 
     def next_due(fx: GitFx) -> tuple[Repair[Any], object] | None:
         with failing_as(site.fx, "checkout.record"):
+            if not trusted:
+                private_path(site.root, FOLDER)
             note = read_note(site.root)
         return next(((repair, found) for repair in remaining if (found := repair.find(fx, site, note))), None)
 
