@@ -94,6 +94,7 @@ def soak(session):
     """3,000 kills beside other git commands and power cuts, 2,000 runs on three clones, and the longer tests."""
     session.install("-e", ".[dev]")
     session.run("python", "-m", "tests.crashes.soak", *session.posargs)
+    session.run("python", "-m", "tests.crashes.soak", "--bare", "--kills", "1000", *session.posargs)
     session.run("python", "-m", "tests.purge.killed_purge")
     session.run("python", "-m", "tests.sync.soak")
     session.run(*PYTEST, "tests/crashes/test_server_kills.py", env={"MEMHTML_TEST_SERVER_KILLS": "100"})

@@ -9,17 +9,27 @@ import random
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 from memhtml import Store
-from memhtml.effect import run
+from memhtml.effect import Do, run
 from memhtml.record import Draft, Edge, render_record
-from memhtml.session import Put, append_ops, land_session, resume_session, session_state_file, start_session
+from memhtml.session import (
+    Put,
+    append_ops,
+    checkout_lock,
+    land_session,
+    resume_session,
+    session_state_file,
+    start_session,
+)
 from memhtml.testing import Call, Injector
 from tests.support import git, ok
 
 BATCH = 4
+EDITED = "Edited later"
 
 
 class Actor:
@@ -53,7 +63,7 @@ class Writer(Actor):
         if session_state_file(self.root, self.id).exists():
             await self.land()
         for number in itertools.count():
-            edits = (self.correct, self.move, self.archive) if self.mine else ()
+            edits = (self.correct, self.edit, self.move, self.archive) if self.mine else ()
             kinds = (self.write, self.apply, self.session, self.burst, self.worker, *edits)
             await self.rng.choice(kinds)(f"{self.life}.{number}")
 
@@ -83,6 +93,11 @@ class Writer(Actor):
         self.mine.append((ok(await self.store.correct(path, *self.drafts(job, 1))).path, job))
         self.note("written", job)
         self.note("archived", old)
+
+    async def edit(self, job):
+        path, edited = self.mine[0]
+        ok(await self.store.edit(path, append=f"{EDITED} in {job}."))
+        self.note("edited", edited)
 
     async def move(self, job):
         path, moved = self.mine.pop(0)
@@ -132,7 +147,7 @@ class OtherMachine(Actor):
             self.note("written", job)
             ok(await self.store.sync())
             with outside_kills(self.root.parent):
-                file.write_text(file.read_text().replace("</article>", "<p>Edited by hand.</p></article>"))
+                file.write_text(file.read_text().replace("</article>", f"<p>{EDITED}.</p></article>"))
                 git(self.root, "commit", "--quiet", "-m", "An edit by hand", "--", file)
             self.note("edited", job)
             ok(await self.store.sync())
@@ -150,6 +165,37 @@ class Person(Actor):
                 for command in self.rng.choice((stash, *[[["add", "-A"], ["commit", "-qm", "auto"]]] * 2)):
                     subprocess.run(["git", "-C", self.root, *command], capture_output=True)
             await asyncio.sleep(self.rng.uniform(0, 0.6))
+
+
+class Pusher(Actor):
+    """Commits records by hand in a clone of a bare store, and pushes them, at times with force. git may refuse."""
+
+    async def work(self):
+        with Do() as fx:
+            for number in itertools.count():
+                await self.push(fx, f"{self.life}.{number}")
+                await asyncio.sleep(self.rng.uniform(0, 0.6))
+        raise AssertionError(fx.failure)
+
+    async def push(self, fx, job):
+        with ExitStack() as unkilled:
+            # Against so many writers a push would always come too late, so they are held up until it is under way.
+            async with checkout_lock(fx, self.root, wait=timedelta(minutes=5)):
+                unkilled.enter_context(outside_kills(self.root.parent))
+                pushing = self.start_a_push(job)
+                await asyncio.sleep(self.rng.uniform(0, 0.2))
+            if pushing.wait() == 0:
+                self.note("written", job)
+
+    def start_a_push(self, job):
+        clone, path = self.root.with_name("pusher"), f"areas/inbox/pushed-{job}.html"
+        git(clone, "fetch", "--quiet")
+        git(clone, "reset", "--quiet", "--hard", "origin/main")
+        (clone / path).write_text(ok(render_record(*self.drafts(job, 1))).html)
+        git(clone, "add", "--", path)
+        git(clone, "commit", "--quiet", "-m", "auto")
+        force = self.rng.choice(([], ["--force"]))
+        return subprocess.Popen(["git", "-C", clone, "push", "--quiet", *force], stderr=subprocess.DEVNULL)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ Each actor is a forked process, and one is the HTTP server with its clients. Hal
 in a commit, and half also kill the victim's git children. Unless ``--alone`` is given, a person runs ``git add -A; git
 commit`` and ``git stash`` in a loop, the store syncs with a clone in which records are edited by hand, and the power is
 cut now and then: every process dies, and the files that were not synced are emptied or zeroed. One more actor then
-shares records with a team.
+shares records with a team. With ``--bare`` the store has no checkout, and the person pushes to it from a clone.
 """
 
 import argparse
@@ -27,11 +27,12 @@ from pathlib import Path
 
 from memhtml import Store
 from memhtml._core.git.formats.packs import wait_for_repack
+from memhtml._core.git.process import is_bare
 from memhtml._core.landing.locks import checkout_holder
 from memhtml.effect import run
 from memhtml.record import Draft, parse_record
 from memhtml.session import land_session, resume_session
-from tests.crashes.actors import OtherMachine, Person, Syncer, Writer, outside_kills
+from tests.crashes.actors import EDITED, OtherMachine, Person, Pusher, Syncer, Writer, outside_kills
 from tests.crashes.fleet import Fleet
 from tests.crashes.sharer import Sharer, audit_team, start_team
 from tests.support import assert_clean, git, ok
@@ -81,7 +82,7 @@ def pretend_a_boot(root):
 def _cut_power(root, since, rng):
     """Empties or zeroes files that changed lately and were not synced. git syncs its objects and refs itself."""
     synced = set(root.with_name("synced").read_text().split())
-    for folder, names, files in os.walk(root):
+    for folder, names, files in os.walk(root / ".memhtml" if is_bare(root) else root):
         if Path(folder) == root / ".git":
             names.clear()
             files = [name for name in files if name.startswith("index")]
@@ -114,28 +115,34 @@ def _kill(pid, with_children):
     os.waitpid(pid, 0)
 
 
-def _prepare(root, alone):
-    subprocess.run([sys.executable, "-m", "memhtml", "init", "--repo", root], check=True, capture_output=True)
+def _prepare(root, alone, bare):
+    init = [sys.executable, "-m", "memhtml", "init", "--repo", root, *(["--bare"] if bare else [])]
+    subprocess.run(init, check=True, capture_output=True)
     if not alone:
         run(start_team(root))
         git(root.parent, "init", "--quiet", "--bare", "--initial-branch=main", "remote.git")
         git(root, "remote", "add", "origin", root.with_name("remote.git"))
         git(root, "push", "--quiet", "origin", "HEAD:main")
         git(root.parent, "clone", "--quiet", "remote.git", "clone")
-        for place in (root, root.with_name("clone")):
+        git(root.parent, "clone", "--quiet", "store", "pusher")
+        for place in (root, root.with_name("clone"), root.with_name("pusher")):
             git(place, "config", "user.name", "Soak")
             git(place, "config", "user.email", "soak@example.com")
             git(place, "config", "gc.auto", "0")
 
 
-def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS_FOR_EACH_CUT):
+def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS_FOR_EACH_CUT, bare=False):
     """Raises ``AssertionError`` if anything is lost or damaged, and otherwise gives the figures."""
     root, ledger, rng = Path(folder, "store"), Path(folder, "ledger"), random.Random(seed)
     ledger.touch()
     root.with_name("synced").touch()
-    _prepare(root, alone)
+    _prepare(root, alone, bare)
     busy, lives = multiprocessing.RawValue("i", 0) if alone else None, itertools.count(seed * 1_000_000)
-    kinds = [Writer] * writers + [Fleet] + ([] if alone else [Sharer, Syncer, OtherMachine, Person])
+    kinds = (
+        [Writer] * writers
+        + [Fleet]
+        + ([] if alone else [Sharer, Syncer, OtherMachine, Pusher if bare else Person])
+    )
     pids, groups, killed_at, cuts, since = {}, [], [], 0, time.time()
 
     def start(slot):
@@ -190,7 +197,8 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
                     if aimed and (mending or rng.random() < 0.5)
                     else rng.randrange(len(kinds) - (not alone))
                 )
-                with outside_kills(folder, fcntl.LOCK_EX) if kinds[slot] is OtherMachine else nullcontext():
+                runs_git = kinds[slot] in (OtherMachine, Pusher)
+                with outside_kills(folder, fcntl.LOCK_EX) if runs_git else nullcontext():
                     # A push to a local path runs the remote's side as a child, which a real server's is not.
                     with_children = rng.random() < 0.5 and kinds[slot] in (Writer, Fleet, Sharer)
                     _kill(pids[slot], with_children)
@@ -221,22 +229,26 @@ async def _audit(root, notes, killed_at, alone):
     if not alone:
         for place in (root.with_name("clone"), root):
             ok(await Store(place).sync())
+    has_person, checkout = not (alone or is_bare(root)), root
+    if has_person:
         git(root, "add", "--", "notes.txt")
         git(root, "commit", "--quiet", "--allow-empty", "-m", "The last note", "--", "notes.txt")
     wait_for_repack(root)
     assert_clean(root)
+    if is_bare(root):
+        git(root.parent, "clone", "--quiet", "store", checkout := root.with_name("audit"))
 
     jobs, edited = collections.defaultdict(list), set()
-    for path in git(root, "ls-files", "--", "*/*.html").splitlines():
-        record = ok(parse_record((root / path).read_bytes()))
+    for path in git(checkout, "ls-files", "--", "*/*.html").splitlines():
+        record = ok(parse_record((checkout / path).read_bytes()))
         if found := re.match(r"Fact (\S*)#(\d+)/(\d+)", record.claim):
             jobs[found[1]].append((int(found[2]), int(found[3]), path))
-            edited |= {found[1]} if "Edited by hand" in record.html else set()
+            edited |= {found[1]} if EDITED in record.html else set()
     told = {job for _, _, job in notes}
     for job, parts in jobs.items():
         numbers, whole = sorted(part for part, _, _ in parts), list(range(parts[0][1]))
         # A person may commit the files of a change that was killed half way, and that nobody was told of.
-        assert numbers == whole or (not alone and job not in told), f"{job} is partial or doubled: {parts}"
+        assert numbers == whole or (has_person and job not in told), f"{job} is partial or doubled: {parts}"
     places = {"archived": "archive/", "moved": "projects/"}
     for _, kind, job in notes:
         assert job in jobs and jobs[job][0][2].startswith(places.get(kind, "")), f"{kind} {job} is lost"
@@ -263,6 +275,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cut-every", type=int, default=KILLS_FOR_EACH_CUT, metavar="KILLS")
     parser.add_argument("--alone", action="store_true", help="only our own writers, and no power cut")
+    parser.add_argument("--bare", action="store_true", help="a store with no checkout")
     parser.add_argument("--keep", metavar="DIR", help="work in this empty folder, and leave it")
     given = parser.parse_args()
     with (
@@ -270,5 +283,7 @@ if __name__ == "__main__":
         if given.keep
         else tempfile.TemporaryDirectory(prefix="memhtml-soak-") as scratch
     ):
-        figures = soak(scratch, given.kills, given.writers, given.seed, given.alone, given.cut_every)
+        figures = soak(
+            scratch, given.kills, given.writers, given.seed, given.alone, given.cut_every, given.bare
+        )
         print("\n".join(f"| {name} | {figure} |" for name, figure in figures.items()))

@@ -145,7 +145,14 @@ async def test_ctrl_c_lets_the_commit_finish(store, tmp_path):
     assert_clean(store.root)
 
 
-@pytest.mark.parametrize("options", ["--kills 25 --alone", "--kills 16 --writers 3 --cut-every 8"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--kills 25 --alone",
+        "--kills 16 --writers 3 --cut-every 8",
+        pytest.param("--kills 16 --writers 3 --cut-every 8 --bare", marks=pytest.mark.long),
+    ],
+)
 def test_a_short_soak_loses_nothing(options):
     done = subprocess.run(
         [sys.executable, "-m", "tests.crashes.soak", *options.split()],
