@@ -65,6 +65,7 @@ CREDENTIALS = {
     "a Hugging Face token": [f"hf_{noise(34)}"],
     "an npm token": [f"npm_{noise(36)}"],
     "a PyPI token": [f"pypi-{wide(85)}", f"pypi-{wide(180)}"],
+    "a memhtml token": [f"memhtml_{'9f3a' * 8}{'c071' * 8}{user}" for user in ("", f"_{'5be2' * 8}")],
     "a SendGrid key": [f"SG.{wide(22)}.{wide(43)}"],
     "a private key": [
         armoured(PRIVATE, KEY_BODY[:64]),

@@ -151,13 +151,19 @@ async def _serve_http(fx: Fx, call: Invocation, setting: Setting, listening: dic
     from memhtml._mcp.http.listening import Listening, listen
     from memhtml._mcp.http.served import served_at
     from memhtml._mcp.http.server import Server
+    from memhtml.store import Stores
 
-    root = call.root(fx)
+    if call.user is not None:
+        refuse(fx, "over HTTP each token names its user, so give --user to `memhtml token create` instead")
+    root = call.allowed_root(fx)
+    if setting.sync and Stores.is_root(root):
+        refuse(fx, "the stores of users have no remote, so --sync cannot be given")
     with listen(fx, Listening(**listening)) as listener:
         server = Server(await served_at(fx, root, call.progress("Reading records")), setting, listener)
         lines = [f"Serving {root} at", "", f"  {listener.url}", ""]
         lines.append("Each client needs a token from `memhtml token create`. Press Ctrl-C to stop.")
         call.finish((Answer("mcp.serving", None, {"url": listener.url, "root": str(root)}), lines))
+        os.chdir("/")  # the folder in which it was started is no client's project
         # What is loaded by now stays, so no collection should ever walk it.
         gc.freeze()
         gc.set_threshold(

@@ -17,18 +17,22 @@ token = group(
 )
 
 
-@command("create", token, waits=False)
+@command("create", token)
 async def create(fx: Fx, call: Invocation, request: operations.Create) -> Reply:
     """Make a bearer token, and print it once.
 
-    Only its digest is kept, outside git. NAME is the author of its changes in `memhtml log`.
+    Only its digest is kept, outside git. NAME is the author of its changes in `memhtml log`. With --user, it reaches
+    only that user's store, which is made if need be.
 
     \b
     Example:
       memhtml token create reviewer --read-only --workspace shop --expires 30d
     """
-    root = call.root(fx)
-    answer = await operations.create(fx, root, await operations.described(fx, root, request))
+    wanted, digest = await operations.described(fx, call.allowed_root(fx), request), None
+    if call.user is not None:
+        await fx(call.store(fx).init(bare=True))
+        digest = await fx(call.stores(fx).digest_of(call.user))
+    answer = await operations.create(fx, call.root(fx), wanted, digest)
     made = f"Made the token {answer.result.name}. Copy it now, since it cannot be shown again."
     return answer, [made, "", f"  {answer.data['token']}"]
 

@@ -1,6 +1,7 @@
 """Open the server's socket, if it is safe to listen there, and say by which names it may be reached."""
 
 import ipaddress
+import os
 import re
 import socket
 import ssl
@@ -42,6 +43,8 @@ def listen(fx: Fx, options: Listening) -> Iterator[Listener]:
     host = options.host.strip().removeprefix("[").removesuffix("]")
     allowed = [_name(fx, name) for name in options.allow_host]
     _check_certificate(fx, options)
+    cert, key = (file and os.path.abspath(file) for file in (options.tls_cert, options.tls_key))
+    options = options._replace(tls_cert=cert, tls_key=key)
     try:
         found = socket.getaddrinfo(host, options.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
