@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import glob
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -27,6 +27,22 @@ class Once(click.Option):
                 raise click.BadParameter("it takes one value here, and was given several", ctx, self)
             opts = {**opts, self.name: values[-1]}
         return super().handle_parse_result(ctx, opts, args)
+
+
+class Command(click.Command):
+    """A command whose flags are ``completed`` at their first use, since a run needs one of its module's commands."""
+
+    def __init__(
+        self, *args: Any, completed: Callable[[list[click.Parameter]], list[click.Parameter]], **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self._make_params = functools.partial(completed, vars(self).pop("params"))
+
+    if not TYPE_CHECKING:  # checkers let no property stand in for an attribute
+
+        @functools.cached_property
+        def params(self) -> list[click.Parameter]:
+            return self._make_params()
 
 
 def flags_of(shape: Shape[Any], root: Callable[[click.Context], Path]) -> list[click.Parameter]:
@@ -77,6 +93,8 @@ def _argument(
 ) -> click.Argument:
     def record_paths(ctx: click.Context, argument: click.Parameter, typed: str) -> list[str]:
         """The working tree's records whose paths start as typed."""
+        import glob  # only a shell's completion needs it
+
         patterns = (f"{glob.escape(typed)}*.html", f"{glob.escape(typed)}*/**/*.html")
         found = (
             path for pattern in patterns for path in glob.iglob(pattern, root_dir=root(ctx), recursive=True)

@@ -18,7 +18,7 @@ import click
 from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.requests import shape_taken_by
-from memhtml._cli._flags import flags_of, given_values
+from memhtml._cli._flags import Command, flags_of, given_values
 from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do, run
 from memhtml.failures import TaggedFailure
@@ -346,9 +346,12 @@ def command(
     """
 
     def decorate(body: Callable[..., Coroutine[Any, Any, Reply]]) -> click.Command:
-        shape = shape_taken_by(body)
+        def with_flags(own: list[click.Parameter]) -> list[click.Parameter]:
+            shape = shape_taken_by(body)
+            return [*(flags_of(shape, _named_root) if shape else ()), *own, *global_options()]
 
         async def answer(call: Invocation, flags: dict[str, object]) -> Reply | Problem:
+            shape = shape_taken_by(body)
             with Do[TaggedFailure | Problem]() as fx:
                 if shape is None:
                     return await body(fx, call, **flags)
@@ -361,8 +364,7 @@ def command(
             call = click.get_current_context().ensure_object(Invocation)
             return call.finish((run if waits else run_without_a_loop)(answer(call, flags)))
 
-        made = click.command(name, params=flags_of(shape, _named_root) if shape else [])(callback)
-        made.params += global_options()
+        made = click.command(name, cls=Command, completed=with_flags)(callback)
         if parent:
             parent.add_command(made)
         return made
