@@ -11,37 +11,22 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 
 from memhtml import Store
 from memhtml._core.git.formats.packs import wait_for_repack
 from memhtml.effect import run
-from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
+from tests.benchmarks.measure import median_ms, parser, peak_mb, print_table, timing, workshop
 from tests.benchmarks.synthetic import draft
 from tests.support import ok
 
 OURS = [sys.executable, "-m", "memhtml"]
 _rng, _numbers = random.Random(3), itertools.count(1_000_000)
 
-# A child's peak memory starts from its parent's, so a small process stands between us and the command.
-_METER = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
-with open(sys.argv[1], "w") as file: file.write(str(usage.ru_maxrss))
-sys.exit(status != 0)
-"""
-
 
 def _run(command, root, arguments, stdin=b""):
     env = os.environ | {"MEMHTML_ROOT": str(root)}
     done = subprocess.run([*command, *arguments], input=stdin, env=env, capture_output=True)
     assert done.returncode == 0, (done.stdout, done.stderr)
-
-
-def _peak_mb(root, arguments):
-    with tempfile.NamedTemporaryFile("r") as report:
-        _run([sys.executable, "-S", "-c", _METER, report.name, *OURS], root, arguments)
-        return int(report.read()) / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def _write():
@@ -99,12 +84,12 @@ def _at_scale(fresh, rounds):
     peaks = []
     for root, taken in zip(roots, builds, strict=True):
         with timing(taken):
-            peaks.append(_peak_mb(root, _rebuild()[0]))
+            peaks.append(peak_mb(root, _rebuild()[0]))
     yield "Cold build", *(f"{taken[0]:.1f} s" for taken in builds), f"{builds[1][0] / builds[0][0]:.1f}x"
     yield "Its peak memory", *(f"{peak:.0f} MB" for peak in peaks), ""
     small, large = _in_turns([(OURS, root) for root in roots], _write, rounds)
     yield "`memhtml write`", f"{small:,.0f} ms", f"{large:,.0f} ms", f"{large / small:.1f}x"
-    yield "Its peak memory", *(f"{_peak_mb(root, _write()[0]):.0f} MB" for root in roots), ""
+    yield "Its peak memory", *(f"{peak_mb(root, _write()[0]):.0f} MB" for root in roots), ""
     shutil.rmtree(roots[1])
 
 

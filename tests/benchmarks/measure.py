@@ -5,12 +5,21 @@ import contextlib
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 from memhtml._core.git.formats.packs import wait_for_repack
 from tests.benchmarks.synthetic import build_store, settle
+
+# A child's peak memory starts from its parent's, so a small process stands between us and the command.
+_METER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as file: file.write(str(usage.ru_maxrss))
+sys.exit(status != 0)
+"""
 
 
 def parser(description):
@@ -54,6 +63,17 @@ def timing(samples):
     started = time.perf_counter()
     yield
     samples.append(time.perf_counter() - started)
+
+
+def peak_mb(root, arguments):
+    """Run one of our commands, and give the most memory that it or one of its children took."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        line = [sys.executable, "-S", "-c", _METER, report.name, sys.executable, "-m", "memhtml", *arguments]
+        done = subprocess.run(
+            line, input=b"", env=os.environ | {"MEMHTML_ROOT": str(root)}, capture_output=True
+        )
+        assert done.returncode == 0, (done.stdout, done.stderr)
+        return int(report.read()) / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def median_ms(samples):

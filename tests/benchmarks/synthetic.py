@@ -40,12 +40,12 @@ _SYLLABLES = [first + second for first in "bcdfglmnprstv" for second in ("a", "e
 _MADE_UP = ["".join(random.Random(n).choices(_SYLLABLES, k=2 + n % 3)) for n in range(20_000)]
 WORDS = list(dict.fromkeys([*_COMMON, *_MADE_UP]))
 """From the most frequent to the rarest."""
-_WEIGHTS = list(itertools.accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
-_TYPES = ("semantic", "procedural", "agent_insight", "error_pattern", "user_preference", "precedent")
+WEIGHTS = list(itertools.accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
+TYPES = ("semantic", "procedural", "agent_insight", "error_pattern", "user_preference", "precedent")
 
 
 def words(rng, least, most):
-    return " ".join(rng.choices(WORDS, cum_weights=_WEIGHTS, k=rng.randint(least, most))).capitalize()
+    return " ".join(rng.choices(WORDS, cum_weights=WEIGHTS, k=rng.randint(least, most))).capitalize()
 
 
 def draft(rng, number, earlier=()):
@@ -56,7 +56,7 @@ def draft(rng, number, earlier=()):
     code = f"\n\n```sh\n{system} restart && {system} status\n```" if number % 3 == 0 else ""
     return Draft(
         title=title,
-        memory_type=rng.choice(_TYPES),
+        memory_type=rng.choice(TYPES),
         claim=framed if rng.random() < 0.3 else f"{words(rng, 8, 18)} {number}.",
         body="\n\n".join(f"{words(rng, 15, 45)}." for _ in range(rng.randint(1, 3))) + code,
         path=f"{folder}/{slugify(title)[:60]}-{number}.html",

@@ -20,6 +20,7 @@ from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import fold_path, path_problem, workspace_of
 from memhtml._core.format.text import flatten, trim
 from memhtml._core.format.vocabulary import RELS
+from memhtml._core.os.scratch import Spill
 from memhtml._notes.model import (
     Note,
     Original,
@@ -53,9 +54,9 @@ _APART = "note-"
 """Put before the name of a facet if one of our own properties has that name."""
 
 
-def note_names(paths: Iterable[str]) -> dict[str, str]:
+def note_names(paths: Iterable[str]) -> Mapping[str, str]:
     """For each record's path, a safe path without ``.md``. No two are the same on any file system."""
-    names, taken, numbers = {}, set(), Counter[str]()
+    names, taken, numbers = Spill[str](), Spill[None](), Counter[str]()
     for path in paths:
         parts = (re.sub(_UNSAFE, "_", part) or "_" for part in path.removesuffix(".html").split("/"))
         *folders, stem = (part.encode()[:_MAX_NAME_BYTES].decode(errors="ignore") for part in parts)
@@ -63,7 +64,7 @@ def note_names(paths: Iterable[str]) -> dict[str, str]:
         while fold_path(name) in taken:
             numbers[fold_path(base)] += 1
             name = f"{base} {numbers[fold_path(base)] + 1}"
-        taken.add(fold_path(name))
+        taken[fold_path(name)] = None
         names[path] = name
     return names
 

@@ -16,7 +16,7 @@ async def test_an_outline_agrees_with_its_record_whatever_the_text_holds(memhtml
     task = Draft(title="Do", body="Do it.", memory_type="task", due_at="2999-01-01", valid_until="2999-02-02")
     ok(await memhtml_store.apply([rich, task]))
     view = ok(await memhtml_store.head())
-    found = outlines(view, ())
+    [found] = outlines(view, ())
     assert [outline.title for outline in found if outline.disputes] == [awkward]
     assert len(found) == 3
     for outline in found:

@@ -16,6 +16,7 @@ from memhtml._core.head.conditions import (
 from memhtml._core.head.view import HeadView
 
 _LARGEST_PAGE = 500
+_PATHS_PER_PAGE = 20_000
 # Up to this many records that have a term are fetched and sorted. With more, a walk in the order of paths is quicker.
 _RARE = 1000
 
@@ -24,6 +25,28 @@ def selected_paths(view: HeadView, conditions: Conditions) -> list[str]:
     """The paths of the records, in order."""
     clause = f"type IS NOT NULL AND {sql_of(conditions)} ORDER BY path"
     return [path for (path,) in view._select("path FROM files", clause, *operands_of(conditions))]
+
+
+def each_path(view: HeadView, conditions: Conditions = ()) -> Iterator[str]:
+    """`selected_paths`, lazily. It goes through every record, so it is for work that may want them all."""
+    clause = f"path > ? AND type IS NOT NULL AND {sql_of(conditions)} ORDER BY path LIMIT {_PATHS_PER_PAGE}"
+    after = ""
+    while page := view._select(
+        "path FROM files INDEXED BY files_path", clause, after, *operands_of(conditions)
+    ):
+        yield from (path for (path,) in page)
+        [after] = page[-1]
+
+
+def has_file(view: HeadView, path: str) -> bool:
+    """Whether the commit has a file at exactly this path, be it a record or not."""
+    return bool(view._select("1 FROM files", "path = ?", path))
+
+
+def repeated_ids(view: HeadView) -> list[str]:
+    """The ids that more than one record has or has had."""
+    repeated = "kind = 'id' GROUP BY term HAVING count(*) > 1"
+    return [term for (term,) in view._select("term FROM terms CROSS JOIN files USING (id)", repeated)]
 
 
 def selected_records(

@@ -9,6 +9,7 @@ from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import archive_slot, parse_slot, workspace_of
 from memhtml._core.git.objects import Blob, Files
+from memhtml._core.head.selection import each_path
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID
 from memhtml._core.planning.corrections import keeps_edge
@@ -33,7 +34,7 @@ class Renaming(NamedTuple):
 
 def paths_in(view: HeadView, folder: str) -> list[str]:
     """The records of a workspace's folder, archived ones included."""
-    return [path for path in view.paths() if workspace_of(path) == folder]
+    return [path for path in each_path(view) if workspace_of(path) == folder]
 
 
 def plan_renaming(fx: Raise[DraftFailure], plan: Plan, old: str, new: str) -> Renaming:

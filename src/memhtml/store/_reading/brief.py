@@ -1,7 +1,8 @@
 """Choose and word what an agent should know when it starts."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache, partial
 from operator import attrgetter
@@ -28,7 +29,6 @@ from memhtml.store._reading.lines import (
     age,
     cited,
     inert,
-    is_plain,
     name_of,
     own_words,
     shared_words,
@@ -59,6 +59,7 @@ _HEADINGS = {
 }
 _MUCH_TO_TIDY, _MOST_COUNTED = 5, 100
 _SHORTEST_LINE = 30
+_MOST_RANKED = 20_000
 _ROOM_FOR_TOPICS = 300
 _IS_UNFILED = Condition("workspace", "IN", (UNFILED,))
 _IS_PREFERENCE = Condition("type", "IN", ("user_preference",))
@@ -104,7 +105,8 @@ def write_brief(
         for name in sources.names(source, selected_paths(source.view, (KEYED,)))
     }
     covered = _covered(sources, workspace, conditions)
-    records = {record.path: record for record in covered if record.pinned or record.path not in keyed}
+    pages = ([record for record in page if record.pinned or record.path not in keyed] for page in covered)
+    records, unranked, their_topics = _ranked(sources, pages, budget)
     usage = sources.usage((path, record.content_hash) for path, record in records.items())
     new = _new(sources, records, since or {})
     queues = _sections(sources, records, usage, new, local_time if local_times else str)
@@ -117,21 +119,23 @@ def write_brief(
     room = budget - len(opening + pinned_part)
     shown = _chosen(queues, line_of, room)
     if shown != queues:
-        room -= len(_left_out(queues))
+        room -= len(_left_out(queues, unranked))
         shown = _chosen(queues, line_of, room - min(_ROOM_FOR_TOPICS, budget // 10))
     if room < 0 and pinned:
         opening += _TOO_MANY_PINNED
     left = {name: queue[len(shown[name]) :] for name, queue in queues.items()}
     chosen_part = "".join(_section(name, map(line_of, items)) for name, items in shown.items())
-    body = pinned_part + chosen_part + _left_out(left)
+    body = pinned_part + chosen_part + _left_out(left, unranked)
     left_records = (records[item.paths[0]] for items in left.values() for item in items)
-    body += _topics(sources, left_records, _ROOM_FOR_TOPICS if room < 0 else budget - len(opening + body))
+    body += _topics(
+        sources, left_records, their_topics, _ROOM_FOR_TOPICS if room < 0 else budget - len(opening + body)
+    )
     items = itertools.chain(pinned, *shown.values())
     return Brief(
         markdown=opening + (body or "\nNothing is remembered here yet.\n"),
         workspace=workspace or None,
         paths=tuple(dict.fromkeys(path for item in items for path in item.paths)),
-        omitted=sum(map(len, left.values())),
+        omitted=sum(map(len, left.values())) + unranked.total(),
         tips={str(source.name): str(source.view.sha) for source in sources.members if source.is_shared},
     )
 
@@ -218,14 +222,35 @@ def _section(name: str, lines: Iterable[str]) -> str:
     return f"\n## {_HEADINGS[name]}\n{text}" if text else ""
 
 
-def _covered(sources: Sources, workspace: str | None, conditions: Conditions) -> list[Outline]:
+def _covered(sources: Sources, workspace: str | None, conditions: Conditions) -> Iterator[list[Outline]]:
     """The records of the workspace and the preferences that have none, or without one, all that have none."""
     if not workspace:
-        return sources.outlines((*conditions, _IS_UNFILED))
+        yield from sources.outlines((*conditions, _IS_UNFILED))
+        return
     anywhere = (condition for condition in conditions if condition.key != "workspace")
-    preferences = sources.outlines((*anywhere, _IS_UNFILED, _IS_PREFERENCE))
-    # With ``include_unfiled``, a preference is in both lists.
-    return list({record.path: record for record in preferences + sources.outlines(conditions)}.values())
+    yield from sources.outlines((*anywhere, _IS_UNFILED, _IS_PREFERENCE))
+    for page in sources.outlines(conditions):
+        # With ``include_unfiled``, this has those preferences again.
+        yield [
+            record
+            for record in page
+            if record.memory_type != "user_preference" or workspace_of(sources.place(record.path)[1])
+        ]
+
+
+def _ranked(
+    sources: Sources, pages: Iterator[list[Outline]], budget: int
+) -> tuple[dict[str, Outline], Counter[str], Counter[str]]:
+    """The records to rank, which are all unless they are very many, and the rest as `shortlist` counts them."""
+    records: dict[str, Outline] = {}
+    for page in pages:
+        records |= {record.path: record for record in page}
+        if len(records) >= _MOST_RANKED:
+            from memhtml.store._reading.shortlist import shortlist  # late, since few stores need it
+
+            every = itertools.chain([list(records.values())], pages)
+            return shortlist(sources, every, budget // _SHORTEST_LINE + 1)
+    return records, Counter(), Counter()
 
 
 def _sections(
@@ -384,11 +409,17 @@ def _tidy_line(
 ) -> str:
     """A line if there is much to tidy. It counts what the brief has at hand, and so looks for no duplicates."""
     ended = tuple(rule._replace(operator="<=") if rule.key == "expires" else rule for rule in conditions)
-    expired = _covered(sources, workspace, ended) if ended != conditions else []
+    expired = itertools.chain.from_iterable(
+        _covered(sources, workspace, ended) if ended != conditions else ()
+    )
     stale = [records[path] for path, mark in marks.items() if mark.startswith(" [STALE")]
     count = conflicts + sum(not any(kept.startswith("stale") for kept in record.kept) for record in stale)
     count += len(
-        list(itertools.islice(chores((*records.values(), *expired), usage, utc_now()), _MOST_COUNTED))
+        list(
+            itertools.islice(
+                chores(itertools.chain(records.values(), expired), usage, utc_now()), _MOST_COUNTED
+            )
+        )
     )
     if count < _MUCH_TO_TIDY:
         return ""
@@ -432,24 +463,17 @@ def _line(
     return f"- {' CONTRADICTS '.join(parts)}\n"
 
 
-def _left_out(queues: Mapping[str, Sequence[_Item]]) -> str:
-    listed = ", ".join(
-        f"{len(items):,} {name[:-1] if len(items) == 1 else name}" for name, items in queues.items() if items
-    )
+def _left_out(queues: Mapping[str, Sequence[_Item]], unranked: Counter[str]) -> str:
+    counts = ((name, len(items) + unranked[name]) for name, items in queues.items())
+    listed = ", ".join(f"{count:,} {name[:-1] if count == 1 else name}" for name, count in counts if count)
     return f"\nLeft out: {listed}.\n" if listed else ""
 
 
-def _topics(sources: Sources, records: Iterable[Outline], room: int) -> str:
-    """A line with as many of the records' topics as fit. Another person's tag is one only if it is one word."""
-    from memhtml.store._reading.topics import topics_of  # late, since only a brief needs it
+def _topics(sources: Sources, records: Iterable[Outline], more: Counter[str], room: int) -> str:
+    """A line with as many of the records' topics, and of ``more``, as fit."""
+    from memhtml.store._reading.topics import commonest, count_topics  # late, since only a brief needs it
 
-    if any(source.is_shared for source in sources.members):
-        records = (
-            record._replace(tags=list(filter(is_plain, record.tags)))
-            if sources.place(record.path)[0].is_shared
-            else record
-            for record in records
-        )
-    topics = [f"{inert(topic, 100)} ({count:,})" for topic, count in topics_of(records)]
+    counts = commonest(count_topics(sources, records) + more)
+    topics = [f"{inert(topic, 100)} ({count:,})" for topic, count in counts]
     lines = (f"Search for their topics: {', '.join(topics[:end])}.\n" for end in range(len(topics), 0, -1))
     return next((line for line in lines if len(line) <= room), "")

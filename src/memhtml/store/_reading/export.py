@@ -14,7 +14,7 @@ from memhtml._core.format.paths import href_to_path, is_usable_path
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.head.cache import Progress
 from memhtml._core.head.conditions import Conditions
-from memhtml._core.head.selection import selected_paths, selected_records
+from memhtml._core.head.selection import each_path, selected_records
 from memhtml._core.os.files import failing_as, write_all
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml._notes.exported import note_names, write_note
@@ -33,9 +33,10 @@ async def export_files(
     progress: Progress | None,
 ) -> FilesExported:
     def write_notes(view: HeadView) -> FilesExported:
-        names = note_names(selected_paths(view, conditions))
-        for name in names.values():
-            require_nameable(fx, name)
+        with failing_as(fx, "export"):
+            total = len(names := note_names(each_path(view, conditions)))
+            for name in names.values():
+                require_nameable(fx, name)
         with failing_as(fx, "export"), _filled_at_once(directory) as staging:
             for done, record in enumerate(selected_records(view, conditions), 1):
                 stop_if_abandoned()
@@ -43,11 +44,11 @@ async def export_files(
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with file.open("wb") as opened:
                     write_all(opened, write_note(_within(view, names, record), names).encode())
-                if progress and (done % 100 == 0 or done == len(names)):
-                    progress(done, len(names))
+                if progress and (done % 100 == 0 or done == total):
+                    progress(done, total)
         damaged = view.skipped_files().items()
         skipped = tuple(FileRemark(path=path, reason=why) for path, why in damaged if is_usable_path(path))
-        return FilesExported(directory=directory, exported=len(names), skipped=skipped, head_sha=sha)
+        return FilesExported(directory=directory, exported=total, skipped=skipped, head_sha=sha)
 
     sha = await branch.tip(fx)
     with failing_as(fx, "export"):

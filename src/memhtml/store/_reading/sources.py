@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -101,16 +101,15 @@ class Sources:
         record = source.view.get(path)
         return record if self._is_alone or not record else _with_name(source, record, name)
 
-    def outlines(self, conditions: Conditions) -> list[Outline]:
-        """The outlines from every source, each with its name in place of its path."""
-        if self._is_alone:
-            return outlines(self.members[0].view, conditions)
-        found = []
+    def outlines(self, conditions: Conditions) -> Iterator[list[Outline]]:
+        """The outlines from every source, in pages, each with its name in place of its path."""
         for source in self.members:
-            own = outlines(source.view, conditions)
-            names = self.names(source, [outline.path for outline in own])
-            found += [outline._replace(path=name) for outline, name in zip(own, names, strict=True)]
-        return found
+            for page in outlines(source.view, conditions):
+                if self._is_alone:
+                    yield page
+                else:
+                    names = self.names(source, [outline.path for outline in page])
+                    yield [outline._replace(path=name) for outline, name in zip(page, names, strict=True)]
 
     def signed(self, records: Sequence[Record]) -> list[Record]:
         """These named records, with the ``person`` of each that is from a shared store."""

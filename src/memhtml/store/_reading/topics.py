@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from memhtml._core.head.outlines import Outline
+from memhtml.store._reading.lines import is_plain
+from memhtml.store._reading.sources import Sources
 
 _MOST_TOPICS = 15
 _LONGEST_TOPIC = 40
@@ -16,11 +18,22 @@ _EMPTY_WORDS = """
 """
 
 
-def topics_of(records: Iterable[Outline]) -> list[tuple[str, int]]:
-    """The commonest topics, with how many records have each: their tags, or else the words of their titles."""
+def count_topics(sources: Sources, records: Iterable[Outline]) -> Counter[str]:
+    """How many records have each topic: a tag, or else a word of the title. Another person's tag must be one word."""
+    if any(source.is_shared for source in sources.members):
+        records = (
+            record._replace(tags=list(filter(is_plain, record.tags)))
+            if sources.place(record.path)[0].is_shared
+            else record
+            for record in records
+        )
     find_words, empty = re.compile(_WORD).findall, set(_EMPTY_WORDS.split())
     found: list[str] = []
     for record in records:
         found += set(map(str.lower, record.tags)) or set(find_words(record.title.lower())) - empty
-    counts = [(topic, count) for topic, count in Counter(found).items() if len(topic) <= _LONGEST_TOPIC]
+    return Counter(found)
+
+
+def commonest(topics: Counter[str]) -> list[tuple[str, int]]:
+    counts = [(topic, count) for topic, count in topics.items() if len(topic) <= _LONGEST_TOPIC]
     return sorted(counts, key=lambda entry: (-entry[1], entry[0]))[:_MOST_TOPICS]

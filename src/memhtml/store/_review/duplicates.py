@@ -2,16 +2,18 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from memhtml._core.format.claims.deep import LONG_TEXT, sentences_in
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.vocabulary import names
+from memhtml._core.os.scratch import Spill
 from memhtml.record import Record
 from memhtml.store._reading.chores import mark_of
 
 _ALIKE = 0.75
+_SENTENCE, _WHOLE = "0", "1"
 _FILLERS = names("a an the is are was were be of to in on at for by with and that this it its we our")
 _NEGATIONS = names("no not never cannot t")
 _STEM = 6
@@ -22,36 +24,37 @@ _HOLDERS = 6
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 
 
-def alike_in_words(records: Sequence[Record]) -> Iterator[tuple[Record, Record, float]]:
-    """Each record with an earlier one of its workspace, or a long note, that shares most of its words, and the share.
+def alike_in_words(records: Iterable[Record]) -> Iterator[tuple[str, str, float]]:
+    """The name of each record, with that of an older one or a long note that shares most of its words, and the share.
 
-    A long note counts as a whole and by each sentence. Two texts that share most words also share one of their
-    rarest, so only those that do are compared.
+    Both are of one workspace. A long note counts as a whole and by each sentence. Two texts that share most words also
+    share one of their rarest, so only those that do are compared. Raises ``OSError``.
     """
-    notes = (record for record in records if len(record.body_text) > LONG_TEXT)
-    sentences = [(note, sentence) for note in notes for sentence in sentences_in(note.text)]
-    texts = [*sentences, *((record, record.body_text) for record in records)]
-    words = [_words(text) for _, text in texts]
-    frequency = Counter(word for found in words for word in found)
-    holders: dict[object, deque[int]] = defaultdict(lambda: deque(maxlen=_HOLDERS))
-    for at, ((record, _), ours) in enumerate(zip(texts, words, strict=True)):
+    texts, frequency = Spill[tuple[int, str, str, frozenset[str]]](), Counter[str]()
+    for number, record in enumerate(records):
+        # The keys put every sentence before the records, and each of the two by age.
+        age = f"{record.created_at}\0{record.path}\0{number:012d}"
+        place = f"{workspace_of(record.path) or ''}/{record.memory_type == 'task':d}"
+        sentences = sentences_in(record.text) if len(record.body_text) > LONG_TEXT else ()
+        parts = {f"{_SENTENCE}{age}{at:09d}": sentence for at, sentence in enumerate(sentences)}
+        for key, text in (parts | {f"{_WHOLE}{age}": record.body_text}).items():
+            texts[key] = number, record.name, place, (words := _words(text))
+            frequency.update(words)
+    holders = Spill[tuple[str, ...]]()
+    for key, (number, name, place, ours) in texts.items():
         # Of the words that make the first quarter, a text that is alike enough cannot lack them all.
         rarest = sorted(ours, key=lambda word: (frequency[word], word))[: len(ours) // 4 + 1]
-        place = workspace_of(record.path), record.memory_type == "task"
-        groups = [
-            holders[place, word] for word in [word for word in rarest if frequency[word] > 1][:_RAREST_WORDS]
-        ]
-        others = {
-            other
-            for group in groups
-            for other in group
-            if at >= len(sentences) and texts[other][0] is not record
-        }
-        share, best = max(((_share(ours, words[other]), other) for other in others), default=(0.0, 0))
+        shared = [word for word in rarest if frequency[word] > 1][:_RAREST_WORDS]
+        groups = {place + word: holders.get(place + word, ()) for word in shared}
+        others = ((other, texts[other]) for other in set().union(*groups.values()) if key.startswith(_WHOLE))
+        shares = (
+            (_share(ours, theirs), other, named) for other, (at, named, _, theirs) in others if at != number
+        )
+        share, _, best = max(shares, default=(0.0, "", ""))
         if share >= _ALIKE:
-            yield record, texts[best][0], share
-        for group in groups:
-            group.append(at)
+            yield name, best, share
+        for word, group in groups.items():
+            holders[word] = (*group, key)[-_HOLDERS:]
 
 
 def duplicate_mark(one: Record, other: Record) -> str:

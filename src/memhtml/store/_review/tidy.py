@@ -4,8 +4,9 @@ import heapq
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple, final, get_args
+from functools import partial
+from operator import attrgetter, itemgetter
+from typing import TYPE_CHECKING, TypeAlias, final, get_args
 
 import attrs
 
@@ -14,12 +15,14 @@ from memhtml._core.format.claims.contradictions import surely_contradict
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import quoted
-from memhtml._core.head.conditions import ACTIVE, Conditions, unexpired
+from memhtml._core.git.listing import batched
+from memhtml._core.head.conditions import ACTIVE, CITING, Conditions, all_hold, unexpired
 from memhtml._core.head.selection import selected_records
 from memhtml._core.landing.commits import message
 from memhtml._core.os.clock import instant, utc_now
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory, PathNotFound
+from memhtml.head import HeadCacheError
 from memhtml.record import Record
 from memhtml.store._branch import Branch
 from memhtml.store._changing.overlay import Item
@@ -33,12 +36,15 @@ from memhtml.store._review.duplicates import alike_in_words, duplicate_mark, sta
 
 if TYPE_CHECKING:
     from memhtml._core.format.staleness import RecordCheck
-    from memhtml.search import SearchIndex
+    from memhtml.search import NearDuplicate, SearchIndex
+
+_Near: TypeAlias = Mapping[str, Sequence["NearDuplicate"]]
 
 KINDS: tuple[TidyKind, ...] = get_args(TidyKind)
 # Each is compared with every vector, so only the latest records are looked up by meaning.
 _MOST_LOOKED_UP = 50
 _MOST_MARKS = 50
+_BATCH = 2000
 _KEPT = BY_NAME["kept"]
 
 
@@ -75,15 +81,49 @@ class Tidying:
     counts: Mapping[TidyKind, int] = attrs.field(hash=False)
 
 
-class _Survey(NamedTuple):
-    items: list[TidyItem]
-    live: list[Record]
-    usage: Mapping[str, Usage]
-    shared: set[str | None]
+class _Tally:
+    """Counts the items of some kinds, and holds only the first.
+
+    ``paired`` has the names of each pair so far, and ``latest`` a heap of the newest records of each store.
+    """
+
+    def __init__(self, kinds: Sequence[TidyKind], limit: int) -> None:
+        self._kinds, self._limit = kinds, limit
+        self._counts: Counter[TidyKind] = Counter()
+        self._first: list[tuple[tuple[object, ...], TidyItem]] = []
+        self.paired: set[frozenset[str]] = set()
+        self.latest: dict[str | None, list[tuple[str, str]]] = {}
+
+    def add(self, sources: Sources, items: Iterable[TidyItem]) -> None:
+        for batch in batched((item for item in items if item.kind in self._kinds), _BATCH):
+            self._counts.update(item.kind for item in batch)
+            usage = sources.usage((one.name, one.content_hash) for item in batch for one in item.records)
+            ranked = [*self._first, *((_rank(item, usage), item) for item in batch)]
+            self._first = heapq.nsmallest(self._limit, ranked, key=itemgetter(0))
+
+    def add_duplicates(self, sources: Sources, alike: Iterable[tuple[Record, Record, str]]) -> "_Tally":
+        shared = {source.name for source in sources.members if source.is_shared}
+        self.add(sources, _duplicates(alike, self.paired, shared))
+        return self
+
+    def result(self) -> Tidying:
+        counts = {kind: self._counts[kind] for kind in KINDS if self._counts[kind]}
+        return Tidying(items=tuple(item for _, item in self._first), counts=counts)
+
+
+def _rank(item: TidyItem, usage: Mapping[str, Usage]) -> tuple[object, ...]:
+    """Within a kind, what misleads most comes first: what is pinned, important, much used, and then old."""
+    pinned = any(record.pinned for record in item.records)
+    importance = max(record.importance or 5 for record in item.records)
+    uses = sum(usage[record.name].access_count for record in item.records if record.name in usage)
+    first = item.records[0]
+    # Of the records that nobody has read, the least important is the best to part with.
+    weight = importance if item.kind == "unread" else -importance
+    return KINDS.index(item.kind), not pinned, weight, -uses, first.due_at or first.updated_at, first.path
 
 
 async def tidy(
-    consult: Callable[[Callable[[Sources], _Survey]], Awaitable[_Survey]],
+    consult: Callable[[Callable[[Sources], _Tally]], Awaitable[_Tally]],
     indexes: Mapping[str | None, "SearchIndex"],
     conditions: Conditions,
     checks: Sequence["RecordCheck"],
@@ -94,55 +134,49 @@ async def tidy(
 
     ``consult`` runs a reader of the stores, and ``indexes`` has the index of each by its name.
     """
-    items, live, usage, shared = await consult(lambda sources: _survey(sources, conditions, checks))
-    for store, index in indexes.items() if "duplicate" in kinds else ():
-        paired = {frozenset(record.name for record in item.records) for item in items}
-        own = {record.path: record for record in live if record.store == store}
-        items += _duplicates(await _alike_in_meaning(index, own), paired, shared)
+    live = (*conditions, ACTIVE, unexpired(instant()))
 
-    def rank(item: TidyItem) -> tuple[object, ...]:
-        """Within a kind, what misleads most comes first: what is pinned, important, much used, and then old."""
-        pinned = any(record.pinned for record in item.records)
-        importance = max(record.importance or 5 for record in item.records)
-        uses = sum(usage[record.name].access_count for record in item.records if record.name in usage)
-        first = item.records[0]
-        # Of the records that nobody has read, the least important is the best to part with.
-        weight = importance if item.kind == "unread" else -importance
-        return KINDS.index(item.kind), not pinned, weight, -uses, first.due_at or first.updated_at, first.path
+    def survey(sources: Sources) -> _Tally:
+        tally, checked = _Tally(kinds, limit), {check.path: check for check in checks}
+        citing = (
+            (record for record in _records(sources, (*live, CITING)) if record.name in checked)
+            if checks
+            else ()
+        )
+        tally.add(sources, (item for record in citing for item in _stale(record, checked[record.name])))
+        conflicts = conflicts_in(sources, (*conditions, live[-1]))
+        tally.add(sources, map(_conflict, conflicts))
+        tally.paired.update(frozenset((pair.newer.name, pair.older.name)) for pair in conflicts)
+        tally.add(sources, _chores(sources, conditions))
+        if "duplicate" in kinds:
+            tally.add_duplicates(sources, _alike_in_words(sources, live, tally.latest))
+        return tally
 
-    wanted = [item for item in items if item.kind in kinds]
-    counts = Counter(item.kind for item in wanted)
-    return Tidying(
-        items=tuple(heapq.nsmallest(limit, wanted, key=rank)),
-        counts={kind: counts[kind] for kind in KINDS if counts[kind]},
-    )
+    def add_meaning(store: str | None, near: _Near, sources: Sources) -> _Tally:
+        return tally.add_duplicates(sources, list(_alike_in_meaning(sources, store, live, near)))
+
+    tally = await consult(survey)
+    for store, latest in tally.latest.items():
+        paths = [path for _, path in sorted(latest, reverse=True)]
+        if near := split(await indexes[store].near_duplicates(paths)).value_or(None):
+            await consult(partial(add_meaning, store, near))
+    return tally.result()
 
 
-def _survey(sources: Sources, conditions: Conditions, checks: Sequence["RecordCheck"]) -> _Survey:
+def _records(sources: Sources, conditions: Conditions) -> Iterator[Record]:
+    for source in sources.members:
+        for batch in batched(selected_records(source.view, conditions), _BATCH):
+            yield from sources.named(source, batch)
+
+
+def _chores(sources: Sources, conditions: Conditions) -> Iterator[TidyItem]:
     now = utc_now()
-    records = {
-        record.name: record
-        for source in sources.members
-        for record in sources.named(source, selected_records(source.view, (*conditions, ACTIVE)))
-    }
-    live = {name: record for name, record in records.items() if not record.expired}
-    usage = sources.usage((name, record.content_hash) for name, record in records.items())
-    items = [item for check in checks if check.path in live for item in _stale(live[check.path], check)]
-    conflicts = conflicts_in(sources, (*conditions, unexpired(instant(now))))
-    items += map(_conflict, conflicts)
-    by_age = sorted(filter(_can_repeat, live.values()), key=attrgetter("created_at", "path"))
-    alike = (
-        (one, other, f"One repeats the other, with {share:.0%} of the words in common.")
-        for one, other, share in alike_in_words(by_age)
-    )
-    shared = {source.name for source in sources.members if source.is_shared}
-    items += _duplicates(alike, {frozenset((pair.newer.name, pair.older.name)) for pair in conflicts}, shared)
-    items += (
-        _chore(chore, records[chore.record.path], now)
-        for chore in chores(sources.outlines(conditions), usage, now)
-        if not (chore.kind == "unread" and records[chore.record.path].key)  # a read by key is not counted
-    )
-    return _Survey(items, list(live.values()), usage, shared)
+    for page in sources.outlines(conditions):
+        usage = sources.usage((outline.path, outline.content_hash) for outline in page)
+        for chore in chores(page, usage, now):
+            # A read by key is not counted.
+            if (record := sources.get(chore.record.path)) and not (chore.kind == "unread" and record.key):
+                yield _chore(chore, record, now)
 
 
 def _call(method: str, when: str, **arguments: str | bool) -> TidyCall:
@@ -181,25 +215,42 @@ def _can_repeat(record: Record) -> bool:
     return record.task_status != "done" and not record.key
 
 
-async def _alike_in_meaning(
-    index: "SearchIndex", live: Mapping[str, Record]
-) -> list[tuple[Record, Record, str]]:
-    """The near duplicates of the latest records by their vectors, if the store has vectors."""
-    latest = heapq.nlargest(
-        _MOST_LOOKED_UP, filter(_can_repeat, live.values()), key=attrgetter("updated_at", "path")
-    )
-    found = split(await index.near_duplicates(record.path for record in latest)).value_or(None) or {}
-    pairs = (
-        (live[path], live[twin.path]) for path, twins in found.items() for twin in twins if twin.path in live
-    )
-    return [
-        (one, other, "They mean nearly the same.")
-        for one, other in pairs
-        if workspace_of(one.path) == workspace_of(other.path)
-        and (one.task_status is None) == (other.task_status is None)
-        and _can_repeat(other)
-        and state_the_same_values(one, other)
-    ]
+def _alike_in_words(
+    sources: Sources, live: Conditions, latest: dict[str | None, list[tuple[str, str]]]
+) -> Iterator[tuple[Record, Record, str]]:
+    """The records that repeat another. On the way, ``latest`` is given the time and the path of the newest."""
+
+    def candidates() -> Iterator[Record]:
+        for record in filter(_can_repeat, _records(sources, live)):
+            heap = latest.setdefault(record.store, [])
+            heapq.heappush(heap, (record.updated_at, record.path))
+            if len(heap) > _MOST_LOOKED_UP:
+                heapq.heappop(heap)
+            yield record
+
+    try:
+        for name, older, share in alike_in_words(candidates()):
+            if (one := sources.get(name)) and (other := sources.get(older)):
+                yield one, other, f"One repeats the other, with {share:.0%} of the words in common."
+    except OSError as error:
+        raise HeadCacheError(str(error)) from error
+
+
+def _alike_in_meaning(
+    sources: Sources, store: str | None, live: Conditions, near: _Near
+) -> Iterator[tuple[Record, Record, str]]:
+    """Those of one store's near duplicates by vectors that may well say the same."""
+    [source] = (source for source in sources.members if source.name == store)
+    for path, twin in ((path, twin.path) for path, twins in near.items() for twin in twins):
+        match sources.named(source, filter(None, map(source.view.get, (path, twin)))):
+            case [one, other] if (
+                all_hold(live, other)
+                and workspace_of(one.path) == workspace_of(other.path)
+                and (one.task_status is None) == (other.task_status is None)
+                and _can_repeat(other)
+                and state_the_same_values(one, other)
+            ):
+                yield one, other, "They mean nearly the same."
 
 
 def _duplicates(

@@ -1,8 +1,9 @@
 """Count what a store holds, find what is wrong in it, and repair dangling edges."""
 
+import itertools
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, final
@@ -16,6 +17,7 @@ from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.checkout import status_paths
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import audit_head
+from memhtml._core.head.selection import each_path, has_file, repeated_ids
 from memhtml._core.head.tasks import rings_among
 from memhtml._core.head.view import count_records
 from memhtml._core.landing.commits import message
@@ -206,15 +208,15 @@ async def _audit(fx: Raise[StoreFailure], root: Path, sha: str) -> DoctorReport:
 
 
 def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
-    known = {*view.paths(), *view.skipped_files()}
     unparseable = {path: why for path, why in view.skipped_files().items() if is_usable_path(path)}
-    loose, tasks, warnings, secrets = [], {}, {}, []
+    loose, blockers, overdue, warnings, secrets = [], {}, [], {}, []
+    now, repeated = utc_now(), set(repeated_ids(view))
     inbox: Counter[str] = Counter()
     untyped: Counter[str] = Counter()
     by_id: dict[str, list[str]] = {}
     superseding = []
     for record in view.records():
-        if record.id:
+        if record.id and record.id in repeated:
             by_id.setdefault(record.id, []).append(record.path)
         if record.content_hash != record.stated_hash and _is_cut_short(record.html):
             unparseable[record.path] = (
@@ -222,8 +224,10 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
             )
         if found := stored_findings(record):
             secrets.append(StoredSecret(path=masked_path(record), warnings=found))
-        if record.memory_type == "task":
-            tasks[record.path] = record
+        if record.memory_type == "task" and any(edge.rel == "blocks" for edge in record.links):
+            blockers[record.path] = record
+        if _is_open_task(record) and record.due_at and is_overdue(record.due_at, now):
+            overdue.append(record)
         if record.archived:
             if any(edge.rel == "supersedes" for edge in record.links):
                 superseding.append(record.path)
@@ -235,35 +239,28 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
         untyped.update(entity for entity in set(record.entities) if ":" not in entity)
         for edge in record.links:
             # A file's name may itself hold a "#" or a "?".
-            unknown = {edge.href[1:], _target(edge)}
             if edge.rel != "from_session" and not any(
-                path in known or _is_file(view, path) for path in unknown
+                has_file(view, path) for path in (edge.href[1:], _target(edge))
             ):
                 loose.append((record.path, edge.rel, _target(edge)))
-    open_tasks = {
-        path: task for path, task in tasks.items() if not task.archived and task.task_status != "done"
-    }
-    now = utc_now()
     return DoctorReport(
         root=root,
         head_sha=view.sha or "",
-        dangling=tuple(_trace(tracer, known, loose)),
+        dangling=tuple(_trace(tracer, view, loose)),
         unparseable=unparseable,
         warnings=warnings,
         inbox_depth=inbox["memories"],
         inbox_task_depth=inbox["tasks"],
-        overdue_tasks=tuple(
-            task for task in open_tasks.values() if task.due_at and is_overdue(task.due_at, now)
-        ),
+        overdue_tasks=tuple(overdue),
         stale_blockers=tuple(
             StaleBlocker(
                 path=_target(edge), blocker_path=path, blocker_state="archived" if task.archived else "done"
             )
-            for path, task in tasks.items()
+            for path, task in blockers.items()
             for edge in task.links
-            if edge.rel == "blocks" and path not in open_tasks and _target(edge) in open_tasks
+            if edge.rel == "blocks" and not _is_open_task(task) and _is_open_task(view.get(_target(edge)))
         ),
-        task_rings=tuple(rings_among({path: task for path, task in tasks.items() if not task.archived})),
+        task_rings=tuple(rings_among({path: task for path, task in blockers.items() if not task.archived})),
         untyped_entities={redacted(name): count for name, count in untyped.most_common()},
         secrets=tuple(secrets),
         shared_ids={record_id: tuple(paths) for record_id, paths in by_id.items() if len(paths) > 1},
@@ -271,17 +268,18 @@ def _examine(tracer: Tracer, root: Path, view: HeadView) -> DoctorReport:
     )
 
 
-def _is_file(view: HeadView, path: str) -> bool:
-    return view.occupant(path) == path
+def _is_open_task(record: Record | None) -> bool:
+    return bool(
+        record and record.memory_type == "task" and not record.archived and record.task_status != "done"
+    )
 
 
-def _trace(
-    tracer: Tracer, known: Iterable[str], loose: Sequence[tuple[str, str, str]]
-) -> Iterator[DanglingEdge]:
+def _trace(tracer: Tracer, view: HeadView, loose: Sequence[tuple[str, str, str]]) -> Iterator[DanglingEdge]:
     """Find where the target of each ``(holder, rel, target)`` went."""
     targets = {path for _, _, path in loose}
     tracer.survey(targets)
-    slots = sorted((slot, path) for path in (known if loose else ()) if (slot := parse_slot(path)))
+    known = itertools.chain(each_path(view), view.skipped_files()) if loose else ()
+    slots = sorted((slot, path) for path in known if (slot := parse_slot(path)) and slot.original in targets)
     archived = {slot.original: path for slot, path in slots}
     went = {}
     for path in targets:
@@ -318,7 +316,7 @@ async def _repair(fx: Raise[ChangeFailure], branch: Branch, dangling: Sequence[D
                 to = fates[edge.rel, _target(edge)]
                 target = plan.get(to) if to else None
                 if (target or not to) and not any(
-                    _is_file(plan.view, name) for name in (edge.href[1:], _target(edge))
+                    has_file(plan.view, name) for name in (edge.href[1:], _target(edge))
                 ):
                     del holder.edges[edge]
                     if target:

@@ -9,6 +9,7 @@ from memhtml._core.format.paths import is_archived_path, workspace_folder, works
 from memhtml._core.format.text import quoted
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import no_commit
+from memhtml._core.head.selection import each_path
 from memhtml._core.landing.commits import Tip, message
 from memhtml._core.lineage.projects import Register, register_at, renamed_entries
 from memhtml._core.os.threads import in_thread
@@ -92,7 +93,7 @@ async def workspaces_of(fx: Raise[StoreFailure], branch: Branch) -> tuple[Worksp
 
 
 def _by_folder(view: HeadView, register: Register) -> dict[str, Workspace]:
-    counts = Counter((workspace_of(path), is_archived_path(path)) for path in view.paths())
+    counts = Counter((workspace_of(path), is_archived_path(path)) for path in each_path(view))
     names = {folder: folder for folder, _ in counts if folder}
     projects: dict[str, set[str]] = {}
     for entry in sorted(register.entries.values()):
