@@ -135,6 +135,7 @@ async def test_a_killed_copy_cannot_be_opened_and_is_resumed(state, path, target
     assert 5 < done.resumed < done.rows and await contents(target) == await contents(path)
 
 
+@pytest.mark.long
 async def test_a_source_that_changes_meanwhile_is_noticed_and_copied_again(state, path, target):
     await fill(state)
     changes = [lambda tx: tx.retire(FAMILY.of("a\0\1%s" + "k" * 3000))]

@@ -55,6 +55,7 @@ async def test_two_objects_are_never_mixed(pair, clock):
     assert await merged(pair) == {KEY: {"a": 0, "b": 0, "c": 1}}
 
 
+@pytest.mark.long
 async def test_a_text_gets_both_sides_lines_and_follows_a_rename(pair, clock):
     await shared(pair, "\n one\ntwo\r\n")
     await put(pair.a, KEY, "\n one\ntwo\r\nfrom a\n")
@@ -79,6 +80,7 @@ async def test_the_later_of_a_put_and_a_delete_stands(pair, clock, put_is_later)
     assert await merged(pair) == ({KEY: {"n": 1}} if put_is_later else {})
 
 
+@pytest.mark.long
 async def test_a_sweep_does_not_take_what_the_other_clone_still_used(pair, clock):
     await shared(pair, {"n": 0}, ttl=10 * MINUTE)
     clock.advance(9 * MINUTE)
