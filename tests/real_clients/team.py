@@ -48,9 +48,8 @@ class Member:
         with other.at_work():
             first, *_ = other.trial.session()
         assert fact in first, "the other's brief lacks the fact"
-        assert self.person in first.partition(fact)[2].partition("\\n")[0], (
-            "the brief does not say who wrote it"
-        )
+        [line, *_] = (line for line in first.split("\\n") if fact in line)
+        assert self.person in line, "the brief does not say who wrote it"
         assert secret not in first + run("git", "-C", origin, "log", "--all", "--patch")
         print(f"  from {self.trial.name} to {other.trial.name}, in another home", flush=True)
 

@@ -10,7 +10,6 @@ from memhtml._cli._frame import (
     Invocation,
     Lines,
     Reply,
-    cautioned,
     command,
     counted,
     details,
@@ -217,7 +216,7 @@ async def sync(fx: Fx, call: Invocation, request: exchange.Sync) -> Reply:
       git clone -b main git@example.com:me/memory.git ~/memhtml    # elsewhere
     """
     answer = await exchange.sync(fx, call.store(fx), request)
-    return answer, cautioned(_show_exchanged(answer.result), answer.result.warnings)
+    return answer, warned(_show_exchanged(answer.result), answer.result.warnings)
 
 
 def _show_exchanged(exchanged: exchange.Exchanged) -> Lines:
