@@ -104,6 +104,10 @@ class Build:
             self._save(position)
             self._unsaved = 0
 
+    def end(self) -> None:
+        """Drop ``save``, which refers back to this. The cycle would keep the cache's descriptors until a collection."""
+        self._save = None
+
 
 class CommitCache(ABC, Generic[Reader]):
     """One request for a cache of the commit ``sha``. A subclass says how its tables are filled and read.
@@ -285,6 +289,8 @@ class CommitCache(ABC, Generic[Reader]):
                 if not is_in_use and (not build.since or isinstance(error, (OSError, *READ_ERRORS))):
                     file.unlink(missing_ok=True)
                 raise
+            finally:
+                build.end()
 
     def _create_tables(self, db: sqlite3.Connection) -> None:
         db.executescript(
