@@ -14,9 +14,9 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.format.claims.prose import lay_out
+from memhtml._core.format.facets import qualified
 from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml._core.format.html.dom import content_hash
-from memhtml._core.format.identity import qualified
 from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_attribute, escape_text, write_layout
 from memhtml._core.format.paths import folder_name

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import href_to_path, workspace_of
 from memhtml._core.head.conditions import ACTIVE, NEVER, Condition, Conditions, operands_of, sql_of, unexpired
-from memhtml._core.head.confinement import Confinement
 from memhtml._core.head.filter import live_at
 from memhtml._core.head.view import map_over
 from memhtml.head import HeadView
-from memhtml.record import Record, href_to_path
 from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._ranking import Nearness, Ranked, relevance, reorder
 from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, Passage, SearchAnswer
@@ -28,6 +27,7 @@ from memhtml.search._text.query import Term, terms_of
 from memhtml.search._text.snippets import UNITS, Excerpt, excerpt_of
 
 if TYPE_CHECKING:
+    from memhtml._core.head.confinement import Confinement
     from memhtml.search._text.lengths import Lengths
     from memhtml.search._vectors.matrix import Cosines, Matrix
     from memhtml.search._vectors.table import Vectors

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 
+from memhtml._core.format.paths import is_usable_path
 from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.head.cache import load_commit, no_commit
@@ -24,7 +25,6 @@ from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.effect import Raise
 from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView
-from memhtml.record import is_usable_path
 from memhtml.search._answer import Meaning, Searcher
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure
 from memhtml.search._models.choice import Models, first_on

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, final
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import normalize_path
 from memhtml._core.head.conditions import ACTIVE, Condition, Conditions, unexpired
-from memhtml._core.head.confinement import Confinement, refuse_all_but
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
-from memhtml._core.lineage.ids import record_named
 from memhtml._core.os.arguments import (
     flag,
     instance_of,
@@ -32,7 +32,6 @@ from memhtml.effect.causes import fails_by_cause
 from memhtml.effect.events import observed, observed_methods
 from memhtml.failures import InvalidQuery, StorageFailure
 from memhtml.head import HeadFailure, HeadView
-from memhtml.record import Record, normalize_path
 from memhtml.search._answer import Meaning, Ranking, Searched, answer, corpus_of, rank
 from memhtml.search._caches import Caches, Requests, at_tips, explained, read_all
 from memhtml.search._failures import EmbedderUnavailable, EmbedFailure, SearchFailure
@@ -49,6 +48,7 @@ from memhtml.search._vectors.embedding import Embedder
 
 if TYPE_CHECKING:
     from memhtml._core.head.cache import Progress
+    from memhtml._core.head.confinement import Confinement
 
 
 _NOT_A_TASK = Condition("type", "NOT IN", ("task",))
@@ -89,6 +89,11 @@ class SearchIndex(Caches):
 
     def confined_to(self, workspaces: str | Iterable[str]) -> SearchIndex:
         """The index of `Store.confined_to`, which has only `search` and `near_duplicates`. The models are shared."""
+        from memhtml._core.head.confinement import (  # late, since it imports the editors
+            Confinement,
+            refuse_all_but,
+        )
+
         index = copy.copy(self)
         index._inside = Confinement.of(workspaces, self._inside)
         index._pool = {name: member.confined_to(index._inside.names) for name, member in self._pool.items()}
@@ -191,6 +196,8 @@ class SearchIndex(Caches):
         result. Fails with `EmbedderUnavailable` if vectors are off, the model fails, or under 95% of the records
         have a vector.
         """
+        from memhtml._core.lineage.ids import record_named  # late, since no search needs it
+
         wanted = strings("paths", paths)
         with Do[EmbedFailure]() as fx:
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, final
 
 import attrs
 
+from memhtml._core.format.model import Record
 from memhtml._core.os.arguments import string
 from memhtml._values import frozen
-from memhtml.record import Record
 from memhtml.search._text.closeness import close_claim
 from memhtml.search._text.marks import joined, marks_in
 from memhtml.search._text.query import Term

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from memhtml._core.format.identity import qualified, qualifier_of
+from memhtml._core.format.facets import qualified
+from memhtml._core.format.identity import qualifier_of
 from memhtml._core.format.rewording import reworded
 from memhtml.record import Draft, parse_record, render_record
 

@@ -6,7 +6,7 @@ import pytest
 
 from memhtml._core.format.claims import prose, sentences
 from memhtml._core.format.html.dom import parse_document
-from memhtml._core.format.identity import keeps_legacy_hash, legacy_hash
+from memhtml._core.format.legacy import keeps_legacy_hash, legacy_hash
 from memhtml._core.format.parser import article_attributes
 from memhtml.record import Draft, render_record
 

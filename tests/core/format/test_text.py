@@ -6,17 +6,11 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from memhtml._core.format.facets import qualified
 from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml._core.format.html.dom import content_hash
-from memhtml._core.format.identity import (
-    article_data,
-    is_legacy_copy,
-    legacy_hash,
-    qualified,
-    qualifier_of,
-    text_key,
-)
-from memhtml._core.format.legacy import legacy_article
+from memhtml._core.format.identity import article_data, qualifier_of, text_key
+from memhtml._core.format.legacy import is_legacy_copy, legacy_article, legacy_hash
 from memhtml._core.format.text import trim
 from memhtml._core.format.times import utc_time
 from memhtml.record import MAX_RECORD_BYTES, Draft, Facet, parse_record, render_record

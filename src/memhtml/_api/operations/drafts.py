@@ -9,8 +9,9 @@ from memhtml._api.operations.workspaces import is_auto, workspace_named, workspa
 from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag, Operand, Parameter, Shape, one_of, several
 from memhtml._core.format.fields import BY_NAME, GIVEN, UPDATABLE, Field
+from memhtml._core.format.model import Draft
+from memhtml._core.format.vocabulary import MEMORY_TYPES
 from memhtml.failures import InvalidMemory
-from memhtml.record import MEMORY_TYPES, Draft
 
 if TYPE_CHECKING:
     from memhtml.store import Store

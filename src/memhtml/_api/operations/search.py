@@ -12,8 +12,9 @@ from memhtml._api.operations.filters import filter_shape, resolved
 from memhtml._api.problems import Fx, Json
 from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml._core.format.citations import has_citations
+from memhtml._core.format.model import Record
+from memhtml._core.format.paths import href_to_path
 from memhtml.head import Filter
-from memhtml.record import Record, href_to_path
 from memhtml.search import (
     COVERAGE_FLOOR,
     Hit,

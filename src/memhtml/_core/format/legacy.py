@@ -6,9 +6,47 @@ These rules are fixed: stores hold hashes that came from them.
 import re
 from collections.abc import Iterator
 
+from memhtml._core.format.claims.prose import lay_out
 from memhtml._core.format.html.checks import LANGUAGE
+from memhtml._core.format.html.dom import content_hash, digest
+from memhtml._core.format.html.markdown import OMITTED, article_text
+from memhtml._core.format.html.plain import plain_article
 from memhtml._core.format.markup import escape_text
+from memhtml._core.format.model import Draft, Record
 from memhtml._core.format.text import WIDE_SPACE, flatten, is_blank, trim, with_lf
+
+
+def legacy_hash(draft: Draft) -> str | None:
+    """The hash that release 1.0 gave this valid draft, or ``None`` for markup, whose hash has not changed.
+
+    That hash ignores indentation, so confirm a record that has it with `is_legacy_copy`.
+    """
+    if not is_blank(draft.article_html or ""):
+        return None
+    article = legacy_article(draft.body, draft.claim)
+    if plain := plain_article(f"<article>\n{article}\n</article>\n</body>\n</html>\n", 0):
+        return digest(plain.text().canonical())
+    return content_hash(f"<article>{article}</article>")
+
+
+def keeps_legacy_hash(record: Record, draft: Draft) -> bool:
+    """Whether the record of this draft surely has its `legacy_hash`: it is paragraphs of ASCII, with no code."""
+    is_prose = not any(sign in record.html for sign in ("<pre", OMITTED, "```"))
+    return is_prose and bool(re.fullmatch("[ -~\n]*+", draft.body + (draft.claim or "")))
+
+
+def is_legacy_copy(record: Record, draft: Draft) -> bool:
+    """Whether ``record``, found by `legacy_hash`, is what 1.0 made of this draft and not of another indentation."""
+    written = article_text(f"<article>\n{legacy_article(draft.body, draft.claim)}\n</article>")
+    if written != record.text:
+        return False
+    # 1.0 dropped the indentation of a paragraph's first line. With none left, the record may be the flush text.
+    typed = lay_out(draft.title, draft.body, draft.claim).text
+    return _is_indented(written) or not _is_indented(typed)
+
+
+def _is_indented(text: str) -> bool:
+    return bool(re.search(r"\n[ \t]++\S", text))
 
 
 def legacy_article(body: str, claim: str | None = None) -> str:

@@ -3,7 +3,7 @@
 import re
 
 from memhtml._core.format.claims.deep import LONG_TEXT, sentences_in
-from memhtml.record import Record
+from memhtml._core.format.model import Record
 from memhtml.search._text.query import STOP_WORDS, prepare
 
 STEM = 5

@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from memhtml._core.format.model import Record
 from memhtml._core.git.listing import batched
 from memhtml._core.git.private import private_path
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, connect
 from memhtml._core.os.files import create_if_absent, ignored_directory
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.links import unlinked_folder
-from memhtml.record import Record
 from memhtml.search._text.index import embedded_texts, key_of, passage_of
 
 _VERSION = 1

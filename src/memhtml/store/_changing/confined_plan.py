@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 
-from memhtml._core.format.identity import qualified
+from memhtml._core.format.facets import qualified
 from memhtml._core.format.paths import explicit_path, workspace_of
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.lineage.ids import holders, id_in

@@ -10,9 +10,9 @@ import attrs
 
 from memhtml._core.format.claims.contradictions import subject_key
 from memhtml._core.format.claims.deep import deep_claims, opposed_claims
+from memhtml._core.format.facets import with_facets, with_origin
 from memhtml._core.format.fields.kinds import text_problems
 from memhtml._core.format.html.markdown import GAP
-from memhtml._core.format.identity import with_facets, with_origin
 from memhtml._core.format.rewording import reworded
 from memhtml._core.format.secrets import findings, redacted
 from memhtml._core.format.text import is_blank, trim

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
+from memhtml._core.format.facets import with_facets
 from memhtml._core.format.fields import LISTS
-from memhtml._core.format.identity import with_facets
 from memhtml._core.format.paths import is_archived_path
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.head.view import by_key, map_over

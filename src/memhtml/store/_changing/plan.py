@@ -11,18 +11,11 @@ from typing import NamedTuple, NoReturn, TypeAlias
 import attrs
 
 from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
+from memhtml._core.format.facets import qualified, with_facets
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.html.checks import block_tag_as_text
-from memhtml._core.format.identity import (
-    is_legacy_copy,
-    keeps_legacy_hash,
-    legacy_hash,
-    may_be_from_1_0,
-    qualified,
-    qualifier_of,
-    text_key,
-    with_facets,
-)
+from memhtml._core.format.identity import may_be_from_1_0, qualifier_of, text_key
+from memhtml._core.format.legacy import is_legacy_copy, keeps_legacy_hash, legacy_hash
 from memhtml._core.format.markup import render_with
 from memhtml._core.format.paths import (
     UNTITLED,

@@ -6,8 +6,9 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from memhtml._core.format.editors import set_data
+from memhtml._core.format.facets import qualified
 from memhtml._core.format.fields import BY_NAME, DATA_FIELDS
-from memhtml._core.format.identity import article_data, qualified, qualifier_of, text_key
+from memhtml._core.format.identity import article_data, qualifier_of, text_key
 from memhtml._core.format.paths import suffixed_paths, workspace_folder, workspace_of
 from memhtml._core.lineage.ids import ID, holders, id_of
 from memhtml._core.os.clock import instant

@@ -9,7 +9,8 @@ from typing import Literal, final
 import attrs
 
 from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
-from memhtml._core.format.identity import qualified, qualifier_of, text_key
+from memhtml._core.format.facets import qualified
+from memhtml._core.format.identity import qualifier_of, text_key
 from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
 from memhtml._core.format.vocabulary import follows_corrections
 from memhtml._core.git.objects import Blob
