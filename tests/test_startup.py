@@ -1,5 +1,6 @@
 """What a command imports as it starts, and what works without the extras."""
 
+import json
 import re
 import subprocess
 import sys
@@ -21,46 +22,64 @@ def test_asking_for_the_version_imports_none_of_the_engine():
     assert "_cli" in ours and ours <= {"_cli", "_api", "_core", "_core.os", "effect", "failures", "_values"}
 
 
-@pytest.mark.parametrize("command", ["write", "search"])
-def test_everyday_commands_import_nothing_heavy(tmp_path, command):
-    flags = (
-        ["--title", "T", "--type", "semantic", "--claim", "It holds."] if command == "write" else ["holds"]
-    )
-    for arguments in (["init"], [command, *flags]):
-        line = [sys.executable, "-X", "importtime", "-m", "memhtml", *arguments, "--repo", tmp_path]
-        done = subprocess.run(line, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "click" in loaded and not loaded & {"rich", "cattrs", "numpy", "yaml", "mcp", "hypothesis", "trio"}
-    assert "asyncio" not in loaded
-
-
+_HEAVY = (
+    "rich",
+    "cattrs",
+    "numpy",
+    "yaml",
+    "mcp",
+    "hypothesis",
+    "trio",
+    "asyncio",
+    "anyio.lowlevel",
+    "difflib",
+)
 _CHANGING = ("_core.landing.commits", "_core.planning", "store._changing", "store._results")
-_RARE = ("store._changing.transactions", "store._edit_results", "store._review", "session", "sync", "journal")
+_RARE = (
+    *("store._changing.transactions", "store._edit_results", "store._review", "store._group", "store._team"),
+    *("store._users", "session", "sync", "journal", "effect._retry", "effect._timeout"),
+)
+_OP = '{"op": "write", "title": "T", "type": "semantic", "body": "It holds. So it is."}'
+# Runs the command, and lists its modules and the classes whose ``repr`` attrs had to compile.
+_LISTING = """
+import json, sys
+from memhtml._cli._main import invoke
+
+assert invoke(sys.argv[1:]) == 0
+ours = [module for name, module in sys.modules.items() if name.startswith("memhtml")]
+members = [member for module in ours for member in vars(module).values()]
+reprs = {kind.__name__: getattr(kind.__repr__, "__code__", None) for kind in members if isinstance(kind, type)}
+compiled = [name for name, code in reprs.items() if code and code.co_filename.startswith("<attrs")]
+print(json.dumps([list(sys.modules), compiled]), file=sys.stderr)
+"""
 
 
 @pytest.mark.parametrize(
-    ("arguments", "needed", "unneeded"),
+    ("arguments", "most", "unneeded"),
     [
         (
             ["write", "--title", "T", "--type", "task", "--claim", "It holds."],
-            "store._results",
-            ["store._reading.brief"],
+            180,
+            ["search", "store._reading"],
         ),
-        (["search", "holds"], "search", ["store", "git", *_CHANGING]),
-        (["list"], "store._reading.listing", ["store._reading.brief", *_CHANGING]),
-        (["brief", "--hook"], "store._reading.brief", ["store._reading.listing", *_CHANGING]),
+        (["apply"], 180, ["search", "store._reading"]),
+        (["search", "holds"], 128, ["store", "git", "_core.format.markup", *_CHANGING]),
+        (["list"], 137, ["search", "store._reading.brief", *_CHANGING]),
+        (["brief", "--hook"], 170, ["store._reading.listing", *_CHANGING]),
     ],
-    ids=["write", "search", "list", "hook"],
+    ids=["write", "apply", "search", "list", "hook"],
 )
-def test_everyday_commands_leave_out_the_code_of_other_operations(
-    memhtml_store, tmp_path, arguments, needed, unneeded
-):
-    # Unlike -X importtime, -v also names what importlib.import_module loads.
-    line = [sys.executable, "-v", "-m", "memhtml", *arguments, "--repo", memhtml_store.root]
-    done = subprocess.run(line, input="", cwd=tmp_path, capture_output=True, text=True, check=True)
-    loaded = set(re.findall(r"^import 'memhtml\.([\w.]+)'", done.stderr, re.MULTILINE))
-    assert needed in loaded
-    assert not loaded & {*unneeded, *_RARE, "effect._retry", "effect._timeout"}
+def test_everyday_commands_import_little(memhtml_store, tmp_path, arguments, most, unneeded):
+    """Each of our modules costs a start about 0.2 ms, so ``most`` should grow only for a reason."""
+    line = [sys.executable, "-c", _LISTING, *arguments, "--repo", memhtml_store.root]
+    given = _OP if arguments == ["apply"] else ""
+    done = subprocess.run(line, input=given, cwd=tmp_path, capture_output=True, text=True, check=True)
+    loaded, compiled = json.loads(done.stderr.splitlines()[-1])
+    ours = {name.removeprefix("memhtml.") for name in loaded if name.startswith("memhtml.")}
+    assert "_core.head.view" in ours and len(ours) <= most
+    assert not ours & {*unneeded, *_RARE}
+    assert not {*loaded} & {*_HEAVY}
+    assert not compiled, "make these with memhtml._values.frozen"
 
 
 _WITHOUT_EXTRAS = """

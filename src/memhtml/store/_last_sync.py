@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, final
 
-import attrs
-
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import attempt, is_repository
@@ -16,6 +14,7 @@ from memhtml._core.git.remote import upstream_of
 from memhtml._core.os.clock import instant
 from memhtml._core.os.files import ignored_directory, write_atomically
 from memhtml._core.os.links import read_file
+from memhtml._values import frozen
 from memhtml.effect import split
 from memhtml.failures import TaggedFailure
 
@@ -27,7 +26,7 @@ _MAX_REASON = 1000
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class LastSync:
     """When a sync last ended and last worked. ``blocked_by`` is why the last one failed, with what to do."""
 

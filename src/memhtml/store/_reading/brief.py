@@ -19,6 +19,7 @@ from memhtml._core.head.selection import selected_paths
 from memhtml._core.head.tasks import blockers_of
 from memhtml._core.head.view import is_narrowed
 from memhtml._core.os.clock import instant, utc_now
+from memhtml._values import frozen
 from memhtml.effect import Do
 from memhtml.failures import GitFailure
 from memhtml.record import Record
@@ -66,7 +67,7 @@ _IS_PREFERENCE = Condition("type", "IN", ("user_preference",))
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Brief:
     """A brief's Markdown, the paths of the records that it shows, and the number of items that did not fit.
 

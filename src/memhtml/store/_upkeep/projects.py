@@ -15,6 +15,7 @@ from memhtml._core.head.cache import no_commit
 from memhtml._core.lineage.projects import Recognition, project_for, register_at
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
+from memhtml._values import frozen
 from memhtml.effect import Do, Raise
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
@@ -26,7 +27,7 @@ _WAIT_OF_A_READER = timedelta(seconds=0.5)
 
 
 @final
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class ProjectWorkspace:
     """A project's workspace, which is ``None`` in the home folder.
 
