@@ -1,18 +1,20 @@
 """Many users in one process, under a limit of 256 descriptors.
 
 A crowd of new users writes and searches at once. Then single first writes take turns with `git init` + `git add` +
-`git commit` of the same file, which syncs nothing. Last, each of some users who have long been idle searches once, and
-then again while warm. Their stores have 20 records.
+`git commit` of the same file, which by default syncs nothing. Last, each of some users who have long been idle
+searches once, and then again while warm. Their stores have 20 records.
 """
 
 import argparse
 import asyncio
+import contextlib
 import random
 import resource
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -46,14 +48,42 @@ async def _crowd(stores, users):
     return max(descriptors), max(threads)
 
 
-def _git(folder, note):
-    html, samples = ok(render_record(note)).html, []
-    with timing(samples):
-        subprocess.run(["git", "init", "--quiet", folder], check=True)
-        (folder / "note.html").write_text(html)
-        for command in (["add", "note.html"], ["commit", "--quiet", "-m", "bench"]):
-            subprocess.run(["git", "-C", folder, *command], check=True)
-    return samples
+def _processor_seconds():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+class _Cost:
+    """The elapsed time and the processor time of each ``with`` block."""
+
+    def __init__(self, name):
+        self.name, self.elapsed, self.processor = name, [], []
+
+    @contextlib.contextmanager
+    def measuring(self):
+        started = _processor_seconds()
+        with timing(self.elapsed):
+            yield
+        self.processor.append(_processor_seconds() - started)
+
+    def beside(self, other):
+        ours, theirs = median_ms(self.elapsed), median_ms(other.elapsed)
+        processor = median_ms(self.processor) / median_ms(other.processor)
+        return (
+            self.name,
+            f"{ours:.1f}",
+            other.name,
+            f"{theirs:.1f}",
+            f"{ours / theirs:.2f}",
+            f"{processor:.2f}",
+        )
+
+
+def _git(folder, html, *options):
+    subprocess.run(["git", *options, "init", "--quiet", folder], check=True)
+    (folder / "note.html").write_text(html)
+    for command in (["add", "note.html"], ["commit", "--quiet", "-m", "bench"]):
+        subprocess.run(["git", *options, "-C", folder, *command], check=True)
 
 
 def _kilobytes(folder):
@@ -68,19 +98,24 @@ async def _measure(scratch, count):
         ok(await stores.of(user).search("warm up"))
     descriptors, threads = await _crowd(stores, users)
 
-    ours, gits, sizes = [], [], []
+    first, sizes = _Cost("A first write"), []
+    git, synced_git = _Cost("`git init` + `git commit`"), _Cost("The same, with `core.fsync=all`")
     for number in range(_SAMPLES):
         store, note = stores.of(f"new{number}"), _note(number)
-        with timing(ours):
+        with first.measuring():
             ok(await store.write(note))
-        gits += _git(scratch / f"git{number}", note)
+        html = ok(render_record(note)).html
+        with git.measuring():
+            _git(scratch / f"git{number}", html)
+        with synced_git.measuring():
+            _git(scratch / f"synced{number}", html, "-c", "core.fsync=all")
         sizes.append(_kilobytes(store.root.parent))
 
-    idle, warm = [], []
+    idle, warm = _Cost("An idle user's search"), _Cost("A warm one")
     for user in idlers:
-        for samples, number in ((idle, 0), ([], 1), (warm, 0)):
+        for cost, number in ((idle, 0), (_Cost("Warming"), 1), (warm, 0)):
             query = _note(user, number).title
-            with timing(samples):
+            with cost.measuring():
                 assert ok(await stores.of(user).search(query)).hits
     assert len(ok(await stores.ids())) == count + 2 * _SAMPLES
 
@@ -89,22 +124,9 @@ async def _measure(scratch, count):
         ("Users", "Most descriptors", "Most threads", "Peak memory, MB", "Disk after a first write, KB"),
         [(f"{count:,}", descriptors, threads, f"{peak / 1e6:.0f}", f"{max(sizes):.0f}")],
     )
-    pairs = (
-        ("A first write", ours, "`git init` + `git commit`", gits),
-        ("An idle search", idle, "A warm one", warm),
-    )
     print_table(
-        ("Work", "ms", "Beside", "ms", "Ratio"),
-        [
-            (
-                work,
-                f"{median_ms(one):.1f}",
-                beside,
-                f"{median_ms(other):.1f}",
-                f"{median_ms(one) / median_ms(other):.2f}",
-            )
-            for work, one, beside, other in pairs
-        ],
+        ("Work", "ms", "Beside", "ms", "Ratio", "Ratio of processor time"),
+        [first.beside(git), first.beside(synced_git), idle.beside(warm)],
     )
 
 

@@ -16,7 +16,7 @@ import trio
 from memhtml import Store
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound, StorageFailure, StoreConfined, UserNotFound
-from memhtml.store import Filter, Stores
+from memhtml.store import Filter, Stores, acting_as
 from memhtml.store._users import facade
 from tests.store.facts import fact, write
 from tests.store.users.kit import claims, everything_under, files_under
@@ -72,7 +72,7 @@ async def test_every_call_that_cannot_add_a_record_makes_nothing_for_an_unknown_
     path = "areas/inbox/tea.html"
     given = {"path": path, "paths": [path], "query": "tea", "kind": "tag", "text": "t", "commit": "HEAD"}
     given |= {"draft": fact(), "since": date.today(), "records": [], "signal": "positive", "rel": "supports"}
-    given |= {"old": "tea", "new": "coffee", "directory": tmp_path / "export"}
+    given |= {"old": "tea", "new": "coffee", "directory": tmp_path / "export", "reader": id}
     for exists in (False, True):
         before, store = files_under(stores.root), stores.of("nobody")
         for name in (*facade._READS, *facade._NEED_A_RECORD):
@@ -115,6 +115,18 @@ async def test_a_users_store_is_a_bare_store_with_all_of_a_stores_methods(stores
     assert isinstance(failed(await stores.of("bob", create=False).write(fact())), UserNotFound)
     assert ok(await stores.id_of(ok(await stores.digest_of("ann")))) == "ann"
     assert ok(await stores.id_of("../" * 11)) is None
+
+
+async def test_a_later_users_store_is_sound_and_holds_nothing_of_the_first_caller(stores):
+    with acting_as("first-client"):
+        await write(stores.of("ann"), "Trip", "Ann was in zanzibar.")
+    path = await write(stores.of("bob"), "Marmalade")
+    held = everything_under(stores.of("bob").root)
+    assert b"first-client" not in held and b"zanzibar" not in held and b"Marmalade" in held
+    git(stores.of("bob").root, "fsck", "--strict")
+    assert ok(await stores.of("bob").doctor()).healthy
+    ok(await stores.of("bob").purge(path))
+    assert b"Marmalade" not in everything_under(stores.of("bob").root)
 
 
 @pytest.mark.parametrize("wrong", ["", None, 7, b"ann"])

@@ -144,7 +144,8 @@ class Place(NamedTuple):
         return User(found[0], self.folder / found[1]) if found else None
 
     def make(self) -> None:
-        _make_folders(self.folder)
+        """Make the folder, which `admit` makes durable."""
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def new_store(self) -> Path:
         """The path for a store, once what an earlier one left is erased. The caller has the exclusive lock."""
@@ -153,6 +154,8 @@ class Place(NamedTuple):
 
     def admit(self, key: str, user: User) -> None:
         """Make the user exist. The caller has the exclusive lock, and has made the store."""
+        for above in self.folder.parents[:3]:
+            sync_directory(above)
         _write(self.folder / "user.json", key=key, id=user.id, store=user.store.name)
 
     def hide(self) -> bool:

@@ -7,24 +7,27 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
-from contextvars import ContextVar
+from contextlib import asynccontextmanager, suppress
+from contextvars import Context, ContextVar
 from datetime import datetime, timedelta
 from itertools import count
 from math import inf
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+from returns.io import IOFailure, IOResult, IOSuccess
+
 from memhtml._core.git.process import is_bare
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.queue import Queue
-from memhtml._core.os.threads import has_loop, in_thread
-from memhtml.effect import Do, Raise, uninterruptible
+from memhtml._core.os.threads import in_thread, run_without_a_loop
+from memhtml.effect import Do, Raise
 from memhtml.failures import GitFailure, StorageFailure, UserLocked, UserNotFound
 from memhtml.store._failures import InitFailure, StoreFailure
 from memhtml.store._store import Store
 from memhtml.store._users.folders import Place, User, digest_of, ensure_key, key_of
+from memhtml.store._users.template import Template
 
 Absent: TypeAlias = Literal["empty", "make", "fail"]
 """What a call gets if the user has no store."""
@@ -48,6 +51,7 @@ class Visits:
 
     def __init__(self, root: Path, new_store: Callable[[Path], Store], wait: timedelta, turns: int) -> None:
         self.root, self.new_store, self._wait, self._turns = root, new_store, wait, turns
+        self._template: Template | None = None
         self._queues: dict[int, Queue[None]] = {}
         # Each step on it is atomic, so threads may share it.
         self._open: OrderedDict[tuple[Path, tuple[Limit, ...]], Store] = OrderedDict()
@@ -129,7 +133,7 @@ class Visits:
                 if lock := _shared_lock(place, user):
                     return user.store, lock
             elif absent == "make":
-                if await self._try_to_make(fx, caller):
+                if await in_thread(self._try_to_make, fx, caller):
                     continue
             else:
                 if place:
@@ -143,27 +147,30 @@ class Visits:
                 return await _EMPTY.path(fx), None
             await self._pause(fx, started, next(attempts))
 
-    async def _try_to_make(self, fx: Raise[StoreFailure], caller: Caller) -> bool:
-        """Make the user's store, unless another call has the folder. Gives whether the user now exists."""
-        key = await in_thread(ensure_key, self.root)
+    def _try_to_make(self, fx: Raise[StoreFailure], caller: Caller) -> bool:
+        """Make the user's store, unless another call has the folder. Gives whether the user now exists. It blocks."""
+        key = ensure_key(self.root)
         place = Place.of(self.root, digest_of(key, caller.user_id))
         lock = place.lock()
-        with uninterruptible() if has_loop() else nullcontext():  # a thread must not outlive the lock
-            try:
-                try:
-                    await in_thread(place.make)
-                    if not lock.try_acquire():
-                        return False
-                except FileNotFoundError:  # the folder has just been erased
-                    return False
-                if not place.user():
-                    _require_remembered(fx, place, caller)
-                    path = await in_thread(place.new_store)
-                    await _init(fx, self.store_at(path, ()))
-                    await in_thread(place.admit, key, User(caller.user_id, path))
-                return True
-            finally:
-                lock.release()
+        try:
+            place.make()
+            if not lock.try_acquire():
+                return False
+        except FileNotFoundError:  # the folder has just been erased
+            return False
+        try:
+            if not place.user():
+                _require_remembered(fx, place, caller)
+                path = place.new_store()
+                if self._template:
+                    self._template.write(path)
+                else:
+                    fx.bind(_init(path))
+                    self._template = Template.of(path)
+                place.admit(key, User(caller.user_id, path))
+            return True
+        finally:
+            lock.release()
 
     async def _pause(self, fx: Raise[StorageFailure], started: float, attempt: int) -> None:
         if time.monotonic() - started > self._wait.total_seconds():
@@ -196,14 +203,19 @@ def _shared_lock(place: Place, user: User) -> KernelLock | None:
             lock.release()
 
 
-async def _init(fx: Raise[StoreFailure], store: Store) -> None:
-    with Do[InitFailure]() as making:
-        await making(store.init(bare=True))
-        return
-    failure = making.failure
-    if isinstance(failure, GitFailure | StorageFailure):
-        fx.fail(failure)
-    fx.fail(StorageFailure(operation="users.make", reason=str(failure)))
+def _init(path: Path) -> IOResult[None, StoreFailure]:
+    """Make a store and its cache. Other users get copies, so it must hold nothing of this caller. It blocks."""
+
+    async def init() -> IOResult[None, StoreFailure]:
+        with Do[InitFailure]() as fx, Store(path) as store:
+            await fx(store.init(bare=True))
+            await fx(store.head())
+            return IOSuccess(None)
+        if isinstance(failure := fx.failure, GitFailure | StorageFailure):
+            return IOFailure(failure)
+        return IOFailure(StorageFailure(operation="users.make", reason=str(failure)))
+
+    return Context().run(run_without_a_loop, init())
 
 
 class _EmptyStore:
@@ -222,7 +234,7 @@ class _EmptyStore:
             folder = self._folders[pid] = Path(tempfile.mkdtemp(prefix="memhtml-empty-"))
             weakref.finalize(self, _remove_own, folder, pid)
         if folder not in self._ready:
-            await _init(fx, Store(folder))
+            await fx(in_thread(_init, folder))
             self._ready.add(folder)
         return folder
 
