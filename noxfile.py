@@ -162,6 +162,7 @@ def bench(session):
         "commands": [*stores, *peer],
         "server": [*stores, *peer],
         "fleet": stores,
+        "users": [],
         "hook": stores,
         "citations": [],
         "checks": [],

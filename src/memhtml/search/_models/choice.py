@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
+from weakref import WeakValueDictionary
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
@@ -84,6 +85,19 @@ def _choose(
     return IOSuccess(None)
 
 
+# Every index that uses a model shares it, so that many stores in one process cost one model's memory.
+_embedders: WeakValueDictionary[_Choice, MiniLM] = WeakValueDictionary()
+_rerankers: WeakValueDictionary[Path, CrossEncoder] = WeakValueDictionary()
+
+
+def _embedder_for(choice: _Choice) -> MiniLM:
+    return _embedders.setdefault(choice, MiniLM(choice.folder, model=choice.model))
+
+
+def _reranker_in(folder: Path) -> CrossEncoder:
+    return _rerankers.setdefault(folder, CrossEncoder(folder))
+
+
 class Models:
     """The embedder and the reranker of one index: those given to it, or else those that its store has turned on."""
 
@@ -94,8 +108,8 @@ class Models:
                 raise wrong_argument(name, f"an instance of {kind}", given)
         self._root, self._embedder, self._reranker = root, embedder, reranker
         # A model is slow to load, so the one last chosen is kept.
-        self._mini_lm = lru_cache(1)(lambda choice: MiniLM(choice.folder, model=choice.model))
-        self._cross_encoder = lru_cache(1)(CrossEncoder)
+        self._mini_lm = lru_cache(1)(_embedder_for)
+        self._cross_encoder = lru_cache(1)(_reranker_in)
 
     def embedder(self) -> Embedder | EmbedderUnavailable:
         """The embedder, or the reason why there is none. It blocks."""
