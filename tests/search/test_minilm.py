@@ -164,3 +164,8 @@ def test_a_batch_reports_near_duplicates_or_that_it_could_not_look(tmp_path, fol
     [twin], none = (row["near_duplicates"] for row in data["results"])
     assert (twin["claim"], twin["batch_index"], none) == (FACTS["deploy"], None, None)
     assert twin["similarity"] >= 0.9 and not data["near_duplicates_degraded"]
+
+
+async def test_all_the_indexes_of_a_process_share_one_model(embedded):
+    first, second = SearchIndex(embedded.root), SearchIndex(embedded.root)
+    assert isinstance(model := first._models.embedder(), MiniLM) and second._models.embedder() is model
