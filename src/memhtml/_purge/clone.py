@@ -134,7 +134,7 @@ class Clone:
         earlier, ids = read_note(self.root), frozenset(mark.id for mark in marks)
         blobs = rewrite.blobs
         if earlier.among(marks):  # the same work, taken up again
-            ids, blobs = earlier.purges, blobs | (earlier.blobs - rewrite.staying)
+            ids, blobs = earlier.purges, blobs | rewrite.leaving(earlier.blobs)
         write_note(self.root, Unfinished(ids, earlier.tips.union(tips), blobs))
 
     async def erase(self, *, finished: bool = True) -> None:

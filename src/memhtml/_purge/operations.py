@@ -22,8 +22,8 @@ from memhtml._core.head.selection import selected_paths
 from memhtml._core.landing.commits import branch_of
 from memhtml._core.lineage.ids import id_in
 from memhtml._core.lineage.purges.marks import Mark, mark_of, marks_in
-from memhtml._core.lineage.purges.standing import Removal, Standing, doomed, marked, stays_in
-from memhtml._core.lineage.purges.survey import Outline, Survey, own_ids
+from memhtml._core.lineage.purges.standing import Removal, Standing, doomed, marked
+from memhtml._core.lineage.purges.survey import Survey, own_ids
 from memhtml._core.lineage.purges.unfinished import read_note
 from memhtml._core.lineage.trails import Stay
 from memhtml._core.os.threads import run_without_a_loop
@@ -178,7 +178,7 @@ async def _is_new(clone: Clone, target: _Target) -> bool:
         history = survey.reached([tip])
         before = set(survey.reached(sha for sha in history if mark_of(survey.commits[sha]) in marks))
         return bool(survey.file(tip, path)) or any(
-            path in survey.changes[sha] for sha in history if sha not in before
+            sha not in before for sha in survey.inventory.changes_at(path).keys() & history
         )
 
     return await clone.run(is_new)
@@ -188,26 +188,27 @@ def _named(fx: Raise[PathNotFound], survey: Survey, target: str, tip: str) -> St
     """The record at a path or with an id, or the last such if it was deleted by hand."""
     record_id = id_in(target)
 
-    def is_named(path: str, outline: Outline) -> bool:
-        return record_id in (outline.id, *outline.former_ids) if record_id else path == target
-
-    files = survey.files(tip)
-    there = [
-        stay for path, outline in files.items() if is_named(path, outline) and (stay := outline.at(path))
-    ]
+    history, present = survey.reached([tip]), survey.stays(tip)
+    if record_id:
+        every = survey.sightings(history)
+        named = [seen for seen in every if record_id in (seen.outline.id, *seen.outline.former_ids)]
+    else:
+        named = survey.sightings_with("path", [target], set(history))
+    file = survey.files(tip)
+    current = (seen for seen in named if (held := file(seen.path)) and held.sha == seen.blob)
+    there = list({stay for seen in current if (stay := seen.stay)})
     if len(there) > 1:
         fx.fail(PathNotFound(path=target, shared_by=tuple(sorted(stay.path for stay in there))))
     if there:
         return there[0]
-    held = [
-        seen.stay for seen in survey.sightings(survey.reached([tip])) if is_named(seen.path, seen.outline)
-    ]
-    last = next(filter(None, reversed(held)), None) or fx.fail(PathNotFound(path=target))
+    last = next(filter(None, (seen.stay for seen in reversed(named))), None) or fx.fail(
+        PathNotFound(path=target)
+    )
     life = survey.around([last])
-    ids = own_ids(life)
-    if now := next(
-        (stay for stay in sorted(survey.stays(tip), key=str) if stay in life or stay.id in ids), None
-    ):
+    life.update(
+        filter(None, (seen.stay for seen in survey.sightings_with("id", own_ids(life), set(history))))
+    )
+    if now := min(present.among(life), key=str, default=None):
         fx.fail(PathNotFound(path=target, moved_to=now.path))
     return last
 
@@ -227,15 +228,14 @@ def _purging(
     if isinstance(target, str):
         path, named = target, [_named(fx, survey, target, tip)]
     else:
-        files, paths = survey.files(tip), run_without_a_loop(_selected(clone, target, tip))
-        path, named = "", [stay for path in paths if path in files and (stay := files[path].at(path))]
+        file, paths = survey.files(tip), run_without_a_loop(_selected(clone, target, tip))
+        path, named = "", [stay for path in paths if (stay := survey.stay(path, file(path)))]
     clone.named.update(named)
     stays, branches = survey.with_corrected(named, sides), set(_branch_tips(survey)) - {tip}
     if restoring := [sha for sha in branches if Removal(stays, tip).restores(survey, sha)]:
         stays = survey.with_corrected(named, [*sides, *restoring])
     # A record of the same text and workspace that no branch has any more, such as one deleted by hand, goes too.
-    live = {stay for sha in {tip, *branches} for stay in survey.stays(sha)}
-    stays = survey.with_twins(stays, survey.reached(tips), live)
+    stays = survey.with_twins(stays, survey.reached(tips), survey.stays(tip, *branches))
     return Decision(Rewrite(survey, tips, stays, None, dry=dry), [Mark.new(path, stays)], new=True)
 
 
@@ -250,7 +250,8 @@ async def _finish(clone: Clone, *, always: bool) -> None:
     survey, marks = clone.survey, await clone.run(partial(marks_in, clone.fx, clone.root, await _tip(clone)))
 
     def finishing(tip: str, tips: set[str]) -> Decision:
-        stays = marked(survey, tips, marks) - stays_in(survey, [tip])
+        stays = marked(survey, tips, marks)
+        stays -= survey.stays_ever([tip]).among(stays)
         return Decision(Rewrite(survey, tips, stays, tip, dry=False), marks)
 
     if marks and (always or (await clone.run(partial(read_note, clone.root))).among(marks)):
@@ -260,17 +261,17 @@ async def _finish(clone: Clone, *, always: bool) -> None:
 def _adopting(clone: Clone, theirs: str, marks: Collection[Mark], tip: str, tips: set[str]) -> Decision:
     survey = clone.survey
     survey.read([theirs])
-    kept = stays_in(survey, [theirs])
+    kept = survey.stays_ever([theirs])
     rewrite = Rewrite(survey, tips, doomed(survey, tips, marks, kept), theirs, dry=False)
     if restored := survey.restored(rewrite.stays, rewrite.revisions, tip):
         reason = f"the purge removed what this clone has since restored: {_some(restored)}"
         advice = "Copy any text that you want to keep, `memhtml archive` each of these, and run this again."
         clone.fx.fail(PurgedRecordRestored(reason=reason, advice=advice))
-    exempt = kept | rewrite.stays
     leaks = [
         seen
-        for seen in survey.sightings(rewrite.commits)
-        if seen.stay not in exempt and not rewrite.credentials.isdisjoint(seen.outline.credentials)
+        for seen in survey.sightings_with("has_credential", ["yes"], set(rewrite.commits))
+        if not rewrite.credentials.isdisjoint(seen.outline.credentials)
+        and not (seen.stay in kept or seen.stay in rewrite.stays)
     ]
     if leaks:
         reason = f"{leaks[-1].path}, which is not synced yet, repeats a credential that was purged"
@@ -286,7 +287,7 @@ def _replacing(clone: Clone, theirs: str, removal: Removal, marks: Collection[Ma
     spared = restored - survey.around(clone.named)
     if paths := survey.active_paths(restored - spared, theirs):
         clone.warnings.append(f"another clone had restored the record that you named, as {_some(paths)}")
-    if paths := sorted(stay.path for stay in spared & survey.stays(theirs)):
+    if paths := sorted(stay.path for stay in survey.stays(theirs).among(spared)):
         clone.warnings.append(
             f"what another clone had restored stays, until you purge it too: {_some(paths)}"
         )
@@ -352,12 +353,18 @@ async def _report(clone: Clone, synced: Synced | None) -> Purged:
         gone, texts = {seen.stay for seen in versions}, {seen.outline.text for seen in versions} - {""}
         credentials = {value for rewrite in rewrites for value in rewrite.credentials}
         present, paths = survey.stays(tip), []
-        for seen in reversed(list(survey.sightings(survey.reached([tip])))):
-            repeats = seen.outline.text in texts or not credentials.isdisjoint(seen.outline.credentials)
-            if repeats and seen.stay and seen.stay not in gone:
+        history = set(survey.reached([tip]))
+        holders = survey.sightings_with("has_credential", ["yes"] if credentials else [], history)
+        leaks = [seen for seen in holders if not credentials.isdisjoint(seen.outline.credentials)]
+        places = {sha: place for place, sha in enumerate(survey.commits)}
+        repeats = sorted(
+            (*survey.sightings_with("text", texts, history), *leaks), key=lambda seen: places[seen.sha]
+        )
+        for seen in reversed(repeats):
+            if seen.stay and seen.stay not in gone:
                 life = survey.life(seen.stay, present)
                 gone |= life
-                paths.append(next(iter(life & present), seen.stay).path)
+                paths.append(next(iter(present.among(life)), seen.stay).path)
         return sorted(set(paths))
 
     warnings = []

@@ -5,8 +5,9 @@ commit we note which of the records' paths are *taken*: held by another record, 
 """
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from posixpath import basename
 
 from memhtml._core.counters.formats import is_counter_file
@@ -15,8 +16,9 @@ from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.objects import Blob, Change, read_contents
 from memhtml._core.git.rewriting.new_history import NewBlobs, Revision
 from memhtml._core.lineage.ids import REPLACES
+from memhtml._core.lineage.purges.inventory import Key, Outline
 from memhtml._core.lineage.purges.marks import Mark, as_successor, replacements
-from memhtml._core.lineage.purges.survey import Outline, Survey, targets_of
+from memhtml._core.lineage.purges.survey import Survey, targets_of
 from memhtml._core.lineage.trails import Stay
 from memhtml._purge.wording import Names, emptied, without_reason
 from memhtml.record import Record, parse_record, remove_meta
@@ -55,13 +57,18 @@ class Rewrite:
         sparing: Mapping[str, Collection[Mark]] | None = None,
     ) -> None:
         self.survey, self.stays, self.commits = survey, stays, survey.reached(tips)
-        self.versions = [seen for seen in survey.sightings(self.commits) if seen.stay in stays]
+        self.versions = survey.sightings_of(stays, set(self.commits))
         self.paths = {seen.path for seen in self.versions}
         self.credentials = {value for seen in self.versions for value in seen.outline.credentials}
         self.known: dict[str, str] = {}
         self.revisions: dict[str, Revision] = {}
         self._taken: dict[str, frozenset[str]] = {}
-        self._decided: dict[tuple[str, Blob], str | None] = {}
+        self._decided: dict[tuple[str, Blob], str | None] = {}  # only for the files that change
+        self._planned: set[str] = set()
+        self._at_paths: dict[str, list[Change]] = {}
+        for path in self.paths:
+            for sha, change in survey.inventory.changes_at(path).items():
+                self._at_paths.setdefault(sha, []).append(change)
         self._blobs = NewBlobs(survey.fx, survey.root, dry=dry)
         self._kept = set(survey.reached([onto] if onto else []))
         self._sparing = sparing or {}
@@ -78,20 +85,19 @@ class Rewrite:
         phrases = (text for record in self.records for text in (record.title, record.claim))
         return Names(self.paths, [*phrases, *self.ids], self.credentials)
 
-    @cached_property
-    def _others(self) -> set[Stay]:
-        return {stay for seen in self.survey.sightings(self.commits) if (stay := seen.stay)} - self.stays
+    def _others_with(self, key: Key, values: Iterable[str]) -> set[Stay]:
+        found = self.survey.sightings_with(key, values, set(self.commits))
+        return {stay for seen in found if (stay := seen.stay)} - self.stays
 
-    @cached_property
-    def staying(self) -> set[str]:
-        """The blobs of the other records."""
-        sightings = self.survey.sightings([*self.commits, *self._kept])
-        return {seen.blob for seen in sightings if seen.stay not in self.stays}
+    def leaving(self, blobs: frozenset[str]) -> frozenset[str]:
+        """Those of the blobs that no other record has. One that stays may have had the very same bytes elsewhere."""
+        found = self.survey.sightings_with("blob", blobs, self._kept.union(self.commits))
+        return blobs - {seen.blob for seen in found if seen.stay not in self.stays}
 
     @cached_property
     def blobs(self) -> frozenset[str]:
-        """The blobs that must go. A record that stays may have had the very same bytes at another path."""
-        return frozenset(seen.blob for seen in self.versions) - self.staying
+        """The blobs that must go."""
+        return self.leaving(frozenset(seen.blob for seen in self.versions))
 
     @cached_property
     def ids(self) -> set[str]:
@@ -99,12 +105,13 @@ class Rewrite:
         ids = {
             known for seen in self.versions for known in (seen.outline.id, *seen.outline.former_ids) if known
         }
-        return ids - {stay.id for stay in self._others}
+        return ids - {stay.id for stay in self._others_with("id", ids)}
 
     @cached_property
     def hashes(self) -> set[str]:
         """The content hashes under which only the purged records were counted."""
-        return {stay.digest for stay in self.stays} - {stay.digest for stay in self._others}
+        hashes = {stay.digest for stay in self.stays}
+        return hashes - {stay.digest for stay in self._others_with("digest", hashes)}
 
     def _plan(self) -> None:
         commits, kept = self.survey.commits, self._kept
@@ -124,22 +131,28 @@ class Rewrite:
 
     def _note_taken(self, sha: str) -> None:
         taken = self._taken.get(next(iter(self.survey.commits[sha].parents), ""), frozenset())
-        for path in self.paths & self.survey.changes[sha].keys():
-            if stay := self.survey.stay(path, self.survey.changes[sha][path].new):
+        for path, _, new in self._at_paths.get(sha, ()):
+            if stay := self.survey.stay(path, new):
                 taken = taken - {path} if stay in self.stays else taken | {path}
         self._taken[sha] = taken
 
     def _files(self, sha: str) -> dict[str, str | None]:
         """The other blob, or none, for each file that this commit sets and that must change."""
         paths, merge, files = self.paths - self._taken[sha], len(self.survey.commits[sha].parents) > 1, {}
-        for path, _, new in self.survey.changes[sha].values() if self.paths else ():
-            if new:
-                # What a merge takes from its other side means what it meant there.
-                if not (merge and (path, new) in self._decided):
-                    self._decided[path, new] = self._cleaned(path, new, paths)
-                if self._decided[path, new] != new.sha:
-                    files[path] = self._decided[path, new]
+        for path, _, new in self.survey.inventory.changes(sha) if self.paths else ():
+            # What a merge takes from its other side means what it meant there.
+            if new and not (merge and self._is_decided(path, new)):
+                self._decided.pop((path, new), None)
+                if (cleaned := self._cleaned(path, new, paths)) != new.sha:
+                    self._decided[path, new] = cleaned
+            if new and (path, new) in self._decided:
+                files[path] = self._decided[path, new]
+        self._planned.add(sha)
         return files
+
+    def _is_decided(self, path: str, blob: Blob) -> bool:
+        changes = self.survey.inventory.changes_at(path).items()
+        return any(sha in self._planned and change.new == blob for sha, change in changes)
 
     def _cleaned(self, path: str, blob: Blob, paths: set[str]) -> str | None:
         def content() -> bytes:
@@ -167,7 +180,7 @@ class Rewrite:
             change
             for sha in self.commits
             if sha not in self._kept
-            for change in self.survey.changes[sha].values()
+            for change in self.survey.inventory.changes(sha)
         )
         files = (new for path, _, new in changes if new and new.mode[:3] == "100" and is_counter_file(path))
         return list(dict.fromkeys(file.sha for file in files))
@@ -186,23 +199,26 @@ class Rewrite:
         return self._decided.get((path, blob), blob.sha) if blob else None
 
     def _message(self, sha: str, files: Mapping[str, str | None]) -> str:
-        commit, changes = self.survey.commits[sha], self.survey.changes[sha]
+        commit, changes = self.survey.commits[sha], partial(self.survey.inventory.changes, sha)
         text = commit.message
         if not self.paths:
             return text
-        for path, blob in files.items():  # an export names its sidecar
-            text = text.replace(new.sha, blob) if blob and (new := changes[path].new) else text
-        lost = [change for change in changes.values() if self._is_lost(change)]
-        if changes and len(lost) == len(changes) and len(commit.parents) < 2:
+        lost = Counter[bool]()
+        for change in changes():
+            lost[self._is_lost(change)] += 1
+            if change.new and (blob := files.get(change.path)):  # an export names its sidecar
+                text = text.replace(change.new.sha, blob)
+        if lost[True] and not lost[False] and len(commit.parents) < 2:
             return self.names.scrubbed(emptied(text))
-        touched = [(path, blob) for path, *blobs in changes.values() for blob in blobs]
+        touched = ((path, blob) for path, *blobs in self._at_paths.get(sha, ()) for blob in blobs)
         if any(self.survey.stay(path, blob) in self.stays for path, blob in touched):
             return self.names.scrubbed(without_reason(text))
-        if self.names.scrubbed(text) == text:
-            return text
-        outlines = (self.survey.outline(blob) or Outline() for _, blob in touched)
-        others = [*changes, *(name for outline in outlines for name in (outline.title, *outline.hrefs))]
-        return self.names.scrubbed(text, () if lost or files else others)
+        if lost[True] or files or self.names.scrubbed(text) == text:
+            return self.names.scrubbed(text)
+        outlines = (self.survey.outline(blob) or Outline() for _, *blobs in changes() for blob in blobs)
+        others = [change.path for change in changes()]
+        others += (name for outline in outlines for name in (outline.title, *outline.hrefs))
+        return self.names.scrubbed(text, others)
 
     def _is_lost(self, change: Change) -> bool:
         """Whether nothing is left of a change."""

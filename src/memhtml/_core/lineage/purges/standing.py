@@ -14,18 +14,15 @@ from memhtml._core.lineage.purges.marks import (
     replacements,
     spared_from,
 )
-from memhtml._core.lineage.purges.survey import Survey, reached
+from memhtml._core.lineage.purges.survey import Stays, Survey, reached
 from memhtml._core.lineage.purges.unfinished import read_note
 from memhtml._core.lineage.trails import Stay
 
 
-def stays_in(survey: Survey, tips: Iterable[str]) -> set[Stay]:
-    return {stay for seen in survey.sightings(survey.reached(tips)) if (stay := seen.stay)}
-
-
 def marked(survey: Survey, tips: Iterable[str], marks: Collection[Mark]) -> set[Stay]:
     """The stays, in the history of ``tips``, of the records that these purges removed and did not spare."""
-    stays, found = stays_in(survey, tips), set[Stay]()
+    every = (seen.stay for seen in survey.sightings(survey.reached(tips) if marks else ()))
+    stays, found = {stay for stay in every if stay and any(mark.covers(stay) for mark in marks)}, set[Stay]()
     restores = [(purge, sha) for sha, commit in survey.commits.items() for purge in spared_from(commit)]
     for mark in marks:
         restored = survey.sightings(sha for purge, sha in restores if purge == mark.id)
@@ -34,9 +31,10 @@ def marked(survey: Survey, tips: Iterable[str], marks: Collection[Mark]) -> set[
     return found
 
 
-def doomed(survey: Survey, tips: Collection[str], marks: Collection[Mark], spared: set[Stay]) -> set[Stay]:
+def doomed(survey: Survey, tips: Collection[str], marks: Collection[Mark], spared: Stays) -> set[Stay]:
     """`marked`, with the records of the same text, which a sync would have folded into them."""
-    return survey.with_twins(marked(survey, tips, marks), survey.reached(tips), spared) - spared
+    stays = survey.with_twins(marked(survey, tips, marks), survey.reached(tips), spared)
+    return stays - spared.among(stays)
 
 
 class Removal(NamedTuple):
@@ -53,7 +51,7 @@ class Removal(NamedTuple):
 
     def changes(self, survey: Survey, tips: Collection[str]) -> bool:
         """Whether the history of ``tips`` has any of the stays, or a commit that was replaced."""
-        if not self.stays.isdisjoint(stays_in(survey, tips)):
+        if survey.sightings_of(self.stays, set(survey.reached(tips))):
             return True
         kept = set(survey.reached([self.onto] if self.onto else []))
         return bool(replacements(survey.commits, survey.reached(tips), kept))
@@ -88,7 +86,7 @@ class Standing:
         if self.their_marks - self.our_marks and not self.behind:
             tips = {ref.commit for ref in list_refs(fx, root)}
             survey.read([*tips, self._theirs])
-            stays = doomed(survey, tips, self.their_marks, stays_in(survey, [self._theirs]))
+            stays = doomed(survey, tips, self.their_marks, survey.stays_ever([self._theirs]))
             holding = Removal(stays, self._theirs).changes(survey, tips)
             self.behind = holding or read_note(root).among(self.our_marks | self.their_marks)
 
@@ -99,9 +97,12 @@ class Standing:
         if not (marks := both if self._they_hold_replaced else both - self.their_marks):
             return None
         survey.read([self._ours, self._theirs])
-        spared = stays_in(survey, [self._ours])
-        if self.behind:  # our commits cannot stand in for theirs, since they hold what theirs have lost
-            spared -= marked(survey, [self._ours], marks)
+        # If we are behind, our commits cannot stand in for theirs, since they hold what theirs have lost.
+        ours, lost = (
+            survey.stays_ever([self._ours]),
+            marked(survey, [self._ours], marks if self.behind else ()),
+        )
+        spared = Stays(lambda stay: stay in ours and stay not in lost)
         onto = None if self.behind else self._ours
         removal = Removal(doomed(survey, tips, marks, spared), onto)
         return removal if removal.changes(survey, tips) else None
