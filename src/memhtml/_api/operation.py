@@ -1,5 +1,6 @@
 """What an operation answers, and how one is offered to agents as a tool."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar
@@ -41,6 +42,11 @@ class Tool(Generic[P, T]):
     def shape(self) -> Shape[Any] | None:
         """The shape of its request, if it takes one."""
         return shape_taken_by(self.run)
+
+    @cached_property
+    def takes(self) -> frozenset[str]:
+        """The names of the operation's parameters."""
+        return frozenset(inspect.signature(self.run, follow_wrapped=False).parameters)
 
     @cached_property
     def arguments(self) -> dict[str, Parameter]:

@@ -59,6 +59,8 @@ class _Step(NamedTuple):
 
     planned: Planned
     new_hashes: dict[str, str]
+    is_confined: bool = False
+    """Whether its caller must not be told of repairs, which may name any record."""
 
     @property
     def is_large(self) -> bool:
@@ -217,7 +219,8 @@ class Branch:
             except BaseException as error:  # a failure must leave its own block, in its own task
                 return _Step(Planned(None, partial(_raise, error)), {})
             done = partial(Done, value, contradictions=staged.contradictions, warnings=screen.warnings)
-            return _Step(Planned(NewCommit(staged.files, text) if staged.files else None, done), new_hashes)
+            commit = NewCommit(staged.files, text) if staged.files else None
+            return _Step(Planned(commit, done), new_hashes, is_confined=self.inside is not None)
 
         return plan_over
 
@@ -250,7 +253,7 @@ class Branch:
             await in_thread(plan_the_rest)
         for step in steps:
             await self._carry_counts(step.new_hashes)
-        return [_with_notices(step.planned, tip.notices) for step in steps]
+        return [_with_notices(step.planned, () if step.is_confined else tip.notices) for step in steps]
 
     async def prepare(
         self, fx: Raise[ChangeFailure], tip: Tip, planning: Callable[[Plan], T]

@@ -74,3 +74,12 @@ def test_the_commands_say_it_and_the_store_is_still_healthy(root):
     assert "git has taken back the last change to areas/inbox/one.html" in said and "rotate" not in said
     report = memhtml("doctor")
     assert report.status == 0 and "--staged --worktree -- areas/inbox/one.html" in report.stdout
+
+
+async def test_a_confined_caller_is_not_told_what_was_dropped_elsewhere(root):
+    store = Store(root)
+    theirs = await write(store, "Salary", workspace="alice")
+    git(root, "read-tree", "--reset", "-u", "HEAD~")
+    assert ok(await store.confined_to("bob").write(fact("Next"))).warnings == ()
+    git(root, "commit", "-qm", "mine")
+    assert [found.paths for found in await dropped(store)] == [(theirs,)]

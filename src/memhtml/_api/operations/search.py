@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias, cast
 
 import attrs
 
@@ -71,20 +71,22 @@ async def search(
 ) -> Answer[SearchAnswer]:
     """Find the records that best match a query. Search before you start work and before you write. A hit's
     contradicted_by lists live records that disagree with it; a weak hit is probably irrelevant."""
+    # Only a group has an index of its own. That of a user's store stands in for a `SearchIndex`, and is none.
+    own = cast("SearchIndex", getattr(index, "index", index))
     where = await resolved(
         fx,
-        (index if isinstance(index, SearchIndex) else index.index).root,
+        own.root,
         attrs.evolve(request.where, workspace=None) if request.all_workspaces else request.where,
     )
     query, limit, rerank = request.query, request.limit, not request.no_rerank
-    if not isinstance(index, SearchIndex):
+    if own is not index:
         found = await fx(index.search(query, where, limit=limit, rerank=rerank))
     else:
-        found = await fx(index.search(query, where, limit=limit, rerank=rerank, progress=progress))
+        found = await fx(own.search(query, where, limit=limit, rerank=rerank, progress=progress))
         if any(has_citations(hit.record) for hit in found.hits):
             from memhtml._citations.hits import with_states
 
-            found = await with_states(found, index.root, project)
+            found = await with_states(found, own.root, project)
     if request.compact:
         return Answer("memory.hits", found, _compact_data(found))
     return Answer("memory.hits", found, answer_data(found, entity=where.entity, explain=request.explain))

@@ -1,6 +1,5 @@
 """The operations that agents may call, and how to run one from JSON arguments. It does not import the MCP SDK."""
 
-import inspect
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -147,7 +146,7 @@ async def call(
     tool: Tool[..., Any], memory: Memory, arguments: object, setting: Setting = _PLAIN
 ) -> ToolResult:
     """Run a tool with the JSON that an agent sent. The journal is that of the current directory."""
-    takes, store = inspect.signature(tool.run, follow_wrapped=False).parameters, own(memory)
+    takes, store = tool.takes, own(memory)
     with Do[TaggedFailure | Problem]() as fx:
         request = _in_workspace(fx.bind(decoded(tool, arguments)), setting)
         known: Json = {"request": request, "store": store, "store_root": store.root, "pages": setting.pages}
