@@ -10,7 +10,7 @@ import pytest
 
 from memhtml import Store
 from memhtml._core.git.rewriting import erasure
-from memhtml.failures import StorageFailure, StoreConfigInvalid, StoreNotFound
+from memhtml.failures import StorageFailure, StoreConfigInvalid, StoreNotFound, StoreUntrusted
 from memhtml.record import Draft, render_record
 from memhtml.sync import PushRejected
 from memhtml.testing import Call, Injector
@@ -85,6 +85,13 @@ async def test_it_opens_where_git_is_told_to_distrust_bare_repositories(store, t
     (tmp_path / "config").write_text("[safe]\nbareRepository = explicit\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
     assert len(ok(await store.history(ok(await store.write(fact("First"))).path))) == 1
+
+
+async def test_another_users_store_is_not_read(store, monkeypatch):
+    ok(await store.list())
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    for step in (store.list(), store.write(fact("Ours"))):
+        assert type(failed(await step)) is StoreUntrusted
 
 
 @pytest.mark.parametrize("made_by", ["init", "clone"])

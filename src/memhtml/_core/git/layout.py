@@ -93,9 +93,17 @@ _known: dict[Path, tuple[Layout, tuple[int, ...]]] = {}
 
 
 def _identity(root: Path, layout: Layout) -> tuple[int, ...]:
-    """A value that changes when the repository at this path is replaced by another."""
-    config = os.stat(f"{layout.common_dir}/config")
-    return os.stat(root if layout.bare else f"{root}/.git").st_ino, config.st_ino, config.st_ctime_ns
+    """A value that changes when the repository at this path is replaced by another, or changes hands.
+
+    We read its files ourselves, so asking git for the layout is also how ``safe.directory`` is obeyed.
+    """
+    config, top = os.stat(f"{layout.common_dir}/config"), os.stat(root if layout.bare else f"{root}/.git")
+    return top.st_ino, config.st_ino, config.st_ctime_ns, _is_ours(top)
+
+
+def _is_ours(folder: os.stat_result) -> bool:
+    """Whether git would trust a repository in this folder without looking at its settings."""
+    return folder.st_uid == os.geteuid() and "GIT_TEST_ASSUME_DIFFERENT_OWNER" not in os.environ
 
 
 def known_layout(root: Path) -> Layout | None:
@@ -127,7 +135,7 @@ def _plain_bare_layout(fx: GitFx, root: Path) -> Layout | None:
         and not re.search(r"\[(extensions|include)|worktree|bare = false", config)
         and head.startswith("ref: refs/")
         and not os.path.lexists(f"{root}/commondir")
-        and root.stat().st_uid == os.geteuid()
+        and _is_ours(root.stat())
     ):
         require_recent_git(fx)
         return Layout(root.resolve(), root.resolve(), "sha1", bare=True)
