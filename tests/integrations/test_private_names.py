@@ -1,4 +1,4 @@
-"""`remember` relies on these private names of LangGraph. If a test fails, adapt langgraph/_memories.py."""
+"""`remember` relies on these private names of LangGraph. If a test fails, adapt the module that it imports."""
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -7,6 +7,20 @@ from langgraph.graph import START, StateGraph
 from memhtml.integrations.langgraph import MemoryState
 from memhtml.integrations.langgraph._memories import CHECKPOINTER, READ_CHANNELS
 from memhtml.integrations.langgraph._promises import CHANNEL, ERROR
+from memhtml.integrations.langgraph._users import RUNTIME
+
+
+def test_a_checkpointer_is_given_the_runs_context():
+    contexts = []
+
+    class Saver(InMemorySaver):
+        def put(self, config, *others):
+            contexts.append(config["configurable"][RUNTIME].context)
+            return super().put(config, *others)
+
+    builder = StateGraph(MemoryState).add_node("node", lambda state: {}).add_edge(START, "node")
+    builder.compile(checkpointer=Saver()).invoke({}, {"configurable": {"thread_id": "t"}}, context={"a": 1})
+    assert contexts == [{"a": 1}] * 3
 
 
 def test_a_node_can_read_channels_by_name_and_an_unknown_one_is_a_key_error():

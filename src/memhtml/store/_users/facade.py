@@ -7,7 +7,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import attrs
 from returns.io import IOFailure, IOResult
@@ -15,12 +15,12 @@ from returns.io import IOFailure, IOResult
 from memhtml._core.git.process import USERS
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
+from memhtml.search import SearchIndex
 from memhtml.store._failures import CorrectFailure, StoreFailure
 from memhtml.store._store import Store
 from memhtml.store._users.visits import Absent, Caller, Limit, Visits, is_empty_store, limited
 
 if TYPE_CHECKING:
-    from memhtml.search import SearchIndex
     from memhtml.store._changing.transactions import Transaction
     from memhtml.store._review.feed import ChangePage
 
@@ -71,7 +71,7 @@ class UserStore(Store):
 
     @functools.cached_property
     def index(self) -> SearchIndex:
-        return cast("SearchIndex", _UserIndex(self))
+        return _UserIndex(self)
 
     def confined_to(self, workspaces: str | Iterable[str]) -> Store:
         inside = self._stand_in.confined_to(workspaces)._branch.inside
@@ -126,11 +126,14 @@ class UserStore(Store):
             await landing.enter_async_context(self._visits.visit(fx, self._caller, "fail"))
 
 
-class _UserIndex:
-    """Stands for the `SearchIndex` of a `UserStore`."""
+class _UserIndex(SearchIndex):
+    """The `Store.index` of a `UserStore`."""
 
     def __init__(self, store: UserStore) -> None:
         self._store = store
+
+    def __repr__(self) -> str:
+        return f"{self._store!r}.index"
 
     @property
     def root(self) -> Path:
@@ -139,33 +142,26 @@ class _UserIndex:
     def confined_to(self, workspaces: str | Iterable[str]) -> SearchIndex:
         return self._store.confined_to(workspaces).index
 
-    def __getattr__(self, name: str) -> Callable[..., Awaitable[object]]:
-        from memhtml.search import SearchIndex
-
-        if name.startswith("_") or not inspect.iscoroutinefunction(getattr(SearchIndex, name)):
-            raise AttributeError(name)
-
-        async def forward(*arguments: object, **keywords: object) -> object:
-            return await self._store._call(
-                f"index.{name}", lambda store: getattr(store.index, name)(*arguments, **keywords)
-            )
-
-        return forward
+    async def _call(
+        self, name: str, call: Callable[[SearchIndex], Awaitable[IOResult[Any, Any]]], *, reads: bool
+    ) -> IOResult[Any, Any]:
+        return await self._store._call(f"index.{name}", lambda store: call(store.index), reads=reads)
 
 
 def _forwarding(name: str, method: Callable[..., object]) -> Callable[..., Awaitable[object]]:
     @functools.wraps(method)
-    async def forward(self: UserStore, /, *arguments: object, **keywords: object) -> object:
+    async def forward(self: UserStore | _UserIndex, /, *arguments: object, **keywords: object) -> object:
         reads = (
             keywords.get("dry_run") is True
             or keywords.get("only_existing") is True
             or (name == "workspace_for" and keywords.get("remember") != "always")
         )
-        return await self._call(name, lambda store: getattr(store, name)(*arguments, **keywords), reads=reads)
+        return await self._call(name, lambda real: getattr(real, name)(*arguments, **keywords), reads=reads)
 
     return forward
 
 
-for _name, _method in inspect.getmembers(Store, inspect.iscoroutinefunction):
-    if not _name.startswith("_") and _name not in ("changes", "close"):
-        setattr(UserStore, _name, _forwarding(_name, _method))
+for _standing_in, _kind in ((UserStore, Store), (_UserIndex, SearchIndex)):
+    for _name, _method in inspect.getmembers(_kind, inspect.iscoroutinefunction):
+        if not _name.startswith("_") and _name not in ("changes", "close"):
+            setattr(_standing_in, _name, _forwarding(_name, _method))

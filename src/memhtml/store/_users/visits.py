@@ -84,6 +84,9 @@ class Visits:
             with failing_as(fx, "users.open"):
                 path, lock = await self._enter(fx, caller, absent)
             try:
+                if lock:  # the user may have been forgotten, and have come back, since that was last asked
+                    with failing_as(fx, "users.open"):
+                        _require_remembered(fx, Place(path.parent), caller)
                 yield self.store_at(path, caller.limits)
             finally:
                 if lock:
