@@ -159,6 +159,7 @@ def bench(session):
         "writers": stores,
         "values": [],
         "sync": stores,
+        "million": stores,
         "commands": [*stores, *peer],
         "server": [*stores, *peer],
         "fleet": stores,

@@ -6,9 +6,10 @@ remote's commit would be. If nothing was, the branch finally moves to the merge 
 """
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ import attrs
 from memhtml._core.counters.usage import carry_counts
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.objects import diff_trees, recent_builds
+from memhtml._core.git.listing import batched, changes_between
+from memhtml._core.git.objects import recent_builds
 from memhtml._core.git.process import GitFx, off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.landing.commits import Tip, message
@@ -74,15 +76,13 @@ class Pull:
         if merge.conflicts:
             return
         self._chain = chain._replace(theirs=self.theirs)
-        files = await fx(
-            off_loop("diff-tree", _early_files, joiner.root, chain.last, merge.sha, joiner.sketches)
-        )
-        if files:
-            await locked(admit)
-        for at in range(0, len(files), PART_SIZE):
+        parts = await fx(off_loop("diff-tree", _parts, joiner.root, chain.last, merge.sha, joiner.sketches))
+        while files := await fx(off_loop("diff-tree", lambda _: next(parts, None))):
+            if self._chain.last == chain.last:
+                await locked(admit)
             text = message("sync", f"pull part of {self.remote.name}/{self.remote.branch}")
             last = self._chain.last
-            part = await build_commit(fx, joiner.git, [last], dict(files[at : at + PART_SIZE]), text)
+            part = await build_commit(fx, joiner.git, [last], dict(files), text)
             await self._note(chain.start, self.theirs, last, part)
             await locked(partial(self._land, part))
             if self._chain.last != part:
@@ -163,16 +163,22 @@ class Pull:
         return bool(await self.fx(git.rev_parse(sha))) and await self.fx(git.is_ancestor(sha, tip))
 
 
-def _early_files(fx: GitFx, root: Path, old: str, new: str, sketches: Sketches) -> list[File]:
+def _parts(fx: GitFx, root: Path, old: str, new: str, sketches: Sketches) -> Iterator[Sequence[File]]:
     """The new records that may land ahead of the other changes. None, if there are few enough to land at once.
 
     One that continues or meets a changed record stays with it, so that no record is ever seen twice or not at all.
     """
-    changes = diff_trees(fx, root, old, new)
-    added = record_files(change for change in changes if not change.old)
-    if len(added) <= PART_SIZE or files_in_the_way(change.path for change in changes):
-        return []
+    changes = changes_between(fx, root, old, new)
+
+    def added() -> Iterator[File]:
+        return (file for change in changes if not change.old for file in record_files([change]))
+
+    if not any(islice(added(), PART_SIZE, None)) or files_in_the_way(
+        lambda: (change.path for change in changes)
+    ):
+        return iter(())
     for change in changes:
         require_nameable(fx, change.path)
     changed = [change for change in changes if change.old]
-    return sorted(added - meeting(fx, root, changed, added, sketches) if record_files(changed) else added)
+    staying = meeting(fx, root, changed, added(), sketches) if record_files(changed) else set()
+    return batched((file for file in added() if file not in staying), PART_SIZE)

@@ -28,7 +28,7 @@ from memhtml._core.git.objects import Oversize
 from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, columns_of, fold, terms_of
 from memhtml.failures import InvalidMemory
 
-_LAYOUT = 9
+_LAYOUT = 10
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 
 TABLES = f"""
@@ -41,7 +41,8 @@ CREATE TABLE files (
     {COLUMN_DEFINITIONS} -- null unless the file is a record
 );
 CREATE TABLE records (id INTEGER PRIMARY KEY, fields TEXT, html TEXT);
-CREATE TABLE terms (kind TEXT, term TEXT, id INTEGER);
+-- `holder` is the path, for the kinds by which a filter selects, so that a page of a list is found without a sort.
+CREATE TABLE terms (kind TEXT, term TEXT, id INTEGER, holder TEXT);
 -- How many active records have each type, workspace, tag and task status.
 CREATE TABLE counts (
     died INTEGER, kind TEXT, name TEXT, born INTEGER, total INTEGER, PRIMARY KEY (died, kind, name)
@@ -54,7 +55,7 @@ CREATE INDEX files_created ON files (created, path) WHERE created IS NOT NULL;
 CREATE INDEX files_fold ON files (fold);
 CREATE INDEX files_hash ON files (hash) WHERE hash IS NOT NULL;
 CREATE INDEX files_frame ON files (frame) WHERE frame IS NOT NULL;
-CREATE INDEX terms_term ON terms (kind, term, id);
+CREATE INDEX terms_term ON terms (kind, term, holder, id);
 """
 
 _END_COUNT = f"UPDATE counts SET died = :now WHERE died = {_ALIVE} AND kind = :kind AND name = :name"
@@ -144,6 +145,7 @@ class Rows(NamedTuple):
     files: list[tuple[object, ...]]
     records: list[tuple[int, str, str]]
     terms: list[tuple[str, str, int]]
+    filtered: list[tuple[str, str, int, str]]
     counts: Counter[tuple[str, str]]
     skipped: int
     extra: Any
@@ -157,6 +159,7 @@ def rows_of(
     rows: list[tuple[object, ...]] = []
     records: list[tuple[int, str, str]] = []
     terms: list[tuple[str, str, int]] = []
+    filtered: list[tuple[str, str, int, str]] = []
     counted: list[tuple[str, str]] = []
     parsed: list[Record] = []
     skipped = 0
@@ -181,14 +184,14 @@ def rows_of(
         if record.replaces:
             terms.append(("replaces", record.replaces, row))
         terms += [("rel", rel, row) for rel, _ in links if rel == "contradicts"]
-        terms += [(kind, term, row) for kind, term in terms_of(record)]
+        filtered += [(kind, term, row, path) for kind, term in terms_of(record)]
         workspace = workspace_of(path)
         terms.append(("text", term_in(workspace, text_key(record)), row))
         if is_active:
             terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
             terms += [("deep subject", term_in(workspace, key), row) for key in deep_claims(record)]
             counted += counted_under(record, workspace)
-    return Rows(rows, records, terms, Counter(counted), skipped, extra(parsed) if extra else None)
+    return Rows(rows, records, terms, filtered, Counter(counted), skipped, extra(parsed) if extra else None)
 
 
 class Generation:
@@ -228,7 +231,8 @@ class Generation:
         file = f"{row}, ?, {self._number:d}, {_ALIVE}{', ?' * (5 + len(COLUMNS))}"
         self._db.executemany(f"INSERT INTO files VALUES ({file})", rows.files)
         self._db.executemany(f"INSERT INTO records VALUES ({row}, ?, ?)", rows.records)
-        self._db.executemany(f"INSERT INTO terms VALUES (?, ?, {row})", rows.terms)
+        self._db.executemany(f"INSERT INTO terms VALUES (?, ?, {row}, NULL)", rows.terms)
+        self._db.executemany(f"INSERT INTO terms VALUES (?, ?, {row}, ?)", rows.filtered)
         self._last_id += len(rows.files)
         self._size += len(rows.records)
         self._skipped += rows.skipped

@@ -53,20 +53,14 @@ def selected_records(
     view: HeadView, conditions: Conditions, after: str = "", wanted: int = _LARGEST_PAGE
 ) -> Iterator[Record]:
     """The records after the path ``after``, lazily, in the order of their paths. ``wanted`` are read at a time."""
-    rare = [condition for condition in conditions if _is_rare(view, condition)]
-    # A "+" before a column keeps SQLite from looking rows up by it, so that it starts from the fewest rows.
-    if rare:
-        path, leading = "+path", rare
-    else:
-        path, leading = "path", [condition for condition in conditions if condition.key not in TERMS]
-    tests = [condition.sql if condition in leading else f"+{condition.sql}" for condition in conditions]
-    tests = [f"{path} >= ? AND {path} < ?", "type IS NOT NULL", *tests]
+    source, path, tests, operands = _plan(view, conditions)
     size, prefix = min(wanted, _LARGEST_PAGE), _prefix(conditions)
+    where = conjunction([view._alive, f"{path} >= ? AND {path} < ?", "type IS NOT NULL", *tests])
     # The page is chosen first, so that no record's text is read only to be sorted out.
-    chosen = f"SELECT id FROM files WHERE {view._alive} AND {conjunction(tests)} ORDER BY {path} LIMIT {size}"
+    chosen = f"SELECT {source} WHERE {where} ORDER BY {path} LIMIT {size}"
     start, end = max(after + "\0", prefix), prefix + "\U0010ffff"
     while True:
-        page = view._records(f"id IN ({chosen}) ORDER BY +path", start, end, *operands_of(conditions))
+        page = view._records(f"id IN ({chosen}) ORDER BY +path", start, end, *operands)
         yield from page
         if len(page) < size:
             return
@@ -87,6 +81,27 @@ def newest_records(
         if len(page) < size:
             return
         before = created_key(page[-1]), page[-1].path
+
+
+def _plan(view: HeadView, conditions: Conditions) -> tuple[str, str, list[str], list[str]]:
+    """How to start from the fewest rows: the source of the ids, what has their paths, the tests and their operands.
+
+    A "+" before a column keeps SQLite from looking rows up by it.
+    """
+    rare = [condition for condition in conditions if _is_rare(view, condition)]
+    single = [
+        one
+        for one in rare or conditions
+        if one.key in TERMS and (one.operator, len(one.operands)) == ("IN", 1)
+    ]
+    if single and (rare or all(condition.key != "workspace" for condition in conditions)):
+        others = tuple(condition for condition in conditions if condition != single[0])
+        tests = ["kind = ? AND term = ?", *(f"+{condition.sql}" for condition in others)]
+        source = "DISTINCT id FROM terms INDEXED BY terms_term CROSS JOIN files USING (id)"
+        return source, "holder", tests, [single[0].key, *single[0].operands, *operands_of(others)]
+    leading = rare or [condition for condition in conditions if condition.key not in TERMS]
+    tests = [condition.sql if condition in leading else f"+{condition.sql}" for condition in conditions]
+    return "id FROM files", "+path" if rare else "path", tests, operands_of(conditions)
 
 
 def _is_rare(view: HeadView, condition: Condition) -> bool:

@@ -219,7 +219,9 @@ def _digest_of_terms(view: HeadView) -> int:
     [(last,)] = view._query("SELECT coalesce(max(rowid), 0) FROM terms")
     page = f"terms.rowid > ? + 0 AND terms.rowid <= ? + {_TERMS_PER_PAGE}"
     pages = (
-        view._select("path, kind, term FROM terms CROSS JOIN files USING (id)", page, str(start), str(start))
+        view._select(
+            "path, kind, term, holder FROM terms CROSS JOIN files USING (id)", page, str(start), str(start)
+        )
         for start in range(0, last, _TERMS_PER_PAGE)
     )
     return sum(hash(repr(row)) for rows in pages for row in rows)

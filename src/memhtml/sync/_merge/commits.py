@@ -1,6 +1,6 @@
 """Merge two commits in memory, with the same result whichever of them is ours. Call it in a worker thread."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -64,7 +64,7 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, 
     around = Surroundings(Reader(fx, root), ours, commits, was.__contains__)
     merging = RecordMerge(lives, places, partial(merge_lines, fx, root), around)
     result |= merging.run(result)
-    conflicts |= merging.conflicts | files_in_the_way(result)
+    conflicts |= merging.conflicts | files_in_the_way(result.keys)
     files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}
     resolutions = sorted(merging.resolutions, key=lambda done: (done.path, done.kind, done.other or ""))
     return Merged(files, dict(sorted(conflicts.items())), resolutions)
@@ -95,8 +95,8 @@ def _merge_file(fx: GitFx, root: Path, path: str, old: Blob | None, a: Blob, b: 
     return merge_lines(fx, root, was, first, second)
 
 
-def files_in_the_way(paths: Iterable[str]) -> dict[str, str]:
-    files = set(paths)
-    lowest = {path.rpartition("/")[0] for path in files}
+def files_in_the_way(paths: Callable[[], Iterable[str]]) -> dict[str, str]:
+    """The conflicts among the files that ``paths`` gives, each time that it is called."""
+    lowest = {path.rpartition("/")[0] for path in paths()}
     folders = lowest | {str(folder) for path in lowest for folder in PurePosixPath(path).parents}
-    return dict.fromkeys(files & folders, "one side has a file there, and the other a folder")
+    return dict.fromkeys(folders.intersection(paths()), "one side has a file there, and the other a folder")

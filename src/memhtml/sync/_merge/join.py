@@ -36,7 +36,7 @@ class Joiner:
     git: Plumbing
     summary: str
     _done: dict[tuple[str, str], Joined] = attrs.field(factory=dict, init=False)
-    sketches: Sketches = attrs.field(factory=dict, init=False)
+    sketches: Sketches = attrs.field(factory=Sketches, init=False)
 
     async def join(self, ours: str, theirs: str) -> Joined:
         if (ours, theirs) not in self._done:

@@ -1,18 +1,22 @@
 """Choose the records that a merge must look at, so that a large pull does not hold them all in memory."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from memhtml._core.format.claims.contradictions import subject_key
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import fold_path
-from memhtml._core.git.objects import Change
+from memhtml._core.git.listing import batched
+from memhtml._core.git.objects import Blob, Change
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.files import File, Records, parsed, record_files
+from memhtml._core.lineage.trails import spread
+from memhtml._core.os.scratch import Scratch, Spill, as_key, from_key
 from memhtml.record import Record
+
+_BATCH = 2000
 
 
 class Sketch(NamedTuple):
@@ -22,7 +26,7 @@ class Sketch(NamedTuple):
     hrefs: tuple[str, ...]
 
 
-Sketches: TypeAlias = dict[str, Sketch]
+Sketches: TypeAlias = Spill[Sketch]
 """By blob id. The merges of one sync share them, so that a second merge parses little."""
 
 
@@ -56,32 +60,44 @@ def _has_stated_edge(record: Record) -> bool:
 
 
 def meeting(
-    fx: GitFx, root: Path, changes: Sequence[Change], added: set[File], sketches: Sketches
+    fx: GitFx, root: Path, changes: Sequence[Change], added: Iterable[File], sketches: Sketches
 ) -> set[File]:
-    """The added records that may repeat, rival, displace or link to a record of ``changes``."""
-    changed = record_files(changes)
-    unseen = (file for file in chain(changed, added) if file[1].sha not in sketches)
-    for (_, blob), record in parsed(fx, root, unseen):
-        sketches[blob.sha] = _sketch(record)
+    """The added records that may repeat, rival, displace or link to a record of ``changes``. Raises ``OSError``."""
 
-    near = [sketches[blob.sha] for _, blob in changed if blob.sha in sketches]
+    def sketched(files: Iterable[File]) -> Iterator[tuple[File, Sketch]]:
+        for batch in batched(files, _BATCH):
+            for (_, blob), record in parsed(
+                fx, root, (file for file in batch if file[1].sha not in sketches)
+            ):
+                sketches[blob.sha] = _sketch(record)
+            yield from ((file, sketch) for file in batch if (sketch := sketches.get(file[1].sha)))
+
+    near = [sketch for _, sketch in sketched(record_files(changes))]
     keys = {key for sketch in near for key in sketch.keys}
     paths = {change.path for change in changes}
     folds = {fold_path(path) for path in paths} | {
         fold_path(target) for sketch in near for target in _targets(sketch)
     }
     chosen: set[File] = set()
-    linking: dict[str, list[File]] = {}
-    for file in added:
-        if sketch := sketches.get(file[1].sha):
-            if fold_path(file[0]) in folds or not keys.isdisjoint(sketch.keys):
-                chosen.add(file)
-            for target in _targets(sketch):
-                linking.setdefault(target, []).append(file)
+    links = Scratch(
+        "CREATE TABLE links (target, path, mode, sha); CREATE INDEX links_target ON links (target)"
+    )
+    for batch in batched(sketched(added), _BATCH):
+        chosen.update(
+            file for file, sketch in batch if fold_path(file[0]) in folds or not keys.isdisjoint(sketch.keys)
+        )
+        rows = (
+            (as_key(target), as_key(path), *blob)
+            for (path, blob), sketch in batch
+            for target in _targets(sketch)
+        )
+        links.for_each("INSERT INTO links VALUES (?, ?, ?, ?)", rows)
+
     # An edge has to follow its target, which the merge may move.
-    waiting = [*paths, *(path for path, _ in chosen)]
-    while waiting:
-        holders = linking.pop(waiting.pop(), [])
-        chosen.update(holders)
-        waiting += (path for path, _ in holders)
+    def holders(target: str) -> Iterator[str]:
+        for path, *blob in links.all("SELECT path, mode, sha FROM links WHERE target = ?", as_key(target)):
+            chosen.add((from_key(path), Blob(*blob)))
+            yield from_key(path)
+
+    spread([*paths, *(path for path, _ in chosen)], holders)
     return chosen
