@@ -256,3 +256,22 @@ async def test_no_tool_waits_for_a_remote_that_never_answers(tmp_path, origin):
             assert len((await as_agent(ana, "memory_search", query="retry limit"))["hits"]) == 1
             assert "The retry limit is 3." in (await as_agent(ana, "memory_brief"))["markdown"]
             tasks.cancel_scope.cancel()
+
+
+@pytest.mark.long
+def test_a_shared_record_is_purged_for_everyone(tmp_path, origin):
+    ana = started(tmp_path, origin, "--propose")
+    path = write(ana, "The vault is in the cellar.", "--workspace", "auto")["path"]
+    ana.did("share", path, "--yes")
+    ben = Person(tmp_path, "ben", origin)
+    clone = ben.did("team", "join", "--yes")["root"]
+
+    purged = ana.did("purge", path, "--yes", "--push")
+    [copy] = git(ana.store.root, "ls-files", "archive/*.html").split()
+    assert any(copy in warning for warning in purged["warnings"])
+    ana.did("purge", copy, "--yes")
+    assert "`memhtml sync --only team --adopt`" in ben.run("sync").envelope["suggestions"][0]
+    ben.did("sync", "--adopt")
+
+    assert "cellar" not in everything_in(ana.store.root) + everything_in(clone)
+    assert "cellar" not in git(origin, "log", "--all", "--patch")

@@ -23,7 +23,7 @@ from memhtml.store._team.terms import read_terms
 
 if TYPE_CHECKING:
     from memhtml.store import Store
-    from memhtml.store._team.routing import Destination, Routed
+    from memhtml.store._team.routing import Routed
 
 PERSONAL_TYPES = ("user_preference", "arc")
 
@@ -65,7 +65,7 @@ class Team:
 
     async def destinations(
         self, personal: Store, drafts: Iterable[Draft]
-    ) -> IOResult[tuple[Destination, ...], StoreFailure]:
+    ) -> IOResult[tuple[Literal["personal", "team"], ...], StoreFailure]:
         """Where each new record goes. One that the team `takes` stays ``personal`` if it would give a record of that
         store away: by its path or id, or by repeating the text of a private one.
         """
