@@ -268,7 +268,7 @@ def test_a_shared_record_is_purged_for_everyone(tmp_path, origin):
 
     purged = ana.did("purge", path, "--yes", "--push")
     [copy] = git(ana.store.root, "ls-files", "archive/*.html").split()
-    assert any(copy in warning for warning in purged["warnings"])
+    assert purged["copies"] == [f"personal:{copy}"]
     ana.did("purge", copy, "--yes")
     assert "`memhtml sync --only team --adopt`" in ben.run("sync").envelope["suggestions"][0]
     ben.did("sync", "--adopt")

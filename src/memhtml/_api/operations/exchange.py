@@ -114,7 +114,7 @@ def _of_team(store: Store, failure: TaggedFailure) -> Problem:
     root = shlex.quote(str(store.root))
     advice = [
         suggestion.replace("`memhtml sync", "`memhtml sync --only team")
-        .replace("`memhtml purge", f"`memhtml purge --repo {root}")
+        .replace("`memhtml purge", "`memhtml purge --only team")
         .replace("`git ", f"`git -C {root} ")
         .replace("&& git ", f"&& git -C {root} ")
         for suggestion in failure.suggestions
