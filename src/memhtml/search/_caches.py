@@ -180,13 +180,14 @@ async def at_tips(
 async def read_all(requests: Requests, work: Callable[[Sequence[Snapshot]], T]) -> T:
     """Run ``work`` in a thread, with a snapshot of each text index."""
     indexes = [index._text(request) for index, request in requests]
+    return await in_abandonable_thread(_read_each, indexes, work)
 
-    def read(*texts: Snapshot) -> T:
-        if len(texts) == len(indexes):
-            return work(texts)
-        return indexes[len(texts)].read(lambda text: read(*texts, text))
 
-    return await in_abandonable_thread(read)
+def _read_each(indexes: Sequence[TextIndex], work: Callable[[Sequence[Snapshot]], T], *texts: Snapshot) -> T:
+    # A closure that called itself would be a cycle, and keep the connections open until a garbage collection.
+    if len(texts) == len(indexes):
+        return work(texts)
+    return indexes[len(texts)].read(lambda text: _read_each(indexes, work, *texts, text))
 
 
 def explained(failure: TaggedFailure) -> str:
