@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from memhtml.effect import run
 from memhtml.failures.advice import install_extra
+from tests.support import ok
 
 
 def package_of(parts):
@@ -63,7 +65,11 @@ print(json.dumps([list(sys.modules), compiled]), file=sys.stderr)
             ["search", "store._reading"],
         ),
         (["apply"], 180, ["search", "store._reading"]),
-        (["search", "holds"], 128, ["store", "git", "_core.format.markup", *_CHANGING]),
+        (
+            ["search", "holds"],
+            123,
+            ["store", "git", "_core.format.markup", "_core.format.parser", *_CHANGING],
+        ),
         (["list"], 137, ["search", "store._reading.brief", *_CHANGING]),
         (["brief", "--hook"], 170, ["store._reading.listing", *_CHANGING]),
     ],
@@ -71,6 +77,7 @@ print(json.dumps([list(sys.modules), compiled]), file=sys.stderr)
 )
 def test_everyday_commands_import_little(memhtml_store, tmp_path, arguments, most, unneeded):
     """Each of our modules costs a start about 0.2 ms, so ``most`` should grow only for a reason."""
+    ok(run(memhtml_store.search("warm the caches")))
     line = [sys.executable, "-c", _LISTING, *arguments, "--repo", memhtml_store.root]
     given = _OP if arguments == ["apply"] else ""
     done = subprocess.run(line, input=given, cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from memhtml._core.format.claims.deep import LONG_TEXT
 from memhtml._core.format.model import Record
+from memhtml._core.format.text import LONG_TEXT
 from memhtml._core.head.filter import Filter
 from memhtml._core.head.view import HeadView
 from memhtml.effect import Raise

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memhtml._core.head import rows as _rows
+from memhtml._core.head import parsing
 from memhtml.effect import run
 from memhtml.git import make_plumbing
 from memhtml.head import HeadCacheError, load_head, memory_head
@@ -36,8 +36,8 @@ def answers(head):
 
 @pytest.fixture
 def parsed(monkeypatch):
-    seen, parse = [], _rows.read_fields
-    monkeypatch.setattr(_rows, "read_fields", lambda content: seen.append(content) or parse(content))
+    seen, parse = [], parsing.read_fields
+    monkeypatch.setattr(parsing, "read_fields", lambda content: seen.append(content) or parse(content))
     return seen
 
 

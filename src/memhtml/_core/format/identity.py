@@ -7,7 +7,6 @@ import unicodedata
 from memhtml._core.format.html.dom import digest, parse_document
 from memhtml._core.format.html.markdown import OMITTED
 from memhtml._core.format.model import Record
-from memhtml._core.format.parser import article_attributes
 from memhtml._core.format.text import BOM
 
 ID_GAINED = "memhtml-id-gained"
@@ -54,5 +53,7 @@ def qualifier_of(record: Record) -> str | None:
 
 def article_data(record: Record) -> dict[str, str]:
     """The ``data-`` attributes of the record's ``<article>``, named as in `Draft.article_data`."""
+    from memhtml._core.format.parser import article_attributes  # a search starts without the parser
+
     attributes = article_attributes(record.html.removeprefix(BOM))
     return {name[5:]: value or "" for name, value in attributes.items() if name.startswith("data-")}

@@ -6,6 +6,9 @@ from typing import Final
 
 from memhtml._core.format.secrets import redacted
 
+LONG_TEXT: Final = 1200
+"""A record of more characters is a note about many things, and no longer one fact."""
+
 # The characters that JavaScript counts as whitespace.
 WIDE_SPACE: Final = (
     " \t\n\v\f\r\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"

@@ -16,7 +16,7 @@ from memhtml._core.git.listing import Changes, changes_between, with_contents
 from memhtml._core.git.objects import Change, Oversize, resolve_commit
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, attempt, encode
-from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, rows_of, should_be_record
+from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, should_be_record
 from memhtml._core.head.view import HeadCacheError, HeadView, is_narrowed, stored_rows
 from memhtml._core.os.arguments import flag, optional_callable, optional_string, string, wrong_argument
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache, connect
@@ -126,6 +126,8 @@ class _HeadCache(CommitCache[HeadView]):
         build: Build | None = None,
     ) -> None:
         """Add the new side of the changes. They are the files from ``done`` to ``total``, for those who watch."""
+        from memhtml._core.head.parsing import rows_of
+
         progress = self._progress if total > _QUIET_CHUNKS * _CHUNK else None
         rider, ends = self._rider if build else None, deque[bytes]()
 
@@ -243,6 +245,8 @@ async def consult(fx: Raise[HeadFailure], root: Path, head: HeadView, reader: Ca
 
 def memory_head(files: Mapping[str, str | bytes], *, sha: str | None = None) -> HeadView:
     """A view of the given files, by path, with no store behind it. They are parsed as `load_head` parses them."""
+    from memhtml._core.head.parsing import rows_of
+
     if not hasattr(files, "items"):
         raise wrong_argument("files", "a mapping from path to content", files)
     sha = optional_string("sha", sha)
@@ -257,5 +261,5 @@ def memory_head(files: Mapping[str, str | bytes], *, sha: str | None = None) -> 
     db = connect(":memory:")
     db.executescript(TABLES + INDEXES)
     generation = Generation(db)
-    generation.add(entries)
+    generation.insert(rows_of(entries))
     return HeadView(db, generation.finish(sha))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from memhtml._core.git.objects import Blob, Files
+from memhtml._core.head.parsing import rows_of
 from memhtml._core.head.rows import File, Generation, should_be_record
 from memhtml._core.head.view import HeadCacheError, HeadView
 from memhtml._core.os.cache import READ_ERRORS
@@ -35,7 +36,7 @@ def previewing(view: HeadView, blob_id: Callable[[bytes], str]) -> Iterator[Call
         added = [file_at(path, content) for path, content in files.items() if content is not None]
         generation = Generation(db)
         generation.remove(files)
-        generation.add(added)
+        generation.insert(rows_of(added))
         view._show(generation.finish(None))
 
     with no_fork:

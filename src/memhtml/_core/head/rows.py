@@ -1,4 +1,4 @@
-"""The tables of the head cache, and the code that writes files into them.
+"""The tables of the head cache, and the code that writes rows into them.
 
 A generation is one loaded commit. Each row notes the generation that added it (``born``) and the one that
 removed it (``died``), and is never deleted. So a query for one generation gives the same rows whatever is
@@ -10,23 +10,17 @@ import operator
 import sqlite3
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from itertools import starmap
 from typing import Any, NamedTuple
 
 import attrs
 
-from memhtml._core.format.claims.contradictions import subject_key
-from memhtml._core.format.claims.deep import deep_claims
 from memhtml._core.format.fields import FIELDS
-from memhtml._core.format.html.limits import too_large
-from memhtml._core.format.identity import text_key
 from memhtml._core.format.model import Edge, Facet, Record
-from memhtml._core.format.parser import read_fields
-from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
+from memhtml._core.format.paths import is_archived_path, workspace_of
 from memhtml._core.git.objects import Oversize
-from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, columns_of, fold, terms_of
-from memhtml.failures import InvalidMemory
+from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, fold
 
 _LAYOUT = 10
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
@@ -124,19 +118,8 @@ def counted_under(record: Record, workspace: str | None) -> list[tuple[str, str]
     return names
 
 
-def _storable(path: str) -> str:
+def storable(path: str) -> str:
     return path if path.isascii() else path.encode(errors="backslashreplace").decode()
-
-
-def _read(path: str, blob_sha: str, content: bytes | Oversize) -> Record | str:
-    if isinstance(content, Oversize):
-        return str(InvalidMemory(reasons=(too_large(content.size),)))
-    if _storable(path) != path:
-        return "the file's name is not UTF-8"
-    fields = read_fields(content)
-    return (
-        str(fields) if isinstance(fields, InvalidMemory) else Record(path=path, blob_sha=blob_sha, **fields)
-    )
 
 
 class Rows(NamedTuple):
@@ -149,49 +132,6 @@ class Rows(NamedTuple):
     counts: Counter[tuple[str, str]]
     skipped: int
     extra: Any
-
-
-def rows_of(
-    files: Iterable[tuple[str, str, bytes | Oversize | None]],
-    extra: Callable[[Sequence[Record]], object] | None = None,
-) -> Rows:
-    """Parse each `File`. It is pure, so another process can do it."""
-    rows: list[tuple[object, ...]] = []
-    records: list[tuple[int, str, str]] = []
-    terms: list[tuple[str, str, int]] = []
-    filtered: list[tuple[str, str, int, str]] = []
-    counted: list[tuple[str, str]] = []
-    parsed: list[Record] = []
-    skipped = 0
-    for row, (name, blob_sha, content) in enumerate(files, 1):
-        path, record = _storable(name), None if content is None else _read(name, blob_sha, content)
-        common = (row, path, fold_path(path), blob_sha)
-        if not isinstance(record, Record):
-            rows.append((*common, None, None, record, *[None] * len(COLUMNS)))
-            skipped += record is not None
-            continue
-        parsed.append(record)
-        is_active = not is_archived_path(path)
-        keys = (record.content_hash, record.frame_key) if is_active else (None, None)
-        rows.append((*common, *keys, None, *columns_of(record, path)))
-        links = [(edge.rel, edge.href) for edge in record.links]
-        facets = [(facet.name, facet.value) for facet in record.facets]
-        fields = _encode((*_outlined(record), _FENCE, links, facets, *_others(record)))
-        records.append((row, _checksum(path, blob_sha, fields, record.html) + fields, record.html))
-        terms += [("href", href, row) for _, href in links]
-        terms += [("entity", entity, row) for entity in record.entities]
-        terms += [("id", known, row) for known in (record.id, *record.former_ids) if known]
-        if record.replaces:
-            terms.append(("replaces", record.replaces, row))
-        terms += [("rel", rel, row) for rel, _ in links if rel == "contradicts"]
-        filtered += [(kind, term, row, path) for kind, term in terms_of(record)]
-        workspace = workspace_of(path)
-        terms.append(("text", term_in(workspace, text_key(record)), row))
-        if is_active:
-            terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
-            terms += [("deep subject", term_in(workspace, key), row) for key in deep_claims(record)]
-            counted += counted_under(record, workspace)
-    return Rows(rows, records, terms, filtered, Counter(counted), skipped, extra(parsed) if extra else None)
 
 
 class Generation:
@@ -207,7 +147,7 @@ class Generation:
         self._last_id: int = db.execute("SELECT coalesce(max(id), 0) FROM files").fetchone()[0]
 
     def remove(self, paths: Iterable[str]) -> None:
-        for path in map(_storable, paths):
+        for path in map(storable, paths):
             living = "SELECT id, type, problem FROM files WHERE path = ? AND died = ?"
             for row, memory_type, problem in self._db.execute(living, (path, _ALIVE)).fetchall():
                 self._db.execute("UPDATE files SET died = ? WHERE id = ?", (self._number, row))
@@ -222,9 +162,6 @@ class Generation:
             return record_from(*self._db.execute(stored, (row,)).fetchone())
         except (ValueError, TypeError) as error:
             raise sqlite3.DatabaseError(f"a cached record cannot be read: {error}") from error
-
-    def add(self, files: Iterable[File]) -> None:
-        self.insert(rows_of(files))
 
     def insert(self, rows: Rows) -> None:
         row = f"? + {self._last_id:d}"
@@ -257,6 +194,14 @@ class Generation:
 def _checksum(*columns: str) -> str:
     """Eight characters that are stored before a record's fields. SQLite does not notice a changed byte of text."""
     return format(zlib.crc32("\0".join(columns).encode()), "08x")
+
+
+def stored_fields(record: Record) -> str:
+    """The column ``fields`` of a record that knows its path and its blob."""
+    links = [(edge.rel, edge.href) for edge in record.links]
+    facets = [(facet.name, facet.value) for facet in record.facets]
+    fields = _encode((*_outlined(record), _FENCE, links, facets, *_others(record)))
+    return _checksum(record.path, record.blob_sha, fields, record.html) + fields
 
 
 def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:

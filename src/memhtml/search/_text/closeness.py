@@ -2,8 +2,8 @@
 
 import re
 
-from memhtml._core.format.claims.deep import LONG_TEXT, sentences_in
 from memhtml._core.format.model import Record
+from memhtml._core.format.text import LONG_TEXT
 from memhtml.search._text.query import STOP_WORDS, prepare
 
 STEM = 5
@@ -15,6 +15,10 @@ _MOST_CHARACTERS = 2000
 def close_claim(claim: str, record: Record, snippet: str) -> str | None:
     """The sentence of a long record's snippet that has half of ``claim``, or else the record's claim if it is close."""
     if len(record.body_text) > LONG_TEXT:
+        from memhtml._core.format.claims.deep import (
+            sentences_in,  # a search starts without the rules for claims
+        )
+
         ours = set(_stems(claim))
         sentences = (sentence.strip("…") for sentence in sentences_in(snippet))
         shared = {

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from memhtml._core.format.claims.deep import LONG_TEXT
 from memhtml._core.format.identity import qualifier_of
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import href_to_path
+from memhtml._core.format.text import LONG_TEXT
 from memhtml._core.head.conditions import COLUMN_DEFINITIONS, KEY_NAMES, NEVER, columns_of, terms_of
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.search._text.passages import speakers_of, split_text

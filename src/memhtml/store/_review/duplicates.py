@@ -5,8 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from memhtml._core.format.claims.deep import LONG_TEXT, sentences_in
+from memhtml._core.format.claims.deep import sentences_in
 from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.text import LONG_TEXT
 from memhtml._core.format.vocabulary import names
 from memhtml._core.os.scratch import Spill
 from memhtml.record import Record

@@ -7,10 +7,7 @@ from collections.abc import Iterator, Mapping
 from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
 from memhtml._core.format.claims.sentences import sentence_end
 from memhtml._core.format.model import Record
-from memhtml._core.format.text import flatten
-
-LONG_TEXT = 1200
-"""A record of more characters is a note about many things, and no longer one fact."""
+from memhtml._core.format.text import LONG_TEXT, flatten
 
 _FEWEST_WORDS, _LONGEST_SENTENCE = 4, 400
 _CODE = r"(?ms)^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)"
