@@ -9,6 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from memhtml._api.kept_memory import KeptMemory
 from memhtml._api.problems import Fx, Problem
 from memhtml._web._forms import FORMS, Form
 from memhtml._web._guard import form_fields
@@ -26,17 +27,18 @@ _STATUSES = {"ERR_PATH_NOT_FOUND": 404, "ERR_NOT_UNDOABLE": 404, "ERR_NO_TEAM": 
 
 def application(store: Store) -> Starlette:
     compile_templates()
+    memory = KeptMemory(store, agent=False)
     notices, repeats = Notices(), Repeats()
 
-    def visit_of(request: Request, given: dict[str, str]) -> Visit:
+    async def visit_of(request: Request, given: dict[str, str]) -> Visit:
         key = request.scope["root_path"]
         referrer = request.headers.get("referer", "").partition(key)[2] if key else ""
         route = request.scope["path"].removeprefix(key)
-        return Visit(store, route, given, notices.get(given.get("done", "")), referrer)
+        return Visit(await memory.now(), route, given, notices.get(given.get("done", "")), referrer)
 
     def page(path: str, show: Callable[[Fx, Visit], Awaitable[Response]]) -> Route:
         async def get(request: Request) -> Response:
-            visit = visit_of(request, dict(request.query_params))
+            visit = await visit_of(request, dict(request.query_params))
             with Do[Failure]() as fx:
                 return await show(fx, visit)
             problem = Problem.of(fx.failure)
@@ -46,7 +48,7 @@ def application(store: Store) -> Starlette:
 
     def action(path: str, form: Form) -> Route:
         async def post(request: Request) -> Response:
-            visit = visit_of(request, await form_fields(request))
+            visit = await visit_of(request, await form_fields(request))
             with Do[Failure]() as fx, acting_as("web"):
 
                 async def submit() -> str:
@@ -61,7 +63,7 @@ def application(store: Store) -> Starlette:
     async def http_error(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         problem = Problem("ERR_INVALID_FLAG", error.detail)
-        return await visit_of(request, {}).page("problem", error.status_code, problem=problem)
+        return await (await visit_of(request, {})).page("problem", error.status_code, problem=problem)
 
     forms = FORMS | {"/tidy": Tidy(), "/share": Share()}
     routes = [

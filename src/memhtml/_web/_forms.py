@@ -13,9 +13,9 @@ from memhtml._api.operations.drafts import CHANGES, CLEARABLE
 from memhtml._api.problems import Fx, Problem, refuse
 from memhtml._core.format.fields import BY_NAME, UPDATABLE
 from memhtml._core.format.paths import workspace_of
-from memhtml._core.lineage.ids import target_of
 from memhtml._core.planning.corrections import corrected_draft
 from memhtml._web._diff import shown_values
+from memhtml._web._names import parts_of, placed, target_of
 from memhtml._web._rendering import record_address
 from memhtml._web._visit import Failure, Notice, Place, Visit
 from memhtml.effect import Do
@@ -58,7 +58,7 @@ class Form(ABC):
 
 
 async def _record_at(fx: Fx, visit: Visit, field: str) -> Record:
-    return (await overview.surroundings(fx, visit.store, visit.value(field))).record
+    return (await overview.surroundings(fx, visit.memory, visit.value(field))).record
 
 
 def _target(visit: Visit) -> str:
@@ -85,7 +85,7 @@ class _RecordForm(Form):
 
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
         record = await self.current(visit)
-        stale = not record or (record.path, record.blob_sha) != (visit.value("path"), visit.value("seen"))
+        stale = not record or (placed(record), record.blob_sha) != (visit.value("path"), visit.value("seen"))
         was = self.fields_of(record) if record else {}
         return await visit.page(
             self.template,
@@ -100,7 +100,7 @@ class _RecordForm(Form):
 
     async def current(self, visit: Visit) -> Record | None:
         """What the form's record has become."""
-        return await _or_none(lambda fx: overview.latest(fx, visit.store, _target(visit)))
+        return await _or_none(lambda fx: overview.latest(fx, visit.memory, _target(visit)))
 
     def fields_of(self, record: Record) -> dict[str, str]:
         """The fields as the form starts."""
@@ -124,7 +124,7 @@ def _finished(
 
 
 async def _update(fx: Fx, visit: Visit, request: changes.Update) -> Outcome:
-    done = (await changes.update(fx, visit.store, request)).result
+    done = (await changes.update(fx, visit.memory, request)).result
     text = "Updated." if done.commit_sha else "Nothing was different, so nothing was saved."
     return _finished(visit, text, done.path, done)
 
@@ -144,19 +144,20 @@ class _Correct(_RecordForm):
         if visit.value("finish") == "new":
             return await self._write(fx, visit, draft)
         if visit.value("finish") == "restore":
-            path = (await changes.restore(fx, visit.store, changes.Restore(path, seen))).result.to
-        record = (await overview.surroundings(fx, visit.store, path)).record
+            restored = (await changes.restore(fx, visit.memory, changes.Restore(path, seen))).result
+            path = target_of(restored.to, None, parts_of(path)[0])
+        record = (await overview.surroundings(fx, visit.memory, path)).record
         seen = record.blob_sha if visit.value("finish") else seen
         if body.rstrip() == record.text.replace("\r", "\n"):
             return await _update(fx, visit, changes.Update(path, {"title": title}, (), seen, reason))
-        done = (await changes.correct(fx, visit.store, changes.Correct(path, draft, reason, seen))).result
+        done = (await changes.correct(fx, visit.memory, changes.Correct(path, draft, reason, seen))).result
         return _finished(visit, "Corrected. The old version is archived.", done.path, done)
 
     async def _write(self, fx: Fx, visit: Visit, draft: Draft) -> Outcome:
-        draft = attrs.evolve(draft, workspace=workspace_of(visit.value("path")))
+        draft = attrs.evolve(draft, workspace=workspace_of(parts_of(visit.value("path"))[1]))
         if old := await self.current(visit):
             draft = corrected_draft(old, draft)
-        done = (await changes.write(fx, visit.store, changes.Write(draft, similar=False))).result
+        done = (await changes.write(fx, visit.memory, changes.Write(draft, similar=False))).result
         text = "Another record says this already." if done.deduped else "Saved as a new record."
         return _finished(visit, text, done.path, done)
 
@@ -172,9 +173,9 @@ class _Edit(_RecordForm):
         # A browser has no way to send back a lone CR.
         new = record.text if body.rstrip() == record.text.replace("\r", "\n") else body
         request = changes.Edit(
-            record.path, record.text, new, None, visit.value("reason"), visit.value("seen")
+            placed(record), record.text, new, None, visit.value("reason"), visit.value("seen")
         )
-        done = (await changes.edit(fx, visit.store, request)).result
+        done = (await changes.edit(fx, visit.memory, request)).result
         text = "Edited." if done.commit_sha else "Nothing was different, so nothing was saved."
         return _finished(
             visit, f"{text} It now contradicts another record." if done.contradicts else text, done.path, done
@@ -213,7 +214,7 @@ class _Update(_RecordForm):
             if name not in cleared
         }
         seen = record.blob_sha if is_apart else visit.value("seen")
-        request = changes.Update(record.path, decode(fx, CHANGES, CHANGES.typed(given)), cleared, seen)
+        request = changes.Update(placed(record), decode(fx, CHANGES, CHANGES.typed(given)), cleared, seen)
         return await _update(fx, visit, request)
 
 
@@ -235,7 +236,7 @@ class _Archive(_RecordForm):
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         path, seen, reason = map(visit.value, ("path", "seen", "reason"))
         done = (
-            await changes.archive(fx, visit.store, changes.Archive(path, reason, if_unchanged=seen))
+            await changes.archive(fx, visit.memory, changes.Archive(path, reason, if_unchanged=seen))
         ).result
         return _finished(visit, "Archived.", done.to, done)
 
@@ -249,17 +250,17 @@ class _Restore(_RecordForm):
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         request = changes.Restore(visit.value("path"), if_unchanged=visit.value("seen"))
-        done = (await changes.restore(fx, visit.store, request)).result
+        done = (await changes.restore(fx, visit.memory, request)).result
         return _finished(visit, "Restored.", done.to, done)
 
 
 class _Undo(Form):
     async def show(self, fx: Fx, visit: Visit) -> Response:
-        return await visit.page("undo", change=await overview.change(fx, visit.store, visit.value("commit")))
+        return await visit.page("undo", change=await overview.change(fx, visit.memory, visit.value("commit")))
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         done = (
-            await review.undo(fx, visit.store, review.Undo(visit.value("commit"), visit.value("reason")))
+            await review.undo(fx, visit.memory, review.Undo(visit.value("commit"), visit.value("reason")))
         ).result
         return Outcome(
             Notice("Undone.", done.commit_sha, done.warnings), visit.back or Place("/activity", {})
@@ -267,7 +268,7 @@ class _Undo(Form):
 
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
         async def logged(commit: str) -> LoggedChange | None:
-            return await _or_none(lambda fx: overview.change(fx, visit.store, commit))
+            return await _or_none(lambda fx: overview.change(fx, visit.memory, commit))
 
         later = list(failure.later) if isinstance(failure, UndoBlocked) else []
         return await visit.page(
@@ -296,7 +297,7 @@ class _Settle(Form):
         request = review.Settle(
             visit.value(kept), visit.value(other), keep == "both", reason, if_unchanged=seen
         )
-        done = (await review.settle(fx, visit.store, request)).result
+        done = (await review.settle(fx, visit.memory, request)).result
         text = "Settled. Both records stay." if keep == "both" else "Settled. The other record is archived."
         return Outcome(Notice(text, done.commit_sha, done.warnings), visit.back or Place("/conflicts", {}))
 

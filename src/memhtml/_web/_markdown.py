@@ -18,8 +18,8 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from memhtml._core.format.model import Record
-from memhtml._core.lineage.ids import target_of
 from memhtml._web._blocks import keep_characters
+from memhtml._web._names import target_of
 
 _LONGEST = 100_000
 _LONGEST_LINE = 400
@@ -220,7 +220,7 @@ def markdown(text: str, record: Record | None = None) -> Markup:
     """
     if len(text) > _LONGEST:
         return Markup('<pre class="plain">{}</pre>').format(text)
-    about = {"path": target_of(record.path, record.id), "title": record.title} if record else {}
+    about = {"path": target_of(record.path, record.id, record.store), "title": record.title} if record else {}
     return Markup(_parser.render(text, about))
 
 

@@ -6,21 +6,25 @@ from typing import NamedTuple
 import attrs
 from starlette.responses import RedirectResponse, Response
 
+from memhtml._api.memory import PERSONAL, TEAM, stores_of
 from memhtml._api.operations import overview, review
 from memhtml._api.operations.filters import FILTER
-from memhtml._api.operations.records import List, blockers_of, list_records
+from memhtml._api.operations.records import List, blockers_of, list_records, rivals_of
 from memhtml._api.operations.search import Search, search
 from memhtml._api.problems import Fx, refuse
 from memhtml._api.requests import shape_of
 from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.vocabulary import TASK_STATUSES
 from memhtml._web._chart import DAYS, chart
+from memhtml._web._names import parts_of, target_of
 from memhtml._web._rendering import address, record_address
 from memhtml._web._visit import Failure, Visit
 from memhtml.effect import Do
 from memhtml.failures import PathNotFound
 from memhtml.head import Filter
 from memhtml.record import MEMORY_TYPES
+from memhtml.search import SearchIndex
+from memhtml.store import Store, StoreGroup
 
 _PAGE = 20
 _EVENTS = 50
@@ -83,38 +87,42 @@ def _filter(fx: Fx, visit: Visit) -> Filter:
     )
 
 
+def _searched(visit: Visit) -> SearchIndex | StoreGroup:
+    return visit.memory.index if isinstance(visit.memory, Store) else visit.memory
+
+
 async def records(fx: Fx, visit: Visit) -> Response:
     """The hits for a query or, without one, the records that meet the filters."""
     given, where = visit.values("q", "archived", *FILTER.parameters, *FILTER.by_flag), _filter(fx, visit)
     if query := given.get("q"):
         limit = min(_whole_number(fx, visit, "limit", _PAGE), _MOST_HITS)
-        hits = (await search(fx, visit.store.index, Search(query, where, limit))).result.hits
+        hits = (await search(fx, _searched(visit), Search(query, where, limit))).result.hits
         rows = [(hit.record, hit) for hit in hits]
-        blockers = await blockers_of(fx, visit.store, (hit.record for hit in hits))
+        blockers = await blockers_of(fx, visit.memory, (hit.record for hit in hits))
         more = len(hits) == limit < _MOST_HITS and f"{address('/', **given, limit=2 * limit)}#row-{limit}"
         found: dict[str, object] = {"rows": rows, "more": more, "blockers": blockers, "limit": limit}
     else:
-        page = (await list_records(fx, visit.store, List(where, _PAGE, visit.value("cursor")))).result
+        page = (await list_records(fx, visit.memory, List(where, _PAGE, visit.value("cursor")))).result
         found = {
             "rows": [(record, None) for record in page.records],
             "blockers": page.blockers,
             "more": page.next_cursor and address("/", **given, cursor=page.next_cursor),
         }
     if not found["rows"]:
-        found["meant"] = await overview.names_like(fx, visit.store, given, "workspace", "tag", "entity")
-    counts = await overview.counts(fx, visit.store, _NAMES_BESIDE_A_LIST)
+        found["meant"] = await overview.names_like(fx, visit.memory, given, "workspace", "tag", "entity")
+    counts = await overview.counts(fx, visit.memory, _NAMES_BESIDE_A_LIST)
     return await visit.page("records", given=given, counts=counts, types=MEMORY_TYPES, **found)
 
 
 async def total(fx: Fx, visit: Visit) -> Response:
     """How many hits a search has. That takes a longer search than its page does."""
     request = Search(visit.value("q"), _filter(fx, visit), _MOST_HITS + 1, no_rerank=True)
-    hits = (await search(fx, visit.store.index, request)).result.hits
+    hits = (await search(fx, _searched(visit), request)).result.hits
     return await visit.page("total", total=len(hits), most=_MOST_HITS)
 
 
 async def browse(fx: Fx, visit: Visit) -> Response:
-    counts = await overview.counts(fx, visit.store, _MOST_NAMES)
+    counts = await overview.counts(fx, visit.memory, _MOST_NAMES)
     return await visit.page("browse", counts=counts, most=_MOST_NAMES)
 
 
@@ -122,32 +130,47 @@ async def record(fx: Fx, visit: Visit) -> Response:
     """A record. A path that it had earlier leads to where it is now."""
     path = visit.value("path")
     with Do[Failure]() as finding:
-        around = await overview.surroundings(finding, visit.store, path, visit.value("since"))
-        blockers = await blockers_of(finding, visit.store, [around.record])
-        check = await overview.state_of(finding, visit.store, around.record)
+        around = await overview.surroundings(finding, visit.memory, path, visit.value("since"))
+        blockers = await blockers_of(finding, visit.memory, [around.record])
+        check = await overview.state_of(finding, visit.memory, around.record)
+        rivals = await rivals_of(finding, visit.memory, around.record)
         return await visit.page(
-            "record", around=around, blockers=blockers, check=check, record=around.record, details=_DETAILS
+            "record",
+            rivals=rivals,
+            around=around,
+            blockers=blockers,
+            check=check,
+            record=around.record,
+            details=_DETAILS,
         )
     if isinstance(failure := finding.failure, PathNotFound) and failure.moved_to:
         return RedirectResponse(
-            address("/record", path=failure.moved_to, moved="1", back=visit.last_list), 303
+            address(
+                "/record",
+                path=target_of(failure.moved_to, None, parts_of(path)[0]),
+                moved="1",
+                back=visit.last_list,
+            ),
+            303,
         )
     if isinstance(failure, PathNotFound) and failure.shared_by:
-        return await visit.page("copies", paths=failure.shared_by)
+        return await visit.page(
+            "copies", paths=failure.shared_by, stores=bool(parts_of(failure.shared_by[0])[0])
+        )
     fx.fail(failure)
 
 
 async def follow(fx: Fx, visit: Visit) -> Response:
     """Go to the record that a link in a text names or, if no edge leads to one, to a search for that name."""
     path, name = visit.value("path"), visit.value("name")
-    if found := await overview.linked_record(fx, visit.store, path, name) if path else None:
-        return RedirectResponse(record_address(found.path, found.id), 303)
+    if found := await overview.linked_record(fx, visit.memory, path, name) if path else None:
+        return RedirectResponse(record_address(found.path, found.id, store=found.store), 303)
     return RedirectResponse(address("/", q=name.removesuffix(".md"), unlinked="1"), 303)
 
 
 async def history(fx: Fx, visit: Visit) -> Response:
-    revisions = await overview.revisions(fx, visit.store, visit.value("path"))
-    return await visit.page("history", revisions=revisions)
+    store, revisions = await overview.revisions(fx, visit.memory, visit.value("path"))
+    return await visit.page("history", revisions=revisions, store=store)
 
 
 async def activity(fx: Fx, visit: Visit) -> Response:
@@ -155,28 +178,28 @@ async def activity(fx: Fx, visit: Visit) -> Response:
 
 
 async def activity_chart(fx: Fx, visit: Visit) -> Response:
-    return await visit.page("chart", chart=chart(*await overview.activity(fx, visit.store, DAYS)))
+    return await visit.page("chart", chart=chart(*await overview.activity(fx, visit.memory, DAYS)))
 
 
 async def log(fx: Fx, visit: Visit) -> Response:
     given = visit.values("author", "workspace", "since")
-    page = (await review.log(fx, visit.store, visit.decoded(fx, shape_of(review.Log)))).result
-    meant = [] if page.changes else await overview.names_like(fx, visit.store, given, "author", "workspace")
+    page = (await review.log(fx, visit.memory, visit.decoded(fx, shape_of(review.Log)))).result
+    meant = [] if page.changes else await overview.names_like(fx, visit.memory, given, "author", "workspace")
     return await visit.page("log", page=page, given=given, meant=meant)
 
 
 async def change(fx: Fx, visit: Visit) -> Response:
     """All the events of one change, by pages."""
-    found = await overview.change(fx, visit.store, visit.value("commit"), whole=True)
+    found = await overview.change(fx, visit.memory, visit.value("commit"), whole=True)
     pages = _pages(fx, visit, len(found.events), _EVENTS)
     return await visit.page("change", change=found, pages=pages)
 
 
 async def conflicts(fx: Fx, visit: Visit) -> Response:
     given = visit.values("workspace")
-    found = (await review.conflicts(fx, visit.store, visit.decoded(fx, shape_of(review.Conflicts)))).result
+    found = (await review.conflicts(fx, visit.memory, visit.decoded(fx, shape_of(review.Conflicts)))).result
     pages = _pages(fx, visit, len(found), _PAGE // 2)
-    meant = [] if found else await overview.names_like(fx, visit.store, given, "workspace")
+    meant = [] if found else await overview.names_like(fx, visit.memory, given, "workspace")
     return await visit.page("conflicts", conflicts=found, pages=pages, given=given, meant=meant)
 
 
@@ -188,19 +211,24 @@ async def tasks(fx: Fx, visit: Visit) -> Response:
         request = List(
             Filter(workspace=given.get("workspace"), task_status=status), _PAGE, visit.value("cursor")
         )
-        columns[status] = (await list_records(fx, visit.store, request)).result
-    counts = await overview.counts(fx, visit.store, 0)
+        columns[status] = (await list_records(fx, visit.memory, request)).result
+    counts = await overview.counts(fx, visit.memory, 0)
     is_empty = not any(page.records for page in columns.values())
-    meant = await overview.names_like(fx, visit.store, given, "workspace") if is_empty else []
+    meant = await overview.names_like(fx, visit.memory, given, "workspace") if is_empty else []
     return await visit.page("tasks", columns=columns, counts=counts, given=given, meant=meant)
 
 
 async def sync(fx: Fx, visit: Visit) -> Response:
-    return await visit.page("sync", counts=await overview.counts(fx, visit.store, 0))
+    stores = [
+        (name, store.root, await overview.counts(fx, store, 0))
+        for name, store in stores_of(visit.memory).items()
+    ]
+    return await visit.page("sync", stores=stores)
 
 
 async def status(fx: Fx, visit: Visit) -> Response:
-    return await visit.page("status", state=await overview.sync_state(fx, visit.store))
+    state = await overview.sync_state(fx, visit.memory, TEAM if visit.value("store") == TEAM else PERSONAL)
+    return await visit.page("status", state=state)
 
 
 PAGES = {

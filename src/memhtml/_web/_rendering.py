@@ -13,11 +13,11 @@ from memhtml._api.operations.workspaces import is_auto
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.times import is_overdue
-from memhtml._core.lineage.ids import target_of
 from memhtml._core.os.clock import utc_now
 from memhtml._web._advice import command, in_words, label_of
 from memhtml._web._diff import differences
 from memhtml._web._markdown import markdown, markdown_line
+from memhtml._web._names import placed, target, target_of
 from memhtml._web._snippets import excerpt
 
 
@@ -39,12 +39,14 @@ def _parameter(name: str, value: str) -> str:
     return urlencode({name: value}, safe="/:", errors="replace")
 
 
-def record_address(path: str, record_id: str | None, since: str | None = None) -> str:
+def record_address(
+    path: str, record_id: str | None, since: str | None = None, store: str | None = None
+) -> str:
     """A record's page. By its id, the address outlasts a move, and never leads to a later record at that path.
 
     For a record with no id, ``since`` does the same. It is a commit in which the record was at ``path``.
     """
-    return address("/record", path=target_of(path, record_id), since=None if record_id else since)
+    return address("/record", path=target_of(path, record_id, store), since=None if record_id else since)
 
 
 def _zone() -> str:
@@ -79,6 +81,8 @@ _templates.globals.update(
     address=address,
     record_address=record_address,
     target_of=target_of,
+    target=target,
+    placed=placed,
     differences=differences,
     days_ago=lambda days: utc_now().astimezone().date() - timedelta(days=days),
     zone=_zone,

@@ -18,7 +18,7 @@ class Tidy(Form):
         given = visit.values("workspace", "kind")
         request = visit.decoded(fx, shape_of(tidying.Tidy))
         return await visit.page(
-            "tidy", found=(await tidying.tidy(fx, visit.store, request)).result, given=given
+            "tidy", found=(await tidying.tidy(fx, visit.memory, request)).result, given=given
         )
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
@@ -26,14 +26,16 @@ class Tidy(Form):
         match visit.value("call"):
             case "keep":
                 text = "Kept. It stays off this list until something changes."
-                done = (await tidying.keep(fx, visit.store, visit.decoded(fx, shape_of(tidying.Keep)))).result
+                done = (
+                    await tidying.keep(fx, visit.memory, visit.decoded(fx, shape_of(tidying.Keep)))
+                ).result
             case "confirm":
                 text, confirm = "Confirmed.", citations.Confirm(visit.value("path"), (), visit.value("seen"))
-                done = (await citations.confirm(fx, visit.store, confirm)).result
+                done = (await citations.confirm(fx, visit.memory, confirm)).result
             case "update":
                 text, update = "Updated.", visit.decoded(fx, shape_of(changes.Update))
                 done = (
-                    await changes.update(fx, visit.store, update._replace(if_unchanged=visit.value("seen")))
+                    await changes.update(fx, visit.memory, update._replace(if_unchanged=visit.value("seen")))
                 ).result
             case _:
                 refuse(fx, "choose what to do with the record")

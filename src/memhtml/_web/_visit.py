@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 from starlette.responses import Response
 
 from memhtml._api.decoding import decode
+from memhtml._api.memory import Memory, own
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.requests import Shape
 from memhtml._core.git.project import project_with_team
@@ -79,11 +80,16 @@ class Visit(NamedTuple):
     ``referrer`` is the link to the page of ours from which it came, if it did.
     """
 
-    store: Store
+    memory: Memory
     route: str
     given: Mapping[str, str]
     notice: Notice | None
     referrer: str = ""
+
+    @property
+    def store(self) -> Store:
+        """The personal store."""
+        return own(self.memory)
 
     @property
     def here(self) -> Place | None:

@@ -1,4 +1,4 @@
-"""The operations by which the pages look through a store. No command has them, so they give no envelope.
+"""The operations by which the pages look through a store, or two. No command has them, so they give no envelope.
 
 None of them counts as a use of a record.
 """
@@ -8,6 +8,10 @@ from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Literal
 
+import attrs
+
+from memhtml._api.memory import Memory, StoreName, chosen, home_of, stores_of
+from memhtml._api.operations.review import home_of_commit
 from memhtml._api.problems import Fx
 from memhtml._core.head.conditions import fold
 from memhtml._core.os.clock import utc_now
@@ -28,33 +32,58 @@ from memhtml.store import (
 )
 
 
-async def counts(fx: Fx, store: Store, most: int) -> Counts:
-    return await fx(store.counts(most=most))
+async def counts(fx: Fx, memory: Memory, most: int) -> Counts:
+    """For two stores, the sums. The team's has only its one workspace."""
+    if isinstance(memory, Store):
+        return await fx(memory.counts(most=most))
+    each = [
+        await fx(
+            (store.confined_to(memory.shared[name]) if name in memory.shared else store).counts(most=most)
+        )
+        for name, store in memory.stores.items()
+    ]
+
+    def summed(kind: str, limit: int | None = None) -> dict[str, int]:
+        return dict(sum((Counter(getattr(own, kind)) for own in each), Counter[str]()).most_common(limit))
+
+    return Counts(
+        types=summed("types"),
+        workspaces=summed("workspaces", most),
+        tags=summed("tags", most),
+        tasks=summed("tasks"),
+        active=sum(own.active for own in each),
+        archived=sum(own.archived for own in each),
+    )
 
 
-async def surroundings(fx: Fx, store: Store, path: str, since: str | None = None) -> Surroundings:
-    return await fx(store.surroundings(path, since=since))
+async def surroundings(fx: Fx, memory: Memory, path: str, since: str | None = None) -> Surroundings:
+    return await fx(memory.surroundings(path, since=since))
 
 
-async def state_of(fx: Fx, store: Store, record: Record) -> RecordCheck | None:
-    return (await fx(store.states([record]))).get(record.path)
+async def state_of(fx: Fx, memory: Memory, record: Record) -> RecordCheck | None:
+    return (await fx(stores_of(memory)[record.store].states([record]))).get(record.path)
 
 
 async def names_like(
-    fx: Fx, store: Store, given: Mapping[str, str], *kinds: Literal["workspace", "tag", "entity", "author"]
+    fx: Fx, memory: Memory, given: Mapping[str, str], *kinds: Literal["workspace", "tag", "entity", "author"]
 ) -> list[tuple[str, str]]:
     """Pairs of kind and name: what may have been meant by those of the ``given`` filters that name nothing."""
     found: list[tuple[str, str]] = []
     for kind in kinds:
-        names = await fx(store.names_like(kind, given[kind])) if kind in given else ()
-        if names and fold(names[0]) != fold(given[kind]):
-            found += [(kind, name) for name in names]
+        each = [
+            await fx(store.names_like(kind, given[kind]))
+            for store in stores_of(memory).values()
+            if kind in given
+        ]
+        if not any(names and fold(names[0]) == fold(given[kind]) for names in each):
+            found += dict.fromkeys((kind, name) for names in each for name in names)
     return found
 
 
-async def linked_record(fx: Fx, store: Store, path: str, name: str) -> Record | None:
+async def linked_record(fx: Fx, memory: Memory, path: str, name: str) -> Record | None:
     """The record that a link in the text of the one at ``path`` means by a note's name, if an edge joins them."""
-    record, head = (await surroundings(fx, store, path)).record, await fx(store.head())
+    record = (await surroundings(fx, memory, path)).record
+    head = await fx(stores_of(memory)[record.store].head())
 
     def note_path(note: Record) -> str:
         stamp = stamp_of(note)
@@ -67,29 +96,39 @@ async def linked_record(fx: Fx, store: Store, path: str, name: str) -> Record | 
             targets.add(note_path(note), [note.title, *note.aliases], note)
         return targets.find(Source(note_path(record), "/"), name)
 
-    return await in_thread(find)
+    linked = await in_thread(find)
+    return linked and attrs.evolve(linked, store=record.store)
 
 
-async def latest(fx: Fx, store: Store, path: str) -> Record:
+async def latest(fx: Fx, memory: Memory, path: str) -> Record:
     """What the record that was at ``path`` has become."""
-    return await fx(store.resolve(path))
+    name, store, path = await home_of(fx, memory, path)
+    return attrs.evolve(await fx(store.resolve(path)), store=name)
 
 
-async def revisions(fx: Fx, store: Store, path: str) -> tuple[Revision, ...]:
-    return await fx(store.revisions(path))
+async def revisions(fx: Fx, memory: Memory, path: str) -> tuple[str | None, tuple[Revision, ...]]:
+    """The name of the record's store, and its revisions."""
+    name, store, path = await home_of(fx, memory, path)
+    return name, await fx(store.revisions(path))
 
 
-async def change(fx: Fx, store: Store, commit: str, *, whole: bool = False) -> LoggedChange:
+async def change(fx: Fx, memory: Memory, commit: str, *, whole: bool = False) -> LoggedChange:
     """The change that an undo of ``commit`` would take back. It fails as the undo would if there is none."""
-    found = await fx(store.logged_change(commit, whole=whole))
-    return found or fx.fail(NotUndoable(commit=commit, reason="it is no change to the records of this store"))
+    name, store, commit = await home_of_commit(fx, memory, commit)
+    if not (found := await fx(store.logged_change(commit, whole=whole))):
+        fx.fail(NotUndoable(commit=commit, reason="it is no change to the records of this store"))
+    return attrs.evolve(found, store=name)
 
 
-async def activity(fx: Fx, store: Store, days: int) -> tuple[Mapping[str, Counter[date]], date]:
+async def activity(fx: Fx, memory: Memory, days: int) -> tuple[Mapping[str, Counter[date]], date]:
     """Each author's commits on each of the last few local days, and the first of those days."""
     first = utc_now().astimezone().date() - timedelta(days=days - 1)
-    return await fx(store.activity(first)), first
+    commits: dict[str, Counter[date]] = {}
+    for store in stores_of(memory).values():
+        for author, by_day in (await fx(store.activity(first))).items():
+            commits.setdefault(author, Counter()).update(by_day)
+    return commits, first
 
 
-async def sync_state(fx: Fx, store: Store) -> SyncState:
-    return await fx(store.sync_state())
+async def sync_state(fx: Fx, memory: Memory, only: StoreName | None) -> SyncState:
+    return await fx(chosen(fx, memory, only)[1].sync_state())

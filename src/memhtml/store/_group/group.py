@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from memhtml.store._reading.brief import Brief
     from memhtml.store._reading.chores import TidyKind
     from memhtml.store._reading.listing import ListOptions, Page
+    from memhtml.store._reading.overview import Surroundings
     from memhtml.store._results import Similar
     from memhtml.store._review.conflicts import Conflict, Settled
     from memhtml.store._review.log import LogOptions, LogPage
@@ -152,12 +153,19 @@ class StoreGroup:
         """The record of this name. It counts as a use, in that record's store."""
         with Do[ReadFailure]() as fx:
             where = await fx(self.locate(name))
-            record = attrs.evolve(await fx(self._visible[where.name].read(where.path)), store=where.name)
-            return IOSuccess(
-                await self._consult(
-                    fx, lambda sources: sources.signed(sources.named(sources.of(record), [record]))[0]
-                )
-            )
+            record = await fx(self._visible[where.name].read(where.path))
+            return IOSuccess(await self._consult(fx, partial(_described, where.name, record)))
+        return IOFailure(fx.failure)
+
+    async def surroundings(
+        self, name: str, *, since: str | None = None
+    ) -> IOResult[Surroundings, ReadFailure]:
+        """The record of this name among its neighbours, which are all in its store. It counts nothing."""
+        with Do[ReadFailure]() as fx:
+            where = await fx(self.locate(name))
+            around = await fx(self._visible[where.name].surroundings(where.path, since=since))
+            record = await self._consult(fx, partial(_described, where.name, around.record))
+            return IOSuccess(attrs.evolve(around, record=record))
         return IOFailure(fx.failure)
 
     async def list(
@@ -362,12 +370,7 @@ class StoreGroup:
         return SearchIndex.pooled({name: store.index for name, store in self._visible.items()})
 
     async def _record(self, fx: Raise[ReadFailure], name: str) -> Record:
-        """As `read`, but it counts nothing."""
-        where = await fx(self.locate(name))
-        record = attrs.evolve(
-            (await fx(self._visible[where.name].surroundings(where.path))).record, store=where.name
-        )
-        return await self._consult(fx, lambda sources: sources.named(sources.of(record), [record])[0])
+        return (await fx(self.surroundings(name))).record
 
     async def _consult(
         self, fx: Raise[StoreFailure], reader: Callable[[Sources], T], shas: Mapping[str, str] | None = None
@@ -404,6 +407,11 @@ class StoreGroup:
                 folder,
                 self._authors.get(name),
             )
+
+
+def _described(store: str, record: Record, sources: Sources) -> Record:
+    source = sources.of(attrs.evolve(record, store=store))
+    return sources.signed(sources.named(source, [record]))[0]
 
 
 def _obey(
