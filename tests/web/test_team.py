@@ -46,7 +46,9 @@ def test_the_pages_show_both_stores_and_change_the_right_one(tmp_path):
         ours.follow("Update").press("Save the changes", pinned="True")
         assert Site.do(team.read(f"{FOLDER}/limit.html")).pinned
         visit(site, "/tasks").press("Mark done")
-        states = [Site.do(store.read(f"{FOLDER}/tasks/review.html")).task_status for store in (ana.store, team)]
+        states = [
+            Site.do(store.read(f"{FOLDER}/tasks/review.html")).task_status for store in (ana.store, team)
+        ]
         assert states == ["done", "todo"]
         visit(site, "/conflicts").press("Keep the newer")
         assert sum("retry" in claim for claim in held(team) + held(ana.store)) == 1

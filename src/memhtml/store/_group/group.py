@@ -44,7 +44,7 @@ from memhtml.store._failures import (
 )
 from memhtml.store._group.naming import Location, holders_in, split_name
 from memhtml.store._methods.reading import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
-from memhtml.store._reading.sources import Source, Sources
+from memhtml.store._reading.sources import Opposed, Source, Sources
 from memhtml.store._store import Store
 
 if TYPE_CHECKING:
@@ -62,6 +62,8 @@ if TYPE_CHECKING:
     from memhtml.store._review.tidy import Tidying
 
 T = TypeVar("T")
+
+_MOST_OPPOSED = 10_000
 
 
 @final
@@ -96,6 +98,7 @@ class StoreGroup:
             raise wrong_argument("shared", "about the stores of the group", shared)
         self._stores = {name: instance_of("each store", store, Store) for name, store in given.items()}
         self._visible = dict(self._stores)
+        self._opposed: tuple[list[str | None], Opposed] = [], {}
         self._authors = {name: Authors(given[name].root) for name in self._shared}
         for name, workspace in self._shared.items():
             self._visible[name] = given[name].confined_to(workspace)
@@ -381,17 +384,23 @@ class StoreGroup:
             for name, store in self._visible.items()
         }
         try:
-            return await in_abandonable_thread(reader, Sources(*self._sources(views)))
+            return await in_abandonable_thread(reader, self._sources(views))
         except HeadCacheError:
             for name, store in self._visible.items():
                 store._branch.forget()
                 views[name] = await fx(load_head(store.root, str(views[name].sha), rebuild=True))
         try:
-            return await in_abandonable_thread(reader, Sources(*self._sources(views)))
+            return await in_abandonable_thread(reader, self._sources(views))
         except HeadCacheError as error:
             fx.fail(storage_failure("head.cache", error, "Delete .memhtml/cache and check the disk."))
 
-    def _sources(self, views: Mapping[str, HeadView]) -> Iterator[Source]:
+    def _sources(self, views: Mapping[str, HeadView]) -> Sources:
+        tips, (last, opposed) = [view.sha for view in views.values()], self._opposed
+        if tips != last or len(opposed) > _MOST_OPPOSED:
+            self._opposed = _, opposed = tips, {}
+        return Sources(*self._each_source(views), opposed=opposed)
+
+    def _each_source(self, views: Mapping[str, HeadView]) -> Iterator[Source]:
         for name, view in views.items():
             store, inside, workspace = (
                 self._stores[name],

@@ -68,12 +68,14 @@ def rivals_of(sources: Sources, record: Record, now: str) -> list[Record]:
     """The records of the other stores that this named one surely contradicts, if both are live at ``now``."""
     if not _is_live(record, now):
         return []
-    return [
-        rival
-        for other in sources.others(sources.of(record))
-        for rival in sources.named(other, opposed_to(other.view, record))
-        if _is_live(rival, now) and _is_open(sources, record, rival)
-    ]
+    if (opposed := sources.opposed.get((record.store, record.path))) is None:
+        opposed = sources.opposed[record.store, record.path] = [
+            rival
+            for other in sources.others(sources.of(record))
+            for rival in sources.named(other, opposed_to(other.view, record))
+            if _is_open(sources, record, rival)
+        ]
+    return [rival for rival in opposed if _is_live(rival, now)]
 
 
 def _is_open(sources: Sources, one: Record, other: Record) -> bool:

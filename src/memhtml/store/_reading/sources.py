@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import attrs
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from memhtml.store._reading.states import States
 
 T = TypeVar("T")
+Opposed: TypeAlias = dict[tuple[str | None, str], list[Record]]
 
 
 class Source:
@@ -59,11 +60,11 @@ class Source:
 class Sources:
     """Gives each record its `Record.name`. For a store that is read alone, that is the path, and costs nothing.
 
-    Its methods block.
+    Its methods block. ``opposed`` is where `rivals_of` keeps its findings, which hold as long as the commits do.
     """
 
-    def __init__(self, *members: Source) -> None:
-        self.members = members
+    def __init__(self, *members: Source, opposed: Opposed | None = None) -> None:
+        self.members, self.opposed = members, {} if opposed is None else opposed
         self._is_alone = members[0].name is None
         self._by_name = {source.name: source for source in members}
         self._places: dict[str, tuple[Source, str]] = {}
