@@ -9,18 +9,16 @@ and in a bare store. Its mean includes the writes that start a repack, or run be
 import asyncio
 import itertools
 import random
-import shutil
 import statistics
 
 import attrs
 
 from memhtml import Store
 from memhtml._core.format.paths import workspace_of
-from memhtml._core.git.formats.packs import wait_for_repack
 from memhtml.head import load_head
 from memhtml.record import render_record
 from memhtml.session import Committed, Put, append_ops, commit_session, start_session
-from tests.benchmarks.measure import median_ms, parser, print_table, timing, workshop
+from tests.benchmarks.measure import made_bare, median_ms, parser, print_table, timing, workshop
 from tests.benchmarks.synthetic import draft
 from tests.literal import literal_recipe
 from tests.support import git, ok
@@ -65,7 +63,7 @@ def _rows(fresh, records, rounds):
 
 def _write_rows(fresh, records, rounds):
     rng, plain, samples = random.Random(5), fresh(records), ([], [], [])
-    stores = Store(fresh(records)), Store(_made_bare(fresh(records)))
+    stores = Store(fresh(records)), Store(made_bare(fresh(records)))
 
     async def compare():
         for number in range(records, records + rounds + 1):
@@ -80,7 +78,6 @@ def _write_rows(fresh, records, rounds):
             _with_git(plain, [Put(made.path, ok(render_record(made)).html)], samples[2])
 
     asyncio.run(compare())
-    wait_for_repack(stores[1].root)
     by_git = median_ms(samples[2][1:])
     for kind, taken in zip(("With a checkout", "Bare"), samples, strict=False):
         ours, mean = median_ms(taken[1:]), 1000 * statistics.mean(taken[1:])
@@ -92,14 +89,6 @@ def _write_rows(fresh, records, rounds):
             f"{by_git:,.1f} ms",
             f"{by_git / ours:.2f}x",
         )
-
-
-def _made_bare(root):
-    git(root, "config", "core.bare", "true")
-    git(root, "config", "--unset", "core.logAllRefUpdates")
-    shutil.rmtree(root / ".git/logs")
-    (root / ".git/index").unlink()
-    return (root / ".git").rename(root.with_suffix(".git"))
 
 
 if __name__ == "__main__":

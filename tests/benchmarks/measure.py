@@ -12,6 +12,7 @@ from pathlib import Path
 
 from memhtml._core.git.formats.packs import wait_for_repack
 from tests.benchmarks.synthetic import build_store, settle
+from tests.support import git
 
 # A child's peak memory starts from its parent's, so a small process stands between us and the command.
 _METER = """
@@ -56,6 +57,13 @@ def workshop(kept=None):
         yield fresh
         for copy in copies:
             wait_for_repack(copy)
+            wait_for_repack(copy.with_suffix(".git"))
+
+
+def made_bare(root):
+    """Turn a copy into a bare store, and give its folder."""
+    git(root, "clone", "--quiet", "--bare", ".", bare := root.with_suffix(".git"))
+    return bare
 
 
 @contextlib.contextmanager

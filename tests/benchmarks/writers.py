@@ -9,7 +9,7 @@ import time
 
 from memhtml import Store
 from memhtml.effect import run
-from tests.benchmarks.measure import parser, print_table, workshop
+from tests.benchmarks.measure import made_bare, parser, print_table, workshop
 from tests.benchmarks.synthetic import draft
 from tests.support import ok
 
@@ -63,8 +63,13 @@ async def _in_one_process(root, rounds=3, count=64):
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--records", type=int, default=10_000)
+    options.add_argument("--bare", action="store_true", help="write to a store with no checkout")
     given = options.parse_args()
-    with workshop(given.stores) as fresh:
+    with workshop(given.stores) as copy_of:
+
+        def fresh(records):
+            return made_bare(copy_of(records)) if given.bare else copy_of(records)
+
         headings = ("Writes in one process", "A second, one after another", "All at once", "Ratio")
         print_table(headings, [run(_in_one_process(fresh(given.records)))])
         root, rates, first = fresh(given.records), {1: [], 8: [], 32: []}, 1_000_000

@@ -14,6 +14,7 @@ from memhtml.head import memory_head
 from memhtml.record import Draft
 from memhtml.session import append_requests, start_at_tip
 from memhtml.store import Filter
+from tests.access.test_peer import needs_peer, peer
 from tests.support import assert_clean, git, ok
 
 LARGE, FULL, CROWDED = 6, 3, 15
@@ -97,6 +98,15 @@ async def test_a_record_in_a_sub_folder_keeps_its_workspace_and_type(small, stor
     assert sorted(record.path for record in found) == sorted(tasks)
     assert ok(await store.write(fact(7))).deduped
     assert [workspace.active for workspace in ok(await store.workspaces())] == [16]
+
+
+@needs_peer
+async def test_the_typescript_tool_reads_records_in_sub_folders(small, store):
+    paths = await fill(store, range(10))
+    slot = ok(await store.archive(paths.pop())).to
+    peer(store, "index", "rebuild", "--no-embed")
+    assert {file["path"] for file in peer(store, "list", "--workspace", "atlas")["files"]} == set(paths)
+    assert peer(store, "read", slot)["archived"]
 
 
 async def test_corrections_keep_the_archive_small_too(small, store, monkeypatch):
