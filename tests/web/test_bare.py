@@ -15,6 +15,6 @@ def test_every_page_opens_and_a_form_commits(tmp_path):
         assert done.follow("See the finished tasks").texts(".board h3") == ["Sweep"]
         record = done.follow("See the record")
         assert record.text("h1") == "Sweep"
-        for route in ("/", "/activity", "/conflicts", "/tidy"):
+        for route in ("/", "/activity", "/conflicts", "/tidy", "/sync"):
             assert visit(site, route).status == 200, route
-        assert visit(site, "/history", path="projects/chores/tasks/sweep.html").status == 200
+        assert visit(site, "/record-history", path="projects/chores/tasks/sweep.html").status == 200
