@@ -93,7 +93,7 @@ async def everyday(roots):
                     assert ok(await call(*arguments, **options))
     path, first = (samples[place][0].path for place in (0, 1)), first_path(0)
     peaks = {
-        "A write": [("write", "--title", "A fact", "--body", "It holds.")] * 2,
+        "A write": [("write", "--type", "semantic", "--title", "A fact", "--body", "It holds.")] * 2,
         "A read": [("read", one) for one in path],
         "A list of one tag": [("list", "--tag", WORDS[20])] * 2,
         "A history of three commits": [("history", first)] * 2,

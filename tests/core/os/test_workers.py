@@ -21,7 +21,7 @@ def test_answers_come_in_order_from_every_process_and_few_tasks_are_taken_ahead(
     with Workers(eval) as pool:
         for answer in pool.map(taken.append(n) or f"{n}, __import__('os').getpid()" for n in range(200)):
             answers.append(answer)
-            assert len(taken) - len(answers) < 25
+            assert len(taken) - len(answers) <= 26
     numbers, pids = zip(*answers, strict=True)
     assert numbers == tuple(range(200)) and len(set(pids)) == 3
     for pid in set(pids) - {os.getpid()}:

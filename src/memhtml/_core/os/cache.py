@@ -285,6 +285,8 @@ class CommitCache(ABC, Generic[Reader]):
                 )
                 yield db, build
             except BaseException as error:
+                if isinstance(error, sqlite3.Error) and not file.exists():
+                    raise FileNotFoundError(f"{file.name} was deleted while it was built") from error
                 is_in_use = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
                 if not is_in_use and (not build.since or isinstance(error, (OSError, *READ_ERRORS))):
                     file.unlink(missing_ok=True)

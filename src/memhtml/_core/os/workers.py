@@ -24,6 +24,7 @@ U = TypeVar("U")
 # The caller stores every answer itself, and cannot keep up with more.
 _MOST_WORKERS = 7
 _SLOTS = 3
+_AHEAD = 7  # so many tasks keep the caller busy while the workers start
 _PATIENCE_SECONDS = 60.0
 
 # A task and its answer pass through a file, since a full pipe would make one side wait for the other.
@@ -157,7 +158,7 @@ class Workers(Generic[T, U]):
         """The answer to each task, in order. This thread works too, and only a few tasks are taken ahead."""
         waiting = (_Job(self._work, task) for task in tasks)
         jobs: deque[_Job[T, U]] = deque()
-        most = _SLOTS * len(self._workers) + 4
+        most = _SLOTS * len(self._workers) + _AHEAD
         while True:
             for worker in self._workers:
                 worker.collect(wait=False)

@@ -27,7 +27,7 @@ from memhtml._core.os.arguments import (
     wrong_argument,
 )
 from memhtml._core.os.clock import instant
-from memhtml._core.os.files import storage_failure
+from memhtml._core.os.files import failing_as, storage_failure
 from memhtml._core.os.threads import in_abandonable_thread
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed_methods
@@ -318,9 +318,10 @@ class StoreGroup:
             indexes: dict[str | None, SearchIndex] = {
                 name: store.index for name, store in self._visible.items()
             }
-            return IOSuccess(
-                await tidy(partial(self._consult, fx), indexes, conditions, checks, wanted, most)
-            )
+            with failing_as(fx, "tidy"):
+                return IOSuccess(
+                    await tidy(partial(self._consult, fx), indexes, conditions, checks, wanted, most)
+                )
         return IOFailure(fx.failure)
 
     async def keep(

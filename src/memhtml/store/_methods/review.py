@@ -22,6 +22,7 @@ from memhtml._core.os.arguments import (
     whole_number,
     wrong_argument,
 )
+from memhtml._core.os.files import failing_as
 from memhtml.effect import Do
 from memhtml.effect.events import observed_methods
 from memhtml.store._failures import (
@@ -188,7 +189,8 @@ class Review(Base):
             conditions = conditions_of(fx, amended(where, Filter(include_expired=True)))
             checks = (await fx(self.check(where))).records if "stale" in wanted else ()
             consulting = partial(consult, fx, self._branch)
-            return IOSuccess(await tidy(consulting, {None: self.index}, conditions, checks, wanted, most))
+            with failing_as(fx, "tidy"):
+                return IOSuccess(await tidy(consulting, {None: self.index}, conditions, checks, wanted, most))
         return IOFailure(fx.failure)
 
     async def keep(

@@ -22,7 +22,6 @@ from memhtml._core.landing.commits import message
 from memhtml._core.os.clock import instant, utc_now
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory, PathNotFound
-from memhtml.head import HeadCacheError
 from memhtml.record import Record
 from memhtml.store._branch import Branch
 from memhtml.store._changing.overlay import Item
@@ -132,7 +131,7 @@ async def tidy(
 ) -> Tidying:
     """``conditions`` must let expired records through. ``checks`` are those of the records' citations.
 
-    ``consult`` runs a reader of the stores, and ``indexes`` has the index of each by its name.
+    ``consult`` runs a reader of the stores, and ``indexes`` has the index of each by its name. Raises ``OSError``.
     """
     live = (*conditions, ACTIVE, unexpired(instant()))
 
@@ -228,12 +227,9 @@ def _alike_in_words(
                 heapq.heappop(heap)
             yield record
 
-    try:
-        for name, older, share in alike_in_words(candidates()):
-            if (one := sources.get(name)) and (other := sources.get(older)):
-                yield one, other, f"One repeats the other, with {share:.0%} of the words in common."
-    except OSError as error:
-        raise HeadCacheError(str(error)) from error
+    for name, older, share in alike_in_words(candidates()):
+        if (one := sources.get(name)) and (other := sources.get(older)):
+            yield one, other, f"One repeats the other, with {share:.0%} of the words in common."
 
 
 def _alike_in_meaning(

@@ -139,8 +139,10 @@ def write_history(
     shape = ("--no-data", "--show-original-ids", "--reference-excluded-parents", "--reencode=no")
     importing = ("fast-import", "--quiet", "--done", "--date-format=raw-permissive")
     orders = {
-        "export": command_line(root, ["fast-export", *shape, "--use-done-feature", *span]),
-        "import": command_line(root, importing, ["core.ignorecase=false", "fastimport.unpackLimit=0"]),
+        "export": command_line(root, ["fast-export", *shape, "--use-done-feature", *span], FRUGAL_PACKING),
+        "import": command_line(
+            root, importing, ["core.ignorecase=false", "fastimport.unpackLimit=0", *FRUGAL_PACKING]
+        ),
         "revisions": revisions,
         "known": known,
     }
