@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memhtml._api.setup import jsonc
+from memhtml._api.setup import client_files, jsonc
 from tests.support import cli, git
 
 THEIRS = {
@@ -329,3 +329,18 @@ def test_a_clients_own_memory_is_imported_and_turned_off_only_when_asked(home):
     cli("setup", "claude", "--disable-own-memory")
     assert "remember this" not in " ".join(cli("setup", "claude").data["notes"])
     assert settings_in(settings)["autoMemoryEnabled"] is False
+
+
+def test_what_a_running_client_saves_during_setup_is_kept(home, monkeypatch):
+    file, write_receipt = home / ".claude.json", client_files.write_receipt
+    save(file, "{}")
+
+    def saving(path, receipt):
+        monkeypatch.setattr(client_files, "write_receipt", write_receipt)
+        write_receipt(path, receipt)
+        save(file, '{"account": "new"}')
+
+    monkeypatch.setattr(client_files, "write_receipt", saving)
+    assert "has just changed" in cli("setup", "claude").envelope["error"]
+    assert settings_in(file) == {"account": "new"}
+    assert cli("setup", "claude").status == 0 and settings_in(file).keys() == {"account", "mcpServers"}

@@ -188,7 +188,7 @@ async def test_yaml_builds_no_objects(journal, tmp_path):
     path = save(journal, "unknown", plan_file(f"extra: {call}\n"))
     assert "YAML tag" in str(failed(await journal.get("known")))
     await put(journal, "unknown", status="open")
-    assert "extra: !!python/object/apply:os.mkdir\n" in path.read_text()
+    assert f"extra: {call}\n" in path.read_text()
     assert not marker.exists()
 
 

@@ -260,14 +260,9 @@ def parse(name: str, data: bytes) -> Document:
     revision = _digest(text.encode())
     if usual := usual_entry(name, text, revision):
         return Document(usual)
-    opening = _OPENING.search(text)
-    if not opening or text[: opening.start()].strip():
-        raise Malformed("the file does not begin with a --- line" if text.strip() else "the file is empty")
-    closing = _CLOSING.search(text, opening.end())
-    if not closing:
-        raise Malformed("the frontmatter has no closing --- line")
+    start, end = frontmatter_span(text)
     # Leading newlines make the line numbers in YAML errors match those of the file.
-    frontmatter = "\n" * text.count("\n", 0, opening.end()) + text[opening.end() : closing.start()]
+    frontmatter = "\n" * text.count("\n", 0, start) + text[start:end]
     fields = _mapping(load(frontmatter), "the frontmatter")
     if (named := _text(fields, "name") or name) != name:
         raise Malformed(f"the entry is named {quoted(named)}, but its file is {quoted(name + '.md')}")
@@ -278,7 +273,7 @@ def parse(name: str, data: bytes) -> Document:
         status=_text(fields, "status"),
         refs=[EntryRef(_text(ref, "kind"), _text(ref, "target")) for ref in refs],
         references=[_shaped(item, "each reference", str, "text") for item in _list(fields, "references")],
-        body=text[closing.end() :].strip(),
+        body=text[end:].lstrip("-").strip(),
         excerpt=_text(fields, "excerpt").rstrip("\n"),
         created=_seconds(fields, "created"),
         updated=_seconds(fields, "updated"),
@@ -289,6 +284,17 @@ def parse(name: str, data: bytes) -> Document:
         if unknown := _without(given, _REF_KEYS):
             unknown_in_refs.setdefault(ref, {}).update(unknown)
     return Document(entry, _without(fields, _KEYS), unknown_in_refs)
+
+
+def frontmatter_span(text: str) -> tuple[int, int]:
+    """From the end of the first ``---`` to the start of the second. Raises `Malformed`."""
+    opening = _OPENING.search(text)
+    if not opening or text[: opening.start()].strip():
+        raise Malformed("the file does not begin with a --- line" if text.strip() else "the file is empty")
+    closing = _CLOSING.search(text, opening.end())
+    if not closing:
+        raise Malformed("the frontmatter has no closing --- line")
+    return opening.end(), closing.start()
 
 
 def _shaped(node: Node, what: str, shape: type, shape_name: str) -> Any:
@@ -326,13 +332,19 @@ def _without(fields: Fields, known: frozenset[str]) -> Fields:
 
 def render(document: Document) -> bytes:
     """Write a valid entry as the bytes of its file. Unknown keys follow the known ones."""
+    body, fields = document.entry.body.strip(), fields_of(document) | document.unknown
+    return (f"---\n{dump(fields)}---\n" + (f"\n{body}\n" if body else "")).encode()
+
+
+def fields_of(document: Document) -> Fields:
+    """The known keys of the frontmatter, without those that are empty."""
     entry = document.entry
     refs = [
         _fields(kind=text_node(ref.kind), target=text_node(ref.target))
         | document.unknown_in_refs.get(ref, {})
         for ref in entry.refs
     ]
-    known = _fields(
+    return _fields(
         name=text_node(entry.name),
         type=text_node(entry.type),
         status=text_node(entry.status),
@@ -342,8 +354,6 @@ def render(document: Document) -> bytes:
         updated=Node(str(entry.updated or ""), plain=True),
         excerpt=text_node(entry.excerpt.rstrip("\n")),
     )
-    body = entry.body.strip()
-    return (f"---\n{dump(known | document.unknown)}---\n" + (f"\n{body}\n" if body else "")).encode()
 
 
 def _fields(**nodes: Node) -> Fields:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast, final
@@ -28,7 +28,7 @@ from memhtml._core.os.arguments import (
     wrong_argument,
 )
 from memhtml._core.os.clock import epoch_seconds
-from memhtml._core.os.files import storage_failure, write_atomically
+from memhtml._core.os.files import ChangedMeanwhile, storage_failure, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.home import expand_home
 from memhtml._core.os.points import reach
@@ -80,6 +80,7 @@ if TYPE_CHECKING:
     from memhtml.store import Store
 
 T = TypeVar("T")
+_MOST_RETRIES = 5
 
 
 async def open_journal(
@@ -184,7 +185,12 @@ class Journal:
             elif not allow_missing:
                 fx.fail(EntryNotFound(name=change.name))
             merged = fx.bind(merge(stored.entry if stored else None, change, fields, int(epoch_seconds())))
-            data = render(attrs.evolve(stored, entry=merged) if stored else Document(merged))
+            if found and stored and found != render(stored):
+                from memhtml.journal._revising import revised  # few entries have been edited by hand
+
+                data = revised(found, stored, merged)
+            else:
+                data = render(attrs.evolve(stored, entry=merged) if stored else Document(merged))
             if len(data) > MAX_BYTES:
                 advice = "Keep the lines that matter, and point at the rest with a ref."
                 fx.fail(InvalidEntry(reason="the entry is larger than the limit of 1 MiB", advice=advice))
@@ -202,8 +208,7 @@ class Journal:
                     note_journal(Path(self.repository), self.directory)
 
         def write() -> JournalEntry:
-            entry, data = updated(_files.read_file(path))
-            write_atomically(path, data)
+            entry = _replace(path, updated)
             targets = cited_lines(entry).values()
             has_lines = targets or os.path.lexists(_files.evidence_path(self.directory, entry.name))
             if self.repository and "refs" in fields and has_lines:
@@ -346,6 +351,20 @@ class Journal:
             lock.release(remove=True)
         await reach(fx, "after", "journal.write")
         return answer
+
+
+def _replace(path: Path, updated: Callable[[bytes | None], tuple[JournalEntry, bytes]]) -> JournalEntry:
+    """Write an entry's file. Editors take no lock, so if one saves it meanwhile, the update is made again."""
+
+    def write() -> JournalEntry:
+        entry, data = updated(found := _files.read_file(path))
+        write_atomically(path, data, only_if=lambda: _files.read_file(path) == found)
+        return entry
+
+    for _ in range(_MOST_RETRIES):
+        with suppress(ChangedMeanwhile):
+            return write()
+    return write()
 
 
 def _check_revision(fx: Raise[EntryChanged], name: str, expected: str | None, data: bytes | None) -> None:

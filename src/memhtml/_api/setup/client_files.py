@@ -16,7 +16,7 @@ import attrs
 from memhtml._api.problems import Fx, Problem
 from memhtml._api.setup import jsonc, toml
 from memhtml._api.setup.receipts import Addition, Receipt, read_receipt, write_receipt
-from memhtml._core.os.files import failing_as, write_atomically
+from memhtml._core.os.files import ChangedMeanwhile, failing_as, write_atomically
 
 _BOM = "\ufeff"
 
@@ -31,15 +31,25 @@ class ClientFile:
         self._fx, self.path, self._trailing_commas = fx, path, trailing_commas
         self._is_json = path.suffix in (".json", ".jsonc")
         self._blank = blank if self._is_json else ""
-        found = ""
-        with failing_as(fx, "setup.read"), self._understanding(), suppress(FileNotFoundError):
-            found = path.read_bytes().decode()
+        with failing_as(fx, "setup.read"), self._understanding():
+            self._found = self._read()
+            found = self._found.decode()
         self._bom = _BOM if found.startswith(_BOM) else ""
         self._newline = "\r\n" if found.count("\r\n") == found.count("\n") > 0 else "\n"
         text = found.removeprefix(_BOM).replace(self._newline, "\n")
         self.text = self._original = text if text.strip() or not self._is_json else self._blank
         self.receipt = read_receipt(path)
         self._loaded: dict[str, Any] = {}
+
+    def _read(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    def _is_unchanged(self) -> bool:
+        """A client that is running rewrites its settings at any time, and takes no lock of ours."""
+        return self._read() == self._found
 
     def get(self, kind: type, *path: str | int) -> Any:
         """The value at ``path``, which must be of this kind, or ``None`` if there is none."""
@@ -104,7 +114,10 @@ class ClientFile:
         return bool(self.get(object, *addition.keys) == addition.value)
 
     def save(self) -> None:
-        """Write the file if it has changed. If setup made it, and nothing is left in it, it goes."""
+        """Write the file if it has changed. If setup made it, and nothing is left in it, it goes.
+
+        Fails, and leaves the file alone, if another program has changed it since it was read.
+        """
         if self.text == self._original:
             return
         with failing_as(self._fx, "setup.write"), self._understanding():
@@ -117,6 +130,8 @@ class ClientFile:
             write_receipt(self.path, attrs.evolve(self.receipt, added=self.receipt.added + earlier))
             is_blank = self.text.split() == self._blank.split()
             if is_blank and str(self.path) in self.receipt.created and not self.path.is_symlink():
+                if not self._is_unchanged():
+                    raise ChangedMeanwhile(self.path)
                 self.path.unlink()
             else:
                 self._write()
@@ -136,7 +151,8 @@ class ClientFile:
         real = Path(os.path.realpath(self.path))
         mode = stat.S_IMODE(real.stat().st_mode) if real.exists() else 0o600
         real.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(real, data, mode=mode)
+        write_atomically(real, data, mode=mode, only_if=self._is_unchanged)
+        self._found = data
         real.chmod(mode)  # whatever the umask
 
     def _load(self) -> Any:

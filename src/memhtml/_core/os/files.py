@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -65,14 +65,34 @@ def write_all(file: IO[bytes], *parts: bytes | memoryview) -> None:
     reach_file("after", "file.write")
 
 
-def write_atomically(path: Path, data: bytes, *, sync: bool = True, mode: int = 0o666) -> None:
-    """Replace ``path`` atomically, by renaming a file called ``<name>.<digits>``. Raises ``OSError``."""
+class ChangedMeanwhile(OSError):
+    """Another program has saved a file since it was read."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"another program has just changed {path}, so it was left alone; try again")
+
+
+def write_atomically(
+    path: Path,
+    data: bytes,
+    *,
+    sync: bool = True,
+    mode: int = 0o666,
+    only_if: Callable[[], bool] | None = None,
+) -> None:
+    """Replace ``path`` atomically, by renaming a file called ``<name>.<digits>``. Raises ``OSError``.
+
+    ``only_if`` says whether the file is still as it was read. It is asked last, after the wait for the disk, and a no
+    raises `ChangedMeanwhile`.
+    """
     temporary = path.with_name(f"{path.name}.{int.from_bytes(os.urandom(6))}")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             write_all(file, data)
             if sync:
                 sync_descriptor(file.fileno())
+        if only_if and not only_if():
+            raise ChangedMeanwhile(path)
         temporary.replace(path)
     except BaseException:
         with suppress(OSError):
