@@ -42,6 +42,7 @@ from memhtml import Store
 from memhtml.effect import run
 from memhtml.record import Draft
 from memhtml.search._text.query import STOP_WORDS
+from memhtml.search._vectors import table
 from memhtml.store import StoreGroup
 from tests.benchmarks.measure import print_table
 from tests.support import git, ok
@@ -314,7 +315,10 @@ if __name__ == "__main__":
     parser.add_argument(
         "--every", type=int, default=1, help="with --long or --split, ask only every nth question"
     )
+    parser.add_argument("--coarse", action="store_true", help="round the vectors, as a very large store does")
     given = parser.parse_args()
+    if given.coarse:
+        table._MOST_EXACT_BYTES = 0
     with tempfile.TemporaryDirectory() as folder:
         asked = given.files, sorted(given.searches, key=SEARCHES.index), given.keep or Path(folder)
         measure = main_split if given.split else main_long if given.long else None

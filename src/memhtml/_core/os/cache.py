@@ -32,6 +32,7 @@ _BUSY_SECONDS = 5.0
 _ADVANCE_PRAGMAS = "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_spill = 16000;"
 # Nobody reads a new file until it is complete and synced, so it needs no journal unless it is to be taken up.
 _BUILD_PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+_PAGE_CACHE = "PRAGMA cache_size = -32000;"
 _KEEPING_PRAGMAS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;"
 _ITEMS_PER_SAVE = 20_000
 
@@ -242,7 +243,7 @@ class CommitCache(ABC, Generic[Reader]):
         token = os.urandom(8).hex()
         create_if_absent(self._file(token))
         with self._building(token) as (db, build):
-            self._create_tables(db)
+            self._create_tables(db, _BUILD_PRAGMAS)
             self._complete(db, build)
         return token
 
@@ -253,7 +254,7 @@ class CommitCache(ABC, Generic[Reader]):
             if not token.isalnum():
                 return None
             with self._building(token) as (db, build):
-                db.executescript(f"{_KEEPING_PRAGMAS} BEGIN EXCLUSIVE")
+                db.executescript(f"{_PAGE_CACHE} {_KEEPING_PRAGMAS} BEGIN EXCLUSIVE")
                 match db.execute("SELECT * FROM pragma_user_version, unfinished").fetchone():
                     case (self.version, str(since), bytes(after)):
                         build.since, build.after = since, after
@@ -280,9 +281,7 @@ class CommitCache(ABC, Generic[Reader]):
         with closing(self.connect(f"{file.as_uri()}?mode=rw")) as db:
             try:
                 # The lock is kept between saves, so that nobody takes up the build of a process that is only slow.
-                db.executescript(
-                    "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -32000"
-                )
+                db.executescript("PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE")
                 yield db, build
             except BaseException as error:
                 if isinstance(error, sqlite3.Error) and not file.exists():
@@ -294,9 +293,9 @@ class CommitCache(ABC, Generic[Reader]):
             finally:
                 build.end()
 
-    def _create_tables(self, db: sqlite3.Connection) -> None:
+    def _create_tables(self, db: sqlite3.Connection, pragmas: str = "") -> None:
         db.executescript(
-            f"PRAGMA page_size = {self.page_size():d}; {_BUILD_PRAGMAS} BEGIN; {self.tables}"
+            f"PRAGMA page_size = {self.page_size():d}; {_PAGE_CACHE} {pragmas} BEGIN; {self.tables}"
             f"PRAGMA user_version = {self.version};"
         )
 
