@@ -80,6 +80,7 @@ async def test_a_name_that_both_stores_have_changes_neither(namesakes):
     assert await tips(ana) == before
 
 
+@pytest.mark.long
 async def test_a_change_goes_to_the_store_of_its_record(namesakes):
     ana, name, personal = namesakes, f"team:{SAME}", ok(await namesakes.store.tip())
     edited = ana.did("edit", name, "--old", "caches", "--new", "all caches")
@@ -173,6 +174,7 @@ async def test_only_a_person_makes_or_alters_a_pin_of_the_team(ana):
     assert own["store"] == "personal"
 
 
+@pytest.mark.long
 async def test_the_brief_names_the_person_and_marks_what_is_new_once(tmp_path, ana):
     ben = person(tmp_path, "ben", ana.team.remote)
     assert "team memory to join" in (unjoined := ben.run("init") and ben.did("brief")["markdown"])
@@ -199,6 +201,7 @@ async def test_the_brief_names_the_person_and_marks_what_is_new_once(tmp_path, a
     assert '- [team, by "Ben", NEW] "Builds use ninja."' in ben.did("brief")["markdown"]
 
 
+@pytest.mark.long
 async def test_an_export_and_a_purge_reach_both_stores(tmp_path, namesakes):
     ana = namesakes
     assert ana.did("export", tmp_path / "vault")["exported"] == 2
@@ -213,6 +216,7 @@ async def test_an_export_and_a_purge_reach_both_stores(tmp_path, namesakes):
     assert ana.did("doctor", "--only", "team")["root"] == str(ana.team.store.root)
 
 
+@pytest.mark.long
 async def test_a_running_server_covers_the_team_once_it_is_joined(tmp_path, ana):
     ok(await ana.team.store.write(fact("Builds use make.")))
     ok(await ana.team.store.sync())

@@ -33,7 +33,7 @@ BATCHES = {
     "search._text.building._MOST_PIECES": 100,
     "search._vectors.embedding._PAGE": 20,
     "store._reading.brief._MOST_RANKED": 20,
-    "store._reading.shortlist._FEWEST_KEPT": 1,
+    "store._reading.brief.shortlist._FEWEST_KEPT": 1,
     "store._review.tidy._BATCH": 20,
 }
 

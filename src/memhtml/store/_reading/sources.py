@@ -142,4 +142,6 @@ async def consult(fx: Raise[StoreFailure], branch: Branch, reader: Callable[[Sou
 
 
 def _with_name(source: Source, record: Record, name: str) -> Record:
+    if (record.store, record.name) == (source.name, name):
+        return record
     return attrs.evolve(record, store=source.name, shares_path=name != record.path)

@@ -24,8 +24,7 @@ from memhtml.effect import Do
 from memhtml.failures import GitFailure
 from memhtml.record import Record
 from memhtml.store._last_sync import last_sync
-from memhtml.store._reading.chores import chores
-from memhtml.store._reading.lines import (
+from memhtml.store._reading.brief.lines import (
     MAX_CLAIM,
     age,
     cited,
@@ -34,6 +33,7 @@ from memhtml.store._reading.lines import (
     own_words,
     shared_words,
 )
+from memhtml.store._reading.chores import chores
 from memhtml.store._reading.sources import Sources
 
 if TYPE_CHECKING:
@@ -109,7 +109,11 @@ def write_brief(
     pages = ([record for record in page if record.pinned or record.path not in keyed] for page in covered)
     records, unranked, their_topics = _ranked(sources, pages, budget)
     usage = sources.usage((path, record.content_hash) for path, record in records.items())
-    new = _new(sources, records, since or {})
+    new: set[str] = set()
+    if since:
+        from memhtml.store._reading.brief.others import new_among  # late, since one store needs none
+
+        new = new_among(sources, records, since)
     queues = _sections(sources, records, usage, new, local_time if local_times else str)
     marks = _demote_stale(sources, queues, budget)
     line_of = cache(partial(_line, sources, marks, _owners(sources, queues, budget), new, utc_now()))
@@ -157,18 +161,6 @@ def _opening(sources: Sources, workspace: str | None, local_times: bool) -> str:
                 else f"Sync {inert(said, 400)}\n"
             )
     return opening
-
-
-def _new(sources: Sources, records: Mapping[str, Outline], since: Mapping[str, str]) -> set[str]:
-    """Those of the records that a shared store has gained, or reworded, since its commit in ``since``."""
-    new: set[str] = set()
-    for source in sources.members:
-        tip = str(source.view.sha)
-        if source.authors and (last := since.get(str(source.name), tip)) != tip:
-            hashes = source.authors.worded_since(tip, last)
-            worded = (path for path, record in records.items() if record.content_hash in hashes)
-            new.update(path for path in worded if sources.place(path)[0] is source)
-    return new
 
 
 def _demote_stale(sources: Sources, queues: dict[str, list[_Item]], budget: int) -> dict[str, str]:
@@ -247,7 +239,7 @@ def _ranked(
     for page in pages:
         records |= {record.path: record for record in page}
         if len(records) >= _MOST_RANKED:
-            from memhtml.store._reading.shortlist import shortlist  # late, since few stores need it
+            from memhtml.store._reading.brief.shortlist import shortlist  # late, since few stores need it
 
             every = itertools.chain([list(records.values())], pages)
             return shortlist(sources, every, budget // _SHORTEST_LINE + 1)
@@ -266,8 +258,10 @@ def _sections(
     valid = [record for record in records.values() if not record.valid_until or record.valid_until > now]
     recent = sorted(valid, key=attrgetter("updated_at", "path"), reverse=True)
     conflicts = _conflicts(sources, recent, now)
-    if len(sources.members) > 1:
-        recent = _each_once(sources, recent)
+    if sources.members[0].name:
+        from memhtml.store._reading.brief.others import each_once  # late, since one store needs none
+
+        recent = each_once(sources, recent)
     disputed = {path for item in conflicts for path in item.paths}
     settled = [record for record in recent if record.path not in disputed and not record.pinned]
     uses = {path: used.access_count for path, used in usage.items()}
@@ -281,7 +275,11 @@ def _sections(
     preferences = sorted(_by_importance(preferences), key=lambda record: record.path in unhelpful)
     pinned = _by_importance(record for record in recent if record.pinned)
     pinned_tasks = [record for record in pinned if record.memory_type == "task"]
-    ranked = (*_in_turn(_by_importance(sound), most_used, sound), *sunk)
+    ranked = [*_in_turn(_by_importance(sound), most_used, sound), *sunk]
+    if new:
+        from memhtml.store._reading.brief.others import news_first
+
+        ranked = list(news_first(ranked, new))
     return {
         "pinned": [
             _Item((record.path,), " [disputed]" if record.path in disputed else "")
@@ -290,37 +288,10 @@ def _sections(
         ]
         + _tasks(sources, pinned_tasks, now, show_time),
         "preferences": [_Item((record.path,)) for record in preferences],
-        "facts": [_Item((path,)) for path in (_news_first(ranked, new) if new else ranked)],
+        "facts": [_Item((path,)) for path in ranked],
         "tasks": _tasks(sources, tasks, now, show_time),
         "conflicts": conflicts,
     }
-
-
-def _each_once(sources: Sources, records: Sequence[Outline]) -> list[Outline]:
-    """One copy of each fact that several stores have. A preference in a shared store is only a fact to this user."""
-    from memhtml.store._reading.crossings import is_repeat, with_copies  # late, since one store needs none
-
-    meant = {record.path for record in records}
-    repeats = {
-        copy.name
-        for copy in with_copies(sources)
-        if copy.name in meant and is_repeat(sources, copy, lambda other: other.name in meant)
-    }
-    return [
-        record._replace(memory_type="semantic")
-        if record.memory_type == "user_preference" and sources.place(record.path)[0].is_shared
-        else record
-        for record in records
-        if record.path not in repeats
-    ]
-
-
-def _news_first(paths: Sequence[str], new: set[str]) -> Iterable[str]:
-    """The new ones get every other place, so that they are seen while they are marked, and a flood hides nothing."""
-    turns = itertools.zip_longest(
-        filter(new.__contains__, paths), itertools.filterfalse(new.__contains__, paths)
-    )
-    return filter(None, itertools.chain.from_iterable(turns))
 
 
 def _tasks(
@@ -382,7 +353,7 @@ def _owners(sources: Sources, queues: Mapping[str, Sequence[_Item]], budget: int
                 preferences.append(record)
     if not (preferences := [record for record in preferences if not sources.of(record).is_shared]):
         return {}
-    from memhtml.store._reading.writers import Writers  # late, since few operations read history
+    from memhtml.store._reading.brief.writers import Writers  # late, since few operations read history
 
     with Do[GitFailure]() as fx:
         owners: dict[str, str] = {}
@@ -472,7 +443,10 @@ def _left_out(queues: Mapping[str, Sequence[_Item]], unranked: Counter[str]) -> 
 
 def _topics(sources: Sources, records: Iterable[Outline], more: Counter[str], room: int) -> str:
     """A line with as many of the records' topics, and of ``more``, as fit."""
-    from memhtml.store._reading.topics import commonest, count_topics  # late, since only a brief needs it
+    from memhtml.store._reading.brief.topics import (
+        commonest,
+        count_topics,
+    )  # late, since only a brief needs it
 
     counts = commonest(count_topics(sources, records) + more)
     topics = [f"{inert(topic, 100)} ({count:,})" for topic, count in counts]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from memhtml._core.head.outlines import Outline
-from memhtml.store._reading.lines import is_plain
+from memhtml.store._reading.brief.lines import is_plain
 from memhtml.store._reading.sources import Sources
 
 _MOST_TOPICS = 15

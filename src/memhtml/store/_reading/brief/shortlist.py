@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from memhtml._core.head.disputes import disputes
 from memhtml._core.head.outlines import Outline
 from memhtml._core.os.clock import instant
+from memhtml.store._reading.brief.topics import count_topics
 from memhtml.store._reading.sources import Sources
-from memhtml.store._reading.topics import count_topics
 
 if TYPE_CHECKING:
     from memhtml._core.counters.usage import Usage
