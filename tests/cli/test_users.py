@@ -89,5 +89,6 @@ def test_changes_come_by_pages_or_as_they_happen_and_a_list_can_be_newest_first(
             assert titles(json.loads(watching.stdout.readline())["data"]) == ["last"]
             cli("forget", "--user", "bob", "--yes")
             assert json.loads(watching.stdout.readline())["code"] == "ERR_REVISION_NOT_FOUND"
+            assert watching.wait(60) == 1
         finally:
             watching.kill()
