@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from memhtml._core.git.objects import Blob, Files
 from memhtml._core.head.parsing import rows_of
-from memhtml._core.head.rows import File, Generation, should_be_record
+from memhtml._core.head.rows import LATEST, File, Generation, should_be_record
 from memhtml._core.head.view import HeadCacheError, HeadView
 from memhtml._core.os.cache import READ_ERRORS
 from memhtml._core.os.forks import no_fork
@@ -37,11 +37,13 @@ def previewing(view: HeadView, blob_id: Callable[[bytes], str]) -> Iterator[Call
         generation = Generation(db)
         generation.remove(files)
         generation.insert(rows_of(added))
-        view._show(generation.finish(None))
+        # With one number for them all, the view's statements are prepared once, and not after each change.
+        view._show((LATEST, *generation.finish(None)[1:]))
 
     with no_fork:
         try:
             db.execute("PRAGMA cache_spill = OFF")  # spilling would lock readers out
+            db.execute("PRAGMA journal_mode = MEMORY")  # the file is never written, so it needs none
             db.execute("BEGIN IMMEDIATE")
             if db.execute("SELECT sha FROM generations ORDER BY n DESC LIMIT 1").fetchone() != (view.sha,):
                 raise HeadCacheError("another commit has been loaded since")

@@ -24,6 +24,8 @@ from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES
 
 _LAYOUT = 10
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
+LATEST = _ALIVE - 1
+"""A number that stands for whichever generation is the last."""
 
 TABLES = f"""
 CREATE TABLE generations (n INTEGER PRIMARY KEY, sha TEXT UNIQUE, size INTEGER, skipped INTEGER);
