@@ -561,3 +561,38 @@ def test_the_codes_of_a_terminal_are_removed(read, coloured):
     assert [(found["title"], found["claim"]) for found in map(facts, reading.notes)] == 3 * [
         ("It is hot.",) * 2
     ]
+
+
+@pytest.mark.parametrize("text", ["    if ready:\n        go()", "\tmake all", "  a | b\n  1 | 2"])
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("note.md", "\n{}\n"),
+        ("note.md", "---\nowner: ana\n---\n\n{}\n"),
+        ("topic.md", "---\nname: Go\ndescription: How to go\ntype: project\n---\n{}\n"),
+        ("CLAUDE.md", "{}\n"),
+        ("all.json", None),
+    ],
+)
+def test_the_first_line_keeps_its_indentation(read, name, shape, text):
+    saved = shape.format(text) if shape else json.dumps([{"id": "1", "memory": text}])
+    assert texts(read({name: saved})) == [text]
+
+
+def test_toml_front_matter_is_read_as_yaml_is(read):
+    toml = 'Title = "Kiln" # why\ndate = 2024-03-14T09:00:00+01:00\ndraft = false\nweight = 1.10\n'
+    toml += '[taxonomies]\ntags = ["clay", "fire"]\n[[extra.people]]\nname = "Ana"\n'
+    (note,) = read({"a.md": f"\ufeff+++\n{toml}+++\n\nIt is hot.\n".replace("\n", "\r\n")}).notes
+    assert_has(
+        note, title="Kiln", text="It is hot.", tags=("clay", "fire"), valid_from="2024-03-14T08:00:00Z"
+    )
+    facets = {facet.name: facet.value for facet in note.facets}
+    assert facets == {"draft": "false", "weight": "1.10", "extra.people.name": "Ana"}
+
+
+@pytest.mark.parametrize(
+    "block", ["Just prose.", "# A heading", "a = ", "a" + ".a" * 50_000 + " = 1"], ids=len
+)
+def test_what_is_not_toml_stays_in_the_text(read, block):
+    text = f"+++\n{block}\n+++\nIt is hot."
+    assert texts(read({"a.md": text})) == [text]

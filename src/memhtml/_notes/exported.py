@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 import yaml
 
+from memhtml._core.format.claims.prose import literal_text
 from memhtml._core.format.editors import set_meta
 from memhtml._core.format.fields import LISTS, SINGLES, Field
 from memhtml._core.format.fields.kinds import as_text
@@ -136,7 +137,7 @@ def with_exact_article(record: Record, article: str | None) -> Record:
 
 
 def _text_of(article: str) -> str:
-    return trim(article_text(f"<article>\n{article}\n</article>"))
+    return literal_text(article_text(f"<article>\n{article}\n</article>"))
 
 
 def _is_same_text(exported: str, saved: str) -> bool:
@@ -166,7 +167,7 @@ def read_exported(source: Source, properties: Properties, body: str) -> Note:
     )
     draft = attrs.evolve(draft, title=first(properties, "title") or draft.title)  # with its blank space
     facets = _facets_in(properties)
-    if article and _is_same_text(text := _text_of(article), draft.body):
+    if article and _is_same_text(trim(text := _text_of(article)), trim(draft.body)):
         draft = attrs.evolve(draft, body=text, article_html=article)
     else:
         draft = draft_with_facets(draft, facets)

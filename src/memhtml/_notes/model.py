@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from memhtml._core.format.claims.prose import lay_out
+from memhtml._core.format.claims.prose import lay_out, literal_text
 from memhtml._core.format.claims.sentences import shortened
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.html.checks import shown_block_tag
@@ -17,7 +17,7 @@ from memhtml._core.format.identity import digest_of_text
 from memhtml._core.format.markup import escape_text, write_layout
 from memhtml._core.format.model import Draft, Facet
 from memhtml._core.format.secrets import redacted
-from memhtml._core.format.text import flatten, trim
+from memhtml._core.format.text import flatten
 
 _TITLE_LENGTH = 70
 # A terminal's codes for colour and the cursor, for titles and links, and its short ones.
@@ -134,7 +134,7 @@ def distinct(words: Iterable[str]) -> tuple[str, ...]:
 
 def draft_of(title: str, text: str, claim: str | None = None, **fields: Any) -> Draft:
     """A draft whose `text` is ``text``, whole. A ``claim`` stands apart from it, in place of its first sentence."""
-    text, claim = trim(text), shortened(flatten(claim or ""))
+    text, claim = literal_text(text), shortened(flatten(claim or ""))
     if claim and claim != text and not shown_block_tag(claim):
         fields["article_html"] = write_layout(lay_out(title, text, None, literal=True)._replace(claim=claim))
     return Draft(title=flatten(title), body=text, literal=True, **fields)

@@ -287,3 +287,14 @@ async def test_the_report_never_shows_a_credential(store, tmp_path):
     files = {"a.md": f"---\ncreated: {token}\n---\nSee [[{token}]]."}
     done = ok(await store.import_files(save(tmp_path / "notes", files)))
     assert done.unresolved and done.warnings and token[4:20] not in repr(done)
+
+
+async def test_an_indented_first_line_outlives_an_export_and_every_import(store, tmp_path):
+    text = "    if ready:\n        go()"
+    notes = save(tmp_path / "notes", {"go.md": f'+++\ntitle = "Go"\n+++\n{text}\n'})
+    assert [ok(await store.import_files([notes])).imported for _ in range(2)] == [1, 0]
+    ok(await store.export_files(tmp_path / "out"))
+    ok(await (other := Store(tmp_path / "other")).init())
+    for each in (other, other, store):
+        assert not ok(await each.import_files([tmp_path / "out"])).skipped
+        assert {title: record.text for title, record in (await active(each)).items()} == {"Go": text}

@@ -1,9 +1,10 @@
 """Reads the JSON that the reference MCP memory server keeps, and the JSON that mem0's ``get_all`` returns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from memhtml._core.format.claims.prose import literal_text
 from memhtml._notes.model import (
     Note,
     Source,
@@ -78,9 +79,9 @@ def _entries(document: object) -> list[Any]:
     return typed or [document]
 
 
-def _text(entry: dict[str, Any], key: str) -> str:
+def _text(entry: dict[str, Any], key: str, trimmed: Callable[[str], str] = str.strip) -> str:
     value = entry.get(key)
-    return without_escapes(value).strip() if isinstance(value, str) else ""
+    return trimmed(without_escapes(value)) if isinstance(value, str) else ""
 
 
 def _texts(entry: dict[str, Any], key: str) -> list[str]:
@@ -140,7 +141,7 @@ def _relation(source: Source, entry: dict[str, Any], types: dict[str, str]) -> N
 
 
 def _memory(source: Source, entry: dict[str, Any]) -> Note:
-    text, user = _text(entry, "memory"), _text(entry, "user_id")
+    text, user = _text(entry, "memory", literal_text), _text(entry, "user_id")
     draft = draft_of(
         first_words(text),
         text,

@@ -1,8 +1,10 @@
-"""Reads the YAML between ``---`` lines at the top of a note, with every value kept as the text that was typed."""
+"""Reads the YAML between ``---`` lines at the top of a note, or the TOML between ``+++`` lines. Values stay text."""
 
 import re
+import tomllib
 from collections import defaultdict
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
 from typing import TypeAlias
 
 import attrs
@@ -16,6 +18,7 @@ Properties: TypeAlias = dict[str, list[str]]
 """The values under each key, which is in lower case. A nested key is joined to its parent's by a dot."""
 
 _BLOCK = re.compile(r"\s*+---[ \t]*+\n((?:.*+\n)*?)(?:---|\.\.\.)[ \t]*+(?:\n|\Z)")
+_TOML_BLOCK = re.compile(r"\s*+\+\+\+[ \t]*+\n((?:.*+\n)*?)\+\+\+[ \t]*+(?:\n|\Z)")
 _LINE = re.compile(r"([ \t]*+)(?:- ++(.*)|([^\s:#][^:]*+):(?:[ \t]++(.*))?)")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # YAML takes the # of "title: bug #4" or "- #kiln" for a comment. We keep it before a number, at the start of a value,
@@ -29,6 +32,7 @@ _COMMENTED = r"(\"[^\"]*+\"|'[^']*+'|(?![\"']).*?)(?:^|(?<![ \t])[ \t]++)#++(?:[
 _ONLY_ENTRIES = r"(?:(?:[ \t-].*+|[\w-][\w -]*+:(?:[ \t].*+)?)?\n)++"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MAX_DEPTH = 20
+_DEEP_KEY = rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{_MAX_DEPTH}}}"""
 _MAX_BLOCKS = 10
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH, _DAY = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*+\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
@@ -50,6 +54,8 @@ class _Collection:
 
 def split_note(text: str) -> tuple[Properties, str]:
     """A note's properties, and the text under them. YAML that does not load is read as ``key: rest`` lines."""
+    if (toml := _TOML_BLOCK.match(text)) and (properties := _from_toml(toml[1])):
+        return properties, text[toml.end() :]
     found = _BLOCK.match(text)
     block = _spaced(found[1]) if found else ""
     # Two rules with prose between them look the same, but have no key.
@@ -121,6 +127,32 @@ def _from_yaml(block: str) -> Properties:
             is_link = len(stack) > 2 and all(outer.is_flow and not outer.is_mapping for outer in stack[-2:])
             properties[name].append(f"[[{event.value}]]" if is_link and not event.style else event.value)
     return dict(properties)
+
+
+def _from_toml(block: str) -> Properties:
+    """The properties of a block that loads. Any other has none, and so stays in the note's text."""
+    if re.search(_DEEP_KEY, block):  # which tomllib reads in quadratic time
+        return {}
+    properties: Properties = defaultdict(list)
+    try:
+        for name, value in _leaves("", tomllib.loads(block, parse_float=str)):
+            properties[name].append(value)
+    except (ValueError, RecursionError):
+        return {}
+    return dict(properties)
+
+
+def _leaves(name: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(f"{name}.{key.lower()}" if name else key.lower(), inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(name, item)
+    elif isinstance(value, date):
+        yield name, value.isoformat()
+    else:
+        yield name, value if isinstance(value, str) else str(value).lower()
 
 
 def _from_lines(block: str) -> Properties:

@@ -20,7 +20,8 @@ _TOPIC_KEYS = (
     *("metadata.type", "metadata.node_type", "metadata.originsessionid"),
 )
 DATE_KEYS = ("created", "date", "created_at", "date created", "date_created", "date-created")
-_NOT_FACTS = ("title", "tags", "tag", "aliases", "alias", "permalink", "cssclasses")
+_TAG_KEYS = ("tags", "tag", "taxonomies.tags")
+_NOT_FACTS = ("title", *_TAG_KEYS, "aliases", "alias", "permalink", "cssclasses")
 _TIME_KEYS = ("modified", "metadata.modified", *DATE_KEYS)
 
 
@@ -32,7 +33,7 @@ def rel_named(label: str) -> str:
 
 def tags_of(properties: Properties) -> list[str]:
     # A list may have been saved as one string, and a tag as a link.
-    values = (tag for value in listed(properties, "tags", "tag") for tag in value.split(" #"))
+    values = (tag for value in listed(properties, *_TAG_KEYS) for tag in value.split(" #"))
     return [tag.strip("[]\"' ").lstrip("#") for tag in values]
 
 
@@ -111,7 +112,7 @@ def read_topic(source: Source, properties: Properties, body: str, labels: Mappin
     title = labels.get(source.stem.casefold()) or name or syntax.first_heading(body) or source.stem
     draft = draft_of(
         title,
-        body.strip() or description or _from_properties(title, properties, body),
+        body if body.strip() else description or _from_properties(title, properties, body),
         description,
         memory_type="user_preference" if kind in ("user", "feedback") else "semantic",
         tags=distinct([kind, *tags_of(properties), *(syntax.inline_tags(body) if source.in_vault else ())]),

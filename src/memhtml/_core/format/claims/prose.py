@@ -53,9 +53,7 @@ def lay_out(title: str, body: str, claim: str | None, *, literal: bool = False) 
     So is the indentation of a first line that looks like code.
     """
     claim, body = trim((claim or "").replace("\r\n", "\n")), body.replace("\r\n", "\n")
-    text = _joined(claim, body)
-    if literal and not claim and re.fullmatch("[ \t]+", indent := _code_indent(body)):
-        text = indent + text
+    text = literal_text(body) if literal and not claim else _joined(claim, body)
     if not claim and _is_one_sentence(text):
         return Layout(text, (0, len(text)), [Block("prose", 0, len(text))])
     if usual := _as_paragraphs(text, claim):
@@ -82,6 +80,12 @@ def lay_out(title: str, body: str, claim: str | None, *, literal: bool = False) 
     if after and after[0].kind == "prose" and after[0].start == end + 1:
         end = after.pop(0).end
     return Layout(text, span, [*before, Block("prose", start, end), *after])
+
+
+def literal_text(body: str) -> str:
+    """``body`` without the blank space around it, apart from the indentation of a first line that looks like code."""
+    indent = _code_indent(body)
+    return trim(body) if indent.strip(" \t") else indent + trim(body)
 
 
 def compacted(layout: Layout) -> Iterator[Layout]:
