@@ -187,6 +187,16 @@ async def test_two_clones_that_fill_one_sub_folder_merge_and_go_on(small, store,
     assert ok(await store.write(fact(31))).path == "projects/atlas/_1/02/fact-31.html"
 
 
+async def test_values_under_keys_follow_the_rule(small, store):
+    ok(
+        await store.change_values(
+            lambda values: [values.put(["k", str(n)], "text") for n in range(10)], "ten"
+        )
+    )
+    held = Counter(path.rpartition("/")[0] for path in files(store) if path.startswith("areas/values/"))
+    assert held == {"areas/values": LARGE, "areas/values/_1/00": FULL, "areas/values/_1/01": 1}
+
+
 async def test_a_session_files_a_record_where_the_reference_would(small, store):
     await fill(store, range(10))
     ok(await start_at_tip(store.root, "run"))

@@ -155,3 +155,12 @@ async def test_the_personal_store_still_syncs_and_exports(tmp_path, ana):
     ok(await laptop.export_files(tmp_path / "notes"))
     [note] = (tmp_path / "notes" / "archive").rglob("*.md")
     assert "http" in note.read_text()
+
+
+async def test_a_shared_record_is_filed_by_how_full_the_teams_folder_is(ana, monkeypatch):
+    for number in range(3):
+        ok(await ana.store.write(fact(f"Fact {number} holds.", path=f"{FOLDER}/_1/07/{number}.html")))
+    monkeypatch.setattr("memhtml._core.planning.folders.LARGE", 2)
+    ok(await ana.store.share())
+    paths = {path for path in ok(await ana.team.store.head()).paths() if path.startswith(FOLDER)}
+    assert sorted(path.rpartition("/")[0] for path in paths) == [FOLDER, FOLDER, f"{FOLDER}/_1/00"]

@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Literal, NamedTuple
 
 from memhtml._core.format.editors import set_data
 from memhtml._core.format.facets import qualified
 from memhtml._core.format.fields import BY_NAME, DATA_FIELDS
 from memhtml._core.format.identity import article_data, qualifier_of, text_key
-from memhtml._core.format.paths import suffixed_paths, workspace_folder, workspace_of
+from memhtml._core.format.paths import workspace_folder, workspace_of
 from memhtml._core.lineage.ids import ID, holders, id_of
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.corrections import is_callers_data
 from memhtml._core.planning.edits import RecordEdit, labels_of
+from memhtml._core.planning.folders import home_folder
 from memhtml.effect import Raise
 from memhtml.head import HeadView
 from memhtml.record import Draft, Edge, Record, parse_record
@@ -108,8 +108,12 @@ def _add(fx: Raise[DraftFailure], plan: Plan, record: Record, origin: str, folde
     if workspace_of(origin) != folder:  # its folders may name another project
         tasks = "tasks/" if record.memory_type == "task" else ""
         origin = f"projects/{folder}/{tasks}{origin.rpartition('/')[2]}"
-    paths = chain([origin], suffixed_paths(origin))
-    free = (path for path in paths if not plan.places.holder(path) and not os.path.lexists(plan._root / path))
+    origin = f"{plan.places.folder_for(home_folder(origin), plan.now.year)}/{origin.rpartition('/')[2]}"
+    free = (
+        path
+        for path in plan.places.paths_for(origin, plan.now.year)
+        if not os.path.lexists(plan._root / path)
+    )
     if record.id in plan._written or holders(plan.view, record.id or ""):
         record = fx.bind(parse_record(set_data(record.html, {ID: next(plan.new_ids)})))
     return plan._add(fx, Draft(title=record.title, path=next(free, origin)), record)

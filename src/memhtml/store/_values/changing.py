@@ -122,9 +122,10 @@ class ValueChanges(Values):
         )
         record = self._fx.bind(holding(self._plan._render(self._fx, draft), stated, options, text))
         assert record.id
-        # With the id in the path, folders stay small, and a key that is deleted again and again needs no suffix.
+        # With the id in its name, a key that is deleted again and again needs no suffix.
         stem = cut_stem(file_stem(redacted(" ".join(key[-2:]))), _LONGEST_STEM)
-        path = f"areas/values/{record.id[:2]}/{stem}-{record.id[2:]}.html"
+        folder = self._plan.places.folder_for("areas/values", self._plan.now.year)
+        path = f"{folder}/{stem}-{record.id}.html"
         return self._plan._add(self._fx, attrs.evolve(draft, path=path), record)
 
 
