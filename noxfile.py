@@ -170,6 +170,11 @@ def bench(session):
         "web": stores,
         "search": [*stores, *peer],
         **({"retrieval": given.retrieval} if given.retrieval else {}),
+        **(
+            {"retrieval:split": [*given.retrieval, "--split", "--searches", "text"]}
+            if given.retrieval
+            else {}
+        ),
         "secrets": stores,
         "imports": [],
         "durable": [],
@@ -186,4 +191,4 @@ def bench(session):
     session.install("langgraph-checkpoint-postgres", "langgraph-checkpoint-sqlite")
     session.install("tree-sitter", "tree-sitter-c", "tree-sitter-javascript", "clang-format")
     for name in given.names or benchmarks:
-        session.run("python", "-m", f"tests.benchmarks.{name}", *benchmarks[name])
+        session.run("python", "-m", f"tests.benchmarks.{name.partition(':')[0]}", *benchmarks[name])

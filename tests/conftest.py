@@ -6,6 +6,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from memhtml._api.memory import AGENT_MARKS
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -26,7 +28,7 @@ def isolated(tmp_path_factory):
     (home / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("GIT_", "MEMHTML_")) and not name.startswith("MEMHTML_TEST_"):
+            if name.startswith(("GIT_", "MEMHTML_", *AGENT_MARKS)) and not name.startswith("MEMHTML_TEST_"):
                 patch.delenv(name)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each child compiles the package again
         patch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))

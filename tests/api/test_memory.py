@@ -1,6 +1,7 @@
 """The commands, the tools and the hook in a project whose team was joined."""
 
 import json
+from unittest import mock
 
 import pytest
 
@@ -164,6 +165,8 @@ async def test_only_a_person_makes_or_alters_a_pin_of_the_team(ana):
     ):
         answer = await tool(ana, name, **arguments)
         assert "only a person" in answer.get("error", ""), (name, answer)
+    with mock.patch.dict(ana.env, CLAUDECODE="1"):
+        assert "only a person" in ana.run("update", plain, "--pinned").envelope["error"]
     assert await tips(ana) == before
 
     ana.did("link", pinned, "relates_to", plain)

@@ -8,7 +8,7 @@ import pytest
 
 from memhtml import Store
 from memhtml.record import Draft
-from memhtml.store import Filter, StoreGroup
+from memhtml.store import Filter, StoreGroup, Stores
 from memhtml.testing import Clock
 from tests.support import failed, git, ok
 
@@ -195,6 +195,13 @@ async def test_a_conflict_between_stores_lasts_until_either_record_changes(group
     assert conflict.newer.store == conflict.older.store == "ours"
 
 
+async def test_a_text_that_the_other_store_has_corrected_is_shown_its_correction(group, mine, ours):
+    old = ok(await ours.write(fact("Deploys go out on Fridays."))).path
+    new = ok(await ours.correct(old, fact("We release midweek.")))
+    [close] = ok(await group.similar(ok(await mine.write(fact("Deploys go out on Fridays."))).path))
+    assert (close.store, close.path, close.replaced) == ("ours", new.path, new.archived_path)
+
+
 async def test_citations_are_checked_in_both_stores(tmp_path, group, mine, ours):
     git(tmp_path, "init", "--quiet")
     (tmp_path / "app.py").write_text("LIMIT = 3\n")
@@ -219,3 +226,8 @@ async def test_citations_are_checked_in_both_stores(tmp_path, group, mine, ours)
 def test_a_group_needs_stores_with_plain_names(names, shared):
     with pytest.raises(TypeError):
         StoreGroup({name: Store("anywhere") for name in names}, shared=shared)
+
+
+def test_a_group_takes_no_users_store(tmp_path):
+    with pytest.raises(TypeError):
+        StoreGroup({"user": Stores(tmp_path).of("ana")})

@@ -7,6 +7,8 @@ Only a front end asks `memory_of`, so a server that has a store for each caller 
 from __future__ import annotations
 
 import functools
+import os
+import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias, TypeVar, cast
 
@@ -30,6 +32,8 @@ Memory: TypeAlias = "Store | StoreGroup"
 PERSONAL: Final = "personal"
 TEAM: Final = "team"
 StoreName: TypeAlias = Literal["personal", "team"]
+AGENT_MARKS: Final = ("CLAUDECODE", "GEMINI_CLI", "CODEX_SANDBOX", "CODEX_THREAD_ID", "CURSOR_AGENT")
+"""The variables that clients set for the commands that their agents run."""
 # The fields of results that hold the path of a record, or several.
 _PATHS = frozenset(
     (
@@ -51,6 +55,11 @@ _PATHS = frozenset(
 async def memory_of(store: Store, *, agent: bool = False) -> Memory:
     """The store, with the team's if its project has one that was joined. An ``agent`` cannot touch the team's pins."""
     return together(store, await team_of(store), agent)
+
+
+def is_an_agents_shell() -> bool:
+    """Whether a coding agent seems to have run this command. A person in the same editor has a terminal."""
+    return any(map(os.environ.get, AGENT_MARKS)) and not (sys.stdin and sys.stdin.isatty())
 
 
 async def team_of(store: Store) -> Team | None:

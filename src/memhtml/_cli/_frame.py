@@ -105,9 +105,9 @@ class Invocation:
 
     async def memory(self, fx: Fx) -> Memory:
         """The `store`, with the team's if the current project has one that was joined."""
-        from memhtml._api.memory import memory_of
+        from memhtml._api.memory import is_an_agents_shell, memory_of
 
-        return await memory_of(self.store(fx))
+        return await memory_of(self.store(fx), agent=is_an_agents_shell())
 
     def progress(self, label: str) -> Callable[[int, int], None]:
         """A ``(done, total)`` callback. On a terminal its first call starts a bar on stderr."""

@@ -195,6 +195,7 @@ class PathNotFound(TaggedFailure):
     """The store holds no record at ``path``. ``moved_to`` is where it went, when that is known.
 
     ``path`` may be ``id:ID``. If copies that were made by hand share that id, ``shared_by`` has their paths.
+    If several stores of a `StoreGroup` have the path or id, it has their names.
     If a file is there but is no valid record, ``damage`` says why. ``archived`` says that a change needs an active
     record, and the one at ``path`` is archived.
     """
@@ -209,6 +210,8 @@ class PathNotFound(TaggedFailure):
 
     @property
     def suggestions(self) -> tuple[str, ...]:
+        if self.shared_by and ":" in self.shared_by[0].partition("/")[0]:
+            return ("Give one of those names, which says the store too.",)
         if self.shared_by:
             return ("Give one of those paths, or run `memhtml doctor --fix` to give each copy its own id.",)
         if self.damage:

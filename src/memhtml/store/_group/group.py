@@ -97,6 +97,8 @@ class StoreGroup:
         if not self._shared.keys() <= given.keys():
             raise wrong_argument("shared", "about the stores of the group", shared)
         self._stores = {name: instance_of("each store", store, Store) for name, store in given.items()}
+        if any(type(store) is not Store for store in given.values()):
+            raise wrong_argument("stores", "made with Store(root), and not by Stores", stores)
         self._visible = dict(self._stores)
         self._opposed: tuple[list[str | None], Opposed] = [], {}
         self._authors = {name: Authors(given[name].root) for name in self._shared}
@@ -201,11 +203,12 @@ class StoreGroup:
 
     async def similar(self, name: str) -> IOResult[tuple[Similar, ...], ReadFailure | SearchFailure]:
         """Up to three records, of any store, that are close to this one and in its workspace."""
-        from memhtml.store._reading.similar import close_to
+        from memhtml.store._reading.similar import close_to, first_of, replacements_in
 
         with Do["ReadFailure | SearchFailure"]() as fx:
             record = await self._record(fx, name)
-            return IOSuccess(await close_to(fx, self.search, record))
+            replaced = await self._consult(fx, partial(replacements_in, fx, record))
+            return IOSuccess(first_of(replaced, await close_to(fx, self.search, record)))
         return IOFailure(fx.failure)
 
     async def rivals(self, name: str) -> IOResult[tuple[Record, ...], ReadFailure]:

@@ -23,7 +23,7 @@ def obey_shared_rules(
         if agent and (item.record.pinned or values.get(_PINNED) == "true"):
             problem = (
                 f"only a person can pin a record in the {name} store, or change one that is pinned there. "
-                "Leave pinned out, or ask the user to do it with a command or in the pages"
+                "Leave pinned out, or ask the user to do it in their own terminal or in the pages"
             )
         elif agent and reviewed and (item.new or item.rewritten or "title" in item.values):
             problem = (

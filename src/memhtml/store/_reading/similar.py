@@ -3,7 +3,8 @@
 import itertools
 import logging
 from collections.abc import Awaitable, Sequence
-from typing import Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 import attrs
 from returns.io import IOResult
@@ -22,6 +23,9 @@ from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
 from memhtml.store._results import Similar
 
+if TYPE_CHECKING:
+    from memhtml.store._reading.sources import Sources
+
 _MOST = 3
 _HITS = 20
 _QUERY_LENGTH = 1000
@@ -36,7 +40,7 @@ async def similar_to(
     """
     found: dict[str, Similar] = {}
     with Do[SearchFailure | StoreFailure]() as fx:
-        found |= await branch.look(fx, lambda view: _replacements(fx, branch, view, record, path))
+        found |= await branch.look(fx, lambda view: _replacements(fx, branch.root, view, record, path))
         for close in await _close_in(fx, index, attrs.evolve(record, path=path), name):
             found.setdefault(close.path, close)
         return tuple(found.values())[:_MOST]
@@ -86,14 +90,35 @@ async def close_to(
     return tuple(itertools.islice(close, _MOST))
 
 
+def replacements_in(fx: Raise[StoreFailure], record: Record, sources: "Sources") -> list[Similar]:
+    """`_replacements` for a named record, from each of several stores. It blocks."""
+    found = []
+    for source in sources.members:
+        own = _replacements(fx, source.root, source.view, record, record.path)
+        names = sources.names(source, list(own))
+        found += [
+            attrs.evolve(own[path], path=name, store=source.name)
+            for path, name in zip(own, names, strict=True)
+        ]
+    return found
+
+
+def first_of(*lists: Sequence[Similar]) -> tuple[Similar, ...]:
+    """As many as a writer is shown, each once."""
+    found: dict[str, Similar] = {}
+    for close in itertools.chain(*lists):
+        found.setdefault(close.path, close)
+    return tuple(found.values())[:_MOST]
+
+
 def _replacements(
-    fx: Raise[StoreFailure], branch: Branch, view: HeadView, record: Record, own: str
+    fx: Raise[StoreFailure], root: Path, view: HeadView, record: Record, own: str
 ) -> dict[str, Similar]:
     """The active records that replaced an earlier record with this text."""
     found = {}
     for path in filter(is_archived_path, by_key(view, "text", workspace_of(own), text_key(record))):
         if (
-            (latest := Tracer(fx, branch.root, view).latest(path))
+            (latest := Tracer(fx, root, view).latest(path))
             and not (latest.archived or latest.expired)
             and workspace_of(latest.path) == workspace_of(own)
             and latest.path != own
