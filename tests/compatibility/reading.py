@@ -71,7 +71,8 @@ async def contents(root):
 async def records():
     store, workspaces = Store("store"), {}
     for name in WORKSPACES:
-        listed = ok(await store.list(workspace=name)).records
+        # What release 1.0 wrote to `C++` is in the workspace `c`, until the changelog's step is taken.
+        listed = ok(await store.list(workspace=name)).records or ok(await store.list(workspace="c")).records
         workspaces[name] = next(record.path for record in listed if f"Shelf {name} " in record.claim)
     return {
         "store": await contents("store"),

@@ -39,10 +39,20 @@ async def test_records_counts_and_history_open_whole_and_nothing_is_rewritten(st
     store, tip = Store("store"), git("store", "rev-parse", "HEAD")
     assert await stored.losses() == []
     assert {record.path for record in ok(await store.head()).records()} == stored.answers["store"].keys()
-    for workspace, path in stored.answers["workspaces"].items():
+    for name, path in stored.answers["workspaces"].items():
+        workspace = "c" if (stored.release, name) == ("1.0", "C++") else name
         assert path in [hit.record.path for hit in ok(await store.search("stock", workspace=workspace)).hits]
     assert_healthy(store)
     assert git("store", "rev-parse", "HEAD") == tip
+
+
+@each("records")
+async def test_a_rename_brings_back_what_release_1_0_filed_under_a_slug(stored):
+    store = Store("store")
+    if stored.release == "1.0":
+        ok(await store.rename_workspace("c", "C++", merge=True))
+    listed = ok(await store.list(workspace="C++")).records
+    assert [record.claim for record in listed] == ["Shelf C++ holds the stock."]
 
 
 @each("records")

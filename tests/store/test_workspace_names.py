@@ -11,6 +11,7 @@ from memhtml.durable import StateStore
 from memhtml.failures import InvalidMemory
 from memhtml.record import Edge, render_record
 from memhtml.session import append_requests
+from memhtml.store import Filter
 from tests.store.facts import commit_by_hand, commits, fact, html_of, write
 from tests.support import cli, failed, git, ok
 
@@ -23,10 +24,27 @@ async def seen_by(store, name):
     return listed
 
 
-@pytest.mark.parametrize(
-    ("owner", "reader"), [("c", "C++"), ("untitled", "склад"), ("ann-x-org", "ann@x.org")]
-)
-async def test_the_folder_of_release_1_0_is_read_only_for_what_it_can_have_written(store, owner, reader):
+@pytest.mark.parametrize(("owner", "reader"), [("c", "C++"), ("ann-x-org", "ann@x.org")])
+async def test_a_name_never_reads_the_workspace_that_is_its_slug(store, owner, reader):
+    old = f"projects/{owner}/old.html"  # releases 1.0 and 1.1 both wrote such a file
+    commit_by_hand(store, {old: html_of("Old", "Old tea is bitter.")})
+    mine = await write(store, "Tea", "I like tea.", workspace=reader)
+    assert await seen_by(store, reader) == {mine} and await seen_by(store, owner) == {old}
+    assert len(ok(await store.log(workspace=reader)).changes) == 1
+    ok(await store.rename_workspace(owner, reader, merge=True))
+    assert len(await seen_by(store, reader)) == 2
+
+
+async def test_a_purge_of_a_workspace_spares_what_may_be_anothers(store):
+    old = "projects/untitled/old.html"
+    commit_by_hand(store, {old: html_of("Old", "Old tea is bitter.")})
+    await write(store, "Tea", "I like tea.", workspace="склад")
+    ok(await store.purge(Filter(workspace="склад")))
+    assert [record.path for record in ok(await store.list()).records] == [old]
+
+
+async def test_the_folder_of_release_1_0_is_read_only_for_what_it_can_have_written(store):
+    owner, reader = "untitled", "склад"
     old = f"projects/{owner}/old.html"
     commit_by_hand(store, {old: html_of("Old", "Old tea is bitter.")})
     theirs = await write(store, "Tea", "I like tea.", workspace=owner)
@@ -162,14 +180,15 @@ async def test_what_shows_that_release_1_1_wrote_it_stays_in_its_own_workspace(s
     marks = {
         "old": {},
         "promoted": {"author": "memhtml journal promote"},
-        "corrected": {"author": "cli", "links": [Edge("supersedes", "/projects/c/old.html")]},
+        "corrected": {"author": "cli", "links": [Edge("supersedes", "/projects/untitled/old.html")]},
         "typed": {"author": "cli"},
         "agents": {"author": "claude-code"},
         "imported": {"article_data": [("import-digest", "a.b")]},
     }
     drafts = {name: fact(name, f"Tea is {name}.", **fields) for name, fields in marks.items()}
     commit_by_hand(
-        store, {f"projects/c/{name}.html": ok(render_record(draft)).html for name, draft in drafts.items()}
+        store,
+        {f"projects/untitled/{name}.html": ok(render_record(draft)).html for name, draft in drafts.items()},
     )
-    assert await seen_by(store, "C++") == {f"projects/c/{name}.html" for name in list(marks)[:3]}
-    assert len(await seen_by(store, "c")) == len(marks)
+    assert await seen_by(store, "склад") == {f"projects/untitled/{name}.html" for name in list(marks)[:3]}
+    assert len(await seen_by(store, "untitled")) == len(marks)

@@ -124,11 +124,11 @@ async def test_a_record_without_an_id_keeps_its_history(store):
 
 
 async def test_an_edited_record_stays_in_the_workspace_that_release_1_0_filed_under_a_bare_name(store):
-    path = "projects/c/flags.html"
+    path = "projects/untitled/flags.html"
     commit_by_hand(store, {path: render_record(Draft(title="Flags", body="Build with -O2.")).unwrap().html})
     for old, new in (("O2", "O3"), ("O3", "Os")):
         ok(await store.edit(path, old, new))
-        assert [record.path for record in ok(await store.list(workspace="C++")).records] == [path]
+        assert [record.path for record in ok(await store.list(workspace="склад")).records] == [path]
 
 
 async def test_an_undo_reverses_an_edit_around_later_ones_and_the_counts_follow(store):

@@ -146,9 +146,7 @@ async def test_lookups_cover_the_bare_slug_of_1_0(old_store):
         stock
     ]
     assert await similar(old_store, "Остатки считают по средам.", workspace="склад") == [stock]
-    assert await similar(old_store, "The project builds with gcc.", workspace="C++") == [
-        "projects/c/compiler.html"
-    ]
+    assert await similar(old_store, "The project builds with gcc.", workspace="C++") == []
 
 
 async def test_similar_offers_no_record_that_only_shares_a_word(store):

@@ -27,10 +27,9 @@ from memhtml._api.problems import Json, Problem
 from memhtml._api.tools.pages import more
 from memhtml._api.tools.setting import Setting
 from memhtml._core.format.paths import (
+    early_folders,
     explicit_path,
-    folder_name,
     normalize_path,
-    workspace_folder,
     workspace_of,
 )
 from memhtml._core.head.filter import outside_workspaces
@@ -135,7 +134,7 @@ def _in_workspace(request: object, setting: Setting) -> object:
             return request._replace(where=attrs.evolve(where, workspace=name, include_unfiled=True))
         case changes.Correct(target_path=path, draft=draft) if name := setting.workspace:
             # In the folder where release 1.0 filed this name, the correction would be another workspace's record.
-            if workspace_of(normalize_path(path)) == folder_name(name) != workspace_folder(name):
+            if workspace_of(normalize_path(path)) in early_folders(name):
                 return request._replace(draft=attrs.evolve(draft, workspace=name))
         case brief.Brief() | journal.Promote():
             return request._replace(workspace=named(request.workspace))

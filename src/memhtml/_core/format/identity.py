@@ -7,6 +7,7 @@ import unicodedata
 from memhtml._core.format.html.dom import digest, parse_document
 from memhtml._core.format.html.markdown import OMITTED
 from memhtml._core.format.model import Record
+from memhtml._core.format.paths import UNTITLED
 from memhtml._core.format.text import BOM
 
 ID_GAINED = "memhtml-id-gained"
@@ -32,10 +33,12 @@ def derived_id(workspace: str | None, created_at: str, content_hash: str) -> str
 
 
 def may_be_from_1_0(record: Record, workspace: str | None) -> bool:
-    """Whether release 1.0 can have filed the record, or the one that it corrects, in the folder ``workspace``.
+    """Whether ``workspace`` is ``untitled``, and release 1.0 can have filed the record or its original there.
 
     1.0 gave no id, though the record may have gained one since. It had no import, and named no client as the author.
     """
+    if workspace != UNTITLED:
+        return False
     is_own_id = record.id and record.id != derived_id(workspace, record.created_at, record.content_hash)
     if is_own_id and not (ID_GAINED in record.html and ID_GAINED in article_data(record)):
         return False

@@ -87,6 +87,14 @@ def workspace_folders(name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys((workspace_folder(name), name)))
 
 
+def early_folders(name: str) -> tuple[str, ...]:
+    """Where a workspace also has records of release 1.0: ``untitled``, if its name has no slug.
+
+    Any other slug, such as ``c`` for ``C++``, is a workspace of its own, and no file says which of the two it is from.
+    """
+    return (UNTITLED,) if slugify(name) == UNTITLED != workspace_folder(name) else ()
+
+
 def workspace_problem(name: str) -> str | None:
     """Why this names no workspace, or ``None``."""
     if _SEPARATORS.sub("", unicodedata.normalize("NFKD", name)):

@@ -8,7 +8,7 @@ from typing import Final, final
 import attrs
 
 from memhtml._core.format.citations import place_in
-from memhtml._core.format.paths import BUCKETS, folder_name, workspace_folders, workspace_problem
+from memhtml._core.format.paths import BUCKETS, early_folders, workspace_folders, workspace_problem
 from memhtml._core.format.text import is_encodable, quoted
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.format.vocabulary import MEMORY_TYPES, OPEN_STATUSES, TASK_FILTERS
@@ -113,25 +113,30 @@ def amended(where: Filter | None, keywords: Filter = _NO_CRITERIA) -> Filter:
     return attrs.evolve(instance_of("where", where, Filter), **given)
 
 
-def conditions_of(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
-    """Check the filter's values, and give the conditions that hold for just the records that it means."""
+def conditions_of(fx: Raise[InvalidQuery], where: Filter, *, surely: bool = False) -> Conditions:
+    """Check the filter's values, and give the conditions that hold for just the records that it means.
+
+    ``surely`` leaves out the records of a workspace's `early_folders`, which may be another's.
+    """
     values = [*where.memory_types, *where.tags, *filter(None, (where.workspace, where.entity, where.about))]
     values += [f"{name}={value}" for name, accepted in where.facets.items() for value in accepted]
     if len(values) > MAX_FILTER_VALUES:
         fx.fail(InvalidQuery(reason=f"the filters have more values than the limit of {MAX_FILTER_VALUES}"))
     if not all(map(is_encodable, values)):
         fx.fail(InvalidQuery(reason="a filter holds bytes that are not UTF-8"))
-    return tuple(condition for condition in _conditions(fx, where) if condition.operands)
+    return tuple(condition for condition in _conditions(fx, where, surely) if condition.operands)
 
 
-def _conditions(fx: Raise[InvalidQuery], where: Filter) -> Iterator[Condition]:
+def _conditions(fx: Raise[InvalidQuery], where: Filter, surely: bool) -> Iterator[Condition]:
     """What each criterion means. The caller drops a condition that has no operands."""
     yield _any_of("type", (_listed(fx, "type", name, MEMORY_TYPES) for name in where.memory_types))
     if (name := where.workspace) is not None:
         if problem := workspace_problem(name):
             fx.fail(InvalidQuery(reason=problem))
         yield in_workspaces(
-            workspace_folders(name), early_in=[folder_name(name)], unfiled=where.include_unfiled
+            workspace_folders(name),
+            early_in=() if surely else early_folders(name),
+            unfiled=where.include_unfiled,
         )
     yield _any_of("tag", map(fold, where.tags))
     if where.entity:

@@ -20,13 +20,13 @@ from memhtml._core.format.markup import render_with
 from memhtml._core.format.paths import (
     UNTITLED,
     candidate_paths,
+    early_folders,
     explicit_path,
     filing_problem,
     is_archived_path,
     parse_slot,
     path_problem,
     path_to_href,
-    slugify,
     suffixed_paths,
     workspace_folder,
     workspace_of,
@@ -157,12 +157,9 @@ class Plan(Overlay):
         )
 
     def _unnamed_copy(self, workspace: str | None, record: Record, draft: Draft) -> Item | None:
-        """The copy that release 1.0 filed under ``untitled``, if the draft's workspace has no slug.
-
-        Any other bare slug, such as ``c`` for ``C++``, is also a workspace of its own, whose records are not ours.
-        """
+        """The copy that release 1.0 filed under ``untitled``, if the draft's workspace has no slug."""
         name = draft.workspace
-        if name and slugify(name) == UNTITLED and workspace == workspace_folder(name) != UNTITLED:
+        if name and early_folders(name) and workspace == workspace_folder(name):
             copy = self._copy_in(UNTITLED, record, draft)
             return copy if copy and may_be_from_1_0(copy.record, UNTITLED) else None
         return None

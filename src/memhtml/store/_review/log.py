@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict, final
 import attrs
 
 from memhtml._core.format.fields import FIELDS
-from memhtml._core.format.paths import folder_name, workspace_folders, workspace_of, workspace_problem
+from memhtml._core.format.paths import early_folders, workspace_folders, workspace_of, workspace_problem
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Entry, entries_named, next_commits
 from memhtml._core.git.history.queries import Commit, Step, changes_in, merge_bases
@@ -154,7 +154,7 @@ class Log:
         if workspace is not None and workspace_problem(workspace):
             raise wrong_argument("workspace", "a name that is not blank", workspace)
         self._own_folders = workspace_folders(workspace) if workspace else ()
-        self._workspaces = (*self._own_folders, folder_name(workspace)) if workspace else ()
+        self._workspaces = (*self._own_folders, *early_folders(workspace)) if workspace else ()
         self._since = _instant(options.get("since"))
         self._limit = whole_number("limit", options.get("limit", 20))
         if self._limit < 1:

@@ -66,7 +66,7 @@ def _doomed_by(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
     if not conditions_of(fx, attrs.evolve(everywhere, as_of=None)):
         reason = "the filter names no workspace, type, tag or the like, so it would purge the whole store"
         fx.fail(InvalidQuery(reason=reason))
-    return conditions_of(fx, everywhere)
+    return conditions_of(fx, everywhere, surely=True)
 
 
 async def adopt(branch: Branch, remote: str | None, timeout: timedelta) -> IOResult[Purged, AdoptFailure]:
