@@ -6,6 +6,7 @@ import math
 import anyio
 from returns.result import Failure
 
+from memhtml._api.memory import team_of
 from memhtml._api.syncing import detached_sync, has_remote
 from memhtml._core.git.detached import Detached
 from memhtml._core.git.process import is_repository
@@ -90,7 +91,7 @@ class TeamSync(BackgroundSync):
     async def follow(self) -> None:
         """Notice that the person has joined or left, or that the project's file has changed."""
         async with self._turn:  # so that calls which were sent in order stay so
-            team = split(await self._personal.team()).value_or(None)
+            team = await team_of(self._personal)
         store = (team and team.store) or self._personal
         if store.root != self._store.root:
             if self._last:
