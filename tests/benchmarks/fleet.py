@@ -2,7 +2,8 @@
 
 Each client has a token and a connection, and calls `memory_write` again as soon as it is answered. git and the
 server take turns. git's files are written before its clock starts, and it syncs none. Then a crowd of clients
-writes all at once. Every answer is checked against the store's history.
+writes all at once. Under such a load the server skips the search for similar records.
+Every answer is checked against the store's history.
 """
 
 import asyncio
@@ -10,14 +11,12 @@ import itertools
 import random
 import statistics
 import time
-from pathlib import Path
 
 import psutil
 
-from memhtml._core.git.formats.packs import wait_for_repack
 from memhtml._mcp.http.connections import room_for
 from memhtml.record import render_record
-from tests.benchmarks.measure import parser, print_table, timing, workshop
+from tests.benchmarks.measure import made_bare, parser, print_table, timing, workshop
 from tests.benchmarks.synthetic import draft
 from tests.mcp.http.serving import HANDSHAKE_VERSION, STATELESS_VERSION, Client, new_token, serving
 from tests.support import git, ok
@@ -80,19 +79,13 @@ def _rows(root, plain, given):
             by_git, ours, wait, cpu = map(statistics.median, zip(*samples, strict=True))
             rates = f"{ours:,.0f}", f"{by_git:.1f}", f"{ours / by_git:.1f}x"
             yield f"{len(clients):,}", version, *rates, f"{1000 * wait:,.0f} ms", f"{1000 * cpu:.1f} ms"
-    wait_for_repack(root)
-
-
-def _bare(root):
-    git(root.parent, "clone", "--quiet", "--bare", root, bare := Path(f"{root}.git"))
-    return bare
 
 
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--records", type=int, default=10_000)
     options.add_argument("--clients", type=int, default=64)
-    options.add_argument("--each", type=int, default=10, help="writes by each client in a round")
+    options.add_argument("--each", type=int, default=20, help="writes by each client in a round")
     options.add_argument("--rounds", type=int, default=3)
     options.add_argument("--crowd", type=int, default=1000, help="clients that write once, all at once")
     options.add_argument("--kind", choices=["bare", "checkout"], action="append", help="by default, both")
@@ -100,7 +93,7 @@ if __name__ == "__main__":
     room_for(given.crowd)
     with workshop(given.stores) as fresh:
         for kind in given.kind or ["bare", "checkout"]:
-            root = _bare(fresh(given.records)) if kind == "bare" else fresh(given.records)
+            root = made_bare(fresh(given.records)) if kind == "bare" else fresh(given.records)
             headings = (
                 f"Clients ({kind})",
                 "Protocol",

@@ -110,11 +110,14 @@ async def mcp(
     given = {
         name: value for name, value in listening.items() if value not in (None, ()) and value is not False
     }
+    pages = Pages(page_size) if page_size else None
     if http:
         if project is not None or client or is_auto(workspace):
             refuse(fx, "over HTTP there is no one project, so --project, --client and auto cannot be given")
-        name, pages = checked_workspace(fx, workspace), Pages(page_size) if page_size else None
-        await _serve_http(fx, call, Setting(bool(name), name, pages, tools == "daily", sync), given)
+        name = checked_workspace(fx, workspace)
+        await _serve_http(
+            fx, call, Setting(bool(name), name, pages, daily=tools == "daily", sync=sync), given
+        )
     if given:
         refuse(fx, f"--{next(iter(given)).replace('_', '-')} needs --http")
     # The SDK's import makes a great many objects that all stay, so no collection should ever walk them.
@@ -124,7 +127,6 @@ async def mcp(
 
     gc.freeze()
     gc.enable()
-    pages = Pages(page_size) if page_size else None
     root = call.root(fx)
     if project is not None:
         with failing_as(fx, "serve.project"):
@@ -166,9 +168,8 @@ async def _serve_http(fx: Fx, call: Invocation, setting: Setting, listening: dic
         os.chdir("/")  # the folder in which it was started is no client's project
         # What is loaded by now stays, so no collection should ever walk it.
         gc.freeze()
-        gc.set_threshold(
-            20_000
-        )  # and by the usual 700, each request would be walked several times as it waits
+        # At the usual 700 allocations, each request would be walked several times while it waits.
+        gc.set_threshold(20_000)
         await server.run()
     raise click.exceptions.Exit
 
