@@ -37,9 +37,9 @@ class Mask:
         mask = bytearray([1]) * text.span
         mask[0] = 0
         left_out = f"SELECT id FROM docs WHERE {IS_UNUSUAL} AND NOT {sql_of(self._scope)}"
-        for (id,) in text.db.execute(
-            f"SELECT id FROM removed UNION ALL {left_out}", operands_of(self._scope)
-        ):
+        # Only a damaged index has an id past the mask. It raises IndexError, as in a scan, and is then rebuilt.
+        gone = f"SELECT id FROM removed UNION ALL SELECT id FROM docs WHERE id >= {text.span:d}"
+        for (id,) in text.db.execute(f"{gone} UNION ALL {left_out}", operands_of(self._scope)):
             mask[id] = 0
         return mask
 
