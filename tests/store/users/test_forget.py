@@ -83,14 +83,17 @@ async def test_readers_and_writers_beside_it_never_fail_and_never_bring_the_old_
 
 
 @pytest.mark.parametrize("returns", [False, True])
-async def test_a_transaction_that_began_before_it_does_not_land(stores, returns):
+@pytest.mark.parametrize("was_known", [False, True])
+async def test_a_transaction_that_began_before_it_does_not_land(stores, was_known, returns):
+    if was_known:
+        await write(stores.of(ANN))
     with Do() as fx:
         async with stores.of(ANN).transaction(fx) as tx:
             tx.write(fact("Code", SECRET))
             ok(await stores.forget(ANN))
             if returns:
                 await write(stores.of(ANN))
-    assert isinstance(fx.failure, StoreNotFound if returns else UserNotFound)
+    assert isinstance(fx.failure, StoreNotFound if was_known and returns else UserNotFound)
     assert b"zanzibar" not in everything_under(stores.root)
 
 

@@ -7,16 +7,24 @@ import resource
 import subprocess
 import sys
 import unicodedata
-from datetime import date
+from datetime import date, timedelta
 
 import anyio
 import pytest
 import trio
 
 from memhtml import Store
+from memhtml._core.os import files
 from memhtml.effect import Do
-from memhtml.failures import PathNotFound, StorageFailure, StoreConfined, UserNotFound
-from memhtml.store import Filter, Stores, acting_as
+from memhtml.failures import (
+    InvalidMemory,
+    PathNotFound,
+    StorageFailure,
+    StoreConfined,
+    UserNotFound,
+)
+from memhtml.record import Draft
+from memhtml.store import Filter, RecordChanged, Stores, acting_as
 from memhtml.store._users import facade
 from tests.store.facts import fact, write
 from tests.store.users.kit import claims, everything_under, files_under
@@ -88,6 +96,70 @@ async def test_every_call_that_cannot_add_a_record_makes_nothing_for_an_unknown_
         assert (files_under(stores.root), stores.root.exists()) == (before, exists)
         assert ok(await stores.ids()) == (("ann",) if exists else ())
         await write(stores.of("ann"), "Tea", "Ann likes tea.")
+
+
+async def test_a_first_change_that_adds_nothing_leaves_no_user_and_no_file(stores):
+    await write(stores.of("ann"))
+    before, bob, blank = files_under(stores.root), stores.of("bob"), Draft(title="", body="")
+    assert isinstance(failed(await bob.write(blank)), InvalidMemory)
+    await bob.apply([blank])
+    ok(await bob.change_values(lambda values: values.delete(["tea"]), "nothing"))
+    with pytest.raises(ZeroDivisionError):
+        await bob.change_values(lambda values: 1 / 0, "nothing")
+    failed(await bob.sync())
+    with Do() as fx:
+        async with bob.transaction(fx) as tx:
+            tx.write(blank)
+    assert isinstance(fx.failure, InvalidMemory)
+    assert ok(await stores.ids()) == ("ann",) and files_under(stores.root) == before
+    ok(await bob.init())
+    assert ok(await stores.ids()) == ("ann", "bob")
+
+
+async def test_a_new_users_transaction_fails_if_another_write_has_changed_what_it_read(stores):
+    with Do() as fx:
+        async with stores.of("ann").transaction(fx) as tx:
+            assert not ok(await tx.list()).records
+            tx.write(fact("Tea"))
+            await write(stores.of("ann"), "Coffee", "Ann likes coffee.")
+    assert isinstance(fx.failure, RecordChanged) and await claims(stores.of("ann")) == ["Ann likes coffee."]
+    assert not ok(await stores.of("bob").list()).records
+
+
+async def test_a_first_write_syncs_all_but_the_caches_before_the_user_exists(stores, monkeypatch):
+    await write(stores.of("ann"))
+    synced, fsync = [], os.fsync
+
+    def note(fd):
+        synced.append((os.fstat(fd).st_ino, stores.of("bob").root.exists()))
+        fsync(fd)
+
+    monkeypatch.setattr(files, "_force", note)
+    await write(stores.of("bob"))
+    store = stores.of("bob").root
+    inside = [path for path in store.rglob("*") if ".memhtml" not in path.relative_to(store).parts]
+    needed = [store, *inside, store.parent / "user.json", *store.parents[1:3]]
+    assert {inode for inode, exists in synced if not exists} == {path.stat().st_ino for path in needed}
+    assert synced[-1] == (store.parent.stat().st_ino, True) and len(synced) <= 17
+
+
+@pytest.mark.parametrize("kept", [0, 1, 3])
+async def test_a_new_stores_cache_may_be_lost_to_a_power_cut(stores, kept):
+    for user in ("ann", "bob"):
+        await write(stores.of(user), "Tea", "I like tea.")
+    await stores.close()
+    [cache] = stores.of("bob").root.glob(".memhtml/cache/head-*.db")
+    content = cache.read_bytes()
+    cache.write_bytes(content[: kept * len(content) // 4].ljust(len(content), b"\0"))
+    await write(stores.of("bob"), "Cake", "I like cake.")
+    assert await claims(stores.of("bob")) == ["I like cake.", "I like tea."]
+
+
+async def test_a_cancelled_first_write_frees_the_user(stores):
+    for delay in (0, 0.002, 0.005, 0.01):
+        with anyio.move_on_after(delay):
+            await stores.of(f"ann {delay}").write(fact())
+        await write(Stores(stores.root, wait=timedelta(0)).of(f"ann {delay}"), "Tea", "I like tea.")
 
 
 async def test_a_users_store_is_a_bare_store_with_all_of_a_stores_methods(stores):

@@ -260,7 +260,7 @@ async def transaction(fx: Raise[CorrectFailure], branch: Branch, summary: str) -
     finally:
         tx._open = False
     with Do[CorrectFailure]() as landing:
-        await _land(landing, tx, branch.change, "transaction", summary)
+        await _land(landing, tx, tx._branch.change, "transaction", summary)
         return
     fx.fail(by_cause(landing.failure))
 

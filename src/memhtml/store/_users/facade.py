@@ -6,11 +6,12 @@ import functools
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
-from returns.io import IOFailure, IOResult
+from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.git.process import USERS
 from memhtml.effect import Do, Raise
@@ -24,19 +25,29 @@ if TYPE_CHECKING:
     from memhtml.store._changing.transactions import Transaction
     from memhtml.store._review.feed import ChangePage
 
-# All unknown users share one empty store, so these must leave an empty store as it is. Any other method makes the
-# user's own first.
+# All unknown users share one empty store, so these must leave an empty store as it is. Any other method gets a new
+# store of the user's own.
 _READS = (
     *("tip", "head", "read", "resolve", "surroundings", "names_like", "counts", "list", "blockers", "brief"),
     *("search", "states", "history", "revisions", "log", "logged_change", "activity", "conflicts", "tidy"),
     *("check", "team", "team_status", "workspaces", "export_files", "status", "sync_state", "doctor"),
-    "read_values",
     "read_values",
     *(f"index.{name}" for name in ("search", "near_duplicates", "status", "verify", "rebuild", "forget")),
 )
 _NEED_A_RECORD = (
     *("correct", "edit", "update", "confirm", "link", "unlink", "move", "archive", "restore", "settle"),
     *("keep", "undo", "reinforce", "purge", "rename_workspace", "import_state"),
+)
+# These change a store only by a commit, so a new store in which they have made none is not kept.
+_ONLY_COMMIT = (
+    "write",
+    "apply",
+    "deliver",
+    "transact",
+    "change_values",
+    "import_files",
+    "export_state",
+    "adopt",
 )
 
 
@@ -90,18 +101,18 @@ class UserStore(Store):
             if place := self._visits.place_of(self._caller.user_id):
                 self._visits.release(place)
 
-    @property
-    def _to_write(self) -> Absent:
-        return "make" if self._create else "fail"
-
     @fails_by_cause
     async def _call(
         self, name: str, call: Callable[[Store], Awaitable[IOResult[Any, Any]]], *, reads: bool = False
     ) -> IOResult[Any, Any]:
-        absent: Absent = "empty" if reads or name in _READS or name in _NEED_A_RECORD else self._to_write
-        with Do[StoreFailure]() as fx:
+        absent: Absent = "try" if name in _ONLY_COMMIT else "make"
+        if reads or name in _READS or name in _NEED_A_RECORD:
+            absent = "empty"
+        elif not self._create:
+            absent = "fail"
+        with Do[Any]() as fx:
             async with self._visits.visit(fx, self._caller, absent) as store:
-                return await call(store)
+                return IOSuccess(await fx(call(store)))
         return IOFailure(fx.failure)
 
     async def _changes(self, after: str | None, limit: int) -> IOResult[ChangePage, StoreFailure]:
@@ -119,11 +130,16 @@ class UserStore(Store):
     @asynccontextmanager
     async def transaction(self, fx: Raise[CorrectFailure], message: str = "") -> AsyncIterator[Transaction]:
         """The caller's block may be long, so `Stores.forget` does not wait for it. It then fails to land."""
-        async with self._visits.visit(fx, self._caller, self._to_write) as store:
+        caller = self._caller._replace(since=self._caller.since or datetime.now(UTC))
+        async with self._visits.visit(fx, self._caller, "empty" if self._create else "fail") as store:
             gathering = store.transaction(fx, message)
         async with AsyncExitStack() as landing, gathering as tx:
             yield tx
-            await landing.enter_async_context(self._visits.visit(fx, self._caller, "fail"))
+            if is_empty_store(store):  # its reads are checked again, against the store in which it lands
+                own = await landing.enter_async_context(self._visits.visit(fx, caller, "try"))
+                tx._branch = own._branch
+            else:
+                await landing.enter_async_context(self._visits.visit(fx, self._caller, "fail"))
 
 
 class _UserIndex(SearchIndex):

@@ -2,11 +2,11 @@
 
 ::
 
-    .memhtml/users.json                       the key of the digests
-    memhtml-users/ab/cd/DIGEST/user.json      the id, and the name of the store's folder
-    memhtml-users/ab/cd/DIGEST/lock           shared by calls, and exclusive to make or erase the store
-    memhtml-users/ab/cd/DIGEST/NAME/          the bare store
-    memhtml-users/ab/cd/DIGEST.forgotten      when the user was last forgotten
+    .memhtml/users.json                    the key of the digests
+    memhtml-users/ab/DIGEST/user.json      the id, and the name of the store's folder
+    memhtml-users/ab/DIGEST/lock           shared by calls, and exclusive to make or erase the store
+    memhtml-users/ab/DIGEST/NAME/          the bare store
+    memhtml-users/ab/DIGEST.forgotten      when the user was last forgotten
 
 A user exists just while ``user.json`` does. Without it, whatever is in the folder is to be erased. ``NAME`` is new each
 time, so nothing that still knows the path of an erased store can reach the next. Each note has a copy of the key.
@@ -34,7 +34,7 @@ DIGEST: Final = "[0-9a-f]{32}"
 
 _VERSION = 1
 _KEY_FILE = ".memhtml/users.json"
-_PLACES = f"{USERS}/??/??/{'[0-9a-f]' * 32}"
+_PLACES = f"{USERS}/??/{'[0-9a-f]' * 32}"
 _ERASE_TRIES = 5
 
 
@@ -128,7 +128,7 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, root: Path, digest: str) -> "Place":
-        return cls(root / f"{USERS}/{digest[:2]}/{digest[2:4]}/{digest}")
+        return cls(root / f"{USERS}/{digest[:2]}/{digest}")
 
     @classmethod
     def all_in(cls, root: Path) -> Iterator["Place"]:
@@ -153,10 +153,17 @@ class Place(NamedTuple):
         return self.folder / os.urandom(6).hex()
 
     def admit(self, key: str, user: User) -> None:
-        """Make the user exist. The caller has the exclusive lock, and has made the store."""
-        for above in self.folder.parents[:3]:
+        """Make the user exist. The caller has the exclusive lock, and has synced the store."""
+        for above in self.folder.parents[:2]:
             sync_directory(above)
         _write(self.folder / "user.json", key=key, id=user.id, store=user.store.name)
+
+    def give_up(self, lock: KernelLock) -> None:
+        """Remove the folder of a user who does not exist, and release its exclusive lock."""
+        self._empty()
+        lock.release(remove=True)
+        with suppress(OSError):  # a new write has begun there
+            self.folder.rmdir()
 
     def hide(self) -> bool:
         """Make the user unknown to every new call, and say whether they were known."""
@@ -189,14 +196,11 @@ class Place(NamedTuple):
         try:
             if not lock.try_acquire() or (self.folder / "user.json").exists():
                 return False
-            self._empty()
-            lock.release(remove=True)
+            self.give_up(lock)
         except FileNotFoundError:
             return not self.folder.exists()
         finally:
             lock.release()
-        with suppress(OSError):  # a new write has begun there
-            self.folder.rmdir()
         return True
 
     def _empty(self) -> None:

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from contextvars import Context, ContextVar
 from datetime import datetime, timedelta
 from itertools import count
@@ -22,15 +22,15 @@ from memhtml._core.os.files import failing_as
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.queue import Queue
 from memhtml._core.os.threads import in_thread, run_without_a_loop
-from memhtml.effect import Do, Raise
+from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.failures import GitFailure, StorageFailure, UserLocked, UserNotFound
 from memhtml.store._failures import InitFailure, StoreFailure
 from memhtml.store._store import Store
 from memhtml.store._users.folders import Place, User, digest_of, ensure_key, key_of
 from memhtml.store._users.template import Template
 
-Absent: TypeAlias = Literal["empty", "make", "fail"]
-"""What a call gets if the user has no store."""
+Absent: TypeAlias = Literal["empty", "try", "make", "fail"]
+"""What a call gets if the user has no store. A new one is kept if it has a commit, or if ``make`` succeeded."""
 Limit: TypeAlias = tuple[str, ...] | bool
 """The workspaces for `Store.confined_to`, or the ``read_only`` for `Store.for_remote_caller`."""
 
@@ -44,6 +44,15 @@ class Caller(NamedTuple):
     user_id: str
     limits: tuple[Limit, ...] = ()
     since: datetime | None = None
+
+
+class _Trial(NamedTuple):
+    """A new store, which only the call that made it can reach. That call has the exclusive lock."""
+
+    key: str
+    user: User
+    lock: KernelLock
+    template: Template
 
 
 class Visits:
@@ -81,16 +90,19 @@ class Visits:
     async def visit(self, fx: Raise[StoreFailure], caller: Caller, absent: Absent) -> AsyncIterator[Store]:
         """The user's store, which is not erased during the block."""
         async with self._turn():
-            with failing_as(fx, "users.open"):
-                path, lock = await self._enter(fx, caller, absent)
-            try:
-                if lock:  # the user may have been forgotten, and have come back, since that was last asked
-                    with failing_as(fx, "users.open"):
-                        _require_remembered(fx, Place(path.parent), caller)
-                yield self.store_at(path, caller.limits)
-            finally:
-                if lock:
-                    lock.release()
+            with ExitStack() as held:
+                with failing_as(fx, "users.open"):
+                    found = await self._enter(fx, caller, absent, held)
+                if not isinstance(found, _Trial):
+                    yield self.store_at(found, caller.limits)
+                    return
+                is_wanted = False
+                try:
+                    yield self.store_at(found.user.store, caller.limits)
+                    is_wanted = absent == "make"
+                finally:
+                    with uninterruptible(), failing_as(fx, "users.make"):
+                        await in_thread(self._settle, found, even_if_empty=is_wanted)
 
     async def forget(self, fx: Raise[StorageFailure], user_id: str) -> bool:
         async with self._turn():
@@ -124,9 +136,9 @@ class Visits:
             _in_a_turn.reset(token)
 
     async def _enter(
-        self, fx: Raise[StoreFailure], caller: Caller, absent: Absent
-    ) -> tuple[Path, KernelLock | None]:
-        """The store's folder, with the shared lock if it is the user's own."""
+        self, fx: Raise[StoreFailure], caller: Caller, absent: Absent, held: ExitStack
+    ) -> Path | _Trial:
+        """The store's folder, or a new store. ``held`` gets the lock, if the store is the user's own."""
         started, attempts = time.monotonic(), count()
         while True:
             place = self.place_of(caller.user_id)
@@ -134,10 +146,13 @@ class Visits:
                 _require_remembered(fx, place, caller)
             if place and (user := place.user()):
                 if lock := _shared_lock(place, user):
-                    return user.store, lock
-            elif absent == "make":
-                if await in_thread(self._try_to_make, fx, caller):
-                    continue
+                    held.callback(lock.release)
+                    _require_remembered(fx, place, caller)  # they may have been forgotten and be back by now
+                    return user.store
+            elif absent in ("try", "make"):
+                with uninterruptible():
+                    if trial := await in_thread(self._try_to_make, fx, caller, held):
+                        return trial
             else:
                 if place:
                     self.release(place)
@@ -147,33 +162,42 @@ class Visits:
                     fx.fail(
                         UserNotFound(operation="users.open", reason="this user has no store", advice=_AFRESH)
                     )
-                return await _EMPTY.path(fx), None
+                return await _EMPTY.path(fx)
             await self._pause(fx, started, next(attempts))
 
-    def _try_to_make(self, fx: Raise[StoreFailure], caller: Caller) -> bool:
-        """Make the user's store, unless another call has the folder. Gives whether the user now exists. It blocks."""
+    def _try_to_make(self, fx: Raise[StoreFailure], caller: Caller, held: ExitStack) -> _Trial | None:
+        """Make a store for the user, unless they have one or another call has the folder. It blocks."""
         key = ensure_key(self.root)
         place = Place.of(self.root, digest_of(key, caller.user_id))
         lock = place.lock()
-        try:
-            place.make()
-            if not lock.try_acquire():
-                return False
-        except FileNotFoundError:  # the folder has just been erased
-            return False
-        try:
-            if not place.user():
-                _require_remembered(fx, place, caller)
-                path = place.new_store()
-                if self._template:
-                    self._template.write(path)
-                else:
-                    fx.bind(_init(path))
-                    self._template = Template.of(path)
-                place.admit(key, User(caller.user_id, path))
-            return True
-        finally:
-            lock.release()
+        with ExitStack() as unless_made:
+            unless_made.callback(lock.release)
+            try:
+                place.make()
+                if not lock.try_acquire() or place.user():
+                    return None
+            except FileNotFoundError:  # the folder has just been erased
+                return None
+            _require_remembered(fx, place, caller)
+            path = place.new_store()
+            if template := self._template:
+                template.write(path)
+            else:
+                fx.bind(_init(path))
+                template = self._template = Template.of(path)
+            held.push(unless_made.pop_all())
+        return _Trial(key, User(caller.user_id, path), lock, template)
+
+    def _settle(self, trial: _Trial, *, even_if_empty: bool) -> None:
+        """Make the user exist, with a store that survives a power cut, or else erase that store. It blocks."""
+        key, user, lock, template = trial
+        place, changed = Place(user.store.parent), template.changed_in(user.store)
+        if changed or even_if_empty:
+            template.sync(user.store, changed)
+            place.admit(key, user)
+        else:
+            self.release(place)
+            place.give_up(lock)
 
     async def _pause(self, fx: Raise[StorageFailure], started: float, attempt: int) -> None:
         if time.monotonic() - started > self._wait.total_seconds():
