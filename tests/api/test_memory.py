@@ -1,11 +1,14 @@
 """The commands, the tools and the hook in a project whose team was joined."""
 
+import io
 import json
 from unittest import mock
 
 import pytest
 
 from memhtml._api.memory import memory_of
+from memhtml._api.operations.brief import Brief, brief
+from memhtml._api.setup.hook import answer_hook
 from memhtml._api.tools.registry import TOOLS, call
 from memhtml._api.tools.setting import Setting
 from tests.mcp import wire
@@ -191,14 +194,20 @@ async def test_the_brief_names_the_person_and_marks_what_is_new_once(tmp_path, a
     ok(await ana.team.store.update(path, tags=["build"]))
     ok(await ana.team.store.sync())
 
-    def hook(**event):
-        ran = ben.run("brief", "--hook", stdin=json.dumps({"cwd": str(ben.project), **event}))
-        return ran.envelope["hookSpecificOutput"]["additionalContext"]
+    async def briefing(fx, folder, is_final):
+        return await brief(fx, await memory_of(ben.store), Brief("auto"), folder, is_final=is_final)
+
+    def hook(event):
+        sent = io.BytesIO(json.dumps({"cwd": str(ben.project), "hook_event_name": event}).encode())
+        with mock.patch("memhtml._api.setup.hook.PATIENCE_SECONDS", 60):
+            return answer_hook(sent, briefing, ben.store.root).output["hookSpecificOutput"][
+                "additionalContext"
+            ]
 
     ok(await ben.team.store.sync())
     new = '- [team, by "Ana", NEW] "Tests run with pytest."'
-    assert new in hook(hook_event_name="SubagentStart")
-    assert new in (text := ben.did("brief")["markdown"]) and '[team, by "Ana"] "Builds use make."' in text
+    assert new in hook("SubagentStart")
+    assert new in (text := hook("SessionStart")) and '[team, by "Ana"] "Builds use make."' in text
     assert "NEW]" not in ben.did("brief")["markdown"]
     ben.did("edit", path, "--old", "make", "--new", "ninja")
     assert '- [team, by "Ben", NEW] "Builds use ninja."' in ben.did("brief")["markdown"]

@@ -43,7 +43,7 @@ from memhtml.store._failures import (
     StoreFailure,
 )
 from memhtml.store._group.naming import Location, holders_in, split_name
-from memhtml.store._methods.reading import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET
+from memhtml.store._methods.reading import DEFAULT_BRIEF_BUDGET, checked_budget
 from memhtml.store._reading.sources import Opposed, Source, Sources
 from memhtml.store._store import Store
 
@@ -234,9 +234,7 @@ class StoreGroup:
         """One brief of all the stores. Give the last one's ``tips`` as ``since``, and it marks what is new."""
         from memhtml.store._reading.brief import write_brief
 
-        where, budget = amended(where, Filter(workspace=workspace)), whole_number("budget", budget)
-        if budget < MIN_BRIEF_BUDGET:
-            raise wrong_argument("budget", f"at least {MIN_BRIEF_BUDGET}", budget)
+        where, budget = amended(where, Filter(workspace=workspace)), checked_budget(budget)
         if not all(
             re.fullmatch("[0-9a-f]{40,64}", string("since", sha)) for sha in dict(since or {}).values()
         ):

@@ -56,6 +56,12 @@ MIN_BRIEF_BUDGET = 1000
 """The smallest budget that `Store.brief` takes."""
 
 
+def checked_budget(budget: int) -> int:
+    if (budget := whole_number("budget", budget)) < MIN_BRIEF_BUDGET:
+        raise wrong_argument("budget", f"at least {MIN_BRIEF_BUDGET}", budget)
+    return budget
+
+
 @observed_methods()
 class Reading(Base):
     async def tip(self) -> IOResult[str, StoreFailure]:
@@ -179,9 +185,7 @@ class Reading(Base):
         from memhtml.store._reading.brief import write_brief
         from memhtml.store._reading.sources import consult
 
-        where, budget = amended(where, Filter(workspace=workspace)), whole_number("budget", budget)
-        if budget < MIN_BRIEF_BUDGET:
-            raise wrong_argument("budget", f"at least {MIN_BRIEF_BUDGET}", budget)
+        where, budget = amended(where, Filter(workspace=workspace)), checked_budget(budget)
         with Do[FilterFailure]() as fx:
             asked = where.workspace, conditions_of(fx, where), budget, local_times
             return IOSuccess(await consult(fx, self._branch, lambda sources: write_brief(sources, *asked)))
