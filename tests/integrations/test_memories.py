@@ -5,6 +5,7 @@ import base64
 import operator
 import re
 import threading
+from contextlib import suppress
 from itertools import count, product
 from typing import Annotated
 
@@ -96,6 +97,60 @@ def test_a_retried_subgraph_queues_once(saver, parent, checkpointer, durability)
     inner = chain(State, noting("one"), failing_once(), checkpointer=checkpointer)
     chain(parent, inner, checkpointer=saver, retry_policy=RETRY).invoke({}, THREAD, durability=durability)
     assert queued(saver) == ["one"]
+
+
+def drafting():
+    """A node that words its memory anew each time, as a model does."""
+    attempts = count(1)
+    return lambda state: remember(fact(f"wording {next(attempts)}"))
+
+
+@pytest.mark.parametrize(("parent", "durability"), [(Plain, "sync"), (State, "async"), (Plain, "exit")])
+@pytest.mark.parametrize("shape", ["direct", "below", "above", "both", "called"])
+def test_a_retried_subgraph_queues_only_what_its_last_attempt_said(saver, parent, shape, durability):
+    note, fail = drafting(), failing_once()
+    nodes = {
+        "direct": chain(State, note, fail),
+        "below": chain(Plain, chain(State, note), fail),
+        "above": chain(Plain, chain(State, note, fail), retry_policy=RETRY),
+        "called": lambda state: [chain(State, note).invoke({}) for _ in "ab"] and fail(state),
+    }
+    policy = None if shape == "above" else RETRY
+    node = nodes["above" if shape == "both" else shape]
+    chain(parent, node, checkpointer=saver, retry_policy=policy).invoke({}, THREAD, durability=durability)
+    assert sorted(queued(saver)) == (["wording 3", "wording 4"] if shape == "called" else ["wording 2"])
+    assert saver._retries._runs == {} and not held(saver)
+
+
+def held(saver):
+    return saver._worker.submit(lambda threads: threads.held("t")).result()
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@pytest.mark.parametrize("stop", ["interrupt", "failure"])
+@pytest.mark.parametrize("moved", ["not", "pruned", "exported"])
+def test_a_memory_that_waits_for_a_retried_node_outlives_its_process(
+    saver, tmp_path, stop, moved, durability
+):
+    def stopping(state):
+        if stop == "failure":
+            raise ConnectionError
+        interrupt("Well?")
+
+    note = drafting()
+    with suppress(ConnectionError):
+        graph = chain(Plain, chain(State, note, stopping), checkpointer=saver, retry_policy=RETRY)
+        graph.invoke({"notes": []}, THREAD, durability=durability)
+    assert queued(saver) == [] and saver._retries._runs == {}
+    if moved == "pruned":
+        saver.prune(["t"])
+    file = tmp_path / ("other.db" if moved == "exported" else "agent.db")
+    with MemhtmlSaver.open(file, durability="normal") as later:
+        later.copy_from(saver)
+        # The node has lost its retry policy meanwhile, too.
+        graph = chain(Plain, chain(State, note, lambda state: None), checkpointer=later)
+        graph.invoke(None, THREAD, durability=durability)
+        assert queued(later) == ["wording 1"] and not held(later)
 
 
 @each_way_to_store

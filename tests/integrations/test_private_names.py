@@ -3,10 +3,12 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
+from langgraph.types import RetryPolicy
 
 from memhtml.integrations.langgraph import MemoryState
 from memhtml.integrations.langgraph._memories import CHECKPOINTER, READ_CHANNELS
 from memhtml.integrations.langgraph._promises import CHANNEL, ERROR
+from memhtml.integrations.langgraph._retries import run_of
 from memhtml.integrations.langgraph._users import RUNTIME
 
 
@@ -49,3 +51,28 @@ def test_a_node_can_find_its_checkpointer_and_the_list_that_gets_its_writes():
     with pytest.raises(ZeroDivisionError):
         graph.invoke({}, {"configurable": {"thread_id": "t"}})
     assert list(found[0]) == [(CHANNEL, {"id": 1})] and [channel for channel, _ in found[1]] == [ERROR]
+
+
+def test_a_saver_can_tell_which_attempt_of_which_node_starts_a_subgraph():
+    runs = []
+
+    class Saver(InMemorySaver):
+        def get_tuple(self, config):
+            runs.append(run_of(config))
+            return super().get_tuple(config)
+
+    def node(state):
+        if len(runs) == 2:
+            raise ConnectionError
+
+    inner = StateGraph(MemoryState).add_node(node).add_edge(START, "node").compile()
+    graph = StateGraph(MemoryState).add_node(
+        "inner", inner, retry_policy=RetryPolicy(initial_interval=0, jitter=False)
+    )
+    graph.add_edge(START, "inner").compile(checkpointer=Saver()).invoke(
+        {}, {"configurable": {"thread_id": "t"}}
+    )
+    top, first, second = runs
+    assert top is None and first.may_be_retried and (first.attempt, second.attempt) == (1, 2)
+    assert (first.namespace, second.namespace) == (f"inner:{first.task}", f"inner:{first.task}|1")
+    assert list(first.checkpoints) == [""]

@@ -77,5 +77,7 @@ class Promises:
                 self._open.pop(thread, None)
 
 
-def memories_due(promises: Sequence[Promise]) -> dict[str, Any]:
-    return {id: fields for promise in promises if promise.is_due() for id, fields in promise.memories.items()}
+def memories_due(promises: Sequence[Promise]) -> dict[tuple[str, str], Any]:
+    """By their namespace and id."""
+    due = (promise for promise in promises if promise.is_due())
+    return {(promise.namespace, id): fields for promise in due for id, fields in promise.memories.items()}

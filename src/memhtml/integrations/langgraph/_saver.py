@@ -28,8 +28,9 @@ from memhtml.durable import StateStore
 from memhtml.integrations._conversations import ConnectionOptions, Durability, Location, checked, open_state
 from memhtml.integrations._users import UserOption, checked_option
 from memhtml.integrations.langgraph._deltas import Serialised
-from memhtml.integrations.langgraph._memories import drafts_of, memories_in, without_memories
+from memhtml.integrations.langgraph._memories import memories_in, without_memories
 from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, Promises, memories_due
+from memhtml.integrations.langgraph._retries import Retries, run_of
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 from memhtml.integrations.langgraph._threads import Threads
 from memhtml.integrations.langgraph._users import user_of_checkpoint
@@ -56,7 +57,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     ) -> None:
         super().__init__(serde=serde)
         self._worker, self._user = worker, user
-        self._promises = Promises()
+        self._promises, self._retries = Promises(), Retries(self.serde)
 
     @classmethod
     def open(
@@ -136,7 +137,16 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
     def _get(self, config: RunnableConfig) -> Future[tuple[Saved, Sequence[Write]] | None]:
         place = _thread_of(config), _namespace_of(config), get_checkpoint_id(config)
-        return self._worker.submit(lambda threads: threads.get(*place))
+        run = run_of(config)
+
+        async def get(threads: Threads) -> tuple[Saved, Sequence[Write]] | None:
+            found = await threads.get(*place)
+            # A run that is resumed may have memories from when its node still had a retry policy.
+            if run and (run.may_be_retried or found):
+                self._retries.note(place[0], run)
+            return found
+
+        return self._worker.submit(get)
 
     def list(
         self,
@@ -243,7 +253,12 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         )
         ran = metadata.get("source") == "loop"
         promised = self._promises.of_steps(name, key[0], parent_id or "", key[1]) if ran else []
-        memories = drafts_of(memories_in(given) | memories_due(promised))
+        handover = self._retries.handover(
+            name,
+            key[0],
+            {(key[0], id): fields for id, fields in memories_in(given).items()} | memories_due(promised),
+            lambda run: ran and (parent_id or "") <= run.checkpoints.get(key[0], key[1]) < key[1],
+        )
         user = self._user and user_of_checkpoint(self._user, config, metadata)
         # From this commit on they are in the queue, so the state need not carry them.
         values = {channel: without_memories(channel, value) for channel, value in given.items()}
@@ -263,7 +278,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
         async def store(threads: Threads) -> None:
             try:
-                await threads.put(name, key, parent_id, parts, memories, user)
+                await threads.put(name, key, parent_id, parts, handover, user)
             finally:
                 self._promises.close(name, promised)
 
@@ -288,18 +303,17 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
             for slot, (channel, value) in enumerate(writes)
         ]
         promised = self._promises.of_task(name, task)
-        if any(channel in (ERROR, INTERRUPT) for channel, _ in writes):
+        if has_stopped := any(channel in (ERROR, INTERRUPT) for channel, _ in writes):
             self._promises.close(name, promised)
             promised = []
         # The task's own memories wait for the rest of its step. Its subgraphs' steps have all ended.
-        memories = drafts_of(
-            memories_due([promise for promise in promised if not promise.namespace.endswith(task)])
-        )
+        memories = memories_due([promise for promise in promised if not promise.namespace.endswith(task)])
+        handover = self._retries.handover(name, key[0], memories, lambda run: task in run.namespace)
 
         async def store(threads: Threads) -> None:
             # Once the writes are stored the task never runs again, so the memories go first.
-            if memories:
-                await threads.queue(name, memories)
+            if memories or (handover.ended and not has_stopped):
+                await threads.queue(name, handover)
             await threads.put_writes(name, key, rows)
 
         return self._worker.submit(store)
@@ -347,6 +361,9 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         short can be run again. Nothing may write to ``source`` meanwhile.
         """
         places = [found.config for found in source.list(None)]
+        if isinstance(source, MemhtmlSaver):
+            for name in dict.fromkeys(_thread_of(place) for place in places if _namespace_of(place)):
+                self._copy_held(source, name)
         copied = 0
         # Parents come first, so that each checkpoint is stored as a difference.
         for place in sorted(places, key=lambda place: (_thread_of(place), get_checkpoint_id(place))):
@@ -367,6 +384,16 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
             self.put(found.parent_config or start, checkpoint, found.metadata, {})
             copied += 1
         return copied
+
+    def _copy_held(self, source: MemhtmlSaver, name: str) -> None:
+        """Copies the memories that wait for a retried node, since no checkpoint shows them."""
+        if self.get_tuple({"configurable": {"thread_id": name}}):
+            return  # they came before its first checkpoint, and may have been queued since
+        if texts := source._worker.submit(lambda threads: threads.held(name)).result():
+            held = {
+                key: self.serde.dumps_typed(source.serde.loads_typed(text)) for key, text in texts.items()
+            }
+            self._worker.submit(lambda threads: threads.hold(name, held)).result()
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         if runs := set(_ids("run_ids", run_ids)):

@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Final, TypeAlias
+from typing import Final, TypeAlias
 from weakref import WeakValueDictionary
 
 from returns.io import IOResult
@@ -17,11 +17,10 @@ from memhtml.effect import FailureError, split, unwrap
 from memhtml.integrations._conversations import Conversations
 from memhtml.integrations.langgraph import _summary, _users, _waiting
 from memhtml.integrations.langgraph._deltas import Serialised
+from memhtml.integrations.langgraph._memories import drafts_of
+from memhtml.integrations.langgraph._retries import Handover
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 from memhtml.store import Store, Stores
-
-if TYPE_CHECKING:
-    from memhtml.integrations.langgraph._memories import Memory
 
 _CACHED_THREADS: Final = 1024
 _CACHED_BYTES: Final = 64 * 2**20
@@ -161,7 +160,7 @@ class Threads:
         key: Key,
         parent: str | None,
         parts: Callable[[Saved | None], Mapping[str, Serialised | None]],
-        memories: Mapping[str, Memory],
+        handover: Handover,
         user: str | None,
     ) -> None:
         """Stores a checkpoint, whose ``parts`` are made given its parent, and queues the memories that are new."""
@@ -172,12 +171,12 @@ class Threads:
             base = thread.checkpoints.get((key[0], parent or ""))
             return thread.add_checkpoint(tx, key, parent, parts(base))
 
-        await self.queue(name, memories, write, [key, (key[0], parent)] if parent else [key])
+        await self.queue(name, handover, write, [key, (key[0], parent)] if parent else [key])
 
     async def queue(
         self,
         name: str,
-        memories: Mapping[str, Memory],
+        handover: Handover,
         also: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: [],
         needs: _Needs = (),
     ) -> None:
@@ -185,7 +184,8 @@ class Threads:
         queued: list[str] = []
 
         def write(tx: Tx, thread: Thread) -> list[Entry]:
-            entries, fresh = also(tx, thread), [id for id in memories if id not in thread.memories]
+            entries, memories = also(tx, thread), drafts_of(handover.settle(tx, thread))
+            fresh = [id for id in memories if id not in thread.memories]
             for id in fresh:
                 draft, user, at = memories[id]
                 queued.append(tx.remember(draft, user=user, at=at).unwrap())
@@ -198,6 +198,13 @@ class Threads:
         if queued and self._store:
             await self.deliver()
             await self._raise_if_refused(queued)
+
+    async def held(self, name: str) -> dict[str, Serialised]:
+        """The texts of the memories that wait to be queued, in a thread that exists."""
+        return await self._conversations.commit(name, _waiting.all_held)
+
+    async def hold(self, name: str, texts: Mapping[str, Serialised]) -> None:
+        await self._conversations.commit(name, partial(_waiting.hold, texts=texts))
 
     async def _raise_if_refused(self, ids: Collection[str]) -> None:
         # Another thread or process may have been the one to offer them.
