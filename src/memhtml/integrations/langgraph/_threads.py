@@ -200,8 +200,9 @@ class Threads:
             await self._raise_if_refused(queued)
 
     async def held(self, name: str) -> dict[str, Serialised]:
-        """The texts of the memories that wait to be queued, in a thread that exists."""
-        return await self._conversations.commit(name, _waiting.all_held)
+        """The texts of the memories that wait to be queued."""
+        thread = await self._read(name, ())
+        return await _waiting.held(self.state, thread.conversation) if thread else {}
 
     async def hold(self, name: str, texts: Mapping[str, Serialised]) -> None:
         await self._conversations.commit(name, partial(_waiting.hold, texts=texts))

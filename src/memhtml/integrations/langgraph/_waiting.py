@@ -53,7 +53,11 @@ def all_held(tx: Tx, conversation: ConversationId) -> dict[str, Serialised]:
     return {id: _decoded(tx.get(_TEXTS.of(conversation, id)).unwrap()) for id in ids}
 
 
-async def held(state: StateStore, conversation: ConversationId, ids: Iterable[str]) -> dict[str, Serialised]:
+async def held(
+    state: StateStore, conversation: ConversationId, ids: Iterable[str] | None = None
+) -> dict[str, Serialised]:
+    """The texts of these ids, or of all."""
+    ids = unwrap(await state.keys(_TEXTS, conversation)) if ids is None else ids
     found = {id: unwrap(await state.snapshot(_TEXTS.of(conversation, id))).value_or(None) for id in ids}
     return {id: _decoded(stored) for id, stored in found.items() if stored}
 
