@@ -7,7 +7,7 @@ import pytest
 
 from memhtml import Store
 from memhtml._core.landing.recovery import races
-from tests.crashes.test_other_git import commit_everything, diverge, paused_at
+from tests.crashes.test_other_git import at_tip, commit_everything, diverge, paused_at
 from tests.session.kit import A
 from tests.store.facts import fact, write
 from tests.support import assert_clean, cli, git, ok
@@ -61,6 +61,35 @@ async def test_doctor_remembers_a_whole_change_and_its_command_fits_what_came_si
     assert_clean(root)
 
 
+@pytest.mark.parametrize("commits", [False, True])
+async def test_a_git_rm_gets_no_warning_where_no_command_can_have_raced(root, commits):
+    if (root / ".git/reftable").exists():
+        pytest.skip("reftable keeps no times by which to tell")
+    store = Store(root)
+    paths = [await write(store, "One"), await write(store, "Two")]
+    git(root, "rm", "-q", *paths)
+    if commits:
+        git(root, "commit", "-qm", "mine")
+    assert not await dropped(store)
+    assert not ok(await store.write(fact("Next"))).warnings
+    assert not any((root / path).exists() for path in paths)
+
+
+@pytest.mark.parametrize("command", ["stash push draft.txt", "stash --keep-index", "merge --no-edit other"])
+async def test_what_any_unseen_command_dropped_is_put_back_or_named(root, tmp_path, monkeypatch, command):
+    monkeypatch.setattr(races, "may_be_overtaking", lambda root: False)
+    diverge(root)
+    if command.startswith("stash"):
+        (root / "draft.txt").write_text("1")
+        git(root, "add", "draft.txt")
+    store = Store(root)
+    with paused_at("post-index-change", root, tmp_path, *command.split()):
+        path = await write(store, "One")
+    commit_everything(root)
+    warnings = ok(await store.write(fact("Next"))).warnings
+    assert path in at_tip(root) or path in "".join(warnings)
+
+
 def test_the_commands_say_it_and_the_store_is_still_healthy(root):
     def memhtml(*arguments):
         return cli("--repo", str(root), *arguments, terminal=True)
@@ -69,7 +98,7 @@ def test_the_commands_say_it_and_the_store_is_still_healthy(root):
         return memhtml("write", "--title", title, "--type", "semantic", "--claim", f"{title} holds.")
 
     note("One")
-    git(root, "rm", "-q", "areas/inbox/one.html")
+    git(root, "read-tree", "--reset", "-u", "HEAD~")
     said = note("Two").stdout
     assert "git has taken back the last change to areas/inbox/one.html" in said and "rotate" not in said
     report = memhtml("doctor")

@@ -1,13 +1,18 @@
-"""Notice a git command of someone else's that is under way in a work tree."""
+"""Notice a git command of someone else's that is under way in a work tree, or has been."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from memhtml._core.git.layout import Layout
+
 _PROC = "/proc"
 # These read HEAD or the index, let go of their locks, and may later put back what they read.
 _OVERTAKEN = {"stash", "merge", "pull", "rebase", "cherry-pick", "revert", "am"}
+# Apart from `git stash`, each of those writes one of these when it starts or when it changes the checkout.
+_TRACES = ("ORIG_HEAD", "AUTO_MERGE", "MERGE_MSG", "rebase-merge", "rebase-apply")
+_LONGEST_COMMAND_NS = 24 * 3600 * 10**9
 _TAKE_A_VALUE = {"-C", "-c", "--config-env", "--git-dir", "--namespace", "--work-tree"}
 
 
@@ -21,6 +26,26 @@ def may_be_overtaking(root: Path) -> bool:
     with suppress(OSError):
         return any(map(_is_overtaken, commands(os.path.realpath(root))))
     return False
+
+
+def may_have_overtaken(layout: Layout, landed_ns: int) -> bool:
+    """Whether git's files allow that such a command ran at the time of a landing, wherever its process was."""
+
+    def changed_since(file: Path, moment: int) -> bool:
+        try:
+            return file.stat().st_mtime_ns >= moment
+        except FileNotFoundError:
+            return False
+
+    # The stash is a reflog, which goes with its last entry. Reftable has no file for it, nor for ORIG_HEAD.
+    logs = layout.common_dir / "logs" / "refs"
+    if (
+        (logs / "stash").exists()
+        or changed_since(logs, landed_ns)
+        or (layout.common_dir / "reftable").exists()
+    ):
+        return True
+    return any(changed_since(layout.git_dir / name, landed_ns - _LONGEST_COMMAND_NS) for name in _TRACES)
 
 
 def _commands_by_proc(folder: str) -> Iterator[list[str]]:

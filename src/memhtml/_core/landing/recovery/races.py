@@ -7,6 +7,7 @@ HEAD that it began with.
 """
 
 import logging
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -17,10 +18,11 @@ from typing import NamedTuple
 from memhtml._core.git.checkout import blob_id, working_id
 from memhtml._core.git.history.reflog import parents_of_lost_commits, reaches, reflog
 from memhtml._core.git.index import index_stamp, staged_ids, was_left_by_a_commit
+from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import Change, Files, diff_trees, resolve_commit
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.git.refs import REFLOG_MESSAGE, head_ref
-from memhtml._core.landing.recovery.bystanders import may_be_overtaking
+from memhtml._core.landing.recovery.bystanders import may_be_overtaking, may_have_overtaken
 from memhtml._core.landing.recovery.doubts import DroppedWrite, keep_doubt, recent, still_dropped
 from memhtml._core.landing.recovery.note import Doubt, LastLanding, Note, read_note, sign_off, write_note
 from memhtml._core.landing.recovery.site import Site
@@ -170,7 +172,19 @@ def _unstaged(fx: GitFx, root: Path, last: LastLanding, tip: str) -> Dropped | N
         or not parents_of_lost_commits(fx, root).isdisjoint(index_only)
     ):
         return Dropped(last, index_only[-1], last.new)
+    if _was_removed_on_purpose(fx, root, last, bases[-1], tip):
+        return None
     return Dropped(last, bases[-1], last.new, is_accident=False)
+
+
+def _was_removed_on_purpose(fx: GitFx, root: Path, last: LastLanding, base: str, tip: str) -> bool:
+    """Whether the landings since ``base`` are gone just as ``git rm`` leaves them, with no trace of another command."""
+    if not last.stamp or may_have_overtaken(layout_of(fx, root), landed_ns=last.stamp[1]):
+        return False
+    if tip == last.new and was_left_by_a_commit(fx, root):  # or by the checkout of an older one
+        return False
+    changes = diff_trees(fx, root, base, last.new)
+    return not any(change.old or os.path.lexists(root / change.path) for change in changes)
 
 
 def _unstaged_bases(fx: GitFx, root: Path, last: LastLanding, *, with_files: bool) -> list[str]:
