@@ -12,10 +12,15 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedStore, ToolNode, tools_condition
 from langgraph.store.base import BaseStore, GetOp, InvalidNamespaceError, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
+from returns.io import IOFailure, IOSuccess
 
+from memhtml import Store
 from memhtml._core.head.view import HeadView
 from memhtml.effect import FailureError, run
 from memhtml.integrations.langgraph import MemhtmlSaver, MemhtmlStore
+from memhtml.search import EmbedderUnavailable
+from memhtml.search._text.index import key_of
+from memhtml.search.scratch import scratch_index
 from memhtml.store import Stores
 from memhtml.testing import Clock
 from tests.integrations.model import scripted_model
@@ -231,6 +236,48 @@ def test_a_query_ranks_the_indexed_fields_and_the_rest_follow(store):
     items.put(("u", "1"), "both", {"text": "Soup."})
     items.delete(("u", "1"), "one")
     assert found(limit=2) == [("own field", True), ("both", False)]
+
+
+class Topics:
+    """An embedder that knows two topics, and notes the texts that it is given."""
+
+    name, floor = "topics", 0.5
+
+    def __init__(self):
+        self.texts, self.is_down = [], False
+
+    async def embed(self, texts, *, is_query):
+        if self.is_down:
+            return IOFailure(EmbedderUnavailable(reason="it is down"))
+        self.texts += [] if is_query else texts
+        topics = (("pizza", "dinner"), ("cello", "music"))
+        return IOSuccess([[0.1, *(sum(map(text.count, words)) for words in topics)] for text in texts])
+
+
+def test_a_store_with_vectors_ranks_the_indexed_fields_by_meaning_and_a_purge_erases_them(store, caplog):
+    def found(query):
+        return [item.key for item in items.search(("u",), query=query) if item.score]
+
+    items = MemhtmlStore(Store(store.root, embedder=(model := Topics())), index={"fields": ["text"]})
+    items.put(("u",), "a", {"text": "She plays the cello.", "note": "pizza pizza"})
+    items.put(("u",), "b", {"text": "She likes pizza."})
+    items.put(("u",), "c", {"text": "dinner"}, index=False)
+    assert found("dinner")[0] == "b" and found("music")[0] == "a" and "c" not in found("dinner")
+    scratch_index.cache_clear()  # as in another process
+    assert found("dinner")[0] == "b" and model.texts.count("She likes pizza.") == 1
+
+    model.is_down = True
+    assert found("dinner") == [] and found("cello") == ["a"] and "it is down" in caplog.text
+    model.is_down = False
+
+    def has_vector(text):
+        return any(key_of(text) in file.read_bytes() for file in store.root.glob(".memhtml/cache/*"))
+
+    assert has_vector("She likes pizza.")
+    path = ok(run(store.read_values(lambda values: values.get(("langgraph", "u", "b")).record.path)))
+    ok(run(store.purge(path)))
+    items.put(("u",), "d", {"text": "She cooks pizza."})
+    assert found("dinner")[0] == "d" and found("music")[0] == "a" and not has_vector("She likes pizza.")
 
 
 def test_a_filter_orders_numbers_exactly_and_dates_as_text(store):

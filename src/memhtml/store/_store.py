@@ -31,6 +31,8 @@ class Store(Changing, Keyed, Following, Reading, Review, Teams, Upkeep):
     A change that seems to hold a credential is a `CredentialRefused`. With ``allow_secrets``, or where
     ``git config memhtml.secrets`` is ``warn``, it is made, and has ``warnings`` in its result.
 
+    It is not meant to be subclassed: the stores that its methods give would not be of that class.
+
     Citations lead into the project that holds the folder ``project``, which by default is the current one.
     """
 

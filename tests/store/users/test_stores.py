@@ -155,6 +155,14 @@ async def test_a_new_stores_cache_may_be_lost_to_a_power_cut(stores, kept):
     assert await claims(stores.of("bob")) == ["I like cake.", "I like tea."]
 
 
+async def test_closing_them_all_ends_a_users_watch(stores):
+    await write(stores.of("ann"))
+    with anyio.fail_after(30):
+        async for page in stores.of("ann").watch(after=None):
+            assert ok(page).changes
+            await stores.close()
+
+
 async def test_a_cancelled_first_write_frees_the_user(stores):
     for delay in (0, 0.002, 0.005, 0.01):
         with anyio.move_on_after(delay):

@@ -47,8 +47,8 @@ _MOST_SWEPT: Final = 10_000
 class MemhtmlStore(BaseStore):
     """LangGraph's ``BaseStore`` on a `Store`, for ``compile(store=...)``. Each item is a record.
 
-    ``index["fields"]`` are the paths by which an item is ranked unless its ``put`` names others, and no embedding
-    service is called. ``ttl`` is LangGraph's, except that ``omit_expired`` is true unless it says otherwise.
+    ``index["fields"]`` are the paths by which an item is ranked unless its ``put`` names others. Vectors are the
+    store's own, if it has any. ``ttl`` is LangGraph's, except that ``omit_expired`` is true unless it says otherwise.
     With `Stores`, each call reaches only the store of the run's ``user``, which is found as in `memory_tools`.
 
     There is nothing to open or close, and any thread may call any method. A failure of the store is raised as

@@ -19,18 +19,20 @@ from memhtml.search._text.index import embedded_texts, key_of, passage_of
 _VERSION = 1
 _KEYS_PER_QUERY = 500
 _MAPPED = "mapped"
+_OF_VALUES = "values"
 
 
 class VectorFile:
     """The cache of one model's vectors, keyed by a hash of the embedded text. Its methods block.
 
     It belongs to no commit, so it is only ever added to. A damaged file is deleted and reads as empty.
+    ``of_values`` picks the file for the texts by which values are ranked, which a record alone does not tell.
     """
 
-    def __init__(self, root: Path, model: str) -> None:
+    def __init__(self, root: Path, model: str, *, of_values: bool = False) -> None:
         self._root = root
         self._digest = digest = hashlib.sha256(model.encode(errors="replace")).hexdigest()[:16]
-        self._path = root / DIRECTORY / f"vectors-{_VERSION}-{digest}.db"
+        self._path = root / DIRECTORY / f"{_OF_VALUES if of_values else 'vectors'}-{_VERSION}-{digest}.db"
 
     def held(self, passages: Sequence[bytes], size: int | None = None) -> set[bytes]:
         """Those of the keys that have a vector, of ``size`` bytes if that is given."""
@@ -103,11 +105,14 @@ class VectorFile:
             self._path.unlink(missing_ok=True)
 
 
-def forget_vectors(root: Path, records: Iterable[Record]) -> None:
+def forget_vectors(root: Path, records: Sequence[Record]) -> None:
     """Delete these records' vectors, from free pages too. It blocks, and raises ``OSError``.
 
-    The others stay, since making them again can take hours.
+    The others stay, since making them again can take hours. Those by which values are ranked go with any one value.
     """
+    if any(record.key for record in records):
+        for file in private_path(root, DIRECTORY).glob(f"{_OF_VALUES}-*"):
+            file.unlink(missing_ok=True)
     # Release 1.1 embedded the start of a long record as one text, and that vector may still be there.
     keys = {(key_of(text),) for record in records for text in (passage_of(record), *embedded_texts(record))}
     for file in private_path(root, DIRECTORY).glob("vectors-*.db") if keys else ():

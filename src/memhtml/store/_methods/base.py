@@ -92,6 +92,9 @@ class Base:
     async def __aexit__(self, *_: object) -> None:
         self._release()
 
+    def _times_closed(self) -> int:
+        return self._closings
+
     def _release(self) -> None:
         self._closings += 1
         self._described, self._feed = {}, None

@@ -43,8 +43,8 @@ class Following(Base):
         """
         if (seconds := duration("poll", poll).total_seconds()) <= 0:
             raise wrong_argument("poll", "more than zero", poll)
-        closings = self._closings
-        while closings == self._closings:
+        closings = self._times_closed()
+        while closings == self._times_closed():
             result = await self._changes(after, limit)
             if isinstance(outcome := split(result), Failure):
                 yield result

@@ -32,7 +32,9 @@ class Keyed(Base):
         expired, now = flag("include_expired", include_expired), utc_now()
         with Do[StoreFailure]() as fx:
             return IOSuccess(
-                await self._branch.look(fx, lambda view: reader(Values(self.root, view, now, expired)))
+                await self._branch.look(
+                    fx, lambda view: reader(Values(self.root, view, now, expired, lambda: self.index))
+                )
             )
         return IOFailure(fx.failure)
 

@@ -95,6 +95,9 @@ class UserStore(Store):
         caller = self._caller._replace(limits=(*self._caller.limits, limit))
         return UserStore(self._visits, caller, create=self._create and limit is not True)
 
+    def _times_closed(self) -> int:
+        return self._closings + self._visits.closings
+
     def _release(self) -> None:
         self._closings += 1
         with suppress(OSError):

@@ -146,7 +146,7 @@ class Stores:
         return IOFailure(fx.failure)
 
     async def close(self) -> None:
-        """As `Store.close`, for the stores that are open. Leaving ``with`` or ``async with`` does the same."""
+        """As `Store.close`, for every user's store. Leaving ``with`` or ``async with`` does the same."""
         self._visits.release()
 
     def __enter__(self) -> Self:

@@ -60,6 +60,7 @@ class Visits:
 
     def __init__(self, root: Path, new_store: Callable[[Path], Store], wait: timedelta, turns: int) -> None:
         self.root, self.new_store, self._wait, self._turns = root, new_store, wait, turns
+        self.closings = 0
         self._template: Template | None = None
         self._queues: dict[int, Queue[None]] = {}
         # Each step on it is atomic, so threads may share it.
@@ -82,6 +83,8 @@ class Visits:
 
     def release(self, place: Place | None = None) -> None:
         """Close the stores of one user, or of all."""
+        if place is None:
+            self.closings += 1
         for key in list(self._open):
             if (place is None or key[0].parent == place.folder) and (store := self._open.pop(key, None)):
                 store._release()

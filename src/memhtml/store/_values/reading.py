@@ -1,10 +1,12 @@
 """`Values`: the values that the records of one commit hold under their keys."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Final, TypeAlias, final
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, final
 
 import attrs
 
@@ -22,6 +24,9 @@ from memhtml._core.os.arguments import string, wrong_argument
 from memhtml._core.os.clock import instant
 from memhtml.head import HeadView
 from memhtml.record import Record
+
+if TYPE_CHECKING:
+    from memhtml.search import SearchIndex
 
 Key: TypeAlias = tuple[str, ...]
 
@@ -86,7 +91,15 @@ class Values:
     that have expired are left out, unless ``include_expired`` was asked for.
     """
 
-    def __init__(self, root: Path, view: HeadView, now: datetime, include_expired: bool) -> None:
+    def __init__(
+        self,
+        root: Path,
+        view: HeadView,
+        now: datetime,
+        include_expired: bool,
+        index: Callable[[], SearchIndex] | None = None,
+    ) -> None:
+        self._index = index
         self._root, self._view, self._include_expired = root, view, include_expired
         self.now = now
         """The moment by which expiry is judged."""
@@ -112,9 +125,10 @@ class Values:
         """Each key under a prefix with its score: those that match, best first, and then the others with ``None``.
 
         ``words`` gives the text by which a value is ranked, and must depend on nothing else. The texts are indexed in
-        memory, and that index is kept for the next search with the same prefix and function.
+        memory, and that index is kept for the next search with the same prefix and function. In `Store.read_values`,
+        a store that has vectors ranks by meaning too.
         """
-        from memhtml.search.scratch import scratch_index
+        from memhtml.search.scratch import embedder_of, scratch_index
 
         def read(text: str) -> tuple[Record, str]:
             found = self._stored(text)
@@ -125,7 +139,8 @@ class Values:
         listed = {holder.key: (key, holder.blob_sha) for key, holder in self._holders(*bounds)}
         versions = {text: blob_sha for text, (_, blob_sha) in listed.items()}
         index = scratch_index(self._root, (bounds, words))
-        scores = index.scores(self._view, string("query", query), versions, read) if listed else {}
+        embedder = embedder_of(self._index()) if self._index else None
+        scores = index.scores(self._view, string("query", query), versions, read, embedder) if listed else {}
         others = (text for text in listed if text not in scores)
         return ((listed[text][0], scores.get(text)) for text in itertools.chain(scores, others))
 
