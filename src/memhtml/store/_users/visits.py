@@ -7,7 +7,7 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
 from contextvars import Context, ContextVar
 from datetime import datetime, timedelta
 from itertools import count
@@ -21,7 +21,7 @@ from memhtml._core.git.process import is_bare
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.queue import Queue
-from memhtml._core.os.threads import in_thread, run_without_a_loop
+from memhtml._core.os.threads import ctrl_c_held, has_loop, in_thread, run_without_a_loop
 from memhtml.effect import Do, Raise, uninterruptible
 from memhtml.failures import GitFailure, StorageFailure, UserLocked, UserNotFound
 from memhtml.store._failures import InitFailure, StoreFailure
@@ -104,7 +104,7 @@ class Visits:
                     yield self.store_at(found.user.store, caller.limits)
                     is_wanted = absent == "make"
                 finally:
-                    with uninterruptible(), failing_as(fx, "users.make"):
+                    with _to_the_end(), failing_as(fx, "users.make"):
                         await in_thread(self._settle, found, even_if_empty=is_wanted)
 
     async def forget(self, fx: Raise[StorageFailure], user_id: str) -> bool:
@@ -153,7 +153,7 @@ class Visits:
                     _require_remembered(fx, place, caller)  # they may have been forgotten and be back by now
                     return user.store
             elif absent in ("try", "make"):
-                with uninterruptible():
+                with _to_the_end():
                     if trial := await in_thread(self._try_to_make, fx, caller, held):
                         return trial
             else:
@@ -210,6 +210,11 @@ class Visits:
 
 
 _AFRESH = "Nothing was written. A write through `Stores.of` with only the id starts a new store."
+
+
+def _to_the_end() -> AbstractContextManager[object]:
+    """A cancelled caller must not leave a thread behind that has, or counts on, the user's lock."""
+    return uninterruptible() if has_loop() else ctrl_c_held()
 
 
 def limited(store: Store, limit: Limit) -> Store:
