@@ -6,9 +6,11 @@ import subprocess
 import sys
 import time
 
+import anyio
 import pytest
 
 from memhtml import Store
+from memhtml._core.git import lease, objects
 from memhtml._core.git.rewriting import erasure
 from memhtml.failures import StorageFailure, StoreConfigInvalid, StoreNotFound, StoreUntrusted
 from memhtml.record import Draft, render_record
@@ -194,13 +196,44 @@ async def test_a_kill_at_any_step_of_init_or_a_write_leaves_nothing_for_an_opera
     assert len(repeats) > 15 and set(repeats) == {True, False}
 
 
-async def test_the_lock_of_a_killed_push_needs_no_operator(store):
-    lock = store.root / (
-        "reftable/tables.list.lock" if (store.root / "reftable").exists() else "refs/heads/main.lock"
-    )
+@pytest.mark.parametrize("name", ["refs/heads/main.lock", "HEAD.lock"])
+@pytest.mark.parametrize("age", [14.8, 3600, -3600], ids=["just now", "long ago", "clock set back"])
+async def test_the_lock_of_a_killed_push_fails_no_write_and_needs_no_operator(
+    store, clone, monkeypatch, name, age
+):
+    monkeypatch.setattr(lease, "_PATIENCE", 0.1)
+    lock = store.root / ("reftable/tables.list.lock" if (store.root / "reftable").exists() else name)
     lock.touch()
-    os.utime(lock, (time.time() - 61,) * 2)
-    assert ok(await store.write(fact("Next"))).commit_sha and not lock.exists()
+    os.utime(lock, (time.time() - age,) * 2)
+    ok(await store.write(fact("Next")))
+    await anyio.sleep(0.2)  # by now any of them is old enough
+    ok(await store.write(fact("Later")))
+    assert push_fact(clone, "theirs")
+
+
+@pytest.mark.parametrize("bare", [True, False])
+async def test_a_backup_comes_back_whole_from_a_repository_whose_head_names_another_branch(
+    store, tmp_path, bare
+):
+    ok(await store.write(fact("Saved")))
+    git(tmp_path, "init", "-q", "--bare", "--initial-branch=master", "backup")
+    git(store.root, "push", "-q", str(tmp_path / "backup"), "HEAD")
+    git(tmp_path, "clone", "-q", "--bare", "backup", "restored")
+    restored = Store(tmp_path / "restored")
+    ok(await restored.init(bare=bare))
+    assert await paths(restored) == {"saved.html"}
+    assert git(restored.root, "branch") == "* main"
+
+
+async def test_a_pushed_replace_ref_hides_no_write(store, clone):
+    old = git(store.root, "rev-parse", "HEAD")
+    ok(await store.write(fact("Kept")))
+    assert try_push(clone, "origin", f"{old}:refs/replace/{git(store.root, 'rev-parse', 'HEAD')}")
+    objects.recent_builds.cache_clear()  # as if the last commit were another process's
+    spread = [fact(f"Far {number}", workspace=f"w{number}") for number in range(30)]  # git reads so many
+    ok(await store.apply(spread))
+    assert "areas/inbox/kept.html" in git(store.root, "ls-tree", "-r", "--name-only", "HEAD")
+    assert git(store.root, "rev-list", "--count", "HEAD") == "3"  # nor from the git that takes pushes
 
 
 async def test_a_pushed_file_that_is_no_record_stops_nothing_and_doctor_names_it(store, clone):
@@ -238,6 +271,35 @@ async def test_a_purge_is_made_in_the_store_and_its_clones_adopt_it(store, clone
     assert not left_in(store) and not left_in(other)
     assert await paths(store) == {"unsent.html"}
     assert_clean(store.root)
+
+
+@pytest.mark.parametrize("joining", ["merge", "rebase"])
+async def test_a_stale_clone_cannot_push_a_purged_record_back(store, clone, joining):
+    await leak(store)
+    git(clone, "pull", "-q")
+    ok(await (other := Store(clone)).write(fact("Unsent")))
+    ok(await store.purge(SECRET))
+    ok(await store.purge(ok(await store.write(fact("Second"))).path))
+    git(clone, "fetch", "-q")
+    git(clone, joining, "-q", "origin/main")
+    refused = subprocess.run(["git", "-C", clone, "push"], capture_output=True, text=True)
+    assert refused.returncode and "memhtml sync --adopt" in refused.stderr
+    assert not try_push(clone, "origin", "HEAD:refs/heads/aside") and not left_in(store)
+    ok(await (other.adopt() if joining == "merge" else other.purge(SECRET, push=True)))
+    assert await paths(store) == {"unsent.html"}
+    assert not left_in(store) and not left_in(other)
+
+
+@pytest.mark.parametrize("hindrance", ["hook", "setting"])
+async def test_a_purge_leaves_the_owners_hooks_and_says_what_they_must_do(store, hindrance):
+    await leak(store)
+    (hook := store.root / "hooks/pre-receive").parent.mkdir()
+    if hindrance == "hook":
+        hook.write_text("#!/bin/sh\n")
+    else:
+        git(store.root, "config", "core.hooksPath", "elsewhere")
+    assert sum("hooks/memhtml-purged" in warning for warning in ok(await store.purge(SECRET)).warnings) == 1
+    assert hindrance != "hook" or hook.read_text() == "#!/bin/sh\n"
 
 
 async def test_a_push_during_the_erasure_fails_and_can_be_made_again(store, clone, monkeypatch):

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import attrs
 
+from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.rewriting.erasure import erase_unreachable, still_stored, unpacked_files
 from memhtml._core.git.rewriting.new_history import (
@@ -20,6 +21,7 @@ from memhtml._core.git.rewriting.new_history import (
     require_rewritable,
     write_history,
 )
+from memhtml._core.git.rewriting.push_guard import refuse_pushes_of
 from memhtml._core.head.cache import no_commit
 from memhtml._core.landing.checkout import checked_out_ref
 from memhtml._core.landing.commits import Tip, at_tip, message
@@ -130,12 +132,15 @@ class Clone:
         return rewrite, new_ids
 
     def note(self, rewrite: Rewrite, marks: Collection[Mark], tips: Collection[str] = ()) -> None:
-        """Note what is left to do. It blocks."""
+        """Note what is left to do, and what no push may bring back. It blocks."""
         earlier, ids = read_note(self.root), frozenset(mark.id for mark in marks)
         blobs = rewrite.blobs
         if earlier.among(marks):  # the same work, taken up again
             ids, blobs = earlier.purges, blobs | rewrite.leaving(earlier.blobs)
         write_note(self.root, Unfinished(ids, earlier.tips.union(tips), blobs))
+        warning = refuse_pushes_of(layout_of(self.fx, self.root), blobs)
+        if warning and warning not in self.warnings:
+            self.warnings.append(warning)
 
     async def erase(self, *, finished: bool = True) -> None:
         """Delete the old history and the caches, and check that they are gone. The note goes if ``finished``."""

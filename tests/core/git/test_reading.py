@@ -70,6 +70,13 @@ def test_what_is_missing_large_or_damaged_is_left_to_git(tmp_path):
         pack.write_bytes(damage)
         with pytest.raises(AskGit):
             Reader(layout, 1 << 20).read(tip, b"commit")
+    for start in (
+        b"\xe0" + b"\xff" * 20 + bytes(2),
+        b"\x60" + b"\xff" * 20 + bytes(2),
+    ):  # numbers past 64 bits
+        pack.write_bytes(bytes(12) + start)
+        with pytest.raises(AskGit):
+            Reader(layout, 1 << 20).read(tip, b"commit")
 
 
 @pytest.fixture

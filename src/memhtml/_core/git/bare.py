@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from memhtml._core.git.lease import remove_if_idle, run_writer
+from memhtml._core.git.objects import read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, is_bare, run_git
 from memhtml._core.os.files import sync_directory, write_atomically
 
@@ -14,6 +15,8 @@ PUSH_SETTINGS: Final = {
     # A forced push, or the deletion of a branch, would drop writes that were acknowledged.
     "receive.denyNonFastForwards": "true",
     "receive.denyDeletes": "true",
+    # A replace ref that was pushed could make a forced push look like a fast-forward.
+    "core.useReplaceRefs": "false",
     # A tree that names a file `..` or `.git` would break every clone.
     "receive.fsckObjects": "true",
     # By default git syncs neither loose objects nor refs, and our commits build on those of a push.
@@ -52,6 +55,26 @@ def add_push_settings(fx: GitFx, root: Path, keys: Iterable[str]) -> None:
         sync_directory(path)
 
 
+def branch_with_store(fx: GitFx, root: Path, rev: str = "HEAD") -> str | None:
+    """``rev`` if it holds a store. For a ``HEAD`` that names no commit, ``main`` or ``master`` may stand in.
+
+    A store that is pushed to a new repository leaves its ``HEAD`` at git's default branch, and a clone copies that.
+    """
+    is_unborn = rev == "HEAD" and not resolve_commit(fx, root, rev)
+    revs = ["refs/heads/main", "refs/heads/master"] if is_unborn else [rev]
+    found = read_objects(fx, root, [f"{name}:.memhtml" for name in revs], content=False)
+    return next((name for name, held in zip(revs, found, strict=True) if held), None)
+
+
+def point_head_at_store(fx: GitFx, root: Path) -> None:
+    """Keep a restored backup from starting an empty store beside its records. The caller holds the checkout lock."""
+    if (branch := branch_with_store(fx, root)) and branch != "HEAD":
+        locks = [root / "HEAD.lock", root / "reftable/tables.list.lock"]
+        if (output := run_writer(fx, root, "symbolic-ref", "HEAD", branch, locks=locks)).code:
+            fx.fail(output.failure())
+        sync_directory(root / "HEAD")
+
+
 def ensure_bare_repository(fx: GitFx, root: Path, branch: str) -> bool:
     """Run ``git init --bare``, or finish one that was killed, and say whether there was no repository.
 
@@ -67,6 +90,6 @@ def ensure_bare_repository(fx: GitFx, root: Path, branch: str) -> bool:
         write_atomically(root / "config", "".join(lines).encode(), sync=False)
     # The template's sample hooks would take more of the disk than all the rest of a small store.
     run_git(fx, root, "init", "--quiet", "--bare", "--template=", f"--initial-branch={branch}")
-    for path in (root / "HEAD", root / "config", root, root.parent):
+    for path in (*(root / name for name in ("HEAD", "config", "objects", "refs")), root, root.parent):
         sync_directory(path)  # which syncs a plain file just as well
     return True

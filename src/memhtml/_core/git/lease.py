@@ -21,8 +21,11 @@ from memhtml.effect.events import note
 
 _PATIENCE = 2.0
 """How long a file must stand still to count as idle. The waits for git's lock files are multiples of it."""
-_ABANDONED = 60.0
-"""The age at which a lock file in a bare store is taken for that of a killed push. No editor holds one there."""
+_ABANDONED = 15.0
+"""The age at which a lock file in a bare store is taken for that of a killed push. No editor holds one there.
+
+A push that was only stalled then fails, since git installs a ref by renaming that file.
+"""
 
 
 class Lease(NamedTuple):
@@ -99,18 +102,25 @@ class LockWait:
         return time.monotonic() - self._started
 
     def pause(self, lock: Path | None) -> None:
-        """Sleep briefly. Fails if ``lock`` is old, or if new ones have kept coming for long."""
+        """Sleep briefly. Fails if new locks have kept coming for long or, with a checkout, if ``lock`` is old."""
         if not self._noted:
             self._noted = True
             note("retry", f"another program holds a lock that git {self._command} needs", tag="git-locked")
         if lock:
             with suppress(FileNotFoundError):
-                age = epoch_seconds() - lock.lstat().st_mtime
-                if self._bare and age > _ABANDONED:
+                is_old = not self._bare and epoch_seconds() - lock.lstat().st_mtime > 5 * _PATIENCE
+                if self._bare and is_left_by_a_push(lock):
                     remove_if_idle(lock)
-                elif self.seconds > (_PATIENCE if age > 5 * _PATIENCE else 15 * _PATIENCE):
+                elif self.seconds > (_PATIENCE if is_old else 15 * _PATIENCE):
                     self._fx.fail(lock_in_the_way(self._command, lock, 128))
         time.sleep(min(0.001 + self.seconds / 100, 0.05))
+
+
+def is_left_by_a_push(lock: Path) -> bool:
+    """Whether a bare store has this lock file, from so long ago that its push must have been killed."""
+    with suppress(FileNotFoundError):
+        return abs(epoch_seconds() - lock.lstat().st_mtime) > _ABANDONED  # the clock may have been set back
+    return False
 
 
 def matching_locks(fx: GitFx, root: Path, patterns: Iterable[str]) -> list[Path]:

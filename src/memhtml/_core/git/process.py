@@ -73,6 +73,8 @@ _PINNED = {
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_LITERAL_PATHSPECS": "1",
     "LC_ALL": "C",
+    # Anyone may push a replace ref. A commit built on the tree that it stands in would drop records.
+    "GIT_NO_REPLACE_OBJECTS": "1",
     # Or a stray file such as "refs/heads/main 2" fails every fetch. A purge, which deletes objects, sets it to 1.
     "GIT_REF_PARANOIA": "0",
 }

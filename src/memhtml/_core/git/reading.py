@@ -42,8 +42,8 @@ class Reader:
             name = bytes.fromhex(sha)
             if (content := self._loose(name.hex())) is None:
                 content = self._packed(name)
-        except (OSError, ValueError, LookupError, zlib.error) as error:  # a repack may have removed the file
-            raise AskGit from error
+        except (OSError, ValueError, LookupError, OverflowError, zlib.error) as error:
+            raise AskGit from error  # the file is damaged, or a repack has removed it
         if self._layout.object_id(kind, content) != sha:
             raise AskGit
         return content

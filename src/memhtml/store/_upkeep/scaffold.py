@@ -6,7 +6,7 @@ from typing import final
 
 import attrs
 
-from memhtml._core.git.bare import ensure_bare_repository, strangers_in
+from memhtml._core.git.bare import branch_with_store, ensure_bare_repository, strangers_in
 from memhtml._core.git.checkout import configure_repository, ensure_repository
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import MAX_FILE_BYTES, read_objects
@@ -87,7 +87,7 @@ async def init(fx: Raise[InitFailure], branch: Branch, *, bare: bool = False) ->
     await fx(off_loop("init", require_recent_git))  # with no git, create nothing
     if is_bare(root):
         await fx(off_loop("rev-parse", layout_of, root))  # fails for the git directory of a checkout
-        bare = bare or await fx(off_loop("cat-file", _holds_a_store, root, branch.ref or "HEAD"))
+        bare = bare or bool(await fx(off_loop("cat-file", branch_with_store, root, branch.ref or "HEAD")))
         if not bare:
             advice = "Pass --bare to make it a bare store, or clone it and use the clone."
             fx.fail(BareRepository(reason=f"{root} is a bare repository, and holds no store", advice=advice))
@@ -96,10 +96,6 @@ async def init(fx: Raise[InitFailure], branch: Branch, *, bare: bool = False) ->
     async with checkout_lock(fx, root, wait=branch.wait):
         created = await fx(off_loop("init", ensure, root, ref.removeprefix("refs/heads/")))
         return await branch.at_tip(fx, scaffold)
-
-
-def _holds_a_store(fx: GitFx, root: Path, rev: str) -> bool:
-    return any(read_objects(fx, root, [f"{rev}:.memhtml"], content=False))
 
 
 def _make_root(fx: Raise[StorageFailure], root: Path, bare: bool) -> None:

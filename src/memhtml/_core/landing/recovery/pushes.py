@@ -1,16 +1,31 @@
-"""The repair of a bare store that a push could harm, as one that ``git clone --bare`` made."""
+"""The repairs of a bare store after a killed push, and of one that git made, as with ``git clone --bare``."""
 
 from collections.abc import Sequence
 
-from memhtml._core.git.bare import add_push_settings, missing_push_settings
+from memhtml._core.git.bare import add_push_settings, missing_push_settings, point_head_at_store
+from memhtml._core.git.lease import is_left_by_a_push, matching_locks, remove_if_idle
 from memhtml._core.git.process import GitFx
 from memhtml._core.landing.recovery.note import Note
 from memhtml._core.landing.recovery.site import Site
+
+
+def find_killed_push(fx: GitFx, site: Site, note: Note) -> bool:
+    """We move a branch without ``HEAD.lock``, so no write would meet it, and it would stop every push."""
+    return is_left_by_a_push(site.root / "HEAD.lock")
+
+
+async def clear_locks_of_push(site: Site, _: bool) -> None:
+    def clear(fx: GitFx) -> None:
+        for lock in filter(is_left_by_a_push, matching_locks(fx, site.root, ["refs/**/*.lock", "HEAD.lock"])):
+            remove_if_idle(lock)
+
+    await site.run(clear)
 
 
 def find_missing_settings(fx: GitFx, site: Site, note: Note) -> Sequence[str]:
     return missing_push_settings(site.root)
 
 
-async def add_settings(site: Site, keys: Sequence[str]) -> None:
+async def take_in_repository(site: Site, keys: Sequence[str]) -> None:
+    await site.run(point_head_at_store, site.root)  # first, since the settings say that this was done
     await site.run(add_push_settings, site.root, keys)

@@ -52,8 +52,9 @@ REPAIRS: Final[Sequence[Repair[Any]]] = (
 BARE_REPAIRS: Final[Sequence[Repair[Any]]] = (
     _CLAIM,
     Repair(lock_files.find_killed_swap, lock_files.clear_swap),
+    Repair(pushes.find_killed_push, pushes.clear_locks_of_push),
     _INDEX_LOCK,
-    Repair(pushes.find_missing_settings, pushes.add_settings),
+    Repair(pushes.find_missing_settings, pushes.take_in_repository),
 )
 """A bare store changes in one step, so a killed writer can leave only lock files."""
 
