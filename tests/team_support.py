@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+from unittest import mock
 
 from memhtml import Store
 from memhtml.record import Draft
@@ -59,9 +60,10 @@ class Person:
         self.team = ok(await self.store.join_team(ok(await self.store.team()))).team
         return self
 
-    def run(self, *arguments, **options):
-        """Run a command in the project, with this person's own home."""
-        with contextlib.chdir(self.project):
+    def run(self, *arguments, sends=False, **options):
+        """Run a command in the project, with this person's own home. Only with ``sends`` does a sync follow."""
+        sending = contextlib.nullcontext() if sends else mock.patch("memhtml._api.syncing.sync_soon")
+        with contextlib.chdir(self.project), sending:
             return cli(*arguments, env=self.env, **options)
 
     def did(self, *arguments, **options):

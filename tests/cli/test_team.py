@@ -3,16 +3,20 @@
 import contextlib
 import json
 import os
+import shlex
+import time
 from unittest import mock
 
 import anyio
 import pytest
 
 from memhtml import Store
+from memhtml._api import syncing as detaching
 from memhtml._api.background import TeamSync
 from memhtml._api.memory import memory_of
 from memhtml._api.tools.registry import TOOLS, call
 from memhtml._api.tools.setting import Setting
+from tests.mcp.wire import connected
 from tests.support import cli_process, git, ok
 from tests.team_support import (
     FOLDER,
@@ -38,8 +42,8 @@ def started(place, origin, *options):
     return ana
 
 
-def write(person, claim, *options, kind="semantic"):
-    return person.did("write", "--title", claim, "--type", kind, "--claim", claim, *options)
+def write(person, claim, *options, kind="semantic", **how):
+    return person.did("write", "--title", claim, "--type", kind, "--claim", claim, *options, **how)
 
 
 async def as_agent(person, tool, **arguments):
@@ -65,7 +69,7 @@ async def test_three_people_share_their_facts_and_nothing_else(tmp_path, origin)
         await as_agent(ana, "memory_write", **op("The retry limit is 99.", title="Again")),
         await as_agent(ana, "memory_write", **op("We launch in May.", workspace="zebra-corp")),
         await as_agent(ana, "memory_write", **op(f"See {FOLDER}/zebra.html for more.", title="More")),
-        write(ben, "Zebra has no workspace."),
+        write(ben, "Zebra has a place of its own.", "--path", "areas/zebra.html"),
         write(ben, "Zebra short answers.", "--workspace", "auto", kind="user_preference"),
     ]
     assert (shared["store"], {done["store"] for done in kept}) == ("team", {"personal"})
@@ -275,3 +279,77 @@ def test_a_shared_record_is_purged_for_everyone(tmp_path, origin):
 
     assert "cellar" not in everything_in(ana.store.root) + everything_in(clone)
     assert "cellar" not in git(origin, "log", "--all", "--patch")
+
+
+def test_what_a_command_writes_in_the_project_reaches_the_team_by_itself(tmp_path, origin):
+    ana = started(tmp_path, origin)
+    with mock.patch.object(detaching, "detached_sync", return_value=None) as syncs:
+        doubt = write(ana, "Zebra doubts.", "--private", sends=True)
+        taste = write(ana, "Zebra tabs.", kind="user_preference", sends=True)
+        ana.did("list", sends=True)
+    assert not syncs.called
+    assert [(done["store"], done["path"].startswith(FOLDER)) for done in (doubt, taste)] == [
+        ("personal", True),
+        ("personal", False),
+    ]
+
+    line = json.dumps({"op": "write", "title": "Ship", "type": "task", "body": "Ship it."})
+    assert [row["store"] for row in ana.did("apply", stdin=line)["results"]] == ["team"]
+    assert write(ana, "Tests run with pytest.", sends=True)["store"] == "team"
+    deadline = time.monotonic() + 60
+    while ana.did("team", "status")["unsent"]:
+        assert time.monotonic() < deadline
+        time.sleep(0.3)
+    published = everything_in(origin)
+    assert "Tests run with pytest." in published and "Ship it." in published and "Zebra" not in published
+
+
+def test_a_burst_of_commands_shares_one_sync_unless_that_never_started(tmp_path):
+    with mock.patch.object(detaching, "detached_sync", return_value=None) as syncs:
+        for _ in range(3):
+            detaching.sync_soon(tmp_path)
+        assert syncs.call_count == 1
+        os.utime(tmp_path / ".memhtml/run/sync-soon", (0, 0))
+        detaching.sync_soon(tmp_path)
+        assert syncs.call_count == 2
+
+
+def test_no_change_to_a_team_record_names_a_personal_one(tmp_path, origin):
+    ana = started(tmp_path, origin)
+    mine, ours = write(ana, "Zebra doubts.", "--private"), write(ana, "The retry limit is 3.")["path"]
+    for name in (mine["path"], f"id:{mine['id']}", f"personal:{ours}"):
+        for command, *options in (
+            ("correct", "--title", "Limit", "--claim", f"It is 5, as {name} says."),
+            ("edit", "--append", f"See {name}."),
+            ("edit", "--old", "3", "--new", f"4, by {name}"),
+            ("update", "--alias", name),
+        ):
+            assert "of a personal record" in ana.run(command, ours, *options).envelope["error"]
+        assert write(ana, f"See {name} too.")["store"] == "personal"
+    assert ana.did("edit", ours, "--append", f"See {ours}.")["store"] == "team"
+    assert ana.did("edit", mine["path"], "--append", f"See {mine['path']}.")["store"] == "personal"
+
+
+@pytest.mark.long
+def test_a_rename_says_what_the_project_no_longer_finds(tmp_path, origin):
+    ana = started(tmp_path, origin)
+    write(ana, "Zebra doubts.", "--private")
+    write(ana, "Tests run with pytest.")
+    [warning] = ana.did("workspace", "rename", WORKSPACE, "zebra")["warnings"]
+    assert "only your personal records moved" in warning
+
+    file = ana.project / ".memhtml.toml"
+    file.write_text(file.read_text().replace(f'"{WORKSPACE}"', '"acme/store"'))
+    [warning] = ana.did("team", "join", "--yes")["warnings"]
+    ana.did(*shlex.split(warning.split("`")[1])[1:])
+    assert "Tests run with pytest." in ana.did("brief")["markdown"]
+    assert ana.did("team", "join", "--yes")["warnings"] == []
+    assert "Tests run with pytest." in everything_in(origin) and "zebra" not in everything_in(origin).lower()
+
+
+@pytest.mark.long
+async def test_an_agent_is_told_that_the_team_reads_what_it_writes(tmp_path, origin):
+    ana = started(tmp_path, origin)
+    for folder, is_told in ((ana.project, True), (tmp_path / "first", False)):
+        async with connected(ana.store.root, cwd=folder, mode="legacy") as client:
+            assert ("Set private on" in client.instructions) is is_told

@@ -29,7 +29,7 @@ def store():
 def test_the_tool_list_and_the_instructions_fit_every_client():
     listed = listing(Setting(pages=Pages(30_000))).model_dump_json(by_alias=True, exclude_none=True)
     assert len(listed.encode()) < 18_000
-    text = instructions("w" * 500)
+    text = instructions("w" * 500, team=True)
     assert len(text.encode()) < 2000
     first = text.partition("\n")[0]
     assert len(first) <= 250 and first.endswith("Never save secrets.")

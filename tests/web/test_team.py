@@ -52,3 +52,16 @@ def test_the_pages_show_both_stores_and_change_the_right_one(tmp_path):
         assert states == ["done", "todo"]
         visit(site, "/conflicts").press("Keep the newer")
         assert sum("retry" in claim for claim in held(team) + held(ana.store)) == 1
+
+
+@pytest.mark.long
+def test_what_was_typed_for_a_personal_record_stays_personal(tmp_path):
+    ana = Person(tmp_path, "ana", make_origin(tmp_path))
+    team = Site.do(ana.store.init_team()).team.store
+    with contextlib.chdir(ana.project), serving(ana.store.root) as url:
+        for store, name in ((ana.store, "personal"), (team, "team")):
+            path = Site.do(store.write(fact(f"An old {name} fact."))).path
+            form = visit(Site(ana.store, url), "/correct", path=path)
+            Site.do(store.archive(path))
+            form.press("Save", body=f"A new {name} fact.").press("Save as a new record")
+            assert Site._run(claims(store), "test") == [f"A new {name} fact."]

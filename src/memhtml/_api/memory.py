@@ -20,9 +20,11 @@ from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Json, Problem
 from memhtml._core.git.project import project_with_team
 from memhtml.effect import split
+from memhtml.failures import InvalidMemory
 from memhtml.store import Store
 
 if TYPE_CHECKING:
+    from memhtml.record import Draft
     from memhtml.store import StoreGroup, Team
 
 T = TypeVar("T")
@@ -37,17 +39,9 @@ AGENT_MARKS: Final = ("CLAUDECODE", "GEMINI_CLI", "CODEX_SANDBOX", "CODEX_THREAD
 # The fields of results that hold the path of a record, or several.
 _PATHS = frozenset(
     (
-        *(
-            "path",
-            "to",
-            "existing_path",
-            "archived_path",
-            "archive_path",
-            "src_path",
-            "dst_path",
-            "from_path",
-        ),
-        *("other_path", "superseded_path", "contradicts", "waiting_for", "bumped", "cooled_down"),
+        *("path", "to", "existing_path", "archived_path", "archive_path", "src_path", "dst_path"),
+        *("from_path", "other_path", "superseded_path", "contradicts", "waiting_for"),
+        *("bumped", "cooled_down"),
     )
 )
 
@@ -108,6 +102,30 @@ async def reason_for(fx: Fx, memory: Memory, store: str | None, reason: str) -> 
     return await fx(team.discreet(own(memory), reason)) if team else reason
 
 
+async def require_discreet(fx: Fx, memory: Memory, store: str | None, *words: object) -> None:
+    """Fail if these words, which a change would put in a record of the team's, name a personal record."""
+    text = "\n".join(map(str, words))
+    if store == TEAM and await reason_for(fx, memory, store, text) != text:
+        reason = "the team would see the path or id of a personal record. Leave that out, or share it first"
+        fx.fail(InvalidMemory(reasons=(reason,)))
+
+
+def in_project(memory: Memory, draft: Draft) -> Draft:
+    """In a team's project, a new fact or task that names no place is the project's."""
+    has_place = draft.workspace is not None or draft.path
+    if isinstance(memory, Store) or has_place or draft.memory_type == "user_preference":
+        return draft
+    return attrs.evolve(draft, workspace=memory.shared[TEAM])
+
+
+def send_soon(memory: Memory) -> None:
+    """Start a sync of the team's store, if there is one, which this process need not outlive. It blocks briefly."""
+    if team := stores_of(memory).get(TEAM):
+        from memhtml._api.syncing import sync_soon
+
+        sync_soon(team.root)
+
+
 def chosen(fx: Fx, memory: Memory, only: str | None) -> tuple[str | None, Store]:
     """The name of the store that the flag ``--only`` chooses, by default the personal one, and that store."""
     if not isinstance(memory, Store):
@@ -130,6 +148,7 @@ def routed(
         @functools.wraps(operation)
         async def run(fx: Fx, memory: Memory, request: R) -> Answer[T]:
             name, store, path = await home_of(fx, memory, getattr(request, field))
+            await require_discreet(fx, memory, name, *getattr(request, "changes", {}).values())
             changed = {field: path}
             if reason := getattr(request, "reason", ""):
                 changed["reason"] = await reason_for(fx, memory, name, reason)

@@ -16,7 +16,7 @@ import attrs
 import click
 
 from memhtml._api.operation import Answer
-from memhtml._api.problems import Fx, Problem
+from memhtml._api.problems import Fx, Json, Problem
 from memhtml._api.requests import shape_taken_by
 from memhtml._cli._flags import Command, flags_of, given_values
 from memhtml._core.os.threads import run_without_a_loop
@@ -52,6 +52,7 @@ class Invocation:
     json: bool = False
     dense: bool = False
     allow_secrets: bool = False
+    _with_team: Memory | None = attrs.field(default=None, init=False)
     _bars: dict[str, Progress] = attrs.field(factory=dict, init=False)
 
     @property
@@ -107,7 +108,9 @@ class Invocation:
         """The `store`, with the team's if the current project has one that was joined."""
         from memhtml._api.memory import is_an_agents_shell, memory_of
 
-        return await memory_of(self.store(fx), agent=is_an_agents_shell())
+        memory = await memory_of(store := self.store(fx), agent=is_an_agents_shell())
+        self._with_team = None if memory is store else memory
+        return memory
 
     def progress(self, label: str) -> Callable[[int, int], None]:
         """A ``(done, total)`` callback. On a terminal its first call starts a bar on stderr."""
@@ -134,6 +137,10 @@ class Invocation:
         self.stop_bars()
         answer, lines = (None, ()) if isinstance(reply, Problem) else reply
         problem = reply if isinstance(reply, Problem) else reply[0].problem
+        if answer and self._with_team and _may_change_the_team(answer.data):
+            from memhtml._api.memory import send_soon
+
+            send_soon(self._with_team)
         if self.for_people:
             # A write says in its own words where it went.
             if answer and answer.type != "memory.written" and (store := answer.data.get("store")):
@@ -156,6 +163,10 @@ class Invocation:
         if not text.isascii() or "\x7f" in text:  # JSON has escaped the other controls of ASCII
             text = re.sub(_CONTROL, lambda found: f"\\u{ord(found[0]):04x}", text)
         click.echo(text.encode())
+
+
+def _may_change_the_team(data: Json) -> bool:
+    return bool(data.get("commitSha") or data.get("commit_sha")) and data.get("store") != "personal"
 
 
 def _without_nulls(value: object) -> object:

@@ -3,8 +3,13 @@
 from memhtml._core.format.text import quoted
 
 
-def instructions(workspace: str | None, *, scoped: bool = False, remote: bool = False) -> str:
-    """Codex may show only 250 characters: the first paragraph. A ``remote`` server has no code and no journal."""
+def instructions(
+    workspace: str | None, *, scoped: bool = False, remote: bool = False, team: bool = False
+) -> str:
+    """Codex may show only 250 characters: the first paragraph. A ``remote`` server has no code and no journal.
+
+    With ``team``, the model learns that others read what it writes, since only it can tell what is private.
+    """
     text = (
         "memhtml is your memory across sessions. Before a task, call memory_search. Save what later sessions will "
         "need with memory_write, unasked. Replace what is wrong or outdated with memory_correct. Never save "
@@ -32,4 +37,9 @@ def instructions(workspace: str | None, *, scoped: bool = False, remote: bool = 
         )
     elif scoped:
         text += "\n\nThere is no project here. To search the records of projects too, set all_workspaces."
+    if team:
+        text += (
+            "\n\nThe user's team shares this project's facts and tasks. Set private on anything about the user, "
+            "other people or this machine."
+        )
     return text

@@ -16,6 +16,7 @@ from mcp.shared.message import SessionMessage
 
 from memhtml import __version__
 from memhtml._api.tools.setting import Setting
+from memhtml._core.git.project import project_with_team
 from memhtml._mcp.instructions import instructions
 
 if TYPE_CHECKING:
@@ -41,10 +42,12 @@ async def serve(root: Path, setting: Setting) -> None:
         for syncing in tools().syncing:
             background.start_soon(syncing.run)
 
+    # Whether or not it was joined, since the person may join, or share these records, later.
+    has_team = project_with_team(Path()) is not None
     server: Server[Any] = Server(
         "memhtml",
         version=__version__,
-        instructions=instructions(setting.workspace, scoped=setting.scoped),
+        instructions=instructions(setting.workspace, scoped=setting.scoped, team=has_team),
         on_list_tools=lambda context, params: tools().list(),
         on_call_tool=lambda context, params: tools().call(context, params),
     )

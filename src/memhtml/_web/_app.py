@@ -10,7 +10,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from memhtml._api.kept_memory import KeptMemory
+from memhtml._api.memory import send_soon
 from memhtml._api.problems import Fx, Problem
+from memhtml._core.os.threads import in_thread
 from memhtml._web._forms import FORMS, Form
 from memhtml._web._guard import form_fields
 from memhtml._web._pages import PAGES
@@ -53,6 +55,7 @@ def application(store: Store) -> Starlette:
 
                 async def submit() -> str:
                     notice, (route, query) = await form.submit(fx, visit)
+                    await in_thread(send_soon, visit.memory)
                     return address(route, **query, done=notices.add(notice))
 
                 return RedirectResponse(await repeats.once(path, visit.given, submit), 303)

@@ -8,6 +8,7 @@ import attrs
 from starlette.responses import Response
 
 from memhtml._api.decoding import decode
+from memhtml._api.memory import TEAM, home_of
 from memhtml._api.operations import changes, overview, review
 from memhtml._api.operations.drafts import CHANGES, CLEARABLE
 from memhtml._api.problems import Fx, Problem, refuse
@@ -157,7 +158,10 @@ class _Correct(_RecordForm):
         draft = attrs.evolve(draft, workspace=workspace_of(parts_of(visit.value("path"))[1]))
         if old := await self.current(visit):
             draft = corrected_draft(old, draft)
-        done = (await changes.write(fx, visit.memory, changes.Write(draft, similar=False))).result
+        # What was typed for a personal record must not go to the team.
+        name, store, _ = await home_of(fx, visit.memory, _target(visit))
+        memory = visit.memory if name == TEAM else store
+        done = (await changes.write(fx, memory, changes.Write(draft, similar=False))).result
         text = "Another record says this already." if done.deduped else "Saved as a new record."
         return _finished(visit, text, done.path, done)
 

@@ -4,8 +4,6 @@ from starlette.responses import Response
 
 from memhtml._api.operations import changes, teams
 from memhtml._api.problems import Fx, Problem, refuse
-from memhtml._api.syncing import detached_sync
-from memhtml._core.os.threads import in_thread
 from memhtml._web._forms import Form, Outcome
 from memhtml._web._visit import Failure, Notice, Place, Visit
 
@@ -35,10 +33,6 @@ class Share(Form):
             refuse(fx, "choose the records to share")
         request = teams.Share(tuple(seen) if chosen == "all" else (chosen,), yes=True)
         done = (await teams.share(fx, visit.store, request, seen)).result
-        team = (await teams.offer(fx, visit.store)).result
-        if team.store and (sync := await in_thread(detached_sync, team.store.root)):
-            sync.start()
-            await in_thread(sync.wait, 0)
         # There is no link to undo it, since the team's history would keep the text.
         return Outcome(Notice("Shared with the team.", None, done.warnings), place)
 

@@ -164,3 +164,22 @@ async def test_a_shared_record_is_filed_by_how_full_the_teams_folder_is(ana, mon
     ok(await ana.store.share())
     paths = {path for path in ok(await ana.team.store.head()).paths() if path.startswith(FOLDER)}
     assert sorted(path.rpartition("/")[0] for path in paths) == [FOLDER, FOLDER, f"{FOLDER}/_1/00"]
+
+
+async def test_a_record_that_the_team_refuses_does_not_hold_up_the_others(ana):
+    token = "ghp_" + "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0iL2oR4"
+    lenient = Store(ana.store.root, allow_secrets=True)
+    texts = ["Builds use make.", f"The token is {token}.", "Tests run with pytest."]
+    paths = [ok(await lenient.write(fact(text, title=text[:5]))).path for text in texts]
+
+    for dry_run in (True, False):
+        *moved, refused = ok(await ana.store.share(dry_run=dry_run)).records
+        assert [(shared.record.path, shared.moves) for shared in moved] == [
+            (paths[0], True),
+            (paths[2], True),
+        ]
+        assert (refused.record.path, refused.state, refused.moves) == (paths[1], "refused", False)
+        assert "GitHub token" in refused.remarks[0] and token not in refused.remarks[0]
+    assert (await claims(ana.team.store), await claims(ana.store)) == (texts[::2], texts[1:2])
+    assert [shared.state for shared in ok(await ana.store.share()).records] == ["refused"]
+    assert isinstance(failed(await ana.store.share(paths[1])), CredentialRefused)

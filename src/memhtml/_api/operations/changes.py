@@ -12,9 +12,11 @@ from memhtml._api.memory import (
     Memory,
     compared,
     home_of,
+    in_project,
     labelled,
     own,
     reason_for,
+    require_discreet,
     routed,
     stores_of,
     team_of,
@@ -55,7 +57,7 @@ class Write(NamedTuple):
 async def write(fx: Fx, memory: Memory, request: Write) -> Answer[Written]:
     """Save one fact for later runs. Safe to retry: a fact that is already there comes back deduped. To change a
     fact, use memory_correct. Check similar for a record that this one outdates."""
-    [draft] = await filed(fx, own(memory), [request.draft])
+    [draft] = await filed(fx, own(memory), [in_project(memory, request.draft)])
     name, stores = None, stores_of(memory)
     if not isinstance(memory, Store):
         team = await team_of(own(memory))
@@ -101,7 +103,7 @@ class Apply(NamedTuple):
 @tool("memory_write_batch", "replaces")
 async def apply(fx: Fx, memory: Memory, request: Apply) -> "Answer[Applied | Routed | BatchRejected]":
     """Save many facts in one commit, all or none."""
-    drafts = await filed(fx, own(memory), request.ops)
+    drafts = await filed(fx, own(memory), [in_project(memory, draft) for draft in request.ops])
     if origin := {name: value for name, value in request.origin.items() if value}:
         drafts = [
             attrs.evolve(draft, **{name: getattr(draft, name) or origin[name] for name in origin})
@@ -238,6 +240,7 @@ async def correct(fx: Fx, memory: Memory, request: Correct) -> "Answer[Corrected
     to the new one."""
     name, store, path = await home_of(fx, memory, request.target_path)
     [draft] = await filed(fx, own(memory), [request.draft])
+    await require_discreet(fx, memory, name, *attrs.astuple(attrs.evolve(draft, path=None)))
     reason = await reason_for(fx, memory, name, request.reason)
     corrected = store.correct(path, draft, reason=reason, if_unchanged=request.if_unchanged)
     return await labelled(memory, name, answer("memory.corrected", await fx(corrected)))
@@ -272,6 +275,7 @@ class Edit(NamedTuple):
 async def edit(fx: Fx, memory: Memory, request: Edit) -> "Answer[Edited]":
     """Fix a record's wording in place: replace old with new, or append. If the world changed, use memory_correct."""
     name, store, path = await home_of(fx, memory, request.path)
+    await require_discreet(fx, memory, name, request.new, request.append)
     edited = store.edit(
         path,
         request.old,

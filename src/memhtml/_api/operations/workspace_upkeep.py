@@ -2,7 +2,10 @@
 
 from typing import Annotated, NamedTuple
 
+import attrs
+
 from memhtml._api.encoding import answer, plain
+from memhtml._api.memory import team_of
 from memhtml._api.operation import Answer
 from memhtml._api.operations.workspaces import workspace_named
 from memhtml._api.problems import Fx, refuse
@@ -28,4 +31,11 @@ async def rename(fx: Fx, store: Store, request: Rename) -> Answer[WorkspaceRenam
     old, new = [await workspace_named(fx, store.root, name) for name in (request.old, request.new)]
     if old is None or new is None:
         refuse(fx, "name both workspaces; in the home folder, auto stands for none")
-    return answer("workspace.renamed", await fx(store.rename_workspace(old, new, merge=request.merge)))
+    done, team = await fx(store.rename_workspace(old, new, merge=request.merge)), await team_of(store)
+    if team and team.store and workspace_folder(old) == workspace_folder(team.workspace):
+        warning = (
+            "only your personal records moved. This project keeps the workspace that its team's file names, so "
+            "its agents no longer find them"
+        )
+        done = attrs.evolve(done, warnings=(*done.warnings, warning))
+    return answer("workspace.renamed", done)

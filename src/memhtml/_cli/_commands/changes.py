@@ -38,7 +38,7 @@ async def write(fx: Fx, call: Invocation, request: changes.Write) -> Reply:
 
     Writing a fact that is already there only adds its new tags and entities. TYPE is semantic (a fact), episodic
     (an event), procedural (how to do something), agent_insight, user_preference, error_pattern, verdict, precedent
-    or task.
+    or task. In a team's project it goes to the team, unless it is --private, a preference or of another workspace.
 
     \b
     Example:
@@ -51,8 +51,6 @@ async def write(fx: Fx, call: Invocation, request: changes.Write) -> Reply:
     said = f"Already there: {done.path}" if done.deduped else f"Wrote {done.path} ({short(done.commit_sha)})"
     if store := answer.data.get("store"):
         said += ", in the team's store" if store == "team" else ", in your personal store"
-    if store == "personal" and not (request.draft.workspace or request.draft.private or request.draft.path):
-        said += ". A fact for the team needs --workspace auto"
     close = [
         f"  {'This text was corrected by' if near.replaced else 'Similar to'} {near.path}: {near.claim}"
         for near in done.similar

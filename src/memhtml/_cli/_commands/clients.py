@@ -190,6 +190,7 @@ async def web(fx: Fx, call: Invocation, port: int) -> Reply:
     """
     if not all(map(importlib.util.find_spec, ("starlette", "uvicorn", "jinja2"))):
         fx.fail(Problem("ERR_MISSING_EXTRA", "the web pages need the web extra", (install_extra("web"),)))
+    from memhtml._api.memory import memory_of, send_soon
     from memhtml._web.server import Server
     from memhtml.store import Store  # the MCP server answers its handshake without it
 
@@ -201,6 +202,7 @@ async def web(fx: Fx, call: Invocation, port: int) -> Reply:
     except OSError as error:
         reason = f"cannot listen on port {port}: {os.strerror(error.errno or 0)}"
         fx.fail(Problem("ERR_INVALID_FLAG", reason, ("Choose another --port, or leave it out.",)))
+    send_soon(await memory_of(store))  # which also fetches what the team has written
     lines = [f"Serving {store.root} at", "", f"  {server.url}", "", "Press Ctrl-C to stop."]
     call.finish((Answer("web.serving", None, {"url": server.url, "root": str(store.root)}), lines))
     await server.run()

@@ -33,10 +33,8 @@ async def import_files(fx: Fx, call: Invocation, request: notes.Import) -> Reply
     store = call.store(fx)
     clients = await in_thread(clients_using, store.root)
     answer = await notes.import_files(fx, store, request, clients, call.progress("Importing"))
-    personal = (
-        ["They are personal. `memhtml share` gives them to the team."] if "store" in answer.data else []
-    )
-    return answer, chain(_show_imported(answer.result), personal)
+    personal = "They are personal. `memhtml share --workspace` offers this project's to the team."
+    return answer, chain(_show_imported(answer.result), [personal] if "store" in answer.data else [])
 
 
 def _show_imported(done: FilesImported) -> Lines:

@@ -62,7 +62,8 @@ def _terms(found: Team) -> Lines:
     if found.write == "propose":
         yield f"Your facts and tasks of the workspace {found.workspace} go there when you share them."
     else:
-        yield f"New facts and tasks of the workspace {found.workspace} go there, with your git name and address."
+        yield f"The facts and tasks that you and your agents write in this project, {found.workspace}, go there."
+    yield "They carry your git name and address, this machine's name, and the branch of any code that they cite."
     yield "Preferences, the journal, other workspaces and private records stay personal."
 
 
@@ -185,7 +186,7 @@ async def share(fx: Fx, call: Invocation, request: operations.Share) -> Reply:
     store = call.store(fx)
     answer = await operations.share(fx, store, request)
     if not request.yes:
-        records = [shared.record for shared in answer.result.records if shared.state != "retired"]
+        records = [shared.record for shared in answer.result.records if shared.moves]
         if not records or not _can_ask(call):
             return answer, [*_show_shared(answer.result), *(["Add --yes to share."] if records else [])]
         if not _agreed(call, _show_shared(answer.result), f"Share {counted(len(records), 'record')}?"):
@@ -200,7 +201,7 @@ async def share(fx: Fx, call: Invocation, request: operations.Share) -> Reply:
 def _show_shared(done: Shared) -> Lines:
     for shared in done.records:
         record = shared.record
-        verb = "Kept" if shared.state == "retired" else "Would share" if done.dry_run else "Shared"
+        verb = "Kept" if not shared.moves else "Would share" if done.dry_run else "Shared"
         yield text(f"{verb} {record.path}" + (f" as {shared.to}" if shared.to != record.path else ""), "bold")
         if done.dry_run:
             labels = ", ".join((*record.tags, *record.entities, *record.aliases))

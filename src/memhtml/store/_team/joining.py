@@ -174,6 +174,8 @@ async def join(
             f"{len(kept):,} of your records never reached the earlier address, and are now in your personal "
             "store; `memhtml share --workspace` sends them"
         )
+    if advice := await _left_behind(fx, store, terms.workspace):
+        warnings.append(advice)
     await fx(personal.workspace_for(top, remember="always"))
     differs = workspace_folder(own) != workspace_folder(terms.workspace) and await _has_workspace(
         fx, personal, own
@@ -184,6 +186,18 @@ async def join(
         await in_thread(membership.note_joined, personal.root, top, terms)
     return Joined(
         team=attrs.evolve(team, store=store, write=terms.write), created=created, warnings=tuple(warnings)
+    )
+
+
+async def _left_behind(fx: Raise[JoinFailure], shared: Store, name: str) -> str | None:
+    """What to say if the team's records are all in other workspaces, as when the project's file was given a new one."""
+    folders = [known.folder for known in await fx(shared.workspaces()) if known.active]
+    if not folders or workspace_folder(name) in folders:
+        return None
+    rename = shlex.join(("memhtml", "workspace", "rename", folders[0], name, "--repo", str(shared.root)))
+    return (
+        f"the team's store has records in {quoted(folders[0])}, which are not read here. If they are this "
+        f"project's, one member should run `{rename}`"
     )
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Destination: TypeAlias = Literal["personal", "team"]
 
 RECORD_NAME = re.compile(
-    r"\b(?:personal:)?((?:archive|projects|areas|resources)/[^\s\"'<>]+?\.html|id:[0-9a-f]{16}\b)"
+    r"\b(?:personal:)?(?:(?:archive|projects|areas|resources)/[^\s\"'<>]+?\.html|id:[0-9a-f]{16}\b)"
 )
 
 
@@ -40,13 +40,14 @@ class Routed:
 
 
 async def personal_names(fx: Raise[StoreFailure], personal: Branch, team: Branch, text: str) -> set[str]:
-    """The paths and ids in a text that mean a personal record, and none of the team's."""
-    names = set(RECORD_NAME.findall(text))
-    if names:
+    """The paths and ids in a text that say that they are personal, or mean a personal record and none of the team's."""
+    found = set(RECORD_NAME.findall(text))
+    stated = {name for name in found if name.startswith("personal:")}
+    if names := found - stated:
         names = await personal.look(fx, lambda view: {name for name in names if record_named(view, name)})
     if names:
         names = await team.look(fx, lambda view: {name for name in names if not record_named(view, name)})
-    return names
+    return names | stated
 
 
 async def held_back(

@@ -7,6 +7,7 @@ both stores, where they show once, and the same call then finishes the move.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Literal, TypeAlias, final
 
 import attrs
@@ -18,14 +19,14 @@ from memhtml._core.head.view import by_key
 from memhtml._core.landing.commits import Tip, message
 from memhtml._core.lineage.ids import holders, id_of, record_named
 from memhtml._core.lineage.tracer import Tracer
-from memhtml.effect import Raise
+from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import Record, normalize_path
 from memhtml.store._branch import Branch
 from memhtml.store._changing.batches import rehearse, require_within_cap
 from memhtml.store._changing.plan import Plan
-from memhtml.store._failures import CorrectFailure, RecordChanged
+from memhtml.store._failures import CorrectFailure, DraftFailure, RecordChanged
 from memhtml.store._team.failures import NoTeam, TeamRefused
 from memhtml.store._team.routing import RECORD_NAME
 from memhtml.store._team.status import proposed_in
@@ -44,15 +45,20 @@ class SharedRecord:
     """A personal ``record``, and the path ``to`` at which the team's store has its fact.
 
     It is ``new`` there, or was ``known``. If the team has archived it since an earlier move, it is ``restored`` when it
-    was named and not replaced, and is otherwise ``retired``, and stays personal.
-    ``remarks`` say what is left behind, and what deserves a second look.
+    was named and not replaced, and is otherwise ``retired``, and stays personal. So does one that was not
+    named and is ``refused``, as for a credential. ``remarks`` say what is left behind, and what deserves a second look.
     """
 
     record: Record
     to: str
     id: str | None
-    state: Literal["new", "known", "restored", "retired"]
+    state: Literal["new", "known", "restored", "retired", "refused"]
     remarks: tuple[str, ...] = ()
+
+    @property
+    def moves(self) -> bool:
+        """Whether the team has it in place of the personal store, once it is shared."""
+        return self.state not in ("retired", "refused")
 
 
 @final
@@ -89,7 +95,7 @@ class Sharing:
         async def work(tip: Tip) -> Shared:
             # The personal store's lock is held throughout, so what is archived is what the team was given.
             done = await self._give(tip.sha or self.fx.fail(no_commit(tip.ref)), dry_run=False)
-            paths = [moved.record.path for moved in done.records if moved.state != "retired"]
+            paths = [moved.record.path for moved in done.records if moved.moves]
             if not paths:
                 return done
             text = message("share", _summary(paths), reason="moved to the team's store")
@@ -107,8 +113,10 @@ class Sharing:
         records, gone = await self.personal.look(fx, self._chosen, sha)
         require_within_cap(fx, len(records))
         already = await self.shared.look(fx, lambda view: tuple(self._already(view, gone)))
-        if not records:
-            return Shared(records=(), already=already, dry_run=dry_run)
+        refused = await self._refused(records) if self.paths is None and records else ()
+        held = {shared.record.path for shared in refused}
+        if not (records := [record for record in records if record.path not in held]):
+            return Shared(records=refused, already=already, dry_run=dry_run)
         targets, mentions = await self.personal.look(fx, lambda view: _around(view, records), sha)
 
         def planning(plan: Plan) -> list[Copy]:
@@ -133,7 +141,26 @@ class Sharing:
             for record, copy in zip(records, copies, strict=True)
         )
         return Shared(
-            records=tuple(moved), already=already, dry_run=dry_run, commit_sha=commit_sha, warnings=warnings
+            records=(*moved, *refused),
+            already=already,
+            dry_run=dry_run,
+            commit_sha=commit_sha,
+            warnings=warnings,
+        )
+
+    async def _refused(self, records: Sequence[Record]) -> tuple[SharedRecord, ...]:
+        """The records that the team's store would refuse. A refusal ends a whole plan, so they are found by halving."""
+        with Do[ShareFailure]() as fx:
+            planning = partial(copy_records, fx, records=records, workspace=self.team.workspace, revive=False)
+            await rehearse(fx, self.shared, planning)
+            return ()
+        if not isinstance(fx.failure, DraftFailure):
+            self.fx.fail(fx.failure)
+        if half := len(records) // 2:
+            return await self._refused(records[:half]) + await self._refused(records[half:])
+        [record], remark = records, f"it stays personal, since the team's store refuses it: {fx.failure}"
+        return (
+            SharedRecord(record=record, to=record.path, id=record.id, state="refused", remarks=(remark,)),
         )
 
     def _chosen(self, view: HeadView) -> tuple[list[Record], dict[str, Record | None]]:
@@ -199,7 +226,8 @@ def _around(view: HeadView, records: Sequence[Record]) -> tuple[dict[str, Record
     targets = {href: target for href in hrefs if (target := view.get(href[1:]))}
     moving, mentions = {record.path for record in records}, {}
     for record in records:
-        names = dict.fromkeys(RECORD_NAME.findall(record.html.partition("<article")[2]))
+        found = RECORD_NAME.findall(record.html.partition("<article")[2])
+        names = dict.fromkeys(name.removeprefix("personal:") for name in found)
         mentions[record.path] = [name for name in names if name not in moving and record_named(view, name)]
     return targets, mentions
 

@@ -110,12 +110,7 @@ class Team:
                 await personal_names(fx, personal._branch, self.store._branch, text) if self.store else set()
             )
             return IOSuccess(
-                RECORD_NAME.sub(
-                    lambda found: (
-                        "(a personal record)" if found[1] in names or found[0] != found[1] else found[0]
-                    ),
-                    text,
-                )
+                RECORD_NAME.sub(lambda found: "(a personal record)" if found[0] in names else found[0], text)
             )
         return IOFailure(fx.failure)
 
