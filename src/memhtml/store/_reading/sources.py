@@ -86,8 +86,15 @@ class Sources:
         return names
 
     def place(self, name: str) -> tuple[Source, str]:
-        """The source and the path for a name that was given here."""
-        return (self.members[0], name) if self._is_alone else self._places[name]
+        """The source and the path for a name that was given here, or by an earlier read of the same commits."""
+        if self._is_alone:
+            return self.members[0], name
+        if name in self._places:
+            return self._places[name]
+        store, _, path = name.partition(":")
+        if store in self._by_name:
+            return self._by_name[store], path
+        return next((source for source in self.members if source.view.get(name)), self.members[0]), name
 
     def named(self, source: Source, records: Iterable[Record]) -> list[Record]:
         """These records of one source, with their ``store`` and their name."""
@@ -131,7 +138,7 @@ class Sources:
             return usage_of(self.members[0].root, hashes) or {}
         asked: dict[Source, list[tuple[str, str]]] = defaultdict(list)
         for name, content_hash in hashes:
-            asked[self._places[name][0]].append((name, content_hash))
+            asked[self.place(name)[0]].append((name, content_hash))
         found = (usage_of(source.root, pairs) or {} for source, pairs in asked.items())
         return {name: used for usage in found for name, used in usage.items()}
 
