@@ -144,8 +144,12 @@ class Place(NamedTuple):
         return User(found[0], self.folder / found[1]) if found else None
 
     def make(self) -> None:
-        """Make the folder, which `admit` makes durable."""
+        """Make the folder, which `sync` makes durable."""
         self.folder.mkdir(parents=True, exist_ok=True)
+
+    def sync(self) -> None:
+        for above in self.folder.parents[:2]:
+            sync_directory(above)
 
     def new_store(self) -> Path:
         """The path for a store, once what an earlier one left is erased. The caller has the exclusive lock."""
@@ -153,9 +157,7 @@ class Place(NamedTuple):
         return self.folder / os.urandom(6).hex()
 
     def admit(self, key: str, user: User) -> None:
-        """Make the user exist. The caller has the exclusive lock, and has synced the store."""
-        for above in self.folder.parents[:2]:
-            sync_directory(above)
+        """Make the user exist. The caller has the exclusive lock, and has synced the folder and the store."""
         _write(self.folder / "user.json", key=key, id=user.id, store=user.store.name)
 
     def give_up(self, lock: KernelLock) -> None:

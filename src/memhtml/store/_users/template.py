@@ -1,7 +1,7 @@
 """A new store's files, held in memory. To write them costs a fraction of what `Store.init` does. All of it blocks."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from memhtml._core.os.files import sync_directory, write_all
 
 _DISPOSABLE = ".memhtml"
 _LOCKS = ".memhtml/run"
+_TIPS = ("refs/heads/", "reftable/tables.list")
 
 
 class Template(NamedTuple):
@@ -39,24 +40,23 @@ class Template(NamedTuple):
                     # This starts the write to the disk, so that `sync` has less to wait for.
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
-    def changed_in(self, store: Path) -> set[str]:
-        """The files that are no longer as they were written. A commit changes that of its branch."""
-        changed = set()
-        for name in self._lasting(self.files):
-            with suppress(FileNotFoundError), open(f"{store}/{name}", "rb", buffering=0) as file:
-                if file.readall() == self.files[name]:
-                    continue
-            changed.add(name)
-        return changed
+    @property
+    def _tip(self) -> str:
+        """The file that each commit replaces, and syncs with its folder."""
+        return next(name for name in self.files if name.startswith(_TIPS))
 
-    def sync(self, store: Path, changed: Collection[str]) -> None:
-        """Make a copy survive a power cut. Whatever ``changed`` a file has synced it, and its folder."""
-        synced = {*changed, *map(os.path.dirname, changed)}
-        for name in self._lasting([*self.files, *self.folders]):
-            if name not in synced:
-                sync_directory(store / name)  # which syncs a plain file just as well
+    def has_commit(self, store: Path) -> bool:
+        """Whether a copy's branch has moved."""
+        try:
+            return (store / self._tip).read_bytes() != self.files[self._tip]
+        except FileNotFoundError:  # git has packed it
+            return True
 
-    @staticmethod
-    def _lasting(names: Iterable[str]) -> list[str]:
-        """Those that are no cache. A cache that a power cut has damaged is built again."""
-        return [name for name in names if not name.startswith(_DISPOSABLE)]
+    def sync(self, store: Path, *, branch: bool) -> None:
+        """Make a copy's branch survive a power cut, or all the rest. A commit does the first by itself."""
+        of_branch = (self._tip, os.path.dirname(self._tip))
+        for name in (*self.files, *self.folders):
+            # A cache that a power cut has damaged is built again.
+            if (name in of_branch) == branch and not name.startswith(_DISPOSABLE):
+                with suppress(FileNotFoundError):  # git has merged it into another
+                    sync_directory(store / name)  # which syncs a plain file just as well

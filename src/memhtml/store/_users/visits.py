@@ -7,8 +7,9 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
-from contextvars import Context, ContextVar
+from contextvars import Context, ContextVar, copy_context
 from datetime import datetime, timedelta
 from itertools import count
 from math import inf
@@ -53,6 +54,7 @@ class _Trial(NamedTuple):
     user: User
     lock: KernelLock
     template: Template
+    syncing: Future[None]
 
 
 class Visits:
@@ -183,20 +185,31 @@ class Visits:
                 return None
             _require_remembered(fx, place, caller)
             path = place.new_store()
-            if template := self._template:
-                template.write(path)
+            if self._template:
+                self._template.write(path)
             else:
                 fx.bind(_init(path))
-                template = self._template = Template.of(path)
+            template = self._template = self._template or Template.of(path)
+
+            def sync() -> None:
+                template.sync(path, branch=False)
+                place.sync()
+
+            # The disk does this while the first change is planned and committed.
+            syncing = (helper := ThreadPoolExecutor(1, "memhtml new store")).submit(copy_context().run, sync)
+            helper.shutdown(wait=False)
             held.push(unless_made.pop_all())
-        return _Trial(key, User(caller.user_id, path), lock, template)
+        return _Trial(key, User(caller.user_id, path), lock, template, syncing)
 
     def _settle(self, trial: _Trial, *, even_if_empty: bool) -> None:
         """Make the user exist, with a store that survives a power cut, or else erase that store. It blocks."""
-        key, user, lock, template = trial
-        place, changed = Place(user.store.parent), template.changed_in(user.store)
-        if changed or even_if_empty:
-            template.sync(user.store, changed)
+        key, user, lock, template, syncing = trial
+        syncing.result()
+        place = Place(user.store.parent)
+        if template.has_commit(user.store):
+            place.admit(key, user)
+        elif even_if_empty:
+            template.sync(user.store, branch=True)
             place.admit(key, user)
         else:
             self.release(place)
