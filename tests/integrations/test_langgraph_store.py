@@ -16,6 +16,7 @@ from returns.io import IOFailure, IOSuccess
 
 from memhtml import Store
 from memhtml._core.head.view import HeadView
+from memhtml._core.planning import folders
 from memhtml.effect import FailureError, run
 from memhtml.integrations.langgraph import MemhtmlSaver, MemhtmlStore
 from memhtml.search import EmbedderUnavailable
@@ -341,9 +342,16 @@ def test_the_work_in_a_namespace_does_not_grow_with_the_others(store, monkeypatc
             assert items.list_namespaces(prefix=(f"m{number}",))
         return len(steps)
 
-    alone = work(1)
-    items.batch(PutOp(("az"[number % 2], str(number)), "k", {"text": "pizza"}) for number in range(400))
-    assert work(2) < 1.3 * alone
+    def fill(numbers):
+        items.batch(PutOp(("az"[number % 2], str(number)), "k", {"text": "pizza"}) for number in numbers)
+
+    # A put counts the files of its folder up to these limits.
+    monkeypatch.setattr(folders, "LARGE", 10)
+    monkeypatch.setattr(folders, "FULL", 10)
+    fill(range(20))
+    among_few = work(1)
+    fill(range(20, 420))
+    assert work(2) < 1.3 * among_few
 
 
 def test_what_cannot_be_kept_or_asked_raises(store):
