@@ -1,6 +1,7 @@
 """Tools and queued memories that are bound to the user of a run."""
 
 import json
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -172,6 +173,32 @@ def test_threads_that_were_copied_from_another_saver_are_forgotten_too(tmp_path,
         assert saver.copy_from(old)
         saver.forget("ann")
         assert not list(saver.list(None))
+
+
+@pytest.mark.parametrize("user", ["user_id", lambda config: str(config["configurable"]["user_id"])])
+def test_threads_from_before_the_saver_had_users_are_forgotten_too(path, user):
+    builder = StateGraph(MessagesState).add_node("idle", lambda state: {}).add_edge(START, "idle")
+    with MemhtmlSaver.open(**located(path)) as saver:
+        for config in (as_user("7", "a"), as_user(7, "b"), as_user("70", "c"), as_user(None, "d")):
+            builder.compile(checkpointer=saver).invoke({"messages": ["Hi."]}, config)
+    with MemhtmlSaver.open(**located(path), user=user) as saver:
+        saver.forget("7")
+        assert {found.config["configurable"]["thread_id"] for found in saver.list(None)} == {"c", "d"}
+
+
+async def test_the_saver_forgets_what_a_machine_with_a_fast_clock_has_queued(tmp_path, stores, monkeypatch):
+    forget, tomorrow = Stores.forget, datetime.now(UTC) + timedelta(days=1)
+
+    async def forget_and_then_another_worker_delivers(*arguments):
+        forgotten = await forget(*arguments)
+        ok(await saver.state.deliver(stores))
+        return forgotten
+
+    async with MemhtmlSaver.open(tmp_path / "agent.db", store=stores) as saver:
+        ok(await saver.state.commit(lambda tx: tx.remember(fact(), user="ann", at=tomorrow)))
+        monkeypatch.setattr(Stores, "forget", forget_and_then_another_worker_delivers)
+        await saver.aforget("ann")
+    assert ok(await stores.ids()) == ()
 
 
 async def test_a_memory_reaches_only_its_own_kind_of_store_and_one_users_damage_holds_up_no_other(tmp_path):

@@ -33,7 +33,7 @@ from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, 
 from memhtml.integrations.langgraph._retries import Retries, run_of
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 from memhtml.integrations.langgraph._threads import Threads
-from memhtml.integrations.langgraph._users import user_of_checkpoint
+from memhtml.integrations.langgraph._users import user_of_checkpoint, was_run_by
 from memhtml.integrations.langgraph._waiting import IDS, as_ids
 from memhtml.integrations.langgraph._worker import Worker
 from memhtml.store import Store, Stores
@@ -338,9 +338,13 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         It looks at every thread. End the user's runs first. If it is cut short, call it again.
         """
         user_id = user_id_of("user_id", user_id)
-        if self._user is None:
+        if (option := self._user) is None:
             raise TypeError("this saver knows no users: open it with `Stores` as its store, or with `user`")
-        self._worker.submit(lambda threads: threads.forget(user_id)).result()
+
+        def is_theirs(thread: str, saved: Saved) -> bool:
+            return was_run_by(option, user_id, thread, self._load(saved, "metadata"))
+
+        self._worker.submit(lambda threads: threads.forget(user_id, is_theirs)).result()
 
     async def aforget(self, user_id: str) -> None:
         """`forget`, to be awaited."""

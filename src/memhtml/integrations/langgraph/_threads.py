@@ -245,12 +245,17 @@ class Threads:
         await self._conversations.delete(name)
         self._cache.pop(name, None)
 
-    async def forget(self, user: str) -> None:
-        """Erases the user's store, threads and queued memories. The store goes first, so that nothing can reach it."""
+    async def forget(self, user: str, is_theirs: Callable[[str, Saved], bool]) -> None:
+        """Erases the user's queued memories, store and threads. ``is_theirs`` judges the threads that have no mark."""
+        # The queue goes first, so that no delivery has to tell by two machines' clocks what came before.
+        unwrap(await self.state.discard_for(user))
         if isinstance(self._store, Stores):
             unwrap(await self._store.forget(user))
         for name in await self._conversations.names():
-            if await self._conversations.read(name, partial(_users.is_marked, self.state, user)):
+            is_marked = await self._conversations.read(name, partial(_users.is_marked, self.state, user))
+            if is_marked is None and (thread := await self._read(name)):
+                is_marked = any(is_theirs(name, saved) for saved in thread.checkpoints.values())
+            if is_marked:
                 await self.delete(name)
         unwrap(await self.state.discard_for(user))
 

@@ -40,6 +40,15 @@ def user_of_checkpoint(user: UserOption, config: RunnableConfig, metadata: Mappi
     return None
 
 
+def was_run_by(user: UserOption, user_id: str, thread: str, metadata: dict[str, Any]) -> bool:
+    """Whether a checkpoint names this user. LangGraph copies each plain value of a run's config to its metadata."""
+    config: RunnableConfig = {"configurable": {**metadata, "thread_id": thread}, "metadata": metadata}
+    with suppress(LookupError, AttributeError, TypeError):  # the function wants what the metadata lacks
+        found = user(config) if callable(user) else config["configurable"].get(user)
+        return found is not None and str(found) == user_id
+    return False
+
+
 def _key(user_id: str) -> str:
     return hashlib.sha256(user_id.encode(errors="surrogatepass")).hexdigest()
 
@@ -57,7 +66,14 @@ def copy_marks(tx: Tx, marks: list[str], conversation: ConversationId) -> None:
         tx.update(_MARKS.of(conversation, key), lambda _: [True])
 
 
-async def is_marked(state: StateStore, user_id: str, conversation: ConversationId) -> IOResult[bool, object]:
-    """Fails with `ConversationNotFound` if the thread has been rewritten, and its marks have moved."""
-    found = unwrap(await state.snapshot(_MARKS.of(conversation, _key(user_id))))
-    return (await state.entries(conversation, limit=1)).map(lambda _: bool(found.value_or(None)))
+async def is_marked(
+    state: StateStore, user_id: str, conversation: ConversationId
+) -> IOResult[bool | None, object]:
+    """Whether the thread has this user's mark, or ``None`` if it has nobody's.
+
+    Fails with `ConversationNotFound` if the thread has been rewritten, and its marks have moved.
+    """
+    marks = unwrap(await state.keys(_MARKS, conversation))
+    return (await state.entries(conversation, limit=1)).map(
+        lambda _: _key(user_id) in marks if marks else None
+    )
