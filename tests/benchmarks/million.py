@@ -115,12 +115,12 @@ async def searches(root, records):
     index, rows = Store(root).index, []
     ok(await index.search("warm"))
     [file] = root.glob(".memhtml/cache/text-*.db")
-    texts = [re.findall("[a-z]+", f"{record.title} {record.claim}".lower()) for record in records[:15]]
+    texts = [re.findall("[a-z]+", f"{record.title} {record.claim}".lower()) for record in records]
     with closing(sqlite3.connect(file)) as db:
         db.execute(PAGE_CACHE)
         for count in (1, 3, 8):
             ours, bare = [], []
-            for words in [[word for word in text if word not in STOP_WORDS][:count] for text in texts] * 2:
+            for words in [[word for word in text if word not in STOP_WORDS][:count] for text in texts]:
                 with timing(ours):
                     assert ok(await index.search(" ".join(words))).hits
                 with timing(bare):

@@ -4,11 +4,13 @@ import gc
 import re
 import shutil
 import tracemalloc
+import weakref
 
 import pytest
 
 from memhtml import Store
 from memhtml._core.format.claims import contradictions
+from memhtml._notes.files import Reading
 from memhtml.effect import run
 from memhtml.search import SearchIndex
 from tests.benchmarks import large
@@ -108,3 +110,18 @@ def test_small_batches_give_the_same_answers(roots, request):
     expected = answers()
     request.getfixturevalue("small_batches")
     assert answers() == expected
+
+
+def test_an_import_gives_the_same_records_from_notes_that_it_set_aside(tmp_path, memhtml_store, monkeypatch):
+    monkeypatch.setattr("memhtml._core.os.scratch._IN_MEMORY", 2)
+    for number in range(6):
+        (folder := tmp_path / "notes").mkdir(exist_ok=True)
+        (folder / f"{number}.md").write_text(f"Note {number} follows [[{(number + 1) % 6}]].")
+    notes = Reading([str(folder)], None).notes
+    held = [weakref.ref(note.draft) for note in notes]
+    assert sum(draft() is not None for draft in held) == 3  # the first two, and the one that was fetched last
+    assert ok(run(memhtml_store.import_files(folder))).imported == 6
+    records = list(ok(run(memhtml_store.head())).records())
+    assert sorted((record.claim[:6], len(record.links)) for record in records) == [
+        (f"Note {n}", 1) for n in range(6)
+    ]

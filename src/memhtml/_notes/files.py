@@ -4,8 +4,13 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
+import attrs
+
+from memhtml._core.format.model import Draft
+from memhtml._core.os.scratch import Spill
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml._notes import exported
 from memhtml._notes.model import Note, Source, UnreadableError, without_escapes
@@ -27,7 +32,8 @@ class Reading:
         self.notes: list[Note] = []
         self._seen: dict[str, Source] = {}
         self._indexes: dict[str, dict[str, str] | None] = {}
-        self._walker = Walker()
+        self._walker, self._drafts = Walker(), Spill[Draft]()
+        self._fetch = lru_cache(1)(self._drafts.__getitem__)
         found = [source for path in paths for source in self._find(path)]
         # A link comes after what it may lead to, which then needs no leave to be read.
         for source in sorted(found, key=lambda source: os.path.islink(source.path)):
@@ -39,10 +45,15 @@ class Reading:
                 progress(done, 2 * len(self.sources))
             try:
                 if not source.problems:
-                    self.notes += {note.key: note for note in self._read(source)}.values()
+                    notes = {note.key: note for note in self._read(source)}.values()
+                    self.notes += [self._set_aside(note, f"{done} {at}") for at, note in enumerate(notes)]
             except (UnreadableError, OSError) as error:
                 source.problems.append(getattr(error, "strerror", None) or str(error))
         self.ignored = [path for path in self._walker.ignored if path not in self._seen]
+
+    def _set_aside(self, note: Note, place: str) -> Note:
+        self._drafts[place] = note.draft
+        return attrs.evolve(note, draft=partial(self._fetch, place))
 
     def _add(self, source: Source, *, is_followed: bool) -> None:
         """Add a file once. It ``is_followed`` if a link or an include leads to it."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -84,11 +84,16 @@ class Note:
 
     source: Source
     key: str
-    draft: Draft
+    _draft: Draft | Callable[[], Draft]
     refs: tuple[Ref, ...] = ()
     names: tuple[str, ...] = ()
     original: Original | None = None
     facets: tuple[Facet, ...] = ()
+
+    @property
+    def draft(self) -> Draft:
+        """A large import keeps its drafts out of memory, and gives each note a function that fetches its own."""
+        return self._draft if isinstance(self._draft, Draft) else self._draft()
 
 
 def without_escapes(text: str) -> str:

@@ -64,7 +64,7 @@ def read_basic_memory(source: Source, properties: Properties, body: str) -> Iter
         remaining = f"{title}\n\n{remaining.strip()}"
     page = read_page(source, properties, remaining, title)
     entities = (f"{(first(properties, 'type') or 'note').strip('[]')}:{title}".lower(),)
-    page.draft = attrs.evolve(page.draft, entities=entities)
+    page = attrs.evolve(page, draft=attrs.evolve(page.draft, entities=entities))
     typed = [
         Ref(rel_named(label), target)
         for label, link, _ in re.findall(_RELATION, visible)
