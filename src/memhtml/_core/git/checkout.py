@@ -7,7 +7,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from memhtml._core.git.index import index_locked, next_index, readable_index, splice_entries, staged_ids
+from memhtml._core.git.edits import CheckedFiles
+from memhtml._core.git.index import (
+    index_lock_of,
+    index_locked,
+    next_index,
+    readable_index,
+    splice_entries,
+    staged_ids,
+)
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_if_idle, run_writer
 from memhtml._core.git.objects import (
@@ -116,7 +124,11 @@ def _blocked_directories(root: Path, changes: Sequence[Change]) -> set[str]:
 
 
 def obstructions(fx: GitFx, root: Path, changes: Sequence[Change]) -> list[str]:
-    """The changed paths at which the index or working tree holds uncommitted work, ignored files included."""
+    """The changed paths at which the index or working tree holds uncommitted work, ignored files included.
+
+    Under the same hold of ``index.lock``, `move_checkout` then spares a file that has been saved since.
+    """
+    index_lock_of(fx, root).checked = CheckedFiles.of(root, (change.path for change in changes))
     blocked = tuple(_blocked_directories(root, changes))
     removed = [change.path for change in changes if not change.new]
     dirty, unsure = [], []
@@ -145,16 +157,22 @@ def _holds_only(root: Path, directory: str, paths: Collection[str]) -> bool:
 def move_checkout(fx: GitFx, root: Path, old: str | None, new: str, changes: Sequence[Change]) -> None:
     """Bring the checkout from one commit to the next. The paths must be free of `obstructions`."""
     with index_locked(fx, root) as lock:
+        checked, lock.checked = lock.checked, CheckedFiles(root)
         if old and is_sparse(fx, root):
             read_tree_into_worktree(fx, root, old, new)
         else:
             entries = {change.path: change.new for change in changes}
-            set_entries(fx, root, entries, entries)
+            checked.refuse_if_saved(fx, entries)
+            set_entries(fx, root, entries, entries, checked)
         lock.note_move(new, changes)
 
 
 def set_entries(
-    fx: GitFx, root: Path, entries: Mapping[str, Blob | None], files: Mapping[str, Blob | None]
+    fx: GitFx,
+    root: Path,
+    entries: Mapping[str, Blob | None],
+    files: Mapping[str, Blob | None],
+    checked: CheckedFiles | None = None,
 ) -> None:
     """Set index entries, and have git write files from them, so that its filters apply.
 
@@ -168,8 +186,8 @@ def set_entries(
     removed = {path for path, blob in files.items() if not blob}
     in_the_way = _in_the_way(removed, written)
     with index_locked(fx, root):
-        if files == entries and not in_the_way and splice_entries(fx, root, files):
-            _remove_files(root, removed)
+        if files == entries and not in_the_way and splice_entries(fx, root, files, checked):
+            _remove_files(root, removed, checked)
             return
         with next_index(fx, root) as index:
             if entries:
@@ -180,7 +198,7 @@ def set_entries(
             if written:
                 options = ("--force", "--index", "--ignore-skip-worktree-bits", "-z", "--stdin")
                 index.run("checkout-index", *options, stdin=nul_terminated(written))
-        _remove_files(root, removed - in_the_way)
+        _remove_files(root, removed - in_the_way, checked)
 
 
 def _in_the_way(removed: Collection[str], written: Iterable[str]) -> set[str]:
@@ -193,8 +211,10 @@ def _in_the_way(removed: Collection[str], written: Iterable[str]) -> set[str]:
     return {path for path in removed if taken.intersection((folded(path), *folded(path).parents))}
 
 
-def _remove_files(root: Path, paths: Iterable[str]) -> None:
+def _remove_files(root: Path, paths: Iterable[str], checked: CheckedFiles | None = None) -> None:
     for path in paths:
+        if checked and checked.was_saved_since(path):
+            continue
         if not (root / path).is_dir() or (root / path).is_symlink():
             with suppress(FileNotFoundError, NotADirectoryError):
                 (root / path).unlink()

@@ -16,6 +16,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from memhtml._core.git.edits import CheckedFiles, saved_meanwhile
 from memhtml._core.git.formats.entries import MOST_PATHS, Entries, entries_for, read_entries
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.lease import LockWait, leases_in, run_writer
@@ -62,6 +63,7 @@ class IndexLock:
         self._file = layout.git_dir / _lock_name(layout)
         self.waited = False
         self.move: _Move | None = None
+        self.checked = CheckedFiles(root)
         self._held: tuple[int, Stamp] | None = None
 
     def take(self, fx: GitFx) -> bool:
@@ -193,7 +195,8 @@ class NextIndex(NamedTuple):
         env = {"GIT_INDEX_FILE": str(self.file)}
         output = run_writer(self.fx, self.root, *arguments, locks=(), stdin=stdin, env=env)
         if output.code and check:
-            self.fx.fail(output.failure())
+            in_the_way = re.search(r"(?m)^(.+) already exists, no checkout$", output.stderr)
+            self.fx.fail(saved_meanwhile(in_the_way[1]) if in_the_way else output.failure())
 
 
 @contextmanager
@@ -247,7 +250,9 @@ def current_entries(fx: GitFx, root: Path) -> Entries | None:
     return entries
 
 
-def splice_entries(fx: GitFx, root: Path, files: Mapping[str, Blob | None]) -> bool:
+def splice_entries(
+    fx: GitFx, root: Path, files: Mapping[str, Blob | None], checked: CheckedFiles | None = None
+) -> bool:
     """Have git write files from an index of those alone, and copy its entries into the real one.
 
     ``None`` removes an entry, and leaves its file. False, with the index unchanged, if git must edit it.
@@ -258,8 +263,9 @@ def splice_entries(fx: GitFx, root: Path, files: Mapping[str, Blob | None]) -> b
             return False
         with next_index(fx, root, empty=True) as index:
             entries_for(before.layout, files).write(index.file)
-            if any(files.values()):
-                index.run("checkout-index", "--force", "--index", "--all")
+            if paths := [path for path, blob in files.items() if blob]:
+                force = () if checked and checked.make_room(fx, paths) else ("--force",)
+                index.run("checkout-index", *force, "--index", "--all")
             written = read_entries(before.layout, index.file)
             index.file.unlink()
             if not written:
