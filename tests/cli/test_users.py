@@ -1,13 +1,20 @@
 """The commands on a root with a store for each user, and those that follow a store's changes."""
 
 import json
+import re
 import subprocess
 import sys
+from urllib.parse import urlencode
 
 import pytest
 
+from memhtml.store import Stores
+from tests.mcp.wire import call, connected, note
 from tests.store.users.kit import everything_under, files_under
-from tests.support import cli
+from tests.support import cli, ok
+from tests.web.serving import serving
+from tests.web.sites import Site
+from tests.web.visitors import ask, visit
 
 ANN = "Ann Lee/ü@example.com"
 
@@ -50,13 +57,43 @@ def test_support_staff_can_list_look_export_and_forget(users, tmp_path):
         == cli("list", "--user", ANN).data["files"]
         == []
     )
-    assert problem(cli("session", "list", "--user", ANN)) == (1, "ERR_USER_NOT_FOUND")
+    (ops := tmp_path / "ops").write_text('{"op":"write","title":"A","type":"semantic","body":"It is a."}')
+    for step in (["status"], ["start"], ["put", "--file", ops], ["commit", "--message", "A"]):
+        assert problem(cli("session", *step, "--id", "one", "--user", ANN)) == (1, "ERR_USER_NOT_FOUND")
     assert not cli("forget", "--user", ANN).data["existed"] and files_under(users) == before
+
+
+def test_the_pages_of_a_user_end_with_that_user_and_bring_nothing_back(users):
+    with serving(users, "--user", ANN) as url:
+        site = Site(None, url)
+        for route in ("/", "/activity", "/conflicts", "/tidy", "/sync", "/tasks"):
+            assert visit(site, route).status == 200, route
+        record = visit(site, "/record", path="areas/inbox/zanzibar.html")
+        archive = record.follow("Archive").form("Archive")
+        cli("forget", "--user", ANN, "--yes")
+        answers = [ask(site, "/"), ask(site, "/?q=zanzibar+is"), ask(site, archive[0], urlencode(archive[1]))]
+        assert cli("users").data["users"] == ["bob"] and b"zanzibar" not in everything_under(users)
+        write("again", "--user", ANN)
+        for answer in (*answers, ask(site, "/")):
+            assert re.search("has been forgotten|no longer in the store", answer.text)
+            assert "It is " not in answer.text
+
+
+async def test_a_tool_server_does_not_bring_a_user_back(users):
+    async with connected(users, "--user", ANN) as client:
+        await call(client, "memory_write", **note(1))
+        assert (await call(client, "memory_search", query="zanzibar"))["hits"]
+        ok(await Stores(users).forget(ANN))
+        before = files_under(users)
+        assert (await client.call_tool("memory_write", note(2))).is_error
+        assert (await client.call_tool("memory_search", {"query": "zanzibar"})).is_error
+    assert files_under(users) == before
 
 
 def test_a_root_needs_a_user_and_a_plain_store_takes_none(users, tmp_path):
     for command in (["list"], ["search", "tea"], ["init"]):
         assert problem(cli(*command)) == (2, "ERR_USER_REQUIRED")
+    assert problem(cli("setup", "codex", "--dry-run", "--user", "cy")) == (2, "ERR_INVALID_FLAG")
     assert problem(cli("forget", "--yes")) == (2, "ERR_MISSING_ARGUMENT")
     assert problem(cli("list", "--user", "")) == (2, "ERR_INVALID_FLAG")
     cli("init", "--repo", tmp_path / "plain")

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from contextlib import redirect_stdout
+from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 import click
@@ -195,6 +196,8 @@ async def web(fx: Fx, call: Invocation, port: int) -> Reply:
     from memhtml.store import Store  # the MCP server answers its handshake without it
 
     store = Store(call.root(fx), allow_secrets=call.allow_secrets)
+    if call.user is not None:
+        store = call.stores(fx).of(call.user, create=False, unless_forgotten_since=datetime.now(UTC))
     # A missing store fails here, and the caches and any model are loaded here and not while a browser waits.
     await fx(store.index.search("memory", progress=call.progress("Reading records")))
     try:

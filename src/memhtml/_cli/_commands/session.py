@@ -131,6 +131,7 @@ async def put(fx: Fx, call: Invocation, request: sessions.Append, file: str | No
         strict=request.id == _bound_id(),
         allow_secrets=call.allow_secrets,
     )
+    call.root(fx)  # which fails for a user who has no store
     answer = await sessions.put(fx, call.store(fx), request, call.progress("Reading records"))
     done = answer.result
     said = [f"{op.kind} {' -> '.join(touched_paths(op))}" for op in done.ops]

@@ -44,6 +44,10 @@ async def setup(fx: Fx, call: Invocation, request: Registration) -> Reply:
       memhtml setup --url https://memory.example.com/mcp
     """
     operation.check_url(fx, request)
+    if call.user is not None:
+        refuse(
+            fx, "setup is for your own store; give a user's agent a token from `memhtml token create --user`"
+        )
     if request.client == "print":
         if request.remove or request.import_own_memory or request.disable_own_memory:
             refuse(fx, "print only shows the server's entry, so it cannot remove, import or disable anything")
