@@ -139,18 +139,14 @@ class Commands:
 
         _answer(
             await self._store.change_values(
-                clear, "all of /memories", operation="delete", include_expired=True, only_existing=True
+                clear, "all of /memories", operation="delete", include_expired=True
             )
         )
         return "All memory cleared"
 
     async def _change(self, operation: str, changer: Callable[[ValueChanges], T], *paths: Path) -> T:
         summary = " -> ".join(name_of(key_text(path.key)) for path in paths)
-        return _answer(
-            await self._store.change_values(
-                changer, summary, operation=operation, only_existing=operation != "create"
-            )
-        )
+        return _answer(await self._store.change_values(changer, summary, operation=operation))
 
 
 def _answer(result: IOResult[T, TaggedFailure]) -> T:

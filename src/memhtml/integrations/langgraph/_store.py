@@ -104,14 +104,9 @@ class MemhtmlStore(BaseStore):
             reading = store.read_values(partial(_read, ops), include_expired=self._shows_expired)
             results, used = unwrap(await reading)
         if puts:
-            only_deletes = all(op.value is None for op in puts.values())
-            verb = "delete" if only_deletes else "put"
+            verb = "delete" if all(op.value is None for op in puts.values()) else "put"
             putting = partial(self._put, puts)
-            unwrap(
-                await store.change_values(
-                    putting, _summary(list(puts)), operation=verb, only_existing=only_deletes
-                )
-            )
+            unwrap(await store.change_values(putting, _summary(list(puts)), operation=verb))
         if renewed := sorted(used - puts.keys()):
             await _renew(store, renewed)
         return results
@@ -149,9 +144,7 @@ async def _renew(store: Store, keys: Sequence[_Key]) -> None:
             values.renew(key)
 
     # Whatever has expired since it was read was still in use.
-    renewing = store.change_values(
-        renew, _summary(keys), operation="renew", only_existing=True, include_expired=True
-    )
+    renewing = store.change_values(renew, _summary(keys), operation="renew", include_expired=True)
     if isinstance(renewed := split(await renewing), Failure):
         logging.getLogger("memhtml").warning("a read did not refresh its items' ttl: %s", renewed.failure())
 
@@ -168,9 +161,7 @@ async def _sweep(store: Store) -> int:
 
     swept = 0
     while keys := unwrap(await store.read_values(some_expired)):
-        sweeping = store.change_values(
-            partial(delete, keys), _summary(keys), operation="sweep", only_existing=True
-        )
+        sweeping = store.change_values(partial(delete, keys), _summary(keys), operation="sweep")
         swept += unwrap(await sweeping)
         if len(keys) < MAX_OPS:
             break

@@ -45,14 +45,12 @@ class Keyed(Base):
         *,
         operation: str = "put",
         include_expired: bool = False,
-        only_existing: bool = False,
     ) -> IOResult[T, CorrectFailure]:
         """Land what ``changer`` does to the values as one commit, and give what it returned.
 
         It runs under the checkout lock, so nothing changes between its reads and its changes. It runs in a worker
         thread, and must be quick and safe to repeat. If it raises, nothing lands. ``message`` and ``operation`` are as
-        for `transact`. With ``only_existing`` it cannot put a value in an empty store, and so makes none for an
-        unknown user of `Stores`.
+        for `transact`.
         """
         from memhtml._core.landing import commits
         from memhtml.store._values.changing import ValueChanges
@@ -62,10 +60,9 @@ class Keyed(Base):
             commits.message(operation, string("message", message)),
             flag("include_expired", include_expired),
         )
-        only_existing = flag("only_existing", only_existing)
         with Do[CorrectFailure]() as fx:
             done = await self._branch.change(
-                fx, lambda plan: changer(ValueChanges(fx, self.root, plan, expired, only_existing)), text
+                fx, lambda plan: changer(ValueChanges(fx, self.root, plan, expired)), text
             )
             return IOSuccess(done.value)
         return IOFailure(fx.failure)

@@ -170,10 +170,8 @@ class _UserIndex(SearchIndex):
 def _forwarding(name: str, method: Callable[..., object]) -> Callable[..., Awaitable[object]]:
     @functools.wraps(method)
     async def forward(self: UserStore | _UserIndex, /, *arguments: object, **keywords: object) -> object:
-        reads = (
-            keywords.get("dry_run") is True
-            or keywords.get("only_existing") is True
-            or (name == "workspace_for" and keywords.get("remember") != "always")
+        reads = keywords.get("dry_run") is True or (
+            name == "workspace_for" and keywords.get("remember") != "always"
         )
         return await self._call(name, lambda real: getattr(real, name)(*arguments, **keywords), reads=reads)
 

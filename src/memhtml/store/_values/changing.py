@@ -34,9 +34,9 @@ class ValueChanges(Values):
     refused ends the function that made it, and nothing lands.
     """
 
-    def __init__(self, fx: _Fx, root: Path, plan: Plan, include_expired: bool, only_existing: bool) -> None:
+    def __init__(self, fx: _Fx, root: Path, plan: Plan, include_expired: bool) -> None:
         super().__init__(root, plan.visible, plan.now, include_expired)
-        self._fx, self._plan, self._only_existing = fx, plan, only_existing
+        self._fx, self._plan = fx, plan
         self._changed: set[str] = set()
 
     def put(
@@ -114,8 +114,6 @@ class ValueChanges(Values):
         return items[0] if items else None
 
     def _add(self, key: Sequence[str], stated: str, options: Options, text: str) -> Item:
-        if self._only_existing and not self._view.size:
-            self._fx.fail(InvalidMemory(reasons=("only_existing was given, and the store has no records",)))
         tag = stated.partition("/")[0][:_LONGEST_TAG].strip()
         draft = Draft(
             title=name_of(stated), body="Its value goes here.", tags=[tag] if key[1:] and tag else []
