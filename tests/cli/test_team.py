@@ -275,6 +275,7 @@ def test_a_shared_record_is_purged_for_everyone(tmp_path, origin):
     assert purged["copies"] == [f"personal:{copy}"]
     ana.did("purge", copy, "--yes")
     assert "`memhtml sync --only team --adopt`" in ben.run("sync").envelope["suggestions"][0]
+    assert "`memhtml sync --only team --adopt`" in ben.did("brief")["markdown"]
     ben.did("sync", "--adopt")
 
     assert "cellar" not in everything_in(ana.store.root) + everything_in(clone)

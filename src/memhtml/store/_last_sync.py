@@ -77,12 +77,16 @@ def keep_result(root: Path, outcome: TaggedFailure | str) -> None:
     """Note that a sync has just failed like this, or has worked with the remote of this name."""
     if not is_repository(root):
         return
-    if split(attempt("rev-parse", layout_of, root)).map(lambda layout: layout.is_teams).value_or(False):
+    layout = split(attempt("rev-parse", layout_of, root)).value_or(None)
+    if is_teams := layout and layout.is_teams:
         outcome = _as_a_member(root, outcome)
     now, before = instant(), last_sync(root)
     result: tuple[str, str | None, str | None] = now, now, None
     if not isinstance(outcome, str):
-        reason = " ".join((f"{str(outcome)[:_MAX_REASON].rstrip('.')}.", *outcome.suggestions))
+        from memhtml._core.git.membership import aimed_at_clone
+
+        advice = (aimed_at_clone(root, each) if is_teams else each for each in outcome.suggestions)
+        reason = " ".join((f"{str(outcome)[:_MAX_REASON].rstrip('.')}.", *advice))
         result = now, before.worked_at if before else None, reason
     try:
         ignored_directory(root, "run")

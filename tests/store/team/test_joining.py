@@ -250,3 +250,17 @@ async def test_a_deleted_branch_is_not_put_back_unasked(origin, ana):
     assert "no longer has the branch" in failed(await ana.store.init_team()).reason
     assert isinstance(failed(await ana.team.store.sync()), RemoteRewritten)
     assert git(origin, "branch", "--list", "memhtml") == ""
+
+
+async def test_a_copy_that_leaving_made_does_not_outlive_a_second_join(origin, ana):
+    path = ok(await ana.team.store.write(fact("The retry limit is 3."))).path
+    ok(await ana.store.write(fact("Builds use make.")))
+    for _ in range(2):
+        with offline(origin):
+            assert ok(await ana.store.leave_team()).kept == (path,)
+        assert await claims(ana.store) == ["Builds use make.", "The retry limit is 3."]
+        hook = refuse_pushes(origin)
+        await ana.join()
+        hook.unlink()
+        assert await claims(ana.store) == ["Builds use make."]
+        assert await claims(ana.team.store) == ["The retry limit is 3."]

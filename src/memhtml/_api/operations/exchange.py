@@ -14,6 +14,7 @@ from memhtml._api.operations.upkeep import RemoteName, Seconds
 from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.requests import Flag
 from memhtml._api.syncing import has_remote
+from memhtml._core.git.membership import aimed_at_clone
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 
@@ -110,13 +111,6 @@ async def _team(fx: Fx, store: Store, request: Sync) -> tuple[Team | None, list[
 
 
 def _of_team(store: Store, failure: TaggedFailure) -> Problem:
-    """A failure's advice is for the store that a command would take by default, so it is aimed at this one."""
-    root = shlex.quote(str(store.root))
-    advice = [
-        suggestion.replace("`memhtml sync", "`memhtml sync --only team")
-        .replace("`memhtml purge", "`memhtml purge --only team")
-        .replace("`git ", f"`git -C {root} ")
-        .replace("&& git ", f"&& git -C {root} ")
-        for suggestion in failure.suggestions
-    ]
-    return Problem(failure.code, f"the team's store: {failure}", (*advice, f"The team's store is at {root}."))
+    advice = [aimed_at_clone(store.root, suggestion) for suggestion in failure.suggestions]
+    where = f"The team's store is at {shlex.quote(str(store.root))}."
+    return Problem(failure.code, f"the team's store: {failure}", (*advice, where))

@@ -5,6 +5,7 @@ Both lie in the user's state folder, where no project and no remote can put a fi
 
 import json
 import os
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -30,6 +31,17 @@ def teams_folder() -> Path:
 def clone_of(personal: Path, terms: Terms) -> Path:
     """The folder of a personal store's clone of a team's store. Every checkout of the project has the same."""
     return teams_folder() / mark(os.path.realpath(personal), terms.remote, terms.branch)
+
+
+def aimed_at_clone(root: Path, advice: str) -> str:
+    """A failure's advice is for the store that a command takes by default. This is the same for the team's."""
+    git = f"git -C {shlex.quote(str(root))} "
+    return (
+        advice.replace("`memhtml sync", "`memhtml sync --only team")
+        .replace("`memhtml purge", "`memhtml purge --only team")
+        .replace("`git ", f"`{git}")
+        .replace("&& git ", f"&& {git}")
+    )
 
 
 def _note_of(personal: Path, top: Path) -> Path:

@@ -24,9 +24,11 @@ from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise, split
+from memhtml.head import HeadView
 from memhtml.store._failures import CorrectFailure, InitFailure
 from memhtml.store._team.cloning import Cloning
 from memhtml.store._team.failures import NoTeam, TeamRefused
+from memhtml.store._team.status import proposed_in
 from memhtml.store._team.team import Team
 from memhtml.store._team.terms import (
     address_problem,
@@ -34,7 +36,7 @@ from memhtml.store._team.terms import (
     terms_problem,
     without_credentials,
 )
-from memhtml.store._team.transfer import copy_records
+from memhtml.store._team.transfer import copy_of, copy_records
 from memhtml.store._upkeep.workspaces import RenameFailure
 from memhtml.sync import SyncFailure
 
@@ -184,9 +186,23 @@ async def join(
         warnings.append(f"your personal records of {quoted(own)} are now in the team's workspace, unshared")
     with failing_as(fx, "team.join"):
         await in_thread(membership.note_joined, personal.root, top, terms)
+    await _archive_stand_ins(fx, personal, store, team)
     return Joined(
         team=attrs.evolve(team, store=store, write=terms.write), created=created, warnings=tuple(warnings)
     )
+
+
+async def _archive_stand_ins(fx: Raise[JoinFailure], personal: Store, shared: Store, team: Team) -> None:
+    """Archive the copies that `leave` made, which would otherwise outlive the team's correction of their facts."""
+    own = await personal._branch.look(fx, lambda view: proposed_in(view, team))
+
+    def taken_over(view: HeadView) -> list[str]:
+        pairs = ((record, copy_of(view, record)) for record in own if not record.pinned)
+        return [record.path for record, copy in pairs if copy and (copy.superseded_by or not copy.archived)]
+
+    if paths := await shared._branch.look(fx, taken_over):
+        text = message("share", "records that the team's store has", reason="joined the team again")
+        await personal._branch.change(fx, lambda plan: [plan.archive(fx, path) for path in paths], text)
 
 
 async def _left_behind(fx: Raise[JoinFailure], shared: Store, name: str) -> str | None:
