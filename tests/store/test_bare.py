@@ -123,8 +123,12 @@ async def test_a_write_that_a_push_overtakes_is_planned_again(store, clone):
     assert await paths(store) == {"name.html", "name-2.html"}
 
 
-async def test_someone_who_never_stops_pushing_cannot_starve_a_write(store, clone):
-    taken = []
+@pytest.mark.parametrize("branch", ["main", "packed/v1.0"])
+async def test_someone_who_never_stops_pushing_cannot_starve_a_write(store, tmp_path, branch):
+    git(store.root, "branch", "-M", branch)
+    git(store.root, "pack-refs", "--all")
+    git(tmp_path, "clone", "-q", str(store.root), "clone")
+    clone, taken = tmp_path / "clone", []
     pushing = Call(lambda: taken.append(push_fact(clone, f"p{len(taken)}")), after="built", times=30)
     ok(await Store(store.root, plumbing=Injector(store.root, pushing)).write(fact("Ours")))
     assert taken == [True, True, False]

@@ -22,6 +22,7 @@ from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.lease import LockWait, leases_in, run_writer
 from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
+from memhtml._core.git.settings import text_of
 from memhtml._core.os.forks import in_forked_child
 from memhtml.effect.events import note
 
@@ -72,6 +73,8 @@ class IndexLock:
             return False
         wait, leased = LockWait(fx, "update-index", bare=self._bare), self._is_leased(fx)
         while not self.is_abandoned(fx):
+            if self._bare:  # git removes the folders of a branch that it has packed
+                self._file.parent.mkdir(parents=True, exist_ok=True)
             try:
                 # git makes no lock file executable, so the mode marks ours even if its text never reaches the disk.
                 fd = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o766 if leased else 0o666)
@@ -127,8 +130,11 @@ class IndexLock:
 def _lock_name(layout: Layout) -> str:
     if not layout.bare:
         return "index.lock"
-    # git takes the second to move any ref, and the first to move the branch that HEAD names.
-    return "reftable/tables.list.lock" if (layout.git_dir / "reftable").is_dir() else "HEAD.lock"
+    if (layout.git_dir / "reftable").is_dir():
+        return "reftable/tables.list.lock"
+    # The branch's own, since a push under a recent git moves the branch even if it cannot have HEAD.lock.
+    named = re.fullmatch(rb"ref: (refs(?:/[^./\s][^/\s]*)+)\s*", text_of(f"{layout.git_dir}/HEAD"))
+    return f"{os.fsdecode(named[1]) if named else 'HEAD'}.lock"
 
 
 _shared: ContextVar[tuple[IndexLock, ...]] = ContextVar("memhtml.index_locks", default=())

@@ -104,6 +104,7 @@ def _swap_branch_file(fx: GitFx, root: Path, layout: Layout, ref: str, to: str, 
         with ours.open("xb") as file:
             write_all(file, f"{to}\n".encode())
             sync_descriptor(file.fileno())
+        index_lock_of(fx, root).release()  # if we have kept pushes out, it was with this very lock
         try:
             os.link(ours, lock)
         except OSError:  # a push has the lock, or the file system has no links

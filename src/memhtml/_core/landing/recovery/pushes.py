@@ -10,7 +10,7 @@ from memhtml._core.landing.recovery.site import Site
 
 
 def find_killed_push(fx: GitFx, site: Site, note: Note) -> bool:
-    """We move a branch without ``HEAD.lock``, so no write would meet it, and it would stop every push."""
+    """We move a branch without ``HEAD.lock``, so no write would meet it, and it can stop every push."""
     return is_left_by_a_push(site.root / "HEAD.lock")
 
 
