@@ -8,12 +8,21 @@ from tests.support import cli, cli_process
 from tests.surface import commands
 
 
-def test_the_quickstart_shows_a_race_a_contradiction_and_a_duplicate():
+def test_the_quickstart_shows_a_race_a_contradiction_a_duplicate_and_a_stale_fact():
     data = cli_process("quickstart").data
     assert [step["kind"] for step in data["steps"]] == ["committed", "rebase-needed", "committed", "refused"]
     assert data["steps"][2]["contradictions"] and data["steps"][3]["violations"][0]["kind"] == "duplicate"
-    assert len(data["log"]) == 3
-    assert "contradicts" in cli("quickstart", terminal=True).stdout
+    assert data["citation"]["stale"] == "retry.py:1-3 changed, see retry.py:3-5"
+    assert len(data["log"]) == 4
+    shown = cli("quickstart", terminal=True).stdout
+    assert "contradicts" in shown and "stale: retry.py:1-3 changed" in shown
+
+
+def test_the_help_gives_each_command_one_line():
+    listed = cli("--help").stdout.partition("Get started:")[2].splitlines()
+    assert len([line for line in listed if line.startswith(" ")]) == len(
+        commands()["memhtml"].list_commands(None)
+    )
 
 
 @pytest.mark.parametrize("name", commands())

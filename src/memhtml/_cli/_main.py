@@ -25,27 +25,30 @@ COMMANDS = {
         **dict.fromkeys(("read", "list", "history", "reinforce"), "records"),
         "brief": "brief",
     },
-    "Check facts against code": dict.fromkeys(("check", "confirm"), "citations"),
     "Review": {
-        **dict.fromkeys(("log", "changes", "undo", "conflicts", "settle"), "review"),
-        "tidy": "tidying",
-        "keep": "tidying",
+        **dict.fromkeys(("log", "undo", "conflicts", "settle"), "review"),
+        **dict.fromkeys(("check", "confirm"), "citations"),
+        **dict.fromkeys(("tidy", "keep"), "tidying"),
         "purge": "purge",
     },
     "Bring in, take out and share": {
         **dict.fromkeys(("import", "export"), "notes"),
         "sync": "upkeep",
         **dict.fromkeys(("team", "share"), "teams"),
-        "serve": "clients",
-        "token": "tokens",
     },
+    "Serve": {"serve": "clients", "token": "tokens", **dict.fromkeys(("users", "forget"), "users")},
     "Look after the store": {
         **dict.fromkeys(("status", "doctor", "state"), "upkeep"),
         "index": "search",
         "workspace": "workspaces",
     },
-    "A store for each user": dict.fromkeys(("users", "forget"), "users"),
-    "More": {"session": "session", "journal": "journal", "durable": "durable", "completion": "clients"},
+    "More": {
+        "changes": "review",
+        "session": "session",
+        "journal": "journal",
+        "durable": "durable",
+        "completion": "clients",
+    },
 }
 _MODULES = {name: module for task in COMMANDS.values() for name, module in task.items()}
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @command("purge")
 async def purge(fx: Fx, call: Invocation, request: upkeep.Purge) -> Reply:
-    """Remove a record, and those that it corrected, from all of history. This cannot be undone.
+    """Erase a record and its earlier versions from all of history. This cannot be undone.
 
     A credential in it must still be rotated. Every other clone then needs `memhtml sync --adopt`. With the flags
     of a filter in place of PATH, it removes every record that they mean, archived or not. With neither, it finishes

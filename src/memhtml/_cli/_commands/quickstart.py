@@ -13,16 +13,22 @@ from memhtml._cli._commands.session import describe
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
 from memhtml._core.git.process import off_loop, run_git
 from memhtml.record import Draft, render_record
+from memhtml.search import Hit
 from memhtml.session import CommitOutcome, Put, append_ops, commit_session, rebase_session, start_session
 from memhtml.store import Store
+
+_STALE_STEP = (
+    'A fact cites retry.py:1-3. Someone then changes "range(3)" to "range(5)" there. A search finds:'
+)
+_CODE = "def retry(call):\n    for attempt in range(3):\n        call(timeout=30)\n"
 
 
 @command("quickstart")
 @click.option("--keep", is_flag=True, help="Keep the temporary store, to look around in it.")
 async def quickstart(fx: Fx, call: Invocation, keep: bool) -> Reply:
-    """See two agents race for one memory, in a temporary store.
+    """See two agents race, and a fact go stale as its code changes.
 
-    Your own store is not touched.
+    It all happens in a temporary store. Your own is not touched.
 
     \b
     Example:
@@ -30,7 +36,9 @@ async def quickstart(fx: Fx, call: Invocation, keep: bool) -> Reply:
     """
     root = Path(tempfile.mkdtemp(prefix="memhtml-quickstart-"))
     try:
-        steps = await _tour(fx, Store(root))
+        steps = await _race(fx, Store(root))
+        with tempfile.TemporaryDirectory(prefix="memhtml-quickstart-") as project:
+            hit = await _go_stale(fx, Store(root, project=project), Path(project))
         log = await fx(
             off_loop("log", run_git, root, "log", "--no-color", "--no-show-signature", "--format=%h %s")
         )
@@ -39,11 +47,13 @@ async def quickstart(fx: Fx, call: Invocation, keep: bool) -> Reply:
             shutil.rmtree(root, ignore_errors=True)
     lines = log.line.split("\n")
     told = [{"step": step, **plain(outcome)} for step, outcome in steps.items()]
-    data = {"root": str(root) if keep else None, "steps": told, "log": lines}
-    return Answer("quickstart.report", steps, data), _show(steps, lines, root if keep else None)
+    remark = hit.check.remark if hit.check else None
+    stale = {"step": _STALE_STEP, "claim": hit.record.claim, "stale": remark}
+    data = {"root": str(root) if keep else None, "steps": told, "citation": stale, "log": lines}
+    return Answer("quickstart.report", steps, data), _show(steps, hit, lines, root if keep else None)
 
 
-async def _tour(fx: Fx, store: Store) -> dict[str, CommitOutcome]:
+async def _race(fx: Fx, store: Store) -> dict[str, CommitOutcome]:
     def put(name: str, claim: str) -> list[Put]:
         record = fx.bind(render_record(Draft(title=name.replace("-", " ").capitalize(), claim=claim)))
         return [Put(f"projects/billing/{name}.html", record.html)]
@@ -70,12 +80,29 @@ async def _tour(fx: Fx, store: Store) -> dict[str, CommitOutcome]:
     return steps
 
 
-def _show(steps: dict[str, CommitOutcome], log: list[str], kept: Path | None) -> Lines:
+async def _go_stale(fx: Fx, store: Store, project: Path) -> Hit:
+    """Writes a fact about the project's code, changes that code, and gives the fact as a search then finds it."""
+    # Without a repository of its own, the project would be whichever checkout holds the temporary folder.
+    await fx(off_loop("init", run_git, project, "init", "--quiet"))
+    source = project / "retry.py"
+    source.write_text(_CODE)
+    draft = Draft(title="Attempts", claim="A failed call is tried three times.", cites=["retry.py:1-3"])
+    await fx(store.write(draft))
+    source.write_text("import time\n\n" + _CODE.replace("range(3)", "range(5)"))
+    return (await fx(store.search("how often is a failed call tried"))).hits[0]
+
+
+def _show(steps: dict[str, CommitOutcome], hit: Hit, log: list[str], kept: Path | None) -> Lines:
     for number, (step, outcome) in enumerate(steps.items(), 1):
         yield text(f"{number}. {step}", "bold")
         yield from (text("   ") + line for line in describe(outcome))
         yield ""
+    yield text(f"{len(steps) + 1}. {_STALE_STEP}", "bold")
+    yield f"   {hit.record.claim}"
+    if hit.check and hit.check.stale:
+        yield text(f"   stale: {hit.check.remark}", "yellow")
+    yield ""
     yield text("The store is a git repository:", "bold")
     yield from (f"   {line}" for line in log)
     yield ""
-    yield f"Look around: memhtml list --repo {kept}" if kept else "Make your own with `memhtml init`."
+    yield f"Look around: memhtml list --repo {kept}" if kept else "Give your agents one with `memhtml setup`."

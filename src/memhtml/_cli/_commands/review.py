@@ -38,7 +38,7 @@ def _show_log(page: LogPage) -> Lines:
     "--watch", is_flag=True, help="Go on until stopped, by default from now. A pipe gets a line a page."
 )
 async def changes(fx: Fx, call: Invocation, request: review.Changes, *, watch: bool) -> Reply:
-    """Show every change since a cursor, oldest first, with none left out.
+    """Show every change since a cursor, oldest first.
 
     \b
     Example:

@@ -37,7 +37,7 @@ _NOT_CONFIRMED = Problem(
 
 team = group(
     "team",
-    """Keep one memory of a project for its whole team, beside your personal one.
+    """Keep a project's memory for its team, beside your own.
 
     \b
     Example:

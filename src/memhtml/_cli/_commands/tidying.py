@@ -10,7 +10,7 @@ from memhtml._core.format.times import with_local_times
 
 @command("tidy")
 async def tidy(fx: Fx, call: Invocation, request: tidying.Tidy) -> Reply:
-    """List what most needs a look, with the commands that would settle it.
+    """List what most needs a look, and how to settle it.
 
     That is stale citations, conflicts, near duplicates, expired records, overdue tasks, records that were rated
     unhelpful, and old ones that were never read. It changes nothing.

@@ -8,7 +8,7 @@ from memhtml._core.format.times import local_time
 
 token = group(
     "token",
-    """Make, list and revoke the tokens that `memhtml serve mcp --http` asks for.
+    """Make, list and revoke the tokens for `serve mcp --http`.
 
     \b
     Example:
