@@ -109,6 +109,11 @@ async def test_no_push_can_drop_an_acknowledged_write(store, clone, tmp_path, ma
     assert await paths(store) == {"ours.html", "theirs.html"}
 
 
+async def test_git_gc_leaves_the_branch_in_its_own_file(store):
+    git(store.root, "gc", "-q")
+    assert (store.root / "refs/heads/main").exists() or (store.root / "reftable").exists()
+
+
 async def test_what_the_owner_has_set_stays(store):
     git(store.root, "config", "receive.denyNonFastForwards", "false")
     ok(await store.write(fact("Ours")))

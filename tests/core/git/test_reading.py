@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import subprocess
 
 import pytest
 
@@ -10,8 +11,9 @@ from memhtml._core.git import objects, process
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import attempt
 from memhtml._core.git.reading import AskGit, Reader
+from memhtml.failures import StoreDamaged
 from memhtml.record import Draft
-from tests.support import assert_clean, git, ok
+from tests.support import assert_clean, failed, git, ok
 
 
 def fact(number):
@@ -77,6 +79,24 @@ def test_what_is_missing_large_or_damaged_is_left_to_git(tmp_path):
         pack.write_bytes(bytes(12) + start)
         with pytest.raises(AskGit):
             Reader(layout, 1 << 20).read(tip, b"commit")
+
+
+@pytest.mark.parametrize("bare", [True, False])
+@pytest.mark.parametrize("damage", [None, b"", b"junk"], ids=["missing", "empty", "junk"])
+async def test_a_folder_that_cannot_be_read_is_not_taken_for_an_empty_one(tmp_path, bare, damage):
+    ok(await (store := Store(tmp_path)).init(bare=bare))
+    ok(await store.write(fact(0)))
+    ok(await store.list())
+    layout, tip = ok(attempt("rev-parse", layout_of, tmp_path)), git(tmp_path, "rev-parse", "HEAD")
+    sha = git(tmp_path, "rev-parse", "HEAD:areas/inbox")
+    for pack in layout.packs.rename(layout.packs.with_name("moved")).glob("*.pack"):
+        subprocess.run(["git", "-C", tmp_path, "unpack-objects", "-q"], input=pack.read_bytes(), check=True)
+    (file := layout.common_dir / "objects" / sha[:2] / sha[2:]).unlink()
+    if damage is not None:
+        file.write_bytes(damage)
+    objects.recent_builds.cache_clear()
+    assert type(failed(await store.write(fact(1)))) is StoreDamaged
+    assert git(tmp_path, "rev-parse", "HEAD") == tip
 
 
 @pytest.fixture

@@ -23,6 +23,8 @@ PUSH_SETTINGS: Final = {
     "core.fsync": "objects,derived-metadata,reference",
     # Each of our commits is a pack, and we gather those ourselves. They must not make a push start a full `git gc`.
     "gc.autoPackLimit": "0",
+    # A push misses two rewrites of `packed-refs` within a second, and would then replace the commits made meanwhile.
+    "gc.packRefs": "false",
 }
 """What a bare store's configuration says, unless its owner has said otherwise."""
 

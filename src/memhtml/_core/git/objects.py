@@ -180,11 +180,11 @@ def blob_sizes(fx: GitFx, root: Path, shas: Sequence[str]) -> dict[str, int]:
     options = ("--batch-check=%(objectsize)", "-z", "--buffer")
     said = run_git(fx, root, "cat-file", *options, stdin=nul_terminated(shas)).line.split("\n")
     if not all(map(str.isdigit, said)):
-        fx.fail(_missing())
+        fx.fail(missing_object())
     return dict(zip(shas, map(int, said), strict=True))
 
 
-def _missing() -> GitFailure:
+def missing_object() -> GitFailure:
     advice = "Run `git fsck` in the store. In a partial clone, run `git fetch --refetch --no-filter`."
     return GitFailure(command="cat-file", reason="an object is missing", advice=advice, cause=StoreDamaged)
 
@@ -210,7 +210,7 @@ def read_blobs(
     sizes = sizes or blob_sizes(fx, root, unread)
     small = [sha for sha in unread if sizes[sha] <= limit]
     found = zip(small, read_objects(fx, root, small, meanwhile=meanwhile), strict=True)
-    contents |= {sha: (blob or fx.fail(_missing())).content for sha, blob in found}
+    contents |= {sha: (blob or fx.fail(missing_object())).content for sha, blob in found}
     return [contents[sha] if sha in contents else Oversize(sizes[sha]) for sha in shas]
 
 

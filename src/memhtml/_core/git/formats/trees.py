@@ -10,7 +10,7 @@ from pathlib import Path
 from memhtml._core.git.attributes import ATTRIBUTES, require_unfiltered
 from memhtml._core.git.formats.packs import Packed, pack_object, write_pack
 from memhtml._core.git.layout import layout_of
-from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects, recent_builds
+from memhtml._core.git.objects import FILE_MODE, Blob, Change, missing_object, read_objects, recent_builds
 from memhtml._core.git.process import GitFx, decode, encode
 from memhtml._core.git.reading import AskGit, Reader, entries_of
 from memhtml.failures import GitFailure
@@ -103,7 +103,10 @@ def read_folders(
     folders: Collection[str],
     meanwhile: Callable[[], object] | None = None,
 ) -> dict[str, Sequence[bytes]]:
-    """The entries that ``base`` has in these folders, and in any others of it that this process remembers."""
+    """The entries that ``base`` has in these folders, and in any others of it that this process remembers.
+
+    ``folders`` has the parent of each. It fails if one that exists cannot be read.
+    """
     layout = layout_of(fx, root)
     built, known = recent_builds(layout.common_dir).folders
     trees = dict(known) if built == base else {}
@@ -118,6 +121,10 @@ def read_folders(
             fx.fail(GitFailure(command="read-tree", exit_code=128, reason="the base names no commit"))
         if old and old.kind == b"tree":
             trees[folder] = entries_of(old.content, layout.id_size)
+    # git gives one answer for a folder that is absent and for one whose tree is damaged, which a commit would empty.
+    for parent, _, name in (folder.rpartition("/") for folder in unknown if folder not in trees):
+        if locate(trees.get(parent, ()), encode(name) + b"/", layout.id_size)[1]:
+            fx.fail(missing_object())
     return dict.fromkeys(folders, ()) | trees
 
 
