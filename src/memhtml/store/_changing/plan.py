@@ -1,6 +1,5 @@
 """`Plan`: the changes that one commit can make, and the rules that each must meet."""
 
-import functools
 import os
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -11,16 +10,12 @@ from typing import NamedTuple, NoReturn, TypeAlias
 import attrs
 
 from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
-from memhtml._core.format.facets import qualified, with_facets
+from memhtml._core.format.facets import with_facets
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.html.checks import block_tag_as_text
-from memhtml._core.format.identity import may_be_from_1_0, qualifier_of, text_key
-from memhtml._core.format.legacy import is_legacy_copy, keeps_legacy_hash, legacy_hash
 from memhtml._core.format.markup import render_with
 from memhtml._core.format.paths import (
-    UNTITLED,
     candidate_paths,
-    early_folders,
     explicit_path,
     filing_problem,
     is_archived_path,
@@ -28,13 +23,11 @@ from memhtml._core.format.paths import (
     path_problem,
     path_to_href,
     suffixed_paths,
-    workspace_folder,
     workspace_of,
 )
 from memhtml._core.format.secrets import redacted
 from memhtml._core.format.values import with_edited_value
 from memhtml._core.format.vocabulary import MEMORY_RELS, TASK_RELS
-from memhtml._core.head.keys import holders_of_key
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID, REPLACES, id_in
 from memhtml._core.os.authorship import client_name
@@ -53,8 +46,9 @@ from memhtml.effect import Raise
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import RELS, Draft, Edge, Record, normalize_path
+from memhtml.store._changing.articles import Articles, unlike
 from memhtml.store._changing.citing import Citing, set_citations
-from memhtml.store._changing.overlay import Item, Overlay, Target
+from memhtml.store._changing.overlay import Item, Target
 from memhtml.store._changing.rings import ring_in_plan
 from memhtml.store._changing.rivalry import Rivalry
 from memhtml.store._changing.updates import Changes
@@ -75,7 +69,7 @@ class Placed(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-class Plan(Overlay):
+class Plan(Articles):
     """Changes to the records of ``view``, made at the instant ``now``. ``root`` is the working tree.
 
     The methods have the contracts of the `Store` methods with their names. One that fails changes nothing.
@@ -88,10 +82,6 @@ class Plan(Overlay):
         self._root, self.bar, self.screen = root, bar, screen
         self.rivalry = Rivalry(root, self)
         self.citing: Citing | None = None  # without it, citations are stored as they are given
-        self._articles: dict[str, Item] = {}
-        self._by_content_hash = functools.lru_cache(2)(view.by_content_hash)  # each write asks twice
-        # The records that the plan wrote, moved or restored, by workspace and `text_key`.
-        self._texts: dict[tuple[str | None, str], list[Item]] = {}
 
     @property
     def visible(self) -> HeadView:
@@ -121,79 +111,6 @@ class Plan(Overlay):
         if record and record.superseded_by:
             record = self.rivalry.trace(lambda tracer, _: tracer.latest(path)) or record
         return self.get(record.path) if record else None
-
-    def _with_article(self, content_hash: str) -> Item | None:
-        """The record that has this article and was active at the tip, or was written by the plan."""
-        path = self._by_content_hash(content_hash)
-        return (self.items.get(path) or self.get(path)) if path else self._articles.get(content_hash)
-
-    def _copy_in(self, workspace: str | None, record: Record, draft: Draft | None = None) -> Item | None:
-        """The record of that workspace which says the same, and was active at the tip or in the plan."""
-        key = text_key(record)
-        paths = (path for path in by_key(self.view, "text", workspace, key) if not is_archived_path(path))
-        copies = [
-            *(self.items.get(path) or self.get(path) for path in paths),
-            *self._texts.get((workspace, key), ()),
-        ]
-        copies.append(holder := self._with_article(record.content_hash))
-        if (holder and workspace_of(holder.live_path) != workspace) or qualifier_of(record) is not None:
-            # A copy that differs only in blank space has another key, and the hash that this one would be given.
-            for facet in (workspace or "", None):
-                if twin := qualified(record, facet).value_or(None):
-                    copies.append(self._with_article(twin.content_hash))
-        digest = legacy_hash(draft) if draft and not keeps_legacy_hash(record, draft) else None
-        if draft and digest and (old := self._with_article(digest)):
-            copies.append(old if is_legacy_copy(old.record, draft) else None)
-        return next((copy for copy in copies if copy and workspace_of(copy.live_path) == workspace), None)
-
-    def holder_of_key(self, key: str | None) -> Item | None:
-        """The record that has a value under this key, and is active at this point of the plan."""
-        if not key:
-            return None
-        for record in holders_of_key(self.view, key):
-            self.get(record.path)
-        return next(
-            (item for item in self.items.values() if item.record.key == key and not item.archived), None
-        )
-
-    def _unnamed_copy(self, workspace: str | None, record: Record, draft: Draft) -> Item | None:
-        """The copy that release 1.0 filed under ``untitled``, if the draft's workspace has no slug."""
-        name = draft.workspace
-        if name and early_folders(name) and workspace == workspace_folder(name):
-            copy = self._copy_in(UNTITLED, record, draft)
-            return copy if copy and may_be_from_1_0(copy.record, UNTITLED) else None
-        return None
-
-    def _distinct(
-        self, fx: Raise[InvalidMemory], record: Record, path: str, own: Item | None = None
-    ) -> Record:
-        """The record as it must be at ``path``: with a true facet, if it has one or its article is held."""
-        if qualifier_of(record) is None and self._with_article(record.content_hash) in (None, own):
-            return record
-        copy = fx.bind(qualified(record, workspace_of(path) or ""))
-        # Release 1.0, a session or git may have moved a copy out of this workspace, and left its facet as it was.
-        stale = self._with_article(copy.content_hash)
-        if (
-            stale
-            and stale is not own
-            and not stale.archived
-            and workspace_of(stale.path) != workspace_of(path)
-        ):
-            self._resettle(fx, stale, stale.path)
-        return copy
-
-    def _resettle(self, fx: Raise[InvalidMemory], item: Item, to: str) -> None:
-        """Move or restore a record, and keep its facet true."""
-        record = self._distinct(fx, item.record, to, item)
-        if record.content_hash != item.record.content_hash:
-            self._articles.pop(item.record.content_hash, None)
-            item.requalify(record)
-        self._relocate(item, to)
-        self._note_article(item)
-
-    def _note_article(self, item: Item) -> None:
-        self._articles[item.record.content_hash] = item
-        self._texts.setdefault((workspace_of(item.live_path), text_key(item.record)), []).append(item)
 
     def _free_path(self, draft: Draft, record: Record, folder: str | None) -> str | None:
         """A path for a new record that is free at the tip, in the plan and in the working tree."""
@@ -226,26 +143,11 @@ class Plan(Overlay):
             self._renew(same, record)
             if record.private and not same.record.private:
                 same.values |= {BY_NAME["private"].key: "true", "updated": instant(self.now)}
-            return Placed(same, True, (*warnings, *_unlike(same, record)))
+            return Placed(same, True, (*warnings, *unlike(same, record)))
         new = self._add(fx, draft, record)
         if evidence:
             set_citations(new, evidence)
         return Placed(new, False, warnings)
-
-    def _renew(self, copy: Item, draft: Record) -> None:
-        """If the record that has a draft's text has expired and the draft has not, give it the draft's period.
-
-        One that has yet to expire is prolonged by a draft that states a later end.
-        """
-        now, until = instant(self.now), copy.values.get("valid-until", copy.record.valid_until)
-        if until and until <= now < (draft.valid_until or "~"):
-            copy.values |= {
-                "valid-from": draft.valid_from or now,
-                "valid-until": draft.valid_until,
-                "updated": now,
-            }
-        elif until and now < until < (draft.valid_until or ""):
-            copy.values |= {"valid-until": draft.valid_until, "updated": now}
 
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
         warnings = self.screen.check(fx, texts_of(draft))
@@ -472,21 +374,6 @@ class Plan(Overlay):
     def _refuse_ring(self, fx: Raise[InvalidMemory], task: Item, edges: Iterable[Edge]) -> None:
         if reason := ring_in_plan(self, task, edges):
             _refuse(fx, reason, task.path)
-
-
-def _unlike(same: Item, draft: Record) -> tuple[str, ...]:
-    """A warning if the record that stands for a duplicate will not do what its writer expects of it."""
-    if same.memory_type != draft.memory_type:
-        return (
-            f"the record that has this text keeps its type, {same.memory_type}; archive it to write it anew",
-        )
-    if same.all_values().get("task-status") == "done" != draft.task_status:
-        return ("the task that has this text is done; update its status to open it again",)
-    until = same.all_values().get("valid-until")
-    if until != draft.valid_until and not draft.expired:
-        end = f"expires at {until}" if until else "does not expire"
-        return (f"the record that has this text {end}; update it to change that",)
-    return ()
 
 
 def _require_filing(fx: Raise[InvalidMemory], draft: Draft) -> None:

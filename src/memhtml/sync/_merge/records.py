@@ -1,26 +1,20 @@
 """Merge the records that either side of a sync changed: decide the path, the edges and the file of each."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from posixpath import basename, dirname
 from typing import Literal, final
 
 import attrs
 
-from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
+from memhtml._core.format.claims.contradictions import surely_contradict
 from memhtml._core.format.facets import qualified
 from memhtml._core.format.identity import qualifier_of, text_key
-from memhtml._core.format.paths import fold_path, is_archived_path, parse_slot, suffixed_paths, workspace_of
-from memhtml._core.format.vocabulary import follows_corrections
+from memhtml._core.format.paths import fold_path, is_archived_path, suffixed_paths, workspace_of
 from memhtml._core.git.objects import Blob
 from memhtml._core.lineage.ids import id_of
 from memhtml._core.planning.edits import RecordEdit
-from memhtml._core.planning.folders import home_folder, subfolder
 from memhtml._core.planning.places import Places
 from memhtml._core.planning.repoints import follow
-from memhtml._core.planning.staging import MOST_RIVALS, can_conflict
-from memhtml.record import Edge, Record, archive_slot, parse_record
+from memhtml.record import Edge, Record, parse_record
 from memhtml.sync._merge.aims import SUPERSEDED_BY, Aims, Surroundings
 from memhtml.sync._merge.choices import Families, choices_in, crossed
 from memhtml.sync._merge.heads import (
@@ -35,6 +29,8 @@ from memhtml.sync._merge.heads import (
     updatable_keys,
 )
 from memhtml.sync._merge.lives import BASE, Life, Version
+from memhtml.sync._merge.paths import move_corrections, other_paths
+from memhtml.sync._merge.rivals import mark_rivals, mark_versions
 from memhtml.sync._merge.values import joined_value, outlasting
 from memhtml.sync._merge.wording import file_with, merged_wording, passed_wording, second_record
 
@@ -89,7 +85,9 @@ class RecordMerge:
         for life in self._overruled:
             life.reopened = True
             life.path = next(version.path for version in life.versions if not version.archived)
-        self._move_corrections()
+        for heir in move_corrections(self._lives, self._places):
+            self._relocated.add(heir)
+            self.resolutions.append(Resolution(kind="merged", path=heir.path))
         for life in self._lives:
             life.wording = merged_wording(life)
         self._find_twins()
@@ -105,8 +103,9 @@ class RecordMerge:
         if self._aims.read_history(self._outdated(heads)):
             heads = self._heads()
         live = {life: heads[life] for life in kept if not life.archived}
-        self._mark_rivals(live)
-        self._mark_versions(live)
+        families = Families(self._lives, self._twins, self._supersessions, self._aims, self._around)
+        for path, other in [*mark_rivals(live, set(self._twins.values())), *mark_versions(live, families)]:
+            self.resolutions.append(Resolution(kind="contradicts", path=path, other=other))
         files = {life.path: self._file(life, heads[life]) for life in kept}
         files |= self._second_records(kept, files)
         return {path: content for path, content in files.items() if content}
@@ -144,45 +143,6 @@ class RecordMerge:
             return False
         return True
 
-    def _move_corrections(self) -> None:
-        """Put a correction in the folder to which the other side moved the record that it corrects."""
-        for old in self._lives:
-            for side, moved in enumerate(old.sides):
-                if not (old.base and old.archived and moved) or moved.archived:
-                    continue
-                heir, was = self._last_correction(old, 1 - side), home_folder(old.base.path)
-                if not heir or home_folder(moved.path) == was or home_folder(heir.path) != was:
-                    continue
-                wanted = f"{dirname(moved.path)}/{basename(heir.path)}"
-                names = itertools.chain([wanted], suffixed_paths(wanted))
-                if free := next((path for path in names if not self._places.holder(path)), None):
-                    heir.path = free
-                    self._places.take(free)
-                    self._relocated.add(heir)
-                    self.resolutions.append(Resolution(kind="merged", path=free))
-
-    def _last_correction(self, old: Life, side: int) -> Life | None:
-        """The active record, new on that side, to which that side's corrections of ``old`` lead."""
-        seen: set[Life] = set()
-        life: Life | None = old
-        while life and life not in seen and (version := life.sides[side]):
-            if not version.archived:
-                return None if life.base or life.sides[1 - side] else life
-            seen.add(life)
-            life = self._superseders.get((side, f"/{version.path}"))
-        return None
-
-    @cached_property
-    def _superseders(self) -> dict[tuple[int, str], Life]:
-        """The changed record that supersedes each href, by side."""
-        return {
-            (side, edge.href): life
-            for life in self._lives
-            for side, version in enumerate(life.sides)
-            for edge in (version.record.links if version else ())
-            if edge.rel == "supersedes"
-        }
-
     def _find_twins(self) -> None:
         """Find each fact that both sides brought to one workspace or key. The older is kept, the other is its twin."""
         firsts: dict[tuple[str, str | None], Life] = {}
@@ -217,7 +177,7 @@ class RecordMerge:
             fold, wanted = fold_path(life.path), life.path
             if shared := held.get(fold, sides) & sides:
                 held[fold] = shared
-            elif free := next((path for path in _other_paths(wanted) if not self._places.holder(path)), None):
+            elif free := next((path for path in other_paths(wanted) if not self._places.holder(path)), None):
                 life.path = free
                 self._places.take(free)
                 self.resolutions.append(Resolution(kind="renamed", path=free, other=wanted))
@@ -325,39 +285,6 @@ class RecordMerge:
             rival = self._around.unchanged(path)
         return rival is not None and surely_contradict(life.article.claim, rival.claim)
 
-    def _mark_rivals(self, live: Mapping[Life, RecordEdit]) -> None:
-        """Add ``contradicts`` edges between claims from different sides, from the newer to the older.
-
-        The rule is that of `Store`: the claims are in one workspace, and surely cannot both hold.
-        """
-        met = set(self._twins.values())
-        groups: dict[tuple[str | None, str], list[Life]] = {}
-        for life in live:
-            if len(life.claimants) == 1 and life not in met and can_conflict(life.article, life.article):
-                groups.setdefault((workspace_of(life.path), subject_key(life.article.claim)), []).append(life)
-        for group in groups.values():
-            seniors: dict[frozenset[int], list[Life]] = {}
-            for life in group:
-                for authors, rivals in seniors.items():
-                    for rival in rivals[-MOST_RIVALS:] if authors.isdisjoint(life.claimants) else ():
-                        sure = surely_contradict(life.article.claim, rival.article.claim)
-                        if sure and not _joined(life, rival, live):
-                            live[life].edges[Edge("contradicts", f"/{rival.path}")] = None
-                            self.resolutions.append(
-                                Resolution(kind="contradicts", path=life.path, other=rival.path)
-                            )
-                seniors.setdefault(frozenset(life.claimants), []).append(life)
-
-    def _mark_versions(self, live: Mapping[Life, RecordEdit]) -> None:
-        """Add ``contradicts`` edges between the active versions of one fact, whatever their claims say."""
-        families = Families(self._lives, self._twins, self._supersessions, self._aims, self._around)
-        for life, rival in families.rivals():
-            edge, held = Edge("contradicts", f"/{rival.path}"), live[life].edges
-            theirs = live[rival].edges if isinstance(rival, Life) else rival.links
-            if edge not in held and Edge("contradicts", f"/{life.path}") not in theirs:
-                held[edge] = None
-                self.resolutions.append(Resolution(kind="contradicts", path=life.path, other=rival.path))
-
     def _file(self, life: Life, head: RecordEdit) -> bytes | Blob | None:
         base = life.base
         edits = {version.blob: version for version in life.versions if not base or version.blob != base.blob}
@@ -406,23 +333,7 @@ def _moved_twice(life: Life) -> Record | None:
     return next((version.record for version in life.versions if workspace_of(version.path) == home), None)
 
 
-def _other_paths(path: str) -> Iterator[str]:
-    if slot := parse_slot(path):
-        return (archive_slot(slot.original, slot.year, generation) for generation in range(2, 1000))
-    # Two sides may each have given one title half of the suffixes that there are.
-    spare = (f"{subfolder(home_folder(path), number)}/{basename(path)}" for number in range(100))
-    return itertools.chain(suffixed_paths(path), spare)
-
-
 def _qualified(html: str, path: str) -> bytes | None:
     workspace = workspace_of(path) or ""
     record = parse_record(html).bind(lambda parsed: qualified(parsed, workspace)).value_or(None)
     return record.html.encode() if record else None
-
-
-def _joined(a: Life, b: Life, heads: Mapping[Life, RecordEdit]) -> bool:
-    return any(
-        edge.href == f"/{target.path}" and not follows_corrections(edge.rel)
-        for holder, target in itertools.permutations((a, b))
-        for edge in heads[holder].edges
-    )
