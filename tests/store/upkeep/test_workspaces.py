@@ -184,6 +184,18 @@ async def test_the_first_project_to_ask_keeps_the_workspace_of_an_earlier_releas
     assert (renamed.name, renamed.others) == ("acme/store", ("shop",))
 
 
+async def test_a_project_is_told_of_what_an_earlier_release_wrote_later_under_its_old_name(store, tmp_path):
+    api = repository(tmp_path / "api", "git@example.com:north/backend/api")
+    assert await work_in(store, api) == "north/backend/api"
+    ok(await store.write(fact("From a machine on 1.1", "backend/api")))
+    here = await found(store, api)
+    assert (here.name, here.others) == ("north/backend/api", ("backend/api",))
+    assert (
+        await work_in(store, repository(tmp_path / "other", "git@example.com:backend/api")) == "backend/api"
+    )
+    assert (await found(store, api)).others == ()
+
+
 async def test_two_machines_registers_merge_and_a_damaged_entry_is_passed_over(store, tmp_path):
     shop = repository(tmp_path / "shop")
     await work_in(store, shop)

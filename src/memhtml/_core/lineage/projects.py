@@ -232,6 +232,9 @@ class Recognition:
             for entry in self._renames
             if entry.folder == own and not self._is_taken(entry.former)
         )
+        # So may one that still runs release 1.1, under the name that that release gives the project.
+        if not project.chosen and not self._is_taken(project.old_name):
+            names.append(project.old_name)
         if not self.has_records and not project.chosen:
             names += (entry.workspace for entry in self._namesakes())
             names += (
@@ -240,11 +243,7 @@ class Recognition:
                 if entry.origin in project.remotes
                 or (entry.tips and not self._history.isdisjoint(entry.tips))
             )
-            usual = (
-                project.old_name,
-                project.name.rpartition("/")[2],
-                project.top.name if project.top else "",
-            )
+            usual = (project.name.rpartition("/")[2], project.top.name if project.top else "")
             names += (name for name in usual if name and not self._is_taken(name))
         by_folder = {workspace_folder(name): name for name in reversed(names)}
         others = (by_folder.keys() & self._filled) - {own}
