@@ -54,7 +54,7 @@ async def remember(store, *cites, body="A call is tried three times.", **fields)
 
 async def citations(store, folder=None, where=None):
     """Each citation of the store, as it is checked from a folder."""
-    found = ok(await Store(store.root, project=folder).check(where, everything=True))
+    found = ok(await Store(store.root, project=folder).check(where, all=True))
     return [cite for record in found.records for cite in record.cites]
 
 

@@ -63,7 +63,7 @@ async def test_a_confined_caller_cannot_cite_the_folder_in_which_the_program_run
     kept = ok(await store.read(ok(await store.confined_to("cy").write(draft)).path))
     assert (kept.cites, kept.evidence) == ((CITE,), ())
     ok(await Store(store.root, project=project.top).confined_to("ann").write(draft))
-    assert ok(await store.confined_to("bob").check(everything=True)).checked == 0
+    assert ok(await store.confined_to("bob").check(all=True)).checked == 0
 
 
 async def test_a_path_in_backticks_is_watched_only_for_being_gone(store, project):

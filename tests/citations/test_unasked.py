@@ -30,7 +30,10 @@ async def test_a_stale_hit_is_marked_and_ranks_below_one_that_holds(store, facts
     answers = [cli("search", "timeout", "--repo", store.root, *flags).data for flags in ((), ("--compact",))]
     for data in (*answers, (await call(TOOLS["memory_search"], store, {"query": "timeout"})).data):
         assert [(hit["path"], hit["state"]) for hit in data["hits"]] == expected
-        assert [hit.get("stale") for hit in data["hits"]] == [None, REMARK]
+        assert [(hit.get("stale"), hit.get("remark")) for hit in data["hits"]] == [
+            (None, None),
+            (True, REMARK),
+        ]
 
 
 async def test_a_terminal_shows_the_place_to_look(store, facts):
@@ -54,7 +57,7 @@ async def test_an_agent_cites_checks_and_confirms(store, project):
         "path"
     ]
     project.write({"src/retry.py": f"\n{RETRY}".replace("30", "45")})
-    assert (await use("memory_read", path=path))["stale"] == REMARK
+    assert (await use("memory_read", path=path))["remark"] == REMARK
     [record] = (await use("memory_check"))["records"]
     assert (record["path"], record["state"], record["cites"][0]["now"]) == (
         path,
@@ -74,4 +77,4 @@ async def test_a_search_that_runs_out_of_time_claims_nothing(store, project, mon
     project.commit({"src/retry.py": None, "lib/calls.py": RETRY})
     monkeypatch.setattr(checking, "_PATIENCE_SECONDS", -1)
     assert ok(await store.search("call")).hits[0].check.state == "unknown"
-    assert ok(await store.check(everything=True)).records[0].state == "holds"
+    assert ok(await store.check(all=True)).records[0].state == "holds"

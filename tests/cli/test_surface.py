@@ -12,7 +12,7 @@ def test_the_quickstart_shows_a_race_a_contradiction_a_duplicate_and_a_stale_fac
     data = cli_process("quickstart").data
     assert [step["kind"] for step in data["steps"]] == ["committed", "rebase-needed", "committed", "refused"]
     assert data["steps"][2]["contradictions"] and data["steps"][3]["violations"][0]["kind"] == "duplicate"
-    assert data["citation"]["stale"] == "retry.py:1-3 changed, see retry.py:3-5"
+    assert data["citation"]["remark"] == "retry.py:1-3 changed, see retry.py:3-5"
     assert len(data["log"]) == 4
     shown = cli("quickstart", terminal=True).stdout
     assert "contradicts" in shown and "stale: retry.py:1-3 changed" in shown

@@ -172,11 +172,11 @@ async def test_the_person_is_whoever_wrote_the_text(group, ours, monkeypatch):
 
 async def test_what_is_new_is_marked_and_not_crowded_out(group, ours):
     ok(await ours.apply(fact(f"Old fact {'word ' * 20}{n}.", title=f"F{n}", importance=9) for n in range(30)))
-    last = ok(await group.brief(WORK)).tips
+    last = ok(await group.brief(WORK)).head_shas
     ok(await ours.write(fact("A minor novelty.", importance=1)))
     brief = ok(await group.brief(WORK, budget=1500, since=last))
     assert re.findall(r'NEW\] "(.*)"', brief.markdown) == ["A minor novelty."]
-    for since in (brief.tips, {"ours": "0" * 40}):
+    for since in (brief.head_shas, {"ours": "0" * 40}):
         assert "NEW]" not in ok(await group.brief(WORK, since=since)).markdown
 
 

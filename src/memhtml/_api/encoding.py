@@ -68,7 +68,7 @@ def citation_state(check: RecordCheck | None) -> Json:
     """What is said of a record that has citations: their state and, if it is stale, where to look."""
     if not check:
         return {}
-    return {"state": check.state} | ({"stale": check.remark} if check.stale else {})
+    return {"state": check.state} | ({"stale": True, "remark": check.remark} if check.stale else {})
 
 
 def whose(record: Record) -> Json:
@@ -81,4 +81,4 @@ def task_state(record: Record, blockers: Iterable[Record] | None = None) -> Json
     if record.memory_type != "task":
         return {}
     state: Json = {"taskStatus": record.task_status, "dueAt": record.due_at}
-    return state if blockers is None else state | {"waitingFor": [task.name for task in blockers]}
+    return state if blockers is None else state | {"blockers": [task.name for task in blockers]}

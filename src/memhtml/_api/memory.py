@@ -40,7 +40,7 @@ AGENT_MARKS: Final = ("CLAUDECODE", "GEMINI_CLI", "CODEX_SANDBOX", "CODEX_THREAD
 _PATHS = frozenset(
     (
         *("path", "to", "existing_path", "archived_path", "archive_path", "src_path", "dst_path"),
-        *("from_path", "other_path", "superseded_path", "contradicts", "waiting_for"),
+        *("from_path", "other_path", "superseded_path", "contradicts", "blockers"),
         *("bumped", "cooled_down"),
     )
 )

@@ -120,7 +120,7 @@ async def test_a_citation_has_no_fingerprint_until_someone_with_the_code_confirm
     (tmp_path / "retry.py").write_text("LIMIT = 3\n")
     beside_the_code = Store(served.root, project=tmp_path)
     ok(await beside_the_code.confirm(path))
-    assert [check.state for check in ok(await beside_the_code.check(everything=True)).records] == ["holds"]
+    assert [check.state for check in ok(await beside_the_code.check(all=True)).records] == ["holds"]
 
 
 async def test_every_request_needs_a_token_that_is_live_at_that_moment(served):

@@ -35,10 +35,10 @@ def store():
 async def test_counts_keep_the_largest_names(store):
     ok(await store.archive("projects/shop/port.html"))
     ok(await store.write(Draft(title="Cable", claim="The cable is new.", tags=["net"])))
-    counts = ok(await store.counts(most=1))
+    counts = ok(await store.counts(limit=1))
     assert (counts.tags, counts.types, counts.active, counts.archived) == ({"net": 2}, {"semantic": 2}, 2, 1)
-    with pytest.raises(TypeError, match="most"):
-        await store.counts(most=-1)
+    with pytest.raises(TypeError, match="limit"):
+        await store.counts(limit=-1)
 
 
 async def test_surroundings_have_both_ends_and_say_where_a_record_went(store):

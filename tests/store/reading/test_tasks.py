@@ -22,15 +22,15 @@ async def test_a_list_shows_the_state_of_tasks_and_filters_by_it(store):
     await task(store, "Build", ship, task_status="done")
     await write(store, "A fact", workspace="shop")
     listed = cli("list", "--status", "open", "--repo", store.root).data["files"]
-    assert [(row["path"], row["taskStatus"], row["dueAt"], row["waitingFor"]) for row in listed] == [
+    assert [(row["path"], row["taskStatus"], row["dueAt"], row["blockers"]) for row in listed] == [
         (review, "doing", None, []),
         (ship, "todo", "2027-03-01", [review]),
     ]
     said = re.sub(r"\x1b\[[\d;]*m", "", cli("list", "--repo", store.root, terminal=True).stdout)
     assert f"{ship}  task, todo, due 2027-03-01, waiting for {review}\n" in said
     [done] = (await call(TOOLS["memory_list"], store, {"task_status": "done"})).data["files"]
-    assert (done["title"], done["task_status"], done["waiting_for"]) == ("Build", "done", [])
-    assert (await call(TOOLS["memory_read"], store, {"path": ship})).data["waiting_for"] == [review]
+    assert (done["title"], done["task_status"], done["blockers"]) == ("Build", "done", [])
+    assert (await call(TOOLS["memory_read"], store, {"path": ship})).data["blockers"] == [review]
     [hit] = cli("search", "ship", "--type", "task", "--repo", store.root).data["hits"]
     assert (hit["taskStatus"], hit["dueAt"]) == ("todo", "2027-03-01")
 

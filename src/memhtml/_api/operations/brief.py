@@ -79,7 +79,7 @@ async def brief(
     ):
         from memhtml._api.briefed import note_briefed
 
-        await in_thread(note_briefed, memory.stores[TEAM].root, made.tips[TEAM])
+        await in_thread(note_briefed, memory.stores[TEAM].root, made.head_shas[TEAM])
     data = {
         "markdown": markdown,
         "workspace": made.workspace,

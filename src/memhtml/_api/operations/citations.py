@@ -33,7 +33,7 @@ class Check(NamedTuple):
 async def check(fx: Fx, memory: Memory, request: Check) -> Answer[Checked]:
     """List the facts whose cited code has changed or is gone, with the diffs. Confirm, correct or archive each."""
     where = await resolved(fx, own(memory).root, request.where)
-    found = await fx(memory.check(where, since=request.since, everything=request.all))
+    found = await fx(memory.check(where, since=request.since, all=request.all))
     records = [plain(record) | {"stale": record.stale} for record in found.records]
     stale = sum(record.state in ("changed", "gone") for record in found.records)
     problem = None

@@ -35,10 +35,10 @@ from memhtml.store import (
 async def counts(fx: Fx, memory: Memory, most: int) -> Counts:
     """For two stores, the sums. The team's has only its one workspace."""
     if isinstance(memory, Store):
-        return await fx(memory.counts(most=most))
+        return await fx(memory.counts(limit=most))
     each = [
         await fx(
-            (store.confined_to(memory.shared[name]) if name in memory.shared else store).counts(most=most)
+            (store.confined_to(memory.shared[name]) if name in memory.shared else store).counts(limit=most)
         )
         for name, store in memory.stores.items()
     ]

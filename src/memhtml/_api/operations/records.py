@@ -129,7 +129,7 @@ async def read(fx: Fx, memory: Memory, request: Read) -> Answer[Detail]:
         shown = str(part["text"])
     blockers = (await blockers_of(fx, memory, [record])).get(record.name, ())
     if record.memory_type == "task":
-        data["waitingFor"] = [task.path for task in blockers]
+        data["blockers"] = [task.path for task in blockers]
     check = (await fx(store.states([record]))).get(record.path)
     data |= citation_state(check) | ({"checks": plain(check.cites)} if check else {})
     rivals = await rivals_of(fx, memory, record)

@@ -48,7 +48,7 @@ async def quickstart(fx: Fx, call: Invocation, keep: bool) -> Reply:
     lines = log.line.split("\n")
     told = [{"step": step, **plain(outcome)} for step, outcome in steps.items()]
     remark = hit.check.remark if hit.check else None
-    stale = {"step": _STALE_STEP, "claim": hit.record.claim, "stale": remark}
+    stale = {"step": _STALE_STEP, "claim": hit.record.claim, "remark": remark}
     data = {"root": str(root) if keep else None, "steps": told, "citation": stale, "log": lines}
     return Answer("quickstart.report", steps, data), _show(steps, hit, lines, root if keep else None)
 

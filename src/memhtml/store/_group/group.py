@@ -154,20 +154,20 @@ class StoreGroup:
             )
         return IOFailure(fx.failure)
 
-    async def read(self, name: str) -> IOResult[Record, ReadFailure]:
-        """The record of this name. It counts as a use, in that record's store."""
+    async def read(self, path: str) -> IOResult[Record, ReadFailure]:
+        """The record that ``path`` names. It counts as a use, in that record's store."""
         with Do[ReadFailure]() as fx:
-            where = await fx(self.locate(name))
+            where = await fx(self.locate(string("path", path)))
             record = await fx(self._visible[where.name].read(where.path))
             return IOSuccess(await self._consult(fx, partial(_described, where.name, record)))
         return IOFailure(fx.failure)
 
     async def surroundings(
-        self, name: str, *, since: str | None = None
+        self, path: str, *, since: str | None = None
     ) -> IOResult[Surroundings, ReadFailure]:
-        """The record of this name among its neighbours, which are all in its store. It counts nothing."""
+        """The record among its neighbours, which are all in its store. It counts nothing."""
         with Do[ReadFailure]() as fx:
-            where = await fx(self.locate(name))
+            where = await fx(self.locate(string("path", path)))
             around = await fx(self._visible[where.name].surroundings(where.path, since=since))
             record = await self._consult(fx, partial(_described, where.name, around.record))
             return IOSuccess(attrs.evolve(around, record=record))
@@ -201,22 +201,22 @@ class StoreGroup:
             )
         return IOFailure(fx.failure)
 
-    async def similar(self, name: str) -> IOResult[tuple[Similar, ...], ReadFailure | SearchFailure]:
+    async def similar(self, path: str) -> IOResult[tuple[Similar, ...], ReadFailure | SearchFailure]:
         """Up to three records, of any store, that are close to this one and in its workspace."""
         from memhtml.store._reading.similar import close_to, first_of, replacements_in
 
         with Do["ReadFailure | SearchFailure"]() as fx:
-            record = await self._record(fx, name)
+            record = await self._record(fx, path)
             replaced = await self._consult(fx, partial(replacements_in, fx, record))
             return IOSuccess(first_of(replaced, await close_to(fx, self.search, record)))
         return IOFailure(fx.failure)
 
-    async def rivals(self, name: str) -> IOResult[tuple[Record, ...], ReadFailure]:
+    async def rivals(self, path: str) -> IOResult[tuple[Record, ...], ReadFailure]:
         """The live records of the other stores that this one surely contradicts."""
         from memhtml.store._reading.crossings import rivals_of
 
         with Do[ReadFailure]() as fx:
-            record = await self._record(fx, name)
+            record = await self._record(fx, path)
             return IOSuccess(
                 await self._consult(fx, lambda sources: tuple(rivals_of(sources, record, instant())))
             )
@@ -231,14 +231,14 @@ class StoreGroup:
         local_times: bool = False,
         since: Mapping[str, str] | None = None,
     ) -> IOResult[Brief, FilterFailure]:
-        """One brief of all the stores. Give the last one's ``tips`` as ``since``, and it marks what is new."""
+        """One brief of all the stores. Give the last one's ``head_shas`` as ``since``, to mark what is new."""
         from memhtml.store._reading.brief import write_brief
 
         where, budget = amended(where, Filter(workspace=workspace)), checked_budget(budget)
         if not all(
             re.fullmatch("[0-9a-f]{40,64}", string("since", sha)) for sha in dict(since or {}).values()
         ):
-            raise wrong_argument("since", "the tips of a brief", since)
+            raise wrong_argument("since", "the head_shas of a brief", since)
         with Do[FilterFailure]() as fx:
             asked = where.workspace, conditions_of(fx, where), budget, local_times, since
             return IOSuccess(await self._consult(fx, lambda sources: write_brief(sources, *asked)))
@@ -292,12 +292,12 @@ class StoreGroup:
         return IOFailure(fx.failure)
 
     async def check(
-        self, where: Filter | None = None, *, since: str | None = None, everything: bool = False
+        self, where: Filter | None = None, *, since: str | None = None, all: bool = False
     ) -> IOResult[Checked, FilterFailure]:
         """Compare the citations of each store's records with its ``project``. Each copy of a fact has its own."""
         from memhtml.store._reading.checks import check
 
-        since, everything = optional_string("since", since), flag("everything", everything)
+        since, everything = optional_string("since", since), flag("all", all)
         with Do[FilterFailure]() as fx:
             conditions = conditions_of(fx, amended(where))
             return IOSuccess(
@@ -326,13 +326,13 @@ class StoreGroup:
         return IOFailure(fx.failure)
 
     async def keep(
-        self, name: str, item: str | None = None
+        self, path: str, item: str | None = None
     ) -> IOResult[Updated, EditFailure | FilterFailure]:
         """`Store.keep` in the record's store. Without ``item`` it also keeps its items with another store."""
         from memhtml.store._review.tidy import marks_about
 
         with Do[EditFailure | FilterFailure]() as fx:
-            record = await self._record(fx, name)
+            record = await self._record(fx, path)
             store, marks = self._stores[str(record.store)], [item]
             if item is None:
                 marks = [*marks_about(record, (await fx(self.tidy(limit=2**31))).items)] or marks
@@ -341,10 +341,10 @@ class StoreGroup:
         return IOFailure(fx.failure)
 
     async def blockers(
-        self, names: Iterable[str]
+        self, paths: Iterable[str]
     ) -> IOResult[Mapping[str, tuple[Record, ...]], StoreFailure]:
-        """For each open task of these names that has to wait, the open tasks of its store that block it."""
-        asked, now = {name: split_name(self._stores, name) for name in strings("names", names)}, instant()
+        """For each open task of these that has to wait, the open tasks of its store that block it."""
+        asked, now = {name: split_name(self._stores, name) for name in strings("paths", paths)}, instant()
 
         def waiting(sources: Sources) -> dict[str, tuple[Record, ...]]:
             return {

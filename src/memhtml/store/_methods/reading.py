@@ -133,14 +133,14 @@ class Reading(Base):
             )
         return IOFailure(fx.failure)
 
-    async def counts(self, *, most: int = 100) -> IOResult[Counts, StoreFailure]:
-        """The number of records of each type and task status, and of the ``most`` largest workspaces and tags."""
+    async def counts(self, *, limit: int = 100) -> IOResult[Counts, StoreFailure]:
+        """The number of records of each type and task status, and of the ``limit`` largest workspaces and tags."""
         from memhtml.store._reading.overview import counts_in
 
-        if not 0 <= (most := whole_number("most", most)) < 2**31:
-            raise wrong_argument("most", "a count from 0", most)
+        if not 0 <= (limit := whole_number("limit", limit)) < 2**31:
+            raise wrong_argument("limit", "a count from 0", limit)
         with Do[StoreFailure]() as fx:
-            return IOSuccess(await self._branch.look(fx, lambda view: counts_in(view, most)))
+            return IOSuccess(await self._branch.look(fx, lambda view: counts_in(view, limit)))
         return IOFailure(fx.failure)
 
     async def list(

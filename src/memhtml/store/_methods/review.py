@@ -212,18 +212,18 @@ class Review(Base):
         return IOFailure(await self._explained(fx.failure))
 
     async def check(
-        self, where: Filter | None = None, *, since: str | None = None, everything: bool = False
+        self, where: Filter | None = None, *, since: str | None = None, all: bool = False
     ) -> IOResult[Checked, FilterFailure]:
         """Compare citations with the working tree of the `project`. It makes no commit.
 
         It checks the active records that cite this project or are in its workspace, or those of the workspace that
-        ``where`` names. It gives those that do not hold, or ``everything``. ``since`` is a commit of the project, or a
+        ``where`` names. It gives those that do not hold, or ``all``. ``since`` is a commit of the project, or a
         range ``A..B``, and limits the check to what changed there. One that this clone lacks is an `InvalidQuery`.
         """
         from memhtml.store._reading.checks import check
         from memhtml.store._reading.sources import consult
 
-        since, everything = optional_string("since", since), flag("everything", everything)
+        since, everything = optional_string("since", since), flag("all", all)
         with Do[FilterFailure]() as fx:
             conditions = conditions_of(fx, amended(where))
             return IOSuccess(

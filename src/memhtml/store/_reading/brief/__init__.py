@@ -71,14 +71,14 @@ _IS_PREFERENCE = Condition("type", "IN", ("user_preference",))
 class Brief:
     """A brief's Markdown, the paths of the records that it shows, and the number of items that did not fit.
 
-    From a `StoreGroup`, ``paths`` are the records' names, and ``tips`` has the commit of each shared store.
+    From a `StoreGroup`, ``paths`` are the records' names, and ``head_shas`` has the commit of each shared store.
     """
 
     markdown: str
     workspace: str | None
     paths: tuple[str, ...]
     omitted: int
-    tips: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    head_shas: Mapping[str, str] = attrs.field(factory=dict, hash=False)
 
 
 class _Item(NamedTuple):
@@ -141,7 +141,7 @@ def write_brief(
         workspace=workspace or None,
         paths=tuple(dict.fromkeys(path for item in items for path in item.paths)),
         omitted=sum(map(len, left.values())) + unranked.total(),
-        tips={str(source.name): str(source.view.sha) for source in sources.members if source.is_shared},
+        head_shas={str(source.name): str(source.view.sha) for source in sources.members if source.is_shared},
     )
 
 
