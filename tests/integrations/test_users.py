@@ -195,7 +195,7 @@ async def test_the_saver_forgets_what_a_machine_with_a_fast_clock_has_queued(tmp
         return forgotten
 
     async with MemhtmlSaver.open(tmp_path / "agent.db", store=stores) as saver:
-        ok(await saver.state.commit(lambda tx: tx.remember(fact(), user="ann", at=tomorrow)))
+        ok(await saver.state.commit(lambda tx: tx.remember(fact(), user_id="ann", at=tomorrow)))
         monkeypatch.setattr(Stores, "forget", forget_and_then_another_worker_delivers)
         await saver.aforget("ann")
     assert ok(await stores.ids()) == ()
@@ -210,10 +210,14 @@ async def test_a_memory_reaches_only_its_own_kind_of_store_and_one_users_damage_
     note_of_ann.write_text("{")
     async with await opened(tmp_path / "state.db") as state:
         users = ("ann", "\udc80\0", None)
-        ok(await state.commit(lambda tx: [tx.remember(fact("Note"), user=user) for user in users] and None))
+        ok(
+            await state.commit(
+                lambda tx: [tx.remember(fact("Note"), user_id=user) for user in users] and None
+            )
+        )
 
         async def statuses(target):
-            return [(each.user, each.status) for each in ok(await state.deliver(target))]
+            return [(each.user_id, each.status) for each in ok(await state.deliver(target))]
 
         assert await statuses(stores) == [("ann", "pending"), (users[1], "delivered"), (None, "pending")]
         assert await statuses(store) == [("ann", "pending"), (None, "delivered")]

@@ -51,7 +51,7 @@ class Delivery:
     The database keeps no text of a delivered memory, and so no title. Except in the result of `deliver`,
     its ``draft`` is blank and its ``path`` is ``id:ID``, which a `Store` takes wherever it takes a path.
 
-    A memory for one of the users of `Stores` has ``user`` and ``queued_at`` for as long as it has its text.
+    A memory for one of the users of `Stores` has ``user_id`` and ``queued_at`` for as long as it has its text.
     """
 
     id: str
@@ -60,7 +60,7 @@ class Delivery:
     status: DeliveryStatus
     path: str | None = None
     reason: str | None = None
-    user: str | None = None
+    user_id: str | None = None
     queued_at: datetime | None = None
 
     @property
@@ -83,7 +83,9 @@ def draft_json(draft: Draft, user: str | None = None, at: datetime | None = None
         return fields
     # Not the clock that a test can stop, since `Stores.forget` does not go by that either.
     queued_at = datetime.now(UTC) if at is None else instance_of("at", at, datetime).astimezone(UTC)
-    encoded = user_id_of("user", user).encode(errors="surrogatepass").hex()  # JSON cannot hold every string
+    encoded = (
+        user_id_of("user_id", user).encode(errors="surrogatepass").hex()
+    )  # JSON cannot hold every string
     return fields | {"for": [encoded, queued_at.isoformat()]}
 
 
@@ -127,7 +129,7 @@ def delivery_of(row: Queued) -> Delivery:
         status=row.status,
         path=row.path,
         reason=row.reason,
-        user=user,
+        user_id=user,
         queued_at=queued_at,
     )
 
@@ -149,12 +151,12 @@ async def deliver(
     outcomes: list[Delivery] = []
     obstacles: dict[str, str] = {}
     for row, queued in await storage.read(fx, due):
-        if isinstance(store, Stores) and queued.user is not None:
-            own = store.of(queued.user, unless_forgotten_since=queued.queued_at)
+        if isinstance(store, Stores) and queued.user_id is not None:
+            own = store.of(queued.user_id, unless_forgotten_since=queued.queued_at)
             outcomes.append(await _to_user(fx, storage, own, row, queued, obstacles))
         elif isinstance(store, Stores):
             outcomes.append(attrs.evolve(queued, reason="it is for no user, so deliver it to a Store"))
-        elif queued.user is not None:
+        elif queued.user_id is not None:
             outcomes.append(attrs.evolve(queued, reason="it is for one user, so deliver it to Stores"))
         else:
             outcomes.append(await _in_turn(fx, storage, store, row, queued))
@@ -172,7 +174,7 @@ async def _to_user(
     obstacles: dict[str, str],
 ) -> Delivery:
     """Offers a memory to its user's store. A failure there is noted in ``obstacles``, and holds up only that user."""
-    user = queued.user or ""
+    user = queued.user_id or ""
     if user not in obstacles:
         with Do[DeliveryFailure]() as offering:
             if isinstance(tip := split(await store.tip()), Failure) and isinstance(
@@ -203,7 +205,9 @@ async def discard_all(fx: Raise[FileFailure], storage: Storage, user: str) -> in
     """Erases each memory for this user that has not been delivered, and gives their number."""
 
     def erase(db: Database) -> int:
-        rows = [row for row in db.outbox("pending") + db.outbox("refused") if delivery_of(row).user == user]
+        rows = [
+            row for row in db.outbox("pending") + db.outbox("refused") if delivery_of(row).user_id == user
+        ]
         return len([_erase(db, row) for row in rows])
 
     async with storage.delivering(fx):

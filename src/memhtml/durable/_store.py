@@ -306,7 +306,7 @@ class StateStore:
         Returns the outcome for each. A memory that the store refuses is kept, and is offered again only with
         ``retry_refused``. A lock or I/O failure is retried a few times; after that the rest wait for the next call.
 
-        A memory for a ``user`` goes only to that user's store of `Stores`, and any other only to a `Store`. It is
+        A memory for a ``user_id`` goes only to that user's store of `Stores`, and any other only to a `Store`. It is
         erased if the user has been forgotten. If one user's store fails, just that user's memories stay pending.
         """
         retry_refused = flag("retry_refused", retry_refused)
@@ -335,13 +335,13 @@ class StateStore:
             return IOSuccess(found)
         return IOFailure(fx.failure)
 
-    async def discard_for(self, user: str) -> IOResult[int, FileFailure | NestedCommit]:
+    async def discard_for(self, user_id: str) -> IOResult[int, FileFailure | NestedCommit]:
         """Erases the text and the id in each of this user's memories that is not delivered, and counts them."""
-        user = user_id_of("user", user)
+        user_id = user_id_of("user_id", user_id)
         with Do[FileFailure | NestedCommit]() as fx:
             if self._committer.is_nested():
                 fx.fail(NestedCommit())
-            return IOSuccess(await discard_all(fx, self._storage, user))
+            return IOSuccess(await discard_all(fx, self._storage, user_id))
         return IOFailure(fx.failure)
 
     async def _read(self, query: Callable[[Database], T]) -> IOResult[T, FileFailure]:

@@ -139,17 +139,17 @@ class Tx:
         return self._attempt(self._set_task, task_id, status, checkpoint, outcome, result)
 
     def remember(
-        self, draft: Draft, *, check: bool = False, user: str | None = None, at: datetime | None = None
+        self, draft: Draft, *, check: bool = False, user_id: str | None = None, at: datetime | None = None
     ) -> Result[str, TxFailure]:
         """Queues a memory for `StateStore.deliver`, and returns the id of its `Delivery`.
 
         A draft that no store would accept is queued with a ``RuntimeWarning``, and refused on delivery. With
         ``check``, it fails the commit with `InvalidValue` instead.
 
-        With ``user``, it is for that user's store of `Stores`. It is dropped if they are forgotten after ``at``, which
-        by default is now.
+        With ``user_id``, it is for that user's store of `Stores`. It is dropped if they are forgotten after ``at``,
+        which by default is now.
         """
-        return self._attempt(self._remember, draft, flag("check", check), user, at)
+        return self._attempt(self._remember, draft, flag("check", check), user_id, at)
 
     def conversation(self, conversation_id: ConversationId) -> Result[Maybe[Conversation], TxFailure]:
         """Reads a conversation. Fails with `ReadAfterWrite` after a write of a conversation, entry or task."""

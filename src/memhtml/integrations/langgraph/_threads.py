@@ -188,7 +188,7 @@ class Threads:
             fresh = [id for id in memories if id not in thread.memories]
             for id in fresh:
                 draft, user, at = memories[id]
-                queued.append(tx.remember(draft, user=user, at=at).unwrap())
+                queued.append(tx.remember(draft, user_id=user, at=at).unwrap())
                 _waiting.release(tx, thread.conversation, id)
             return entries + (thread.add_memories(tx, fresh) if fresh else [])
 
