@@ -10,7 +10,7 @@ from memhtml._core.os import kept
 from memhtml.head import load_head
 from memhtml.search import SearchIndex
 from memhtml.search._vectors import table
-from memhtml.search._vectors.cache import VectorFile
+from memhtml.search._vectors.cache import VectorFile, forget_vectors
 from tests.search.stores import Synonyms
 from tests.support import ok
 
@@ -71,7 +71,7 @@ async def test_forgetting_and_rebuilding_leave_no_old_file(embedded):
     vector = np.array(ok(await Synonyms().embed(["The red car."], is_query=False))[0], np.float32)
     stored = (vector / np.linalg.norm(vector)).tobytes()
     assert any(stored in file.read_bytes() for file in embedded.cache("mapped-*"))
-    ok(await embedded.index.forget([ok(await load_head(embedded.root)).get("areas/car.html")]))
+    forget_vectors(embedded.root, [ok(await load_head(embedded.root)).get("areas/car.html")])
     embedded.remove("car")
     assert "car" not in await embedded.find("red automobile")
     assert not any(stored in file.read_bytes() for file in embedded.cache())

@@ -13,6 +13,7 @@ from memhtml.search import Passage, SearchIndex
 from memhtml.search._text.passages import split_text
 from memhtml.search._text.query import terms_of
 from memhtml.search._text.snippets import excerpt_of
+from memhtml.search._vectors.cache import forget_vectors
 from tests.search.stores import Synonyms
 from tests.support import ok
 
@@ -125,7 +126,7 @@ async def test_forgetting_a_record_erases_the_vector_of_every_passage(shelf):
     shelf.put_all(long=note(*ROUTINE[:30]), short=CAR)
     index = shelf.use(Synonyms())
     ok(await index.embed())
-    ok(await index.forget([(await shelf.ask("routine")).hits[0].record]))
+    forget_vectors(index.root, [(await shelf.ask("routine")).hits[0].record])
     with closing(sqlite3.connect(*shelf.cache("vectors-*.db"))) as db:
         assert db.execute("SELECT count(*) FROM vectors").fetchone() == (1,)
 

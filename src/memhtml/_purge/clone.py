@@ -39,7 +39,7 @@ from memhtml._purge.rewrite import Rewrite
 from memhtml._purge.traces import noted_commits, remove_caches, remove_traces
 from memhtml.effect import Raise
 from memhtml.git import PlumbingFactory
-from memhtml.session import between_commits
+from memhtml.session.revising import between_commits
 
 T = TypeVar("T")
 

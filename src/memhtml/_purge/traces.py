@@ -23,8 +23,9 @@ from memhtml.effect import Raise
 from memhtml.failures import GitFailure, StorageFailure
 from memhtml.git import make_plumbing
 from memhtml.record import parse_record
-from memhtml.search import SearchIndex
-from memhtml.session import Session, SessionLocked, revise_logs
+from memhtml.search.erasing import erase_vectors
+from memhtml.session import Session, SessionLocked
+from memhtml.session.revising import revise_logs
 
 _COMMIT_ID = "[0-9a-f]{40,64}"
 
@@ -59,7 +60,7 @@ async def remove_traces(
     unreadable = await revise_logs(fx, root, revised, names.found_in, wait=wait)
     if rewrite.paths:
         await forget_counts(fx, root, rewrite.hashes, rewrite.paths)
-    await fx(SearchIndex(root).forget(rewrite.records))
+    await erase_vectors(fx, root, rewrite.records)
     with failing_as(fx, "purge.clean"):
         await in_thread(_revise_notes, root, rewrite, new_ids)
     warnings += (

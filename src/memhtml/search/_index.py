@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.format.model import Record
 from memhtml._core.format.paths import normalize_path
 from memhtml._core.head.conditions import ACTIVE, Condition, Conditions, unexpired
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
@@ -43,7 +42,6 @@ from memhtml.search._text.index import (
     embedded_texts,
 )
 from memhtml.search._text.query import MAX_QUERY_LENGTH, scrub
-from memhtml.search._vectors.cache import forget_vectors
 from memhtml.search._vectors.embedding import Embedder
 
 if TYPE_CHECKING:
@@ -266,15 +264,6 @@ class SearchIndex(Caches):
             return IOSuccess(await in_abandonable_thread(audit_text, self._root, head))
         except (OSError, sqlite3.Error) as error:
             return IOFailure(storage_failure("search.index", error))
-
-    async def forget(self, records: Iterable[Record]) -> IOResult[None, StorageFailure]:
-        """Erase these records' vectors from the files of every model, as a purge does. All others stay."""
-        records = [instance_of("each record", record, Record) for record in records]
-        try:
-            await in_thread(forget_vectors, self._root, records)
-        except OSError as error:
-            return IOFailure(storage_failure("search.vectors", error))
-        return IOSuccess(None)
 
 
 async def _status_of(requests: Requests) -> IndexStatus:

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, final
 import attrs
 
 from memhtml._core.format.model import Record
-from memhtml._core.os.arguments import string
 from memhtml._values import frozen
-from memhtml.search._text.closeness import close_claim
 from memhtml.search._text.marks import joined, marks_in
 from memhtml.search._text.query import Term
 
@@ -71,14 +69,6 @@ class Hit:
     def matches(self) -> tuple[tuple[int, int], ...]:
         """Where the snippet holds the query's terms, in order. Each is ``snippet[start:end]``."""
         return joined(marks_in(self.snippet, self._terms))
-
-    def is_about(self, claim: str) -> bool:
-        """Whether the record has the subject of ``claim``, or most of its words. The score cannot say that."""
-        return self.claim_about(claim) is not None
-
-    def claim_about(self, claim: str) -> str | None:
-        """What the record says about ``claim``: its own claim or, if it is long, a sentence of the snippet."""
-        return close_claim(string("claim", claim), self.record, self.snippet)
 
 
 @final

@@ -11,6 +11,7 @@ from memhtml.effect import Raise
 from memhtml.search._caches import Requests, at_tips
 from memhtml.search._failures import EmbedderUnavailable, SearchFailure
 from memhtml.search._index import SearchIndex, _scope_of
+from memhtml.search._results import Hit
 from memhtml.search._text.closeness import STEM, close_claim
 from memhtml.search._text.index import Snapshot, record_at
 from memhtml.search._text.marks import MOST_TERMS, phrases_of
@@ -53,6 +54,11 @@ async def records_about(
         return await index._read(request, read) if isinstance(request.embedder, EmbedderUnavailable) else None
 
     return None if index._inside or index._pool else await at_tips(fx, [index], look_up, None)
+
+
+def claim_about(hit: Hit, claim: str) -> str | None:
+    """What a hit's record says about ``claim``: its own claim or, if it is long, a sentence of the snippet."""
+    return close_claim(claim, hit.record, hit.snippet)
 
 
 def _by_words(

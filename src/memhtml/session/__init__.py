@@ -100,7 +100,6 @@ from memhtml.session._log import (
     resume_session,
     session_state_file,
 )
-from memhtml.session._revising import between_commits, revise_logs
 from memhtml.session._session import (
     Appended,
     AppendFailure,
@@ -218,7 +217,6 @@ __all__ = [
     "append_ops",
     "append_requests",
     "archive_body",
-    "between_commits",
     "checkout_lock",
     "checkout_lock_target",
     "commit_message",
@@ -242,7 +240,6 @@ __all__ = [
     "rebase_to_tip",
     "replace_ops",
     "resume_session",
-    "revise_logs",
     "save_session",
     "session_lock",
     "session_state_file",

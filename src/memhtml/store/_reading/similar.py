@@ -18,7 +18,7 @@ from memhtml.effect import Do, Raise
 from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.search import SearchAnswer, SearchFailure, SearchIndex
-from memhtml.search.similar import records_about
+from memhtml.search.similar import claim_about, records_about
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
 from memhtml.store._results import Similar
@@ -85,7 +85,7 @@ async def close_to(
     close = (
         Similar(path=hit.record.name, claim=claim, id=hit.record.id, store=hit.record.store)
         for hit in answer.hits
-        if hit.record.name != record.name and (claim := hit.claim_about(record.claim))
+        if hit.record.name != record.name and (claim := claim_about(hit, record.claim))
     )
     return tuple(itertools.islice(close, _MOST))
 

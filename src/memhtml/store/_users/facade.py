@@ -32,7 +32,7 @@ _READS = (
     *("search", "states", "history", "revisions", "log", "logged_change", "activity", "conflicts", "tidy"),
     *("check", "team", "team_status", "workspaces", "export_files", "status", "sync_state", "doctor"),
     "read_values",
-    *(f"index.{name}" for name in ("search", "near_duplicates", "status", "verify", "rebuild", "forget")),
+    *(f"index.{name}" for name in ("search", "near_duplicates", "status", "verify", "rebuild")),
 )
 _NEED_A_RECORD = (
     *("correct", "edit", "update", "confirm", "link", "unlink", "move", "archive", "restore", "settle"),

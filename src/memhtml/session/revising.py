@@ -1,4 +1,4 @@
-"""Keep open sessions sound while the history under them is rewritten."""
+"""Keep open sessions sound while the history under them is rewritten, for a purge. It is not public."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
