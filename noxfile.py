@@ -75,9 +75,10 @@ def extras(session, extra):
 
 @nox.session(default=False)
 def docs(session):
-    """Write docs/api.md and docs/commands.md from the docstrings."""
-    session.install("-e", ".[mcp]")
+    """Write the reference pages from the source, and build the manual as a site in build/manual."""
+    session.install("-e", ".[dev]")
     session.run("python", "docs/generate.py")
+    session.run("mkdocs", "build", "--config-file", "docs/site/mkdocs.yml")
 
 
 @nox.session(default=False)

@@ -1,4 +1,4 @@
-"""Write api.md, commands.md and fields.md from the source: ``nox -s docs``."""
+"""Write the reference pages of the modules, the commands and the fields from the source: ``nox -s docs``."""
 
 import ast
 import copy
@@ -96,7 +96,7 @@ def _prose(docstring):
 
 
 def _entry(name, module, node, docstring):
-    yield f"### `{name}`"
+    yield f"## `{name}`"
     if not isinstance(node, ast.ClassDef):
         is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
         yield f"```text\n{_signature(node, name) if is_function else f'{name} = {ast.unparse(node.value)}'}\n```"
@@ -150,20 +150,28 @@ def _takes_private_arguments(constructor):
     )
 
 
-def _api():
-    yield f"# API reference\n\n{NOTICE} Every name here is frozen; any other is private."
-    yield " · ".join(f"[{package}](#memhtml{package.replace('.', '')})" for package in PACKAGES)
-    for package in PACKAGES:
-        module = f"memhtml.{package}"
-        yield from (f"## `{module}`", _prose(ast.get_docstring(_tree(module))))
-        definitions = {name: _definition(module, name) for name in sorted(_exports(module), key=str.lower)}
-        borrowed = [
-            name for name, found in definitions.items() if _is_public_elsewhere(name, found[0], package)
-        ]
-        if borrowed:
-            yield "It also exports " + ", ".join(f"`{name}`" for name in borrowed) + "."
-        for name, found in definitions.items():
-            yield from () if name in borrowed else _entry(name, *found)
+def _modules():
+    yield f"# The library\n\n{NOTICE} The names on these pages are public, and any other is private."
+    summaries = {package: _prose(_about(f"memhtml.{package}")).split("\n")[0] for package in PACKAGES}
+    yield _table(
+        ("Module", "What it is for"),
+        [(f"[`memhtml.{package}`]({package}.md)", summary) for package, summary in summaries.items()],
+    )
+
+
+def _about(module):
+    return ast.get_docstring(_tree(module))
+
+
+def _module(package):
+    module = f"memhtml.{package}"
+    yield from (f"# `{module}`", NOTICE, _prose(_about(module)))
+    definitions = {name: _definition(module, name) for name in sorted(_exports(module), key=str.lower)}
+    borrowed = [name for name, found in definitions.items() if _is_public_elsewhere(name, found[0], package)]
+    if borrowed:
+        yield "It also exports " + ", ".join(f"`{name}`" for name in borrowed) + "."
+    for name, found in definitions.items():
+        yield from () if name in borrowed else _entry(name, *found)
 
 
 def _is_public_elsewhere(name, module, package):
@@ -248,8 +256,8 @@ def _fields():
     )
     yield """\
 - **In a correction,** a field is *kept* unless the draft gives another value, and the draft's items are *added to* a
-  list. What was about the old wording *stays behind* with the old record. [Corrections](store.md#corrections) has the
-  rules for the claim, facets and edges.
+  list. What was about the old wording *stays behind* with the old record.
+  [Corrections](../products/store.md#corrections) has the rules for the claim, facets and edges.
 - **In a merge,** a field that both machines changed gets the value of the one with the *latest* update, or the
   *earliest* of the two dates. A list has the additions and the removals of *both*.
 - **Export and import** carry every field but one that is marked *never*. If you edit a field in an exported note and
@@ -261,12 +269,11 @@ def pages():
         f"# Commands\n\n{NOTICE} [The command line](command-line.md) has the conventions.",
         *_commands(cli, click.Context(cli, info_name="memhtml")),
     )
-    return {
-        name: "\n\n".join(filter(None, parts)) + "\n"
-        for name, parts in (("api.md", _api()), ("commands.md", commands), ("fields.md", _fields()))
-    }
+    parts = {"commands": commands, "fields": _fields(), "api/index": _modules()}
+    parts |= {f"api/{package}": _module(package) for package in PACKAGES}
+    return {f"reference/{name}.md": "\n\n".join(filter(None, own)) + "\n" for name, own in parts.items()}
 
 
 if __name__ == "__main__":
     for name, text in pages().items():
-        Path(__file__).with_name(name).write_text(text)
+        (Path(__file__).parent / name).write_text(text)

@@ -30,7 +30,11 @@ def examples_of(files):
         elif path.suffix == ".md":
             for language in ("python", "sh"):
                 if blocks := re.findall(rf"^```{language}\n(.*?)^```$", text, re.M | re.S):
-                    yield pytest.param(language, "\n".join(blocks), id=f"{path.stem}-{language}")
+                    yield pytest.param(language, "\n".join(blocks), id=f"{_name_of(path)}-{language}")
+
+
+def _name_of(page):
+    return page.parent.name if page.stem == "index" else page.stem
 
 
 def files_of(page):

@@ -1,7 +1,10 @@
 """The manual's examples run, its links lead somewhere, and its generated pages are current."""
 
+import json
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +12,7 @@ import pytest
 from tests.examples import examples_of, run_example
 
 TOP = Path(__file__).parent.parent
-PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
+PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/**/*.md"))]
 MANUAL = {path: path.read_text() for path in (*PAGES, *TOP.glob("docs/examples/*.py"))}
 
 
@@ -36,6 +39,17 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_the_generated_pages_are_current():
     for name, text in runpy.run_path(str(TOP / "docs/generate.py"))["pages"]().items():
         assert (TOP / "docs" / name).read_text() == text, "run `nox -s docs`"
+
+
+@pytest.mark.long
+def test_the_site_builds_strictly_and_can_be_searched(tmp_path):
+    build = ["mkdocs", "build", "--config-file", TOP / "docs/site/mkdocs.yml", "--site-dir", tmp_path]
+    done = subprocess.run([sys.executable, "-m", *build], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    indexed = json.loads((tmp_path / "search/search_index.json").read_text())["docs"]
+    assert len({entry["location"].partition("#")[0] for entry in indexed}) == len(
+        PAGES
+    )  # the changelog for the README
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memhtml.failures import Explained, StorageFailure, TaggedFailure, TransientFailure
 
-PAGE = Path(__file__).parents[2] / "docs" / "failures.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/failures.md"
 PACKAGES = ("failures", "effect", "store", "search", "sync", "session", "journal", "access", "durable")
 ROW = re.compile(r"^\| ([A-Z][a-z ]+) \| `(\w+)\.(\w+)` \| ([^|]+) \| `(ERR_\w+)` \|", re.MULTILINE)
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.examples import files_of
 
-TUTORIAL = files_of((Path(__file__).parents[2] / "docs/tutorial.md").read_text())
+TUTORIAL = files_of((Path(__file__).parents[2] / "docs/products/tutorial.md").read_text())
 SAMPLES = sorted(Path(__file__).parent.glob("*_sample.py"))
 
 

@@ -1,6 +1,6 @@
 """Picture every page, on a store of made-up notes: ``python -m tests.web.screenshots FOLDER``.
 
-Each page is taken in light, in dark and at a phone's width. ``readme.png`` is the one for ``docs/web.png``.
+Each page is taken in light, in dark and at a phone's width. ``readme.png`` is the one for ``docs/agents/web.png``.
 """
 
 import contextlib
