@@ -251,10 +251,21 @@ def test_only_what_can_be_undone_is_allowed_and_nothing_with_ask(home, client, n
     assert not re.search("trust", str(contents(home)), re.IGNORECASE)
     cli("setup", client, "--tools", "all")
     assert daily < allowed() and allowed().isdisjoint({"memory_sync", "journal_put", "journal_delete"})
-    cli("setup", client)
+    cli("setup", client, "--tools", "daily")
     assert allowed() == daily
     cli("setup", client, "--ask")
     assert allowed() == set()
+    cli("setup", client, "--no-ask")
+    assert allowed() == daily
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_plain_second_setup_keeps_the_choices_of_the_first(home, client):
+    cli("setup", client, "--sync", "--ask", "--tools", "all")
+    chosen = contents(home)
+    assert cli("setup", client).data["changes"] == [] and contents(home) == chosen
+    cli("setup", client, "--no-sync")
+    assert "--sync" in str(chosen) and "--sync" not in str(contents(home))
 
 
 def test_what_the_user_set_for_a_tool_stays_through_setup_and_removal(home):

@@ -1,6 +1,7 @@
 """What setup is asked to do, and what that changes in one client's files. It blocks."""
 
 import shlex
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, final
 
@@ -22,15 +23,30 @@ from memhtml._api.tools.setting import Setting
 
 class Registration(NamedTuple):
     client: Annotated[str | None, Operand(kind=one_of((*CLIENTS, "print")))] = None
-    sync: Annotated[bool, Flag("Have the server sync with the store's git remote by itself.")] = False
+    sync: Annotated[
+        bool | None,
+        Flag(
+            "Have the server sync with the store's git remote by itself. [default: as it is, at first off]",
+            name="sync/--no-sync",
+        ),
+    ] = None
     url: Annotated[
         str | None, Flag("Register the server at this address, in place of a local one.", "URL", once=True)
     ] = None
     token_variable: Annotated[str, Flag("With --url, the variable that holds the token.", "NAME")] = (
         TOKEN_VARIABLE
     )
-    ask: Annotated[bool, Flag("Allow no tool, so that the client's prompts stay on.")] = False
-    tools: Annotated[Literal["daily", "all"], Flag("The tools that the agent gets.")] = "daily"
+    ask: Annotated[
+        bool | None,
+        Flag(
+            "Allow no tool, so that the client's prompts stay on. [default: as it is, at first off]",
+            name="ask/--no-ask",
+        ),
+    ] = None
+    tools: Annotated[
+        Literal["daily", "all"] | None,
+        Flag("The tools that the agent gets. [default: as it is, at first daily]"),
+    ] = None
     import_own_memory: Annotated[bool, Flag("Import what the client has remembered in its own files.")] = (
         False
     )
@@ -59,12 +75,36 @@ class Plan:
         self.changes: list[Change] = []
         self.notes: list[str] = []
         self.steps: list[str] = []
+        self.syncs, self._asks, self._tools = self._choices()
         if request.remove:
             self._remove()
         elif request.url is not None:
-            self._register_url(full_url(request.url, request.tools))
+            self._register_url(full_url(request.url, self._tools))
         else:
             self._register()
+
+    def _choices(self) -> tuple[bool, bool, str]:
+        """The request's ``sync``, ``ask`` and ``tools``. What it leaves out stays as it is registered."""
+        client, request = self._client, self._request
+        entry = entries.server_in(self._files[client.servers_file], client) or {}
+        words, url = commands.words_of(entry), str(entry.get("url") or entry.get("httpUrl") or "")
+        has_all = ("--tools", "all") in pairwise(words) or "tools=all" in url
+        # Release 1.1 named no tools and allowed none, so its entry shows no choice.
+        asked = bool(url or "--tools" in words) and not self._allows_a_tool()
+        return (
+            "--sync" in words if request.sync is None else request.sync,
+            asked if request.ask is None else request.ask,
+            request.tools or ("all" if has_all else "daily"),
+        )
+
+    def _allows_a_tool(self) -> bool:
+        """Whether an earlier setup allowed one. A rule of the user's own does not count."""
+        if (path := self._client.permissions_file) is None:
+            return False
+        file, tools = self._files[path], list(offered(Setting()).values())
+        if self._client.name == "gemini":  # whose whole file is setup's
+            return bool(allowed_in(file, self._client, tools))
+        return any(added.what == "permission" and file.has(added) for added in file.receipt.added)
 
     def save(self) -> None:
         for file in self._files.values():
@@ -78,25 +118,25 @@ class Plan:
                 file.forget()
 
     def _register(self) -> None:
-        client, root, request = self._client, self._root, self._request
+        client, root = self._client, self._root
         if (was := registered_store(self._fx, client)) not in (None, root):
             self.steps.append(f"{client.title} used the store at {was} until now. Its records stay there.")
         if url := (entries.server_in(self._files[client.servers_file], client) or {}).get("url"):
             self.steps.append(
                 f"{client.title} used the server at {url} until now. Give --url to go back to it."
             )
-        entry = commands.server_entry(client.name, root, sync=request.sync, tools=request.tools)
+        entry = commands.server_entry(client.name, root, sync=self.syncs, tools=self._tools)
         if entries.set_server(self._files[client.servers_file], client, entry):
             self.changes.append(Change(client.servers_file, "server", shlex.join(commands.words_of(entry))))
         hook, hooks = (
-            commands.hook_command(client.name, root, sync=request.sync),
+            commands.hook_command(client.name, root, sync=self.syncs),
             self._files[client.hooks_file],
         )
         if entries.set_hook(hooks, client, hook):
             self.changes.append(Change(client.hooks_file, "hook", hook))
         elif not client.hook_events and entries.is_the_users(hooks):
             self.notes.append(f"{hooks.path} is your own, so setup did not put the hook there.")
-        self._allow(not request.ask)
+        self._allow(not self._asks)
         if client.name in KEEPERS:
             self._offer_one_memory()
         if self.changes or not was_used(client.name, "hook"):
@@ -112,7 +152,7 @@ class Plan:
         # The hook would brief the agent from a local store. It calls memory_brief instead.
         if entries.set_hook(self._files[client.hooks_file], client, None):
             self.changes.append(Change(client.hooks_file, "hook", None))
-        self._allow(not request.ask)
+        self._allow(not self._asks)
         if client.name in KEEPERS:
             self._offer_one_memory()
         self.steps.append(
@@ -136,7 +176,7 @@ class Plan:
         if client.permissions_file is None:
             return
         file = self._files[client.permissions_file]
-        is_daily, is_remote = request.tools == "daily", request.url is not None
+        is_daily, is_remote = self._tools == "daily", request.url is not None
         served = offered(Setting(pages=Pages(commands.PAGE_SIZE), daily=is_daily, remote=is_remote))
         tools = list(filter(can_be_undone, served.values()))
         changed = set_allowed(file, client, tools if wanted else [])

@@ -101,7 +101,7 @@ async def setup(fx: Fx, store: Store, request: Registration, clients: Sequence[C
         if request.sync and not remote:
             add = f"git -C {shlex.quote(str(root))} remote add origin URL"
             steps.append(f"Give the store a remote to sync with: {add}")
-        elif remote and not request.sync:
+        elif remote and not all(plan.syncs for plan in plans):
             notes.append("The store has a remote. Run this again with --sync to keep the two in step.")
     for client in clients:
         if request.import_own_memory and client.name in KEEPERS:
@@ -126,9 +126,13 @@ async def setup(fx: Fx, store: Store, request: Registration, clients: Sequence[C
 def generic_entry(root: Path, request: Registration) -> Json:
     """The JSON with which most other clients register a server."""
     if request.url is not None:
-        entry = remote_entry(None, full_url(request.url, request.tools), request.token_variable)
+        entry = remote_entry(None, full_url(request.url, request.tools or "daily"), request.token_variable)
         return {"mcpServers": {SERVER: entry}}
-    return {"mcpServers": {SERVER: server_entry(None, root, sync=request.sync, tools=request.tools)}}
+    return {
+        "mcpServers": {
+            SERVER: server_entry(None, root, sync=bool(request.sync), tools=request.tools or "daily")
+        }
+    }
 
 
 async def _prepare_store(fx: Fx, store: Store, dry_run: bool) -> list[Change]:
