@@ -69,6 +69,7 @@ nav:
       - reference/fields.md
       - reference/store-format.md
       - reference/failures.md
+      - reference/names.md
       - reference/typescript.md
       - performance.md
       - changelog.md
