@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import inspect
 import re
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -18,6 +19,11 @@ PACKAGES += ("effect", "failures", "durable", "journal", "testing")
 PACKAGES += ("integrations.anthropic", "integrations.langgraph", "integrations.openai_agents")
 # The public module that shows each package of the core.
 _FACES = {"format": "record", "git": "git", "head": "head"}
+_FOREIGN = {"Path", "PathLike", "Callable", "None", "Iterable", "Sequence", "Mapping", "Literal"}
+_FOREIGN |= {"SessionSettings"}
+_FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
+_WIDTH = 76  # of a line of code that the site shows without scrolling
+_FEW = 8  # methods, above which a class lists them first
 NOTICE = "Generated from the source by `nox -s docs`."
 
 
@@ -58,14 +64,38 @@ def _definition(module, name):
     return None
 
 
+def _is_property(function):
+    return "property" in "".join(map(ast.unparse, function.decorator_list))
+
+
 def _signature(function, name):
+    """A function's parameters and result, or a property's type. A long one has a line for each parameter."""
+    if _is_property(function):
+        return f"{name}: {ast.unparse(function.returns)}"
     arguments = copy.deepcopy(function.args)
     for group in (arguments.posonlyargs, arguments.args):
-        group[:] = [it for it in group if it.arg not in ("self", "cls")]
+        group[:] = [argument for argument in group if argument.arg not in ("self", "cls")]
+    start = f"async {name}" if isinstance(function, ast.AsyncFunctionDef) else name
     returns = "" if function.name == "__init__" else f" -> {ast.unparse(function.returns)}"
-    if "property" in "".join(map(ast.unparse, function.decorator_list)):
-        return f"{name}: {ast.unparse(function.returns)}"
-    return f"{'async ' * isinstance(function, ast.AsyncFunctionDef)}{name}({ast.unparse(arguments)}){returns}"
+    parameters = re.split(r", (?=\*|/|\w+: )", ast.unparse(arguments))
+    parameters = [parameter.replace("=", " = ", 1) for parameter in parameters if parameter]
+    line = f"{start}({', '.join(parameters)}){returns}"
+    if len(line) <= _WIDTH or not parameters:
+        return line
+    return "\n".join((f"{start}(", *(f"    {parameter}," for parameter in parameters), f"){returns}"))
+
+
+def _alias(name, node):
+    """A constant or a type. A long union has a line for each member."""
+    value = ast.unparse(node.value)
+    if len(name + value) > _WIDTH and isinstance(node.value, ast.BinOp):
+        value = "(\n    " + value.replace(" | ", "\n    | ") + "\n)"
+    return f"{name} = {value}"
+
+
+def _code(*lines):
+    """It is marked ``py``, since the tests run each ``python`` block."""
+    return "\n".join(("```py", *lines, "```")) if lines else ""
 
 
 def _members(module, node):
@@ -81,7 +111,9 @@ def _members(module, node):
 def _field(node):
     value, kind = node.value, ast.unparse(node.annotation)
     if isinstance(value, ast.Call) and ast.unparse(value.func) in ("attrs.field", "field"):
-        value = next((it.value for it in value.keywords if it.arg in ("default", "factory")), None)
+        value = next(
+            (option.value for option in value.keywords if option.arg in ("default", "factory")), None
+        )
     if kind.startswith("ClassVar") and value:
         return f"{_name_of(node)} = {ast.unparse(value)}"
     return f"{_name_of(node)}: {kind}" + (f" = {ast.unparse(value)}" if value else "")
@@ -91,63 +123,66 @@ def _prose(docstring):
     """Lines rejoined into paragraphs, and doctests as blocks."""
     parts = docstring.replace("``", "`").split("\n\n")
     return "\n\n".join(
-        f"```text\n{it}\n```" if it.lstrip().startswith(">>>") else " ".join(it.split()) for it in parts
+        _code(part) if part.lstrip().startswith(">>>") else " ".join(part.split()) for part in parts
     )
+
+
+def _methods(module, node):
+    """The public methods and properties of a class, by their names."""
+    members = _members(module, node) if isinstance(node, ast.ClassDef) else ()
+    functions = {member.name: member for member in members if isinstance(member, _FUNCTION)}
+    return {
+        name: function
+        for name, function in sorted(functions.items())
+        if not name.startswith("_") and ast.get_docstring(function)
+    }
 
 
 def _entry(name, module, node, docstring):
     yield f"## `{name}`"
     if not isinstance(node, ast.ClassDef):
-        is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        yield f"```text\n{_signature(node, name) if is_function else f'{name} = {ast.unparse(node.value)}'}\n```"
+        yield _code(_signature(node, name) if isinstance(node, _FUNCTION) else _alias(name, node))
         yield _prose(docstring)
         return
-    members = {_name_of(it): it for it in _members(module, node)}
-    public = [it for key, it in members.items() if key and not key.startswith("_")]
-    shape = [_field(it) for it in public if isinstance(it, ast.AnnAssign)]
+    members = {_name_of(member): member for member in _members(module, node)}
+    methods = _methods(module, node)
+    shape = [
+        _field(member)
+        for key, member in members.items()
+        if isinstance(member, ast.AnnAssign) and not key.startswith("_")
+    ]
     if "__init__" in members and not _takes_private_arguments(members["__init__"]):
         shape.insert(0, _signature(members["__init__"], name))
-    yield "```text\n" + "\n".join(shape) + "\n```" if shape else ""
-    yield _prose(docstring)
-    methods = [
-        it
-        for it in public
-        if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(it)
-    ]
-    yield "\n".join(
-        f"- `{_signature(it, it.name)}`  \n  {' '.join(_prose(ast.get_docstring(it)).split())}"
-        for it in methods
-    )
+    yield from (_code(*shape), _prose(docstring))
+    if len(methods) > _FEW:
+        yield " · ".join(f"[`{method}`](#{_anchor(name + method)})" for method in methods)
+    for method, function in methods.items():
+        yield f"### `{name}.{method}`"
+        yield from (_code(_signature(function, method)), _prose(ast.get_docstring(function)))
+
+
+def _anchor(heading):
+    return heading.lower().replace(".", "")
+
+
+def _linked(page):
+    """Make a link of each name in the page's prose that has a heading there, unless two share an anchor."""
+    names = re.findall(r"^###? `([\w.]+)`$", page, re.M)
+    anchors = Counter(map(_anchor, names))
+    known = {name for name in names if name[0].isupper() and anchors[_anchor(name)] == 1}
+
+    def link(found):
+        return f"[{found[0]}](#{_anchor(found[1])})" if found[1] in known else found[0]
+
+    return re.sub(r"^```(?s:.*?)^```$|^#.*|\[`[\w.]+`\]|`([^`\n]+)`", link, page, flags=re.M)
 
 
 def _takes_private_arguments(constructor):
     """Such a class is handed out by the library, and never built by its user."""
     public = {name for package in PACKAGES for name in _exports(f"memhtml.{package}")}
-    named = set(
-        re.findall(
-            r"\b_?[A-Z]\w+",
-            " ".join(
-                ast.unparse(it.annotation)
-                for it in ast.walk(constructor.args)
-                if isinstance(it, ast.arg) and it.annotation
-            ),
-        )
-    )
-    return bool(
-        named
-        - public
-        - {
-            "Path",
-            "PathLike",
-            "Callable",
-            "None",
-            "Iterable",
-            "Sequence",
-            "Mapping",
-            "Literal",
-            "SessionSettings",
-        }
-    )
+    arguments = [node for node in ast.walk(constructor.args) if isinstance(node, ast.arg) and node.annotation]
+    types = " ".join(ast.unparse(argument.annotation) for argument in arguments)
+    return not set(re.findall(r"\b_?[A-Z]\w+", types)) <= public | _FOREIGN
 
 
 def _modules():
@@ -157,6 +192,16 @@ def _modules():
         ("Module", "What it is for"),
         [(f"[`memhtml.{package}`]({package}.md)", summary) for package, summary in summaries.items()],
     )
+    yield "## `memhtml`"
+    yield (
+        f"The package itself exports {_links(dict.fromkeys(_exports('memhtml'), 'store'))}, and `memhtml.__version__` "
+        "is its release. It also adds [two fixtures](../../products/fault-injection.md#pytest-fixtures) to pytest."
+    )
+
+
+def _links(packages):
+    """Links to names, each on the page of its package."""
+    return ", ".join(f"[`{name}`]({package}.md#{_anchor(name)})" for name, package in packages.items())
 
 
 def _about(module):
@@ -167,24 +212,31 @@ def _module(package):
     module = f"memhtml.{package}"
     yield from (f"# `{module}`", NOTICE, _prose(_about(module)))
     definitions = {name: _definition(module, name) for name in sorted(_exports(module), key=str.lower)}
-    borrowed = [name for name, found in definitions.items() if _is_public_elsewhere(name, found[0], package)]
+    borrowed = {
+        name: home for name, found in definitions.items() if (home := _other_home(name, found[0], package))
+    }
     if borrowed:
-        yield "It also exports " + ", ".join(f"`{name}`" for name in borrowed) + "."
-    for name, found in definitions.items():
-        yield from () if name in borrowed else _entry(name, *found)
+        yield f"It also exports {_links(borrowed)}."
+    own = {name: found for name, found in definitions.items() if name not in borrowed}
+    sizes = {name: len(_methods(module, node)) for name, (module, node, _) in own.items()}
+    # The classes that most readers come for are first, and the rest are in the order of the alphabet.
+    for name in sorted(own, key=lambda name: -sizes[name] if sizes[name] > _FEW else 0):
+        yield from _entry(name, *own[name])
 
 
-def _is_public_elsewhere(name, module, package):
+def _other_home(name, module, package):
+    """The package on whose page the name is, if that is not ``package``."""
     home = _FACES.get(module.split(".")[2] if "._core." in module else "", module.split(".")[1])
-    return home != package and name in getattr(importlib.import_module(f"memhtml.{home}"), "__all__", ())
+    is_there = home != package and name in getattr(importlib.import_module(f"memhtml.{home}"), "__all__", ())
+    return home if is_there else None
 
 
 def _commands(command, context):
     shared = {"--help", *(("--repo", "--json", "--dense", "--verbose") if context.parent else ())}
     options = [
-        it.get_help_record(context)
-        for it in command.get_params(context)
-        if isinstance(it, click.Option) and shared.isdisjoint(it.opts)
+        option.get_help_record(context)
+        for option in command.get_params(context)
+        if isinstance(option, click.Option) and shared.isdisjoint(option.opts)
     ]
     usage = " ".join((context.command_path, *command.collect_usage_pieces(context)))
     yield (
@@ -197,9 +249,9 @@ def _commands(command, context):
         yield (
             f"```text\n{part[2:]}\n```"
             if part.startswith("\b")
-            else " ".join(part.split()).replace("<", "\\<")
+            else " ".join(part.split()).replace("<", "&lt;")
         )
-    yield "\n".join(f"- `{flags}`: {said}".replace(" <", " \\<") for flags, said in filter(None, options))
+    yield "\n".join(f"- `{flags}`: {said}".replace(" <", " &lt;") for flags, said in filter(None, options))
     for name in command.list_commands(context) if isinstance(command, click.Group) else ():
         below = command.get_command(context, name)
         yield from _commands(below, click.Context(below, context, name))
@@ -271,7 +323,8 @@ def pages():
     )
     parts = {"commands": commands, "fields": _fields(), "api/index": _modules()}
     parts |= {f"api/{package}": _module(package) for package in PACKAGES}
-    return {f"reference/{name}.md": "\n\n".join(filter(None, own)) + "\n" for name, own in parts.items()}
+    texts = {name: "\n\n".join(filter(None, own)) + "\n" for name, own in parts.items()}
+    return {f"reference/{name}.md": _linked(text) for name, text in texts.items()}
 
 
 if __name__ == "__main__":

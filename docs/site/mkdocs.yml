@@ -5,7 +5,8 @@ strict: true
 use_directory_urls: false
 hooks: [hooks.py]
 exclude_docs: |
-  /site/
+  /site/*
+  !/site/style.css
   /generate.py
   __pycache__/
 validation:
@@ -17,7 +18,12 @@ theme:
   name: material
   font: false # so that a page loads nothing from another host
   features: [navigation.tabs, navigation.indexes, content.code.copy, search.highlight]
+plugins:
+  - search:
+      separator: '[\s\-,:;()\[\]=/"`]+' # so that `confirm` finds `confirm(path)`
+extra_css: [site/style.css]
 markdown_extensions:
+  - pymdownx.highlight
   - pymdownx.superfences
   - toc:
       permalink: true
