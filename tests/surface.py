@@ -158,7 +158,9 @@ def _fields(name, value):
     """Fields, but not the keys of a mapping that is keyed by data."""
     if isinstance(value, list):
         yield from (line for item in value for line in _fields(f"{name}[]", item))
-    elif isinstance(value, dict) and not re.search("(ByType|by_type|Reasons|Arms|_arms|value)$", name):
+    elif isinstance(value, dict) and not re.search(
+        "(ByType|by_type|Reasons|Arms|_arms|value|counts|arguments)$", name
+    ):
         for key, item in value.items():
             yield from (f"{name}.{key}", *_fields(f"{name}.{key}", item))
 

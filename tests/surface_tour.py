@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.cli.lines import jsonl, write
 from tests.mcp.wire import call, connected
 from tests.support import cli, git
+from tests.team_support import WORKSPACE, Person, make_origin
 
 A, B, C, T, U = (f"areas/inbox/{name}.html" for name in ("a", "b", "c", "tasks/t", "tasks/u"))
 _SEED = jsonl(
@@ -88,6 +89,44 @@ def envelopes(folder):
     for name in ("conversations", "entries", "deliveries"):
         yield ask(f"durable {name}", state)
     yield from (ask("durable states", state), ask("durable history", f"{state} count --owner 1"))
+    yield ask("durable copy", f"{state} {shlex.quote(str(folder / 'copy.db'))}")
+    yield from (ask("token create", "t"), ask("token list"), ask("token revoke", "t"))
+    yield from _in_a_project(folder)
+
+
+def _in_a_project(folder):
+    """The commands that look at a project's code, at its team, or at a product's users."""
+    ana, claim = (
+        Person(folder, "ana", make_origin(folder)),
+        "--type semantic --claim 'The port of billing is {}.'",
+    )
+    old, new, notes = "projects/acme-shop/old.html", "projects/acme-shop/new.html", folder / "notes"
+
+    def ask(name, arguments=""):
+        envelope = json.loads(ana.run(*name.split(), *shlex.split(arguments)).stdout)
+        assert "type" in envelope, (name, envelope)
+        return name, envelope
+
+    ask("init")
+    yield ask("write", f"--title Old --workspace {WORKSPACE} {claim.format(1)} --cite app.py:1")
+    yield ask("write", f"--title New --workspace {WORKSPACE} {claim.format(2)}")
+    (ana.project / "app.py").write_text("RETRY_LIMIT = 5\n")
+    yield from (ask("check"), ask("read", old), ask("search", "port"), ask("tidy"), ask("conflicts"))
+    yield from (ask("keep", old), ask("confirm", old), ask("edit", f"{new} --append So."), ask("brief"))
+    yield from (ask("update", f"{new} --importance 2"), ask("undo", "HEAD"), ask("settle", f"{new} {old}"))
+    yield from (ask("log"), ask("changes"), ask("purge", new), ask("workspace list"))
+    yield from (ask("export", shlex.quote(str(notes))), ask("import", shlex.quote(str(notes))))
+    yield ask("restore", ask("archive", f"{new} --reason r")[1]["data"]["archivePath"])
+    yield from (
+        ask("team init", "--yes"),
+        ask("share", f"{new} --yes"),
+        ask("team status"),
+        ask("team leave"),
+    )
+    yield from (ask("team join", "--yes"), ask("workspace rename", f"{WORKSPACE} other"))
+    users = f"--repo {shlex.quote(str(folder / 'users'))}"
+    ask("write", f"{users} --user u --title T {claim.format(1)}")
+    yield from (ask("users", users), ask("forget", f"{users} --user u"))
 
 
 async def tool_results(folder):
@@ -105,6 +144,11 @@ async def tool_results(folder):
         "memory_search": {"query": "port"},
         "memory_reinforce": {"paths": [A], "signal": "positive"},
         "memory_list": {},
+        "memory_tidy": {},
+        "memory_keep": {"path": A},
+        "memory_check": {},
+        "memory_edit": {"path": A, "append": "So."},
+        "memory_settle": {"keep": A, "other": B, "keep_both": True},
         "memory_correct": {"target_path": A, "title": "C", "reason": "r", "body": "Other."},
         "memory_update": {"path": B, "importance": 2},
         "memory_archive": {"path": B, "reason": "r"},

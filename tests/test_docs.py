@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
+from selectolax.lexbor import LexborHTMLParser
 
 from tests.examples import examples_of, run_example
 
@@ -50,6 +52,16 @@ def test_the_site_builds_strictly_and_can_be_searched(tmp_path):
     assert len({entry["location"].partition("#")[0] for entry in indexed}) == len(
         PAGES
     )  # the changelog for the README
+    assert "reference/api/store.html#storeconfirm" in [entry["location"] for entry in indexed]
+    # MkDocs reads Markdown by older rules than a git host does, and flattens a list that is indented by two spaces.
+    for page in PAGES[1:]:
+        built = (tmp_path / page.relative_to(TOP / "docs")).with_suffix(".html").read_text()
+        on_a_host = LexborHTMLParser(MarkdownIt("commonmark").enable("table").render(MANUAL[page]))
+        for part in ("li", "li li", "li pre", "td", "pre"):
+            assert len(LexborHTMLParser(built).css(f"article {part}")) == len(on_a_host.css(part)), (
+                page,
+                part,
+            )
 
 
 def test_ci_runs_the_readmes_test_command():
