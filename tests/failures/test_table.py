@@ -10,7 +10,7 @@ from memhtml.failures import Explained, StorageFailure, TaggedFailure, Transient
 
 PAGE = Path(__file__).parents[2] / "docs/reference/failures.md"
 PACKAGES = ("failures", "effect", "store", "search", "sync", "session", "journal", "access", "durable")
-ROW = re.compile(r"^\| ([A-Z][a-z ]+) \| `(\w+)\.(\w+)` \| ([^|]+) \| `(ERR_\w+)` \|", re.MULTILINE)
+ROW = re.compile(r"^\| `(\w+)\.(\w+)` \| ([^|]+), `(ERR_\w+)` \|", re.MULTILINE)
 
 
 def public_failures():
@@ -21,10 +21,12 @@ def public_failures():
 
 
 def table():
-    """Each row's advice, tag and code, by its class."""
+    """Each row's advice, which is the heading above it, and its tag and code, by its class."""
+    sections = [section.partition("\n") for section in PAGE.read_text().split("\n## ")]
     return {
         getattr(importlib.import_module(f"memhtml.{package}"), name): (advice, tag.strip("`"), code)
-        for advice, package, name, tag, code in ROW.findall(PAGE.read_text())
+        for advice, _, rows in sections
+        for package, name, tag, code in ROW.findall(rows)
     }
 
 
