@@ -59,6 +59,10 @@ nav:
       - products/counters.md
   - Run a server:
       - server/index.md
+      - server/clients.md
+      - server/deploy.md
+      - server/backups.md
+      - server/scale.md
       - server/bare.md
       - server/observability.md
       - server/git-setups.md
@@ -74,6 +78,7 @@ nav:
       - reference/filters.md
       - reference/fields.md
       - reference/store-format.md
+      - reference/journal.md
       - reference/failures.md
       - reference/names.md
       - reference/typescript.md
