@@ -90,9 +90,8 @@ def test_every_field_that_a_caller_may_set_has_its_flags_and_its_argument():
 
 
 def test_list_search_and_export_take_the_same_filter():
-    assert (
-        flags_of("export") - {"directory"} == flags_of("list") - {"--limit", "--cursor"} <= flags_of("search")
-    )
+    paging = {"--limit", "--cursor", "--order"}
+    assert flags_of("export") - {"directory"} == flags_of("list") - paging <= flags_of("search")
 
 
 def test_a_field_is_written_read_cleared_and_filtered_from_the_shell(tmp_path):

@@ -12,7 +12,7 @@ from memhtml.effect import run
 from memhtml.search import MiniLM, SearchIndex
 from tests.search.stores import Shelf
 from tests.search.test_queries import AWKWARD
-from tests.support import assert_clean, cli, failed, ok
+from tests.support import assert_clean, cli, cli_process, failed, ok
 
 NOTE = ".memhtml/embed/model.json"
 FACTS = {
@@ -83,7 +83,8 @@ async def test_vectors_stay_on_for_new_records_and_after_the_cache_is_deleted(sh
     assert_clean(shelf.root)
 
     shutil.rmtree(tmp_path / "model")
-    assert "memhtml index embed" in ok(await SearchIndex(shelf.root).search("puppy")).dropped["vector"]
+    # This process still has the model in memory.
+    assert "memhtml index embed" in cli_process("search", "puppy", "--repo", shelf.root).stdout
     assert ok(await SearchIndex(shelf.root).embed()).newly_embedded == 0
 
 

@@ -106,6 +106,12 @@ def test_every_meta_has_its_field():
         "cites": (),
         "evidence": (),
         "kept": (),
+        "private": None,
+        "key": None,
+        "value_options": None,
+        "store": None,
+        "shares_path": False,
+        "person": None,
         "warnings": (),
         "html": html,
     }

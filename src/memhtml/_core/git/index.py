@@ -1,7 +1,8 @@
 """Hold git's ``index.lock`` ourselves, and replace the index in one step.
 
 While the lock is held, ``git add``, ``commit``, ``stash``, ``reset`` and ``switch`` refuse to start. Our own children
-work on a second name for the index, which then takes its place. See docs/architecture.md for the order of a landing.
+work on a second name for the index, which then takes its place.
+docs/contributing/architecture.md has the order of a landing.
 
 A bare store has no index. What keeps other programs from committing there is the lock that a push needs.
 """
