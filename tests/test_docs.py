@@ -11,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
 
+from memhtml._api.tools.registry import TOOLS
 from tests.examples import examples_of, run_example
 
 TOP = Path(__file__).parent.parent
@@ -62,6 +63,13 @@ def test_the_site_builds_strictly_and_can_be_searched(tmp_path):
                 page,
                 part,
             )
+
+
+def test_the_page_on_the_tools_gives_the_parameters_of_each():
+    rows = dict(re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", MANUAL[TOP / "docs/reference/mcp.md"], re.M))
+    for name, tool in TOOLS.items():
+        assert set(re.findall(r"`(\w+)`", rows[name])) == tool.schema["properties"].keys(), name
+        assert set(re.findall(r"\*\*`(\w+)`", rows[name])) == set(tool.schema.get("required", ())), name
 
 
 def test_ci_runs_the_readmes_test_command():

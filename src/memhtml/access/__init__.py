@@ -1,4 +1,4 @@
-"""The state plane: how often each record is read and how it is rated, counted on each device and summed."""
+"""Counters: how often each record is read and how it is rated, counted in each copy of a store and summed."""
 
 from memhtml._core.counters.usage import Usage
 from memhtml.access._counting import (
