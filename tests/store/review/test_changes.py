@@ -1,5 +1,6 @@
 """`Store.changes` and `Store.watch`, which leave no event out, and closing a store."""
 
+import gc
 import os
 import random
 from datetime import UTC, datetime, timedelta
@@ -163,17 +164,30 @@ def test_a_watch_follows_another_process_until_the_store_is_closed(tmp_path, run
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="it looks at /proc")
-async def test_a_closed_store_holds_no_descriptor_and_can_be_used_again(store):
+async def test_a_closed_store_holds_no_descriptor_and_can_be_used_again(store, request):
+    gc.disable()  # or a collection could hide a cycle that keeps a cache open
+    request.addfinalizer(gc.enable)
+
     def held():
         files = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
         return [file for file in files if file.startswith(str(store.root))]
+
+    async def released():
+        # A worker thread lets go of its last call only after it has answered.
+        with anyio.fail_after(20):
+            while held():
+                await anyio.sleep(0.01)
 
     async with store as same:
         path = await write(same, "Tea")
         ok(await store.search("tea"))
         ok(await store.read(path))
+        ok(await store.apply([fact("Milk"), fact("Sugar")]))
+        ok(await store.correct(path, fact("Green tea")))
+        for call in (store.list, store.brief, store.log, store.tidy):
+            ok(await call())
         assert held()
-    assert not held()
+    await released()
     with store:
         assert ok(await store.search("tea")).hits and held()
-    assert not held()
+    await released()

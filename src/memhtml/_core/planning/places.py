@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 import attrs
@@ -70,7 +70,7 @@ class Places:
         first = next(paths)
         folder = self._fullness.open_in(home or self._with_room(home_folder(first), at.year), at.year)
         moved = (f"{folder}/{path.rpartition('/')[2]}" for path in itertools.chain([first], paths))
-        return self._first_free(path for path in moved if not self._is_worn(path, at.year))
+        return self._first_free(moved, lambda path: self._is_worn(path, at.year))
 
     def uncrowded(self, wanted: str, year: int) -> str:
         """The path that a record brings with it or, if that folder is crowded, its name where a new record would go."""
@@ -110,12 +110,15 @@ class Places:
             and self.holder(slot := archive_slot(path, year, _MOST_GENERATIONS)) == slot
         )
 
-    def _first_free(self, paths: Iterator[str]) -> str | None:
+    def _first_free(
+        self, paths: Iterator[str], avoided: Callable[[str], bool] = lambda _: False
+    ) -> str | None:
         # Records with one title share an iterator, so that each does not try every earlier name again.
+        # It must not refer to this object, since that cycle would keep the head cache open until a collection.
         if (first := next(paths, None)) is None:
             return None
         untried = self._untried.setdefault(first, itertools.chain([first], paths))
-        return next((path for path in untried if not self.holder(path)), None)
+        return next((path for path in untried if not (avoided(path) or self.holder(path))), None)
 
     def free_slot(self, path: str, year: int) -> str:
         """The record's lowest free archive slot of that year."""
