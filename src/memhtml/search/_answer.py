@@ -22,7 +22,7 @@ from memhtml.search._ranking import Nearness, Ranked, relevance, reorder
 from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, Passage, SearchAnswer
 from memhtml.search._text.corpus import Corpus, Part, Table
 from memhtml.search._text.index import PLACE_BITS, Snapshot, record_at
-from memhtml.search._text.masks import Mask
+from memhtml.search._text.masks import Mask, size_of
 from memhtml.search._text.query import Term, terms_of
 from memhtml.search._text.snippets import UNITS, Excerpt, excerpt_of
 
@@ -83,7 +83,7 @@ class Searcher:
 
     def part(self, text: Snapshot, start: int, inside: Confinement | None, *, alone: bool) -> Part:
         counted = self.in_scope((inside.condition,), text) if inside else None
-        if counted is not None and counted.count(1) == text.size:
+        if counted is not None and size_of(counted) == text.size:
             counted = None
         return Part(self._root, text, start, counted, {} if alone and counted is None else self._lengths)
 

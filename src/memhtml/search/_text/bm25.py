@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.search._text.context import Neighbours, Scores
 from memhtml.search._text.corpus import Corpus, Part
+from memhtml.search._text.masks import size_of
 from memhtml.search._text.query import MAX_PHRASE_WORDS, Term, any_of, as_part, fold, words_of
 from memhtml.search._text.vocabulary import completions, corrections, inflections
 
@@ -245,7 +246,7 @@ class Matches:
         named: Mapping[str, object],
     ) -> dict[int, float]:
         # Testing the scope in SQL adds a fifth to the time, so a scope of most records is applied afterwards.
-        narrow = _IN_SCOPE if 2 * mask.count(1) < part.text.size else 1
+        narrow = _IN_SCOPE if 2 * size_of(mask) < part.text.size else 1
         query = f"rowid, {_RANK} {holders} AND {narrow} ORDER BY 2 LIMIT {most:d}"
         rows = self._select(part, query, *phrases, mask=mask, **named)
         # Ids change on a rebuild, so they must not decide which of the records tied for last place are cut.
@@ -332,9 +333,10 @@ class Matches:
         for phrase, part in itertools.product(self._held(phrases), text.parts):
             if holders := self._holders[part.start, phrase]:
                 shares = text.saturations(part, "words", self._ranks(part, phrase), holders, part.text.size)
-                for own, share in shares.items():
-                    id = part.start + own
-                    scores[id] = max(scores.get(id, 0.0), weight * (holding + (1 - holding) * share))
+                start, earned = part.start, 1 - holding
+                found = {start + id: weight * (holding + earned * share) for id, share in shares.items()}
+                found |= {id: scores[id] for id in scores.keys() & found.keys() if scores[id] > found[id]}
+                scores |= found
         return scores
 
     def _rarity(self, phrases: Iterable[str]) -> float:

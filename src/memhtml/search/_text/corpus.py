@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from memhtml.search._text.index import Snapshot
+from memhtml.search._text.masks import size_of
 
 if TYPE_CHECKING:
     from memhtml.search._text.lengths import Lengths
@@ -50,7 +51,7 @@ class Corpus:
 
     def __init__(self, parts: Sequence[Part], threads: dict[str, Any]) -> None:
         self.parts, self.threads = parts, threads
-        self.size = sum(part.text.size if part.counted is None else part.counted.count(1) for part in parts)
+        self.size = sum(part.text.size if part.counted is None else size_of(part.counted) for part in parts)
         self.span = parts[-1].start + parts[-1].text.span
         self._is_fts5s_own = len(parts) == 1 and parts[0].counted is None
 

@@ -83,6 +83,11 @@ def _keys(word: str) -> tuple[str, ...]:
     return tuple(map(_key, (fold(word), *camel_parts(word).split())))
 
 
+@lru_cache(_KEPT_WORDS)
+def _stems(phrase: str) -> tuple[str, ...]:
+    return tuple(map(_key, phrase.split()))
+
+
 class _Words:
     """The words of one text, by their English stems."""
 
@@ -97,7 +102,9 @@ class _Words:
                 self._spellings.setdefault(key, set()).add(word)
 
     def places_of(self, phrase: str) -> Iterator[tuple[int, int]]:
-        first, *rest = (self._spellings.get(_key(word), set()) for word in phrase.split())
+        if not self._spellings.keys() >= set(stems := _stems(phrase)):
+            return
+        first, *rest = map(self._spellings.__getitem__, stems)
         if phrase.startswith(as_part("")):
             first, rest = first.intersection(*rest), []
         for number in (number for word in first for number in self._numbers[word]):

@@ -1,9 +1,24 @@
 """Which records of the text index are in a scope, kept from one snapshot to the next."""
 
+from functools import cached_property
+
 from memhtml._core.head.conditions import ACTIVE, NEVER, Condition, Conditions, operands_of, sql_of
 from memhtml.search._text.index import IS_UNUSUAL, Snapshot
 
 _NOT_A_TASK = Condition("type", "NOT IN", ("task",))
+
+
+class _Shared(bytearray):
+    """A mask that no longer changes."""
+
+    @cached_property
+    def ones(self) -> int:
+        return self.count(1)
+
+
+def size_of(mask: bytearray) -> int:
+    """How many records a mask holds. One that `Mask` gave is counted only once, however many searches use it."""
+    return mask.ones if isinstance(mask, _Shared) else mask.count(1)
 
 
 class Mask:
@@ -29,6 +44,7 @@ class Mask:
             added = f"SELECT id FROM docs WHERE id >= {len(known)} AND {sql_of(self._scope)}"
             for (id,) in text.db.execute(added, operands_of(self._scope)):
                 mask[id] = 1
+        mask = _Shared(mask)
         self._last = text.state, mask
         return mask
 

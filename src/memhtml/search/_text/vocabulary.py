@@ -56,10 +56,15 @@ def is_english(text: str) -> bool:
     return len(_ENGLISH.findall(text)) >= max(len(_FOREIGN_WORD.findall(text)), 1)
 
 
+def _stemmer(language: str) -> Stemmer.Stemmer:
+    made: dict[str, Stemmer.Stemmer] = vars(_stemmers)
+    if language not in made:
+        made[language] = Stemmer.Stemmer(language, 0)
+    return made[language]
+
+
 def _stem(language: str, word: str) -> str:
-    if language not in vars(_stemmers):
-        vars(_stemmers)[language] = Stemmer.Stemmer(language, 0)
-    return fold(vars(_stemmers)[language].stemWord(word))
+    return fold(_stemmer(language).stemWord(word))
 
 
 @functools.cache
@@ -92,14 +97,18 @@ def _starting_with(db: _Readable, start: str, *, inflected: bool = False) -> lis
 def inflections(db: _Readable, typed: str) -> Iterator[str]:
     """The words that have the same stem as this one in some language of its script."""
     key = fold(typed)
-    starting_with = functools.cache(functools.partial(_starting_with, db, inflected=True))
+    by_start: dict[str, list[str]] = {}
     for language in _languages(typed[0]):
-        if len(stem := _stem(language, typed)) < _SHORTEST_STEM:
+        stem_of = _stemmer(language).stemWord
+        if len(stem := fold(stem_of(typed))) < _SHORTEST_STEM:
             continue
         # A stemmer may respell the end of a stem, or all of it in another script.
-        shared = _shared_length(stem, key)
+        shared = len(stem) if key.startswith(stem) else _shared_length(stem, key)
         start = stem if language in _PREFIXING else key[: max(shared - 1, _SHORTEST_STEM)]
-        yield from (fold(word) for word in starting_with(start) if _stem(language, word) == stem)
+        if start not in by_start:
+            by_start[start] = _starting_with(db, start, inflected=True)
+        if words := by_start[start]:
+            yield from [fold(word) for word in words if fold(stem_of(word)) == stem]
 
 
 def completions(db: _Readable, word: str) -> Iterator[str]:
