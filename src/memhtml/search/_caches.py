@@ -22,7 +22,7 @@ from memhtml._core.os.arguments import (
 from memhtml._core.os.files import failing_as, storage_failure
 from memhtml._core.os.kept import Kept
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
-from memhtml.effect import Raise
+from memhtml.effect import Raise, split
 from memhtml.failures import StorageFailure, TaggedFailure
 from memhtml.head import HeadCacheError, HeadFailure, HeadView
 from memhtml.search._answer import Meaning, Searcher
@@ -88,7 +88,7 @@ class Caches:
             matrix = Matrix(VectorFile(self._root, model), model, len(vector))
         if self._matrix.keep(matrix).complete_at != head.sha:
             missing = await self._read(request, matrix.missing)
-            await fill(fx, embedder, matrix.file, head, missing, None, _CATCH_UP_SECONDS)
+            await fill(fx, embedder, matrix.file, head, self._is_replaced, missing, None, _CATCH_UP_SECONDS)
         return Meaning(matrix, vector, number("embedder.floor", embedder.floor))
 
     async def _embed_all(
@@ -104,11 +104,20 @@ class Caches:
 
         while start:
             _, missing, start = await self._read(request, partial(backlog, file, size, start))
-            await fill(fx, embedder, file, request.head, missing, report)
+            await fill(fx, embedder, file, request.head, self._is_replaced, missing, report)
             done += len(missing)
         if progress and done:
             progress(done, done)
         return attrs.evolve(before, embedded=before.records, newly_embedded=before.records - before.embedded)
+
+    def _is_replaced(self, head: HeadView) -> bool:
+        """Whether the ref no longer reaches the view's commit. It blocks."""
+        from memhtml._core.git.history.reflog import reaches  # late, since only new vectors need it
+
+        def is_kept(fx: GitFx) -> bool:
+            return reaches(fx, self._root, _tip_of(fx, self._root, self._ref, head.sha), str(head.sha))
+
+        return not split(attempt("merge-base", is_kept)).value_or(True)
 
     async def _survey(self, request: Request, size: int | None = None) -> tuple[IndexStatus, int]:
         """The index's status, and about how many texts lack a vector of ``size`` bytes."""

@@ -17,6 +17,7 @@ from contextlib import ExitStack, suppress
 from typing import IO, Generic, Self, TypeVar
 
 from memhtml._core.os.forks import no_fork, not_inherited
+from memhtml._core.os.system import python_program
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -48,11 +49,6 @@ os._exit(0)
 
 
 def _spare_cores() -> int:
-    # In a frozen or embedded program, sys.executable is that program.
-    if getattr(sys, "frozen", False) or not os.path.basename(sys.executable or "").lower().startswith(
-        "python"
-    ):
-        return 0
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(cores - 1, _MOST_WORKERS)
 
@@ -72,7 +68,7 @@ class _Job(Generic[T, U]):
 class _Worker(Generic[T, U]):
     """One child, which does its jobs in order. ``free`` has a file for each further job that it can be given."""
 
-    def __init__(self, held: ExitStack) -> None:
+    def __init__(self, python: str, held: ExitStack) -> None:
         self.free: list[IO[bytes]] = []
         for _ in range(_SLOTS):
             self.free.append(held.enter_context(tempfile.TemporaryFile(buffering=0)))  # noqa: SIM115
@@ -81,7 +77,7 @@ class _Worker(Generic[T, U]):
         paths = [path for path in sys.path if isinstance(path, str) and os.path.isabs(path)]
         with no_fork:
             self._child = subprocess.Popen(
-                [sys.executable, "-I", "-c", _PROGRAM, sys.modules["memhtml"].__version__, *paths],
+                [python, "-I", "-c", _PROGRAM, sys.modules["memhtml"].__version__, *paths],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -147,8 +143,9 @@ class Workers(Generic[T, U]):
 
     def __enter__(self) -> Self:
         with suppress(OSError, ValueError):
-            for _ in range(_spare_cores()):
-                self._workers.append(_Worker(self._held))
+            if python := python_program():
+                for _ in range(_spare_cores()):
+                    self._workers.append(_Worker(python, self._held))
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from memhtml._core.format.text import is_encodable
 from memhtml._core.git.listing import Changes, batched, changes_between
+from memhtml._core.git.objects import read_objects
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, attempt, encode
 from memhtml._core.head.cache import MOST_AT_ONCE, Progress, Rider, rebuild_head
@@ -226,12 +227,22 @@ class TextIndex(CommitCache[Snapshot]):
             self._progress(done, total)
 
     def fill(self, db: sqlite3.Connection, build: Build) -> None:
+        self._require_commit()
         writer = Writer(db)
         if not build.since:
             db.execute("INSERT INTO tip VALUES (?, ?, 0, 0, 0)", (self.sha, build.token))
         self._get_ahead(writer, build)
         self._add_the_rest(db, writer, build)
         writer.finish()
+
+    def _require_commit(self) -> None:
+        """A view that has outlasted a purge still has the erased records, which no new file may get.
+
+        A purge deletes the commit and then the caches. So a file that was made while git had the commit will go too.
+        """
+        found = attempt("cat-file", read_objects, self.root, [self.sha], content=False)
+        if split(found).value_or(None) == [None]:
+            raise HeadCacheError("the commit to be indexed has been erased")
 
     def _get_ahead(self, writer: Writer, build: Build) -> None:
         """Add some or all of the records in a quicker way, if there is one."""

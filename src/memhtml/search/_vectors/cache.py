@@ -76,6 +76,10 @@ class VectorFile:
             self._discard_if_damaged(error)
             self._insert(rows)
 
+    def forget(self, keys: Iterable[bytes]) -> None:
+        """Delete the vectors of these keys, from free pages too. Raises ``OSError``."""
+        _erase(self._path, keys)
+
     def _insert(self, rows: list[tuple[bytes, bytes]]) -> None:
         create_if_absent(self._path)
         with no_fork, closing(connect(self._path.as_uri())) as db:
@@ -105,6 +109,16 @@ class VectorFile:
             self._path.unlink(missing_ok=True)
 
 
+def _erase(file: Path, keys: Iterable[bytes]) -> None:
+    try:
+        with no_fork, closing(connect(f"{file.as_uri()}?mode=rw")) as db:
+            db.executemany("DELETE FROM vectors WHERE passage = ?", ((key,) for key in keys))
+            db.execute("VACUUM")
+    except READ_ERRORS:
+        for part in file.parent.glob(f"{file.name}*"):
+            part.unlink(missing_ok=True)
+
+
 def forget_vectors(root: Path, records: Sequence[Record]) -> None:
     """Delete these records' vectors, from free pages too. It blocks, and raises ``OSError``.
 
@@ -114,15 +128,9 @@ def forget_vectors(root: Path, records: Sequence[Record]) -> None:
         for file in private_path(root, DIRECTORY).glob(f"{_OF_VALUES}-*"):
             file.unlink(missing_ok=True)
     # Release 1.1 embedded the start of a long record as one text, and that vector may still be there.
-    keys = {(key_of(text),) for record in records for text in (passage_of(record), *embedded_texts(record))}
+    keys = {key_of(text) for record in records for text in (passage_of(record), *embedded_texts(record))}
     for file in private_path(root, DIRECTORY).glob("vectors-*.db") if keys else ():
-        try:
-            with no_fork, closing(connect(f"{file.as_uri()}?mode=rw")) as db:
-                db.executemany("DELETE FROM vectors WHERE passage = ?", keys)
-                db.execute("VACUUM")
-        except READ_ERRORS:
-            for part in file.parent.glob(f"{file.name}*"):
-                part.unlink(missing_ok=True)
+        _erase(file, keys)
     # Only now, or a search could copy the vectors into a new one.
     for file in (root / DIRECTORY).glob(f"{_MAPPED}-*") if keys else ():
         file.unlink(missing_ok=True)

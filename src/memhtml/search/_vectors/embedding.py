@@ -79,6 +79,7 @@ async def fill(
     embedder: Embedder,
     file: VectorFile,
     head: HeadView,
+    is_replaced: Callable[[HeadView], bool],
     missing: Mapping[bytes, str],
     progress: Callable[[int], object] | None,
     seconds: float = math.inf,
@@ -86,7 +87,8 @@ async def fill(
     """Embed the texts in ``missing``, which maps their keys to their records' paths, in order.
 
     ``progress`` is told how many are done before each batch. No batch starts after ``seconds``. Each batch
-    is stored as it is made, so an interruption loses little. Raises `HeadCacheError`.
+    is stored as it is made, so an interruption loses little. Raises `HeadCacheError`, also once ``is_replaced``,
+    which may block, says that the commit of ``head`` has left history.
     """
     deadline, waiting, done = time.monotonic() + seconds, iter(missing.items()), 0
 
@@ -100,13 +102,20 @@ async def fill(
         except KeyError:
             raise HeadCacheError("the head cache and the text index disagree about a passage") from None
 
+    def store(keys: Sequence[bytes], vectors: Vectors) -> None:
+        file.store(zip(keys, (vector.tobytes() for vector in vectors), strict=True))
+        # A purge moves the ref and then erases vectors, so it meets these unless the ref has moved by now.
+        if is_replaced(head):
+            file.forget(keys)
+            raise HeadCacheError("history was replaced while its records were embedded")
+
     while batch := dict(itertools.islice(waiting, _TEXTS_PER_CALL)):
         if progress:
             progress(done)
         texts = await in_thread(passages, batch)
         vectors = await vectors_of(fx, embedder, texts, is_query=False)
         try:
-            await in_thread(file.store, zip(batch, (vector.tobytes() for vector in vectors), strict=True))
+            await in_thread(store, list(batch), vectors)
         except (OSError, sqlite3.Error) as error:
             fx.fail(storage_failure("search.vectors", error))
         done += len(batch)

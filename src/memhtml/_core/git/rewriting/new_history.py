@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -17,6 +16,7 @@ from memhtml._core.git.objects import read_objects
 from memhtml._core.git.process import GitFx, command_line, decode, encode, nul_terminated, run_child, run_git
 from memhtml._core.git.refs import head_ref, sync_ref
 from memhtml._core.os.files import sync_directory
+from memhtml._core.os.system import python_program
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, MissingExtra, PurgeBlocked
 from memhtml.failures.advice import install_extra
@@ -43,10 +43,18 @@ class Ref(NamedTuple):
     commit: str
 
 
-def require_filter_repo(fx: Raise[MissingExtra]) -> None:
+def require_filter_repo(fx: Raise[MissingExtra]) -> str:
+    """Gives the Python that runs it."""
+    if not (python := python_program()):
+        reason = (
+            "git-filter-repo needs a Python of its own, and this program is frozen or has Python embedded"
+        )
+        advice = "Install `memhtml-py[purge]` beside it, and run the `memhtml` command on this store."
+        fx.fail(MissingExtra(reason=reason, advice=advice))
     if not find_spec("git_filter_repo"):
         reason = "git-filter-repo is not installed"
         fx.fail(MissingExtra(reason=reason, advice=install_extra("purge")))
+    return python
 
 
 def require_rewritable(fx: Raise[PurgeBlocked | GitFailure], root: Path) -> None:
@@ -133,7 +141,7 @@ def write_history(
     """Store the revised commits durably, and give the new id of each, and of those ``known`` to have one already."""
     if not revisions:
         return dict(known)
-    require_filter_repo(fx)
+    python = require_filter_repo(fx)
     parents = {parent for revision in revisions.values() for parent in revision.parents}
     span = [*(revisions.keys() - parents), *(f"^{sha}" for sha in parents - revisions.keys())]
     shape = ("--no-data", "--show-original-ids", "--reference-excluded-parents", "--reencode=no")
@@ -146,7 +154,7 @@ def write_history(
         "revisions": revisions,
         "known": known,
     }
-    program = [sys.executable, "-P", str(Path(__file__).with_name("filter_program.py"))]
+    program = [python, "-P", str(Path(__file__).with_name("filter_program.py"))]
     inherit = [lease.lock.fd for lease in leases_in(fx, root)]
     output = run_child(fx, "filter-repo", program, json.dumps(orders).encode(), {}, inherit, _TIME_LIMIT)
     if output.code:
