@@ -1,7 +1,7 @@
 """Parse files into the rows of the head cache. A command that finds the cache up to date does not import it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from memhtml._core.format.claims.contradictions import subject_key
 from memhtml._core.format.claims.deep import deep_claims
@@ -9,7 +9,7 @@ from memhtml._core.format.html.limits import too_large
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.model import Record
 from memhtml._core.format.parser import read_fields
-from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
+from memhtml._core.format.paths import fold_path, workspace_of
 from memhtml._core.git.objects import Oversize
 from memhtml._core.head.conditions import COLUMNS, columns_of, terms_of
 from memhtml._core.head.rows import Rows, counted_under, storable, stored_fields, term_in
@@ -21,39 +21,55 @@ def rows_of(
     extra: Callable[[Sequence[Record]], object] | None = None,
 ) -> Rows:
     """Parse each `File`. It is pure, so another process can do it."""
+    # Each step is taken for all the records before the next, so that its code stays in the processor's caches.
     rows: list[tuple[object, ...]] = []
-    records: list[tuple[int, str, str]] = []
-    terms: list[tuple[str, str, int]] = []
-    filtered: list[tuple[str, str, int, str]] = []
-    counted: list[tuple[str, str]] = []
-    parsed: list[Record] = []
+    parsed: dict[int, Record] = {}
+    texts: dict[int, str] = {}
     skipped = 0
     for row, (name, blob_sha, content) in enumerate(files, 1):
         path, record = storable(name), None if content is None else _read(name, blob_sha, content)
         common = (row, path, fold_path(path), blob_sha)
-        if not isinstance(record, Record):
+        if isinstance(record, Record):
+            keys = (None, None) if record.archived else (record.content_hash, record.frame_key)
+            rows.append((*common, *keys, None, *columns_of(record, path)))
+            parsed[row], texts[row] = record, text_key(record)  # the article that was read last is remembered
+        else:
             rows.append((*common, None, None, record, *[None] * len(COLUMNS)))
             skipped += record is not None
-            continue
-        parsed.append(record)
-        is_active = not is_archived_path(path)
-        keys = (record.content_hash, record.frame_key) if is_active else (None, None)
-        rows.append((*common, *keys, None, *columns_of(record, path)))
-        records.append((row, stored_fields(record), record.html))
-        terms += [("href", edge.href, row) for edge in record.links]
-        terms += [("entity", entity, row) for entity in record.entities]
-        terms += [("id", known, row) for known in (record.id, *record.former_ids) if known]
-        if record.replaces:
-            terms.append(("replaces", record.replaces, row))
-        terms += [("rel", edge.rel, row) for edge in record.links if edge.rel == "contradicts"]
-        filtered += [(kind, term, row, path) for kind, term in terms_of(record)]
-        workspace = workspace_of(path)
-        terms.append(("text", term_in(workspace, text_key(record)), row))
-        if is_active:
-            terms.append(("subject", term_in(workspace, subject_key(record.claim)), row))
-            terms += [("deep subject", term_in(workspace, key), row) for key in deep_claims(record)]
-            counted += counted_under(record, workspace)
-    return Rows(rows, records, terms, filtered, Counter(counted), skipped, extra(parsed) if extra else None)
+    every = [(row, record, workspace_of(record.path)) for row, record in parsed.items()]
+    active = [(row, record, workspace) for row, record, workspace in every if not record.archived]
+    terms = _stated_terms(parsed)
+    terms += [("text", term_in(workspace, texts[row]), row) for row, _, workspace in every]
+    terms += [
+        ("subject", term_in(workspace, subject_key(record.claim)), row) for row, record, workspace in active
+    ]
+    terms += [
+        ("deep subject", term_in(workspace, key), row)
+        for row, record, workspace in active
+        for key in deep_claims(record)
+    ]
+    return Rows(
+        rows,
+        [(row, stored_fields(record), record.html) for row, record, _ in every],
+        terms,
+        [(kind, term, row, record.path) for row, record, _ in every for kind, term in terms_of(record)],
+        Counter(name for _, record, workspace in active for name in counted_under(record, workspace)),
+        skipped,
+        extra(list(parsed.values())) if extra else None,
+    )
+
+
+def _stated_terms(parsed: Mapping[int, Record]) -> list[tuple[str, str, int]]:
+    """The terms for the edges, entities and ids of records, by their rows."""
+    each = parsed.items()
+    edges = [(row, edge) for row, record in each for edge in record.links]
+    return [
+        *[("href", edge.href, row) for row, edge in edges],
+        *[("entity", entity, row) for row, record in each for entity in record.entities],
+        *[("id", known, row) for row, record in each for known in (record.id, *record.former_ids) if known],
+        *[("replaces", record.replaces, row) for row, record in each if record.replaces],
+        *[("rel", edge.rel, row) for row, edge in edges if edge.rel == "contradicts"],
+    ]
 
 
 def _read(path: str, blob_sha: str, content: bytes | Oversize) -> Record | str:

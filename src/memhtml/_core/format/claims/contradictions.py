@@ -81,7 +81,7 @@ class _Stance(NamedTuple):
 
 def subject_key(claim: str) -> str:
     """A key that two claims share if `surely_contradict` holds for them."""
-    return _stance(claim).subject
+    return _subject(_tokens(claim))[0]
 
 
 def surely_contradict(claim: str, other: str) -> bool:
@@ -137,18 +137,28 @@ def _in_like_units(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
 
 @functools.lru_cache(4096)
 def _stance(claim: str) -> _Stance:
+    tokens = _tokens(claim)
+    subject, words, value = _subject(tokens)
+    negated = sum(map(_NEGATING.__contains__, tokens)) % 2 == 1
+    return _Stance(subject, words, negated, value, _is_indefinite(tokens))
+
+
+def _tokens(claim: str) -> list[str]:
     plain = claim.lower().replace("\u2019", "'")
     # Every record's claim comes through here, and few have what these patterns replace.
     if "n't" in plain or "cannot" in plain or "no longer" in plain:
         plain = _CONTRACTION.sub(lambda found: _CONTRACTIONS[found[0]], plain)
     if "," in plain:
         plain = _THOUSANDS.sub("", plain)
-    tokens = _TOKEN.findall(_SPELLING.sub("", plain))
-    negated = sum(map(_NEGATING.__contains__, tokens)) % 2 == 1
+    plain = _SPELLING.sub("", plain).removesuffix(".")
+    return plain.split() if plain.replace(" ", "").isalnum() else _TOKEN.findall(plain)
+
+
+def _subject(tokens: list[str]) -> tuple[str, tuple[str, ...], int | None]:
+    """The ``subject``, ``words`` and ``value`` of a `_Stance`."""
     words = tuple([_REPLACED.get(token, token) for token in tokens if token not in _DROPPED])
     value = _start_of_name(words) if tokens[:1] != ["a"] and tokens[:1] != ["an"] else None
-    subject = _shape(words) if value is None else " ".join(words[:value])
-    return _Stance(subject, words, negated, value, _is_indefinite(tokens))
+    return _shape(words) if value is None else " ".join(words[:value]), words, value
 
 
 def _is_indefinite(tokens: list[str]) -> bool:
