@@ -12,7 +12,7 @@ from memhtml.effect import Do, Raise
 from memhtml.failures import InvalidMemory
 from memhtml.record import Draft
 from memhtml.store._branch import Branch
-from memhtml.store._changing.plan import MAX_OPS, Placed, Plan
+from memhtml.store._changing.plan import MAX_OPS, Placed, Plan, Rendered
 from memhtml.store._failures import (
     ApplyFailure,
     BatchRejected,
@@ -59,7 +59,7 @@ async def apply(
     require_within_cap(fx, len(drafts))
 
     def planning(plan: Plan) -> tuple[Plan, list[Placed | DraftFailure]]:
-        results = map_over(plan.view, lambda draft: _try_to_write(plan, draft), drafts)
+        results = _write_each(plan, drafts)
         failures = {at: result for at, result in enumerate(results) if not isinstance(result, Placed)}
         if failures and not continue_on_error:
             fx.fail(BatchRejected(failures=failures))
@@ -101,18 +101,24 @@ async def refusals(
     fx: Raise[ApplyFailure], branch: Branch, drafts: Sequence[Draft]
 ) -> dict[int, DraftFailure]:
     """The drafts that `apply` would refuse as the store is now, by position. Nothing is written."""
-
-    def planning(plan: Plan) -> list[Placed | DraftFailure]:
-        return [_try_to_write(plan, draft) for draft in drafts]
-
-    results = await rehearse(fx, branch, planning)
+    results = await rehearse(fx, branch, lambda plan: _write_each(plan, drafts))
     return {at: result for at, result in enumerate(results) if not isinstance(result, Placed)}
 
 
-def _try_to_write(plan: Plan, draft: Draft) -> Placed | DraftFailure:
-    with Do[DraftFailure]() as fx:
-        return plan.write(fx, draft)
-    return fx.failure
+def _write_each(plan: Plan, drafts: Sequence[Draft]) -> list[Placed | DraftFailure]:
+    """All are rendered before any is placed, so that the code of each half stays in the processor's caches."""
+
+    def render(draft: Draft) -> Rendered | DraftFailure:
+        with Do[DraftFailure]() as fx:
+            return plan.render(fx, draft)
+        return fx.failure
+
+    def place(made: Rendered | DraftFailure) -> Placed | DraftFailure:
+        with Do[DraftFailure]() as fx:
+            return plan.place(fx, made) if isinstance(made, Rendered) else made
+        return fx.failure
+
+    return map_over(plan.view, place, list(map(render, drafts)))
 
 
 def require_within_cap(fx: Raise[InvalidMemory], count: int) -> None:

@@ -16,7 +16,7 @@ from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record, normalize_path
 from memhtml.store._changing.overlay import Item, Target
-from memhtml.store._changing.plan import Placed, Plan
+from memhtml.store._changing.plan import Plan, Rendered
 from memhtml.store._failures import DraftFailure, WriteConflict
 
 
@@ -47,10 +47,10 @@ class ConfinedPlan(Plan):
             is_inside = self._inside.holds(path)
         return super().path_of(fx, target) if is_inside else fx.fail(PathNotFound(path=path))
 
-    def write(self, fx: Raise[DraftFailure], draft: Draft) -> Placed:
+    def render(self, fx: Raise[DraftFailure], draft: Draft) -> Rendered:
         if draft.workspace is None and not explicit_path(draft):
             draft = attrs.evolve(draft, workspace=self._inside.names[0])
-        return super().write(fx, draft)
+        return super().render(fx, draft)
 
     def _copy_in(self, workspace: str | None, record: Record, draft: Draft | None = None) -> Item | None:
         return super()._copy_in(workspace, record, draft) if self._inside.has_folder(workspace) else None

@@ -61,6 +61,14 @@ MAX_OPS = 10_000
 _EditFx: TypeAlias = Raise[InvalidMemory | PathNotFound]
 
 
+class Rendered(NamedTuple):
+    """A draft that is valid in itself, with its record."""
+
+    draft: Draft
+    record: Record
+    warnings: tuple[str, ...]
+
+
 class Placed(NamedTuple):
     """The record that holds a draft's fact. ``deduped`` says that it was there already."""
 
@@ -126,9 +134,17 @@ class Plan(Articles):
         return None
 
     def write(self, fx: Raise[DraftFailure], draft: Draft) -> Placed:
+        return self.place(fx, self.render(fx, draft))
+
+    def render(self, fx: Raise[DraftFailure], draft: Draft) -> Rendered:
+        """The first half of `write`, which does not depend on any record."""
         warnings = self.screen.check(fx, texts_of(draft))
         _require_filing(fx, draft)
-        record = self._render(fx, draft)
+        return Rendered(draft, self._render(fx, draft), warnings)
+
+    def place(self, fx: Raise[DraftFailure], rendered: Rendered) -> Placed:
+        """The second half of `write`."""
+        draft, record, warnings = rendered
         evidence = self.citing.evidence_for(fx, draft) if self.citing else []
         workspace = workspace_of(next(candidate_paths(draft, self.now)))
         if same := self._copy_in(workspace, record, draft) or self._unnamed_copy(workspace, record, draft):
