@@ -32,7 +32,7 @@ BATCHES = {
     "_core.os.spool._IN_MEMORY": 1000,
     "_core.os.spool._PIECE": 1000,
     "search._text.building._CHUNK": 20,
-    "search._text.building._MOST_PIECES": 100,
+    "search._text.building._MOST_UNLISTED": 1000,
     "search._vectors.embedding._PAGE": 20,
     "store._reading.brief._MOST_RANKED": 20,
     "store._reading.brief.shortlist._FEWEST_KEPT": 1,

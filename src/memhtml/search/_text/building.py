@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -53,7 +53,7 @@ UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
 
 _CHUNK = 250
 _FEW = 1000
-_MOST_PIECES = 200_000
+_MOST_UNLISTED = 8_000_000  # characters
 
 
 class IndexUnusable(Exception):
@@ -65,9 +65,9 @@ class Writer:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        # The distinct pieces of text between spaces.
-        self._english: set[str] = set()
-        self._foreign: set[str] = set()
+        # The texts whose words are not listed yet. To split them all in one go takes half the time.
+        self._english: list[str] = []
+        self._foreign: list[str] = []
 
     def add(self, rows: Rows) -> None:
         if not rows.docs:
@@ -85,15 +85,16 @@ class Writer:
         db.execute(
             "UPDATE tip SET last_id = last_id + :added, size = size + :added", {"added": len(rows.docs)}
         )
-        self._english.update(rows.english.split())
-        self._foreign.update(rows.foreign.split())
-        if len(self._english) + len(self._foreign) > _MOST_PIECES:
+        self._english.append(rows.english)
+        self._foreign.append(rows.foreign)
+        if sum(map(len, self._english + self._foreign)) > _MOST_UNLISTED:
             self.flush()
 
     def flush(self) -> None:
-        list_words(self._db, self._english | self._foreign, inflected=False)
-        list_words(self._db, self._foreign, inflected=True)
-        self._english, self._foreign = set(), set()
+        foreign = _pieces(self._foreign)
+        list_words(self._db, _pieces(self._english) | foreign, inflected=False)
+        list_words(self._db, foreign, inflected=True)
+        self._english, self._foreign = [], []
 
     def remove(self, paths: Iterable[str]) -> None:
         db = self._db
@@ -112,6 +113,11 @@ class Writer:
         self.flush()
         for statement in ("INSERT INTO words (words) VALUES ('optimize')", *INDEXES.split(";")):
             self._db.execute(statement)
+
+
+def _pieces(texts: Iterable[str]) -> set[str]:
+    """The distinct pieces of text between spaces."""
+    return set(chain.from_iterable(map(str.split, texts)))
 
 
 def _rows_of_stored(stored: Sequence[tuple[str, str, str, str]]) -> Rows:
