@@ -3,7 +3,7 @@
 The branch moves first, in one landing, and that decides. All that follows can be done again from the note.
 """
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -109,7 +109,7 @@ class Clone:
         locked = partial(at_tip, fx, root, work, ref=self.branch, plumbing=plumbing, wait=wait)
         return await between_commits(fx, root, locked, plumbing=plumbing, wait=wait)
 
-    async def _move(self, decide: Decide, tip: Tip) -> tuple[Rewrite, dict[str, str]]:
+    async def _move(self, decide: Decide, tip: Tip) -> tuple[Rewrite, Mapping[str, str]]:
         fx, root = self.fx, self.root
         old = tip.sha or fx.fail(no_commit(tip.ref))
         refs, tips = await self.read()

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import timedelta
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, final
 
@@ -16,7 +17,7 @@ from memhtml._core.git.rewriting.new_history import (
     require_rewritable,
     write_history,
 )
-from memhtml._core.head.cache import consult, load_commit, no_commit
+from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
 from memhtml._core.head.conditions import Conditions
 from memhtml._core.head.selection import selected_paths
 from memhtml._core.landing.commits import branch_of
@@ -76,11 +77,13 @@ class Where(NamedTuple):
     wait: timedelta
     remote: str | None
     timeout: timedelta
+    progress: Progress | None
 
 
 async def _open(fx: Raise[AdoptFailure], where: Where) -> Clone:
     root, ref, plumbing, wait, *_ = where
-    return Clone(fx, root, await branch_of(fx, make_plumbing(root), ref), plumbing, wait, Survey(fx, root))
+    branch = await branch_of(fx, make_plumbing(root), ref)
+    return Clone(fx, root, branch, plumbing, wait, Survey(fx, root, where.progress))
 
 
 async def _preview(fx: Raise[PurgeFailure], clone: Clone, target: _Target | None) -> Purged:
@@ -356,7 +359,7 @@ async def _report(clone: Clone, synced: Synced | None) -> Purged:
         history = set(survey.reached([tip]))
         holders = survey.sightings_with("has_credential", ["yes"] if credentials else [], history)
         leaks = [seen for seen in holders if not credentials.isdisjoint(seen.outline.credentials)]
-        places = {sha: place for place, sha in enumerate(survey.commits)}
+        places = survey.commits.places
         repeats = sorted(
             (*survey.sightings_with("text", texts, history), *leaks), key=lambda seen: places[seen.sha]
         )
@@ -366,6 +369,10 @@ async def _report(clone: Clone, synced: Synced | None) -> Purged:
                 gone |= life
                 paths.append(next(iter(present.among(life)), seen.stay).path)
         return sorted(set(paths))
+
+    def rewritten() -> int:
+        places = survey.commits.places
+        return len({places[sha] for rewrite in rewrites for sha in chain(rewrite.known, rewrite.revisions)})
 
     warnings = []
     if others := await clone.run(repeating) if versions else []:
@@ -377,7 +384,7 @@ async def _report(clone: Clone, synced: Synced | None) -> Purged:
     return Purged(
         paths=tuple(sorted({seen.path for seen in versions})),
         versions=len({seen.blob for seen in versions}),
-        rewritten=len({sha for rewrite in rewrites for sha in (*rewrite.known, *rewrite.revisions)}),
+        rewritten=await clone.run(rewritten),
         head_sha=tip,
         synced=synced,
         warnings=(*clone.warnings, *warnings, *(_ALWAYS if rewrites else ())),

@@ -20,10 +20,12 @@ from memhtml._core.lineage.purges.inventory import Key, Outline
 from memhtml._core.lineage.purges.marks import Mark, as_successor, replacements
 from memhtml._core.lineage.purges.survey import Survey, targets_of
 from memhtml._core.lineage.trails import Stay
+from memhtml._core.os.scratch import Spill
 from memhtml._purge.wording import Names, emptied, without_reason
 from memhtml.record import Record, parse_record, remove_meta
 
 _READ_AHEAD = 24
+_COMMITS_PER_REPORT = 500
 
 
 def without_references(html: str, paths: Collection[str], ids: Collection[str]) -> str:
@@ -61,7 +63,7 @@ class Rewrite:
         self.paths = {seen.path for seen in self.versions}
         self.credentials = {value for seen in self.versions for value in seen.outline.credentials}
         self.known: dict[str, str] = {}
-        self.revisions: dict[str, Revision] = {}
+        self.revisions = Spill[Revision]()
         self._taken: dict[str, frozenset[str]] = {}
         self._decided: dict[tuple[str, Blob], str | None] = {}  # only for the files that change
         self._planned: set[str] = set()
@@ -74,6 +76,7 @@ class Rewrite:
         self._sparing = sparing or {}
         self._read_ahead: dict[str, bytes] = {}
         self._plan()
+        self._taken, self._planned = {}, set()  # they have an entry for each commit, and are no longer needed
         self._blobs.flush()
 
     @cached_property
@@ -116,7 +119,9 @@ class Rewrite:
     def _plan(self) -> None:
         commits, kept = self.survey.commits, self._kept
         self.known = replacements(commits, self.commits, kept)
-        for sha in self.commits:
+        for done, sha in enumerate(self.commits):
+            if not done % _COMMITS_PER_REPORT:
+                self.survey.report(done, len(self.commits))
             self._note_taken(sha)
             if sha in kept:
                 continue
@@ -128,9 +133,10 @@ class Rewrite:
             sparing = self._sparing.get(sha, ())
             if moved or files or sparing or text != commit.message:
                 self.revisions[sha] = Revision(commit.parents, as_successor(text, sha, sparing), files)
+        self.survey.report(len(self.commits), len(self.commits))
 
     def _note_taken(self, sha: str) -> None:
-        taken = self._taken.get(next(iter(self.survey.commits[sha].parents), ""), frozenset())
+        taken = self._taken.get(next(iter(self.survey.commits.parents(sha)), ""), frozenset())
         for path, _, new in self._at_paths.get(sha, ()):
             if stay := self.survey.stay(path, new):
                 taken = taken - {path} if stay in self.stays else taken | {path}
@@ -138,7 +144,7 @@ class Rewrite:
 
     def _files(self, sha: str) -> dict[str, str | None]:
         """The other blob, or none, for each file that this commit sets and that must change."""
-        paths, merge, files = self.paths - self._taken[sha], len(self.survey.commits[sha].parents) > 1, {}
+        paths, merge, files = self.paths - self._taken[sha], len(self.survey.commits.parents(sha)) > 1, {}
         for path, _, new in self.survey.inventory.changes(sha) if self.paths else ():
             # What a merge takes from its other side means what it meant there.
             if new and not (merge and self._is_decided(path, new)):

@@ -12,7 +12,8 @@ from typing import Any
 
 from memhtml._core.format.model import Record
 from memhtml._core.git.history.log import commits_after
-from memhtml._core.git.history.queries import Step, changes_in
+from memhtml._core.git.history.queries import Step, each_change
+from memhtml._core.git.listing import batched
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.lineage.files import parsed, record_files
@@ -22,7 +23,7 @@ from memhtml._core.os.forks import no_fork
 from memhtml._core.os.kept import Kept
 from memhtml.effect import split
 
-_COMMITS_AT_ONCE = 2000
+_AT_ONCE = 2000
 
 
 class _Open:
@@ -48,7 +49,7 @@ class Authors:
 
     def worded_since(self, tip: str, since: str) -> set[str]:
         """The content hashes that came after the commit ``since``. There are none if git does not have it."""
-        entries = split(attempt("rev-list", commits_after, self._root, since, tip)).value_or([])
+        entries = split(attempt("rev-list", commits_after, self._root, since, tip)).value_or(iter(()))
         commits = [entry.commit.sha for entry in entries]
         return {content_hash for (content_hash,) in self._select(tip, "hash", "sha", commits)}
 
@@ -102,7 +103,7 @@ class _Cache(CommitCache[_Open]):
     def _add(self, db: sqlite3.Connection, since: str | None) -> bool:
         def add(fx: GitFx) -> bool:
             rows = _wordings(fx, self.root, since, self.sha)
-            db.executemany("INSERT OR IGNORE INTO wordings VALUES (?, ?, ?, ?)", list(rows))
+            db.executemany("INSERT OR IGNORE INTO wordings VALUES (?, ?, ?, ?)", rows)
             return True
 
         return split(attempt("rev-list", add)).value_or(False)
@@ -112,19 +113,15 @@ def _wordings(
     fx: GitFx, root: Path, since: str | None, tip: str
 ) -> Iterable[tuple[str, str, str | None, str]]:
     """The rows for the commits after ``since``, oldest first. Whoever merges two wordings wrote neither."""
-    entries = [
-        entry for entry in reversed(commits_after(fx, root, since, tip)) if len(entry.commit.parents) < 2
-    ]
-    for start in range(0, len(entries), _COMMITS_AT_ONCE):
-        batch = entries[start : start + _COMMITS_AT_ONCE]
+    entries = (entry for entry in commits_after(fx, root, since, tip) if len(entry.commit.parents) < 2)
+    for batch in batched(entries, _AT_ONCE):
         steps = [Step(entry.commit.sha, "".join(entry.commit.parents)) for entry in batch]
-        added = [
-            record_files(change._replace(old=None) for change in changes.values())
-            for changes in changes_in(fx, root, steps)
-        ]
-        keys = {
-            file: (record.content_hash, id_of(record))
-            for file, record in parsed(fx, root, set().union(*added))
-        }
-        for entry, files in zip(batch, added, strict=True):
-            yield from ((*keys[file], entry.person, entry.commit.sha) for file in files if file in keys)
+        added = (
+            (batch[at], file)
+            for at, change in each_change(fx, root, steps)
+            for file in record_files([change._replace(old=None)])
+        )
+        for some in batched(added, _AT_ONCE):
+            records = parsed(fx, root, {file for _, file in some})
+            keys = {file: (record.content_hash, id_of(record)) for file, record in records}
+            yield from ((*keys[file], entry.person, entry.commit.sha) for entry, file in some if file in keys)

@@ -34,4 +34,4 @@ def _names(fx: GitFx, root: Path, view: HeadView, kind: NameKind) -> list[str]:
         return list(counts_by(view, kind))
     entries = commits_since(fx, root, view.sha, datetime.fromtimestamp(1, UTC)) if view.sha else ()
     named = ((entry.author, entry.person, entry.commit.trailer("Device")) for entry in entries)
-    return [name for names in named for name in names if name]
+    return list(dict.fromkeys(name for names in named for name in names if name))

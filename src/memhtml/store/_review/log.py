@@ -13,7 +13,7 @@ from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.paths import early_folders, workspace_folders, workspace_of, workspace_problem
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Entry, entries_named, next_commits
-from memhtml._core.git.history.queries import Commit, Step, changes_in, merge_bases
+from memhtml._core.git.history.queries import Commit, Step, changes_in, each_change, merge_bases
 from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
@@ -345,9 +345,14 @@ def _overruled(fx: GitFx, root: Path, merge: Commit) -> Iterator[LogEvent]:
     overruled: dict[str, Change] = {}
     for side, other in permutations(merge.parents, 2):
         for base in merge_bases(fx, root, side, other) or [""]:
-            steps = [Step(merge.sha, side), Step(side, base), Step(other, base)]
-            merged, own, theirs = changes_in(fx, root, steps)
-            overruled |= {path: merged[path] for path in merged if path in own or path not in theirs}
+            own, theirs = set[str](), set[str]()
+            for at, change in each_change(
+                fx, root, [Step(side, base), Step(other, base), Step(merge.sha, side)]
+            ):
+                if at < 2:
+                    (theirs if at else own).add(change.path)
+                elif change.path in own or change.path not in theirs:
+                    overruled[change.path] = change
     changes = record_changes(list(overruled.values()))
     for before, after in paired(changes, dict(parsed(fx, root, record_files(changes)))):
         if before and not overruled[before.path].new:

@@ -34,7 +34,9 @@ def _where(branch: Branch, remote: str | None, timeout: timedelta) -> operations
     remote, timeout = optional_string("remote", remote), duration("timeout", timeout)
     if timeout < timedelta(0):
         raise wrong_argument("timeout", "zero or more", timeout)
-    return operations.Where(branch.root, branch.ref, branch.plumbing, branch.wait, remote, timeout)
+    return operations.Where(
+        branch.root, branch.ref, branch.plumbing, branch.wait, remote, timeout, branch.progress
+    )
 
 
 async def purge(

@@ -2,13 +2,15 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.history.queries import Commit
-from memhtml._core.git.process import GitFx, encode, run_git
+from memhtml._core.git.listing import FRUGAL_READING
+from memhtml._core.git.process import GitFx, decode, encode, run_git
+from memhtml._core.os.spool import Spool
 
 WINDOW = 500
 """How many commits `next_commits` gives. It reads as many again to put them in order."""
@@ -56,14 +58,14 @@ def entries_named(fx: GitFx, root: Path, shas: Collection[str]) -> dict[str, Ent
     return {entry.commit.sha: entry for entry in _entries(fx, root, ["--no-walk"], shas)} if shas else {}
 
 
-def commits_since(fx: GitFx, root: Path, tip: str, since: datetime) -> list[Entry]:
+def commits_since(fx: GitFx, root: Path, tip: str, since: datetime) -> Iterator[Entry]:
     """The commits that ``tip`` reaches without passing one that is older than ``since``."""
     return _entries(fx, root, [f"--max-age={since.timestamp():.0f}"], [tip])
 
 
-def commits_after(fx: GitFx, root: Path, since: str | None, tip: str) -> list[Entry]:
-    """The commits that ``tip`` reaches and ``since`` does not, each before its parents."""
-    return _entries(fx, root, ["--date-order"], [tip, f"^{since}"] if since else [tip])
+def commits_after(fx: GitFx, root: Path, since: str | None, tip: str) -> Iterator[Entry]:
+    """The commits that ``tip`` reaches and ``since`` does not, each after its parents."""
+    return _entries(fx, root, ["--date-order", "--reverse"], [tip, f"^{since}"] if since else [tip])
 
 
 def commits_touching(fx: GitFx, root: Path, since: str, tip: str, paths: Iterable[str]) -> list[Commit]:
@@ -82,17 +84,18 @@ def commits_with_trailer(fx: GitFx, root: Path, name: str, tip: str, beyond: Ite
 def has_message(fx: GitFx, root: Path, tip: str, texts: Iterable[str]) -> bool:
     """Whether ``tip`` reaches a commit whose message holds one of ``texts``."""
     options = ["--max-count=1", "--fixed-strings", *(f"--grep={text}" for text in texts)]
-    return bool(_entries(fx, root, options, [tip]))
+    return any(_entries(fx, root, options, [tip]))
 
 
-def _entries(fx: GitFx, root: Path, options: list[str], revisions: Iterable[str]) -> list[Entry]:
+def _entries(fx: GitFx, root: Path, options: list[str], revisions: Iterable[str]) -> Iterator[Entry]:
     shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%an%n%ae%n%B%x00")
     asked = encode("".join(f"{line}\n" for line in revisions))
-    entries = []
-    for field in run_git(fx, root, "rev-list", *shape, *options, "--stdin", stdin=asked).fields:
-        header, name, email, message = field.lstrip("\n").split("\n", 3)
-        at, sha, *parents = header.split()
-        entries.append(
-            Entry(Commit(sha, parents, datetime.fromtimestamp(int(at), UTC), message), name, email)
-        )
-    return entries
+    arguments, said = (*shape, *options, "--stdin"), Spool()
+    run_git(fx, root, "rev-list", *arguments, stdin=asked, settings=FRUGAL_READING, into=said.write)
+    return map(_entry, map(decode, said))
+
+
+def _entry(field: str) -> Entry:
+    header, name, email, message = field.lstrip("\n").split("\n", 3)
+    at, sha, *parents = header.split()
+    return Entry(Commit(sha, parents, datetime.fromtimestamp(int(at), UTC), message), name, email)

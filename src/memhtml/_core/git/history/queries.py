@@ -79,15 +79,18 @@ def changes_in(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> lis
     return found
 
 
-def _commits(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> list[Commit]:
+def _commits(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> Iterator[Commit]:
     # rev-list, unlike log, ignores the user's log.* settings.
     shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%B%x00")
-    commits = []
-    for entry in run_git(fx, root, "rev-list", *shape, *arguments, stdin=stdin).fields:
-        header, _, message = entry.lstrip("\n").partition("\n")
-        at, sha, *parents = header.split()
-        commits.append(Commit(sha, parents, datetime.fromtimestamp(int(at), UTC), message))
-    return commits
+    said = Spool()
+    run_git(fx, root, "rev-list", *shape, *arguments, stdin=stdin, settings=FRUGAL_READING, into=said.write)
+    return map(_commit, map(decode, said))
+
+
+def _commit(field: str) -> Commit:
+    header, _, message = field.lstrip("\n").partition("\n")
+    at, sha, *parents = header.split()
+    return Commit(sha, parents, datetime.fromtimestamp(int(at), UTC), message)
 
 
 def commits_named(fx: GitFx, root: Path, shas: Collection[str]) -> dict[str, Commit]:
@@ -100,16 +103,16 @@ def commits_named(fx: GitFx, root: Path, shas: Collection[str]) -> dict[str, Com
     )
 
 
-def commits_beyond(fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str] = ()) -> list[Commit]:
+def commits_beyond(fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str] = ()) -> Iterable[Commit]:
     """The commits that ``tips`` reach, each after its parents. Most of those that ``known`` reach are left out."""
     asked = encode("".join([*(f"{sha}\n" for sha in tips), *(f"^{sha}\n" for sha in known)]))
     return _commits(fx, root, "--topo-order", "--reverse", "--stdin", stdin=asked) if asked else []
 
 
-def commits_with(fx: GitFx, root: Path, tips: Iterable[str], name: str) -> list[Commit]:
+def commits_with(fx: GitFx, root: Path, tips: Iterable[str], name: str) -> Iterator[Commit]:
     """The commits that ``tips`` reach which have a ``Memhtml-<name>`` trailer."""
     found = _commits(fx, root, "--fixed-strings", f"--grep=Memhtml-{name}: ", *tips, "--")
-    return [commit for commit in found if commit.trailer(name)]
+    return (commit for commit in found if commit.trailer(name))
 
 
 def commit_with_trailer(

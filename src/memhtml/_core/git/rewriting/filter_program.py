@@ -1,7 +1,8 @@
 """The program that `rewriting` starts: ``git fast-export``, through git-filter-repo, into ``git fast-import``.
 
-It reads its orders as JSON, and prints the new id of each commit. It writes objects and moves no ref. git-filter-repo's
-own driver is not used, since that moves refs one by one and then runs ``git reset --hard``. It imports nothing of ours.
+It reads its orders as JSON, and the revisions from an open file that those name. It prints the old and the new id of
+each commit. It writes objects and moves no ref. git-filter-repo's own driver is not used, since that moves refs one
+by one and then runs ``git reset --hard``. It imports nothing of ours.
 """
 
 import json
@@ -31,23 +32,46 @@ class _ShortIds:
         return line
 
 
+class _Revisions:
+    """A file with a line for each commit: its id, and its revision as JSON. ``waiting`` has where the unread are."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, position = file, 0
+        self.waiting: dict[str, int] = {}
+        for line in file:
+            sha = line[: line.index(b" ")]
+            self.waiting[sha.decode()] = position + len(sha)
+            position += len(line)
+
+    def take(self, sha: str) -> Any:
+        self._file.seek(self.waiting.pop(sha))
+        return json.loads(self._file.readline())
+
+
 class _Filter:
-    def __init__(self, orders: Any, source: _ShortIds, sink: IO[bytes], answers: IO[bytes]) -> None:
-        self._revisions, self._source, self._sink, self._answers = orders["revisions"], source, sink, answers
+    def __init__(
+        self,
+        revisions: _Revisions,
+        known: dict[str, str],
+        source: _ShortIds,
+        sink: IO[bytes],
+        answers: IO[bytes],
+    ) -> None:
+        self._revisions, self._source, self._sink, self._answers = revisions, source, sink, answers
         self.new_ids: dict[str, str] = {}
         self._marks: dict[str, int] = {}
         self._by_start: dict[str, str] = {}
-        for old, new in orders["known"].items():
+        for old, new in known.items():
             self._note(old, new)
 
     def _note(self, old: str, new: str) -> None:
         self.new_ids[old], self._by_start[old[:7]] = new, old
 
     def commit(self, commit: Commit, _: object) -> None:
-        if (old := commit.original_id.decode()) not in self._revisions:
+        if (old := commit.original_id.decode()) not in self._revisions.waiting:
             commit.dumped = 2  # git exports a few too many after a clock was set back
             return
-        parents, message, files = self._revisions[old]
+        parents, message, files = self._revisions.take(old)
         commit.branch, commit.encoding = _BRANCH, None
         # git finds a commit of its unfinished pack only by its mark.
         named = (self._marks.get(parent) or self.new_ids.get(parent, parent).encode() for parent in parents)
@@ -89,20 +113,21 @@ class _Filter:
 def main() -> None:
     orders, pipe = json.load(sys.stdin), subprocess.PIPE
     with (
+        open(orders["revisions"], "rb") as listed,
         subprocess.Popen(orders["export"], stdout=pipe) as exporter,
         subprocess.Popen(orders["import"], stdin=pipe, stdout=pipe) as importer,
     ):
         assert exporter.stdout and importer.stdin and importer.stdout
-        source = _ShortIds(exporter.stdout)
-        work = _Filter(orders, source, importer.stdin, importer.stdout)
+        revisions, source = _Revisions(listed), _ShortIds(exporter.stdout)
+        work = _Filter(revisions, orders["known"], source, importer.stdin, importer.stdout)
         parser = FastExportParser(
             commit_callback=work.commit, reset_callback=work.reset, done_callback=work.done
         )
         parser.run(source, importer.stdin)
         importer.stdin.close()
-        if exporter.wait() or importer.wait() or not orders["revisions"].keys() <= work.new_ids.keys():
+        if exporter.wait() or importer.wait() or revisions.waiting:
             sys.exit("not every commit was rewritten")
-    json.dump(work.new_ids, sys.stdout)
+    sys.stdout.writelines(f"{old} {new}\n" for old, new in work.new_ids.items())
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -16,6 +17,8 @@ from memhtml._core.git.objects import read_objects
 from memhtml._core.git.process import GitFx, command_line, decode, encode, nul_terminated, run_child, run_git
 from memhtml._core.git.refs import head_ref, sync_ref
 from memhtml._core.os.files import sync_directory
+from memhtml._core.os.scratch import Spill
+from memhtml._core.os.spool import Spool
 from memhtml._core.os.system import python_program
 from memhtml.effect import Raise
 from memhtml.failures import GitFailure, MissingExtra, PurgeBlocked
@@ -137,13 +140,12 @@ def write_history(
     root: Path,
     revisions: Mapping[str, Revision],
     known: Mapping[str, str],
-) -> dict[str, str]:
+) -> Mapping[str, str]:
     """Store the revised commits durably, and give the new id of each, and of those ``known`` to have one already."""
     if not revisions:
-        return dict(known)
+        return known
     python = require_filter_repo(fx)
-    parents = {parent for revision in revisions.values() for parent in revision.parents}
-    span = [*(revisions.keys() - parents), *(f"^{sha}" for sha in parents - revisions.keys())]
+    span = _span(revisions)
     shape = ("--no-data", "--show-original-ids", "--reference-excluded-parents", "--reencode=no")
     importing = ("fast-import", "--quiet", "--done", "--date-format=raw-permissive")
     orders = {
@@ -151,16 +153,31 @@ def write_history(
         "import": command_line(
             root, importing, ["core.ignorecase=false", "fastimport.unpackLimit=0", *FRUGAL_PACKING]
         ),
-        "revisions": revisions,
         "known": known,
     }
     program = [python, "-P", str(Path(__file__).with_name("filter_program.py"))]
     inherit = [lease.lock.fd for lease in leases_in(fx, root)]
-    output = run_child(fx, "filter-repo", program, json.dumps(orders).encode(), {}, inherit, _TIME_LIMIT)
+    with tempfile.TemporaryFile() as file:
+        file.writelines(f"{sha} {json.dumps(revision)}\n".encode() for sha, revision in revisions.items())
+        file.seek(0)
+        asked, said = json.dumps(orders | {"revisions": file.fileno()}).encode(), Spool(b"\n")
+        inherit.append(file.fileno())
+        output = run_child(fx, "filter-repo", program, asked, {}, inherit, _TIME_LIMIT, None, said.write)
     if output.code:
         fx.fail(output.failure())
     sync_directory(layout_of(fx, root).packs)
-    return dict(json.loads(output.stdout))
+    new_ids = Spill[str]()
+    for old, new in (line.decode().split() for line in said):
+        new_ids[old] = new
+    return new_ids
+
+
+def _span(revisions: Mapping[str, Revision]) -> list[str]:
+    """The range of just these commits, as git takes it."""
+    parents = {parent for revision in revisions.values() for parent in revision.parents}
+    tips = [sha for sha in revisions if sha not in parents]
+    parents.difference_update(revisions)
+    return [*tips, *(f"^{sha}" for sha in parents)]
 
 
 def run_upkeep(

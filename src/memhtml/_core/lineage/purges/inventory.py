@@ -11,11 +11,13 @@ from memhtml._core.format.model import Edge
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import is_archived_path
 from memhtml._core.format.secrets import credentials_in
-from memhtml._core.git.history.queries import Commit, Step, each_change
+from memhtml._core.git.history.queries import Step, each_change
 from memhtml._core.git.listing import batched, with_contents
 from memhtml._core.git.objects import Blob, Change
 from memhtml._core.git.process import GitFx
+from memhtml._core.head.cache import Progress
 from memhtml._core.head.rows import should_be_record
+from memhtml._core.lineage.purges.commits import Commits
 from memhtml._core.lineage.trails import Stay
 from memhtml._core.os.scratch import Scratch, as_key, from_key
 from memhtml._core.os.spreading import spread
@@ -120,31 +122,30 @@ def _change(path: bytes, old_mode: str, old: str | None, mode: str, new: str | N
 
 
 class Inventory:
-    """The changes of the commits that were added, in that order. Its methods raise ``OSError``.
+    """The changes of those of ``commits`` that were added, in their order. Its methods raise ``OSError``.
 
     Unless a side is named, a commit's changes are those from its first parent.
     """
 
-    def __init__(self, fx: GitFx, root: Path) -> None:
+    def __init__(self, fx: GitFx, root: Path, commits: Commits, report: Progress) -> None:
         self._fx, self._root, self._db = fx, root, Scratch(_TABLES)
-        self._shas: list[str] = []
-        self._numbers: dict[str, int] = {}
+        self._commits, self._report = commits, report
+        self._shas, self._numbers = commits.shas, commits.places
 
-    def add(self, commits: Sequence[Commit]) -> set[str]:
+    def add(self, shas: Sequence[str]) -> set[str]:
         """Gives those of the commits that changed or removed a file of any parent."""
         [(known,)], replacing = self._db.all("SELECT coalesce(max(rowid), 0) FROM outlines"), set[str]()
-        for commit in commits:
-            self._numbers[commit.sha] = len(self._shas)
-            self._shas.append(commit.sha)
-        for some in batched(commits, _BATCH):
+        for start in range(0, len(shas), _BATCH):
+            self._report(start, len(shas))
             sides = [
                 (side, Step(sha, parent))
-                for sha, parents, *_ in some
-                for side, parent in enumerate(parents or [""])
+                for sha in shas[start : start + _BATCH]
+                for side, parent in enumerate(self._commits.parents(sha) or [""])
             ]
             for batch in batched(each_change(self._fx, self._root, [step for _, step in sides]), _BATCH):
                 replacing.update(sides[at][1].sha for at, change in batch if change.old)
                 self._insert([(sides[at][1].sha, sides[at][0], change) for at, change in batch])
+        self._report(len(shas), len(shas))
         self._read_blobs(known)
         return replacing
 
@@ -171,9 +172,11 @@ class Inventory:
         )
         chunks = with_contents(self._fx, self._root, (("", blob, True) for blob in blobs), _CHUNK)
         columns = "digest, text, id, has_credential, outline"
+        self._report(done := 0, last - known)
         with spread(_outline_rows, chunks, last - known) as made:
             for rows in made:
                 self._db.for_each(f"UPDATE outlines SET ({columns}) = (?, ?, ?, ?, ?) WHERE blob = ?", rows)
+                self._report(done := done + len(rows), last - known)
 
     def blank_blobs(self) -> set[str]:
         return {blob for (blob,) in self._db.all("SELECT blob FROM outlines WHERE digest = ''")}

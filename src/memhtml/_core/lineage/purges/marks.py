@@ -86,9 +86,9 @@ def names_of(commit: Commit) -> list[str]:
 
 def replacements(commits: Mapping[str, Commit], old: Iterable[str], kept: Collection[str]) -> dict[str, str]:
     """For each of the ``old`` commits that a purge has replaced, the one among ``kept`` that stands for it."""
-    successors = {name: sha for sha, commit in commits.items() if sha in kept for name in names_of(commit)}
+    successors = {name: sha for sha in commits if sha in kept for name in names_of(commits[sha])}
     found = {}
-    for sha in old:
+    for sha in old if successors else ():
         if sha not in kept and (names := [name for name in names_of(commits[sha]) if name in successors]):
             found[sha] = successors[names[0]]
     return found

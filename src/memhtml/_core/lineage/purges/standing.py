@@ -1,10 +1,13 @@
 """Tell whether either side of a sync holds what the other has purged. All of it blocks."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.history.queries import commits_beyond
+from memhtml._core.git.process import GitFx
 from memhtml._core.git.rewriting.new_history import list_refs
+from memhtml._core.lineage.purges.commits import Commits
 from memhtml._core.lineage.purges.marks import (
     Mark,
     former_names,
@@ -14,7 +17,7 @@ from memhtml._core.lineage.purges.marks import (
     replacements,
     spared_from,
 )
-from memhtml._core.lineage.purges.survey import Stays, Survey, reached
+from memhtml._core.lineage.purges.survey import Stays, Survey
 from memhtml._core.lineage.purges.unfinished import read_note
 from memhtml._core.lineage.trails import Stay
 
@@ -57,6 +60,21 @@ class Removal(NamedTuple):
         return bool(replacements(survey.commits, survey.reached(tips), kept))
 
 
+def _sides(fx: GitFx, root: Path, tips: Sequence[str]) -> list[tuple[set[Mark], bool]]:
+    """For each tip, the purges in its history, and whether that has a commit which a purge in any has replaced."""
+    commits, marks, replaced = Commits(), dict[str, Mark](), set[str]()
+    for commit in commits_beyond(fx, root, tips):
+        commits.add([commit._replace(message="")])
+        # This also finds an old history that a plain `git pull` has merged with the new one.
+        replaced.update(former_names(commit))
+        if mark := mark_of(commit):
+            marks[commit.sha] = mark
+    return [
+        ({marks[sha] for sha in side if sha in marks}, not replaced.isdisjoint(map(name_of, side)))
+        for side in (commits.reached([tip]) for tip in tips)
+    ]
+
+
 class Standing:
     """How the purges in our commit and in the remote's compare. Without any, it costs one walk of the log.
 
@@ -73,15 +91,8 @@ class Standing:
 
     def _compare(self) -> None:
         survey, fx, root = self._survey, self._survey.fx, self._survey.root
-        commits = {commit.sha: commit for commit in commits_beyond(fx, root, [self._ours, self._theirs])}
-        sides = [reached(commits, [tip]) for tip in (self._ours, self._theirs)]
-        self.our_marks, self.their_marks = (
-            {mark for sha in side if (mark := mark_of(commits[sha]))} for side in sides
-        )
-        # This also finds an old history that a plain `git pull` has merged with the new one.
-        replaced = {name for commit in commits.values() for name in former_names(commit)}
-        self.behind, self._they_hold_replaced = (
-            not replaced.isdisjoint(map(name_of, side)) for side in sides
+        (self.our_marks, self.behind), (self.their_marks, self._they_hold_replaced) = _sides(
+            fx, root, [self._ours, self._theirs]
         )
         if self.their_marks - self.our_marks and not self.behind:
             tips = {ref.commit for ref in list_refs(fx, root)}

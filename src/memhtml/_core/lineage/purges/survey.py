@@ -11,13 +11,17 @@ import attrs
 from memhtml._core.format.model import Record
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import is_archived_path, workspace_of
-from memhtml._core.git.history.queries import Commit, Step, commits_beyond
+from memhtml._core.git.history.queries import Step, commits_beyond
 from memhtml._core.git.objects import Blob, read_blobs
 from memhtml._core.git.process import GitFx
+from memhtml._core.head.cache import Progress
 from memhtml._core.lineage.files import File, parsed, record_files
 from memhtml._core.lineage.ids import stem_of
+from memhtml._core.lineage.purges.commits import Commits
 from memhtml._core.lineage.purges.inventory import Inventory, Key, Outline, Sighting
 from memhtml._core.lineage.trails import Diffs, Stay, Trails
+
+_FEW = 1000
 
 
 @attrs.frozen
@@ -55,15 +59,6 @@ def targets_of(href: str) -> set[str]:
     return {href.removeprefix("/"), re.split("[#?]", href)[0].removeprefix("/")}
 
 
-def reached(commits: dict[str, Commit], tips: Iterable[str]) -> list[str]:
-    """The commits that ``tips`` reach. Like ``commits``, it has each after its parents."""
-    found = set(tips)
-    for sha in reversed(commits):
-        if sha in found:
-            found.update(commits[sha].parents)
-    return [sha for sha in commits if sha in found]
-
-
 def own_ids(stays: Iterable[Stay]) -> set[str]:
     """The ids in one record's stays, without any that it only had as a copy of another."""
     ids = {stay.id for stay in stays if stay.id}
@@ -73,27 +68,31 @@ def own_ids(stays: Iterable[Stay]) -> set[str]:
 class Survey:
     """The commits that have been `read`, each after its parents. Their files are in a temporary database."""
 
-    def __init__(self, fx: GitFx, root: Path) -> None:
-        self.fx, self.root = fx, root
-        self.commits: dict[str, Commit] = {}
+    def __init__(self, fx: GitFx, root: Path, progress: Progress | None = None) -> None:
+        self.fx, self.root, self._progress = fx, root, progress
+        self.commits = Commits()
         self._tips: set[str] = set()
         self._trails = Trails()
 
     @cached_property
     def inventory(self) -> Inventory:
-        return Inventory(self.fx, self.root)
+        return Inventory(self.fx, self.root, self.commits, self.report)
+
+    def report(self, done: int, total: int) -> None:
+        """Tell how far a stage of the work is, unless it is short."""
+        if self._progress and total > _FEW:
+            self._progress(done, total)
 
     def read(self, tips: Iterable[str]) -> None:
         """Add what these commits reach. It costs little when they have been read, so do that before taking a lock."""
-        fx, root, tips = self.fx, self.root, set(tips) - self.commits.keys()
+        fx, root, tips = self.fx, self.root, {tip for tip in tips if tip not in self.commits}
         beyond = commits_beyond(fx, root, tips, self._tips) if tips else []
-        if new := [commit for commit in beyond if commit.sha not in self.commits]:
+        if new := self.commits.add(beyond):
             replacing, blank = self.inventory.add(new), self.inventory.blank_blobs()
-            self.commits |= {commit.sha: commit for commit in new}
-            for sha, parents, *_ in (commit for commit in new if commit.sha in replacing):
+            for sha in filter(replacing.__contains__, new):
                 diffs = {
                     Step(sha, parent): {change.path: change for change in self.inventory.changes(sha, side)}
-                    for side, parent in enumerate(parents)
+                    for side, parent in enumerate(self.commits.parents(sha))
                 }
                 self._add_to_trails(diffs, blank)
         self._tips |= tips
@@ -129,7 +128,7 @@ class Survey:
         return outline.at(path) if outline else None
 
     def reached(self, tips: Iterable[str]) -> list[str]:
-        return reached(self.commits, tips)
+        return self.commits.reached(tips)
 
     def sightings(self, commits: Iterable[str]) -> Iterator[Sighting]:
         return (seen for sha in commits for seen in self.inventory.sightings_in(sha))
@@ -145,7 +144,7 @@ class Survey:
     def _first_parents(self, sha: str) -> Iterator[str]:
         while sha:
             yield sha
-            sha = next(iter(self.commits[sha].parents), "")
+            sha = next(iter(self.commits.parents(sha)), "")
 
     def file(self, sha: str, path: str) -> Blob | None:
         changes = self.inventory.changes_at(path)
@@ -202,7 +201,7 @@ class Survey:
         """
         now, present, trees = self.files(tips[0]), self.stays(tips[0]), list(map(self.files, tips))
         own_commits, everywhere = set(self.reached(tips[:1])), set(self.reached(tips))
-        places = {sha: place for place, sha in enumerate(self.commits)}
+        places = self.commits.places
 
         def is_revived(life: set[Stay], since: str) -> bool:
             active = {seen.sha for seen in self.sightings_of(life, everywhere) if not seen.archived}
@@ -219,7 +218,7 @@ class Survey:
             versions = self.sightings_of(life, own_commits)
             # A merge may show a version again when its edges are out of date.
             current = [seen for seen in versions if (file := now(seen.path)) and file.sha == seen.blob]
-            current.sort(key=lambda seen: len(self.commits[seen.sha].parents) < 2)
+            current.sort(key=lambda seen: len(self.commits.parents(seen.sha)) < 2)
             for holder in [*versions[:1], *(current[-1:] or versions[1:])]:
                 for old_stay, old in self._replaced(holder):
                     earlier = self.life(old_stay, present)
@@ -245,9 +244,9 @@ class Survey:
 
     def _descendants(self, sha: str) -> set[str]:
         found = {sha}
-        for commit in self.commits.values():
-            if not found.isdisjoint(commit.parents):
-                found.add(commit.sha)
+        for later in self.commits:
+            if not found.isdisjoint(self.commits.parents(later)):
+                found.add(later)
         return found
 
     def restores(self, stays: Collection[Stay], commits: Iterable[str], tip: str) -> dict[str, set[Stay]]:
@@ -259,7 +258,7 @@ class Survey:
         commits, file = set(commits), self.files(tip)
         for stay in (stay for stay in stays if is_archived_path(stay.path)):
             for sha, (path, old, new) in self.inventory.changes_at(stay.path).items():
-                was = self.outline(old) if sha in commits and len(self.commits[sha].parents) == 1 else None
+                was = self.outline(old) if sha in commits and len(self.commits.parents(sha)) == 1 else None
                 if was and not new and was.at(path) == stay:
                     life = self.around([stay])
                     held = ((at, self.outline(file(at))) for at in {one.path for one in life})

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from memhtml._core.git.history.log import Entry, commits_since
 from memhtml._core.git.objects import run_as_someone
-from memhtml._core.git.process import GitFx, run_git
+from memhtml._core.git.process import GitFx, decode, run_git
 from memhtml._core.lineage.tracer import Tracer
+from memhtml._core.os.spool import Spool
 from memhtml.head import HeadView
 from memhtml.record import Record
 
@@ -30,7 +31,7 @@ class Writers:
         """By path, the name of whoever wrote each record's text, unless that is this clone's user or is not known."""
         if not self._is_shared:
             return {}
-        writings = {record.path: entry for record in records if (entry := self._plain_writing(record))}
+        writings = self._plain_writings(records)
         writings |= self._tracer.writings([record for record in records if record.path not in writings])
         return {
             path: entry.name for path, entry in writings.items() if self._is_another(entry.name, entry.email)
@@ -50,22 +51,24 @@ class Writers:
     @cached_property
     def _is_shared(self) -> bool:
         shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%an<%ae")
-        authors = set(run_git(self._fx, self._root, "rev-list", *shape, self._tip, "--").line.split("\n"))
-        return any(self._is_another(*author.partition("<")[::2]) for author in authors)
+        said = Spool(b"\n")
+        run_git(self._fx, self._root, "rev-list", *shape, self._tip, "--", into=said.write)
+        return any(self._is_another(*decode(author).partition("<")[::2]) for author in set(said))
 
-    @cached_property
-    def _writes(self) -> dict[str, list[Entry]]:
-        """The commits that wrote or corrected one record, by its title."""
-        by_title: dict[str, list[Entry]] = {}
-        for entry in commits_since(self._fx, self._root, self._tip, datetime.fromtimestamp(1, UTC)):
-            if found := re.match(r"memhtml\((?:write|correct)\): (.*)", entry.commit.message):
-                by_title.setdefault(found[1], []).append(entry)
-        return by_title
+    def _plain_writings(self, records: Sequence[Record]) -> dict[str, Entry]:
+        """By path, the commit that wrote a record, if its title and its time leave no doubt. That saves tracing it."""
+        by_title: dict[str, list[Record]] = {}
+        for record in records:
+            by_title.setdefault(record.title, []).append(record)
+        near: dict[str, list[Entry]] = {}
+        start = datetime.fromtimestamp(1, UTC)
+        for entry in commits_since(self._fx, self._root, self._tip, start) if records else ():
+            found = re.match(r"memhtml\((?:write|correct)\): (.*)", entry.commit.message)
+            for record in by_title.get(found[1], ()) if found else ():
+                if abs(entry.commit.at - _created(record)) < _MOMENT:
+                    near.setdefault(record.path, []).append(entry)
+        return {path: entries[0] for path, entries in near.items() if len(entries) == 1}
 
-    def _plain_writing(self, record: Record) -> Entry | None:
-        """The commit that wrote the record, if its title and its time leave no doubt. That saves tracing it."""
-        created = datetime.fromisoformat(record.created_at[:19].replace(":60", ":59")).replace(tzinfo=UTC)
-        near = [
-            entry for entry in self._writes.get(record.title, ()) if abs(entry.commit.at - created) < _MOMENT
-        ]
-        return near[0] if len(near) == 1 else None
+
+def _created(record: Record) -> datetime:
+    return datetime.fromisoformat(record.created_at[:19].replace(":60", ":59")).replace(tzinfo=UTC)
