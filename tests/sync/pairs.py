@@ -38,7 +38,7 @@ async def assert_symmetric(store, commit):
     boundary = git(store.root, "rev-list", "--boundary", f"{ours}...{theirs}")
     base = git(store.root, "merge-base", ours, theirs) if "-" in boundary else None
     merged = ok(attempt("merge", merge, store.root, base, ok(await load_head(store.root, theirs)), ours, {}))
-    assert ok(await make_plumbing(store.root).write_tree_with(theirs, merged.files)) == tree
+    assert ok(await make_plumbing(store.root).write_tree_with(merged.start, merged.files)) == tree
 
 
 def edit(store, path, old, new):

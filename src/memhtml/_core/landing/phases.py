@@ -31,24 +31,32 @@ async def build_commits(
     commits: Sequence[NewCommit],
     *,
     packed: bool = False,
+    start: str | None = None,
 ) -> list[str]:
     """The phase ``built``: store each commit on the one before, and give their ids. Only one may be a merge.
 
     ``packed`` has a single one stored as several are, in one pack with its trees, which saves three syncs.
+    ``start`` is the parent to whose tree a merge's files are applied, if that is not the first.
     """
     async with phase(fx, git, "built"):
         if packed or len(commits) > 1:
             return await fx(git.write_chain(parents[0] if parents else None, commits))
         [(files, message)] = commits
-        tree = await fx(git.write_tree_with(parents[0] if parents else None, files))
+        tree = await fx(git.write_tree_with(start or (parents[0] if parents else None), files))
         return [await fx(git.commit_tree(tree, parents, message))]
 
 
 async def build_commit(
-    fx: Raise[GitFailure], git: Plumbing, parents: Sequence[str], files: Files, text: str
+    fx: Raise[GitFailure],
+    git: Plumbing,
+    parents: Sequence[str],
+    files: Files,
+    text: str,
+    *,
+    start: str | None = None,
 ) -> str:
-    """Store a commit whose tree is the first parent's with ``files`` set or removed."""
-    [sha] = await build_commits(fx, git, parents, [NewCommit(files, text)])
+    """Store a commit whose tree is the first parent's, or that of ``start``, with ``files`` set or removed."""
+    [sha] = await build_commits(fx, git, parents, [NewCommit(files, text)], start=start)
     return sha
 
 

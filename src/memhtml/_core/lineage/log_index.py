@@ -21,6 +21,7 @@ from memhtml._core.git.listing import batched
 from memhtml._core.git.objects import Blob, Change
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, decode, encode
+from memhtml._core.head.cache import Progress
 from memhtml._core.head.view import HeadCacheError
 from memhtml._core.lineage.files import parsed, record_changes, record_files
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache, discard
@@ -182,8 +183,9 @@ class _LogIndex(CommitCache[Log]):
     tables = _TABLES
     indexes = ""
 
-    def __init__(self, fx: GitFx, root: Path, shas: Sequence[str]) -> None:
+    def __init__(self, fx: GitFx, root: Path, shas: Sequence[str], progress: Progress | None) -> None:
         super().__init__(root, shas[0])
+        self._progress = progress
         self._fx, self._shas, self._cut = fx, shas, b""
         with suppress(OSError):
             self._cut = (layout_of(fx, root).common_dir / "shallow").read_bytes()
@@ -214,12 +216,20 @@ class _LogIndex(CommitCache[Log]):
 
     def _extend(self, db: sqlite3.Connection, keep: Callable[[int], object]) -> None:
         known = [sha for (sha,) in db.execute("SELECT sha FROM chains JOIN commits ON n = last")]
-        for batch in batched(parents_beyond(self._fx, self.root, self._shas, known), _BATCH):
+        beyond, done = parents_beyond(self._fx, self.root, self._shas, known), 0
+        for batch in batched(beyond, _BATCH):
+            self._report(done, len(beyond))
             # Where a clock was set back, git also lists commits that it was told to leave out.
             added = [_add_commit(db, *listed) for listed in batch if not _held(db, listed[0])]
             self._add_changes(db, added)
             if len(batch) == _BATCH:
                 keep(len(batch))
+            done += len(batch)
+        self._report(done, done)
+
+    def _report(self, done: int, total: int) -> None:
+        if self._progress and total > _BATCH:
+            self._progress(done, total)
 
     def _add_changes(self, db: sqlite3.Connection, commits: Sequence[_Commit]) -> None:
         sides = [(commit, side) for commit in commits for side in range(len(commit.parents) or 1)]
@@ -269,9 +279,9 @@ def _add_commit(db: sqlite3.Connection, sha: str, at: int, parents: list[str]) -
     return _Commit(n, sha, parents, at, chain, reach)
 
 
-def load_log(fx: GitFx, root: Path, shas: Sequence[str]) -> Log:
+def load_log(fx: GitFx, root: Path, shas: Sequence[str], progress: Progress | None = None) -> Log:
     """A `Log` that holds these commits. It costs what they changed that no earlier call has read."""
     try:
-        return _LogIndex(fx, root, shas).load(rebuild=False)
+        return _LogIndex(fx, root, shas, progress).load(rebuild=False)
     except (OSError, sqlite3.Error) as error:
         raise HeadCacheError(f"the log cannot be indexed: {error}") from error

@@ -6,6 +6,7 @@ from pathlib import Path
 from memhtml._core.format.model import Record
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx
+from memhtml._core.head.cache import Progress
 from memhtml._core.lineage.files import File, Records, parsed, record_changes, record_files
 from memhtml._core.lineage.log_index import Log, load_log
 
@@ -13,8 +14,8 @@ from memhtml._core.lineage.log_index import Log, load_log
 class Reader:
     """Parses each file once, for work that meets the same files again. It runs git."""
 
-    def __init__(self, fx: GitFx, root: Path) -> None:
-        self.fx, self.root = fx, root
+    def __init__(self, fx: GitFx, root: Path, progress: Progress | None = None) -> None:
+        self.fx, self.root, self._progress = fx, root, progress
         self.records: dict[File, Record] = {}
         self._read: set[File] = set()
         self._log: Log | None = None
@@ -22,7 +23,7 @@ class Reader:
     def log(self, *shas: str) -> Log:
         """An index of the log that holds these commits."""
         if not (self._log and self._log.holds(shas)):
-            self._log = load_log(self.fx, self.root, shas)
+            self._log = load_log(self.fx, self.root, shas, self._progress)
         return self._log
 
     def load(self, files: Iterable[File]) -> Records:

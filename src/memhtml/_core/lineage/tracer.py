@@ -11,6 +11,7 @@ from memhtml._core.git.history.log import Entry, entries_named
 from memhtml._core.git.history.queries import Step, each_change, recent_steps
 from memhtml._core.git.objects import Blob
 from memhtml._core.git.process import GitFx
+from memhtml._core.head.cache import Progress
 from memhtml._core.head.view import HeadView, by_prefix
 from memhtml._core.lineage.deeds import Deed, Past, Removal, superseded_paths
 from memhtml._core.lineage.files import records_in
@@ -45,12 +46,21 @@ class Tracer:
     """Traces records through the history of ``view``'s commit. It runs git, so use it in a worker thread.
 
     A *target* is a path or ``id:ID``. ``horizon`` bounds how many commits are searched for one that removed a path.
+    ``progress`` is told of the commits that the index of the log has to take in.
     """
 
-    def __init__(self, fx: GitFx, root: Path, view: HeadView, horizon: int | None = None) -> None:
+    def __init__(
+        self,
+        fx: GitFx,
+        root: Path,
+        view: HeadView,
+        horizon: int | None = None,
+        *,
+        progress: Progress | None = None,
+    ) -> None:
         assert view.sha
         self._root, self._view, self._tip, self._horizon = root, view, view.sha, horizon
-        self._reader = Reader(fx, root)
+        self._reader = Reader(fx, root, progress)
         self._past = Past(self._reader, view.sha)
         self._is_surveying = False
         self._followers: dict[str | None, Follower] = {}

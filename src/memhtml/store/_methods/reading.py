@@ -95,7 +95,9 @@ class Reading(Base):
         from memhtml._core.lineage.tracer import Tracer
 
         with Do[ReadFailure]() as fx:
-            found = await self._find(fx, path, lambda view, path: Tracer(fx, self.root, view).latest(path))
+            found = await self._find(
+                fx, path, lambda view, path: Tracer(fx, self.root, view, progress=self.progress).latest(path)
+            )
             return IOSuccess(found)
         return IOFailure(fx.failure)
 

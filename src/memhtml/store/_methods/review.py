@@ -54,10 +54,11 @@ class Review(Base):
         """A record's history across moves and corrections, oldest event first, from any path or id that it has had."""
         from memhtml.store._review.history import history
 
+        inside, progress = self._branch.inside, self._branch.progress
         with Do[ReadFailure]() as fx:
             return IOSuccess(
                 await self._find(
-                    fx, path, lambda view, path: history(fx, self.root, view, path, self._branch.inside)
+                    fx, path, lambda view, path: history(fx, self.root, view, path, inside, progress)
                 )
             )
         return IOFailure(fx.failure)

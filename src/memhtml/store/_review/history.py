@@ -11,6 +11,7 @@ import attrs
 from memhtml._core.git.history.log import Entry
 from memhtml._core.git.history.queries import Step, changes_in
 from memhtml._core.git.process import GitFx
+from memhtml._core.head.cache import Progress
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.lineage.deeds import Deed, EventKind
 from memhtml._core.lineage.files import parsed
@@ -47,10 +48,10 @@ class HistoryEvent:
 
 
 def history(
-    fx: GitFx, root: Path, view: HeadView, target: str, inside: Confinement | None
+    fx: GitFx, root: Path, view: HeadView, target: str, inside: Confinement | None, progress: Progress | None
 ) -> tuple[HistoryEvent, ...]:
     """The events of `Store.history`. It runs git, so use it in a worker thread."""
-    life = list(Tracer(fx, root, view).life(target))
+    life = list(Tracer(fx, root, view, progress=progress).life(target))
     if inside:
         life = list(_visible(life, inside))
     diffs = dict(_diffs(fx, root, life))

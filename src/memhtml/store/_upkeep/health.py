@@ -188,7 +188,8 @@ async def doctor(fx: Raise[ChangeFailure], branch: Branch, *, fix: bool) -> Doct
             reopened=reopened,
         )
         report = await branch.look(
-            fx, lambda view: _examine(Tracer(fx, branch.root, view), branch.root, view)
+            fx,
+            lambda view: _examine(Tracer(fx, branch.root, view, progress=branch.progress), branch.root, view),
         )
         report = attrs.evolve(report, repaired=repaired)
     dropped = await fx(off_loop("diff-tree", dropped_writes, branch.root))

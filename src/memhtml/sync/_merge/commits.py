@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from memhtml._core.counters.formats import is_counter_file
 from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.history.queries import merge_lines
-from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, diff_trees, read_blobs
+from memhtml._core.git.listing import changes_between
+from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.reader import Reader
 from memhtml._core.lineage.trails import Follower
-from memhtml._core.planning.places import Places
 from memhtml.head import HeadView
 from memhtml.sync._merge.aims import Surroundings
+from memhtml.sync._merge.bystanders import Bystanders, PlacesAmong
 from memhtml.sync._merge.copies import join_copies
 from memhtml.sync._merge.heads import merge_items
 from memhtml.sync._merge.lives import trace
@@ -25,8 +27,9 @@ _LISTS_OF_LINES = (".gitignore", ".gitattributes")
 
 
 class Merged(NamedTuple):
-    """``files`` turn our tree into the merged one, unless there are ``conflicts``."""
+    """``files`` turn the tree of ``start``, which is one side, into the merged one, unless there are ``conflicts``."""
 
+    start: str
     files: dict[str, bytes | Blob | None]
     conflicts: dict[str, str]
     resolutions: list[Resolution]
@@ -34,8 +37,10 @@ class Merged(NamedTuple):
 
 def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, sketches: Sketches) -> Merged:
     assert ours.sha
-    changes = [diff_trees(fx, root, base, sha) for sha in (ours.sha, theirs)]
-    records = select(fx, root, changes, sketches)
+    every = [changes_between(fx, root, base, sha) for sha in (ours.sha, theirs)]
+    records = select(fx, root, every, sketches)
+    bystanders = Bystanders(every, records)
+    changes = bystanders.others
     was = {change.path: change.old for side in changes for change in side}
     sides = [was | {change.path: change.new for change in side} for side in changes]
 
@@ -55,19 +60,20 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, 
         if content is not None:
             result[path] = content
 
-    places = Places(ours)
+    places = PlacesAmong(ours, bystanders)
     for path in was:
         places.take(path)
     commits = (ours.sha, theirs, base)
     followers = [Follower(Reader(fx, root), base, sha) for sha in (ours.sha, theirs)]
     lives = join_copies(trace(changes, records, followers))
-    around = Surroundings(Reader(fx, root), ours, commits, was.__contains__)
+    around = Surroundings(Reader(fx, root), ours, commits, lambda path: path in was or path in bystanders)
     merging = RecordMerge(lives, places, partial(merge_lines, fx, root), around)
     result |= merging.run(result)
-    conflicts |= merging.conflicts | files_in_the_way(result.keys)
-    files = {path: result.get(path) for path in {*was, *result} if result.get(path) != sides[0].get(path)}
+    conflicts |= merging.conflicts | files_in_the_way(lambda: chain(result, bystanders))
+    start = sides[bystanders.side]
+    files = {path: result.get(path) for path in {*was, *result} if result.get(path) != start.get(path)}
     resolutions = sorted(merging.resolutions, key=lambda done: (done.path, done.kind, done.other or ""))
-    return Merged(files, dict(sorted(conflicts.items())), resolutions)
+    return Merged((ours.sha, theirs)[bystanders.side], files, dict(sorted(conflicts.items())), resolutions)
 
 
 def _is_file(blob: Blob) -> bool:

@@ -56,7 +56,8 @@ class Joiner:
         return await self.fx(off_loop("merge-base", merge_bases, self.root, a, b))
 
     async def _commit(self, parents: Sequence[str], merged: Merged, summary: str) -> str:
-        return await build_commit(self.fx, self.git, parents, merged.files, message("sync", summary))
+        text = message("sync", summary)
+        return await build_commit(self.fx, self.git, parents, merged.files, text, start=merged.start)
 
     async def _merge(self, bases: Sequence[str], ours: str, theirs: str) -> Merged:
         """Merge two commits. If they have several merge bases, those are first merged into one, as git does.

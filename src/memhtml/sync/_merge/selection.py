@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from memhtml._core.format.claims.contradictions import subject_key
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import fold_path
-from memhtml._core.git.listing import batched
+from memhtml._core.git.listing import Changes, batched
 from memhtml._core.git.objects import Blob, Change
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.files import File, Records, parsed, record_files
@@ -42,12 +42,14 @@ def _targets(sketch: Sketch) -> Iterator[str]:
         yield from {href[1:], re.split("[#?]", href[1:])[0]}
 
 
-def select(fx: GitFx, root: Path, changes: Sequence[Sequence[Change]], sketches: Sketches) -> Records:
+def select(fx: GitFx, root: Path, changes: Sequence[Changes], sketches: Sketches) -> Records:
     """Parse the changed records. If the larger side only adds records, leave out those that meet no other."""
-    few, many = sorted(changes, key=len)
+    fewer, many = sorted(changes, key=len)
+    few = list(fewer)
     if record_files(change for change in many if change.old):
         return dict(parsed(fx, root, record_files([*few, *many])))
-    chosen = meeting(fx, root, few, record_files(many), sketches)
+    added = (file for batch in batched(many, _BATCH) for file in record_files(batch))
+    chosen = meeting(fx, root, few, added, sketches)
     records = dict(parsed(fx, root, chosen | record_files(few)))
     # An archived record's edges are not kept up to date, so their targets may be any of the others.
     if any(records[file].archived and _has_stated_edge(records[file]) for file in chosen):

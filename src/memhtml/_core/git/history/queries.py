@@ -34,9 +34,22 @@ class Step(NamedTuple):
     parent: str
 
 
-def parents_beyond(
-    fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str]
-) -> Iterator[tuple[str, int, list[str]]]:
+class Ancestry:
+    """The commits that `parents_beyond` found."""
+
+    def __init__(self, said: Spool) -> None:
+        self._said = said
+
+    def __len__(self) -> int:
+        return self._said.count
+
+    def __iter__(self) -> Iterator[tuple[str, int, list[str]]]:
+        return (
+            (sha, int(at), parents) for at, sha, *parents in (line.decode().split() for line in self._said)
+        )
+
+
+def parents_beyond(fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str]) -> Ancestry:
     """The id, time and parents of each commit that ``tips`` reach, after its parents and otherwise oldest first.
 
     Most of those that ``known`` reach are left out. A commit that git lacks is passed over.
@@ -47,7 +60,7 @@ def parents_beyond(
     )
     options = ("--date-order", "--reverse", "--parents", "--timestamp", "--ignore-missing", "--stdin")
     run_git(fx, root, "rev-list", *options, stdin=asked, settings=FRUGAL_READING, into=said.write)
-    return ((sha, int(at), parents) for at, sha, *parents in (line.decode().split() for line in said))
+    return Ancestry(said)
 
 
 def recent_steps(fx: GitFx, root: Path, sha: str, most: int) -> list[Step]:
