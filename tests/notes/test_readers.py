@@ -124,7 +124,7 @@ def test_an_index_gives_titles_and_loses_no_fact(read):
     topic = "---\nname: {0}\ndescription: About {0}\n---\nText of {0}."
     files = {f"{name}.md": topic.format(name) for name in ("kiln", "glaze", "unlisted")}
     reading = read(files | {"MEMORY.md": index, "old one.md": "No properties."})
-    assert [(it["title"], it["claim"]) for it in map(facts, reading.notes[3:])] == [
+    assert [(it["title"], it["claim"]) for it in map(facts, list(reading.notes)[3:])] == [
         ("glaze", "About glaze"),
         ("Kiln care", "About kiln"),
         ("Old", "No properties."),
@@ -199,7 +199,7 @@ def test_includes_and_symlinks_are_read_once_as_instructions(read, tmp_path, mon
 def test_an_include_is_not_followed_to_another_kind_of_file(read, tmp_path):
     (tmp_path / "a.md").symlink_to("keys.txt")
     reading = read({"CLAUDE.md": "@a.md", "keys.txt": "secret"}, "CLAUDE.md")
-    assert (reading.notes, len(reading.sources[1].problems)) == ([], 1)
+    assert (list(reading.notes), len(reading.sources[1].problems)) == ([], 1)
 
 
 def test_only_the_notes_of_a_vault_are_read(read):

@@ -9,101 +9,55 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
-from typing import Literal, NamedTuple, TypeAlias
-
-import attrs
 
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.head.view import HeadView, by_prefix
 from memhtml._core.lineage.deeds import superseded_paths
 from memhtml._core.lineage.ids import id_of
+from memhtml._core.os.scratch import Spill
+from memhtml._core.os.shelf import fingerprint
+from memhtml._notes.files import Reading
+from memhtml._notes.jobs import Earlier, Job, Link, jobs_for, shelves_for_earlier
 from memhtml._notes.likeness import most_alike
 from memhtml._notes.model import Note, Source, short_digest
 from memhtml._notes.moved_folders import new_places
 from memhtml._notes.past import versions_before
-from memhtml._notes.stamps import Stamp, digest_of, sharers_of, stamp_of
+from memhtml._notes.stamps import Stamp, sharers_of, stamp_of
 from memhtml._notes.targets import Targets
-
-Outcome: TypeAlias = Literal["new", "corrected", "unchanged", "skipped"]
-
-
-@attrs.define(eq=False)
-class Earlier:
-    """A record of an earlier import. ``file`` is where its note should be, if its folder is known here.
-
-    It ``is_rejected`` if someone archived it in favour of the version before, whose path is ``restored``.
-    """
-
-    path: str
-    stamp: Stamp
-    file: str = ""
-    is_paired: bool = False
-    is_rejected: bool = False
-    restored: str = ""
-
-    @property
-    def is_archived(self) -> bool:
-        return self.path.startswith("archive/")
-
-
-class Link(NamedTuple):
-    """``label`` is the rel and the target as the note spells them. ``target`` is a note, or a record's path."""
-
-    label: str
-    target: "Job | str"
-
-    @property
-    def rel(self) -> str:
-        return self.label.partition(" ")[0]
-
-
-@attrs.define(eq=False)
-class Job:
-    """A note on its way into the store. ``path`` is its record's, and ``linked`` the labels that have an edge.
-
-    ``former`` is the path of a record that the note has shared. ``undone`` is the stamp of an edit in place that
-    was taken back.
-    """
-
-    note: Note
-    digest: str
-    earlier: Earlier | None = None
-    links: tuple[Link, ...] = ()
-    path: str = ""
-    linked: Sequence[str] = ()
-    outcome: Outcome | None = None
-    former: str = ""
-    undone: Stamp | None = None
-
-    @property
-    def text_digest(self) -> str:
-        return self.digest.partition(".")[0]
 
 
 class Matching:
-    """The notes as ``jobs``, with ``folders``, the place on this machine of each folder's id, brought up to date."""
+    """The notes as ``jobs``, with ``folders``, the place on this machine of each folder's id, brought up to date.
 
-    def __init__(
-        self, view: HeadView, notes: Iterable[Note], workspace: str, folders: Mapping[str, str]
-    ) -> None:
-        self.jobs = [Job(note, digest_of(note)) for note in notes]
+    ``exported`` has the jobs of notes that an export wrote. ``unresolved`` has the file and the target of each link
+    that leads nowhere. ``problems`` and ``warnings`` take what is found out about a file after it was read, by its
+    number. It raises ``OSError``.
+    """
+
+    def __init__(self, view: HeadView, reading: Reading, workspace: str, folders: Mapping[str, str]) -> None:
+        self.jobs = jobs_for(reading)
+        self.exported = list(itertools.compress(self.jobs, reading.is_exported))
         self.folders = dict(folders)
-        self.unresolved: list[tuple[Source, str]] = []
-        self.targets = Targets[Job | str]()
-        self._view = view
-        self._workspace, self._sharers = workspace, dict[str, str]()
-        self._earlier = {
-            earlier.path: earlier for earlier in filter(None, map(self._remembered, view.records()))
-        }
+        self.unresolved: list[tuple[str, str]] = []
+        self.problems: dict[int, list[str]] = defaultdict(list)
+        self.warnings: dict[int, list[str]] = defaultdict(list)
+        self._targets = Targets[Job | Earlier]()
+        self._view, self._reading = view, reading
+        self._workspace, self._sharers = workspace, Spill[str]()
+        self._shelves = shelves_for_earlier()
         # Of several with one key, the last counts.
-        self.earlier = sorted(
-            self._earlier.values(),
-            key=lambda old: (not old.is_archived, not old.stamp.ended, old.stamp.workspace == workspace),
-        )
+        self.earlier = sorted(filter(None, map(self._remembered, view.records())), key=self._rank)
+        restored = {earlier.restored for earlier in self.earlier if earlier.is_rejected}
+        self._restored = {old.path: old for old in self.earlier if restored and old.path in restored}
         self._place_folders()
         self._pair()
         self._resolve()
+
+    def _rank(self, old: Earlier) -> int:
+        """A number, since a tuple for each record would take more memory than the rest."""
+        stamp = old.stamp
+        return 4 * (not old.is_archived) + 2 * (not stamp.ended) + (stamp.workspace == self._workspace)
 
     def _remembered(self, record: Record) -> Earlier | None:
         """The record, if a note may be paired with it. It also notes the notes that share it."""
@@ -120,7 +74,7 @@ class Matching:
         # A note that an import has since corrected lives on in the correction.
         if not stamp or (stamp.ended and record.archived):
             return None
-        earlier = Earlier(record.path, stamp._replace(fields=""))
+        earlier = Earlier(self._shelves, record.path, stamp._replace(fields=""))
         if record.archived and not record.superseded_by:
             version = record
             for older in versions_before(self._view, record):
@@ -155,61 +109,77 @@ class Matching:
         return Stamp(note.source.relative, note.key, folder=self.ids[note.source.root]).name
 
     def _place_folders(self) -> None:
-        roots = {job.note.source.root for job in self.jobs}
+        roots = self._reading.roots
         ids = {earlier.stamp.folder for earlier in self.earlier}
         self.folders = {
             short_digest(root): root for root in roots if short_digest(root) in ids
         } | self.folders
         if lost := {folder for folder in ids if not os.path.isdir(self.folders.get(folder, ""))}:
-            stamps = {earlier.path: earlier.stamp for earlier in self.earlier if earlier.stamp.folder in lost}
-            self.folders |= new_places(self._view, stamps, [job.note for job in self.jobs], self.folders)
+            records = [earlier for earlier in self.earlier if earlier.stamp.folder in lost]
+            self.folders |= new_places(self._view, records, self.jobs, self.folders)
         self.ids = {root: folder for folder, root in self.folders.items()}
         for root in roots - self.ids.keys():
             candidates = (short_digest(root + "/" * number) for number in itertools.count())
             self.ids[root] = next(folder for folder in candidates if folder not in self.folders)
             self.folders[self.ids[root]] = root
         for earlier in self.earlier:
-            if root := self.folders.get(earlier.stamp.folder, ""):
-                earlier.file = os.path.normpath(f"{root}/{earlier.stamp.path}")
+            if root := self.folders.get((stamp := earlier.stamp).folder, ""):
+                earlier.file = os.path.normpath(f"{root}/{stamp.path}")
 
     def _pair(self) -> None:
-        by_key = {(earlier.file, earlier.stamp.key): earlier for earlier in self.earlier}
+        if self.earlier:
+            self._pair_in_place()
+        left = [earlier for earlier in self.earlier if not earlier.is_paired and earlier.file]
+        if left:
+            self._pair_moved(left)
+        if (self.earlier or self._sharers) and (new := [job for job in self.jobs if not job.earlier]):
+            self._find_formers(new)
+        self._pair_edited(left)
+
+    def _pair_in_place(self) -> None:
+        by_key = {fingerprint(earlier.file, earlier.stamp.key): earlier for earlier in self.earlier}
         rejected = {
             (earlier.file, earlier.stamp.key, earlier.stamp.text_digest): earlier
             for earlier in self.earlier
             if earlier.is_rejected
         }
         for job in self.jobs:
-            place = job.note.source.path, job.note.key
-            latest = by_key.get(place)
-            is_current = latest and latest.stamp.text_digest == job.text_digest
-            self._join(job, latest if is_current else rejected.get((*place, job.text_digest), latest))
+            note, text_digest = job.note, job.text_digest
+            place = note.source.path, note.key
+            latest = by_key.get(fingerprint(*place))
+            is_current = latest and latest.stamp.text_digest == text_digest
+            self._join(job, latest if is_current else rejected.get((*place, text_digest), latest))
+            job.is_intact = latest is not None and latest.stamp.digest == job.digest
             if latest and not latest.is_archived:
                 latest.is_paired = True
-        read = {job.note.source.path for job in self.jobs}
-        left = [earlier for earlier in self.earlier if earlier.file and not earlier.is_paired]
-        moved = {
-            earlier.stamp.text_digest: earlier
-            for earlier in left
-            if earlier.file in read or not os.path.lexists(earlier.file)
-        }
-        texts = {
-            earlier.stamp.text_digest: earlier.path for earlier in self.earlier if not earlier.is_archived
-        }
-        for job in self.jobs:
-            if not job.earlier and not job.note.original:
-                self._join(job, moved.pop(job.text_digest, None))
-            if not job.earlier:
-                job.former = self._sharers.get(self.name_of(job.note)) or texts.get(job.text_digest, "")
-        self._pair_edited(left)
+
+    def _pair_moved(self, left: Sequence[Earlier]) -> None:
+        if not (new := [job for job in self.jobs if not job.earlier and not job.note.original]):
+            return
+        moved = {fingerprint(earlier.stamp.text_digest): earlier for earlier in self._vacated(left)}
+        for job in new:
+            self._join(job, moved.pop(fingerprint(job.text_digest), None))
+
+    def _vacated(self, left: Sequence[Earlier]) -> list[Earlier]:
+        """Those whose files are gone, or have other notes."""
+        read = {fingerprint(job.note.source.path) for job in self.jobs}
+        return [old for old in left if fingerprint(old.file) in read or not os.path.lexists(old.file)]
+
+    def _find_formers(self, new: Iterable[Job]) -> None:
+        texts = {fingerprint(old.stamp.text_digest): old for old in self.earlier if not old.is_archived}
+        for job in new:
+            same = texts.get(fingerprint(job.text_digest))
+            job.former = self._sharers.get(self.name_of(job.note)) or (same.path if same else "")
 
     def _pair_edited(self, left: Sequence[Earlier]) -> None:
         """Pair the items that have no key but their text, within each group of a file."""
+        groups = {(old.file, old.stamp.key.rpartition("#")[0]) for old in left if "#" in old.stamp.key}
         edited: dict[tuple[str, str], dict[Job, str]] = defaultdict(dict)
-        for job in self.jobs:
+        for job in self.jobs if groups else ():
             if not job.earlier and "#" in job.note.key:
-                group = job.note.key.rpartition("#")[0]
-                edited[job.note.source.path, group][job] = job.note.draft.body.removeprefix(f"{group}: ")
+                file, group = job.note.source.path, job.note.key.rpartition("#")[0]
+                if (file, group) in groups:
+                    edited[file, group][job] = job.note.draft.body.removeprefix(f"{group}: ")
         before: dict[tuple[str, str], dict[Earlier, str]] = defaultdict(dict)
         for earlier in reversed(left):
             group = earlier.stamp.key.rpartition("#")[0]
@@ -223,48 +193,72 @@ class Matching:
     def _join(self, job: Job, earlier: Earlier | None) -> None:
         if earlier:
             job.earlier, earlier.is_paired = earlier, True
-            if restored := self._earlier.get(earlier.restored):
+            if restored := self._restored.get(earlier.restored):
                 restored.is_paired = True
 
     def _resolve(self) -> None:
         for job in self.jobs:
-            if not job.note.key:
-                self.targets.add(job.note.source.path, job.note.names, job)
+            if not (note := job.note).key:
+                self._targets.add(note.source.path, note.names, job)
         for earlier in reversed(self.earlier):
-            if earlier.file and not earlier.stamp.key and not earlier.is_paired:
-                self.targets.add(earlier.file, (), earlier.path)
+            if not earlier.is_paired and earlier.file and not earlier.stamp.key:
+                self._targets.add(earlier.file, (), earlier)
+        # By their holders, which come before or after the notes that state them.
+        coming: dict[Job, list[Link]] = defaultdict(list)
+        passed: dict[Job, list[Link]] = defaultdict(list)
         for job in self.jobs:
-            source = job.note.source
-            for rel, name, is_backwards in dict.fromkeys(job.note.refs):
-                is_href = job.note.original and name.startswith("/")
-                target = name[1:] if is_href else self.targets.find(source, name)
-                if target is None:
-                    self.unresolved.append((source, name))
-                elif is_backwards and isinstance(target, Job):
-                    target.links += (Link(f"{rel} {source.stem}", job),)
-                elif not is_backwards and target is not job:
-                    job.links += (Link(f"{rel} {name}", target),)
-
-    def gone(self, paths: Iterable[str], sources: Sequence[Source]) -> Iterator[Earlier]:
-        """The active records whose notes were in ``sources`` or under ``paths``, and are no more."""
-        within, read = set(paths), {source.path for source in sources if not source.problems}
-        unread = {source.path for source in sources} - read
-        for earlier in self.earlier:
-            if not earlier.file or earlier.is_paired or earlier.is_archived:
+            if not (self._reading.has_refs[job.number] or job in coming):
                 continue
+            note, links = job.note, coming.pop(job, [])
+            for rel, name, is_backwards in dict.fromkeys(note.refs):
+                is_href = note.original and name.startswith("/")
+                target = name[1:] if is_href else self.target_of(note.source, name)
+                if target is None:
+                    self.unresolved.append((note.source.path, name))
+                elif is_backwards and isinstance(target, Job):
+                    waiting = coming if target.number > job.number else passed
+                    (links if target is job else waiting[target]).append(
+                        Link(f"{rel} {note.source.stem}", job)
+                    )
+                elif not is_backwards and target is not job:
+                    links.append(Link(f"{rel} {name}", target))
+            if links:
+                job.links = tuple(links)
+        for job, links in passed.items():
+            job.links += tuple(links)
+
+    def target_of(self, source: Source, name: str) -> Job | str | None:
+        """The note that a link in this file means or, if it was not read, the path of its record."""
+        target = self._targets.find(source, name)
+        return target.path if isinstance(target, Earlier) else target
+
+    def gone(self) -> Iterator[Earlier]:
+        """The active records whose notes were in the files or under the paths that were read, and are no more."""
+        if not (left := [old for old in self.earlier if not (old.is_paired or old.is_archived) and old.file]):
+            return
+        within, sources = self._reading.paths, self._reading.sources
+        read = {fingerprint(source.path) for source in sources if not source.problems}
+        unread = {
+            source.path for source in sources if source.problems and fingerprint(source.path) not in read
+        }
+        for earlier in left:
             above = {earlier.file, *map(str, PurePath(earlier.file).parents)}
-            if earlier.file in read or (
+            if fingerprint(earlier.file) in read or (
                 above & within and not above & unread and not os.path.lexists(earlier.file)
             ):
                 yield earlier
 
-    def deleted(self, gone: Iterable[Earlier], sources: Sequence[Source]) -> Iterator[Record]:
+    def deleted(self, gone: Sequence[Earlier]) -> Iterator[Record]:
         """The records of those that are missing from a file which was read whole, unless another note may need them."""
-        whole = {source.path for source in sources if not source.problems and not source.is_partial}
+        sources = self._reading.sources if gone else ()
+        whole = {
+            fingerprint(source.path) for source in sources if not source.problems and not source.is_partial
+        }
         for earlier in gone:
-            if earlier.file in whole and (record := self._view.get(earlier.path)):
+            if fingerprint(earlier.file) in whole and (record := self._view.get(earlier.path)):
                 others = map(self.source_of, sharers_of(record))
                 if all(
-                    other and (other.path in whole or not os.path.lexists(other.path)) for other in others
+                    other and (fingerprint(other.path) in whole or not os.path.lexists(other.path))
+                    for other in others
                 ):
                     yield record

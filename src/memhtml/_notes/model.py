@@ -33,7 +33,8 @@ class Source:
     """A file to read. ``path`` and ``root`` are absolute, and ``root`` is the folder that it is named from.
 
     It ``is_partial`` if it says that it holds only some of its notes. ``read_by`` has the clients that load an
-    instructions file by themselves, directly or through another that includes it.
+    instructions file by themselves, directly or through another that includes it. ``number`` is its place among
+    the files of an import.
     """
 
     path: str
@@ -44,6 +45,7 @@ class Source:
     read_by: frozenset[str] = frozenset()
     problems: list[str] = attrs.Factory(list)
     warnings: list[str] = attrs.Factory(list)
+    number: int = 0
 
     @property
     def stem(self) -> str:

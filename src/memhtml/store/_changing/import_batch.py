@@ -16,7 +16,8 @@ from memhtml._core.os.clock import instant
 from memhtml._core.planning.corrections import kept_facets
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.screening import texts_of
-from memhtml._notes.matching import Job, Link, Matching, Outcome
+from memhtml._notes.jobs import Job, Link, Outcome
+from memhtml._notes.matching import Matching
 from memhtml._notes.model import Note, added_facets, draft_of, draft_with_facets, text_key_of
 from memhtml._notes.readers.instructions import starts_pinned
 from memhtml._notes.readers.syntax import WIKILINK
@@ -275,7 +276,7 @@ class Batch:
         labels = {f"{ref.rel} {ref.target}" for ref in job.note.refs} | {link.label for link in job.links}
         wanted = {(link.rel, self._item_for(link.target)) for link in job.links}
         for rel, _, name in (label.partition(" ") for label in made if label not in labels):
-            target = self._item_for(self._context.matching.targets.find(job.note.source, name) or "")
+            target = self._item_for(self._context.matching.target_of(job.note.source, name) or "")
             if target and (rel, target) not in wanted:
                 remove_edge(item, rel, target)
         return [label for label in made if label in labels]

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from memhtml._core.format.fields import LISTS
 from memhtml._core.planning.edits import labels_of
-from memhtml._notes.matching import Job, Matching
+from memhtml._notes.jobs import Job
+from memhtml._notes.matching import Matching
 from memhtml._notes.model import Source
 from memhtml._notes.stamps import Stamp, shared_of, sharers_of, stamp_of, with_shared
 from memhtml.record import RELS, Edge
@@ -75,7 +76,7 @@ class Parting:
     def _links(self, given: Iterable[tuple[Source | None, str]]) -> Iterator[tuple[str, Job | str]]:
         for source, label in given:
             rel, _, name = label.partition(" ")
-            if source and rel in RELS and (target := self._matching.targets.find(source, name)):
+            if source and rel in RELS and (target := self._matching.target_of(source, name)):
                 yield rel, target
 
     def _links_of(self, item: Item, shared: Shared) -> Iterator[tuple[str, Job | str]]:

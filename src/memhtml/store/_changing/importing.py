@@ -12,6 +12,7 @@ from pathlib import Path
 
 from memhtml._core.format.paths import is_archived_path, workspace_folder
 from memhtml._core.format.secrets import redacted
+from memhtml._core.git.listing import batched
 from memhtml._core.git.process import attempt
 from memhtml._core.head.cache import Progress
 from memhtml._core.landing.commits import Tip, message
@@ -20,7 +21,8 @@ from memhtml._core.os.links import read_file
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml._core.planning.config import load_write_bar
 from memhtml._notes.files import Reading
-from memhtml._notes.matching import Earlier, Job, Matching
+from memhtml._notes.jobs import Earlier, Job
+from memhtml._notes.matching import Matching
 from memhtml._notes.model import first_words, storable
 from memhtml._notes.past import last_stamps, untouched
 from memhtml._notes.stamps import restamped, stamp_of
@@ -51,6 +53,19 @@ async def import_files(
     progress: Progress | None,
     clients: Sequence[str],
 ) -> FilesImported:
+    with failing_as(fx, "import"):  # a large import keeps its notes in temporary files
+        return await _import_files(fx, branch, given, workspace, dry_run, progress, clients)
+
+
+async def _import_files(
+    fx: Raise[ImportFilesFailure],
+    branch: Branch,
+    given: Sequence[str],
+    workspace: str | None,
+    dry_run: bool,
+    progress: Progress | None,
+    clients: Sequence[str],
+) -> FilesImported:
     paths = await in_thread(_resolved, given)
     missing = [name for name, path in zip(given, paths, strict=True) if not path]
     if missing and not any(paths):
@@ -61,32 +76,34 @@ async def import_files(
     folder = workspace_folder(workspace) if workspace else ""
 
     def match(view: HeadView) -> tuple[Context, list[Earlier], list[Record]]:
-        matching = Matching(view, reading.notes, folder, _known_folders(branch.root))
+        matching = Matching(view, reading, folder, _known_folders(branch.root))
         for job in matching.jobs:
             if job.earlier:
-                job.path, job.linked = job.earlier.path, job.earlier.stamp.linked
+                job.path, job.linked = job.earlier.path, tuple(job.earlier.stamp.linked)
         _note_undone_edits(branch.root, view, matching.jobs)
-        gone = list(matching.gone(reading.paths, reading.sources))
-        if deleted := list(matching.deleted(gone, reading.sources)):
+        gone = list(matching.gone())
+        if deleted := list(matching.deleted(gone)):
             # If git cannot read the history, nothing shows that nobody changed them.
             deleted = split(attempt("log", untouched, branch.root, view, deleted)).value_or([])
-        originals = Originals(branch.root, view, matching.jobs, folder)
+        originals = Originals(branch.root, view, matching, folder)
         return Context(matching, originals, workspace, folder, clients), gone, deleted
 
     context, gone, deleted = await branch.look(fx, match)
     if not dry_run:
-        with failing_as(fx, "import"):
-            await in_thread(_keep_folders, branch.root, context.matching.folders)
+        await in_thread(_keep_folders, branch.root, context.matching.folders)
     run = _Run(fx, branch, context, dry_run, progress)
     archived = await run.archive(deleted)
     await run.all()
-    counts, sources = Counter(job.outcome for job in context.matching.jobs), reading.sources
+    matching = context.matching
+    counts = Counter(job.outcome for job in matching.jobs)
     skipped = [(name, "no such file or folder") for name in missing]
-    skipped += [(source.path, why) for source in sources for why in source.problems]
     warnings = [(folder, "no notes were found in this folder") for folder in reading.empty_folders]
     warnings += [(path, IGNORED) for path in reading.ignored]
-    warnings += [(source.path, why) for source in sources for why in source.warnings]
-    unresolved = dict.fromkeys((source.path, target) for source, target in context.matching.unresolved)
+    for number in sorted({*reading.remarked, *matching.problems, *matching.warnings}):
+        source = reading.sources[number]
+        skipped += [(source.path, why) for why in source.problems + matching.problems.get(number, [])]
+        warnings += [(source.path, why) for why in source.warnings + matching.warnings.get(number, [])]
+    unresolved = dict.fromkeys(matching.unresolved)
     return FilesImported(
         imported=counts["new"] + counts["corrected"],
         corrected=counts["corrected"],
@@ -109,17 +126,18 @@ async def import_files(
 
 def _note_undone_edits(root: Path, view: HeadView, jobs: Sequence[Job]) -> None:
     """Find the notes whose last edit in place was undone. That put the old stamp back, so only history shows it."""
-    edited = {
-        job: record
+    edited = (
+        (job, record)
         for job in jobs
         if job.earlier
+        and not job.is_intact
         and job.earlier.stamp.digest != job.digest
         and job.earlier.stamp.text_digest == job.text_digest
         and (record := view.get(job.earlier.path))
-    }
-    if edited:
-        stamps = split(attempt("log", last_stamps, root, view, list(edited.values()))).value_or({})
-        for job, record in edited.items():
+    )
+    for batch in batched(edited, BATCH_NOTES):
+        stamps = split(attempt("log", last_stamps, root, view, [record for _, record in batch])).value_or({})
+        for job, record in batch:
             job.undone = stamps.get(record.path)
 
 
@@ -179,11 +197,7 @@ class _Run:
     async def all(self) -> None:
         """Corrections go first, so that a text which one note gave up is free for another."""
         jobs = self._context.matching.jobs
-        revised = {job: job.path for job in jobs if _needs_revision(job)}
-        await self._in_batches(list(revised), Batch.revise)
-        corrections = {path: job.path for job, path in revised.items()}
-        for job in jobs:
-            job.former = corrections.get(job.former, job.former)
+        await self._revise([job for job in jobs if _needs_revision(self._context.matching, job)])
         await self._in_batches(self._context.originals.jobs, Batch.put_back)
         await self._in_batches([job for job in jobs if not job.outcome], Batch.write)
         if not self._dry_run:
@@ -191,6 +205,18 @@ class _Run:
                 _forget_outdated_links(job)
             await self._in_batches([job for job in jobs if _lacks_edges(job)], Batch.connect)
         self._report()
+
+    async def _revise(self, revised: Sequence[Job]) -> None:
+        """Revise these, and have each note that shared one of their records follow it."""
+        if not revised:
+            return
+        sharing = [job for job in self._context.matching.jobs if job.former]
+        formers = {job.former for job in sharing}
+        owners = {job.path: job for job in revised if job.path in formers}
+        await self._in_batches(revised, Batch.revise)
+        for job in sharing:
+            if owner := owners.get(job.former):
+                job.former = owner.path
 
     def _report(self) -> None:
         if self._progress and (jobs := self._context.matching.jobs):
@@ -203,19 +229,22 @@ class _Run:
 
     async def _land(self, jobs: Sequence[Job], planner: Planner) -> None:
         """Commit a batch. If validation refuses it as a whole, halve it until the note at fault is found."""
+        matching = self._context.matching
         with Do[ChangeFailure]() as fx:
             batch = await (self._rehearse if self._dry_run else self._commit)(fx, jobs, planner)
             for job, step in batch.steps.items():
                 if step.reason:
-                    _skip(job, step.reason)
+                    _skip(matching, job, step.reason)
                     continue
                 if planner is Batch.write and step.item and not step.stamp and not job.note.key:
                     remark = f"it has the same text as {step.item.path}, so the two share that record"
-                    job.note.source.warnings.append(remark)
+                    matching.warnings[job.note.source.number].append(remark)
                 job.outcome = step.outcome
-                if step.outcome:
-                    job.note.source.warnings += [_about(job, warning) for warning in step.warnings]
-                job.linked = step.stamp.linked if step.stamp else ()
+                if step.outcome and step.warnings:
+                    matching.warnings[job.note.source.number] += [
+                        _about(job, warning) for warning in step.warnings
+                    ]
+                job.linked = tuple(step.stamp.linked) if step.stamp else ()
                 if step.item or not step.outcome:
                     job.path = step.item.path if step.item else ""
                 job.earlier = job.earlier if step.outcome else None
@@ -223,7 +252,7 @@ class _Run:
         if not isinstance(failure := fx.failure, InvalidMemory):
             self._fx.fail(failure)
         if len(jobs) == 1:
-            _skip(jobs[0], str(failure))
+            _skip(matching, jobs[0], str(failure))
         else:
             await self._land(jobs[: len(jobs) // 2], planner)
             await self._land(jobs[len(jobs) // 2 :], planner)
@@ -264,13 +293,16 @@ def _plan_archiving(plan: Plan, records: Sequence[Record]) -> dict[str, str]:
     return archived
 
 
-def _needs_revision(job: Job) -> bool:
+def _needs_revision(matching: Matching, job: Job) -> bool:
     """Whether the note's earlier record is to be changed. If there is one and it is not, the job is settled."""
     if not (earlier := job.earlier):
         return False
+    if job.is_intact:
+        job.outcome = "unchanged"
+        return False
     is_same = (job.undone or earlier.stamp).digest == job.digest
     if earlier.is_archived and earlier.stamp.text_digest != job.text_digest:
-        _skip(job, f"it has changed, but its record {earlier.path} was archived or corrected here")
+        _skip(matching, job, f"it has changed, but its record {earlier.path} was archived or corrected here")
     elif earlier.is_archived or (
         is_same and (earlier.file, earlier.stamp.key) == (job.note.source.path, job.note.key)
     ):
@@ -286,14 +318,18 @@ def _forget_outdated_links(job: Job) -> None:
             for link in job.links
             if isinstance(link.target, Job) and link.target.outcome == "new" and not link.target.former
         }
-        outdated &= set(job.earlier.stamp.linked)
-        job.linked = [label for label in job.linked if label not in outdated]
+        if outdated := outdated and outdated & set(job.earlier.stamp.linked):
+            job.linked = tuple(label for label in job.linked if label not in outdated)
 
 
 def _lacks_edges(job: Job) -> bool:
-    if job.outcome == "skipped" or is_archived_path(job.path) or (job.note.original and not job.earlier):
+    if (
+        job.outcome == "skipped"
+        or not job.links
+        or set(job.linked).issuperset(link.label for link in job.links)
+    ):
         return False
-    return not set(job.linked).issuperset(link.label for link in job.links)
+    return not (is_archived_path(job.path) or (job.note.original and not job.earlier))
 
 
 def _about(job: Job, remark: str) -> str:
@@ -301,21 +337,21 @@ def _about(job: Job, remark: str) -> str:
     return f"{first_words(job.note.draft.title)!r}: {remark}" if job.note.key else remark
 
 
-def _skip(job: Job, reason: str) -> None:
+def _skip(matching: Matching, job: Job, reason: str) -> None:
     """Leave a note out. If it has its record by now, only its links failed."""
     source, reason = job.note.source, _about(job, reason)
     if job.outcome:
-        source.warnings.append(f"some links became no edges: {reason}")
+        matching.warnings[source.number].append(f"some links became no edges: {reason}")
     else:
         job.outcome = "skipped"
-        source.problems.append(reason)
+        matching.problems[source.number].append(reason)
         job.path = job.earlier.path if job.earlier else ""
 
 
 def _batches(jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
     start = size = 0
     for end, job in enumerate(jobs, 1):
-        size += len(job.note.draft.body)
+        size += job.size
         if end - start == BATCH_NOTES or size >= _BATCH_CHARACTERS or end == len(jobs):
             yield jobs[start:end]
             start, size = end, 0

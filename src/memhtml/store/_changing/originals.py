@@ -1,7 +1,8 @@
 """Puts back the records of an export as they were: with their paths, times and edges, archived or not."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import attrs
@@ -13,11 +14,14 @@ from memhtml._core.head.keys import holders_of_key
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, holders, id_of, new_ids
 from memhtml._core.os.clock import utc_now
+from memhtml._core.os.scratch import Spill
+from memhtml._core.os.shelf import Shelf, fingerprint
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.folders import home_folder
 from memhtml._core.planning.places import Places
 from memhtml._notes.exported import with_exact_article
-from memhtml._notes.matching import Job
+from memhtml._notes.jobs import Job
+from memhtml._notes.matching import Matching
 from memhtml._notes.model import text_key_of
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory
@@ -30,16 +34,23 @@ from memhtml.store._failures import DraftFailure
 class Originals:
     """Chooses every path first, since an archived record cannot gain an edge later. ``jobs`` are those to write."""
 
-    def __init__(self, root: Path, view: HeadView, jobs: Sequence[Job], workspace: str) -> None:
+    def __init__(self, root: Path, view: HeadView, matching: Matching, workspace: str) -> None:
         self.jobs: list[Job] = []
-        self._hrefs: dict[str, str] = {}
-        self._ids: dict[Job, str] = {}
-        self._renamed: dict[str | None, str] = {}  # from each id in the export to the one that is stored
+        self._hrefs = Spill[str]()  # of the records that have another path here
+        self._ids = Shelf("")  # by the number of the job
+        self._renamed = Spill[str]()  # from each id in the export to the one that is stored
         places, year = Places(view), utc_now().year
-        wanted = {job: _in_workspace(job.note.original.path, workspace) for job in jobs if job.note.original}
-        claimed = {*wanted.values(), *(job.path for job in jobs)}
-        for job, path in wanted.items():
+
+        @cache
+        def claimed() -> set[bytes]:
+            originals = filter(None, (job.note.original for job in matching.exported))
+            paths = {fingerprint(_in_workspace(original.path, workspace)) for original in originals}
+            paths.update(fingerprint(job.earlier.path) for job in matching.jobs if job.earlier)
+            return paths
+
+        for job in matching.exported:
             assert job.note.original
+            path = _in_workspace(job.note.original.path, workspace)
             if not job.earlier and (held := _held_at(view, job, path, claimed, workspace)):
                 job.path, job.outcome = held, "unchanged"
             elif not job.earlier and (same := _same_record(view, job, workspace)):
@@ -47,7 +58,7 @@ class Originals:
                 reason = (
                     f"its record is {same.path}, which has another text; use `memhtml correct` to change that"
                 )
-                job.note.source.problems.append(reason)
+                matching.problems[job.note.source.number].append(reason)
             elif not job.earlier:
                 free = (name for name in places.paths_for(path, year) if not os.path.lexists(root / name))
                 job.path = next(free, path)
@@ -55,20 +66,22 @@ class Originals:
                 self.jobs.append(job)
                 if job.path != path and not is_archived_path(path) and view.get(path):
                     remark = f"{path} has another text and stays active, so the note is added as {job.path}"
-                    job.note.source.warnings.append(remark)
-            self._hrefs[f"/{job.note.original.path}"] = f"/{job.path}"
+                    matching.warnings[job.note.source.number].append(remark)
+            if (href := f"/{job.note.original.path}") != f"/{job.path}" or href in self._hrefs:
+                self._hrefs[href] = f"/{job.path}"
         self._choose_ids(view)
 
     def _choose_ids(self, view: HeadView) -> None:
         """A record keeps its id, unless another in the store or the export has that. Then it is a copy."""
-        fresh, taken = new_ids(), set()
+        fresh = new_ids()
         for job in self.jobs:
             assert job.note.original
             if not (stated := BY_KEY[ID].kind.read(job.note.original.values.get(ID) or "")):
                 continue
-            self._ids[job] = next(fresh) if stated in taken or holders(view, stated) else stated
-            self._renamed.setdefault(stated, self._ids[job])
-            taken.add(stated)
+            is_taken = stated in self._renamed
+            self._ids[job.number] = chosen = next(fresh) if is_taken or holders(view, stated) else stated
+            if not is_taken:
+                self._renamed[stated] = chosen
 
     def write(self, fx: Raise[DraftFailure], plan: Plan, job: Job, draft: Draft) -> str:
         """Check the job's record and reserve its path. Gives the file, which staging must not change."""
@@ -99,16 +112,16 @@ class Originals:
 
     def _identify(self, plan: Plan, job: Job, edit: RecordEdit) -> None:
         stated = edit.values.get(ID)
-        if job in self._ids:
-            edit.values[ID] = self._ids[job]
+        if chosen := self._ids[job.number]:
+            edit.values[ID] = chosen
         else:
             # It gets the id that it would get in the store that it came from, and on every clone that imports it.
             created = edit.all_values()["created"]
             usual = id_of(attrs.evolve(edit.record, path=job.path, id=None, created_at=created))
             is_free = usual not in self._renamed and not holders(plan.view, usual)
             edit.values[ID] = usual if is_free else edit.record.id
-            self._renamed.setdefault(usual, usual)
-        if replaced := self._renamed.get(edit.values.get(REPLACES)):
+            self._renamed[usual] = self._renamed.get(usual, usual)
+        if (older := edit.values.get(REPLACES)) and (replaced := self._renamed.get(older)):
             edit.values[REPLACES] = replaced
         if edit.values[ID] != stated:
             edit.labels = {label: None for label in edit.labels if label[0] != FORMER_ID}
@@ -137,7 +150,9 @@ def _same_record(view: HeadView, job: Job, workspace: str) -> Record | None:
     return min(wanted, key=lambda record: text_key(record) != text_key_of(job.note), default=None)
 
 
-def _held_at(view: HeadView, job: Job, path: str, claimed: set[str], workspace: str) -> str | None:
+def _held_at(
+    view: HeadView, job: Job, path: str, claimed: Callable[[], set[bytes]], workspace: str
+) -> str | None:
     """Where the store has this record already, if it does, even if it has since been archived."""
     assert job.note.original
     copies = by_key(view, "text", workspace_of(path), text_key_of(job.note))
@@ -149,7 +164,7 @@ def _held_at(view: HeadView, job: Job, path: str, claimed: set[str], workspace: 
     for copy in sorted(copies, key=is_archived_path):
         is_active_twin = not is_archived_path(copy) and not is_archived_path(path)
         if is_active_twin or (
-            copy not in claimed and (record := view.get(copy)) and record.created_at == created
+            fingerprint(copy) not in claimed() and (record := view.get(copy)) and record.created_at == created
         ):
             return copy
     return None
