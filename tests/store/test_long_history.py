@@ -22,8 +22,6 @@ MORE_BATCHES = {
     "_core.lineage.hashes._BATCH": 20,
     "_core.lineage.purges.inventory._BATCH": 20,
     "_core.lineage.purges.inventory._CHUNK": 20,
-    "sync._merge.selection._BATCH": 20,
-    "sync._merge.bystanders._BATCH": 20,
     "sync._merge.bystanders._FEW": 20,
     "sync._pull.PART_SIZE": 50,
 }

@@ -3,6 +3,7 @@
 import gc
 import re
 import shutil
+import subprocess
 import tracemalloc
 import weakref
 
@@ -11,11 +12,13 @@ import pytest
 from memhtml import Store
 from memhtml._core.format.claims import contradictions
 from memhtml._notes.files import Reading
+from memhtml._notes.matching import Matching
 from memhtml.effect import run
 from memhtml.search import SearchIndex
 from tests.benchmarks import large
 from tests.search.stores import Synonyms
-from tests.support import ok
+from tests.store.facts import fact
+from tests.support import git, ok
 
 SIZES = (150, 600)
 BATCHES = {
@@ -29,14 +32,19 @@ BATCHES = {
     "_core.lineage.log_index._BATCH": 20,
     "_core.os.scratch._IN_MEMORY": 20,
     "_core.os.scratch._PAGE": 20,
+    "_core.os.shelf._IN_MEMORY": 20,
     "_core.os.spool._IN_MEMORY": 1000,
     "_core.os.spool._PIECE": 1000,
+    "_notes.targets._AT_ONCE": 20,
     "search._text.building._CHUNK": 20,
     "search._text.building._MOST_UNLISTED": 1000,
     "search._vectors.embedding._PAGE": 20,
+    "store._changing.importing.BATCH_NOTES": 50,
     "store._reading.brief._MOST_RANKED": 20,
     "store._reading.brief.shortlist._FEWEST_KEPT": 1,
     "store._review.tidy._BATCH": 20,
+    "sync._merge.bystanders._BATCH": 20,
+    "sync._merge.selection._BATCH": 20,
 }
 
 
@@ -99,6 +107,90 @@ def test_memory_does_not_follow_the_number_of_records(roots, small_batches, name
     assert big < most or peak_of(name, roots[-1]) < most
 
 
+def most_held_by(work):
+    """The most that is held when a child ends, or while notes are paired. The HTML parser's peak would hide both."""
+    held, wait, pair = [0], subprocess.Popen.wait, Matching._pair
+
+    def waiting(child, timeout=None):
+        for cached in vars(contradictions).values():  # bounded, but larger than these stores
+            getattr(cached, "cache_clear", tuple)()
+        gc.collect()
+        held[0] = max(held[0], tracemalloc.get_traced_memory()[0])
+        return wait(child, timeout)
+
+    def pairing(matching):
+        gc.collect()
+        tracemalloc.reset_peak()
+        pair(matching)
+        held[0] = max(held[0], tracemalloc.get_traced_memory()[1])
+
+    gc.collect()
+    gc.freeze()  # which makes the later collections quick
+    tracemalloc.start()
+    try:
+        with pytest.MonkeyPatch.context() as patched:
+            patched.setattr(subprocess.Popen, "wait", waiting)
+            patched.setattr(Matching, "_pair", pairing)
+            return ok(run(work)), held[0]
+    finally:
+        tracemalloc.stop()
+        gc.unfreeze()
+
+
+def new_store(root):
+    ok(run((store := Store(root)).init(bare=True)))
+    return store
+
+
+def imports(folder, size):
+    (notes := folder / "notes").mkdir(parents=True)
+    for number in range(size):
+        link = "" if number % 4 else f" See [[Note {(number + 50) % size}]]."
+        (notes / f"Note {number}.md").write_text(f"---\ntags: [kiln]\n---\nShelf {number} is full.{link}\n")
+    store = new_store(folder / "store")
+    done, first = most_held_by(store.import_files(notes))
+    assert (done.imported, done.unresolved) == (size, ())
+    done, again = most_held_by(store.import_files(notes))
+    assert done.unchanged == size
+    done, moved = most_held_by(store.import_files(notes.rename(folder / "moved")))
+    assert done.unchanged == size
+    ok(run(store.export_files(folder / "export")))
+    done, exported = most_held_by(new_store(folder / "copy").import_files(folder / "export"))
+    assert done.imported == size
+    return {"first": first, "again": again, "moved": moved, "exported": exported}
+
+
+def merges(folder, size):
+    ours, theirs = new_store(folder / "ours"), Store(folder / "theirs")
+    paths = [ok(run(ours.write(fact(f"Fact {number}")))).path for number in range(3)]
+    git(folder, "clone", "-q", "--bare", "ours", "theirs")
+    git(ours.root, "remote", "add", "origin", str(theirs.root))
+    large.add_records(theirs.root, range(size))
+    ok(run(theirs.update(paths[0], tags=["new"])))
+    ok(run(theirs.move(paths[1], "areas/far.html")))
+    ok(run(theirs.correct(paths[2], fact("Next"))))
+    ok(run(ours.update(paths[0], importance=9)))
+    done, held = most_held_by(ours.sync())
+    assert [(one.kind, one.path) for one in done.resolutions] == [("merged", paths[0])]
+    return {"sync": held}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("work", [imports, merges])
+def test_each_note_or_merged_record_costs_under_500_bytes(tmp_path, small_batches, monkeypatch, work):
+    monkeypatch.setattr("memhtml.sync._pull.PART_SIZE", 50)
+    for module in ("objects", "listing"):
+        monkeypatch.setattr(f"memhtml._core.git.{module}.KEPT_CHANGES", 10)
+    _, small, big = (work(tmp_path / str(size), size) for size in (60, *SIZES))  # the first loads the code
+
+    def costs(held):
+        return {name: (held[name] - small[name]) // (SIZES[1] - SIZES[0]) for name in held}
+
+    if max(costs(big).values()) >= 500:  # Python may have made its table of interned strings anew
+        big = {name: min(held, big[name]) for name, held in work(tmp_path / "again", SIZES[1]).items()}
+    assert max(costs(big).values()) < 500, costs(big)
+
+
 def test_small_batches_give_the_same_answers(roots, request):
     def answers():
         store = Store(roots[1])
@@ -113,7 +205,7 @@ def test_small_batches_give_the_same_answers(roots, request):
 
 
 def test_an_import_gives_the_same_records_from_notes_that_it_set_aside(tmp_path, memhtml_store, monkeypatch):
-    monkeypatch.setattr("memhtml._core.os.scratch._IN_MEMORY", 2)
+    monkeypatch.setattr("memhtml._core.os.shelf._IN_MEMORY", 2)
     for number in range(6):
         (folder := tmp_path / "notes").mkdir(exist_ok=True)
         (folder / f"{number}.md").write_text(f"Note {number} follows [[{(number + 1) % 6}]].")

@@ -28,6 +28,7 @@ class Surroundings:
     """What a merge can ask beyond the changed records: our side's ``view``, and the history of each side.
 
     ``commits`` are ours, theirs and the merge base. ``is_changed`` tells the paths that either side changed.
+    ``asked_paths`` and ``asked_ids`` gather what the merge has looked for, which may be among its bystanders.
     """
 
     def __init__(
@@ -35,6 +36,8 @@ class Surroundings:
     ) -> None:
         self.view, self.tracer = view, Tracer(reader.fx, reader.root, view)
         self._reader, self._is_changed = reader, is_changed
+        self.asked_paths: set[str] = set()
+        self.asked_ids: set[str] = set()
         self._pasts = [Past(reader, commit) if commit else None for commit in commits]
 
     def corrected_ids(self, side: int, records: Sequence[Record]) -> list[list[str]]:
@@ -44,6 +47,7 @@ class Surroundings:
 
     def unchanged(self, path: str) -> Record | None:
         """The record at a path that neither side changed."""
+        self.asked_paths.add(path)
         return None if self._is_changed(path) else self.view.get(path)
 
     def targets_then(
@@ -90,9 +94,13 @@ class Aims:
         formers = {known: life for life, version in versions for known in ids_of(version.record)}
         return formers | {id_of(version.record): life for life, version in versions}
 
+    def _changed_with(self, record_id: str) -> Life | None:
+        self._around.asked_ids.add(record_id)
+        return self._by_id.get(record_id)
+
     def with_id(self, record_id: str) -> Node | None:
         """The changed record that has this id, or else the unchanged one."""
-        if life := self._by_id.get(record_id):
+        if life := self._changed_with(record_id):
             return life
         return next(filter(None, map(self.known_as, holders(self._around.view, record_id))), None)
 
@@ -108,7 +116,7 @@ class Aims:
         meant = {}
         for side, records in by_side.items():
             for (holder, path), (was, sha) in self._around.targets_then(side, records).items():
-                target: Node | None = self._by_id.get(id_of(was))
+                target: Node | None = self._changed_with(id_of(was))
                 if not target and (now := self._around.tracer.at_tip(was, sha)):
                     target = self.known_as(now)
                 if target:

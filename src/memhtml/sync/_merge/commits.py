@@ -1,6 +1,6 @@
 """Merge two commits in memory, with the same result whichever of them is ours. Call it in a worker thread."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -10,18 +10,21 @@ from memhtml._core.counters.formats import is_counter_file
 from memhtml._core.format.paths import LISTINGS
 from memhtml._core.git.history.queries import merge_lines
 from memhtml._core.git.listing import changes_between
-from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, read_blobs
+from memhtml._core.git.objects import MAX_FILE_BYTES, Blob, Change, read_blobs
 from memhtml._core.git.process import GitFx
+from memhtml._core.lineage.files import Records, parsed, record_files
+from memhtml._core.lineage.pairing import pairing_of
 from memhtml._core.lineage.reader import Reader
-from memhtml._core.lineage.trails import Follower
+from memhtml._core.lineage.trails import Follower, Stay
 from memhtml.head import HeadView
+from memhtml.record import parse_record
 from memhtml.sync._merge.aims import Surroundings
-from memhtml.sync._merge.bystanders import Bystanders, PlacesAmong
+from memhtml.sync._merge.bystanders import Bystanders, PlacesAmong, path_key
 from memhtml.sync._merge.copies import join_copies
 from memhtml.sync._merge.heads import merge_items
-from memhtml.sync._merge.lives import trace
+from memhtml.sync._merge.lives import Life, trace
 from memhtml.sync._merge.records import RecordMerge, Resolution
-from memhtml.sync._merge.selection import Sketches, select
+from memhtml.sync._merge.selection import Sketches, sketch_of
 
 _LISTS_OF_LINES = (".gitignore", ".gitattributes")
 
@@ -38,9 +41,20 @@ class Merged(NamedTuple):
 def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, sketches: Sketches) -> Merged:
     assert ours.sha
     every = [changes_between(fx, root, base, sha) for sha in (ours.sha, theirs)]
-    records = select(fx, root, every, sketches)
-    bystanders = Bystanders(every, records)
-    changes = bystanders.others
+    bystanders = Bystanders(fx, root, ours, every, sketches)
+    while True:
+        merged, asked = _merge_held(fx, root, base, ours, theirs, bystanders)
+        if not bystanders.involve(asked):
+            return merged
+
+
+def _merge_held(
+    fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, bystanders: Bystanders
+) -> tuple[Merged, Iterable[int]]:
+    """The merge of all but the bystanders, and the keys which none of those may have for it to be right."""
+    assert ours.sha
+    changes = bystanders.others()
+    records = dict(parsed(fx, root, record_files(chain(*changes))))
     was = {change.path: change.old for side in changes for change in side}
     sides = [was | {change.path: change.new for change in side} for side in changes]
 
@@ -68,12 +82,39 @@ def merge(fx: GitFx, root: Path, base: str | None, ours: HeadView, theirs: str, 
     lives = join_copies(trace(changes, records, followers))
     around = Surroundings(Reader(fx, root), ours, commits, lambda path: path in was or path in bystanders)
     merging = RecordMerge(lives, places, partial(merge_lines, fx, root), around)
-    result |= merging.run(result)
-    conflicts |= merging.conflicts | files_in_the_way(lambda: chain(result, bystanders))
+    result |= (merged_records := merging.run(result))
+    conflicts |= merging.conflicts | files_in_the_way(lambda: chain(result, bystanders.files()))
     start = sides[bystanders.side]
     files = {path: result.get(path) for path in {*was, *result} if result.get(path) != start.get(path)}
     resolutions = sorted(merging.resolutions, key=lambda done: (done.path, done.kind, done.other or ""))
-    return Merged((ours.sha, theirs)[bystanders.side], files, dict(sorted(conflicts.items())), resolutions)
+    asked = chain(
+        map(path_key, around.asked_paths),
+        map(hash, around.asked_ids),
+        _keys_of_trails(changes[bystanders.side], records, followers[bystanders.side]),
+        _keys_of_new_texts(lives, merged_records),
+    )
+    return Merged(
+        (ours.sha, theirs)[bystanders.side], files, dict(sorted(conflicts.items())), resolutions
+    ), asked
+
+
+def _keys_of_trails(changes: Sequence[Change], records: Records, follower: Follower) -> Iterator[int]:
+    """Of each path through which a record went that only history can follow."""
+    gone = pairing_of(changes, records).by_many_commits().gone
+    for trail in follower.onward(list(map(Stay.of, gone.values()))):
+        yield from (path_key(stay.path) for stay in trail)
+
+
+def _keys_of_new_texts(lives: Sequence[Life], files: Mapping[str, bytes | Blob]) -> Iterator[int]:
+    """Of the texts that the merge has put together, and that neither side may have."""
+    worded = [life for life in lives if life.wording]
+    for life in worded:
+        yield from sketch_of(life.article).keys
+    for path in files.keys() - {life.path for life in lives} if worded else ():
+        if isinstance(content := files[path], bytes) and (
+            record := parse_record(content.decode()).value_or(None)
+        ):
+            yield from sketch_of(record).keys
 
 
 def _is_file(blob: Blob) -> bool:
