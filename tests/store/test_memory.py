@@ -15,6 +15,7 @@ from memhtml._notes.files import Reading
 from memhtml._notes.matching import Matching
 from memhtml.effect import run
 from memhtml.search import SearchIndex
+from memhtml.sync._merge.records import RecordMerge
 from tests.benchmarks import large
 from tests.search.stores import Synonyms
 from tests.store.facts import fact
@@ -108,15 +109,22 @@ def test_memory_does_not_follow_the_number_of_records(roots, small_batches, name
 
 
 def most_held_by(work):
-    """The most that is held when a child ends, or while notes are paired. The HTML parser's peak would hide both."""
-    held, wait, pair = [0], subprocess.Popen.wait, Matching._pair
+    """The most that is held when a child ends, notes are paired or records merged. The parser's peak would hide it."""
+    held, wait, pair, merge = [0], subprocess.Popen.wait, Matching._pair, RecordMerge.run
 
-    def waiting(child, timeout=None):
+    def measure():
         for cached in vars(contradictions).values():  # bounded, but larger than these stores
             getattr(cached, "cache_clear", tuple)()
         gc.collect()
         held[0] = max(held[0], tracemalloc.get_traced_memory()[0])
+
+    def waiting(child, timeout=None):
+        measure()
         return wait(child, timeout)
+
+    def merging(records, other_files):
+        measure()
+        return merge(records, other_files)
 
     def pairing(matching):
         gc.collect()
@@ -131,6 +139,7 @@ def most_held_by(work):
         with pytest.MonkeyPatch.context() as patched:
             patched.setattr(subprocess.Popen, "wait", waiting)
             patched.setattr(Matching, "_pair", pairing)
+            patched.setattr(RecordMerge, "run", merging)
             return ok(run(work)), held[0]
     finally:
         tracemalloc.stop()

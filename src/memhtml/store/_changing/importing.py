@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from memhtml._core.format.paths import is_archived_path, workspace_folder
@@ -53,29 +54,15 @@ async def import_files(
     progress: Progress | None,
     clients: Sequence[str],
 ) -> FilesImported:
-    with failing_as(fx, "import"):  # a large import keeps its notes in temporary files
-        return await _import_files(fx, branch, given, workspace, dry_run, progress, clients)
-
-
-async def _import_files(
-    fx: Raise[ImportFilesFailure],
-    branch: Branch,
-    given: Sequence[str],
-    workspace: str | None,
-    dry_run: bool,
-    progress: Progress | None,
-    clients: Sequence[str],
-) -> FilesImported:
     paths = await in_thread(_resolved, given)
     missing = [name for name, path in zip(given, paths, strict=True) if not path]
     if missing and not any(paths):
         reason = f"no such file or folder: {', '.join(missing)}"
         fx.fail(NotesNotFound(reason=reason, advice="Check the path."))
     await branch.warm(fx)
-    reading = await in_abandonable_thread(Reading, list(filter(None, paths)), progress)
     folder = workspace_folder(workspace) if workspace else ""
 
-    def match(view: HeadView) -> tuple[Context, list[Earlier], list[Record]]:
+    def match(reading: Reading, view: HeadView) -> tuple[Context, list[Earlier], list[Record]]:
         matching = Matching(view, reading, folder, _known_folders(branch.root))
         for job in matching.jobs:
             if job.earlier:
@@ -88,12 +75,14 @@ async def _import_files(
         originals = Originals(branch.root, view, matching, folder)
         return Context(matching, originals, workspace, folder, clients), gone, deleted
 
-    context, gone, deleted = await branch.look(fx, match)
-    if not dry_run:
-        await in_thread(_keep_folders, branch.root, context.matching.folders)
-    run = _Run(fx, branch, context, dry_run, progress)
-    archived = await run.archive(deleted)
-    await run.all()
+    with failing_as(fx, "import"):  # a large import keeps its notes in temporary files
+        reading = await in_abandonable_thread(Reading, list(filter(None, paths)), progress)
+        context, gone, deleted = await branch.look(fx, partial(match, reading))
+        if not dry_run:
+            await in_thread(_keep_folders, branch.root, context.matching.folders)
+        run = _Run(fx, branch, context, dry_run, progress)
+        archived = await run.archive(deleted)
+        await run.all()
     matching = context.matching
     counts = Counter(job.outcome for job in matching.jobs)
     skipped = [(name, "no such file or folder") for name in missing]
