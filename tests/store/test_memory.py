@@ -208,9 +208,9 @@ def test_each_note_or_merged_record_costs_under_500_bytes(tmp_path, small_batche
     assert max(costs(big).values()) < 500, costs(big)
 
 
-def test_small_batches_give_the_same_answers(roots, request):
+def test_small_batches_give_the_same_answers(store_of, request):
     def answers():
-        store = Store(roots[1])
+        store = Store(store_of(SIZES[0]))
         brief = ok(run(store.brief(budget=1000)))
         assert re.search(r"Left out: \d+ preferences, \d+ facts", brief.markdown)
         shown = re.sub(r"At least \d+", "At least", brief.markdown)
