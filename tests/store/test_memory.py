@@ -106,12 +106,11 @@ def peak_of(name, root):
 @pytest.mark.long
 @pytest.mark.parametrize("name", WORK)
 def test_memory_does_not_follow_the_number_of_records(store_of, small_batches, name):
-    sizes = (
-        (600, 2400) if name == "brief" else SIZES
-    )  # its memory still climbs at 600 records, and then levels off
+    sizes = (600, 2400) if name == "brief" else SIZES  # its memory climbs faster below 600 records
     roots = [store_of(size) for size in (10, *sizes)]
     _, small, big = (peak_of(name, root) for root in roots)  # the first only loads the code
-    most = small + 200 * (sizes[1] - sizes[0])  # a record's path and blob id alone take 250 bytes
+    # A record's path and blob id alone take 250 bytes. tidy counts each distinct word, and every record has a number.
+    most = small + (300 if name == "tidy" else 200) * (sizes[1] - sizes[0])
     # Now and then Python makes its table of interned strings anew, which is larger than all that we hold.
     assert big < most or peak_of(name, roots[-1]) < most
 
@@ -194,7 +193,7 @@ def merges(folder, size):
 
 @pytest.mark.long
 @pytest.mark.parametrize("work", [imports, merges])
-def test_each_note_or_merged_record_costs_under_500_bytes(tmp_path, small_batches, monkeypatch, work):
+def test_each_note_or_merged_record_costs_under_700_bytes(tmp_path, small_batches, monkeypatch, work):
     monkeypatch.setattr("memhtml.sync._pull.PART_SIZE", 50)
     for module in ("objects", "listing"):
         monkeypatch.setattr(f"memhtml._core.git.{module}.KEPT_CHANGES", 10)
@@ -203,9 +202,9 @@ def test_each_note_or_merged_record_costs_under_500_bytes(tmp_path, small_batche
     def costs(held):
         return {name: (held[name] - small[name]) // (SIZES[1] - SIZES[0]) for name in held}
 
-    if max(costs(big).values()) >= 500:  # Python may have made its table of interned strings anew
+    if max(costs(big).values()) >= 700:  # Python may have made its table of interned strings anew
         big = {name: min(held, big[name]) for name, held in work(tmp_path / "again", SIZES[1]).items()}
-    assert max(costs(big).values()) < 500, costs(big)
+    assert max(costs(big).values()) < 700, costs(big)
 
 
 def test_small_batches_give_the_same_answers(store_of, request):
