@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
@@ -115,7 +114,7 @@ class Caches:
         from memhtml._core.git.history.reflog import reaches  # late, since only new vectors need it
 
         def is_kept(fx: GitFx) -> bool:
-            return reaches(fx, self._root, _tip_of(fx, self._root, self._ref, head.sha), str(head.sha))
+            return reaches(fx, self._root, _tip_of(fx, self._root, self._ref), str(head.sha))
 
         return not split(attempt("merge-base", is_kept)).value_or(True)
 
@@ -163,7 +162,7 @@ async def at_tips(
     tips, (embedder, reranker) = await in_thread(
         lambda: (
             [
-                attempt("rev-parse", _tip_of, index._root, index._ref, head.sha if head else None)
+                attempt("rev-parse", _tip_of, index._root, index._ref)
                 for index, head in zip(indexes, heads, strict=True)
             ],
             first_on([index._models for index in indexes]),
@@ -203,13 +202,5 @@ def explained(failure: TaggedFailure) -> str:
     return ". ".join((str(failure).removesuffix("."), *failure.suggestions))
 
 
-def _tip_of(fx: GitFx, root: Path, ref: str, last: str | None) -> str:
-    """The commit that ``ref`` names. git, which is slow to start, is not run if the loose ref holds ``last``."""
-    if last and (ref == "HEAD" or ref.startswith("refs/")):
-        with suppress(OSError, ValueError):
-            named = (root / ".git" / ref).read_text().strip()
-            if named.startswith("ref: refs/"):
-                named = (root / ".git" / named.removeprefix("ref: ")).read_text().strip()
-            if named == last:
-                return last
+def _tip_of(fx: GitFx, root: Path, ref: str) -> str:
     return resolve_commit(fx, root, ref) or fx.fail(no_commit(ref))
