@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -40,9 +41,9 @@ class Teams(Base):
     def _personal(self) -> Store:
         return cast("Store", self)
 
+    @abstractmethod
     def _beside(self, root: Path, project: Path) -> Store:
         """Another store with the settings of this one, whose citations lead into ``project``."""
-        raise NotImplementedError
 
     async def team(self, folder: str | os.PathLike[str] | None = None) -> IOResult[Team | None, TeamRefused]:
         """The team's memory of the project in ``folder``, by default `project`, or ``None`` if it names none.
