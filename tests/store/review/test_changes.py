@@ -97,6 +97,23 @@ async def test_a_merge_that_drops_our_duplicate_says_so(pair):
         assert late in {path for event in events for path in (event.path, event.other_path)}
 
 
+@pytest.mark.parametrize(("ours", "theirs"), [(2021, 2020), (2020, 2021)])
+@pytest.mark.parametrize("importance", [None, 3])
+async def test_a_merge_that_keeps_one_of_two_records_at_a_path_names_both(pair, ours, theirs, importance):
+    with Clock(datetime(ours, 1, 1, tzinfo=UTC)):
+        path = await write(pair.a, "Port", "The port is 80.", importance=importance)
+    with Clock(datetime(theirs, 1, 1, tzinfo=UTC)):
+        assert await write(pair.b, "Port", "The port is 80.") == path
+    ids = {ok(await clone.head()).get(path).id for clone in (pair.a, pair.b)}
+    ok(await pair.b.sync())
+    ok(await pair.a.sync())
+
+    kept = ok(await pair.a.head()).get(path).id
+    events = [event for event in events_of((await follow(pair.a))[0]) if event.path == path]
+    [dropped] = ids - {kept}
+    assert [(event.kind, event.id) for event in events[2:]] == [("removed", dropped), ("merged", kept)]
+
+
 async def test_no_commit_is_given_again_after_a_clock_was_set_back(store):
     def commit(date, *parents):
         tree = git(store.root, "rev-parse", "HEAD^{tree}")

@@ -194,9 +194,8 @@ class Log:
         for entry in entries:
             description = described[entry.commit.sha]
             if len(entry.commit.parents) > 1:
-                told = {event.path for event in description.events}
-                others = (event for event in _overruled(fx, root, entry.commit) if event.path not in told)
-                description = description._replace(events=(*description.events, *others))
+                events = dict.fromkeys((*_overruled(fx, root, entry.commit), *description.events))
+                description = description._replace(events=tuple(events))
             yield _logged(entry, description, {})
 
     def _changes(self, fx: GitFx, root: Path, tip: str) -> Iterator[tuple[LoggedChange, str]]:
@@ -341,8 +340,8 @@ def _events(entry: Entry, changes: Sequence[Change], records: Records) -> Iterat
 
 
 def _overruled(fx: GitFx, root: Path, merge: Commit) -> Iterator[LogEvent]:
-    """An event for each path at which a merge did not keep what one of its sides had done."""
-    overruled: dict[str, Change] = {}
+    """The events at each path where a merge did not keep what a side had done: what left it, then what it holds."""
+    overruled: list[Change] = []
     for side, other in permutations(merge.parents, 2):
         for base in merge_bases(fx, root, side, other) or [""]:
             own, theirs = set[str](), set[str]()
@@ -352,13 +351,14 @@ def _overruled(fx: GitFx, root: Path, merge: Commit) -> Iterator[LogEvent]:
                 if at < 2:
                     (theirs if at else own).add(change.path)
                 elif change.path in own or change.path not in theirs:
-                    overruled[change.path] = change
-    changes = record_changes(list(overruled.values()))
-    for before, after in paired(changes, dict(parsed(fx, root, record_files(changes)))):
-        if before and not overruled[before.path].new:
+                    overruled.append(change)
+    records = dict(parsed(fx, root, record_files(overruled)))
+    kept = {path: records[path, new] for path, _, new in overruled if new and (path, new) in records}
+    for path, old, _ in overruled:
+        before, after = records.get((path, old)) if old else None, kept.get(path)
+        if before and not (after and before.id in (None, after.id)):
             yield _event("removed", before)
-        if after:
-            yield _event("merged", after)
+    yield from (_event("merged", after) for after in kept.values())
 
 
 def _edits(before: Record, after: Record, left: set[str]) -> Iterator[LogEvent]:
