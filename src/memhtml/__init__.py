@@ -15,5 +15,5 @@ else:
         raise AttributeError(f"module 'memhtml' has no attribute {name!r}")
 
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 __all__ = ["Store"]
