@@ -7,7 +7,7 @@ import anyio
 from returns.io import IOSuccess
 
 from memhtml.session import with_checkout_lock
-from tests.session.kit import shim_git
+from tests.session.kit import leave_it_to_git, shim_git
 from tests.support import git, ok
 
 WRITE = [
@@ -26,6 +26,7 @@ WRITE = [
 
 def test_ctrl_c_during_the_commit_takes_effect_after_it(root, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
+        leave_it_to_git(patch)
         shim_git(patch, tmp_path, 'case "$*" in *checkout-index*) kill -s INT $PPID;; esac')
         assert subprocess.run(WRITE, capture_output=True).returncode == 130
     assert git(root, "log", "-1", "--format=%s") == "memhtml(write): Sky"

@@ -13,7 +13,7 @@ import pytest
 from memhtml import Store
 from memhtml._core.landing.recovery import bystanders
 from memhtml.testing import Call, Fail, Injector, inject
-from tests.session.kit import FILES, A, B, P, root, shim_git, status, template, tip
+from tests.session.kit import FILES, A, B, P, leave_it_to_git, root, shim_git, status, template, tip
 from tests.store.facts import fact, write
 from tests.support import assert_clean, failed, git, ok
 
@@ -38,6 +38,7 @@ def commit_everything(root):
 async def test_a_command_inside_a_landing_loses_no_record(root, tmp_path, monkeypatch, command, step):
     once = f'mkdir "{tmp_path}/once" 2>/dev/null && env -u GIT_INDEX_FILE "$GIT" -C "$2" {command} >&2'
     with monkeypatch.context() as patch:
+        leave_it_to_git(patch)
         shim_git(patch, tmp_path, f'case "$*" in *{step}*) {once};; esac')
         ok(await Store(root).move(B, P))
     assert (tmp_path / "once").exists()

@@ -10,7 +10,7 @@ import pytest
 from memhtml import Store
 from memhtml.record import Draft
 from tests.crashes.soak import pretend_a_boot
-from tests.session.kit import FILES, A, B, P, root, shim_git, status, template
+from tests.session.kit import FILES, A, B, P, leave_it_to_git, root, shim_git, status, template
 from tests.store.facts import write
 from tests.support import assert_clean, git, ok
 
@@ -102,6 +102,7 @@ async def test_a_record_that_a_person_empties_and_commits_later_stays_empty(root
 def killed_in(root, monkeypatch, tmp_path, step, script=":"):
     """Move B to P in a process that dies with its git child, which first runs ``script`` in the store."""
     with monkeypatch.context() as patch:
+        leave_it_to_git(patch)
         shim_git(patch, tmp_path, f'case "$*" in *{step}*) cd "$2"; {script}; kill -9 $PPID $$;; esac')
         victim = subprocess.run([sys.executable, "-m", "memhtml", "move", B, P, "--repo", root])
     assert victim.returncode == -9

@@ -161,6 +161,11 @@ def die(root, when, point, id="s"):
     assert done.returncode == 137, done.stderr
 
 
+def leave_it_to_git(monkeypatch):
+    """Have git write files and move refs. memhtml does neither itself while settings may come from the environment."""
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "0")
+
+
 def shim_git(monkeypatch, tmp_path, script):
     """Put a ``git`` on PATH that runs a shell script first, in which $GIT is the real one."""
     shim = Path(tempfile.mkdtemp(dir=tmp_path)) / "git"

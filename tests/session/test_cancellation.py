@@ -33,6 +33,7 @@ from tests.session.kit import (
     begin,
     commit,
     landed,
+    leave_it_to_git,
     python,
     shim_git,
     stored,
@@ -114,6 +115,7 @@ def test_after_ctrl_c_on_trio_the_next_call_recovers(root, point):
 def test_a_terminals_ctrl_c_misses_the_git_child_and_the_commit_finishes(root, monkeypatch, tmp_path):
     run(begin(root, PUT))
     with monkeypatch.context() as patch:
+        leave_it_to_git(patch)
         shim_git(patch, tmp_path, 'case "$*" in *checkout-index*) kill -s INT -- -$PPID;; esac')
         done = python("tests.session.dying", root, "s", "before", "restore_checkout", start_new_session=True)
     assert done.stderr.rstrip().endswith("KeyboardInterrupt")

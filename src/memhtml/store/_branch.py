@@ -19,7 +19,7 @@ import attrs
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import NewCommit
 from memhtml._core.git.process import is_bare, off_loop
-from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
+from memhtml._core.head.cache import Progress, consult, load_commit, load_new_commit, no_commit
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.kept import Kept
@@ -160,15 +160,15 @@ class Branch:
             finally:
                 _warming.discard(self.root)
 
-    async def load_own(self, commit: NewCommit, sha: str) -> None:
-        """Load a commit of one file that this process has just made. It cannot fail.
+    def load_own(self, commit: NewCommit, sha: str) -> None:
+        """Load a commit of one file that this process has just made. It blocks, and cannot fail.
 
         It still has the file and the diff, which in a large store the next writer would ask git for. A bare store's
         first record is left to whoever comes next, since a product makes many stores that nobody opens again soon.
         """
         is_first = (view := self._last.value) and not view.size and is_bare(self.root)
         if len(commit.files) == 1 and not is_first:
-            split(await load_commit(self.root, sha, is_new=True)).map(self._last.keep)
+            split(load_new_commit(self.root, sha)).map(self._last.keep)
 
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:
         from memhtml._core.landing.commits import at_tip

@@ -112,8 +112,8 @@ def started(monkeypatch):
     return commands
 
 
-@pytest.mark.parametrize(("bare", "commands"), [(True, []), (False, ["checkout-index", "update-ref"])])
-async def test_a_write_starts_few_processes_even_after_another_writers(tmp_path, started, bare, commands):
+@pytest.mark.parametrize("bare", [True, False])
+async def test_a_write_starts_no_process_even_after_another_writers(tmp_path, started, bare):
     ok(await (store := Store(tmp_path)).init(bare=bare))
     if list(tmp_path.glob("**/reftable")):
         pytest.skip("only git reads a reftable")
@@ -121,7 +121,7 @@ async def test_a_write_starts_few_processes_even_after_another_writers(tmp_path,
     objects.recent_builds.cache_clear()  # as if the last commit were another process's
     started.clear()
     ok(await store.write(fact(1)))
-    assert started == commands
+    assert started == []
     assert_clean(tmp_path)
 
 

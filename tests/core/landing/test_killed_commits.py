@@ -39,6 +39,7 @@ from tests.session.kit import (
     commit_past_the_lock,
     die,
     landed,
+    leave_it_to_git,
     python,
     shim_git,
     status,
@@ -63,6 +64,7 @@ async def left_pending(root, **point):
 def die_inside(root, monkeypatch, tmp_path, command, script):
     """Commit in a process whose git runs ``script``, with the store as $2, when asked for ``command``."""
     with monkeypatch.context() as patch:
+        leave_it_to_git(patch)
         shim_git(patch, tmp_path, f'case "$*" in *{command}*) {script};; esac')
         assert python("tests.session.dying", root, "s", "after", "cleared").returncode == -9
 

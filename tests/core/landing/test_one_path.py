@@ -11,7 +11,7 @@ from memhtml import Store
 from memhtml._core.git import process
 from memhtml.session import land_session
 from memhtml.testing import PHASES, Call, Injector, inject
-from tests.session.kit import PUT, A, begin, commit, root, template
+from tests.session.kit import PUT, A, begin, commit, leave_it_to_git, root, template
 from tests.store.facts import fact, write
 from tests.support import assert_clean, git, ok
 
@@ -86,6 +86,7 @@ async def watch(scenario, root, way, monkeypatch):
 async def test_the_same_git_calls_in_the_same_order_with_and_without_an_injector(
     template, tmp_path, monkeypatch, scenario
 ):
+    leave_it_to_git(monkeypatch)
     seen = {}
     for way in ("plain", "inject", "plumbing"):
         root = shutil.copytree(template, tmp_path / way / "store")

@@ -4,7 +4,7 @@ import pytest
 
 from memhtml import Store
 from memhtml.testing import Call, inject
-from tests.session.kit import A, P, shim_git, status, tip
+from tests.session.kit import A, P, leave_it_to_git, shim_git, status, tip
 from tests.store.facts import fact
 from tests.support import failed, ok
 
@@ -17,6 +17,7 @@ CHANGES = {
 
 def save_during_git(monkeypatch, tmp_path, file):
     once = f'mkdir "{tmp_path}/once" 2>/dev/null && mkdir -p "{file.parent}" && printf mine > "{file}"'
+    leave_it_to_git(monkeypatch)
     shim_git(monkeypatch, tmp_path, f'case "$*" in *checkout-index*) {once};; esac')
 
 

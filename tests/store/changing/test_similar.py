@@ -1,6 +1,7 @@
 """A warm store looks up similar records while the commit lands, and finds what it would have found afterwards."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -25,16 +26,16 @@ async def warm(memhtml_store):
 
 
 async def test_the_lookup_does_not_wait_for_the_landing(warm, monkeypatch):
-    looked, similar_to, load_own = asyncio.Event(), beside.similar_to, type(warm._branch).load_own
+    looked, similar_to, load_own = threading.Event(), beside.similar_to, type(warm._branch).load_own
 
     async def look_up(*arguments):
         found = await similar_to(*arguments)
         looked.set()
         return found
 
-    async def land_only_after_it(*arguments):
-        await asyncio.wait_for(looked.wait(), 60)
-        await load_own(*arguments)
+    def land_only_after_it(*arguments):
+        assert looked.wait(60)
+        load_own(*arguments)
 
     monkeypatch.setattr(beside, "similar_to", look_up)
     monkeypatch.setattr(type(warm._branch), "load_own", land_only_after_it)

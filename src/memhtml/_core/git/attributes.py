@@ -1,4 +1,4 @@
-"""Refuse to commit a record where git would first have passed it through a ``clean`` filter.
+"""Tell where git would convert a file, and refuse to commit a record that a ``clean`` filter applies to.
 
 We store blobs as they are. A filter such as git-crypt's would be skipped, and the record pushed as plain text.
 """
@@ -13,7 +13,7 @@ from memhtml._core.format.secrets import redacted
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.objects import read_blobs
 from memhtml._core.git.process import GitFx, attempt, nul_terminated, run_git
-from memhtml._core.git.settings import PREFIXES, config_texts, files_named, text_of, user_folder
+from memhtml._core.git.settings import PREFIXES, config_texts, files_named, may_set, text_of, user_folder
 from memhtml.effect import split
 from memhtml.failures import CleanFilterApplies, GitFailure
 
@@ -32,8 +32,7 @@ def require_unfiltered(fx: GitFx, root: Path, paths: Iterable[str], committed: M
     if not records:
         return
     layout = layout_of(fx, root)
-    folders = {path[: slash.end()] for path in records for slash in re.finditer("^|/", path)}
-    working = {folder + ATTRIBUTES: text_of(f"{root}/{folder}{ATTRIBUTES}") for folder in folders}
+    working = _working_attributes(root, records)
     drivers: dict[str, str] = {}
     if any(b"filter" in text for text in working.values()) or _may_be_set_elsewhere(root, layout):
         drivers |= _drivers(fx, root, records, "")
@@ -56,6 +55,22 @@ def require_unfiltered(fx: GitFx, root: Path, paths: Iterable[str], committed: M
             fx.fail(GitFailure(command="check-attr", reason=reason, advice=advice, cause=CleanFilterApplies))
 
 
+def is_checked_out_unchanged(root: Path, layout: Layout, paths: Iterable[str]) -> bool:
+    """Whether git would surely write these files as their blobs are. It blocks, and starts no process."""
+    elsewhere = _attributes_elsewhere(root, layout)
+    if elsewhere is None:
+        return False
+    attributes = b"\n".join([*elsewhere, *_working_attributes(root, paths).values()])
+    converts = re.search(rb"text|eol|crlf|ident|filter|encoding", attributes)
+    return not converts and not may_set(layout, b"autocrlf")
+
+
+def _working_attributes(root: Path, paths: Iterable[str]) -> dict[str, bytes]:
+    """The content of the attributes file of each folder above the paths, by its path."""
+    folders = {path[: slash.end()] for path in paths for slash in re.finditer("^|/", path)}
+    return {folder + ATTRIBUTES: text_of(f"{root}/{folder}{ATTRIBUTES}") for folder in folders}
+
+
 def _ids(layout: Layout, text: bytes) -> Iterator[str]:
     """The blobs of which a working file may be the checkout."""
     return (layout.object_id(b"blob", form) for form in (text, text.replace(b"\r\n", b"\n")))
@@ -63,17 +78,23 @@ def _ids(layout: Layout, text: bytes) -> Iterator[str]:
 
 def _may_be_set_elsewhere(root: Path, layout: Layout) -> bool:
     """Whether a filter could come from outside the working tree. In doubt, it says that one could."""
+    texts = _attributes_elsewhere(root, layout)
+    return texts is None or any(b"filter" in text for text in texts)
+
+
+def _attributes_elsewhere(root: Path, layout: Layout) -> list[bytes] | None:
+    """The content of the attributes files outside the working tree, or ``None`` if only git can tell."""
     if any("GIT_CONFIG_" + name in os.environ for name in ("COUNT", "PARAMETERS")):
-        return True
+        return None
     texts = config_texts(layout)
     settings = b"\n".join(texts or ())
     named = files_named(settings, b"attributesfile")
     if texts is None or named is None or b"[attr]" in settings.lower():
-        return True
+        return None
     attributes = [f"{layout.common_dir}/info/attributes", f"{user_folder()}/attributes"]
     attributes += [f"{prefix}/etc/gitattributes" for prefix in PREFIXES]
     attributes += [os.path.join(root, name) for name in named]
-    return any(b"filter" in text_of(path) for path in attributes)
+    return list(map(text_of, attributes))
 
 
 def _may_name_a_filter(root: Path, sha: str) -> bool:

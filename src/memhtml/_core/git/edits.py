@@ -24,6 +24,19 @@ def saved_meanwhile(path: str) -> GitFailure:
     return GitFailure(command="checkout-index", reason=reason, advice="Commit or undo that edit.")
 
 
+def create_file(fx: GitFx, root: Path, path: str, content: bytes) -> os.stat_result:
+    """Write a working file with its folders, unless someone has just saved one there. Raises ``OSError``."""
+    file = root / path
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with file.open("xb") as opened:
+            opened.write(content)
+            opened.flush()
+            return os.fstat(opened.fileno())
+    except FileExistsError:
+        fx.fail(saved_meanwhile(path))
+
+
 class CheckedFiles(NamedTuple):
     """The state of working files just before they were checked for edits. Nothing is known of any other."""
 

@@ -17,11 +17,12 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from memhtml._core.git.edits import CheckedFiles, saved_meanwhile
+from memhtml._core.git.attributes import is_checked_out_unchanged
+from memhtml._core.git.edits import CheckedFiles, create_file, saved_meanwhile
 from memhtml._core.git.formats.entries import MOST_PATHS, Entries, entries_for, read_entries
 from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.lease import LockWait, leases_in, run_writer
-from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit
+from memhtml._core.git.objects import Blob, Change, read_objects, recent_builds, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
 from memhtml._core.git.settings import text_of
 from memhtml._core.os.forks import in_forked_child
@@ -260,7 +261,7 @@ def current_entries(fx: GitFx, root: Path) -> Entries | None:
 def splice_entries(
     fx: GitFx, root: Path, files: Mapping[str, Blob | None], checked: CheckedFiles | None = None
 ) -> bool:
-    """Have git write files from an index of those alone, and copy its entries into the real one.
+    """Write files, or have git write them from an index of those alone, and copy their entries into the real one.
 
     ``None`` removes an entry, and leaves its file. False, with the index unchanged, if git must edit it.
     """
@@ -269,19 +270,32 @@ def splice_entries(
         if not before or not before.can_take(files) or before.may_hide_an_edit(root):
             return False
         with next_index(fx, root, empty=True) as index:
-            entries_for(before.layout, files).write(index.file)
-            if paths := [path for path, blob in files.items() if blob]:
-                force = () if checked and checked.make_room(fx, paths) else ("--force",)
-                index.run("checkout-index", *force, "--index", "--all")
-            written = read_entries(before.layout, index.file)
-            index.file.unlink()
-            if not written:
+            if not (written := _check_out(index, before.layout, files, checked)):
                 return False
             after = before.replaced(files, written).write(index.file)
             with suppress(PermissionError):  # this honours core.sharedRepository
                 index.file.chmod(stat.S_IMODE(lock.index.stat().st_mode))
         _keep_parsed(lock.index, stamp_of(lock.index), after)
     return True
+
+
+def _check_out(
+    index: NextIndex, layout: Layout, files: Mapping[str, Blob | None], checked: CheckedFiles | None
+) -> Entries | None:
+    """Write the working files, and give their entries. git is started unless they are the plain ones just stored."""
+    fx, root = index.fx, index.root
+    wanted = {path: blob.sha for path, blob in files.items() if blob}
+    has_room = bool(checked and checked.make_room(fx, list(wanted)))
+    stored = recent_builds(layout.common_dir).blobs
+    if has_room and stored.keys() >= {*wanted.values()} and is_checked_out_unchanged(root, layout, wanted):
+        stats = {path: create_file(fx, root, path, stored[sha]) for path, sha in wanted.items()}
+        return entries_for(layout, files, stats)
+    entries_for(layout, files).write(index.file)
+    if wanted:
+        index.run("checkout-index", *(() if has_room else ("--force",)), "--index", "--all")
+    written = read_entries(layout, index.file)
+    index.file.unlink()
+    return written
 
 
 # Each index as this process last checked or wrote it. A power cut ends the process, so that needs no second check.

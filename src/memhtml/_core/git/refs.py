@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Final
@@ -21,7 +22,7 @@ DEFAULT_REF: Final = "refs/heads/main"
 REFLOG_MESSAGE: Final = "memhtml: land"
 
 NEXT_TIP: Final = ".memhtml/run/next-tip"
-"""In a bare store, the new content of a branch's file while it is being moved."""
+"""The new content of a branch's file while it is being moved."""
 
 
 def is_ref_name(ref: str) -> bool:
@@ -61,13 +62,13 @@ def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> 
     """
     layout = layout_of(fx, root)
     arguments = ("-m", REFLOG_MESSAGE, "--", ref, to, expected or layout.null_id)
-    if layout.bare:
-        if _swap_branch_file(fx, root, layout, ref, to, expected):
-            return True
-        index_lock_of(fx, root).release()  # what kept pushes out would stop our own git too
     with checkout_still_holds(fx, to) as intact:
         if not intact:
             return False
+        if _swap_branch_file(fx, root, layout, ref, to, expected):
+            return True
+        if layout.bare:
+            index_lock_of(fx, root).release()  # what kept pushes out would stop our own git too
         output = run_writer(fx, root, "update-ref", *arguments, locks=ref_locks(fx, root, ref), commit=to)
         if output.code:
             # With reftable, git can fail after the ref has moved, as when a full disk stops its compaction. That is
@@ -81,37 +82,48 @@ def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> 
 
 
 def _swap_branch_file(fx: GitFx, root: Path, layout: Layout, ref: str, to: str, expected: str | None) -> bool:
-    """Move a bare store's branch to a commit that we have just built, in git's own steps but without starting it.
+    """Move a branch to a commit that we have just built, in git's own steps but without starting it.
 
-    False, with nothing changed, in any but the plainest case. The lock file is a second name of `NEXT_TIP`, which
-    tells it from a push's lock if we are killed, and stays until the move has been synced.
+    False, with nothing changed, in any but the plainest case. Each lock file is a second name of `NEXT_TIP`, which
+    tells it from another program's if we are killed, and stays until the move has been synced.
     """
 
     def is_as_expected() -> bool:
-        return layout.loose_tip(ref) == expected if expected else layout.is_unborn(ref)
+        is_at_its_tip = layout.loose_tip(ref) == expected if expected else layout.is_unborn(ref)
+        return is_at_its_tip and (layout.bare or layout.loose_branch() == ref)
 
+    # git locks HEAD too, and adds to its reflog, when a checkout's branch moves.
+    names = [ref] if layout.bare else [ref, "HEAD"]
+    logs = [] if layout.bare else [layout.common_dir / "logs" / name for name in names]
     if not (
         any(lease.root == root for lease in leases_in(fx, root))
         and recent_builds(layout.common_dir).holds_pack_of(to)
         and is_as_expected()
-        and not os.path.lexists(root / "logs")
-        and not may_set(layout, b"logallrefupdates", b"sharedrepository")
+        and _has_only_these_logs(layout, logs)
     ):
         return False
-    ours, lock = root / NEXT_TIP, root / f"{ref}.lock"
+    entry = _reflog_entry(fx, root, expected or layout.null_id, to) if logs else b""
+    ours, locks = root / NEXT_TIP, [layout.common_dir / f"{name}.lock" for name in names]
     clear_next_tip(fx, root)
     try:
         with ours.open("xb") as file:
             write_all(file, f"{to}\n".encode())
             sync_descriptor(file.fileno())
-        index_lock_of(fx, root).release()  # if we have kept pushes out, it was with this very lock
+        if layout.bare:
+            index_lock_of(fx, root).release()  # if we have kept pushes out, it was with this very lock
         try:
-            os.link(ours, lock)
-        except OSError:  # a push has the lock, or the file system has no links
+            for lock in locks:
+                os.link(ours, lock)
+        except OSError:  # another program has the lock, or the file system has no links
             return False
         if not is_as_expected():
             return False
-        lock.replace(root / ref)
+        for log in logs:
+            with log.open("ab") as file:
+                write_all(file, entry)
+        locks[0].replace(layout.common_dir / ref)
+        for lock in locks[1:]:
+            lock.unlink(missing_ok=True)
         sync_ref(fx, root, ref)
         ours.unlink()
         return True
@@ -119,17 +131,34 @@ def _swap_branch_file(fx: GitFx, root: Path, layout: Layout, ref: str, to: str, 
         clear_next_tip(fx, root)
 
 
+def _has_only_these_logs(layout: Layout, logs: Sequence[Path]) -> bool:
+    """Whether git would add to these reflogs and to no other, and would give no file a mode for sharing."""
+    if not logs:
+        has_logs = os.path.lexists(layout.common_dir / "logs")
+        return not has_logs and not may_set(layout, b"logallrefupdates", b"sharedrepository")
+    is_main_work_tree = layout.git_dir == layout.common_dir
+    return is_main_work_tree and all(map(os.path.isfile, logs)) and not may_set(layout, b"sharedrepository")
+
+
+def _reflog_entry(fx: GitFx, root: Path, old: str, new: str) -> bytes:
+    from memhtml._core.git.formats.commits import signature  # a reader does not need it
+
+    committer = signature(fx, root).partition(b"\ncommitter ")[2].removesuffix(b"\n")
+    return b"%s %s\t%s\n" % (f"{old} {new}".encode(), committer, REFLOG_MESSAGE.encode())
+
+
 def clear_next_tip(fx: GitFx, root: Path) -> None:
-    """Finish with `NEXT_TIP`, if it is there: remove the lock that it is, or sync the branch that it has become."""
+    """Finish with `NEXT_TIP`, if it is there: remove the locks that it is, or sync the branch that it has become."""
     ours = root / NEXT_TIP
     if not os.path.lexists(ours):
         return
-    for file in root.glob("refs/heads/**/*"):
+    common = layout_of(fx, root).common_dir
+    for file in (common / "HEAD.lock", *common.glob("refs/heads/**/*")):
         with suppress(FileNotFoundError):
             if file.samefile(ours) and file.suffix == ".lock":
                 file.unlink()
             elif file.samefile(ours):
-                sync_ref(fx, root, file.relative_to(root).as_posix())
+                sync_ref(fx, root, file.relative_to(common).as_posix())
     ours.unlink()
 
 

@@ -178,10 +178,15 @@ async def load_head(
 
 
 async def load_commit(
-    root: Path, sha: str, progress: Progress | None = None, *, is_new: bool = False
+    root: Path, sha: str, progress: Progress | None = None
 ) -> IOResult[HeadView, HeadFailure]:
     """Like `load_head`, for a full commit id that is known to exist. It saves running ``git rev-parse``."""
-    return await in_abandonable_thread(_load_commit, root, sha, False, progress, is_new)
+    return await in_abandonable_thread(_load_commit, root, sha, False, progress)
+
+
+def load_new_commit(root: Path, sha: str) -> IOResult[HeadView, HeadFailure]:
+    """`load_commit` for one that was just made, and so cannot be in the cache yet. It blocks."""
+    return _load_commit(root, sha, False, None, is_new=True)
 
 
 def no_commit(rev: str) -> GitFailure:

@@ -8,6 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from memhtml._core.os.forks import in_forked_child
 from memhtml._core.os.points import ACTIVE
 from memhtml._core.os.queue import Queue, Waiter
 from memhtml._core.os.tasks import stop_if_cancelled
-from memhtml._core.os.threads import has_loop
+from memhtml._core.os.threads import has_loop, meanwhile
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import note, note_lock_wait, tag_of
 from memhtml.effect.guard import guarded, sheltered
@@ -68,8 +69,8 @@ class Planner(Protocol[C_contra, E_co]):
     async def plan_in_turn(self, fx: Raise[E_co], tip: Tip, changes: Sequence[C_contra]) -> Sequence[Planned]:
         """Plan the first change, and as many of the next as it can, each on top of those before."""
 
-    async def load_own(self, commit: NewCommit, sha: str) -> None:
-        """Is told of a commit that has landed by itself, before the next writer needs it. It cannot fail."""
+    def load_own(self, commit: NewCommit, sha: str) -> None:
+        """Is told of a commit that is landing by itself, for the next writer. It blocks, and cannot fail."""
 
 
 @attrs.define(eq=False, repr=False)
@@ -202,12 +203,12 @@ class _Group(Generic[C, E]):
         self.line.group_size = min(2 * len(self.planned), LARGEST_GROUP) if ended_early else LARGEST_GROUP
         if commits := [commit for commit, _ in self.planned if commit]:
             self.built = await tip.build(commits)
-            await tip.move_to(self.built[-1])
+            load = partial(self.planner.load_own, commits[0], self.built[0])
+            async with meanwhile(load) if len(commits) == 1 else nullcontext():
+                await tip.move_to(self.built[-1])
         shas = iter(self.built)
         for call, (commit, answer) in zip(self.calls, self.planned, strict=False):
             call.answer = partial(answer, next(shas) if commit else None)
-        if len(commits) == 1:
-            await self.planner.load_own(commits[0], *self.built)
 
     async def failed(self, failure: object) -> None:
         """Give a failure to the calls whose own it is, or that may have landed and so must not be made again."""

@@ -2,9 +2,9 @@
 
 import signal
 import threading
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -58,6 +58,28 @@ async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwarg
         return await _in_worker(work, abandon_on_cancel=True)
     finally:
         left.set()
+
+
+@asynccontextmanager
+async def meanwhile(work: Callable[[], object]) -> AsyncIterator[None]:
+    """Run ``work`` in a thread beside the block, and wait for it however the block ends."""
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            work()
+        except Exception as error:  # a bug, which belongs to the caller
+            errors.append(error)
+
+    thread = threading.Thread(target=copy_context().run, args=(run,), name="memhtml meanwhile")
+    thread.start()
+    try:
+        yield
+    finally:
+        if thread.is_alive():
+            await in_thread(thread.join)
+    if errors:
+        raise errors[0]
 
 
 def run_without_a_loop(operation: Coroutine[Any, Any, T]) -> T:

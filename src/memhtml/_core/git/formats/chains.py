@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from memhtml._core.git.attributes import require_unfiltered
 from memhtml._core.git.formats.commits import commit_content, signature
-from memhtml._core.git.formats.packs import Packed, pack_delta, pack_object, pack_tree, write_pack
+from memhtml._core.git.formats.packs import Packed, in_runs, pack_delta, pack_object, pack_tree, write_pack
 from memhtml._core.git.formats.trees import (
     TREE_MODE,
     attribute_files,
@@ -86,13 +86,13 @@ def _hashing_threads(stack: ExitStack) -> Callable[..., Iterator[str]]:
 
 
 def _versions(entries: Sequence[bytes], edits: Iterable[_Edit], id_size: int) -> Iterator[list[bytes]]:
-    """A folder's tree after each edit, in pieces. The entries between two edited names are one piece in them all."""
+    """A folder's tree after each edit, in pieces. They differ only in the pieces of the edited names."""
     edits, pieces, places, done = list(edits), list[bytes](), dict[bytes, int](), 0
     for name in sorted({name for edit in edits for name in edit}):
         at, held = locate(entries, name, id_size)
-        pieces += b"".join(entries[done:at]), entries[at] if held else b""
+        pieces += *in_runs(entries[done:at]), entries[at] if held else b""
         places[name], done = len(pieces) - 1, at + held
-    pieces.append(b"".join(entries[done:]))
+    pieces += in_runs(entries[done:])
     for edit in edits:
         for name, blob in edit.items():
             pieces[places[name]] = entry_for(name, blob) if blob else b""

@@ -1,7 +1,7 @@
 """Read and edit the entries of git's index as bytes, because git takes far longer to rewrite a large one.
 
 Only the default format is understood: version 2 of gitformat-index(5), with no extension but the cache of trees.
-Any other index, and any unusual change, is left to git. git still writes the files and takes their stat data.
+Any other index, and any unusual change, is left to git.
 """
 
 import hashlib
@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
 
+from memhtml._core.git.formats.packs import in_runs
 from memhtml._core.git.layout import Layout
 from memhtml._core.git.objects import FILE_MODE, Blob
 from memhtml._core.git.process import encode
@@ -110,12 +111,10 @@ class Entries(NamedTuple):
     def write(self, file: Path) -> "Entries":
         """Write a new index file, and give its entries. git makes the cache of trees again when it needs that."""
         digest = hashlib.new(self.layout.object_format, usedforsecurity=False)
-        # In pieces that stay in the processor's cache.
-        pieces = (b"".join(self.rows[at : at + 1024]) for at in range(0, len(self.rows), 1024))
         with file.open("xb") as opened:
             digest.update(header := _SIGNATURE + len(self.rows).to_bytes(4))
             opened.write(header)
-            for piece in pieces:
+            for piece in in_runs(self.rows):
                 digest.update(piece)
                 opened.write(piece)
             opened.write(digest.digest())
@@ -127,15 +126,25 @@ def _no_older_than(index: os.stat_result, rows: Iterable[bytes]) -> list[bytes]:
     return [row for row in rows if row[_MODIFIED] >= second]
 
 
-def entries_for(layout: Layout, files: Mapping[str, Blob | None]) -> Entries:
-    """Entries without stat data for files that `Entries.can_take`."""
+def entries_for(
+    layout: Layout, files: Mapping[str, Blob | None], stats: Mapping[str, os.stat_result] | None = None
+) -> Entries:
+    """Entries for files that `Entries.can_take`. They have no stat data, unless ``stats`` gives each file's."""
     rows = []
     for path, blob in sorted(files.items()):
         if blob:
-            row = struct.pack(">24xI12x", int(blob.mode, 8)) + bytes.fromhex(blob.sha)
+            mode = int(blob.mode, 8)
+            row = _stat_data(stats[path], mode) if stats else struct.pack(">24xI12x", mode)
+            row += bytes.fromhex(blob.sha)
             row += len(path).to_bytes(2) + path.encode()
             rows.append(row + bytes(8 - len(row) % 8))
     return Entries(layout, rows, ())
+
+
+def _stat_data(found: os.stat_result, mode: int) -> bytes:
+    times = (*divmod(found.st_ctime_ns, 10**9), *divmod(found.st_mtime_ns, 10**9))
+    fields = (*times, found.st_dev, found.st_ino, mode, found.st_uid, found.st_gid, found.st_size)
+    return struct.pack(">10I", *(field & 0xFFFFFFFF for field in fields))
 
 
 def read_entries(layout: Layout, file: Path) -> Entries | None:

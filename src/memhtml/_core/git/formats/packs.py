@@ -41,11 +41,14 @@ class Packed(NamedTuple):
     data: Sequence[bytes | memoryview]
 
 
+def in_runs(entries: Sequence[bytes]) -> Iterator[bytes]:
+    """Entries joined a few hundred at a time. For one long string, each page would be asked of the kernel anew."""
+    return (b"".join(entries[at : at + 400]) for at in range(0, len(entries), 400))
+
+
 def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
-    sha = layout.object_id(kind, content)
-    if kind == b"tree":
-        return pack_tree(sha, [content])
-    return Packed(sha, _header(kind, len(content)), [zlib.compress(content, 1)])
+    """A blob or a commit."""
+    return Packed(layout.object_id(kind, content), _header(kind, len(content)), [zlib.compress(content, 1)])
 
 
 def pack_tree(sha: str, pieces: Sequence[bytes]) -> Packed:

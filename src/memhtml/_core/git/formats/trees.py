@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from memhtml._core.git.attributes import ATTRIBUTES, require_unfiltered
-from memhtml._core.git.formats.packs import Packed, pack_object, write_pack
+from memhtml._core.git.formats.packs import Packed, in_runs, pack_object, pack_tree, write_pack
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, missing_object, read_objects, recent_builds
 from memhtml._core.git.process import GitFx, decode, encode
@@ -30,11 +30,15 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     objects: list[Packed] = []
     blobs: dict[str, bytes] = {}
 
-    def stored(kind: bytes, mode: str, content: bytes) -> Blob:
-        objects.append(pack_object(layout, kind, content))
-        if kind == b"blob":
-            blobs[objects[-1].sha] = content
-        return Blob(mode, objects[-1].sha)
+    def stored_file(content: bytes) -> Blob:
+        objects.append(pack_object(layout, b"blob", content))
+        blobs[objects[-1].sha] = content
+        return Blob(FILE_MODE, objects[-1].sha)
+
+    def stored_folder(entries: Sequence[bytes]) -> Blob:
+        pieces = list(in_runs(entries))
+        objects.append(pack_tree(layout.object_id(b"tree", *pieces), pieces))
+        return Blob(TREE_MODE, objects[-1].sha)
 
     # Directory -> name -> entry. A subdirectory's name ends in "/", which is also how git sorts it.
     edits: dict[str, dict[bytes, Blob | None]] = {folder: {} for folder in folders_of(fx, files)}
@@ -42,18 +46,15 @@ def write_tree_with(fx: GitFx, root: Path, base: str | None, files: Mapping[str,
     def store_files() -> None:
         for path, content in files.items():
             directory, _, name = path.rpartition("/")
-            edits[directory][encode(name)] = (
-                stored(b"blob", FILE_MODE, content) if isinstance(content, bytes) else content
-            )
+            edits[directory][encode(name)] = stored_file(content) if isinstance(content, bytes) else content
 
     trees = read_folders(fx, root, base, edits, meanwhile=store_files)
     changes: list[Change] = []
     for directory in sorted(edits, key=len, reverse=True):
         trees[directory] = entries = list(trees[directory])
         replaced = splice(fx, entries, edits[directory], layout.id_size)
-        content = b"".join(entries)
         changes += changes_in(directory, replaced, edits[directory])
-        entry = stored(b"tree", TREE_MODE, content) if content or not directory else None
+        entry = stored_folder(entries) if entries or not directory else None
         if directory:
             parent, _, name = directory.rpartition("/")
             edits[parent][encode(name) + b"/"] = entry

@@ -28,6 +28,7 @@ class Repair(NamedTuple, Generic[T]):
 
 
 _CLAIM = Repair(lock_files.find_claim, lock_files.clear_claim)
+_SWAP = Repair(lock_files.find_killed_swap, lock_files.clear_swap)
 _INDEX_LOCK = Repair(lock_files.find_index_to_lock, lock_files.take_over_index)
 _POWER_CUT = Repair(power_cuts.find_power_cut, power_cuts.mend_after_power_cut)
 _DROPPED_LANDING = Repair(races.find_dropped_landing, races.put_back)
@@ -36,6 +37,7 @@ REPAIRS: Final[Sequence[Repair[Any]]] = (
     Repair(older_notes.find_older_notes, older_notes.take_in_older_notes),
     # git's lock files come first, since they would stop the git commands of every other repair.
     _CLAIM,
+    _SWAP,
     Repair(lock_files.find_killed_move, lock_files.clear_locks_of_move),
     _INDEX_LOCK,
     # Then the index, which all that follow read.
@@ -51,7 +53,7 @@ REPAIRS: Final[Sequence[Repair[Any]]] = (
 
 BARE_REPAIRS: Final[Sequence[Repair[Any]]] = (
     _CLAIM,
-    Repair(lock_files.find_killed_swap, lock_files.clear_swap),
+    _SWAP,
     Repair(pushes.find_killed_push, pushes.clear_locks_of_push),
     _INDEX_LOCK,
     Repair(pushes.find_missing_settings, pushes.take_in_repository),
