@@ -114,6 +114,35 @@ async def test_git_gc_leaves_the_branch_in_its_own_file(store):
     assert (store.root / "refs/heads/main").exists() or (store.root / "reftable").exists()
 
 
+# During a push the branch moves and is packed. The new `packed-refs` has the inode, size and second of the old one,
+# as it often has after two runs of `git pack-refs`, so the push goes on believing the old one.
+_PACKED_UNSEEN = """#!/bin/sh
+rm hooks/update && cp -p packed-refs stamp && ln packed-refs inode
+git update-ref refs/heads/main {} && git pack-refs --all
+cat packed-refs > inode && touch -r stamp inode && mv inode packed-refs
+"""
+
+
+@pytest.mark.parametrize("made_by", ["init", "clone"])
+async def test_a_push_that_misses_a_packing_of_the_refs_drops_no_write(store, clone, tmp_path, made_by):
+    if (store.root / "reftable").exists():
+        pytest.skip("reftable has no packed-refs")
+    if made_by == "clone":
+        git(tmp_path, "clone", "-q", "--bare", str(store.root), "copy.git")
+        store = Store(tmp_path / "copy.git")
+        git(clone, "remote", "set-url", "origin", str(store.root))
+    written = ok(await store.write(fact("Ours"))).commit_sha
+    git(store.root, "update-ref", "refs/heads/main", f"{written}^")
+    git(store.root, "pack-refs", "--all")
+    git(store.root, "config", "core.trustctime", "false")
+    (hook := store.root / "hooks/update").parent.mkdir(exist_ok=True)
+    hook.write_text(_PACKED_UNSEEN.format(written))
+    hook.chmod(0o755)
+    ok(await (other := Store(clone)).write(fact("Theirs")))
+    ok(await other.sync())
+    assert await paths(store) == {"ours.html", "theirs.html"}
+
+
 async def test_what_the_owner_has_set_stays(store):
     git(store.root, "config", "receive.denyNonFastForwards", "false")
     ok(await store.write(fact("Ours")))
@@ -282,13 +311,17 @@ async def test_a_purge_is_made_in_the_store_and_its_clones_adopt_it(store, clone
     assert_clean(store.root)
 
 
-@pytest.mark.parametrize("joining", ["merge", "rebase"])
-async def test_a_stale_clone_cannot_push_a_purged_record_back(store, clone, joining):
+@pytest.mark.parametrize(("joining", "restored"), [("merge", False), ("rebase", False), ("merge", True)])
+async def test_a_stale_clone_cannot_push_a_purged_record_back(store, clone, tmp_path, joining, restored):
     await leak(store)
     git(clone, "pull", "-q")
     ok(await (other := Store(clone)).write(fact("Unsent")))
     ok(await store.purge(SECRET))
     ok(await store.purge(ok(await store.write(fact("Second"))).path))
+    if restored:
+        store.root.rename(tmp_path / "lost")
+        git(tmp_path, "clone", "-q", "--mirror", "lost", str(store.root))
+        ok(await store.init(bare=True))
     git(clone, "fetch", "-q")
     git(clone, joining, "-q", "origin/main")
     refused = subprocess.run(["git", "-C", clone, "push"], capture_output=True, text=True)
@@ -302,7 +335,7 @@ async def test_a_stale_clone_cannot_push_a_purged_record_back(store, clone, join
 @pytest.mark.parametrize("hindrance", ["hook", "setting"])
 async def test_a_purge_leaves_the_owners_hooks_and_says_what_they_must_do(store, hindrance):
     await leak(store)
-    (hook := store.root / "hooks/pre-receive").parent.mkdir()
+    hook = store.root / "hooks/pre-receive"
     if hindrance == "hook":
         hook.write_text("#!/bin/sh\n")
     else:

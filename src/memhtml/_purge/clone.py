@@ -117,8 +117,9 @@ class Clone:
         new_ids = await self.run(partial(write_history, fx, root, rewrite.revisions, rewrite.known))
         target = new_ids.get(old, old)
         for mark in marks if new else ():
+            trailers = mark.trailers(await self.run(lambda: rewrite.blobs))
             target = await build_commit(
-                fx, tip.git, [target], {}, message("purge", _MARK_SUBJECT, **mark.trailers())
+                fx, tip.git, [target], {}, message("purge", _MARK_SUBJECT, **trailers)
             )
         await self.run(partial(self.note, rewrite, marks, tips))
         if target != old:

@@ -23,13 +23,32 @@ PUSH_SETTINGS: Final = {
     "core.fsync": "objects,derived-metadata,reference",
     # Each of our commits is a pack, and we gather those ourselves. They must not make a push start a full `git gc`.
     "gc.autoPackLimit": "0",
-    # A push misses two rewrites of `packed-refs` within a second, and would then replace the commits made meanwhile.
+    # We move a branch without starting git only while it has a file of its own.
     "gc.packRefs": "false",
 }
 """What a bare store's configuration says, unless its owner has said otherwise."""
 
+OVERTAKEN: Final = "memhtml: the branch has moved meanwhile. Pull, and push again."
+"""What a bare store says when it refuses a push that git itself would have let through."""
+
+# A push reads `packed-refs` when it begins, and again only if its inode, size or second has changed. Two runs of
+# `git pack-refs` can leave all three the same, and the push would then replace the commits made meanwhile. This hook
+# runs while the push has the branch locked, and asks a new git, which has read nothing yet.
+_TIP_CHECK = f"""\
+#!/bin/sh
+# Written by memhtml. It fails if git is about to move a branch that is no longer where git last saw it.
+test "$1" = prepared || exit 0
+while read -r old new ref; do
+    case "$old $ref" in ref:*) ;; *[!0]*' refs/heads/'*)
+        test "$(git rev-parse --quiet --verify "$ref")" = "$old" || {{ echo '{OVERTAKEN}' >&2; exit 1; }}
+    esac
+done
+""".encode()
+
 # What `git init` makes or tries out, what a file system may have in a new folder, and our own.
-_EXPECTED = r"(HEAD|config)(\.lock|\.\d+)?|objects|refs|reftable|t\w{6}|lost\+found|\.DS_Store|\.memhtml"
+_EXPECTED = (
+    r"(HEAD|config)(\.lock|\.\d+)?|objects|refs|reftable|hooks|t\w{6}|lost\+found|\.DS_Store|\.memhtml"
+)
 
 
 def strangers_in(root: Path) -> list[str]:
@@ -55,6 +74,14 @@ def add_push_settings(fx: GitFx, root: Path, keys: Iterable[str]) -> None:
             fx.fail(output.failure())
     for path in (root / "config", root):
         sync_directory(path)
+
+
+def add_tip_check(root: Path) -> None:
+    """Install the hook that checks a branch before git moves it, unless there is one. Raises ``OSError``."""
+    if not os.path.lexists(hook := root / "hooks/reference-transaction"):
+        hook.parent.mkdir(exist_ok=True)
+        write_atomically(hook, _TIP_CHECK, mode=0o755)
+        hook.chmod(0o755)  # whatever the umask, since git passes over a hook that the pusher may not run
 
 
 def branch_with_store(fx: GitFx, root: Path, rev: str = "HEAD") -> str | None:
@@ -86,6 +113,7 @@ def ensure_bare_repository(fx: GitFx, root: Path, branch: str) -> bool:
         return False
     for name in ("HEAD.lock", "config.lock"):
         remove_if_idle(root / name)
+    add_tip_check(root)
     if not (root / "config").exists():
         # git adds its own settings to these, so no push can come before them.
         lines = ("[{}]\n\t{} = {}\n".format(*key.split("."), value) for key, value in PUSH_SETTINGS.items())

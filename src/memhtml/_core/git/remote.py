@@ -9,6 +9,7 @@ from typing import NamedTuple
 import attrs
 
 from memhtml._core.git import lfs
+from memhtml._core.git.bare import OVERTAKEN
 from memhtml._core.git.formats.packs import FRUGAL_PACKING
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_if_idle, run_writer
@@ -190,6 +191,8 @@ def push(
                 f"{refused[1]}; a killed push may have left its lock, so {way_out}", raced=True, locked=True
             )
         return Refusal(refused[1], remote_branches(fx, root, remote, limit).get(ref) != seen)
+    if output.code and OVERTAKEN in output.stderr:
+        return Refusal("the branch has moved", raced=True)
     if output.code and re.search(_DENIED, output.stderr):
         return Refusal("permission to push was denied", raced=False)
     _require(fx, output)

@@ -19,7 +19,7 @@ _SCRIPT = f"""\
 # Written by `memhtml purge`. It takes the input of a pre-receive hook, and fails if a push holds a purged file.
 cut -d ' ' -f 2 | grep '[^0]' |
     git --no-replace-objects rev-list --objects --no-object-names --stdin --not --all |
-    grep -q -F -x -f {_BLOBS} || exit 0
+    grep -q -F -f {_BLOBS} || exit 0
 echo 'memhtml: this push holds a record that was purged. Run `memhtml sync --adopt` in your clone.' >&2
 echo 'If you have rebased the record on to the new history, run `memhtml purge PATH --yes --push` there.' >&2
 exit 1
@@ -28,7 +28,7 @@ _HOOK = f"#!/bin/sh\nexec {_GUARD}\n".encode()
 
 
 def refuse_pushes_of(layout: Layout, blobs: Collection[str]) -> str | None:
-    """Add these blobs to those that no push may bring. Gives a warning if git may not run the check."""
+    """Add these ids of blobs, or ends of ids, to those that no push may bring. Warns if git may not run the check."""
     if not (layout.bare and blobs):
         return None
     root = layout.common_dir

@@ -1,9 +1,17 @@
 """The repairs of a bare store after a killed push, and of one that git made, as with ``git clone --bare``."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from memhtml._core.git.bare import add_push_settings, missing_push_settings, point_head_at_store
+from memhtml._core.git.bare import (
+    add_push_settings,
+    add_tip_check,
+    missing_push_settings,
+    point_head_at_store,
+)
+from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import is_left_by_a_push, matching_locks, remove_if_idle
+from memhtml._core.git.objects import resolve_commit
 from memhtml._core.git.process import GitFx
 from memhtml._core.landing.recovery.note import Note
 from memhtml._core.landing.recovery.site import Site
@@ -27,5 +35,17 @@ def find_missing_settings(fx: GitFx, site: Site, note: Note) -> Sequence[str]:
 
 
 async def take_in_repository(site: Site, keys: Sequence[str]) -> None:
-    await site.run(point_head_at_store, site.root)  # first, since the settings say that this was done
-    await site.run(add_push_settings, site.root, keys)
+    """A clone has neither the settings nor the hooks of the store that it was made from."""
+    # This happens once in a store's life, so no other write pays for the imports.
+    from memhtml._core.git.rewriting.push_guard import refuse_pushes_of
+    from memhtml._core.lineage.purges.marks import purged_blobs
+
+    def take_in(fx: GitFx, root: Path) -> None:
+        point_head_at_store(fx, root)
+        add_tip_check(root)
+        tip = resolve_commit(fx, root, "HEAD")
+        if tip and (warning := refuse_pushes_of(layout_of(fx, root), purged_blobs(fx, root, tip))):
+            site.notices.append(warning)
+        add_push_settings(fx, root, keys)  # last, since the settings say that all this was done
+
+    await site.run(take_in, site.root)

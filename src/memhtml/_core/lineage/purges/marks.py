@@ -14,6 +14,8 @@ from memhtml._core.git.history.queries import Commit, commits_with
 from memhtml._core.git.process import GitFx, encode
 from memhtml._core.lineage.trails import Stay
 
+_BLOB_END = 16
+
 
 def _digest(*parts: str) -> str:
     return hashlib.sha256(encode(" ".join(("memhtml purge", *parts)))).hexdigest()[:24]
@@ -47,10 +49,14 @@ class Mark(NamedTuple):
             return _stay_digest(self.id, stay) in self.stays
         return _digest(self.id, stay.digest, stay.created_at) in self.articles
 
-    def trailers(self) -> dict[str, str]:
-        """What the mark's commit must say, for `mark_of` to read."""
+    def trailers(self, blobs: Iterable[str]) -> dict[str, str]:
+        """What the mark's commit must say, for `mark_of` and `purged_blobs` to read.
+
+        Of each blob it has the end of the id, since git finds an object only by the start.
+        """
         articles, stays = " ".join(sorted(self.articles)), " ".join(sorted(self.stays))
-        return {"purge": f"{self.id} {self.place}", "purged": articles, "erased": stays}
+        ends = " ".join(sorted(blob[-_BLOB_END:] for blob in blobs))
+        return {"purge": f"{self.id} {self.place}", "purged": articles, "erased": stays, "blobs": ends}
 
 
 def _stay_digest(salt: str, stay: Stay) -> str:
@@ -69,6 +75,12 @@ def mark_of(commit: Commit) -> Mark | None:
 
 def marks_in(fx: GitFx, root: Path, *tips: str) -> set[Mark]:
     return set(filter(None, map(mark_of, commits_with(fx, root, tips, "Purge"))))
+
+
+def purged_blobs(fx: GitFx, root: Path, tip: str) -> set[str]:
+    """The end of the id of each blob that a purge in this history has erased."""
+    said = (commit.trailer("Blobs") or "" for commit in commits_with(fx, root, [tip], "Blobs"))
+    return {end for ends in said for end in re.findall(rf"\b[0-9a-f]{{{_BLOB_END}}}\b", ends)}
 
 
 def name_of(sha: str) -> str:
