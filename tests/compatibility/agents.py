@@ -56,8 +56,11 @@ def take_turn(tx, text):
     add(tx, NOTES.of(ROOT_CONVERSATION), text)
 
 
-def graph_on(saver):
-    """Each turn queues the user's message as a memory, and then waits in a subgraph to be approved."""
+def graph_on(saver, *, at_once=False):
+    """Each turn queues the user's message as a memory, and then waits in a subgraph to be approved.
+
+    With ``at_once`` it does both in one step.
+    """
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.types import interrupt
 
@@ -75,4 +78,5 @@ def graph_on(saver):
 
     review = StateGraph(State).add_node(approve).add_edge(START, "approve").compile()
     graph = StateGraph(State).add_node(note).add_node("review", review)
-    return graph.add_edge(START, "note").add_edge("note", "review").compile(checkpointer=saver)
+    graph.add_edge(START, "note").add_edge(START if at_once else "note", "review")
+    return graph.compile(checkpointer=saver)

@@ -1,5 +1,6 @@
 """A fixture is a folder in an archive, beside the answers that the release which wrote it gave about it."""
 
+import hashlib
 import io
 import json
 import os
@@ -11,7 +12,31 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from memhtml import __version__
+
 FIXTURES = Path(__file__).with_name("fixtures")
+TEAM_REMOTE, MEMBERS = "file:///host/acme/shop.git", ("ana", "ben")
+_CLIENT_FILES = """.claude.json .claude/settings.json .codex/config.toml .codex/hooks.json .gemini/settings.json
+    .gemini/policies/memhtml.toml .config/opencode/opencode.json .config/opencode/plugins/memhtml.js .cursor/mcp.json
+    .cursor/hooks.json .config/Code/User/mcp.json .copilot/hooks/memhtml.json"""
+
+
+def places_in(folder):
+    """The placeholders for a folder's path, and for the digests of its paths by which release 2.0 names files.
+
+    The digests are worked out here, and not by memhtml, so that a release which names those files otherwise fails.
+    """
+
+    def digest(*parts):
+        return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()
+
+    places = {"@FOLDER@": folder}
+    for name in _CLIENT_FILES.split():
+        places[f"@RECEIPT{name.replace('/', '.')}@"] = digest(folder / "home" / name)[:12]
+    for name in MEMBERS:
+        places[f"@CLONE.{name}@"] = digest(folder / name, TEAM_REMOTE, "memhtml")[:16]
+        places[f"@JOINED.{name}@"] = digest(folder / name, folder / f"{name}-shop")[:16]
+    return places
 
 
 def _respell(content, places):
@@ -21,15 +46,18 @@ def _respell(content, places):
     return content
 
 
+def _renamed(name, places):
+    return os.fsdecode(_respell(os.fsencode(name), places))
+
+
 def pack(folder, archive, places):
-    """``places`` maps each placeholder to the path that it stands for in text files. Owners are left out."""
+    """``places`` maps each placeholder to what it stands for in names and in text files. Owners are left out."""
+    placeholders = [(real, name) for name, real in places.items()]
     with tarfile.open(archive, "x:xz") as packed:
         for path in sorted(folder.rglob("*")):
-            entry = packed.gettarinfo(path, path.relative_to(folder))
+            entry = packed.gettarinfo(path, _renamed(path.relative_to(folder), placeholders))
             entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
-            content = b""
-            if entry.isfile():
-                content = _respell(path.read_bytes(), [(real, name) for name, real in places.items()])
+            content = _respell(path.read_bytes(), placeholders) if entry.isfile() else b""
             entry.size = len(content)
             packed.addfile(entry, io.BytesIO(content))
 
@@ -39,13 +67,18 @@ def unpack(archive, folder, places):
     with tarfile.open(archive) as packed:
         entries = packed.getmembers()
         shift = time.time() - 86_400 - max(entry.mtime for entry in entries)
+        paths = {entry.name: folder / _renamed(entry.name, places.items()) for entry in entries}
         for entry in entries:
+            path = paths[entry.name]
             if entry.isdir():
-                (folder / entry.name).mkdir()
+                path.mkdir()
+            elif entry.islnk():  # a killed writer's lock is known by being a second name for its own file
+                path.hardlink_to(paths[entry.linkname])
             else:
-                (folder / entry.name).write_bytes(_respell(packed.extractfile(entry).read(), places.items()))
+                path.write_bytes(_respell(packed.extractfile(entry).read(), places.items()))
+                path.chmod(entry.mode | 0o200)
     for entry in entries:
-        os.utime(folder / entry.name, (entry.mtime + shift, entry.mtime + shift))
+        os.utime(paths[entry.name], (entry.mtime + shift, entry.mtime + shift))
 
 
 def new_database(server, dump=None):
@@ -76,9 +109,13 @@ def losses(before, after, at=""):
 
 
 def each(name):
-    """Runs a test, which takes ``stored``, on every release's fixtures of this name."""
+    """Runs a test, which takes ``stored``, on every release's fixtures of this name.
+
+    Those that this very release wrote are among the long tests.
+    """
     found = sorted([*FIXTURES.glob(f"*/{name}.json"), *FIXTURES.glob(f"*/{name}-postgres.json")])
     assert found
-    return pytest.mark.parametrize(
-        "stored", [f"{file.parent.name}/{file.stem}" for file in found], indirect=True
-    )
+    names = [f"{file.parent.name}/{file.stem}" for file in found]
+    own = __version__.rpartition(".")[0] + "/"
+    cases = [pytest.param(name, marks=[pytest.mark.long] if name.startswith(own) else []) for name in names]
+    return pytest.mark.parametrize("stored", cases, indirect=True)

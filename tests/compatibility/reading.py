@@ -48,7 +48,7 @@ def as_json(value):
     return json.loads(json.dumps(value, default=plain))
 
 
-def _pick(value, names):
+def pick(value, names):
     return {name: getattr(value, name) for name in names.split()}
 
 
@@ -61,9 +61,9 @@ async def contents(root):
             ok(await store.history(record.path)), key=lambda event: (event.commit_sha, event.path)
         )
         found[record.path] = {
-            "record": _pick(record, _RECORD),
+            "record": pick(record, _RECORD),
             "usage": ok(await load_usage(store.root, record)),
-            "history": [_pick(event, "kind path from_path claim commit_sha at reason") for event in events],
+            "history": [pick(event, "kind path from_path claim commit_sha at reason") for event in events],
         }
     return found
 
@@ -89,8 +89,8 @@ async def reviewed():
         "texts": {record.path: record.text for record in ok(await store.head()).records()},
         "conflicts": [(pair.newer.path, pair.older.path) for pair in ok(await store.conflicts())],
         "log": [
-            _pick(change, "commit_sha at author device session_id subject reason")
-            | {"events": [_pick(event, "kind path claim other_path rel") for event in change.events]}
+            pick(change, "commit_sha at author device session_id subject reason")
+            | {"events": [pick(event, "kind path claim other_path rel") for event in change.events]}
             for change in ok(await store.log(limit=100)).changes
         ],
         "last_sync": ok(await store.status()).last_sync,
@@ -117,7 +117,7 @@ async def sessions():
     logs = {}
     for root in ("store", *SESSION_KILLS):
         log = ok(await session.resume_session(Path(root).absolute(), "monday"))
-        logs[root] = _pick(log, "id ref base_sha ops pending")
+        logs[root] = pick(log, "id ref base_sha ops pending")
     return {"store": await contents("store"), "logs": logs}
 
 
@@ -135,8 +135,8 @@ def _values(notes):
     return {name: repr(value) for name, value in values.items()}
 
 
-async def _outbox(opened):
-    return [_pick(delivery, "id status path") for delivery in ok(await opened.deliveries())]
+async def outbox_of(opened):
+    return [pick(delivery, "id status path") for delivery in ok(await opened.deliveries())]
 
 
 async def state(location):
@@ -158,7 +158,7 @@ async def state(location):
             ],
             "tasks": ok(await opened.tasks()),
             "steps": [await value(agents.STEPS.of(task.id)) for task in ok(await opened.tasks(ended=False))],
-            "outbox": await _outbox(opened),
+            "outbox": await outbox_of(opened),
         }
 
 
@@ -181,10 +181,14 @@ async def frameworks(location):
             ]
             for name, thread in agents.THREADS.items()
         }
-        items, outbox = await chat.get_items(), await _outbox(saver.state)
+        items, outbox = await chat.get_items(), await outbox_of(saver.state)
     return {"store": await contents("store"), "threads": threads, "items": items, "outbox": outbox}
 
 
-if __name__ == "__main__":
-    answers = as_json(asyncio.run(globals()[sys.argv[1]](*sys.argv[2:])))
+def print_answers(functions):
+    answers = as_json(asyncio.run(functions[sys.argv[1]](*sys.argv[2:])))
     print(json.dumps(answers, ensure_ascii=False, indent=1))
+
+
+if __name__ == "__main__":
+    print_answers(globals())

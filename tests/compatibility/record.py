@@ -1,7 +1,7 @@
 """Adds a release's fixtures: ``python -m tests.compatibility.record RELEASE PYTHON NAME ...``.
 
-PYTHON is an interpreter that imports that release. NAME is a function of ``writing.py``, with ``-postgres`` after it to
-use that database. A fixture that exists is never replaced.
+PYTHON is an interpreter that imports that release. NAME is a function of ``writing.py`` or ``writing_2.py``, with
+``-postgres`` after it to use that database. A fixture that exists is never replaced.
 """
 
 import os
@@ -12,10 +12,13 @@ import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 
-from tests.compatibility.archives import FIXTURES, new_database, pack
+from tests.compatibility import writing
+from tests.compatibility.archives import FIXTURES, new_database, pack, places_in
 from tests.durable.postgres import programs, running_server
 
-_SETTINGS = {"user.name": "Test", "user.email": "test@example.com", "init.templateDir": ""}
+# In a file, as a user has them. With settings in the environment, memhtml leaves more of a write to git.
+_SETTINGS = "[user]\nname = Test\nemail = test@example.com\n[init]\ntemplateDir =\n"
+_WITH_DATABASE = ("state", "frameworks", "users", "summarised")
 _MODELS = Path(os.environ.get("HF_HOME") or Path.home() / ".cache/huggingface")
 
 
@@ -27,10 +30,7 @@ def _run(python, folder, *arguments):
         "HOME": str(folder / "home"),
         "MEMHTML_DEVICE": "desk",
         "GIT_CONFIG_NOSYSTEM": "1",
-        "GIT_CONFIG_COUNT": str(len(_SETTINGS)),
     }
-    for number, (key, value) in enumerate(_SETTINGS.items()):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     if "models" in arguments:
         env |= {"HF_HOME": str(_MODELS), "HF_HUB_OFFLINE": "1"}
     return subprocess.check_output([python, *arguments], cwd=folder, env=env, text=True)
@@ -44,17 +44,20 @@ def _dump(url):
 def record(release, python, name, folder, server):
     version = _run(python, folder, "-c", "import memhtml; print(memhtml.__version__)")
     assert version.startswith(f"{release}."), version
+    (folder / "home").mkdir()
+    (folder / "home/.gitconfig").write_text(_SETTINGS)
     function = name.removesuffix("-postgres")
-    database = [new_database(server) if server else "agent.db"] if function in ("state", "frameworks") else []
-    _run(python, folder, "-m", "tests.compatibility.writing", function, *database)
+    database = [new_database(server) if server else "agent.db"] if function in _WITH_DATABASE else []
+    suffix = "" if hasattr(writing, function) else "_2"
+    _run(python, folder, "-m", f"tests.compatibility.writing{suffix}", function, *database)
     if server:
         (folder / "dump.sql").write_text(_dump(*database))
     archive = FIXTURES / release / f"{name}.tar.xz"
     archive.parent.mkdir(exist_ok=True)
-    pack(folder, archive, {"@FOLDER@": folder, "@PROGRAMS@": Path(python).parent, "@MODELS@": _MODELS})
+    pack(folder, archive, places_in(folder) | {"@PROGRAMS@": Path(python).parent, "@MODELS@": _MODELS})
 
     # The answers come after the packing, since a release may tidy up what it opens.
-    answers = _run(python, folder, "-m", "tests.compatibility.reading", function, *database)
+    answers = _run(python, folder, "-m", f"tests.compatibility.reading{suffix}", function, *database)
     archive.with_name(f"{name}.json").write_text(answers)
 
 

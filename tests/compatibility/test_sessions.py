@@ -47,8 +47,7 @@ async def test_a_commit_that_was_killed_lands_once(stored, place):
 
 
 @pytest.fixture
-def journal_folder(stored, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home/.local/state"))
+def journal_folder(stored, tmp_path):
     [folder] = tmp_path.glob("home/.local/state/memhtml/journal/*")
     return folder
 

@@ -52,17 +52,17 @@ def drafts():
     )
 
 
-async def _new_store(name="store", **options):
+async def new_store(name="store", **options):
     store = Store(name, **options)
     ok(await store.init())
     return store
 
 
-async def _write(store, title, body, **fields):
+async def write_fact(store, title, body, **fields):
     return ok(await store.write(Draft(title=title, body=body, **fields))).path
 
 
-async def _share(store):
+async def with_a_laptop(store):
     """Gives the store a remote, and gives back a second clone."""
     git(".", "init", "--bare", "--initial-branch=main", "remote.git")
     git(store.root, "remote", "add", "origin", "../remote.git")
@@ -72,8 +72,9 @@ async def _share(store):
     return Store("laptop")
 
 
-def _until_killed(function, *arguments):
-    done = subprocess.run([sys.executable, "-m", __spec__.name, function.__name__, *arguments])
+def until_killed(function, *arguments):
+    module = function.__globals__["__spec__"].name
+    done = subprocess.run([sys.executable, "-m", module, function.__name__, *arguments])
     assert done.returncode == 137
 
 
@@ -86,13 +87,24 @@ def _die_before(command):
     )
 
 
+def die_before_the_branch_moves():
+    """Ends this process when git is about to move the branch, or when memhtml itself has the branch's lock."""
+
+    def die_with_the_lock(event, details):
+        if event == "os.rename" and str(details[0]).endswith("main.lock"):
+            os._exit(137)
+
+    _die_before("update-ref")
+    sys.addaudithook(die_with_the_lock)
+
+
 async def records():
-    store = await _new_store(embedder=Letters())
+    store = await new_store(embedder=Letters())
     paths = [ok(await store.write(draft)).path for draft in drafts()]
     ok(await store.apply([Draft(title="Port", body=f"The port of billing is {port}.") for port in (80, 443)]))
     ok(await store.apply([Draft(title="Port", body="The port of billing is 8.")], consolidate="last-wins"))
-    limit = await _write(store, "Limit", "The retry limit is 3.")
-    fax = await _write(store, "Fax", "Orders come by fax.", workspace="倉庫")
+    limit = await write_fact(store, "Limit", "The retry limit is 3.")
+    fax = await write_fact(store, "Fax", "Orders come by fax.", workspace="倉庫")
     for rel in ("caused_by", "relates_to"):
         ok(await store.link(paths[-1], rel, limit))
     ok(await store.unlink(paths[-1], "relates_to", limit))
@@ -101,15 +113,15 @@ async def records():
     ok(await store.archive(fax, reason="no fax"))
     ok(await store.reinforce(paths[:2], "positive"))
 
-    laptop = await _share(store)
+    laptop = await with_a_laptop(store)
     ok(await laptop.read(paths[0]))
-    await _write(laptop, "Merged", "The laptop wrote this and shared it.")
+    await write_fact(laptop, "Merged", "The laptop wrote this and shared it.")
     ok(await laptop.sync())
-    await _write(store, "Meanwhile", "The desk wrote this meanwhile.")
+    await write_fact(store, "Meanwhile", "The desk wrote this meanwhile.")
     ok(await store.sync())
 
     # None of this is shared yet, and the counts are in no commit.
-    await _write(laptop, "Unshared", "The laptop has kept this to itself.")
+    await write_fact(laptop, "Unshared", "The laptop has kept this to itself.")
     ok(await store.reinforce(paths[2], "negative"))
     ok(await store.read(paths[3]))
     ok(await store.index.embed())
@@ -118,21 +130,21 @@ async def records():
 async def reviewed():
     from memhtml.store import acting_as
 
-    store = await _new_store()
+    store = await new_store()
     with acting_as("release-bot"):
         for workspace in ("one", "two"):
-            await _write(store, "Copy", "Both projects deploy on Tuesdays.", workspace=workspace)
-    await _write(store, "Chosen", "It was slow.\n\n\n- So we measured.", claim="Imports are lazy.")
-    await _write(
+            await write_fact(store, "Copy", "Both projects deploy on Tuesdays.", workspace=workspace)
+    await write_fact(store, "Chosen", "It was slow.\n\n\n- So we measured.", claim="Imports are lazy.")
+    await write_fact(
         store, "Freeze", "Releases stop in winter.", valid_from="2020-01-01", valid_until="2099-01-01"
     )
-    pay = await _write(store, "Pay", "Pay the bill.", memory_type="task", session_id="run-2")
+    pay = await write_fact(store, "Pay", "Pay the bill.", memory_type="task", session_id="run-2")
     ok(await store.update(pay, task_status="doing", due_at="2099-02-02", tags=["money"], importance=9))
     ok(await store.restore(ok(await store.archive(pay, reason="too soon")).to))
-    old, new = [await _write(store, "Port", f"The port of billing is {port}.") for port in (80, 443)]
+    old, new = [await write_fact(store, "Port", f"The port of billing is {port}.") for port in (80, 443)]
     ok(await store.settle(new, old, reason="it moved to TLS"))
     for peak in (1240, 1280):
-        await _write(store, "Peak", f"The limit of kiln two is {peak} C.")
+        await write_fact(store, "Peak", f"The limit of kiln two is {peak} C.")
     mistake = ok(await store.correct(new, Draft(title="Port", body="The port of billing is 21.")))
     ok(await store.undo(mistake.commit_sha, reason="a mistake"))
 
@@ -144,25 +156,25 @@ async def reviewed():
     Path("shop/CLAUDE.md").write_text(NOTES["shop/CLAUDE.md"].replace("the tests", "all the tests"))
     ok(await store.import_files("shop/CLAUDE.md", workspace="shop"))
     ok(await store.export_files("export"))
-    await _share(store)
+    await with_a_laptop(store)
     await store.sync(remote="nowhere")  # so that the note of the last sync has a success and a failure
 
 
 async def models():
-    store = await _new_store()
-    await _write(store, "Car", "My automobile needs repairs.")
+    store = await new_store()
+    await write_fact(store, "Car", "My automobile needs repairs.")
     ok(await store.index.embed())
     if __version__ != "1.0.0":  # which had no reranker
         ok(await store.index.embed(rerank=True))
 
 
 async def _leak():
-    store = await _new_store()
-    note = await _write(store, "Note", "Deploys need a password.")
-    secret = await _write(store, "Password", "The deploy password is hunter2.")
+    store = await new_store()
+    note = await write_fact(store, "Note", "Deploys need a password.")
+    secret = await write_fact(store, "Password", "The deploy password is hunter2.")
     ok(await store.link(note, "supports", secret))
     ok(await store.read(secret))
-    await _write(await _share(store), "Unshared", "The laptop has kept this to itself.")
+    await write_fact(await with_a_laptop(store), "Unshared", "The laptop has kept this to itself.")
     return store, secret
 
 
@@ -173,7 +185,7 @@ async def purged():
 
 async def purging():
     _, secret = await _leak()
-    _until_killed(_purge, secret)
+    until_killed(_purge, secret)
 
 
 async def _purge(path):
@@ -183,8 +195,8 @@ async def _purge(path):
 
 async def killed():
     for place in KILLS:
-        await _write(await _new_store(place), "Limit", "The retry limit is 3.")
-        _until_killed(_correct, place)
+        await write_fact(await new_store(place), "Limit", "The retry limit is 3.")
+        until_killed(_correct, place)
 
 
 def _killing(root, phase):
@@ -193,18 +205,19 @@ def _killing(root, phase):
 
 async def _correct(place):
     if place == "update-ref":
-        _die_before(place)
+        die_before_the_branch_moves()
     store = Store(place, plumbing=None if place == "update-ref" else _killing(place, place))
     await store.correct("areas/inbox/limit.html", Draft(title="Raised", body="It is 5 now."))
 
 
 async def mending():
     """A power cut has emptied the index and a record, and the repair is killed."""
-    path = await _write(await _new_store(), "Limit", "The retry limit is 3.")
+    path = await write_fact(await new_store(), "Limit", "The retry limit is 3.")
     for name in (".git/index", path):
         Path("store", name).write_bytes(b"")
-    _until_killed(_mend)
-    assert Path("store/.memhtml/run/mending").exists() and not Path("store", path).read_bytes()
+    until_killed(_mend)
+    note = "mending" if __version__.startswith("1.") else "recovery.json"
+    assert path in Path("store/.memhtml/run", note).read_text() and not Path("store", path).read_bytes()
 
 
 async def _mend():
@@ -213,15 +226,15 @@ async def _mend():
 
 
 async def pulling():
-    store = await _new_store()
-    laptop = await _share(store)
+    store = await new_store()
+    laptop = await with_a_laptop(store)
     ok(
         await laptop.apply(
             [Draft(title=f"Bin {number}", body=f"Bin {number} is full.") for number in range(5)]
         )
     )
     ok(await laptop.sync())
-    _until_killed(_pull)
+    until_killed(_pull)
     assert list(Path("store/.memhtml/run").glob("pull-*"))
 
 
@@ -244,14 +257,14 @@ async def _log(store, name, ops):
 
 
 async def sessions():
-    store = await _new_store()
+    store = await new_store()
     kiln, glaze, clay, wheel = [
-        await _write(store, name, f"Mind the {name}.", entities=["room:old"])
+        await write_fact(store, name, f"Mind the {name}.", entities=["room:old"])
         for name in ("kiln", "glaze", "clay", "wheel")
     ]
     ok(await store.link(kiln, "supports", glaze))
     await _log(store, "mixed", [session.Label(glaze, "room:wet"), _put("twin", "The twin came late.")])
-    await _write(store, "First twin", "The twin came late.")
+    await write_fact(store, "First twin", "The twin came late.")
     assert ok(await session.land_session(store.root, "mixed", "label", drop_refused=True)).dropped
     head = ok(await store.head())
     ops = [
@@ -265,8 +278,8 @@ async def sessions():
     ]
     await _log(store, "monday", ops)
     for place in SESSION_KILLS:
-        await _log(await _new_store(place), "monday", [_put("once", "This lands once.")])
-        _until_killed(_land, place)
+        await _log(await new_store(place), "monday", [_put("once", "This lands once.")])
+        until_killed(_land, place)
 
 
 async def _land(place):
@@ -285,7 +298,7 @@ async def journal():
         JournalEntry(name="where", type="pointer", refs=refs),
     ):
         ok(await book.update(entry, allow_missing=True))
-    store = await _new_store()
+    store = await new_store()
     # The second round adds the links to entries that came later in the first.
     for entry in 2 * list(ok(await book.list())):
         ok(await book.promote(entry.name, store=store))
@@ -308,7 +321,7 @@ def _queue(tx):
 
 async def state(location):
     """Ends as a crash would, so that SQLite has the last commits only in its write-ahead log."""
-    store, opened = await _new_store(), ok(await agents.open_state(location))
+    store, opened = await new_store(), ok(await agents.open_state(location))
     for text in ("one", "два\0", "three"):
         ok(await opened.commit(lambda tx, text=text: agents.take_turn(tx, text)))
     second = ok(await opened.entries(ROOT_CONVERSATION))[1]
@@ -325,7 +338,7 @@ async def frameworks(location):
     from memhtml.integrations.langgraph import MemhtmlSaver
     from memhtml.integrations.openai_agents import MemhtmlSession
 
-    async with MemhtmlSaver.open(location, store=await _new_store()) as saver:
+    async with MemhtmlSaver.open(location, store=await new_store()) as saver:
         for said in ("We deploy on Tuesdays.", "Ana orders the glaze."):
             for step in ({"messages": [said]}, Command(resume="yes")):
                 await agents.graph_on(saver).ainvoke(step, agents.THREADS["finished"])
@@ -342,7 +355,7 @@ async def clients():
     Path("home/.codex/config.toml").write_text('# Mine.\nmodel = "large"\n')
     for client, *flags in (("claude", "--sync"), ("codex",), ("gemini",)):
         assert cli_process("setup", client, "--repo", Path("store").absolute(), *flags).status == 0
-    await _write(Store("store"), "Tabs", "The user prefers tabs.", memory_type="user_preference")
+    await write_fact(Store("store"), "Tabs", "The user prefers tabs.", memory_type="user_preference")
 
 
 if __name__ == "__main__":
