@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.process import GitFx, is_bare, no_store, require_recent_git, run_git
+from memhtml._core.git.process import GitFx, is_bare, no_store, require_git, require_recent_git, run_git
 
 TEAM_SETTINGS = "memhtml-team"
 """The file in the git directory that only the clone of a team's store has."""
@@ -95,7 +95,7 @@ _known: dict[Path, tuple[Layout, tuple[int, ...]]] = {}
 def _identity(root: Path, layout: Layout) -> tuple[int, ...]:
     """A value that changes when the repository at this path is replaced by another, or changes hands.
 
-    We read its files ourselves, so asking git for the layout is also how ``safe.directory`` is obeyed.
+    We read its files ourselves, so asking git for the layout of another user's is how ``safe.directory`` is obeyed.
     """
     config, top = os.stat(f"{layout.common_dir}/config"), os.stat(root if layout.bare else f"{root}/.git")
     return top.st_ino, config.st_ino, config.st_ctime_ns, _is_ours(top)
@@ -116,29 +116,32 @@ def known_layout(root: Path) -> Layout | None:
 
 
 def layout_of(fx: GitFx, root: Path) -> Layout:
-    """The layout of the work tree or bare repository at ``root``. Asked of git once, then remembered."""
+    """The layout of the work tree or bare repository at ``root``. It is found once, and then remembered."""
     if layout := known_layout(root):
         return layout
     bare = is_bare(root)
-    layout = (_plain_bare_layout(fx, root) if bare else None) or _asked_layout(fx, root, bare)
+    layout = _plain_layout(fx, root, bare) or _asked_layout(fx, root, bare)
     if len(_known) > 256:
         _known.clear()
     _known[root] = layout, _identity(root, layout)
     return layout
 
 
-def _plain_bare_layout(fx: GitFx, root: Path) -> Layout | None:
-    """The layout of a bare repository of this user's in git's first format. A server may open thousands."""
-    config, head = _line_of(f"{root}/config").lower(), _line_of(f"{root}/HEAD")
+def _plain_layout(fx: GitFx, root: Path, bare: bool) -> Layout | None:
+    """The layout of a repository of this user's in git's first format, for which git need not be started."""
+    git_dir = root if bare else root / ".git"
+    config, head = _line_of(f"{git_dir}/config").lower(), _line_of(f"{git_dir}/HEAD")
     if (
-        {"\tbare = true", "\trepositoryformatversion = 0"} <= set(config.split("\n"))
-        and not re.search(r"\[(extensions|include)|worktree|bare = false", config)
+        "\trepositoryformatversion = 0" in config.split("\n")
+        and re.findall(r"(?m)^.*\bbare\b.*", config) == ["\tbare = true" if bare else "\tbare = false"]
+        and not re.search(r"\[(extensions|include)|worktree", config)
         and head.startswith("ref: refs/")
-        and not os.path.lexists(f"{root}/commondir")
-        and _is_ours(root.stat())
+        and is_bare(git_dir)
+        and not os.path.lexists(f"{git_dir}/commondir")
+        and all(_is_ours(folder.stat()) for folder in (root, git_dir))
     ):
-        require_recent_git(fx)
-        return Layout(root.resolve(), root.resolve(), "sha1", bare=True)
+        require_git(fx)
+        return Layout(git_dir.resolve(), git_dir.resolve(), "sha1", bare)
     return None
 
 

@@ -5,15 +5,13 @@ import logging
 import os
 import re
 import select
-import shlex
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Concatenate, Final, NamedTuple, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Concatenate, Final, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
@@ -31,6 +29,9 @@ from memhtml.failures import (
     StoreNotFound,
     StoreUntrusted,
 )
+
+if TYPE_CHECKING:  # a read of warm caches runs no git, and starts sooner without it
+    import subprocess
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -115,7 +116,7 @@ _CAUSES = (
 )
 
 _paths_with_recent_git: set[str] = set()
-_log = logging.getLogger("memhtml")
+_paths_with_unchecked_git: set[str] = set()
 
 
 class Output(NamedTuple):
@@ -145,6 +146,8 @@ class Output(NamedTuple):
         if lock := re.search(r"Unable to create '(.*\.lock)': File exists", self.stderr):
             return lock_in_the_way(self.command, Path(lock[1]), self.code)
         if foreign := re.search(r"dubious ownership in repository at '(.*)'", self.stderr):
+            import shlex
+
             reason = f"{foreign[1]} belongs to another user, so git does not trust it (dubious ownership)"
             allow = f"git config --global --add safe.directory {shlex.quote(foreign[1])}"
             advice = f"If you trust that user, run `{allow}`."
@@ -257,6 +260,8 @@ def run_git(
     # Without this, git would search upwards and work on whichever repository holds the directory.
     if command not in ("init", "version") and not is_repository(root):
         fx.fail(no_store(command, root))
+    if command != "version" and os.environ.get("PATH", "") in _paths_with_unchecked_git:
+        require_recent_git(fx)
     index = {"GIT_INDEX_FILE": ""} if command in _NEED_NO_INDEX else {}
     line, env = command_line(root, arguments, settings), index | dict(env or {})
     output = run_child(fx, command, line, stdin, env, inherit, time_limit, meanwhile, into)
@@ -279,6 +284,8 @@ def run_child(
     """Run git, or a program that runs git, whatever its exit status. ``command`` names it in a failure."""
     try:
         with no_fork:
+            import subprocess
+
             child = subprocess.Popen(
                 line,
                 bufsize=0,
@@ -307,6 +314,14 @@ def run_child(
                 fx.fail(GitFailure(command=command, reason=reason, advice="Try again.", cause=GitTimedOut))
             raise
     return Output(command, child.returncode, stdout, decode(stderr))
+
+
+def require_git(fx: GitFx) -> None:
+    """Fail if git is missing. `require_recent_git` is put off until git is run, which a read may never need."""
+    if any(os.access(os.path.join(folder, "git"), os.X_OK) for folder in os.get_exec_path()):
+        _paths_with_unchecked_git.add(os.environ.get("PATH", ""))
+    else:
+        require_recent_git(fx)
 
 
 def require_recent_git(fx: GitFx) -> None:
@@ -376,6 +391,8 @@ def _exchange(
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:
+    import subprocess
+
     # SIGTERM first: git then removes its own lock files.
     for number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(OSError, subprocess.TimeoutExpired):
