@@ -354,3 +354,26 @@ async def test_an_agent_is_told_that_the_team_reads_what_it_writes(tmp_path, ori
     for folder, is_told in ((ana.project, True), (tmp_path / "first", False)):
         async with connected(ana.store.root, cwd=folder, mode="legacy") as client:
             assert ("Set private on" in client.instructions) is is_told
+
+
+def test_the_team_never_gets_the_name_of_a_branch_that_was_not_pushed(tmp_path, origin):
+    ana = started(tmp_path, origin)
+    git(ana.project, "switch", "-qc", "layoffs")
+    (ana.project / "plan.py").write_text("limit = 3\n")
+    write(ana, "The limit is 3.", "--cite", "plan.py:1")
+    ana.did("share", write(ana, "The plan has a limit.", "--cite", "plan.py", "--private")["path"], "--yes")
+    ana.did("sync")
+    stored = git(origin, "log", "--patch", "memhtml")
+    assert stored.count(" ahead ") == 2 and "layoffs" not in stored
+    checked = ana.did("check", "--all")["records"]
+    assert [record["cites"][0]["branch"] for record in checked] == ["layoffs"] * 2
+
+
+def test_status_covers_both_stores(tmp_path, origin):
+    ana = started(tmp_path, origin)
+    write(ana, "Tests run with pytest.", kind="procedural")
+    write(ana, "I distrust the cache.", "--private")
+    status = ana.did("status")
+    counts = {name: store["countsByType"] for name, store in status["stores"].items()}
+    assert counts == {"personal": {"semantic": 1}, "team": {"procedural": 1}}
+    assert status["root"] == status["stores"]["personal"]["root"] != status["stores"]["team"]["root"]

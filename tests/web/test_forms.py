@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from memhtml.record import Edge
+from memhtml.record import Draft, Edge
 from tests.store.facts import commits
 from tests.support import git
 from tests.web.visitors import Page, ask, visit
@@ -140,3 +140,24 @@ def test_a_stored_credential_gets_all_of_the_advice(site):
     assert "GitHub token. If it is real, rotate it." in page.text("[role=status]")
     [record] = site.active("leak")
     assert page.text("[role=status] code") == f"memhtml purge {record.path} --repo {site.store.root}"
+
+
+@pytest.mark.parametrize("way", ["Save the correction", "Save as a new record"])
+def test_a_correction_keeps_the_markup_of_a_record_that_was_written_as_html(site, way):
+    html = (
+        '<p><mark>The kiln fires at <data value="9">nine</data> on Monday.</mark></p>'
+        "<table><tbody><tr><td>Cone</td><td><em>six</em></td></tr></tbody></table>"
+        f"<dl><dt>owner</dt><dd>{way}</dd></dl>"
+    )
+    workspace = f"kiln-{len(way)}"
+    site.do(site.store.write(Draft(title="Kiln", article_html=html, workspace="first-" + workspace)))
+    path = site.do(site.store.write(Draft(title="Kiln", article_html=html, workspace=workspace))).path
+    form = visit(site, "/correct", path=path)
+    body = form.form("Save")[1]["body"].replace("Monday", "<b>Friday")
+    if "new" in way:
+        site.do(site.store.archive(path))
+        form = form.press("Save", body=body)
+    form.press(way, body=body)
+    [record] = site.active(workspace)
+    assert html.replace("Monday", "&lt;b&gt;Friday") in record.html
+    assert [facet.name for facet in record.facets] == ["owner"]

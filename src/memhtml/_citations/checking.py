@@ -26,11 +26,14 @@ _ELSEWHERE: Final = Finding("unknown", reason="this is not the project that it c
 
 
 class Judged(NamedTuple):
+    """``branch`` is the name of the evidence's, if this clone can tell it."""
+
     evidence: Evidence
     finding: Finding
+    branch: str
 
     def as_result(self, diff: str | None = None) -> CitationCheck:
-        evidence, finding = self
+        evidence, finding, branch = self
         return CitationCheck(
             cite=evidence.cite,
             state=finding.state,
@@ -39,7 +42,7 @@ class Judged(NamedTuple):
             unmerged=finding.unmerged,
             watched=evidence.is_watched,
             commit=evidence.commit or None,
-            branch=evidence.branch or None,
+            branch=branch or None,
             diff=diff,
         )
 
@@ -137,7 +140,8 @@ class Checker:
         def judged(line: Evidence) -> Judged:
             finding = findings.get(line, _ELSEWHERE)
             is_known = self._is_ours(line) or line.marks in shown or finding.state == "unknown"
-            return Judged(line, finding if is_known else _ELSEWHERE)
+            branch = self.tree.git.unveiled(line.branch) if self.tree else ""
+            return Judged(line, finding if is_known else _ELSEWHERE, branch)
 
         return [
             [

@@ -16,7 +16,7 @@ from memhtml._citations.tree import MAX_TEXT_BYTES, Missing, Tree, Unreadable, p
 from memhtml._core.format.citations import Place, place_in
 from memhtml._core.format.model import Record
 from memhtml._core.format.text import quoted
-from memhtml._core.git.project_files import Repository, path_from_root
+from memhtml._core.git.project_files import Repository, path_from_root, veiled
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 
@@ -91,7 +91,8 @@ class Citer:
         git = tree.git
         is_off_trunk = bool(git.commit and git.trunks and git.branch not in git.trunks)
         is_ahead = is_off_trunk and not self._was_on_trunk(git, evidence)
-        branch = git.branch if git.branch.isprintable() and len(git.branch) <= 255 else ""
+        is_named = git.branch in git.trunks and git.branch.isprintable() and len(git.branch) <= 255
+        branch = git.branch if is_named else veiled(git.branch)
         return evidence._replace(commit=git.commit, branch=branch, ahead=is_ahead, marks=tree.marks[0])
 
     def _was_on_trunk(self, git: Repository, evidence: Evidence) -> bool:
@@ -109,7 +110,7 @@ class Citer:
     def renew(self, judged: Iterable[Judged], *, drop: Sequence[str]) -> Renewal:
         """New evidence at the present place of each citation. Those in the states to ``drop`` go; the rest stay."""
         renewal = Renewal([], [])
-        for old, finding in judged:
+        for old, finding, _ in judged:
             if finding.state in drop:
                 renewal.dropped.append(old.cite)
                 continue

@@ -18,7 +18,8 @@ _FORM = re.compile(r"([0-9a-f]{7,64}|)@(\S{0,255}) (trunk|ahead) ([0-9a-f.]{0,99
 class Evidence(NamedTuple):
     """A ``cite`` and its fingerprint, taken at a ``commit`` and on a ``branch``, either of which may be empty.
 
-    ``ahead`` says that the project's main branch did not have this code. ``marks`` tell the project from others.
+    ``branch`` is `veiled`, unless it is the project's main branch. ``ahead`` says that the main branch did not have
+    this code. ``marks`` tell the project from others.
     """
 
     cite: str

@@ -115,9 +115,8 @@ class Finder:
         if found.state in ("holds", "unknown"):
             return found
         if self._is_unmerged(evidence):
-            where = (
-                f"the branch {evidence.branch}" if evidence.branch else f"the commit {evidence.commit[:10]}"
-            )
+            branch = self._tree.git.unveiled(evidence.branch)
+            where = f"the branch {branch}" if branch else f"the commit {evidence.commit[:10]}"
             reason = f"it was written on {where}, and has not reached this branch"
             return found._replace(state="unknown", reason=reason, unmerged=True, local=False)
         return found
@@ -215,13 +214,14 @@ class Finder:
     def _is_unmerged(self, evidence: Evidence) -> bool:
         """Whether the code was cited on another branch, and this one has never had it."""
         git, path = self._tree.git, evidence.place.path
-        if not (evidence.commit and git.commit) or evidence.branch == git.branch != "":
+        branch = git.unveiled(evidence.branch)
+        if not (evidence.commit and git.commit) or branch == git.branch != "":
             return False
         if self._in_line(evidence.commit):
-            if not evidence.ahead or evidence.branch == git.branch:
+            if not evidence.ahead or evidence.branch == git.branch == "":
                 return False
             # The code was perhaps edited again before it was committed, so no version need have it.
-            tip = git.resolve(f"refs/heads/{evidence.branch}")
+            tip = git.resolve(f"refs/heads/{branch}")
             if tip and not tip.startswith(evidence.commit) and self._in_line(tip):
                 return False
         elif not evidence.ahead and (git.is_shallow or not git.resolve(evidence.commit)):

@@ -67,19 +67,18 @@ class _Range:
 
     def settled(self, one: Judged) -> Judged:
         """Code that the range began with has reached this branch, though a shallow clone's history may not show it."""
-        evidence, finding = one
+        evidence, finding, branch = one
         if not (
             finding.unmerged
             and is_in_version(self._before(evidence.place.path), evidence.place.path, evidence)
         ):
             return one
-        return Judged(
-            evidence, finding._replace(state="changed" if finding.path else "gone", reason="", unmerged=False)
-        )
+        finding = finding._replace(state="changed" if finding.path else "gone", reason="", unmerged=False)
+        return Judged(evidence, finding, branch)
 
     def includes(self, one: Judged) -> bool:
         """Whether the range touched the citation. It did not, if the code had gone just as stale before it."""
-        evidence, finding = one
+        evidence, finding, _ = one
         is_near = self._has(evidence.place.path) or self._has(finding.path)
         if finding.state not in ("changed", "gone"):
             return is_near

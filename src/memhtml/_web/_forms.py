@@ -14,6 +14,9 @@ from memhtml._api.operations.drafts import CHANGES, CLEARABLE
 from memhtml._api.problems import Fx, Problem, refuse
 from memhtml._core.format.fields import BY_NAME, UPDATABLE
 from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.rewording import reworded_markup
+from memhtml._core.format.text import trim
+from memhtml._core.os.threads import in_thread
 from memhtml._core.planning.corrections import corrected_draft
 from memhtml._web._diff import shown_values
 from memhtml._web._names import parts_of, placed, target_of
@@ -140,10 +143,8 @@ class _Correct(_RecordForm):
 
     async def submit(self, fx: Fx, visit: Visit) -> Outcome:
         path, seen, reason, title, body = map(visit.value, ("path", "seen", "reason", "title", "body"))
-        # The field is for Markdown, so a tag in it is meant as text.
-        draft = Draft(title=title, body=body, literal=True)
         if visit.value("finish") == "new":
-            return await self._write(fx, visit, draft)
+            return await self._write(fx, visit)
         if visit.value("finish") == "restore":
             restored = (await changes.restore(fx, visit.memory, changes.Restore(path, seen))).result
             path = target_of(restored.to, None, parts_of(path)[0])
@@ -151,12 +152,22 @@ class _Correct(_RecordForm):
         seen = record.blob_sha if visit.value("finish") else seen
         if body.rstrip() == record.text.replace("\r", "\n"):
             return await _update(fx, visit, changes.Update(path, {"title": title}, (), seen, reason))
+        draft = await self._draft(visit, record)
         done = (await changes.correct(fx, visit.memory, changes.Correct(path, draft, reason, seen))).result
         return _finished(visit, "Corrected. The old version is archived.", done.path, done)
 
-    async def _write(self, fx: Fx, visit: Visit, draft: Draft) -> Outcome:
+    async def _draft(self, visit: Visit, old: Record | None) -> Draft:
+        """What was typed, in the markup of ``old`` if that has any."""
+        title, body = visit.value("title"), visit.value("body")
+        if old and (article := await in_thread(reworded_markup, old, trim(body))):
+            return Draft(title=title, article_html=article)
+        # The field is for Markdown, so a tag in it is meant as text.
+        return Draft(title=title, body=body, literal=True)
+
+    async def _write(self, fx: Fx, visit: Visit) -> Outcome:
+        draft = await self._draft(visit, old := await self.current(visit))
         draft = attrs.evolve(draft, workspace=workspace_of(parts_of(visit.value("path"))[1]))
-        if old := await self.current(visit):
+        if old:
             draft = corrected_draft(old, draft)
         # What was typed for a personal record must not go to the team.
         name, store, _ = await home_of(fx, visit.memory, _target(visit))

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from memhtml._api.encoding import answer, plain
-from memhtml._api.memory import Memory, StoreName, chosen, home_of, own, stores_of
+from memhtml._api.memory import PERSONAL, Memory, StoreName, chosen, home_of, own, stores_of
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.problems import Fx, Json, Problem, refuse
@@ -33,11 +33,16 @@ async def init(fx: Fx, store: Store, request: Init) -> Answer[Initialized]:
 
 
 @tool("memory_status", "reads")
-async def status(fx: Fx, store: Store) -> Answer[Status]:
+async def status(fx: Fx, memory: Memory) -> Answer[dict[str | None, Status]]:
     """Counts of what the store holds, and how its last sync went."""
-    found = await fx(store.status())
-    more = {"dirty": bool(found.dirty_paths), "hasState": (found.root / ".memhtml" / "state.db").exists()}
-    return Answer("status.health", found, plain(found) | more | await _index(store))
+    found, reports = dict[str | None, "Status"](), dict[str, Json]()
+    for name, store in stores_of(memory).items():
+        found[name] = held = await fx(store.status())
+        more = {"dirty": bool(held.dirty_paths), "hasState": (held.root / ".memhtml" / "state.db").exists()}
+        reports[name or PERSONAL] = plain(held) | more | await _index(store)
+    return Answer(
+        "status.health", found, reports[PERSONAL] | ({"stores": reports} if len(reports) > 1 else {})
+    )
 
 
 async def _index(store: Store) -> Json:

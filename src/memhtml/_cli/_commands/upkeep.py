@@ -60,14 +60,14 @@ async def status(fx: Fx, call: Invocation) -> Reply:
     Example:
       memhtml status
     """
-    answer = await upkeep.status(fx, call.store(fx))
-    return answer, _show_status(answer.result)
+    answer = await upkeep.status(fx, await call.memory(fx))
+    return answer, (line for name, found in answer.result.items() for line in _show_status(name, found))
 
 
-def _show_status(found: Status) -> Lines:
+def _show_status(name: str | None, found: Status) -> Lines:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in found.counts_by_type.items())
     rows = {
-        "store": found.root,
+        f"{name} store" if name else "store": found.root,
         "branch": f"{(found.ref or 'none').removeprefix('refs/heads/')} at {short(found.head_sha)}",
         "active": f"{sum(found.counts_by_type.values()):,}" + (f" ({kinds})" if kinds else ""),
         "archived": f"{found.archived_count:,}",

@@ -69,10 +69,27 @@ def reworded(record: Record, text: str) -> Result[Record, InvalidMemory]:
     return Failure(failure)
 
 
+def reworded_markup(record: Record, text: str) -> str | None:
+    """The content of the record's article with ``text`` as its text, for a correction to start from.
+
+    ``None`` if it has no markup but what prose gets, or none with a place for this text. What `text` omits is left
+    out, since a correction inherits that.
+    """
+    if record.key or _is_typed(_parts(record.html)[1]):
+        return None
+    if not (changed := reworded(record, text).value_or(None)):
+        return None
+    return "".join(block for block in _parts(changed.html)[1] if "<mark" in block or not _is_omitted(block))
+
+
+def _is_typed(blocks: list[str]) -> bool:
+    return all(_is_omitted(block) or re.fullmatch(_TYPED, block.strip()) for block in blocks)
+
+
 def _candidates(record: Record, text: str) -> Iterator[str]:
     opening, blocks, closing = _parts(record.html)
     omitted = [block for block in blocks if _is_omitted(block) and "<mark" not in block]
-    if not all(_is_omitted(block) or re.fullmatch(_TYPED, block.strip()) for block in blocks):
+    if not _is_typed(blocks):
         if not text.startswith(record.text + GAP):
             yield from (
                 opening + article + closing for article in _spliced("".join(blocks), record.text, text)

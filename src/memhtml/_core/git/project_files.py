@@ -7,11 +7,17 @@ from functools import cached_property
 from pathlib import Path
 
 from memhtml._core.git.process import Output, attempt, nul_terminated, run_git
-from memhtml._core.git.project import _clone_mark, main_folder, remote_mark, top_level
+from memhtml._core.git.project import _clone_mark, main_folder, mark, remote_mark, top_level
 from memhtml.effect import split
 
 _TRUNKS = ("refs/heads/main", "refs/heads/master", "refs/heads/trunk", "refs/remotes/origin/HEAD")
 _COMMIT = re.compile("[0-9a-f]{7,64}")
+_VEIL = "~"  # which git allows in no branch's name
+
+
+def veiled(branch: str) -> str:
+    """What a record keeps of a branch's name. Others read the record, and the branch may never be pushed."""
+    return branch and _VEIL + mark("branch", branch)
 
 
 class Repository:
@@ -59,6 +65,19 @@ class Repository:
         listed = self._line("for-each-ref", "--format=%(objectname) %(refname) %(symref)", *_TRUNKS)
         rows = map(str.split, listed.splitlines())
         return {re.sub("^refs/(heads|remotes/origin)/", "", row[-1]): row[0] for row in reversed(list(rows))}
+
+    def unveiled(self, branch: str) -> str:
+        """The name of a branch that may be `veiled`. It is empty if neither this clone nor a remote's refs have it."""
+        if not branch.startswith(_VEIL):
+            return branch
+        is_current = branch == veiled(self.branch) and self.branch.isprintable()
+        return self.branch if is_current else self._names.get(branch, "")
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        refs = self._line("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes").splitlines()
+        names = (re.sub("^refs/(heads|remotes/[^/]+)/", "", ref) for ref in refs)
+        return {veiled(name): name for name in names if name.isprintable()}
 
     def resolve(self, revision: str) -> str:
         """The id of the commit that a name means, which is empty if there is none."""
