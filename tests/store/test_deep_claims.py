@@ -1,8 +1,10 @@
 """A claim deep inside a long note is seen by conflicts and by ``similar``."""
 
+import attrs
 import pytest
 
 from memhtml import Store
+from memhtml.effect import Do
 from memhtml.record import Draft
 from tests.support import cli, ok
 
@@ -52,6 +54,40 @@ async def test_last_wins_keeps_the_note_and_an_edit_of_the_sentence_ends_the_con
     assert OLD in cli("conflicts", "--repo", store.root, terminal=True).stdout
     assert OLD in cli("conflicts", "--repo", store.root).stdout
     ok(await store.correct(long.path, note(f"- {NEW}")))
+    assert await claims(store) == []
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("how", ["rename", "move", "move beside a write", "undo"])
+async def test_a_record_that_enters_a_workspace_meets_the_claims_there(store, order, how):
+    mover, other = [note(OLD), FACT][::order]
+    other = attrs.evolve(other, workspace="b")
+    path = ok(await store.write(attrs.evolve(mover, workspace="b" if how == "undo" else "a"))).path
+    if how == "move beside a write":
+        with Do() as fx:
+            async with store.transaction(fx) as tx:
+                tx.move(path, "projects/b/"), tx.write(other)
+    elif how == "undo":
+        moved = ok(await store.move(path, "projects/a/"))
+        ok(await store.write(other)), ok(await store.undo(moved.commit_sha))
+    else:
+        ok(await store.write(other))
+        ok(
+            await (
+                store.move(path, "projects/b/")
+                if how == "move"
+                else store.rename_workspace("a", "b", merge=True)
+            )
+        )
+    assert await claims(store) == [{OLD, NEW}]
+
+
+async def test_two_records_that_were_kept_stay_settled_through_a_rename_and_the_undo_of_a_move(store):
+    drafts = [attrs.evolve(draft, workspace="a") for draft in (note(OLD), FACT)]
+    long, short = [ok(await store.write(draft)).path for draft in drafts]
+    ok(await store.settle(long, short, keep_both=True))
+    ok(await store.undo(ok(await store.move(short, "projects/b/")).commit_sha))
+    ok(await store.rename_workspace("a", "c"))
     assert await claims(store) == []
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias, final, get_args
 
 from memhtml._core.format.claims.contradictions import subject_key
-from memhtml._core.format.claims.deep import deep_claims, opposed_claims
+from memhtml._core.format.claims.deep import all_claims, deep_claims, opposed_claims
 from memhtml._core.format.claims.frames import agree
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.paths import parse_slot, workspace_of
@@ -68,9 +68,18 @@ class Rivals:
         self._archived = {op.path for op in ops if isinstance(op, Archive)}
         self._frames: dict[tuple[str | None, str], list[tuple[str, Record]]] = {}
         self._new_notes: dict[tuple[str | None, str], list[tuple[str, Record]]] = defaultdict(list)
-        for op in ops:
-            if isinstance(op, Restore) and (back := view.get(op.path)) and (key := subject_key(back.claim)):
-                self._rivals(workspace_of(op.to), key).append((op.to, back))
+        for op in ops if within_batch and any(isinstance(op, Put) for op in ops) else ():
+            if isinstance(op, Restore) or (
+                isinstance(op, Move) and workspace_of(op.path) != workspace_of(op.to)
+            ):
+                self._expect(op.to, view.get(op.path))
+
+    def _expect(self, path: str, arrival: Record | None) -> None:
+        """Let the puts meet a record that the batch brings to their workspace."""
+        if arrival and (key := subject_key(arrival.claim)):
+            self._rivals(workspace_of(path), key).append((path, arrival))
+            for subject in deep_claims(arrival):
+                self._new_notes[workspace_of(path), subject].append((path, arrival))
 
     def judge(self, path: str, put: Record, edges: Collection[Edge]) -> list[Edge]:
         """The ``contradicts`` edges to add to the new record ``put``, which already has ``edges``."""
@@ -133,16 +142,20 @@ def can_conflict(one: Record, other: Record) -> bool:
     return "task" not in (one.memory_type, other.memory_type) and not (one.key or other.key)
 
 
-def opposed_to(view: HeadView, record: Record, others: Iterable[Record] = ()) -> list[Record]:
-    """The active records, and those of ``others``, that `Store` would mark as contradicted if ``record`` were new."""
-    key, workspace = subject_key(record.claim), workspace_of(record.path)
-    found = [
-        by_key(view, "subject", workspace, subject) for subject in (key, *deep_claims(record)) if subject
-    ]
+def opposed_to(
+    view: HeadView, record: Record, others: Iterable[Record] = (), *, at: str = ""
+) -> list[Record]:
+    """The active records, and those of ``others``, that `Store` would mark as contradicted if ``record`` were new.
+
+    ``at`` is the path that it would have, if that is not its own.
+    """
+    at = at or record.path
+    key, workspace = subject_key(record.claim), workspace_of(at)
+    found = [by_key(view, "subject", workspace, subject) for subject in all_claims(record) if subject]
     found.append(by_key(view, "deep subject", workspace, key))
     paths = dict.fromkeys(path for holders in found for path in holders[-MOST_RIVALS:])
     rivals = (*filter(None, map(view.get, paths)), *others)
-    return [rival for rival in rivals if _are_rivals(record.path, record, rival.path, rival)]
+    return [rival for rival in rivals if _are_rivals(at, record, rival.path, rival)]
 
 
 def _are_rivals(path: str, put: Record, against: str, rival: Record) -> bool:

@@ -279,6 +279,7 @@ class Plan(Articles):
         if (same := self._copy_in(workspace_of(to), item.record)) and not same.archived:
             _refuse(fx, f"that workspace has the same fact at {same.path}", item.path)
         self._resettle(fx, item, to)
+        self.rivalry.arrive(item)
         return item
 
     def _path_in(self, folder: str, item: Item) -> str:

@@ -1,10 +1,9 @@
 """Move all the records of one workspace into another."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import count
 from typing import NamedTuple
 
-from memhtml._core.format.claims.contradictions import subject_key, surely_contradict
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import archive_slot, parse_slot, workspace_of
@@ -14,7 +13,6 @@ from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID
 from memhtml._core.planning.corrections import keeps_edge
 from memhtml._core.planning.edits import RecordEdit
-from memhtml._core.planning.staging import MOST_RIVALS
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 from memhtml.head import HeadView
@@ -52,7 +50,6 @@ def plan_renaming(fx: Raise[DraftFailure], plan: Plan, old: str, new: str) -> Re
         arrived[key] = item
         wanted = _in_folder(item.path, new)
         plan.move(fx, item, next(plan.places.paths_for(wanted, plan.now.year), wanted))
-        item.edges |= {rival.edge_to("contradicts"): None for rival in _rivals(plan, item, new)}
     for item in archived:
         for holder in plan.view.inbound(f"/{item.path}"):
             plan.get(holder)
@@ -75,19 +72,6 @@ def _fold(fx: Raise[DraftFailure], plan: Plan, copy: Item, kept: Item) -> None:
 
 def _in_folder(path: str, folder: str) -> str:
     return f"projects/{folder}/{path.split('/', 2)[2]}"
-
-
-def _rivals(plan: Plan, item: Item, folder: str) -> Iterator[Item]:
-    """The records already in the folder that this one surely contradicts, as a write there would find them."""
-    claim = item.record.claim
-    paths = by_key(plan.view, "subject", folder, key)[-MOST_RIVALS:] if (key := subject_key(claim)) else ()
-    for rival in filter(None, map(plan.get, paths)):
-        if (
-            "task" not in (item.memory_type, rival.memory_type)
-            and item.edge_to("contradicts") not in rival.edges
-            and surely_contradict(claim, rival.record.claim)
-        ):
-            yield rival
 
 
 def with_the_archive(

@@ -1,4 +1,4 @@
-"""Keep two active answers to one question in conflict, when a record comes back or is superseded."""
+"""Keep two active answers to one question in conflict, when a record comes back, moves or is superseded."""
 
 import weakref
 from collections import defaultdict
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from memhtml._core.format.claims.contradictions import subject_key
+from memhtml._core.format.paths import workspace_of
 from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.lineage.ids import REPLACES, is_unnoted_correction
 from memhtml._core.planning.repoints import follow
@@ -93,6 +94,15 @@ class Rivalry:
             holder for holder in map(view.get, view.inbound(edge.href)) if holder and edge in holder.links
         ]
         return _Comeback(list(record.links), None, winners, [*winners, *opposed])
+
+    def arrive(self, item: Item) -> None:
+        """Put a record that has moved to another workspace in conflict with those there that it contradicts."""
+        workspace = workspace_of(item.path)
+        if item.new or workspace == workspace_of(item.origin):
+            return
+        for rival in self._items(opposed_to(self._plan.view, item.record, at=item.path)):
+            if workspace_of(rival.path) == workspace:
+                self.oppose(item, rival)
 
     def hand_over(self, old: Item, new: Item) -> None:
         """Have ``new``, which supersedes ``old``, take over its open conflicts with other versions of their fact."""

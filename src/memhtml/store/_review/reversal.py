@@ -121,7 +121,9 @@ class Reversal:
         edits = {life.path: self._reverse(life) for life in self._lives}
         for life in self._lives:
             if life.before and f"/{life.path}" in self._revived:
-                self._face_rivals(life, life.before, edits)
+                self._face_rivals(life, life.before, life.before, edits)
+            elif life.before and life.now and _changes_workspace(life.now, life.path):
+                self._face_rivals(life, life.before, life.now, edits)
             self._put(life.path, edits[life.path], life.now)
         self._repoint_others()
 
@@ -201,15 +203,20 @@ class Reversal:
             edit.edges = _aimed(before.links, self._from_before)
         return edit
 
-    def _face_rivals(self, life: _Life, before: Record, edits: Mapping[str, RecordEdit]) -> None:
-        """Put a record that comes back in conflict with the answers that have been given while it was away."""
+    def _face_rivals(
+        self, life: _Life, before: Record, worded: Record, edits: Mapping[str, RecordEdit]
+    ) -> None:
+        """Put a record that comes back in conflict with the answers that have been given while it was away.
+
+        It may come from the archive or from another workspace. ``worded`` has the text that it will have.
+        """
         edges, now = edits[life.path].edges, life.now or before
         for path in superseded_paths(before):
             href = self._from_before.get(f"/{path}", f"/{path}")
             if is_archived_path(path) and not is_archived_path(href[1:]):  # that one is back too
                 edges.pop(Edge("supersedes", href), None)
         assert self._parent
-        opposed = opposed_to(self._view, before)
+        opposed = opposed_to(self._view, worded, at=life.path)
         if not any(map(self._is_bystander, (*opposed, *self._versions.of(now)))):
             return
         inbound = {Edge("contradicts", f"/{path}") for path in (now.path, life.path)}
@@ -329,6 +336,10 @@ def _keep_ids(edit: RecordEdit, now: Record) -> None:
         if value and value != held.get(key)
     }
     edit.labels |= {(FORMER_ID, former): None for former in now.former_ids}
+
+
+def _changes_workspace(record: Record, to: str) -> bool:
+    return not (record.archived or is_archived_path(to)) and workspace_of(record.path) != workspace_of(to)
 
 
 def _is_active(record: Record | None) -> bool:

@@ -4,6 +4,7 @@ A merge gives the same result without them, because it holds every change that i
 
 - Unusual, which is to say that the merge might alter it even if the other side had done nothing near it.
 - *Involved*: it shares a path, an id, a text, a subject or a key with the other side or with an involved change.
+  The subjects deep in a long note count only against the other side's claims, or all notes would involve each other.
 - At either end of an edge of one of those. If it is *simple*, which is an active record that is new or edited in
   place, the merge can only repoint its edges. So it involves nothing but those of its targets that are not simple.
 - Asked about by the merge, which then starts again. That covers what only history or an unchanged record can tell.
@@ -37,6 +38,7 @@ CREATE TABLE versions (
     id, has_id, digest, key, archived_at, replaces, superseded BLOB
 );
 CREATE TABLE keys (key INTEGER, number INTEGER);
+CREATE TABLE mentions (key INTEGER, number INTEGER);
 CREATE TABLE edges (target INTEGER, number INTEGER, is_live);
 CREATE TABLE vacated (key INTEGER PRIMARY KEY)
 """
@@ -45,6 +47,7 @@ _INDEXED = (
     "versions (id)",
     "keys (key)",
     "keys (number)",
+    "mentions (key)",
     "edges (target)",
     "edges (number)",
 )
@@ -109,7 +112,9 @@ class Bystanders:
         keys = [*(path_key(change.path) for change in few), *(key for sketch in near for key in sketch.keys)]
         targets = {path_key(target) for sketch in near for target in targets_of(sketch)}
         unusual = [number for query in _UNUSUAL for (number,) in self._db.each(query)]
-        self._spread([*unusual, *self._named_by_others(view)], keys, targets)
+        notes = [number for key in set(keys) for number, _ in self._ends("mentions WHERE key = ?", key)]
+        keys += (key for sketch in near for key in sketch.mentions)
+        self._spread([*unusual, *notes, *self._named_by_others(view)], keys, targets)
 
     def _add(self, batch: Sequence[Change], sketches: dict[File, Sketch]) -> None:
         rows: dict[str, list[tuple[object, ...]]] = defaultdict(list)
@@ -134,6 +139,7 @@ class Bystanders:
                 past = sketch.archived_at, sketch.replaces, as_key("\0".join(sketch.superseded))
                 rows["versions"].append((*place, *names, *past))
                 is_live = is_new and not is_archived
+                rows["mentions"] += ((key, number) for key in sketch.mentions if is_live)
                 rows["edges"] += ((path_key(target), number, is_live) for target in targets_of(sketch))
         for table, values in rows.items():
             if values:

@@ -127,14 +127,6 @@ class Life:
         }
 
     @property
-    def claimants(self) -> set[int]:
-        """Its `authors`, without those that edited it and left its claim as it was."""
-        if self.reopened or not self.base or self.base.archived:
-            return self.authors
-        was = self.base.record.claim
-        return {side for side, version in self.by_side if version.record.claim != was}
-
-    @property
     def newcomers(self) -> set[int]:
         """Its `authors`, and the sides that moved it to another workspace."""
         was = self.base and workspace_of(self.base.path)

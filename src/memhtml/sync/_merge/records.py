@@ -5,7 +5,7 @@ from typing import Literal, final
 
 import attrs
 
-from memhtml._core.format.claims.contradictions import surely_contradict
+from memhtml._core.format.claims.deep import opposed_claims
 from memhtml._core.format.facets import qualified
 from memhtml._core.format.identity import qualifier_of, text_key
 from memhtml._core.format.paths import fold_path, is_archived_path, suffixed_paths, workspace_of
@@ -283,7 +283,7 @@ class RecordMerge:
             rival = changed.article if changed.base and not changed.authors else None
         else:
             rival = self._around.unchanged(path)
-        return rival is not None and surely_contradict(life.article.claim, rival.claim)
+        return rival is not None and opposed_claims(life.article, rival) is not None
 
     def _file(self, life: Life, head: RecordEdit) -> bytes | Blob | None:
         base = life.base

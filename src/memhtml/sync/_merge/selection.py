@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from memhtml._core.format.claims.contradictions import subject_key
+from memhtml._core.format.claims.deep import deep_claims
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import fold_path
 from memhtml._core.git.listing import batched
@@ -24,10 +25,12 @@ _BATCH = 2000
 class Sketch(NamedTuple):
     """How a record can meet another: by hashes of what duplicates and rivals share, by an href, or as its version.
 
-    ``id`` is its `id_of`. ``digest`` and ``key`` are hashes of its article and of its key.
+    ``id`` is its `id_of`. ``digest`` and ``key`` are hashes of its article and of its key. ``mentions`` are
+    hashes of the subjects of its `deep_claims`, which meet another's ``keys``, but not its ``mentions``.
     """
 
     keys: tuple[int, ...]
+    mentions: tuple[int, ...]
     hrefs: tuple[str, ...]
     id: str
     has_id: bool
@@ -53,6 +56,7 @@ def sketch_of(record: Record) -> Sketch:
     hrefs = (record.superseded_by, *(edge.href for edge in record.links))
     return Sketch(
         keys=tuple(hash(key) for key in keys if key),
+        mentions=tuple(map(hash, deep_claims(record))),
         hrefs=tuple(filter(None, hrefs)),
         id=record_id,
         has_id=bool(record.id),
@@ -87,6 +91,7 @@ def meeting(
     """The added records that may repeat, rival, displace or link to a record of ``changes``. Raises ``OSError``."""
     near = [sketch for _, sketch in sketched(fx, root, record_files(changes), sketches)]
     keys = {key for sketch in near for key in sketch.keys}
+    sought = keys.union(*(sketch.mentions for sketch in near))
     paths = {change.path for change in changes}
     folds = {fold_path(path) for path in paths} | {
         fold_path(target) for sketch in near for target in targets_of(sketch)
@@ -97,7 +102,11 @@ def meeting(
     )
     for batch in batched(sketched(fx, root, added, sketches), _BATCH):
         chosen.update(
-            file for file, sketch in batch if fold_path(file[0]) in folds or not keys.isdisjoint(sketch.keys)
+            file
+            for file, sketch in batch
+            if fold_path(file[0]) in folds
+            or sought.intersection(sketch.keys)
+            or keys.intersection(sketch.mentions)
         )
         rows = (
             (as_key(target), as_key(path), *blob)

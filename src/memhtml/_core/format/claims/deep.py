@@ -46,6 +46,11 @@ def _deep_claims(claim: str, text: str) -> Mapping[str, str]:
     return {key: min(sentences) for key, sentences in said.items() if key and len(sentences) == 1}
 
 
+def all_claims(record: Record) -> dict[str, str]:
+    """The record's own claim and its `deep_claims`, by `subject_key`."""
+    return {subject_key(record.claim): record.claim, **deep_claims(record)}
+
+
 def opposed_claims(one: Record, other: Record) -> tuple[str, str] | None:
     """What each record says, if that surely cannot both hold. At least one of the two is a record's own claim."""
     if surely_contradict(one.claim, other.claim):
