@@ -35,8 +35,10 @@ _HEAVY = (
     "asyncio",
     "anyio.lowlevel",
     "difflib",
+    "logging",
 )
 _CHANGING = ("_core.landing.commits", "_core.planning", "store._changing", "store._results")
+_FOR_CHILDREN = ("subprocess", "locale")
 _RARE = (
     *("store._changing.transactions", "store._edit_results", "store._review", "store._group", "store._team"),
     *("store._users", "session", "sync", "journal", "effect._retry", "effect._timeout"),
@@ -68,7 +70,7 @@ print(json.dumps([list(sys.modules), compiled]), file=sys.stderr)
         (
             ["search", "holds"],
             123,
-            ["store", "git", "_core.format.markup", "_core.format.parser", *_CHANGING],
+            ["store", "git", "_core.format.markup", "_core.format.parser", *_CHANGING, *_FOR_CHILDREN],
         ),
         (["list"], 137, ["search", "store._reading.brief", *_CHANGING]),
         (["brief", "--hook"], 170, ["store._reading.listing", *_CHANGING]),
@@ -85,7 +87,7 @@ def test_everyday_commands_import_little(memhtml_store, tmp_path, arguments, mos
     ours = {name.removeprefix("memhtml.") for name in loaded if name.startswith("memhtml.")}
     assert "_core.head.view" in ours and len(ours) <= most
     assert not ours & {*unneeded, *_RARE}
-    assert not {*loaded} & {*_HEAVY}
+    assert not {*loaded} & {*_HEAVY, *(name for name in unneeded if name in _FOR_CHILDREN)}
     assert not compiled, "make these with memhtml._values.frozen"
 
 

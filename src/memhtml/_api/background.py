@@ -1,6 +1,5 @@
 """Keep a store, and the team's beside it, in step with their remotes while a server runs."""
 
-import logging
 import math
 
 import anyio
@@ -14,9 +13,8 @@ from memhtml._core.os.files import ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
+from memhtml.effect.events import logger
 from memhtml.store import Store
-
-_log = logging.getLogger("memhtml")
 
 
 class BackgroundSync:
@@ -64,14 +62,14 @@ class BackgroundSync:
             turn = await in_thread(self._lock)
             await turn.acquire(math.inf)
         except OSError as error:
-            _log.info("the background sync cannot start: %s", error)
+            logger().info("the background sync cannot start: %s", error)
             return
         try:
             result = split(await self._store.sync())
         finally:
             turn.release()
         if isinstance(result, Failure):
-            _log.info("the background sync failed: %s", result.failure())
+            logger().info("the background sync failed: %s", result.failure())
         else:
             self._unsent = self._changed.is_set()
 

@@ -1,6 +1,5 @@
 """Sync a store in a process of its own, which a client cannot cut short. The functions block, and never fail."""
 
-import logging
 import sys
 import time
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from memhtml._core.git.process import attempt
 from memhtml._core.git.remote import upstream_of
 from memhtml._core.os.files import ignored_directory
 from memhtml.effect import split
+from memhtml.effect.events import logger
 
 # The mark goes before the sync starts, so whoever still sees it knows that their change will be sent.
 _AFTER_A_PAUSE = 'sleep 2; rm -f "$0"; exec "$@"'
@@ -32,7 +32,7 @@ def detached_sync(root: Path, wrapper: Sequence[str] = ()) -> Detached | None:
             [*wrapper, sys.executable, "-P", "-m", "memhtml", "sync", "--only=personal", "--repo", str(root)]
         )
     except OSError as error:
-        logging.getLogger("memhtml").info("a sync cannot be started: %s", error)
+        logger().info("a sync cannot be started: %s", error)
         return None
 
 

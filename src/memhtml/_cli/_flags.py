@@ -29,7 +29,28 @@ class Once(click.Option):
         return super().handle_parse_result(ctx, opts, args)
 
 
-class Command(click.Command):
+def answering_flag(*names: str, help: str, answer: Callable[[click.Context], str]) -> click.Option:
+    """A flag that prints an answer and ends the run. click's own look for translations, which slows every start."""
+
+    def show(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
+        if wanted and not ctx.resilient_parsing:
+            click.echo(answer(ctx), color=ctx.color)
+            ctx.exit()
+
+    return click.Option(names, is_flag=True, expose_value=False, is_eager=True, help=help, callback=show)
+
+
+_HELP = answering_flag("-h", "--help", help="Show this message and exit.", answer=click.Context.get_help)
+
+
+class WithHelp(click.Command):
+    """A command that takes ``-h`` and ``--help``."""
+
+    def get_help_option(self, ctx: click.Context) -> click.Option:
+        return _HELP
+
+
+class Command(WithHelp):
     """A command whose flags are ``completed`` at their first use, since a run needs one of its module's commands."""
 
     def __init__(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import logging
 import os
 import re
 import sys
@@ -18,9 +17,10 @@ import click
 from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Json, Problem
 from memhtml._api.requests import shape_taken_by
-from memhtml._cli._flags import Command, flags_of, given_values
+from memhtml._cli._flags import Command, WithHelp, flags_of, given_values
 from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do, run
+from memhtml.effect.events import INFO, logger
 from memhtml.failures import TaggedFailure
 
 if TYPE_CHECKING:
@@ -292,7 +292,7 @@ def global_options() -> list[click.Parameter]:
 
     def show_the_log(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
         if wanted:
-            logging.getLogger("memhtml").setLevel(logging.INFO)
+            logger().setLevel(INFO)
 
     shared: dict[str, Any] = {"expose_value": False, "callback": keep}
     return [
@@ -320,7 +320,7 @@ class _UnknownCommand(click.UsageError):
     pass
 
 
-class Group(click.Group):
+class Group(WithHelp, click.Group):
     """A group that names the nearest command when it is given an unknown one."""
 
     def resolve_command(
@@ -373,6 +373,8 @@ def command(
         @functools.wraps(body)
         def callback(**flags: object) -> int:
             call = click.get_current_context().ensure_object(Invocation)
+            if waits:
+                logger()  # so that asyncio and the servers' libraries log as we do
             return call.finish((run if waits else run_without_a_loop)(answer(call, flags)))
 
         made = click.command(name, cls=Command, completed=with_flags)(callback)

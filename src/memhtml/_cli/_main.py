@@ -1,7 +1,6 @@
 """The table of commands, and how one is run."""
 
 import importlib
-import logging
 import os
 from collections.abc import Sequence
 
@@ -9,9 +8,11 @@ import click
 
 from memhtml import __version__
 from memhtml._api.problems import Problem
+from memhtml._cli._flags import answering_flag
 from memhtml._cli._frame import HELP_OPTIONS, Group, Invocation, global_options, usage_problem
 from memhtml._core.os.authorship import acting_as
 from memhtml._core.os.system import UnsupportedSystem, require_posix
+from memhtml.effect.events import before_logging, logger
 
 # The commands under their headings in the help, each with the module that defines it. A run imports only that module.
 COMMANDS = {
@@ -73,8 +74,12 @@ class _Commands(Group):
                 )
 
 
-@click.group("memhtml", cls=_Commands, params=global_options(), context_settings=HELP_OPTIONS)
-@click.version_option(__version__, message="memhtml %(version)s")
+_VERSION = answering_flag(
+    "--version", help="Show the version and exit.", answer=lambda _: f"memhtml {__version__}"
+)
+
+
+@click.group("memhtml", cls=_Commands, params=[*global_options(), _VERSION], context_settings=HELP_OPTIONS)
 def cli() -> None:
     """Transactional memory for agents, kept in git, one fact per HTML file.
 
@@ -111,12 +116,20 @@ def invoke(arguments: Sequence[str]) -> int:
         call.finish(Problem("ERR_UNKNOWN", "interrupted", (advice,)))
         return 130
     except Exception as error:
-        logging.getLogger("memhtml").info("unexpected error", exc_info=True)
+        logger().info("unexpected error", exc_info=True)
         advice = "This is a bug in memhtml. Run again with MEMHTML_LOG=info and report the traceback."
         return call.finish(Problem("ERR_UNKNOWN", f"{type(error).__name__}: {error}", (advice,)))
 
 
 def start_logging() -> None:
     """Send the log to stderr, at the level that ``MEMHTML_LOG`` names."""
+    before_logging.append(_log_to_stderr)
+    if "MEMHTML_LOG" in os.environ:
+        logger()
+
+
+def _log_to_stderr() -> None:
+    import logging
+
     level = logging.getLevelNamesMapping().get(os.environ.get("MEMHTML_LOG", "").upper(), logging.WARNING)
     logging.basicConfig(level=level, format="memhtml: %(message)s")

@@ -1,6 +1,5 @@
 """Export counters to git and import them."""
 
-import logging
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeAlias, final
@@ -20,6 +19,7 @@ from memhtml._core.os.arguments import duration, optional_callable, string
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do
 from memhtml.effect.causes import fails_by_cause
+from memhtml.effect.events import logger
 from memhtml.failures import CheckoutLocked, DirtyTree, GitFailure, StorageFailure
 
 ImportFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
@@ -80,7 +80,7 @@ async def export_state(
             commit = await tip.commit(files, text, adopted=adopted) if files else None
             written = bool(files) or (checked_out and await restore_sidecar(fx, tip))
             if written and (bad := (await in_thread(parse_sidecar, checkout.sidecar))[1]):
-                logging.getLogger("memhtml").warning("%s: unreadable lines were dropped: %d", SIDECAR, bad)
+                logger().warning("%s: unreadable lines were dropped: %d", SIDECAR, bad)
             if written:
                 await in_thread(_warn_of_mistyped, checkout.sidecar)
             return Exported(path=SIDECAR, rows=rows, bytes=size, written=written, commit_sha=commit)
@@ -122,4 +122,4 @@ def _warn_of_mistyped(sidecar: bytes) -> None:
     if places := mistyped_numbers(sidecar):
         more = f", and {len(places) - 3} more" if len(places) > 3 else ""
         named = ", ".join(places[:3]) + more
-        logging.getLogger("memhtml").warning("%s: not a number, so read as 0: %s", SIDECAR, named)
+        logger().warning("%s: not a number, so read as 0: %s", SIDECAR, named)

@@ -5,14 +5,13 @@ Neither holds the text of a record: only names, tags, counts and times.
 
 import functools
 import inspect
-import logging
 import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
-from typing import Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Final, Literal, TypeVar, cast
 
 from returns.io import IOResult
 from returns.result import Failure
@@ -20,30 +19,53 @@ from returns.result import Failure
 from memhtml.effect._do import split
 from memhtml.effect.causes import Function, fails_by_cause
 
+if TYPE_CHECKING:
+    import logging
+
 Class = TypeVar("Class", bound=type)
 Event = Literal["operation", "lock", "retry", "repair", "git"]
 Value = str | float | None
 
-_log = logging.getLogger("memhtml")
+INFO: Final = 20
+WARNING: Final = 30
+"""The levels of ``logging``, which is slow to import, and which a command that has nothing to say does without."""
+
+before_logging: Final[list[Callable[[], object]]] = []
+"""What a front end does to set ``logging`` up. The first call of `logger` runs these."""
+
 _running: ContextVar[str] = ContextVar("memhtml.operation", default="")
 
 
-def _with_fields(record: logging.LogRecord) -> bool:
+def _with_fields(record: "logging.LogRecord") -> bool:
     """Gives a message that did not come from `note` the attribute that every record is promised to have."""
     running = {"operation": name} if (name := _running.get()) else {}
     vars(record).setdefault("memhtml", {"event": "message", **running})
     return True
 
 
-_log.addFilter(_with_fields)
+@functools.cache
+def logger() -> "logging.Logger":
+    """The ``memhtml`` logger. All our records go through this function."""
+    import logging
+
+    for step in before_logging:
+        step()
+    log = logging.getLogger("memhtml")
+    log.filters.insert(0, _with_fields)  # a program's own filter may read the attribute
+    return log
 
 
-def note(event: Event, text: str, *, level: int = logging.INFO, **fields: Value) -> None:
+def _is_logged(level: int) -> bool:
+    # A program that never imported the module has asked for nothing below a warning.
+    return (level >= WARNING or "logging" in sys.modules) and logger().isEnabledFor(level)
+
+
+def note(event: Event, text: str, *, level: int = INFO, **fields: Value) -> None:
     """Logs one record, whose ``memhtml`` attribute holds the fields, and adds it to the current span."""
     known = {name: value for name, value in fields.items() if value is not None}
-    if _log.isEnabledFor(level):
+    if _is_logged(level):
         running = {"operation": name} if (name := _running.get()) else {}
-        _log.log(level, "%s", text, extra={"memhtml": {"event": event, **running, **known}})
+        logger().log(level, "%s", text, extra={"memhtml": {"event": event, **running, **known}})
     if event != "operation" and (trace := _tracing()):
         # git's own words may name a record's file, so they stay in the log.
         attributes = {f"memhtml.{name}": value for name, value in known.items() if name != "stderr"}
@@ -93,7 +115,7 @@ def observed(name: str) -> Callable[[Function], Function]:
             if trace and not _is_exporting(trace):
                 trace = None
             # A method that only hands on to the function of the same name is one operation.
-            if not (trace or _log.isEnabledFor(logging.INFO)) or _running.get() == name:
+            if not (trace or _is_logged(INFO)) or _running.get() == name:
                 return await function(*args, **kwargs)
             return await _observe(name, trace, function(*args, **kwargs))
 

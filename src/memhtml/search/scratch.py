@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 import os
 import sqlite3
 import threading
@@ -23,6 +22,7 @@ from memhtml._core.format.text import collapse, trim
 from memhtml._core.git.listing import batched
 from memhtml._core.os.forks import no_fork
 from memhtml.effect import Do, FailureError, unwrap
+from memhtml.effect.events import logger
 from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.search._answer import Meaning, Searched, Searcher, corpus_of, rank
@@ -105,7 +105,7 @@ class ScratchIndex:
                 if time.monotonic() > deadline:
                     break
         except (FailureError, OSError, sqlite3.Error) as error:
-            logging.getLogger("memhtml").warning("values are ranked by their words alone: %s", error)
+            logger().warning("values are ranked by their words alone: %s", error)
             return str(error)
         return [Meaning(self._matrix, vector, embedder.floor)]
 

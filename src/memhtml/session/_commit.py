@@ -1,6 +1,5 @@
 """Land a session's log as one commit."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import ClassVar, Literal, TypeAlias, Unpack, final
@@ -31,7 +30,7 @@ from memhtml._core.planning.ops import OverlayOp, Violation, touched_paths
 from memhtml._core.planning.staging import Contradiction, Restatement, Staged, stage
 from memhtml._core.planning.validation import Judgement, ValidateOptions, checked_options
 from memhtml.effect import Do, Raise, uninterruptible
-from memhtml.effect.events import observed
+from memhtml.effect.events import logger, observed
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 from memhtml.git import Plumbing, PlumbingFactory, make_plumbing
 from memhtml.head import HeadView
@@ -196,7 +195,7 @@ class Committer:
     async def _withdraw(self) -> None:
         with Do[StorageFailure | SessionLocked]() as fx:
             return await self.log.save(fx, attrs.evolve(self.log.session, pending=None))
-        logging.getLogger("memhtml").info("the next call will settle the pending commit; now, %s", fx.failure)
+        logger().info("the next call will settle the pending commit; now, %s", fx.failure)
 
     async def _rebase_needed(self, ops: Sequence[OverlayOp], base: str, tip: str) -> RebaseNeeded:
         touched = {path for op in ops for path in touched_paths(op)}

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, final
@@ -16,6 +15,7 @@ from memhtml._core.os.files import ignored_directory, write_atomically
 from memhtml._core.os.links import read_file
 from memhtml._values import frozen
 from memhtml.effect import split
+from memhtml.effect.events import logger
 from memhtml.failures import TaggedFailure
 
 _FILE = ".memhtml/run/last-sync.json"
@@ -94,7 +94,7 @@ def keep_result(root: Path, outcome: TaggedFailure | str) -> None:
         if isinstance(outcome, str):
             _keep_address(root, outcome)
     except OSError as error:
-        logging.getLogger("memhtml").info("the result of the sync was not kept: %s", error)
+        logger().info("the result of the sync was not kept: %s", error)
 
 
 def _as_a_member(root: Path, outcome: TaggedFailure | str) -> TaggedFailure | str:

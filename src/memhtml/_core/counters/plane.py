@@ -5,7 +5,6 @@ line is compared with the device files of the commit that wrote it. Later device
 would hide the difference.
 """
 
-import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -62,6 +61,7 @@ from memhtml._core.os.files import storage_failure
 from memhtml._core.os.links import UntrustedFile, read_file, unlinked_path
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import logger
 from memhtml.failures import CountersLocked, GitFailure, StorageFailure
 
 T = TypeVar("T")
@@ -288,7 +288,7 @@ class Plane:
             return await with_database(fx, self._root, work)
         if not (self._best_effort and isinstance(fx.failure, CountersLocked)):
             self._fx.fail(fx.failure)
-        logging.getLogger("memhtml").warning("some counts wait for the next sync: %s", fx.failure)
+        logger().warning("some counts wait for the next sync: %s", fx.failure)
         self._is_left_out = True
         return None
 

@@ -1,6 +1,5 @@
 """Read the totals of records, and keep the counts in step when records change or are purged."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import final
@@ -9,6 +8,7 @@ from memhtml._core.counters.ledger import FILE, Counts, Database, read_rows, tot
 from memhtml._core.os.threads import in_thread
 from memhtml._values import frozen
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import logger
 from memhtml.failures import GitFailure, StorageFailure
 
 
@@ -50,7 +50,7 @@ def usage_of(root: Path, records: Iterable[tuple[str, str]]) -> dict[str, Usage]
             return None
         found = totals(rows)
         return {path: as_usage(found[digest]) for path, digest in hashes.items() if digest in found}
-    logging.getLogger("memhtml").info("%s", fx.failure)
+    logger().info("%s", fx.failure)
     return None
 
 
@@ -68,7 +68,7 @@ async def carry_counts(root: Path, new_hashes: Mapping[str, str]) -> None:
         if await in_thread((root / FILE).exists):
             await with_database(fx, root, copy)
         return
-    logging.getLogger("memhtml").warning("the counts did not follow a record: %s", fx.failure)
+    logger().warning("the counts did not follow a record: %s", fx.failure)
 
 
 async def forget_counts(

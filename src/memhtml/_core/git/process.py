@@ -1,7 +1,6 @@
 """One git child, run to its end within a time limit. Everything here blocks, so call it from a thread."""
 
 import fcntl
-import logging
 import os
 import re
 import select
@@ -19,7 +18,7 @@ from memhtml._core.os.files import storage_failure
 from memhtml._core.os.forks import no_fork, not_inherited
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml.effect import Do, Raise
-from memhtml.effect.events import note
+from memhtml.effect.events import WARNING, note
 from memhtml.failures import (
     GitFailure,
     GitLocked,
@@ -134,7 +133,7 @@ class Output(NamedTuple):
         """NUL-terminated output."""
         return decode(self.stdout).split("\0")[:-1]
 
-    def log(self, level: int = logging.WARNING) -> None:
+    def log(self, level: int = WARNING) -> None:
         """Log what git said about its failure."""
         said = re.sub(r"(?<=://)[^/@\s]*@", "", self.stderr)  # without the credentials of a URL
         text = f"git {self.command} exited {self.code}: {said!r}"

@@ -1,6 +1,5 @@
 """Talk to a remote. No call to it moves a ref of this repository, takes a lock, or can ask a question."""
 
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +14,7 @@ from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_if_idle, run_writer
 from memhtml._core.git.process import GitFx, Output, environment, run_git
 from memhtml._core.git.refs import swap_ref
+from memhtml.effect.events import INFO, WARNING
 from memhtml.failures import GitFailure
 
 # git runs without a terminal. These turn off the other ways in which it and ssh could prompt.
@@ -182,7 +182,7 @@ def push(
     output = _call(fx, root, _STAND_IN, limit, *arguments, env=_stand_in(fx, root, remote))
     if refused := re.search(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", output.line, re.MULTILINE):
         # A member of a team who may not push is told that once, and not by every sync.
-        output.log(logging.INFO if layout_of(fx, root).is_teams else logging.WARNING)
+        output.log(INFO if layout_of(fx, root).is_teams else WARNING)
         if re.search(_LOCKED, f"{refused[1]} {output.stderr}"):
             way_out = (
                 f"if no push is running, delete any {ref}.lock, HEAD.lock or reftable/tables.list.lock there"

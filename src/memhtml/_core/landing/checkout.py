@@ -1,6 +1,5 @@
 """Move a ref together with its checkout, under the locks that keep other writers and git itself out."""
 
-import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -25,6 +24,7 @@ from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
 from memhtml._values import frozen
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import logger
 from memhtml.effect.guard import Guard
 from memhtml.failures import CheckoutLocked, GitFailure, StorageFailure
 
@@ -215,7 +215,7 @@ class Checkout(NamedTuple):
         with Do[GitFailure | StorageFailure]() as fx:
             await recover(fx, self.root, self.git, torn=torn)
             return
-        logging.getLogger("memhtml").warning("the next write will repair the checkout; now, %s", fx.failure)
+        logger().warning("the next write will repair the checkout; now, %s", fx.failure)
 
 
 def _note_move(root: Path, move: RefMove) -> None:

@@ -1,6 +1,5 @@
 """Word a commit message, and land commits at the tip of a branch."""
 
-import logging
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -27,7 +26,7 @@ from memhtml._core.os.arguments import one_of, string
 from memhtml._core.os.authorship import client_name, device_name
 from memhtml._core.planning.ops import SCOPES, CommitScope
 from memhtml.effect import Do, Raise, split
-from memhtml.effect.events import note
+from memhtml.effect.events import logger, note
 from memhtml.failures import (
     BranchMoved,
     BranchUnusable,
@@ -90,7 +89,7 @@ async def tidy_packs(root: Path) -> None:
         if (layout := known_layout(root)) and not has_many(layout.packs):  # quicker than a visit to a thread
             return
     if isinstance(result := split(await off_loop("repack", repack_if_due, root)), Failure):
-        logging.getLogger("memhtml").info("%s", result.failure())
+        logger().info("%s", result.failure())
 
 
 async def branch_of(fx: Raise[GitFailure | StorageFailure], git: Plumbing, ref: str | None) -> str:

@@ -1,7 +1,6 @@
 """Ignore rules for one clone, which leave the store's committed ``.gitignore`` alone."""
 
 import fcntl
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from memhtml._core.os.arguments import strings
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise, split
+from memhtml.effect.events import logger
 from memhtml.failures import GitFailure, StorageFailure
 
 HEAD_SOCKET: Final = ".memhtml/head.sock"
@@ -48,7 +48,7 @@ async def ensure_excluded_quietly(root: Path, patterns: Sequence[str]) -> Exclud
     result = split(await ensure_excluded(root, patterns))
     if isinstance(result, Success):
         return result.unwrap()
-    logging.getLogger("memhtml").warning("git status may list memhtml's own files: %s", result.failure())
+    logger().warning("git status may list memhtml's own files: %s", result.failure())
     return None
 
 

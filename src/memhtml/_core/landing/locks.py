@@ -5,7 +5,6 @@ directory its holder made. A writer that gets the ``flock`` and finds that direc
 holder is dead. A directory that is not recorded belongs to another program, and is respected until it goes stale.
 """
 
-import logging
 import os
 import stat
 import threading
@@ -33,7 +32,7 @@ from memhtml._core.os.links import UntrustedFile
 from memhtml._core.os.tasks import is_awaited_by, stop_if_cancelled
 from memhtml._core.os.threads import ctrl_c_held, has_loop
 from memhtml.effect import Do, Raise, run
-from memhtml.effect.events import note, note_lock_wait
+from memhtml.effect.events import logger, note, note_lock_wait
 from memhtml.effect.guard import Guard, asyncio_task, guarded, sheltered
 from memhtml.failures import CheckoutLocked, StorageFailure
 
@@ -141,9 +140,7 @@ class DirectoryLock:
                 self._note()
                 self._sign("")
             elif self._ours:
-                logging.getLogger("memhtml").warning(
-                    "%s was removed or taken while we held it", self.directory
-                )
+                logger().warning("%s was removed or taken while we held it", self.directory)
             self._ours = None
         self.kernel.release(remove=not self._keep_file)
 

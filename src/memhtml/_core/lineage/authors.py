@@ -3,7 +3,6 @@
 A wording is a record's id with its content hash. So a move or a new tag keeps the person, and an edit changes it.
 """
 
-import logging
 import sqlite3
 import weakref
 from collections.abc import Iterable, Sequence
@@ -22,6 +21,7 @@ from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.kept import Kept
 from memhtml.effect import split
+from memhtml.effect.events import logger
 
 _AT_ONCE = 2000
 
@@ -66,7 +66,7 @@ class Authors:
                         f"SELECT {columns} FROM wordings WHERE {key} IN ({listed})"
                     ).fetchall()
             except (OSError, *READ_ERRORS) as error:
-                logging.getLogger("memhtml").info("the authors of the records cannot be read: %s", error)
+                logger().info("the authors of the records cannot be read: %s", error)
         return []
 
 

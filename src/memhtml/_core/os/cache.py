@@ -1,6 +1,5 @@
 """Disposable SQLite caches, which live in ``.memhtml/cache`` and can be rebuilt from git. All of it blocks."""
 
-import logging
 import os
 import sqlite3
 import threading
@@ -15,6 +14,7 @@ from memhtml._core.os.files import create_if_absent, ignored_directory, sync_des
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.links import read_file, unlinked_folder
+from memhtml.effect.events import logger
 
 Reader = TypeVar("Reader")
 
@@ -173,7 +173,7 @@ class CommitCache(ABC, Generic[Reader]):
                 return held or self._load_under_lock(rebuild)
         except (OSError, sqlite3.Error) as error:
             warning = "the %s cache cannot be written, so it is not kept: %s"
-            logging.getLogger("memhtml").warning(warning, self.name, error)
+            logger().warning(warning, self.name, error)
         token = f"memory {self.sha}"
         with no_fork:
             db = None if rebuild else self.idle_connection(token)

@@ -1,6 +1,5 @@
 """Who sent a request, and what its token and its URL let it reach."""
 
-import logging
 import re
 from functools import lru_cache
 from typing import NamedTuple, get_args
@@ -16,6 +15,7 @@ from memhtml._core.head.conditions import fold
 from memhtml._mcp.http.pages import OwnPages, Shelf
 from memhtml._mcp.http.refusals import Refusal
 from memhtml._mcp.http.served import OneStore, Served
+from memhtml.effect.events import logger
 from memhtml.store import Store
 
 _MOST_STORES_KEPT = 256
@@ -69,7 +69,7 @@ class Callers:
             # One small file, which costs less to read here than to send to a thread.
             token = home.tokens.find(secret) if home else None
         except OSError as error:
-            logging.getLogger("memhtml").warning("a token cannot be checked: %s", error)
+            logger().warning("a token cannot be checked: %s", error)
             raise Refusal(503, "The server cannot read its tokens. Its log says why.") from None
         if not (home and token):
             raise Refusal(401, "This token is unknown, or has been revoked.")

@@ -4,7 +4,6 @@ Reads, syncs and waits for the lock run off the event loop. The statements of a 
 handing them to a thread takes several times as long as running them.
 """
 
-import logging
 import sqlite3
 import threading
 import time
@@ -36,7 +35,7 @@ from memhtml.durable._failures import (
 from memhtml.durable._model import Durability
 from memhtml.durable._values.strict_json import Damage
 from memhtml.effect import Do, Raise, uninterruptible
-from memhtml.effect.events import note_lock_wait
+from memhtml.effect.events import logger, note_lock_wait
 
 T = TypeVar("T")
 
@@ -238,7 +237,7 @@ class StateFile(Storage):
             except sqlite3.Error as error:
                 # The commit is already in the write-ahead log, so it has still succeeded. The next one tries again.
                 if not is_busy(error):
-                    logging.getLogger("memhtml").warning("could not checkpoint %s: %s", self.path, error)
+                    logger().warning("could not checkpoint %s: %s", self.path, error)
 
     def _checkpoint(self) -> None:
         # Before 3.51.3, SQLite can corrupt a file if one connection restarts the log while another starts a

@@ -1,7 +1,6 @@
 """`MemhtmlStore`, which translates between LangGraph's items and a store's values."""
 
 import itertools
-import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
@@ -30,6 +29,7 @@ from memhtml._core.format.values import json_object, key_text, name_of
 from memhtml._core.os.arguments import known_keywords, wrong_argument
 from memhtml._core.os.clock import epoch_seconds
 from memhtml.effect import FailureError, split, unwrap
+from memhtml.effect.events import logger
 from memhtml.integrations._loop import awaited, blocking
 from memhtml.integrations._users import checked_option
 from memhtml.integrations.langgraph._matching import check_filter, has_fields, meets
@@ -130,7 +130,7 @@ class MemhtmlStore(BaseStore):
             try:
                 await _sweep(store)
             except FailureError as error:
-                logging.getLogger("memhtml").warning("expired items were not swept: %s", error)
+                logger().warning("expired items were not swept: %s", error)
 
     async def _sweep_all(self) -> int:
         if isinstance(stores := self._store, Store):
@@ -146,7 +146,7 @@ async def _renew(store: Store, keys: Sequence[_Key]) -> None:
     # Whatever has expired since it was read was still in use.
     renewing = store.change_values(renew, _summary(keys), operation="renew", include_expired=True)
     if isinstance(renewed := split(await renewing), Failure):
-        logging.getLogger("memhtml").warning("a read did not refresh its items' ttl: %s", renewed.failure())
+        logger().warning("a read did not refresh its items' ttl: %s", renewed.failure())
 
 
 async def _sweep(store: Store) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Final, TypeAlias
@@ -14,6 +13,7 @@ from returns.result import Failure
 
 from memhtml.durable import ConversationId, Delivery, Entry, InvalidValue, StateStore, Tx
 from memhtml.effect import FailureError, split, unwrap
+from memhtml.effect.events import logger
 from memhtml.integrations._conversations import Conversations
 from memhtml.integrations.langgraph import _summary, _users, _waiting
 from memhtml.integrations.langgraph._deltas import Serialised
@@ -27,8 +27,6 @@ _CACHED_BYTES: Final = 64 * 2**20
 
 _Needs: TypeAlias = Collection[tuple[str, str | None]] | None
 """The checkpoints that a call will look at, as `Thread.covers` takes them. ``None`` stands for all."""
-
-_log = logging.getLogger("memhtml")
 
 
 class _Queue:
@@ -233,11 +231,11 @@ class Threads:
             return
         result = split(await self.state.deliver(self._store))
         if isinstance(result, Failure):
-            _log.warning("queued memories wait for the next delivery: %s", result.failure())
+            logger().warning("queued memories wait for the next delivery: %s", result.failure())
             return
         for delivery in result.unwrap():
             if delivery.status != "delivered" and not _is_dropped(delivery):
-                _log.warning(
+                logger().warning(
                     "the queued memory %s is %s: see `StateStore.deliveries`", delivery.id, delivery.status
                 )
 

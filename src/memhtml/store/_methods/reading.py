@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -26,7 +25,7 @@ from memhtml._core.os.arguments import (
 from memhtml._core.os.clock import instant
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, split
-from memhtml.effect.events import observed_methods
+from memhtml.effect.events import logger, observed_methods
 from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.store._failures import (
@@ -86,7 +85,7 @@ class Reading(Base):
         with Do[ReadFailure]() as fx:
             record = await self._find(fx, path, lambda view, path: view.get(path))
             if isinstance(counted := split(await record_read(self.root, record)), Failure):
-                logging.getLogger("memhtml").info("the read was not counted: %s", counted.failure())
+                logger().info("the read was not counted: %s", counted.failure())
             return IOSuccess(record)
         return IOFailure(await self._explained(fx.failure))
 

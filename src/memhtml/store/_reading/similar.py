@@ -1,7 +1,6 @@
 """Find the records that a writer should compare with the one that it has just written."""
 
 import itertools
-import logging
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -15,6 +14,7 @@ from memhtml._core.head.filter import Filter, outside_workspaces
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.tracer import Tracer
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import logger
 from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.search import SearchAnswer, SearchFailure, SearchIndex
@@ -44,7 +44,7 @@ async def similar_to(
         for close in await _close_in(fx, index, attrs.evolve(record, path=path), name):
             found.setdefault(close.path, close)
         return tuple(found.values())[:_MOST]
-    logging.getLogger("memhtml").warning("similar records were not looked up: %s", fx.failure)
+    logger().warning("similar records were not looked up: %s", fx.failure)
     return tuple(found.values())[:_MOST]
 
 

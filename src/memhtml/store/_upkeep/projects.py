@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, final
@@ -17,6 +16,7 @@ from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
 from memhtml._values import frozen
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import logger
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
 
@@ -58,7 +58,7 @@ async def workspace_for(
     with Do["TipFailure"]() as noting:
         writer = branch if remember == "always" else attrs.evolve(branch, wait=_WAIT_OF_A_READER)
         return attrs.evolve(answer, name=await _enter(noting, writer, project))
-    logging.getLogger("memhtml").info("the project was not entered in the register: %s", noting.failure)
+    logger().info("the project was not entered in the register: %s", noting.failure)
     return answer
 
 

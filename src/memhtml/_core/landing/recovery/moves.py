@@ -1,6 +1,5 @@
 """Repairs of a move that was begun and not finished."""
 
-import logging
 from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
@@ -76,7 +75,7 @@ async def undo_partial_commit(site: Site, found: PartialCommit) -> None:
     await site.commit(move.ref, [tip], files, summary, check_out)
     site.torn = True
     text = f"undid the committed part of an unfinished change in {site.root}"
-    events.note("repair", text, level=logging.WARNING, what="partial-commit")
+    events.note("repair", text, level=events.WARNING, what="partial-commit")
 
 
 def find_unfinished_move(fx: GitFx, site: Site, note: Note) -> Move | None:

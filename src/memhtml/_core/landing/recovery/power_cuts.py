@@ -1,6 +1,5 @@
 """Repairs of the index and the working files after a power cut. Neither is synced, as commits hold all they do."""
 
-import logging
 import math
 import os
 import stat
@@ -53,7 +52,7 @@ async def rebuild_index(site: Site, _: bool) -> None:
             _begin_mending(site.root, _blank_files(site.root, tracked, _ANY_TIME))
 
     await site.run(rebuild)
-    events.note("repair", f"rebuilt git's damaged index in {site.root}", level=logging.WARNING, what="index")
+    events.note("repair", f"rebuilt git's damaged index in {site.root}", level=events.WARNING, what="index")
 
 
 def find_power_cut(fx: GitFx, site: Site, note: Note) -> Note | None:
@@ -142,7 +141,7 @@ async def _rewrite(site: Site, blank: Sequence[str], cut: _Span, commit: str) ->
     if files:
         await site.fx(site.git.restore_files(root, files, stage=to_stage))
         text = f"restored {len(files)} empty or zeroed files in {root}"
-        events.note("repair", text, level=logging.WARNING, what="files")
+        events.note("repair", text, level=events.WARNING, what="files")
 
 
 def _committed_blank(

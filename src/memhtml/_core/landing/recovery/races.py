@@ -6,7 +6,6 @@ pop`` read the index before they lock it, and may write that copy back. A merge 
 HEAD that it began with.
 """
 
-import logging
 import os
 import re
 import time
@@ -132,14 +131,14 @@ async def put_back(site: Site, dropped: Dropped) -> None:
     # The command may still be at work, and drop this repair, or the landing once more.
     await site.run(lambda fx: note_landing(root, last.ref, *ends, diff_trees(fx, root, *ends)))
     text = f"put back what a racing git command dropped in {root}"
-    events.note("repair", text, level=logging.WARNING, what="dropped-write")
+    events.note("repair", text, level=events.WARNING, what="dropped-write")
 
 
 def _name_dropped(fx: GitFx, site: Site, old: str, new: str) -> None:
     notices = list(map(str, still_dropped(fx, site.root, [Doubt(old, new, time.time())])))
     site.notices += notices
     if notices and keep_doubt(site.root, old, new):
-        events.note("repair", notices[0], level=logging.WARNING, what="doubtful-write")
+        events.note("repair", notices[0], level=events.WARNING, what="doubtful-write")
 
 
 def _rewound(fx: GitFx, root: Path, last: LastLanding) -> Dropped | None:
