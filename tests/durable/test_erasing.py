@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 
 from memhtml.durable import InvalidLocation, StateStore
-from memhtml.record import Draft, Edge
+from memhtml.record import Draft, Edge, render_record
 from memhtml.testing import temporary_store
 from tests.durable.kit import dump, is_postgres, opened, put, read, sql
-from tests.support import failed, ok
+from tests.support import failed, git, ok
 
 
 @pytest.fixture
@@ -62,6 +62,29 @@ async def test_what_earlier_releases_kept_is_erased_on_opening(path):
     async with await opened(path) as state:
         assert not holds_text(path)
         assert [(row.id, row.path) for row in ok(await state.deliveries())] == [("kept", "a.html")]
+
+
+async def test_the_path_that_an_earlier_release_kept_goes_with_its_record(path, store):
+    await (await opened(path)).close()
+    paths = {
+        name: f"areas/inbox/{name}.html" for name in ("zebrapox", "zebrapox-moved", "stays", "elsewhere")
+    }
+    add = "INSERT INTO outbox (id, seq, status, path, draft) VALUES (?, 1, 'delivered', ?, ?)"
+    for name, record in paths.items():
+        sql(path, add, name[::-1], record, '{"title":""}')
+        if name != "elsewhere":
+            (store.root / record).write_text(ok(render_record(Draft(title=name, claim=f"{name}."))).html)
+            git(store.root, "add", "-A")
+            git(store.root, "commit", "-qm", f"Write\n\nMemhtml-Delivery: {name[::-1]}")
+    moved = ok(await store.move(paths["zebrapox-moved"], "areas/inbox/other.html"))
+    async with await opened(path) as state:
+        ok(await state.deliver(store))
+        expected = [paths["zebrapox"], f"id:{moved.id}", paths["stays"], paths["elsewhere"]]
+        assert [row.path for row in ok(await state.deliveries())] == expected
+        ok(await store.purge(paths["zebrapox"]))
+        ok(await state.deliver(store))
+        assert [row.path for row in ok(await state.deliveries())] == [None, *expected[1:]]
+        assert not holds_text(path)
 
 
 async def test_a_refused_memory_can_be_discarded_and_no_other(state, path, store):

@@ -24,6 +24,7 @@ from memhtml.durable._backends.sql import DISCARDED, Database, Queued
 from memhtml.durable._backends.storage import Storage
 from memhtml.durable._failures import DeliveryFailure, FileFailure
 from memhtml.durable._model import DeliveryStatus, Json
+from memhtml.durable._old_paths import OldPaths
 from memhtml.durable._values.strict_json import Damage, load
 from memhtml.effect import Do, Raise, retry, split
 from memhtml.failures import (
@@ -49,7 +50,8 @@ class Delivery:
     same. ``reason`` says why the store refused it, or why the last attempt left it pending.
 
     The database keeps no text of a delivered memory, and so no title. Except in the result of `deliver`,
-    its ``draft`` is blank and its ``path`` is ``id:ID``, which a `Store` takes wherever it takes a path.
+    its ``draft`` is blank and its ``path`` is ``id:ID``, which a `Store` takes wherever it takes a path. One that
+    release 1.0 or 1.1 delivered keeps its path while its record has no id, and has none once that record is purged.
 
     A memory for one of the users of `Stores` has ``user_id`` and ``queued_at`` for as long as it has its text.
     """
@@ -139,7 +141,7 @@ _OF_THE_STORE = (CheckoutLocked, GitFailure, StorageFailure)
 
 
 async def deliver(
-    fx: Raise[DeliveryFailure], storage: Storage, store: Store | Stores, *, retry_refused: bool
+    fx: Raise[DeliveryFailure], storage: Storage, old: OldPaths, store: Store | Stores, *, retry_refused: bool
 ) -> tuple[Delivery, ...]:
     """Offers each memory that is queued now to the store, oldest first."""
     from memhtml.store import Stores
@@ -162,6 +164,8 @@ async def deliver(
             outcomes.append(await _in_turn(fx, storage, store, row, queued))
     if any(outcome.status == "delivered" or outcome.reason == DISCARDED for outcome in outcomes):
         await storage.erase_log(fx)
+    if not isinstance(store, Stores):
+        await old.erase(fx, store)
     return tuple(outcomes)
 
 

@@ -52,6 +52,7 @@ from memhtml.durable._model import (
     TaskId,
     as_id,
 )
+from memhtml.durable._old_paths import OldPaths
 from memhtml.durable._outbox import Delivery, deliver, delivery_of, discard_all
 from memhtml.durable._transaction import Committer, Tx
 from memhtml.durable._transcript import origin, page
@@ -83,6 +84,7 @@ class StateStore:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._committer = Committer(storage)
+        self._old_paths = OldPaths(storage)
 
     @classmethod
     async def open(
@@ -313,7 +315,9 @@ class StateStore:
         with Do[DeliveryFailure]() as fx:
             if self._committer.is_nested():
                 fx.fail(NestedCommit())
-            return IOSuccess(await deliver(fx, self._storage, store, retry_refused=retry_refused))
+            return IOSuccess(
+                await deliver(fx, self._storage, self._old_paths, store, retry_refused=retry_refused)
+            )
         return IOFailure(fx.failure)
 
     async def deliveries(

@@ -5,7 +5,7 @@ because early releases of Python 3.12 warn about those.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from memhtml.durable._model import (
@@ -316,6 +316,18 @@ class Database(ABC):
 
     def erase_delivered_drafts(self) -> None:
         self._run(f"UPDATE outbox SET draft = {_BLANK} WHERE {_KEEPS_TEXT}")
+
+    def delivered_paths(self) -> list[tuple[str, str]]:
+        """The id and the path of each delivered row that names its record by a path, as earlier releases did."""
+        where = "status = 'delivered' AND substr(path, 1, 3) != 'id:'"
+        return [(id, path) for id, path in self._rows(f"SELECT id, path FROM outbox WHERE {where}")]
+
+    def rename_delivered(self, names: Mapping[str, str | None]) -> None:
+        """Gives delivered rows, by their ids, another ``path``."""
+        rows = self._rows("SELECT id, number FROM outbox WHERE status = 'delivered'")
+        for id, number in rows:
+            if id in names:
+                self._run("UPDATE outbox SET path = ? WHERE number = ?", (names[id], number))
 
     def queued(self, number: int) -> Queued:
         for row in self._rows("SELECT * FROM outbox WHERE number = ?", number):
