@@ -1,5 +1,6 @@
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from memhtml._core.git.journals import directory_name
 from memhtml.journal import RepositoryNotFound, open_journal
 from tests.journal.entries import put
-from tests.support import failed, git, ok
+from tests.support import cli, failed, git, ok
 
 
 async def directory_of(path):
@@ -109,11 +110,39 @@ async def test_a_path_that_does_not_exist_is_named(repository):
     assert "typo" in str(failed(await open_journal(repository / "typo")))
 
 
-async def test_a_moved_repository_keeps_its_journal_beside_a_new_one_at_its_old_path(repository, tmp_path):
+@pytest.mark.parametrize(
+    ("old", "new", "is_shared"),
+    [
+        ("git@example.com:acme/orchard.git", "https://example.com/acme/orchard", True),
+        ("git@example.com:acme/orchard.git", "git@example.com:acme/vineyard.git", False),
+        ("git@example.com:acme/orchard.git", None, False),
+        (None, None, False),
+    ],
+)
+async def test_a_new_repository_at_a_journals_path_gets_it_only_with_the_same_origin(
+    repository, tmp_path, old, new, is_shared
+):
     await put(ok(await open_journal(repository)), "plan")
+    if old:
+        git(repository, "remote", "add", "origin", old)
     first, moved = await directory_of(repository), repository.rename(tmp_path / "moved")
     git(tmp_path, "init", "-q", repository)
-    assert [await directory_of(it) for it in (repository, moved)] == [first, first]
+    if new:
+        git(repository, "remote", "add", "origin", new)
+    await put(journal := ok(await open_journal(repository)), "other")
+    assert [entry.name for entry in ok(await journal.list())] == ["other", "plan"][: 1 + is_shared]
+    assert [await directory_of(top) for top in (moved, repository)] == [first, journal.directory]
+
+
+async def test_the_brief_says_how_to_take_a_journal_that_another_repository_left(repository, tmp_path):
+    await put(ok(await open_journal(repository)), "plan")
+    first = await directory_of(repository)
+    shutil.rmtree(repository / ".git")
+    git(repository, "init", "-q")
+    cli("init", "--repo", tmp_path / "store")
+    assert str(first / "origin") in cli("brief", "--repo", tmp_path / "store").data["markdown"]
+    (first / "origin").unlink()
+    assert await directory_of(repository) == first
 
 
 async def test_a_new_repository_at_the_old_path_does_not_get_the_journal_that_moved_away(

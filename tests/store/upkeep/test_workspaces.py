@@ -142,15 +142,61 @@ async def test_projects_that_were_made_from_one_template_stay_apart(store, tmp_p
     assert await work_in(store, copy) == "copy"
 
 
-async def test_only_one_clone_of_a_template_takes_its_workspace_to_a_new_name(store, tmp_path):
-    template = repository(tmp_path / "template")
-    clones = [clone(template, tmp_path / name, "git@example.com:acme/template.git") for name in ("a", "b")]
+TEMPLATE = "git@example.com:acme/template.git"
+
+
+def set_origin(folder, name):
+    git(folder, "remote", "set-url", "origin", f"git@example.com:acme/{name}.git")
+
+
+async def test_a_clone_of_a_template_leaves_the_templates_workspace_behind(store, tmp_path):
+    template = repository(tmp_path / "template", TEMPLATE)
+    shop = clone(template, tmp_path / "shop", TEMPLATE)
+    assert [await work_in(store, folder) for folder in (template, shop)] == ["acme/template"] * 2
+    set_origin(shop, "shop")
+    assert await work_in(store, shop) == "acme/shop"
+    assert (await found(store, shop)).others == ("acme/template",)
+    later = clone(template, tmp_path / "later", TEMPLATE)
+    assert [(await found(store, folder)).name for folder in (template, later)] == ["acme/template"] * 2
+
+
+async def test_the_clones_of_a_template_that_had_no_workspace_do_not_meet_in_the_first_ones(store, tmp_path):
+    template, names = repository(tmp_path / "template"), []
+    for name in ("shop", "blog", "wiki"):
+        made = clone(template, tmp_path / name, TEMPLATE)
+        assert set((await found(store, made)).others) == set(names)
+        names.append(await work_in(store, made))
+        set_origin(made, name)
+        assert (await found(store, made)).name == names[-1]
+    assert len(set(names)) == 3
+
+
+async def test_every_clone_of_a_renamed_project_keeps_its_workspace(store, tmp_path):
+    desk = repository(tmp_path / "desk", "git@example.com:acme/shop.git")
+    laptop = clone(desk, tmp_path / "laptop", "git@example.com:acme/shop.git")
+    await work_in(store, desk), await work_in(store, laptop)
+    for name in ("store", "market"):
+        for folder in (desk, laptop):
+            set_origin(folder, name)
+            assert [(await found(store, each)).name for each in (desk, laptop)] == ["acme/shop"] * 2
+
+
+async def test_of_two_clones_that_each_began_a_workspace_only_one_takes_it_to_a_new_name(store, tmp_path):
+    template, second = repository(tmp_path / "template"), await second_machine(store, tmp_path)
+    clones = [clone(template, tmp_path / name, TEMPLATE) for name in ("a", "b")]
+    await work_in(store, clones[0]), await work_in(second, clones[1])
+    ok(await second.sync()), ok(await store.sync())
     for folder in clones:
-        assert await work_in(store, folder) == "acme/template"
-    for folder in clones:
-        git(folder, "remote", "set-url", "origin", f"git@example.com:acme/{folder.name}.git")
-    first, second = [await found(store, folder) for folder in clones]
-    assert (first.name, second.name, second.others) == ("acme/template", "acme/b", ("acme/template",))
+        set_origin(folder, folder.name)
+    first, other = [await found(store, folder) for folder in clones]
+    assert (first.name, other.name, other.others) == ("acme/template", "acme/b", ("acme/template",))
+
+
+async def test_a_project_is_told_of_the_folder_in_which_release_1_0_mixed_such_names(store, tmp_path):
+    ok(await store.write(fact("Old", "untitled")))
+    assert await work_in(store, stock := repository(tmp_path / "склад")) == "склад"
+    assert (await found(store, stock)).others == ("untitled",)
+    assert (await found(store, repository(tmp_path / "shop"))).others == ()
 
 
 @pytest.mark.parametrize(

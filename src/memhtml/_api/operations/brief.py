@@ -15,7 +15,7 @@ from memhtml._api.problems import Fx
 from memhtml._api.requests import Argument, Between, Flag
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
-from memhtml._core.git.journals import may_have_journal
+from memhtml._core.git.journals import claim_of_another, may_have_journal
 from memhtml._core.git.project import project_with_team
 from memhtml._core.git.submodules import superproject
 from memhtml._core.os.threads import in_thread
@@ -133,10 +133,20 @@ def _outer_part(root: Path, folder: Path) -> str:
     return ""
 
 
+def _left_journal_part(folder: Path) -> str:
+    """A line about a journal that may be this project's. It blocks."""
+    if not (claim := claim_of_another(folder)):
+        return ""
+    return (
+        "\nAn earlier repository at this path left a journal. Tell the user: if it is this project's, "
+        f"deleting the file {claim} brings it back.\n"
+    )
+
+
 async def _journal_part(folder: Path, budget: int) -> str:
     """The journal's brief, if it has open entries. A journal that cannot be read costs the brief one line."""
     if not await in_thread(may_have_journal, folder):
-        return ""
+        return await in_thread(_left_journal_part, folder)
     from memhtml import journal  # late, since it would add a tenth to the hook of a project that has none
 
     opened, budget = split(await journal.open_journal(folder)), max(budget, journal.MIN_BUDGET)

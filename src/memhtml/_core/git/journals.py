@@ -10,13 +10,14 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from memhtml._core.git.project import main_folder, top_level
+from memhtml._core.git.project import main_folder, origin_of, top_level
 from memhtml._core.os.files import write_atomically
 from memhtml._core.os.home import state_folder
 from memhtml._core.os.links import read_file
 
 _MAX_NOTE_BYTES = 64 * 1024
 _OWNER = "repository"  # the file in which a journal notes where its repository has moved
+_ORIGIN = "origin"  # and that in which it notes the mark of that repository's origin
 JOURNAL_NAME = re.compile("[^/\0]*-[0-9a-f]{12}")
 
 
@@ -34,7 +35,7 @@ def journal_directory(top: Path) -> Path:
         if os.path.realpath(was) == str(repository) or _read_note(Path(was)) != note:
             return journals / name
     directory = journals / directory_name(repository)
-    while _has_moved_away(directory, repository):
+    while _has_moved_away(directory, repository) or _is_of_another_project(directory, top):
         directory = journals / directory_name(Path(directory, repository.name))
     return directory
 
@@ -49,6 +50,17 @@ def _has_moved_away(directory: Path, repository: Path) -> bool:
     return False
 
 
+def _is_of_another_project(directory: Path, top: Path) -> bool:
+    """Whether an earlier repository at this path had the journal, and no origin shows this to be a clone of it."""
+    try:
+        origin = read_file(directory, _ORIGIN, _MAX_NOTE_BYTES).strip()
+    except OSError:
+        return False
+    # The note is written first, so it is there if another process has just made the journal for this repository.
+    is_noted = (_read_note(main_folder(top)) or ("",))[0] == directory.name
+    return not is_noted and not (origin and origin == origin_of(top).encode())
+
+
 def note_journal(top: Path, directory: Path) -> None:
     """If ``directory`` is the repository's journal and exists, name it in the git directory, which moves with it.
 
@@ -58,10 +70,22 @@ def note_journal(top: Path, directory: Path) -> None:
         repository = main_folder(top)
         note = directory.name, str(repository)
         noted = (_read_note(repository) or ())[:2]
-        if noted != note and directory == journal_directory(top) and directory.is_dir():
+        if (noted == note and _has_origin(directory, repository)) or directory != journal_directory(top):
+            return
+        if noted != note and directory.is_dir():
             write_atomically(_note_file(repository), json.dumps([*note, os.urandom(8).hex()]).encode())
             if directory.name != directory_name(repository):
                 write_atomically(directory / _OWNER, os.fsencode(repository))
+        if directory.is_dir():
+            write_atomically(directory / _ORIGIN, origin_of(top).encode())
+
+
+def _has_origin(directory: Path, repository: Path) -> bool:
+    """Whether the journal has noted the origin since the repository's settings last changed."""
+    with suppress(OSError):
+        settings = _note_file(repository).with_name("config")
+        return (directory / _ORIGIN).stat().st_mtime_ns > settings.stat().st_mtime_ns
+    return False
 
 
 def _note_file(repository: Path) -> Path:
@@ -88,3 +112,13 @@ def may_have_journal(folder: Path) -> bool:
         return bool((top := top_level(folder)) and journal_directory(top).lstat())
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
+
+
+def claim_of_another(folder: Path) -> Path | None:
+    """The file that alone keeps the repository that holds ``folder`` from the journal at its path, if there is one."""
+    with suppress(OSError):
+        if top := top_level(folder):
+            directory = state_folder() / "journal" / directory_name(main_folder(top))
+            if _is_of_another_project(directory, top) and not _has_moved_away(directory, main_folder(top)):
+                return directory / _ORIGIN
+    return None

@@ -146,6 +146,12 @@ def remote_mark(url: str) -> str:
     return mark(host, path.strip("/").casefold())
 
 
+def origin_of(top: Path) -> str:
+    """The `remote_mark` of the repository's origin, or nothing if it has none."""
+    url = _asked(top, "config", "--get", "remote.origin.url").strip()
+    return remote_mark(url) if url else ""
+
+
 def _name_in(url: str) -> str:
     """A remote's path, which its HTTPS and SSH addresses share. Of a path on some machine, only the end."""
     host, path = _host_and_path(url)

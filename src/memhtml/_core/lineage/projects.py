@@ -5,12 +5,12 @@ All of it blocks.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from memhtml._core.format.paths import workspace_folder
+from memhtml._core.format.paths import early_folders, workspace_folder
 from memhtml._core.format.text import is_encodable
 from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
@@ -37,6 +37,9 @@ class Entry(NamedTuple):
 
     The other fields are as `Project`, `tips_of` and `oldest_of` had them at the time. ``folded`` has the folders of
     its two names. Only a folder that is no repository has ``places`` and a ``device``.
+
+    ``joined`` marks another clone, if that had the workspace before this one. ``left`` has the earlier
+    origins of this clone that gave it another last name.
     """
 
     workspace: str
@@ -49,6 +52,8 @@ class Entry(NamedTuple):
     oldest: str = ""
     places: tuple[str, ...] = ()
     device: str = ""
+    joined: str = ""
+    left: tuple[str, ...] = ()
 
     @property
     def folder(self) -> str:
@@ -122,6 +127,7 @@ class Recognition:
     def __init__(self, project: Project, register: Register) -> None:
         self._project, self._filled = project, register.filled
         self._seen = [entry for entry in register.entries.values() if not entry.former]
+        self._leavers = [entry for entry in self._seen if entry.left]
         self._renames = [entry for entry in register.entries.values() if entry.former]
 
     @cached_property
@@ -139,24 +145,42 @@ class Recognition:
         return workspace_folder(self.workspace) in self._filled
 
     @cached_property
-    def _known(self) -> list[Entry]:
-        """The entries that were made for this origin, this clone or this folder."""
-        project = self._project
-        own = [entry for entry in self._seen if project.clone and entry.clone == project.clone]
-        by_origin = [entry for entry in self._seen if project.origin and entry.origin == project.origin]
-        if self._has_branched_off(own):
-            own = [entry for entry in own if entry.origin == project.origin]
-        by_place = (entry for entry in self._seen if not set(entry.places).isdisjoint(project.places))
-        return [*by_origin, *own, *by_place]
-
-    def _has_branched_off(self, own: Sequence[Entry]) -> bool:
-        """Whether another clone of its earlier origin took another name than it did, as copies of a template do."""
-        earlier = {entry.origin for entry in own} - {"", self._project.origin}
-        siblings = {entry.clone for entry in self._seen if entry.origin in earlier}
-        names = {_last_part(self._project.name), *(_last_part(entry.name) for entry in own)}
-        return any(
-            entry.clone in siblings and entry.origin and _last_part(entry.name) not in names
+    def _own(self) -> list[Entry]:
+        """The entries that were made for this very clone or folder."""
+        clone, places = self._project.clone, set(self._project.places)
+        return [
+            entry
             for entry in self._seen
+            if (clone and entry.clone == clone) or places.intersection(entry.places)
+        ]
+
+    @cached_property
+    def _known(self) -> list[Entry]:
+        """The entries that were made for this origin, this clone or this folder, and are surely still its own.
+
+        An origin with another last name may be a rename, or a new project made from a template. So only the clone
+        that began a workspace takes it along, and the old origin then leads no further clone there.
+        """
+        origin = self._project.origin
+        by_origin = (entry for entry in self._seen if origin and entry.origin == origin)
+        return [
+            *(entry for entry in by_origin if not self._was_left(entry)),
+            *(
+                entry
+                for entry in self._own
+                if not (self._had_another_name(entry) and (entry.joined or self._was_left(entry)))
+            ),
+        ]
+
+    def _had_another_name(self, entry: Entry) -> bool:
+        has_other_origin = entry.origin not in ("", self._project.origin)
+        return has_other_origin and _last_part(entry.name) != _last_part(self._project.name)
+
+    def _was_left(self, entry: Entry) -> bool:
+        """Whether another clone has taken the entry's workspace from its origin to another name."""
+        return any(
+            entry.origin in other.left and other.folder == entry.folder and other.clone != self._project.clone
+            for other in self._leavers
         )
 
     @cached_property
@@ -180,7 +204,7 @@ class Recognition:
                 is_mirror = is_same_name and entry.origin and project.origin
                 commits = (*entry.tips, entry.oldest) if is_mirror else entry.tips
                 is_related = entry.origin in project.remotes or not self._history.isdisjoint(commits)
-            if is_related:
+            if is_related and not self._was_left(entry):
                 yield entry
 
     def _best(self, entries: Iterable[Entry]) -> str | None:
@@ -223,7 +247,7 @@ class Recognition:
     def others(self) -> tuple[str, ...]:
         """The other workspaces with records that it has used or, while its own has none, that may be its own."""
         project = self._project
-        names = [entry.workspace for entry in self._known]
+        names = [entry.workspace for entry in (*self._known, *self._own)]
         # A machine that had not yet seen a rename may have written more records under the old name.
         own = workspace_folder(self.workspace)
         names += (entry.workspace for entry in self._renames if project.chosen and entry.former == own)
@@ -235,6 +259,8 @@ class Recognition:
         # So may one that still runs release 1.1, under the name that that release gives the project.
         if not project.chosen and not self._is_taken(project.old_name):
             names.append(project.old_name)
+        # Release 1.0 filed many names in one folder, and no record says which of them it had.
+        names += (folder for folder in early_folders(self.workspace) if not self._is_taken(folder))
         if not self.has_records and not project.chosen:
             names += (entry.workspace for entry in self._namesakes())
             names += (
@@ -267,7 +293,15 @@ class Recognition:
         tips = tips_of(project)
         if same and not tips:
             return None
-        return entry._replace(clone=project.clone, tips=tips, oldest=oldest_of(project) if tips else "")
+        own = [known for known in self._own if known.folder == entry.folder]
+        earlier = [known.clone or known.device for known in self._seen if known.folder == entry.folder]
+        return entry._replace(
+            clone=project.clone,
+            tips=tips,
+            oldest=oldest_of(project) if tips else "",
+            joined=min(earlier, default="") if all(known.joined for known in own) else "",
+            left=tuple(sorted({known.origin for known in own if self._had_another_name(known)})),
+        )
 
 
 def renamed_entries(register: Register, old: str, new: str) -> dict[str, bytes | None]:
