@@ -295,7 +295,9 @@ class Branch:
         ops = plan.ops()
         rendered = (item.record for item in plan.items.values() if item.new)
         # The curate scope lets edges in reserved folders be repointed. `Plan` keeps new records out of those.
-        judgement = Judgement(view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered)
+        judgement = Judgement(
+            view, ops, scope="curate", write_bar=bar, batch_cap=len(ops), known=rendered, fragments=True
+        )
         staged = stage(view, ops, judgement, instant(plan.now), within_batch=True)
         if staged.findings:
             fx.fail(InvalidMemory(reasons=tuple(map(str, staged.violations))))

@@ -18,8 +18,9 @@ from memhtml._api.requests import Argument, Between, Flag, Operand
 from memhtml._core.format.fields import LISTS, SINGLES
 from memhtml._core.format.html.dom import parse_document
 from memhtml._core.format.markup import write_children
-from memhtml._core.format.paths import workspace_of
+from memhtml._core.format.paths import linked_path, workspace_of
 from memhtml._core.format.text import quoted, trim
+from memhtml._core.head.view import linking_to
 from memhtml.effect import split
 from memhtml.head import Filter
 from memhtml.store import Store
@@ -98,9 +99,14 @@ def _lines(fx: Fx, text: str, wanted: str) -> Json:
 async def read(fx: Fx, memory: Memory, request: Read) -> Answer[Detail]:
     record = await fx(memory.read(request.path))
     store = stores_of(memory)[record.store]
-    head, href = await fx(store.head()), f"/{record.path}"
-    holders = filter(None, map(head.get, head.inbound(href)))
-    incoming = [(edge.rel, holder.path) for holder in holders for edge in holder.links if edge.href == href]
+    head = await fx(store.head())
+    holders = filter(None, map(head.get, sorted(linking_to(head, record.path))))
+    incoming = [
+        (edge.rel, holder.path)
+        for holder in holders
+        for edge in holder.links
+        if linked_path(edge.href) == record.path
+    ]
     article = parse_document(record.html).css_first("article")
     data = {
         "path": record.path,

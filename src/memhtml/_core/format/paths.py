@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Final, NamedTuple
 
@@ -165,6 +165,24 @@ def path_to_href(path: str) -> str:
 def href_to_path(href: str) -> str:
     """The path that ``href`` links to."""
     return href.removeprefix("/")
+
+
+def linked_path(href: str) -> str:
+    """The path that ``href`` links to, without a ``#fragment`` or ``?query``. A file's name may hold either sign."""
+    path = href_to_path(href)
+    found = None if path.endswith(".html") else re.match(r".*?\.html(?=[#?])", path)
+    return found[0] if found else path
+
+
+def aimed_at(href: str, path: str) -> str:
+    """``href`` with ``path`` in place of its `linked_path`."""
+    return "/" + path + href_to_path(href).removeprefix(linked_path(href))
+
+
+def followed(href: str, moves: Mapping[str, str]) -> str:
+    """``href`` after these moves, each from one plain href to another."""
+    to = moves.get(f"/{linked_path(href)}")
+    return aimed_at(href, href_to_path(to)) if to else href
 
 
 def is_usable_path(path: str) -> bool:

@@ -269,10 +269,17 @@ def count_within(view: HeadView, folder: str, most: int) -> int:
     return int(view._query(f"SELECT count(*) FROM ({within})", f"{folder}/", f"{folder}0")[0][0])
 
 
-def holders_of(view: HeadView, href: str, most: int) -> tuple[list[Record], int]:
-    """Up to ``most`` records with an edge to ``href``, the active ones first, and the number of the others."""
-    holding = "id IN (SELECT id FROM terms WHERE kind = 'href' AND term = ?) ORDER BY +hash IS NULL, +path"
-    paths = [path for (path,) in view._select("path FROM files", holding, href)]
+def linking_to(view: HeadView, path: str) -> list[str]:
+    """The records with an edge to ``path``, with or without a fragment or a query. The active ones come first."""
+    # "#" and "?" come before "@" in ASCII.
+    hrefs = "kind = 'href' AND term >= ? AND term < ? AND substr(term, length(?) + 1, 1) IN ('', '#', '?')"
+    holding = f"id IN (SELECT id FROM terms WHERE {hrefs}) ORDER BY +hash IS NULL, +path"
+    return [row[0] for row in view._select("path FROM files", holding, f"/{path}", f"/{path}@", f"/{path}")]
+
+
+def holders_of(view: HeadView, path: str, most: int) -> tuple[list[Record], int]:
+    """Up to ``most`` of the records that are `linking_to` a path, and the number of the others."""
+    paths = linking_to(view, path)
     return list(filter(None, map(view.get, paths[:most]))), len(paths[most:])
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.format.model import Edge, Record
-from memhtml._core.format.paths import href_to_path, is_archived_path, is_usable_path
+from memhtml._core.format.paths import aimed_at, href_to_path, is_archived_path, is_usable_path, linked_path
 from memhtml._core.format.vocabulary import passes_to_correction
 from memhtml._core.git.history.log import Entry, entries_named
 from memhtml._core.git.history.queries import Step, each_change, recent_steps
@@ -193,7 +193,7 @@ class Tracer:
         """The commit that gave an archived record its edges, and the record that each path then meant."""
         if archived.path not in self._targets:
             sha = self._past.last_written([archived])[archived.path]
-            paths = (href_to_path(edge.href) for edge in archived.links)
+            paths = (linked_path(edge.href) for edge in archived.links)
             then = records_in(self._reader.fx, self._root, sha, paths)
             self._targets[archived.path] = sha, {target.path: target for target in then}
         return self._targets[archived.path]
@@ -203,7 +203,7 @@ class Tracer:
         if not (edges := [edge for edge in archived.links if rel in (None, edge.rel)]):
             return []
         sha, targets = self._targets_of(archived)
-        meant = [(edge, targets.get(href_to_path(edge.href))) for edge in edges]
+        meant = [(edge, targets.get(linked_path(edge.href))) for edge in edges]
         return [Aim(edge, was, was and self.at_tip(was, sha)) for edge, was in meant]
 
     def has_returned(self, target: Record, holder: Record) -> bool:
@@ -225,7 +225,9 @@ class Tracer:
             return None
         heir = self.latest(now.path) if now.archived and not was.archived else None
         passes = heir and passes_to_correction(edge.rel, now.memory_type, heir.memory_type)
-        return Edge(edge.rel, f"/{heir.path if heir and passes and heir != holder else now.path}")
+        return Edge(
+            edge.rel, aimed_at(edge.href, heir.path if heir and passes and heir != holder else now.path)
+        )
 
     def last_active(self, archived: Record) -> tuple[Record, str] | None:
         """An archived record as it was before it was last archived, and a commit that has it so."""

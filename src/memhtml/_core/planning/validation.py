@@ -10,7 +10,13 @@ from returns.result import Failure, Success
 from memhtml._core.format.html.checks import block_tag_as_text, is_well_formed_entity
 from memhtml._core.format.model import Edge, Record
 from memhtml._core.format.parser import parse_record
-from memhtml._core.format.paths import is_archived_path, is_root_relative, parse_slot, path_problem
+from memhtml._core.format.paths import (
+    is_archived_path,
+    is_root_relative,
+    linked_path,
+    parse_slot,
+    path_problem,
+)
 from memhtml._core.format.text import utf16_key
 from memhtml._core.format.vocabulary import RELS
 from memhtml._core.head.view import HeadView, map_over
@@ -91,7 +97,8 @@ def validate_ops(
 class Judgement:
     """Validates a batch. ``findings`` has every violation, and ``parsed`` each valid put's record by position.
 
-    A put whose text is that of a record in ``known`` is not parsed again.
+    A put whose text is that of a record in ``known`` is not parsed again. With ``fragments`` a link may have one,
+    which a session's may not.
     """
 
     def __init__(
@@ -103,13 +110,14 @@ class Judgement:
         write_bar: WriteBarPolicy = DEFAULT_WRITE_BAR,
         batch_cap: float = BATCH_CAP,
         known: Iterable[Record] = (),
+        fragments: bool = False,
     ) -> None:
         self.findings: list[Finding] = []
         self.parsed: dict[int, Record] = {}
         if len(ops) > batch_cap:
             self.findings.append(Finding(BatchCapViolation(count=len(ops), cap=math.floor(batch_cap)), ()))
             return
-        self._view, self._scope, self._bar = view, scope, write_bar
+        self._view, self._scope, self._bar, self._fragments = view, scope, write_bar, fragments
         self._known = {record.html: Success(record) for record in known}
         self._places = Places(view)
         self._targets = {touched_paths(op)[-1] for op in ops if isinstance(op, Put | Vacate | Restore)}
@@ -291,9 +299,10 @@ class Judgement:
             yield f"{op.rel!r} is not one of {', '.join(RELS)}"
         if isinstance(op, Unlink):
             return
+        target = linked_path(op.href) if self._fragments else op.href[1:]
         if not is_root_relative(op.href):
             yield f"{op.href!r} is not a path from the store's root, such as /areas/inbox/a.html"
-        elif op.href[1:] not in self._targets and not self._view.get(op.href[1:]):
+        elif target not in self._targets and not self._view.get(target):
             yield f"{op.href} is no record of the head or the batch"
 
     def _judge_the_result(self) -> None:

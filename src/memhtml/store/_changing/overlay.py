@@ -11,9 +11,12 @@ from typing import TypeAlias
 import attrs
 
 from memhtml._core.format.paths import (
+    aimed_at,
     fold_path,
     is_archived_path,
+    linked_path,
 )
+from memhtml._core.head.view import linking_to
 from memhtml._core.lineage.ids import ID, gained_id, has_room_for_id, id_in, new_ids, path_of
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.edits import Labels, RecordEdit, labels_of
@@ -169,8 +172,8 @@ class Overlay:
 
     def _final_edge(self, holder: Item, edge: Edge) -> Edge:
         """An edge of ``holder`` as it would be written now."""
-        target = self.items.get(edge.href[1:])
-        return Edge(edge.rel, f"/{follow(target, edge.rel, holder).path}") if target else edge
+        target = self.items.get(linked_path(edge.href))
+        return Edge(edge.rel, aimed_at(edge.href, follow(target, edge.rel, holder).path)) if target else edge
 
     def _drop_edge(self, holder: Item, unwanted: Edge) -> None:
         """Remove each edge of ``holder`` that would be written as ``unwanted``."""
@@ -201,7 +204,7 @@ class Overlay:
     def gather_holders(self) -> None:
         """Add to the plan each record with an edge to one that was moved or archived, so that it is repointed."""
         for item in [*self._vacating(), *(item for item in self.items.values() if item.restored)]:
-            for path in self.view.inbound(f"/{item.origin}"):
+            for path in linking_to(self.view, item.origin):
                 self.get(path)
 
     def ops(self) -> list[EngineOp]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.identity import text_key
-from memhtml._core.format.paths import archive_slot, parse_slot, workspace_of
+from memhtml._core.format.paths import archive_slot, followed, parse_slot, workspace_of
 from memhtml._core.git.objects import Blob, Files
 from memhtml._core.head.selection import each_path
-from memhtml._core.head.view import by_key
+from memhtml._core.head.view import by_key, linking_to
 from memhtml._core.lineage.ids import ID
 from memhtml._core.planning.corrections import keeps_edge
 from memhtml._core.planning.edits import RecordEdit
@@ -51,7 +51,7 @@ def plan_renaming(fx: Raise[DraftFailure], plan: Plan, old: str, new: str) -> Re
         wanted = _in_folder(item.path, new)
         plan.move(fx, item, next(plan.places.paths_for(wanted, plan.now.year), wanted))
     for item in archived:
-        for holder in plan.view.inbound(f"/{item.path}"):
+        for holder in linking_to(plan.view, item.path):
             plan.get(holder)
     return Renaming(plan, len(arrived), len(active) - len(arrived))
 
@@ -108,7 +108,7 @@ def _move_file(files: dict[str, bytes | Blob | None], item: Item, to: str, conte
 
 def _repointed(record: Record, hrefs: Mapping[str, str]) -> RecordEdit:
     edit = RecordEdit(record)
-    edit.edges = {Edge(edge.rel, hrefs.get(edge.href, edge.href)): None for edge in record.links}
+    edit.edges = {Edge(edge.rel, followed(edge.href, hrefs)): None for edge in record.links}
     if successor := hrefs.get(record.superseded_by or ""):
         edit.values["superseded-by"] = successor
     return edit

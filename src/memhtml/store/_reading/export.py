@@ -10,7 +10,7 @@ from pathlib import Path
 import attrs
 
 from memhtml._core.format.model import Record
-from memhtml._core.format.paths import href_to_path, is_usable_path
+from memhtml._core.format.paths import is_usable_path, linked_path
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.head.cache import Progress
 from memhtml._core.head.conditions import Conditions
@@ -82,7 +82,7 @@ def _filled_at_once(directory: Path) -> Iterator[Path]:
 
 def _within(view: HeadView, exported: Container[str], record: Record) -> Record:
     """The record without its edges to records that the filter left out, which would dangle after an import."""
-    targets = ((edge, href_to_path(edge.href)) for edge in record.links)
+    targets = ((edge, linked_path(edge.href)) for edge in record.links)
     links = tuple(edge for edge, path in targets if path in exported or view.get(path) is None)
     return record if links == record.links else attrs.evolve(record, links=links)
 

@@ -5,9 +5,10 @@ from typing import final
 
 import attrs
 
+from memhtml._core.format.paths import linked_path
 from memhtml._core.head.view import counts_by, holders_of
 from memhtml.head import HeadView
-from memhtml.record import Record, href_to_path
+from memhtml.record import Record
 
 _MOST_NEIGHBOURS = 50
 
@@ -62,15 +63,14 @@ class Surroundings:
 def surroundings_in(view: HeadView, path: str) -> Surroundings | None:
     if not (record := view.get(path)):
         return None
-    href = f"/{record.path}"
-    holders, more = holders_of(view, href, _MOST_NEIGHBOURS)
+    holders, more = holders_of(view, record.path, _MOST_NEIGHBOURS)
     incoming = tuple(
         Neighbour(rel=edge.rel, path=holder.path, record=holder)
         for holder in holders
         for edge in holder.links
-        if edge.href == href
+        if linked_path(edge.href) == record.path
     )
-    targets = [(edge.rel, href_to_path(edge.href)) for edge in record.links[:_MOST_NEIGHBOURS]]
+    targets = [(edge.rel, linked_path(edge.href)) for edge in record.links[:_MOST_NEIGHBOURS]]
     outgoing = tuple(Neighbour(rel=rel, path=target, record=view.get(target)) for rel, target in targets)
     omitted = more + len(record.links) - len(outgoing)
     return Surroundings(record=record, incoming=incoming, outgoing=outgoing, omitted=omitted)

@@ -10,7 +10,13 @@ from typing import Literal, NamedTuple, TypeAlias, TypedDict, final
 import attrs
 
 from memhtml._core.format.fields import FIELDS
-from memhtml._core.format.paths import early_folders, workspace_folders, workspace_of, workspace_problem
+from memhtml._core.format.paths import (
+    early_folders,
+    linked_path,
+    workspace_folders,
+    workspace_of,
+    workspace_problem,
+)
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Entry, entries_named, next_commits
 from memhtml._core.git.history.queries import Commit, Step, changes_in, each_change, merge_bases
@@ -374,7 +380,8 @@ def _edits(before: Record, after: Record, left: set[str]) -> Iterator[LogEvent]:
         yield attrs.evolve(_event("updated", after), fields=tuple(changed))
     added = [edge for edge in new.edges if edge not in old.edges]
     for edge in (edge for edge in old.edges if edge not in new.edges):
-        if edge.href in left and (heir := next((other for other in added if other.rel == edge.rel), None)):
+        has_left = f"/{linked_path(edge.href)}" in left
+        if has_left and (heir := next((other for other in added if other.rel == edge.rel), None)):
             added.remove(heir)
         else:
             yield _event("unlinked", after, edge.href[1:], edge.rel)

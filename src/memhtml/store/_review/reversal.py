@@ -9,14 +9,14 @@ from pathlib import Path
 
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.lines import merged_lines
-from memhtml._core.format.paths import is_archived_path, path_problem, workspace_of
+from memhtml._core.format.paths import followed, is_archived_path, linked_path, path_problem, workspace_of
 from memhtml._core.format.rewording import reworded
 from memhtml._core.format.values import OPTIONS, options_of
 from memhtml._core.git.history.queries import Commit
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.keys import holders_of_key
-from memhtml._core.head.view import by_key
+from memhtml._core.head.view import by_key, linking_to
 from memhtml._core.lineage.deeds import superseded_paths
 from memhtml._core.lineage.files import parsed, record_changes, record_files, records_in
 from memhtml._core.lineage.ids import (
@@ -33,7 +33,6 @@ from memhtml._core.lineage.versions import Versions
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.places import Places
-from memhtml._core.planning.repoints import inbound_edges
 from memhtml._core.planning.staging import can_conflict, opposed_to
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record
@@ -183,7 +182,7 @@ class Reversal:
     def _other_targets(self) -> dict[str, str]:
         """Where the records that the commit's edges led to are now, for those that it did not change."""
         versions = [record for life in self._lives for record in (life.before, life.after) if record]
-        paths = {edge.href[1:] for record in versions for edge in record.links}
+        paths = {linked_path(edge.href) for record in versions for edge in record.links}
         paths -= {record.path for record in versions}
         return {
             f"/{target.path}": f"/{now.path}"
@@ -272,7 +271,9 @@ class Reversal:
         self._overturn(edit, now, later)
         labels = {label: None for label in old.labels if label in edit.labels or label not in new.labels}
         gone = new.edges.keys() - old.edges.keys() - edges.keys()
-        is_built_on = any(edge.href in self._retired and _is_chosen(edge) for edge in later)
+        is_built_on = any(
+            f"/{linked_path(edge.href)}" in self._retired and _is_chosen(edge) for edge in later
+        )
         if {*changed} - {*edit.values, "updated", *_set_by_use(now)} or gone or is_built_on:
             self.obstacles |= life.paths
         edit.labels = labels | {label: None for label in edit.labels if label not in new.labels}
@@ -284,17 +285,22 @@ class Reversal:
         """Have later edges follow the records that go back. One that was added to a retired record is an obstacle."""
         ours = {life.now.path for life in self._lives if life.now}
         inbound = [
-            (holder, Edge(rel, href))
+            (holder.path, edge)
             for href, to in self._moves.items()
             if href != to
-            for holder, rel in inbound_edges(self._view, href[1:], ours)
+            for holder in filter(None, map(self._view.get, linking_to(self._view, href[1:])))
+            if not holder.archived and holder.path not in ours
+            for edge in holder.links
+            if linked_path(edge.href) == href[1:]
         ]
         # An edge that dangled until the commit put a record at its end is left as it was.
         holders = records_in(self._fx, self._root, self._sha, (holder for holder, _ in inbound))
         earlier = {(holder.path, edge) for holder in holders for edge in holder.links}
         later = [(holder, edge) for holder, edge in inbound if (holder, edge) not in earlier]
         self.obstacles |= {
-            holder for holder, edge in later if self._moves[edge.href] in self._retired and _is_chosen(edge)
+            holder
+            for holder, edge in later
+            if self._moves[f"/{linked_path(edge.href)}"] in self._retired and _is_chosen(edge)
         }
         for record in filter(None, map(self._view.get, {holder for holder, _ in later})):
             edit = RecordEdit(record)
@@ -368,4 +374,4 @@ def _is_chosen(edge: Edge) -> bool:
 
 
 def _aimed(edges: Iterable[Edge], hrefs: dict[str, str]) -> dict[Edge, None]:
-    return {Edge(edge.rel, hrefs.get(edge.href, edge.href)): None for edge in edges}
+    return {Edge(edge.rel, followed(edge.href, hrefs)): None for edge in edges}

@@ -321,7 +321,8 @@ async def _repair(fx: Raise[ChangeFailure], branch: Branch, dangling: Sequence[D
                 ):
                     del holder.edges[edge]
                     if target:
-                        holder.edges[target.edge_to(edge.rel)] = None
+                        fragment = edge.href[1:].removeprefix(_target(edge))
+                        holder.edges[Edge(edge.rel, target.edge_to(edge.rel).href + fragment)] = None
                     mended["rewritten" if target else "dropped"] += 1
         return mended
 
