@@ -64,9 +64,9 @@ print(json.dumps([list(sys.modules), compiled]), file=sys.stderr)
         (
             ["write", "--title", "T", "--type", "task", "--claim", "It holds."],
             180,
-            ["search", "store._reading"],
+            ["search", "store._reading", *_FOR_CHILDREN],
         ),
-        (["apply"], 180, ["search", "store._reading"]),
+        (["apply"], 180, ["search", "store._reading", *_FOR_CHILDREN]),
         (
             ["search", "holds"],
             123,

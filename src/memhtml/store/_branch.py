@@ -43,6 +43,7 @@ T = TypeVar("T")
 
 _warming: set[Path] = set()
 _MOST_FILES_TO_PREVIEW = 100
+_MOST_FILES_TO_LOAD = 250
 
 
 class Done(NamedTuple, Generic[T]):
@@ -161,13 +162,13 @@ class Branch:
                 _warming.discard(self.root)
 
     def load_own(self, commit: NewCommit, sha: str) -> None:
-        """Load a commit of one file that this process has just made. It blocks, and cannot fail.
+        """Load a commit that this process has just made, unless it is large. It blocks, and cannot fail.
 
-        It still has the file and the diff, which in a large store the next writer would ask git for. A bare store's
+        It still has the files and the diff, which in a large store the next writer would ask git for. A bare store's
         first record is left to whoever comes next, since a product makes many stores that nobody opens again soon.
         """
         is_first = (view := self._last.value) and not view.size and is_bare(self.root)
-        if len(commit.files) == 1 and not is_first:
+        if len(commit.files) <= _MOST_FILES_TO_LOAD and not is_first:
             split(load_new_commit(self.root, sha)).map(self._last.keep)
 
     async def at_tip(self, fx: Raise[TipFailure], work: Callable[[Tip], Awaitable[T]]) -> T:

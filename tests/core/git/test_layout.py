@@ -7,6 +7,7 @@ from memhtml._core.git import layout
 from memhtml._core.git.process import attempt
 from memhtml.failures import GitUnavailable
 from memhtml.record import Draft
+from tests.session.kit import leave_it_to_git
 from tests.support import failed, git, ok
 
 
@@ -36,5 +37,6 @@ async def test_an_old_git_is_refused_before_it_is_run_in_a_store(memhtml_store, 
     )
     (tmp_path / "git").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
+    leave_it_to_git(monkeypatch)
     failure = failed(await Store(tmp_path / "clone").write(Draft(title="T", claim="It holds.")))
     assert type(failure) is GitUnavailable and "2.34.1 is too old" in str(failure)

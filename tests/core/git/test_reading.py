@@ -11,6 +11,7 @@ from memhtml._core.git import objects, process
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import attempt
 from memhtml._core.git.reading import AskGit, Reader
+from memhtml._core.git.settings import plain_user
 from memhtml.failures import StoreDamaged
 from memhtml.record import Draft
 from tests.support import assert_clean, failed, git, ok
@@ -123,6 +124,53 @@ async def test_a_write_starts_no_process_even_after_another_writers(tmp_path, st
     ok(await store.write(fact(1)))
     assert started == []
     assert_clean(tmp_path)
+
+
+async def test_a_batch_is_loaded_as_it_lands_so_the_next_starts_no_process(tmp_path, started):
+    ok(await (store := Store(tmp_path)).init())
+    if list(tmp_path.glob("**/reftable")):
+        pytest.skip("only git reads a reftable")
+    ok(await store.apply([fact(number) for number in range(20)]))
+    objects.recent_builds.cache_clear()  # as if the last commit were another process's
+    started.clear()
+    ok(await Store(tmp_path).apply([fact(number) for number in range(20, 40)]))
+    assert started == []
+    assert_clean(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("local", "is_plain"),
+    [
+        ("", True),
+        ("[user]\n\tname = Zoë  O-Hara\n", True),
+        ("[USER]\r\nemail=a.b+c@example.com \r\nemail = last@example.com\r\n", True),
+        ('[user "other"]\nname = Bea\n[alias]\nname = log\n', True),
+        ("[user]\n# name = Bea\n", True),
+        ("[user] name = Bea\n", False),
+        ("[user]\nNAME = Bea\n", False),
+        ('[user]\nname = "Bea" ; or so\n', False),
+        ("[user]\nname = Bea Jr.\n", False),
+        ("[user]\nsigningkey = a\\\nname = Bea\n", False),
+        ("[author]\nname = Bea\n", False),
+        ("[include]\npath = more\n", False),
+    ],
+)
+def test_a_user_that_is_read_from_the_settings_is_the_one_that_git_names(
+    tmp_path, monkeypatch, local, is_plain
+):
+    monkeypatch.delenv("GIT_CONFIG_GLOBAL")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "git").mkdir()
+    (tmp_path / "git/config").write_text("[user]\nname = Overridden\nemail = ada@example.com\n")
+    (tmp_path / ".gitconfig").write_text("\ufeff[user]\nname = Ada\n")
+    git(tmp_path, "init", "-q", root := tmp_path / "store")
+    if list(root.glob("**/reftable")):
+        pytest.skip("git is asked in a repository with extensions")
+    with (root / ".git/config").open("a", newline="") as config:
+        config.write(local)
+    named = git(root, "var", "GIT_AUTHOR_IDENT").rsplit(" ", 2)[0]
+    assert plain_user(ok(attempt("rev-parse", layout_of, root))) == (named if is_plain else None)
 
 
 async def test_a_new_bare_store_and_its_first_write_start_only_git_init(tmp_path, started):

@@ -58,3 +58,37 @@ def may_set(layout: Layout, *keys: bytes) -> bool:
         return True
     settings = b"".join(texts).lower()
     return any(key in settings for key in keys)
+
+
+def plain_user(layout: Layout) -> str | None:
+    """``NAME <EMAIL>``, if the repository's or the user's own file states both plainly and no file overrides that."""
+    env, texts = os.environ, config_texts(layout)
+    if texts is None or re.search(rb"(?i)\[(include|author|committer|extensions)|\\\r?\n", b"".join(texts)):
+        return None
+    if "GIT_CONFIG_GLOBAL" in env:
+        files = [env["GIT_CONFIG_GLOBAL"]]
+    else:
+        files = [f"{user_folder()}/config", f"{env.get('HOME') or '.'}/.gitconfig"]
+    user: dict[str, str] = {}
+    for file in (*files, f"{layout.common_dir}/config"):  # a later one overrides
+        if not os.path.isabs(file) or (stated := _user_in(text_of(file))) is None:
+            return None
+        user |= stated
+    return f"{user['name']} <{user['email']}>" if len(user) == 2 else None
+
+
+def _user_in(config: bytes) -> dict[str, str] | None:
+    """The ``name`` and ``email`` that a file gives, or ``None`` if git might read or tidy them in another way."""
+    user, section = {}, ""
+    for line in config.decode(errors="replace").removeprefix("\ufeff").split("\n"):
+        line = line.strip(" \t\r")
+        if line.startswith("["):
+            if line.find("]") != len(line) - 1:
+                return None
+            section = line.lower()
+        elif section == "[user]" and line.lower().startswith(("name", "email")):
+            key, _, value = (part.strip(" \t") for part in line.partition("="))
+            if key not in ("name", "email") or not re.fullmatch(r"\w[\w .@+-]*\w", value):
+                return None
+            user[key] = value
+    return user

@@ -1,4 +1,4 @@
-"""Write commit objects. git says who their author is, and is not asked again while its settings stay the same."""
+"""Write commit objects. git is asked for their author unless its settings plainly say, and again when those change."""
 
 import os
 import re
@@ -13,15 +13,13 @@ from memhtml._core.git.layout import Layout, layout_of
 from memhtml._core.git.objects import recent_builds, run_as_someone
 from memhtml._core.git.process import GitFx
 from memhtml._core.git.reading import AskGit, Reader
-from memhtml._core.git.settings import config_texts, may_set
+from memhtml._core.git.settings import config_texts, may_set, plain_user
 from memhtml._core.os.files import sync_directory
 
 _TRUSTED_SECONDS = 60
 """How long an answer is used. It bounds the effect of a file of settings in a place that we do not know of."""
-_VARIABLES = (
-    *(f"GIT_{role}_{part}" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")),
-    *("EMAIL", "HOME", "PATH", "TZ", "GIT_CONFIG_NOSYSTEM"),
-)
+_OVERRIDES = tuple(f"GIT_{role}_{part}" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL"))
+_VARIABLES = (*_OVERRIDES, "EMAIL", "HOME", "PATH", "TZ", "GIT_CONFIG_NOSYSTEM")
 _IN_DOUBT = ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE", "GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS")
 
 # Stores with the same settings share an entry, so that a new one starts no process either.
@@ -38,18 +36,23 @@ def _circumstances(layout: Layout) -> Hashable | None:
     return (*texts, *map(os.environ.get, _VARIABLES), layout.git_dir if b"includeif" in settings else None)
 
 
-def _remembered(key: Hashable | None) -> bytes | None:
-    """A commit's lines for its author and its committer, dated now."""
+def _known(layout: Layout, key: Hashable | None) -> bytes | None:
+    """A commit's lines for its author and its committer, dated now, unless git must be asked."""
     learnt_at, people = _people.get(key, (0, ()))
     if not people or time.monotonic() - learnt_at > _TRUSTED_SECONDS:
-        return None
+        if key is None or os.environ.keys() & _OVERRIDES or not (user := plain_user(layout)):
+            return None
+        _remember(key, people := [f"{role} {user}".encode() for role in ("author", "committer")])
     now = int(time.time())
     stamp = f" {now} {time.strftime('%z', time.localtime(now))}\n".encode()
     return stamp.join([*people, b""])
 
 
-def _remember(key: Hashable | None, header: bytes) -> None:
-    people = re.findall(rb"(?m)^((?:author|committer) .*>) \d+ \S+$", header)
+def _people_in(header: bytes) -> list[bytes]:
+    return re.findall(rb"(?m)^((?:author|committer) .*>) \d+ \S+$", header)
+
+
+def _remember(key: Hashable | None, people: Sequence[bytes]) -> None:
     if key is not None and len(people) == 2:
         if len(_people) > 64:
             _people.clear()
@@ -58,12 +61,12 @@ def _remember(key: Hashable | None, header: bytes) -> None:
 
 def signature(fx: GitFx, root: Path) -> bytes:
     """The lines of a new commit that give its author and its committer."""
-    key = _circumstances(layout_of(fx, root))
-    if not (lines := _remembered(key)):
+    key = _circumstances(layout := layout_of(fx, root))
+    if not (lines := _known(layout, key)):
         said = [
             run_as_someone(fx, root, "var", f"GIT_{role}_IDENT").stdout for role in ("AUTHOR", "COMMITTER")
         ]
-        _remember(key, lines := b"author %scommitter %s" % (*said,))
+        _remember(key, _people_in(lines := b"author %scommitter %s" % (*said,)))
     return lines
 
 
@@ -78,13 +81,13 @@ def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], messa
     builds, key = recent_builds(layout.common_dir), _circumstances(layout)
     # Only git checks what it is given, and sets the modes in a repository that several users share.
     is_plain = len(parents) == 1 and builds.diff(parents[0], tree) and "\0" not in message
-    if is_plain and not may_set(layout, b"sharedrepository") and (signed := _remembered(key)):
+    if is_plain and not may_set(layout, b"sharedrepository") and (signed := _known(layout, key)):
         sha = _write_loose(layout, commit_content(layout, tree, parents, signed, message))
     else:
         arguments = ["commit-tree", "--no-gpg-sign", *(f"-p{parent}" for parent in parents), tree]
         sha = run_as_someone(fx, root, *arguments, stdin=layout.message_of(message)).line
         with suppress(AskGit):
-            _remember(key, Reader(layout, 1 << 16).read(sha, b"commit").partition(b"\n\n")[0])
+            _remember(key, _people_in(Reader(layout, 1 << 16).read(sha, b"commit").partition(b"\n\n")[0]))
     # The file is synced by now, but not the directories that name it.
     with suppress(FileNotFoundError):  # the object is already in a pack
         sync_directory(layout.common_dir / "objects" / sha[:2])

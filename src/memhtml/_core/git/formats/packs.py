@@ -7,7 +7,6 @@ it. We write the index ourselves because that is faster than ``git index-pack``;
 import hashlib
 import os
 import struct
-import subprocess
 import threading
 import time
 import zlib
@@ -204,6 +203,8 @@ def repack_if_due(fx: GitFx, root: Path) -> None:
             return
         options = ("-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index", "--window=4")
         with no_fork:
+            import subprocess  # most writes start no process
+
             child = subprocess.Popen(
                 command_line(root, ("repack", *options), FRUGAL_PACKING),
                 stdin=subprocess.DEVNULL,
