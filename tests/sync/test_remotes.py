@@ -16,7 +16,7 @@ from memhtml._core.git.process import attempt
 from memhtml._core.git.remote import push
 from memhtml.failures import DirtyTree
 from memhtml.sync import NoRemote, PushOutrun, PushRejected, RemoteRewritten, RemoteUnreachable
-from memhtml.testing import Call, Injector
+from memhtml.testing import Call, Injector, inject
 from tests.access.machines import clone, count, new_remote, new_store, read, tip
 from tests.store.facts import commit_by_hand, write
 from tests.support import assert_clean, cli, failed, git, ok
@@ -209,6 +209,33 @@ async def test_a_rewritten_remote_stops_the_sync_until_told_to_republish(pair, h
     assert (snapshot(a), git(remote, "for-each-ref")) == before
     assert cli("sync", "--republish", "--repo", a.root).data["headSha"] == git(remote, "rev-parse", "main")
     assert {"Secret holds.", "Later holds."} < set(await live(a))
+
+
+@pytest.mark.parametrize("change", [("refs/heads/main", "main~"), ("-d", "refs/heads/main")])
+async def test_a_rewind_between_the_fetch_and_the_push_is_not_undone(pair, change):
+    a, _, remote = pair
+    await write(a, "Secret"), ok(await a.sync()), await write(a, "Later")
+
+    async def rewind():
+        git(remote, "update-ref", *change)
+
+    with inject(Call(rewind, before="push")):
+        assert isinstance(failed(await a.sync()), RemoteRewritten)
+    assert "Secret" not in git(remote, "log", "--all")
+
+
+async def test_a_mirror_among_the_remotes_addresses_is_brought_up_to_date(pair, tmp_path):
+    mirror = new_remote(tmp_path / "mirror.git")
+    git(pair.a.root, "remote", "set-url", "--add", "origin", mirror)
+    await write(pair.a), ok(await pair.a.sync())
+    assert git(mirror, "rev-parse", "main") == git(pair.remote, "rev-parse", "main") == tip(pair.a)
+
+
+def test_a_push_that_would_drop_commits_is_refused(pair):
+    root, last = pair.a.root, tip(pair.a)
+    earlier = git(root, "rev-parse", "HEAD~")
+    assert ok(attempt("push", push, root, "origin", earlier, "refs/heads/main", last, 60))
+    assert git(pair.remote, "rev-parse", "main") == last
 
 
 async def test_a_new_remote_under_an_old_name_is_not_a_rewritten_one(pair, tmp_path):

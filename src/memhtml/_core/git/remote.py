@@ -10,6 +10,7 @@ import attrs
 from memhtml._core.git import lfs
 from memhtml._core.git.bare import OVERTAKEN
 from memhtml._core.git.formats.packs import FRUGAL_PACKING
+from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_if_idle, run_writer
 from memhtml._core.git.process import GitFx, Output, environment, run_git
@@ -176,10 +177,16 @@ def push(
     if obstacle := lfs.upload(fx, root, remote, sha, seen, limit, _UNATTENDED):
         return Refusal(obstacle, raced=False)
     options = ["--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
-    if replace:
+    env = _stand_in(fx, root, remote)
+    addresses = sum(
+        value in (f"remote.{_STAND_IN}.url", f"remote.{_STAND_IN}.pushurl") for value in env.values()
+    )
+    # A plain push would bring back what was dropped since the fetch. But a lease lets any commit through, and a
+    # second address may be a mirror that is not at ``seen``.
+    if replace or (seen and addresses == 1 and reaches(fx, root, sha, seen)):
         options.append(f"--force-with-lease={ref}:{seen}")
     arguments = ("push", *options, "--", _STAND_IN, f"{sha}:{ref}")
-    output = _call(fx, root, _STAND_IN, limit, *arguments, env=_stand_in(fx, root, remote))
+    output = _call(fx, root, _STAND_IN, limit, *arguments, env=env)
     if refused := re.search(r"^!\t\S+\t\[(?:remote )?rejected\] \((.*)\)$", output.line, re.MULTILINE):
         # A member of a team who may not push is told that once, and not by every sync.
         output.log(INFO if layout_of(fx, root).is_teams else WARNING)
