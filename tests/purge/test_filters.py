@@ -36,6 +36,23 @@ async def test_all_that_a_filter_means_goes_in_one_rewrite_and_other_clones_foll
     assert (again.paths, again.head_sha) == ((), tip)
 
 
+async def test_a_filter_takes_the_records_that_were_deleted_by_hand_as_they_last_were(tmp_path):
+    ok(await (store := Store(tmp_path / "store")).init())
+    deleted = await write(store, "Old home", "He lived in zanzibar.", workspace="bob")
+    left = await write(store, "Deploy day", workspace="bob")
+    back = await write(store, "Port", workspace="bob")
+    git(store.root, "rm", "-q", deleted, left, back)
+    git(store.root, "commit", "-qm", "Tidy")
+    git(store.root, "checkout", "HEAD^", left, back)
+    git(store.root, "commit", "-qm", "Too much")
+    left, back = [ok(await store.move(path, "projects/ops/")).to for path in (left, back)]
+    git(store.root, "rm", "-q", left)
+    git(store.root, "commit", "-qm", "Tidy again")
+    assert ok(await store.purge(Filter(workspace="bob"))).paths == (deleted,)
+    assert_gone(store, traces=TRACES)
+    assert ok(await store.head()).paths() == (back,) and git(store.root, "log", "--oneline", "--", left)
+
+
 async def test_a_filter_with_no_criterion_purges_nothing(tmp_path):
     store = Store(tmp_path / "store")
     ok(await store.init())

@@ -18,13 +18,13 @@ from memhtml._core.git.rewriting.new_history import (
     write_history,
 )
 from memhtml._core.head.cache import Progress, consult, load_commit, no_commit
-from memhtml._core.head.conditions import Conditions
+from memhtml._core.head.conditions import Conditions, all_hold
 from memhtml._core.head.selection import selected_paths
 from memhtml._core.landing.commits import branch_of
 from memhtml._core.lineage.ids import id_in
 from memhtml._core.lineage.purges.marks import Mark, mark_of, marks_in
 from memhtml._core.lineage.purges.standing import Removal, Standing, doomed, marked
-from memhtml._core.lineage.purges.survey import Survey, own_ids
+from memhtml._core.lineage.purges.survey import Survey
 from memhtml._core.lineage.purges.unfinished import read_note
 from memhtml._core.lineage.trails import Stay
 from memhtml._core.os.threads import run_without_a_loop
@@ -168,7 +168,10 @@ async def _is_new(clone: Clone, target: _Target) -> bool:
     """False if the call repeats a purge. Another record may have had that path, or have taken it since."""
     tip, survey = await _tip(clone), clone.survey
     if not isinstance(target, str):
-        return bool(await _selected(clone, target, tip))
+        if await _selected(clone, target, tip):
+            return True
+        await clone.run(partial(survey.read, [tip]))
+        return bool(await clone.run(partial(survey.deleted, tip, partial(all_hold, target))))
     path = target
 
     def is_new() -> bool:
@@ -207,11 +210,7 @@ def _named(fx: Raise[PathNotFound], survey: Survey, target: str, tip: str) -> St
     last = next(filter(None, (seen.stay for seen in reversed(named))), None) or fx.fail(
         PathNotFound(path=target)
     )
-    life = survey.around([last])
-    life.update(
-        filter(None, (seen.stay for seen in survey.sightings_with("id", own_ids(life), set(history))))
-    )
-    if now := min(present.among(life), key=str, default=None):
+    if now := min(present.among(survey.with_namesakes(last, set(history))), key=str, default=None):
         fx.fail(PathNotFound(path=target, moved_to=now.path))
     return last
 
@@ -233,6 +232,7 @@ def _purging(
     else:
         file, paths = survey.files(tip), run_without_a_loop(_selected(clone, target, tip))
         path, named = "", [stay for path in paths if (stay := survey.stay(path, file(path)))]
+        named += survey.deleted(tip, partial(all_hold, target))
     clone.named.update(named)
     stays, branches = survey.with_corrected(named, sides), set(_branch_tips(survey)) - {tip}
     if restoring := [sha for sha in branches if Removal(stays, tip).restores(survey, sha)]:

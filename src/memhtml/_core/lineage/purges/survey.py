@@ -194,6 +194,26 @@ class Survey:
                     life |= earlier
         return life
 
+    def with_namesakes(self, stay: Stay, commits: Container[str]) -> set[Stay]:
+        """All that a stay came from or became, and every stay in these commits that has the id of one of those."""
+        life = self.around([stay])
+        return life.union(
+            filter(None, (seen.stay for seen in self.sightings_with("id", own_ids(life), commits)))
+        )
+
+    def deleted(self, tip: str, is_wanted: Callable[[Record], bool]) -> list[Stay]:
+        """The last stay of each record that the history of ``tip`` has deleted for good, if it was wanted then."""
+        history, present, places = set(self.reached([tip])), self.stays(tip), self.commits.places
+        removals = {stay: how for stay, how in self._trails.removals.items() if how[0].sha in history}
+        last: dict[File, Stay] = {}
+        judged: set[Stay] = set()
+        for stay in sorted(removals, key=lambda stay: places[removals[stay][0].sha], reverse=True):
+            if stay not in judged:
+                judged |= (life := self.with_namesakes(stay, history))
+                if not present.among(life):
+                    last[stay.path, removals[stay][1]] = stay
+        return [last[file] for file, record in parsed(self.fx, self.root, last) if is_wanted(record)]
+
     def with_corrected(self, stays: Iterable[Stay], tips: Sequence[str]) -> set[Stay]:
         """Every stay of these records and of those that they corrected, but for any that has been restored since.
 
