@@ -171,3 +171,14 @@ async def test_a_repository_that_takes_anothers_place_is_read_afresh(root, plumb
     git(root, "clean", "-qfdx")
     assert len(ok(await plumbing.write_tree_with(sha, {"y": b"y"}))) == 64
     assert_clean(root)
+
+
+async def test_a_ref_is_not_read_before_it_is_locked(root, tmp_path, monkeypatch):
+    """git would keep that `packed-refs`, and can miss two rewrites of it. It reads it to look ids up as names."""
+    base = tip(root)
+    sha = git(root, "commit-tree", "-p", base, "-m", "Next", "HEAD^{tree}")
+    git(root, "branch", "aside")
+    git(root, "pack-refs", "--all")
+    monkeypatch.setenv("GIT_TRACE_REFS", str(trace := tmp_path / "trace"))
+    assert ok(await make_plumbing(root).update_ref("refs/heads/aside", sha, base)) == "updated"
+    assert "transaction" in trace.read_text() and f"refs/heads/{sha}" not in trace.read_text()

@@ -90,6 +90,8 @@ _SETTINGS = (
     "core.fsync=objects,derived-metadata,reference",
     "core.fsyncMethod=fsync",
     "core.filesRefLockTimeout=1000",
+    # Or `update-ref` reads `packed-refs` before it has its lock, and can miss a push that was packed meanwhile.
+    "core.warnAmbiguousRefs=false",
     "i18n.commitEncoding=UTF-8",
     # That guard is against a bare repository that git comes upon by searching, and a store is always named.
     "safe.bareRepository=all",
