@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import time
+from pathlib import Path
 from unittest import mock
 
 import anyio
@@ -369,7 +370,7 @@ def test_the_team_never_gets_the_name_of_a_branch_that_was_not_pushed(tmp_path, 
     assert [record["cites"][0]["branch"] for record in checked] == ["layoffs"] * 2
 
 
-def test_status_covers_both_stores(tmp_path, origin):
+def test_status_and_doctor_cover_both_stores(tmp_path, origin):
     ana = started(tmp_path, origin)
     write(ana, "Tests run with pytest.", kind="procedural")
     write(ana, "I distrust the cache.", "--private")
@@ -377,3 +378,27 @@ def test_status_covers_both_stores(tmp_path, origin):
     counts = {name: store["countsByType"] for name, store in status["stores"].items()}
     assert counts == {"personal": {"semantic": 1}, "team": {"procedural": 1}}
     assert status["root"] == status["stores"]["personal"]["root"] != status["stores"]["team"]["root"]
+    assert "team store" in ana.run("status", terminal=True).stdout
+
+    clone = Path(status["stores"]["team"]["root"])
+    (clone / "areas/inbox/torn.html").write_text("<html>")
+    git(clone, "add", "-A")
+    git(clone, "commit", "-qm", "By hand")
+    ran = ana.run("doctor")
+    assert (ran.status, ran.data["healthy"], ran.data["stores"]["personal"]["healthy"]) == (1, False, True)
+    assert ran.data["stores"]["team"]["unparseable"] == ["areas/inbox/torn.html"]
+    assert "areas/inbox/torn.html" in ana.run("doctor", terminal=True).stdout.partition("team store")[2]
+    assert ana.did("doctor", "--only", "personal")["healthy"]
+
+
+def test_a_purge_by_filter_says_that_the_other_store_has_such_records_too(tmp_path, origin):
+    ana = started(tmp_path, origin)
+    ana.did("archive", write(ana, "Bob lives here.", "--tag", "bob")["path"], "--reason", "He moved")
+    write(ana, "Bob is slow.", "--tag", "bob", "--private")
+
+    def others(*flags):
+        return [line for line in ana.did("purge", *flags)["warnings"] if "--only" in line]
+
+    assert ["--only team" in line for line in others("--tag", "bob")] == [True]
+    assert ["--only personal" in line for line in others("--tag", "bob", "--only", "team")] == [True]
+    assert others("--tag", "eve") == []

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
+import attrs
+
 from memhtml._api.encoding import answer, plain
-from memhtml._api.memory import PERSONAL, Memory, StoreName, chosen, home_of, own, stores_of
+from memhtml._api.memory import Memory, StoreName, chosen, home_of, own, stores_of
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.problems import Fx, Json, Problem, refuse
@@ -35,14 +38,18 @@ async def init(fx: Fx, store: Store, request: Init) -> Answer[Initialized]:
 @tool("memory_status", "reads")
 async def status(fx: Fx, memory: Memory) -> Answer[dict[str | None, Status]]:
     """Counts of what the store holds, and how its last sync went."""
-    found, reports = dict[str | None, "Status"](), dict[str, Json]()
+    found, reports = dict[str | None, "Status"](), dict[str | None, Json]()
     for name, store in stores_of(memory).items():
         found[name] = held = await fx(store.status())
         more = {"dirty": bool(held.dirty_paths), "hasState": (held.root / ".memhtml" / "state.db").exists()}
-        reports[name or PERSONAL] = plain(held) | more | await _index(store)
-    return Answer(
-        "status.health", found, reports[PERSONAL] | ({"stores": reports} if len(reports) > 1 else {})
-    )
+        reports[name] = plain(held) | more | await _index(store)
+    return Answer("status.health", found, _with_each(reports))
+
+
+def _with_each(reports: Mapping[str | None, Json]) -> Json:
+    """The report of the first store, with that of each under ``stores`` if there are several."""
+    first, *others = reports.values()
+    return first | {"stores": dict(reports)} if others else first
 
 
 async def _index(store: Store) -> Json:
@@ -60,18 +67,37 @@ async def _index(store: Store) -> Json:
     }
 
 
+class _Fault(NamedTuple):
+    field: str
+    name: str
+    advice: str
+
+
+_FAULTS = (
+    _Fault("unparseable", "damaged files", "Repair or remove each damaged file, and commit that with git."),
+    _Fault("dangling", "dangling edges", "Run `memhtml doctor --fix` to mend the edges."),
+    _Fault("shared_ids", "shared ids", "Run `memhtml doctor --fix` to give each copy its own id."),
+    _Fault("crossed", "facts with no active record", "Run `memhtml doctor --fix` to reopen their conflicts."),
+    _Fault("damaged_caches", "damaged caches", "Run `memhtml doctor --fix` to rebuild the caches."),
+)
+
+
 class Doctor(NamedTuple):
     fix: Annotated[bool, Flag("Aim each dangling edge at where its target went, or else remove it.")] = False
-    only: Annotated[
-        StoreName | None, Flag("In a team's project, the store to check. [default: personal]")
-    ] = None
+    only: Annotated[StoreName | None, Flag("In a team's project, the store to check. [default: both]")] = None
 
 
-async def doctor(fx: Fx, memory: Memory, request: Doctor) -> Answer[DoctorReport]:
-    """Check the store. A damaged file or a dangling edge is the answer's problem."""
-    _, store = chosen(fx, memory, request.only)
-    report = await fx(store.doctor(fix=request.fix))
-    data = {
+async def doctor(fx: Fx, memory: Memory, request: Doctor) -> Answer[dict[str | None, DoctorReport]]:
+    """Check each store. A damaged file or a dangling edge is the answer's problem."""
+    stores = dict([chosen(fx, memory, request.only)]) if request.only else stores_of(memory)
+    reports = {name: await fx(store.doctor(fix=request.fix)) for name, store in stores.items()}
+    problem = _unhealthy(reports.values())
+    data = _with_each({name: await _findings(stores[name], report) for name, report in reports.items()})
+    return Answer("doctor.report", reports, data | {"healthy": not problem}, problem)
+
+
+async def _findings(store: Store, report: DoctorReport) -> Json:
+    return {
         "root": str(report.root),
         "healthy": report.healthy,
         "dangling": plain(report.dangling),
@@ -102,25 +128,15 @@ async def doctor(fx: Fx, memory: Memory, request: Doctor) -> Answer[DoctorReport
         "dirty": list(report.dirty_paths),
         **({"repaired": plain(report.repaired)} if report.repaired else {}),
     }
-    return Answer("doctor.report", report, data, None if report.healthy else _unhealthy(report))
 
 
-def _unhealthy(report: DoctorReport) -> Problem:
-    faults = {
-        "damaged files": (
-            report.unparseable,
-            "Repair or remove each damaged file, and commit that with git.",
-        ),
-        "dangling edges": (report.dangling, "Run `memhtml doctor --fix` to mend the edges."),
-        "shared ids": (report.shared_ids, "Run `memhtml doctor --fix` to give each copy its own id."),
-        "facts with no active record": (
-            report.crossed,
-            "Run `memhtml doctor --fix` to reopen their conflicts.",
-        ),
-        "damaged caches": (report.damaged_caches, "Run `memhtml doctor --fix` to rebuild the caches."),
-    }
-    counts = ", ".join(f"{name}: {len(found)}" for name, (found, _) in faults.items() if found)
-    return Problem("ERR_INVALID_MEMORY", counts, tuple(advice for found, advice in faults.values() if found))
+def _unhealthy(reports: Collection[DoctorReport]) -> Problem | None:
+    if all(report.healthy for report in reports):
+        return None
+    counts = {fault: sum(len(getattr(report, fault.field)) for report in reports) for fault in _FAULTS}
+    found = {fault: count for fault, count in counts.items() if count}
+    error = ", ".join(f"{fault.name}: {count}" for fault, count in found.items())
+    return Problem("ERR_INVALID_MEMORY", error, tuple(fault.advice for fault in found))
 
 
 async def export_state(fx: Fx, store: Store) -> Answer[Exported]:
@@ -172,7 +188,20 @@ async def purge(fx: Fx, memory: Memory, request: Purge) -> Answer[Purged]:
         target, dry_run=not request.yes, push=request.push, remote=request.remote, timeout=timeout
     )
     done = await fx(purged)
+    if isinstance(target, Filter):
+        done = attrs.evolve(done, warnings=(*await _matches_elsewhere(memory, name, target), *done.warnings))
     return Answer("memory.purged", done, plain(done) | ({"store": name, "copies": copies} if name else {}))
+
+
+async def _matches_elsewhere(memory: Memory, name: str | None, where: Filter) -> list[str]:
+    """A warning if the filter also means records of the other store, whose history is not rewritten unasked."""
+    where = attrs.evolve(where, include_archived=True, include_expired=True)
+    return [
+        f"the {other} store also has records that the filter means; purge those with --only {other}"
+        for other, store in stores_of(memory).items()
+        if other != name
+        and split(await store.list(where, limit=1)).map(lambda page: page.records).value_or(())
+    ]
 
 
 async def _copies(memory: Memory, name: str | None, target: object) -> list[str]:

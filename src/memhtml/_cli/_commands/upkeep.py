@@ -104,7 +104,14 @@ async def doctor(fx: Fx, call: Invocation, request: upkeep.Doctor) -> Reply:
         for entry in answer.data["staleRegistrations"]
     )
     unused = (entry["advice"] for entry in answer.data["unusedRegistrations"])
-    return answer, warned(_show_report(answer.result), (*stale, *unused))
+    return answer, warned(_show_reports(answer.result), (*stale, *unused))
+
+
+def _show_reports(reports: dict[str | None, DoctorReport]) -> Lines:
+    for name, report in reports.items():
+        if name:
+            yield text(f"The {name} store, at {report.root}", "bold")
+        yield from _show_report(report)
 
 
 def _show_report(report: DoctorReport) -> Lines:
