@@ -74,10 +74,13 @@ nav:
       - reference/command-line.md
       - reference/commands.md
       - reference/mcp.md
+      - reference/clients.md
       - reference/search.md
       - reference/filters.md
       - reference/fields.md
       - reference/store-format.md
+      - reference/merging.md
+      - reference/importing.md
       - reference/journal.md
       - reference/failures.md
       - reference/names.md

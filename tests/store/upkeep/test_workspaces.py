@@ -192,6 +192,13 @@ async def test_of_two_clones_that_each_began_a_workspace_only_one_takes_it_to_a_
     assert (first.name, other.name, other.others) == ("acme/template", "acme/b", ("acme/template",))
 
 
+async def test_a_plain_folder_that_was_renamed_is_told_of_its_workspace(store, tmp_path):
+    (notes := tmp_path / "notes").mkdir(), (other := tmp_path / "other").mkdir()
+    await work_in(store, notes)
+    renamed = await found(store, notes.rename(tmp_path / "thesis"))
+    assert (renamed.name, renamed.others, (await found(store, other)).others) == ("thesis", ("notes",), ())
+
+
 async def test_a_project_is_told_of_the_folder_in_which_release_1_0_mixed_such_names(store, tmp_path):
     ok(await store.write(fact("Old", "untitled")))
     assert await work_in(store, stock := repository(tmp_path / "склад")) == "склад"

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -88,6 +89,12 @@ class Project(NamedTuple):
     places: tuple[str, ...] = ()
     fixed: bool = False
     """Whether the name is a team's, which no rename in the person's own store changes."""
+    inode: object = None
+    """That of a folder which is no repository."""
+
+    def may_have_been(self, name: str, places: Collection[str]) -> bool:
+        """Whether it has the inode of the folder that had this name and these ``places``. Inodes are reused."""
+        return self.inode is not None and mark(self.inode, name) in places
 
 
 def mark(*parts: object) -> str:
@@ -107,7 +114,7 @@ def project_in(folder: Path) -> Project | None:
     top = top_level(folder)
     if top is None or top == home:  # a repository of dotfiles is not the project of every folder under it
         name = _readable(folder.name)
-        return Project(name, name, places=_places(folder)) if name else None
+        return Project(name, name, places=_places(folder), inode=_inode(folder)) if name else None
     fields = _asked(top, "config", "-z", "--get-regexp", r"^(memhtml\.workspace|remote\..*\.url)$").split(
         "\0"
     )

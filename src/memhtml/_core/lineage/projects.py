@@ -267,6 +267,7 @@ class Recognition:
                 entry.workspace
                 for entry in self._seen
                 if entry.origin in project.remotes
+                or project.may_have_been(entry.name, entry.places)
                 or (entry.tips and not self._history.isdisjoint(entry.tips))
             )
             usual = (project.name.rpartition("/")[2], project.top.name if project.top else "")
