@@ -199,8 +199,7 @@ async def _matches_elsewhere(memory: Memory, name: str | None, where: Filter) ->
     return [
         f"the {other} store also has records that the filter means; purge those with --only {other}"
         for other, store in stores_of(memory).items()
-        if other != name
-        and split(await store.list(where, limit=1)).map(lambda page: page.records).value_or(())
+        if other != name and (page := split(await store.list(where, limit=1)).value_or(None)) and page.records
     ]
 
 
