@@ -42,6 +42,7 @@ _FOR_CHILDREN = ("subprocess", "locale")
 _RARE = (
     *("store._changing.transactions", "store._edit_results", "store._review", "store._group", "store._team"),
     *("store._users", "session", "sync", "journal", "effect._retry", "effect._timeout"),
+    *("effect._combinators", "_api.operations.changes"),
 )
 _OP = '{"op": "write", "title": "T", "type": "semantic", "body": "It holds. So it is."}'
 # Runs the command, and lists its modules and the classes whose ``repr`` attrs had to compile.

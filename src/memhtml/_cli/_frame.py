@@ -19,7 +19,7 @@ from memhtml._api.problems import Fx, Json, Problem
 from memhtml._api.requests import shape_taken_by
 from memhtml._cli._flags import Command, WithHelp, flags_of, given_values
 from memhtml._core.os.threads import run_without_a_loop
-from memhtml.effect import Do, run
+from memhtml.effect import Do
 from memhtml.effect.events import INFO, logger
 from memhtml.failures import TaggedFailure
 
@@ -345,6 +345,13 @@ def _named_root(ctx: click.Context) -> Path:
     return (ctx.find_object(Invocation) or Invocation()).named_root
 
 
+def _run_on_a_loop(operation: Coroutine[Any, Any, Reply | Problem]) -> Reply | Problem:
+    from memhtml.effect import run
+
+    logger()  # so that asyncio and the servers' libraries log as we do
+    return run(operation)
+
+
 def command(
     name: str, parent: Group | None = None, *, waits: bool = True
 ) -> Callable[[Callable[..., Coroutine[Any, Any, Reply]]], click.Command]:
@@ -373,9 +380,7 @@ def command(
         @functools.wraps(body)
         def callback(**flags: object) -> int:
             call = click.get_current_context().ensure_object(Invocation)
-            if waits:
-                logger()  # so that asyncio and the servers' libraries log as we do
-            return call.finish((run if waits else run_without_a_loop)(answer(call, flags)))
+            return call.finish((_run_on_a_loop if waits else run_without_a_loop)(answer(call, flags)))
 
         made = click.command(name, cls=Command, completed=with_flags)(callback)
         if parent:

@@ -18,8 +18,10 @@ from memhtml.effect.events import before_logging, logger
 COMMANDS = {
     "Get started": {"init": "upkeep", "setup": "setup", "quickstart": "quickstart"},
     "Write and change": {
-        **dict.fromkeys(("write", "apply", "correct", "edit", "update", "link", "unlink"), "changes"),
-        **dict.fromkeys(("move", "archive", "restore"), "changes"),
+        **dict.fromkeys(("write", "apply"), "writes"),
+        **dict.fromkeys(
+            ("correct", "edit", "update", "link", "unlink", "move", "archive", "restore"), "changes"
+        ),
     },
     "Find and read": {
         "search": "search",

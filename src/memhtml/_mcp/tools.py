@@ -12,7 +12,7 @@ from mcp.server.context import ServerRequestContext
 from memhtml._api.background import BackgroundSync, TeamSync
 from memhtml._api.kept_memory import KeptMemory
 from memhtml._api.operation import Effect, Tool
-from memhtml._api.operations import changes, journal
+from memhtml._api.operations import journal, writes
 from memhtml._api.operations.workspaces import is_auto
 from memhtml._api.problems import Json
 from memhtml._api.setup.activity import note_use
@@ -22,7 +22,7 @@ from memhtml._api.tools.registry import ToolResult, call, offered, schema_of
 from memhtml._api.tools.setting import Setting
 from memhtml.store import Store, acting_as
 
-_FILLING = (changes.write, changes.apply, journal.promote)
+_FILLING = (writes.write, writes.apply, journal.promote)
 
 
 def hints(effect: Effect) -> dict[str, bool]:
@@ -103,7 +103,7 @@ class Tools:
         """
         if tool.effect not in ("adds", "replaces"):
             yield
-        elif tool is changes.write and not alone and not is_auto(str(arguments.get("workspace"))):
+        elif tool is writes.write and not alone and not is_auto(str(arguments.get("workspace"))):
             async with self._turn:
                 self._writes.add(finished := anyio.Event())
             try:

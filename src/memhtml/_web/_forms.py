@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from memhtml._api.decoding import decode
 from memhtml._api.memory import TEAM, home_of
-from memhtml._api.operations import changes, overview, review
+from memhtml._api.operations import changes, overview, review, writes
 from memhtml._api.operations.drafts import CHANGES, CLEARABLE
 from memhtml._api.problems import Fx, Problem, refuse
 from memhtml._core.format.fields import BY_NAME, UPDATABLE
@@ -172,7 +172,7 @@ class _Correct(_RecordForm):
         # What was typed for a personal record must not go to the team.
         name, store, _ = await home_of(fx, visit.memory, _target(visit))
         memory = visit.memory if name == TEAM else store
-        done = (await changes.write(fx, memory, changes.Write(draft, similar=False))).result
+        done = (await writes.write(fx, memory, writes.Write(draft, similar=False))).result
         text = "Another record says this already." if done.deduped else "Saved as a new record."
         return _finished(visit, text, done.path, done)
 

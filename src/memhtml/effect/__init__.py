@@ -7,18 +7,23 @@ A *step* is a call of an operation that has not been awaited yet, such as ``stor
 import importlib
 from typing import TYPE_CHECKING
 
-from memhtml.effect._combinators import and_then, catch, map_failure, run, to_future
 from memhtml.effect._do import Do, Raise, split
 from memhtml.effect._unwrap import FailureError, unwrap
 from memhtml.effect.guard import uninterruptible
 
 if TYPE_CHECKING:
+    from memhtml.effect._combinators import and_then, catch, map_failure, run, to_future
     from memhtml.effect._for_each import for_each
     from memhtml.effect._retry import FailedAttempt, retry
     from memhtml.effect._timeout import TimedOut, timeout
 else:
     # Imported at their first use, since every command imports this package and none of the everyday ones needs them.
-    _LATE = {"_for_each": "for_each", "_retry": "FailedAttempt retry", "_timeout": "TimedOut timeout"}
+    _LATE = {
+        "_combinators": "and_then catch map_failure run to_future",
+        "_for_each": "for_each",
+        "_retry": "FailedAttempt retry",
+        "_timeout": "TimedOut timeout",
+    }
 
     def __getattr__(name: str) -> object:
         for module, names in _LATE.items():

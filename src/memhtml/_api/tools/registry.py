@@ -21,6 +21,7 @@ from memhtml._api.operations import (
     search,
     tidying,
     upkeep,
+    writes,
 )
 from memhtml._api.operations.workspaces import is_auto
 from memhtml._api.problems import Json, Problem
@@ -41,7 +42,19 @@ from memhtml.record import Draft
 
 TOOLS: dict[str, Tool[..., Any]] = {
     member.name: member
-    for module in (brief, changes, citations, search, records, review, tidying, upkeep, exchange, journal)
+    for module in (
+        brief,
+        writes,
+        changes,
+        citations,
+        search,
+        records,
+        review,
+        tidying,
+        upkeep,
+        exchange,
+        journal,
+    )
     for member in vars(module).values()
     if isinstance(member, Tool)
 }
@@ -120,9 +133,9 @@ def _in_workspace(request: object, setting: Setting) -> object:
         return attrs.evolve(draft, workspace=named(draft.workspace, default))
 
     match request:
-        case changes.Write(draft=draft):
+        case writes.Write(draft=draft):
             return request._replace(draft=filed(draft), similar=not setting.busy)
-        case changes.Apply(ops=drafts):
+        case writes.Apply(ops=drafts):
             return request._replace(ops=tuple(map(filed, drafts)))
         case search.Search(where=where) | tidying.Tidy(where=where) | records.List(where=where) if (
             setting.scoped or setting.remote
@@ -156,7 +169,7 @@ async def call(
             known["book"] = await fx(open_journal())
         answer = await tool(fx, **{name: known[name] for name in known.keys() & takes})
         data = in_snake_case(answer.data)
-        if isinstance(request, changes.Write) and not request.similar:
+        if isinstance(request, writes.Write) and not request.similar:
             data["similar_skipped"] = True
         # A read that reports faults has still done its job.
         if answer.problem and tool.effect != "reads":

@@ -31,7 +31,7 @@ from memhtml._core.os.forks import in_forked_child
 from memhtml._core.os.links import UntrustedFile
 from memhtml._core.os.tasks import is_awaited_by, stop_if_cancelled
 from memhtml._core.os.threads import ctrl_c_held, has_loop
-from memhtml.effect import Do, Raise, run
+from memhtml.effect import Do, Raise
 from memhtml.effect.events import logger, note, note_lock_wait
 from memhtml.effect.guard import Guard, asyncio_task, guarded, sheltered
 from memhtml.failures import CheckoutLocked, StorageFailure
@@ -220,6 +220,8 @@ async def acquire(
     """
     if lock.try_acquire():
         return True
+    from memhtml.effect import run  # most commands find the lock free
+
     started, acquired = time.monotonic() - queued, False
     waiting = _wait_for(lock, wait, outer, renewed=renewed)
     try:
