@@ -1,9 +1,19 @@
-"""A misspelt keyword, or a value of the wrong type, is caught in the library and in a front end's request."""
+"""A misspelt keyword, or a value of the wrong type, is caught in the library and in a front end's request.
+
+So is a subclass of a class that is not made for it.
+"""
 
 from memhtml._api.operations import changes, exchange, records, review, search
 from memhtml._api.problems import Fx
 from memhtml.record import Draft
+from memhtml.search import SearchIndex
 from memhtml.store import Filter, Store, Transaction
+
+
+class OwnStore(Store): ...  # rejected
+
+
+class OwnIndex(SearchIndex): ...  # rejected
 
 
 async def library(store: Store, tx: Transaction) -> None:

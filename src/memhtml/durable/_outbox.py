@@ -19,6 +19,7 @@ import attrs
 from returns.result import Failure
 
 from memhtml._core.os.arguments import instance_of, user_id_of
+from memhtml._core.os.clock import ordered_now
 from memhtml._core.os.points import reach
 from memhtml.durable._backends.sql import DISCARDED, Database, Queued
 from memhtml.durable._backends.storage import Storage
@@ -83,8 +84,7 @@ def draft_json(draft: Draft, user: str | None = None, at: datetime | None = None
     fields = attrs.asdict(draft, filter=lambda field, value: value != field.default)
     if user is None:
         return fields
-    # Not the clock that a test can stop, since `Stores.forget` does not go by that either.
-    queued_at = datetime.now(UTC) if at is None else instance_of("at", at, datetime).astimezone(UTC)
+    queued_at = ordered_now() if at is None else instance_of("at", at, datetime).astimezone(UTC)
     encoded = (
         user_id_of("user_id", user).encode(errors="surrogatepass").hex()
     )  # JSON cannot hold every string

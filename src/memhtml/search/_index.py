@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -52,6 +52,7 @@ if TYPE_CHECKING:
 _NOT_A_TASK = Condition("type", "NOT IN", ("task",))
 
 
+@final
 @observed_methods("index.")
 class SearchIndex(Caches):
     """Searches the records committed on ``ref``. Keep one for many searches: it holds the model and the vectors.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import final
 
 import attrs
 
@@ -19,6 +20,7 @@ from memhtml.store._methods.upkeep import Upkeep
 from memhtml.store._methods.values import Keyed
 
 
+@final
 class Store(Changing, Keyed, Following, Reading, Review, Teams, Upkeep):
     """The store at ``root``. Making one does no I/O, and tasks may share it. To `close` it is optional.
 
@@ -30,8 +32,6 @@ class Store(Changing, Keyed, Following, Reading, Review, Teams, Upkeep):
 
     A change that seems to hold a credential is a `CredentialRefused`. With ``allow_secrets``, or where
     ``git config memhtml.secrets`` is ``warn``, it is made, and has ``warnings`` in its result.
-
-    It is not meant to be subclassed: the stores that its methods give would not be of that class.
 
     Citations lead into the project that holds the folder ``project``, which by default is the current one.
     """

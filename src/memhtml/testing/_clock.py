@@ -11,9 +11,10 @@ from memhtml._core.os.arguments import duration, instance_of
 class Clock:
     """``with Clock() as clock:`` makes memhtml read this clock, in the block and in the tasks that it starts.
 
-    It starts at ``at``, by default now, and stands still until it is advanced. It dates records and counters, and
-    decides what is stale or old enough to prune. Waits and timeouts still use real time, and so do the dates of
-    commits, which are what `Store.history` reports. An ``at`` without a time zone is taken as local time.
+    It starts at ``at``, by default now, and stands still until it is advanced. It dates records, counters, queued
+    memories and `Stores.forget`, and decides what is stale or old enough to prune. Waits and timeouts still use real
+    time, and so do the dates of commits, which are what `Store.history` reports. An ``at`` without a time zone is taken
+    as local time.
     """
 
     def __init__(self, at: datetime | None = None) -> None:

@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 from contextlib import redirect_stdout
-from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 import click
@@ -27,6 +26,7 @@ from memhtml._cli._frame import (
     command,
     group,
 )
+from memhtml._core.os.clock import ordered_now
 from memhtml._core.os.files import failing_as
 from memhtml.failures.advice import install_extra
 
@@ -197,7 +197,7 @@ async def web(fx: Fx, call: Invocation, port: int) -> Reply:
 
     store = Store(call.root(fx), allow_secrets=call.allow_secrets)
     if call.user is not None:
-        store = call.stores(fx).of(call.user, create=False, unless_forgotten_since=datetime.now(UTC))
+        store = call.stores(fx).of(call.user, create=False, unless_forgotten_since=ordered_now())
     # A missing store fails here, and the caches and any model are loaded here and not while a browser waits.
     await fx(store.index.search("memory", progress=call.progress("Reading records")))
     try:

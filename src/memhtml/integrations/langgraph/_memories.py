@@ -10,7 +10,7 @@ import json
 import operator
 import os
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any, Final, NamedTuple
 
 import attrs
@@ -22,6 +22,7 @@ from returns.result import Failure
 from typing_extensions import TypedDict
 
 from memhtml._core.format.html.checks import block_tag_as_text
+from memhtml._core.os.clock import ordered_now
 from memhtml.durable import InvalidValue
 from memhtml.effect import FailureError, unwrap
 from memhtml.integrations.langgraph._promises import CHANNEL, Promise, Promises
@@ -66,7 +67,7 @@ def remember(*drafts: Draft) -> dict[str, Any]:
     user = None if option is None else user_of_this_run(option)
     # The step may be stored much later, when the user has been forgotten. A checkpoint cannot hold every string.
     recipient = (
-        {"for": [user.encode(errors="surrogatepass").hex(), datetime.now(UTC).isoformat()]} if user else {}
+        {"for": [user.encode(errors="surrogatepass").hex(), ordered_now().isoformat()]} if user else {}
     )
     for fields in map(attrs.asdict, drafts):
         # The id is the same whenever this step of the top graph says the same, as it does if it retries a subgraph.

@@ -6,14 +6,14 @@ import functools
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.git.process import USERS
+from memhtml._core.os.clock import ordered_now
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
 from memhtml.search import SearchIndex
@@ -24,6 +24,8 @@ from memhtml.store._users.visits import Absent, Caller, Limit, Visits, is_empty_
 if TYPE_CHECKING:
     from memhtml.store._changing.transactions import Transaction
     from memhtml.store._review.feed import ChangePage
+
+T = TypeVar("T")
 
 # All unknown users share one empty store, so these must leave an empty store as it is. Any other method gets a new
 # store of the user's own.
@@ -51,7 +53,9 @@ _ONLY_COMMIT = (
 )
 
 
-class UserStore(Store):
+class _ForUser:
+    """The methods in which a user's store differs from a `Store`."""
+
     def __init__(self, visits: Visits, caller: Caller, *, create: bool) -> None:
         self._visits, self._caller, self._create = visits, caller, create
         self._closings = 0
@@ -82,7 +86,7 @@ class UserStore(Store):
 
     @functools.cached_property
     def index(self) -> SearchIndex:
-        return _UserIndex(self)
+        return _user_index(self)
 
     def confined_to(self, workspaces: str | Iterable[str]) -> Store:
         inside = self._stand_in.confined_to(workspaces)._branch.inside
@@ -93,7 +97,7 @@ class UserStore(Store):
 
     def _limited(self, limit: Limit) -> Store:
         caller = self._caller._replace(limits=(*self._caller.limits, limit))
-        return UserStore(self._visits, caller, create=self._create and limit is not True)
+        return user_store(self._visits, caller, create=self._create and limit is not True)
 
     def _times_closed(self) -> int:
         return self._closings + self._visits.closings
@@ -133,7 +137,7 @@ class UserStore(Store):
     @asynccontextmanager
     async def transaction(self, fx: Raise[CorrectFailure], message: str = "") -> AsyncIterator[Transaction]:
         """The caller's block may be long, so `Stores.forget` does not wait for it. It then fails to land."""
-        caller = self._caller._replace(since=self._caller.since or datetime.now(UTC))
+        caller = self._caller._replace(since=self._caller.since or ordered_now())
         async with self._visits.visit(fx, self._caller, "empty" if self._create else "fail") as store:
             gathering = store.transaction(fx, message)
         async with AsyncExitStack() as landing, gathering as tx:
@@ -145,10 +149,10 @@ class UserStore(Store):
                 await landing.enter_async_context(self._visits.visit(fx, self._caller, "fail"))
 
 
-class _UserIndex(SearchIndex):
-    """The `Store.index` of a `UserStore`."""
+class _IndexForUser:
+    """The same, for its `Store.index`."""
 
-    def __init__(self, store: UserStore) -> None:
+    def __init__(self, store: _ForUser) -> None:
         self._store = store
 
     def __repr__(self) -> str:
@@ -169,7 +173,7 @@ class _UserIndex(SearchIndex):
 
 def _forwarding(name: str, method: Callable[..., object]) -> Callable[..., Awaitable[object]]:
     @functools.wraps(method)
-    async def forward(self: UserStore | _UserIndex, /, *arguments: object, **keywords: object) -> object:
+    async def forward(self: _ForUser | _IndexForUser, /, *arguments: object, **keywords: object) -> object:
         reads = keywords.get("dry_run") is True or (
             name == "workspace_for" and keywords.get("remember") != "always"
         )
@@ -178,7 +182,15 @@ def _forwarding(name: str, method: Callable[..., object]) -> Callable[..., Await
     return forward
 
 
-for _standing_in, _kind in ((UserStore, Store), (_UserIndex, SearchIndex)):
-    for _name, _method in inspect.getmembers(_kind, inspect.iscoroutinefunction):
-        if not _name.startswith("_") and _name not in ("changes", "close"):
-            setattr(_standing_in, _name, _forwarding(_name, _method))
+def _standing_in(kind: type[T], differences: type) -> Callable[..., T]:
+    """A subclass of ``kind`` that forwards each public coroutine. It is made at run time, as ``kind`` is final."""
+    forwarded = {
+        name: _forwarding(name, method)
+        for name, method in inspect.getmembers(kind, inspect.iscoroutinefunction)
+        if not name.startswith("_") and name not in ("changes", "close")
+    }
+    return type(f"User{kind.__name__}", (differences, kind), {"__module__": __name__, **forwarded})
+
+
+user_store = _standing_in(Store, _ForUser)
+_user_index = _standing_in(SearchIndex, _IndexForUser)

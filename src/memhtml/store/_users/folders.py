@@ -26,6 +26,7 @@ from typing import Final, NamedTuple
 
 from memhtml._core.git.process import USERS, is_repository
 from memhtml._core.os.cache import DIRECTORY
+from memhtml._core.os.clock import ordered_now
 from memhtml._core.os.files import sync_directory, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.links import NewerFile
@@ -186,7 +187,7 @@ class Place(NamedTuple):
 
     def note_forgotten(self, key: str) -> None:
         """Note the time, which never goes back."""
-        at = datetime.now(UTC)
+        at = ordered_now()
         with suppress(OSError):
             at = max(at, self.forgotten_at() or at)
         _make_folders(self.folder.parent)

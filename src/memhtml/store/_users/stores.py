@@ -21,7 +21,7 @@ from memhtml.effect.events import observed_methods
 from memhtml.failures import StorageFailure
 from memhtml.git import PlumbingFactory
 from memhtml.store._store import Store
-from memhtml.store._users.facade import UserStore
+from memhtml.store._users.facade import user_store
 from memhtml.store._users.folders import DIGEST, Place, digest_of, ensure_key
 from memhtml.store._users.visits import Caller, Visits
 
@@ -99,7 +99,7 @@ class Stores:
         if since is not None and instance_of("unless_forgotten_since", since, datetime).tzinfo is None:
             raise wrong_argument("unless_forgotten_since", "a datetime with a time zone", since)
         caller = Caller(user_id_of("user_id", user_id), since=since)
-        return UserStore(self._visits, caller, create=flag("create", create))
+        return user_store(self._visits, caller, create=flag("create", create))
 
     async def ids(self) -> IOResult[tuple[str, ...], StorageFailure]:
         """The id of every user who has a store, sorted. It also finishes each `forget` that was killed."""
