@@ -1,6 +1,7 @@
 """Tools and queued memories that are bound to the user of a run."""
 
 import json
+from contextvars import Context
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -19,15 +20,17 @@ from langgraph.types import Command, interrupt
 
 from memhtml import Store
 from memhtml.effect import run
+from memhtml.failures import UserNotFound
 from memhtml.integrations import langgraph, openai_agents
 from memhtml.integrations.langgraph import MemhtmlSaver, MemoryState, remember
 from memhtml.store import Stores
+from memhtml.testing import Clock
 from tests.durable.kit import opened, sql
 from tests.integrations.kit import located
 from tests.store.facts import fact
 from tests.store.users.conftest import stores
 from tests.store.users.kit import claims
-from tests.support import ok
+from tests.support import failed, ok
 
 __all__ = ["stores"]
 TEA = {"title": "Tea", "memory_type": "user_preference", "body": "I like tea."}
@@ -224,3 +227,107 @@ async def test_a_memory_reaches_only_its_own_kind_of_store_and_one_users_damage_
         note_of_ann.write_bytes(sound)
         assert await statuses(stores) == [("ann", "delivered")]
     assert len(await claims(store)) == 1
+
+
+def echoing(saver):
+    builder = StateGraph(MessagesState).add_node("idle", lambda state: {}).add_edge(START, "idle")
+    return builder.compile(checkpointer=saver)
+
+
+def said_in(graph, thread):
+    state = graph.get_state({"configurable": {"thread_id": thread}})
+    return [message.content for message in state.values["messages"]]
+
+
+@pytest.mark.parametrize("origin", ["config", "context", "before the saver had users", "copied", "pruned"])
+def test_a_thread_is_refused_to_all_but_its_own_user(tmp_path, origin):
+    path = tmp_path / "agent.db"
+    hello, thread = {"messages": ["I am Ann."]}, {"configurable": {"thread_id": "chat"}}
+    with (
+        MemhtmlSaver.open(**located(path)) as plain,
+        MemhtmlSaver.open(**located(path), user="user_id") as saver,
+    ):
+        graph, bob = echoing(saver), as_user("bob", "chat")
+        if origin == "copied":
+            echoing(old := InMemorySaver()).invoke(hello, as_user("ann", "chat"))
+            saver.copy_from(old)
+        elif origin in ("context", "pruned"):
+            graph.invoke(hello, thread, context={"user_id": "ann"})
+            saver.prune(["chat"] if origin == "pruned" else [])
+        else:
+            echoing(saver if origin == "config" else plain).invoke(hello, as_user("ann", "chat"))
+        graph.invoke({"messages": ["I am Bob."]}, as_user("bob"))
+
+        for attempt in (
+            lambda: graph.invoke({"messages": ["Who?"]}, bob),
+            lambda: graph.invoke({"messages": ["Who?"]}, thread, context={"user_id": "bob"}),
+            lambda: graph.invoke({"messages": ["Who?"]}, thread),
+            lambda: run(graph.ainvoke(None, bob)),
+            lambda: graph.get_state(bob),
+            lambda: list(graph.get_state_history(bob)),
+            lambda: graph.update_state(bob, {"messages": ["Who?"]}),
+        ):
+            with pytest.raises(PermissionError, match="belongs to") as refusal:
+                attempt()
+            assert "ann" not in str(refusal.value)
+        listed = saver.list({"configurable": {"user_id": "bob"}})
+        assert {found.config["configurable"]["thread_id"] for found in listed} == {"bob"}
+
+        graph.invoke({"messages": ["Still Ann."]}, as_user("ann", "chat"))
+        saver.forget("bob")
+        assert said_in(graph, "chat") == ["I am Ann.", "Still Ann."]
+
+
+def test_a_new_thread_is_taken_when_its_first_run_starts_and_checked_at_each_write(path):
+    with MemhtmlSaver.open(**located(path), user="user_id") as saver:
+        graph = echoing(saver)
+
+        def hand_the_id_to_bob(state):
+            with pytest.raises(PermissionError):
+                Context().run(graph.invoke, {"messages": ["I am Bob."]}, as_user("bob", "chat"))
+            saver.delete_thread("chat")
+            Context().run(graph.invoke, {"messages": ["I am Bob."]}, as_user("bob", "chat"))
+
+        slow = StateGraph(MessagesState).add_node("slow", hand_the_id_to_bob).add_edge(START, "slow")
+        with pytest.raises(PermissionError):
+            slow.compile(checkpointer=saver).invoke(
+                {"messages": ["I am Ann."]}, as_user("ann", "chat"), durability="exit"
+            )
+        assert said_in(graph, "chat") == ["I am Bob."]
+
+
+def test_a_visitors_thread_becomes_that_of_the_user_who_continues_it(path):
+    with MemhtmlSaver.open(**located(path), user="user_id") as saver:
+        graph = echoing(saver)
+        for user in (None, None, "ann"):
+            graph.invoke({"messages": ["Hi."]}, as_user(user, "chat"))
+        with pytest.raises(PermissionError):
+            graph.invoke({"messages": ["Hi."]}, as_user(None, "chat"))
+        assert len(said_in(graph, "chat")) == 3
+
+
+def test_a_shared_thread_is_open_to_all_and_is_erased_with_any_who_took_part(path):
+    with MemhtmlSaver.open(**located(path)) as plain:
+        echoing(plain).invoke({"messages": ["I am Ann."]}, as_user("ann", "room"))
+    with MemhtmlSaver.open(**located(path), user="user_id", shared_threads=True) as saver:
+        echoing(saver).invoke({"messages": ["I am Bob."]}, as_user("bob", "room"))
+        assert said_in(echoing(saver), "room") == ["I am Ann.", "I am Bob."]
+        saver.forget("ann")
+        assert not list(saver.list(None))
+
+
+@pytest.mark.parametrize("year", [2001, 2201])
+async def test_forgetting_goes_by_a_tests_clock_and_keeps_its_order_while_that_stands_still(
+    tmp_path, stores, year
+):
+    with Clock(datetime(year, 1, 1, tzinfo=UTC)) as clock:
+        async with MemhtmlSaver.open(tmp_path / "agent.db", user="user_id") as saver:
+            await noting(saver).ainvoke({"messages": ["Before."]}, as_user("ann"))
+            before = clock.now
+            ok(await stores.forget("ann"))
+            await noting(saver).ainvoke({"messages": ["After."]}, as_user("ann"))
+            ok(await saver.state.deliver(stores))
+        assert await claims(stores.of("ann")) == ["After."]
+        clock.advance(timedelta(minutes=1))
+        assert ok(await stores.of("ann", unless_forgotten_since=clock.now).tip())
+        assert isinstance(failed(await stores.of("ann", unless_forgotten_since=before).tip()), UserNotFound)

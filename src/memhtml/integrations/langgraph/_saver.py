@@ -23,7 +23,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from memhtml._core.os.arguments import user_id_of
+from memhtml._core.os.arguments import flag, user_id_of
 from memhtml.durable import StateStore
 from memhtml.integrations._conversations import ConnectionOptions, Durability, Location, checked, open_state
 from memhtml.integrations._users import UserOption, checked_option
@@ -33,7 +33,7 @@ from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, 
 from memhtml.integrations.langgraph._retries import Retries, run_of
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 from memhtml.integrations.langgraph._threads import Threads
-from memhtml.integrations.langgraph._users import user_of_checkpoint, was_run_by
+from memhtml.integrations.langgraph._users import RUNTIME, Caller, user_in_metadata, user_of_call
 from memhtml.integrations.langgraph._waiting import IDS, as_ids
 from memhtml.integrations.langgraph._worker import Worker
 from memhtml.store import Store, Stores
@@ -53,10 +53,14 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     """
 
     def __init__(
-        self, worker: Worker, serde: SerializerProtocol | None, user: UserOption | None = None
+        self,
+        worker: Worker,
+        serde: SerializerProtocol | None,
+        user: UserOption | None = None,
+        shared_threads: bool = False,
     ) -> None:
         super().__init__(serde=serde)
-        self._worker, self._user = worker, user
+        self._worker, self._user, self._shared_threads = worker, user, shared_threads
         self._promises, self._retries = Promises(), Retries(self.serde)
 
     @classmethod
@@ -66,6 +70,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         *,
         store: Store | Stores | None = None,
         user: str | Callable[[RunnableConfig], str | None] | None = None,
+        shared_threads: bool = False,
         schema: str = "memhtml",
         durability: Durability = "full",
         serde: SerializerProtocol | None = None,
@@ -78,7 +83,9 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         ``connections``.
 
         With `Stores`, each memory goes to the store of the run's ``user``, which is found as in `memory_tools`. Give
-        ``user`` without a ``store`` if another process delivers.
+        ``user`` without a ``store`` if another process delivers. A thread then belongs to the first user who runs it.
+        Unless ``shared_threads`` is set, it raises ``PermissionError`` for a call that names another user, and for a
+        run that names none.
         """
         checked("MemhtmlSaver.open", options)
         if isinstance(store, Store) and user is not None:
@@ -93,7 +100,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
             return Threads(await open_state(location, schema, durability, options), store)
 
         serves_users = isinstance(store, Stores) or user is not None
-        return cls(Worker(connect), serde, checked_option(user) if serves_users else None)
+        option = checked_option(user) if serves_users else None
+        return cls(Worker(connect), serde, option, flag("shared_threads", shared_threads))
 
     @property
     def state(self) -> StateStore:
@@ -125,6 +133,16 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     async def __aexit__(self, *error: object) -> None:
         await asyncio.to_thread(self._worker.stop)
 
+    def _caller(self, config: RunnableConfig | None) -> Caller | None:
+        """Who makes this call. Outside a run, one that names no user is the application's own, and is not limited."""
+        if not (self._user and config):
+            return None
+        user, is_run = user_of_call(self._user, config), RUNTIME in config.get("configurable", {})
+        return Caller(user, is_run, self._shared_threads, self._user_of) if user or is_run else None
+
+    def _user_of(self, thread: str, saved: Saved) -> str | None:
+        return self._user and user_in_metadata(self._user, thread, self._load(saved, "metadata"))
+
     # Reading
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -137,10 +155,10 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
     def _get(self, config: RunnableConfig) -> Future[tuple[Saved, Sequence[Write]] | None]:
         place = _thread_of(config), _namespace_of(config), get_checkpoint_id(config)
-        run = run_of(config)
+        run, caller = run_of(config), self._caller(config)
 
         async def get(threads: Threads) -> tuple[Saved, Sequence[Write]] | None:
-            found = await threads.get(*place)
+            found = await threads.get(*place, caller)
             # A run that is resumed may have memories from when its node still had a retry policy.
             if run and (run.may_be_retried or found):
                 self._retries.note(place[0], run)
@@ -172,7 +190,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
     def _history(self, config: RunnableConfig | None) -> Future[Sequence[tuple[str, Saved, Sequence[Write]]]]:
         name = _thread_of(config) if config and "thread_id" in config.get("configurable", {}) else None
-        return self._worker.submit(lambda threads: threads.history(name))
+        caller = self._caller(config)
+        return self._worker.submit(lambda threads: threads.history(name, caller))
 
     def _matching(
         self,
@@ -259,7 +278,11 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
             {(key[0], id): fields for id, fields in memories_in(given).items()} | memories_due(promised),
             lambda run: ran and (parent_id or "") <= run.checkpoints.get(key[0], key[1]) < key[1],
         )
-        user = self._user and user_of_checkpoint(self._user, config, metadata)
+        caller = self._caller(config)
+        if self._user and not caller and (user := user_in_metadata(self._user, name, metadata)):
+            caller = Caller(
+                user, False, True, self._user_of
+            )  # a copied checkpoint, whoever else is in its thread
         # From this commit on they are in the queue, so the state need not carry them.
         values = {channel: without_memories(channel, value) for channel, value in given.items()}
         # What has surely changed is serialised before the lock is taken.
@@ -278,7 +301,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
         async def store(threads: Threads) -> None:
             try:
-                await threads.put(name, key, parent_id, parts, handover, user)
+                await threads.put(name, key, parent_id, parts, handover, caller)
             finally:
                 self._promises.close(name, promised)
 
@@ -338,13 +361,10 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         It looks at every thread. End the user's runs first. If it is cut short, call it again.
         """
         user_id = user_id_of("user_id", user_id)
-        if (option := self._user) is None:
+        if self._user is None:
             raise TypeError("this saver knows no users: open it with `Stores` as its store, or with `user`")
-
-        def is_theirs(thread: str, saved: Saved) -> bool:
-            return was_run_by(option, user_id, thread, self._load(saved, "metadata"))
-
-        self._worker.submit(lambda threads: threads.forget(user_id, is_theirs)).result()
+        caller = Caller(user_id, False, False, self._user_of)
+        self._worker.submit(lambda threads: threads.forget(user_id, caller)).result()
 
     async def aforget(self, user_id: str) -> None:
         """`forget`, to be awaited."""

@@ -11,7 +11,15 @@ from weakref import WeakValueDictionary
 from returns.io import IOResult
 from returns.result import Failure
 
-from memhtml.durable import ConversationId, Delivery, Entry, InvalidValue, StateStore, Tx
+from memhtml.durable import (
+    ConversationId,
+    ConversationNotFound,
+    Delivery,
+    Entry,
+    InvalidValue,
+    StateStore,
+    Tx,
+)
 from memhtml.effect import FailureError, split, unwrap
 from memhtml.effect.events import logger
 from memhtml.integrations._conversations import Conversations
@@ -20,6 +28,7 @@ from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._memories import drafts_of
 from memhtml.integrations.langgraph._retries import Handover
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
+from memhtml.integrations.langgraph._users import Caller
 from memhtml.store import Store, Stores
 
 _CACHED_THREADS: Final = 1024
@@ -102,6 +111,40 @@ class Threads:
 
         return await self._conversations.read(name, read)
 
+    async def _read_for(self, caller: Caller | None, name: str, needs: _Needs = None) -> Thread | None:
+        """As `_read`, but another user's thread raises ``PermissionError``, and a run takes one that is nobody's."""
+        if caller is None:
+            return await self._read(name, needs)
+        marks: Collection[str] = ()
+        # The marks are read last, so that they are those of everything that has been read.
+        while thread := await self._read(name, needs):
+            found = split(await _users.read_marks(self.state, thread.conversation))
+            if not (isinstance(found, Failure) and isinstance(found.failure(), ConversationNotFound)):
+                marks = unwrap(found)
+                break
+        if caller.is_run and caller.user and not caller.is_among(marks):
+            # It is taken before any node runs, so that of two users who start one thread, only one goes on.
+            await self._conversations.commit(name, partial(self._take, caller, name))
+            return await self._read_for(caller._replace(is_run=False), name, needs)
+        if thread and not marks:
+            latest = thread.checkpoints.get(("", thread.latest.get("", "")))
+            # A visitor's thread stays unmarked, and must not cost its whole history at each turn.
+            marks = caller.marks_in(
+                name, thread.checkpoints.values() if caller.user else filter(None, [latest])
+            )
+        caller.check(name, marks)
+        return thread
+
+    def _take(self, caller: Caller, name: str, tx: Tx, conversation: ConversationId) -> None:
+        """Marks the thread as the caller's, or raises ``PermissionError``."""
+        marks: Collection[str] = _users.marks_of(tx, conversation)
+        if caller.user and not caller.is_among(marks):
+            marks = marks or caller.marks_in(name, self._current(tx, name, conversation).checkpoints.values())
+            caller.check(name, marks)
+            _users.add_marks(tx, {*marks, _users.mark_of(caller.user)}, conversation)
+        else:
+            caller.check(name, marks)
+
     async def _append(
         self,
         name: str,
@@ -135,19 +178,27 @@ class Threads:
                 writes[at] = write._replace(texts=await _waiting.held(self.state, thread.conversation, ids))
         return writes
 
-    async def get(self, name: str, namespace: str, id: str | None) -> tuple[Saved, list[Write]] | None:
+    async def get(
+        self, name: str, namespace: str, id: str | None, caller: Caller | None
+    ) -> tuple[Saved, list[Write]] | None:
         """One checkpoint, by default the latest of the namespace, with the writes of its tasks."""
-        if thread := await self._read(name, [(namespace, id)]):
+        if thread := await self._read_for(caller, name, [(namespace, id)]):
             key = namespace, id or thread.latest.get(namespace, "")
             if key in thread.checkpoints:
                 return thread.checkpoints[key], await self._writes(thread, key)
         return None
 
-    async def history(self, name: str | None) -> list[tuple[str, Saved, list[Write]]]:
-        """The checkpoints of one thread or of all, newest first."""
+    async def history(self, name: str | None, caller: Caller | None) -> list[tuple[str, Saved, list[Write]]]:
+        """The checkpoints of one thread, or of all that the caller may read, newest first."""
         found = []
         for each in await self._conversations.names() if name is None else [name]:
-            if thread := await self._read(each):
+            try:
+                thread = await self._read_for(caller and caller._replace(is_run=False), each)
+            except PermissionError:
+                if name is not None:
+                    raise
+                continue
+            if thread:
                 checkpoints = list(thread.checkpoints.values())
                 found += [(each, saved, await self._writes(thread, saved.key)) for saved in checkpoints]
         return sorted(found, key=lambda row: row[1].key[1], reverse=True)
@@ -159,13 +210,13 @@ class Threads:
         parent: str | None,
         parts: Callable[[Saved | None], Mapping[str, Serialised | None]],
         handover: Handover,
-        user: str | None,
+        caller: Caller | None,
     ) -> None:
         """Stores a checkpoint, whose ``parts`` are made given its parent, and queues the memories that are new."""
 
         def write(tx: Tx, thread: Thread) -> list[Entry]:
-            if user:
-                _users.mark(tx, thread.conversation, user)
+            if caller:
+                self._take(caller, name, tx, thread.conversation)
             base = thread.checkpoints.get((key[0], parent or ""))
             return thread.add_checkpoint(tx, key, parent, parts(base))
 
@@ -243,17 +294,17 @@ class Threads:
         await self._conversations.delete(name)
         self._cache.pop(name, None)
 
-    async def forget(self, user: str, is_theirs: Callable[[str, Saved], bool]) -> None:
-        """Erases the user's queued memories, store and threads. ``is_theirs`` judges the threads that have no mark."""
+    async def forget(self, user: str, caller: Caller) -> None:
+        """Erases the queued memories, store and threads of this user, who is the ``caller``."""
         # The queue goes first, so that no delivery has to tell by two machines' clocks what came before.
         unwrap(await self.state.discard_for(user))
         if isinstance(self._store, Stores):
             unwrap(await self._store.forget(user))
         for name in await self._conversations.names():
-            is_marked = await self._conversations.read(name, partial(_users.is_marked, self.state, user))
-            if is_marked is None and (thread := await self._read(name)):
-                is_marked = any(is_theirs(name, saved) for saved in thread.checkpoints.values())
-            if is_marked:
+            marks = await self._conversations.read(name, partial(_users.read_marks, self.state))
+            if not marks and (thread := await self._read(name)):
+                marks = caller.marks_in(name, thread.checkpoints.values())
+            if caller.is_among(marks or ()):
                 await self.delete(name)
         unwrap(await self.state.discard_for(user))
 
@@ -274,7 +325,7 @@ class Threads:
                 texts = {id: texts[id] for id in texts.keys() - _waiting.ids_in(write.value)}
         marks = _users.marks_of(tx, thread.conversation)
         conversation = self._conversations.replace(tx, name)
-        _users.copy_marks(tx, marks, conversation)
+        _users.add_marks(tx, marks, conversation)
         thread.copy_to(tx, conversation, keys)
         _waiting.hold(tx, conversation, texts)
 

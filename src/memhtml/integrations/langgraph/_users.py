@@ -1,9 +1,9 @@
-"""The user of a LangGraph run, and the marks by which a user's threads are found again."""
+"""The user of a LangGraph run, and the marks that say whose a thread is."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from returns.io import IOResult
@@ -12,6 +12,7 @@ from memhtml import durable
 from memhtml.durable import ConversationId, StateStore, Tx
 from memhtml.effect import unwrap
 from memhtml.integrations._users import UserOption, required, user_in
+from memhtml.integrations.langgraph._thread import Saved
 
 RUNTIME: Final = "__pregel_runtime"
 
@@ -33,47 +34,61 @@ def user_of_this_run(user: UserOption) -> str:
     )
 
 
-def user_of_checkpoint(user: UserOption, config: RunnableConfig, metadata: Mapping[str, Any]) -> str | None:
-    """The user, if any. ``update_state`` may name only the thread, and a copied checkpoint has only its metadata."""
+def user_of_call(user: UserOption, config: RunnableConfig) -> str | None:
+    """The user, if any. ``get_state`` and ``update_state`` may name only the thread."""
     with suppress(LookupError):
-        return _user_in(user, config) or (None if callable(user) else user_in(user, config, metadata))
+        return _user_in(user, config)
     return None
 
 
-def was_run_by(user: UserOption, user_id: str, thread: str, metadata: dict[str, Any]) -> bool:
-    """Whether a checkpoint names this user. LangGraph copies each plain value of a run's config to its metadata."""
-    config: RunnableConfig = {"configurable": {**metadata, "thread_id": thread}, "metadata": metadata}
+def user_in_metadata(user: UserOption, thread: str, metadata: Mapping[str, Any]) -> str | None:
+    """The user that a checkpoint names. LangGraph copies each plain value of a run's config to its metadata."""
+    config: RunnableConfig = {"configurable": {**metadata, "thread_id": thread}, "metadata": dict(metadata)}
     with suppress(LookupError, AttributeError, TypeError):  # the function wants what the metadata lacks
         found = user(config) if callable(user) else config["configurable"].get(user)
-        return found is not None and str(found) == user_id
-    return False
+        return None if found is None else str(found)
+    return None
 
 
-def _key(user_id: str) -> str:
+def mark_of(user_id: str) -> str:
     return hashlib.sha256(user_id.encode(errors="surrogatepass")).hexdigest()
 
 
-def mark(tx: Tx, conversation: ConversationId, user_id: str) -> None:
-    tx.update(_MARKS.of(conversation, _key(user_id)), lambda _: [True])
+class Caller(NamedTuple):
+    """Who asks for a thread: a user, or a run that has none. ``user_of`` gives the user that a checkpoint names."""
+
+    user: str | None
+    is_run: bool
+    may_share: bool
+    user_of: Callable[[str, Saved], str | None]
+
+    def marks_in(self, thread: str, checkpoints: Iterable[Saved]) -> set[str]:
+        """The marks that a thread lacks because it ran before the saver had users, or under another saver."""
+        return {mark_of(user) for saved in checkpoints if (user := self.user_of(thread, saved))}
+
+    def is_among(self, marks: Collection[str]) -> bool:
+        return self.user is not None and mark_of(self.user) in marks
+
+    def check(self, thread: str, marks: Collection[str]) -> None:
+        """Raises ``PermissionError`` if the thread that has these marks is someone else's."""
+        if marks and not (self.may_share or self.is_among(marks)):
+            whose = "another user" if self.user else "a user, and this run names none"
+            raise PermissionError(
+                f"the thread {thread!r} belongs to {whose}. Give each user's threads ids of their own, or for"
+                " a group chat, open the saver with `shared_threads=True`"
+            )
 
 
 def marks_of(tx: Tx, conversation: ConversationId) -> list[str]:
     return list(tx.keys(_MARKS, conversation).unwrap())
 
 
-def copy_marks(tx: Tx, marks: list[str], conversation: ConversationId) -> None:
-    for key in marks:
+def add_marks(tx: Tx, marks: Iterable[str], conversation: ConversationId) -> None:
+    for key in sorted(marks):
         tx.update(_MARKS.of(conversation, key), lambda _: [True])
 
 
-async def is_marked(
-    state: StateStore, user_id: str, conversation: ConversationId
-) -> IOResult[bool | None, object]:
-    """Whether the thread has this user's mark, or ``None`` if it has nobody's.
-
-    Fails with `ConversationNotFound` if the thread has been rewritten, and its marks have moved.
-    """
+async def read_marks(state: StateStore, conversation: ConversationId) -> IOResult[Collection[str], object]:
+    """Fails with `ConversationNotFound` if the thread has been rewritten, and its marks have moved."""
     marks = unwrap(await state.keys(_MARKS, conversation))
-    return (await state.entries(conversation, limit=1)).map(
-        lambda _: _key(user_id) in marks if marks else None
-    )
+    return (await state.entries(conversation, limit=1)).map(lambda _: marks)
