@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from memhtml._core.git.journals import directory_name
+from memhtml._core.git.project.journals import directory_name
 from memhtml.journal import RepositoryNotFound, open_journal
 from tests.journal.entries import put
 from tests.support import cli, failed, git, ok

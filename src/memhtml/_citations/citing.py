@@ -16,7 +16,7 @@ from memhtml._citations.tree import MAX_TEXT_BYTES, Missing, Tree, Unreadable, p
 from memhtml._core.format.citations import Place, place_in
 from memhtml._core.format.model import Record
 from memhtml._core.format.text import quoted
-from memhtml._core.git.project_files import Repository, path_from_root, veiled
+from memhtml._core.git.project.files import Repository, path_from_root, veiled
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 

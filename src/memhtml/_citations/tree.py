@@ -12,7 +12,7 @@ from typing import Final, NamedTuple
 
 from memhtml._citations.matching.source import Source
 from memhtml._core.format.citations import Place
-from memhtml._core.git.project_files import Repository, marks_of, project_root
+from memhtml._core.git.project.files import Repository, marks_of, project_root
 
 MAX_TEXT_BYTES: Final = 2 * 2**20
 _MAX_HASHED_BYTES = 64 * 2**20

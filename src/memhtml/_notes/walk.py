@@ -13,9 +13,9 @@ from typing import NamedTuple
 from returns.result import Failure
 
 from memhtml._core.format.paths import fold_path
-from memhtml._core.git.ignored import ignored_paths
 from memhtml._core.git.process import attempt
 from memhtml._core.git.project import top_level
+from memhtml._core.git.project.ignored import ignored_paths
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml._notes.exported import MARKER
 from memhtml._notes.model import Source, UnreadableError

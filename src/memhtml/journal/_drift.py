@@ -14,7 +14,7 @@ from memhtml._citations.citing import Citer
 from memhtml._citations.evidence import MOST_CITATIONS, Evidence, read_evidence
 from memhtml._citations.finding import Finder, Finding
 from memhtml._citations.tree import Missing, Tree, Unreadable
-from memhtml._core.git.project_files import path_from_root
+from memhtml._core.git.project.files import path_from_root
 from memhtml._core.os.files import write_atomically
 from memhtml.journal._files import evidence_path, read_file, remove_file
 

@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from memhtml._core.git.journals import JOURNAL_NAME, directory_name
+from memhtml._core.git.project.journals import JOURNAL_NAME, directory_name
 from memhtml._core.os.files import sync_directory
 from memhtml.journal._format import MAX_BYTES
 

@@ -15,8 +15,8 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure, Success
 
-from memhtml._core.git.journals import journal_directory, note_journal
 from memhtml._core.git.project import top_level
+from memhtml._core.git.project.journals import journal_directory, note_journal
 from memhtml._core.os.arguments import (
     duration,
     flag,

@@ -83,7 +83,7 @@ def keep_result(root: Path, outcome: TaggedFailure | str) -> None:
     now, before = instant(), last_sync(root)
     result: tuple[str, str | None, str | None] = now, now, None
     if not isinstance(outcome, str):
-        from memhtml._core.git.membership import aimed_at_clone
+        from memhtml._core.git.project.membership import aimed_at_clone
 
         advice = (aimed_at_clone(root, each) if is_teams else each for each in outcome.suggestions)
         reason = " ".join((f"{str(outcome)[:_MAX_REASON].rstrip('.')}.", *advice))

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from memhtml import Store
-from memhtml._core.git.team_clone import ways_to
+from memhtml._core.git.remote.team_clone import ways_to
 from memhtml.store import Team, TeamRefused
 from memhtml.store._team.terms import without_credentials
 from tests.support import failed, git, ok

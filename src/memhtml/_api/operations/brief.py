@@ -15,9 +15,9 @@ from memhtml._api.problems import Fx
 from memhtml._api.requests import Argument, Between, Flag
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
-from memhtml._core.git.journals import claim_of_another, may_have_journal
 from memhtml._core.git.project import project_with_team
-from memhtml._core.git.submodules import superproject
+from memhtml._core.git.project.journals import claim_of_another, may_have_journal
+from memhtml._core.git.project.submodules import superproject
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 from memhtml.store import DEFAULT_BRIEF_BUDGET, MIN_BRIEF_BUDGET, Filter, Store

@@ -14,7 +14,7 @@ from memhtml._api.operations.upkeep import RemoteName, Seconds
 from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.requests import Flag
 from memhtml._api.syncing import has_remote
-from memhtml._core.git.membership import aimed_at_clone
+from memhtml._core.git.project.membership import aimed_at_clone
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 

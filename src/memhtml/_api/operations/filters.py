@@ -91,7 +91,7 @@ def _filter(fx: Fx, values: Json) -> Filter:
 
 def _from_the_root(about: str) -> str:
     """A file or folder as a citation names it, if it was given as absolute or from the current folder."""
-    from memhtml._core.git.project_files import path_from_root, project_root  # few commands need it
+    from memhtml._core.git.project.files import path_from_root, project_root  # few commands need it
 
     top = project_root(Path())
     return path_from_root(top, Path(), place_in(about).path) if top else about

@@ -110,7 +110,7 @@ def register_at(fx: GitFx, root: Path, rev: str) -> Register:
 def project_for(root: Path, folder: Path) -> Project | None:
     """`project_in`, under the team's name for it if the store at ``root`` has joined its team. Raises ``OSError``."""
     if top := project_with_team(folder):
-        from memhtml._core.git.membership import joined_terms  # few projects have a team
+        from memhtml._core.git.project.membership import joined_terms  # few projects have a team
 
         if terms := joined_terms(root, top):
             return Project(terms.workspace, terms.workspace, chosen=True, fixed=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from memhtml._core.format.citations import has_citations, place_in, quoted_words
 from memhtml._core.format.fields import BY_NAME
-from memhtml._core.git.project_files import project_root
+from memhtml._core.git.project.files import project_root
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 from memhtml.record import Draft, Record

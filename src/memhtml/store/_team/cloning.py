@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 import attrs
 from returns.result import Failure
 
-from memhtml._core.git import team_clone
-from memhtml._core.git.membership import Terms
 from memhtml._core.git.process import GitFx, is_repository, off_loop
-from memhtml._core.git.remote import fetch_objects
+from memhtml._core.git.project.membership import Terms
+from memhtml._core.git.remote import fetch_objects, team_clone
 from memhtml._core.landing.commits import message
 from memhtml._core.os.files import failing_as, sync_directory
 from memhtml._core.os.threads import in_thread

@@ -15,10 +15,10 @@ from returns.result import Failure
 
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
-from memhtml._core.git import membership, team_clone
-from memhtml._core.git.membership import Terms
 from memhtml._core.git.process import is_repository, off_loop
-from memhtml._core.git.project import TEAM_FILE, project_in, project_top
+from memhtml._core.git.project import TEAM_FILE, membership, project_in, project_top
+from memhtml._core.git.project.membership import Terms
+from memhtml._core.git.remote import team_clone
 from memhtml._core.landing.commits import message
 from memhtml._core.os.files import failing_as, write_atomically
 from memhtml._core.os.flock import KernelLock

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, TypeAlias, final
 import attrs
 
 from memhtml._core.format.paths import is_archived_path, workspace_folder
-from memhtml._core.git.membership import joined_terms
 from memhtml._core.git.process import off_loop
-from memhtml._core.git.team_clone import unsent_paths
+from memhtml._core.git.project.membership import joined_terms
+from memhtml._core.git.remote.team_clone import unsent_paths
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
 from memhtml.head import HeadView

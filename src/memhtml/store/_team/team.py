@@ -10,8 +10,8 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.format.paths import explicit_path, workspace_folder, workspace_of
-from memhtml._core.git.membership import clone_of, joined_terms
 from memhtml._core.git.process import is_repository
+from memhtml._core.git.project.membership import clone_of, joined_terms
 from memhtml._core.os.arguments import instance_of
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do, Raise

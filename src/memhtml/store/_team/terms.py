@@ -7,8 +7,8 @@ from pathlib import Path
 
 from memhtml._core.format.paths import workspace_problem
 from memhtml._core.format.secrets import redacted
-from memhtml._core.git.membership import Terms
 from memhtml._core.git.project import TEAM_FILE, main_folder
+from memhtml._core.git.project.membership import Terms
 from memhtml._core.os.links import read_file
 from memhtml.effect import Raise
 from memhtml.store._team.failures import TeamRefused

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import attrs
 
-from memhtml._core.git import lfs
 from memhtml._core.git.bare import OVERTAKEN
 from memhtml._core.git.formats.packs import FRUGAL_PACKING
 from memhtml._core.git.history.reflog import reaches
@@ -15,6 +14,7 @@ from memhtml._core.git.layout import layout_of
 from memhtml._core.git.lease import remove_if_idle, run_writer
 from memhtml._core.git.process import GitFx, Output, environment, run_git
 from memhtml._core.git.refs import swap_ref
+from memhtml._core.git.remote import lfs
 from memhtml.effect.events import INFO, WARNING
 from memhtml.failures import GitFailure
 
