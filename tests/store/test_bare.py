@@ -123,7 +123,7 @@ cat packed-refs > inode && touch -r stamp inode && mv inode packed-refs
 """
 
 
-@pytest.mark.parametrize("made_by", ["init", "clone"])
+@pytest.mark.parametrize("made_by", ["init", "clone", "init again"])
 async def test_a_push_that_misses_a_packing_of_the_refs_drops_no_write(store, clone, tmp_path, made_by):
     if (store.root / "reftable").exists():
         pytest.skip("reftable has no packed-refs")
@@ -131,6 +131,9 @@ async def test_a_push_that_misses_a_packing_of_the_refs_drops_no_write(store, cl
         git(tmp_path, "clone", "-q", "--bare", str(store.root), "copy.git")
         store = Store(tmp_path / "copy.git")
         git(clone, "remote", "set-url", "origin", str(store.root))
+    elif made_by == "init again":
+        (store.root / "hooks/reference-transaction").unlink()
+        ok(await store.init())
     written = ok(await store.write(fact("Ours"))).commit_sha
     git(store.root, "update-ref", "refs/heads/main", f"{written}^")
     git(store.root, "pack-refs", "--all")

@@ -109,11 +109,11 @@ def ensure_bare_repository(fx: GitFx, root: Path, branch: str) -> bool:
 
     The caller holds the checkout lock.
     """
+    add_tip_check(root)
     if is_bare(root):
         return False
     for name in ("HEAD.lock", "config.lock"):
         remove_if_idle(root / name)
-    add_tip_check(root)
     if not (root / "config").exists():
         # git adds its own settings to these, so no push can come before them.
         lines = ("[{}]\n\t{} = {}\n".format(*key.split("."), value) for key, value in PUSH_SETTINGS.items())

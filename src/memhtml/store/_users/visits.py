@@ -258,6 +258,8 @@ def _init(path: Path) -> IOResult[None, StoreFailure]:
         with Do[InitFailure]() as fx, Store(path) as store:
             await fx(store.init(bare=True))
             await fx(store.head())
+            # The hook is for pushes, which a user's store does not take. It would cost each 8 KB and two syncs.
+            shutil.rmtree(path / "hooks", ignore_errors=True)
             return IOSuccess(None)
         if isinstance(failure := fx.failure, GitFailure | StorageFailure):
             return IOFailure(failure)
