@@ -7,14 +7,16 @@ on, so both ways give the same result.
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from returns.result import Failure, Result, Success
 
 from memhtml._core.format.claims.frames import frame_key
 from memhtml._core.format.fields import DATA_FIELDS, META_FIELDS
+from memhtml._core.format.fields.kinds import TEXT, Kind
 from memhtml._core.format.html.checks import Survey
 from memhtml._core.format.html.dom import (
     Text,
@@ -47,8 +49,15 @@ _HEAD = re.compile(
 )
 _BODY = "</head>\n<body>\n"
 
+
+@functools.cache
+def _reader(kind: Kind) -> Callable[[str], Any]:
+    """Does what ``kind.read`` does. Choices and numbers recur, and a record's dates are mostly the same."""
+    return str if kind == TEXT else functools.lru_cache(16)(kind.read)
+
+
 # What the table says of each meta, unpacked once, since reading metas is much of the cost of a parse.
-_READERS = {name: (field.name, field.is_list, field.kind.read) for name, field in META_FIELDS.items()}
+_READERS = {name: (field.name, field.is_list, _reader(field.kind)) for name, field in META_FIELDS.items()}
 _UNKNOWN = ("", False, str)
 _REQUIRED = tuple(name for name, field in META_FIELDS.items() if field.required)
 

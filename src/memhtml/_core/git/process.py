@@ -50,6 +50,7 @@ GIT_REPO_SELECTION_ENV: Final = (
 
 TIME_LIMIT = 120.0
 
+_DRIPS, _DRIP_BYTES, _DRIP_SECONDS = 200, 4096, 0.0005
 _OLDEST = (2, 39)
 _INSTALL = "Install git {}.{} or later.".format(*_OLDEST)
 _REMOVED = {
@@ -357,7 +358,7 @@ def _exchange(
     poll = select.poll()
     for fd in (*received, feed):
         poll.register(fd, select.POLLOUT if fd == feed else select.POLLIN)
-    open_pipes = 3
+    open_pipes, drips = 3, 0
     while open_pipes:
         stop_if_abandoned()
         if time.monotonic() > deadline:
@@ -375,6 +376,9 @@ def _exchange(
             else:
                 received[fd].append(os.read(fd, 1 << 16))
                 finished = not received[fd][-1]
+                # git writes each blob by itself, and to wake for every one would cost more than all of git's work.
+                if 0 < len(received[fd][-1]) < _DRIP_BYTES and (drips := drips + 1) > _DRIPS:
+                    time.sleep(_DRIP_SECONDS)
                 if into and fd == child.stdout.fileno():
                     into(received[fd].pop())
             if finished:

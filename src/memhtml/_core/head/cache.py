@@ -16,6 +16,7 @@ from memhtml._core.git.listing import Changes, changes_between, with_contents
 from memhtml._core.git.objects import Change, Oversize, resolve_commit
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import GitFx, attempt, encode
+from memhtml._core.head.conditions import Keys
 from memhtml._core.head.rows import INDEXES, TABLES, VERSION, File, Generation, should_be_record
 from memhtml._core.head.view import HeadCacheError, HeadView, is_narrowed, stored_rows
 from memhtml._core.os.arguments import flag, optional_callable, optional_string, string, wrong_argument
@@ -41,11 +42,11 @@ MOST_AT_ONCE: Final = 50_000
 class Rider(NamedTuple):
     """Fills another cache while the head cache is built, so that no record is parsed or decoded twice.
 
-    ``make`` is given each chunk of records, perhaps in another process. ``take`` is given what it made, with the
-    positions after which that chunk starts and at which it ends. ``finish`` is called after the last.
+    ``make`` is given each chunk of records with their keys, perhaps in another process. ``take`` is given what it
+    made, with the positions after which that chunk starts and at which it ends. ``finish`` is called after the last.
     """
 
-    make: Callable[[Sequence[Record]], object]
+    make: Callable[[Sequence[Record], Sequence[Keys]], object]
     take: Callable[[bytes, bytes, Any], object]
     finish: Callable[[], object]
 

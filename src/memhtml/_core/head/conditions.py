@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
-from memhtml._core.format.citations import subjects_of
+from memhtml._core.format.citations import has_citations, subjects_of
 from memhtml._core.format.identity import may_be_from_1_0
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import fold_path, is_archived_path, workspace_of
@@ -56,8 +56,8 @@ COLUMNS: Final[Mapping[str, Callable[[Record, str], str]]] = {
 TERMS: Final[Mapping[str, Callable[[Record], Iterable[str]]]] = {
     "tag": lambda record: map(fold, record.tags),
     "folded entity": lambda record: map(fold, record.entities),
-    "facet": lambda record: (facet_term(facet.name, facet.value) for facet in record.facets),
-    "about": lambda record: set(map(fold, subjects_of(record))),
+    "facet": lambda record: [facet_term(facet.name, facet.value) for facet in record.facets],
+    "about": lambda record: set(map(fold, subjects_of(record))) if has_citations(record) else (),
     "task": lambda record: (record.task_status,) if record.task_status else (),
     "key": lambda record: (record.key,) if record.key else (),
 }
@@ -84,6 +84,14 @@ def columns_of(record: Record, path: str) -> list[str]:
 def terms_of(record: Record) -> list[tuple[str, str]]:
     """The record's values of `TERMS`, as pairs of kind and term."""
     return [(kind, term) for kind, values_of in TERMS.items() for term in values_of(record)]
+
+
+Keys: TypeAlias = tuple[list[str], list[tuple[str, str]]]
+"""What `columns_of` and `terms_of` give for one record."""
+
+
+def keys_of(record: Record, path: str) -> Keys:
+    return columns_of(record, path), terms_of(record)
 
 
 class Condition(NamedTuple):

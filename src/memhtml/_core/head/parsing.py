@@ -11,27 +11,29 @@ from memhtml._core.format.model import Record
 from memhtml._core.format.parser import read_fields
 from memhtml._core.format.paths import fold_path, workspace_of
 from memhtml._core.git.objects import Oversize
-from memhtml._core.head.conditions import COLUMNS, columns_of, terms_of
+from memhtml._core.head.conditions import COLUMNS, Keys, keys_of
 from memhtml._core.head.rows import Rows, counted_under, storable, stored_fields, term_in
 from memhtml.failures import InvalidMemory
 
 
 def rows_of(
     files: Iterable[tuple[str, str, bytes | Oversize | None]],
-    extra: Callable[[Sequence[Record]], object] | None = None,
+    extra: Callable[[Sequence[Record], Sequence[Keys]], object] | None = None,
 ) -> Rows:
     """Parse each `File`. It is pure, so another process can do it."""
     # Each step is taken for all the records before the next, so that its code stays in the processor's caches.
     rows: list[tuple[object, ...]] = []
     parsed: dict[int, Record] = {}
     texts: dict[int, str] = {}
+    keys: dict[int, Keys] = {}
     skipped = 0
     for row, (name, blob_sha, content) in enumerate(files, 1):
         path, record = storable(name), None if content is None else _read(name, blob_sha, content)
         common = (row, path, fold_path(path), blob_sha)
         if isinstance(record, Record):
-            keys = (None, None) if record.archived else (record.content_hash, record.frame_key)
-            rows.append((*common, *keys, None, *columns_of(record, path)))
+            columns, _ = keys[row] = keys_of(record, path)
+            identity = (None, None) if record.archived else (record.content_hash, record.frame_key)
+            rows.append((*common, *identity, None, *columns))
             parsed[row], texts[row] = record, text_key(record)  # the article that was read last is remembered
         else:
             rows.append((*common, None, None, record, *[None] * len(COLUMNS)))
@@ -52,10 +54,10 @@ def rows_of(
         rows,
         [(row, stored_fields(record), record.html) for row, record, _ in every],
         terms,
-        [(kind, term, row, record.path) for row, record, _ in every for kind, term in terms_of(record)],
+        [(kind, term, row, record.path) for row, record, _ in every for kind, term in keys[row][1]],
         Counter(name for _, record, workspace in active for name in counted_under(record, workspace)),
         skipped,
-        extra(list(parsed.values())) if extra else None,
+        extra(list(parsed.values()), list(keys.values())) if extra else None,
     )
 
 

@@ -21,8 +21,9 @@ from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.paths import is_archived_path, workspace_of
 from memhtml._core.git.objects import Oversize
 from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, fold
+from memhtml._core.os.cache import insert_rows
 
-_LAYOUT = 10
+_LAYOUT = 11
 _ALIVE = 1 << 62  # the value of "died" in a row that no generation has removed
 LATEST = _ALIVE - 1
 """A number that stands for whichever generation is the last."""
@@ -59,13 +60,14 @@ _NEXT_COUNT = f"""INSERT INTO counts SELECT {_ALIVE}, :kind, :name, :now, :chang
     FROM counts WHERE died = :now AND kind = :kind AND name = :name"""
 
 # A row's JSON is an array: the fields of an `Outline`, the fence, the links, the facets and the other fields.
+# The article's text follows on the next line as it is, since to quote it would take as long as all the rest.
 _OUTLINED = (
     *("importance", "updated_at", "valid_until", "task_status", "due_at"),
     *("pinned", "needs_revision", "kept", "title", "tags"),
 )
 _FENCE = {"": 0}  # its text cannot occur in a string, where a quote is escaped
 _NOT_STORED = ("store", "shares_path", "person")
-_STORED_SEPARATELY = ("path", "blob_sha", "html", "links", "facets", *_OUTLINED)
+_STORED_SEPARATELY = ("path", "blob_sha", "body_text", "html", "links", "facets", *_OUTLINED)
 _OTHERS = tuple(
     field.name for field in attrs.fields(Record) if field.name not in (*_STORED_SEPARATELY, *_NOT_STORED)
 )
@@ -78,7 +80,7 @@ _LISTS = [
 _UNSTORED = {field.name: field.default for field in attrs.fields(Record) if field.name in _NOT_STORED}
 _SETTERS = [
     getattr(Record, name).__set__
-    for name in (*_OUTLINED, "links", "facets", *_OTHERS, "path", "blob_sha", "html", *_UNSTORED)
+    for name in (*_OUTLINED, "links", "facets", *_OTHERS, "path", "blob_sha", "body_text", "html", *_UNSTORED)
 ]
 _outlined, _others = operator.attrgetter(*_OUTLINED), operator.attrgetter(*_OTHERS)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -168,10 +170,10 @@ class Generation:
     def insert(self, rows: Rows) -> None:
         row = f"? + {self._last_id:d}"
         file = f"{row}, ?, {self._number:d}, {_ALIVE}{', ?' * (5 + len(COLUMNS))}"
-        self._db.executemany(f"INSERT INTO files VALUES ({file})", rows.files)
-        self._db.executemany(f"INSERT INTO records VALUES ({row}, ?, ?)", rows.records)
-        self._db.executemany(f"INSERT INTO terms VALUES (?, ?, {row}, NULL)", rows.terms)
-        self._db.executemany(f"INSERT INTO terms VALUES (?, ?, {row}, ?)", rows.filtered)
+        insert_rows(self._db, "files", file, rows.files)
+        insert_rows(self._db, "records", f"{row}, ?, ?", rows.records)
+        insert_rows(self._db, "terms", f"?, ?, {row}, NULL", rows.terms)
+        insert_rows(self._db, "terms", f"?, ?, {row}, ?", rows.filtered)
         self._last_id += len(rows.files)
         self._size += len(rows.records)
         self._skipped += rows.skipped
@@ -202,7 +204,7 @@ def stored_fields(record: Record) -> str:
     """The column ``fields`` of a record that knows its path and its blob."""
     links = [(edge.rel, edge.href) for edge in record.links]
     facets = [(facet.name, facet.value) for facet in record.facets]
-    fields = _encode((*_outlined(record), _FENCE, links, facets, *_others(record)))
+    fields = f"{_encode((*_outlined(record), _FENCE, links, facets, *_others(record)))}\n{record.body_text}"
     return _checksum(record.path, record.blob_sha, fields, record.html) + fields
 
 
@@ -210,7 +212,8 @@ def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
     """Decode a cached record. Raises ``ValueError`` or ``TypeError`` if the row is damaged."""
     if fields[:8] != _checksum(path, blob_sha, encoded := fields[8:], html):
         raise ValueError("its checksum is wrong")
-    values = json.loads(encoded)
+    array, _, body_text = encoded.partition("\n")
+    values = json.loads(array)
     if len(values) != len(_FIELDS):
         raise ValueError("it has another number of fields")
     for at in _LISTS:
@@ -220,6 +223,7 @@ def record_from(path: str, blob_sha: str, fields: str, html: str) -> Record:
     values[fence : fence + 3] = tuple(starmap(Edge, links)), tuple(starmap(Facet, facets))
     # Filled as unpickling fills it, since to match forty keywords takes longer than all the rest.
     record = object.__new__(Record)
-    for set_slot, value in zip(_SETTERS, (*values, path, blob_sha, html, *_UNSTORED.values()), strict=True):
+    values += path, blob_sha, body_text, html, *_UNSTORED.values()
+    for set_slot, value in zip(_SETTERS, values, strict=True):
         set_slot(record, value)
     return record

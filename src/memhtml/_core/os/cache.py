@@ -5,8 +5,9 @@ import sqlite3
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Final, Generic, TypeVar
 
@@ -35,6 +36,7 @@ _BUILD_PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
 _PAGE_CACHE = "PRAGMA cache_size = -32000;"
 _KEEPING_PRAGMAS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;"
 _ITEMS_PER_SAVE = 20_000
+_ROWS_PER_INSERT = 50
 
 
 def connect(uri: str) -> sqlite3.Connection:
@@ -42,6 +44,22 @@ def connect(uri: str) -> sqlite3.Connection:
     return sqlite3.connect(
         uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
+
+
+def insert_rows(
+    db: sqlite3.Connection, table: str, values: str, rows: Sequence[Sequence[object]], *, if_new: bool = False
+) -> None:
+    """Insert each row as ``values``, which has its parameters. A repeated key fails, or with ``if_new`` is left out.
+
+    Many go in one statement, since to run a statement costs more than to store a short row.
+    """
+    # By default a statement that fails is undone. That needs a savepoint, at which FTS5 writes out all that it holds.
+    insert = f"INSERT OR {'IGNORE' if if_new else 'FAIL'} INTO {table} VALUES ({values})"
+    if whole := len(rows) - len(rows) % _ROWS_PER_INSERT:
+        groups = (rows[start : start + _ROWS_PER_INSERT] for start in range(0, whole, _ROWS_PER_INSERT))
+        more = f", ({values})" * (_ROWS_PER_INSERT - 1)
+        db.executemany(insert + more, (list(chain.from_iterable(group)) for group in groups))
+    db.executemany(insert, rows[whole:])
 
 
 @contextmanager

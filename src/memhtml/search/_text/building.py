@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ from memhtml._core.git.process import GitFx, attempt, encode
 from memhtml._core.head.cache import MOST_AT_ONCE, Progress, Rider, rebuild_head
 from memhtml._core.head.rows import record_from
 from memhtml._core.head.view import undecoded
-from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache, discard
+from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache, discard, insert_rows
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.spreading import spread
 from memhtml._core.os.threads import stop_if_abandoned
@@ -32,6 +32,7 @@ from memhtml.search._text.index import (
     Rows,
     Snapshot,
     rows_of,
+    rows_with_keys,
 )
 from memhtml.search._text.query import spells
 from memhtml.search._text.vocabulary import list_words
@@ -75,8 +76,8 @@ class Writer:
         db = self._db
         [last] = db.execute("SELECT last_id FROM tip").fetchone()
         id, key = f"? + {last:d}", f"? + {last << PLACE_BITS:d}"
-        db.executemany(f"INSERT INTO docs VALUES ({id}{', ?' * (len(rows.docs[0]) - 1)})", rows.docs)
-        db.executemany(f"INSERT OR IGNORE INTO terms VALUES ({id}, ?, ?)", rows.terms)
+        insert_rows(db, "docs", id + ", ?" * (len(rows.docs[0]) - 1), rows.docs)
+        insert_rows(db, "terms", f"{id}, ?, ?", rows.terms, if_new=True)
         db.executemany(f"INSERT INTO words (rowid, title, body, names) VALUES ({id}, ?, ?, ?)", rows.words)
         if rows.passages:
             columns = "rowid, body, headings, speakers"
@@ -117,7 +118,11 @@ class Writer:
 
 def _pieces(texts: Iterable[str]) -> set[str]:
     """The distinct pieces of text between spaces."""
-    return set(chain.from_iterable(map(str.split, texts)))
+    pieces: set[str] = set()
+    # One call for them all would hold the GIL throughout, and so hold up the thread that ends the head cache.
+    for text in texts:
+        pieces.update(text.split())
+    return pieces
 
 
 def _rows_of_stored(stored: Sequence[tuple[str, str, str, str]]) -> Rows:
@@ -315,7 +320,7 @@ class BothCaches(TextIndex):
 
         try:
             self._head = rebuild_head(
-                self._fx, self.root, self.sha, self._progress, Rider(rows_of, take, finish)
+                self._fx, self.root, self.sha, self._progress, Rider(rows_with_keys, take, finish)
             )
         finally:
             for thread in ending:

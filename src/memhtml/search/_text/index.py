@@ -5,7 +5,7 @@ import hashlib
 import re
 import sqlite3
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from memhtml._core.format.identity import qualifier_of
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import href_to_path
 from memhtml._core.format.text import LONG_TEXT
-from memhtml._core.head.conditions import COLUMN_DEFINITIONS, KEY_NAMES, NEVER, columns_of, terms_of
+from memhtml._core.head.conditions import COLUMN_DEFINITIONS, KEY_NAMES, NEVER, Keys, keys_of
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.search._text.passages import speakers_of, split_text
 from memhtml.search._text.query import as_words, camel_parts, fold, prepare
@@ -133,29 +133,26 @@ def _position(record: Record) -> tuple[str | None, str | None]:
     return thread, f"{seconds(record.created_at):012d}{name} {record.path}"
 
 
-def _doc(record: Record, body: str, passages: list[tuple[str, str]]) -> tuple[object, ...]:
+def _doc(
+    record: Record, body: str, passages: list[tuple[str, str]], columns: list[str]
+) -> tuple[object, ...]:
     # Who speaks first says little about a long record, and it needs no context from others.
     opening = None if passages else _OPENING.match(record.body_text)
     return (
         record.path,
         record.content_hash,
         b"".join(map(key_of, _embedded(passages))) if passages else key_of(body[:_PASSAGE_LENGTH]),
-        record.archived,
+        int(record.archived),  # the sqlite3 module is slow to bind a bool
         seconds(record.updated_at),
         seconds(record.event_at or record.updated_at),
-        *columns_of(record, record.path),
+        *columns,
         *((None, None) if passages else _position(record)),
         fold(opening[0]) if opening else "",
     )
 
 
-def _terms(record: Record) -> list[tuple[str, str]]:
-    edges = (edge for edge in record.links if edge.rel in ("contradicts", "supersedes"))
-    return terms_of(record) + [(edge.rel, href_to_path(edge.href)) for edge in edges]
-
-
 def _texts(record: Record) -> tuple[str, str, str]:
-    names = (*record.tags, *record.aliases, *(entity.split(":", 1)[-1] for entity in record.entities))
+    names = (*record.tags, *record.aliases, *[entity.split(":", 1)[-1] for entity in record.entities])
     return record.title, _words_of(record), " ".join(names)
 
 
@@ -176,10 +173,16 @@ class Rows(NamedTuple):
 
 def rows_of(records: Iterable[Record]) -> Rows:
     """It is pure, so another process can do it."""
+    listed = list(records)
+    return rows_with_keys(listed, [keys_of(record, record.path) for record in listed])
+
+
+def rows_with_keys(records: Sequence[Record], keys: Sequence[Keys]) -> Rows:
+    """`rows_of`, for a caller that has the keys of each record."""
     rows = Rows([], [], [], [], [], "", "")
     english: list[str] = []
     foreign: list[str] = []
-    for id, record in enumerate(records, 1):
+    for id, (record, (columns, terms)) in enumerate(zip(records, keys, strict=True), 1):
         title, body, names = _texts(record)
         whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
         (english if in_english else foreign).append(whole)
@@ -190,8 +193,11 @@ def rows_of(records: Iterable[Record]) -> Rows:
         for key, (headings, passage) in enumerate(passages, id << PLACE_BITS):
             indexed = f"{prepare(passage)} {camel_parts(passage)}"
             rows.passages.append((key, indexed, prepare(headings), prepare(speakers_of(passage))))
-        rows.docs.append((id, *_doc(record, body, passages), in_english))
-        rows.terms.extend([(id, *term) for term in _terms(record)])
+        rows.docs.append((id, *_doc(record, body, passages, columns), int(in_english)))
+        rows.terms.extend([(id, kind, term) for kind, term in terms])
+        for edge in record.links:
+            if edge.rel in ("contradicts", "supersedes"):
+                rows.terms.append((id, edge.rel, href_to_path(edge.href)))
         rows.words.append((id, prepare(title), prepare(body), f"{prepare(names)} {parts}".rstrip()))
     return rows._replace(english=" ".join(english), foreign=" ".join(foreign))
 

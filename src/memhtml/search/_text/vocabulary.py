@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 import Stemmer
 
+from memhtml._core.os.cache import insert_rows
 from memhtml.search._text.query import SHORTEST_ID, fold, words_of
 
 # Snowball's stemmers, by the first word of a letter's Unicode name.
@@ -75,7 +76,7 @@ def _languages(letter: str) -> list[str]:
 def list_words(db: sqlite3.Connection, pieces: Iterable[str], *, inflected: bool) -> None:
     """Add to the table the words in these pieces of text."""
     rows = _rows(sorted(set(words_of(unicodedata.normalize("NFC", " ".join(pieces).lower())))), inflected)
-    db.executemany(f"INSERT OR IGNORE INTO vocabulary VALUES ({inflected:d}, ?, ?)", rows)
+    insert_rows(db, "vocabulary", f"{inflected:d}, ?, ?", list(rows), if_new=True)
 
 
 def _rows(words: Iterable[str], inflected: bool) -> Iterator[tuple[str, str]]:
