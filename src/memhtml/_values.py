@@ -1,11 +1,14 @@
 """`frozen`: ``attrs.frozen`` for the classes that commands import as they start.
 
-attrs compiles the source of a class's ``__eq__``, ``__hash__`` and ``__repr__`` in every process, which is more than
-half of what the class costs. These do the same with no compiling.
+attrs compiles the source of a class's methods in every process, and a command makes no instance of most classes, such
+as the failures. So attrs is asked only at a class's first use, and ``__eq__``, ``__hash__`` and ``__repr__`` are made
+with no compiling.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +16,52 @@ import attrs
 
 __all__ = ["frozen"]
 
+_MADE_LATE = (
+    *("__attrs_attrs__", "__attrs_props__", "__match_args__", "__init__", "__setattr__", "__delattr__"),
+    *("__getstate__", "__setstate__", "__eq__", "__hash__", "__repr__"),
+    *(("__replace__",) if sys.version_info >= (3, 13) else ()),
+)
+
+
+class _Late:
+    """Stands in for one of `_MADE_LATE`, until the first use of any puts them all in place."""
+
+    def __init__(self, name: str, finish: Callable[[], Mapping[str, Any]]) -> None:
+        self._name, self._finish = name, finish
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        member = self._finish()[self._name]
+        return member.__get__(instance, owner) if inspect.isfunction(member) else member
+
 
 def _frozen(kind: type | None = None, /, *, kw_only: bool = False) -> Any:
-    """Make a frozen attrs class. The ``eq``, ``hash`` and ``repr`` of its fields may only be true or false."""
+    """Make a frozen attrs class with slots. The ``eq``, ``hash`` and ``repr`` of its fields may only be true or false.
+
+    Its methods cannot use ``cached_property``, or ``super()`` without arguments.
+    """
     if kind is None:
         return partial(_frozen, kw_only=kw_only)
-    made = attrs.frozen(kw_only=kw_only, eq=False, repr=False)(kind)
-    for method in _methods_for(attrs.fields(made)):
-        if method.__name__ not in vars(made):
-            setattr(made, method.__name__, method)
+    name, bases, annotations = kind.__name__, kind.__bases__, inspect.get_annotations(kind)
+    body = {key: member for key, member in vars(kind).items() if key not in ("__dict__", "__weakref__")}
+    body |= {"__qualname__": kind.__qualname__, "__annotations__": annotations}
+
+    @cache
+    def finish() -> Mapping[str, Any]:
+        """Have attrs make a twin of the class, and take its members."""
+        twin = attrs.frozen(kw_only=kw_only, eq=False, repr=False)(type(name, bases, body))
+        members = {method.__name__: method for method in _methods_for(attrs.fields(twin))} | dict(vars(twin))
+        for key in _MADE_LATE:
+            setattr(made, key, members[key])
+        return members
+
+    fields = [
+        key for key, hint in annotations.items() if not str(hint).startswith(("ClassVar", "typing.ClassVar"))
+    ]
+    inherited = {slot for base in kind.__mro__ for slot in getattr(base, "__slots__", ())}
+    slots = tuple(key for key in (*fields, "__weakref__") if key not in inherited)
+    late = {key: _Late(key, finish) for key in _MADE_LATE}
+    own = {key: member for key, member in body.items() if key not in fields}
+    made = type(name, bases, late | own | {"__slots__": slots})
     return made
 
 
