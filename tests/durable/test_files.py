@@ -197,3 +197,15 @@ async def test_a_new_file_has_the_tables_of_format_1(state, path):
     shutil.copy(FIXTURE, path.with_name("old.db"))
     tables = "SELECT sql FROM sqlite_master ORDER BY name"
     assert sql(path, tables) == sql(path.with_name("old.db"), tables)
+
+
+async def test_a_deleted_conversation_is_in_no_file_of_a_database_that_stays_open(path):
+    def is_on_disk():
+        return any(b"zanzibar" in file.read_bytes() for file in path.parent.iterdir())
+
+    async with await opened(path) as state:
+        chat = ok(await state.commit(lambda tx: tx.create_conversation()))
+        ok(await state.commit(lambda tx: tx.append(chat.id, "user", "I am in zanzibar.")))
+        assert is_on_disk()
+        ok(await state.delete_conversation(chat.id))
+        assert not is_on_disk()

@@ -24,6 +24,7 @@ from memhtml.durable._definitions import ConversationFamily, Family, Ref, Sessio
 from memhtml.durable._failures import (
     CallbackFailed,
     CommitFailure,
+    FileFailure,
     InvalidValue,
     NestedCommit,
     ReadAfterWrite,
@@ -49,6 +50,7 @@ from memhtml.durable._transcript import origin, page
 from memhtml.durable._values.strict_json import Misfit, dump, strict
 from memhtml.durable._watch import Follower
 from memhtml.effect import Do, Raise
+from memhtml.effect.events import logger
 
 if TYPE_CHECKING:
     from memhtml.record import Draft
@@ -388,9 +390,17 @@ class Committer:
             fx.fail(storage.fail("durable.commit", error))
         finally:
             await writer.end()
+        if staging.deleted:
+            await self._erase_log()
         if tested and changes is not None:
             await reach(fx, "after", "durable.commit")
         return answer
+
+    async def _erase_log(self) -> None:
+        """The commit has succeeded whatever becomes of this, and closing the database empties the log too."""
+        with Do[FileFailure]() as fx:
+            return await self._storage.erase_log(fx)
+        logger().warning("the write-ahead log may still hold a deleted conversation: %s", fx.failure)
 
     def _publish(self, staging: Staging, changes: list[Change]) -> None:
         for conversation, entry in staging.appended.items():
