@@ -216,3 +216,33 @@ def test_a_store_works_on_trio(tmp_path):
         return ok(await store.head()).size
 
     assert trio.run(main) == 4
+
+
+async def test_a_duplicate_gives_its_record_the_values_and_edges_that_it_lacks(store):
+    other = ok(await store.write(Draft(title="Other", body="Review it.", memory_type="task"))).path
+    task = {"title": "Ship", "body": "Ship it.", "memory_type": "task"}
+    path = ok(await store.write(Draft(**task))).path
+    given = {"pinned": True, "importance": 9, "confidence": 0, "due_at": "2031-01-01"}
+    again = Draft(**task, **given, links=[Edge("blocks", f"/{other}")])
+
+    written = ok(await store.write(again))
+
+    record = ok(await store.read(path))
+    assert written.deduped and not written.warnings
+    assert {name: getattr(record, name) for name in given} == given and record.links == again.links
+    assert ok(await store.write(again)).commit_sha is None
+
+
+async def test_a_duplicate_overwrites_nothing_and_says_what_it_could_not_give(store):
+    task = {"title": "Ship", "body": "Ship it.", "memory_type": "task"}
+    path = ok(await store.write(Draft(**task, importance=3, due_at="2031-01-01"))).path
+    links = [Edge("blocks", "/areas/gone.html"), Edge("blocks", f"/{path}")]
+
+    written = ok(
+        await store.write(Draft(**task, importance=9, due_at="2031-02-02", task_status="doing", links=links))
+    )
+
+    assert written.deduped and written.commit_sha is None
+    said = "\n".join(written.warnings)
+    for part in ("importance, 3", "due_at, 2031-01-01", "task_status, todo", "gone.html", "link to itself"):
+        assert part in said

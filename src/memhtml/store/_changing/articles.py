@@ -4,6 +4,7 @@ import functools
 from datetime import datetime
 
 from memhtml._core.format.facets import qualified
+from memhtml._core.format.fields import UPDATABLE
 from memhtml._core.format.identity import may_be_from_1_0, qualifier_of, text_key
 from memhtml._core.format.legacy import is_legacy_copy, keeps_legacy_hash, legacy_hash
 from memhtml._core.format.paths import (
@@ -16,11 +17,14 @@ from memhtml._core.format.paths import (
 from memhtml._core.head.keys import holders_of_key
 from memhtml._core.head.view import by_key
 from memhtml._core.os.clock import instant
+from memhtml._core.planning.edits import RecordEdit
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 from memhtml.head import HeadView
 from memhtml.record import Draft, Record
 from memhtml.store._changing.overlay import Item, Overlay
+
+_OF_TASKS = ("task_status", "due_at")
 
 
 class Articles(Overlay):
@@ -120,6 +124,29 @@ class Articles(Overlay):
             }
         elif until and now < until < (draft.valid_until or ""):
             copy.values |= {"valid-until": draft.valid_until, "updated": now}
+
+    def _fill(self, copy: Item, draft: Draft, record: Record) -> list[str]:
+        """Give the record that has a draft's text each value that it lacks, and a warning for each that differs.
+
+        None is overwritten, since the draft may be the retry of a write that was updated since.
+        """
+        warnings = []
+        for field in UPDATABLE:
+            given = getattr(draft, field.name)
+            if field.is_list or field.name == "title" or given is None or given is False:
+                continue
+            if field.name in _OF_TASKS and copy.memory_type != record.memory_type:
+                continue  # `unlike` warns of the type
+            wanted, held = RecordEdit(record).all_values().get(field.key), copy.all_values().get(field.key)
+            if held == wanted:
+                continue
+            if held is None or given is True:
+                copy.values |= {field.key: wanted, "updated": instant(self.now)}
+            elif held != "done":  # `unlike` warns of that too
+                warnings.append(
+                    f"the record that has this text keeps its {field.name}, {held}; update it to change that"
+                )
+        return warnings
 
 
 def unlike(same: Item, draft: Record) -> tuple[str, ...]:

@@ -122,7 +122,8 @@ class Batch:
         # The pin is no part of the stamp, so a later import neither sets it again nor takes it out.
         if starts_pinned(job.note, self._context.clients):
             draft = attrs.evolve(draft, pinned=True)
-        item, deduped, _ = self._plan.write(fx, draft)
+        # What a note gives to a record that is not its own is noted below, so that it can be taken back.
+        item, deduped, _ = self._plan.place(fx, self._plan.render(fx, draft), fills=False)
         if not deduped:
             return Step("new", item, stamp)
         labels = [pair for pair in field_pairs(stamp.fields) if pair[0] in LABELS]

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeAlias
@@ -42,7 +42,7 @@ from memhtml._core.planning.ops import (
 from memhtml._core.planning.places import is_active_path
 from memhtml._core.planning.screening import Screen, texts_of
 from memhtml._core.planning.staging import MOST_RIVALS, can_conflict
-from memhtml.effect import Raise
+from memhtml.effect import Do, Raise
 from memhtml.failures import CredentialRefused, InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import RELS, Draft, Edge, Record, normalize_path
@@ -142,8 +142,8 @@ class Plan(Articles):
         _require_filing(fx, draft)
         return Rendered(draft, self._render(fx, draft), warnings)
 
-    def place(self, fx: Raise[DraftFailure], rendered: Rendered) -> Placed:
-        """The second half of `write`."""
+    def place(self, fx: Raise[DraftFailure], rendered: Rendered, *, fills: bool = True) -> Placed:
+        """The second half of `write`. With ``fills``, a duplicate gives its record the values and edges it lacks."""
         draft, record, warnings = rendered
         evidence = self.citing.evidence_for(fx, draft) if self.citing else []
         workspace = workspace_of(next(candidate_paths(draft, self.now)))
@@ -159,11 +159,21 @@ class Plan(Articles):
             self._renew(same, record)
             if record.private and not same.record.private:
                 same.values |= {BY_NAME["private"].key: "true", "updated": instant(self.now)}
+            if fills:
+                warnings = (*warnings, *self._fill(same, draft, record), *self._add_edges(same, draft.links))
             return Placed(same, True, (*warnings, *unlike(same, record)))
         new = self._add(fx, draft, record)
         if evidence:
             set_citations(new, evidence)
         return Placed(new, False, warnings)
+
+    def _add_edges(self, item: Item, edges: Iterable[Edge]) -> Iterator[str]:
+        """Yields a warning for each that is refused. A retry must succeed even if a target has moved since."""
+        for edge in edges:
+            with Do[InvalidMemory | PathNotFound]() as fx:
+                self.link(fx, item, edge.rel, edge.href)
+                continue
+            yield f"the record that has this text got no {edge.rel} edge: {fx.failure}"
 
     def correct(self, fx: Raise[DraftFailure | DuplicateContent], target: Target, draft: Draft) -> Placed:
         warnings = self.screen.check(fx, texts_of(draft))
