@@ -61,7 +61,7 @@ def _new_names(
     fx: GitFx, root: Path, view: HeadView, rows: Sequence[tuple[str, str]]
 ) -> dict[str, str | None]:
     """What is to replace each path, by the id of its delivery. Rows that went to another store are left out."""
-    from memhtml._core.git.history.queries import commits_with
+    from memhtml._core.git.history.log import commits_with
     from memhtml._core.lineage.ids import target_of
     from memhtml._core.lineage.tracer import Tracer
 

@@ -11,7 +11,9 @@ from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx
 from memhtml._cli._commands.session import describe
 from memhtml._cli._frame import Invocation, Lines, Reply, command, text
-from memhtml._core.git.process import off_loop, run_git
+from memhtml._core.git.checkout import ensure_repository
+from memhtml._core.git.history.log import next_commits
+from memhtml._core.git.process import off_loop
 from memhtml.record import Draft, render_record
 from memhtml.search import Hit
 from memhtml.session import CommitOutcome, Put, append_ops, commit_session, rebase_session, start_session
@@ -39,13 +41,11 @@ async def quickstart(fx: Fx, call: Invocation, keep: bool) -> Reply:
         steps = await _race(fx, Store(root))
         with tempfile.TemporaryDirectory(prefix="memhtml-quickstart-") as project:
             hit = await _go_stale(fx, Store(root, project=project), Path(project))
-        log = await fx(
-            off_loop("log", run_git, root, "log", "--no-color", "--no-show-signature", "--format=%h %s")
-        )
+        log = await fx(off_loop("rev-list", next_commits, root, ["HEAD"]))
     finally:
         if not keep:
             shutil.rmtree(root, ignore_errors=True)
-    lines = log.line.split("\n")
+    lines = [f"{commit.sha[:7]} {commit.message.splitlines()[0]}" for commit, _, _ in log]
     told = [{"step": step, **plain(outcome)} for step, outcome in steps.items()]
     remark = hit.check.remark if hit.check else None
     stale = {"step": _STALE_STEP, "claim": hit.record.claim, "remark": remark}
@@ -83,7 +83,7 @@ async def _race(fx: Fx, store: Store) -> dict[str, CommitOutcome]:
 async def _go_stale(fx: Fx, store: Store, project: Path) -> Hit:
     """Writes a fact about the project's code, changes that code, and gives the fact as a search then finds it."""
     # Without a repository of its own, the project would be whichever checkout holds the temporary folder.
-    await fx(off_loop("init", run_git, project, "init", "--quiet"))
+    await fx(off_loop("init", ensure_repository, project, "main"))
     source = project / "retry.py"
     source.write_text(_CODE)
     draft = Draft(title="Attempts", claim="A failed call is tried three times.", cites=["retry.py:1-3"])

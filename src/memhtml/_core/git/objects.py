@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple, TypeAlias
@@ -293,6 +293,17 @@ def change_from(header: str, path: str) -> Change:
     return Change(path, before, None if status == "D" else Blob(new_mode, new_sha))
 
 
+def folder_entries(fx: GitFx, root: Path, sha: str, *folders: str) -> Iterator[tuple[str, str, int | None]]:
+    """The path, the id and the size of what lies directly in these folders of a commit. Only a file has a size."""
+    for line in run_git(fx, root, "ls-tree", "-z", "-l", sha, *(f"{folder}/" for folder in folders)).fields:
+        header, _, path = line.partition("\t")
+        _, kind, object_id, size = header.split()
+        yield path, object_id, int(size) if kind == "blob" and size.isdigit() else None
+
+
+STAND_IN_EMAIL = "memhtml@localhost"
+
+
 def run_as_someone(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> Output:
     """Run a command that needs an identity. If git has none, ``memhtml <memhtml@localhost>`` is used."""
     made = run_git(fx, root, *arguments, stdin=stdin, settings=["user.useConfigOnly=true"], accept=None)
@@ -300,6 +311,12 @@ def run_as_someone(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -
         return made
     known = run_git(fx, root, "config", "-z", "--get-regexp", r"^user\.(name|email)$", accept=(0, 1))
     given = {key for key, _, value in (field.partition("\n") for field in known.fields) if value}
-    defaults = {"user.name": "memhtml", "user.email": os.environ.get("EMAIL") or "memhtml@localhost"}
+    defaults = {"user.name": "memhtml", "user.email": os.environ.get("EMAIL") or STAND_IN_EMAIL}
     lacking = [f"{key}={value}" for key, value in defaults.items() if key not in given]
     return run_git(fx, root, *arguments, stdin=stdin, settings=lacking)
+
+
+def own_identity(fx: GitFx, root: Path) -> tuple[str, str]:
+    """The name and the address that a commit made here would have as its author's."""
+    name, email, _ = re.split(" ?<|>", run_as_someone(fx, root, "var", "GIT_AUTHOR_IDENT").line, maxsplit=2)
+    return name, email

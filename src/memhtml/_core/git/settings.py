@@ -1,17 +1,24 @@
-"""Look through git's configuration files without starting git, to tell whether it need be asked. It blocks."""
+"""Ask git for a setting, or look through its configuration files to tell whether it need be asked. It blocks."""
 
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 from typing import Final
 
 from memhtml._core.git.layout import Layout
+from memhtml._core.git.process import GitFx, run_git
 
 PREFIXES: Final = ("", "/usr/local", "/opt/homebrew", "/opt/local")
 """Where git is usually installed, and so has its ``etc`` folder."""
 
 _NAMED_FILE = rb"(?im)(?:^|\])[ \t]*%s[ \t]*=[ \t]*(.*?)[ \t\r]*$"
 _MOST_CONFIGS = 50
+
+
+def setting_of(fx: GitFx, root: Path, key: str) -> str:
+    """The value that git gives for a setting, which is empty if it has none."""
+    return run_git(fx, root, "config", key, accept=(0, 1)).line
 
 
 def text_of(path: str) -> bytes:

@@ -12,8 +12,8 @@ from typing import Final, NamedTuple
 
 from memhtml._core.format.paths import early_folders, workspace_folder
 from memhtml._core.format.text import is_encodable
-from memhtml._core.git.objects import Blob, Change, read_objects, resolve_commit
-from memhtml._core.git.process import GitFx, run_git
+from memhtml._core.git.objects import Blob, Change, folder_entries, read_objects, resolve_commit
+from memhtml._core.git.process import GitFx
 from memhtml._core.git.project import (
     Project,
     history_of,
@@ -95,12 +95,10 @@ def register_at(fx: GitFx, root: Path, rev: str) -> Register:
     if not (sha := resolve_commit(fx, root, rev)):
         return Register()
     blobs, filled = {}, set()
-    for line in run_git(fx, root, "ls-tree", "-z", "-l", sha, f"{FOLDER}/", "projects/").fields:
-        header, _, path = line.partition("\t")
-        _, kind, object_id, size = header.split()
+    for path, object_id, size in folder_entries(fx, root, sha, FOLDER, "projects"):
         if path.startswith("projects/"):
             filled.add(path.removeprefix("projects/"))
-        elif kind == "blob" and size.isdigit() and int(size) <= _MAX_ENTRY_BYTES:
+        elif size is not None and size <= _MAX_ENTRY_BYTES:
             blobs[path] = object_id
     files = zip(blobs, read_objects(fx, root, list(blobs.values())), strict=True)
     entries = {path: entry for path, file in files if file and (entry := _entry_in(file.content))}

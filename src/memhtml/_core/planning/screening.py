@@ -7,7 +7,8 @@ from pathlib import Path
 from memhtml._core.format.fields import GIVEN
 from memhtml._core.format.model import Draft
 from memhtml._core.format.secrets import Texts, findings
-from memhtml._core.git.process import attempt, is_repository, run_git
+from memhtml._core.git.process import attempt, is_repository
+from memhtml._core.git.settings import setting_of
 from memhtml._core.planning.ops import Label, Link, Move, OverlayOp, Put
 from memhtml.effect import Raise, split
 from memhtml.failures import CredentialRefused
@@ -38,8 +39,8 @@ def _setting(root: Path) -> str:
     """The value of ``memhtml.secrets``, which is empty if it has none. If git cannot tell, it is ``refuse``."""
     if not is_repository(root):
         return ""
-    said = split(attempt("config", run_git, root, "config", "memhtml.secrets", accept=(0, 1)))
-    return said.map(lambda output: output.line.strip().lower()).value_or("refuse")
+    said = split(attempt("config", setting_of, root, "memhtml.secrets"))
+    return said.map(lambda value: value.strip().lower()).value_or("refuse")
 
 
 def findings_in_requests(requests: Sequence[Draft | OverlayOp]) -> list[str]:

@@ -4,7 +4,7 @@ from typing import final
 
 import attrs
 
-from memhtml._core.git.history.queries import commit_with_trailer
+from memhtml._core.git.history.log import commit_with_trailer
 from memhtml._core.git.process import off_loop
 from memhtml._core.landing.commits import Tip, message
 from memhtml.effect import Raise

@@ -11,9 +11,8 @@ from typing import Final, NamedTuple, final
 
 import attrs
 
-from memhtml._core.git.history.ancestry import commits_after
-from memhtml._core.git.history.log import Entry, entries_named
-from memhtml._core.git.history.queries import commits_with
+from memhtml._core.git.history.ancestry import ids_after
+from memhtml._core.git.history.log import Entry, commits_with, entries_named
 from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.purges.marks import former_names, mark_of, name_of
@@ -110,7 +109,7 @@ def _ahead_of(fx: GitFx, root: Path, tip: str, cursor: Cursor) -> _Ahead:
     seen = {sha for sha in cursor.seen if reaches(fx, root, tip, sha)}
     if replaced := cursor.seen - seen:
         seen |= _successors(fx, root, tip, replaced)
-    commits = commits_after(fx, root, tip, seen)
+    commits = ids_after(fx, root, tip, seen)
     if cursor.within in commits:
         commits.insert(0, commits.pop(commits.index(cursor.within)))
         cursor = cursor._replace(seen=frozenset(seen))

@@ -18,8 +18,8 @@ from memhtml._core.format.paths import (
     workspace_problem,
 )
 from memhtml._core.format.times import TIME_FORMS, utc_time
-from memhtml._core.git.history.log import Entry, entries_named, next_commits
-from memhtml._core.git.history.queries import Commit, Step, changes_in, each_change, merge_bases
+from memhtml._core.git.history.log import Commit, Entry, entries_named, next_commits
+from memhtml._core.git.history.queries import Step, changes_in, each_change, merge_bases
 from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.objects import Change
 from memhtml._core.git.process import GitFx

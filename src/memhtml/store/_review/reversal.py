@@ -12,7 +12,7 @@ from memhtml._core.format.lines import merged_lines
 from memhtml._core.format.paths import followed, is_archived_path, linked_path, path_problem, workspace_of
 from memhtml._core.format.rewording import reworded
 from memhtml._core.format.values import OPTIONS, options_of
-from memhtml._core.git.history.queries import Commit
+from memhtml._core.git.history.log import Commit
 from memhtml._core.git.objects import FILE_MODE, Blob, Change, read_objects
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.keys import holders_of_key

@@ -8,8 +8,8 @@ from typing import ClassVar, Literal, TypeAlias, final
 import attrs
 
 from memhtml._core.counters.usage import carry_counts
-from memhtml._core.git.history.log import commits_touching
-from memhtml._core.git.history.queries import Commit, commits_named, merge_bases
+from memhtml._core.git.history.log import Commit, commits_touching, entries_named
+from memhtml._core.git.history.queries import merge_bases
 from memhtml._core.git.objects import diff_trees, resolve_commit
 from memhtml._core.git.process import off_loop
 from memhtml._core.head.cache import no_commit
@@ -134,4 +134,6 @@ def commit_named(fx: Raise[GitFailure], root: Path, name: str, tip: str) -> Comm
     """The commit of the branch that has this id, or a name such as ``HEAD~2``."""
     name = name.strip()
     sha = resolve_commit(fx, root, name) if re.fullmatch(r"\w[\w/.~^-]{0,200}", name) else None
-    return commits_named(fx, root, [sha])[sha] if sha and merge_bases(fx, root, sha, tip) == [sha] else None
+    if sha and merge_bases(fx, root, sha, tip) == [sha]:
+        return entries_named(fx, root, [sha])[sha].commit
+    return None

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from memhtml._core.git.history.log import commits_with_trailer
-from memhtml._core.git.history.queries import Commit
+from memhtml._core.git.history.log import Commit, commits_with_trailer
 from memhtml._core.git.process import GitFx
 
 

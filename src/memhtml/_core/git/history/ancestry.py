@@ -8,7 +8,7 @@ from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.process import GitFx, run_git
 
 
-def commits_after(fx: GitFx, root: Path, tip: str, seen: Collection[str]) -> list[str]:
+def ids_after(fx: GitFx, root: Path, tip: str, seen: Collection[str]) -> list[str]:
     """Just the commits that ``tip`` reaches and none of ``seen`` does, each after its parents."""
     found: dict[str, None] = {}
     earliest: dict[str, list[str]] = {}

@@ -1,4 +1,4 @@
-"""Walk the log from any point, at a cost that does not depend on its length."""
+"""Read commits, with their authors and trailers. `next_commits` costs the same in a log of any length."""
 
 import heapq
 from collections import Counter
@@ -7,13 +7,25 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.history.queries import Commit
 from memhtml._core.git.listing import FRUGAL_READING
 from memhtml._core.git.process import GitFx, decode, encode, run_git
 from memhtml._core.os.spool import Spool
 
 WINDOW = 500
 """How many commits `next_commits` gives. It reads as many again to put them in order."""
+
+
+class Commit(NamedTuple):
+    sha: str
+    parents: list[str]
+    at: datetime
+    message: str
+
+    def trailer(self, name: str) -> str | None:
+        """The value of a ``Memhtml-<name>`` line below the subject."""
+        start = f"Memhtml-{name}: "
+        lines = self.message.split("\n")[1:]
+        return next((line.removeprefix(start) for line in lines if line.startswith(start)), None)
 
 
 class Entry(NamedTuple):
@@ -75,6 +87,28 @@ def commits_touching(fx: GitFx, root: Path, since: str, tip: str, paths: Iterabl
     return [commit for commit in found if len(commit.parents) < 2] or found
 
 
+def commits_beyond(fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str] = ()) -> Iterator[Commit]:
+    """The commits that ``tips`` reach, each after its parents. Most of those that ``known`` reach are left out."""
+    asked = [*tips, *(f"^{sha}" for sha in known)]
+    entries = _entries(fx, root, ["--topo-order", "--reverse"], asked) if asked else ()
+    return (entry.commit for entry in entries)
+
+
+def commits_with(fx: GitFx, root: Path, tips: Iterable[str], name: str) -> Iterator[Commit]:
+    """The commits that ``tips`` reach which have a ``Memhtml-<name>`` trailer."""
+    entries = _entries(fx, root, ["--fixed-strings", f"--grep=Memhtml-{name}: "], tips)
+    return (entry.commit for entry in entries if entry.commit.trailer(name))
+
+
+def commit_with_trailer(
+    fx: GitFx, root: Path, since: str | None, sha: str, name: str, value: str
+) -> Commit | None:
+    """A commit in ``since..sha`` that has this trailer. If ``since`` is missing, all of history is searched."""
+    options = ["--ignore-missing", "--fixed-strings", f"--grep=Memhtml-{name}: {value}"]
+    entries = _entries(fx, root, options, [sha, f"^{since}"] if since else [sha])
+    return next((entry.commit for entry in entries if entry.commit.trailer(name) == value), None)
+
+
 def commits_with_trailer(fx: GitFx, root: Path, name: str, tip: str, beyond: Iterable[str]) -> list[Commit]:
     """The commits with a ``Memhtml-<name>`` trailer that ``tip`` reaches and none of ``beyond`` does, newest first."""
     options = ["--date-order", "--fixed-strings", f"--grep=Memhtml-{name}: "]
@@ -87,7 +121,15 @@ def has_message(fx: GitFx, root: Path, tip: str, texts: Iterable[str]) -> bool:
     return any(_entries(fx, root, options, [tip]))
 
 
+def authors_of(fx: GitFx, root: Path, tip: str) -> set[tuple[str, str]]:
+    """The name and the address of each author of a commit that ``tip`` reaches."""
+    shape, said = ("--no-commit-header", "--encoding=UTF-8", "--format=%an<%ae"), Spool(b"\n")
+    run_git(fx, root, "rev-list", *shape, tip, "--", into=said.write)
+    return {decode(author).partition("<")[::2] for author in set(said)}
+
+
 def _entries(fx: GitFx, root: Path, options: list[str], revisions: Iterable[str]) -> Iterator[Entry]:
+    # rev-list, unlike log, ignores the user's log.* settings.
     shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%an%n%ae%n%B%x00")
     asked = encode("".join(f"{line}\n" for line in revisions))
     arguments, said = (*shape, *options, "--stdin"), Spool()

@@ -1,8 +1,7 @@
-"""Questions about history: the log, merge bases, and where files and lines came from."""
+"""Questions about history: parents, changes, merge bases, and where files and lines came from."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,19 +11,6 @@ from memhtml._core.git.process import GitFx, decode, encode, run_git
 from memhtml._core.os.spool import Spool
 
 _REMOVED_FILES = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--diff-filter=D")
-
-
-class Commit(NamedTuple):
-    sha: str
-    parents: list[str]
-    at: datetime
-    message: str
-
-    def trailer(self, name: str) -> str | None:
-        """The value of a ``Memhtml-<name>`` line below the subject."""
-        start = f"Memhtml-{name}: "
-        lines = self.message.split("\n")[1:]
-        return next((line.removeprefix(start) for line in lines if line.startswith(start)), None)
 
 
 class Step(NamedTuple):
@@ -90,51 +76,6 @@ def changes_in(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> lis
     for index, change in each_change(fx, root, steps, *paths):
         found[index][change.path] = change
     return found
-
-
-def _commits(fx: GitFx, root: Path, *arguments: str, stdin: bytes = b"") -> Iterator[Commit]:
-    # rev-list, unlike log, ignores the user's log.* settings.
-    shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%ct %H %P%n%B%x00")
-    said = Spool()
-    run_git(fx, root, "rev-list", *shape, *arguments, stdin=stdin, settings=FRUGAL_READING, into=said.write)
-    return map(_commit, map(decode, said))
-
-
-def _commit(field: str) -> Commit:
-    header, _, message = field.lstrip("\n").partition("\n")
-    at, sha, *parents = header.split()
-    return Commit(sha, parents, datetime.fromtimestamp(int(at), UTC), message)
-
-
-def commits_named(fx: GitFx, root: Path, shas: Collection[str]) -> dict[str, Commit]:
-    """The commits with these ids."""
-    asked = encode("".join(f"{sha}\n" for sha in shas))
-    return (
-        {commit.sha: commit for commit in _commits(fx, root, "--no-walk", "--stdin", stdin=asked)}
-        if shas
-        else {}
-    )
-
-
-def commits_beyond(fx: GitFx, root: Path, tips: Iterable[str], known: Iterable[str] = ()) -> Iterable[Commit]:
-    """The commits that ``tips`` reach, each after its parents. Most of those that ``known`` reach are left out."""
-    asked = encode("".join([*(f"{sha}\n" for sha in tips), *(f"^{sha}\n" for sha in known)]))
-    return _commits(fx, root, "--topo-order", "--reverse", "--stdin", stdin=asked) if asked else []
-
-
-def commits_with(fx: GitFx, root: Path, tips: Iterable[str], name: str) -> Iterator[Commit]:
-    """The commits that ``tips`` reach which have a ``Memhtml-<name>`` trailer."""
-    found = _commits(fx, root, "--fixed-strings", f"--grep=Memhtml-{name}: ", *tips, "--")
-    return (commit for commit in found if commit.trailer(name))
-
-
-def commit_with_trailer(
-    fx: GitFx, root: Path, since: str | None, sha: str, name: str, value: str
-) -> Commit | None:
-    """A commit in ``since..sha`` that has this trailer. If ``since`` is missing, all of history is searched."""
-    revisions = ("--ignore-missing", sha, *([f"^{since}"] if since else []), "--")
-    found = _commits(fx, root, "--fixed-strings", f"--grep=Memhtml-{name}: {value}", *revisions)
-    return next((commit for commit in found if commit.trailer(name) == value), None)
 
 
 def merge_bases(fx: GitFx, root: Path, a: str, b: str) -> list[str]:

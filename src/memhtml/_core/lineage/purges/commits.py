@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
-from memhtml._core.git.history.queries import Commit
+from memhtml._core.git.history.log import Commit
 from memhtml._core.os.scratch import Spill
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.history.queries import Commit, commits_with
+from memhtml._core.git.history.log import Commit, commits_with
 from memhtml._core.git.process import GitFx, encode
 from memhtml._core.lineage.trails import Stay
 

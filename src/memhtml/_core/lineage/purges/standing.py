@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from memhtml._core.git.history.queries import commits_beyond
+from memhtml._core.git.history.log import commits_beyond
 from memhtml._core.git.process import GitFx
 from memhtml._core.git.rewriting.new_history import list_refs
 from memhtml._core.lineage.purges.commits import Commits

@@ -11,7 +11,8 @@ import attrs
 from memhtml._core.format.model import Record
 from memhtml._core.format.parser import parse_record
 from memhtml._core.format.paths import is_archived_path, workspace_of
-from memhtml._core.git.history.queries import Step, commits_beyond
+from memhtml._core.git.history.log import commits_beyond
+from memhtml._core.git.history.queries import Step
 from memhtml._core.git.objects import Blob, read_blobs
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.cache import Progress

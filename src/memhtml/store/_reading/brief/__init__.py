@@ -353,7 +353,7 @@ def _owners(sources: Sources, queues: Mapping[str, Sequence[_Item]], budget: int
                 preferences.append(record)
     if not (preferences := [record for record in preferences if not sources.of(record).is_shared]):
         return {}
-    from memhtml.store._reading.brief.writers import Writers  # late, since few operations read history
+    from memhtml._core.lineage.writers import Writers  # late, since few operations read history
 
     with Do[GitFailure]() as fx:
         owners: dict[str, str] = {}

@@ -6,17 +6,15 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
-from memhtml._core.git.history.log import Entry, commits_since
-from memhtml._core.git.objects import run_as_someone
-from memhtml._core.git.process import GitFx, decode, run_git
+from memhtml._core.format.model import Record
+from memhtml._core.git.history.log import Entry, authors_of, commits_since
+from memhtml._core.git.objects import STAND_IN_EMAIL, own_identity
+from memhtml._core.git.process import GitFx
+from memhtml._core.head.view import HeadView
 from memhtml._core.lineage.tracer import Tracer
-from memhtml._core.os.spool import Spool
-from memhtml.head import HeadView
-from memhtml.record import Record
 
 # A record is made under the lock, just before its commit.
 _MOMENT = timedelta(seconds=60)
-_NOBODY = "memhtml@localhost"
 
 
 class Writers:
@@ -39,21 +37,17 @@ class Writers:
 
     @cached_property
     def _user(self) -> tuple[str, str]:
-        identity = run_as_someone(self._fx, self._root, "var", "GIT_AUTHOR_IDENT").line.casefold()
-        name, email, _ = re.split(" ?<|>", identity, maxsplit=2)
-        return name, email
+        name, email = own_identity(self._fx, self._root)
+        return name.casefold(), email.casefold()
 
     def _is_another(self, name: str, email: str) -> bool:
         """One person often has several addresses, or spells their name in several ways, so both must differ."""
         own_name, own_email = self._user
-        return name.casefold() != own_name and email.casefold() not in (own_email, _NOBODY)
+        return name.casefold() != own_name and email.casefold() not in (own_email, STAND_IN_EMAIL)
 
     @cached_property
     def _is_shared(self) -> bool:
-        shape = ("--no-commit-header", "--encoding=UTF-8", "--format=%an<%ae")
-        said = Spool(b"\n")
-        run_git(self._fx, self._root, "rev-list", *shape, self._tip, "--", into=said.write)
-        return any(self._is_another(*decode(author).partition("<")[::2]) for author in set(said))
+        return any(self._is_another(*author) for author in authors_of(self._fx, self._root, self._tip))
 
     def _plain_writings(self, records: Sequence[Record]) -> dict[str, Entry]:
         """By path, the commit that wrote a record, if its title and its time leave no doubt. That saves tracing it."""
