@@ -3,10 +3,10 @@
 The note lies among the clone's caches, which a purge removes. Without it, a brief marks nothing as new.
 """
 
-import re
 from contextlib import suppress
 from pathlib import Path
 
+from memhtml._core.git.objects import is_full_id
 from memhtml._core.git.private import private_path
 from memhtml._core.os.cache import DIRECTORY
 from memhtml._core.os.files import ignored_directory, write_atomically
@@ -17,7 +17,7 @@ _NOTE = f"{DIRECTORY}/briefed"
 def last_briefed(root: Path) -> str | None:
     with suppress(OSError, ValueError):
         sha = private_path(root, _NOTE).read_text()
-        return sha if re.fullmatch("[0-9a-f]{40,64}", sha) else None
+        return sha if is_full_id(sha) else None
     return None
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from returns.result import Failure
 
-from memhtml._core.format.paths import fold_path
+from memhtml._core.format.paths import BUCKETS, fold_path
 from memhtml._core.git.process import attempt
 from memhtml._core.git.project import top_level
 from memhtml._core.git.project.ignored import ignored_paths
@@ -30,7 +30,6 @@ JSON = (".json", ".jsonl", ".ndjson")
 IGNORED = "git ignores it, so it was left out; name it to import it"
 
 _AGENT_FOLDERS = (".claude", ".gemini", ".codex")
-_STORE_FOLDERS = ("projects", "areas", "resources", "archive")
 _INSTRUCTIONS = r"/(?:(?:CLAUDE|AGENTS|GEMINI)(?:\.local|\.override)?|\.claude/rules/.*)\.md$"
 # Obsidian's own setting, and that of the Templater plugin.
 _TEMPLATE_SETTINGS = (
@@ -157,7 +156,7 @@ def _exported_path(path: str) -> tuple[str, str] | None:
 
 def _is_of_export(top: str, path: str) -> bool:
     """Whether ``top`` is an export of which ``path`` is a part. A record's folder may have any name, such as dist."""
-    is_in_place = os.path.relpath(path, top).partition("/")[0] in _STORE_FOLDERS
+    is_in_place = os.path.relpath(path, top).partition("/")[0] in BUCKETS
     found = _exported_path(path) if is_in_place else None
     return found is not None and os.path.relpath(found[0], top).count("/") == found[1].count("/")
 

@@ -10,7 +10,7 @@ import attrs
 
 from memhtml._core.counters.usage import forget_counts
 from memhtml._core.format.identity import text_key
-from memhtml._core.git.objects import read_objects
+from memhtml._core.git.objects import FULL_ID, read_objects
 from memhtml._core.git.private import private_path
 from memhtml._core.git.process import off_loop
 from memhtml._core.lineage.purges.survey import targets_of
@@ -26,8 +26,6 @@ from memhtml.record import parse_record
 from memhtml.search.erasing import erase_vectors
 from memhtml.session import Session, SessionLocked
 from memhtml.session.revising import revise_logs
-
-_COMMIT_ID = "[0-9a-f]{40,64}"
 
 
 async def remove_traces(
@@ -94,12 +92,12 @@ def _pull_notes(root: Path) -> list[Path]:
 
 def noted_commits(root: Path) -> list[str]:
     """The commits that an interrupted pull has noted. It blocks, and raises ``OSError``."""
-    return [sha for file in _pull_notes(root) for sha in re.findall(_COMMIT_ID, file.read_text("latin-1"))]
+    return [sha for file in _pull_notes(root) for sha in re.findall(FULL_ID, file.read_text("latin-1"))]
 
 
 def _revise_notes(root: Path, rewrite: Rewrite, new_ids: Mapping[str, str]) -> None:
     for file in _pull_notes(root):
-        note = re.sub(_COMMIT_ID, lambda sha: new_ids.get(sha[0], sha[0]), file.read_text("latin-1"))
+        note = re.sub(FULL_ID, lambda sha: new_ids.get(sha[0], sha[0]), file.read_text("latin-1"))
         write_atomically(file, note.encode("latin-1"))
     # A failed sync's reason may name a path.
     for file in (root / ".memhtml/run").glob("last-sync.json*"):

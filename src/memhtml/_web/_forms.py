@@ -56,9 +56,9 @@ class Form(ABC):
     @abstractmethod
     async def submit(self, fx: Fx, visit: Visit) -> Outcome: ...
 
-    @abstractmethod
     async def show_again(self, visit: Visit, failure: Failure) -> Response:
-        """The form after ``submit`` failed. This cannot fail, or what was typed would be lost."""
+        """The page after ``submit`` failed. A form with fields shows them, and cannot fail, or they would be lost."""
+        return await visit.page("problem", 409, problem=Problem.of(failure))
 
 
 async def _record_at(fx: Fx, visit: Visit, field: str) -> Record:

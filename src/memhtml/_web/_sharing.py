@@ -3,9 +3,9 @@
 from starlette.responses import Response
 
 from memhtml._api.operations import changes, teams
-from memhtml._api.problems import Fx, Problem, refuse
+from memhtml._api.problems import Fx, refuse
 from memhtml._web._forms import Form, Outcome
-from memhtml._web._visit import Failure, Notice, Place, Visit
+from memhtml._web._visit import Notice, Place, Visit
 
 _MOST_SHOWN = 50
 _SEEN = "seen:"
@@ -35,6 +35,3 @@ class Share(Form):
         done = (await teams.share(fx, visit.store, request, seen)).result
         # There is no link to undo it, since the team's history would keep the text.
         return Outcome(Notice("Shared with the team.", None, done.warnings), place)
-
-    async def show_again(self, visit: Visit, failure: Failure) -> Response:
-        return await visit.page("problem", 409, problem=Problem.of(failure))

@@ -3,11 +3,11 @@
 from starlette.responses import Response
 
 from memhtml._api.operations import changes, citations, tidying
-from memhtml._api.problems import Fx, Problem, refuse
+from memhtml._api.problems import Fx, refuse
 from memhtml._api.requests import shape_of
 from memhtml._web._forms import Form, Outcome
 from memhtml._web._rendering import record_address
-from memhtml._web._visit import Failure, Notice, Place, Visit
+from memhtml._web._visit import Notice, Place, Visit
 from memhtml.store import Confirmed, Updated
 
 
@@ -41,6 +41,3 @@ class Tidy(Form):
                 refuse(fx, "choose what to do with the record")
         notice = Notice(text, done.commit_sha, (), record_address(done.path, done.id), done.path)
         return Outcome(notice, visit.last_list or Place("/tidy", {}))
-
-    async def show_again(self, visit: Visit, failure: Failure) -> Response:
-        return await visit.page("problem", 409, problem=Problem.of(failure))

@@ -15,6 +15,7 @@ from memhtml._core.git.refs import full_ref
 from memhtml._core.head.cache import no_commit
 from memhtml._core.landing.checkout import checked_out_ref, open_checkout
 from memhtml._core.landing.commits import Tip, at_tip
+from memhtml._core.landing.waits import QUEUE_WAIT
 from memhtml._core.os.arguments import duration, optional_callable, string
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Do
@@ -26,8 +27,6 @@ ImportFailure: TypeAlias = CheckoutLocked | GitFailure | StorageFailure
 """How `import_state` can fail."""
 ExportFailure: TypeAlias = DirtyTree | ImportFailure
 """How `export_state` can fail."""
-
-_WAIT = timedelta(seconds=60)
 
 
 @final
@@ -58,7 +57,11 @@ class Imported:
 
 @fails_by_cause
 async def export_state(
-    root: Path, *, ref: str | None = None, plumbing: PlumbingFactory | None = None, wait: timedelta = _WAIT
+    root: Path,
+    *,
+    ref: str | None = None,
+    plumbing: PlumbingFactory | None = None,
+    wait: timedelta = QUEUE_WAIT,
 ) -> IOResult[Exported, ExportFailure]:
     """Commit this device's counters, and the sidecar with the totals of all devices.
 
@@ -93,7 +96,7 @@ async def export_state(
 
 @fails_by_cause
 async def import_state(
-    root: Path, *, ref: str | None = None, wait: timedelta = _WAIT
+    root: Path, *, ref: str | None = None, wait: timedelta = QUEUE_WAIT
 ) -> IOResult[Imported, ImportFailure]:
     """Bring the counters of the branch, and of the working tree, into the state database.
 

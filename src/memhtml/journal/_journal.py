@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast, final
@@ -28,7 +28,7 @@ from memhtml._core.os.arguments import (
     wrong_argument,
 )
 from memhtml._core.os.clock import epoch_seconds
-from memhtml._core.os.files import ChangedMeanwhile, storage_failure, write_atomically
+from memhtml._core.os.files import ChangedMeanwhile, failing_as, storage_failure, write_atomically
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.home import expand_home
 from memhtml._core.os.points import reach
@@ -137,7 +137,7 @@ class Journal:
 
     async def get(self, name: str) -> IOResult[JournalEntry, GetFailure]:
         """Read the entry that has this name."""
-        with Do[GetFailure]() as fx, _failing_as(fx, "journal.read"):
+        with Do[GetFailure]() as fx, failing_as(fx, "journal.read"):
             if bad := bad_name(name):
                 fx.fail(bad)
             path = _files.entry_path(self.directory, name)
@@ -217,7 +217,7 @@ class Journal:
                 Drift(self.directory, Path(self.repository)).note(entry.name, targets)
             return entry
 
-        with Do[UpdateFailure]() as fx, _failing_as(fx, "journal.write"):
+        with Do[UpdateFailure]() as fx, failing_as(fx, "journal.write"):
             if bad := bad_update(change.name, masked):
                 fx.fail(bad)
             await in_thread(prepare)
@@ -237,7 +237,7 @@ class Journal:
             _files.remove_file(_files.evidence_path(self.directory, name))
             return _files.remove_file(path)
 
-        with Do[DeleteFailure]() as fx, _failing_as(fx, "journal.delete"):
+        with Do[DeleteFailure]() as fx, failing_as(fx, "journal.delete"):
             # An invalid name is accepted if a file has it, so that such a file can be deleted too.
             if (bad := bad_name(name)) and name not in await in_thread(_files.entry_names, self.directory):
                 fx.fail(bad)
@@ -377,12 +377,3 @@ def _check_options(allow_missing: object, if_revision: object) -> None:
         raise wrong_argument("allow_missing", "True or False", allow_missing)
     if if_revision is not None:
         string("if_revision", if_revision)
-
-
-@contextmanager
-def _failing_as(fx: Raise[StorageFailure], operation: str) -> Iterator[None]:
-    """Turn an ``OSError`` in the block into a `StorageFailure` of that operation."""
-    try:
-        yield
-    except OSError as error:
-        fx.fail(storage_failure(operation, error))

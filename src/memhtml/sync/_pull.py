@@ -19,7 +19,7 @@ from memhtml._core.counters.usage import carry_counts
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.listing import batched, changes_between
-from memhtml._core.git.objects import recent_builds
+from memhtml._core.git.objects import FULL_ID, recent_builds
 from memhtml._core.git.process import GitFx, off_loop
 from memhtml._core.head.cache import load_commit
 from memhtml._core.landing.commits import Tip, message
@@ -141,7 +141,7 @@ class Pull:
         note = ""
         with suppress(OSError):
             note = (await in_thread(read_file, self.joiner.root, self._file, 1024)).decode(errors="replace")
-        if len(shas := re.findall("[0-9a-f]{40,64}", note)) != 4:
+        if len(shas := re.findall(FULL_ID, note)) != 4:
             return None
         start, theirs, *parts = shas
         landed = [part for part in parts if part != start and await self._is_in(part, ours)]

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Literal, cast, final
+from typing import Any, cast, final
 
 import anyio
 import anyio.from_thread
@@ -23,14 +23,13 @@ from memhtml._core.git.lease import LEASES, STALLED, Lease
 from memhtml._core.git.literal import REFERENCE_METHODS, Recipe, is_literal, show_phase
 from memhtml._core.git.plumbing import Phase
 from memhtml._core.os.arguments import wrong_argument
-from memhtml._core.os.points import ACTIVE, FilePoint, Point
+from memhtml._core.os.points import ACTIVE, FilePoint, Point, When
 from memhtml.effect import run, split
 from memhtml.effect.guard import become_outsider
 from memhtml.failures import CheckoutLocked, GitFailure
 from memhtml.git import Plumbing, ReferencePlumbing, make_plumbing
 from memhtml.testing._faults import METHODS, POINTS, TUNED, Call, Fail, Fault, Kill
 
-_When = Literal["before", "after"]
 _Answer = IOResult[Any, GitFailure]
 
 
@@ -121,21 +120,19 @@ class Injector:
         failure = await self._reach("after", method, number)
         return IOFailure(failure) if failure else answer
 
-    async def _mark(self, inner: ReferencePlumbing, when: _When, phase: Phase) -> _Answer:
+    async def _mark(self, inner: ReferencePlumbing, when: When, phase: Phase) -> _Answer:
         if when == "after":
             self._phases.append(phase)
         failure = await self._reach(when, phase)
         return IOFailure(failure) if failure else await show_phase(inner, when, phase)
 
-    async def _reach(self, when: _When, name: str, number: int = 0) -> Any:
+    async def _reach(self, when: When, name: str, number: int = 0) -> Any:
         def usual(reason: str) -> GitFailure:
             return GitFailure(command=name.replace("_", "-"), reason=reason)
 
         return await self._carry_out(when, name, usual, number)
 
-    async def _carry_out(
-        self, when: _When, name: str, usual: Callable[[str], object], number: int = 0
-    ) -> Any:
+    async def _carry_out(self, when: When, name: str, usual: Callable[[str], object], number: int = 0) -> Any:
         failure = None
         for fault in self._due(when, name, number):
             if isinstance(fault, Call):
@@ -144,7 +141,7 @@ class Injector:
                 failure = failure or fault.failure or usual(f"injected {when} {name}")
         return failure
 
-    def _due(self, when: _When, name: str, number: int = 0) -> Iterator[Fail | Call]:
+    def _due(self, when: When, name: str, number: int = 0) -> Iterator[Fail | Call]:
         """The faults that fire at a point, in order. A `Kill` among them ends the process when its turn comes."""
         for at, fault in enumerate(self._faults):
             if getattr(fault, when) in (name, number):
@@ -162,11 +159,11 @@ class _Block:
         self.outer = ACTIVE.get()
         self.injector: Injector | None = injector
 
-    async def at(self, when: _When, point: Point, usual: Callable[[str], object]) -> Any:
+    async def at(self, when: When, point: Point, usual: Callable[[str], object]) -> Any:
         failure = await self.outer.at(when, point, usual) if self.outer else None
         return failure or (self.injector and await self.injector._carry_out(when, point, usual))
 
-    def at_file(self, when: _When, point: FilePoint) -> None:
+    def at_file(self, when: When, point: FilePoint) -> None:
         if self.outer:
             self.outer.at_file(when, point)
         for fault in self.injector._due(when, point) if self.injector else ():

@@ -76,7 +76,17 @@ class Record(Stored):
     @property
     def expired(self) -> bool:
         """Whether the record is active, and its ``valid_until`` has passed."""
-        return self.valid_until is not None and not self.archived and self.valid_until <= instant()
+        return not self.archived and has_ended(self.valid_until, instant())
+
+
+def has_ended(valid_until: str | None, now: str) -> bool:
+    """Whether a fact with this end no longer holds at ``now``. `Filter` asks the same in SQL."""
+    return valid_until is not None and valid_until <= now
+
+
+def is_live(record: Record, now: str) -> bool:
+    """Whether the record is neither archived nor expired at ``now``."""
+    return not record.archived and not has_ended(record.valid_until, now)
 
 
 def _memory_type(value: MemoryType | None) -> MemoryType | None:

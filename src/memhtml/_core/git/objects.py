@@ -26,6 +26,9 @@ FILE_MODE = "100644"
 MAX_FILE_BYTES: Final = 64 * 1024 * 1024
 """The most that is read of a file that is no record, such as the exported counters."""
 
+FULL_ID = "[0-9a-f]{40,64}"
+"""The pattern of an object's id, with either hash algorithm."""
+
 
 class Blob(NamedTuple):
     """What a tree holds at a path."""
@@ -291,6 +294,11 @@ def change_from(header: str, path: str) -> Change:
     old_mode, new_mode, old_sha, new_sha, status = header[1:].split()
     before = None if status == "A" else Blob(old_mode, old_sha)
     return Change(path, before, None if status == "D" else Blob(new_mode, new_sha))
+
+
+def is_full_id(text: str) -> bool:
+    """Whether this has the form of an object's whole id, and so is safe to hand to git."""
+    return re.fullmatch(FULL_ID, text) is not None
 
 
 def folder_entries(fx: GitFx, root: Path, sha: str, *folders: str) -> Iterator[tuple[str, str, int | None]]:

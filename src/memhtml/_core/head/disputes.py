@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from memhtml._core.format.model import Record
+from memhtml._core.format.model import Record, is_live
 from memhtml._core.head.view import HeadView
 
 _HOLDERS = """id IN (SELECT id FROM terms WHERE kind = 'rel' AND term = 'contradicts') AND +hash IS NOT NULL
@@ -20,10 +20,6 @@ def disputes(
     for holder in view._records(_HOLDERS) if holders is None else holders:
         for edge in holder.links:
             other = view.get(edge.href[1:]) if edge.rel == "contradicts" else None
-            if other and other.path != holder.path and _is_live(holder, now) and _is_live(other, now):
+            if other and other.path != holder.path and is_live(holder, now) and is_live(other, now):
                 pairs.setdefault(frozenset((holder.path, other.path)), (holder, other))
     return list(pairs.values())
-
-
-def _is_live(record: Record, now: str) -> bool:
-    return not record.archived and (not record.valid_until or record.valid_until > now)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from memhtml._core.format.model import Edge, Record
+from memhtml._core.format.model import Edge, Record, is_live
 from memhtml._core.head.view import HeadView
 
 Node = TypeVar("Node", bound=Hashable)
@@ -11,8 +11,7 @@ Node = TypeVar("Node", bound=Hashable)
 
 def is_open(record: Record, now: str) -> bool:
     """Whether this is a task that is still to be done: not done, archived or expired."""
-    is_live = not record.archived and (not record.valid_until or record.valid_until > now)
-    return record.memory_type == "task" and record.task_status != "done" and is_live
+    return record.memory_type == "task" and record.task_status != "done" and is_live(record, now)
 
 
 def blockers_of(view: HeadView, path: str, now: str) -> tuple[Record, ...]:

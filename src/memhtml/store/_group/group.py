@@ -12,6 +12,7 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.format.paths import workspace_folder
+from memhtml._core.git.objects import is_full_id
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of, live_at
 from memhtml._core.head.tasks import blockers_of
@@ -235,9 +236,7 @@ class StoreGroup:
         from memhtml.store._reading.brief import write_brief
 
         where, budget = amended(where, Filter(workspace=workspace)), checked_budget(budget)
-        if not all(
-            re.fullmatch("[0-9a-f]{40,64}", string("since", sha)) for sha in dict(since or {}).values()
-        ):
+        if not all(is_full_id(string("since", sha)) for sha in dict(since or {}).values()):
             raise wrong_argument("since", "the head_shas of a brief", since)
         with Do[FilterFailure]() as fx:
             asked = where.workspace, conditions_of(fx, where), budget, local_times, since

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Never, Unpack
@@ -11,6 +10,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Failure
 
 from memhtml._core.format.citations import has_citations
+from memhtml._core.git.objects import is_full_id
 from memhtml._core.head.filter import Filter, amended, conditions_of
 from memhtml._core.head.tasks import blockers_of
 from memhtml._core.os.arguments import (
@@ -115,7 +115,7 @@ class Reading(Base):
         with Do[ReadFailure]() as fx:
 
             def traced(view: HeadView, path: str) -> Surroundings | None:
-                was = records_in(fx, self.root, sha, [path]) if re.fullmatch("[0-9a-f]{40,64}", sha) else []
+                was = records_in(fx, self.root, sha, [path]) if is_full_id(sha) else []
                 now = Tracer(fx, self.root, view).at_tip(was[0], sha) if was else None
                 return surroundings_in(view, now.path) if now else None
 

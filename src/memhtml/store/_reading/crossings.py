@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from memhtml._core.format.identity import text_key
+from memhtml._core.format.model import is_live
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.head.copies import KeyKind, keyed, stays_own, stored_size
 from memhtml._core.head.rows import term_in
@@ -66,7 +67,7 @@ def both_hold_mark(one: Record, other: Record) -> str:
 
 def rivals_of(sources: Sources, record: Record, now: str) -> list[Record]:
     """The records of the other stores that this named one surely contradicts, if both are live at ``now``."""
-    if not _is_live(record, now):
+    if not is_live(record, now):
         return []
     if (opposed := sources.opposed.get((record.store, record.path))) is None:
         opposed = sources.opposed[record.store, record.path] = [
@@ -75,7 +76,7 @@ def rivals_of(sources: Sources, record: Record, now: str) -> list[Record]:
             for rival in sources.named(other, opposed_to(other.view, record))
             if _is_open(sources, record, rival)
         ]
-    return [rival for rival in opposed if _is_live(rival, now)]
+    return [rival for rival in opposed if is_live(rival, now)]
 
 
 def _is_open(sources: Sources, one: Record, other: Record) -> bool:
@@ -109,7 +110,3 @@ def disputes_across(sources: Sources, now: str) -> Iterator[tuple[Record, Record
 def _pairs(sources: Sources) -> Iterator[tuple[Source, Source]]:
     """Each two stores, the smaller first. Only that one is read through."""
     return itertools.combinations(sorted(sources.members, key=lambda source: stored_size(source.view)), 2)
-
-
-def _is_live(record: Record, now: str) -> bool:
-    return not record.archived and (not record.valid_until or record.valid_until > now)

@@ -14,6 +14,7 @@ import attrs
 from memhtml._core.git.history.ancestry import ids_after
 from memhtml._core.git.history.log import Entry, commits_with, entries_named
 from memhtml._core.git.history.reflog import reaches
+from memhtml._core.git.objects import FULL_ID
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.purges.marks import former_names, mark_of, name_of
 from memhtml._core.os.arguments import wrong_argument
@@ -23,8 +24,7 @@ from memhtml.store._review.log import Log, LoggedChange
 START: Final = "start"
 NOW: Final = "now"
 
-_SHA = "[0-9a-f]{40,64}"
-_CURSOR = re.compile(rf"({START}|{_SHA}(?:\.{_SHA})*)(?:-({_SHA})-([0-9]{{1,9}}))?")
+_CURSOR = re.compile(rf"({START}|{FULL_ID}(?:\.{FULL_ID})*)(?:-({FULL_ID})-([0-9]{{1,9}}))?")
 _MOST_AHEAD = 20_000
 
 

@@ -1,6 +1,5 @@
 """The recent changes to a store, read from the diffs of its commits."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import permutations
@@ -21,7 +20,7 @@ from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Commit, Entry, entries_named, next_commits
 from memhtml._core.git.history.queries import Step, changes_in, each_change, merge_bases
 from memhtml._core.git.history.reflog import reaches
-from memhtml._core.git.objects import Change
+from memhtml._core.git.objects import Change, is_full_id
 from memhtml._core.git.process import GitFx
 from memhtml._core.lineage.deeds import change_kind, superseded_paths
 from memhtml._core.lineage.files import Records, parsed, record_changes, record_files, records_at
@@ -167,7 +166,7 @@ class Log:
             raise wrong_argument("limit", "at least 1", self._limit)
         # A cursor lists the commits whose children have been shown, so later commits cannot shift a page.
         self._tips = cursor.split(".") if cursor else []
-        if not all(re.fullmatch("[0-9a-f]{40,64}", sha) for sha in self._tips):
+        if not all(is_full_id(sha) for sha in self._tips):
             raise wrong_argument("cursor", "the next_cursor of a page", cursor)
 
     def page(self, fx: GitFx, root: Path, tip: str) -> LogPage:

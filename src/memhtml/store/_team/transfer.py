@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from memhtml._core.format.editors import set_data
 from memhtml._core.format.facets import qualified
-from memhtml._core.format.fields import BY_NAME, DATA_FIELDS
+from memhtml._core.format.fields import DATA_FIELDS, FIELDS
 from memhtml._core.format.identity import article_data, qualifier_of, text_key
 from memhtml._core.format.paths import workspace_folder, workspace_of
 from memhtml._core.lineage.ids import ID, holders, id_of
@@ -21,11 +21,8 @@ from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import DraftFailure, DuplicateContent
 
-# These are about the record's life in its own store, or name other records there. An agent may have set the pin.
-_LEFT_BEHIND = {
-    BY_NAME[name].key for name in ("private", "pinned", "replaces", "former_ids", "kept", "superseded_by")
-}
-_OF_ITS_PROJECT = {BY_NAME[name].key for name in ("cites", "evidence")}
+_LEFT_BEHIND = {field.key for field in FIELDS if field.sharing == "left"}
+_OF_ITS_PROJECT = {field.key for field in FIELDS if field.sharing == "within_project"}
 
 
 class Copy(NamedTuple):

@@ -67,11 +67,15 @@ class Updatable:
     due_at: str | None = field(
         default=None, metadata=row(meta("due", 19), TIME, "A task's deadline.", flag="due")
     )
+    # An agent may have set the pin, and only a person may pin a record for the team.
     pinned: bool | None = field(
-        default=None, metadata=row(data("memhtml-pinned"), FLAG, "Keep it in every brief of its workspace.")
+        default=None,
+        metadata=row(
+            data("memhtml-pinned"), FLAG, "Keep it in every brief of its workspace.", sharing="left"
+        ),
     )
     private: bool | None = field(
-        default=None, metadata=row(data("memhtml-private"), FLAG, "Keep it from the team.")
+        default=None, metadata=row(data("memhtml-private"), FLAG, "Keep it from the team.", sharing="left")
     )
 
 
@@ -89,6 +93,7 @@ class Given(Updatable):
             "The code that it rests on, as path or path:10-24 from the project's root.",
             flag="cite",
             noun="a citation",
+            sharing="within_project",
         ),
     )
     author: str | None = field(
@@ -192,6 +197,7 @@ class Stored(Given):
             "The record that replaced it.",
             correction="left",
             transfer="once",
+            sharing="left",
         ),
     )
     needs_revision: bool | None = field(
@@ -210,13 +216,17 @@ class Stored(Given):
             "The id of the record that it corrected.",
             correction="left",
             transfer="once",
+            sharing="left",
         ),
     )
     evidence: tuple[str, ...] = field(
         default=(),
         converter=strings,
         metadata=row(
-            data("memhtml-evidence"), LIST, "The fingerprints of the code that it cites or watches."
+            data("memhtml-evidence"),
+            LIST,
+            "The fingerprints of the code that it cites or watches.",
+            sharing="within_project",
         ),
     )
     former_ids: tuple[str, ...] = field(
@@ -228,6 +238,7 @@ class Stored(Given):
             "The ids of the duplicates that a sync folded into it.",
             correction="left",
             transfer="once",
+            sharing="left",
         ),
     )
     kept: tuple[str, ...] = field(
@@ -239,6 +250,7 @@ class Stored(Given):
             "The items of tidy that were looked at and kept.",
             correction="left",
             transfer="once",
+            sharing="left",
         ),
     )
     key: str | None = field(

@@ -9,6 +9,7 @@ from memhtml._core.format.text import quoted, with_lf
 Correction: TypeAlias = Literal["kept", "left"]
 Merge: TypeAlias = Literal["latest", "earliest"]
 Transfer: TypeAlias = Literal["followed", "once", "never"]
+Sharing: TypeAlias = Literal["copied", "within_project", "left"]
 
 
 class Place(NamedTuple):
@@ -54,6 +55,7 @@ class Field(NamedTuple):
     correction: Correction
     merge: Merge
     transfer: Transfer
+    sharing: Sharing
     key: str
     is_list: bool
     is_text: bool
@@ -91,6 +93,7 @@ def row(
     correction: Correction = "kept",
     merge: Merge = "latest",
     transfer: Transfer = "followed",
+    sharing: Sharing = "copied",
 ) -> dict[str, Any]:
     """The metadata that makes an attribute a field. ``about`` describes it in help texts and tool schemas.
 
@@ -106,8 +109,16 @@ def row(
 
     ``transfer``: it is exported, and an edit of it in the note is ``followed`` by the next import. Or it is
     imported only ``once``, when the record is made. Or it is ``never`` exported.
+
+    ``sharing``: it is ``copied`` with the record to another store, or only ``within_project``, to the same workspace
+    there. Or it is ``left``, since it is about the record's life in its own store, or names other records there.
     """
-    rules: dict[str, object] = {"correction": correction, "merge": merge, "transfer": transfer}
+    rules: dict[str, object] = {
+        "correction": correction,
+        "merge": merge,
+        "transfer": transfer,
+        "sharing": sharing,
+    }
     rules |= {"key": place.key, "is_list": kind.shape == "list", "is_text": kind.shape in ("text", "list")}
     return {
         "place": place,

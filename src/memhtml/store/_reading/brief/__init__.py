@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, final
 
 import attrs
 
+from memhtml._core.format.model import has_ended
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.times import local_time, with_local_times
 from memhtml._core.head.conditions import CITING, KEYED, UNFILED, Condition, Conditions
@@ -255,7 +256,7 @@ def _sections(
 ) -> dict[str, list[_Item]]:
     """All that each section could show, best first."""
     now = instant()
-    valid = [record for record in records.values() if not record.valid_until or record.valid_until > now]
+    valid = [record for record in records.values() if not has_ended(record.valid_until, now)]
     recent = sorted(valid, key=attrgetter("updated_at", "path"), reverse=True)
     conflicts = _conflicts(sources, recent, now)
     if sources.members[0].name:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from memhtml._core.format.model import has_ended
 from memhtml._core.head.disputes import disputes
 from memhtml._core.head.outlines import Outline
 from memhtml._core.os.clock import instant
@@ -34,7 +35,7 @@ def shortlist(
         for record in page:
             if record.pinned or record.path in disputed or record.task_status not in (None, "done"):
                 staying[record.path] = record
-            elif record.memory_type != "task" and (not record.valid_until or record.valid_until > now):
+            elif record.memory_type != "task" and not has_ended(record.valid_until, now):
                 best["preferences" if record.memory_type == "user_preference" else "facts"].append(record)
         for name, records in best.items():
             first = _first(
