@@ -12,7 +12,7 @@ from memhtml import Store
 from memhtml._core.os.flock import KernelLock
 from memhtml._core.os.forks import no_fork
 from tests.store.facts import write
-from tests.support import ok
+from tests.support import git, ok
 
 
 def damage(store, cache, statement):
@@ -49,7 +49,8 @@ async def test_doctor_finds_a_cache_that_disagrees_with_git_and_rebuilds_it(stor
 
 async def test_a_holder_that_shows_no_life_is_passed_over(store, monkeypatch):
     monkeypatch.setattr("memhtml._core.os.cache._SILENT_SECONDS", 0.05)
-    path = ok(await store.move(await write(store), "areas/x/")).to  # a commit that the cache lacks
+    git(store.root, "mv", await write(store), path := "areas/moved.html")
+    git(store.root, "commit", "-m", "Make a commit that the cache lacks")
     stopped = KernelLock(store.root / ".memhtml/cache/head.lock")
     assert stopped.try_acquire()
     assert ok(await Store(store.root).head()).get(path)

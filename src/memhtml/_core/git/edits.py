@@ -26,10 +26,10 @@ def saved_meanwhile(path: str) -> GitFailure:
 
 def create_file(fx: GitFx, root: Path, path: str, content: bytes) -> os.stat_result:
     """Write a working file with its folders, unless someone has just saved one there. Raises ``OSError``."""
-    file = root / path
-    file.parent.mkdir(parents=True, exist_ok=True)
+    if not os.path.isdir(folder := os.path.dirname(file := f"{root}/{path}")):
+        os.makedirs(folder, exist_ok=True)
     try:
-        with file.open("xb") as opened:
+        with open(file, "xb") as opened:
             opened.write(content)
             opened.flush()
             return os.fstat(opened.fileno())

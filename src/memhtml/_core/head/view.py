@@ -21,6 +21,7 @@ from memhtml._core.os.forks import no_fork
 T = TypeVar("T")
 U = TypeVar("U")
 
+_MOST_ANSWERS = 1000
 _PAGE = 500
 _TERMS_PER_PAGE = 5000
 _ITEMS_PER_TRANSACTION = 200
@@ -46,6 +47,7 @@ class HeadView:
         self._db = db
         self._turn = threading.Lock()
         self._previewing = False
+        self._answers: dict[tuple[str | None, ...], list[Any]] = {}
         self._narrowing: tuple[HeadView, Callable[[Record], Record]] | None = None
         self._show(generation)
         weakref.finalize(self, db.close).atexit = False
@@ -92,7 +94,7 @@ class HeadView:
 
     def by_content_hash(self, content_hash: str) -> str | None:
         """The path of the first active record whose article has this content hash."""
-        rows = self._select("min(path) FROM files", "hash = ?", optional_string("content_hash", content_hash))
+        rows = self._recall("min(path) FROM files", "hash = ?", optional_string("content_hash", content_hash))
         return str(rows[0][0]) if rows and rows[0][0] else None
 
     def by_frame_key(self, frame_key: str) -> tuple[str, ...]:
@@ -123,7 +125,7 @@ class HeadView:
         within = f"(fold IN ({','.join('?' * len(folds))}) OR fold > ? AND fold < ?) LIMIT 8"
         held = [
             row[0]
-            for row in self._select("path FROM files", within, *folds, f"{folds[-1]}/", f"{folds[-1]}0")
+            for row in self._recall("path FROM files", within, *folds, f"{folds[-1]}/", f"{folds[-1]}0")
         ]
         return path if path in held else min(held, default=None)
 
@@ -147,6 +149,16 @@ class HeadView:
 
     def _select(self, what: str, condition: str, *values: str | None) -> list[Any]:
         return self._query(f"SELECT {what} WHERE {self._alive} AND {condition}", *values)
+
+    def _recall(self, what: str, condition: str, *values: str | None) -> list[Any]:
+        """`_select` for a few paths that a batch asks for twice: as it is planned, and as it is validated."""
+        if self._previewing:
+            return self._select(what, condition, *values)
+        if (rows := self._answers.get(question := (self._alive, what, condition, *values))) is None:
+            if len(self._answers) >= _MOST_ANSWERS:
+                self._answers.clear()
+            rows = self._answers[question] = self._select(what, condition, *values)
+        return rows
 
     def _query(self, statement: str, *values: str | None) -> list[Any]:
         try:

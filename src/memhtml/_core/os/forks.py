@@ -26,18 +26,22 @@ class _ForkGate:
         self._forks = 0
 
     def __enter__(self) -> None:
-        thread = threading.get_ident()
+        # Only a thread itself changes its depth, so one that is inside already needs no lock.
+        if (thread := threading.get_ident()) in self._depths:
+            self._depths[thread] += 1
+            return
         with self._changed:
-            while self._forks and thread not in self._depths:
+            while self._forks:
                 self._changed.wait()
-            self._depths[thread] = self._depths.get(thread, 0) + 1
+            self._depths[thread] = 1
 
     def __exit__(self, *_: object) -> None:
-        thread = threading.get_ident()
+        if self._depths[thread := threading.get_ident()] > 1:
+            self._depths[thread] -= 1
+            return
         with self._changed:
-            if depth := self._depths.pop(thread) - 1:
-                self._depths[thread] = depth
-            elif self._forks:
+            del self._depths[thread]
+            if self._forks:
                 self._changed.notify_all()
 
     def close(self) -> None:

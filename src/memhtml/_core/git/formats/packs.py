@@ -47,7 +47,10 @@ def in_runs(entries: Sequence[bytes]) -> Iterator[bytes]:
 
 def pack_object(layout: Layout, kind: bytes, content: bytes) -> Packed:
     """A blob or a commit."""
-    return Packed(layout.object_id(kind, content), _header(kind, len(content)), [zlib.compress(content, 1)])
+    # To clear zlib's usual tables takes longer than to compress a short record.
+    deflater = zlib.compressobj(1, wbits=12, memLevel=4) if len(content) <= 4096 else zlib.compressobj(1)
+    data = deflater.compress(content) + deflater.flush()
+    return Packed(layout.object_id(kind, content), _header(kind, len(content)), [data])
 
 
 def pack_tree(sha: str, pieces: Sequence[bytes]) -> Packed:
