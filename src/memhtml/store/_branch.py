@@ -19,7 +19,7 @@ import attrs
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import NewCommit
 from memhtml._core.git.process import is_bare, off_loop
-from memhtml._core.head.cache import Progress, consult, load_commit, load_new_commit, no_commit
+from memhtml._core.head.cache import Progress, consult, consult_all, load_commit, load_new_commit, no_commit
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.kept import Kept
@@ -115,8 +115,25 @@ class Branch:
 
         The reader of a confined branch is given only the records ``inside``.
         """
-        inside = self.inside
-        return await self._look_at_all(fx, lambda view: reader(inside.view(view) if inside else view), sha)
+        return await self._look_at_all(fx, lambda view: reader(self._confined(view)), sha)
+
+    @staticmethod
+    async def look_together(
+        fx: Raise[StoreFailure],
+        asked: Sequence[tuple[Branch, str | None]],
+        reader: Callable[[Sequence[HeadView]], T],
+    ) -> T:
+        """`look` at several branches at once, each at its tip or at the commit beside it."""
+
+        def keep_and_read(views: Sequence[HeadView]) -> T:
+            pairs = zip(asked, views, strict=True)
+            return reader([branch._confined(branch._last.keep(view)) for (branch, _), view in pairs])
+
+        heads = [(branch.root, await branch._view(fx, sha)) for branch, sha in asked]
+        return await consult_all(fx, heads, keep_and_read)
+
+    def _confined(self, view: HeadView) -> HeadView:
+        return self.inside.view(view) if self.inside else view
 
     async def _look_at_all(
         self, fx: Raise[StoreFailure], reader: Callable[[HeadView], T], sha: str | None
@@ -124,10 +141,9 @@ class Branch:
         def keep_and_read(view: HeadView) -> T:
             return reader(self._last.keep(view))
 
-        return await consult(fx, self.root, await self.view(fx, sha), keep_and_read)
+        return await consult(fx, self.root, await self._view(fx, sha), keep_and_read)
 
-    async def view(self, fx: Raise[StoreFailure], sha: str | None = None) -> HeadView:
-        """All the records of the tip, or of ``sha``, for a caller that confines them and mends the cache itself."""
+    async def _view(self, fx: Raise[StoreFailure], sha: str | None) -> HeadView:
         sha, view = sha or await self.tip(fx), self._last.value
         if view is None or view.sha != sha:
             view = await fx(load_commit(self.root, sha, self.progress))

@@ -236,15 +236,23 @@ async def consult(fx: Raise[HeadFailure], root: Path, head: HeadView, reader: Ca
 
     If the cache is damaged, it is rebuilt and ``reader`` runs again, so ``reader`` must be safe to repeat.
     """
+    return await consult_all(fx, [(root, head)], lambda views: reader(views[0]))
+
+
+async def consult_all(
+    fx: Raise[HeadFailure], heads: Sequence[tuple[Path, HeadView]], reader: Callable[[Sequence[HeadView]], T]
+) -> T:
+    """`consult`, for a reader of several stores, each given by its root and a view."""
     try:
-        return await in_abandonable_thread(reader, head)
+        return await in_abandonable_thread(reader, [head for _, head in heads])
     except HeadCacheError as error:
-        rebuilt = await fx(load_head(root, head.sha or "HEAD", rebuild=True))
-        if is_narrowed(head):  # the new view has records that this reader must not see
+        rebuilt = [await fx(load_head(root, head.sha or "HEAD", rebuild=True)) for root, head in heads]
+        if any(
+            is_narrowed(head) for _, head in heads
+        ):  # the new view has records that this reader must not see
             fx.fail(storage_failure("head.cache", error, "It has been rebuilt, so try again."))
-        head = rebuilt
     try:
-        return await in_abandonable_thread(reader, head)
+        return await in_abandonable_thread(reader, rebuilt)
     except HeadCacheError as error:
         fx.fail(storage_failure("head.cache", error, "Delete .memhtml/cache and check the disk."))
 

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, TypeVar, Unpack, final
+from typing import TYPE_CHECKING, Unpack, final
 
 import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.format.paths import workspace_folder
 from memhtml._core.git.objects import is_full_id
-from memhtml._core.head.confinement import Confinement
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of, live_at
 from memhtml._core.head.tasks import blockers_of
-from memhtml._core.lineage.authors import Authors
 from memhtml._core.os.arguments import (
     flag,
     instance_of,
@@ -28,12 +25,10 @@ from memhtml._core.os.arguments import (
     wrong_argument,
 )
 from memhtml._core.os.clock import instant
-from memhtml._core.os.files import failing_as, storage_failure
-from memhtml._core.os.threads import in_abandonable_thread
+from memhtml._core.os.files import failing_as
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed_methods
-from memhtml.failures import InvalidMemory, PathNotFound
-from memhtml.head import HeadCacheError, HeadView, load_head
+from memhtml.failures import PathNotFound
 from memhtml.record import Record
 from memhtml.store._failures import (
     EditFailure,
@@ -43,15 +38,15 @@ from memhtml.store._failures import (
     SettleFailure,
     StoreFailure,
 )
+from memhtml.store._group.members import Members
 from memhtml.store._group.naming import Location, holders_in, split_name
 from memhtml.store._methods.reading import DEFAULT_BRIEF_BUDGET, checked_budget
-from memhtml.store._reading.sources import Opposed, Source, Sources
+from memhtml.store._reading.sources import Sources
 from memhtml.store._store import Store
 
 if TYPE_CHECKING:
     from memhtml._citations.results import Checked
     from memhtml.search import SearchAnswer, SearchFailure, SearchIndex
-    from memhtml.store._changing.plan import Plan
     from memhtml.store._edit_results import Updated
     from memhtml.store._reading.brief import Brief
     from memhtml.store._reading.chores import TidyKind
@@ -61,10 +56,6 @@ if TYPE_CHECKING:
     from memhtml.store._review.conflicts import Conflict, Settled
     from memhtml.store._review.log import LogOptions, LogPage
     from memhtml.store._review.tidy import Tidying
-
-T = TypeVar("T")
-
-_MOST_OPPOSED = 10_000
 
 
 @final
@@ -97,20 +88,12 @@ class StoreGroup:
             raise wrong_argument("stores", "one or more stores by names in lower case, other than id", stores)
         if not self._shared.keys() <= given.keys():
             raise wrong_argument("shared", "about the stores of the group", shared)
-        self._stores = {name: instance_of("each store", store, Store) for name, store in given.items()}
+        for store in given.values():
+            instance_of("each store", store, Store)
         if any(type(store) is not Store for store in given.values()):
             raise wrong_argument("stores", "made with Store(root), and not by Stores", stores)
-        self._visible = dict(self._stores)
-        self._opposed: tuple[list[str | None], Opposed] = [], {}
-        self._authors = {name: Authors(given[name].root) for name in self._shared}
-        for name, workspace in self._shared.items():
-            self._visible[name] = given[name].confined_to(workspace)
-            # That call gives a store with a branch of its own, which is as confined as the one given.
-            self._stores[name] = guarded = given[name].for_remote_caller()
-            guarded._branch.project = given[name].project
-            guarded._branch.rules = partial(
-                _obey, name, Confinement.of(workspace), flag("agent", agent), name in reviewed
-            )
+        members = Members(given, self._shared, agent=flag("agent", agent), reviewed=reviewed)
+        self._stores, self._visible, self._consult = members.guarded, members.visible, members.consult
 
     def __repr__(self) -> str:
         return f"StoreGroup({self._stores!r})"
@@ -376,57 +359,7 @@ class StoreGroup:
     async def _record(self, fx: Raise[ReadFailure], name: str) -> Record:
         return (await fx(self.surroundings(name))).record
 
-    async def _consult(
-        self, fx: Raise[StoreFailure], reader: Callable[[Sources], T], shas: Mapping[str, str] | None = None
-    ) -> T:
-        """Run a reader of the tips, or of ``shas``, in a thread. It runs again if a cache proves damaged."""
-        views = {
-            name: await store._branch.view(fx, (shas or {}).get(name))
-            for name, store in self._visible.items()
-        }
-        try:
-            return await in_abandonable_thread(reader, self._sources(views))
-        except HeadCacheError:
-            for name, store in self._visible.items():
-                store._branch.forget()
-                views[name] = await fx(load_head(store.root, str(views[name].sha), rebuild=True))
-        try:
-            return await in_abandonable_thread(reader, self._sources(views))
-        except HeadCacheError as error:
-            fx.fail(storage_failure("head.cache", error, "Delete .memhtml/cache and check the disk."))
-
-    def _sources(self, views: Mapping[str, HeadView]) -> Sources:
-        tips, (last, opposed) = [view.sha for view in views.values()], self._opposed
-        if tips != last or len(opposed) > _MOST_OPPOSED:
-            self._opposed = _, opposed = tips, {}
-        return Sources(*self._each_source(views), opposed=opposed)
-
-    def _each_source(self, views: Mapping[str, HeadView]) -> Iterator[Source]:
-        for name, view in views.items():
-            store, inside, workspace = (
-                self._stores[name],
-                self._visible[name]._branch.inside,
-                self._shared.get(name),
-            )
-            folder = workspace and workspace_folder(workspace)
-            yield Source(
-                store.root,
-                inside.view(view) if inside else view,
-                store.project,
-                name,
-                folder,
-                self._authors.get(name),
-            )
-
 
 def _described(store: str, record: Record, sources: Sources) -> Record:
     source = sources.of(attrs.evolve(record, store=store))
     return sources.signed(sources.named(source, [record]))[0]
-
-
-def _obey(
-    name: str, inside: Confinement, agent: bool, reviewed: bool, fx: Raise[InvalidMemory], plan: Plan
-) -> None:
-    from memhtml.store._group.rules import obey_shared_rules  # late, since a read needs no planning
-
-    obey_shared_rules(name, inside, agent, reviewed, fx, plan)

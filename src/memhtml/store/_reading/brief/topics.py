@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from memhtml._core.head.outlines import Outline
-from memhtml.store._reading.brief.lines import is_plain
+from memhtml.store._reading.brief.lines import inert, is_plain
 from memhtml.store._reading.sources import Sources
 
 _MOST_TOPICS = 15
@@ -34,6 +34,12 @@ def count_topics(sources: Sources, records: Iterable[Outline]) -> Counter[str]:
     return Counter(found)
 
 
-def commonest(topics: Counter[str]) -> list[tuple[str, int]]:
-    counts = [(topic, count) for topic, count in topics.items() if len(topic) <= _LONGEST_TOPIC]
-    return sorted(counts, key=lambda entry: (-entry[1], entry[0]))[:_MOST_TOPICS]
+def topics_line(sources: Sources, records: Iterable[Outline], more: Counter[str], room: int) -> str:
+    """A line with as many of the records' topics, and of ``more``, as fit."""
+    counts = [
+        entry for entry in (count_topics(sources, records) + more).items() if len(entry[0]) <= _LONGEST_TOPIC
+    ]
+    commonest = sorted(counts, key=lambda entry: (-entry[1], entry[0]))[:_MOST_TOPICS]
+    topics = [f"{inert(topic, 100)} ({count:,})" for topic, count in commonest]
+    lines = (f"Search for their topics: {', '.join(topics[:end])}.\n" for end in range(len(topics), 0, -1))
+    return next((line for line in lines if len(line) <= room), "")
