@@ -82,6 +82,8 @@ nav:
       - reference/merging.md
       - reference/importing.md
       - reference/journal.md
+      - reference/durable-state.md
+      - reference/sessions.md
       - reference/failures.md
       - reference/names.md
       - reference/typescript.md
