@@ -129,3 +129,12 @@ def test_changes_come_by_pages_or_as_they_happen_and_a_list_can_be_newest_first(
             assert watching.wait(60) == 1
         finally:
             watching.kill()
+
+
+@pytest.mark.parametrize(
+    "words", ["conversations", "entries", "states", "history app.todos", "deliveries", "copy other.db"]
+)
+def test_the_durable_commands_refuse_a_user_since_they_would_show_everyone(tmp_path, words):
+    name, *rest = words.split()
+    ran = cli("durable", name, tmp_path / "agent.db", *rest, "--user", ANN)
+    assert problem(ran) == (2, "ERR_INVALID_FLAG") and "all users" in ran.envelope["error"]

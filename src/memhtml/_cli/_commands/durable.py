@@ -6,7 +6,7 @@ import json
 
 from memhtml._api.operation import Answer
 from memhtml._api.operations import durable as api
-from memhtml._api.problems import Fx, Json
+from memhtml._api.problems import Fx, Json, Problem
 from memhtml._cli._frame import Invocation, Lines, Reply, command, group, table, text
 
 durable = group(
@@ -23,6 +23,13 @@ durable = group(
       memhtml durable history agent.db app.todos
     """,
 )
+
+
+def _refuse_a_user(fx: Fx, call: Invocation) -> None:
+    """Whoever names a user would take the answer for that user's alone."""
+    if call.user is not None:
+        reason = "a database holds the state of all users, and --user cannot narrow it"
+        fx.fail(Problem("ERR_INVALID_FLAG", reason, ("Leave out --user.",), 2))
 
 
 def _brief(value: object) -> str:
@@ -45,6 +52,7 @@ async def conversations(fx: Fx, call: Invocation, request: api.Source) -> Reply:
     Example:
       memhtml durable conversations agent.db
     """
+    _refuse_a_user(fx, call)
     answer = await api.conversations(fx, request)
     return answer, _show_rows(answer, "id", "entries", "parent", "at")
 
@@ -57,6 +65,7 @@ async def entries(fx: Fx, call: Invocation, request: api.Entries) -> Reply:
     Example:
       memhtml durable entries agent.db --limit 5
     """
+    _refuse_a_user(fx, call)
     answer = await api.entries(fx, request)
     if not answer.result:
         others = "`memhtml durable conversations` lists the ids that --conversation takes."
@@ -72,6 +81,7 @@ async def states(fx: Fx, call: Invocation, request: api.States) -> Reply:
     Example:
       memhtml durable states agent.db --kind app.todos
     """
+    _refuse_a_user(fx, call)
     answer = await api.states(fx, request)
     return answer, _show_states(answer.result)
 
@@ -101,6 +111,7 @@ async def history(fx: Fx, call: Invocation, request: api.History) -> Reply:
     Example:
       memhtml durable history agent.db app.todos --owner 1
     """
+    _refuse_a_user(fx, call)
     answer = await api.history(fx, request)
     return answer, _show_history(str(answer.result), answer.data["incarnations"])
 
@@ -131,6 +142,7 @@ async def copy(fx: Fx, call: Invocation, request: api.Copy) -> Reply:
     Example:
       memhtml durable copy agent.db moved.db
     """
+    _refuse_a_user(fx, call)
     answer = await api.copy(fx, request, call.progress("Copying"))
     done = answer.result
     lines = [f"{done.target} has all {done.rows:,} rows of {done.source}."]
@@ -151,5 +163,6 @@ async def deliveries(fx: Fx, call: Invocation, request: api.Source) -> Reply:
     Example:
       memhtml durable deliveries agent.db
     """
+    _refuse_a_user(fx, call)
     answer = await api.deliveries(fx, request)
     return answer, _show_rows(answer, "seq", "title", "status", "path", "reason")

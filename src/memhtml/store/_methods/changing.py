@@ -143,7 +143,7 @@ class Changing(Base):
 
         The new one keeps all that ``draft`` does not replace, but for what was about the old wording: its times,
         its hash, who wrote it, and ``contradicts``. Edges to the old record pass to the new one.
-        ``if_unchanged`` is the ``blob_sha`` that the record had when it was read; any other is an `InvalidMemory`.
+        ``if_unchanged`` is the ``blob_sha`` that the record had when it was read; any other is a `RecordChanged`.
         """
         from memhtml._core.landing.commits import message
         from memhtml.store._edit_results import Corrected
