@@ -137,13 +137,15 @@ class Threads:
 
     def _take(self, caller: Caller, name: str, tx: Tx, conversation: ConversationId) -> None:
         """Marks the thread as the caller's, or raises ``PermissionError``."""
-        marks: Collection[str] = _users.marks_of(tx, conversation)
-        if caller.user and not caller.is_among(marks):
-            marks = marks or caller.marks_in(name, self._current(tx, name, conversation).checkpoints.values())
-            caller.check(name, marks)
-            _users.add_marks(tx, {*marks, _users.mark_of(caller.user)}, conversation)
-        else:
-            caller.check(name, marks)
+        if not caller.user:
+            caller.check(name, _users.marks_of(tx, conversation))
+        elif _users.add_mark(tx, own := _users.mark_of(caller.user), conversation):
+            others = set(_users.marks_of(tx, conversation)) - {own}
+            marks = others or caller.marks_in(
+                name, self._current(tx, name, conversation).checkpoints.values()
+            )
+            caller.check(name, marks)  # which takes the new mark back with the transaction
+            _users.add_marks(tx, marks, conversation)
 
     async def _append(
         self,

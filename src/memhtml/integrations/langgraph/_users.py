@@ -83,6 +83,13 @@ def marks_of(tx: Tx, conversation: ConversationId) -> list[str]:
     return list(tx.keys(_MARKS, conversation).unwrap())
 
 
+def add_mark(tx: Tx, key: str, conversation: ConversationId) -> bool:
+    """Whether it is new. One that is there is read from the cache, which spares each step a trip to the server."""
+    if is_new := not tx.get(_MARKS.of(conversation, key)).unwrap():
+        add_marks(tx, [key], conversation)
+    return is_new
+
+
 def add_marks(tx: Tx, marks: Iterable[str], conversation: ConversationId) -> None:
     for key in sorted(marks):
         tx.update(_MARKS.of(conversation, key), lambda _: [True])
