@@ -12,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 import attrs
 
 from memhtml import Store
-from memhtml._core.planning.folders import folder_of_nth
 from memhtml.effect import run
 from memhtml.record import parse_record
 from tests.benchmarks.synthetic import TYPES, WEIGHTS, WORDS, draft
+from tests.folders import folder_of_nth
 from tests.support import git, ok
 
 TRACED = 9

@@ -17,7 +17,7 @@ from memhtml._core.format.identity import digest_of_text
 from memhtml._core.format.markup import escape_text, write_layout
 from memhtml._core.format.model import Draft, Facet
 from memhtml._core.format.secrets import redacted
-from memhtml._core.format.text import flatten
+from memhtml._core.format.text import flatten, storable
 
 _TITLE_LENGTH = 70
 # A terminal's codes for colour and the cursor, for titles and links, and its short ones.
@@ -101,11 +101,6 @@ class Note:
 def without_escapes(text: str) -> str:
     """``text`` without the codes that come along when a terminal's output is saved."""
     return re.sub(_ESCAPE, "", text) if "\x1b" in text else text
-
-
-def storable(text: str) -> str:
-    """``text`` with its lone surrogates spelled out, as in the name of a file that is not UTF-8."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def short_digest(text: str) -> str:

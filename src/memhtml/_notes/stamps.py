@@ -11,7 +11,8 @@ from memhtml._core.format.editors import set_data
 from memhtml._core.format.fields import BY_KEY, LISTS
 from memhtml._core.format.identity import article_data
 from memhtml._core.format.model import Record
-from memhtml._notes.model import Note, short_digest, storable
+from memhtml._core.format.text import storable
+from memhtml._notes.model import Note, short_digest
 
 
 class Stamp(NamedTuple):

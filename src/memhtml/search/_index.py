@@ -14,7 +14,7 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.format.paths import normalize_path
-from memhtml._core.head.conditions import ACTIVE, Condition, Conditions, unexpired
+from memhtml._core.head.conditions import ACTIVE, NOT_A_TASK, Conditions, unexpired
 from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
 from memhtml._core.os.arguments import (
     flag,
@@ -47,9 +47,6 @@ from memhtml.search._vectors.embedding import Embedder
 if TYPE_CHECKING:
     from memhtml._core.head.cache import Progress
     from memhtml._core.head.confinement import Confinement
-
-
-_NOT_A_TASK = Condition("type", "NOT IN", ("task",))
 
 
 @final
@@ -337,4 +334,4 @@ async def _answer(
 
 def _scope_of(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
     conditions = conditions_of(fx, where)
-    return conditions if where.memory_types or where.task_status else (*conditions, _NOT_A_TASK)
+    return conditions if where.memory_types or where.task_status else (*conditions, NOT_A_TASK)

@@ -5,10 +5,10 @@ An *op* is one change, such as a `Put` of a new record. A session's *base* is th
 log names it until it is known whether it landed. The *checkout lock* lets one writer at a time change the store.
 """
 
+from memhtml._core.git.exclude import HEAD_SOCKET, ExcludeResult, ensure_excluded, ensure_excluded_quietly
 from memhtml._core.git.refs import DEFAULT_REF
 from memhtml._core.landing.checkout import Landed, Landing, LandingFailure, Raced, WorktreeDirty, land_on_ref
 from memhtml._core.landing.commits import commit_message, commit_subject
-from memhtml._core.landing.exclude import HEAD_SOCKET, ExcludeResult, ensure_excluded, ensure_excluded_quietly
 from memhtml._core.landing.locks import (
     CheckoutLockFailure,
     checkout_lock,

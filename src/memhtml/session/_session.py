@@ -12,11 +12,11 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from returns.result import Success
 
 from memhtml._core.format.paths import explicit_path, filing_problem
+from memhtml._core.git.exclude import ensure_excluded_quietly
 from memhtml._core.git.plumbing import plumbing_for
 from memhtml._core.git.refs import DEFAULT_REF, full_ref
 from memhtml._core.head.cache import Progress, consult, no_commit
 from memhtml._core.landing.checkout import LandingFailure, require_ref
-from memhtml._core.landing.exclude import ensure_excluded_quietly
 from memhtml._core.landing.locks import CHECKOUT_WAIT
 from memhtml._core.os.arguments import flag, instance_of, wrong_argument
 from memhtml._core.os.clock import instant, utc_now

@@ -9,12 +9,13 @@ import pytest
 
 from memhtml import Store
 from memhtml._core.planning import folders, places
-from memhtml._core.planning.folders import Folders, folder_of_nth, split_folder, subfolder
+from memhtml._core.planning.folders import Folders, split_folder, subfolder
 from memhtml.head import memory_head
 from memhtml.record import Draft
 from memhtml.session import append_requests, start_at_tip
 from memhtml.store import Filter
 from tests.access.test_peer import needs_peer, peer
+from tests.folders import folder_of_nth
 from tests.support import assert_clean, git, ok
 
 LARGE, FULL, CROWDED = 6, 3, 15

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import shlex
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from returns.result import Failure, Result
 
 from memhtml._api.encoding import plain
+from memhtml._api.memory import StoreName
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.upkeep import RemoteName, Seconds
 from memhtml._api.problems import Fx, Json, Problem, refuse
@@ -30,9 +31,7 @@ class Sync(NamedTuple):
     adopt: Annotated[bool, Flag("After a purge elsewhere, keep your changes and drop the old history.")] = (
         False
     )
-    only: Annotated[
-        Literal["personal", "team"] | None, Flag("In a team's project, sync this store alone.")
-    ] = None
+    only: Annotated[StoreName | None, Flag("In a team's project, sync this store alone.")] = None
     timeout: Seconds = 120
 
 

@@ -296,7 +296,7 @@ async def with_database(
 
     if not await in_thread(lambda: os.path.exists(root / _DEVICE_MARKER) and os.path.exists(root / FILE)):
         # Late, because every search imports this module, and this import would add 5 ms to it.
-        from memhtml._core.landing.exclude import ensure_excluded
+        from memhtml._core.git.exclude import ensure_excluded
 
         await fx(ensure_excluded(root, (FILE, f"{FILE}-*")))
     return await in_thread(run)

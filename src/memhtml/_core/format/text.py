@@ -82,3 +82,8 @@ def quoted(value: object) -> str:
     """``value`` for a message: short, on one line, with control characters spelled out and no credential."""
     value = redacted(value) if isinstance(value, str) else value
     return repr(value[:60] + "…" if isinstance(value, str) and len(value) > 60 else value)
+
+
+def storable(text: str) -> str:
+    """``text`` with its lone surrogates spelled out, as in the name of a file that is not UTF-8."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

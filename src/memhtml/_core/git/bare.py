@@ -57,6 +57,11 @@ def strangers_in(root: Path) -> list[str]:
     return [] if is_bare(root) else names
 
 
+def begin_bare_repository(root: Path) -> None:
+    """Show what is being made, before the checkout lock makes our own folder there. Raises ``OSError``."""
+    (root / "objects").mkdir(exist_ok=True)
+
+
 def missing_push_settings(root: Path) -> list[str]:
     """The keys of `PUSH_SETTINGS` that the repository's own configuration lacks. It starts no process."""
     text = (root / "config").read_text(errors="replace")

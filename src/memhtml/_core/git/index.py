@@ -115,12 +115,14 @@ class IndexLock:
                 self._file.unlink()
 
     @contextmanager
-    def shared(self) -> Iterator[None]:
-        """Make this the lock that `index_lock_of` gives inside the block."""
+    def shared(self, *, then_release: bool) -> Iterator[None]:
+        """Make this the lock that `index_lock_of` gives inside the block. Only the block that took it releases it."""
         token = _shared.set((*_shared.get(), self))
         try:
             yield
         finally:
+            if then_release:
+                self.release()
             _shared.reset(token)
 
     def note_move(self, commit: str, changes: Sequence[Change]) -> None:
@@ -154,13 +156,8 @@ def index_lock_of(fx: GitFx, root: Path) -> IndexLock:
 def index_locked(fx: GitFx, root: Path) -> Iterator[IndexLock]:
     """Hold ``index.lock`` for the block. Re-entrant."""
     lock = index_lock_of(fx, root)
-    taken = lock.take(fx)
-    try:
-        with lock.shared():
-            yield lock
-    finally:
-        if taken:
-            lock.release()
+    with lock.shared(then_release=lock.take(fx)):
+        yield lock
 
 
 @contextmanager

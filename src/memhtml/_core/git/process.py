@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Concatenate, Final, NamedTuple, ParamSpec, Typ
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from memhtml._core.os.files import storage_failure
+from memhtml._core.os.files import is_or_becomes_bare, storage_failure
 from memhtml._core.os.forks import no_fork, not_inherited
 from memhtml._core.os.threads import in_thread, stop_if_abandoned
 from memhtml.effect import Do, Raise
@@ -213,11 +213,7 @@ USERS: Final = "memhtml-users"
 
 def is_bare(root: Path) -> bool:
     """Whether ``root`` is itself a git directory, by the names that git looks for. It starts no process."""
-    return (
-        not os.path.lexists(f"{root}/.git")
-        and os.path.isfile(f"{root}/HEAD")
-        and all(os.path.isdir(f"{root}/{name}") for name in ("objects", "refs"))
-    )
+    return is_or_becomes_bare(root) and os.path.isfile(f"{root}/HEAD") and os.path.isdir(f"{root}/refs")
 
 
 def is_repository(root: Path) -> bool:

@@ -122,6 +122,7 @@ class Condition(NamedTuple):
 
 Conditions: TypeAlias = tuple[Condition, ...]
 
+NOT_A_TASK: Final = Condition("type", "NOT IN", ("task",))
 ACTIVE: Final = Condition("para", "NOT IN", ("archive",))
 CITING: Final = Condition("about", ">", ("",))
 KEYED: Final = Condition("key", ">", ("",))

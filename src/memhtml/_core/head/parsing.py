@@ -10,9 +10,10 @@ from memhtml._core.format.identity import text_key
 from memhtml._core.format.model import Record
 from memhtml._core.format.parser import read_fields
 from memhtml._core.format.paths import fold_path, workspace_of
+from memhtml._core.format.text import storable
 from memhtml._core.git.objects import Oversize
 from memhtml._core.head.conditions import COLUMNS, Keys, keys_of
-from memhtml._core.head.rows import Rows, counted_under, storable, stored_fields, term_in
+from memhtml._core.head.rows import Rows, counted_under, stored_fields, term_in
 from memhtml.failures import InvalidMemory
 
 

@@ -19,6 +19,7 @@ import attrs
 from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.model import Edge, Facet, Record
 from memhtml._core.format.paths import is_archived_path, workspace_of
+from memhtml._core.format.text import storable
 from memhtml._core.git.objects import Oversize
 from memhtml._core.head.conditions import COLUMN_DEFINITIONS, COLUMNS, KEY_NAMES, fold
 from memhtml._core.os.cache import insert_rows
@@ -120,10 +121,6 @@ def counted_under(record: Record, workspace: str | None) -> list[tuple[str, str]
     if record.task_status:
         names.append(("task", record.task_status))
     return names
-
-
-def storable(path: str) -> str:
-    return path if path.isascii() else path.encode(errors="backslashreplace").decode()
 
 
 class Rows(NamedTuple):

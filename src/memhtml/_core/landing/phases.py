@@ -102,12 +102,8 @@ async def hold_index(fx: Raise[GitFailure], root: Path, git: Plumbing) -> AsyncI
         return lock, (not is_literal(git) or lock.is_abandoned(fx)) and lock.take(fx)
 
     lock, taken = await fx(off_loop("update-index", take))
-    try:
-        with lock.shared():
-            yield lock
-    finally:
-        if taken:
-            lock.release()
+    with lock.shared(then_release=taken):
+        yield lock
 
 
 def release_pack(root: Path, sha: str) -> None:

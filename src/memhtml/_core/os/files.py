@@ -118,6 +118,11 @@ def create_if_absent(path: Path) -> None:
         path.touch(exist_ok=False)
 
 
+def is_or_becomes_bare(root: Path) -> bool:
+    """Whether ``root`` is a bare repository, or one that is being made: its ``objects`` comes before its lock."""
+    return not os.path.lexists(f"{root}/.git") and os.path.isdir(f"{root}/objects")
+
+
 def ignored_directory(root: Path, name: str) -> Path:
     """``.memhtml/<name>`` of an existing root, created if need be. Raises ``OSError``.
 
@@ -125,7 +130,7 @@ def ignored_directory(root: Path, name: str) -> Path:
     Neither it nor any entry of it is a symbolic link.
     """
     directory = unlinked_folder(root, f".memhtml/{name}")
-    is_bare = not os.path.lexists(root / ".git") and os.path.isdir(root / "objects")
+    is_bare = is_or_becomes_bare(root)
     with suppress(FileNotFoundError, UntrustedFile):
         if directory.is_dir() if is_bare else read_file(directory, ".gitignore", 2) == b"*\n":
             return directory

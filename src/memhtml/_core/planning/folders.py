@@ -48,11 +48,6 @@ def home_folder(path: str) -> str:
     return split_folder(path.rpartition("/")[0])[0]
 
 
-def folder_of_nth(home: str, earlier: int) -> str:
-    """Where a record goes if ``home`` was given ``earlier`` records and nothing else."""
-    return home if earlier < LARGE else subfolder(home, (earlier - LARGE) // FULL)
-
-
 class Folders:
     """How full the folders of a commit are, with the files that a batch adds. No answer costs more in a large store."""
 

@@ -15,9 +15,9 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from memhtml.durable import Tx
 from memhtml.integrations.langgraph import _waiting
 from memhtml.integrations.langgraph._thread import Thread
+from memhtml.integrations.langgraph._users import RUNTIME
 
 CALL: Final = "__pregel_call"
-RUNTIME: Final = "__pregel_runtime"
 
 Memories: TypeAlias = Mapping[tuple[str, str], Any]
 """The fields of each, by its namespace and id."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
@@ -27,22 +27,29 @@ from memhtml._core.os.arguments import flag, user_id_of
 from memhtml.durable import StateStore
 from memhtml.integrations._conversations import ConnectionOptions, Durability, Location, checked, open_state
 from memhtml.integrations._users import UserOption, checked_option
+from memhtml.integrations.langgraph._checkpoints import (
+    VALUE,
+    as_tuple,
+    config_of,
+    latest,
+    load,
+    matching,
+    namespace_of,
+    outside_runs,
+    thread_of,
+)
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._memories import memories_in, without_memories
 from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, Promises, memories_due
 from memhtml.integrations.langgraph._retries import Retries, run_of
-from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
+from memhtml.integrations.langgraph._thread import Saved, Write
 from memhtml.integrations.langgraph._threads import Threads
 from memhtml.integrations.langgraph._users import RUNTIME, Caller, user_in_metadata, user_of_call
-from memhtml.integrations.langgraph._waiting import IDS, as_ids
+from memhtml.integrations.langgraph._waiting import as_ids
 from memhtml.integrations.langgraph._worker import Worker
 from memhtml.store import Store, Stores
 
 T = TypeVar("T")
-
-_VALUE = "channel:"
-# How the names of LangGraph's own channels begin.
-_CONTROL = ("__start__", "__pregel_", "branch:", "join:")
 
 
 @final
@@ -141,20 +148,20 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         return Caller(user, is_run, self._shared_threads, self._user_of) if user or is_run else None
 
     def _user_of(self, thread: str, saved: Saved) -> str | None:
-        return self._user and user_in_metadata(self._user, thread, self._load(saved, "metadata"))
+        return self._user and user_in_metadata(self._user, thread, load(self.serde, saved, "metadata"))
 
     # Reading
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         found = self._get(config).result()
-        return found and self._tuple(_thread_of(config), *found)
+        return found and as_tuple(self.serde, thread_of(config), *found)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         found = await asyncio.wrap_future(self._get(config))
-        return found and self._tuple(_thread_of(config), *found)
+        return found and as_tuple(self.serde, thread_of(config), *found)
 
     def _get(self, config: RunnableConfig) -> Future[tuple[Saved, Sequence[Write]] | None]:
-        place = _thread_of(config), _namespace_of(config), get_checkpoint_id(config)
+        place = thread_of(config), namespace_of(config), get_checkpoint_id(config)
         run, caller = run_of(config), self._caller(config)
 
         async def get(threads: Threads) -> tuple[Saved, Sequence[Write]] | None:
@@ -174,7 +181,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        yield from islice(self._matching(self._history(config).result(), config, filter, before), limit)
+        yield from islice(matching(self.serde, self._history(config).result(), config, filter, before), limit)
 
     async def alist(
         self,
@@ -185,55 +192,13 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         history = await asyncio.wrap_future(self._history(config))
-        for found in islice(self._matching(history, config, filter, before), limit):
+        for found in islice(matching(self.serde, history, config, filter, before), limit):
             yield found
 
     def _history(self, config: RunnableConfig | None) -> Future[Sequence[tuple[str, Saved, Sequence[Write]]]]:
-        name = _thread_of(config) if config and "thread_id" in config.get("configurable", {}) else None
+        name = thread_of(config) if config and "thread_id" in config.get("configurable", {}) else None
         caller = self._caller(config)
         return self._worker.submit(lambda threads: threads.history(name, caller))
-
-    def _matching(
-        self,
-        history: Sequence[tuple[str, Saved, Sequence[Write]]],
-        config: RunnableConfig | None,
-        filter: dict[str, Any] | None,
-        before: RunnableConfig | None,
-    ) -> Iterator[CheckpointTuple]:
-        wanted = config.get("configurable", {}) if config else {}
-        bound = get_checkpoint_id(before) if before else None
-        for name, saved, writes in history:
-            namespace, id = saved.key
-            if wanted.get("checkpoint_ns") not in (None, namespace) or (bound and id >= bound):
-                continue
-            if (wanted.get("checkpoint_id") or id) != id:
-                continue
-            metadata = self._load(saved, "metadata") if filter else {}
-            if all(metadata.get(key) == value for key, value in (filter or {}).items()):
-                yield self._tuple(name, saved, writes)
-
-    def _load(self, saved: Saved, part: str) -> Any:
-        return self.serde.loads_typed(saved.parts[part].serialised())
-
-    def _tuple(self, thread: str, saved: Saved, writes: Sequence[Write]) -> CheckpointTuple:
-        checkpoint = self._load(saved, "checkpoint")
-        checkpoint["channel_values"] = {
-            part.removeprefix(_VALUE): self._load(saved, part)
-            for part in saved.parts
-            if part.startswith(_VALUE)
-        }
-        return CheckpointTuple(
-            config=_config(thread, *saved.key),
-            checkpoint=checkpoint,
-            metadata=self._load(saved, "metadata"),
-            parent_config=_config(thread, saved.key[0], saved.parent) if saved.parent else None,
-            pending_writes=[(write.task, write.channel, self._written(write)) for write in writes],
-        )
-
-    def _written(self, write: Write) -> Any:
-        if write.value[0] == IDS:
-            return {id: self.serde.loads_typed(text) for id, text in (write.texts or {}).items()}
-        return self.serde.loads_typed(write.value)
 
     # Writing
 
@@ -245,7 +210,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         self._put(config, checkpoint, metadata, new_versions).result()
-        return _config(config["configurable"]["thread_id"], _namespace_of(config), checkpoint["id"])
+        return config_of(config["configurable"]["thread_id"], namespace_of(config), checkpoint["id"])
 
     async def aput(
         self,
@@ -255,7 +220,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         await asyncio.wrap_future(self._put(config, checkpoint, metadata, new_versions))
-        return _config(config["configurable"]["thread_id"], _namespace_of(config), checkpoint["id"])
+        return config_of(config["configurable"]["thread_id"], namespace_of(config), checkpoint["id"])
 
     def _put(
         self,
@@ -264,7 +229,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new: ChannelVersions,
     ) -> Future[None]:
-        name, key = _thread_of(config), (_namespace_of(config), checkpoint["id"])
+        name, key = thread_of(config), (namespace_of(config), checkpoint["id"])
         dump, given, parent_id = (
             self.serde.dumps_typed,
             checkpoint["channel_values"],
@@ -286,15 +251,15 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         # From this commit on they are in the queue, so the state need not carry them.
         values = {channel: without_memories(channel, value) for channel, value in given.items()}
         # What has surely changed is serialised before the lock is taken.
-        changed = {_VALUE + channel: dump(values[channel]) for channel in values if channel in new}
+        changed = {VALUE + channel: dump(values[channel]) for channel in values if channel in new}
         changed["checkpoint"] = dump({**checkpoint, "channel_values": {}})
         changed["metadata"] = dump(get_checkpoint_metadata(config, metadata))
 
         def parts(parent: Saved | None) -> dict[str, Serialised | None]:
-            earlier = self._load(parent, "checkpoint")["channel_versions"] if parent else {}
+            earlier = load(self.serde, parent, "checkpoint")["channel_versions"] if parent else {}
             made: dict[str, Serialised | None] = dict(changed)
             for channel in values.keys() - new.keys():
-                part, version = _VALUE + channel, checkpoint["channel_versions"].get(channel)
+                part, version = VALUE + channel, checkpoint["channel_versions"].get(channel)
                 same = parent and part in parent.parts and version and version == earlier.get(channel)
                 made[part] = None if same else dump(values[channel])
             return made
@@ -320,7 +285,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     def _put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
     ) -> Future[None]:
-        name, key = _thread_of(config), (_namespace_of(config), config["configurable"]["checkpoint_id"])
+        name, key = thread_of(config), (namespace_of(config), config["configurable"]["checkpoint_id"])
         rows = [
             Write(path, task, WRITES_IDX_MAP.get(channel, slot), channel, *self._to_write(channel, value))
             for slot, (channel, value) in enumerate(writes)
@@ -386,11 +351,11 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         """
         places = [found.config for found in source.list(None)]
         if isinstance(source, MemhtmlSaver):
-            for name in dict.fromkeys(_thread_of(place) for place in places if _namespace_of(place)):
+            for name in dict.fromkeys(thread_of(place) for place in places if namespace_of(place)):
                 self._copy_held(source, name)
         copied = 0
         # Parents come first, so that each checkpoint is stored as a difference.
-        for place in sorted(places, key=lambda place: (_thread_of(place), get_checkpoint_id(place))):
+        for place in sorted(places, key=lambda place: (thread_of(place), get_checkpoint_id(place))):
             if self._get(place).result() or not (found := source.get_tuple(place)):
                 continue
             tasks: dict[str, list[tuple[str, Any]]] = {}
@@ -422,7 +387,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         if runs := set(_ids("run_ids", run_ids)):
             self._worker.submit(
-                lambda threads: threads.keep_only(None, partial(self._outside, runs))
+                lambda threads: threads.keep_only(None, partial(outside_runs, self.serde, runs))
             ).result()
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
@@ -431,7 +396,9 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         names = _ids("thread_ids", thread_ids)
         if strategy == "keep_latest":
-            self._worker.submit(lambda threads: threads.keep_only(names, self._latest)).result()
+            self._worker.submit(
+                lambda threads: threads.keep_only(names, partial(latest, self.serde))
+            ).result()
         elif strategy == "delete":
             for name in names:
                 self.delete_thread(name)
@@ -440,39 +407,6 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
-
-    def _outside(self, runs: set[str], thread: Thread) -> set[Key]:
-        saved = thread.checkpoints.values()
-        others = (
-            checkpoint.key
-            for checkpoint in saved
-            if str(self._load(checkpoint, "metadata").get("run_id")) not in runs
-        )
-        return self._with_sources(thread, others)
-
-    def _latest(self, thread: Thread) -> set[Key]:
-        return self._with_sources(thread, thread.latest.items())
-
-    def _with_sources(self, thread: Thread, keys: Iterable[Key]) -> set[Key]:
-        """These checkpoints, with the ancestors from which a ``DeltaChannel`` of theirs may be rebuilt.
-
-        Such a channel has a version but no value. Any other that looks so is treated alike, which only keeps more.
-        """
-        wanted = set(keys)
-        kept = set(wanted)
-        sources = {_VALUE + channel for channel in thread.written_channels()}
-        sources.update(*(checkpoint.parts for checkpoint in thread.checkpoints.values()))
-        for key in wanted:
-            saved: Saved | None = thread.checkpoints[key]
-            versions = self._load(thread.checkpoints[key], "checkpoint")["channel_versions"]
-            lacking = sources & {_VALUE + channel for channel in versions if not channel.startswith(_CONTROL)}
-            while saved:
-                kept.add(saved.key)
-                lacking -= saved.parts.keys()
-                saved = thread.checkpoints.get((key[0], saved.parent or "")) if lacking else None
-                if saved and saved.key in wanted:
-                    break  # its own walk goes on from there
-        return kept
 
 
 def _ids(argument: str, given: Sequence[str]) -> Sequence[str]:
@@ -484,15 +418,3 @@ def _ids(argument: str, given: Sequence[str]) -> Sequence[str]:
 def _numbered(versions: ChannelVersions) -> ChannelVersions:
     """Our versions are whole numbers. LangGraph's own savers write a number, a dot and a random part."""
     return {channel: int(str(version).partition(".")[0] or 0) for channel, version in versions.items()}
-
-
-def _thread_of(config: RunnableConfig) -> str:
-    return str(config["configurable"]["thread_id"])
-
-
-def _namespace_of(config: RunnableConfig) -> str:
-    return config["configurable"].get("checkpoint_ns") or ""
-
-
-def _config(thread: object, namespace: str, id: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": id}}

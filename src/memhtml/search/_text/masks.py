@@ -2,10 +2,16 @@
 
 from functools import cached_property
 
-from memhtml._core.head.conditions import ACTIVE, NEVER, Condition, Conditions, operands_of, sql_of
+from memhtml._core.head.conditions import (
+    ACTIVE,
+    NEVER,
+    NOT_A_TASK,
+    Condition,
+    Conditions,
+    operands_of,
+    sql_of,
+)
 from memhtml.search._text.index import IS_UNUSUAL, Snapshot
-
-_NOT_A_TASK = Condition("type", "NOT IN", ("task",))
 
 
 class _Shared(bytearray):
@@ -62,4 +68,4 @@ class Mask:
 
 def _admits_usual_records(condition: Condition) -> bool:
     is_expiry = condition[:2] == ("expires", ">") and condition.operands[0] < NEVER
-    return is_expiry or condition in (ACTIVE, _NOT_A_TASK)
+    return is_expiry or condition in (ACTIVE, NOT_A_TASK)

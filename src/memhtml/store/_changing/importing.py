@@ -13,6 +13,7 @@ from pathlib import Path
 
 from memhtml._core.format.paths import is_archived_path, workspace_folder
 from memhtml._core.format.secrets import redacted
+from memhtml._core.format.text import storable
 from memhtml._core.git.listing import batched
 from memhtml._core.git.process import attempt
 from memhtml._core.head.cache import Progress
@@ -24,7 +25,7 @@ from memhtml._core.planning.config import load_write_bar
 from memhtml._notes.files import Reading
 from memhtml._notes.jobs import Earlier, Job
 from memhtml._notes.matching import Matching
-from memhtml._notes.model import first_words, storable
+from memhtml._notes.model import first_words
 from memhtml._notes.past import last_stamps, untouched
 from memhtml._notes.stamps import restamped, stamp_of
 from memhtml._notes.walk import IGNORED

@@ -6,7 +6,12 @@ from typing import final
 
 import attrs
 
-from memhtml._core.git.bare import branch_with_store, ensure_bare_repository, strangers_in
+from memhtml._core.git.bare import (
+    begin_bare_repository,
+    branch_with_store,
+    ensure_bare_repository,
+    strangers_in,
+)
 from memhtml._core.git.checkout import configure_repository, ensure_repository
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.objects import MAX_FILE_BYTES, read_objects
@@ -105,8 +110,8 @@ def _make_root(fx: Raise[StorageFailure], root: Path, bare: bool) -> None:
             reason = f"a bare store needs a folder of its own, and {root} holds {found[0]}"
             advice = "Name a new folder. `git clone --bare` makes a bare copy of a store."
             fx.fail(StorageFailure(operation="store.init", reason=reason, advice=advice))
-        if bare:  # this shows what is being made, before the lock makes our own folder
-            (root / "objects").mkdir(exist_ok=True)
+        if bare:
+            begin_bare_repository(root)
     except (OSError, ValueError) as error:  # the second for a name that no file can have
         fx.fail(storage_failure("store.init", error))
 

@@ -18,6 +18,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.git.formats.template import Template
 from memhtml._core.git.process import is_bare
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.flock import KernelLock
@@ -28,7 +29,6 @@ from memhtml.failures import GitFailure, StorageFailure, UserLocked, UserNotFoun
 from memhtml.store._failures import InitFailure, StoreFailure
 from memhtml.store._store import Store
 from memhtml.store._users.folders import Place, User, digest_of, ensure_key, key_of
-from memhtml.store._users.template import Template
 
 Absent: TypeAlias = Literal["empty", "try", "make", "fail"]
 """What a call gets if the user has no store. A new one is kept if it has a commit, or if ``make`` succeeded."""
