@@ -2,6 +2,7 @@
 
 Times are those of warm library calls, in turns. Memory is that of the largest process of a whole command, be it ours
 or git's. `--also` adds the memory of work that reads every record, which takes minutes for each at a million.
+Its `import` reads what `export` wrote into a new bare store.
 """
 
 import os
@@ -29,7 +30,7 @@ from tests.support import git, ok
 SMALL = 10_000
 ROUNDS = 45
 BARE_QUERY = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words) LIMIT 40"
-WHOLE = ("export", "doctor", "tidy", "brief", "sync", "purge")
+WHOLE = ("export", "import", "doctor", "tidy", "brief", "sync", "purge")
 
 
 def copy_of(original, copy):
@@ -134,6 +135,11 @@ async def searches(root, records):
 def arguments_for(work, root):
     if work == "export":
         return "export", str(root.with_suffix(".notes"))
+    if work == "import":
+        if not (notes := root.with_suffix(".notes")).exists():
+            command(root, *arguments_for("export", root))
+        ok(run(Store(empty := root.with_suffix(".imported")).init(bare=True)))
+        return "import", str(notes), "--repo", str(empty)
     if work == "purge":
         return "purge", ok(run(Store(root).list(workspace="p1", limit=1))).records[0].path, "--yes"
     if work == "sync":  # a merge: the remote has a thousand new records, and this store has one
@@ -159,6 +165,7 @@ def main(records, also, kept, scratch):
         print_table(headings, (whole(f"`{work}`", measures) for work, measures in measured))
     for root in roots:
         wait_for_repack(root)
+        wait_for_repack(root.with_suffix(".imported"))
 
 
 if __name__ == "__main__":

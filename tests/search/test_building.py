@@ -1,14 +1,16 @@
 """Long builds of the head cache and the text index: on several cores, stopped, and taken up."""
 
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from memhtml import Store
 from memhtml._core.os import spreading, workers
 from memhtml.search import SearchIndex
-from tests.support import git, ok
+from tests.support import failed, git, ok
 
 SMALL = {
     "memhtml._core.head.cache._CHUNK": 4,
@@ -101,3 +103,23 @@ async def test_workers_build_the_same_caches(forty, monkeypatch, method):
         ok(await getattr(forty.index, method)())
     assert 0 < len(here) <= (8 if method == "rebuild" else 15)
     assert ok(await Store(forty.root).doctor()).damaged_caches == ()
+
+
+async def test_a_failure_to_read_ahead_reaches_the_caller(forty, monkeypatch):
+    monkeypatch.setattr(spreading, "_WORTH_WORKERS", 10)
+    monkeypatch.setattr(workers, "_spare_cores", lambda: 0)
+    monkeypatch.setattr("memhtml._core.git.listing._CHUNKS_PER_CALL", 2)
+    monkeypatch.setattr(spreading, "_TASKS_AHEAD", 2)
+    forty.put_file("areas/z.html", b"lost")
+    forty.commit()
+    blob = git(forty.root, "rev-parse", "HEAD:areas/z.html")
+    (forty.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    assert "an object is missing" in str(failed(await forty.index.rebuild()))
+
+
+async def test_a_first_build_merges_its_segments_once_and_updates_merge_as_usual(forty):
+    ok(await forty.index.rebuild())
+    with closing(sqlite3.connect(*forty.cache("text-*.db"))) as db:
+        assert db.execute("SELECT count(DISTINCT segid) FROM words_idx").fetchone() == (1,)
+        settings = dict(db.execute("SELECT * FROM words_config"))
+    assert (settings["automerge"], settings["crisismerge"]) == (4, 16)

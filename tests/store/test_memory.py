@@ -40,6 +40,7 @@ BATCHES = {
     "_notes.targets._AT_ONCE": 20,
     "search._text.building._CHUNK": 20,
     "search._text.building._MOST_UNLISTED": 1000,
+    "search._text.building._MOST_REMEMBERED": 1000,
     "search._vectors.embedding._PAGE": 20,
     "store._changing.importing.BATCH_NOTES": 50,
     "store._reading.brief._MOST_RANKED": 20,

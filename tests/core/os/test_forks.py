@@ -34,3 +34,21 @@ with no_fork:
     os.write(1, b"parent" if child else b"child ")
 """
     assert printed_by(program) == "reset child parent"
+
+
+def test_a_helping_thread_does_not_wait_for_a_fork_that_waits_for_it():
+    program = """
+import os, threading, time
+from memhtml._core.os.forks import no_fork
+def help():
+    with no_fork.helping(), no_fork:
+        os.write(1, b"helped ")
+with no_fork:
+    (forking := threading.Thread(target=lambda: os.write(1, b"forked") if os.fork() else os._exit(0))).start()
+    while not no_fork._forks:
+        time.sleep(0.001)
+    (helping := threading.Thread(target=help)).start()
+    helping.join()
+forking.join()
+"""
+    assert printed_by(program) == "helped forked"

@@ -141,7 +141,8 @@ class _HeadCache(CommitCache[HeadView]):
 
         if progress:
             progress(done, total)
-        with spread(partial(rows_of, extra=rider.make if rider else None), chunks(), total - done) as made:
+        parse = partial(rows_of, extra=rider.make if rider else None)
+        with spread(parse, chunks(), total - done, read_ahead=True) as made:
             for rows in made:
                 generation.insert(rows)
                 done, end = done + len(rows.files), ends.popleft()

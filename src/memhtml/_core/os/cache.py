@@ -32,7 +32,8 @@ _BUSY_SECONDS = 5.0
 # A late spill keeps the writer from taking the exclusive lock, which blocks readers, before it commits.
 _ADVANCE_PRAGMAS = "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_spill = 16000;"
 # Nobody reads a new file until it is complete and synced, so it needs no journal unless it is to be taken up.
-_BUILD_PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+# Until a build proves to be long, it is quicker to write pages out as they fill than to find memory for them all.
+_BUILD_PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000;"
 _PAGE_CACHE = "PRAGMA cache_size = -32000;"
 _KEEPING_PRAGMAS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;"
 _ITEMS_PER_SAVE = 20_000
@@ -288,7 +289,8 @@ class CommitCache(ABC, Generic[Reader]):
         def save(position: bytes) -> None:
             db.commit()
             # From the first save on there is a journal. The commit below also syncs what was written without one.
-            db.executescript(f"{_KEEPING_PRAGMAS} BEGIN; CREATE TABLE IF NOT EXISTS unfinished (sha, after)")
+            db.executescript(f"{_PAGE_CACHE} {_KEEPING_PRAGMAS} BEGIN")
+            db.execute("CREATE TABLE IF NOT EXISTS unfinished (sha, after)")
             db.execute("REPLACE INTO unfinished (rowid, sha, after) VALUES (1, ?, ?)", (self.sha, position))
             db.commit()
             db.execute("BEGIN")

@@ -7,8 +7,8 @@ A copied descriptor would hold a kernel lock, or keep git waiting for the end of
 
 import os
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Final, Protocol
 from weakref import WeakSet
@@ -43,6 +43,17 @@ class _ForkGate:
             del self._depths[thread]
             if self._forks:
                 self._changed.notify_all()
+
+    @contextmanager
+    def helping(self) -> Iterator[None]:
+        """Enter for a thread that one inside may be waiting for, and that must therefore not wait for a fork."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._depths or not self._forks)
+            self._depths[threading.get_ident()] = self._depths.get(threading.get_ident(), 0) + 1
+        try:
+            yield
+        finally:
+            self.__exit__()
 
     def close(self) -> None:
         with self._changed:

@@ -55,6 +55,13 @@ UNION ALL SELECT 1 FROM pragma_integrity_check WHERE integrity_check != 'ok'
 _CHUNK = 250
 _FEW = 1000
 _MOST_UNLISTED = 8_000_000  # characters
+_MOST_REMEMBERED = 2_000_000  # characters
+
+# FTS5 merges segments as they come, which copies each entry more often the larger the index is. A first build ends by
+# merging them all, so until then it merges only to stay far below the limit of 2,000. The others are FTS5's defaults.
+_SETTING = "INSERT INTO words (words, rank) VALUES (?, ?)"
+_MERGING_LATE = (("automerge", 0), ("crisismerge", 200))
+_MERGING_AS_USUAL = (("automerge", 4), ("crisismerge", 16))
 
 
 class IndexUnusable(Exception):
@@ -69,6 +76,8 @@ class Writer:
         # The texts whose words are not listed yet. To split them all in one go takes half the time.
         self._english: list[str] = []
         self._foreign: list[str] = []
+        # Most words of a large build recur, and need not be listed again.
+        self._listed: dict[bool, set[str]] = {False: set(), True: set()}
 
     def add(self, rows: Rows) -> None:
         if not rows.docs:
@@ -93,8 +102,12 @@ class Writer:
 
     def flush(self) -> None:
         foreign = _pieces(self._foreign)
-        list_words(self._db, _pieces(self._english) | foreign, inflected=False)
-        list_words(self._db, foreign, inflected=True)
+        for inflected, pieces in ((False, _pieces(self._english) | foreign), (True, foreign)):
+            listed = self._listed[inflected]
+            list_words(self._db, pieces - listed, inflected=inflected)
+            listed |= pieces
+            if sum(map(len, listed)) > _MOST_REMEMBERED:
+                listed.clear()
         self._english, self._foreign = [], []
 
     def remove(self, paths: Iterable[str]) -> None:
@@ -114,6 +127,7 @@ class Writer:
         self.flush()
         for statement in ("INSERT INTO words (words) VALUES ('optimize')", *INDEXES.split(";")):
             self._db.execute(statement)
+        self._db.executemany(_SETTING, _MERGING_AS_USUAL)
 
 
 def _pieces(texts: Iterable[str]) -> set[str]:
@@ -242,6 +256,7 @@ class TextIndex(CommitCache[Snapshot]):
         writer = Writer(db)
         if not build.since:
             db.execute("INSERT INTO tip VALUES (?, ?, 0, 0, 0)", (self.sha, build.token))
+            db.executemany(_SETTING, _MERGING_LATE)
         self._get_ahead(writer, build)
         self._add_the_rest(db, writer, build)
         writer.finish()
