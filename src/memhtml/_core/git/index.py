@@ -320,7 +320,7 @@ def _is_named_in(data: bytes, id: str) -> bool:
 
 
 def _is_sound(layout: Layout, data: bytes) -> bool:
-    body, checksum = data[: -layout.id_size], data[-layout.id_size :]
+    body, checksum = memoryview(data)[: -layout.id_size], data[-layout.id_size :]
     if not any(checksum):  # index.skipHash
         return data.startswith(b"DIRC") and bytes(512) not in data
     return hashlib.new(layout.object_format, body, usedforsecurity=False).digest() == checksum

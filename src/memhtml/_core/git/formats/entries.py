@@ -12,6 +12,7 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -54,7 +55,8 @@ class Entries(NamedTuple):
 
     def _seek(self, path: bytes) -> tuple[int, bytes]:
         """The place of a path, and the path that is there now."""
-        at = bisect_left(self.rows, path, key=self._path)
+        # The NULs that pad a path do not change its place.
+        at = bisect_left(self.rows, path, key=itemgetter(slice(self._flags_at + 2, None)))
         return at, self._path(self.rows[at]) if at < len(self.rows) else b""
 
     def staged_id(self, path: str) -> str | None:
