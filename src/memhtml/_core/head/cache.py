@@ -58,6 +58,7 @@ class _HeadCache(CommitCache[HeadView]):
     version = VERSION
     tables = TABLES
     indexes = INDEXES
+    appends = True
 
     def __init__(
         self, fx: GitFx, root: Path, sha: str, progress: Progress | None, rider: Rider | None = None

@@ -32,8 +32,9 @@ _BUSY_SECONDS = 5.0
 # A late spill keeps the writer from taking the exclusive lock, which blocks readers, before it commits.
 _ADVANCE_PRAGMAS = "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_spill = 16000;"
 # Nobody reads a new file until it is complete and synced, so it needs no journal unless it is to be taken up.
-# Until a build proves to be long, it is quicker to write pages out as they fill than to find memory for them all.
-_BUILD_PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -2000;"
+_BUILD_PRAGMAS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+# Until a build that appends proves to be long, it is quicker to write its pages out than to find memory for them.
+_SMALL_PAGE_CACHE = "PRAGMA cache_size = -2000;"
 _PAGE_CACHE = "PRAGMA cache_size = -32000;"
 _KEEPING_PRAGMAS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;"
 _ITEMS_PER_SAVE = 20_000
@@ -143,6 +144,8 @@ class CommitCache(ABC, Generic[Reader]):
     tables: ClassVar[str]
     indexes: ClassVar[str]
     """The statements that end a build, with a semicolon after each and in none."""
+    appends: ClassVar[bool] = False
+    """Whether `fill` adds most rows in the order of their keys."""
 
     def __init__(self, root: Path, sha: str) -> None:
         self.root, self.sha = root, sha
@@ -262,7 +265,7 @@ class CommitCache(ABC, Generic[Reader]):
         token = os.urandom(8).hex()
         create_if_absent(self._file(token))
         with self._building(token) as (db, build):
-            self._create_tables(db, _BUILD_PRAGMAS)
+            self._create_tables(db, _BUILD_PRAGMAS + (_SMALL_PAGE_CACHE if self.appends else ""))
             self._complete(db, build)
         return token
 

@@ -175,6 +175,7 @@ class TextIndex(CommitCache[Snapshot]):
     version = VERSION
     tables = TABLES
     indexes = ""
+    appends = True
 
     def __init__(self, root: Path, head: HeadView, idle: IdleConnection, progress: Progress | None) -> None:
         super().__init__(root, str(head.sha))
