@@ -136,28 +136,20 @@ def chosen(fx: Fx, memory: Memory, only: str | None) -> tuple[str | None, Store]
 
 
 def routed(
-    field: str = "path",
-) -> Callable[
-    [Callable[[Fx, Store, R], Awaitable[Answer[T]]]], Callable[[Fx, Memory, R], Awaitable[Answer[T]]]
-]:
-    """Make an operation on one record run in the store that this field of its request means."""
+    operation: Callable[[Fx, Store, R], Awaitable[Answer[T]]],
+) -> Callable[[Fx, Memory, R], Awaitable[Answer[T]]]:
+    """Make an operation on one record run in the store that the ``path`` of its request means."""
 
-    def decorate(
-        operation: Callable[[Fx, Store, R], Awaitable[Answer[T]]],
-    ) -> Callable[[Fx, Memory, R], Awaitable[Answer[T]]]:
-        @functools.wraps(operation)
-        async def run(fx: Fx, memory: Memory, request: R) -> Answer[T]:
-            name, store, path = await home_of(fx, memory, getattr(request, field))
-            await require_discreet(fx, memory, name, *getattr(request, "changes", {}).values())
-            changed = {field: path}
-            if reason := getattr(request, "reason", ""):
-                changed["reason"] = await reason_for(fx, memory, name, reason)
-            answer = await operation(fx, store, cast("Any", request)._replace(**changed))
-            return await labelled(memory, name, answer)
+    @functools.wraps(operation)
+    async def run(fx: Fx, memory: Memory, request: Any) -> Answer[T]:
+        name, store, path = await home_of(fx, memory, request.path)
+        await require_discreet(fx, memory, name, *getattr(request, "changes", {}).values())
+        changed = {"path": path}
+        if reason := getattr(request, "reason", ""):
+            changed["reason"] = await reason_for(fx, memory, name, reason)
+        return await labelled(memory, name, await operation(fx, store, request._replace(**changed)))
 
-        return run
-
-    return decorate
+    return run
 
 
 async def labelled(memory: Memory, store: str | None, answer: Answer[T]) -> Answer[T]:

@@ -9,8 +9,8 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import final
 
@@ -108,17 +108,11 @@ class Tokens:
             return {}
         return {file: token for file in files if (token := _read(file))}
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def _locked(self) -> AbstractContextManager[object]:
         with suppress(FileExistsError):
             self._folder.mkdir(mode=0o700)
         sync_directory(self._folder.parent)
-        lock = KernelLock(self._folder / "lock")
-        lock.acquire_blocking()
-        try:
-            yield
-        finally:
-            lock.release()
+        return KernelLock(self._folder / "lock").held()
 
 
 def _read(file: Path) -> Token | None:

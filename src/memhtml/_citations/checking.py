@@ -73,17 +73,11 @@ class Checker:
     @cached_property
     def _workspace(self) -> str | None:
         """The folder of this project's workspace."""
-        from memhtml._core.lineage.projects import (
-            Recognition,
-            Register,
-            project_for,
-            register_at,
-        )  # rarely needed
+        from memhtml._core.lineage.projects import workspace_in  # rarely needed
 
         with suppress(OSError):
-            if self.tree and (project := project_for(self._root, self.tree.top)):
-                register = split(attempt("ls-tree", register_at, self._root, "HEAD")).value_or(Register())
-                return workspace_folder(Recognition(project, register).workspace)
+            if self.tree and (name := workspace_in(self._root, self.tree.top)) is not None:
+                return workspace_folder(name)
         return None
 
     def _evidence(self, records: Sequence[Record]) -> list[list[list[Evidence]]]:

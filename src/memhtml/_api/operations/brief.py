@@ -10,7 +10,7 @@ from returns.result import Failure
 
 from memhtml._api.memory import TEAM, Memory, own
 from memhtml._api.operation import Answer, tool
-from memhtml._api.operations.workspaces import checked_workspace, is_auto, workspace_in
+from memhtml._api.operations.workspaces import checked_workspace, is_auto
 from memhtml._api.problems import Fx
 from memhtml._api.requests import Argument, Between, Flag
 from memhtml._core.format.paths import workspace_folder
@@ -126,6 +126,8 @@ def _other_part(other: str) -> str:
 
 def _outer_part(root: Path, folder: Path) -> str:
     """In the brief of a submodule, a line that names the workspace of the project around it. It blocks."""
+    from memhtml._core.lineage.projects import workspace_in  # only `auto` needs it
+
     with suppress(OSError):
         outer = superproject(folder)
         if outer and (name := workspace_in(root, outer)):

@@ -153,7 +153,7 @@ class Move(NamedTuple):
     to: RecordPath
 
 
-@routed()
+@routed
 async def move(fx: Fx, store: Store, request: Move) -> "Answer[Moved]":
     return answer("memory.moved", await fx(store.move(request.path, request.to)))
 
@@ -165,7 +165,7 @@ class Archive(NamedTuple):
 
 
 @tool("memory_archive", "replaces")
-@routed()
+@routed
 async def archive(fx: Fx, store: Store, request: Archive) -> "Answer[Moved]":
     """Retire a record that no longer holds. It leaves search, and stays readable."""
     done = await fx(store.archive(request.path, reason=request.reason, if_unchanged=request.if_unchanged))
@@ -186,7 +186,7 @@ class Update(NamedTuple):
 
 
 @tool("memory_update", "replaces")
-@routed()
+@routed
 async def update(fx: Fx, store: Store, request: Update) -> "Answer[Updated]":
     """Change a record's metadata in place. A list replaces the old one."""
     for name in request.clear:
@@ -204,7 +204,7 @@ class Restore(NamedTuple):
 
 
 @tool("memory_restore", "adds")
-@routed()
+@routed
 async def restore(fx: Fx, store: Store, request: Restore) -> "Answer[Moved]":
     """Bring back a record from its path under archive/."""
     return answer("memory.restored", await fx(store.restore(request.path, if_unchanged=request.if_unchanged)))

@@ -54,7 +54,7 @@ class Confirm(NamedTuple):
 
 
 @tool("memory_confirm", "replaces")
-@routed()
+@routed
 async def confirm(fx: Fx, store: Store, request: Confirm) -> Answer[Confirmed]:
     """Say that a stale fact is still true, once you have read its code."""
     done = store.confirm(request.path, cites=request.cites or None, if_unchanged=request.if_unchanged)

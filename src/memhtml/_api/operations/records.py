@@ -212,7 +212,7 @@ class History(NamedTuple):
 
 
 @tool("memory_history", "reads")
-@routed()
+@routed
 async def history(fx: Fx, store: Store, request: History) -> Answer[tuple[HistoryEvent, ...]]:
     """A record's life across moves and corrections, with the reasons, and where it is now."""
     events = await fx(store.history(request.path))

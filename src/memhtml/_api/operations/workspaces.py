@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 from memhtml._api.problems import Fx, refuse
 from memhtml._api.requests import Flag
 from memhtml._core.format.paths import workspace_folder, workspace_problem
-from memhtml._core.git.process import attempt
 from memhtml._core.git.project import top_level
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
-from memhtml.effect import split
 
 if TYPE_CHECKING:
     from memhtml.store import Store
@@ -44,6 +42,8 @@ async def workspace_named(fx: Fx, root: Path, name: str | None, folder: Path = P
     """
     if not is_auto(name):
         return checked_workspace(fx, name)
+    from memhtml._core.lineage.projects import workspace_in  # only `auto` needs it
+
     with failing_as(fx, "workspace.find"):
         return await in_thread(workspace_in, root, folder)
 
@@ -55,26 +55,10 @@ async def workspace_to_fill(fx: Fx, store: Store, name: str | None) -> str | Non
     return await workspace_named(fx, store.root, name)
 
 
-def workspace_in(root: Path, folder: Path) -> str | None:
-    """The workspace of the project in ``folder``. It blocks, and raises ``OSError``.
-
-    A store that cannot be read knows no project. Whatever is asked of it next says what is wrong.
-    """
-    from memhtml._core.lineage.projects import (
-        Recognition,
-        Register,
-        project_for,
-        register_at,
-    )  # only `auto` needs these
-
-    if not (project := project_for(root, folder)):
-        return None
-    register = split(attempt("ls-tree", register_at, root, "HEAD")).value_or(Register())
-    return Recognition(project, register).workspace
-
-
 def other_workspace(root: Path, paths: Iterable[str], workspace: str) -> tuple[str, str] | None:
     """The first path in the current repository, with that project's workspace, if it is not this one. It blocks."""
+    from memhtml._core.lineage.projects import workspace_in  # few commands need it
+
     with suppress(OSError):
         top, name = top_level(Path()), workspace_in(root, Path())
         if top and name and workspace_folder(name) != workspace_folder(workspace):

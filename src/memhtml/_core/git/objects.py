@@ -217,12 +217,10 @@ def read_blobs(
     return [contents[sha] if sha in contents else Oversize(sizes[sha]) for sha in shas]
 
 
-def read_contents(
-    fx: GitFx, root: Path, shas: Sequence[str], meanwhile: Callable[[], object] | None = None
-) -> list[bytes]:
+def read_contents(fx: GitFx, root: Path, shas: Sequence[str]) -> list[bytes]:
     """The content of blobs that must exist. One over `MAX_FILE_BYTES` is refused."""
     contents = []
-    for sha, blob in zip(shas, read_blobs(fx, root, shas, meanwhile, limit=MAX_FILE_BYTES), strict=True):
+    for sha, blob in zip(shas, read_blobs(fx, root, shas, limit=MAX_FILE_BYTES), strict=True):
         if isinstance(blob, Oversize):
             reason = f"the blob {sha} is {blob.size:,} bytes long, and the limit is {MAX_FILE_BYTES:,}"
             advice = f"Find its file with `git log --all --raw --find-object={sha}`, and remove that."

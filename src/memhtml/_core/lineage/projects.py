@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 from memhtml._core.format.paths import early_folders, workspace_folder
 from memhtml._core.format.text import is_encodable
 from memhtml._core.git.objects import Blob, Change, folder_entries, read_objects, resolve_commit
-from memhtml._core.git.process import GitFx
+from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.git.project import (
     Project,
     history_of,
@@ -24,6 +24,7 @@ from memhtml._core.git.project import (
     tips_of,
 )
 from memhtml._core.os.authorship import device_name
+from memhtml.effect import split
 
 FOLDER: Final = ".memhtml/projects"
 
@@ -113,6 +114,17 @@ def project_for(root: Path, folder: Path) -> Project | None:
         if terms := joined_terms(root, top):
             return Project(terms.workspace, terms.workspace, chosen=True, fixed=True)
     return project_in(folder)
+
+
+def workspace_in(root: Path, folder: Path) -> str | None:
+    """The workspace of the project in ``folder``, by the store at ``root``. Raises ``OSError``.
+
+    A store that cannot be read knows no project. Whatever is asked of it next says what is wrong.
+    """
+    if not (project := project_for(root, folder)):
+        return None
+    register = split(attempt("ls-tree", register_at, root, "HEAD")).value_or(Register())
+    return Recognition(project, register).workspace
 
 
 def _last_part(name: str) -> str:

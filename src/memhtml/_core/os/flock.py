@@ -4,8 +4,10 @@ import fcntl
 import os
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 from memhtml._core.os.forks import in_forked_child, no_fork, not_inherited
 from memhtml._core.os.queue import Queue
@@ -39,6 +41,15 @@ class KernelLock:
     def acquire_blocking(self) -> None:
         """Take the lock, however long that takes. For worker threads."""
         self._acquire(fcntl.LOCK_EX)
+
+    @contextmanager
+    def held(self) -> Iterator[Self]:
+        """Hold the lock for the block, after `acquire_blocking`."""
+        self.acquire_blocking()
+        try:
+            yield self
+        finally:
+            self.release()
 
     def acquire_by_polling(self, timeout: float) -> bool:
         """Take the lock within ``timeout`` seconds, by polling. For worker threads that may be abandoned."""

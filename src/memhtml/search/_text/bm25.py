@@ -75,7 +75,7 @@ class Matches:
         also: Iterable[int],
         favoured: bytearray | None,
     ) -> None:
-        self._text, self._in_scope, self.neighbours = text, in_scope, Neighbours(text)
+        self._text, self.neighbours = text, Neighbours(text)
         self.holding = _HOLDING * _SHORT_QUERY / max(sum(term.times for term in terms), _SHORT_QUERY)
         self._counts: dict[str, int] = {}
         self._masks = {part.start: part.cut(in_scope) for part in text.parts}

@@ -12,7 +12,7 @@ import attrs
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.git.objects import is_full_id
-from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of, live_at
+from memhtml._core.head.filter import Filter, amended, conditions_of, live_at
 from memhtml._core.head.tasks import blockers_of
 from memhtml._core.os.arguments import (
     flag,
@@ -21,7 +21,6 @@ from memhtml._core.os.arguments import (
     optional_string,
     string,
     strings,
-    whole_number,
     wrong_argument,
 )
 from memhtml._core.os.clock import instant
@@ -291,20 +290,12 @@ class StoreGroup:
         self, where: Filter | None = None, *, kinds: Iterable[TidyKind] = (), limit: int = 20
     ) -> IOResult[Tidying, FilterFailure]:
         """What most needs a look in any store, or between two. The calls of its items take names."""
-        from memhtml.store._review.tidy import KINDS, tidy
+        from memhtml.store._review.tidy import tidy
 
-        wanted = [one_of("kinds", kind, KINDS) for kind in strings("kinds", kinds)] or KINDS
-        with Do[FilterFailure]() as fx:
-            most = checked_limit(fx, whole_number("limit", limit))
-            conditions = conditions_of(fx, amended(where, Filter(include_expired=True)))
-            checks = (await fx(self.check(where))).records if "stale" in wanted else ()
-            indexes: dict[str | None, SearchIndex] = {
-                name: store.index for name, store in self._visible.items()
-            }
-            with failing_as(fx, "tidy"):
-                return IOSuccess(
-                    await tidy(partial(self._consult, fx), indexes, conditions, checks, wanted, most)
-                )
+        indexes: dict[str | None, SearchIndex] = {name: store.index for name, store in self._visible.items()}
+        with Do[FilterFailure]() as fx, failing_as(fx, "tidy"):
+            consulting = partial(self._consult, fx)
+            return IOSuccess(await tidy(fx, consulting, self.check, indexes, where, kinds, limit))
         return IOFailure(fx.failure)
 
     async def keep(

@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Unpack
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.git.process import off_loop
-from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
+from memhtml._core.head.filter import Filter, amended, conditions_of
 from memhtml._core.os.arguments import (
     flag,
     instance_of,
-    one_of,
     optional_string,
     string,
     strings,
-    whole_number,
     wrong_argument,
 )
 from memhtml._core.os.files import failing_as
@@ -182,16 +180,11 @@ class Review(Base):
         Each item has its reason and the calls that would settle it. ``kinds`` lists only items of those kinds.
         """
         from memhtml.store._reading.sources import consult
-        from memhtml.store._review.tidy import KINDS, tidy
+        from memhtml.store._review.tidy import tidy
 
-        wanted = [one_of("kinds", kind, KINDS) for kind in strings("kinds", kinds)] or KINDS
-        with Do[FilterFailure]() as fx:
-            most = checked_limit(fx, whole_number("limit", limit))
-            conditions = conditions_of(fx, amended(where, Filter(include_expired=True)))
-            checks = (await fx(self.check(where))).records if "stale" in wanted else ()
+        with Do[FilterFailure]() as fx, failing_as(fx, "tidy"):
             consulting = partial(consult, fx, self._branch)
-            with failing_as(fx, "tidy"):
-                return IOSuccess(await tidy(consulting, {None: self.index}, conditions, checks, wanted, most))
+            return IOSuccess(await tidy(fx, consulting, self.check, {None: self.index}, where, kinds, limit))
         return IOFailure(fx.failure)
 
     async def keep(

@@ -9,6 +9,7 @@ from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, TypeAlias, final, get_args
 
 import attrs
+from returns.io import IOResult
 
 from memhtml._core.counters.usage import Usage
 from memhtml._core.format.claims.contradictions import surely_contradict
@@ -17,8 +18,10 @@ from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.text import quoted
 from memhtml._core.git.listing import batched
 from memhtml._core.head.conditions import ACTIVE, CITING, Conditions, all_hold, unexpired
+from memhtml._core.head.filter import Filter, amended, checked_limit, conditions_of
 from memhtml._core.head.selection import selected_records
 from memhtml._core.landing.commits import message
+from memhtml._core.os.arguments import one_of, strings, whole_number
 from memhtml._core.os.clock import instant, utc_now
 from memhtml.effect import Raise, split
 from memhtml.failures import InvalidMemory, PathNotFound
@@ -27,13 +30,14 @@ from memhtml.store._branch import Branch
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._edit_results import Updated
-from memhtml.store._failures import EditFailure
+from memhtml.store._failures import EditFailure, FilterFailure
 from memhtml.store._reading.chores import Chore, TidyKind, chores, mark_of
 from memhtml.store._reading.sources import Sources
 from memhtml.store._review.conflicts import Conflict, conflicts_in
 from memhtml.store._review.duplicates import alike_in_words, duplicate_mark, state_the_same_values
 
 if TYPE_CHECKING:
+    from memhtml._citations.results import Checked
     from memhtml._core.format.staleness import RecordCheck
     from memhtml.search import NearDuplicate, SearchIndex
 
@@ -122,17 +126,22 @@ def _rank(item: TidyItem, usage: Mapping[str, Usage]) -> tuple[object, ...]:
 
 
 async def tidy(
+    fx: Raise[FilterFailure],
     consult: Callable[[Callable[[Sources], _Tally]], Awaitable[_Tally]],
+    check: Callable[[Filter | None], Awaitable[IOResult["Checked", FilterFailure]]],
     indexes: Mapping[str | None, "SearchIndex"],
-    conditions: Conditions,
-    checks: Sequence["RecordCheck"],
-    kinds: Sequence[TidyKind],
+    where: Filter | None,
+    asked: Iterable[TidyKind],
     limit: int,
 ) -> Tidying:
-    """``conditions`` must let expired records through. ``checks`` are those of the records' citations.
+    """The work of `Store.tidy` and `StoreGroup.tidy`. Raises ``OSError``.
 
-    ``consult`` runs a reader of the stores, and ``indexes`` has the index of each by its name. Raises ``OSError``.
+    ``consult`` runs a reader of the stores, ``check`` is their method, and ``indexes`` has the index of each by name.
     """
+    kinds = [one_of("kinds", kind, KINDS) for kind in strings("kinds", asked)] or KINDS
+    limit = checked_limit(fx, whole_number("limit", limit))
+    conditions = conditions_of(fx, amended(where, Filter(include_expired=True)))
+    checks = (await fx(check(where))).records if "stale" in kinds else ()
     live = (*conditions, ACTIVE, unexpired(instant()))
 
     def survey(sources: Sources) -> _Tally:

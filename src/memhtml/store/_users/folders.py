@@ -107,14 +107,10 @@ def ensure_key(root: Path) -> str:
             return key
     _make_folders(root, 0o700)
     _make_folders((root / _KEY_FILE).parent)
-    lock = KernelLock(root / f"{_KEY_FILE}.lock")
-    lock.acquire_blocking()
-    try:
+    with KernelLock(root / f"{_KEY_FILE}.lock").held():
         key = key_of(root) or os.urandom(32).hex()
         _make_folders(root / USERS)
         _write(root / _KEY_FILE, key=key)
-    finally:
-        lock.release()
     return key
 
 

@@ -12,7 +12,7 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import accumulate, repeat
 from pathlib import Path
 from typing import NamedTuple
@@ -236,15 +236,9 @@ def _count_packs_since(packs: Path, moment: float) -> int:
     return count
 
 
-@contextmanager
-def no_repack(root: Path) -> Iterator[KernelLock]:
+def no_repack(root: Path) -> AbstractContextManager[KernelLock]:
     """Wait until no repack of ours runs in this store, and let none start. Raises ``OSError``."""
-    lock = KernelLock(ignored_directory(root, "run") / _LOCK)
-    lock.acquire_blocking()
-    try:
-        yield lock
-    finally:
-        lock.release()
+    return KernelLock(ignored_directory(root, "run") / _LOCK).held()
 
 
 def wait_for_repack(root: Path) -> None:
