@@ -1,13 +1,19 @@
 import os
 import stat
 
+import pytest
+
 from memhtml import Store
 from memhtml.testing import Call, Injector
+from tests.session.kit import leave_it_to_git
 from tests.store.facts import fact
 from tests.support import ok
 
 
-async def test_objects_are_synced_before_the_ref_moves_and_the_ref_before_the_answer(tmp_path, monkeypatch):
+@pytest.mark.parametrize("through_git", [False, True])
+async def test_objects_are_synced_before_the_ref_moves_and_the_ref_before_the_answer(
+    tmp_path, monkeypatch, through_git
+):
     root, trace, synced = tmp_path / "store", tmp_path / "trace", []
     ok(await Store(root).init())
     old_packs, real = set(root.glob(".git/objects/pack/*")), os.fsync
@@ -24,6 +30,9 @@ async def test_objects_are_synced_before_the_ref_moves_and_the_ref_before_the_an
     monkeypatch.setattr(os, "fsync", fsync)
     monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
     monkeypatch.setenv("GIT_TRACE2_EVENT", str(trace))
+    trace.touch()
+    if through_git:
+        leave_it_to_git(monkeypatch)
     plumbing = Injector(root, Call(lambda: synced.append("swap"), before="swap"))
     sha = ok(await Store(root, plumbing=plumbing).write(fact())).commit_sha
 
@@ -32,9 +41,12 @@ async def test_objects_are_synced_before_the_ref_moves_and_the_ref_before_the_an
     assert len(packs) == 2
     assert {*map(identity, (*packs, objects / "pack", objects / sha[:2], objects))} <= {*before}
     assert identity(root / ".git/refs/heads") in after
-    # git reports its own: one for the ref, and one for the commit object if it wrote that.
+    # git reports its own: one for the commit object and one for the ref, if it wrote them.
     by_git = sum("hardware-flush" in line for line in trace.read_text().splitlines())
-    assert by_git >= (1 if identity(objects / sha[:2] / sha[2:]) in before else 2)
+    by_us = (identity(objects / sha[:2] / sha[2:]) in before) + (
+        identity(root / ".git/refs/heads/main") in after
+    )
+    assert by_git + by_us >= 2 and not (through_git and by_us)
 
 
 async def test_a_bare_store_syncs_its_pack_then_the_branchs_file_then_its_folder(tmp_path, monkeypatch):
