@@ -109,9 +109,9 @@ async def test_a_change_can_require_the_record_to_be_as_it_was_read(store, chang
 
 async def test_the_log_diffs_a_commit_once(store, monkeypatch):
     ok(await store.write(draft(1)))
-    before, asked, changes_in = ok(await store.log()), [], _log.changes_in
-    monkeypatch.setattr(_log, "changes_in", lambda *given: asked.extend(given[2]) or changes_in(*given))
+    before, asked, own_changes = ok(await store.log()), [], _log.own_changes
+    monkeypatch.setattr(_log, "own_changes", lambda *given: asked.extend(given[2]) or own_changes(*given))
     added = ok(await store.write(draft(2))).commit_sha
     assert ok(await store.log()).changes[1:] == before.changes
-    assert [step.sha for step in asked] == [added]
+    assert [sha for sha, *_ in asked] == [added]
     assert ok(await store.log(workspace="api")).changes == before.changes

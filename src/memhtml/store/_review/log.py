@@ -18,7 +18,7 @@ from memhtml._core.format.paths import (
 )
 from memhtml._core.format.times import TIME_FORMS, utc_time
 from memhtml._core.git.history.log import Commit, Entry, entries_named, next_commits
-from memhtml._core.git.history.queries import Step, changes_in, each_change, merge_bases
+from memhtml._core.git.history.queries import Step, each_change, merge_bases, own_changes
 from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.objects import Change, is_full_id
 from memhtml._core.git.process import GitFx
@@ -227,7 +227,8 @@ class Log:
         keys = {commit.sha: (commit.sha, *commit.parents, *asked) for commit, *_ in entries}
         found = {sha: known for sha, key in keys.items() if (known := self._described.get(key))}
         new = [entry for entry in entries if entry.commit.sha not in found]
-        shown = {sha: self._shown(changes) for sha, changes in self._diffs(fx, root, new).items()}
+        diffs = own_changes(fx, root, [(commit.sha, *commit.parents) for commit, *_ in new])
+        shown = {entry.commit.sha: self._shown(changes) for entry, changes in zip(new, diffs, strict=True)}
         files = record_files(change for sample in shown.values() for change in sample.changes)
         records = dict(parsed(fx, root, files))
         events = {
@@ -250,18 +251,6 @@ class Log:
         names = (*map(entry.commit.trailer, ("Client", "Device", "Session")), entry.name, entry.email)
         recent = not self._since or entry.commit.at >= self._since
         return recent and (not self._author or self._author in (name.casefold() for name in names if name))
-
-    def _diffs(self, fx: GitFx, root: Path, entries: Sequence[Entry]) -> dict[str, list[Change]]:
-        """What each commit changed by itself. For a merge, that is what it took from none of its parents."""
-        steps = [
-            Step(entry.commit.sha, parent) for entry in entries for parent in entry.commit.parents or [""]
-        ]
-        own: dict[str, list[Change]] = {}
-        for (sha, _), diff in zip(steps, changes_in(fx, root, steps) if steps else (), strict=True):
-            own[sha] = (
-                [change for change in own[sha] if change.path in diff] if sha in own else list(diff.values())
-            )
-        return own
 
     def _shown(self, changes: list[Change]) -> _Sample:
         changes = record_changes(changes)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memhtml._core.git.listing import FRUGAL_READING, changes_between
-from memhtml._core.git.objects import Change, change_from, read_objects
+from memhtml._core.git.objects import Blob, Change, change_from, read_objects
 from memhtml._core.git.process import GitFx, decode, encode, run_git
 from memhtml._core.os.spool import Spool
 
@@ -57,15 +57,38 @@ def recent_steps(fx: GitFx, root: Path, sha: str, most: int) -> list[Step]:
 
 def each_change(fx: GitFx, root: Path, steps: Sequence[Step], *paths: str) -> Iterator[tuple[int, Change]]:
     """Each change, with the index of its step. A first commit has the parent ``""``. ``paths`` limits the search."""
-    asked, said = encode("".join(f"{sha} {parent}".rstrip() + "\n" for sha, parent in steps)), Spool()
-    options = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--root", "--always")
-    run_git(
-        fx, root, "diff-tree", *options, "--", *paths, stdin=asked, settings=FRUGAL_READING, into=said.write
+    return (
+        (index, change_from(header, path))
+        for index, header, path in _raw_diffs(fx, root, steps, "--", *paths)
     )
+
+
+def own_changes(fx: GitFx, root: Path, commits: Sequence[Sequence[str]]) -> list[list[Change]]:
+    """For each commit, given with its parents after it, the changes from the first that it took from none of them.
+
+    git leaves out what a merge only passed on, which may be every record of the store.
+    """
+    found: list[list[Change]] = [[] for _ in commits]
+    for index, header, path in _raw_diffs(fx, root, commits, "-c") if commits else ():
+        # Each parent has a colon, a mode, an id and a letter of the status. The commit's mode and id follow theirs.
+        *modes_and_ids, status = header.lstrip(":").split()
+        modes, ids = modes_and_ids[: len(status) + 1], modes_and_ids[len(status) + 1 :]
+        old, new = (Blob(modes[at], ids[at]) if int(modes[at]) else None for at in (0, -1))
+        found[index].append(Change(path, old, new))
+    return found
+
+
+def _raw_diffs(
+    fx: GitFx, root: Path, commits: Iterable[Sequence[str]], *more: str
+) -> Iterator[tuple[int, str, str]]:
+    """The header and the path of each entry of git's raw diff, after the index of its commit."""
+    asked, said = encode("".join(" ".join(ids).rstrip() + "\n" for ids in commits)), Spool()
+    options = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", "--root", "--always")
+    run_git(fx, root, "diff-tree", *options, *more, stdin=asked, settings=FRUGAL_READING, into=said.write)
     fields, index = map(decode, said), -1
     for field in fields:
         if field.startswith(":"):
-            yield index, change_from(field, next(fields))
+            yield index, field, next(fields)
         else:
             index += 1
 
