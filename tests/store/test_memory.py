@@ -42,7 +42,7 @@ BATCHES = {
     "search._text.building._MOST_UNLISTED": 1000,
     "search._text.building._MOST_REMEMBERED": 1000,
     "search._vectors.embedding._PAGE": 20,
-    "store._changing.importing.BATCH_NOTES": 50,
+    "store._changing.imports.importing.BATCH_NOTES": 50,
     "store._reading.brief._MOST_RANKED": 20,
     "store._reading.brief.shortlist._FEWEST_KEPT": 1,
     "store._review.tidy._BATCH": 20,

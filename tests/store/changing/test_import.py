@@ -9,7 +9,7 @@ from returns.pipeline import is_successful
 
 from memhtml import Store
 from memhtml.record import Draft
-from memhtml.store._changing import importing as _import
+from memhtml.store._changing.imports import importing as _import
 from memhtml.testing import Fail, inject
 from tests.notes.kit import active, edges, save
 from tests.support import assert_clean, cli, failed, ok

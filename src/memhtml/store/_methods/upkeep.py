@@ -194,7 +194,7 @@ class Upkeep(Base):
         file is ``skipped``. It fails if none of the paths exists. The rules of an instructions file start pinned,
         unless each of the ``clients`` that use the store, such as ``claude``, reads that file itself.
         """
-        from memhtml.store._changing.importing import import_files
+        from memhtml.store._changing.imports.importing import import_files
 
         given = list(map(os.fsdecode, [paths] if isinstance(paths, str | os.PathLike) else paths))
         workspace, dry_run = optional_string("workspace", workspace), flag("dry_run", dry_run)

@@ -34,8 +34,8 @@ from memhtml._notes.stamps import (
 from memhtml.effect import Do, Raise
 from memhtml.failures import CredentialRefused, InvalidMemory
 from memhtml.record import Draft, Facet, parse_record
-from memhtml.store._changing.import_sharing import LABELS, Parting, Shared, remove_edge
-from memhtml.store._changing.originals import Originals
+from memhtml.store._changing.imports.originals import Originals
+from memhtml.store._changing.imports.same_text import LABELS, Parting, Shared, remove_edge
 from memhtml.store._changing.overlay import Item
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import DraftFailure, DuplicateContent

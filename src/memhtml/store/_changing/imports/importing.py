@@ -34,8 +34,8 @@ from memhtml.failures import InvalidMemory, PathNotFound
 from memhtml.head import HeadView
 from memhtml.record import Record
 from memhtml.store._branch import Branch
-from memhtml.store._changing.import_batch import Batch, Context, Planner
-from memhtml.store._changing.originals import Originals
+from memhtml.store._changing.imports.batch import Batch, Context, Planner
+from memhtml.store._changing.imports.originals import Originals
 from memhtml.store._changing.plan import Plan
 from memhtml.store._failures import ChangeFailure, ImportFilesFailure, NotesNotFound
 from memhtml.store._note_results import FileRemark, FilesImported, GoneNote, UnresolvedLink

@@ -1,0 +1,1 @@
+"""Commit the notes that `memhtml._notes` has read."""
