@@ -1,7 +1,6 @@
 """Recognise credentials in text, by the shapes that their issuers give them."""
 
 import re
-import string
 from collections.abc import Iterator, Mapping
 from typing import Final, TypeAlias
 
@@ -49,7 +48,7 @@ _PLACEHOLDER = (
 )
 
 # Text is searched for prefixes only within its long runs of a token's characters, which are marked by a 1.
-_IN_TOKENS = (string.ascii_letters + string.digits + "_-.+/").encode()
+_IN_TOKENS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.+/"
 _TOKEN_BYTES = bytes(byte in _IN_TOKENS for byte in range(256))
 _SHORTEST_TOKEN = b"\1" * 20
 _RUN = re.compile(_SHORTEST_TOKEN + b"+")

@@ -7,15 +7,16 @@ from typing import NamedTuple
 # A passage under the first length is joined to the next. A paragraph over the second is cut, to fit in a snippet.
 _SHORTEST, _LONGEST = 60, 500
 _LONGEST_HEADING = 120
-_LINE = re.compile(r"^[^\n]*\S", re.MULTILINE)
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+\S")
-_FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
+# These are compiled at their first use, since a search of an index that is up to date needs none.
+_LINE = r"(?m)^[^\n]*\S"
+_HEADING = r" {0,3}(#{1,6})[ \t]+\S"
+_FENCE = r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})"
 _SPEAKER = r"\w{1,30}(?:(?:\.? |[-'’])\w{1,30}){0,2}(?=: )"
-_SPOKEN = re.compile(rf"^{_SPEAKER}", re.MULTILINE)
+_SPOKEN = f"(?m)^{_SPEAKER}"
 # A line that is no continuation of the one before: an item of a list, a row of a table, or a turn of a chat.
-_ITEM = re.compile(rf"[ \t]*(?:[-*+] |\d+[.)] |\|)|{_SPEAKER}")
+_ITEM = rf"[ \t]*(?:[-*+] |\d+[.)] |\|)|{_SPEAKER}"
 # The longest start of a text that ends with a sentence, else with a line, else with a word.
-_ENDS = tuple(re.compile(f"(?s).+{end}") for end in (r"(?:[.!?](?=\s)|[。！？])", r"\S(?=\n)", r"\S(?=\s)"))
+_ENDS = tuple(f"(?s).+{end}" for end in (r"(?:[.!?](?=\s)|[。！？])", r"\S(?=\n)", r"\S(?=\s)"))
 _FILLED = re.compile(r"\S")
 
 
@@ -51,20 +52,21 @@ def split_text(text: str) -> list[Span]:
 
 def speakers_of(passage: str) -> str:
     """The names with which the passage's lines start, as in ``Maria: …``."""
-    return " ".join(_SPOKEN.findall(passage))
+    return " ".join(re.findall(_SPOKEN, passage))
 
 
 def _blocks(text: str) -> Iterator[tuple[Span, bool]]:
     """Each paragraph, item or heading, and whether it is a heading."""
     above: dict[int, str] = {}
     block, fence = None, ""
-    for line in _LINE.finditer(text):
-        heading = None if fence else _HEADING.match(line[0])
-        is_item = not fence and _ITEM.match(line[0])
+    as_heading, as_item, as_fence = (re.compile(pattern).match for pattern in (_HEADING, _ITEM, _FENCE))
+    for line in re.finditer(_LINE, text):
+        heading = None if fence else as_heading(line[0])
+        is_item = not fence and as_item(line[0])
         if block and (heading or is_item or text.count("\n", block.end, line.start()) > 1):
             yield block, False
             block = None
-        if marks := _FENCE.match(line[0]):
+        if marks := as_fence(line[0]):
             is_closing = line[0].strip() == marks[1] and marks[1].startswith(fence)
             fence = marks[1] if not fence else "" if is_closing else fence
         if heading:
@@ -80,7 +82,7 @@ def _blocks(text: str) -> Iterator[tuple[Span, bool]]:
 def _pieces(text: str, block: Span) -> Iterator[Span]:
     start = block.start
     while block.end - start > _LONGEST:
-        ends = (end.match(text, start + _SHORTEST, start + _LONGEST) for end in _ENDS)
+        ends = (re.compile(end).match(text, start + _SHORTEST, start + _LONGEST) for end in _ENDS)
         end = next((found.end() for found in ends if found), start + _LONGEST)
         yield block._replace(start=start, end=end)
         start = following.start() if (following := _FILLED.search(text, end)) else block.end
