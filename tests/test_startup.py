@@ -92,6 +92,21 @@ def test_everyday_commands_import_little(memhtml_store, tmp_path, arguments, mos
     assert not compiled, "make these with memhtml._values.frozen"
 
 
+@pytest.mark.parametrize(
+    ("flags", "level", "is_verbose"), [([], "", False), (["-v"], "", True), ([], "info", True)]
+)
+def test_the_log_has_its_form_and_level_though_it_is_set_up_late(
+    tmp_path, monkeypatch, flags, level, is_verbose
+):
+    if level:
+        monkeypatch.setenv("MEMHTML_LOG", level)
+    (tmp_path / ".git").write_text("no repository")
+    line = [sys.executable, "-m", "memhtml", "search", "holds", "--repo", tmp_path, *flags]
+    said = subprocess.run(line, capture_output=True, text=True).stderr
+    assert said.startswith("memhtml: git rev-parse exited 128")
+    assert ("memhtml: search: failure" in said) == is_verbose
+
+
 _WITHOUT_EXTRAS = """
 import sys
 sys.modules.update(dict.fromkeys("mcp jsonschema numpy onnxruntime tokenizers huggingface_hub hypothesis".split()))
