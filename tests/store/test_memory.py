@@ -31,6 +31,7 @@ BATCHES = {
     "_core.head.selection._PATHS_PER_PAGE": 20,
     "_core.head.view._PAGE": 20,
     "_core.head.view._TERMS_PER_PAGE": 100,
+    "_core.lineage.hashes._BATCH": 20,
     "_core.lineage.log_index._BATCH": 20,
     "_core.os.scratch._IN_MEMORY": 20,
     "_core.os.scratch._PAGE": 20,
@@ -192,8 +193,23 @@ def merges(folder, size):
     return {"sync": held}
 
 
+def edits(folder, size):
+    ours, theirs = new_store(folder / "ours"), Store(folder / "theirs")
+    path = ok(run(ours.write(fact("Fact")))).path
+    large.add_records(ours.root, range(size))
+    git(folder, "clone", "-q", "--bare", "ours", "theirs")
+    git(ours.root, "remote", "add", "origin", str(theirs.root))
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(large, "_FILE", large._FILE.replace("system:", "service:"))
+        large.add_records(theirs.root, range(size))
+    ok(run(ours.update(path, importance=9)))
+    _, held = most_held_by(ours.sync())
+    assert git(ours.root, "grep", "-l", "service:", "HEAD").count(".html") == size
+    return {"sync": held}
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("work", [imports, merges])
+@pytest.mark.parametrize("work", [imports, merges, edits])
 def test_each_note_or_merged_record_costs_under_700_bytes(tmp_path, small_batches, monkeypatch, work):
     monkeypatch.setattr("memhtml.sync._pull.PART_SIZE", 50)
     for module in ("objects", "listing"):
