@@ -29,6 +29,7 @@ BATCHES = {
     "_core.head.outlines._PAGE": 20,
     "_core.head.selection._LARGEST_PAGE": 20,
     "_core.head.selection._PATHS_PER_PAGE": 20,
+    "_core.head.view._MOST_ANSWERS": 20,
     "_core.head.view._PAGE": 20,
     "_core.head.view._TERMS_PER_PAGE": 100,
     "_core.lineage.hashes._BATCH": 20,
