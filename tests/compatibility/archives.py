@@ -76,7 +76,7 @@ def unpack(archive, folder, places):
                 path.hardlink_to(paths[entry.linkname])
             else:
                 path.write_bytes(_respell(packed.extractfile(entry).read(), places.items()))
-                path.chmod(entry.mode | 0o200)
+            path.chmod(entry.mode | 0o200)  # hooks must run, and a lock's mode says whose it is
     for entry in entries:
         os.utime(paths[entry.name], (entry.mtime + shift, entry.mtime + shift))
 

@@ -76,7 +76,9 @@ async def cited():
         "workspace": ok(await store.workspace_for("shop")).name,
         "workspaces": [pick(found, "name folder active projects") for found in ok(await store.workspaces())],
         "citations": {
-            record.title: [pick(cite, "cite state now watched commit branch") for cite in record.cites]
+            record.title: [
+                pick(cite, "cite state now unmerged watched commit branch") for cite in record.cites
+            ]
             for record in ok(await store.check(all=True)).records
         },
     }

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from tests.compatibility.archives import each
+from tests.compatibility.reading_2 import EDITORS
 from tests.support import cli
 
 FILES = {
@@ -17,19 +19,25 @@ FILES = {
     "codex": (".codex/config.toml", ".codex/hooks.json"),
     "gemini": (".gemini/settings.json", ".gemini/settings.json"),
 }
-pytestmark = [each("clients"), pytest.mark.parametrize("client", FILES)]
 
 
 @pytest.fixture
-def files(stored, client, tmp_path, monkeypatch):
-    """The files that hold the client's server and its hook."""
+def home(stored, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "MEMHTML_ROOT"):
-        monkeypatch.delenv(name)
-    return [Path("home", name) for name in FILES[client]]
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "MEMHTML_ROOT", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    return Path("home")
+
+
+@pytest.fixture
+def files(home, client):
+    """The files that hold the client's server and its hook."""
+    return [home / name for name in (FILES | EDITORS)[client]]
 
 
 @pytest.mark.long
+@each("clients")
+@pytest.mark.parametrize("client", FILES)
 async def test_the_registered_server_and_hook_run(files, client):
     servers, hooks = (file.read_text() for file in files)
     found = tomllib.loads(servers)["mcp_servers"] if client == "codex" else json.loads(servers)["mcpServers"]
@@ -49,10 +57,14 @@ async def test_the_registered_server_and_hook_run(files, client):
     assert "The user prefers tabs." in brief.stdout
 
 
+@each("clients")
+@pytest.mark.parametrize("client", FILES)
 async def test_setup_replaces_and_removes_what_it_registered(stored, files, client):
     assert await stored.losses() == []
     checked = cli("doctor", "--repo", "store")
-    assert checked.status == 0 and checked.data["unusedRegistrations"] == []
+    # Release 1.1 did not note a client's first use, so nothing can be said of its registrations.
+    unused = {found["client"] for found in checked.data["unusedRegistrations"]}
+    assert checked.status == 0 and unused == (set() if stored.release == "1.1" else FILES.keys())
     assert cli("setup", client).status == 0
     servers, hooks = (file.read_text() for file in files)
     assert str(Path("store").absolute()) in servers and '"daily"' in servers
@@ -64,3 +76,26 @@ async def test_setup_replaces_and_removes_what_it_registered(stored, files, clie
     assert cli("setup", client, "--remove").status == 0
     assert not any(file.exists() and "memhtml" in file.read_text() for file in files)
     assert Path("home/.codex/config.toml").read_text().startswith('# Mine.\nmodel = "large"\n')
+
+
+@each("editors")
+@pytest.mark.parametrize("client", EDITORS)
+async def test_setup_keeps_the_choices_for_an_editor_and_removes_what_it_registered(stored, files, client):
+    if (client, sys.platform) == ("vscode", "darwin"):
+        pytest.skip("the fixture has VS Code's settings where Linux keeps them")
+    assert await stored.losses() == []
+    assert cli("setup", client).status == 0
+    servers, hooks = (file.read_text() for file in files)
+    assert str(Path("store").absolute()) in servers and '"daily"' not in servers
+    assert hooks.count("--hook") == 1
+
+    assert cli("setup", client, "--remove").status == 0
+    assert not any(file.exists() and "memhtml" in file.read_text() for file in files)
+    assert json.loads(Path("home/.cursor/mcp.json").read_text())["mcpServers"]["mine"] == {"command": "mine"}
+
+
+@each("editors")
+def test_setup_removes_a_server_at_a_url_with_the_files_that_it_made(home):
+    assert "https://memory.example.com/mcp" in (home / ".claude.json").read_text()
+    assert cli("setup", "claude", "--remove").status == 0
+    assert not list(home.glob(".claude*"))

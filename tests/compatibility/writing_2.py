@@ -37,6 +37,14 @@ def _keep_for_the_test(value):
     Path("held.json").write_text(json.dumps(value))
 
 
+def new_project(folder, origin):
+    """A repository with a commit of its own. Its origin is only a name, and is never contacted."""
+    git(".", "init", "--initial-branch=main", folder)
+    git(folder, "remote", "add", "origin", origin)
+    git(folder, "commit", "--allow-empty", f"--message=Begin {folder}")
+    return folder
+
+
 async def identified():
     store = await new_store()
     await write_fact(store, "Rule", "Never push to main.", pinned=True, aliases=["Main rule"])
@@ -76,8 +84,7 @@ async def identified():
 
 
 async def cited():
-    git(".", "init", "--initial-branch=main", "shop")
-    git("shop", "remote", "add", "origin", "git@example.com:acme/shop.git")  # which is never contacted
+    new_project("shop", "git@example.com:acme/shop.git")
     Path("shop/src").mkdir()
     for name, text in CODE.items():
         Path("shop", name).write_text(text)
@@ -93,6 +100,12 @@ async def cited():
         ("Tests", "The `Makefile` runs the tests.", []),
     ):
         await write_fact(store, title, body, workspace=workspace, cites=cites)
+    git("shop", "switch", "--create", "experiment")
+    Path("shop/src/cache.py").write_text("def cached(call):\n    return functools.cache(call)\n")
+    git("shop", "add", ".")
+    git("shop", "commit", "--message=Try a cache")
+    await write_fact(store, "Cache", "Calls are cached.", workspace=workspace, cites=["src/cache.py:1-2"])
+    git("shop", "switch", "main")
     ok(await store.rename_workspace(workspace, "storefront"))
 
     Path("shop/src/price.js").write_text("// Prices.\n" + CODE["src/price.js"].replace("'", '"'))
@@ -100,6 +113,12 @@ async def cited():
     Path("shop/src/fax.py").unlink()
     git("shop", "commit", "--all", "--message=Modernise")
     ok(await store.check())
+
+    # The register also notes a second clone, and a template's clone that has become a project of its own.
+    ok(await store.workspace_for(new_project("second", "https://example.com/acme/shop"), remember="always"))
+    ok(await store.workspace_for(new_project("blog", "git@example.com:acme/template.git"), remember="always"))
+    git("blog", "remote", "set-url", "origin", "git@example.com:acme/blog.git")
+    ok(await store.workspace_for("blog", remember="always"))
 
 
 async def crowded():
@@ -159,7 +178,8 @@ async def team():
     git("ana-shop", "push", "origin", "HEAD:main")
     await write_fact(anas, "Tests", "Tests run with pytest.", workspace="acme/shop")
     await write_fact(ana, "Doubt", "I distrust the cache.", workspace="acme/shop", private=True)
-    ok(await ana.share(await write_fact(ana, "Deploys", "We deploy on Tuesdays.", workspace="acme/shop")))
+    cited = {"workspace": "acme/shop", "cites": [".memhtml.toml:2-3"]}
+    ok(await ana.share(await write_fact(ana, "Branch", "Our memory has its own branch.", **cited)))
     ok(await anas.sync())
 
     git(".", "clone", TEAM_REMOTE, "ben-shop")
