@@ -239,6 +239,7 @@ def _commands(command, context):
         if isinstance(option, click.Option) and shared.isdisjoint(option.opts)
     ]
     usage = " ".join((context.command_path, *command.collect_usage_pieces(context)))
+    usage = re.sub(r"\[(\[[^]]*\])\]", r"\1", usage)  # click 8.2 brackets an optional choice twice
     yield (
         f"{'#' * min(context.command_path.count(' ') + 1, 3)} `{context.command_path}`"
         if context.parent

@@ -46,7 +46,8 @@ def _text(content: str) -> Token:
 
 
 def _html(template: str, *values: object) -> Token:
-    return Token("html_inline", "", 0, content=Markup(template).format(*values))
+    # A plain string, since adding a `Markup` to what has been rendered would escape that.
+    return Token("html_inline", "", 0, content=str(Markup(template).format(*values)))
 
 
 @lru_cache(32)
