@@ -3,13 +3,14 @@
 import copy
 import inspect
 import itertools
+import threading
 import weakref
 from typing import ClassVar
 
 import attrs
 import pytest
 
-from memhtml._values import frozen
+from memhtml._values import cached_property, frozen
 
 
 def samples(decorate):
@@ -118,3 +119,25 @@ def test_a_class_has_every_member_that_attrs_gives_it():
 def test_attrs_is_not_asked_before_a_class_is_used(monkeypatch):
     monkeypatch.delattr(attrs, "frozen")
     assert unused(frozen).tag == "base"
+
+
+def test_a_cached_property_holds_no_lock_that_a_fork_could_copy():
+    inside, leave = threading.Event(), threading.Event()
+
+    class Slow:
+        def __init__(self, waits):
+            self.waits = waits
+
+        @cached_property
+        def answer(self):
+            inside.set()
+            return [self.waits and leave.wait(10)]
+
+    waiting, other = Slow(True), Slow(False)
+    thread = threading.Thread(target=lambda: waiting.answer)
+    thread.start()
+    inside.wait()
+    assert other.answer is other.answer
+    leave.set()
+    thread.join()
+    assert waiting.answer == [True]

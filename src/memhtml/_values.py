@@ -1,10 +1,11 @@
-"""`frozen`: ``attrs.frozen`` for the classes that commands import as they start.
+"""`frozen`, which is ``attrs.frozen`` for the classes that commands import as they start, and `cached_property`.
 
 attrs compiles the source of a class's methods in every process, and a command makes no instance of most classes, such
 as the failures. So attrs is asked only at a class's first use, and ``__eq__``, ``__hash__`` and ``__repr__`` are made
 with no compiling.
 """
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-__all__ = ["frozen"]
+__all__ = ["cached_property", "frozen"]
 
 _MADE_LATE = (
     *("__attrs_attrs__", "__attrs_props__", "__match_args__", "__init__", "__setattr__", "__delattr__"),
@@ -84,7 +85,21 @@ def _methods_for(fields: Sequence[Any]) -> Sequence[Callable[..., object]]:
     return __eq__, __hash__, __repr__
 
 
-if TYPE_CHECKING:  # checkers know what attrs makes of a class only by the name of attrs' own decorator
+class _CachedProperty(functools.cached_property[Any]):  # noqa: TID251
+    """The standard one, without the lock that Python 3.11 gives it.
+
+    All instances share that lock. A fork would copy it as another thread held it, and the child would wait for ever.
+    """
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None or self.attrname is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+if TYPE_CHECKING:  # checkers know what these decorators make only by the names of the originals
+    from functools import cached_property  # noqa: TID251
+
     from attrs import frozen
 else:
-    frozen = _frozen
+    cached_property, frozen = _CachedProperty, _frozen

@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from memhtml._api.problems import Json, Problem
 from memhtml._api.requests import Parameter, Shape, choices_of, item_of, shape_taken_by
+from memhtml._values import cached_property
 
 T = TypeVar("T")
 P = ParamSpec("P")

@@ -12,7 +12,7 @@ A field that is marked with a `Shape`, such as a draft, is given as the paramete
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, cached_property
+from functools import cache
 from types import NoneType, SimpleNamespace, UnionType
 from typing import (
     Annotated,
@@ -29,6 +29,7 @@ from typing import (
 )
 
 from memhtml._api.problems import Fx, Json
+from memhtml._values import cached_property
 
 T = TypeVar("T")
 

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -18,6 +17,7 @@ from memhtml._core.format.paths import workspace_folder, workspace_of
 from memhtml._core.format.staleness import CitationCheck, RecordCheck
 from memhtml._core.git.layout import layout_of
 from memhtml._core.git.process import attempt
+from memhtml._values import cached_property
 from memhtml.effect import split
 
 _PATIENCE_SECONDS = 1.0

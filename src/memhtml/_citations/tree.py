@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -13,6 +13,7 @@ from typing import Final, NamedTuple
 from memhtml._citations.matching.source import Source
 from memhtml._core.format.citations import Place
 from memhtml._core.git.project.files import Repository, marks_of, project_root
+from memhtml._values import cached_property
 
 MAX_TEXT_BYTES: Final = 2 * 2**20
 _MAX_HASHED_BYTES = 64 * 2**20

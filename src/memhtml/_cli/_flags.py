@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memhtml._api.requests import Flag, Operand, Parameter, Shape, choices_of, item_of
+from memhtml._values import cached_property
 
 _MOST_COMPLETED = 500
 
@@ -61,7 +62,7 @@ class Command(WithHelp):
 
     if not TYPE_CHECKING:  # checkers let no property stand in for an attribute
 
-        @functools.cached_property
+        @cached_property
         def params(self) -> list[click.Parameter]:
             return self._make_params()
 

@@ -7,7 +7,7 @@ commit we note which of the records' paths are *taken*: held by another record, 
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from posixpath import basename
 
 from memhtml._core.counters.formats import is_counter_file
@@ -22,6 +22,7 @@ from memhtml._core.lineage.purges.survey import Survey, targets_of
 from memhtml._core.lineage.trails import Stay
 from memhtml._core.os.scratch import Spill
 from memhtml._purge.wording import Names, emptied, without_reason
+from memhtml._values import cached_property
 from memhtml.record import Record, parse_record, remove_meta
 
 _READ_AHEAD = 24

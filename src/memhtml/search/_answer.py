@@ -16,6 +16,7 @@ from memhtml._core.format.paths import href_to_path, workspace_of
 from memhtml._core.head.conditions import ACTIVE, NEVER, Condition, Conditions, operands_of, sql_of, unexpired
 from memhtml._core.head.filter import live_at
 from memhtml._core.head.view import map_over
+from memhtml._values import cached_property
 from memhtml.head import HeadView
 from memhtml.search._failures import EmbedderUnavailable
 from memhtml.search._ranking import Nearness, Ranked, relevance, reorder
@@ -75,7 +76,7 @@ class Searcher:
     def in_scope(self, scope: Conditions, text: Snapshot) -> bytearray:
         return self._mask_of(tuple(_steady(condition, text) for condition in scope)).at(text)
 
-    @functools.cached_property
+    @cached_property
     def _lengths(self) -> Mapping[Table, Lengths]:
         from memhtml.search._text.lengths import Lengths  # late, since a whole store that is alone needs none
 

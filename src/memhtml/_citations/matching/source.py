@@ -4,9 +4,10 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
+
+from memhtml._values import cached_property
 
 # A quote after a letter is an apostrophe, unless that letter is a prefix such as the f of f"...".
 _TOKEN = re.compile(

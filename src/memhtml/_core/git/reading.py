@@ -8,9 +8,9 @@ import os
 import re
 import zlib
 from bisect import bisect_left
-from functools import cached_property
 
 from memhtml._core.git.layout import Layout
+from memhtml._values import cached_property
 
 _KINDS = {1: b"commit", 2: b"tree", 3: b"blob"}
 _OFFSET_DELTA, _ID_DELTA = 6, 7

@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
@@ -24,6 +24,7 @@ from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache, c
 from memhtml._core.os.files import storage_failure
 from memhtml._core.os.spreading import spread
 from memhtml._core.os.threads import in_abandonable_thread
+from memhtml._values import cached_property
 from memhtml.effect import Do, Raise, split
 from memhtml.failures import GitFailure, RevisionNotFound, StorageFailure
 

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -17,6 +16,7 @@ from memhtml._core.lineage.log_index import Log
 from memhtml._core.lineage.pairing import Pairing, may_pair, pairing_of
 from memhtml._core.lineage.reader import Reader
 from memhtml._core.lineage.trails import Diffs, Follower, Stay
+from memhtml._values import cached_property
 
 EventKind: TypeAlias = Literal[
     "written", "corrected", "edited", "moved", "archived", "removed", "updated", "restored"

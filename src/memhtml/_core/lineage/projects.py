@@ -6,7 +6,6 @@ All of it blocks.
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -24,6 +23,7 @@ from memhtml._core.git.project import (
     tips_of,
 )
 from memhtml._core.os.authorship import device_name
+from memhtml._values import cached_property
 from memhtml.effect import split
 
 FOLDER: Final = ".memhtml/projects"

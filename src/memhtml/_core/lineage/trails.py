@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from memhtml._core.format.model import Record
@@ -13,6 +12,7 @@ from memhtml._core.lineage.ids import Identified, id_of, ids_of, stem_of
 from memhtml._core.lineage.log_index import Log
 from memhtml._core.lineage.pairing import Comparable, pairing_of
 from memhtml._core.lineage.reader import Reader
+from memhtml._values import cached_property
 
 T = TypeVar("T")
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from pathlib import Path
 
 from memhtml._core.format.model import Record
@@ -12,6 +11,7 @@ from memhtml._core.git.objects import STAND_IN_EMAIL, own_identity
 from memhtml._core.git.process import GitFx
 from memhtml._core.head.view import HeadView
 from memhtml._core.lineage.tracer import Tracer
+from memhtml._values import cached_property
 
 # A record is made under the lock, just before its commit.
 _MOMENT = timedelta(seconds=60)

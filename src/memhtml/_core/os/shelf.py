@@ -7,10 +7,10 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from typing import IO, Any, Generic, Protocol, TypeVar
 
 from memhtml._core.os.scratch import as_key
+from memhtml._values import cached_property
 
 V = TypeVar("V")
 

@@ -1,7 +1,6 @@
 """Decide whether text that holds a credential is refused, or written with a warning."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 from memhtml._core.format.fields import GIVEN
@@ -10,6 +9,7 @@ from memhtml._core.format.secrets import Texts, findings
 from memhtml._core.git.process import attempt, is_repository
 from memhtml._core.git.settings import setting_of
 from memhtml._core.planning.ops import Label, Link, Move, OverlayOp, Put
+from memhtml._values import cached_property
 from memhtml.effect import Raise, split
 from memhtml.failures import CredentialRefused
 

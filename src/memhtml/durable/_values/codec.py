@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property
 from itertools import repeat
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -25,6 +24,7 @@ from uuid import UUID
 import attrs
 import typing_extensions
 
+from memhtml._values import cached_property
 from memhtml.durable._model import Json
 from memhtml.durable._values.conversion import (
     check_read,

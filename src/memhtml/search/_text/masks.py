@@ -1,7 +1,5 @@
 """Which records of the text index are in a scope, kept from one snapshot to the next."""
 
-from functools import cached_property
-
 from memhtml._core.head.conditions import (
     ACTIVE,
     NEVER,
@@ -11,6 +9,7 @@ from memhtml._core.head.conditions import (
     operands_of,
     sql_of,
 )
+from memhtml._values import cached_property
 from memhtml.search._text.index import IS_UNUSUAL, Snapshot
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memhtml._core.format.citations import has_citations, place_in, quoted_words
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.git.project.files import project_root
+from memhtml._values import cached_property
 from memhtml.effect import Raise
 from memhtml.failures import InvalidMemory
 from memhtml.record import Draft, Record

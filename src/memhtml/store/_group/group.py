@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Unpack, final
 
@@ -25,6 +25,7 @@ from memhtml._core.os.arguments import (
 )
 from memhtml._core.os.clock import instant
 from memhtml._core.os.files import failing_as
+from memhtml._values import cached_property
 from memhtml.effect import Do, Raise, split
 from memhtml.effect.events import observed_methods
 from memhtml.failures import PathNotFound

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from datetime import timedelta
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
@@ -20,6 +19,7 @@ from memhtml._core.os.arguments import (
     string,
     wrong_argument,
 )
+from memhtml._values import cached_property
 from memhtml.effect import Do, Raise
 from memhtml.failures import PathNotFound
 from memhtml.git import PlumbingFactory

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
@@ -13,6 +12,7 @@ import attrs
 from memhtml._core.head.conditions import Conditions
 from memhtml._core.head.copies import held_among
 from memhtml._core.head.outlines import Outline, outlines
+from memhtml._values import cached_property
 from memhtml.head import HeadView
 from memhtml.record import Record
 

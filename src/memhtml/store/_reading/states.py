@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memhtml._core.format.citations import has_citations
+from memhtml._values import cached_property
 from memhtml.record import Record
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._core.git.process import USERS
 from memhtml._core.os.clock import ordered_now
+from memhtml._values import cached_property
 from memhtml.effect import Do, Raise
 from memhtml.effect.causes import fails_by_cause
 from memhtml.search import SearchIndex
@@ -79,12 +80,12 @@ class _ForUser:
     def project(self) -> Path | None:
         return self._stand_in.project
 
-    @functools.cached_property
+    @cached_property
     def _stand_in(self) -> Store:
         """A store with the same settings and limits, which is never opened."""
         return functools.reduce(limited, self._caller.limits, self._visits.new_store(self._visits.root))
 
-    @functools.cached_property
+    @cached_property
     def index(self) -> SearchIndex:
         return _user_index(self)
 

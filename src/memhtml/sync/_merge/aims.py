@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Final, TypeAlias
 
 from memhtml._core.format.paths import is_archived_path
@@ -14,6 +13,7 @@ from memhtml._core.lineage.tracer import Tracer
 from memhtml._core.lineage.versions import is_plainly_aimed
 from memhtml._core.planning.edits import RecordEdit
 from memhtml._core.planning.repoints import follow
+from memhtml._values import cached_property
 from memhtml.head import HeadView
 from memhtml.record import Edge, Record
 from memhtml.sync._merge.lives import BASE, Life, Version

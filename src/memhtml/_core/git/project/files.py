@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 
 from memhtml._core.git.process import Output, attempt, nul_terminated, run_git
 from memhtml._core.git.project import _clone_mark, main_folder, mark, remote_mark, top_level
+from memhtml._values import cached_property
 from memhtml.effect import split
 
 _TRUNKS = ("refs/heads/main", "refs/heads/master", "refs/heads/trunk", "refs/remotes/origin/HEAD")

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
 import attrs
@@ -21,6 +21,7 @@ from memhtml._core.lineage.ids import stem_of
 from memhtml._core.lineage.purges.commits import Commits
 from memhtml._core.lineage.purges.inventory import Inventory, Key, Outline, Sighting
 from memhtml._core.lineage.trails import Diffs, Stay, Trails
+from memhtml._values import cached_property
 
 _FEW = 1000
 
