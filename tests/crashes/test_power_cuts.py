@@ -9,6 +9,7 @@ import pytest
 
 from memhtml import Store
 from memhtml.record import Draft
+from memhtml.testing import Call, inject
 from tests.crashes.soak import pretend_a_boot
 from tests.session.kit import FILES, A, B, P, leave_it_to_git, root, shim_git, status, template
 from tests.store.facts import write
@@ -86,6 +87,22 @@ async def test_blank_files_that_a_plugin_commits_before_any_writer_runs_come_bac
     await write(Store(root), "Next")
     head = ok(await Store(root).head())
     assert [head.get(path).html for path in paths] == whole == [(root / path).read_text() for path in paths]
+    assert_clean(root)
+
+
+@pytest.mark.parametrize("committed", [False, True])
+async def test_so_do_those_of_a_commit_that_ends_during_the_repair(root, committed):
+    path = await write(Store(root), "One")
+    whole = (root / path).read_text()
+    damage(root / path, "emptied")
+    git(root, "add", "--renormalize", ".")
+    if committed:
+        git(root, "commit", "-qm", "auto")
+    # `git commit` lets go of the index's lock before it moves the branch.
+    late = git(root, "commit-tree", "-p", "HEAD", "-m", "auto", git(root, "write-tree"))
+    with inject(Call(lambda: git(root, "update-ref", "HEAD", late), after="restore_files")) as injector:
+        await write(Store(root), "Next")
+    assert not injector.unfired and ok(await Store(root).head()).get(path).html == whole
     assert_clean(root)
 
 

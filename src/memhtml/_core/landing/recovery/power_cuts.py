@@ -66,7 +66,7 @@ def find_power_cut(fx: GitFx, site: Site, note: Note) -> Note | None:
 
 
 async def mend_after_power_cut(site: Site, note: Note) -> None:
-    """Write blank files again. If someone has committed them since the last landing, that takes a commit."""
+    """Write blank files again. If someone has staged or committed them since the last landing, that takes a commit."""
     root, cut = site.root, _unsynced(note.landing) if note.landing else _ANY_TIME
     last = note.landing or await site.run(_landing_in_reflog, root)
     if blank := await site.run(lambda fx: _blank_files(root, tracked_paths(fx, root), cut, note.mending)):
@@ -147,9 +147,15 @@ async def _rewrite(site: Site, blank: Sequence[str], cut: _Span, commit: str) ->
 def _committed_blank(
     fx: GitFx, root: Path, blank: Sequence[str], last: LastLanding, tip: str
 ) -> dict[str, Blob]:
-    """What the ``blank`` files held before someone committed them blank, between the last landing and ``tip``."""
-    files: dict[str, Blob] = {}
-    if head_ref(fx, root) == last.ref and (paths := set(blank) - set(_with_content(fx, root, tip, blank))):
+    """What the ``blank`` files held before someone committed them blank, between the last landing and ``tip``.
+
+    One that is only staged blank counts too. A ``git commit`` of it may be under way, and fails if the branch moves.
+    """
+    if head_ref(fx, root) != last.ref:
+        return {}
+    at_tip, staged = (_with_content(fx, root, rev, blank) for rev in (tip, ":0"))
+    files = {path: blob for path, blob in at_tip.items() if path not in staged}
+    if paths := set(blank) - set(at_tip):
         for commit in first_parent_commits(fx, root, last.new, tip):
             files |= _with_content(fx, root, f"{commit}^", sorted(paths - set(files)))
     return files

@@ -1,6 +1,6 @@
 """The ordered list of repairs. Every writer goes through it once it has the checkout lock, as ``doctor --fix`` does."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Final, Generic, NamedTuple, TypeVar
 
@@ -11,10 +11,12 @@ from memhtml._core.landing.recovery import lock_files, moves, older_notes, power
 from memhtml._core.landing.recovery.note import FOLDER, Note, read_note
 from memhtml._core.landing.recovery.site import Site
 from memhtml._core.os.files import failing_as
-from memhtml.effect import Raise
+from memhtml.effect import Do, Raise, events
 from memhtml.failures import GitFailure, StorageFailure
 
 T = TypeVar("T")
+
+_TRIES = 5
 
 
 class Repair(NamedTuple, Generic[T]):
@@ -84,9 +86,8 @@ async def _go_through(repairs: Sequence[Repair[Any]], site: Site, *, trusted: bo
 
     Unless the note's folder is ``trusted``, it is checked that git did not bring it.
     """
-    remaining = iter(repairs)
 
-    def next_due(fx: GitFx) -> tuple[Repair[Any], object] | None:
+    def next_due(fx: GitFx, remaining: Iterator[Repair[Any]]) -> tuple[Repair[Any], object] | None:
         with failing_as(site.fx, "checkout.record"):
             if not trusted:
                 private_path(site.root, FOLDER)
@@ -94,6 +95,14 @@ async def _go_through(repairs: Sequence[Repair[Any]], site: Site, *, trusted: bo
         return next(((repair, found) for repair in remaining if (found := repair.find(fx, site, note))), None)
 
     async with site.held:
-        while due := await site.run(next_due):
-            repair, found = due
-            await repair.mend(site, found)
+        # A repair that commits keeps git's index locked, so only the commands that were under way can overtake it.
+        for tries in range(_TRIES):
+            remaining = iter(repairs)
+            with Do[GitFailure]() as race:
+                site.race = race
+                while due := await site.run(next_due, remaining):
+                    repair, found = due
+                    await repair.mend(site, found)
+                return
+            events.note("retry", f"{race.failure.reason}; trying again", attempt=tries + 1, tag="raced")
+        site.fx.fail(race.failure)

@@ -34,6 +34,8 @@ class Site:
     notices: list[str] = attrs.Factory(list)
     """What no repair may put right, and the writer's caller should be told."""
     held: AsyncExitStack = attrs.Factory(AsyncExitStack)
+    race: Raise[GitFailure] = attrs.Factory(lambda self: self.fx, takes_self=True)
+    """Takes the failure of a commit that another program has overtaken."""
 
     async def run(self, work: Callable[Concatenate[GitFx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Do blocking work on git's files in a thread."""
@@ -56,13 +58,15 @@ class Site:
         The move is not noted: if it is cut short, the signs that called for the repair are still there.
         """
         fx, git = self.fx, self.git
+        self.committed, self.tips = True, {}  # the branch moves, by our commit or by one that overtakes it
         sha = await build_commit(fx, git, parents, files, f"memhtml(repair): {summary}\n")
         try:
             async with without_a_log(fx, git):
                 if not await advance(fx, git, ref, parents[0], sha, partial(check_out, sha)):
                     reason, advice = f"{ref} moved during a repair", "Try again."
-                    fx.fail(GitFailure(command="update-ref", reason=reason, advice=advice, cause=BranchMoved))
+                    self.race.fail(
+                        GitFailure(command="update-ref", reason=reason, advice=advice, cause=BranchMoved)
+                    )
         finally:
             release_pack(self.root, sha)
-        self.committed, self.tips = True, {}
         return sha
