@@ -1,7 +1,7 @@
 """Write packs, and repack in the background when many small ones have gathered.
 
 As ``git fetch`` does, we put a ``.keep`` file beside a new pack, so that no repack deletes it before a ref reaches
-it. We write the index ourselves because that is faster than ``git index-pack``; see docs/performance.md.
+it. We write the index ourselves because starting ``git index-pack`` would take longer than all the rest.
 """
 
 import hashlib
