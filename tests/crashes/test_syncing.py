@@ -43,8 +43,9 @@ async def test_objects_are_synced_before_the_ref_moves_and_the_ref_before_the_an
     assert identity(root / ".git/refs/heads") in after
     # git reports its own: one for the commit object and one for the ref, if it wrote them.
     by_git = sum("hardware-flush" in line for line in trace.read_text().splitlines())
+    branch = root / ".git/refs/heads/main"  # which is no file with reftable
     by_us = (identity(objects / sha[:2] / sha[2:]) in before) + (
-        identity(root / ".git/refs/heads/main") in after
+        branch.exists() and identity(branch) in after
     )
     assert by_git + by_us >= 2 and not (through_git and by_us)
 

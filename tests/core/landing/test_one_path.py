@@ -3,6 +3,7 @@
 import asyncio
 import re
 import shutil
+import threading
 from contextlib import nullcontext
 
 import pytest
@@ -69,7 +70,8 @@ async def watch(scenario, root, way, monkeypatch):
 
     def watched(fx, command, line, *arguments):
         text = re.sub("[0-9a-f]{40,}", "ID", " ".join(line).replace(str(root.parent), ""))
-        calls.append((text, (root / ".git/index.lock").exists()))
+        if threading.current_thread().name != "memhtml meanwhile":  # the head cache loads in its own time
+            calls.append((text, (root / ".git/index.lock").exists()))
         return run_child(fx, command, line, *arguments)
 
     own = Injector(root) if way == "plumbing" else None
