@@ -60,7 +60,8 @@ async def paths(store):
 
 async def test_a_new_store_is_small_and_does_not_know_where_it_is(store, tmp_path):
     ok(await store.write(fact("First")))
-    entries = [store.root, *store.root.rglob("*")]
+    # The bound is for the store of a user, which takes no push and so has no hook.
+    entries = [store.root, *(entry for entry in store.root.rglob("*") if "hooks" not in entry.parts)]
     blocks = (-(-entry.stat().st_size // 4096) if entry.is_file() else 1 for entry in entries)
     assert sum(blocks) * 4096 <= 150_000
     assert not left_in(store, [tmp_path.name])
