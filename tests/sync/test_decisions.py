@@ -23,7 +23,7 @@ def three_clones(tmp_path_factory, isolated):
     return folder
 
 
-@pytest.mark.parametrize("seed", [0, 5, 10, 13, 163])
+@pytest.mark.parametrize("seed", [0, 5, 10, 13, 163, 180])
 async def test_random_decisions_on_three_clones_keep_their_meaning(three_clones, tmp_path, seed):
     await soak.play(three_clones, tmp_path / "copy", seed)
 

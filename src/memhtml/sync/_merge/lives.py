@@ -116,10 +116,9 @@ class Life:
     @property
     def authors(self) -> set[int]:
         """The sides on which its article is new, or was taken out of the archive."""
-        if self.reopened:
+        if self.reopened or (self.base and self.base.archived and not self.archived):
             return self.active_on
-        revived = self.base and self.base.archived and not self.archived
-        was = self.base.record.content_hash if self.base and not revived else None
+        was = self.base.record.content_hash if self.base else None
         return {
             side
             for side, version in enumerate(self.sides)
