@@ -65,6 +65,7 @@ class _Frontmatter:
         """Each comment and where it starts. They are between the tokens, or follow the ``|`` of a block of text."""
         position = 0
         for token in yaml.scan(self.text, _LOADER):
+            assert token.start_mark and token.end_mark  # the scanner marks every token
             is_block = getattr(token, "style", None) in ("|", ">")
             end = self.text.index("\n", token.start_mark.index) if is_block else token.start_mark.index
             for comment in re.finditer("#.*", self.text[position:end]):
