@@ -18,7 +18,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 @nox.session
 def lint(session):
     """ruff, on all code, and the rules for imports in pyproject.toml."""
-    session.install("ruff", "import-linter", "-e", ".")
+    session.install("-e", ".[dev]")
     session.run("lint-imports", "--no-cache")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
