@@ -70,7 +70,7 @@ async def watch(scenario, root, way, monkeypatch):
 
     def watched(fx, command, line, *arguments):
         text = re.sub("[0-9a-f]{40,}", "ID", " ".join(line).replace(str(root.parent), ""))
-        if threading.current_thread().name != "memhtml meanwhile":  # the head cache loads in its own time
+        if threading.current_thread().name != "memhtml beside":  # the head cache loads in its own time
             calls.append((text, (root / ".git/index.lock").exists()))
         return run_child(fx, command, line, *arguments)
 

@@ -1,14 +1,13 @@
 """Do many pure tasks, on every core if there are enough of them to gain by that. It blocks."""
 
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from contextvars import copy_context
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
 from memhtml._core.os.forks import no_fork
-from memhtml._core.os.threads import stop_if_abandoned
+from memhtml._core.os.threads import beside, stop_if_abandoned
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -37,25 +36,15 @@ def spread(
 def _drawn_ahead(tasks: Iterator[T]) -> Generator[T, None, None]:
     """The same tasks. A thread draws the next few while the last few are used, and ends before this is closed."""
     drawn = list(islice(tasks, _TASKS_AHEAD))
-    errors: list[BaseException] = []
 
     def draw(into: list[T]) -> None:
-        try:
-            with no_fork.helping():
-                into.extend(islice(tasks, _TASKS_AHEAD))
-        except BaseException as error:  # a failure or a cancellation, which belongs to the caller
-            errors.append(error)
+        with no_fork.helping():
+            into.extend(islice(tasks, _TASKS_AHEAD))
 
     while drawn:
         ready, drawn = drawn, []
-        thread = threading.Thread(target=copy_context().run, args=(draw, drawn), name="memhtml reader")
-        thread.start()
-        try:
+        with beside(partial(draw, drawn)):
             yield from ready
-        finally:
-            thread.join()
-        if errors:
-            raise errors.pop()
 
 
 def _until_abandoned(answers: Iterator[U]) -> Iterator[U]:

@@ -60,26 +60,39 @@ async def in_abandonable_thread(function: Callable[P, T], *args: P.args, **kwarg
         left.set()
 
 
-@asynccontextmanager
-async def meanwhile(work: Callable[[], object]) -> AsyncIterator[None]:
-    """Run ``work`` in a thread beside the block, and wait for it however the block ends."""
-    errors: list[Exception] = []
+@contextmanager
+def beside(work: Callable[[], object]) -> Iterator[threading.Thread]:
+    """Run ``work`` in a thread beside the block, and wait for it however the block ends.
+
+    What ``work`` raised is then raised here, unless the block raised too.
+    """
+    errors: list[BaseException] = []
 
     def run() -> None:
         try:
             work()
-        except Exception as error:  # a bug, which belongs to the caller
+        except BaseException as error:  # a failure, a cancellation or a bug, which belongs to the caller
             errors.append(error)
 
-    thread = threading.Thread(target=copy_context().run, args=(run,), name="memhtml meanwhile")
+    thread = threading.Thread(target=copy_context().run, args=(run,), name="memhtml beside")
     thread.start()
     try:
-        yield
+        yield thread
     finally:
-        if thread.is_alive():
-            await in_thread(thread.join)
+        thread.join()
     if errors:
-        raise errors[0]
+        raise errors.pop()
+
+
+@asynccontextmanager
+async def meanwhile(work: Callable[[], object]) -> AsyncIterator[None]:
+    """`beside` for a task, whose event loop goes on during the wait."""
+    with beside(work) as thread:
+        try:
+            yield
+        finally:
+            if thread.is_alive():
+                await in_thread(thread.join)
 
 
 def run_without_a_loop(operation: Coroutine[Any, Any, T]) -> T:
