@@ -16,6 +16,7 @@ from memhtml.failures import StorageFailure, StoreConfigInvalid, StoreNotFound, 
 from memhtml.record import Draft, render_record
 from memhtml.sync import PushRejected
 from memhtml.testing import Call, Injector
+from tests.kills import killed_at_each_step
 from tests.purge.leaks import SECRET, leak, left_in
 from tests.support import assert_clean, cli, failed, git, ok
 
@@ -198,37 +199,11 @@ async def test_the_next_write_lets_in_the_pushes_that_a_killed_one_kept_out(stor
     assert push_fact(clone, "theirs")
 
 
-_KILLED_AT_A_CALL = """
-import itertools, os, sys
-from memhtml import Store
-from memhtml.effect import run
-from memhtml.record import Draft
-
-calls = itertools.count()
-
-def dying(function):
-    def call(*arguments, **options):
-        answer = function(*arguments, **options)
-        return os._exit(9) if next(calls) == last else answer
-    return call
-
-for last in itertools.count():
-    if not (child := os.fork()):
-        os.fsync, os.link, os.replace = map(dying, (os.fsync, os.link, os.replace))
-        store = Store(f"{sys.argv[1]}/{last}")
-        run(store.init(bare=True))
-        run(store.write(Draft(title="Cut", claim="Cut holds.")))
-        os._exit(0)
-    if not os.waitpid(child, 0)[1]:
-        break
-"""
-
-
 @pytest.mark.long
 async def test_a_kill_at_any_step_of_init_or_a_write_leaves_nothing_for_an_operator(tmp_path):
-    subprocess.run([sys.executable, "-c", _KILLED_AT_A_CALL, tmp_path], check=True)
+    code = "run(store.init(bare=True)); run(store.write(Draft(title='Cut', claim='Cut holds.')))"
     repeats = []
-    for root in tmp_path.iterdir():
+    for root in killed_at_each_step(code, tmp_path):
         ok(await (store := Store(root)).init(bare=True))
         repeats.append(ok(await store.write(fact("Cut"))).deduped)
         assert await paths(store) == {"cut.html"}

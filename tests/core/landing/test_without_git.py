@@ -3,13 +3,13 @@
 import os
 import re
 import subprocess
-import sys
 
 import pytest
 
 from memhtml import Store
 from memhtml._core.git import index
 from memhtml.failures import GitLocked
+from tests.kills import killed_at_each_step
 from tests.session.kit import A, B, P, leave_it_to_git, status, tip
 from tests.store.facts import fact, write
 from tests.support import assert_clean, failed, git, ok
@@ -94,41 +94,14 @@ async def test_a_git_command_just_before_the_swap_loses_no_record(root, monkeypa
     assert_clean(root)
 
 
-_KILLED_AT_A_CALL = """
-import itertools, os, shutil, sys
-from memhtml import Store
-from memhtml._core.git import index
-from memhtml.effect import run
-
-template, folder, old, new = sys.argv[1:]
-calls = itertools.count()
-
-def dying(function):
-    def call(*arguments, **options):
-        answer = function(*arguments, **options)
-        return os._exit(9) if next(calls) == last else answer
-    return call
-
-for last in itertools.count():
-    root = shutil.copytree(template, f"{folder}/{last}")
-    if not (child := os.fork()):
-        os.fsync, os.link, os.replace = map(dying, (os.fsync, os.link, os.replace))
-        index.create_file = dying(index.create_file)
-        run(Store(root).move(old, new))
-        os._exit(0)
-    if not os.waitpid(child, 0)[1]:
-        break
-"""
-
-
 @pytest.mark.long
 async def test_a_kill_at_any_step_leaves_the_record_in_one_place_and_no_lock(root, tmp_path):
     await write(Store(root), "First")
-    subprocess.run([sys.executable, "-c", _KILLED_AT_A_CALL, root, tmp_path / "cut", B, P], check=True)
+    cuts = killed_at_each_step(f"run(store.move({B!r}, {P!r}))", tmp_path / "cut", template=root)
     places = []
-    for cut in (tmp_path / "cut").iterdir():
+    for cut in cuts:
         await write(Store(cut), "Next")
         places += [path for path in (B, P) if (cut / path).exists()]
         assert not [*cut.glob(".git/**/*.lock"), *cut.glob(".memhtml/run/next-tip")]
         assert_clean(cut)
-    assert len(places) == len(os.listdir(tmp_path / "cut")) > 15 and set(places) == {B, P}
+    assert len(places) == len(cuts) > 15 and set(places) == {B, P}
