@@ -52,3 +52,44 @@ with no_fork:
 forking.join()
 """
     assert printed_by(program) == "helped forked"
+
+
+_FORK_DURING_AN_IMPORT = """
+import os, signal, sys, threading, time
+from memhtml._core.os import forks
+sys.path.insert(0, {folder!r})
+forks._LONGEST_IMPORT = {patience}
+begun, may_end = threading.Event(), threading.Event()
+importer = threading.Thread(target=exec, args=["import slow", {{"__name__": {importer!r}}}])
+importer.start()
+begun.wait()
+def sleep(seconds):
+    {on_wait}
+time.sleep = sleep
+if not (child := os.fork()):
+    if may_end.is_set():
+        signal.alarm(20)
+        import slow
+        os.write(1, slow.WHOLE)
+    os._exit(0)
+may_end.set()
+print("ended with", os.waitpid(child, 0)[1])
+"""
+
+
+@pytest.mark.parametrize(
+    ("importer", "patience", "on_wait", "printed"),
+    [
+        pytest.param("memhtml.store", 30, "may_end.set()", "whole ended with 0", id="waits for ours"),
+        pytest.param("application", 30, "may_end.set()", "ended with 0", id="leaves the program's own"),
+        pytest.param("memhtml.store", 0.01, "pass", "ended with 0", id="gives up on one that is stuck"),
+    ],
+)
+def test_a_fork_while_another_thread_imports(tmp_path, importer, patience, on_wait, printed):
+    (tmp_path / "slow.py").write_text(
+        "from __main__ import begun, may_end\nbegun.set()\nmay_end.wait()\nWHOLE = b'whole '\n"
+    )
+    program = _FORK_DURING_AN_IMPORT.format(
+        folder=str(tmp_path), importer=importer, patience=patience, on_wait=on_wait
+    )
+    assert printed_by(program).strip() == printed

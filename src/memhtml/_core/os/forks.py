@@ -3,18 +3,24 @@
 An idle connection to one of our caches holds no lock and maps no memory, so a child can go on with it. A busy one
 would leave the child with mutexes that nobody frees, and with SQLite's note of file locks that the child lacks.
 A copied descriptor would hold a kernel lock, or keep git waiting for the end of its input, while the child lives.
+A copied import would never end, so the child would wait for ever as soon as it needed the same module.
 """
 
 import os
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from types import FrameType
 from typing import Final, Protocol
 from weakref import WeakSet
 
 # A thread inside may be waiting for the one that forks, through a progress callback.
 _LONGEST_WAIT = 30.0
+# An import may be waiting for the thread that forks too, which holds the locks of other libraries' fork hooks.
+_LONGEST_IMPORT = 5.0
 
 
 class _ForkGate:
@@ -126,9 +132,37 @@ def _run_all(*steps: Callable[[], object]) -> None:
             stack.callback(step)
 
 
+def _imports_for_us(frame: FrameType | None) -> bool:
+    """Whether the stack that ends in this frame has an import somewhere inside a call of ours."""
+    importing = False
+    while frame:
+        if importing and str(frame.f_globals.get("__name__")).partition(".")[0] == "memhtml":
+            return True
+        importing = importing or frame.f_code.co_filename == "<frozen importlib._bootstrap>"
+        frame = frame.f_back
+    return False
+
+
+def _wait_for_imports() -> None:
+    """Let other threads end the imports that we began. A program's own may never end, and are its own affair.
+
+    Nothing keeps a new one from beginning. Python's import lock would, but it could deadlock with a later fork hook.
+    """
+    deadline, forking = time.monotonic() + _LONGEST_IMPORT, threading.get_ident()
+    # Python has a lock here for each import under way, so almost no fork has to look at other threads' stacks.
+    while (
+        getattr(sys.modules.get("_frozen_importlib"), "_module_locks", True) and time.monotonic() < deadline
+    ):
+        if not any(
+            _imports_for_us(top) for thread, top in sys._current_frames().items() if thread != forking
+        ):
+            return
+        time.sleep(0.002)
+
+
 def _before_fork() -> None:
     _one_fork.acquire()
-    _run_all(*(owner.before_fork for owner in list(fork_aware)), no_fork.close)
+    _run_all(*(owner.before_fork for owner in list(fork_aware)), no_fork.close, _wait_for_imports)
 
 
 def _after_fork(*, in_child: bool) -> None:
