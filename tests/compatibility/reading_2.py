@@ -1,7 +1,9 @@
 """What each release is asked about a fixture of ``writing_2.py``, in the current folder."""
 
 import json
+import math
 from pathlib import Path
+from unittest import mock
 
 from memhtml import Store
 from memhtml.store import Stores
@@ -110,6 +112,19 @@ async def team():
             "team": await whole(status.team.store.root),
         }
     return found
+
+
+proposing = team
+
+
+async def dropped_from(root):
+    """What ``doctor`` names as taken back by git, however long ago that was."""
+    with mock.patch("memhtml._core.landing.recovery.doubts._KEPT_SECONDS", math.inf):
+        return ok(await Store(root).doctor()).dropped
+
+
+async def doubted():
+    return {"store": await whole("store"), "dropped": [write.paths for write in await dropped_from("store")]}
 
 
 async def _latest(graph, config):

@@ -69,3 +69,18 @@ async def test_members_are_still_joined_and_a_newcomer_can_join(stored, tmp_path
     assert [(record.title, record.state) for record in checked] == [("Branch", "holds")]
     assert "distrust" not in git("host/acme/shop.git", "log", "--all", "--patch")
     assert_healthy(*clones)
+
+
+@each("proposing")
+async def test_proposals_still_wait_for_a_person(stored, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "home/.gitconfig"))
+    assert await stored.losses() == []
+    for name in MEMBERS:
+        answers = stored.answers[name]
+        assert answers["terms"]["write"] == "propose" and answers["status"]["proposed"] == 1
+    clones = [ok(await member(name).team()).store for name in MEMBERS]
+    ok(await member("ben").share())
+    await meet(*clones, clones[0])
+    assert sorted(record.title for record in (await active(clones[0])).values()) == ["Review", "Tests"]
+    assert [ok(await member(name).team_status()).proposed for name in MEMBERS] == [1, 0]
+    assert_healthy(*clones)

@@ -1,5 +1,6 @@
 """The stores that earlier releases left open whole, and can then be written to, corrected and synced."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from memhtml import Store
 from memhtml.record import Draft
 from tests.compatibility.archives import each, losses
 from tests.compatibility.reading import KILLS, Letters, as_json, contents
+from tests.compatibility.reading_2 import dropped_from
 from tests.compatibility.writing import drafts
 from tests.support import assert_clean, cli, failed, git, ok
 
@@ -177,6 +179,21 @@ async def test_a_repair_that_was_killed_is_finished(stored):
     for path, found in stored.answers["store"].items():
         assert Path("store", path).read_text() == found["record"]["html"]
     assert_healthy(Store("store"))
+
+
+@each("doubted")
+async def test_the_writes_that_git_took_back_can_still_be_brought_back(stored):
+    assert await stored.losses() == [] and len(stored.answers["dropped"]) == 2
+    for write in await dropped_from("store"):
+        subprocess.run(write.command, shell=True, check=True, capture_output=True)
+    store = Store("store")
+    assert sorted(record.title for record in (await active(store)).values()) == [
+        "Committed",
+        "Last",
+        "Staged",
+    ]
+    assert not await dropped_from("store")
+    assert_healthy(store)
 
 
 @each("pulling")

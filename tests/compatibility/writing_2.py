@@ -166,16 +166,21 @@ async def served():
     assert cli("token", "revoke", "revoked", "--repo", "store").status == 0
 
 
-async def team():
-    """git finds the host by a setting, so that no commit holds a path of the machine."""
+async def _start_a_team(**terms):
+    """Gives Ana's clone. git finds the host by a setting, so that no commit holds a path of the machine."""
     git(".", "config", "--global", f"url.{Path('host').absolute()}/.insteadOf", "file:///host/")
     git(".", "init", "--bare", "--initial-branch=main", "host/acme/shop.git")
     git(".", "clone", TEAM_REMOTE, "ana-shop")
-    ana, ben = map(member, MEMBERS)
-    anas = ok(await ana.init_team(remote=TEAM_REMOTE, workspace="acme/shop")).team.store
+    started = ok(await member("ana").init_team(remote=TEAM_REMOTE, workspace="acme/shop", **terms))
     git("ana-shop", "add", ".memhtml.toml")
     git("ana-shop", "commit", "--message=Name the team's memory")
     git("ana-shop", "push", "origin", "HEAD:main")
+    return started.team.store
+
+
+async def team():
+    ana, ben = map(member, MEMBERS)
+    anas = await _start_a_team()
     await write_fact(anas, "Tests", "Tests run with pytest.", workspace="acme/shop")
     await write_fact(ana, "Doubt", "I distrust the cache.", workspace="acme/shop", private=True)
     cited = {"workspace": "acme/shop", "cites": [".memhtml.toml:2-3"]}
@@ -185,6 +190,31 @@ async def team():
     git(".", "clone", TEAM_REMOTE, "ben-shop")
     bens = ok(await ben.join_team(ok(await ben.team()))).team.store
     await write_fact(bens, "Unsent", "Ben has not sent this yet.", workspace="acme/shop")
+
+
+async def proposing():
+    ana, ben = map(member, MEMBERS)
+    anas = await _start_a_team(propose=True)
+    ok(await ana.share(await write_fact(ana, "Tests", "Tests run with pytest.", workspace="acme/shop")))
+    ok(await anas.sync())
+    await write_fact(ana, "Release", "We release on Tuesdays.", workspace="acme/shop")
+    await write_fact(ana, "Doubt", "I distrust the cache.", workspace="acme/shop", private=True)
+
+    git(".", "clone", TEAM_REMOTE, "ben-shop")
+    ok(await ben.join_team(ok(await ben.team())))
+    await write_fact(ben, "Review", "Two people review a migration.", workspace="acme/shop")
+
+
+async def doubted():
+    """git takes back two writes, one of them in a commit, and each time memhtml writes again."""
+    store = await new_store()
+    Path("store/draft.txt").write_text("With no stash, a removal would be taken as meant.")
+    git("store", "stash", "--include-untracked")
+    git("store", "rm", await write_fact(store, "Committed", "Its removal was committed."))
+    git("store", "commit", "--message=Remove a record")
+    git("store", "rm", await write_fact(store, "Staged", "Its removal is staged."))
+    await write_fact(store, "Last", "This one stayed.")
+    assert len(json.loads(Path("store/.memhtml/run/recovery.json").read_text())["doubts"]) == 2
 
 
 async def users(location):
