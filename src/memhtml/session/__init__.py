@@ -100,20 +100,22 @@ from memhtml.session._log import (
     resume_session,
     session_state_file,
 )
-from memhtml.session._session import (
+from memhtml.session._requests import (
     Appended,
-    AppendFailure,
     Rebased,
     RequestFailure,
+    append_requests,
+    rebase_to_tip,
+    start_at_tip,
+)
+from memhtml.session._session import (
+    AppendFailure,
     SessionBase,
     StartFailure,
     append_ops,
-    append_requests,
     rebase_session,
-    rebase_to_tip,
     replace_ops,
     save_session,
-    start_at_tip,
     start_session,
 )
 from memhtml.session._upkeep import (
