@@ -5,13 +5,15 @@ import os
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import anyio
 import pytest
 
 from memhtml import Store
-from memhtml._core.git import lease, objects
+from memhtml._core.git import bare, lease, objects
 from memhtml._core.git.rewriting import erasure
+from memhtml._core.lineage.purges.marks import Mark
 from memhtml.failures import StorageFailure, StoreConfigInvalid, StoreNotFound, StoreUntrusted
 from memhtml.record import Draft, render_record
 from memhtml.sync import PushRejected
@@ -71,8 +73,8 @@ async def test_a_new_store_is_small_and_does_not_know_where_it_is(store, tmp_pat
 
 
 async def test_init_keeps_a_store_of_its_kind_and_litters_no_folder(store, clone, tmp_path):
-    for bare in (True, False):
-        again = ok(await store.init(bare=bare))
+    for is_bare in (True, False):
+        again = ok(await store.init(bare=is_bare))
         assert not again.created and not again.wrote and not (store.root / ".git").exists()
     (tmp_path / "papers").mkdir()
     (tmp_path / "papers/thesis.txt").touch()
@@ -146,6 +148,56 @@ async def test_a_push_that_misses_a_packing_of_the_refs_drops_no_write(store, cl
     ok(await (other := Store(clone)).write(fact("Theirs")))
     ok(await other.sync())
     assert await paths(store) == {"ours.html", "theirs.html"}
+
+
+@pytest.mark.parametrize(("hindrance", "push_ends"), [("hook", "meanwhile"), ("setting", "afterwards")])
+async def test_a_push_that_misses_a_packing_drops_no_write_where_git_does_not_run_our_hook(
+    store, clone, tmp_path, monkeypatch, hindrance, push_ends
+):
+    if (store.root / "reftable").exists():
+        pytest.skip("reftable has no packed-refs")
+    hooks, packed, second = store.root / "hooks", store.root / "packed-refs", 1_000_000_000
+    if hindrance == "hook":
+        (hooks / "reference-transaction").write_text("#!/bin/sh\n")
+    else:
+        (hooks := tmp_path / "hooks").mkdir()
+        git(store.root, "config", "core.hooksPath", str(hooks))
+    git(store.root, "config", "core.trustctime", "false")
+    git(store.root, "pack-refs", "--all")
+    os.utime(packed, (second, second))
+    os.link(packed, inode := tmp_path / "inode")
+    os.mkfifo(gate := tmp_path / "gate")
+    (hooks / "update").write_text(f"#!/bin/sh\ncat '{gate}'\n")
+    (hooks / "update").chmod(0o755)
+    git(clone, "commit", "-q", "--allow-empty", "-m", "Theirs")
+    push = subprocess.Popen(["git", "-C", clone, "push", "-q"], stderr=subprocess.DEVNULL)
+    pauses = []
+
+    def pack_unseen(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 1:
+            git(store.root, "pack-refs", "--all")
+            inode.write_bytes(packed.read_bytes())
+            os.utime(inode, (second, second + 0.5))
+            inode.replace(packed)
+            if push_ends == "meanwhile":
+                held.close()
+                assert push.wait() == 0
+
+    monkeypatch.setattr(bare, "epoch_seconds", lambda: second)
+    monkeypatch.setattr(bare, "time", SimpleNamespace(sleep=pack_unseen))
+    with push, gate.open("w") as held:
+        ok(await store.write(fact("Ours")))
+        assert pauses
+    assert (push.returncode == 0) == (push_ends == "meanwhile")
+    assert await paths(store) == {"ours.html"}
+
+
+async def test_a_write_does_not_wait_after_a_packing_where_git_runs_our_hook(store, monkeypatch):
+    git(store.root, "pack-refs", "--all")
+    monkeypatch.setattr(bare, "_STAMP_SECONDS", 3600)
+    monkeypatch.setattr(bare, "time", SimpleNamespace(sleep=pytest.fail))
+    ok(await store.write(fact("Ours")))
 
 
 async def test_what_the_owner_has_set_stays(store):
@@ -309,6 +361,27 @@ async def test_a_stale_clone_cannot_push_a_purged_record_back(store, clone, tmp_
     ok(await (other.adopt() if joining == "merge" else other.purge(SECRET, push=True)))
     assert await paths(store) == {"unsent.html"}
     assert not left_in(store) and not left_in(other)
+
+
+async def test_a_restored_store_keeps_out_what_release_1_1_purged(store, clone, tmp_path, monkeypatch):
+    await leak(store)
+    git(clone, "pull", "-q")
+    ok(await (other := Store(clone)).write(fact("Unsent")))
+    trailers = Mark.trailers
+
+    def as_in_1_1(mark, blobs):
+        return {name: trailers(mark, blobs)[name] for name in ("purge", "purged")}
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Mark, "trailers", as_in_1_1)
+        ok(await store.purge(SECRET))
+    store.root.rename(tmp_path / "lost")
+    git(tmp_path, "clone", "-q", "--bare", "lost", str(store.root))
+    ok(await store.init(bare=True))
+    git(clone, "pull", "-q", "--no-rebase")
+    assert not try_push(clone) and not left_in(store)
+    ok(await other.adopt())
+    assert await paths(store) == {"unsent.html"} and not left_in(store)
 
 
 @pytest.mark.parametrize("hindrance", ["hook", "setting"])

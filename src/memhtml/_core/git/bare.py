@@ -1,14 +1,19 @@
-"""Create a bare repository that is safe to push to. All of it blocks."""
+"""Create a bare repository, and keep it safe to push to. All of it blocks."""
 
 import os
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Final
 
-from memhtml._core.git.lease import remove_if_idle, run_writer
+from memhtml._core.git.history.reflog import reaches
+from memhtml._core.git.layout import Layout
+from memhtml._core.git.lease import is_left_by_a_push, remove_if_idle, run_writer
 from memhtml._core.git.objects import read_objects, resolve_commit
 from memhtml._core.git.process import GitFx, is_bare, run_git
+from memhtml._core.git.settings import may_set, text_of
+from memhtml._core.os.clock import epoch_seconds
 from memhtml._core.os.files import sync_directory, write_atomically
 
 PUSH_SETTINGS: Final = {
@@ -44,6 +49,9 @@ while read -r old new ref; do
     esac
 done
 """.encode()
+
+# A second, and the lag of the clock by which the kernel stamps files.
+_STAMP_SECONDS = 1.1
 
 # What `git init` makes or tries out, what a file system may have in a new folder, and our own.
 _EXPECTED = (
@@ -87,6 +95,52 @@ def add_tip_check(root: Path) -> None:
         hook.parent.mkdir(exist_ok=True)
         write_atomically(hook, _TIP_CHECK, mode=0o755)
         hook.chmod(0o755)  # whatever the umask, since git passes over a hook that the pusher may not run
+
+
+def runs_hook(layout: Layout, name: str, text: str) -> bool:
+    """Whether git surely runs a hook of this name that holds ``text``."""
+    hook = f"{layout.common_dir}/hooks/{name}"
+    return text.encode() in text_of(hook) and os.access(hook, os.X_OK) and not may_set(layout, b"hookspath")
+
+
+def move_despite_packing(fx: GitFx, layout: Layout, ref: str, to: str, move: Callable[[], bool]) -> bool:
+    """Call ``move``, and say whether the branch has ``to`` and no push can still miss that. Raises ``OSError``.
+
+    Where git does not run `_TIP_CHECK`, a push can miss a move only if the refs were packed in the same second. This
+    then waits until a new ``packed-refs`` differs from all that a push can have read before. It costs no more than
+    three looks at a file otherwise. The caller holds the checkout lock.
+    """
+    root = layout.common_dir
+    packed, packing = root / "packed-refs", root / "packed-refs.lock"
+    began, before = epoch_seconds(), _stamp(packed)
+    if not move():
+        return False
+    is_packing = bool(_stamp(packing)) and not is_left_by_a_push(packing)
+    was_packed = began - _STAMP_SECONDS < _stamp(packed) < epoch_seconds() + _STAMP_SECONDS
+    if not (is_packing or was_packed) or runs_hook(layout, "reference-transaction", OVERTAKEN):
+        return True
+    _wait_for_holder(packing)
+    time.sleep(_STAMP_SECONDS)
+    if _stamp(packed) != before:  # it may have the new tip, and the look of a file that had the old one
+        output = run_writer(fx, root, "pack-refs", "--no-prune", locks=[packing, root / "packed-refs.new"])
+        if output.code:
+            fx.fail(output.failure())
+    _wait_for_holder(root / f"{ref}.lock")
+    return reaches(fx, root, ref, to)
+
+
+def _stamp(file: Path) -> float:
+    try:
+        return file.stat().st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+def _wait_for_holder(lock: Path) -> None:
+    """Wait until the program that now has this lock, if any, has let go or must have been killed."""
+    held = _stamp(lock)
+    while held and _stamp(lock) == held and not is_left_by_a_push(lock):
+        time.sleep(0.01)
 
 
 def branch_with_store(fx: GitFx, root: Path, rev: str = "HEAD") -> str | None:

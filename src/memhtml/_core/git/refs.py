@@ -58,9 +58,17 @@ def ref_locks(fx: GitFx, root: Path, ref: str) -> list[Path]:
 def swap_ref(fx: GitFx, root: Path, ref: str, to: str, expected: str | None) -> bool:
     """Move ``ref`` if it names ``expected``, and sync it. A stuck lock fails.
 
-    False if it names another commit, or if another program has undone the checkout that was just moved to ``to``.
+    False if it names another commit, or if another program has undone the move, or the checkout's move, to ``to``.
     """
     layout = layout_of(fx, root)
+    if layout.bare and ref.startswith("refs/heads/"):
+        from memhtml._core.git.bare import move_despite_packing  # a reader does not need it
+
+        return move_despite_packing(fx, layout, ref, to, lambda: _swap(fx, root, layout, ref, to, expected))
+    return _swap(fx, root, layout, ref, to, expected)
+
+
+def _swap(fx: GitFx, root: Path, layout: Layout, ref: str, to: str, expected: str | None) -> bool:
     arguments = ("-m", REFLOG_MESSAGE, "--", ref, to, expected or layout.null_id)
     with checkout_still_holds(fx, to) as intact:
         if not intact:

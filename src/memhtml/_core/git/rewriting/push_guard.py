@@ -8,18 +8,29 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from memhtml._core.git.bare import runs_hook
 from memhtml._core.git.layout import Layout
-from memhtml._core.git.settings import may_set, text_of
+from memhtml._core.git.settings import text_of
 from memhtml._core.os.files import sync_directory, write_atomically
 
 _BLOBS = "memhtml-purged-blobs"
+_COMMITS = "memhtml-purged-commits"
 _GUARD = "hooks/memhtml-purged"
+# The first commit that a purge replaced has only parents that it kept, so no other commit of a push needs a digest.
 _SCRIPT = f"""\
 #!/bin/sh
 # Written by `memhtml purge`. It takes the input of a pre-receive hook, and fails if a push holds a purged file.
-cut -d ' ' -f 2 | grep '[^0]' |
-    git --no-replace-objects rev-list --objects --no-object-names --stdin --not --all |
-    grep -q -F -f {_BLOBS} || exit 0
+tips=$(cut -d ' ' -f 2 | grep '[^0]') || exit 0
+pushed() {{ echo "$tips" | git --no-replace-objects rev-list "$@" --stdin --not --all; }}
+has_file() {{ test -s {_BLOBS} && pushed --objects --no-object-names | grep -q -F -f {_BLOBS}; }}
+has_commit() {{
+    test -s {_COMMITS} && pushed --topo-order --reverse --parents |
+        awk '{{ seen[$1] = 1; for (i = 2; i <= NF; i++) if ($i in seen) next; print $1 }}' |
+        while read -r commit; do
+            printf 'memhtml purge %s' "$commit" | {{ sha256sum 2>/dev/null || shasum -a 256; }}
+        done | grep -q -F -f {_COMMITS}
+}}
+has_file || has_commit || exit 0
 echo 'memhtml: this push holds a record that was purged. Run `memhtml sync --adopt` in your clone.' >&2
 echo 'If you have rebased the record on to the new history, run `memhtml purge PATH --yes --push` there.' >&2
 exit 1
@@ -27,22 +38,23 @@ exit 1
 _HOOK = f"#!/bin/sh\nexec {_GUARD}\n".encode()
 
 
-def refuse_pushes_of(layout: Layout, blobs: Collection[str]) -> str | None:
-    """Add these ids of blobs, or ends of ids, to those that no push may bring. Warns if git may not run the check."""
-    if not (layout.bare and blobs):
+def refuse_pushes_of(layout: Layout, blobs: Collection[str], commits: Collection[str] = ()) -> str | None:
+    """Add to what no push may bring, and give a warning if git may not run the check.
+
+    ``blobs`` are ids or the ends of ids. ``commits`` are named as in a ``Memhtml-Was`` trailer.
+    """
+    if not (layout.bare and (blobs or commits)):
         return None
     root = layout.common_dir
-    listed = {*text_of(f"{root}/{_BLOBS}").split(), *(blob.encode() for blob in blobs)}
     (hook := root / "hooks/pre-receive").parent.mkdir(exist_ok=True)
-    _install(root / _BLOBS, b"".join(blob + b"\n" for blob in sorted(listed)), 0o644)
+    for file, names in ((root / _BLOBS, blobs), (root / _COMMITS, commits)):
+        if names:
+            listed = {*text_of(str(file)).split(), *(name.encode() for name in names)}
+            _install(file, b"".join(name + b"\n" for name in sorted(listed)), 0o644)
     _install(root / _GUARD, _SCRIPT, 0o755)
     if not os.path.lexists(hook):
         _install(hook, _HOOK, 0o755)
-    if (
-        _GUARD.encode() in text_of(str(hook))
-        and os.access(hook, os.X_OK)
-        and not may_set(layout, b"hookspath")
-    ):
+    if runs_hook(layout, hook.name, _GUARD):
         return None
     return f"a stale clone can push the record back, unless git's pre-receive hook here runs {root / _GUARD}"
 

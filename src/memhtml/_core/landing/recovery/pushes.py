@@ -38,14 +38,15 @@ async def take_in_repository(site: Site, keys: Sequence[str]) -> None:
     """A clone has neither the settings nor the hooks of the store that it was made from."""
     # This happens once in a store's life, so no other write pays for the imports.
     from memhtml._core.git.rewriting.push_guard import refuse_pushes_of
-    from memhtml._core.lineage.purges.marks import purged_blobs
+    from memhtml._core.lineage.purges.marks import purged_blobs, replaced_by_1_1
 
     def take_in(fx: GitFx, root: Path) -> None:
         point_head_at_store(fx, root)
         add_tip_check(root)
-        tip = resolve_commit(fx, root, "HEAD")
-        if tip and (warning := refuse_pushes_of(layout_of(fx, root), purged_blobs(fx, root, tip))):
-            site.notices.append(warning)
+        if tip := resolve_commit(fx, root, "HEAD"):
+            blobs, commits = purged_blobs(fx, root, tip), replaced_by_1_1(fx, root, tip)
+            if warning := refuse_pushes_of(layout_of(fx, root), blobs, commits):
+                site.notices.append(warning)
         add_push_settings(fx, root, keys)  # last, since the settings say that all this was done
 
     await site.run(take_in, site.root)

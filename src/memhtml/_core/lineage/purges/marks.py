@@ -83,6 +83,13 @@ def purged_blobs(fx: GitFx, root: Path, tip: str) -> set[str]:
     return {end for ends in said for end in re.findall(rf"\b[0-9a-f]{{{_BLOB_END}}}\b", ends)}
 
 
+def replaced_by_1_1(fx: GitFx, root: Path, tip: str) -> set[str]:
+    """The `name_of` each commit that was replaced, if this history has a purge by release 1.1, which named no blob."""
+    if all(commit.trailer("Blobs") for commit in commits_with(fx, root, [tip], "Purge")):
+        return set()
+    return {name for commit in commits_with(fx, root, [tip], "Was") for name in former_names(commit)}
+
+
 def name_of(sha: str) -> str:
     """How a ``Memhtml-Was`` trailer names this commit."""
     return _digest(sha)
