@@ -3,7 +3,10 @@
 import json
 from contextvars import Context
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import chain
 from types import SimpleNamespace
+from typing import Annotated, TypedDict
 
 import pytest
 
@@ -13,20 +16,22 @@ pytest.importorskip("agents")
 from agents import Agent, Runner, UserError
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain_core.messages import AIMessage
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, StateUpdate, interrupt
 
 from memhtml import Store
 from memhtml.effect import run
 from memhtml.failures import UserNotFound
 from memhtml.integrations import langgraph, openai_agents
 from memhtml.integrations.langgraph import MemhtmlSaver, MemoryState, remember
+from memhtml.integrations.openai_agents import MemhtmlSession
 from memhtml.store import Stores
 from memhtml.testing import Clock
 from tests.durable.kit import opened, sql
-from tests.integrations.kit import located
+from tests.integrations.kit import everything, located
 from tests.store.facts import fact
 from tests.store.users.conftest import stores
 from tests.store.users.kit import claims
@@ -234,12 +239,14 @@ def echoing(saver):
     return builder.compile(checkpointer=saver)
 
 
-def said_in(graph, thread):
-    state = graph.get_state({"configurable": {"thread_id": thread}})
+def said_in(graph, thread, user):
+    state = graph.get_state(as_user(user, thread))
     return [message.content for message in state.values["messages"]]
 
 
-@pytest.mark.parametrize("origin", ["config", "context", "before the saver had users", "copied", "pruned"])
+@pytest.mark.parametrize(
+    "origin", ["config", "context", "before the saver had users", "copied", "copied from ours", "pruned"]
+)
 def test_a_thread_is_refused_to_all_but_its_own_user(tmp_path, origin):
     path = tmp_path / "agent.db"
     hello, thread = {"messages": ["I am Ann."]}, {"configurable": {"thread_id": "chat"}}
@@ -251,6 +258,10 @@ def test_a_thread_is_refused_to_all_but_its_own_user(tmp_path, origin):
         if origin == "copied":
             echoing(old := InMemorySaver()).invoke(hello, as_user("ann", "chat"))
             saver.copy_from(old)
+        elif origin == "copied from ours":
+            with MemhtmlSaver.open(tmp_path / "old.db", user="user_id") as old:
+                echoing(old).invoke(hello, thread, context={"user_id": "ann"})
+                assert (saver.copy_from(old), saver.copy_from(old)) == (3, 0)
         elif origin in ("context", "pruned"):
             graph.invoke(hello, thread, context={"user_id": "ann"})
             saver.prune(["chat"] if origin == "pruned" else [])
@@ -266,16 +277,86 @@ def test_a_thread_is_refused_to_all_but_its_own_user(tmp_path, origin):
             lambda: graph.get_state(bob),
             lambda: list(graph.get_state_history(bob)),
             lambda: graph.update_state(bob, {"messages": ["Who?"]}),
+            lambda: graph.get_state(thread),
+            lambda: run(graph.aget_state(thread)),
+            lambda: list(graph.get_state_history(thread)),
+            lambda: graph.update_state(thread, {"messages": ["Who?"]}),
         ):
             with pytest.raises(PermissionError, match="belongs to") as refusal:
                 attempt()
             assert "ann" not in str(refusal.value)
         listed = saver.list({"configurable": {"user_id": "bob"}})
         assert {found.config["configurable"]["thread_id"] for found in listed} == {"bob"}
+        assert not list(saver.list({})) and echoing(plain).get_state(thread).values
 
         graph.invoke({"messages": ["Still Ann."]}, as_user("ann", "chat"))
         saver.forget("bob")
-        assert said_in(graph, "chat") == ["I am Ann.", "Still Ann."]
+        assert said_in(graph, "chat", "ann") == ["I am Ann.", "Still Ann."]
+
+
+class Logged(TypedDict):
+    log: Annotated[list[str], DeltaChannel(lambda log, writes: [*log, *chain(*writes)])]
+
+
+@pytest.mark.parametrize("user", ["user_id", lambda config: config["configurable"]["user_id"]])
+def test_a_config_that_the_saver_gave_a_user_serves_them_again_but_not_once_it_has_been_sent(tmp_path, user):
+    inner = (
+        StateGraph(MessagesState).add_node("ask", lambda state: interrupt("Go on?")).add_edge(START, "ask")
+    )
+    builder = StateGraph(Logged).add_node("inner", inner.compile()).add_edge(START, "inner")
+    with MemhtmlSaver.open(tmp_path / "agent.db", user=user) as saver:
+        graph, ann = builder.compile(checkpointer=saver), as_user("ann", "chat")
+        for line in ("one", "two"):
+            graph.invoke({"log": [line]}, ann)
+
+        state = graph.get_state(ann, subgraphs=True)
+        assert state.values == {"log": ["one", "two"]} and state.tasks[0].state.next == ("ask",)
+        assert graph.get_state(graph.get_state(ann).tasks[0].state).next == ("ask",)
+        assert all(graph.get_state(past.config).metadata for past in graph.get_state_history(ann))
+        steps = [[StateUpdate({"log": [line]}, "inner")] for line in ("three", "four")]
+        updated = graph.bulk_update_state(state.config, steps)
+        assert next(graph.get_state_history(updated)).values == {"log": ["one", "two", "three", "four"]}
+
+        sent = json.loads(json.dumps(updated))
+        for config in (sent, {"configurable": {**updated["configurable"], "user_id": "bob"}}):
+            with pytest.raises(PermissionError):
+                graph.get_state(config)
+        saver.forget("ann")
+        graph.invoke({"log": ["Bob's"]}, as_user("bob", "chat"))
+        assert graph.get_state(updated).values == {}
+        with pytest.raises(PermissionError):
+            graph.update_state(updated, {"log": ["five"]}, "inner")
+
+
+async def test_a_session_is_refused_to_all_but_its_own_user_and_is_forgotten_with_them(path, stores):
+    hello = [{"role": "user", "content": "I am in zanzibar."}]
+    ok(await stores.of("ann").write(fact()))
+    async with await opened(path) as state:
+        await MemhtmlSession("a visitor's", state).add_items(hello)
+        await MemhtmlSession("bob's", state, user_id="bob").add_items([{"role": "user", "content": "Hi."}])
+        agent = Agent(name="A", model=ScriptedModel([[assistant_message("Noted.")]] * 2))
+        for name in ("ann's", "a visitor's"):
+            own = MemhtmlSession(name, state, user_id="ann")
+            await Runner.run(agent, hello, session=own)
+            items = await own.get_items()
+            for other in (MemhtmlSession(name, state, user_id="Ann"), MemhtmlSession(name, state)):
+                for attempt in (
+                    other.get_items,
+                    other.pop_item,
+                    other.clear_session,
+                    partial(other.add_items, hello),
+                ):
+                    with pytest.raises(PermissionError, match="belongs to"):
+                        await attempt()
+            assert await own.get_items() == items and items[0] == hello[0]
+        ok(await state.commit(lambda tx: tx.remember(fact("Note", "In zanzibar."), user_id="ann")))
+
+        await openai_agents.forget("ann", state, stores)
+
+    assert "zanzibar" not in everything(path) + repr(sql(path, "SELECT draft FROM outbox"))
+    assert ok(await stores.ids()) == ()
+    async with MemhtmlSession.open("bob's", **located(path), user_id="bob") as session:
+        assert len(await session.get_items()) == 1
 
 
 def test_a_new_thread_is_taken_when_its_first_run_starts_and_checked_at_each_write(path):
@@ -293,7 +374,7 @@ def test_a_new_thread_is_taken_when_its_first_run_starts_and_checked_at_each_wri
             slow.compile(checkpointer=saver).invoke(
                 {"messages": ["I am Ann."]}, as_user("ann", "chat"), durability="exit"
             )
-        assert said_in(graph, "chat") == ["I am Bob."]
+        assert said_in(graph, "chat", "bob") == ["I am Bob."]
 
 
 def test_a_visitors_thread_becomes_that_of_the_user_who_continues_it(path):
@@ -303,7 +384,7 @@ def test_a_visitors_thread_becomes_that_of_the_user_who_continues_it(path):
             graph.invoke({"messages": ["Hi."]}, as_user(user, "chat"))
         with pytest.raises(PermissionError):
             graph.invoke({"messages": ["Hi."]}, as_user(None, "chat"))
-        assert len(said_in(graph, "chat")) == 3
+        assert len(said_in(graph, "chat", "ann")) == 3
 
 
 def test_a_shared_thread_is_open_to_all_and_is_erased_with_any_who_took_part(path):
@@ -311,7 +392,7 @@ def test_a_shared_thread_is_open_to_all_and_is_erased_with_any_who_took_part(pat
         echoing(plain).invoke({"messages": ["I am Ann."]}, as_user("ann", "room"))
     with MemhtmlSaver.open(**located(path), user="user_id", shared_threads=True) as saver:
         echoing(saver).invoke({"messages": ["I am Bob."]}, as_user("bob", "room"))
-        assert said_in(echoing(saver), "room") == ["I am Ann.", "I am Bob."]
+        assert said_in(echoing(saver), "room", "bob") == ["I am Ann.", "I am Bob."]
         saver.forget("ann")
         assert not list(saver.list(None))
 

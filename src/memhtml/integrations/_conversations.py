@@ -161,9 +161,14 @@ class Conversations:
         tx.update(self._ref(name), lambda _: _Binding(name, id))
         return id
 
-    async def delete(self, name: str) -> None:
+    async def delete(
+        self, name: str, check: Callable[[Tx, ConversationId], None] = lambda tx, id: None
+    ) -> None:
+        """Deletes the name's conversation, unless ``check`` raises."""
+
         def body(tx: Tx) -> None:
             if id := self.find(tx, name):
+                check(tx, id)
                 tx.delete_conversation(id)
                 tx.retire(self._ref(name))
 

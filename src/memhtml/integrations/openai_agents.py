@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Final, Unpack, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml._api.operation import Tool
+from memhtml._core.os.arguments import user_id_of
 from memhtml.durable import ConversationId, Entry, EntryId, StateStore, Tx
 from memhtml.effect import Do
 from memhtml.failures.advice import install_extra
@@ -22,6 +24,7 @@ from memhtml.integrations._conversations import (
     checked,
     open_state,
 )
+from memhtml.integrations._owners import Marks, check_owner, erase_user
 from memhtml.integrations._tools import OFFERED, Answering, answering
 from memhtml.integrations._users import UserOption, required, user_in
 from memhtml.store import Store, Stores
@@ -32,8 +35,10 @@ try:
 except ImportError as error:
     raise ImportError(f"{error}. {install_extra('openai-agents')}") from error
 
-__all__ = ["MemhtmlSession", "memory_tools"]
+__all__ = ["MemhtmlSession", "forget", "memory_tools"]
 
+_SESSION: Final = "openai-agents.session"
+_MARKS: Final = Marks("openai-agents.user")
 _ITEM: Final = "openai-agents.item"
 _POP: Final = "openai-agents.pop"
 _PAGE: Final = 64
@@ -43,18 +48,25 @@ _PAGE: Final = 64
 class MemhtmlSession:
     """The SDK's ``Session`` on durable state. Any number of sessions may share one `StateStore`.
 
-    A failure of the database is raised as `FailureError`.
+    A session belongs to the first ``user_id`` that writes to it. From then on, each method raises ``PermissionError``
+    for another ``user_id`` or for none, and `forget` erases it. A failure of the database is raised as `FailureError`.
     """
 
     def __init__(
-        self, session_id: str, state: StateStore, *, session_settings: SessionSettings | None = None
+        self,
+        session_id: str,
+        state: StateStore,
+        *,
+        user_id: str | None = None,
+        session_settings: SessionSettings | None = None,
     ) -> None:
         if not isinstance(state, StateStore):
             raise TypeError("state must be a StateStore; for a path or a URL, use `MemhtmlSession.open`")
         self.session_id = str(session_id)
         self.session_settings = session_settings
         self._state = state
-        self._conversations = Conversations(state, "openai-agents.session")
+        self._conversations = Conversations(state, _SESSION)
+        self._user_id = None if user_id is None else user_id_of("user_id", user_id)
 
     @classmethod
     @asynccontextmanager
@@ -63,6 +75,7 @@ class MemhtmlSession:
         session_id: str,
         location: Location,
         *,
+        user_id: str | None = None,
         schema: str = "memhtml",
         durability: Durability = "full",
         session_settings: SessionSettings | None = None,
@@ -74,7 +87,19 @@ class MemhtmlSession:
         """
         checked("MemhtmlSession.open", options)
         async with await open_state(location, schema, durability, options) as state:
-            yield cls(session_id, state, session_settings=session_settings)
+            yield cls(session_id, state, user_id=user_id, session_settings=session_settings)
+
+    def _check(self, marks: Collection[str]) -> None:
+        check_owner(
+            self._user_id, marks, f"the session {self.session_id!r}", "Give it the `user_id` of its own user"
+        )
+
+    def _take(self, tx: Tx, id: ConversationId) -> None:
+        """Marks the session as this user's, or raises ``PermissionError``, which takes the mark back."""
+        if self._user_id is None:
+            self._check(_MARKS.on(tx, id))
+        elif others := _MARKS.add_user(tx, id, self._user_id):
+            self._check(others)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The items, oldest first. With a ``limit``, here or in the settings, only that many of the newest."""
@@ -87,6 +112,8 @@ class MemhtmlSession:
                 while newest.wants_more():
                     page = self._state.entries(id, before=newest.before, limit=newest.page, reverse=True)
                     newest.take(await fx(page))
+                # The marks are read last, so that they are those of everything that has been read.
+                self._check(await fx(_MARKS.read(self._state, id)))
                 return IOSuccess(newest.items[::-1])
             return IOFailure(fx.failure)
 
@@ -96,6 +123,7 @@ class MemhtmlSession:
         """Appends the items in one commit: all of them, or none."""
 
         def body(tx: Tx, id: ConversationId) -> None:
+            self._take(tx, id)
             for item in items:
                 tx.append(id, _ITEM, item)
 
@@ -106,6 +134,7 @@ class MemhtmlSession:
         """Takes the newest item out of the history and returns it. It stays in the database until `clear_session`."""
 
         def body(tx: Tx, id: ConversationId) -> TResponseInputItem | None:
+            self._take(tx, id)
             newest = _Newest(1)
             while newest.wants_more():
                 newest.take(tx.entries(id, before=newest.before, limit=newest.page, reverse=True).unwrap())
@@ -118,7 +147,22 @@ class MemhtmlSession:
 
     async def clear_session(self) -> None:
         """Deletes the session's conversation from the database."""
-        await self._conversations.delete(self.session_id)
+        await self._conversations.delete(self.session_id, lambda tx, id: self._check(_MARKS.on(tx, id)))
+
+
+async def forget(user_id: str, state: StateStore, stores: Stores | None) -> None:
+    """Erases a user: their sessions and queued memories in ``state``, and their store, as `Stores.forget` does.
+
+    It looks at every session. End the user's runs first. If it is cut short, call it again. A failure is raised as
+    `FailureError`.
+    """
+    user_id = user_id_of("user_id", user_id)
+    if not (isinstance(state, StateStore) and isinstance(stores, Stores | None)):
+        raise TypeError("forget takes a user's id, then a StateStore, then `Stores` or None")
+    sessions = Conversations(state, _SESSION)
+    await erase_user(
+        user_id, state, stores, sessions, lambda name: sessions.read(name, partial(_MARKS.read, state))
+    )
 
 
 class _Newest:

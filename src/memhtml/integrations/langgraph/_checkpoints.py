@@ -16,14 +16,15 @@ _CONTROL = ("__start__", "__pregel_", "branch:", "join:")
 
 
 def thread_of(config: RunnableConfig) -> str:
-    return str(config["configurable"]["thread_id"])
+    """The id as a plain string, even if it is `Admitted`."""
+    return str.__str__(str(config["configurable"]["thread_id"]))
 
 
 def namespace_of(config: RunnableConfig) -> str:
     return config["configurable"].get("checkpoint_ns") or ""
 
 
-def config_of(thread: object, namespace: str, id: str) -> RunnableConfig:
+def config_of(thread: object, namespace: str, id: str | None) -> RunnableConfig:
     return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": id}}
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
-from typing import Any, Self, TypeVar, Unpack, final
+from typing import Any, Self, TypeAlias, TypeVar, Unpack, final
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -38,18 +38,20 @@ from memhtml.integrations.langgraph._checkpoints import (
     outside_runs,
     thread_of,
 )
+from memhtml.integrations.langgraph._copying import Side, copy_beside_checkpoints, copy_checkpoints
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._memories import memories_in, without_memories
 from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, Promises, memories_due
 from memhtml.integrations.langgraph._retries import Retries, run_of
 from memhtml.integrations.langgraph._thread import Saved, Write
 from memhtml.integrations.langgraph._threads import Threads
-from memhtml.integrations.langgraph._users import RUNTIME, Caller, user_in_metadata, user_of_call
+from memhtml.integrations.langgraph._users import RUNTIME, Admitted, Caller, user_in_metadata, user_of_call
 from memhtml.integrations.langgraph._waiting import as_ids
 from memhtml.integrations.langgraph._worker import Worker
 from memhtml.store import Store, Stores
 
 T = TypeVar("T")
+_History: TypeAlias = Sequence[tuple[str, Saved, Sequence[Write]]]
 
 
 @final
@@ -91,8 +93,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
         With `Stores`, each memory goes to the store of the run's ``user``, which is found as in `memory_tools`. Give
         ``user`` without a ``store`` if another process delivers. A thread then belongs to the first user who runs it.
-        Unless ``shared_threads`` is set, it raises ``PermissionError`` for a call that names another user, and for a
-        run that names none.
+        Unless ``shared_threads`` is set, it raises ``PermissionError`` for a config that names another user, or none.
+        The calls that take no config, and ``list(None)``, are the application's own and reach every thread.
         """
         checked("MemhtmlSaver.open", options)
         if isinstance(store, Store) and user is not None:
@@ -141,11 +143,23 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         await asyncio.to_thread(self._worker.stop)
 
     def _caller(self, config: RunnableConfig | None) -> Caller | None:
-        """Who makes this call. Outside a run, one that names no user is the application's own, and is not limited."""
-        if not (self._user and config):
+        """Who makes this call, or ``None`` if it is the application's own and is not limited."""
+        if self._user is None or config is None:
             return None
-        user, is_run = user_of_call(self._user, config), RUNTIME in config.get("configurable", {})
-        return Caller(user, is_run, self._shared_threads, self._user_of) if user or is_run else None
+        given = config.get("configurable", {})
+        user, is_run = user_of_call(self._user, config), RUNTIME in given
+        if not (user or is_run) and isinstance(thread := given.get("thread_id"), Admitted):
+            if thread.user is None:
+                return None
+            user = thread.user
+        return Caller(user, is_run, self._shared_threads, self._user_of)
+
+    def _admitted(self, config: RunnableConfig | None, thread: T) -> T | Admitted:
+        """The id of a thread, for the configs in the answer to a call with ``config``."""
+        caller = self._caller(config)
+        if self._user is None or (caller and not caller.user):
+            return thread
+        return Admitted.to(caller.user if caller else None, str(thread))
 
     def _user_of(self, thread: str, saved: Saved) -> str | None:
         return self._user and user_in_metadata(self._user, thread, load(self.serde, saved, "metadata"))
@@ -154,15 +168,25 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         found = self._get(config).result()
-        return found and as_tuple(self.serde, thread_of(config), *found)
+        return found and as_tuple(self.serde, self._admitted(config, thread_of(config)), *found)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         found = await asyncio.wrap_future(self._get(config))
-        return found and as_tuple(self.serde, thread_of(config), *found)
+        return found and as_tuple(self.serde, self._admitted(config, thread_of(config)), *found)
 
     def _get(self, config: RunnableConfig) -> Future[tuple[Saved, Sequence[Write]] | None]:
         place = thread_of(config), namespace_of(config), get_checkpoint_id(config)
         run, caller = run_of(config), self._caller(config)
+        thread = config["configurable"]["thread_id"]
+        if (
+            caller
+            and not caller.is_run
+            and place[2]
+            and isinstance(thread, Admitted)
+            and caller.user == thread.user
+        ):
+            # A `DeltaChannel` is rebuilt by such a call for each ancestor. No later thread has these checkpoints.
+            caller = None
 
         async def get(threads: Threads) -> tuple[Saved, Sequence[Write]] | None:
             found = await threads.get(*place, caller)
@@ -181,7 +205,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        yield from islice(matching(self.serde, self._history(config).result(), config, filter, before), limit)
+        history = self._listed(config, self._history(config).result())
+        yield from islice(matching(self.serde, history, config, filter, before), limit)
 
     async def alist(
         self,
@@ -191,14 +216,18 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        history = await asyncio.wrap_future(self._history(config))
+        history = self._listed(config, await asyncio.wrap_future(self._history(config)))
         for found in islice(matching(self.serde, history, config, filter, before), limit):
             yield found
 
-    def _history(self, config: RunnableConfig | None) -> Future[Sequence[tuple[str, Saved, Sequence[Write]]]]:
+    def _history(self, config: RunnableConfig | None) -> Future[_History]:
         name = thread_of(config) if config and "thread_id" in config.get("configurable", {}) else None
         caller = self._caller(config)
         return self._worker.submit(lambda threads: threads.history(name, caller))
+
+    def _listed(self, config: RunnableConfig | None, history: _History) -> _History:
+        threads = {name: self._admitted(config, name) for name in {row[0] for row in history}}
+        return [(threads[name], saved, writes) for name, saved, writes in history]
 
     # Writing
 
@@ -210,7 +239,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         self._put(config, checkpoint, metadata, new_versions).result()
-        return config_of(config["configurable"]["thread_id"], namespace_of(config), checkpoint["id"])
+        return self._stored_at(config, checkpoint)
 
     async def aput(
         self,
@@ -220,7 +249,11 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         await asyncio.wrap_future(self._put(config, checkpoint, metadata, new_versions))
-        return config_of(config["configurable"]["thread_id"], namespace_of(config), checkpoint["id"])
+        return self._stored_at(config, checkpoint)
+
+    def _stored_at(self, config: RunnableConfig, checkpoint: Checkpoint) -> RunnableConfig:
+        thread = self._admitted(config, config["configurable"]["thread_id"])
+        return config_of(thread, namespace_of(config), checkpoint["id"])
 
     def _put(
         self,
@@ -245,9 +278,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         )
         caller = self._caller(config)
         if self._user and not caller and (user := user_in_metadata(self._user, name, metadata)):
-            caller = Caller(
-                user, False, True, self._user_of
-            )  # a copied checkpoint, whoever else is in its thread
+            # It is being copied, so it may join a thread that others are in.
+            caller = Caller(user, False, True, self._user_of)
         # From this commit on they are in the queue, so the state need not carry them.
         values = {channel: without_memories(channel, value) for channel, value in given.items()}
         # What has surely changed is serialised before the lock is taken.
@@ -351,38 +383,10 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         """
         places = [found.config for found in source.list(None)]
         if isinstance(source, MemhtmlSaver):
-            for name in dict.fromkeys(thread_of(place) for place in places if namespace_of(place)):
-                self._copy_held(source, name)
-        copied = 0
-        # Parents come first, so that each checkpoint is stored as a difference.
-        for place in sorted(places, key=lambda place: (thread_of(place), get_checkpoint_id(place))):
-            if self._get(place).result() or not (found := source.get_tuple(place)):
-                continue
-            tasks: dict[str, list[tuple[str, Any]]] = {}
-            for task, channel, value in found.pending_writes or ():
-                tasks.setdefault(task, []).append((channel, value))
-            # The writes go first, since the checkpoint marks the copy as done. A task's path keeps their order.
-            for order, (task, writes) in enumerate(tasks.items()):
-                self.put_writes(place, writes, task, f"{order:08}")
-            checkpoint = found.checkpoint.copy()
-            checkpoint["channel_versions"] = _numbered(checkpoint["channel_versions"])
-            checkpoint["versions_seen"] = {
-                node: _numbered(seen) for node, seen in checkpoint["versions_seen"].items()
-            }
-            start: RunnableConfig = {"configurable": {**place["configurable"], "checkpoint_id": None}}
-            self.put(found.parent_config or start, checkpoint, found.metadata, {})
-            copied += 1
-        return copied
-
-    def _copy_held(self, source: MemhtmlSaver, name: str) -> None:
-        """Copies the memories that wait for a retried node, since no checkpoint shows them."""
-        if self.get_tuple({"configurable": {"thread_id": name}}):
-            return  # they came before its first checkpoint, and may have been queued since
-        if texts := source._worker.submit(lambda threads: threads.held(name)).result():
-            held = {
-                key: self.serde.dumps_typed(source.serde.loads_typed(text)) for key, text in texts.items()
-            }
-            self._worker.submit(lambda threads: threads.hold(name, held)).result()
+            sides = Side(source._worker, source.serde), Side(self._worker, self.serde)
+            for name in dict.fromkeys(map(thread_of, places)):
+                copy_beside_checkpoints(*sides, name)
+        return copy_checkpoints(source, self, places)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         if runs := set(_ids("run_ids", run_ids)):
@@ -413,8 +417,3 @@ def _ids(argument: str, given: Sequence[str]) -> Sequence[str]:
     if isinstance(given, str):
         raise TypeError(f"{argument} must be a list of ids, not the single id {given!r}")
     return [str(id) for id in given]
-
-
-def _numbered(versions: ChannelVersions) -> ChannelVersions:
-    """Our versions are whole numbers. LangGraph's own savers write a number, a dot and a random part."""
-    return {channel: int(str(version).partition(".")[0] or 0) for channel, version in versions.items()}

@@ -23,12 +23,13 @@ from memhtml.durable import (
 from memhtml.effect import FailureError, split, unwrap
 from memhtml.effect.events import logger
 from memhtml.integrations._conversations import Conversations
-from memhtml.integrations.langgraph import _summary, _users, _waiting
+from memhtml.integrations._owners import erase_user
+from memhtml.integrations.langgraph import _summary, _waiting
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._memories import drafts_of
 from memhtml.integrations.langgraph._retries import Handover
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
-from memhtml.integrations.langgraph._users import Caller
+from memhtml.integrations.langgraph._users import MARKS, Caller
 from memhtml.store import Store, Stores
 
 _CACHED_THREADS: Final = 1024
@@ -118,7 +119,7 @@ class Threads:
         marks: Collection[str] = ()
         # The marks are read last, so that they are those of everything that has been read.
         while thread := await self._read(name, needs):
-            found = split(await _users.read_marks(self.state, thread.conversation))
+            found = split(await MARKS.read(self.state, thread.conversation))
             if not (isinstance(found, Failure) and isinstance(found.failure(), ConversationNotFound)):
                 marks = unwrap(found)
                 break
@@ -138,14 +139,13 @@ class Threads:
     def _take(self, caller: Caller, name: str, tx: Tx, conversation: ConversationId) -> None:
         """Marks the thread as the caller's, or raises ``PermissionError``."""
         if not caller.user:
-            caller.check(name, _users.marks_of(tx, conversation))
-        elif _users.add_mark(tx, own := _users.mark_of(caller.user), conversation):
-            others = set(_users.marks_of(tx, conversation)) - {own}
+            caller.check(name, MARKS.on(tx, conversation))
+        elif (others := MARKS.add_user(tx, conversation, caller.user)) is not None:
             marks = others or caller.marks_in(
                 name, self._current(tx, name, conversation).checkpoints.values()
             )
             caller.check(name, marks)  # which takes the new mark back with the transaction
-            _users.add_marks(tx, marks, conversation)
+            MARKS.add(tx, conversation, marks)
 
     async def _append(
         self,
@@ -255,8 +255,17 @@ class Threads:
         thread = await self._read(name, ())
         return await _waiting.held(self.state, thread.conversation) if thread else {}
 
-    async def hold(self, name: str, texts: Mapping[str, Serialised]) -> None:
-        await self._conversations.commit(name, partial(_waiting.hold, texts=texts))
+    async def marks(self, name: str) -> Collection[str]:
+        return await self._conversations.read(name, partial(MARKS.read, self.state)) or ()
+
+    async def prepare(self, name: str, marks: Collection[str], texts: Mapping[str, Serialised]) -> None:
+        """Gives a thread that is about to be copied its `marks`, and the memories that are `held` for it."""
+
+        def body(tx: Tx, conversation: ConversationId) -> None:
+            MARKS.add(tx, conversation, marks)
+            _waiting.hold(tx, conversation, texts)
+
+        await self._conversations.commit(name, body)
 
     async def _raise_if_refused(self, ids: Collection[str]) -> None:
         # Another thread or process may have been the one to offer them.
@@ -298,17 +307,18 @@ class Threads:
 
     async def forget(self, user: str, caller: Caller) -> None:
         """Erases the queued memories, store and threads of this user, who is the ``caller``."""
-        # The queue goes first, so that no delivery has to tell by two machines' clocks what came before.
-        unwrap(await self.state.discard_for(user))
-        if isinstance(self._store, Stores):
-            unwrap(await self._store.forget(user))
-        for name in await self._conversations.names():
-            marks = await self._conversations.read(name, partial(_users.read_marks, self.state))
+
+        async def marks_of(name: str) -> Collection[str]:
+            marks = await self.marks(name)
             if not marks and (thread := await self._read(name)):
-                marks = caller.marks_in(name, thread.checkpoints.values())
-            if caller.is_among(marks or ()):
-                await self.delete(name)
-        unwrap(await self.state.discard_for(user))
+                return caller.marks_in(name, thread.checkpoints.values())
+            return marks
+
+        stores = self._store if isinstance(self._store, Stores) else None
+        try:
+            await erase_user(user, self.state, stores, self._conversations, marks_of)
+        finally:
+            self._cache.clear()  # it holds the text of the threads that are gone
 
     async def copy(self, source: str, target: str) -> None:
         def body(tx: Tx) -> None:
@@ -325,9 +335,9 @@ class Threads:
         for key in thread.checkpoints.keys() - keys:
             for write in thread.writes(key):
                 texts = {id: texts[id] for id in texts.keys() - _waiting.ids_in(write.value)}
-        marks = _users.marks_of(tx, thread.conversation)
+        marks = MARKS.on(tx, thread.conversation)
         conversation = self._conversations.replace(tx, name)
-        _users.add_marks(tx, marks, conversation)
+        MARKS.add(tx, conversation, marks)
         thread.copy_to(tx, conversation, keys)
         _waiting.hold(tx, conversation, texts)
 

@@ -1,25 +1,42 @@
-"""The user of a LangGraph run, and the marks that say whose a thread is."""
+"""The user of a LangGraph run, and who may have a thread."""
 
-import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, Self, final
 
 from langchain_core.runnables import RunnableConfig, ensure_config
-from returns.io import IOResult
 
-from memhtml import durable
-from memhtml.durable import ConversationId, StateStore, Tx
-from memhtml.effect import unwrap
+from memhtml.integrations._owners import Marks, check_owner, mark_of
 from memhtml.integrations._users import UserOption, required, user_in
 from memhtml.integrations.langgraph._thread import Saved
 
 RUNTIME: Final = "__pregel_runtime"
+MARKS: Final = Marks("langgraph.user")
 
-# A mark is a value of the thread's conversation, so it goes when that does.
-_MARKS: Final = durable.conversation_family(
-    "langgraph.user", version=1, schema=list[bool], initial=lambda _: [], history="latest", fork="initial"
+_ADVICE: Final = (
+    "Name the thread's own user in each config, also for `get_state` and `update_state`. For a group chat, open the"
+    " saver with `shared_threads=True`"
 )
+
+
+@final
+class Admitted(str):
+    """A thread's id in a config that the saver gave to ``user``, or to the application if that is ``None``.
+
+    LangGraph calls the saver again with such configs, and keeps only the id when it asks for a subgraph's state. So
+    the id has to say who was let in. One that has been sent anywhere as text comes back as a plain string.
+    """
+
+    user: str | None = None
+
+    @classmethod
+    def to(cls, user: str | None, thread: str) -> Self:
+        admitted = cls(thread)
+        admitted.user = user
+        return admitted
+
+    def __str__(self) -> str:
+        return self  # LangGraph passes each id through `str`
 
 
 def _user_in(user: UserOption, config: RunnableConfig) -> str | None:
@@ -35,7 +52,7 @@ def user_of_this_run(user: UserOption) -> str:
 
 
 def user_of_call(user: UserOption, config: RunnableConfig) -> str | None:
-    """The user, if any. ``get_state`` and ``update_state`` may name only the thread."""
+    """The user that the config names, if any."""
     with suppress(LookupError):
         return _user_in(user, config)
     return None
@@ -50,12 +67,8 @@ def user_in_metadata(user: UserOption, thread: str, metadata: Mapping[str, Any])
     return None
 
 
-def mark_of(user_id: str) -> str:
-    return hashlib.sha256(user_id.encode(errors="surrogatepass")).hexdigest()
-
-
 class Caller(NamedTuple):
-    """Who asks for a thread: a user, or a run that has none. ``user_of`` gives the user that a checkpoint names."""
+    """Who asks for a thread: a user, or a call that names none. ``user_of`` gives the user that a checkpoint names."""
 
     user: str | None
     is_run: bool
@@ -71,31 +84,5 @@ class Caller(NamedTuple):
 
     def check(self, thread: str, marks: Collection[str]) -> None:
         """Raises ``PermissionError`` if the thread that has these marks is someone else's."""
-        if marks and not (self.may_share or self.is_among(marks)):
-            whose = "another user" if self.user else "a user, and this run names none"
-            raise PermissionError(
-                f"the thread {thread!r} belongs to {whose}. Give each user's threads ids of their own, or for"
-                " a group chat, open the saver with `shared_threads=True`"
-            )
-
-
-def marks_of(tx: Tx, conversation: ConversationId) -> list[str]:
-    return list(tx.keys(_MARKS, conversation).unwrap())
-
-
-def add_mark(tx: Tx, key: str, conversation: ConversationId) -> bool:
-    """Whether it is new. One that is there is read from the cache, which spares each step a trip to the server."""
-    if is_new := not tx.get(_MARKS.of(conversation, key)).unwrap():
-        add_marks(tx, [key], conversation)
-    return is_new
-
-
-def add_marks(tx: Tx, marks: Iterable[str], conversation: ConversationId) -> None:
-    for key in sorted(marks):
-        tx.update(_MARKS.of(conversation, key), lambda _: [True])
-
-
-async def read_marks(state: StateStore, conversation: ConversationId) -> IOResult[Collection[str], object]:
-    """Fails with `ConversationNotFound` if the thread has been rewritten, and its marks have moved."""
-    marks = unwrap(await state.keys(_MARKS, conversation))
-    return (await state.entries(conversation, limit=1)).map(lambda _: marks)
+        if not self.may_share:
+            check_owner(self.user, marks, f"the thread {thread!r}", _ADVICE)

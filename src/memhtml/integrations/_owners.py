@@ -1,0 +1,75 @@
+"""Whose a framework's conversation is, and how all that a user has is erased."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from typing import final
+
+from returns.io import IOResult
+
+from memhtml import durable
+from memhtml.durable import ConversationId, StateStore, Tx
+from memhtml.effect import unwrap
+from memhtml.integrations._conversations import Conversations
+from memhtml.store import Stores
+
+
+def mark_of(user_id: str) -> str:
+    return hashlib.sha256(user_id.encode(errors="surrogatepass")).hexdigest()
+
+
+def check_owner(user_id: str | None, marks: Collection[str], subject: str, advice: str) -> None:
+    """Raises ``PermissionError`` if the ``subject``, which has these marks, is someone else's."""
+    if marks and (user_id is None or mark_of(user_id) not in marks):
+        whose = "another user" if user_id else "a user, and this call names none"
+        raise PermissionError(f"{subject} belongs to {whose}. {advice}")
+
+
+@final
+class Marks:
+    """A conversation has a mark for each user who has taken part. The marks are its values, so they go with it."""
+
+    def __init__(self, kind: str) -> None:
+        self._family = durable.conversation_family(
+            kind, version=1, schema=list[bool], initial=lambda _: [], history="latest", fork="initial"
+        )
+
+    def on(self, tx: Tx, conversation: ConversationId) -> list[str]:
+        return list(tx.keys(self._family, conversation).unwrap())
+
+    def add(self, tx: Tx, conversation: ConversationId, marks: Iterable[str]) -> None:
+        for mark in sorted(marks):
+            tx.update(self._family.of(conversation, mark), lambda _: [True])
+
+    def add_user(self, tx: Tx, conversation: ConversationId, user_id: str) -> set[str] | None:
+        """Marks it as this user's. Gives the marks of the others, or ``None`` if it had this user's already."""
+        own = mark_of(user_id)
+        # A mark that is there is read from the cache, which spares each step a trip to the server.
+        if tx.get(self._family.of(conversation, own)).unwrap():
+            return None
+        self.add(tx, conversation, [own])
+        return set(self.on(tx, conversation)) - {own}
+
+    async def read(
+        self, state: StateStore, conversation: ConversationId
+    ) -> IOResult[Collection[str], object]:
+        """Fails with `ConversationNotFound` if the conversation has been deleted or rewritten, with its marks."""
+        marks = unwrap(await state.keys(self._family, conversation))
+        return (await state.entries(conversation, limit=1)).map(lambda _: marks)
+
+
+async def erase_user(
+    user_id: str,
+    state: StateStore,
+    stores: Stores | None,
+    conversations: Conversations,
+    marks_of: Callable[[str], Awaitable[Collection[str] | None]],
+) -> None:
+    """Erases the user's queued memories, their store, and each of the conversations that has their mark."""
+    # The queue goes first, so that no delivery has to tell by two machines' clocks what came before.
+    unwrap(await state.discard_for(user_id))
+    if stores is not None:
+        unwrap(await stores.forget(user_id))
+    for name in await conversations.names():
+        if mark_of(user_id) in (await marks_of(name) or ()):
+            await conversations.delete(name)
+    unwrap(await state.discard_for(user_id))
