@@ -233,6 +233,19 @@ async def test_a_duplicate_gives_its_record_the_values_and_edges_that_it_lacks(s
     assert ok(await store.write(again)).commit_sha is None
 
 
+@pytest.mark.parametrize("unpinning", [False, None])
+async def test_a_repeated_write_does_not_pin_what_was_unpinned(store, unpinning):
+    draft = Draft(title="Rule", claim="Run the tests first.", pinned=True)
+    path = ok(await store.write(draft)).path
+    for _ in range(2):
+        ok(await store.update(path, pinned=unpinning))
+    again = ok(await store.write(draft))
+    assert again.commit_sha is None and "keeps its pinned" in again.warnings[0]
+    assert not ok(await store.read(path)).pinned
+    ok(await store.update(path, pinned=True))
+    assert ok(await store.read(path)).pinned
+
+
 async def test_a_duplicate_overwrites_nothing_and_says_what_it_could_not_give(store):
     task = {"title": "Ship", "body": "Ship it.", "memory_type": "task"}
     path = ok(await store.write(Draft(**task, importance=3, due_at="2031-01-01"))).path

@@ -140,7 +140,7 @@ class Articles(Overlay):
             wanted, held = RecordEdit(record).all_values().get(field.key), copy.all_values().get(field.key)
             if held == wanted:
                 continue
-            if held is None or given is True:
+            if held is None:
                 copy.values |= {field.key: wanted, "updated": instant(self.now)}
             elif held != "done":  # `unlike` warns of that too
                 warnings.append(

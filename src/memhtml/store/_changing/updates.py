@@ -37,6 +37,8 @@ class Changes:
     ) -> tuple[dict[str, str | None], Labels]:
         """The values to set in ``record``, and all its labels. Fails if a draft could not have these fields."""
         given: dict[str, Any] = {"title": "Title", "memory_type": record.memory_type, **self._given}
+        if record.pinned is not None and given.get("pinned", False) is None:
+            given["pinned"] = False  # or a retry of the write that pinned it would do so again
         model = fx.bind(render_record(Draft(body="Text.", **given), at=now))
         values = RecordEdit(model).all_values()
         replaced = {field.key for field in self._fields}

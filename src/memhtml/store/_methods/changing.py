@@ -272,8 +272,9 @@ class Changing(Base):
     ) -> IOResult[Updated, UpdateFailure]:
         """Change an active record's `UpdateOptions` in place. Its path and text stay.
 
-        A field that is left out stays, ``None`` removes one, and a list replaces the record's. ``expires`` is as
-        in a `Draft`. An unknown keyword raises ``TypeError``. ``reason`` and ``if_unchanged`` are as for `correct`.
+        A field that is left out stays, ``None`` removes one, and a list replaces the record's. A pin that is
+        removed becomes ``False``. ``expires`` is as in a `Draft`. An unknown keyword raises ``TypeError``. ``reason``
+        and ``if_unchanged`` are as for `correct`.
         """
         from memhtml._core.landing.commits import message
         from memhtml.store._changing.updates import Changes
