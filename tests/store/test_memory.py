@@ -47,6 +47,7 @@ BATCHES = {
     "store._changing.imports.importing.BATCH_NOTES": 50,
     "store._reading.brief._MOST_RANKED": 20,
     "store._reading.brief.shortlist._FEWEST_KEPT": 1,
+    "store._reading.export._CHUNK": 20,
     "store._review.tidy._BATCH": 20,
     "sync._merge.bystanders._BATCH": 20,
     "sync._merge.selection._BATCH": 20,

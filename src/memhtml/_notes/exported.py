@@ -70,6 +70,12 @@ def note_names(paths: Iterable[str]) -> Mapping[str, str]:
     return names
 
 
+def write_notes(chunk: tuple[Sequence[Record], Mapping[str, str]]) -> list[tuple[str, str]]:
+    """The name and the text of each record's note. It is pure, so another process can do it."""
+    records, names = chunk
+    return [(names[record.path], write_note(record, names)) for record in records]
+
+
 def write_note(record: Record, names: Mapping[str, str]) -> str:
     """The record as Markdown under its properties. ``names`` is the result of `note_names`."""
     text = record.text

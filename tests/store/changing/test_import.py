@@ -8,6 +8,7 @@ import pytest
 from returns.pipeline import is_successful
 
 from memhtml import Store
+from memhtml._core.os import workers
 from memhtml.record import Draft
 from memhtml.store._changing.imports import importing as _import
 from memhtml.testing import Fail, inject
@@ -224,6 +225,21 @@ async def test_a_folder_whose_last_note_was_deleted_says_so(store, tmp_path):
         [str(notes / "a.md")],
         [str(notes)],
     )
+
+
+async def test_workers_export_the_same_files(store, tmp_path, monkeypatch):
+    async def exported(name):
+        ok(await store.export_files(folder := tmp_path / name))
+        return {file.relative_to(folder): file.read_text() for file in folder.rglob("*.md")}
+
+    ok(await store.import_files(save(tmp_path / "notes", SOURCES)))
+    alone, here, do_here = await exported("alone"), [], workers._Job.do_here
+    monkeypatch.setattr("memhtml._core.os.spreading._WORTH_WORKERS", 1)
+    monkeypatch.setattr("memhtml.store._reading.export._CHUNK", 2)
+    monkeypatch.setattr(workers, "_spare_cores", lambda: 1)
+    monkeypatch.setattr(workers._Job, "do_here", lambda job: here.append(job) or do_here(job))
+    assert await exported("spread") == alone
+    assert 2 * len(here) < len(alone) and any("[[" in text.split("---")[1] for text in alone.values())
 
 
 async def test_an_exported_note_that_is_edited_corrects_its_record(store, tmp_path):

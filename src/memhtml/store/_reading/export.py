@@ -3,8 +3,9 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import attrs
@@ -12,17 +13,21 @@ import attrs
 from memhtml._core.format.model import Record
 from memhtml._core.format.paths import is_usable_path, linked_path
 from memhtml._core.git.formats.trees import require_nameable
+from memhtml._core.git.listing import batched
 from memhtml._core.head.cache import Progress
 from memhtml._core.head.conditions import Conditions
 from memhtml._core.head.selection import each_path, selected_records
 from memhtml._core.os.files import failing_as, write_all
-from memhtml._core.os.threads import in_thread, stop_if_abandoned
-from memhtml._notes.exported import note_names, write_note
+from memhtml._core.os.spreading import spread
+from memhtml._core.os.threads import in_thread
+from memhtml._notes.exported import note_names, write_notes
 from memhtml.effect import Raise
 from memhtml.head import HeadView
 from memhtml.store._branch import Branch
 from memhtml.store._failures import ExportRefused, StoreFailure
 from memhtml.store._note_results import FileRemark, FilesExported
+
+_CHUNK = 100
 
 
 async def export_files(
@@ -32,18 +37,24 @@ async def export_files(
     conditions: Conditions,
     progress: Progress | None,
 ) -> FilesExported:
-    def write_notes(view: HeadView) -> FilesExported:
+    def export(view: HeadView) -> FilesExported:
         with failing_as(fx, "export"):
             total = len(names := note_names(each_path(view, conditions)))
             for name in names.values():
                 require_nameable(fx, name)
-        with failing_as(fx, "export"), _filled_at_once(directory) as staging:
-            for done, record in enumerate(selected_records(view, conditions), 1):
-                stop_if_abandoned()
-                file = staging / f"{names[record.path]}.md"
+        chunks = (
+            _chunk_of(view, names, records) for records in batched(selected_records(view, conditions), _CHUNK)
+        )
+        with (
+            failing_as(fx, "export"),
+            _filled_at_once(directory) as staging,
+            spread(write_notes, chunks, total) as written,
+        ):
+            for done, (name, text) in enumerate(chain.from_iterable(written), 1):
+                file = staging / f"{name}.md"
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with file.open("wb") as opened:
-                    write_all(opened, write_note(_within(view, names, record), names).encode())
+                    write_all(opened, text.encode())
                 if progress and (done % 100 == 0 or done == total):
                     progress(done, total)
         damaged = view.skipped_files().items()
@@ -56,7 +67,7 @@ async def export_files(
     if problem:
         advice = "Choose a new or empty folder outside the store."
         fx.fail(ExportRefused(reason=f"{directory} {problem}", advice=advice))
-    return await branch.look(fx, write_notes, sha)
+    return await branch.look(fx, export, sha)
 
 
 @contextmanager
@@ -78,6 +89,15 @@ def _filled_at_once(directory: Path) -> Iterator[Path]:
             with suppress(OSError):
                 folder.rmdir()
         raise
+
+
+def _chunk_of(
+    view: HeadView, names: Mapping[str, str], records: Sequence[Record]
+) -> tuple[Sequence[Record], Mapping[str, str]]:
+    """The records as they are exported, with their names and those of the records that they link to."""
+    kept = [_within(view, names, record) for record in records]
+    paths = (path for record in kept for path in (record.path, *(edge.href[1:] for edge in record.links)))
+    return kept, {path: name for path in paths if (name := names.get(path))}
 
 
 def _within(view: HeadView, exported: Container[str], record: Record) -> Record:
