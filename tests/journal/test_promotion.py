@@ -85,6 +85,7 @@ async def test_promoting_twice_adds_nothing_whatever_became_of_the_memory(journa
     await assert_adds_nothing(journal, store, path)
     path = ok(await store.move(path, "areas/moved.html")).to
     await assert_adds_nothing(journal, store, path)
+    await assert_adds_nothing(journal, store, ok(await store.edit(path, append="Added.")).path)
     await assert_adds_nothing(journal, store, edit_by_hand(store, path))
     path = ok(await store.correct(path, Draft(title="Better", body="Corrected."))).path
     await assert_adds_nothing(journal, store, path)
@@ -105,12 +106,14 @@ async def test_new_text_supersedes_the_memory_where_it_now_is(journal, store):
     await assert_adds_nothing(journal, store, done.path)
 
 
-@pytest.mark.parametrize("by_hand", [False, True])
-async def test_new_text_never_buries_a_correction(journal, store, by_hand):
+@pytest.mark.parametrize("how", ["correct", "edit", "by hand"])
+async def test_new_text_never_buries_a_correction(journal, store, how):
     await put(journal, body="First.")
     path = (await promote(journal, store)).path
-    if by_hand:
+    if how == "by hand":
         edit_by_hand(store, path)
+    elif how == "edit":
+        ok(await store.edit(path, append="A person added this."))
     else:
         path = ok(await store.correct(path, Draft(title="Better", body="Corrected."))).path
     await put(journal, status="done")

@@ -1,7 +1,7 @@
 """Copies a journal entry into a store as a memory.
 
 Only the store records what was promoted. A promoted memory carries an entity that names its entry, and keeps it
-through moves, archiving and corrections. Its author is `_AUTHOR`, which a correction does not inherit, so the
+through moves, archiving and corrections. Its author is `PROMOTER`, which a correction does not inherit, so the
 author tells a version that promotion wrote from one that somebody corrected.
 """
 
@@ -17,6 +17,7 @@ from memhtml._core.format.claims.prose import lay_out
 from memhtml._core.format.facets import qualified
 from memhtml._core.format.html.checks import block_tag_as_text
 from memhtml._core.format.html.dom import content_hash
+from memhtml._core.format.identity import PROMOTER
 from memhtml._core.format.legacy import legacy_article
 from memhtml._core.format.markup import escape_attribute, escape_text, write_layout
 from memhtml._core.format.paths import folder_name
@@ -38,7 +39,6 @@ T = TypeVar("T")
 PromoteFailure: TypeAlias = GetFailure | MemoryCorrected | CorrectFailure
 """How `Journal.promote` can fail."""
 
-_AUTHOR = "memhtml journal promote"
 _MEMORY_TYPES: dict[str, MemoryType] = {
     "pointer": "semantic",
     "decision": "precedent",
@@ -161,13 +161,13 @@ class _Promoter:
             memory_type=kind,
             tags=("journal", entry.type),
             entities=self._entity(entry.name),
-            author=_AUTHOR,
+            author=PROMOTER,
         )
         wanted = fx.bind(render_record(draft)).content_hash
         versions = await self._consult(lambda view: self._versions(view, entry.name))
         live = next((version for version in versions if not version.archived), None)
-        # The stated hash is from the time of promotion, so it differs from the real one after an edit by hand.
-        if live and live.author == _AUTHOR and live.stated_hash == live.content_hash != wanted:
+        # The stated hash is from the time of promotion, so it differs from the real one after an edit.
+        if live and live.author == PROMOTER and live.stated_hash == live.content_hash != wanted:
             handle = tx.correct(live.path, draft)
             return "updated", handle, await fx(tx.read(handle))
         same = next((old for old in versions if wanted in (old.stated_hash, old.content_hash)), None)

@@ -11,6 +11,8 @@ from memhtml._core.format.paths import UNTITLED
 from memhtml._core.format.text import BOM
 
 ID_GAINED = "memhtml-id-gained"
+PROMOTER = "memhtml journal promote"
+"""The author of a journal entry's memory, whose stated hash is always that of the text which was promoted."""
 QUALIFIER = rf"<dl {OMITTED}>\s*<dt>workspace</dt>\s*<dd>([^<]*)</dd>\s*</dl>(?:\r?\n)?"
 # The authors that release 1.1 gave by itself: its own front ends, and the agents that it set up.
 _CLIENTS = frozenset(("cli", "web", "mcp", "claude-code", "codex-mcp-client", "gemini-cli-mcp-client"))

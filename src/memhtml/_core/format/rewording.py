@@ -22,6 +22,7 @@ from memhtml._core.format.html.dom import content_hash
 from memhtml._core.format.html.limits import MAX_RECORD_BYTES, too_large
 from memhtml._core.format.html.markdown import GAP, OMITTED, VERBATIM, article_text
 from memhtml._core.format.html.tokens import TEXT_ONLY, VOID, tokens
+from memhtml._core.format.identity import PROMOTER
 from memhtml._core.format.markup import escape_text, write_layout
 from memhtml._core.format.model import Record
 from memhtml._core.format.parser import invalid, read_fields
@@ -60,7 +61,8 @@ def reworded(record: Record, text: str) -> Result[Record, InvalidMemory]:
         return with_edited_value(record, text)
     failure = invalid("its markup has no place for this text; correct the record instead")
     for html in _candidates(record, text):
-        if record.stated_hash == record.content_hash:
+        # The next promotion tells by the old hash that the memory was edited, and must not be replaced.
+        if record.stated_hash == record.content_hash and record.author != PROMOTER:
             html = set_meta(html, "memhtml-content-hash", content_hash(html))
         if isinstance(fields := read_fields(html), InvalidMemory):
             failure = fields
