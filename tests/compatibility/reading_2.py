@@ -13,6 +13,7 @@ from tests.compatibility.reading import contents, outbox_of, pick, print_answers
 from tests.support import cli, ok
 
 ANN, BOB, CY = "ann@example.com", "bob", "../Сай"
+CHATS = {"first": ANN, "second": CY, "of nobody": None}
 EDITORS = {
     "opencode": (".config/opencode/opencode.json", ".config/opencode/plugins/memhtml.js"),
     "cursor": (".cursor/mcp.json", ".cursor/hooks.json"),
@@ -150,6 +151,16 @@ async def users(location):
         "threads": threads,
         "outbox": outbox,
     }
+
+
+async def chats(location):
+    from memhtml.integrations.openai_agents import MemhtmlSession
+
+    items = {}
+    for name, user in CHATS.items():
+        async with MemhtmlSession.open(name, location, user_id=user) as chat:
+            items[name] = await chat.get_items()
+    return items
 
 
 async def values():

@@ -18,7 +18,7 @@ from tests.durable.postgres import programs, running_server
 
 # In a file, as a user has them. With settings in the environment, memhtml leaves more of a write to git.
 _SETTINGS = "[user]\nname = Test\nemail = test@example.com\n[init]\ntemplateDir =\n"
-_WITH_DATABASE = ("state", "frameworks", "users", "summarised")
+_WITH_DATABASE = ("state", "frameworks", "users", "summarised", "chats")
 _MODELS = Path(os.environ.get("HF_HOME") or Path.home() / ".cache/huggingface")
 
 

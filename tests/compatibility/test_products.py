@@ -8,10 +8,11 @@ from langgraph.types import Command
 from memhtml import Store
 from memhtml.integrations.anthropic import AsyncMemoryTool
 from memhtml.integrations.langgraph import MemhtmlSaver, MemhtmlStore
+from memhtml.integrations.openai_agents import MemhtmlSession, forget
 from memhtml.store import Stores
 from tests.compatibility import agents
 from tests.compatibility.archives import each
-from tests.compatibility.reading_2 import ANN, BOB, CY, ITEMS, held, thread_of
+from tests.compatibility.reading_2 import ANN, BOB, CY, ITEMS, chats, held, thread_of
 from tests.compatibility.test_stores import active, assert_healthy
 from tests.compatibility.writing import write_fact
 from tests.mcp.http.serving import Client, serving
@@ -44,6 +45,17 @@ async def test_a_token_still_finds_its_user(stored):
                 found["path"] for found in stored.answers["records"][ANN]
             ]
             assert (await bob.ask()).status == 401
+
+
+@each("chats")
+async def test_a_chat_is_still_its_users_alone_and_goes_when_they_are_forgotten(stored):
+    assert await stored.losses() == [] and all(stored.answers.values())
+    async with ok(await agents.open_state(stored.location)) as state:
+        for stranger in (ANN, None):
+            with pytest.raises(PermissionError):
+                await MemhtmlSession("second", state, user_id=stranger).get_items()
+        await forget(CY, state, None)
+    assert await chats(stored.location) == stored.answers | {"second": []}
 
 
 @each("values")

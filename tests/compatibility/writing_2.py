@@ -11,7 +11,7 @@ from memhtml.record import Draft, render_record
 from memhtml.store import Stores
 from tests.compatibility import agents
 from tests.compatibility.archives import MEMBERS, TEAM_REMOTE
-from tests.compatibility.reading_2 import ANN, BOB, CY, EDITORS, ITEMS, member, thread_of
+from tests.compatibility.reading_2 import ANN, BOB, CHATS, CY, EDITORS, ITEMS, member, thread_of
 from tests.compatibility.writing import (
     die_before_the_branch_moves,
     new_store,
@@ -231,6 +231,14 @@ async def users(location):
             draft = Draft(title="Queued", body=f"This waited for {user} to come.")
             ok(await state.commit(lambda tx, draft=draft, user=user: tx.remember(draft, user_id=user)))
     assert ok(await stores.forget(BOB))
+
+
+async def chats(location):
+    from memhtml.integrations.openai_agents import MemhtmlSession
+
+    for name, user in CHATS.items():
+        async with MemhtmlSession.open(name, location, user_id=user) as chat:
+            await chat.add_items([{"role": "user", "content": f"I am {user} here."}])
 
 
 async def values():
