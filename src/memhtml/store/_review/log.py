@@ -75,7 +75,7 @@ class LogEvent:
 
     ``other_path`` is where the record came from, the record that it corrected, or the target of the edge ``rel``.
     ``other_id`` is the id of the last two. ``fields`` names those that an update changed.
-    ``updated`` is for metadata, ``edited`` for text changed by hand, and ``merged`` for what a merge decided.
+    ``updated`` is for metadata, ``edited`` for text changed in place, and ``merged`` for what a merge decided.
     """
 
     kind: LogKind
