@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
+from memhtml._core.os.forks import no_fork
 from memhtml._core.os.threads import in_abandonable_thread, in_thread
 from memhtml.search._failures import EmbedderUnavailable, extra_missing
 
@@ -78,9 +79,10 @@ class LocalModel(Generic[M]):
 
     def _run(self, work: Callable[[M], T]) -> IOResult[T, EmbedderUnavailable]:
         try:
-            with self._loading:
-                if self._loaded is None:
-                    self._loaded = self._load(self.find())
+            if self._loaded is None:
+                with no_fork, self._loading:  # a child would wait for ever for a load that is under way
+                    if self._loaded is None:
+                        self._loaded = self._load(self.find())
             return IOSuccess(work(self._loaded))
         except ImportError as error:
             return IOFailure(extra_missing(error))
