@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import final
 
-from returns.io import IOResult
+from returns.io import IOResult, IOSuccess
 
 from memhtml import durable
 from memhtml.durable import ConversationId, StateStore, Tx
@@ -53,8 +53,9 @@ class Marks:
         self, state: StateStore, conversation: ConversationId
     ) -> IOResult[Collection[str], object]:
         """Fails with `ConversationNotFound` if the conversation has been deleted or rewritten, with its marks."""
-        marks = unwrap(await state.keys(self._family, conversation))
-        return (await state.entries(conversation, limit=1)).map(lambda _: marks)
+        if marks := unwrap(await state.keys(self._family, conversation)):
+            return IOSuccess(marks)
+        return (await state.entries(conversation, limit=1)).map(lambda _: ())
 
 
 async def erase_user(
