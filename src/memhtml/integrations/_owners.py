@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import final
 
-from returns.io import IOResult, IOSuccess
+from returns.io import IOFailure, IOResult, IOSuccess
 
 from memhtml import durable
 from memhtml.durable import ConversationId, StateStore, Tx
-from memhtml.effect import unwrap
+from memhtml.durable.pages import newest_with_keys
+from memhtml.effect import Do, unwrap
 from memhtml.integrations._conversations import Conversations
 from memhtml.store import Stores
 
@@ -29,22 +30,22 @@ class Marks:
     """A conversation has a mark for each user who has taken part. The marks are its values, so they go with it."""
 
     def __init__(self, kind: str) -> None:
-        self._family = durable.conversation_family(
+        self.family = durable.conversation_family(
             kind, version=1, schema=list[bool], initial=lambda _: [], history="latest", fork="initial"
         )
 
     def on(self, tx: Tx, conversation: ConversationId) -> list[str]:
-        return list(tx.keys(self._family, conversation).unwrap())
+        return list(tx.keys(self.family, conversation).unwrap())
 
     def add(self, tx: Tx, conversation: ConversationId, marks: Iterable[str]) -> None:
         for mark in sorted(marks):
-            tx.update(self._family.of(conversation, mark), lambda _: [True])
+            tx.update(self.family.of(conversation, mark), lambda _: [True])
 
     def add_user(self, tx: Tx, conversation: ConversationId, user_id: str) -> set[str] | None:
         """Marks it as this user's. Gives the marks of the others, or ``None`` if it had this user's already."""
         own = mark_of(user_id)
         # A mark that is there is read from the cache, which spares each step a trip to the server.
-        if tx.get(self._family.of(conversation, own)).unwrap():
+        if tx.get(self.family.of(conversation, own)).unwrap():
             return None
         self.add(tx, conversation, [own])
         return set(self.on(tx, conversation)) - {own}
@@ -53,9 +54,10 @@ class Marks:
         self, state: StateStore, conversation: ConversationId
     ) -> IOResult[Collection[str], object]:
         """Fails with `ConversationNotFound` if the conversation has been deleted or rewritten, with its marks."""
-        if marks := unwrap(await state.keys(self._family, conversation)):
+        with Do[object]() as fx:
+            _, marks = await newest_with_keys(fx, state, self.family, conversation, None, 0)
             return IOSuccess(marks)
-        return (await state.entries(conversation, limit=1)).map(lambda _: ())
+        return IOFailure(fx.failure)
 
 
 async def erase_user(

@@ -14,6 +14,7 @@ from returns.io import IOFailure, IOResult, IOSuccess
 from memhtml._api.operation import Tool
 from memhtml._core.os.arguments import user_id_of
 from memhtml.durable import ConversationId, Entry, EntryId, StateStore, Tx
+from memhtml.durable.pages import newest_with_keys
 from memhtml.effect import Do
 from memhtml.failures.advice import install_extra
 from memhtml.integrations._conversations import (
@@ -110,10 +111,11 @@ class MemhtmlSession:
             newest = _Newest(limit)
             with Do[object]() as fx:
                 while newest.wants_more():
-                    page = self._state.entries(id, before=newest.before, limit=newest.page, reverse=True)
-                    newest.take(await fx(page))
-                # The marks are read last, so that they are those of everything that has been read.
-                self._check(await fx(_MARKS.read(self._state, id)))
+                    entries, marks = await newest_with_keys(
+                        fx, self._state, _MARKS.family, id, newest.before, newest.page
+                    )
+                    self._check(marks)
+                    newest.take(entries)
                 return IOSuccess(newest.items[::-1])
             return IOFailure(fx.failure)
 
