@@ -20,7 +20,7 @@ from memhtml._core.head.view import undecoded
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache, discard, insert_rows
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.spreading import spread
-from memhtml._core.os.threads import stop_if_abandoned
+from memhtml._core.os.threads import beside, stop_if_abandoned
 from memhtml.effect import split
 from memhtml.head import HeadCacheError, HeadView
 from memhtml.search._text.index import (
@@ -322,24 +322,14 @@ class BothCaches(TextIndex):
                 except (OSError, *READ_ERRORS) as error:
                     errors.append(error)
 
-        def end() -> None:
-            try:
-                writer.finish()
-            except READ_ERRORS as error:
-                errors.append(error)
-
         def finish() -> None:
             """End this index's work in a thread, while SQLite sorts and syncs the head cache's."""
             if not ending:
-                ending.append(threading.Thread(target=end, name="memhtml text index"))
-                ending[0].start()
+                ending.append(threads.enter_context(beside(writer.finish)))
 
-        try:
+        with ExitStack() as threads:
             self._head = rebuild_head(
                 self._fx, self.root, self.sha, self._progress, Rider(rows_with_keys, take, finish)
             )
-        finally:
-            for thread in ending:
-                thread.join()
-        if errors:
-            raise errors[0]
+            if errors:
+                raise errors[0]
