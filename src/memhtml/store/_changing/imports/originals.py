@@ -97,6 +97,8 @@ class Originals:
             for link in job.links
         )
         edit.edges = {Edge(rel, f"/{path}"): None for rel, path in targets if path}
+        rendered = RecordEdit(edit.record).all_values()  # to set a field costs a reading of the whole head
+        edit.values = {key: value for key, value in edit.values.items() if value != rendered.get(key)}
         record = fx.bind(parse_record(edit.text()))
         if is_archived_path(job.path):
             if plan.places.holder(job.path):
