@@ -1,6 +1,7 @@
 """Long records are ranked, embedded, reranked and shown by their passages."""
 
 import sqlite3
+import unicodedata
 from contextlib import closing
 
 import pytest
@@ -70,6 +71,48 @@ async def test_a_match_is_marked_as_it_was_written(shelf, query, expected):
     shelf.put("a", body)
     [hit] = (await shelf.ask(query)).hits
     assert (marked(hit), hit.passages) == (expected, (Passage(first_line=1, last_line=1),))
+
+
+@pytest.mark.parametrize(
+    ("query", "written"),
+    [
+        ("น้ำมัน", "น้ำมัน"),
+        ("データベース", "ﾃﾞｰﾀﾍﾞｰｽ"),
+        ("バックアップ", unicodedata.normalize("NFD", "バックアップ")),
+        ("비밀", unicodedata.normalize("NFD", "비밀")),
+        ("日本", "\N{KANGXI RADICAL SUN}本"),
+        ("株式会社", "㍿"),
+        ("ދިވެހި", "ދިވެހި"),
+        ("ㅋㅋㅋ", "ㅋㅋㅋ"),
+    ],
+)
+async def test_a_word_that_is_indexed_as_other_characters_is_shown_and_marked(shelf, query, written):
+    shelf.put("a", note(*ROUTINE[:30], f"了{written}了", *ROUTINE[30:60]))
+    [hit] = (await shelf.ask(query)).hits
+    assert marked(hit) == [written]
+
+
+def test_a_match_at_the_end_of_a_passage_that_does_not_fit_is_shown():
+    filler = " ".join(ROUTINE[:5])
+    text = note(f"{filler} The heron is grey.", f"{filler} The egret is white.", *ROUTINE[:30])
+    shown = excerpt_of(text, terms_of("heron egret"), (), 700).text
+    assert ("The heron is grey." in shown, "The egret is white." in shown) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("above", "titles"),
+    [
+        ("Runbook\n=======\n\nBackups\n-------", ("Runbook", "Backups")),
+        ("# Runbook #\n\n## Backups ##", ("Runbook", "Backups")),
+        ("# C#\n\n## #general", ("C#", "#general")),
+        ("---\nowner: Ann\n---", ()),
+        ("A rule follows.\n\n---", ()),
+        ("A paragraph of\ntwo lines.\n---", ()),
+        ("```\n\nname\n----\n```", ()),
+    ],
+)
+def test_each_form_of_a_heading_gives_its_title(above, titles):
+    assert split_text(note(above, *ROUTINE[:2]))[-1].titles == titles
 
 
 async def test_words_that_stand_together_beat_the_same_words_apart(shelf):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import Stemmer
 
-from memhtml.search._text.query import Term, as_part, camel_parts, fold, spells, words_in
+from memhtml.search._text.query import Term, as_part, camel_parts, fold, prepare, spells, words_of
 
 VARIANT = 0.5
 """What another spelling or a part of a term is worth in a passage."""
@@ -80,7 +80,7 @@ def _key(word: str) -> str:
 @lru_cache(_KEPT_WORDS)
 def _keys(word: str) -> tuple[str, ...]:
     """The stems by which a word of a text is found."""
-    return tuple(map(_key, (fold(word), *camel_parts(word).split())))
+    return tuple(map(_key, (fold(word).strip(), *camel_parts(word).split())))
 
 
 @lru_cache(_KEPT_WORDS)
@@ -88,14 +88,47 @@ def _stems(phrase: str) -> tuple[str, ...]:
     return tuple(map(_key, phrase.split()))
 
 
+def _words_in(text: str) -> list[tuple[str, re.Match[str]]]:
+    """Each word that the index makes of the text, with a match that has its place."""
+    if text.replace("…", "").isascii():  # a snippet that was cut has an ellipsis
+        return [(found[0], found) for found in re.finditer("[A-Za-z0-9]+", text)]
+    roles = text.translate({ord(character): _role(character) for character in set(text)})
+    runs = re.finditer("Hj+|Aj*|[wHj]+", roles)
+    return [(piece, found) for found in runs for piece in _pieces(text[found.start() : found.end()])]
+
+
+@lru_cache(_KEPT_WORDS)
+def _role(character: str) -> str:
+    """A letter for what the index makes of a character, or a space if that is no word.
+
+    ``w`` is a part of a word, ``A`` stands alone, and ``H`` starts a Hangul syllable that is spelled in its letters.
+    ``j`` joins the character before it, as the rest of that syllable does, and the mark that voices a kana.
+    """
+    if "\u1161" <= character <= "\u11c2" or character in "\u3099\u309a\uff9e\uff9f":
+        return "j"
+    if "\u1100" <= character <= "\u1112":
+        return "H"
+    indexed = prepare(character)
+    if " " in indexed:
+        return " " if indexed.isspace() else "A"
+    return "w" if words_of(indexed) or not indexed else " "
+
+
+@lru_cache(_KEPT_WORDS)
+def _pieces(word: str) -> Sequence[str]:
+    """The word, or the several that the index makes of it, as it does of ``½`` and of the Thai vowel in ``น้ำ``."""
+    pieces = () if word.isascii() else words_of(prepare(word))
+    return pieces if len(pieces) > 1 else (word,)
+
+
 class _Words:
     """The words of one text, by their English stems."""
 
     def __init__(self, text: str) -> None:
-        self._found = list(words_in(text))
+        self._found = _words_in(text)
         self._numbers: dict[str, list[int]] = {}
-        for number, found in enumerate(self._found):
-            self._numbers.setdefault(found[0], []).append(number)
+        for number, (word, _) in enumerate(self._found):
+            self._numbers.setdefault(word, []).append(number)
         self._spellings: dict[str, set[str]] = {}
         for word in self._numbers:
             for key in _keys(word):
@@ -109,5 +142,5 @@ class _Words:
             first, rest = first.intersection(*rest), []
         for number in (number for word in first for number in self._numbers[word]):
             run = self._found[number : number + 1 + len(rest)]
-            if sum(found[0] in words for found, words in zip(run[1:], rest, strict=False)) == len(rest):
-                yield run[0].start(), run[-1].end()
+            if sum(word in words for (word, _), words in zip(run[1:], rest, strict=False)) == len(rest):
+                yield run[0][1].start(), run[-1][1].end()

@@ -10,6 +10,8 @@ _LONGEST_HEADING = 120
 # These are compiled at their first use, since a search of an index that is up to date needs none.
 _LINE = r"(?m)^[^\n]*\S"
 _HEADING = r" {0,3}(#{1,6})[ \t]+\S"
+_HEADING_MARKS = r"^#{1,6}[ \t]+|[ \t]#+$"
+_UNDERLINE = r" {0,3}(?:={3,}|-{3,})$"
 _FENCE = r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})"
 _SPEAKER = r"\w{1,30}(?:(?:\.? |[-'’])\w{1,30}){0,2}(?=: )"
 _SPOKEN = f"(?m)^{_SPEAKER}"
@@ -30,7 +32,7 @@ class Span(NamedTuple):
     @property
     def titles(self) -> tuple[str, ...]:
         """The headings without their marks."""
-        return tuple(heading.lstrip("# \t") for heading in self.headings)
+        return tuple(re.sub(_HEADING_MARKS, "", heading).rstrip() for heading in self.headings)
 
 
 def split_text(text: str) -> list[Span]:
@@ -59,24 +61,37 @@ def _blocks(text: str) -> Iterator[tuple[Span, bool]]:
     """Each paragraph, item or heading, and whether it is a heading."""
     above: dict[int, str] = {}
     block, fence = None, ""
-    as_heading, as_item, as_fence = (re.compile(pattern).match for pattern in (_HEADING, _ITEM, _FENCE))
+    patterns = _HEADING, _UNDERLINE, _ITEM, _FENCE
+    as_heading, as_underline, as_item, as_fence = (re.compile(pattern).match for pattern in patterns)
     for line in re.finditer(_LINE, text):
-        heading = None if fence else as_heading(line[0])
-        is_item = not fence and as_item(line[0])
-        if block and (heading or is_item or text.count("\n", block.end, line.start()) > 1):
+        start, title = line.start(), line[0]
+        level = len(heading[1]) if not fence and (heading := as_heading(title)) else 0
+        is_item = not fence and as_item(title)
+        if block and (level or is_item or text.count("\n", block.end, start) > 1):
             yield block, False
             block = None
+        if block and not fence and as_underline(title) and _can_be_title(text, block):
+            level = 1 if "=" in title else 2
+            start, title, block = block.start, text[block.start : block.end], None
         if marks := as_fence(line[0]):
             is_closing = line[0].strip() == marks[1] and marks[1].startswith(fence)
             fence = marks[1] if not fence else "" if is_closing else fence
-        if heading:
-            above = {level: outer for level, outer in above.items() if level < len(heading[1])}
-            above[len(heading[1])] = line[0].strip()[:_LONGEST_HEADING]
-            yield Span(*line.span(), tuple(above.values())), True
+        if level:
+            above = {outer: named for outer, named in above.items() if outer < level}
+            above[level] = title.strip()[:_LONGEST_HEADING]
+            yield Span(start, line.end(), tuple(above.values())), True
         else:
-            block = Span(block.start if block else line.start(), line.end(), tuple(above.values()))
+            block = Span(block.start if block else start, line.end(), tuple(above.values()))
     if block:
         yield block, False
+
+
+def _can_be_title(text: str, block: Span) -> bool:
+    """Under anything but one short line that is no item, an underline is a rule or the end of front matter."""
+    if block.end - block.start > _LONGEST_HEADING:
+        return False
+    over = text[block.start : block.end]
+    return "\n" not in over and not re.match(_ITEM, over)
 
 
 def _pieces(text: str, block: Span) -> Iterator[Span]:

@@ -54,8 +54,6 @@ _UNSPACED = (
 _EMOJI = "\U0001f000-\U0001faff"
 # Combining accents, Hebrew and Arabic vowel signs, variation selectors and the soft hyphen.
 _ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f\u00ad"
-# The scripts of India and Sri Lanka without their full stops. Python takes their vowel signs for no part of a word.
-_INDIC = "\u0900-\u0963\u0966-\u0dff"
 # Accented letters and ligatures that Unicode normalisation does not decompose, and apostrophes.
 _PLAIN = {
     "ł": "l",
@@ -216,16 +214,6 @@ def words_of(text: str) -> list[str]:
         return re.findall("[A-Za-z0-9]+", text)
     runs = itertools.groupby(text, lambda character: unicodedata.category(character)[0] in "LNM")
     return ["".join(run) for is_word, run in runs if is_word]
-
-
-def words_in(text: str) -> Iterator[re.Match[str]]:
-    """The words of a text that is not prepared, with their places. Each character of an unspaced script is one."""
-    if text.replace(
-        "…", ""
-    ).isascii():  # a snippet that was cut has an ellipsis, and needs no slow pattern for it
-        return re.finditer("[A-Za-z0-9]+", text)
-    alone = f"[{_UNSPACED}{_EMOJI}]"
-    return _pattern(rf"{alone}|(?:(?!{alone})[^\W_]|[{_ACCENTS}{_INDIC}])+").finditer(text)
 
 
 def _typed_terms(typed: str) -> list[Term]:

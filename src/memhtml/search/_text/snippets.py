@@ -106,8 +106,12 @@ def _part_that_fits(
 
     part = longest_from(span.start)
     if match and match.end > part.end:
-        space = text.find(" ", max(span.start, match.start - _LEAD), match.start)
-        part = longest_from(match.start if space < 0 else space + 1)
+        # From a match near the passage's end, the part would be too short to be shown.
+        latest = max(span.start, min(match.start, span.end - _LEAST_PART))
+        space = text.find(" ", max(span.start, latest - _LEAD), latest)
+        part = longest_from(latest if space < 0 else space + 1)
+        if match.end > part.end:
+            part = longest_from(match.start)
     return part if part.end - part.start >= _LEAST_PART or not chosen else None
 
 
