@@ -96,3 +96,12 @@ async def test_similar_gives_the_deep_sentence(store):
     long = ok(await store.write(note(price)))
     written = ok(await store.write(Draft(title="Price", body="A seat costs 12 dollars."), similar=True))
     assert [(similar.path, similar.claim) for similar in written.similar] == [(long.path, price)]
+
+
+@pytest.mark.parametrize("in_code", [False, True])
+async def test_similar_tells_prose_from_code_where_the_snippet_starts_inside_a_block(store, in_code):
+    price, script = "The team plan pricing is 9 dollars a seat.", "\n".join(["echo something else"] * 99)
+    ending = f"{price}\n```" if in_code else f"echo the dollars that a seat costs\n```\n\n{price}"
+    ok(await store.write(note(f"```sh\n{script}\n\n{ending}")))
+    written = ok(await store.write(Draft(title="Price", body="A seat costs 12 dollars."), similar=True))
+    assert [similar.claim for similar in written.similar] == ([] if in_code else [price])

@@ -16,11 +16,11 @@ def close_claim(claim: str, record: Record, snippet: str) -> str | None:
     """The sentence of a long record's snippet that has half of ``claim``, or else the record's claim if it is close."""
     if len(record.body_text) > LONG_TEXT:
         from memhtml._core.format.claims.deep import (
-            sentences_in,  # a search starts without the rules for claims
+            sentences_shown,  # a search starts without the rules for claims
         )
 
         ours = set(_stems(claim))
-        sentences = (sentence.strip("…") for sentence in sentences_in(snippet))
+        sentences = sentences_shown(snippet, record.text)
         shared = {
             sentence: len(ours.intersection(_stems(sentence))) for sentence in (record.claim, *sentences)
         }

@@ -11,6 +11,7 @@ from memhtml._core.format.text import LONG_TEXT, flatten
 
 _FEWEST_WORDS, _LONGEST_SENTENCE = 4, 400
 _CODE = r"(?ms)^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)"
+_FENCE = r"(?m)^…?[ \t]*(?:`{3,}|~{3,}).*"
 # A blank line, a line that is a heading, a quotation or a row of a table, or the mark of a list's item.
 _BREAK = r"(?m)\n[ \t]*\n|^[ \t]*(?:(?:#{1,6} |[>|]).*|[-*+] |\d+[.)] )"
 # Parsing every sentence would slow each load of the store, and few without one of these can be contradicted.
@@ -25,6 +26,13 @@ def sentences_in(text: str) -> Iterator[str]:
             end = sentence_end(rest) or len(rest)
             yield rest[:end].strip()
             start += end
+
+
+def sentences_shown(snippet: str, text: str) -> Iterator[str]:
+    """Those of the text's sentences that a snippet of it has. It may start or end inside a block of code."""
+    prose = flatten(re.sub(_CODE, "\n\n", text))
+    sentences = (sentence.strip("…") for sentence in sentences_in(re.sub(_FENCE, "", snippet)))
+    return (sentence for sentence in sentences if sentence in prose)
 
 
 def deep_claims(record: Record) -> Mapping[str, str]:
