@@ -176,6 +176,7 @@ def bench(session):
             if given.retrieval
             else {}
         ),
+        "languages": [],
         "secrets": stores,
         "imports": [],
         "durable": [],
