@@ -135,7 +135,11 @@ def test_a_conflict_deep_in_a_long_note_shows_the_sentence(site):
     filler = "\n\n".join(f"Step {number} is done by hand." for number in range(200))
     site.write("deep", "Runbook", f"{filler}\n\nThe port of the proxy is 80.")
     site.write("deep", "Proxy", "The port of the proxy is 443.")
-    assert visit(site, "/conflicts", workspace="deep").texts(".disputed") == ["The port of the proxy is 80."]
+    pair = {"newer": "projects/deep/proxy.html", "older": "projects/deep/runbook.html"}
+    pages = [visit(site, route, workspace="deep") for route in ("/conflicts", "/tidy")]
+    for page in (*pages, visit(site, "/settle", **pair)):
+        assert page.texts(".disputed") == ["The port of the proxy is 80."]
+        assert page.texts(".disputed + p a") == ["edit the note"]
 
 
 async def test_a_byline_and_a_conflict_give_the_time_of_writing(site):

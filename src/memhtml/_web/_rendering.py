@@ -10,6 +10,7 @@ import jinja2
 from starlette.responses import Response
 
 from memhtml._api.operations.workspaces import is_auto
+from memhtml._core.format.claims.deep import opposed_claims
 from memhtml._core.format.fields import BY_NAME
 from memhtml._core.format.paths import workspace_of
 from memhtml._core.format.times import is_overdue
@@ -84,6 +85,7 @@ _templates.globals.update(
     target=target,
     placed=placed,
     differences=differences,
+    opposed_claims=opposed_claims,
     days_ago=lambda days: utc_now().astimezone().date() - timedelta(days=days),
     zone=_zone,
     nonce=lambda: os.urandom(8).hex(),
