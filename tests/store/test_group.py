@@ -161,6 +161,8 @@ async def test_the_person_is_whoever_wrote_the_text(group, ours, monkeypatch):
         ok(await ours.update(paths[0], tags=["build"]))
         ok(await ours.move(paths[0], "projects/work/moved.html"))
         ok(await ours.edit(paths[1], "gcc", "clang"))
+        ok(await ours.write(fact("Ship it.", memory_type="task", due_at="2020-01-01T00:00:00Z")))
+    assert [record.person for item in ok(await group.tidy()).items for record in item.records] == ["Ben"]
     expected = {"Builds use make.": "Ana", "Builds use clang.": "Ben"}
     assert await people() == expected
     for file in (ours.root / ".memhtml/cache").glob("authors-*"):

@@ -18,6 +18,7 @@ from returns.result import Failure
 from memhtml._api.encoding import plain, snake_case
 from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Json, Problem
+from memhtml._core.format.paths import workspace_of
 from memhtml._core.git.project import project_with_team
 from memhtml.effect import split
 from memhtml.failures import InvalidMemory
@@ -108,6 +109,30 @@ async def require_discreet(fx: Fx, memory: Memory, store: str | None, *words: ob
     if store == TEAM and await reason_for(fx, memory, store, text) != text:
         reason = "the team would see the path or id of a personal record. Leave that out, or share it first"
         fx.fail(InvalidMemory(reasons=(reason,)))
+
+
+async def with_hidden_copies(
+    memory: Memory, store: str | None, path: str, change: Callable[[], Awaitable[T]]
+) -> T:
+    """Make a change that retires a record's text. If that is the team's, archive the personal copies that it hid.
+
+    They would otherwise bring the old text back. One that is private, pinned or of no workspace has a use of its own.
+    """
+    if isinstance(memory, Store) or store != TEAM:
+        return await change()
+    from memhtml._core.head.copies import stays_own
+
+    copies = split(await memory.copies(f"{TEAM}:{path}")).value_or(())
+    done, warnings = cast("Any", await change()), list[str]()
+    for copy in copies if done.commit_sha else ():
+        if not (copy.private or stays_own(copy)) and workspace_of(copy.path):
+            reason = "the team's record of this fact was changed"
+            result = split(await own(memory).archive(copy.path, reason=reason, if_unchanged=copy.blob_sha))
+            outcome = (
+                f"is still active: {result.failure()}" if isinstance(result, Failure) else "was archived"
+            )
+            warnings.append(f"your personal copy of the old text, {copy.path}, {outcome}")
+    return cast("T", attrs.evolve(done, warnings=(*done.warnings, *warnings)))
 
 
 def in_project(memory: Memory, draft: Draft) -> Draft:

@@ -183,3 +183,14 @@ async def test_a_record_that_the_team_refuses_does_not_hold_up_the_others(ana):
     assert (await claims(ana.team.store), await claims(ana.store)) == (texts[::2], texts[1:2])
     assert [shared.state for shared in ok(await ana.store.share()).records] == ["refused"]
     assert isinstance(failed(await ana.store.share(paths[1])), CredentialRefused)
+
+
+async def test_a_text_that_the_team_has_since_retired_is_shared_only_by_name(ana):
+    store, team = ana.store, ana.team.store
+    mine = ok(await store.write(fact("The retry limit is 3.")))
+    theirs = ok(await team.write(fact("The retry limit is 3.")))
+    ok(await team.correct(theirs.path, fact("The retry limit is 5."), reason="raised"))
+
+    assert [shared.state for shared in ok(await store.share()).records] == ["retired"]
+    assert await claims(team) == ["The retry limit is 5."]
+    assert [shared.state for shared in ok(await store.share(mine.path)).records] == ["new"]

@@ -17,6 +17,7 @@ from memhtml._core.format.paths import workspace_folder
 from memhtml._core.format.text import quoted
 from memhtml._core.git.project import project_with_team
 from memhtml._core.git.project.journals import claim_of_another, may_have_journal
+from memhtml._core.git.project.membership import missing_file
 from memhtml._core.git.project.submodules import superproject
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
@@ -104,8 +105,11 @@ async def _made(fx: Fx, memory: Memory, workspace: str | None, budget: int) -> M
 
 async def _team_part(store: Store, folder: Path, is_final: bool) -> str:
     """What the person must hear of the project's team. A brief that ``is_final`` is one that they will be given."""
-    if store.project is None or not project_with_team(folder):
+    if store.project is None:
         return ""
+    if not project_with_team(folder):
+        missing = missing_file(store.root, folder)
+        return f"\nTell the user: {missing}\n" if missing else ""
     found = split(await store.team(folder))
     if isinstance(found, Failure):
         return _REFUSED

@@ -1,5 +1,6 @@
 """The operations that change records. Each makes at most one commit."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import attrs
@@ -15,6 +16,7 @@ from memhtml._api.memory import (
     reason_for,
     require_discreet,
     routed,
+    with_hidden_copies,
 )
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import (
@@ -58,8 +60,9 @@ async def correct(fx: Fx, memory: Memory, request: Correct) -> "Answer[Corrected
     [draft] = await filed(fx, own(memory), [request.draft])
     await require_discreet(fx, memory, name, *attrs.astuple(attrs.evolve(draft, path=None)))
     reason = await reason_for(fx, memory, name, request.reason)
-    corrected = store.correct(path, draft, reason=reason, if_unchanged=request.if_unchanged)
-    return await labelled(memory, name, answer("memory.corrected", await fx(corrected)))
+    correcting = partial(store.correct, path, draft, reason=reason, if_unchanged=request.if_unchanged)
+    done = await with_hidden_copies(memory, name, path, lambda: fx(correcting()))
+    return await labelled(memory, name, answer("memory.corrected", done))
 
 
 class Edit(NamedTuple):
@@ -92,7 +95,8 @@ async def edit(fx: Fx, memory: Memory, request: Edit) -> "Answer[Edited]":
     """Fix a record's wording in place: replace old with new, or append. If the world changed, use memory_correct."""
     name, store, path = await home_of(fx, memory, request.path)
     await require_discreet(fx, memory, name, request.new, request.append)
-    edited = store.edit(
+    editing = partial(
+        store.edit,
         path,
         request.old,
         # A model may fill in every argument.
@@ -102,9 +106,8 @@ async def edit(fx: Fx, memory: Memory, request: Edit) -> "Answer[Edited]":
         similar=name is None,
         if_unchanged=request.if_unchanged,
     )
-    return await compared(
-        memory, await labelled(memory, name, answer("memory.edited", await fx(edited))), similar=True
-    )
+    done = await with_hidden_copies(memory, name, path, lambda: fx(editing()))
+    return await compared(memory, await labelled(memory, name, answer("memory.edited", done)), similar=True)
 
 
 class Link(NamedTuple):
@@ -165,12 +168,14 @@ class Archive(NamedTuple):
 
 
 @tool("memory_archive", "replaces")
-@routed
-async def archive(fx: Fx, store: Store, request: Archive) -> "Answer[Moved]":
+async def archive(fx: Fx, memory: Memory, request: Archive) -> "Answer[Moved]":
     """Retire a record that no longer holds. It leaves search, and stays readable."""
-    done = await fx(store.archive(request.path, reason=request.reason, if_unchanged=request.if_unchanged))
+    name, store, path = await home_of(fx, memory, request.path)
+    reason = await reason_for(fx, memory, name, request.reason)
+    archiving = partial(store.archive, path, reason=reason, if_unchanged=request.if_unchanged)
+    done = await with_hidden_copies(memory, name, path, lambda: fx(archiving()))
     data = {"archivePath" if key == "to" else key: value for key, value in plain(done).items()}
-    return Answer("memory.archived", done, data)
+    return await labelled(memory, name, Answer("memory.archived", done, data))
 
 
 class Update(NamedTuple):

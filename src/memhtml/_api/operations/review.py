@@ -3,10 +3,21 @@
 import re
 import shlex
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from memhtml._api.encoding import answer, whose
-from memhtml._api.memory import Memory, StoreName, chosen, home_of, labelled, own, reason_for, stores_of
+from memhtml._api.memory import (
+    Memory,
+    StoreName,
+    chosen,
+    home_of,
+    labelled,
+    own,
+    reason_for,
+    stores_of,
+    with_hidden_copies,
+)
 from memhtml._api.operation import Answer, tool
 from memhtml._api.operations.drafts import RecordPath
 from memhtml._api.operations.filters import resolved
@@ -160,12 +171,14 @@ class Settle(NamedTuple):
 async def settle(fx: Fx, memory: Memory, request: Settle) -> "Answer[Settled]":
     """End a conflict: keep stays and other is archived, unless both hold."""
     # The reason goes with the record that is archived, or with both if they are of one store.
-    name, _, _ = await home_of(fx, memory, request.other)
-    settled = memory.settle(
+    name, _, path = await home_of(fx, memory, request.other)
+    settling = partial(
+        memory.settle,
         request.keep,
         request.other,
         keep_both=request.keep_both,
         reason=await reason_for(fx, memory, name, request.reason),
         if_unchanged=request.if_unchanged,
     )
-    return answer("memory.settled", await fx(settled))
+    retiring = None if request.keep_both else name
+    return answer("memory.settled", await with_hidden_copies(memory, retiring, path, lambda: fx(settling())))

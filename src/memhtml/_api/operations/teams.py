@@ -14,7 +14,6 @@ from memhtml._api.operations.upkeep import Seconds
 from memhtml._api.problems import Fx, Json, refuse
 from memhtml._api.requests import Flag, Operand
 from memhtml.effect import split
-from memhtml.store import NoTeam
 from memhtml.sync import PushRejected
 
 if TYPE_CHECKING:
@@ -92,8 +91,8 @@ class Join(NamedTuple):
 
 async def offer(fx: Fx, store: Store) -> Answer[Team]:
     """The team that `join` would join. Nothing is contacted."""
-    advice = "Pull the project, or start one with `memhtml team init`."
-    team = await fx(store.team()) or fx.fail(NoTeam(reason="this project has no team memory", advice=advice))
+    # If there is none, the status fails with the reason.
+    team = await fx(store.team()) or (await fx(store.team_status())).team
     team = attrs.evolve(team, write=team.stated_write)
     return Answer("team.join", team, _team_data(team))
 

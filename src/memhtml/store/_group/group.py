@@ -206,6 +206,15 @@ class StoreGroup:
             )
         return IOFailure(fx.failure)
 
+    async def copies(self, path: str) -> IOResult[tuple[Record, ...], ReadFailure]:
+        """The records of the other stores that are the same fact as this one, and are active or archived as it is."""
+        from memhtml.store._reading.crossings import copies_of
+
+        with Do[ReadFailure]() as fx:
+            record = await self._record(fx, path)
+            return IOSuccess(await self._consult(fx, lambda sources: tuple(copies_of(sources, record))))
+        return IOFailure(fx.failure)
+
     async def brief(
         self,
         where: Filter | None = None,

@@ -36,6 +36,8 @@ def obey_shared_rules(
             problem = f"a record in the {name} store cannot be private. Write a private one, and archive this"
         elif item.new and item.memory_type == "user_preference":
             problem = f"a preference is one person's, and does not go in the {name} store"
+        elif item.new and item.memory_type == "arc":
+            problem = f"an arc is one person's, and does not go in the {name} store"
         if problem:
             fx.fail(InvalidMemory(path=None if item.new else item.origin, reasons=(problem,)))
 

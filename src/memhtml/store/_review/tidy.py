@@ -109,6 +109,13 @@ class _Tally:
         self.add(sources, _duplicates(alike, self.paired, shared))
         return self
 
+    def sign(self, sources: Sources) -> "_Tally":
+        self._first = [
+            (rank, attrs.evolve(item, records=tuple(sources.signed(item.records))))
+            for rank, item in self._first
+        ]
+        return self
+
     def result(self) -> Tidying:
         counts = {kind: self._counts[kind] for kind in KINDS if self._counts[kind]}
         return Tidying(items=tuple(item for _, item in self._first), counts=counts)
@@ -168,7 +175,7 @@ async def tidy(
         paths = [path for _, path in sorted(latest, reverse=True)]
         if near := split(await indexes[store].near_duplicates(paths)).value_or(None):
             await consult(partial(add_meaning, store, near))
-    return tally.result()
+    return (await consult(tally.sign) if None not in indexes else tally).result()
 
 
 def _records(sources: Sources, conditions: Conditions) -> Iterator[Record]:

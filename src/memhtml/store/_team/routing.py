@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias, final
 
 import attrs
@@ -13,6 +13,7 @@ from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import record_named
+from memhtml._core.lineage.tracer import Tracer
 from memhtml.effect import Raise, split
 from memhtml.head import HeadView
 from memhtml.record import Draft, render_record
@@ -40,28 +41,50 @@ class Routed:
 
 
 async def personal_names(fx: Raise[StoreFailure], personal: Branch, team: Branch, text: str) -> set[str]:
-    """The paths and ids in a text that say that they are personal, or mean a personal record and none of the team's."""
+    """The paths and ids in a text that say that they are personal, or mean a personal record and none of the team's.
+
+    A path still means the record that was moved or archived from it.
+    """
+
+    async def traced(branch: Branch, names: set[str]) -> set[str]:
+        def trace(view: HeadView) -> set[str]:
+            return set(filter(Tracer(fx, branch.root, view).whereabouts, names))
+
+        return await branch.look(fx, trace) if names else set()
+
     found = set(RECORD_NAME.findall(text))
     stated = {name for name in found if name.startswith("personal:")}
     if names := found - stated:
-        names = await personal.look(fx, lambda view: {name for name in names if record_named(view, name)})
-    if names:
         names = await team.look(fx, lambda view: {name for name in names if not record_named(view, name)})
-    return names | stated
+    names = await traced(personal, names)
+    return (names - await traced(team, names)) | stated
 
 
 async def held_back(
-    fx: Raise[StoreFailure], personal: Branch, team: Branch, workspace: str, drafts: Mapping[int, Draft]
+    fx: Raise[StoreFailure],
+    personal: Branch,
+    team: Branch,
+    workspace: str,
+    drafts: Mapping[int, Draft],
+    private: Iterable[Draft],
 ) -> set[int]:
-    """Those of the team's drafts that would give a personal record away: by naming it, or repeating a private one."""
-    folder = workspace_folder(workspace)
+    """Those of the team's drafts that would give a personal record away: by naming it, or repeating a private one.
+
+    ``private`` are the private drafts of the same batch.
+    """
+    places = workspace_folder(workspace), None
+
+    def key_of(draft: Draft) -> str | None:
+        return render_record(draft).map(text_key).value_or(None)
 
     def repeating(view: HeadView) -> set[int]:
-        found = set()
+        found, in_batch = set(), set(map(key_of, private))
         for at, draft in drafts.items():
-            if record := render_record(draft).value_or(None):
-                copies = filter(None, map(view.get, by_key(view, "text", folder, text_key(record))))
-                found |= {at for copy in copies if copy.private and not copy.archived}
+            if key := key_of(draft):
+                paths = (path for place in places for path in by_key(view, "text", place, key))
+                copies = filter(None, map(view.get, paths))
+                if key in in_batch or any(copy.private and not copy.archived for copy in copies):
+                    found.add(at)
         return found
 
     texts = {at: "\n".join(map(str, attrs.astuple(draft))) for at, draft in drafts.items()}

@@ -45,8 +45,9 @@ class SharedRecord:
     """A personal ``record``, and the path ``to`` at which the team's store has its fact.
 
     It is ``new`` there, or was ``known``. If the team has archived it since an earlier move, it is ``restored`` when it
-    was named and not replaced, and is otherwise ``retired``, and stays personal. So does one that was not
-    named and is ``refused``, as for a credential. ``remarks`` say what is left behind, and what deserves a second look.
+    was named and not replaced, and is otherwise ``retired``, and stays personal. One that was not named is also
+    ``retired`` if the team has archived the same text since it was written, or may be ``refused``, as for a credential.
+    ``remarks`` say what is left behind, and what deserves a second look.
     """
 
     record: Record
@@ -200,7 +201,7 @@ class Sharing:
 
     def _remarks(self, record: Record, copy: Copy, mentions: Sequence[str]) -> Iterator[str]:
         if copy.state == "retired":
-            yield "the team has archived or corrected it since it was shared, so it stays personal"
+            yield "the team has archived or corrected this fact, so it stays personal"
             return
         folder = workspace_of(record.path)
         if copy.state == "restored":

@@ -9,7 +9,7 @@ import attrs
 
 from memhtml._core.format.paths import is_archived_path, workspace_folder
 from memhtml._core.git.process import off_loop
-from memhtml._core.git.project.membership import joined_terms
+from memhtml._core.git.project.membership import joined_terms, missing_file
 from memhtml._core.git.remote.team_clone import unsent_paths
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import Raise
@@ -48,10 +48,11 @@ class TeamStatus:
 
 
 async def team_of(fx: Raise[NoTeam | TeamRefused], personal: Store) -> Team:
-    advice = "Start one with `memhtml team init`, in the project's folder."
-    return await fx(personal.team()) or fx.fail(
-        NoTeam(reason="this project has no team memory", advice=advice)
-    )
+    if team := await fx(personal.team()):
+        return team
+    missing = await in_thread(missing_file, personal.root, personal.project)
+    advice = missing or "Pull the project, or start one with `memhtml team init` in its folder."
+    fx.fail(NoTeam(reason="this project has no team memory", advice=advice))
 
 
 def clone_in(fx: Raise[NoTeam], team: Team) -> Store:

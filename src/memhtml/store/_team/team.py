@@ -76,7 +76,10 @@ class Team:
         with Do[StoreFailure]() as fx:
             sent = set(taken)
             if self.store and taken:
-                sent -= await held_back(fx, personal._branch, self.store._branch, self.workspace, taken)
+                private = [draft for draft in given if draft.private]
+                sent -= await held_back(
+                    fx, personal._branch, self.store._branch, self.workspace, taken, private
+                )
             return IOSuccess(tuple("team" if at in sent else "personal" for at in range(len(given))))
         return IOFailure(fx.failure)
 

@@ -42,7 +42,7 @@ def read_terms(fx: Raise[TeamRefused], top: Path, personal: Path) -> Terms:
         fx.fail(refusal("it is not TOML in UTF-8" + (f" {place[0]}" if place else "")))
     # A setting that is misspelt, or is a later release's, may be one that holds something back.
     if not values.keys() <= _MOST_CHARACTERS.keys():
-        fx.fail(refusal(f"it may set only {', '.join(_MOST_CHARACTERS)}"))
+        fx.fail(refusal(f"it may set only {', '.join(_MOST_CHARACTERS)}, in lower case"))
     values = {"branch": DEFAULT_BRANCH, "write": "direct", **values}
     for key in _MOST_CHARACTERS:
         if not isinstance(values.get(key), str):

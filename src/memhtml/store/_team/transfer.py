@@ -9,6 +9,7 @@ from memhtml._core.format.facets import qualified
 from memhtml._core.format.fields import DATA_FIELDS, FIELDS
 from memhtml._core.format.identity import article_data, qualifier_of, text_key
 from memhtml._core.format.paths import workspace_folder, workspace_of
+from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import ID, holders, id_of
 from memhtml._core.os.clock import instant
 from memhtml._core.planning.corrections import is_callers_data
@@ -49,7 +50,8 @@ def copy_records(
     """Add each record to the plan's ``workspace``, unless its text is there. Copying twice adds nothing.
 
     An edge is kept if its target is copied too, or is in ``earlier``, by its href, and was copied before. An
-    earlier copy that has been archived stays so, unless ``revive`` is set and nothing has replaced it.
+    earlier copy that has been archived stays so, unless ``revive`` is set and nothing has replaced it. Without
+    ``revive``, a text that was archived there since the record was written is not added either.
     """
     folder, copies, items = workspace_folder(workspace), [], dict[str, Item]()
     for record in records:
@@ -65,6 +67,9 @@ def copy_records(
                 continue
             item = plan.restore(fx, retired.path)
             copies.append(Copy(item.path, item.id, "restored"))
+        elif not revive and (retired := _archived_since(plan.view, folder, bare)):
+            copies.append(Copy(retired.path, retired.id, "retired"))
+            continue
         else:
             item = _add(fx, plan, bare, record.path, folder)
             copies.append(Copy(item.path, item.id, "new"))
@@ -82,6 +87,11 @@ def copy_records(
 def copy_of(view: HeadView, record: Record) -> Record | None:
     """The record of ``view`` that has this one's id and text."""
     return next((held for held in holders(view, id_of(record)) if text_key(held) == text_key(record)), None)
+
+
+def _archived_since(view: HeadView, folder: str, record: Record) -> Record | None:
+    same = filter(None, map(view.get, by_key(view, "text", folder, text_key(record))))
+    return next((held for held in same if (held.archived_at or "") >= record.created_at), None)
 
 
 def _bare(fx: Raise[DraftFailure], record: Record, folder: str, now: str) -> Record:

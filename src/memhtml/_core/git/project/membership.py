@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from memhtml._core.git.project import main_folder, mark
+from memhtml._core.git.project import TEAM_FILE, main_folder, mark, project_top
 from memhtml._core.os.files import sync_directory, write_atomically
 from memhtml._core.os.home import state_folder
 
@@ -56,6 +56,17 @@ def joined_terms(personal: Path, top: Path) -> Terms | None:
             case {"remote": str(remote), "branch": str(branch), "workspace": str(name), "write": write}:
                 return Terms(remote, branch, name, "direct" if write == "direct" else "propose")
     return None
+
+
+def missing_file(personal: Path, folder: Path | None) -> str | None:
+    """What to say if the person joined a team here, and the checkout lacks the file, as an old branch does."""
+    top = project_top(folder) if folder else None
+    if not top or os.path.lexists(top / TEAM_FILE) or not joined_terms(personal, top):
+        return None
+    return (
+        f"This checkout has no {TEAM_FILE}, so the team's memory is not used, and new facts stay personal. "
+        "Merge the branch that has the file or, if the team has ended, run `memhtml team leave`."
+    )
 
 
 def note_joined(personal: Path, top: Path, terms: Terms) -> None:
