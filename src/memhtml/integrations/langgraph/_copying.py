@@ -1,5 +1,6 @@
 """Copies the threads of another checkpointer into ours."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
@@ -7,7 +8,6 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, ChannelVersions, get_
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from memhtml.integrations.langgraph._checkpoints import config_of, namespace_of, thread_of
-from memhtml.integrations.langgraph._users import Admitted
 from memhtml.integrations.langgraph._worker import Worker
 
 
@@ -30,13 +30,19 @@ def copy_beside_checkpoints(source: Side, target: Side, name: str) -> None:
 
 
 def copy_checkpoints(
-    source: BaseCheckpointSaver[Any], target: BaseCheckpointSaver[int], places: list[RunnableConfig]
+    source: BaseCheckpointSaver[Any],
+    target: BaseCheckpointSaver[int],
+    places: list[RunnableConfig],
+    admitted: Callable[[str], str],
 ) -> int:
-    """Copies those of these checkpoints that the target lacks, and counts them."""
+    """Copies those of these checkpoints that the target lacks, and counts them.
+
+    ``admitted`` gives the id by which the target knows that a call for a thread is the application's own.
+    """
     copied = 0
     # Parents come first, so that each checkpoint is stored as a difference.
     for place in sorted(places, key=lambda place: (thread_of(place), get_checkpoint_id(place))):
-        thread, namespace = Admitted(thread_of(place)), namespace_of(place)
+        thread, namespace = admitted(thread_of(place)), namespace_of(place)
         here = config_of(thread, namespace, get_checkpoint_id(place))
         if target.get_tuple(here) or not (found := source.get_tuple(place)):
             continue

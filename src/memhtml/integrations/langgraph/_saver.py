@@ -147,19 +147,16 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         if self._user is None or config is None:
             return None
         given = config.get("configurable", {})
-        user, is_run = user_of_call(self._user, config), RUNTIME in given
-        if not (user or is_run) and isinstance(thread := given.get("thread_id"), Admitted):
-            if thread.user is None:
-                return None
-            user = thread.user
-        return Caller(user, is_run, self._shared_threads, self._user_of)
+        if isinstance(thread := given.get("thread_id"), Admitted) and thread.speaks_for(config, self._user):
+            return Caller(thread.user, False, self._shared_threads, self._user_of) if thread.user else None
+        return Caller(user_of_call(self._user, config), RUNTIME in given, self._shared_threads, self._user_of)
 
     def _admitted(self, config: RunnableConfig | None, thread: T) -> T | Admitted:
         """The id of a thread, for the configs in the answer to a call with ``config``."""
         caller = self._caller(config)
         if self._user is None or (caller and not caller.user):
             return thread
-        return Admitted.to(caller.user if caller else None, str(thread))
+        return Admitted.to(caller.user if caller else None, str(thread), self._user)
 
     def _user_of(self, thread: str, saved: Saved) -> str | None:
         return self._user and user_in_metadata(self._user, thread, load(self.serde, saved, "metadata"))
@@ -329,8 +326,11 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         # The task's own memories wait for the rest of its step. Its subgraphs' steps have all ended.
         memories = memories_due([promise for promise in promised if not promise.namespace.endswith(task)])
         handover = self._retries.handover(name, key[0], memories, lambda run: task in run.namespace)
+        caller = self._caller(config)
 
         async def store(threads: Threads) -> None:
+            if caller and not caller.is_run:  # a run was let in when it started
+                await threads.get(name, *key, caller)
             # Once the writes are stored the task never runs again, so the memories go first.
             if memories or (handover.ended and not has_stopped):
                 await threads.queue(name, handover)
@@ -386,7 +386,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
             sides = Side(source._worker, source.serde), Side(self._worker, self.serde)
             for name in dict.fromkeys(map(thread_of, places)):
                 copy_beside_checkpoints(*sides, name)
-        return copy_checkpoints(source, self, places)
+        return copy_checkpoints(source, self, places, lambda name: self._admitted(None, name))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         if runs := set(_ids("run_ids", run_ids)):

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from contextvars import Context
 from typing import Any, Final, NamedTuple, Self, final
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from memhtml.integrations._owners import Marks, check_owner, mark_of
 from memhtml.integrations._users import UserOption, required, user_in
+from memhtml.integrations.langgraph._checkpoints import config_of
 from memhtml.integrations.langgraph._thread import Saved
 
 RUNTIME: Final = "__pregel_runtime"
@@ -27,13 +29,23 @@ class Admitted(str):
     the id has to say who was let in. One that has been sent anywhere as text comes back as a plain string.
     """
 
-    user: str | None = None
+    user: str | None
+    _unnamed: object
 
     @classmethod
-    def to(cls, user: str | None, thread: str) -> Self:
+    def to(cls, user: str | None, thread: str, option: UserOption) -> Self:
         admitted = cls(thread)
-        admitted.user = user
+        # The application's function may have a default user, or raise, for a config that names nobody.
+        admitted.user, admitted._unnamed = user, _outcome(option, config_of(thread, "", None))
         return admitted
+
+    def speaks_for(self, config: RunnableConfig, option: UserOption) -> bool:
+        """Whether the config that has this id says nothing else of who is calling."""
+        given = config["configurable"]
+        # Ours and LangGraph's have a namespace. Without one, the id was taken out and put in a new config.
+        if RUNTIME in given or "checkpoint_ns" not in given:
+            return False
+        return _outcome(option, config) in (None, self._unnamed)
 
     def __str__(self) -> str:
         return self  # LangGraph passes each id through `str`
@@ -42,6 +54,14 @@ class Admitted(str):
 def _user_in(user: UserOption, config: RunnableConfig) -> str | None:
     configurable = config.get("configurable", {})
     return user_in(user, config, configurable, getattr(configurable.get(RUNTIME), "context", None))
+
+
+def _outcome(user: UserOption, config: RunnableConfig) -> object:
+    """What `user_of_call` gives, or the name of the exception that it raises, in a tuple."""
+    try:
+        return user_of_call(user, config)
+    except Exception as error:  # the function is the application's own
+        return (type(error).__name__,)
 
 
 def user_of_this_run(user: UserOption) -> str:
@@ -60,11 +80,17 @@ def user_of_call(user: UserOption, config: RunnableConfig) -> str | None:
 
 def user_in_metadata(user: UserOption, thread: str, metadata: Mapping[str, Any]) -> str | None:
     """The user that a checkpoint names. LangGraph copies each plain value of a run's config to its metadata."""
-    config: RunnableConfig = {"configurable": {**metadata, "thread_id": thread}, "metadata": dict(metadata)}
-    with suppress(LookupError, AttributeError, TypeError):  # the function wants what the metadata lacks
-        found = user(config) if callable(user) else config["configurable"].get(user)
-        return None if found is None else str(found)
-    return None
+
+    def found_in(thread: str, values: Mapping[str, Any]) -> str | None:
+        config: RunnableConfig = {"configurable": {**values, "thread_id": thread}, "metadata": dict(values)}
+        with suppress(Exception):  # the function wants what the metadata lacks
+            # In an empty context it cannot answer with whoever is signed in now.
+            found = Context().run(user, config) if callable(user) else config["configurable"].get(user)
+            return None if found is None else str(found)
+        return None
+
+    named, default = found_in(thread, metadata), found_in("", {})
+    return None if named == default else named
 
 
 class Caller(NamedTuple):
