@@ -105,3 +105,13 @@ async def test_similar_tells_prose_from_code_where_the_snippet_starts_inside_a_b
     ok(await store.write(note(f"```sh\n{script}\n\n{ending}")))
     written = ok(await store.write(Draft(title="Price", body="A seat costs 12 dollars."), similar=True))
     assert [similar.claim for similar in written.similar] == ([] if in_code else [price])
+
+
+async def test_tidy_advises_to_edit_a_note_with_one_wrong_sentence_and_not_to_archive_it(store):
+    long, short = [ok(await store.write(draft)).path for draft in (note(OLD), FACT)]
+    [item] = ok(await store.tidy(kinds=["conflict"])).items
+    places = {record.path: place for record, place in zip(item.records, ("first", "second"), strict=True)}
+    assert {call.when: (call.method, call.arguments) for call in item.calls if call.when != "both hold"} == {
+        f"the {places[short]} is right": ("edit", {"path": long}),
+        f"the {places[long]} is right": ("settle", {"keep": long, "other": short}),
+    }

@@ -217,11 +217,14 @@ def _conflict(conflict: Conflict) -> TidyItem:
     newer, older, claims = conflict.newer, conflict.older, conflict.claims
     is_deep = claims != (newer.claim, older.claim)
     reason = f"They contradict each other{f': {claims[0]!r} against {claims[1]!r}' if is_deep else ''}."
-    calls = (
-        _call("settle", "the first is right", keep=newer.name, other=older.name),
-        _call("settle", "the second is right", keep=older.name, other=newer.name),
-        _call("settle", "both hold", keep=newer.name, other=older.name, keep_both=True),
+    sides = ("the first is right", newer, older, claims[1]), ("the second is right", older, newer, claims[0])
+    choices = (
+        _call("settle", when, keep=right.name, other=wrong.name)
+        if said == wrong.claim
+        else _call("edit", when, path=wrong.name)  # settling would archive a whole note for one sentence
+        for when, right, wrong, said in sides
     )
+    calls = (*choices, _call("settle", "both hold", keep=newer.name, other=older.name, keep_both=True))
     return TidyItem(kind="conflict", records=(newer, older), reason=reason, calls=calls)
 
 
