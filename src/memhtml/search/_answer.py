@@ -95,10 +95,13 @@ class Searcher:
         return kept[1]
 
     def near_duplicates(
-        self, path: str, scope: Conditions, meaning: Meaning, text: Snapshot
+        self, path: str, scope: Conditions, inside: Confinement | None, meaning: Meaning, text: Snapshot
     ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
         """The records in scope nearest to the one at ``path``, whose vector is the query of ``meaning``."""
-        cosines = meaning.matrix.cosines(text, meaning.query, self.in_scope(scope, text), either=True)
+        counted = self.part(text, 0, inside, alone=True).counted
+        cosines = meaning.matrix.cosines(
+            text, meaning.query, self.in_scope(scope, text), counted, either=True
+        )
         if cosines.coverage < COVERAGE_FLOOR:
             reason = f"only {int(cosines.coverage * 100)}% of the records have a vector"
             return EmbedderUnavailable(reason=reason, advice=_RUN_EMBED)
@@ -147,9 +150,12 @@ def rank(
     if isinstance(meanings, str):
         dropped["vector"] = meanings
     else:
-        each = zip(meanings, texts, masks, strict=True)
-        cosines = [meaning.matrix.cosines(text, meaning.query, mask) for meaning, text, mask in each]
-        floor, coverage = meanings[0].floor, _coverage(cosines, texts)
+        each = zip(meanings, corpus.parts, masks, strict=True)
+        cosines = [
+            meaning.matrix.cosines(part.text, meaning.query, mask, part.counted)
+            for meaning, part, mask in each
+        ]
+        floor, coverage = meanings[0].floor, _coverage(cosines, corpus)
         if coverage < COVERAGE_FLOOR:
             dropped["vector"] = f"only {int(coverage * 100)}% of the records have one. {_RUN_EMBED}"
         elif not any(term.forms for term in terms):
@@ -157,7 +163,8 @@ def rank(
     near = None if "vector" in dropped else Nearness(corpus, cosines)
     in_scope = masks[0] if len(masks) == 1 else bytearray().join(masks)
     relevant, terms = relevance(corpus, query, terms, in_scope, near, floor, limit)
-    ranked, has_salience = reorder(corpus, relevant, limit * len(stores))
+    confined = any(store.inside for store in stores)
+    ranked, has_salience = reorder(corpus, relevant, limit * len(stores), confined=confined)
     if len(stores) > 1:
         ranked = _each_fact_once(stores, corpus, ranked)[:limit]
     if not has_salience:
@@ -169,11 +176,11 @@ def rank(
     return Ranking(ranked, terms, dropped, coverage, nearness)
 
 
-def _coverage(cosines: Sequence[Cosines], texts: Sequence[Snapshot]) -> float:
+def _coverage(cosines: Sequence[Cosines], corpus: Corpus) -> float:
     if len(cosines) == 1:
         return cosines[0].coverage
-    lacking = sum((1 - own.coverage) * text.size for own, text in zip(cosines, texts, strict=True))
-    return 1 - lacking / max(sum(text.size for text in texts), 1)
+    lacking = sum((1 - own.coverage) * part.size for own, part in zip(cosines, corpus.parts, strict=True))
+    return 1 - lacking / max(corpus.size, 1)
 
 
 def _each_fact_once(stores: Sequence[Searched], corpus: Corpus, ranked: Sequence[Ranked]) -> list[Ranked]:

@@ -203,7 +203,9 @@ class SearchIndex(Caches):
                 for path in wanted:
                     if record := record_named(visible, normalize_path(path)):
                         meaning = await self._meaning(fx, request, embedded_texts(record))
-                        nearest = partial(self._searcher.near_duplicates, record.path, scope, meaning)
+                        nearest = partial(
+                            self._searcher.near_duplicates, record.path, scope, self._inside, meaning
+                        )
                         found = await self._read(request, nearest)
                         near[path] = fx.fail(found) if isinstance(found, EmbedderUnavailable) else found
                 return near

@@ -245,8 +245,13 @@ def _best(text: Corpus, scores: Scores, count: int) -> set[int]:
     return best
 
 
-def reorder(text: Corpus, relevant: Mapping[int, Relevance], limit: int) -> tuple[list[Ranked], bool]:
-    """Add recency and salience, and return the best ``limit`` records and whether salience took part."""
+def reorder(
+    text: Corpus, relevant: Mapping[int, Relevance], limit: int, *, confined: bool
+) -> tuple[list[Ranked], bool]:
+    """Add recency and salience, and return the best ``limit`` records and whether salience took part.
+
+    It always does for a ``confined`` caller, who must not learn whether records outside have been read.
+    """
     totals = {id: sum(found.shares.values()) for id, found in relevant.items()}
     last = min(heapq.nlargest(limit, totals.values()), default=0.0)
     contenders = [id for id, total in totals.items() if total * (1 + _RECENCY_LIFT + _SALIENCE_LIFT) >= last]
@@ -257,9 +262,9 @@ def reorder(text: Corpus, relevant: Mapping[int, Relevance], limit: int) -> tupl
         )
         usages.append(usage_of(part.root, [(path, content_hash) for _, path, content_hash, *_ in own]))
         rows += own
-    has_salience = any(usage is not None for usage in usages)
+    has_salience = confined or any(usage is not None for usage in usages)
     # Age counts from the store's last change, so that one commit gives the same answer on any day.
-    latest = max(updated or 0 for (updated,) in text.execute("SELECT max(updated) FROM docs"))
+    latest = max(part.last_change() for part in text.parts)
     now, scale = seconds(instant()), 1 / (1 + _RECENCY_LIFT + _SALIENCE_LIFT)
     ranked = []
     for id, path, _, moment, archived, place in rows:

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from memhtml._core.os.threads import stop_if_abandoned
@@ -30,7 +31,8 @@ _SPELLED = "({})".format(
         f"instr({text}, :literal) AND spells({text}, :literal)" for text in ("title", "body", "names")
     )
 )
-_AS_TYPED = "' ' || title || ' ' || body || ' ' || names || ' ' GLOB '*[^a-z0-9]' || :word || '[^a-z0-9]*'"
+_TEXT = "' ' || title || ' ' || body || ' ' || names || ' '"
+_AS_TYPED = f"{_TEXT} GLOB '*[^a-z0-9]' || :word || '[^a-z0-9]*'"
 _RANK = "bm25(words, 2.0)"  # a word of the title counts twice
 _HOLDERS = "FROM words WHERE words MATCH :phrase"
 _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
@@ -142,15 +144,30 @@ class Matches:
         holders = "FROM words CROSS JOIN docs ON id = words.rowid WHERE words MATCH :phrase"
         return bool(self._ids(f"{holders} AND {_COUNTED} AND NOT english LIMIT 1", phrase))
 
+    def _is_held(self, word: str) -> bool:
+        """Whether a record that counts holds a word of the vocabulary, which lists those of all records."""
+        forms = self._held((word, as_part(word)))
+        if not forms or all(part.counted is None for part in self._text.parts):
+            return bool(forms)
+        # FTS5 matches by the stem, so a record that counts can match a word that only others have.
+        texts = f"SELECT {_TEXT} {_HOLDERS} AND {_COUNTED} AND instr({_TEXT}, :word)"
+        for part in self._text.parts:
+            named = {"phrase": any_of(forms), "counted": part.counted, "word": word}
+            with closing(part.text.db.execute(texts, named)) as rows:
+                if any(not set(forms).isdisjoint(words_of(text)) for (text,) in rows):
+                    return True
+        return False
+
     def _variants_of(self, term: Term, look_up: bool) -> list[_Variants]:
         holders, db = sum(map(self._count, term.forms)), self._text
         variants = [_Variants(self._held(term.respellings), _CLOSE)]
 
         def add(words: Iterable[str], worth: float, *, foreign: bool = False) -> None:
-            new = (word for word in words if word not in term.forms and words_of(word) == [word])
+            others = (word for word in words if word not in term.forms and words_of(word) == [word])
+            new = filter(self._is_held, dict.fromkeys(others))
             kept: Iterable[str] = (form for word in new for form in (word, as_part(word)))
             if foreign:
-                kept = filter(self._is_in_foreign_record, dict.fromkeys(new))
+                kept = filter(self._is_in_foreign_record, new)
             variants.append(_Variants(self._held(kept, _MOST_VARIANTS), worth, foreign))
 
         if term.typed and look_up:
@@ -164,7 +181,7 @@ class Matches:
                     *(phrase for new in variants if not new.foreign for phrase in new.phrases),
                 ]
                 if not (known and self._ids(f"{_HOLDERS} AND {_IN_SCOPE} LIMIT 1", *known)):
-                    add(corrections(db, word), _LOOSE)
+                    add(corrections(db, word, self._is_held), _LOOSE)
         return [found for found in variants if found.phrases]
 
     def _shortlist(self, terms: Sequence[Term], size: int, favoured: bytearray | None) -> set[int]:

@@ -19,7 +19,7 @@ _PAUSE_SECONDS = 3600
 _NEIGHBOURS = tuple(
     f"""(
         SELECT near.id + {{start}} FROM docs AS near WHERE near.thread = docs.thread AND near.place {side} docs.place
-        AND near.place {far} printf('%012d', substr(docs.place, 1, 12) + {pause})
+        AND near.place {far} printf('%012d', substr(docs.place, 1, 12) + {pause}) {{counted}}
         ORDER BY near.place {order} LIMIT 1 OFFSET {step}
     )"""
     for side, far, pause, order in (
@@ -28,6 +28,7 @@ _NEIGHBOURS = tuple(
     )
     for step in (0, 1)
 )
+_COUNTED = "AND substr(:counted, near.id + 1, 1) = x'01'"
 
 
 class Neighbours:
@@ -81,8 +82,12 @@ def _around(text: Corpus, ids: Iterable[int], count: int) -> list[Any]:
             else:
                 ids.append(id)
     for part, own in text.spread(ids):
-        columns = ", ".join(_NEIGHBOURS[:count]).format(start=part.start)
-        found += part.text.rows(f"id + {part.start}, {columns}", own, "AND thread IS NOT NULL")
+        columns = ", ".join(_NEIGHBOURS[:count]).format(
+            start=part.start, counted="" if part.counted is None else _COUNTED
+        )
+        found += part.text.rows(
+            f"id + {part.start}, {columns}", own, "AND thread IS NOT NULL", counted=part.counted
+        )
     return found
 
 
@@ -96,10 +101,12 @@ def _crossing(text: Corpus, name: str) -> _Thread | None:
             if part.text.db.execute(f"SELECT 1 {held} LIMIT 1", (name,)).fetchone()
         ]
         if len(parts) > 1:
-            each = (
-                part.text.db.execute(f"SELECT place, id + {part.start} {held}", (name,)) for part in parts
+            rows = sorted(
+                (place, part.start + id)
+                for part in parts
+                for place, id in part.text.db.execute(f"SELECT place, id {held}", (name,))
+                if part.counted is None or part.counted[id]
             )
-            rows = sorted(row for own in each for row in own)
             ids = [id for _, id in rows]
             thread = _Thread(
                 ids, [int(place[:12]) for place, _ in rows], {id: at for at, id in enumerate(ids)}

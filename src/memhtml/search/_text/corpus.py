@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
@@ -32,6 +34,11 @@ class Part(NamedTuple):
     counted: bytearray | None
     lengths: Mapping[Table, Lengths]
 
+    @property
+    def size(self) -> int:
+        """The number of records that count."""
+        return self.text.size if self.counted is None else size_of(self.counted)
+
     def own(self, ids: Iterable[int]) -> list[int]:
         """Those of the corpus's ids that are of this part, as its index has them."""
         start, end = self.start, self.start + self.text.span
@@ -40,6 +47,19 @@ class Part(NamedTuple):
     def cut(self, mask: bytearray) -> bytearray:
         """Its share of a mask of the corpus."""
         return mask if len(mask) == self.text.span else mask[self.start : self.start + self.text.span]
+
+    def last_change(self) -> int:
+        """The latest update of a record that counts, in seconds, or 0."""
+        if self.counted is None:
+            [(updated,)] = self.text.db.execute("SELECT max(updated) FROM docs")
+            return int(updated or 0)
+        # One is usually among the newest. Either way, this reads no more rows than twice those that count.
+        newest = "SELECT id, updated FROM docs ORDER BY updated DESC LIMIT ?"
+        with closing(self.text.db.execute(newest, (self.size,))) as rows:
+            updated = next((updated for id, updated in rows if self.counted[id]), None)
+        if updated is None:
+            [(updated,)] = self.text.rows("max(updated)", itertools.compress(itertools.count(), self.counted))
+        return int(updated or 0)
 
 
 class Corpus:
@@ -51,7 +71,7 @@ class Corpus:
 
     def __init__(self, parts: Sequence[Part], threads: dict[str, Any]) -> None:
         self.parts, self.threads = parts, threads
-        self.size = sum(part.text.size if part.counted is None else size_of(part.counted) for part in parts)
+        self.size = sum(part.size for part in parts)
         self.span = parts[-1].start + parts[-1].text.span
         self._is_fts5s_own = len(parts) == 1 and parts[0].counted is None
 

@@ -222,7 +222,7 @@ class Snapshot:
     ) -> None:
         self.db, self.state, self.sha, self.span, self.size = db, state, sha, span, size
 
-    def rows(self, columns: str, ids: Iterable[int], rest: str = "") -> list[Any]:
+    def rows(self, columns: str, ids: Iterable[int], rest: str = "", **named: object) -> list[Any]:
         """Select ``columns`` from the rows of ``docs`` with these ids. ``rest`` is appended to the query."""
         listed = ",".join(map(str, ids))
-        return self.db.execute(f"SELECT {columns} FROM docs WHERE id IN ({listed}) {rest}").fetchall()
+        return self.db.execute(f"SELECT {columns} FROM docs WHERE id IN ({listed}) {rest}", named).fetchall()

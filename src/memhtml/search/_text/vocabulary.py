@@ -10,7 +10,7 @@ import re
 import sqlite3
 import threading
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import Stemmer
@@ -118,10 +118,10 @@ def completions(db: _Readable, word: str) -> Iterator[str]:
         yield from (key for key in map(fold, _starting_with(db, word)) if key.startswith(word))
 
 
-def corrections(db: _Readable, word: str) -> Iterator[str]:
+def corrections(db: _Readable, word: str, is_held: Callable[[str], bool]) -> Iterator[str]:
     """The words that differ by one letter added, dropped or changed, or by two swapped.
 
-    A long word may also lack their ending, or have a plural's ``s`` that they lack.
+    A long word may also lack their ending, or have a plural's ``s`` that they lack, unless a nearer word ``is_held``.
     """
     if len(word) < _SHORTEST_TYPO or not word.isalpha():
         return
@@ -132,7 +132,7 @@ def corrections(db: _Readable, word: str) -> Iterator[str]:
     values = len(bare) - 1, len(word) + 1 + ending, f"{bare[:middle]}*", bare[middle + 1 :]
     near = db.execute(f"SELECT word FROM vocabulary WHERE inflected = 0 AND {alike}", values)
     keys = [fold(other) for (other,) in near]
-    exact = [key for key in keys if _one_typo_apart(word, key)]
+    exact = [key for key in keys if _one_typo_apart(word, key) and is_held(key)]
     yield from exact or (
         key
         for key in keys

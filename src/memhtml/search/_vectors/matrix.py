@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.search._text.index import Snapshot, keys_in
-from memhtml.search._text.masks import Mask
+from memhtml.search._text.masks import Mask, size_of
 from memhtml.search._vectors.cache import VectorFile
 from memhtml.search._vectors.table import Numbers, Table, Vectors, is_too_large_to_be_exact
 
@@ -52,7 +52,7 @@ class _Long(NamedTuple):
 
 
 class Cosines:
-    """A query's cosine to every record. ``coverage`` is the share of the store's records that have a vector."""
+    """A query's cosine to every record. ``coverage`` is the share of the records that count which have a vector."""
 
     def __init__(
         self, values: Vectors, usable: NDArray[np.bool_], coverage: float, long: _Long, passages: Vectors
@@ -118,18 +118,30 @@ class Matrix:
         return {key: vector for key, vector, is_finite in rows if is_finite}
 
     def cosines(
-        self, text: Snapshot, query: Vectors, in_scope: bytearray, *, either: bool = False
+        self,
+        text: Snapshot,
+        query: Vectors,
+        in_scope: bytearray,
+        counted: bytearray | None,
+        *,
+        either: bool = False,
     ) -> Cosines:
-        """With ``either``, a long record has the cosine of its nearest passage or of its whole, whichever is higher."""
+        """With ``either``, a long record has the cosine of its nearest passage or of its whole, whichever is higher.
+
+        The coverage is that of the records in the mask ``counted``, or of all.
+        """
         with self._turn:
-            lacking = len(self._align(text))
+            lacking = self._align(text)
             usable = self._loaded & np.frombuffer(in_scope, np.bool_)
             records, passages, long = self._records, self._passages, self._long
         values, parts = records.cosines(query, text.span), passages.cosines(query, int(long.starts[-1]))
         if (shown := usable[long.ids]).any():
             gains = np.fmax.reduceat(parts, long.starts[:-1])[shown] - values[long.ids[shown]]
             values[long.ids[shown]] += np.maximum(gains, 0) if either else _NEAREST * gains
-        return Cosines(values, usable, 1 - lacking / max(text.size, 1), long, parts)
+        size = text.size
+        if counted is not None:
+            lacking, size = lacking[np.frombuffer(counted, np.bool_)[lacking]], size_of(counted)
+        return Cosines(values, usable, 1 - len(lacking) / max(size, 1), long, parts)
 
     def _align(self, text: Snapshot) -> Numbers:
         """Load what the snapshot needs, and give the ids that still have no vector."""
