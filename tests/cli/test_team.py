@@ -130,7 +130,7 @@ def test_nothing_happens_until_a_person_agrees(tmp_path, origin):
     with offline(origin):
         assert ben.run("team", "join").envelope["code"] == "ERR_NOT_CONFIRMED"
         assert "store" not in write(ben, "Tests run with pytest.", "--workspace", "auto")
-        assert ben.run("sync").envelope["code"] == "ERR_SYNC_NO_REMOTE"
+        assert ben.run("sync").envelope["code"] == "ERR_NO_TEAM"
         assert ben.run("share", "--workspace", "--yes").envelope["code"] == "ERR_NO_TEAM"
     assert "You have not joined" in ben.run("team", "status", terminal=True).stdout
     assert not (ben.home / "state" / "memhtml" / "teams").exists()

@@ -89,9 +89,17 @@ def test_a_checkout_without_the_file_says_that_the_team_is_not_used(tmp_path, or
     git(ana.project, "switch", "--quiet", "--detach", "v1")
 
     assert "has no .memhtml.toml" in ana.did("brief")["markdown"]
-    for command in (("team", "status"), ("share", "--workspace"), ("team", "join")):
+    for command in (("team", "status"), ("share", "--workspace"), ("team", "join"), ("sync",)):
         said = ana.run(*command).stdout
         assert "has no .memhtml.toml" in said and "team init" not in said
 
     ana.did("team", "leave")
     assert "team" not in ana.did("brief")["markdown"]
+
+
+def test_a_sync_with_nothing_but_a_team_to_join_says_so(tmp_path, origin):
+    started(tmp_path, origin)
+    ben = Person(tmp_path, "ben", origin)
+    ben.did("init")
+    assert "have not joined" in ben.run("sync").envelope["error"]
+    assert "Sync" not in ben.did("brief")["markdown"]

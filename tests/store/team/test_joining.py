@@ -19,6 +19,14 @@ from tests.team_support import (
 )
 
 
+def move(origin, person):
+    """Copy the repository to another address, and name that in the person's file."""
+    moved, file = origin.with_name("moved.git"), person.project / ".memhtml.toml"
+    git(origin, "clone", "--quiet", "--bare", origin, moved)
+    file.write_text(file.read_text().replace(str(origin), str(moved)))
+    return moved
+
+
 def refs(repository):
     return git(repository, "for-each-ref", "--format=%(refname) %(objectname)").splitlines()
 
@@ -231,14 +239,39 @@ async def test_leaving_sends_what_it_can_and_keeps_the_rest(origin, ana):
 
 
 @pytest.mark.long
-async def test_what_was_unsent_when_the_address_changed_is_kept(tmp_path, origin, ana):
+async def test_unsent_changes_follow_a_store_that_has_moved(tmp_path, origin, ana):
+    team, ben = ana.team.store, await Person(tmp_path, "ben", origin).join()
+    wrong, old = [ok(await team.write(fact(text))).path for text in ("We use gcc.", "We use make.")]
+    ok(await team.sync())
+    ok(await team.correct(wrong, fact("We use clang."), reason="switched"))
+    ok(await team.archive(old, reason="dropped"))
+    ok(await ben.team.store.write(fact("Tests run with pytest.")))
+    ok(await ben.team.store.sync())
+    moved = move(origin, ana)
+
+    joined = ok(await ana.store.join_team(ok(await ana.store.team())))
+    assert await claims(joined.team.store) == ["Tests run with pytest.", "We use clang."]
+    assert "We use clang." in everything_in(moved) and "We use clang." not in everything_in(origin)
+    assert not joined.warnings and not await claims(ana.store)
+    assert_clean(joined.team.store.root)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("obstacle", ["no push", "dropped commits"])
+async def test_what_cannot_follow_a_changed_address_is_kept(origin, ana, obstacle):
+    if obstacle == "dropped commits":
+        ok(await ana.team.store.write(fact("Zebra secret.")))
+        ok(await ana.team.store.sync())
     ok(await ana.team.store.write(fact("The retry limit is 3.")))
-    git(tmp_path, "clone", "--quiet", "--bare", origin, tmp_path / "moved.git")
-    file = ana.project / ".memhtml.toml"
-    file.write_text(file.read_text().replace(str(origin), str(tmp_path / "moved.git")))
+    moved = move(origin, ana)
+    if obstacle == "no push":
+        refuse_pushes(moved)
+    else:
+        git(moved, "branch", "--force", "memhtml", "memhtml~")
 
     joined = ok(await ana.store.join_team(ok(await ana.store.team())))
     assert "never reached the earlier address" in joined.warnings[0]
+    assert not await claims(joined.team.store)
     ok(await ana.store.share())
     assert await claims(joined.team.store) == ["The retry limit is 3."]
 

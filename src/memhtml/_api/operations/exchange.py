@@ -15,7 +15,7 @@ from memhtml._api.operations.upkeep import RemoteName, Seconds
 from memhtml._api.problems import Fx, Json, Problem, refuse
 from memhtml._api.requests import Flag
 from memhtml._api.syncing import has_remote
-from memhtml._core.git.project.membership import aimed_at_clone
+from memhtml._core.git.project.membership import aimed_at_clone, missing_file
 from memhtml._core.os.threads import in_thread
 from memhtml.effect import split
 
@@ -95,18 +95,23 @@ async def _team(fx: Fx, store: Store, request: Sync) -> tuple[Team | None, list[
     if request.only == "personal" or (not request.only and (request.remote or request.republish)):
         return None, []
     found = split(await store.team())
+    advice = ("Run `memhtml team status`.",)
     if isinstance(found, Failure):
-        return fx.fail(found.failure()) if request.only else (None, [str(found.failure())])
-    if (team := found.unwrap()) and team.store:
+        problem = Problem.of(found.failure())
+    elif (team := found.unwrap()) and team.store:
         return team, []
-    unjoined = (
-        "this project has a team memory that you have not joined"
-        if team
-        else "this project has no team memory"
-    )
-    if request.only:
-        fx.fail(Problem("ERR_NO_TEAM", unjoined, ("Run `memhtml team status`.",)))
-    return None, [unjoined] if team else []
+    elif team:
+        problem = Problem("ERR_NO_TEAM", "this project has a team memory that you have not joined", advice)
+    elif missing := await in_thread(missing_file, store.root, store.project):
+        problem = Problem("ERR_NO_TEAM", "the team's memory is not used in this checkout", (missing,))
+    elif request.only:
+        problem = Problem("ERR_NO_TEAM", "this project has no team memory", advice)
+    else:
+        return None, []
+    # A personal store needs no remote, so without one it is the team's that was meant.
+    if request.only or not await in_thread(has_remote, store.root):
+        fx.fail(problem)
+    return None, [problem.error]
 
 
 def _of_team(store: Store, failure: TaggedFailure) -> Problem:

@@ -12,7 +12,7 @@ import attrs
 from returns.result import Failure
 
 from memhtml._core.git.process import GitFx, is_repository, off_loop
-from memhtml._core.git.project.membership import Terms
+from memhtml._core.git.project.membership import Terms, clone_of
 from memhtml._core.git.remote import fetch_objects, team_clone
 from memhtml._core.landing.commits import message
 from memhtml._core.os.files import failing_as, sync_directory
@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class Cloning:
-    """Makes the clone at ``root``. It is built beside that, so that only one which was checked is ever there."""
+    """Makes the clone at ``root``. It is built beside that, so that only one which was checked is ever there.
+
+    ``earlier`` are the terms of the last join, if its address or branch was another.
+    """
 
     fx: Raise[TeamRefused | InitFailure | SyncFailure]
     personal: Store
@@ -36,6 +39,7 @@ class Cloning:
     terms: Terms
     root: Path
     timeout: timedelta
+    earlier: Terms | None
 
     async def run(self, addresses: list[str], *, create: bool) -> bool:
         """Clone, or sync the clone that is there. Says whether the team's store was made."""
@@ -67,13 +71,26 @@ class Cloning:
                 await fx(store.init())
                 text = message("init", "start the team's memory")
                 await store._branch.at_tip(fx, lambda tip: tip.commit(team_clone.OWN_FILES, text))
-            await fx(store.sync(timeout=self.timeout))
+            has_unsent = sha and await self._take_unsent(draft, sha)
+            synced = split(await store.sync(timeout=self.timeout))
+            if has_unsent and isinstance(synced, Failure):  # they must not keep the person from joining
+                return await attrs.evolve(self, earlier=None).run(addresses, create=create)
+            fx.bind(synced)
             with failing_as(fx, "team.join"):
                 draft.rename(self.root)
                 await in_thread(sync_directory, self.root.parent)
             return not sha
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+    async def _take_unsent(self, draft: Path, sha: str) -> bool:
+        """If the store has only moved, start from the earlier clone, so that corrections and archiving follow too."""
+        if not self.earlier or self.earlier.workspace != self.terms.workspace:
+            return False
+        clone, limit = clone_of(self.personal.root, self.earlier), self.timeout.total_seconds()
+        return is_repository(clone) and await self.fx(
+            off_loop("fetch", team_clone.start_from, draft, sha, clone, self.earlier.branch, limit)
+        )
 
     async def _reach(self, draft: Path, addresses: list[str]) -> tuple[str, str | None]:
         """The first address that has the branch, or else answers, and its commit. ``draft`` is made for it."""

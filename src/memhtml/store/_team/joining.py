@@ -159,19 +159,27 @@ async def join(
     await _require_free_workspace(fx, personal, own, terms.workspace)
     remotes = await fx(off_loop("remote", team_clone.remotes_of, top))
     addresses = [via] if via else team_clone.ways_to(terms.remote, remotes)
+    earlier = await in_thread(membership.joined_terms, personal.root, top)
     with failing_as(fx, "team.join"):
         root = membership.clone_of(personal.root, terms)
+        if earlier and membership.clone_of(personal.root, earlier) == root:
+            earlier = None
         root.parent.mkdir(parents=True, exist_ok=True)
         turn = KernelLock(root.with_suffix(".lock"))
         await turn.acquire(math.inf)
     try:
-        created = await Cloning(fx, personal, top, terms, root, timeout).run(addresses, create=create)
+        created = await Cloning(fx, personal, top, terms, root, timeout, earlier).run(
+            addresses, create=create
+        )
     finally:
         turn.release()
     store, warnings = personal._beside(root, personal.project or top), []
-    earlier = await in_thread(membership.joined_terms, personal.root, top)
-    has_moved = earlier and membership.clone_of(personal.root, earlier) != root
-    if earlier and has_moved and (kept := await _keep_unsent(fx, personal, top, earlier)):
+    if (
+        earlier
+        and is_repository(clone := membership.clone_of(personal.root, earlier))
+        and not await fx(off_loop("merge-base", team_clone.has_all_of, root, clone))
+        and (kept := await _keep_unsent(fx, personal, top, earlier))
+    ):
         warnings.append(
             f"{len(kept):,} of your records never reached the earlier address, and are now in your personal "
             "store; `memhtml share --workspace` sends them"

@@ -10,7 +10,7 @@ from memhtml._core.git.layout import TEAM_SETTINGS
 from memhtml._core.git.objects import diff_trees, resolve_commit
 from memhtml._core.git.process import GitFx, encode, run_git
 from memhtml._core.git.project import _host_and_path, remote_mark
-from memhtml._core.git.remote import remote_refs
+from memhtml._core.git.remote import fetch_objects, remote_refs
 from memhtml._core.os.files import append_durably, sync_directory, write_atomically
 
 REMOTE = "origin"
@@ -143,6 +143,30 @@ def holds_a_team(fx: GitFx, root: Path, sha: str, project: Path) -> bool:
 
 def _has(fx: GitFx, root: Path, name: str) -> bool:
     return not run_git(fx, root, "rev-parse", "--verify", "--quiet", name, accept=None).code
+
+
+def _reaches(fx: GitFx, root: Path, tip: str, sha: str) -> bool:
+    """Whether the commit ``sha``, which the repository need not have, is in the history of ``tip``."""
+    return not run_git(fx, root, "merge-base", "--is-ancestor", sha, tip, accept=None).code
+
+
+def start_from(fx: GitFx, root: Path, sha: str, earlier: Path, branch: str, limit: float) -> bool:
+    """Give an empty clone the unsent commits of the clone of an earlier address, and say whether it got any.
+
+    The new remote, at ``sha``, must have all that the earlier one had. Otherwise it is another store, or has been
+    rid of something that these commits would bring back.
+    """
+    ours, sent = (resolve_commit(fx, earlier, name) for name in ("HEAD", f"refs/remotes/{REMOTE}/{branch}"))
+    if not ours or not sent or ours == sent or not _reaches(fx, root, sha, sent):
+        return False
+    fetch_objects(fx, root, str(earlier), "HEAD", limit)
+    run_git(fx, root, "reset", "--quiet", "--hard", ours, "--")
+    return True
+
+
+def has_all_of(fx: GitFx, root: Path, earlier: Path) -> bool:
+    """Whether a clone has every commit of another's branch."""
+    return _reaches(fx, root, "HEAD", resolve_commit(fx, earlier, "HEAD") or "HEAD")
 
 
 def unsent_paths(fx: GitFx, root: Path, branch: str) -> list[str]:
