@@ -267,10 +267,12 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         )
         ran = metadata.get("source") == "loop"
         promised = self._promises.of_steps(name, key[0], parent_id or "", key[1]) if ran else []
+        carried, due = memories_in(given), memories_due(promised)
+        unpromised = carried.keys() - {id for _, id in due}
         handover = self._retries.handover(
             name,
             key[0],
-            {(key[0], id): fields for id, fields in memories_in(given).items()} | memories_due(promised),
+            {(key[0], id): fields for id, fields in carried.items()} | due,
             lambda run: ran and (parent_id or "") <= run.checkpoints.get(key[0], key[1]) < key[1],
         )
         caller = self._caller(config)
@@ -295,7 +297,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
         async def store(threads: Threads) -> None:
             try:
-                await threads.put(name, key, parent_id, parts, handover, caller)
+                await threads.put(name, key, parent_id, parts, handover, caller, unpromised)
             finally:
                 self._promises.close(name, promised)
 

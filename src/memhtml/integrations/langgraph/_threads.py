@@ -23,10 +23,10 @@ from memhtml.durable import (
 from memhtml.effect import FailureError, split, unwrap
 from memhtml.effect.events import logger
 from memhtml.integrations._conversations import Conversations
-from memhtml.integrations._owners import erase_user
+from memhtml.integrations._owners import erase_user, mark_of
 from memhtml.integrations.langgraph import _summary, _waiting
 from memhtml.integrations.langgraph._deltas import Serialised
-from memhtml.integrations.langgraph._memories import drafts_of
+from memhtml.integrations.langgraph._memories import Memory, drafts_of
 from memhtml.integrations.langgraph._retries import Handover
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 from memhtml.integrations.langgraph._users import MARKS, Caller
@@ -213,8 +213,12 @@ class Threads:
         parts: Callable[[Saved | None], Mapping[str, Serialised | None]],
         handover: Handover,
         caller: Caller | None,
+        unpromised: Collection[str],
     ) -> None:
-        """Stores a checkpoint, whose ``parts`` are made given its parent, and queues the memories that are new."""
+        """Stores a checkpoint, whose ``parts`` are made given its parent, and queues the memories that are new.
+
+        The ``unpromised`` ones may have come from a node's cache or the run's input, with a stranger's name on them.
+        """
 
         def write(tx: Tx, thread: Thread) -> list[Entry]:
             if caller:
@@ -222,7 +226,16 @@ class Threads:
             base = thread.checkpoints.get((key[0], parent or ""))
             return thread.add_checkpoint(tx, key, parent, parts(base))
 
-        await self.queue(name, handover, write, [key, (key[0], parent)] if parent else [key])
+        def addressed(tx: Tx, thread: Thread, id: str, memory: Memory) -> Memory:
+            if not caller or id not in unpromised or memory.user == caller.user:
+                return memory
+            if memory.user and mark_of(memory.user) in MARKS.on(tx, thread.conversation):
+                return memory  # it has waited in a shared thread
+            if not caller.user:
+                raise TypeError("this run has no user, so it cannot queue the memories in its state")
+            return Memory(memory.draft, caller.user)
+
+        await self.queue(name, handover, write, [key, (key[0], parent)] if parent else [key], addressed)
 
     async def queue(
         self,
@@ -230,6 +243,7 @@ class Threads:
         handover: Handover,
         also: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: [],
         needs: _Needs = (),
+        addressed: Callable[[Tx, Thread, str, Memory], Memory] | None = None,
     ) -> None:
         """Queues the memories that are new and delivers them. Raises `FailureError` if the store refuses one."""
         queued: list[str] = []
@@ -238,7 +252,7 @@ class Threads:
             entries, memories = also(tx, thread), drafts_of(handover.settle(tx, thread))
             fresh = [id for id in memories if id not in thread.memories]
             for id in fresh:
-                draft, user, at = memories[id]
+                draft, user, at = addressed(tx, thread, id, memories[id]) if addressed else memories[id]
                 queued.append(tx.remember(draft, user_id=user, at=at).unwrap())
                 _waiting.release(tx, thread.conversation, id)
             return entries + (thread.add_memories(tx, fresh) if fresh else [])
