@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import Stemmer
@@ -88,13 +89,18 @@ def _stems(phrase: str) -> tuple[str, ...]:
     return tuple(map(_key, phrase.split()))
 
 
-def _words_in(text: str) -> list[tuple[str, re.Match[str]]]:
-    """Each word that the index makes of the text, with a match that has its place."""
+def _words_in(text: str) -> tuple[list[str], list[re.Match[str]]]:
+    """The words that the index makes of the text, and for each a match that has its place."""
     if text.replace("…", "").isascii():  # a snippet that was cut has an ellipsis
-        return [(found[0], found) for found in re.finditer("[A-Za-z0-9]+", text)]
+        places = list(re.finditer("[A-Za-z0-9]+", text))
+        return [found[0] for found in places], places
     roles = text.translate({ord(character): _role(character) for character in set(text)})
-    runs = re.finditer("Hj+|Aj*|[wHj]+", roles)
-    return [(piece, found) for found in runs for piece in _pieces(text[found.start() : found.end()])]
+    places = list(re.finditer("Hj+|Aj*|[wHj]+", roles))
+    words = [text[start:end] for start, end in map(re.Match.span, places)]
+    if all(word.isascii() or len(_pieces(word)) == 1 for word in set(words)):
+        return words, places
+    pieces = list(map(_pieces, words))
+    return [*chain(*pieces)], [found for found, own in zip(places, pieces, strict=True) for _ in own]
 
 
 @lru_cache(_KEPT_WORDS)
@@ -125,9 +131,9 @@ class _Words:
     """The words of one text, by their English stems."""
 
     def __init__(self, text: str) -> None:
-        self._found = _words_in(text)
+        self._words, self._places = _words_in(text)
         self._numbers: dict[str, list[int]] = {}
-        for number, (word, _) in enumerate(self._found):
+        for number, word in enumerate(self._words):
             self._numbers.setdefault(word, []).append(number)
         self._spellings: dict[str, set[str]] = {}
         for word in self._numbers:
@@ -141,6 +147,6 @@ class _Words:
         if phrase.startswith(as_part("")):
             first, rest = first.intersection(*rest), []
         for number in (number for word in first for number in self._numbers[word]):
-            run = self._found[number : number + 1 + len(rest)]
-            if sum(word in words for (word, _), words in zip(run[1:], rest, strict=False)) == len(rest):
-                yield run[0][1].start(), run[-1][1].end()
+            following = self._words[number + 1 : number + 1 + len(rest)]
+            if sum(word in words for word, words in zip(following, rest, strict=False)) == len(rest):
+                yield self._places[number].start(), self._places[number + len(rest)].end()
