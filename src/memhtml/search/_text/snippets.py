@@ -110,7 +110,7 @@ def _part_that_fits(
         latest = max(span.start, min(match.start, span.end - _LEAST_PART))
         space = text.find(" ", max(span.start, latest - _LEAD), latest)
         part = longest_from(latest if space < 0 else space + 1)
-        if match.end > part.end:
+        if match.end > part.end >= part.start + _LEAST_PART and latest < match.start:
             part = longest_from(match.start)
     return part if part.end - part.start >= _LEAST_PART or not chosen else None
 
