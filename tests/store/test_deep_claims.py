@@ -115,3 +115,9 @@ async def test_tidy_advises_to_edit_a_note_with_one_wrong_sentence_and_not_to_ar
         f"the {places[short]} is right": ("edit", {"path": long}),
         f"the {places[long]} is right": ("settle", {"keep": long, "other": short}),
     }
+
+
+async def test_the_brief_gives_the_sentence_that_is_contradicted(store):
+    ok(await store.apply([note(OLD), FACT]))
+    [line] = [line for line in ok(await store.brief()).markdown.splitlines() if "CONTRADICTS" in line]
+    assert (OLD in line, NEW in line, "Monday" in line) == (True, True, False)

@@ -69,13 +69,13 @@ def _name_of(record: Record, *, shared: bool) -> str:
     return cited(record.name, 1000) if shared and not is_plain(record.name) else inert(record.name, 1000)
 
 
-def _own_words(record: Record, owner: str | None) -> str:
+def _own_words(record: Record, claim: str, owner: str | None) -> str:
     """The claim and the name of a record of the user's store. ``owner`` is whose preference it is, if another's."""
     whose = f"[the preference of {inert(owner, 100)}, not of this user] " if owner else ""
-    return f"{whose}{inert(record.claim, MAX_CLAIM)} ({_name_of(record, shared=False)})"
+    return f"{whose}{inert(claim, MAX_CLAIM)} ({_name_of(record, shared=False)})"
 
 
-def _shared_words(record: Record, *, is_new: bool) -> str:
+def _shared_words(record: Record, claim: str, *, is_new: bool) -> str:
     """The same for a record of a shared store, after our own marks. Git's name of its writer is their text too."""
     marks = [str(record.store)]
     if record.person:
@@ -84,7 +84,7 @@ def _shared_words(record: Record, *, is_new: bool) -> str:
         marks.append("a teammate's preference, not this user's")
     if is_new:
         marks.append("NEW")
-    return f"[{', '.join(marks)}] {cited(record.claim, MAX_CLAIM)} ({_name_of(record, shared=True)})"
+    return f"[{', '.join(marks)}] {cited(claim, MAX_CLAIM)} ({_name_of(record, shared=True)})"
 
 
 def _age(record: Record, now: datetime) -> str:
@@ -142,12 +142,17 @@ def item_line(
     now: datetime,
     item: Item,
 ) -> str:
-    parts = []
-    for record in sources.signed(list(filter(None, map(sources.get, item.paths)))):
+    parts, records = [], sources.signed(list(filter(None, map(sources.get, item.paths))))
+    claims: Sequence[str] = [record.claim for record in records]
+    if len(records) == 2:
+        from memhtml._core.format.claims.deep import opposed_claims  # late, since few briefs have a conflict
+
+        claims = opposed_claims(*records) or claims
+    for record, claim in zip(records, claims, strict=True):
         if sources.of(record).is_shared:
-            said = _shared_words(record, is_new=record.name in new)
+            said = _shared_words(record, claim, is_new=record.name in new)
         else:
-            said = _own_words(record, owners.get(record.name))
+            said = _own_words(record, claim, owners.get(record.name))
         parts.append(f"{said}{item.remark} [{_age(record, now)}]{marks.get(record.name, '')}")
     return f"- {' CONTRADICTS '.join(parts)}\n"
 
