@@ -16,6 +16,7 @@ from memhtml._core.git.rewriting import erasure
 from memhtml._core.lineage.purges.marks import Mark
 from memhtml.failures import StorageFailure, StoreConfigInvalid, StoreNotFound, StoreUntrusted
 from memhtml.record import Draft, render_record
+from memhtml.store import Stores
 from memhtml.sync import PushRejected
 from memhtml.testing import Call, Injector
 from tests.kills import killed_at_each_step
@@ -197,6 +198,23 @@ async def test_a_write_does_not_wait_after_a_packing_where_git_runs_our_hook(sto
     git(store.root, "pack-refs", "--all")
     monkeypatch.setattr(bare, "_STAMP_SECONDS", 3600)
     monkeypatch.setattr(bare, "time", SimpleNamespace(sleep=pytest.fail))
+    ok(await store.write(fact("Ours")))
+
+
+async def test_a_setting_in_the_environment_is_not_taken_for_a_path_of_hooks(store, monkeypatch):
+    await leak(store)
+    monkeypatch.setenv("GIT_CONFIG_PARAMETERS", "'color.ui'='never'")
+    monkeypatch.setattr(bare, "_STAMP_SECONDS", 3600)
+    monkeypatch.setattr(bare, "time", SimpleNamespace(sleep=pytest.fail))
+    assert not any("hook" in warning for warning in ok(await store.purge(SECRET)).warnings)
+    ok(await store.write(fact("Ours")))
+
+
+async def test_a_write_does_not_wait_after_a_purge_of_a_users_store(tmp_path, monkeypatch):
+    monkeypatch.setattr(bare, "_STAMP_SECONDS", 3600)
+    monkeypatch.setattr(bare, "time", SimpleNamespace(sleep=pytest.fail))
+    store = Stores(tmp_path / "users").of("ann")
+    ok(await store.purge(ok(await store.write(fact("Gone"))).path))
     ok(await store.write(fact("Ours")))
 
 

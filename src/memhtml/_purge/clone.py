@@ -139,7 +139,7 @@ class Clone:
         if earlier.among(marks):  # the same work, taken up again
             ids, blobs = earlier.purges, blobs | rewrite.leaving(earlier.blobs)
         write_note(self.root, Unfinished(ids, earlier.tips.union(tips), blobs))
-        warning = refuse_pushes_of(layout_of(self.fx, self.root), blobs)
+        warning = refuse_pushes_of(self.fx, layout_of(self.fx, self.root), blobs)
         if warning and warning not in self.warnings:
             self.warnings.append(warning)
 

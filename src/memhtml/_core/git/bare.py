@@ -97,10 +97,15 @@ def add_tip_check(root: Path) -> None:
         hook.chmod(0o755)  # whatever the umask, since git passes over a hook that the pusher may not run
 
 
-def runs_hook(layout: Layout, name: str, text: str) -> bool:
+def runs_hook(fx: GitFx, layout: Layout, name: str, text: str) -> bool:
     """Whether git surely runs a hook of this name that holds ``text``."""
     hook = f"{layout.common_dir}/hooks/{name}"
-    return text.encode() in text_of(hook) and os.access(hook, os.X_OK) and not may_set(layout, b"hookspath")
+    if text.encode() not in text_of(hook) or not os.access(hook, os.X_OK):
+        return False
+    if not may_set(layout, b"hookspath"):
+        return True
+    paths = run_git(fx, layout.common_dir, "config", "--get-all", "-z", "core.hooksPath").stdout
+    return paths.count(b"\0") == 1  # the one with which we turn hooks off for our own git
 
 
 def move_despite_packing(fx: GitFx, layout: Layout, ref: str, to: str, move: Callable[[], bool]) -> bool:
@@ -117,7 +122,7 @@ def move_despite_packing(fx: GitFx, layout: Layout, ref: str, to: str, move: Cal
         return False
     is_packing = bool(_stamp(packing)) and not is_left_by_a_push(packing)
     was_packed = began - _STAMP_SECONDS < _stamp(packed) < epoch_seconds() + _STAMP_SECONDS
-    if not (is_packing or was_packed) or runs_hook(layout, "reference-transaction", OVERTAKEN):
+    if not (is_packing or was_packed) or runs_hook(fx, layout, "reference-transaction", OVERTAKEN):
         return True
     _wait_for_holder(packing)
     time.sleep(_STAMP_SECONDS)

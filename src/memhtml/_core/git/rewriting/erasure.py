@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from memhtml._core.git.bare import add_tip_check
 from memhtml._core.git.formats.packs import no_repack
 from memhtml._core.git.index import index_locked, next_index
 from memhtml._core.git.layout import layout_of
@@ -41,6 +42,8 @@ def erase_unreachable(fx: GitFx, root: Path, unpacked: Sequence[Path]) -> None:
     deletions = nul_terminated(f"delete {name}\0" for name in _PSEUDO_REFS)
     run_upkeep(fx, root, "update-ref", "--no-deref", "-z", "--stdin", stdin=deletions)
     run_upkeep(fx, root, "reflog", "expire", "--expire=all", "--expire-unreachable=all", "--all")
+    if layout.bare:
+        add_tip_check(root)  # a user's store has none, and its next write would wait out the packing
     # This drops the old ids that packed refs keep, and with reftable the text of the reflogs.
     run_upkeep(fx, root, "pack-refs", "--all")
     _forget_resolved_conflicts(fx, root)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from memhtml._core.git.bare import runs_hook
 from memhtml._core.git.layout import Layout
+from memhtml._core.git.process import GitFx
 from memhtml._core.git.settings import text_of
 from memhtml._core.os.files import sync_directory, write_atomically
 
@@ -38,7 +39,9 @@ exit 1
 _HOOK = f"#!/bin/sh\nexec {_GUARD}\n".encode()
 
 
-def refuse_pushes_of(layout: Layout, blobs: Collection[str], commits: Collection[str] = ()) -> str | None:
+def refuse_pushes_of(
+    fx: GitFx, layout: Layout, blobs: Collection[str], commits: Collection[str] = ()
+) -> str | None:
     """Add to what no push may bring, and give a warning if git may not run the check.
 
     ``blobs`` are ids or the ends of ids. ``commits`` are named as in a ``Memhtml-Was`` trailer.
@@ -54,7 +57,7 @@ def refuse_pushes_of(layout: Layout, blobs: Collection[str], commits: Collection
     _install(root / _GUARD, _SCRIPT, 0o755)
     if not os.path.lexists(hook):
         _install(hook, _HOOK, 0o755)
-    if runs_hook(layout, hook.name, _GUARD):
+    if runs_hook(fx, layout, hook.name, _GUARD):
         return None
     return f"a stale clone can push the record back, unless git's pre-receive hook here runs {root / _GUARD}"
 

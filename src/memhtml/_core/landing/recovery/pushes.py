@@ -45,7 +45,7 @@ async def take_in_repository(site: Site, keys: Sequence[str]) -> None:
         add_tip_check(root)
         if tip := resolve_commit(fx, root, "HEAD"):
             blobs, commits = purged_blobs(fx, root, tip), replaced_by_1_1(fx, root, tip)
-            if warning := refuse_pushes_of(layout_of(fx, root), blobs, commits):
+            if warning := refuse_pushes_of(fx, layout_of(fx, root), blobs, commits):
                 site.notices.append(warning)
         add_push_settings(fx, root, keys)  # last, since the settings say that all this was done
 
