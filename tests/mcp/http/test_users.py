@@ -57,6 +57,11 @@ async def test_a_token_reaches_only_its_user_and_is_forgotten_with_them(tmp_path
             assert ((await ann.ask()).status, (await bob.ask()).status) == (401, 200)
 
 
+def test_the_commands_say_that_there_is_no_store(tmp_path):
+    for command in (["create", "ci"], ["list"], ["revoke", "ci"]):
+        assert cli("token", *command, "--repo", tmp_path).envelope["code"] == "ERR_NO_STORE"
+
+
 def test_the_commands_ask_whose_tokens_are_meant(tmp_path):
     root = ("--repo", tmp_path / "users")
     assert cli("token", "create", "", "--user", ANN, *root).status == 2 and not root[1].exists()

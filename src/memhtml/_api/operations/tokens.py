@@ -18,11 +18,13 @@ from memhtml._core.os.authorship import as_client_name
 from memhtml._core.os.clock import instant, utc_now
 from memhtml._core.os.files import failing_as
 from memhtml._core.os.threads import in_thread
+from memhtml.effect.causes import by_cause
 
 
 async def tokens_of(fx: Fx, root: Path) -> Tokens:
     """The tokens of the store at ``root``. It fails if there is no store."""
-    return Tokens((await fx(off_loop("rev-parse", layout_of, root))).common_dir)
+    layout = await off_loop("rev-parse", layout_of, root)
+    return Tokens(fx.bind(layout.alt(by_cause)).common_dir)
 
 
 class Create(NamedTuple):
