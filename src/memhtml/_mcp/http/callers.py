@@ -1,16 +1,14 @@
 """Who sent a request, and what its token and its URL let it reach."""
 
-import re
 from functools import lru_cache
 from typing import NamedTuple, get_args
 from urllib.parse import parse_qsl
 
 from memhtml._api.operation import Effect
-from memhtml._api.operations.workspaces import is_auto
+from memhtml._api.setup.address import query_problem
 from memhtml._api.tokens import Token, digest_of
-from memhtml._api.tools.pages import MIN_PAGE_SIZE
 from memhtml._api.tools.setting import Setting
-from memhtml._core.format.paths import workspace_folder, workspace_problem
+from memhtml._core.format.paths import workspace_folder
 from memhtml._core.head.conditions import fold
 from memhtml._mcp.http.pages import OwnPages, Shelf
 from memhtml._mcp.http.refusals import Refusal
@@ -19,7 +17,6 @@ from memhtml.effect.events import logger
 from memhtml.store import Store
 
 _MOST_STORES_KEPT = 256
-_OPTIONS = ("workspace", "tools", "page_size")
 _READING: tuple[Effect, ...] = ("reads",)
 _WITHIN: tuple[Effect, ...] = ("reads", "adds", "replaces")
 
@@ -46,7 +43,9 @@ class Callers:
         if scheme.lower() != "bearer" or not (secret := secret.strip()):
             raise Refusal(401, "Send a token from `memhtml token create` as `Authorization: Bearer TOKEN`.")
         home, token = await self._token(secret)
-        options = _options(query)
+        if problem := query_problem(query):
+            raise Refusal(400, problem)
+        options = dict(parse_qsl(query))
         workspace = options.get("workspace", None if token.workspaces else self._setting.workspace)
         if workspace and token.workspaces:
             workspace = _among(workspace, token.workspaces)
@@ -81,22 +80,6 @@ class Callers:
 def _limited(home: OneStore, workspaces: tuple[str, ...], read_only: bool) -> Store:
     store = home.store.confined_to(workspaces) if workspaces else home.store
     return store.for_remote_caller(read_only=read_only)
-
-
-def _options(query: str) -> dict[str, str]:
-    """A mistake is refused, since records would go elsewhere unseen. It is not quoted, since it may be a token."""
-    pairs = parse_qsl(query, keep_blank_values=True)
-    options = dict(pairs)
-    if len(options) < len(pairs) or options.keys() - _OPTIONS:
-        raise Refusal(400, "The URL takes only workspace, tools and page_size, and each of them once.")
-    if "workspace" in options and (workspace_problem(options["workspace"]) or is_auto(options["workspace"])):
-        raise Refusal(400, "The URL's workspace must be a name. The server cannot see your project for auto.")
-    if options.get("tools", "all").lower() not in ("all", "daily"):
-        raise Refusal(400, "The URL's tools must be all or daily.")
-    size = options.get("page_size", str(MIN_PAGE_SIZE))
-    if not re.fullmatch("[0-9]{1,9}", size) or int(size) < MIN_PAGE_SIZE:
-        raise Refusal(400, f"The URL's page_size must be a number of characters, at least {MIN_PAGE_SIZE}.")
-    return options
 
 
 def _among(workspace: str, allowed: tuple[str, ...]) -> str:
