@@ -314,3 +314,14 @@ async def test_an_indented_first_line_outlives_an_export_and_every_import(store,
     for each in (other, other, store):
         assert not ok(await each.import_files([tmp_path / "out"])).skipped
         assert {title: record.text for title, record in (await active(each)).items()} == {"Go": text}
+
+
+async def test_the_rules_of_a_local_file_are_private_and_stay_so(store, tmp_path):
+    async def privacy():
+        ok(await store.import_files(tmp_path / "p", workspace="shop"))
+        return {record.text: bool(record.private) for record in (await active(store)).values()}
+
+    save(tmp_path / "p", {"CLAUDE.md": "- Use tabs.", "CLAUDE.local.md": "- My sandbox is on port 81."})
+    assert await privacy() == {"Use tabs.": False, "My sandbox is on port 81.": True}
+    save(tmp_path / "p", {"CLAUDE.local.md": "- My sandbox is on port 82."})
+    assert await privacy() == {"Use tabs.": False, "My sandbox is on port 82.": True}

@@ -68,6 +68,11 @@ def starts_pinned(note: Note, clients: Collection[str]) -> bool:
     return bool(is_rule) and not (clients and source.read_by.issuperset(clients))
 
 
+def starts_private(note: Note) -> bool:
+    """Whether the note is from a file such as ``CLAUDE.local.md``, which a person keeps from their team."""
+    return note.source.is_instructions and note.source.path.lower().endswith(".local.md")
+
+
 def includes(body: str) -> list[str]:
     """The Markdown files that ``@path`` brings in."""
     return [path.replace("\\ ", " ") for path in re.findall(_INCLUDE, syntax.outside_code(body))]

@@ -19,7 +19,7 @@ from memhtml._core.planning.screening import texts_of
 from memhtml._notes.jobs import Job, Link, Outcome
 from memhtml._notes.matching import Matching
 from memhtml._notes.model import Note, added_facets, draft_of, draft_with_facets, text_key_of
-from memhtml._notes.readers.instructions import starts_pinned
+from memhtml._notes.readers.instructions import starts_pinned, starts_private
 from memhtml._notes.readers.syntax import WIKILINK
 from memhtml._notes.stamps import (
     Stamp,
@@ -122,6 +122,8 @@ class Batch:
         # The pin is no part of the stamp, so a later import neither sets it again nor takes it out.
         if starts_pinned(job.note, self._context.clients):
             draft = attrs.evolve(draft, pinned=True)
+        if starts_private(job.note):
+            draft = attrs.evolve(draft, private=True)
         # What a note gives to a record that is not its own is noted below, so that it can be taken back.
         item, deduped, _ = self._plan.place(fx, self._plan.render(fx, draft), fills=False)
         if not deduped:
