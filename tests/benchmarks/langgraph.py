@@ -21,9 +21,10 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from memhtml.integrations.langgraph import MemhtmlSaver
-from tests.benchmarks.measure import print_table
+from tests.benchmarks.measure import median_ms, print_table, timing
 from tests.durable.postgres import running_server
 
+OPENINGS = 9
 THREAD = {"configurable": {"thread_id": "chat"}}
 _letters = random.Random(0)
 WORDS = ["".join(_letters.choices(string.ascii_lowercase, k=_letters.randint(2, 8))) for _ in range(2000)]
@@ -42,7 +43,7 @@ def chat(saver):
 
 def compare(name, theirs, ours, sizes, turns):
     """``theirs`` and ``ours`` each open a saver. ``sizes`` gives their bytes once they are closed."""
-    seconds, cold = [0.0, 0.0], []
+    seconds, cold = [0.0, 0.0], ([], [])
     with ExitStack() as stack:
         graphs = [chat(stack.enter_context(opened())) for opened in (theirs, ours)]
         for turn in range(turns):
@@ -50,11 +51,10 @@ def compare(name, theirs, ours, sizes, turns):
                 started = time.perf_counter()
                 graphs[side].invoke({"messages": [text(turn, 20)]}, THREAD)
                 seconds[side] += time.perf_counter() - started
-    for opened in (theirs, ours):
-        with opened() as saver:
-            started = time.perf_counter()
+    # One garbage collection takes longer than a read, so a single reading would only show whom it struck.
+    for opened, taken in [*zip((theirs, ours), cold, strict=True)] * OPENINGS:
+        with opened() as saver, timing(taken):
             messages = saver.get(THREAD)["channel_values"]["messages"]
-            cold.append(time.perf_counter() - started)
         assert [it.content for it in messages[::2]] == [text(turn, 20) for turn in range(turns)]
     stored = sizes()
     return (
@@ -63,7 +63,7 @@ def compare(name, theirs, ours, sizes, turns):
         f"{seconds[0] / seconds[1]:.2f}",
         " / ".join(f"{it / 1e6:.1f}" for it in stored),
         f"1/{stored[0] / stored[1]:.0f}",
-        " / ".join(f"{it * 1000:.0f}" for it in cold),
+        " / ".join(f"{median_ms(taken):.0f}" for taken in cold),
     )
 
 
