@@ -6,6 +6,7 @@ from pathlib import Path
 
 from memhtml._core.format.paths import BUCKETS, LISTINGS, is_usable_path
 from memhtml._core.git.history.queries import list_folder, merge_bases
+from memhtml._core.git.history.reflog import reaches
 from memhtml._core.git.layout import TEAM_SETTINGS
 from memhtml._core.git.objects import diff_trees, resolve_commit
 from memhtml._core.git.process import GitFx, encode, run_git
@@ -145,11 +146,6 @@ def _has(fx: GitFx, root: Path, name: str) -> bool:
     return not run_git(fx, root, "rev-parse", "--verify", "--quiet", name, accept=None).code
 
 
-def _reaches(fx: GitFx, root: Path, tip: str, sha: str) -> bool:
-    """Whether the commit ``sha``, which the repository need not have, is in the history of ``tip``."""
-    return not run_git(fx, root, "merge-base", "--is-ancestor", sha, tip, accept=None).code
-
-
 def start_from(fx: GitFx, root: Path, sha: str, earlier: Path, branch: str, limit: float) -> bool:
     """Give an empty clone the unsent commits of the clone of an earlier address, and say whether it got any.
 
@@ -157,7 +153,7 @@ def start_from(fx: GitFx, root: Path, sha: str, earlier: Path, branch: str, limi
     rid of something that these commits would bring back.
     """
     ours, sent = (resolve_commit(fx, earlier, name) for name in ("HEAD", f"refs/remotes/{REMOTE}/{branch}"))
-    if not ours or not sent or ours == sent or not _reaches(fx, root, sha, sent):
+    if not ours or not sent or ours == sent or not reaches(fx, root, sha, sent):
         return False
     fetch_objects(fx, root, str(earlier), "HEAD", limit)
     run_git(fx, root, "reset", "--quiet", "--hard", ours, "--")
@@ -166,7 +162,7 @@ def start_from(fx: GitFx, root: Path, sha: str, earlier: Path, branch: str, limi
 
 def has_all_of(fx: GitFx, root: Path, earlier: Path) -> bool:
     """Whether a clone has every commit of another's branch."""
-    return _reaches(fx, root, "HEAD", resolve_commit(fx, earlier, "HEAD") or "HEAD")
+    return reaches(fx, root, "HEAD", resolve_commit(fx, earlier, "HEAD") or "HEAD")
 
 
 def unsent_paths(fx: GitFx, root: Path, branch: str) -> list[str]:
