@@ -1,5 +1,6 @@
 """`Stores.forget`, beside calls that are under way and across a kill."""
 
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -8,10 +9,11 @@ import anyio
 import pytest
 from returns.io import IOSuccess
 
-from memhtml.effect import Do
+from memhtml.effect import Do, run
 from memhtml.failures import RevisionNotFound, StoreNotFound, UserLocked, UserNotFound
 from memhtml.head import HeadCacheError
 from memhtml.store import Stores
+from memhtml.store._users.folders import Place
 from tests.store.facts import fact, write
 from tests.store.users.kit import claims, everything_under
 from tests.support import failed, ok
@@ -80,6 +82,39 @@ async def test_readers_and_writers_beside_it_never_fail_and_never_bring_the_old_
             ok(await stores.forget(ANN))
         done.set()
     assert b"zanzibar" not in everything_under(stores.root)
+
+
+async def test_it_is_done_once_a_new_write_has_taken_the_place_and_that_write_stays(stores, monkeypatch):
+    await write(stores.of(ANN), "Code", SECRET)
+    try_to_erase, written = Place.try_to_erase, []
+
+    def write_first(place):
+        if not written:
+            written.append(ok(run(Stores(stores.root).of(ANN).write(fact("Back", "She is back.")))))
+        return try_to_erase(place)
+
+    monkeypatch.setattr(Place, "try_to_erase", write_first)
+    assert ok(await stores.forget(ANN)) is True
+    assert await claims(stores.of(ANN)) == ["She is back."]
+    assert b"zanzibar" not in everything_under(stores.root)
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+async def test_a_first_write_goes_on_if_the_folder_is_erased_just_as_it_is_made(stores, monkeypatch, is_there):
+    place, mkdir = Place.of(stores.root, ok(await stores.digest_of(ANN))), os.mkdir
+    (place.folder if is_there else place.folder.parent).mkdir(parents=True)
+    erased = []
+
+    def mkdir_then_erase(path, *args, **options):
+        try:
+            mkdir(path, *args, **options)
+        finally:
+            if path == place.folder and not erased:
+                erased.append(place.try_to_erase())
+
+    monkeypatch.setattr(os, "mkdir", mkdir_then_erase)
+    await write(stores.of(ANN), "Code", SECRET)
+    assert erased == [True] and await claims(stores.of(ANN)) == [SECRET]
 
 
 @pytest.mark.parametrize("returns", [False, True])

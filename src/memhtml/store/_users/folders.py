@@ -140,9 +140,14 @@ class Place(NamedTuple):
             raise OSError(errno.EBADMSG, "the file is damaged", file)
         return User(found[0], self.folder / found[1]) if found else None
 
+    def has_user(self) -> bool:
+        return (self.folder / "user.json").exists()
+
     def make(self) -> None:
-        """Make the folder, which `sync` makes durable."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        """Make the folder, which `sync` makes durable. Until its lock is held, another call may erase it."""
+        # `exist_ok` looks at the folder a second time, and raises if it has been erased by then.
+        with suppress(FileExistsError):
+            self.folder.mkdir(parents=True)
 
     def sync(self) -> None:
         for above in self.folder.parents[:2]:
@@ -193,7 +198,7 @@ class Place(NamedTuple):
         """Remove the folder of a user who does not exist. False if a call is in it, or the user exists again."""
         lock = self.lock()
         try:
-            if not lock.try_acquire() or (self.folder / "user.json").exists():
+            if not lock.try_acquire() or self.has_user():
                 return False
             self.give_up(lock)
         except FileNotFoundError:

@@ -117,8 +117,10 @@ class Visits:
                 await in_thread(place.note_forgotten, key)
                 existed = False
                 for attempt in count():
-                    existed |= await in_thread(place.hide)
-                    if await in_thread(place.try_to_erase):
+                    # A first write may be under way, so a user who appears is hidden, but only once. Whoever makes
+                    # the next store begins after that and erases the old one, so a busy user cannot keep us here.
+                    existed = existed or await in_thread(place.hide)
+                    if await in_thread(place.try_to_erase) or (existed and place.has_user()):
                         break
                     await self._pause(fx, started, attempt)
         self.release(place)
