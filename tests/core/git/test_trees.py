@@ -1,5 +1,6 @@
 """The tuned path: trees that are spliced, packs that are written directly, and what that costs."""
 
+import os
 import subprocess
 
 import pytest
@@ -47,6 +48,21 @@ def test_a_spliced_tree_is_the_one_that_gits_index_makes(root, tmp_path):
     check()
     git(root, "verify-pack", *root.glob(".git/objects/pack/*.idx"))
     assert_clean(root)
+
+
+async def test_a_commit_is_written_though_a_repack_removes_its_folder_as_it_is_made(root, monkeypatch):
+    plumbing, mkdir, pruned = make_plumbing(root), os.mkdir, []
+
+    def mkdir_beside_a_repack(path, *args):
+        if pruned or path.parent.name != "objects" or path.name == "pack":
+            return mkdir(path, *args)
+        pruned.append(path.name)
+        raise FileExistsError(path)  # and it is gone before anyone can look at it
+
+    tree = ok(await plumbing.write_tree_with(tip(root), {"a": b"text"}))
+    monkeypatch.setattr(os, "mkdir", mkdir_beside_a_repack)
+    sha = ok(await plumbing.commit_tree(tree, [tip(root)], "m"))
+    assert pruned == [sha[:2]] and git(root, "show", f"{sha}:a") == "text"
 
 
 async def test_removing_a_folders_last_file_removes_the_folder(root):

@@ -100,7 +100,9 @@ async def test_it_is_done_once_a_new_write_has_taken_the_place_and_that_write_st
 
 
 @pytest.mark.parametrize("is_there", [False, True])
-async def test_a_first_write_goes_on_if_the_folder_is_erased_just_as_it_is_made(stores, monkeypatch, is_there):
+async def test_a_first_write_goes_on_if_the_folder_is_erased_just_as_it_is_made(
+    stores, monkeypatch, is_there
+):
     place, mkdir = Place.of(stores.root, ok(await stores.digest_of(ANN))), os.mkdir
     (place.folder if is_there else place.folder.parent).mkdir(parents=True)
     erased = []

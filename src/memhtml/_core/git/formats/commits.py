@@ -99,8 +99,14 @@ def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], messa
 def _write_loose(layout: Layout, content: bytes) -> str:
     sha = layout.object_id(b"commit", content)
     file = layout.common_dir / "objects" / sha[:2] / sha[2:]
-    while True:
-        file.parent.mkdir(exist_ok=True)
+
+    def write() -> str:
+        with suppress(FileExistsError):  # `exist_ok` raises if the folder is removed while it looks
+            file.parent.mkdir()
+        install(file, "obj", [zlib.compress(b"commit %d\0%s" % (len(content), content), 1)])
+        return sha
+
+    for _ in range(3):
         with suppress(FileNotFoundError):  # a repack removes the folders that it finds empty
-            install(file, "obj", [zlib.compress(b"commit %d\0%s" % (len(content), content), 1)])
-            return sha
+            return write()
+    return write()
