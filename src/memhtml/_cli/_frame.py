@@ -1,4 +1,4 @@
-"""What every command shares: global flags, the envelope, exit statuses and terminal output."""
+"""What every command shares: global flags, the envelope and exit statuses."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,27 +18,21 @@ from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx, Json, Problem
 from memhtml._api.requests import shape_taken_by
 from memhtml._cli._flags import Command, WithHelp, flags_of, given_values
+from memhtml._cli._terminal import CONTROL, Lines, console, show, text
 from memhtml._core.os.threads import run_without_a_loop
 from memhtml.effect import Do
 from memhtml.effect.events import INFO, logger
 from memhtml.failures import TaggedFailure
 
 if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
     from rich.progress import Progress
-    from rich.table import Table
-    from rich.text import Text
 
     from memhtml._api.memory import Memory
-    from memhtml.record import Record
     from memhtml.store import Store, Stores
 
 HELP_OPTIONS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
-Lines: TypeAlias = "Iterable[RenderableType]"
-"""What a command shows on a terminal. Give a generator if it needs rich, which a pipe then never imports."""
 Reply: TypeAlias = tuple[Answer[Any], Lines]
 """A command's answer, and the same for people. A plain string among the lines is printed as one line of inert text."""
 
@@ -119,7 +113,7 @@ class Invocation:
             if label not in self._bars and done < total and sys.stderr.isatty():
                 from rich.progress import Progress
 
-                started = Progress(console=_console(stderr=True), transient=True, redirect_stdout=False)
+                started = Progress(console=console(stderr=True), transient=True, redirect_stdout=False)
                 started.add_task(label)
                 started.start()
                 self._bars[label] = started
@@ -161,7 +155,7 @@ class Invocation:
         else:
             text = json.dumps(envelope, ensure_ascii=False, indent=2)
         if not text.isascii() or "\x7f" in text:  # JSON has escaped the other controls of ASCII
-            text = re.sub(_CONTROL, lambda found: f"\\u{ord(found[0]):04x}", text)
+            text = re.sub(CONTROL, lambda found: f"\\u{ord(found[0]):04x}", text)
         click.echo(text.encode())
 
 
@@ -175,83 +169,6 @@ def _without_nulls(value: object) -> object:
     return [_without_nulls(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _console(*, stderr: bool = False) -> Console:
-    from rich.console import Console
-
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def show(lines: Lines, problem: Problem | None = None) -> None:
-    """Print lines for a person. Only a command that asks a question calls this itself."""
-    from rich.text import Text
-
-    from memhtml._core.format.times import with_local_times
-
-    out, err = _console(), _console(stderr=True)
-    for item in lines:
-        # Lines are left to the terminal to wrap, so that a path stays whole when it is copied.
-        out.print(text(item) if isinstance(item, str) else item, soft_wrap=isinstance(item, str | Text))
-    if problem:
-        error = text_block(with_local_times(problem.error), "    ")
-        err.print(text("error: ", "bold red") + error[4:], soft_wrap=True)
-        for suggestion in problem.suggestions:
-            err.print(text(f"  {suggestion}", "yellow"), soft_wrap=True)
-
-
-def text(value: object, style: str = "") -> Text:
-    """Anything as one line of terminal text. Line breaks and control characters are spelled out, and cannot act."""
-    from rich.text import Text
-
-    return Text(re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], str(value)).replace("\n", "\\n"), style)
-
-
-def text_block(value: str, indent: str = "  ") -> Text:
-    """A text that keeps its lines. Each is indented, so that none can pose as a line of ours."""
-    return stacked(indent + line if line else "" for line in value.split("\n"))
-
-
-def stacked(lines: Iterable[object]) -> Text:
-    """Each value on a line of its own, as for one cell of a table."""
-    from rich.text import Text
-
-    return Text("\n").join(map(text, lines))
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    """A plain table of inert cells; with no headings, a list of names and values."""
-    from rich.table import Table
-    from rich.text import Text
-
-    grid = Table(box=None, show_header=bool(headings), pad_edge=False, header_style="bold")
-    for heading in headings or ("", ""):
-        grid.add_column(heading, overflow="fold")
-    for row in rows:
-        grid.add_row(
-            *(cell if isinstance(cell, Text) else text("" if cell is None else cell) for cell in row)
-        )
-    return grid
-
-
-def details(rows: Iterable[tuple[str, object]]) -> Table:
-    """A list of names and values, without the values that are None or empty text."""
-    return table((), ((text(name, "dim"), value) for name, value in rows if value not in (None, "")))
-
-
-def warned(lines: Lines, warnings: Iterable[str], style: str = "yellow") -> Lines:
-    """The lines, and then the warnings in this style."""
-    yield from lines
-    yield from (text(warning, style) for warning in warnings)
-
-
-def cautioned(lines: Lines, warnings: Iterable[str]) -> Lines:
-    """The lines, and then the warnings of a change. One about a credential says what to do."""
-    worded = (
-        f"Warning: {warning}." + (" If it is real, rotate it." if " seems to hold " in warning else "")
-        for warning in warnings
-    )
-    return warned(lines, worded)
-
-
 def _allow_secrets(ctx: click.Context, option: click.Parameter, allowed: bool) -> None:
     ctx.ensure_object(Invocation).allow_secrets = allowed
 
@@ -263,20 +180,6 @@ ALLOW_SECRETS = click.option(
     callback=_allow_secrets,
     help="Store what looks like a credential, with a warning. Otherwise it is refused.",
 )
-
-
-def origin(record: Record) -> str:
-    """What to add to a list of a record's details where there are several stores."""
-    person = f", by {record.person}" if record.person else ""
-    return f", {record.store}{person}" if record.store else ""
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def short(sha: str | None) -> str:
-    return (sha or "")[:10]
 
 
 def global_options() -> list[click.Parameter]:

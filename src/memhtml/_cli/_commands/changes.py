@@ -5,15 +5,8 @@ from __future__ import annotations
 from memhtml._api.operations import changes
 from memhtml._api.problems import Fx, Problem
 from memhtml._cli._commands.writes import require_content
-from memhtml._cli._frame import (
-    ALLOW_SECRETS,
-    Invocation,
-    Reply,
-    cautioned,
-    command,
-    short,
-    warned,
-)
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command
+from memhtml._cli._terminal import cautioned, short, warned
 
 
 @command("correct", waits=False)

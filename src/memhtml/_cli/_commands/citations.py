@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from memhtml._api.operations import citations
 from memhtml._api.problems import Fx
-from memhtml._cli._frame import Invocation, Lines, Reply, command, counted, text
+from memhtml._cli._frame import Invocation, Reply, command
+from memhtml._cli._terminal import Lines, counted, text
 
 if TYPE_CHECKING:
     from memhtml.store import Checked, Confirmed

@@ -18,14 +18,7 @@ from memhtml._api.problems import Fx, Problem, refuse
 from memhtml._api.setup.activity import CLIENTS
 from memhtml._api.tools.pages import MIN_PAGE_SIZE, Pages
 from memhtml._api.tools.setting import Setting
-from memhtml._cli._frame import (
-    ALLOW_SECRETS,
-    HELP_OPTIONS,
-    Invocation,
-    Reply,
-    command,
-    group,
-)
+from memhtml._cli._frame import ALLOW_SECRETS, HELP_OPTIONS, Invocation, Reply, command, group
 from memhtml._core.os.clock import ordered_now
 from memhtml._core.os.files import failing_as
 from memhtml.failures.advice import install_extra

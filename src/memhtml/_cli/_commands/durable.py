@@ -7,7 +7,8 @@ import json
 from memhtml._api.operation import Answer
 from memhtml._api.operations import durable as api
 from memhtml._api.problems import Fx, Json, Problem
-from memhtml._cli._frame import Invocation, Lines, Reply, command, group, table, text
+from memhtml._cli._frame import Invocation, Reply, command, group
+from memhtml._cli._terminal import Lines, table, text
 
 durable = group(
     "durable",

@@ -15,21 +15,8 @@ from memhtml._api.operation import Answer
 from memhtml._api.operations import journal as api
 from memhtml._api.operations.workspaces import workspace_to_fill
 from memhtml._api.problems import Fx, Problem
-from memhtml._cli._frame import (
-    ALLOW_SECRETS,
-    Invocation,
-    Lines,
-    Reply,
-    cautioned,
-    command,
-    details,
-    group,
-    stacked,
-    table,
-    text,
-    text_block,
-    warned,
-)
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command, group
+from memhtml._cli._terminal import Lines, cautioned, details, stacked, table, text, text_block, warned
 from memhtml._core.format.times import local_time
 from memhtml.effect import Do
 from memhtml.failures import TaggedFailure

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from memhtml._api.operations import notes
 from memhtml._api.problems import Fx
 from memhtml._api.setup.checks import clients_using
-from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Reply, command, text
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command
+from memhtml._cli._terminal import Lines, text
 from memhtml._core.os.threads import in_thread
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from memhtml._api.operations import upkeep
 from memhtml._api.problems import Fx, Json, Problem
 from memhtml._cli._commands.upkeep import show_purged
-from memhtml._cli._frame import Invocation, Lines, Reply, command, text
+from memhtml._cli._frame import Invocation, Reply, command
+from memhtml._cli._terminal import Lines, text
 from memhtml.failures.advice import install_extra
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from memhtml._api.encoding import plain
 from memhtml._api.operation import Answer
 from memhtml._api.problems import Fx
 from memhtml._cli._commands.session import describe
-from memhtml._cli._frame import Invocation, Lines, Reply, command, text
+from memhtml._cli._frame import Invocation, Reply, command
+from memhtml._cli._terminal import Lines, text
 from memhtml._core.git.checkout import ensure_repository
 from memhtml._core.git.history.log import next_commits
 from memhtml._core.git.process import off_loop

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from memhtml._api.operations import records
 from memhtml._api.problems import Fx
-from memhtml._cli._frame import Invocation, Lines, Reply, command, details, origin, short, text, text_block
+from memhtml._cli._frame import Invocation, Reply, command
+from memhtml._cli._terminal import Lines, details, origin, short, text, text_block
 from memhtml._core.format.fields import FIELDS
 from memhtml._core.format.times import local_time
 

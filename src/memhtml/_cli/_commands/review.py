@@ -8,7 +8,8 @@ import click
 
 from memhtml._api.operations import review
 from memhtml._api.problems import Fx, Json
-from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Lines, Reply, cautioned, command, short, text
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command
+from memhtml._cli._terminal import Lines, cautioned, short, text
 from memhtml._core.format.times import local_time
 from memhtml.store import ChangePage, LogEvent, LoggedChange, LogPage
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from memhtml._api.operation import Answer
 from memhtml._api.operations import search as api
 from memhtml._api.problems import Fx
-from memhtml._cli._frame import Invocation, Lines, Reply, command, counted, group, origin, text
+from memhtml._cli._frame import Invocation, Reply, command, group
+from memhtml._cli._terminal import Lines, counted, origin, text
 from memhtml._core.format.times import local_time
 from memhtml._core.git.project import project_with_team
 from memhtml.search import Hit, IndexStatus, SearchAnswer, SearchIndex

@@ -13,22 +13,9 @@ from click.core import ParameterSource
 
 from memhtml._api.operations import sessions
 from memhtml._api.problems import Fx, Json
-from memhtml._cli._frame import (
-    ALLOW_SECRETS,
-    Invocation,
-    Lines,
-    Reply,
-    cautioned,
-    command,
-    details,
-    group,
-    short,
-    stacked,
-    table,
-    text,
-    warned,
-)
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command, group
 from memhtml._cli._input import input_options, read_ops
+from memhtml._cli._terminal import Lines, cautioned, details, short, stacked, table, text, warned
 from memhtml._core.os.clock import utc_now
 from memhtml.failures import StorageFailure
 from memhtml.session import (

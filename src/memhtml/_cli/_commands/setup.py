@@ -9,7 +9,8 @@ from memhtml._api.problems import Fx, refuse
 from memhtml._api.setup import registration as operation
 from memhtml._api.setup.plan import Registration
 from memhtml._cli._commands.clients import require_mcp
-from memhtml._cli._frame import Invocation, Lines, Reply, command, text
+from memhtml._cli._frame import Invocation, Reply, command
+from memhtml._cli._terminal import Lines, text
 from memhtml._core.os.threads import in_thread
 
 # For each kind of change: what it is about, and the verbs for making it and for taking it back.

@@ -9,20 +9,8 @@ import click
 
 from memhtml._api.operations import teams as operations
 from memhtml._api.problems import Fx, Problem
-from memhtml._cli._frame import (
-    ALLOW_SECRETS,
-    Invocation,
-    Lines,
-    Reply,
-    cautioned,
-    command,
-    counted,
-    details,
-    group,
-    show,
-    text,
-    text_block,
-)
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command, group
+from memhtml._cli._terminal import Lines, cautioned, counted, details, show, text, text_block
 from memhtml._core.format.times import with_local_times
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from memhtml._api.operations import tidying
 from memhtml._api.problems import Fx, Json
-from memhtml._cli._frame import Invocation, Lines, Reply, cautioned, command, short, text
+from memhtml._cli._frame import Invocation, Reply, command
+from memhtml._cli._terminal import Lines, cautioned, short, text
 from memhtml._core.format.times import with_local_times
 
 

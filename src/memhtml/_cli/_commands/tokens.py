@@ -3,7 +3,8 @@
 from memhtml._api.operations import tokens as operations
 from memhtml._api.problems import Fx
 from memhtml._api.tokens import Token
-from memhtml._cli._frame import Invocation, Lines, Reply, command, group, table
+from memhtml._cli._frame import Invocation, Reply, command, group
+from memhtml._cli._terminal import Lines, table
 from memhtml._core.format.times import local_time
 
 token = group(

@@ -6,19 +6,8 @@ from typing import TYPE_CHECKING
 
 from memhtml._api.operations import exchange, upkeep
 from memhtml._api.problems import Fx
-from memhtml._cli._frame import (
-    Invocation,
-    Lines,
-    Reply,
-    command,
-    counted,
-    details,
-    group,
-    short,
-    stacked,
-    text,
-    warned,
-)
+from memhtml._cli._frame import Invocation, Reply, command, group
+from memhtml._cli._terminal import Lines, counted, details, short, stacked, text, warned
 from memhtml._core.format.times import local_time, with_local_times
 from memhtml._core.head.tasks import ring_in_words
 

@@ -2,7 +2,8 @@
 
 from memhtml._api.operations import users as operations
 from memhtml._api.problems import Fx, Problem
-from memhtml._cli._frame import Invocation, Reply, command, counted
+from memhtml._cli._frame import Invocation, Reply, command
+from memhtml._cli._terminal import counted
 
 
 @command("users", waits=False)

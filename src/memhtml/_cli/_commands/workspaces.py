@@ -2,7 +2,8 @@
 
 from memhtml._api.operations import workspace_upkeep as operations
 from memhtml._api.problems import Fx
-from memhtml._cli._frame import Invocation, Reply, cautioned, command, counted, group, short, table
+from memhtml._cli._frame import Invocation, Reply, command, group
+from memhtml._cli._terminal import cautioned, counted, short, table
 
 workspace = group(
     "workspace",

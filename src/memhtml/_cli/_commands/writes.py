@@ -4,19 +4,9 @@ from __future__ import annotations
 
 from memhtml._api.operations import writes
 from memhtml._api.problems import Fx, Json, Problem
-from memhtml._cli._frame import (
-    ALLOW_SECRETS,
-    Invocation,
-    Lines,
-    Reply,
-    cautioned,
-    command,
-    short,
-    table,
-    text,
-    warned,
-)
+from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command
 from memhtml._cli._input import input_options, read_ops
+from memhtml._cli._terminal import Lines, cautioned, short, table, text, warned
 from memhtml.record import Draft
 from memhtml.store import MAX_OPS
 
