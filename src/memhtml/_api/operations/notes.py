@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import attrs
 
 from memhtml._api.encoding import answer, plain
-from memhtml._api.memory import PERSONAL, TEAM, Memory, own, stores_of, team_of
+from memhtml._api.memory import PERSONAL, Memory, own, team_of
 from memhtml._api.operation import Answer
 from memhtml._api.operations.filters import FILTER, resolved
 from memhtml._api.operations.workspaces import other_workspace, workspace_named, workspace_to_fill
@@ -68,12 +68,5 @@ async def export_files(
     fx: Fx, memory: Memory, request: Export, progress: Callable[[int, int], None]
 ) -> Answer[FilesExported]:
     """The team's records go in a folder of their own, since the two stores may have the same paths."""
-    store = own(memory)
-    where = None if request.where == Filter() else await resolved(fx, store.root, request.where)
-    done = await fx(store.export_files(request.directory, where, progress=progress))
-    if not (team := stores_of(memory).get(TEAM)):
-        return answer("notes.export", done)
-    theirs = await fx(team.export_files(done.directory / TEAM, where, progress=progress))
-    skipped = (attrs.evolve(file, path=f"{TEAM}:{file.path}") for file in theirs.skipped)
-    both = attrs.evolve(done, exported=done.exported + theirs.exported, skipped=(*done.skipped, *skipped))
-    return answer("notes.export", both)
+    where = None if request.where == Filter() else await resolved(fx, own(memory).root, request.where)
+    return answer("notes.export", await fx(memory.export_files(request.directory, where, progress=progress)))

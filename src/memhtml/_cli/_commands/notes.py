@@ -68,7 +68,7 @@ async def export_files(fx: Fx, call: Invocation, request: notes.Export) -> Reply
 
     The folder must be new or empty. Obsidian opens it as a vault, and `memhtml import` reads it back whole.
     Without a filter, archived records are written too. With one, it writes those that `memhtml list` would show.
-    In a team's project, the team's records go in the folder team inside it.
+    In a team's project, the team's records go in the folder team inside it. If it is stopped, run it again to carry on.
 
     \b
     Example:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Unpack, final
@@ -32,6 +33,7 @@ from memhtml.failures import PathNotFound
 from memhtml.record import Record
 from memhtml.store._failures import (
     EditFailure,
+    ExportFilesFailure,
     FilterFailure,
     NoConflict,
     ReadFailure,
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from memhtml._citations.results import Checked
     from memhtml.search import SearchAnswer, SearchFailure, SearchIndex
     from memhtml.store._edit_results import Updated
+    from memhtml.store._note_results import FilesExported
     from memhtml.store._reading.brief import Brief
     from memhtml.store._reading.chores import TidyKind
     from memhtml.store._reading.listing import ListOptions, Page
@@ -348,6 +351,26 @@ class StoreGroup:
         with Do[StoreFailure]() as fx:
             page = await merged_log(fx, self._stores, options)
             return IOSuccess(await self._consult(fx, lambda sources: with_names(sources, page)))
+        return IOFailure(fx.failure)
+
+    async def export_files(
+        self,
+        directory: str | os.PathLike[str],
+        where: Filter | None = None,
+        *,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> IOResult[FilesExported, ExportFilesFailure]:
+        """One export of all the `stores`, with every workspace of a shared one. ``head_sha`` is the first store's.
+
+        The files of each store after the first go in a folder that has its name, which cannot be that of a top folder
+        such as ``areas``.
+        """
+        from memhtml.store._reading.export import export_files
+
+        (_, first), *others = self._stores.items()
+        branches = {"": first._branch} | {name: store._branch for name, store in others}
+        with Do[ExportFilesFailure]() as fx:
+            return IOSuccess(await export_files(fx, branches, directory, where, progress))
         return IOFailure(fx.failure)
 
     @cached_property

@@ -13,7 +13,7 @@ from returns.result import Failure
 
 from memhtml._core.format.paths import workspace_problem
 from memhtml._core.git.process import off_loop
-from memhtml._core.head.filter import EVERY_RECORD, Filter, amended, conditions_of
+from memhtml._core.head.filter import Filter
 from memhtml._core.os.arguments import (
     flag,
     one_of,
@@ -217,14 +217,13 @@ class Upkeep(Base):
         """Write records as Markdown that `import_files` reads back. The folder must be new or empty.
 
         Without ``where`` it writes every record, archived ones included. Expired ones are always written.
+        If it is cancelled or killed, its files stay in ``.memhtml-export`` inside the folder, and the same call
+        carries on from them unless the store has changed.
         """
         from memhtml.store._reading.export import export_files
 
-        folder = Path(os.path.abspath(os.path.expanduser(directory)))
         with Do[ExportFilesFailure]() as fx:
-            wanted = EVERY_RECORD if where is None else amended(where, Filter(include_expired=True))
-            conditions = conditions_of(fx, wanted)
-            return IOSuccess(await export_files(fx, self._branch, folder, conditions, progress))
+            return IOSuccess(await export_files(fx, {"": self._branch}, directory, where, progress))
         return IOFailure(fx.failure)
 
     async def status(self) -> IOResult[Status, StoreFailure]:
