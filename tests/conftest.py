@@ -25,7 +25,10 @@ def pytest_configure():
 @pytest.fixture(autouse=True, scope="session")
 def isolated(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    (home / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+    # A newer git repacks after most commits and pushes. In the background, it would remove files that a test reads.
+    (home / "gitconfig").write_text(
+        "[user]\nname = Test\nemail = test@example.com\n[gc]\nautoDetach = false\n"
+    )
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("GIT_", "MEMHTML_", *AGENT_MARKS)) and not name.startswith("MEMHTML_TEST_"):

@@ -7,11 +7,13 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 from returns.result import Failure, Success
 
+from memhtml._core.git.formats.packs import wait_for_repack
 from memhtml._core.git.process import is_bare
 from memhtml.effect import split
 
@@ -39,6 +41,7 @@ def git(root, *arguments, input=None):
 
 def assert_clean(root):
     assert is_bare(root) or git(root, "status", "--porcelain", "--untracked-files=all") == ""
+    wait_for_repack(Path(root))  # fsck fails if a pack goes while it reads
     git(root, "fsck", "--strict", "--no-dangling")
 
 
