@@ -4,10 +4,12 @@ import contextlib
 import io
 import json
 import os
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
@@ -15,6 +17,7 @@ from returns.result import Failure, Success
 
 from memhtml._core.git.formats.packs import wait_for_repack
 from memhtml._core.git.process import is_bare
+from memhtml._core.lineage import ids
 from memhtml.effect import split
 
 
@@ -43,6 +46,11 @@ def assert_clean(root):
     assert is_bare(root) or git(root, "status", "--porcelain", "--untracked-files=all") == ""
     wait_for_repack(Path(root))  # fsck fails if a pack goes while it reads
     git(root, "fsck", "--strict", "--no-dangling")
+
+
+def seed_ids(monkeypatch, seed):
+    """Make new records' ids repeat from run to run. They break ties in a merge, and so steer a random test."""
+    monkeypatch.setattr(ids, "os", SimpleNamespace(urandom=random.Random(seed).randbytes))
 
 
 class Ran(NamedTuple):

@@ -159,6 +159,8 @@ def soak(folder, kills, writers=8, seed=1, alone=False, kills_for_each_cut=KILLS
             while _has_members(group):
                 time.sleep(0.01)
         groups.clear()
+        while _has_git_children(folder):
+            time.sleep(0.01)
         wait_for_repack(root)
 
     def wait_for_progress(patience):
@@ -216,6 +218,12 @@ def _has_members(group):
     """Whether a process of the group still runs. One that nobody has reaped does not count."""
     states = subprocess.run(["pgrep", "--runstates", "D,R,S,T", "-g", str(group)], capture_output=True)
     return states.returncode == 0
+
+
+def _has_git_children(folder):
+    """Whether a git of memhtml's still runs under the folder. Each has a session of its own, so it outlives a kill."""
+    listed = subprocess.run(["ps", "-Aww", "-o", "args="], capture_output=True, check=True).stdout
+    return b"git -C %s/" % os.fsencode(Path(folder).absolute()) in listed
 
 
 async def _audit(root, notes, killed_at, alone):

@@ -262,8 +262,6 @@ async def test_a_lock_that_git_holds_for_a_moment_is_waited_for(root, caplog, mo
 
 async def test_writes_get_through_an_auto_commit_loop(root):
     stop, store = threading.Event(), Store(root)
-    # A newer git repacks after a commit. In the background, that could still be going on when fsck reads the packs.
-    git(root, "config", "maintenance.autoDetach", "false")
 
     def auto_commit():
         while not stop.is_set():
@@ -274,6 +272,10 @@ async def test_writes_get_through_an_auto_commit_loop(root):
     (editor := threading.Thread(target=auto_commit)).start()
     try:
         paths = {ok(await store.write(fact(f"Fact {number}"))).path for number in range(3)}
+        # The writes may have won every race for the index so far.
+        while "auto" not in git(root, "log", "--format=%s").splitlines():
+            assert editor.is_alive()
+            time.sleep(0.01)
         moved = {ok(await store.move(path, "projects/x/")).to for path in paths}
     finally:
         stop.set()

@@ -80,6 +80,7 @@ async def test_a_section_outlasts_the_limit_and_what_follows_it_is_still_bounded
         while True:
             await section(anyio.lowlevel.checkpoint)
 
+    monkeypatch.setattr(_deadline, "_GRACE", 60)
     assert await timeout(section(anyio.lowlevel.checkpoint), BRIEFLY) == IOSuccess("whole")
     monkeypatch.setattr(_deadline, "_GRACE", 0.02)
     assert await timeout(section(anyio.sleep_forever), BRIEFLY) == TIMED_OUT

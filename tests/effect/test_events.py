@@ -10,8 +10,9 @@ import anyio
 import pytest
 
 from memhtml import Store
+from memhtml._core.os.flock import KernelLock
 from memhtml.durable import ROOT_CONVERSATION, StateStore
-from memhtml.effect import Do, for_each, retry, timeout
+from memhtml.effect import Do, for_each, retry
 from memhtml.failures import GitFailure
 from memhtml.record import Draft
 from memhtml.session import checkout_lock
@@ -115,7 +116,9 @@ def test_a_program_that_traces_gets_a_span_for_each_operation(store):
     assert [event["name"] for event in mine["events"]] == ["memhtml.retry"] and "confidential" not in printed
 
 
-async def test_a_wait_behind_other_writes_or_one_that_is_cancelled_is_logged_whole(store, events):
+async def test_a_wait_behind_other_writes_or_one_that_is_cancelled_is_logged_whole(
+    store, events, monkeypatch
+):
     impatient = Store(store.root, wait=timedelta(seconds=0.2))
     held, release = anyio.Event(), anyio.Event()
 
@@ -129,7 +132,15 @@ async def test_a_wait_behind_other_writes_or_one_that_is_cancelled_is_logged_who
         group.start_soon(hold)
         await held.wait()
         await for_each(range(3), lambda _: impatient.write(DRAFT), concurrency=3, on_failure="gather")
-        failed(await timeout(store.write(DRAFT), timedelta(seconds=1)))
+        waiting, acquire = anyio.Event(), KernelLock.acquire
+        monkeypatch.setattr(
+            KernelLock, "acquire", lambda *given, **options: waiting.set() or acquire(*given, **options)
+        )
+        async with anyio.create_task_group() as cancelled:
+            cancelled.start_soon(store.write, DRAFT)
+            await waiting.wait()
+            await anyio.sleep(0.2)
+            cancelled.cancel_scope.cancel()
         release.set()
     assert [(event["acquired"], event["seconds"] >= 0.19) for event in events("lock")] == [(False, True)] * 4
 

@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from returns.result import Failure
@@ -12,9 +13,10 @@ from memhtml._core.format.paths import workspace_of
 from memhtml.access import load_usage, record_read, reinforce
 from memhtml.effect import split
 from memhtml.store import DuplicateContent, WriteConflict
+from memhtml.testing import Clock
 from tests.access.machines import clone, later, sidecar, tip
 from tests.store.facts import fact, write
-from tests.support import assert_clean, git, ok
+from tests.support import assert_clean, git, ok, seed_ids
 from tests.sync.pairs import LIMIT, assert_symmetric, edit, live
 
 # Few titles and claims, so that paths collide, facts repeat and claims compete.
@@ -105,12 +107,16 @@ async def act(dice, store, truth):
 
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MEMHTML_TEST_SYNC_EXAMPLES", "2"))))
-async def test_three_clones_converge_on_every_record_and_the_true_totals(pair, tmp_path, seed):
+async def test_three_clones_converge_on_every_record_and_the_true_totals(pair, tmp_path, monkeypatch, seed):
+    seed_ids(monkeypatch, seed)
     stores, dice, truth = [pair.a, pair.b, clone(pair.remote, tmp_path / "c")], random.Random(seed), Truth()
-    for _ in range(60):
-        await act(dice, dice.choice(stores), truth)
-    for store in (*stores, *stores[:2]):
-        ok(await store.sync())
+    # The older record keeps a path, so on the real clock a seed would take another course each time.
+    with Clock(datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)) as clock:
+        for _ in range(60):
+            clock.advance(timedelta(seconds=0.125))
+            await act(dice, dice.choice(stores), truth)
+        for store in (*stores, *stores[:2]):
+            ok(await store.sync())
     assert {tip(store) for store in stores} == {git(pair.remote, "rev-parse", "main")}
 
     records = list(ok(await pair.a.head()).records())

@@ -17,7 +17,7 @@ from memhtml.failures import PathNotFound
 from memhtml.record import Draft, render_record
 from memhtml.testing import Clock
 from tests.store.facts import commit_by_hand
-from tests.support import failed, git, ok
+from tests.support import failed, git, ok, seed_ids
 
 WORKSPACES, TITLES, NAMES = ("ann", "bob"), ("Diet", "Plan"), ("diet", "diet-2", "plan", "other")
 SEEDS = range(int(os.environ.get("MEMHTML_TEST_SEEDS", 8)))
@@ -225,7 +225,8 @@ async def check(world, store):
 @pytest.mark.parametrize(
     "seed", [seed if seed < 1 else pytest.param(seed, marks=pytest.mark.long) for seed in SEEDS]
 )
-async def test_all_agree_on_which_record_is_which(pair, seed):
+async def test_all_agree_on_which_record_is_which(pair, monkeypatch, seed):
+    seed_ids(monkeypatch, seed)
     world = World(pair, seed)
     with Clock(datetime(2031, 3, 1, tzinfo=UTC)):
         for _ in range(36):
