@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import pytest
+import yaml
 
 pytest.importorskip("langgraph")
 pytest.importorskip("agents")
@@ -326,6 +327,28 @@ def test_a_config_that_the_saver_gave_a_user_serves_them_again_but_not_once_it_h
         assert graph.get_state(updated).values == {}
         with pytest.raises(PermissionError):
             graph.update_state(updated, {"log": ["five"]}, "inner")
+
+
+@pytest.mark.parametrize("dump", [yaml.safe_dump, yaml.dump])
+def test_a_snapshots_config_is_plain_in_yaml(tmp_path, dump):
+    with MemhtmlSaver.open(tmp_path / "agent.db", user="user_id") as saver:
+        echoing(saver).invoke({"messages": ["Hi."]}, as_user("ann", "007"))
+        config = echoing(saver).get_state(as_user("ann", "007")).config
+    assert dump(config) == dump(json.loads(json.dumps(config)))
+
+
+@pytest.mark.parametrize("through", ["saver", "sdk"])
+async def test_either_adapter_forgets_the_chats_of_both(path, through):
+    async with MemhtmlSaver.open(**located(path), user="user_id") as saver:
+        sessions = {user: MemhtmlSession(user, saver.state, user_id=user) for user in ("ann", "bob")}
+        for user, session in sessions.items():
+            await echoing(saver).ainvoke({"messages": ["Hi."]}, as_user(user))
+            await session.add_items([{"role": "user", "content": "Hi."}])
+
+        await (saver.aforget("ann") if through == "saver" else openai_agents.forget("ann", saver.state, None))
+
+        assert {found.config["configurable"]["thread_id"] async for found in saver.alist(None)} == {"bob"}
+        assert [len(await session.get_items()) for session in sessions.values()] == [0, 1]
 
 
 async def test_a_session_is_refused_to_all_but_its_own_user_and_is_forgotten_with_them(path, stores):

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable, Collection, Iterable
-from typing import final
+from functools import partial
+from typing import Final, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
@@ -27,9 +28,13 @@ def check_owner(user_id: str | None, marks: Collection[str], subject: str, advic
 
 @final
 class Marks:
-    """A conversation has a mark for each user who has taken part. The marks are its values, so they go with it."""
+    """A conversation has a mark for each user who has taken part. The marks are its values, so they go with it.
 
-    def __init__(self, kind: str) -> None:
+    ``of`` is the kind of the `Conversations` that have these marks.
+    """
+
+    def __init__(self, kind: str, *, of: str) -> None:
+        self.of = of
         self.family = durable.conversation_family(
             kind, version=1, schema=list[bool], initial=lambda _: [], history="latest", fork="initial"
         )
@@ -60,19 +65,30 @@ class Marks:
         return IOFailure(fx.failure)
 
 
+THREAD_MARKS: Final = Marks("langgraph.user", of="langgraph.thread")
+SESSION_MARKS: Final = Marks("openai-agents.user", of="openai-agents.session")
+
+
 async def erase_user(
     user_id: str,
     state: StateStore,
     stores: Stores | None,
-    conversations: Conversations,
-    marks_of: Callable[[str], Awaitable[Collection[str] | None]],
+    unmarked_thread: Callable[[str], Awaitable[Collection[str]]] | None = None,
 ) -> None:
-    """Erases the user's queued memories, their store, and each of the conversations that has their mark."""
+    """Erases the user's queued memories, their store, and each chat of either framework that has their mark.
+
+    ``unmarked_thread`` gives the marks that a LangGraph thread should have, if it has none.
+    """
     # The queue goes first, so that no delivery has to tell by two machines' clocks what came before.
     unwrap(await state.discard_for(user_id))
     if stores is not None:
         unwrap(await stores.forget(user_id))
-    for name in await conversations.names():
-        if mark_of(user_id) in (await marks_of(name) or ()):
-            await conversations.delete(name)
+    for marks, unmarked in ((THREAD_MARKS, unmarked_thread), (SESSION_MARKS, None)):
+        chats = Conversations(state, marks.of)
+        for name in await chats.names():
+            found = await chats.read(name, partial(marks.read, state))
+            if not found and unmarked:
+                found = await unmarked(name)
+            if mark_of(user_id) in (found or ()):
+                await chats.delete(name)
     unwrap(await state.discard_for(user_id))

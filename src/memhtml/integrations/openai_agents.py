@@ -6,7 +6,6 @@ import copy
 import json
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any, Final, Unpack, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
@@ -25,7 +24,7 @@ from memhtml.integrations._conversations import (
     checked,
     open_state,
 )
-from memhtml.integrations._owners import Marks, check_owner, erase_user
+from memhtml.integrations._owners import SESSION_MARKS, check_owner, erase_user
 from memhtml.integrations._tools import OFFERED, Answering, answering
 from memhtml.integrations._users import UserOption, required, user_in
 from memhtml.store import Store, Stores
@@ -38,8 +37,6 @@ except ImportError as error:
 
 __all__ = ["MemhtmlSession", "forget", "memory_tools"]
 
-_SESSION: Final = "openai-agents.session"
-_MARKS: Final = Marks("openai-agents.user")
 _ITEM: Final = "openai-agents.item"
 _POP: Final = "openai-agents.pop"
 _PAGE: Final = 64
@@ -66,7 +63,7 @@ class MemhtmlSession:
         self.session_id = str(session_id)
         self.session_settings = session_settings
         self._state = state
-        self._conversations = Conversations(state, _SESSION)
+        self._conversations = Conversations(state, SESSION_MARKS.of)
         self._user_id = None if user_id is None else user_id_of("user_id", user_id)
 
     @classmethod
@@ -98,8 +95,8 @@ class MemhtmlSession:
     def _take(self, tx: Tx, id: ConversationId) -> None:
         """Marks the session as this user's, or raises ``PermissionError``, which takes the mark back."""
         if self._user_id is None:
-            self._check(_MARKS.on(tx, id))
-        elif others := _MARKS.add_user(tx, id, self._user_id):
+            self._check(SESSION_MARKS.on(tx, id))
+        elif others := SESSION_MARKS.add_user(tx, id, self._user_id):
             self._check(others)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
@@ -112,7 +109,7 @@ class MemhtmlSession:
             with Do[object]() as fx:
                 while newest.wants_more():
                     entries, marks = await newest_with_keys(
-                        fx, self._state, _MARKS.family, id, newest.before, newest.page
+                        fx, self._state, SESSION_MARKS.family, id, newest.before, newest.page
                     )
                     self._check(marks)
                     newest.take(entries)
@@ -149,22 +146,22 @@ class MemhtmlSession:
 
     async def clear_session(self) -> None:
         """Deletes the session's conversation from the database."""
-        await self._conversations.delete(self.session_id, lambda tx, id: self._check(_MARKS.on(tx, id)))
+        await self._conversations.delete(
+            self.session_id, lambda tx, id: self._check(SESSION_MARKS.on(tx, id))
+        )
 
 
 async def forget(user_id: str, state: StateStore, stores: Stores | None) -> None:
     """Erases a user: their sessions and queued memories in ``state``, and their store, as `Stores.forget` does.
 
-    It looks at every session. End the user's runs first. If it is cut short, call it again. A failure is raised as
-    `FailureError`.
+    Their LangGraph threads in ``state`` go too, except those that last ran before the saver had users, which only
+    `MemhtmlSaver.forget` can tell. It looks at every chat. End the user's runs first. If it is cut short, call it
+    again. A failure is raised as `FailureError`.
     """
     user_id = user_id_of("user_id", user_id)
     if not (isinstance(state, StateStore) and isinstance(stores, Stores | None)):
         raise TypeError("forget takes a user's id, then a StateStore, then `Stores` or None")
-    sessions = Conversations(state, _SESSION)
-    await erase_user(
-        user_id, state, stores, sessions, lambda name: sessions.read(name, partial(_MARKS.read, state))
-    )
+    await erase_user(user_id, state, stores)
 
 
 class _Newest:

@@ -7,6 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, get_checkpoint_id
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from memhtml.integrations.langgraph._recipients import unaddressed
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
 from memhtml.integrations.langgraph._waiting import IDS
 
@@ -70,7 +71,7 @@ def as_tuple(
 
 def _written(serde: SerializerProtocol, write: Write) -> Any:
     if write.value[0] == IDS:
-        return {id: serde.loads_typed(text) for id, text in (write.texts or {}).items()}
+        return {id: unaddressed(serde.loads_typed(text)) for id, text in (write.texts or {}).items()}
     return serde.loads_typed(write.value)
 
 

@@ -22,10 +22,10 @@ from returns.result import Failure
 from typing_extensions import TypedDict
 
 from memhtml._core.format.html.checks import block_tag_as_text
-from memhtml._core.os.clock import ordered_now
 from memhtml.durable import InvalidValue
 from memhtml.effect import FailureError, unwrap
 from memhtml.integrations.langgraph._promises import CHANNEL, Promise, Promises
+from memhtml.integrations.langgraph._recipients import for_user, recipient_of, unaddressed
 from memhtml.integrations.langgraph._users import user_of_this_run
 from memhtml.record import Draft, Edge, render_record
 
@@ -65,14 +65,13 @@ def remember(*drafts: Draft) -> dict[str, Any]:
     memories, step = (promise.memories, promise.checkpoints.get("")) if promise else ({}, None)
     option = get_config()["configurable"][CHECKPOINTER]._user if promise else None
     user = None if option is None else user_of_this_run(option)
-    # The step may be stored much later, when the user has been forgotten. A checkpoint cannot hold every string.
-    recipient = (
-        {"for": [user.encode(errors="surrogatepass").hex(), ordered_now().isoformat()]} if user else {}
-    )
     for fields in map(attrs.asdict, drafts):
         # The id is the same whenever this step of the top graph says the same, as it does if it retries a subgraph.
-        said = json.dumps([step or os.urandom(12).hex(), fields], default=repr)
-        memories[hashlib.blake2b(said.encode(), digest_size=12).hexdigest()] = fields | recipient
+        said = json.dumps([step or os.urandom(12).hex(), fields, *([user] if user else [])], default=repr)
+        id = hashlib.blake2b(said.encode(), digest_size=12).hexdigest()
+        if promise:
+            promise.recipients[id] = for_user(user)
+        memories[id] = fields
     return {CHANNEL: memories}
 
 
@@ -125,13 +124,10 @@ def _emptied(value: Any) -> Any:
 
 def drafts_of(queued: Mapping[str, Any]) -> dict[str, Memory]:
     """The drafts in a value of the channel, by their ids."""
-    return {id: _memory(dict(fields)) for id, fields in queued.items()}
+    return {id: _memory(fields) for id, fields in queued.items()}
 
 
 def _memory(fields: Any) -> Memory:
-    recipient = fields.pop("for", None)
-    draft = Draft(**fields | {"links": [Edge(**link) for link in fields["links"]]})
-    if not recipient:
-        return Memory(draft)
-    user = bytes.fromhex(recipient[0]).decode(errors="surrogatepass")
-    return Memory(draft, user, datetime.fromisoformat(recipient[1]))
+    given = unaddressed(fields)
+    given["links"] = [Edge(**link) for link in fields["links"]]
+    return Memory(Draft(**given), *recipient_of(fields))

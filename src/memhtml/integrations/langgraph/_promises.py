@@ -5,7 +5,7 @@ call is noted here too, and what a subgraph's node returned is queued when a nod
 """
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Final
 
 import attrs
@@ -21,6 +21,7 @@ class Promise:
 
     ``namespace`` has the ids of the node's task and of those above it. ``checkpoints`` has, for the namespace of each
     of their graphs, the checkpoint from which the step began. ``writes`` is LangGraph's own list of the task's writes.
+    LangGraph is given ``memories`` itself, so the fields that say whom each is for are apart, in ``recipients``.
     """
 
     namespace: str
@@ -28,6 +29,7 @@ class Promise:
     attempt: int
     writes: Sequence[tuple[str, Any]]
     memories: dict[str, Any] = attrs.Factory(dict)
+    recipients: dict[str, dict[str, Any]] = attrs.Factory(dict)
 
     def is_due(self) -> bool:
         """Whether the node, which has ended, returned these. One that left by ``Command.PARENT`` has no writes."""
@@ -63,6 +65,18 @@ class Promises:
         return self._matching(
             thread, lambda promise: parent <= promise.checkpoints.get(namespace, checkpoint) < checkpoint
         )
+
+    def addressed(self, thread: str, ids: Iterable[str]) -> dict[str, Any]:
+        """Those of these memories that an open promise has, with their recipients."""
+        wanted = set(ids)
+        found = (
+            self._matching(thread, lambda promise: not wanted.isdisjoint(promise.memories)) if wanted else []
+        )
+        return {
+            id: promise.memories[id] | promise.recipients[id]
+            for promise in found
+            for id in wanted.intersection(promise.memories, promise.recipients)
+        }
 
     def _matching(self, thread: str, matches: Callable[[Promise], bool]) -> list[Promise]:
         with self._lock:

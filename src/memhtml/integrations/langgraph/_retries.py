@@ -14,6 +14,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from memhtml.durable import Tx
 from memhtml.integrations.langgraph import _waiting
+from memhtml.integrations.langgraph._recipients import Recipients
 from memhtml.integrations.langgraph._thread import Thread
 from memhtml.integrations.langgraph._users import RUNTIME
 
@@ -86,14 +87,14 @@ class Handover(NamedTuple):
     ended: Sequence[Run]
     serde: SerializerProtocol
 
-    def settle(self, tx: Tx, thread: Thread) -> dict[str, Any]:
-        """The memories to queue in this transaction, by their ids."""
+    def settle(self, tx: Tx, thread: Thread, recipients: Recipients) -> dict[str, Any]:
+        """The memories to queue in this transaction, by their ids. Some that are held may have been queued before."""
+        fresh = recipients.address(tx, thread, {id: fields for (_, id), fields in self.memories.items()})
         keyed = {
-            f"{id} {_without_names(namespace)}": fields for (namespace, id), fields in self.memories.items()
+            f"{id} {_without_names(namespace)}": fresh[id] for namespace, id in self.memories if id in fresh
         }
         if self.may_repeat:
-            fresh = (key for key in keyed if _id_in(key) not in thread.memories)
-            _waiting.hold(tx, thread.conversation, {key: self.serde.dumps_typed(keyed[key]) for key in fresh})
+            _waiting.hold(tx, thread.conversation, {key: self.serde.dumps_typed(keyed[key]) for key in keyed})
             return {}
         for key, text in _waiting.all_held(tx, thread.conversation).items() if self.ended else ():
             if any(run.task in key for run in self.ended):
@@ -102,18 +103,14 @@ class Handover(NamedTuple):
         due = {}
         for key, fields in keyed.items():
             if self._is_of_the_last_attempt(key):
-                due[_id_in(key)] = fields
+                due[_waiting.id_in(key)] = fields
             else:  # the text that its node's stored write refers to
-                _waiting.release(tx, thread.conversation, _id_in(key))
+                _waiting.release(tx, thread.conversation, _waiting.id_in(key))
         return due
 
     def _is_of_the_last_attempt(self, key: str) -> bool:
         last = {(run.task, _number_in(run.namespace, run.task)) for run in self.ended}
         return all((task, _number_in(key, task)) in last for task, _ in last if task in key)
-
-
-def _id_in(key: str) -> str:
-    return key.partition(" ")[0]
 
 
 def _without_names(namespace: str) -> str:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Self, TypeAlias, TypeVar, Unpack, final
 
 from langchain_core.runnables import RunnableConfig
@@ -42,6 +42,7 @@ from memhtml.integrations.langgraph._copying import Side, copy_beside_checkpoint
 from memhtml.integrations.langgraph._deltas import Serialised
 from memhtml.integrations.langgraph._memories import memories_in, without_memories
 from memhtml.integrations.langgraph._promises import CHANNEL, ERROR, INTERRUPT, Promises, memories_due
+from memhtml.integrations.langgraph._recipients import Recipients
 from memhtml.integrations.langgraph._retries import Retries, run_of
 from memhtml.integrations.langgraph._thread import Saved, Write
 from memhtml.integrations.langgraph._threads import Threads
@@ -161,6 +162,10 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     def _user_of(self, thread: str, saved: Saved) -> str | None:
         return self._user and user_in_metadata(self._user, thread, load(self.serde, saved, "metadata"))
 
+    def _recipients(self, thread: str, ids: Iterable[str], caller: Caller | None) -> Recipients:
+        promised = self._promises.addressed(thread, ids)
+        return Recipients(promised, caller.user if caller else None, caller is not None, self.serde)
+
     # Reading
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -268,7 +273,6 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         ran = metadata.get("source") == "loop"
         promised = self._promises.of_steps(name, key[0], parent_id or "", key[1]) if ran else []
         carried, due = memories_in(given), memories_due(promised)
-        unpromised = carried.keys() - {id for _, id in due}
         handover = self._retries.handover(
             name,
             key[0],
@@ -279,6 +283,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
         if self._user and not caller and (user := user_in_metadata(self._user, name, metadata)):
             # It is being copied, so it may join a thread that others are in.
             caller = Caller(user, False, True, self._user_of)
+        recipients = self._recipients(name, (id for _, id in handover.memories), caller)
         # From this commit on they are in the queue, so the state need not carry them.
         values = {channel: without_memories(channel, value) for channel, value in given.items()}
         # What has surely changed is serialised before the lock is taken.
@@ -297,7 +302,7 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
 
         async def store(threads: Threads) -> None:
             try:
-                await threads.put(name, key, parent_id, parts, handover, caller, unpromised)
+                await threads.put(name, key, parent_id, parts, handover, recipients, caller)
             finally:
                 self._promises.close(name, promised)
 
@@ -318,33 +323,38 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     ) -> Future[None]:
         name, key = thread_of(config), (namespace_of(config), config["configurable"]["checkpoint_id"])
         rows = [
-            Write(path, task, WRITES_IDX_MAP.get(channel, slot), channel, *self._to_write(channel, value))
+            Write(path, task, WRITES_IDX_MAP.get(channel, slot), channel, self._to_write(channel, value))
             for slot, (channel, value) in enumerate(writes)
         ]
-        promised = self._promises.of_task(name, task)
+        written: dict[str, Any] = {}
+        for channel, value in writes:
+            if channel == CHANNEL and isinstance(value, dict):
+                written |= value
+        promised, caller = self._promises.of_task(name, task), self._caller(config)
+        recipients = self._recipients(
+            name, chain(written, *(promise.recipients for promise in promised)), caller
+        )
         if has_stopped := any(channel in (ERROR, INTERRUPT) for channel, _ in writes):
             self._promises.close(name, promised)
             promised = []
         # The task's own memories wait for the rest of its step. Its subgraphs' steps have all ended.
         memories = memories_due([promise for promise in promised if not promise.namespace.endswith(task)])
         handover = self._retries.handover(name, key[0], memories, lambda run: task in run.namespace)
-        caller = self._caller(config)
 
         async def store(threads: Threads) -> None:
             if caller and not caller.is_run:  # a run was let in when it started
                 await threads.get(name, *key, caller)
             # Once the writes are stored the task never runs again, so the memories go first.
             if memories or (handover.ended and not has_stopped):
-                await threads.queue(name, handover)
-            await threads.put_writes(name, key, rows)
+                await threads.queue(name, handover, recipients)
+            await threads.put_writes(name, key, rows, written, recipients)
 
         return self._worker.submit(store)
 
-    def _to_write(self, channel: str, value: Any) -> tuple[Serialised, dict[str, Serialised] | None]:
-        dump = self.serde.dumps_typed
+    def _to_write(self, channel: str, value: Any) -> Serialised:
         if channel == CHANNEL and isinstance(value, dict):
-            return as_ids(value), {id: dump(fields) for id, fields in value.items()}
-        return dump(without_memories(channel, value)), None
+            return as_ids(value)
+        return self.serde.dumps_typed(without_memories(channel, value))
 
     # Copying and deleting
 
@@ -357,7 +367,8 @@ class MemhtmlSaver(BaseCheckpointSaver[int]):
     def forget(self, user_id: str) -> None:
         """Erases a user: their store, as `Stores.forget` does, each thread that they ran, and their queued memories.
 
-        It looks at every thread. End the user's runs first. If it is cut short, call it again.
+        Their sessions of the OpenAI Agents SDK in this database go too.
+        It looks at every chat. End the user's runs first. If it is cut short, call it again.
         """
         user_id = user_id_of("user_id", user_id)
         if self._user is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 from weakref import WeakValueDictionary
 
 from returns.io import IOResult
@@ -23,13 +23,14 @@ from memhtml.durable import (
 from memhtml.effect import FailureError, split, unwrap
 from memhtml.effect.events import logger
 from memhtml.integrations._conversations import Conversations
-from memhtml.integrations._owners import erase_user, mark_of
+from memhtml.integrations._owners import THREAD_MARKS, erase_user
 from memhtml.integrations.langgraph import _summary, _waiting
 from memhtml.integrations.langgraph._deltas import Serialised
-from memhtml.integrations.langgraph._memories import Memory, drafts_of
+from memhtml.integrations.langgraph._memories import drafts_of
+from memhtml.integrations.langgraph._recipients import Recipients
 from memhtml.integrations.langgraph._retries import Handover
 from memhtml.integrations.langgraph._thread import Key, Saved, Thread, Write
-from memhtml.integrations.langgraph._users import MARKS, Caller
+from memhtml.integrations.langgraph._users import Caller
 from memhtml.store import Store, Stores
 
 _CACHED_THREADS: Final = 1024
@@ -44,7 +45,7 @@ class _Queue:
 
     def __init__(self) -> None:
         self.lock = asyncio.Lock()
-        self.waiting: dict[object, tuple[Key, list[Write]]] = {}
+        self.waiting: dict[object, Callable[[Tx, Thread], list[Entry]]] = {}
 
 
 def _meets(thread: Thread, needs: _Needs) -> bool:
@@ -62,7 +63,7 @@ class Threads:
     def __init__(self, state: StateStore, store: Store | Stores | None) -> None:
         self.state = state
         self._store = store
-        self._conversations = Conversations(state, "langgraph.thread")
+        self._conversations = Conversations(state, THREAD_MARKS.of)
         self._cache: dict[str, Thread] = {}
         self._queues: WeakValueDictionary[str, _Queue] = WeakValueDictionary()
 
@@ -119,7 +120,7 @@ class Threads:
         marks: Collection[str] = ()
         # The marks are read last, so that they are those of everything that has been read.
         while thread := await self._read(name, needs):
-            found = split(await MARKS.read(self.state, thread.conversation))
+            found = split(await THREAD_MARKS.read(self.state, thread.conversation))
             if not (isinstance(found, Failure) and isinstance(found.failure(), ConversationNotFound)):
                 marks = unwrap(found)
                 break
@@ -139,13 +140,13 @@ class Threads:
     def _take(self, caller: Caller, name: str, tx: Tx, conversation: ConversationId) -> None:
         """Marks the thread as the caller's, or raises ``PermissionError``."""
         if not caller.user:
-            caller.check(name, MARKS.on(tx, conversation))
-        elif (others := MARKS.add_user(tx, conversation, caller.user)) is not None:
+            caller.check(name, THREAD_MARKS.on(tx, conversation))
+        elif (others := THREAD_MARKS.add_user(tx, conversation, caller.user)) is not None:
             marks = others or caller.marks_in(
                 name, self._current(tx, name, conversation).checkpoints.values()
             )
             caller.check(name, marks)  # which takes the new mark back with the transaction
-            MARKS.add(tx, conversation, marks)
+            THREAD_MARKS.add(tx, conversation, marks)
 
     async def _append(
         self,
@@ -161,10 +162,7 @@ class Threads:
             if summary := thread.summary_if_due():
                 _summary.keep(tx, conversation, *summary)
                 thread.since_summary = 0
-            entries = [entry for writes in queue.waiting.values() for entry in thread.add_writes(tx, *writes)]
-            for _, writes in queue.waiting.values():
-                for texts in filter(None, (write.texts for write in writes)):
-                    _waiting.hold(tx, conversation, {id: texts[id] for id in texts.keys() - thread.memories})
+            entries = [entry for add in queue.waiting.values() for entry in add(tx, thread)]
             return thread, list(queue.waiting), entries + write(tx, thread)
 
         thread, stored, entries = await self._conversations.commit(name, body)
@@ -212,13 +210,10 @@ class Threads:
         parent: str | None,
         parts: Callable[[Saved | None], Mapping[str, Serialised | None]],
         handover: Handover,
+        recipients: Recipients,
         caller: Caller | None,
-        unpromised: Collection[str],
     ) -> None:
-        """Stores a checkpoint, whose ``parts`` are made given its parent, and queues the memories that are new.
-
-        The ``unpromised`` ones may have come from a node's cache or the run's input, with a stranger's name on them.
-        """
+        """Stores a checkpoint, whose ``parts`` are made given its parent, and queues the memories that are new."""
 
         def write(tx: Tx, thread: Thread) -> list[Entry]:
             if caller:
@@ -226,34 +221,25 @@ class Threads:
             base = thread.checkpoints.get((key[0], parent or ""))
             return thread.add_checkpoint(tx, key, parent, parts(base))
 
-        def addressed(tx: Tx, thread: Thread, id: str, memory: Memory) -> Memory:
-            if not caller or id not in unpromised or memory.user == caller.user:
-                return memory
-            if memory.user and mark_of(memory.user) in MARKS.on(tx, thread.conversation):
-                return memory  # it has waited in a shared thread
-            if not caller.user:
-                raise TypeError("this run has no user, so it cannot queue the memories in its state")
-            return Memory(memory.draft, caller.user)
-
-        await self.queue(name, handover, write, [key, (key[0], parent)] if parent else [key], addressed)
+        await self.queue(name, handover, recipients, write, [key, (key[0], parent)] if parent else [key])
 
     async def queue(
         self,
         name: str,
         handover: Handover,
+        recipients: Recipients,
         also: Callable[[Tx, Thread], list[Entry]] = lambda tx, thread: [],
         needs: _Needs = (),
-        addressed: Callable[[Tx, Thread, str, Memory], Memory] | None = None,
     ) -> None:
         """Queues the memories that are new and delivers them. Raises `FailureError` if the store refuses one."""
         queued: list[str] = []
 
         def write(tx: Tx, thread: Thread) -> list[Entry]:
-            entries, memories = also(tx, thread), drafts_of(handover.settle(tx, thread))
+            entries, memories = also(tx, thread), drafts_of(handover.settle(tx, thread, recipients))
             fresh = [id for id in memories if id not in thread.memories]
             for id in fresh:
-                draft, user, at = addressed(tx, thread, id, memories[id]) if addressed else memories[id]
-                queued.append(tx.remember(draft, user_id=user, at=at).unwrap())
+                draft, user, at = memories[id]
+                queued.append(tx.remember(draft, user_id=user or recipients.default_user(), at=at).unwrap())
                 _waiting.release(tx, thread.conversation, id)
             return entries + (thread.add_memories(tx, fresh) if fresh else [])
 
@@ -270,13 +256,13 @@ class Threads:
         return await _waiting.held(self.state, thread.conversation) if thread else {}
 
     async def marks(self, name: str) -> Collection[str]:
-        return await self._conversations.read(name, partial(MARKS.read, self.state)) or ()
+        return await self._conversations.read(name, partial(THREAD_MARKS.read, self.state)) or ()
 
     async def prepare(self, name: str, marks: Collection[str], texts: Mapping[str, Serialised]) -> None:
         """Gives a thread that is about to be copied its `marks`, and the memories that are `held` for it."""
 
         def body(tx: Tx, conversation: ConversationId) -> None:
-            MARKS.add(tx, conversation, marks)
+            THREAD_MARKS.add(tx, conversation, marks)
             _waiting.hold(tx, conversation, texts)
 
         await self._conversations.commit(name, body)
@@ -291,9 +277,17 @@ class Threads:
                 reason = f"the store refused it: {delivery.reason}"
                 raise FailureError(Failure(InvalidValue(subject="memory", reason=reason, advice=advice)))
 
-    async def put_writes(self, name: str, key: Key, writes: list[Write]) -> None:
+    async def put_writes(
+        self, name: str, key: Key, writes: list[Write], memories: Mapping[str, Any], recipients: Recipients
+    ) -> None:
+        """Stores a task's writes. They have only the ids of its ``memories``, whose texts are held apart."""
+
+        def add(tx: Tx, thread: Thread) -> list[Entry]:
+            recipients.hold(tx, thread, memories)
+            return thread.add_writes(tx, key, writes)
+
         queue, ticket = self._queues.setdefault(name, _Queue()), object()
-        queue.waiting[ticket] = key, writes
+        queue.waiting[ticket] = add
         try:
             async with queue.lock:
                 if ticket in queue.waiting:
@@ -320,17 +314,15 @@ class Threads:
         self._cache.pop(name, None)
 
     async def forget(self, user: str, caller: Caller) -> None:
-        """Erases the queued memories, store and threads of this user, who is the ``caller``."""
+        """Erases the queued memories, store and chats of this user, who is the ``caller``."""
 
-        async def marks_of(name: str) -> Collection[str]:
-            marks = await self.marks(name)
-            if not marks and (thread := await self._read(name)):
-                return caller.marks_in(name, thread.checkpoints.values())
-            return marks
+        async def unmarked(name: str) -> Collection[str]:
+            thread = await self._read(name)
+            return caller.marks_in(name, thread.checkpoints.values()) if thread else ()
 
         stores = self._store if isinstance(self._store, Stores) else None
         try:
-            await erase_user(user, self.state, stores, self._conversations, marks_of)
+            await erase_user(user, self.state, stores, unmarked)
         finally:
             self._cache.clear()  # it holds the text of the threads that are gone
 
@@ -349,9 +341,9 @@ class Threads:
         for key in thread.checkpoints.keys() - keys:
             for write in thread.writes(key):
                 texts = {id: texts[id] for id in texts.keys() - _waiting.ids_in(write.value)}
-        marks = MARKS.on(tx, thread.conversation)
+        marks = THREAD_MARKS.on(tx, thread.conversation)
         conversation = self._conversations.replace(tx, name)
-        MARKS.add(tx, conversation, marks)
+        THREAD_MARKS.add(tx, conversation, marks)
         thread.copy_to(tx, conversation, keys)
         _waiting.hold(tx, conversation, texts)
 

@@ -6,14 +6,15 @@ from contextvars import Context
 from typing import Any, Final, NamedTuple, Self, final
 
 from langchain_core.runnables import RunnableConfig, ensure_config
+from yaml import ScalarNode
+from yaml.representer import Representer, SafeRepresenter
 
-from memhtml.integrations._owners import Marks, check_owner, mark_of
+from memhtml.integrations._owners import check_owner, mark_of
 from memhtml.integrations._users import UserOption, required, user_in
 from memhtml.integrations.langgraph._checkpoints import config_of
 from memhtml.integrations.langgraph._thread import Saved
 
 RUNTIME: Final = "__pregel_runtime"
-MARKS: Final = Marks("langgraph.user")
 
 _ADVICE: Final = (
     "Name the thread's own user in each config, also for `get_state` and `update_state`. For a group chat, open the"
@@ -49,6 +50,15 @@ class Admitted(str):
 
     def __str__(self) -> str:
         return self  # LangGraph passes each id through `str`
+
+
+def _as_plain_text(representer: SafeRepresenter, thread: Admitted) -> ScalarNode:
+    return representer.represent_str(str.__str__(thread))
+
+
+# Otherwise `yaml.safe_dump` refuses a snapshot's config, and `yaml.dump` writes out who was let in.
+SafeRepresenter.add_multi_representer(Admitted, _as_plain_text)
+Representer.add_multi_representer(Admitted, _as_plain_text)
 
 
 def _user_in(user: UserOption, config: RunnableConfig) -> str | None:

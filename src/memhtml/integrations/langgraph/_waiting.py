@@ -35,6 +35,11 @@ def ids_in(value: Serialised) -> list[str]:
     return json.loads(value[1]) if value[0] == IDS else []
 
 
+def id_in(key: str) -> str:
+    """A text is held under its memory's id, which a space and the run of a subgraph may follow."""
+    return key.partition(" ")[0]
+
+
 def hold(tx: Tx, conversation: ConversationId, texts: Mapping[str, Serialised]) -> None:
     for id, (format, text) in texts.items():
         tx.update(_TEXTS.of(conversation, id), _set_to([format, b64encode(text).decode()]))
