@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from memhtml._api.memory import is_an_agents_shell, team_of
 from memhtml._api.operations import teams as operations
 from memhtml._api.problems import Fx, Problem
 from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command, group
@@ -21,6 +22,11 @@ _NOT_CONFIRMED = Problem(
     "ERR_NOT_CONFIRMED",
     "nothing was done, since a person must agree to who can read the team's memory",
     ("If you agree, run it again with --yes.",),
+)
+_NOT_BY_AN_AGENT = Problem(
+    "ERR_NOT_CONFIRMED",
+    "nothing was shared, since only a person can share in this project",
+    ("Ask the user to run it in their own terminal, or to use the page Share of `memhtml serve web`.",),
 )
 
 team = group(
@@ -172,6 +178,9 @@ async def share(fx: Fx, call: Invocation, request: operations.Share) -> Reply:
       memhtml share --workspace --yes
     """
     store = call.store(fx)
+    known = await team_of(store) if request.yes and is_an_agents_shell() else None
+    if known and known.write == "propose":
+        fx.fail(_NOT_BY_AN_AGENT)
     answer = await operations.share(fx, store, request)
     if not request.yes:
         records = [shared.record for shared in answer.result.records if shared.moves]

@@ -6,11 +6,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from returns.io import IOFailure, IOResult
+
 from memhtml._core.format.paths import workspace_folder
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.lineage.authors import Authors
 from memhtml.effect import Raise
-from memhtml.failures import InvalidMemory
+from memhtml.failures import InvalidMemory, StoreConfined
 from memhtml.head import HeadView
 from memhtml.store._branch import Branch
 from memhtml.store._failures import StoreFailure
@@ -46,6 +48,8 @@ class Members:
             self.guarded[name] = guarded = stores[name].for_remote_caller()
             guarded._branch.project = stores[name].project
             guarded._branch.rules = partial(_obey, name, Confinement.of(workspace), agent, name in reviewed)
+            if agent and name in reviewed:  # these two make no plan, so the rules would not see them
+                vars(guarded).update(undo=partial(_refuse, name), purge=partial(_refuse, name))
         self._folders = {name: workspace_folder(workspace) for name, workspace in shared.items()}
         self._authors = {name: Authors(stores[name].root) for name in shared}
         self._opposed: tuple[list[str | None], Opposed] = [], {}
@@ -66,6 +70,12 @@ class Members:
             for (name, store), view in zip(self.guarded.items(), views, strict=True)
         )
         return Sources(*members, opposed=opposed)
+
+
+async def _refuse(name: str, /, *arguments: object, **keywords: object) -> IOResult[object, StoreConfined]:
+    reason = f"only a person can undo or purge in the {name} store of this project"
+    advice = "Ask the user to do it in their own terminal."
+    return IOFailure(StoreConfined(operation="store.confined", reason=reason, advice=advice))
 
 
 def _obey(

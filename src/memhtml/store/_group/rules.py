@@ -16,19 +16,22 @@ def obey_shared_rules(
 ) -> None:
     """Fail if the plan puts in the store ``name`` what is not for everyone, or if an ``agent``'s touches a pin.
 
-    Edges are no part of what a pin says, so they may follow their targets.
+    Edges are no part of what a pin says, so they may follow their targets. If the store is ``reviewed``, an agent may
+    change nothing, not even an edge.
     """
+    for item in plan.items.values() if agent and reviewed else ():
+        if _is_changed(item) or item.edges.keys() != set(item.record.links):
+            reason = (
+                f"only a person can change the {name} store in this project. Ask the user to do it in their own "
+                "terminal or in the pages, or write the right fact as a new record, which they can then share"
+            )
+            fx.fail(InvalidMemory(path=None if item.new else item.origin, reasons=(reason,)))
     for item in filter(_is_changed, plan.items.values()):
         values, problem = item.all_values(), None
         if agent and (item.record.pinned or values.get(_PINNED) == "true"):
             problem = (
                 f"only a person can pin a record in the {name} store, or change one that is pinned there. "
                 "Leave pinned out, or ask the user to do it in their own terminal or in the pages"
-            )
-        elif agent and reviewed and (item.new or item.rewritten or "title" in item.values):
-            problem = (
-                f"only a person can change what the {name} store says in this project. "
-                "Write the right fact as a new record, which the user can then share"
             )
         elif not inside.holds(item.path):
             problem = f"the {name} store takes only the workspace {inside.names[0]!r}"
