@@ -1,5 +1,7 @@
 """Where a team's two stores meet: the same text in both, a personal name, and a checkout with no file."""
 
+from unittest import mock
+
 import pytest
 
 from tests.cli.test_team import as_agent, op, started, write
@@ -103,3 +105,74 @@ def test_a_sync_with_nothing_but_a_team_to_join_says_so(tmp_path, origin):
     ben.did("init")
     assert "have not joined" in ben.run("sync").envelope["error"]
     assert "Sync" not in ben.did("brief")["markdown"]
+
+
+@pytest.mark.long
+async def test_with_propose_an_agent_changes_nothing_that_the_team_sees(tmp_path, origin):
+    ana = started(tmp_path, origin, "--propose")
+    one, two, old = (write(ana, text)["path"] for text in ("One.", "Two.", "Old."))
+    ana.did("share", "--workspace", "--yes")
+    archived = ana.did("archive", old, "--reason", "wrong")["archivePath"]
+    own, clone = write(ana, "Mine.")["path"], ana.did("team", "status")["root"]
+    tip = git(clone, "rev-parse", "HEAD")
+
+    for tool, arguments in {
+        "memory_update": {"path": one, "tags": ["ops"]},
+        "memory_link": {"src_path": one, "rel": "contradicts", "dst_path": two},
+        "memory_archive": {"path": one, "reason": "wrong"},
+        "memory_restore": {"path": archived},
+        "memory_keep": {"path": one, "item": "unread-01234567"},
+    }.items():
+        assert "only a person can" in (await as_agent(ana, tool, **arguments)).get("error", ""), tool
+    with mock.patch.dict(ana.env, CLAUDECODE="1"):
+        for command in (
+            ("move", one, f"{FOLDER}/first.html"),
+            ("undo", "team:HEAD"),
+            ("purge", one, "--only", "team", "--yes"),
+            ("share", own, "--yes"),
+        ):
+            assert "only a person can" in ana.run(*command).envelope.get("error", ""), command
+        assert ana.did("share", own)["dryRun"]
+        assert ana.did("update", own, "--tag", "ops")["store"] == "personal"
+        assert ana.did("read", one)["store"] == "team"
+    assert git(clone, "rev-parse", "HEAD") == tip
+    assert ana.did("undo", "team:HEAD")["store"] == "team"
+
+
+def test_an_undo_of_a_share_never_leaves_the_fact_in_neither_store(tmp_path, origin):
+    ana = started(tmp_path, origin)
+    path = write(ana, "The limit is 3.", "--workspace", "zebra")["path"]
+    shared = ana.did("share", path, "--yes")
+
+    [warning] = ana.did("undo", shared["commitSha"])["warnings"]
+    assert "personal again" in warning
+    assert [(row["store"], row["path"]) for row in ana.did("list")["files"]] == [("personal", path)]
+    assert "zebra" not in everything_in(ana.did("team", "status")["root"])
+
+    [warning] = ana.did("undo", ana.did("share", path, "--yes")["personalCommitSha"])["warnings"]
+    assert listed(ana) == [("personal", "The limit is 3."), ("team", "The limit is 3.")]
+    assert ana.did(*warning.split("`")[1].split()[1:])["warnings"] == []
+    assert listed(ana) == [("personal", "The limit is 3.")]
+
+
+@pytest.mark.long
+def test_an_undo_of_a_share_says_what_it_could_not_bring_back(tmp_path, origin):
+    ana = started(tmp_path, origin, "--propose")
+    mine = write(ana, "One.")["path"]
+    shared = ana.did("share", mine, "--yes")
+    [event] = ana.did("log", "--only", "personal")["changes"][0]["events"]
+    again = ana.did("restore", f"personal:{event['path']}")
+    ana.did("edit", again["to"], "--append", "Or so.")
+    [warning] = ana.did("undo", shared["commitSha"])["warnings"]
+    assert f"memhtml undo personal:{shared['personalCommitSha'][:10]}" in warning
+
+    shared = ana.did("share", write(ana, "Two.")["path"], "--yes")
+    ben = Person(tmp_path, "ben", origin)
+    ben.did("team", "join", "--yes")
+    [warning] = ben.did("undo", shared["commitSha"])["warnings"]
+    assert "whoever shared" in warning
+    for person in (ben, ana):
+        person.did("sync")
+    assert ana.did("undo", shared["personalCommitSha"])["warnings"] == []
+    brief = ana.did("brief")["markdown"]
+    assert "Two." in brief and "OUTDATED" not in brief

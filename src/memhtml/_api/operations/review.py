@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
+import attrs
+
 from memhtml._api.encoding import answer, whose
 from memhtml._api.memory import (
     Memory,
@@ -107,7 +109,12 @@ class Undo(NamedTuple):
 async def undo(fx: Fx, memory: Memory, request: Undo) -> "Answer[Undone]":
     name, store, commit = await home_of_commit(fx, memory, request.commit)
     reason = await reason_for(fx, memory, name, request.reason)
-    return await labelled(memory, name, answer("memory.undone", await fx(store.undo(commit, reason=reason))))
+    done = await fx(store.undo(commit, reason=reason))
+    if done.subject.startswith("memhtml(share):"):
+        from memhtml._api.unsharing import follow_undo  # late, since few undos are of a share
+
+        done = attrs.evolve(done, warnings=(*done.warnings, *await follow_undo(memory, name, done)))
+    return await labelled(memory, name, answer("memory.undone", done))
 
 
 async def home_of_commit(fx: Fx, memory: Memory, commit: str) -> tuple[str | None, Store, str]:

@@ -99,7 +99,9 @@ class Sharing:
             paths = [moved.record.path for moved in done.records if moved.moves]
             if not paths:
                 return done
-            text = message("share", _summary(paths), reason="moved to the team's store")
+            text = message(
+                "share", _summary(paths), reason="moved to the team's store", shared=done.commit_sha
+            )
             archived = await self.personal.commit(
                 self.fx, tip, lambda plan: [plan.archive(self.fx, path) for path in paths], text
             )
