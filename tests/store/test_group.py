@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import UTC, datetime
 from unittest import mock
 
 import pytest
@@ -202,6 +203,58 @@ async def test_a_text_that_the_other_store_has_corrected_is_shown_its_correction
     new = ok(await ours.correct(old, fact("We release midweek.")))
     [close] = ok(await group.similar(ok(await mine.write(fact("Deploys go out on Fridays."))).path))
     assert (close.store, close.path, close.replaced) == ("ours", new.path, new.archived_path)
+
+
+@pytest.mark.parametrize("change", ["correct", "edit", "archive"])
+async def test_a_copy_of_what_the_shared_store_no_longer_says_is_marked(group, mine, ours, change):
+    old = "Deploys go out on Fridays."
+    own = ok(await mine.write(fact(old, title="Mine", importance=9))).path
+    theirs = ok(await ours.write(fact(old))).path
+    ok(await ours.write(fact("Deploys need a ticket.")))
+    ok(await ours.update(theirs, tags=["ops"]))
+    assert [hit.outdated_by for hit in ok(await group.search("deploys")).hits] == [None, None]
+
+    if change == "correct":
+        first = ok(await ours.correct(theirs, fact("We release midweek."))).path
+        done = ok(await ours.correct(first, fact("We release when the build is green.")))
+    elif change == "edit":
+        done = ok(await ours.edit(theirs, "go out on Fridays", "wait for a green build"))
+    else:
+        done = ok(await ours.archive(theirs, reason="wrong"))
+    now = done.to if change == "archive" else done.path
+
+    last = ok(await group.search("deploys")).hits[-1]
+    assert (last.path, last.outdated_by) == (own, now)
+    line = ok(await group.brief(WORK)).markdown.splitlines()[-1]
+    assert old in line and "[OUTDATED: " in line and now in line
+    [item] = ok(await group.tidy()).items
+    assert (item.kind, [record.name for record in item.records]) == ("stale", [own, now])
+    assert [(call.method, call.arguments["path"]) for call in item.calls] == [("archive", own), ("keep", own)]
+
+    tip = git(ours.root, "rev-parse", "HEAD")
+    ok(await group.keep(own))
+    assert "OUTDATED" not in ok(await group.brief(WORK)).markdown and not ok(await group.tidy()).items
+    assert git(ours.root, "rev-parse", "HEAD") == tip
+
+
+async def test_a_record_is_not_outdated_by_a_change_that_says_nothing_of_it(group, mine, ours):
+    texts = [
+        "Builds use make.",
+        "Builds are slow.",
+        "Builds need gcc.",
+        "Builds run nightly.",
+        "Builds fail.",
+    ]
+    private, elsewhere, later, repeated, outdated = texts
+    with Clock(datetime(2020, 1, 1, tzinfo=UTC)):
+        own = [fact(private, private=True), fact(elsewhere, workspace="blog"), fact(repeated), fact(outdated)]
+        ok(await mine.apply(own))
+        for text in texts:
+            ok(await ours.archive(ok(await ours.write(fact(text))).path, reason="wrong"))
+        ok(await ours.write(fact(repeated)))
+    ok(await mine.write(fact(later)))
+    hits = ok(await group.search("builds")).hits
+    assert {hit.record.claim: bool(hit.outdated_by) for hit in hits} == {t: t == outdated for t in texts}
 
 
 async def test_citations_are_checked_in_both_stores(tmp_path, group, mine, ours):

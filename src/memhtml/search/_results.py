@@ -42,7 +42,8 @@ class Hit:
     ``shares`` splits the score among the arms used. ``contradicted_by`` holds the paths of the live records
     that are joined to this one by a ``contradicts`` edge, whichever of the two carries it. A ``weak`` hit
     has little in common with the query, whatever its rank. ``snippet`` is the text of a short record, or the best
-    ``passages`` of a long one. `Store.search` sets ``check`` if the record has citations.
+    ``passages`` of a long one. `Store.search` sets ``check`` if the record has citations. From a `StoreGroup`,
+    ``outdated_by`` names the shared record that once said the same, as it is now: corrected, edited or archived.
     """
 
     record: Record
@@ -53,6 +54,7 @@ class Hit:
     weak: bool = False
     check: "RecordCheck | None" = None
     passages: tuple[Passage, ...] = ()
+    outdated_by: str | None = None
     _terms: Sequence[Term] = attrs.field(default=(), eq=False, repr=False)
 
     @property

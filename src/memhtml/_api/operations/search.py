@@ -126,6 +126,7 @@ def _hit(hit: Hit) -> Json:
         "entities": list(record.entities),
         "supersededBy": successor(record),
         "contradictedBy": list(hit.contradicted_by),
+        **({"outdatedBy": hit.outdated_by} if hit.outdated_by else {}),
         "weak": hit.weak,
         "expired": record.expired,
         **task_state(record),
@@ -149,6 +150,7 @@ def _compact_data(answer: SearchAnswer) -> Json:
                 "expired": hit.record.expired,
                 "supersededBy": successor(hit.record),
                 "contradictedBy": list(hit.contradicted_by),
+                "outdatedBy": hit.outdated_by,
             }
         )
         for hit in answer.hits

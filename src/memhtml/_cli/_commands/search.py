@@ -99,6 +99,8 @@ def _show_hit(hit: Hit, explain: bool, compact: bool) -> Lines:
         yield text(f"  stale: {hit.check.remark}", "yellow")
     if newer := api.successor(record):
         yield text(f"  superseded by {newer}", "yellow")
+    if hit.outdated_by:
+        yield text(f"  outdated by {hit.outdated_by}", "yellow")
     for rival in hit.contradicted_by:
         yield text(f"  contradicted by {rival}", "red")
     if explain:

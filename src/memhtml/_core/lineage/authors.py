@@ -1,6 +1,7 @@
 """Who first committed each wording of each record, in a cache that follows the branch. All of it blocks.
 
 A wording is a record's id with its content hash. So a move or a new tag keeps the person, and an edit changes it.
+The cache also knows which texts each record had before a commit changed it.
 """
 
 import sqlite3
@@ -9,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from memhtml._core.format.identity import text_key
 from memhtml._core.format.model import Record
 from memhtml._core.git.history.log import commits_after
 from memhtml._core.git.history.queries import Step, each_change
@@ -43,7 +45,7 @@ class Authors:
     def people(self, tip: str, records: Sequence[Record]) -> list[str | None]:
         """For each record of the commit ``tip``, the ``person`` of the commit that gave it its wording."""
         hashes = [record.content_hash for record in records]
-        rows = self._select(tip, "hash, id, person", "hash", hashes)
+        rows = self._select(tip, "hash, id, person FROM wordings", "hash", hashes)
         known = {(content_hash, record_id): person for content_hash, record_id, person in rows}
         return [known.get((record.content_hash, id_of(record))) for record in records]
 
@@ -51,20 +53,32 @@ class Authors:
         """The content hashes that came after the commit ``since``. There are none if git does not have it."""
         entries = split(attempt("rev-list", commits_after, self._root, since, tip)).value_or(iter(()))
         commits = [entry.commit.sha for entry in entries]
-        return {content_hash for (content_hash,) in self._select(tip, "hash", "sha", commits)}
+        return {content_hash for (content_hash,) in self._select(tip, "hash FROM wordings", "sha", commits)}
 
-    def _select(self, tip: str, columns: str, key: str, values: Sequence[str]) -> list[Any]:
+    def former_texts(self, tip: str) -> list[str]:
+        """The `text_key` that each record had when a commit changed it."""
+        return [key for (key,) in self._query(tip, "SELECT DISTINCT text FROM former")]
+
+    def former_holders(self, tip: str, keys: Sequence[str]) -> dict[str, list[str]]:
+        """By each of these `text_key` values, the ids of the records that had that text when a commit changed them."""
+        found: dict[str, list[str]] = {}
+        for key, record_id in self._select(tip, "text, id FROM former", "text", keys):
+            found.setdefault(key, []).append(record_id)
+        return found
+
+    def _select(self, tip: str, source: str, key: str, values: Sequence[str]) -> list[Any]:
         # The values are digests that were computed here or by git.
         listed = ", ".join(f"'{value}'" for value in values)
-        for rebuild in (False, True) if values else ():
+        return self._query(tip, f"SELECT {source} WHERE {key} IN ({listed})") if values else []
+
+    def _query(self, tip: str, sql: str) -> list[Any]:
+        for rebuild in (False, True):
             try:
                 opened = self._open.value
                 if rebuild or opened is None or opened.sha != tip:
                     opened = self._open.keep(_Cache(self._root, tip).load(rebuild=rebuild))
                 with no_fork:
-                    return opened.db.execute(
-                        f"SELECT {columns} FROM wordings WHERE {key} IN ({listed})"
-                    ).fetchall()
+                    return opened.db.execute(sql).fetchall()
             except (OSError, *READ_ERRORS) as error:
                 logger().info("the authors of the records cannot be read: %s", error)
         return []
@@ -74,10 +88,11 @@ class _Cache(CommitCache[_Open]):
     """Rows are only added, so a connection keeps answering for its commit while later ones are loaded."""
 
     name = "authors"
-    version = 1
+    version = 2
     tables = """
     CREATE TABLE tip (sha TEXT);
     CREATE TABLE wordings (hash TEXT, id TEXT, person TEXT, sha TEXT, PRIMARY KEY (hash, id)) WITHOUT ROWID;
+    CREATE TABLE former (text TEXT, id TEXT, PRIMARY KEY (text, id)) WITHOUT ROWID;
     """
     indexes = "CREATE INDEX wordings_sha ON wordings (sha);"
 
@@ -102,26 +117,32 @@ class _Cache(CommitCache[_Open]):
 
     def _add(self, db: sqlite3.Connection, since: str | None) -> bool:
         def add(fx: GitFx) -> bool:
-            rows = _wordings(fx, self.root, since, self.sha)
-            db.executemany("INSERT OR IGNORE INTO wordings VALUES (?, ?, ?, ?)", rows)
+            for wordings, former in _rows(fx, self.root, since, self.sha):
+                db.executemany("INSERT OR IGNORE INTO wordings VALUES (?, ?, ?, ?)", wordings)
+                db.executemany("INSERT OR IGNORE INTO former VALUES (?, ?)", former)
             return True
 
         return split(attempt("rev-list", add)).value_or(False)
 
 
-def _wordings(
+def _rows(
     fx: GitFx, root: Path, since: str | None, tip: str
-) -> Iterable[tuple[str, str, str | None, str]]:
+) -> Iterable[tuple[list[tuple[str, str, str | None, str]], list[tuple[str, str]]]]:
     """The rows for the commits after ``since``, oldest first. Whoever merges two wordings wrote neither."""
     entries = (entry for entry in commits_after(fx, root, since, tip) if len(entry.commit.parents) < 2)
     for batch in batched(entries, _AT_ONCE):
         steps = [Step(entry.commit.sha, "".join(entry.commit.parents)) for entry in batch]
-        added = (
-            (batch[at], file)
+        changed = (
+            (batch[at], file, file[1] == change.new)
             for at, change in each_change(fx, root, steps)
-            for file in record_files([change._replace(old=None)])
+            for file in record_files([change])
         )
-        for some in batched(added, _AT_ONCE):
-            records = parsed(fx, root, {file for _, file in some})
-            keys = {file: (record.content_hash, id_of(record)) for file, record in records}
-            yield from ((*keys[file], entry.person, entry.commit.sha) for entry, file in some if file in keys)
+        for some in batched(changed, _AT_ONCE):
+            old = {file for _, file, is_new in some if not is_new}
+            keys, former = {}, []
+            for file, record in parsed(fx, root, {file for _, file, _ in some}):
+                keys[file] = record.content_hash, id_of(record)
+                if file in old:
+                    former.append((text_key(record), id_of(record)))
+            added = ((entry, file) for entry, file, is_new in some if is_new and file in keys)
+            yield [(*keys[file], entry.person, entry.commit.sha) for entry, file in added], former

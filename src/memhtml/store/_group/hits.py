@@ -6,16 +6,23 @@ from memhtml._core.format.citations import has_citations
 from memhtml.record import Record
 from memhtml.search import SearchAnswer
 from memhtml.store._reading.crossings import rivals_of
+from memhtml.store._reading.outdated import outdated
 from memhtml.store._reading.sources import Sources
 
 
 def completed(sources: Sources, answer: SearchAnswer, now: str) -> SearchAnswer:
-    """The answer with names, people, the rivals in other stores that are live at ``now``, and checks."""
+    """The answer with names, people, the rivals in other stores that are live at ``now``, and checks.
+
+    An outdated copy comes last.
+    """
     hits, records = [], sources.signed(_named(sources, [hit.record for hit in answer.hits]))
+    newer = {name: latest.name for name, latest in outdated(sources, records).items()}
     for hit, record in zip(answer.hits, records, strict=True):
         within = sources.names(sources.of(record), hit.contradicted_by)
         across = (rival.name for rival in rivals_of(sources, record, now))
-        hits.append(attrs.evolve(hit, record=record, contradicted_by=(*within, *across)))
+        rivals, latest = (*within, *across), newer.get(record.name)
+        hits.append(attrs.evolve(hit, record=record, contradicted_by=rivals, outdated_by=latest))
+    hits.sort(key=lambda hit: hit.outdated_by is not None)
     answer = attrs.evolve(answer, hits=tuple(hits), archived=tuple(_named(sources, list(answer.archived))))
     if not any(has_citations(hit.record) for hit in hits):
         return answer

@@ -32,6 +32,8 @@ from memhtml.store._changing.plan import Plan
 from memhtml.store._edit_results import Updated
 from memhtml.store._failures import EditFailure, FilterFailure
 from memhtml.store._reading.chores import Chore, TidyKind, chores, mark_of
+from memhtml.store._reading.crossings import both_hold_mark
+from memhtml.store._reading.outdated import all_outdated, what_changed
 from memhtml.store._reading.sources import Sources
 from memhtml.store._review.conflicts import Conflict, conflicts_in
 from memhtml.store._review.duplicates import alike_in_words, duplicate_mark, state_the_same_values
@@ -67,7 +69,10 @@ class TidyCall:
 @final
 @attrs.frozen(kw_only=True)
 class TidyItem:
-    """A record that needs a look or, for a conflict and a duplicate, two of them, with the newer first."""
+    """A record that needs a look or, for a conflict and a duplicate, two of them, with the newer first.
+
+    In a `StoreGroup`, an outdated copy is ``stale``, and is followed by what the shared record has become.
+    """
 
     kind: TidyKind
     records: tuple[Record, ...]
@@ -159,6 +164,7 @@ async def tidy(
             else ()
         )
         tally.add(sources, (item for record in citing for item in _stale(record, checked[record.name])))
+        tally.add(sources, _outdated(sources, live, tally.paired))
         conflicts = conflicts_in(sources, (*conditions, live[-1]))
         tally.add(sources, map(_conflict, conflicts))
         tally.paired.update(frozenset((pair.newer.name, pair.older.name)) for pair in conflicts)
@@ -211,6 +217,19 @@ def _stale(record: Record, check: "RecordCheck") -> Iterator[TidyItem]:
         yield TidyItem(
             kind="stale", records=(record,), reason=f"{check.remark}.", calls=(stands, changed, over)
         )
+
+
+def _outdated(sources: Sources, live: Conditions, paired: set[frozenset[str]]) -> Iterator[TidyItem]:
+    """An item for each copy of what a shared store no longer says. Its pair is added to ``paired``."""
+    for path, latest in all_outdated(sources).items():
+        if (copy := sources.get(path)) and all_hold(live, copy):
+            paired.add(frozenset((path, latest.name)))
+            calls = (
+                _call("archive", "your copy is out of date", path=path, reason=what_changed(latest)),
+                _call("keep", "it still holds", path=path, item=both_hold_mark(copy, latest)),
+            )
+            reason = f"The first is your copy, and {what_changed(latest)}."
+            yield TidyItem(kind="stale", records=(copy, latest), reason=reason, calls=calls)
 
 
 def _conflict(conflict: Conflict) -> TidyItem:

@@ -91,7 +91,13 @@ def write_brief(
 
         new = new_among(sources, records, since)
     queues = _sections(sources, records, usage, new, local_time if local_times else str)
-    marks = _demote_stale(sources, queues, budget)
+    outdated: dict[str, str] = {}
+    if sources.members[0].name:
+        from memhtml.store._reading.brief.others import outdated_marks  # late, since one store needs none
+
+        outdated = outdated_marks(sources, records)
+        queues["facts"].sort(key=lambda item: item.paths[0] in outdated)
+    marks = _demote_stale(sources, queues, budget) | outdated
     line_of = cache(partial(item_line, sources, marks, _owners(sources, queues, budget), new, utc_now()))
     opening = opening_of(sources, workspace, local_times)
     opening += _tidy_line(sources, workspace, conditions, records, usage, marks, len(queues["conflicts"]))
@@ -324,6 +330,7 @@ def _tidy_line(
     )
     stale = [records[path] for path, mark in marks.items() if mark.startswith(" [STALE")]
     count = conflicts + sum(not any(kept.startswith("stale") for kept in record.kept) for record in stale)
+    count += sum(mark.startswith(" [OUTDATED") for mark in marks.values())
     count += len(
         list(
             itertools.islice(

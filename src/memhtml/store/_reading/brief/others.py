@@ -4,7 +4,9 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from memhtml._core.head.outlines import Outline
+from memhtml.store._reading.brief.lines import cited, is_plain
 from memhtml.store._reading.crossings import is_repeat, with_copies
+from memhtml.store._reading.outdated import all_outdated, what_changed
 from memhtml.store._reading.sources import Sources
 
 
@@ -35,6 +37,15 @@ def each_once(sources: Sources, records: Sequence[Outline]) -> list[Outline]:
         for record in records
         if record.path not in repeats
     ]
+
+
+def outdated_marks(sources: Sources, records: Mapping[str, Outline]) -> dict[str, str]:
+    """The mark for each of the records that is a copy of what a shared store no longer says."""
+    marks = {}
+    for path, latest in all_outdated(sources).items():
+        name = latest.name if is_plain(latest.name) else cited(latest.name, 1000)
+        marks[path] = f" [OUTDATED: {what_changed(latest)}, see {name}]"
+    return {path: mark for path, mark in marks.items() if path in records}
 
 
 def news_first(paths: Sequence[str], new: set[str]) -> Iterable[str]:
