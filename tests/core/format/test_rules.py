@@ -89,6 +89,8 @@ def test_text_that_only_resembles_a_block_tag_passes(text):
     "source",
     [
         "&#60;p>",
+        "&#10;&#60;p>",
+        "&amp;&#108;t;p>",
         "&LTp>",
         "<\0p>",
         "<<!---->p>",

@@ -1,5 +1,6 @@
 """Importing each kind of note, importing again, and the round trip through an export."""
 
+import itertools
 import json
 import random
 
@@ -8,9 +9,11 @@ import pytest
 from returns.pipeline import is_successful
 
 from memhtml import Store
+from memhtml._core.format.fields import SINGLES
 from memhtml._core.os import workers
 from memhtml.record import Draft
 from memhtml.store._changing.imports import importing as _import
+from memhtml.store._changing.imports.originals import Originals
 from memhtml.testing import Fail, inject
 from tests.notes.kit import active, edges, save
 from tests.support import assert_clean, cli, failed, ok
@@ -325,3 +328,35 @@ async def test_the_rules_of_a_local_file_are_private_and_stay_so(store, tmp_path
     assert await privacy() == {"Use tabs.": False, "My sandbox is on port 81.": True}
     save(tmp_path / "p", {"CLAUDE.local.md": "- My sandbox is on port 82."})
     assert await privacy() == {"Use tabs.": False, "My sandbox is on port 82.": True}
+
+
+async def test_rendering_with_an_exports_values_gives_what_setting_them_afterwards_does(
+    tmp_path, monkeypatch
+):
+    async def imported(name):
+        ok(await (store := Store(tmp_path / name)).init(bare=True))
+        done = ok(await store.import_files(tmp_path / "notes"))
+        return done.skipped, [record.html for record in ok(await store.head()).records()]
+
+    keys = [field.key for field in SINGLES if field.place.where == "meta"]
+    texts = [
+        "0",
+        "1",
+        "0.50",
+        "no",
+        "task",
+        "todo",
+        "2031-03-01T09:00:00Z",
+        '"a\\r<b> & \\0"',
+        "/areas/n1.html",
+    ]
+    usual = {"created": "2030-01-01T00:00:00Z", "updated": "2030-01-02T00:00:00Z", "importance": "3"}
+    notes = {}
+    for number, (key, text) in enumerate(itertools.product(keys, texts)):
+        stated = usual | {"memhtml": f"areas/n{number}.html", "memhtml-id": f"{number:016x}", key: text}
+        head = "".join(f"{name}: {value}\n" for name, value in stated.items())
+        notes[f"n{number}.md"] = f"---\n{head}---\nKiln {number} is hot.\n"
+    save(tmp_path / "notes", notes)
+    skipped, records = await imported("at-once")
+    monkeypatch.setattr(Originals, "_known", lambda *_: {})
+    assert (skipped, records) == await imported("afterwards") and skipped and len(records) > len(keys)

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeAlias
@@ -206,7 +206,14 @@ class Plan(Articles):
         self.rivalry.hand_over(old, new)
         return Placed(new, False, warnings)
 
-    def _render(self, fx: Raise[InvalidMemory], draft: Draft, correcting: Record | None = None) -> Record:
+    def _render(
+        self,
+        fx: Raise[InvalidMemory],
+        draft: Draft,
+        correcting: Record | None = None,
+        known: Mapping[str, str] | None = None,
+    ) -> Record:
+        """``known`` has the text of fields, by key, for where the draft states none."""
         if not draft.author and (client := client_name()):
             draft = attrs.evolve(draft, author=redacted(client))
         if any(id_in(str(edge.href)) for edge in draft.links):  # `_add` aims each edge at its target's path
@@ -215,7 +222,11 @@ class Plan(Articles):
                 for edge in draft.links
             ]
             draft = attrs.evolve(draft, links=links)
-        stored = {ID: next(self.new_ids), **(kept_values(correcting, draft) if correcting else {})}
+        stored = {
+            ID: next(self.new_ids),
+            **(known or {}),
+            **(kept_values(correcting, draft) if correcting else {}),
+        }
         if correcting and correcting.id:
             stored[REPLACES] = correcting.id
         record = fx.bind(render_with(draft, instant(self.now), stored, correcting))

@@ -27,7 +27,7 @@ _DOCUMENT_SCHEMES = names("http https mailto tel urn doi ftp")
 _CONTROLS_AND_SPACE = "".join(map(chr, range(0x21)))
 
 # These match every way to get "<" or "&lt;" into a paragraph's text. Without a match, no parse is needed.
-_REFERENCE = r"&(?!amp;(?:[^l<&\0]|&amp;)|nbsp;|quot;|gt;)"
+_REFERENCE = r"&(?!amp;(?:[^l<&\0]|&amp;)|nbsp;|quot;|gt;|#10;)"
 _BARE = r"<(?:[^A-Za-z/!]|!\[|(?i:textarea|xmp|no[sef]|iframe|plaintext|title(?!>[^<]*+</title>)))"
 
 _NAME = "(?:p|ul|ol|li|dl|dt|dd|figure|table|article|section|h[1-6])"

@@ -10,6 +10,7 @@ import attrs
 from memhtml._core.format.fields import BY_KEY
 from memhtml._core.format.identity import text_key
 from memhtml._core.format.paths import is_archived_path, parse_slot, workspace_of
+from memhtml._core.format.text import is_encodable
 from memhtml._core.head.keys import holders_of_key
 from memhtml._core.head.view import by_key
 from memhtml._core.lineage.ids import FORMER_ID, ID, REPLACES, holders, id_of, new_ids
@@ -86,7 +87,8 @@ class Originals:
     def write(self, fx: Raise[DraftFailure], plan: Plan, job: Job, draft: Draft) -> str:
         """Check the job's record and reserve its path. Gives the file, which staging must not change."""
         assert job.note.original
-        edit = RecordEdit(with_exact_article(plan._render(fx, draft), draft.article_html))
+        rendered = plan._render(fx, draft, known=self._known(job))
+        edit = RecordEdit(with_exact_article(rendered, draft.article_html))
         edit.values |= {"author": None, **job.note.original.values}  # never the importer
         if successor := edit.values.get("superseded-by"):
             edit.values["superseded-by"] = self._hrefs.get(successor, successor)
@@ -97,8 +99,8 @@ class Originals:
             for link in job.links
         )
         edit.edges = {Edge(rel, f"/{path}"): None for rel, path in targets if path}
-        rendered = RecordEdit(edit.record).all_values()  # to set a field costs a reading of the whole head
-        edit.values = {key: value for key, value in edit.values.items() if value != rendered.get(key)}
+        present = RecordEdit(edit.record).all_values()
+        edit.values = {key: value for key, value in edit.values.items() if value != present.get(key)}
         record = fx.bind(parse_record(edit.text()))
         if is_archived_path(job.path):
             if plan.places.holder(job.path):
@@ -111,6 +113,17 @@ class Originals:
         item = plan._add(fx, attrs.evolve(draft, path=job.path), record, home_folder(job.path))
         item.edges = edit.edges
         return item.record.html
+
+    def _known(self, job: Job) -> dict[str, str]:
+        """The values to render the record with, since each that is set afterwards costs a reading of its head."""
+        assert job.note.original
+        values = job.note.original.values.items()
+        metas = {
+            key: text
+            for key, text in values
+            if text and BY_KEY[key].place.where == "meta" and is_encodable(text)
+        }
+        return {**metas, ID: chosen} if (chosen := self._ids[job.number]) else metas
 
     def _identify(self, plan: Plan, job: Job, edit: RecordEdit) -> None:
         stated = edit.values.get(ID)
