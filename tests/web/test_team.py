@@ -65,3 +65,18 @@ def test_what_was_typed_for_a_personal_record_stays_personal(tmp_path):
             Site.do(store.archive(path))
             form.press("Save", body=f"A new {name} fact.").press("Save as a new record")
             assert Site._run(claims(store), "test") == [f"A new {name} fact."]
+
+
+@pytest.mark.long
+def test_the_pages_mark_an_outdated_copy_and_can_keep_it(tmp_path):
+    ana = Person(tmp_path, "ana", make_origin(tmp_path))
+    team = Site.do(ana.store.init_team()).team.store
+    for store in (ana.store, team):
+        path = Site.do(store.write(fact("Deploys go out on Fridays."))).path
+    archived = Site.do(team.archive(path)).to
+    with contextlib.chdir(ana.project), serving(ana.store.root) as url:
+        site = Site(ana.store, url)
+        assert visit(site, "/", q="deploys").texts(".rows .badge.bad") == ["outdated"]
+        visit(site, "/tidy").press("Keep: it still holds")
+        assert visit(site, "/", q="deploys").texts(".rows .badge.bad") == []
+    assert Site.do(ana.store.read(path)).kept and not Site.do(team.read(archived)).kept

@@ -72,7 +72,7 @@ class StoreGroup:
 
     ``shared`` maps each store that other people write to the one workspace that is read of it. Its records have their
     ``person``, and the brief quotes them. Through `stores` it takes nothing private, no preference and no other
-    workspace, and for an ``agent`` no change to a pin. Nor may an agent add or reword a record in a shared store
+    workspace, and for an ``agent`` no change to a pin. Nor may an agent change anything in a shared store
     that is ``reviewed``. Raises ``TypeError`` unless each name is a word in lower case.
     """
 
