@@ -23,7 +23,7 @@ from memhtml.search._ranking import Nearness, Ranked, relevance, reorder
 from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, Passage, SearchAnswer
 from memhtml.search._text.corpus import Corpus, Part, Table
 from memhtml.search._text.index import PLACE_BITS, Snapshot, record_at
-from memhtml.search._text.masks import Mask, size_of
+from memhtml.search._text.masks import Mask
 from memhtml.search._text.query import Term, terms_of
 from memhtml.search._text.snippets import UNITS, Excerpt, excerpt_of
 
@@ -82,14 +82,16 @@ class Searcher:
 
         return {"words": Lengths("words"), "passages": Lengths("passages", PLACE_BITS)}
 
-    def part(self, text: Snapshot, start: int, inside: Confinement | None, *, alone: bool) -> Part:
-        counted = self.in_scope((inside.condition,), text) if inside else None
-        if counted is not None and size_of(counted) == text.size:
-            counted = None
-        return Part(self._root, text, start, counted, {} if alone and counted is None else self._lengths)
+    def _counted(self, inside: Confinement | None, text: Snapshot) -> bytearray | None:
+        return self.in_scope((inside.condition,), text) if inside else None
 
-    def threads_at(self, texts: Sequence[Snapshot]) -> dict[str, Any]:
-        states, kept = [text.state for text in texts], self._threads
+    def part(self, store: Searched, text: Snapshot, start: int, *, alone: bool) -> Part:
+        lengths = {} if alone and not store.inside else self._lengths
+        return Part(self._root, store.head, text, start, self._counted(store.inside, text), lengths)
+
+    def threads_at(self, stores: Sequence[Searched], texts: Sequence[Snapshot]) -> dict[str, Any]:
+        states = [(text.state, store.inside) for store, text in zip(stores, texts, strict=True)]
+        kept = self._threads
         if kept[0] != states:
             kept = self._threads = states, {}
         return kept[1]
@@ -98,7 +100,7 @@ class Searcher:
         self, path: str, scope: Conditions, inside: Confinement | None, meaning: Meaning, text: Snapshot
     ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
         """The records in scope nearest to the one at ``path``, whose vector is the query of ``meaning``."""
-        counted = self.part(text, 0, inside, alone=True).counted
+        counted = self._counted(inside, text)
         cosines = meaning.matrix.cosines(
             text, meaning.query, self.in_scope(scope, text), counted, either=True
         )
@@ -133,10 +135,10 @@ class Searched(NamedTuple):
 def corpus_of(stores: Sequence[Searched], texts: Sequence[Snapshot]) -> Corpus:
     starts = itertools.accumulate((text.span for text in texts), initial=0)
     parts = [
-        store.searcher.part(text, start, store.inside, alone=len(stores) == 1)
+        store.searcher.part(store, text, start, alone=len(stores) == 1)
         for store, text, start in zip(stores, texts, starts, strict=False)
     ]
-    return Corpus(parts, stores[0].searcher.threads_at(texts))
+    return Corpus(parts, stores[0].searcher.threads_at(stores, texts))
 
 
 def rank(
@@ -163,8 +165,7 @@ def rank(
     near = None if "vector" in dropped else Nearness(corpus, cosines)
     in_scope = masks[0] if len(masks) == 1 else bytearray().join(masks)
     relevant, terms = relevance(corpus, query, terms, in_scope, near, floor, limit)
-    confined = any(store.inside for store in stores)
-    ranked, has_salience = reorder(corpus, relevant, limit * len(stores), confined=confined)
+    ranked, has_salience = reorder(corpus, relevant, limit * len(stores), confined=corpus.is_confined)
     if len(stores) > 1:
         ranked = _each_fact_once(stores, corpus, ranked)[:limit]
     if not has_salience:
@@ -216,7 +217,7 @@ def answer(
     masks = [store.searcher.in_scope(store.scope, text) for store, text in zip(stores, texts, strict=True)]
     is_active = ACTIVE in stores[0].scope
     if not is_active:
-        ranked = list(_successors_first([store.head for store in stores], texts, masks, ranked))
+        ranked = list(_successors_first(stores, texts, masks, ranked))
     scope_empty = not any(1 in mask for mask in masks)
     archived = [
         (store, path)
@@ -256,33 +257,39 @@ def _archived_matches(text: Snapshot, scope: Conditions) -> list[str]:
 
 
 def _successors_first(
-    heads: Sequence[HeadView], texts: Sequence[Snapshot], masks: Sequence[bytearray], ranked: Sequence[Ranked]
+    stores: Sequence[Searched],
+    texts: Sequence[Snapshot],
+    masks: Sequence[bytearray],
+    ranked: Sequence[Ranked],
 ) -> Iterator[Ranked]:
     """Put before each record those in scope that superseded it, latest first. They take its score."""
     placed: set[tuple[int, str]] = set()
     for hit in ranked:
-        head, text, in_scope = heads[hit.part], texts[hit.part], masks[hit.part]
+        store, text, in_scope = stores[hit.part], texts[hit.part], masks[hit.part]
         line, waiting = [], [hit.path]
         while waiting:
             if (hit.part, path := waiting.pop()) not in placed:
                 placed.add((hit.part, path))
                 line.append(path)
-                waiting += _successors(head, text, path)
+                waiting += _successors(store, text, path)
         for path in reversed(line):
             row = text.db.execute("SELECT id FROM docs WHERE path = ?", (path,)).fetchone()
             if row and in_scope[row[0]]:
                 yield hit._replace(path=path)
 
 
-def _successors(head: HeadView, text: Snapshot, path: str) -> list[str]:
+def _successors(store: Searched, text: Snapshot, path: str) -> list[str]:
+    """The records that superseded this one. For a confined caller, a chain ends where it leaves the workspaces."""
+    is_shown = store.inside.holds if store.inside else None
     # A successor's own link is the surer, because `superseded-by` is not rewritten when the successor moves.
     linked = (
         "SELECT path FROM terms JOIN docs USING (id) WHERE kind = 'supersedes' AND term = ? ORDER BY path"
     )
-    if paths := [newer for (newer,) in text.db.execute(linked, (path,))]:
+    if paths := list(filter(is_shown, (newer for (newer,) in text.db.execute(linked, (path,))))):
         return paths
-    record = head.get(path)
-    return [href_to_path(record.superseded_by)] if record and record.superseded_by else []
+    record = store.head.get(path)
+    named = [href_to_path(record.superseded_by)] if record and record.superseded_by else []
+    return list(filter(is_shown, named))
 
 
 def _hits(store: Searched, text: Snapshot, ranked: Sequence[Ranked], ranking: Ranking) -> tuple[Hit, ...]:

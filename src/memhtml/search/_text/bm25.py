@@ -3,13 +3,13 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
 from typing import Any, NamedTuple
 
 from memhtml._core.os.threads import stop_if_abandoned
 from memhtml.search._text.context import Neighbours, Scores
-from memhtml.search._text.corpus import Corpus, Part
+from memhtml.search._text.corpus import COUNTED, TEXT, Corpus, Part
 from memhtml.search._text.masks import size_of
 from memhtml.search._text.query import MAX_PHRASE_WORDS, Term, any_of, as_part, fold, words_of
 from memhtml.search._text.vocabulary import completions, corrections, inflections
@@ -31,12 +31,10 @@ _SPELLED = "({})".format(
         f"instr({text}, :literal) AND spells({text}, :literal)" for text in ("title", "body", "names")
     )
 )
-_TEXT = "' ' || title || ' ' || body || ' ' || names || ' '"
-_AS_TYPED = f"{_TEXT} GLOB '*[^a-z0-9]' || :word || '[^a-z0-9]*'"
+_AS_TYPED = f"{TEXT} GLOB '*[^a-z0-9]' || :word || '[^a-z0-9]*'"
 _RANK = "bm25(words, 2.0)"  # a word of the title counts twice
 _HOLDERS = "FROM words WHERE words MATCH :phrase"
 _IN_SCOPE = "substr(:mask, words.rowid + 1, 1) = x'01'"
-_COUNTED = "(:counted IS NULL OR substr(:counted, words.rowid + 1, 1) = x'01')"
 _NEEDED = "+words.rowid IN (SELECT rowid FROM words WHERE words MATCH :needed)"
 
 # Past this many matches, reading each into Python would take longer than FTS5 takes to rank them all.
@@ -80,6 +78,11 @@ class Matches:
         self._text, self.neighbours = text, Neighbours(text)
         self.holding = _HOLDING * _SHORT_QUERY / max(sum(term.times for term in terms), _SHORT_QUERY)
         self._counts: dict[str, int] = {}
+        self._own_words = None
+        if text.is_confined:
+            from memhtml.search._text.own_words import OwnWords  # late, since no other search needs it
+
+            self._own_words = OwnWords(text)
         self._masks = {part.start: part.cut(in_scope) for part in text.parts}
         # By a part's start and a phrase, the holders with which FTS5 reckons, whether they count or not.
         self._holders: dict[tuple[int, str], int] = {}
@@ -131,7 +134,7 @@ class Matches:
         if phrase not in self._counts:
             self._counts[phrase] = 0
             for part in self._text.parts:
-                counted = "count(*)" if part.counted is None else f"count(*), total({_COUNTED})"
+                counted = "count(*)" if part.counted is None else f"count(*), total({COUNTED})"
                 [counts] = self._select(part, f"{counted} {_HOLDERS}", phrase)
                 self._holders[part.start, phrase] = counts[0]
                 self._counts[phrase] += int(counts[-1])
@@ -142,28 +145,21 @@ class Matches:
 
     def _is_in_foreign_record(self, phrase: str) -> bool:
         holders = "FROM words CROSS JOIN docs ON id = words.rowid WHERE words MATCH :phrase"
-        return bool(self._ids(f"{holders} AND {_COUNTED} AND NOT english LIMIT 1", phrase))
+        return bool(self._ids(f"{holders} AND {COUNTED} AND NOT english LIMIT 1", phrase))
 
     def _is_held(self, word: str) -> bool:
-        """Whether a record that counts holds a word of the vocabulary, which lists those of all records."""
-        forms = self._held((word, as_part(word)))
-        if not forms or all(part.counted is None for part in self._text.parts):
-            return bool(forms)
-        # FTS5 matches by the stem, so a record that counts can match a word that only others have.
-        texts = f"SELECT {_TEXT} {_HOLDERS} AND {_COUNTED} AND instr({_TEXT}, :word)"
-        for part in self._text.parts:
-            named = {"phrase": any_of(forms), "counted": part.counted, "word": word}
-            with closing(part.text.db.execute(texts, named)) as rows:
-                if any(not set(forms).isdisjoint(words_of(text)) for (text,) in rows):
-                    return True
-        return False
+        return bool(self._held((word, as_part(word))))
 
     def _variants_of(self, term: Term, look_up: bool) -> list[_Variants]:
-        holders, db = sum(map(self._count, term.forms)), self._text
+        holders, db, own = sum(map(self._count, term.forms)), self._text, self._own_words
         variants = [_Variants(self._held(term.respellings), _CLOSE)]
 
         def add(words: Iterable[str], worth: float, *, foreign: bool = False) -> None:
-            others = (word for word in words if word not in term.forms and words_of(word) == [word])
+            others: Iterable[str] = (
+                word for word in words if word not in term.forms and words_of(word) == [word]
+            )
+            if own:  # each of its words has cost the reading of a record
+                others = itertools.islice(others, _MOST_VARIANTS)
             new = filter(self._is_held, dict.fromkeys(others))
             kept: Iterable[str] = (form for word in new for form in (word, as_part(word)))
             if foreign:
@@ -173,15 +169,16 @@ class Matches:
         if term.typed and look_up:
             word = fold(term.typed)
             if holders < _COMMON_WORD or not word.isascii():
-                add(inflections(db, term.typed), _CLOSE, foreign=True)
+                inflected = own.inflections(term.typed) if own else map(fold, inflections(db, term.typed))
+                add(inflected, _CLOSE, foreign=True)
             if holders < _WHOLE_WORD:
-                add(completions(db, word), _LOOSE)
+                add(own.completions(word) if own else completions(db, word), _LOOSE)
                 known = [
                     *self._held(term.forms),
                     *(phrase for new in variants if not new.foreign for phrase in new.phrases),
                 ]
                 if not (known and self._ids(f"{_HOLDERS} AND {_IN_SCOPE} LIMIT 1", *known)):
-                    add(corrections(db, word, self._is_held), _LOOSE)
+                    add(own.corrections(word) if own else corrections(db, word, self._is_held), _LOOSE)
         return [found for found in variants if found.phrases]
 
     def _shortlist(self, terms: Sequence[Term], size: int, favoured: bytearray | None) -> set[int]:
@@ -242,7 +239,9 @@ class Matches:
         """The records in scope that FTS5 ranks highest for the phrases: ``size`` or more, if there are as many."""
         holders = f"{_HOLDERS} AND {_SPELLED if literal else 1} AND {_NEEDED if needed else 1}"
         named, found = {"literal": literal, "needed": any_of(needed)}, set[int]()
-        everything = max(sum(part.text.size for part in self._text.parts), 1)
+        if self._text.is_confined:
+            return self._text.highest(self._merits(holders, phrases, mask, named), 4 * size)
+        everything = max(self._text.size, 1)
         for part in self._text.parts:
             own = part.cut(mask) if mask else self._masks[part.start]
             # Even the smallest part may have all of the best records.
@@ -251,6 +250,22 @@ class Matches:
             self._ranked.setdefault((part.start, tuple(phrases)), {}).update(ranks)
             found.update(part.start + id for id in ranks)
         return found
+
+    def _merits(
+        self, holders: str, phrases: Sequence[str], mask: bytearray | None, named: Mapping[str, object]
+    ) -> Scores:
+        """BM25+ by the records that count. FTS5's own sum is quicker, but weighs each phrase by the whole store."""
+        text, query, counts = self._text, f"rowid, {_RANK} {holders} AND {_IN_SCOPE}", Counter(phrases)
+        merits: Scores = {}
+        for phrase, part in itertools.product(self._held(counts), text.parts):
+            own = part.cut(mask) if mask else self._masks[part.start]
+            ranks = dict(self._select(part, query, phrase, mask=own, **named))
+            shares = text.saturations(part, "words", ranks, self._holders[part.start, phrase], part.text.size)
+            weight, start = counts[phrase] * self._rarity([phrase]), part.start
+            held, earned = weight * self.holding, weight * (1 - self.holding)
+            for id, share in shares.items():
+                merits[start + id] = merits.get(start + id, 0.0) + held + earned * share
+        return merits
 
     def _leaders_in(
         self,
@@ -296,7 +311,7 @@ class Matches:
             scores = self._as_typed_first(term, scores)
         repunctuated: Scores = {}
         if term.literal and scores:
-            found = self._ids(f"{_HOLDERS} AND {_COUNTED} AND {_SPELLED}", *term.forms, literal=term.literal)
+            found = self._ids(f"{_HOLDERS} AND {COUNTED} AND {_SPELLED}", *term.forms, literal=term.literal)
             if (spelled := scores.keys() & found) or self._variants[term]:
                 rarer = rarity(self._text, len(found)) / self._rarity(term.forms)
                 repunctuated = {id: score * _LOOSE for id, score in scores.items()}

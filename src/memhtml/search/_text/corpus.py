@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,9 +14,16 @@ from memhtml.search._text.index import Snapshot
 from memhtml.search._text.masks import size_of
 
 if TYPE_CHECKING:
+    from memhtml.head import HeadView
     from memhtml.search._text.lengths import Lengths
 
 Table: TypeAlias = Literal["words", "passages"]
+
+TEXT = "' ' || title || ' ' || body || ' ' || names || ' '"
+"""All the text of a row of ``words``, in SQL."""
+
+COUNTED = "(:counted IS NULL OR substr(:counted, words.rowid + 1, 1) = x'01')"
+"""The condition on ``words`` for a record that counts."""
 
 FTS5_K1 = 1.2
 _FTS5_B = 0.75
@@ -24,11 +32,12 @@ _FTS5_B = 0.75
 class Part(NamedTuple):
     """One store's index. In the corpus, ``start`` is added to each of its ids.
 
-    ``counted`` is the mask of the records that count in the statistics, unless all do. Scores must not tell what the
-    others hold. ``lengths`` is needed only with that, or beside another part.
+    For a confined caller, ``counted`` is the mask of the records that count in the statistics. Answers must not tell
+    what the others hold, or whether there are any. ``lengths`` is needed only with that, or beside another part.
     """
 
     root: Path
+    head: HeadView
     text: Snapshot
     start: int
     counted: bytearray | None
@@ -73,7 +82,8 @@ class Corpus:
         self.parts, self.threads = parts, threads
         self.size = sum(part.size for part in parts)
         self.span = parts[-1].start + parts[-1].text.span
-        self._is_fts5s_own = len(parts) == 1 and parts[0].counted is None
+        self.is_confined = any(part.counted is not None for part in parts)
+        self._is_fts5s_own = len(parts) == 1 and not self.is_confined
 
     def place_of(self, id: int) -> int:
         """The index in ``parts`` of the one that has this id."""
@@ -111,6 +121,15 @@ class Corpus:
         rows.sort(key=lambda row: row[1], reverse=True)
         return [row[0] for row in rows[:count]]
 
+    def highest(self, scores: Mapping[int, float], count: int) -> set[int]:
+        """The ``count`` records with the highest scores. Of those tied for last place, the newest are kept."""
+        if len(scores) <= count:
+            return set(scores)
+        least = heapq.nlargest(count, scores.values())[-1]
+        above = {id for id, score in scores.items() if score > least}
+        tied = [id for id, score in scores.items() if score == least]
+        return above.union(self.newest(tied, "moment", count - len(above)))
+
     def execute(self, query: str, values: Sequence[object] = (), /) -> Iterable[Any]:
         """The distinct rows that the parts give for a query that has nothing to do with ids."""
         if len(self.parts) == 1:
@@ -138,6 +157,14 @@ class Corpus:
         theirs = slope / lengths.totals(part.text).mean
         ids: Collection[int] = {key >> lengths.bits for key in shares} if lengths.bits else shares
         length = lengths.of(part.text, ids)
+        if part.counted is not None:
+            # The count is rounded, or the last bits of a score, which can break a tie, would depend on other records.
+            least = FTS5_K1 * (1 - _FTS5_B)
+            return {
+                key: (count := round(least * (1 + theirs * (tokens := length[key])) * share / (1 - share)))
+                / (count + least * (1 + ours * tokens))
+                for key, share in shares.items()
+            }
         return {
             key: share / (share + (1 - share) * (1 + ours * length[key]) / (1 + theirs * length[key]))
             for key, share in shares.items()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from memhtml._core.os.threads import stop_if_abandoned
-from memhtml.search._text.bm25 import Matches
+from memhtml.search._text.bm25 import Matches, rarity
 from memhtml.search._text.context import SPEAKER_LIFT, Scores, with_loans
 from memhtml.search._text.corpus import Corpus, Part
 from memhtml.search._text.index import IS_LONG, KEY_BYTES, PLACE_BITS
@@ -18,6 +18,7 @@ _BEST = (0.6, 0.1)
 _IN_TITLE = 0.6
 _RECORD = f"(passages.rowid >> {PLACE_BITS})"
 _HOLDERS = "FROM passages WHERE passages MATCH :phrase"
+_IN_SCOPE = f"substr(:mask, {_RECORD} + 1, 1) = x'01'"
 _RANK = "bm25(passages, 1.0, 1.0, 0.0)"
 
 
@@ -30,9 +31,9 @@ def passage_leaders(text: Corpus, terms: Sequence[Term], in_scope: bytearray, si
     forms = [form for term in terms[:MOST_TERMS] for form in term.forms]
     if not forms:
         return set()
-    best = (
-        f"{_RECORD}, {_RANK} {_HOLDERS} AND substr(:mask, {_RECORD} + 1, 1) = x'01' ORDER BY 2 LIMIT {size:d}"
-    )
+    if text.is_confined:
+        return text.highest(_best_merits(text, forms, in_scope), size)
+    best = f"{_RECORD}, {_RANK} {_HOLDERS} AND {_IN_SCOPE} ORDER BY 2 LIMIT {size:d}"
     leaders: set[int] = set()
     for part in text.parts:
         rows = _select(part, best, phrase=any_of(forms), mask=part.cut(in_scope))
@@ -40,6 +41,26 @@ def passage_leaders(text: Corpus, terms: Sequence[Term], in_scope: bytearray, si
         cut = rows[-1][1] if len(rows) == size else None
         leaders.update(part.start + id for id, rank in rows if rank != cut)
     return leaders
+
+
+def _best_merits(text: Corpus, forms: Sequence[str], in_scope: bytearray) -> Scores:
+    """The BM25 of each record's best passage, by the records in scope. FTS5 weighs a phrase by the whole store."""
+    best: Scores = {}
+    for part in text.parts:
+        total, mask = part.lengths["passages"].totals(part.text).rows, part.cut(in_scope)
+        merits: Scores = {}
+        for phrase in (any_of([form]) for form in forms):
+            ranks = dict(
+                _select(part, f"rowid, {_RANK} {_HOLDERS} AND {_IN_SCOPE}", phrase=phrase, mask=mask)
+            )
+            [(holders,)] = _select(part, f"count(*) {_HOLDERS}", phrase=phrase)
+            weight = rarity(text, len({key >> PLACE_BITS for key in ranks}))
+            for key, share in text.saturations(part, "passages", ranks, holders, total).items():
+                merits[key] = merits.get(key, 0.0) + weight * share
+        for key, merit in merits.items():
+            id = part.start + (key >> PLACE_BITS)
+            best[id] = max(best.get(id, 0.0), merit)
+    return best
 
 
 def by_passages(text: Corpus, matches: Matches, ids: Collection[int]) -> Scores:

@@ -151,7 +151,8 @@ def _doc(
     )
 
 
-def _texts(record: Record) -> tuple[str, str, str]:
+def texts_of(record: Record) -> tuple[str, str, str]:
+    """The title, the body and the names whose words are indexed."""
     names = (*record.tags, *record.aliases, *[entity.split(":", 1)[-1] for entity in record.entities])
     return record.title, _words_of(record), " ".join(names)
 
@@ -183,7 +184,7 @@ def rows_with_keys(records: Sequence[Record], keys: Sequence[Keys]) -> Rows:
     english: list[str] = []
     foreign: list[str] = []
     for id, (record, (columns, terms)) in enumerate(zip(records, keys, strict=True), 1):
-        title, body, names = _texts(record)
+        title, body, names = texts_of(record)
         whole, in_english = f"{title} {body} {names}", is_english(record.body_text)
         (english if in_english else foreign).append(whole)
         if parts := camel_parts(whole):

@@ -75,8 +75,17 @@ def _languages(letter: str) -> list[str]:
 
 def list_words(db: sqlite3.Connection, pieces: Iterable[str], *, inflected: bool) -> None:
     """Add to the table the words in these pieces of text."""
-    rows = _rows(sorted(set(words_of(unicodedata.normalize("NFC", " ".join(pieces).lower())))), inflected)
+    rows = _rows(sorted(_distinct_words(pieces)), inflected)
     insert_rows(db, "vocabulary", f"{inflected:d}, ?, ?", list(rows), if_new=True)
+
+
+def listed_words(pieces: Iterable[str]) -> Iterator[str]:
+    """The words that `list_words` adds for these pieces of text."""
+    return (word for _, word in _rows(_distinct_words(pieces), inflected=False))
+
+
+def _distinct_words(pieces: Iterable[str]) -> set[str]:
+    return set(words_of(unicodedata.normalize("NFC", " ".join(pieces).lower())))
 
 
 def _rows(words: Iterable[str], inflected: bool) -> Iterator[tuple[str, str]]:
@@ -89,14 +98,17 @@ def _rows(words: Iterable[str], inflected: bool) -> Iterator[tuple[str, str]]:
                 yield from ((stem, word) for stem in stems if not key.startswith(stem))
 
 
-def _starting_with(db: _Readable, start: str, *, inflected: bool = False) -> list[str]:
+def _starting_with(db: _Readable, start: str, *, every: bool, inflected: bool = False) -> list[str]:
     listed = "SELECT word FROM vocabulary WHERE inflected = ? AND key >= ? AND key < ?"
-    values = inflected, start, start + "\U0010ffff", _MOST_NEIGHBOURS
-    return [word for (word,) in db.execute(f"{listed} ORDER BY length(key), key LIMIT ?", values)]
+    limit = "" if every else f"ORDER BY length(key), key LIMIT {_MOST_NEIGHBOURS}"
+    return [word for (word,) in db.execute(f"{listed} {limit}", (inflected, start, start + "\U0010ffff"))]
 
 
-def inflections(db: _Readable, typed: str) -> Iterator[str]:
-    """The words that have the same stem as this one in some language of its script."""
+def inflections(db: _Readable, typed: str, *, every: bool = False) -> Iterator[str]:
+    """The words, with their accents, that have the same stem as this one in some language of its script.
+
+    Only the shortest words that start alike are tried, unless ``every`` one is to be.
+    """
     key = fold(typed)
     by_start: dict[str, list[str]] = {}
     for language in _languages(typed[0]):
@@ -107,15 +119,18 @@ def inflections(db: _Readable, typed: str) -> Iterator[str]:
         shared = len(stem) if key.startswith(stem) else _shared_length(stem, key)
         start = stem if language in _PREFIXING else key[: max(shared - 1, _SHORTEST_STEM)]
         if start not in by_start:
-            by_start[start] = _starting_with(db, start, inflected=True)
+            by_start[start] = _starting_with(db, start, every=every, inflected=True)
+            if every and typed.isalpha():
+                # No stemmer takes a digit off, and there may be a name such as user1234 for each record.
+                by_start[start] = [word for word in by_start[start] if not word[-1].isdigit()]
         if words := by_start[start]:
-            yield from [fold(word) for word in words if fold(stem_of(word)) == stem]
+            yield from [word for word in words if fold(stem_of(word)) == stem]
 
 
-def completions(db: _Readable, word: str) -> Iterator[str]:
-    """The longer words that start with this one. A short number is not the start of anything."""
+def completions(db: _Readable, word: str, *, every: bool = False) -> Iterator[str]:
+    """The shortest words that start with this one, or ``every`` one. A short number is not the start of anything."""
     if len(word) >= (SHORTEST_ID if word.isdigit() else _SHORTEST_START):
-        yield from (key for key in map(fold, _starting_with(db, word)) if key.startswith(word))
+        yield from (key for key in map(fold, _starting_with(db, word, every=every)) if key.startswith(word))
 
 
 def corrections(db: _Readable, word: str, is_held: Callable[[str], bool]) -> Iterator[str]:
