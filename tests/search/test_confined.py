@@ -179,3 +179,12 @@ async def test_a_pooled_search_does_not_take_the_neighbours_that_another_caller_
 
     assert await scores(None, "ours") == await scores("ours") != await scores(None)
     assert await scores("ours", None) == await scores(None)
+
+
+async def test_records_inside_do_not_wait_for_a_vector_behind_those_outside(shelf, monkeypatch):
+    monkeypatch.setattr("memhtml.search._vectors.matrix._BATCH", 2)
+    shelf.put("projects/ours/a", "A red automobile.", days_ago=1)
+    shelf.put_all(**{f"{THEIRS}{number}": f"Coffee {number}." for number in range(2)})
+    shelf.use(Synonyms())
+    hits, *_, coverage = await seen(shelf, "car")
+    assert len(hits) == coverage == 1

@@ -82,12 +82,13 @@ class Searcher:
 
         return {"words": Lengths("words"), "passages": Lengths("passages", PLACE_BITS)}
 
-    def _counted(self, inside: Confinement | None, text: Snapshot) -> bytearray | None:
+    def counted(self, inside: Confinement | None, text: Snapshot) -> bytearray | None:
+        """The mask of the records that a confined caller has, archived or not, or ``None`` for any other caller."""
         return self.in_scope((inside.condition,), text) if inside else None
 
     def part(self, store: Searched, text: Snapshot, start: int, *, alone: bool) -> Part:
         lengths = {} if alone and not store.inside else self._lengths
-        return Part(self._root, store.head, text, start, self._counted(store.inside, text), lengths)
+        return Part(self._root, store.head, text, start, self.counted(store.inside, text), lengths)
 
     def threads_at(self, stores: Sequence[Searched], texts: Sequence[Snapshot]) -> dict[str, Any]:
         states = [(text.state, store.inside) for store, text in zip(stores, texts, strict=True)]
@@ -100,7 +101,7 @@ class Searcher:
         self, path: str, scope: Conditions, inside: Confinement | None, meaning: Meaning, text: Snapshot
     ) -> tuple[NearDuplicate, ...] | EmbedderUnavailable:
         """The records in scope nearest to the one at ``path``, whose vector is the query of ``meaning``."""
-        counted = self._counted(inside, text)
+        counted = self.counted(inside, text)
         cosines = meaning.matrix.cosines(
             text, meaning.query, self.in_scope(scope, text), counted, either=True
         )

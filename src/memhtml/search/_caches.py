@@ -38,6 +38,7 @@ from memhtml.search._vectors.embedding import NEWEST, Embedder, backlog, fill, v
 
 if TYPE_CHECKING:
     from memhtml._core.head.cache import Progress
+    from memhtml._core.head.confinement import Confinement
     from memhtml.search._vectors.matrix import Matrix
 
 T = TypeVar("T")
@@ -63,6 +64,7 @@ class Caches:
         self._searcher = Searcher(self._root)
         self._head, self._idle = Kept[HeadView](), Kept[IdleConnection]()
         self._matrix: Kept[Matrix] = Kept()
+        self._inside: Confinement | None = None
 
     async def _meaning(
         self,
@@ -86,7 +88,8 @@ class Caches:
         if matrix is None or matrix.kind != (model, len(vector)):
             matrix = Matrix(VectorFile(self._root, model), model, len(vector))
         if self._matrix.keep(matrix).complete_at != head.sha:
-            missing = await self._read(request, matrix.missing)
+            counted = partial(self._searcher.counted, self._inside)
+            missing = await self._read(request, lambda text: matrix.missing(text, counted(text)))
             await fill(fx, embedder, matrix.file, head, self._is_replaced, missing, None, _CATCH_UP_SECONDS)
         return Meaning(matrix, vector, number("embedder.floor", embedder.floor))
 

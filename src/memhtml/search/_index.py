@@ -46,7 +46,6 @@ from memhtml.search._vectors.embedding import Embedder
 
 if TYPE_CHECKING:
     from memhtml._core.head.cache import Progress
-    from memhtml._core.head.confinement import Confinement
 
 
 @final
@@ -71,7 +70,6 @@ class SearchIndex(Caches):
         reranker: Reranker | None = None,
     ) -> None:
         super().__init__(root, ref, embedder, reranker)
-        self._inside: Confinement | None = None
         self._pool: Mapping[str | None, SearchIndex] = {}
 
     def __repr__(self) -> str:

@@ -98,10 +98,13 @@ class Matrix:
         self._indexed = Mask(())
         self._state = ("", -1)
 
-    def missing(self, text: Snapshot) -> dict[bytes, str]:
-        """The texts of the newest records that have no vector, as their records' paths by key, newest first."""
+    def missing(self, text: Snapshot, counted: bytearray | None = None) -> dict[bytes, str]:
+        """The texts of the newest records that have no vector, as their records' paths by key, newest first.
+
+        They are those of the records in the mask ``counted``, or of all.
+        """
         with self._turn:
-            lacking = self._align(text)
+            lacking = _among(self._align(text), counted)
         rows = (
             row for ids in _batches(lacking) for row in text.rows("-updated, path, passage", ids.tolist())
         )
@@ -138,9 +141,7 @@ class Matrix:
         if (shown := usable[long.ids]).any():
             gains = np.fmax.reduceat(parts, long.starts[:-1])[shown] - values[long.ids[shown]]
             values[long.ids[shown]] += np.maximum(gains, 0) if either else _NEAREST * gains
-        size = text.size
-        if counted is not None:
-            lacking, size = lacking[np.frombuffer(counted, np.bool_)[lacking]], size_of(counted)
+        lacking, size = _among(lacking, counted), text.size if counted is None else size_of(counted)
         return Cosines(values, usable, 1 - len(lacking) / max(size, 1), long, parts)
 
     def _align(self, text: Snapshot) -> Numbers:
@@ -199,6 +200,10 @@ class Matrix:
                 self._passages.held[: long.starts[-1]], long.starts[:-1]
             )
         return np.flatnonzero(self._alive & ~self._loaded)
+
+
+def _among(ids: Numbers, mask: bytearray | None) -> Numbers:
+    return ids if mask is None else ids[np.frombuffer(mask, np.bool_)[ids]]
 
 
 def _batches(numbers: Numbers) -> Iterator[Numbers]:
