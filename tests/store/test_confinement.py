@@ -193,3 +193,20 @@ async def test_a_transaction_is_confined_too(store):
 async def test_a_confined_brief_names_an_argument_of_the_wrong_type(store):
     with pytest.raises(TypeError, match="where"):
         await store.confined_to("shop").brief("shop")
+
+
+async def test_the_history_of_a_record_that_left_does_not_tell_what_became_of_it(store):
+    written = ok(await store.write(fact("Tea", TEA, workspace="bob")))
+    ok(await store.move(MINE, THEIRS))
+    bob = store.confined_to("bob")
+
+    async def histories():
+        return ok(await bob.history(MINE)), await bob.history(f"id:{written.id}")
+
+    before = await histories()
+    assert [event.kind for event in before[0]] == ["written", "removed"]
+    ok(await store.edit(THEIRS, old="tea", new="zebras"))
+    assert await histories() == before
+    git(store.root, "rm", "-q", THEIRS)
+    git(store.root, "commit", "-qm", "Drop it")
+    assert await histories() == before

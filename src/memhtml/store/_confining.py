@@ -138,9 +138,15 @@ def forbid_changes(store: Reading) -> None:
 
 
 def _events_inside(events: Iterable[HistoryEvent], inside: Confinement) -> Iterator[HistoryEvent]:
+    """A record that was moved in seems written, and one that was moved out seems removed."""
+    latest: dict[str | None, HistoryEvent] = {}
     for event in events:
         if not inside.holds(event.path):
+            if event.kind != "corrected" and (last := latest.get(event.from_path)):
+                gone = attrs.evolve(last, kind="removed", from_path=None, subject="", reason=None, diff=None)
+                yield attrs.evolve(gone, commit_sha=event.commit_sha, at=event.at, author=event.author)
             continue
+        latest[event.path] = event
         if event.from_path and not inside.holds(event.from_path):
             yield attrs.evolve(event, kind="written", from_path=None, subject="", reason=None)
         elif event.subject.startswith(f"memhtml({_OWN_COMMITS.get(event.kind)}):"):

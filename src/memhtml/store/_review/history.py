@@ -15,6 +15,7 @@ from memhtml._core.head.cache import Progress
 from memhtml._core.head.confinement import Confinement
 from memhtml._core.lineage.deeds import Deed, EventKind
 from memhtml._core.lineage.files import parsed
+from memhtml._core.lineage.ids import id_in
 from memhtml._core.lineage.tracer import Tracer
 from memhtml.head import HeadView
 
@@ -53,6 +54,9 @@ def history(
     """The events of `Store.history`. It runs git, so use it in a worker thread."""
     life = list(Tracer(fx, root, view, progress=progress).life(target))
     if inside:
+        # The id of a record that is outside names nothing, and it must not start to when that record is removed.
+        if life and id_in(target) and not inside.holds(life[-1][0].record.path):
+            return ()
         life = list(_visible(life, inside))
     diffs = dict(_diffs(fx, root, life))
     return tuple(_event(deed, entry, diffs.get((deed.sha, deed.record.path))) for deed, entry in life)
