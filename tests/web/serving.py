@@ -9,9 +9,9 @@ import tempfile
 
 
 @contextlib.contextmanager
-def serving(root, *flags):
+def serving(root, *flags, program=("-m", "memhtml")):
     """Gives the address that ``memhtml serve web`` prints. Ctrl-C must then end it quietly."""
-    line = [sys.executable, "-m", "memhtml", "serve", "web", "--dense", "--repo", str(root), *flags]
+    line = [sys.executable, *program, "serve", "web", "--dense", "--repo", str(root), *flags]
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, text=True) as server,

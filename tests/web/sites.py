@@ -22,10 +22,10 @@ class Site:
 
     @classmethod
     @contextlib.contextmanager
-    def started(cls, root):
+    def started(cls, root, **options):
         store = Store(root)
         cls.do(store.init())
-        with serving(root) as url:
+        with serving(root, **options) as url:
             yield cls(store, url)
 
     @classmethod
@@ -83,8 +83,17 @@ class Tab:
 
     def press(self, name, within="main"):
         """Press the first button or link with this text, and wait for the next page."""
-        with self.page.expect_navigation():
+        with self.leaving():
             self.page.locator(within).locator("a, button").filter(has_text=name).first.click()
+
+    @contextlib.contextmanager
+    def leaving(self):
+        """After the block, wait for the next page.
+
+        ``expect_navigation`` would end too soon, since it counts a page's noting its scroll position at a click.
+        """
+        with self.page.expect_event("load"):
+            yield
         self._wait_for_parts()
 
     def _wait_for_parts(self):

@@ -32,7 +32,7 @@ def test_an_expired_record_is_listed_only_on_request_and_is_marked(site, tab):
     tab.open("/", workspace="lapsed")
     assert tab.texts(".rows h2 a") == []
     tab.page.check("[name=include_expired]")
-    with tab.page.expect_navigation():
+    with tab.leaving():
         tab.page.press("[name=workspace]", "Enter")
     assert (tab.texts(".rows h2 a"), tab.texts(".rows .badge.warn")) == (["Sale"], ["expired"])
 
@@ -45,7 +45,7 @@ def test_search_and_each_filter_narrow_the_records(site, tab):
     tab.open("/tasks")
     tab.page.keyboard.press("/")
     tab.page.keyboard.type("kiln")
-    with tab.page.expect_navigation():
+    with tab.leaving():
         tab.page.keyboard.press("Enter")
     assert sorted(tab.texts(".rows h2 a")) == ["Kiln elsewhere", "Kiln heat", "Kiln steps"]
     tab.fill(workspace="find")
@@ -229,7 +229,7 @@ def test_a_correction_is_made_by_keyboard_alone_and_can_be_undone(site, tab):
     keyboard.type("It is 443 ☃.\n\nSee <p>.")
     keyboard.press("Tab")
     keyboard.type("TLS")
-    with tab.page.expect_navigation():
+    with tab.leaving():
         keyboard.press("Enter")
     [new] = site.active("keys")
     assert (new.title, new.text, new.tags, new.author) == (
