@@ -25,7 +25,9 @@ def programs():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """A port that is left in TIME_WAIT, so that for a minute only a server which names it can get it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 

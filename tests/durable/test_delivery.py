@@ -11,6 +11,7 @@ import attrs
 import pytest
 
 from memhtml import Store, durable
+from memhtml.durable import _outbox
 from memhtml.effect import Do
 from memhtml.failures import GitFailure, StoreConfigInvalid
 from memhtml.record import Draft, Edge
@@ -98,8 +99,15 @@ async def test_a_duplicate_does_not_come_back_once_the_original_is_archived(stat
     assert (done.status, done.path, active(store)) == ("delivered", original, [])
 
 
-async def test_two_deliverers_at_once_land_each_memory_once(state, rival, store):
+async def test_two_deliverers_at_once_land_each_memory_once(state, rival, store, monkeypatch):
     ids = await queue(state, fact("one"), fact("two"), fact("one"))
+    together, in_turn = asyncio.Barrier(2), _outbox._in_turn
+
+    async def once_both_have_listed_it(*arguments):
+        await asyncio.wait_for(together.wait(), 60)
+        return await in_turn(*arguments)
+
+    monkeypatch.setattr(_outbox, "_in_turn", once_both_have_listed_it)
     first, second = await asyncio.gather(state.deliver(store), rival.deliver(Store(store.root)))
     assert ok(first) == ok(second)
     assert ok(await state.deliveries(status="delivered")) == await without_text(store, ok(first))

@@ -150,6 +150,9 @@ async def test_a_commit_that_becomes_visible_late_reaches_watchers_forks_and_the
     assert {it.draft.title for it in ok(await rival.deliveries(status="pending"))} == {str(slow), str(quick)}
 
 
+SECRET = 313_373_133_731_337  # long, since a dump has random numbers
+
+
 async def secret_conversation(state):
     own = await conversation(state)
 
@@ -160,7 +163,7 @@ async def secret_conversation(state):
                 task, "hidden"
             )
         )
-        tx.update(COUNTER.of(own), to(31337))
+        tx.update(COUNTER.of(own), to(SECRET))
         tx.append(own, "message", "hidden")
 
     ok(await state.commit(body))
@@ -171,14 +174,14 @@ async def test_a_deleted_conversation_is_gone_for_every_store_and_its_ids_are_no
     state, rival, path
 ):
     own = await secret_conversation(state)
-    last = await entry(rival, 31337, ref=COUNTER.of(own), conversation=own)
+    last = await entry(rival, SECRET, ref=COUNTER.of(own), conversation=own)
     async with (
         following(state.watch, COUNTER.of(own), **QUICK) as here,
         following(rival.watch, COUNTER.of(own), **QUICK) as there,
     ):
         ok(await state.delete_conversation(own))
         assert await rest(here) == await rest(there) == [Retired(seq=4)]
-    assert "hidden" not in str(dump(path)) and "31337" not in str(dump(path))
+    assert "hidden" not in str(dump(path)) and str(SECRET) not in str(dump(path))
     for store in (state, rival):
         missing = durable.ConversationNotFound(id=own)
         assert failed(await store.entries(own)) == failed(await store.delete_conversation(own)) == missing
