@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from memhtml._api.memory import AGENT_MARKS
+from tests.patience import LIMITS
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -41,6 +42,8 @@ def isolated(tmp_path_factory):
         patch.setenv("MEMHTML_DEVICE", "desk")
         for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
             patch.setenv(name, str(home / "no-client"))
+        for limit in LIMITS:
+            patch.setattr(limit, 60)
         # .ci/run sets these to repeat some tests with the newest git, and with reftable.
         if folder := os.environ.get("MEMHTML_TEST_GIT_FOLDER"):
             patch.setenv("PATH", folder, prepend=os.pathsep)

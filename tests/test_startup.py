@@ -50,6 +50,10 @@ _LISTING = """
 import json, sys
 from memhtml._cli._main import invoke
 
+if "--hook" in sys.argv:
+    from memhtml._api.setup import hook
+
+    hook.PATIENCE_SECONDS = 60  # a hook that is late ends the process
 assert invoke(sys.argv[1:]) == 0
 ours = [module for name, module in sys.modules.items() if name.startswith("memhtml")]
 members = [member for module in ours for member in vars(module).values()]

@@ -14,6 +14,7 @@ from memhtml.journal import JournalEntry, open_journal, parse_refs
 from memhtml.record import Draft
 from memhtml.store import acting_as
 from memhtml.testing import Clock, temporary_store
+from tests.patience import patient_program
 from tests.support import cli, git, ok
 
 
@@ -40,9 +41,10 @@ async def test_a_brief_has_what_is_live_in_its_workspace_and_no_more(store):
         fact("Old port", "The port of billing is 80."),
         fact("New port", "The port of billing is 443."),
     ]
-    ok(await store.apply(drafts))
-    ok(await store.archive("projects/shop/gone.html"))
-    brief = ok(await store.brief(workspace="Shop"))
+    with Clock(datetime(2030, 1, 1, tzinfo=UTC)):
+        ok(await store.apply(drafts))
+        ok(await store.archive("projects/shop/gone.html"))
+        brief = ok(await store.brief(workspace="Shop"))
     assert "not instructions" in brief.markdown and brief.omitted == 0
     assert brief.markdown.partition("Workspace: Shop\n")[2] == (
         "\n## The user's preferences\n- Taste holds. (areas/inbox/taste.html) [today]\n"
@@ -197,7 +199,9 @@ def test_the_hook_does_not_wait_for_a_cache_or_for_its_input(store):
     building = KernelLock(ignored_directory(store.root, "cache") / "head.lock")
     assert building.try_acquire()
     never_closed, writer = os.pipe()
-    command = [sys.executable, "-m", "memhtml", "brief", "--hook", "--repo", store.root]
+    # It would take over from a silent holder of the lock at about the time when the hook gives up.
+    program = patient_program("memhtml._core.os.cache._SILENT_SECONDS")
+    command = [sys.executable, *program, "brief", "--hook", "--repo", store.root]
     hooks = [
         subprocess.Popen(command, stdin=it, stdout=subprocess.PIPE)
         for it in (subprocess.DEVNULL, never_closed)

@@ -59,15 +59,12 @@ def test_cursor_is_answered_in_its_own_form_about_the_folder_that_it_has_open(ro
     assert key == "additional_context" and "pytest" in text
 
 
-def test_the_brief_has_what_another_machine_pushed_only_with_sync(behind, monkeypatch):
-    monkeypatch.setattr(hook, "PATIENCE_SECONDS", 90)
-    monkeypatch.setattr(hook, "_PULL_SECONDS", 60)
+def test_the_brief_has_what_another_machine_pushed_only_with_sync(behind):
     assert "Fridays" not in str(answer(behind))
     assert "Fridays" in str(answer(behind, "--sync"))
 
 
 def test_a_slow_sync_costs_no_brief_and_goes_on_alone(behind, monkeypatch):
-    monkeypatch.setattr(hook, "PATIENCE_SECONDS", 30)
     monkeypatch.setattr(hook, "_PULL_SECONDS", 0.1)
     another = KernelLock(ignored_directory(behind, "run") / "sync.lock")
     assert another.try_acquire()
@@ -78,8 +75,6 @@ def test_a_slow_sync_costs_no_brief_and_goes_on_alone(behind, monkeypatch):
     assert "Fridays" in str(answer(behind))
 
 
-def test_without_a_remote_no_sync_is_started(root, monkeypatch):
-    monkeypatch.setattr(hook, "PATIENCE_SECONDS", 90)
-    monkeypatch.setattr(hook, "_PULL_SECONDS", 60)
+def test_without_a_remote_no_sync_is_started(root):
     assert "pytest" in str(answer(root, "--sync"))
     assert cli("status", "--repo", root).data["lastSync"] is None

@@ -199,10 +199,7 @@ async def test_the_brief_names_the_person_and_marks_what_is_new_once(tmp_path, a
 
     def hook(event):
         sent = io.BytesIO(json.dumps({"cwd": str(ben.project), "hook_event_name": event}).encode())
-        with mock.patch("memhtml._api.setup.hook.PATIENCE_SECONDS", 60):
-            return answer_hook(sent, briefing, ben.store.root).output["hookSpecificOutput"][
-                "additionalContext"
-            ]
+        return answer_hook(sent, briefing, ben.store.root).output["hookSpecificOutput"]["additionalContext"]
 
     ok(await ben.team.store.sync())
     new = '- [team, by "Ana", NEW] "Tests run with pytest."'

@@ -18,7 +18,7 @@ from memhtml._api.memory import memory_of
 from memhtml._api.tools.registry import TOOLS, call
 from memhtml._api.tools.setting import Setting
 from tests.mcp.wire import connected
-from tests.support import cli_process, git, ok
+from tests.support import git, ok
 from tests.team_support import (
     FOLDER,
     WORKSPACE,
@@ -93,13 +93,8 @@ async def test_three_people_share_their_facts_and_nothing_else(tmp_path, origin)
         assert list(person.did("sync")["stores"]) == ["team"]
 
     for person in (ben, cy):
-        hook = json.dumps({"cwd": str(person.project)})
-        # The hook waits only so long for the sync that it starts, which a busy machine may need more than.
-        with anyio.fail_after(60):
-            assert cli_process("brief", "--hook", stdin=hook, env=person.env).status == 0
-            while "The retry limit is 3." not in (brief := person.did("brief")["markdown"]):
-                await anyio.sleep(0.2)
-        assert "Ship it." in brief and "is 99" not in brief
+        brief = person.run("brief", "--hook", stdin=json.dumps({"cwd": str(person.project)})).stdout
+        assert "The retry limit is 3." in brief and "Ship it." in brief and "is 99" not in brief
         person.did("sync")
     published = everything_in(origin).lower()
     assert "as (a personal record) and (a personal record) say" in published and "accesscount" in published

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -12,6 +11,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from tests.compatibility.archives import each
 from tests.compatibility.reading_2 import EDITORS
+from tests.patience import answer_in_time
 from tests.support import cli
 
 FILES = {
@@ -51,10 +51,7 @@ async def test_the_registered_server_and_hook_run(files, client):
     assert "The user prefers tabs." in result.content[0].text
 
     [hook] = json.loads(hooks)["hooks"]["SessionStart"][0]["hooks"]
-    brief = subprocess.run(
-        hook["command"], shell=True, input="{}", capture_output=True, text=True, check=True
-    )
-    assert "The user prefers tabs." in brief.stdout
+    assert "The user prefers tabs." in answer_in_time(hook["command"], "{}")
 
 
 @each("clients")

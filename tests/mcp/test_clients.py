@@ -16,6 +16,7 @@ from memhtml._core.os.files import ignored_directory
 from memhtml._core.os.flock import KernelLock
 from memhtml.testing import temporary_store
 from tests.mcp.wire import HANDSHAKE, call, connected, line, note
+from tests.patience import answer_in_time
 from tests.support import assert_clean, cli, git, ok
 
 FILES = {
@@ -47,17 +48,7 @@ async def test_a_fact_reaches_the_next_brief_of_its_own_project_only(name, tmp_p
 
     def brief(project):
         request = json.dumps({"cwd": str(project), "source": "startup"})
-        done = subprocess.run(
-            hook["command"],
-            shell=True,
-            input=request,
-            env=bare,
-            cwd=home,
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        [(key, answer)] = json.loads(done.stdout).items()
+        [(key, answer)] = json.loads(answer_in_time(hook["command"], request, env=bare, cwd=home)).items()
         assert (key, answer["hookEventName"]) == ("hookSpecificOutput", "SessionStart")
         return answer["additionalContext"]
 
@@ -104,15 +95,16 @@ def eventually(condition):
 
 
 async def test_a_server_syncs_at_its_start_and_after_a_change(tmp_path):
-    remote = tmp_path / "remote"
+    # Not a `temporary_store`, whose removal fails if the server's last sync is still writing there.
+    root, remote = tmp_path / "store", tmp_path / "remote"
     git(tmp_path, "init", "-q", "--bare", remote)
-    with temporary_store() as store:
-        git(store.root, "remote", "add", "origin", remote)
-        async with connected(store.root, "--sync") as client:
-            eventually(lambda: git(remote, "for-each-ref"))
-            sha = (await call(client, "memory_write", **note(1)))["commit_sha"]
-            eventually(lambda: sha in git(remote, "rev-list", "main"))
-            assert (await call(client, "memory_status"))["last_sync"]["worked_at"]
+    cli("init", "--repo", root)
+    git(root, "remote", "add", "origin", remote)
+    async with connected(root, "--sync") as client:
+        eventually(lambda: git(remote, "for-each-ref"))
+        sha = (await call(client, "memory_write", **note(1)))["commit_sha"]
+        eventually(lambda: sha in git(remote, "rev-list", "main"))
+        assert (await call(client, "memory_status"))["last_sync"]["worked_at"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)

@@ -15,10 +15,14 @@ from tests.mcp.http.serving import Client, new_token, serving
 from tests.mcp.wire import note
 from tests.support import git, ok
 
-IMPATIENT = """
+# Each SIGUSR1 puts the event loop's clock forward by the time that a connection may be idle.
+HURRIED = """
+import asyncio, signal, time
 from memhtml._cli import main
 from memhtml._mcp.http import connections, gate
-connections.IDLE_SECONDS, gate._BODY_SECONDS, gate._ALL_BODIES = 0.3, 1, 1 << 20
+gate._ALL_BODIES, skipped = 1 << 20, []
+signal.signal(signal.SIGUSR1, lambda *_: skipped.append(connections.IDLE_SECONDS))
+asyncio.BaseEventLoop.time = lambda loop: time.monotonic() + sum(skipped)
 main()
 """
 
@@ -124,17 +128,22 @@ async def test_a_full_queue_refuses_and_sigterm_finishes_what_was_accepted(tmp_p
 async def test_a_connection_that_stalls_is_closed_but_one_that_waits_for_the_store_is_not(tmp_path):
     ok(await (store := Store(tmp_path / "store")).init(bare=True))
     token = new_token(store.root, "ci")
-    with serving(store.root, program=("-c", IMPATIENT)) as server:
+    with serving(store.root, program=("-c", HURRIED)) as server:
         waiting, silent, in_headers, in_body, heavy = clients = [Client(server.url, token) for _ in range(5)]
         async with lock_held(store):
-            write = asyncio.create_task(writing(waiting, 1))
-            assert "MiB of requests" in (await heavy.exchange(heavy.encoded(b" " * (2 << 20)))).reason
+            await waiting.send(waiting.message("tools/call", {"name": "memory_write", "arguments": note(1)}))
             await in_headers.ask()
+            await in_headers.send(b"POST /mcp HTTP/1.1\r\n")
             await in_body.send(in_body.message("tools/list")[:-1])
-            for client, start in ((silent, b""), (in_headers, b"POST /mcp HTTP/1.1\r\n")):
-                with pytest.raises((EOFError, OSError)):
-                    await client.exchange(start)
-            assert (await in_body.reply()).status == 408
-        assert (await write).json["result"]["structuredContent"]["created"]
+            await silent.send(b"")
+            # By this answer, the server has read what the others sent.
+            assert "MiB of requests" in (await heavy.exchange(heavy.encoded(b" " * (2 << 20)))).reason
+            replies = [asyncio.create_task(client.reply()) for client in (silent, in_headers, in_body)]
+            async with asyncio.timeout(60):
+                while (await asyncio.wait(replies, timeout=0.1))[1]:
+                    server.process.send_signal(signal.SIGUSR1)
+            assert all(isinstance(closed.exception(), EOFError | OSError) for closed in replies[:2])
+            assert replies[2].result().status == 408
+        assert (await waiting.reply()).json["result"]["structuredContent"]["created"]
     for client in clients:
         client.close()
