@@ -5,6 +5,7 @@ import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from memhtml._api.memory import AGENT_MARKS
 from tests.patience import LIMITS
@@ -13,6 +14,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws on the constants of whichever of our modules are imported, which depends on the tests' order.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 def pytest_configure():
