@@ -1,7 +1,7 @@
 """Kill writers at random moments, then check the store against what they were told: ``python -m tests.crashes.soak``.
 
 Each actor is a forked process, and one is the HTTP server with its clients. Half of the kills aim at the writer that is
-in a commit, and half also kill the victim's git children. Unless ``--alone`` is given, a person runs ``git add -A; git
+in a commit, and half also kill the victim's own forks. Unless ``--alone`` is given, a person runs ``git add -A; git
 commit`` and ``git stash`` in a loop, the store syncs with a clone in which records are edited by hand, and the power is
 cut now and then: every process dies, and the files that were not synced are emptied or zeroed. One more actor then
 shares records with a team. With ``--bare`` the store has no checkout, and the person pushes to it from a clone.
