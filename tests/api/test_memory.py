@@ -180,6 +180,20 @@ async def test_only_a_person_makes_or_alters_a_pin_of_the_team(ana):
     assert own["store"] == "personal"
 
 
+async def test_an_agent_cannot_undo_its_way_to_a_pin_of_the_team_or_past_one(ana):
+    store = ana.team.store
+    plain, pinned = [ok(await store.write(fact(text))) for text in ("Builds use make.", "Ask first.")]
+    pin, unpin = [ok(await store.update(pinned.path, pinned=value)).commit_sha for value in (True, False)]
+    with mock.patch.dict(ana.env, CLAUDECODE="1"):
+        assert "only a person" in ana.run("undo", unpin).envelope["error"]
+    ana.did("undo", unpin)
+    link = ok(await store.link(pinned.path, "relates_to", plain.path)).commit_sha
+    with mock.patch.dict(ana.env, CLAUDECODE="1"):
+        ana.did("undo", link)
+        assert "only a person" in ana.run("undo", pin).envelope["error"]
+    assert ok(await store.read(pinned.path)).pinned
+
+
 @pytest.mark.long
 async def test_the_brief_names_the_person_and_marks_what_is_new_once(tmp_path, ana):
     ben = person(tmp_path, "ben", ana.team.remote)

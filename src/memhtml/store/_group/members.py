@@ -48,6 +48,7 @@ class Members:
             self.guarded[name] = guarded = stores[name].for_remote_caller()
             guarded._branch.project = stores[name].project
             guarded._branch.rules = partial(_obey, name, Confinement.of(workspace), agent, name in reviewed)
+            guarded._branch.spares_pins = agent
             if agent and name in reviewed:  # these two make no plan, so the rules would not see them
                 vars(guarded).update(undo=partial(_refuse, name), purge=partial(_refuse, name))
         self._folders = {name: workspace_folder(workspace) for name, workspace in shared.items()}

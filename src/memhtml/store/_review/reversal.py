@@ -130,6 +130,14 @@ class Reversal:
         """The ``files`` as text, including those that go back to a blob which git already has."""
         return {path: self._html.get(path) for path in self.files}
 
+    def changes_a_pin(self) -> bool:
+        """Whether it pins a record, or changes more than the edges of one that is pinned."""
+        return any(
+            _but_edges(life.before) != _but_edges(life.after)
+            for life in self._lives
+            if any(record and record.pinned for record in (life.before, life.now))
+        )
+
     def new_hashes(self) -> dict[str, str]:
         """The present content hash to the one that it gets back, for each record whose edit is reversed."""
         return {
@@ -355,6 +363,10 @@ def _is_active(record: Record | None) -> bool:
 def _is_rewritten(before: Record, after: Record) -> bool:
     """The hash alone would miss an edit of blank space."""
     return (before.content_hash, before.text) != (after.content_hash, after.text)
+
+
+def _but_edges(record: Record | None) -> object:
+    return record and (record.path, record.text, stated(RecordEdit(record), *_INCIDENTAL))
 
 
 def _is_as_left(life: _Life) -> bool:

@@ -103,6 +103,10 @@ async def undo(fx: Raise[UndoFailure], branch: Branch, name: str, reason: str) -
             found = in_effect(commits_touching(fx, root, commit.sha, tip, paths))
             later = {other.sha: other.message.partition("\n")[0] for other in found}
             fx.fail(UndoBlocked(commit_sha=commit.sha, later=later, paths=paths))
+        if branch.spares_pins and reversal.changes_a_pin():
+            fx.fail(
+                NotUndoable(commit=name, reason="only a person can change a record that the team has pinned")
+            )
         if ring := ring_in_files(view, reversal.as_html()):
             fx.fail(NotUndoable(commit=name, reason=ring))
         return reversal
