@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import anyio
@@ -86,6 +87,26 @@ async def test_init_keeps_a_store_of_its_kind_and_litters_no_folder(store, clone
     assert type(failed(await Store(clone / ".git").write(fact("Inside")))) is StoreNotFound
     assert type(failed(await Store(clone / ".git").init(bare=True))) is StoreNotFound
     assert not (clone / ".git/.memhtml").exists()
+
+
+async def test_a_purge_ends_though_git_removes_the_folder_of_its_packed_branch(store, monkeypatch):
+    git(store.root, "branch", "-m", "team/main")
+    store, folder, os_open, packed = Store(store.root), store.root / "refs/heads/team", os.open, []
+    if not folder.is_dir():
+        pytest.skip("reftable keeps no folder for a branch")
+
+    def pack_then_open(path, *args, **options):
+        if path == folder / "main.lock" and not packed:
+            git(store.root, "pack-refs", "--all")
+            with suppress(FileNotFoundError):  # git leaves it if there was nothing to pack
+                folder.rmdir()
+            packed.append(path)
+        return os_open(path, *args, **options)
+
+    path = ok(await store.write(fact("Gone"))).path
+    monkeypatch.setattr(os, "open", pack_then_open)
+    ok(await store.purge(path))
+    assert packed and "Gone" not in git(store.root, "log", "-p", "team/main")
 
 
 async def test_it_opens_where_git_is_told_to_distrust_bare_repositories(store, tmp_path, monkeypatch):

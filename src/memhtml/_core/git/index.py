@@ -25,6 +25,7 @@ from memhtml._core.git.lease import LockWait, leases_in, run_writer
 from memhtml._core.git.objects import Blob, Change, read_objects, recent_builds, resolve_commit
 from memhtml._core.git.process import GitFx, run_git
 from memhtml._core.git.settings import text_of
+from memhtml._core.os.files import in_fleeting_folder
 from memhtml._core.os.forks import in_forked_child
 from memhtml.effect.events import note
 
@@ -74,12 +75,14 @@ class IndexLock:
         if self._held:
             return False
         wait, leased = LockWait(fx, "update-index", bare=self._bare), self._is_leased(fx)
+
+        def create() -> int:
+            # git makes no lock file executable, so the mode marks ours even if its text never reaches the disk.
+            return os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o766 if leased else 0o666)
+
         while not self.is_abandoned(fx):
-            if self._bare:  # git removes the folders of a branch that it has packed
-                self._file.parent.mkdir(parents=True, exist_ok=True)
             try:
-                # git makes no lock file executable, so the mode marks ours even if its text never reaches the disk.
-                fd = os.open(self._file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o766 if leased else 0o666)
+                fd = in_fleeting_folder(self._file.parent, create, parents=True) if self._bare else create()
             except FileExistsError:
                 self.waited = True
                 wait.pause(self._file)

@@ -5,12 +5,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from memhtml._core.os.links import NewerFile, UntrustedFile, read_file, unlinked_folder
 from memhtml._core.os.points import reach_file
 from memhtml.effect import Raise
 from memhtml.failures import FormatTooNew, StorageFailure
+
+T = TypeVar("T")
 
 
 def storage_failure(operation: str, error: Exception, advice: str = "") -> StorageFailure:
@@ -116,6 +118,20 @@ def create_if_absent(path: Path) -> None:
     # An existing file is not opened: closing it would drop the locks that SQLite holds on it in this process.
     with suppress(FileExistsError):
         path.touch(exist_ok=False)
+
+
+def in_fleeting_folder(folder: Path, create: Callable[[], T], *, parents: bool = False) -> T:
+    """Call ``create``, which puts a file in a folder that git removes whenever it is empty. Raises ``OSError``."""
+
+    def attempt() -> T:
+        with suppress(FileExistsError):  # `exist_ok` raises if the folder is removed while it looks
+            folder.mkdir(parents=parents)
+        return create()
+
+    for _ in range(3):
+        with suppress(FileNotFoundError):
+            return attempt()
+    return attempt()
 
 
 def is_or_becomes_bare(root: Path) -> bool:

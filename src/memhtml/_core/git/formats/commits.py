@@ -14,7 +14,7 @@ from memhtml._core.git.objects import recent_builds, run_as_someone
 from memhtml._core.git.process import GitFx
 from memhtml._core.git.reading import AskGit, Reader
 from memhtml._core.git.settings import config_texts, may_set, plain_user
-from memhtml._core.os.files import sync_directory
+from memhtml._core.os.files import in_fleeting_folder, sync_directory
 
 _TRUSTED_SECONDS = 60
 """How long an answer is used. It bounds the effect of a file of settings in a place that we do not know of."""
@@ -99,14 +99,6 @@ def write_commit(fx: GitFx, root: Path, tree: str, parents: Sequence[str], messa
 def _write_loose(layout: Layout, content: bytes) -> str:
     sha = layout.object_id(b"commit", content)
     file = layout.common_dir / "objects" / sha[:2] / sha[2:]
-
-    def write() -> str:
-        with suppress(FileExistsError):  # `exist_ok` raises if the folder is removed while it looks
-            file.parent.mkdir()
-        install(file, "obj", [zlib.compress(b"commit %d\0%s" % (len(content), content), 1)])
-        return sha
-
-    for _ in range(3):
-        with suppress(FileNotFoundError):  # a repack removes the folders that it finds empty
-            return write()
-    return write()
+    data = zlib.compress(b"commit %d\0%s" % (len(content), content), 1)
+    in_fleeting_folder(file.parent, lambda: install(file, "obj", [data]))
+    return sha
