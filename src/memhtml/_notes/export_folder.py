@@ -83,13 +83,18 @@ class ExportFolder:
     def finish(self) -> None:
         self._save_note()
         with ctrl_c_held():
-            for entry in sorted(self._files.iterdir()):
-                self._moved.append(entry.rename(self._directory / entry.name))
+            for name in sorted(_visible(self._files)):
+                if os.path.lexists(target := self._directory / name):  # a rename would replace a file
+                    raise FolderTaken("is not empty")
+                self._moved.append((self._files / name).rename(target))
             shutil.rmtree(self._work)
 
     def discard(self) -> None:
-        for folder in (*self._moved, self._work):
-            shutil.rmtree(folder, ignore_errors=True)
+        for entry in (*self._moved, self._work):
+            shutil.rmtree(entry, ignore_errors=True)
+        for entry in self._moved:
+            with suppress(OSError):
+                entry.unlink()  # the note of a record that is in no folder
 
 
 @contextmanager

@@ -12,10 +12,10 @@ from memhtml import Store
 from memhtml._core.os.flock import KernelLock
 from memhtml._notes import export_folder
 from memhtml.head import Filter
-from memhtml.record import Draft, Edge
+from memhtml.record import Draft, Edge, render_record
 from memhtml.store import ExportRefused, StoreGroup
 from memhtml.testing import Fail, inject
-from tests.support import failed, ok
+from tests.support import failed, git, ok
 
 HIDDEN = ".memhtml-export"
 KILLED_AS_IT_FINISHES = """
@@ -75,6 +75,15 @@ async def filled(store, word="Kiln"):
 async def another(tmp_path):
     ok(await (store := Store(tmp_path / "other")).init(bare=True))
     return await filled(store, "Oven")
+
+
+def commit_by_hand(store, *paths):
+    """Records outside the four top folders, where only a person can put them."""
+    for path in paths:
+        (file := store.root / path).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(render_record(Draft(title="By hand", body=f"This is {path}.")).unwrap().html)
+    git(store.root, "add", *paths)
+    git(store.root, "commit", "--no-verify", "-m", "Add records by hand")
 
 
 def tree(folder):
@@ -188,3 +197,33 @@ async def test_the_stores_of_a_group_appear_together(store, tmp_path, writes):
     assert tree(out / "team") == tree(ok(await team.export_files(tmp_path / "alone")).directory)
     clashing = StoreGroup({"personal": store, "areas": team})
     assert type(failed(await clashing.export_files(tmp_path / "clash"))) is ExportRefused
+
+
+@pytest.mark.parametrize("name", ["todo.md", "projects/mine.md"])
+async def test_a_file_that_is_saved_during_an_export_is_not_replaced(store, tmp_path, name):
+    commit_by_hand(await filled(store), "about.html", "todo.html")
+    mine = (out := tmp_path / "out") / name
+
+    def save(*_):
+        mine.parent.mkdir(exist_ok=True)
+        mine.write_text("Mine.")
+
+    assert "not empty" in str(failed(await store.export_files(out, progress=save)))
+    assert mine.read_text() == "Mine." and os.listdir(out) == [name.partition("/")[0]]
+
+
+async def test_what_a_file_manager_left_among_the_hidden_files_replaces_nothing(store, tmp_path, writes):
+    await filled(store)
+    await writes.stopped(store.export_files(out := tmp_path / "out"))
+    (out / ".DS_Store").write_text("Of the vault.")
+    (out / HIDDEN / "work/files/.DS_Store").write_text("Of the hidden folder.")
+    ok(await store.export_files(out))
+    assert (out / ".DS_Store").read_text() == "Of the vault."
+
+
+@pytest.mark.parametrize("folder", ["team", "Team"])
+async def test_a_store_cannot_share_its_folder_with_records_of_the_first(store, tmp_path, folder):
+    commit_by_hand(store, f"{folder}/areas/inbox/oven-0.html")
+    group = StoreGroup({"personal": store, "team": await another(tmp_path)})
+    assert type(failed(await group.export_files(tmp_path / "out"))) is ExportRefused
+    assert not (tmp_path / "out").exists()

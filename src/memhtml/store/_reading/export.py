@@ -10,7 +10,7 @@ import attrs
 
 from memhtml import __version__
 from memhtml._core.format.model import Record
-from memhtml._core.format.paths import BUCKETS, is_usable_path, linked_path
+from memhtml._core.format.paths import BUCKETS, fold_path, is_usable_path, linked_path
 from memhtml._core.git.formats.trees import require_nameable
 from memhtml._core.git.listing import batched
 from memhtml._core.head.cache import Progress
@@ -78,6 +78,7 @@ async def export_files(
         ]
         for name in chain.from_iterable(part.names.values() for part in parts):
             require_nameable(fx, name)
+        _require_apart(fx, parts)
         try:
             with filling(directory, key, chain.from_iterable(map(_Part.files, parts))) as folder:
                 _write_the_rest(parts, folder, progress)
@@ -100,6 +101,15 @@ async def export_files(
     if problem:
         refuse(problem)
     return await Branch.look_together(fx, tips, export_or_fail)
+
+
+def _require_apart(fx: Raise[ExportRefused], parts: Sequence[_Part]) -> None:
+    """Fail if a person has put records of the first store in a folder that another store's files need."""
+    first, *others = parts
+    for part in others:
+        if any(fold_path(name).startswith(f"{part.folder}/") for name in first.names.values()):
+            reason = f"the store {part.folder} has the name of a folder of records"
+            fx.fail(ExportRefused(reason=reason, advice="Rename that folder, and commit the change."))
 
 
 def _write_the_rest(parts: Sequence[_Part], folder: ExportFolder, progress: Progress | None) -> None:
