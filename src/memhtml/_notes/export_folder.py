@@ -1,5 +1,6 @@
 """The folder that an export fills: hidden until it is whole, and taken up again after a stop. All of it blocks."""
 
+import errno
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from memhtml._core.os.threads import ctrl_c_held, stop_if_abandoned
 
 _HIDDEN = ".memhtml-export"
 _NOTED_EVERY = 1000
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 _PATIENCE_SECONDS = 10.0  # the thread of a cancelled export may still be finishing its chunk
 
 
@@ -120,19 +122,41 @@ def _reserved(directory: Path) -> Iterator[None]:
     """Keep other exports out. The folders that this makes are removed again if they are left empty by an error."""
     hidden = directory / _HIDDEN
     unwanted = [hidden, *(folder for folder in hidden.parents if not os.path.lexists(folder))]
-    lock = KernelLock(hidden / "lock")
     try:
         if hidden.is_symlink():
             raise FolderTaken(f"has a link named {_HIDDEN}")
         hidden.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(FileNotFoundError):  # the other export has ended, and removed the lock's folder
-            lock.acquire_by_polling(_PATIENCE_SECONDS)
-        if lock.fd < 0:
-            raise FolderTaken("is being filled by another export")
-        yield
+        with _locked(hidden):
+            yield
         unwanted = [hidden]
     finally:
-        lock.release(remove=True)
         for folder in unwanted:
             with suppress(OSError):
                 folder.rmdir()
+
+
+@contextmanager
+def _locked(hidden: Path) -> Iterator[None]:
+    """Some network file systems have no locks. There a folder stands in for one, and a kill leaves it behind."""
+    lock, stand_in = KernelLock(hidden / "lock"), None
+    try:
+        lock.acquire_by_polling(_PATIENCE_SECONDS)
+    except FileNotFoundError:  # the other export has ended, and removed the lock's folder
+        pass
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        lock.path.unlink(missing_ok=True)
+        try:
+            (stand_in := hidden / "busy").mkdir()
+        except FileExistsError:
+            raise FolderTaken(f"is being filled by another export; if not, delete {stand_in}") from None
+    if lock.fd < 0 and not stand_in:
+        raise FolderTaken("is being filled by another export")
+    try:
+        yield
+    finally:
+        lock.release(remove=True)
+        if stand_in:
+            with suppress(OSError):
+                stand_in.rmdir()

@@ -1,5 +1,6 @@
 """An export that is stopped, and the next one into its folder."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -227,3 +228,21 @@ async def test_a_store_cannot_share_its_folder_with_records_of_the_first(store, 
     group = StoreGroup({"personal": store, "team": await another(tmp_path)})
     assert type(failed(await group.export_files(tmp_path / "out"))) is ExportRefused
     assert not (tmp_path / "out").exists()
+
+
+async def test_a_file_system_without_locks_takes_one_export_at_a_time(store, tmp_path, writes, monkeypatch):
+    def unsupported(lock, _timeout):
+        lock.path.touch()
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    def second_export(*_):
+        with pytest.raises(export_folder.FolderTaken), export_folder.filling(out, "other", ()):
+            pass
+
+    await filled(store)
+    monkeypatch.setattr(
+        export_folder, "KernelLock", type("Nfs", (KernelLock,), {"acquire_by_polling": unsupported})
+    )
+    await writes.stopped(store.export_files(out := tmp_path / "out"))
+    assert ok(await store.export_files(out, progress=second_export)).exported == 8
+    assert len(writes) == 4 and sorted(os.listdir(out)) == ["areas", "projects"]
