@@ -60,6 +60,8 @@ async def test_a_commit_is_written_though_a_repack_removes_its_folder_as_it_is_m
         raise FileExistsError(path)  # and it is gone before anyone can look at it
 
     tree = ok(await plumbing.write_tree_with(tip(root), {"a": b"text"}))
+    # With reftable, a commit is written directly only if git has lately named its author, as it does here.
+    ok(await plumbing.commit_tree(tree, [], "first"))
     monkeypatch.setattr(os, "mkdir", mkdir_beside_a_repack)
     sha = ok(await plumbing.commit_tree(tree, [tip(root)], "m"))
     assert pruned == [sha[:2]] and git(root, "show", f"{sha}:a") == "text"
