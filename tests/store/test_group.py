@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from unittest import mock
 
@@ -22,6 +23,16 @@ def fact(text, **fields):
 
 def as_person(name):
     return mock.patch.dict(os.environ, GIT_AUTHOR_NAME=name, GIT_AUTHOR_EMAIL="someone@example.com")
+
+
+@contextmanager
+def in_year(year):
+    """Both records and commits are dated then."""
+    with (
+        Clock(datetime(year, 1, 1, tzinfo=UTC)),
+        mock.patch.dict(os.environ, GIT_COMMITTER_DATE=f"{year}-01-01T00:00:00Z"),
+    ):
+        yield
 
 
 @pytest.fixture
@@ -246,7 +257,7 @@ async def test_a_record_is_not_outdated_by_a_change_that_says_nothing_of_it(grou
         "Builds fail.",
     ]
     private, elsewhere, later, repeated, outdated = texts
-    with Clock(datetime(2020, 1, 1, tzinfo=UTC)):
+    with in_year(2020):
         own = [fact(private, private=True), fact(elsewhere, workspace="blog"), fact(repeated), fact(outdated)]
         ok(await mine.apply(own))
         for text in texts:
@@ -255,6 +266,20 @@ async def test_a_record_is_not_outdated_by_a_change_that_says_nothing_of_it(grou
     ok(await mine.write(fact(later)))
     hits = ok(await group.search("builds")).hits
     assert {hit.record.claim: bool(hit.outdated_by) for hit in hits} == {t: t == outdated for t in texts}
+
+
+async def test_a_copy_is_outdated_by_when_the_text_went_and_not_by_the_last_update(group, mine, ours):
+    tagged, by_hand = "Builds use make.", "Builds need gcc."
+    with in_year(2020):
+        paths = [ok(await ours.write(fact(text))).path for text in (tagged, by_hand)]
+        ok(await ours.edit(paths[0], "make", "ninja"))
+    with in_year(2021):
+        ok(await mine.apply([fact(tagged), fact(by_hand)]))
+    ok(await ours.update(paths[0], tags=["ops"]))
+    (file := ours.root / paths[1]).write_text(file.read_text().replace("need gcc.", "need clang."))
+    git(ours.root, "commit", "-qam", "Change the compiler")
+    hits = ok(await group.search("builds")).hits
+    assert [hit.record.claim for hit in hits if hit.outdated_by] == [by_hand]
 
 
 async def test_citations_are_checked_in_both_stores(tmp_path, group, mine, ours):

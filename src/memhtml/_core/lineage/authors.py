@@ -1,7 +1,7 @@
 """Who first committed each wording of each record, in a cache that follows the branch. All of it blocks.
 
 A wording is a record's id with its content hash. So a move or a new tag keeps the person, and an edit changes it.
-The cache also knows which texts each record had before a commit changed it.
+The cache also knows which texts each record had before a commit changed it, and when that was.
 """
 
 import sqlite3
@@ -20,6 +20,7 @@ from memhtml._core.git.process import GitFx, attempt
 from memhtml._core.lineage.files import parsed, record_files
 from memhtml._core.lineage.ids import id_of
 from memhtml._core.os.cache import DIRECTORY, READ_ERRORS, Build, CommitCache
+from memhtml._core.os.clock import instant
 from memhtml._core.os.forks import no_fork
 from memhtml._core.os.kept import Kept
 from memhtml.effect import split
@@ -59,11 +60,11 @@ class Authors:
         """The `text_key` that each record had when a commit changed it."""
         return [key for (key,) in self._query(tip, "SELECT DISTINCT text FROM former")]
 
-    def former_holders(self, tip: str, keys: Sequence[str]) -> dict[str, list[str]]:
-        """By each of these `text_key` values, the ids of the records that had that text when a commit changed them."""
-        found: dict[str, list[str]] = {}
-        for key, record_id in self._select(tip, "text, id FROM former", "text", keys):
-            found.setdefault(key, []).append(record_id)
+    def former_holders(self, tip: str, keys: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
+        """By each of these `text_key` values, when a commit changed a record that had that text, and its id."""
+        found: dict[str, list[tuple[str, str]]] = {}
+        for key, at, record_id in self._select(tip, "text, at, id FROM former", "text", keys):
+            found.setdefault(key, []).append((at, record_id))
         return found
 
     def _select(self, tip: str, source: str, key: str, values: Sequence[str]) -> list[Any]:
@@ -88,11 +89,11 @@ class _Cache(CommitCache[_Open]):
     """Rows are only added, so a connection keeps answering for its commit while later ones are loaded."""
 
     name = "authors"
-    version = 2
+    version = 3
     tables = """
     CREATE TABLE tip (sha TEXT);
     CREATE TABLE wordings (hash TEXT, id TEXT, person TEXT, sha TEXT, PRIMARY KEY (hash, id)) WITHOUT ROWID;
-    CREATE TABLE former (text TEXT, id TEXT, PRIMARY KEY (text, id)) WITHOUT ROWID;
+    CREATE TABLE former (text TEXT, id TEXT, at TEXT, PRIMARY KEY (text, id, at)) WITHOUT ROWID;
     """
     indexes = "CREATE INDEX wordings_sha ON wordings (sha);"
 
@@ -119,7 +120,7 @@ class _Cache(CommitCache[_Open]):
         def add(fx: GitFx) -> bool:
             for wordings, former in _rows(fx, self.root, since, self.sha):
                 db.executemany("INSERT OR IGNORE INTO wordings VALUES (?, ?, ?, ?)", wordings)
-                db.executemany("INSERT OR IGNORE INTO former VALUES (?, ?)", former)
+                db.executemany("INSERT OR IGNORE INTO former VALUES (?, ?, ?)", former)
             return True
 
         return split(attempt("rev-list", add)).value_or(False)
@@ -127,7 +128,7 @@ class _Cache(CommitCache[_Open]):
 
 def _rows(
     fx: GitFx, root: Path, since: str | None, tip: str
-) -> Iterable[tuple[list[tuple[str, str, str | None, str]], list[tuple[str, str]]]]:
+) -> Iterable[tuple[list[tuple[str, str, str | None, str]], list[tuple[str, str, str]]]]:
     """The rows for the commits after ``since``, oldest first. Whoever merges two wordings wrote neither."""
     entries = (entry for entry in commits_after(fx, root, since, tip) if len(entry.commit.parents) < 2)
     for batch in batched(entries, _AT_ONCE):
@@ -139,10 +140,12 @@ def _rows(
         )
         for some in batched(changed, _AT_ONCE):
             old = {file for _, file, is_new in some if not is_new}
-            keys, former = {}, []
+            keys, texts = {}, {}
             for file, record in parsed(fx, root, {file for _, file, _ in some}):
                 keys[file] = record.content_hash, id_of(record)
                 if file in old:
-                    former.append((text_key(record), id_of(record)))
+                    texts[file] = text_key(record), id_of(record)
+            replaced = ((entry, file) for entry, file, is_new in some if not is_new and file in texts)
+            former = [(*texts[file], instant(entry.commit.at)) for entry, file in replaced]
             added = ((entry, file) for entry, file, is_new in some if is_new and file in keys)
             yield [(*keys[file], entry.person, entry.commit.sha) for entry, file in added], former

@@ -54,15 +54,17 @@ def all_outdated(sources: Sources) -> dict[str, Record]:
     return outdated(sources, records)
 
 
-def _outdated_by(sources: Sources, source: Source, copy: Record, ids: Iterable[str]) -> Record | None:
+def _outdated_by(
+    sources: Sources, source: Source, copy: Record, changes: Iterable[tuple[str, str]]
+) -> Record | None:
     from memhtml._core.lineage.tracer import Tracer  # late, since few reads meet such a copy
 
     if any(same.store == source.name for same in copies_of(sources, copy)):
         return None
-    holders = filter(None, (record_named(source.view, PREFIX + record_id) for record_id in ids))
-    holder = max(holders, key=_changed_at, default=None)
     # A text that was written after the change may well be the newer word.
-    if holder is None or _changed_at(holder) < copy.created_at:
+    ids = (record_id for at, record_id in sorted(changes, reverse=True) if at >= copy.created_at)
+    holder = next(filter(None, (record_named(source.view, PREFIX + record_id) for record_id in ids)), None)
+    if holder is None:
         return None
 
     def trace(fx: GitFx) -> Record:
@@ -73,10 +75,6 @@ def _outdated_by(sources: Sources, source: Source, copy: Record, ids: Iterable[s
     if latest.archived and latest.path == holder.path and (copy.private or id_of(copy) in ids_of(holder)):
         return None
     return None if both_hold_mark(copy, latest) in copy.kept else latest
-
-
-def _changed_at(record: Record) -> str:
-    return max(record.updated_at, record.archived_at or "")
 
 
 def what_changed(latest: Record) -> str:
