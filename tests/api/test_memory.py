@@ -195,6 +195,43 @@ async def test_an_agent_cannot_undo_its_way_to_a_pin_of_the_team_or_past_one(ana
 
 
 @pytest.mark.long
+async def test_an_agent_cannot_purge_a_pin_of_the_team(ana):
+    pytest.importorskip("git_filter_repo")
+    store = ana.team.store
+    plain = ok(await store.write(fact("Builds use make.", tags=["ops"]))).path
+    pinned = ok(await store.write(fact("Ask first.", tags=["ops"], pinned=True))).path
+    with mock.patch.dict(ana.env, CLAUDECODE="1"):
+        for target in ([pinned], ["--tag", "ops"]):
+            assert "only a person" in ana.run("purge", *target, "--only", "team", "--yes").envelope.get(
+                "error", ""
+            )
+        ana.did("purge", plain, "--yes")
+    assert await claims(store) == ["Ask first."]
+    ana.did("purge", pinned, "--yes")
+
+
+@pytest.mark.long
+async def test_an_agent_cannot_tag_or_restore_a_pin_of_the_team_by_sharing(ana):
+    store = ana.team.store
+    own = ok(await ana.store.write(fact("Ask first.", tags=["ops"]))).path
+    shared = ok(await ana.store.share(own))
+    ok(await ana.store.undo(shared.personal_commit_sha))
+    ok(await store.update(own, pinned=True, tags=["rules"]))
+    for is_archived in (False, True):
+        if is_archived:
+            ok(await store.archive(own, reason="wrong"))
+        before = await tips(ana)
+        with mock.patch.dict(ana.env, CLAUDECODE="1"):
+            assert "only a person" in ana.run("share", f"personal:{own}", "--yes").envelope.get("error", "")
+        assert await tips(ana) == before
+    with mock.patch.dict(ana.env, CLAUDECODE="1"):
+        assert ana.did("share", ok(await ana.store.write(fact("Builds use make."))).path, "--yes")[
+            "commitSha"
+        ]
+    assert ana.did("share", f"personal:{own}", "--yes")["records"][0]["state"] == "restored"
+
+
+@pytest.mark.long
 async def test_the_brief_names_the_person_and_marks_what_is_new_once(tmp_path, ana):
     ben = person(tmp_path, "ben", ana.team.remote)
     assert "team memory to join" in (unjoined := ben.run("init") and ben.did("brief")["markdown"])

@@ -103,7 +103,7 @@ class Branch:
     rules: Callable[[Raise[InvalidMemory], Plan], None] | None = None
     """Refuses a finished plan that this caller may not land."""
     spares_pins: bool = False
-    """Whether an undo, which makes no plan, is refused if it would change a pinned record."""
+    """Whether an undo or a purge, which makes no plan, is refused if it would change a pinned record."""
     _last: Kept[HeadView] = attrs.field(factory=Kept, init=False)
 
     async def tip(self, fx: Raise[StoreFailure]) -> str:

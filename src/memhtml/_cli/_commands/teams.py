@@ -13,10 +13,11 @@ from memhtml._api.problems import Fx, Problem
 from memhtml._cli._frame import ALLOW_SECRETS, Invocation, Reply, command, group
 from memhtml._cli._terminal import Lines, cautioned, counted, details, show, text, text_block
 from memhtml._core.format.times import with_local_times
+from memhtml.effect import split
 
 if TYPE_CHECKING:
     from memhtml._api.operation import Answer
-    from memhtml.store import Shared, Team, TeamStatus
+    from memhtml.store import Shared, Store, Team, TeamStatus
 
 _NOT_CONFIRMED = Problem(
     "ERR_NOT_CONFIRMED",
@@ -178,9 +179,8 @@ async def share(fx: Fx, call: Invocation, request: operations.Share) -> Reply:
       memhtml share --workspace --yes
     """
     store = call.store(fx)
-    known = await team_of(store) if request.yes and is_an_agents_shell() else None
-    if known and known.write == "propose":
-        fx.fail(_NOT_BY_AN_AGENT)
+    if request.yes and is_an_agents_shell():
+        await _require_open_to_an_agent(fx, store, request)
     answer = await operations.share(fx, store, request)
     if not request.yes:
         records = [shared.record for shared in answer.result.records if shared.moves]
@@ -193,6 +193,23 @@ async def share(fx: Fx, call: Invocation, request: operations.Share) -> Reply:
     unsent = await operations.send(fx, store) if answer.result.personal_commit_sha else None
     answer.data["unsent"] = unsent
     return answer, cautioned([*_show_shared(answer.result), *filter(None, [unsent])], answer.result.warnings)
+
+
+async def _require_open_to_an_agent(fx: Fx, store: Store, request: operations.Share) -> None:
+    """Fail in a proposing team, or if a fact is pinned in the team's store, where a share may tag or restore it."""
+    known = await team_of(store)
+    if not known:
+        return
+    if known.write == "propose":
+        fx.fail(_NOT_BY_AN_AGENT)
+    for shared in (await operations.share(fx, store, request._replace(yes=False))).result.records:
+        if known.store and shared.state in ("known", "restored"):
+            # The copy of an earlier record of this same share is not in the store yet.
+            around = split(await known.store.surroundings(f"id:{shared.id}" if shared.id else shared.to))
+            if around.map(lambda found: found.record.pinned).value_or(False):
+                error = f"nothing was shared, since only a person can change the team's pin {shared.to}"
+                advice = f"Name the records without {shared.record.path}, or ask the user to run it."
+                fx.fail(Problem("ERR_NOT_CONFIRMED", error, (advice,)))
 
 
 def _show_shared(done: Shared) -> Lines:

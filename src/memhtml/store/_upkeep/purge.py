@@ -1,5 +1,6 @@
 """`Store.purge` and `Store.adopt`, whose work is done in `memhtml._purge`."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 import attrs
@@ -13,7 +14,8 @@ from memhtml._purge import operations
 from memhtml._purge.failures import PurgedCredentialRepeated, PurgedRecordRestored, PurgeIncomplete
 from memhtml._purge.operations import AdoptFailure, Purged, PurgeFailure
 from memhtml.effect import Do, Raise
-from memhtml.failures import InvalidQuery
+from memhtml.failures import InvalidQuery, StoreConfined
+from memhtml.head import HeadView
 from memhtml.record import normalize_path
 from memhtml.store._branch import Branch
 from memhtml.store._last_sync import keep_result
@@ -52,10 +54,23 @@ async def purge(
     where, dry_run, push = _where(branch, remote, timeout), flag("dry_run", dry_run), flag("push", push)
     with Do[PurgeFailure]() as fx:
         target = _doomed_by(fx, path) if isinstance(path, Filter) else path and normalize_path(path)
+        if branch.spares_pins and target and not dry_run:
+            preview = await operations.purge(fx, where, target, dry_run=True, push=False)
+            await _require_unpinned(fx, branch, preview.paths)
         return IOSuccess(
             await _noted(branch, await operations.purge(fx, where, target, dry_run=dry_run, push=push))
         )
     return IOFailure(fx.failure)
+
+
+async def _require_unpinned(fx: Raise[PurgeFailure], branch: Branch, paths: Iterable[str]) -> None:
+    def has_a_pin(view: HeadView) -> bool:
+        return any(record.pinned for record in filter(None, map(view.get, paths)))
+
+    if await branch.look(fx, has_a_pin):
+        reason = "only a person can purge a record that the team has pinned"
+        advice = "Ask the user to do it in their own terminal."
+        fx.fail(StoreConfined(operation="store.confined", reason=reason, advice=advice))
 
 
 def _doomed_by(fx: Raise[InvalidQuery], where: Filter) -> Conditions:
