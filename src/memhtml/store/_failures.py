@@ -149,7 +149,7 @@ class NotesNotFound(Explained):
 
 @final
 class ExportRefused(Explained):
-    """The folder to export to is not new or empty, or is inside the store."""
+    """The export's folder is not empty, is inside the store or is in use, or a group's stores would overlap in it."""
 
     __slots__ = ()
     tag: ClassVar[str] = "export.refused"
