@@ -10,6 +10,7 @@ import pytest
 
 from memhtml import Store
 from memhtml.record import Draft
+from memhtml.search._text import own_words
 from memhtml.store import Filter, StoreGroup, Stores
 from memhtml.testing import Clock
 from tests.support import failed, git, ok
@@ -50,6 +51,22 @@ async def ours(tmp_path):
 @pytest.fixture
 def group(mine, ours):
     return StoreGroup({"mine": mine, "ours": ours}, shared={"ours": "work"})
+
+
+async def test_a_shared_store_takes_the_slower_search_only_if_it_has_something_to_leave_out(mine, ours):
+    async def is_slower(shared, confined=False):
+        group = StoreGroup({"mine": mine, "ours": shared}, shared={"ours": "work"})
+        with mock.patch.object(own_words, "OwnWords", wraps=own_words.OwnWords) as made:
+            [hit] = ok(await (group.index.confined_to("work") if confined else group).search("builds")).hits
+        assert hit.record.claim == "Builds use make."
+        return made.called
+
+    ok(await ours.write(fact("Builds use make.")))
+    assert not await is_slower(ours)
+    # A caller who is confined must not learn from it that there is nothing else.
+    assert await is_slower(ours.confined_to("work")) and await is_slower(ours, confined=True)
+    ok(await ours.write(fact("Builds are slow.", workspace="other")))
+    assert await is_slower(ours)
 
 
 async def test_a_fact_that_both_have_is_given_once(group, mine, ours):

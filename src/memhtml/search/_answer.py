@@ -23,7 +23,7 @@ from memhtml.search._ranking import Nearness, Ranked, relevance, reorder
 from memhtml.search._results import COVERAGE_FLOOR, Arm, Hit, NearDuplicate, Passage, SearchAnswer
 from memhtml.search._text.corpus import Corpus, Part, Table
 from memhtml.search._text.index import PLACE_BITS, Snapshot, record_at
-from memhtml.search._text.masks import Mask
+from memhtml.search._text.masks import Mask, size_of
 from memhtml.search._text.query import Term, terms_of
 from memhtml.search._text.snippets import UNITS, Excerpt, excerpt_of
 
@@ -83,12 +83,19 @@ class Searcher:
         return {"words": Lengths("words"), "passages": Lengths("passages", PLACE_BITS)}
 
     def counted(self, inside: Confinement | None, text: Snapshot) -> bytearray | None:
-        """The mask of the records that a confined caller has, archived or not, or ``None`` for any other caller."""
-        return self.in_scope((inside.condition,), text) if inside else None
+        """The mask of the records that a confined caller has, archived or not, or ``None`` for any other caller.
+
+        Searching without one is quicker, but the difference would tell that the store has no other record.
+        """
+        if not inside:
+            return None
+        mask = self.in_scope((inside.condition,), text)
+        return mask if inside.is_secret or size_of(mask) < text.size else None
 
     def part(self, store: Searched, text: Snapshot, start: int, *, alone: bool) -> Part:
-        lengths = {} if alone and not store.inside else self._lengths
-        return Part(self._root, store.head, text, start, self.counted(store.inside, text), lengths)
+        counted = self.counted(store.inside, text)
+        lengths = {} if alone and counted is None else self._lengths
+        return Part(self._root, store.head, text, start, counted, lengths)
 
     def threads_at(self, stores: Sequence[Searched], texts: Sequence[Snapshot]) -> dict[str, Any]:
         states = [(text.state, store.inside) for store, text in zip(stores, texts, strict=True)]

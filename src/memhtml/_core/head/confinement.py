@@ -20,6 +20,8 @@ class Confinement(NamedTuple):
 
     names: tuple[str, ...]
     folders: frozenset[str]
+    is_secret: bool = True
+    """False if the caller may know what is outside, and has only chosen not to read it."""
 
     @classmethod
     def of(cls, workspaces: str | Iterable[str], outer: "Confinement | None" = None) -> "Confinement":

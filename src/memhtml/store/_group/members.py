@@ -44,6 +44,8 @@ class Members:
         self.visible, self.guarded = dict(stores), dict(stores)
         for name, workspace in shared.items():
             self.visible[name] = stores[name].confined_to(workspace)
+            if not stores[name]._branch.inside:
+                self.visible[name].index._inside = Confinement.of(workspace)._replace(is_secret=False)
             # That call gives a store with a branch of its own, which is as confined as the one given.
             self.guarded[name] = guarded = stores[name].for_remote_caller()
             guarded._branch.project = stores[name].project
